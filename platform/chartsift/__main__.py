@@ -1,0 +1,5 @@
+import sys
+
+from chartsift.cli import main
+
+sys.exit(main())
