@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import Literal, Protocol, Self, runtime_checkable
 
 Kind = Literal["choice", "finding", "text", "number", "date", "code"]
 Span = tuple[int, int]
@@ -88,3 +88,15 @@ class Learner(Protocol):
 
     @classmethod
     def load(cls, folder: Path) -> Self: ...
+
+
+@runtime_checkable
+class WarmLearner(Learner, Protocol):
+    """A learner with slow features, which it keeps between calls."""
+
+    @property
+    def notices(self) -> list[str]:
+        """What the manager should know, such as that it is working without its encoder."""
+
+    def prepare(self, items: Sequence[Item]) -> None:
+        """Compute these items' slow features ahead of need."""

@@ -1,0 +1,1 @@
+"""The default learner for choices, and the features it learns from."""
