@@ -1,0 +1,51 @@
+"""File formats, told by content. Each module here is one format, and defines:
+
+- `RANK`, which says how early it is asked. A format that any bytes might pass for comes late.
+- `claims(path, head) -> bool`, where `head` is the file's first bytes.
+- `open_source(path) -> Source`.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from chartsift.apps.documents.reading.lines import Line
+from chartsift.apps.documents.reading.pages import UnreadableFileError
+
+HEAD_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A decoded page: grey or RGB pixels, which are square, and any text that the file itself holds for them."""
+
+    pixels: np.ndarray
+    own_lines: Sequence[Line] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open file. `sheet` decodes the page at an index from 0, to a plain string if it has no pixels."""
+
+    count: int
+    sheet: Callable[[int], Sheet | str]
+
+
+def open_source(path: Path) -> Source:
+    if path.exists() and not path.is_file():
+        raise UnreadableFileError("This is a folder or a device, not a file.")
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    if not head:
+        raise UnreadableFileError("The file is empty.")
+    modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    for module in sorted(modules, key=lambda module: module.RANK):
+        if module.claims(path, head):
+            return module.open_source(path)
+    raise UnreadableFileError(
+        "This kind of file cannot be read as pages. Send a PDF, TIFF, JPEG, PNG, WebP, HEIC, DICOM, DOCX, RTF or text."
+    )

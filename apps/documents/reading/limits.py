@@ -1,0 +1,15 @@
+"""What one file may cost. Past a limit it fails alone, with a message that names the limit."""
+
+from dataclasses import dataclass
+
+MAX_PAGES = 20_000
+MAX_PIXELS = 120_000_000  # an A3 sheet at 600 dpi has 70 million
+MAX_PAGE_CHARACTERS = 200_000  # of a PDF's own text
+LONGEST_SIDE = 4200  # a larger page is shrunk to this many pixels: legal paper at 300 dpi
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_mib: int = 850
+    decoding_seconds: float = 30
+    recognising_seconds: float = 180

@@ -1,0 +1,47 @@
+"""Words and lines in pixels, as engines and a PDF's own text give them, before they are put in order."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    def scaled(self, factor: float) -> "Box":
+        return Box(self.left * factor, self.top * factor, self.right * factor, self.bottom * factor)
+
+    def holds_centre_of(self, other: "Box") -> bool:
+        x, y = (other.left + other.right) / 2, (other.top + other.bottom) / 2
+        return self.left <= x <= self.right and self.top <= y <= self.bottom
+
+
+def around(boxes: Iterable[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
+
+class FoundWord(NamedTuple):
+    text: str
+    box: Box
+    confidence: float
+
+
+# Words that follow each other on one baseline, within one column or cell. Never empty.
+Line = list[FoundWord]
+
+
+def mean_confidence(lines: Iterable[Line]) -> float:
+    """Weighted by length, so that a stray mark counts for less than a word. 0 if there are no words."""
+    words = [word for line in lines for word in line]
+    return sum(word.confidence * len(word.text) for word in words) / max(1, sum(len(word.text) for word in words))
