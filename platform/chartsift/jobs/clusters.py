@@ -1,0 +1,35 @@
+"""The three django-q2 clusters. Slow work has workers of its own, so that it never delays quick work."""
+
+import os
+from typing import Any
+
+MINUTE = 60
+HOUR = 60 * MINUTE
+NEVER = 0  # A worker is recycled when its count of tasks equals this number.
+
+
+def read_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(os.environ.get("CHARTSIFT_READ_WORKERS") or cores)
+
+
+# `timeout` limits one slice of a job. A worker past `max_rss` (kB) is replaced between jobs.
+CLUSTERS: dict[str, dict[str, int]] = {
+    "read": {"workers": read_workers(), "timeout": 15 * MINUTE, "max_rss": 900_000, "niceness": 10},
+    "learn": {"workers": 1, "timeout": HOUR, "niceness": 0},
+    "train": {"workers": 1, "timeout": 48 * HOUR, "max_rss": 500_000, "niceness": 15},
+}
+
+Q_CLUSTER: dict[str, Any] = {
+    "name": "chartsift",
+    "broker_class": "chartsift.jobs.broker.JobBroker",
+    "timeout": HOUR,
+    "retry": 200 * HOUR,
+    "recycle": NEVER,
+    "queue_limit": 1,
+    "save_limit": -1,
+    "scheduler": False,
+    "daemonize_workers": False,
+    "log_level": "WARNING",
+    "ALT_CLUSTERS": CLUSTERS,
+}

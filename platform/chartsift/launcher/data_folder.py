@@ -1,0 +1,89 @@
+"""The one folder that holds an installation's records. Asking for a path in it creates nothing."""
+
+import hashlib
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import platformdirs
+
+from chartsift.errors import UserError
+
+SOCKET_NAME = ".s.PGSQL.5432"
+LONGEST_SOCKET_PATH = 103  # Bytes, on macOS. Linux allows 107.
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    path: Path
+
+    @property
+    def files(self) -> Path:
+        """Uploads, page images, models and datasets."""
+        return self.path / "files"
+
+    @property
+    def cache(self) -> Path:
+        """What workers can rebuild. It holds patients' words, so it is guarded like the rest."""
+        return self.path / "cache"
+
+    @property
+    def run(self) -> Path:
+        """Locks, and the private server's log."""
+        return self.path / "run"
+
+    @property
+    def postgres(self) -> Path:
+        return self.path / "postgres"
+
+    @property
+    def socket_folder(self) -> Path:
+        """Where clients find the private server: its own folder, or a short link to it."""
+        # libpq reads a comma as a list of hosts.
+        if len(os.fsencode(self.postgres / SOCKET_NAME)) <= LONGEST_SOCKET_PATH and "," not in str(self.path):
+            return self.postgres
+        return Path(f"/tmp/chartsift-{os.geteuid()}") / hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A folder that holds other things keeps its mode. Each of ours inside it is private anyway.
+            if self.path.stat().st_uid == os.geteuid() and not any(self.path.iterdir()):
+                self.path.chmod(0o700)
+            for folder in (self.files, self.cache, self.run):
+                folder.mkdir(mode=0o700, exist_ok=True)
+            self.secret_key()
+        except OSError as error:
+            raise UserError(f"Cannot use {self.path} as the data folder: {error.strerror}.") from error
+
+    def secret_key(self) -> str:
+        """CHARTSIFT_SECRET_KEY, or the folder's own. Until `create`, a throwaway, so that linters leave no trace."""
+        if chosen := os.environ.get("CHARTSIFT_SECRET_KEY"):
+            return chosen
+        fresh = secrets.token_urlsafe(50)
+        if not os.path.isdir(self.run):  # noqa: PTH112 (Path.is_dir raises in a folder that is not ours)
+            return fresh
+        stored = self.path / "secret-key"
+        if not stored.exists():
+            with tempfile.NamedTemporaryFile("w", dir=self.run) as draft, suppress(FileExistsError):
+                draft.write(fresh)
+                draft.flush()
+                os.fsync(draft.fileno())
+                os.link(draft.name, stored)
+        return stored.read_text().strip()
+
+    def database_url(self) -> str:
+        return os.environ.get("DATABASE_URL") or self.private_database_url()
+
+    def private_database_url(self) -> str:
+        # The port and the name are spelled out, so that PGPORT or PGDATABASE cannot lead elsewhere.
+        return f"postgresql://chartsift@{quote(str(self.socket_folder), safe='')}:5432/postgres"
+
+
+def data_folder() -> DataFolder:
+    chosen = os.environ.get("CHARTSIFT_DATA") or platformdirs.user_data_path("chartsift")
+    return DataFolder(Path(chosen).expanduser().resolve())

@@ -1,0 +1,67 @@
+"""Get this process ready to use the database, whether or not `chartsift up` is running."""
+
+import argparse
+import atexit
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+from chartsift.errors import UserError
+from chartsift.launcher.data_folder import DataFolder, data_folder
+
+
+def add_data_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, metavar="DIR", help=f"the data folder (default: {data_folder().path})")
+
+
+def use_data_folder(data: Path | str | None = None) -> DataFolder:
+    """Create the data folder, and point this process and its children at it."""
+    if data:
+        os.environ["CHARTSIFT_DATA"] = str(data)
+    folder = data_folder()
+    os.environ["CHARTSIFT_DATA"] = str(folder.path)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "chartsift.settings"
+    folder.create()
+    return folder
+
+
+def start_database(folder: DataFolder) -> None:
+    """Keep the private server running until this process ends, unless DATABASE_URL names another."""
+    from chartsift.launcher.postgres import private_postgres
+
+    if not os.environ.get("DATABASE_URL"):
+        stack = ExitStack()
+        stack.enter_context(private_postgres(folder))
+        atexit.register(stack.close)
+
+
+def start_django(data: Path | str | None = None) -> None:
+    """For a command that needs the database. Call it before importing any model."""
+    import django
+    from django.apps import apps
+
+    if apps.ready:
+        return
+    start_database(use_data_folder(data))
+    django.setup()
+    migrate()
+
+
+def migrate() -> None:
+    from django.core.management import call_command
+    from django.db import OperationalError, connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        raise UserError(f"Cannot reach the database: {str(error).splitlines()[0]}") from error
+    try:
+        with connection.cursor() as cursor:
+            # Commands that start together, on any machine, take turns. Closing the connection ends the turn.
+            cursor.execute("SELECT pg_advisory_lock(hashtext('chartsift migrate'))")
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+    finally:
+        connection.close()

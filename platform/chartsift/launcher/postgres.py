@@ -1,0 +1,87 @@
+"""The private PostgreSQL runs while any command uses the data folder.
+
+Each user holds a shared lock. A keeper process runs the server, and stops it when the last lock is gone.
+So commands start and end in any order, and `kill -9` leaves nothing behind.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from psycopg import pq
+
+from chartsift.errors import UserError
+from chartsift.launcher.data_folder import DataFolder
+from chartsift.launcher.locks import is_locked, locked
+from chartsift.launcher.tools import postgres_command
+
+PAUSE = 0.03
+
+
+@contextmanager
+def private_postgres(folder: DataFolder) -> Iterator[None]:
+    postgres_command()
+    users = folder.run / "database-users.lock"
+    try:
+        with locked(users, shared=True):
+            ensure_running(folder)
+            yield
+    finally:
+        # The last to leave waits, so that the folder can be copied or removed as soon as the command ends.
+        with_others = _has_users(folder)
+        while not with_others and is_locked(folder.run / "database-keeper.lock"):
+            time.sleep(PAUSE)
+            with_others = _has_users(folder)
+
+
+def _has_users(folder: DataFolder) -> bool:
+    users = folder.run / "database-users.lock"
+    if not is_locked(users):
+        return False
+    with locked(users, shared=True):  # Waits for a keeper that is stopping the server.
+        pass
+    return is_locked(users)
+
+
+def ensure_running(folder: DataFolder) -> None:
+    """Return once the server answers. The caller is inside `private_postgres`."""
+    _link_socket_folder(folder)
+    log = folder.run / "postgres.log"
+    keeper = None
+    while True:
+        if keeper and keeper.poll():
+            raise UserError(f"PostgreSQL did not start: {_cause(log.read_text(errors='replace'))} See {log}.")
+        if not is_locked(folder.run / "database-keeper.lock"):
+            if keeper is None or keeper.poll() == 0:
+                with log.open("ab") as output:
+                    keeper = subprocess.Popen(
+                        [sys.executable, "-P", "-m", "chartsift.launcher.postgres_keeper", folder.path],
+                        stdin=subprocess.DEVNULL,
+                        stdout=output,
+                        stderr=output,
+                        start_new_session=True,
+                    )
+        elif pq.PGconn.ping(folder.private_database_url().encode()) == pq.Ping.OK:
+            return
+        time.sleep(PAUSE)
+
+
+def _cause(log: str) -> str:
+    lines = log.strip().splitlines()[-4:] or ["no cause was logged"]
+    return next((line for line in reversed(lines) if "FATAL" in line), lines[-1]).rstrip(".") + "."
+
+
+def _link_socket_folder(folder: DataFolder) -> None:
+    link = folder.socket_folder
+    if link == folder.postgres:
+        return
+    link.parent.mkdir(mode=0o700, exist_ok=True)
+    found = link.parent.lstat()
+    if found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        raise UserError(f"{link.parent} is open to another user. Remove it, or choose a shorter data folder.")
+    with locked(link.parent):
+        if not link.is_symlink():
+            link.symlink_to(folder.postgres)

@@ -1,0 +1,134 @@
+"""Run a data folder's PostgreSQL until nobody uses it: `python -m chartsift.launcher.postgres_keeper FOLDER`."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from chartsift.launcher.data_folder import SOCKET_NAME, DataFolder
+from chartsift.launcher.locks import is_locked, locked
+from chartsift.launcher.tools import postgres_command
+
+# PostgreSQL refuses root. This id has no account, so unlike `nobody` it is shared with no other service.
+SERVER_USER_ID = 60_734
+
+INITDB_OPTIONS = ["--username=chartsift", "--auth=trust", "--encoding=UTF8", "--no-instructions"]
+# With the locale C, Korean text would have no trigrams.
+LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+
+
+def server_settings() -> dict[str, object]:
+    memory_mb = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**20
+    return {
+        "listen_addresses": "",
+        # Relative to the server's own folder, which no other user can enter, however long its path.
+        "unix_socket_directories": ".",
+        "max_connections": 100 + 4 * (os.cpu_count() or 1),
+        "shared_buffers": f"{min(max(memory_mb // 16, 128), 2048)}MB",
+        "work_mem": "16MB",
+        "maintenance_work_mem": "256MB",
+        "max_wal_size": "2GB",
+        "random_page_cost": 1.1,
+        # Compiling a query takes longer than any of ours runs.
+        "jit": "off",
+        # A container's /dev/shm is too small for a parallel query.
+        "dynamic_shared_memory_type": "mmap",
+        # A failed statement, and the detail of its error, can quote a patient's text.
+        "log_min_messages": "fatal",
+        "log_min_error_statement": "panic",
+        "log_error_verbosity": "terse",
+        "log_checkpoints": "off",
+    }
+
+
+def start(program: str, options: list[str], folder: Path, descriptor: int) -> subprocess.Popen[bytes]:
+    """Run a program on `folder`, which is open and locked as `descriptor`. Its children hold the lock too."""
+    as_root = os.geteuid() == 0
+    owner = folder.stat()
+    return subprocess.Popen(
+        # The server's user may be unable to enter the folders above its own, so it gets the open folder.
+        [postgres_command(program), "-D", f"/proc/self/fd/{descriptor}" if as_root else folder, *options],
+        pass_fds=[descriptor],
+        cwd="/",
+        env={"PATH": os.defpath, "LC_ALL": LOCALE, "TZ": "UTC"},
+        user=owner.st_uid if as_root else None,
+        group=owner.st_gid if as_root else None,
+        extra_groups=[] if as_root else None,
+    )
+
+
+def give(folder: Path, user_id: int) -> None:
+    # The folder itself goes last, as its owner tells that the rest is done.
+    for path in [*folder.rglob("*"), folder]:
+        os.chown(path, user_id, user_id, follow_symlinks=False)
+
+
+def initialise(folder: DataFolder) -> None:
+    draft = folder.path / "postgres.new"
+    draft.mkdir(mode=0o700, exist_ok=True)
+    with locked(draft):  # An initdb whose keeper was killed may still be writing.
+        shutil.rmtree(draft)
+    draft.mkdir(mode=0o700)
+    if os.geteuid() == 0:
+        give(draft, pwd.getpwnam("nobody").pw_uid)  # initdb needs a user with a name.
+    with locked(draft) as descriptor:
+        if start("initdb", INITDB_OPTIONS, draft, descriptor).wait():
+            sys.exit(1)
+    if os.geteuid() == 0:
+        give(draft, SERVER_USER_ID)
+    draft.rename(folder.postgres)
+
+
+def stop_abandoned_server(folder: DataFolder) -> None:
+    """Stop a server whose keeper was killed."""
+    if is_locked(folder.postgres):
+        with suppress(OSError, ValueError):
+            os.kill(int((folder.postgres / "postmaster.pid").read_text().partition("\n")[0]), signal.SIGINT)
+
+
+def serve(folder: DataFolder, unused: threading.Event) -> int:
+    with locked(folder.postgres) as descriptor:
+        # The lock proves that no server is left, whichever process has the old one's id by now.
+        for stale in ("postmaster.pid", f"{SOCKET_NAME}.lock"):
+            (folder.postgres / stale).unlink(missing_ok=True)
+        options = [f"--{name}={value}" for name, value in server_settings().items()]
+        server = start("postgres", options, folder.postgres, descriptor)
+        threading.Thread(target=lambda: (unused.wait(), server.send_signal(signal.SIGINT)), daemon=True).start()
+        return server.wait()
+
+
+def keep(folder: DataFolder) -> int:
+    held = ExitStack()
+    unused = threading.Event()
+
+    def wait_for_last_user() -> None:
+        # Held until this process ends, so that a newcomer waits and then starts a keeper of its own.
+        held.enter_context(locked(folder.run / "database-users.lock"))
+        unused.set()
+
+    threading.Thread(target=wait_for_last_user, daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: unused.set())
+    if not folder.postgres.exists():
+        initialise(folder)
+    if os.geteuid() == 0 and folder.postgres.stat().st_uid == 0:
+        give(folder.postgres, SERVER_USER_ID)  # As after `cp -r` by root.
+    stop_abandoned_server(folder)
+    while (status := serve(folder, unused)) < 0 and not unused.is_set():
+        time.sleep(0.5)  # It was killed.
+    return status
+
+
+if __name__ == "__main__":
+    data = DataFolder(Path(sys.argv[1]))
+    # BlockingIOError: another keeper came first.
+    with suppress(BlockingIOError), locked(data.run / "database-keeper.lock", wait=False):
+        try:
+            sys.exit(keep(data))
+        except OSError as error:
+            sys.exit(str(error))

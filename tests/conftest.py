@@ -1,0 +1,28 @@
+"""Each pytest process has its own data folder and, once a test asks for it, its own database."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from contextlib import nullcontext
+
+import pytest
+from django.conf import settings
+
+from chartsift.launcher.environment import use_data_folder
+from chartsift.launcher.postgres import private_postgres
+
+DATA = use_data_folder(tempfile.mkdtemp(prefix="chartsift-test-"))
+atexit.register(shutil.rmtree, DATA.path, ignore_errors=True)
+# pytest-django sets Django up only if the settings have been read by the time it is configured.
+DATABASE = settings.DATABASES["default"]
+
+pytest_plugins = ["tests.fixtures", "tests.server"]
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    DATABASE["TEST"]["NAME"] = f"test_chartsift_{os.urandom(4).hex()}"
+    DATABASE["OPTIONS"]["options"] = f"{DATABASE['OPTIONS'].get('options', '')} -c synchronous_commit=off"
+    with nullcontext() if os.environ.get("DATABASE_URL") else private_postgres(DATA):
+        yield

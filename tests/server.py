@@ -1,0 +1,1 @@
+"""A real `chartsift up`, and a browser, for tests."""
