@@ -1,0 +1,1 @@
+"""Files that already hold text: documents, tables and messages."""

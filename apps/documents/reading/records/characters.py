@@ -1,0 +1,122 @@
+"""Bytes to characters, for every reader of text."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+import chardet
+
+from chartsift.errors import UserError
+
+MAX_LINE_CHARACTERS = 64_000_000
+MAX_GZIP_BYTES = 2**30
+MAX_GZIP_RATIO = 100
+SAMPLE_BYTES = 65_536
+# A few accented letters cannot tell more code pages apart than these.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp949", "cp1251")
+# No valid text holds a lone surrogate, so one marks the place where bytes could not be decoded.
+UNDECODED = "\udcff"
+codecs.register_error("chartsift.mark", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def clean(text: str) -> str:
+    """The text without what PostgreSQL cannot store: NUL is dropped and a lone surrogate becomes U+FFFD."""
+    if "\0" in text:
+        text = text.replace("\0", "")
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The file's bytes, unpacked if it is gzipped."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(2)[:2] == b"\x1f\x8b":
+                limit = max(MAX_GZIP_BYTES, MAX_GZIP_RATIO * path.stat().st_size)
+                yield io.BufferedReader(_Unpacked(gzip.GzipFile(fileobj=file), limit), SAMPLE_BYTES)
+            else:
+                yield file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UserError("The gzip file is damaged or cut short. Copy or export it again.") from error
+    except OSError as error:
+        raise UserError(f"{path.name} cannot be opened: {error.strerror}.") from error
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, packed: gzip.GzipFile, limit: int) -> None:
+        self.packed, self.limit = packed, limit
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        if self.packed.tell() > self.limit:
+            raise UserError(f"The gzip file expands to over {MAX_GZIP_RATIO} times its size. Unpack it first.")
+        return self.packed.readinto1(buffer)
+
+
+def first_bytes(path: Path) -> bytes:
+    with open_bytes(path) as file:
+        return file.read(SAMPLE_BYTES)
+
+
+def encoding_of(sample: bytes) -> str | None:
+    """The encoding of these bytes, or None if they are not text."""
+    written = sample.rstrip(b"\0")
+    # Padding and stray NULs would make text look binary. In UTF-16 they are a large part of it.
+    if written.count(0) * 5 < len(written) and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        sample = sample.replace(b"\0", b"")
+    return chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding=None)["encoding"]
+
+
+def encoding_of_file(path: Path) -> str:
+    """Judged from the first lines that are not plain ASCII, which may come late in a long export."""
+    with open_bytes(path) as file:
+        sample = file.read(SAMPLE_BYTES)
+        if not (encoding := encoding_of(sample)):
+            raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
+        if not sample.isascii() or encoding.lower().startswith(("utf-16", "utf-32")):
+            return encoding
+        while sample and sample.isascii():
+            sample = file.read(SAMPLE_BYTES)
+        return encoding_of(sample + file.read(SAMPLE_BYTES)) or encoding
+
+
+def decode(data: bytes, encoding: str | None = None) -> str:
+    if not (encoding := encoding or encoding_of(data)):
+        raise UserError("It holds binary data, not text.")
+    try:
+        return clean(data.decode(encoding, "replace")).removeprefix("\ufeff")
+    except LookupError as error:
+        raise UserError(f"The encoding “{encoding}” is not known.") from error
+
+
+def first_text(path: Path) -> str:
+    """The start of the file, or nothing if it is not text."""
+    sample = first_bytes(path)
+    return decode(sample, encoding) if (encoding := encoding_of(sample)) else ""
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Line endings stay as they are. Bytes that do not decode become UNDECODED."""
+    with open_bytes(path) as file, io.TextIOWrapper(file, encoding, "chartsift.mark", newline="") as text:
+        yield text
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """The lines with their own endings, and without NUL."""
+    with open_text(path, encoding) as text:
+        while line := text.readline(MAX_LINE_CHARACTERS):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise UserError(f"A line has more than {MAX_LINE_CHARACTERS:,} characters, which is the limit.")
+            if "\0" not in line or (line := line.replace("\0", "")):
+                yield line

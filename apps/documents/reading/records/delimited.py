@@ -1,0 +1,91 @@
+"""CSV, TSV and their like: what a table is when no other format recognises it."""
+
+import csv
+import io
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from chartsift.apps.documents.reading.records import grids
+from chartsift.apps.documents.reading.records.characters import MAX_LINE_CHARACTERS, UNDECODED, read_lines
+from chartsift.apps.documents.reading.records.rows import BadRow, Sheet, Source
+from chartsift.errors import UserError
+
+SEPARATORS = ",\t;|\x1f^~"
+MAX_REREAD_LINES = 5_000_000
+_STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
+_BROKEN_QUOTES = "A quotation mark is not closed, or one inside a cell is not doubled."
+
+csv.field_size_limit(MAX_LINE_CHARACTERS)
+
+
+def sheets(source: Source) -> list[Sheet]:
+    separator, encoding = separator_of(source), source.encoding
+    sample = sample_with(source, separator)
+    header = grids.find_header(sample, source.expected)[1] if sample else []
+    # A space after every separator of the header is the writer's habit, and not part of the cells.
+    padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+
+    def lines() -> grids.Lines:
+        return split(read_lines(source.path, encoding), separator, padded=padded)
+
+    return grids.sheet_of("", lines, source.expected, ragged=False)
+
+
+def separator_of(source: Source) -> str:
+    """The separator that gives the most familiar headers, and then the most rows as wide as their header."""
+    if stated := _STATED_SEPARATOR.match(source.text):
+        return stated[1]
+
+    def fit(separator: str) -> tuple[int, int, int]:
+        if not (sample := sample_with(source, separator)):
+            return (0, 0, 0)
+        start, header = grids.find_header(sample, source.expected)
+        even = sum(len(cells) == len(header) for number, cells in sample if number >= start)
+        return grids.known_headers(header, source.expected), even if len(header) > 1 else 0, len(header)
+
+    return max((mark for mark in SEPARATORS if mark == "," or mark in source.text), key=fit)
+
+
+def sample_with(source: Source, separator: str) -> list[grids.Line]:
+    return grids.sample_of(split(io.StringIO(source.text, newline=""), separator))
+
+
+def split(lines: Iterator[str], separator: str, *, padded: bool = False) -> grids.Lines:
+    """Each row with the line that it starts on. A broken quote costs its own row, not those that it swallowed."""
+    taken: list[str] = []
+    returned: deque[str] = deque()
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while line := returned.popleft() if returned else next(lines, ""):
+            size = size + len(line) if taken else 0
+            taken.append(line)
+            if size > MAX_LINE_CHARACTERS:
+                return
+            yield line
+
+    number, reread = 1, 0
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=padded):
+                if UNDECODED in "".join(cells):
+                    yield BadRow(number, "The row is in another encoding than the rest. Save the file as UTF-8.")
+                elif number > 1 or not _STATED_SEPARATOR.match(taken[0]):
+                    yield number, cells
+                number += len(taken)
+                taken.clear()
+            if not taken:
+                return
+        except csv.Error:
+            pass
+        if len(taken) == 1 and separator not in ",;" and UNDECODED not in taken[0]:
+            # Exports with tabs or bars seldom quote their cells, so a quotation mark is just text.
+            yield number, taken[0].rstrip("\r\n").split(separator)
+        else:
+            yield BadRow(number, _BROKEN_QUOTES)
+        if (reread := reread + len(taken) - 1) > MAX_REREAD_LINES:
+            raise UserError(f"Too many quotation marks are not closed, up to line {number}. Export the table again.")
+        returned.extendleft(reversed(taken[1:]))
+        taken.clear()
+        number += 1

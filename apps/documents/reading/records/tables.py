@@ -1,0 +1,103 @@
+"""Tables of any format, as rows of exact text."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from chartsift.apps.documents.reading.records import delimited, formats
+from chartsift.apps.documents.reading.records.grids import known_headers
+from chartsift.apps.documents.reading.records.headers import header_key
+from chartsift.apps.documents.reading.records.rows import BadRow, Row, Sheet, Source
+from chartsift.errors import UserError
+
+
+@dataclass(frozen=True)
+class Table:
+    """Each iteration reads the file again. It raises UserError only where the rest of the file cannot be read."""
+
+    columns: tuple[str, ...]
+    sheet_names: tuple[str, ...]
+    sheets: tuple[Sheet, ...]
+
+    def __iter__(self) -> Iterator[Row | BadRow]:
+        spelling = {column.casefold(): column for column in self.columns}
+        for sheet in self.sheets:
+            if sheet.columns == self.columns:
+                yield from sheet.rows()
+            elif {column.casefold() for column in sheet.columns} == spelling.keys():
+                for row in sheet.rows():
+                    if isinstance(row, Row):
+                        row.cells = {spelling.get(name.casefold(), name): cell for name, cell in row.cells.items()}
+                    yield row
+            else:
+                yield BadRow(1, "This sheet has other columns, so it was not read. Import it by itself.", sheet.name)
+
+
+@cache
+def _formats() -> list[ModuleType]:
+    return [
+        importlib.import_module(found.name) for found in pkgutil.iter_modules(formats.__path__, f"{formats.__name__}.")
+    ]
+
+
+def format_of(source: Source) -> ModuleType | None:
+    """The module that reads this file, unless it is delimited text or no table at all."""
+    return next((module for module in _formats() if module.recognises(source)), None)
+
+
+def open_table(
+    path: Path | str,
+    *,
+    name: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    expected: Iterable[str] = (),
+) -> Table:
+    """Sheets with the same columns are read as one table, unless `sheet` chooses one. Any other is a BadRow."""
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError as error:
+        raise UserError(f"The encoding “{encoding}” is not known.") from error
+    source = Source(Path(path), name or Path(path).name, frozenset(map(header_key, expected)), encoding)
+    found: list[Sheet] = (format_of(source) or delimited).sheets(source)
+    if not found:
+        raise UserError(f"{source.name} is empty, or has no header that can be read.")
+    names = tuple(one.name for one in found if one.name)
+    if not (chosen := [one for one in found if sheet in (None, one.name)]):
+        raise UserError(f"{source.name} has no sheet “{sheet}”. Its sheets are: {', '.join(names)}.")
+    main = max(chosen, key=lambda one: min(2, known_headers(list(one.columns), source.expected)))
+    return Table(main.columns, names, tuple(chosen))
+
+
+def read_rows(path: Path | str, required: Sequence[str] = (), one_of: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """The whole table, which must have every `required` column, one of `one_of`, and no bad row.
+
+    Keys are spelled as asked for, and otherwise in lower case. Values are text, or JSON's own lists and objects.
+    """
+    name = Path(path).name
+    table = open_table(path, expected=(*required, *one_of))
+    asked = {header_key(column): column for column in (*required, *one_of)}
+    key_of = cache(lambda column: asked.get(header_key(column), column.casefold()))
+    present = {key_of(column) for column in table.columns}
+    for choices in [*([column] for column in required), *([one_of] if one_of else [])]:
+        if present.isdisjoint(choices):
+            wanted = " or ".join(f"“{column}”" for column in choices)
+            raise UserError(f"{name} has no column {wanted}. Its columns are: {', '.join(table.columns)[:300]}.")
+    if twice := [column for column in table.columns if header_key(column.rpartition(" (column ")[0]) in asked]:
+        raise UserError(f"{name} has two columns named “{twice[0].rpartition(' (column ')[0]}”. Rename one.")
+    rows = []
+    for row in table:
+        if isinstance(row, BadRow):
+            raise UserError(f"{name}: {row}")
+        values = {key_of(column): value for column, value in (row.cells | row.nested).items()}
+        if len(values) < len(row.cells):
+            raise UserError(f"{name}: Line {row.line}: Two columns have the same name. Rename one.")
+        if missing := [column for column in required if column not in values]:
+            raise UserError(f"{name}: Line {row.line}: It has no “{missing[0]}”.")
+        rows.append(values)
+    return rows

@@ -1,0 +1,67 @@
+"""Files that are one text: TXT, DOCX and RTF."""
+
+import re
+from pathlib import Path
+
+from striprtf.striprtf import rtf_to_text
+
+from chartsift.apps.documents.reading.records import characters, word
+from chartsift.apps.documents.reading.records.rows import Source
+from chartsift.errors import UserError
+
+MAX_TEXT_BYTES = 64 * 2**20
+# A PDF, and some images, can be written in printable characters alone.
+_PICTURE = re.compile(rb"(?s).{0,1023}?%PDF-\d|%!PS|P[1-6]\s+(#[^\n]*\n\s*)?\d+\s+\d+\s|.{128}DICM|II[*+]\0|MM\0[*+]")
+_RTF = re.compile(rb"(\xef\xbb\xbf)?\s*\{\\rtf")
+_CONTROL = re.compile("[\x01-\x08\x0e-\x19\ufffd]")
+
+
+def _is_word(source: Source) -> bool:
+    return any(map(word.BODY.fullmatch, source.parts))
+
+
+def is_text_file(path: Path | str) -> bool:
+    """Whether the content is plain text, Word or RTF, whatever the file is called."""
+    source = Source(Path(path), "")
+    try:
+        if source.parts:
+            return _is_word(source)
+        if _RTF.match(source.head):
+            return True
+        text = "" if _PICTURE.match(source.head) else source.text
+    except UserError:
+        return False
+    return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
+
+
+def read_text_file(path: Path | str) -> str:
+    """The whole text, with its own line endings, and nothing that PostgreSQL cannot store."""
+    source = Source(Path(path), "")
+    if _is_word(source):
+        return word.read_word(source.path)
+    if not source.head:
+        raise UserError("The file is empty.")
+    if not is_text_file(path):
+        raise UserError("The file is not plain text, DOCX or RTF. Save it as one of these, or as a PDF.")
+    with characters.open_bytes(source.path) as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise UserError(f"The text is larger than {MAX_TEXT_BYTES // 2**20} MiB, which is the limit. Split it.")
+    return text_of(data, source.encoding)
+
+
+def text_of(data: bytes, encoding: str | None = None) -> str:
+    """Plain text or RTF, from a file or an attachment."""
+    text = characters.decode(data, encoding)
+    return rtf_text(text) if _RTF.match(data) else text
+
+
+def rtf_text(rtf: str) -> str:
+    if not rtf.rstrip().endswith("}"):
+        raise UserError("The RTF is cut short. Copy or save it again.")
+    try:
+        text = rtf_to_text(rtf, errors="replace")
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise UserError("The RTF is damaged. Save it again.") from error
+    # RTF writes a character beyond U+FFFF as two surrogates.
+    return characters.clean(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
