@@ -1,0 +1,43 @@
+"""The slips that OCR makes.
+
+Only letters that look alike are exchanged. A general edit distance would take "urethral" for "ureteral",
+"macrocytic" for "microcytic" and "dysphasia" for "dysphagia".
+"""
+
+from collections.abc import Iterator
+
+SHORTEST_MISREAD = 5
+SHORTEST_SLIPPED = 7
+
+_SAME_SHAPE = str.maketrans("0158l", "oisbi")
+_PAIRS = (("rn", "m"), ("cl", "d"), ("vv", "w"))
+_LOOKALIKES = ("ce", "co", "nh", "bh", "nu", "uv", "vy", "tf", "ti", "tl", "ij", "gq", "g9", "b6", "z2", "a4", "e3", "rn")
+_TAKEN_FOR = {
+    letter: [pair.replace(letter, "") for pair in _LOOKALIKES if letter in pair] for letter in "".join(_LOOKALIKES)
+}
+_THIN = "ilt"
+
+
+def outline(word: str) -> str:
+    """The same for words that print alike. A number at the end, as in "brca1", is left as it is."""
+    letters = word.rstrip("0123456789")
+    number = word[len(letters) :]
+    for pair, letter in _PAIRS:
+        letters = letters.replace(pair, letter)
+    return letters.translate(_SAME_SHAPE) + number
+
+
+def slips(word: str) -> Iterator[str]:
+    """What a long word may have been before one letter was misread, lost or doubled."""
+    if len(word) < SHORTEST_SLIPPED:
+        return
+    for position, letter in enumerate(word.rstrip("0123456789")):
+        head, tail = word[:position], word[position + 1 :]
+        for other in _TAKEN_FOR.get(letter, ()):
+            yield head + other + tail
+        # A letter more or less at the front changes the meaning: "typical", "atypical".
+        if position > 1:
+            for lost in {*_THIN, letter}:
+                yield head + lost + letter + tail
+            if tail and (letter in _THIN or letter == tail[0]):
+                yield head + tail

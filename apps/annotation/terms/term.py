@@ -1,0 +1,13 @@
+"""One entry of a vocabulary."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    code: str
+    """Unique in its vocabulary. A term that came without one has its name as its code."""
+    name: str
+    synonyms: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+    """Their codes."""

@@ -1,0 +1,1 @@
+"""Whether a text affirms, denies or doubts what it mentions."""

@@ -1,0 +1,109 @@
+"""The phrases that negate, hedge or date a mention, read from the files in `triggers/`."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from importlib.resources import files
+
+TOKEN = re.compile(r"[가-힣]|\d+(?:[.,]\d+)+|[^\W_가-힣]+(?:['’][a-zA-Z]{1,2}\b)?|(?<!\w)-+|-+(?!\w)|[^\w\s-]")
+"""A Hangul syllable, a number, a word or a mark. A hyphen between two words only parts them."""
+FARTHEST = 60
+"""No cue reaches further, in tokens, so that judging one mention takes constant time."""
+
+_MARKS = str.maketrans("’[]{}–—−：，？。（）=", "'()()---:,?.():")
+_MISREAD = str.maketrans("01l5", "oiis")
+_CHOICE = re.compile(r"\(([^()]*)\)")
+
+
+@dataclass(frozen=True)
+class Cue:
+    meaning: str
+    """What it says of a mention: positive, negative, uncertain, past or relative. Or how it bounds other cues:
+    a `stop` ends them all, a `clause` or a `verb` ends a negation or a doubt, and a `shield` does so up to the next
+    comma. `nothing` only hides the shorter phrases inside it."""
+    side: str = ""
+    """Where it stands: `before` the mention, `after` it, or `both`. `either` is before, unless it ends its clause.
+    An `answer` stands alone after a colon."""
+    reach: int = FARTHEST
+    """How many tokens may lie between it and the mention."""
+    yields: bool = False
+    """A negation further out overrules it, as in "nothing to suggest"."""
+
+
+@dataclass
+class _Branch:
+    onward: dict[str, "_Branch"] = field(default_factory=dict)
+    cues: list[Cue] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    root: _Branch
+    fillers: frozenset[str]
+    unfinished: frozenset[str]
+    abbreviations: frozenset[str]
+
+    def find(self, words: Sequence[str]) -> Iterator[tuple[int, int, list[Cue]]]:
+        """The longest phrases from left to right: first token, token after the last, and what each may mean."""
+        covered = 0
+        for first, word in enumerate(words):
+            branch = self.root.onward.get(word)
+            if branch is None or first < covered:
+                continue
+            end, cues = first + 1, branch.cues
+            for position in range(first + 1, min(len(words), first + FARTHEST)):
+                if words[position] in branch.onward:
+                    branch = branch.onward[words[position]]
+                    if branch.cues:
+                        end, cues = position + 1, branch.cues
+                elif words[position] not in self.fillers:
+                    break
+            if cues:
+                # The last word of ", mild" or ", with" may begin a phrase of its own.
+                covered = first + 1 if cues[0].meaning == "clause" and word in (",", "and") else end
+                yield first, end, cues
+
+
+@lru_cache(maxsize=50_000)
+def spelling(token: str) -> str:
+    """One spelling for a token in any case, and for a longer word with OCR's usual slips."""
+    word = token.lower().translate(_MARKS)
+    if word[0] == "-":
+        return "-"
+    if word[0].isdigit() and not any(map(str.isalpha, word)):
+        return "0"
+    return word.translate(_MISREAD) if len(word) > 3 else word
+
+
+def words_of(text: str) -> list[str]:
+    return [spelling(token) for token in TOKEN.findall(text)]
+
+
+def _spell_out(pattern: str) -> set[str]:
+    choice = _CHOICE.search(pattern)
+    if not choice:
+        return {pattern}
+    before, after = pattern[: choice.start()], pattern[choice.end() :]
+    return set().union(*(_spell_out(before + option + after) for option in choice[1].split("|")))
+
+
+@cache
+def lexicon() -> Lexicon:
+    root = _Branch()
+    lists: dict[str, set[str]] = {"fillers": set(), "unfinished": set(), "abbreviations": set()}
+    for file in sorted((files(__package__) / "triggers").iterdir(), key=lambda file: file.name):
+        language = tomllib.loads(file.read_text(encoding="utf-8"))
+        for name, known in lists.items():
+            known.update(words_of(language[name]))
+        choices = {name: f"({options})" for name, options in language["words"].items()}
+        for group in language["cues"]:
+            patterns = group.pop("phrases")
+            cue = Cue(**group)
+            for phrase in set().union(*(_spell_out(pattern.format_map(choices)) for pattern in patterns)):
+                branch = root
+                for word in words_of(phrase):
+                    branch = branch.onward.get(word) or branch.onward.setdefault(word, _Branch())
+                branch.cues.append(cue)
+    return Lexicon(root, **{name: frozenset(known) for name, known in lists.items()})

@@ -1,0 +1,249 @@
+"""Judging mentions by the cues around them, with no training.
+
+From a mention we walk outwards through its sentence. The nearest cue that points at it decides, unless the clause
+ends first. The idea of triggers with scopes is NegEx's (Chapman et al. 2001) and ConText's (Harkema et al. 2009).
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chartsift.apps.models.learning.findings.cues import FARTHEST, Cue, lexicon, spelling
+from chartsift.apps.models.learning.findings.sentences import sentences
+from chartsift.apps.models.learning.protocol import Span
+
+POSITIVE, NEGATIVE, UNCERTAIN = LABELS = ("positive", "negative", "uncertain")
+
+_JOINS = frozenset({",", "and", "or", "nor"})
+_ANSWER_MARKS = frozenset({":", "-", "?", "("})
+_CLOSERS = frozenset({",", ")", "(", "and", "but", "in", "on", "at", "by", "as", "-", "있", "없"})
+_PATIENT = frozenset(map(spelling, ("patient", "pt", "personal")))
+_PLURAL = frozenset({"are", "were", "have"})
+
+
+@dataclass(frozen=True)
+class Judgement:
+    label: str = POSITIVE
+    past: bool = False
+    relative: bool = False
+    cue: Span | None = None
+    """The words that decided the label."""
+
+    @property
+    def present(self) -> bool:
+        """The patient has it now, or may have."""
+        return self.label != NEGATIVE and not self.past and not self.relative
+
+
+class _Phrase(NamedTuple):
+    first: int
+    end: int
+    cue: Cue
+    ahead: bool
+    """It speaks of what follows it."""
+    behind: bool
+
+
+class _Mention(NamedTuple):
+    """Token positions of a mention, and of the part of its sentence that is within reach."""
+
+    first: int
+    end: int
+    opening: int
+    closing: int
+
+
+class Passage:
+    """A text, analysed once. Each span is then judged in constant time."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._words: list[str] = []
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+        self._openings = [0]
+        self._phrases: list[_Phrase] = []
+        for tokens in sentences(text):
+            offset, words = len(self._words), [spelling(token[0]) for token in tokens]
+            self._phrases += [_place(words, *found, offset) for found in lexicon().find(words)]
+            self._words += words
+            self._starts += [token.start() for token in tokens]
+            self._ends += [token.end() for token in tokens]
+            self._openings.append(len(self._words))
+        self._firsts = [phrase.first for phrase in self._phrases]
+
+    def judge(self, span: Span) -> Judgement:
+        mention = self._locate(span)
+        before, after = self._before(mention), self._after(mention)
+        leading, trailing = self._leading(mention, before), self._trailing(mention, before, after)
+        # "No effusion is present" is negative; "possible pneumonia was ruled out" is too.
+        deciding = trailing if trailing and (not leading or trailing.cue.meaning == NEGATIVE) else leading
+        return Judgement(
+            label=deciding.cue.meaning if deciding else POSITIVE,
+            past=self._is("past", mention, before, after),
+            relative=self._is("relative", mention, before, after),
+            cue=(self._starts[deciding.first], self._ends[deciding.end - 1]) if deciding else None,
+        )
+
+    def words_around(self, span: Span) -> tuple[list[str], list[str], list[str]]:
+        """The words of the sentence before the span, in it, and after it."""
+        first, end, opening, closing = self._locate(span)
+        return self._words[opening:first], self._words[first : min(end, first + FARTHEST)], self._words[end:closing]
+
+    def _locate(self, span: Span) -> _Mention:
+        first = bisect_right(self._ends, span[0])
+        end = max(first, bisect_left(self._starts, span[1]))
+        opening = self._openings[bisect_right(self._openings, first) - 1]
+        closing = self._openings[bisect_left(self._openings, end)]
+        return _Mention(first, end, max(opening, first - FARTHEST), min(closing, end + FARTHEST))
+
+    def _before(self, mention: _Mention) -> list[_Phrase]:
+        """Nearest first."""
+        low, high = bisect_left(self._firsts, mention.opening), bisect_left(self._firsts, mention.first)
+        return self._phrases[low:high][::-1]
+
+    def _after(self, mention: _Mention) -> list[_Phrase]:
+        low, high = bisect_left(self._firsts, mention.end), bisect_left(self._firsts, mention.closing)
+        if low and self._phrases[low - 1].end > mention.end and self._phrases[low - 1].first > mention.first:
+            low -= 1
+        return self._phrases[low:high]
+
+    def _leading(self, mention: _Mention, before: list[_Phrase]) -> _Phrase | None:
+        hedge = None
+        for phrase in before:
+            cue, between = phrase.cue, self._words[phrase.end : mention.first]
+            if hedge and {",", "and", ":"}.intersection(self._words[phrase.end : hedge.first]):
+                break
+            if cue.meaning in LABELS:
+                if not phrase.ahead:
+                    break
+                if len(between) > cue.reach or not self._carries(phrase, mention, between):
+                    continue
+                if not cue.yields:
+                    return phrase if not hedge or cue.meaning == NEGATIVE else hedge
+                hedge = hedge or phrase
+            elif cue.meaning == "shield":
+                if not hedge and not _JOINS.intersection(between):
+                    return self._hedge_over(phrase, before)
+            elif cue.meaning in ("stop", "clause") or (cue.meaning == "verb" and not hedge):
+                break
+        return hedge
+
+    def _hedge_over(self, shield: _Phrase, before: list[_Phrase]) -> _Phrase | None:
+        """A doubt that stands right at a shield passes it: "possibly after aspiration"."""
+        return next((p for p in before if p.end == shield.first and p.cue.meaning == UNCERTAIN and p.ahead), None)
+
+    def _carries(self, phrase: _Phrase, mention: _Mention, between: list[str]) -> bool:
+        """Whether the punctuation lets a cue reach a later mention."""
+        if ":" in between[3:] or _unopened(between, ")", "("):
+            return False
+        if phrase.cue.reach < FARTHEST and "," in between:
+            return False
+        # "He had no fever, and pneumonia was found": the mention is the subject of a new clause.
+        joins = [word for word in between if word in _JOINS]
+        if joins[-1:] == ["and"] and self._has_verb(mention.opening, phrase.end):
+            return not self._has_verb(mention.end, min(mention.closing, mention.end + 2))
+        return True
+
+    def _has_verb(self, first: int, end: int) -> bool:
+        phrases = self._phrases[bisect_left(self._firsts, first) : bisect_left(self._firsts, end)]
+        return any(p.cue.meaning == "verb" or self._words[p.first] in ("is", "was", "denies", "denied") for p in phrases)
+
+    def _trailing(self, mention: _Mention, before: list[_Phrase], after: list[_Phrase]) -> _Phrase | None:
+        hedge = None
+        for phrase, following in zip(after, [*after[1:], None], strict=False):
+            cue, between = phrase.cue, self._words[mention.end : phrase.first]
+            if cue.meaning in LABELS:
+                if not phrase.behind or not self._is_subject(phrase, mention, before, between):
+                    break
+                if not (cue.yields and cue.side == "after"):
+                    return phrase if not hedge or cue.meaning == NEGATIVE else hedge
+                hedge = phrase
+            elif cue.meaning in ("verb", "clause"):
+                # "which has since resolved" still speaks of the mention.
+                helps = cue.meaning == "verb" or self._words[phrase.first] == "which"
+                if not (helps and following and following.first - phrase.end <= 1):
+                    break
+            elif cue.meaning == "stop":
+                break
+        return hedge
+
+    def _is_subject(self, phrase: _Phrase, mention: _Mention, before: list[_Phrase], between: list[str]) -> bool:
+        """Whether a cue speaks of this earlier mention, and not only of something nearer."""
+        outside = list(_outside_brackets(between))
+        if phrase.cue.reach < sum(word not in _ANSWER_MARKS for word in outside) and outside[-1] != ":":
+            return False
+        if ":" in outside[:-1] or ("(" in between[:-1] and _unopened(between[::-1], "(", ")")):
+            return False
+        if self._words[phrase.first] >= "가":
+            return True
+        if not _JOINS.intersection(outside) or outside[-1] == "," or "which" in outside:
+            return True
+        # In "she had a fever, and cultures were negative", the fever already has its verb.
+        nearest = next((p for p in before if p.cue.meaning in ("verb", "stop", "clause", "shield")), None)
+        if nearest and (nearest.cue.meaning == "verb" or self._words[nearest.first] == "with"):
+            return "that" in self._words[nearest.end : mention.first]
+        return bool({"and", "or", "nor", ":", *_PLURAL}.intersection([*outside, self._words[phrase.first]]))
+
+    def _is(self, meaning: str, mention: _Mention, before: list[_Phrase], after: list[_Phrase]) -> bool:
+        for phrase in before:
+            cue, between = phrase.cue, self._words[phrase.end : mention.first]
+            if cue.meaning == meaning and phrase.ahead and len(between) <= cue.reach:
+                return ":" not in between[3:] and not _unopened(between, ")", "(")
+            if cue.meaning == "stop" or self._words[phrase.first] in _PATIENT:
+                break
+            if meaning == "past" and cue.meaning == "verb" and not self._follows_past(phrase, before):
+                break
+        for phrase in after:
+            cue, between = phrase.cue, self._words[mention.end : phrase.first]
+            if cue.meaning == meaning and phrase.behind:
+                return len(between) <= cue.reach and "," not in between
+            if cue.meaning in ("stop", "clause", *LABELS):
+                break
+        return False
+
+    def _follows_past(self, verb: _Phrase, before: list[_Phrase]) -> bool:
+        """As in "past medical history is significant for"."""
+        return any(phrase.end == verb.first and phrase.cue.meaning == "past" for phrase in before)
+
+
+def judge(text: str, spans: Iterable[Span]) -> list[Judgement]:
+    passage = Passage(text)
+    return [passage.judge(span) for span in spans]
+
+
+def _place(words: list[str], first: int, end: int, cues: list[Cue], offset: int) -> _Phrase:
+    """Choose what a phrase means where it stands in its sentence, and which way it points."""
+    following = words[end] if end < len(words) else None
+    closes = following is None or following in _CLOSERS
+    answers = first > 0 and words[first - 1] in _ANSWER_MARKS
+    cue = next((cue for cue in cues if (cue.side == "answer") == (answers and closes)), cues[0])
+    if cue.side == "answer":
+        return _Phrase(first + offset, end + offset, cue if answers and closes else Cue("nothing"), False, True)
+    leads_list = following == ":" and (first == 0 or cue.meaning not in LABELS)
+    if cue.side == "either":
+        ahead = leads_list or not closes
+        behind = not ahead or (first > 0 and words[first - 1] in ("is", "are", "was", "were", ":") and following != "to")
+    else:
+        ahead, behind = leads_list or cue.side in ("before", "both"), cue.side in ("after", "both")
+    return _Phrase(first + offset, end + offset, cue, ahead, behind)
+
+
+def _unopened(words: list[str], closing: str, opening: str) -> bool:
+    """Whether a bracket closes that these words did not open. "1)" has no opening, and ends a cue as well."""
+    depth = 0
+    for word in words:
+        depth += (word == opening) - (word == closing)
+        if depth < 0:
+            return True
+    return False
+
+
+def _outside_brackets(words: list[str]) -> Iterator[str]:
+    depth = 0
+    for word in words:
+        depth += word == "("
+        if not depth and word != ")":
+            yield word
+        depth = max(0, depth - (word == ")"))
