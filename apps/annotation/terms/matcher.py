@@ -136,7 +136,11 @@ class Matcher:
             return  # "non-Hodgkin lymphoma" is no Hodgkin lymphoma.
         if len(keys[0]) == 1 and start and text[start - 1].isalpha():
             return  # One syllable inside a Korean word.
-        fitting = {term.code: (term, name) for term, name in self._entries[keys[0]][::-1] if _fits(text[start:end], words, name)}
+        fitting = {
+            term.code: (term, name)
+            for term, name in self._entries[keys[0]][::-1]
+            if _fits(text[start:end], words, name)
+        }
         for term, name in reversed(fitting.values()):
             yield Match(term, start, end, name, exact)
 

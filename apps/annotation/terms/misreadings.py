@@ -11,7 +11,26 @@ SHORTEST_SLIPPED = 7
 
 _SAME_SHAPE = str.maketrans("0158l", "oisbi")
 _PAIRS = (("rn", "m"), ("cl", "d"), ("vv", "w"))
-_LOOKALIKES = ("ce", "co", "nh", "bh", "nu", "uv", "vy", "tf", "ti", "tl", "ij", "gq", "g9", "b6", "z2", "a4", "e3", "rn")
+_LOOKALIKES = (
+    "ce",
+    "co",
+    "nh",
+    "bh",
+    "nu",
+    "uv",
+    "vy",
+    "tf",
+    "ti",
+    "tl",
+    "ij",
+    "gq",
+    "g9",
+    "b6",
+    "z2",
+    "a4",
+    "e3",
+    "rn",
+)
 _TAKEN_FOR = {
     letter: [pair.replace(letter, "") for pair in _LOOKALIKES if letter in pair] for letter in "".join(_LOOKALIKES)
 }

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -45,12 +45,13 @@ class Lexicon:
     unfinished: frozenset[str]
     abbreviations: frozenset[str]
 
-    def find(self, words: Sequence[str]) -> Iterator[tuple[int, int, list[Cue]]]:
+    def find(self, words: Sequence[str]) -> list[tuple[int, int, list[Cue]]]:
         """The longest phrases from left to right: first token, token after the last, and what each may mean."""
+        found: list[tuple[int, int, list[Cue]]] = []
         covered = 0
         for first, word in enumerate(words):
             branch = self.root.onward.get(word)
-            if branch is None or first < covered:
+            if branch is None:
                 continue
             end, cues = first + 1, branch.cues
             for position in range(first + 1, min(len(words), first + FARTHEST)):
@@ -60,10 +61,12 @@ class Lexicon:
                         end, cues = position + 1, branch.cues
                 elif words[position] not in self.fillers:
                     break
-            if cues:
-                # The last word of ", mild" or ", with" may begin a phrase of its own.
-                covered = first + 1 if cues[0].meaning == "clause" and word in (",", "and") else end
-                yield first, end, cues
+            if cues and end > covered:
+                if first < covered and found[-1][2][0].side == "after" and cues[0].side == "before":
+                    found.pop()  # "was negative" gives way to "negative for".
+                found.append((first, end, cues))
+                covered = end
+        return found
 
 
 @lru_cache(maxsize=50_000)

@@ -7,6 +7,7 @@ ends first. The idea of triggers with scopes is NegEx's (Chapman et al. 2001) an
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from chartsift.apps.models.learning.findings.cues import FARTHEST, Cue, lexicon, spelling
@@ -126,9 +127,17 @@ class Passage:
             elif cue.meaning == "shield":
                 if not hedge and not _JOINS.intersection(between):
                     return self._hedge_over(phrase, before)
-            elif cue.meaning in ("stop", "clause") or (cue.meaning == "verb" and not hedge):
+            elif cue.meaning == "clause":
+                if not self._is_listed(phrase, mention):
+                    break
+            elif cue.meaning == "stop" or (cue.meaning == "verb" and not hedge):
                 break
         return hedge
+
+    def _is_listed(self, clause: _Phrase, mention: _Mention) -> bool:
+        """What looks like a new statement is only an entry in "no fever, severe pain, or rash"."""
+        rest = self._words[clause.end : min(mention.closing, mention.end + 8)]
+        return self._words[clause.first] == "," and (",", "or") in pairwise(rest)
 
     def _hedge_over(self, shield: _Phrase, before: list[_Phrase]) -> _Phrase | None:
         """A doubt that stands right at a shield passes it: "possibly after aspiration"."""
@@ -142,13 +151,15 @@ class Passage:
             return False
         # "He had no fever, and pneumonia was found": the mention is the subject of a new clause.
         joins = [word for word in between if word in _JOINS]
-        if joins[-1:] == ["and"] and self._has_verb(mention.opening, phrase.end):
+        if joins[-1:] in (["and"], [","]) and self._has_verb(mention.opening, phrase.end):
             return not self._has_verb(mention.end, min(mention.closing, mention.end + 2))
         return True
 
     def _has_verb(self, first: int, end: int) -> bool:
         phrases = self._phrases[bisect_left(self._firsts, first) : bisect_left(self._firsts, end)]
-        return any(p.cue.meaning == "verb" or self._words[p.first] in ("is", "was", "denies", "denied") for p in phrases)
+        return any(
+            p.cue.meaning == "verb" or self._words[p.first] in ("is", "was", "denies", "denied") for p in phrases
+        )
 
     def _trailing(self, mention: _Mention, before: list[_Phrase], after: list[_Phrase]) -> _Phrase | None:
         hedge = None
@@ -162,7 +173,7 @@ class Passage:
                 hedge = phrase
             elif cue.meaning in ("verb", "clause"):
                 # "which has since resolved" still speaks of the mention.
-                helps = cue.meaning == "verb" or self._words[phrase.first] == "which"
+                helps = cue.meaning == "verb" or (self._words[phrase.first] == "which" and len(between) <= 1)
                 if not (helps and following and following.first - phrase.end <= 1):
                     break
             elif cue.meaning == "stop":
@@ -183,7 +194,8 @@ class Passage:
         # In "she had a fever, and cultures were negative", the fever already has its verb.
         nearest = next((p for p in before if p.cue.meaning in ("verb", "stop", "clause", "shield")), None)
         if nearest and (nearest.cue.meaning == "verb" or self._words[nearest.first] == "with"):
-            return "that" in self._words[nearest.end : mention.first]
+            lead = self._words[nearest.end : mention.first]
+            return "that" in lead or (lead.count(",") == 1 and (",", "and") in pairwise(lead))
         return bool({"and", "or", "nor", ":", *_PLURAL}.intersection([*outside, self._words[phrase.first]]))
 
     def _is(self, meaning: str, mention: _Mention, before: list[_Phrase], after: list[_Phrase]) -> bool:
@@ -224,7 +236,9 @@ def _place(words: list[str], first: int, end: int, cues: list[Cue], offset: int)
     leads_list = following == ":" and (first == 0 or cue.meaning not in LABELS)
     if cue.side == "either":
         ahead = leads_list or not closes
-        behind = not ahead or (first > 0 and words[first - 1] in ("is", "are", "was", "were", ":") and following != "to")
+        behind = not ahead or (
+            first > 0 and words[first - 1] in ("is", "are", "was", "were", ":") and following != "to"
+        )
     else:
         ahead, behind = leads_list or cue.side in ("before", "both"), cue.side in ("after", "both")
     return _Phrase(first + offset, end + offset, cue, ahead, behind)

@@ -67,7 +67,9 @@ def _starts_anew(text: str, sentence: list[re.Match[str]], token: re.Match[str])
     if last == "no":
         return ":" in line
     if token[0][0].islower():
-        return len(line) < FULL_LINE and line.lstrip()[:1].islower() and sentence[0].start() >= previous.end() - len(line)
+        return (
+            len(line) < FULL_LINE and line.lstrip()[:1].islower() and sentence[0].start() >= previous.end() - len(line)
+        )
     return len(line) < FULL_LINE or (token[0].istitle() and len(token[0]) > 1) or ":" in line[-20:]
 
 

@@ -1,0 +1,72 @@
+"""Say whether each mention is positive, negative or uncertain.
+
+TABLE has the columns id, text and span. A span is the mention's start and end in code points, such as [12, 21].
+Each line also says whether the mention is in the past or about a relative, and which words decided.
+"""
+
+import argparse
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from chartsift.errors import UserError
+from chartsift.workflows.output import print_rows
+
+_SPAN = re.compile(r"[\[(]?\s*(\d{1,12})\s*[\s,;:–-]\s*(\d{1,12})\s*[\])]?")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", type=Path, metavar="TABLE")
+    parser.add_argument("--train", type=Path, metavar="T", help="mentions with a label column, to learn from")
+
+
+def run(options: argparse.Namespace) -> int:
+    from chartsift.apps.documents.reading.records.tables import read_rows
+    from chartsift.apps.models.learning.findings.judge import LABELS, Passage
+
+    rows = read_rows(options.table, ("id", "text", "span"))
+    examples = read_rows(options.train, ("text", "span", "label")) if options.train else []
+    answers = [str(row["label"]).strip().lower() for row in examples]
+    if unknown := [answer for answer in answers if answer not in LABELS]:
+        raise UserError(f"{options.train.name}: The label “{unknown[0][:40]}” is not one of {', '.join(LABELS)}.")
+    passage_of = lru_cache(maxsize=None)(Passage)
+    places = [(passage_of(str(row["text"])), _span(row, options.table, n)) for n, row in enumerate(rows, 1)]
+    judgements = [passage.judge(span) for passage, span in places]
+    labels = [judgement.label for judgement in judgements]
+    if examples:
+        from chartsift.apps.models.learning.findings.mentions import mention_at, train
+
+        taught = [
+            mention_at(passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1)
+        ]
+        labels = train(LABELS, taught, answers, [1.0] * len(taught)).decide([mention_at(*place) for place in places])
+    lines = (
+        {
+            "id": row["id"],
+            "mention": passage.text[slice(*span)],
+            "label": label,
+            "past": judgement.past,
+            "relative": judgement.relative,
+            "cue": passage.text[slice(*judgement.cue)] if judgement.cue and label == judgement.label else None,
+        }
+        for row, (passage, span), judgement, label in zip(rows, places, judgements, labels, strict=True)
+    )
+    print_rows(lines, ("id", "mention", "label", "past", "relative", "cue"))
+    return 0
+
+
+def _span(row: Mapping[str, Any], table: Path, number: int) -> tuple[int, int]:
+    written = row["span"]
+    if isinstance(written, dict):
+        written = [written.get("start"), written.get("end")]
+    found = _SPAN.fullmatch(str(written).strip())
+    if not found:
+        raise UserError(f"{table.name}, row {number}: Write the span as its start and end, such as [12, 21].")
+    start, end, length = int(found[1]), int(found[2]), len(str(row["text"]))
+    if not start < end <= length:
+        raise UserError(
+            f"{table.name}, row {number}: The span {start} to {end} is not a part of its text of {length} characters."
+        )
+    return start, end
