@@ -104,7 +104,7 @@ def _spread_objects(source: Source) -> Objects:
 def row_of(line: int, values: dict[str, Any]) -> Row:
     row = Row(line, {})
     for key, value in values.items():
-        column = clean(key).strip()
+        column = clean(key).strip() or "Unnamed"
         if isinstance(value, str):
             row.cells[column] = clean(value)
         elif isinstance(value, list | dict):

@@ -6,6 +6,7 @@ from pathlib import Path
 from striprtf.striprtf import rtf_to_text
 
 from chartsift.apps.documents.reading.records import characters, word
+from chartsift.apps.documents.reading.records.markup import html_text
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.errors import UserError
 
@@ -14,6 +15,10 @@ MAX_TEXT_BYTES = 64 * 2**20
 _PICTURE = re.compile(rb"(?s).{0,1023}?%PDF-\d|%!PS|P[1-6]\s+(#[^\n]*\n\s*)?\d+\s+\d+\s|.{128}DICM|II[*+]\0|MM\0[*+]")
 _RTF = re.compile(rb"(\xef\xbb\xbf)?\s*\{\\rtf")
 _CONTROL = re.compile("[\x01-\x08\x0e-\x19\ufffd]")
+
+
+def is_picture(data: bytes) -> bool:
+    return bool(_PICTURE.match(data))
 
 
 def _is_word(source: Source) -> bool:
@@ -28,7 +33,7 @@ def is_text_file(path: Path | str) -> bool:
             return _is_word(source)
         if _RTF.match(source.head):
             return True
-        text = "" if _PICTURE.match(source.head) else source.text
+        text = "" if is_picture(source.head) else source.text
     except UserError:
         return False
     return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
@@ -47,13 +52,23 @@ def read_text_file(path: Path | str) -> str:
         data = file.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise UserError(f"The text is larger than {MAX_TEXT_BYTES // 2**20} MiB, which is the limit. Split it.")
-    return text_of(data, source.encoding)
+    return _text_of(data, source.encoding)
 
 
-def text_of(data: bytes, encoding: str | None = None) -> str:
-    """Plain text or RTF, from a file or an attachment."""
+def _text_of(data: bytes, encoding: str | None = None) -> str:
     text = characters.decode(data, encoding)
     return rtf_text(text) if _RTF.match(data) else text
+
+
+def attachment_text(data: bytes, content_type: str) -> str | None:
+    """The text of a plain, RTF or HTML attachment. None for a PDF or anything else that is read as a file."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    is_html = media_type in ("text/html", "application/xhtml+xml")
+    if is_picture(data) or not (is_html or media_type in ("text/plain", "text/rtf", "application/rtf")):
+        return None
+    charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)
+    text = _text_of(data, charset[1] if charset else None)
+    return html_text(text) if is_html else text
 
 
 def rtf_text(rtf: str) -> str:

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml.ElementTree import fromstring
 
 from chartsift.apps.documents.reading.records.archives import open_office
+from chartsift.apps.documents.reading.records.markup import SUPERSCRIPT
 from chartsift.errors import UserError
 
 MAX_XML_BYTES = 64 * 2**20
@@ -21,7 +22,6 @@ _SYMBOLS = {
     "Symbol": {0x6D: "µ", 0xA3: "≤", 0xB3: "≥", 0xB1: "±", 0xB0: "°", 0xB4: "×", 0x61: "α", 0x62: "β", 0xB7: "•"},
     "Wingdings": {0xFE: "☑", 0xFD: "☒", 0x78: "☒", 0xA8: "☐", 0x6F: "☐", 0xFC: "✓", 0xE0: "→"},
 }
-_SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def _tag(element: Element) -> str:
@@ -49,7 +49,7 @@ def _text(element: Element) -> str:
         return ""
     text = _MARKS.get(tag, "") + "".join(map(_text, element))
     if tag == "r" and _setting(element.find("{*}rPr/{*}vertAlign")) == "superscript":
-        return text.translate(_SUPERSCRIPT)  # Or 10⁹ would read as 109.
+        return text.translate(SUPERSCRIPT)  # Or 10⁹ would read as 109.
     if tag == "tc":
         return text.removesuffix("\n") + "\t"
     return text.removesuffix("\t") + "\n" if tag in ("p", "tr") else text
