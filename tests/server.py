@@ -1,1 +1,101 @@
 """A real `chartsift up`, and a browser, for tests."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from chartsift.launcher.data_folder import DataFolder
+
+CHARTSIFT = (sys.executable, "-P", "-m", "chartsift")
+NOT_INHERITED = {"DATABASE_URL", "CHARTSIFT_DATA", "CHARTSIFT_HOSTS", "DJANGO_SETTINGS_MODULE"}
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+def wait_for(condition, seconds=90):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Still false after {seconds} seconds."
+        time.sleep(0.05)
+    return value
+
+
+def clean_environment(**added):
+    return {name: value for name, value in os.environ.items() if name not in NOT_INHERITED} | added
+
+
+@dataclass(frozen=True)
+class Server:
+    process: subprocess.Popen
+    data: Path
+    log: Path
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    @property
+    def url(self):
+        """With no slash at the end."""
+        return re.search(r"running at (\S+)/ ", self.output)[1]
+
+    @property
+    def first_account_link(self):
+        found = re.search(r"one-time link: (\S+)", self.output)
+        return found and found[1]
+
+    @property
+    def logins(self):
+        """With `--demo`, each role's username and password."""
+        return {role: (name, word) for role, name, word in re.findall(r"(?m)^  (\w+) +(\S+) +(\S+)$", self.output)}
+
+    @property
+    def database_url(self):
+        return DataFolder(self.data).private_database_url()
+
+
+@contextmanager
+def running_server(data, *options, command=CHARTSIFT, env=None, **popen):
+    """Start `chartsift up` on a free port, wait until it is ready, and stop it afterwards."""
+    with tempfile.NamedTemporaryFile("a", prefix="chartsift-up-") as log:
+        arguments = [*command, "up", "--data", data, "--port", "0", *options]
+        process = subprocess.Popen(arguments, stdout=log, stderr=log, env=clean_environment(**env or {}), **popen)
+        server = Server(process, Path(data).resolve(), Path(log.name))
+        try:
+            wait_for(lambda: "is running at" in server.output or process.poll() is not None, seconds=600)
+            assert process.poll() is None, server.output
+            yield server
+        finally:
+            process.terminate()
+            process.wait(60)
+            print(server.output)  # pytest shows it beside a failure.
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One installation with an empty data folder, shared by the whole run."""
+    with running_server(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium: the one that CHARTSIFT_TEST_BROWSER names, else the machine's, else Playwright's own."""
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("CHARTSIFT_TEST_BROWSER") or next(filter(None, map(shutil.which, BROWSERS)), None)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright's event loop makes Django think that the test is asynchronous.
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        yield chromium
+        chromium.close()

@@ -27,7 +27,7 @@ def private_postgres(folder: DataFolder) -> Iterator[None]:
     users = folder.run / "database-users.lock"
     try:
         with locked(users, shared=True):
-            ensure_running(folder)
+            _start(folder)
             yield
     finally:
         # The last to leave waits, so that the folder can be copied or removed as soon as the command ends.
@@ -46,8 +46,14 @@ def _has_users(folder: DataFolder) -> bool:
     return is_locked(users)
 
 
-def ensure_running(folder: DataFolder) -> None:
-    """Return once the server answers. The caller is inside `private_postgres`."""
+def revive(folder: DataFolder) -> None:
+    """For a long-running user: replace a keeper that was killed, or a link that was tidied out of /tmp."""
+    is_kept = is_locked(folder.run / "database-keeper.lock") and folder.socket_folder.exists()
+    if not is_kept and not os.environ.get("DATABASE_URL"):
+        _start(folder)
+
+
+def _start(folder: DataFolder) -> None:
     _link_socket_folder(folder)
     log = folder.run / "postgres.log"
     keeper = None

@@ -1,0 +1,109 @@
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.errors import UserError
+from chartsift.jobs import oversight
+from chartsift.jobs.kinds import label_of
+from chartsift.jobs.models import Job, State
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    name = serializers.SerializerMethodField()
+    seconds_left = serializers.FloatField(allow_null=True)
+
+    class Meta:
+        model = Job
+        fields = [
+            *("id", "kind", "name", "group", "state", "done", "total", "seconds_left", "attempts", "error"),
+            *("created_at", "started_at", "finished_at"),
+        ]
+
+    def get_name(self, job: Job) -> str:
+        return label_of(job.kind)
+
+
+class JobBatchSerializer(serializers.Serializer[oversight.Batch]):
+    kind = serializers.CharField()
+    name = serializers.CharField(source="label")
+    group = serializers.CharField()
+    waiting = serializers.IntegerField()
+    running = serializers.IntegerField()
+    done = serializers.IntegerField()
+    total = serializers.IntegerField()
+    seconds_left = serializers.FloatField(allow_null=True)
+
+
+class JobChoiceSerializer(serializers.Serializer[Any]):
+    """The jobs that match everything given."""
+
+    id = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+    kind = serializers.CharField(required=False)
+    group = serializers.CharField(required=False, allow_blank=True)
+    state = serializers.ChoiceField(State.choices, required=False)
+
+
+class JobCountSerializer(serializers.Serializer[Any]):
+    count = serializers.IntegerField(help_text="How many jobs changed.")
+
+
+def chosen_jobs(sent: Mapping[str, Any]) -> dict[str, Any]:
+    choice = JobChoiceSerializer(data=sent)
+    # A misspelt name must not choose every job.
+    if not choice.is_valid() or not choice.validated_data:
+        raise UserError("Choose jobs by a valid id, kind, group or state.")
+    return dict(choice.validated_data)
+
+
+class ManagerView(ProjectView):
+    rights = (Right.MANAGE,)
+
+
+@extend_schema(parameters=[JobChoiceSerializer])
+class Jobs(ManagerView, generics.ListAPIView[Job]):
+    """Background work. Jobs that ended well are kept for a week."""
+
+    serializer_class = JobSerializer
+
+    def get_queryset(self) -> QuerySet[Job]:
+        choice = JobChoiceSerializer(data=self.request.query_params)
+        choice.is_valid(raise_exception=True)
+        return oversight.visible_to(self.member, **choice.validated_data)
+
+
+class OneJob(ManagerView):
+    serializer_class = JobSerializer
+
+    def get(self, request: Request, job_id: int) -> Response:
+        return Response(JobSerializer(get_object_or_404(oversight.visible_to(self.member), pk=job_id)).data)
+
+
+class Progress(ManagerView):
+    pagination_class = None
+
+    @extend_schema(responses=JobBatchSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """The first 50 batches of unfinished work, with the time left. Empty when the project is idle."""
+        return Response([JobBatchSerializer(batch).data for batch in oversight.batches(self.member)])
+
+
+class Cancel(ManagerView):
+    @extend_schema(request=JobChoiceSerializer, responses=JobCountSerializer)
+    def post(self, request: Request) -> Response:
+        """Cancel waiting and running jobs. What they have finished is kept."""
+        return Response({"count": oversight.cancel_jobs(self.member, **chosen_jobs(request.data))})
+
+
+class Retry(ManagerView):
+    @extend_schema(request=JobChoiceSerializer, responses=JobCountSerializer)
+    def post(self, request: Request) -> Response:
+        """Run failed and cancelled jobs again, each from where it stopped."""
+        return Response({"count": oversight.retry_jobs(self.member, **chosen_jobs(request.data))})

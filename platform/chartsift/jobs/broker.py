@@ -1,0 +1,57 @@
+"""A django-q2 broker with no queue of its own. The Job table is the queue, and a task only wakes a worker."""
+
+import logging
+import os
+import sys
+import time
+from typing import Any
+
+import psycopg
+from django.db import DatabaseError, connection
+from django_q.brokers import Broker
+from django_q.signing import SignedPackage
+
+from chartsift.jobs.presence import side_connection
+from chartsift.jobs.queue import channel
+from chartsift.jobs.worker import forget_old_jobs
+
+logger = logging.getLogger(__name__)
+
+ROUND_SECONDS = 2.0  # Even with no news, a worker looks this often for jobs whose worker died.
+TIDY_SECONDS = 3600
+
+UNTIL_NEXT_JOB = """
+    SELECT extract(epoch FROM min(run_after) - now())::float FROM jobs_job
+    WHERE state = 'waiting' AND cluster = %s AND run_after > now()
+"""
+
+
+class JobBroker(Broker):
+    def __init__(self, list_key: str | None = None) -> None:
+        super().__init__(list_key)
+        self.cache = None  # django-q2 would keep statistics there, which nothing reads.
+        self.run = os.urandom(4).hex()
+        self.listener: psycopg.Connection[Any] | None = None
+        self.next_round = self.next_tidy = 0.0
+
+    def dequeue(self) -> list[tuple[None, str]]:
+        try:
+            self._wait()
+        except (psycopg.Error, DatabaseError):
+            logger.warning("The %s cluster lost the database.", self.list_key)
+            sys.exit(1)
+        task = {"id": self.run, "name": "wake", "func": "chartsift.jobs.worker.work"}
+        return [(None, SignedPackage.dumps({**task, "args": (self.list_key, self.run), "kwargs": {}}))]
+
+    def _wait(self) -> None:
+        if self.listener is None:
+            self.listener = side_connection(f"chartsift listener {self.list_key}")
+            self.listener.execute(f"LISTEN {channel(self.list_key)}")
+        if time.monotonic() > self.next_tidy:
+            self.next_tidy = time.monotonic() + TIDY_SECONDS
+            forget_old_jobs()
+            connection.close()
+        list(self.listener.notifies(timeout=max(self.next_round - time.monotonic(), 0), stop_after=1))
+        # Asked before the worker looks, so that no job falls due between the two unseen.
+        (seconds,) = self.listener.execute(UNTIL_NEXT_JOB, [self.list_key]).fetchone() or [None]
+        self.next_round = time.monotonic() + min(seconds or ROUND_SECONDS, ROUND_SECONDS)

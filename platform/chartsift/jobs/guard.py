@@ -1,0 +1,69 @@
+"""The process that runs one django-q2 cluster. It ends when the cluster is unsound, for a supervisor to restart."""
+
+import logging
+import os
+import signal
+import sys
+import uuid
+from multiprocessing import get_context
+from multiprocessing.process import BaseProcess
+from typing import Any, NoReturn
+
+from django.db import DatabaseError, connections
+from django_q.cluster import Sentinel
+from django_q.signals import post_spawn
+
+from chartsift.jobs.clusters import CLUSTERS
+from chartsift.jobs.models import Job, State
+from chartsift.jobs.presence import name_of_worker
+from chartsift.jobs.worker import presence, settle
+
+logger = logging.getLogger(__name__)
+
+IDLE = -1  # The value of an idle worker's timer.
+STALLED_SECONDS = 60
+
+
+class Guard(Sentinel):
+    def status(self) -> str:
+        # Called on every round. If rounds stop, as on a lock that a dead worker holds, the alarm ends this process.
+        signal.alarm(STALLED_SECONDS)
+        return str(super().status())
+
+    def reincarnate(self, process: Any) -> None:
+        if process not in self.pool or process.timer.value == IDLE:
+            # It may have died holding the lock of a queue, which no successor could ever take.
+            logger.warning("The %s cluster lost a process.", self.broker.list_key)
+            self.end(1)
+        process.kill()  # One that is past its time limit may be deaf to anything gentler.
+        super().reincarnate(process)
+
+    def end(self, status: int) -> NoReturn:
+        """Stop at once. Running jobs go back to the queue, with no attempt counted against them."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        processes: list[BaseProcess] = [process for process in (*self.pool, self.pusher, self.monitor) if process]
+        interrupted = [process.pid for process in self.pool if process.is_alive()]
+        for process in processes:
+            process.kill()
+            process.join()
+        names = [name_of_worker(self.broker.list_key, self.broker.run, pid) for pid in interrupted]
+        try:
+            for job in Job.objects.filter(worker__in=names):
+                settle(job, State.WAITING)
+        except DatabaseError:
+            logger.warning("The %s cluster's jobs will be recovered when it next starts.", self.broker.list_key)
+        sys.stderr.flush()
+        os._exit(status)
+
+
+def run_cluster(cluster: str) -> NoReturn:
+    """Q_CLUSTER_NAME must have named the cluster before Django started."""
+    os.nice(CLUSTERS[cluster]["niceness"])
+    forks = get_context("fork")
+    guard = Guard(forks.Event(), forks.Event(), uuid.uuid4(), start=False)
+    signal.signal(signal.SIGTERM, lambda *_: guard.end(0))
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    post_spawn.connect(lambda **_: presence(cluster, guard.broker.run), weak=False)
+    connections.close_all()
+    guard.start()
+    guard.end(0)

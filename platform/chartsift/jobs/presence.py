@@ -1,0 +1,58 @@
+"""Which workers are alive. Each keeps a connection open under its own name, and the database lists them.
+
+A busy worker needs no thread to prove that it lives, and a dead one is missed at once, from any machine.
+"""
+
+import os
+from collections import Counter
+from typing import Any
+
+import psycopg
+from django.db import connection
+
+from chartsift.jobs.clusters import CLUSTERS
+
+PREFIX = "chartsift worker"
+# Miss a machine that vanished within half a minute, and never drop a connection for being idle.
+SESSION = """
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
+    SET idle_session_timeout = 0
+"""
+
+
+def side_connection(name: str) -> psycopg.Connection[Any]:
+    """A connection that Django neither closes nor puts in a transaction."""
+    side = psycopg.connect(**{**connection.get_connection_params(), "application_name": name}, autocommit=True)
+    side.execute(SESSION)
+    return side
+
+
+def name_of_worker(cluster: str, run: str, pid: int | str) -> str:
+    return f"{PREFIX} {cluster} {run} {pid}"
+
+
+class Presence:
+    def __init__(self, cluster: str, run: str) -> None:
+        self.name = name_of_worker(cluster, run, os.getpid())
+        self.side = side_connection(self.name)
+
+    def renew(self) -> None:
+        try:
+            self.side.execute("")
+        except psycopg.OperationalError:
+            self.side = side_connection(self.name)
+
+
+def living_workers() -> set[str]:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT application_name FROM pg_stat_activity"
+            " WHERE datname = current_database() AND starts_with(application_name, %s)",
+            [PREFIX],
+        )
+        return {name for (name,) in cursor.fetchall()}
+
+
+def workers_by_cluster() -> dict[str, int]:
+    counts = Counter(name.removeprefix(f"{PREFIX} ").partition(" ")[0] for name in living_workers())
+    return {cluster: counts[cluster] for cluster in CLUSTERS}

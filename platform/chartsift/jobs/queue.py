@@ -1,0 +1,144 @@
+"""Ask for work, cancel it, or try it again. Each call is part of the caller's transaction."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models.functions import Now
+
+from chartsift.jobs.kinds import KINDS
+from chartsift.jobs.kinds import Continue as Continue
+from chartsift.jobs.models import Job, State
+from chartsift.jobs.models import Priority as Priority
+
+BATCH = 1000
+
+# The row lock keeps the twin from starting before the asker commits. A twin that someone else has locked is
+# skipped, so askers never wait for each other: they add a job, and the worker merges the twins that it finds.
+JOIN_TWIN = """
+    UPDATE jobs_job
+    SET priority = greatest(priority, %(priority)s), run_after = least(run_after, statement_timestamp() + %(delay)s)
+    WHERE id = (
+        SELECT id FROM jobs_job
+        WHERE state = 'waiting' AND key <> '' AND key = %(key)s AND started_at IS NULL AND kind = %(kind)s
+            AND project_id IS NOT DISTINCT FROM %(project_id)s AND "group" = %(group)s AND payload = %(payload)s
+        LIMIT 1 FOR UPDATE SKIP LOCKED
+    )
+"""
+
+
+def enqueue(
+    kind: str,
+    *,
+    project_id: int | None,
+    payload: Mapping[str, Any] | None = None,
+    priority: int = Priority.NORMAL,
+    key: str = "",
+    delay: float = 0.0,
+    total: int = 0,
+    group: str = "",
+) -> Job | None:
+    """Add a job, or return None if one with this key and payload is waiting already.
+
+    Jobs of one key run one after another.
+    """
+    cluster = KINDS[kind].cluster
+    values = {"kind": kind, "project_id": project_id, "priority": int(priority), "key": key, "group": group}
+    payload, wait = dict(payload or {}), timedelta(seconds=delay)
+    job = None
+    if not (key and _join_twin({**values, "payload": json.dumps(payload), "delay": wait})):
+        job = Job.objects.create(**values, cluster=cluster, payload=payload, total=total, run_after=Now() + wait)
+    wake(cluster)
+    return job
+
+
+def _join_twin(values: dict[str, Any]) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(JOIN_TWIN, values)
+        return bool(cursor.rowcount)
+
+
+@transaction.atomic
+def enqueue_many(
+    kind: str,
+    *,
+    project_id: int | None,
+    payloads: Iterable[Mapping[str, Any]],
+    priority: int = Priority.NORMAL,
+    total: int = 0,
+    group: str = "",
+) -> int:
+    """Add a job for each payload, and return how many. `total` is the size of each."""
+    cluster = KINDS[kind].cluster
+    new = partial(Job, kind=kind, cluster=cluster, project_id=project_id, priority=priority, total=total, group=group)
+    jobs = (new(payload=dict(payload)) for payload in payloads)
+    count = 0
+    while batch := list(islice(jobs, BATCH)):
+        count += len(Job.objects.bulk_create(batch))
+    wake(cluster)
+    return count
+
+
+@transaction.atomic
+def cancel(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
+    """Cancel the unfinished among a job, a query set or a group. A running one stops at its next report."""
+    found = _lock(jobs, group, State.WAITING, State.RUNNING)
+    _rows(found).update(state=State.CANCELLED, finished_at=Case(When(worker="", then=Now())))
+    _tell(found, "on_cancel")
+    return len(found)
+
+
+@transaction.atomic
+def retry(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
+    """Run the failed and the cancelled among them again, each from its checkpoint."""
+    found = _lock(jobs, group, State.FAILED, State.CANCELLED)
+    _rows(found).update(
+        # A cancelled job that its worker has not let go of simply goes on.
+        state=Case(When(worker="", then=Value(State.WAITING)), default=Value(State.RUNNING)),
+        started_at=Case(When(worker="", then=None), default=F("started_at")),
+        finished_at=None,
+        run_after=Now(),
+        attempts=0,
+        error="",
+    )
+    _tell(found, "on_retry")
+    for cluster in {job.cluster for job in found}:
+        wake(cluster)
+    return len(found)
+
+
+def _lock(jobs: Job | QuerySet[Job] | None, group: str, *states: State) -> list[Job]:
+    if jobs is None and not group:
+        raise ValueError("Name a job, a query set or a group.")
+    chosen = _rows([jobs]) if isinstance(jobs, Job) else Job.objects.all() if jobs is None else jobs
+    chosen = chosen.filter(group=group) if group else chosen
+    return list(chosen.filter(state__in=states).order_by("id").select_for_update(of=["self"]))
+
+
+def _rows(jobs: list[Job]) -> QuerySet[Job]:
+    return Job.objects.filter(pk__in=[job.pk for job in jobs])
+
+
+def _tell(jobs: list[Job], event: str) -> None:
+    told = [job for job in jobs if getattr(KINDS.get(job.kind), event, None)]
+    for job in _rows(told).order_by("id"):
+        getattr(KINDS[job.kind], event)(job)
+
+
+def channel(cluster: str) -> str:
+    return f"chartsift_{cluster}"
+
+
+def wake(cluster: str) -> None:
+    """After the commit, because transactions that notify commit one at a time. A lost call only delays the job."""
+
+    def notify() -> None:
+        with connection.cursor() as cursor:
+            cursor.execute(f"NOTIFY {channel(cluster)}")
+
+    transaction.on_commit(notify, robust=True)

@@ -1,0 +1,178 @@
+"""What a worker does when it is woken: claim the most urgent job, run it, and record how it ended."""
+
+import logging
+import time
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+from django.db import IntegrityError, close_old_connections, connection, transaction
+from django.db.models.functions import Now
+from django_q.exceptions import TimeoutException
+
+from chartsift.errors import UserError
+from chartsift.jobs.clusters import CLUSTERS
+from chartsift.jobs.kinds import KINDS, Continue
+from chartsift.jobs.models import Cancelled, Job, State
+from chartsift.jobs.presence import Presence, living_workers
+from chartsift.jobs.queue import wake
+
+logger = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 3
+FIRST_PAUSE = timedelta(seconds=2)
+TURN_SECONDS = 2  # Then the worker returns to django-q2, which checks its memory and restarts its time limit.
+KEEP_DONE = timedelta(days=7)
+MOST_DRAINED = 20_000
+
+WORKER_DIED = "Its worker stopped each time it ran, perhaps for lack of memory."
+TOO_SLOW = "It ran past its time limit."
+
+CLAIM = """
+    WITH claimed AS (
+        UPDATE jobs_job
+        SET state = 'running', worker = %(worker)s, started_at = coalesce(started_at, statement_timestamp())
+        FROM (
+            SELECT id AS chosen, started_at IS NULL AS is_new FROM jobs_job AS job
+            WHERE state = 'waiting' AND cluster = ANY(%(clusters)s) AND run_after <= statement_timestamp() + %(ahead)s
+                AND (key = '' OR started_at IS NOT NULL OR NOT EXISTS (
+                    SELECT FROM jobs_job
+                    WHERE key <> '' AND key = job.key AND started_at IS NOT NULL AND finished_at IS NULL
+                ))
+            ORDER BY priority DESC, run_after, id
+            LIMIT 1 FOR UPDATE SKIP LOCKED
+        ) AS next
+        WHERE id = chosen
+        RETURNING jobs_job.*, is_new
+    ), merged AS (
+        -- These twins were committed before the job starts, so it sees whatever they were asked for.
+        DELETE FROM jobs_job WHERE id IN (
+            SELECT twin.id FROM jobs_job AS twin, claimed
+            WHERE is_new AND twin.state = 'waiting' AND twin.key <> '' AND twin.key = claimed.key
+                AND twin.started_at IS NULL AND twin.id <> claimed.id
+                AND twin.project_id IS NOT DISTINCT FROM claimed.project_id
+                AND (twin.kind, twin."group", twin.payload) = (claimed.kind, claimed."group", claimed.payload)
+            FOR UPDATE OF twin SKIP LOCKED
+        )
+    )
+    SELECT * FROM claimed
+"""
+
+presence = cache(Presence)
+
+
+def work(cluster: str, run: str) -> None:
+    """The one django-q2 task. It carries no job, so it may be lost or repeated without harm."""
+    try:
+        me = presence(cluster, run)
+        me.renew()
+        recover(cluster, me.name)
+        until = time.monotonic() + TURN_SECONDS
+        while time.monotonic() < until:
+            if (job := claim(me.name, [cluster])) is None:
+                return
+            wake(cluster)  # There may be more, for another worker, or for this one after its turn.
+            perform(job)
+            me.renew()
+        wake(cluster)
+    except Exception:
+        # django-q2 would log the message, and store it.
+        logger.exception("A worker of the %s cluster could not reach the queue.", cluster)
+        connection.close()
+
+
+def drain(*, raise_errors: bool = True) -> int:
+    """Run every waiting job in this process, delayed ones too, and return the number of slices. For tests."""
+    for count in range(MOST_DRAINED):
+        job = claim("drain", list(CLUSTERS)) or claim("drain", list(CLUSTERS), ahead=timedelta(days=365))
+        if job is None:
+            return count
+        if (error := perform(job)) and raise_errors:
+            raise error
+    raise RuntimeError("The jobs never end.")
+
+
+def claim(worker: str, clusters: list[str], ahead: timedelta = timedelta(0)) -> Job | None:
+    # With one cluster named by `=`, the index gives the order and nothing is sorted.
+    query = CLAIM.replace("ANY(%(clusters)s)", "%(cluster)s") if len(clusters) == 1 else CLAIM
+    values = {"worker": worker, "clusters": clusters, "cluster": clusters[0], "ahead": ahead}
+    while True:
+        try:
+            with transaction.atomic():
+                return next(iter(Job.objects.raw(query, values)), None)
+        except IntegrityError:
+            continue  # Another worker took the key at the same moment.
+
+
+def perform(job: Job) -> Exception | None:
+    """Run one slice, and return the error that nobody expected, if any."""
+    try:
+        KINDS[job.kind].handler(job)
+    except (Continue, Cancelled):
+        settle(job, State.WAITING)
+    except UserError as error:
+        settle(job, State.FAILED, str(error))
+    except TimeoutException:
+        connection.close()
+        settle(job, State.WAITING, TOO_SLOW)
+        raise
+    except Exception as error:
+        logger.exception("Job %s (%s) raised an error.", job.pk, job.kind)
+        if not connection.in_atomic_block:
+            close_old_connections()
+        if not connection.needs_rollback:
+            settle(job, State.WAITING, f"It met an unexpected {type(error).__name__}. The server's log says where.")
+        return error
+    else:
+        settle(job, State.DONE)
+    return None
+
+
+@transaction.atomic
+def settle(held: Job, state: State, error: str = "") -> None:
+    """Let go of a job. Waiting with an error counts as a bad attempt, and too many of those fail it."""
+    row = Job.objects.filter(pk=held.pk, worker=held.worker)
+    if (job := row.select_for_update().first()) is None:
+        return
+    attempts = job.attempts + 1 if error else 0
+    if job.state == State.CANCELLED:
+        state, error = State.CANCELLED, ""
+    elif attempts >= MAX_ATTEMPTS:
+        state = State.FAILED
+    changes: dict[str, Any] = {"state": state, "error": error.replace("\0", ""), "attempts": attempts, "worker": ""}
+    if state == State.WAITING:
+        changes["run_after"] = Now() + FIRST_PAUSE * attempts**2
+    else:
+        changes["finished_at"] = Now()
+    if state == State.DONE:
+        changes["done"] = max(job.done, job.total)
+    row.update(**changes)
+    if state == State.FAILED:
+        _report_failure(Job.objects.get(pk=job.pk))
+    if error or job.key:
+        wake(job.cluster)
+
+
+def _report_failure(job: Job) -> None:
+    if job.kind in KINDS and (on_failure := KINDS[job.kind].on_failure):
+        try:
+            with transaction.atomic():
+                on_failure(job)
+        except Exception:
+            logger.exception("The failure of job %s (%s) could not be passed on.", job.pk, job.kind)
+
+
+def recover(cluster: str, me: str = "") -> None:
+    """Take jobs back from workers that died."""
+    # Read before the list of workers, so that a job's worker cannot be too new to be in it.
+    held = list(Job.objects.filter(cluster=cluster).exclude(worker=""))
+    # This worker holds nothing now, so a job in its name is one that it failed to settle.
+    others = living_workers() - {me} if held else set()
+    for job in held:
+        if job.worker not in others:
+            logger.warning("Job %s (%s) lost its worker.", job.pk, job.kind)
+            settle(job, State.WAITING, WORKER_DIED)
+
+
+def forget_old_jobs() -> None:
+    Job.objects.filter(state=State.DONE, finished_at__lt=Now() - KEEP_DONE).delete()

@@ -1,0 +1,122 @@
+"""Keep processes running, and make sure that none outlives this one."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+
+from chartsift.errors import UserError
+
+TICK = 0.25
+GRACE_SECONDS = 10
+STEADY_SECONDS = 20  # A process that ends sooner waits longer each time before it is restarted.
+LONGEST_PAUSE = 5
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+# Standard input is a pipe from the supervisor, which closes however that ends. A shell then kills the whole group.
+LIFELINE = 9  # The shell's descriptor for it. One that is passed to a service must be higher.
+WITH_LIFELINE = f'exec {LIFELINE}<&0 </dev/null; (read -r _ <&{LIFELINE}; kill -KILL 0) & exec "$@" {LIFELINE}<&-'
+
+
+class Stop(BaseException):
+    """The user asked to stop."""
+
+
+@dataclass
+class Service:
+    """A Python module that runs in a process group of its own, with whatever it starts."""
+
+    name: str
+    arguments: Sequence[str]
+    environment: Mapping[str, str] = field(default_factory=dict)
+    descriptors: Sequence[int] = ()
+    process: subprocess.Popen[bytes] | None = None
+    starts_at: float = 0.0
+    early_ends: int = 0
+
+    def tend(self, folder: Path) -> None:
+        if self.process and (status := self.process.poll()) is not None:
+            self.kill()
+            self.early_ends = self.early_ends + 1 if time.monotonic() < self.starts_at + STEADY_SECONDS else 0
+            self.starts_at = time.monotonic() + min(max(self.early_ends - 1, 0), LONGEST_PAUSE)
+            print(f"chartsift: {self.name} ended with status {status}. Restarting.", file=sys.stderr, flush=True)
+        if self.process is None and time.monotonic() >= self.starts_at:
+            self.starts_at = time.monotonic()
+            self.process = subprocess.Popen(
+                ["/bin/sh", "-c", WITH_LIFELINE, "chartsift", sys.executable, "-P", "-m", *self.arguments],
+                env={**os.environ, **self.environment},
+                cwd=folder,
+                stdin=subprocess.PIPE,
+                pass_fds=self.descriptors,
+                # Not a session of its own: Linux shares the processor evenly between sessions, whatever their niceness.
+                process_group=0,
+            )
+
+    def kill(self) -> None:
+        if self.process:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.communicate()
+            self.process = None
+
+
+@contextmanager
+def supervised(services: Sequence[Service], folder: Path, also: Callable[[], None]) -> Iterator[None]:
+    """Run the services in `folder` for as long as the block lasts, and call `also` on every tick."""
+    stopping = threading.Event()
+
+    def watch() -> None:
+        while not stopping.is_set():
+            try:
+                also()
+                for service in services:
+                    service.tend(folder)
+            except (UserError, OSError) as error:
+                print(f"chartsift: {error}", file=sys.stderr, flush=True)
+                stopping.wait(LONGEST_PAUSE)
+            stopping.wait(TICK)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        watcher.join(GRACE_SECONDS)
+        _stop(services)
+
+
+def _stop(services: Sequence[Service]) -> None:
+    running = [service.process for service in services if service.process]
+    deadline = time.monotonic() + GRACE_SECONDS
+    for process in running:
+        process.terminate()
+    for process in running:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(max(deadline - time.monotonic(), 0))
+    for service in services:
+        service.kill()
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Leave the block quietly on Ctrl-C or SIGTERM. A second one ends this process at once."""
+    # `nohup` has chosen to ignore SIGHUP.
+    handled = [number for number in STOP_SIGNALS if number != signal.SIGHUP or not signal.getsignal(number)]
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        for each in handled:
+            signal.signal(each, signal.SIG_DFL)
+        raise Stop
+
+    for number in handled:
+        signal.signal(number, stop)
+    with suppress(Stop):
+        yield

@@ -1,0 +1,36 @@
+"""gunicorn's settings. There is no access log: an address can hold an invitation, or a search for a patient."""
+
+import gc
+import logging
+import os
+import re
+from typing import Any
+
+from chartsift.web.logs import PrivateFormatter
+
+wsgi_app = "chartsift.wsgi:application"
+preload_app = True
+worker_class = "gthread"
+workers = int(os.environ.get("CHARTSIFT_WEB_WORKERS") or min(max(os.cpu_count() or 1, 2), 8))
+threads = 8
+graceful_timeout = 5
+limit_request_line = 8190
+loglevel = "warning"
+control_socket_disable = True
+
+
+class WithoutAddresses(PrivateFormatter):
+    """gunicorn quotes the address of a request that it could not serve."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        return re.sub(r"/.*", "/…", super().formatMessage(record))
+
+
+def on_starting(server: Any) -> None:
+    from django.urls import get_resolver
+
+    for handler in server.log.error_log.handlers:
+        handler.setFormatter(WithoutAddresses())
+    # Import every view once, before the fork, so that workers share them and no visitor waits for it.
+    get_resolver().reverse_dict  # noqa: B018
+    gc.freeze()
