@@ -14,6 +14,7 @@ from chartsift.apps.annotation.terms.misreadings import SHORTEST_MISREAD, outlin
 from chartsift.apps.annotation.terms.term import Term
 
 LONGEST_ABBREVIATION = 4
+SHORTEST_PLURAL = 4
 REMEMBERED_WORDS = 100_000
 
 # A Hangul syllable is a word, so particles never hide a term. The signs of "ER+" and "ER-" are words too.
@@ -98,7 +99,7 @@ class Matcher:
 
     def _read(self, word: str) -> tuple[str, ...]:
         """The word, then what it may stand for. One that the vocabulary knows is never taken for another."""
-        if len(word) < SHORTEST_MISREAD or word.isdigit():
+        if len(word) < SHORTEST_PLURAL or word.isdigit():
             return (word,)
         if word not in self._readings:
             if len(self._readings) >= REMEMBERED_WORDS:
@@ -147,8 +148,9 @@ class Matcher:
 
 def _fits(written: str, words: list[str], name: str) -> bool:
     """Whether the capitals, punctuation and spaces of the text allow what its letters spell."""
-    if len(name) <= LONGEST_ABBREVIATION and name.isalpha() and name.isupper() and not written.isupper():
-        return False  # "all" is not ALL.
+    is_abbreviation = len(name) <= LONGEST_ABBREVIATION and name.isalpha() and name.isupper()
+    if is_abbreviation and written.removesuffix("s") != name:
+        return False  # "all" is not ALL, nor "AIDS" AID.
     if len(words) == 1:
         return True
     if not set(_DIVIDERS.findall(written)) <= set(name):

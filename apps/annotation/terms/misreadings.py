@@ -19,7 +19,6 @@ _LOOKALIKES = (
     "nu",
     "uv",
     "vy",
-    "tf",
     "ti",
     "tl",
     "ij",
@@ -34,12 +33,12 @@ _LOOKALIKES = (
 _TAKEN_FOR = {
     letter: [pair.replace(letter, "") for pair in _LOOKALIKES if letter in pair] for letter in "".join(_LOOKALIKES)
 }
-_THIN = "ilt"
+_THIN = "il"
 
 
 def outline(word: str) -> str:
-    """The same for words that print alike. A number at the end, as in "brca1", is left as it is."""
-    letters = word.rstrip("0123456789")
+    """The same for words that print alike. A number at the end, as in "brca2", stays, unless it is a lone 1."""
+    letters = word if word.endswith("1") and word[:-1].isalpha() else word.rstrip("0123456789")
     number = word[len(letters) :]
     for pair, letter in _PAIRS:
         letters = letters.replace(pair, letter)

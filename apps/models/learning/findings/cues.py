@@ -25,7 +25,7 @@ class Cue:
     comma. `nothing` only hides the shorter phrases inside it."""
     side: str = ""
     """Where it stands: `before` the mention, `after` it, or `both`. `either` is before, unless it ends its clause.
-    An `answer` stands alone after a colon."""
+    An `adjective` is after, unless it starts its phrase. An `answer` stands alone after a colon."""
     reach: int = FARTHEST
     """How many tokens may lie between it and the mention."""
     yields: bool = False

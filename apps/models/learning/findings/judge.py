@@ -4,12 +4,14 @@ From a mention we walk outwards through its sentence. The nearest cue that point
 ends first. The idea of triggers with scopes is NegEx's (Chapman et al. 2001) and ConText's (Harkema et al. 2009).
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from chartsift.apps.documents.reading.records.sections import Section, find_sections
 from chartsift.apps.models.learning.findings.cues import FARTHEST, Cue, lexicon, spelling
 from chartsift.apps.models.learning.findings.sentences import sentences
 from chartsift.apps.models.learning.protocol import Span
@@ -19,7 +21,9 @@ POSITIVE, NEGATIVE, UNCERTAIN = LABELS = ("positive", "negative", "uncertain")
 _JOINS = frozenset({",", "and", "or", "nor"})
 _ANSWER_MARKS = frozenset({":", "-", "?", "("})
 _CLOSERS = frozenset({",", ")", "(", "and", "but", "in", "on", "at", "by", "as", "-", "있", "없"})
+_BEFORE_ADJECTIVE = frozenset({",", "(", "-", "a", "an", "and", "but", "had", "has", "the", "with"})
 _PATIENT = frozenset(map(spelling, ("patient", "pt", "personal")))
+_NEW_TOPIC = re.compile(r"\n[ \t\r]*\n|(?<=[\n.])[ \t]*[A-Z]{3,}(?: [A-Z]+){1,4}:")
 _PLURAL = frozenset({"are", "were", "have"})
 
 
@@ -73,6 +77,7 @@ class Passage:
             self._ends += [token.end() for token in tokens]
             self._openings.append(len(self._words))
         self._firsts = [phrase.first for phrase in self._phrases]
+        self._sections = [_bounded(section, text) for section in find_sections(text)]
 
     def judge(self, span: Span) -> Judgement:
         mention = self._locate(span)
@@ -80,17 +85,26 @@ class Passage:
         leading, trailing = self._leading(mention, before), self._trailing(mention, before, after)
         # "No effusion is present" is negative; "possible pneumonia was ruled out" is too.
         deciding = trailing if trailing and (not leading or trailing.cue.meaning == NEGATIVE) else leading
+        section = self.section_at(span[0])
         return Judgement(
             label=deciding.cue.meaning if deciding else POSITIVE,
-            past=self._is("past", mention, before, after),
-            relative=self._is("relative", mention, before, after),
+            past=section == "Past history" or self._is("past", mention, before, after),
+            relative=section == "Family history" or self._is("relative", mention, before, after),
             cue=(self._starts[deciding.first], self._ends[deciding.end - 1]) if deciding else None,
         )
 
+    def section_at(self, position: int) -> str:
+        place = bisect_right(self._sections, position, key=lambda section: section.start)
+        return self._sections[place - 1].name if place and position < self._sections[place - 1].end else ""
+
     def words_around(self, span: Span) -> tuple[list[str], list[str], list[str]]:
-        """The words of the sentence before the span, in it, and after it."""
+        """The words of the sentence before the span, in it, and after it, in lower case."""
         first, end, opening, closing = self._locate(span)
-        return self._words[opening:first], self._words[first : min(end, first + FARTHEST)], self._words[end:closing]
+        before, inside, after = (
+            [self.text[self._starts[place] : self._ends[place]].lower() for place in places]
+            for places in (range(opening, first), range(first, min(end, first + FARTHEST)), range(end, closing))
+        )
+        return before, inside, after
 
     def _locate(self, span: Span) -> _Mention:
         first = bisect_right(self._ends, span[0])
@@ -144,10 +158,8 @@ class Passage:
         return next((p for p in before if p.end == shield.first and p.cue.meaning == UNCERTAIN and p.ahead), None)
 
     def _carries(self, phrase: _Phrase, mention: _Mention, between: list[str]) -> bool:
-        """Whether the punctuation lets a cue reach a later mention."""
-        if ":" in between[3:] or _unopened(between, ")", "("):
-            return False
-        if phrase.cue.reach < FARTHEST and "," in between:
+        """Whether a cue reaches a later mention."""
+        if not _unbroken(phrase.cue, between):
             return False
         # "He had no fever, and pneumonia was found": the mention is the subject of a new clause.
         joins = [word for word in between if word in _JOINS]
@@ -202,7 +214,7 @@ class Passage:
         for phrase in before:
             cue, between = phrase.cue, self._words[phrase.end : mention.first]
             if cue.meaning == meaning and phrase.ahead and len(between) <= cue.reach:
-                return ":" not in between[3:] and not _unopened(between, ")", "(")
+                return _unbroken(cue, between)
             if cue.meaning == "stop" or self._words[phrase.first] in _PATIENT:
                 break
             if meaning == "past" and cue.meaning == "verb" and not self._follows_past(phrase, before):
@@ -225,6 +237,12 @@ def judge(text: str, spans: Iterable[Span]) -> list[Judgement]:
     return [passage.judge(span) for span in spans]
 
 
+def _bounded(section: Section, text: str) -> Section:
+    """A history must not swallow what follows it under a heading that we do not know."""
+    topic = _NEW_TOPIC.search(text, section.start, section.end) if section.name.lower().endswith("history") else None
+    return Section(section.name, section.start, topic.start()) if topic else section
+
+
 def _place(words: list[str], first: int, end: int, cues: list[Cue], offset: int) -> _Phrase:
     """Choose what a phrase means where it stands in its sentence, and which way it points."""
     following = words[end] if end < len(words) else None
@@ -234,7 +252,10 @@ def _place(words: list[str], first: int, end: int, cues: list[Cue], offset: int)
     if cue.side == "answer":
         return _Phrase(first + offset, end + offset, cue if answers and closes else Cue("nothing"), False, True)
     leads_list = following == ":" and (first == 0 or cue.meaning not in LABELS)
-    if cue.side == "either":
+    if cue.side == "adjective":
+        ahead = leads_list or (not closes and (first == 0 or words[first - 1] in _BEFORE_ADJECTIVE))
+        behind = not ahead
+    elif cue.side == "either":
         ahead = leads_list or not closes
         behind = not ahead or (
             first > 0 and words[first - 1] in ("is", "are", "was", "were", ":") and following != "to"
@@ -242,6 +263,11 @@ def _place(words: list[str], first: int, end: int, cues: list[Cue], offset: int)
     else:
         ahead, behind = leads_list or cue.side in ("before", "both"), cue.side in ("after", "both")
     return _Phrase(first + offset, end + offset, cue, ahead, behind)
+
+
+def _unbroken(cue: Cue, between: list[str]) -> bool:
+    """No new label, closing bracket or, for a cue of short reach, comma comes between."""
+    return not (":" in between[3:] or _unopened(between, ")", "(") or (cue.reach < FARTHEST and "," in between))
 
 
 def _unopened(words: list[str], closing: str, opening: str) -> bool:

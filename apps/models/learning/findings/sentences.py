@@ -38,7 +38,9 @@ def _is_full_stop(text: str, sentence: list[re.Match[str]], dot: re.Match[str]) 
     if word in lexicon().abbreviations:
         return last.isupper() and word != "vs"  # "No MR. Mild TR."
     # Some OCR engines end every line with a dot.
-    return word not in (":", ",", "of", "or", "and", "for", "the", "with") or word != ":" and _label_follows(text, dot)
+    return word not in (":", ",", "of", "or", "and", "for", "the", "with") or (
+        word != ":" and _label_follows(text, dot)
+    )
 
 
 def _label_follows(text: str, dot: re.Match[str]) -> bool:
