@@ -105,7 +105,7 @@ class Matcher:
             if len(self._readings) >= REMEMBERED_WORDS:
                 self._readings.clear()
             meant = {word[:-1]} & self._words if word.endswith("s") else set()
-            if word not in self._words:
+            if word not in self._words and (len(word) > SHORTEST_MISREAD or not word.isalpha()):
                 meant.update(self._by_outline.get(outline(word), ()) or self._words.intersection(slips(word)))
             self._readings[word] = (word, *sorted(meant))
         return self._readings[word]

@@ -7,7 +7,8 @@ Only letters that look alike are exchanged. A general edit distance would take "
 from collections.abc import Iterator
 
 SHORTEST_MISREAD = 5
-SHORTEST_SLIPPED = 7
+SHORTEST_SLIPPED = 8
+"""Shorter words are too often one letter from another: "patient" and "patent", "serious" and "serous"."""
 
 _SAME_SHAPE = str.maketrans("0158l", "oisbi")
 _PAIRS = (("rn", "m"), ("cl", "d"), ("vv", "w"))
@@ -57,5 +58,5 @@ def slips(word: str) -> Iterator[str]:
         if position > 1:
             for lost in {*_THIN, letter}:
                 yield head + lost + letter + tail
-            if tail and (letter in _THIN or letter == tail[0]):
+            if tail and letter == tail[0]:
                 yield head + tail

@@ -6,7 +6,8 @@ from chartsift.apps.annotation.terms.matcher import Matcher
 from chartsift.apps.annotation.terms.term import Term
 
 NAMES = """carcinoma|ductal carcinoma|hypertension|type 1 diabetes|HER2|BRCA1|ER+|ALL|atypical|ureteral stone|
-microcytic anemia|dysphagia|Hodgkin lymphoma|Sjögren's syndrome|폐렴|암|contusion|stage 12|ileum|symptomatic|Tumor, NOS"""
+microcytic anemia|dysphagia|Hodgkin lymphoma|Sjögren's syndrome|폐렴|암|
+contusion|patent|stage 12|ileum|symptomatic|Tumor, NOS"""
 TERMS = [Term(name.strip(), name.strip()) for name in NAMES.split("|")] + [Term("MI", "heart attack", ("infarct",))]
 
 
@@ -38,13 +39,11 @@ def test_terms_are_found_where_they_stand(text, code, written):
     ]
 
 
-@pytest.mark.parametrize(
-    "text",
-    """hypotension|type 2 diabetes|type 11 diabetes|BRCA2|HER3|ER-|all of it|a typical case|urethral stone|ilium|
-    macrocytic anemia|dysphasia|non-Hodgkin lymphoma|adenocarcinoma|stage 1.2|asymptomatic|명암|confusion|ALLS""".strip().split(
-        "|"
-    ),
-)
+OTHERS = """hypotension|type 2 diabetes|type 11 diabetes|BRCA2|HER3|ER-|all of it|a typical case|urethral stone|ilium|
+macrocytic anemia|dysphasia|non-Hodgkin lymphoma|adenocarcinoma|stage 1.2|asymptomatic|명암|confusion|ALLS|patient"""
+
+
+@pytest.mark.parametrize("text", OTHERS.split("|"))
 def test_a_different_term_is_not_taken_for_a_misreading(text):
     assert Matcher(TERMS).find(text) == []
 

@@ -12,19 +12,17 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from chartsift.apps.documents.reading.records.sections import Section, find_sections
-from chartsift.apps.models.learning.findings.cues import FARTHEST, Cue, lexicon, spelling
+from chartsift.apps.models.learning.findings.cues import FARTHEST, Cue, spelling
+from chartsift.apps.models.learning.findings.phrases import ANSWER_MARKS, Phrase, phrases_in
 from chartsift.apps.models.learning.findings.sentences import sentences
 from chartsift.apps.models.learning.protocol import Span
 
 POSITIVE, NEGATIVE, UNCERTAIN = LABELS = ("positive", "negative", "uncertain")
 
 _JOINS = frozenset({",", "and", "or", "nor"})
-_ANSWER_MARKS = frozenset({":", "-", "?", "("})
-_CLOSERS = frozenset({",", ")", "(", "and", "but", "in", "on", "at", "by", "as", "-", "있", "없"})
-_BEFORE_ADJECTIVE = frozenset({",", "(", "-", "a", "an", "and", "but", "had", "has", "the", "with"})
 _PATIENT = frozenset(map(spelling, ("patient", "pt", "personal")))
 _NEW_TOPIC = re.compile(r"\n[ \t\r]*\n|(?<=[\n.])[ \t]*[A-Z]{3,}(?: [A-Z]+){1,4}:")
-_PLURAL = frozenset({"are", "were", "have"})
+_FOLLOWING = spelling("following")
 
 
 @dataclass(frozen=True)
@@ -39,15 +37,6 @@ class Judgement:
     def present(self) -> bool:
         """The patient has it now, or may have."""
         return self.label != NEGATIVE and not self.past and not self.relative
-
-
-class _Phrase(NamedTuple):
-    first: int
-    end: int
-    cue: Cue
-    ahead: bool
-    """It speaks of what follows it."""
-    behind: bool
 
 
 class _Mention(NamedTuple):
@@ -68,10 +57,10 @@ class Passage:
         self._starts: list[int] = []
         self._ends: list[int] = []
         self._openings = [0]
-        self._phrases: list[_Phrase] = []
+        self._phrases: list[Phrase] = []
         for tokens in sentences(text):
             offset, words = len(self._words), [spelling(token[0]) for token in tokens]
-            self._phrases += [_place(words, *found, offset) for found in lexicon().find(words)]
+            self._phrases += phrases_in(words, offset)
             self._words += words
             self._starts += [token.start() for token in tokens]
             self._ends += [token.end() for token in tokens]
@@ -113,18 +102,18 @@ class Passage:
         closing = self._openings[bisect_left(self._openings, end)]
         return _Mention(first, end, max(opening, first - FARTHEST), min(closing, end + FARTHEST))
 
-    def _before(self, mention: _Mention) -> list[_Phrase]:
+    def _before(self, mention: _Mention) -> list[Phrase]:
         """Nearest first."""
         low, high = bisect_left(self._firsts, mention.opening), bisect_left(self._firsts, mention.first)
         return self._phrases[low:high][::-1]
 
-    def _after(self, mention: _Mention) -> list[_Phrase]:
+    def _after(self, mention: _Mention) -> list[Phrase]:
         low, high = bisect_left(self._firsts, mention.end), bisect_left(self._firsts, mention.closing)
         if low and self._phrases[low - 1].end > mention.end and self._phrases[low - 1].first > mention.first:
             low -= 1
         return self._phrases[low:high]
 
-    def _leading(self, mention: _Mention, before: list[_Phrase]) -> _Phrase | None:
+    def _leading(self, mention: _Mention, before: list[Phrase]) -> Phrase | None:
         hedge = None
         for phrase in before:
             cue, between = phrase.cue, self._words[phrase.end : mention.first]
@@ -133,7 +122,7 @@ class Passage:
             if cue.meaning in LABELS:
                 if not phrase.ahead:
                     break
-                if len(between) > cue.reach or not self._carries(phrase, mention, between):
+                if not self._carries(phrase, mention, between):
                     continue
                 if not cue.yields:
                     return phrase if not hedge or cue.meaning == NEGATIVE else hedge
@@ -148,18 +137,19 @@ class Passage:
                 break
         return hedge
 
-    def _is_listed(self, clause: _Phrase, mention: _Mention) -> bool:
+    def _is_listed(self, clause: Phrase, mention: _Mention) -> bool:
         """What looks like a new statement is only an entry in "no fever, severe pain, or rash"."""
         rest = self._words[clause.end : min(mention.closing, mention.end + 8)]
-        return self._words[clause.first] == "," and (",", "or") in pairwise(rest)
+        lead = self._words[max(mention.opening, clause.first - 4) : clause.first]
+        return (",", "or") in pairwise(rest) or (self._words[clause.first] == "," and "," in lead and "or" in rest)
 
-    def _hedge_over(self, shield: _Phrase, before: list[_Phrase]) -> _Phrase | None:
+    def _hedge_over(self, shield: Phrase, before: list[Phrase]) -> Phrase | None:
         """A doubt that stands right at a shield passes it: "possibly after aspiration"."""
         return next((p for p in before if p.end == shield.first and p.cue.meaning == UNCERTAIN and p.ahead), None)
 
-    def _carries(self, phrase: _Phrase, mention: _Mention, between: list[str]) -> bool:
+    def _carries(self, phrase: Phrase, mention: _Mention, between: list[str]) -> bool:
         """Whether a cue reaches a later mention."""
-        if not _unbroken(phrase.cue, between):
+        if not _within_reach(phrase.cue, between):
             return False
         # "He had no fever, and pneumonia was found": the mention is the subject of a new clause.
         joins = [word for word in between if word in _JOINS]
@@ -173,7 +163,7 @@ class Passage:
             p.cue.meaning == "verb" or self._words[p.first] in ("is", "was", "denies", "denied") for p in phrases
         )
 
-    def _trailing(self, mention: _Mention, before: list[_Phrase], after: list[_Phrase]) -> _Phrase | None:
+    def _trailing(self, mention: _Mention, before: list[Phrase], after: list[Phrase]) -> Phrase | None:
         hedge = None
         for phrase, following in zip(after, [*after[1:], None], strict=False):
             cue, between = phrase.cue, self._words[mention.end : phrase.first]
@@ -192,10 +182,10 @@ class Passage:
                 break
         return hedge
 
-    def _is_subject(self, phrase: _Phrase, mention: _Mention, before: list[_Phrase], between: list[str]) -> bool:
+    def _is_subject(self, phrase: Phrase, mention: _Mention, before: list[Phrase], between: list[str]) -> bool:
         """Whether a cue speaks of this earlier mention, and not only of something nearer."""
         outside = list(_outside_brackets(between))
-        if phrase.cue.reach < sum(word not in _ANSWER_MARKS for word in outside) and outside[-1] != ":":
+        if phrase.cue.reach < sum(word not in ANSWER_MARKS for word in outside) and outside[-1] != ":":
             return False
         if ":" in outside[:-1] or ("(" in between[:-1] and _unopened(between[::-1], "(", ")")):
             return False
@@ -208,13 +198,13 @@ class Passage:
         if nearest and (nearest.cue.meaning == "verb" or self._words[nearest.first] == "with"):
             lead = self._words[nearest.end : mention.first]
             return "that" in lead or (lead.count(",") == 1 and (",", "and") in pairwise(lead))
-        return bool({"and", "or", "nor", ":", *_PLURAL}.intersection([*outside, self._words[phrase.first]]))
+        return bool({"and", "or", "nor", ":"}.intersection(outside))
 
-    def _is(self, meaning: str, mention: _Mention, before: list[_Phrase], after: list[_Phrase]) -> bool:
+    def _is(self, meaning: str, mention: _Mention, before: list[Phrase], after: list[Phrase]) -> bool:
         for phrase in before:
             cue, between = phrase.cue, self._words[phrase.end : mention.first]
-            if cue.meaning == meaning and phrase.ahead and len(between) <= cue.reach:
-                return _unbroken(cue, between)
+            if cue.meaning == meaning and phrase.ahead and _within_reach(cue, between):
+                return True
             if cue.meaning == "stop" or self._words[phrase.first] in _PATIENT:
                 break
             if meaning == "past" and cue.meaning == "verb" and not self._follows_past(phrase, before):
@@ -227,7 +217,7 @@ class Passage:
                 break
         return False
 
-    def _follows_past(self, verb: _Phrase, before: list[_Phrase]) -> bool:
+    def _follows_past(self, verb: Phrase, before: list[Phrase]) -> bool:
         """As in "past medical history is significant for"."""
         return any(phrase.end == verb.first and phrase.cue.meaning == "past" for phrase in before)
 
@@ -243,31 +233,13 @@ def _bounded(section: Section, text: str) -> Section:
     return Section(section.name, section.start, topic.start()) if topic else section
 
 
-def _place(words: list[str], first: int, end: int, cues: list[Cue], offset: int) -> _Phrase:
-    """Choose what a phrase means where it stands in its sentence, and which way it points."""
-    following = words[end] if end < len(words) else None
-    closes = following is None or following in _CLOSERS
-    answers = first > 0 and words[first - 1] in _ANSWER_MARKS
-    cue = next((cue for cue in cues if (cue.side == "answer") == (answers and closes)), cues[0])
-    if cue.side == "answer":
-        return _Phrase(first + offset, end + offset, cue if answers and closes else Cue("nothing"), False, True)
-    leads_list = following == ":" and (first == 0 or cue.meaning not in LABELS)
-    if cue.side == "adjective":
-        ahead = leads_list or (not closes and (first == 0 or words[first - 1] in _BEFORE_ADJECTIVE))
-        behind = not ahead
-    elif cue.side == "either":
-        ahead = leads_list or not closes
-        behind = not ahead or (
-            first > 0 and words[first - 1] in ("is", "are", "was", "were", ":") and following != "to"
-        )
-    else:
-        ahead, behind = leads_list or cue.side in ("before", "both"), cue.side in ("after", "both")
-    return _Phrase(first + offset, end + offset, cue, ahead, behind)
-
-
-def _unbroken(cue: Cue, between: list[str]) -> bool:
-    """No new label, closing bracket or, for a cue of short reach, comma comes between."""
-    return not (":" in between[3:] or _unopened(between, ")", "(") or (cue.reach < FARTHEST and "," in between))
+def _within_reach(cue: Cue, between: list[str]) -> bool:
+    if (":" in between[3:] and _FOLLOWING not in between) or _unopened(between, ")", "("):
+        return False
+    if cue.reach == FARTHEST:
+        return True
+    # A cue of short reach goes further along alternatives: "not tender, distended or rigid".
+    return len(between) <= 3 * cue.reach if "or" in between else len(between) <= cue.reach and "," not in between
 
 
 def _unopened(words: list[str], closing: str, opening: str) -> bool:

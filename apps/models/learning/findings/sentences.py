@@ -10,6 +10,7 @@ FULL_LINE = 50
 
 _ITEM = re.compile(r"[-*•·]|\(?\w{1,2}[.)]\s")
 _LABEL = re.compile(r"[^\W\d][^\n:.,]{0,40}:")
+_NEVER_LAST = frozenset({":", ",", "of", "or", "and", "for", "the", "with"})
 _BULLET = re.compile(r"[-*•·]")
 
 
@@ -38,13 +39,7 @@ def _is_full_stop(text: str, sentence: list[re.Match[str]], dot: re.Match[str]) 
     if word in lexicon().abbreviations:
         return last.isupper() and word != "vs"  # "No MR. Mild TR."
     # Some OCR engines end every line with a dot.
-    return word not in (":", ",", "of", "or", "and", "for", "the", "with") or (
-        word != ":" and _label_follows(text, dot)
-    )
-
-
-def _label_follows(text: str, dot: re.Match[str]) -> bool:
-    return bool(_LABEL.match(text, dot.end() + 1))
+    return word not in _NEVER_LAST or bool(_LABEL.match(text, dot.end() + 1))
 
 
 def _starts_anew(text: str, sentence: list[re.Match[str]], token: re.Match[str]) -> bool:

@@ -28,6 +28,12 @@ ENGLISH = {
         Possible «pneumonia» was ruled out.
         No opacity is seen to suggest «pneumonia».
         No suspicious «mass».
+        «Regurgitation» is not present.
+        The abdomen is not tender, distended or «rigid».
+        I do not think that this is «pneumonia».
+        There are no findings consistent with «appendicitis».
+        Denies dyspnea when walking, «orthopnea», or edema.
+        Resolved «pneumonia».
         The scan did not show «bleeding».
         Margins are free of «tumor».
         He is «pain»-free.
@@ -82,6 +88,9 @@ ENGLISH = {
         Gram-negative «sepsis».
         CT without contrast shows a «mass».
         «Non-small cell carcinoma».
+        «Carcinoma», margins are negative.
+        The «nodule» was not seen on the prior study.
+        No more than mild «regurgitation».
         Non-small cell «carcinoma».
         «Carcinoma», not otherwise specified.
         pT2 N0 «carcinoma»
