@@ -1,0 +1,149 @@
+"""Who gave which answer to which item, as arrays of codes that every statistic shares."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chartsift.errors import UserError
+
+Value = str | frozenset[str]
+Codes = NDArray[np.intp]
+Numbers = NDArray[np.float64]
+CONFLICTS_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """`item`, `rater` and `value` index the three lists of names. They are sorted by item, then rater."""
+
+    items: Sequence[Any]
+    raters: Sequence[Any]
+    values: Sequence[Value]
+    item: Codes
+    rater: Codes
+    value: Codes
+
+    @cached_property
+    def sizes(self) -> Codes:
+        """How many people answered each item."""
+        return np.bincount(self.item, minlength=len(self.items))
+
+    @cached_property
+    def votes(self) -> tuple[Codes, Codes, Codes]:
+        """Each distinct answer to each item: the item, the value, and how many people gave it."""
+        width = len(self.values) or 1
+        keys, counts = tally(self.item * width + self.value, len(self.items) * width)
+        return keys // width, keys % width, counts
+
+    @cached_property
+    def overlap(self) -> Self:
+        """The ratings of items that two or more people answered."""
+        shared = self.sizes[self.item] > 1
+        return self if shared.all() else self.where(shared)
+
+    @property
+    def many(self) -> bool:
+        return any(isinstance(value, frozenset) for value in self.values)
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        return replace(self, item=self.item[keep], rater=self.rater[keep], value=self.value[keep])
+
+    def recoded(self, change: Callable[[Value], Value]) -> Self:
+        values, codes = _encode([change(value) for value in self.values])
+        return replace(self, values=values, value=codes[self.value])
+
+
+def collect(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Ratings:
+    """Gather (item, rater, value) rows. A many-valued answer is a frozenset.
+
+    Answers that differ only in letter case or spacing are one, under their commonest spelling. A repeated row counts
+    once. A rater who gave one item two different answers is named in a `UserError`.
+    """
+    rows = list(ratings)
+    (items, item), (raters, rater), (written, value) = (_encode([row[at] for row in rows]) for at in range(3))
+    uses: Counter[str] = Counter()
+    for answer, count in zip(written, np.bincount(value).tolist(), strict=True):
+        uses.update(dict.fromkeys(sorted(members(answer)), count))
+    spelling = usual_spellings(uses)
+    order = np.argsort(item * len(raters) + rater, kind="stable")
+    found = Ratings(items, raters, written, item[order], rater[order], value[order]).recoded(
+        lambda answer: spelling[answer] if isinstance(answer, str) else frozenset(map(spelling.__getitem__, answer))
+    )
+    repeated = (np.diff(found.item, prepend=-1) == 0) & (np.diff(found.rater, prepend=-1) == 0)
+    conflicts = np.flatnonzero(repeated & (np.diff(found.value, prepend=-1) != 0))
+    if len(conflicts):
+        named = "; ".join(
+            f"{raters[found.rater[at]]!r} answered item {items[found.item[at]]!r} with both "
+            + " and ".join(repr(label(found.values[code])) for code in found.value[at - 1 : at + 1])
+            for at in conflicts[:CONFLICTS_NAMED]
+        )
+        more = f"; and {len(conflicts) - CONFLICTS_NAMED} more" if len(conflicts) > CONFLICTS_NAMED else ""
+        raise UserError(f"{named}{more}. Keep one answer for each rater and item.")
+    return found.where(~repeated)
+
+
+def fold(text: str) -> str:
+    """The same for texts that differ only in letter case or spacing."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def usual_spellings(uses: Counter[str]) -> dict[str, str]:
+    """For each text, the commonest way in which it was written."""
+    usual: dict[str, str] = {}
+    return {text: usual.setdefault(fold(text), " ".join(text.split())) for text, _ in uses.most_common()}
+
+
+def members(value: Value) -> frozenset[str]:
+    return frozenset([value]) if isinstance(value, str) else value
+
+
+def label(value: Value) -> str:
+    return ", ".join(sorted(members(value))) or "(none)"
+
+
+def as_numbers(values: Sequence[Value]) -> Numbers | None:
+    try:
+        numbers = [float(label(value)) for value in values]
+    except ValueError:
+        return None
+    return np.array(numbers) if all(map(math.isfinite, numbers)) else None
+
+
+def ranks(ratings: Ratings, order: Sequence[str] | None) -> Numbers | None:
+    """Each value's step on the scale: by `order`, or else by size if all are numbers. None if there is no scale."""
+    if ratings.many:
+        return None
+    if not order:
+        numbers = as_numbers(ratings.values)
+        return None if numbers is None else np.unique(numbers, return_inverse=True)[1].astype(float)
+    steps = {fold(name): float(step) for step, name in enumerate(order)}
+    names = [label(value) for value in ratings.values]
+    if missing := [name for name in names if fold(name) not in steps]:
+        raise UserError(f"The order of answers leaves out {missing[0]!r}. List every answer, from lowest to highest.")
+    return np.array([steps[fold(name)] for name in names])
+
+
+def tally(keys: Codes, space: int) -> tuple[Codes, Codes]:
+    """The distinct keys below `space` and their counts, without a sort where counting is cheaper."""
+    if space > 4 * len(keys):
+        return np.unique(keys, return_counts=True)
+    counts = np.bincount(keys)
+    present = np.flatnonzero(counts)
+    return present, counts[present]
+
+
+def runs(starts: Codes, lengths: Codes) -> Codes:
+    """The ranges that begin at `starts`, one after another."""
+    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+
+
+def _encode(names: Sequence[Any]) -> tuple[list[Any], Codes]:
+    codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
+    return list(codes), np.fromiter(map(codes.__getitem__, names), np.intp, len(names))
