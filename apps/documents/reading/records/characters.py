@@ -19,7 +19,7 @@ MAX_GZIP_BYTES = 2**30
 MAX_GZIP_RATIO = 100
 SAMPLE_BYTES = 65_536
 # A few accented letters cannot tell more code pages apart than these.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp949", "cp1251")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp949")
 # No valid text holds a lone surrogate, so one marks the place where bytes could not be decoded.
 UNDECODED = "\udcff"
 codecs.register_error("chartsift.mark", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
@@ -70,11 +70,18 @@ def first_bytes(path: Path) -> bytes:
 
 def encoding_of(sample: bytes) -> str | None:
     """The encoding of these bytes, or None if they are not text."""
+    evidence = _evidence(sample)
+    return chardet.detect(evidence, include_encodings=ENCODINGS, no_match_encoding=None)["encoding"]
+
+
+def _evidence(sample: bytes) -> bytes:
+    """The lines that tell encodings apart, so that a stray NUL or one broken row does not decide for a whole file."""
     written = sample.rstrip(b"\0")
-    # Padding and stray NULs would make text look binary. In UTF-16 they are a large part of it.
-    if written.count(0) * 5 < len(written) and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        sample = sample.replace(b"\0", b"")
-    return chardet.detect(sample, include_encodings=ENCODINGS, no_match_encoding=None)["encoding"]
+    if written.count(0) * 5 >= len(written) or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return sample
+    lines = [line for line in written.replace(b"\0", b"").splitlines(keepends=True) if not line.isascii()]
+    whole = [line for line in lines if line.decode(errors="ignore").encode() == line]
+    return b"".join(whole if 2 * len(whole) > len(lines) else lines) or written.replace(b"\0", b"")
 
 
 def encoding_of_file(path: Path) -> str:
@@ -83,7 +90,7 @@ def encoding_of_file(path: Path) -> str:
         sample = file.read(SAMPLE_BYTES)
         if not (encoding := encoding_of(sample)):
             raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
-        if not sample.isascii() or encoding.lower().startswith(("utf-16", "utf-32")):
+        if encoding.lower().startswith(("utf-16", "utf-32")):
             return encoding
         while sample and sample.isascii():
             sample = file.read(SAMPLE_BYTES)

@@ -23,7 +23,7 @@ _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.spli
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,?\s+)?"
 _CLOCK = r"(?:오[전후]\s*)?\d{1,2}(?::\d\d(?::\d\d(?:[.,:]\d+)?)?|\s*시(?:\s*\d+분)?|(?=\s*[ap]m))(?:\s*[ap]\.?m\.?)?"
 _ZONE = r"(?:\s*(?:z|utc|gmt|[a-z]{1,3}t))?(?:\s*[+-]\d\d(?::?\d\d)?)?"
-_TIME = rf"\.?(?:\s*\(\w\))?(?:(?:t|:|,?\s+(?:at\s+)?){_CLOCK})?{_ZONE}"
+_TIME = rf"\.?(?:\s*\(\w\))?(?:(?:t|(?<=\d{{4}}):|,?\s+(?:at\s+)?){_CLOCK})?{_ZONE}"
 _DAY, _YEAR, _GAP = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"'?(?P<year>\d{4}|\d\d)", r"\s*[-/. ]\s*"
 _NAME = r"[-/., ]*(?P<month>[a-z]{3,9})[-/., ]*"
 _SPELLINGS = [

@@ -20,6 +20,8 @@ from chartsift.errors import UserError
 Resource = dict[str, Any]
 Find = Callable[[Any], Resource]
 
+SHORTEST_REPORT = 200
+_DATES = ("effectiveDateTime", "effectivePeriod.start", "context.period.start", "period.start", "issued", "date")
 _REPORTS = ("DiagnosticReport", "DocumentReference")
 _REFERRED_TO = ("Patient", "Observation", "Binary")
 _CORRECTED = ("amended", "corrected", "appended", "modified")
@@ -142,9 +144,6 @@ def _records(line: int, report: Resource, server: str, find: Find) -> list[Recor
     return _with_content(record, report, find)
 
 
-_DATES = ("effectiveDateTime", "effectivePeriod.start", "context.period.start", "period.start", "issued", "date")
-
-
 def _replaced_id(target: Any, server: str, find: Find) -> str:
     if found := find(target):
         return _source_id(found, server)
@@ -213,9 +212,6 @@ def _with_content(record: Record, report: Resource, find: Find) -> list[Record]:
     if forms and not texts:
         record.metadata["not_read"] = "An attachment is only a link, or is not text, a PDF or an image."
     return [replace(record, text=text)]
-
-
-SHORTEST_REPORT = 200
 
 
 def _observations(references: list[Any], find: Find, seen: set[str]) -> Iterator[str]:

@@ -33,23 +33,32 @@ def known_headers(cells: list[str], expected: frozenset[str]) -> int:
 
 
 def find_header(sample: list[Line], expected: frozenset[str]) -> Line:
-    """The first line that is not a title. A title fills fewer cells than the rows do, or reads “Printed:, today”."""
-    usual = median_low(_filled(cells) for _, cells in sample[len(sample) // 2 :])
+    """The first line that is as wide as the rows, unless another is surely the header by the names in it."""
+    body = [cells for _, cells in sample[len(sample) // 2 :]]
+    usual, reach = median_low(map(_filled, body)), median_low(map(_reach, body))
     candidates = sample[: MAX_TITLE_ROWS + 1]
-    wide = [
-        (number, cells)
-        for number, cells in candidates
-        if _filled(cells) + (not cells[0].strip()) >= usual
-        and _filled(cells) >= min(2, usual)
-        and not (cells[0].rstrip().endswith(":") and not cells[-1].rstrip().endswith(":"))
-        and not (cells[0].startswith("# ") and not known_headers(cells[1:], expected))
-    ]
-    first = wide[0] if wide else sample[0]
+    first = next((line for line in candidates if not _is_title(line[1], usual, reach)), sample[0])
     named = max(candidates, key=lambda line: known_headers(line[1], expected))
     known = known_headers(named[1], expected)
-    # One familiar word may be a title or a value, so it counts only for a line that is nearly as wide as the rows.
-    is_surer = known > 1 or (known and named[0] < first[0] and _filled(named[1]) >= max(2, usual - 1))
+    if named[0] > first[0]:
+        # Values such as “note” and “report” look like headers, but come again, or stand beside numbers.
+        others = {cell for line in sample if line[1] != named[1] for cell in line[1] if cell}
+        return named if known > 1 and not any(cell in others or cell.isdigit() for cell in named[1]) else first
+    is_only_column = len(named[1]) == 1 and header_key(named[1][0]) in {"text", *expected}
+    is_surer = known > 1 or (known and _filled(named[1]) >= max(2, usual - 1)) or is_only_column
     return named if is_surer else first
+
+
+def _reach(cells: list[str]) -> int:
+    return max(place for place, cell in enumerate(cells, 1) if cell.strip())
+
+
+def _is_title(cells: list[str], usual: int, reach: int) -> bool:
+    """A title stops short of the rows' last column, is a comment, or reads like “Printed:, today”."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    is_short = len(filled) < usual and _reach(cells) < reach
+    is_alone = len(filled) == 1 < usual and (cells[0].strip() != "" or len(cells) > 2)
+    return is_short or is_alone or cells[0].startswith("# ") or (filled[0].endswith(":") and filled[-1][-1] != ":")
 
 
 def column_names(cells: list[str]) -> tuple[str, ...]:
@@ -95,7 +104,7 @@ def sheet_of(
                 continue  # Joined exports repeat their header.
             if len(cells) != width:
                 if _filled(cells[width:]) or (len(cells) < width and not ragged):
-                    yield BadRow(number, f"The row has {len(cells)} cells, but the header has {width}.", name)
+                    yield BadRow(number, f"The header has {width} columns, but this row has {len(cells)}.", name)
                     continue
                 cells = (cells + [""] * width)[:width]
             yield Row(number, dict(zip(columns, cells, strict=True)), {}, name)

@@ -20,6 +20,11 @@ _TEXT_TYPES = ("TX", "FT", "ST", "")
 _CODED_TYPES = ("CE", "CWE", "CNE", "CF")
 # Identifier types that are not a hospital's own number for the patient.
 _OTHER_NUMBERS = ("SS", "DL", "PPN", "AN", "VN")
+_MEDIA_TYPES = {
+    "pdf": "application/pdf",
+    **{name: f"text/{name}" for name in ("plain", "html", "rtf")},
+    **{name: f"image/{name}" for name in ("tiff", "jpeg", "png")},
+}
 
 
 def is_hl7(text: str) -> bool:
@@ -124,19 +129,23 @@ def _records(line: int, segments: list[_Segment]) -> Iterator[Record]:
     # Orders that share an id within one message are parts of one report, and must not supersede each other.
     orders: dict[object, tuple[Record, list[_Segment]]] = {}
     person: _Segment | None = None
-    results: list[_Segment] | None = None
+    before_order: list[_Segment] = []
+    results = before_order
     for place, segment in enumerate(segments):
         match segment.fields[0]:
             case "PID":
-                person, results = segment, None
+                # What is said of the patient before any order goes with the first.
+                person, results = segment, (before_order := [])
             case "OBR":
                 record = _order(line, header, person, segment)
                 first, results = orders.setdefault((record.patient, record.source_id or place), (record, []))
                 first.corrected |= record.corrected
-            case "OBX" if results is None:
-                raise UserError("A result (OBX) comes before any order (OBR).")
-            case "OBX" | "NTE" if results is not None:
+                results += [one for one in before_order if one.fields[0] == "OBX"]
+                before_order = []
+            case "OBX" | "NTE":
                 results.append(segment)
+    if any(one.fields[0] == "OBX" for one in before_order):
+        raise UserError("A result (OBX) belongs to no order (OBR).")
     found = [part for record, results in orders.values() for part in _with_results(record, results)]
     if not found:
         raise UserError("The message has no report text and no embedded file, or its results were withdrawn.")
@@ -259,10 +268,3 @@ def _embedded(results: list[_Segment]) -> Iterator[tuple[str, bytes]]:
 
 def _continues(first: _Segment, result: _Segment) -> bool:
     return result.get(5, 3) in ("", first.get(5, 3))
-
-
-_MEDIA_TYPES = {
-    "pdf": "application/pdf",
-    **{name: f"text/{name}" for name in ("plain", "html", "rtf")},
-    **{name: f"image/{name}" for name in ("tiff", "jpeg", "png")},
-}

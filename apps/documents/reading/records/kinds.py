@@ -6,6 +6,7 @@ from typing import Literal
 from chartsift.apps.documents.reading.records import delimited, grids, texts
 from chartsift.apps.documents.reading.records.characters import SAMPLE_BYTES
 from chartsift.apps.documents.reading.records.fhir import is_fhir
+from chartsift.apps.documents.reading.records.headers import KEYS_BY_ROLE, header_key
 from chartsift.apps.documents.reading.records.hl7 import is_hl7
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.apps.documents.reading.records.tables import format_of
@@ -13,6 +14,7 @@ from chartsift.errors import UserError
 
 Kind = Literal["table", "hl7", "fhir", "zip", "document"]
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl", ".ndjson")
+_IDENTIFYING = {key for role in ("source_id", "record_number", "file") for key in KEYS_BY_ROLE[role]}
 _OFFICE_MARKS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -28,7 +30,7 @@ def kind_of(path: Path | str, name: str) -> Kind:
             return "fhir"
         if format_of(source):
             return "table"
-        if texts.is_picture(source.head) or source.text.lstrip().startswith("{\\rtf"):
+        if (source.head and not texts.is_plain_text(source)) or source.text.lstrip().startswith("{\\rtf"):
             return "document"
         return "table" if source.suffix in _TABLE_SUFFIXES or _is_exported_table(source) else "document"
     except UserError:
@@ -42,6 +44,8 @@ def _is_exported_table(source: Source) -> bool:
         return False
     header = sample[0][1]
     if grids.known_headers(header, frozenset()) < 2:
+        return False
+    if separator != "\t" and _IDENTIFYING.isdisjoint(map(header_key, header)):
         return False
     even = sum(len(cells) == len(header) for _, cells in sample[1:])
     return even >= 0.8 * (len(sample) - 1) - (len(source.head) == SAMPLE_BYTES) and even > 0

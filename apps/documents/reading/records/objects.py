@@ -19,7 +19,7 @@ from chartsift.apps.documents.reading.records.rows import BadRow, Row, Source
 Objects = Iterator[tuple[int, dict[str, Any]] | BadRow]
 
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
-_OBJECT_ON_ONE_LINE = re.compile(r"^\{.*\}[ \t]*\r?$", re.MULTILINE)
+_OBJECT_ON_ONE_LINE = re.compile(r"^\{.*\}[ \t]*$", re.MULTILINE)
 _OTHER_ENCODING = "It is in another encoding than the rest. Save the file as UTF-8."
 
 
@@ -43,7 +43,7 @@ def is_json(text: str) -> bool:
 
 def read_objects(source: Source) -> Objects:
     """Each object with the line that it starts on."""
-    text = source.text.lstrip()
+    text = source.text.lstrip().replace("\r", "\n")
     is_spread = text.startswith("[") or (
         re.match(r"\{\s*\n|.*[,\[{]\s*\n", text) and not _OBJECT_ON_ONE_LINE.search(text)
     )

@@ -15,6 +15,8 @@ PROSE_WORDS = 6
 _FILE_NAME = re.compile(r"\.(pdf|tiff?|jpe?g|png|webp|heic|dcm|docx|rtf|txt)\s*$", re.IGNORECASE)
 _SECTION_KEYS = {"clinicalhistory", "history", "indication", "findings", "impression", "conclusion", "소견", "결론"}
 _SINGLE_ROLES = ("source_id", "record_number", "authority", "birth_date", "sex", "clinical_date", "title", "rater")
+_NAME_PARTS = ("given_name", "family_name")
+_DATE_OF_DOCUMENT = re.compile("exam|study|service|report|note|visit|collect|perform|encounter|chart|result|datum")
 
 
 def propose_roles(table: Table) -> dict[str, Any]:
@@ -77,10 +79,6 @@ def propose_roles(table: Table) -> dict[str, Any]:
         "labels": {label: label} if label else {},
         "metadata": tuple(column for column in table.columns if column not in used),
     }
-
-
-_NAME_PARTS = ("given_name", "family_name")
-_DATE_OF_DOCUMENT = re.compile("exam|study|service|report|note|visit|collect|perform|encounter|chart|result|datum")
 
 
 def _mostly(checks: list[bool]) -> bool:

@@ -67,7 +67,7 @@ def qualified(identifier: str, authority: str) -> str:
 
 
 def sex_of(written: str) -> str | None:
-    """`female`, `male`, `other` or empty. None for a code such as 1, which means different things to different people."""
+    """`female`, `male`, `other` or empty. None for a code such as 1, whose meaning differs between sources."""
     return _SEXES.get(written.strip().casefold())
 
 

@@ -33,9 +33,11 @@ HEADINGS = {
     "Comment": "comment, comments",
     "Addendum": "addendum, 추가 판독",
 }
-_ENDING = r"[*\]>】]*+[ \t]*+([:：]\**|[-–](?=\s)|\.?(?=[\r\n]|\Z)|(?<=[\]】]))?"
+_ENDING = r"[*\]>】]*+(?:[ \t]*+([:：]\**|[-–](?=\s)|\.?(?=[\r\n]|\Z))|(?<=[\]】]))"
 # A combined heading opens both sections, and so does not hide either.
 _JOINER = r"[ \t]*(?:/|&|\band\b|및)[ \t]*"
+_DECORATION = re.compile(r"[ \t#*=\[<【■●▶-]*(?:(?:\d{1,2}|[IVX]{1,4})[.)][ \t]*)?(?:path report\.)?", re.IGNORECASE)
+_LONGEST_DECORATION = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,14 +66,9 @@ def _finder(extra_headings: tuple[str, ...]) -> tuple[re.Pattern[str], dict[str,
     return re.compile(pattern, re.IGNORECASE), {_key(heading): name for heading, name in spelled.items()}
 
 
-_DECORATION = re.compile(r"[ \t#*=\[<【■●▶-]*(?:(?:\d{1,2}|[IVX]{1,4})[.)][ \t]*)?(?:path report\.)?", re.IGNORECASE)
-_LONGEST_DECORATION = 80
-
-
 def _heading_start(text: str, found: re.Match[str]) -> int | None:
     """Where the heading begins, or None if these words are only part of a sentence."""
-    if (ending := found[3]) is None:
-        return None
+    ending = found[3] or ""
     before = text[max(0, found.start() - _LONGEST_DECORATION) : found.start()]
     lead = re.split("[\r\n\f]", before)[-1]
     has_colon = ending[:1] in (":", "：")

@@ -11,14 +11,28 @@ from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.errors import UserError
 
 MAX_TEXT_BYTES = 64 * 2**20
-# A PDF, and some images, can be written in printable characters alone.
-_PICTURE = re.compile(rb"(?s).{0,1023}?%PDF-\d|%!PS|P[1-6]\s+(#[^\n]*\n\s*)?\d+\s+\d+\s|.{128}DICM|II[*+]\0|MM\0[*+]")
+# A PDF, and the start of some images, can consist of printable characters alone.
+_BINARY = re.compile(
+    rb"(?s).{0,1023}?%PDF-\d|%!PS|P[1-6]\s+(#[^\n]*\n\s*)?\d+\s+\d+\s|.{128}DICM|II[*+]\0|MM\0[*+]"
+    rb"|\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|\0...ftyp|BM....\0\0\0\0|\xd0\xcf\x11\xe0|PK\x03\x04"
+)
 _RTF = re.compile(rb"(\xef\xbb\xbf)?\s*\{\\rtf")
-_CONTROL = re.compile("[\x01-\x08\x0e-\x19\ufffd]")
+# The library would drop headers, footers and the rows of inner tables, keep deleted text, and read 10⁹ as 109.
+_RTF_REWORDED = {
+    **{f"{part}{pages}": "\\plain " for part in ("header", "footer") for pages in ("", "f", "l", "r")},
+    "nonesttables": "\\plain ",
+    "cell": "\\tab ",
+    "nestcell": "\\tab ",
+    "deleted": "\\*\\deleted ",
+    "super": "\\plain ^",
+}
+_RTF_WORD = re.compile(r"\\(?:\\|(super(?= ?\d)|(?!super)[a-z]++)(?!\d) ?)")
+_CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
 
 
-def is_picture(data: bytes) -> bool:
-    return bool(_PICTURE.match(data))
+def is_plain_text(source: Source) -> bool:
+    text = "" if _BINARY.match(source.head) else source.text
+    return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
 
 
 def _is_word(source: Source) -> bool:
@@ -29,14 +43,9 @@ def is_text_file(path: Path | str) -> bool:
     """Whether the content is plain text, Word or RTF, whatever the file is called."""
     source = Source(Path(path), "")
     try:
-        if source.parts:
-            return _is_word(source)
-        if _RTF.match(source.head):
-            return True
-        text = "" if is_picture(source.head) else source.text
+        return _is_word(source) or bool(_RTF.match(source.head)) or is_plain_text(source)
     except UserError:
         return False
-    return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
 
 
 def read_text_file(path: Path | str) -> str:
@@ -64,7 +73,7 @@ def attachment_text(data: bytes, content_type: str) -> str | None:
     """The text of a plain, RTF or HTML attachment. None for a PDF or anything else that is read as a file."""
     media_type = content_type.partition(";")[0].strip().lower()
     is_html = media_type in ("text/html", "application/xhtml+xml")
-    if is_picture(data) or not (is_html or media_type in ("text/plain", "text/rtf", "application/rtf")):
+    if _BINARY.match(data) or not (is_html or media_type in ("text/plain", "text/rtf", "application/rtf")):
         return None
     charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)
     text = _text_of(data, charset[1] if charset else None)
@@ -75,7 +84,7 @@ def rtf_text(rtf: str) -> str:
     if not rtf.rstrip().endswith("}"):
         raise UserError("The RTF is cut short. Copy or save it again.")
     try:
-        text = rtf_to_text(rtf, errors="replace")
+        text = rtf_to_text(_RTF_WORD.sub(lambda found: _RTF_REWORDED.get(found[1], found[0]), rtf), errors="replace")
     except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise UserError("The RTF is damaged. Save it again.") from error
     # RTF writes a character beyond U+FFFF as two surrogates.

@@ -1,14 +1,15 @@
 """Excel workbooks."""
 
+import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from chartsift.apps.documents.reading.records import grids
-from chartsift.apps.documents.reading.records.archives import open_office
+from chartsift.apps.documents.reading.records.archives import DAMAGE, open_office
 from chartsift.apps.documents.reading.records.characters import clean
 from chartsift.apps.documents.reading.records.rows import Sheet, Source
 from chartsift.errors import UserError
@@ -23,16 +24,11 @@ def recognises(source: Source) -> bool:
 
 
 @contextmanager
-def _workbook(source: Source) -> Iterator[Any]:
-    import openpyxl
-
-    warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, which are not read.
-    with open_office(source.path), source.path.open("rb") as file:
-        try:
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as workbook:
-                yield workbook
-        except (SyntaxError, ValueError, LookupError, TypeError, OSError) as error:
-            raise UserError("The Excel file is damaged. Open it in Excel, and save it again.") from error
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except (SyntaxError, ValueError, LookupError, TypeError, OSError, *DAMAGE) as error:
+        raise UserError("The Excel file is damaged. Open it in Excel, and save it again.") from error
 
 
 def _text(cell: Any) -> str:
@@ -43,22 +39,23 @@ def _text(cell: Any) -> str:
 
 def _lines(sheet: Any) -> grids.Lines:
     sheet.reset_dimensions()  # Some writers state too small a range, which would drop rows.
-    for number, cells in enumerate(sheet.iter_rows(), 1):
-        if number > MAX_ROWS:
-            raise UserError(f"A sheet has more than {MAX_ROWS:,} rows, which is Excel's limit.")
-        yield number, [_text(cell) for cell in cells]
+    with _reporting_damage():
+        for number, cells in enumerate(sheet.iter_rows(), 1):
+            if number > MAX_ROWS:
+                raise UserError(f"A sheet has more than {MAX_ROWS:,} rows, which is Excel's limit.")
+            yield number, [_text(cell) for cell in cells]
 
 
 def sheets(source: Source) -> list[Sheet]:
-    def lines(name: str) -> grids.Lines:
-        with _workbook(source) as workbook:
-            yield from _lines(workbook[name])
+    import openpyxl
 
-    with _workbook(source) as workbook:
-        return [
-            found
-            for sheet in workbook.worksheets
-            for found in grids.sheet_of(
-                sheet.title, partial(lines, sheet.title), source.expected, ragged=True, start=_lines(sheet)
-            )
-        ]
+    warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, which are not read.
+    # Opening loads every distinct text, so it is done once, and from memory, which leaves no file to close.
+    with open_office(source.path), _reporting_damage():
+        packed = io.BytesIO(source.path.read_bytes())
+        workbook = openpyxl.load_workbook(packed, read_only=True, data_only=True, keep_links=False)
+    return [
+        found
+        for sheet in workbook.worksheets
+        for found in grids.sheet_of(sheet.title, partial(_lines, sheet), source.expected, ragged=True)
+    ]

@@ -1,0 +1,101 @@
+import base64
+import datetime as dt
+import json
+
+import pytest
+
+from chartsift.apps.documents.reading.records.fhir import read_fhir
+from chartsift.apps.documents.reading.records.record import Patient
+from chartsift.errors import UserError
+
+PERSON = {
+    "resourceType": "Patient",
+    "id": "p",
+    "identifier": [{"system": "http://hl7.org/fhir/sid/us-ssn", "value": "9"}, {"system": "north", "value": "007"}],
+    "name": [{"family": "Lee", "given": ["Ann"]}],
+    "birthDate": "1962",
+    "gender": "female",
+}
+ANN = Patient("007", "north", "Ann Lee", None, "female")
+
+
+def report(reference="Patient/p", **more):
+    basics = {"resourceType": "DiagnosticReport", "id": "r", "effectiveDateTime": "2025-03-04T23:00:00-05:00"}
+    return basics | {"subject": {"reference": reference}, "conclusion": "Clear."} | more
+
+
+def attached(data, content_type):
+    return {"contentType": content_type, "data": base64.b64encode(data).decode()}
+
+
+def lines(*resources):
+    return "\n".join(map(json.dumps, resources))
+
+
+def bundle(*resources, indent=None):
+    entries = [{"fullUrl": f"urn:uuid:{one['id']}", "resource": one} for one in resources]
+    return json.dumps({"resourceType": "Bundle", "entry": entries}, indent=indent)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines(report(), PERSON),
+        lines(report("#p", contained=[PERSON])),
+        bundle(report("urn:uuid:p"), PERSON, indent=2),
+        bundle(report("Patient/p/_history/2"), PERSON),
+    ],
+)
+def test_the_patient_is_found_by_reference(save, text):
+    [record] = read_fhir(save(text))
+    assert (record.patient, record.text, record.clinical_date) == (ANN, "Clear.", dt.date(2025, 3, 4))
+    assert (record.source_id, record.metadata) == ("DiagnosticReport/r", {"birth_date": "1962"})
+
+
+def test_a_servers_id_is_not_taken_for_a_record_number(save):
+    path = save(lines(report()))
+    assert next(read_fhir(path)).patient.key == "p@FHIR"
+    assert next(read_fhir(path, [save(lines(PERSON), "patients")])).patient == ANN
+
+
+@pytest.mark.parametrize(
+    ("attachment", "text", "data"),
+    [
+        (attached("Café".encode("latin-1"), "text/plain; charset=ISO-8859-1"), "Café", None),
+        (attached(b"<script>x</script><p>a &lt; 10<sup>9</sup></p><p>b\0</p>", "text/html"), "a < 10⁹\nb", None),
+        (attached(b"%PDF-1.4", "application/pdf"), "", b"%PDF-1.4"),
+    ],
+)
+def test_attachments_and_replacements(save, attachment, text, data):
+    link = {"code": "replaces", "target": {"reference": "DocumentReference/old"}}
+    document = {"resourceType": "DocumentReference", "content": [{"attachment": attachment}], "relatesTo": [link]}
+    [record] = read_fhir(save(lines(document)))
+    assert (record.text, record.attachment) == (text, data)
+    assert (record.corrected, record.replaces) == (True, "DocumentReference/old")
+
+
+def test_observations_are_the_text_even_in_a_circle(save):
+    link = [{"reference": "Observation/o"}]
+    size = {"comparator": "<", "value": 1.5, "unit": "cm"}
+    result = {"resourceType": "Observation", "id": "o", "code": {"text": "Size"}, "valueQuantity": size}
+    [record] = read_fhir(save(bundle(report(result=link, status="amended"), result | {"hasMember": link})))
+    assert (record.text, record.corrected) == ("Size: <1.5 cm\n\nConclusion: Clear.", True)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"conclusion": "", "presentedForm": [{"url": "Binary/elsewhere"}]}, "not fetched"),
+        ({"presentedForm": [{"data": "!"}]}, "Base64"),
+        ({"presentedForm": 5}, "not as FHIR defines"),
+        ({"status": "entered-in-error"}, "withdrew"),
+    ],
+)
+def test_a_bad_resource_fails_alone(save, change, cause):
+    bad, good = read_fhir(save(lines(report(**change), report())))
+    assert (cause in bad.cause, bad.line, good.text) == (True, 1, "Clear.")
+
+
+def test_a_file_without_reports_says_so(save):
+    with pytest.raises(UserError, match="no DiagnosticReport"):
+        list(read_fhir(save(lines(PERSON))))
