@@ -1,0 +1,84 @@
+"""Adding answers. Whoever gives them, they go through `add_answers`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from chartsift.apps.annotation import facts, signals
+from chartsift.apps.annotation.checking import Entry
+from chartsift.apps.annotation.form import Form, form_of
+from chartsift.apps.annotation.models import Answer, Question, Source, Subject
+from chartsift.apps.annotation.replies import Reply
+from chartsift.errors import UserError
+
+
+@dataclass(frozen=True)
+class ImportedLabel:
+    subject_id: int
+    question: Question
+    rater: Source
+    reply: Reply
+
+
+def new_answer(subject_id: int, question: Question, source: Source, reply: Reply, **details: Any) -> Answer:
+    return Answer(
+        subject_id=subject_id,
+        question_id=question.pk,
+        source_id=source.pk,
+        status=reply.status,
+        values=[value.stored() for value in reply.values],
+        **{"revision": question.revision, **details},
+    )
+
+
+def add_answers(form: Form, subjects: Sequence[Subject], new: Sequence[Answer], replaced: Iterable[Answer]) -> None:
+    """Add answers to locked subjects, and derive their facts. The `replaced` ones stay as history."""
+    if replaced_ids := [answer.pk for answer in replaced]:
+        Answer.objects.filter(pk__in=replaced_ids).update(standing=Answer.Standing.REVISED)
+    Answer.objects.bulk_create(new, batch_size=2000)
+    _settle_and_tell(form, subjects, new)
+
+
+def set_aside(form: Form, subjects: Sequence[Subject], answers: Sequence[Answer], standing: str) -> None:
+    """Stop answers on locked subjects from counting. They stay as history."""
+    Answer.objects.filter(pk__in=[answer.pk for answer in answers]).update(standing=standing)
+    _settle_and_tell(form, subjects, answers)
+
+
+@transaction.atomic
+def import_labels(project_id: int, labels: Sequence[ImportedLabel]) -> int:
+    """Add raters' labels, and count those that were new. A rater's later label revises their earlier one."""
+    subjects = facts.lock({label.subject_id for label in labels})
+    form, said = form_of(project_id), facts.said_about([subject.pk for subject in subjects])
+    new, replaced = [], []
+    for label in {(label.subject_id, label.question.pk, label.rater.pk): label for label in labels}.values():
+        theirs = [a for a in said[label.subject_id][label.question.pk].answers if a.source_id == label.rater.pk]
+        if not any(Reply.of(form, answer) == label.reply for answer in theirs):
+            replaced += theirs
+            new.append(new_answer(label.subject_id, label.question, label.rater, label.reply, is_independent=True))
+    add_answers(form, subjects, new, replaced)
+    return len(new)
+
+
+def entries_by_question(form: Form, level: str, entries: Mapping[str, Entry]) -> dict[int, Entry]:
+    found = {}
+    for key, entry in entries.items():
+        question = form.question(key)
+        if question is None or question.level != level:
+            problem = f"No question about a {level} has the key “{key[:80]}”."
+            raise UserError(problem, fields={key[:80]: problem})
+        found[question.pk] = entry
+    return found
+
+
+def _settle_and_tell(form: Form, subjects: Sequence[Subject], changed: Sequence[Answer]) -> None:
+    facts.settle(subjects, form)
+    if taught := [answer for answer in changed if answer.role != Answer.Role.CHECK]:
+        signals.answers_changed.send(
+            None,
+            project_id=subjects[0].project_id,
+            subject_ids=sorted({answer.subject_id for answer in taught}),
+            question_ids=sorted({answer.question_id for answer in taught}),
+        )

@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.apps import AppConfig
+
+
+class AnnotationConfig(AppConfig):
+    name = "chartsift.apps.annotation"
+
+    def ready(self) -> None:
+        from chartsift.apps.annotation import subjects
+        from chartsift.apps.documents import signals
+
+        handlers = {
+            signals.documents_ready: subjects.add_subjects,
+            signals.documents_reread: subjects.reread_subjects,
+            signals.documents_superseded: subjects.supersede_subjects,
+        }
+
+        def receive(signal: Any, project_id: int, document_ids: list[int], **_: Any) -> None:
+            handlers[signal](project_id, document_ids)
+
+        for signal in handlers:
+            signal.connect(receive, weak=False)

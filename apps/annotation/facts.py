@@ -1,0 +1,134 @@
+"""Keeps facts, and the queue's count of open seats, in step with answers, suggestions and leases."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+from django.db.models import F
+
+from chartsift.apps.annotation.form import Form, form_of
+from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Question, Subject, Suggestion
+from chartsift.apps.annotation.replies import Value, distinct
+from chartsift.apps.annotation.verdicts import Said, Verdict, verdicts
+
+SET_ASIDE = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
+FACT_COLUMNS = [column.attname for column in Fact._meta.concrete_fields if not column.primary_key]
+
+
+def lock(subject_ids: Iterable[int], *, skip_busy: bool = False) -> list[Subject]:
+    """Lock subjects until the transaction ends. Always in one order, so that two callers cannot deadlock."""
+    subjects = Subject.objects.filter(pk__in=list(subject_ids)).order_by("pk")
+    return list(subjects.select_for_update(no_key=True, skip_locked=skip_busy))
+
+
+def said_about(subject_ids: Sequence[int]) -> dict[int, dict[int, Said]]:
+    """By subject, then by question. Each answer also has its author's `user_id`."""
+    said: dict[int, dict[int, Said]] = defaultdict(lambda: defaultdict(Said))
+    current = Answer.objects.filter(subject__in=subject_ids, standing=Answer.Standing.CURRENT).order_by("pk")
+    for answer in current.annotate(user_id=F("source__user")):
+        said[answer.subject_id][answer.question_id].answers.append(answer)
+    for suggestion in Suggestion.objects.filter(subject__in=subject_ids):
+        said[suggestion.subject_id][suggestion.question_id].suggestion = suggestion
+    return said
+
+
+def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
+    """Derive the facts, state and open seats of locked subjects of one project, writing only what changed.
+
+    Pass `form` only if it was loaded after the lock was taken.
+    """
+    if not subjects:
+        return
+    form = form or form_of(subjects[0].project_id)
+    ids = [subject.pk for subject in subjects]
+    said = said_about(ids)
+    working: dict[int, list[Assignment]] = defaultdict(list)
+    at_work = (Assignment.State.LEASED, Assignment.State.DONE)
+    for assignment in Assignment.objects.filter(subject__in=ids, state__in=at_work, is_check=False).only(
+        "subject", "user", "state"
+    ):
+        working[assignment.subject_id].append(assignment)
+
+    facts: list[Fact] = []
+    recalled: list[int] = []
+    moved: dict[tuple[str, int, bool], list[int]] = defaultdict(list)
+    for subject in subjects:
+        found = verdicts(form, subject, said[subject.pk])
+        if subject.state != Subject.State.SUPERSEDED:
+            for question_id, verdict in found.items():
+                facts.extend(_facts(subject, form.questions[question_id], verdict))
+        recalled += [a.pk for a in working[subject.pk] if _has_more_to_answer(a, found, said[subject.pk])]
+        place = _place_in_queue(subject, found, said[subject.pk], working[subject.pk])
+        if place != (subject.state, subject.open_seats, subject.is_started):
+            subject.state, subject.open_seats, subject.is_started = place
+            moved[place].append(subject.pk)
+
+    _replace_facts(ids, facts)
+    for (state, seats, is_started), pks in moved.items():
+        Subject.objects.filter(pk__in=pks).update(state=state, open_seats=seats, is_started=is_started)
+    if recalled:
+        Assignment.objects.filter(pk__in=recalled).update(state=Assignment.State.RELEASED)
+
+
+def own_answer(said: Said, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
+    return next((answer for answer in said.by(role) if vars(answer)["user_id"] == user_id), None)
+
+
+def _has_more_to_answer(assignment: Assignment, found: dict[int, Verdict], said: dict[int, Said]) -> bool:
+    """After a question is added, sent back or found to apply, those who finished may be asked again."""
+    return assignment.state == Assignment.State.DONE and any(
+        verdict.people_needed and own_answer(said[question_id], assignment.user_id) not in verdict.counted
+        for question_id, verdict in found.items()
+    )
+
+
+def _place_in_queue(
+    subject: Subject, found: dict[int, Verdict], said: dict[int, Said], working: list[Assignment]
+) -> tuple[str, int, bool]:
+    needed = max((verdict.people_needed for verdict in found.values()), default=subject.people_wanted)
+    leases = sum(assignment.state == Assignment.State.LEASED for assignment in working)
+    is_started = bool(leases) or any(part.by(Answer.Role.LABEL) for part in said.values())
+    if subject.state in SET_ASIDE:
+        return subject.state, 0, is_started
+    if needed:
+        return Subject.State.WAITING, max(needed - leases, 0), is_started
+    is_disputed = any(verdict.state == Fact.State.DISPUTED for verdict in found.values())
+    return Subject.State.DISPUTED if is_disputed else Subject.State.COMPLETE, 0, is_started
+
+
+def _facts(subject: Subject, question: Question, verdict: Verdict) -> Iterator[Fact]:
+    if verdict.state is None:
+        return
+    for value in distinct(question, verdict.reply.values) or [Value()]:
+        yield Fact(
+            subject_id=subject.pk,
+            document_id=subject.document_id,
+            question_id=question.pk,
+            state=verdict.state,
+            status=verdict.reply.status,
+            row=value.row,
+            option_id=value.option,
+            text=value.text,
+            key=value.key(question) if value.text else "",
+            code=value.code,
+            number=float(value.text) if value.text and question.kind == Kind.NUMBER else None,
+            date=date.fromisoformat(value.text) if value.text and question.kind == Kind.DATE else None,
+            spans=value.stored().get("spans", []),
+            confidence=verdict.confidence if value.confidence is None else value.confidence,
+            is_uncertain=value.is_uncertain,
+        )
+
+
+def _replace_facts(subject_ids: list[int], facts: list[Fact]) -> None:
+    def fingerprint(row: Sequence[object]) -> tuple[object, ...]:
+        return tuple(
+            tuple((span["reading"], span["start"], span["end"]) for span in part) if isinstance(part, list) else part
+            for part in row
+        )
+
+    stored = Fact.objects.filter(subject__in=subject_ids).values_list("pk", *FACT_COLUMNS)
+    outdated = {fingerprint(row): pk for pk, *row in stored}
+    new = [fact for fact in facts if not outdated.pop(fingerprint([getattr(fact, c) for c in FACT_COLUMNS]), None)]
+    if outdated:
+        Fact.objects.filter(pk__in=outdated.values()).delete()
+    Fact.objects.bulk_create(new, batch_size=2000)

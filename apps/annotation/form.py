@@ -1,0 +1,95 @@
+"""A project's questions and options, loaded once for each version. Treat them as read-only."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from django.db import transaction
+
+from chartsift.apps.annotation.models import LabellingSettings, Option, Question
+
+
+@dataclass(frozen=True)
+class Form:
+    version: uuid.UUID
+    questions: dict[int, Question]
+    """In the order of the form, retired ones too."""
+    options: dict[int, Option]
+
+    def live(self, level: str | None = None) -> list[Question]:
+        return [q for q in self.questions.values() if not q.is_retired and level in (None, q.level)]
+
+    def question(self, key: str) -> Question | None:
+        return next((q for q in self.questions.values() if q.key.casefold() == key.casefold()), None)
+
+    def offered(self, question: Question) -> list[Option]:
+        """The options that a person may choose."""
+        return [o for o in self._options_by_question.get(question.pk, []) if not o.is_retired and not o.merged_into_id]
+
+    def resolve(self, option_id: int) -> Option:
+        """The option that an answer means today, after any merges."""
+        option = self.options[option_id]
+        return self.resolve(option.merged_into_id) if option.merged_into_id else option
+
+    def lineage(self, option_id: int) -> list[Option]:
+        """From the top of the tree down to the option."""
+        option = self.resolve(option_id)
+        return [*(self.lineage(option.parent_id) if option.parent_id else []), option]
+
+    def with_descendants(self, option_id: int) -> list[Option]:
+        top = self.resolve(option_id)
+        return [o for o in self._options_by_question[top.question_id] if top in self.lineage(o.pk)]
+
+    def options_called(self, question: Question, typed: str) -> list[Option]:
+        """The option with this key, or else those with this key or name in any letter case."""
+        by_spelling = self._options_by_spelling
+        found = by_spelling.get((question.pk, "key", typed)) or by_spelling.get((question.pk, "any", _fold(typed)), [])
+        found = list(dict.fromkeys(self.resolve(option.pk) for option in found))
+        return [option for option in found if not option.is_retired] or found
+
+    @cached_property
+    def _options_by_question(self) -> dict[int, list[Option]]:
+        grouped: dict[int, list[Option]] = {}
+        for option in self.options.values():
+            grouped.setdefault(option.question_id, []).append(option)
+        return grouped
+
+    @cached_property
+    def _options_by_spelling(self) -> dict[tuple[int, str, str], list[Option]]:
+        grouped: dict[tuple[int, str, str], list[Option]] = {}
+        for option in self.options.values():
+            for how, spelling in (("key", option.key), ("any", _fold(option.key)), ("any", _fold(option.name))):
+                grouped.setdefault((option.question_id, how, spelling), []).append(option)
+        return grouped
+
+
+def _fold(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def form_of(project_id: int) -> Form:
+    return form_in(LabellingSettings.of(project_id))
+
+
+def form_in(settings: LabellingSettings) -> Form:
+    return _load(settings.project_id, settings.form_version)
+
+
+@lru_cache(maxsize=64)
+def _load(project_id: int, version: uuid.UUID) -> Form:
+    questions = Question.objects.filter(project=project_id).order_by("position", "pk")
+    options = Option.objects.filter(question__project=project_id).order_by("position", "pk")
+    return Form(version, {question.pk: question for question in questions}, {option.pk: option for option in options})
+
+
+@contextmanager
+def changing_form(project_id: int) -> Iterator[LabellingSettings]:
+    """Wrap every write to a question, an option or the labelling settings. One change goes at a time."""
+    LabellingSettings.of(project_id)
+    with transaction.atomic():
+        settings = LabellingSettings.objects.select_for_update().get(pk=project_id)
+        yield settings
+        settings.form_version = uuid.uuid4()
+        settings.save()

@@ -1,0 +1,143 @@
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.labelling import assignments, queue
+from chartsift.apps.annotation.models import Assignment
+from chartsift.apps.annotation.serializers import LARGEST_ID, DraftField, EntriesField, SuggestionSerializer
+
+LONGEST_SITTING = 24 * 60 * 60
+
+
+class AssignmentSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    state = serializers.ChoiceField(Assignment.State.choices)
+    version = serializers.IntegerField(help_text="Send it with each write, so that a stale one is refused.")
+    document = serializers.IntegerField()
+    page = serializers.IntegerField(allow_null=True, help_text="The page's number, if the questions are about one.")
+    is_blind = serializers.BooleanField()
+    note = serializers.CharField(help_text="From the reviewer who returned it.")
+    form_version = serializers.UUIDField()
+    questions = serializers.ListField(child=serializers.CharField(), help_text="The keys of those to answer.")
+    answers = EntriesField(help_text="Your own.")
+    suggestions = serializers.DictField(child=SuggestionSerializer())
+    draft = DraftField(allow_null=True)
+    draft_version = serializers.IntegerField()
+
+
+class NextSerializer(serializers.Serializer[Any]):
+    holding = serializers.ListField(
+        child=serializers.IntegerField(), max_length=50, default=list, write_only=True, help_text="Ids to pass over."
+    )
+    next = AssignmentSerializer(read_only=True, allow_null=True, help_text="Null when nothing is left for you.")
+
+
+class TakeSerializer(serializers.Serializer[Any]):
+    document = serializers.IntegerField(source="document_id", min_value=1, max_value=LARGEST_ID)
+    page = serializers.IntegerField(min_value=1, max_value=LARGEST_ID, allow_null=True, default=None)
+
+
+class VersionSerializer(serializers.Serializer[Any]):
+    version = serializers.IntegerField()
+
+
+class SubmitSerializer(VersionSerializer, NextSerializer):
+    answers = EntriesField(write_only=True)
+    seconds = serializers.FloatField(min_value=0, max_value=LONGEST_SITTING, required=False, write_only=True)
+    request_id = serializers.UUIDField(required=False, write_only=True, help_text="Makes a retry succeed, once.")
+    want_next = serializers.BooleanField(default=False, write_only=True, help_text="Also lease your next item.")
+
+
+class DraftSerializer(serializers.Serializer[Any]):
+    version = serializers.IntegerField(write_only=True)
+    draft_version = serializers.IntegerField()
+    draft = DraftField(write_only=True, allow_null=True)
+
+
+class FlagSerializer(serializers.Serializer[Any]):
+    comment = serializers.CharField(max_length=2000)
+
+
+class LabellingView(ProjectView):
+    rights = (Right.LABEL,)
+
+    def next(self, holding: list[int]) -> dict[str, Any] | None:
+        assignment = queue.next_assignment(self.member, holding=holding)
+        return assignments.present(self.member, assignment) if assignment else None
+
+
+class Next(LabellingView):
+    serializer_class = NextSerializer
+
+    def post(self, request: Request) -> Response:
+        """Get your next item. Until you answer or skip it, asking again gives the same one."""
+        return Response({"next": self.next(self.valid()["holding"])})
+
+
+class Take(LabellingView):
+    serializer_class = TakeSerializer
+
+    @extend_schema(responses=AssignmentSerializer)
+    def post(self, request: Request) -> Response:
+        """Open a document that you were given before. Those who may browse can open any that needs an answer."""
+        return Response(assignments.present(self.member, queue.take(self.member, **self.valid())))
+
+
+class OneAssignment(LabellingView):
+    serializer_class = AssignmentSerializer
+
+    def get(self, request: Request, assignment_id: int) -> Response:
+        """One of your items, with the newest suggestions."""
+        mine = assignments.own_assignments(self.member).select_related("subject")
+        return Response(assignments.present(self.member, get_object_or_404(mine, pk=assignment_id)))
+
+
+class Draft(LabellingView):
+    serializer_class = DraftSerializer
+
+    def put(self, request: Request, assignment_id: int) -> Response:
+        """Keep unfinished work, and renew the lease."""
+        return Response({"draft_version": assignments.save_draft(self.member, assignment_id, **self.valid())})
+
+
+class Submit(LabellingView):
+    serializer_class = SubmitSerializer
+
+    def post(self, request: Request, assignment_id: int) -> Response:
+        """Answer, or revise your answers. A question that you leave out keeps your earlier answer."""
+        sent = self.valid()
+        holding, want_next = sent.pop("holding"), sent.pop("want_next")
+        assignment = assignments.submit(self.member, assignment_id, entries=sent.pop("answers"), **sent)
+        return Response({"version": assignment.version, "next": self.next(holding) if want_next else None})
+
+
+class Undo(LabellingView):
+    serializer_class = VersionSerializer
+
+    @extend_schema(responses=AssignmentSerializer)
+    def post(self, request: Request, assignment_id: int) -> Response:
+        """Take your answers back into a draft."""
+        return Response(assignments.present(self.member, assignments.undo(self.member, assignment_id, **self.valid())))
+
+
+class Skip(LabellingView):
+    @extend_schema(request=None, responses={204: None})
+    def post(self, request: Request, assignment_id: int) -> Response:
+        assignments.skip(self.member, assignment_id)
+        return Response(status=204)
+
+
+class RaiseFlag(LabellingView):
+    serializer_class = FlagSerializer
+
+    @extend_schema(responses={204: None})
+    def post(self, request: Request, assignment_id: int) -> Response:
+        """Hold the item until a reviewer has read your comment."""
+        assignments.flag(self.member, assignment_id, **self.valid())
+        return Response(status=204)

@@ -1,0 +1,248 @@
+"""What a person does with a subject that they were given: see it, draft, answer, undo, skip and flag."""
+
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation import answers, facts
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.checking import Entry, check_form
+from chartsift.apps.annotation.form import Form, form_in, form_of
+from chartsift.apps.annotation.labelling.queue import lease_end
+from chartsift.apps.annotation.models import (
+    Answer,
+    Assignment,
+    Exposure,
+    Fact,
+    Flag,
+    LabellingSettings,
+    Question,
+    Source,
+    Subject,
+)
+from chartsift.apps.annotation.replies import Reply, describe
+from chartsift.apps.annotation.suggestions import describe_suggestion
+from chartsift.apps.annotation.verdicts import Said, verdicts
+from chartsift.errors import ConflictError
+
+OUTDATED = "This item changed in another tab, or was sent back. The newer work is kept: reload to see it."
+
+
+def own_assignments(member: Member) -> QuerySet[Assignment]:
+    member.require(Right.LABEL)
+    return Assignment.objects.filter(project=member.project_id, user=member.user_id)
+
+
+@transaction.atomic
+def present(member: Member, assignment: Assignment) -> dict[str, Any]:
+    """What the workbench shows, which is remembered for the answer. A blind item shows only the person's own."""
+    subject, form = assignment.subject, form_of(member.project_id)
+    said = facts.said_about([subject.pk])[subject.pk]
+    own = _own_answers(assignment, said)
+    asked = _questions_to_ask(form, assignment, said, own)
+    suggested = {
+        question: suggestion
+        for question in asked
+        if (suggestion := said[question.pk].suggestion) and not subject.is_blind and question.pk not in own
+    }
+    if suggested:
+        expose(member.user_id, [subject.pk])
+    Assignment.objects.filter(pk=assignment.pk).update(
+        asked={question.pk: question.revision for question in asked},
+        shown={
+            question.pk: {"source": s.source_id, "status": s.status, "values": s.values, "confidence": s.confidence}
+            for question, s in suggested.items()
+        },
+    )
+    return {
+        "id": assignment.pk,
+        "state": assignment.state,
+        "version": assignment.version,
+        "document": subject.document_id,
+        "page": subject.page.number if subject.page else None,
+        "is_blind": subject.is_blind,
+        "note": assignment.note,
+        "form_version": form.version,
+        "questions": [question.key for question in asked],
+        "answers": _described(form, own),
+        "suggestions": {question.key: describe_suggestion(form, s) for question, s in suggested.items()},
+        "draft": assignment.draft,
+        "draft_version": assignment.draft_version,
+    }
+
+
+@transaction.atomic
+def save_draft(member: Member, assignment_id: int, *, version: int, draft_version: int, draft: Any) -> int:
+    """Keep unfinished work, renew the lease, and return the draft's new version."""
+    assignment = _locked(member, assignment_id)
+    if (version, draft_version) != (assignment.version, assignment.draft_version):
+        if version == assignment.version and draft == assignment.draft:
+            return assignment.draft_version  # a retry whose first reply was lost
+        raise ConflictError(OUTDATED)
+    assignment.draft, assignment.draft_version = draft, draft_version + 1
+    assignment.expires_at = max(assignment.expires_at, lease_end(LabellingSettings.of(member.project_id)))
+    assignment.save()
+    return assignment.draft_version
+
+
+@transaction.atomic
+def submit(
+    member: Member,
+    assignment_id: int,
+    *,
+    version: int,
+    entries: Mapping[str, Entry],
+    seconds: float | None = None,
+    request_id: uuid.UUID | None = None,
+) -> Assignment:
+    """Answer, or revise an answer. It is kept even if the lease has run out, and a repeat changes nothing."""
+    assignment = _locked(member, assignment_id)
+    if request_id and request_id == assignment.last_request:
+        return assignment
+    if version != assignment.version:
+        raise ConflictError(OUTDATED)
+    subject, form = assignment.subject, form_of(member.project_id)
+    sent = answers.entries_by_question(form, subject.level, entries)
+    own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk])
+    earlier = {question_id: Reply.of(form, answer) for question_id, answer in own.items()}
+    asked = [q for q in form.questions.values() if q.pk in sent or (str(q.pk) in assignment.asked and not q.is_retired)]
+    if not asked:
+        raise ConflictError("This item has no question left to answer. Skip it.")
+    replies = check_form(form, subject, asked, sent, earlier)
+
+    source = Source.of_person(member.project_id, member.user)
+    is_independent = not Exposure.objects.filter(subject=subject, user=member.user_id).exists()
+    new = [
+        answers.new_answer(
+            subject.pk,
+            question,
+            source,
+            replies[question.pk],
+            role=_role(assignment),
+            revision=assignment.asked.get(str(question.pk), question.revision),
+            override_reason=sent[question.pk].override_reason if question.pk in sent else "",
+            is_independent=is_independent,
+            seconds=seconds,
+            suggestion_shown=assignment.shown.get(str(question.pk)),
+        )
+        for question in asked
+        if replies[question.pk] != earlier.get(question.pk)
+    ]
+    assignment.state, assignment.finished_at = Assignment.State.DONE, timezone.now()
+    assignment.version, assignment.last_request = version + 1, request_id
+    assignment.draft, assignment.note, assignment.seconds = None, "", assignment.seconds + (seconds or 0)
+    assignment.save()
+    answers.add_answers(form, [subject], new, [own[a.question_id] for a in new if a.question_id in own])
+    audit.record(member, "assignment.answered", assignment, document=subject.document_id)
+    return assignment
+
+
+@transaction.atomic
+def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
+    """Take one's answers back into a draft."""
+    assignment = _locked(member, assignment_id)
+    if version != assignment.version:
+        raise ConflictError(OUTDATED)
+    if not assignment.finished_at:
+        raise ConflictError("This item has no answer to undo.")
+    # Someone who has since seen a value cannot take a disagreement out of the figures.
+    has_seen = Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists()
+    settings = LabellingSettings.of(member.project_id)
+    assignment.expires_at = lease_end(settings)
+    reopen(form_in(settings), assignment)
+    if not has_seen:
+        theirs = Answer.objects.filter(subject=assignment.subject, source__user=member.user_id, role=_role(assignment))
+        theirs.update(standing=Answer.Standing.WITHDRAWN)
+    audit.record(member, "assignment.undone", assignment, document=assignment.subject.document_id)
+    return assignment
+
+
+def reopen(form: Form, assignment: Assignment) -> None:
+    """Lease a locked subject to its annotator again, with their answers as the draft."""
+    subject = assignment.subject
+    own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk])
+    assignment.state, assignment.finished_at, assignment.last_request = Assignment.State.LEASED, None, None
+    assignment.version, assignment.draft = assignment.version + 1, _described(form, own)
+    assignment.save()
+    answers.set_aside(form, [subject], list(own.values()), Answer.Standing.REVISED)
+
+
+@transaction.atomic
+def skip(member: Member, assignment_id: int) -> None:
+    """Leave it to others. The draft stays, and the person can take it up again."""
+    assignment = _locked(member, assignment_id)
+    _give_up(assignment)
+    audit.record(member, "assignment.skipped", assignment, document=assignment.subject.document_id)
+
+
+@transaction.atomic
+def flag(member: Member, assignment_id: int, *, comment: str) -> None:
+    """Hold the subject until a reviewer has read the comment."""
+    assignment = _locked(member, assignment_id)
+    subject = assignment.subject
+    if not subject.flags.filter(user=member.user_id, comment=comment, resolved_at=None).exists():
+        Flag.objects.create(subject=subject, user_id=member.user_id, comment=comment)
+    if subject.state not in facts.SET_ASIDE:
+        subject.state, subject.reason = Subject.State.HELD, "Flagged"
+        subject.save(update_fields=["state", "reason"])
+    _give_up(assignment)
+    audit.record(member, "assignment.flagged", assignment, document=subject.document_id)
+
+
+def _give_up(assignment: Assignment) -> None:
+    if assignment.state != Assignment.State.DONE:
+        assignment.state = Assignment.State.SKIPPED
+        assignment.save(update_fields=["state"])
+    facts.settle([assignment.subject])
+
+
+def _locked(member: Member, assignment_id: int) -> Assignment:
+    """With its subject locked first, as everywhere else."""
+    mine = own_assignments(member).filter(pk=assignment_id)
+    subject = get_object_or_404(Subject.objects.select_for_update(no_key=True), pk__in=mine.values("subject"))
+    assignment = mine.get()
+    assignment.subject = subject
+    return assignment
+
+
+def _role(assignment: Assignment) -> str:
+    return Answer.Role.CHECK if assignment.is_check else Answer.Role.LABEL
+
+
+def _own_answers(assignment: Assignment, said: Mapping[int, Said]) -> dict[int, Answer]:
+    found = {pk: facts.own_answer(part, assignment.user_id, _role(assignment)) for pk, part in said.items()}
+    return {question_id: answer for question_id, answer in found.items() if answer}
+
+
+def _described(form: Form, own: Mapping[int, Answer]) -> dict[str, Any]:
+    return {
+        form.questions[question_id].key: {**describe(form, Reply.of(form, a)), "override_reason": a.override_reason}
+        for question_id, a in own.items()
+    }
+
+
+def _questions_to_ask(
+    form: Form, assignment: Assignment, said: Mapping[int, Said], own: Mapping[int, Answer]
+) -> list[Question]:
+    found = verdicts(form, assignment.subject, said)
+    asked: dict[int, Question] = {}
+    for question in form.live(assignment.subject.level):
+        verdict = found[question.pk]
+        if (
+            verdict.people_needed
+            or question.pk in own
+            or (assignment.is_check and verdict.state in Fact.BY_PEOPLE)
+            # Leaving it out would tell a blind annotator what the others answered.
+            or (question.depends_on_id in asked and not said[question.pk].by(Answer.Role.RULE))
+        ):
+            asked[question.pk] = question
+    # A subject may be settled while someone holds it. They still see what they were first asked.
+    return list(asked.values()) or [q for q in form.live() if str(q.pk) in assignment.asked]

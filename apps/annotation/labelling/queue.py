@@ -1,0 +1,147 @@
+"""Hands each person their next subject, under a lease."""
+
+import random
+import time
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right, roles_with
+from chartsift.apps.annotation import facts
+from chartsift.apps.annotation.blinding import seen_by
+from chartsift.apps.annotation.form import form_in
+from chartsift.apps.annotation.models import Assignment, Batch, LabellingSettings, Subject
+from chartsift.apps.documents.models import Grant
+from chartsift.errors import ConflictError
+
+MOST_LEASES = 5
+BUSY_WAITS = 40
+BUSY_WAIT_SECONDS = 0.05
+SIGHTED = Q(is_audit=False, people_wanted=1)
+
+
+def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignment | None:
+    """Their oldest lease that is not in `holding`, or else a new one. None when nothing is left for them."""
+    member.require(Right.LABEL)
+    settings = LabellingSettings.of(member.project_id)
+    levels = {question.level for question in form_in(settings).live()}
+    if not levels:
+        return None
+    release_expired(member.project_id)
+    for _ in range(BUSY_WAITS):
+        with transaction.atomic():
+            _one_request_at_a_time(member)
+            leases = list(
+                _leases(member.project_id).filter(user=member.user_id).select_related("subject").order_by("pk")
+            )
+            if free := [lease for lease in leases if lease.pk not in holding]:
+                return free[0]
+            if len(leases) >= MOST_LEASES:
+                raise ConflictError(f"You hold {len(leases)} items already. Answer or skip one first.")
+            tried = []
+            for lane in _lanes(member, settings):
+                tried.append(lane := lane.filter(level__in=levels))
+                if subject := lane.select_for_update(no_key=True, skip_locked=True, of=["self"]).first():
+                    return _lease(member, subject, settings)
+        # A worker may have had the last subjects locked for a moment.
+        if not any(lane.exists() for lane in tried):
+            break
+        time.sleep(BUSY_WAIT_SECONDS)
+    return None
+
+
+def take(member: Member, *, document_id: int, page: int | None = None) -> Assignment:
+    """Open a chosen subject: one's own again, or any with a free seat for a reviewer or manager."""
+    member.require(Right.LABEL)
+    release_expired(member.project_id)
+    subjects = Subject.objects.filter(project=member.project_id, document=document_id)
+    subjects = subjects.filter(page__number=page) if page else subjects.filter(page=None)
+    if not member.may(Right.BROWSE):
+        subjects = subjects.filter(assignments__user=member.user_id)
+    with transaction.atomic():
+        _one_request_at_a_time(member)
+        [subject] = facts.lock([get_object_or_404(subjects).pk])
+        mine = Assignment.objects.filter(subject=subject, user=member.user_id).first()
+        if mine and mine.state in (Assignment.State.LEASED, Assignment.State.DONE):
+            return mine
+        if not subject.open_seats:
+            is_taken = subject.state == Subject.State.WAITING
+            why = "Someone else is labelling it" if is_taken else f"It is {subject.state}"
+            raise ConflictError(f"{why}, so it needs no other answer now.")
+        return _lease(member, subject, LabellingSettings.of(member.project_id))
+
+
+def release_expired(project_id: int) -> None:
+    expired = _leases(project_id).filter(expires_at__lt=timezone.now())
+    if subject_ids := list(expired.values_list("subject", flat=True)):
+        with transaction.atomic():
+            subjects = facts.lock(subject_ids, skip_busy=True)
+            expired.filter(subject__in=subjects).update(state=Assignment.State.RELEASED)
+            facts.settle(subjects)
+
+
+def lease_end(settings: LabellingSettings) -> datetime:
+    return timezone.now() + timedelta(minutes=settings.lease_minutes)
+
+
+def _leases(project_id: int) -> QuerySet[Assignment]:
+    return Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED)
+
+
+def _one_request_at_a_time(member: Member) -> None:
+    list(Member.objects.filter(pk=member.pk).select_for_update(no_key=True).values_list("pk"))
+
+
+def _lanes(member: Member, settings: LabellingSettings) -> Iterator[QuerySet[Subject]]:
+    """Where to look, best first."""
+    subjects = Subject.objects.filter(project=member.project_id)
+    subjects = subjects.filter(~_busy_with(member.user_id, OuterRef("pk")))
+    unseen = ~seen_by(member.user_id)
+    if random.random() < settings.check_turns:
+        ever_had = Assignment.objects.filter(subject=OuterRef("pk"), user=member.user_id)
+        yield subjects.filter(unseen, ~Exists(ever_had), is_check=True, state=Subject.State.COMPLETE).order_by("?")
+
+    # Half-labelled subjects go first, so that agreement and disputes show early.
+    seats = subjects.filter(open_seats__gt=0).order_by("batch", "-is_started", "-priority", "pk")
+    is_audit_turn = random.random() < settings.audit_turns
+    for_me = Batch.objects.filter(Q(people=member.user_id) | Q(people=None), project=member.project_id)
+    batches = list(for_me.order_by("pk").values_list("pk", flat=True))
+    for batch in [*batches, None]:
+        for is_audit in (is_audit_turn, not is_audit_turn):
+            yield seats.filter(SIGHTED | Q(unseen), batch=batch, is_audit=is_audit)
+
+    # A blind subject that everyone left has seen still needs its answer, though that will not be independent.
+    subject = OuterRef(OuterRef("pk"))
+    fresh_eyes = Member.objects.active().filter(
+        ~seen_by(OuterRef("user"), subject),
+        ~_busy_with(OuterRef("user"), subject),
+        project=member.project_id,
+        roles__overlap=roles_with(Right.LABEL),
+    )
+    yield seats.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(fresh_eyes))
+
+
+def _busy_with(user: int | OuterRef, subject: OuterRef) -> Exists:
+    return Exists(Assignment.objects.filter(subject=subject, user=user).exclude(state=Assignment.State.RELEASED))
+
+
+def _lease(member: Member, subject: Subject, settings: LabellingSettings) -> Assignment:
+    is_check = not subject.open_seats
+    assignment = Assignment.objects.filter(subject=subject, user=member.user_id).first() or Assignment(
+        project_id=member.project_id, user_id=member.user_id
+    )
+    assignment.subject, assignment.is_check = subject, is_check
+    assignment.state, assignment.expires_at = Assignment.State.LEASED, lease_end(settings)
+    assignment.save()
+    if not is_check:
+        subject.open_seats, subject.is_started = subject.open_seats - 1, True
+        subject.save(update_fields=["open_seats", "is_started"])
+    Grant.objects.bulk_create([Grant(document_id=subject.document_id, user_id=member.user_id)], ignore_conflicts=True)
+    audit.record(member, "assignment.leased", assignment, document=subject.document_id)
+    return assignment

@@ -1,0 +1,26 @@
+from chartsift.apps.annotation.models.answers import Answer, Fact, Source, Status, Suggestion
+from chartsift.apps.annotation.models.questions import Kind, Level, Option, Question, QuestionRevision
+from chartsift.apps.annotation.models.vocabularies import Term, TermName, Vocabulary
+from chartsift.apps.annotation.models.work import Assignment, Batch, Exposure, Flag, LabellingSettings, Subject
+
+__all__ = [
+    "Answer",
+    "Assignment",
+    "Batch",
+    "Exposure",
+    "Fact",
+    "Flag",
+    "Kind",
+    "LabellingSettings",
+    "Level",
+    "Option",
+    "Question",
+    "QuestionRevision",
+    "Source",
+    "Status",
+    "Subject",
+    "Suggestion",
+    "Term",
+    "TermName",
+    "Vocabulary",
+]

@@ -1,0 +1,142 @@
+"""What people, rules and models say, and the facts that follow."""
+
+import pgtrigger
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from chartsift.accounts.models import Project, User
+from chartsift.apps.annotation.models.questions import Option, Question
+from chartsift.apps.annotation.models.work import Subject
+from chartsift.apps.documents.models import Document
+
+
+class Status(models.TextChoices):
+    GIVEN = "given"
+    NOT_STATED = "not_stated"
+    NOT_APPLICABLE = "not_applicable"
+    UNANSWERED = "unanswered"
+
+
+class Source(models.Model):
+    class Type(models.TextChoices):
+        PERSON = "person"
+        RATER = "rater", "Imported rater"
+        RULE = "rule"
+        MODEL = "model"
+
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
+    type = models.CharField(max_length=10, choices=Type.choices)
+    name = models.CharField(max_length=200)
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "type", "name"], name="one_source")]
+
+    @classmethod
+    def of_person(cls, project_id: int, user: User) -> "Source":
+        named = {"name": user.username}
+        return cls.objects.get_or_create(project_id=project_id, type=cls.Type.PERSON, user=user, defaults=named)[0]
+
+    @classmethod
+    def named(cls, project_id: int, type: "Source.Type", name: str) -> "Source":
+        return cls.objects.get_or_create(project_id=project_id, type=type, name=name)[0]
+
+
+class Answer(models.Model):
+    """One source's value. Only its standing ever changes."""
+
+    class Role(models.TextChoices):
+        LABEL = "label"
+        ADJUDICATION = "adjudication"
+        RULE = "rule"
+        CHECK = "check"  # to a known-answer check; it never changes a fact
+
+    class Standing(models.TextChoices):
+        CURRENT = "current"
+        REVISED = "revised"  # still counts in agreement, if it is its author's last independent answer
+        WITHDRAWN = "withdrawn"  # undone, or sent back for relabelling
+
+    subject = models.ForeignKey(Subject, models.PROTECT, related_name="answers")
+    question = models.ForeignKey(Question, models.PROTECT, related_name="answers")
+    source = models.ForeignKey(Source, models.PROTECT, db_index=False, related_name="answers")
+    role = models.CharField(max_length=12, choices=Role.choices, default=Role.LABEL)
+    standing = models.CharField(max_length=10, choices=Standing.choices, default=Standing.CURRENT)
+    revision = models.PositiveIntegerField()
+    status = models.CharField(max_length=14, choices=Status.choices)
+    values = models.JSONField(default=list)  # see `replies.Value`
+    override_reason = models.TextField(blank=True)
+    is_independent = models.BooleanField()
+    seconds = models.FloatField(null=True)  # on the whole form
+    suggestion_shown = models.JSONField(null=True)
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["subject", "question", "source", "role"],
+                condition=Q(standing="current"),
+                name="one_current_answer",
+            )
+        ]
+        triggers = [
+            pgtrigger.ReadOnly(name="answers_never_change", exclude=["standing"]),
+            pgtrigger.Protect(name="answers_are_kept", operation=pgtrigger.Delete),
+        ]
+
+
+class Suggestion(models.Model):
+    subject = models.ForeignKey(Subject, models.CASCADE, db_index=False, related_name="suggestions")
+    question = models.ForeignKey(Question, models.PROTECT, related_name="+")
+    source = models.ForeignKey(Source, models.PROTECT, db_index=False, related_name="+")
+    status = models.CharField(max_length=14, choices=Status.choices)  # unanswered when the model is unsure
+    values = models.JSONField(default=list)
+    confidence = models.FloatField()
+    runners_up = models.JSONField(default=list)
+    is_accepted = models.BooleanField(default=False)  # it passed its version's guaranteed threshold
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["subject", "question"], name="one_suggestion")]
+
+
+class Fact(models.Model):
+    """The current value, a row for each. Only `facts.settle` writes it.
+
+    "Not stated", "not applicable" and "disputed" are one row without a value. An unanswered question has no row.
+    """
+
+    class State(models.TextChoices):
+        ADJUDICATED = "adjudicated"
+        AGREED = "agreed"
+        ONE_PERSON = "one_person"
+        RULE = "rule"
+        AUTO_ACCEPTED = "auto_accepted", "Auto-accepted"
+        SUGGESTED = "suggested"
+        DISPUTED = "disputed"
+
+    BY_PEOPLE = (State.ADJUDICATED, State.AGREED, State.ONE_PERSON)
+    BY_MODEL = (State.AUTO_ACCEPTED, State.SUGGESTED)
+
+    subject = models.ForeignKey(Subject, models.CASCADE, related_name="facts")
+    document = models.ForeignKey(Document, models.CASCADE, related_name="facts")
+    question = models.ForeignKey(Question, models.PROTECT, db_index=False, related_name="+")
+    state = models.CharField(max_length=14, choices=State.choices)
+    status = models.CharField(max_length=14, choices=Status.choices)
+    row = models.PositiveSmallIntegerField(default=0)
+    option = models.ForeignKey(Option, models.PROTECT, null=True, db_index=False, related_name="+")
+    text = models.TextField(blank=True)  # a field's canonical value, whatever its kind
+    key = models.TextField(blank=True)  # equal for two spellings of one value
+    code = models.TextField(blank=True)
+    number = models.FloatField(null=True)
+    date = models.DateField(null=True)
+    spans = models.JSONField(default=list)
+    confidence = models.FloatField(null=True)
+    is_uncertain = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["question", "option", "document"], name="fact_option"),
+            models.Index(fields=["question", "number"], condition=Q(number__isnull=False), name="fact_number"),
+            models.Index(fields=["question", "date"], condition=Q(date__isnull=False), name="fact_date"),
+            models.Index(fields=["question", "key"], condition=~Q(key=""), name="fact_key"),
+        ]

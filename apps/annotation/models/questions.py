@@ -1,0 +1,91 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from chartsift.accounts.models import Project, User
+from chartsift.apps.annotation.models.vocabularies import Vocabulary
+
+
+class Level(models.TextChoices):
+    DOCUMENT = "document"
+    PAGE = "page"
+
+
+class Kind(models.TextChoices):
+    CHOICE = "choice"
+    FINDING = "finding"
+    TEXT = "text"
+    NUMBER = "number"
+    DATE = "date"
+    CODE = "code"
+
+
+class Question(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
+    key = models.SlugField(max_length=60, allow_unicode=True, db_index=False)
+    name = models.CharField(max_length=200)
+    kind = models.CharField(max_length=10, choices=Kind.choices, default=Kind.CHOICE)
+    level = models.CharField(max_length=10, choices=Level.choices, default=Level.DOCUMENT)
+    # Within a level, a question comes after the one that it depends on.
+    position = models.PositiveIntegerField(default=0)
+    help = models.TextField(blank=True)
+    is_required = models.BooleanField(default=True)
+    takes_many = models.BooleanField(default=False)
+    is_ordered = models.BooleanField(default=False)  # its options form a scale, so near misses count in κ
+    group = models.CharField(max_length=100, blank=True)  # questions of one group repeat together, a value to a row
+    section = models.CharField(max_length=100, blank=True)
+
+    unit = models.CharField(max_length=20, blank=True)
+    minimum = models.CharField(max_length=40, blank=True)  # in the question's canonical form
+    maximum = models.CharField(max_length=40, blank=True)
+    at_most = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    mappings = models.JSONField(default=dict)
+    vocabulary = models.ForeignKey(Vocabulary, models.PROTECT, null=True, related_name="questions")
+    terms = ArrayField(models.TextField(), default=list)  # the words that name a finding
+
+    depends_on = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    depends_on_options = ArrayField(models.BigIntegerField(), default=list)
+    stems = ArrayField(models.TextField(), default=list)
+    # Where it does not apply: an option's key, or a field's canonical value.
+    default = models.TextField(blank=True)
+
+    revision = models.PositiveIntegerField(default=1)
+    is_retired = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_question_key")]
+
+    @property
+    def has_options(self) -> bool:
+        return self.kind in (Kind.CHOICE, Kind.FINDING)
+
+
+class Option(models.Model):
+    """Answers hold its id, so it can be renamed, merged or retired, but never deleted."""
+
+    question = models.ForeignKey(Question, models.PROTECT, related_name="options")
+    key = models.CharField(max_length=100)
+    name = models.CharField(max_length=200)
+    shortcut = models.CharField(max_length=1, blank=True)
+    help = models.TextField(blank=True)
+    examples = ArrayField(models.TextField(), default=list)
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    position = models.PositiveIntegerField(default=0)
+    is_retired = models.BooleanField(default=False)
+    merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["question", "key"], name="one_option_key")]
+
+
+class QuestionRevision(models.Model):
+    """The question as those who answered this revision saw it."""
+
+    question = models.ForeignKey(Question, models.PROTECT, related_name="revisions")
+    number = models.PositiveIntegerField()
+    definition = models.JSONField()
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["question", "number"], name="one_revision_number")]

@@ -1,0 +1,97 @@
+"""A reply to one question, whoever gave it: the shape that answers, suggestions and facts share."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Answer, Kind, Question, Status, Suggestion
+from chartsift.apps.annotation.values.normalise import comparison_key
+from chartsift.apps.documents.text import Span
+
+LONGEST_KEY = 400  # characters; four bytes each must fit a row of an index
+
+
+@dataclass(frozen=True)
+class Value:
+    option: int | None = None
+    text: str = ""
+    """A field's canonical value."""
+    raw: str = ""
+    """As it was typed, or as it stood in the text."""
+    code: str = ""
+    row: int = 0
+    spans: tuple[Span, ...] = ()
+    confidence: float | None = None
+    is_uncertain: bool = False
+
+    def stored(self) -> dict[str, Any]:
+        kept = {name: part for name, part in vars(self).items() if part != getattr(Value, name)}
+        return {**kept, "spans": [dict(vars(span)) for span in self.spans]} if self.spans else kept
+
+    @classmethod
+    def load(cls, stored: Mapping[str, Any]) -> "Value":
+        return cls(**{**stored, "spans": tuple(Span(**span) for span in stored.get("spans", ()))})
+
+    def key(self, question: Question) -> str:
+        """Equal for two spellings of one field's value."""
+        is_canonical = question.kind in (Kind.NUMBER, Kind.DATE)
+        return (self.text if is_canonical else comparison_key(self.text))[:LONGEST_KEY]
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: str
+    values: tuple[Value, ...] = ()
+
+    @classmethod
+    def load(cls, form: Form, status: str, stored: Iterable[Mapping[str, Any]]) -> "Reply":
+        """With merged options replaced by what they became."""
+        values = (Value.load(value) for value in stored)
+        return cls(status, tuple(replace(v, option=form.resolve(v.option).pk) if v.option else v for v in values))
+
+    @classmethod
+    def of(cls, form: Form, said: Answer | Suggestion) -> "Reply":
+        return cls.load(form, said.status, said.values)
+
+    def meaning(self, question: Question) -> Hashable:
+        """Equal for two replies that agree, whatever their spans and spelling."""
+        return self.status, frozenset((value.row, value.option or value.key(question)) for value in self.values)
+
+    def opens(self, form: Form, question: Question) -> bool:
+        """Whether `question` applies, given this reply to the one that it depends on."""
+        wanted = {form.resolve(option_id) for option_id in question.depends_on_options}
+        return any(wanted.intersection(form.lineage(value.option)) for value in self.values if value.option)
+
+
+NOT_APPLICABLE = Reply(Status.NOT_APPLICABLE)
+UNANSWERED = Reply(Status.UNANSWERED)
+
+
+def distinct(question: Question, values: Iterable[Value]) -> tuple[Value, ...]:
+    """Each value once, with the spans of all its repeats."""
+    kept: dict[Hashable, Value] = {}
+    for value in values:
+        same = (value.row, value.option or value.key(question))
+        first = kept.get(same)
+        kept[same] = replace(first, spans=tuple(dict.fromkeys(first.spans + value.spans))) if first else value
+    return tuple(kept.values())
+
+
+def describe_value(form: Form, value: Value) -> dict[str, Any]:
+    """As the API shows it. `value` is what to send back to give the same answer."""
+    option = form.resolve(value.option) if value.option else None
+    return {
+        "value": option.key if option else value.text,
+        "label": option.name if option else value.text,
+        "raw": value.raw,
+        "code": value.code,
+        "row": value.row,
+        "spans": [dict(vars(span)) for span in value.spans],
+        "confidence": value.confidence,
+        "is_uncertain": value.is_uncertain,
+    }
+
+
+def describe(form: Form, reply: Reply) -> dict[str, Any]:
+    return {"status": reply.status, "values": [describe_value(form, value) for value in reply.values]}

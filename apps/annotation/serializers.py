@@ -1,0 +1,84 @@
+"""How answers, suggestions and facts look in the API."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from chartsift.apps.annotation.checking import Entry, Typed
+from chartsift.apps.annotation.models import Status
+from chartsift.apps.documents.text import Span
+
+LONGEST_VALUE = 5000
+MOST_VALUES = 1000
+LARGEST_ID = 2**63 - 1
+
+
+class SpanSerializer(serializers.Serializer[Any]):
+    reading = serializers.IntegerField(min_value=1, max_value=LARGEST_ID)
+    start = serializers.IntegerField(min_value=0, help_text="In code points.")
+    end = serializers.IntegerField(min_value=0)
+
+
+class ValueSerializer(serializers.Serializer[Any]):
+    value = serializers.CharField(max_length=LONGEST_VALUE, help_text="An option's key or name, or a field's value.")
+    label = serializers.CharField(read_only=True)  # type: ignore[assignment]
+    raw = serializers.CharField(max_length=LONGEST_VALUE, allow_blank=True, default="", help_text="As in the text.")
+    code = serializers.CharField(read_only=True)
+    row = serializers.IntegerField(min_value=0, max_value=MOST_VALUES, default=0, help_text="In a repeating group.")
+    spans = serializers.ListField(child=SpanSerializer(), max_length=MOST_VALUES, default=list)
+    confidence = serializers.FloatField(read_only=True, allow_null=True)
+    is_uncertain = serializers.BooleanField(read_only=True)
+
+    def to_internal_value(self, data: Any) -> Typed:
+        sent = super().to_internal_value(data if isinstance(data, dict) else {"value": data})
+        return Typed(sent["value"], sent["row"], tuple(Span(**span) for span in sent["spans"]), sent["raw"])
+
+
+class ReplySerializer(serializers.Serializer[Any]):
+    status = serializers.ChoiceField(Status.choices, default=Status.GIVEN)
+    values = serializers.ListField(child=ValueSerializer(), max_length=MOST_VALUES, default=list)
+
+
+class EntrySerializer(ReplySerializer):
+    """A reply to one question. A bare value, or a list of them, is short for `{"values": [...]}`."""
+
+    override_reason = serializers.CharField(max_length=1000, allow_blank=True, default="")
+
+    def to_internal_value(self, data: Any) -> Entry:
+        if not isinstance(data, dict) or "value" in data:
+            data = {"values": data if isinstance(data, list) else [data]}
+        if unknown := data.keys() - self.fields.keys():
+            raise serializers.ValidationError(f"Unknown keys: {', '.join(sorted(unknown))[:200]}.")
+        sent = super().to_internal_value(data)
+        if sent["values"] and sent["status"] != Status.GIVEN:
+            raise serializers.ValidationError(f"An answer that is {sent['status']} has no values.")
+        return Entry(sent["values"], sent["status"] == Status.NOT_STATED, sent["override_reason"])
+
+
+class EntriesField(serializers.DictField):
+    """By the question's key."""
+
+    child = EntrySerializer()
+
+
+class SuggestionSerializer(ReplySerializer):
+    confidence = serializers.FloatField()
+    runners_up = ValueSerializer(many=True)
+
+
+@extend_schema_field({"type": "object", "additionalProperties": True, "nullable": True})
+class DraftField(serializers.JSONField):
+    """Unfinished answers, unchecked, in the shape of `answers`."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, dict) or not _is_storable(data):
+            raise serializers.ValidationError("A draft is an object of plain text, nested at most 8 deep.")
+        return data
+
+
+def _is_storable(data: Any, depth: int = 8) -> bool:
+    if isinstance(data, str):
+        return "\0" not in data and not any("\ud800" <= character <= "\udfff" for character in data)
+    inner = [*data, *data.values()] if isinstance(data, dict) else data if isinstance(data, list) else []
+    return depth >= 0 and all(_is_storable(part, depth - 1) for part in inner)

@@ -1,0 +1,110 @@
+"""Turns documents into subjects, and brings subjects up to date when the questions change."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import Case, QuerySet, Value, When
+
+from chartsift.apps.annotation import facts, signals
+from chartsift.apps.annotation.form import Form, form_in, form_of
+from chartsift.apps.annotation.models import Answer, LabellingSettings, Level, Subject
+from chartsift.apps.annotation.models.work import NEW_PRIORITY
+from chartsift.apps.annotation.rules import apply_stems
+from chartsift.apps.documents.models import Document
+from chartsift.jobs.queue import Priority, enqueue
+
+SLICE = 500
+
+# Each draw is a keyed hash of the document's identity, so nobody can choose or foresee it.
+_DRAW = "('x' || left(md5(project.key || '{}' || document.identity || coalesce(page.number, 0)), 8))::bit(32)::bigint"
+_ADD_SUBJECTS = f"""
+    INSERT INTO annotation_subject
+        (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_seats, priority)
+    SELECT project.id, %(level)s, document.id, page.id, document.is_audit, draw, people, people,
+        CASE WHEN document.is_audit THEN {_DRAW.format("order")} / 2 ^ 32 ELSE {NEW_PRIORITY} END
+    FROM documents_document document
+    JOIN accounts_project project ON project.id = document.project_id
+    LEFT JOIN documents_page page ON %(for_pages)s AND page.document_id = document.id
+    CROSS JOIN LATERAL (SELECT {_DRAW.format("overlap")} / 2 ^ 32 AS draw OFFSET 0) drawn
+    CROSS JOIN LATERAL (SELECT CASE WHEN draw < %(share)s THEN %(people)s ELSE 1 END AS people) wanted
+    WHERE document.id = ANY(%(documents)s) AND document.superseded_at IS NULL
+    ORDER BY document.id, page.number
+    ON CONFLICT DO NOTHING
+"""
+
+
+def add_subjects(project_id: int, document_ids: Sequence[int]) -> None:
+    settings = _steady_settings(project_id)
+    form = form_in(settings)
+    _insert(settings, form, document_ids)
+    if any(question.stems for question in form.live()):
+        _refresh(form, Subject.objects.filter(document__in=document_ids))
+    signals.subjects_added.send(None, project_id=project_id)
+
+
+def reread_subjects(project_id: int, document_ids: Sequence[int]) -> None:
+    _refresh(form_of(project_id), Subject.objects.filter(document__in=document_ids))
+
+
+def supersede_subjects(project_id: int, document_ids: Sequence[int]) -> None:
+    """Their answers stay as history, and their facts end."""
+    theirs = Subject.objects.filter(document__in=document_ids)
+    ids = [subject.pk for subject in facts.lock(theirs.values_list("pk", flat=True))]
+    theirs.update(state=Subject.State.SUPERSEDED, is_check=False)
+    facts.settle(facts.lock(ids))
+    answered = list(Answer.objects.filter(subject__in=ids).values_list("question", flat=True).distinct())
+    if answered:
+        signals.answers_changed.send(None, project_id=project_id, subject_ids=ids, question_ids=answered)
+
+
+def after_form_change(project_id: int) -> None:
+    """Call after `changing_form`, in the same transaction. A large project catches up in a worker."""
+    reached = refresh_slice(project_id, after=0)
+    if reached is not None:
+        key, payload = f"annotation.refresh:{project_id}", {"after": 0}
+        total = Document.objects.filter(project=project_id).current().count()
+        enqueue(
+            "annotation.refresh", project_id=project_id, key=key, payload=payload, total=total, priority=Priority.HIGH
+        )
+    signals.form_changed.send(None, project_id=project_id)
+
+
+@transaction.atomic
+def refresh_slice(project_id: int, *, after: int) -> int | None:
+    """Bring the next documents' subjects up to date. Returns the last one's id, or None if no more follow."""
+    settings = _steady_settings(project_id)
+    form = form_in(settings)
+    read = Document.objects.filter(project=project_id, pk__gt=after).current().exclude(state=Document.State.READING)
+    ids = list(read.order_by("pk").values_list("pk", flat=True)[:SLICE])
+    _insert(settings, form, ids)
+    theirs = Subject.objects.filter(document__in=ids)
+    untouched = theirs.filter(
+        pk__in=[s.pk for s in facts.lock(theirs.values_list("pk", flat=True)) if not s.is_started]
+    )
+    # Overlap is drawn before the first answer, so a new share leaves started subjects alone.
+    people = Case(When(overlap_draw__lt=settings.overlap_share, then=settings.overlap_people), default=Value(1))
+    untouched.exclude(people_wanted=people).update(people_wanted=people)
+    _refresh(form, theirs)
+    return ids[-1] if len(ids) == SLICE else None
+
+
+def _steady_settings(project_id: int) -> LabellingSettings:
+    """The settings, which cannot change until this transaction ends, so no new subject misses a change."""
+    LabellingSettings.of(project_id)
+    locking = "SELECT * FROM annotation_labellingsettings WHERE project_id = %s FOR SHARE"
+    return LabellingSettings.objects.raw(locking, [project_id])[0]
+
+
+def _insert(settings: LabellingSettings, form: Form, document_ids: Sequence[int]) -> None:
+    shared: dict[str, Any] = {"share": settings.overlap_share, "people": settings.overlap_people}
+    shared["documents"] = list(document_ids)
+    with connection.cursor() as cursor:
+        for level in (Level.DOCUMENT, Level.PAGE) if form.live(Level.PAGE) else (Level.DOCUMENT,):
+            cursor.execute(_ADD_SUBJECTS, {**shared, "level": level.value, "for_pages": level == Level.PAGE})
+
+
+def _refresh(form: Form, subjects: QuerySet[Subject]) -> None:
+    locked = facts.lock(subjects.values_list("pk", flat=True))
+    apply_stems(form, locked)
+    facts.settle(locked, form)

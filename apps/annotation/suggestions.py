@@ -1,0 +1,92 @@
+"""Where models leave their suggestions, and their wishes for the order of the queue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db import connection, transaction
+
+from chartsift.apps.annotation import facts
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Question, Source, Suggestion
+from chartsift.apps.annotation.replies import Reply, Value, describe, describe_value
+
+CONFIDENCE_PLACES = 2
+PRIORITY_STEP = 0.002
+WRITTEN = ["status", "values", "confidence", "runners_up", "is_accepted", "source"]
+
+
+@dataclass(frozen=True)
+class Suggested:
+    reply: Reply
+    confidence: float
+    runners_up: tuple[Value, ...] = ()
+    is_accepted: bool = False
+
+
+@transaction.atomic
+def suggest(question: Question, source: Source, by_subject: Mapping[int, Suggested]) -> set[int]:
+    """Store what changed. Subjects that someone is answering this instant are left out, and their ids returned.
+
+    The subjects stay locked until it ends, so pass a hundred or so at a time.
+    """
+    subjects = facts.lock(by_subject, skip_busy=True)
+    stored = {s.subject_id: s for s in Suggestion.objects.filter(question=question, subject__in=subjects)}
+    changed = {}
+    for subject in subjects:
+        new, old = _row(subject.pk, question, source, by_subject[subject.pk]), stored.get(subject.pk)
+        if old is None or _gist(old) != _gist(new):
+            changed[subject] = new
+    Suggestion.objects.bulk_create(
+        changed.values(), update_conflicts=True, unique_fields=["subject", "question"], update_fields=WRITTEN
+    )
+    facts.settle(list(changed))
+    return set(by_subject) - {subject.pk for subject in subjects}
+
+
+def prioritise(priorities: Mapping[int, float]) -> None:
+    """Higher goes first, from 0 to 1. The audit sample keeps its random order."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """
+            WITH moved AS (
+                SELECT id, wish.priority FROM annotation_subject subject
+                JOIN unnest(%s::bigint[], %s::float8[]) AS wish(id, priority) USING (id)
+                WHERE NOT is_audit AND abs(subject.priority - wish.priority) > %s
+                FOR NO KEY UPDATE OF subject SKIP LOCKED
+            )
+            UPDATE annotation_subject subject SET priority = moved.priority FROM moved WHERE subject.id = moved.id
+            """,
+            [list(priorities), [float(priority) for priority in priorities.values()], PRIORITY_STEP],
+        )
+
+
+def describe_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:
+    runners_up = [describe_value(form, Value.load(value)) for value in suggestion.runners_up]
+    return {**describe(form, Reply.of(form, suggestion)), "confidence": suggestion.confidence, "runners_up": runners_up}
+
+
+def _row(subject_id: int, question: Question, source: Source, suggested: Suggested) -> Suggestion:
+    def stored(values: tuple[Value, ...]) -> list[dict[str, Any]]:
+        return [replace(value, confidence=_coarse(value.confidence)).stored() for value in values]
+
+    return Suggestion(
+        subject_id=subject_id,
+        question_id=question.pk,
+        source_id=source.pk,
+        status=suggested.reply.status,
+        values=stored(suggested.reply.values),
+        confidence=_coarse(suggested.confidence) or 0,
+        runners_up=stored(suggested.runners_up),
+        is_accepted=suggested.is_accepted,
+    )
+
+
+def _coarse(confidence: float | None) -> float | None:
+    """Rounded, so that a refit rewrites few rows, and never up to certainty."""
+    return None if confidence is None else min(round(float(confidence), CONFIDENCE_PLACES), 0.99)
+
+
+def _gist(row: Suggestion) -> tuple[object, ...]:
+    # An accepted value must name the very version that accepted it.
+    return row.status, row.values, row.confidence, row.runners_up, row.is_accepted and row.source_id

@@ -1,0 +1,96 @@
+"""From what has been said about a subject to its current values. Nothing here touches the database."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Suggestion
+from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct
+
+
+@dataclass
+class Said:
+    """The current answers and the suggestion for one subject and question."""
+
+    answers: list[Answer] = field(default_factory=list)
+    suggestion: Suggestion | None = None
+
+    def by(self, role: str) -> list[Answer]:
+        return [answer for answer in self.answers if answer.role == role]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: str | None
+    """None while nobody and nothing has given a value."""
+    reply: Reply = UNANSWERED
+    people_needed: int = 0
+    confidence: float | None = None
+    counted: Sequence[Answer] = ()
+    """The people's answers that fill its seats."""
+
+    @property
+    def is_settled(self) -> bool:
+        return not self.people_needed and self.state != Fact.State.DISPUTED
+
+
+def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int, Verdict]:
+    """A verdict for each live question at the subject's level."""
+    found: dict[int, Verdict] = {}
+    for question in form.live(subject.level):
+        parent = found.get(question.depends_on_id or 0)
+        if parent and parent.is_settled and not parent.reply.opens(form, question):
+            # What follows from a model's value is still a model's value.
+            by_model = parent.state == Fact.State.AUTO_ACCEPTED
+            verdict = replace(parent, reply=NOT_APPLICABLE) if by_model else Verdict(Fact.State.RULE, NOT_APPLICABLE)
+            if parent.state is None:
+                verdict = Verdict(None)
+        else:
+            surely_applies = bool(parent and parent.is_settled) or not question.depends_on_id
+            verdict = _verdict(form, subject, question, said.get(question.pk, Said()), surely_applies)
+            if parent and verdict.state in Fact.BY_MODEL and not parent.reply.opens(form, question):
+                verdict = Verdict(None, people_needed=subject.people_wanted)
+        found[question.pk] = _with_default(form, question, verdict)
+    return found
+
+
+def _verdict(form: Form, subject: Subject, question: Question, said: Said, surely_applies: bool) -> Verdict:
+    # "Not applicable" followed from its author's answer to another question, which may have been overruled.
+    stale = (Status.NOT_APPLICABLE,) if surely_applies else ()
+    if rulings := [answer for answer in said.by(Answer.Role.ADJUDICATION) if answer.status not in stale]:
+        reply = Reply.of(form, max(rulings, key=lambda answer: answer.pk))
+        return Verdict(None if reply == UNANSWERED else Fact.State.ADJUDICATED, reply)
+
+    labels = said.by(Answer.Role.LABEL)
+    if all(answer.status in stale for answer in labels):
+        labels = []
+    needed = max(subject.people_wanted - len(labels), 0)
+    replies = [Reply.of(form, answer) for answer in labels if answer.status not in (*stale, Status.UNANSWERED)]
+    if len({reply.meaning(question) for reply in replies}) > 1:
+        return Verdict(Fact.State.DISPUTED, people_needed=needed, counted=labels)
+    if replies:
+        together = Reply(replies[0].status, distinct(question, (value for reply in replies for value in reply.values)))
+        state = Fact.State.AGREED if len(replies) > 1 else Fact.State.ONE_PERSON
+        return Verdict(state, together, needed, counted=labels)
+
+    if said.by(Answer.Role.RULE):
+        return Verdict(Fact.State.RULE, NOT_APPLICABLE)
+    suggestion = said.suggestion
+    if labels or suggestion is None or suggestion.status == Status.UNANSWERED:
+        return Verdict(None, people_needed=needed, counted=labels)
+    reply = Reply.of(form, suggestion)
+    if suggestion.is_accepted:
+        # The audit sample goes to people all the same: it is how accepted values are checked.
+        return Verdict(Fact.State.AUTO_ACCEPTED, reply, needed if subject.is_audit else 0, suggestion.confidence)
+    return Verdict(Fact.State.SUGGESTED, reply, needed, suggestion.confidence)
+
+
+def _with_default(form: Form, question: Question, verdict: Verdict) -> Verdict:
+    if verdict.reply.status != Status.NOT_APPLICABLE or not question.default:
+        return verdict
+    if question.has_options:
+        value = Value(option=form.options_called(question, question.default)[0].pk)
+    else:
+        value = Value(text=question.default)
+    state = verdict.state if verdict.state in Fact.BY_MODEL else Fact.State.RULE
+    return replace(verdict, state=state, reply=Reply(Status.GIVEN, (value,)))

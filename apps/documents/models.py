@@ -1,0 +1,155 @@
+import pgtrigger
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from chartsift.accounts.models import Member, Project, User
+from chartsift.accounts.roles import Right
+
+
+def english() -> list[str]:
+    return ["eng"]
+
+
+class ReadingSettings(models.Model):
+    project = models.OneToOneField(Project, models.PROTECT, primary_key=True, related_name="+")
+    profile = models.CharField(max_length=20, default="fast")
+    languages = ArrayField(models.CharField(max_length=20), default=english)
+    headings = ArrayField(models.CharField(max_length=100), default=list, blank=True)
+    # How to read 03/04/2025 when a person types it. Unset, such a date is refused.
+    day_first = models.BooleanField(null=True)
+
+    @classmethod
+    def of(cls, project_id: int) -> "ReadingSettings":
+        return cls.objects.filter(pk=project_id).first() or cls(project_id=project_id)
+
+
+class Patient(models.Model):
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
+    record_number = models.TextField()
+    name = models.TextField(blank=True)
+    birth_date = models.DateField(null=True)
+    sex = models.CharField(max_length=20, blank=True)
+    attributes = models.JSONField(default=dict)
+    merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "record_number"], name="one_record_number")]
+
+
+class Upload(models.Model):
+    """A file as it arrived, byte for byte."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        MAPPING = "mapping", "Needs its columns mapped"
+        READING = "reading"
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
+    name = models.TextField()
+    file = models.FileField(max_length=200)
+    sha256 = models.CharField(max_length=64)
+    size = models.BigIntegerField()
+    state = models.CharField(max_length=12, choices=State.choices, default=State.WAITING)
+    error = models.TextField(blank=True)
+    uploaded_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(db_default=Now())
+
+
+class DocumentQuerySet(models.QuerySet["Document"]):
+    def visible_to(self, member: Member) -> "DocumentQuerySet":
+        """Where every read of a document starts."""
+        documents = self.filter(project=member.project_id)
+        if member.may(Right.BROWSE):
+            return documents
+        allowed = Q(pk__in=[])
+        if member.may(Right.LABEL):
+            allowed |= Q(models.Exists(Grant.objects.filter(document=models.OuterRef("pk"), user=member.user_id)))
+        if member.may(Right.UPLOAD):
+            allowed |= Q(upload__uploaded_by=member.user_id)
+        return documents.filter(allowed)
+
+    def current(self) -> "DocumentQuerySet":
+        return self.filter(superseded_at=None)
+
+
+class Document(models.Model):
+    """A run of pages. A corrected, split or joined document supersedes the old one, which stays as history."""
+
+    class State(models.TextChoices):
+        READING = "reading"
+        READY = "ready"
+        UNREADABLE = "unreadable"
+
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
+    upload = models.ForeignKey(Upload, models.SET_NULL, null=True, related_name="documents")
+    patient = models.ForeignKey(Patient, models.PROTECT, null=True, related_name="documents")
+    # A hash of its source's id, or else of its content, patient and date.
+    identity = models.UUIDField()
+    content_hash = models.UUIDField()
+    source_id = models.TextField(blank=True)
+    title = models.TextField()
+    clinical_date = models.DateField(null=True)
+    received_at = models.DateTimeField(db_default=Now())
+    metadata = models.JSONField(default=dict)
+    page_count = models.PositiveIntegerField()
+    state = models.CharField(max_length=12, choices=State.choices, default=State.READING)
+    is_audit = models.BooleanField()
+    superseded_at = models.DateTimeField(null=True)
+    supersedes = models.ManyToManyField("self", symmetrical=False, related_name="superseded_by")
+
+    objects = DocumentQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "id"])]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "identity"], condition=Q(superseded_at=None), name="one_current_document"
+            )
+        ]
+
+
+class Page(models.Model):
+    """One page of a scan, or a whole text. It has its own image and text, so it outlives its upload."""
+
+    document = models.ForeignKey(Document, models.PROTECT, db_index=False, related_name="pages")
+    number = models.PositiveIntegerField()
+    image = models.FileField(max_length=200, blank=True)
+    width = models.PositiveIntegerField(default=0)
+    height = models.PositiveIntegerField(default=0)
+    # The newest reading. None while the page waits, or if it could not be read.
+    reading = models.ForeignKey("Reading", models.PROTECT, null=True, db_index=False, related_name="+")
+    error = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["document", "number"], name="one_page_number")]
+
+
+class Reading(models.Model):
+    """A page's text. Spans point into it, so it never changes: reading the page again adds another."""
+
+    page = models.ForeignKey(Page, models.PROTECT, related_name="readings")
+    text = models.TextField()
+    # A row for each word: start, end, left, top, right, bottom, confidence. The box is in shares of the image.
+    words = models.JSONField(default=list)
+    method = models.CharField(max_length=40)
+    quality = models.FloatField(null=True)
+    is_blank = models.BooleanField(default=False)
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        triggers = [pgtrigger.Protect(name="readings_never_change", operation=pgtrigger.Update)]
+
+
+class Grant(models.Model):
+    """Lets someone who may not browse open one document, because they were given it to label or review."""
+
+    document = models.ForeignKey(Document, models.CASCADE, db_index=False, related_name="+")
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["document", "user"], name="one_grant")]

@@ -1,0 +1,69 @@
+"""The text of a document or a page as one string, and the way back from a place in it to a span."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from chartsift.apps.documents.models import Page
+
+PAGE_BREAK = "\n\f\n"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Characters of one reading, counted in code points."""
+
+    reading: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class PageText:
+    page_id: int
+    number: int
+    reading_id: int
+    text: str
+
+
+@dataclass(frozen=True)
+class JoinedText:
+    pages: Sequence[PageText]
+
+    @property
+    def text(self) -> str:
+        return PAGE_BREAK.join(page.text for page in self.pages)
+
+    def only(self, page_id: int) -> "JoinedText":
+        return JoinedText([page for page in self.pages if page.page_id == page_id])
+
+    def offsets(self) -> Iterator[tuple[PageText, int]]:
+        offset = 0
+        for page in self.pages:
+            yield page, offset
+            offset += len(page.text) + len(PAGE_BREAK)
+
+    def spans(self, start: int, end: int) -> list[Span]:
+        """A range of `text`, as one span for each page that it touches."""
+        clipped = (
+            Span(page.reading_id, max(start - offset, 0), min(end - offset, len(page.text)))
+            for page, offset in self.offsets()
+        )
+        return [span for span in clipped if span.start < span.end]
+
+    def range_of(self, span: Span) -> tuple[int, int] | None:
+        """Where a span lies in `text`, or None if it belongs to an older reading."""
+        for page, offset in self.offsets():
+            if page.reading_id == span.reading:
+                return offset + span.start, offset + span.end
+        return None
+
+
+def texts_of(document_ids: Iterable[int]) -> dict[int, JoinedText]:
+    """The newest readings of these documents, in one query."""
+    pages: dict[int, list[PageText]] = defaultdict(list)
+    wanted = list(document_ids)
+    read = Page.objects.filter(document__in=wanted, reading__isnull=False).order_by("document", "number")
+    for row in read.values_list("document", "pk", "number", "reading", "reading__text"):
+        pages[row[0]].append(PageText(*row[1:]))
+    return {document_id: JoinedText(pages[document_id]) for document_id in wanted}

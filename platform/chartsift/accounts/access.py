@@ -1,0 +1,61 @@
+"""The door to a project. Every page and API view inside one states the right that opens it."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, cast
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponseBase
+from django_htmx.http import HttpResponseClientRefresh
+from rest_framework.generics import GenericAPIView
+from rest_framework.request import Request
+
+from chartsift.accounts.authentication import project_slug
+from chartsift.accounts.models import Member, User
+from chartsift.accounts.projects import member_of
+from chartsift.accounts.roles import Right
+
+View = Callable[..., HttpResponseBase]
+
+
+def project_page(*any_of: Right) -> Callable[[View], View]:
+    """Calls `view(request, member, ...)` for a member with one of these rights. Anyone else gets 404."""
+
+    def guard(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, project: str, **parts: Any) -> HttpResponseBase:
+            if not request.user.is_authenticated:
+                if request.headers.get("HX-Request"):
+                    return HttpResponseClientRefresh()
+                return redirect_to_login(request.get_full_path())
+            member = member_of(request.user, project)
+            member.require(*any_of)
+            request.member = member  # type: ignore[attr-defined]
+            return view(request, member, **parts)
+
+        guarded.rights = any_of  # type: ignore[attr-defined]
+        return guarded
+
+    return guard
+
+
+class ProjectView(GenericAPIView[Any]):
+    """An API view for members with one of `rights`. Handlers get the URL's other parts, and use `self.member`."""
+
+    rights: ClassVar[tuple[Right, ...]]
+    member: Member
+
+    def dispatch(self, request: HttpRequest, *args: Any, **parts: Any) -> HttpResponseBase:
+        parts.pop("project")
+        return super().dispatch(request, *args, **parts)
+
+    def initial(self, request: Request, *args: Any, **parts: Any) -> None:
+        super().initial(request, *args, **parts)
+        self.member = member_of(cast(User, request.user), project_slug(request))
+        self.member.require(*self.rights)
+
+    def valid(self, serializer_class: Any = None, **options: Any) -> dict[str, Any]:
+        """The request's body, checked by a serializer."""
+        serializer = (serializer_class or self.get_serializer_class())(data=self.request.data, **options)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)

@@ -1,0 +1,161 @@
+from typing import Any, cast
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, permissions, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts import audit, invitations, projects, tokens
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.models import AuditEvent, Invitation, Member, User
+from chartsift.accounts.roles import Right, Role
+
+
+class RolesField(serializers.ListField):
+    child = serializers.ChoiceField(Role.choices)
+
+
+class ProjectSerializer(serializers.Serializer[Member]):
+    slug = serializers.CharField(source="project.slug", read_only=True)
+    name = serializers.CharField(source="project.name", max_length=100)
+    description = serializers.CharField(source="project.description", max_length=2000, allow_blank=True, default="")
+    is_synthetic = serializers.BooleanField(source="project.is_synthetic", read_only=True)
+    roles = RolesField(read_only=True, help_text="Your roles in the project.")
+
+
+class MemberSerializer(serializers.Serializer[Member]):
+    id = serializers.IntegerField(read_only=True)
+    username = serializers.CharField(source="user.username", read_only=True)
+    roles = RolesField()
+
+
+class InvitationSerializer(serializers.Serializer[Invitation]):
+    id = serializers.IntegerField(read_only=True)
+    roles = RolesField()
+    note = serializers.CharField(max_length=100, allow_blank=True, default="")
+    expires_at = serializers.DateTimeField(read_only=True)
+
+
+class NewInvitationSerializer(InvitationSerializer):
+    link = serializers.URLField(read_only=True, help_text="Works once, and is not shown again.")
+
+
+class JoinSerializer(serializers.Serializer[Any]):
+    link = serializers.CharField(write_only=True, help_text="An invitation, or the link to the first account.")
+    username = serializers.CharField(max_length=150)
+    password = serializers.CharField(write_only=True, trim_whitespace=False)
+    token = serializers.CharField(read_only=True)
+
+
+class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
+    username = serializers.CharField(source="user.username", allow_null=True)
+
+    class Meta:
+        model = AuditEvent
+        fields = ["id", "at", "username", "action", "target_type", "target_id", "details"]
+
+
+class Join(generics.GenericAPIView[Any]):
+    authentication_classes = ()
+    permission_classes = (permissions.AllowAny,)
+    serializer_class = JoinSerializer
+
+    @extend_schema(responses={201: JoinSerializer})
+    def post(self, request: Request) -> Response:
+        """Make an account from a one-time link, and get its first token."""
+        serializer = JoinSerializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        sent = serializer.validated_data
+        secret = sent["link"].rstrip("/").rpartition("/")[2]
+        user, _ = invitations.sign_up(secret, username=sent["username"], password=sent["password"])
+        return Response({"username": user.username, "token": tokens.create_token(user, name="First token")}, 201)
+
+
+class Projects(generics.ListAPIView[Member]):
+    """Your projects."""
+
+    serializer_class = ProjectSerializer
+
+    def get_queryset(self) -> QuerySet[Member]:
+        return projects.memberships(cast(User, self.request.user))
+
+    @extend_schema(responses={201: ProjectSerializer})
+    def post(self, request: Request) -> Response:
+        """Create a project, with you as its manager."""
+        serializer = ProjectSerializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        member = projects.create_project(cast(User, request.user), **serializer.validated_data["project"])
+        return Response(ProjectSerializer(member).data, 201)
+
+
+class OneProject(ProjectView):
+    rights = (Right.ENTER,)
+    serializer_class = ProjectSerializer
+
+    @extend_schema(tags=["projects"], operation_id="projects_retrieve")
+    def get(self, request: Request) -> Response:
+        return Response(ProjectSerializer(self.member).data)
+
+    @extend_schema(tags=["projects"], operation_id="projects_update")
+    def put(self, request: Request) -> Response:
+        self.member.require(Right.MANAGE)
+        projects.describe_project(self.member, **self.valid()["project"])
+        return self.get(request)
+
+
+class Members(ProjectView, generics.ListAPIView[Member]):
+    rights = (Right.MANAGE,)
+    serializer_class = MemberSerializer
+
+    def get_queryset(self) -> QuerySet[Member]:
+        return projects.colleagues(self.member)
+
+
+class OneMember(ProjectView):
+    rights = (Right.MANAGE,)
+    serializer_class = MemberSerializer
+
+    def put(self, request: Request, member_id: int) -> Response:
+        """Set a member's roles."""
+        return Response(MemberSerializer(projects.set_roles(self.member, member_id, **self.valid())).data)
+
+    def delete(self, request: Request, member_id: int) -> Response:
+        """End a member's access. Their answers stay."""
+        projects.remove_member(self.member, member_id)
+        return Response(status=204)
+
+
+class Invitations(ProjectView, generics.ListAPIView[Invitation]):
+    """Invitations that can still be used."""
+
+    rights = (Right.MANAGE,)
+    serializer_class = InvitationSerializer
+
+    def get_queryset(self) -> QuerySet[Invitation]:
+        return invitations.pending(self.member)
+
+    @extend_schema(responses={201: NewInvitationSerializer})
+    def post(self, request: Request) -> Response:
+        """Make a link that lets one person join with these roles."""
+        invitation, path = invitations.invite(self.member, **self.valid())
+        return Response({**InvitationSerializer(invitation).data, "link": request.build_absolute_uri(path)}, 201)
+
+
+class OneInvitation(ProjectView):
+    rights = (Right.MANAGE,)
+    serializer_class = InvitationSerializer
+
+    def delete(self, request: Request, invitation_id: int) -> Response:
+        invitations.withdraw(self.member, invitation_id)
+        return Response(status=204)
+
+
+@extend_schema(parameters=[OpenApiParameter("person"), OpenApiParameter("action", description="Its first letters.")])
+class AuditTrail(ProjectView, generics.ListAPIView[AuditEvent]):
+    rights = (Right.MANAGE,)
+    serializer_class = AuditEventSerializer
+
+    def get_queryset(self) -> QuerySet[AuditEvent]:
+        asked = self.request.query_params
+        return audit.events(self.member, username=asked.get("person", ""), action=asked.get("action", ""))

@@ -1,0 +1,121 @@
+import hashlib
+import hmac
+import secrets
+from functools import cached_property
+
+import pgtrigger
+from django.contrib.auth.models import AbstractUser
+from django.contrib.auth.models import UserManager as BaseUserManager
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Lower, Now
+from django.http import Http404
+
+from chartsift.accounts.roles import RIGHTS, Right, Role
+
+
+def new_secret() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def digest_of(secret: str) -> str:
+    """What is stored in place of a link or a token. They are random, so a plain hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(username__iexact=username)
+
+
+class User(AbstractUser):
+    objects = UserManager()  # type: ignore[misc]
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Lower("username"), name="one_username_in_any_case")]
+
+
+class Project(models.Model):
+    name = models.CharField(max_length=100)
+    slug = models.SlugField(unique=True, max_length=60)
+    description = models.TextField(blank=True)
+    is_synthetic = models.BooleanField(default=False)
+    key = models.CharField(max_length=64, default=new_secret, editable=False)
+    created_at = models.DateTimeField(db_default=Now())
+
+    def keyed_hash(self, purpose: str, text: str) -> bytes:
+        """Stable within the project, and unpredictable outside it: for samples and pseudonyms."""
+        return hmac.digest(self.key.encode(), f"{purpose}\0{text}".encode(), "sha256")
+
+
+class MemberQuerySet(models.QuerySet["Member"]):
+    def active(self) -> "MemberQuerySet":
+        return self.filter(removed_at=None, user__is_active=True)
+
+
+class Member(models.Model):
+    """A person in a project. Every action takes one, and asks it for the right."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="members")
+    user = models.ForeignKey(User, models.PROTECT, related_name="memberships")
+    roles = ArrayField(models.CharField(max_length=20, choices=Role.choices))
+    joined_at = models.DateTimeField(db_default=Now())
+    removed_at = models.DateTimeField(null=True)
+
+    objects = MemberQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "user"], name="one_membership")]
+
+    def may(self, *any_of: Right) -> bool:
+        return self.removed_at is None and any(right in RIGHTS[role] for role in self.roles for right in any_of)
+
+    def require(self, *any_of: Right) -> None:
+        if not self.may(*any_of):
+            raise Http404
+
+    @cached_property
+    def can(self) -> dict[str, bool]:
+        """For templates: `{% if member.can.manage %}`."""
+        return {right.name.lower(): self.may(right) for right in Right}
+
+
+class Invitation(models.Model):
+    """A one-time link. Without a project, it makes the first account."""
+
+    project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="invitations")
+    roles = ArrayField(models.CharField(max_length=20, choices=Role.choices), default=list)
+    note = models.CharField(max_length=100, blank=True)
+    digest = models.CharField(max_length=64, unique=True)
+    created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    expires_at = models.DateTimeField()
+    closed_at = models.DateTimeField(null=True)
+
+
+class Token(models.Model):
+    """A personal API token. It never has more rights than its owner."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True)
+    project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="+")
+    is_read_only = models.BooleanField(default=False)
+    created_at = models.DateTimeField(db_default=Now())
+    expires_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True)
+
+
+class AuditEvent(models.Model):
+    """Who did what. It holds ids and no patient's text, so it can outlive an erasure."""
+
+    project = models.ForeignKey(Project, models.PROTECT, null=True, db_index=False, db_constraint=False)
+    user = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, db_constraint=False)
+    action = models.CharField(max_length=50)
+    target_type = models.CharField(max_length=30, blank=True)
+    target_id = models.BigIntegerField(null=True)
+    details = models.JSONField(default=dict)
+    at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "-id"]), models.Index(fields=["target_type", "target_id"])]
+        triggers = [pgtrigger.Protect(name="audit_is_append_only", operation=pgtrigger.Update | pgtrigger.Delete)]

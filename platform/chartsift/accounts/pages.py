@@ -1,0 +1,118 @@
+from typing import cast
+
+from django.contrib import messages
+from django.contrib.auth import login
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from chartsift.accounts import audit, invitations, projects, tokens
+from chartsift.accounts.access import project_page
+from chartsift.accounts.forms import InvitationForm, ProjectForm, SignUpForm, TokenForm
+from chartsift.accounts.models import Member, User
+from chartsift.accounts.navigation import places_for
+from chartsift.accounts.roles import Right, Role
+from chartsift.web.forms import errors_on, posted
+from chartsift.web.paging import newest_first
+
+
+def join(request: HttpRequest, secret: str) -> HttpResponse:
+    invitation = invitations.find(secret)
+    form = SignUpForm(posted(request))
+    if request.user.is_authenticated and invitation.project:
+        if request.method == "POST":
+            invitations.accept(secret, request.user)
+            return redirect("project", invitation.project.slug)
+        return render(request, "accounts/join.html", {"invitation": invitation})
+    if form.is_valid():
+        with errors_on(form):
+            typed = form.cleaned_data
+            user, member = invitations.sign_up(secret, username=typed["username"], password=typed["password"])
+            login(request, user)
+            return redirect("project", member.project.slug) if member else redirect("projects")
+    return render(request, "accounts/join.html", {"invitation": invitation, "form": form})
+
+
+@login_required
+def project_list(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    form = ProjectForm(posted(request))
+    if form.is_valid():
+        with errors_on(form):
+            return redirect("project", projects.create_project(user, **form.cleaned_data).project.slug)
+    memberships = projects.memberships(user).order_by("project__name")
+    may_create = projects.may_create_projects(user)
+    return render(request, "accounts/projects.html", {"memberships": memberships, "form": may_create and form})
+
+
+@login_required
+def account(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    form, secret = TokenForm(posted(request), user), None
+    if form.is_valid():
+        form, secret = TokenForm(None, user), tokens.create_token(user, **form.cleaned_data)
+    mine = tokens.live_tokens().filter(user=user).select_related("project").order_by("id")
+    return render(request, "accounts/account.html", {"form": form, "secret": secret, "tokens": mine})
+
+
+@login_required
+@require_POST
+def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
+    tokens.revoke_token(cast(User, request.user), token_id)
+    messages.success(request, "The token no longer works.")
+    return redirect("account")
+
+
+@project_page(Right.ENTER)
+def project_home(request: HttpRequest, member: Member) -> HttpResponse:
+    return redirect(places_for(member)[0]["url"])
+
+
+@project_page(Right.MANAGE)
+def project_settings(request: HttpRequest, member: Member) -> HttpResponse:
+    form = ProjectForm(posted(request), initial=vars(member.project))
+    if form.is_valid():
+        projects.describe_project(member, **form.cleaned_data)
+        messages.success(request, "Saved.")
+        return redirect(request.path)
+    return render(request, "accounts/settings.html", {"form": form})
+
+
+@project_page(Right.MANAGE)
+def people(request: HttpRequest, member: Member) -> HttpResponse:
+    form, link = InvitationForm(posted(request)), None
+    if form.is_valid():
+        form, link = InvitationForm(), request.build_absolute_uri(invitations.invite(member, **form.cleaned_data)[1])
+    context = {
+        "colleagues": projects.colleagues(member),
+        "invitations": invitations.pending(member),
+        "roles": list(Role),
+    }
+    return render(request, "accounts/people.html", {**context, "form": form, "link": link})
+
+
+@project_page(Right.MANAGE)
+@require_POST
+def change_member(request: HttpRequest, member: Member, member_id: int) -> HttpResponse:
+    if "remove" in request.POST:
+        projects.remove_member(member, member_id)
+        messages.success(request, "Removed. Their answers stay in the project.")
+    else:
+        projects.set_roles(member, member_id, request.POST.getlist("roles"))
+        messages.success(request, "Roles saved.")
+    member.refresh_from_db()
+    return redirect("people", member.project.slug) if member.may(Right.MANAGE) else redirect("projects")
+
+
+@project_page(Right.MANAGE)
+@require_POST
+def withdraw_invitation(request: HttpRequest, member: Member, invitation_id: int) -> HttpResponse:
+    invitations.withdraw(member, invitation_id)
+    return redirect("people", member.project.slug)
+
+
+@project_page(Right.MANAGE)
+def audit_trail(request: HttpRequest, member: Member) -> HttpResponse:
+    events = audit.events(member, username=request.GET.get("person", ""), action=request.GET.get("action", ""))
+    return render(request, "accounts/audit.html", {"page": newest_first(request, events)})

@@ -1,0 +1,97 @@
+"""Creating projects, and changing who is in them."""
+
+import itertools
+from collections.abc import Sequence
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from django.utils.text import slugify
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member, Project, User
+from chartsift.accounts.roles import Right, Role
+from chartsift.errors import UserError
+
+
+def memberships(user: User) -> QuerySet[Member]:
+    return Member.objects.filter(user=user, removed_at=None).select_related("project")
+
+
+def member_of(user: User, slug: str) -> Member:
+    member = get_object_or_404(memberships(user), project__slug=slug)
+    member.user = user
+    return member
+
+
+def may_create_projects(user: User) -> bool:
+    return user.is_superuser or memberships(user).filter(roles__contains=[Role.MANAGER]).exists()
+
+
+@transaction.atomic
+def create_project(user: User, *, name: str, description: str = "") -> Member:
+    if not may_create_projects(user):
+        raise UserError("Only an administrator, or the manager of another project, can create a project.")
+    stem = slugify(name)[:50].strip("-_") or "project"
+    for slug in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
+        project, is_new = Project.objects.get_or_create(slug=slug, defaults={"name": name, "description": description})
+        if is_new:
+            break
+    member = Member.objects.create(project=project, user=user, roles=[Role.MANAGER.value])
+    audit.record(member, "project.created", project)
+    return member
+
+
+@transaction.atomic
+def describe_project(member: Member, *, name: str, description: str) -> None:
+    member.require(Right.MANAGE)
+    member.project.name, member.project.description = name, description
+    member.project.save(update_fields=["name", "description"])
+    audit.record(member, "project.changed", member.project)
+
+
+def colleagues(member: Member) -> QuerySet[Member]:
+    member.require(Right.MANAGE)
+    return Member.objects.active().filter(project=member.project).select_related("user").order_by("user__username")
+
+
+def checked_roles(roles: Sequence[str]) -> list[str]:
+    if not roles or not set(roles) <= set(Role.values):
+        problem = f"Choose one or more of these roles: {', '.join(Role.values)}."
+        raise UserError(problem, fields={"roles": problem})
+    return [role for role in Role.values if role in roles]
+
+
+@transaction.atomic
+def set_roles(member: Member, colleague_id: int, roles: Sequence[str]) -> Member:
+    colleague = _lock_colleague(member, colleague_id)
+    colleague.roles = checked_roles(roles)
+    _save_keeping_a_manager(colleague)
+    audit.record(member, "member.roles_changed", colleague.user, roles=colleague.roles)
+    return colleague
+
+
+@transaction.atomic
+def remove_member(member: Member, colleague_id: int) -> None:
+    """Their answers stay; their access ends at once."""
+    colleague = _lock_colleague(member, colleague_id)
+    colleague.removed_at = timezone.now()
+    _save_keeping_a_manager(colleague)
+    audit.record(member, "member.removed", colleague.user)
+
+
+def _lock_colleague(member: Member, colleague_id: int) -> Member:
+    # Two managers who remove each other at once must not both succeed.
+    Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
+    return get_object_or_404(colleagues(member), pk=colleague_id)
+
+
+def _save_keeping_a_manager(colleague: Member) -> None:
+    colleague.save()
+    if not Member.objects.active().filter(project=colleague.project_id, roles__contains=[Role.MANAGER]).exists():
+        raise UserError("A project needs a manager. Make someone else a manager first.")
+    if not colleague.may(Right.MANAGE):
+        # Otherwise a former manager could come back through a link of their own.
+        theirs = colleague.project.invitations.filter(created_by=colleague.user_id, closed_at=None)
+        theirs.update(closed_at=timezone.now())

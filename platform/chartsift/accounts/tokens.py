@@ -1,0 +1,45 @@
+"""Personal API tokens."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Token, User, digest_of, new_secret
+from chartsift.accounts.projects import member_of
+
+DEFAULT_DAYS = 90
+MOST_DAYS = 366
+
+
+def live_tokens() -> QuerySet[Token]:
+    return Token.objects.filter(revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True)
+
+
+@transaction.atomic
+def create_token(
+    user: User, *, name: str, days: int = DEFAULT_DAYS, project: str = "", is_read_only: bool = False
+) -> str:
+    """The token itself, which cannot be shown again. `project` limits it to the project with that slug."""
+    secret = f"cs_{new_secret()}"
+    token = Token.objects.create(
+        user=user,
+        name=name,
+        digest=digest_of(secret),
+        project=member_of(user, project).project if project else None,
+        is_read_only=is_read_only,
+        expires_at=timezone.now() + timedelta(days=days),
+    )
+    audit.record(user, "token.created", token)
+    return secret
+
+
+@transaction.atomic
+def revoke_token(user: User, token_id: int) -> None:
+    token = get_object_or_404(live_tokens(), user=user, pk=token_id)
+    token.revoked_at = timezone.now()
+    token.save()
+    audit.record(user, "token.revoked", token)

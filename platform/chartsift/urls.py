@@ -1,0 +1,45 @@
+"""Each room lists its `pages` and its `api`; both lie under a project."""
+
+from importlib import import_module
+
+from csp.decorators import csp_update
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from chartsift.accounts import urls as accounts
+
+ROOMS = [
+    import_module(f"chartsift.{room}.urls")
+    for room in (
+        "accounts",
+        "jobs",
+        "apps.documents",
+        "apps.annotation.questions",
+        "apps.annotation.vocabularies",
+        "apps.annotation.labelling",
+        "apps.annotation.workbench",
+        "apps.annotation.team",
+        "apps.annotation.review",
+        "apps.models",
+        "apps.search",
+        "apps.search.datasets",
+        "workflows",
+    )
+]
+project_pages = [url for room in ROOMS for url in getattr(room, "pages", [])]
+project_api = [url for room in ROOMS for url in getattr(room, "api", [])]
+api_docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
+    SpectacularSwaggerSplitView.as_view(url_name="api-schema")
+)
+
+urlpatterns = [
+    *(url for room in ROOMS for url in getattr(room, "urlpatterns", [])),
+    path("p/<slug:project>/", include(project_pages)),
+    path("api/v1/", include(([*accounts.site_api, path("projects/<slug:project>/", include(project_api))], "api"))),
+    path("api/schema/", SpectacularAPIView.as_view(), name="api-schema"),
+    path("api/docs/", api_docs, name="api-docs"),
+]
+
+handler400 = "chartsift.web.error_pages.bad_request"
+handler404 = "chartsift.web.error_pages.not_found"
+handler500 = "chartsift.web.error_pages.server_error"

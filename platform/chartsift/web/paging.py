@@ -1,0 +1,28 @@
+"""Paging by id, which costs the same on the last page as on the first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: list[Any]
+    older: int | None
+    """The `before` parameter of the next page."""
+
+
+def whole_number(text: str | None) -> int | None:
+    """A parameter that should be an id or a count, or None if it is anything else."""
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 19 else None
+
+
+def newest_first(request: HttpRequest, rows: QuerySet[Any], size: int = PAGE_SIZE) -> Listing:
+    if before := whole_number(request.GET.get("before")):
+        rows = rows.filter(pk__lt=before)
+    found = list(rows.order_by("-pk")[: size + 1])
+    return Listing(found[:size], found[size - 1].pk if len(found) > size else None)

@@ -1,0 +1,74 @@
+"""The people that every view's tests start from: one member for each role, and an outsider."""
+
+import pytest
+from django.test import Client
+from rest_framework.test import APIClient
+
+
+@pytest.fixture(autouse=True)
+def _quick_passwords(request):
+    if {"db", "transactional_db"} & set(request.fixturenames):
+        request.getfixturevalue("settings").PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
+@pytest.fixture
+def project(db):
+    from chartsift.accounts.models import Project
+
+    # A fixed key, so that the audit sample and the overlap are the same in every run.
+    return Project.objects.create(name="Study", slug="study", key="fixed")
+
+
+@pytest.fixture
+def join(project):
+    """`join("ann", "annotator")` adds a member."""
+    from chartsift.accounts.models import Member, User
+
+    def join(username, *roles, project=project):
+        return Member.objects.create(project=project, user=User.objects.create(username=username), roles=list(roles))
+
+    return join
+
+
+def _member_fixture(role):
+    @pytest.fixture(name=role)
+    def member(join):
+        return join(role, role)
+
+    return member
+
+
+manager, reviewer, annotator, clerk, clinician, researcher = map(
+    _member_fixture, ["manager", "reviewer", "annotator", "clerk", "clinician", "researcher"]
+)
+
+
+@pytest.fixture
+def outsider(join):
+    """The manager of another project."""
+    from chartsift.accounts.models import Project
+
+    return join("outsider", "manager", project=Project.objects.create(name="Other", slug="other"))
+
+
+@pytest.fixture
+def pages_as():
+    """`pages_as(member)` is a signed-in client for pages."""
+
+    def pages_as(member):
+        client = Client()
+        client.force_login(member.user)
+        return client
+
+    return pages_as
+
+
+@pytest.fixture
+def api_as():
+    """`api_as(member)` is an API client with that member's token."""
+    from chartsift.accounts.tokens import create_token
+
+    def api_as(member):
+        return APIClient(headers={"Authorization": f"Bearer {create_token(member.user, name='test')}"})
+
+    return api_as
