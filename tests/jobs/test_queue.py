@@ -96,7 +96,8 @@ def test_a_key_is_held_from_the_first_slice_to_the_last():
     second = ask(key="k", priority=Priority.URGENT)
     assert claim("two") is None
     worker.settle(held, "waiting")
-    assert (held := claim()) == first
+    held = claim()
+    assert held == first
     cancel(held)
     assert claim("two") is None
     worker.settle(held, "waiting")

@@ -5,8 +5,7 @@ import os
 import signal
 import sys
 import uuid
-from multiprocessing import get_context
-from multiprocessing.process import BaseProcess
+from multiprocessing import active_children, get_context
 from typing import Any, NoReturn
 
 from django.db import DatabaseError, connections
@@ -36,14 +35,14 @@ class Guard(Sentinel):
             logger.warning("The %s cluster lost a process.", self.broker.list_key)
             self.end(1)
         process.kill()  # One that is past its time limit may be deaf to anything gentler.
+        process.join()
         super().reincarnate(process)
 
     def end(self, status: int) -> NoReturn:
         """Stop at once. Running jobs go back to the queue, with no attempt counted against them."""
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        processes: list[BaseProcess] = [process for process in (*self.pool, self.pusher, self.monitor) if process]
         interrupted = [process.pid for process in self.pool if process.is_alive()]
-        for process in processes:
+        for process in active_children():
             process.kill()
             process.join()
         names = [name_of_worker(self.broker.list_key, self.broker.run, pid) for pid in interrupted]

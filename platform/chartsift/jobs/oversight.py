@@ -51,9 +51,11 @@ def batches(member: Member) -> list[Batch]:
             finished=Sum(Case(When(state=State.DONE, then=size), default=F("done"))),
             size=Sum(size),
             start=Min("started_at"),
+            urgency=Max("priority"),
+            first=Min("id"),
         )
         .exclude(waiting=0, running=0)
-        .order_by("-running", -Max("priority"), Min("id"))
+        .order_by("-running", "-urgency", "first")
     )
     return [
         Batch(

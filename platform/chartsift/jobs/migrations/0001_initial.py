@@ -6,39 +6,86 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('accounts', '0001_initial'),
+        ("accounts", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Job',
+            name="Job",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('kind', models.CharField(max_length=100)),
-                ('cluster', models.CharField(max_length=20)),
-                ('payload', models.JSONField(default=dict)),
-                ('priority', models.SmallIntegerField(default=0)),
-                ('key', models.CharField(blank=True, max_length=200)),
-                ('group', models.CharField(blank=True, max_length=200)),
-                ('state', models.CharField(choices=[('waiting', 'Waiting'), ('running', 'Running'), ('done', 'Done'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], default='waiting', max_length=10)),
-                ('done', models.BigIntegerField(default=0)),
-                ('total', models.BigIntegerField(default=0)),
-                ('attempts', models.SmallIntegerField(default=0, help_text='Tries in a row that ended badly.')),
-                ('error', models.TextField(blank=True)),
-                ('worker', models.CharField(blank=True, max_length=63)),
-                ('created_at', models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                ('run_after', models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                ('started_at', models.DateTimeField(null=True)),
-                ('finished_at', models.DateTimeField(null=True)),
-                ('project', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='jobs', to='accounts.project')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.CharField(max_length=100)),
+                ("cluster", models.CharField(max_length=20)),
+                ("payload", models.JSONField(default=dict)),
+                ("priority", models.SmallIntegerField(default=0)),
+                ("key", models.CharField(blank=True, max_length=200)),
+                ("group", models.CharField(blank=True, max_length=200)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="waiting",
+                        max_length=10,
+                    ),
+                ),
+                ("done", models.BigIntegerField(default=0)),
+                ("total", models.BigIntegerField(default=0)),
+                ("attempts", models.SmallIntegerField(default=0, help_text="Tries in a row that ended badly.")),
+                ("error", models.TextField(blank=True)),
+                ("worker", models.CharField(blank=True, max_length=63)),
+                ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("run_after", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("started_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="jobs",
+                        to="accounts.project",
+                    ),
+                ),
             ],
             options={
-                'indexes': [models.Index(condition=models.Q(('state', 'waiting')), fields=['cluster', '-priority', 'run_after', 'id'], name='due'), models.Index(condition=models.Q(models.Q(('key', ''), _negated=True), ('state', 'waiting')), fields=['key'], name='waiting_by_key'), models.Index(condition=models.Q(('worker', ''), _negated=True), fields=['worker'], name='held_jobs'), models.Index(condition=models.Q(('group', ''), _negated=True), fields=['group'], name='jobs_by_group'), models.Index(fields=['project', 'state', 'id'], name='jobs_by_project')],
-                'constraints': [models.UniqueConstraint(condition=models.Q(models.Q(('key', ''), _negated=True), ('finished_at', None), ('started_at__isnull', False)), fields=('key',), name='one_started_job_for_a_key')],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("state", "waiting")),
+                        fields=["cluster", "-priority", "run_after", "id"],
+                        name="due",
+                    ),
+                    models.Index(
+                        condition=models.Q(models.Q(("key", ""), _negated=True), ("state", "waiting")),
+                        fields=["key"],
+                        name="waiting_by_key",
+                    ),
+                    models.Index(
+                        condition=models.Q(("worker", ""), _negated=True), fields=["worker"], name="held_jobs"
+                    ),
+                    models.Index(
+                        condition=models.Q(("group", ""), _negated=True), fields=["group"], name="jobs_by_group"
+                    ),
+                    models.Index(fields=["project", "state", "id"], name="jobs_by_project"),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(
+                            models.Q(("key", ""), _negated=True), ("finished_at", None), ("started_at__isnull", False)
+                        ),
+                        fields=("key",),
+                        name="one_started_job_for_a_key",
+                    )
+                ],
             },
         ),
     ]
