@@ -9,16 +9,20 @@ import unicodedata
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
-from chartsift.apps.annotation.terms.misreadings import SHORTEST_MISREAD, outline, slips
+from chartsift.apps.annotation.terms.misreadings import SHORTEST_MISREAD, SHORTEST_OUTLINED, is_credible, outline, slips
 from chartsift.apps.annotation.terms.term import Term
 
 LONGEST_ABBREVIATION = 4
-SHORTEST_PLURAL = 4
+LONGEST_WORD = 60
 REMEMBERED_WORDS = 100_000
 
+Keys = tuple[str, ...]
+_NOTHING: Keys = ("",)
+
 # A Hangul syllable is a word, so particles never hide a term. The signs of "ER+" and "ER-" are words too.
-_WORD = re.compile(r"[가-힣]|(?:[^\W_가-힣]+[\u0300-\u036f]*)+|\+|(?<=\w)-(?=[ ,;/)]|$)")
+_WORD = re.compile(r"[가-힣]|(?:[^\W_가-힣]++[\u0300-\u036f]*+)++|\+|(?<=\w)-(?=[ ,;/)]|$)")
 _DIVIDERS = re.compile(r"[.,;:!?]|\n\s*\n")
 _NON = re.compile(r"\bnon[-\s]{1,3}$", re.IGNORECASE)
 _SMALL_WORDS = frozenset({"a", "an", "and", "as", "at", "be", "in", "is", "no", "of", "on", "or", "the", "to"})
@@ -41,13 +45,15 @@ class Matcher:
         self._entries: dict[str, tuple[tuple[Term, str], ...]] = {}
         self._words: set[str] = set()
         self._by_outline: dict[str, tuple[str, ...]] = {}
-        self._readings: dict[str, tuple[str, ...]] = {}
+        self._read = lru_cache(REMEMBERED_WORDS)(self._readings)
+        self._step = lru_cache(REMEMBERED_WORDS)(self._extend)
         self._keys = sorted(key for term in terms for key in self._enter(term))
 
     def add(self, term: Term) -> None:
         for key in self._enter(term):
             insort(self._keys, key)
-        self._readings.clear()
+        self._read.cache_clear()
+        self._step.cache_clear()
 
     def discard(self, term: Term) -> None:
         for name in (term.name, *term.synonyms):
@@ -56,6 +62,7 @@ class Matcher:
                 self._entries[key] = tuple(entry for entry in self._entries[key] if entry[0].code != term.code)
                 if not self._entries[key]:
                     del self._entries[key], self._keys[bisect_left(self._keys, key)]
+        self._step.cache_clear()
 
     def find(self, text: str, *, nested: bool = False) -> list[Match]:
         """The longest matches, from left to right. A name that several terms share gives a match for each.
@@ -63,17 +70,26 @@ class Matcher:
         With `nested`, also those that lie in or across a longer one.
         """
         tokens = list(_WORD.finditer(text))
-        words = [_plain(token[0]) for token in tokens]
+        words = list(map(str.lower if text.isascii() else _plain, map(re.Match.group, tokens)))
         found: list[Match] = []
         covered = 0
-        for first, token in enumerate(tokens):
-            if token.start() < covered:
+        for first, word in enumerate(words):
+            stems, keys = self._step(_NOTHING, word)
+            if not stems or first < covered:
                 continue
-            for last, keys in sorted(self._follow(words, first).items(), reverse=True):
-                matches = list(self._confirm(text, tokens[first : last + 1], words[first : last + 1], keys))
+            end = first + 1
+            spelled = [(end, keys)] if keys else []
+            while stems and end < len(words):
+                stems, keys = self._step(stems, words[end])
+                end += 1
+                if keys:
+                    spelled.append((end, keys))
+            while spelled:
+                end, keys = spelled.pop()
+                matches = list(self._confirm(text, tokens[first:end], words[first:end], keys))
                 found += matches
                 if matches and not nested:
-                    covered = matches[0].end
+                    covered = end
                     break
         return found
 
@@ -97,40 +113,32 @@ class Matcher:
                         self._by_outline[shape] = (*self._by_outline.get(shape, ()), word)
         return new
 
-    def _read(self, word: str) -> tuple[str, ...]:
+    def _readings(self, word: str) -> Keys:
         """The word, then what it may stand for. One that the vocabulary knows is never taken for another."""
-        if len(word) < SHORTEST_PLURAL or word.isdigit():
+        if not SHORTEST_MISREAD <= len(word) <= LONGEST_WORD or word.isdigit():
             return (word,)
-        if word not in self._readings:
-            if len(self._readings) >= REMEMBERED_WORDS:
-                self._readings.clear()
-            meant = {word[:-1]} & self._words if word.endswith("s") else set()
-            if word not in self._words and (len(word) > SHORTEST_MISREAD or not word.isalpha()):
-                meant.update(self._by_outline.get(outline(word), ()) or self._words.intersection(slips(word)))
-            self._readings[word] = (word, *sorted(meant))
-        return self._readings[word]
+        meant = {word[:-1]} & self._words if word.endswith("s") else set()
+        if word not in self._words:
+            meant.update(self._by_outline.get(outline(word), ()) or self._words.intersection(slips(word)))
+        return (word, *sorted(meant))
 
-    def _follow(self, words: list[str], first: int) -> dict[int, list[str]]:
-        """For each last word, the keys that the words from `first` to it may spell."""
-        spelled: dict[int, list[str]] = {}
-        stems, keys = [""], self._keys
-        for last in range(first, len(words)):
-            longer = []
-            for stem in stems:
-                for reading in self._read(words[last]):
-                    key = _append(stem, reading)
-                    position = bisect_left(keys, key)
-                    if position < len(keys) and keys[position].startswith(key):
-                        longer.append(key)
-                        if keys[position] == key:
-                            spelled.setdefault(last, []).append(key)
-            if not (stems := longer):
-                break
-        return spelled
+    def _extend(self, stems: Keys, word: str) -> tuple[Keys, Keys]:
+        """With one more word: the beginnings of keys that are left, and those of them that are whole keys."""
+        longer = []
+        for stem in stems:
+            for reading in self._read(word):
+                key = _append(stem, reading)
+                position = bisect_left(self._keys, key)
+                if position < len(self._keys) and self._keys[position].startswith(key):
+                    longer.append(key)
+        return (tuple(longer), tuple(filter(self._entries.__contains__, longer))) if longer else ((), ())
 
-    def _confirm(self, text: str, tokens: list[re.Match[str]], words: list[str], keys: list[str]) -> Iterator[Match]:
+    def _confirm(self, text: str, tokens: list[re.Match[str]], words: list[str], keys: Keys) -> Iterator[Match]:
         start, end = tokens[0].start(), tokens[-1].end()
-        exact = _run_together(words) == keys[0]
+        spelled = _run_together(words)
+        exact = spelled == keys[0]
+        if not exact and not is_credible(spelled, keys[0]):
+            return
         if not exact and len({term.code for key in keys for term, _ in self._entries[key]}) > 1 and len(keys) > 1:
             return  # It could be a slip for either of two terms.
         if _NON.search(text, max(0, start - 6), start):
@@ -159,7 +167,7 @@ def _fits(written: str, words: list[str], name: str) -> bool:
     if len(words) <= len(own) or any(map(str.isdigit, words)) or not written.isascii():
         return True
     # OCR splits words, but "a typical" is not "atypical".
-    return len(name) > SHORTEST_MISREAD and ("-" in written or not _SMALL_WORDS.intersection(words).difference(own))
+    return len(name) >= SHORTEST_OUTLINED and ("-" in written or not _SMALL_WORDS.intersection(words).difference(own))
 
 
 def _plain(word: str) -> str:

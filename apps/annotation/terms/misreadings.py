@@ -6,9 +6,9 @@ Only letters that look alike are exchanged. A general edit distance would take "
 
 from collections.abc import Iterator
 
-SHORTEST_MISREAD = 5
+SHORTEST_MISREAD = 4
+SHORTEST_OUTLINED = 6
 SHORTEST_SLIPPED = 8
-"""Shorter words are too often one letter from another: "patient" and "patent", "serious" and "serous"."""
 
 _SAME_SHAPE = str.maketrans("0158l", "oisbi")
 _PAIRS = (("rn", "m"), ("cl", "d"), ("vv", "w"))
@@ -46,10 +46,15 @@ def outline(word: str) -> str:
     return letters.translate(_SAME_SHAPE) + number
 
 
+def is_credible(written: str, meant: str) -> bool:
+    """Whether a whole name is long enough to be put right. Short ones are often a letter apart: "falls", "fails"."""
+    if len(meant) >= SHORTEST_SLIPPED or written == f"{meant}s":
+        return True
+    return outline(written) == outline(meant) and (len(meant) >= SHORTEST_OUTLINED or not written.isalpha())
+
+
 def slips(word: str) -> Iterator[str]:
-    """What a long word may have been before one letter was misread, lost or doubled."""
-    if len(word) < SHORTEST_SLIPPED:
-        return
+    """What a word may have been before one letter was misread, lost or doubled."""
     for position, letter in enumerate(word.rstrip("0123456789")):
         head, tail = word[:position], word[position + 1 :]
         for other in _TAKEN_FOR.get(letter, ()):

@@ -20,6 +20,7 @@ TERMS = [Term(name.strip(), name.strip()) for name in NAMES.split("|")] + [Term(
         ("ductalcarcinoma", "ductal carcinoma", "ductalcarcinoma"),
         ("two carcinomas", "carcinoma", "carcinomas"),
         ("hypertcnsion", "hypertension", "hypertcnsion"),
+        ("tvpe 1 diabetes", "type 1 diabetes", "tvpe 1 diabetes"),
         ("carcnoma", "carcinoma", "carcnoma"),
         ("her-2 amplified", "HER2", "her-2"),
         ("ER+ and PR-", "ER+", "ER+"),

@@ -76,7 +76,7 @@ def spelling(token: str) -> str:
     if word[0] == "-":
         return "-"
     if word[0].isdigit() and not any(map(str.isalpha, word)):
-        return "0"
+        return "zero" if word == "0" else "9"
     return word.translate(_MISREAD) if len(word) > 3 else word
 
 

@@ -59,11 +59,11 @@ class Passage:
         self._openings = [0]
         self._phrases: list[Phrase] = []
         for tokens in sentences(text):
-            offset, words = len(self._words), [spelling(token[0]) for token in tokens]
+            offset, words = len(self._words), list(map(spelling, map(re.Match.group, tokens)))
             self._phrases += phrases_in(words, offset)
             self._words += words
-            self._starts += [token.start() for token in tokens]
-            self._ends += [token.end() for token in tokens]
+            self._starts += map(re.Match.start, tokens)
+            self._ends += map(re.Match.end, tokens)
             self._openings.append(len(self._words))
         self._firsts = [phrase.first for phrase in self._phrases]
         self._sections = [_bounded(section, text) for section in find_sections(text)]

@@ -11,20 +11,22 @@ FULL_LINE = 50
 _ITEM = re.compile(r"[-*•·]|\(?\w{1,2}[.)]\s")
 _LABEL = re.compile(r"[^\W\d][^\n:.,]{0,40}:")
 _NEVER_LAST = frozenset({":", ",", "of", "or", "and", "for", "the", "with"})
+_BREAK = re.compile(r"[\n\f?]\s*")
+_STOPS = frozenset(".;!。")
 _BULLET = re.compile(r"[-*•·]")
 
 
 def sentences(text: str) -> Iterator[list[re.Match[str]]]:
     """Each sentence's tokens, without the mark that ends it."""
     sentence: list[re.Match[str]] = []
+    after_breaks = {found.end() for found in _BREAK.finditer(text)}
     for token in TOKEN.finditer(text):
-        if sentence and _starts_anew(text, sentence, token):
+        if token.start() in after_breaks and sentence and _starts_anew(text, sentence, token):
             yield sentence
             sentence = []
-        word = spelling(token[0])
-        if word not in (".", ";", "!"):
+        if token[0] not in _STOPS:
             sentence.append(token)
-        elif sentence and (word != "." or _is_full_stop(text, sentence, token)):
+        elif sentence and (token[0] != "." or _is_full_stop(text, sentence, token)):
             yield sentence
             sentence = []
     if sentence:

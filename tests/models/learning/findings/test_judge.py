@@ -28,6 +28,8 @@ ENGLISH = {
         Possible «pneumonia» was ruled out.
         No opacity is seen to suggest «pneumonia».
         No suspicious «mass».
+        Nodes with «metastasis»: 0/12
+        0 of 3 lymph nodes positive for «carcinoma».
         «Regurgitation» is not present.
         The abdomen is not tender, distended or «rigid».
         I do not think that this is «pneumonia».
@@ -88,6 +90,8 @@ ENGLISH = {
         Gram-negative «sepsis».
         CT without contrast shows a «mass».
         «Non-small cell carcinoma».
+        Nodes with «metastasis»: 2/12
+        Invasive «carcinoma» with 0/12 nodes involved.
         «Carcinoma», margins are negative.
         The «nodule» was not seen on the prior study.
         No more than mild «regurgitation».
