@@ -20,7 +20,7 @@ CHECKOUT = Path(__file__).parents[2]
 def install(folder, source, *, clean=False):
     """Unless `clean`, borrow the tests' libraries, which saves a minute of downloads."""
     venv.create(folder, symlinks=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet", "--no-compile"]
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
     if clean:
         subprocess.run([*pip, "--constraint", CHECKOUT / "requirements/run.txt", source], check=True)
     else:

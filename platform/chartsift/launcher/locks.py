@@ -18,9 +18,10 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[i
         os.close(descriptor)
 
 
-def is_locked(path: Path) -> bool:
+def is_locked(path: Path, *, shared: bool = False) -> bool:
+    """Whether taking the lock would have to wait."""
     try:
-        with locked(path, wait=False):
+        with locked(path, shared=shared, wait=False):
             return False
     except BlockingIOError:
         return True

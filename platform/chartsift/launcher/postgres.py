@@ -5,50 +5,46 @@ So commands start and end in any order, and `kill -9` leaves nothing behind.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from psycopg import pq
 
 from chartsift.errors import UserError
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.locks import is_locked, locked
+from chartsift.launcher.postgres_keeper import USERS_LOCK
 from chartsift.launcher.tools import postgres_command
 
-PAUSE = 0.03
+KEEPER_LOCK = "database-keeper.lock"
+PAUSE = 0.05
 
 
 @contextmanager
 def private_postgres(folder: DataFolder) -> Iterator[None]:
     postgres_command()
-    users = folder.run / "database-users.lock"
     try:
-        with locked(users, shared=True):
+        with locked(folder.run / USERS_LOCK, shared=True):
             _start(folder)
             yield
     finally:
         # The last to leave waits, so that the folder can be copied or removed as soon as the command ends.
-        with_others = _has_users(folder)
-        while not with_others and is_locked(folder.run / "database-keeper.lock"):
+        while is_locked(folder.run / KEEPER_LOCK) and not _has_users(folder):
             time.sleep(PAUSE)
-            with_others = _has_users(folder)
 
 
 def _has_users(folder: DataFolder) -> bool:
-    users = folder.run / "database-users.lock"
-    if not is_locked(users):
-        return False
-    with locked(users, shared=True):  # Waits for a keeper that is stopping the server.
-        pass
-    return is_locked(users)
+    # Users share the lock. The keeper takes it for itself, once they are gone.
+    return is_locked(folder.run / USERS_LOCK) and not is_locked(folder.run / USERS_LOCK, shared=True)
 
 
 def revive(folder: DataFolder) -> None:
     """For a long-running user: replace a keeper that was killed, or a link that was tidied out of /tmp."""
-    is_kept = is_locked(folder.run / "database-keeper.lock") and folder.socket_folder.exists()
+    is_kept = is_locked(folder.run / KEEPER_LOCK) and folder.socket_folder.exists()
     if not is_kept and not os.environ.get("DATABASE_URL"):
         _start(folder)
 
@@ -60,19 +56,28 @@ def _start(folder: DataFolder) -> None:
     while True:
         if keeper and keeper.poll():
             raise UserError(f"PostgreSQL did not start: {_cause(log.read_text(errors='replace'))} See {log}.")
-        if not is_locked(folder.run / "database-keeper.lock"):
-            if keeper is None or keeper.poll() == 0:
-                with log.open("ab") as output:
-                    keeper = subprocess.Popen(
-                        [sys.executable, "-P", "-m", "chartsift.launcher.postgres_keeper", folder.path],
-                        stdin=subprocess.DEVNULL,
-                        stdout=output,
-                        stderr=output,
-                        start_new_session=True,
-                    )
-        elif pq.PGconn.ping(folder.private_database_url().encode()) == pq.Ping.OK:
+        with suppress(BlockingIOError), locked(folder.run / KEEPER_LOCK, wait=False) as lock, log.open("ab") as output:
+            _stop_abandoned_server(folder)
+            keeper = subprocess.Popen(
+                [sys.executable, "-P", "-m", "chartsift.launcher.postgres_keeper", folder.path],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lock],
+                start_new_session=True,
+            )
+        if pq.PGconn.ping(folder.private_database_url().encode()) == pq.Ping.OK:
             return
         time.sleep(PAUSE)
+
+
+def _stop_abandoned_server(folder: DataFolder) -> None:
+    """Stop a server whose keeper was killed. Each of a server's processes holds the lock on its folder."""
+    if folder.postgres.exists() and is_locked(folder.postgres):
+        with suppress(OSError, ValueError):
+            os.kill(int((folder.postgres / "postmaster.pid").read_text().partition("\n")[0]), signal.SIGINT)
+        with locked(folder.postgres):
+            pass
 
 
 def _cause(log: str) -> str:

@@ -8,13 +8,13 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from chartsift.launcher.data_folder import SOCKET_NAME, DataFolder
-from chartsift.launcher.locks import is_locked, locked
+from chartsift.launcher.locks import locked
 from chartsift.launcher.tools import postgres_command
 
+USERS_LOCK = "database-users.lock"
 # PostgreSQL refuses root. This id has no account, so unlike `nobody` it is shared with no other service.
 SERVER_USER_ID = 60_734
 
@@ -85,13 +85,6 @@ def initialise(folder: DataFolder) -> None:
     draft.rename(folder.postgres)
 
 
-def stop_abandoned_server(folder: DataFolder) -> None:
-    """Stop a server whose keeper was killed."""
-    if is_locked(folder.postgres):
-        with suppress(OSError, ValueError):
-            os.kill(int((folder.postgres / "postmaster.pid").read_text().partition("\n")[0]), signal.SIGINT)
-
-
 def serve(folder: DataFolder, unused: threading.Event) -> int:
     with locked(folder.postgres) as descriptor:
         # The lock proves that no server is left, whichever process has the old one's id by now.
@@ -99,18 +92,25 @@ def serve(folder: DataFolder, unused: threading.Event) -> int:
             (folder.postgres / stale).unlink(missing_ok=True)
         options = [f"--{name}={value}" for name, value in server_settings().items()]
         server = start("postgres", options, folder.postgres, descriptor)
-        threading.Thread(target=lambda: (unused.wait(), server.send_signal(signal.SIGINT)), daemon=True).start()
+
+        def stop_when_unused() -> None:
+            unused.wait()
+            while server.returncode is None:  # A server that has only just started may miss one signal.
+                server.send_signal(signal.SIGINT)
+                time.sleep(1)
+
+        threading.Thread(target=stop_when_unused, daemon=True).start()
         return server.wait()
 
 
 def keep(folder: DataFolder) -> int:
-    held = ExitStack()
     unused = threading.Event()
 
     def wait_for_last_user() -> None:
         # Held until this process ends, so that a newcomer waits and then starts a keeper of its own.
-        held.enter_context(locked(folder.run / "database-users.lock"))
-        unused.set()
+        with locked(folder.run / USERS_LOCK):
+            unused.set()
+            threading.Event().wait()
 
     threading.Thread(target=wait_for_last_user, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: unused.set())
@@ -118,17 +118,13 @@ def keep(folder: DataFolder) -> int:
         initialise(folder)
     if os.geteuid() == 0 and folder.postgres.stat().st_uid == 0:
         give(folder.postgres, SERVER_USER_ID)  # As after `cp -r` by root.
-    stop_abandoned_server(folder)
     while (status := serve(folder, unused)) < 0 and not unused.is_set():
         time.sleep(0.5)  # It was killed.
     return status
 
 
 if __name__ == "__main__":
-    data = DataFolder(Path(sys.argv[1]))
-    # BlockingIOError: another keeper came first.
-    with suppress(BlockingIOError), locked(data.run / "database-keeper.lock", wait=False):
-        try:
-            sys.exit(keep(data))
-        except OSError as error:
-            sys.exit(str(error))
+    try:
+        sys.exit(keep(DataFolder(Path(sys.argv[1]))))
+    except OSError as error:
+        sys.exit(str(error))
