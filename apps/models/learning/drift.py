@@ -1,0 +1,73 @@
+"""Whether recent documents differ from earlier ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from chartsift.apps.models.learning.protocol import Item
+from chartsift.apps.models.learning.splits import families
+
+FEWEST = 20
+MOST = 1000
+SHUFFLES = 999
+ALARM = 0.002
+"""Checked every week, a steady stream raises about one false alarm in ten years."""
+SMALLEST_DISTANCE = 0.001
+"""Large samples can prove a difference too small to matter."""
+SHOWN = 10
+WORD_SHARED_BY = 5
+"""Rarer words, such as a patient's name, are neither compared nor shown."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    drifted: bool
+    p: float | None = None
+    distance: float | None = None
+    words: tuple[str, ...] = ()
+    """Those that rose most."""
+    ids: tuple[str, ...] = ()
+    """The recent items that show the change best."""
+    reason: str = ""
+    """Why nothing could be tested."""
+
+
+def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
+    """A permutation test of the distance between the two mean TF-IDF vectors (Gretton and others 2012).
+
+    One item stands for each patient and each set of near-duplicates, or one long chart would look like a trend.
+    """
+    random = np.random.default_rng(0)
+    sampled = [
+        (side[at], late)
+        for late, side in enumerate((earlier, recent))
+        for at in random.permutation(len(side))[:MOST].tolist()
+    ]
+    sampled = [sampled[at] for at in random.permutation(len(sampled))]
+    chosen = list(dict(zip(families([item for item, _ in sampled]), sampled, strict=True)).values())
+    is_recent = np.array([late for _, late in chosen], bool)
+    if min(is_recent.sum(), (~is_recent).sum()) < FEWEST:
+        return Drift(False, reason=f"it takes {FEWEST} unrelated documents from each period")
+    # Numbers are left out because dates always move on.
+    vectorizer = TfidfVectorizer(token_pattern=r"[^\W\d_]{2,}", min_df=WORD_SHARED_BY, binary=True, dtype=np.float32)
+    try:
+        vectors = vectorizer.fit_transform([item.text for item, _ in chosen])
+    except ValueError:
+        return Drift(False, reason="the documents have no words in common")
+    likeness = (vectors @ vectors.T).toarray()
+    np.fill_diagonal(likeness, 0)
+    sides = np.array([is_recent, *(random.permutation(is_recent) for _ in range(SHUFFLES))], np.float32)
+    new, old = is_recent.sum(), (~is_recent).sum()
+    within_new, touching_new = ((sides @ likeness) * sides).sum(axis=1, dtype=float), sides @ likeness.sum(1, float)
+    within_old = likeness.sum(dtype=float) - 2 * touching_new + within_new
+    distances = within_new / (new * (new - 1)) + within_old / (old * (old - 1))
+    distances -= 2 * (touching_new - within_new) / (new * old)
+    p, distance = float((distances >= distances[0]).mean()), max(float(distances[0]), 0.0)
+    if p > ALARM or distance < SMALLEST_DISTANCE:
+        return Drift(False, p, distance)
+    rise = np.where(is_recent, 1 / new, -1 / old) @ vectors
+    words = vectorizer.get_feature_names_out()[np.argsort(-rise)[: min(SHOWN, (rise > 0).sum())]]
+    telling = np.argsort(np.where(is_recent, -(vectors @ rise), np.inf))[:SHOWN]
+    return Drift(True, p, distance, tuple(words), tuple(chosen[at][0].id for at in telling))

@@ -1,0 +1,17 @@
+"""The classical methods of the scanned-records and MedicAI papers. Importing this loads no learning library."""
+
+from collections.abc import Callable
+from functools import partial
+
+from chartsift.apps.models.learning.papers.names import METHODS, Recipe
+from chartsift.apps.models.learning.protocol import Learner, Task
+
+LEARNERS = tuple(METHODS)
+
+
+def parse(name: str) -> Callable[[Task], Learner]:
+    """What builds the learner of this name."""
+    recipe = Recipe.parse(name)
+    from chartsift.apps.models.learning.papers.learner import PaperLearner
+
+    return partial(PaperLearner, name=str(recipe))

@@ -1,0 +1,62 @@
+"""The papers' steps for cleaning text."""
+
+import importlib
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from importlib.resources import files
+from types import ModuleType
+from typing import Any
+
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from chartsift.errors import UserError
+
+_LETTER = r"[^\W\d_]"
+_WORD = re.compile(rf"{_LETTER}+")
+# A letter on one side, and a letter or a space on the other.
+_MISREAD = re.compile(rf"(?<={_LETTER})[50248](?={_LETTER}|\s|$)|(?<!\S)[50248](?={_LETTER})")
+_MEANT = dict(zip("50248", "sozab", strict=True))
+_LONGEST_WORD = 30
+
+
+def clean(text: str, steps: Iterable[str]) -> str:
+    text = text.lower()
+    for step in steps:
+        text = _STEPS[step](text)
+    return text
+
+
+def _each_word(change: Callable[[str], str]) -> Callable[[str], str]:
+    remembered = lru_cache(maxsize=200_000)(change)
+    return lambda text: _WORD.sub(lambda word: remembered(word[0]), text)
+
+
+def _respell(word: str) -> str:
+    if len(word) > _LONGEST_WORD or not word.isascii():
+        return word
+    found = _speller().lookup(word, _library("symspellpy").Verbosity.TOP)
+    return found[0].term if found else word
+
+
+@cache
+def _speller() -> Any:
+    speller = _library("symspellpy").SymSpell()
+    speller.load_dictionary(str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1, encoding="utf-8")
+    return speller
+
+
+def _library(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise UserError("Lemmas and spelling need an extra. Run: pip install 'chartsift[papers]'") from None
+
+
+_STEPS: dict[str, Callable[[str], str]] = {
+    "ocr-repair": lambda text: _MISREAD.sub(lambda digit: _MEANT[digit[0]], text),
+    "no-numbers": lambda text: " ".join(_WORD.findall(text)),
+    "spelling": _each_word(_respell),
+    "no-stop-words": _each_word(lambda word: "" if word in ENGLISH_STOP_WORDS else word),
+    "lemmas": _each_word(lambda word: _library("simplemma").lemmatize(word, lang="en").lower()),
+}
