@@ -24,6 +24,7 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32",
 UNDECODED = "\udcff"
 codecs.register_error("chartsift.mark", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
+_LAYOUT_BYTES = b"\0\v\f\x1a\x1b\x1c\x1f"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -70,7 +71,8 @@ def first_bytes(path: Path) -> bytes:
 
 def encoding_of(sample: bytes) -> str | None:
     """The encoding of these bytes, or None if they are not text."""
-    evidence = _evidence(sample)
+    if not (evidence := _evidence(sample)):
+        return "utf-8"
     return chardet.detect(evidence, include_encodings=ENCODINGS, no_match_encoding=None)["encoding"]
 
 
@@ -79,9 +81,9 @@ def _evidence(sample: bytes) -> bytes:
     written = sample.rstrip(b"\0")
     if written.count(0) * 5 >= len(written) or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return sample
-    lines = [line for line in written.replace(b"\0", b"").splitlines(keepends=True) if not line.isascii()]
+    lines = [line for line in written.translate(None, _LAYOUT_BYTES).splitlines(keepends=True) if not line.isascii()]
     whole = [line for line in lines if line.decode(errors="ignore").encode() == line]
-    return b"".join(whole if 2 * len(whole) > len(lines) else lines) or written.replace(b"\0", b"")
+    return b"".join(whole if 2 * len(whole) > len(lines) else lines)
 
 
 def encoding_of_file(path: Path) -> str:

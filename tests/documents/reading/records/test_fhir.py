@@ -99,3 +99,9 @@ def test_a_bad_resource_fails_alone(save, change, cause):
 def test_a_file_without_reports_says_so(save):
     with pytest.raises(UserError, match="no DiagnosticReport"):
         list(read_fhir(save(lines(PERSON))))
+
+
+def test_a_bare_less_than_sign_in_html_stays(save):
+    form = attached(b"<!-- x --><td>size <5 mm</td><td>" + b"<a " * 30_000, "text/html")
+    [record] = read_fhir(save(lines(report(conclusion="", presentedForm=[form]))))
+    assert record.text == "size <5 mm\t" + "<a " * 29_999 + "<a"

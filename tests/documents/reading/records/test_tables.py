@@ -13,7 +13,7 @@ import xlwt
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from chartsift.apps.documents.reading.records import characters
+from chartsift.apps.documents.reading.records import characters, delimited
 from chartsift.apps.documents.reading.records.rows import BadRow
 from chartsift.apps.documents.reading.records.tables import open_table, read_rows
 from chartsift.errors import UserError
@@ -245,3 +245,9 @@ def test_memory_does_not_grow_with_the_table(save, write):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < 1_000_000) == (4000, True)
+
+
+def test_endless_open_quotes_are_refused(save, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_REREAD_LINES", 1000)
+    with pytest.raises(UserError, match="Too many quotation marks"):
+        cells(save("id,text\n" + 'a","b\n' * 200))

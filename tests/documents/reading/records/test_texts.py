@@ -29,6 +29,11 @@ def test_what_is_not_text_is_refused(save, content):
         read_text_file(path)
 
 
+@pytest.mark.parametrize("text", ["a", "OK\n", "\n\n", "a\fb", "é\fb", "x\x1b[0m"])
+def test_the_shortest_text_is_still_text(save, text):
+    assert read_text_file(save(text, encoding="cp1252")) == text
+
+
 def test_word_in_reading_order(save):
     changes = "<w:del><w:r><w:t>not</w:t></w:r></w:del>"
     power = '<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>9</w:t></w:r>'
