@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from chartsift.accounts.roles import Role
 from tests.launcher.processes import health
 from tests.server import running_server
 
@@ -29,24 +30,38 @@ def install(folder, source, *, clean=False):
     return folder / "bin/chartsift"
 
 
-def test_the_wheel_starts_with_its_demo_outside_the_checkout(tmp_path):
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, CHECKOUT]
-    subprocess.run(build, check=True, cwd=tmp_path)
-    wheel = next(tmp_path.glob("*.whl"))
-    command = install(tmp_path / "venv", wheel, clean="CHARTSIFT_TEST_CLEAN_INSTALL" in os.environ)
-    with running_server(tmp_path / "data", "--demo", command=[command], cwd=tmp_path) as server:
+def visitor(server):
+    return httpx.Client(base_url=server.url, timeout=60, trust_env=False, follow_redirects=True)
+
+
+@pytest.fixture(scope="module")
+def wheel_command(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "-o", folder, CHECKOUT], check=True, cwd=folder)
+    return install(folder / "venv", next(folder.glob("*.whl")), clean="CHARTSIFT_TEST_CLEAN_INSTALL" in os.environ)
+
+
+def test_the_wheel_serves_pages_and_their_styles_outside_the_checkout(wheel_command, tmp_path):
+    with running_server(tmp_path / "data", command=[wheel_command], cwd=tmp_path) as server, visitor(server) as web:
         assert health(server) == 200
-        assert set(server.logins) == {"manager", "reviewer", "annotator", "clerk", "clinician", "researcher"}
-        with httpx.Client(base_url=server.url, timeout=60, trust_env=False, follow_redirects=True) as web:
-            page = web.get("/sign-in/")
-            assert web.get(re.search(r'href="(/static/[^"]+\.css)', page.text)[1]).status_code == 200
-            username, password = server.logins["manager"]
-            form = {"username": username, "password": password, "csrfmiddlewaretoken": web.cookies["chartsift_csrf"]}
-            assert "Sign out" in web.post("/sign-in/", data=form).text
+        page = web.get(server.first_account_link)
+        assert web.get(re.search(r'href="(/static/[^"]+\.css)', page.text)[1]).status_code == 200
+
+
+def test_the_wheels_demo_prints_a_working_login_for_each_role(wheel_command, tmp_path):
+    pytest.importorskip("chartsift.workflows.demo")
+    with running_server(tmp_path / "data", "--demo", command=[wheel_command], cwd=tmp_path) as server:
+        assert set(server.logins) == set(Role.values)
+        for username, password in server.logins.values():
+            with visitor(server) as web:
+                web.get("/sign-in/")
+                form = {"username": username, "password": password}
+                page = web.post("/sign-in/", data=form, headers={"X-CSRFToken": web.cookies["chartsift_csrf"]})
+                assert "Sign out" in page.text
 
 
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="This copy is not a git repository.")
 def test_it_starts_from_a_git_url(tmp_path):
     command = install(tmp_path / "venv", f"git+{CHECKOUT.as_uri()}")
-    with running_server(tmp_path / "data", command=[command], cwd=tmp_path) as server:
-        assert httpx.get(server.first_account_link, timeout=30, trust_env=False).status_code == 200
+    with running_server(tmp_path / "data", command=[command], cwd=tmp_path) as server, visitor(server) as web:
+        assert web.get(server.first_account_link).status_code == 200

@@ -1,4 +1,3 @@
-from collections.abc import Mapping
 from typing import Any
 
 from django.db.models import QuerySet
@@ -55,7 +54,7 @@ class JobCountSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField(help_text="How many jobs changed.")
 
 
-def chosen_jobs(sent: Mapping[str, Any]) -> dict[str, Any]:
+def chosen_jobs(sent: object) -> dict[str, Any]:
     choice = JobChoiceSerializer(data=sent)
     # A misspelt name must not choose every job.
     if not choice.is_valid() or not choice.validated_data:

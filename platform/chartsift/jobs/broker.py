@@ -12,7 +12,7 @@ from django_q.brokers import Broker
 from django_q.signing import SignedPackage
 
 from chartsift.jobs.presence import side_connection
-from chartsift.jobs.queue import channel
+from chartsift.jobs.queue import Priority, channel
 from chartsift.jobs.worker import forget_old_jobs
 
 logger = logging.getLogger(__name__)
@@ -20,9 +20,10 @@ logger = logging.getLogger(__name__)
 ROUND_SECONDS = 2.0  # Even with no news, a worker looks this often for jobs whose worker died.
 TIDY_SECONDS = 3600
 
+# Naming the priorities lets the index skip a backlog of jobs that are due already.
 UNTIL_NEXT_JOB = """
     SELECT extract(epoch FROM min(run_after) - now())::float FROM jobs_job
-    WHERE state = 'waiting' AND cluster = %s AND run_after > now()
+    WHERE state = 'waiting' AND cluster = %s AND priority = ANY(%s) AND run_after > now()
 """
 
 
@@ -53,5 +54,5 @@ class JobBroker(Broker):
             connection.close()
         list(self.listener.notifies(timeout=max(self.next_round - time.monotonic(), 0), stop_after=1))
         # Asked before the worker looks, so that no job falls due between the two unseen.
-        (seconds,) = self.listener.execute(UNTIL_NEXT_JOB, [self.list_key]).fetchone() or [None]
+        (seconds,) = self.listener.execute(UNTIL_NEXT_JOB, [self.list_key, Priority.values]).fetchone() or [None]
         self.next_round = time.monotonic() + min(seconds or ROUND_SECONDS, ROUND_SECONDS)

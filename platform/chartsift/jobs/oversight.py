@@ -59,7 +59,10 @@ def batches(member: Member) -> list[Batch]:
     )
     return [
         Batch(
-            **{name: row[name] for name in ("kind", "group", "waiting", "running")},
+            kind=row["kind"],
+            group=row["group"],
+            waiting=row["waiting"],
+            running=row["running"],
             label=label_of(row["kind"]),
             done=row["finished"],
             total=row["size"],
