@@ -113,36 +113,47 @@ def decide(goal: Goal, ledger: Ledger, audit: Audit, pool: Sequence[float]) -> D
     # A threshold that takes the whole pool takes every audit answer too.
     thresholds[thresholds == ordered[0]] = 0
     shares = 1 - np.searchsorted(ordered, thresholds) / len(ordered)
-    # Every document with the option counts at every threshold.
-    counting = np.ones(STEPS) if goal.option else shares
     answers, errors = _counts(goal, audit, thresholds)
-    risk, after = _risk(goal, ledger), Ledger(ledger.tests + 1, len(audit))
-    starts = [0] if goal.option else _starts(goal, risk, len(audit), shares)
-    parts, passed, failed = 0, [], []
-    for step in range(starts[0], STEPS):
-        if not (parts := parts + starts.count(step)):
-            continue
-        right, level = answers[step] - errors[step], risk * parts / len(starts)
-        bound = float(betaincinv(right, errors[step] + 1, level)) if right else 0.0
-        if bound >= goal.target:
-            passed.append((step, bound))
-        else:
-            failed.append((bound, step))
-            parts = 0
-    if passed:
-        step, bound = passed[-1]
+    step, bound = _test(goal, ledger, shares, answers, errors)
+    after = Ledger(ledger.tests + 1, len(audit))
+    if bound >= goal.target:
         return Decision(after, float(thresholds[step]), float(shares[step]), answers[step], errors[step], bound, 0)
-    bound, step = max(failed)
-    if (wait := answers_until_test(goal, after, len(audit))) is not None:
-        lacking = _size(goal, _risk(goal, after) / len(starts), errors[step]) - answers[step]
-        wait = max(wait, math.ceil(lacking / counting[step]))
-    return Decision(after, None, 0.0, answers[step], errors[step], bound, wait)
+    return Decision(after, None, 0.0, answers[step], errors[step], bound, _needed(goal, after, shares, answers, errors))
 
 
 def is_contradicted(goal: Goal, threshold: float, audit: Audit) -> bool:
     """Whether answers show that a granted threshold misses the goal, as after a drift. Ask as often as you like."""
     (answers,), (errors,) = _counts(goal, audit, np.array([threshold]))
     return bool(errors and bdtrc(errors - 1, answers, 1 - goal.target) <= WITHDRAW_AT)
+
+
+def _test(
+    goal: Goal, ledger: Ledger, shares: NDArray[np.float64], answers: list[int], errors: list[int]
+) -> tuple[int, float]:
+    """The loosest step that passes, or else the one that comes nearest, and its bound."""
+    risk = _risk(goal, ledger)
+    # Every document with the option counts at every threshold, so none is short of answers.
+    starts = [0] if goal.option else _starts(goal, risk, answers[-1], shares)
+    parts, bounds = 0, {}
+    for step in range(starts[0], STEPS):
+        if parts := parts + starts.count(step):
+            right = answers[step] - errors[step]
+            bounds[step] = float(betaincinv(right, errors[step] + 1, risk * parts / len(starts))) if right else 0.0
+            parts *= bounds[step] >= goal.target
+    return max(bounds.items(), key=lambda found: (min(found[1], goal.target), found[0]))
+
+
+def _needed(
+    goal: Goal, ledger: Ledger, shares: NDArray[np.float64], answers: list[int], errors: list[int]
+) -> int | None:
+    """Play the coming tests through, with new answers that hold no error."""
+    counting, more = np.ones(STEPS) if goal.option else shares, 0
+    while (wait := answers_until_test(goal, ledger, answers[-1] + more)) is not None:
+        more += wait
+        if _test(goal, ledger, shares, (answers + more * counting).astype(int).tolist(), errors)[1] >= goal.target:
+            return more
+        ledger = Ledger(ledger.tests + 1, answers[-1] + more)
+    return None
 
 
 def _risk(goal: Goal, ledger: Ledger) -> float:

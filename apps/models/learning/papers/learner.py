@@ -28,7 +28,7 @@ WORDS_TRIED = 8
 WORDS_SHOWN = 5
 RUNNERS_UP = 3
 _WORD = re.compile(r"\w{2,}")
-_TRUSTED = ["sklearn.tree._tree.Tree"]
+_TRUSTED = ["scipy.sparse._csr.csr_matrix", "scipy.sparse._csr.csr_array", "sklearn.tree._tree.Tree"]
 
 
 class PaperLearner:
