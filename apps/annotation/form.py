@@ -13,7 +13,7 @@ from chartsift.apps.annotation.models import LabellingSettings, Option, Question
 
 @dataclass(frozen=True)
 class Form:
-    version: uuid.UUID
+    version: uuid.UUID | None
     questions: dict[int, Question]
     """In the order of the form, retired ones too."""
     options: dict[int, Option]
@@ -24,9 +24,19 @@ class Form:
     def question(self, key: str) -> Question | None:
         return next((q for q in self.questions.values() if q.key.casefold() == key.casefold()), None)
 
+    def options_of(self, question: Question) -> list[Option]:
+        """Those that have a meaning of their own: all but the merged."""
+        return [option for option in self._options_by_question.get(question.pk, []) if not option.merged_into_id]
+
+    def tree(self, question: Question) -> list[Option]:
+        """The same, with each followed by its descendants."""
+        return sorted(
+            self.options_of(question), key=lambda o: [(step.position, step.pk) for step in self.lineage(o.pk)]
+        )
+
     def offered(self, question: Question) -> list[Option]:
         """The options that a person may choose."""
-        return [o for o in self._options_by_question.get(question.pk, []) if not o.is_retired and not o.merged_into_id]
+        return [option for option in self.tree(question) if not option.is_retired]
 
     def resolve(self, option_id: int) -> Option:
         """The option that an answer means today, after any merges."""
@@ -74,14 +84,17 @@ def form_of(project_id: int) -> Form:
 
 
 def form_in(settings: LabellingSettings) -> Form:
-    return _load(settings.project_id, settings.form_version)
+    return _cached_form(settings.project_id, settings.form_version)
 
 
-@lru_cache(maxsize=64)
-def _load(project_id: int, version: uuid.UUID) -> Form:
-    questions = Question.objects.filter(project=project_id).order_by("position", "pk")
+def load_form(project_id: int, version: uuid.UUID | None = None) -> Form:
+    """Straight from the tables, for use in the middle of a change."""
+    questions = Question.objects.filter(project=project_id).select_related("vocabulary").order_by("position", "pk")
     options = Option.objects.filter(question__project=project_id).order_by("position", "pk")
     return Form(version, {question.pk: question for question in questions}, {option.pk: option for option in options})
+
+
+_cached_form = lru_cache(maxsize=64)(load_form)
 
 
 @contextmanager
@@ -90,6 +103,7 @@ def changing_form(project_id: int) -> Iterator[LabellingSettings]:
     LabellingSettings.of(project_id)
     with transaction.atomic():
         settings = LabellingSettings.objects.select_for_update().get(pk=project_id)
+        form_in(settings)  # cached now, so that half a change is never kept under the old version
         yield settings
         settings.form_version = uuid.uuid4()
         settings.save()

@@ -27,12 +27,17 @@ def handle_error(error: Exception, context: dict[str, Any]) -> Response | None:
     if response is None:
         return None
     if isinstance(error, exceptions.ValidationError):
-        fields = dict(_problems(error.detail))
+        fields = problems_in(error.detail)
         message = " ".join(f"{name}: {problem}" if name else problem for name, problem in fields.items())
         response.data = error_body(400, message, fields)
     else:
         response.data = error_body(response.status_code, NOT_FOUND if isinstance(error, Http404) else str(error))
     return response
+
+
+def problems_in(errors: Any) -> dict[str, str]:
+    """A serializer's nested errors, by the dotted path to each."""
+    return dict(_problems(errors))
 
 
 def _problems(detail: Any, path: str = "") -> Iterator[tuple[str, str]]:

@@ -1,0 +1,168 @@
+from typing import Any, ClassVar
+
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_in, form_of
+from chartsift.apps.annotation.models import LabellingSettings
+from chartsift.apps.annotation.questions import editing, files, options, relabelling
+from chartsift.apps.annotation.questions.definitions import OptionSerializer, QuestionSerializer, definition_of
+
+READERS = (Right.LABEL, Right.BROWSE)
+
+
+class FormSerializer(serializers.Serializer[Any]):
+    form_version = serializers.UUIDField()
+    guidelines = serializers.CharField()
+    questions = QuestionSerializer(many=True)
+
+
+class QuestionFileSerializer(serializers.Serializer[Any]):
+    file = serializers.FileField()
+
+
+class TemplateSerializer(serializers.Serializer[Any]):
+    template = serializers.ChoiceField(list(files.templates()))
+
+
+class NewOptionsSerializer(serializers.Serializer[Any]):
+    options = serializers.ListField(child=OptionSerializer(), allow_empty=False)
+    under = serializers.CharField(default="", allow_blank=True, help_text="The key of an option to split.")
+
+
+class OptionChangeSerializer(serializers.Serializer[Any]):
+    key = serializers.CharField(help_text="The option's present key.")
+    option = OptionSerializer()
+    under = serializers.CharField(allow_blank=True, help_text="Its parent's key, or empty for the top.")
+
+
+class MergeSerializer(serializers.Serializer[Any]):
+    option = serializers.CharField()
+    into = serializers.CharField(allow_null=True, help_text="Null undoes a merge.")
+
+
+class SendBackSerializer(serializers.Serializer[Any]):
+    options = serializers.ListField(child=serializers.CharField(), default=list, write_only=True)
+    before_revision = serializers.IntegerField(min_value=1, max_value=2**31 - 1, required=False, write_only=True)
+    containing = serializers.CharField(required=False, max_length=200, write_only=True)
+    count_only = serializers.BooleanField(default=False, write_only=True)
+    subjects = serializers.IntegerField(read_only=True)
+
+
+class QuestionsView(ProjectView):
+    rights: ClassVar[tuple[Right, ...]] = (Right.MANAGE,)
+
+    def whole_form(self) -> Response:
+        settings = LabellingSettings.of(self.member.project_id)
+        form = form_in(settings)
+        questions = [definition_of(form, question) for question in form.questions.values()]
+        return Response({"form_version": form.version, "guidelines": settings.guidelines, "questions": questions})
+
+    def question(self, key: str, status: int = 200) -> Response:
+        question = editing.question_called(self.member, key)
+        return Response(definition_of(form_of(self.member.project_id), question), status)
+
+
+class Questions(QuestionsView):
+    rights = READERS
+    serializer_class = QuestionSerializer
+
+    @extend_schema(responses=FormSerializer, operation_id="questions_list")
+    def get(self, request: Request) -> Response:
+        """The guidelines and every question, in the order of the form."""
+        return self.whole_form()
+
+    @extend_schema(responses={201: QuestionSerializer})
+    def post(self, request: Request) -> Response:
+        self.member.require(Right.MANAGE)
+        return self.question(editing.create_question(self.member, self.valid()).key, 201)
+
+
+class OneQuestion(QuestionsView):
+    rights = READERS
+    serializer_class = QuestionSerializer
+
+    def get(self, request: Request, key: str) -> Response:
+        return self.question(key)
+
+    def put(self, request: Request, key: str) -> Response:
+        """Replace its definition. Without `options`, they stay as they are."""
+        self.member.require(Right.MANAGE)
+        editing.change_question(self.member, key, self.valid())
+        return self.question(key)
+
+
+@extend_schema(responses=QuestionSerializer)
+class Options(QuestionsView):
+    @extend_schema(request=NewOptionsSerializer)
+    def post(self, request: Request, key: str) -> Response:
+        """Add options, or split one."""
+        sent = self.valid(NewOptionsSerializer)
+        options.add_options(self.member, key, sent["options"], under=sent["under"])
+        return self.question(key)
+
+    @extend_schema(request=OptionChangeSerializer)
+    def put(self, request: Request, key: str) -> Response:
+        """Rename, move or retire one option."""
+        sent = self.valid(OptionChangeSerializer)
+        options.change_option(self.member, key, sent["key"], sent["option"], parent=sent["under"])
+        return self.question(key)
+
+
+class Merge(QuestionsView):
+    serializer_class = MergeSerializer
+
+    @extend_schema(responses=QuestionSerializer)
+    def post(self, request: Request, key: str) -> Response:
+        """Count one option's answers as another's."""
+        sent = self.valid()
+        options.merge_option(self.member, key, sent["option"], into=sent["into"])
+        return self.question(key)
+
+
+class SendBack(QuestionsView):
+    serializer_class = SendBackSerializer
+
+    def post(self, request: Request, key: str) -> Response:
+        """Queue answered subjects again: all, or those that meet every condition. Old answers stay as history."""
+        sent, question = self.valid(), editing.question_called(self.member, key)
+        count_only = sent.pop("count_only")
+        subject_ids = relabelling.affected(self.member, question, **sent)
+        if not count_only:
+            relabelling.send_back(self.member, question, subject_ids)
+        return Response({"subjects": len(subject_ids)})
+
+
+class QuestionFile(QuestionsView):
+    parser_classes = (MultiPartParser,)
+    serializer_class = QuestionFileSerializer
+
+    @extend_schema(responses={(200, "application/yaml"): OpenApiTypes.STR})
+    def get(self, request: Request) -> HttpResponse:
+        """The guidelines and questions as one YAML file."""
+        disposition = f'attachment; filename="{self.member.project.slug}-questions.yaml"'
+        headers = {"Content-Disposition": disposition, "Content-Type": "application/yaml; charset=utf-8"}
+        return HttpResponse(files.write_file(self.member), headers=headers)
+
+    @extend_schema(responses=FormSerializer)
+    def post(self, request: Request) -> Response:
+        """Add the file's questions, and update those that exist."""
+        files.load_file(self.member, files.read_file(self.valid()["file"].read(files.LARGEST_FILE + 1)))
+        return self.whole_form()
+
+
+class UseTemplate(QuestionsView):
+    serializer_class = TemplateSerializer
+
+    @extend_schema(responses=FormSerializer)
+    def post(self, request: Request) -> Response:
+        """Add a template's questions."""
+        files.use_template(self.member, self.valid()["template"])
+        return self.whole_form()

@@ -1,0 +1,88 @@
+"""What must hold of a form as a whole, whichever way it was changed."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from chartsift.apps.annotation.checking import ORDERS
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Kind, Question
+from chartsift.apps.annotation.questions.definitions import DEEPEST_TREE, MOST_OPTIONS
+from chartsift.errors import UserError
+
+FINDING_KEYS = ("positive", "negative", "uncertain", "not_mentioned")
+FIELDS = (Kind.TEXT, Kind.NUMBER, Kind.DATE, Kind.CODE)
+# A part of a definition, its column, and the kinds that may have it.
+ONLY_FOR = (
+    ("many", "takes_many", (Kind.CHOICE, *FIELDS)),
+    ("group", "group", (Kind.CHOICE, *FIELDS)),
+    ("ordered", "is_ordered", (Kind.CHOICE,)),
+    ("unit", "unit", (Kind.NUMBER,)),
+    ("minimum", "minimum", tuple(ORDERS)),
+    ("maximum", "maximum", tuple(ORDERS)),
+    ("mappings", "mappings", FIELDS),
+    ("vocabulary", "vocabulary_id", (Kind.TEXT, Kind.CODE, Kind.FINDING)),
+    ("terms", "terms", (Kind.FINDING,)),
+)
+Problem = tuple[str, str]
+
+
+def refuse(question: Question, part: str, problem: str) -> UserError:
+    return UserError(f"{question.name}: {problem}", fields={part: problem})
+
+
+def check_consistency(form: Form) -> None:
+    for question in form.live():
+        for part, problem in (
+            *_own_problems(question),
+            *_link_problems(form, question),
+            *_option_problems(form, question),
+        ):
+            raise refuse(question, part, problem)
+
+
+def _own_problems(question: Question) -> Iterator[Problem]:
+    for part, column, kinds in ONLY_FOR:
+        if getattr(question, column) and question.kind not in kinds:
+            yield part, f"A {question.kind} question cannot have “{part}”."
+    if question.default and not (question.stems or question.depends_on_id):
+        yield "default", "A default is used where the question does not apply, so it needs a condition or stems."
+    if any(not stem.strip("- ") for stem in question.stems):
+        yield "stems", "A stem needs a letter or a digit."
+    order = ORDERS.get(question.kind)
+    if order and question.minimum and question.maximum and order(question.minimum) > order(question.maximum):
+        yield "minimum", "The minimum is above the maximum."
+
+
+def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
+    peers = form.live(question.level)
+    parent = form.questions.get(question.depends_on_id or 0)
+    if parent and (parent not in peers[: peers.index(question)] or not parent.has_options):
+        yield "when", f"It depends on {parent.name}, which must stay an earlier choice or finding of its level."
+    if limit := form.questions.get(question.at_most_id or 0):
+        is_comparable = question.kind in ORDERS and (limit.kind, limit.unit) == (question.kind, question.unit)
+        if limit not in peers or limit == question or not is_comparable:
+            yield "at_most", f"{limit.name} must stay another number or date of the same level and unit."
+
+
+def _option_problems(form: Form, question: Question) -> Iterator[Problem]:
+    if not question.has_options:
+        return
+    offered = form.offered(question)
+    if question.kind == Kind.FINDING and {(o.key, o.parent_id) for o in offered} != {(k, None) for k in FINDING_KEYS}:
+        yield "options", f"A finding's options are {', '.join(FINDING_KEYS)}."
+    if not 1 <= len(offered) <= MOST_OPTIONS:
+        yield "options", f"A choice needs 1 to {MOST_OPTIONS:,} options. For more, use a code with a vocabulary."
+    for (_, name), count in Counter((option.parent_id, option.name.casefold()) for option in offered).items():
+        if count > 1:
+            yield "options", f"Two options are called “{name}”. Merge them, or tell them apart."
+    for shortcut, count in Counter(option.shortcut for option in offered if option.shortcut).items():
+        if count > 1 or not shortcut.isalnum():
+            yield "shortcut", f"The shortcut “{shortcut}” must be a letter or digit that one option has."
+    for option in offered:
+        *above, _ = form.lineage(option.pk)
+        if len(above) >= DEEPEST_TREE:
+            yield "options", f"Options may be nested {DEEPEST_TREE} deep at most."
+        if above and above[-1].is_retired:
+            yield "options", f"“{option.name}” lies under a retired option. Move it or retire it too."
+    if question.default and form.options_called(question, question.default)[0].is_retired:
+        yield "default", "Its default cannot be a retired option."

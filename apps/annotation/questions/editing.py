@@ -1,0 +1,191 @@
+"""Creating and changing questions. No change loses an answer, or changes what one means."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+from django.http import Http404
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import Form, changing_form, form_of, load_form
+from chartsift.apps.annotation.models import (
+    Answer,
+    Fact,
+    Kind,
+    LabellingSettings,
+    Question,
+    QuestionRevision,
+    Suggestion,
+    Vocabulary,
+)
+from chartsift.apps.annotation.questions.consistency import check_consistency, refuse
+from chartsift.apps.annotation.questions.definitions import COLUMNS, MOST_QUESTIONS, Definition, definition_of
+from chartsift.apps.annotation.questions.keys import key_for
+from chartsift.apps.annotation.questions.option_trees import FINDING_OPTIONS, write_options
+from chartsift.apps.annotation.subjects import after_form_change
+from chartsift.apps.annotation.values.normalise import normalise
+from chartsift.errors import ConflictError, UserError
+
+# With another value here, the answers given so far would mean something else.
+MEANING = ("kind", "level", "unit")
+
+
+@contextmanager
+def editing(member: Member, action: str) -> Iterator[LabellingSettings]:
+    """Afterwards the form is checked as a whole, each changed question gets a revision, and facts follow."""
+    member.require(Right.MANAGE)
+    with transaction.atomic():
+        with changing_form(member.project_id) as settings:
+            yield settings
+            form = load_form(member.project_id)
+            check_consistency(form)
+            audit.record(member, action, questions=_add_revisions(member, form))
+        after_form_change(member.project_id)
+
+
+def question_called(member: Member, key: str) -> Question:
+    question = form_of(member.project_id).question(key)
+    if question is None:
+        raise Http404
+    return question
+
+
+def create_question(member: Member, definition: Definition) -> Question:
+    with editing(member, "question.created"):
+        if _existing(member, definition):
+            problem = "There is already a question with this key or name."
+            raise ConflictError(problem, fields={"name": problem})
+        [question] = write_questions(member, [definition])
+    return question_called(member, question.key)
+
+
+def change_question(member: Member, key: str, definition: Definition) -> Question:
+    with editing(member, "question.changed"):
+        write_questions(member, [{**definition, "key": question_called(member, key).key}])
+    return question_called(member, key)
+
+
+def move_question(member: Member, key: str, steps: int) -> None:
+    with editing(member, "question.moved"):
+        moved = question_called(member, key)
+        order = [question.pk for question in form_of(member.project_id).live()]
+        if moved.pk in order:
+            at = order.index(moved.pk)
+            order.insert(max(at + steps, 0), order.pop(at))
+            place_questions(order)
+
+
+def place_questions(question_ids: Sequence[int]) -> None:
+    Question.objects.bulk_update([Question(pk=pk, position=n) for n, pk in enumerate(question_ids)], ["position"])
+
+
+def write_questions(member: Member, definitions: Sequence[Definition]) -> list[Question]:
+    """Inside `editing`: create or update each question, then the links between them."""
+    questions: list[Question] = []
+    for definition in definitions:
+        question = _write(member, definition)
+        if question in questions:
+            raise refuse(question, "key", "It is listed twice.")
+        questions.append(question)
+    form = load_form(member.project_id)
+    if len(form.live()) > MOST_QUESTIONS:
+        raise UserError(f"A project may have {MOST_QUESTIONS} questions at most.")
+    for question, definition in zip(questions, definitions, strict=True):
+        _link(form, question, definition)
+    return questions
+
+
+def _existing(member: Member, definition: Definition) -> Question | None:
+    questions = Question.objects.filter(project=member.project_id)
+    if definition["key"]:
+        return questions.filter(key__iexact=definition["key"]).first()
+    return questions.filter(name__iexact=definition["name"], is_retired=False).first()
+
+
+def _write(member: Member, definition: Definition) -> Question:
+    question = _existing(member, definition)
+    if question is None:
+        siblings = Question.objects.filter(project=member.project_id).values_list("key", flat=True)
+        taken = {key.casefold() for key in siblings}
+        key = definition["key"] or key_for(definition["name"], taken, 60)
+        question = Question(project=member.project, key=key, name=definition["name"], position=len(taken))
+        if not re.fullmatch(r"\w[\w-]*", key):
+            raise refuse(question, "key", "A key holds only letters, digits, hyphens and underscores.")
+    else:
+        _keep_meaning(question, definition)
+    became_finding = definition["kind"] == Kind.FINDING and (not question.pk or question.kind != Kind.FINDING)
+    for part, column in COLUMNS.items():
+        setattr(question, column, definition[part])
+    question.vocabulary = _vocabulary(question, definition["vocabulary"])
+    question.save()
+    if options := definition.get("options") or (FINDING_OPTIONS if became_finding else None):
+        if not question.has_options:
+            raise refuse(question, "options", "Only a choice has options.")
+        write_options(question, options)
+    return question
+
+
+def _keep_meaning(question: Question, definition: Definition) -> None:
+    changed = [part for part in MEANING if definition[part] != getattr(question, COLUMNS[part])]
+    changed += [part for part in ("many", "group") if getattr(question, COLUMNS[part]) and not definition[part]]
+    if not changed:
+        return
+    if question.answers.exclude(role=Answer.Role.RULE).exists():
+        problem = f"It has answers, so “{changed[0]}” cannot change. Retire it and add a new question."
+        raise refuse(question, changed[0], problem)
+    Suggestion.objects.filter(question=question).delete()
+    Fact.objects.filter(question=question).delete()
+
+
+def _vocabulary(question: Question, name: str) -> Vocabulary | None:
+    if not name and question.kind != Kind.CODE:
+        return None
+    return Vocabulary.objects.get_or_create(project=question.project, name=name or question.name[:100])[0]
+
+
+def _link(form: Form, question: Question, definition: Definition) -> None:
+    def other(part: str, key: str) -> Question:
+        if found := form.question(key):
+            return found
+        raise refuse(question, part, f"No question has the key “{key}”.")
+
+    def option(part: str, of: Question, typed: str) -> Any:
+        found = form.options_called(of, typed)
+        if len(found) != 1:
+            raise refuse(question, part, f"“{typed}” does not name one option of {of.name}.")
+        return found[0]
+
+    def canonical(part: str) -> str:
+        try:
+            kind: Any = question.kind
+            return definition[part] and normalise(kind, definition[part], unit=question.unit)
+        except UserError as error:
+            raise refuse(question, part, str(error)) from None
+
+    when = definition["when"]
+    question.at_most = other("at_most", definition["at_most"]) if definition["at_most"] else None
+    question.depends_on = parent = other("when", when["question"]) if when else None
+    question.depends_on_options = [option("when", parent, typed).pk for typed in when["options"]] if parent else []
+    if question.has_options:
+        question.default = definition["default"] and option("default", question, definition["default"]).key
+    else:
+        question.default, question.minimum, question.maximum = map(canonical, ("default", "minimum", "maximum"))
+    question.save()
+
+
+def _add_revisions(member: Member, form: Form) -> list[int]:
+    revisions = QuestionRevision.objects.filter(question__in=form.questions).order_by("question", "-number")
+    latest = {revision.question_id: revision for revision in revisions.distinct("question")}
+    changed = []
+    for question in form.questions.values():
+        definition, last = definition_of(form, question), latest.get(question.pk)
+        if last is None or last.definition != definition:
+            number = question.revision + (last is not None)
+            question.revisions.create(number=number, definition=definition, created_by=member.user)
+            Question.objects.filter(pk=question.pk).update(revision=number)
+            changed.append(question.pk)
+    return changed

@@ -1,0 +1,162 @@
+"""The editor's forms. They only turn boxes into definitions; the rules are checked where the API's are."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+from django import forms
+
+from chartsift.apps.annotation.checking import ORDERS
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Kind, Level, Option, Question
+from chartsift.apps.annotation.questions.consistency import ONLY_FOR
+from chartsift.apps.annotation.questions.definitions import Definition, OptionSerializer, checked
+from chartsift.apps.annotation.questions.option_trees import tree_from_lines
+
+KINDS = {
+    Kind.CHOICE: "One or more of your options, which may form a tree",
+    Kind.FINDING: "Positive, negative, uncertain or not mentioned",
+    Kind.TEXT: "Words from the document",
+    Kind.NUMBER: "With a unit and a range, if you like",
+    Kind.DATE: "A day, in any spelling",
+    Kind.CODE: "A term from a vocabulary",
+}
+FOR_KINDS = {part: kinds for part, _, kinds in ONLY_FOR} | {"at_most": tuple(ORDERS), "options": (Kind.CHOICE,)}
+TREE_HELP = "One on each line. Indent a line to put it under the one above."
+
+
+def _box(rows: int) -> forms.Textarea:
+    return forms.Textarea({"rows": rows})
+
+
+class Lines(forms.CharField):
+    def __init__(self, **details: Any) -> None:
+        super().__init__(required=False, widget=_box(3), **details)
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            value = [f"{written} = {meant}" for written, meant in value.items()]
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+
+
+def set_choices(form: forms.Form, name: str, choices: Iterable[tuple[str, Any]]) -> None:
+    if name in form.fields:
+        cast(forms.ChoiceField, form.fields[name]).choices = list(choices)
+
+
+def option_choices(form: Form, options: Iterable[Option]) -> list[tuple[str, str]]:
+    return [(option.key, " › ".join(step.name for step in form.lineage(option.pk))) for option in options]
+
+
+class QuestionForm(forms.Form):
+    name = forms.CharField(max_length=200)
+    options = forms.CharField(strip=False, widget=_box(6), help_text=TREE_HELP)
+    terms = Lines(label="Words that name it", help_text="A word or stem on each line. If empty, the question's name.")
+    help = forms.CharField(label="Guideline", required=False, widget=_box(4), help_text="Annotators see this.")
+    level = forms.ChoiceField(label="Asked of", choices=[(level, f"Each {level}") for level in Level.values])
+    required = forms.BooleanField(required=False, initial=True)
+    many = forms.BooleanField(label="Takes several values", required=False)
+    ordered = forms.BooleanField(label="The options form a scale, so near misses count in κ", required=False)
+    unit = forms.CharField(required=False, help_text="Such as mm. Values in other units are converted.")
+    minimum = forms.CharField(required=False, help_text="Going past a limit takes a reason.")
+    maximum = forms.CharField(required=False)
+    at_most = forms.ChoiceField(label="May not exceed", required=False)
+    vocabulary = forms.CharField(required=False, help_text="The name of one of the project's vocabularies.")
+
+    when = forms.MultipleChoiceField(
+        label="Ask only when an earlier answer is", required=False, widget=forms.SelectMultiple({"size": 6})
+    )
+    stems = Lines(label="Ask only when the text holds", help_text="A word or part of a word on each line.")
+    default = forms.CharField(
+        label="Where it is not asked, the value is", required=False, help_text="Marked as a rule's."
+    )
+    section = forms.CharField(
+        required=False, help_text="Such as Findings. Stems and models look only there, if present."
+    )
+    group = forms.CharField(
+        label="Repeating group", required=False, help_text="Such as Specimen. Its values stay paired."
+    )
+    mappings = Lines(help_text="One on each line, such as: her-2/neu = HER2")
+    key = forms.CharField(required=False, help_text="Its name in search, the API and exports. It cannot change later.")
+
+    RULES = ("when", "stems", "default", "section", "group", "mappings", "key")
+
+    def __init__(self, data: Any, form: Form, kind: str, question: Question | None, initial: Definition) -> None:
+        when = initial.get("when")
+        chosen = [f"{when['question']}:{key}" for key in when["options"]] if when else []
+        super().__init__(data, initial={**initial, "when": chosen})
+        self.kind = kind
+        self.fields = {name: field for name, field in self.fields.items() if kind in FOR_KINDS.get(name, (kind,))}
+        if question:
+            del self.fields["key"]
+            self.fields.pop("options", None)
+        live = form.live()
+        earlier = live[: live.index(question)] if question in live else live
+        set_choices(
+            self,
+            "when",
+            (
+                (q.name, [(f"{q.key}:{key}", name) for key, name in option_choices(form, form.tree(q))])
+                for q in earlier
+                if q.has_options
+            ),
+        )
+        limits = [(other.key, other.name) for other in live if other.kind == kind and other != question]
+        set_choices(self, "at_most", [("", "No other question"), *limits])
+
+    def basics(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name not in self.RULES]
+
+    def rules(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name in self.RULES]
+
+    def has_rules(self) -> bool:
+        return any(field.value() or field.errors for field in self.rules())
+
+    def clean_when(self) -> Definition | None:
+        chosen = [choice.split(":", 1) for choice in self.cleaned_data["when"]]
+        if len({key for key, _ in chosen}) > 1:
+            raise forms.ValidationError("Choose options of one question.")
+        return {"question": chosen[0][0], "options": [option for _, option in chosen]} if chosen else None
+
+    def clean_mappings(self) -> dict[str, str]:
+        pairs = [line.rpartition("=") for line in self.cleaned_data["mappings"]]
+        if not all(written.strip() and meant.strip() for written, _, meant in pairs):
+            raise forms.ValidationError("Each line needs a value, an equals sign, and what it means.")
+        return {written.strip(): meant.strip() for written, _, meant in pairs}
+
+    def clean_options(self) -> list[Definition]:
+        return tree_from_lines(self.cleaned_data["options"])
+
+    def definition(self) -> Definition:
+        return checked({**self.cleaned_data, "kind": self.kind, "retired": self.initial.get("retired")})
+
+
+class NewOptionsForm(forms.Form):
+    options = forms.CharField(label="New options", strip=False, widget=_box(3), help_text=TREE_HELP)
+
+    def definitions(self) -> list[Definition]:
+        return [checked(option, OptionSerializer) for option in tree_from_lines(self.cleaned_data["options"])]
+
+
+class OptionForm(forms.Form):
+    name = forms.CharField(max_length=200)
+    shortcut = forms.CharField(
+        required=False, max_length=1, help_text="A letter or digit. Without one it gets a number."
+    )
+    help = forms.CharField(required=False, widget=_box(3), help_text="When to choose it. Annotators see this.")
+    examples = Lines(help_text="A phrase on each line. They guide annotators, and give the model a start.")
+    parent = forms.ChoiceField(label="Lies under", required=False)
+    key = forms.CharField(max_length=100, help_text="Its name in search, the API and exports.")
+    retired = forms.BooleanField(label="Retired: no longer offered, though its answers stay", required=False)
+
+    def definition(self) -> Definition:
+        return checked({part: value for part, value in self.cleaned_data.items() if part != "parent"}, OptionSerializer)
+
+
+class SendBackForm(forms.Form):
+    options = forms.MultipleChoiceField(label="Answered with", required=False, widget=forms.SelectMultiple({"size": 8}))
+    containing = forms.CharField(label="Whose text holds", required=False, max_length=200)
+    before_revision = forms.TypedChoiceField(label="Answered", required=False, coerce=int, empty_value=None)

@@ -1,0 +1,158 @@
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.utils.timezone import localtime
+from django.views.decorators.http import require_POST
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Kind, Option
+from chartsift.apps.annotation.questions import editing, files, options, relabelling
+from chartsift.apps.annotation.questions.definitions import checked, definition_of, option_definition
+from chartsift.apps.annotation.questions.forms import (
+    KINDS,
+    NewOptionsForm,
+    OptionForm,
+    QuestionForm,
+    SendBackForm,
+    option_choices,
+    set_choices,
+)
+from chartsift.web.filters import when
+from chartsift.web.forms import errors_on, posted
+
+STEPS = {"up": -1, "down": 1}
+
+
+@project_page(Right.MANAGE)
+def question_list(request: HttpRequest, member: Member) -> HttpResponse:
+    if "template" in request.POST:
+        count = files.use_template(member, request.POST["template"])
+        messages.success(request, f"Added {count} of the template's questions. Change them as you like.")
+    elif file := request.FILES.get("file"):
+        count = files.load_file(member, files.read_file(file.read(files.LARGEST_FILE + 1)))
+        messages.success(request, f"Loaded {count} from the file.")
+    if request.method == "POST":
+        return redirect(request.path)
+    form = form_of(member.project_id)
+    rows = [
+        {
+            "question": question,
+            "options": form.offered(question),
+            "parent": form.questions.get(question.depends_on_id or 0),
+        }
+        for question in sorted(form.questions.values(), key=lambda question: question.is_retired)
+    ]
+    return render(request, "questions/list.html", {"rows": rows, "templates": files.templates()})
+
+
+@project_page(Right.MANAGE)
+def new_question(request: HttpRequest, member: Member) -> HttpResponse:
+    kind = request.GET["kind"] if request.GET.get("kind") in KINDS else Kind.CHOICE.value
+    form = QuestionForm(posted(request), form_of(member.project_id), kind, None, {})
+    if form.is_valid():
+        with errors_on(form):
+            question = editing.create_question(member, form.definition())
+            messages.success(request, f"{question.name} is on the form.")
+            return redirect("question", member.project.slug, question.key)
+    return render(
+        request, "questions/new.html", {"form": form, "kinds": KINDS, "kind": kind, "about": KINDS[Kind(kind)]}
+    )
+
+
+@project_page(Right.MANAGE)
+def one_question(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    question, whole = editing.question_called(member, key), form_of(member.project_id)
+    is_adding = "options" in request.POST
+    form = QuestionForm(
+        None if is_adding else posted(request), whole, question.kind, question, definition_of(whole, question)
+    )
+    adding = NewOptionsForm(request.POST if is_adding else None)
+    if form.is_valid():
+        with errors_on(form):
+            changed = editing.change_question(member, key, form.definition())
+            is_affected = changed.help != question.help and relabelling.affected(member, changed)
+            advice = " If the new guideline changes earlier answers, send them back." if is_affected else ""
+            messages.success(request, f"Saved.{advice}")
+            return redirect(request.path)
+    if adding.is_valid():
+        with errors_on(adding):
+            options.add_options(member, key, adding.definitions())
+            return redirect(request.path)
+    uses = options.uses(member, question)
+    context = {
+        "tree": [
+            {"option": o, "depth": len(whole.lineage(o.pk)) - 1, "uses": uses.get(o.pk, 0)}
+            for o in whole.tree(question)
+        ],
+        "merged": question.options.exclude(merged_into=None).select_related("merged_into"),
+        "revisions": question.revisions.select_related("created_by").order_by("-number")[:50],
+    }
+    return render(request, "questions/question.html", {**context, "question": question, "form": form, "adding": adding})
+
+
+@project_page(Right.MANAGE)
+@require_POST
+def rearrange(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    question = editing.question_called(member, key)
+    if steps := STEPS.get(request.POST.get("move", "")):
+        editing.move_question(member, key, steps)
+    else:
+        definition = definition_of(form_of(member.project_id), question)
+        editing.change_question(member, key, checked({**definition, "retired": "retire" in request.POST}))
+    return redirect("questions", member.project.slug)
+
+
+@project_page(Right.MANAGE)
+def one_option(request: HttpRequest, member: Member, key: str, option_id: int) -> HttpResponse:
+    question, whole = editing.question_called(member, key), form_of(member.project_id)
+    option: Option = get_object_or_404(question.options, pk=option_id)
+    back = redirect("question", member.project.slug, question.key)
+    if steps := STEPS.get(request.POST.get("move", "")):
+        options.move_option(member, key, option.key, steps)
+        return back
+    if "into" in request.POST:
+        options.merge_option(member, key, option.key, into=request.POST["into"] or None)
+        messages.success(request, "Done. No answer was changed, and the facts follow.")
+        return back
+    family = whole.with_descendants(option.pk)
+    others = option_choices(whole, (o for o in whole.tree(question) if o not in family and not o.is_retired))
+    is_splitting = "options" in request.POST
+    initial = {**option_definition(option), "parent": option.parent and option.parent.key}
+    form = OptionForm(None if is_splitting else posted(request), initial=initial)
+    set_choices(form, "parent", [("", "Nothing: it is at the top"), *others])
+    splitting = NewOptionsForm(request.POST if is_splitting else None)
+    if form.is_valid():
+        with errors_on(form):
+            options.change_option(member, key, option.key, form.definition(), parent=form.cleaned_data["parent"])
+            return back
+    if splitting.is_valid():
+        with errors_on(splitting):
+            options.add_options(member, key, splitting.definitions(), under=option.key)
+            messages.success(request, f"Split. Earlier answers stay with {option.name}, unless you send them back.")
+            return redirect(
+                reverse("send-back", args=[member.project.slug, question.key], query={"options": option.key})
+            )
+    context = {"question": question, "option": option, "form": form, "splitting": splitting, "others": others}
+    return render(request, "questions/option.html", context)
+
+
+@project_page(Right.MANAGE)
+def send_back(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    question, whole = editing.question_called(member, key), form_of(member.project_id)
+    form = SendBackForm(request.GET)
+    set_choices(form, "options", option_choices(whole, whole.tree(question)))
+    later = question.revisions.filter(number__gt=1).order_by("-number")
+    earlier = [(str(r.number), f"Before revision {r.number} ({when(localtime(r.created_at))})") for r in later]
+    set_choices(form, "before_revision", [("", "At any time"), *earlier])
+    if not question.has_options:
+        del form.fields["options"]
+    subject_ids = relabelling.affected(member, question, **form.cleaned_data) if form.is_valid() else []
+    if request.method == "POST":
+        count = relabelling.send_back(member, question, subject_ids)
+        messages.success(request, f"Sent {count:,} back to the queue. The old answers stay as history.")
+        return redirect("question", member.project.slug, question.key)
+    return render(request, "questions/send_back.html", {"question": question, "form": form, "count": len(subject_ids)})
