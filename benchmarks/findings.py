@@ -1,4 +1,4 @@
-"""Negation F1 and speed beside medspaCy and negspaCy, and how fast the finding learner refits.
+"""Negation F1 and speed beside medspaCy and negspaCy, then the finding learner on pathology reports.
 
     python -m benchmarks.findings --data ../shared/data --peers PYTHON
 
@@ -81,6 +81,29 @@ def refit(texts):
         print(f"{name} on {len(known)} pathology reports: {time.process_time() - start:.2f} s")
 
 
+def replay(name, rows):
+    """Learn whether any lymph node is involved from a registry's counts, and test on the reports after the 60th."""
+    from chartsift.apps.models.learning.findings.learner import FindingLearner
+    from chartsift.apps.models.learning.protocol import Example, Item, Option, Task
+
+    examples = [
+        Example(Item(row["id"], row["text"]), ("positive" if float(counts[0]) else "negative",))
+        for row in rows
+        if (counts := row["fields"].get("nodes_positive"))
+    ]
+    options, held = (Option("positive", "Yes"), Option("negative", "No")), examples[60:]
+    for terms in (("metasta-",), ()):
+        learner = FindingLearner(Task("Nodal spread", "finding", options=options, terms=terms))
+        for count in (0, 25, 60):
+            learner.fit(examples[:count])
+            found = learner.suggest([example.item for example in held])
+            right = sum(one.chosen[0].value == other.values[0] for one, other in zip(found, held, strict=True))
+            print(
+                f"{name}, terms {terms}, {count} answers: accuracy {right / len(held):.2f} on {len(held)} reports, "
+                f"mean confidence {sum(one.confidence for one in found) / len(held):.2f}"
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -94,6 +117,8 @@ def main():
     for peer in ("medspacy", "negspacy") if options.peers else ():
         subprocess.run([options.peers, "-P", __file__, "--data", options.data, "--only", peer], check=True)
     refit([row["text"] for row in load(options.data / "extract/breast.jsonl.gz")[:300]])
+    for name in ("breast", "colon"):
+        replay(name, load(options.data / f"extract/{name}.jsonl.gz"))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ POSITIVE, NEGATIVE, UNCERTAIN = LABELS = ("positive", "negative", "uncertain")
 
 _JOINS = frozenset({",", "and", "or", "nor"})
 _PATIENT = frozenset(map(spelling, ("patient", "pt", "personal")))
-_NEW_TOPIC = re.compile(r"\n[ \t\r]*\n|(?<=[\n.])[ \t]*[A-Z]{3,}(?: [A-Z]+){1,4}:")
+_NEW_TOPIC = re.compile(r"\n[ \t\r]*\n|[\n.][ \t]*(?:[A-Z]\w+(?: [A-Z]\w+){1,4}|[A-Z]{4,}):")
 _FOLLOWING = spelling("following")
 
 

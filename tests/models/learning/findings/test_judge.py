@@ -169,6 +169,8 @@ def test_label_in_any_case_and_with_any_line_ending(marked, label):
         ("Her father is well, but the patient has «cancer».", False, False),
         ("Family history:\nDiabetes.\nBreast «cancer».", False, True),
         ("FAMILY HISTORY: Diabetes.\nHOSPITAL COURSE: Treated for «pneumonia».", False, False),
+        ("Family history: Diabetes.\nHospital Course: Treated for «pneumonia».", False, False),
+        ("FAMILY HISTORY: Reviewed.\nMOTHER: «cancer».", False, True),
         ("History of asthma and «pneumonia».", True, False),
         ("«Pneumonia» ten years ago.", True, False),
         ("Past medical history is significant for «asthma».", True, False),
