@@ -52,7 +52,10 @@ def consensus(ratings: Ratings) -> Consensus:
     proposals = zip(items.tolist(), values, confidence.tolist(), strict=True)
     return Consensus(
         {ratings.items[item]: Proposal(value, sure) for item, value, sure in proposals},
-        {ratings.raters[rater]: float(accuracy[rater]) for rater in np.flatnonzero(np.bincount(ratings.overlap.rater))},
+        {
+            ratings.raters[int(rater)]: float(accuracy[rater])
+            for rater in np.flatnonzero(np.bincount(ratings.overlap.rater))
+        },
     )
 
 

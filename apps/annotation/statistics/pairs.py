@@ -105,8 +105,8 @@ def _kappa(first: Numbers, second: Numbers, counts: Codes, power: int) -> Figure
     if reason := why_undefined(items, len(points)):
         return undefined(reason, items)
     rows, columns, shares = codes[: len(first)], codes[len(first) :], counts / items
-    from_row = _mean_distance(points, np.bincount(columns, shares, len(points)), power)[rows]
-    from_column = _mean_distance(points, np.bincount(rows, shares, len(points)), power)[columns]
+    from_row = _mean_distance(points, columns, shares, power)[rows]
+    from_column = _mean_distance(points, rows, shares, power)[columns]
     distance = (first != second) * np.abs(first - second) ** power
     chance = shares @ from_row
     ratio = shares @ distance / chance
@@ -118,8 +118,9 @@ def _kappa(first: Numbers, second: Numbers, counts: Codes, power: int) -> Figure
     return Figure(kappa, items, max(-1.0, float(kappa - margin)), min(1.0, float(kappa + margin)))
 
 
-def _mean_distance(points: Numbers, shares: Numbers, power: int) -> Numbers:
-    """From each of the sorted points to a random one, without building the square table of distances."""
+def _mean_distance(points: Numbers, codes: Codes, weights: Numbers, power: int) -> Numbers:
+    """From each of the sorted points to one drawn by weight, without building the square table of distances."""
+    shares = np.bincount(codes, weights, len(points)).astype(float)
     if power == 0:
         return 1 - shares
     mean = shares @ points

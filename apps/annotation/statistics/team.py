@@ -179,7 +179,7 @@ def _set_disagreement(ratings: Ratings, totals: Numbers) -> tuple[float, float]:
     for gap in range(1, int(np.bincount(item).max())):
         at = np.flatnonzero(item[gap:] == item[:-gap])
         weights = 2 * count[at] * count[at + gap] / (ratings.sizes[item[at]] - 1)
-        observed += weights @ distance(value[at], value[at + gap])
+        observed += float(weights @ distance(value[at], value[at + gap]))
     if len(totals) ** 2 <= MOST_SET_PAIRS:
         first, second = np.divmod(np.arange(len(totals) ** 2), len(totals))
         return observed, float((totals[first] * totals[second]) @ distance(first, second))

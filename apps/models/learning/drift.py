@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from chartsift.apps.models.learning.protocol import Item
@@ -14,7 +15,8 @@ MOST = 1000
 SHUFFLES = 999
 ALARM = 0.002
 """Checked every week, a steady stream raises about one false alarm in ten years."""
-SMALLEST_DISTANCE = 0.001
+NEIGHBOURS = 10
+SMALLEST_DISTANCE = 0.03
 """Large samples can prove a difference too small to matter."""
 SHOWN = 10
 WORD_SHARED_BY = 5
@@ -26,6 +28,7 @@ class Drift:
     drifted: bool
     p: float | None = None
     distance: float | None = None
+    """About 0 when the periods are mixed through, and 1 when they have nothing in common."""
     words: tuple[str, ...] = ()
     """Those that rose most."""
     ids: tuple[str, ...] = ()
@@ -35,7 +38,7 @@ class Drift:
 
 
 def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
-    """A permutation test of the distance between the two mean TF-IDF vectors (Gretton and others 2012).
+    """A permutation test of whether documents' nearest neighbours come from their own period (Schilling 1986).
 
     One item stands for each patient and each set of near-duplicates, or one long chart would look like a trend.
     """
@@ -57,14 +60,16 @@ def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
     except ValueError:
         return Drift(False, reason="the documents have no words in common")
     likeness = (vectors @ vectors.T).toarray()
-    np.fill_diagonal(likeness, 0)
-    sides = np.array([is_recent, *(random.permutation(is_recent) for _ in range(SHUFFLES))], np.float32)
-    new, old = is_recent.sum(), (~is_recent).sum()
-    within_new, touching_new = ((sides @ likeness) * sides).sum(axis=1, dtype=float), sides @ likeness.sum(1, float)
-    within_old = likeness.sum(dtype=float) - 2 * touching_new + within_new
-    distances = within_new / (new * (new - 1)) + within_old / (old * (old - 1))
-    distances -= 2 * (touching_new - within_new) / (new * old)
-    p, distance = float((distances >= distances[0]).mean()), max(float(distances[0]), 0.0)
+    np.fill_diagonal(likeness, -1)
+    neighbours = np.argpartition(-likeness, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    new, old = int(is_recent.sum()), int((~is_recent).sum())
+
+    def apartness(late: NDArray[np.bool_]) -> float:
+        among_recent = late[neighbours].mean(axis=1)
+        return float(among_recent[late].mean() - among_recent[~late].mean())
+
+    distance = apartness(is_recent)
+    p = (1 + sum(apartness(random.permutation(is_recent)) >= distance for _ in range(SHUFFLES))) / (SHUFFLES + 1)
     if p > ALARM or distance < SMALLEST_DISTANCE:
         return Drift(False, p, distance)
     rise = np.where(is_recent, 1 / new, -1 / old) @ vectors

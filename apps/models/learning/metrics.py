@@ -96,7 +96,7 @@ def _level(task: Task, cases: list[tuple[Example, Prediction]], lifted: dict[str
     used = {key for cell in cells for key in cell}
     keys = [key for key in dict.fromkeys(lifted.values()) if key in used]
     names = {option.key: option.name for option in task.options}
-    classes = []
+    classes: list[Json] = []
     for key in keys:
         is_true, is_said = (np.array([key in values for values in side], bool) for side in (truths, chosen))
         chances = np.array(

@@ -1,6 +1,6 @@
 """Splits that keep a patient's documents, and near-duplicates, on one side.
 
-Two texts are near-duplicates when they share about 70% of their runs of eight letters and digits, whatever their
+Two texts are near-duplicates when they share about 60% of their runs of eight letters and digits, whatever their
 case, spacing and punctuation. MinHash with bands (Broder 1997) finds them without comparing every pair.
 """
 
@@ -19,7 +19,7 @@ RUN = 8
 SLOT_BITS = 7
 SLOTS = 1 << SLOT_BITS
 BAND = 4
-LIKENESS = 0.7
+LIKENESS = 0.6
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _MIX = np.random.default_rng(0).integers(1 << 63, size=RUN + 1, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
 _EMPTY = np.iinfo(np.uint64).max

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from chartsift.apps.models.learning.metrics import option_paths
+from chartsift.apps.models.learning.metrics import Json, option_paths
 from chartsift.apps.models.learning.papers.cleaning import clean
 from chartsift.apps.models.learning.papers.methods import Classifier, Numbers, train
 from chartsift.apps.models.learning.papers.names import Recipe
@@ -84,7 +84,7 @@ class PaperLearner:
         import skops.io
 
         folder.mkdir(parents=True, exist_ok=True)
-        state = {"task": asdict(self.task), "name": str(self.recipe), "classes": self._classes}
+        state: Json = {"task": asdict(self.task), "name": str(self.recipe), "classes": self._classes}
         state |= {"telling": self._telling, "temperature": self._temperature, "examples": self._examples}
         if fitted := self._classifier:
             state |= {"terms": fitted.terms, "separate": fitted.separate}
