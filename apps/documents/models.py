@@ -1,3 +1,5 @@
+import uuid
+
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -38,8 +40,19 @@ class Patient(models.Model):
         constraints = [models.UniqueConstraint(fields=["project", "record_number"], name="one_record_number")]
 
 
+class UploadQuerySet(models.QuerySet["Upload"]):
+    def visible_to(self, member: Member) -> "UploadQuerySet":
+        uploads = self.filter(project=member.project_id)
+        if member.may(Right.MANAGE):
+            return uploads
+        return uploads.filter(uploaded_by=member.user_id) if member.may(Right.UPLOAD) else uploads.none()
+
+    def active(self) -> "UploadQuerySet":
+        return self.filter(state__in=[Upload.State.WAITING, Upload.State.READING])
+
+
 class Upload(models.Model):
-    """A file as it arrived, byte for byte."""
+    """A file as it arrived, byte for byte. Each file of a ZIP is an upload too, and counts in the ZIP's figures."""
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -58,6 +71,48 @@ class Upload(models.Model):
     error = models.TextField(blank=True)
     uploaded_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     created_at = models.DateTimeField(db_default=Now())
+    started_at = models.DateTimeField(null=True)
+
+    archive = models.ForeignKey("self", models.SET_NULL, null=True, related_name="members")
+    # Files that were sent together. A table looks among them for the scans that it describes.
+    batch = models.UUIDField(default=uuid.uuid4, db_index=True)
+    batch_size = models.PositiveIntegerField(default=1)
+    is_backlog = models.BooleanField(default=False)
+    patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
+    kind = models.CharField(max_length=10, blank=True)
+    mapping = models.JSONField(null=True)
+    is_opened = models.BooleanField(default=False)  # all that it holds is filed, though pages may be unread
+
+    added = models.IntegerField(default=0)
+    skipped = models.IntegerField(default=0)
+    superseded = models.IntegerField(default=0)
+    updated = models.IntegerField(default=0)
+    failed = models.IntegerField(default=0)
+    labels = models.IntegerField(default=0)
+    warnings = models.IntegerField(default=0)
+    pages = models.IntegerField(default=0)
+    pages_read = models.IntegerField(default=0)
+
+    objects = UploadQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "archive"], condition=Q(state__in=["waiting", "reading"]), name="in_hand")
+        ]
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in (self.State.WAITING, self.State.READING)
+
+
+class Problem(models.Model):
+    """A row, message or packed file that was left out, or taken with a warning. The cause may quote a cell."""
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="problems")
+    line = models.PositiveIntegerField(null=True)
+    part = models.TextField(blank=True)  # a sheet, or a file in a ZIP
+    cause = models.TextField()
+    is_warning = models.BooleanField(default=False)
 
 
 class DocumentQuerySet(models.QuerySet["Document"]):
@@ -88,10 +143,15 @@ class Document(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     upload = models.ForeignKey(Upload, models.SET_NULL, null=True, related_name="documents")
     patient = models.ForeignKey(Patient, models.PROTECT, null=True, related_name="documents")
-    # A hash of its source's id, or else of its content, patient and date.
+    # A hash of its patient and its source's id, or else of its patient, content and date.
     identity = models.UUIDField()
+    # The identity that it has when it arrives with less said about it, as a scan does without its table.
+    plain_identity = models.UUIDField(null=True)
     content_hash = models.UUIDField()
     source_id = models.TextField(blank=True)
+    is_correction = models.BooleanField(db_default=False, default=False)
+    replaces = models.TextField(blank=True, db_default="", default="")  # another source id
+    file = models.FileField(max_length=200, blank=True, db_default="")  # what a scan's pages are read from
     title = models.TextField()
     clinical_date = models.DateField(null=True)
     received_at = models.DateTimeField(db_default=Now())
@@ -105,7 +165,13 @@ class Document(models.Model):
     objects = DocumentQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=["project", "id"])]
+        indexes = [
+            models.Index(fields=["project", "id"]),
+            models.Index(fields=["identity"], condition=Q(superseded_at__isnull=False), name="earlier_versions"),
+            models.Index(fields=["plain_identity"], condition=Q(plain_identity__isnull=False), name="plain_identities"),
+            models.Index(fields=["source_id"], condition=~Q(source_id=""), name="source_ids"),
+            models.Index(fields=["replaces"], condition=~Q(replaces=""), name="replacements"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["project", "identity"], condition=Q(superseded_at=None), name="one_current_document"
@@ -116,6 +182,11 @@ class Document(models.Model):
 class Page(models.Model):
     """One page of a scan, or a whole text. It has its own image and text, so it outlives its upload."""
 
+    class Trouble(models.TextChoices):
+        FAILED = "failed"
+        POOR = "poor"
+        BLANK = "blank"
+
     document = models.ForeignKey(Document, models.PROTECT, db_index=False, related_name="pages")
     number = models.PositiveIntegerField()
     image = models.FileField(max_length=200, blank=True)
@@ -124,8 +195,14 @@ class Page(models.Model):
     # The newest reading. None while the page waits, or if it could not be read.
     reading = models.ForeignKey("Reading", models.PROTECT, null=True, db_index=False, related_name="+")
     error = models.TextField(blank=True)
+    is_waiting = models.BooleanField(db_default=False, default=False)  # to be read, or read again
+    trouble = models.CharField(max_length=10, choices=Trouble.choices, blank=True, db_default="", default="")
 
     class Meta:
+        indexes = [
+            models.Index(fields=["document"], condition=Q(is_waiting=True), name="waiting_pages"),
+            models.Index(fields=["document", "trouble"], condition=~Q(trouble=""), name="troubled_pages"),
+        ]
         constraints = [models.UniqueConstraint(fields=["document", "number"], name="one_page_number")]
 
 
@@ -135,7 +212,7 @@ class Reading(models.Model):
     page = models.ForeignKey(Page, models.PROTECT, related_name="readings")
     text = models.TextField()
     # A row for each word: start, end, left, top, right, bottom, confidence. The box is in shares of the image.
-    words = models.JSONField(default=list)
+    words = models.JSONField(default=list, db_default=[])
     method = models.CharField(max_length=40)
     quality = models.FloatField(null=True)
     is_blank = models.BooleanField(default=False)
@@ -143,6 +220,16 @@ class Reading(models.Model):
 
     class Meta:
         triggers = [pgtrigger.Protect(name="readings_never_change", operation=pgtrigger.Update)]
+
+
+class LabelledRow(models.Model):
+    """A table's labels for one document. They wait here until it is read, and then become answers."""
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="+")
+    document = models.ForeignKey(Document, models.CASCADE, related_name="+")
+    line = models.PositiveIntegerField()
+    sheet = models.TextField(blank=True)
+    labels = models.JSONField()  # a row for each: question, value or list of values, rater
 
 
 class Grant(models.Model):

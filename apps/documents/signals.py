@@ -8,3 +8,8 @@ from django.dispatch import Signal
 documents_ready = Signal()  # every page has been read or has failed; sent once for each document
 documents_reread = Signal()  # a ready document has newer readings
 documents_superseded = Signal()
+documents_changed = Signal()  # a document that was there has gained a patient, a date, a title or metadata
+labels_arrived = Signal()  # they have `LabelledRow`s
+
+# Carries only `project_id`. A receiver returns the questions that a table's labels may answer, as names by key.
+questions_wanted = Signal()

@@ -1,0 +1,19 @@
+from django.urls import path
+
+from chartsift.apps.documents.intake import api as endpoints
+
+api = [
+    path("uploads/", endpoints.Uploads.as_view(), name="uploads"),
+    path("uploads/<int:upload_id>/", endpoints.OneUpload.as_view(), name="upload"),
+    path("uploads/<int:upload_id>/cancel/", endpoints.Cancel.as_view(), name="cancel-upload"),
+    path("uploads/<int:upload_id>/retry/", endpoints.Retry.as_view(), name="retry-upload"),
+    path("uploads/<int:upload_id>/preview/", endpoints.Preview.as_view(), name="upload-preview"),
+    path("uploads/<int:upload_id>/mapping/", endpoints.Mapping.as_view(), name="upload-mapping"),
+    path("uploads/<int:upload_id>/problems/", endpoints.Problems.as_view(), name="upload-problems"),
+    path("uploads/<int:upload_id>/troubled-pages/", endpoints.TroubledPages.as_view(), name="upload-troubled-pages"),
+    path("uploads/<int:upload_id>/documents/", endpoints.Documents.as_view(), name="upload-documents"),
+    path("uploads/<int:upload_id>/file/", endpoints.Original.as_view(), name="upload-file"),
+    path("documents/<int:document_id>/pdf/", endpoints.SearchablePdf.as_view(), name="document-pdf"),
+    path("read-again/", endpoints.ReadAgain.as_view(), name="read-again"),
+    path("settings/reading/", endpoints.Settings.as_view(), name="reading-settings"),
+]

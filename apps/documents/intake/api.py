@@ -1,0 +1,172 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import FileResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents.intake import downloads, overview, serializers, uploads
+from chartsift.apps.documents.intake.serializers import (
+    TableMappingSerializer,
+    TablePreviewSerializer,
+    UploadSerializer,
+    trial_json,
+)
+from chartsift.apps.documents.intake.settings import change_settings
+from chartsift.apps.documents.models import Document, Page, Patient, Problem, ReadingSettings, Upload
+from chartsift.errors import UserError
+
+
+class UploadView(ProjectView):
+    rights = (Right.UPLOAD,)
+    serializer_class: Any = UploadSerializer
+
+    @property
+    def upload(self) -> Upload:
+        return uploads.find(self.member, self.kwargs["upload_id"])
+
+    def summary(self, upload: Upload, status: int = 200) -> Response:
+        return Response(UploadSerializer(overview.summaries(self.member, [upload])[0]).data, status=status)
+
+
+class Uploads(UploadView):
+    parser_classes = [MultiPartParser]
+
+    @extend_schema(
+        operation_id="uploads_list",
+        parameters=[serializers.UploadFilterSerializer],
+        responses=UploadSerializer(many=True),
+    )
+    def get(self, request: Request) -> Response:
+        """Your uploads. A manager gets everyone's."""
+        chosen = serializers.UploadFilterSerializer(data=request.query_params)
+        chosen.is_valid(raise_exception=True)
+        shown = self.paginate_queryset(Upload.objects.visible_to(self.member).filter(**chosen.validated_data))
+        summaries = overview.summaries(self.member, shown or [])
+        return self.get_paginated_response([UploadSerializer(summary).data for summary in summaries])
+
+    @extend_schema(request=serializers.NewUploadSerializer, responses={201: UploadSerializer})
+    def post(self, request: Request) -> Response:
+        """Send one file. Once this answers the file is safe, and workers read it."""
+        sent = self.valid(serializers.NewUploadSerializer)
+        if "patient" in sent:
+            sent["patient"] = Patient.objects.filter(project=self.member.project_id, pk=sent["patient"]).first()
+            if not sent["patient"]:
+                raise UserError("There is no such patient.")
+        return self.summary(uploads.receive(self.member, **{"name": sent["file"].name, **sent}), status=201)
+
+
+class OneUpload(UploadView):
+    def get(self, request: Request, upload_id: int) -> Response:
+        return self.summary(self.upload)
+
+
+class Cancel(UploadView):
+    @extend_schema(request=None)
+    def post(self, request: Request, upload_id: int) -> Response:
+        """Stop reading it. What has been filed and read stays."""
+        uploads.cancel(self.member, self.upload)
+        return self.summary(self.upload)
+
+
+class Retry(UploadView):
+    @extend_schema(request=None)
+    def post(self, request: Request, upload_id: int) -> Response:
+        """Go on from where it stopped, and try its failed pages again."""
+        uploads.retry(self.member, self.upload)
+        return self.summary(self.upload)
+
+
+class Preview(UploadView):
+    serializer_class = TablePreviewSerializer
+
+    def get(self, request: Request, upload_id: int) -> Response:
+        """A table's first rows under its mapping, or else under the proposed one."""
+        return Response(trial_json(uploads.try_mapping(self.member, self.upload)))
+
+    @extend_schema(request=TableMappingSerializer)
+    def post(self, request: Request, upload_id: int) -> Response:
+        """The same under another mapping. Nothing is imported."""
+        upload = self.upload
+        return Response(trial_json(uploads.try_mapping(self.member, upload, **self.valid(TableMappingSerializer))))
+
+
+class Mapping(UploadView):
+    @extend_schema(request=TableMappingSerializer)
+    def put(self, request: Request, upload_id: int) -> Response:
+        """Import a table under this mapping."""
+        uploads.map_columns(self.member, self.upload, **self.valid(TableMappingSerializer))
+        return self.summary(self.upload)
+
+
+class Problems(UploadView, generics.ListAPIView[Problem]):
+    """The rows, messages and packed files that were left out or taken with a warning."""
+
+    serializer_class = serializers.UploadProblemSerializer
+
+    def get_queryset(self) -> QuerySet[Problem]:
+        return overview.problems(self.upload)
+
+
+class TroubledPages(UploadView, generics.ListAPIView[Page]):
+    """The pages that failed, were read poorly, or are blank."""
+
+    serializer_class = serializers.TroubledPageSerializer
+
+    def get_queryset(self) -> QuerySet[Page]:
+        return overview.troubled_pages(self.upload)
+
+
+class Documents(UploadView, generics.ListAPIView[Document]):
+    """The documents that it added."""
+
+    serializer_class = serializers.UploadedDocumentSerializer
+
+    def get_queryset(self) -> QuerySet[Document]:
+        return overview.documents(self.member, self.upload)
+
+
+class Original(ProjectView):
+    rights = (Right.MANAGE,)
+
+    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    def get(self, request: Request, upload_id: int) -> FileResponse:
+        """The file as it arrived."""
+        return downloads.whole_upload(self.member, upload_id)
+
+
+class SearchablePdf(ProjectView):
+    rights = (Right.BROWSE,)
+
+    @extend_schema(responses={(200, "application/pdf"): OpenApiTypes.BINARY})
+    def get(self, request: Request, document_id: int) -> FileResponse:
+        """The document's pages, with their words laid invisibly over them."""
+        return downloads.searchable_pdf(self.member, document_id)
+
+
+class ReadAgain(ProjectView):
+    rights = (Right.MANAGE,)
+    serializer_class = serializers.ReadAgainSerializer
+
+    @extend_schema(responses={202: serializers.PageCountSerializer})
+    def post(self, request: Request) -> Response:
+        """Give pages new readings. Spans in the older ones stay as they are."""
+        return Response({"pages": uploads.read_again(self.member, **self.valid())}, status=202)
+
+
+class Settings(ProjectView):
+    rights = (Right.MANAGE,)
+    serializer_class = serializers.ReadingSettingsSerializer
+
+    def get(self, request: Request) -> Response:
+        return Response(self.serializer_class(ReadingSettings.of(self.member.project_id)).data)
+
+    def patch(self, request: Request) -> Response:
+        changed = change_settings(self.member, **{**self.get(request).data, **self.valid(partial=True)})
+        return Response(self.serializer_class(changed).data)

@@ -1,0 +1,71 @@
+"""Files that were sent together: the scans that a table describes, and the other files of a FHIR export."""
+
+from collections import defaultdict
+from datetime import timedelta
+
+from django.db.models import Count, Max, Q, QuerySet
+from django.utils import timezone
+
+from chartsift.apps.documents.intake.uploads import clean_name
+from chartsift.apps.documents.models import Upload
+from chartsift.errors import UserError
+
+PATIENCE = timedelta(minutes=10)
+MOST_FHIR_FILES = 500
+
+
+def _others(upload: Upload) -> QuerySet[Upload]:
+    return Upload.objects.filter(batch=upload.batch).exclude(pk=upload.pk)
+
+
+def is_incomplete(upload: Upload) -> bool:
+    """Whether files of its batch are still on their way, or packed in a ZIP. One that never comes is given up."""
+    sent = Upload.objects.filter(batch=upload.batch, archive=None)
+    packed = Q(is_opened=False, state__in=[Upload.State.WAITING, Upload.State.READING], kind__in=["", "zip"])
+    found = sent.aggregate(count=Count("pk"), last=Max("created_at"), packed=Count("pk", filter=packed))
+    is_short = 0 < found["count"] < upload.batch_size and timezone.now() - found["last"] < PATIENCE
+    return is_short or bool(found["packed"])
+
+
+def fhir_companions(upload: Upload) -> list[str]:
+    """A bulk export has a file for each type of resource."""
+    companions = _others(upload).filter(name__iregex=r"\.ndjson(\.gz)?$").order_by("pk")
+    return list(companions.values_list("file", flat=True)[:MOST_FHIR_FILES])
+
+
+class Scans:
+    """The files that a table can mean: those sent with it or, if it came alone, those that its sender sent before."""
+
+    def __init__(self, table: Upload) -> None:
+        self.folder = table.name.casefold().rpartition("/")[0]
+        files = Upload.objects.filter(kind__in=["", "document"])
+        sent = files.filter(batch=table.batch)
+        if not sent.exists():
+            sent = files.filter(project=table.project_id, uploaded_by=table.uploaded_by_id)
+        self.by_name: dict[str, list[tuple[str, str, int]]] = defaultdict(list)
+        for pk, name, sha256 in sent.order_by("pk").values_list("pk", "name", "sha256").iterator():
+            path = name.casefold()
+            for spelling in {path, path.rpartition(".")[0] or path}:
+                for ending in _endings(spelling):
+                    self.by_name[ending].append((spelling, sha256, pk))
+
+    def named(self, written: str) -> Upload:
+        """Letter case and the suffix may differ, and the table may know more or fewer of the folders."""
+        path = clean_name(written).casefold()
+        beside = f"{self.folder}/{path}".lstrip("/")
+        found = [one for one in self.by_name.get(beside, ()) if one[0] == beside] or self.by_name.get(path)
+        for ending in () if found else _endings(path):
+            # The folders that the file is known to lie in must be the table's too, or it is a namesake.
+            inside = (ending, f"{self.folder}/{ending}")
+            if found := [one for one in self.by_name.get(ending, ()) if one[0] in inside]:
+                break
+        if not found:
+            raise UserError(f"The file “{written[:200]}” was not sent. Upload it together with the table.")
+        if len({sha256 for _, sha256, _ in found}) > 1:
+            raise UserError(f"Several different files are called “{written[:200]}”. Give the folder in the table too.")
+        return Upload.objects.get(pk=found[-1][2])
+
+
+def _endings(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]

@@ -1,0 +1,31 @@
+"""Adds many rows through PostgreSQL's COPY, which is several times faster than INSERT."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from django.db import connection
+from django.db.models import Field, Model
+
+
+def new_ids(model: type[Model], count: int) -> list[int]:
+    """Ids for rows that are yet to be written, so that they can refer to each other."""
+    if not count:
+        return []
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT array_agg(nextval(name)) FROM (SELECT pg_get_serial_sequence(%s, 'id')::regclass AS name"
+            " OFFSET 0) sequence, generate_series(1, %s)",
+            [model._meta.db_table, count],
+        )
+        return cursor.fetchone()[0]
+
+
+def copy_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    if not rows:
+        return
+    fields = [cast(Field, model._meta.get_field(name)) for name in columns]
+    statement = f"COPY {model._meta.db_table} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)"
+    with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
+        copy.set_types([str(field.db_type(connection)).partition("(")[0] for field in fields])
+        for row in rows:
+            copy.write_row(row)

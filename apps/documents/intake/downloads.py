@@ -1,0 +1,57 @@
+"""A document as a searchable PDF."""
+
+import mimetypes
+from collections.abc import Iterator
+from tempfile import TemporaryFile
+
+from django.http import FileResponse
+from django.shortcuts import get_object_or_404
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.reading.pages import ReadPage, Word
+from chartsift.apps.documents.reading.searchable_pdf import write_searchable_pdf
+from chartsift.errors import ConflictError
+
+PAGES_AT_ONCE = 50
+
+
+def searchable_pdf(member: Member, document_id: int) -> FileResponse:
+    member.require(Right.BROWSE)
+    document = get_object_or_404(Document.objects.visible_to(member), pk=document_id)
+    if document.state == Document.State.READING:
+        raise ConflictError("This document is still being read. Try again when it is ready.")
+    audit.record(member, "document.downloaded", document, patient=document.patient_id)
+    out = TemporaryFile(prefix="chartsift-pdf-")  # noqa: SIM115  The response closes it.
+    write_searchable_pdf(read_pages(document), out)
+    out.seek(0)
+    return FileResponse(out, as_attachment=True, filename=f"document-{document.pk}.pdf")
+
+
+def read_pages(document: Document) -> Iterator[ReadPage]:
+    """A page that could not be read says so, and the others keep their numbers."""
+    for start in range(0, document.page_count, PAGES_AT_ONCE):
+        for page in document.pages.select_related("reading").order_by("number")[start : start + PAGES_AT_ONCE]:
+            if page.reading is None:
+                yield ReadPage(page.number, f"Page {page.number} could not be read. {page.error}")
+            elif not page.image:
+                yield ReadPage(page.number, page.reading.text)
+            else:
+                with page.image.open("rb") as file:
+                    image, media_type = file.read(), mimetypes.guess_type(page.image.name)[0] or ""
+                words = tuple(Word(*word) for word in page.reading.words)
+                yield ReadPage(page.number, page.reading.text, words, image, media_type, page.width, page.height)
+
+
+def whole_upload(member: Member, upload_id: int) -> FileResponse:
+    member.require(Right.MANAGE)
+    upload = uploads.find(member, upload_id)
+    audit.record(member, "upload.downloaded", upload)
+    name = upload.name.rpartition("/")[2]
+    # Never shown in the browser, where a page among the uploads could run as the manager.
+    return FileResponse(
+        upload.file.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"
+    )

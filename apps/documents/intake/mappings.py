@@ -1,0 +1,103 @@
+"""How a table's columns are to be read: what is proposed, what a person chose, and what would come of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents import signals
+from chartsift.apps.documents.intake import files
+from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
+from chartsift.apps.documents.reading.records.tables import Table, open_table
+from chartsift.errors import UserError
+
+_OWN = {"sheet": "", "encoding": "", "add_options": False}
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The roles of the columns, and the rest that a person may say about a table."""
+
+    roles: Mapping
+    sheet: str = ""
+    encoding: str = ""
+    add_options: bool = False
+
+    @classmethod
+    def from_json(cls, data: object) -> Self:
+        if not isinstance(data, dict):
+            raise UserError("A mapping is an object of roles and their columns.")
+        own = {name: data.get(name) or usual for name, usual in _OWN.items()}
+        for name, value in own.items():
+            if type(value) is not type(_OWN[name]):
+                raise UserError(f"“{name}” must be {'text' if _OWN[name] == '' else 'true or false'}.")
+        return cls(Mapping.from_json({role: value for role, value in data.items() if role not in _OWN}), **own)  # type: ignore[arg-type]
+
+    def to_json(self) -> dict[str, Any]:
+        return self.roles.to_json() | {name: getattr(self, name) for name in _OWN}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What importing a table would give. It can go ahead when `problems` is empty."""
+
+    choices: Choices
+    sheet_names: tuple[str, ...]
+    preview: Preview
+    problems: list[str]
+
+
+def checked(member: Member, mapping: object) -> Choices:
+    choices = Choices.from_json(mapping)
+    if (choices.roles.labels or choices.add_options) and not member.may(Right.MANAGE):
+        raise UserError("Only a manager can import labels.")
+    if any(
+        mark in repr(choices)
+        for mark in ("\\x00", "\\ud8", "\\ud9", "\\uda", "\\udb", "\\udc", "\\udd", "\\ude", "\\udf")
+    ):
+        raise UserError("The mapping holds a character that no column's name can.")
+    return choices
+
+
+def questions_of(project_id: int) -> dict[str, str]:
+    answers = signals.questions_wanted.send(None, project_id=project_id)
+    return {key: name for _, questions in answers for key, name in (questions or {}).items()}
+
+
+@contextmanager
+def opened(upload: Upload, choices: Choices) -> Iterator[tuple[Table, Choices]]:
+    """The table, and the choices in full. If they do not say what a row is, the rest is as proposed."""
+    with files.on_disk(upload.file.name) as path:
+        roles = choices.roles
+        settings: dict[str, Any] = {"sheet": choices.sheet or None, "encoding": choices.encoding or None}
+        table = open_table(path, name=upload.name.rpartition("/")[2], expected=roles.used_columns, **settings)
+        is_complete = roles.text or roles.file or (roles.of_patients and roles.record_number)
+        yield table, choices if is_complete else replace(choices, roles=_filled_in(roles, propose_mapping(table)))
+
+
+def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
+    taken = {*given.used_columns, *given.metadata, *given.ignored}
+    # A guess must not put labels in, since only a manager may. Nor may they show as metadata to those who label.
+    ignored = (*given.ignored, *(column for column in (*proposed.ignored, *proposed.labels) if column not in taken))
+    roles = {"labels": {}, "ignored": ignored}
+    for role, value in vars(replace(proposed, text=(), file="") if given.of_patients else proposed).items():
+        if isinstance(value, tuple):
+            roles.setdefault(role, tuple(column for column in value if column not in taken))
+        elif role != "labels" and not (isinstance(value, str) and value in taken):
+            roles[role] = value
+    return Mapping(**roles | {role: value for role, value in vars(given).items() if value and role != "ignored"})
+
+
+def try_out(upload: Upload, table: Table, choices: Choices) -> Trial:
+    found = preview(table, choices.roles)
+    problems = list(found.problems)
+    if choices.roles.labels:
+        known = {key.casefold() for key in questions_of(upload.project_id)}
+        unknown = [key for key in dict.fromkeys(choices.roles.labels.values()) if key.casefold() not in known]
+        problems += [f"No question about a document has the key “{key[:80]}”." for key in unknown]
+        if choices.roles.of_patients:
+            problems.append("A table of patients has no labels.")
+    return Trial(choices, table.sheet_names, found, problems)

@@ -1,0 +1,101 @@
+"""Uploads as their sender or a manager sees them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models.functions import Coalesce
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.models import Document, Page, Problem, Upload
+from chartsift.jobs.models import seconds_left
+
+OUTCOMES = ("added", "skipped", "superseded", "updated")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`counts` has only what the member may know."""
+
+    upload: Upload
+    counts: dict[str, int]
+
+    @property
+    def seconds_left(self) -> float | None:
+        upload = self.upload
+        return seconds_left(upload.pages_read, upload.pages, upload.started_at) if upload.is_active else None
+
+    @property
+    def can_retry(self) -> bool:
+        return self.upload.state in (Upload.State.FAILED, Upload.State.CANCELLED) or bool(self.counts["failed_pages"])
+
+
+@dataclass(frozen=True)
+class Backlog:
+    files: int
+    pages: int
+    pages_read: int
+    seconds_left: float | None
+
+
+def summaries(member: Member, shown: Sequence[Upload]) -> list[Summary]:
+    ids = [upload.pk for upload in shown if upload.pages]
+    troubled = Page.objects.exclude(trouble="").filter(document__superseded_at=None)
+    troubled = troubled.filter(document__upload__in=Upload.objects.filter(Q(pk__in=ids) | Q(archive__in=ids)))
+    troubles: dict[int, Counter[str]] = defaultdict(Counter)
+    grouped = troubled.values_list("document__upload", "document__upload__archive", "trouble").annotate(Count("pk"))
+    for own, archive, trouble, count in grouped:
+        troubles[own][trouble] += count
+        troubles[archive][trouble] += count
+    return [Summary(upload, _counts(member, upload, troubles[upload.pk])) for upload in shown]
+
+
+def _counts(member: Member, upload: Upload, troubles: Counter[str]) -> dict[str, int]:
+    outcomes = {name: getattr(upload, name) for name in OUTCOMES}
+    return {
+        "accepted": sum(outcomes.values()),
+        # That a row was skipped, or superseded another, tells of a document that someone else sent.
+        **(outcomes if member.may(Right.BROWSE) else {}),
+        **{name: getattr(upload, name) for name in ("failed", "warnings", "labels", "pages", "pages_read")},
+        **{f"{trouble}_pages": troubles[trouble] for trouble in Page.Trouble.values},
+    }
+
+
+def backlog(member: Member) -> Backlog:
+    """The batches that have work left. Their finished files count too, so that the bar only moves forward."""
+    theirs = Upload.objects.visible_to(member)
+    found = theirs.filter(batch__in=theirs.active().values("batch"), archive=None).exclude(state="cancelled")
+    totals = found.aggregate(
+        files=Count("pk", filter=Q(state__in=[Upload.State.WAITING, Upload.State.READING])),
+        all_pages=Coalesce(Sum("pages"), 0),
+        read=Coalesce(Sum("pages_read"), 0),
+        since=Min("started_at"),
+    )
+    left = seconds_left(totals["read"], totals["all_pages"], totals["since"])
+    return Backlog(totals["files"], totals["all_pages"], totals["read"], left)
+
+
+def needing_attention(found: QuerySet[Upload]) -> QuerySet[Upload]:
+    troubled = Page.objects.filter(trouble__in=[Page.Trouble.FAILED, Page.Trouble.POOR], document__superseded_at=None)
+    return found.filter(
+        Q(state__in=[Upload.State.FAILED, Upload.State.MAPPING])
+        | Q(failed__gt=0)
+        | Q(warnings__gt=0)
+        | Q(pk__in=troubled.exclude(trouble="").values("document__upload"))
+    )
+
+
+def problems(upload: Upload) -> QuerySet[Problem]:
+    return Problem.objects.filter(upload__in=uploads.with_members(upload)).select_related("upload")
+
+
+def troubled_pages(upload: Upload) -> QuerySet[Page]:
+    found = uploads.pages_of(upload).exclude(trouble="").select_related("document", "reading")
+    return found.defer("reading__text", "reading__words")
+
+
+def documents(member: Member, upload: Upload) -> QuerySet[Document]:
+    return Document.objects.visible_to(member).filter(upload__in=uploads.with_members(upload))

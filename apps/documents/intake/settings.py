@@ -1,0 +1,32 @@
+"""A project's settings for reading."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents.models import ReadingSettings
+from chartsift.apps.documents.reading.pages import ReadOptions
+from chartsift.errors import UserError
+
+MOST_HEADINGS = 200
+LONGEST_HEADING = 100
+
+
+@transaction.atomic
+def change_settings(
+    member: Member, *, profile: str, languages: Sequence[str], headings: Sequence[str], day_first: bool | None
+) -> ReadingSettings:
+    """Pages that have been read keep their text."""
+    member.require(Right.MANAGE)
+    options = ReadOptions(profile, tuple(dict.fromkeys(languages)))
+    tidied = list(dict.fromkeys(filter(None, (" ".join(heading.split()).rstrip(": ") for heading in headings))))
+    if len(tidied) > MOST_HEADINGS or any(len(heading) > LONGEST_HEADING for heading in tidied):
+        problem = f"The limit is {MOST_HEADINGS} headings, of {LONGEST_HEADING} characters each."
+        raise UserError(problem, fields={"headings": problem})
+    settings = ReadingSettings(member.project_id, options.profile, list(options.languages), tidied, day_first)
+    settings.save()
+    audit.record(member, "reading_settings.changed", member.project, profile=profile, languages=settings.languages)
+    return settings

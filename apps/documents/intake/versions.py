@@ -1,0 +1,206 @@
+"""Decides whether an arrival is new, a repeat, a fuller account of a known document, or its correction."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+
+from chartsift.apps.documents.intake.arrivals import Arrival, identity
+
+
+@dataclass(slots=True, eq=False)
+class Version:
+    """A document that is on file, or is about to be. The fields up to `arrival` are its columns."""
+
+    id: int
+    identity: UUID
+    plain_identity: UUID | None
+    content_hash: UUID
+    source_id: str
+    replaces: str
+    is_correction: bool
+    patient_id: int | None
+    clinical_date: dt.date | None
+    title: str
+    metadata: dict[str, Any]
+    state: str
+    is_current: bool = True
+    arrival: Arrival | None = None
+    supersedes: list["Version"] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Claim:
+    """An arrival, once its patient is known. `plainer` are the identities it would have with less said about it."""
+
+    arrival: Arrival
+    patient_id: int | None
+    identity: UUID
+    plainer: list[UUID]
+
+
+def claim(arrival: Arrival, who: str, patient_id: int | None) -> Claim:
+    record, content = arrival.record, arrival.content_hash
+    own = identity(who, record.source_id, content, record.clinical_date)
+    plainer = [identity("", record.source_id, content, record.clinical_date)] if who else []
+    if arrival.name:
+        plainer.append(identity("", "", content, None))
+    return Claim(arrival, patient_id, own, [other for other in plainer if other != own])
+
+
+_COLUMNS = ", ".join(column.name for column in fields(Version)[:12]) + ", superseded_at IS NULL"
+# Each part has an index of its own.
+_KNOWN = " UNION ALL ".join(
+    f"SELECT {_COLUMNS} FROM documents_document WHERE {condition}"
+    for condition in (
+        "project_id = %(project)s AND superseded_at IS NULL AND identity = ANY(%(any_identity)s::uuid[])",
+        "project_id + 0 = %(project)s AND superseded_at IS NOT NULL AND identity = ANY(%(identities)s::uuid[])",
+        "project_id + 0 = %(project)s AND plain_identity = ANY(%(identities)s::uuid[])",
+        "project_id + 0 = %(project)s AND source_id <> '' AND source_id = ANY(%(corrected)s)",
+        "project_id + 0 = %(project)s AND replaces <> '' AND replaces = ANY(%(source_ids)s)",
+    )
+)
+
+
+class Versions:
+    """What is on file about one batch of arrivals, and what they change. Use it under the project's filing lock."""
+
+    def __init__(self, project_id: int, claims: Sequence[Claim]) -> None:
+        self.new: list[Version] = []
+        self.superseded: list[Version] = []
+        self.updated: dict[int, Version] = {}
+        self._by_identity: dict[UUID | None, list[Version]] = defaultdict(list)
+        self._by_source: dict[str, list[Version]] = defaultdict(list)
+        self._by_replaced: dict[str, list[Version]] = defaultdict(list)
+        for version in _load(project_id, claims):
+            self._remember(version)
+
+    def admit(self, claim: Claim) -> tuple[Version, str]:
+        """The document that the arrival is, and which of the upload's counts it adds to."""
+        known = self._by_identity[claim.identity]
+        current = [version for version in known if version.is_current and version.identity == claim.identity]
+        for version in sorted(known, key=lambda version: not version.is_current) if known else ():
+            if _repeats(claim, version):
+                return version, "updated" if version.is_current and self._fill_in(version, claim) else "skipped"
+        if not current and (version := self._described_less(claim)):
+            version.plain_identity, version.identity = version.identity, claim.identity
+            self._remember(version)
+            self._fill_in(version, claim)
+            return version, "updated"
+        version = _first_version(claim)
+        if later := self._later_than(claim, current):
+            # It is kept as history, so that it is known when it comes again.
+            version.is_current = False
+            later.supersedes.append(version)
+            self._note_update(later)
+        else:
+            version.supersedes = list(dict.fromkeys([*current, *self._corrected_by(claim, bool(current))]))
+        for old in version.supersedes:
+            old.is_current = False
+            self.superseded += [] if old.arrival else [old]
+        self.new.append(version)
+        self._remember(version)
+        return version, "skipped" if later else "superseded" if version.supersedes else "added"
+
+    def _remember(self, version: Version) -> None:
+        self._by_identity[version.identity].append(version)
+        if version.plain_identity:
+            self._by_identity[version.plain_identity].append(version)
+        if version.source_id:
+            self._by_source[version.source_id].append(version)
+        if version.replaces:
+            self._by_replaced[version.replaces].append(version)
+
+    def _note_update(self, version: Version) -> None:
+        if not version.arrival:
+            self.updated[version.id] = version
+
+    def _fill_in(self, version: Version, claim: Claim) -> bool:
+        """Only gaps are filled, so an older file can undo nothing."""
+        record = claim.arrival.record
+        said = {"patient_id": claim.patient_id, "clinical_date": record.clinical_date, "source_id": record.source_id}
+        changes: dict[str, Any] = {name: value for name, value in said.items() if value and not getattr(version, name)}
+        if not record.metadata.keys() <= version.metadata.keys():
+            changes["metadata"] = record.metadata | version.metadata
+        if record.title and version.title == claim.arrival.name != record.title:
+            changes["title"] = record.title
+        for name, value in changes.items():
+            setattr(version, name, value)
+        if changes:
+            self._note_update(version)
+        return bool(changes)
+
+    def _described_less(self, claim: Claim) -> Version | None:
+        for plainer in claim.plainer:
+            for version in self._by_identity.get(plainer, ()):
+                is_unclaimed = version.identity == plainer and version.patient_id in (None, claim.patient_id)
+                if is_unclaimed and version.is_current and _repeats(claim, version):
+                    self._note_update(version)
+                    return version
+        return None
+
+    def _later_than(self, claim: Claim, current: list[Version]) -> Version | None:
+        """A correction that came before its original."""
+        record = claim.arrival.record
+        if current and current[0].is_correction and not record.corrected:
+            return current[0]
+        replacements = self._by_replaced.get(record.source_id, ())
+        return next((version for version in replacements if version.patient_id == claim.patient_id), None)
+
+    def _corrected_by(self, claim: Claim, has_own: bool) -> list[Version]:
+        record = claim.arrival.record
+        if not record.corrected or (has_own and not record.replaces):
+            return []
+        named = [v for v in self._by_source.get(record.replaces or record.source_id, ()) if v.is_current]
+        # A correction may move a report to the right patient. An id that two sources happen to share must not.
+        return [version for version in named if version.patient_id == claim.patient_id] or [
+            version
+            for version in named
+            if version.content_hash == claim.arrival.content_hash
+            or (record.clinical_date and version.clinical_date == record.clinical_date)
+        ]
+
+
+def _repeats(claim: Claim, version: Version) -> bool:
+    record = claim.arrival.record
+    dates_differ = record.clinical_date and version.clinical_date and record.clinical_date != version.clinical_date
+    restores_original = record.corrected and not version.is_correction and not version.is_current
+    return version.content_hash == claim.arrival.content_hash and not dates_differ and not restores_original
+
+
+def _first_version(claim: Claim) -> Version:
+    arrival, record = claim.arrival, claim.arrival.record
+    return Version(
+        id=0,
+        identity=claim.identity,
+        plain_identity=claim.plainer[-1] if arrival.name and claim.plainer else None,
+        content_hash=arrival.content_hash,
+        source_id=record.source_id,
+        replaces=record.replaces if record.replaces != record.source_id else "",
+        is_correction=record.corrected,
+        patient_id=claim.patient_id,
+        clinical_date=record.clinical_date,
+        title=arrival.title,
+        metadata=record.metadata,
+        state="reading" if arrival.pages else "ready",
+        arrival=arrival,
+    )
+
+
+def _load(project_id: int, claims: Sequence[Claim]) -> list[Version]:
+    records = [claim.arrival.record for claim in claims]
+    identities = [claim.identity.hex for claim in claims]
+    wanted = {
+        "project": project_id,
+        "identities": "{" + ",".join(identities) + "}",
+        "any_identity": "{" + ",".join(identities + [other.hex for claim in claims for other in claim.plainer]) + "}",
+        "corrected": [record.replaces or record.source_id for record in records if record.corrected],
+        "source_ids": [record.source_id for record in records if record.source_id],
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(_KNOWN.replace("metadata", "metadata::json"), wanted)
+        return list({row[0]: Version(*row) for row in cursor.fetchall()}.values())

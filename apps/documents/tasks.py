@@ -1,0 +1,50 @@
+from collections.abc import Callable
+
+from chartsift.apps.documents.intake import opening, page_reading, progress, uploads
+from chartsift.apps.documents.models import Upload
+from chartsift.jobs.kinds import Handler, job_kind
+from chartsift.jobs.models import Job
+
+
+def _for_its_upload(act: Callable[[Upload, Job], None]) -> Handler:
+    def hook(job: Job) -> None:
+        if upload := Upload.objects.filter(pk=job.payload["upload"]).first():
+            act(upload, job)
+
+    return hook
+
+
+_failed = _for_its_upload(lambda upload, job: progress.stop(upload, Upload.State.FAILED, job.error))
+_cancelled = _for_its_upload(lambda upload, _: progress.stop(upload, Upload.State.CANCELLED))
+
+
+@_for_its_upload
+def _retried(upload: Upload, job: Job) -> None:
+    if job.kind == page_reading.READ and not page_reading.wait_again(job):
+        return
+    progress.resume(upload)
+    if job.kind == uploads.OPEN:
+        progress.settle(upload)
+
+
+job_kind(
+    uploads.OPEN, cluster="read", label="Opening uploads", on_failure=_failed, on_cancel=_cancelled, on_retry=_retried
+)(opening.open_upload)
+
+job_kind(
+    page_reading.READ,
+    cluster="read",
+    label="Reading pages",
+    on_failure=page_reading.give_up,
+    on_cancel=_cancelled,
+    on_retry=_retried,
+)(page_reading.read_slice)
+
+job_kind(
+    page_reading.READ_AGAIN,
+    cluster="read",
+    label="Reading pages again",
+    on_failure=page_reading.give_up,
+    on_cancel=page_reading.give_up,
+    on_retry=page_reading.wait_again,
+)(page_reading.read_slice)
