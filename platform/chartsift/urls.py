@@ -14,6 +14,7 @@ ROOMS = [
         "accounts",
         "jobs",
         "apps.documents",
+        "apps.documents.viewing",
         "apps.annotation.questions",
         "apps.annotation.vocabularies",
         "apps.annotation.labelling",

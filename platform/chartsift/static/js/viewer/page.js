@@ -1,0 +1,55 @@
+// One page of the open document: its scan, its text, its thumbnail, and what went wrong with it.
+
+import { element } from "../page.js";
+import { ScanSheet } from "./scan.js";
+import { TextSheet } from "./text.js";
+
+const notice = (tone, ...words) => element("p", { class: `notice ${tone}` }, ...words);
+
+export class ViewedPage {
+  marks = [];
+
+  constructor(outline, { url, isOnly, onDrag, onOpen }) {
+    Object.assign(this, { number: outline.number, hasImage: outline.has_image, url: `${url}pages/${outline.number}/` });
+    this.scan = new ScanSheet(outline, (area, isClick) => onDrag(this.reading?.spansIn(area) ?? [], isClick));
+    this.text = new TextSheet(this.number, isOnly);
+    const looks = { type: "button", tabindex: -1, "data-number": this.number, "aria-label": `Page ${this.number}` };
+    this.thumbnail = element("button", { ...looks, onclick: onOpen }, element("span", {}, this.number));
+  }
+
+  loadScan() {
+    if (this.hasImage) this.scan.load(`${this.url}image/`, `Scan of page ${this.number}`);
+  }
+
+  loadThumbnail() {
+    if (this.hasImage && !this.thumbnail.querySelector("img")) this.thumbnail.prepend(element("img", { src: `${this.url}thumbnail/`, alt: "" }));
+  }
+
+  show(sent, reading) {
+    if (this.isLoaded && !this.isWaiting) return;
+    Object.assign(this, { reading, hasImage: sent.has_image, isLoaded: true, isWaiting: !reading && !sent.error });
+    const problem = problemOf(sent);
+    this.scan.resize(sent);
+    if (!this.hasImage) this.scan.say(problem?.[1] ?? "This page has no scan.");
+    this.text.say(...(problem ? [notice(...problem)] : []));
+    this.text.show(reading);
+  }
+
+  fail(error, retry) {
+    const button = element("button", { type: "button", onclick: retry }, "Try again");
+    if (!this.isLoaded) this.text.say(notice("bad", `This page could not be loaded. ${error.message} `, button));
+  }
+
+  draw(readings) {
+    if (!this.isLoaded) return;
+    this.scan.draw(this.marks, readings);
+    this.text.draw(this.marks, readings);
+  }
+}
+
+function problemOf({ reading, error }) {
+  if (!reading) return error ? ["bad", `This page could not be read. ${error}`] : ["", "This page has not been read yet. It will appear here."];
+  if (reading.is_blank) return ["", "This page is blank."];
+  if (reading.is_poor) return ["warn", "This page was hard to read. Check its text against the scan."];
+  return reading.text.trim() ? null : ["warn", "No text was found on this page."];
+}

@@ -1,0 +1,98 @@
+// One page's text. It is cut into blocks, so that the browser lays out only those in sight.
+
+import { element } from "../page.js";
+
+const BLOCK_UNITS = 6000;
+const LINE_UNITS = 80;
+
+export const markLook = (mark) => ({
+  class: [mark.isFound && "found", mark.isModel && "by-model", mark.isCurrent && "current"].filter(Boolean).join(" "),
+  title: mark.label,
+  "data-key": mark.key,
+});
+export const markTone = (mark) => (mark.isFound ? "" : `--tone: var(--c${(mark.colour ?? 1) % 8});`);
+
+export class TextSheet {
+  constructor(number, isOnly) {
+    this.notes = element("div", { class: "notes" });
+    this.earlier = element("div", { class: "notes" });
+    this.body = element("div", { class: "words waiting" });
+    const heading = !isOnly && element("div", { class: "page-number" }, `Page ${number}`);
+    this.node = element("div", { class: "text-sheet", "data-number": number }, heading, this.notes, this.earlier, this.body);
+    this.blocks = [];
+  }
+
+  say(...notices) {
+    this.notes.replaceChildren(...notices);
+  }
+
+  show(reading) {
+    this.reading = reading;
+    const cuts = blocksOf(reading?.text ?? "");
+    this.blocks = cuts.map(([start, end]) => {
+      const lines = Math.ceil((end - start) / LINE_UNITS);
+      const style = cuts.length > 1 && `content-visibility: auto; contain-intrinsic-block-size: auto ${lines * 1.6}em`;
+      return { start, end, node: element("div", { dir: "auto", style }) };
+    });
+    this.body.className = "words";
+    this.body.replaceChildren(...this.blocks.map((block) => block.node));
+  }
+
+  draw(marks, readings) {
+    const { reading } = this;
+    const here = marks.filter((mark) => mark.reading === reading?.id);
+    const placed = here.map((mark) => ({ mark, start: reading.unitOf(mark.start), end: reading.unitOf(mark.end) }));
+    for (const block of this.blocks) {
+      const inside = placed.filter(({ start, end }) => start < block.end && end > block.start);
+      const drawn = JSON.stringify(inside);
+      if (drawn !== block.drawn) block.node.replaceChildren(...pieces(reading.text, block, inside));
+      block.drawn = drawn;
+    }
+    const older = marks.filter((mark) => mark.reading !== reading?.id && readings.has(mark.reading));
+    const quotes = older.flatMap((mark) => [" ", marked(mark, readings.get(mark.reading).quote(mark))]);
+    this.earlier.replaceChildren(...(older.length ? [element("p", { class: "notice" }, "In an earlier reading of this page:", quotes)] : []));
+  }
+
+  // The part of a selection that lies on this page, without the white space at its ends.
+  spanIn(range) {
+    const touched = this.blocks.filter((block) => range.intersectsNode(block.node));
+    if (!touched.length) return null;
+    const start = unitIn(touched[0], range.startContainer, range.startOffset) ?? touched[0].start;
+    const end = unitIn(touched.at(-1), range.endContainer, range.endOffset) ?? touched.at(-1).end;
+    const chosen = this.reading.text.slice(start, end);
+    if (!chosen.trim()) return null;
+    const [first, last] = [end - chosen.trimStart().length, start + chosen.trimEnd().length];
+    return { reading: this.reading.id, start: this.reading.pointOf(first), end: this.reading.pointOf(last) };
+  }
+}
+
+function unitIn(block, container, offset) {
+  if (!block.node.contains(container)) return null;
+  const before = new Range();
+  before.setStart(block.node, 0);
+  before.setEnd(container, offset);
+  return block.start + before.toString().length;
+}
+
+function blocksOf(text) {
+  const blocks = [];
+  for (let start = 0; start < text.length; start = blocks.at(-1)[1]) {
+    const limit = start + BLOCK_UNITS;
+    const ahead = text.slice(limit, limit + BLOCK_UNITS);
+    const insideWord = /^[\udc00-\udfff]/.test(ahead) ? 1 : 0;
+    blocks.push([start, Math.min(text.length, limit + (ahead.indexOf("\n") + 1 || ahead.indexOf(" ") + 1 || insideWord))]);
+  }
+  return blocks;
+}
+
+const marked = (mark, inner) => element("mark", { ...markLook(mark), style: markTone(mark) }, inner);
+
+// Overlapping highlights nest, so each stays visible.
+function pieces(text, block, placed) {
+  const inner = placed.flatMap(({ start, end }) => [start, end]).filter((cut) => cut > block.start && cut < block.end);
+  const cuts = [...new Set([block.start, ...inner, block.end])].sort((a, b) => a - b);
+  return cuts.slice(1).map((end, index) => {
+    const covering = placed.filter((one) => one.start <= cuts[index] && one.end >= end);
+    return covering.reduceRight((piece, { mark }) => marked(mark, piece), text.slice(cuts[index], end));
+  });
+}
