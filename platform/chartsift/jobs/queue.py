@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -29,6 +28,12 @@ JOIN_TWIN = """
             AND project_id IS NOT DISTINCT FROM %(project_id)s AND "group" = %(group)s AND payload = %(payload)s
         LIMIT 1 FOR UPDATE SKIP LOCKED
     )
+"""
+
+ADD_MANY = """
+    INSERT INTO jobs_job
+        (project_id, kind, cluster, priority, "group", total, payload, key, state, done, attempts, error, worker)
+    SELECT %s, %s, %s, %s, %s, %s, jsonb_array_elements(%s), '', 'waiting', 0, 0, '', ''
 """
 
 
@@ -75,11 +80,12 @@ def enqueue_many(
 ) -> int:
     """Add a job for each payload, and return how many. `total` is the size of each."""
     cluster = KINDS[kind].cluster
-    new = partial(Job, kind=kind, cluster=cluster, project_id=project_id, priority=priority, total=total, group=group)
-    jobs = (new(payload=dict(payload)) for payload in payloads)
-    count = 0
-    while batch := list(islice(jobs, BATCH)):
-        count += len(Job.objects.bulk_create(batch))
+    shared = [project_id, kind, cluster, int(priority), group, total]
+    remaining, count = map(dict, payloads), 0
+    with connection.cursor() as cursor:
+        while batch := list(islice(remaining, BATCH)):
+            cursor.execute(ADD_MANY, [*shared, json.dumps(batch)])
+            count += len(batch)
     wake(cluster)
     return count
 

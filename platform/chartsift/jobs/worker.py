@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -61,6 +63,14 @@ CLAIM = """
 presence = cache(Presence)
 
 
+@contextmanager
+def bookkeeping() -> Iterator[None]:
+    """A transaction that does not wait for the disk. If a power cut loses it, the job only runs again."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL synchronous_commit = off")
+        yield
+
+
 def work(cluster: str, run: str) -> None:
     """The one django-q2 task. It carries no job, so it may be lost or repeated without harm."""
     try:
@@ -98,7 +108,7 @@ def claim(worker: str, clusters: list[str], ahead: timedelta = timedelta(0)) -> 
     values = {"worker": worker, "clusters": clusters, "cluster": clusters[0], "ahead": ahead}
     while True:
         try:
-            with transaction.atomic():
+            with bookkeeping():
                 return next(iter(Job.objects.raw(query, values)), None)
         except IntegrityError:
             continue  # Another worker took the key at the same moment.
@@ -128,7 +138,7 @@ def perform(job: Job) -> Exception | None:
     return None
 
 
-@transaction.atomic
+@bookkeeping()
 def settle(held: Job, state: State, error: str = "") -> None:
     """Let go of a job. Waiting with an error counts as a bad attempt, and too many of those fail it."""
     row = Job.objects.filter(pk=held.pk, worker=held.worker)
