@@ -21,6 +21,7 @@ from chartsift.apps.models.learning.protocol import Span
 HEAD_START = 3.0
 """The rules' verdict leads by this much: about 90% likely."""
 PENALTY = 0.5
+FOLDS = 5
 NEAR = 6
 """Words on each side."""
 
@@ -91,6 +92,22 @@ def train(
     start = np.zeros(len(columns) * len(labels))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40, "maxcor": 5, "ftol": 1e-4})
     return MentionModel(labels, dict(zip(columns, best.x.reshape(-1, len(labels)).round(4).tolist(), strict=True)))
+
+
+def train_unless_worse(labels: Sequence[str], mentions: Sequence[Mention], answers: Sequence[str]) -> MentionModel:
+    """Keep to the rules if learning lowers macro F1 on held-out mentions, as it does when labels are inconsistent."""
+    from sklearn.metrics import f1_score
+
+    held_out: list[str] = []
+    # Neighbouring rows tend to share a sentence, so the folds are runs of rows.
+    for start, end in pairwise(len(mentions) * fold // FOLDS for fold in range(FOLDS + 1)):
+        rest = [*mentions[:start], *mentions[end:]]
+        model = train(labels, rest, [*answers[:start], *answers[end:]], [1.0] * len(rest))
+        held_out += model.decide(mentions[start:end])
+    verdicts = [mention.verdict for mention in mentions]
+    if f1_score(answers, held_out, average="macro") < f1_score(answers, verdicts, average="macro"):
+        return MentionModel(labels)
+    return train(labels, mentions, answers, [1.0] * len(mentions))
 
 
 def _columns(mentions: Sequence[Mention]) -> dict[str, int]:

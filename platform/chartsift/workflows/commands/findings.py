@@ -36,12 +36,12 @@ def run(options: argparse.Namespace) -> int:
     judgements = [passage.judge(span) for passage, span in places]
     labels = [judgement.label for judgement in judgements]
     if examples:
-        from chartsift.apps.models.learning.findings.mentions import mention_at, train
+        from chartsift.apps.models.learning.findings.mentions import mention_at, train_unless_worse
 
         taught = [
             mention_at(passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1)
         ]
-        labels = train(LABELS, taught, answers, [1.0] * len(taught)).decide([mention_at(*place) for place in places])
+        labels = train_unless_worse(LABELS, taught, answers).decide([mention_at(*place) for place in places])
     lines = (
         {
             "id": row["id"],

@@ -127,6 +127,13 @@ def test_the_command_judges_and_learns(tmp_path, capsys):
     assert labels(capsys, "--train", known, asked) == ["negative", "negative", "positive"]
 
 
+def test_labels_that_do_not_carry_over_leave_the_rules_alone(tmp_path, capsys):
+    table = tmp_path / "table.csv"
+    rows = ["0,Nil rash.,4-8,negative"] * 20 + ["1,Nil pain.,4-8,positive"] * 5 + ["2,No fever.,3-8,negative"] * 75
+    table.write_text("\n".join(["id,text,span,label", *rows]))
+    assert labels(capsys, "--train", table, table)[0] == "positive"
+
+
 @pytest.mark.parametrize(
     ("span", "label", "message"),
     [("3-80", "negative", "row 1: The span 3 to 80"), ("x", "negative", "start and end"), ("3-8", "maybe", "“maybe”")],
