@@ -1,0 +1,1 @@
+"""Fields that fill themselves in: find typed mentions, and learn which of them people accept."""

@@ -1,0 +1,98 @@
+"""Values that a text implies without stating them, judged by its likeness to documents already answered."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from chartsift.apps.annotation.values.quantities import convert
+from chartsift.apps.models.learning.fields.cues import slots_of
+from chartsift.apps.models.learning.fields.numbers import unit_after, written_numbers
+from chartsift.apps.models.learning.fields.words import Array, Words
+
+_TERMS = 1 << 17
+_BASE_UNITS = ("mm", "g", "%", "year")
+_RIDGE = (0.5, 1.0)
+_WIDTH = 0.35
+VIEWS = ("similar wording", "similar measurements")
+
+
+@dataclass(frozen=True, eq=False)
+class Gist:
+    terms: Array
+    measurements: Array
+    """For each kind of unit, the logarithms of the first and of the most repeated amount, or NaN."""
+
+
+@lru_cache(maxsize=256)
+def gist_of(words: Words) -> Gist:
+    stems = words.stem[words.word_tokens]
+    terms = np.concatenate([slots_of("word", stems), slots_of("pair", stems[1:] * 31 + stems[:-1])])
+    return Gist(np.unique(terms % _TERMS), np.array(_measurements(words.item.text), np.float32))
+
+
+def _measurements(text: str) -> list[float]:
+    amounts: dict[str, list[tuple[float, bool]]] = {base: [] for base in _BASE_UNITS}
+    for mention in written_numbers(text):
+        if (unit := unit_after(text, mention.end)) and "x" not in text[
+            max(0, mention.start - 3) : mention.start
+        ].lower():
+            alone = "x" not in text[mention.end : mention.end + 3].lower()
+            for base, found in amounts.items():
+                if (amount := convert(Decimal(mention.key), unit, base)) and amount > 0:
+                    found.append((float(np.log(float(amount))), alone))
+    summary = []
+    for found in amounts.values():
+        every = [amount for amount, _ in found]
+        lone = [amount for amount, alone in found if alone] or every or [np.nan]
+        summary += [lone[0], max(lone[:30], key=every.count)]
+    return summary
+
+
+class Likeness:
+    """Kernel ridge regression of each answer on each view of the documents."""
+
+    def __init__(self, gists: Sequence[Gist], targets: Array) -> None:
+        """`targets` has a row for each document, with 1 under each of its answers."""
+        self.gists, self.targets = gists, targets
+        counts = np.bincount(np.concatenate([np.zeros(0, int), *(gist.terms for gist in gists)]), minlength=_TERMS)
+        self._rarity = (np.log((1 + len(gists)) / (1 + counts)) + 0.1).astype(np.float32)
+        known = self._wording(gists)
+        self._known_wording = known.T.tocsr()
+        self._known_measurements = np.array([gist.measurements for gist in gists]).reshape(-1, 2 * len(_BASE_UNITS))
+        self._solutions, held_out = [], []
+        for kernel, ridge in zip(self._kernels(gists), _RIDGE, strict=True):
+            # The constant lets each answer have its own base rate, which is then taken out again.
+            inverse = np.linalg.inv(kernel + 1 + ridge * np.eye(len(gists)))
+            solution = inverse @ targets
+            self._solutions.append(solution)
+            others = (targets.sum(0) - targets) / max(1, len(gists) - 1)
+            held_out.append(targets - solution / inverse.diagonal()[:, None] - others)
+        self.held_out = np.stack(held_out, -1)
+        """What `judge` would say of each known document, had it not been known."""
+
+    def judge(self, gists: Sequence[Gist]) -> Array:
+        """By document, answer and view: how much likelier than usual the answer is."""
+        usual = self.targets.sum(0) / max(1, len(self.targets))
+        views = zip(self._kernels(gists), self._solutions, strict=True)
+        return np.stack([(kernel + 1) @ solution - usual for kernel, solution in views], -1)
+
+    def _wording(self, gists: Sequence[Gist]) -> csr_array:
+        terms = np.concatenate([np.zeros(0, np.int32), *(gist.terms for gist in gists)])
+        sizes = [len(gist.terms) for gist in gists]
+        document = np.repeat(np.arange(len(gists)), sizes)
+        rarity = self._rarity[terms]
+        lengths = np.sqrt(np.bincount(document, rarity**2))
+        return csr_array((rarity / lengths[document], terms, np.cumsum([0, *sizes])), (len(gists), _TERMS))
+
+    def _kernels(self, gists: Sequence[Gist]) -> list[Array]:
+        measurements = np.array([gist.measurements for gist in gists]).reshape(-1, 2 * len(_BASE_UNITS))
+        gaps = (measurements[:, None] - self._known_measurements) / _WIDTH
+        return [(self._wording(gists) @ self._known_wording).toarray(), np.nansum(np.exp(-(gaps**2) / 2), -1) / 4]
+
+
+def targets_of(answers: Sequence[Collection[str]], keys: Sequence[str]) -> Array:
+    return np.array([[key in answer for key in keys] for answer in answers], float).reshape(len(answers), len(keys))

@@ -1,0 +1,167 @@
+"""The learner for text, number, date and code fields, and for choices that a text mentions or implies."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from chartsift.apps.models.learning.fields.calibration import calibrate
+from chartsift.apps.models.learning.fields.field import Field, FieldSettings
+from chartsift.apps.models.learning.fields.implied import gist_of
+from chartsift.apps.models.learning.fields.lessons import Lesson, contests_of, draw_sample
+from chartsift.apps.models.learning.fields.model import Model
+from chartsift.apps.models.learning.fields.saving import load_model, save_model
+from chartsift.apps.models.learning.fields.suggesting import choose, look, predict, weigh
+from chartsift.apps.models.learning.fields.summary import Learned, find_cues, known_terms
+from chartsift.apps.models.learning.fields.words import words_of
+from chartsift.apps.models.learning.protocol import Example, Item, Prediction, Task
+
+BATCH = 100
+_COMPARED = 200
+_CALIBRATED = 300
+_REDRAWN = 2
+_READ_FOR_CUES = 30
+_QUICK_STEPS, _FULL_STEPS = 12, 40
+
+
+class FieldLearner:
+    """Keep one alive between answers: `fit` then works only on the batch of examples that changed."""
+
+    def __init__(self, task: Task, settings: FieldSettings | None = None) -> None:
+        self.task, self.settings = task, settings or FieldSettings()
+        self._model = Model(Field(self.task, self.settings))
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        field = self._model.field
+        if (field.task, field.settings) != (self.task, self.settings):
+            field = Field(self.task, self.settings)
+        self._model = Model(field)
+        self._lessons: dict[Example, Lesson] = {}
+        self._clock = 0
+        self._saved_cues: dict[str, list[str]] = {}
+        self._compare()
+
+    def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
+        wanted = dict.fromkeys(example for example in examples if example.weight > 0)
+        gone = [lesson for example, lesson in self._lessons.items() if example not in wanted]
+        field = self._model.field
+        changed = (field.task, field.settings) != (self.task, self.settings)
+        if changed or 2 * len(gone) >= len(self._lessons):
+            self._start_afresh()
+            gone = []
+        for lesson in gone:
+            self._unlearn(lesson)
+        stale = {lesson.batch for lesson in gone}
+        waiting = [example for example in wanted if example not in self._lessons]
+        several = len(waiting) > _REDRAWN
+        while waiting:
+            # Each stage is first suggested for, which gives honest trials to calibrate on.
+            sizes = Counter(lesson.batch for lesson in self._lessons.values())
+            batch = min((old for old in stale if sizes[old] < BATCH), default=max(sizes, default=0))
+            batch += sizes[batch] >= BATCH
+            count = min(BATCH - sizes[batch], max(2, len(self._lessons) // 2))
+            stage, waiting = waiting[:count], waiting[count:]
+            self._take_in(stage, batch)
+            self._refit(batch, _REDRAWN, _QUICK_STEPS)
+            if several and (not waiting or sizes[batch] + count == BATCH):
+                self._refit(batch, BATCH if batch == 0 else 0, _FULL_STEPS)
+            stale.discard(batch)
+        for batch in stale:
+            self._refit(batch, 0, _FULL_STEPS)
+
+    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+        model = self._model
+        return [
+            predict(model, weigh(model, words, *look(model, words)), evidence=evidence)
+            for words in map(words_of, items)
+        ]
+
+    @property
+    def field(self) -> Field:
+        return self._model.field
+
+    def learned(self) -> Learned:
+        return Learned(**self._cues(), terms=known_terms(self._model))
+
+    def save(self, folder: Path) -> None:
+        save_model(self._model, self._cues(), folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """It suggests as it did. To go on learning, `fit` it on all the examples."""
+        learner = cls(Task(""))
+        learner._model, learner._saved_cues = load_model(folder)
+        learner.task, learner.settings = learner.field.task, learner.field.settings
+        return learner
+
+    def _cues(self) -> dict[str, Any]:
+        newest = list(self._lessons.values())[-_READ_FOR_CUES:]
+        return self._saved_cues or find_cues(self._model, ((one.example.item, one.answer) for one in newest))
+
+    def _take_in(self, examples: Sequence[Example], batch: int) -> None:
+        model, lessons = self._model, []
+        for example in examples:
+            answer = {key: value for value in example.values if (key := model.field.key_of(value)) is not None}
+            if example.values and not answer:
+                continue
+            lesson, words = Lesson(example, answer, batch, sampled_at=self._clock), words_of(example.item)
+            mentions, slate = look(model, words)
+            lesson.sample = draw_sample(model, lesson, mentions, slate)
+            if not lesson.sample.right.any():
+                lesson.unmentioned = frozenset(answer)
+            if len(self._lessons) >= 2:
+                verdict = weigh(model, words, mentions, slate)
+                keys, confidence = choose(model, verdict)
+                lesson.value_trials = [(found.confidence, key in answer) for key, found in verdict.ranked.items()][:20]
+                lesson.answer_trials = [(confidence, set(keys) == set(answer))]
+            lessons.append(lesson)
+        for lesson in lessons:
+            self._lessons[lesson.example] = lesson
+            model.vocabulary.accept(lesson.answer, as_terms=model.field.takes_phrases)
+            model.answered += 1
+            model.unmentioned.update(lesson.unmentioned)
+            model.unstated += not lesson.answer
+
+    def _unlearn(self, lesson: Lesson) -> None:
+        model = self._model
+        del self._lessons[lesson.example]
+        model.vocabulary.withdraw(lesson.answer)
+        model.vocabulary.revise_passed_over(lesson.passed_over, ())
+        model.answered -= 1
+        model.unmentioned.subtract(lesson.unmentioned)
+        model.unstated -= not lesson.answer
+
+    def _compare(self) -> dict[Lesson, np.ndarray]:
+        """Returns how each of the newest lessons looks, judged by the others."""
+        newest = list(self._lessons.values())[-_COMPARED:]
+        for lesson in newest:
+            lesson.gist = lesson.gist or gist_of(words_of(lesson.example.item))
+        self._model.compare_with(
+            [lesson.gist for lesson in newest if lesson.gist], [lesson.answer for lesson in newest]
+        )
+        return dict(zip(newest, self._model.likeness.held_out, strict=False))
+
+    def _refit(self, batch: int, redrawn: int, steps: int) -> None:
+        model, self._clock = self._model, self._clock + 1
+        lessons = [lesson for lesson in self._lessons.values() if lesson.batch == batch]
+        alike = self._compare()
+        if not lessons:
+            model.ranker.forget(batch)
+            return
+        for place, lesson in enumerate(sorted(lessons, key=lambda lesson: lesson.sampled_at)):
+            if place < redrawn or not lesson.sample:
+                lesson.sample = draw_sample(model, lesson, *look(model, words_of(lesson.example.item)))
+                lesson.sampled_at = self._clock
+            known = (model.vocabulary.accepted.keys() & lesson.sample.mentioned) | lesson.sample.seeded
+            passed_over = frozenset(known - lesson.answer.keys())
+            model.vocabulary.revise_passed_over(lesson.passed_over, passed_over)
+            lesson.passed_over = passed_over
+        model.ranker.fit(
+            batch, contests_of(model, lessons, [alike.get(lesson, np.zeros(())) for lesson in lessons]), steps
+        )
+        newest = list(self._lessons.values())[-_CALIBRATED:]
+        model.of_value = calibrate([trial for lesson in newest for trial in lesson.value_trials])
+        model.of_answer = calibrate([trial for lesson in newest for trial in lesson.answer_trials])

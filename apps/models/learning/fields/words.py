@@ -1,0 +1,131 @@
+"""A text as arrays of tokens, shared by all the fields of a form."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chartsift.apps.documents.reading.records.sections import find_sections
+from chartsift.apps.models.learning.findings.judge import Passage
+from chartsift.apps.models.learning.protocol import Item
+
+Array = NDArray[Any]
+TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|\S")
+STEM_LENGTH = 6
+_RUNS = re.compile(r"(.)\1{2,}")
+
+
+def code_of(text: str) -> int:
+    return crc32(text.encode(errors="replace")) + 1
+
+
+def stem_of(token: str) -> str:
+    return "9" if token[0].isdigit() else token.casefold()[:STEM_LENGTH].removesuffix("s") or "s"
+
+
+@lru_cache(maxsize=100_000)
+def _describe(token: str) -> tuple[int, ...]:
+    letters = "".join("9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in token)
+    shape = _RUNS.sub(r"\1\1\1", letters) if token[0].isdigit() else _RUNS.sub(r"\1\1", letters)
+    lower = token.casefold()
+    codes = map(code_of, (lower, stem_of(token), shape, letters.lower()[0], lower[-3:], lower[-5:], lower[:4]))
+    return *codes, token[0].isalpha(), token[0].isdigit()
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """Each array has one entry for each token. The codes are hashes, and 0 stands for "nothing here"."""
+
+    item: Item
+    tokens: list[str]
+    start: Array
+    end: Array
+    exact: Array
+    stem: Array
+    shape: Array
+    sort: Array
+    """Letters, digits, or which mark."""
+    ending: Array
+    long_ending: Array
+    beginning: Array
+    is_word: Array
+    is_number: Array
+    line: Array
+
+    @cached_property
+    def glued(self) -> Array:
+        """Whether no space comes before the token. One entry more says no for the end of the text."""
+        return np.concatenate([[False], self.start[1:] == self.end[:-1], [False]])[: len(self.tokens) + 1]
+
+    @cached_property
+    def opens_line(self) -> Array:
+        return np.diff(self.line, prepend=-1, append=-1) != 0
+
+    @cached_property
+    def word_tokens(self) -> Array:
+        return np.flatnonzero(self.is_word)
+
+    @cached_property
+    def words_before(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self.is_word)])
+
+    @cached_property
+    def stems(self) -> list[str]:
+        return sorted(set(map(stem_of, set(self.tokens))))
+
+    @cached_property
+    def section_names(self) -> list[tuple[str, int, int]]:
+        return [(section.name.casefold(), section.start, section.end) for section in find_sections(self.item.text)]
+
+    @cached_property
+    def section(self) -> Array:
+        codes = np.zeros(len(self.tokens), np.int64)
+        for name, start, end in self.section_names:
+            codes[slice(*np.searchsorted(self.start, (start, end)))] = code_of(name)
+        return codes
+
+    @cached_property
+    def passage(self) -> Passage:
+        return Passage(self.item.text)
+
+    def covering(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """The first and last token of each span."""
+        return np.searchsorted(self.end, starts, "right"), np.searchsorted(self.start, ends) - 1
+
+
+def at(values: Array, places: Array) -> Array:
+    """`values[places]`, with 0 outside the array."""
+    padded = np.zeros(len(values) + 2, values.dtype)
+    padded[1:-1] = values
+    return padded.take(places + 1, mode="clip")
+
+
+@lru_cache(maxsize=256)
+def words_of(item: Item) -> Words:
+    found = list(TOKEN.finditer(item.text))
+    tokens = [match[0] for match in found]
+    start, end = np.array([match.span() for match in found], np.int64).reshape(-1, 2).T
+    *codes, is_word, is_number = np.array([_describe(token) for token in tokens], np.int64).reshape(-1, 9).T
+    breaks = [match.end() for match in re.finditer(r"[\r\n\f]\s*", item.text)]
+    exact, stem, shape, sort, ending, long_ending, beginning = codes
+    line = np.searchsorted(breaks, start, "right")
+    return Words(
+        item,
+        tokens,
+        start,
+        end,
+        exact,
+        stem,
+        shape,
+        sort,
+        ending,
+        long_ending,
+        beginning,
+        is_word > 0,
+        is_number > 0,
+        line,
+    )

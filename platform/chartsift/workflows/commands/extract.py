@@ -1,0 +1,85 @@
+"""Fill in a form for each text, after learning from forms already filled in.
+
+F is a JSON object that gives each field a type (choice, text, number, date or code) and, where they apply, many,
+options, unit, day_first, mappings and a vocabulary file. TABLE has the columns id and text. T has text, and either a
+column for each field or `fields`, an object of lists of values. An empty list means "not stated".
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chartsift.errors import UserError
+from chartsift.workflows.output import print_rows, with_progress
+
+if TYPE_CHECKING:
+    from chartsift.apps.models.learning.fields.learner import FieldLearner
+    from chartsift.apps.models.learning.protocol import Example, Item
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", type=Path, metavar="TABLE")
+    parser.add_argument("--fields", type=Path, metavar="F", required=True, help="the form")
+    parser.add_argument("--train", type=Path, metavar="T", help="texts with their answers, to learn from")
+
+
+def run(options: argparse.Namespace) -> int:
+    from chartsift.apps.documents.reading.records.tables import read_rows
+    from chartsift.apps.models.learning.fields.forms import read_form
+    from chartsift.apps.models.learning.fields.learner import FieldLearner
+    from chartsift.apps.models.learning.protocol import Item
+
+    learners = [FieldLearner(task, settings) for task, settings in read_form(options.fields)]
+    rows = read_rows(options.table, ("id", "text"))
+    items = [Item(f"asked {number}", str(row["text"] or "")) for number, row in enumerate(rows)]
+    examples = _examples(options.train, learners) if options.train else {}
+    for learner in with_progress(learners, "Learning"):
+        learner.fit(examples.get(learner.task.name, ()), items)
+    print_rows(_lines(rows, items, learners), ("id", "fields"))
+    return 0
+
+
+def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Example]]":
+    from chartsift.apps.annotation.values.normalise import UnclearValueError
+    from chartsift.apps.documents.reading.records.dates import decide_order
+    from chartsift.apps.documents.reading.records.tables import read_rows
+    from chartsift.apps.models.learning.fields.forms import answers_in, example_of, spans_in
+    from chartsift.apps.models.learning.protocol import Item
+
+    tasks = [learner.task for learner in learners]
+    answered = []
+    for number, row in enumerate(read_rows(table, ("text",), ("fields", *(task.name for task in tasks))), 1):
+        item = Item(f"{table.name}, row {number}", str(row["text"] or ""))
+        try:
+            answered.append((item, answers_in(row, tasks), spans_in(row, len(item.text))))
+        except UserError as error:
+            raise UserError(f"{item.id}: {error}") from error
+    examples: dict[str, list[Example]] = {task.name: [] for task in tasks}
+    for task, learner in zip(tasks, learners, strict=True):
+        known = [
+            (item, values[task.name], spans.get(task.name, []))
+            for item, values, spans in answered
+            if task.name in values
+        ]
+        if task.kind == "date" and learner.settings.day_first is None:
+            order = decide_order(value for _, values, _ in known for value in values)
+            learner.settings = replace(learner.settings, day_first=order.day_first)
+        for item, values, spans in known:
+            try:
+                examples[task.name].append(example_of(task, learner.settings, item, values, spans))
+            except UnclearValueError as error:
+                print(f"{item.id}: Not learning “{task.name}” from this row. {error}", file=sys.stderr)
+    return examples
+
+
+def _lines(rows: list[dict[str, Any]], items: "list[Item]", learners: "list[FieldLearner]") -> Iterator[dict[str, Any]]:
+    for row, item in with_progress(zip(rows, items, strict=True), "Filling in", len(rows)):
+        chosen = {learner.task.name: learner.suggest([item])[0].chosen for learner in learners}
+        yield {
+            "id": row["id"],
+            "fields": {name: [found.value for found in values] for name, values in chosen.items()},
+            "details": {name: [asdict(found) for found in values] for name, values in chosen.items()},
+        }
