@@ -93,5 +93,15 @@ def describe_value(form: Form, value: Value) -> dict[str, Any]:
     }
 
 
+def spell_out(form: Form, question: Question, reply: Reply) -> str:
+    """In a few words, for a page."""
+    rows: dict[int, list[str]] = {}
+    for value in reply.values:
+        written = form.resolve(value.option).name if value.option else f"{value.text} {question.unit}".strip()
+        rows.setdefault(value.row, []).append(written)
+    spelled = [f"{f'{row + 1}. ' if question.group else ''}{', '.join(words)}" for row, words in sorted(rows.items())]
+    return "; ".join(spelled) or str(Status(reply.status).label)
+
+
 def describe(form: Form, reply: Reply) -> dict[str, Any]:
     return {"status": reply.status, "values": [describe_value(form, value) for value in reply.values]}

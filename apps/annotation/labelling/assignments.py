@@ -28,7 +28,7 @@ from chartsift.apps.annotation.models import (
     Source,
     Subject,
 )
-from chartsift.apps.annotation.replies import Reply, describe
+from chartsift.apps.annotation.replies import UNANSWERED, Reply, describe
 from chartsift.apps.annotation.suggestions import describe_suggestion
 from chartsift.apps.annotation.verdicts import Said, verdicts
 from chartsift.errors import ConflictError
@@ -131,7 +131,8 @@ def submit(
             override_reason=sent[question.pk].override_reason if question.pk in sent else "",
             is_independent=is_independent,
             seconds=seconds,
-            suggestion_shown=assignment.shown.get(str(question.pk)),
+            suggestion_shown=(shown := assignment.shown.get(str(question.pk))),
+            took_suggestion=_is_as_suggested(form, question, replies[question.pk], shown),
         )
         for question in asked
         if replies[question.pk] != earlier.get(question.pk)
@@ -197,6 +198,12 @@ def flag(member: Member, assignment_id: int, *, comment: str) -> None:
     audit.record(member, "assignment.flagged", assignment, document=subject.document_id)
 
 
+def _is_as_suggested(form: Form, question: Question, reply: Reply, shown: Mapping[str, Any] | None) -> bool:
+    if shown is None or reply == UNANSWERED:
+        return False
+    return reply.meaning(question) == Reply.load(form, shown["status"], shown["values"]).meaning(question)
+
+
 def _give_up(assignment: Assignment) -> None:
     if assignment.state != Assignment.State.DONE:
         assignment.state = Assignment.State.SKIPPED
@@ -236,13 +243,15 @@ def _questions_to_ask(
     asked: dict[int, Question] = {}
     for question in form.live(assignment.subject.level):
         verdict = found[question.pk]
+        # Under a ruling, their own answer no longer decides anything, not even which questions follow.
+        is_theirs = question.pk in own and verdict.state != Fact.State.ADJUDICATED
         if (
             verdict.people_needed
-            or question.pk in own
+            or is_theirs
             or (assignment.is_check and verdict.state in Fact.BY_PEOPLE)
             # Leaving it out would tell a blind annotator what the others answered.
             or (question.depends_on_id in asked and not said[question.pk].by(Answer.Role.RULE))
         ):
             asked[question.pk] = question
     # A subject may be settled while someone holds it. They still see what they were first asked.
-    return list(asked.values()) or [q for q in form.live() if str(q.pk) in assignment.asked]
+    return list(asked.values()) or [q for q in form.live() if str(q.pk) in assignment.asked or q.pk in own]

@@ -33,6 +33,9 @@ class Source(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "type", "name"], name="one_source")]
 
+    def __str__(self) -> str:
+        return f"{self.name} (imported)" if self.type == self.Type.RATER else self.name
+
     @classmethod
     def of_person(cls, project_id: int, user: User) -> "Source":
         named = {"name": user.username}
@@ -69,6 +72,7 @@ class Answer(models.Model):
     is_independent = models.BooleanField()
     seconds = models.FloatField(null=True)  # on the whole form
     suggestion_shown = models.JSONField(null=True)
+    took_suggestion = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
 
     class Meta:
