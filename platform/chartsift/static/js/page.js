@@ -58,3 +58,13 @@ document.addEventListener("click", async ({ target }) => {
   await navigator.clipboard.writeText(source.value);
   toast("Copied.", "good");
 });
+
+// A control with data-key is pressed by that key, unless the person is typing.
+document.addEventListener("keydown", (event) => {
+  if (event.defaultPrevented || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.closest?.("input, textarea, select, [contenteditable]")) return;
+  const control = document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
+  if (!control) return;
+  event.preventDefault();
+  control.click();
+});

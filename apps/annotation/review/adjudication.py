@@ -1,0 +1,102 @@
+"""What a reviewer decides: the settled value, or that an annotator should look again."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right, roles_with
+from chartsift.apps.annotation import answers, facts
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.checking import Entry, check_form
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.labelling.assignments import reopen
+from chartsift.apps.annotation.models import Answer, Assignment, Source, Status, Subject
+from chartsift.apps.annotation.replies import UNANSWERED, Reply
+from chartsift.apps.annotation.review.lists import reviewable
+from chartsift.apps.annotation.verdicts import verdicts
+from chartsift.errors import ConflictError, UserError
+
+TIME_TO_LOOK_AGAIN = timedelta(days=7)
+
+
+def locked_subject(member: Member, subject_id: int) -> Subject:
+    [subject] = facts.lock([get_object_or_404(reviewable(member), pk=subject_id).pk])
+    if subject.state == Subject.State.SUPERSEDED:
+        raise ConflictError("A newer document has replaced this one, so it is kept only as history.")
+    return subject
+
+
+@transaction.atomic
+def adjudicate(
+    member: Member,
+    subject_id: int,
+    *,
+    picks: Sequence[int] = (),
+    entries: Mapping[str, Entry] | None = None,
+    last_answer: int | None = None,
+) -> Subject:
+    """Settle questions, by picking answers or giving other values.
+
+    `last_answer` is the newest answer that the reviewer saw. If a later one bears on the ruling, it is refused.
+    """
+    subject, form = locked_subject(member, subject_id), form_of(member.project_id)
+    sent = answers.entries_by_question(form, subject.level, entries or {})
+    picked = {answer.question_id: Reply.of(form, answer) for answer in subject.answers.filter(pk__in=picks)}
+    if len(picked) < len(set(picks)) or picked.keys() & sent.keys() or not (picked or sent):
+        raise UserError("Pick one of this subject's answers, or give a value, for each question to settle.")
+    decided = picked.keys() | sent.keys()
+
+    said = facts.said_about([subject.pk])[subject.pk]
+    settled = {pk: v.reply for pk, v in verdicts(form, subject, said).items() if v.is_settled and v.reply != UNANSWERED}
+    parents = {form.questions[pk].depends_on_id for pk in decided} & settled.keys()
+    asked = [question for pk, question in form.questions.items() if pk in decided | parents]
+    replies = check_form(form, subject, asked, sent, {**settled, **picked})
+    for pk in decided:
+        if replies[pk].status not in (Status.GIVEN, Status.NOT_STATED):
+            question = form.questions[pk]
+            problem = "It needs a value, or else settle the question that it depends on."
+            raise UserError(f"{question.name}: {problem}", fields={question.key: problem})
+
+    rulings = {pk: said[pk].by(Answer.Role.ADJUDICATION) for pk in decided}
+    changed = [pk for pk in decided if [Reply.of(form, ruling) for ruling in rulings[pk]] != [replies[pk]]]
+    if last_answer is not None and subject.answers.filter(question__in=changed, pk__gt=last_answer).exists():
+        raise ConflictError("Someone answered or settled this while you were looking. Nothing changed: look again.")
+    source = Source.of_person(member.project_id, member.user)
+    new = [
+        answers.new_answer(
+            subject.pk,
+            form.questions[pk],
+            source,
+            replies[pk],
+            role=Answer.Role.ADJUDICATION,
+            is_independent=False,
+            override_reason=sent[pk].override_reason if pk in sent else "",
+        )
+        for pk in changed
+    ]
+    answers.add_answers(form, [subject], new, [ruling for pk in changed for ruling in rulings[pk]])
+    expose(member.user_id, [subject.pk])
+    audit.record(member, "subject.adjudicated", subject, document=subject.document_id, questions=sorted(changed))
+    return subject
+
+
+@transaction.atomic
+def return_to_annotator(member: Member, subject_id: int, *, username: str, note: str) -> None:
+    """Their answers stop counting until they send them again. Their first answer stays in the agreement figures."""
+    subject = locked_subject(member, subject_id)
+    labellers = Member.objects.active().filter(project=member.project_id, roles__overlap=roles_with(Right.LABEL))
+    assignment = subject.assignments.filter(
+        state=Assignment.State.DONE, user__username__iexact=username, user__in=labellers.values("user")
+    ).first()
+    if assignment is None:
+        raise UserError("It can be returned only to someone who answered it and may still label.")
+    assignment.subject, assignment.note = subject, note
+    assignment.expires_at = timezone.now() + TIME_TO_LOOK_AGAIN
+    reopen(form_of(member.project_id), assignment)
+    expose(assignment.user_id, [subject.pk])  # the note may name a value
+    audit.record(member, "assignment.returned", assignment, document=subject.document_id)

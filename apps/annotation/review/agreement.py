@@ -1,0 +1,178 @@
+"""How far a team agrees on one question."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.http import Http404
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import Form, form_of
+from chartsift.apps.annotation.models import Question, Status
+from chartsift.apps.annotation.review.ratings import NOT_STATED, Rating, as_categories, independent_ratings, rater_names
+from chartsift.apps.annotation.statistics import fields, pairs, team
+from chartsift.apps.annotation.statistics.figures import Figure
+from chartsift.apps.annotation.statistics.ratings import Ratings, Value, members
+
+TREND_STEPS = 10
+FEWEST_IN_STEP = 10
+
+
+@dataclass(frozen=True)
+class Row:
+    """A named row of figures: a pair of raters, an option or a level of the tree."""
+
+    name: str
+    items: int
+    figures: dict[str, Figure]
+    raters: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A run of shared subjects, in the order in which they were finished."""
+
+    items: int
+    until: datetime
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Confusion:
+    names: dict[str, str]
+    cells: dict[tuple[str, str], list[int]]
+    """The subjects of each cell, by the keys of `names`."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    question: Question
+    raters: dict[int, str]
+    team: Row
+    pairs: list[Row]
+    trend: list[Step]
+    options: list[Row] = field(default_factory=list)
+    levels: list[Row] = field(default_factory=list)
+    confusion: Confusion | None = None
+
+
+def agreement(
+    member: Member, question: Question, *, depth: int | None = None, pair: tuple[int, int] | None = None
+) -> Agreement:
+    """`depth` cuts an option tree at that level, from 1. `pair` narrows the confusion matrix to two raters."""
+    member.require(Right.REVIEW)
+    if question.project_id != member.project_id:
+        raise Http404
+    form = form_of(member.project_id)
+    ratings = independent_ratings(form, question)
+    present = {rating.rater_id for rating in ratings}
+    raters = {pk: name for pk, name in rater_names(member.project_id).items() if pk in present}
+    if question.has_options and not question.group:
+        return _on_choice(form, question, ratings, raters, depth, pair)
+    return _on_field(question, ratings, raters)
+
+
+def _on_choice(
+    form: Form,
+    question: Question,
+    ratings: list[Rating],
+    raters: dict[int, str],
+    depth: int | None,
+    pair: tuple[int, int] | None,
+) -> Agreement:
+    tree = form.tree(question)
+    parents = {str(option.pk): str(option.parent_id) if option.parent_id else None for option in tree}
+
+    def at_depth(part: list[Rating]) -> Ratings:
+        categories = as_categories(question, part)
+        return team.by_level(categories, parents)[: depth or 0][-1] if depth and part else categories
+
+    def name(value: Value) -> str:
+        return ", ".join(form.options[int(v)].name for v in sorted(members(value) - {NOT_STATED})) or "Not stated"
+
+    def summary(title: str, categories: Ratings) -> Row:
+        found = team.summary(categories)
+        figures = {"observed": found.observed, "fleiss": found.fleiss, "krippendorff": found.krippendorff}
+        return Row(title, found.items, figures)
+
+    categories = at_depth(ratings)
+    by_pair = {found.raters: {"kappa": found.kappa} for found in pairs.pairs(categories)}
+    if question.is_ordered and not question.takes_many:
+        # "Not stated" has no place on a scale.
+        stated = at_depth([rating for rating in ratings if rating.reply.status == Status.GIVEN])
+        scale = [str(o.pk) for o in tree if not depth or len(form.lineage(o.pk)) <= depth]
+        for found in pairs.pairs(stated, scale):
+            by_pair[found.raters if found.raters in by_pair else found.raters[::-1]] |= {
+                "linear": found.linear,
+                "quadratic": found.quadratic,
+            }
+    levels = team.by_level(as_categories(question, ratings), parents) if ratings else []
+    table = pairs.confusion(categories, pair)
+    place = {str(option.pk): n for n, option in enumerate(tree)}
+    in_order = sorted(table.values, key=lambda value: sorted(place.get(v, len(place)) for v in members(value)))
+    return Agreement(
+        question,
+        raters,
+        summary("Everyone", categories),
+        _pair_rows(by_pair, raters),
+        [Step(count, until, team.krippendorff(at_depth(part))) for count, until, part in _in_steps(ratings)],
+        [Row(name(found.option), found.uses, {"kappa": found.kappa}) for found in team.by_option(categories)],
+        [summary(f"Level {n}", level) for n, level in enumerate(levels, 1)] if len(levels) > 1 else [],
+        Confusion(
+            {_cell_key(value): name(value) for value in in_order},
+            {(_cell_key(row), _cell_key(column)): items for (row, column), items in table.cells.items()},
+        ),
+    )
+
+
+def _on_field(question: Question, ratings: list[Rating], raters: dict[int, str]) -> Agreement:
+    def value_f1(part: list[Rating]) -> fields.FieldAgreement:
+        return fields.value_f1(
+            (r.subject_id, r.rater_id, [f"{v.row} {v.option or v.key(question)}" for v in r.reply.values]) for r in part
+        )
+
+    spans = [
+        (r.subject_id, r.rater_id, [(s.reading, s.start, s.end) for value in r.reply.values for s in value.spans])
+        for r in ratings
+    ]
+    measures = {
+        "value_f1": value_f1(ratings),
+        "span_f1": fields.span_f1(spans, exact=True),
+        "overlap_f1": fields.span_f1(spans, exact=False),
+    }
+    by_pair: dict[tuple[int, int], dict[str, Figure]] = {}
+    for measure, found in measures.items():
+        for two, figure in found.pairs.items():
+            by_pair.setdefault((min(two), max(two)), {})[measure] = figure
+    everyone = Row("Everyone", len({r.subject_id for r in ratings}), {m: f.overall for m, f in measures.items()})
+    trend = [Step(count, until, value_f1(part).overall) for count, until, part in _in_steps(ratings)]
+    return Agreement(question, raters, everyone, _pair_rows(by_pair, raters), trend)
+
+
+def _pair_rows(by_pair: dict[tuple[int, int], dict[str, Figure]], raters: dict[int, str]) -> list[Row]:
+    rows = [
+        Row(f"{raters[a]} and {raters[b]}", next(iter(figures.values())).items, figures, (a, b))
+        for (a, b), figures in by_pair.items()
+    ]
+    return sorted(rows, key=lambda row: row.name)
+
+
+def _in_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Rating]]]:
+    """Equal runs of subjects, so that an afternoon's study has a trend as a year's does."""
+    finished = dict(
+        sorted({r.subject_id: r.at for r in sorted(ratings, key=lambda r: r.at)}.items(), key=lambda f: f[1])
+    )
+    steps = min(len(finished) // FEWEST_IN_STEP, TREND_STEPS)
+    if steps < 2:
+        return []
+    step_of = {subject_id: math.floor(n * steps / len(finished)) for n, subject_id in enumerate(finished)}
+    parts: list[list[Rating]] = [[] for _ in range(steps)]
+    for rating in ratings:
+        parts[step_of[rating.subject_id]].append(rating)
+    return [(math.ceil((n + 1) * len(finished) / steps), max(r.at for r in part), part) for n, part in enumerate(parts)]
+
+
+def _cell_key(value: Value) -> str:
+    return "-".join(sorted(members(value))) or NOT_STATED

@@ -1,0 +1,68 @@
+from functools import partial
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import LabellingSettings
+from chartsift.apps.annotation.questions.editing import question_called
+from chartsift.apps.annotation.review import figures, lists
+from chartsift.apps.annotation.review.agreement import Agreement, agreement
+from chartsift.apps.annotation.review.reliance import reliance
+from chartsift.web.paging import newest_first, whole_number
+
+
+def agreement_asked_for(request: HttpRequest, member: Member, key: str) -> tuple[Agreement, tuple[int, int] | None]:
+    first, _, second = (whole_number(part) for part in request.GET.get("pair", "").partition("-"))
+    pair = (first, second) if first and second else None
+    return agreement(
+        member, question_called(member, key), depth=whole_number(request.GET.get("depth")), pair=pair
+    ), pair
+
+
+@project_page(Right.REVIEW)
+def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpResponse:
+    questions = form_of(member.project_id).live()
+    if not questions and not key:
+        return render(request, "review/agreement.html")
+    found, pair = agreement_asked_for(request, member, key or questions[0].key)
+
+    def link(page: str, **changed: str) -> str:
+        return reverse(page, args=[member.project.slug, found.question.key], query={**request.GET.dict(), **changed})
+
+    context = {
+        "questions": questions,
+        "found": found,
+        "settings": LabellingSettings.of(member.project_id),
+        "headline": [(figures.NAMES[measure], figure) for measure, figure in found.team.figures.items()],
+        "pairs": figures.table(found.pairs),
+        "options": figures.table(found.options, kappa="κ against the rest"),
+        "levels": figures.table(found.levels),
+        "pair_map": figures.pair_map(found, partial(link, "agreement")),
+        "trend": figures.trend_chart(found),
+        "confusion": figures.confusion_map(found, partial(link, "agreement-cell")),
+        "pair": [found.raters.get(pk, "nobody") for pk in pair or ()],
+        "reliance": reliance(member, found.question),
+    }
+    return render(request, "review/agreement.html", context)
+
+
+@project_page(Right.REVIEW)
+def cell_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    found, _ = agreement_asked_for(request, member, key)
+    place = request.GET.get("row", ""), request.GET.get("column", "")
+    subject_ids = found.confusion.cells.get(place, []) if found.confusion else []
+    subjects = lists.behind_a_figure(member, subject_ids)
+    page = newest_first(request, subjects)
+    expose(member.user_id, [subject.pk for subject in page.rows])
+    context = {
+        "question": found.question,
+        "names": [found.confusion.names.get(part, "") for part in place] if found.confusion else [],
+        "withheld": len(subject_ids) - subjects.count(),
+    }
+    return render(request, "review/cell.html", {**context, "page": page})

@@ -1,0 +1,256 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.models import Answer, Assignment, Fact, Subject
+from chartsift.apps.annotation.replies import Reply, describe
+from chartsift.apps.annotation.review import adjudication, lists, states
+from chartsift.apps.annotation.review.agreement_pages import agreement_asked_for
+from chartsift.apps.annotation.review.cases import Case, open_case
+from chartsift.apps.annotation.review.reliance import reliance
+from chartsift.apps.annotation.serializers import LARGEST_ID, EntriesField, ReplySerializer
+
+
+class WorkerSerializer(serializers.Serializer[Assignment]):
+    username = serializers.CharField(source="user.username")
+    state = serializers.ChoiceField(Assignment.State.choices)
+
+
+class SubjectSerializer(serializers.ModelSerializer[Subject]):
+    page = serializers.IntegerField(source="page.number", allow_null=True)
+    people = WorkerSerializer(source="assignments", many=True)
+
+    class Meta:
+        model = Subject
+        fields = ["id", "document", "page", "state", "reason", "people_wanted", "is_audit", "is_check", "people"]
+
+
+class SubjectFilterSerializer(serializers.Serializer[Any]):
+    list = serializers.ChoiceField(list(lists.LISTS), default="", allow_blank=True)
+    person = serializers.CharField(default="", help_text="Only those that this person or rater answered.")
+    document = serializers.IntegerField(min_value=1, max_value=LARGEST_ID, required=False)
+
+
+class PastAnswerSerializer(ReplySerializer):
+    id = serializers.IntegerField()
+    question = serializers.CharField()
+    by = serializers.CharField()
+    role = serializers.ChoiceField(Answer.Role.choices)
+    standing = serializers.ChoiceField(Answer.Standing.choices)
+    revision = serializers.IntegerField()
+    is_independent = serializers.BooleanField()
+    took_suggestion = serializers.BooleanField()
+    override_reason = serializers.CharField()
+    seconds = serializers.FloatField(allow_null=True)
+    created_at = serializers.DateTimeField()
+
+
+class ProposalSerializer(serializers.Serializer[Any]):
+    answer = serializers.IntegerField()
+    confidence = serializers.FloatField()
+
+
+class VerdictSerializer(ReplySerializer):
+    state = serializers.ChoiceField(Fact.State.choices, allow_null=True)
+    proposal = ProposalSerializer(allow_null=True, help_text="The consensus of three or more raters.")
+
+
+class CaseSerializer(SubjectSerializer):
+    is_withheld = serializers.BooleanField(help_text="You may yet label it blind, so it shows no value.")
+    facts = serializers.DictField(child=VerdictSerializer())
+    answers = PastAnswerSerializer(many=True)
+    flags = serializers.ListField(child=serializers.CharField())
+    last_answer = serializers.IntegerField()
+
+    class Meta(SubjectSerializer.Meta):
+        fields = [*SubjectSerializer.Meta.fields, "is_withheld", "facts", "answers", "flags", "last_answer"]
+
+
+class RulingSerializer(serializers.Serializer[Any]):
+    picks = serializers.ListField(child=serializers.IntegerField(max_value=LARGEST_ID), default=list, max_length=1000)
+    answers = EntriesField(source="entries", required=False, help_text="Values that nobody gave.")
+    last_answer = serializers.IntegerField(required=False, help_text="Refuse if a later answer has come.")
+
+
+class ReturnSerializer(serializers.Serializer[Any]):
+    username = serializers.CharField(max_length=150)
+    note = serializers.CharField(max_length=2000)
+
+
+class SubjectStateSerializer(serializers.Serializer[Any]):
+    state = serializers.ChoiceField(states.SETTABLE, help_text="`waiting` releases it, and resolves its flags.")
+    reason = serializers.CharField(max_length=500, allow_blank=True, default="")
+
+
+class KnownAnswerSerializer(serializers.Serializer[Any]):
+    is_check = serializers.BooleanField()
+
+
+class FigureSerializer(serializers.Serializer[Any]):
+    value = serializers.FloatField(allow_null=True)
+    low = serializers.FloatField(allow_null=True, help_text="Of the 95% interval.")
+    high = serializers.FloatField(allow_null=True)
+    items = serializers.IntegerField()
+    reason = serializers.CharField(help_text="Why it is not defined.")
+
+
+class FigureRowSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    items = serializers.IntegerField()
+    figures = serializers.DictField(child=FigureSerializer())
+    raters = serializers.ListField(child=serializers.IntegerField(), allow_null=True)
+
+
+class TrendStepSerializer(serializers.Serializer[Any]):
+    items = serializers.IntegerField()
+    until = serializers.DateTimeField()
+    figure = FigureSerializer()
+
+
+class ConfusionCellSerializer(serializers.Serializer[Any]):
+    row = serializers.CharField()
+    column = serializers.CharField()
+    count = serializers.IntegerField()
+
+
+class RelianceSerializer(serializers.Serializer[Any]):
+    person = serializers.CharField()
+    shown = serializers.IntegerField()
+    accepted = serializers.IntegerField()
+    reviewed = serializers.IntegerField()
+    wrong = serializers.IntegerField()
+
+
+class AgreementSerializer(serializers.Serializer[Any]):
+    raters = serializers.DictField(child=serializers.CharField())
+    team = FigureRowSerializer()
+    pairs = FigureRowSerializer(many=True)
+    options = FigureRowSerializer(many=True)
+    levels = FigureRowSerializer(many=True)
+    trend = TrendStepSerializer(many=True)
+    confusion = ConfusionCellSerializer(many=True)
+    suggestions = RelianceSerializer(many=True)
+
+
+class ReviewView(ProjectView):
+    rights = (Right.REVIEW,)
+
+    def case(self, subject_id: int, reveal: bool = False) -> Response:
+        return Response(_described(open_case(self.member, subject_id, reveal=reveal)))
+
+
+@extend_schema(parameters=[SubjectFilterSerializer])
+class Subjects(ReviewView, generics.ListAPIView[Subject]):
+    """Documents and pages, with their state in the queue."""
+
+    serializer_class = SubjectSerializer
+
+    def get_queryset(self) -> QuerySet[Subject]:
+        asked = SubjectFilterSerializer(data=self.request.query_params)
+        asked.is_valid(raise_exception=True)
+        subjects = lists.listed(self.member, asked.validated_data["list"], person=asked.validated_data["person"])
+        return subjects.filter(document=pk) if (pk := asked.validated_data.get("document")) else subjects
+
+
+class OneCase(ReviewView):
+    serializer_class = CaseSerializer
+
+    @extend_schema(parameters=[OpenApiParameter("reveal", bool, description="Give up labelling it blind.")])
+    def get(self, request: Request, subject_id: int) -> Response:
+        """Every answer that it has had, and its facts."""
+        return self.case(subject_id, request.query_params.get("reveal") == "true")
+
+
+@extend_schema(responses=CaseSerializer)
+class Adjudicate(ReviewView):
+    serializer_class = RulingSerializer
+
+    def post(self, request: Request, subject_id: int) -> Response:
+        """Settle questions, by the ids of answers to pick or with other values."""
+        adjudication.adjudicate(self.member, subject_id, **self.valid())
+        return self.case(subject_id)
+
+
+@extend_schema(responses=CaseSerializer)
+class Return(ReviewView):
+    serializer_class = ReturnSerializer
+
+    def post(self, request: Request, subject_id: int) -> Response:
+        """Give it back to an annotator, with a note."""
+        adjudication.return_to_annotator(self.member, subject_id, **self.valid())
+        return self.case(subject_id)
+
+
+@extend_schema(responses=CaseSerializer)
+class SetState(ReviewView):
+    serializer_class = SubjectStateSerializer
+
+    def put(self, request: Request, subject_id: int) -> Response:
+        """Hold, exclude or release it."""
+        states.set_state(self.member, subject_id, **self.valid())
+        return self.case(subject_id)
+
+
+@extend_schema(responses=CaseSerializer)
+class SetCheck(ReviewView):
+    rights = (Right.MANAGE,)
+    serializer_class = KnownAnswerSerializer
+
+    def put(self, request: Request, subject_id: int) -> Response:
+        """Use its settled answers to check annotators, or stop."""
+        states.set_check(self.member, subject_id, **self.valid())
+        return self.case(subject_id)
+
+
+class QuestionAgreement(ReviewView):
+    serializer_class = AgreementSerializer
+
+    @extend_schema(
+        parameters=[
+            OpenApiParameter("depth", int, description="Cut the option tree at this level."),
+            OpenApiParameter("pair", description="Two raters' ids, such as 3-5, for the confusion matrix."),
+        ]
+    )
+    def get(self, request: Request, key: str) -> Response:
+        """Agreement among independent answers."""
+        found, _ = agreement_asked_for(request, self.member, key)
+        names, cells = (found.confusion.names, found.confusion.cells) if found.confusion else ({}, {})
+        confusion = [{"row": names[a], "column": names[b], "count": len(items)} for (a, b), items in cells.items()]
+        parts = {**vars(found), "confusion": confusion, "suggestions": reliance(self.member, found.question)}
+        return Response(AgreementSerializer(parts).data)
+
+
+def _described(case: Case) -> dict[str, Any]:
+    copied = ("id", "role", "standing", "revision", "is_independent", "took_suggestion", "override_reason", "seconds")
+    return {
+        **SubjectSerializer(case.subject).data,
+        "is_withheld": case.is_withheld,
+        "last_answer": case.last_answer,
+        "flags": [] if case.is_withheld else [flag.comment for flag in case.subject.flags.all()],
+        "facts": {
+            matter.question.key: {
+                **describe(case.form, matter.verdict.reply),
+                "state": matter.verdict.state,
+                "proposal": next(
+                    ({"answer": s.answers[0].pk, "confidence": s.confidence} for s in matter.sides if s.confidence),
+                    None,
+                ),
+            }
+            for matter in case.matters
+        },
+        "answers": [
+            {
+                **{name: getattr(answer, name) for name in (*copied, "created_at")},
+                **describe(case.form, Reply.of(case.form, answer)),
+                "question": case.form.questions[answer.question_id].key,
+                "by": str(answer.source),
+            }
+            for answer in case.history
+        ],
+    }

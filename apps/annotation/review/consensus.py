@@ -1,0 +1,39 @@
+"""A proposal for a dispute among three or more raters, weighing how reliable each has been."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Q
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Answer, Question, Status
+from chartsift.apps.annotation.replies import Reply
+from chartsift.apps.annotation.statistics.consensus import consensus
+from chartsift.apps.annotation.statistics.ratings import collect
+
+FEWEST_RATERS = 3
+RECENT_SUBJECTS = 2000
+
+
+@dataclass(frozen=True)
+class Proposal:
+    answer_id: int
+    confidence: float
+
+
+def propose(form: Form, question: Question, subject_id: int) -> Proposal | None:
+    labels = Answer.objects.filter(question=question, role=Answer.Role.LABEL, standing=Answer.Standing.CURRENT)
+    labels = labels.exclude(status=Status.UNANSWERED)
+    if labels.filter(subject=subject_id).count() < FEWEST_RATERS:
+        return None
+    shared = labels.values("subject").annotate(raters=Count("pk")).filter(raters__gt=1).order_by("-subject")
+    recent = labels.filter(Q(subject=subject_id) | Q(subject__in=shared.values("subject")[:RECENT_SUBJECTS]))
+    classes: dict[object, str] = {}
+    rows, answer_with = [], {}
+    for pk, subject, source, status, values in recent.values_list("pk", "subject", "source", "status", "values"):
+        category = classes.setdefault(Reply.load(form, status, values).meaning(question), str(len(classes)))
+        rows.append((subject, source, category))
+        if subject == subject_id:
+            answer_with[category] = pk
+    proposal = consensus(collect(rows)).proposals[subject_id]
+    chosen = answer_with.get(str(proposal.value))
+    return Proposal(chosen, proposal.confidence) if chosen else None

@@ -1,0 +1,70 @@
+"""The subjects that wait for a reviewer, and every other way to list them."""
+
+from collections.abc import Callable, Sequence
+
+from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.blinding import expose, still_blind_for
+from chartsift.apps.annotation.models import Answer, Assignment, Flag, Subject
+from chartsift.apps.annotation.review.reliance import current_rulings
+
+
+def _unreviewed_acceptance() -> Q:
+    accepted = Answer.objects.filter(subject=OuterRef("pk"), took_suggestion=True, standing=Answer.Standing.CURRENT)
+    ruled = current_rulings().filter(subject=OuterRef("subject"), question=OuterRef("question"))
+    return Q(Exists(accepted.filter(~Exists(ruled))), state=Subject.State.COMPLETE)
+
+
+LISTS: dict[str, tuple[str, Callable[[], Q]]] = {
+    "disputed": ("Disagreements", lambda: Q(state=Subject.State.DISPUTED)),
+    "held": ("Flagged and held", lambda: Q(state=Subject.State.HELD)),
+    "accepted": ("Accepted suggestions", _unreviewed_acceptance),
+    "complete": ("Complete", lambda: Q(state=Subject.State.COMPLETE)),
+    "waiting": ("Waiting", lambda: Q(state=Subject.State.WAITING)),
+    "excluded": ("Excluded", lambda: Q(state=Subject.State.EXCLUDED)),
+    "checks": ("Known answers", lambda: Q(is_check=True)),
+}
+
+
+def reviewable(member: Member) -> QuerySet[Subject]:
+    """A reviewer reaches what the team has worked on; only those who may browse reach the rest."""
+    member.require(Right.REVIEW)
+    subjects = Subject.objects.filter(project=member.project_id)
+    if member.may(Right.BROWSE):
+        return subjects
+    answered = Answer.objects.filter(subject=OuterRef("pk"))
+    return subjects.filter(Exists(answered) | Exists(Assignment.objects.filter(subject=OuterRef("pk"))))
+
+
+def listed(member: Member, name: str, *, person: str = "") -> QuerySet[Subject]:
+    subjects = reviewable(member).filter(LISTS[name][1]()) if name else reviewable(member)
+    if person:
+        subjects = subjects.filter(Exists(Answer.objects.filter(subject=OuterRef("pk"), source__name__iexact=person)))
+    return with_details(subjects)
+
+
+def with_details(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
+    working = Assignment.objects.exclude(state=Assignment.State.RELEASED).select_related("user").defer("draft")
+    return subjects.select_related("document", "page").prefetch_related(
+        Prefetch("assignments", working.order_by("pk")),
+        Prefetch("flags", Flag.objects.filter(resolved_at=None).select_related("user")),
+    )
+
+
+def note_comments_read(member: Member, subjects: Sequence[Subject]) -> None:
+    """A flag's comment may well name a value."""
+    expose(member.user_id, [subject.pk for subject in subjects if subject.flags.all()])
+
+
+def behind_a_figure(member: Member, subject_ids: Sequence[int]) -> QuerySet[Subject]:
+    """The subjects of a confusion matrix's cell, less those that the member has yet to label blind."""
+    shown = set(subject_ids) - still_blind_for(member, subject_ids)
+    return with_details(reviewable(member).filter(pk__in=shown))
+
+
+def next_after(member: Member, name: str, subject_id: int) -> Subject | None:
+    """Lists run from the newest down, and wrap round."""
+    others = reviewable(member).filter(LISTS[name][1]()).exclude(pk=subject_id).order_by("-pk")
+    return others.filter(pk__lt=subject_id).first() or others.first()

@@ -1,0 +1,138 @@
+import itertools
+from typing import Any
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.checking import Entry, Typed
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Fact, Question, Status, Subject
+from chartsift.apps.annotation.questions.forms import option_choices
+from chartsift.apps.annotation.replies import Reply, spell_out
+from chartsift.apps.annotation.review import adjudication, lists, states
+from chartsift.apps.annotation.review.cases import Case, Matter, open_case
+from chartsift.errors import UserError
+from chartsift.web.paging import newest_first, whole_number
+
+COUNTED = ("disputed", "held")
+COLOURS = 8
+
+
+def _list_name(request: HttpRequest) -> str:
+    name = request.GET.get("list", "disputed")
+    if name not in lists.LISTS:
+        raise Http404
+    return name
+
+
+@project_page(Right.REVIEW)
+def review_list(request: HttpRequest, member: Member) -> HttpResponse:
+    name = _list_name(request)
+    page = newest_first(request, lists.listed(member, name, person=request.GET.get("person", "")))
+    lists.note_comments_read(member, page.rows)
+    tabs = [
+        (key, label, key in COUNTED and lists.listed(member, key).count()) for key, (label, _) in lists.LISTS.items()
+    ]
+    return render(request, "review/list.html", {"page": page, "tabs": tabs, "list": name})
+
+
+@project_page(Right.REVIEW)
+def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResponse:
+    name = _list_name(request)
+    if request.method == "POST" and "reveal" not in request.POST:
+        return _act(request, member, subject_id, name)
+    case = open_case(member, subject_id, reveal=request.method == "POST")
+    if request.method == "POST":
+        return redirect(request.get_full_path())
+    # The number keys belong to the first question that wants a ruling.
+    active = next((matter for matter in case.matters if matter.is_disputed), None)
+    colours = itertools.count()
+    matters = [_shown(case, matter, colours) | {"is_active": matter is active} for matter in case.matters]
+    context = {
+        "case": case,
+        "subject": case.subject,
+        "matters": sorted(matters, key=lambda shown: not shown["matter"].is_disputed),
+        "highlights": [mark for shown in matters for side in shown["sides"] for mark in side["highlights"]],
+        "confirmable": [] if active else [m.sides[0].answers[0].pk for m in case.matters if _awaits_confirming(m)],
+        "history": [
+            (answer, *_spelled(case, answer.question_id, Reply.of(case.form, answer))) for answer in case.history
+        ],
+        "next": lists.next_after(member, name, subject_id),
+        "list": name,
+    }
+    return render(request, "review/case.html", context)
+
+
+def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> HttpResponse:
+    sent = request.POST
+    if any("\0" in text for _, texts in sent.lists() for text in texts):
+        raise UserError("The text holds a NUL character.")
+    if "return_to" in sent:
+        adjudication.return_to_annotator(member, subject_id, username=sent["return_to"], note=sent.get("note", ""))
+        messages.success(request, "Returned. It is next in their queue.")
+    elif "state" in sent:
+        states.set_state(member, subject_id, state=sent["state"], reason=sent.get("reason", ""))
+    elif "is_check" in sent:
+        states.set_check(member, subject_id, is_check=bool(sent["is_check"]))
+    else:
+        picks = [pk for text in sent.get("picks", "").split() if (pk := whole_number(text))]
+        question = form_of(member.project_id).question(sent.get("question", ""))
+        entries = {question.key: _entry(question, sent)} if question else {}
+        last_answer = whole_number(sent.get("last_answer"))
+        subject = adjudication.adjudicate(member, subject_id, picks=picks, entries=entries, last_answer=last_answer)
+        if "advance" in sent and subject.state != Subject.State.DISPUTED:
+            following, slug = lists.next_after(member, name, subject_id), member.project.slug
+            page, parts = ("case", [slug, following.pk]) if following else ("review", [slug])
+            return redirect(reverse(page, args=parts, query={"list": name}))
+    return redirect(request.get_full_path())
+
+
+def _entry(question: Question, sent: QueryDict) -> Entry:
+    """In a repeating group each line is a row, whose values are parted by semicolons."""
+    lines = [line for text in sent.getlist("value") for line in text.splitlines()]
+    values = [
+        Typed(part.strip(), row if question.group else 0)
+        for row, line in enumerate(lines)
+        for part in (line.split(";") if question.group and question.takes_many else [line])
+        if part.strip()
+    ]
+    is_not_stated = "not_stated" in sent
+    return Entry([] if is_not_stated else values, is_not_stated, sent.get("override_reason", "").strip())
+
+
+def _awaits_confirming(matter: Matter) -> bool:
+    is_open = matter.verdict.state in (Fact.State.ONE_PERSON, Fact.State.AGREED)
+    return is_open and [side.reply.status != Status.NOT_APPLICABLE for side in matter.sides] == [True]
+
+
+def _spelled(case: Case, question_id: int, reply: Reply) -> tuple[Question, str]:
+    question = case.form.questions[question_id]
+    return question, spell_out(case.form, question, reply)
+
+
+def _shown(case: Case, matter: Matter, colours: "itertools.count[int]") -> dict[str, Any]:
+    question, sides = matter.question, []
+    for side in matter.sides:
+        colour = next(colours) % COLOURS
+        highlights = [
+            {**vars(span), "colour": colour, "label": f"{question.name}: {answer.source}"}
+            for answer in side.answers
+            for value in Reply.of(case.form, answer).values
+            for span in value.spans
+        ]
+        words = spell_out(case.form, question, side.reply)
+        sides.append({"side": side, "words": words, "colour": colour, "highlights": highlights})
+    return {
+        "matter": matter,
+        "question": question,
+        "sides": sides,
+        "words": spell_out(case.form, question, matter.verdict.reply),
+        "state": matter.verdict.state and Fact.State(matter.verdict.state).label,
+        "is_by_model": matter.verdict.state in Fact.BY_MODEL,
+        "options": [] if question.group else option_choices(case.form, case.form.offered(question)),
+    }

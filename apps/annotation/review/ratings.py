@@ -1,0 +1,55 @@
+"""The answers that agreement may count: each rater's last independent one, on subjects that two answered."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Count
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Answer, Question, Source, Status, Subject
+from chartsift.apps.annotation.replies import Reply
+from chartsift.apps.annotation.statistics.ratings import Ratings, Value, collect
+
+NOT_STATED = "not stated"
+
+
+@dataclass(frozen=True)
+class Rating:
+    subject_id: int
+    rater_id: int
+    reply: Reply
+    at: datetime
+
+
+def independent_ratings(form: Form, question: Question) -> list[Rating]:
+    independent = Answer.objects.filter(question=question, role=Answer.Role.LABEL, is_independent=True)
+    independent = independent.exclude(standing=Answer.Standing.WITHDRAWN)
+    shared = independent.values("subject").annotate(answers=Count("pk")).filter(answers__gt=1).values("subject")
+    counted = independent.filter(subject__in=shared)
+    counted = counted.exclude(subject__state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
+    last = counted.order_by("subject", "source", "-pk").distinct("subject", "source")
+    ratings = [
+        Rating(subject_id, source_id, Reply.load(form, status, values), at)
+        for subject_id, source_id, status, values, at in last.values_list(
+            "subject", "source", "status", "values", "created_at"
+        )
+        if status in (Status.GIVEN, Status.NOT_STATED)
+    ]
+    raters = Counter(rating.subject_id for rating in ratings)
+    return [rating for rating in ratings if raters[rating.subject_id] > 1]
+
+
+def rater_names(project_id: int) -> dict[int, str]:
+    sources = Source.objects.filter(project=project_id, type__in=[Source.Type.PERSON, Source.Type.RATER])
+    return {source.pk: str(source) for source in sources}
+
+
+def as_categories(question: Question, ratings: list[Rating]) -> Ratings:
+    """A choice's replies as the statistics take them: options' ids, as text."""
+
+    def category(reply: Reply) -> Value:
+        chosen = [str(value.option) for value in reply.values]
+        return frozenset(chosen) if question.takes_many else chosen[0] if chosen else NOT_STATED
+
+    return collect((rating.subject_id, rating.rater_id, category(rating.reply)) for rating in ratings)

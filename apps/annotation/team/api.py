@@ -1,0 +1,93 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework import generics, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.models import Batch, LabellingSettings
+from chartsift.apps.annotation.team import batches
+from chartsift.apps.annotation.team.progress import progress
+from chartsift.apps.annotation.team.settings import LIMITS, LONGEST_GUIDELINES, change_settings
+
+
+class LabellingSettingsSerializer(serializers.ModelSerializer[LabellingSettings]):
+    class Meta:
+        model = LabellingSettings
+        fields = [*LIMITS, "guidelines"]
+        extra_kwargs = {
+            **{name: {"min_value": low, "max_value": high} for name, (low, high) in LIMITS.items()},
+            "guidelines": {"max_length": LONGEST_GUIDELINES},
+        }
+
+
+class PersonProgressSerializer(serializers.Serializer[Any]):
+    username = serializers.CharField()
+    done = serializers.IntegerField()
+    today = serializers.IntegerField()
+    skipped = serializers.IntegerField()
+    holding = serializers.IntegerField()
+    median_seconds = serializers.FloatField(allow_null=True)
+    checks = serializers.IntegerField()
+    checks_right = serializers.IntegerField()
+
+
+class LabellingProgressSerializer(serializers.Serializer[Any]):
+    states = serializers.DictField(child=serializers.IntegerField())
+    audit_total = serializers.IntegerField()
+    audit_done = serializers.IntegerField()
+    answers_left = serializers.IntegerField()
+    median_seconds = serializers.FloatField(allow_null=True)
+    answers_a_day = serializers.FloatField(allow_null=True)
+    work_seconds_left = serializers.FloatField(allow_null=True)
+    days_left = serializers.FloatField(allow_null=True)
+    people = PersonProgressSerializer(many=True)
+
+
+class LabellingBatchSerializer(serializers.Serializer[Batch]):
+    id = serializers.IntegerField()
+    name = serializers.CharField()
+    query = serializers.CharField()
+    people = serializers.ListField(child=serializers.CharField(), source="people.all")
+    size = serializers.IntegerField()
+    waiting = serializers.IntegerField()
+
+
+class TeamView(ProjectView):
+    rights = (Right.MANAGE,)
+
+
+class Settings(TeamView):
+    serializer_class = LabellingSettingsSerializer
+
+    def get(self, request: Request) -> Response:
+        return Response(LabellingSettingsSerializer(LabellingSettings.of(self.member.project_id)).data)
+
+    def patch(self, request: Request) -> Response:
+        """Shares run from 0 to 1. A new overlap applies to subjects that nobody has started."""
+        return Response(LabellingSettingsSerializer(change_settings(self.member, **self.valid(partial=True))).data)
+
+
+class LabellingProgress(TeamView):
+    serializer_class = LabellingProgressSerializer
+
+    def get(self, request: Request) -> Response:
+        return Response(LabellingProgressSerializer(progress(self.member)).data)
+
+
+class Batches(TeamView, generics.ListAPIView[Batch]):
+    serializer_class = LabellingBatchSerializer
+
+    def get_queryset(self) -> QuerySet[Batch]:
+        return batches.batches(self.member)
+
+
+class OneBatch(TeamView):
+    serializer_class = LabellingBatchSerializer
+
+    def delete(self, request: Request, batch_id: int) -> Response:
+        """Close it. What is left returns to the common queue."""
+        batches.close_batch(self.member, batch_id)
+        return Response(status=204)

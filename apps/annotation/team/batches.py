@@ -1,0 +1,65 @@
+"""Batches: chosen documents that go first, to chosen people."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Lower
+from django.shortcuts import get_object_or_404
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right, roles_with
+from chartsift.apps.annotation.models import Batch, Subject
+from chartsift.apps.documents.models import Document
+from chartsift.errors import UserError
+
+
+def labellers(member: Member) -> QuerySet[Member]:
+    member.require(Right.MANAGE)
+    able = Member.objects.active().filter(project=member.project_id, roles__overlap=roles_with(Right.LABEL))
+    return able.select_related("user").order_by("user__username")
+
+
+def batches(member: Member) -> QuerySet[Batch]:
+    member.require(Right.MANAGE)
+    waiting = Count("subjects", filter=Q(subjects__state=Subject.State.WAITING))
+    mine = Batch.objects.filter(project=member.project_id).prefetch_related("people").order_by("pk")
+    return mine.annotate(size=Count("subjects"), waiting=waiting)
+
+
+@transaction.atomic
+def create_batch(
+    member: Member, *, name: str, query: str, people: Sequence[str], documents: QuerySet[Document]
+) -> Batch:
+    """It takes the documents' subjects that still need an answer, even from an earlier batch."""
+    wanted = {username.lower() for username in people}
+    chosen = labellers(member).annotate(lowered=Lower("user__username")).filter(lowered__in=wanted)
+    if len(chosen) < len(wanted):
+        raise UserError(
+            "Someone named is not a member who may label.", fields={"people": "Choose people who may label."}
+        )
+    batch = Batch.objects.create(project_id=member.project_id, name=name, query=query)
+    batch.people.set([colleague.user_id for colleague in chosen])
+    waiting = Subject.objects.filter(project=member.project_id, state=Subject.State.WAITING, document__in=documents)
+    size = _in_lock_order(waiting).update(batch=batch)
+    if not size:
+        raise UserError("None of these documents is waiting for an answer, so the batch would be empty.")
+    audit.record(member, "batch.created", batch, subjects=size)
+    return batch
+
+
+@transaction.atomic
+def close_batch(member: Member, batch_id: int) -> None:
+    """What is left of it returns to the common queue."""
+    member.require(Right.MANAGE)
+    batch = get_object_or_404(Batch, project=member.project_id, pk=batch_id)
+    audit.record(member, "batch.closed", batch)
+    _in_lock_order(batch.subjects.all()).update(batch=None)
+    batch.delete()
+
+
+def _in_lock_order(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
+    return Subject.objects.filter(
+        pk__in=subjects.order_by("pk").select_for_update(no_key=True, of=["self"]).values("pk")
+    )

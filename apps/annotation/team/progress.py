@@ -1,0 +1,141 @@
+"""How far the labelling has come, how fast it goes, and what is left."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from django.db.models import Aggregate, Count, F, FloatField, Min, Q, Sum
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation import facts
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Answer, Assignment, Fact, Subject
+from chartsift.apps.annotation.replies import Reply
+from chartsift.apps.annotation.verdicts import verdicts
+
+PACE_DAYS = 7
+CHART_DAYS = 28
+
+
+class Median(Aggregate):
+    template = "percentile_cont(0.5) WITHIN GROUP (ORDER BY %(expressions)s)"
+    output_field = FloatField()
+
+
+@dataclass(frozen=True)
+class Person:
+    username: str
+    done: int
+    today: int
+    skipped: int
+    holding: int
+    median_seconds: float | None
+    checks: int
+    checks_right: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    states: dict[str, int]
+    audit_total: int
+    audit_done: int
+    answers_left: int
+    """Forms still to fill in, counting each rater's."""
+    median_seconds: float | None
+    answers_a_day: float | None
+    days: list[tuple[date, int]]
+    people: list[Person]
+
+    @property
+    def total(self) -> int:
+        return sum(self.states.values()) - self.states[Subject.State.EXCLUDED]
+
+    @property
+    def share_complete(self) -> float | None:
+        return self.states[Subject.State.COMPLETE] / self.total if self.total else None
+
+    @property
+    def work_seconds_left(self) -> float | None:
+        return self.answers_left * self.median_seconds if self.median_seconds else None
+
+    @property
+    def days_left(self) -> float | None:
+        return self.answers_left / self.answers_a_day if self.answers_a_day else None
+
+
+def progress(member: Member) -> Progress:
+    member.require(Right.MANAGE)
+    levels = {question.level for question in form_of(member.project_id).live()} or {"document"}
+    subjects = Subject.objects.filter(project=member.project_id, level__in=levels)
+    counts = list(subjects.values_list("state", "is_audit").annotate(Count("pk"), Sum("open_seats")))
+    states = {state: 0 for state in Subject.State.values if state != Subject.State.SUPERSEDED}
+    audit: Counter[str] = Counter()
+    for state, is_audit, count, _ in counts:
+        if state in states:
+            states[state] += count
+            audit[state] += count * is_audit
+
+    today = timezone.localdate()
+    theirs = Assignment.objects.filter(project=member.project_id)
+    finished = theirs.exclude(finished_at=None).annotate(day=TruncDate("finished_at"))
+    by_day = dict(finished.filter(day__gt=today - timedelta(days=CHART_DAYS)).values_list("day").annotate(Count("pk")))
+    recent = finished.filter(day__gt=today - timedelta(days=PACE_DAYS)).aggregate(count=Count("pk"), first=Min("day"))
+    people = _people(member)
+    return Progress(
+        states=states,
+        audit_total=audit.total() - audit[Subject.State.EXCLUDED],
+        audit_done=audit[Subject.State.COMPLETE],
+        answers_left=sum(seats for *_, seats in counts) + sum(person.holding for person in people),
+        median_seconds=finished.filter(seconds__gt=0).aggregate(median=Median("seconds"))["median"],
+        answers_a_day=recent["count"] / ((today - recent["first"]).days + 1) if recent["count"] else None,
+        days=[(day, by_day.get(day, 0)) for day in (today - timedelta(days=n) for n in reversed(range(CHART_DAYS)))],
+        people=people,
+    )
+
+
+def _people(member: Member) -> list[Person]:
+    done = Q(finished_at__isnull=False)
+    rows = Assignment.objects.filter(project=member.project_id).values("user", username=F("user__username"))
+    rows = rows.order_by("username").annotate(
+        done=Count("pk", filter=done),
+        today=Count("pk", filter=Q(finished_at__date=timezone.localdate())),
+        skipped=Count("pk", filter=Q(state=Assignment.State.SKIPPED)),
+        holding=Count("pk", filter=Q(state=Assignment.State.LEASED)),
+    )
+    timed = Assignment.objects.filter(done, project=member.project_id, seconds__gt=0)
+    medians = dict(timed.values_list("user").annotate(median=Median("seconds")))
+    checks = _check_results(member.project_id)
+    return [
+        Person(
+            row["username"],
+            row["done"],
+            row["today"],
+            row["skipped"],
+            row["holding"],
+            medians.get(row["user"]),
+            checks[row["user"], True] + checks[row["user"], False],
+            checks[row["user"], True],
+        )
+        for row in rows
+    ]
+
+
+def _check_results(project_id: int) -> Counter[tuple[int, bool]]:
+    """For each person, how many of their answers to known-answer checks were right and wrong."""
+    form = form_of(project_id)
+    tested = Assignment.objects.filter(project=project_id, is_check=True).values("subject")
+    subjects = list(Subject.objects.filter(pk__in=tested))
+    said = facts.said_about([subject.pk for subject in subjects])
+    results: Counter[tuple[int, bool]] = Counter()
+    for subject in subjects:
+        for question_id, verdict in verdicts(form, subject, said[subject.pk]).items():
+            question = form.questions[question_id]
+            for answer in (
+                said[subject.pk][question_id].by(Answer.Role.CHECK) if verdict.state in Fact.BY_PEOPLE else ()
+            ):
+                is_right = Reply.of(form, answer).meaning(question) == verdict.reply.meaning(question)
+                results[vars(answer)["user_id"], is_right] += 1
+    return results

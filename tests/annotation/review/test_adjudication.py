@@ -1,0 +1,145 @@
+import pytest
+
+from chartsift.apps.annotation.labelling import assignments, queue
+from chartsift.apps.annotation.models import Answer
+from chartsift.apps.documents.models import Document
+from tests.building import add_document, add_question, answer_next, facts_of, set_labelling, subject_of
+
+
+@pytest.fixture(autouse=True)
+def kind(project):
+    set_labelling(project, overlap_share=1, check_turns=0)
+    return add_question(project, "kind", "radiology", "lab", "letter")
+
+
+@pytest.fixture
+def raters(join):
+    return [join(name, "annotator") for name in ("first", "second")]
+
+
+@pytest.fixture
+def dispute(project, raters):
+    def dispute(*forms):
+        document = add_document(project)
+        for rater, form in zip(raters, forms or ({"kind": "lab"}, {"kind": "letter"}), strict=True):
+            answer_next(rater, **form)
+        return document
+
+    return dispute
+
+
+def url(document, action=""):
+    return f"/api/v1/projects/study/subjects/{subject_of(document).pk}/{action}"
+
+
+def answer_of(username, document, key="kind"):
+    return Answer.objects.get(subject__document=document, source__name=username, question__key=key).pk
+
+
+def test_picking_an_answer_settles_it_and_opens_the_next_dispute(dispute, reviewer, pages_as):
+    older, newer = dispute(), dispute()
+    browser = pages_as(reviewer)
+    assert browser.get("/p/study/review/").context["page"].rows == [subject_of(newer), subject_of(older)]
+    page = f"/p/study/review/{subject_of(newer).pk}/"
+    assert b'data-key="2"' in browser.get(page).content
+    response = browser.post(page, {"picks": answer_of("second", newer), "advance": ""})
+    assert response.url == f"/p/study/review/{subject_of(older).pk}/?list=disputed"
+    assert (facts_of(newer), subject_of(newer).state) == ({"kind": ("adjudicated", ["letter"])}, "complete")
+
+
+def test_a_ruling_may_be_a_third_value_and_a_repeat_or_a_stale_one_changes_nothing(dispute, reviewer, manager, api_as):
+    document = dispute()
+    seen = api_as(reviewer).get(url(document)).json()["last_answer"]
+
+    def rule(member, value):
+        body = {"answers": {"kind": value}, "last_answer": seen}
+        return api_as(member).post(url(document, "adjudication/"), body).status_code
+
+    assert [rule(reviewer, "nothing"), rule(reviewer, "radiology"), rule(reviewer, "radiology")] == [400, 200, 200]
+    assert rule(manager, "lab") == 409
+    assert facts_of(document) == {"kind": ("adjudicated", ["radiology"])}
+    assert Answer.objects.filter(role="adjudication").count() == 1
+
+
+def test_another_subjects_answer_cannot_be_picked(dispute, reviewer, api_as):
+    one, other = dispute(), dispute()
+    assert api_as(reviewer).post(url(one, "adjudication/"), {"picks": [answer_of("first", other)]}).status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("winner", "contrast"), [("first", ("one_person", ["yes"])), ("second", ("rule", "not_applicable"))]
+)
+def test_settling_a_question_settles_the_one_that_depends_on_it(project, dispute, reviewer, api_as, winner, contrast):
+    add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
+    document = dispute({"kind": "radiology", "contrast": "yes"}, {"kind": "lab"})
+    api_as(reviewer).post(url(document, "adjudication/"), {"picks": [answer_of(winner, document)]})
+    assert (facts_of(document)["contrast"], subject_of(document).state) == (contrast, "complete")
+
+
+def test_a_ruling_that_makes_a_question_apply_sends_it_to_the_queue(project, dispute, raters, reviewer, api_as):
+    add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
+    document = dispute()
+    api_as(reviewer).post(url(document, "adjudication/"), {"answers": {"kind": "radiology"}})
+    assert assignments.present(raters[0], queue.next_assignment(raters[0]))["questions"] == ["contrast"]
+    answer_next(raters[0], contrast="no")
+    assert facts_of(document) == {"kind": ("adjudicated", ["radiology"]), "contrast": ("one_person", ["no"])}
+
+
+def test_the_consensus_trusts_a_reliable_rater_over_two_careless_ones(project, join, reviewer, api_as):
+    set_labelling(project, overlap_people=5)
+    people = [join(f"rater{n}", "annotator") for n in range(5)]
+    kinds = ["radiology", "lab", "letter"]
+    for n in range(12):
+        add_document(project)
+        for who, person in enumerate(people):
+            answer_next(person, kind=kinds[n % 3 if who < 3 else (n // 3 + who * n) % 3])
+    set_labelling(project, overlap_people=3)
+    document = add_document(project)
+    for person, value in ((people[0], "lab"), (people[3], "letter"), (people[4], "letter")):
+        answer_next(person, kind=value)
+    fact = api_as(reviewer).get(url(document)).json()["facts"]["kind"]
+    assert (fact["state"], fact["proposal"]["answer"]) == ("disputed", answer_of("rater0", document))
+
+
+def test_a_returned_item_is_next_for_its_annotator_with_the_note_and_their_draft(dispute, raters, reviewer, api_as):
+    document = dispute()
+    api_as(reviewer).post(url(document, "return/"), {"username": "second", "note": "See the header."})
+    assert (facts_of(document), queue.next_assignment(reviewer)) == ({"kind": ("one_person", ["lab"])}, None)
+    shown = assignments.present(raters[1], queue.next_assignment(raters[1]))
+    assert (shown["note"], shown["draft"]["kind"]["values"][0]["value"]) == ("See the header.", "letter")
+
+
+def test_a_reviewer_who_may_yet_label_it_blind_sees_no_answer_until_they_ask(project, raters, reviewer, api_as):
+    document = add_document(project)
+    answer_next(raters[0], kind="lab")
+    client = api_as(reviewer)
+    hidden = client.get(url(document)).json()
+    assert (hidden["is_withheld"], hidden["answers"], hidden["facts"]) == (True, [], {})
+    assert len(client.get(url(document, "?reveal=true")).json()["answers"]) == 1
+    assert queue.next_assignment(reviewer) is None
+
+
+def test_a_reviewer_reaches_only_documents_that_the_team_has_had(project, dispute, reviewer, api_as):
+    worked_on, untouched = dispute(), add_document(project)
+    assert [api_as(reviewer).get(url(document)).status_code for document in (worked_on, untouched)] == [200, 404]
+    assert list(Document.objects.visible_to(reviewer)) == [worked_on]
+
+
+def test_resolving_a_flag_gives_the_item_back(project, annotator, manager, api_as):
+    document = add_document(project)
+    assignments.flag(annotator, queue.next_assignment(annotator).pk, comment="Is this one patient?")
+    assert api_as(manager).get(url(document, "?reveal=true")).json()["flags"] == ["Is this one patient?"]
+    assert api_as(manager).put(url(document, "state/"), {"state": "waiting"}).json()["flags"] == []
+    assert queue.next_assignment(annotator).subject.document == document
+
+
+def test_excluding_needs_a_reason_and_takes_the_pages_along(project, annotator, manager, api_as):
+    add_question(project, "cover", "yes", "no", level="page")
+    document = add_document(project, "one", "two")
+    queue.next_assignment(annotator)
+    client = api_as(manager)
+    assert client.put(url(document, "state/"), {"state": "excluded"}).status_code == 400
+    client.put(url(document, "state/"), {"state": "excluded", "reason": "Another clinic's"})
+    assert queue.next_assignment(annotator) is None
+    client.put(url(document, "state/"), {"state": "waiting"})
+    assert set(document.subjects.values_list("state", "open_seats")) == {("waiting", 2)}
