@@ -72,6 +72,13 @@ def test_a_folder_or_port_in_use_gets_one_line(up, tmp_path):
     assert health(up) == 200
 
 
+def test_a_database_user_without_rights_gets_one_line(up, tmp_path):
+    with psycopg.connect(up.database_url) as database:
+        database.execute("CREATE USER guest")
+    url = up.database_url.replace("//chartsift@", "//guest@")
+    assert "permission denied" in refusal("up", "--data", tmp_path, "--port", "0", DATABASE_URL=url)
+
+
 def test_manage_py_works_beside_it_and_leaves_it_running(up):
     assert manage(up.data, "shell", "-v0", "-c", "print(Job.objects.count())") == "0\n"
     assert health(up) == 200
@@ -158,6 +165,7 @@ def test_wrong_settings_get_one_line(tmp_path):
     assert "as the data folder" in refusal(*start, tmp_path / "file")
     assert "not a port" in refusal(*start, tmp_path, "--port", "70000")
     assert "CHARTSIFT_TESSERACT" in refusal(*start, tmp_path, CHARTSIFT_TESSERACT=str(tmp_path / "file"))
+    assert "must look like" in refusal(*start, tmp_path, DATABASE_URL="sqlite:///records.db")
     line = refusal(*start, tmp_path, DATABASE_URL=f"postgresql://me:hunter2@/records?host={tmp_path}")
     assert "Cannot reach the database" in line
     assert "hunter2" not in line

@@ -27,9 +27,18 @@ def use_data_folder(data: Path | str | None = None) -> DataFolder:
 
 def start_database(folder: DataFolder) -> None:
     """Keep the private server running until this process ends, unless DATABASE_URL names another."""
+    import dj_database_url
+
     from chartsift.launcher.postgres import private_postgres
 
-    if not os.environ.get("DATABASE_URL"):
+    if url := os.environ.get("DATABASE_URL"):
+        try:
+            is_postgres = "postgresql" in dj_database_url.parse(url)["ENGINE"]
+        except ValueError:
+            is_postgres = False
+        if not is_postgres:
+            raise UserError("DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME, with signs %-encoded.")
+    else:
         stack = ExitStack()
         stack.enter_context(private_postgres(folder))
         atexit.register(stack.close)
@@ -49,7 +58,8 @@ def start_django(data: Path | str | None = None) -> None:
 
 def migrate() -> None:
     from django.core.management import call_command
-    from django.db import OperationalError, connection
+    from django.db import OperationalError, ProgrammingError, connection
+    from django.db.migrations.exceptions import MigrationSchemaMissing
     from django.db.migrations.executor import MigrationExecutor
 
     try:
@@ -63,5 +73,8 @@ def migrate() -> None:
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+    except (MigrationSchemaMissing, ProgrammingError) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(f"Cannot prepare the database: {cause}. Check that ChartSift's user owns it.") from error
     finally:
         connection.close()

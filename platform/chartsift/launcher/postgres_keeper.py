@@ -126,5 +126,7 @@ def keep(folder: DataFolder) -> int:
 if __name__ == "__main__":
     try:
         sys.exit(keep(DataFolder(Path(sys.argv[1]))))
+    except PermissionError as error:
+        sys.exit(f"its user may not use {error.filename}. As root, keep CHARTSIFT_CACHE open to other users.")
     except OSError as error:
         sys.exit(str(error))
