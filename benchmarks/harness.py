@@ -1,0 +1,157 @@
+"""What the platform's benchmarks share: a fresh installation, a client for its API, and documents to fill it with."""
+
+import contextlib
+import csv
+import datetime as dt
+import gzip
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.server import Server, clean_environment, running_server
+
+TEXT_SETS = ("classify/*.jsonl.gz", "extract/*.jsonl.gz")
+COLUMNS = ("report_id", "mrn", "date", "source", "text")
+PASSWORD = "only for this benchmark"
+FIRST_MANAGER = f"""
+import sys
+from chartsift.launcher.environment import start_django
+start_django(sys.argv[1])
+from chartsift.accounts import models, tokens
+user = models.User.objects.create_superuser("manager", password={PASSWORD!r})
+print(tokens.create_token(user, name="benchmark"))
+"""
+
+
+@dataclass(frozen=True)
+class Installation:
+    """`api` takes paths under /api/v1/, as the user `manager`."""
+
+    server: Server
+    api: httpx.Client
+
+    def new_project(self, name: str = "Benchmark") -> httpx.Client:
+        """A client whose paths lie under a new project. Its slug is the name in lower case."""
+        slug = self.api.post("projects/", json={"name": name}).json()["slug"]
+        return client(f"{self.api.base_url}projects/{slug}/", self.api.headers["Authorization"])
+
+
+def client(url: str, authorization: str) -> httpx.Client:
+    """It raises on any status of 400 or over."""
+
+    def check(response: httpx.Response) -> None:
+        if response.is_error:
+            raise RuntimeError(f"{response.request.url.path}: {response.status_code} {response.read()[:500]!r}")
+
+    headers = {"Authorization": authorization}
+    return httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False, event_hooks={"response": [check]})
+
+
+@contextlib.contextmanager
+def chartsift(**environment: str) -> Iterator[Installation]:
+    """`chartsift up` on a fresh folder, which is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="chartsift-benchmark-") as data, contextlib.ExitStack() as stack:
+        server = stack.enter_context(running_server(data, env=environment))
+        try:
+            command = [sys.executable, "-P", "-c", FIRST_MANAGER, data]
+            token = subprocess.check_output(command, env=clean_environment(), text=True).strip()
+            yield Installation(server, client(f"{server.url}/api/v1/", f"Bearer {token}"))
+        finally:
+            with contextlib.redirect_stdout(sys.stderr):  # Stopping prints the server's log.
+                stack.close()
+
+
+def send(project: httpx.Client, path: Path, mapping: dict | None = None) -> int:
+    """Upload a file, and return the upload's id. A table takes the proposed mapping."""
+    with path.open("rb") as file:
+        return project.post("uploads/", files={"file": file}, data={"mapping": json.dumps(mapping or {})}).json()["id"]
+
+
+def finished(project: httpx.Client, upload_id: int, pause: float = 0.1) -> dict:
+    """The upload, once its documents are ready to label."""
+    while (upload := project.get(f"uploads/{upload_id}/").json())["state"] in ("waiting", "reading"):
+        time.sleep(pause)
+    if upload["state"] != "done":
+        raise RuntimeError(f"The upload is {upload['state']}: {upload['error']}")
+    return upload
+
+
+def wait_until_idle(project: httpx.Client) -> None:
+    """Indexing and learning follow an import."""
+    while project.get("jobs/progress/").json():
+        time.sleep(0.5)
+
+
+def documents(data: Path, count: int, *, size: int = 1500, seed: int = 0) -> Iterator[dict[str, str]]:
+    """Rows of `COLUMNS`. Each text is a run of sentences from one real text, then a few from another of its set.
+
+    `source` names the set, which makes a label that can be learned. Patients and dates are synthetic.
+    """
+    sets = {}
+    for path in sorted(path for pattern in TEXT_SETS for path in data.glob(pattern)):
+        with gzip.open(path, "rt") as lines:
+            texts = [json.loads(line)["text"].replace("\0", " ") for line in lines]
+        sets[path.name.partition(".")[0]] = [re.split(r"(?<=[.\n])\s+", text) for text in texts if text.strip()]
+    if not sets:
+        raise SystemExit(f"{data} has none of {', '.join(TEXT_SETS)}.")
+    draw, names = random.Random(seed), list(sets)
+    for number in range(count):
+        name, wanted, text = draw.choice(names), int(size * draw.uniform(0.5, 1.5)), ""
+        while len(text) < wanted:
+            sentences = draw.choice(sets[name])
+            start = draw.randrange(len(sentences))
+            text += " ".join(sentences[start : start + 30])[: wanted * 3 // 4] + "\n"
+        yield {
+            "report_id": f"R{number:08d}",
+            "mrn": f"{draw.randrange(count // 5 + 1):08d}",
+            "date": str(dt.date(2020, 1, 1) + dt.timedelta(draw.randrange(2000))),
+            "source": name,
+            "text": text[:wanted].rpartition(" ")[0] or text,
+        }
+
+
+def write_table(path: Path, rows: Iterable[dict[str, str]]) -> Path:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, COLUMNS)
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+@contextlib.contextmanager
+def peak_memory(root: int) -> Iterator[dict[int, float]]:
+    """Fills with the most MiB that each process under `root` held, by its id."""
+    peaks: dict[int, float] = {}
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.5):
+            for process in (psutil.Process(root), *psutil.Process(root).children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    peaks[process.pid] = max(peaks.get(process.pid, 0), process.memory_info().rss / 2**20)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        watcher.join()
+
+
+def report(**figures: object) -> None:
+    """One JSON line, with the machine's load."""
+    rounded = {name: round(value, 3) if isinstance(value, float) else value for name, value in figures.items()}
+    print(json.dumps(rounded | {"load": round(os.getloadavg()[0], 1)}), flush=True)

@@ -1,0 +1,51 @@
+"""The time from sending a table of reports until they are ready to label, beside Label Studio's.
+
+    python -m benchmarks.importing --data ../shared/data --documents 100000 --label-studio FOLDER
+
+ChartSift also makes the patients, finds repeats, and draws the audit sample. What follows an import, such as indexing,
+is timed apart. Memory is that of the largest process, apart from PostgreSQL.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import harness
+from benchmarks.label_studio import add_option, label_studio
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--documents", type=int, nargs="+", default=[10_000, 100_000])
+    add_option(parser)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, harness.chartsift() as ours:
+        rows = list(harness.documents(options.data, max(options.documents)))
+        for count in options.documents:
+            table = harness.write_table(Path(scratch, "reports.csv"), rows[:count])
+            project = ours.new_project()
+            for operation, outcome in (("import", "added"), ("import again", "skipped")):
+                with harness.peak_memory(ours.server.process.pid) as peaks:
+                    began = time.perf_counter()
+                    upload = harness.finished(project, harness.send(project, table), pause=0.2)
+                    ready = time.perf_counter()
+                assert upload["counts"][outcome] == count, upload
+                harness.wait_until_idle(project)
+                times = {"seconds": ready - began, "seconds_until_idle": time.perf_counter() - began}
+                harness.report(operation=operation, documents=count, **times, peak_mib=max(peaks.values(), default=0))
+        if options.label_studio:
+            with label_studio(options.label_studio, ours.server.database_url) as theirs:
+                for count in options.documents:
+                    number = theirs.new_project()
+                    with harness.peak_memory(theirs.pid) as peaks:
+                        began = time.perf_counter()
+                        assert theirs.import_rows(number, rows[:count]) == count
+                        seconds = time.perf_counter() - began
+                    peak = max(peaks.values(), default=0)
+                    harness.report(operation="Label Studio's import", documents=count, seconds=seconds, peak_mib=peak)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""Label Studio, over HTTP, in a database of its own on ChartSift's PostgreSQL. It makes no outside request.
+
+python -m venv FOLDER && FOLDER/bin/pip install label-studio==1.23.2
+"""
+
+import argparse
+import contextlib
+import os
+import secrets
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from xml.sax.saxutils import quoteattr
+
+import httpx
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from benchmarks.harness import client
+
+DATABASE = "label_studio"
+TASKS_IN_A_REQUEST = 10_000
+OFFLINE = {
+    "SENTRY_DSN": "",
+    "FRONTEND_SENTRY_DSN": "",
+    "COLLECT_ANALYTICS": "false",
+    "LATEST_VERSION_CHECK": "false",
+    "FEATURE_FLAGS_OFFLINE": "true",
+}
+
+
+@dataclass(frozen=True)
+class LabelStudio:
+    """`api` takes paths under /api/."""
+
+    api: httpx.Client
+    pid: int
+
+    def new_project(self, options: Sequence[str] = ("yes", "no")) -> int:
+        """With one choice, `label`, about the field `text`."""
+        choices = "".join(f"<Choice value={quoteattr(option)}/>" for option in options)
+        form = f'<View><Text name="text" value="$text"/><Choices name="label" toName="text">{choices}</Choices></View>'
+        return self.api.post("projects/", json={"title": "Benchmark", "label_config": form}).json()["id"]
+
+    def import_rows(self, project: int, rows: Iterable[dict[str, str]]) -> int:
+        """Returns how many tasks it made. Each request answers when its tasks are ready to label."""
+        rows, count = iter(rows), 0
+        while tasks := [{"data": row} for row in islice(rows, TASKS_IN_A_REQUEST)]:
+            count += self.api.post(f"projects/{project}/import", json=tasks).json()["task_count"]
+        return count
+
+
+def add_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--label-studio", type=Path, metavar="FOLDER", help="an environment with Label Studio in it")
+
+
+@contextlib.contextmanager
+def label_studio(environment: Path, database_url: str) -> Iterator[LabelStudio]:
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {DATABASE}")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    token, server = secrets.token_hex(20), conninfo_to_dict(database_url)
+    with tempfile.TemporaryDirectory(prefix="label-studio-") as data, Path(data, "log").open("w") as log:
+        settings = OFFLINE | {"BASE_DATA_DIR": data, "DJANGO_DB": "default", "POSTGRE_NAME": DATABASE}
+        settings |= {f"POSTGRE_{part.upper()}": str(server[part]) for part in ("user", "host", "port")}
+        command = [environment / "bin/label-studio", "start", "--no-browser", "--enable-legacy-api-token"]
+        command += ["--internal-host", "127.0.0.1", "--port", str(port), "--data-dir", data, "--log-level", "ERROR"]
+        command += ["--username", "manager@example.com", "--password", secrets.token_hex(), "--user-token", token]
+        variables = {"PATH": os.environ["PATH"], "HOME": data} | {f"LABEL_STUDIO_{k}": v for k, v in settings.items()}
+        process = subprocess.Popen(command, env=variables, cwd=data, stdout=log, stderr=log)
+        try:
+            api = client(f"http://127.0.0.1:{port}/api/", f"Token {token}")
+            while not _answers(api):
+                if process.poll() is not None:
+                    raise RuntimeError(f"Label Studio stopped: {Path(log.name).read_text()[-2000:]}")
+                time.sleep(1)
+            yield LabelStudio(api, process.pid)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _answers(api: httpx.Client) -> bool:
+    try:
+        return api.get("projects/").is_success
+    except httpx.ConnectError:
+        return False
