@@ -1,12 +1,46 @@
 """Which subjects to ask about next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from chartsift.apps.models.learning.protocol import Item, Learner, Prediction
+import numpy as np
+
+from chartsift.apps.models.learning.choices.learner import ChoiceLearner
+from chartsift.apps.models.learning.protocol import Example, Item, Learner, Prediction
+
+RESCORED = 300
+SWEEP_EVERY = 10
 
 
 def suggest_and_prioritise(
     learner: Learner, candidates: Sequence[Item], *, evidence: bool = False
 ) -> list[tuple[Prediction, float]]:
-    """Each candidate's suggestion, and its priority in 0..1. Ask the highest first."""
+    """Each candidate's suggestion, and its priority in 0..1, which does not depend on the other candidates.
+
+    Ask the highest first. The default learner for choices weighs doubt, novelty and rare options; others, doubt alone.
+    """
+    if isinstance(learner, ChoiceLearner):
+        return learner.suggest_and_prioritise(candidates, evidence=evidence)
     return [(found, 1 - found.confidence) for found in learner.suggest(candidates, evidence=evidence)]
+
+
+def replay_queue(learner: Learner, hidden: Sequence[Example], seed: int) -> Iterator[Example]:
+    """Ask about each example in turn, as a project's queue would. Each is yielded once it has been learned from.
+
+    After an answer only the leading candidates are scored again, and the whole pool every few answers.
+    """
+    hidden = [hidden[at] for at in np.random.default_rng(seed).permutation(len(hidden))]
+    items = [example.item for example in hidden]
+    learner.fit([], items)
+    priorities = np.zeros(len(items))
+    answered: list[Example] = []
+    while len(answered) < len(hidden):
+        count = len(items) - len(answered)
+        if len(answered) % SWEEP_EVERY:
+            count = min(count, RESCORED)
+        leading = np.argsort(-priorities, kind="stable")[:count]
+        priorities[leading] = [p for _, p in suggest_and_prioritise(learner, [items[at] for at in leading])]
+        asked = int(priorities.argmax())
+        priorities[asked] = -1
+        answered.append(hidden[asked])
+        learner.fit(answered)
+        yield hidden[asked]

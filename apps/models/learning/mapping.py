@@ -2,15 +2,31 @@
 
 from collections.abc import Sequence
 
-from sklearn.decomposition import TruncatedSVD
+import numpy as np
+from sklearn.manifold import TSNE
+from sklearn.utils.extmath import randomized_svd
 
-from chartsift.apps.models.learning.choices.learner import WORDS
+from chartsift.apps.models.learning.choices.matrices import gram, unit
+from chartsift.apps.models.learning.choices.space import study, term_matrix
+from chartsift.apps.models.learning.choices.terms import find_terms
 from chartsift.apps.models.learning.protocol import Item
+from chartsift.errors import UserError
+
+MOST_ITEMS = 5000
+_DIMENSIONS = 40
 
 
 def map_coordinates(items: Sequence[Item]) -> list[tuple[float, float]]:
-    """Each item's place, with both coordinates in 0..1."""
-    if len(items) < 3:
+    """Each item's place, with both coordinates in 0..1. It is t-SNE of the texts: only nearness means anything."""
+    if len(items) > MOST_ITEMS:
+        raise UserError(f"A map shows up to {MOST_ITEMS:,} documents. Give it a sample.")
+    if len(items) < 4:
         return [((index + 0.5) / len(items), 0.5) for index in range(len(items))]
-    places = TruncatedSVD(2, random_state=0).fit_transform(WORDS.transform([item.text for item in items]))
-    return [(x, y) for x, y in ((places + 1) / 2).tolist()]
+    terms = [find_terms(item.text) for item in items]
+    likeness = gram(term_matrix(study({}, terms, []).place(terms, [])))
+    directions, strengths, _ = randomized_svd(likeness, min(_DIMENSIONS, len(items)), random_state=0)
+    # A little noise, as t-SNE fails on points that all coincide.
+    sketches = unit(directions * np.sqrt(strengths)) + np.random.default_rng(0).normal(0, 1e-4, directions.shape)
+    places = TSNE(perplexity=min(30, (len(items) - 1) / 3), max_iter=400, random_state=0).fit_transform(sketches)
+    places = (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
+    return [(x, y) for x, y in places.tolist()]
