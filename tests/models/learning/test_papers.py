@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ from chartsift.apps.models.learning.papers.comparison import compare, hold_out
 from chartsift.apps.models.learning.papers.learner import PaperLearner
 from chartsift.apps.models.learning.papers.names import FEATURES, METHODS, Recipe
 from chartsift.apps.models.learning.protocol import Example, Item, Option, Task
+from chartsift.cli import main
 from chartsift.errors import UserError
 
 TREE = (Option("scan", "Scan"), Option("ct", "CT", "scan"), Option("mri", "MRI", "scan"), Option("lab", "Lab"))
@@ -97,3 +99,18 @@ def test_a_comparison_does_not_train_on_its_test():
     assert (first["accuracy"], first["tested_on"], first["p"], second["p"]) == (1, 6, None, 1)
     with pytest.raises(UserError, match="too few"):
         list(compare(TASK, *hold_out(known[:1])))
+
+
+def test_the_command_keeps_a_patient_on_one_side(tmp_path, capsys):
+    rows = [
+        f"{example.item.text};{example.values[0].upper() if at % 2 else example.values[0]};{at // 12}"
+        for at, example in enumerate(examples([*SIGNS] * 8))
+    ]
+    table = tmp_path / "labelled.csv"
+    table.write_text("\n".join(["Text;Label;Patient ID", *rows, "not labelled yet;;9"]))
+    assert main(["compare", "--train", str(table), "--model", "svm", "--model", "svm+characters"]) == 0
+    found = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [(row["model"], row["accuracy"], row["tested_on"]) for row in found] == [
+        ("svm", 1, 12),
+        ("svm+characters", 1, 12),
+    ]
