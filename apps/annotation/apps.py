@@ -8,6 +8,8 @@ class AnnotationConfig(AppConfig):
 
     def ready(self) -> None:
         from chartsift.apps.annotation import subjects
+        from chartsift.apps.annotation.signals import answers_changed
+        from chartsift.apps.annotation.vocabularies import growth
         from chartsift.apps.documents import signals
 
         handlers = {
@@ -21,3 +23,4 @@ class AnnotationConfig(AppConfig):
 
         for signal in handlers:
             signal.connect(receive, weak=False)
+        answers_changed.connect(growth.after_answers)

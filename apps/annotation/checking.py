@@ -76,7 +76,7 @@ class EntryReader:
         term = find_term(question, text) if kind == Kind.CODE else None
         return Value(
             text=term.name if term else text,
-            code=term.code if term else "",
+            code=term.real_code if term else "",
             raw=typed.raw or typed.value,
             row=typed.row,
             spans=typed.spans,

@@ -1,4 +1,10 @@
+from pathlib import Path
+
+from django.core.files.storage import default_storage
+
+from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.annotation.subjects import SLICE, refresh_slice
+from chartsift.apps.annotation.vocabularies import editing, growth
 from chartsift.jobs.kinds import job_kind
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
@@ -12,3 +18,17 @@ def refresh(job: Job) -> None:
         job.checkpoint({"after": reached})
         job.report(done=job.done + SLICE)
         raise Continue
+
+
+@job_kind("vocabulary.recount", cluster="read", label="Growing a vocabulary")
+def recount_vocabulary(job: Job) -> None:
+    growth.recount(job.payload["vocabulary"])
+
+
+@job_kind("vocabulary.load", cluster="read", label="Loading a vocabulary")
+def load_vocabulary(job: Job) -> None:
+    stored, vocabulary = job.payload["file"], Vocabulary.objects.filter(pk=job.payload["vocabulary"]).first()
+    if vocabulary and default_storage.exists(stored):
+        with default_storage.open(stored) as file:
+            editing.load(vocabulary, file, "".join(["file", *Path(stored).suffixes]))
+    default_storage.delete(stored)

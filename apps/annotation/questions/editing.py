@@ -144,7 +144,8 @@ def _keep_meaning(question: Question, definition: Definition) -> None:
 def _vocabulary(question: Question, name: str) -> Vocabulary | None:
     if not name and question.kind != Kind.CODE:
         return None
-    return Vocabulary.objects.get_or_create(project=question.project, name=name or question.name[:100])[0]
+    name, known = name or question.name[:100], Vocabulary.objects.filter(project=question.project)
+    return known.filter(name__iexact=name).first() or known.create(project=question.project, name=name)
 
 
 def _link(form: Form, question: Question, definition: Definition) -> None:

@@ -1,13 +1,56 @@
-"""From what a person typed in a coded field to its term."""
+"""From what a person typed to a vocabulary's terms."""
 
-from chartsift.apps.annotation.models import Question, Term
+from collections import defaultdict
+from collections.abc import Iterable
+
+from django.db.models import Exists, OuterRef
+
+from chartsift.apps.annotation.models import Question, Term, TermName
+from chartsift.apps.annotation.replies import LONGEST_KEY
 from chartsift.apps.annotation.values.normalise import comparison_key
+from chartsift.errors import UserError
+
+COMPLETIONS = 12
+SHORTEST_INSIDE = 3
+
+
+def key_of(text: str) -> str:
+    return comparison_key(text)[:LONGEST_KEY]
+
+
+def terms_by_key(vocabulary_id: int, keys: Iterable[str]) -> dict[str, list[Term]]:
+    """The terms that each key names. A term's own name or code outranks another's synonym."""
+    found: dict[str, list[Term]] = defaultdict(list)
+    for name in TermName.objects.filter(vocabulary=vocabulary_id, key__in=list(keys)).select_related("term"):
+        found[name.key].append(name.term)
+    return {key: [t for t in terms if key in (key_of(t.name), key_of(t.code))] or terms for key, terms in found.items()}
 
 
 def find_term(question: Question, text: str) -> Term | None:
-    """The one term with this code, name or synonym. Anything else is a new term, and stays as it was typed."""
+    """The term with this code, name or synonym. Anything else is a new term, and stays as it was typed."""
     if not question.vocabulary_id:
         return None
-    named = Term.objects.filter(names__vocabulary=question.vocabulary_id, names__key=comparison_key(text))
-    terms = list(named.distinct()[:2])
-    return terms[0] if len(terms) == 1 else None
+    terms = terms_by_key(question.vocabulary_id, [key_of(text)]).get(key_of(text), [])
+    terms = [term for term in terms if term.code == text] or terms
+    if len(terms) > 1:
+        listed = "; ".join(f"{term.name} ({term.code})" for term in terms[:5])
+        raise UserError(f"“{text}” names several terms. Choose one by its code: {listed}.")
+    return terms[0] if terms else None
+
+
+def completions(vocabulary_id: int, typed: str, *, limit: int = COMPLETIONS, withheld: bool = False) -> list[Term]:
+    """Those that the team has used come first, then those that start with the letters, then those that hold them."""
+    key, terms = key_of(typed) if typed.strip() else "", Term.objects.filter(vocabulary=vocabulary_id)
+    terms = terms if withheld else terms.exclude(Term.WITHHELD)
+    names = TermName.objects.filter(vocabulary=vocabulary_id)
+    holds = Exists(TermName.objects.filter(term=OuterRef("pk"), key__contains=key))
+    found = {term.pk: term for term in terms.filter(holds, accepted__gt=0).order_by("-accepted")[:limit]}
+    searches = [names.filter(key__startswith=key).order_by("key")]
+    if len(key) >= SHORTEST_INSIDE:
+        searches.append(names.filter(key__contains=key))
+    for search in searches:
+        if len(found) < limit:
+            ids = list(search.values_list("term", flat=True)[: 4 * limit])
+            by_id = terms.in_bulk(ids)
+            found |= {pk: by_id[pk] for pk in ids if pk in by_id}
+    return list(found.values())[:limit]

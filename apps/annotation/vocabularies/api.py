@@ -1,0 +1,117 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, serializers
+from rest_framework.parsers import JSONParser, MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.models import Term, Vocabulary
+from chartsift.apps.annotation.questions.editing import question_called
+from chartsift.apps.annotation.terms.files import LONGEST_NAME
+from chartsift.apps.annotation.vocabularies import editing
+from chartsift.apps.annotation.vocabularies.coding import completions
+from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
+
+
+class VocabularySerializer(serializers.Serializer[Vocabulary]):
+    id = serializers.IntegerField(read_only=True)
+    name = serializers.CharField(max_length=100)
+    file = serializers.FileField(write_only=True, required=False, help_text="A list, a table, OBO or OncoTree JSON.")
+
+
+class CompletionSerializer(serializers.Serializer[Term]):
+    code = serializers.CharField(source="real_code")
+    name = serializers.CharField()
+
+
+class TermSerializer(serializers.Serializer[Term]):
+    id = serializers.IntegerField(read_only=True)
+    name = serializers.CharField(max_length=LONGEST_NAME)
+    code = serializers.CharField(max_length=LONGEST_CODE, allow_blank=True, default="")
+    synonyms = serializers.ListField(child=serializers.CharField(max_length=LONGEST_NAME), default=list)
+    parents = serializers.ListField(child=serializers.CharField(max_length=LONGEST_CODE), default=list)
+    is_blocked = serializers.BooleanField(default=False)
+    is_learned = serializers.BooleanField(read_only=True)
+    is_withheld = serializers.BooleanField(read_only=True, help_text="Blocked, or rejected and never accepted.")
+    accepted = serializers.IntegerField(read_only=True)
+    rejected = serializers.IntegerField(read_only=True)
+
+
+class VocabularyView(ProjectView):
+    rights = (Right.MANAGE,)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return editing.vocabulary_of(self.member, self.kwargs["vocabulary_id"])
+
+
+class Vocabularies(VocabularyView, generics.ListAPIView[Vocabulary]):
+    parser_classes = (MultiPartParser, JSONParser)
+    serializer_class = VocabularySerializer
+
+    def get_queryset(self) -> QuerySet[Vocabulary]:
+        return editing.vocabularies(self.member)
+
+    def post(self, request: Request) -> Response:
+        """Make a vocabulary, or add a file's terms to the one of this name. A file over 1 MiB loads as a job."""
+        return Response(VocabularySerializer(editing.seed(self.member, **self.valid())).data)
+
+
+class OneVocabulary(VocabularyView):
+    serializer_class = VocabularySerializer
+
+    @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
+    def get(self, request: Request, vocabulary_id: int) -> StreamingHttpResponse:
+        """Its terms as a CSV, which can seed a vocabulary in another project."""
+        vocabulary = self.vocabulary
+        disposition = content_disposition_header(True, f"{slugify(vocabulary.name) or 'vocabulary'}.csv") or ""
+        headers = {"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
+        return StreamingHttpResponse(editing.export(self.member, vocabulary), headers=headers)
+
+    def delete(self, request: Request, vocabulary_id: int) -> Response:
+        editing.delete_vocabulary(self.member, self.vocabulary)
+        return Response(status=204)
+
+
+class Terms(VocabularyView, generics.ListAPIView[Term]):
+    serializer_class = TermSerializer
+
+    def get_queryset(self) -> QuerySet[Term]:
+        return self.vocabulary.terms.all()
+
+    @extend_schema(responses={201: TermSerializer})
+    def post(self, request: Request, vocabulary_id: int) -> Response:
+        return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, **self.valid())).data, 201)
+
+
+class OneTerm(VocabularyView):
+    serializer_class = TermSerializer
+
+    def put(self, request: Request, vocabulary_id: int, term_id: int) -> Response:
+        """Replace it. The new term has a new id."""
+        return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, term_id, **self.valid())).data)
+
+    def delete(self, request: Request, vocabulary_id: int, term_id: int) -> Response:
+        """Remove it, or block it if answers hold it."""
+        editing.remove_term(self.member, self.vocabulary, term_id)
+        return Response(status=204)
+
+
+class Completions(ProjectView):
+    rights = (Right.LABEL,)
+    pagination_class = None
+
+    @extend_schema(parameters=[OpenApiParameter("q")], responses=CompletionSerializer(many=True))
+    def get(self, request: Request, key: str) -> Response:
+        """Terms of a question's vocabulary that hold these letters."""
+        vocabulary_id = question_called(self.member, key).vocabulary_id
+        terms: Any = completions(vocabulary_id, request.query_params.get("q", "")[:200]) if vocabulary_id else []
+        return Response(CompletionSerializer(terms, many=True).data)

@@ -1,0 +1,81 @@
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.questions.forms import Lines
+from chartsift.apps.annotation.terms.files import LONGEST_NAME
+from chartsift.apps.annotation.vocabularies import editing
+from chartsift.apps.annotation.vocabularies.coding import completions
+from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
+from chartsift.jobs.models import Job
+from chartsift.web.forms import errors_on, posted
+from chartsift.web.paging import PAGE_SIZE, Listing, newest_first
+
+FILE_HELP = "A list with a name on each line, a table (code, name, synonyms, parents), OBO or OncoTree JSON."
+
+
+class SeedForm(forms.Form):
+    name = forms.CharField(max_length=100, help_text="A coded question names its vocabulary by this.")
+    file = forms.FileField(required=False, help_text=FILE_HELP)
+
+
+class TermForm(forms.Form):
+    name = forms.CharField(max_length=LONGEST_NAME)
+    code = forms.CharField(required=False, max_length=LONGEST_CODE)
+    synonyms = Lines(help_text="One on each line.")
+    parents = Lines(help_text="Their codes, one on each line.")
+    is_blocked = forms.BooleanField(label="Never offer it", required=False)
+
+
+@project_page(Right.MANAGE)
+def vocabulary_list(request: HttpRequest, member: Member) -> HttpResponse:
+    form = SeedForm(posted(request), request.FILES or None)
+    if form.is_valid():
+        with errors_on(form):
+            return redirect("vocabulary", member.project.slug, editing.seed(member, **form.cleaned_data).pk)
+    counted = editing.vocabularies(member).annotate(
+        size=Count("terms"), learned=Count("terms", filter=Q(terms__is_learned=True))
+    )
+    return render(
+        request, "vocabularies/list.html", {"vocabularies": counted.prefetch_related("questions"), "form": form}
+    )
+
+
+@project_page(Right.MANAGE)
+def one_vocabulary(request: HttpRequest, member: Member, vocabulary_id: int) -> HttpResponse:
+    vocabulary = editing.vocabulary_of(member, vocabulary_id)
+    if "delete" in request.POST:
+        editing.delete_vocabulary(member, vocabulary)
+        return redirect("vocabularies", member.project.slug)
+    if file := request.FILES.get("file"):
+        editing.seed(member, name=vocabulary.name, file=file)
+        return redirect(request.path)
+    if typed := request.GET.get("q", "").strip():
+        page = Listing(completions(vocabulary.pk, typed[:200], limit=PAGE_SIZE, withheld=True), None)
+    else:
+        page = newest_first(request, vocabulary.terms.all())
+    job = Job.objects.filter(project=member.project_id, group=f"vocabulary:{vocabulary.pk}").order_by("pk").last()
+    context = {"vocabulary": vocabulary, "page": page, "job": job, "file_help": FILE_HELP}
+    return render(request, "vocabularies/vocabulary.html", context)
+
+
+@project_page(Right.MANAGE)
+def one_term(request: HttpRequest, member: Member, vocabulary_id: int, term_id: int | None = None) -> HttpResponse:
+    vocabulary = editing.vocabulary_of(member, vocabulary_id)
+    term = get_object_or_404(vocabulary.terms, pk=term_id) if term_id else None
+    back = redirect("vocabulary", member.project.slug, vocabulary.pk)
+    if term and "remove" in request.POST:
+        editing.remove_term(member, vocabulary, term.pk)
+        messages.success(request, "It is no longer offered. Answers that hold it stay as they are.")
+        return back
+    form = TermForm(posted(request), initial={**vars(term), "code": term.real_code} if term else {})
+    if form.is_valid():
+        with errors_on(form):
+            editing.save_term(member, vocabulary, term_id, **form.cleaned_data)
+            return back
+    return render(request, "vocabularies/term.html", {"vocabulary": vocabulary, "term": term, "form": form})

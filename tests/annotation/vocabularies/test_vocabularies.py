@@ -1,0 +1,103 @@
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from chartsift.apps.annotation.labelling import assignments
+from chartsift.apps.annotation.models import Assignment, Fact, Term
+from chartsift.apps.annotation.vocabularies import editing
+from chartsift.apps.annotation.vocabularies.storing import plain_terms, seeded_terms, withheld_values
+from chartsift.errors import UserError
+from chartsift.jobs.worker import drain
+from tests.building import add_document, add_question, add_suggestion, answer, set_labelling
+
+API = "/api/v1/projects/study"
+TERMS = """code,name,synonyms,parents
+C1,Carcinoma,,
+C2,Renal cell carcinoma,RCC|Hypernephroma,C1
+C3,Multiple sclerosis,MS,
+C4,Mitral stenosis,MS,
+"""
+
+
+def upload(text, name="terms.csv"):
+    return SimpleUploadedFile(name, text.encode())
+
+
+@pytest.fixture
+def vocabulary(manager):
+    return editing.seed(manager, name="Diagnoses", file=upload(TERMS))
+
+
+@pytest.fixture
+def diagnosis(project, vocabulary):
+    set_labelling(project, overlap_share=0)
+    return add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
+
+
+@pytest.fixture
+def offered(annotator, api_as, diagnosis):
+    def offered(letters):
+        drain()
+        return [term["name"] for term in api_as(annotator).get(f"{API}/questions/diagnosis/terms/?q={letters}").json()]
+
+    return offered
+
+
+def test_a_synonym_or_a_code_becomes_its_term_and_an_ambiguous_one_is_not_guessed(project, manager, diagnosis):
+    for typed in ("hypernephroma", "c2"):
+        answer(manager, add_document(project), diagnosis=typed)
+    assert set(Fact.objects.values_list("text", "code")) == {("Renal cell carcinoma", "C2")}
+    with pytest.raises(UserError, match="several terms"):
+        answer(manager, add_document(project), diagnosis="MS")
+
+
+def test_it_grows_from_answers_puts_them_first_and_forgets_an_undone_slip(project, manager, offered):
+    assert offered("carc") == ["Carcinoma", "Renal cell carcinoma"]
+    answer(manager, add_document(project), diagnosis="Small cell carcinoma")
+    assert offered("carc") == ["Small cell carcinoma", "Carcinoma", "Renal cell carcinoma"]
+    assignments.undo(manager, Assignment.objects.get().pk, version=1)
+    assert offered("small") == []
+
+
+def test_a_blind_or_audit_answer_does_not_show_in_completions(project, manager, offered):
+    answer(manager, add_document(project, is_audit=True), diagnosis="Melanoma")
+    set_labelling(project, overlap_share=1)
+    answer(manager, add_document(project), diagnosis="Melanosis")
+    assert offered("mela") == []
+
+
+def test_it_stops_offering_what_people_keep_rejecting_until_someone_gives_it(project, manager, diagnosis, offered):
+    for _ in range(3):
+        assert offered("mitral") == ["Mitral stenosis"]
+        document = add_document(project)
+        add_suggestion(document, diagnosis, "Mitral stenosis")
+        answer(manager, document, diagnosis=None)
+    assert (offered("mitral"), withheld_values(diagnosis.vocabulary_id)) == ([], ("C4", "Mitral stenosis"))
+    answer(manager, add_document(project), diagnosis="C4")
+    assert offered("mitral") == ["Mitral stenosis"]
+
+
+def test_seeding_later_takes_over_a_learned_term(project, manager, vocabulary, offered):
+    answer(manager, add_document(project), diagnosis="wilms tumour")
+    drain()
+    editing.seed(manager, name="diagnoses", file=upload("code,name,synonyms\nC5,Nephroblastoma,Wilms Tumour\n"))
+    assert (offered("wilms"), Term.objects.get(code="C5").accepted) == (["Nephroblastoma"], 1)
+
+
+def test_editing_keeps_the_old_name_and_the_children_and_refuses_a_loop(manager, vocabulary, api_as):
+    before = seeded_terms(vocabulary.pk)
+    url = f"{API}/vocabularies/{vocabulary.pk}/terms/{Term.objects.get(code='C1').pk}/"
+    assert api_as(manager).put(url, {"name": "Carcinoma", "code": "C1", "parents": ["C2"]}).status_code == 400
+    assert seeded_terms(vocabulary.pk) is before
+    assert api_as(manager).put(url, {"name": "Epithelial cancer", "code": "E1"}).json()["synonyms"] == ["Carcinoma"]
+    assert [term.parents for term in seeded_terms(vocabulary.pk) if term.code == "C2"] == [("E1",)]
+
+
+def test_an_export_seeds_another_project_with_the_same_terms(manager, outsider, vocabulary, api_as, monkeypatch):
+    monkeypatch.setattr(editing, "SLICE", 3)
+    monkeypatch.setattr(editing, "LOADED_AT_ONCE", 0)
+    exported = b"".join(api_as(manager).get(f"{API}/vocabularies/{vocabulary.pk}/").streaming_content)
+    sent = {"name": "Copied", "file": SimpleUploadedFile("diagnoses.csv", exported)}
+    copy = api_as(outsider).post("/api/v1/projects/other/vocabularies/", sent, format="multipart").json()
+    drain()
+    assert list(plain_terms(copy["id"])) == list(plain_terms(vocabulary.pk))
+    assert api_as(outsider).get(f"/api/v1/projects/other/vocabularies/{vocabulary.pk}/").status_code == 404
