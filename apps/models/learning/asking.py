@@ -1,11 +1,12 @@
 """Which subjects to ask about next."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from chartsift.apps.models.learning.choices.learner import ChoiceLearner
-from chartsift.apps.models.learning.protocol import Example, Item, Learner, Prediction
+from chartsift.apps.models.learning.protocol import Example, Item, Learner, Option, Prediction
 
 RESCORED = 300
 SWEEP_EVERY = 10
@@ -26,7 +27,8 @@ def suggest_and_prioritise(
 def replay_queue(learner: Learner, hidden: Sequence[Example], seed: int) -> Iterator[Example]:
     """Ask about each example in turn, as a project's queue would. Each is yielded once it has been learned from.
 
-    After an answer only the leading candidates are scored again, and the whole pool every few answers.
+    After an answer only the leading candidates are scored again, and the whole pool at first and every few answers. A label
+    that the task lacks becomes an option once it has been given.
     """
     hidden = [hidden[at] for at in np.random.default_rng(seed).permutation(len(hidden))]
     items = [example.item for example in hidden]
@@ -35,12 +37,15 @@ def replay_queue(learner: Learner, hidden: Sequence[Example], seed: int) -> Iter
     answered: list[Example] = []
     while len(answered) < len(hidden):
         count = len(items) - len(answered)
-        if len(answered) % SWEEP_EVERY:
+        if len(answered) % SWEEP_EVERY and len(answered) > SWEEP_EVERY:
             count = min(count, RESCORED)
         leading = np.argsort(-priorities, kind="stable")[:count]
         priorities[leading] = [p for _, p in suggest_and_prioritise(learner, [items[at] for at in leading])]
         asked = int(priorities.argmax())
         priorities[asked] = -1
         answered.append(hidden[asked])
+        options = learner.task.options
+        new = [Option(value, value) for value in hidden[asked].values if all(value != o.key for o in options)]
+        learner.task = replace(learner.task, options=(*options, *new))
         learner.fit(answered)
         yield hidden[asked]

@@ -24,6 +24,12 @@ def learner_names() -> tuple[str, ...]:
     return (DEFAULT, *resolve_name(f"{_ROOM}.papers:LEARNERS"))
 
 
+def check_name(name: str) -> None:
+    """Raises UserError, which lists the choices, unless a learner has this name."""
+    if name.strip().lower() != DEFAULT:
+        resolve_name(f"{_ROOM}.papers.names:Recipe").parse(name)
+
+
 def make_learner(name: str, task: Task, *, cache: Path | None = None) -> Learner:
     """A new learner. `cache` is a folder for slow features, and must be guarded like the documents."""
     if name.strip().lower() != DEFAULT:

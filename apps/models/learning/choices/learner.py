@@ -46,12 +46,12 @@ class ChoiceLearner:
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         """A pool is remembered, so a refit after each answer need not be given one."""
         tree = OptionTree(self.task)
-        if not tree.keys:
-            self._model = None
-            return
         # An answer whose options have all been withdrawn does not mean "none of these".
         examples = [e for e in examples if e.weight > 0 and (not e.values or any(v in tree.column for v in e.values))]
         self._features.keep_up([example.item for example in examples], pool, [o.name for o in self.task.options])
+        if not tree.keys:
+            self._model = None
+            return
         lessons = self._lessons(tree, self.task, examples)
         members = train(lessons, self._likeness)
         assert self._features.space

@@ -137,7 +137,7 @@ def _solve(kernel: np.ndarray, lessons: Lessons, noise: float) -> np.ndarray:
 
 
 def _telling_terms(lessons: Lessons) -> tuple[np.ndarray, np.ndarray]:
-    """The keywords' columns, and for each: one less the entropy of its smoothed rates in the answers, scaled to 0..1."""
+    """The keywords' columns, and for each, one less the scaled entropy of its smoothed rates in the answers."""
     keywords = keyword_matrix(lessons.points)
     counts = column_counts(keywords)
     columns = commonest(counts, _MOST_WEIGHTS // lessons.targets.shape[1])

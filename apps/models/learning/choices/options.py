@@ -71,7 +71,9 @@ class OptionTree:
         leaves = chances[:, self.is_leaf]
         if self.many:
             return 1 - np.abs(2 * leaves - 1).min(axis=1)
-        top = np.sort(np.pad(leaves, ((0, 0), (1, 0))), axis=1)
+        if leaves.shape[1] < 2:
+            return np.ones(len(leaves))
+        top = np.sort(leaves, axis=1)
         return 1 - (top[:, -1] - top[:, -2])
 
     def predict(self, chances: np.ndarray) -> Prediction:

@@ -81,7 +81,7 @@ class Space:
 
 
 def study(networks: Mapping[str, str], terms: Sequence[Terms], embeddings: Sequence[Embedding]) -> Space:
-    """Learn which terms are rare, where the embeddings centre, and which terms go together (latent semantic analysis)."""
+    """Learn which terms are rare, where the embeddings centre, and the topics (latent semantic analysis)."""
     counts = np.bincount(_concatenate([one.columns for one in terms], np.int32), minlength=COLUMNS)
     by_count = np.log((len(terms) + 1) / np.arange(1, len(terms) + 2, dtype=np.float32)) + 1
     by_count[:2] *= _STRAY_TERM

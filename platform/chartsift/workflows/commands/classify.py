@@ -1,0 +1,59 @@
+"""Learn from a labelled table, and label another.
+
+A table has the columns id, and text or file. T also has label, and may have patient. Its rows without a label still
+show the learner what the documents are like. With --options and no T, it goes by the labels' names alone.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from chartsift.errors import UserError
+from chartsift.workflows.examples import (
+    add_table_arguments,
+    gather_examples,
+    label_of,
+    read_tables,
+    report,
+    split_labels,
+)
+from chartsift.workflows.output import print_rows, with_progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--train", type=Path, metavar="T", help="the labelled table")
+    add_table_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from threadpoolctl import threadpool_limits
+
+    from chartsift.apps.models.learning.protocol import WarmLearner
+    from chartsift.apps.models.learning.registry import make_learner
+
+    known, asked = read_tables(options)
+    task, examples = gather_examples(known, split_labels(options.options, ","))
+    if not task.options:
+        report(known, None)
+        raise UserError("There is no label to learn. Give --train a table with some, or name them with --options.")
+    learner = make_learner(options.model, task, cache=options.cache)
+    # Ids are hashes, so this is a random order that does not depend on the rows'.
+    pool = sorted({entry.item.id: entry.item for entry in (*known, *asked) if entry.item}.values(), key=lambda i: i.id)
+    items = [entry.item for entry in asked if entry.item]
+    with threadpool_limits(1):
+        if isinstance(learner, WarmLearner):
+            for start in with_progress(range(0, len(pool), 200), "Encoding"):
+                learner.prepare(pool[start : start + 200])
+        learner.fit(examples, pool)
+        predictions = iter(learner.suggest(items))
+    lines: list[dict[str, Any]] = []
+    for entry in asked:
+        if not entry.item:
+            lines.append({"id": entry.id, "error": entry.error})
+            continue
+        found = next(predictions)
+        words = [entry.item.text[start:end] for candidate in found.chosen for start, end in candidate.evidence]
+        line = {"id": entry.id, "label": label_of(task, found), "confidence": found.confidence, "words": words}
+        lines.append(line | {"probabilities": dict(found.probabilities)})
+    print_rows(lines, ("id", "label", "confidence", "words"))
+    return report([*known, *asked], learner)
