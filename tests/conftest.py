@@ -16,8 +16,16 @@ DATA = use_data_folder(tempfile.mkdtemp(prefix="chartsift-test-"))
 atexit.register(shutil.rmtree, DATA.path, ignore_errors=True)
 # pytest-django sets Django up only if the settings have been read by the time it is configured.
 DATABASE = settings.DATABASES["default"]
+if settings.DATA != DATA:
+    raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE, which made Django open your own data folder.")
 
 pytest_plugins = ["tests.fixtures", "tests.server"]
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    # Else each worker would read the settings before it has a data folder of its own.
+    del os.environ["DJANGO_SETTINGS_MODULE"]
 
 
 @pytest.fixture(scope="session")
