@@ -13,6 +13,7 @@ const ICONS = {
 };
 
 export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+export const isWhollySelected = (input) => input.selectionEnd - input.selectionStart === input.value.length;
 // Some keyboards need AltGr, which reports as Ctrl and Alt, for a bracket.
 export const isPlain = (event) => !event.metaKey && event.ctrlKey === event.getModifierState("AltGraph") && !event.isComposing;
 
@@ -76,7 +77,10 @@ const KEYS = {
 document.addEventListener("keydown", (event) => {
   const viewer = document.querySelector("document-viewer:not([inert])");
   if (!viewer?.pages.length || !Object.hasOwn(KEYS, event.key) || event.defaultPrevented || !isPlain(event)) return;
-  if ((isTyping(event) && event.key.length === 1) || event.target.closest("dialog")) return;
+  const { key, target } = event;
+  // An input may let through the keys that begin no value, while nothing is being typed in it.
+  const isPassed = target.matches("[data-passes-keys]") && isWhollySelected(target) && "/[]\\".includes(key);
+  if ((isTyping(event) && key.length === 1 && !isPassed) || target.closest("dialog")) return;
   event.preventDefault();
   KEYS[event.key](viewer);
 });

@@ -69,7 +69,7 @@ class DocumentViewer extends HTMLElement {
     await this.goTo(asked || this.#pageOfReading.get(first?.reading)?.number || 1);
     this.toolbar.words.value = this.dataset.find ?? "";
     if (this.dataset.find) await this.find(this.dataset.find, !first && !asked);
-    if (first) await this.reveal(first, false);
+    if (first) await this.reveal(first);
   }
 
   // Each is {reading, start, end, colour, label}, and may have `isModel` and a `key` that its marks carry.
@@ -78,7 +78,7 @@ class DocumentViewer extends HTMLElement {
     this.#draw();
   }
 
-  async reveal(span, isCurrent = true) {
+  async reveal(span) {
     const page = this.#pageOfReading.get(span.reading);
     if (!page) return;
     const turn = (this.revealing = Symbol());
@@ -94,8 +94,14 @@ class DocumentViewer extends HTMLElement {
       // Twice: a block of a long text finds its real height only once it is in sight.
       else pane.bring(mark), requestAnimationFrame(() => requestAnimationFrame(() => mark.isConnected && pane.bring(mark)));
     }
-    if (!isCurrent) this.querySelectorAll(".current").forEach((mark) => mark.classList.remove("current"));
-    if (!isCurrent) this.current = null;
+  }
+
+  // The words of one of the highlights, or undefined if they cannot be loaded.
+  async quote(span) {
+    await this.ready;
+    const page = this.#pageOfReading.get(span.reading);
+    if (page) await this.#load(page.number), await this.#loadEarlierReadings(page);
+    return this.#readings.get(span.reading)?.quote(span);
   }
 
   async goTo(wanted) {

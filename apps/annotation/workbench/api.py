@@ -1,0 +1,82 @@
+from typing import Any
+
+from django.http import Http404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.apps.annotation.checking import EntryReader, Typed
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.labelling.api import LabellingView
+from chartsift.apps.annotation.models import Assignment
+from chartsift.apps.annotation.replies import describe_value
+from chartsift.apps.annotation.serializers import LONGEST_VALUE
+from chartsift.apps.annotation.workbench import own_work
+from chartsift.apps.annotation.workbench.empty_queue import REASONS, why_empty
+
+
+class ShelfSerializer(serializers.Serializer[Any]):
+    show = serializers.ChoiceField(list(own_work.SHELVES), default="done")
+
+
+class OwnItemSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    state = serializers.ChoiceField(Assignment.State.choices)
+    document = serializers.IntegerField(source="subject.document_id")
+    title = serializers.CharField(source="subject.document.title")
+    page = serializers.IntegerField(source="subject.page.number", allow_null=True)
+    note = serializers.CharField(help_text="From the reviewer who returned it.")
+    is_flagged = serializers.BooleanField()
+    finished_at = serializers.DateTimeField(allow_null=True)
+    seconds = serializers.FloatField()
+    labels = serializers.SerializerMethodField(help_text='By the question\'s key. An empty list is "not stated".')
+
+    def get_labels(self, item: Assignment) -> dict[str, list[str]]:
+        return dict(self.context["labels"][item.subject_id])
+
+
+class EmptyQueueSerializer(serializers.Serializer[Any]):
+    reason = serializers.ChoiceField(list(REASONS))
+    title = serializers.CharField()
+    message = serializers.CharField()
+    step = serializers.CharField(help_text="What to do next, at `url`.")
+    url = serializers.CharField()
+
+
+class TrialValueSerializer(serializers.Serializer[Any]):
+    value = serializers.CharField(max_length=LONGEST_VALUE)
+    code = serializers.CharField(read_only=True)
+
+
+class OwnItems(LabellingView):
+    @extend_schema(parameters=[ShelfSerializer], responses=OwnItemSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        """Your own items of one kind."""
+        asked = ShelfSerializer(data=request.query_params)
+        asked.is_valid(raise_exception=True)
+        items = list(self.paginate_queryset(own_work.items_on(self.member, asked.validated_data["show"])) or [])
+        labels = own_work.own_values(self.member, items)
+        return self.get_paginated_response(OwnItemSerializer(items, many=True, context={"labels": labels}).data)
+
+
+class WhyEmpty(LabellingView):
+    serializer_class = EmptyQueueSerializer
+
+    def get(self, request: Request) -> Response:
+        """Ask this when the queue gives you nothing."""
+        return Response(why_empty(self.member))
+
+
+class TryValue(LabellingView):
+    serializer_class = TrialValueSerializer
+
+    def post(self, request: Request, key: str) -> Response:
+        """What a value would be stored as, or why it cannot be read. Nothing is saved."""
+        form = form_of(self.member.project_id)
+        if not (question := form.question(key)):
+            raise Http404
+        value = describe_value(
+            form, EntryReader(question.project_id, form).value(question, Typed(self.valid()["value"]))
+        )
+        return Response({"value": value["value"], "code": value["code"]})

@@ -1,0 +1,89 @@
+"""Why the queue has nothing for someone, and what they can do next. It counts nothing that they may not see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.annotation.workbench.own_work import items_on
+from chartsift.apps.documents.models import Document
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    path: str
+    right: Right
+
+
+@dataclass(frozen=True)
+class Reason:
+    holds: Callable[[Member], bool]
+    title: str
+    message: str
+    step: Step
+
+
+def _has_documents(member: Member, **having: str) -> bool:
+    return Document.objects.current().filter(project=member.project_id, **having).exists()
+
+
+def _has_subjects(member: Member, *states: str) -> bool:
+    return Subject.objects.filter(project=member.project_id, state__in=states).exists()
+
+
+# The first that holds is given.
+REASONS = {
+    "no_questions": Reason(
+        lambda member: not form_of(member.project_id).live(),
+        "There are no questions yet",
+        "Labelling starts when a manager adds a question or chooses a template.",
+        Step("Add a question", "questions/", Right.MANAGE),
+    ),
+    "reading": Reason(
+        lambda member: _has_documents(member, state=Document.State.READING),
+        "Documents are being read",
+        "The next one opens here as soon as it is ready.",
+        Step("See the uploads", "uploads/", Right.UPLOAD),
+    ),
+    "no_documents": Reason(
+        lambda member: not _has_documents(member, state=Document.State.READY),
+        "There are no documents to label yet",
+        "The first one opens here when someone has uploaded it.",
+        Step("Upload documents", "uploads/", Right.UPLOAD),
+    ),
+    "skipped": Reason(
+        lambda member: items_on(member, "skipped").filter(subject__open_seats__gt=0).exists(),
+        "Only what you skipped is left",
+        "It still needs an answer, from you or from someone else.",
+        Step("See what you skipped", "my-answers/?show=skipped", Right.LABEL),
+    ),
+    "for_others": Reason(
+        lambda member: _has_subjects(member, Subject.State.WAITING),
+        "Nothing is left for you",
+        "The rest is open on someone else's screen, is in their batch, or needs a second person's answer.",
+        Step("See the team's progress", "progress/", Right.MANAGE),
+    ),
+    "for_review": Reason(
+        lambda member: member.may(Right.REVIEW) and _has_subjects(member, Subject.State.DISPUTED, Subject.State.HELD),
+        "Nothing is left to label",
+        "Some items are disputed or flagged, and wait for a reviewer.",
+        Step("Review them", "review/", Right.REVIEW),
+    ),
+    "finished": Reason(
+        lambda member: True,
+        "Nothing is left to label",
+        "New documents open here as they arrive.",
+        Step("Look over your answers", "my-answers/", Right.LABEL),
+    ),
+}
+
+
+def why_empty(member: Member) -> dict[str, str]:
+    member.require(Right.LABEL)
+    key, reason = next((key, reason) for key, reason in REASONS.items() if reason.holds(member))
+    step = reason.step if member.may(reason.step.right) else REASONS["finished"].step
+    url = f"/p/{member.project.slug}/{step.path}"
+    return {"reason": key, "title": reason.title, "message": reason.message, "step": step.label, "url": url}

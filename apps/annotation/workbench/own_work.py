@@ -1,0 +1,66 @@
+"""A person's own items: what they have answered, skipped, drafted or been sent back."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.labelling.assignments import own_assignments
+from chartsift.apps.annotation.models import Answer, Assignment, Flag, Status
+from chartsift.apps.annotation.replies import Reply, describe_value
+
+State = Assignment.State
+UNFINISHED = Q(state__in=[State.LEASED, State.RELEASED])
+
+
+@dataclass(frozen=True)
+class Shelf:
+    name: str
+    holds: Q
+    if_empty: str
+
+
+SHELVES = {
+    "done": Shelf("Done", Q(state=State.DONE), "What you answer appears here, and you can change it."),
+    "returned": Shelf("Returned", UNFINISHED & ~Q(note=""), "No reviewer has sent anything back to you."),
+    "drafts": Shelf(
+        "Drafts",
+        (UNFINISHED & Q(note="") | Q(state=State.DONE)) & Q(draft__isnull=False),
+        "Work that you leave unfinished waits here.",
+    ),
+    "skipped": Shelf("Skipped", Q(state=State.SKIPPED), "What you skip or flag appears here."),
+}
+
+
+def items_on(member: Member, shelf: str) -> QuerySet[Assignment]:
+    flags = Flag.objects.filter(subject=OuterRef("subject"), user=member.user_id, resolved_at=None)
+    items = own_assignments(member).filter(SHELVES[shelf].holds).annotate(is_flagged=Exists(flags))
+    return items.select_related("subject__document", "subject__page")
+
+
+def shelf_sizes(member: Member) -> dict[str, int]:
+    return own_assignments(member).aggregate(**{key: Count("pk", filter=s.holds) for key, s in SHELVES.items()})
+
+
+def done_today(member: Member) -> int:
+    midnight = timezone.localtime().replace(hour=0, minute=0, second=0, microsecond=0)
+    return own_assignments(member).filter(finished_at__gte=midnight).count()
+
+
+def own_values(member: Member, items: list[Assignment]) -> dict[int, dict[str, list[str]]]:
+    """For each item's subject, the labels that the person gave, by the question's key."""
+    form = form_of(member.project_id)
+    answers = Answer.objects.filter(
+        subject__in=[item.subject_id for item in items],
+        source__user=member.user_id,
+        role__in=[Answer.Role.LABEL, Answer.Role.CHECK],
+        standing=Answer.Standing.CURRENT,
+        status__in=[Status.GIVEN, Status.NOT_STATED],
+    )
+    given: dict[int, dict[str, list[str]]] = {item.subject_id: {} for item in items}
+    for answer in answers.order_by("question__position", "question"):
+        labels = [describe_value(form, value)["label"] for value in Reply.of(form, answer).values]
+        given[answer.subject_id][form.questions[answer.question_id].key] = labels
+    return given

@@ -1,0 +1,39 @@
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.labelling.assignments import own_assignments
+from chartsift.apps.annotation.workbench import own_work
+from chartsift.web.paging import newest_first
+
+
+@project_page(Right.LABEL)
+def label(request: HttpRequest, member: Member, assignment_id: int | None = None) -> HttpResponse:
+    """An empty workbench, which its script fills through the API."""
+    if assignment_id is not None:
+        get_object_or_404(own_assignments(member), pk=assignment_id)
+    return render(request, "workbench/label.html", {"done_today": own_work.done_today(member)})
+
+
+@project_page(Right.LABEL)
+def my_answers(request: HttpRequest, member: Member) -> HttpResponse:
+    sizes = own_work.shelf_sizes(member)
+    shown = request.GET.get("show", "")
+    if shown not in own_work.SHELVES:
+        shown = "returned" if sizes["returned"] else "done"
+    page = newest_first(request, own_work.items_on(member, shown))
+    values = own_work.own_values(member, page.rows)
+    questions = {question.key: question for question in form_of(member.project_id).questions.values()}
+    context = {
+        "tabs": [(key, shelf.name, sizes[key]) for key, shelf in own_work.SHELVES.items()],
+        "shown": shown,
+        "shelf": own_work.SHELVES[shown],
+        "page": page,
+        "rows": [
+            (item, [(questions[key], labels) for key, labels in values[item.subject_id].items()]) for item in page.rows
+        ],
+    }
+    return render(request, "workbench/my_answers.html", context)

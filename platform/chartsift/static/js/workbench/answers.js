@@ -1,0 +1,150 @@
+// What the form holds. Everything that is submitted comes from here, never from what happens to be on the screen.
+
+const EMPTY = { status: "unanswered", values: [] };
+const hasText = (value) => value.value.trim() !== "";
+const overlaps = (one, other) => one.reading === other.reading && one.start < other.end && other.start < one.end;
+
+// A draft is unchecked, and one saved through the API may use its short forms.
+function entryOf(sent) {
+  const entry = sent?.values && !Array.isArray(sent) || sent?.status ? sent : { values: sent ?? [] };
+  const valueOf = (value) => ({ row: 0, spans: [], ...(value instanceof Object && value), value: String(value?.value ?? value ?? "") });
+  return { ...entry, values: [entry.values ?? []].flat().map(valueOf) };
+}
+
+export class Answers {
+  #history = [];
+  #rows = new Map();
+
+  constructor(questions, item, onChange) {
+    Object.assign(this, { questions, onChange });
+    const byKey = (entries) => new Map(Object.entries(entries ?? {}).map(([key, entry]) => [key, entryOf(entry)]));
+    this.given = byKey(item.answers);
+    this.drafted = byKey(item.draft);
+    this.suggest(item.suggestions);
+  }
+
+  suggest(suggestions) {
+    const fromModel = (said) => ({ ...said, by_model: true, values: said.values.map((value) => ({ ...value, confidence: value.confidence ?? said.confidence, by_model: true })) });
+    this.suggested = new Map(Object.entries(suggestions).map(([key, said]) => [key, fromModel(said)]));
+  }
+
+  entry({ key }) {
+    return this.drafted.get(key) ?? this.given.get(key) ?? this.suggested.get(key) ?? EMPTY;
+  }
+
+  values(question, row) {
+    return this.entry(question).values.filter((value) => value.row === row);
+  }
+
+  // Passages marked for a choice before its option was chosen.
+  evidence(question, row) {
+    return this.entry(question).evidence?.[row] ?? [];
+  }
+
+  isAnswered(question) {
+    return this.entry(question).status === "not_stated" || this.entry(question).values.some(hasText);
+  }
+
+  applies({ when }) {
+    const parent = when && this.questions.find(({ key }) => key === when.question);
+    if (!parent) return true;
+    const chosen = this.applies(parent) ? this.entry(parent).values.map(({ value }) => value) : [parent.default];
+    const lineage = chosen.map((key) => parent.byKey.get(key)).flatMap((option) => (option ? [option, ...option.above] : []));
+    return lineage.some(({ key }) => when.options.includes(key));
+  }
+
+  // Changes that name the same `run`, such as the letters of one word, are undone together.
+  change(entries, run) {
+    if (!run || run !== this.run) this.#history.push(this.drafted);
+    this.run = run;
+    this.drafted = new Map(this.drafted);
+    for (const [question, changes] of entries) {
+      const { status, values, evidence, override_reason } = this.entry(question);
+      this.drafted.set(question.key, { status, values, evidence, override_reason, ...changes });
+    }
+    this.onChange(entries.map(([question]) => question));
+  }
+
+  undo() {
+    if (!this.#history.length) return false;
+    [this.drafted, this.run] = [this.#history.pop(), null];
+    this.onChange(this.questions);
+    return true;
+  }
+
+  set(question, row, values, { evidence = [], run } = {}) {
+    const entry = this.entry(question);
+    const all = [...entry.values.filter((value) => value.row !== row), ...values.map((value) => ({ spans: [], ...value, row }))];
+    // A reason was given for the old value, so a new one has to pass the checks again.
+    this.change([[question, { status: "given", values: all, evidence: { ...entry.evidence, [row]: evidence }, override_reason: "" }]], run);
+  }
+
+  add(question, row, value) {
+    const isReplaced = (other) => other.value === value.value || !hasText(other) ||
+      (!question.isChoice && other.spans.some((span) => value.spans.some((own) => overlaps(span, own))));
+    const others = question.many ? this.values(question, row).filter((other) => !isReplaced(other)) : [];
+    const twin = question.many && this.values(question, row).find((other) => other.value === value.value && !other.by_model);
+    const spans = [...(twin ? twin.spans.filter((span) => !value.spans.some((own) => overlaps(span, own))) : []), ...value.spans];
+    this.set(question, row, [...others, { ...value, spans, by_model: false }]);
+  }
+
+  // It belongs to the whole question, so in a group it never takes away another row's value.
+  toggleNotStated(question, row) {
+    const entry = this.entry(question);
+    const isElsewhere = entry.values.some((value) => value.row !== row && hasText(value));
+    if (isElsewhere || (entry.status === "not_stated" && !entry.by_model)) this.set(question, row, []);
+    else this.change([[question, { status: "not_stated", values: [], evidence: {} }]]);
+  }
+
+  #members(group) {
+    return this.questions.filter((question) => question.group === group);
+  }
+
+  rowCount(group) {
+    const rows = this.#members(group).flatMap((question) => this.entry(question).values.map(({ row }) => row + 1));
+    return Math.max(this.#rows.get(group) ?? 1, ...rows);
+  }
+
+  keepRows(group, count) {
+    this.#rows.set(group, Math.max(count, 1));
+  }
+
+  removeRow(group, gone) {
+    this.keepRows(group, this.rowCount(group) - 1);
+    const without = (values) => values.filter(({ row }) => row !== gone).map((value) => ({ ...value, row: value.row - (value.row > gone) }));
+    this.change(this.#members(group).map((question) => [question, { values: without(this.entry(question).values), evidence: {} }]));
+  }
+
+  get draft() {
+    return Object.fromEntries(this.questions.filter(({ key }) => this.drafted.has(key)).map(({ key }) => [key, this.drafted.get(key)]));
+  }
+
+  // The values as they would be stored: marked passages go with the last option chosen, in place of the model's.
+  kept(question) {
+    const values = this.applies(question) ? this.entry(question).values.filter(hasText) : [];
+    return values.map((value) => {
+      const evidence = value === values.findLast(({ row }) => row === value.row) ? this.evidence(question, value.row) : [];
+      return evidence.length ? { ...value, spans: [...(value.by_model ? [] : value.spans), ...evidence] } : value;
+    });
+  }
+
+  get submission() {
+    return Object.fromEntries(this.questions.map((question) => {
+      const { status, override_reason = "" } = this.entry(question);
+      if (status === "not_stated" && this.applies(question)) return [question.key, { status }];
+      // An empty row leaves no gap, so that two people's rows line up.
+      const rows = [...new Set(this.#members(question.group).flatMap((member) => this.kept(member).map(({ row }) => row)))].sort((a, b) => a - b);
+      const values = this.kept(question).map(({ value, raw = "", row, spans }) => ({ value, raw, spans, row: rows.indexOf(row) }));
+      return [question.key, { values, override_reason }];
+    }));
+  }
+
+  get highlights() {
+    return this.questions.filter((question) => this.applies(question)).flatMap((question) => {
+      const look = { colour: question.colour, label: question.name, key: question.key };
+      const { values, evidence = {} } = this.entry(question);
+      const ofValues = values.flatMap((value) => value.spans.map((span) => ({ ...span, ...look, isModel: value.by_model })));
+      return [...ofValues, ...Object.values(evidence).flat().map((span) => ({ ...span, ...look }))];
+    });
+  }
+}

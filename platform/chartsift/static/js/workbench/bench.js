@@ -1,0 +1,174 @@
+// Moves from item to item. One step runs at a time, and a step that fails leaves the person's work on the screen.
+
+import { ApiError, element, toast } from "../page.js";
+import { closeDocuments, preload } from "./documents.js";
+import { loadQuestions } from "./questions.js";
+import { button, call, part, reportFailure, root, setTrouble } from "./server.js";
+import { Sitting } from "./sitting.js";
+
+const WAITING_MILLISECONDS = 5000;
+
+export let sitting = null;
+export const isBusy = () => root.ariaBusy === "true";
+// How to take back each submit and skip of this visit, the latest last.
+const undoable = [];
+let waiting;
+
+const urlOf = (item) => root.dataset.home + (item ? `${item.id}/` : "");
+const fetchItem = (id) => call("GET", `assignments/${id}/`);
+const take = ({ document, page }) => call("POST", "queue/take/", { document, page });
+const nextItem = async (holding = []) => (await call("POST", "queue/next/", { holding })).next;
+const tally = (by) => (part("done-today").textContent = Math.max(Number(part("done-today").textContent) + by, 0));
+
+// `steps` may return a further step, which fails and is retried on its own.
+async function attempt(consequence, steps) {
+  if (isBusy()) return;
+  root.ariaBusy = "true";
+  let further;
+  try {
+    further = await steps();
+    setTrouble("action");
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    reportFailure("action", consequence, error, ![400, 404, 409].includes(error.status) && (() => attempt(consequence, steps)));
+  } finally {
+    root.ariaBusy = "false";
+  }
+  await further?.();
+}
+
+function leave() {
+  clearTimeout(waiting);
+  sitting?.close();
+  sitting = null;
+  setTrouble("conflict");
+}
+
+async function saveDraft() {
+  if (sitting && !(await sitting.draft.flush())) throw sitting.draft.error;
+}
+
+async function show(item, { isNewPlace = true } = {}) {
+  const [definitions, why] = await Promise.all([item && loadQuestions(item.form_version), !item && call("GET", "queue/why-empty/")]);
+  leave();
+  if (location.pathname + location.search !== urlOf(item)) history[isNewPlace ? "pushState" : "replaceState"](null, "", urlOf(item));
+  root.dataset.showing = item ? "item" : "nothing";
+  part("nothing").hidden = Boolean(item);
+  if (!item) return showEmpty(why);
+  const opened = (sitting = new Sitting(item, definitions, showConflict));
+  // Only a head start: what comes next is decided when this one is answered.
+  if (item.state === "leased") opened.viewer.ready.then(() => nextItem([item.id])).then((next) => next && sitting === opened && preload(next), () => {});
+}
+
+function showEmpty({ title, message, step, url }) {
+  closeDocuments();
+  part("nothing").replaceChildren(element("h2", {}, title), element("p", {}, message), element("a", { class: "button", href: url }, step));
+  const look = async () => {
+    const next = !document.hidden && !isBusy() && (await nextItem().catch(() => null));
+    if (sitting) return;
+    waiting = setTimeout(look, WAITING_MILLISECONDS);
+    if (next) attempt("The next item could not be opened.", () => show(next, { isNewPlace: false }));
+  };
+  waiting = setTimeout(look, WAITING_MILLISECONDS);
+}
+
+// The item is behind them even if the next cannot be opened.
+function moveOn(done, findNext) {
+  leave();
+  return () => attempt(`${done} The next item could not be opened.`, async () => {
+    try {
+      await show(await findNext());
+    } finally {
+      if (sitting) sitting.awaitLearning();
+      else root.dataset.showing = "nothing";
+    }
+  });
+}
+
+// Opens the item afresh, with this tab's work over it if that is to be kept.
+function reopen(isKept) {
+  const { item, work } = sitting;
+  return attempt("The item could not be opened.", async () => {
+    const newest = await fetchItem(item.id);
+    await show(isKept ? { ...newest, draft: work } : newest);
+    if (isKept) sitting.draft.keep(work);
+  });
+}
+
+function showConflict() {
+  const words = [element("strong", {}, "This item changed in another tab, or was sent back."), " That work is kept. What you see here is not saved."];
+  setTrouble("conflict", element("span", { class: "grow" }, words), button("Show the newer work", () => reopen(false)), button("Keep what is here", () => reopen(true)));
+}
+
+export function openAddress() {
+  return attempt("This item could not be opened.", async () => {
+    const id = location.pathname.slice(root.dataset.home.length).split("/")[0];
+    const asked = new URLSearchParams(location.search);
+    try {
+      await saveDraft();
+      let item = await (id ? fetchItem(id) : asked.has("document") ? take({ document: asked.get("document"), page: asked.get("page") }) : nextItem());
+      if (item?.state === "released") item = await take(item).catch(() => item);
+      await show(item, { isNewPlace: false });
+    } catch (error) {
+      if (sitting) history.pushState(null, "", urlOf(sitting.item));
+      throw error;
+    }
+  });
+}
+
+export function submit() {
+  if (!sitting || isBusy()) return;
+  const open = sitting;
+  const { item, form } = open;
+  if (open.isUnseen) return form.updated.size && toast("A suggestion has just changed. Check it, then submit.", "warn");
+  open.isTouched = true;
+  if (Object.keys(form.missing).length) return form.showProblems(form.missing);
+  return attempt("Saving your answer failed. It is still on this screen.", async () => {
+    try {
+      const { version, next } = await open.submit();
+      if (item.state !== "done") tally(1);
+      undoable.push(async () => {
+        const reopened = await call("POST", `assignments/${item.id}/undo/`, { version });
+        tally(-1);
+        return reopened;
+      });
+      return moveOn("Your answer is saved.", () => next);
+    } catch (error) {
+      if (error.status === 400 && form.showProblems(error.fields)) return;
+      const newest = [400, 409].includes(error.status) && (await fetchItem(item.id));
+      if (newest && newest.version !== item.version) return showConflict();
+      if (!newest || (newest.form_version === item.form_version && `${newest.questions}` === `${item.questions}`)) throw error;
+      toast("The questions have changed. Your work is kept: check it, then submit.", "warn");
+      return () => reopen(true);
+    }
+  });
+}
+
+function giveUp(action, done, body) {
+  const item = sitting?.item;
+  return item && attempt(`The item was not ${done}.`, async () => {
+    await saveDraft();
+    await call("POST", `assignments/${item.id}/${action}/`, body);
+    if (action === "skip") undoable.push(() => take(item));
+    else toast("Flagged for a reviewer.", "good"), part("flag-comment").form.reset();
+    return moveOn(`The item is ${done}.`, nextItem);
+  });
+}
+
+export const skip = () => !sitting?.isUnseen && giveUp("skip", "skipped");
+export const flag = (comment) => giveUp("flag", "flagged", { comment });
+
+export function undo() {
+  if (isBusy() || sitting?.form.answers.undo()) return;
+  if (!undoable.length) return toast("There is nothing to undo. Earlier items are under My answers.", "");
+  return attempt("Nothing was undone.", async () => {
+    await saveDraft();
+    const item = await undoable.at(-1)().catch((error) => {
+      if (error.status === 409) undoable.pop();
+      throw error;
+    });
+    undoable.pop();
+    await show(item);
+    toast("Taken back. It counts again when you submit it.", "");
+  });
+}

@@ -1,0 +1,112 @@
+// What every question on the form has: a name, "not stated", the model's other guesses, and room for a problem.
+// In a repeating group there is one cell for each row.
+
+import { element } from "../page.js";
+import { button } from "./server.js";
+
+const RUNNERS_UP_SHOWN = 3;
+const DOUBTFUL = 0.7;
+
+export const percent = (share) => `${Math.round(share * 100)}%`;
+export const small = (label, onclick, looks) => button(label, onclick, { tabindex: -1, class: "plain", ...looks });
+export const hedged = () => element("span", { class: "chip warn", title: "The text is not sure of this value." }, "Hedged: check it");
+
+export class Cell {
+  constructor(form, question, row) {
+    Object.assign(this, { form, question, row, answers: form.answers });
+    this.label = question.group ? `${question.name}, ${question.group} ${row + 1}` : question.name;
+    this.badge = element("span", { class: "badge" });
+    this.notStated = small(["Not stated ", element("kbd", {}, ";")], () => this.sayNotStated(), { class: "plain not-stated", hidden: question.kind === "finding" });
+    this.body = element("div", { class: "body" });
+    this.guesses = element("div", { class: "guesses" });
+    this.problem = element("p", { class: "problem", role: "alert" });
+    this.reason = element("input", { class: "reason", placeholder: "Reason to keep this value", "aria-label": `Reason to keep ${question.name}`, maxlength: 1000, "data-stop": true });
+    this.reason.oninput = () => this.answers.change([[question, { override_reason: this.reason.value }]], this.reason);
+    const name = element("span", { class: "name" }, question.name, !question.required && element("small", {}, " optional"));
+    const help = question.help && !row ? element("p", { class: "help", title: question.help }, question.help) : null;
+    const activate = () => form.activate(this);
+    this.node = element("div", { class: "cell", "data-question": question.key, style: `--tone: var(--c${question.colour})`, onfocusin: activate },
+      element("div", { class: "head" }, name, this.badge, this.notStated), help, this.body, element("div", { class: "under" }, this.guesses), this.problem, this.reason);
+    this.node.onmousedown = (event) => {
+      if (event.target.matches("input")) return;
+      event.preventDefault();
+      this.focus();
+    };
+  }
+
+  get values() {
+    return this.answers.values(this.question, this.row);
+  }
+
+  get spans() {
+    return [...this.answers.evidence(this.question, this.row), ...this.values.flatMap((value) => value.spans)];
+  }
+
+  // On a tablet, focusing an input would cover the document with a keyboard.
+  focus() {
+    this.form.activate(this);
+    if (!matchMedia("(pointer: coarse)").matches) [...this.body.querySelectorAll("[data-stop]")].at(-1).focus({ preventScroll: true });
+    this.node.scrollIntoView({ block: "nearest" });
+  }
+
+  clear() {
+    this.answers.set(this.question, this.row, []);
+  }
+
+  sayNotStated() {
+    this.answers.toggleNotStated(this.question, this.row);
+    if (this.answers.entry(this.question).status === "not_stated") this.form.advance(this);
+  }
+
+  // The model's values for this cell, best first.
+  get #offers() {
+    const said = this.answers.suggested.get(this.question.key);
+    return [...(said?.values ?? []), ...(said?.runners_up ?? [])].filter(({ row }) => row === this.row);
+  }
+
+  // Those that the cell does not hold, starting after the one that it does, so that one key goes round them all.
+  get #untaken() {
+    const offers = this.#offers;
+    const isHeld = (offer) => this.values.some(({ value }) => value === offer.value);
+    const after = this.question.many ? 0 : offers.findIndex(isHeld) + 1;
+    return [...offers.slice(after), ...offers.slice(0, after)].filter((offer) => !isHeld(offer));
+  }
+
+  takeGuess(guess = this.#untaken[0]) {
+    if (!guess) return;
+    this.answers.add(this.question, this.row, guess);
+    this.form.reveal(guess.spans[0]);
+  }
+
+  draw() {
+    const entry = this.answers.entry(this.question);
+    const isNotStated = entry.status === "not_stated";
+    const guessed = this.values.filter((value) => value.by_model);
+    const confidence = isNotStated && entry.by_model ? entry.confidence : guessed.length ? Math.min(...guessed.map((value) => value.confidence)) : null;
+    const looks = { class: `chip model ${confidence < DOUBTFUL ? "doubtful" : ""}`, title: "Suggested by the model, with its confidence" };
+    this.badge.replaceChildren(...[
+      confidence !== null && element("span", looks, percent(confidence), confidence < DOUBTFUL && " unsure"),
+      this.form.updated.has(this.question.key) && element("span", { class: "chip model updated", title: "The model learned from your last answer" }, "updated"),
+    ].filter(Boolean));
+    this.notStated.setAttribute("aria-pressed", isNotStated);
+    this.notStated.classList.toggle("by-model", isNotStated && Boolean(entry.by_model));
+
+    const guesses = this.#untaken.slice(0, RUNNERS_UP_SHOWN).map((guess, index) => small(
+      [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.confidence !== null && element("small", {}, percent(guess.confidence))],
+      () => this.takeGuess(guess), { class: "guess", title: "Another of the model's guesses" }));
+    this.guesses.replaceChildren(...guesses);
+
+    const problem = this.form.problems.get(this.question.key);
+    const isLast = !this.question.group || this.row === this.answers.rowCount(this.question.group) - 1;
+    this.problem.textContent = isLast ? problem?.message ?? "" : "";
+    this.reason.hidden = !isLast || !(problem?.takesReason || entry.override_reason || document.activeElement === this.reason);
+    setText(this.reason, entry.override_reason ?? "");
+    this.node.classList.toggle("faulty", Boolean(problem));
+    this.node.hidden = !this.answers.applies(this.question);
+  }
+}
+
+// Setting a value, even the same one, would move the caret and break a Hangul syllable in the making.
+export function setText(input, text) {
+  if (input.value !== text) input.value = text;
+}

@@ -1,0 +1,154 @@
+// A text, number, date or code: a line for each value, with what it will be stored as beside it.
+
+import { element } from "../page.js";
+import { isWhollySelected } from "../viewer/toolbar.js";
+import { Cell, hedged, percent, setText, small } from "./cell.js";
+import { call } from "./server.js";
+import { Typeahead } from "./typeahead.js";
+
+const TYPING_MILLISECONDS = 200;
+
+function hintOf({ kind, minimum, maximum, unit }) {
+  const range = minimum && maximum ? `${minimum} to ${maximum}` : minimum ? `${minimum} or more` : maximum && `up to ${maximum}`;
+  const plain = { number: "Number", date: "Date", code: "Type to search", text: "Type, or select in the document" }[kind];
+  return [range || plain, unit && `in ${unit}`].filter(Boolean).join(", ");
+}
+
+export class Field extends Cell {
+  lines = [];
+  // What the server made of each text: {value, code}, or {problem}.
+  readings = new Map();
+
+  constructor(...parts) {
+    super(...parts);
+    this.list = new Typeahead(this.label, (term) => this.#chooseTerm(term));
+    this.body.append(this.list.node);
+  }
+
+  pick({ text, spans, isClick }) {
+    // A stray click on the scan must not replace a value.
+    if (isClick && !this.question.many && this.answers.isAnswered(this.question) && this.values.length) return;
+    const value = text.replace(/\s+/g, " ");
+    this.answers.add(this.question, this.row, { value, raw: value, spans });
+  }
+
+  press(event) {
+    if (event.key === "Escape" && !this.list.node.hidden) return this.list.close(), true;
+    return this.list.press(event);
+  }
+
+  clear() {
+    const index = this.lines.findIndex(({ input }) => input === document.activeElement);
+    if (index < 0) super.clear();
+    else this.#remove(index);
+  }
+
+  draw() {
+    super.draw();
+    const { values } = this;
+    const count = this.question.many ? values.length + (values.at(-1)?.value !== "") : Math.max(values.length, 1);
+    if (this.lines.slice(count).some(({ input }) => input === document.activeElement)) this.lines[count - 1].input.focus();
+    this.lines.splice(count).forEach(({ node }) => node.remove());
+    while (this.lines.length < count) this.#addLine(this.lines.length);
+    this.lines.forEach((line, index) => this.#drawLine(line, values[index], index));
+    clearTimeout(this.typing);
+    this.typing = setTimeout(() => this.#tryValues(), this.form.isTyping ? TYPING_MILLISECONDS : 0);
+  }
+
+  #addLine(index) {
+    const label = index ? `${this.label}, value ${index + 1}` : this.label;
+    const input = element("input", { "aria-label": label, autocomplete: "off", spellcheck: "false", maxlength: 2000, "data-stop": true, "data-passes-keys": true });
+    let isReplacing = false;
+    input.onbeforeinput = () => (isReplacing = isWhollySelected(input));
+    input.oninput = () => this.#type(index, input, isReplacing);
+    input.onfocus = () => {
+      input.select();
+      if (this.question.many) this.form.reveal(this.values[index]?.spans[0]);
+    };
+    input.onblur = () => (this.list.close(), this.#drawLines());
+    if (this.question.kind === "code") this.list.attach(input);
+    const remove = small("×", () => this.#remove(index), { "aria-label": `Clear ${label}` });
+    const note = element("div", { class: "note" });
+    const unit = this.question.unit && element("small", {}, this.question.unit);
+    const node = element("div", { class: "line" }, element("div", { class: "box" }, input, unit || null, remove), note);
+    this.lines.push({ node, input, note, remove, unit });
+    this.list.node.before(node);
+  }
+
+  #drawLines() {
+    this.lines.forEach((line, index) => this.#drawLine(line, this.values[index], index));
+  }
+
+  #drawLine({ node, input, note, remove, unit }, value, index) {
+    const text = value?.value ?? "";
+    if (input.value !== text) setText(input, text), document.activeElement === input && input.select();
+    const isNotStated = this.answers.entry(this.question).status === "not_stated";
+    input.placeholder = isNotStated ? "Not stated" : index ? "Add another" : hintOf(this.question);
+    const read = value?.label === text ? value : this.readings.get(text);
+    // Half a date is not yet a mistake.
+    const problem = !(this.form.isTyping && document.activeElement === input) && read?.problem;
+    const stored = read?.value && read.value !== text.trim() && `Stored as ${read.value} ${this.question.unit}`.trim();
+    const original = value?.raw && value.raw.toLowerCase() !== text.toLowerCase() && `“${value.raw}”`;
+    note.replaceChildren(...[
+      value?.is_uncertain && hedged(),
+      problem && element("span", { class: "problem" }, problem),
+      stored && element("span", { class: "stored" }, stored),
+      read?.code && element("code", {}, read.code),
+      original && element("span", { title: "As it was written" }, original),
+      value?.by_model && this.values.length > 1 && element("span", {}, percent(value.confidence)),
+    ].filter(Boolean));
+    input.setAttribute("aria-invalid", Boolean(problem));
+    node.classList.toggle("by-model", Boolean(value?.by_model));
+    node.classList.toggle("marked", Boolean(value?.spans.length));
+    remove.hidden = !value;
+    if (unit) unit.hidden = !/^[-\d.,\s]+$/.test(text);
+  }
+
+  #replace(index, value, options) {
+    this.answers.set(this.question, this.row, this.values.toSpliced(index, 1, ...(value ? [value] : [])), options);
+  }
+
+  #remove(index) {
+    this.#replace(index, null);
+  }
+
+  // Mending a value keeps its place in the document. Typing over it does not.
+  #type(index, input, isReplacing) {
+    const { spans = [], raw } = (!isReplacing && input.value && this.values[index]) || {};
+    this.form.isTyping = true;
+    this.#replace(index, { value: input.value, spans, raw: spans.length ? raw : "" }, { run: input });
+    if (this.question.kind === "code") this.#offerTerms(index, input);
+  }
+
+  async #offerTerms(index, input) {
+    const typed = input.value;
+    this.list.close();
+    // Without the list a term can still be typed, so a failure here stops nobody.
+    const terms = typed.trim() ? await call("GET", `${this.#path}terms/?${new URLSearchParams({ q: typed })}`).catch(() => []) : [];
+    if (input.value !== typed || document.activeElement !== input) return;
+    const isAmbiguous = (term) => terms.some((other) => other !== term && other.name === term.name);
+    this.list.show(input, terms.map((term) => ({ name: term.name, detail: term.code || null, index, text: isAmbiguous(term) ? term.code : term.name })), -1);
+  }
+
+  #chooseTerm({ index, text }) {
+    this.list.close();
+    this.form.isTyping = false;
+    this.#replace(index, { ...this.values[index], value: text });
+    this.form.step(1);
+  }
+
+  get #path() {
+    return `questions/${encodeURIComponent(this.question.key)}/`;
+  }
+
+  #tryValues() {
+    for (const { value, label } of this.values) {
+      if (!value.trim() || value === label || this.readings.has(value)) continue;
+      this.readings.set(value, null);
+      call("POST", `${this.#path}try-value/`, { value })
+        .then((read) => this.readings.set(value, read))
+        .catch((error) => (error.status === 400 ? this.readings.set(value, { problem: error.message }) : this.readings.delete(value)))
+        .then(() => this.#drawLines());
+    }
+  }
+}

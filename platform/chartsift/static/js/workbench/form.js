@@ -1,0 +1,147 @@
+// One item's form: its cells, which of them is active, and what is wrong with them.
+
+import { element, toast } from "../page.js";
+import { Answers } from "./answers.js";
+import { small } from "./cell.js";
+import { FewOptions, ManyOptions } from "./choice.js";
+import { Field } from "./field.js";
+
+const cellKind = (question) => (!question.isChoice ? Field : question.isLong ? ManyOptions : FewOptions);
+const gist = ({ status, values }) => JSON.stringify([status === "not_stated", values.map(({ row, value }) => [row, value])]);
+
+export class Form {
+  problems = new Map();
+  updated = new Set();
+  isTyping = false;
+  hasPicked = false;
+  #groups = new Map();
+  #cells = new Map();
+
+  constructor(questions, item, viewer, onChange) {
+    Object.assign(this, { questions, viewer, isSingle: questions.length === 1 && !questions[0].group });
+    this.answers = new Answers(questions, item, (changed) => {
+      for (const { key } of changed) this.updated.delete(key), this.problems.delete(key);
+      this.draw();
+      onChange();
+    });
+    this.node = element("div", { class: `cells ${this.isSingle ? "single" : ""}`, onfocusin: () => (this.isTyping = this.hasPicked = false) });
+    for (const question of questions) {
+      if (!question.group) this.node.append(this.#cell(question, 0).node);
+      else if (!this.#groups.has(question.group)) this.node.append(this.#group(question.group));
+    }
+    this.draw();
+  }
+
+  // Those that apply, from the top.
+  get cells() {
+    return Array.from(this.node.querySelectorAll(".cell:not([hidden])"), (node) => this.#cells.get(node));
+  }
+
+  #cell(question, row) {
+    const cell = new (cellKind(question))(this, question, row);
+    this.#cells.set(cell.node, cell);
+    return cell;
+  }
+
+  #group(name) {
+    this.#groups.set(name, element("div"));
+    return element("div", { class: "group" }, this.#groups.get(name), small([`Add ${name} `, element("kbd", {}, "*")], () => this.addRow(name), { class: "plain add-row" }));
+  }
+
+  #drawRows(group, rows) {
+    const count = this.answers.rowCount(group);
+    this.answers.keepRows(group, count);
+    while (rows.children.length > count) {
+      rows.lastChild.querySelectorAll(".cell").forEach((node) => this.#cells.delete(node));
+      rows.lastChild.remove();
+    }
+    for (let row = rows.children.length; row < count; row++) {
+      const name = `${group} ${row + 1}`;
+      const remove = small("Remove", () => this.answers.removeRow(group, row), { "aria-label": `Remove ${name}` });
+      const cells = this.questions.filter((question) => question.group === group).map((question) => this.#cell(question, row).node);
+      rows.append(element("div", { class: "group-row" }, element("div", { class: "head" }, element("span", { class: "name" }, name), remove), cells));
+    }
+  }
+
+  addRow(group = this.active?.question.group || this.#groups.keys().next().value) {
+    if (!group) return;
+    const row = this.answers.rowCount(group);
+    this.answers.keepRows(group, row + 1);
+    this.draw();
+    this.cells.find((cell) => cell.question.group === group && cell.row === row)?.focus();
+  }
+
+  draw() {
+    this.#groups.forEach((rows, group) => this.#drawRows(group, rows));
+    this.#cells.forEach((cell) => cell.draw());
+    this.viewer.highlight(this.answers.highlights);
+    if (this.active && !this.cells.includes(this.active)) this.cells[0]?.focus();
+  }
+
+  activate(cell) {
+    if (cell === this.active) return;
+    this.active?.node.classList.remove("active");
+    this.active = cell;
+    cell.node.classList.add("active");
+    this.viewer.style.setProperty("--picking", `var(--c${cell.question.colour})`);
+    this.reveal(cell.spans[0]);
+  }
+
+  reveal(span) {
+    if (span) this.viewer.ready.then(() => this.viewer.reveal(span));
+  }
+
+  advance(from) {
+    const { cells } = this;
+    cells[cells.indexOf(from) + 1]?.focus();
+  }
+
+  // To the next or previous place to type or choose. Says whether there was one.
+  step(by) {
+    const stops = [...this.node.querySelectorAll(".cell:not([hidden]) [data-stop]:not([hidden])")];
+    const here = stops.includes(document.activeElement) ? document.activeElement : this.active?.node.querySelector("[data-stop]");
+    const next = stops[stops.indexOf(here) + by];
+    next?.focus({ preventScroll: true });
+    next?.closest(".cell").scrollIntoView({ block: "nearest" });
+    return Boolean(next);
+  }
+
+  // Enter finishes a value that was just typed or selected, before it submits anything.
+  finishValue() {
+    return (this.isTyping || this.hasPicked) && this.step(1);
+  }
+
+  pick(picked) {
+    if (!picked.spans.length) return toast("No words were read there. Type the value instead.", "warn");
+    this.isTyping = false;
+    getSelection().removeAllRanges();
+    this.active?.pick(picked);
+    this.active?.focus();
+    this.hasPicked = this.active instanceof Field;
+  }
+
+  // Says whether a value on the form changed.
+  takeSuggestions(suggestions) {
+    const before = this.questions.map((question) => gist(this.answers.entry(question)));
+    this.answers.suggest(suggestions);
+    this.updated = new Set(this.questions.filter((question, index) => gist(this.answers.entry(question)) !== before[index]).map(({ key }) => key));
+    this.draw();
+    return this.updated.size > 0;
+  }
+
+  get missing() {
+    const open = this.questions.filter((question) => question.required && this.answers.applies(question) && !this.answers.isAnswered(question));
+    return Object.fromEntries(open.slice(0, 1).map(({ key }) => [key, "It needs an answer."]));
+  }
+
+  // Takes the API's problems, by question. Says whether each of them has a place on the form.
+  showProblems(fields) {
+    const listed = Object.entries(fields).map(([path, message]) => [path.replace(/^answers\.(?=.*\.values)/, "").split(".")[0], { message, takesReason: path.endsWith(".override_reason") }]);
+    this.problems = new Map(listed);
+    this.isTyping = this.hasPicked = false;
+    this.draw();
+    const faulty = this.cells.filter(({ question }) => this.problems.has(question.key));
+    faulty[0]?.focus();
+    return listed.length > 0 && listed.every(([key]) => faulty.some(({ question }) => question.key === key));
+  }
+}

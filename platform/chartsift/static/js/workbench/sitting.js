@@ -1,0 +1,107 @@
+// One item while it is open: its document, form, draft and clock.
+
+import { element } from "../page.js";
+import { stopwatch } from "./clock.js";
+import { showDocument } from "./documents.js";
+import { Draft } from "./draft.js";
+import { Form } from "./form.js";
+import { button, call, part } from "./server.js";
+
+// No question's key can hold an "@", so the time spent can travel in the draft.
+const SECONDS = "@seconds";
+const LEARNING_MILLISECONDS = 1100;
+const GLANCE_MILLISECONDS = 300;
+const SECOND_LOOK_MILLISECONDS = 1200;
+const STATES = {
+  done: "You have answered this. Submit again to change your answers.",
+  skipped: "You skipped or flagged this. Submit to take it up again.",
+  released: "Your hold on this ran out, and it needs no answer from you. One that you submit is kept.",
+};
+
+// Not crypto.randomUUID, which a page served without HTTPS lacks.
+const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
+export class Sitting {
+  isTouched = false;
+
+  constructor(item, definitions, onConflict) {
+    this.item = item;
+    this.viewer = showDocument(item);
+    this.seconds = stopwatch(Math.max(Number(item.draft?.[SECONDS]) || 0, 0));
+    // After a submit whose reply was lost, the newer work on the server may be that very submit.
+    this.draft = new Draft(item, () => this.isInDoubt || onConflict());
+    const questions = item.questions.map((key) => definitions.questions.get(key)).filter(Boolean);
+    this.form = new Form(questions, item, this.viewer, () => {
+      [this.isTouched, this.unseenUntil] = [true, 0];
+      this.draft.keep(this.work);
+      this.#nameButton();
+    });
+    this.unseenUntil = performance.now() + GLANCE_MILLISECONDS;
+    part("form").replaceChildren(this.form.node);
+    part("form").scrollTop = 0;
+    this.#describe();
+    this.#nameButton();
+    this.form.cells[0]?.focus();
+  }
+
+  get work() {
+    return { ...this.form.answers.draft, [SECONDS]: this.seconds() };
+  }
+
+  // Values that have only just appeared are not accepted by a press that was meant for what stood there before.
+  get isUnseen() {
+    return performance.now() < this.unseenUntil;
+  }
+
+  // The model learns from the last answer within a second. Once the person has begun, nothing changes any more.
+  awaitLearning() {
+    if (this.item.is_blind || this.item.state !== "leased") return;
+    this.learning = setTimeout(async () => {
+      const newer = !this.isTouched && (await call("GET", `assignments/${this.item.id}/`).catch(() => null));
+      if (!newer || this.isTouched || newer.form_version !== this.item.form_version) return;
+      if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + SECOND_LOOK_MILLISECONDS;
+      this.#nameButton();
+    }, LEARNING_MILLISECONDS);
+  }
+
+  // A retry of the same answers keeps its id, so it counts once. Changed answers must not pass for a retry.
+  async submit() {
+    const { item } = this;
+    const answers = this.form.answers.submission;
+    if (JSON.stringify(answers) !== this.sent) [this.sent, this.requestId] = [JSON.stringify(answers), randomId()];
+    this.draft.pause();
+    try {
+      if (item.state === "skipped") item.state = (await call("POST", "queue/take/", { document: item.document, page: item.page })).state;
+      const body = { version: item.version, answers, seconds: this.seconds(), request_id: this.requestId, want_next: true };
+      return await call("POST", `assignments/${item.id}/answers/`, body);
+    } catch (error) {
+      this.isInDoubt = error.status === 0 || error.status >= 500;
+      this.draft.resume();
+      throw error;
+    }
+  }
+
+  close() {
+    this.isTouched = true;
+    clearTimeout(this.learning);
+    this.draft.close();
+  }
+
+  #nameButton() {
+    const { answers, questions } = this.form;
+    const { length } = questions.filter((question) => answers.applies(question) && answers.isAnswered(question) && answers.entry(question).by_model);
+    part("submit-label").textContent = this.item.state === "done" ? "Save changes" : ["Submit", "Accept"][length] ?? `Accept ${length}`;
+  }
+
+  #describe() {
+    const { page, is_blind, note, state } = this.item;
+    const blind = element("span", { class: "chip", title: "It measures agreement or the model, so no suggestion is shown." }, "No suggestions for this one");
+    part("about").replaceChildren(...[
+      element("div", { class: "row" },
+        page ? button(`About page ${page}`, () => this.viewer.goTo(page), { class: "plain about-page", title: "Go to this page" }) : element("h2", {}, "About this document"),
+        is_blind && blind),
+      note && element("p", { class: "notice warn" }, element("strong", {}, "Returned by a reviewer: "), note),
+      STATES[state] && element("p", { class: "notice" }, STATES[state]),
+    ].filter(Boolean));
+  }
+}

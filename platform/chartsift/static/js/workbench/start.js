@@ -1,0 +1,93 @@
+// Ties keys, buttons and the browser's events to the workbench.
+// No command is a letter or a digit: a manager may give any of those to an option.
+
+import { isPlain, isTyping, isWhollySelected } from "../viewer/toolbar.js";
+import * as bench from "./bench.js";
+import { showHelp } from "./help.js";
+import { part, root } from "./server.js";
+
+const form = () => bench.sitting?.form;
+
+const COMMANDS = {
+  submit: bench.submit,
+  skip: bench.skip,
+  undo: bench.undo,
+  flag: () => bench.sitting && part("flag").showModal(),
+  help: () => showHelp(form()?.active?.question),
+  menu: (button) => (button.ariaExpanded = String(button.ariaExpanded !== "true")),
+};
+const KEYS = {
+  "#": COMMANDS.skip,
+  "!": COMMANDS.flag,
+  "?": COMMANDS.help,
+  ",": () => form()?.active?.takeGuess(),
+  ";": () => form()?.active?.sayNotStated(),
+  "*": () => form()?.addRow(),
+  Delete: () => form()?.active?.clear(),
+  Backspace: () => form()?.active?.clear(),
+};
+const STEPS = { ArrowDown: 1, ArrowUp: -1 };
+
+// Says whether it took the key.
+function press(event) {
+  const { key, target } = event;
+  const isInForm = part("form").contains(target);
+  if (target.closest("dialog, .sidebar") || (isTyping(event) && !isInForm) || event.isComposing) return false;
+  const isCommand = event.ctrlKey || event.metaKey;
+  if (isCommand && key.toLowerCase() === "z" && !event.shiftKey) return event.repeat || COMMANDS.undo(), true;
+  if (isCommand && key === "Enter") return event.repeat || COMMANDS.submit(), true;
+  if (!isPlain(event) || (target.matches("button, a") && ["Enter", " "].includes(key))) return false;
+  // What is typed while an answer is on its way would belong to neither item.
+  if (bench.isBusy()) return key.length === 1 || key === "Enter" || Object.hasOwn(KEYS, key);
+  if (event.repeat && key === "Enter") return true;
+
+  const cell = form()?.active;
+  if (!target.matches(".reason") && cell?.press(event)) return true;
+  if (key === "Enter") return form()?.finishValue() || COMMANDS.submit(), true;
+  if (key === "Escape" && isInForm) return target.blur(), true;
+  if (Object.hasOwn(STEPS, key) && (isInForm || target === document.body)) return form()?.step(STEPS[key]), true;
+  if (isTyping(event) && !(target.matches("[data-passes-keys]") && isWhollySelected(target))) return false;
+  if (Object.hasOwn(KEYS, key)) return event.repeat || KEYS[key](), true;
+  if (!isInForm && /^[\p{L}\p{N}]$/u.test(key)) cell?.focus();
+  return false;
+}
+
+function touch() {
+  if (bench.sitting) bench.sitting.isTouched = true;
+}
+
+document.addEventListener("keydown", (event) => {
+  if (!event.repeat && !/^(Page|Shift|[[\]])/.test(event.key) && !(event.key === "Enter" && bench.sitting?.isUnseen)) touch();
+  if (press(event)) event.preventDefault();
+}, { capture: true });
+part("form").addEventListener("pointerdown", touch);
+
+// A clicked button leaves the focus where it was, so that Enter still submits.
+root.addEventListener("mousedown", (event) => event.target.closest("button") && !event.target.closest("dialog") && event.preventDefault());
+root.addEventListener("click", ({ target, detail: clicks }) => {
+  const button = target.closest("[data-command]");
+  if (button && clicks < 2) COMMANDS[button.dataset.command](button);
+});
+root.addEventListener("pick", ({ detail }) => !bench.isBusy() && form()?.pick(detail));
+
+const comment = part("flag-comment");
+comment.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  comment.form.requestSubmit();
+});
+comment.form.addEventListener("submit", (event) => {
+  if (event.submitter?.value === "cancel") return;
+  event.preventDefault();
+  part("flag").close();
+  bench.flag(comment.value);
+});
+part("help").addEventListener("keydown", (event) => event.key === "?" && (event.preventDefault(), part("help").close()));
+part("help").addEventListener("click", ({ target }) => target === part("help") && target.close());
+
+addEventListener("popstate", bench.openAddress);
+addEventListener("pagehide", () => bench.sitting?.draft.sendLast());
+addEventListener("beforeunload", (event) => bench.sitting?.draft.isUnsaved && part("trouble").firstChild && event.preventDefault());
+for (const name of ["online", "focus", "blur"]) addEventListener(name, () => bench.sitting?.draft.flush());
+
+bench.openAddress();
