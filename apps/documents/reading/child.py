@@ -33,6 +33,7 @@ class Server:
         self.limits = limits
         # The last file stays open, so that its next page is cheap to reach.
         self.opened: tuple[object, formats.Source] | None = None
+        self.pages_decoded = 0
 
     def answer(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
         if request["do"] == "count":
@@ -50,6 +51,7 @@ class Server:
             source = self.source(Path(request["path"]))
             if not 1 <= number <= source.count:
                 raise UnreadableFileError(f"The file has no page {number}: its last is {source.count}.")
+            self.pages_decoded += 1
             sheet = source.sheet(number - 1)
         if isinstance(sheet, str):
             return pipeline.read_text(number, sheet)
@@ -65,8 +67,8 @@ class Server:
     def source(self, path: Path) -> formats.Source:
         status = path.stat()
         identity = (path, status.st_ino, status.st_size, status.st_ctime_ns)
-        if not self.opened or self.opened[0] != identity:
-            self.opened = None
+        if not self.opened or self.opened[0] != identity or self.pages_decoded >= self.opened[1].reopen_after:
+            self.opened, self.pages_decoded = None, 0
             source = formats.open_source(path)
             if not source.count:
                 raise UnreadableFileError("The file has no pages.")

@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
+from chartsift.apps.documents.reading.geometry import Pose
 from chartsift.apps.documents.reading.limits import LONGEST_SIDE, MAX_PIXELS
 from chartsift.apps.documents.reading.pages import UnreadableFileError
 
 Image.MAX_IMAGE_PIXELS = None  # check_size does this, with a message for the user
 
+COARSE_SIDE = 1500  # pixels. The print on a smaller page has no detail to spare.
 EXIF_TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -28,33 +30,28 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def decode(image: Image.Image) -> np.ndarray:
-    """The current frame as grey or RGB, turned as its camera says, with square pixels and of bounded size."""
+def decode(image: Image.Image, density: tuple[float, float]) -> np.ndarray:
+    """The current frame as grey or RGB, turned as its camera says, with square pixels and of bounded size.
+
+    `density` is the pixels to any one unit, across and down.
+    """
     check_size(*image.size)
-    across, down = (float(value) for value in image.info.get("dpi", (1, 1)))
+    across, down = map(float, density)
     tallness = across / down if down > 0 and 0.2 < across / down < 5 else 1
-    shrink = min(1, LONGEST_SIDE / max(image.size))
-    image.draft(None, (round(image.width * shrink), round(image.height * shrink)))
-    before = image.size
-    image.load()
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    if image.format == "TIFF" and _tiff_was_turned(image, before):
-        tallness = 1 / tallness
-    flat = _flatten(image)
-    width, height = flat.width * max(1, 1 / tallness), flat.height * max(1, tallness)
     if abs(tallness - 1) < 0.06:  # a fine fax has 204 by 196 dots an inch, which nobody sees
-        width, height = flat.size
+        tallness = 1
+    width, height = image.width * max(1, 1 / tallness), image.height * max(1, tallness)
     shrink = min(1, LONGEST_SIDE / max(width, height))
     size = max(1, round(width * shrink)), max(1, round(height * shrink))
+    image.draft(None, size)
+    image.load()
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    flat = _flatten(image)
     if size != flat.size:
         flat = flat.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
     if orientation in EXIF_TURNS:
         flat = flat.transpose(EXIF_TURNS[orientation])
     return np.asarray(flat)
-
-
-def _tiff_was_turned(image: Image.Image, before: tuple[int, int]) -> bool:
-    return False
 
 
 def _flatten(image: Image.Image) -> Image.Image:
@@ -80,7 +77,15 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
 
 
 def is_black_and_white(pixels: np.ndarray) -> bool:
-    return pixels.ndim == 2 and not cv2.countNonZero(cv2.inRange(pixels, np.array(1), np.array(254)))
+    return pixels.ndim == 2 and int((pixels + np.uint8(1)).max()) <= 1  # 255 wraps round to 0
+
+
+def straighten(pixels: np.ndarray, pose: Pose) -> np.ndarray:
+    """For keeping. A black and white page stays so, which takes a tenth of the room."""
+    straight = pose.apply(pixels)
+    if pose.skew and max(pixels.shape) >= COARSE_SIDE and is_black_and_white(pixels):
+        return cv2.threshold(straight, 140, 255, cv2.THRESH_BINARY)[1]
+    return straight
 
 
 def encode(pixels: np.ndarray) -> tuple[bytes, str]:
@@ -89,6 +94,5 @@ def encode(pixels: np.ndarray) -> tuple[bytes, str]:
         return cv2.imencode(".png", pixels, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes(), "image/png"
     if pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    # Small print on a coarse scan has no detail to spare.
-    quality = 92 if max(pixels.shape) < 1500 else 80
+    quality = 92 if max(pixels.shape) < COARSE_SIDE else 80
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes(), "image/jpeg"

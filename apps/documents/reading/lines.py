@@ -1,5 +1,6 @@
 """Words and lines in pixels, as engines and a PDF's own text give them, before they are put in order."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -21,6 +22,12 @@ class Box(NamedTuple):
     def scaled(self, factor: float) -> "Box":
         return Box(self.left * factor, self.top * factor, self.right * factor, self.bottom * factor)
 
+    def window(self, margin: float) -> tuple[slice, slice]:
+        """The rows and columns of an image that it covers."""
+        left, top = (max(0, math.floor(side - margin)) for side in self[:2])
+        right, bottom = (max(0, math.ceil(side + margin)) for side in self[2:])
+        return slice(top, bottom), slice(left, right)
+
     def holds_centre_of(self, other: "Box") -> bool:
         x, y = (other.left + other.right) / 2, (other.top + other.bottom) / 2
         return self.left <= x <= self.right and self.top <= y <= self.bottom
@@ -39,6 +46,10 @@ class FoundWord(NamedTuple):
 
 # Words that follow each other on one baseline, within one column or cell. Never empty.
 Line = list[FoundWord]
+
+
+def text_of(line: Line) -> str:
+    return " ".join(word.text for word in line)
 
 
 def mean_confidence(lines: Iterable[Line]) -> float:

@@ -1,42 +1,164 @@
-"""From a decoded page to its text."""
+"""From a decoded page to its text: check the file's own words, stand the page upright, read it, and put it in order."""
 
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from PIL import Image
+from rapidfuzz import fuzz
 
-from chartsift.apps.documents.reading import images
+from chartsift.apps.documents.reading import geometry, images
 from chartsift.apps.documents.reading.engines import Engine
 from chartsift.apps.documents.reading.formats import Sheet
-from chartsift.apps.documents.reading.lines import mean_confidence
+from chartsift.apps.documents.reading.geometry import Pose, Survey
+from chartsift.apps.documents.reading.layout import in_reading_order
+from chartsift.apps.documents.reading.lines import Box, Line, around, mean_confidence, text_of
 from chartsift.apps.documents.reading.pages import ReadPage, Word
+
+UPRIGHT = 0.7  # a page that reads worse than this may be lying another way
+NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
 
 def read_text(number: int, text: str) -> ReadPage:
-    text = re.sub("[\0\ud800-\udfff]", "\ufffd", text)
-    return ReadPage(number, text, is_blank=not text.strip())
+    return ReadPage(number, _storable(text), is_blank=not text.strip())
 
 
 def read_sheet(number: int, sheet: Sheet, engine: Engine, *, keep_image: bool) -> ReadPage:
-    lines = engine.read(images.to_grey(sheet.pixels))
-    height, width = sheet.pixels.shape[:2]
-    text, words = "", []
-    for line in lines:
-        for word in line:
-            left, top, right, bottom = word.box
-            box = left / width, top / height, right / width, bottom / height
-            words.append(Word(len(text), len(text) + len(word.text), *box, word.confidence))
-            text += word.text + ("\n" if word is line[-1] else " ")
-    image, image_type = images.encode(sheet.pixels) if keep_image else (None, "")
-    quality = mean_confidence(lines) if lines else None
-    return ReadPage(
-        number, text.rstrip(), tuple(words), image, image_type, width, height, quality, not lines, engine.name
-    )
+    grey = images.to_grey(sheet.pixels)
+    own = sheet.own_lines if _matches_pixels(sheet.samples, grey, engine) else ()
+    unread = _without(own, grey)
+    survey = geometry.survey(unread)
+    pose, lines = Pose(), []
+    if own and survey.letters < sum(len(text_of(line)) for line in own):
+        lines = engine.read(unread, survey.line_height) if survey.letters else []
+    elif survey.has_marks:
+        pose, lines = _read_upright(unread, survey, engine)
+    if own:
+        # What is left of a letter that stuck out of its box is no word.
+        lines = [line for line in lines if mean_confidence([line]) > 0.5]
+        method = f"pdf+{engine.name}" if lines else "pdf"
+        lines += [[word._replace(box=pose.move(word.box, grey.shape)) for word in line] for line in own]
+    else:
+        method = engine.name
+    skew = 0 if own or pose.skew else survey.skew
+    page = _assemble(number, lines, pose.size(grey.shape), skew, survey, method)
+    if not keep_image:
+        return page
+    image, image_type = images.encode(images.straighten(sheet.pixels, pose))
+    return replace(page, image=image, image_type=image_type)
 
 
 def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
+    """The boxes are those of the image as it lies, even if it had to be turned to be read."""
     stored = Image.open(io.BytesIO(image), formats=["PNG", "JPEG"])
-    page = read_sheet(1, Sheet(np.asarray(stored.convert("L"))), engine, keep_image=False)
-    return replace(page, image_type=Image.MIME[str(stored.format)])
+    grey = np.asarray(stored.convert("L"))
+    survey = geometry.survey(grey)
+    pose, lines = _read_upright(grey, replace(survey, skew=0), engine) if survey.has_marks else (Pose(), [])
+    page = _assemble(1, lines, pose.size(grey.shape), survey.skew, survey, engine.name)
+    words, back = [], Pose(-pose.quarters)
+    for word in page.words:
+        box = back.move(Box(word.left, word.top, word.right, word.bottom), (1, 1))
+        words.append(replace(word, **box._asdict()))
+    media_type = Image.MIME[str(stored.format)]
+    return replace(page, words=tuple(words), width=stored.width, height=stored.height, image_type=media_type)
+
+
+def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -> bool:
+    """False if the pixels clearly differ from the file's own text, as with a font that is wrongly mapped."""
+    if not samples:
+        return True
+    height, pitch = 32, 56
+    canvas = np.full((pitch * len(samples) + height, 20 * height + 32), 255, np.uint8)
+    for row, line in enumerate(samples):
+        crop = grey[around(word.box for word in line).window(1)]
+        zoom = height / max(1, len(crop))
+        if crop.size:
+            crop = geometry.shrink(crop, zoom, zoom)[:height, : 20 * height]
+            canvas[pitch * row + 16 : pitch * row + 16 + len(crop), 16 : 16 + crop.shape[1]] = crop
+    for line in engine.read(canvas, 0.8 * height):
+        sample = samples[min(len(samples) - 1, int(line[0].box.top + line[0].box.bottom) // 2 // pitch)]
+        seen, claimed = text_of(line).casefold(), text_of(sample).casefold()
+        # An engine reads the Latin words of a line in a script that it does not know, and they are there all the same.
+        if len(seen) >= 5 and mean_confidence([line]) > 0.85 and fuzz.partial_ratio(seen, claimed) < 45:
+            return False
+    return True
+
+
+def _without(lines: Sequence[Line], grey: np.ndarray) -> np.ndarray:
+    """The page with these lines painted out."""
+    if lines:
+        grey = grey.copy()
+    for line in lines:
+        box = around(word.box for word in line)
+        if (place := grey[box.window(1 + 0.08 * min(box.width, box.height))]).size:
+            place[:] = np.median(place[::2, ::4])
+    return grey
+
+
+def _read_upright(grey: np.ndarray, survey: Survey, engine: Engine) -> tuple[Pose, list[Line]]:
+    pose = Pose(int(survey.sideways), survey.skew if abs(survey.skew) >= NOTICEABLE_SKEW else 0)
+    straight = pose.apply(grey)
+    lines = engine.read(straight, survey.line_height)
+    letters = sum(len(word.text) for line in lines for word in line)
+    doubtful = survey.letters and _evidence(lines) <= UPRIGHT * letters
+    if doubtful and (quarters := _better_turn(straight, lines, survey.line_height, engine)):
+        pose = Pose(pose.quarters + quarters, pose.skew)
+        lines = engine.read(pose.apply(grey), survey.line_height)
+    return pose, lines
+
+
+def _better_turn(grey: np.ndarray, lines: list[Line], line_height: float, engine: Engine) -> int:
+    """The quarters by which the wordiest patch of the page reads clearly better than it did, or 0."""
+    words = [word for line in lines for word in line]
+    patch, reach = Box(0, 0, grey.shape[1], grey.shape[0]), 12 * line_height
+    if words:
+        centres = np.array([word.box for word in words]).reshape(-1, 2, 2).mean(1)
+        tried = centres[:: len(words) // 200 + 1]
+        near = (abs(tried[:, None] - centres) < reach).all(2)
+        x, y = tried[(near @ [len(word.text) for word in words]).argmax()]
+        patch = Box(x - reach, y - reach, x + reach, y + reach)
+    inside = [kept for line in lines if (kept := [word for word in line if patch.holds_centre_of(word.box)])]
+    level = sum(len(text_of(line)) for line in inside if _is_level(line))
+    turns = (2,) if level > 0.7 * sum(len(text_of(line)) for line in inside) else (1, 2, 3)
+    pixels = cv2.copyMakeBorder(grey[patch.window(0)], 8, 8, 8, 8, cv2.BORDER_REPLICATE)
+    evidence = {quarters: _evidence(engine.read(Pose(quarters).apply(pixels), line_height)) for quarters in turns}
+    best = max(evidence, key=lambda quarters: evidence[quarters])
+    return best if evidence[best] > 1.3 * _evidence(inside) + 3 else 0
+
+
+def _is_level(line: Line) -> bool:
+    box = around(word.box for word in line)
+    return box.width >= box.height or len(text_of(line)) < 3
+
+
+def _evidence(lines: Sequence[Line]) -> float:
+    """About how many letters were read right, in lines that run across the page."""
+    return sum(len(word.text) * word.confidence**2 for line in lines if _is_level(line) for word in line)
+
+
+def _assemble(
+    number: int, lines: list[Line], size: tuple[int, int], skew: float, survey: Survey, method: str
+) -> ReadPage:
+    width, height = size
+    parts: list[str] = []
+    words: list[Word] = []
+    position = 0
+    for gap, word in in_reading_order([line for line in lines if mean_confidence([line]) > 0], skew):
+        start, position = position + len(gap), position + len(gap) + len(word.text)
+        shares = (round(min(1, max(0, float(side) / whole)), 5) for side, whole in zip(word.box, size * 2, strict=True))
+        left, top, right, bottom = shares
+        words.append(Word(start, position, left, top, right, bottom, round(word.confidence, 3)))
+        parts += gap, word.text
+    # Specks on bare paper pass for stray letters, but not for words.
+    if survey.is_bare and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
+        return ReadPage(number, "", (), None, "", width, height, None, True, method)
+    quality = round(mean_confidence(lines), 3)
+    return ReadPage(number, _storable("".join(parts)), tuple(words), None, "", width, height, quality, False, method)
+
+
+def _storable(text: str) -> str:
+    """PostgreSQL takes no NUL, and UTF-8 no lone surrogate."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)

@@ -1,22 +1,41 @@
 """The engines behind the profiles."""
 
+import logging
 from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 
+from chartsift.apps.documents.reading.engines import weights
 from chartsift.apps.documents.reading.lines import Line
 from chartsift.apps.documents.reading.pages import ReadOptions
 
+logger = logging.getLogger(__name__)
+
 
 class Engine(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
-    def read(self, grey: np.ndarray) -> list[Line]: ...
+    def read(self, grey: np.ndarray, line_height: float) -> list[Line]:
+        """Lines in any order. Print that was seen but could not be read comes as words of confidence 0."""
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=3)
 def choose_engine(options: ReadOptions) -> Engine:
+    """The profile's engine, or Tesseract if that one lacks its weights or a language's letters."""
+    if options.profile != "tesseract":
+        if found := weights.find():
+            from chartsift.apps.documents.reading.engines import ppocr
+
+            if engine := ppocr.load(found, options):
+                return engine
+        else:
+            logger.warning(
+                "Reading with Tesseract, as no PP-OCR weights were found. Install the rapidocr package, or set "
+                "%s to a folder that holds one *det*.onnx and one *rec*.onnx.",
+                weights.SETTING,
+            )
     from chartsift.apps.documents.reading.engines.tesseract import Tesseract
 
     return Tesseract(options.languages)

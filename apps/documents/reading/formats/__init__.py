@@ -6,6 +6,7 @@
 """
 
 import importlib
+import math
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,10 +22,14 @@ HEAD_BYTES = 1024
 
 @dataclass(frozen=True)
 class Sheet:
-    """A decoded page: grey or RGB pixels, which are square, and any text that the file itself holds for them."""
+    """A decoded page: grey or RGB pixels, which are square, and any text that the file itself holds for them.
+
+    `samples` are a few of `own_lines`. If the pixels there say something else, none of the lines is trusted.
+    """
 
     pixels: np.ndarray
     own_lines: Sequence[Line] = ()
+    samples: Sequence[Line] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Source:
 
     count: int
     sheet: Callable[[int], Sheet | str]
+    reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
 
 
 def open_source(path: Path) -> Source:

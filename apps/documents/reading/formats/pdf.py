@@ -1,5 +1,6 @@
 """PDF."""
 
+import re
 from pathlib import Path
 
 from chartsift.apps.documents.reading.formats import Source
@@ -8,7 +9,8 @@ RANK = 2
 
 
 def claims(path: Path, head: bytes) -> bool:
-    return b"%PDF-" in head
+    # Mail and fax gateways put lines of their own before the header.
+    return re.search(rb"(?:^|[\r\n\0\xbf])\s*%PDF-\d", head) is not None
 
 
 def open_source(path: Path) -> Source:

@@ -38,6 +38,6 @@ def open_source(path: Path) -> Source:
 
     def sheet(_: int) -> Sheet:
         with Image.open(path, formats=[kind]) as image:
-            return Sheet(decode(image))
+            return Sheet(decode(image, image.info.get("dpi", (1, 1))))
 
     return Source(1, sheet)

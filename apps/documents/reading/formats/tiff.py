@@ -2,12 +2,17 @@
 
 from pathlib import Path
 
-from PIL import Image
+from PIL import ExifTags, TiffImagePlugin
 
 from chartsift.apps.documents.reading.formats import Sheet, Source
 from chartsift.apps.documents.reading.images import decode
+from chartsift.apps.documents.reading.limits import MAX_PAGES
+from chartsift.apps.documents.reading.pages import UnreadableFileError
 
 RANK = 1
+TAGS = ExifTags.Base
+THUMBNAIL_OR_MASK = 0b101
+CUT_SHORT = "The file is damaged or cut short here, and any later pages are missing. Scan or send it again."
 
 
 def claims(path: Path, head: bytes) -> bool:
@@ -15,10 +20,35 @@ def claims(path: Path, head: bytes) -> bool:
 
 
 def open_source(path: Path) -> Source:
-    image = Image.open(path, formats=["TIFF"])
+    image, size = TiffImagePlugin.TiffImageFile(path), path.stat().st_size
+    frames = _list_frames(image)
 
     def sheet(index: int) -> Sheet:
-        image.seek(index)
-        return Sheet(decode(image))
+        if (frame := frames[index]) is None:
+            raise UnreadableFileError(CUT_SHORT)
+        image.seek(frame)
+        tags = image.tag_v2
+        # A fax decoder would fill in the missing part of a page with white.
+        strips = zip(tags.get(TAGS.StripOffsets, ()), tags.get(TAGS.StripByteCounts, ()), strict=False)
+        if any(start + length > size for start, length in strips):
+            raise UnreadableFileError(CUT_SHORT)
+        density = float(tags.get(TAGS.XResolution, 1)), float(tags.get(TAGS.YResolution, tags.get(TAGS.XResolution, 1)))
+        # Pillow turns a TIFF as it loads it, but not its resolution.
+        return Sheet(decode(image, density[::-1] if tags.get(TAGS.Orientation, 1) in (5, 6, 7, 8) else density))
 
-    return Source(getattr(image, "n_frames", 1), sheet)
+    return Source(len(frames), sheet)
+
+
+def _list_frames(image: TiffImagePlugin.TiffImageFile) -> list[int | None]:
+    """The frames that are pages. If the file breaks off, the pages before that count, and None stands for the rest."""
+    frames: list[int | None] = []
+    for frame in range(2 * MAX_PAGES + 1):
+        try:
+            image.seek(frame)
+        except EOFError:
+            break
+        except Exception:
+            return [*frames, None]
+        if not (frames and image.tag_v2.get(TAGS.NewSubfileType, 0) & THUMBNAIL_OR_MASK):
+            frames.append(frame)
+    return frames
