@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from django.db import connections
 
 from chartsift.launcher.data_folder import DataFolder
 
@@ -99,3 +100,4 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
         yield chromium
         chromium.close()
+        connections.close_all()  # Inside that loop, Django opens connections of its own.
