@@ -66,7 +66,7 @@ def entries_by_question(form: Form, level: str, entries: Mapping[str, Entry]) ->
     found = {}
     for key, entry in entries.items():
         question = form.question(key)
-        if question is None or question.level != level:
+        if question is None or question.level != level or question.rollup_of_id:
             problem = f"No question about a {level} has the key “{key[:80]}”."
             raise UserError(problem, fields={key[:80]: problem})
         found[question.pk] = entry

@@ -15,12 +15,17 @@ class AnnotationConfig(AppConfig):
         handlers = {
             signals.documents_ready: subjects.add_subjects,
             signals.documents_reread: subjects.reread_subjects,
+            signals.documents_changed: subjects.documents_changed,
             signals.documents_superseded: subjects.supersede_subjects,
         }
 
         def receive(signal: Any, project_id: int, document_ids: list[int], **_: Any) -> None:
             handlers[signal](project_id, document_ids)
 
+        def refresh_patients(project_id: int, patient_ids: list[int], **_: Any) -> None:
+            subjects.refresh_patients(project_id, patient_ids)
+
         for signal in handlers:
             signal.connect(receive, weak=False)
         answers_changed.connect(growth.after_answers)
+        signals.patients_changed.connect(refresh_patients, weak=False)

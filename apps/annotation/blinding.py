@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Assignment, Exposure, Fact, Subject
+from chartsift.apps.documents.models import Grant
 
 
 @dataclass
@@ -16,6 +17,12 @@ class ShownFacts:
     by_document: dict[int, list[Fact]] = field(default_factory=lambda: defaultdict(list))
     withheld: set[int] = field(default_factory=set)
     """Documents with facts kept back, because the viewer may yet be asked to label them blind."""
+
+
+@dataclass
+class ShownPatientFacts:
+    by_patient: dict[int, list[Fact]] = field(default_factory=lambda: defaultdict(list))
+    withheld: set[int] = field(default_factory=set)
 
 
 def expose(user_id: int, subject_ids: Iterable[int]) -> None:
@@ -46,15 +53,39 @@ def still_blind_for(member: Member, subject_ids: Iterable[int]) -> set[int]:
 def show_facts(member: Member, document_ids: Iterable[int], *, reveal: bool = False) -> ShownFacts:
     """The facts of documents that the member may open. With `reveal`, they give up labelling them blind."""
     member.require(Right.BROWSE, Right.REVIEW)
-    found = Fact.objects.filter(document__in=list(document_ids), document__project=member.project_id)
-    facts = list(found.order_by("subject", "question__position", "row", "pk"))
-    subject_ids = {fact.subject_id for fact in facts}
+    shown = ShownFacts()
+    for fact, is_blind in _sifted(member, Fact.objects.filter(document__in=list(document_ids)), reveal):
+        if is_blind:
+            shown.withheld.add(fact.document_id or 0)
+        else:
+            shown.by_document[fact.document_id or 0].append(fact)
+    return shown
+
+
+def show_patient_facts(member: Member, patient_ids: Iterable[int], *, reveal: bool = False) -> ShownPatientFacts:
+    """The same for what is known of patients themselves: answered, or rolled up from their documents."""
+    member.require(Right.BROWSE)
+    shown = ShownPatientFacts()
+    theirs = Fact.objects.filter(subject__patient__in=list(patient_ids)).annotate(patient_id=F("subject__patient"))
+    for fact, is_blind in _sifted(member, theirs, reveal):
+        if is_blind:
+            shown.withheld.add(vars(fact)["patient_id"])
+        else:
+            shown.by_patient[vars(fact)["patient_id"]].append(fact)
+    return shown
+
+
+def grant(user_id: int, subject: Subject) -> None:
+    """Let a person open what they must read to answer or review a subject."""
+    ids = [subject.document_id] if subject.document_id else subject.documents().values_list("pk", flat=True)
+    Grant.objects.bulk_create([Grant(document_id=pk, user_id=user_id) for pk in ids], ignore_conflicts=True)
+
+
+def _sifted(member: Member, found: QuerySet[Fact], reveal: bool) -> list[tuple[Fact, bool]]:
+    facts = list(
+        found.filter(question__project=member.project_id).order_by("subject", "question__position", "row", "pk")
+    )
+    subject_ids = {fact.origin_id or fact.subject_id for fact in facts}
     blind = set() if reveal else still_blind_for(member, subject_ids)
     expose(member.user_id, subject_ids - blind)
-    shown = ShownFacts()
-    for fact in facts:
-        if fact.subject_id in blind:
-            shown.withheld.add(fact.document_id)
-        else:
-            shown.by_document[fact.document_id].append(fact)
-    return shown
+    return [(fact, (fact.origin_id or fact.subject_id) in blind) for fact in facts]

@@ -166,7 +166,9 @@ def _misplaced_spans(form: Form, subject: Subject, replies: Mapping[int, Reply])
     spans = [(pk, span) for pk, reply in replies.items() for value in reply.values for span in value.spans]
     if not spans:
         return {}
-    readings = Reading.objects.filter(pk__in={span.reading for _, span in spans}, page__document=subject.document_id)
+    readings = Reading.objects.filter(
+        pk__in={span.reading for _, span in spans}, page__document__in=subject.documents()
+    )
     lengths = dict(readings.values_list("pk", Length("text")))
     return {
         form.questions[pk].key: f"The span {span.start} to {span.end} is not in this document's text."

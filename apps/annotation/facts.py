@@ -7,8 +7,9 @@ from datetime import date
 from django.db.models import F
 
 from chartsift.apps.annotation.form import Form, form_of
-from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Question, Subject, Suggestion
+from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Level, Question, Subject, Suggestion
 from chartsift.apps.annotation.replies import Value, distinct
+from chartsift.apps.annotation.rollups import rolled_up
 from chartsift.apps.annotation.verdicts import Said, Verdict, verdicts
 
 SET_ASIDE = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
@@ -49,7 +50,7 @@ def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
     ):
         working[assignment.subject_id].append(assignment)
 
-    facts: list[Fact] = []
+    facts = list(rolled_up(form, subjects))
     recalled: list[int] = []
     moved: dict[tuple[str, int, bool], list[int]] = defaultdict(list)
     for subject in subjects:
@@ -68,6 +69,9 @@ def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
         Subject.objects.filter(pk__in=pks).update(state=state, open_seats=seats, is_started=is_started)
     if recalled:
         Assignment.objects.filter(pk__in=recalled).update(state=Assignment.State.RELEASED)
+    if any(question.rollup_of_id for question in form.live(Level.PATIENT)):
+        theirs = Subject.objects.filter(patient__documents__in={subject.document_id for subject in subjects} - {None})
+        settle(lock(theirs.values_list("pk", flat=True)), form)
 
 
 def own_answer(said: Said, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
@@ -90,10 +94,11 @@ def _place_in_queue(
     is_started = bool(leases) or any(part.by(Answer.Role.LABEL) for part in said.values())
     if subject.state in SET_ASIDE:
         return subject.state, 0, is_started
-    if needed:
-        return Subject.State.WAITING, max(needed - leases, 0), is_started
-    is_disputed = any(verdict.state == Fact.State.DISPUTED for verdict in found.values())
-    return Subject.State.DISPUTED if is_disputed else Subject.State.COMPLETE, 0, is_started
+    # Raters who differ wait for the rest of them; an objection goes to the reviewers at once.
+    is_objected_to = any(said[question_id].by(Answer.Role.DISPUTE) for question_id in found)
+    if is_objected_to or (not needed and any(verdict.state == Fact.State.DISPUTED for verdict in found.values())):
+        return Subject.State.DISPUTED, 0, is_started
+    return Subject.State.WAITING if needed else Subject.State.COMPLETE, max(needed - leases, 0), is_started
 
 
 def _facts(subject: Subject, question: Question, verdict: Verdict) -> Iterator[Fact]:

@@ -21,12 +21,17 @@ class Form:
     def live(self, level: str | None = None) -> list[Question]:
         return [q for q in self.questions.values() if not q.is_retired and level in (None, q.level)]
 
+    def asked(self, level: str | None = None) -> list[Question]:
+        """The live questions that people answer: all but the rolled-up."""
+        return [question for question in self.live(level) if not question.rollup_of_id]
+
     def question(self, key: str) -> Question | None:
         return next((q for q in self.questions.values() if q.key.casefold() == key.casefold()), None)
 
     def options_of(self, question: Question) -> list[Option]:
         """Those that have a meaning of their own: all but the merged."""
-        return [option for option in self._options_by_question.get(question.pk, []) if not option.merged_into_id]
+        options = self._options_by_question.get(question.rollup_of_id or question.pk, [])
+        return [option for option in options if not option.merged_into_id]
 
     def tree(self, question: Question) -> list[Option]:
         """The same, with each followed by its descendants."""
@@ -54,8 +59,8 @@ class Form:
 
     def options_called(self, question: Question, typed: str) -> list[Option]:
         """The option with this key, or else those with this key or name in any letter case."""
-        by_spelling = self._options_by_spelling
-        found = by_spelling.get((question.pk, "key", typed)) or by_spelling.get((question.pk, "any", _fold(typed)), [])
+        by_spelling, owner = self._options_by_spelling, question.rollup_of_id or question.pk
+        found = by_spelling.get((owner, "key", typed)) or by_spelling.get((owner, "any", _fold(typed)), [])
         found = list(dict.fromkeys(self.resolve(option.pk) for option in found))
         return [option for option in found if not option.is_retired] or found
 

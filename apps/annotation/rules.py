@@ -38,9 +38,9 @@ def apply_stems(form: Form, subjects: Sequence[Subject]) -> None:
 
 def _without_stems(form: Form, subjects: Sequence[Subject]) -> set[tuple[int, int]]:
     questions = [question for question in form.live() if question.stems]
-    if not questions or not subjects:
+    document_ids = {subject.document_id for subject in subjects if subject.document_id}
+    if not questions or not document_ids:
         return set()
-    document_ids = {subject.document_id for subject in subjects}
     texts, headings = texts_of(document_ids), ReadingSettings.of(subjects[0].project_id).headings
     # A stem may stand on a page that could not be read well, so such a subject goes to a person.
     pages = Page.objects.filter(document__in=document_ids)
@@ -50,7 +50,7 @@ def _without_stems(form: Form, subjects: Sequence[Subject]) -> set[tuple[int, in
     }
     found = set()
     for subject in subjects:
-        whole = texts[subject.document_id]
+        whole = texts[subject.document_id or 0]
         text = (whole.only(subject.page_id) if subject.page_id else whole).text
         if text.strip() and (subject.document_id, subject.page_id) not in doubtful:
             found |= {

@@ -1,10 +1,10 @@
 """Turns documents into subjects, and brings subjects up to date when the questions change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import Case, QuerySet, Value, When
+from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 
 from chartsift.apps.annotation import facts, signals
 from chartsift.apps.annotation.form import Form, form_in, form_of
@@ -16,20 +16,34 @@ from chartsift.jobs.queue import Priority, enqueue
 
 SLICE = 500
 
-# Each draw is a keyed hash of the document's identity, so nobody can choose or foresee it.
-_DRAW = "('x' || left(md5(project.key || '{}' || document.identity || coalesce(page.number, 0)), 8))::bit(32)::bigint"
+# Each draw is a keyed hash from 0 to 1, so nobody can choose or foresee it.
+_DRAW = "('x' || left(md5(project.key || {}), 8))::bit(32)::bigint / 2 ^ 32"
+_IDENTITY = "document.identity || coalesce(page.number, 0)"
+_PEOPLE = "CROSS JOIN LATERAL (SELECT CASE WHEN draw < %(share)s THEN %(people)s ELSE 1 END AS people) wanted"
 _ADD_SUBJECTS = f"""
     INSERT INTO annotation_subject
         (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_seats, priority)
     SELECT project.id, %(level)s, document.id, page.id, document.is_audit, draw, people, people,
-        CASE WHEN document.is_audit THEN {_DRAW.format("order")} / 2 ^ 32 ELSE {NEW_PRIORITY} END
+        CASE WHEN document.is_audit THEN {_DRAW.format(f"'order' || {_IDENTITY}")} ELSE {NEW_PRIORITY} END
     FROM documents_document document
     JOIN accounts_project project ON project.id = document.project_id
     LEFT JOIN documents_page page ON %(for_pages)s AND page.document_id = document.id
-    CROSS JOIN LATERAL (SELECT {_DRAW.format("overlap")} / 2 ^ 32 AS draw OFFSET 0) drawn
-    CROSS JOIN LATERAL (SELECT CASE WHEN draw < %(share)s THEN %(people)s ELSE 1 END AS people) wanted
+    CROSS JOIN LATERAL (SELECT {_DRAW.format(f"'overlap' || {_IDENTITY}")} AS draw OFFSET 0) drawn
+    {_PEOPLE}
     WHERE document.id = ANY(%(documents)s) AND document.superseded_at IS NULL
     ORDER BY document.id, page.number
+    ON CONFLICT DO NOTHING
+"""
+_ADD_PATIENTS = f"""
+    INSERT INTO annotation_subject
+        (project_id, level, patient_id, is_audit, overlap_draw, people_wanted, open_seats, priority)
+    SELECT project.id, 'patient', patient.id, false, draw, people, people, {NEW_PRIORITY}
+    FROM documents_patient patient
+    JOIN accounts_project project ON project.id = patient.project_id
+    CROSS JOIN LATERAL (SELECT {_DRAW.format("'patient' || patient.record_number")} AS draw OFFSET 0) drawn
+    {_PEOPLE}
+    WHERE patient.id = ANY(%(patients)s)
+    ORDER BY patient.id
     ON CONFLICT DO NOTHING
 """
 
@@ -40,7 +54,29 @@ def add_subjects(project_id: int, document_ids: Sequence[int]) -> None:
     _insert(settings, form, document_ids)
     if any(question.stems for question in form.live()):
         _refresh(form, Subject.objects.filter(document__in=document_ids))
+    refresh_patients(project_id, _patients_of(document_ids))
     signals.subjects_added.send(None, project_id=project_id)
+
+
+def refresh_patients(project_id: int, patient_ids: Iterable[int]) -> None:
+    """Call when their documents have changed. A patient without any is asked about no more, until some return."""
+    settings = _steady_settings(project_id)
+    form = form_in(settings)
+    if not any(question.level == Level.PATIENT for question in form.questions.values()):
+        return
+    ids = list(patient_ids)
+    with connection.cursor() as cursor:
+        cursor.execute(_ADD_PATIENTS, {**_overlap(settings), "patients": ids})
+    theirs = Subject.objects.filter(patient__in=ids)
+    _redraw_overlap(settings, theirs)
+    has_documents = Exists(Document.objects.filter(patient=OuterRef("patient")).current())
+    theirs.filter(has_documents, state=Subject.State.SUPERSEDED).update(state=Subject.State.WAITING)
+    theirs.filter(~has_documents).update(state=Subject.State.SUPERSEDED, is_check=False)
+    _refresh(form, theirs)
+
+
+def documents_changed(project_id: int, document_ids: Sequence[int]) -> None:
+    refresh_patients(project_id, _patients_of(document_ids))
 
 
 def reread_subjects(project_id: int, document_ids: Sequence[int]) -> None:
@@ -53,6 +89,7 @@ def supersede_subjects(project_id: int, document_ids: Sequence[int]) -> None:
     ids = [subject.pk for subject in facts.lock(theirs.values_list("pk", flat=True))]
     theirs.update(state=Subject.State.SUPERSEDED, is_check=False)
     facts.settle(facts.lock(ids))
+    refresh_patients(project_id, _patients_of(document_ids))
     answered = list(Answer.objects.filter(subject__in=ids).values_list("question", flat=True).distinct())
     if answered:
         signals.answers_changed.send(None, project_id=project_id, subject_ids=ids, question_ids=answered)
@@ -79,14 +116,27 @@ def refresh_slice(project_id: int, *, after: int) -> int | None:
     ids = list(read.order_by("pk").values_list("pk", flat=True)[:SLICE])
     _insert(settings, form, ids)
     theirs = Subject.objects.filter(document__in=ids)
-    untouched = theirs.filter(
-        pk__in=[s.pk for s in facts.lock(theirs.values_list("pk", flat=True)) if not s.is_started]
-    )
-    # Overlap is drawn before the first answer, so a new share leaves started subjects alone.
-    people = Case(When(overlap_draw__lt=settings.overlap_share, then=settings.overlap_people), default=Value(1))
-    untouched.exclude(people_wanted=people).update(people_wanted=people)
+    _redraw_overlap(settings, theirs)
     _refresh(form, theirs)
+    refresh_patients(project_id, _patients_of(ids))
     return ids[-1] if len(ids) == SLICE else None
+
+
+def _redraw_overlap(settings: LabellingSettings, subjects: QuerySet[Subject]) -> None:
+    """Overlap is drawn before the first answer, so a new share leaves started subjects alone."""
+    untouched = [subject.pk for subject in facts.lock(subjects.values_list("pk", flat=True)) if not subject.is_started]
+    people = Case(When(overlap_draw__lt=settings.overlap_share, then=settings.overlap_people), default=Value(1))
+    Subject.objects.filter(pk__in=untouched).exclude(people_wanted=people).update(people_wanted=people)
+
+
+def _patients_of(document_ids: Sequence[int]) -> Iterator[int]:
+    """Asked only when it is read, which most projects never need."""
+    named = Document.objects.filter(pk__in=document_ids).values_list("patient", flat=True).distinct()
+    yield from filter(None, named)
+
+
+def _overlap(settings: LabellingSettings) -> dict[str, Any]:
+    return {"share": settings.overlap_share, "people": settings.overlap_people}
 
 
 def _steady_settings(project_id: int) -> LabellingSettings:
@@ -97,8 +147,7 @@ def _steady_settings(project_id: int) -> LabellingSettings:
 
 
 def _insert(settings: LabellingSettings, form: Form, document_ids: Sequence[int]) -> None:
-    shared: dict[str, Any] = {"share": settings.overlap_share, "people": settings.overlap_people}
-    shared["documents"] = list(document_ids)
+    shared = {**_overlap(settings), "documents": list(document_ids)}
     with connection.cursor() as cursor:
         for level in (Level.DOCUMENT, Level.PAGE) if form.live(Level.PAGE) else (Level.DOCUMENT,):
             cursor.execute(_ADD_SUBJECTS, {**shared, "level": level.value, "for_pages": level == Level.PAGE})

@@ -35,9 +35,9 @@ class Verdict:
 
 
 def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int, Verdict]:
-    """A verdict for each live question at the subject's level."""
+    """A verdict for each question that is asked at the subject's level."""
     found: dict[int, Verdict] = {}
-    for question in form.live(subject.level):
+    for question in form.asked(subject.level):
         parent = found.get(question.depends_on_id or 0)
         if parent and parent.is_settled and not parent.reply.opens(form, question):
             # What follows from a model's value is still a model's value.
@@ -50,6 +50,8 @@ def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int
             verdict = _verdict(form, subject, question, said.get(question.pk, Said()), surely_applies)
             if parent and verdict.state in Fact.BY_MODEL and not parent.reply.opens(form, question):
                 verdict = Verdict(None, people_needed=subject.people_wanted)
+        if said.get(question.pk, Said()).by(Answer.Role.DISPUTE):
+            verdict = replace(verdict, state=Fact.State.DISPUTED, reply=UNANSWERED, confidence=None)
         found[question.pk] = _with_default(form, question, verdict)
     return found
 
@@ -59,7 +61,9 @@ def _verdict(form: Form, subject: Subject, question: Question, said: Said, surel
     stale = (Status.NOT_APPLICABLE,) if surely_applies else ()
     if rulings := [answer for answer in said.by(Answer.Role.ADJUDICATION) if answer.status not in stale]:
         reply = Reply.of(form, max(rulings, key=lambda answer: answer.pk))
-        return Verdict(None if reply == UNANSWERED else Fact.State.ADJUDICATED, reply)
+        # A ruling is not blind, so it cannot stand in for an audit answer.
+        labels = said.by(Answer.Role.LABEL)
+        return Verdict(Fact.State.ADJUDICATED, reply, int(subject.is_audit and not labels), counted=labels)
 
     labels = said.by(Answer.Role.LABEL)
     if all(answer.status in stale for answer in labels):

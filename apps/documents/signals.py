@@ -13,3 +13,6 @@ labels_arrived = Signal()  # they have `LabelledRow`s
 
 # Carries only `project_id`. A receiver returns the questions that a table's labels may answer, as names by key.
 questions_wanted = Signal()
+
+# Carries `project_id` and `patient_ids`: documents have moved to or from these patients.
+patients_changed = Signal()

@@ -15,11 +15,19 @@ from chartsift.apps.annotation.serializers import LARGEST_ID, DraftField, Entrie
 LONGEST_SITTING = 24 * 60 * 60
 
 
+class ChartEntrySerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    title = serializers.CharField()
+    clinical_date = serializers.DateField(allow_null=True)
+
+
 class AssignmentSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     state = serializers.ChoiceField(Assignment.State.choices)
     version = serializers.IntegerField(help_text="Send it with each write, so that a stale one is refused.")
-    document = serializers.IntegerField()
+    document = serializers.IntegerField(allow_null=True, help_text="For a patient, the first of `chart`.")
+    patient = serializers.IntegerField(allow_null=True, help_text="If the questions are about a patient.")
+    chart = ChartEntrySerializer(many=True, help_text="That patient's documents, in date order.")
     page = serializers.IntegerField(allow_null=True, help_text="The page's number, if the questions are about one.")
     is_blind = serializers.BooleanField()
     note = serializers.CharField(help_text="From the reviewer who returned it.")
@@ -39,7 +47,8 @@ class NextSerializer(serializers.Serializer[Any]):
 
 
 class TakeSerializer(serializers.Serializer[Any]):
-    document = serializers.IntegerField(source="document_id", min_value=1, max_value=LARGEST_ID)
+    patient = serializers.IntegerField(source="patient_id", min_value=1, max_value=LARGEST_ID, required=False)
+    document = serializers.IntegerField(source="document_id", min_value=1, max_value=LARGEST_ID, required=False)
     page = serializers.IntegerField(min_value=1, max_value=LARGEST_ID, allow_null=True, default=None)
 
 

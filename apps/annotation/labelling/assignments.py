@@ -13,7 +13,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, facts
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import expose, grant
 from chartsift.apps.annotation.checking import Entry, check_form
 from chartsift.apps.annotation.form import Form, form_in, form_of
 from chartsift.apps.annotation.labelling.queue import lease_end
@@ -62,11 +62,16 @@ def present(member: Member, assignment: Assignment) -> dict[str, Any]:
             for question, s in suggested.items()
         },
     )
+    chart = list(subject.documents().values("id", "title", "clinical_date")) if subject.patient_id else []
+    if chart and assignment.state == Assignment.State.LEASED:
+        grant(member.user_id, subject)  # more may have arrived since the lease began
     return {
         "id": assignment.pk,
         "state": assignment.state,
         "version": assignment.version,
-        "document": subject.document_id,
+        "document": chart[0]["id"] if chart else subject.document_id,
+        "patient": subject.patient_id,
+        "chart": chart,
         "page": subject.page.number if subject.page else None,
         "is_blind": subject.is_blind,
         "note": assignment.note,
@@ -241,7 +246,7 @@ def _questions_to_ask(
 ) -> list[Question]:
     found = verdicts(form, assignment.subject, said)
     asked: dict[int, Question] = {}
-    for question in form.live(assignment.subject.level):
+    for question in form.asked(assignment.subject.level):
         verdict = found[question.pk]
         # Under a ruling, their own answer no longer decides anything, not even which questions follow.
         is_theirs = question.pk in own and verdict.state != Fact.State.ADJUDICATED

@@ -14,10 +14,9 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, roles_with
 from chartsift.apps.annotation import facts
-from chartsift.apps.annotation.blinding import seen_by
+from chartsift.apps.annotation.blinding import grant, seen_by
 from chartsift.apps.annotation.form import form_in
 from chartsift.apps.annotation.models import Assignment, Batch, LabellingSettings, Subject
-from chartsift.apps.documents.models import Grant
 from chartsift.errors import ConflictError
 
 MOST_LEASES = 5
@@ -30,7 +29,7 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
     """Their oldest lease that is not in `holding`, or else a new one. None when nothing is left for them."""
     member.require(Right.LABEL)
     settings = LabellingSettings.of(member.project_id)
-    levels = {question.level for question in form_in(settings).live()}
+    levels = {question.level for question in form_in(settings).asked()}
     if not levels:
         return None
     release_expired(member.project_id)
@@ -56,11 +55,13 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
     return None
 
 
-def take(member: Member, *, document_id: int, page: int | None = None) -> Assignment:
+def take(
+    member: Member, *, document_id: int | None = None, page: int | None = None, patient_id: int | None = None
+) -> Assignment:
     """Open a chosen subject: one's own again, or any with a free seat for a reviewer or manager."""
     member.require(Right.LABEL)
     release_expired(member.project_id)
-    subjects = Subject.objects.filter(project=member.project_id, document=document_id)
+    subjects = Subject.objects.filter(project=member.project_id, document=document_id, patient=patient_id)
     subjects = subjects.filter(page__number=page) if page else subjects.filter(page=None)
     if not member.may(Right.BROWSE):
         subjects = subjects.filter(assignments__user=member.user_id)
@@ -142,6 +143,6 @@ def _lease(member: Member, subject: Subject, settings: LabellingSettings) -> Ass
     if not is_check:
         subject.open_seats, subject.is_started = subject.open_seats - 1, True
         subject.save(update_fields=["open_seats", "is_started"])
-    Grant.objects.bulk_create([Grant(document_id=subject.document_id, user_id=member.user_id)], ignore_conflicts=True)
+    grant(member.user_id, subject)
     audit.record(member, "assignment.leased", assignment, document=subject.document_id)
     return assignment

@@ -1,5 +1,5 @@
 from chartsift.apps.annotation.models.answers import Answer, Fact, Source, Status, Suggestion
-from chartsift.apps.annotation.models.questions import Kind, Level, Option, Question, QuestionRevision
+from chartsift.apps.annotation.models.questions import Kind, Level, Option, Question, QuestionRevision, Rollup
 from chartsift.apps.annotation.models.vocabularies import Term, TermName, Vocabulary
 from chartsift.apps.annotation.models.work import Assignment, Batch, Exposure, Flag, LabellingSettings, Subject
 
@@ -16,6 +16,7 @@ __all__ = [
     "Option",
     "Question",
     "QuestionRevision",
+    "Rollup",
     "Source",
     "Status",
     "Subject",

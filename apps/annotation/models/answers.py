@@ -53,6 +53,7 @@ class Answer(models.Model):
         LABEL = "label"
         ADJUDICATION = "adjudication"
         RULE = "rule"
+        DISPUTE = "dispute"  # an objection to the fact, which stands until the next adjudication
         CHECK = "check"  # to a known-answer check; it never changes a fact
 
     class Standing(models.TextChoices):
@@ -101,6 +102,7 @@ class Suggestion(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["subject", "question"], name="one_suggestion")]
+        indexes = [models.Index(fields=["question"], condition=Q(is_accepted=True), name="accepted_suggestions")]
 
 
 class Fact(models.Model):
@@ -122,7 +124,9 @@ class Fact(models.Model):
     BY_MODEL = (State.AUTO_ACCEPTED, State.SUGGESTED)
 
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="facts")
-    document = models.ForeignKey(Document, models.CASCADE, related_name="facts")
+    document = models.ForeignKey(Document, models.CASCADE, null=True, related_name="facts")  # None for a patient's
+    # The subject from which a patient's fact was rolled up.
+    origin = models.ForeignKey(Subject, models.CASCADE, null=True, db_index=False, related_name="+")
     question = models.ForeignKey(Question, models.PROTECT, db_index=False, related_name="+")
     state = models.CharField(max_length=14, choices=State.choices)
     status = models.CharField(max_length=14, choices=Status.choices)
@@ -143,4 +147,9 @@ class Fact(models.Model):
             models.Index(fields=["question", "number"], condition=Q(number__isnull=False), name="fact_number"),
             models.Index(fields=["question", "date"], condition=Q(date__isnull=False), name="fact_date"),
             models.Index(fields=["question", "key"], condition=~Q(key=""), name="fact_key"),
+            models.Index(
+                fields=["question"],
+                condition=Q(state__in=["adjudicated", "agreed", "one_person"]),
+                name="fact_by_people",
+            ),
         ]

@@ -9,6 +9,14 @@ from chartsift.apps.annotation.models.vocabularies import Vocabulary
 class Level(models.TextChoices):
     DOCUMENT = "document"
     PAGE = "page"
+    PATIENT = "patient"
+
+
+class Rollup(models.TextChoices):
+    FIRST = "first"
+    LATEST = "latest"
+    HIGHEST = "highest"
+    ANY = "any"
 
 
 class Kind(models.TextChoices):
@@ -48,6 +56,10 @@ class Question(models.Model):
     stems = ArrayField(models.TextField(), default=list)
     # Where it does not apply: an option's key, or a field's canonical value.
     default = models.TextField(blank=True)
+
+    # Nobody is asked a rolled-up question: a patient's value follows from their documents', with the same options.
+    rollup_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    rollup = models.CharField(max_length=10, choices=Rollup.choices, blank=True)
 
     revision = models.PositiveIntegerField(default=1)
     is_retired = models.BooleanField(default=False)

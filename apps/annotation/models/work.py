@@ -8,7 +8,7 @@ from django.db.models.functions import Now
 
 from chartsift.accounts.models import Project, User
 from chartsift.apps.annotation.models.questions import Level
-from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient
 
 NEW_PRIORITY = 0.5
 
@@ -52,7 +52,8 @@ class Subject(models.Model):
 
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     level = models.CharField(max_length=10, choices=Level.choices)
-    document = models.ForeignKey(Document, models.PROTECT, db_index=False, related_name="subjects")
+    patient = models.ForeignKey(Patient, models.PROTECT, null=True, db_index=False, related_name="+")
+    document = models.ForeignKey(Document, models.PROTECT, null=True, db_index=False, related_name="subjects")
     page = models.ForeignKey(Page, models.PROTECT, null=True, db_index=False, related_name="+")
     state = models.CharField(max_length=10, choices=State.choices, db_default=State.WAITING)
     reason = models.TextField(db_default="")  # why it is held or excluded
@@ -67,8 +68,17 @@ class Subject(models.Model):
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, db_index=False, related_name="subjects")
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["document", "page"], nulls_distinct=False, name="one_subject")]
+        constraints = [
+            models.UniqueConstraint(fields=["document", "page", "patient"], nulls_distinct=False, name="one_subject"),
+            models.CheckConstraint(
+                condition=Q(level="patient", patient__isnull=False, document=None, page=None)
+                | Q(level="document", patient=None, document__isnull=False, page=None)
+                | Q(level="page", patient=None, document__isnull=False, page__isnull=False),
+                name="subject_fits_level",
+            ),
+        ]
         indexes = [
+            models.Index(fields=["patient"], condition=Q(patient__isnull=False), name="subject_patient"),
             models.Index(
                 fields=["project", "is_audit", "batch", "-is_started", "-priority", "id"],
                 condition=Q(open_seats__gt=0),
@@ -78,6 +88,17 @@ class Subject(models.Model):
             models.Index(fields=["project"], condition=Q(is_check=True), name="subject_checks"),
             models.Index(fields=["batch"], condition=Q(batch__isnull=False), name="subject_batch"),
         ]
+
+    def __str__(self) -> str:
+        if self.patient:
+            return f"Chart of {self.patient.name or self.patient.record_number}"
+        return f"{self.document and self.document.title}{f', page {self.page.number}' if self.page else ''}"
+
+    def documents(self) -> DocumentQuerySet:
+        """What a person reads to answer: its document, or a patient's in date order with the undated last."""
+        if self.patient_id:
+            return Document.objects.filter(patient=self.patient_id).current().order_by("clinical_date", "pk")
+        return Document.objects.filter(pk=self.document_id or 0)
 
     @property
     def is_blind(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from chartsift.apps.annotation.checking import ORDERS
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Kind, Question
+from chartsift.apps.annotation.models import Kind, Level, Question, Rollup
 from chartsift.apps.annotation.questions.definitions import DEEPEST_TREE, MOST_OPTIONS
 from chartsift.errors import UserError
 
@@ -46,6 +46,8 @@ def _own_problems(question: Question) -> Iterator[Problem]:
             yield part, f"A {question.kind} question cannot have “{part}”."
     if question.default and not (question.stems or question.depends_on_id):
         yield "default", "A default is used where the question does not apply, so it needs a condition or stems."
+    if question.stems and question.level == Level.PATIENT:
+        yield "stems", "Stems are looked for in a document or a page, not in a patient's whole chart."
     if any(not stem.strip("- ") for stem in question.stems):
         yield "stems", "A stem needs a letter or a digit."
     order = ORDERS.get(question.kind)
@@ -54,7 +56,16 @@ def _own_problems(question: Question) -> Iterator[Problem]:
 
 
 def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
-    peers = form.live(question.level)
+    if source := form.questions.get(question.rollup_of_id or 0):
+        is_alike = (source.kind, source.unit) == (question.kind, question.unit)
+        if source.is_retired or source.level == Level.PATIENT or not is_alike:
+            yield "rolls_up", f"It rolls up {source.name}, which must stay a question about documents, of its kind."
+        if question.rollup == Rollup.HIGHEST and source.kind not in (*ORDERS, Kind.FINDING) and not source.is_ordered:
+            yield "rolls_up", f"{source.name} has no order, so it has no highest value."
+        if question.depends_on_id or question.at_most_id:
+            yield "rolls_up", "A rolled-up question takes no conditions or checks."
+        return
+    peers = form.asked(question.level)
     parent = form.questions.get(question.depends_on_id or 0)
     if parent and (parent not in peers[: peers.index(question)] or not parent.has_options):
         yield "when", f"It depends on {parent.name}, which must stay an earlier choice or finding of its level."
@@ -65,7 +76,7 @@ def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
 
 
 def _option_problems(form: Form, question: Question) -> Iterator[Problem]:
-    if not question.has_options:
+    if not question.has_options or question.rollup_of_id:
         return
     offered = form.offered(question)
     if question.kind == Kind.FINDING and {(o.key, o.parent_id) for o in offered} != {(k, None) for k in FINDING_KEYS}:

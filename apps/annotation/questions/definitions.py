@@ -6,7 +6,7 @@ from typing import Any
 from rest_framework import serializers
 
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Kind, Level, Option, Question
+from chartsift.apps.annotation.models import Kind, Level, Option, Question, Rollup
 from chartsift.errors import UserError
 from chartsift.web.api import problems_in
 
@@ -87,6 +87,11 @@ class ConditionSerializer(_Strict):
     options = _Words(allow_empty=False, help_text="Any of these, or of their descendants.")
 
 
+class RollupSerializer(_Strict):
+    question = serializers.CharField(help_text="The key of a question about documents or pages.")
+    by = serializers.ChoiceField(Rollup.choices)
+
+
 class QuestionSerializer(_Strict):
     key = _text(60, "How the API, search and exports name it. Made from the name if left out.")
     name = serializers.CharField(max_length=200)
@@ -108,6 +113,7 @@ class QuestionSerializer(_Strict):
     when = ConditionSerializer(allow_null=True, default=None)
     stems = _Words(default=list, max_length=1000, help_text="It applies only to a text that holds one.")
     default = _text(2000, "Its value where it does not apply.")
+    rolls_up = RollupSerializer(allow_null=True, default=None, help_text="Sets the level, kind, unit and options.")
     retired = serializers.BooleanField(default=False)
     options = serializers.ListField(child=OptionSerializer(), required=False, help_text="Those left out are retired.")
 
@@ -130,7 +136,8 @@ def checked(written: Any, serializer_class: type[serializers.Serializer[Any]] = 
 
 
 def definition_of(form: Form, question: Question) -> Definition:
-    parent, limit = (form.questions.get(pk or 0) for pk in (question.depends_on_id, question.at_most_id))
+    links = question.depends_on_id, question.at_most_id, question.rollup_of_id
+    parent, limit, source = (form.questions.get(pk or 0) for pk in links)
     opening = list(dict.fromkeys(form.resolve(pk).key for pk in question.depends_on_options))
     children: dict[int | None, list[Option]] = {}
     for option in form.options_of(question):
@@ -145,7 +152,8 @@ def definition_of(form: Form, question: Question) -> Definition:
         "at_most": limit.key if limit else "",
         "vocabulary": question.vocabulary.name if question.vocabulary else "",
         "when": {"question": parent.key, "options": opening} if parent else None,
-        "options": options_under(None) if question.has_options else [],
+        "rolls_up": {"question": source.key, "by": question.rollup} if source else None,
+        "options": options_under(None) if question.has_options and not source else [],
     }
 
 

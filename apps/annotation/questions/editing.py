@@ -17,8 +17,10 @@ from chartsift.apps.annotation.models import (
     Fact,
     Kind,
     LabellingSettings,
+    Level,
     Question,
     QuestionRevision,
+    Rollup,
     Suggestion,
     Vocabulary,
 )
@@ -107,7 +109,7 @@ def _existing(member: Member, definition: Definition) -> Question | None:
 
 
 def _write(member: Member, definition: Definition) -> Question:
-    question = _existing(member, definition)
+    question, definition = _existing(member, definition), _as_rolled_up(member, definition)
     if question is None:
         siblings = Question.objects.filter(project=member.project_id).values_list("key", flat=True)
         taken = {key.casefold() for key in siblings}
@@ -117,21 +119,43 @@ def _write(member: Member, definition: Definition) -> Question:
             raise refuse(question, "key", "A key holds only letters, digits, hyphens and underscores.")
     else:
         _keep_meaning(question, definition)
-    became_finding = definition["kind"] == Kind.FINDING and (not question.pk or question.kind != Kind.FINDING)
+    question.rollup_of, question.rollup = definition["rollup_of"], (definition["rolls_up"] or {}).get("by", "")
+    needs_options = not question.rollup_of and not (question.pk and question.options.filter(key="positive").exists())
+    became_finding = definition["kind"] == Kind.FINDING and needs_options
     for part, column in COLUMNS.items():
         setattr(question, column, definition[part])
     question.vocabulary = _vocabulary(question, definition["vocabulary"])
     question.save()
     if options := definition.get("options") or (FINDING_OPTIONS if became_finding else None):
-        if not question.has_options:
+        if not question.has_options or question.rollup_of:
             raise refuse(question, "options", "Only a choice has options.")
         write_options(question, options)
     return question
 
 
+def _as_rolled_up(member: Member, definition: Definition) -> Definition:
+    """With what a rolled-up question takes from its source."""
+    rolls_up = definition["rolls_up"]
+    if not rolls_up:
+        return {**definition, "rollup_of": None}
+    source = Question.objects.filter(project=member.project_id, key__iexact=rolls_up["question"]).first()
+    if source is None:
+        raise refuse(Question(name=definition["name"]), "rolls_up", "It must roll up an earlier question.")
+    is_set = source.takes_many or bool(source.group) or (rolls_up["by"] == Rollup.ANY and source.kind != Kind.FINDING)
+    taken = {"level": Level.PATIENT.value, "kind": source.kind, "unit": source.unit, "ordered": source.is_ordered}
+    taken |= {"many": is_set and rolls_up["by"] != Rollup.HIGHEST}
+    return {
+        **definition,
+        **taken,
+        "vocabulary": source.vocabulary.name if source.vocabulary else "",
+        "rollup_of": source,
+    }
+
+
 def _keep_meaning(question: Question, definition: Definition) -> None:
     changed = [part for part in MEANING if definition[part] != getattr(question, COLUMNS[part])]
     changed += [part for part in ("many", "group") if getattr(question, COLUMNS[part]) and not definition[part]]
+    changed += ["rolls_up"] if definition["rollup_of"] and not question.rollup_of_id else []
     if not changed:
         return
     if question.answers.exclude(role=Answer.Role.RULE).exists():

@@ -103,9 +103,8 @@ def _parse(text: str) -> Any:
         for event in yaml.parse(text, Loader=yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > DEEPEST_NESTING or isinstance(event, yaml.AliasEvent):
-                raise yaml.MarkedYAMLError(
-                    problem="it nests too deeply or uses an alias", problem_mark=event.start_mark
-                )
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise UserError(f"At line {line} the file nests too deeply or uses an alias.")
         return yaml.load(text, Loader=_Loader)
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""

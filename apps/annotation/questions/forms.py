@@ -7,11 +7,12 @@ from django import forms
 
 from chartsift.apps.annotation.checking import ORDERS
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Kind, Level, Option, Question
+from chartsift.apps.annotation.models import Kind, Level, Option, Question, Rollup
 from chartsift.apps.annotation.questions.consistency import ONLY_FOR
-from chartsift.apps.annotation.questions.definitions import Definition, OptionSerializer, checked
+from chartsift.apps.annotation.questions.definitions import Definition, OptionSerializer, checked, definition_of
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
 
+ROLLED_UP = "rolled-up"
 KINDS = {
     Kind.CHOICE: "One or more of your options, which may form a tree",
     Kind.FINDING: "Positive, negative, uncertain or not mentioned",
@@ -19,6 +20,7 @@ KINDS = {
     Kind.NUMBER: "With a unit and a range, if you like",
     Kind.DATE: "A day, in any spelling",
     Kind.CODE: "A term from a vocabulary",
+    ROLLED_UP: "A patient's value, worked out from their documents. Nobody is asked",
 }
 FOR_KINDS = {part: kinds for part, _, kinds in ONLY_FOR} | {"at_most": tuple(ORDERS), "options": (Kind.CHOICE,)}
 TREE_HELP = "One on each line. Indent a line to put it under the one above."
@@ -92,7 +94,7 @@ class QuestionForm(forms.Form):
         if question:
             del self.fields["key"]
             self.fields.pop("options", None)
-        live = form.live()
+        live = form.asked()
         earlier = live[: live.index(question)] if question in live else live
         set_choices(
             self,
@@ -132,6 +134,39 @@ class QuestionForm(forms.Form):
 
     def definition(self) -> Definition:
         return checked({**self.cleaned_data, "kind": self.kind, "retired": self.initial.get("retired")})
+
+
+class RollupForm(forms.Form):
+    name = forms.CharField(max_length=200, help_text="Such as “Ever had pneumonia”.")
+    question = forms.ChoiceField(label="From the documents' question")
+    by = forms.ChoiceField(
+        label="Take",
+        choices=[
+            (Rollup.FIRST, "The first value, by clinical date"),
+            (Rollup.LATEST, "The latest value, by clinical date"),
+            (Rollup.HIGHEST, "The highest value"),
+            (Rollup.ANY, "Any: every value given, or for a finding positive if any document is"),
+        ],
+    )
+
+    def __init__(self, data: Any, form: Form, initial: Definition) -> None:
+        super().__init__(data, initial={**initial, **(initial.get("rolls_up") or {})})
+        set_choices(self, "question", [(q.key, q.name) for q in form.asked() if q.level != Level.PATIENT])
+
+    def basics(self) -> list[forms.BoundField]:
+        return list(self)
+
+    def definition(self) -> Definition:
+        rolls_up = {part: self.cleaned_data[part] for part in ("question", "by")}
+        kept = {part: self.initial.get(part) for part in ("help", "retired")}
+        return checked({**kept, "name": self.cleaned_data["name"], "rolls_up": rolls_up})
+
+
+def editor_for(data: Any, form: Form, kind: str, question: Question | None = None) -> QuestionForm | RollupForm:
+    initial = definition_of(form, question) if question else {}
+    if kind == ROLLED_UP or (question and question.rollup_of_id):
+        return RollupForm(data, form, initial)
+    return QuestionForm(data, form, kind, question, initial)
 
 
 class NewOptionsForm(forms.Form):

@@ -31,7 +31,7 @@ def write_options(
 
     def write(definition: Definition, parent: Option | None) -> None:
         key, name = definition["key"], definition["name"]
-        option = by_key.get(key.casefold()) if key else by_place.get((parent and parent.pk, name.casefold()))
+        option = by_key.get(key.casefold()) if key else by_place.get((parent.pk if parent else None, name.casefold()))
         if option is None:
             option = Option(question=question, key=key or key_for(name, by_key, 100))
             by_key[option.key.casefold()] = option

@@ -30,7 +30,7 @@ def add_options(member: Member, key: str, definitions: Sequence[Definition], *, 
     """Adding options `under` another splits it. Its answers stay with it until they are sent back."""
     with editing(member, "option.split" if under else "option.added"):
         question = question_called(member, key)
-        if not question.has_options:
+        if not question.has_options or question.rollup_of_id:
             raise refuse(question, "options", "Only a choice has options.")
         parent = _unmerged(question, under) if under else None
         write_options(question, definitions, under=parent, is_whole=False)

@@ -16,8 +16,8 @@ from chartsift.apps.annotation.questions.forms import (
     KINDS,
     NewOptionsForm,
     OptionForm,
-    QuestionForm,
     SendBackForm,
+    editor_for,
     option_choices,
     set_choices,
 )
@@ -52,24 +52,20 @@ def question_list(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.MANAGE)
 def new_question(request: HttpRequest, member: Member) -> HttpResponse:
     kind = request.GET["kind"] if request.GET.get("kind") in KINDS else Kind.CHOICE.value
-    form = QuestionForm(posted(request), form_of(member.project_id), kind, None, {})
+    form = editor_for(posted(request), form_of(member.project_id), kind)
     if form.is_valid():
         with errors_on(form):
             question = editing.create_question(member, form.definition())
             messages.success(request, f"{question.name} is on the form.")
             return redirect("question", member.project.slug, question.key)
-    return render(
-        request, "questions/new.html", {"form": form, "kinds": KINDS, "kind": kind, "about": KINDS[Kind(kind)]}
-    )
+    return render(request, "questions/new.html", {"form": form, "kinds": KINDS, "kind": kind, "about": KINDS[kind]})
 
 
 @project_page(Right.MANAGE)
 def one_question(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     question, whole = editing.question_called(member, key), form_of(member.project_id)
     is_adding = "options" in request.POST
-    form = QuestionForm(
-        None if is_adding else posted(request), whole, question.kind, question, definition_of(whole, question)
-    )
+    form = editor_for(None if is_adding else posted(request), whole, question.kind, question)
     adding = NewOptionsForm(request.POST if is_adding else None)
     if form.is_valid():
         with errors_on(form):

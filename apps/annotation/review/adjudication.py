@@ -62,7 +62,7 @@ def adjudicate(
             problem = "It needs a value, or else settle the question that it depends on."
             raise UserError(f"{question.name}: {problem}", fields={question.key: problem})
 
-    rulings = {pk: said[pk].by(Answer.Role.ADJUDICATION) for pk in decided}
+    rulings = {pk: said[pk].by(Answer.Role.ADJUDICATION) + said[pk].by(Answer.Role.DISPUTE) for pk in decided}
     changed = [pk for pk in decided if [Reply.of(form, ruling) for ruling in rulings[pk]] != [replies[pk]]]
     if last_answer is not None and subject.answers.filter(question__in=changed, pk__gt=last_answer).exists():
         raise ConflictError("Someone answered or settled this while you were looking. Nothing changed: look again.")
@@ -80,6 +80,8 @@ def adjudicate(
         for pk in changed
     ]
     answers.add_answers(form, [subject], new, [ruling for pk in changed for ruling in rulings[pk]])
+    if subject.state in (Subject.State.WAITING, Subject.State.COMPLETE):
+        subject.flags.filter(resolved_at=None).update(resolved_at=timezone.now())
     expose(member.user_id, [subject.pk])
     audit.record(member, "subject.adjudicated", subject, document=subject.document_id, questions=sorted(changed))
     return subject

@@ -27,7 +27,7 @@ def agreement_asked_for(request: HttpRequest, member: Member, key: str) -> tuple
 
 @project_page(Right.REVIEW)
 def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpResponse:
-    questions = form_of(member.project_id).live()
+    questions = form_of(member.project_id).asked()
     if not questions and not key:
         return render(request, "review/agreement.html")
     found, pair = agreement_asked_for(request, member, key or questions[0].key)

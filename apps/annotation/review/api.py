@@ -13,6 +13,7 @@ from chartsift.apps.annotation.replies import Reply, describe
 from chartsift.apps.annotation.review import adjudication, lists, states
 from chartsift.apps.annotation.review.agreement_pages import agreement_asked_for
 from chartsift.apps.annotation.review.cases import Case, open_case
+from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.annotation.review.reliance import reliance
 from chartsift.apps.annotation.serializers import LARGEST_ID, EntriesField, ReplySerializer
 
@@ -28,7 +29,18 @@ class SubjectSerializer(serializers.ModelSerializer[Subject]):
 
     class Meta:
         model = Subject
-        fields = ["id", "document", "page", "state", "reason", "people_wanted", "is_audit", "is_check", "people"]
+        fields = [
+            "id",
+            "patient",
+            "document",
+            "page",
+            "state",
+            "reason",
+            "people_wanted",
+            "is_audit",
+            "is_check",
+            "people",
+        ]
 
 
 class SubjectFilterSerializer(serializers.Serializer[Any]):
@@ -86,6 +98,11 @@ class ReturnSerializer(serializers.Serializer[Any]):
 class SubjectStateSerializer(serializers.Serializer[Any]):
     state = serializers.ChoiceField(states.SETTABLE, help_text="`waiting` releases it, and resolves its flags.")
     reason = serializers.CharField(max_length=500, allow_blank=True, default="")
+
+
+class DisputeSerializer(serializers.Serializer[Any]):
+    question = serializers.CharField()
+    comment = serializers.CharField(max_length=2000, allow_blank=True, default="")
 
 
 class KnownAnswerSerializer(serializers.Serializer[Any]):
@@ -206,6 +223,17 @@ class SetCheck(ReviewView):
         """Use its settled answers to check annotators, or stop."""
         states.set_check(self.member, subject_id, **self.valid())
         return self.case(subject_id)
+
+
+class Dispute(ProjectView):
+    rights = (Right.BROWSE,)
+    serializer_class = DisputeSerializer
+
+    @extend_schema(responses={204: None})
+    def post(self, request: Request, subject_id: int) -> Response:
+        """Send a fact to the reviewers."""
+        dispute(self.member, subject_id, **self.valid())
+        return Response(status=204)
 
 
 class QuestionAgreement(ReviewView):

@@ -8,14 +8,13 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation import facts
-from chartsift.apps.annotation.blinding import expose, still_blind_for
+from chartsift.apps.annotation.blinding import expose, grant, still_blind_for
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject
 from chartsift.apps.annotation.replies import Reply
 from chartsift.apps.annotation.review.consensus import Proposal, propose
 from chartsift.apps.annotation.review.lists import reviewable, with_details
 from chartsift.apps.annotation.verdicts import Verdict, verdicts
-from chartsift.apps.documents.models import Grant
 
 
 @dataclass
@@ -57,11 +56,11 @@ class Case:
 def open_case(member: Member, subject_id: int, *, reveal: bool = False) -> Case:
     subject = get_object_or_404(with_details(reviewable(member)), pk=subject_id)
     form = form_of(member.project_id)
-    Grant.objects.bulk_create([Grant(document_id=subject.document_id, user_id=member.user_id)], ignore_conflicts=True)
+    grant(member.user_id, subject)
     if not reveal and still_blind_for(member, [subject.pk]):
         return Case(subject, form, True, [], [])
     expose(member.user_id, [subject.pk])
-    audit.record(member, "answers.viewed", subject.document)
+    audit.record(member, "answers.viewed", subject.patient or subject.document)
     history = list(subject.answers.select_related("source").order_by("-pk"))
     found = verdicts(form, subject, facts.said_about([subject.pk])[subject.pk])
     matters = [_matter(form, subject, form.questions[pk], verdict, history) for pk, verdict in found.items()]

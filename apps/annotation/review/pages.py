@@ -1,4 +1,5 @@
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import messages
@@ -52,10 +53,14 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
     # The number keys belong to the first question that wants a ruling.
     active = next((matter for matter in case.matters if matter.is_disputed), None)
     colours = itertools.count()
-    matters = [_shown(case, matter, colours) | {"is_active": matter is active} for matter in case.matters]
+    matters = [_shown(case, matter, colours, is_active=matter is active) for matter in case.matters]
+    documents = list(case.subject.documents())
+    chosen = next((d for d in documents if d.pk == whole_number(request.GET.get("document"))), None)
     context = {
         "case": case,
         "subject": case.subject,
+        "documents": documents,
+        "document": chosen or next(iter(documents), None),
         "matters": sorted(matters, key=lambda shown: not shown["matter"].is_disputed),
         "highlights": [mark for shown in matters for side in shown["sides"] for mark in side["highlights"]],
         "confirmable": [] if active else [m.sides[0].answers[0].pk for m in case.matters if _awaits_confirming(m)],
@@ -115,7 +120,7 @@ def _spelled(case: Case, question_id: int, reply: Reply) -> tuple[Question, str]
     return question, spell_out(case.form, question, reply)
 
 
-def _shown(case: Case, matter: Matter, colours: "itertools.count[int]") -> dict[str, Any]:
+def _shown(case: Case, matter: Matter, colours: Iterator[int], *, is_active: bool) -> dict[str, Any]:
     question, sides = matter.question, []
     for side in matter.sides:
         colour = next(colours) % COLOURS
@@ -129,6 +134,7 @@ def _shown(case: Case, matter: Matter, colours: "itertools.count[int]") -> dict[
         sides.append({"side": side, "words": words, "colour": colour, "highlights": highlights})
     return {
         "matter": matter,
+        "is_active": is_active,
         "question": question,
         "sides": sides,
         "words": spell_out(case.form, question, matter.verdict.reply),

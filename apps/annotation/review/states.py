@@ -24,7 +24,11 @@ def set_state(member: Member, subject_id: int, *, state: str, reason: str = "") 
         raise UserError(f"The state is one of: {', '.join(SETTABLE)}.")
     if state == Subject.State.EXCLUDED and not reason.strip():
         raise UserError("Say why it is excluded.", fields={"reason": "Say why it is excluded."})
-    family = Subject.objects.filter(pk=subject.pk) if subject.page_id else subject.document.subjects.all()
+    family = (
+        subject.document.subjects.all()
+        if subject.document and not subject.page
+        else Subject.objects.filter(pk=subject.pk)
+    )
     # A page that was set aside for a reason of its own stays as it is.
     family = family.filter(~Q(state__in=facts.SET_ASIDE) | Q(state=subject.state, reason=subject.reason))
     ids = [locked.pk for locked in facts.lock(family.values_list("pk", flat=True))]

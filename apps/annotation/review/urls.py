@@ -18,5 +18,6 @@ api = [
     path("subjects/<int:subject_id>/return/", endpoints.Return.as_view(), name="return"),
     path("subjects/<int:subject_id>/state/", endpoints.SetState.as_view(), name="subject-state"),
     path("subjects/<int:subject_id>/check/", endpoints.SetCheck.as_view(), name="subject-check"),
+    path("subjects/<int:subject_id>/dispute/", endpoints.Dispute.as_view(), name="dispute"),
     path("agreement/<str:key>/", endpoints.QuestionAgreement.as_view(), name="agreement"),
 ]

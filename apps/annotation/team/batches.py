@@ -41,7 +41,8 @@ def create_batch(
         )
     batch = Batch.objects.create(project_id=member.project_id, name=name, query=query)
     batch.people.set([colleague.user_id for colleague in chosen])
-    waiting = Subject.objects.filter(project=member.project_id, state=Subject.State.WAITING, document__in=documents)
+    theirs = Q(document__in=documents) | Q(patient__in=documents.values("patient"))
+    waiting = Subject.objects.filter(theirs, project=member.project_id, state=Subject.State.WAITING)
     size = _in_lock_order(waiting).update(batch=batch)
     if not size:
         raise UserError("None of these documents is waiting for an answer, so the batch would be empty.")

@@ -31,5 +31,5 @@ def change_settings(member: Member, **changes: Any) -> LabellingSettings:
     if changed.keys() & {"overlap_share", "overlap_people"}:
         after_form_change(member.project_id)
     noted = {name: value if name in LIMITS else "changed" for name, value in changed.items()}
-    audit.record(member, "labelling.settings_changed", **noted)
+    audit.record(member, "labelling.settings_changed", None, **noted)
     return settings

@@ -1,0 +1,43 @@
+"""A clinician's objection to a fact. It goes to the reviewers, and their ruling teaches the model."""
+
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation import answers, facts
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Answer, Fact, Flag, Source, Subject
+from chartsift.apps.annotation.replies import UNANSWERED, spell_out
+from chartsift.apps.annotation.verdicts import verdicts
+from chartsift.errors import ConflictError
+
+
+@transaction.atomic
+def dispute(member: Member, subject_id: int, *, question: str, comment: str = "") -> None:
+    """The fact is disputed until a reviewer rules. A rolled-up one is disputed in the document behind it."""
+    member.require(Right.BROWSE)
+    subjects = Subject.objects.filter(project=member.project_id).exclude(state=Subject.State.SUPERSEDED)
+    shown = Fact.objects.filter(subject=get_object_or_404(subjects, pk=subject_id), question__key=question).first()
+    if shown is None:
+        raise ConflictError("That question has no value here to dispute. Reload the page.")
+    [subject] = facts.lock([shown.origin_id or subject_id])
+    form = form_of(member.project_id)
+    asked = form.questions[shown.question.rollup_of_id or shown.question_id]
+    said = facts.said_about([subject.pk])[subject.pk]
+    if facts.own_answer(said[asked.pk], member.user_id, Answer.Role.DISPUTE):
+        return
+    verdict = verdicts(form, subject, said)[asked.pk]
+    value = "" if verdict.state == Fact.State.DISPUTED else f" “{spell_out(form, asked, verdict.reply)}”"
+    Flag.objects.create(
+        subject=subject, user_id=member.user_id, comment=f"Disputes {asked.name}{value}. {comment}".strip()
+    )
+    source = Source.of_person(member.project_id, member.user)
+    objection = answers.new_answer(
+        subject.pk, asked, source, UNANSWERED, role=Answer.Role.DISPUTE, is_independent=False
+    )
+    answers.add_answers(form, [subject], [objection], [])
+    expose(member.user_id, [subject.pk])
+    audit.record(member, "fact.disputed", subject, document=subject.document_id, question=asked.pk)

@@ -1,0 +1,78 @@
+"""A patient's value, rolled up from the facts of their documents."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from typing import Any
+
+from django.db.models import F
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
+
+FINDING_ORDER = ("not_mentioned", "negative", "uncertain", "positive")
+# Among documents that give the same value, the best supported speaks for the patient.
+SUPPORT = (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED, Fact.State.RULE, *reversed(Fact.BY_PEOPLE))
+
+
+def rolled_up(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
+    """Each keeps the state of the fact behind it, so a model's value stays marked as one."""
+    questions = [question for question in form.live(Level.PATIENT) if question.rollup_of_id]
+    by_patient = {s.patient_id: s for s in subjects if s.patient_id and s.state != Subject.State.SUPERSEDED}
+    if not questions or not by_patient:
+        return
+    theirs = Fact.objects.filter(document__patient__in=by_patient, question__in=[q.rollup_of_id for q in questions])
+    theirs = theirs.exclude(subject__state=Subject.State.EXCLUDED)
+    in_order = theirs.order_by("document__clinical_date", "document__received_at", "subject", "pk")
+    grouped: dict[tuple[int, int | None], list[Fact]] = defaultdict(list)
+    for dated in in_order.annotate(patient_id=F("document__patient"), day=F("document__clinical_date")):
+        grouped[dated.patient_id, dated.question_id].append(dated)
+    for patient_id, subject in by_patient.items():
+        for question in questions:
+            for behind in _choose(form, question, grouped[patient_id, question.rollup_of_id]):
+                fact = copy(behind)
+                fact.pk, fact.subject_id, fact.document_id, fact.question_id = None, subject.pk, None, question.pk
+                fact.origin_id, fact.row = behind.subject_id, 0
+                yield fact
+
+
+def _choose(form: Form, question: Question, facts: list[Fact]) -> list[Fact]:
+    """`facts` come in date order, with the undated last."""
+    telling = [fact for fact in facts if _says_something(form, question, fact)]
+    if not telling:
+        return sorted(facts, key=lambda fact: (fact.status != Status.NOT_APPLICABLE, _support(fact)))[-1:]
+    if question.rollup in (Rollup.FIRST, Rollup.LATEST):
+        dated = [fact for fact in telling if vars(fact)["day"]] or telling
+        subject_id = dated[0 if question.rollup == Rollup.FIRST else -1].subject_id
+        return _one_of_each([fact for fact in telling if fact.subject_id == subject_id])
+    disputed = [fact for fact in telling if fact.state == Fact.State.DISPUTED]
+    given = [fact for fact in telling if fact.state != Fact.State.DISPUTED]
+    if question.rollup == Rollup.ANY and question.kind != Kind.FINDING:
+        return _one_of_each(given) or disputed[:1]
+    size = _size(form, question)
+    best = sorted(given, key=lambda fact: (size(fact), _support(fact)))[-1:]
+    # A disputed value might be the highest, unless nothing can be higher.
+    is_beyond_doubt = question.kind == Kind.FINDING and best and size(best[0]) == len(FINDING_ORDER) - 1
+    return best if is_beyond_doubt or not disputed else disputed[:1]
+
+
+def _says_something(form: Form, question: Question, fact: Fact) -> bool:
+    is_silent = question.kind == Kind.FINDING and fact.option_id and form.options[fact.option_id].key == "not_mentioned"
+    return fact.state == Fact.State.DISPUTED or (fact.status == Status.GIVEN and not is_silent)
+
+
+def _size(form: Form, question: Question) -> Callable[[Fact], Any]:
+    if question.kind == Kind.FINDING:
+        return lambda fact: FINDING_ORDER.index(form.options[fact.option_id or 0].key)
+    if question.kind == Kind.CHOICE:
+        places = {option.pk: place for place, option in enumerate(form.tree(question))}
+        return lambda fact: places[form.resolve(fact.option_id or 0).pk]
+    return lambda fact: fact.date or fact.number
+
+
+def _support(fact: Fact) -> int:
+    return SUPPORT.index(fact.state) if fact.state in SUPPORT else -1
+
+
+def _one_of_each(facts: list[Fact]) -> list[Fact]:
+    return list({(fact.option_id, fact.key): fact for fact in sorted(facts, key=_support)}.values())
