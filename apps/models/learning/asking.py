@@ -27,8 +27,8 @@ def suggest_and_prioritise(
 def replay_queue(learner: Learner, hidden: Sequence[Example], seed: int) -> Iterator[Example]:
     """Ask about each example in turn, as a project's queue would. Each is yielded once it has been learned from.
 
-    After an answer only the leading candidates are scored again, and the whole pool at first and every few answers. A label
-    that the task lacks becomes an option once it has been given.
+    After an answer only the leading candidates are scored again, and the whole pool at first and every few answers.
+    A label that the task lacks becomes an option once it has been given.
     """
     hidden = [hidden[at] for at in np.random.default_rng(seed).permutation(len(hidden))]
     items = [example.item for example in hidden]

@@ -90,7 +90,8 @@ class Features:
                     centres[view] = np.mean(rows, axis=0)
             meanings = [{view: row for view, row in one.items() if view != "style"} for one in embeddings]
             terms = [find_terms(text).only("words", "letters", "pairs", "opening letters") for text in phrases]
-            self._phrases = phrases, replace(self.space, centres=centres).place(terms, meanings)
+            space = replace(self.space, centres=centres, topics=np.zeros_like(self.space.topics))
+            self._phrases = phrases, space.place(terms, meanings)
         return self._phrases[1]
 
     def _keep_warm(self, points: dict[str, Point]) -> None:

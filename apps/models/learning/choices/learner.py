@@ -12,13 +12,15 @@ from chartsift.apps.models.learning.choices.features import SLICE, Features
 from chartsift.apps.models.learning.choices.members import Lessons, Likeness, train
 from chartsift.apps.models.learning.choices.model import Model, load_model, save_model, score_in_slices
 from chartsift.apps.models.learning.choices.options import OptionTree
-from chartsift.apps.models.learning.choices.space import Point, Space
+from chartsift.apps.models.learning.choices.space import Point, Space, dense_matrix
 from chartsift.apps.models.learning.choices.survey import REFERENCE, Survey, find_axes, take_survey
 from chartsift.apps.models.learning.protocol import Example, Item, Prediction, Task
 from chartsift.apps.models.learning.splits import folds
 
 _NAME_WEIGHT = 0.12
 _PHRASE_WEIGHT = 0.5
+_HUNCH = 20
+_HUNCH_HALVES_AT = 100
 _HEAVIEST = 50
 _FEWEST_TO_CALIBRATE = 10
 _ENOUGH_TO_CALIBRATE = 2000
@@ -129,7 +131,11 @@ class ChoiceLearner:
         points += self._features.phrase_points([text for text, _, _ in phrases])
         named = tree.named([*(example.values for example in examples), *([key] for _, key, _ in phrases)])
         weights = np.array([*(example.weight for example in examples), *(weight for _, _, weight in phrases)])
-        return Lessons(points, named, tree.targets(named), weights.clip(1 / _HEAVIEST**2, _HEAVIEST))
+        targets = tree.targets(named)
+        describes = (targets[len(examples) :] > 0).astype(np.float32)
+        meanings = dense_matrix(points[len(examples) :]).T @ (describes / describes.sum(axis=0))
+        hunch = meanings * _HUNCH / (1 + len(examples) / _HUNCH_HALVES_AT)
+        return Lessons(points, named, targets, weights.clip(1 / _HEAVIEST**2, _HEAVIEST), hunch)
 
     def _calibrate(self, tree: OptionTree, examples: Sequence[Example], lessons: Lessons, space: Space) -> Calibration:
         """Cross-validation costs several fits, so it waits until a tenth of the answers are new."""

@@ -42,9 +42,13 @@ class Lessons:
     named: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+    hunch: np.ndarray
+    """Dense weights from the meaning of the options' names, which the examples then correct."""
 
     def only(self, rows: np.ndarray) -> "Lessons":
-        return Lessons([self.points[row] for row in rows], self.named[rows], self.targets[rows], self.weights[rows])
+        return Lessons(
+            [self.points[row] for row in rows], self.named[rows], self.targets[rows], self.weights[rows], self.hunch
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,13 +105,15 @@ def train(lessons: Lessons, likeness: Likeness) -> Members:
     shards = _deal(lessons)
     for shard in map(lessons.only, shards):
         terms, dense = term_matrix(shard.points), dense_matrix(shard.points)
-        broad = _solve(likeness.among(shard.points, terms, dense), shard, _BROAD_NOISE) / len(shards)
+        broad = _solve(likeness.among(shard.points, terms, dense), shard, _BROAD_NOISE, dense @ lessons.hunch)
+        broad /= len(shards)
         term_weights += terms[:, term_columns].T @ broad
         dense_weights += dense.T @ broad
         rows = keyword_rows(shard.points, keyword_columns, telling)
         keyword = _solve(gram(rows), shard, _KEYWORD_NOISE) / len(shards)
         keyword_weights += rows.T @ keyword
         biases += _BIAS * np.array([broad.sum(axis=0), keyword.sum(axis=0)])
+    dense_weights += lessons.hunch
     return Members(term_columns, term_weights, dense_weights, keyword_columns, telling, keyword_weights, biases)
 
 
@@ -118,8 +124,8 @@ def keyword_rows(points: Sequence[Point], columns: np.ndarray, telling: np.ndarr
     return rows
 
 
-def _solve(kernel: np.ndarray, lessons: Lessons, noise: float) -> np.ndarray:
-    """Each example's dual coefficient for each option.
+def _solve(kernel: np.ndarray, lessons: Lessons, noise: float, start: np.ndarray | float = 0.0) -> np.ndarray:
+    """Each example's dual coefficient for each option, on top of the scores that it has at the `start`.
 
     A squared hinge loss is ridge regression on targets that may move away from the boundary for free. Accelerated
     projected gradient steps move them, for all options at once and with one inverse. An unknown target moves freely.
@@ -130,10 +136,10 @@ def _solve(kernel: np.ndarray, lessons: Lessons, noise: float) -> np.ndarray:
     inverse = linalg.inv(system, overwrite_a=True, check_finite=False, assume_a="pos")
     signs = moved = ahead = lessons.targets
     for step in range(_STEPS):
-        free = ahead - noises[:, None] * (inverse @ ahead)
+        free = ahead - noises[:, None] * (inverse @ (ahead - start))
         bounded = np.where(signs == 0, free, signs * np.maximum(signs * free, 1))
         moved, ahead = bounded, bounded + step / (step + 3) * (bounded - moved)
-    return inverse @ moved
+    return inverse @ (moved - start)
 
 
 def _telling_terms(lessons: Lessons) -> tuple[np.ndarray, np.ndarray]:
