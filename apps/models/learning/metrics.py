@@ -61,10 +61,14 @@ def mcnemar(task: Task, examples: Sequence[Example], first: Sequence[Prediction]
         (is_right(task, example.values, one), is_right(task, example.values, other))
         for example, one, other in zip(examples, first, second, strict=True)
     )
-    only_first, only_second = outcomes[True, False], outcomes[False, True]
+    return mcnemar_of(len(examples), outcomes[True, False], outcomes[False, True])
+
+
+def mcnemar_of(items: int, only_first: int, only_second: int) -> Json:
+    """The same test, from the counts of items that only one version gets right."""
     p = min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
     better = None if p >= 0.05 else "first" if only_first > only_second else "second"
-    return {"items": len(examples), "only_first": only_first, "only_second": only_second, "p": p, "better": better}
+    return {"items": items, "only_first": only_first, "only_second": only_second, "p": p, "better": better}
 
 
 def proportion(hits: int, total: int) -> Json:

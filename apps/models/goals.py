@@ -1,0 +1,132 @@
+"""Goals for automation: setting one, and withdrawing what it accepted."""
+
+from typing import Any
+
+from django.db import transaction
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation import facts
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Fact, Option, Suggestion
+from chartsift.apps.models import schedule
+from chartsift.apps.models.models import Goal, QuestionModel
+from chartsift.apps.models.topics import Topic, locked, model_called, topics_in
+from chartsift.errors import UserError
+
+SLICE = 500
+NO_GRANT: dict[str, Any] = {"version": None, "threshold": None, "bound": None, "saved": 0, "evidence": []}
+
+
+def goal_of(topic: Topic) -> Goal | None:
+    goals = Goal.objects.filter(model=topic.lead.pk, is_active=True).select_related("version__source")
+    return goals.defer("evidence", "version__evaluation", "version__learned").first()
+
+
+def grant_of(topic: Topic) -> Goal | None:
+    """The goal, if a version has earned the right to accept under today's meaning of the question."""
+    goal = goal_of(topic)
+    return goal if goal and goal.version_id and goal.meaning == topic.meaning else None
+
+
+def accepted_count(topic: Topic) -> int:
+    accepted = Fact.objects.filter(question=topic.lead, state=Fact.State.AUTO_ACCEPTED)
+    return accepted.values("subject").distinct().count()
+
+
+def fewest_answers(target: float, *, is_single_test: bool) -> int:
+    from chartsift.apps.models.learning import thresholds
+
+    return thresholds.answers_until_test(thresholds.Goal(target, once=is_single_test), thresholds.Ledger(), 0) or 0
+
+
+@transaction.atomic
+def set_goal(member: Member, key: str, *, target: float, option: str = "", is_single_test: bool = False) -> Goal:
+    """Without `option`, the precision of what is accepted. With it, the share of that option not to be missed."""
+    member.require(Right.MANAGE)
+    topic, model = model_called(member.project_id, key)
+    needed = fewest_answers(target, is_single_test=is_single_test)
+    locked(model.pk)
+    goal, _ = model.goals.get_or_create(option=_option(topic, option), defaults={"target": target, "is_active": False})
+    if is_single_test and goal.tests and not (goal.is_single_test and goal.version_id and target <= goal.target):
+        problem = "This goal has been tested before, so a single test is no longer possible."
+        raise UserError(problem, fields={"is_single_test": problem})
+    model.goals.exclude(pk=goal.pk).update(is_active=False)
+    if target > goal.target or goal.meaning != topic.meaning:
+        _drop_grant(goal)
+    goal.target, goal.is_single_test, goal.is_active, goal.note = target, is_single_test, True, ""
+    goal.needed, goal.reviewed = max(needed - goal.answers, 0), ""
+    goal.save()
+    withdraw(member.project_id)
+    schedule.ask(schedule.FREEZE, member.project_id, model=model.pk)
+    if goal.version_id:
+        schedule.ask(schedule.SWEEP, member.project_id)
+    audit.record(member, "goal.set", topic.lead, goal=target, option=goal.option_id, is_single_test=is_single_test)
+    return goal
+
+
+@transaction.atomic
+def remove_goal(member: Member, key: str) -> None:
+    """What it accepted returns to the queue, as suggestions."""
+    member.require(Right.MANAGE)
+    topic, model = model_called(member.project_id, key)
+    locked(model.pk)
+    if model.goals.filter(is_active=True).update(is_active=False):
+        withdraw(member.project_id)
+        audit.record(member, "goal.removed", topic.lead)
+
+
+def revoke(goal: Goal, project_id: int, why: str) -> None:
+    """Under the model's lock."""
+    _drop_grant(goal)
+    goal.note = why
+    goal.save()
+    withdraw(project_id)
+
+
+@transaction.atomic
+def after_form_change(project_id: int, **_: Any) -> None:
+    models = QuestionModel.objects.filter(question__project=project_id)
+    if not list(models.order_by("pk").select_for_update(no_key=True, of=["self"]).values_list("pk")):
+        return
+    topics = {topic.lead.pk: topic for topic in topics_in(form_of(project_id))}
+    for goal in Goal.objects.filter(model__in=models).exclude(version=None):
+        if goal.model_id not in topics or topics[goal.model_id].meaning != goal.meaning:
+            revoke(goal, project_id, "The question changed, so what had been accepted went back to people.")
+
+
+def withdraw(project_id: int) -> None:
+    """Take back every acceptance that no grant stands behind. A large project finishes in a worker."""
+    if withdraw_slice(project_id):
+        schedule.ask(schedule.WITHDRAW, project_id)
+
+
+@transaction.atomic
+def withdraw_slice(project_id: int) -> bool:
+    """Returns whether more may be left."""
+    form = form_of(project_id)
+    unfounded = Suggestion.objects.filter(question__in=list(form.questions), is_accepted=True)
+    for topic in topics_in(form):
+        if (grant := grant_of(topic)) and grant.version:
+            unfounded = unfounded.exclude(question__in=topic.questions, source=grant.version.source_id)
+    ids = list(unfounded.values_list("subject", flat=True)[:SLICE])
+    subjects = facts.lock(ids)
+    unfounded.filter(subject__in=subjects).update(is_accepted=False)
+    facts.settle(subjects)
+    return len(ids) == SLICE
+
+
+def _drop_grant(goal: Goal) -> None:
+    for name, value in NO_GRANT.items():
+        setattr(goal, name, value)
+
+
+def _option(topic: Topic, typed: str) -> Option | None:
+    if not typed:
+        return None
+    found = topic.form.options_called(topic.lead, typed) if topic.has_classes else []
+    if len(found) != 1 or found[0].is_retired:
+        problem = f"“{typed[:80]}” does not name one option of {topic.name}."
+        raise UserError(problem, fields={"option": problem})
+    return found[0]

@@ -1,0 +1,114 @@
+"""Subjects as learners see them: a text, cut to a section, with its first image and its word boxes."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakValueDictionary
+
+from django.core.files.storage import default_storage
+from django.db import connection
+
+from chartsift.apps.documents.models import Reading, ReadingSettings
+from chartsift.apps.documents.reading.records.sections import section_span
+from chartsift.apps.documents.text import JoinedText, PageText, Span
+from chartsift.apps.models.learning.protocol import Item, WordBox
+
+_PAGES = """
+    SELECT subject.id, subject.document_id, coalesce(patient.merged_into_id, patient.id), page.image,
+        page.id, page.number, reading.id, reading.text
+    FROM annotation_subject subject
+    JOIN documents_document document ON document.id = subject.document_id
+    LEFT JOIN documents_patient patient ON patient.id = document.patient_id
+    JOIN documents_page page ON page.document_id = document.id AND page.id = coalesce(subject.page_id, page.id)
+    JOIN documents_reading reading ON reading.id = page.reading_id
+    WHERE subject.id = ANY(%s) ORDER BY subject.id, page.number
+"""
+# Questions that learn from the same subject share one copy of its text.
+_alive: WeakValueDictionary[tuple[str, str], Item] = WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """An item, and the way between places in its text and spans."""
+
+    subject_id: int
+    item: Item
+    whole: JoinedText
+    start: int
+
+    def spans(self, ranges: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
+        return tuple(span for start, end in ranges for span in self.whole.spans(self.start + start, self.start + end))
+
+    def ranges(self, spans: Iterable[Span]) -> tuple[tuple[int, int], ...]:
+        """Spans outside the section, or in an older reading, are left out."""
+        moved = [(r[0] - self.start, r[1] - self.start) for span in spans if (r := self.whole.range_of(span))]
+        return tuple((start, end) for start, end in moved if start >= 0 and end <= len(self.item.text))
+
+
+@dataclass
+class _Text:
+    group: str = ""
+    image: str = ""
+    pages: list[PageText] = field(default_factory=list)
+
+
+class Texts:
+    """Some subjects' texts, loaded in one query. A subject without any has no excerpt."""
+
+    def __init__(self, project_id: int, subject_ids: Iterable[int]) -> None:
+        self._project_id = project_id
+        self._ids = list(subject_ids)
+        self._texts: dict[int, _Text] = defaultdict(_Text)
+        self._cut: dict[str, dict[int, Excerpt]] = {}
+        with connection.cursor() as cursor:
+            cursor.execute(_PAGES, [self._ids])
+            for subject_id, document_id, patient_id, image, *page in cursor.fetchall():
+                text = self._texts[subject_id]
+                text.group = f"patient {patient_id}" if patient_id else f"document {document_id}"
+                text.image = text.image or image
+                text.pages.append(PageText(*page))
+
+    def excerpts(self, section: str) -> dict[int, Excerpt]:
+        """In the order that they were asked for."""
+        if section not in self._cut:
+            headings = ReadingSettings.of(self._project_id).headings if section else []
+            found = (_cut(pk, self._texts[pk], section, headings) for pk in self._ids if pk in self._texts)
+            self._cut[section] = {e.subject_id: e for e in found if e.item.image or e.item.text.strip()}
+        return self._cut[section]
+
+
+def subject_id_of(item_id: str) -> int:
+    return int(item_id.partition("-")[0])
+
+
+def _cut(subject_id: int, text: _Text, section: str, headings: Sequence[str]) -> Excerpt:
+    whole = JoinedText(text.pages)
+    joined = whole.text
+    start, end = section_span(joined, section, headings) if section else (0, len(joined))
+    places = tuple((page.reading_id, page.number, offset - start) for page, offset in whole.offsets())
+    content = hashlib.blake2b(f"{places}{joined[start:end]}".encode(), digest_size=8).hexdigest()
+    item = Item(
+        f"{subject_id}-{content}",
+        joined[start:end],
+        text.group,
+        image=partial(_image, text.image) if text.image else None,
+        boxes=partial(_boxes, places, end - start) if text.image else None,
+    )
+    return Excerpt(subject_id, _alive.setdefault((item.id, item.group), item), whole, start)
+
+
+def _image(name: str) -> bytes:
+    with default_storage.open(name) as file:
+        return bytes(file.read())
+
+
+def _boxes(places: Sequence[tuple[int, int, int]], length: int) -> list[WordBox]:
+    words = dict(Reading.objects.filter(pk__in=[reading for reading, _, _ in places]).values_list("pk", "words"))
+    return [
+        (start + shift, end + shift, number, left, top, right, bottom)
+        for reading, number, shift in places
+        for start, end, left, top, right, bottom, *_ in words.get(reading, ())
+        if start + shift >= 0 and end + shift <= length
+    ]

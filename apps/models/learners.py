@@ -1,0 +1,192 @@
+"""Builds the learner for a topic, and keeps one in a version's file. Only workers import this."""
+
+import math
+import shutil
+import tempfile
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from django.conf import settings
+from django.core.files import File
+from django.core.files.storage import default_storage
+from django.db import transaction
+
+from chartsift.apps.annotation.models import Kind, Question, Source
+from chartsift.apps.annotation.vocabularies.storing import seeded_terms, withheld_values
+from chartsift.apps.documents.models import ReadingSettings
+from chartsift.apps.models.learning.fields.field import FieldSettings
+from chartsift.apps.models.learning.fields.groups import GroupExample, GroupLearner
+from chartsift.apps.models.learning.fields.learner import FieldLearner
+from chartsift.apps.models.learning.protocol import Candidate, Example, Item, Learner, Option, Prediction, Task
+from chartsift.apps.models.learning.registry import DEFAULT, load_learner, make_learner, save_learner
+from chartsift.apps.models.lessons import Lesson, decode_row, encode_rows
+from chartsift.apps.models.models import TrainingSet, Version
+from chartsift.apps.models.topics import Topic, locked
+
+MENTIONS = "default, from mentions"
+FEWEST_NEW = 5
+GROWTH = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a learner is built from. When it changes, the learner starts again."""
+
+    name: str
+    tasks: tuple[Task, ...]
+    settings: tuple[FieldSettings, ...]
+    group: str
+
+    def build(self, project_id: int) -> Learner:
+        if self.group:
+            by_name = {task.name: one for task, one in zip(self.tasks, self.settings, strict=True)}
+            return RowLearner(GroupLearner(self.tasks, by_name))
+        if self.name == MENTIONS or self.tasks[0].kind not in ("choice", "finding"):
+            return FieldLearner(self.tasks[0], self.settings[0])
+        return make_learner(self.name, self.tasks[0], cache=cache_of(project_id))
+
+
+def recipe_for(topic: Topic, name: str = DEFAULT) -> Recipe:
+    day_first = ReadingSettings.of(topic.lead.project_id).day_first
+    field_settings = tuple(
+        FieldSettings(day_first, q.mappings, withheld_values(q.vocabulary_id) if q.vocabulary_id else ())
+        for q in topic.questions
+    )
+    return Recipe(name, tuple(_task(topic, q) for q in topic.questions), field_settings, topic.lead.group)
+
+
+def task_for(topic: Topic) -> Task:
+    """What the topic's predictions are judged as."""
+    return _task(topic, topic.lead) if topic.has_classes else Task(topic.name, "text", many=True)
+
+
+def cache_of(project_id: int) -> Path:
+    return Path(settings.DATA.cache) / "models" / str(project_id)
+
+
+def _task(topic: Topic, question: Question) -> Task:
+    kind: Any = "choice" if topic.is_group and question.has_options else str(question.kind)
+    terms = seeded_terms(question.vocabulary_id) if question.vocabulary_id else ()
+    options = [Option(term.code, term.name, examples=tuple(term.synonyms)) for term in terms]
+    if question.has_options:
+        options = []
+        for option in topic.form.offered(question):
+            above = [step.key for step in topic.form.lineage(option.pk)[:-1] if not step.is_retired]
+            options.append(Option(option.key, option.name, above[-1] if above else None, tuple(option.examples)))
+    names: tuple[str, ...] = ()
+    if question.kind == Kind.FINDING:
+        names = (*question.terms, *(name for term in terms for name in (term.name, *term.synonyms)))
+    return Task(question.name, kind, question.takes_many, tuple(options), question.unit, names)
+
+
+@dataclass(frozen=True)
+class RowsPrediction(Prediction):
+    rows: tuple[tuple[Prediction, ...], ...] = ()
+
+
+class RowLearner:
+    """A repeating group behind the protocol of a single question. Each row is one value."""
+
+    def __init__(self, group: GroupLearner) -> None:
+        self.task, self.group = Task("rows", "text", many=True), group
+
+    def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
+        def rows(example: Example) -> tuple[tuple[str | None, ...], ...]:
+            return tuple(tuple(cell[0] if cell else None for cell in decode_row(row)) for row in example.values)
+
+        self.group.fit([GroupExample(example.item, rows(example)) for example in examples])
+
+    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+        return [_of_rows(rows) for rows in self.group.suggest(items)]
+
+    def save(self, folder: Path) -> None:
+        self.group.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(GroupLearner.load(folder))
+
+
+def _of_rows(rows: Sequence[tuple[Prediction, ...]]) -> Prediction:
+    values = encode_rows([[[found.value for found in cell.chosen] for cell in row] for row in rows])
+    chances = [math.prod(cell.confidence for cell in row) for row in rows]
+    chosen = tuple(map(Candidate, values, chances))
+    return RowsPrediction(chosen, math.prod(chances) if rows else 0.0, rows=tuple(rows))
+
+
+def is_outgrown(
+    last: Version | None, topic: Topic, name: str, lessons: Collection[Lesson], *, is_asked: bool = False
+) -> bool:
+    """Whether to save another version: once a tenth of the answers have changed, or any if a manager asks."""
+    if last is None:
+        return is_asked or len(lessons) >= FEWEST_NEW
+    if (last.meaning, last.learner) != (topic.meaning, name):
+        return True
+    known = set(last.training_set.answer_ids)
+    changed = len({pk for lesson in lessons for pk in lesson.answer_ids} ^ known) / len(topic.questions)
+    return changed > 0 if is_asked else changed >= max(FEWEST_NEW, GROWTH * last.answers)
+
+
+def freeze(topic: Topic, learner: Learner, name: str, lessons: Sequence[Lesson]) -> Version:
+    """Store the file, and then the row that names it."""
+    project_id = topic.lead.project_id
+    with tempfile.TemporaryDirectory(dir=_scratch()) as scratch:
+        folder = Path(scratch) / "model"
+        folder.mkdir()
+        if isinstance(learner, RowLearner):
+            learner.save(folder)
+        else:
+            save_learner(learner, folder)
+        archive = Path(shutil.make_archive(str(folder), "tar", folder))
+        with archive.open("rb") as content:
+            file = default_storage.save(f"models/{project_id}/{uuid.uuid4().hex}.tar", File(content))
+        size = archive.stat().st_size
+    learned = _learned(topic, learner)
+    with transaction.atomic():
+        model = locked(topic.lead.pk)
+        model.last_number += 1
+        model.save(update_fields=["last_number"])
+        version = Version.objects.create(
+            model=model,
+            number=model.last_number,
+            source=Source.named(project_id, Source.Type.MODEL, f"{topic.lead.key}, version {model.last_number}"),
+            learner=name,
+            meaning=topic.meaning,
+            layout=topic.layout,
+            file=file,
+            size=size,
+            answers=len(lessons),
+            learned=learned,
+        )
+        answer_ids = sorted({pk for lesson in lessons for pk in lesson.answer_ids})
+        TrainingSet.objects.create(
+            version=version, subject_ids=[lesson.subject_id for lesson in lessons], answer_ids=answer_ids
+        )
+    return version
+
+
+def thaw(topic: Topic, version: Version) -> Learner:
+    with tempfile.TemporaryDirectory(dir=_scratch()) as scratch:
+        archive, folder = Path(scratch) / "model.tar", Path(scratch) / "model"
+        with default_storage.open(version.file) as stored, archive.open("wb") as copy:
+            shutil.copyfileobj(stored, copy)
+        shutil.unpack_archive(archive, folder, filter="data")
+        if topic.is_group:
+            return RowLearner.load(folder)
+        return load_learner(folder, cache=cache_of(topic.lead.project_id))
+
+
+def _scratch() -> Path:
+    """Patients' words never pass through the system's temporary folder."""
+    folder = Path(settings.DATA.cache) / "models"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def _learned(topic: Topic, learner: Learner) -> dict[str, Any]:
+    learners: Sequence[Any] = learner.group.learners if isinstance(learner, RowLearner) else [learner]
+    told = {q.key: one.learned() for q, one in zip(topic.questions, learners, strict=True) if hasattr(one, "learned")}
+    return {key: asdict(part) if is_dataclass(part) else part for key, part in told.items()}  # type: ignore[arg-type]

@@ -1,0 +1,208 @@
+"""The learners that the worker keeps warm. All of it can be rebuilt from the database."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+
+from django.db import DatabaseError
+
+from chartsift.apps.models.items import Texts
+from chartsift.apps.models.learners import MENTIONS, Recipe, recipe_for, thaw
+from chartsift.apps.models.learning.protocol import Item, Learner, WarmLearner
+from chartsift.apps.models.learning.registry import DEFAULT
+from chartsift.apps.models.lessons import Lesson, Mark, load_lessons, training_marks
+from chartsift.apps.models.models import QuestionModel, Version
+from chartsift.apps.models.topics import Topic, with_models
+
+logger = logging.getLogger(__name__)
+
+SLICE_SECONDS = 0.15
+PREPARED_AT_ONCE = 8
+TAKEN_AT_ONCE = 25
+MOST_FOR_A_FIELD = 2000
+"""Fields and findings keep an analysis of each example in memory, and gain nothing from more."""
+DROPPED_AT_ONCE = 500
+FORGOTTEN_AFTER_SECONDS = 3600
+
+
+class Slice:
+    """A short turn of work."""
+
+    def __init__(self, seconds: float = SLICE_SECONDS) -> None:
+        self.started, self.seconds = time.monotonic(), seconds
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def is_over(self) -> bool:
+        return self.spent > self.seconds
+
+
+class Student:
+    """One topic's live learner, and the frozen versions that are in use beside it."""
+
+    def __init__(self, topic: Topic, model: QuestionModel, recipe: Recipe) -> None:
+        self.topic, self.model, self.recipe = topic, model, recipe
+        self.learner: Learner | None = None
+        self.lessons: dict[int, Lesson] = {}
+        self.is_ready = False
+        """It has caught up at least once, so it may suggest."""
+        self.has_news = False
+        """It has learned something since the pool's sweep was last asked for."""
+        self.pool_size = 0
+        """How many subjects its `sample` was drawn from."""
+        self.sample: list[int] = []
+        self.sample_left: list[int] = []
+        self._marks: dict[int, Mark] = {}
+        self._waiting: dict[int, Mark] = {}
+        self._is_fitted = False
+        self._failed_on: dict[int, Mark] | None = None
+        self._thawed: dict[int, Learner] = {}
+
+    @property
+    def has_failed(self) -> bool:
+        return self._failed_on is not None
+
+    def catch_up(self, turn: Slice) -> bool:
+        """Learn what has changed, and say whether that is all. A long way behind, it takes several turns."""
+        if not self._waiting:
+            self._find_changes()
+        if self.has_failed or (self._is_fitted and not self._waiting):
+            return True
+        with self.failing_safely():
+            learner = self.learner = self.learner or self.recipe.build(self.topic.lead.project_id)
+            if isinstance(learner, WarmLearner):
+                while self._waiting:
+                    learner.prepare([lesson.example.item for lesson in self._take(PREPARED_AT_ONCE)])
+                    if self._waiting and turn.is_over:
+                        return False
+            else:
+                self._take(TAKEN_AT_ONCE)
+            self.fit()
+        return not self._waiting
+
+    def fit(self, pool: Sequence[Item] = ()) -> None:
+        assert self.learner
+        self.learner.fit([lesson.example for lesson in self.lessons.values()], pool)
+        self._is_fitted = self.has_news = True
+        if not self._waiting:
+            self.is_ready = True
+            self._note(answers=len(self.lessons), notices=list(getattr(self.learner, "notices", [])), error="")
+
+    def thawed(self, version: Version) -> Learner:
+        if version.pk not in self._thawed:
+            self._thawed = dict(list(self._thawed.items())[-1:])  # one suggests, and one accepts
+            self._thawed[version.pk] = thaw(self.topic, version)
+        return self._thawed[version.pk]
+
+    @contextmanager
+    def failing_safely(self) -> Iterator[None]:
+        """A learner's fault stops neither the other questions nor the saved versions. The next answer tries again."""
+        try:
+            yield
+        except DatabaseError:
+            raise
+        except Exception as error:
+            logger.exception("The learner of question %s failed.", self.model.pk)
+            self._failed_on = self._wanted()
+            self.learner, self.lessons, self._marks, self._waiting = None, {}, {}, {}
+            self.is_ready, self._is_fitted, self.pool_size, self.sample_left = False, False, 0, []
+            self._note(error=f"Learning met an unexpected {type(error).__name__}. The server's log says where.")
+
+    def _wanted(self) -> dict[int, Mark]:
+        marks = training_marks(self.topic, self.model.learns_from_id)
+        if self.topic.is_choice and self.recipe.name == DEFAULT:
+            return marks
+        # In steps, so that an answer seldom makes it unlearn another.
+        dropped = max(len(marks) - MOST_FOR_A_FIELD, 0) // DROPPED_AT_ONCE * DROPPED_AT_ONCE
+        return dict(islice(marks.items(), dropped, None))
+
+    def _find_changes(self) -> None:
+        marks = self._wanted()
+        if marks == self._failed_on:
+            return
+        self._failed_on = None
+        for pk in self._marks.keys() - marks.keys():
+            del self._marks[pk]
+            self.lessons.pop(pk, None)
+            self._is_fitted = False
+        self._waiting = {pk: mark for pk, mark in marks.items() if self._marks.get(pk) != mark}
+
+    def _take(self, count: int) -> list[Lesson]:
+        marks = dict(islice(self._waiting.items(), count))
+        lessons = load_lessons(self.topic, marks, self.model.learns_from_id) if marks else []
+        for pk in marks.keys() - {lesson.subject_id for lesson in lessons}:
+            self.lessons.pop(pk, None)
+        self.lessons.update((lesson.subject_id, lesson) for lesson in lessons)
+        self._marks.update((pk, self._waiting.pop(pk)) for pk in marks)
+        self._is_fitted = False
+        return lessons
+
+    def _note(self, **state: object) -> None:
+        if any(getattr(self.model, name) != value for name, value in state.items()):
+            QuestionModel.objects.filter(pk=self.model.pk).update(**state)
+            vars(self.model).update(state)
+
+
+@dataclass
+class Classroom:
+    """One project's students."""
+
+    project_id: int
+    students: list[Student] = field(default_factory=list)
+    used_at: float = 0
+    pace: int = PREPARED_AT_ONCE
+    """How many subjects can be scored in a slice."""
+    sweep_seconds: float = 0
+    """What the last sweep cost."""
+
+    def warm_up(self, turn: Slice) -> bool:
+        """Background work can do with learners that are an answer behind."""
+        return all(student.is_ready or student.catch_up(turn) for student in self.students)
+
+    def prepare(self, texts: Texts, subject_ids: Sequence[int], turn: Slice) -> int:
+        """Compute slow features for as many of these subjects as the turn allows, and return how many."""
+        warm = [(s, s.learner) for s in self.students if isinstance(s.learner, WarmLearner)]
+        for start in range(0, len(subject_ids), PREPARED_AT_ONCE):
+            if start and turn.is_over:
+                return start
+            for student, learner in warm:
+                excerpts = texts.excerpts(student.topic.section)
+                some = subject_ids[start : start + PREPARED_AT_ONCE]
+                with student.failing_safely():
+                    learner.prepare([excerpts[pk].item for pk in some if pk in excerpts])
+        return len(subject_ids)
+
+
+_classrooms: dict[int, Classroom] = {}
+
+
+def classroom_of(project_id: int) -> Classroom:
+    """With a student for each topic of today's form."""
+    now = time.monotonic()
+    for idle in [pk for pk, room in _classrooms.items() if now - room.used_at > FORGOTTEN_AFTER_SECONDS]:
+        del _classrooms[idle]
+    room = _classrooms.setdefault(project_id, Classroom(project_id))
+    known = {student.model.pk: student for student in room.students}
+    room.students = [_enrol(topic, model, known.get(model.pk)) for topic, model in with_models(project_id)]
+    room.used_at = now
+    return room
+
+
+def _enrol(topic: Topic, model: QuestionModel, known: Student | None) -> Student:
+    name = MENTIONS if topic.reads_mentions(model) else DEFAULT
+    if not known or (known.recipe.name, known.model.learns_from_id) != (name, model.learns_from_id):
+        return Student(topic, model, recipe_for(topic, name))
+    if known.topic.form.version != topic.form.version:
+        recipe = recipe_for(topic, name)
+        if recipe != known.recipe or topic.meaning != known.topic.meaning or model.learns_from_id:
+            return Student(topic, model, recipe)
+    else:
+        topic = known.topic
+    known.topic, known.model = topic, model
+    return known

@@ -1,0 +1,155 @@
+"""What is kept about each question's model. The learners themselves live in a worker, and in versions' files."""
+
+from typing import Any
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from chartsift.accounts.models import Project
+from chartsift.apps.annotation.models import Batch, Option, Question, Source, Subject
+from chartsift.apps.models.learning.registry import DEFAULT
+
+FEWEST_AUDITED = 20
+"""With fewer audit answers than this, no figure is shown."""
+
+
+class LearningSettings(models.Model):
+    project = models.OneToOneField(Project, models.PROTECT, primary_key=True, related_name="+")
+    learner = models.CharField(max_length=200, default=DEFAULT)  # for choices
+    # By level: the map, the lengths and drift. It holds patients' words.
+    surveys = models.JSONField(default=dict)
+
+    @classmethod
+    def of(cls, project_id: int) -> "LearningSettings":
+        return cls.objects.filter(pk=project_id).defer("surveys").first() or cls(project_id=project_id)
+
+
+class QuestionModel(models.Model):
+    """The model of one question, or of a repeating group. Its row is the lock on what may be accepted."""
+
+    class Method(models.TextChoices):
+        AUTOMATIC = "automatic", "Whichever does better"
+        WHOLE = "whole", "From the whole text, as for a document's type"
+        MENTIONS = "mentions", "From where the text mentions an option, as for a form's field"
+
+    question = models.OneToOneField(Question, models.PROTECT, primary_key=True, related_name="+")
+    method = models.CharField(max_length=10, choices=Method.choices, default=Method.AUTOMATIC)
+    better_method = models.CharField(max_length=10, blank=True)  # once one has beaten the other
+    learns_from = models.ForeignKey(Question, models.PROTECT, null=True, related_name="+")
+
+    pinned = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
+    best = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
+    # Suggests in place of the live learner: the best, while newer ones do worse, or one that is trained apart.
+    standing_in = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
+    last_number = models.PositiveIntegerField(default=0)
+
+    answers = models.PositiveIntegerField(default=0)  # that the live learner knows
+    notices = ArrayField(models.TextField(), default=list)
+    error = models.TextField(blank=True)
+    study_error = models.TextField(blank=True)
+    comparison = models.JSONField(default=list)
+    suspects_among = models.PositiveIntegerField(default=0)
+
+    @property
+    def frozen(self) -> "Version | None":
+        """The version that suggests, if the live learner does not."""
+        return self.pinned or self.standing_in
+
+
+class Version(models.Model):
+    """A fitted learner that never changes. Its file holds patients' words."""
+
+    model = models.ForeignKey(QuestionModel, models.CASCADE, db_index=False, related_name="versions")
+    number = models.PositiveIntegerField()
+    source = models.ForeignKey(Source, models.PROTECT, db_index=False, related_name="+")
+    learner = models.CharField(max_length=200)
+    meaning = models.CharField(max_length=32)  # `Topic.meaning` when it was made
+    layout = models.CharField(max_length=32)  # `Topic.layout`; under another, it cannot be used at all
+    file = models.CharField(max_length=200)  # a name in the default storage
+    size = models.BigIntegerField()
+    answers = models.PositiveIntegerField()
+    learned = models.JSONField(default=dict)  # by question's key
+    evaluation = models.JSONField(default=dict)  # see `Exam.evaluation`
+    audit_digest = models.CharField(max_length=32, blank=True)
+    created_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["model", "number"], name="one_version_number")]
+
+    @property
+    def is_default(self) -> bool:
+        """Saved from the live learner, and not trained apart."""
+        return self.learner.startswith(DEFAULT)
+
+    @property
+    def accuracy(self) -> dict[str, Any] | None:
+        """None while too few audit answers bear on it."""
+        return self.evaluation["accuracy"] if self.evaluation.get("items", 0) >= FEWEST_AUDITED else None
+
+
+class TrainingSet(models.Model):
+    """What a version learned from. It stands apart because it is long."""
+
+    version = models.OneToOneField(Version, models.CASCADE, primary_key=True, related_name="training_set")
+    subject_ids = ArrayField(models.BigIntegerField())
+    answer_ids = ArrayField(models.BigIntegerField())
+
+
+class Goal(models.Model):
+    """A goal for automation. The row outlives its removal, since each test spends risk for good."""
+
+    model = models.ForeignKey(QuestionModel, models.CASCADE, db_index=False, related_name="goals")
+    option = models.ForeignKey(Option, models.PROTECT, null=True, related_name="+")  # the one not to miss
+    target = models.FloatField()
+    is_single_test = models.BooleanField(default=False)
+    is_active = models.BooleanField(default=True)
+
+    tests = models.PositiveIntegerField(default=0)
+    tested_on = models.PositiveIntegerField(default=0)
+    has_spent_single_test = models.BooleanField(default=False)
+    answers = models.PositiveIntegerField(default=0)  # audit answers that count today
+    needed = models.PositiveIntegerField(null=True)  # before the next test, or the first that can pass
+    note = models.TextField(blank=True)
+    reviewed = models.CharField(max_length=32, blank=True)  # a digest of what it was last reviewed on
+
+    # The grant in force: only this version accepts, and only from this threshold.
+    version = models.ForeignKey(Version, models.SET_NULL, null=True, related_name="+")
+    threshold = models.FloatField(null=True)
+    meaning = models.CharField(max_length=32, blank=True)
+    bound = models.FloatField(null=True)
+    saved = models.FloatField(default=0)
+    evidence = ArrayField(models.BigIntegerField(), default=list)  # the audit subjects that proved it
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["model", "option"], nulls_distinct=False, name="one_ledger"),
+            models.UniqueConstraint(fields=["model"], condition=Q(is_active=True), name="one_active_goal"),
+        ]
+
+    @property
+    def confidence(self) -> float:
+        """A single test spends 5% of risk, and all repeated tests together another 5%."""
+        return 0.9 if self.has_spent_single_test and self.tests > 1 else 0.95
+
+
+class Validation(models.Model):
+    """A version judged on subjects that nobody had answered when it was chosen."""
+
+    version = models.ForeignKey(Version, models.CASCADE, related_name="validations")
+    batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")
+    subject_ids = ArrayField(models.BigIntegerField())
+    evaluation = models.JSONField(default=dict)
+    created_at = models.DateTimeField(db_default=Now())
+
+
+class Suspect(models.Model):
+    """An answer that a model which had not seen it disagrees with."""
+
+    model = models.ForeignKey(QuestionModel, models.CASCADE, related_name="suspects")
+    subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
+    chance_wrong = models.FloatField()
+    fact_id = models.BigIntegerField()  # when this fact is replaced, someone has looked again
+    given = models.TextField()
+    instead = models.TextField()

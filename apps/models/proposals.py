@@ -1,0 +1,115 @@
+"""From a learner's prediction to what is stored. Versions are judged on the same thing that people are shown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from chartsift.apps.annotation.checking import ORDERS, EntryReader, Typed
+from chartsift.apps.annotation.models import Kind, Question, Status
+from chartsift.apps.annotation.replies import Reply, Value, distinct
+from chartsift.apps.annotation.suggestions import Suggested
+from chartsift.apps.annotation.values.normalise import comparison_key
+from chartsift.apps.annotation.vocabularies.storing import withheld_values
+from chartsift.apps.models.items import Excerpt
+from chartsift.apps.models.learners import RowsPrediction
+from chartsift.apps.models.learning.protocol import Candidate, Example, Prediction
+from chartsift.apps.models.lessons import decode_row, encode_rows
+from chartsift.apps.models.topics import Topic
+from chartsift.errors import UserError
+
+SURELY_NOT_STATED = 0.5
+MOST_RUNNERS_UP = 4
+LONGEST_RAW = 200
+
+
+@dataclass(frozen=True)
+class Proposal:
+    suggested: dict[int, Suggested]
+    """By question."""
+    prediction: Prediction
+    """With its values as `Proposer.comparable` writes an answer's."""
+    may_be_accepted: bool
+    """Not if it is unsure, if the text hedges, or if a value had to be left out."""
+
+
+class Proposer:
+    def __init__(self, topic: Topic) -> None:
+        self.topic = topic
+        self._reader = EntryReader(topic.lead.project_id, topic.form)
+        self._read: dict[tuple[int, str], Value | None] = {}
+        self._withheld = {q.pk: set(withheld_values(q.vocabulary_id)) for q in topic.questions if q.vocabulary_id}
+
+    def propose(self, prediction: Prediction, excerpt: Excerpt | None = None) -> Proposal:
+        """Without the excerpt, it has no evidence."""
+        rows = prediction.rows if isinstance(prediction, RowsPrediction) else [(prediction,)]
+        suggested, is_whole = {}, True
+        for column, question in enumerate(self.topic.questions):
+            cells = list(enumerate(row[column] for row in rows))
+            values = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.chosen]
+            others = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.runners_up]
+            kept = distinct(question, filter(None, values))
+            is_whole &= all(value and (question.has_options or not value.is_uncertain) for value in values)
+            confidence = prediction.confidence if all(values) else 0.0
+            # A finding has an option of its own for silence.
+            is_silent = confidence >= SURELY_NOT_STATED and question.kind != Kind.FINDING
+            status = Status.GIVEN if kept else Status.NOT_STATED if is_silent else Status.UNANSWERED
+            is_whole &= status != Status.UNANSWERED
+            chosen = {(value.row, value.option, value.text) for value in kept}
+            runners_up = [
+                v for v in distinct(question, filter(None, others)) if (v.row, v.option, v.text) not in chosen
+            ]
+            most = MOST_RUNNERS_UP * max(len(rows), 1)
+            suggested[question.pk] = Suggested(Reply(status, kept), confidence, tuple(runners_up[:most]))
+        return Proposal(suggested, self._as_judged(prediction, suggested), is_whole)
+
+    def comparable(self, example: Example) -> Example:
+        """With equal values for all the spellings that count as one fact."""
+        if not self.topic.is_group:
+            return replace(example, values=tuple(_key(self.topic.lead, value) for value in example.values))
+        rows = [zip(self.topic.questions, decode_row(row), strict=True) for row in example.values]
+        return replace(example, values=encode_rows([[[_key(q, v) for v in cell] for q, cell in row] for row in rows]))
+
+    def _as_judged(self, prediction: Prediction, suggested: dict[int, Suggested]) -> Prediction:
+        form, questions = self.topic.form, self.topic.questions
+
+        def keys(question: Question, values: Iterable[Value]) -> list[str]:
+            return [form.options[v.option].key if v.option else _key(question, v.code or v.text) for v in values]
+
+        confidence = min(one.confidence for one in suggested.values())
+        columns = [suggested[question.pk].reply.values for question in questions]
+        values: Sequence[str] = keys(questions[0], columns[0])
+        if self.topic.is_group:
+            rows = sorted({value.row for column in columns for value in column})
+            pairs = list(zip(questions, columns, strict=True))
+            values = encode_rows(
+                [[keys(q, (v for v in column if v.row == row)) for q, column in pairs] for row in rows]
+            )
+        chosen = tuple(Candidate(value, confidence) for value in values)
+        return Prediction(chosen, confidence, probabilities=prediction.probabilities)
+
+    def _value(self, question: Question, found: Candidate, excerpt: Excerpt | None, row: int) -> Value | None:
+        if (question.pk, found.value) not in self._read:
+            self._read[question.pk, found.value] = self._canonical(question, found.value)
+        value = self._read[question.pk, found.value]
+        if value is None:
+            return None
+        value = replace(value, row=row, confidence=found.confidence, is_uncertain=found.uncertain, raw="")
+        if not excerpt or not found.evidence:
+            return value
+        start, end = found.evidence[0]
+        raw = "" if question.has_options else excerpt.item.text[start:end][:LONGEST_RAW]
+        return replace(value, raw=raw, spans=excerpt.spans((int(a), int(b)) for a, b in found.evidence))
+
+    def _canonical(self, question: Question, text: str) -> Value | None:
+        """None for what a person could not have entered: a retired option, or a value that is unclear or too large."""
+        try:
+            value = self._reader.value(question, Typed(text))
+        except UserError:
+            return None
+        if order := ORDERS.get(question.kind):
+            low, high = (order(limit or value.text) for limit in (question.minimum, question.maximum))
+            return value if low <= order(value.text) <= high else None
+        return None if (value.code or value.text) in self._withheld.get(question.pk, ()) else value
+
+
+def _key(question: Question, value: str) -> str:
+    return comparison_key(value) if question.kind in (Kind.TEXT, Kind.CODE) else value

@@ -1,0 +1,59 @@
+"""When models work. Asking again for a job that is waiting changes nothing, so every request is debounced."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db.models.functions import Now
+
+from chartsift.apps.annotation.form import form_of
+from chartsift.jobs.models import Job, State
+from chartsift.jobs.queue import Priority, enqueue
+
+LEARN, RESCORE, GREET, SWEEP, FREEZE = (f"models.{name}" for name in ("learn", "rescore", "greet", "sweep", "freeze"))
+STUDY, COMPARE, WITHDRAW = (f"models.{name}" for name in ("study", "compare", "withdraw"))
+PRIORITIES = {
+    LEARN: Priority.URGENT,
+    RESCORE: Priority.HIGH,
+    GREET: Priority.NORMAL,
+    SWEEP: Priority.LOW,
+    FREEZE: Priority.NORMAL,
+    STUDY: Priority.HIGH,
+    COMPARE: Priority.NORMAL,
+    WITHDRAW: Priority.URGENT,
+}
+LONGEST_WAIT = timedelta(seconds=2)
+
+
+def ask(kind: str, project_id: int, *, delay: float = 0, **payload: Any) -> None:
+    key = f"{kind}:{project_id}"
+    enqueue(kind, project_id=project_id, key=key, payload=payload, priority=PRIORITIES[kind], delay=delay)
+
+
+def after_answers(project_id: int, **_: Any) -> None:
+    """One statement in the answer's transaction. The worker finds out for itself what changed."""
+    ask(LEARN, project_id)
+
+
+def after_new_subjects(project_id: int, **_: Any) -> None:
+    if form_of(project_id).live():
+        ask(GREET, project_id, delay=0.5)
+
+
+def start_over(project_id: int, **_: Any) -> None:
+    """Any suggestion may be out of date."""
+    if form_of(project_id).live():
+        ask(LEARN, project_id)
+        ask(SWEEP, project_id, delay=1)
+
+
+def hurry_the_overdue() -> None:
+    """Background work that has waited gets one slice before the next answer, so a stream of them cannot starve it."""
+    waiting = Job.objects.filter(cluster="learn", state=State.WAITING, kind__in=PRIORITIES)
+    overdue = waiting.filter(priority__lt=Priority.URGENT, run_after__lt=Now() - LONGEST_WAIT)
+    Job.objects.filter(pk__in=overdue.values("pk")).update(priority=Priority.URGENT)
+
+
+def take_turn(job: Job) -> None:
+    """A hurried job returns to its usual place."""
+    if job.priority != PRIORITIES[job.kind]:
+        Job.objects.filter(pk=job.pk).update(priority=PRIORITIES[job.kind])

@@ -1,0 +1,66 @@
+"""What a project's documents look like: their map, their lengths, and whether recent ones differ."""
+
+from collections import Counter
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Max, QuerySet
+from django.utils import timezone
+
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.models.items import Texts, subject_id_of
+from chartsift.apps.models.learning.drift import MOST, detect_drift
+from chartsift.apps.models.learning.mapping import map_coordinates
+from chartsift.apps.models.learning.protocol import Item
+from chartsift.apps.models.models import LearningSettings
+
+RECENT = timedelta(days=7)
+GROWTH = 0.25
+MAPPED = 250
+"""So many answered subjects, and so many others."""
+
+
+def survey(project_id: int, level: str) -> None:
+    """It is repeated when a quarter more have arrived or been answered, or after a week with any new document."""
+    subjects = Subject.objects.filter(project=project_id, level=level).order_by("overlap_draw")
+    subjects = subjects.exclude(state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
+    answered = subjects.filter(is_started=True, is_audit=False)
+    counts = {"subjects": subjects.count(), "answered": min(answered.count(), MAPPED)}
+    surveys = LearningSettings.objects.get_or_create(project_id=project_id)[0].surveys
+    if last := surveys.get(level):
+        is_old = timezone.now().timestamp() - last["at"] > RECENT.total_seconds()
+        if all(abs(count - last[name]) <= (0 if is_old else GROWTH) * last[name] for name, count in counts.items()):
+            return
+
+    sample = _items(project_id, subjects, MOST)
+    mapped = list({item.id: item for item in [*_items(project_id, answered, MAPPED), *sample[:MAPPED]]}.values())
+    places = map_coordinates(mapped)
+    surveys[level] = counts | {
+        "at": timezone.now().timestamp(),
+        "map": [
+            (subject_id_of(item.id), round(x, 3), round(y, 3)) for item, (x, y) in zip(mapped, places, strict=True)
+        ],
+        "lengths": _lengths(sample),
+        "drift": _drift(project_id, subjects),
+    }
+    LearningSettings.objects.filter(pk=project_id).update(surveys=surveys)
+
+
+def _items(project_id: int, subjects: QuerySet[Subject], count: int) -> list[Item]:
+    texts = Texts(project_id, subjects.values_list("pk", flat=True)[:count])
+    return [excerpt.item for excerpt in texts.excerpts("").values()]
+
+
+def _lengths(items: list[Item]) -> list[tuple[int, int]]:
+    """The fewest words of each bin, and its count. Each bin is twice as wide as the last."""
+    bins = Counter(len(item.text.split()).bit_length() for item in items)
+    return [(2**bits // 2, bins[bits]) for bits in range(min(bins, default=0), max(bins, default=-1) + 1)]
+
+
+def _drift(project_id: int, subjects: QuerySet[Subject]) -> dict[str, Any]:
+    since = (subjects.aggregate(last=Max("document__received_at"))["last"] or timezone.now()) - RECENT
+    earlier = _items(project_id, subjects.filter(document__received_at__lte=since), MOST)
+    recent = _items(project_id, subjects.filter(document__received_at__gt=since), MOST) if earlier else []
+    drift = detect_drift(earlier, recent)
+    return asdict(drift) | {"ids": list(map(subject_id_of, drift.ids))}

@@ -1,0 +1,33 @@
+"""The jobs of this room. Their code is imported on first use, since the web process loads no learning library."""
+
+from pkgutil import resolve_name
+
+from chartsift.apps.models import goals, schedule
+from chartsift.jobs.kinds import Continue, job_kind
+from chartsift.jobs.models import Job
+
+JOBS = {
+    schedule.LEARN: ("learn", "Learning from answers", "live.following:learn"),
+    schedule.RESCORE: ("learn", "Suggesting for the head of the queue", "live.following:rescore"),
+    schedule.FREEZE: ("learn", "Saving model versions", "live.following:freeze_versions"),
+    schedule.GREET: ("learn", "Suggesting for new documents", "live.sweeps:sweep"),
+    schedule.SWEEP: ("learn", "Updating all suggestions", "live.sweeps:sweep"),
+    schedule.STUDY: ("train", "Evaluating models", "studies.rounds:study"),
+    schedule.COMPARE: ("train", "Comparing methods", "studies.comparing:compare_methods"),
+}
+
+
+def work(job: Job) -> None:
+    schedule.take_turn(job)
+    resolve_name(f"chartsift.apps.models.{JOBS[job.kind][2]}")(job, job.project_id)
+
+
+for name, (cluster, label, _) in JOBS.items():
+    job_kind(name, cluster=cluster, label=label)(work)
+
+
+@job_kind(schedule.WITHDRAW, cluster="read", label="Withdrawing accepted values")
+def withdraw(job: Job) -> None:
+    assert job.project_id
+    if goals.withdraw_slice(job.project_id):
+        raise Continue
