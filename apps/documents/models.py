@@ -65,7 +65,7 @@ class Upload(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     name = models.TextField()
     file = models.FileField(max_length=200)
-    sha256 = models.CharField(max_length=64)
+    sha256 = models.CharField(max_length=64, db_index=True)
     size = models.BigIntegerField()
     state = models.CharField(max_length=12, choices=State.choices, default=State.WAITING)
     error = models.TextField(blank=True)
@@ -81,6 +81,7 @@ class Upload(models.Model):
     patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
     kind = models.CharField(max_length=10, blank=True)
     mapping = models.JSONField(null=True)
+    mapped_by = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
     is_opened = models.BooleanField(default=False)  # all that it holds is filed, though pages may be unread
 
     added = models.IntegerField(default=0)
@@ -113,6 +114,9 @@ class Problem(models.Model):
     part = models.TextField(blank=True)  # a sheet, or a file in a ZIP
     cause = models.TextField()
     is_warning = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.part, self.line and f"Line {self.line}", self.cause)))
 
 
 class DocumentQuerySet(models.QuerySet["Document"]):

@@ -1,7 +1,21 @@
 from django.urls import path
 
 from chartsift.apps.documents.intake import api as endpoints
+from chartsift.apps.documents.intake import mapping_page
+from chartsift.apps.documents.intake import pages as views
 
+pages = [
+    path("uploads/", views.upload_list, name="uploads"),
+    path("uploads/cancel/", views.cancel_all, name="cancel-uploads"),
+    path("uploads/<int:upload_id>/", views.one_upload, name="upload"),
+    path("uploads/<int:upload_id>/columns/", mapping_page.columns, name="upload-columns"),
+    path("uploads/<int:upload_id>/cancel/", views.cancel, name="cancel-upload"),
+    path("uploads/<int:upload_id>/retry/", views.retry, name="retry-upload"),
+    path("uploads/<int:upload_id>/file/", views.original, name="upload-file"),
+    path("documents/<int:document_id>/pdf/", views.searchable_pdf, name="document-pdf"),
+    path("read-again/", views.read_again, name="read-again"),
+    path("settings/reading/", views.reading_settings, name="reading-settings"),
+]
 api = [
     path("uploads/", endpoints.Uploads.as_view(), name="uploads"),
     path("uploads/<int:upload_id>/", endpoints.OneUpload.as_view(), name="upload"),

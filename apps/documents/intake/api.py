@@ -19,8 +19,7 @@ from chartsift.apps.documents.intake.serializers import (
     trial_json,
 )
 from chartsift.apps.documents.intake.settings import change_settings
-from chartsift.apps.documents.models import Document, Page, Patient, Problem, ReadingSettings, Upload
-from chartsift.errors import UserError
+from chartsift.apps.documents.models import Document, Page, Problem, ReadingSettings, Upload
 
 
 class UploadView(ProjectView):
@@ -56,9 +55,7 @@ class Uploads(UploadView):
         """Send one file. Once this answers the file is safe, and workers read it."""
         sent = self.valid(serializers.NewUploadSerializer)
         if "patient" in sent:
-            sent["patient"] = Patient.objects.filter(project=self.member.project_id, pk=sent["patient"]).first()
-            if not sent["patient"]:
-                raise UserError("There is no such patient.")
+            sent["patient"] = uploads.chart(self.member, sent["patient"])
         return self.summary(uploads.receive(self.member, **{"name": sent["file"].name, **sent}), status=201)
 
 
@@ -126,6 +123,7 @@ class TroubledPages(UploadView, generics.ListAPIView[Page]):
 class Documents(UploadView, generics.ListAPIView[Document]):
     """The documents that it added."""
 
+    rights = (Right.BROWSE,)
     serializer_class = serializers.UploadedDocumentSerializer
 
     def get_queryset(self) -> QuerySet[Document]:

@@ -6,12 +6,15 @@ from datetime import timedelta
 from django.db.models import Count, Max, Q, QuerySet
 from django.utils import timezone
 
+from chartsift.apps.documents.intake import arrivals, files
 from chartsift.apps.documents.intake.uploads import clean_name
-from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.reading.records.record import Record
 from chartsift.errors import UserError
 
 PATIENCE = timedelta(minutes=10)
 MOST_FHIR_FILES = 500
+MOST_EARLIER_FILES = 100_000
 
 
 def _others(upload: Upload) -> QuerySet[Upload]:
@@ -38,18 +41,32 @@ class Scans:
 
     def __init__(self, table: Upload) -> None:
         self.folder = table.name.casefold().rpartition("/")[0]
-        files = Upload.objects.filter(kind__in=["", "document"])
-        sent = files.filter(batch=table.batch)
-        if not sent.exists():
-            sent = files.filter(project=table.project_id, uploaded_by=table.uploaded_by_id)
+        scans = Upload.objects.filter(kind__in=["", "document"]).order_by("-pk")
+        sent = scans.filter(batch=table.batch)
+        self.came_alone = not sent.exists()
+        if self.came_alone:
+            sent = scans.filter(project=table.project_id, uploaded_by=table.uploaded_by_id)[:MOST_EARLIER_FILES]
         self.by_name: dict[str, list[tuple[str, str, int]]] = defaultdict(list)
-        for pk, name, sha256 in sent.order_by("pk").values_list("pk", "name", "sha256").iterator():
+        for pk, name, sha256 in sent.values_list("pk", "name", "sha256").iterator():
             path = name.casefold()
             for spelling in {path, path.rpartition(".")[0] or path}:
                 for ending in _endings(spelling):
                     self.by_name[ending].append((spelling, sha256, pk))
 
-    def named(self, written: str) -> Upload:
+    def described_by(self, record: Record) -> arrivals.Arrival:
+        scan = self._named(record.file)
+        with files.on_disk(scan.file.name) as path:
+            arrival = arrivals.of_upload(record, scan, path)
+        if self.came_alone:
+            # Scanners use their names again, so this may be an earlier day's file.
+            plain = arrivals.identity("", "", arrival.content_hash, None)
+            filed = Document.objects.filter(project=scan.project_id, plain_identity=plain, patient__isnull=False)
+            filed = filed.filter(upload__uploaded_by=scan.uploaded_by_id).values_list("patient__record_number")
+            if filed and (record.patient.key if record.patient else "",) not in filed:
+                raise UserError(f"An earlier “{record.file[:200]}” is another patient's. Send this one with the table.")
+        return arrival
+
+    def _named(self, written: str) -> Upload:
         """Letter case and the suffix may differ, and the table may know more or fewer of the folders."""
         path = clean_name(written).casefold()
         beside = f"{self.folder}/{path}".lstrip("/")
@@ -63,7 +80,7 @@ class Scans:
             raise UserError(f"The file “{written[:200]}” was not sent. Upload it together with the table.")
         if len({sha256 for _, sha256, _ in found}) > 1:
             raise UserError(f"Several different files are called “{written[:200]}”. Give the folder in the table too.")
-        return Upload.objects.get(pk=found[-1][2])
+        return Upload.objects.get(pk=found[0][2])
 
 
 def _endings(path: str) -> list[str]:

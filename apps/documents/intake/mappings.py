@@ -1,20 +1,22 @@
 """How a table's columns are to be read: what is proposed, what a person chose, and what would come of it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import files
-from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.intake import arrivals
+from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
+from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.tables import Table, open_table
 from chartsift.errors import UserError
 
 _OWN = {"sheet": "", "encoding": "", "add_options": False}
+_UNSTORABLE = re.compile(r"(?<!\\)\\(x00|ud[89a-f])")  # as `repr` spells a NUL or a surrogate
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,14 @@ class Trial:
     sheet_names: tuple[str, ...]
     preview: Preview
     problems: list[str]
+    would_supersede: int = 0
 
 
 def checked(member: Member, mapping: object) -> Choices:
     choices = Choices.from_json(mapping)
     if (choices.roles.labels or choices.add_options) and not member.may(Right.MANAGE):
         raise UserError("Only a manager can import labels.")
-    if any(
-        mark in repr(choices)
-        for mark in ("\\x00", "\\ud8", "\\ud9", "\\uda", "\\udb", "\\udc", "\\udd", "\\ude", "\\udf")
-    ):
+    if _UNSTORABLE.search(repr(choices)):
         raise UserError("The mapping holds a character that no column's name can.")
     return choices
 
@@ -67,15 +67,18 @@ def questions_of(project_id: int) -> dict[str, str]:
     return {key: name for _, questions in answers for key, name in (questions or {}).items()}
 
 
-@contextmanager
-def opened(upload: Upload, choices: Choices) -> Iterator[tuple[Table, Choices]]:
+def opened(path: Path, name: str, choices: Choices) -> tuple[Table, Choices]:
     """The table, and the choices in full. If they do not say what a row is, the rest is as proposed."""
-    with files.on_disk(upload.file.name) as path:
-        roles = choices.roles
-        settings: dict[str, Any] = {"sheet": choices.sheet or None, "encoding": choices.encoding or None}
-        table = open_table(path, name=upload.name.rpartition("/")[2], expected=roles.used_columns, **settings)
-        is_complete = roles.text or roles.file or (roles.of_patients and roles.record_number)
-        yield table, choices if is_complete else replace(choices, roles=_filled_in(roles, propose_mapping(table)))
+    roles = choices.roles
+    settings: dict[str, Any] = {"sheet": choices.sheet or None, "encoding": choices.encoding or None}
+    table = open_table(path, name=name.rpartition("/")[2], expected=roles.used_columns, **settings)
+    is_complete = roles.text or roles.file or (roles.of_patients and roles.record_number)
+    return table, choices if is_complete else replace(choices, roles=_filled_in(roles, propose_mapping(table)))
+
+
+def trial(member: Member, path: Path, name: str, choices: Choices) -> Trial:
+    found = try_out(member.project_id, *opened(path, name, choices))
+    return replace(found, would_supersede=_would_supersede(member, found))
 
 
 def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
@@ -91,11 +94,24 @@ def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
     return Mapping(**roles | {role: value for role, value in vars(given).items() if value and role != "ignored"})
 
 
-def try_out(upload: Upload, table: Table, choices: Choices) -> Trial:
+def _would_supersede(member: Member, trial: Trial) -> int:
+    """A column of row numbers, taken for ids, would have one table correct another. This shows it beforehand."""
+    shown = [record for record in trial.preview.records if isinstance(record, Record) and record.source_id]
+    hashes = {}
+    for record in shown if member.may(Right.BROWSE) and trial.choices.roles.text else ():
+        content = arrivals.of_record(record).content_hash
+        hashes[arrivals.identity(record.patient.key if record.patient else "", record.source_id, content, None)] = (
+            content
+        )
+    on_file = Document.objects.visible_to(member).current().filter(identity__in=hashes)
+    return sum(hashes[identity] != content for identity, content in on_file.values_list("identity", "content_hash"))
+
+
+def try_out(project_id: int, table: Table, choices: Choices) -> Trial:
     found = preview(table, choices.roles)
     problems = list(found.problems)
     if choices.roles.labels:
-        known = {key.casefold() for key in questions_of(upload.project_id)}
+        known = {key.casefold() for key in questions_of(project_id)}
         unknown = [key for key in dict.fromkeys(choices.roles.labels.values()) if key.casefold() not in known]
         problems += [f"No question about a document has the key “{key[:80]}”." for key in unknown]
         if choices.roles.of_patients:

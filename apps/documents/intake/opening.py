@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import timedelta
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -62,29 +61,23 @@ def _open_fhir(job: Job, upload: Upload, path: Path) -> None:
         _pour(job, upload, read_fhir(path, related), arrivals.of_record, filing.file_documents)
 
 
-def _open_table(job: Job, upload: Upload, _: Path) -> None:
-    with mappings.opened(upload, mappings.Choices.from_json(upload.mapping or {})) as (table, choices):
-        problems = mappings.try_out(upload, table, choices).problems
-        if problems or upload.mapping is None:
-            with transaction.atomic():
-                job.report()
-                progress.stop(upload, Upload.State.MAPPING, " ".join(problems))
-            return
-        if choices.roles.file and _waits_for_batch(job, upload):
-            return
-        Upload.objects.filter(pk=upload.pk).update(mapping=choices.to_json())
-        rows = records(table, choices.roles)
-        if choices.roles.of_patients:
-            _pour(job, upload, rows, lambda record: record, filing.file_patients)
-        else:
-            prepare = partial(_described, batches.Scans(upload)) if choices.roles.file else arrivals.of_record
-            _pour(job, upload, rows, prepare, filing.file_documents)
-
-
-def _described(scans: batches.Scans, record: Record) -> arrivals.Arrival:
-    scan = scans.named(record.file)
-    with files.on_disk(scan.file.name) as path:
-        return arrivals.of_upload(record, scan, path)
+def _open_table(job: Job, upload: Upload, path: Path) -> None:
+    table, choices = mappings.opened(path, upload.name, mappings.Choices.from_json(upload.mapping or {}))
+    problems = mappings.try_out(upload.project_id, table, choices).problems
+    if problems or upload.mapping is None:
+        with transaction.atomic():
+            job.report()
+            progress.stop(upload, Upload.State.MAPPING, " ".join(problems))
+        return
+    if choices.roles.file and _waits_for_batch(job, upload):
+        return
+    Upload.objects.filter(pk=upload.pk).update(mapping=choices.to_json())
+    rows = records(table, choices.roles)
+    if choices.roles.of_patients:
+        _pour(job, upload, rows, lambda record: record, filing.file_patients)
+    else:
+        prepare = batches.Scans(upload).described_by if choices.roles.file else arrivals.of_record
+        _pour(job, upload, rows, prepare, filing.file_documents)
 
 
 def _open_zip(job: Job, upload: Upload, path: Path) -> None:
@@ -97,7 +90,7 @@ def _open_zip(job: Job, upload: Upload, path: Path) -> None:
 
 def _file_members(archive: Upload, members: list[Upload]) -> None:
     for member in members:
-        for name in ("uploaded_by_id", "patient_id", "mapping", "batch", "batch_size"):
+        for name in ("uploaded_by_id", "mapped_by_id", "patient_id", "mapping", "batch", "batch_size"):
             setattr(member, name, getattr(archive, name))
         member.archive, member.is_backlog = archive, archive.is_backlog or len(members) > uploads.PROMPT_FILES
     for member in Upload.objects.bulk_create(members):
@@ -129,7 +122,7 @@ def _pour(
     began = time.monotonic()
     next(islice(items, job.done, job.done), None)
     shortest = SHORTEST_TURN + 3 * (time.monotonic() - began)
-    for batch in _batched(items, prepare):
+    for batch in filter(None, _batched(items, prepare)):
         _commit(job, upload, batch, file)
         spent = time.monotonic() - began
         if spent > max(shortest, LONGEST_TURN) or (spent > shortest and _is_in_the_way(job)):

@@ -14,6 +14,7 @@ from chartsift.apps.documents.models import Document, Page, Problem, Upload
 from chartsift.jobs.models import seconds_left
 
 OUTCOMES = ("added", "skipped", "superseded", "updated")
+LISTED = 100
 
 
 @dataclass(frozen=True)
@@ -67,24 +68,31 @@ def _counts(member: Member, upload: Upload, troubles: Counter[str]) -> dict[str,
 def backlog(member: Member) -> Backlog:
     """The batches that have work left. Their finished files count too, so that the bar only moves forward."""
     theirs = Upload.objects.visible_to(member)
-    found = theirs.filter(batch__in=theirs.active().values("batch"), archive=None).exclude(state="cancelled")
-    totals = found.aggregate(
-        files=Count("pk", filter=Q(state__in=[Upload.State.WAITING, Upload.State.READING])),
-        all_pages=Coalesce(Sum("pages"), 0),
-        read=Coalesce(Sum("pages_read"), 0),
-        since=Min("started_at"),
+    return backlog_of(theirs.filter(batch__in=theirs.active().values("batch")))
+
+
+def backlog_of(found: QuerySet[Upload]) -> Backlog:
+    totals = (
+        found.filter(archive=None)
+        .exclude(state=Upload.State.CANCELLED)
+        .aggregate(
+            files=Count("pk", filter=Q(state__in=[Upload.State.WAITING, Upload.State.READING])),
+            all_pages=Coalesce(Sum("pages"), 0),
+            read=Coalesce(Sum("pages_read"), 0),
+            since=Min("started_at"),
+        )
     )
     left = seconds_left(totals["read"], totals["all_pages"], totals["since"])
     return Backlog(totals["files"], totals["all_pages"], totals["read"], left)
 
 
 def needing_attention(found: QuerySet[Upload]) -> QuerySet[Upload]:
-    troubled = Page.objects.filter(trouble__in=[Page.Trouble.FAILED, Page.Trouble.POOR], document__superseded_at=None)
+    troubled = Page.objects.filter(uploads.POORLY_READ, document__superseded_at=None)
     return found.filter(
         Q(state__in=[Upload.State.FAILED, Upload.State.MAPPING])
         | Q(failed__gt=0)
         | Q(warnings__gt=0)
-        | Q(pk__in=troubled.exclude(trouble="").values("document__upload"))
+        | Q(pk__in=troubled.values("document__upload"))
     )
 
 
@@ -93,9 +101,20 @@ def problems(upload: Upload) -> QuerySet[Problem]:
 
 
 def troubled_pages(upload: Upload) -> QuerySet[Page]:
-    found = uploads.pages_of(upload).exclude(trouble="").select_related("document", "reading")
+    found = uploads.pages_of(upload).exclude(trouble="").select_related("document__upload", "reading")
     return found.defer("reading__text", "reading__words")
 
 
 def documents(member: Member, upload: Upload) -> QuerySet[Document]:
     return Document.objects.visible_to(member).filter(upload__in=uploads.with_members(upload))
+
+
+def outermost(found: QuerySet[Upload]) -> QuerySet[Upload]:
+    return found.filter(Q(archive=None) | Q(state=Upload.State.MAPPING))
+
+
+def poor_pages(member: Member) -> QuerySet[Page]:
+    """Those that were read poorly or not at all, and are not being read again."""
+    return Page.objects.filter(
+        uploads.POORLY_READ, document__in=Document.objects.visible_to(member).current(), is_waiting=False
+    )

@@ -90,6 +90,9 @@ class TablePreviewSerializer(TableMappingSerializer):
     date_orders = serializers.DictField(
         child=serializers.CharField(allow_null=True), help_text="What each date column shows. Null must be asked."
     )
+    would_supersede = serializers.IntegerField(
+        help_text="How many of these records have the id of a document with another text. 0 unless you may browse."
+    )
     problems = serializers.ListField(child=serializers.CharField(), help_text="It can be imported when there are none.")
 
 
@@ -100,6 +103,7 @@ def trial_json(trial: Trial) -> dict[str, Any]:
         "sheets": list(trial.sheet_names),
         "records": [_record_json(record) for record in trial.preview.records],
         "date_orders": {column: found.order for column, found in trial.preview.date_orders.items()},
+        "would_supersede": trial.would_supersede,
         "problems": trial.problems,
     }
 

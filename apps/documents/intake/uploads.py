@@ -24,6 +24,7 @@ MAX_BYTES = 8 * 2**30
 LONGEST_NAME = 500
 PROMPT_FILES = 5  # of one batch, or of one sender's files that wait. The rest are a backlog.
 PROMPT_BYTES = 20 * 2**20
+POORLY_READ = Q(trouble__in=[Page.Trouble.FAILED, Page.Trouble.POOR])
 ROW_COUNTS = ("added", "skipped", "superseded", "updated", "failed", "labels", "warnings")
 
 
@@ -47,7 +48,8 @@ def receive(
     if mapping is not None:
         mappings.checked(member, mapping)
     upload = stored(member.project_id, file, name)
-    upload.uploaded_by_id, upload.patient, upload.mapping = member.user_id, patient, mapping
+    upload.uploaded_by_id = upload.mapped_by_id = member.user_id
+    upload.patient, upload.mapping = patient, mapping
     # Hashed with the sender, so that nobody can put a file into another's batch.
     upload.batch = uuid.uuid5(batch, f"{member.project_id} {member.user_id}") if batch else uuid.uuid4()
     upload.batch_size = batch_size if batch else 1
@@ -95,6 +97,14 @@ def ask_to_open(upload: Upload, delay: float = 0) -> None:
     )
 
 
+def chart(member: Member, patient_id: int) -> Patient:
+    """Only those who may browse know patients by id. To anyone else, no patient exists."""
+    patients = Patient.objects.filter(project=member.project_id, pk=patient_id)
+    if not member.may(Right.BROWSE) or (patient := patients.first()) is None:
+        raise UserError("There is no such patient.")
+    return patient
+
+
 def find(member: Member, upload_id: int) -> Upload:
     return get_object_or_404(Upload.objects.visible_to(member), pk=upload_id)
 
@@ -103,9 +113,13 @@ def try_mapping(member: Member, upload: Upload, mapping: object = None) -> mappi
     """What a table would give under this mapping, or else under the one that it has, or the proposed one."""
     if upload.kind != "table":
         raise ConflictError("This upload is not a table." if upload.kind else "This upload has not been opened yet.")
-    choices = mappings.checked(member, upload.mapping or {} if mapping is None else mapping)
-    with mappings.opened(upload, choices) as (table, choices):
-        return mappings.try_out(upload, table, choices)
+    if mapping is None:
+        # A manager's labels are no business of the clerk who sent the table.
+        is_theirs = member.user_id == upload.mapped_by_id or member.may(Right.MANAGE)
+        mapping = (is_theirs and upload.mapping) or {}
+    choices = mappings.checked(member, mapping)
+    with files.on_disk(upload.file.name) as path:
+        return mappings.trial(member, path, upload.name, choices)
 
 
 def map_columns(member: Member, upload: Upload, mapping: object) -> None:
@@ -119,8 +133,8 @@ def map_columns(member: Member, upload: Upload, mapping: object) -> None:
         if upload.is_active:
             raise ConflictError("This table is being imported. Wait for it, or cancel it first.")
         Job.objects.filter(pk__in=earlier).delete()
-        upload.mapping, upload.is_opened = trial.choices.to_json(), False
-        upload.save(update_fields=["mapping", "is_opened"])
+        upload.mapping, upload.mapped_by_id, upload.is_opened = trial.choices.to_json(), member.user_id, False
+        upload.save(update_fields=["mapping", "mapped_by", "is_opened"])
         progress.resume(upload)
         upload.refresh_from_db()
         progress.count(upload, **{name: -getattr(upload, name) for name in ROW_COUNTS})
@@ -140,6 +154,14 @@ def cancel(member: Member, upload: Upload) -> None:
         progress.resume(upload)
         progress.stop(upload, Upload.State.CANCELLED)
     audit.record(member, "upload.cancelled", upload)
+
+
+def cancel_all(member: Member) -> int:
+    """Every upload of the member's own that is waiting or being read."""
+    theirs = list(Upload.objects.visible_to(member).active().filter(uploaded_by=member.user_id, archive=None))
+    for upload in reversed(theirs):
+        cancel(member, upload)
+    return len(theirs)
 
 
 @transaction.atomic
@@ -190,7 +212,7 @@ def read_again(
     if page:
         pages = pages.filter(number=page)
     if poor:
-        pages = pages.exclude(trouble__in=["", Page.Trouble.BLANK])
+        pages = pages.filter(POORLY_READ)
     elif not document:
         pages = pages.exclude(reading__method="pdf")  # A PDF's own text is exact, and its pixels can only do worse.
     return page_reading.read_again(member, pages, profile=profile)

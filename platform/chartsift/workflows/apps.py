@@ -1,0 +1,14 @@
+from django.apps import AppConfig
+
+
+class WorkflowsConfig(AppConfig):
+    name = "chartsift.workflows"
+
+    def ready(self) -> None:
+        from chartsift.apps.documents import signals
+        from chartsift.workflows import labelled_imports
+
+        # This app is the last, so a document has its subject by the time that these hear of it.
+        signals.documents_ready.connect(labelled_imports.take_labels)
+        signals.labels_arrived.connect(labelled_imports.take_labels)
+        signals.questions_wanted.connect(labelled_imports.questions_for_labels)
