@@ -23,10 +23,9 @@ _ENGLISH_SHARE = 0.45
 
 def choose_encoder(texts: Sequence[str]) -> str:
     """The English encoder, which is twice as fast and a fifth of the size, if it knows most of the words."""
-    try:
-        tokenizer = _load_tokenizer(ENGLISH)
-    except MissingWeightsError:
-        return MULTILINGUAL
+    tokenizer = _find_tokenizer(ENGLISH)
+    if isinstance(tokenizer, MissingWeightsError):
+        return ENGLISH if isinstance(_find_tokenizer(MULTILINGUAL), MissingWeightsError) else MULTILINGUAL
     words = [word for text in texts for word in find_words(text[:_MOST_CHARACTERS]) if not word.isdigit()]
     known = [w.isascii() and tokenizer.token_to_id(w) is not None for w in words if len(w) > 3 or not w.isascii()]
     foreign = sum(known) < _ENGLISH_SHARE * len(known)
@@ -35,7 +34,9 @@ def choose_encoder(texts: Sequence[str]) -> str:
 
 def load_encoder(name: str) -> Callable[[str], np.ndarray]:
     """Gives three rows for a text: its meaning, that of its opening, and its style, from the middle layer."""
-    tokenizer = _load_tokenizer(name)
+    tokenizer = _find_tokenizer(name)
+    if isinstance(tokenizer, MissingWeightsError):
+        raise tokenizer
     weights = {
         key.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): np.asarray(value, np.float32)
         for key, value in read_weights(name).items()
@@ -61,16 +62,9 @@ def load_encoder(name: str) -> Callable[[str], np.ndarray]:
     return encode
 
 
-def _load_tokenizer(name: str) -> Any:
-    found = _find_tokenizer(name)
-    if isinstance(found, MissingWeightsError):
-        raise found.with_traceback(None)
-    return found
-
-
 @cache
 def _find_tokenizer(name: str) -> Any:
-    """A failure is remembered too, so that a machine with no network waits once."""
+    """The tokenizer, or the error. That is remembered too, so that a machine with no network waits once."""
     try:
         specification = json.loads(find_files(name, ["tokenizer.json"])[0].read_bytes())
         tokenizer: Any = Tokenizer.from_str(json.dumps(specification | {"padding": None, "truncation": None}))

@@ -21,7 +21,7 @@ def explain(prediction: Prediction, text: str, point: Point, model: Model) -> Pr
     members, calibration, tree = model.members, model.calibration, model.tree
     columns, term, repeats = np.unique(columns, return_inverse=True, return_counts=True)
     telling = _look_up(members.keyword_columns, members.telling, columns)
-    length = max(np.linalg.norm(_look_up(members.keyword_columns, members.telling, point.keywords)), 0.1)
+    length = max(float(np.linalg.norm(_look_up(members.keyword_columns, members.telling, point.keywords))), 0.1)
     values = _look_up(point.columns, point.values, columns)
     pulls = calibration.broad * values[:, None] * _look_up(members.term_columns, members.term_weights, columns)
     weights = _look_up(members.keyword_columns, members.keyword_weights, columns)

@@ -27,6 +27,9 @@ SHARD = 4000
 _BROAD_NOISE = 0.12
 _KEYWORD_NOISE = 0.5
 _BIAS = 0.1
+_BIAS_HALF_AT = 20
+_USUAL_TARGET = -0.3
+_RARE_MARGIN = 16
 _STEPS = 15
 _MOST_WEIGHTS = 1 << 24
 _SEEN_ONCE = 0.3
@@ -112,8 +115,9 @@ def train(lessons: Lessons, likeness: Likeness) -> Members:
         rows = keyword_rows(shard.points, keyword_columns, telling)
         keyword = _solve(gram(rows), shard, _KEYWORD_NOISE) / len(shards)
         keyword_weights += rows.T @ keyword
-        biases += _BIAS * np.array([broad.sum(axis=0), keyword.sum(axis=0)])
+        biases += _bias(shard) * np.array([broad.sum(axis=0), keyword.sum(axis=0)])
     dense_weights += lessons.hunch
+    biases += _USUAL_TARGET
     return Members(term_columns, term_weights, dense_weights, keyword_columns, telling, keyword_weights, biases)
 
 
@@ -131,15 +135,30 @@ def _solve(kernel: np.ndarray, lessons: Lessons, noise: float, start: np.ndarray
     projected gradient steps move them, for all options at once and with one inverse. An unknown target moves freely.
     """
     noises = (noise / lessons.weights).astype(np.float32)
-    system = kernel + np.float32(_BIAS)
+    system = kernel + np.float32(_bias(lessons))
     system[np.diag_indices_from(system)] += noises
     inverse = linalg.inv(system, overwrite_a=True, check_finite=False, assume_a="pos")
-    signs = moved = ahead = lessons.targets
+    signs, margins = lessons.targets, _margins(lessons)
+    start = start + _USUAL_TARGET
+    moved = ahead = signs * margins
     for step in range(_STEPS):
         free = ahead - noises[:, None] * (inverse @ (ahead - start))
-        bounded = np.where(signs == 0, free, signs * np.maximum(signs * free, 1))
+        bounded = np.where(signs == 0, free, signs * np.maximum(signs * free, margins))
         moved, ahead = bounded, bounded + step / (step + 3) * (bounded - moved)
     return inverse @ (moved - start)
+
+
+def _bias(lessons: Lessons) -> float:
+    """How far an option's score may follow its frequency. A few answers say little about that."""
+    total = lessons.weights.sum()
+    return _BIAS * total / (total + _BIAS_HALF_AT)
+
+
+def _margins(lessons: Lessons) -> np.ndarray:
+    """An option with far fewer examples than the rest gets a wider margin, or it would never be suggested."""
+    counts = np.maximum((lessons.targets > 0).sum(axis=0), 3)
+    wider = _RARE_MARGIN * (1 / counts - 1 / counts.mean()).clip(0)
+    return (1 + wider * (lessons.targets > 0)).astype(np.float32)
 
 
 def _telling_terms(lessons: Lessons) -> tuple[np.ndarray, np.ndarray]:

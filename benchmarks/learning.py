@@ -1,0 +1,160 @@
+"""The default learner: its relabel queue, its first answers, its speed and its memory.
+
+    python -m benchmarks.learning --data FOLDER [--cache FOLDER] relabel few rare refit page memory
+
+Times are processor seconds on one thread. Run `memory` alone, as it reports the process's peak.
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import documents, report
+from chartsift.apps.documents.reading.pages import ReadOptions
+from chartsift.apps.documents.reading.reader import Reader
+from chartsift.apps.models.learning.asking import replay_queue, suggest_and_prioritise
+from chartsift.apps.models.learning.choices.encoder import ENGLISH
+from chartsift.apps.models.learning.choices.store import Store
+from chartsift.apps.models.learning.protocol import Example, Item, Task
+from chartsift.apps.models.learning.registry import make_learner
+from chartsift.apps.models.learning.relabelling import rank_suspects
+from chartsift.workflows.examples import gather_examples, read_entries, task_of
+
+
+def sets(data: Path) -> Iterator[tuple[str, Task, list[Example]]]:
+    for path in sorted(data.glob("classify/*.jsonl.gz")):
+        yield path.name.partition(".")[0], *gather_examples(read_entries(path, ("label",)))
+
+
+def items_of(examples: list[Example]) -> list[Item]:
+    return [example.item for example in examples]
+
+
+def relabel(data: Path, cache: Path) -> None:
+    """Flip 5% of the labels to another at random. How many of them are in the queue's first 5%?"""
+    for name, task, examples in sets(data):
+        learner, found = make_learner("default", task, cache=cache), []
+        for seed in range(2):
+            random, given = np.random.default_rng(seed), list(examples)
+            flipped = random.choice(len(given), len(given) // 20, replace=False)
+            for at in flipped:
+                others = [option.key for option in task.options if option.key not in given[at].values]
+                given[at] = replace(given[at], values=(str(random.choice(others)),))
+            learner.fit(given)
+            first = {id(suspect.example) for suspect in rank_suspects(learner, given)[: len(flipped)]}
+            found.append(np.mean([id(given[at]) in first for at in flipped]))
+        report(set=name, share_found=float(np.mean(found)))
+
+
+def few(data: Path, cache: Path) -> None:
+    """Accuracy and mean confidence after the queue's first answers, with the options' names known."""
+    for name, task, examples in sets(data):
+        cut, learner = len(examples) * 7 // 10, make_learner("default", task, cache=cache)
+        for count, _ in enumerate(islice(replay_queue(learner, examples[:cut], 0), 50), 1):
+            if count in (5, 20, 50):
+                said = learner.suggest(items_of(examples[cut:]), evidence=False)
+                right = [(one.chosen[0].value,) == e.values for one, e in zip(said, examples[cut:], strict=True)]
+                sure = float(np.mean([one.confidence for one in said]))
+                report(set=name, answers=count, accuracy=float(np.mean(right)), confidence=sure)
+
+
+def rare(data: Path, cache: Path) -> None:
+    """Thin the smallest class to 1% of the pool. Random asking would meet it once in 100 answers."""
+    for name, task, examples in sets(data):
+        smallest, _ = Counter(example.values for example in examples).most_common()[-1]
+        pool = [example for example in examples if example.values != smallest]
+        pool += [example for example in examples if example.values == smallest][: len(pool) // 99]
+        asked = islice(replay_queue(make_learner("default", task, cache=cache), pool, 0), 100)
+        report(set=name, in_pool=len(pool) // 100, met=sum(example.values == smallest for example in asked))
+
+
+def made_up(data: Path, count: int, cache: Path) -> tuple[Task, list[Example]]:
+    """Documents of 1.5 kB with ten labels. The cache gets random vectors for them, to spare hours of encoding."""
+    rows, random = list(documents(data, count)), np.random.default_rng(0)
+    examples = [
+        Example(Item(row["report_id"], row["text"], row["mrn"]), (f"{row['source']} {len(row['text']) % 2}",))
+        for row in rows
+    ]
+    for start in range(0, count, 1000):
+        vectors = (random.normal(size=(1000, 3 * 384)) / 384**0.5).astype(np.float16)
+        Store(cache).put(ENGLISH, {e.item.id: row.tobytes() for e, row in zip(examples[start:], vectors, strict=False)})
+    return task_of((example.values[0] for example in examples), many=False), examples
+
+
+def refit(data: Path, cache: Path) -> None:
+    """One more answer, then 300 candidates, of which 30 are new. Beside it, the papers' logistic regression."""
+    task, examples = made_up(data, 10_000, cache)
+    learner, items, ours, theirs = make_learner("default", task, cache=cache), items_of(examples), [], []
+    learner.fit(examples[:1000], items)
+    suggest_and_prioritise(learner, items[5000:5300])
+    for step in range(1, 41):
+        answers, candidates = examples[: 1000 + step], items[5000 + 30 * step :][:300]
+        start = time.process_time()
+        learner.fit(answers)
+        suggest_and_prioritise(learner, candidates)
+        ours.append(time.process_time() - start)
+        if step % 8 == 0:
+            start = time.process_time()
+            peer = make_pipeline(TfidfVectorizer(stop_words="english"), LogisticRegression(C=10, max_iter=1000))
+            peer.fit([e.item.text for e in answers], [e.values[0] for e in answers])
+            peer.predict_proba([item.text for item in candidates])
+            theirs.append(time.process_time() - start)
+    median, p95 = np.quantile(ours, [0.5, 0.95]).tolist()
+    report(median=median, p95=p95, logistic_regression=float(np.median(theirs)))
+
+
+def page(data: Path, cache: Path) -> None:
+    """Reading a scan, against suggesting for it from nothing: encoder, page network, evidence and priority."""
+    with Reader() as reader:
+        files = sorted(data.glob("typed-scans/*.jpg"))[:41]
+        pages = [next(reader.read(files[0], [1], ReadOptions()))]
+        start = sum(reader._child.watched.cpu_times()[:4])
+        pages += [next(reader.read(file, [1], ReadOptions())) for file in files[1:]]
+        reading = (sum(reader._child.watched.cpu_times()[:4]) - start) / len(files[1:])
+    items = [Item(str(at), one.text, image=lambda one=one: one.image) for at, one in enumerate(pages)]
+    learner = make_learner("default", task_of("abcde", many=False))
+    learner.fit([Example(replace(item, id=f"taught {item.id}"), ("abcde"[at % 5],)) for at, item in enumerate(items)])
+    start = time.process_time()
+    suggest_and_prioritise(learner, items[1:], evidence=True)
+    scoring = (time.process_time() - start) / len(items[1:])
+    report(reading=reading, scoring=scoring, ratio=scoring / reading)
+
+
+def memory(data: Path, cache: Path) -> None:
+    """Fit on 20,000 answers and score 100,000 documents, whose texts are all in memory too."""
+    task, examples = made_up(data, 100_000, cache)
+    learner, items, start = make_learner("default", task, cache=cache), items_of(examples), time.process_time()
+    learner.fit(examples[:20_000], items)
+    fitted = time.process_time()
+    for at in range(0, len(items), 1000):
+        suggest_and_prioritise(learner, items[at : at + 1000])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    report(peak_gib=peak, fit=fitted - start, sweep=time.process_time() - fitted)
+
+
+def main() -> None:
+    measures = {measure.__name__: measure for measure in (relabel, few, rare, refit, page, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--cache", type=Path, help="keeps the encoder's vectors between runs")
+    parser.add_argument("measures", nargs="+", choices=measures)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        for name in options.measures:
+            measures[name](options.data, options.cache or Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
