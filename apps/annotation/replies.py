@@ -100,7 +100,7 @@ def spell_out(form: Form, question: Question, reply: Reply) -> str:
         written = form.resolve(value.option).name if value.option else f"{value.text} {question.unit}".strip()
         rows.setdefault(value.row, []).append(written)
     spelled = [f"{f'{row + 1}. ' if question.group else ''}{', '.join(words)}" for row, words in sorted(rows.items())]
-    return "; ".join(spelled) or str(Status(reply.status).label)
+    return "; ".join(spelled) or Status(reply.status).label.capitalize()
 
 
 def describe(form: Form, reply: Reply) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import dj_database_url
 
@@ -15,6 +16,13 @@ DATA = data_folder()
 SECRET_KEY = DATA.secret_key()
 DEBUG = False
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *os.environ.get("CHARTSIFT_HOSTS", "").replace(",", " ").split()]
+
+# Behind a proxy that adds TLS, such as "https://records.example.org". Cookies then travel only over TLS.
+if PUBLIC_URL := os.environ.get("CHARTSIFT_PUBLIC_URL", "").rstrip("/"):
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 
 INSTALLED_APPS = [
     "django.contrib.auth",

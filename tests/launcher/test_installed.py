@@ -49,7 +49,6 @@ def test_the_wheel_serves_pages_and_their_styles_outside_the_checkout(wheel_comm
 
 
 def test_the_wheels_demo_prints_a_working_login_for_each_role(wheel_command, tmp_path):
-    pytest.importorskip("chartsift.workflows.demo")
     with running_server(tmp_path / "data", "--demo", command=[wheel_command], cwd=tmp_path) as server:
         assert set(server.logins) == set(Role.values)
         for username, password in server.logins.values():

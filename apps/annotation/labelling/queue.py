@@ -1,7 +1,6 @@
 """Hands each person their next subject, under a lease."""
 
 import random
-import time
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
@@ -21,7 +20,6 @@ from chartsift.errors import ConflictError
 
 MOST_LEASES = 5
 BUSY_WAITS = 40
-BUSY_WAIT_SECONDS = 0.05
 SIGHTED = Q(is_audit=False, people_wanted=1)
 
 
@@ -48,10 +46,12 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
                 tried.append(lane := lane.filter(level__in=levels))
                 if subject := lane.select_for_update(no_key=True, skip_locked=True, of=["self"]).first():
                     return _lease(member, subject, settings)
-        # A worker may have had the last subjects locked for a moment.
-        if not any(lane.exists() for lane in tried):
+        # The last subjects may only have been locked. Wait for one, holding no lock meanwhile, and look again.
+        busy = next(filter(None, (lane.values_list("pk", flat=True).first() for lane in tried)), None)
+        if busy is None:
             break
-        time.sleep(BUSY_WAIT_SECONDS)
+        with transaction.atomic():
+            facts.lock([busy])
     return None
 
 

@@ -35,11 +35,12 @@ def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpR
     def link(page: str, **changed: str) -> str:
         return reverse(page, args=[member.project.slug, found.question.key], query={**request.GET.dict(), **changed})
 
+    headline = (found.pairs[0].figures if len(found.pairs) == 1 else {}) | found.team.figures
     context = {
         "questions": questions,
         "found": found,
         "settings": LabellingSettings.of(member.project_id),
-        "headline": [(figures.NAMES[measure], figure) for measure, figure in found.team.figures.items()],
+        "headline": [(figures.NAMES[measure], figure) for measure, figure in headline.items()],
         "pairs": figures.table(found.pairs),
         "options": figures.table(found.options, kappa="κ against the rest"),
         "levels": figures.table(found.levels),

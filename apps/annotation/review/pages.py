@@ -14,7 +14,7 @@ from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question, Status, Subject
 from chartsift.apps.annotation.questions.forms import option_choices
-from chartsift.apps.annotation.replies import Reply, spell_out
+from chartsift.apps.annotation.replies import NOT_APPLICABLE, Reply, spell_out
 from chartsift.apps.annotation.review import adjudication, lists, states
 from chartsift.apps.annotation.review.cases import Case, Matter, open_case
 from chartsift.errors import UserError
@@ -53,7 +53,12 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
     # The number keys belong to the first question that wants a ruling.
     active = next((matter for matter in case.matters if matter.is_disputed), None)
     colours = itertools.count()
-    matters = [_shown(case, matter, colours, is_active=matter is active) for matter in case.matters]
+    # One that a rule has answered stays, so that a reviewer can overrule it.
+    matters = [
+        _shown(case, matter, colours, is_active=matter is active)
+        for matter in case.matters
+        if matter.verdict.reply != NOT_APPLICABLE or not matter.question.depends_on_id
+    ]
     documents = list(case.subject.documents())
     chosen = next((d for d in documents if d.pk == whole_number(request.GET.get("document"))), None)
     context = {
@@ -138,7 +143,7 @@ def _shown(case: Case, matter: Matter, colours: Iterator[int], *, is_active: boo
         "question": question,
         "sides": sides,
         "words": spell_out(case.form, question, matter.verdict.reply),
-        "state": matter.verdict.state and Fact.State(matter.verdict.state).label,
+        "state": matter.verdict.state and Fact.State(matter.verdict.state).label.capitalize(),
         "is_by_model": matter.verdict.state in Fact.BY_MODEL,
         "options": [] if question.group else option_choices(case.form, case.form.offered(question)),
     }

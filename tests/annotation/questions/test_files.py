@@ -83,3 +83,8 @@ def test_the_pneumonia_study_asks_only_where_the_findings_hold_a_stem(manager, p
     hazy = add_document(project, "FINDINGS: RLL에 GGO가 보임.")
     assert facts_of(clear) == {"pneumonia": ("rule", ["negative"])}
     assert subject_of(hazy).state == "waiting"
+
+
+def test_the_example_in_the_docs_loads(manager, pytestconfig):
+    example = (pytestconfig.rootpath / "docs/questions.md").read_text().split("```yaml")[1].split("```")[0]
+    assert load(manager, example) == 5

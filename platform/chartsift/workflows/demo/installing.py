@@ -1,0 +1,137 @@
+import csv
+import io
+import itertools
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from importlib import resources
+
+from django.db import transaction
+
+from chartsift.accounts.models import Member, Project, User
+from chartsift.accounts.roles import Role
+from chartsift.apps.annotation.checking import Entry, Typed
+from chartsift.apps.annotation.labelling import assignments, queue
+from chartsift.apps.annotation.models import Answer
+from chartsift.apps.annotation.questions import files
+from chartsift.apps.annotation.team.settings import change_settings
+from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.errors import UserError
+from chartsift.workflows.demo.faxes import fax
+from chartsift.workflows.demo.reports import Report, synthetic_reports
+
+REPORTS, FAXES = 150, 10
+TURNS = 50
+SLIPS = {"xray": "ct", "ct": "xray", "insurance": "consent", "uncertain": "positive"}
+IMPORT_SECONDS = 120
+COLUMNS = {
+    "text": ["text"],
+    "source_id": "id",
+    "record_number": "mrn",
+    "patient_name": ["name"],
+    "birth_date": "born",
+    "sex": "sex",
+    "clinical_date": "date",
+    "title": "title",
+}
+
+
+def install_demo() -> list[tuple[str, str, str]]:
+    """Add what the demo lacks, and return a role, username and new password for each of its people.
+
+    The workers must be running. They go on reading the faxes after this returns.
+    """
+    team = _team()
+    manager = team[Role.MANAGER]
+    reports = synthetic_reports(REPORTS + 2 * FAXES)
+    typed, faxed = reports[:REPORTS], [report for report in reports[REPORTS:] if report.text.isascii()][:FAXES]
+    uploads = Upload.objects.filter(project=manager.project)
+    if not uploads.exists():
+        files.load_file(manager, files.read_file((resources.files(__package__) / "questions.yaml").read_bytes()))
+        change_settings(manager, overlap_share=0.3)
+        receive(manager, _table(typed), name="synthetic-reports.csv", mapping=COLUMNS)
+    _wait_for(uploads.earliest("pk"))
+    if not Answer.objects.filter(subject__project=manager.project).exists():
+        _label([team[Role.ANNOTATOR], team[Role.REVIEWER]], {report.id: report for report in typed})
+    if uploads.count() == 1:
+        _send_faxes(team[Role.CLERK], faxed)
+    return [(role, member.user.username, _new_password(member.user)) for role, member in team.items()]
+
+
+@transaction.atomic
+def _team() -> dict[str, Member]:
+    project = Project.objects.filter(is_synthetic=True).first() or Project.objects.create(
+        name="Demo clinic",
+        slug=_unused("demo", Project.objects.values_list("slug", flat=True)),
+        description="Synthetic faxes and reports. No real patient is in them.",
+        is_synthetic=True,
+    )
+    team = {}
+    for role in Role.values:
+        # Someone whom the demo's manager invited has a password of their own, which must stay.
+        member = project.members.filter(user__first_name=f"Demo {role}").first()
+        if member is None:
+            name = _unused(f"demo-{role}", User.objects.values_list("username", flat=True))
+            user = User.objects.create_user(name, first_name=f"Demo {role}")
+            member = project.members.create(user=user, roles=[role])
+        team[role] = member
+    return team
+
+
+def _unused(name: str, taken: Iterable[str]) -> str:
+    folded = {other.casefold() for other in taken}
+    return next(free for n in itertools.count(1) if (free := name if n == 1 else f"{name}-{n}") not in folded)
+
+
+def _new_password(user: User) -> str:
+    user.set_password(password := secrets.token_hex(8))
+    user.save(update_fields=["password"])
+    return password
+
+
+def _table(reports: Sequence[Report]) -> io.BytesIO:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(["id", "mrn", "name", "born", "sex", "date", "title", "text"])
+    for report in reports:
+        person = report.patient
+        who = person.record_number, person.name, person.birth_date, person.sex
+        writer.writerow([report.id, *who, report.day, f"Synthetic report {report.id}", report.text])
+    return io.BytesIO(text.getvalue().encode())
+
+
+def _wait_for(upload: Upload) -> None:
+    deadline = time.monotonic() + IMPORT_SECONDS
+    while upload.state in (Upload.State.WAITING, Upload.State.READING):
+        if time.monotonic() > deadline:
+            raise UserError("The workers did not import the demo's reports in time. Start again to go on.")
+        time.sleep(0.1)
+        upload.refresh_from_db()
+
+
+@transaction.atomic
+def _label(labellers: Sequence[Member], reports: dict[str, Report]) -> None:
+    """Answer from the queue as two people would, so that there are facts, a κ, disputes and a model."""
+    slipping = itertools.cycle([True, False, False])
+    for member in itertools.islice(itertools.cycle(labellers), 2 * TURNS):
+        assignment = queue.next_assignment(member)
+        if assignment is None:
+            continue
+        assignments.present(member, assignment)
+        report = reports.get(Document.objects.get(pk=assignment.subject.document_id or 0).source_id)
+        if report is None:
+            assignments.skip(member, assignment.pk)
+            continue
+        can_slip = assignment.subject.people_wanted > 1 and SLIPS.keys() & report.truth.values()
+        slips = SLIPS if can_slip and next(slipping) else {}
+        entries = {key: Entry([Typed(slips.get(value, value))]) for key, value in report.truth.items()}
+        assignments.submit(member, assignment.pk, version=assignment.version, entries=entries)
+
+
+def _send_faxes(clerk: Member, reports: Sequence[Report]) -> None:
+    for number, report in enumerate(reports, 1):
+        kind = "pdf" if number % 3 == 0 else "tiff"
+        content = fax([report.text], kind, seed=number, is_upside_down=number == 2)
+        patient = Patient.objects.filter(project=clerk.project, record_number=report.patient.record_number).first()
+        receive(clerk, io.BytesIO(content), name=f"synthetic-fax-{number:02}.{kind}", patient=patient)
+    receive(clerk, io.BytesIO(b"%PDF-1.7\n"), name="synthetic-fax-cut-short.pdf")
