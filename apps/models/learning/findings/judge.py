@@ -82,6 +82,13 @@ class Passage:
             cue=(self._starts[deciding.first], self._ends[deciding.end - 1]) if deciding else None,
         )
 
+    def qualified(self) -> Iterator[Span]:
+        """The stretches outside of which every mention is positive, and the patient's own."""
+        cued = (phrase for phrase in self._phrases if phrase.cue.meaning in (NEGATIVE, UNCERTAIN, "relative"))
+        for sentence in dict.fromkeys(bisect_right(self._openings, phrase.first) for phrase in cued):
+            yield self._starts[self._openings[sentence - 1]], self._ends[self._openings[sentence] - 1]
+        yield from ((section.start, section.end) for section in self._sections if section.name == "Family history")
+
     def section_at(self, position: int) -> str:
         place = bisect_right(self._sections, position, key=lambda section: section.start)
         return self._sections[place - 1].name if place and position < self._sections[place - 1].end else ""

@@ -1,0 +1,155 @@
+"""Conditions on what a document and its patient arrived with."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Case, DurationField, F, FloatField, Func, Q, QuerySet, TextField, Value, When, lookups
+from django.db.models.functions import Cast, Coalesce, Left, TruncDate
+from django.utils import timezone
+
+from chartsift.apps.documents.intake.patients import surviving
+from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.reading.records.record import sex_of
+from chartsift.apps.search.language import limits
+from chartsift.apps.search.language.comparing import any_of, like, one_value, slug, within
+from chartsift.apps.search.language.syntax import Range
+from chartsift.apps.search.models import PatientList
+from chartsift.errors import UserError
+from chartsift.web.paging import whole_number
+
+SAMPLE = 200
+_AGE_PARTS = ("year", "month")
+_NUMBER = r"^\s*-?[0-9]{1,20}(\.[0-9]{1,20})?\s*$"
+_DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    """In full, as it is written when a question has taken the short name."""
+    help: str
+    present: Q
+    has: Callable[[int, str | Range], Q]
+    """Takes the project's id and one value."""
+    choices: tuple[str, ...] = ()
+
+    def condition(self, project_id: int, values: tuple[str | Range, ...]) -> Q:
+        return any_of(self.has(project_id, value) for value in values) if values else self.present
+
+
+def _day(column: Any) -> Callable[[int, str | Range], Q]:
+    return lambda _, value: within(column, limits.date_limits(value, timezone.localdate()))
+
+
+def _whole(column: str) -> Callable[[int, str | Range], Q]:
+    return lambda _, value: within(column, limits.number_limits(value))
+
+
+def _holds(column: str) -> Callable[[int, str | Range], Q]:
+    return lambda _, value: Q(
+        *(like(column, f"*{word}*") for word in one_value(value).replace(",", " ").split() or "*")
+    )
+
+
+def _age(_: int, value: str | Range) -> Q:
+    """On the document's date, or else on the day that it arrived."""
+    day = Coalesce("clinical_date", TruncDate("received_at"))
+    age = Func(day, F("patient__birth_date"), function="age", output_field=DurationField())
+    years, months = (Func(Value(part), age, function="date_part", output_field=FloatField()) for part in _AGE_PARTS)
+    return within(years * 12 + months, limits.age_limits(value))
+
+
+def _sex(_: int, value: str | Range) -> Q:
+    if not (sex := sex_of(one_value(value))):
+        raise UserError(f"“{value}” is not a sex on file. Choose female, male or other, or write missing:sex.")
+    return Q(patient__sex=sex)
+
+
+def _state(_: int, value: str | Range) -> Q:
+    if (state := one_value(value).casefold()) not in Document.State.values:
+        raise UserError(f"“{value}” is not a document's state. Choose from {', '.join(Document.State.values)}.")
+    return Q(state=state)
+
+
+def _source_id(_: int, value: str | Range) -> Q:
+    typed = one_value(value)
+    return (like("source_id", typed) if "*" in typed else Q(source_id__in={typed, typed.upper()})) & ~Q(source_id="")
+
+
+def _record_number(project_id: int, value: str | Range) -> Q:
+    typed = one_value(value)
+    if "*" in typed:
+        return like("patient__record_number", typed)
+    patients = Patient.objects.filter(project=project_id, record_number__in={typed, typed.upper(), typed.lower()})
+    return Q(patient__in=[surviving(patient).pk for patient in patients] or [0])
+
+
+def _listed(project_id: int, value: str | Range) -> Q:
+    pasted = PatientList.objects.filter(project=project_id, pk=whole_number(one_value(value)) or 0).first()
+    if pasted is None:
+        raise UserError(f"There is no list {value}. Paste the record numbers again.")
+    merged = [surviving(patient).pk for patient in pasted.patients.exclude(merged_into=None)]
+    listed = Q(patient__in=PatientList.patients.through.objects.filter(patientlist=pasted).values("patient"))
+    return listed | Q(patient__in=merged)
+
+
+_ALWAYS, _HAS_PATIENT, _BORN = Q(pk__isnull=False), Q(patient__isnull=False), Q(patient__birth_date__isnull=False)
+COLUMNS = {
+    "date": Column("document.date", "Clinical date", Q(clinical_date__isnull=False), _day("clinical_date")),
+    "received": Column("document.received", "Day of arrival", _ALWAYS, _day(TruncDate("received_at"))),
+    "title": Column("document.title", "Title", ~Q(title=""), _holds("title")),
+    "pages": Column("document.pages", "Number of pages", _ALWAYS, _whole("page_count")),
+    "state": Column("document.state", "State of reading", _ALWAYS, _state, tuple(Document.State.values)),
+    "id": Column("document.id", "Document's id", _ALWAYS, _whole("pk")),
+    "source_id": Column("document.source_id", "Id in the sending system", ~Q(source_id=""), _source_id),
+    "upload": Column("document.upload", "Upload's id", Q(upload__isnull=False), _whole("upload")),
+    "patient": Column("patient.number", "Record number", _HAS_PATIENT, _record_number),
+    "name": Column("patient.name", "Patient's name", Q(patient__name__gt=""), _holds("patient__name")),
+    "age": Column("patient.age", "Age", _BORN, _age),
+    "born": Column("patient.born", "Birth date", _BORN, _day("patient__birth_date")),
+    "sex": Column("patient.sex", "Sex", Q(patient__sex__gt=""), _sex, ("female", "male", "other")),
+    "list": Column("patient.list", "A pasted list of record numbers", _HAS_PATIENT, _listed),
+}
+BY_NAME = {**COLUMNS, **{column.name: column for column in COLUMNS.values()}, "mrn": COLUMNS["patient"]}
+
+# The other columns of an imported table, by the prefix that a query gives them.
+EXTRAS: dict[str, tuple[Any, str, str]] = {
+    "meta": (Document, "metadata", "metadata"),
+    "patient": (Patient, "attributes", "patient__attributes"),
+}
+
+
+def extra_keys(project_id: int, prefix: str, *, thorough: bool = False) -> dict[str, list[str]]:
+    """Keys as they are stored, by their spelling in a query. Unless thorough, it looks only at recent rows."""
+    model, column, _ = EXTRAS[prefix]
+    rows: QuerySet[Any] = model.objects.filter(project=project_id)
+    rows = rows if thorough else model.objects.filter(pk__in=rows.order_by("-pk").values("pk")[:SAMPLE])
+    keys = rows.annotate(key=Func(column, function="jsonb_object_keys", output_field=TextField()))
+    found: dict[str, list[str]] = {}
+    for key in sorted(keys.values_list("key", flat=True).distinct()):
+        found.setdefault(slug(key), []).append(key)
+    return found
+
+
+def extra_column(project_id: int, prefix: str, name: str) -> Column | None:
+    keys = extra_keys(project_id, prefix).get(name) or extra_keys(project_id, prefix, thorough=True).get(name)
+    if not keys:
+        return None
+    spellings = dict.fromkeys([*keys, *(case(keys[0]) for case in (str.lower, str.upper, str.capitalize, str.title))])
+    stored = F(EXTRAS[prefix][2])
+    cells = (Func(stored, Value(key), arg_joiner=" ->> ", function="", output_field=TextField()) for key in spellings)
+    cell = Coalesce(*cells, Value(""), output_field=TextField())
+
+    def has(_: int, value: str | Range) -> Q:
+        if isinstance(value, str):
+            return like(cell, value)
+        if re.match(r"\d{4}-\d", value.low or value.high):
+            days = limits.date_limits(value, timezone.localdate())
+            as_text = limits.Limits(*(day and day.isoformat() for day in (days.low, days.high)), days.is_strict)
+            return within(Case(When(lookups.Regex(cell, _DAY), then=Left(cell, 10))), as_text)
+        number = Case(When(lookups.Regex(cell, _NUMBER), then=Cast(cell, FloatField())))
+        return within(number, limits.number_limits(value))
+
+    return Column(f"{prefix}.{name}", keys[0], Q(lookups.GreaterThan(cell, "")), has)

@@ -1,0 +1,123 @@
+"""Conditions on one row of `Fact`: its value, where it came from, and how sure that source was."""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+
+from django.db.models import FloatField, Q, Value
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Fact, Kind, Option, Question, Status, Term, TermName
+from chartsift.apps.annotation.values.normalise import normalise
+from chartsift.apps.annotation.vocabularies.coding import key_of, terms_by_key
+from chartsift.apps.search.language import limits
+from chartsift.apps.search.language.comparing import any_of, like, nearest, one_value, slug, within
+from chartsift.apps.search.language.syntax import Range
+from chartsift.errors import UserError
+
+WITHOUT_VALUE = {
+    "not_stated": Q(status=Status.NOT_STATED),
+    "not_applicable": Q(status=Status.NOT_APPLICABLE),
+    "disputed": Q(state=Fact.State.DISPUTED),
+}
+SOURCES: dict[str, tuple[str, ...]] = {
+    "model": Fact.BY_MODEL,
+    "person": Fact.BY_PEOPLE,
+    **{state: (state,) for state in Fact.State.values},
+}
+_DESCENDANTS = """
+    WITH RECURSIVE link AS MATERIALIZED (
+        SELECT id, code, unnest(parents) AS parent FROM annotation_term WHERE vocabulary_id = %s
+    ), found AS (
+        SELECT id, code FROM annotation_term WHERE id = ANY(%s)
+        UNION SELECT link.id, link.code FROM link JOIN found ON link.parent = found.code
+    ) SELECT id FROM found
+"""
+
+
+def has_value(form: Form, question: Question, values: tuple[str | Range, ...]) -> Q:
+    if not values:
+        return Q(status=Status.GIVEN)
+    return any_of(_has(form, question, value) for value in values)
+
+
+def comes_from(values: tuple[str | Range, ...]) -> Q:
+    states: list[str] = []
+    for typed in map(one_value, values or tuple(SOURCES)):
+        if slug(typed) not in SOURCES:
+            raise UserError(f"“{typed}” is not a source of values. Choose from {', '.join(SOURCES)}.")
+        states += SOURCES[slug(typed)]
+    return Q(state__in=states)
+
+
+def is_as_sure_as(values: tuple[str | Range, ...]) -> Q:
+    """Only a model has a confidence of its own. Any other value counts as certain."""
+    confidence = Coalesce("confidence", Value(1.0), output_field=FloatField())
+    return any_of(within(confidence, limits.share_limits(value)) for value in values or (Range("0"),))
+
+
+QUALIFIERS: dict[str, Callable[[tuple[str | Range, ...]], Q]] = {
+    "source": comes_from,
+    "by": comes_from,
+    "confidence": is_as_sure_as,
+}
+
+
+def chosen_options(form: Form, question: Question, value: str | Range) -> list[Option]:
+    """With their descendants."""
+    if isinstance(value, Range):
+        if not question.is_ordered:
+            raise UserError(f"The options of {question.key} have no order. List them with commas, as in a:x,y.")
+        scale = form.tree(question)
+        low, high = (
+            [scale.index(option) for option in chosen_options(form, question, end)] for end in (value.low, value.high)
+        )
+        first = max(low) + 1 if value.is_strict and low else min(low, default=0)
+        end = min(high) if value.is_strict and high else max(high, default=len(scale)) + 1
+        limits.Limits(min(low, default=None), max(high, default=None))
+        return scale[first:end]
+    named = {option.pk for option in _named(form, question, value)}
+    if value and not named:
+        keys = [option.key for option in form.offered(question)]
+        raise UserError(f"{question.key} has no option “{value}”. {nearest(value, keys)}")
+    return [o for o in form.options_of(question) if any(step.pk in named for step in form.lineage(o.pk))]
+
+
+def _named(form: Form, question: Question, typed: str) -> list[Option]:
+    if found := form.options_called(question, typed):
+        return found
+    pattern = "*".join(map(slug, typed.split("*")))
+    alike = (o for o in form.options_of(question) if any(fnmatchcase(slug(n), pattern) for n in (o.key, o.name)))
+    return list(alike) if pattern and not typed.endswith(("+", "-")) else []
+
+
+def _has(form: Form, question: Question, value: str | Range) -> Q:
+    is_special = isinstance(value, str) and slug(value) in WITHOUT_VALUE
+    if is_special and not form.options_called(question, str(value)):
+        return WITHOUT_VALUE[slug(str(value))]
+    if question.has_options:
+        wanted = {option.pk for option in chosen_options(form, question, value)}
+        # Facts name a merged option until the job that applies the merge reaches them.
+        return Q(option__in=[pk for pk in form.options if form.resolve(pk).pk in wanted] or [0])
+    if question.kind == Kind.NUMBER:
+        return within("number", limits.number_limits(value, question.unit))
+    if question.kind == Kind.DATE:
+        return within("date", limits.date_limits(value, timezone.localdate()))
+    return _has_text(form.questions[question.rollup_of_id or question.pk], one_value(value))
+
+
+def _has_text(question: Question, typed: str) -> Q:
+    if "*" in typed:
+        return like("text", typed) | like("code", typed)
+    keys = {key_of(typed), key_of(normalise("text", typed, mappings=question.mappings))}
+    found = Q(key__in=keys) & ~Q(key="")  # spelled out, so that the partial index serves
+    if not question.vocabulary_id:
+        return found
+    roots = [term.pk for terms in terms_by_key(question.vocabulary_id, keys).values() for term in terms]
+    if not roots:
+        return found
+    family = RawSQL(_DESCENDANTS, [question.vocabulary_id, roots])
+    codes, names = Term.objects.filter(pk__in=family).values("code"), TermName.objects.filter(term__in=family)
+    return found | Q(code__in=codes) | Q(code="", key__in=names.values("key"))

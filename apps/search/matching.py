@@ -1,0 +1,96 @@
+"""What a query finds. The search box, the API, triage rules, batches and datasets all start here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from django.db import OperationalError, connection, transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from psycopg.errors import QueryCanceled
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Question
+from chartsift.apps.documents.models import Document, DocumentQuerySet, Patient
+from chartsift.apps.search.language.columns import Column
+from chartsift.apps.search.language.compiler import Compiler
+from chartsift.apps.search.language.parser import parse
+from chartsift.apps.search.language.syntax import Condition, Node, Words, leaves
+from chartsift.errors import UserError
+
+TIME_LIMIT = 10.0  # seconds for one statement
+
+
+class Search:
+    """One member's query, for the length of a request: its words are looked up once. Raises `QueryError`."""
+
+    def __init__(self, member: Member, query: str) -> None:
+        member.require(Right.BROWSE)
+        self.member, self.query = member, query
+        self.tree = parse(query)
+        self.form = form_of(member.project_id)
+        self.compiler = Compiler(member.project_id, self.form)
+        self.condition = self.compiler.on_documents(self.tree)
+        """On `Document`."""
+
+    @property
+    def everything(self) -> DocumentQuerySet:
+        return Document.objects.visible_to(self.member).current()
+
+    def documents(self, tree: Node | None = None) -> DocumentQuerySet:
+        return self.everything.filter(self.condition if tree is None else self.compiler.on_documents(tree))
+
+    def patients(self, tree: Node | None = None) -> QuerySet[Patient]:
+        """Those who have documents. Each condition may hold in a different one."""
+        has_documents = Exists(self.everything.filter(patient=OuterRef("pk")))
+        condition = self.compiler.on_patients(self.tree if tree is None else tree, self.everything)
+        return Patient.objects.filter(has_documents, condition, project=self.member.project_id)
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        named = (self.compiler.question_of(leaf) for leaf, _ in leaves(self.tree))
+        return list(dict.fromkeys(question for question in named if question))
+
+    @cached_property
+    def uses_facts(self) -> bool:
+        """If so, to list a document is to reveal something of its facts."""
+        conditions = (leaf for leaf, _ in leaves(self.tree) if isinstance(leaf, Condition))
+        return any(not isinstance(self.compiler.field(condition), Column) for condition in conditions)
+
+    @cached_property
+    def words(self) -> list[Words]:
+        """Those that it asks for, rather than against."""
+        return [leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, Words)]
+
+
+def matching(member: Member, query: str) -> DocumentQuerySet:
+    return Search(member, query).documents()
+
+
+def matching_patients(member: Member, query: str) -> QuerySet[Patient]:
+    return Search(member, query).patients()
+
+
+def check(member: Member, query: str) -> None:
+    """Raises `QueryError` unless the query would run. It reads no document."""
+    Search(member, query)
+
+
+@contextmanager
+def time_limit(seconds: float | None = None) -> Iterator[None]:
+    """A transaction in which a statement that takes too long becomes a `UserError`."""
+    seconds = seconds or TIME_LIMIT
+    is_inner = connection.in_atomic_block
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL statement_timeout = {max(int(seconds * 1000), 1)}")
+            yield
+            if is_inner:
+                cursor.execute("SET LOCAL statement_timeout TO DEFAULT")
+    except OperationalError as error:
+        if not isinstance(error.__cause__, QueryCanceled):
+            raise
+        raise UserError(
+            f"This search was stopped after {seconds:g} seconds. Narrow it with a rarer word, a date or a field."
+        ) from error

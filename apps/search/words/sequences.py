@@ -1,0 +1,45 @@
+"""A document's words in order, as text that a regular expression can search in PostgreSQL and in Python alike.
+
+Each word is a mark, its id in hexadecimal, and its sign if it has one. A last mark ends the sequence.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+AFFIRMED, DOUBTED = " ", "!"
+_EITHER = f"[{AFFIRMED}{DOUBTED}]"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One word of a phrase: any of these ids."""
+
+    ids: frozenset[int]
+    sign: str = ""
+
+
+def code(word_id: int, sign: str) -> str:
+    return f"{AFFIRMED}{word_id:x}{sign}"
+
+
+def sequence(codes: Iterable[str], doubted: Collection[int]) -> str:
+    marked = list(codes)
+    for position in doubted:
+        marked[position] = DOUBTED + marked[position][1:]
+    return "".join(marked) + AFFIRMED
+
+
+def pattern(phrase: Sequence[Slot], *, only_affirmed: bool) -> str:
+    """A phrase is affirmed if its first or last word is: either of "non-small cell", "fever without source"."""
+    words = [
+        f"(?:{'|'.join(f'{pk:x}' for pk in sorted(s.ids))})[{s.sign or '+-'}]{'' if s.sign else '?'}" for s in phrase
+    ]
+    ways = (
+        "".join((AFFIRMED if position == sure else _EITHER) + word for position, word in enumerate(words))
+        for sure in (dict.fromkeys((0, len(words) - 1)) if only_affirmed else [-1])
+    )
+    return f"(?:{'|'.join(ways)}){_EITHER}"
+
+
+def words_in(part: str) -> int:
+    return part.count(AFFIRMED) + part.count(DOUBTED)

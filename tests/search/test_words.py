@@ -1,0 +1,130 @@
+import pytest
+
+from chartsift.apps.documents import signals
+from chartsift.apps.search.language.syntax import QueryError
+from chartsift.apps.search.matching import Search, matching
+from chartsift.apps.search.models import Word
+from chartsift.apps.search.words import indexing
+from chartsift.apps.search.words.snippets import snippets
+from chartsift.jobs.worker import drain
+from tests.building import add_document
+
+# A query, texts that it finds, and texts that it must not find.
+CASES = [
+    ("effusion", ["Small EFFUSIONS.", "effusi0n", "effusiou", "efifusion-free effusion"], ["diffusion", "infusion"]),
+    ("metastasis", ["two metastases"], ["metaplasia"]),
+    ("emboli", ["an embolus"], []),
+    ("biopsied", ["the biopsy"], []),
+    ("positive", ["positivity"], ["in good position"]),
+    ("carcinoma", ["carcinorna", "CARC1NOMA", "carcnoma", "carclnoma"], ["sarcoma", "carcinoid"]),
+    ("lung", ["the 1ung"], ["long", "lunch"]),
+    ("hypertension", ["hypertensive", "hypertensi0n"], ["hypotension"]),
+    ("hypokalemia", ["Hypokalemia"], ["hyperkalemia"]),
+    ("ureteral", ["ureteral"], ["urethral"]),
+    ("typical", ["typically"], ["atypical"]),
+    ("00123456", ["MRN: 00123456."], ["00123457", "123456", "0O123456"]),
+    ("AB1058", ["ab1058"], ["AB1O58", "AB1059"]),
+    ("1.5", ["is 1.5 cm"], ["15 cm", "1-5 cm", "11.5 cm"]),
+    ('"7 mm"', ["a 7mm node", "7 mm"], ["17 mm", "0.7 mm"]),
+    ("her2", ["HER-2/neu", "HER2+", "Her 2"], ["HER3"]),
+    ("ER+", ["ER+, PR-"], ["ER-, PR+", "ER status"]),
+    ("meniere", ["Ménière’s disease", "Me\u0301nie\u0300re"], []),
+    ('"crohn disease"', ["Crohn's\n disease"], ["disease of Crohn"]),
+    ("폐렴", ["폐렴이 의심됨", "우하엽 폐렴으로", "CT상 폐렴"], ["폐암이"]),
+    ("결절은", ["결절이 보임", "결절"], ["결과"]),
+    ("정상", ["정상입니다"], ["비정상입니다"]),
+    ("*경화*", ["간경화증"], []),
+    ("pneumo*", ["pneumothorax"], ["bronchopneumonia"]),
+    ("exact:nodes", ["Nodes"], ["node", "n0des"]),
+    (
+        "affirmed:pneumonia",
+        ["There is pneumonia.", "No pneumonia on the left. Right pneumonia.", "History of pneumonia."],
+        ["No pneumonia.", "Pneumonia was ruled out.", "Possible pneumonia.", "Her mother had pneumonia."],
+    ),
+    ('affirmed:"pleural fluid"', ["No fracture, but new pleural fluid."], ["There is no pleural fluid."]),
+    ('affirmed:"non-small cell"', ["Non-small cell lung cancer."], []),
+    ("affirmed:기흉", ["기흉이 보임."], ["기흉은 없음."]),
+]
+
+
+def found(member, query):
+    return set(matching(member, query).values_list("pk", flat=True))
+
+
+def test_words_match_through_forms_and_misreadings_but_never_change_their_meaning(project, clinician):
+    ids = {text: add_document(project, text).pk for _, hits, misses in CASES for text in hits + misses}
+    drain()
+    for query, hits, misses in CASES:
+        result = found(clinician, query)
+        assert [text for text in hits + misses if ids[text] in result] == hits, query
+
+
+def test_a_phrase_at_the_end_of_a_very_long_document_is_found_and_placed(project, clinician):
+    filler = "The left atrium and the dilated aorta are described. " * 1000
+    long = add_document(project, filler, filler, filler + "😀 Severely dilated", "left atrium. The end.")
+    add_document(project, filler)
+    drain()
+    search = Search(clinician, '"dilated left atrium"')
+    assert list(search.documents()) == [long]
+    [snippet] = snippets(search, [long.pk])[long.pk]
+    pages = {page.reading_id: page.reading.text for page in long.pages.all()}
+    assert [pages[span.reading][span.start : span.end] for span in snippet.spans] == ["dilated", "left atrium"]
+    assert snippet.page == 3
+
+
+def test_a_snippet_is_the_sentence_with_only_the_mentions_that_count(project, clinician):
+    document = add_document(project, "No pneumonia at first. Later, pneumonia and <b>effusions</b>. Follow up.")
+    drain()
+    [snippet] = snippets(Search(clinician, "affirmed:pneumonia effusion -fracture"), [document.pk])[document.pk]
+    assert snippet.text == "Later, pneumonia and <b>effusions</b>."
+    assert [part for part, is_marked in snippet.parts if is_marked] == ["pneumonia", "effusions"]
+
+
+def test_a_document_that_is_not_indexed_is_neither_a_hit_nor_a_miss(project, clinician):
+    document = add_document(project, "Pneumonia.")
+    assert found(clinician, "pneumonia") == found(clinician, "-pneumonia") == set()
+    assert found(clinician, "") == found(clinician, "pneumonia OR pages:1") == {document.pk}
+
+
+def test_a_page_that_is_read_again_is_found_by_its_new_words_only(project, clinician):
+    document = add_document(project, "Some garble first.")
+    drain()
+    page = document.pages.get()
+    page.reading = page.readings.create(text="Clear.", method="careful")
+    page.save()
+    signals.documents_reread.send(None, project_id=project.pk, document_ids=[document.pk])
+    assert snippets(Search(clinician, "first"), [document.pk])[document.pk][0].parts == (("Clear.", False),)
+    drain()
+    assert (found(clinician, "garble"), found(clinician, "clear")) == (set(), {document.pk})
+
+
+def test_indexing_goes_on_in_slices_and_survives_odd_documents(project, clinician, monkeypatch):
+    monkeypatch.setattr(indexing, "PAGES_IN_A_SLICE", 2)
+    texts = [("a", "b", "c"), (None,), ("",), ("x" * 9000,), ('null NULL | " \\ {} ͺ ﷺ ⑴',), ("last",)]
+    documents = [add_document(project, *pages) for pages in texts]
+    drain()
+    assert found(clinician, "-nothing") == {document.pk for document in documents}
+    assert found(clinician, "null ﷺ ⑴") == {documents[4].pk}
+    assert found(clinician, "x" * 1500) == {documents[3].pk}
+
+
+def test_another_project_s_words_are_never_found(project, clinician, outsider):
+    add_document(outsider.project, "Zebra.")
+    drain()
+    assert found(clinician, "zebra") == found(clinician, "zeb*") == set()
+
+
+def test_forgetting_a_document_drops_the_words_that_only_it_had(project):
+    erased = add_document(project, "Report of Quillfeather")
+    add_document(project, "Report")
+    drain()
+    indexing.forget(project.pk, [erased.pk])
+    assert list(Word.objects.values_list("text", flat=True)) == ["report"]
+
+
+def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
+    add_document(project, " ".join(f"ab{number}" for number in range(1100)))
+    drain()
+    for query, problem in (("ab*", "more than 1,000"), ("a*", "at least 2")):
+        with pytest.raises(QueryError, match=problem):
+            matching(clinician, query)
