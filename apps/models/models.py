@@ -143,6 +143,10 @@ class Validation(models.Model):
     evaluation = models.JSONField(default=dict)
     created_at = models.DateTimeField(db_default=Now())
 
+    @property
+    def size(self) -> int:
+        return len(self.subject_ids)
+
 
 class Suspect(models.Model):
     """An answer that a model which had not seen it disagrees with."""

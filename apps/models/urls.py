@@ -1,0 +1,38 @@
+from django.urls import path
+
+from chartsift.apps.models.api import views
+from chartsift.apps.models.pages import controls, figures
+
+pages = [
+    path("settings/learning/", controls.settings_page, name="learning-settings"),
+    path("relabel/", figures.relabel_page, name="relabel"),
+    path("models/", figures.models_page, name="models"),
+    path("models/<str:key>/", figures.quality_page, name="model"),
+    path("models/<str:key>/cases/", figures.cases_page, name="model-cases"),
+    path("models/<str:key>/learned/", figures.learned_page, name="model-learned"),
+    path("models/<str:key>/documents/", figures.documents_page, name="model-documents"),
+    path("models/<str:key>/automation/", controls.automation_page, name="model-automation"),
+    path("models/<str:key>/automation/remove/", controls.remove_goal, name="remove-goal"),
+    path("models/<str:key>/versions/", controls.versions_page, name="model-versions"),
+    path("models/<str:key>/versions/<int:number>/file/", controls.download, name="model-file"),
+    path("models/<str:key>/pin/", controls.pin, name="pin-model"),
+    path("models/<str:key>/update/", controls.update, name="update-model"),
+    path("models/<str:key>/methods/", controls.methods_page, name="model-methods"),
+]
+api = [
+    path("settings/learning/", views.Settings.as_view(), name="learning-settings"),
+    path("relabel/", views.Relabel.as_view(), name="relabel"),
+    path("suggestions/", views.Suggestions.as_view(), name="suggestions"),
+    path("models/", views.Models.as_view(), name="models"),
+    path("models/<str:key>/", views.OneModel.as_view(), name="model"),
+    path("models/<str:key>/versions/", views.Versions.as_view(), name="model-versions"),
+    path("models/<str:key>/versions/<int:number>/", views.OneVersion.as_view(), name="model-version"),
+    path("models/<str:key>/versions/<int:number>/file/", views.VersionFile.as_view(), name="model-file"),
+    path("models/<str:key>/versions/<int:number>/cases/", views.Cases.as_view(), name="model-cases"),
+    path("models/<str:key>/mcnemar/", views.McNemar.as_view(), name="model-mcnemar"),
+    path("models/<str:key>/pin/", views.Pin.as_view(), name="model-pin"),
+    path("models/<str:key>/validations/", views.Validations.as_view(), name="model-validations"),
+    path("models/<str:key>/goal/", views.AutomationGoal.as_view(), name="model-goal"),
+    path("models/<str:key>/comparison/", views.Comparison.as_view(), name="model-comparison"),
+    path("models/<str:key>/documents/", views.Survey.as_view(), name="model-documents"),
+]

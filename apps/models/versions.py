@@ -11,10 +11,11 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.models import Kind, Level, Subject
+from chartsift.apps.annotation.models import Kind, Level, Question, Subject
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.documents.models import Document
 from chartsift.apps.models import schedule
+from chartsift.apps.models.learning.papers.names import Recipe
 from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.models import FEWEST_AUDITED, LearningSettings, QuestionModel, Validation, Version
 from chartsift.apps.models.topics import Topic, locked, model_called
@@ -125,7 +126,7 @@ def change_model(member: Member, key: str, *, method: str | None = None, learns_
     audit.record(member, "model.changed", topic.lead, method=model.method, learns_from=model.learns_from_id)
 
 
-def teachers(topic: Topic) -> list[Any]:
+def teachers(topic: Topic) -> list[Question]:
     """The questions about documents whose answers could teach this one about pages."""
     form = topic.form
     return [
@@ -137,22 +138,21 @@ def teachers(topic: Topic) -> list[Any]:
 
 
 @transaction.atomic
-def ask_for_comparison(member: Member, key: str, names: Sequence[str] = ()) -> None:
+def ask_for_comparison(member: Member, key: str, *, learners: Sequence[str] = ()) -> None:
     """The default learner against these, or against each of the papers' methods."""
     member.require(Right.MANAGE)
     topic, model = model_called(member.project_id, key)
     if not topic.is_choice:
         raise UserError("The papers' methods only answer choices.")
-    if len(names) > MOST_COMPARED:
+    if len(learners) > MOST_COMPARED:
         raise UserError(f"Compare at most {MOST_COMPARED} at a time.", fields={"learners": "Too many."})
-    learners = list(dict.fromkeys([DEFAULT, *(_learner_called(name, "learners") for name in names)])) if names else []
-    schedule.ask(schedule.COMPARE, member.project_id, model=model.pk, learners=learners)
-    audit.record(member, "model.comparison_asked", topic.lead, learners=learners)
+    names = [_learner_called(name, "learners") for name in learners]
+    names = list(dict.fromkeys([DEFAULT, *names])) if names else []
+    schedule.ask(schedule.COMPARE, member.project_id, model=model.pk, learners=names)
+    audit.record(member, "model.comparison_asked", topic.lead, learners=names)
 
 
 def _learner_called(name: str, field: str) -> str:
-    from chartsift.apps.models.learning.papers.names import Recipe
-
     try:
         return DEFAULT if name.strip().lower() == DEFAULT else str(Recipe.parse(name))
     except UserError as error:

@@ -24,6 +24,7 @@ PLACES = (
     Place("Labelling", "Label", "label/", Right.LABEL),
     Place("Labelling", "My answers", "my-answers/", Right.LABEL),
     Place("Labelling", "Review", "review/", Right.REVIEW),
+    Place("Labelling", "Relabel", "relabel/", Right.REVIEW),
     Place("Labelling", "Agreement", "agreement/", Right.REVIEW),
     Place("Labelling", "Progress", "progress/", Right.MANAGE),
     Place("Results", "Models", "models/", Right.MANAGE),

@@ -29,6 +29,8 @@ class Point:
 class Series:
     name: str
     points: Sequence[Point]
+    colour: int | None = None
+    """Its place among the series, unless given."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def _plot(title: str, series: Sequence[Series], x: Axis, y: Axis, *, is_joined: 
     drawn = [
         {
             "name": one.name,
-            "colour": n % COLOURS,
+            "colour": n % COLOURS if one.colour is None else one.colour,
             "dash": DASHES[n % len(DASHES)],
             "line": " ".join(f"{across.at(p.x)},{up.at(p.y)}" for p in one.points) if is_joined else "",
             "dots": [dot(one, p) for p in one.points] if not is_joined or len(one.points) <= MOST_DOTS else [],

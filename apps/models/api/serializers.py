@@ -1,0 +1,184 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from chartsift.apps.annotation.serializers import LARGEST_ID, SuggestionSerializer
+from chartsift.apps.models.learning.papers.names import HELP
+from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
+from chartsift.apps.models.reports import Report, figures_of
+
+LARGEST_NUMBER = 2**31 - 1
+
+
+def _number(**details: Any) -> serializers.IntegerField:
+    return serializers.IntegerField(min_value=1, max_value=LARGEST_NUMBER, **details)
+
+
+class LearningSettingsSerializer(serializers.Serializer[Any]):
+    learner = serializers.CharField(max_length=200, help_text=f"For choices: `default`, or a paper's method. {HELP}")
+
+
+class AccuracySerializer(serializers.Serializer[Any]):
+    value = serializers.FloatField(allow_null=True)
+    low = serializers.FloatField(allow_null=True)
+    high = serializers.FloatField(allow_null=True)
+    items = serializers.IntegerField()
+
+
+class ModelVersionSerializer(serializers.Serializer[Version]):
+    number = serializers.IntegerField()
+    learner = serializers.CharField()
+    answers = serializers.IntegerField()
+    size = serializers.IntegerField(help_text="Of its file, in bytes.")
+    created_at = serializers.DateTimeField()
+    accuracy = AccuracySerializer(allow_null=True, help_text=f"Null with under {FEWEST_AUDITED} audit answers.")
+
+
+class ModelVersionDetailSerializer(ModelVersionSerializer):
+    evaluation = serializers.SerializerMethodField(help_text="`related` audit answers were left out.")
+    learned = serializers.DictField(help_text="Cue words, sections and terms, by question.")
+    answer_ids = serializers.ListField(child=serializers.IntegerField(), source="training_set.answer_ids")
+
+    def get_evaluation(self, version: Version) -> dict[str, Any]:
+        return figures_of(version.evaluation)
+
+
+class GoalSerializer(serializers.Serializer[Goal]):
+    target = serializers.FloatField(min_value=0.5, max_value=0.9999)
+    option = serializers.CharField(
+        max_length=200,
+        allow_blank=True,
+        default="",
+        help_text="Empty: `target` is the precision of what is accepted. Else the share of this option not to miss.",
+    )
+    is_single_test = serializers.BooleanField(default=False)
+    confidence = serializers.FloatField(read_only=True)
+    answers = serializers.IntegerField(read_only=True, help_text="Audit answers that count.")
+    needed = serializers.IntegerField(read_only=True, allow_null=True, help_text="Null if no test is left.")
+    version = serializers.IntegerField(read_only=True, allow_null=True, source="version.number")
+    threshold = serializers.FloatField(read_only=True, allow_null=True)
+    bound = serializers.FloatField(read_only=True, allow_null=True)
+    saved = serializers.FloatField(read_only=True, help_text="The share of the pool that needs no person.")
+    note = serializers.CharField(read_only=True)
+
+    def to_representation(self, goal: Goal) -> dict[str, Any]:
+        return {**super().to_representation(goal), "option": goal.option.key if goal.option else ""}
+
+
+class AdviceSerializer(serializers.Serializer[Any]):
+    can_stop = serializers.BooleanField(allow_null=True)
+    reason = serializers.CharField()
+
+
+class TypingStepSerializer(serializers.Serializer[Any]):
+    forms = serializers.IntegerField()
+    saved = serializers.FloatField()
+
+
+class QuestionModelSerializer(serializers.Serializer[Report]):
+    key = serializers.CharField()
+    name = serializers.CharField(source="topic.name")
+    questions = serializers.SerializerMethodField(help_text="Several, for a repeating group.")
+    state = serializers.ChoiceField(["learning", "pinned", "held", "chosen"])
+    answers = serializers.IntegerField(source="model.answers")
+    version = ModelVersionSerializer(source="current", allow_null=True)
+    audit_needed = serializers.IntegerField(help_text="Audit answers still needed before any figure is shown.")
+    goal = GoalSerializer(allow_null=True)
+    accepted = serializers.IntegerField()
+    advice = AdviceSerializer()
+    notices = serializers.ListField(child=serializers.CharField())
+    method = serializers.CharField(source="model.method")
+    learns_from = serializers.CharField(source="model.learns_from.key", allow_null=True)
+
+    def get_questions(self, report: Report) -> list[str]:
+        return [question.key for question in report.topic.questions]
+
+
+class QuestionModelDetailSerializer(QuestionModelSerializer):
+    typing = TypingStepSerializer(many=True)
+
+
+class ModelChangeSerializer(serializers.Serializer[Any]):
+    method = serializers.ChoiceField(QuestionModel.Method.choices, required=False)
+    learns_from = serializers.CharField(max_length=60, allow_blank=True, required=False)
+
+
+class PinSerializer(serializers.Serializer[Any]):
+    version = _number()
+
+
+class VersionPairSerializer(serializers.Serializer[Any]):
+    first = _number()
+    second = _number()
+
+
+class McNemarSerializer(serializers.Serializer[Any]):
+    items = serializers.IntegerField()
+    only_first = serializers.IntegerField()
+    only_second = serializers.IntegerField()
+    p = serializers.FloatField()
+    better = serializers.ChoiceField(["first", "second"], allow_null=True)
+
+
+class ModelCellSerializer(serializers.Serializer[Any]):
+    level = _number(required=False, help_text="Of the option tree. Without it, all that the version got wrong.")
+    true = serializers.CharField(allow_blank=True, default="")
+    predicted = serializers.CharField(allow_blank=True, default="")
+
+
+class ModelValidationSerializer(serializers.Serializer[Validation]):
+    id = serializers.IntegerField(read_only=True)
+    size = _number()
+    version = serializers.IntegerField(read_only=True, source="version.number")
+    batch = serializers.IntegerField(read_only=True, allow_null=True, source="batch_id")
+    evaluation = serializers.SerializerMethodField()
+
+    def get_evaluation(self, validation: Validation) -> dict[str, Any]:
+        return figures_of(validation.evaluation)
+
+
+class MethodComparisonSerializer(serializers.Serializer[Any]):
+    learners = serializers.ListField(child=serializers.CharField(max_length=200), default=list, write_only=True)
+    rows = serializers.ListField(child=serializers.DictField(), read_only=True)
+
+
+class DotSerializer(serializers.Serializer[Any]):
+    subject = serializers.IntegerField()
+    x = serializers.FloatField()
+    y = serializers.FloatField()
+    answer = serializers.CharField()
+
+
+class SurveySerializer(serializers.Serializer[Any]):
+    map = DotSerializer(many=True)
+    lengths = serializers.ListField(
+        child=serializers.ListField(child=serializers.IntegerField()), help_text="Each bin's fewest words, and count."
+    )
+    drift = serializers.DictField(allow_null=True)
+
+
+class QuestionFilterSerializer(serializers.Serializer[Any]):
+    question = serializers.CharField(default="", allow_blank=True)
+
+
+class SuspectSerializer(serializers.Serializer[Any]):
+    subject = serializers.IntegerField(source="subject_id")
+    document = serializers.IntegerField(source="subject.document_id")
+    question = serializers.CharField(source="model.question.key")
+    chance_wrong = serializers.FloatField()
+    given = serializers.CharField()
+    instead = serializers.CharField()
+
+
+class SuggestionFilterSerializer(QuestionFilterSerializer):
+    document = serializers.IntegerField(min_value=1, max_value=LARGEST_ID, default=None)
+    reveal = serializers.BooleanField(default=False, help_text="Also the blind ones, and give up labelling them blind.")
+
+
+class ListedSuggestionSerializer(SuggestionSerializer):
+    subject = serializers.IntegerField()
+    document = serializers.IntegerField()
+    page = serializers.IntegerField(allow_null=True)
+    question = serializers.CharField()
+    model = serializers.CharField()
+    is_accepted = serializers.BooleanField()

@@ -1,0 +1,246 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import FileResponse, Http404
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Subject, Suggestion
+from chartsift.apps.annotation.review.api import SubjectSerializer
+from chartsift.apps.annotation.suggestions import describe_suggestion
+from chartsift.apps.models import goals, listings, versions
+from chartsift.apps.models.api import serializers as shapes
+from chartsift.apps.models.models import LearningSettings, Suspect
+from chartsift.apps.models.reports import report_on, reports
+from chartsift.web.api import CursorPagination
+
+NOTHING = {204: None}
+ACCEPTED = {202: None}
+
+
+class ModelView(ProjectView):
+    rights: tuple[Right, ...] = (Right.MANAGE,)  # type: ignore[misc]
+    pagination_class: Any = None
+
+    def shown(self, instance: Any, *, many: bool = False, status: int = 200) -> Response:
+        return Response(self.get_serializer(instance, many=many).data, status=status)
+
+    def asked(self, serializer_class: Any) -> dict[str, Any]:
+        """The query's parameters, checked."""
+        serializer = serializer_class(data=self.request.query_params)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class Settings(ModelView):
+    serializer_class = shapes.LearningSettingsSerializer
+
+    def get(self, request: Request) -> Response:
+        return self.shown(LearningSettings.of(self.member.project_id))
+
+    def patch(self, request: Request) -> Response:
+        return self.shown(versions.choose_learner(self.member, self.valid()["learner"]))
+
+
+class Models(ModelView):
+    serializer_class = shapes.QuestionModelSerializer
+
+    @extend_schema(operation_id="models_list", responses=serializer_class(many=True))
+    def get(self, request: Request) -> Response:
+        """A model for each question, or for each repeating group."""
+        return self.shown(reports(self.member), many=True)
+
+
+class OneModel(ModelView):
+    serializer_class = shapes.QuestionModelDetailSerializer
+
+    def get(self, request: Request, key: str) -> Response:
+        return self.shown(report_on(self.member, key))
+
+    @extend_schema(request=shapes.ModelChangeSerializer)
+    def patch(self, request: Request, key: str) -> Response:
+        """`learns_from` lets a question about pages learn from its documents' answers."""
+        versions.change_model(self.member, key, **self.valid(shapes.ModelChangeSerializer))
+        return self.get(request, key)
+
+
+class Versions(ModelView):
+    serializer_class = shapes.ModelVersionSerializer
+
+    @extend_schema(operation_id="models_versions_list", responses=serializer_class(many=True))
+    def get(self, request: Request, key: str) -> Response:
+        """Oldest first. Their accuracies are the learning curve."""
+        return self.shown(report_on(self.member, key).versions, many=True)
+
+    @extend_schema(request=None, responses=ACCEPTED)
+    def post(self, request: Request, key: str) -> Response:
+        """Save a version if anything has been learned, evaluate it, and rank the answers again."""
+        versions.update_now(self.member, key)
+        return Response(status=202)
+
+
+class OneVersion(ModelView):
+    serializer_class = shapes.ModelVersionDetailSerializer
+
+    def get(self, request: Request, key: str, number: int) -> Response:
+        return self.shown(versions.version_called(self.member, key, number)[1])
+
+
+class VersionFile(ModelView):
+    @extend_schema(responses={(200, "application/x-tar"): OpenApiTypes.BINARY})
+    def get(self, request: Request, key: str, number: int) -> FileResponse:
+        """It holds patients' words."""
+        file, name = versions.download(self.member, key, number)
+        return FileResponse(file, as_attachment=True, filename=name)
+
+
+@extend_schema(parameters=[shapes.ModelCellSerializer])
+class Cases(ModelView, generics.ListAPIView[Subject]):
+    """The subjects in a cell of the confusion matrix."""
+
+    serializer_class = SubjectSerializer
+    pagination_class = CursorPagination
+    queryset = Subject.objects.none()
+
+    def list(self, request: Request, key: str, number: int) -> Response:  # type: ignore[override]
+        _, version = versions.version_called(self.member, key, number)
+        cell = listings.behind_cell(self.member, version, **self.asked(shapes.ModelCellSerializer))
+        page = self.paginate_queryset(cell) or []
+        expose(self.member.user_id, [subject.pk for subject in page])
+        return self.get_paginated_response(self.get_serializer(page, many=True).data)
+
+
+class McNemar(ModelView):
+    serializer_class = shapes.McNemarSerializer
+
+    @extend_schema(parameters=[shapes.VersionPairSerializer])
+    def get(self, request: Request, key: str) -> Response:
+        """Whether one version beats another on the audit answers that both were judged on."""
+        numbers = self.asked(shapes.VersionPairSerializer)
+        first, second = (versions.version_called(self.member, key, numbers[name])[1] for name in ("first", "second"))
+        return self.shown(versions.mcnemar(first, second))
+
+
+class Pin(ModelView):
+    serializer_class = shapes.PinSerializer
+
+    @extend_schema(responses=NOTHING)
+    def put(self, request: Request, key: str) -> Response:
+        """Suggest with this version alone. Pin an older one to roll back."""
+        versions.pin(self.member, key, self.valid()["version"])
+        return Response(status=204)
+
+    def delete(self, request: Request, key: str) -> Response:
+        versions.pin(self.member, key, None)
+        return Response(status=204)
+
+
+class Validations(ModelView):
+    serializer_class = shapes.ModelValidationSerializer
+
+    @extend_schema(responses=serializer_class(many=True))
+    def get(self, request: Request, key: str) -> Response:
+        return self.shown(report_on(self.member, key).validations, many=True)
+
+    @extend_schema(responses={201: serializer_class})
+    def post(self, request: Request, key: str) -> Response:
+        """Judge the pinned version on a fresh batch, which people label blind."""
+        return self.shown(versions.validate(self.member, key, **self.valid()), status=201)
+
+
+class AutomationGoal(ModelView):
+    serializer_class = shapes.GoalSerializer
+
+    def get(self, request: Request, key: str) -> Response:
+        if goal := report_on(self.member, key).goal:
+            return self.shown(goal)
+        raise Http404
+
+    def put(self, request: Request, key: str) -> Response:
+        """Nothing is accepted until the audit sample proves the goal."""
+        return self.shown(goals.set_goal(self.member, key, **self.valid()))
+
+    def delete(self, request: Request, key: str) -> Response:
+        """What it accepted goes back to the queue."""
+        goals.remove_goal(self.member, key)
+        return Response(status=204)
+
+
+class Comparison(ModelView):
+    serializer_class = shapes.MethodComparisonSerializer
+
+    def get(self, request: Request, key: str) -> Response:
+        return self.shown({"rows": report_on(self.member, key).model.comparison})
+
+    @extend_schema(responses=ACCEPTED)
+    def post(self, request: Request, key: str) -> Response:
+        """Compare the default with these learners, or with all the papers' methods."""
+        versions.ask_for_comparison(self.member, key, **self.valid())
+        return Response(status=202)
+
+
+class Survey(ModelView):
+    serializer_class = shapes.SurveySerializer
+
+    def get(self, request: Request, key: str) -> Response:
+        """A map of a sample of the documents, their lengths, and whether recent ones differ."""
+        topic = report_on(self.member, key).topic
+        survey = {"lengths": [], "drift": None} | listings.survey_of(self.member, topic.lead.level)
+        return self.shown(survey | {"map": listings.map_of(self.member, topic)})
+
+
+class LikeliestFirst(CursorPagination):
+    ordering = ("-chance_wrong", "id")  # type: ignore[assignment]
+
+
+@extend_schema(parameters=[shapes.QuestionFilterSerializer])
+class Relabel(ModelView, generics.ListAPIView[Suspect]):
+    """The answers that are likeliest to be wrong."""
+
+    rights = (Right.REVIEW,)
+    serializer_class = shapes.SuspectSerializer
+    pagination_class = LikeliestFirst
+
+    def get_queryset(self) -> QuerySet[Suspect]:
+        return listings.suspects(self.member, self.asked(shapes.QuestionFilterSerializer)["question"])
+
+    def paginate_queryset(self, queryset: Any) -> list[Suspect]:
+        page = list(super().paginate_queryset(queryset) or [])
+        listings.note_suspects_seen(self.member, page)
+        return page
+
+
+@extend_schema(parameters=[shapes.SuggestionFilterSerializer])
+class Suggestions(ModelView, generics.ListAPIView[Suggestion]):
+    """Where no person has answered. Blind subjects are left out, so a page may be short and still have a `next`."""
+
+    serializer_class = shapes.ListedSuggestionSerializer
+    pagination_class = CursorPagination
+    queryset = Suggestion.objects.none()
+
+    def list(self, request: Request) -> Response:  # type: ignore[override]
+        asked = self.asked(shapes.SuggestionFilterSerializer)
+        page = self.paginate_queryset(
+            listings.suggestions(self.member, key=asked["question"], document=asked["document"])
+        )
+        form = form_of(self.member.project_id)
+        rows = [
+            {
+                "subject": one.subject_id,
+                "document": one.subject.document_id,
+                "page": one.subject.page.number if one.subject.page else None,
+                "question": form.questions[one.question_id].key,
+                **describe_suggestion(form, one),
+                "model": one.source.name,
+                "is_accepted": one.is_accepted,
+            }
+            for one in listings.shown_suggestions(self.member, page or [], reveal=asked["reveal"])
+        ]
+        return self.get_paginated_response(rows)

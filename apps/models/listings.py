@@ -1,0 +1,94 @@
+"""Lists that show a value for a subject. Each leaves out what its reader may yet label blind, and records the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.blinding import expose, still_blind_for
+from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.models import Fact, Subject, Suggestion
+from chartsift.apps.annotation.review.lists import behind_a_figure, reviewable
+from chartsift.apps.models.models import LearningSettings, Suspect, Version
+from chartsift.apps.models.topics import Topic, model_called, with_models
+
+
+def suspects(member: Member, key: str = "") -> QuerySet[Suspect]:
+    """The likeliest to be wrong first. An answer leaves the list once it is changed, confirmed or ruled on."""
+    member.require(Right.REVIEW)
+    models = [model_called(member.project_id, key)] if key else with_models(member.project_id)
+    unchanged = Exists(Fact.objects.filter(pk=OuterRef("fact_id")))
+    found = Suspect.objects.filter(unchanged, model__in=[model.pk for _, model in models])
+    found = found.filter(subject__in=reviewable(member).exclude(state__in=SET_ASIDE))
+    blind = still_blind_for(member, found.values_list("subject", flat=True))
+    found = found.exclude(subject__in=blind).select_related("subject__document", "subject__page", "model__question")
+    return found.defer("model__comparison").order_by("-chance_wrong", "pk")
+
+
+def note_suspects_seen(member: Member, shown: Sequence[Suspect]) -> None:
+    expose(member.user_id, [suspect.subject_id for suspect in shown])
+
+
+def behind_cell(
+    member: Member, version: Version, *, level: int | None = None, true: str = "", predicted: str = ""
+) -> QuerySet[Subject]:
+    """The subjects in a cell of the confusion matrix, or without a level, all that the version got wrong."""
+    member.require(Right.MANAGE)
+    ids = version.evaluation.get("wrong", [])
+    if level:
+        cells = [
+            c for one in version.evaluation.get("levels", [])[level - 1 : level] for c in one["confusion"]["cells"]
+        ]
+        ids = next((cell["ids"] for cell in cells if (cell["true"], cell["predicted"]) == (true, predicted)), [])
+    return behind_a_figure(member, ids)
+
+
+def suggestions(member: Member, *, key: str = "", document: int | None = None) -> QuerySet[Suggestion]:
+    """Those that still stand. Pass each page of them through `shown_suggestions`."""
+    member.require(Right.MANAGE)
+    topics = [model_called(member.project_id, key)] if key else with_models(member.project_id)
+    asked = [q for topic, _ in topics for q in topic.questions if key.casefold() in ("", q.key.casefold())]
+    decided = Fact.objects.filter(subject=OuterRef("subject"), question=OuterRef("question"))
+    found = Suggestion.objects.filter(~Exists(decided.exclude(state__in=Fact.BY_MODEL)), question__in=asked)
+    found = found.exclude(subject__state=Subject.State.SUPERSEDED).select_related("subject__page", "source")
+    return found.filter(subject__document=document) if document else found
+
+
+def shown_suggestions(member: Member, page: Sequence[Suggestion], *, reveal: bool) -> list[Suggestion]:
+    """With `reveal`, the member gives up labelling these subjects blind."""
+    blind = set() if reveal else still_blind_for(member, [one.subject_id for one in page])
+    shown = [one for one in page if one.subject_id not in blind]
+    expose(member.user_id, [one.subject_id for one in shown])
+    audit.record(member, "suggestions.listed", count=len(shown), reveal=reveal)
+    return shown
+
+
+@dataclass(frozen=True)
+class Dot:
+    subject: int
+    x: float
+    y: float
+    answer: str
+    """Empty where there is none to show."""
+
+
+def survey_of(member: Member, level: str) -> dict[str, Any]:
+    member.require(Right.MANAGE)
+    surveys = LearningSettings.objects.filter(pk=member.project_id).values_list("surveys", flat=True).first()
+    return dict((surveys or {}).get(level, {}))
+
+
+def map_of(member: Member, topic: Topic) -> list[Dot]:
+    """Each dot has the top-level option that people gave it. The audit sample stays plain."""
+    places = survey_of(member, topic.lead.level).get("map", [])
+    facts = Fact.objects.filter(subject__in=[pk for pk, _, _ in places], subject__is_audit=False, question=topic.lead)
+    given = dict(facts.filter(state__in=Fact.BY_PEOPLE).values_list("subject", "option"))
+    shown = given.keys() - still_blind_for(member, given)
+    options = {pk: option for pk in shown if (option := given[pk])}
+    expose(member.user_id, options)
+    names = {pk: topic.form.lineage(options[pk])[0].name if pk in options else "Answered" for pk in shown}
+    return [Dot(pk, x, y, names.get(pk, "")) for pk, x, y in places]

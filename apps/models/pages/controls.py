@@ -1,0 +1,114 @@
+"""The pages on which a manager steers the models."""
+
+from django.contrib import messages
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.models import goals, schedule, versions
+from chartsift.apps.models.learning.papers.names import HELP
+from chartsift.apps.models.models import FEWEST_AUDITED, LearningSettings
+from chartsift.apps.models.pages.forms import ComparisonForm, GoalForm, LearnerForm, MethodForm, ValidationForm
+from chartsift.apps.models.reports import report_on
+from chartsift.jobs.models import Job
+from chartsift.web.forms import errors_on, posted
+from chartsift.web.paging import whole_number
+
+USUAL_TARGETS = (0.9, 0.95, 0.98, 0.99)
+
+
+@project_page(Right.MANAGE)
+def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
+    form = LearnerForm(posted(request), initial=LearnerForm.parts_of(LearningSettings.of(member.project_id).learner))
+    if form.is_valid():
+        versions.choose_learner(member, form.name())
+        messages.success(request, "Saved.")
+        return redirect("learning-settings", member.project.slug)
+    return render(request, "models/settings.html", {"form": form})
+
+
+@project_page(Right.MANAGE)
+def versions_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    report, form = report_on(member, key), ValidationForm(posted(request))
+    if form.is_valid():
+        with errors_on(form):
+            versions.validate(member, key, **form.cleaned_data)
+            messages.success(request, "The batch is at the front of the queue, and is labelled blind.")
+            return redirect("model-versions", member.project.slug, key)
+    by_number = {version.number: version for version in report.versions}
+    usual = dict(zip(("second", "first"), reversed(by_number), strict=False))
+    first, second = (by_number.get(whole_number(request.GET.get(n)) or usual.get(n, 0)) for n in ("first", "second"))
+    contest = versions.mcnemar(first, second) if first and second else None
+    context = {"first": first, "second": second, "contest": contest, "fewest": FEWEST_AUDITED}
+    return render(request, "models/versions.html", {"report": report, "form": form, **context})
+
+
+@project_page(Right.MANAGE)
+@require_POST
+def pin(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    number = whole_number(request.POST.get("version"))
+    versions.pin(member, key, number)
+    messages.success(request, f"Version {number} suggests from now on." if number else "It follows each answer again.")
+    return redirect("model-versions", member.project.slug, key)
+
+
+@project_page(Right.MANAGE)
+@require_POST
+def update(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    versions.update_now(member, key)
+    messages.success(request, "Saving and evaluating what it has learned. Reload in a moment.")
+    return redirect("model-versions", member.project.slug, key)
+
+
+@project_page(Right.MANAGE)
+def download(request: HttpRequest, member: Member, key: str, number: int) -> FileResponse:
+    file, name = versions.download(member, key, number)
+    return FileResponse(file, as_attachment=True, filename=name)
+
+
+@project_page(Right.MANAGE)
+def automation_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    report = report_on(member, key)
+    goal, initial = report.goal, {}
+    guarded = report.topic.form.resolve(goal.option_id) if goal and goal.option_id else None
+    if goal:
+        initial = {"option": guarded and guarded.key, "target": f"{100 * goal.target:g}"}
+        initial["is_single_test"] = goal.is_single_test
+    form = GoalForm(report.topic, posted(request), initial=initial)
+    if form.is_valid():
+        with errors_on(form):
+            goals.set_goal(member, key, **{**form.cleaned_data, "target": round(form.cleaned_data["target"] / 100, 6)})
+            messages.success(request, "The goal is set. Nothing is accepted until the audit sample proves it.")
+            return redirect("model-automation", member.project.slug, key)
+    costs = [(t, *(goals.fewest_answers(t, is_single_test=once) for once in (False, True))) for t in USUAL_TARGETS]
+    context = {"report": report, "form": form, "goal": goal, "guarded": guarded, "costs": costs}
+    return render(request, "models/automation.html", context)
+
+
+@project_page(Right.MANAGE)
+@require_POST
+def remove_goal(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    goals.remove_goal(member, key)
+    messages.success(request, "The goal is removed. What it had accepted goes back to the queue.")
+    return redirect("model-automation", member.project.slug, key)
+
+
+@project_page(Right.MANAGE)
+def methods_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    report = report_on(member, key)
+    model, is_comparing = report.model, "learners" in request.POST
+    initial = {"method": model.method, "learns_from": model.learns_from and model.learns_from.key}
+    settings = MethodForm(report.topic, None if is_comparing else posted(request), initial=initial)
+    comparison = ComparisonForm(request.POST if is_comparing else None)
+    for form, act in ((settings, versions.change_model), (comparison, versions.ask_for_comparison)):
+        if form.is_valid():
+            with errors_on(form):
+                act(member, key, **form.cleaned_data)
+                return redirect("model-methods", member.project.slug, key)
+    job = Job.objects.filter(project=member.project_id, kind=schedule.COMPARE, payload__model=model.pk).last()
+    context = {"settings": settings, "comparison": comparison, "job": job, "names": HELP}
+    context["reads_mentions"] = report.topic.reads_mentions(model)
+    return render(request, "models/methods.html", {"report": report, **context})

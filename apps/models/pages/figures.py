@@ -1,0 +1,117 @@
+"""The pages that show how good the models are."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.models import Level, Subject
+from chartsift.apps.models import listings
+from chartsift.apps.models.models import Version
+from chartsift.apps.models.pages import plots
+from chartsift.apps.models.reports import Report, report_on, reports
+from chartsift.apps.models.topics import with_models
+from chartsift.apps.models.versions import version_called
+from chartsift.web.paging import PAGE_SIZE, newest_first, whole_number
+
+CUES = {
+    "before": "Words before it",
+    "after": "Words after it",
+    "beside": "Labels beside it",
+    "above": "Labels above it",
+    "sections": "Sections",
+}
+
+
+@project_page(Right.MANAGE)
+def models_page(request: HttpRequest, member: Member) -> HttpResponse:
+    found = reports(member)
+    levels = {report.topic.lead.level: report for report in reversed(found)}
+    drifted = [r for level, r in levels.items() if listings.survey_of(member, level).get("drift", {}).get("drifted")]
+    return render(request, "models/list.html", {"reports": found, "drifted": drifted[:1]})
+
+
+@project_page(Right.MANAGE)
+def quality_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    report = report_on(member, key)
+    version = _version_asked_for(request, member, report)
+    context: dict[str, Any] = {"report": report, "version": version, "curve": plots.learning_curve(report.versions)}
+    if version and version.accuracy:
+        evaluation = version.evaluation
+        context |= {"calibration": plots.calibration(evaluation), "coverage": plots.coverage(evaluation)}
+        if levels := evaluation["levels"]:
+            depth = min(whole_number(request.GET.get("level")) or len(levels), len(levels))
+            level, names = levels[depth - 1], plots.names_in(levels[depth - 1])
+
+            def link(true: str, predicted: str) -> str:
+                cell = {"version": version.number, "level": depth, "true": true, "predicted": predicted}
+                return reverse("model-cases", args=[member.project.slug, report.key], query=cell)
+
+            context |= {
+                "depth": depth,
+                "level": level,
+                "classes": [(one, names.get((one["confused_with"] or {}).get("key"))) for one in level["classes"]],
+                "confusion": plots.confusion(level, link),
+                "precision_recall": plots.precision_recall(level),
+            }
+    return render(request, "models/quality.html", context)
+
+
+@project_page(Right.MANAGE)
+def cases_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    report = report_on(member, key)
+    _, version = version_called(member, key, whole_number(request.GET.get("version")) or 0)
+    level, true, said = whole_number(request.GET.get("level")), *(request.GET.get(n, "") for n in ("true", "predicted"))
+    page = newest_first(request, listings.behind_cell(member, version, level=level, true=true, predicted=said))
+    expose(member.user_id, [subject.pk for subject in page.rows])
+    names = {option.key: option.name for option in report.topic.form.options_of(report.topic.lead)}
+    cell = [names.get(part, plots.NOT_STATED) for part in (true, said)] if level else None
+    return render(request, "models/cases.html", {"report": report, "version": version, "page": page, "cell": cell})
+
+
+@project_page(Right.MANAGE)
+def learned_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    report = report_on(member, key)
+    version = _version_asked_for(request, member, report)
+    told = [(q, version.learned[q.key]) for q in report.topic.questions if version and q.key in version.learned]
+    learned = [(q, [(name, one[cue]) for cue, name in CUES.items() if one.get(cue)], one) for q, one in told]
+    context = {"report": report, "version": version, "learned": learned, "typing": plots.typing_saved(report.typing)}
+    return render(request, "models/learned.html", context)
+
+
+@project_page(Right.MANAGE)
+def documents_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    report = report_on(member, key)
+    context: dict[str, Any] = {
+        "report": report,
+        "things": "pages" if report.topic.lead.level == Level.PAGE else "documents",
+    }
+    if survey := listings.survey_of(member, report.topic.lead.level):
+        dots = listings.map_of(member, report.topic)
+        context |= {
+            "map": plots.document_map(dots, lambda pk: reverse("case", args=[member.project.slug, pk])),
+            "lengths": plots.lengths(survey["lengths"]),
+            "drift": survey["drift"],
+            "telling": Subject.objects.filter(pk__in=survey["drift"]["ids"]).select_related("document", "page"),
+        }
+    return render(request, "models/documents.html", context)
+
+
+@project_page(Right.REVIEW)
+def relabel_page(request: HttpRequest, member: Member) -> HttpResponse:
+    key = request.GET.get("question", "")
+    page = Paginator(listings.suspects(member, key), PAGE_SIZE).get_page(request.GET.get("page"))
+    listings.note_suspects_seen(member, list(page))
+    topics = [topic for topic, _ in with_models(member.project_id)]
+    return render(request, "models/relabel.html", {"page": page, "topics": topics, "key": key})
+
+
+def _version_asked_for(request: HttpRequest, member: Member, report: Report) -> Version | None:
+    number = whole_number(request.GET.get("version"))
+    return version_called(member, report.key, number)[1] if number else report.current

@@ -1,0 +1,82 @@
+from typing import Any
+
+from django import forms
+
+from chartsift.apps.models.learning.papers.names import CLEANING, FEATURES, METHODS, Recipe
+from chartsift.apps.models.learning.registry import DEFAULT
+from chartsift.apps.models.models import FEWEST_AUDITED, QuestionModel
+from chartsift.apps.models.topics import Topic
+from chartsift.apps.models.versions import teachers
+
+
+class LearnerForm(forms.Form):
+    method = forms.ChoiceField(
+        label="Learner for choices",
+        choices=[(DEFAULT, "Default"), *METHODS.items()],
+        help_text="The default learns from each answer at once. Another is trained in the background, and takes over"
+        " unless the audit sample shows it to be worse. Fields and findings always use the default.",
+    )
+    features = forms.ChoiceField(required=False, choices=[("", "The method's usual"), *FEATURES.items()])
+    cleaning = forms.MultipleChoiceField(
+        required=False,
+        choices=list(CLEANING.items()),
+        widget=forms.CheckboxSelectMultiple,
+        help_text="The default learner chooses its own features, and needs no cleaning.",
+    )
+
+    @staticmethod
+    def parts_of(name: str) -> dict[str, Any]:
+        return {"method": DEFAULT} if name == DEFAULT else vars(Recipe.parse(name))
+
+    def name(self) -> str:
+        method, features, cleaning = (self.cleaned_data[part] for part in ("method", "features", "cleaning"))
+        return method if method == DEFAULT else "+".join(filter(None, [method, features, *cleaning]))
+
+
+class GoalForm(forms.Form):
+    option = forms.ChoiceField(label="Goal", required=False)
+    target = forms.FloatField(label="At least (%)", min_value=50, max_value=99.99, initial=98)
+    is_single_test = forms.BooleanField(
+        label="Test only once",
+        required=False,
+        help_text="It takes fewer audit answers, but the threshold is never improved and a failure is final.",
+    )
+
+    def __init__(self, topic: Topic, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        guarded = topic.form.offered(topic.lead) if topic.has_classes else []
+        field: Any = self.fields["option"]
+        field.choices = [("", "Accepted values are right"), *((o.key, f"“{o.name}” is not missed") for o in guarded)]
+
+
+class ValidationForm(forms.Form):
+    size = forms.IntegerField(label="Size of the batch", min_value=FEWEST_AUDITED, max_value=100_000, initial=100)
+
+
+class ComparisonForm(forms.Form):
+    learners = forms.CharField(
+        label="Methods",
+        required=False,
+        max_length=2000,
+        widget=forms.TextInput({"placeholder": "svm+characters+ocr-repair, naive-bayes"}),
+        help_text="Leave it empty for all of them.",
+    )
+
+    def clean_learners(self) -> list[str]:
+        return [name for name in self.cleaned_data["learners"].split(",") if name.strip()]
+
+
+class MethodForm(forms.Form):
+    method = forms.ChoiceField(label="How it decides", choices=QuestionModel.Method.choices)
+    learns_from = forms.ChoiceField(
+        label="Also learn from",
+        required=False,
+        help_text="A page that nobody has answered borrows its document's answer, where the options match.",
+    )
+
+    def __init__(self, topic: Topic, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        field: Any = self.fields["learns_from"]
+        field.choices = [("", "Nothing else"), *((question.key, question.name) for question in teachers(topic))]
+        if len(field.choices) == 1:
+            del self.fields["learns_from"]

@@ -1,0 +1,105 @@
+"""The model page's plots."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from chartsift.apps.models.listings import Dot
+from chartsift.apps.models.models import Version
+from chartsift.apps.models.reports import TypingStep
+from chartsift.web.charts import (
+    COLOURS,
+    SHARE,
+    Axis,
+    Cell,
+    Point,
+    Series,
+    bar_chart,
+    heat_map,
+    line_chart,
+    scatter_chart,
+)
+
+NOT_STATED = "Not stated"
+MOST_CLASSES = 40
+
+
+def _share(label: str) -> Axis:
+    return replace(SHARE, label=label)
+
+
+def learning_curve(versions: Sequence[Version]) -> str:
+    series: dict[str, list[Point]] = {}
+    for version in versions:
+        if (accuracy := version.accuracy) and accuracy["value"] is not None:
+            about = f"Version {version.number}: {accuracy['value']:.1%} of {accuracy['items']:,} audit answers"
+            point = Point(version.answers, accuracy["value"], accuracy["low"], accuracy["high"], about)
+            series.setdefault("default" if version.is_default else version.learner, []).append(point)
+    drawn = [Series(name, points) for name, points in series.items()]
+    across = Axis("Answers learned from", low=0, least_step=1)
+    return line_chart("Learning curve", drawn, across, _share("Accuracy")) if drawn else ""
+
+
+def calibration(evaluation: Mapping[str, Any]) -> str:
+    points = [Point(b["confidence"], b["value"], b["low"], b["high"]) for b in evaluation["calibration"]["bins"]]
+    return line_chart("Calibration", [Series("", points)], _share("Confidence"), _share("Right"), diagonal=True)
+
+
+def coverage(evaluation: Mapping[str, Any]) -> str:
+    points = [Point(step["share"], step["precision"]) for step in evaluation["coverage"]]
+    return line_chart("Accuracy of the surest", [Series("", points)], _share("Taken, surest first"), _share("Right"))
+
+
+def precision_recall(level: Mapping[str, Any]) -> str:
+    commonest = sorted((one for one in level["classes"] if one["curve"]), key=lambda one: -one["items"])[:COLOURS]
+    series = [Series(one["name"], _steps(one["curve"])) for one in commonest]
+    return line_chart("Precision and recall", series, _share("Recall"), _share("Precision"))
+
+
+def _steps(curve: Sequence[Mapping[str, float]]) -> list[Point]:
+    return [Point(0, curve[0]["precision"]), *(Point(step["recall"], step["precision"]) for step in curve)]
+
+
+def names_in(level: Mapping[str, Any]) -> dict[str, str]:
+    return {one["key"]: one["name"] for one in level["classes"]} | {"": NOT_STATED}
+
+
+def confusion(level: Mapping[str, Any], link: Callable[[str, str], str]) -> str:
+    counts = {(cell["true"], cell["predicted"]): len(cell["ids"]) for cell in level["confusion"]["cells"]}
+    totals: Counter[str] = Counter()
+    for (true, _), count in counts.items():
+        totals[true] += count
+    kept = sorted(level["confusion"]["keys"], key=lambda key: -totals[key])[:MOST_CLASSES]
+    keys, names = [key for key in level["confusion"]["keys"] if key in kept], names_in(level)
+
+    def cell(true: str, said: str) -> Cell:
+        if not (count := counts.get((true, said))):
+            return Cell()
+        about = f"People said {names[true]}, and the model {names[said]}"
+        return Cell(f"{count:,}", max(count / totals[true], 0.2), about, link(true, said), is_warning=true != said)
+
+    rows = [(names[true], [cell(true, said) for said in keys]) for true in keys]
+    return heat_map("Confusion matrix", [names[key] for key in keys], rows, "People ↓  Model →")
+
+
+def typing_saved(steps: Sequence[TypingStep]) -> str:
+    series = [Series("", [Point(step.forms, step.saved) for step in steps])]
+    across = Axis("Forms filled in", low=0, least_step=1)
+    return line_chart("Typing saved", series, across, _share("Already there")) if steps else ""
+
+
+def document_map(dots: Sequence[Dot], link: Callable[[int], str]) -> str:
+    """The commonest answers get a colour each, and all the rest the last, which is grey."""
+    names = [name for name, _ in Counter(dot.answer for dot in dots if dot.answer).most_common(COLOURS - 1)]
+    points: dict[str, list[Point]] = {name: [] for name in [*names, ""]}
+    for dot in dots:
+        point = Point(dot.x, dot.y, title=dot.answer or "Open", url=link(dot.subject))
+        points.get(dot.answer, points[""]).append(point)
+    rest = Series("Other or unanswered", points.pop(""), colour=COLOURS - 1)
+    return scatter_chart("Map of the documents", [rest, *(Series(n, points[n], c) for c, n in enumerate(names))])
+
+
+def lengths(bins: Sequence[Sequence[int]]) -> str:
+    bars = [(f"{fewest:,}+", count) for fewest, count in bins]
+    return bar_chart("Lengths", bars, "Words", "In the sample")

@@ -1,0 +1,176 @@
+"""What a manager is told about a model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.models import Answer
+from chartsift.apps.annotation.replies import Reply, Value
+from chartsift.apps.models import goals
+from chartsift.apps.models.models import FEWEST_AUDITED, Goal, LearningSettings, QuestionModel, Validation, Version
+from chartsift.apps.models.topics import Topic, model_called, with_models
+from chartsift.apps.models.versions import mcnemar, usable_versions
+
+NEGLIGIBLE_GAIN = 0.03
+TYPING_ANSWERS = 5000
+TYPING_STEPS = 20
+FEWEST_IN_A_STEP = 5
+
+
+@dataclass(frozen=True)
+class Advice:
+    can_stop: bool | None
+    """None when the audit sample cannot tell yet."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class TypingStep:
+    forms: int
+    """How many had been filled in by the end of this step."""
+    saved: float
+
+
+@dataclass(frozen=True)
+class Report:
+    topic: Topic
+    model: QuestionModel
+
+    @property
+    def key(self) -> str:
+        return self.topic.lead.key
+
+    @cached_property
+    def versions(self) -> list[Version]:
+        return list(usable_versions(self.topic))
+
+    @cached_property
+    def frozen(self) -> Version | None:
+        return next((v for v in self.versions if v.pk == (self.model.pinned_id or self.model.standing_in_id)), None)
+
+    @cached_property
+    def current(self) -> Version | None:
+        """The version that suggests, or else the live learner's last one to have been judged."""
+        saved = [version for version in self.versions if version.is_default]
+        return self.frozen or next(reversed([v for v in saved if v.evaluation] or saved), None)
+
+    @property
+    def state(self) -> str:
+        if not self.frozen:
+            return "learning"
+        return "pinned" if self.model.pinned_id else "held" if self.frozen.is_default else "chosen"
+
+    @property
+    def notices(self) -> list[str]:
+        notices = [self.model.error, self.model.study_error, *self.model.notices]
+        if self.state == "held" and self.frozen:
+            notices.append(
+                f"The newest version does worse on the audit sample, so version {self.frozen.number} suggests until one"
+                " does as well. Recent answers may be wrong: see the relabel queue."
+            )
+        chosen = self.topic.learner_name(LearningSettings.of(self.topic.lead.project_id).learner)
+        rival = next((v for v in reversed(self.versions) if v.learner == chosen and not v.is_default), None)
+        if rival and rival.evaluation and rival != self.frozen and self.state != "pinned":
+            notices.append(
+                f"Version {rival.number} ({chosen}) does worse on the audit sample. Pin it to use it anyway."
+            )
+        return [notice for notice in notices if notice]
+
+    @property
+    def audit_needed(self) -> int:
+        """How many more audit answers it takes to show any figure."""
+        return max(FEWEST_AUDITED - (self.current.evaluation.get("items", 0) if self.current else 0), 0)
+
+    @cached_property
+    def goal(self) -> Goal | None:
+        return goals.goal_of(self.topic)
+
+    @cached_property
+    def accepted(self) -> int:
+        return goals.accepted_count(self.topic) if self.goal else 0
+
+    @cached_property
+    def validations(self) -> list[Validation]:
+        return list(Validation.objects.filter(version__in=self.versions).select_related("version").order_by("-pk"))
+
+    @cached_property
+    def advice(self) -> Advice:
+        """Whether more answers still help, from what the last doubling of them gained on the same audit answers."""
+        curve = [version for version in self.versions if version.is_default and version.accuracy]
+        halves = [version for version in curve if 0 < 2 * version.answers <= curve[-1].answers]
+        contest = mcnemar(halves[-1], curve[-1]) if halves else {"items": 0}
+        if contest["items"] < FEWEST_AUDITED:
+            return Advice(None, "Keep labelling. There are too few answers to tell whether more would help.")
+        gained, lost, count = contest["only_second"], contest["only_first"], contest["items"]
+        gain = (gained - lost) / count
+        # Agresti and Min's interval for paired shares.
+        most = (gained - lost + 1.96 * math.sqrt(gained + lost + 1)) / (count + 2)
+        step = (
+            f"From {halves[-1].answers:,} to {curve[-1].answers:,} answers, accuracy moved by {100 * gain:+.1f} points"
+        )
+        if contest["better"] == "second":
+            return Advice(False, f"Keep labelling. {step}, which is more than chance.")
+        if most < NEGLIGIBLE_GAIN:
+            return Advice(True, f"Labelling to teach it can stop. {step}, and by {100 * most:+.1f} at most.")
+        return Advice(None, f"{step}, but the gain could be up to {100 * most:.0f}. More audit answers would tell.")
+
+    @cached_property
+    def typing(self) -> list[TypingStep]:
+        """The share of the answers' characters that the suggestion already held, in the order that they were given."""
+        prompted = Answer.objects.filter(
+            question__in=self.topic.questions, role=Answer.Role.LABEL, seconds__isnull=False
+        )
+        prompted = prompted.filter(standing=Answer.Standing.CURRENT, subject__is_audit=False, subject__people_wanted=1)
+        newest = list(prompted.order_by("-pk")[:TYPING_ANSWERS])
+        before = prompted.count() - len(newest)
+        counts = [self._characters(answer) for answer in reversed(newest)]
+        each = len(self.topic.questions)
+        size = each * max(FEWEST_IN_A_STEP, math.ceil(len(counts) / each / TYPING_STEPS))
+        steps = [(min(at + size, len(counts)), counts[at : at + size]) for at in range(0, len(counts), size)]
+        return [
+            TypingStep((before + end) // each, sum(held for held, _ in step) / total)
+            for end, step in steps
+            if (total := sum(needed for _, needed in step))
+        ]
+
+    def _characters(self, answer: Answer) -> tuple[int, int]:
+        form = self.topic.form
+        question, shown = form.questions[answer.question_id], answer.suggestion_shown
+
+        def lengths(values: Sequence[Value]) -> dict[object, int]:
+            return {
+                (v.row, v.option or v.key(question)): len(form.options[v.option].name if v.option else v.text)
+                for v in values
+            }
+
+        given = lengths(Reply.of(form, answer).values)
+        offered = lengths(Reply.load(form, shown["status"], shown["values"]).values) if shown else {}
+        return sum(length for value, length in given.items() if value in offered), sum(given.values())
+
+
+def reports(member: Member) -> list[Report]:
+    member.require(Right.MANAGE)
+    return [Report(topic, model) for topic, model in with_models(member.project_id)]
+
+
+def report_on(member: Member, key: str) -> Report:
+    member.require(Right.MANAGE)
+    return Report(*model_called(member.project_id, key))
+
+
+def figures_of(evaluation: dict[str, Any]) -> dict[str, Any]:
+    """An evaluation without any subject's id. With too few answers, it holds only the counts."""
+    counts = {name: evaluation.get(name, 0) for name in ("items", "related")}
+    if counts["items"] < FEWEST_AUDITED:
+        return counts
+
+    def counted(confusion: dict[str, Any]) -> dict[str, Any]:
+        cells = [{"true": c["true"], "predicted": c["predicted"], "count": len(c["ids"])} for c in confusion["cells"]]
+        return {**confusion, "cells": cells}
+
+    levels = [{**level, "confusion": counted(level["confusion"])} for level in evaluation["levels"]]
+    return {name: part for name, part in evaluation.items() if name not in ("wrong", "judged")} | {"levels": levels}
