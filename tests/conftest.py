@@ -19,7 +19,7 @@ DATABASE = settings.DATABASES["default"]
 if settings.DATA != DATA:
     raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE, which made Django open your own data folder.")
 
-pytest_plugins = ["tests.fixtures", "tests.server"]
+pytest_plugins = ["tests.fixtures", "tests.server", "tests.browsing"]
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -23,8 +23,9 @@ class ShelfSerializer(serializers.Serializer[Any]):
 class OwnItemSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     state = serializers.ChoiceField(Assignment.State.choices)
-    document = serializers.IntegerField(source="subject.document_id")
-    title = serializers.CharField(source="subject.document.title")
+    document = serializers.IntegerField(source="subject.document_id", allow_null=True)
+    patient = serializers.IntegerField(source="subject.patient_id", allow_null=True)
+    title = serializers.CharField(source="subject")
     page = serializers.IntegerField(source="subject.page.number", allow_null=True)
     note = serializers.CharField(help_text="From the reviewer who returned it.")
     is_flagged = serializers.BooleanField()

@@ -37,7 +37,7 @@ def _has_subjects(member: Member, *states: str) -> bool:
 # The first that holds is given.
 REASONS = {
     "no_questions": Reason(
-        lambda member: not form_of(member.project_id).live(),
+        lambda member: not form_of(member.project_id).asked(),
         "There are no questions yet",
         "Labelling starts when a manager adds a question or chooses a template.",
         Step("Add a question", "questions/", Right.MANAGE),

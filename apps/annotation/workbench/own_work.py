@@ -37,7 +37,7 @@ SHELVES = {
 def items_on(member: Member, shelf: str) -> QuerySet[Assignment]:
     flags = Flag.objects.filter(subject=OuterRef("subject"), user=member.user_id, resolved_at=None)
     items = own_assignments(member).filter(SHELVES[shelf].holds).annotate(is_flagged=Exists(flags))
-    return items.select_related("subject__document", "subject__page")
+    return items.select_related("subject__document", "subject__page", "subject__patient")
 
 
 def shelf_sizes(member: Member) -> dict[str, int]:

@@ -8,7 +8,7 @@ const LINE_UNITS = 80;
 export const markLook = (mark) => ({
   class: [mark.isFound && "found", mark.isModel && "by-model", mark.isCurrent && "current"].filter(Boolean).join(" "),
   title: mark.label,
-  "data-key": mark.key,
+  "data-highlight": mark.key,
 });
 export const markTone = (mark) => (mark.isFound ? "" : `--tone: var(--c${(mark.colour ?? 1) % 8});`);
 
@@ -30,7 +30,7 @@ export class TextSheet {
     this.reading = reading;
     const cuts = blocksOf(reading?.text ?? "");
     this.blocks = cuts.map(([start, end]) => {
-      const lines = Math.ceil((end - start) / LINE_UNITS);
+      const lines = reading.text.slice(start, end).split("\n").reduce((sum, line) => sum + Math.ceil((line.length + 1) / LINE_UNITS), 0);
       const style = cuts.length > 1 && `content-visibility: auto; contain-intrinsic-block-size: auto ${lines * 1.6}em`;
       return { start, end, node: element("div", { dir: "auto", style }) };
     });

@@ -11,6 +11,7 @@ const PAGES_AT_ONCE = 2;
 const MOST_MATCHES = 1000;
 const UNREAD_MILLISECONDS = 4000;
 const TOUCH_MILLISECONDS = 900;
+const SETTLING_FRAMES = 10;
 const ZOOMS = [0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4];
 
 // How the person likes the viewer. It holds nothing about a document.
@@ -78,6 +79,10 @@ class DocumentViewer extends HTMLElement {
     this.#draw();
   }
 
+  holds(span) {
+    return this.#pageOfReading.has(span.reading);
+  }
+
   async reveal(span) {
     const page = this.#pageOfReading.get(span.reading);
     if (!page) return;
@@ -88,29 +93,35 @@ class DocumentViewer extends HTMLElement {
     this.current = span;
     this.#draw();
     this.#arrive(page.number);
-    for (const [pane, sheet] of [[this.scans, page.scan], [this.texts, page.text]]) {
-      const mark = sheet.node.querySelector(".current");
-      if (!mark) pane.place = { number: page.number };
-      // Twice: a block of a long text finds its real height only once it is in sight.
-      else pane.bring(mark), requestAnimationFrame(() => requestAnimationFrame(() => mark.isConnected && pane.bring(mark)));
-    }
+    const bring = (frames) => {
+      if (turn !== this.revealing || this.leader) return;
+      for (const [pane, sheet] of [[this.scans, page.scan], [this.texts, page.text]]) {
+        const mark = sheet.node.querySelector(".current");
+        if (mark) pane.bring(mark);
+        else if (frames === SETTLING_FRAMES) pane.place = { number: page.number };
+      }
+      // The blocks of a long text find their real heights only once they are in sight.
+      if (frames) requestAnimationFrame(() => bring(frames - 1));
+    };
+    bring(SETTLING_FRAMES);
   }
 
   // The words of one of the highlights, or undefined if they cannot be loaded.
   async quote(span) {
-    await this.ready;
     const page = this.#pageOfReading.get(span.reading);
-    if (page) await this.#load(page.number), await this.#loadEarlierReadings(page);
+    await this.#load(page.number);
+    await this.#loadEarlierReadings(page);
     return this.#readings.get(span.reading)?.quote(span);
   }
 
   async goTo(wanted) {
     const number = Math.min(Math.max(Math.round(wanted) || this.number, 1), this.pages.length);
     const move = () => (this.scans.place = this.texts.place = { number });
+    this.revealing = null;
     this.#arrive(number);
     move();
     await this.#load(number);
-    if (this.number === number && !this.leader) move();
+    if (this.number === number && !this.leader && !this.revealing) move();
   }
 
   async find(words, shouldReveal = true) {

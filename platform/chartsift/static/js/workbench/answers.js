@@ -2,6 +2,7 @@
 
 const EMPTY = { status: "unanswered", values: [] };
 const hasText = (value) => value.value.trim() !== "";
+export const isSame = (one, other) => one.value === other.value && (one.code ?? "") === (other.code ?? "");
 const overlaps = (one, other) => one.reading === other.reading && one.start < other.end && other.start < one.end;
 
 // A draft is unchecked, and one saved through the API may use its short forms.
@@ -80,10 +81,10 @@ export class Answers {
   }
 
   add(question, row, value) {
-    const isReplaced = (other) => other.value === value.value || !hasText(other) ||
+    const isReplaced = (other) => isSame(other, value) || !hasText(other) ||
       (!question.isChoice && other.spans.some((span) => value.spans.some((own) => overlaps(span, own))));
     const others = question.many ? this.values(question, row).filter((other) => !isReplaced(other)) : [];
-    const twin = question.many && this.values(question, row).find((other) => other.value === value.value && !other.by_model);
+    const twin = question.many && this.values(question, row).find((other) => isSame(other, value) && !other.by_model);
     const spans = [...(twin ? twin.spans.filter((span) => !value.spans.some((own) => overlaps(span, own))) : []), ...value.spans];
     this.set(question, row, [...others, { ...value, spans, by_model: false }]);
   }
@@ -134,7 +135,9 @@ export class Answers {
       if (status === "not_stated" && this.applies(question)) return [question.key, { status }];
       // An empty row leaves no gap, so that two people's rows line up.
       const rows = [...new Set(this.#members(question.group).flatMap((member) => this.kept(member).map(({ row }) => row)))].sort((a, b) => a - b);
-      const values = this.kept(question).map(({ value, raw = "", row, spans }) => ({ value, raw, spans, row: rows.indexOf(row) }));
+      // Two terms may share a name, so a code goes in its place.
+      const sent = ({ value, code, raw, row, spans }) => ({ value: code || value, raw: raw || (code ? value : ""), spans, row: rows.indexOf(row) });
+      const values = this.kept(question).map(sent);
       return [question.key, { values, override_reason }];
     }));
   }

@@ -3,7 +3,7 @@
 import { ApiError, element, toast } from "../page.js";
 import { closeDocuments, preload } from "./documents.js";
 import { loadQuestions } from "./questions.js";
-import { button, call, part, reportFailure, root, setTrouble } from "./server.js";
+import { button, call, part, reportFailure, root, setTrouble, take } from "./server.js";
 import { Sitting } from "./sitting.js";
 
 const WAITING_MILLISECONDS = 5000;
@@ -16,7 +16,6 @@ let waiting;
 
 const urlOf = (item) => root.dataset.home + (item ? `${item.id}/` : "");
 const fetchItem = (id) => call("GET", `assignments/${id}/`);
-const take = ({ document, page }) => call("POST", "queue/take/", { document, page });
 const nextItem = async (holding = []) => (await call("POST", "queue/next/", { holding })).next;
 const tally = (by) => (part("done-today").textContent = Math.max(Number(part("done-today").textContent) + by, 0));
 
@@ -57,7 +56,7 @@ async function show(item, { isNewPlace = true } = {}) {
   if (!item) return showEmpty(why);
   const opened = (sitting = new Sitting(item, definitions, showConflict));
   // Only a head start: what comes next is decided when this one is answered.
-  if (item.state === "leased") opened.viewer.ready.then(() => nextItem([item.id])).then((next) => next && sitting === opened && preload(next), () => {});
+  if (item.state === "leased") opened.documents.ready.then(() => nextItem([item.id])).then((next) => next?.document && sitting === opened && preload(next), () => {});
 }
 
 function showEmpty({ title, message, step, url }) {
@@ -103,10 +102,10 @@ function showConflict() {
 export function openAddress() {
   return attempt("This item could not be opened.", async () => {
     const id = location.pathname.slice(root.dataset.home.length).split("/")[0];
-    const asked = new URLSearchParams(location.search);
+    const asked = Object.fromEntries(new URLSearchParams(location.search));
     try {
       await saveDraft();
-      let item = await (id ? fetchItem(id) : asked.has("document") ? take({ document: asked.get("document"), page: asked.get("page") }) : nextItem());
+      let item = await (id ? fetchItem(id) : asked.document || asked.patient ? take(asked) : nextItem());
       if (item?.state === "released") item = await take(item).catch(() => item);
       await show(item, { isNewPlace: false });
     } catch (error) {

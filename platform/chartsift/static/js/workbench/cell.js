@@ -2,6 +2,7 @@
 // In a repeating group there is one cell for each row.
 
 import { element } from "../page.js";
+import { isSame } from "./answers.js";
 import { button } from "./server.js";
 
 const RUNNERS_UP_SHOWN = 3;
@@ -67,7 +68,7 @@ export class Cell {
   // Those that the cell does not hold, starting after the one that it does, so that one key goes round them all.
   get #untaken() {
     const offers = this.#offers;
-    const isHeld = (offer) => this.values.some(({ value }) => value === offer.value);
+    const isHeld = (offer) => this.values.some((value) => isSame(value, offer));
     const after = this.question.many ? 0 : offers.findIndex(isHeld) + 1;
     return [...offers.slice(after), ...offers.slice(0, after)].filter((offer) => !isHeld(offer));
   }

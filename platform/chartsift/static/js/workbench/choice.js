@@ -59,7 +59,7 @@ class Choice extends Cell {
 
   #passage(span) {
     const node = small("…", () => this.form.reveal(span), { class: "plain passage", title: "Show this in the document" });
-    this.form.viewer.quote(span).then((words = "Evidence") => (node.textContent = words.slice(0, 120)));
+    this.form.documents.quote(span).then((words = "Evidence") => (node.textContent = words.slice(0, 120)));
     return node;
   }
 

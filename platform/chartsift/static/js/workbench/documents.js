@@ -1,32 +1,79 @@
-// The viewer in sight, and behind it the next item's, already loaded.
+// What one item shows on the left: its document, or each of a patient's in turn.
+// Behind the viewer in sight lies the next one, already loaded.
 
 import { element } from "../page.js";
 import "../viewer/viewer.js";
-import { part, root } from "./server.js";
+import { button, part, root } from "./server.js";
 
 const stage = part("stage");
+const DATES = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
-function viewerOf(item) {
-  const outline = `${root.dataset.api}documents/${item.document}/outline/`;
+export function preload({ document, page }) {
+  const outline = `${root.dataset.api}documents/${document}/outline/`;
   const loaded = [...stage.children].find((viewer) => viewer.dataset.outline === outline);
-  return loaded ?? stage.appendChild(element("document-viewer", { "data-outline": outline, "data-page": item.page, "data-picking": true, inert: true }));
-}
-
-export function preload(item) {
-  viewerOf(item);
-}
-
-export function showDocument(item) {
-  const viewer = viewerOf(item);
-  [...stage.children].filter((other) => other !== viewer).forEach((other) => other.remove());
-  viewer.inert = false;
-  viewer.ready.then(() => {
-    if (!viewer.pages.length) return;
-    viewer.restyle();
-    viewer.pages.forEach((page) => [page.scan, page.text].forEach(({ node }) => node.classList.toggle("aside", Boolean(item.page) && page.number !== item.page)));
-    if (item.page) viewer.goTo(item.page);
-  });
-  return viewer;
+  return loaded ?? stage.appendChild(element("document-viewer", { "data-outline": outline, "data-page": page, "data-picking": true, inert: true }));
 }
 
 export const closeDocuments = () => stage.replaceChildren();
+
+export class Documents {
+  #opened = new Map();
+  #highlights = [];
+
+  constructor(item) {
+    this.item = item;
+    this.ids = item.chart.length ? item.chart.map(({ id }) => id) : [item.document].filter(Boolean);
+    const first = item.document && preload(item);
+    [...stage.children].filter((viewer) => viewer !== first).forEach((viewer) => viewer.remove());
+    this.tabs = item.chart.map(({ title, clinical_date }, index) =>
+      button([element("small", {}, clinical_date ? DATES.format(new Date(clinical_date)) : "Undated"), element("span", {}, title)], () => this.open(index), { title }));
+    part("chart").replaceChildren(...this.tabs);
+    this.ready = first ? this.open(0) : Promise.resolve();
+  }
+
+  async open(index) {
+    if (!this.ids[index]) return;
+    const { page } = this.item;
+    const viewer = preload({ document: this.ids[index], page });
+    this.index = index;
+    this.#opened.set(index, viewer);
+    for (const other of stage.children) other.inert = other !== viewer;
+    this.tabs.forEach((tab, at) => (tab.ariaCurrent = at === index ? "true" : null));
+    this.tabs[index]?.scrollIntoView({ inline: "nearest", block: "nearest" });
+    viewer.highlight(this.#highlights);
+    await viewer.ready;
+    if (!viewer.pages.length || !viewer.isConnected) return;
+    viewer.restyle();
+    for (const { scan, text, number } of viewer.pages) [scan, text].forEach(({ node }) => node.classList.toggle("aside", Boolean(page) && number !== page));
+    if (page) viewer.goTo(page);
+    if (this.ids[index + 1]) preload({ document: this.ids[index + 1] });
+  }
+
+  step(by) {
+    this.open(this.index + by);
+  }
+
+  pickWith(colour) {
+    stage.style.setProperty("--picking", `var(--c${colour})`);
+  }
+
+  highlight(highlights) {
+    this.#highlights = highlights;
+    this.#opened.forEach((viewer) => viewer.highlight(highlights));
+  }
+
+  async reveal(span) {
+    const [index, viewer] = await this.#holding(span);
+    if (viewer?.isConnected && index !== this.index) await this.open(index);
+    viewer?.reveal(span);
+  }
+
+  async quote(span) {
+    return (await this.#holding(span))[1]?.quote(span);
+  }
+
+  async #holding(span) {
+    await this.ready;
+    return [...this.#opened].find(([, viewer]) => viewer.holds(span)) ?? [];
+  }
+}

@@ -59,7 +59,7 @@ export class Field extends Cell {
     const label = index ? `${this.label}, value ${index + 1}` : this.label;
     const input = element("input", { "aria-label": label, autocomplete: "off", spellcheck: "false", maxlength: 2000, "data-stop": true, "data-passes-keys": true });
     let isReplacing = false;
-    input.onbeforeinput = () => (isReplacing = isWhollySelected(input));
+    input.addEventListener("beforeinput", () => (isReplacing = isWhollySelected(input)));
     input.oninput = () => this.#type(index, input, isReplacing);
     input.onfocus = () => {
       input.select();
@@ -91,7 +91,7 @@ export class Field extends Cell {
     const original = value?.raw && value.raw.toLowerCase() !== text.toLowerCase() && `“${value.raw}”`;
     note.replaceChildren(...[
       value?.is_uncertain && hedged(),
-      problem && element("span", { class: "problem" }, problem),
+      problem && problem !== this.problem.textContent && element("span", { class: "problem" }, problem),
       stored && element("span", { class: "stored" }, stored),
       read?.code && element("code", {}, read.code),
       original && element("span", { title: "As it was written" }, original),
@@ -126,14 +126,13 @@ export class Field extends Cell {
     // Without the list a term can still be typed, so a failure here stops nobody.
     const terms = typed.trim() ? await call("GET", `${this.#path}terms/?${new URLSearchParams({ q: typed })}`).catch(() => []) : [];
     if (input.value !== typed || document.activeElement !== input) return;
-    const isAmbiguous = (term) => terms.some((other) => other !== term && other.name === term.name);
-    this.list.show(input, terms.map((term) => ({ name: term.name, detail: term.code || null, index, text: isAmbiguous(term) ? term.code : term.name })), -1);
+    this.list.show(input, terms.map((term) => ({ ...term, detail: term.code || null, index })), -1);
   }
 
-  #chooseTerm({ index, text }) {
+  #chooseTerm({ index, name, code }) {
     this.list.close();
     this.form.isTyping = false;
-    this.#replace(index, { ...this.values[index], value: text });
+    this.#replace(index, { ...this.values[index], value: name, label: name, code });
     this.form.step(1);
   }
 

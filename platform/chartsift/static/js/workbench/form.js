@@ -17,8 +17,8 @@ export class Form {
   #groups = new Map();
   #cells = new Map();
 
-  constructor(questions, item, viewer, onChange) {
-    Object.assign(this, { questions, viewer, isSingle: questions.length === 1 && !questions[0].group });
+  constructor(questions, item, documents, onChange) {
+    Object.assign(this, { questions, documents, isSingle: questions.length === 1 && !questions[0].group });
     this.answers = new Answers(questions, item, (changed) => {
       for (const { key } of changed) this.updated.delete(key), this.problems.delete(key);
       this.draw();
@@ -74,7 +74,7 @@ export class Form {
   draw() {
     this.#groups.forEach((rows, group) => this.#drawRows(group, rows));
     this.#cells.forEach((cell) => cell.draw());
-    this.viewer.highlight(this.answers.highlights);
+    this.documents.highlight(this.answers.highlights);
     if (this.active && !this.cells.includes(this.active)) this.cells[0]?.focus();
   }
 
@@ -83,12 +83,12 @@ export class Form {
     this.active?.node.classList.remove("active");
     this.active = cell;
     cell.node.classList.add("active");
-    this.viewer.style.setProperty("--picking", `var(--c${cell.question.colour})`);
+    this.documents.pickWith(cell.question.colour);
     this.reveal(cell.spans[0]);
   }
 
   reveal(span) {
-    if (span) this.viewer.ready.then(() => this.viewer.reveal(span));
+    if (span) this.documents.reveal(span);
   }
 
   advance(from) {

@@ -8,7 +8,7 @@ let loaded = null;
 export async function loadQuestions(version) {
   if (loaded && [undefined, loaded.version].includes(version)) return loaded;
   const sent = await call("GET", "questions/");
-  const live = sent.questions.filter((question) => !question.retired);
+  const live = sent.questions.filter((question) => !question.retired && !question.rolls_up);
   loaded = { version: sent.form_version, guidelines: sent.guidelines, questions: new Map(live.map((q, index) => [q.key, prepared(q, index)])) };
   return loaded;
 }

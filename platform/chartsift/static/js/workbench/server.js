@@ -5,6 +5,7 @@ import { api, element } from "../page.js";
 export const root = document.querySelector(".workbench");
 export const part = (id) => document.getElementById(id);
 export const call = (method, path, body, options) => api(method, root.dataset.api + path, body, options);
+export const take = ({ patient, document, page }) => call("POST", "queue/take/", patient ? { patient } : { document, page });
 export const button = (label, onclick, looks = {}) => element("button", { type: "button", onclick, ...looks }, label);
 
 const troubles = new Map();

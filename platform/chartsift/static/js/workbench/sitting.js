@@ -2,10 +2,10 @@
 
 import { element } from "../page.js";
 import { stopwatch } from "./clock.js";
-import { showDocument } from "./documents.js";
+import { Documents } from "./documents.js";
 import { Draft } from "./draft.js";
 import { Form } from "./form.js";
-import { button, call, part } from "./server.js";
+import { button, call, part, take } from "./server.js";
 
 // No question's key can hold an "@", so the time spent can travel in the draft.
 const SECONDS = "@seconds";
@@ -26,12 +26,12 @@ export class Sitting {
 
   constructor(item, definitions, onConflict) {
     this.item = item;
-    this.viewer = showDocument(item);
+    this.documents = new Documents(item);
     this.seconds = stopwatch(Math.max(Number(item.draft?.[SECONDS]) || 0, 0));
     // After a submit whose reply was lost, the newer work on the server may be that very submit.
     this.draft = new Draft(item, () => this.isInDoubt || onConflict());
     const questions = item.questions.map((key) => definitions.questions.get(key)).filter(Boolean);
-    this.form = new Form(questions, item, this.viewer, () => {
+    this.form = new Form(questions, item, this.documents, () => {
       [this.isTouched, this.unseenUntil] = [true, 0];
       this.draft.keep(this.work);
       this.#nameButton();
@@ -71,7 +71,7 @@ export class Sitting {
     if (JSON.stringify(answers) !== this.sent) [this.sent, this.requestId] = [JSON.stringify(answers), randomId()];
     this.draft.pause();
     try {
-      if (item.state === "skipped") item.state = (await call("POST", "queue/take/", { document: item.document, page: item.page })).state;
+      if (item.state === "skipped") item.state = (await take(item)).state;
       const body = { version: item.version, answers, seconds: this.seconds(), request_id: this.requestId, want_next: true };
       return await call("POST", `assignments/${item.id}/answers/`, body);
     } catch (error) {
@@ -94,11 +94,11 @@ export class Sitting {
   }
 
   #describe() {
-    const { page, is_blind, note, state } = this.item;
+    const { page, patient, is_blind, note, state } = this.item;
     const blind = element("span", { class: "chip", title: "It measures agreement or the model, so no suggestion is shown." }, "No suggestions for this one");
     part("about").replaceChildren(...[
       element("div", { class: "row" },
-        page ? button(`About page ${page}`, () => this.viewer.goTo(page), { class: "plain about-page", title: "Go to this page" }) : element("h2", {}, "About this document"),
+        page ? button(`About page ${page}`, () => this.documents.open(0), { class: "plain about-page", title: "Go to this page" }) : element("h2", {}, patient ? "About this patient" : "About this document"),
         is_blind && blind),
       note && element("p", { class: "notice warn" }, element("strong", {}, "Returned by a reviewer: "), note),
       STATES[state] && element("p", { class: "notice" }, STATES[state]),

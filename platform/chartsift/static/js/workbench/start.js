@@ -23,6 +23,8 @@ const KEYS = {
   ",": () => form()?.active?.takeGuess(),
   ";": () => form()?.active?.sayNotStated(),
   "*": () => form()?.addRow(),
+  "}": () => bench.sitting?.documents.step(1),
+  "{": () => bench.sitting?.documents.step(-1),
   Delete: () => form()?.active?.clear(),
   Backspace: () => form()?.active?.clear(),
 };
