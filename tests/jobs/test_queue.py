@@ -271,3 +271,12 @@ def test_only_old_jobs_that_ended_well_are_forgotten():
         Job.objects.filter(pk=ask().pk).update(state=state, finished_at=timezone.now() - timedelta(days=days))
     worker.forget_old_jobs()
     assert sorted(Job.objects.values_list("state", flat=True)) == ["done", "failed"]
+
+
+def test_one_job_is_claimed_even_if_the_planner_takes_the_table_for_empty():
+    enqueue_many("test", project_id=None, payloads=[{}] * 200)
+    Job.objects.all().delete()
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE jobs_job")
+    enqueue_many("test", project_id=None, payloads=[{}] * 3)
+    assert drain() == 3

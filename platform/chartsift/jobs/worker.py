@@ -30,21 +30,21 @@ MOST_DRAINED = 20_000
 WORKER_DIED = "Its worker stopped each time it ran, perhaps for lack of memory."
 TOO_SLOW = "It ran past its time limit."
 
+# As a subquery of the update, `next` could be run again for each row, and claim every waiting job at once.
 CLAIM = """
-    WITH claimed AS (
+    WITH next AS MATERIALIZED (
+        SELECT id AS chosen, started_at IS NULL AS is_new FROM jobs_job AS job
+        WHERE state = 'waiting' AND cluster = ANY(%(clusters)s) AND run_after <= statement_timestamp() + %(ahead)s
+            AND (key = '' OR started_at IS NOT NULL OR NOT EXISTS (
+                SELECT FROM jobs_job
+                WHERE key <> '' AND key = job.key AND started_at IS NOT NULL AND finished_at IS NULL
+            ))
+        ORDER BY priority DESC, run_after, id
+        LIMIT 1 FOR UPDATE SKIP LOCKED
+    ), claimed AS (
         UPDATE jobs_job
         SET state = 'running', worker = %(worker)s, started_at = coalesce(started_at, statement_timestamp())
-        FROM (
-            SELECT id AS chosen, started_at IS NULL AS is_new FROM jobs_job AS job
-            WHERE state = 'waiting' AND cluster = ANY(%(clusters)s) AND run_after <= statement_timestamp() + %(ahead)s
-                AND (key = '' OR started_at IS NOT NULL OR NOT EXISTS (
-                    SELECT FROM jobs_job
-                    WHERE key <> '' AND key = job.key AND started_at IS NOT NULL AND finished_at IS NULL
-                ))
-            ORDER BY priority DESC, run_after, id
-            LIMIT 1 FOR UPDATE SKIP LOCKED
-        ) AS next
-        WHERE id = chosen
+        FROM next WHERE id = chosen
         RETURNING jobs_job.*, is_new
     ), merged AS (
         -- These twins were committed before the job starts, so it sees whatever they were asked for.
