@@ -1,15 +1,15 @@
 """Conditions on what a document and its patient arrived with."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, DurationField, F, FloatField, Func, Q, QuerySet, TextField, Value, When, lookups
-from django.db.models.functions import Cast, Coalesce, Left, TruncDate
+from django.db.models import Case, DateField, F, FloatField, Func, Q, QuerySet, TextField, Value, When, lookups
+from django.db.models.functions import Cast, Coalesce, Left, TruncDate, Upper
 from django.utils import timezone
 
-from chartsift.apps.documents.intake.patients import surviving
+from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.reading.records.record import sex_of
 from chartsift.apps.search.language import limits
@@ -20,7 +20,6 @@ from chartsift.errors import UserError
 from chartsift.web.paging import whole_number
 
 SAMPLE = 200
-_AGE_PARTS = ("year", "month")
 _NUMBER = r"^\s*-?[0-9]{1,20}(\.[0-9]{1,20})?\s*$"
 _DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
@@ -34,6 +33,13 @@ class Column:
     has: Callable[[int, str | Range], Q]
     """Takes the project's id and one value."""
     choices: tuple[str, ...] = ()
+
+    @property
+    def reports_gap(self) -> bool:
+        """Whether a search on it should say how many documents have no value."""
+        return self.present not in (_ALWAYS, _HAS_PATIENT) and (
+            self.name == "document.date" or "document." not in self.name
+        )
 
     def condition(self, project_id: int, values: tuple[str | Range, ...]) -> Q:
         return any_of(self.has(project_id, value) for value in values) if values else self.present
@@ -56,9 +62,19 @@ def _holds(column: str) -> Callable[[int, str | Range], Q]:
 def _age(_: int, value: str | Range) -> Q:
     """On the document's date, or else on the day that it arrived."""
     day = Coalesce("clinical_date", TruncDate("received_at"))
-    age = Func(day, F("patient__birth_date"), function="age", output_field=DurationField())
-    years, months = (Func(Value(part), age, function="date_part", output_field=FloatField()) for part in _AGE_PARTS)
-    return within(years * 12 + months, limits.age_limits(value))
+    months, found = limits.age_limits(value), _BORN
+    if months.low is not None:
+        found &= Q(lookups.LessThanOrEqual(_turns(months.low + months.is_strict), day))
+    if months.high is not None:
+        found &= Q(lookups.GreaterThan(_turns(months.high + (not months.is_strict)), day))
+    return found
+
+
+def _turns(months: int) -> Func:
+    """The day on which the patient is this old."""
+    return Func(
+        "patient__birth_date", template=f"(%(expressions)s + interval '{months} months')", output_field=DateField()
+    )
 
 
 def _sex(_: int, value: str | Range) -> Q:
@@ -82,15 +98,27 @@ def _record_number(project_id: int, value: str | Range) -> Q:
     typed = one_value(value)
     if "*" in typed:
         return like("patient__record_number", typed)
-    patients = Patient.objects.filter(project=project_id, record_number__in={typed, typed.upper(), typed.lower()})
-    return Q(patient__in=[surviving(patient).pk for patient in patients] or [0])
+    return Q(patient__in=numbered(project_id, [typed])[typed] or [0])
+
+
+def numbered(project_id: int, numbers: Collection[str]) -> dict[str, set[int]]:
+    """The ids of who has each number today. Failing an exact match, its letter case and its issuer may be left out."""
+    patients = Patient.objects.filter(project=project_id)
+    exact = {patient.record_number: {surviving_id(patient)} for patient in patients.filter(record_number__in=numbers)}
+    alike: dict[str, set[int]] = {number.upper(): set() for number in numbers if number not in exact}
+    whole = Upper("record_number")
+    bare = Func(whole, Value("@"), Value(1), function="split_part", output_field=TextField())
+    for patient in patients.annotate(whole=whole, bare=bare).filter(Q(whole__in=alike) | Q(bare__in=alike)):
+        for spelling in {patient.whole, patient.bare} & alike.keys():
+            alike[spelling].add(surviving_id(patient))
+    return {number: exact.get(number) or alike[number.upper()] for number in numbers}
 
 
 def _listed(project_id: int, value: str | Range) -> Q:
     pasted = PatientList.objects.filter(project=project_id, pk=whole_number(one_value(value)) or 0).first()
     if pasted is None:
         raise UserError(f"There is no list {value}. Paste the record numbers again.")
-    merged = [surviving(patient).pk for patient in pasted.patients.exclude(merged_into=None)]
+    merged = [surviving_id(patient) for patient in pasted.patients.exclude(merged_into=None)]
     listed = Q(patient__in=PatientList.patients.through.objects.filter(patientlist=pasted).values("patient"))
     return listed | Q(patient__in=merged)
 

@@ -1,7 +1,7 @@
 """From a query's tree to a condition on documents or on patients."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -87,6 +87,12 @@ class Compiler:
         named = self.field(leaf) if isinstance(leaf, Condition) else None
         return named.question if isinstance(named, Qualifier) else named if isinstance(named, Question) else None
 
+    def qualifiers_among(self, parts: Iterable[Node]) -> tuple[Node, ...]:
+        return tuple(part for part in parts if all(self._is_qualifier(leaf) for leaf, _ in leaves(part)))
+
+    def asks_for_values(self, node: Node) -> bool:
+        return any(is_wanted and self.question_of(leaf) for leaf, is_wanted in leaves(node))
+
     def _compile(self, node: Node, scope: _Scope) -> Q:
         match node:
             case And(parts):
@@ -111,27 +117,28 @@ class Compiler:
 
     def _qualified(self, parts: tuple[Node, ...], scope: _Scope) -> tuple[tuple[Node, ...], _Scope]:
         """`source` and `confidence` speak of the values that are asked for beside them, if there are any."""
-        qualifiers = [part for part in parts if all(self._is_qualifier(leaf) for leaf, _ in leaves(part))]
-        if not qualifiers or not any(is_wanted and self.question_of(leaf) for leaf, is_wanted in leaves(And(parts))):
+        qualifiers = self.qualifiers_among(parts)
+        if not qualifiers or not self.asks_for_values(And(parts)):
             return parts, scope
         inherited = scope.qualifier if scope.is_wanted else Q()
-        qualifier = inherited & self._on_fact(And(tuple(qualifiers)))
+        qualifier = inherited & self.on_fact(And(qualifiers))
         rest = tuple(part for part in parts if part not in qualifiers)
         return rest, replace(scope, qualifier=qualifier, is_wanted=True)
 
     def _is_qualifier(self, leaf: Leaf) -> bool:
         return isinstance(leaf, Condition) and isinstance(named := self.field(leaf), Qualifier) and not named.question
 
-    def _on_fact(self, node: Node) -> Q:
+    def on_fact(self, node: Node) -> Q:
+        """Of qualifiers alone."""
         match node:
             case And(parts):
-                return Q(*map(self._on_fact, parts))
+                return Q(*map(self.on_fact, parts))
             case Or(parts):
-                return any_of(map(self._on_fact, parts))
+                return any_of(map(self.on_fact, parts))
             case Not(part):
-                return ~self._on_fact(part)
+                return ~self.on_fact(part)
             case Together(part):
-                return self._on_fact(part)
+                return self.on_fact(part)
         assert isinstance(node, Condition)
         return self.fact_test(node)
 

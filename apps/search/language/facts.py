@@ -1,5 +1,6 @@
 """Conditions on one row of `Fact`: its value, where it came from, and how sure that source was."""
 
+import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
@@ -27,6 +28,7 @@ SOURCES: dict[str, tuple[str, ...]] = {
     "person": Fact.BY_PEOPLE,
     **{state: (state,) for state in Fact.State.values},
 }
+_THOUSANDS = re.compile(r"0\d\d")
 _DESCENDANTS = """
     WITH RECURSIVE link AS MATERIALIZED (
         SELECT id, code, unnest(parents) AS parent FROM annotation_term WHERE vocabulary_id = %s
@@ -40,6 +42,8 @@ _DESCENDANTS = """
 def has_value(form: Form, question: Question, values: tuple[str | Range, ...]) -> Q:
     if not values:
         return Q(status=Status.GIVEN)
+    if question.kind == Kind.NUMBER and any(_THOUSANDS.match(str(getattr(v, "low", v))) for v in values[1:]):
+        raise UserError("A comma stands between two values. Write 1000, not 1,000.")
     return any_of(_has(form, question, value) for value in values)
 
 

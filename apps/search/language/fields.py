@@ -36,10 +36,10 @@ def field_named(project_id: int, form: Form, typed: str) -> Field:
         return columns.BY_NAME[name]
     if named := [question for question in form.live() if slug(question.name) == slug(name)]:
         return named[0]
-    for extras in columns.EXTRAS:
-        if prefix in ("", extras) and (column := columns.extra_column(project_id, extras, slug(last))):
-            return column
-    hint = nearest(name, list(field_names(project_id, form)))
+    if prefix in columns.EXTRAS and (column := columns.extra_column(project_id, prefix, slug(last))):
+        return column
+    known = list(field_names(project_id, form))
+    hint = nearest(next((other for other in known if other.endswith(f".{last}")), name), known)
     raise UserError(f"There is no field “{typed}”. {hint} To search for these words, put them in quotes.")
 
 

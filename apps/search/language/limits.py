@@ -12,6 +12,7 @@ from chartsift.apps.annotation.values.quantities import read_number
 from chartsift.apps.search.language.syntax import Range
 from chartsift.errors import UserError
 
+OLDEST = 200
 _PERIOD = re.compile(r"(\d{4})(?:[-/.](\d\d?))?")
 _AGO = re.compile(r"-(\d{1,4}) ?(d|w|mo|y)")
 _DAYS = {"d": 1, "w": 7, "mo": 30, "y": 365}
@@ -101,5 +102,7 @@ def _months_of(text: str) -> tuple[int, int]:
         years = Decimal(read_number(text, "y"))
     except UserError as error:
         raise UserError(f"“{text}” is not an age. Write years or months, like 65 or 6mo.") from error
+    if not 0 <= years <= OLDEST:
+        raise UserError(f"An age lies between 0 and {OLDEST} years.")
     months = round(years * 12)
     return months, months + (11 if years == int(years) and "mo" not in text.casefold() else 0)

@@ -1,0 +1,140 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Level
+from chartsift.apps.annotation.team.api import LabellingBatchSerializer
+from chartsift.apps.annotation.team.batches import batches
+from chartsift.apps.documents.viewing.opening import keep_reading
+from chartsift.apps.search.browsing import keeping, results, serializers
+from chartsift.apps.search.browsing.completion import complete
+from chartsift.apps.search.browsing.facets import summarise
+from chartsift.apps.search.browsing.records import record_of
+from chartsift.apps.search.matching import Search
+from chartsift.apps.search.models import SavedSearch
+
+
+class SearchView(ProjectView):
+    rights: Any = (Right.BROWSE,)
+
+    def asked(self, serializer_class: Any) -> dict[str, Any]:
+        serializer = serializer_class(data=self.request.query_params)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+    def page(self, search: Search, found: results.Results) -> Response:
+        is_linked = found.older and self.request.method == "GET"
+        link = replace_query_param(self.request.build_absolute_uri(), "cursor", found.older) if is_linked else None
+        return Response(self.get_serializer_class()(found, context={"form": search.form, "next": link}).data)
+
+
+class Documents(SearchView):
+    serializer_class = serializers.FoundDocumentsSerializer
+
+    @extend_schema(operation_id="documents_list", parameters=[serializers.SearchPageSerializer])
+    def get(self, request: Request) -> Response:
+        """Current documents with their facts, newest first."""
+        asked = self.asked(serializers.SearchPageSerializer)
+        search = Search(self.member, asked["q"])
+        return self.page(search, results.find_documents(search, before=asked["cursor"], size=asked["limit"]))
+
+
+class PostedSearch(SearchView):
+    serializer_class = serializers.FoundDocumentsSerializer
+
+    @extend_schema(request=serializers.SearchRequestSerializer)
+    def post(self, request: Request) -> Response:
+        """The same as listing documents, but the query stays out of the address."""
+        asked = self.valid(serializers.SearchRequestSerializer)
+        search = Search(self.member, asked["q"])
+        found = results.find_documents(search, before=asked["cursor"], size=asked["limit"], reveal=asked["reveal"])
+        return self.page(search, found)
+
+
+class OneDocument(SearchView):
+    serializer_class = serializers.DocumentRecordSerializer
+
+    def get(self, request: Request, document_id: int) -> Response:
+        """A superseded one too. Its text is under `pages/`."""
+        record = record_of(self.member, keep_reading(self.member, document_id).pk)
+        return Response(self.serializer_class(record, context={"form": form_of(self.member.project_id)}).data)
+
+
+class Patients(SearchView):
+    serializer_class = serializers.FoundPatientsSerializer
+
+    @extend_schema(parameters=[serializers.SearchPageSerializer])
+    def get(self, request: Request) -> Response:
+        """Each condition may hold in a different document, unless they stand together in braces."""
+        asked = self.asked(serializers.SearchPageSerializer)
+        search = Search(self.member, asked["q"])
+        return self.page(search, results.find_patients(search, before=asked["cursor"], size=asked["limit"]))
+
+
+class Facets(SearchView):
+    serializer_class = serializers.SearchSummarySerializer
+
+    @extend_schema(parameters=[serializers.SearchLevelSerializer])
+    def get(self, request: Request) -> Response:
+        asked = self.asked(serializers.SearchLevelSerializer)
+        summary = summarise(Search(self.member, asked["q"]), of_patients=asked["level"] == Level.PATIENT)
+        return Response(self.serializer_class(summary).data)
+
+
+class Completions(SearchView):
+    serializer_class = serializers.SearchCompletionsSerializer
+
+    @extend_schema(parameters=[serializers.SearchCaretSerializer])
+    def get(self, request: Request) -> Response:
+        """What may be typed at the caret, and the query's first mistake."""
+        asked = self.asked(serializers.SearchCaretSerializer)
+        return Response(self.serializer_class(complete(self.member, asked["q"], asked["caret"])).data)
+
+
+class SavedSearches(SearchView, generics.ListAPIView[SavedSearch]):
+    serializer_class = serializers.SavedSearchSerializer
+
+    def get_queryset(self) -> QuerySet[SavedSearch]:
+        return keeping.saved_searches(self.member)
+
+    @extend_schema(responses={201: serializer_class})
+    def post(self, request: Request) -> Response:
+        """It replaces your own search of this name."""
+        return Response(self.serializer_class(keeping.save_search(self.member, **self.valid())).data, status=201)
+
+
+class OneSavedSearch(SearchView):
+    serializer_class = serializers.SavedSearchSerializer
+
+    def delete(self, request: Request, search_id: int) -> Response:
+        keeping.delete_search(self.member, search_id)
+        return Response(status=204)
+
+
+class PatientLists(SearchView):
+    serializer_class = serializers.PatientListSerializer
+
+    @extend_schema(responses={201: serializer_class})
+    def post(self, request: Request) -> Response:
+        return Response(
+            self.serializer_class(keeping.paste_list(self.member, self.valid()["numbers"])).data, status=201
+        )
+
+
+class NewBatch(SearchView):
+    rights = (Right.MANAGE,)
+    serializer_class = serializers.NewBatchSerializer
+
+    @extend_schema(responses={201: LabellingBatchSerializer})
+    def post(self, request: Request) -> Response:
+        """Put what a search finds first in the queue, for the people named or for everyone."""
+        batch = keeping.make_batch(self.member, **self.valid())
+        return Response(LabellingBatchSerializer(batches(self.member).get(pk=batch.pk)).data, status=201)

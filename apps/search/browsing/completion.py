@@ -1,0 +1,109 @@
+"""What may come next in a query that is being typed."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from django.db.models import Min
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import Form, form_of
+from chartsift.apps.annotation.models import Fact, Kind, Question
+from chartsift.apps.annotation.vocabularies import coding
+from chartsift.apps.documents.models import Patient
+from chartsift.apps.search.language import facts
+from chartsift.apps.search.language.columns import COLUMNS
+from chartsift.apps.search.language.fields import Qualifier, field_named, field_names
+from chartsift.apps.search.language.parser import LONGEST_QUERY
+from chartsift.apps.search.language.syntax import QueryError, quoted
+from chartsift.apps.search.matching import check, time_limit
+from chartsift.errors import UserError
+
+MOST = 10
+SECONDS = 2.0
+KEYWORDS = {
+    "has": "It has a value for a field",
+    "missing": "It has no value for a field",
+    "affirmed": "A word that is not denied or doubted",
+    "exact": "A word in this spelling only",
+}
+_CLOSED = r'"(?:\\.|[^"\\])*"'
+_TYPING = re.compile(
+    rf'(?:^|[\s({{])-?(?:(?P<name>\w[\w.-]*)(?:!?=|:)(?:(?:{_CLOSED}|[^\s(){{}}",]+),)*(?P<value>"[^"]*|[^\s(){{}}",]*)'
+    r"|(?P<word>\w[\w.-]*|))\Z"
+)
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    help: str
+
+
+@dataclass(frozen=True)
+class Completions:
+    """Each choice replaces the text from `start` to the caret."""
+
+    start: int
+    choices: list[Completion]
+    error: QueryError | None
+
+
+def complete(member: Member, query: str, caret: int | None = None) -> Completions:
+    member.require(Right.BROWSE)
+    form, before = form_of(member.project_id), query[:caret]
+    with time_limit(SECONDS):
+        error = None
+        try:
+            check(member, query)
+        except QueryError as mistake:
+            error = mistake
+        typing = _TYPING.search(before) if len(query) <= LONGEST_QUERY else None
+        if typing is None or (typing["word"] is not None and before.count('"') % 2):
+            return Completions(len(before), [], error)
+        if typing["word"] is not None:
+            names = field_names(member.project_id, form) | KEYWORDS
+            choices = [Completion(f"{name}:", names[name]) for name in _fitting(names, typing["word"])]
+            return Completions(typing.start("word"), choices, error)
+        values = _values(member, form, typing["name"].casefold(), typing["value"].lstrip('"'))
+        return Completions(typing.start("value"), [Completion(quoted(v), about) for v, about in values.items()], error)
+
+
+def _values(member: Member, form: Form, name: str, typed: str) -> dict[str, str]:
+    if name in KEYWORDS:
+        return _fitting(field_names(member.project_id, form), typed) if name in ("has", "missing") else {}
+    try:
+        field = field_named(member.project_id, form, name)
+    except UserError:
+        return {}
+    if isinstance(field, Question):
+        return _answers(form, form.questions[field.rollup_of_id or field.pk], typed)
+    if isinstance(field, Qualifier):
+        return {} if field.name == "confidence" else _fitting(dict.fromkeys(facts.SOURCES, ""), typed)
+    if field is COLUMNS["patient"] and typed:
+        patients = Patient.objects.filter(project=member.project_id, merged_into=None, record_number__startswith=typed)
+        return dict(patients.values_list("record_number", "name")[:MOST])
+    return _fitting(dict.fromkeys(field.choices, ""), typed)
+
+
+def _answers(form: Form, question: Question, typed: str) -> dict[str, str]:
+    if question.has_options:
+        paths = {o.key: " › ".join(step.name for step in form.lineage(o.pk)) for o in form.offered(question)}
+        return _fitting(paths, typed)
+    if question.vocabulary_id:
+        return {term.name: term.real_code for term in coding.completions(question.vocabulary_id, typed, limit=MOST)}
+    if question.kind in (Kind.NUMBER, Kind.DATE):
+        return {}
+    given = Fact.objects.filter(question=question, key__startswith=coding.key_of(typed)).exclude(key="")
+    spellings = given.values("key").annotate(spelling=Min("text")).order_by("key").values_list("spelling", flat=True)
+    return dict.fromkeys(spellings[:MOST], "")
+
+
+def _fitting(names: dict[str, str], typed: str) -> dict[str, str]:
+    """Those that start with the letters, then those with a word that does."""
+    inside = re.compile(rf"(?<![^\W_]){re.escape(typed)}", re.IGNORECASE)
+    fitting: Iterable[str] = (name for name, about in names.items() if inside.search(f"{name} {about}"))
+    best = sorted(fitting, key=lambda name: not name.casefold().startswith(typed.casefold()))
+    return {name: names[name] for name in islice(best, MOST)}

@@ -1,0 +1,181 @@
+"""One page of what a search finds, newest first, and what it could not look at."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from django.db import connection
+from django.db.models import Count, F, QuerySet, Window
+from django.db.models.functions import RowNumber
+
+from chartsift.accounts import audit
+from chartsift.apps.annotation import blinding
+from chartsift.apps.annotation.models import Level
+from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.search.language.columns import Column
+from chartsift.apps.search.language.syntax import Condition, Leaf, Or, leaves
+from chartsift.apps.search.matching import Search, time_limit
+from chartsift.apps.search.shown import Described, described
+from chartsift.apps.search.words import indexing
+from chartsift.apps.search.words.snippets import Snippet, evidence, snippets
+
+PAGE_SIZE = 25
+MOST_COUNTED = 10_000
+DOCUMENTS_OF_A_PATIENT = 5
+
+
+@dataclass(frozen=True)
+class Tally:
+    number: int
+    is_capped: bool = False
+    """There may be more."""
+
+    def __str__(self) -> str:
+        return f"{self.number:,}{'+' if self.is_capped else ''}"
+
+    def __bool__(self) -> bool:
+        return bool(self.number)
+
+    @classmethod
+    def of(cls, rows: QuerySet[Any]) -> "Tally":
+        return cls.capped(rows.values("pk")[: MOST_COUNTED + 1].count())
+
+    @classmethod
+    def capped(cls, number: int) -> "Tally":
+        return cls(min(number, MOST_COUNTED), number > MOST_COUNTED)
+
+
+@dataclass(frozen=True)
+class Hit:
+    document: Document
+    facts: list[Described]
+    """Its own, then its patient's."""
+    is_withheld: bool
+    snippets: list[Snippet]
+
+
+@dataclass(frozen=True)
+class PatientHit:
+    patient: Patient
+    facts: list[Described]
+    hits: list[Hit]
+    """The latest of the documents that meet any condition."""
+    documents: int
+
+
+@dataclass(frozen=True)
+class Unsearched:
+    """Documents of the whole project whose words a search cannot see."""
+
+    unread: int
+    unreadable: int
+    unindexed: int
+
+
+@dataclass(frozen=True)
+class Results:
+    count: Tally
+    older: int | None
+    """The `before` of the next page."""
+    unsearched: Unsearched
+    rows: list[Any] = field(default_factory=list)
+
+
+def find_documents(
+    search: Search, *, before: int | None = None, size: int = PAGE_SIZE, reveal: bool = False
+) -> Results:
+    with time_limit():
+        count, ids, older = _page(search.documents(), before, size)
+        documents = Document.objects.filter(pk__in=ids).select_related("patient").order_by("-pk")
+        hits = _hits(search, list(documents), reveal)
+        audit.record(search.member, "search.run", found=count.number, documents=ids)
+        return Results(count, older, unsearched(search), hits)
+
+
+def find_patients(search: Search, *, before: int | None = None, size: int = PAGE_SIZE) -> Results:
+    with time_limit():
+        count, ids, older = _page(search.patients(), before, size)
+        telling = tuple(leaf for leaf, is_wanted in leaves(search.tree) if is_wanted and not _is_personal(search, leaf))
+        theirs = (search.documents(Or(telling)) if telling else search.everything).filter(patient__in=ids)
+        latest = [F("clinical_date").desc(nulls_last=True), F("pk").desc()]
+        theirs = theirs.annotate(place=Window(RowNumber(), "patient", latest), siblings=Window(Count("pk"), "patient"))
+        documents = list(theirs.filter(place__lte=DOCUMENTS_OF_A_PATIENT).select_related("patient").order_by("place"))
+        hits = defaultdict(list)
+        for hit in _hits(search, documents, reveal=False, with_patients=False):
+            hits[hit.document.patient_id].append(hit)
+        facts = blinding.show_patient_facts(search.member, ids, reveal=search.uses_facts).by_patient
+        rows = [
+            PatientHit(
+                patient,
+                described(search.form, facts[patient.pk]),
+                hits[patient.pk],
+                max((vars(hit.document)["siblings"] for hit in hits[patient.pk]), default=0),
+            )
+            for patient in Patient.objects.filter(pk__in=ids).order_by("-pk")
+        ]
+        audit.record(search.member, "search.run", found=count.number, patients=ids, documents=[d.pk for d in documents])
+        return Results(count, older, unsearched(search), rows)
+
+
+def unsearched(search: Search) -> Unsearched:
+    states = search.everything.exclude(state=Document.State.READY).values_list("state").annotate(Count("pk"))
+    counts = dict(states)
+    unindexed = indexing.waiting(search.member.project_id).count()
+    return Unsearched(counts.get(Document.State.READING, 0), counts.get(Document.State.UNREADABLE, 0), unindexed)
+
+
+def _page(found: QuerySet[Any], before: int | None, size: int) -> tuple[Tally, list[int], int | None]:
+    """Asked for the newest few, PostgreSQL may walk the whole table in order, hoping to meet a word that is rare.
+
+    So the matches are first gathered in any order. Only when they prove to be many is such a walk allowed.
+    """
+    sql, parameters = found.values("pk")[: MOST_COUNTED + 1].query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"
+            f" FROM ({sql}) found (id)",
+            [before, size + 1, *parameters],
+        )
+        number, ids = cursor.fetchone()
+    count, ids = Tally.capped(number), ids or []
+    if count.is_capped:
+        rest = found if before is None else found.filter(pk__lt=before)
+        ids = list(rest.order_by("-pk").values_list("pk", flat=True)[: size + 1])
+    return count, ids[:size], ids[size - 1] if len(ids) > size else None
+
+
+def _hits(search: Search, documents: list[Document], reveal: bool, with_patients: bool = True) -> list[Hit]:
+    # To be listed by a search on facts tells of those facts, so whoever ran it can no longer label the document blind.
+    ids, reveal = [document.pk for document in documents], reveal or search.uses_facts
+    own = blinding.show_facts(search.member, ids, reveal=reveal)
+    personal = blinding.ShownPatientFacts()
+    if with_patients and search.form.live(Level.PATIENT):
+        patient_ids = {document.patient_id for document in documents if document.patient_id}
+        personal = blinding.show_patient_facts(search.member, patient_ids, reveal=reveal)
+    facts = defaultdict(list)
+    for one in described(search.form, chain(*own.by_document.values())):
+        facts[one.first.document_id].append(one)
+    used = [fact for fact in chain(*own.by_document.values()) if fact.question_id in {q.pk for q in search.questions}]
+    sentences, words = evidence(used), snippets(search, ids)
+    reasons = defaultdict(list)
+    for fact in used:
+        if fact.pk in sentences:
+            reasons[fact.document_id].append(sentences[fact.pk])
+    return [
+        Hit(
+            document,
+            facts[document.pk] + described(search.form, personal.by_patient[document.patient_id or 0]),
+            document.pk in own.withheld or document.patient_id in personal.withheld,
+            [s for s in words[document.pk] if s.spans] or reasons[document.pk][:2] or words[document.pk],
+        )
+        for document in documents
+    ]
+
+
+def _is_personal(search: Search, leaf: Leaf) -> bool:
+    """It holds in all of a patient's documents, or in none."""
+    named = search.compiler.field(leaf) if isinstance(leaf, Condition) else None
+    if isinstance(named, Column):
+        return named.name.startswith("patient.")
+    return bool((question := search.compiler.question_of(leaf)) and question.level == Level.PATIENT)

@@ -1,0 +1,14 @@
+// A control with data-reveal moves the viewer to the next highlight of that key.
+
+const viewer = document.querySelector("document-viewer");
+const highlights = JSON.parse(document.querySelector("#highlights").textContent);
+const shown = new Map([[highlights[0]?.key, 0]]);
+
+document.addEventListener("click", async ({ target }) => {
+  const key = target.closest("[data-reveal]")?.dataset.reveal;
+  const marks = highlights.filter((mark) => mark.key === key);
+  if (!marks.length) return;
+  shown.set(key, ((shown.get(key) ?? -1) + 1) % marks.length);
+  await viewer.ready;
+  await viewer.reveal(marks[shown.get(key)]);
+});
