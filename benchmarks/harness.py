@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,16 +132,26 @@ def write_table(path: Path, rows: Iterable[dict[str, str]]) -> Path:
 
 
 @contextlib.contextmanager
-def peak_memory(root: int) -> Iterator[dict[int, float]]:
-    """Fills with the most MiB that each process under `root` held, by its id."""
+def peak_memory(root: int, *, with_reader: bool = False) -> Iterator[dict[int, float]]:
+    """Fills with the most MiB that each process under `root` held, by its id.
+
+    `with_reader` adds to a worker the processes that read pages for it.
+    """
     peaks: dict[int, float] = {}
     done = threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.5):
+        while not done.wait(2):
+            held: Counter[int] = Counter()
+            owners = {}
             for process in (psutil.Process(root), *psutil.Process(root).children(recursive=True)):
                 with contextlib.suppress(psutil.Error):
-                    peaks[process.pid] = max(peaks.get(process.pid, 0), process.memory_info().rss / 2**20)
+                    parent = process.ppid()
+                    if with_reader and (parent in owners or "reading.child" in " ".join(process.cmdline())):
+                        owners[process.pid] = owners.get(parent, parent)
+                    if process.name() != "postgres":
+                        held[owners.get(process.pid, process.pid)] += process.memory_info().rss >> 20
+            peaks.update({pid: mib for pid, mib in held.items() if mib > peaks.get(pid, 0)})
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -149,6 +160,17 @@ def peak_memory(root: int) -> Iterator[dict[int, float]]:
     finally:
         done.set()
         watcher.join()
+
+
+def processor_seconds(ours: Installation, root: int | None = None) -> float:
+    """Used so far by PostgreSQL, and by ChartSift or else the processes under `root`."""
+    postmaster = int(next(ours.server.data.rglob("postmaster.pid")).read_text().split()[0])
+    roots = [psutil.Process(pid) for pid in (root or ours.server.process.pid, postmaster)]
+    total = 0.0
+    for process in {process for top in roots for process in (top, *top.children(recursive=True))}:
+        with contextlib.suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def report(**figures: object) -> None:

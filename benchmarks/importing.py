@@ -19,6 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--documents", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--skip-indexing", action="store_true", help="cancel what follows an import")
     add_option(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, harness.chartsift() as ours:
@@ -27,24 +28,35 @@ def main() -> None:
             table = harness.write_table(Path(scratch, "reports.csv"), rows[:count])
             project = ours.new_project()
             for operation, outcome in (("import", "added"), ("import again", "skipped")):
+                before = harness.processor_seconds(ours)
                 with harness.peak_memory(ours.server.process.pid) as peaks:
                     began = time.perf_counter()
                     upload = harness.finished(project, harness.send(project, table), pause=0.2)
                     ready = time.perf_counter()
                 assert upload["counts"][outcome] == count, upload
-                harness.wait_until_idle(project)
-                times = {"seconds": ready - began, "seconds_until_idle": time.perf_counter() - began}
+                times = {"seconds": ready - began, "processor_seconds": harness.processor_seconds(ours) - before}
+                if options.skip_indexing:
+                    project.post("jobs/cancel/", json={"state": "waiting"})
+                    project.post("jobs/cancel/", json={"state": "running"})
+                else:
+                    harness.wait_until_idle(project)
+                    times["seconds_until_idle"] = time.perf_counter() - began
                 harness.report(operation=operation, documents=count, **times, peak_mib=max(peaks.values(), default=0))
         if options.label_studio:
             with label_studio(options.label_studio, ours.server.database_url) as theirs:
                 for count in options.documents:
-                    number = theirs.new_project()
+                    number, before = theirs.new_project(), harness.processor_seconds(ours, theirs.pid)
                     with harness.peak_memory(theirs.pid) as peaks:
                         began = time.perf_counter()
                         assert theirs.import_rows(number, rows[:count]) == count
                         seconds = time.perf_counter() - began
-                    peak = max(peaks.values(), default=0)
-                    harness.report(operation="Label Studio's import", documents=count, seconds=seconds, peak_mib=peak)
+                    spent = harness.processor_seconds(ours, theirs.pid) - before
+                    figures = {
+                        "seconds": seconds,
+                        "processor_seconds": spent,
+                        "peak_mib": max(peaks.values(), default=0),
+                    }
+                    harness.report(operation="Label Studio's import", documents=count, **figures)
 
 
 if __name__ == "__main__":

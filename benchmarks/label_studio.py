@@ -74,7 +74,8 @@ def label_studio(environment: Path, database_url: str) -> Iterator[LabelStudio]:
         command += ["--internal-host", "127.0.0.1", "--port", str(port), "--data-dir", data, "--log-level", "ERROR"]
         command += ["--username", "manager@example.com", "--password", secrets.token_hex(), "--user-token", token]
         variables = {"PATH": os.environ["PATH"], "HOME": data} | {f"LABEL_STUDIO_{k}": v for k, v in settings.items()}
-        process = subprocess.Popen(command, env=variables, cwd=data, stdout=log, stderr=log)
+        # In a session of its own, as ChartSift's services are, since Linux shares the processor out by session.
+        process = subprocess.Popen(command, env=variables, cwd=data, stdout=log, stderr=log, start_new_session=True)
         try:
             api = client(f"http://127.0.0.1:{port}/api/", f"Token {token}")
             while not _answers(api):

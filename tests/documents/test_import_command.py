@@ -15,6 +15,7 @@ from tests.documents.making import current_texts, pdf, table
 def run(manager, monkeypatch, capsys):
     """Runs the command, with this process as its worker."""
     monkeypatch.setattr(folder_imports, "workers", nullcontext)
+    monkeypatch.setattr(folder_imports, "until_stopped", nullcontext)
     monkeypatch.setattr(folder_imports, "pause", lambda _: drain())
 
     def run(*words, project="study"):

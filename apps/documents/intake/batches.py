@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import timedelta
 
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import Count, Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from chartsift.apps.documents.intake import arrivals, files
@@ -25,8 +25,10 @@ def is_incomplete(upload: Upload) -> bool:
     """Whether files of its batch are still on their way, or packed in a ZIP. One that never comes is given up."""
     sent = Upload.objects.filter(batch=upload.batch, archive=None)
     packed = Q(is_opened=False, state__in=[Upload.State.WAITING, Upload.State.READING], kind__in=["", "zip"])
-    found = sent.aggregate(count=Count("pk"), last=Max("created_at"), packed=Count("pk", filter=packed))
-    is_short = 0 < found["count"] < upload.batch_size and timezone.now() - found["last"] < PATIENCE
+    found = sent.aggregate(
+        count=Count("pk"), size=Min("batch_size", default=0), last=Max("created_at"), packed=Count("pk", filter=packed)
+    )
+    is_short = found["count"] < found["size"] and timezone.now() - found["last"] < PATIENCE
     return is_short or bool(found["packed"])
 
 

@@ -1,6 +1,7 @@
-"""Adds many rows through PostgreSQL's COPY, which is several times faster than INSERT."""
+"""Writes thousands of rows in one statement, several times faster than the ORM."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 from django.db import connection
@@ -29,3 +30,17 @@ def copy_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Sequenc
         copy.set_types([str(field.db_type(connection)).partition("(")[0] for field in fields])
         for row in rows:
             copy.write_row(row)
+
+
+def update_rows(model: type[Model], columns: Sequence[str], changed: Collection[Any]) -> None:
+    """Each of `changed` has an `id`, and an attribute for each column."""
+    if not changed:
+        return
+    table = model._meta.db_table
+    rows = [{name: getattr(one, name) for name in ("id", *columns)} for one in changed]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"UPDATE {table} SET {', '.join(f'{name} = new.{name}' for name in columns)}"
+            f" FROM jsonb_populate_recordset(NULL::{table}, %s) new WHERE {table}.id = new.id",
+            [json.dumps(rows, default=str)],
+        )

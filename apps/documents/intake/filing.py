@@ -1,7 +1,7 @@
 """Files one batch of an upload's records, all in the caller's transaction."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from django.core.files.base import ContentFile
@@ -12,8 +12,8 @@ from chartsift.accounts.models import Project
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake import files, page_reading, progress
 from chartsift.apps.documents.intake.arrivals import Arrival
-from chartsift.apps.documents.intake.copying import copy_rows, new_ids
-from chartsift.apps.documents.intake.patients import Register, check_same_person, surviving
+from chartsift.apps.documents.intake.copying import copy_rows, new_ids, update_rows
+from chartsift.apps.documents.intake.patients import Register, check_same_person, surviving_id
 from chartsift.apps.documents.intake.versions import Claim, Version, Versions, claim
 from chartsift.apps.documents.models import Document, LabelledRow, Page, Problem, Reading, Upload
 from chartsift.apps.documents.reading.records.record import Record
@@ -39,7 +39,8 @@ def file_patients(upload: Upload, records: Sequence[Record]) -> None:
     progress.report(upload, problems)
 
 
-def file_documents(upload: Upload, arrivals: Sequence[Arrival]) -> None:
+def file_documents(upload: Upload, arrivals: Sequence[Arrival], meanwhile: Callable[[], None] = lambda: None) -> None:
+    """`meanwhile` is called when what is left is mostly the database's work."""
     _take_turn(upload.project_id)
     register = Register(upload.project_id, (arrival.record.patient for arrival in arrivals))
     warnings: list[Problem] = []
@@ -51,6 +52,8 @@ def file_documents(upload: Upload, arrivals: Sequence[Arrival]) -> None:
     unread = {version.id for version, _ in admitted if version.state == Document.State.READING and not version.arrival}
     list(Document.objects.filter(pk__in=unread).order_by("pk").select_for_update(no_key=True).values_list("pk"))
     _write(upload, versions)
+    meanwhile()
+    _tell(upload.project_id, versions)
     _hand_over_labels(upload, [(one.record, version) for one, (version, _) in zip(arrivals, admitted, strict=True)])
     page_reading.take_up_again(unread)
     pages = sum(version.arrival.pages for version in versions.new if version.arrival)
@@ -73,14 +76,14 @@ def _claim(upload: Upload, register: Register, arrival: Arrival, warnings: list[
     try:
         if stated and stated.key:
             patient_id = register.enter(stated)[0]
-            if chart and patient_id != surviving(chart).pk:
+            if chart and patient_id != surviving_id(chart):
                 cause = f"It was sent from another patient's chart, and is filed under {stated.key}, whom it names."
                 warnings.append(Problem(line=record.line, part=record.sheet, cause=cause, is_warning=True))
             return claim(arrival, stated.key, patient_id)
         if chart:
             if stated:
                 check_same_person(chart, stated)
-            return claim(arrival, chart.record_number, surviving(chart).pk)
+            return claim(arrival, chart.record_number, surviving_id(chart))
     except UserError as error:
         cause = f"{error} The document is kept, with no patient."
         warnings.append(Problem(line=record.line, part=record.sheet, cause=cause, is_warning=True))
@@ -94,8 +97,7 @@ def _claim(upload: Upload, register: Register, arrival: Arrival, warnings: list[
 def _write(upload: Upload, versions: Versions) -> None:
     superseded = [version.id for version in versions.superseded]
     Document.objects.filter(pk__in=superseded).update(superseded_at=timezone.now())
-    updated = [Document(pk=v.id, **{name: getattr(v, name) for name in DESCRIPTION}) for v in versions.updated.values()]
-    Document.objects.bulk_update(updated, DESCRIPTION, batch_size=100)
+    update_rows(Document, DESCRIPTION, versions.updated.values())
     _add(upload, versions.new)
     link = Document.supersedes.through
     link.objects.bulk_create(
@@ -103,14 +105,17 @@ def _write(upload: Upload, versions: Versions) -> None:
         for version in (*versions.new, *versions.updated.values())
         for old in version.supersedes
     )
+
+
+def _tell(project_id: int, versions: Versions) -> None:
     ready = [version.id for version in versions.new if version.is_current and version.state == Document.State.READY]
     for signal, ids in (
-        (signals.documents_superseded, superseded),
+        (signals.documents_superseded, [version.id for version in versions.superseded]),
         (signals.documents_changed, list(versions.updated)),
         (signals.documents_ready, ready),
     ):
         if ids:
-            signal.send(None, project_id=upload.project_id, document_ids=ids)
+            signal.send(None, project_id=project_id, document_ids=ids)
 
 
 def _add(upload: Upload, new: Sequence[Version]) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from chartsift.apps.documents.intake import arrivals, batches, files, filing, mappings, progress, uploads
+from chartsift.apps.documents.intake.read_ahead import read_ahead
 from chartsift.apps.documents.models import Problem, Upload
 from chartsift.apps.documents.reading.records import archives
 from chartsift.apps.documents.reading.records.fhir import read_fhir
@@ -77,7 +79,8 @@ def _open_table(job: Job, upload: Upload, path: Path) -> None:
         _pour(job, upload, rows, lambda record: record, filing.file_patients)
     else:
         prepare = batches.Scans(upload).described_by if choices.roles.file else arrivals.of_record
-        _pour(job, upload, rows, prepare, filing.file_documents)
+        with read_ahead(rows, BATCH_ITEMS, BATCH_BYTES) as ahead:
+            _pour(job, upload, ahead, prepare, partial(filing.file_documents, meanwhile=ahead.start))
 
 
 def _open_zip(job: Job, upload: Upload, path: Path) -> None:

@@ -1,16 +1,39 @@
 """Finds each record's patient by record number, and never joins two people who only share one."""
 
+import datetime as dt
+import json
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
-from chartsift.apps.documents.intake.copying import copy_rows, new_ids
+from django.db.models.expressions import RawSQL
+
+from chartsift.apps.documents.intake.copying import copy_rows, new_ids, update_rows
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.reading.records import record
 from chartsift.errors import UserError
 
 DETAILS = ("name", "birth_date", "sex")
 LONGEST_NAME = 12  # words that are compared
+_LISTED = "SELECT json_array_elements_text(%s::json)"  # one parameter in place of thousands
+
+
+@dataclass(slots=True)
+class Entry:
+    """A patient's columns. A model instance would cost more than the rest of the row's import."""
+
+    id: int
+    record_number: str
+    name: str
+    birth_date: dt.date | None
+    sex: str
+    attributes: dict[str, str]
+    merged_into_id: int | None = None
+
+
+COLUMNS = tuple(column.name for column in fields(Entry))
 
 
 class Register:
@@ -19,42 +42,40 @@ class Register:
     def __init__(self, project_id: int, stated: Iterable[record.Patient | None]) -> None:
         self.project_id = project_id
         numbers = {patient.key for patient in stated if patient and patient.key}
-        found = Patient.objects.filter(project=project_id, record_number__in=numbers)
-        self.known = {patient.record_number: patient for patient in found}
+        found = Patient.objects.filter(project=project_id, record_number__in=RawSQL(_LISTED, [json.dumps([*numbers])]))
+        self.known = {row[1]: Entry(*row) for row in found.values_list(*COLUMNS)} if numbers else {}
         self.spare_ids = iter(new_ids(Patient, len(numbers) - len(self.known)))
-        self.new: dict[str, Patient] = {}
-        self.changed: dict[str, Patient] = {}
+        self.new: dict[str, Entry] = {}
+        self.changed: dict[str, Entry] = {}
 
     def enter(self, stated: record.Patient, attributes: dict[str, str] | None = None) -> tuple[int, str]:
         """The patient's id, and whether they were added, updated or skipped."""
-        patient = self.known.get(stated.key)
+        patient = self.known.get(key := stated.key)
         if patient is None:
-            details = {name: getattr(stated, name) for name in DETAILS}
-            patient = Patient(next(self.spare_ids), self.project_id, stated.key, attributes=attributes or {}, **details)
-            self.known[stated.key] = self.new[stated.key] = patient
-            return patient.pk, "added"
+            patient = Entry(next(self.spare_ids), key, stated.name, stated.birth_date, stated.sex, attributes or {})
+            self.known[key] = self.new[key] = patient
+            return patient.id, "added"
         check_same_person(patient, stated)
-        changes = {
-            name: getattr(stated, name) for name in DETAILS if getattr(stated, name) and not getattr(patient, name)
-        }
+        changes = {name: said for name in DETAILS if (said := getattr(stated, name)) and not getattr(patient, name)}
         if attributes and not attributes.items() <= patient.attributes.items():
             changes["attributes"] = patient.attributes | attributes
-        vars(patient).update(changes)
-        if changes and stated.key not in self.new:
-            self.changed[stated.key] = patient
-        return surviving(patient).pk, "updated" if changes else "skipped"
+        for name, value in changes.items():
+            setattr(patient, name, value)
+        if changes and key not in self.new:
+            self.changed[key] = patient
+        return surviving_id(patient), "updated" if changes else "skipped"
 
     def save(self) -> None:
-        columns = ("id", "project_id", "record_number", *DETAILS, "attributes")
-        copy_rows(Patient, columns, [[getattr(patient, name) for name in columns] for patient in self.new.values()])
-        Patient.objects.bulk_update(self.changed.values(), [*DETAILS, "attributes"], batch_size=200)
+        values = attrgetter(*COLUMNS)
+        copy_rows(Patient, ("project_id", *COLUMNS), [(self.project_id, *values(new)) for new in self.new.values()])
+        update_rows(Patient, (*DETAILS, "attributes"), self.changed.values())
 
 
-def surviving(patient: Patient) -> Patient:
-    return surviving(patient.merged_into) if patient.merged_into else patient
+def surviving_id(patient: Patient | Entry) -> int:
+    return surviving_id(Patient.objects.get(pk=patient.merged_into_id)) if patient.merged_into_id else patient.id
 
 
-def check_same_person(patient: Patient, stated: record.Patient) -> None:
+def check_same_person(patient: Patient | Entry, stated: record.Patient) -> None:
     """The message quotes nothing that is on file, since the sender may have no right to see it."""
     if patient.birth_date and stated.birth_date and patient.birth_date != stated.birth_date:
         raise UserError(f"Record number {stated.key} is on file with another birth date.")

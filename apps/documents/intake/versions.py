@@ -3,7 +3,7 @@
 import datetime as dt
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
@@ -52,8 +52,9 @@ def claim(arrival: Arrival, who: str, patient_id: int | None) -> Claim:
     return Claim(arrival, patient_id, own, [other for other in plainer if other != own])
 
 
-_COLUMNS = ", ".join(column.name for column in fields(Version)[:12]) + ", superseded_at IS NULL"
-# Each part has an index of its own.
+_COLUMNS = """id, identity, plain_identity, content_hash, source_id, replaces, is_correction, patient_id, clinical_date,
+    title, metadata::json, state, superseded_at IS NULL"""
+# Each part has an index of its own. `+ 0` keeps the planner from walking the whole project instead.
 _KNOWN = " UNION ALL ".join(
     f"SELECT {_COLUMNS} FROM documents_document WHERE {condition}"
     for condition in (
@@ -202,5 +203,5 @@ def _load(project_id: int, claims: Sequence[Claim]) -> list[Version]:
         "source_ids": [record.source_id for record in records if record.source_id],
     }
     with connection.cursor() as cursor:
-        cursor.execute(_KNOWN.replace("metadata", "metadata::json"), wanted)
+        cursor.execute(_KNOWN, wanted)
         return list({row[0]: Version(*row) for row in cursor.fetchall()}.values())

@@ -85,7 +85,8 @@ def import_once(member: Member, paths: Sequence[Path], mapping: dict[str, Any], 
             except (UserError, OSError) as error:
                 refused.append(_refusal(found.name, error))
         theirs = Upload.objects.filter(batch=sent[0].batch) if sent else Upload.objects.none()
-        theirs.update(batch_size=len(sent))  # so that no table waits for a file that was refused
+        if sent:  # No table should wait for a file that was refused.
+            theirs.filter(pk=sent[0].pk).update(batch_size=len(sent))
         with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
             bar = progress.add_task("Reading", total=None)
             while (left := overview.backlog_of(theirs)).files:

@@ -55,8 +55,8 @@ function send(transfer) {
     showProgress();
   };
   request.onabort = () => end(transfer);
-  request.onerror = () => end(transfer, "Not sent: ChartSift cannot be reached, or the file cannot be opened.");
-  request.onload = () => end(transfer, request.status === 201 ? "" : (request.response?.error?.message ?? `Not sent (error ${request.status}).`));
+  request.onerror = () => end(transfer, "ChartSift cannot be reached, or the file cannot be opened.");
+  request.onload = () => end(transfer, request.status === 201 ? "" : (request.response?.error?.message ?? `ChartSift answered with error ${request.status}.`));
   request.onloadend = proceed;
 
   const form = new FormData();
