@@ -8,7 +8,7 @@ from functools import cached_property
 from django.http import Http404
 
 from chartsift.apps.annotation.form import Form, form_of
-from chartsift.apps.annotation.models import Kind, Question
+from chartsift.apps.annotation.models import Kind, Level, Question
 from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.models import QuestionModel
 
@@ -79,9 +79,10 @@ def digest(parts: object) -> str:
 
 
 def topics_in(form: Form) -> list[Topic]:
+    """Questions about a patient's whole chart have no model."""
     grouped: dict[object, list[Question]] = {}
-    for question in form.live():
-        if form.offered(question) or not question.has_options:
+    for question in form.asked():
+        if question.level != Level.PATIENT and (form.offered(question) or not question.has_options):
             grouped.setdefault((question.level, question.group) if question.group else question.pk, []).append(question)
     return [Topic(form, tuple(sorted(questions, key=lambda q: q.pk))) for questions in grouped.values()]
 

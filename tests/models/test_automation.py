@@ -1,0 +1,123 @@
+"""A value is accepted without a person only while a proved goal stands behind it."""
+
+import pytest
+
+from chartsift.apps.annotation.form import changing_form
+from chartsift.apps.annotation.labelling import queue
+from chartsift.apps.annotation.models import Fact, Question, Suggestion
+from chartsift.apps.annotation.questions.relabelling import send_back
+from chartsift.apps.annotation.subjects import after_form_change
+from chartsift.apps.models import goals
+from chartsift.apps.models.models import Goal
+from chartsift.errors import UserError
+from tests.building import add_question, facts_of, set_labelling, subject_of
+from tests.models.clinic import add_reports, label, suggestion, work
+from tests.models.test_fields import pathology
+
+GOAL = "/api/v1/projects/study/models/type/goal/"
+
+
+def accepted():
+    return set(Fact.objects.filter(state="auto_accepted").values_list("document", flat=True))
+
+
+@pytest.fixture
+def pool(project, kind):
+    label(kind, add_reports(project, 8))
+    return add_reports(project, 6, seed="pool")
+
+
+@pytest.fixture
+def audited(project, kind, manager, pool):
+    """A goal of 70%, proved by sixteen audit answers."""
+    audited = add_reports(project, 16, is_audit=True)
+    label(kind, audited)
+    goals.set_goal(manager, "type", target=0.7)
+    work()
+    assert len(accepted()) >= 5, Goal.objects.values().get()
+    return audited
+
+
+def test_it_says_how_many_more_answers_it_needs_and_accepts_nothing(project, kind, manager, api_as, pool):
+    label(kind, add_reports(project, 9, is_audit=True))
+    api = api_as(manager)
+    assert api.put(GOAL, {"target": 0.98, "is_single_test": True}).json()["needed"] == 149
+    work()
+    goal = api.get(GOAL).json()
+    assert (goal["needed"], goal["answers"], goal["version"], accepted()) == (140, 9, None, set())
+    assert api.put(GOAL, {"target": 1}).status_code == 400
+    assert api.put(GOAL, {"target": 0.9, "option": "nothing"}).status_code == 400
+
+
+def test_only_the_frozen_version_accepts(project, kind, annotator, pool, audited):
+    label(kind, add_reports(project, 6, seed="more"))
+    later = add_reports(project, 4, seed="later") | add_reports(project, 1, seed="later", is_audit=True)
+    work()
+    assert Goal.objects.get().version.number == 1
+    assert set(Suggestion.objects.filter(is_accepted=True).values_list("source__name", flat=True)) == {
+        "type, version 1"
+    }
+    sure = [document for document in later if document.pk in accepted()]
+    assert sure
+    assert all(facts_of(document) == {"type": ("auto_accepted", [later[document]])} for document in sure)
+    assert all(subject_of(document).open_seats == document.is_audit for document in sure)
+
+
+def test_removing_the_goal_withdraws_and_keeps_its_ledger(project, manager, annotator, pool, audited, monkeypatch):
+    before = accepted()
+    monkeypatch.setattr(goals, "SLICE", 2)
+    goals.remove_goal(manager, "type")
+    work()
+    assert not accepted()
+    assert queue.next_assignment(annotator).subject.document in pool
+    goals.set_goal(manager, "type", target=0.7)
+    work()
+    assert (accepted(), Goal.objects.get().tests) == (before, 1)
+    goals.set_goal(manager, "type", target=0.8)
+    work()
+    assert (accepted(), Goal.objects.get().tests) == (set(), 1)
+    with pytest.raises(UserError, match="tested before"):
+        goals.set_goal(manager, "type", target=0.8, is_single_test=True)
+
+
+def test_a_new_meaning_withdraws_at_once_and_a_new_name_does_not(project, kind, audited):
+    with changing_form(project.pk):
+        Question.objects.update(name="Kind of report")
+    after_form_change(project.pk)
+    assert accepted()
+    with changing_form(project.pk):
+        kind.options.create(key="letter", name="Letter")
+    after_form_change(project.pk)
+    assert not accepted()
+    work()
+    assert (accepted(), "The question changed" in Goal.objects.get().note) == (set(), True)
+
+
+def test_later_audit_answers_that_contradict_it_withdraw(project, kind, audited):
+    label(kind, dict.fromkeys(add_reports(project, 10, kinds=["lab"], seed="drift", is_audit=True), "scan"))
+    work()
+    assert (accepted(), Goal.objects.get().version) == (set(), None)
+
+
+def test_sending_its_evidence_back_withdraws(kind, manager, audited):
+    send_back(manager, kind, [subject_of(document).pk for document in audited])
+    work()
+    assert not accepted()
+
+
+def test_a_goal_not_to_miss_sets_aside_only_the_others(project, kind, manager, pool):
+    label(kind, add_reports(project, 15, kinds=["lab"], is_audit=True))
+    goals.set_goal(manager, "type", target=0.7, option="Lab")
+    work()
+    assert accepted() == {document.pk for document, value in pool.items() if value == "scan"}
+
+
+def test_a_field_is_accepted_under_the_same_guarantee(project, manager):
+    set_labelling(project, overlap_share=0)
+    size = add_question(project, "size", kind="number", unit="mm")
+    label(size, {pathology(project, n, is_audit=n > 18): str(n) for n in range(11, 35)})
+    document = pathology(project, 50)
+    goals.set_goal(manager, "size", target=0.7)
+    work()
+    assert facts_of(document) == {"size": ("auto_accepted", ["50"])}
+    assert suggestion(document, size).source.name == "size, version 1"

@@ -1,0 +1,169 @@
+"""Findings, fields, groups and pages go through the same loop."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+
+from chartsift.apps.annotation.checking import Typed
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Question, Status
+from chartsift.apps.annotation.questions import files
+from chartsift.apps.annotation.terms.term import Term
+from chartsift.apps.annotation.vocabularies import storing
+from chartsift.apps.documents.models import Reading
+from chartsift.apps.models import versions
+from chartsift.apps.models.items import Texts
+from chartsift.apps.models.learning.protocol import Candidate, Prediction
+from chartsift.apps.models.proposals import Proposer
+from chartsift.apps.models.reports import report_on
+from chartsift.apps.models.topics import model_called
+from tests.building import add_document, add_question, answer, set_labelling, subject_of
+from tests.models.clinic import add_reports, label, noise, report, suggested, suggestion, work
+
+
+@pytest.fixture(autouse=True)
+def _one_person(project):
+    set_labelling(project, overlap_share=0)
+
+
+def pathology(project, size, **columns):
+    text = f"Specimen weighs {size + 40} g. {noise(random.Random(size))}.\nTumour size: {size} mm.\nMargin is 3 mm."
+    return add_document(project, text, **columns)
+
+
+def marked(value):
+    return [Reading.objects.get(pk=span["reading"]).text[span["start"] : span["end"]] for span in value["spans"]]
+
+
+def test_a_field_is_suggested_in_its_canonical_form_with_the_original(project, manager):
+    size = add_question(project, "size", kind="number", unit="mm")
+    label(size, {pathology(project, n): f"{n} mm" for n in range(11, 19)})
+    document = add_document(project, "Cover sheet.", "Specimen weighs 70 g.\nTumour size: 2,5 cm.\nMargin is 3 mm.")
+    work()
+    [value] = suggestion(document, size).values
+    assert value["text"] == "25"
+    assert "2,5" in value["raw"]
+    assert marked(value) == [value["raw"]]
+    assert "size" in report_on(manager, "size").current.learned["size"]["before"]
+
+
+def test_typing_saved_rises_as_it_learns(project, manager):
+    add_question(project, "size", kind="number", unit="mm")
+    documents = {pathology(project, n): str(n) for n in range(11, 21)}
+    for number, (document, size) in enumerate(documents.items()):
+        answer(manager, document, size=size)
+        if number == 4:
+            work()
+    assert [(step.forms, step.saved) for step in report_on(manager, "size").typing] == [(5, 0), (10, 1)]
+
+
+@pytest.mark.parametrize("unclear", ["about so big", "12 kg", "900"])
+def test_what_cannot_be_parsed_or_is_out_of_range_is_never_a_value(project, unclear):
+    size = add_question(project, "size", kind="number", unit="mm", maximum="300")
+    proposer = Proposer(model_called(project.pk, "size")[0])
+    proposal = proposer.propose(Prediction((Candidate(unclear, 0.99),), 0.99, (Candidate("2 cm", 0.01),)))
+    stored = proposal.suggested[size.pk]
+    assert (stored.reply.status, stored.reply.values, proposal.may_be_accepted) == (Status.UNANSWERED, (), False)
+    assert [value.text for value in stored.runners_up] == ["20"]
+
+
+def test_a_hedged_value_is_flagged_and_never_accepted(project):
+    marker = add_question(project, "marker", kind="text", mappings={"her-2/neu": "HER2"})
+    proposer, found = Proposer(model_called(project.pk, "marker")[0]), Candidate("HER2/neu", 0.99)
+    sure, hedged = (proposer.propose(Prediction((replace(found, uncertain=u),), 0.99)) for u in (False, True))
+    assert (sure.may_be_accepted, hedged.may_be_accepted) == (True, False)
+    assert [(v.text, v.is_uncertain) for v in hedged.suggested[marker.pk].reply.values] == [("HER2", True)]
+
+
+def test_a_finding_reads_only_its_section_and_works_untrained(project, manager):
+    files.use_template(manager, "pneumonia-study")
+    question = form_of(project.pk).question("pneumonia")
+    document = add_document(project, "HISTORY: Pneumonia.\nFINDINGS: No evidence of pneumonia.\nIMPRESSION: Pneumonia.")
+    silent = add_document(project, "FINDINGS: The lungs are clear.")
+    work()
+    assert suggested(document, question) == "negative"
+    text, spans = document.pages.get().reading.text, suggestion(document, question).values[0]["spans"]
+    assert spans
+    assert all(text.index("No evidence") <= span["start"] < span["end"] <= text.index("IMPRESSION") for span in spans)
+    assert suggestion(silent, question) is None
+
+
+def test_a_vocabulary_reaches_the_learner(project, manager):
+    files.use_template(manager, "pathology-form")
+    Question.objects.exclude(key="diagnosis").update(is_retired=True)
+    question = form_of(project.pk).question("diagnosis")
+    terms = [Term("IDC", "Invasive ductal carcinoma", ("infiltrating duct carcinoma",)), Term("ILC", "Lobular cancer")]
+    storing.store_terms(question.vocabulary_id, terms)
+    storing.mark_changed(question.vocabulary_id)
+    set_labelling(project)
+    label(question, {add_document(project, f"Case {n}.\nDiagnosis: lobular cancer."): "ILC" for n in range(3)})
+    document = add_document(project, "Case 9.\nDiagnosis: infiltrating duct carcinoma.")
+    work()
+    [value] = suggestion(document, question).values
+    assert (value["text"], value["code"]) == ("Invasive ductal carcinoma", "IDC")
+
+
+def test_a_groups_values_stay_paired(project, manager):
+    side = add_question(project, "side", "left", "right", group="Specimen")
+    size = add_question(project, "size", kind="number", unit="mm", group="Specimen")
+
+    def specimens(*rows):
+        parts = (
+            f"{letter}. Breast, {s}, excision:\nTumour size: {n} mm." for letter, (s, n) in zip("AB", rows, strict=True)
+        )
+        return add_document(project, "\n\n".join(parts))
+
+    for n in range(10, 18):
+        rows = [("left", n), ("right", n + 20)][:: 1 if n % 2 else -1]
+        sides, sizes = ([Typed(str(row[column]), at) for at, row in enumerate(rows)] for column in (0, 1))
+        answer(manager, specimens(*rows), side=sides, size=sizes)
+    document = specimens(("right", 7), ("left", 55))
+    work()
+    expected = ("1. right; 2. left", "1. 7 mm; 2. 55 mm")
+    assert (suggested(document, side), suggested(document, size)) == expected
+    versions.pin(manager, "size", 1)
+    later = specimens(("right", 7), ("left", 55))
+    work()
+    assert (suggested(later, side), suggested(later, size)) == expected
+    assert suggestion(later, side).source.name == "side, version 1"
+
+
+def test_a_page_question_learns_from_its_documents_label(project, manager):
+    kind = add_question(project, "type", "lab", "scan")
+    page_kind = add_question(project, "page_type", "lab", "scan", level="page")
+    label(kind, add_reports(project, 8))
+    bundle = add_document(project, report("scan", "p"), report("lab", "p"))
+    versions.change_model(manager, "page_type", learns_from="type")
+    work()
+    assert [suggested(bundle, page_kind, page) for page in (1, 2)] == ["scan", "lab"]
+    assert report_on(manager, "page_type").model.answers == 8
+
+
+def test_a_scans_image_and_boxes_follow_the_section(project):
+    add_question(project, "size", kind="number")
+    document = add_document(project, "HISTORY: cough", None)
+    first, second = document.pages.order_by("number")
+    first.image = default_storage.save("test.png", ContentFile(b"picture"))
+    words = [[0, 9, 0.1, 0.1, 0.2, 0.2, 90], [10, 16, 0.3, 0.1, 0.4, 0.2, 90]]
+    second.reading = Reading.objects.create(page=second, text="FINDINGS: nodule", words=words, method="ocr")
+    first.save()
+    second.save()
+    [excerpt] = Texts(project.pk, [subject_of(document).pk]).excerpts("Findings").values()
+    assert (excerpt.item.text, excerpt.item.image()) == ("nodule", b"picture")
+    assert excerpt.item.boxes() == [(0, 6, 2, 0.3, 0.1, 0.4, 0.2)]
+    [span] = excerpt.spans([(0, 6)])
+    assert (span.reading, span.start, span.end) == (second.reading_id, 10, 16)
+    assert excerpt.ranges([span]) == ((0, 6),)
+
+
+def test_the_relabel_queue_finds_a_mistyped_field(project, reviewer, api_as):
+    size = add_question(project, "size", kind="number", unit="mm")
+    sizes = {pathology(project, n): str(n) for n in range(11, 33)}
+    slip = next(iter(sizes))
+    label(size, sizes | {slip: "111"})
+    work()
+    first = api_as(reviewer).get("/api/v1/projects/study/relabel/").json()["results"][0]
+    assert (first["document"], first["given"], first["instead"]) == (slip.pk, "111 mm", "11 mm")

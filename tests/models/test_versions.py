@@ -1,0 +1,162 @@
+"""Versions are judged fairly, and a bad one never takes over."""
+
+import io
+import tarfile
+
+import pytest
+from django.core.files.storage import default_storage
+
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.labelling import queue
+from chartsift.apps.documents.models import Patient
+from chartsift.apps.models import versions
+from chartsift.apps.models.learning.choices.learner import ChoiceLearner
+from chartsift.apps.models.models import Version
+from chartsift.apps.models.reports import Report, report_on
+from chartsift.apps.models.studies.promotion import prune
+from chartsift.errors import UserError
+from chartsift.jobs.worker import drain
+from tests.building import add_document, answer, subject_of
+from tests.models.clinic import add_reports, label, report, suggested, suggestion, work
+
+API = "/api/v1/projects/study/"
+
+
+def flipped(values):
+    return {document: "scan" if value == "lab" else "lab" for document, value in values.items()}
+
+
+@pytest.fixture
+def taught(project, kind):
+    """Eight answers to learn from, twenty to be judged on, and version 1."""
+    taught = add_reports(project, 8)
+    label(kind, taught | add_reports(project, 20, is_audit=True))
+    work()
+    return taught
+
+
+def test_only_independent_and_unrelated_audit_answers_judge(project, kind, manager):
+    patient = Patient.objects.create(project=project, record_number="1")
+    label(kind, add_reports(project, 6) | {add_document(project, report("lab", "first"), patient=patient): "lab"})
+    fair = add_reports(project, 3, is_audit=True)
+    same_patient = add_document(project, report("lab", "second"), patient=patient, is_audit=True)
+    copy = add_document(project, report("lab", "first").upper() + " again", is_audit=True)
+    label(kind, fair | {same_patient: "lab", copy: "lab"})
+    seen = add_document(project, report("lab", "seen"), is_audit=True)
+    expose(manager.user_id, [subject_of(seen).pk])
+    answer(manager, seen, type="lab")
+    work()
+    found = report_on(manager, "type")
+    assert found.current.evaluation["judged"] == [subject_of(document).pk for document in fair]
+    assert found.current.evaluation["related"] == 2
+    assert (found.current.accuracy, found.audit_needed) == (None, 17)
+
+
+def test_a_worse_version_does_not_take_over_until_the_answers_are_mended(project, kind, manager, taught):
+    [document] = add_reports(project, 1, seed="pool")
+    label(kind, flipped(taught))
+    work()
+    found = report_on(manager, "type")
+    assert [version.accuracy["value"] for version in found.versions] == [1, 0]
+    assert (found.state, suggested(document, kind)) == ("held", "lab")
+    assert "does worse" in found.notices[0]
+    label(kind, taught)
+    work()
+    assert report_on(manager, "type").state == "learning"
+    assert suggested(document, kind) == "lab"
+
+
+def test_after_a_failure_the_last_version_suggests(project, kind, manager, taught, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr(ChoiceLearner, "fit", lambda *_: 1 / 0)
+        label(kind, add_reports(project, 1, seed="more"))
+        [document] = add_reports(project, 1, seed="pool")
+        drain()
+    assert "ZeroDivisionError" in report_on(manager, "type").notices[0]
+    assert (suggested(document, kind), suggestion(document, kind).source.name) == ("lab", "type, version 1")
+    label(kind, add_reports(project, 1, seed="again"))
+    work()
+
+
+def test_pin_roll_back_and_download(project, kind, manager, api_as):
+    taught, [document], api = add_reports(project, 6), add_reports(project, 1, seed="pool"), api_as(manager)
+    for values in (taught, flipped(taught)):
+        label(kind, values)
+        work()
+    assert suggested(document, kind) == "scan"
+    assert api.put(f"{API}models/type/pin/", {"version": 1}).status_code == 204
+    work()
+    assert suggested(document, kind) == "lab"
+    api.delete(f"{API}models/type/pin/")
+    work()
+    assert suggested(document, kind) == "scan"
+    assert api.put(f"{API}models/type/pin/", {"version": 9}).status_code == 404
+    content = b"".join(api.get(f"{API}models/type/versions/1/file/").streaming_content)
+    with tarfile.open(fileobj=io.BytesIO(content)) as archive:
+        assert {one.name.rpartition(".")[2] for one in archive if one.isfile()} <= {"json", "npy", "npz"}
+
+
+def test_a_pinned_version_is_validated_on_a_fresh_blind_batch(project, kind, manager, annotator, taught):
+    fresh = add_reports(project, 20, seed="fresh", is_audit=True)
+    add_reports(project, 2, seed="pool")
+    with pytest.raises(UserError, match="Pin a version first"):
+        versions.validate(manager, "type", size=20)
+    versions.pin(manager, "type", 1)
+    with pytest.raises(UserError, match="has 20 untouched"):
+        versions.validate(manager, "type", size=21)
+    validation = versions.validate(manager, "type", size=20)
+    served = queue.next_assignment(annotator).subject
+    assert served.document in fresh
+    assert served.is_blind
+    label(kind, fresh | flipped(dict(list(fresh.items())[:5])))
+    work()
+    validation.refresh_from_db()
+    assert (validation.evaluation["items"], validation.evaluation["accuracy"]["value"]) == (20, 0.75)
+
+
+def test_a_learner_chosen_by_name_suggests_and_is_compared(project, kind, manager, api_as, taught):
+    api = api_as(manager)
+    assert "no model or step called" in api.patch(f"{API}settings/learning/", {"learner": "magic"}).text
+    assert api.patch(f"{API}settings/learning/", {"learner": "Naive Bayes"}).json() == {"learner": "naive-bayes+counts"}
+    api.post(f"{API}models/type/comparison/", {"learners": ["svm"]})
+    work()
+    [document] = add_reports(project, 1, seed="pool")
+    work()
+    assert api.get(f"{API}models/type/").json()["version"]["learner"] == "naive-bayes+counts"
+    assert (suggested(document, kind), suggestion(document, kind).source.name) == ("lab", "type, version 2")
+    rows = api.get(f"{API}models/type/comparison/").json()["rows"]
+    assert [(r["model"], r["tested_on"], r["on_audit"]) for r in rows] == [
+        ("default", 20, True),
+        ("svm+tfidf", 20, True),
+    ]
+
+
+def test_old_versions_are_thinned_but_not_one_in_use(project, kind, manager, django_capture_on_commit_callbacks):
+    label(kind, add_reports(project, 5))
+    work()
+    first = Version.objects.get()
+    for number, answers in enumerate([6, 7, 8, 9, 10, 11, 12, 13], 2):
+        first.pk, first.number, first.answers = None, number, answers
+        first.file = default_storage.save("model.tar", io.BytesIO(b"model"))
+        first.save()
+    files = dict(Version.objects.values_list("answers", "file"))
+    versions.pin(manager, "type", 3)
+    with django_capture_on_commit_callbacks(execute=True):
+        prune(report_on(manager, "type").topic)
+    kept = [version.answers for version in report_on(manager, "type").versions]
+    assert kept == [5, 7, 8, 11, 12, 13]
+    assert sorted(answers for answers, name in files.items() if default_storage.exists(name)) == kept
+
+
+@pytest.mark.parametrize(
+    ("judged", "wrong_before", "wrong_now", "can_stop"),
+    [(200, 40, 10, False), (400, 10, 9, True), (30, 3, 2, None), (10, 9, 0, None)],
+)
+def test_labelling_can_stop_when_doubling_the_answers_gains_little(judged, wrong_before, wrong_now, can_stop):
+    def version(answers, wrong):
+        evaluation = {"items": judged, "accuracy": {"value": 1 - wrong / judged}, "judged": range(judged)}
+        return Version(learner="default", answers=answers, evaluation=evaluation | {"wrong": range(wrong)})
+
+    found = Report(None, None)
+    vars(found)["versions"] = [version(100, wrong_before), version(150, judged), version(200, wrong_now)]
+    assert found.advice.can_stop is can_stop
