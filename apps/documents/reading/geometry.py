@@ -79,9 +79,11 @@ def survey(grey: np.ndarray) -> Survey:
     long, short = marks[:, 2:4].max(1), marks[:, 2:4].min(1)
     is_letter = (long >= 5) & (short >= 3) & (long < 12 * short)
     count, has_marks, is_bare = int(is_letter.sum()), bool((long >= 5).any()), _is_bare(small, marks[long >= 5])
+    # Pictures and headings can pass for the print, and must not make the rest too small to see.
+    tallest = max(24, max(grey.shape) / 70)
     if count < 8 or np.median(short[is_letter]) > max(ink.shape) / 12:
         height = float(np.median(long[is_letter])) / scale if count else max(grey.shape) / 80
-        return Survey(height, count, has_marks, is_bare)
+        return Survey(min(height, tallest), count, has_marks, is_bare)
 
     # Specks and shading outnumber letters on a dirty page, but hold less ink.
     size = _quantile(short[is_letter], np.minimum(marks[is_letter, 4], 200), 0.5)
@@ -104,7 +106,7 @@ def survey(grey: np.ndarray) -> Survey:
     skew = -_skew(centres[:, ::-1]) if sideways else _skew(centres)
     heights = np.maximum(words[:, 3] - words[:, 2] * abs(np.tan(np.radians(skew))) * 0.7, words[:, 3] / 3)
     height = _quantile(heights, words[:, 2] / words[:, 3], 0.4) / scale
-    return Survey(height, count, has_marks, is_bare, sideways, skew)
+    return Survey(min(height, tallest), count, has_marks, is_bare, sideways, skew)
 
 
 def _is_bare(small: np.ndarray, marks: np.ndarray) -> bool:

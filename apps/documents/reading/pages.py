@@ -49,7 +49,7 @@ LANGUAGES = {
 }
 
 # A page whose quality is below this deserves a person's look, or a second reading with `careful`.
-POOR_QUALITY = 0.8
+POOR_QUALITY = 0.85
 
 
 class UnreadableFileError(UserError):

@@ -1,5 +1,8 @@
 """Finds the lines of print on a page."""
 
+import cmath
+import math
+
 import cv2
 import numpy as np
 
@@ -39,8 +42,9 @@ def _region(outline: np.ndarray, core: np.ndarray, back: np.ndarray) -> Region:
     direction = 1 + 0j
     # A short line's slant cannot be told from its outline.
     if max(core.shape) > 4 * min(core.shape) or core.mean() < 0.55:
-        degrees = (cv2.minAreaRect(points)[2] + 45) % 90 - 45
-        direction = complex(np.exp(1j * np.radians(degrees)))
+        shape = cv2.moments(points)
+        angle = math.atan2(2 * shape["mu11"], shape["mu20"] - shape["mu02"]) / 2
+        direction = cmath.rect(1, (angle + math.pi / 4) % (math.pi / 2) - math.pi / 4)
     region = Region.around(points[:, 0] + 1j * points[:, 1].astype(float), direction)
     length, height = region.length + back[0], region.height + back[1]
     margin = length * height / (2 * (length + height))

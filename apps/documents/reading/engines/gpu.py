@@ -1,7 +1,7 @@
 """Runs PP-OCR's networks as they come, on ONNX Runtime, for a machine with a GPU."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -33,11 +33,11 @@ def detector(weights: Path, provider: str) -> Network:
     return log_odds
 
 
-def recogniser(weights: Path, provider: str, classes: Sequence[int]) -> Network:
+def recogniser(weights: Path, provider: str, classes: Mapping[int, float]) -> Network:
     run = _session(weights, provider)
 
     def odds(strip: np.ndarray, _: np.ndarray) -> np.ndarray:
-        chances = run(strip)[..., classes] + 1e-12
+        chances = run(strip)[..., list(classes)] * list(classes.values()) + 1e-12
         return chances / chances.sum(axis=2, keepdims=True)
 
     return odds

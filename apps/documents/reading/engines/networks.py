@@ -1,6 +1,6 @@
 """PP-OCR's two networks, reshaped to take grey bytes of one fixed size and to do no needless work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -21,7 +21,9 @@ def build_detector(model: ov.Model, height: int, width: int, integers: bool) -> 
     return quantise(model, samples, _inner(model))
 
 
-def build_recogniser(model: ov.Model, height: int, width: int, classes: Sequence[int], integers: bool) -> ov.Model:
+def build_recogniser(
+    model: ov.Model, height: int, width: int, classes: Mapping[int, float], integers: bool
+) -> ov.Model:
     """A strip of lines in, with the number of the line at each step. Out, each step's odds over `classes`."""
     strip = _take_grey(model, height, width)
     pool = _nodes(model, "AvgPool")[-1]
@@ -31,8 +33,9 @@ def build_recogniser(model: ov.Model, height: int, width: int, classes: Sequence
     last = _nodes(model, "MatMul")[-1]
     (addition,) = last.output(0).get_target_inputs()
     bias = _constant(addition.get_node().input_value(1 - addition.get_index()))
+    priors = np.log(np.array(list(classes.values()), np.float32))
     weights = np.ascontiguousarray(_constant(last.input_value(1))[:, list(classes)])
-    odds = ops.add(ops.matmul(last.input_value(0), weights, False, False), bias.reshape(-1)[list(classes)])
+    odds = ops.add(ops.matmul(last.input_value(0), weights, False, False), bias.reshape(-1)[list(classes)] + priors)
 
     # Lines share a strip only to save time, so attention must not reach from one into another.
     owners = ops.parameter([width // STEP], np.float32)

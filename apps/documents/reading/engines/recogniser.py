@@ -1,9 +1,10 @@
 """Reads lines of print. The network takes one size of strip, so lines are packed into strips side by side."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +18,8 @@ STEP = 8  # pixels of a line for each of the network's outputs
 STRIP_WIDTH = 1024
 ROOM = STRIP_WIDTH // STEP
 CONTEXT = 6  # steps that the pieces of a long line see beyond their own
+ROOMY = 1.35
+CROWDED = re.compile(r"([1I])\x00*\1|(\d)\x00*\2\x00*\2")
 SPACE = 0.15  # the network is shy of spaces, so this much belief in one is enough
 
 
@@ -48,7 +51,21 @@ class Recogniser:
     def read(self, grey: np.ndarray, regions: Sequence[Region], view: View) -> list[Line]:
         """The words of each region, which may be none."""
         crops = [self._crop(grey, region, view) for region in regions]
-        return [self._words(region, steps) for region, steps in zip(regions, self._run(crops), strict=True)]
+        steps = self._run(crops)
+        if view.stretch < ROOMY:
+            crowded = [line for line, found in enumerate(steps) if self._is_crowded(found)]
+            wider = [self._crop(grey, regions[line], replace(view, stretch=ROOMY)) for line in crowded]
+            for line, found in zip(crowded, self._run(wider), strict=True):
+                steps[line] = found
+        return [self._words(region, found) for region, found in zip(regions, steps, strict=True)]
+
+    def _is_crowded(self, steps: np.ndarray) -> bool:
+        """Two equal letters need an empty step between them. With no room for it, 1100 is read as 110, confidently.
+
+        It happens to narrow figures and to runs of one figure, which are just what must not be miscounted.
+        """
+        path = "".join(self.alphabet[int(found)] or "\0" for found in steps[0])
+        return CROWDED.search(path) is not None
 
     def _crop(self, grey: np.ndarray, region: Region, view: View) -> np.ndarray:
         """Time goes with width, and a letter needs a little over one step. So the width follows the count of
@@ -57,7 +74,7 @@ class Recogniser:
         middle = region.rows(0.375, 0.625).cut(grey, natural * STEP, 8)
         light = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[1]
         strokes = np.count_nonzero(light[:, 1:] > light[:, :-1]) / len(middle)
-        steps = min(max(0.9 * strokes + 0.25 * natural + 1, 0.6 * natural, 3), 1.2 * natural)
+        steps = min(max(0.9 * strokes + 0.25 * natural + 1, 0.6 * natural, 3), 1.5 * natural)
         shown = region.grown(0, view.margin * region.height)
         crop = shown.cut(grey, round(steps * view.stretch) * STEP, self.height)
         if not view.smooth:

@@ -101,6 +101,7 @@ def _reach(busy: np.ndarray) -> int:
     """How many rows, going out from the busiest, belong to this line and not to the paper or the next line."""
     lowest = np.minimum.accumulate(busy)
     ends = (busy < 0.05 * busy[0]) | ((lowest < 0.3 * busy[0]) & (busy > lowest + 0.1 * busy[0]))
+    ends[-1] = lowest[-1] < 0.2 * busy[0]
     return int(busy[: ends.argmax() + 1].argmin()) if ends.any() else len(busy)
 
 

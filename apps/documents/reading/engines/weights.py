@@ -8,18 +8,29 @@ from pathlib import Path
 
 SETTING = "CHARTSIFT_OCR_MODELS"
 
-SIGNS = "–—‘’“”„•…€™‰≤≥≈≠→←↑↓μαβγδκλΔ⁰⁴⁵⁶⁷⁸⁹⁺⁻♀♂☐☑☒✓□■○●"
-# What a recogniser must know beyond Latin-1. Languages that are not here, such as those written from right to left,
-# always go to Tesseract.
+FOREIGN = 0.02  # another language's accent may be in a name, but is more often a speck
+SIGNS = "µ–—‘’“”„•…€™‰≤≥≈≠→←↑↓μαβγδκλΔ⁰⁴⁵⁶⁷⁸⁹⁺⁻♀♂☐☑☒✓□■○●"
+# A language's letters beyond a to z. One that is in neither table, such as Arabic, always goes to Tesseract.
 LATIN_LETTERS = {
-    **dict.fromkeys(["cat", "dan", "deu", "eng", "fin", "ind", "ita", "nld", "nor", "por", "spa", "swe"], ""),
-    "ces": "čďěňřšťůž",
-    "fra": "œ",
+    "cat": "àçèéíïòóúü",
+    "ces": "áčďéěíňóřšťúůýž",
+    "dan": "åæéø",
+    "deu": "äöüß",
+    "eng": "",
+    "fin": "äåö",
+    "fra": "àâçèéêëîïôùûœ",
     "hrv": "čćđšž",
-    "hun": "őű",
+    "hun": "áéíóöőúüű",
+    "ind": "",
+    "ita": "àèéìòù",
+    "nld": "éëïö",
+    "nor": "åæéø",
     "pol": "ąćęłńóśźż",
-    "ron": "ășț",
-    "tur": "ğıİş",
+    "por": "àáâãçéêíóôõúªº",
+    "ron": "ăâîșț",
+    "spa": "áéíñóúüªº",
+    "swe": "äåéö",
+    "tur": "âçğıİöşü",
 }
 # For these a few letters stand for the script, and the recogniser keeps its whole alphabet.
 SCRIPT_SAMPLES = {
@@ -51,8 +62,8 @@ def find() -> Weights | None:
     return Weights(detectors[0], recognisers[0]) if detectors and recognisers else None
 
 
-def classes_for(languages: Sequence[str], alphabet: Sequence[str]) -> tuple[int, ...] | None:
-    """The places in the alphabet that these languages need, or None if it lacks one of them.
+def classes_for(languages: Sequence[str], alphabet: Sequence[str]) -> dict[int, float] | None:
+    """The places in the alphabet that these languages need, each with a prior, or None if it lacks a letter.
 
     Leaving out the rest saves time, and keeps lookalikes from other scripts out of the text.
     """
@@ -60,7 +71,11 @@ def classes_for(languages: Sequence[str], alphabet: Sequence[str]) -> tuple[int,
     if not all(code in needs and set(needs[code]) <= set(alphabet) for code in languages):
         return None
     if any(code in SCRIPT_SAMPLES for code in languages):
-        return tuple(range(len(alphabet)))
+        return dict.fromkeys(range(len(alphabet)), 1.0)
     letters = "".join(needs[code] for code in languages)
     wanted = set(SIGNS + letters + letters.upper())
-    return tuple(place for place, letter in enumerate(alphabet) if letter <= "\xff" or letter in wanted)
+    return {
+        place: FOREIGN if letter.isalpha() and not letter.isascii() and letter not in wanted else 1.0
+        for place, letter in enumerate(alphabet)
+        if letter <= "\xff" or letter in wanted
+    }
