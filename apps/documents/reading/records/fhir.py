@@ -30,6 +30,10 @@ _FILE_TYPES = re.compile("application/(pdf|dicom|octet-stream|vnd.openxmlformats
 _MISSHAPEN = (AttributeError, TypeError, LookupError, RecursionError)
 
 
+class NoReportsError(UserError):
+    """As is right for the files of a bulk export that only hold what its reports refer to."""
+
+
 def is_fhir(text: str) -> bool:
     return is_json(text) and bool(re.search(r'"resourceType"\s*:\s*"[A-Z]', text))
 
@@ -54,7 +58,7 @@ def read_fhir(path: Path | str, related: Sequence[Path] = ()) -> Iterator[Record
                 is_empty = False
                 yield result
     if is_empty:
-        raise UserError("The FHIR file holds no DiagnosticReport or DocumentReference.")
+        raise NoReportsError("The FHIR file holds no DiagnosticReport or DocumentReference.")
 
 
 def _get(value: Any, *steps: str) -> str:
