@@ -19,7 +19,11 @@ def question(project):
 
 
 def values():
-    return [facts_of(document).get("type", (0, []))[1] for document in Document.objects.current().order_by("pk")]
+    """What people have said. A model may suggest the rest."""
+    facts = [
+        facts_of(document).get("type", ("suggested", [])) for document in Document.objects.current().order_by("pk")
+    ]
+    return [[] if state == "suggested" else said for state, said in facts]
 
 
 def test_labels_become_facts_once_and_an_unknown_one_is_reported_by_row(send):

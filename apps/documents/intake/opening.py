@@ -16,7 +16,7 @@ from chartsift.apps.documents.intake import arrivals, batches, files, filing, ma
 from chartsift.apps.documents.intake.read_ahead import read_ahead
 from chartsift.apps.documents.models import Problem, Upload
 from chartsift.apps.documents.reading.records import archives
-from chartsift.apps.documents.reading.records.fhir import read_fhir
+from chartsift.apps.documents.reading.records.fhir import NoReportsError, read_fhir
 from chartsift.apps.documents.reading.records.hl7 import read_hl7
 from chartsift.apps.documents.reading.records.kinds import kind_of
 from chartsift.apps.documents.reading.records.mapping import records
@@ -60,7 +60,12 @@ def _open_fhir(job: Job, upload: Upload, path: Path) -> None:
         return
     with ExitStack() as stack:
         related = [stack.enter_context(files.on_disk(name)) for name in batches.fhir_companions(upload)]
-        _pour(job, upload, read_fhir(path, related), arrivals.of_record, filing.file_documents)
+        try:
+            _pour(job, upload, read_fhir(path, related), arrivals.of_record, filing.file_documents)
+        except NoReportsError:
+            if not related:
+                raise
+            _commit(job, upload, [], filing.file_documents, is_last=True)
 
 
 def _open_table(job: Job, upload: Upload, path: Path) -> None:
