@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db.models import QuerySet
 from django.http import FileResponse, Http404
@@ -26,7 +26,7 @@ ACCEPTED = {202: None}
 
 
 class ModelView(ProjectView):
-    rights: tuple[Right, ...] = (Right.MANAGE,)  # type: ignore[misc]
+    rights: ClassVar[tuple[Right, ...]] = (Right.MANAGE,)
     pagination_class: Any = None
 
     def shown(self, instance: Any, *, many: bool = False, status: int = 200) -> Response:

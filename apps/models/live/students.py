@@ -9,6 +9,7 @@ from itertools import islice
 
 from django.db import DatabaseError
 
+from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.items import Texts
 from chartsift.apps.models.learners import MENTIONS, Recipe, recipe_for, thaw
 from chartsift.apps.models.learning.protocol import Item, Learner, WarmLearner
@@ -20,7 +21,7 @@ from chartsift.apps.models.topics import Topic, with_models
 logger = logging.getLogger(__name__)
 
 SLICE_SECONDS = 0.15
-PREPARED_AT_ONCE = 8
+PREPARED_AT_ONCE = 4
 TAKEN_AT_ONCE = 25
 MOST_FOR_A_FIELD = 2000
 """Fields and findings keep an analysis of each example in memory, and gain nothing from more."""
@@ -156,6 +157,8 @@ class Classroom:
     project_id: int
     students: list[Student] = field(default_factory=list)
     used_at: float = 0
+    reading: tuple[object, ...] = ()
+    """The settings that decide how dates and sections are read."""
     pace: int = PREPARED_AT_ONCE
     """How many subjects can be scored in a slice."""
     sweep_seconds: float = 0
@@ -188,9 +191,11 @@ def classroom_of(project_id: int) -> Classroom:
     for idle in [pk for pk, room in _classrooms.items() if now - room.used_at > FORGOTTEN_AFTER_SECONDS]:
         del _classrooms[idle]
     room = _classrooms.setdefault(project_id, Classroom(project_id))
-    known = {student.model.pk: student for student in room.students}
+    settings = ReadingSettings.of(project_id)
+    reading = (settings.day_first, settings.headings)
+    known = {student.model.pk: student for student in room.students if reading == room.reading}
     room.students = [_enrol(topic, model, known.get(model.pk)) for topic, model in with_models(project_id)]
-    room.used_at = now
+    room.used_at, room.reading = now, reading
     return room
 
 

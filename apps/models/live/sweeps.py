@@ -25,8 +25,7 @@ def sweep(job: Job, project_id: int) -> None:
         raise Continue
     is_whole = job.kind == schedule.SWEEP
     if "after" not in job.payload:
-        if is_whole:
-            _study_pool(room, turn)
+        _study_pool(room, turn)
         job.report(total=_subjects(room).count())
         job.checkpoint({"after": 0, "spent": 0})
 
@@ -36,8 +35,6 @@ def sweep(job: Job, project_id: int) -> None:
     if not window:
         if is_whole:
             room.sweep_seconds = job.payload["spent"]
-        elif any(_needs_pool(room, student) for student in room.students):
-            schedule.ask(schedule.SWEEP, project_id)
         return
     wanted = _wanting(ahead.filter(pk__lte=window[-1]), is_whole)
     ids = list(wanted.values_list("pk", flat=True)[: MOST_AT_ONCE + 1])
@@ -77,6 +74,8 @@ def _study_pool(room: Classroom, turn: Slice) -> None:
         if not _needs_pool(room, student):
             continue
         if not student.sample_left:
+            # Meanwhile, those who are labelling already get suggestions.
+            schedule.ask(schedule.RESCORE, room.project_id)
             pool = _pool(room, student)
             student.sample = list(pool.order_by("overlap_draw").values_list("pk", flat=True)[:SAMPLE])
             student.sample_left, student.pool_size = list(student.sample), pool.count()
@@ -87,4 +86,6 @@ def _study_pool(room: Classroom, turn: Slice) -> None:
             with student.failing_safely():
                 student.fit([excerpt.item for excerpt in excerpts.values()])
             student.has_news = False
+            schedule.ask(schedule.RESCORE, room.project_id)
+            schedule.ask(schedule.SWEEP, room.project_id)
         raise Continue

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.items import Texts
@@ -46,9 +47,9 @@ def review_goal(topic: Topic, candidate: Version, exam_of: Callable[[Version], E
     with transaction.atomic():
         locked(topic.lead.pk)
         goal = Goal.objects.get(pk=goal.pk)
-        if _state(goal) != before:
-            return  # The manager changed it meanwhile, which asks for another review.
         project_id = topic.lead.project_id
+        if _state(goal) != before or form_of(project_id).version != topic.form.version:
+            return  # The manager's change asks for another review.
         if objection:
             goals.revoke(goal, project_id, objection)
         if decision:
