@@ -116,7 +116,7 @@ class Problem(models.Model):
     is_warning = models.BooleanField(default=False)
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, (self.part, self.line and f"Line {self.line}", self.cause)))
+        return ": ".join(filter(None, (self.part, f"Line {self.line}" if self.line else "", self.cause)))
 
 
 class DocumentQuerySet(models.QuerySet["Document"]):

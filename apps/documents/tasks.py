@@ -20,9 +20,10 @@ _cancelled = _for_its_upload(lambda upload, _: progress.stop(upload, Upload.Stat
 
 @_for_its_upload
 def _retried(upload: Upload, job: Job) -> None:
-    if job.kind == page_reading.READ and not page_reading.wait_again(job):
-        return
-    progress.resume(upload)
+    if job.kind == page_reading.READ:
+        page_reading.wait_again(job)
+    if job.kind == uploads.OPEN or page_reading.pages_of(job).filter(is_waiting=True).exists():
+        progress.resume(upload)
     if job.kind == uploads.OPEN:
         progress.settle(upload)
 

@@ -63,8 +63,8 @@ class Scans:
             # Scanners use their names again, so this may be an earlier day's file.
             plain = arrivals.identity("", "", arrival.content_hash, None)
             filed = Document.objects.filter(project=scan.project_id, plain_identity=plain, patient__isnull=False)
-            filed = filed.filter(upload__uploaded_by=scan.uploaded_by_id).values_list("patient__record_number")
-            if filed and (record.patient.key if record.patient else "",) not in filed:
+            owners = filed.filter(upload__uploaded_by=scan.uploaded_by_id).values_list("patient__record_number")
+            if owners and (record.patient.key if record.patient else "",) not in owners:
                 raise UserError(f"An earlier “{record.file[:200]}” is another patient's. Send this one with the table.")
         return arrival
 

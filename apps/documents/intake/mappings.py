@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
@@ -64,7 +64,7 @@ def checked(member: Member, mapping: object) -> Choices:
 
 def questions_of(project_id: int) -> dict[str, str]:
     answers = signals.questions_wanted.send(None, project_id=project_id)
-    return {key: name for _, questions in answers for key, name in (questions or {}).items()}
+    return {key: name for _, questions in answers for key, name in cast(dict[str, str], questions).items()}
 
 
 def opened(path: Path, name: str, choices: Choices) -> tuple[Table, Choices]:
@@ -85,7 +85,7 @@ def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
     taken = {*given.used_columns, *given.metadata, *given.ignored}
     # A guess must not put labels in, since only a manager may. Nor may they show as metadata to those who label.
     ignored = (*given.ignored, *(column for column in (*proposed.ignored, *proposed.labels) if column not in taken))
-    roles = {"labels": {}, "ignored": ignored}
+    roles: dict[str, Any] = {"labels": {}, "ignored": ignored}
     for role, value in vars(replace(proposed, text=(), file="") if given.of_patients else proposed).items():
         if isinstance(value, tuple):
             roles.setdefault(role, tuple(column for column in value if column not in taken))

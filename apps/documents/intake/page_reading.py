@@ -87,7 +87,7 @@ def _priority(pages: int) -> int:
 
 
 def _enqueue(kind: str, project_id: int, group: str, priority: int, numbers: dict[int, Any], **more: str | int) -> None:
-    slices = [
+    slices: list[dict[str, Any]] = [
         {"document": document, "pages": list(theirs[start : start + SLICE_PAGES]), **more}
         for document, theirs in numbers.items()
         for start in range(0, len(theirs), SLICE_PAGES)
@@ -97,14 +97,14 @@ def _enqueue(kind: str, project_id: int, group: str, priority: int, numbers: dic
         enqueue_many(kind, project_id=project_id, payloads=payloads, priority=priority, total=total, group=group)
 
 
-def _pages_of(job: Job) -> QuerySet[Page]:
+def pages_of(job: Job) -> QuerySet[Page]:
     return Page.objects.filter(document=job.payload["document"], number__in=job.payload["pages"]).order_by("number")
 
 
 def read_slice(job: Job) -> None:
     assert job.project_id
     options = read_options(job.project_id, job.payload.get("profile", ""))
-    for page in _pages_of(job).filter(is_waiting=True).select_related("document__upload"):
+    for page in pages_of(job).filter(is_waiting=True).select_related("document__upload"):
         outcome = _read(page, options)
         if isinstance(outcome, ReadPage) and outcome.image and not page.image:
             suffix = mimetypes.guess_extension(outcome.image_type) or f".{outcome.image_type.partition('/')[2]}"
@@ -195,12 +195,12 @@ def _finish(document: Document, state: str) -> str:
 
 def give_up(job: Job) -> None:
     """A job failed, or reading again was cancelled. The document must not wait for its pages for ever."""
-    for page in _pages_of(job).filter(is_waiting=True).select_related("document__upload"):
+    for page in pages_of(job).filter(is_waiting=True).select_related("document__upload"):
         _store(page, FailedPage(page.number, job.error) if job.state == State.FAILED else None)
 
 
-def wait_again(job: Job) -> int:
-    """A job will run again. Returns how many of its pages are left."""
-    pages = _pages_of(job)
+def wait_again(job: Job) -> None:
+    """A job will run again."""
+    pages = pages_of(job)
     left = pages.filter(reading=None) if job.kind == READ else pages.filter(number__in=job.payload["pages"][job.done :])
-    return left.update(is_waiting=True)
+    left.update(is_waiting=True)

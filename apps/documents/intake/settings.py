@@ -26,7 +26,8 @@ def change_settings(
     if len(tidied) > MOST_HEADINGS or any(len(heading) > LONGEST_HEADING for heading in tidied):
         problem = f"The limit is {MOST_HEADINGS} headings, of {LONGEST_HEADING} characters each."
         raise UserError(problem, fields={"headings": problem})
-    settings = ReadingSettings(member.project_id, options.profile, list(options.languages), tidied, day_first)
+    chosen = {"profile": profile, "languages": list(options.languages), "headings": tidied, "day_first": day_first}
+    settings = ReadingSettings(project_id=member.project_id, **chosen)
     settings.save()
     audit.record(member, "reading_settings.changed", member.project, profile=profile, languages=settings.languages)
     return settings

@@ -87,11 +87,11 @@ class Versions:
         for version in sorted(known, key=lambda version: not version.is_current) if known else ():
             if _repeats(claim, version):
                 return version, "updated" if version.is_current and self._fill_in(version, claim) else "skipped"
-        if not current and (version := self._described_less(claim)):
-            version.plain_identity, version.identity = version.identity, claim.identity
-            self._remember(version)
-            self._fill_in(version, claim)
-            return version, "updated"
+        if not current and (plain := self._described_less(claim)):
+            plain.plain_identity, plain.identity = plain.identity, claim.identity
+            self._remember(plain)
+            self._fill_in(plain, claim)
+            return plain, "updated"
         version = _first_version(claim)
         if later := self._later_than(claim, current):
             # It is kept as history, so that it is known when it comes again.
@@ -195,7 +195,7 @@ def _first_version(claim: Claim) -> Version:
 def _load(project_id: int, claims: Sequence[Claim]) -> list[Version]:
     records = [claim.arrival.record for claim in claims]
     identities = [claim.identity.hex for claim in claims]
-    wanted = {
+    wanted: dict[str, Any] = {
         "project": project_id,
         "identities": "{" + ",".join(identities) + "}",
         "any_identity": "{" + ",".join(identities + [other.hex for claim in claims for other in claim.plainer]) + "}",
