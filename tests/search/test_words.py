@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from chartsift.apps.documents import signals
 from chartsift.apps.search.language.syntax import QueryError
@@ -6,6 +8,7 @@ from chartsift.apps.search.matching import Search, matching
 from chartsift.apps.search.models import Word
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import snippets
+from chartsift.apps.search.words.spelling import words_in
 from chartsift.jobs.worker import drain
 from tests.building import add_document
 
@@ -128,3 +131,10 @@ def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
     for query, problem in (("ab*", "more than 1,000"), ("a*", "at least 2")):
         with pytest.raises(QueryError, match=problem):
             matching(clinician, query)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.text("as1.'+-_* ", max_size=12))
+def test_a_text_is_cut_into_the_same_words_whatever_else_it_holds(text):
+    plain, mixed = ([(word.span(), word.groups()) for word in words_in(each)] for each in (text, f"{text} °"))
+    assert plain == mixed

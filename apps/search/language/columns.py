@@ -15,7 +15,7 @@ from chartsift.apps.documents.reading.records.record import sex_of
 from chartsift.apps.search.language import limits
 from chartsift.apps.search.language.comparing import any_of, like, one_value, slug, within
 from chartsift.apps.search.language.syntax import Range
-from chartsift.apps.search.models import PatientList
+from chartsift.apps.search.models.saved import PatientList
 from chartsift.errors import UserError
 from chartsift.web.paging import whole_number
 

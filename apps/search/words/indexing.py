@@ -55,16 +55,19 @@ def index_slice(project_id: int) -> int:
     before = accumulate((pages.get(document_id, 0) for _, document_id in rows), initial=0)
     rows = [row for row, earlier in zip(rows, before, strict=False) if earlier < PAGES_IN_A_SLICE]
     texts = texts_of(sorted({document_id for _, document_id in rows} & pages.keys()))
-    found = {document_id: spelling.WORD.findall(text.text) for document_id, text in texts.items()}
+    found, doubted = {}, {}
+    for document_id, text in texts.items():
+        words = list(spelling.words_in(text.text))
+        found[document_id], doubted[document_id] = list(map(re.Match.groups, words)), _doubted(text.text, words)
     folded = {token: spelling.fold(token[0]) for token in set(chain(*found.values()))}
     ids = _ids_of(project_id, set(folded.values()))
     id_of = {token: ids[word] for token, word in folded.items()}
-    codes = {token: sequences.code(pk, token[1].replace("−", "-")) for token, pk in id_of.items()}
+    codes = {token: sequences.code(pk, (token[1] or "").replace("−", "-")) for token, pk in id_of.items()}
     wordings = [
         (
             document_id,
             sorted(set(map(id_of.__getitem__, tokens))),
-            sequences.sequence(map(codes.__getitem__, tokens), _doubted(texts[document_id].text)),
+            sequences.sequence(map(codes.__getitem__, tokens), doubted[document_id]),
             max((page.reading_id for page in texts[document_id].pages), default=0),
         )
         for document_id, tokens in found.items()
@@ -114,11 +117,9 @@ def _ids_of(project_id: int, words: Iterable[str]) -> dict[str, int]:
     return ids | {row[2]: row[0] for row in rows}
 
 
-def _doubted(text: str) -> set[int]:
+def _doubted(text: str, words: list[re.Match[str]]) -> set[int]:
     """The positions of the words that are denied, doubted, or said of a relative."""
     passage = Passage(text)
-    if not (stretches := list(passage.qualified())):
-        return set()
-    spans = list(map(re.Match.span, spelling.WORD.finditer(text, 0, max(end for _, end in stretches))))
-    near = {place for a, b in stretches for place in range(bisect_left(spans, (a,)), bisect_left(spans, (b,)))}
-    return {place for place in near if (said := passage.judge(spans[place])).label != POSITIVE or said.relative}
+    stretches = (range(*(bisect_left(words, end, key=re.Match.start) for end in span)) for span in passage.qualified())
+    judged = ((place, passage.judge(words[place].span())) for place in set(chain(*stretches)))
+    return {place for place, said in judged if said.label != POSITIVE or said.relative}

@@ -49,7 +49,7 @@ def hits(search: Search, texts: dict[int, JoinedText]) -> dict[int, list[list[Ra
         if newest_reading == max((page.reading_id for page in texts[pk].pages), default=0):
             places = [list(islice(_positions(pattern, sequence), MOST_HITS)) for pattern in patterns]
             reached = max((each[-1][1] + 1 for each in places if each), default=0)
-            words = list(map(re.Match.span, islice(spelling.WORD.finditer(texts[pk].text), reached)))
+            words = list(map(re.Match.span, islice(spelling.words_in(texts[pk].text), reached)))
             found[pk] = [[(words[first][0], words[last][1]) for first, last in each] for each in places if each]
     return found
 

@@ -15,11 +15,14 @@ _HANGUL, _IDEOGRAPHS = "가-힣\u1100-\u11ff", "\u3040-\u30ff\u3400-\u9fff"
 _LETTER = f"[^\\W_{_HANGUL}{_IDEOGRAPHS}]"
 # The first group is the word, and the second its sign, as in HER2+. A decimal is one word; a possessive is dropped.
 _WORD = (
-    "((?:{letter}++(?:[\u0300-\u036f\u00ad]++|(?<=\\d)\\.(?=\\d))?+)++|{hangul}++|[{ideographs}])"
+    "((?:{star}[{hangul}]{star})++|(?:{letter}++(?:[\u0300-\u036f\u00ad]++|(?<=\\d)\\.(?=\\d))?+)++|[{ideographs}])"
     "(?:['’][sS]\\b|([+−-])(?![\\w*-]))?"
 )
-WORD = re.compile(_WORD.format(letter=_LETTER, hangul=f"[{_HANGUL}]", ideographs=_IDEOGRAPHS))
-WORD_OR_PATTERN = re.compile(_WORD.format(letter=f"(?:{_LETTER}|\\*)", hangul=f"[{_HANGUL}*]", ideographs=_IDEOGRAPHS))
+_ANY_WORD = re.compile(_WORD.format(star="", letter=_LETTER, hangul=_HANGUL, ideographs=_IDEOGRAPHS))
+_ASCII_WORD = re.compile(r"([A-Za-z0-9]++(?:(?<=\d)\.(?=\d)[A-Za-z0-9]++)*+)(?:'[sS]\b|([+-])(?![\w*-]))?")
+WORD_OR_PATTERN = re.compile(
+    _WORD.format(star=r"\**+", letter=f"(?:{_LETTER}|\\*)", hangul=_HANGUL, ideographs=_IDEOGRAPHS)
+)
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _KOREAN = re.compile("[가-힣]+")
 
@@ -38,6 +41,11 @@ _VERB_ENDINGS = (
 )
 _SURE = _SURE_PARTICLES.split()
 _ENDINGS = [*_SURE, *_OTHER_PARTICLES.split(), *_VERB_ENDINGS.split()]
+
+
+def words_in(text: str) -> Iterator[re.Match[str]]:
+    """The two patterns agree. The plain one is several times quicker."""
+    return (_ASCII_WORD if text.isascii() else _ANY_WORD).finditer(text)
 
 
 def fold(word: str) -> str:

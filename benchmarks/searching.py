@@ -1,0 +1,112 @@
+"""How long a page of search results takes over HTTP, beside Label Studio's filter by a word.
+
+    python -m benchmarks.searching --folder FOLDER [--data ../shared/data --label-studio FOLDER]
+
+FOLDER is made by `benchmarks.search_corpus`. Both products return 25 documents and a count. ChartSift's time also
+covers snippets, facts and the audit trail. Each query is asked once before it is timed.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import httpx
+import psycopg
+
+from benchmarks import harness
+from benchmarks.label_studio import DATABASE, add_option, label_studio
+from tests.server import running_server
+
+WORDS = {
+    "very common words": ["the", "and", "patient", "with", "of"],
+    "common words": ["carcinoma", "effusion", "tumor", "lymph", "pneumonia"],
+    "rare words": ["pheochromocytoma", "sarcoidosis", "tamponade", "acc5012345", "xylophone"],
+}
+OTHERS = {
+    "phrases": ['"pleural effusion"', '"renal cell carcinoma"', '"of the"', '"lymph node"', '"no evidence of"'],
+    "affirmed words": ["affirmed:pneumonia", "affirmed:pneumothorax", 'affirmed:"pleural effusion"'],
+    "common words that seldom meet": ["carcinoma receipt", "the -and", '"the of"', "pneumothorax margin"],
+    "no query": [""],
+}
+THREE_FIELDS = [
+    "type:radiology pneumonia:positive age>=65",
+    "type:pathology size>=2cm date:2024-01..2024-06",
+    "type:note,letter pneumonia:uncertain size:10..30",
+    "type:lab sex:female date:2022",
+    'type:radiology pneumonia:positive age>=65 date:2025-01..2025-06 "pleural effusion" -source:model',
+]
+
+
+def timed(name: str, ask: Callable[[str], object], queries: Sequence[str], rounds: int) -> None:
+    times: dict[str, list[float]] = {query: [] for query in queries}
+    for query in [*queries] * (rounds + 1):
+        began = time.perf_counter()
+        ask(query)
+        times[query].append(1000 * (time.perf_counter() - began))
+    every = sorted(ms for each in times.values() for ms in each[1:])
+    medians = {query: round(statistics.median(each[1:])) for query, each in times.items()}
+    p95 = every[min(int(0.95 * len(every)), len(every) - 1)]
+    harness.report(operation=name, median_ms=statistics.median(every), p95_ms=p95, each=medians)
+
+
+def signed_in(url: str) -> httpx.Client:
+    client = httpx.Client(base_url=url, timeout=None, trust_env=False)
+    form = client.get("/", follow_redirects=True).url
+    login = {"username": "clinician", "password": harness.PASSWORD}
+    client.post(form, data=login | {"csrfmiddlewaretoken": client.cookies["chartsift_csrf"]})
+    return client
+
+
+def time_ours(url: str, rounds: int) -> None:
+    client = signed_in(url)
+
+    def asking(*paths: str, **parameters: str) -> Callable[[str], object]:
+        return lambda query: [client.get(path, params={"q": query, **parameters}).raise_for_status() for path in paths]
+
+    page, facets = "/p/benchmark/documents/", "/p/benchmark/documents/facets/"
+    for name, queries in (WORDS | OTHERS).items():
+        timed(name, asking("/api/v1/projects/benchmark/documents/"), queries, rounds)
+    timed("words, as a page", asking(page), [word for words in WORDS.values() for word in words], rounds)
+    timed("three fields: results", asking(page), THREE_FIELDS, rounds)
+    timed("three fields: facets", asking(facets), THREE_FIELDS, rounds)
+    timed("patients", asking(page, view="patients"), ["carcinoma effusion", *THREE_FIELDS[:2]], rounds)
+
+
+def time_theirs(environment: Path, database_url: str, data: Path, count: int) -> None:
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE IF EXISTS {DATABASE}")
+    with label_studio(environment, database_url) as theirs:
+        number = theirs.new_project()
+        theirs.import_rows(number, harness.documents(data, count))
+        with psycopg.connect(database_url, dbname=DATABASE, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")
+
+        def ask(word: str) -> None:
+            holds = {"filter": "filter:tasks:data.text", "operator": "contains", "type": "String", "value": word}
+            query = json.dumps({"filters": {"conjunction": "and", "items": [holds]}})
+            theirs.api.get("tasks/", params={"project": number, "page": 1, "page_size": 25, "query": query})
+
+        for name, words in WORDS.items():
+            timed(f"Label Studio: {name}", ask, words[:2], rounds=1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, required=True)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--documents", type=int, default=100_000, help="how many Label Studio gets")
+    parser.add_argument("--rounds", type=int, default=8)
+    add_option(parser)
+    options = parser.parse_args()
+    with running_server(options.folder) as server:
+        if options.rounds:
+            time_ours(server.url, options.rounds)
+        if options.label_studio:
+            time_theirs(options.label_studio, server.database_url, options.data, options.documents)
+
+
+if __name__ == "__main__":
+    main()
