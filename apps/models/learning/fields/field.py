@@ -9,6 +9,7 @@ from chartsift.apps.annotation.values.normalise import UnclearValueError, normal
 from chartsift.apps.annotation.values.spelling import tidy
 from chartsift.apps.models.learning.fields.cues import Rows, describe
 from chartsift.apps.models.learning.fields.mentions import NO_MENTIONS, Mention, Mentions
+from chartsift.apps.models.learning.fields.naming import name_stems
 from chartsift.apps.models.learning.fields.numbers import find_dates, find_numbers
 from chartsift.apps.models.learning.fields.options import OptionFinder
 from chartsift.apps.models.learning.fields.phrases import find_phrases, phrase_key
@@ -26,7 +27,7 @@ class FieldSettings:
     """Values never to offer."""
     adaptive: bool = True
     """If not, only the seeded terms are offered, and none is retired."""
-    least_confidence: float = 0.3
+    least_confidence: float = 0.2
     """Below it, the field is left empty."""
 
 
@@ -37,7 +38,7 @@ class Field:
         self.task, self.settings = task, settings
         self.takes_phrases = task.kind in ("text", "code")
         self.seeded = {option.key: option for option in task.options}
-        self._options = OptionFinder(task.options) if task.kind == "choice" else None
+        self._options = OptionFinder(task) if task.kind == "choice" else None
         self._terms = Matcher(Term(o.key, o.name, o.examples) for o in task.options if self.takes_phrases)
         self._targets = {phrase_key(target): target for target in settings.mappings.values()}
         self._aliases = Matcher(Term(target, written) for written, target in settings.mappings.items())
@@ -92,8 +93,8 @@ class Field:
         return [value is not None and self.key_of(value) in keys for value in values]
 
     def describe(self, words: Words, mentions: Mentions) -> Rows:
-        name = f"{self.task.name} {self._options.prefix if self._options else ''}"
-        return describe(words, mentions, name, numeric=self.task.kind == "number", phrases=self.takes_phrases)
+        name = self._options.name if self._options else name_stems(self.task.name)
+        return describe(words, mentions, self.task, name)
 
 
 def _term_key(code: str) -> str:

@@ -1,5 +1,6 @@
 """Values that a text implies without stating them, judged by its likeness to documents already answered."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,14 +11,16 @@ from scipy.sparse import csr_array
 
 from chartsift.apps.annotation.values.quantities import convert
 from chartsift.apps.models.learning.fields.cues import slots_of
-from chartsift.apps.models.learning.fields.numbers import unit_after, written_numbers
-from chartsift.apps.models.learning.fields.words import Array, Words
+from chartsift.apps.models.learning.fields.numbers import fraction_roles, unit_after, written_numbers
+from chartsift.apps.models.learning.fields.words import Array, Words, code_of
 
 _TERMS = 1 << 17
 _BASE_UNITS = ("mm", "g", "%", "year")
-_RIDGE = (0.5, 1.0)
-_WIDTH = 0.35
-VIEWS = ("similar wording", "similar measurements")
+_RIDGE = (0.5, 1.0, 1.0, 1.0)
+_CODE = re.compile(r"(?<![A-Z])[A-Z](?:\d(?!\d)|O(?![A-Za-z])(?<=[a-z]..))")
+_SUMMARY = 2 * len(_BASE_UNITS) + 2
+_WIDTH = 0.2
+VIEWS = ("similar wording", "similar codes", "similar measurements", "similar fractions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,18 @@ class Gist:
 def gist_of(words: Words) -> Gist:
     stems = words.stem[words.word_tokens]
     terms = np.concatenate([slots_of("word", stems), slots_of("pair", stems[1:] * 31 + stems[:-1])])
-    return Gist(np.unique(terms % _TERMS), np.array(_measurements(words.item.text), np.float32))
+    codes = [code_of(found[0].upper().replace("O", "0")) for found in _CODE.finditer(words.item.text)]
+    terms = np.concatenate([terms % _TERMS, slots_of("code", np.array(codes, np.int64)) % _TERMS + _TERMS])
+    return Gist(np.unique(terms), np.array([*_measurements(words.item.text), *_fractions(words)], np.float32))
+
+
+def _fractions(words: Words) -> list[float]:
+    above = [
+        float(token)
+        for token, role in zip(words.tokens, fraction_roles(words).tolist(), strict=True)
+        if role == 2 and token.isdecimal()
+    ]
+    return [np.log1p(max(above)), np.log1p(min(above))] if above else [np.nan, np.nan]
 
 
 def _measurements(text: str) -> list[float]:
@@ -58,11 +72,10 @@ class Likeness:
     def __init__(self, gists: Sequence[Gist], targets: Array) -> None:
         """`targets` has a row for each document, with 1 under each of its answers."""
         self.gists, self.targets = gists, targets
-        counts = np.bincount(np.concatenate([np.zeros(0, int), *(gist.terms for gist in gists)]), minlength=_TERMS)
+        counts = np.bincount(np.concatenate([np.zeros(0, int), *(gist.terms for gist in gists)]), minlength=2 * _TERMS)
         self._rarity = (np.log((1 + len(gists)) / (1 + counts)) + 0.1).astype(np.float32)
-        known = self._wording(gists)
-        self._known_wording = known.T.tocsr()
-        self._known_measurements = np.array([gist.measurements for gist in gists]).reshape(-1, 2 * len(_BASE_UNITS))
+        self._known_wording = self._wording(gists).T.tocsr()
+        self._known_measurements = np.array([gist.measurements for gist in gists]).reshape(-1, _SUMMARY)
         self._solutions, held_out = [], []
         for kernel, ridge in zip(self._kernels(gists), _RIDGE, strict=True):
             # The constant lets each answer have its own base rate, which is then taken out again.
@@ -81,17 +94,19 @@ class Likeness:
         return np.stack([(kernel + 1) @ solution - usual for kernel, solution in views], -1)
 
     def _wording(self, gists: Sequence[Gist]) -> csr_array:
+        """Two rows for each document: its words, then its codes."""
         terms = np.concatenate([np.zeros(0, np.int32), *(gist.terms for gist in gists)])
-        sizes = [len(gist.terms) for gist in gists]
-        document = np.repeat(np.arange(len(gists)), sizes)
-        rarity = self._rarity[terms]
-        lengths = np.sqrt(np.bincount(document, rarity**2))
-        return csr_array((rarity / lengths[document], terms, np.cumsum([0, *sizes])), (len(gists), _TERMS))
+        row = 2 * np.repeat(np.arange(len(gists)), [len(gist.terms) for gist in gists]) + (terms >= _TERMS)
+        rarity = np.where(terms < _TERMS, self._rarity[terms], 1)
+        lengths = np.sqrt(np.bincount(row, rarity**2))
+        ends = np.searchsorted(row, np.arange(2 * len(gists) + 1))
+        return csr_array((rarity / lengths[row], terms, ends), (2 * len(gists), 2 * _TERMS))
 
     def _kernels(self, gists: Sequence[Gist]) -> list[Array]:
-        measurements = np.array([gist.measurements for gist in gists]).reshape(-1, 2 * len(_BASE_UNITS))
-        gaps = (measurements[:, None] - self._known_measurements) / _WIDTH
-        return [(self._wording(gists) @ self._known_wording).toarray(), np.nansum(np.exp(-(gaps**2) / 2), -1) / 4]
+        wording = (self._wording(gists) @ self._known_wording).toarray()
+        measurements = np.array([gist.measurements for gist in gists]).reshape(-1, _SUMMARY)
+        near = np.nan_to_num(np.exp(-(((measurements[:, None] - self._known_measurements) / _WIDTH) ** 2) / 2))
+        return [wording[::2, ::2], wording[1::2, 1::2], near[..., :-2].sum(-1) / 4, near[..., -2:].mean(-1)]
 
 
 def targets_of(answers: Sequence[Collection[str]], keys: Sequence[str]) -> Array:

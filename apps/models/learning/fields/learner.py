@@ -1,7 +1,8 @@
 """The learner for text, number, date and code fields, and for choices that a text mentions or implies."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,21 +10,30 @@ import numpy as np
 
 from chartsift.apps.models.learning.fields.calibration import calibrate
 from chartsift.apps.models.learning.fields.field import Field, FieldSettings
-from chartsift.apps.models.learning.fields.implied import gist_of
+from chartsift.apps.models.learning.fields.implied import Gist, gist_of
 from chartsift.apps.models.learning.fields.lessons import Lesson, contests_of, draw_sample
+from chartsift.apps.models.learning.fields.meaning import lexicon
 from chartsift.apps.models.learning.fields.model import Model
 from chartsift.apps.models.learning.fields.saving import load_model, save_model
-from chartsift.apps.models.learning.fields.suggesting import choose, look, predict, weigh
+from chartsift.apps.models.learning.fields.suggesting import choose, look, predict, verdict_on, weigh
 from chartsift.apps.models.learning.fields.summary import Learned, find_cues, known_terms
 from chartsift.apps.models.learning.fields.words import words_of
 from chartsift.apps.models.learning.protocol import Example, Item, Prediction, Task
 
+LONGEST_TEXT = 200_000
+"""In characters, about 70 pages. A longer text is neither learned from nor suggested for."""
 BATCH = 100
 _COMPARED = 200
 _CALIBRATED = 300
-_REDRAWN = 2
+_REDRAWN = 1
+_STUDIED = 200
+_SURE = 0.6
 _READ_FOR_CUES = 30
-_QUICK_STEPS, _FULL_STEPS = 12, 40
+_QUICK_STEPS, _FULL_STEPS = 8, 40
+
+
+def _fits(item: Item) -> bool:
+    return len(item.text) <= LONGEST_TEXT
 
 
 class FieldLearner:
@@ -41,11 +51,13 @@ class FieldLearner:
         self._model = Model(field)
         self._lessons: dict[Example, Lesson] = {}
         self._clock = 0
+        self._presumed: dict[Item, tuple[Gist, list[str]]] = {}
         self._saved_cues: dict[str, list[str]] = {}
         self._compare()
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
-        wanted = dict.fromkeys(example for example in examples if example.weight > 0)
+        """Examples are compared by value. One whose values the field cannot hold is left out."""
+        wanted = dict.fromkeys(example for example in examples if example.weight > 0 and _fits(example.item))
         gone = [lesson for example, lesson in self._lessons.items() if example not in wanted]
         field = self._model.field
         changed = (field.task, field.settings) != (self.task, self.settings)
@@ -55,8 +67,9 @@ class FieldLearner:
         for lesson in gone:
             self._unlearn(lesson)
         stale = {lesson.batch for lesson in gone}
-        waiting = [example for example in wanted if example not in self._lessons]
-        several = len(waiting) > _REDRAWN
+        new = (example for example in wanted if example not in self._lessons)
+        waiting = [example for example in new if not example.values or any(map(self.field.key_of, example.values))]
+        several = len(waiting) > 2
         while waiting:
             # Each stage is first suggested for, which gives honest trials to calibrate on.
             sizes = Counter(lesson.batch for lesson in self._lessons.values())
@@ -65,23 +78,39 @@ class FieldLearner:
             count = min(BATCH - sizes[batch], max(2, len(self._lessons) // 2))
             stage, waiting = waiting[:count], waiting[count:]
             self._take_in(stage, batch)
-            self._refit(batch, _REDRAWN, _QUICK_STEPS)
+            self._refit(batch, _REDRAWN, _QUICK_STEPS * (1 + several))
             if several and (not waiting or sizes[batch] + count == BATCH):
                 self._refit(batch, BATCH if batch == 0 else 0, _FULL_STEPS)
             stale.discard(batch)
         for batch in stale:
             self._refit(batch, 0, _FULL_STEPS)
+        if pool and self._lessons and self.task.kind == "choice":
+            self._study(pool)
+
+    def _study(self, pool: Sequence[Item]) -> None:
+        """Unanswered documents that state a value plainly show what those that only imply it look like."""
+        model, answered = self._model, {example.item for example in self._lessons}
+        self._presumed = {}
+        for item in islice((item for item in pool if item not in answered and _fits(item)), _STUDIED):
+            verdict = verdict_on(model, item)
+            keys, confidence = choose(model, verdict)
+            if keys and confidence >= _SURE and all(verdict.ranked[key].evidence for key in keys):
+                self._presumed[item] = gist_of(words_of(item)), keys
+        self._refit(max(lesson.batch for lesson in self._lessons.values()), 0, _FULL_STEPS)
 
     def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        model = self._model
         return [
-            predict(model, weigh(model, words, *look(model, words)), evidence=evidence)
-            for words in map(words_of, items)
+            predict(self._model, verdict_on(self._model, item), evidence=evidence) if _fits(item) else Prediction((), 0)
+            for item in items
         ]
 
     @property
     def field(self) -> Field:
         return self._model.field
+
+    @property
+    def notices(self) -> list[str]:
+        return lexicon().notices if self.field.takes_phrases else []
 
     def learned(self) -> Learned:
         return Learned(**self._cues(), terms=known_terms(self._model))
@@ -105,8 +134,6 @@ class FieldLearner:
         model, lessons = self._model, []
         for example in examples:
             answer = {key: value for value in example.values if (key := model.field.key_of(value)) is not None}
-            if example.values and not answer:
-                continue
             lesson, words = Lesson(example, answer, batch, sampled_at=self._clock), words_of(example.item)
             mentions, slate = look(model, words)
             lesson.sample = draw_sample(model, lesson, mentions, slate)
@@ -139,9 +166,10 @@ class FieldLearner:
         newest = list(self._lessons.values())[-_COMPARED:]
         for lesson in newest:
             lesson.gist = lesson.gist or gist_of(words_of(lesson.example.item))
-        self._model.compare_with(
-            [lesson.gist for lesson in newest if lesson.gist], [lesson.answer for lesson in newest]
-        )
+        answered = {lesson.example.item for lesson in self._lessons.values()}
+        known: list[tuple[Gist, Collection[str]]] = [(lesson.gist, lesson.answer) for lesson in newest if lesson.gist]
+        known += [presumed for item, presumed in self._presumed.items() if item not in answered]
+        self._model.compare_with([gist for gist, _ in known], [answer for _, answer in known])
         return dict(zip(newest, self._model.likeness.held_out, strict=False))
 
     def _refit(self, batch: int, redrawn: int, steps: int) -> None:

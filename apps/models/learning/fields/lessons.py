@@ -10,14 +10,15 @@ from chartsift.apps.models.learning.fields.calibration import Trial
 from chartsift.apps.models.learning.fields.cues import Rows
 from chartsift.apps.models.learning.fields.field import is_seeded
 from chartsift.apps.models.learning.fields.implied import Gist
-from chartsift.apps.models.learning.fields.mentions import Mentions
-from chartsift.apps.models.learning.fields.model import NOT_STATED, SOMETHING_ELSE, Model, Slate
+from chartsift.apps.models.learning.fields.mentions import NOT_STATED, SOMETHING_ELSE, Mentions
+from chartsift.apps.models.learning.fields.model import Model, Slate
 from chartsift.apps.models.learning.fields.ranker import Contests
 from chartsift.apps.models.learning.fields.words import Array, code_of
 from chartsift.apps.models.learning.protocol import Example
 
 _SAMPLE, _SAMPLE_OF_MANY = 50, 120
 _LEAST_LIKENESS = 88
+_BY_CHANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,8 @@ def _right_mentions(model: Model, lesson: Lesson, mentions: Mentions) -> Array:
     for start, end in lesson.example.spans:
         marked |= (mentions.start < end) & (mentions.end > start)
     right = np.zeros(len(mentions), bool)
-    for key in lesson.answer:
-        if key not in mentions.keys and model.field.takes_phrases:
+    for key in lesson.answer or [NOT_STATED]:
+        if lesson.answer and key not in mentions.keys and model.field.takes_phrases:
             # The person typed what OCR had garbled.
             close = process.extractOne(key, list(mentions.keys), scorer=fuzz.ratio, score_cutoff=_LEAST_LIKENESS)
             key = close[0] if close else key
@@ -92,21 +93,21 @@ def _right_mentions(model: Model, lesson: Lesson, mentions: Mentions) -> Array:
 
 def contests_of(model: Model, lessons: Sequence[Lesson], likeness: Sequence[Array]) -> Contests:
     many = model.field.task.many
-    parts, count = [], 0
+    rows, parts, count = [], [], 0
     for lesson, alike in zip(lessons, likeness, strict=True):
         sample, answer = lesson.sample, lesson.answer or {NOT_STATED: ""}
         assert sample
         slate = model.slate(sample.keys, sample.value, sample.rows, alike, lesson.answer, lesson.passed_over)
         unmentioned = [slate.keys[value] for value in slate.value[len(sample.value) :]]
-        right = np.concatenate([sample.right, np.array([key in answer for key in unmentioned], bool)])
+        right = np.concatenate([sample.right, np.array([key in answer for key in unmentioned], bool)]) * 1.0
         if not many:
             # Some answers are in no candidate, and any answer may be a slip.
-            right[unmentioned.index(SOMETHING_ELSE) - len(unmentioned)] = not right.any()
+            right[unmentioned.index(SOMETHING_ELSE) - len(unmentioned)] = _BY_CHANCE if right.any() else 1
         contest = slate.value if many else np.zeros(len(right), np.int64)
         weight = np.full(len(slate.keys) if many else 1, lesson.example.weight)
         offset = np.concatenate([sample.offset, np.zeros(len(unmentioned))])
-        rows = slate.rows
-        parts.append((rows.traits, rows.slots, rows.strengths, offset, contest + count, right, weight))
+        rows.append(slate.rows)
+        parts.append((offset, contest + count, right, weight))
         count += len(weight)
-    traits, slots, strengths, offset, contest, right, weight = map(np.concatenate, zip(*parts, strict=True))
-    return Contests(Rows(traits, slots, strengths), offset, contest, right, weight, many)
+    offset, contest, right, weight = map(np.concatenate, zip(*parts, strict=True))
+    return Contests(Rows.joined(rows), offset, contest, right, weight, many)

@@ -1,5 +1,6 @@
 """The places in a text that could hold a field's value."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,10 @@ import numpy as np
 
 from chartsift.apps.models.learning.fields.traits import TRAIT
 from chartsift.apps.models.learning.fields.words import Array, Words, code_of
+
+_CODE_OR_NUMBER = re.compile(r"[^\W\d]{0,2} ?\d|[A-Z] ?[OoXxlI][a-d]?(?![a-z])|[IVl]{1,3}\b")
+NOT_STATED, SOMETHING_ELSE = "\0not stated", "\0something else"
+"""Keys that no value has."""
 
 
 class Mention(NamedTuple):
@@ -55,3 +60,12 @@ NO_MENTIONS = Mentions({}, *np.zeros((5, 0), np.int64))
 
 def token_mention(words: Words, first: int, last: int, key: str, way: str, detail: str = "") -> Mention:
     return Mention(int(words.start[first]), int(words.end[last]), key, way, detail)
+
+
+def is_denied(words: Words, start: int, end: int) -> bool:
+    judgement = words.passage.judge((start, end))
+    if judgement.label != "negative" or not judgement.cue:
+        return judgement.label == "negative"
+    # A code or a number is a statement of its own: "no tumour in the nodes, pN0" does not deny the N0.
+    stands_alone = _CODE_OR_NUMBER.match(words.item.text, start)
+    return not stands_alone or words.item.text[judgement.cue[1] : start].isspace()

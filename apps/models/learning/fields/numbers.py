@@ -7,14 +7,16 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 
+import numpy as np
+
 from chartsift.apps.annotation.values.normalise import UnclearValueError, normalise
 from chartsift.apps.annotation.values.quantities import NUMBER_WORDS, convert, is_unit, plain_decimal
 from chartsift.apps.models.learning.fields.mentions import Mention
-from chartsift.apps.models.learning.fields.words import Words, stem_of
+from chartsift.apps.models.learning.fields.words import Array, Words, stem_of
 
-AS_DIGITS = str.maketrans("OoIlSB", "001158")
+AS_DIGITS = str.maketrans("OoIlS", "00115")
 _NUMBER = re.compile(
-    r"(?P<misread>(?<![^\W\d])(?=[\d.]*[OoIlS])(?=[OoIlS.]*[\d.]\w)[\dOoIlS]+(?:\.[\dOoIlS]+)?(?!\w)"
+    r"(?P<misread>(?<![^\W\d])(?=[\d.]*[OoIlS])(?=[OoIlS.]*[\d.]\w)[\dOoIlS]{1,4}(?:\.[\dOoIlS]+)?(?!\w)"
     r"|\b[Ol](?=/\d)|\b\d+ \.\d+)"
     r"|(?P<digits>(?:(?<![^\s(:=])[-−](?=\d)|(?<![^\s(:=])\.(?=\d))?\d+(?:[.,]\d+)*)"
     r"|\b(?P<spelled>[^\W\d_]{3,9})\b"
@@ -30,6 +32,12 @@ _DATE = re.compile(
     rf"|(?:19|20)\d{{6}})(?!\d)"
     rf"|(?P<worded>{_DAY}\.?[ /-]?(?:of )?{_MONTH},?[ /-]?{_YEAR}|\b{_MONTH} ?{_DAY}(?:, ?| ){_YEAR}"
     r"|\d{4} ?[년年] ?\d\d? ?[월月] ?\d\d? ?[일日])(?!\d))"
+)
+_COUNT = rf"(?:\d{{1,3}}|[Ol](?=/)|(?i:{'|'.join(filter(str.isalpha, NUMBER_WORDS))})(?:-[a-zA-Z]+)?)"
+_REPEATED = r"(?: ?\(\d+\))?"
+_FRACTION = re.compile(
+    rf"(?<![\w/])(?<!\d[.,])(?P<above>{_COUNT}{_REPEATED})(?: ?/ ?|(?i:\W{{1,3}}(?:out )?of\s{{1,3}}))"
+    rf"(?P<below>{_COUNT}\b{_REPEATED})(?!/|[.,]\d)"
 )
 _MOST_SUMMED = 30
 
@@ -86,24 +94,42 @@ def _in_unit(mention: Mention, text: str, unit: str) -> Mention | None:
     return None if amount is None else mention._replace(key=plain_decimal(amount))
 
 
+@lru_cache(maxsize=256)
+def fraction_roles(words: Words) -> Array:
+    """For each token: 2 above the line of "3/12" or "three (3) of twelve", 3 below it, and otherwise 1."""
+    roles = np.ones(len(words.tokens), np.int64)
+    for found in _FRACTION.finditer(words.item.text):
+        for role, side in enumerate(("above", "below"), 2):
+            first, last = words.covering(*found.span(side))
+            roles[first : last + 1] = role
+    return roles
+
+
 def _sums(words: Words, numbers: list[Mention]) -> Iterator[Mention]:
     """A count is often given part by part, each in the same words, and its total nowhere."""
-    series = defaultdict(list)
-    for mention in numbers:
+    series, roles = defaultdict(list), fraction_roles(words)
+    firsts, lasts = words.covering(*np.array([mention[:2] for mention in numbers], int).reshape(-1, 2).T)
+    for mention, first, last in zip(numbers, firsts, lasts, strict=True):
         if mention.key.isdigit() and len(mention.key) < 4:
-            first, last = words.covering(mention.start, mention.end)
-            before, after = (
-                stem_of(words.tokens[place]) if 0 <= place < len(words.tokens) else ""
-                for place in (first - 1, last + 1)
-            )
-            if "/" in (before, after):
-                series[f"{before} # {after}"].append(mention)
+            after = stem_of(words.tokens[last + 1]) if last + 1 < len(words.tokens) else ""
+            if roles[first] > 1:
+                if "/" in words.tokens[max(0, first - 1) : last + 2]:
+                    series[f"{roles[first]} {words.tokens[first - roles[first] * 2 + 3] == '('}"].append(mention)
             elif len(after) > 2:
-                series[f"{mention.way} # {after}"].append(mention)
+                series[f"{mention.way} {after}"].append(mention)
     for pattern, parts in series.items():
         if 1 < len(parts) <= _MOST_SUMMED:
-            total = sum(int(part.key) for part in parts)
-            yield from (Mention(part.start, part.end, str(total), "sum", pattern) for part in parts)
+            counts = [int(part.key) for part in parts]
+            total, largest = sum(counts), max(counts)
+            # The text has said one thing twice, or has given the total itself.
+            restated = total == 2 * largest > 2 or (largest > 3 and counts.count(largest) > 1)
+            way = "doubtful sum" if restated else "sum"
+            yield from (Mention(part.start, part.end, str(total), way, pattern) for part in parts if total > largest)
+
+
+@lru_cache(maxsize=256)
+def written_dates(words: Words) -> list[int]:
+    return [mention.start << 32 | mention.end for mention in find_dates(words, None)]
 
 
 def find_dates(words: Words, day_first: bool | None) -> Iterator[Mention]:

@@ -50,12 +50,15 @@ def _runs(words: Words) -> tuple[Array, Array]:
     places = np.arange(count)
     may_open = solid | np.isin(words.exact, _OPENERS)
     closes = np.isin(words.exact, _CLOSERS) & words.glued[:-1] & ~(words.glued[1:] & at(solid, places + 1))
-    may_close = solid | closes
+    # No value starts or ends with a word like "of", unless its capital or its place says so.
+    linking = words.is_small & np.array([token.islower() for token in words.tokens], bool)
+    colon = words.exact == code_of(":")
+    may_open &= ~linking | words.opens_line[:-1] | at(colon, places - 1)
+    may_close = (solid | closes) & (~linking | words.opens_line[1:] | at(colon, places - 1))
     first = np.repeat(places[may_open], SHORT)
     last = first + np.tile(np.arange(SHORT), may_open.sum())
 
     breaks = np.isin(words.exact, _BREAKS)
-    colon = words.exact == code_of(":")
     openings = places[may_open & (words.opens_line[:-1] | at(colon, places - 1))]
     closings = places[may_close & (words.opens_line[1:] | at(breaks, places + 1))]
     ahead = np.searchsorted(closings, openings + SHORT)[:, None] + np.arange(_MOST_CLAUSES)

@@ -1,12 +1,13 @@
 """A log-linear model that picks among candidates, and is told only which candidates would have been right."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
-from chartsift.apps.models.learning.fields.cues import SLOTS, Rows
+from chartsift.apps.models.learning.fields.cues import MEANING, SLOTS, Rows, scores_by_meaning
 from chartsift.apps.models.learning.fields.traits import PRIOR_MEAN, PRIOR_SPREAD, TRAIT
 from chartsift.apps.models.learning.fields.words import Array
 
@@ -60,55 +61,80 @@ class Ranker:
         return precision[slots].astype(float), pull[slots].astype(float)
 
     def fit(self, batch: int, contests: Contests, steps: int) -> None:
-        slots, design = _design(contests.rows)
-        start = self.weights[slots].astype(float)
+        design = _Design(contests.rows)
+        start = self.weights[design.slots].astype(float)
         self.forget(batch)
-        precision, pull = self._belief(slots, batch)
-        mean, transposed = pull / precision, design.T
-
-        def likelihood(weights: Array) -> tuple[float, Array, Array]:
-            return _likelihood(design @ weights.astype(np.float32) + contests.offset, contests)
+        precision, pull = self._belief(design.slots, batch)
+        mean = pull / precision
 
         def curvature(weights: Array) -> Array:
-            chance = likelihood(weights)[2]
-            return squares @ (chance * (1 - chance) * contests.weight[contests.contest]).astype(np.float32)
+            chance = _likelihood(design.scores(weights), contests)[2]
+            return design.gather(chance * (1 - chance) * contests.weight[contests.contest], power=2)
 
-        squares = csr_array((design.data**2, design.indices, design.indptr), design.shape).T
         scale = (precision + curvature(start)) ** -0.5
 
         def loss(step: Array) -> tuple[float, Array]:
             weights = start + step * scale
-            value, slope, _ = likelihood(weights)
+            value, slope, _ = _likelihood(design.scores(weights), contests)
             gap = weights - mean
-            return value + (precision * gap) @ gap / 2, (
-                transposed @ slope.astype(np.float32) + precision * gap
-            ) * scale
+            return value + (precision * gap) @ gap / 2, (design.gather(slope) + precision * gap) * scale
 
         options = {"maxiter": steps, "maxcor": 5, "ftol": 1e-4}
         weights = start + scale * minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options).x
         added = curvature(weights)
-        self._shares[batch] = _Share(slots, added, ((precision + added) * weights - pull).astype(np.float32))
-        self.weights[slots] = weights
+        self._shares[batch] = _Share(design.slots, added, ((precision + added) * weights - pull).astype(np.float32))
+        self.weights[design.slots] = weights
 
 
-def _design(rows: Rows) -> tuple[Array, csr_array]:
-    """The slots in use, and the rows as a matrix over just those."""
-    count = len(rows.traits)
-    values = np.hstack([rows.traits, rows.strengths])
-    present = values != 0
-    slots = np.hstack([np.broadcast_to(np.arange(len(TRAIT), dtype=np.int32), rows.traits.shape), rows.slots])[present]
-    column = np.zeros(SLOTS, np.int32)
-    column[slots] = 1
-    used = np.flatnonzero(column != 0)
-    column[used] = np.arange(len(used))
-    ends = np.concatenate([[0], np.cumsum(present.sum(1))]).astype(np.int32)
-    return used, csr_array((values[present], column[slots], ends), (count, len(used)))
+class _Design:
+    """Rows as a matrix over just the slots that they use."""
+
+    def __init__(self, rows: Rows) -> None:
+        present = rows.strengths != 0
+        slots = rows.slots[present]
+        column = np.zeros(SLOTS, np.int32)
+        column[: MEANING.stop] = column[slots] = 1
+        self.slots = np.flatnonzero(column != 0)
+        column[self.slots] = np.arange(len(self.slots))
+        ends = np.concatenate([[0], np.cumsum(present.sum(1))]).astype(np.int32)
+        self._cues = csr_array((rows.strengths[present], column[slots], ends), (len(present), len(self.slots)))
+        self._traits = rows.traits
+        self._meanings = rows.meanings() if rows.words.size else None
+
+    def scores(self, weights: Array) -> Array:
+        weights = weights.astype(np.float32)
+        scores = self._cues @ weights + self._traits @ weights[: len(TRAIT)]
+        if self._meanings:
+            scores += scores_by_meaning(*self._meanings, weights)
+        return scores
+
+    def gather(self, by_row: Array, power: int = 1) -> Array:
+        """For each slot, the sum over rows of `by_row` times the slot's entry to this power."""
+
+        def raised(matrix: Any) -> Any:
+            if power == 1:
+                return matrix
+            # scipy's own power would first sort every row.
+            sparse = isinstance(matrix, csr_array)
+            return (
+                csr_array((matrix.data**power, matrix.indices, matrix.indptr), matrix.shape)
+                if sparse
+                else matrix**power
+            )
+
+        by_row = by_row.astype(np.float32)
+        total = raised(self._cues).T @ by_row
+        total[: len(TRAIT)] = by_row @ raised(self._traits)
+        if self._meanings:
+            vectors, uses = map(raised, self._meanings)
+            total[MEANING] = (vectors.T @ (uses.T @ by_row).reshape(len(vectors), -1)).ravel()
+        return total
 
 
 def _likelihood(scores: Array, contests: Contests) -> tuple[float, Array, Array]:
     """The negative log likelihood, its slope by each score, and each candidate's chance."""
     contest, count = contests.contest, len(contests.weight)
-    odds = np.exp(scores.clip(-200, 200), dtype=float)
+    odds = np.exp((scores + contests.offset).clip(-200, 200), dtype=float)
     total = np.bincount(contest, odds, count) + contests.refusable
     right = np.bincount(contest, odds * contests.right, count)
     right[right == 0] = 1

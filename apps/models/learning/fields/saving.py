@@ -61,6 +61,7 @@ def load_model(folder: Path) -> tuple[Model, dict[str, list[str]]]:
         model.ranker.weights[arrays["slots"]] = arrays["weights"]
         gists = list(map(Gist, np.split(arrays["terms"], arrays["ends"]), arrays["measurements"]))
         model.likeness = Likeness(gists, arrays["targets"])
+    model.note_sizes()
     return model, facts["cues"]
 
 

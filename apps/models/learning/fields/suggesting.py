@@ -7,11 +7,11 @@ import numpy as np
 
 from chartsift.apps.models.learning.fields.field import is_seeded
 from chartsift.apps.models.learning.fields.implied import gist_of
-from chartsift.apps.models.learning.fields.mentions import Mentions
-from chartsift.apps.models.learning.fields.model import NOT_STATED, SOMETHING_ELSE, Model, Slate
+from chartsift.apps.models.learning.fields.mentions import NOT_STATED, SOMETHING_ELSE, Mentions, is_denied
+from chartsift.apps.models.learning.fields.model import Model, Slate
 from chartsift.apps.models.learning.fields.traits import TRAIT
-from chartsift.apps.models.learning.fields.words import Array, Words
-from chartsift.apps.models.learning.protocol import Candidate, Prediction, Span
+from chartsift.apps.models.learning.fields.words import Array, Words, code_of, words_of
+from chartsift.apps.models.learning.protocol import Candidate, Item, Prediction, Span
 
 _RUNNERS_UP = 4
 _MOST_EVIDENCE = 5
@@ -36,19 +36,24 @@ def look(model: Model, words: Words) -> tuple[Mentions, Slate]:
     if model.field.settings.adaptive:
         mentions = mentions.overruled_by(model.vocabulary.misread_in(words.item.text))
     rows = model.field.describe(words, mentions)
-    return mentions, model.slate(mentions.keys, mentions.value, rows, judge_likeness(model, words))
+    return mentions, model.slate(mentions.keys, mentions.value, rows, _judge_likeness(model, words))
 
 
-def judge_likeness(model: Model, words: Words) -> Array:
+def verdict_on(model: Model, item: Item) -> Verdict:
+    words = words_of(item)
+    return weigh(model, words, *look(model, words))
+
+
+def _judge_likeness(model: Model, words: Words) -> Array:
     return model.likeness.judge([gist_of(words)])[0] if model.likeness.gists else np.zeros(())
 
 
 def weigh(model: Model, words: Words, mentions: Mentions, slate: Slate) -> Verdict:
     field, many = model.field, model.field.task.many
     odds = np.exp(slate.rows.scores(model.ranker.weights).clip(-200, 200), dtype=float)
-    hedged = np.zeros(len(odds), bool)
-    if field.takes_phrases or field.task.kind == "choice":
-        _heed_negation(words, mentions, slate, odds, hedged, 1 if many else odds.sum())
+    if field.takes_phrases:
+        _heed_negation(words, mentions, slate, odds, 1 if many else odds.sum())
+    _strike_denied_options(mentions, slate, odds)
     totals = np.bincount(slate.value, odds, len(slate.keys))
     chances = totals / (1 + totals if many else totals.sum())
     ranked: dict[str, Candidate] = {}
@@ -69,24 +74,33 @@ def weigh(model: Model, words: Words, mentions: Mentions, slate: Slate) -> Verdi
             for place in places[free]:
                 taken[mentions.start[place] : mentions.end[place]] = True
         spans = tuple(dict.fromkeys((int(mentions.start[p]), int(mentions.end[p])) for p in places[:_MOST_EVIDENCE]))
-        doubtful = len(places) > 0 and (hedged[places].all() or np.isin(mentions.way[places], _GUESSED).all())
+        hedged = all(words.passage.judge(span).label == "uncertain" for span in spans)
+        doubtful = len(places) > 0 and (hedged or mentions.way[places[0]] in _GUESSED)
         ranked[key] = Candidate(_value(model, key, words, spans), chance, spans, bool(doubtful))
     by_key = dict(zip(slate.keys, chances.tolist(), strict=True)) if not field.takes_phrases else {}
     not_stated = 0.0 if many else float(chances[slate.keys.index(NOT_STATED)])
     return Verdict(dict(sorted(ranked.items(), key=lambda pair: -pair[1].confidence)), not_stated, by_key)
 
 
-def _heed_negation(words: Words, mentions: Mentions, slate: Slate, odds: Array, hedged: Array, total: float) -> None:
-    """Strike out negated mentions, and with them any value that is more denied than stated."""
+def _heed_negation(words: Words, mentions: Mentions, slate: Slate, odds: Array, total: float) -> None:
+    """Give denied phrases' odds to "not stated". A value that is only denied is not implied either."""
     denied = np.zeros(len(slate.keys))
-    for place in np.flatnonzero(odds[: len(mentions)] > total * 1e-6):
-        label = words.passage.judge((int(mentions.start[place]), int(mentions.end[place]))).label
-        hedged[place] = label == "uncertain"
-        if label == "negative":
+    for place in np.flatnonzero(odds[: len(mentions)] > total * _NEGLIGIBLE / 10):
+        if is_denied(words, int(mentions.start[place]), int(mentions.end[place])):
             denied[mentions.value[place]] += odds[place]
             odds[place] = 0
     stated = np.bincount(mentions.value, odds[: len(mentions)], len(denied))
     odds[(denied > 20 * stated)[slate.value]] = 0
+    if NOT_STATED in slate.keys and not stated.max(initial=0) > denied.sum() / 100:
+        odds[slate.value == slate.keys.index(NOT_STATED)] += denied.sum()
+
+
+def _strike_denied_options(mentions: Mentions, slate: Slate, odds: Array) -> None:
+    denied = mentions.detail[mentions.way == TRAIT["denied option"]]
+    stated = mentions.value[mentions.way == TRAIT["option"]]
+    for value, key in enumerate(slate.keys if len(denied) else ()):
+        if code_of(key) in denied and value not in stated:
+            odds[slate.value == value] = 0
 
 
 def _may_offer(model: Model, key: str) -> bool:
@@ -95,7 +109,7 @@ def _may_offer(model: Model, key: str) -> bool:
         return False
     if not field.takes_phrases:
         return True
-    return not model.vocabulary.is_retired(key) if field.settings.adaptive else is_seeded(key)
+    return not model.is_retired(key) if field.settings.adaptive else is_seeded(key)
 
 
 def _value(model: Model, key: str, words: Words, spans: tuple[Span, ...]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chartsift.apps.models.learning.fields.cues import slots_of, words_around
+from chartsift.apps.models.learning.fields.cues import slots_of
 from chartsift.apps.models.learning.fields.layout import layout_of
 from chartsift.apps.models.learning.fields.model import Model
 from chartsift.apps.models.learning.fields.suggesting import look
@@ -49,7 +49,7 @@ def find_cues(model: Model, answered: Iterable[tuple[Item, Iterable[str]]]) -> d
             continue
         best = right[[slate.rows[right].scores(model.ranker.weights).argmax()]]
         first, last = words.covering(mentions.start[best], mentions.end[best])
-        tokens = dict(zip(("before", "after"), words_around(words, first, last, _NEAR, _NEAR), strict=True))
+        tokens = dict(zip(("before", "after"), words.around(first, last, _NEAR, _NEAR), strict=True))
         if layout := layout_of(words):
             tokens |= {"beside": layout.beside[first], "above": layout.above[first]}
         for cue, places in tokens.items():
@@ -73,7 +73,7 @@ def known_terms(model: Model) -> list[KnownTerm]:
             field.value_of(key, vocabulary.spelling.get(key, key)),
             vocabulary.accepted[key],
             vocabulary.passed_over[key],
-            field.settings.adaptive and vocabulary.is_retired(key),
+            model.is_retired(key),
         )
         for key in keys
     )

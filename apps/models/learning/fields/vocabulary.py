@@ -9,8 +9,6 @@ from chartsift.apps.annotation.terms.term import Term
 from chartsift.apps.models.learning.fields.field import is_seeded
 from chartsift.apps.models.learning.fields.mentions import Mention
 
-_PATIENCE = 3
-
 
 @dataclass
 class Vocabulary:
@@ -45,9 +43,6 @@ class Vocabulary:
             self.passed_over[key] -= 1
             if not self.passed_over[key]:
                 del self.passed_over[key]
-
-    def is_retired(self, key: str) -> bool:
-        return self.passed_over[key] >= _PATIENCE * (1 + self.accepted[key])
 
     def misread_in(self, text: str) -> list[Mention]:
         """Accepted terms that OCR has damaged."""

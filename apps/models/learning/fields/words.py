@@ -9,6 +9,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from chartsift.apps.annotation.values.quantities import NUMBER_WORDS, is_unit
 from chartsift.apps.documents.reading.records.sections import find_sections
 from chartsift.apps.models.learning.findings.judge import Passage
 from chartsift.apps.models.learning.protocol import Item
@@ -16,6 +17,9 @@ from chartsift.apps.models.learning.protocol import Item
 Array = NDArray[Any]
 TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|\S")
 STEM_LENGTH = 6
+_SMALL_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
+    or she than that the their then there these they this to was we were which who with without"""
+SMALL_WORDS = frozenset(_SMALL_WORDS.split())
 _RUNS = re.compile(r"(.)\1{2,}")
 
 
@@ -23,8 +27,10 @@ def code_of(text: str) -> int:
     return crc32(text.encode(errors="replace")) + 1
 
 
+@lru_cache(maxsize=100_000)
 def stem_of(token: str) -> str:
-    return "9" if token[0].isdigit() else token.casefold()[:STEM_LENGTH].removesuffix("s") or "s"
+    lower = token.casefold()
+    return "9" if token[0].isdigit() or lower in NUMBER_WORDS else lower[:STEM_LENGTH].removesuffix("s") or "s"
 
 
 @lru_cache(maxsize=100_000)
@@ -67,11 +73,11 @@ class Words:
 
     @cached_property
     def word_tokens(self) -> Array:
-        return np.flatnonzero(self.is_word)
+        return np.flatnonzero(self.is_word & (self.stem != code_of("9")))
 
     @cached_property
     def words_before(self) -> Array:
-        return np.concatenate([[0], np.cumsum(self.is_word)])
+        return np.searchsorted(self.word_tokens, np.arange(len(self.tokens) + 1))
 
     @cached_property
     def stems(self) -> list[str]:
@@ -91,6 +97,24 @@ class Words:
     @cached_property
     def passage(self) -> Passage:
         return Passage(self.item.text)
+
+    @cached_property
+    def is_small(self) -> Array:
+        return np.isin(self.exact, [code_of(word) for word in SMALL_WORDS])
+
+    @cached_property
+    def has_unit(self) -> Array:
+        return np.array(
+            [token != "in" and (token in ("x", "em") or is_unit(token)) for token in map(str.casefold, self.tokens[1:])]
+            + [False]
+        )
+
+    def around(self, first: Array, last: Array, before: int, after: int) -> tuple[Array, Array]:
+        """The tokens of the nearest words on each side, nearest first, with -1 past the ends of the text."""
+        places = self.word_tokens + 1
+        left = at(places, self.words_before[first][:, None] - 1 - np.arange(before))
+        right = at(places, self.words_before[last + 1][:, None] + np.arange(after))
+        return left - 1, right - 1
 
     def covering(self, starts: Array, ends: Array) -> tuple[Array, Array]:
         """The first and last token of each span."""

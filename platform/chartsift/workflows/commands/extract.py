@@ -29,15 +29,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from chartsift.apps.documents.reading.records.tables import read_rows
     from chartsift.apps.models.learning.fields.forms import read_form
-    from chartsift.apps.models.learning.fields.learner import FieldLearner
+    from chartsift.apps.models.learning.fields.learner import LONGEST_TEXT, FieldLearner
     from chartsift.apps.models.learning.protocol import Item
 
     learners = [FieldLearner(task, settings) for task, settings in read_form(options.fields)]
     rows = read_rows(options.table, ("id", "text"))
-    items = [Item(f"asked {number}", str(row["text"] or "")) for number, row in enumerate(rows)]
+    items = [Item(f"{options.table.name}, row {number}", str(row["text"] or "")) for number, row in enumerate(rows, 1)]
     examples = _examples(options.train, learners) if options.train else {}
     for learner in with_progress(learners, "Learning"):
         learner.fit(examples.get(learner.task.name, ()), items)
+    notices = [*dict.fromkeys(notice for learner in learners for notice in learner.notices)]
+    for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
+        if len(item.text) > LONGEST_TEXT:
+            notices.append(f"{item.id}: The text has over {LONGEST_TEXT:,} characters, and was left out.")
+    for notice in notices:
+        print(notice, file=sys.stderr)
     print_rows(_lines(rows, items, learners), ("id", "fields"))
     return 0
 

@@ -282,3 +282,31 @@ def test_any_text_gives_evidence_inside_it(task, text):
     assert 0 <= prediction.confidence <= 1
     for found in prediction.chosen + prediction.runners_up:
         assert all(0 <= start < end <= len(text) for start, end in found.evidence)
+
+
+def test_a_yes_or_no_is_learned_from_the_words_around_the_fields_name():
+    said = {
+        "Yes": ["Necrosis is extensive", "Necrosis: present"],
+        "No": ["Necrosis: not identified", "Without necrosis"],
+    }
+    other = ["Invasion: present", "Invasion: not identified", "Invasion is extensive"]
+    answers = [(f"{rest}. {words}.", key) for key, ways in said.items() for words in ways for rest in other]
+    learner = taught(Task("Necrosis", options=options(*said)), answers)
+    assert values(learner, "Bleeding: not identified. Necrosis: present.") == ["Yes"]
+    assert values(learner, "Bleeding: present. Necrosis: not identified.") == ["No"]
+
+
+def test_unanswered_documents_show_what_a_measurement_implies():
+    def report(size, stage=""):
+        return item(f"The mass is {size} cm across. {stage}")
+
+    learner = FieldLearner(Task("stage", options=options("T1", "T2")))
+    pool = [report(size + n / 10, f"Stage pT{stage}.") for size, stage in ((2, 1), (9, 2)) for n in range(10)]
+    learner.fit([Example(report(5, "Stage pT1."), ("T1",)), Example(report(5.1, "Stage pT2."), ("T2",))], pool)
+    assert [found.chosen[0].value for found in learner.suggest([report(2.45), report(9.45)])] == ["T1", "T2"]
+
+
+def test_a_text_past_the_limit_gets_no_suggestion():
+    learner, text = taught(SIZE, sizes()), sized("2 cm", "4 mm")
+    assert values(learner, text.ljust(learner_module.LONGEST_TEXT)) == ["20"]
+    assert values(learner, text.ljust(learner_module.LONGEST_TEXT + 1)) == []
