@@ -1,0 +1,169 @@
+"""The search language, on the rows of a released table. It knows only what the data sheet says."""
+
+import glob
+import re
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from django.utils import timezone
+
+from chartsift.apps.search.language import limits
+from chartsift.apps.search.language.comparing import nearest, one_value, slug
+from chartsift.apps.search.language.compiler import pointing_at
+from chartsift.apps.search.language.facts import SOURCES
+from chartsift.apps.search.language.parser import parse
+from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Or, Range, Together, Words, leaves
+from chartsift.errors import UserError
+
+Row = dict[str, Any]
+Place = dict[str, int]
+"""Inside braces: the page, and the row of a group."""
+Test = Callable[[Row, Place], bool]
+
+STATUSES = ("not_stated", "not_applicable", "unanswered", "disputed", "withheld")
+ALIASES = {"age": "patient_age", "sex": "patient_sex", "born": "patient_birth_date", "patient": "patient_id"}
+
+
+class RowSearch:
+    def __init__(self, sheet: dict[str, Any], query: str) -> None:
+        self._offered = {c["name"]: c for c in sheet["columns"] if "struct" not in c["type"]}
+        self._questions = {question["key"]: question for question in sheet["questions"]}
+        self.columns: list[str] = []
+        """Those that it reads."""
+        self._test = self._compile(parse(query))
+
+    @property
+    def uses_values(self) -> bool:
+        return any(self._offered[name]["question"] for name in self.columns)
+
+    def matches(self, row: Row) -> bool:
+        return self._test(row, {})
+
+    def _compile(self, node: Node) -> Test:
+        match node:
+            case And(parts) | Or(parts):
+                tests, join = [self._compile(part) for part in parts], all if isinstance(node, And) else any
+                return lambda row, place: join(test(row, place) for test in tests)
+            case Not(part):
+                opposite = self._compile(part)
+                return lambda row, place: not opposite(row, place)
+            case Together(part):
+                inner = self._compile(part)
+                named = [self._column(leaf.name) for leaf, _ in leaves(part) if isinstance(leaf, Condition)]
+                return lambda row, place: any(inner(row, each) for each in _places(row, named, place))
+        with pointing_at(node):
+            return self._words(node) if isinstance(node, Words) else self._condition(node)
+
+    def _words(self, words: Words) -> Test:
+        free = [column for column in self._offered.values() if column["is_free_text"]]
+        if not free or words.mode == "affirmed":
+            cause = "affirmed: does not work on a dataset" if free else "This dataset holds no text"
+            raise UserError(f"{cause}. Search its columns, as in split:test.")
+        parts = [_pattern(word) for word in re.findall(r"[\w*]+", words.text)]
+        pattern = re.compile(r"(?<!\w)" + r"\W+".join(parts) + r"(?!\w)", re.IGNORECASE)
+        return self._any_cell(free, lambda cell: bool(pattern.search(cell)))
+
+    def _condition(self, condition: Condition) -> Test:
+        column = self._column(condition.name)
+        tests = [self._has(column, value) for value in condition.values] or [self._any_cell([column], lambda _: True)]
+        return lambda row, place: any(test(row, place) for test in tests)
+
+    def _has(self, column: dict[str, Any], value: str | Range) -> Test:
+        question = self._questions.get(column["question"], {}) if column["part"] == "value" else {}
+        keys = [option["key"] for option in question.get("options", ())]
+        if question and isinstance(value, str) and slug(value) in STATUSES and value not in keys:
+            return self._any_cell([self._part(question["key"], "status")], slug(value).__eq__)
+        if keys:
+            return self._any_cell([column], _chosen(question, value).__contains__)
+        if column["part"] == "provenance" and slug(one_value(value)) in SOURCES:
+            return self._any_cell([column], SOURCES[slug(str(value))].__contains__)
+        if "date32" in column["type"]:
+            return self._any_cell([column], _within(limits.date_limits(value, timezone.localdate())))
+        if re.search("double|int", column["type"]):
+            return self._any_cell([column], _within(limits.number_limits(value, question.get("unit", ""))))
+        coded = [self._part(question["key"], "code")] if question.get("kind") == "code" else []
+        pieces = one_value(value).strip().casefold().split("*")
+        return self._any_cell([column, *coded], lambda cell: _fits(str(cell).casefold(), pieces))
+
+    def _any_cell(self, columns: list[dict[str, Any]], holds: Callable[[Any], bool]) -> Test:
+        self.columns = list(dict.fromkeys([*self.columns, *(column["name"] for column in columns)]))
+        return lambda row, place: any(
+            holds(cell) for c in columns for cell in _cells(row[c["name"]], c["lists"], place)
+        )
+
+    def _column(self, typed: str) -> dict[str, Any]:
+        key, _, qualifier = typed.rpartition(".")
+        spelled = f"{key}_provenance" if key and qualifier == "source" else typed.replace(".", "_")
+        for name in (spelled.casefold(), ALIASES.get(typed.casefold())):
+            if found := next((column for own, column in self._offered.items() if own.casefold() == name), None):
+                self.columns += [] if found["name"] in self.columns else [found["name"]]
+                return found
+        raise UserError(f"This dataset has no column “{typed}”. {nearest(typed, list(self._offered))}")
+
+    def _part(self, key: str, part: str) -> dict[str, Any]:
+        return next(column for column in self._offered.values() if (column["question"], column["part"]) == (key, part))
+
+
+def _cells(cell: Any, lists: list[str], place: Place) -> Iterator[Any]:
+    if cell is not None and not lists:
+        yield cell
+    elif cell:
+        start = place.get(lists[0])
+        for inner in cell if start is None else cell[start : start + 1]:
+            yield from _cells(inner, lists[1:], place)
+
+
+def _places(row: Row, columns: list[dict[str, Any]], place: Place) -> Iterator[Place]:
+    """Each page, and on it each row of each group, that the columns have."""
+    for column in columns:
+        for depth, each in enumerate(column["lists"]):
+            if each != "value" and each not in place:
+                for number in range(
+                    max(map(len, _cells(row[column["name"]], column["lists"][:depth], place)), default=1)
+                ):
+                    yield from _places(row, columns, {**place, each: number})
+                return
+    yield place
+
+
+def _chosen(question: dict[str, Any], value: str | Range) -> set[str]:
+    """Options' keys, with their descendants'. Parents come before their children."""
+    options = question["options"]
+    keys = [option["key"] for option in options]
+
+    def named(typed: str) -> list[str]:
+        pieces = typed.casefold().split("*")
+        called = [o["key"] for o in options if any(_fits(name.casefold(), pieces) for name in (o["key"], o["name"]))]
+        found = [typed] if typed in keys else called
+        if not found:
+            raise UserError(f"{question['key']} has no option “{typed}”. {nearest(typed, keys)}")
+        for option in options:
+            found += [option["key"]] if option["parent"] in found else []
+        return found
+
+    if isinstance(value, str):
+        return set(named(value))
+    if not question["is_ordered"]:
+        raise UserError(f"The options of {question['key']} have no order. List them with commas, as in a:x,y.")
+    low, high = ([keys.index(key) for key in named(end)] if end else [] for end in (value.low, value.high))
+    span = set(range(min(low, default=0), max(high, default=len(keys) - 1) + 1))
+    return {keys[place] for place in (span - {*low, *high} if value.is_strict else span)}
+
+
+def _within(ends: limits.Limits) -> Callable[[Any], bool]:
+    def holds(cell: Any) -> bool:
+        is_inside = (ends.low is None or cell >= ends.low) and (ends.high is None or cell <= ends.high)
+        return is_inside and not (ends.is_strict and cell in (ends.low, ends.high))
+
+    return holds
+
+
+def _fits(text: str, pieces: list[str]) -> bool:
+    return fnmatchcase(text, "*".join(map(glob.escape, pieces)))
+
+
+def _pattern(word: str) -> str:
+    """Each inner * takes the first fit and keeps it, so no pattern can take long."""
+    first, *rest = map(re.escape, word.split("*"))
+    return first + "".join(rf"(?>\w*?{piece})" for piece in rest[:-1]) + "".join(rf"\w*{piece}" for piece in rest[-1:])

@@ -1,0 +1,115 @@
+"""How one row's ids, dates, ages and free text are shown: as they are, or de-identified."""
+
+import datetime as dt
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from chartsift.accounts.models import Project
+from chartsift.apps.documents.reading.records.dates import parse_date
+from chartsift.apps.search.datasets import pseudonyms
+from chartsift.apps.search.datasets.recipes import AGE, words_of
+from chartsift.apps.search.datasets.rows import Row
+from chartsift.errors import UserError
+
+LONGEST_SHIFT = 365  # days
+GROUPED_AGE = 90
+
+
+@dataclass(frozen=True)
+class Shown:
+    text: str
+    move: Callable[[int, int], tuple[int, int]] = lambda start, end: (start, end)
+    """From a range of the original to the same words in `text`."""
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """What all the rows of a de-identified dataset share."""
+
+    project: Project
+    phrases: list[str]
+    today: dt.date
+    tally: Counter[str]
+
+    @cached_property
+    def longest_ago(self) -> dt.date:
+        """An earlier date, such as a birth date, could show an age over 89."""
+        return self.today - dt.timedelta(GROUPED_AGE * 365.25 - 1)
+
+
+class Plain:
+    def __init__(self, row: Row) -> None:
+        self.row = row
+
+    def own_id(self) -> int | str:
+        return self.row.key
+
+    def patient_id(self) -> int | str | None:
+        return self.row.patient_id
+
+    def day(self, day: dt.date | None) -> dt.date | None:
+        return day
+
+    def age(self, age: float, year: float = 1) -> float | None:
+        """`year` is a year's length in the age's unit."""
+        return age
+
+    def free_text(self, text: str) -> Shown:
+        return Shown(text)
+
+    def imported(self, heading: str, cell: str) -> str | None:
+        return cell
+
+    @cached_property
+    def text(self) -> Shown:
+        return self.free_text(self.row.text.text)
+
+
+class Disguised(Plain):
+    def __init__(self, row: Row, secrets: Secrets) -> None:
+        self.row, self.secrets = row, secrets
+
+    def own_id(self) -> str:
+        return pseudonyms.written("document" if self.row.document_id else "patient", self.row.key)
+
+    def patient_id(self) -> str | None:
+        patient_id = self.row.patient_id
+        return pseudonyms.pseudonym(self.secrets.project, "patient", patient_id) if patient_id else None
+
+    def day(self, day: dt.date | None) -> dt.date | None:
+        return day - self._shift if day and day > self.secrets.longest_ago else None
+
+    def age(self, age: float, year: float = 1) -> float | None:
+        if age >= GROUPED_AGE * year:
+            return GROUPED_AGE * year
+        # An earlier age and the time between two rows would add up to the age that was grouped.
+        born, last_day = self.row.birth_date, self.row.last_day
+        return None if born and last_day and years_between(born, last_day) >= GROUPED_AGE else age
+
+    def free_text(self, text: str) -> Shown:
+        raise UserError("Free text cannot be redacted in this installation. Leave out the text and text fields.")
+
+    def imported(self, heading: str, cell: str) -> str | None:
+        if AGE.search(words_of(heading)) and (
+            number := re.fullmatch(r"(\d{1,3}(?:\.\d+)?)( ?(y|yrs?|years?|세))?", cell, re.I)
+        ):
+            age = self.age(float(number[1]))
+            return None if age is None else f"{age:g}"
+        with suppress(UserError):
+            if not cell.isdigit() and (day := parse_date(cell, None)):
+                shifted = self.day(day)
+                return shifted.isoformat() if shifted else None
+        return self.free_text(cell).text
+
+    @cached_property
+    def _shift(self) -> dt.timedelta:
+        owner = self.row.patient_id or -(self.row.document_id or 0)
+        return dt.timedelta(1 + pseudonyms.key_of(self.secrets.project, "date shift", owner) % LONGEST_SHIFT)
+
+
+def years_between(born: dt.date, day: dt.date) -> int:
+    return day.year - born.year - ((day.month, day.day) < (born.month, born.day))

@@ -1,0 +1,122 @@
+"""What only a manager may take away: the key to a dataset's pseudonyms, and a spreadsheet of a search."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+from django.http import FileResponse, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Level
+from chartsift.apps.search.datasets import files, pseudonyms, storing, versions
+from chartsift.apps.search.datasets.checking import checked
+from chartsift.apps.search.datasets.exposure import expose_to
+from chartsift.apps.search.datasets.formats import FORMATS, Source
+from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.rows import Row, all_rows
+from chartsift.apps.search.datasets.selection import select
+from chartsift.apps.search.matching import Search, time_limit
+from chartsift.apps.search.models import Dataset
+from chartsift.errors import UserError
+
+SPREADSHEET_FORMATS = ("xlsx", "csv")
+SPREADSHEET_ROWS = 20_000
+_OF_PATIENT = ("record_number", "name", "birth_date", "sex")
+
+
+class TooManyRowsError(UserError):
+    """For a spreadsheet. A dataset, which is made by a job, has no such limit."""
+
+
+def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
+    import pyarrow as pa
+
+    from chartsift.apps.search.datasets.formats import delimited
+
+    member.require(Right.MANAGE)
+    dataset = versions.frozen(member, dataset_id)
+    if dataset.recipe.is_identified:
+        raise UserError("This dataset is identified, so it has no pseudonyms.")
+    audit.record(member, "dataset.key_downloaded", dataset)
+    project, unit = dataset.project, dataset.recipe.unit
+
+    def entry(row: Row) -> dict[str, Any]:
+        patient = pseudonyms.pseudonym(project, "patient", row.patient_id) if row.patient_id else None
+        found = {
+            "patient_id": patient,
+            "record_number": row.record_number,
+            f"{unit}_id": pseudonyms.written(unit, row.key),
+        }
+        return found | {"report_number": row.source_id or None, "chartsift_document": row.document_id}
+
+    names = ["patient_id", "record_number"]
+    schema = pa.schema((name, pa.string()) for name in names)
+    if not dataset.recipe.is_by_patient:
+        schema = pa.schema(
+            [*schema, ("document_id", pa.string()), ("report_number", pa.string()), ("chartsift_document", pa.int64())]
+        )
+    batches = (
+        pa.RecordBatch.from_pylist(list(map(entry, rows)), schema) for rows in all_rows(dataset, with_text=False)
+    )
+    headers = {"Content-Disposition": content_disposition_header(True, f"key-to-dataset-{dataset.pk}.csv")}
+    return StreamingHttpResponse(delimited.chunks(batches), content_type=FORMATS["csv"].media_type, headers=headers)
+
+
+def spreadsheet_recipe(member: Member, names: Sequence[str], unit: str) -> Recipe:
+    """`names` are questions' keys, or other columns. With none, it takes every question that fits."""
+    member.require(Right.MANAGE)
+    form, is_by_patient = form_of(member.project_id), unit == Level.PATIENT
+    questions = [name for name in names if form.question(name)]
+    usual = _OF_PATIENT if is_by_patient else ("title", "source_id", "date", *_OF_PATIENT)
+    recipe = Recipe(
+        unit=unit,
+        questions=questions if names else [q.key for q in form.live(Level.PATIENT if is_by_patient else None)],
+        columns=[*usual, *(name for name in names if name not in questions)],
+        provenance="suggested",
+        is_identified=True,
+    )
+    return checked(member.project_id, form, recipe)
+
+
+@transaction.atomic
+def spreadsheet(member: Member, query: str, recipe: Recipe, format: str) -> FileResponse:
+    """Every row that the search lists, with a model's values marked. Only the record of whom it held is kept."""
+    from chartsift.apps.search.datasets.table import Table
+
+    member.require(Right.MANAGE)
+    search = Search(member, query)
+    with time_limit():
+        found = search.patients() if recipe.is_by_patient else search.documents()
+        if found[SPREADSHEET_ROWS:].exists():
+            raise TooManyRowsError(
+                f"A spreadsheet has at most {SPREADSHEET_ROWS:,} rows. Freeze an identified dataset, which has no limit."
+            )
+    dataset = Dataset.objects.create(
+        project=member.project,
+        name="Spreadsheet",
+        choices=asdict(recipe),
+        state=Dataset.State.SPREADSHEET,
+        sheet={"search_uses_facts": search.uses_facts},
+        created_by=member.user,
+    )
+    count, table = select(dataset, search).rows, Table(dataset, Counter())
+
+    def batches() -> Iterator[Any]:
+        for rows in all_rows(dataset, with_text=recipe.has_text):
+            yield table.batch(rows).drop_columns("split")
+
+    with storing.scratch_file() as path:
+        files.writer_of(format)(path, Source([vars(c) for c in table.columns if c.name != "split"], count, batches()))
+        written = path.open("rb")
+    expose_to(member, dataset)
+    dataset.rows.update(facts=None)
+    audit.record(member, "search.exported", dataset, rows=count, format=format)
+    return FileResponse(
+        written, as_attachment=True, filename=f"search.{format}", content_type=FORMATS[format].media_type
+    )

@@ -1,0 +1,111 @@
+"""What a manager chooses to put in a dataset."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question
+from chartsift.apps.search.language.comparing import nearest, slug
+from chartsift.errors import UserError
+
+SPLITS = ("train", "validation", "test")
+UNITS = {Level.DOCUMENT.value: "A row for each document", Level.PATIENT.value: "A row for each patient"}
+MOST_COLUMNS = 500
+FREE_KINDS = (Kind.TEXT, Kind.CODE)  # a code may be typed freely
+
+_BY_PEOPLE = (*Fact.BY_PEOPLE, Fact.State.RULE)
+PROVENANCES: dict[str, tuple[str, Sequence[str]]] = {
+    "confirmed": (
+        "Values that two people agreed on, or that a reviewer decided",
+        (Fact.State.ADJUDICATED, Fact.State.AGREED, Fact.State.RULE),
+    ),
+    "people": ("People's values", _BY_PEOPLE),
+    "accepted": ("People's values, and a model's where they were accepted", (*_BY_PEOPLE, Fact.State.AUTO_ACCEPTED)),
+    "suggested": ("People's values, and every suggestion of a model", (*_BY_PEOPLE, *Fact.BY_MODEL)),
+}
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Something of a document or a patient that can be a column."""
+
+    label: str
+    is_of_patient: bool = False
+    is_free_text: bool = False
+    identifies: bool = False
+
+
+DETAILS = {
+    "date": Detail("Date", is_of_patient=True),
+    "age": Detail("Age", is_of_patient=True),
+    "sex": Detail("Sex", is_of_patient=True),
+    "birth_date": Detail("Birth date", is_of_patient=True),
+    "pages": Detail("Number of pages"),
+    "text": Detail("Text, with spans", is_free_text=True),
+    "title": Detail("Title or file name", is_free_text=True),
+    "name": Detail("Patient's name", is_of_patient=True, identifies=True),
+    "record_number": Detail("Record number", is_of_patient=True, identifies=True),
+    "source_id": Detail("Report number", identifies=True),
+    "scans": Detail("Scans, in a ZIP", identifies=True),
+}
+METADATA, ATTRIBUTE = "meta.", "patient."
+# What the heading of an imported column says about its cells.
+NAMING = re.compile(
+    r"\b((?<!test )(?<!exam )(?<!drug )(?<!procedure )(sur|first|last)?name|doctor|physician|provider|author|kin"
+    r"|surgeon|pathologist|radiologist|guardian|signed)\b|이름|성명"
+)
+IDENTIFYING = re.compile(
+    rf"{NAMING.pattern}|\b(address|street|city|town|county|zip(code)?|post(code|al)|(tele)?phone|tel|mobile|fax|e ?mail"
+    r"|ssn|mrn|id|accession|account|passport|licen[cs]e)\b|주소|전화|번호"
+)
+AGE = re.compile(r"(?<!gestational )\b(aged?|how old)\b|나이|연령")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    unit: str = Level.DOCUMENT.value
+    questions: Sequence[str] = ()
+    columns: Sequence[str] = ("date",)
+    """Keys of `DETAILS`, or a key of documents' metadata or patients' attributes behind its prefix."""
+    provenance: str = "people"
+    only_answered: bool = False
+    with_answers: bool = False
+    is_identified: bool = False
+    ages: Sequence[str] | None = None
+    """The number questions that hold a patient's age. None leaves it to their names and units."""
+    validation_share: float = 0.1
+    test_share: float = 0.1
+
+    @property
+    def is_by_patient(self) -> bool:
+        return self.unit == Level.PATIENT
+
+    @property
+    def has_text(self) -> bool:
+        return "text" in self.columns
+
+    @property
+    def states(self) -> list[str]:
+        """Of the facts that count."""
+        return [*PROVENANCES[self.provenance][1], Fact.State.DISPUTED]
+
+    @property
+    def has_models_values(self) -> bool:
+        return Fact.State.AUTO_ACCEPTED in self.states
+
+    def asked(self, form: Form) -> list[Question]:
+        return [question_called(form, key) for key in self.questions]
+
+
+@lru_cache(maxsize=1024)
+def words_of(heading: str) -> str:
+    return slug(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).replace("_", " ")
+
+
+def question_called(form: Form, key: str) -> Question:
+    if question := form.question(key):
+        return question
+    problem = f"There is no question “{key}”. {nearest(key, [question.key for question in form.live()])}"
+    raise UserError(problem, fields={"questions": problem})
