@@ -17,14 +17,21 @@ from chartsift.apps.documents.reading.limits import MAX_PAGES, Limits
 from chartsift.apps.documents.reading.pages import ReadOptions, ReadPage, UnreadableFileError
 from chartsift.errors import UserError
 
+PATIENCE = 5
+
 
 @contextlib.contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """SIGALRM has no handler, so it ends the process even in the middle of a library's loop."""
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    """The timers' signals have no handler, so they end the process even in the middle of a library's loop.
+
+    The limit is on processor time, so that a busy machine fails no page. The clock catches a process that only waits.
+    """
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds * PATIENCE)
     try:
         yield
     finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
@@ -96,7 +103,6 @@ class Server:
 
 def serve(connection: Connection, limits: Limits) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold patients' pages
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     warnings.simplefilter("ignore")  # libraries quote the file in their warnings
     server = Server(limits)
     with contextlib.suppress(EOFError, ConnectionError):

@@ -20,7 +20,7 @@ def in_reading_order(lines: Iterable[Line], skew: float = 0) -> Iterator[tuple[s
     cells = [cell for line in lines for cell in _cells(line)]
     if not cells:
         return
-    boxes = np.array([around(word.box for word in cell) for cell in cells])
+    boxes = np.array([around(word.box for word in cell) for cell in cells], float)
     slope = np.tan(np.radians(skew))
     middle, half = (
         (boxes[:, 1] + boxes[:, 3]) / 2 - slope * (boxes[:, 0] + boxes[:, 2]) / 2,

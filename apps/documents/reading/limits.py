@@ -1,6 +1,10 @@
 """What one file may cost. Past a limit it fails alone, with a message that names the limit."""
 
+import os
 from dataclasses import dataclass
+from typing import Self
+
+from chartsift.errors import UserError
 
 MAX_PAGES = 20_000
 MAX_PIXELS = 120_000_000  # an A3 sheet at 600 dpi has 70 million
@@ -11,5 +15,13 @@ LONGEST_SIDE = 4200  # a larger page is shrunk to this many pixels: legal paper 
 @dataclass(frozen=True)
 class Limits:
     memory_mib: int = 850
-    decoding_seconds: float = 30
-    recognising_seconds: float = 180
+    decoding_seconds: float = 20
+    recognising_seconds: float = 60
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """A GPU's libraries need more memory than any page does."""
+        memory = os.environ.get("CHARTSIFT_READING_MEMORY") or str(cls.memory_mib)
+        if not memory.isdecimal():
+            raise UserError(f"CHARTSIFT_READING_MEMORY must be a number of MiB, not {memory!r}.")
+        return cls(int(memory))

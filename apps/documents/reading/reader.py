@@ -26,7 +26,6 @@ CHILD_ENVIRONMENT = {
     "OMP_THREAD_LIMIT": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
-    "ORT_DISABLE_TELEMETRY": "1",
 }
 
 
@@ -38,7 +37,7 @@ class Reader:
     """One child process, started on first use and again after it dies. For one thread at a time."""
 
     def __init__(self, limits: Limits | None = None) -> None:
-        self.limits = limits or Limits()
+        self.limits = limits or Limits.from_environment()
         self._child: _Child | None = None
 
     def __enter__(self) -> Self:
@@ -129,13 +128,13 @@ class _Child:
                     )
             return json.loads(self.connection.recv_bytes()), self.connection.recv_bytes()
         except (EOFError, OSError, psutil.Error):
-            # The child keeps its own time with an alarm, which ends it even if this process is gone.
-            if self.process.wait() == -signal.SIGALRM:
+            # The child keeps its own time with timers, which end it even if this process is gone.
+            if self.process.wait() in (-signal.SIGPROF, -signal.SIGALRM):
                 raise DecoderStoppedError(
                     f"Reading it took too long. The limit for a page is {self.limits.decoding_seconds:g} seconds "
                     f"to decode and {self.limits.recognising_seconds:g} to recognise."
                 ) from None
-            raise DecoderStoppedError("Its decoder crashed. The file is probably damaged: send it again.") from None
+            raise DecoderStoppedError("Reading it crashed. Try again, and if it fails again, scan it anew.") from None
 
     def stop(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -159,7 +159,7 @@ class _Writer:
 def _font_for(character: str) -> str:
     if character.encode("cp1252", "ignore"):
         return "Latin"
-    return "Korean" if character.encode("cp949", "ignore") else "Hidden"
+    return "Korean" if character >= "Α" and character.encode("cp949", "ignore") else "Hidden"
 
 
 def _embeddable(image: bytes) -> tuple[int, int, str, bytes]:

@@ -23,17 +23,17 @@ class Tuning:
     print_height: int  # pixels, as the detector sees it
     line_height: int  # pixels, as the recogniser sees it
     view: View
-    # A line with a word less sure than the figure is read again in that view, and the surest reading wins.
+    # A line whose letters are less sure than the figure is read again in that view, and the surest reading wins.
     second_looks: tuple[tuple[float, View], ...]
 
 
 TUNINGS = {
-    "fast": Tuning(10, 32, View(), ((0.25, View(margin=0.12, stretch=1.35, smooth=True)),)),
+    "fast": Tuning(10, 32, View(), ((0.8, View(margin=0.12, stretch=1.35, smooth=True)),)),
     "careful": Tuning(
         12,
         48,
         View(margin=0.07, stretch=1.35),
-        ((0.9, View(margin=0.15, stretch=1.7)), (0.6, View(margin=0.15, stretch=1.35, smooth=True))),
+        ((0.985, View(margin=0.15, stretch=1.7)), (0.9, View(margin=0.15, stretch=1.35, smooth=True))),
     ),
 }
 
@@ -53,7 +53,7 @@ class PpOcr:
         best = [pair for ways in choices for pair in max((list(islice(read, len(way))) for way in ways), key=_evidence)]
         lines = [line for _, line in best]
         for enough, view in tuning.second_looks:
-            doubtful = [place for place, line in enumerate(lines) if _least_sure(line) < enough]
+            doubtful = [place for place, line in enumerate(lines) if _letter_confidence(line) < enough]
             again = self.recogniser.read(grey, [best[place][0] for place in doubtful], view)
             for place, line in zip(doubtful, again, strict=True):
                 lines[place] = max(lines[place], line, key=_letter_confidence)
@@ -101,10 +101,6 @@ def _ways_to_read(region: Region, grey: np.ndarray) -> list[list[Region]]:
 def _letter_confidence(line: Line) -> float:
     letters = sum(len(word.text) for word in line)
     return math.exp(sum(math.log(word.confidence + 1e-30) for word in line) / letters) if letters else 0
-
-
-def _least_sure(line: Line) -> float:
-    return min((word.confidence for word in line), default=0)
 
 
 def _evidence(way: list[tuple[Region, Line]]) -> float:

@@ -19,7 +19,10 @@ STRIP_WIDTH = 1024
 ROOM = STRIP_WIDTH // STEP
 CONTEXT = 6  # steps that the pieces of a long line see beyond their own
 ROOMY = 1.35
-CROWDED = re.compile(r"([1I])\x00*\1|(\d)\x00*\2\x00*\2")
+CROWDED = re.compile(
+    r"([1I])\x00*\1|(\d)\x00*\2\x00*\2"  # a run of one figure
+    r"|[A-Za-z]\x00*[01]+\x00*[A-Za-z]|\d\x00*[OoIl]+\x00*\d"  # a figure among letters, or its lookalike among figures
+)
 SPACE = 0.15  # the network is shy of spaces, so this much belief in one is enough
 
 
@@ -63,6 +66,7 @@ class Recogniser:
         """Two equal letters need an empty step between them. With no room for it, 1100 is read as 110, confidently.
 
         It happens to narrow figures and to runs of one figure, which are just what must not be miscounted.
+        Squeezing also makes O like 0, and l like 1.
         """
         path = "".join(self.alphabet[int(found)] or "\0" for found in steps[0])
         return CROWDED.search(path) is not None

@@ -80,7 +80,9 @@ class Region:
         peak = rows // 4 + int(busy[rows // 4 : -rows // 4].argmax())
         top, bottom = peak + 1 - _reach(busy[peak::-1]), peak + _reach(busy[peak:])
         middle, half = (top + bottom) / 2 / rows, max((bottom - top) / rows, 0.5) * (0.5 + MARGIN)
-        return self.rows(middle - half, middle + half)
+        fitted = self.rows(middle - half, middle + half)
+        # The detector often stops just short of a long line's last full stop.
+        return fitted.grown(min(0.22 * fitted.height, 0.02 * fitted.length), 0)
 
     def stacked(self, grey: np.ndarray) -> list["Region"]:
         """One region for each run of inked rows, as in a table's column of short values."""

@@ -40,7 +40,11 @@ def on_processor(weights: Path, build: Callable[..., ov.Model], *arguments: obje
     blob = _kept(
         weights, recipe, lambda: compile_model(build(core.read_model(weights), *arguments)).export_model().getvalue()
     )
-    request = core.import_model(io.BytesIO(blob), "CPU", SETTINGS).create_infer_request()
+    try:
+        compiled = core.import_model(io.BytesIO(blob), "CPU", SETTINGS)
+    except RuntimeError:  # virtual machines give one name to processors with different instructions
+        compiled = compile_model(build(core.read_model(weights), *arguments))
+    request = compiled.create_infer_request()
     return lambda *inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
 

@@ -20,7 +20,8 @@ def claims(path: Path, head: bytes) -> bool:
 
 
 def open_source(path: Path) -> Source:
-    image, size = TiffImagePlugin.TiffImageFile(path), path.stat().st_size
+    # Given a name, Pillow would map the file, and scramble an uncompressed page that lies on its side.
+    image, size = TiffImagePlugin.TiffImageFile(path.open("rb")), path.stat().st_size
     frames = _list_frames(image)
 
     def sheet(index: int) -> Sheet:
