@@ -245,3 +245,13 @@ class Grant(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["document", "user"], name="one_grant")]
+
+
+class Merge(models.Model):
+    """Two record numbers that were one person, and what is needed to part them again."""
+
+    kept = models.ForeignKey(Patient, models.PROTECT, related_name="merges")
+    merged = models.OneToOneField(Patient, models.PROTECT, related_name="+")
+    document_ids = ArrayField(models.BigIntegerField())
+    filled = ArrayField(models.CharField(max_length=20))  # the details that `kept` lacked, and took over
+    created_at = models.DateTimeField(db_default=Now())

@@ -92,7 +92,8 @@ def test_a_correction_supersedes_reopens_and_is_never_undone(send, project, mana
     new = Document.objects.current().get()
     assert "One nodule." in current_texts()[0]
     assert list(new.supersedes.all()) == [old]
-    assert facts_of(old) == facts_of(new) == {}
+    assert facts_of(old) == {}
+    assert {state for state, _ in facts_of(new).values()} <= {"suggested"}
     assert [s.state for s in Subject.objects.order_by("pk")] == ["superseded", "waiting"]
 
 

@@ -24,7 +24,7 @@ DESCRIPTION = ("identity", "plain_identity", "source_id", "patient_id", "clinica
 
 
 def file_patients(upload: Upload, records: Sequence[Record]) -> None:
-    _take_turn(upload.project_id)
+    take_turn(upload.project_id)
     register = Register(upload.project_id, (record.patient for record in records))
     counts: Counter[str] = Counter()
     problems = []
@@ -41,7 +41,7 @@ def file_patients(upload: Upload, records: Sequence[Record]) -> None:
 
 def file_documents(upload: Upload, arrivals: Sequence[Arrival], meanwhile: Callable[[], None] = lambda: None) -> None:
     """`meanwhile` is called when what is left is mostly the database's work."""
-    _take_turn(upload.project_id)
+    take_turn(upload.project_id)
     register = Register(upload.project_id, (arrival.record.patient for arrival in arrivals))
     warnings: list[Problem] = []
     claims = [_claim(upload, register, arrival, warnings) for arrival in arrivals]
@@ -65,7 +65,7 @@ def is_in_audit_sample(project: Project, version: Version) -> bool:
     return int.from_bytes(project.keyed_hash("audit", version.identity.hex)[:8]) % AUDIT_ONE_IN == 0
 
 
-def _take_turn(project_id: int) -> None:
+def take_turn(project_id: int) -> None:
     """One batch of a project is filed at a time, so two imports of one file cannot both find a document new."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('chartsift filing', %s))", [project_id])
