@@ -6,8 +6,11 @@ from rest_framework.test import APIClient
 
 
 @pytest.fixture(autouse=True)
-def _quick_passwords(request):
+def _quick_database_tests(request, monkeypatch):
+    """No slow password hash, and no pretrained network for the learner that an answer wakes."""
     if {"db", "transactional_db"} & set(request.fixturenames):
+        monkeypatch.setenv("CHARTSIFT_ENCODER", "off")
+        monkeypatch.setenv("CHARTSIFT_PAGE_NETWORK", "off")
         request.getfixturevalue("settings").PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 

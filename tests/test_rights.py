@@ -12,6 +12,7 @@ from chartsift.accounts.roles import Role
 
 OPEN_TO_ALL = {"sign-in/", "sign-out/", "join/<slug:secret>/", "api/v1/join/", "api/schema/", "api/docs/", "healthz"}
 FOR_ANY_ACCOUNT = {"", "account/", "account/password/", "account/tokens/<int:token_id>/revoke/", "api/v1/projects/"}
+FOR_ANY_ACCOUNT |= {"api/v1/tokens/", "api/v1/tokens/<int:token_id>/"}
 SAMPLES = {"int": "1", "slug": "study", "str": "kind", "uuid": "00000000-0000-4000-8000-000000000000", "path": "file"}
 METHODS = ("get", "post", "put", "patch", "delete")
 

@@ -1,7 +1,7 @@
 """A patient's value, rolled up from the facts of their documents."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from copy import copy
 from typing import Any
 
@@ -25,29 +25,32 @@ def rolled_up(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
     theirs = theirs.exclude(subject__state=Subject.State.EXCLUDED)
     in_order = theirs.order_by("document__clinical_date", "document__received_at", "subject", "pk")
     grouped: dict[tuple[int, int | None], list[Fact]] = defaultdict(list)
-    for dated in in_order.annotate(patient_id=F("document__patient"), day=F("document__clinical_date")):
-        grouped[dated.patient_id, dated.question_id].append(dated)
+    dated = set()
+    for row in in_order.annotate(patient_id=F("document__patient"), day=F("document__clinical_date")):
+        grouped[row.patient_id, row.question_id].append(row)
+        dated.add(row.document_id if row.day else None)
     for patient_id, subject in by_patient.items():
         for question in questions:
-            for behind in _choose(form, question, grouped[patient_id, question.rollup_of_id]):
+            chosen = choose(form, question, question.rollup, grouped[patient_id, question.rollup_of_id], dated)
+            for behind in {(fact.option_id, fact.key): fact for fact in sorted(chosen, key=_support)}.values():
                 fact = copy(behind)
                 fact.pk, fact.subject_id, fact.document_id, fact.question_id = None, subject.pk, None, question.pk
                 fact.origin_id, fact.row = behind.subject_id, 0
                 yield fact
 
 
-def _choose(form: Form, question: Question, facts: list[Fact]) -> list[Fact]:
-    """`facts` come in date order, with the undated last."""
+def choose(form: Form, question: Question, by: str, facts: list[Fact], dated: Container[int | None]) -> list[Fact]:
+    """The facts that speak for a patient. Theirs come in date order, with those not of `dated` documents last."""
     telling = [fact for fact in facts if _says_something(form, question, fact)]
     if not telling:
         return sorted(facts, key=lambda fact: (fact.status != Status.NOT_APPLICABLE, _support(fact)))[-1:]
-    if question.rollup in (Rollup.FIRST, Rollup.LATEST):
-        dated = [fact for fact in telling if vars(fact)["day"]] or telling
-        subject_id = dated[0 if question.rollup == Rollup.FIRST else -1].subject_id
+    if by in (Rollup.FIRST, Rollup.LATEST):
+        in_time = [fact for fact in telling if fact.document_id in dated] or telling
+        subject_id = in_time[0 if by == Rollup.FIRST else -1].subject_id
         return _one_of_each([fact for fact in telling if fact.subject_id == subject_id])
     disputed = [fact for fact in telling if fact.state == Fact.State.DISPUTED]
     given = [fact for fact in telling if fact.state != Fact.State.DISPUTED]
-    if question.rollup == Rollup.ANY and question.kind != Kind.FINDING:
+    if by == Rollup.ANY and question.kind != Kind.FINDING:
         return _one_of_each(given) or disputed[:1]
     size = _size(form, question)
     best = sorted(given, key=lambda fact: (size(fact), _support(fact)))[-1:]
@@ -75,4 +78,4 @@ def _support(fact: Fact) -> int:
 
 
 def _one_of_each(facts: list[Fact]) -> list[Fact]:
-    return list({(fact.option_id, fact.key): fact for fact in sorted(facts, key=_support)}.values())
+    return list({(fact.row, fact.option_id, fact.key): fact for fact in sorted(facts, key=_support)}.values())

@@ -23,6 +23,8 @@ ROOMS = [
         "apps.annotation.review",
         "apps.models",
         "apps.search",
+        "apps.search.triage",
+        "apps.search.patients",
         "apps.search.datasets",
         "workflows",
     )

@@ -22,9 +22,7 @@ from chartsift.apps.annotation.questions.forms import (
     set_choices,
 )
 from chartsift.web.filters import when
-from chartsift.web.forms import errors_on, posted
-
-STEPS = {"up": -1, "down": 1}
+from chartsift.web.forms import STEPS, errors_on, posted
 
 
 @project_page(Right.MANAGE)

@@ -17,7 +17,6 @@ from chartsift.apps.annotation.questions.forms import option_choices
 from chartsift.apps.annotation.replies import NOT_APPLICABLE, Reply, spell_out
 from chartsift.apps.annotation.review import adjudication, lists, states
 from chartsift.apps.annotation.review.cases import Case, Matter, open_case
-from chartsift.errors import UserError
 from chartsift.web.paging import newest_first, whole_number
 
 COUNTED = ("disputed", "held")
@@ -80,8 +79,6 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
 
 def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> HttpResponse:
     sent = request.POST
-    if any("\0" in text for _, texts in sent.lists() for text in texts):
-        raise UserError("The text holds a NUL character.")
     if "return_to" in sent:
         adjudication.return_to_annotator(member, subject_id, username=sent["return_to"], note=sent.get("note", ""))
         messages.success(request, "Returned. It is next in their queue.")

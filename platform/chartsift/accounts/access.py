@@ -1,15 +1,17 @@
 """The door to a project. Every page and API view inside one states the right that opens it."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ClassVar, cast
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponseBase
 from django_htmx.http import HttpResponseClientRefresh
 from rest_framework.generics import GenericAPIView
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
+from chartsift.accounts import retries
 from chartsift.accounts.authentication import project_slug
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.projects import member_of
@@ -39,7 +41,27 @@ def project_page(*any_of: Right) -> Callable[[View], View]:
     return guard
 
 
-class ProjectView(GenericAPIView[Any]):
+class SignedInView(GenericAPIView[Any]):
+    """An API view whose writes can be retried safely."""
+
+    keeps_reply: ClassVar[bool] = True
+    """False if a reply holds a secret."""
+
+    def initial(self, request: Request, *args: Any, **parts: Any) -> None:
+        super().initial(request, *args, **parts)
+        method = str(request.method).lower()
+        if request.method not in SAFE_METHODS and request.headers.get(retries.HEADER) and hasattr(self, method):
+            write = partial(getattr(self, method), request, *args, **parts)
+            setattr(self, method, lambda *_, **__: retries.once(request, write, keeps_reply=self.keeps_reply))
+
+    def valid(self, serializer_class: Any = None, **options: Any) -> dict[str, Any]:
+        """The request's body, checked by a serializer."""
+        serializer = (serializer_class or self.get_serializer_class())(data=self.request.data, **options)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class ProjectView(SignedInView):
     """An API view for members with one of `rights`. Handlers get the URL's other parts, and use `self.member`."""
 
     rights: ClassVar[tuple[Right, ...]]
@@ -53,9 +75,3 @@ class ProjectView(GenericAPIView[Any]):
         super().initial(request, *args, **parts)
         self.member = member_of(cast(User, request.user), project_slug(request))
         self.member.require(*self.rights)
-
-    def valid(self, serializer_class: Any = None, **options: Any) -> dict[str, Any]:
-        """The request's body, checked by a serializer."""
-        serializer = (serializer_class or self.get_serializer_class())(data=self.request.data, **options)
-        serializer.is_valid(raise_exception=True)
-        return dict(serializer.validated_data)

@@ -7,8 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from chartsift.accounts import audit, invitations, projects, tokens
-from chartsift.accounts.access import ProjectView
-from chartsift.accounts.models import AuditEvent, Invitation, Member, User
+from chartsift.accounts.access import ProjectView, SignedInView
+from chartsift.accounts.models import AuditEvent, Invitation, Member, Token, User
 from chartsift.accounts.roles import Right, Role
 
 
@@ -48,6 +48,14 @@ class JoinSerializer(serializers.Serializer[Any]):
     token = serializers.CharField(read_only=True)
 
 
+class TokenSerializer(serializers.ModelSerializer[Token]):
+    project = serializers.CharField(source="project.slug", allow_null=True)
+
+    class Meta:
+        model = Token
+        fields = ["id", "name", "project", "is_read_only", "created_at", "expires_at"]
+
+
 class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
     username = serializers.CharField(source="user.username", allow_null=True)
 
@@ -72,7 +80,25 @@ class Join(generics.GenericAPIView[Any]):
         return Response({"username": user.username, "token": tokens.create_token(user, name="First token")}, 201)
 
 
-class Projects(generics.ListAPIView[Member]):
+class Tokens(generics.ListAPIView[Token]):
+    """Your tokens. New ones are made in the browser, so that a token cannot outlive itself through another."""
+
+    serializer_class = TokenSerializer
+
+    def get_queryset(self) -> QuerySet[Token]:
+        return tokens.live_tokens().filter(user=cast(User, self.request.user)).select_related("project")
+
+
+class OneToken(SignedInView):
+    serializer_class = TokenSerializer
+
+    def delete(self, request: Request, token_id: int) -> Response:
+        """Revoke it."""
+        tokens.revoke_token(cast(User, request.user), token_id)
+        return Response(status=204)
+
+
+class Projects(SignedInView, generics.ListAPIView[Member]):
     """Your projects."""
 
     serializer_class = ProjectSerializer
@@ -83,9 +109,7 @@ class Projects(generics.ListAPIView[Member]):
     @extend_schema(responses={201: ProjectSerializer})
     def post(self, request: Request) -> Response:
         """Create a project, with you as its manager."""
-        serializer = ProjectSerializer(data=request.data)
-        serializer.is_valid(raise_exception=True)
-        member = projects.create_project(cast(User, request.user), **serializer.validated_data["project"])
+        member = projects.create_project(cast(User, request.user), **self.valid()["project"])
         return Response(ProjectSerializer(member).data, 201)
 
 
@@ -129,6 +153,7 @@ class OneMember(ProjectView):
 class Invitations(ProjectView, generics.ListAPIView[Invitation]):
     """Invitations that can still be used."""
 
+    keeps_reply = False
     rights = (Right.MANAGE,)
     serializer_class = InvitationSerializer
 

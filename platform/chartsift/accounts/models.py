@@ -105,6 +105,20 @@ class Token(models.Model):
     revoked_at = models.DateTimeField(null=True)
 
 
+class Receipt(models.Model):
+    """The outcome of a write that may be retried. Its reply may hold patients' words, so it is kept for a day only."""
+
+    user = models.ForeignKey(User, models.CASCADE, db_index=False, related_name="+")
+    key = models.CharField(max_length=64)
+    request = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField(default=0)
+    reply = models.TextField(blank=True)
+    created_at = models.DateTimeField(db_default=Now(), db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_receipt")]
+
+
 class AuditEvent(models.Model):
     """Who did what. It holds ids and no patient's text, so it can outlive an erasure."""
 

@@ -19,7 +19,9 @@ class Place:
 
 PLACES = (
     Place("", "Overview", "overview/", Right.MANAGE),
+    Place("Records", "Inbox", "inbox/", Right.BROWSE),
     Place("Records", "Documents", "documents/", Right.BROWSE),
+    Place("Records", "Patients", "patients/", Right.BROWSE),
     Place("Records", "Uploads", "uploads/", Right.UPLOAD),
     Place("Labelling", "Label", "label/", Right.LABEL),
     Place("Labelling", "My answers", "my-answers/", Right.LABEL),

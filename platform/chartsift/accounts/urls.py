@@ -27,6 +27,8 @@ pages = [
 ]
 site_api = [
     path("join/", endpoints.Join.as_view(), name="join"),
+    path("tokens/", endpoints.Tokens.as_view(), name="tokens"),
+    path("tokens/<int:token_id>/", endpoints.OneToken.as_view(), name="token"),
     path("projects/", endpoints.Projects.as_view(), name="projects"),
 ]
 api = [

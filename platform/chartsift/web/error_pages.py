@@ -4,7 +4,15 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
 NOT_FOUND = "There is nothing at this address, or your roles do not let you open it."
-CODES = {400: "invalid", 401: "not_signed_in", 403: "forbidden", 404: "not_found", 409: "conflict", 500: "server_error"}
+CODES = {
+    400: "invalid",
+    401: "not_signed_in",
+    403: "forbidden",
+    404: "not_found",
+    409: "conflict",
+    429: "too_fast",
+    500: "server_error",
+}
 TITLES = {404: "Not found", 500: "Something broke"}
 
 

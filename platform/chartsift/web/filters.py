@@ -3,7 +3,7 @@
 from datetime import date, datetime, timedelta
 
 from django import template
-from django.utils import dateformat
+from django.utils import dateformat, timezone
 
 register = template.Library()
 UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -30,3 +30,8 @@ def when(moment: date | None) -> str:
     if not moment:
         return "–"
     return dateformat.format(moment, "j M Y, H:i" if isinstance(moment, datetime) else "j M Y")
+
+
+@register.filter
+def age(moment: datetime) -> str:
+    return duration(timezone.now() - moment)

@@ -7,6 +7,8 @@ from django.http import HttpRequest, QueryDict
 
 from chartsift.errors import UserError
 
+STEPS = {"up": -1, "down": 1}  # the values of the buttons that reorder a list
+
 
 class Renderer(TemplatesSetting):
     form_template_name = "forms/form.html"

@@ -23,6 +23,8 @@ class ShowUserErrors(MiddlewareMixin):
         # PostgreSQL cannot compare text with a NUL, so no view should have to meet one.
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             return error_response(request, 400, "The address holds a NUL character.")
+        if request.content_type == "application/x-www-form-urlencoded" and b"%00" in request.body:
+            return error_response(request, 400, "The form holds a NUL character.")
         return None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:

@@ -1,0 +1,165 @@
+"""Adding, finding, merging and parting patients, and moving a document to the right one."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents import signals
+from chartsift.apps.documents.intake.arrivals import identity
+from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.intake.patients import DETAILS, surviving_id
+from chartsift.apps.documents.models import Document, Merge, Patient
+from chartsift.apps.documents.reading.records.dates import parse_date
+from chartsift.errors import ConflictError, UserError
+
+SEXES = ("female", "male", "other")
+MOST_WORDS = 6
+
+
+def patients_of(member: Member) -> QuerySet[Patient]:
+    member.require(Right.BROWSE)
+    return Patient.objects.filter(project=member.project_id)
+
+
+def find_patients(member: Member, typed: str) -> QuerySet[Patient]:
+    """By the start of a record number, a birth date, or parts of a name in any order. A merged number still finds."""
+    patients, typed = patients_of(member), typed.strip()
+    if not typed:
+        return patients.filter(merged_into=None)
+    matches = Q(record_number__istartswith=typed)
+    if words := typed.replace(",", " ").split()[:MOST_WORDS]:
+        matches |= Q(*(Q(name__icontains=word) for word in words))
+    if days := {day for day_first in (True, False) if (day := _day(typed, day_first))}:
+        matches |= Q(birth_date__in=days)
+    merged = [surviving_id(patient) for patient in patients.exclude(merged_into=None).filter(matches)]
+    return patients.filter(matches | Q(pk__in=merged), merged_into=None)
+
+
+def patient_numbered(member: Member, record_number: str) -> Patient:
+    found = patients_of(member).filter(record_number=record_number.strip()).first()
+    if found is None:
+        problem = "No patient has exactly this record number."
+        raise UserError(problem, fields={"record_number": problem})
+    return patients_of(member).get(pk=surviving_id(found))
+
+
+@transaction.atomic
+def add_patient(member: Member, *, record_number: str, **details: Any) -> Patient:
+    take_turn(member.project_id)
+    if patients_of(member).filter(record_number__iexact=record_number).exists():
+        problem = "A patient has this record number already."
+        raise ConflictError(problem, fields={"record_number": problem})
+    patient = Patient.objects.create(project_id=member.project_id, record_number=record_number, **_checked(details))
+    audit.record(member, "patient.added", patient)
+    return patient
+
+
+@transaction.atomic
+def change_patient(member: Member, patient_id: int, **details: Any) -> Patient:
+    take_turn(member.project_id)
+    patient = get_object_or_404(patients_of(member), pk=patient_id)
+    vars(patient).update(_checked(details))
+    patient.save(update_fields=DETAILS)
+    audit.record(member, "patient.changed", patient)
+    return patient
+
+
+@transaction.atomic
+def merge_patients(member: Member, kept_id: int, *, record_number: str) -> Merge:
+    """Move the other's documents here. Whatever arrives under their number comes here too."""
+    member.require(Right.MANAGE)
+    take_turn(member.project_id)
+    kept = get_object_or_404(patients_of(member), pk=kept_id, merged_into=None)
+    merged = patient_numbered(member, record_number)
+    if merged == kept:
+        raise UserError("That record number is this patient's already.")
+    filled = [name for name in DETAILS if getattr(merged, name) and not getattr(kept, name)]
+    Patient.objects.filter(pk=kept.pk).update(**{name: getattr(merged, name) for name in filled})
+    Patient.objects.filter(pk=merged.pk).update(merged_into=kept)
+    ids = list(merged.documents.values_list("pk", flat=True))
+    _move(member, ids, merged.pk, kept.pk)
+    audit.record(member, "patient.merged", kept, merged=merged.pk)
+    return Merge.objects.create(kept=kept, merged=merged, document_ids=ids, filled=filled)
+
+
+@transaction.atomic
+def undo_merge(member: Member, kept_id: int, merged_id: int) -> None:
+    """The other patient gets back their documents, and those that have arrived under their number since."""
+    member.require(Right.MANAGE)
+    take_turn(member.project_id)
+    merge = get_object_or_404(Merge, kept=kept_id, merged=merged_id, kept__project=member.project_id)
+    kept, merged = merge.kept, merge.merged
+    if kept.merged_into_id:
+        raise ConflictError("This patient has since been merged into another. Undo that first.")
+    numbers, moved = _numbers_of(merged), set(merge.document_ids)
+
+    def is_theirs(document: Document) -> bool:
+        parts = document.source_id, document.content_hash
+        known_as = {identity(number, *parts, day) for number in numbers for day in (document.clinical_date, None)}
+        return document.pk in moved or document.identity in known_as
+
+    Patient.objects.filter(pk=merged.pk).update(merged_into=None)
+    taken = [name for name in merge.filled if getattr(kept, name) == getattr(merged, name)]
+    Patient.objects.filter(pk=kept.pk).update(**{name: getattr(Patient(), name) for name in taken})
+    _move(member, [document.pk for document in kept.documents.all() if is_theirs(document)], kept.pk, merged.pk)
+    merge.delete()
+    audit.record(member, "patient.unmerged", kept, merged=merged.pk)
+
+
+@transaction.atomic
+def move_document(member: Member, document_id: int, *, record_number: str) -> None:
+    """File it under another patient, or under none if the number is empty. Its answers and facts go with it."""
+    member.require(Right.BROWSE)
+    take_turn(member.project_id)
+    document = get_object_or_404(Document.objects.visible_to(member).current(), pk=document_id)
+    patient_id = patient_numbered(member, record_number).pk if record_number.strip() else None
+    _move(member, [document.pk], document.patient_id, patient_id)
+    audit.record(member, "document.moved", document, left=document.patient_id, joined=patient_id)
+
+
+@transaction.atomic
+def date_document(member: Member, document_id: int, *, clinical_date: date | None) -> None:
+    member.require(Right.BROWSE)
+    take_turn(member.project_id)
+    document = get_object_or_404(Document.objects.visible_to(member).current(), pk=document_id)
+    if not can_be_dated(document):
+        raise UserError("Its date came from its source. Import a corrected report to change it.")
+    Document.objects.filter(pk=document.pk).update(clinical_date=clinical_date)
+    signals.documents_changed.send(None, project_id=member.project_id, document_ids=[document.pk])
+    audit.record(member, "document.dated", document)
+
+
+def can_be_dated(document: Document) -> bool:
+    """Another date than its source's would make the same report, imported again, look like a correction."""
+    return not document.clinical_date or not document.source_id
+
+
+def _move(member: Member, document_ids: Sequence[int], left: int | None, joined: int | None) -> None:
+    Document.objects.filter(pk__in=document_ids).update(patient=joined)
+    signals.patients_changed.send(None, project_id=member.project_id, patient_ids=[pk for pk in (left, joined) if pk])
+    signals.documents_changed.send(None, project_id=member.project_id, document_ids=list(document_ids))
+
+
+def _numbers_of(patient: Patient) -> list[str]:
+    return [patient.record_number, *(number for merge in patient.merges.all() for number in _numbers_of(merge.merged))]
+
+
+def _checked(details: dict[str, Any]) -> dict[str, Any]:
+    if (born := details.get("birth_date")) and born > timezone.localdate():
+        raise UserError("The birth date lies in the future.", fields={"birth_date": "It lies in the future."})
+    return {name: details[name] for name in DETAILS if name in details}
+
+
+def _day(typed: str, day_first: bool) -> date | None:
+    try:
+        return parse_date(typed, day_first, birth=True)
+    except UserError:
+        return None

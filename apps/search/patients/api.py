@@ -1,0 +1,141 @@
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import generics, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts import audit
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents import patients
+from chartsift.apps.documents.models import Patient
+from chartsift.apps.search.browsing.serializers import (
+    FoundDocumentSerializer,
+    FoundFactSerializer,
+    FoundPatientSerializer,
+)
+from chartsift.apps.search.patients.chart import open_chart
+from chartsift.apps.search.triage import marks
+
+
+class PatientDetailsSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField(max_length=200, allow_blank=True, required=False)
+    birth_date = serializers.DateField(allow_null=True, required=False)
+    sex = serializers.ChoiceField(patients.SEXES, allow_blank=True, required=False)
+
+
+class RecordNumberSerializer(serializers.Serializer[Any]):
+    record_number = serializers.CharField(max_length=200)
+
+
+class NewPatientSerializer(RecordNumberSerializer, PatientDetailsSerializer):
+    pass
+
+
+class RefilingSerializer(serializers.Serializer[Any]):
+    record_number = serializers.CharField(max_length=200, allow_blank=True, required=False, help_text="Empty: nobody.")
+    clinical_date = serializers.DateField(allow_null=True, required=False)
+
+
+class StatementSerializer(serializers.Serializer[Any]):
+    fact = FoundFactSerializer()
+    document = serializers.IntegerField(source="document.pk")
+    clinical_date = serializers.DateField(source="document.clinical_date", allow_null=True)
+
+
+class ChartSerializer(serializers.Serializer[Any]):
+    patient = FoundPatientSerializer()
+    facts = FoundFactSerializer(source="own_facts", many=True)
+    latest = StatementSerializer(many=True)
+    onsets = StatementSerializer(many=True, help_text="The first positive report of each finding.")
+    documents = FoundDocumentSerializer(source="entries", many=True)
+    is_withheld = serializers.BooleanField(help_text="Some facts are left out, as you may yet label them blind.")
+
+
+class PatientView(ProjectView):
+    rights = (Right.BROWSE,)
+
+
+class Patients(PatientView, generics.ListAPIView[Patient]):
+    serializer_class = FoundPatientSerializer
+
+    def get_queryset(self) -> QuerySet[Patient]:
+        return patients.find_patients(self.member, self.request.query_params.get("find", "")[:200])
+
+    @extend_schema(parameters=[OpenApiParameter("find", description="A record number, a name or a birth date.")])
+    def get(self, request: Request, *args: Any, **parts: Any) -> Response:
+        response = self.list(request)
+        audit.record(self.member, "patients.listed", patients=[row["id"] for row in response.data["results"]])
+        return response
+
+    @extend_schema(request=NewPatientSerializer, responses={201: FoundPatientSerializer})
+    def post(self, request: Request) -> Response:
+        patient = patients.add_patient(self.member, **self.valid(NewPatientSerializer))
+        return Response(FoundPatientSerializer(patient).data, 201)
+
+
+class OnePatient(PatientView):
+    @extend_schema(parameters=[OpenApiParameter("reveal", bool)], responses=ChartSerializer)
+    def get(self, request: Request, patient_id: int) -> Response:
+        """Their chart."""
+        chart = open_chart(self.member, patient_id, reveal=request.query_params.get("reveal") == "true")
+        for entry in chart.entries:
+            entry.document.patient = chart.patient
+        return Response(ChartSerializer(chart, context={"form": chart.form}).data)
+
+    @extend_schema(request=PatientDetailsSerializer, responses=FoundPatientSerializer)
+    def patch(self, request: Request, patient_id: int) -> Response:
+        patient = patients.change_patient(self.member, patient_id, **self.valid(PatientDetailsSerializer))
+        return Response(FoundPatientSerializer(patient).data)
+
+
+@extend_schema(request=None, responses={204: None})
+class Mine(PatientView):
+    def put(self, request: Request, patient_id: int) -> Response:
+        """Count them among your own patients."""
+        marks.follow(self.member, patient_id, True)
+        return Response(status=204)
+
+    def delete(self, request: Request, patient_id: int) -> Response:
+        marks.follow(self.member, patient_id, False)
+        return Response(status=204)
+
+
+class Merges(ProjectView):
+    rights = (Right.MANAGE,)
+    serializer_class = RecordNumberSerializer
+
+    @extend_schema(responses={201: FoundPatientSerializer})
+    def post(self, request: Request, patient_id: int) -> Response:
+        """Merge the patient with this record number into this one. The reply is the one who was merged."""
+        merge = patients.merge_patients(self.member, patient_id, **self.valid())
+        return Response(FoundPatientSerializer(merge.merged).data, 201)
+
+
+class OneMerge(ProjectView):
+    rights = (Right.MANAGE,)
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, patient_id: int, merged_id: int) -> Response:
+        """Undo a merge."""
+        patients.undo_merge(self.member, patient_id, merged_id)
+        return Response(status=204)
+
+
+class Refiling(PatientView):
+    serializer_class = RefilingSerializer
+
+    @extend_schema(responses={204: None})
+    @transaction.atomic
+    def patch(self, request: Request, document_id: int) -> Response:
+        """Move a document to another patient, or give it a date. Its facts follow."""
+        sent = self.valid()
+        marks.document_of(self.member, document_id)
+        if "record_number" in sent:
+            patients.move_document(self.member, document_id, record_number=sent["record_number"])
+        if "clinical_date" in sent:
+            patients.date_document(self.member, document_id, clinical_date=sent["clinical_date"])
+        return Response(status=204)

@@ -1,0 +1,154 @@
+"""A patient's chart: their documents in time, and what those say."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.blinding import show_facts, show_patient_facts
+from chartsift.apps.annotation.form import Form, form_of
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
+from chartsift.apps.annotation.rollups import choose
+from chartsift.apps.documents.intake.patients import surviving_id
+from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.documents.patients import patients_of
+from chartsift.apps.search.shown import Described, described
+
+JUST_ARRIVED = timedelta(minutes=3)
+RECENT = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Entry:
+    document: Document
+    facts: list[Described]
+    is_withheld: bool
+    type: Described | None
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A value, and the document that gives it."""
+
+    fact: Described
+    document: Document
+
+
+@dataclass(frozen=True)
+class Measurement:
+    fact: Fact
+    document: Document
+
+
+@dataclass(frozen=True)
+class Chart:
+    patient: Patient
+    form: Form
+    entries: list[Entry]
+    """Newest first, with the undated last."""
+    own_facts: list[Described]
+    latest: list[Statement]
+    onsets: list[Statement]
+    measurements: dict[Question, list[Measurement]]
+    uploads: list[Upload]
+    """Recent ones from this chart that are not done."""
+    is_withheld: bool
+
+    @property
+    def is_changing(self) -> bool:
+        """Something is being read, or has just arrived and has no value yet."""
+        since, is_asked = timezone.now() - JUST_ARRIVED, bool(self.form.asked(Level.DOCUMENT))
+        return any(upload.state in (Upload.State.WAITING, Upload.State.READING) for upload in self.uploads) or any(
+            is_asked and entry.document.received_at > since and not entry.facts and not entry.is_withheld
+            for entry in self.entries
+        )
+
+
+def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refresh: bool = False) -> Chart:
+    """A merged patient's chart is that of the one they were merged into."""
+    patient = get_object_or_404(patients_of(member), pk=patient_id)
+    patient = patients_of(member).get(pk=surviving_id(patient)) if patient.merged_into_id else patient
+    audit.record(member, "chart.refreshed" if is_refresh else "chart.viewed", patient)
+    form = form_of(member.project_id)
+    theirs = Document.objects.visible_to(member).current().filter(patient=patient)
+    documents = {document.pk: document for document in theirs.order_by("clinical_date", "received_at", "pk")}
+    shown, own = show_facts(member, documents, reveal=reveal), show_patient_facts(member, [patient.pk], reveal=reveal)
+    in_order = [fact for pk in documents for fact in shown.by_document.get(pk, [])]
+    by_document: dict[int | None, list[Described]] = defaultdict(list)
+    for fact in described(form, in_order):
+        by_document[fact.first.document_id].append(fact)
+
+    type_question = _type_question(form)
+    entries = [
+        Entry(
+            document,
+            [fact for fact in by_document[pk] if fact.reply.values or fact.is_disputed],
+            pk in shown.withheld,
+            next((fact for fact in by_document[pk] if fact.question == type_question), None),
+        )
+        for pk, document in reversed(documents.items())
+    ]
+    excluded = Subject.objects.filter(document__in=documents, state=Subject.State.EXCLUDED).values_list("pk", flat=True)
+    left_out = set(excluded)
+    by_question: dict[Question, list[Fact]] = {q: [] for q in form.asked() if q.level != Level.PATIENT}
+    for row in in_order:
+        if row.subject_id not in left_out and form.questions[row.question_id] in by_question:
+            by_question[form.questions[row.question_id]].append(row)
+    recent = Upload.objects.visible_to(member).filter(patient=patient, created_at__gt=timezone.now() - RECENT)
+    return Chart(
+        patient,
+        form,
+        sorted(entries, key=lambda entry: not entry.document.clinical_date),
+        described(form, own.by_patient.get(patient.pk, [])),
+        _latest(form, documents, {q: facts for q, facts in by_question.items() if q != type_question}),
+        _onsets(form, documents, by_question),
+        _measurements(documents, by_question),
+        list(recent.exclude(state=Upload.State.DONE).order_by("pk")),
+        bool(shown.withheld or own.withheld),
+    )
+
+
+def _type_question(form: Form) -> Question | None:
+    choices = [q for q in form.asked(Level.DOCUMENT) if q.kind == Kind.CHOICE and not q.takes_many and not q.group]
+    return next((question for question in choices if "type" in question.key.casefold()), None)
+
+
+def _latest(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[Statement]:
+    dated = {pk for pk, document in documents.items() if document.clinical_date}
+    chosen = [
+        fact for question, facts in by_question.items() for fact in choose(form, question, Rollup.LATEST, facts, dated)
+    ]
+    return [
+        Statement(fact, documents[fact.first.document_id or 0])
+        for fact in described(form, chosen)
+        if fact.reply.values or fact.is_disputed
+    ]
+
+
+def _onsets(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[Statement]:
+    """The first positive report of each finding."""
+    firsts = (
+        next((fact for fact in facts if fact.option_id and form.options[fact.option_id].key == "positive"), None)
+        for question, facts in by_question.items()
+        if question.kind == Kind.FINDING
+    )
+    return [Statement(fact, documents[fact.first.document_id or 0]) for fact in described(form, filter(None, firsts))]
+
+
+def _measurements(
+    documents: dict[int, Document], by_question: dict[Question, list[Fact]]
+) -> dict[Question, list[Measurement]]:
+    found = {
+        question: [
+            Measurement(fact, document)
+            for fact in facts
+            if fact.status == Status.GIVEN and (document := documents[fact.document_id or 0]).clinical_date
+        ]
+        for question, facts in by_question.items()
+        if question.kind == Kind.NUMBER
+    }
+    return {question: points for question, points in found.items() if len(points) > 1}

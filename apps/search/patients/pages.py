@@ -1,0 +1,139 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, Max
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from chartsift.accounts import audit
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.models import Fact, Level
+from chartsift.apps.documents import patients
+from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.models import Document
+from chartsift.apps.search.patients import plots
+from chartsift.apps.search.patients.chart import open_chart
+from chartsift.apps.search.triage import marks
+from chartsift.errors import UserError
+from chartsift.web.forms import errors_on, posted
+from chartsift.web.paging import newest_first, whole_number
+
+
+def _date_field(label: str) -> forms.DateField:
+    return forms.DateField(
+        label=label, required=False, input_formats=["%Y-%m-%d"], widget=forms.DateInput({"type": "date"}, "%Y-%m-%d")
+    )
+
+
+class DetailsForm(forms.Form):
+    name = forms.CharField(max_length=200, required=False)
+    birth_date = _date_field("Birth date")
+    sex = forms.ChoiceField(required=False, choices=[("", "Not recorded"), *((s, s.title()) for s in patients.SEXES)])
+
+
+class PatientForm(DetailsForm):
+    record_number = forms.CharField(max_length=200)
+    field_order = ["record_number"]
+
+
+class RefileForm(forms.Form):
+    record_number = forms.CharField(max_length=200, required=False)
+    clinical_date = _date_field("Date")
+
+
+@project_page(Right.BROWSE)
+def patient_list(request: HttpRequest, member: Member) -> HttpResponse:
+    form = PatientForm(posted(request))
+    if form.is_valid():
+        with errors_on(form):
+            return redirect("patient", member.project.slug, patients.add_patient(member, **form.cleaned_data).pk)
+    found, mine = patients.find_patients(member, request.GET.get("q", "")[:200]), marks.my_patients(member)
+    page = newest_first(request, found.filter(pk__in=mine) if "mine" in request.GET else found)
+    audit.record(member, "patients.listed", patients=[patient.pk for patient in page.rows])
+    theirs = Document.objects.visible_to(member).current().filter(patient__in=page.rows)
+    counts = {pk: rest for pk, *rest in theirs.values_list("patient").annotate(Count("pk"), Max("clinical_date"))}
+    rows = [(patient, patient.pk in mine, *counts.get(patient.pk, (0, None))) for patient in page.rows]
+    return render(request, "patients/list.html", {"page": page, "rows": rows, "form": form})
+
+
+@project_page(Right.BROWSE)
+def chart_page(request: HttpRequest, member: Member, patient_id: int) -> HttpResponse:
+    slug = member.project.slug
+    if request.method == "POST":
+        patient = get_object_or_404(patients.patients_of(member), pk=patient_id)
+        for file in request.FILES.getlist("files"):
+            receive(member, file, name=file.name or "", patient=patient)
+        if "mine" in request.POST:
+            marks.follow(member, patient_id, bool(request.POST["mine"]))
+        if "reveal" in request.POST:
+            open_chart(member, patient_id, reveal=True)
+        return redirect(request.get_full_path())
+    chart = open_chart(member, patient_id, is_refresh="HX-Request" in request.headers)
+    if chart.patient.pk != patient_id:
+        return redirect("patient", slug, chart.patient.pk)
+
+    def link(fact: Fact) -> str:
+        return reverse("document", args=[slug, fact.document_id], query={"fact": fact.pk})
+
+    lane = request.GET.get("type")
+    entries = [entry for entry in chart.entries if lane in (None, plots.lane_of(chart, entry))]
+    context = {
+        "chart": chart,
+        "patient": chart.patient,
+        "is_mine": chart.patient.pk in marks.my_patients(member),
+        "timeline": plots.timeline(chart),
+        "plots": plots.number_plots(chart, link),
+        "groups": [
+            ("Undated", [entry for entry in entries if not entry.document.clinical_date]),
+            ("By date", [entry for entry in entries if entry.document.clinical_date]),
+        ],
+        "can_review": member.may(Right.LABEL) and chart.entries and chart.form.asked(Level.PATIENT),
+    }
+    return render(request, "patients/chart.html", context)
+
+
+@project_page(Right.BROWSE)
+def details_page(request: HttpRequest, member: Member, patient_id: int) -> HttpResponse:
+    patient = get_object_or_404(patients.patients_of(member), pk=patient_id, merged_into=None)
+    chart = redirect("patient", member.project.slug, patient.pk)
+    if "merge" in request.POST:
+        patients.merge_patients(member, patient.pk, record_number=request.POST["merge"])
+        messages.success(request, "Merged. You can undo this under Details.")
+        return chart
+    if merged_id := whole_number(request.POST.get("unmerge")):
+        patients.undo_merge(member, patient.pk, merged_id)
+        messages.success(request, "They are two patients again.")
+        return chart
+    form = DetailsForm(posted(request), initial=vars(patient))
+    if form.is_valid():
+        with errors_on(form):
+            patients.change_patient(member, patient.pk, **form.cleaned_data)
+            return chart
+    audit.record(member, "patient.viewed", patient)
+    context: dict[str, Any] = {"patient": patient, "form": form, "merges": patient.merges.select_related("merged")}
+    if typed := request.GET.get("other"):
+        try:
+            context["other"] = patients.patient_numbered(member, typed)
+        except UserError as error:
+            context["problem"] = str(error)
+    return render(request, "patients/details.html", context)
+
+
+@project_page(Right.BROWSE)
+@require_POST
+def refile(request: HttpRequest, member: Member, document_id: int) -> HttpResponse:
+    form = RefileForm(request.POST)
+    if not form.is_valid():
+        raise UserError("Give a record number, or a date as year, month and day.")
+    if "record_number" in request.POST:
+        patients.move_document(member, document_id, record_number=form.cleaned_data["record_number"])
+        patient = marks.document_of(member, document_id).patient
+        messages.success(request, f"Filed under {f'{patient.name} {patient.record_number}' if patient else 'nobody'}.")
+    else:
+        patients.date_document(member, document_id, clinical_date=form.cleaned_data["clinical_date"])
+    return redirect("document", member.project.slug, document_id)

@@ -1,0 +1,76 @@
+from django import forms
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from chartsift.accounts.access import project_page
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents.patients import can_be_dated
+from chartsift.apps.search.models import SavedSearch, SignOff, TriageRule
+from chartsift.apps.search.triage import marks, rules
+from chartsift.apps.search.triage.inbox import open_inbox
+from chartsift.apps.search.triage.rows import fill
+from chartsift.web.forms import STEPS, errors_on, posted
+from chartsift.web.paging import whole_number
+
+
+class RuleForm(forms.Form):
+    name = forms.CharField(max_length=100, help_text="The reason that clinicians see, such as “Pneumonia”.")
+    query = forms.CharField(label="Search")
+    action = forms.ChoiceField(choices=TriageRule.Action.choices, widget=forms.RadioSelect, initial="urgent")
+    overdue_hours = forms.IntegerField(
+        label="Hours until an urgent document is overdue", min_value=0, max_value=rules.LONGEST_WAIT, initial=24
+    )
+
+
+@project_page(Right.BROWSE)
+def inbox_page(request: HttpRequest, member: Member) -> HttpResponse:
+    if document_id := whole_number(request.POST.get("sign_off")):
+        marks.sign_off(member, document_id)
+    elif document_id := whole_number(request.POST.get("take_back")):
+        marks.take_back_sign_off(member, document_id)
+    if request.method == "POST":
+        return redirect(request.get_full_path())
+    inbox = open_inbox(member, mine="mine" in request.GET, new="new" in request.GET)
+    only = request.GET.get("tray", "")
+    trays = fill(member, inbox, only=only, cursor=whole_number(request.GET.get("cursor")))
+    if not trays:
+        raise Http404
+    context = {"inbox": inbox, "only": only, "trays": [filled for filled in trays if filled.count]}
+    return render(request, "triage/inbox.html", {**context, "has_rules": any(tray.rule for tray in inbox.trays)})
+
+
+@project_page(Right.BROWSE)
+@require_POST
+def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResponse:
+    """The clinician's part of a document's page. To load it is to have seen the document."""
+    marks.mark_seen(member, document_id)
+    if "sign_off" in request.POST:
+        marks.sign_off(member, document_id)
+    elif "take_back" in request.POST:
+        marks.take_back_sign_off(member, document_id)
+    document = marks.document_of(member, document_id)
+    signature = SignOff.objects.filter(document=document).select_related("user").first()
+    context = {"document": document, "sign_off": signature, "can_be_dated": can_be_dated(document)}
+    return render(request, "triage/controls.html", context)
+
+
+@project_page(Right.MANAGE)
+def rule_page(request: HttpRequest, member: Member, rule_id: int | None = None) -> HttpResponse:
+    rule, back = rules.rule_of(member, rule_id) if rule_id else None, redirect("new-triage-rule", member.project.slug)
+    if rule and (steps := STEPS.get(request.POST.get("move", ""))):
+        rules.move_rule(member, rule.pk, steps)
+        return back
+    if rule and "delete" in request.POST:
+        rules.delete_rule(member, rule.pk)
+        return back
+    asked = {"query": request.GET.get("q", ""), "name": request.GET.get("name", "")}
+    form = RuleForm(posted(request), initial=vars(rule) if rule else asked)
+    if form.is_valid():
+        with errors_on(form):
+            rules.save_rule(member, rule_id, **form.cleaned_data)
+            return back
+    saved = SavedSearch.objects.filter(project=member.project_id).exclude(query="").order_by("name")
+    context = {"form": form, "rule": rule, "rules": rules.rules_of(member)}
+    return render(request, "triage/rules.html", {**context, "saved": saved.filter(owner=member.user_id)})

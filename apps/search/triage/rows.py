@@ -1,0 +1,160 @@
+"""An inbox's rows, each with the reason that it is there."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.blinding import show_facts
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Fact, Level, Question, Status, Suggestion
+from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.search.matching import time_limit
+from chartsift.apps.search.models import Seen, SignOff
+from chartsift.apps.search.shown import Described, described
+from chartsift.apps.search.triage.inbox import MOST_COUNTED, Inbox, Tray, is_unsure
+from chartsift.apps.search.words import indexing
+from chartsift.apps.search.words.snippets import Snippet, evidence, snippets
+
+FIRST_ROWS, MORE_ROWS = 10, 50
+MOST_FACTS = 4
+STATES = {Document.State.READING.value: "Not read yet", Document.State.UNREADABLE.value: "Could not be read"}
+TROUBLES = {Page.Trouble.FAILED.value: "A page could not be read", Page.Trouble.POOR.value: "A page is hard to read"}
+
+
+@dataclass(frozen=True)
+class Row:
+    document: Document
+    is_seen: bool
+    is_overdue: bool
+    sign_off: SignOff | None
+    facts: list[Described]
+    is_withheld: bool
+    doubts: list[str]
+    evidence: Snippet | None
+
+
+@dataclass(frozen=True)
+class Filled:
+    tray: Tray
+    count: int
+    is_capped: bool
+    rows: list[Row]
+    cursor: int | None
+
+
+def fill(member: Member, inbox: Inbox, *, only: str = "", cursor: int | None = None) -> list[Filled]:
+    """The top of every tray, with the folded ones closed; or a page of one tray, which may be `signed`."""
+    assert inbox.signed is not None
+    trays = (
+        [t for t in (*inbox.trays, Tray("signed", "Signed off", inbox.signed)) if t.key == only]
+        if only
+        else inbox.trays
+    )
+    with time_limit():
+        found = [tray.ids(cursor if only else None) for tray in trays]
+    shown = [
+        ids[: MORE_ROWS if only else 0 if tray.is_folded else FIRST_ROWS]
+        for tray, ids in zip(trays, found, strict=True)
+    ]
+    rows = _rows(member, inbox, [(tray, pk) for tray, ids in zip(trays, shown, strict=True) for pk in ids])
+    audit.record(member, "inbox.viewed", documents=list(rows))
+    return [
+        Filled(
+            tray,
+            min(len(ids), MOST_COUNTED),
+            len(ids) > MOST_COUNTED,
+            [rows[pk] for pk in top],
+            top[-1] if top and len(ids) > len(top) else None,
+        )
+        for tray, ids, top in zip(trays, found, shown, strict=True)
+    ]
+
+
+def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> dict[int, Row]:
+    ids = [pk for _, pk in placed]
+    documents = Document.objects.select_related("patient", "sign_off__user").in_bulk(ids)
+    seen = set(Seen.objects.filter(document__in=ids, user=member.user_id).values_list("document", flat=True))
+    # A rule that turns on facts gives them away by listing a document.
+    told = {pk for tray, pk in placed if tray.search and tray.search.uses_facts}
+    revealed, others = show_facts(member, told, reveal=True), show_facts(member, set(ids) - told)
+    facts = {**revealed.by_document, **others.by_document}
+    doubts = _doubts(member, list(documents.values()), facts, inbox.questions, others.withheld)
+    sentences, form = _sentences(placed, facts), form_of(member.project_id)
+
+    def worth_showing(tray: Tray, pk: int) -> list[Described]:
+        telling = [f for f in facts.get(pk, []) if f.status == Status.GIVEN or f.state == Fact.State.DISPUTED]
+        first = tray.search.questions if tray.search else inbox.questions
+        return sorted(described(form, telling), key=lambda fact: fact.question not in first)[:MOST_FACTS]
+
+    return {
+        pk: Row(
+            documents[pk],
+            pk in seen,
+            tray.is_overdue(documents[pk]),
+            getattr(documents[pk], "sign_off", None),
+            worth_showing(tray, pk),
+            pk in others.withheld,
+            doubts[pk],
+            sentences.get(pk),
+        )
+        for tray, pk in placed
+    }
+
+
+def _doubts(
+    member: Member,
+    documents: Sequence[Document],
+    facts: dict[int, list[Fact]],
+    questions: Sequence[Question],
+    withheld: set[int],
+) -> dict[int, list[str]]:
+    doubts: dict[int, list[str]] = defaultdict(list)
+    troubled = Page.objects.filter(document__in=documents).exclude(trouble="").values_list("document", "trouble")
+    for pk, trouble in troubled.distinct():
+        doubts[pk] += [TROUBLES[trouble]] if trouble in TROUBLES else []
+    for pk in indexing.waiting(member.project_id).filter(document__in=documents).values_list("document", flat=True):
+        doubts[pk].append("Its words are not searchable yet")
+    for document in documents:
+        if document.state in STATES:
+            doubts[document.pk] = [STATES[document.state]]
+            continue
+        for question in questions if document.pk not in withheld else ():
+            theirs = [fact for fact in facts.get(document.pk, []) if fact.question_id == question.pk]
+            if any(map(is_unsure, theirs)):
+                doubts[document.pk].append(f"{question.name} is unsure")
+            elif not theirs and not question.depends_on_id and question.level != Level.PATIENT:
+                doubts[document.pk].append(f"No {question.name} yet")
+    return doubts
+
+
+def _sentences(placed: Sequence[tuple[Tray, int]], facts: dict[int, list[Fact]]) -> dict[int, Snippet]:
+    """The words that the rule asked for, or else the evidence of the last fact that it turns on."""
+    found: dict[int, Snippet] = {}
+    decisive: list[Fact] = []
+    for search in {tray.search for tray, _ in placed if tray.search}:
+        ids = [pk for tray, pk in placed if tray.search is search]
+        if search.words:
+            found |= {pk: hits[0] for pk, hits in snippets(search, ids, most=1).items() if hits and hits[0].spans}
+        asked = {question.pk for question in search.questions}
+        decisive += [fact for pk in ids if pk not in found for fact in facts.get(pk, []) if fact.question_id in asked]
+    backed = _with_models_spans(decisive)
+    sentences = evidence(backed)
+    return found | {fact.document_id or 0: sentences[fact.pk] for fact in backed if fact.pk in sentences}
+
+
+def _with_models_spans(facts: Sequence[Fact]) -> list[Fact]:
+    """A person who picks an option rarely marks words, but a model that suggested the same has."""
+    bare = [fact for fact in facts if fact.option_id and not fact.spans]
+    suggestions = Suggestion.objects.filter(subject__in=[fact.subject_id for fact in bare])
+    spans = {
+        (suggestion.subject_id, value.get("option")): value.get("spans", [])
+        for suggestion in suggestions
+        for value in suggestion.values
+    }
+    copies = [copy(fact) for fact in facts]
+    for fact in copies:
+        fact.spans = fact.spans or (spans.get((fact.subject_id, fact.option_id), []) if fact.option_id else [])
+    return copies

@@ -1,0 +1,117 @@
+import io
+from datetime import date
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from chartsift.apps.annotation.questions.definitions import checked
+from chartsift.apps.annotation.questions.editing import create_question
+from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.models import Document, Patient
+from chartsift.jobs.worker import drain
+from tests.building import add_document, add_question, add_suggestion, answer, set_labelling
+
+API = "/api/v1/projects/study"
+
+
+@pytest.fixture
+def patient(project):
+    set_labelling(project, overlap_share=0)
+    return Patient.objects.create(project=project, record_number="007", name="Linnet Alder (synthetic)")
+
+
+def imported(manager, *rows):
+    table = "\n".join(["report_id,mrn,birth_date,text", *rows])
+    columns = {"text": ["text"], "source_id": "report_id", "record_number": "mrn", "birth_date": "birth_date"}
+    receive(manager, io.BytesIO(table.encode()), name="reports.csv", mapping=columns)
+    drain()
+
+
+def filed():
+    return dict(Document.objects.values_list("source_id", "patient__record_number"))
+
+
+def test_a_chart_gives_latest_values_onsets_and_numbers_in_clinical_order(
+    project, patient, manager, clinician, api_as, pages_as
+):
+    add_question(project, "type", "echo", "xray")
+    fraction = add_question(project, "fraction", kind="number", is_required=False)
+    create_question(manager, checked({"name": "Pneumonia", "kind": "finding"}))
+    documents = {
+        month: add_document(project, patient=patient, clinical_date=month and date(2025, month, 1))
+        for month in (6, None, 2, 4, 8)
+    }
+    answer(manager, documents[6], type="echo", fraction="40", pneumonia="positive")
+    answer(manager, documents[None], type="echo", fraction="70", pneumonia="positive")
+    answer(manager, documents[2], type="xray", fraction="55", pneumonia="negative")
+    answer(manager, documents[4], type="xray", pneumonia="positive")
+    add_suggestion(documents[8], fraction, "35")
+    chart = api_as(clinician).get(f"{API}/patients/{patient.pk}/").json()
+    assert [entry["id"] for entry in chart["documents"]] == [documents[month].pk for month in (8, 6, 4, 2, None)]
+    latest = {
+        one["fact"]["question"]: (one["fact"]["values"][0]["value"], one["fact"]["is_model"]) for one in chart["latest"]
+    }
+    assert latest == {"fraction": ("35", True), "pneumonia": ("positive", False)}
+    assert [one["clinical_date"] for one in chart["onsets"]] == ["2025-04-01"]
+    page = pages_as(clinician).get(f"/p/study/patients/{patient.pk}/?type=Xray")
+    assert [name for name, _ in page.context["timeline"]["lanes"]] == ["Echo", "Xray", "No type"]
+    assert [len(entries) for _, entries in page.context["groups"]] == [0, 2]
+    assert all(words in page.content.decode() for words in ("01 Feb 2025: 55", "From a model"))
+
+
+def test_patients_are_found_by_number_name_or_birth_date_and_added_once(patient, clinician, api_as):
+    client = api_as(clinician)
+    added = client.post(
+        f"{API}/patients/", {"record_number": "0081", "name": "Dunlin Birch", "birth_date": "1950-03-04"}
+    )
+    assert client.post(f"{API}/patients/", {"record_number": "0081"}).status_code == 409
+    for typed in ("008", "birch, dun", "4 March 1950", "03/04/1950"):
+        assert [found["id"] for found in client.get(f"{API}/patients/", {"find": typed}).json()["results"]] == [
+            added.json()["id"]
+        ]
+    assert client.get(f"{API}/patients/", {"find": "%"}).json()["results"] == []
+
+
+def test_undoing_a_merge_gives_back_everything_even_what_arrived_meanwhile(manager, clinician, api_as, pages_as):
+    imported(manager, "a,1,,first", "b,2,1950-03-04,second")
+    kept, other = Patient.objects.order_by("record_number")
+    url = f"{API}/patients/{kept.pk}/merges/"
+    assert api_as(clinician).post(url, {"record_number": "2"}).status_code == 404
+    api_as(manager).post(url, {"record_number": "2"})
+    imported(manager, "b,2,,second", "c,2,,third", "d,1,,fourth")
+    assert filed() == dict.fromkeys("abcd", "1")
+    assert pages_as(clinician).get(f"/p/study/patients/{other.pk}/").url == f"/p/study/patients/{kept.pk}/"
+    assert api_as(manager).post(url, {"record_number": "2"}).status_code == 400
+    assert api_as(manager).delete(f"{url}{other.pk}/").status_code == 204
+    assert filed() == {"a": "1", "b": "2", "c": "2", "d": "1"}
+    assert Patient.objects.get(pk=kept.pk).birth_date is None
+
+
+def test_a_moved_document_stays_moved_when_its_table_comes_again(manager, clinician, patient, api_as):
+    imported(manager, "a,1,,first")
+    url = f"{API}/documents/{Document.objects.get().pk}/filing/"
+    assert api_as(clinician).patch(url, {"record_number": "nobody"}).status_code == 400
+    assert api_as(clinician).patch(url, {"record_number": "007", "clinical_date": "2025-05-01"}).status_code == 204
+    imported(manager, "a,1,,first")
+    assert list(Document.objects.values_list("patient", "clinical_date")) == [(patient.pk, date(2025, 5, 1))]
+
+
+def test_an_upload_from_the_chart_is_watched_until_it_is_read(patient, clinician, pages_as):
+    browser, url = pages_as(clinician), f"/p/study/patients/{patient.pk}/"
+    browser.post(
+        url,
+        {"files": [SimpleUploadedFile("letter.txt", b"Dear colleague"), SimpleUploadedFile("cut.pdf", b"%PDF-1.7")]},
+    )
+    assert b'hx-trigger="every 2s"' in browser.get(url).content
+    drain()
+    page = browser.get(url)
+    assert [entry.document.title for entry in page.context["chart"].entries] == ["letter.txt"]
+    assert b"cut.pdf</a>: failed" in page.content
+    assert b"every 2s" not in page.content
+
+
+def test_another_projects_patient_is_out_of_reach(patient, outsider, api_as):
+    assert api_as(outsider).get(f"/api/v1/projects/other/patients/{patient.pk}/").status_code == 404
+    theirs = Patient.objects.create(project=outsider.project, record_number="1")
+    merging = api_as(outsider).post(f"/api/v1/projects/other/patients/{theirs.pk}/merges/", {"record_number": "007"})
+    assert merging.status_code == 400

@@ -1,0 +1,129 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.annotation.review.disputes import dispute
+from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.search.triage.rules import save_rule
+from chartsift.apps.search.words import indexing
+from tests.building import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
+
+API = "/api/v1/projects/study"
+
+
+@pytest.fixture
+def kind(project, manager):
+    set_labelling(project, overlap_share=0)
+    question = add_question(project, "kind", "bleed", "card", "letter")
+    save_rule(manager, name="Cards", query="kind:card", action="fold")
+    save_rule(manager, name="Bleeding", query="kind:bleed", action="urgent", overdue_hours=4)
+    save_rule(manager, name="Embolism", query="affirmed:embolism", action="raise")
+    return question
+
+
+@pytest.fixture
+def inbox(project, clinician, api_as):
+    def inbox(query="", member=clinician, index=True):
+        if index:
+            indexing.index_slice(project.pk)
+        trays = api_as(member).get(f"{API}/inbox/?{query}").json()["trays"]
+        return {tray["name"]: tray["documents"] or tray["count"] for tray in trays if tray["count"]}
+
+    return inbox
+
+
+def ids(trays):
+    return {name: rows if isinstance(rows, int) else [row["id"] for row in rows] for name, rows in trays.items()}
+
+
+def suggested(question, value, text="A report.", confidence=0.95, **columns):
+    document = add_document(question.project, text, **columns)
+    add_suggestion(document, question, value, confidence)
+    return document
+
+
+def test_each_document_lies_in_one_tray_and_a_row_gives_its_reason(kind, inbox, clinician, pages_as):
+    late = suggested(kind, "bleed", received_at=timezone.now() - timedelta(hours=5))
+    fresh = suggested(kind, "bleed", "There is an embolism.")
+    raised = suggested(kind, "card", "The heart is normal. A large embolism is seen.")
+    plain = suggested(kind, "letter", "No embolism.")
+    suggested(kind, "card")
+    trays = inbox()
+    assert list(ids(trays).items()) == [
+        ("Bleeding", [late.pk, fresh.pk]),
+        ("Embolism", [raised.pk]),
+        ("Everything else", [plain.pk]),
+        ("Cards", 1),
+    ]
+    assert [(row["is_overdue"], row["facts"][0]["is_model"]) for row in trays["Bleeding"]] == [
+        (True, True),
+        (False, True),
+    ]
+    assert trays["Embolism"][0]["evidence"]["text"] == "A large embolism is seen."
+    assert b"<mark>embolism</mark>" in pages_as(clinician).get("/p/study/inbox/").content
+
+
+def test_what_is_unread_unreadable_unsure_or_disputed_is_never_folded_away(project, kind, inbox, clinician):
+    unsure = suggested(kind, "card", confidence=0.6)
+    unread = add_document(project, state="reading")
+    damaged = suggested(kind, "card")
+    damaged.pages.update(trouble="failed")
+    objected = suggested(kind, "card")
+    dispute(clinician, subject_of(objected).pk, question="kind")
+    unclassified = add_document(project)
+    trays = inbox()
+    assert {row["id"]: row["doubts"] for rows in trays.values() for row in rows} == {
+        unsure.pk: ["Kind is unsure"],
+        unread.pk: ["Not read yet"],
+        damaged.pk: ["A page could not be read"],
+        objected.pk: ["Kind is unsure"],
+        unclassified.pk: ["No Kind yet"],
+    }
+    assert Subject.objects.get(state="disputed") == subject_of(objected)
+
+
+def test_a_document_whose_words_are_not_indexed_yet_stays_in_sight(kind, inbox):
+    document = suggested(kind, "card", "There is an embolism.")
+    assert ids(inbox(index=False)) == {"Unread, unreadable or unsure": [document.pk]}
+
+
+def test_seen_is_ones_own_and_a_sign_off_is_everyones(kind, inbox, clinician, join, api_as, pages_as):
+    colleague, document = join("colleague", "clinician"), suggested(kind, "bleed")
+    pages_as(clinician).post(f"/p/study/documents/{document.pk}/triage/")
+    assert (inbox("new=true"), ids(inbox("new=true", colleague))) == ({}, {"Bleeding": [document.pk]})
+    url = f"{API}/documents/{document.pk}/sign-off/"
+    assert [api_as(member).put(url).json()["by"] for member in (clinician, colleague)] == ["clinician"] * 2
+    assert (inbox(member=colleague), inbox("tray=signed")["Signed off"][0]["sign_off"]["by"]) == ({}, "clinician")
+    assert [api_as(member).delete(url).status_code for member in (colleague, clinician)] == [409, 204]
+    assert ids(inbox()) == {"Bleeding": [document.pk]}
+
+
+def test_my_patients_follow_a_merge(project, kind, inbox, clinician, manager, api_as):
+    mine, other = (Patient.objects.create(project=project, record_number=number) for number in "12")
+    document, theirs = suggested(kind, "letter", patient=mine), suggested(kind, "letter", patient=other)
+    api_as(clinician).put(f"{API}/patients/{mine.pk}/mine/")
+    assert ids(inbox("mine=true")) == {"Everything else": [document.pk]}
+    api_as(manager).post(f"{API}/patients/{other.pk}/merges/", {"record_number": "1"})
+    assert ids(inbox("mine=true")) == {"Everything else": [theirs.pk, document.pk]}
+
+
+def test_a_long_tray_is_paged_without_loss(project, kind, manager, clinician, api_as, monkeypatch):
+    monkeypatch.setattr("chartsift.apps.search.triage.rows.MORE_ROWS", 2)
+    for _ in range(5):
+        answer(manager, add_document(project), kind="bleed")
+    client, seen, cursor = api_as(clinician), [], ""
+    key = client.get(f"{API}/inbox/").json()["trays"][0]["key"]
+    while cursor is not None:
+        [tray] = client.get(f"{API}/inbox/?tray={key}&cursor={cursor}").json()["trays"]
+        seen, cursor = seen + [row["id"] for row in tray["documents"]], tray["cursor"]
+    assert seen == list(Document.objects.order_by("pk").values_list("pk", flat=True))
+
+
+def test_a_bad_rule_is_refused_and_one_that_breaks_later_says_so(project, kind, manager, clinician, api_as, pages_as):
+    rule = {"name": "Typo", "query": "kind:blead", "action": "urgent"}
+    assert "query" in api_as(manager).post(f"{API}/triage-rules/", rule).json()["error"]["fields"]
+    assert api_as(clinician).post(f"{API}/triage-rules/", rule).status_code == 404
+    pages_as(manager).post("/p/study/questions/kind/rearrange/", {"retire": ""})
+    assert b"no longer works" in pages_as(clinician).get("/p/study/inbox/").content
