@@ -121,7 +121,9 @@ def _load(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None) -> l
         facts[fact.subject_id].append(fact)
     answers: dict[int, list[int]] = defaultdict(list)
     counted = Answer.objects.filter(about, standing=Answer.Standing.CURRENT)
-    for subject_id, pk in counted.filter(role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION]).values_list("subject", "pk"):
+    for subject_id, pk in counted.filter(role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION]).values_list(
+        "subject", "pk"
+    ):
         answers[subject_id].append(pk)
 
     lessons = []

@@ -129,6 +129,11 @@ class Goal(models.Model):
         ]
 
     @property
+    def percentage(self) -> str:
+        """Unrounded, so that 99.99% never reads as 100%."""
+        return f"{100 * self.target:g}"
+
+    @property
     def confidence(self) -> float:
         """A single test spends 5% of risk, and all repeated tests together another 5%."""
         return 0.9 if self.has_spent_single_test and self.tests > 1 else 0.95

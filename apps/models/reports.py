@@ -16,6 +16,7 @@ from chartsift.apps.models.topics import Topic, model_called, with_models
 from chartsift.apps.models.versions import mcnemar, usable_versions
 
 NEGLIGIBLE_GAIN = 0.03
+FEWEST_TO_STOP = 100
 TYPING_ANSWERS = 5000
 TYPING_STEPS = 20
 FEWEST_IN_A_STEP = 5
@@ -114,6 +115,8 @@ class Report:
         )
         if contest["better"] == "second":
             return Advice(False, f"Keep labelling. {step}, which is more than chance.")
+        if curve[-1].answers < FEWEST_TO_STOP:
+            return Advice(None, f"Keep labelling. {step}, but a curve may be flat this early and rise later.")
         if most < NEGLIGIBLE_GAIN:
             return Advice(True, f"Labelling to teach it can stop. {step}, and by {100 * most:+.1f} at most.")
         return Advice(None, f"{step}, but the gain could be up to {100 * most:.0f}. More audit answers would tell.")

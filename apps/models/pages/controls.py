@@ -75,7 +75,7 @@ def automation_page(request: HttpRequest, member: Member, key: str) -> HttpRespo
     goal, initial = report.goal, {}
     guarded = report.topic.form.resolve(goal.option_id) if goal and goal.option_id else None
     if goal:
-        initial = {"option": guarded and guarded.key, "target": f"{100 * goal.target:g}"}
+        initial = {"option": guarded and guarded.key, "target": goal.percentage}
         initial["is_single_test"] = goal.is_single_test
     form = GoalForm(report.topic, posted(request), initial=initial)
     if form.is_valid():

@@ -19,7 +19,7 @@ SPACING = 1.5
 def promote(topic: Topic, chosen: str) -> Version | None:
     """A newer version takes over unless the audit sample shows it to be worse.
 
-    Returns the version to test a goal on. That is the pinned or the newest, and never one picked for its figures.
+    Returns the version to test a goal on. That is the pinned or the newest: taking the best would void the bound.
     """
     model = locked(topic.lead.pk)
     current = {version.pk: version for version in usable_versions(topic).filter(meaning=topic.meaning)}

@@ -1,5 +1,6 @@
 """What a project's documents look like: their map, their lengths, and whether recent ones differ."""
 
+from bisect import bisect
 from collections import Counter
 from dataclasses import asdict
 from datetime import timedelta
@@ -17,6 +18,7 @@ from chartsift.apps.models.models import LearningSettings
 
 RECENT = timedelta(days=7)
 GROWTH = 0.25
+BIN_STARTS = (0, *(step * 10**power for power in range(5) for step in (10, 15, 20, 30, 50, 70)))
 MAPPED = 250
 """So many answered subjects, and so many others."""
 
@@ -53,9 +55,9 @@ def _items(project_id: int, subjects: QuerySet[Subject], count: int) -> list[Ite
 
 
 def _lengths(items: list[Item]) -> list[tuple[int, int]]:
-    """The fewest words of each bin, and its count. Each bin is twice as wide as the last."""
-    bins = Counter(len(item.text.split()).bit_length() for item in items)
-    return [(2**bits // 2, bins[bits]) for bits in range(min(bins, default=0), max(bins, default=-1) + 1)]
+    """The fewest words of each bin, and its count. Bins widen, since lengths run from a line to a book."""
+    bins = Counter(bisect(BIN_STARTS, len(item.text.split())) - 1 for item in items)
+    return [(BIN_STARTS[at], bins[at]) for at in range(min(bins, default=0), max(bins, default=-1) + 1)]
 
 
 def _drift(project_id: int, subjects: QuerySet[Subject]) -> dict[str, Any]:
