@@ -4,6 +4,7 @@ python -m benchmarks.workbench --data FOLDER
 """
 
 import argparse
+import os
 import shutil
 import statistics
 from dataclasses import astuple
@@ -79,6 +80,7 @@ def main() -> None:
     options = parser.parse_args()
     with harness.chartsift() as ours:
         project = ours.new_project("Benchmark")
+        os.environ["DATABASE_URL"] = ours.server.database_url
         start_django(ours.server.data)
         documents = add_documents(min(options.data.glob("pathology-pdf/*.pdf")), options.rounds)
         harness.wait_until_idle(project)

@@ -44,6 +44,11 @@ def test_choices_by_shortcut_type_ahead_and_condition(project, annotator, visit)
     document = add_document(project, "Ultrasound with no fever.")
     tab = showing(visit(annotator, "label/"), "Report")
 
+    press(tab, "Alt+z")
+    expect(chosen(tab, "side")).to_have_count(0)
+    tab.dispatch_event("body", "keydown", {"key": "?", "modifierAltGraph": True})
+    expect(tab.get_by_role("heading", name="Guidelines")).to_be_visible()
+    press(tab, "Escape")
     for key, name in (("z", "Left"), ("1", "Both"), ("2", "Right")):
         press(tab, key, "ArrowUp")
         expect(chosen(tab, "side")).to_contain_text(name)

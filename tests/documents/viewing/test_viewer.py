@@ -1,5 +1,7 @@
 """The viewer in a browser, included as any page includes it."""
 
+import random
+
 import pytest
 from django.template.loader import render_to_string
 from playwright.sync_api import expect
@@ -91,3 +93,34 @@ def test_pages_say_what_is_wrong_and_old_spans_keep_their_words(project, view):
     waiting.reading = waiting.readings.create(text="Read at last")
     waiting.save()
     expect(tab.get_by_text("Read at last")).to_be_visible()
+
+
+ROUND_TRIP = """async (cases) => {
+    const { Reading } = await import("/static/js/viewer/reading.js");
+    const { TextSheet } = await import("/static/js/viewer/text.js");
+    return cases.map(({ text, spans }) => {
+        const sheet = new TextSheet(1, true);
+        sheet.show(new Reading({ id: 1, text }));
+        sheet.draw(spans.map((span, key) => ({ ...span, key })), new Map());
+        return spans.map((span, key) => {
+            const marks = [...sheet.node.querySelectorAll(`[data-highlight="${key}"]`)];
+            const range = new Range();
+            range.setStartBefore(marks[0]);
+            range.setEndAfter(marks.at(-1));
+            return [marks.map((mark) => mark.textContent).join(""), sheet.spanIn(range)];
+        });
+    });
+}"""
+
+
+def test_any_span_is_drawn_on_its_words_and_selected_back_as_itself(project, view):
+    draw, cases = random.Random(0), []
+    letters = ["a", "🙂", "𝔘", "폐", "e\u0301", "\u200d", "<"]
+    for gaps in ([], [" "], ["\r\n", " ", "\n", "\t"]):
+        for length in (5, 300, 20_000):
+            text = "a" + "".join(draw.choices(letters + gaps, k=length))
+            ends = [place for place, character in enumerate(text) if not character.isspace()]
+            pairs = (sorted(draw.choices(ends, k=2)) for _ in range(8))
+            cases.append({"text": text, "spans": [{"reading": 1, "start": a, "end": b + 1} for a, b in pairs]})
+    wanted = [[[case["text"][span["start"] : span["end"]], span] for span in case["spans"]] for case in cases]
+    assert view(add_document(project)).evaluate(ROUND_TRIP, cases) == wanted

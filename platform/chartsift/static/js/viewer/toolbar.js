@@ -14,8 +14,9 @@ const ICONS = {
 
 export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
 export const isWhollySelected = (input) => input.selectionEnd - input.selectionStart === input.value.length;
-// Some keyboards need AltGr, which reports as Ctrl and Alt, for a bracket.
-export const isPlain = (event) => !event.metaKey && event.ctrlKey === event.getModifierState("AltGraph") && !event.isComposing;
+// Not one of the browser's own shortcuts. Many keyboards need AltGr or Option for a bracket, so those pass.
+export const isPlain = (event) =>
+  event.getModifierState("AltGraph") || !(event.metaKey || event.ctrlKey || (event.altKey && /^\w/.test(event.key)));
 
 function icon(name) {
   const make = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -32,7 +33,11 @@ export class Toolbar {
       element("button", { type: "button", class: `plain icon ${kind}`, title: label, "aria-label": label, onclick }, icon(name));
     const layout = (name, label) => element("button", { type: "button", "data-layout": name, onclick: () => viewer.arrange(name) }, label);
     this.title = element("strong", { class: "title" });
-    this.number = element("input", { inputmode: "numeric", "aria-label": "Page", onchange: () => viewer.goTo(Number(this.number.value)) });
+    this.number = element("input", { inputmode: "numeric", "aria-label": "Page" });
+    this.number.onchange = () => {
+      viewer.goTo(Number(this.number.value));
+      this.number.blur();
+    };
     this.total = element("span", { class: "quiet" });
     this.count = element("output", { class: "quiet" });
     this.words = element("input", { type: "search", placeholder: "Find  /", "aria-label": "Find in the document", maxlength: 500, autocomplete: "off" });

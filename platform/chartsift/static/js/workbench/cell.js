@@ -23,15 +23,16 @@ export class Cell {
     this.problem = element("p", { class: "problem", role: "alert" });
     this.reason = element("input", { class: "reason", placeholder: "Reason to keep this value", "aria-label": `Reason to keep ${question.name}`, maxlength: 1000, "data-stop": true });
     this.reason.oninput = () => this.answers.change([[question, { override_reason: this.reason.value }]], this.reason);
+    this.override = element("label", { class: "override" }, "Reason", this.reason);
     const name = element("span", { class: "name" }, question.name, !question.required && element("small", {}, " optional"));
     const help = question.help && !row ? element("p", { class: "help", title: question.help }, question.help) : null;
     const activate = () => form.activate(this);
     this.node = element("div", { class: "cell", "data-question": question.key, style: `--tone: var(--c${question.colour})`, onfocusin: activate },
-      element("div", { class: "head" }, name, this.badge, this.notStated), help, this.body, element("div", { class: "under" }, this.guesses), this.problem, this.reason);
+      element("div", { class: "head" }, name, this.badge, this.notStated), help, this.body, element("div", { class: "under" }, this.guesses), this.problem, this.override);
     this.node.onmousedown = (event) => {
       if (event.target.matches("input")) return;
       event.preventDefault();
-      this.focus();
+      this.#takeKeys();
     };
   }
 
@@ -43,11 +44,15 @@ export class Cell {
     return [...this.answers.evidence(this.question, this.row), ...this.values.flatMap((value) => value.spans)];
   }
 
-  // On a tablet, focusing an input would cover the document with a keyboard.
   focus() {
+    this.#takeKeys();
+    this.node.scrollIntoView({ block: "nearest" });
+  }
+
+  // On a tablet, focusing an input would cover the document with a keyboard.
+  #takeKeys() {
     this.form.activate(this);
     if (!matchMedia("(pointer: coarse)").matches) [...this.body.querySelectorAll("[data-stop]")].at(-1).focus({ preventScroll: true });
-    this.node.scrollIntoView({ block: "nearest" });
   }
 
   clear() {
@@ -100,7 +105,7 @@ export class Cell {
     const problem = this.form.problems.get(this.question.key);
     const isLast = !this.question.group || this.row === this.answers.rowCount(this.question.group) - 1;
     this.problem.textContent = isLast ? problem?.message ?? "" : "";
-    this.reason.hidden = !isLast || !(problem?.takesReason || entry.override_reason || document.activeElement === this.reason);
+    this.override.hidden = this.reason.hidden = !isLast || !(problem?.takesReason || entry.override_reason || document.activeElement === this.reason);
     setText(this.reason, entry.override_reason ?? "");
     this.node.classList.toggle("faulty", Boolean(problem));
     this.node.hidden = !this.answers.applies(this.question);

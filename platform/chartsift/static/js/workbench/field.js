@@ -50,7 +50,7 @@ export class Field extends Cell {
     if (this.lines.slice(count).some(({ input }) => input === document.activeElement)) this.lines[count - 1].input.focus();
     this.lines.splice(count).forEach(({ node }) => node.remove());
     while (this.lines.length < count) this.#addLine(this.lines.length);
-    this.lines.forEach((line, index) => this.#drawLine(line, values[index], index));
+    this.#drawLines();
     clearTimeout(this.typing);
     this.typing = setTimeout(() => this.#tryValues(), this.form.isTyping ? TYPING_MILLISECONDS : 0);
   }
