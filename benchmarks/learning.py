@@ -118,7 +118,7 @@ def refit(data: Path, cache: Path) -> None:
 def page(data: Path, cache: Path) -> None:
     """Reading a scan, against suggesting for it from nothing: encoder, page network, evidence and priority."""
     with Reader() as reader:
-        files = sorted(data.glob("typed-scans/*.jpg"))[:41]
+        files = sorted(data.glob("typed-scans/*.jpg"))[:21]
         pages = [next(reader.read(files[0], [1], ReadOptions()))]
         start = sum(reader._child.watched.cpu_times()[:4])
         pages += [next(reader.read(file, [1], ReadOptions())) for file in files[1:]]
