@@ -26,6 +26,8 @@ PAINTED = """async (viewer) => {
 OPEN = f"""async (outline) => {{
     const viewer = document.createElement("document-viewer");
     viewer.dataset.outline = outline;
+    document.querySelector("main").replaceChildren();
+    await new Promise((cleared) => setTimeout(cleared, 300));
     const start = performance.now();
     document.querySelector("main").replaceChildren(viewer);
     await ({PAINTED})(viewer);
@@ -100,7 +102,6 @@ def main() -> None:
             for _ in range(options.rounds):
                 for name, document in documents.items():
                     times[name].append(tab.evaluate(OPEN, f"{project.base_url.path}documents/{document}/outline/"))
-                    tab.wait_for_timeout(300)
         harness.report(**{f"{name}_ms": round(statistics.median(taken)) for name, taken in times.items()})
 
 

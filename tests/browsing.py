@@ -73,7 +73,7 @@ def drag(tab, left, top, right, bottom):
 
 def select_words(tab, words, page=1):
     """With the mouse, in the text."""
-    body = tab.locator(f"document-viewer:not([inert]) .text-sheet[data-number='{page}'] .words:not(.waiting)")
+    body = tab.locator(f"document-viewer:not([inert]) .text-sheet[data-number='{page}'] .words")
     drag(tab, *body.evaluate(PLACE_OF_WORDS, words))
 
 

@@ -30,7 +30,8 @@ export class ViewedPage {
     Object.assign(this, { reading, hasImage: sent.has_image, isLoaded: true, isWaiting: !reading && !sent.error });
     const problem = problemOf(sent);
     this.scan.resize(sent);
-    if (!this.hasImage) this.scan.say(problem?.[1] ?? "This page has no scan.");
+    if (this.hasImage) this.loadScan();
+    else this.scan.say(problem?.[1] ?? "This page has no scan.");
     this.text.say(...(problem ? [notice(...problem)] : []));
     this.text.show(reading);
   }

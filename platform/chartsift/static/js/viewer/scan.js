@@ -14,10 +14,16 @@ export class ScanSheet {
   turns = 0;
 
   constructor(page, onDrag) {
-    this.boxes = element("div", { class: "boxes" });
-    this.paper = element("div", { class: "paper", onpointerdown: (event) => this.#drag(event, onDrag) }, this.boxes);
-    this.node = element("div", { class: "scan-sheet", "data-number": page.number }, this.paper);
+    this.onDrag = onDrag;
+    this.node = element("div", { class: "scan-sheet", "data-number": page.number });
     this.resize(page);
+  }
+
+  #fill(content) {
+    this.boxes ??= element("div", { class: "boxes" });
+    this.paper = element("div", { class: "paper", onpointerdown: (event) => this.#drag(event) }, content, this.boxes);
+    this.node.replaceChildren(this.paper);
+    this.turn(0);
   }
 
   resize({ width, height }) {
@@ -30,7 +36,7 @@ export class ScanSheet {
     const isSideways = this.turns % 2;
     this.node.style.aspectRatio = isSideways ? 1 / this.ratio : this.ratio;
     const width = `${isSideways ? this.ratio * 100 : 100}%`;
-    Object.assign(this.paper.style, { width, aspectRatio: this.ratio, rotate: `${this.turns * 90}deg` });
+    if (this.paper) Object.assign(this.paper.style, { width, aspectRatio: this.ratio, rotate: `${this.turns * 90}deg` });
   }
 
   load(src, alt) {
@@ -41,17 +47,17 @@ export class ScanSheet {
       this.say("The scan could not be loaded. ", retry);
       this.image = null;
     };
-    this.paper.replaceChildren(this.image, this.boxes);
+    this.#fill(this.image);
   }
 
   say(...words) {
-    this.paper.replaceChildren(element("p", { class: "no-scan" }, ...words));
+    this.#fill(element("p", { class: "no-scan" }, ...words));
   }
 
   draw(marks, readings) {
     const boxesOf = (mark) => readings.get(mark.reading)?.boxesOf(mark) ?? [];
     const drawn = (mark) => boxesOf(mark).map((box) => element("i", { ...markLook(mark), style: placeOf(box) + markTone(mark) }));
-    this.boxes.replaceChildren(...marks.flatMap(drawn));
+    this.boxes?.replaceChildren(...marks.flatMap(drawn));
   }
 
   #shareAt({ clientX, clientY }) {
@@ -60,7 +66,7 @@ export class ScanSheet {
   }
 
   // A click is a drag over one word. A finger that scrolls cancels it.
-  #drag(down, onDrag) {
+  #drag(down) {
     if (down.button || !this.image || !this.node.closest("[data-picking]")) return;
     down.preventDefault();
     const [x, y] = this.#shareAt(down);
@@ -77,7 +83,7 @@ export class ScanSheet {
     on("pointercancel", finish);
     on("pointerup", (event) => {
       finish();
-      onDrag(areaTo(event), Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < 4);
+      this.onDrag(areaTo(event), Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < 4);
     });
   }
 }

@@ -14,19 +14,25 @@ export const markTone = (mark) => (mark.isFound ? "" : `--tone: var(--c${(mark.c
 
 export class TextSheet {
   constructor(number, isOnly) {
-    this.notes = element("div", { class: "notes" });
-    this.earlier = element("div", { class: "notes" });
-    this.body = element("div", { class: "words waiting" });
-    const heading = !isOnly && element("div", { class: "page-number" }, `Page ${number}`);
-    this.node = element("div", { class: "text-sheet", "data-number": number }, heading, this.notes, this.earlier, this.body);
+    this.heading = isOnly ? "" : `Page ${number}`;
+    this.node = element("div", { class: "text-sheet", "data-number": number });
     this.blocks = [];
   }
 
+  // A sheet stays empty until it is needed, so that hundreds of them cost little.
+  #build() {
+    if (this.body) return;
+    [this.notes, this.earlier, this.body] = [element("div"), element("div"), element("div", { class: "words" })];
+    this.node.append(this.heading && element("div", { class: "page-number" }, this.heading), this.notes, this.earlier, this.body);
+  }
+
   say(...notices) {
+    this.#build();
     this.notes.replaceChildren(...notices);
   }
 
   show(reading) {
+    this.#build();
     this.reading = reading;
     const cuts = blocksOf(reading?.text ?? "");
     this.blocks = cuts.map(([start, end]) => {
@@ -34,7 +40,6 @@ export class TextSheet {
       const style = cuts.length > 1 && `content-visibility: auto; contain-intrinsic-block-size: auto ${lines * 1.6}em`;
       return { start, end, node: element("div", { dir: "auto", style }) };
     });
-    this.body.className = "words";
     this.body.replaceChildren(...this.blocks.map((block) => block.node));
   }
 

@@ -61,7 +61,6 @@ class DocumentViewer extends HTMLElement {
     this.toolbar.total.textContent = `/ ${this.pages.length}`;
     this.scans.fill(this.pages.map((page) => page.scan.node));
     this.texts.fill(this.pages.map((page) => page.text.node));
-    this.thumbnails.fill(this.pages.map((page) => page.thumbnail));
     this.replaceChildren(this.toolbar.node, element("div", { class: "panes" }, this.thumbnails.node, this.scans.node, this.texts.node));
     this.restyle();
     this.#draw();
@@ -173,6 +172,7 @@ class DocumentViewer extends HTMLElement {
     this.toggleAttribute("data-paged", this.pages.length > 1);
     this.style.setProperty("--zoom", liked("zoom") ?? 1);
     this.thumbnails.node.hidden = !liked("thumbnails") || this.pages.length < 2;
+    if (!this.thumbnails.node.hidden && !this.thumbnails.sheets) this.thumbnails.fill(this.pages.map((page) => page.thumbnail));
     this.toolbar.layouts.forEach((button) => button.setAttribute("aria-pressed", button.dataset.layout === layout));
   }
 
@@ -255,7 +255,7 @@ class DocumentViewer extends HTMLElement {
     const isNewlyScanned = sent.has_image && !page.hasImage;
     if (reading) this.#readings.set(reading.id, reading), this.#pageOfReading.set(reading.id, page);
     page.show(sent, reading);
-    if (isNewlyScanned) this.restyle(), page.loadScan();
+    if (isNewlyScanned) this.restyle();
     this.#drawPage(page);
   }
 
