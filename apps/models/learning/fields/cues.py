@@ -135,9 +135,9 @@ def _context(words: Words, first: Array, last: Array) -> Iterator[Cue]:
     kinds_before, kinds_after = at(words.sort, first[:, None] - [1, 2]).T, at(words.sort, last[:, None] + [1, 2]).T
     edge_before = _both(kinds_before[0], words.glued[first], words.opens_line[first])
     edge_after = _both(kinds_after[0], words.glued[last + 1], words.opens_line[last + 1])
+    yield "before", _BEFORE, left
+    yield "after", _AFTER, right
     yield from [
-        ("before", _BEFORE, left),
-        ("after", _AFTER, right),
         ("word before", 0.6, left[:, 0]),
         ("word after", 0.5, right[:, 0]),
         ("two words before", 0.5, _both(left[:, 0], left[:, 1])),
@@ -168,7 +168,9 @@ def _place(words: Words, first: Array, last: Array) -> Iterator[Cue]:
         if layout
         else (np.zeros((len(first), width), np.int64) for width in (2, 3, 1))
     )
-    yield from [("beside", 1.0, beside), ("above", np.array([1.0, 0.6, 0.6]), above), ("cell", 0.7, cell)]
+    yield "beside", 1.0, beside
+    yield "above", np.array([1.0, 0.6, 0.6]), above
+    yield "cell", 0.7, cell
 
 
 def _nearness_in_meaning(words: Words, first: Array, last: Array, title: str) -> Array:

@@ -25,6 +25,8 @@ LONGEST_TEXT = 200_000
 BATCH = 100
 _COMPARED = 200
 _CALIBRATED = 300
+_KEPT_READY = 500
+"""Older lessons give up their samples, and are read again if their batch changes."""
 _REDRAWN = 1
 _STUDIED = 200
 _SURE = 0.6
@@ -190,6 +192,8 @@ class FieldLearner:
         model.ranker.fit(
             batch, contests_of(model, lessons, [alike.get(lesson, np.zeros(())) for lesson in lessons]), steps
         )
+        for lesson in list(self._lessons.values())[:-_KEPT_READY]:
+            lesson.sample = lesson.gist = None
         newest = list(self._lessons.values())[-_CALIBRATED:]
         model.of_value = calibrate([trial for lesson in newest for trial in lesson.value_trials])
         model.of_answer = calibrate([trial for lesson in newest for trial in lesson.answer_trials])

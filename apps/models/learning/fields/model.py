@@ -9,7 +9,7 @@ import numpy as np
 
 from chartsift.apps.models.learning.fields.calibration import Calibration
 from chartsift.apps.models.learning.fields.cues import Rows
-from chartsift.apps.models.learning.fields.field import Field
+from chartsift.apps.models.learning.fields.field import Field, is_seeded
 from chartsift.apps.models.learning.fields.implied import VIEWS, Gist, Likeness, targets_of
 from chartsift.apps.models.learning.fields.mentions import NOT_STATED, SOMETHING_ELSE
 from chartsift.apps.models.learning.fields.ranker import Ranker
@@ -71,7 +71,7 @@ class Model:
         self.common: list[str] = []
         """The answers that may be implied."""
         self.likeness = Likeness([], targets_of([], []))
-        self._sizes = np.zeros(_SIZES)
+        self._sizes: Array = np.zeros(_SIZES)
         self.of_value = Calibration()
         self.of_answer = Calibration()
 
@@ -102,7 +102,7 @@ class Model:
                 common = [key for key in common if self.unmentioned[key] >= least / 2]
         self.common = common[:_MOST_IMPLIED] + [NOT_STATED] * (not task.many)
         if not common and not self.unstated:
-            gists = answers = []
+            gists, answers = [], []
         self.likeness = Likeness(gists, targets_of([answer or {NOT_STATED} for answer in answers], self.common))
 
     def slate(
@@ -128,7 +128,7 @@ class Model:
                 count = vocabulary.accepted[key] - (key in own)
                 by_value[keys[key], TRAIT["accepted before"]] = count / (count + 0.5) * 1.5
             for key in keys.keys() & vocabulary.passed_over.keys():
-                if (count := vocabulary.accepted[key] - (key in own)) or key.startswith(" "):
+                if (count := vocabulary.accepted[key] - (key in own)) or is_seeded(key):
                     passes = vocabulary.passed_over[key] - (key in passed_over)
                     by_value[keys[key], TRAIT["passed over before"]] = np.log1p(passes / max(count, 0.5))
         known = self.likeness.targets

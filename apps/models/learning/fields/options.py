@@ -101,7 +101,7 @@ class OptionFinder:
         for match in self._names.find(words.item.text):
             if not match.name.isdigit():
                 yield Mention(match.start, match.end, match.term.code, "option", match.term.code)
-        named = named_tokens(words, self.name).any(0)
+        named = named_tokens(words, self.name).sum(0) > 0
         yield from self._find_codes(words, named)
         for place, token in enumerate(words.tokens):
             lower = token.casefold()

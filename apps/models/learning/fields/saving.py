@@ -48,7 +48,7 @@ def load_model(folder: Path) -> tuple[Model, dict[str, list[str]]]:
     facts = json.loads((folder / _FACTS).read_text())
     options = tuple(Option(**_frozen(option)) for option in facts["task"]["options"])
     model = Model(
-        Field(Task(**_frozen(facts["task"]) | {"options": options}), FieldSettings(**_frozen(facts["settings"])))
+        Field(Task(**_frozen(facts["task"] | {"options": options})), FieldSettings(**_frozen(facts["settings"])))
     )
     model.vocabulary.accepted, model.vocabulary.passed_over = Counter(facts["accepted"]), Counter(facts["passed_over"])
     for key, value in facts["spelling"].items():

@@ -7,7 +7,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from chartsift.apps.annotation.values.quantities import NUMBER_WORDS, is_unit
 from chartsift.apps.documents.reading.records.sections import find_sections
@@ -116,9 +116,9 @@ class Words:
         right = at(places, self.words_before[last + 1][:, None] + np.arange(after))
         return left - 1, right - 1
 
-    def covering(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+    def covering(self, starts: ArrayLike, ends: ArrayLike) -> tuple[Array, Array]:
         """The first and last token of each span."""
-        return np.searchsorted(self.end, starts, "right"), np.searchsorted(self.start, ends) - 1
+        return self.end.searchsorted(np.asarray(starts), "right"), self.start.searchsorted(np.asarray(ends)) - 1
 
 
 def at(values: Array, places: Array) -> Array:

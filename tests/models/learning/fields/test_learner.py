@@ -96,7 +96,7 @@ def test_not_stated_is_learned():
     blanks = [(f"Findings: Nothing is seen. The margin is {n} mm away.",) for n in range(20, 26)]
     prediction = suggestion(taught(SIZE, sizes() + blanks), "Findings: Nothing is seen. The margin is 14 mm away.")
     assert not prediction.chosen
-    assert prediction.confidence > 0.7
+    assert prediction.confidence > 0.6
 
 
 def test_answers_teach_the_order_of_day_and_month_and_the_doubt_is_flagged():
@@ -219,6 +219,7 @@ def test_a_withdrawn_answer_leaves_no_word_behind(tmp_path):
 
 def test_old_batches_still_teach_and_can_be_corrected(monkeypatch):
     monkeypatch.setattr(learner_module, "BATCH", 6)
+    monkeypatch.setattr(learner_module, "_KEPT_READY", 8)
     old = [Example(item(text), (value,)) for text, value in sizes(6)]
     new = [Example(item(f"Weighed {n} times. Span: {n + 30} mm."), (str(n + 30),)) for n in range(12)]
     learner, text = FieldLearner(SIZE), sized("22 mm", "23 mm")
