@@ -39,8 +39,10 @@ def file_patients(upload: Upload, records: Sequence[Record]) -> None:
     progress.report(upload, problems)
 
 
-def file_documents(upload: Upload, arrivals: Sequence[Arrival], meanwhile: Callable[[], None] = lambda: None) -> None:
-    """`meanwhile` is called when what is left is mostly the database's work."""
+def file_documents(
+    upload: Upload, arrivals: Sequence[Arrival], meanwhile: Callable[[], None] = lambda: None
+) -> list[Version]:
+    """Returns each arrival's document. `meanwhile` is called when what is left is mostly the database's work."""
     take_turn(upload.project_id)
     register = Register(upload.project_id, (arrival.record.patient for arrival in arrivals))
     warnings: list[Problem] = []
@@ -59,6 +61,7 @@ def file_documents(upload: Upload, arrivals: Sequence[Arrival], meanwhile: Calla
     pages = sum(version.arrival.pages for version in versions.new if version.arrival)
     progress.count(upload, pages=pages, **Counter(outcome for _, outcome in admitted))
     progress.report(upload, warnings)
+    return [version for version, _ in admitted]
 
 
 def is_in_audit_sample(project: Project, version: Version) -> bool:

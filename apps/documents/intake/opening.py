@@ -52,7 +52,7 @@ def _open_document(job: Job, upload: Upload, path: Path) -> None:
 
 
 def _open_hl7(job: Job, upload: Upload, path: Path) -> None:
-    _pour(job, upload, read_hl7(path), arrivals.of_record, filing.file_documents)
+    pour(job, upload, read_hl7(path), arrivals.of_record, filing.file_documents)
 
 
 def _open_fhir(job: Job, upload: Upload, path: Path) -> None:
@@ -61,7 +61,7 @@ def _open_fhir(job: Job, upload: Upload, path: Path) -> None:
     with ExitStack() as stack:
         related = [stack.enter_context(files.on_disk(name)) for name in batches.fhir_companions(upload)]
         try:
-            _pour(job, upload, read_fhir(path, related), arrivals.of_record, filing.file_documents)
+            pour(job, upload, read_fhir(path, related), arrivals.of_record, filing.file_documents)
         except NoReportsError:
             if not related:
                 raise
@@ -81,11 +81,11 @@ def _open_table(job: Job, upload: Upload, path: Path) -> None:
     Upload.objects.filter(pk=upload.pk).update(mapping=choices.to_json())
     rows = records(table, choices.roles)
     if choices.roles.of_patients:
-        _pour(job, upload, rows, lambda record: record, filing.file_patients)
+        pour(job, upload, rows, lambda record: record, filing.file_patients)
     else:
         prepare = batches.Scans(upload).described_by if choices.roles.file else arrivals.of_record
         with read_ahead(rows, BATCH_ITEMS, BATCH_BYTES) as ahead:
-            _pour(job, upload, ahead, prepare, partial(filing.file_documents, meanwhile=ahead.start))
+            pour(job, upload, ahead, prepare, partial(filing.file_documents, meanwhile=ahead.start))
 
 
 def _open_zip(job: Job, upload: Upload, path: Path) -> None:
@@ -93,7 +93,7 @@ def _open_zip(job: Job, upload: Upload, path: Path) -> None:
         with member.path.open("rb") as file:
             return uploads.stored(upload.project_id, file, f"{upload.name}/{member.name}")
 
-    _pour(job, upload, archives.members(path), unpacked, _file_members)
+    pour(job, upload, archives.members(path), unpacked, _file_members)
 
 
 def _file_members(archive: Upload, members: list[Upload]) -> None:
@@ -123,8 +123,8 @@ def _waits_for_batch(job: Job, upload: Upload) -> bool:
     return True
 
 
-def _pour(
-    job: Job, upload: Upload, items: Iterator[Any], prepare: Callable[[Any], Any], file: Callable[..., None]
+def pour(
+    job: Job, upload: Upload, items: Iterator[Any], prepare: Callable[[Any], Any], file: Callable[..., object]
 ) -> None:
     """File the items past the job's count. Getting there means reading the file again, so turns grow with it."""
     began = time.monotonic()
@@ -170,7 +170,7 @@ def _prepared(item: Any, prepare: Callable[[Any], Any]) -> Any:
 
 
 @transaction.atomic
-def _commit(job: Job, upload: Upload, batch: list[Any], file: Callable[..., None], is_last: bool = False) -> None:
+def _commit(job: Job, upload: Upload, batch: list[Any], file: Callable[..., object], is_last: bool = False) -> None:
     job.report(done=job.done + len(batch))
     if good := [item for item in batch if not isinstance(item, Problem)]:
         file(upload, good)

@@ -27,7 +27,7 @@ RETRY_KEY = {
     "in": "header",
     "name": "Idempotency-Key",
     "schema": {"type": "string"},
-    "description": "Any unique text. A retry with the same key, within a day, gets the first reply and changes nothing.",
+    "description": "Any unique text. Within a day, a retry with the same key gets the first reply, and no more.",
 }
 
 

@@ -6,7 +6,11 @@ class WorkflowsConfig(AppConfig):
 
     def ready(self) -> None:
         from chartsift.apps.documents import signals
+        from chartsift.apps.documents.intake.opening import OPENERS
         from chartsift.workflows import labelled_imports
+        from chartsift.workflows.interchange import importing
+
+        OPENERS[importing.KIND] = importing.open_project
 
         # This app is the last, so a document has its subject by the time that these hear of it.
         signals.documents_ready.connect(labelled_imports.take_labels)

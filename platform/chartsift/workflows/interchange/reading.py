@@ -1,0 +1,69 @@
+"""Tells which tool wrote a file, and reads its tasks."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from chartsift.apps.documents.reading.records import archives
+from chartsift.apps.documents.reading.records.characters import decode
+from chartsift.apps.documents.reading.records.kinds import kind_of
+from chartsift.apps.documents.reading.records.objects import is_json, read_objects
+from chartsift.apps.documents.reading.records.rows import BadRow, Source
+from chartsift.errors import UserError
+from chartsift.workflows.interchange import brat, doccano, label_studio
+from chartsift.workflows.interchange.marks import Task
+
+EXPECTED = "Label Studio's JSON, doccano's JSONL, or a ZIP of doccano's files or of a brat folder"
+Found = Task | BadRow | archives.BadMember
+
+
+def read_tasks(path: Path, name: str) -> Iterator[Found]:
+    if kind_of(path, name) == "zip":
+        return _from_zip(path)
+    if not is_json(Source(path, name).text):
+        raise UserError(f"The file is not {EXPECTED}.")
+    return _from_json(path, name)
+
+
+def _from_json(path: Path, name: str, part: str = "") -> Iterator[Found]:
+    for number, found in enumerate(read_objects(Source(path, name)), 1):
+        if isinstance(found, BadRow):
+            yield BadRow(found.line, found.cause, part)
+            continue
+        line, written = found
+        try:
+            is_theirs = label_studio.is_task(written)
+            task = (
+                label_studio.read_task(line, written)
+                if is_theirs
+                else doccano.read_task(line, written, PurePosixPath(name).stem)
+            )
+        except UserError as error:
+            yield BadRow(line, str(error), part)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            yield BadRow(line, f"Task {number} is not laid out as Label Studio or doccano write it.", part)
+        else:
+            task.part = part
+            yield task
+
+
+def _from_zip(path: Path) -> Iterator[Found]:
+    """Folders that hold the same text are taken as different raters' work on it."""
+    halves: dict[PurePosixPath, dict[str, str]] = {}
+    for member in archives.members(path):
+        name = PurePosixPath(member.name)
+        if isinstance(member, archives.BadMember):
+            yield member
+        elif name.suffix.lower() in (".json", ".jsonl"):
+            yield from _from_json(member.path, member.name, member.name)
+        elif name.suffix.lower() in (".txt", ".ann"):
+            pair = halves.setdefault(name.with_suffix(""), {})
+            pair[name.suffix.lower()] = decode(member.path.read_bytes())
+            if len(pair) == 2:
+                del halves[name.with_suffix("")]
+                task = brat.read_task(name.stem, pair[".txt"], pair[".ann"], name.parent.name or "brat")
+                task.part = member.name
+                yield task if task.text.strip() else archives.BadMember(member.name, "Its text is empty.")
+        elif name.suffix.lower() != ".conf":
+            yield archives.BadMember(member.name, "It is not a file of Label Studio, doccano or brat.")
+    for name, pair in halves.items():
+        yield archives.BadMember(f"{name}{next(iter(pair))}", "brat needs a .txt and an .ann file of the same name.")

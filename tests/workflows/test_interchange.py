@@ -1,0 +1,140 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from chartsift.apps.annotation.checking import Typed
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Answer
+from chartsift.apps.annotation.replies import Reply, spell_out
+from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.text import Span, texts_of
+from chartsift.jobs.worker import drain
+from chartsift.workflows.interchange.marks import Task
+from tests.building import add_document, add_question, answer, set_labelling
+from tests.documents.making import zipped
+
+TEXT = "😀 폐렴 e\u0301\r\nTook aspirin, then more Aspirin."
+
+
+@pytest.fixture
+def send(api_as):
+    def send(member, name, content):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        url = f"/api/v1/projects/{member.project.slug}/interchange/"
+        sent = api_as(member).post(url, {"file": SimpleUploadedFile(name, content)}, format="multipart")
+        drain()
+        return Upload.objects.get(pk=sent.json()["upload"])
+
+    return send
+
+
+def said(project):
+    """By rater and question: the values, and the places and words of the spans."""
+    found, form = {}, form_of(project.pk)
+    for one in Answer.objects.filter(subject__project=project, standing="current"):
+        text, reply = texts_of([one.subject.document_id])[one.subject.document_id], Reply.of(form, one)
+        places = sorted(text.range_of(span) for value in reply.values for span in value.spans)
+        marked = [(start, text.text[start:end]) for start, end in places]
+        found[one.source.name, one.question.key] = (spell_out(form, one.question, reply), marked)
+    return found
+
+
+def region(start, words, label):
+    value = {"start": start, "end": start + len(words), "text": words, "labels": [label]}
+    return {"from_name": "ner", "to_name": "body", "type": "labels", "value": value}
+
+
+def test_label_studios_labels_spans_and_raters_come_in_and_the_rest_is_listed(project, manager, send):
+    at = TEXT.index("aspirin")
+    kind = {"from_name": "Kind", "type": "choices", "value": {"choices": ["Note"]}}
+    task = {
+        "id": 1,
+        "data": {"body": TEXT, "ward": "007"},
+        "predictions": [{"result": []}],
+        "annotations": [
+            {"completed_by": 3, "result": [kind, region(at, "aspirin", "Drug"), {"type": "relation"}]},
+            {"completed_by": {"email": "b@example.org"}, "result": [region(at + 1, "aspirin", "Drug")]},
+            {"completed_by": 5, "result": [kind, region(2, "warfarin", "Dose")]},
+            {"completed_by": 6, "was_cancelled": True, "result": []},
+        ],
+    }
+    upload = send(manager, "project.json", [task, {"data": {"text": "x"}, "annotations": ["broken"]}])
+    found = said(project)
+    assert found["Label Studio user 3", "drug"] == found["b@example.org", "drug"] == ("aspirin", [(at, "aspirin")])
+    assert (found["Label Studio user 5", "drug"], found["Label Studio user 5", "dose"]) == (
+        ("Not stated", []),
+        ("warfarin", []),
+    )
+    assert (found["Label Studio user 3", "kind"][0], Document.objects.get().metadata) == ("Note", {"ward": "007"})
+    listed = " ".join(map(str, upload.problems.all()))
+    assert all(what in listed for what in ("predictions", "relation", "do not fit", "Task 2 is not laid out"))
+    assert (send(manager, "again.json", [task]).labels, Document.objects.count()) == (0, 1)
+
+
+def test_another_projects_task_of_the_same_number_is_another_document(manager, send):
+    for text in ("One text.", "Another."):
+        send(manager, "project.json", [{"id": 1, "data": {"text": text}}])
+    assert Document.objects.current().count() == 2
+
+
+def test_doccanos_files_are_its_raters(project, manager, send):
+    first = {"id": 1, "text": "日本 and Oslo", "label": [[0, 2, "Place"]]}
+    second = {**first, "label": ["news"], "entities": [{"start_offset": 7, "end_offset": 11, "label": "Place"}]}
+    send(
+        manager,
+        "export.zip",
+        zipped({"one.jsonl": json.dumps(first).encode(), "two.jsonl": json.dumps(second).encode()}),
+    )
+    assert said(project) == {
+        ("one", "place"): ("日本", [(0, "日本")]),
+        ("two", "place"): ("Oslo", [(7, "Oslo")]),
+        ("two", "label"): ("news", []),
+    }
+
+
+def test_brats_broken_spans_come_in_and_its_relations_are_counted(project, manager, send):
+    standoff = b"T1\tSign 0 4;10 14\tleft pain\nR1\tCause Arg1:T1 Arg2:T1\nnonsense\n"
+    files = {"ann1/a.txt": b"left knee\r\npain", "ann1/a.ann": standoff, "ann1/b.ann": b"T1\tSign 0 1\tx"}
+    upload = send(manager, "brat.zip", zipped(files))
+    assert said(project) == {("ann1", "sign"): ("left pain", [(0, "left"), (11, "pain")])}
+    listed = " ".join(map(str, upload.problems.all()))
+    assert all(what in listed for what in ("relations were left out (1)", "Line 3 of its", "b.ann"))
+
+
+def test_a_file_of_another_kind_is_refused_by_name(manager, send):
+    assert "not Label Studio's JSON" in send(manager, "table.csv", b"a,b\n1,2\n").error
+
+
+def test_a_round_trip_through_label_studios_format_keeps_every_offset(project, manager, outsider, api_as, send):
+    set_labelling(project, overlap_share=0)
+    add_question(project, "kind", "note", "lab")
+    add_question(project, "drug", kind="text", takes_many=True)
+    document = add_document(project, "First page 😀", TEXT)
+    reading, at = document.pages.get(number=2).reading_id, TEXT.index("aspirin")
+    spans = (Span(reading, at, at + 7), Span(reading, len(TEXT) - 8, len(TEXT) - 1))
+    answer(
+        manager,
+        document,
+        kind=[Typed("note", spans=(Span(reading, 2, 4),))],
+        drug=[Typed("ASA", spans=spans), "heparin"],
+    )
+    client, url = api_as(manager), "/api/v1/projects/study/interchange/label-studio"
+    exported = b"".join(client.get(f"{url}/tasks/").streaming_content)
+    controls = {part.get("name") for part in ElementTree.fromstring(client.get(f"{url}/config/").content)}
+    assert {part["from_name"] for part in json.loads(exported)[0]["annotations"][0]["result"]} <= controls
+    send(outsider, "tasks.json", exported)
+    assert said(outsider.project) == said(project)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.sampled_from(["a", " ", "😀", "폐", "\r\n"])), st.sampled_from(["points", "utf-16", "unix"]))
+def test_offsets_come_right_however_the_tool_counted(before, counting):
+    prefix = "".join(before)
+    start = {"points": len(prefix), "utf-16": len(prefix.encode("utf-16-le")) // 2, "unix": len(before)}[counting]
+    task = Task(1, "", f"{prefix}word end")
+    task.add_region("rater", "Label", [(start, start + 4)], "word")
+    assert task.marks["rater"][0].spans == ((len(prefix), len(prefix) + 4),)
