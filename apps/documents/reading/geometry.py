@@ -93,7 +93,7 @@ def survey(grey: np.ndarray) -> Survey:
         & (short <= max(2 * size, max(ink.shape) / 12))
     )
     is_letter &= (short >= 0.5 * size) | (long < 2.5 * size)
-    letters = np.take(np.concatenate([[0], is_letter]).astype(np.uint8), labels)
+    letters = np.take(np.concatenate([[0], is_letter]).astype(np.uint8), np.asarray(labels, np.int32))
     reach = max(3, round(size * 0.8))
     # Letters stand closer to their neighbours in a line than to the next line, so they merge along it.
     across, down = (_outlines(cv2.dilate(letters, np.ones(shape, np.uint8))) for shape in ((1, reach), (reach, 1)))

@@ -124,7 +124,7 @@ def _rows(block: np.ndarray, boxes: np.ndarray) -> list[list[int]]:
 def _paragraphs(rows: Sequence[list[int]], boxes: np.ndarray) -> Iterator[Sequence[list[int]]]:
     levels = np.array([boxes[row][:, 1::2].mean() for row in rows])
     steps, start = np.diff(levels), 0
-    for index in np.flatnonzero(steps > 1.6 * np.quantile(steps, 0.4)) if steps.size else ():
+    for index in np.flatnonzero(steps > 1.6 * np.quantile(steps, 0.4)).tolist() if steps.size else ():
         yield rows[start : index + 1]
         start = index + 1
     yield rows[start:]

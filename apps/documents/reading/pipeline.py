@@ -18,7 +18,7 @@ from chartsift.apps.documents.reading.layout import in_reading_order
 from chartsift.apps.documents.reading.lines import Box, Line, around, mean_confidence, text_of
 from chartsift.apps.documents.reading.pages import ReadPage, Word
 
-UPRIGHT = 0.7  # a page that reads worse than this may be lying another way
+UPRIGHT = 0.5  # a page that reads worse than this may be lying another way
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
 
@@ -78,7 +78,7 @@ def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -
         if crop.size:
             crop = geometry.shrink(crop, zoom, zoom)[:height, : 20 * height]
             canvas[pitch * row + 16 : pitch * row + 16 + len(crop), 16 : 16 + crop.shape[1]] = crop
-    for line in engine.read(canvas, 0.8 * height):
+    for line in engine.read(canvas, 0.8 * height, glance=True):
         sample = samples[min(len(samples) - 1, int(line[0].box.top + line[0].box.bottom) // 2 // pitch)]
         seen, claimed = text_of(line).casefold(), text_of(sample).casefold()
         # An engine reads the Latin words of a line in a script that it does not know, and they are there all the same.
@@ -124,7 +124,9 @@ def _better_turn(grey: np.ndarray, lines: list[Line], line_height: float, engine
     level = sum(len(text_of(line)) for line in inside if _is_level(line))
     turns = (2,) if level > 0.7 * sum(len(text_of(line)) for line in inside) else (1, 2, 3)
     pixels = cv2.copyMakeBorder(grey[patch.window(0)], 8, 8, 8, 8, cv2.BORDER_REPLICATE)
-    evidence = {quarters: _evidence(engine.read(Pose(quarters).apply(pixels), line_height)) for quarters in turns}
+    evidence = {
+        quarters: _evidence(engine.read(Pose(quarters).apply(pixels), line_height, glance=True)) for quarters in turns
+    }
     best = max(evidence, key=lambda quarters: evidence[quarters])
     return best if evidence[best] > 1.3 * _evidence(inside) + 3 else 0
 

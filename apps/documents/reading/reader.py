@@ -18,7 +18,7 @@ import psutil
 from chartsift.apps.documents.reading.limits import Limits
 from chartsift.apps.documents.reading.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError, Word
 
-WATCH_SECONDS = 0.04
+WATCH_SECONDS = 0.06
 MAX_STOPS_IN_A_ROW = 3
 # Work is spread by page, which wastes less than threads inside one page.
 CHILD_ENVIRONMENT = {

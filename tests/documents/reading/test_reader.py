@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import platform
 import signal
 import struct
 import subprocess
@@ -170,11 +171,24 @@ def test_the_gpu_s_code_reads_the_same_on_the_processor(monkeypatch):
     assert sorted(map(text_of, lines)) == sorted(REPORT)
 
 
-def test_a_processor_without_vnni_reads_the_same(tmp_path, monkeypatch):
-    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
-    with Reader() as reader:
-        (page,) = reader.read(saved(printed(), tmp_path), [1], ReadOptions())
-    assert page.text.splitlines() == REPORT
+OTHER_PROCESSOR = """
+import platform, sys
+from pathlib import Path
+platform.machine = lambda: sys.argv[2]
+from chartsift.apps.documents.reading import engines, formats, pages, pipeline
+from chartsift.apps.documents.reading.engines import runtime
+runtime.SETTINGS["INFERENCE_PRECISION_HINT"] = "f32"  # as OpenVINO would choose on a real one
+sheet = formats.open_source(Path(sys.argv[1])).sheet(0)
+print(pipeline.read_sheet(1, sheet, engines.choose_engine(pages.ReadOptions()), keep_image=False).text)
+"""
+
+
+@pytest.mark.parametrize("machine", [platform.machine(), "aarch64"])
+def test_it_reads_the_same_without_vnni_or_integers_and_without_a_cache(tmp_path, machine):
+    path = saved(printed(), tmp_path)
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX512_CORE", "CHARTSIFT_CACHE": str(path / "cannot be made")}
+    text = subprocess.check_output([sys.executable, "-c", OTHER_PROCESSOR, path, machine], env=environment, text=True)
+    assert text.splitlines() == REPORT
 
 
 def test_colour_is_kept(read_page, tmp_path):

@@ -17,8 +17,11 @@ class Engine(Protocol):
     @property
     def name(self) -> str: ...
 
-    def read(self, grey: np.ndarray, line_height: float) -> list[Line]:
-        """Lines in any order. Print that was seen but could not be read comes as words of confidence 0."""
+    def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
+        """Lines in any order. Print that was seen but could not be read comes as words of confidence 0.
+
+        A `glance` need only show whether the print is legible.
+        """
 
 
 @lru_cache(maxsize=3)

@@ -57,7 +57,7 @@ def _odds(network: Network, small: np.ndarray) -> np.ndarray:
     bare paper, and that ribbon is cut into tiles."""
     odds = np.full(small.shape, -20, np.float32)
     edges = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 24
-    rows = _near(edges.any(1))
+    rows = _near(np.asarray(edges.any(1)))
     if not rows.size:
         return odds
     edges, paper = edges[rows], int(np.median(small[::4, ::4]))

@@ -1,7 +1,6 @@
 """The `fast` and `careful` profiles: PP-OCR's detector and recogniser."""
 
 import math
-import platform
 from dataclasses import dataclass
 from itertools import islice
 
@@ -44,15 +43,15 @@ class PpOcr:
     detector: runtime.Network
     recogniser: Recogniser
 
-    def read(self, grey: np.ndarray, line_height: float) -> list[Line]:
+    def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
         tuning = TUNINGS[self.name]
         found = find_lines(self.detector, grey, tuning.print_height / line_height)
         choices = [_ways_to_read(region, grey) for region in found]
         every = [region for ways in choices for way in ways for region in way]
-        read = zip(every, self.recogniser.read(grey, every, tuning.view), strict=True)
+        read = zip(every, self.recogniser.read(grey, every, tuning.view, glance=glance), strict=True)
         best = [pair for ways in choices for pair in max((list(islice(read, len(way))) for way in ways), key=_evidence)]
         lines = [line for _, line in best]
-        for enough, view in tuning.second_looks:
+        for enough, view in () if glance else tuning.second_looks:
             doubtful = [place for place, line in enumerate(lines) if _letter_confidence(line) < enough]
             again = self.recogniser.read(grey, [best[place][0] for place in doubtful], view)
             for place, line in zip(doubtful, again, strict=True):
@@ -82,7 +81,7 @@ def load(weights: Weights, options: ReadOptions) -> PpOcr | None:
             gpu.recogniser(weights.recogniser, provider, classes),
         )
     else:
-        integers = platform.machine().lower() in ("x86_64", "amd64")  # on Arm, OpenVINO only imitates them
+        integers = runtime.IS_X86
         detector = runtime.on_processor(weights.detector, networks.build_detector, TILE_HEIGHT, TILE_WIDTH, integers)
         network = runtime.on_processor(
             weights.recogniser, networks.build_recogniser, height, STRIP_WIDTH, classes, integers

@@ -51,11 +51,11 @@ class Recogniser:
     alphabet: Sequence[str]  # the network's classes: "" first and " " last
     height: int
 
-    def read(self, grey: np.ndarray, regions: Sequence[Region], view: View) -> list[Line]:
+    def read(self, grey: np.ndarray, regions: Sequence[Region], view: View, *, glance: bool = False) -> list[Line]:
         """The words of each region, which may be none."""
         crops = [self._crop(grey, region, view) for region in regions]
         steps = self._run(crops)
-        if view.stretch < ROOMY:
+        if view.stretch < ROOMY and not glance:
             crowded = [line for line, found in enumerate(steps) if self._is_crowded(found)]
             wider = [self._crop(grey, regions[line], replace(view, stretch=ROOMY)) for line in crowded]
             for line, found in zip(crowded, self._run(wider), strict=True):

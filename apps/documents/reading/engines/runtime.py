@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import platform
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +21,10 @@ import openvino as ov  # noqa: E402
 # What it returns is overwritten by its next call.
 Network = Callable[..., np.ndarray]
 
-SETTINGS = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+SETTINGS: dict[str, object] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+if not IS_X86:
+    SETTINGS["INFERENCE_PRECISION_HINT"] = "f32"  # Arm's default is 16 bits, whose narrow range can overflow
 BUILDERS = ("networks.py", "quantising.py", "specimens.py")
 
 core = ov.Core()

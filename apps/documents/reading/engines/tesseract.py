@@ -29,11 +29,13 @@ class Tesseract:
         # It turns to a later language only when the first is in doubt, and English is too sure of itself.
         self.languages = "+".join(sorted(languages, key=lambda code: code == "eng"))
 
-    def read(self, grey: np.ndarray, line_height: float) -> list[Line]:
+    def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
         zoom = min(float(np.clip(line_height, *LINE_HEIGHTS)) / line_height, 4, (MAX_AREA / grey.size) ** 0.5)
         image = Image.fromarray(_prepare(grey, zoom, line_height))
         image.format = "BMP"  # pytesseract would spend longer on a PNG than OpenCV does on everything
-        lines = self._run(image, zoom, "--psm 3") or self._run(image, zoom, "--psm 6")  # the first skips lone words
+        lines = self._run(image, zoom, "--psm 3")
+        if not lines and not glance:
+            lines = self._run(image, zoom, "--psm 6")  # finding the layout drops a lone word
         return [
             line if mean_confidence([line]) > LEGIBLE else [word._replace(confidence=0) for word in line]
             for line in lines
@@ -57,7 +59,7 @@ def _prepare(grey: np.ndarray, zoom: float, line_height: float) -> np.ndarray:
         cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones(shape, np.uint8)) for shape in ((1, length), (length, 1))
     )
     paper = cv2.dilate(grey, np.ones((7, 7), np.uint8))
-    grey = np.where(cv2.dilate(across | down, np.ones((2, 2), np.uint8)), paper, grey)
+    grey = np.where(cv2.dilate(cv2.bitwise_or(across, down), np.ones((2, 2), np.uint8)), paper, grey)
     return (
         shrink(grey, zoom, zoom)
         if zoom <= 1

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 RANK = 0  # its preamble may hold another format's signature
+OPEN = 0xFFFFFFFF  # the length of an element that marks its own end
 PLAIN_VALUES = "TextValue", "PersonName", "DateTime", "Date", "Time"
 
 
@@ -27,7 +28,7 @@ def open_source(path: Path) -> Source:
     dataset = pydicom.dcmread(path, stop_before_pixels=True)
     # pydicom reads what there is of an element that is cut short.
     for element in dataset.elements():
-        if element.is_raw and element.length != 0xFFFFFFFF and len(element.value or b"") < element.length:
+        if isinstance(element, pydicom.dataelem.RawDataElement) and len(element.value or b"") < element.length < OPEN:
             raise EOFError
     if dataset.get("MIMETypeOfEncapsulatedDocument", "").lower() == "application/pdf" or (
         dataset.get("EncapsulatedDocument") or b""
