@@ -144,8 +144,10 @@ class Fact(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["question", "option", "document"], name="fact_option"),
-            models.Index(fields=["question", "number"], condition=Q(number__isnull=False), name="fact_number"),
-            models.Index(fields=["question", "date"], condition=Q(date__isnull=False), name="fact_date"),
+            models.Index(
+                fields=["question", "number", "document"], condition=Q(number__isnull=False), name="fact_number"
+            ),
+            models.Index(fields=["question", "date", "document"], condition=Q(date__isnull=False), name="fact_date"),
             models.Index(fields=["question", "key"], condition=~Q(key=""), name="fact_key"),
             models.Index(
                 fields=["question"],
