@@ -94,11 +94,10 @@ class Disguised(Plain):
         raise UserError("Free text cannot be redacted in this installation. Leave out the text and text fields.")
 
     def imported(self, heading: str, cell: str) -> str | None:
-        if AGE.search(words_of(heading)) and (
-            number := re.fullmatch(r"(\d{1,3}(?:\.\d+)?)( ?(y|yrs?|years?|세))?", cell, re.I)
-        ):
-            age = self.age(float(number[1]))
-            return None if age is None else f"{age:g}"
+        if AGE.search(words_of(heading)) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
+            stated = max(map(float, numbers))
+            if (age := self.age(stated)) != stated or cell in numbers:
+                return None if age is None else f"{age:g}"
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):
                 shifted = self.day(day)

@@ -27,6 +27,7 @@ from chartsift.errors import UserError
 
 SPREADSHEET_FORMATS = ("xlsx", "csv")
 SPREADSHEET_ROWS = 20_000
+KEY_COLUMNS = ("patient_id", "record_number", "document_id", "report_number", "chartsift_id")
 _OF_PATIENT = ("record_number", "name", "birth_date", "sex")
 
 
@@ -44,26 +45,20 @@ def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
     if dataset.recipe.is_identified:
         raise UserError("This dataset is identified, so it has no pseudonyms.")
     audit.record(member, "dataset.key_downloaded", dataset)
-    project, unit = dataset.project, dataset.recipe.unit
+    project = dataset.project
 
     def entry(row: Row) -> dict[str, Any]:
-        patient = pseudonyms.pseudonym(project, "patient", row.patient_id) if row.patient_id else None
-        found = {
-            "patient_id": patient,
+        return {
+            "patient_id": pseudonyms.pseudonym(project, "patient", row.patient_id) if row.patient_id else None,
             "record_number": row.record_number,
-            f"{unit}_id": pseudonyms.written(unit, row.key),
+            "document_id": pseudonyms.written("document", row.key),
+            "report_number": row.source_id or None,
+            "chartsift_id": str(row.document_id),
         }
-        return found | {"report_number": row.source_id or None, "chartsift_document": row.document_id}
 
-    names = ["patient_id", "record_number"]
+    names = KEY_COLUMNS[:2] if dataset.recipe.is_by_patient else KEY_COLUMNS
     schema = pa.schema((name, pa.string()) for name in names)
-    if not dataset.recipe.is_by_patient:
-        schema = pa.schema(
-            [*schema, ("document_id", pa.string()), ("report_number", pa.string()), ("chartsift_document", pa.int64())]
-        )
-    batches = (
-        pa.RecordBatch.from_pylist(list(map(entry, rows)), schema) for rows in all_rows(dataset, with_text=False)
-    )
+    batches = (pa.RecordBatch.from_pylist([*map(entry, rows)], schema) for rows in all_rows(dataset, with_text=False))
     headers = {"Content-Disposition": content_disposition_header(True, f"key-to-dataset-{dataset.pk}.csv")}
     return StreamingHttpResponse(delimited.chunks(batches), content_type=FORMATS["csv"].media_type, headers=headers)
 
@@ -95,7 +90,7 @@ def spreadsheet(member: Member, query: str, recipe: Recipe, format: str) -> File
         found = search.patients() if recipe.is_by_patient else search.documents()
         if found[SPREADSHEET_ROWS:].exists():
             raise TooManyRowsError(
-                f"A spreadsheet has at most {SPREADSHEET_ROWS:,} rows. Freeze an identified dataset, which has no limit."
+                f"A spreadsheet has at most {SPREADSHEET_ROWS:,} rows. For more, freeze an identified dataset."
             )
     dataset = Dataset.objects.create(
         project=member.project,

@@ -6,6 +6,7 @@ from typing import Any
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
 
+from chartsift.apps.annotation.facts import SET_ASIDE
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.search.datasets.pseudonyms import LARGEST_KEY, key_in_sql
 from chartsift.apps.search.datasets.recipes import SPLITS
@@ -14,7 +15,7 @@ from chartsift.apps.search.models import Dataset, DatasetRow
 from chartsift.errors import UserError
 
 MANY_ROWS = 5000
-_IN_PLAY = "subject.state NOT IN ('excluded', 'held', 'superseded')"
+_IN_PLAY = "subject.state <> ALL(%(set_aside)s)"
 _FACTS = f"""
     SELECT fact.*, page.number AS page FROM annotation_fact fact
     JOIN annotation_subject subject ON subject.id = fact.subject_id
@@ -92,6 +93,7 @@ def select(dataset: Dataset, search: Search) -> Selection:
         "project": dataset.project_id,
         "questions": [question.pk for question in questions],
         "states": [str(state) for state in recipe.states],
+        "set_aside": [] if dataset.state == Dataset.State.SPREADSHEET else [str(state) for state in SET_ASIDE],
         "earlier": list(earlier),
         "test": int(recipe.test_share * LARGEST_KEY),
         "validation": int((1 - recipe.validation_share) * LARGEST_KEY),
@@ -120,14 +122,14 @@ def select(dataset: Dataset, search: Search) -> Selection:
 
 def _exclusions(dataset: Dataset, questions: list[Question]) -> dict[str, str]:
     """In order, each with its condition."""
+    if dataset.state == Dataset.State.SPREADSHEET:
+        return {}
     unit = dataset.recipe.unit
     set_aside = f"""EXISTS (
         SELECT FROM annotation_subject subject WHERE subject.{unit}_id = found.{unit}_id
         AND subject.page_id IS NULL AND subject.state IN ('excluded', 'held')
     )"""
     steps = {"Unreadable, or still being read": "NOT is_read", "Excluded or held by the team": set_aside}
-    if dataset.state == Dataset.State.SPREADSHEET:
-        return {}
     if dataset.recipe.only_answered and questions:
         on_pages = sum(question.level == Level.PAGE for question in questions)
         wanted = f"{len(questions) - on_pages} + {on_pages} * page_count"

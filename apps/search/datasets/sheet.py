@@ -10,7 +10,7 @@ from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.review.agreement import Row, agreement
 from chartsift.apps.search.datasets.details import Column
 from chartsift.apps.search.datasets.disguise import GROUPED_AGE, LONGEST_SHIFT
-from chartsift.apps.search.datasets.recipes import PROVENANCES
+from chartsift.apps.search.datasets.recipes import AGE, PROVENANCES, words_of
 from chartsift.apps.search.datasets.selection import Selection
 from chartsift.apps.search.datasets.table import raters_of
 from chartsift.apps.search.language.fields import Qualifier
@@ -124,7 +124,7 @@ def _de_identification(dataset: Dataset, columns: Sequence[Column], tally: Count
         and f"Free text is redacted, not anonymous, in: {free}. Identifiers were found from what is known of the "
         "patient, by patterns and by a named-entity model. That misses some. A manager previewed the text, which "
         f"does not mean that they read all of it, and added {len(dataset.phrases)} missed phrases.",
-        "It holds no images." if tally["free texts"] else "It holds no images, file names, metadata or free text.",
+        "It holds no images." if free else "It holds no images, file names, metadata or free text.",
     ]
     return [statement for statement in statements if isinstance(statement, str) and statement]
 
@@ -132,4 +132,4 @@ def _de_identification(dataset: Dataset, columns: Sequence[Column], tally: Count
 def _is_age(dataset: Dataset, column: Column) -> bool:
     if column.question:
         return column.part == "value" and column.question in (dataset.recipe.ages or ())
-    return column.name == "patient_age"
+    return column.name == "patient_age" or (column.is_free_text and bool(AGE.search(words_of(column.description))))

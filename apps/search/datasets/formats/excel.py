@@ -1,6 +1,7 @@
 """Excel. Every cell has its type, so text is never run and keeps its leading zeros. A list is JSON."""
 
 import datetime as dt
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from chartsift.errors import UserError
 MOST_ROWS = 1_048_575
 LONGEST_CELL = 32_767  # in UTF-16 units
 FIRST_DAY = dt.date(1900, 3, 1)  # Excel's calendar is wrong before it.
+# XML cannot hold these, and some readers leave their escapes in place, which would move every span.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
 def write(path: Path, source: Source) -> None:
@@ -56,6 +59,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> list[str]:
     if not isinstance(cell, str):
         sheet.write(row, column, cell)
         return []
+    cell = _CONTROL.sub(" ", cell)
     size = LONGEST_CELL if cell.isascii() or max(cell) <= "\uffff" else LONGEST_CELL // 2
     text = cell[:size]
     if text.startswith("<r>") and text.endswith("</r>"):
