@@ -17,6 +17,12 @@ from chartsift.apps.annotation.questions import files
 from chartsift.apps.annotation.team.settings import change_settings
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.search.browsing.keeping import save_search
+from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.versions import freeze, release
+from chartsift.apps.search.models import Dataset
+from chartsift.apps.search.triage.marks import follow
+from chartsift.apps.search.triage.rules import rules_of, save_rule
 from chartsift.errors import UserError
 from chartsift.workflows.demo.faxes import fax
 from chartsift.workflows.demo.reports import Report, synthetic_reports
@@ -24,7 +30,19 @@ from chartsift.workflows.demo.reports import Report, synthetic_reports
 REPORTS, FAXES = 150, 10
 TURNS = 50
 SLIPS = {"xray": "ct", "ct": "xray", "insurance": "consent", "uncertain": "positive"}
-IMPORT_SECONDS = 120
+OWN_PATIENTS = 6
+TRIAGE = (
+    ("Pneumonia", "pneumonia:positive,uncertain", "urgent"),
+    ("Weak heart", "ejection_fraction<35", "urgent"),
+    ("Cancer in the nodes", "nodes_positive>0", "raise"),
+    ("Paperwork", "type:paperwork", "fold"),
+)
+SEARCHES = {
+    "Older patients with pneumonia": "pneumonia:positive age>=65",
+    "Large kidney tumours": '"renal cell carcinoma" size>=4cm',
+    "Effusions that are present": 'affirmed:"pleural effusion"',
+}
+PATIENCE_SECONDS = 180
 COLUMNS = {
     "text": ["text"],
     "source_id": "id",
@@ -51,10 +69,12 @@ def install_demo() -> list[tuple[str, str, str]]:
         files.load_file(manager, files.read_file((resources.files(__package__) / "questions.yaml").read_bytes()))
         change_settings(manager, overlap_share=0.3)
         receive(manager, _table(typed), name="synthetic-reports.csv", mapping=COLUMNS)
-    _wait_for(uploads.earliest("pk"))
+    _wait_for(uploads.earliest("pk"), Upload.State.WAITING, Upload.State.READING)
     if not Answer.objects.filter(subject__project=manager.project).exists():
         _label([team[Role.ANNOTATOR], team[Role.REVIEWER]], {report.id: report for report in typed})
     if uploads.count() == 1:
+        _set_up_the_clinic(team)
+        _release_a_dataset(team)
         _send_faxes(team[Role.CLERK], faxed)
     return [(role, member.user.username, _new_password(member.user)) for role, member in team.items()]
 
@@ -100,13 +120,13 @@ def _table(reports: Sequence[Report]) -> io.BytesIO:
     return io.BytesIO(text.getvalue().encode())
 
 
-def _wait_for(upload: Upload) -> None:
-    deadline = time.monotonic() + IMPORT_SECONDS
-    while upload.state in (Upload.State.WAITING, Upload.State.READING):
+def _wait_for(work: Upload | Dataset, *unfinished: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while work.state in unfinished:
         if time.monotonic() > deadline:
-            raise UserError("The workers did not import the demo's reports in time. Start again to go on.")
+            raise UserError("The workers did not prepare the demo in time. Start again to go on.")
         time.sleep(0.1)
-        upload.refresh_from_db()
+        work.refresh_from_db()
 
 
 @transaction.atomic
@@ -126,6 +146,27 @@ def _label(labellers: Sequence[Member], reports: dict[str, Report]) -> None:
         slips = SLIPS if can_slip and next(slipping) else {}
         entries = {key: Entry([Typed(slips.get(value, value))]) for key, value in report.truth.items()}
         assignments.submit(member, assignment.pk, version=assignment.version, entries=entries)
+
+
+@transaction.atomic
+def _set_up_the_clinic(team: dict[str, Member]) -> None:
+    manager = team[Role.MANAGER]
+    if rules_of(manager):
+        return
+    for name, query, action in TRIAGE:
+        save_rule(manager, name=name, query=query, action=action)
+    for name, query in SEARCHES.items():
+        save_search(manager, name=name, query=query, is_shared=True)
+    for patient in Patient.objects.filter(project=manager.project).order_by("record_number")[:OWN_PATIENTS]:
+        follow(team[Role.CLINICIAN], patient.pk, True)
+
+
+def _release_a_dataset(team: dict[str, Member]) -> None:
+    manager = team[Role.MANAGER]
+    recipe = Recipe(questions=["type", "pneumonia", "ejection_fraction", "size"], columns=["date", "age", "sex"])
+    dataset = freeze(manager, name="Synthetic reports", recipe=recipe)
+    _wait_for(dataset, Dataset.State.FREEZING)
+    release(manager, dataset.pk, [team[Role.RESEARCHER].user.username])
 
 
 def _send_faxes(clerk: Member, reports: Sequence[Report]) -> None:
