@@ -109,7 +109,8 @@ def _may_offer(model: Model, key: str) -> bool:
         return False
     if not field.takes_phrases:
         return True
-    return not model.is_retired(key) if field.settings.adaptive else is_seeded(key)
+    # Before the first answer, nothing tells one free phrase from another.
+    return (is_seeded(key) or (field.settings.adaptive and model.answered > 0)) and not model.is_retired(key)
 
 
 def _value(model: Model, key: str, words: Words, spans: tuple[Span, ...]) -> str:

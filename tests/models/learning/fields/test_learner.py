@@ -52,8 +52,9 @@ def treatments():
     return [(f"She was treated with {drug} for a year. Her sister is well.", drug) for drug in DRUGS]
 
 
-def test_the_first_form_is_empty():
-    assert values(taught(Task("remark", "text"), []), sized("2 cm", "4 mm")) == []
+@pytest.mark.parametrize("many", [False, True])
+def test_the_first_form_is_empty(many):
+    assert values(taught(Task("disease", "text", many), []), "Disease: lymphoma\nHeart disease") == []
 
 
 @pytest.mark.parametrize(("written", "wanted"), [("2,5 cm", "25"), ("S.O cm", "50"), ("3.1 em", "31"), ("7 mm", "7")])
