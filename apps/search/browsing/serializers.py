@@ -13,6 +13,11 @@ from chartsift.apps.search.shown import Described
 LANGUAGE = 'In the search language, as in `type:radiology age>=65 "pleural effusion"`. Empty finds everything.'
 
 
+class IdField(serializers.IntegerField):
+    def to_representation(self, value: Any) -> int:
+        return int(value.pk)
+
+
 class SearchQuerySerializer(serializers.Serializer[Any]):
     q = serializers.CharField(default="", allow_blank=True, trim_whitespace=False, help_text=LANGUAGE)
 
@@ -87,8 +92,8 @@ class DocumentRecordSerializer(FoundDocumentSerializer):
     subject = serializers.IntegerField(source="subject.pk", allow_null=True)
     queue_state = serializers.ChoiceField(Subject.State.choices, source="subject.state", allow_null=True)
     superseded_at = serializers.DateTimeField(source="document.superseded_at", allow_null=True)
-    supersedes = serializers.PrimaryKeyRelatedField[Document](source="earlier", many=True, read_only=True)
-    superseded_by = serializers.PrimaryKeyRelatedField[Document](source="later", many=True, read_only=True)
+    supersedes = serializers.ListField(source="earlier", child=IdField())
+    superseded_by = serializers.ListField(source="later", child=IdField())
 
 
 class PatientHitSerializer(serializers.Serializer[Any]):
@@ -145,7 +150,7 @@ class SearchGapSerializer(SearchCountSerializer):
 
 class SearchSummarySerializer(serializers.Serializer[Any]):
     facets = FacetSerializer(many=True)
-    gaps = SearchGapSerializer(many=True, help_text="Those that meet the other conditions, but lack a field's value.")
+    gaps = SearchGapSerializer(many=True, help_text="Those that might match, but lack a field's value.")
 
 
 class SearchCompletionSerializer(serializers.Serializer[Any]):
