@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,23 @@ _MOST_CHARACTERS = 2500
 _ENGLISH_SHARE = 0.45
 
 
+@dataclass(frozen=True)
+class Bert:
+    config: dict[str, Any]
+    session: Any
+    words: np.ndarray
+    places: np.ndarray
+    head: dict[str, np.ndarray]
+    """The weights of its classifier, if it has one."""
+
+    def states(self, tokens: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each token, from the middle layer and from the last."""
+        (middle,), (last,) = self.session.run(
+            None, {Graph.INPUT: (self.words[tokens] + self.places[: len(tokens)])[None]}
+        )
+        return middle, last
+
+
 def choose_encoder(texts: Sequence[str]) -> str:
     """The English encoder, which is twice as fast and a fifth of the size, if it knows most of the words."""
     tokenizer = _find_tokenizer(ENGLISH)
@@ -37,6 +55,18 @@ def load_encoder(name: str) -> Callable[[str], np.ndarray]:
     tokenizer = _find_tokenizer(name)
     if isinstance(tokenizer, MissingWeightsError):
         raise tokenizer
+    bert = load_bert(name)
+
+    def encode(text: str) -> np.ndarray:
+        # One text at a time: the 8-bit scale is chosen for a whole batch, so texts would affect each other.
+        *tokens, end = tokenizer.encode(text.strip()[:_MOST_CHARACTERS].encode(errors="replace").decode()).ids
+        middle, last = bert.states([*tokens[: len(bert.places) - 1], end])
+        return np.array([last.mean(axis=0), last[:_OPENING_TOKENS].mean(axis=0), middle.mean(axis=0)])
+
+    return encode
+
+
+def load_bert(name: str) -> Bert:
     weights = {
         key.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): np.asarray(value, np.float32)
         for key, value in read_weights(name).items()
@@ -51,15 +81,8 @@ def load_encoder(name: str) -> Callable[[str], np.ndarray]:
         places = places + weights["embeddings.token_type_embeddings.weight"][0]
     except (KeyError, ValueError) as error:
         raise MissingWeightsError("its files do not describe a BERT encoder") from error
-
-    def encode(text: str) -> np.ndarray:
-        # One text at a time: the 8-bit scale is chosen for a whole batch, so texts would affect each other.
-        *tokens, end = tokenizer.encode(text.strip()[:_MOST_CHARACTERS].encode(errors="replace").decode()).ids
-        tokens = [*tokens[: len(places) - 1], end]
-        (middle,), (last,) = session.run(None, {Graph.INPUT: (words[tokens] + places[: len(tokens)])[None]})
-        return np.array([last.mean(axis=0), last[:_OPENING_TOKENS].mean(axis=0), middle.mean(axis=0)])
-
-    return encode
+    head = {key: value for key, value in weights.items() if key.startswith("classifier.")}
+    return Bert(config, session, words, places, head)
 
 
 @cache

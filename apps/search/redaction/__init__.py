@@ -1,0 +1,1 @@
+"""Replaces the identifiers in free text. It runs without Django."""

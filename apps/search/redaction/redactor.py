@@ -1,0 +1,78 @@
+"""Finds a text's identifiers in every way that there is, and replaces them."""
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from chartsift.apps.search.redaction import names
+from chartsift.apps.search.redaction.dates import DATES
+from chartsift.apps.search.redaction.known import Known, find_known, find_known_names
+from chartsift.apps.search.redaction.korean import KOREAN
+from chartsift.apps.search.redaction.misreadings import plain, repaired
+from chartsift.apps.search.redaction.numbers import NUMBERS, find_codes
+from chartsift.apps.search.redaction.patterns import find_all
+from chartsift.apps.search.redaction.places import PLACES
+from chartsift.apps.search.redaction.replacements import Redacted, replace
+from chartsift.apps.search.redaction.words import is_clinical
+from chartsift.errors import UserError
+
+if TYPE_CHECKING:
+    from chartsift.apps.search.redaction.entities import EntityModel
+
+SETTING = "CHARTSIFT_REDACTION_MODEL"
+DEFAULT_MODEL = "dslim/bert-base-NER"
+OFF = "off"
+
+_NOTHING_KNOWN = Known()
+_IN_LOWER_CASE = re.compile(r"(?<= )[a-z]{3,30}(?=[.,]?\s)")
+
+
+class Redactor:
+    """Raises a UserError if the model cannot be used, unless it is turned off. A process loads the model once."""
+
+    def __init__(self, model: str | None = None) -> None:
+        self._name = model or os.environ.get(SETTING, "").strip() or DEFAULT_MODEL
+        self._model = None if self._name.lower() == OFF else _load(self._name)
+
+    @property
+    def description(self) -> str:
+        """For a data sheet. It names no folder of this machine."""
+        found = "Identifiers were found from what is known of the patient"
+        if not self._model:
+            return (
+                f"{found} and by patterns. The named-entity model was turned off, so other people's names, and places, "
+                "remain unless a title or a label announced them."
+            )
+        name = self._name if self._name == DEFAULT_MODEL else "one that the operator chose"
+        return f"{found}, by patterns and by a named-entity model ({name})."
+
+    def redact(self, text: str, known: Known = _NOTHING_KNOWN) -> Redacted:
+        as_read = plain(text)
+        mended = repaired(as_read)
+        in_lower_case = set(_IN_LOWER_CASE.findall(mended))
+
+        def is_ordinary(word: str) -> bool:
+            return self._model.is_ordinary(word) if self._model else word in in_lower_case or is_clinical(word)
+
+        finds = list(find_all([*DATES, *NUMBERS, *PLACES, *([] if mended.isascii() else KOREAN)], mended))
+        finds += [*find_known(as_read, known), *find_codes(mended)]
+        if mended != as_read:
+            finds += find_codes(as_read)
+        people = [*find_known_names(mended, known.names), *names.find_cued_names(mended, is_ordinary)]
+        people += self._model.find(mended) if self._model else ()
+        return replace(text, [*finds, *names.complete(mended, people, is_ordinary)])
+
+
+def _load(name: str) -> "EntityModel":
+    # Imported here, because a process that never redacts should not pay for onnx and scipy.
+    from chartsift.apps.models.learning.choices.networks import MissingWeightsError
+    from chartsift.apps.search.redaction.entities import load_model
+
+    try:
+        return load_model(name)
+    except MissingWeightsError as error:
+        raise UserError(
+            f"Text cannot be redacted, because the named-entity model cannot be used: {error}. Leave out the free text, "
+            f"or ask the operator to set {SETTING} to a folder with a copy of {DEFAULT_MODEL}. Set to “{OFF}”, it "
+            "redacts without a model and leaves more names."
+        ) from error
