@@ -7,18 +7,21 @@ covers snippets, facts and the audit trail. Each query is asked once before it i
 """
 
 import argparse
+import contextlib
 import json
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import psutil
 import psycopg
 
 from benchmarks import harness
 from benchmarks.label_studio import DATABASE, add_option, label_studio
-from tests.server import running_server
+from tests.server import Server, running_server
 
 WORDS = {
     "very common words": ["the", "and", "patient", "with", "of"],
@@ -28,7 +31,7 @@ WORDS = {
 OTHERS = {
     "phrases": ['"pleural effusion"', '"renal cell carcinoma"', '"of the"', '"lymph node"', '"no evidence of"'],
     "affirmed words": ["affirmed:pneumonia", "affirmed:pneumothorax", 'affirmed:"pleural effusion"'],
-    "common words that seldom meet": ["carcinoma receipt", "the -and", '"the of"', "pneumothorax margin"],
+    "common words that seldom meet": ["carcinoma receipt", "the -of", '"the of"', "pneumothorax margin"],
     "no query": [""],
 }
 THREE_FIELDS = [
@@ -40,16 +43,36 @@ THREE_FIELDS = [
 ]
 
 
-def timed(name: str, ask: Callable[[str], object], queries: Sequence[str], rounds: int) -> None:
-    times: dict[str, list[float]] = {query: [] for query in queries}
-    for query in [*queries] * (rounds + 1):
-        began = time.perf_counter()
-        ask(query)
-        times[query].append(1000 * (time.perf_counter() - began))
-    every = sorted(ms for each in times.values() for ms in each[1:])
-    medians = {query: round(statistics.median(each[1:])) for query, each in times.items()}
-    p95 = every[min(int(0.95 * len(every)), len(every) - 1)]
-    harness.report(operation=name, median_ms=statistics.median(every), p95_ms=p95, each=medians)
+@dataclass(frozen=True)
+class Timer:
+    roots: Sequence[int]
+    """The web server's process and PostgreSQL's. Their processor time depends little on what else the machine does."""
+    rounds: int
+
+    def __call__(self, name: str, ask: Callable[[str], object], queries: Sequence[str]) -> None:
+        times, used = [], {}
+        for query in queries:
+            ask(query)
+            before = self.processor_seconds()
+            for _ in range(self.rounds):
+                began = time.perf_counter()
+                ask(query)
+                times.append(1000 * (time.perf_counter() - began))
+            used[query] = round(1000 * (self.processor_seconds() - before) / self.rounds)
+        p95 = sorted(times)[int(0.95 * len(times))]
+        harness.report(operation=name, median_ms=statistics.median(times), p95_ms=p95, processor_ms=used)
+
+    def processor_seconds(self) -> float:
+        seconds = 0.0
+        for root in map(psutil.Process, self.roots):
+            for process in (root, *root.children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    seconds += sum(process.cpu_times()[:4])
+        return seconds
+
+
+def postgres_pid(folder: Path) -> int:
+    return int((folder / "postgres/postmaster.pid").read_text().split()[0])
 
 
 def signed_in(url: str) -> httpx.Client:
@@ -60,22 +83,29 @@ def signed_in(url: str) -> httpx.Client:
     return client
 
 
-def time_ours(url: str, rounds: int) -> None:
-    client = signed_in(url)
+def time_ours(server: Server, rounds: int) -> None:
+    client = signed_in(server.url)
+    web = next(child for child in psutil.Process(server.process.pid).children() if "gunicorn" in child.cmdline())
+    timed = Timer([web.pid, postgres_pid(server.data)], rounds)
 
-    def asking(*paths: str, **parameters: str) -> Callable[[str], object]:
-        return lambda query: [client.get(path, params={"q": query, **parameters}).raise_for_status() for path in paths]
+    def asking(path: str, **parameters: str) -> Callable[[str], object]:
+        def ask(query: str) -> None:
+            reply = client.get(path, params={"q": query, **parameters})
+            assert reply.is_success or "was stopped after" in reply.text, reply.text
+
+        return ask
 
     page, facets = "/p/benchmark/documents/", "/p/benchmark/documents/facets/"
     for name, queries in (WORDS | OTHERS).items():
-        timed(name, asking("/api/v1/projects/benchmark/documents/"), queries, rounds)
-    timed("words, as a page", asking(page), [word for words in WORDS.values() for word in words], rounds)
-    timed("three fields: results", asking(page), THREE_FIELDS, rounds)
-    timed("three fields: facets", asking(facets), THREE_FIELDS, rounds)
-    timed("patients", asking(page, view="patients"), ["carcinoma effusion", *THREE_FIELDS[:2]], rounds)
+        timed(name, asking("/api/v1/projects/benchmark/documents/"), queries)
+    timed("words, as a page", asking(page), [word for words in WORDS.values() for word in words])
+    timed("three fields: results", asking(page), THREE_FIELDS)
+    timed("three fields: facets", asking(facets), THREE_FIELDS)
+    timed("three fields: those with no value", asking(f"{page}gaps/"), THREE_FIELDS)
+    timed("patients", asking(page, view="patients"), ["carcinoma effusion", *THREE_FIELDS[:2]])
 
 
-def time_theirs(environment: Path, database_url: str, data: Path, count: int) -> None:
+def time_theirs(environment: Path, database_url: str, folder: Path, data: Path, count: int) -> None:
     with psycopg.connect(database_url, autocommit=True) as connection:
         connection.execute(f"DROP DATABASE IF EXISTS {DATABASE}")
     with label_studio(environment, database_url) as theirs:
@@ -90,7 +120,7 @@ def time_theirs(environment: Path, database_url: str, data: Path, count: int) ->
             theirs.api.get("tasks/", params={"project": number, "page": 1, "page_size": 25, "query": query})
 
         for name, words in WORDS.items():
-            timed(f"Label Studio: {name}", ask, words[:2], rounds=1)
+            Timer([theirs.pid, postgres_pid(folder)], rounds=1)(f"Label Studio: {name}", ask, words[:2])
 
 
 def main() -> None:
@@ -103,9 +133,9 @@ def main() -> None:
     options = parser.parse_args()
     with running_server(options.folder) as server:
         if options.rounds:
-            time_ours(server.url, options.rounds)
+            time_ours(server, options.rounds)
         if options.label_studio:
-            time_theirs(options.label_studio, server.database_url, options.data, options.documents)
+            time_theirs(options.label_studio, server.database_url, server.data, options.data, options.documents)
 
 
 if __name__ == "__main__":

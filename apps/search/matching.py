@@ -1,8 +1,10 @@
 """What a query finds. The search box, the API, triage rules, batches and datasets all start here."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 from django.db import OperationalError, connection, transaction
 from django.db.models import Exists, OuterRef, QuerySet
@@ -31,7 +33,8 @@ class Search:
         self.tree = parse(query)
         self.form = form_of(member.project_id)
         self.compiler = Compiler(member.project_id, self.form)
-        self.condition = self.compiler.on_documents(self.tree)
+        with deadline():
+            self.condition = self.compiler.on_documents(self.tree)
         """On `Document`."""
 
     @property
@@ -91,6 +94,22 @@ def time_limit(seconds: float | None = None) -> Iterator[None]:
     except OperationalError as error:
         if not isinstance(error.__cause__, QueryCanceled):
             raise
-        raise UserError(
-            f"This search was stopped after {seconds:g} seconds. Narrow it with a rarer word, a date or a field."
-        ) from error
+        raise _stopped(seconds) from error
+
+
+@contextmanager
+def deadline() -> Iterator[None]:
+    """For work of many statements, each quick enough: none starts after the time limit."""
+    end = time.monotonic() + TIME_LIMIT
+
+    def in_time(execute: Callable[..., Any], *statement: Any) -> Any:
+        if time.monotonic() > end:
+            raise _stopped(TIME_LIMIT)
+        return execute(*statement)
+
+    with connection.execute_wrapper(in_time):
+        yield
+
+
+def _stopped(seconds: float) -> UserError:
+    return UserError(f"This search was stopped after {seconds:g} seconds. Narrow it with a rarer word or a field.")

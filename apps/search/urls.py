@@ -7,6 +7,7 @@ from chartsift.apps.search.browsing import pages as views
 pages = [
     path("documents/", views.documents, name="documents"),
     path("documents/facets/", views.facets, name="facets"),
+    path("documents/gaps/", views.gaps, name="gaps"),
     path("documents/saved/", views.save, name="save-search"),
     path("documents/saved/<int:search_id>/delete/", views.delete, name="delete-search"),
     path("documents/list/", views.patient_list, name="patient-list"),

@@ -10,7 +10,9 @@ import pytest
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.search.browsing.facets import summarise
+from chartsift.apps.search.browsing.facets import facets_of
+from chartsift.apps.search.browsing.gaps import gaps_of
+from chartsift.apps.search.browsing.refining import with_values
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.words.indexing import index_slice
 from tests.building import add_document, add_question
@@ -18,6 +20,7 @@ from tests.building import add_document, add_question
 WORDS = ["mass", "lobe", "left", "cyst", "node"]
 KINDS = {"imaging": {"imaging", "ct", "mri"}, "ct": {"ct"}, "mri": {"mri"}, "note": {"note"}}
 GRADES = ["low", "mid", "high"]
+TICKED = "type:imaging grade:mid,high sex:male,female confidence>0.7"
 STATES = ["suggested", "auto_accepted", "one_person", "agreed"]
 
 
@@ -221,17 +224,20 @@ def test_generated_queries_find_what_a_plain_evaluator_finds(papers, clinician):
 
 
 @pytest.mark.parametrize("of_patients", [False, True])
-def test_a_facet_s_count_is_what_choosing_it_finds(papers, clinician, of_patients, monkeypatch):
-    monkeypatch.setattr("chartsift.apps.search.browsing.facets.FEW", 5)
-
+def test_a_facet_s_count_is_what_choosing_it_finds(papers, clinician, of_patients):
     def count(query):
         search = Search(clinician, query)
         return (search.patients() if of_patients else search.documents()).count()
 
-    for query in ("", "mass size>=10", "-source:model", "(left OR age>65) has:sheet confidence>0.7"):
-        summary = summarise(Search(clinician, query), of_patients=of_patients)
-        fresh = [facet for facet in summary.facets if f"has:{facet.name}" not in query]
-        counted = [each for facet in fresh for each in facet.choices if each.count is not None] + summary.gaps
-        assert len(counted) > 8
-        for each in counted:
-            assert each.count.number == count(each.query), (query, each)
+    for query in ("", "mass size>=10", "-source:model", "(left OR age>65) has:sheet confidence>0.7", TICKED):
+        search = Search(clinician, query)
+        counted = [
+            (choice.count, with_values(search, facet.name, (choice.value,)))
+            for facet in facets_of(search, of_patients=of_patients)
+            for choice in facet.choices
+            if choice.count is not None
+        ]
+        counted += [(gap.count, gap.query) for gap in gaps_of(search, of_patients=of_patients)]
+        assert len(counted) > 6
+        for tally, refined in counted:
+            assert tally.number == count(refined), (query, refined)

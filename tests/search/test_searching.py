@@ -86,8 +86,9 @@ def test_results_say_what_could_not_be_searched(study, project, clinician, api_a
     page = api_as(clinician).get(f"{API}documents/", {"q": "nodule"}).json()
     assert (page["unread"], page["unreadable"], page["unindexed"]) == (1, 1, 3)
     gaps = api_as(clinician).get(f"{API}search/facets/", {"q": "nodule type:ct age>1"}).json()["gaps"]
-    assert [(gap["name"], gap["count"]) for gap in gaps] == [("type", 0), ("age", 0)]
-    assert "1 with no value for Type" in pages_as(clinician).get(f"{PAGES}documents/facets/?q=nodule+type:ct").text
+    assert [(gap["name"], gap["count"]) for gap in gaps] == [("type", 1), ("age", 1)]
+    assert [titles(api_as(clinician), gap["query"]) for gap in gaps] == [["Other"], ["Other"]]
+    assert "1 with no value for Type" in pages_as(clinician).get(f"{PAGES}documents/gaps/?q=nodule+type:ct").text
 
 
 def test_facets_build_and_across_fields_and_or_within_one(study, clinician, api_as, pages_as, monkeypatch):
@@ -206,7 +207,7 @@ def test_only_those_who_may_browse_search_count_or_complete(
         api, client = api_as(member), pages_as(member)
         for path in (*paths, "search/patients/", "search/facets/", "search/completions/", "search/saved/"):
             assert api.get(API + path).status_code == 404
-        for path in (*paths, "documents/facets/", "documents/list/"):
+        for path in (*paths, "documents/facets/", "documents/gaps/", "documents/list/"):
             assert client.get(PAGES + path).status_code == 404
     elsewhere = api_as(outsider)
     assert elsewhere.get(f"/api/v1/projects/other/documents/{study[0].pk}/").status_code == 404
@@ -225,13 +226,16 @@ def test_completion_offers_fields_and_values(study, clinician, api_as):
     assert offered('"a ty')[1] == []
 
 
-def test_a_slow_search_is_stopped_with_a_message_and_harms_nothing_after_it(study, clinician):
+def test_a_slow_search_is_stopped_with_a_message_and_harms_nothing_after_it(study, clinician, monkeypatch):
     with pytest.raises(UserError, match=r"stopped after 0\.05 seconds"), time_limit(0.05):
         connection.cursor().execute("SELECT pg_sleep(5)")
     with time_limit(0.05):
         pass
     connection.cursor().execute("SELECT pg_sleep(0.1)")
     assert matching(clinician, "cough").count() == 1
+    monkeypatch.setattr("chartsift.apps.search.matching.TIME_LIMIT", 0.001)
+    with pytest.raises(UserError, match="stopped after"):
+        matching(clinician, f"patient:{','.join(map(str, range(300)))}")
 
 
 def test_a_saved_search_is_private_unless_shared(study, clinician, manager, join, api_as, pages_as):
@@ -270,6 +274,7 @@ def test_a_manager_makes_a_batch_of_a_search(study, project, manager, clinician,
     assert "never closed" in client.post(address, {"name": "Bad", "q": "(a"}).text
     assert client.post(address, {"name": "Charts", "q": "type:ct", "of_patients": "on"}).status_code == 302
     assert Subject.objects.get(batch__name="Charts").document == study[1]
+    assert Exposure.objects.filter(user=manager.user, subject__document=study[1]).exists()
     add_document(project, "A late nodule.")
     assert api_as(manager).post(f"{API}search/batches/", sent).status_code == 409
 

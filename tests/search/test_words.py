@@ -14,7 +14,8 @@ from tests.building import add_document
 
 # A query, texts that it finds, and texts that it must not find.
 CASES = [
-    ("effusion", ["Small EFFUSIONS.", "effusi0n", "effusiou", "efifusion-free effusion"], ["diffusion", "infusion"]),
+    ("effusion", ["Small EFFUSIONS.", "effusi0n", "effusiou", "effussion"], ["diffusion", "infusion"]),
+    ("granuloma", ["granul0mas"], ["granular"]),
     ("metastasis", ["two metastases"], ["metaplasia"]),
     ("emboli", ["an embolus"], []),
     ("biopsied", ["the biopsy"], []),

@@ -16,7 +16,8 @@ from chartsift.apps.annotation.team.batches import batches
 from chartsift.apps.documents.viewing.opening import keep_reading
 from chartsift.apps.search.browsing import keeping, results, serializers
 from chartsift.apps.search.browsing.completion import complete
-from chartsift.apps.search.browsing.facets import summarise
+from chartsift.apps.search.browsing.facets import facets_of
+from chartsift.apps.search.browsing.gaps import gaps_of
 from chartsift.apps.search.browsing.records import record_of
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.models import SavedSearch
@@ -85,7 +86,11 @@ class Facets(SearchView):
     @extend_schema(parameters=[serializers.SearchLevelSerializer])
     def get(self, request: Request) -> Response:
         asked = self.asked(serializers.SearchLevelSerializer)
-        summary = summarise(Search(self.member, asked["q"]), of_patients=asked["level"] == Level.PATIENT)
+        search, of_patients = Search(self.member, asked["q"]), asked["level"] == Level.PATIENT
+        summary = {
+            "facets": facets_of(search, of_patients=of_patients),
+            "gaps": gaps_of(search, of_patients=of_patients),
+        }
         return Response(self.serializer_class(summary).data)
 
 

@@ -1,15 +1,15 @@
-"""Counts of each field's values among a search's matches, and of those that have no value for a field that it uses.
+"""Counts of each field's values among a search's matches.
 
 A field's own condition is left out of its counts, so each says what choosing that value alone would find.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
 
 from django.contrib.postgres.aggregates import ArrayAgg
+from django.contrib.postgres.fields import ArrayField
+from django.db import connection
 from django.db.models import BooleanField, Count, F, Func, Min, QuerySet, Value
 
 from chartsift.accounts import audit
@@ -21,12 +21,20 @@ from chartsift.apps.search.browsing import refining
 from chartsift.apps.search.browsing.results import MOST_COUNTED, Tally
 from chartsift.apps.search.language.columns import COLUMNS, Column
 from chartsift.apps.search.language.comparing import slug
-from chartsift.apps.search.language.fields import Qualifier, name_of
-from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Range, conjuncts, leaves, write
-from chartsift.apps.search.matching import Search, time_limit
+from chartsift.apps.search.language.fields import name_of
+from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Range, conjuncts
+from chartsift.apps.search.matching import Search, deadline, time_limit
 
 MOST_VALUES = 10
 FEW = 100  # among so few, a count would give away the facts of a document that is to be labelled blind
+MOST_AT_ONCE = 5 * MOST_COUNTED
+_RANGED = (Kind.NUMBER, Kind.DATE)
+_NEAR_MISSES = """
+    SELECT misses[1], array_agg(id) FROM (
+        SELECT id, array_positions(holds, false) AS misses FROM ({} OFFSET 0) tested (id, holds)
+        WHERE cardinality(array_positions(holds, false)) <= 1 LIMIT %s
+    ) near GROUP BY 1
+"""
 # From a fact to what is counted: by whether patients are, and whether the fact is a patient's.
 _OWNERS = {
     (False, False): "document",
@@ -57,41 +65,47 @@ class Facet:
     example: str = ""
 
 
-@dataclass(frozen=True)
-class Gap:
-    """Those that meet the search's other conditions, and have no value for this field."""
-
-    name: str
-    label: str
-    count: Tally
-    query: str
-
-
-@dataclass(frozen=True)
-class Summary:
-    facets: list[Facet]
-    gaps: list[Gap]
-
-
-def summarise(search: Search, *, of_patients: bool = False) -> Summary:
+def facets_of(search: Search, *, of_patients: bool = False) -> list[Facet]:
     counter = _Counter(search, of_patients)
-    with time_limit():
+    with time_limit(), deadline():
+        counter.gather_at_once()
         facets = [*map(counter.question_facet, search.form.live()), *counter.column_facets()]
-        summary = Summary([facet for facet in facets if facet.choices or facet.limits], list(counter.gaps()))
         audit.record(search.member, "search.counted")
-    return summary
+    return [facet for facet in facets if facet.choices or facet.limits]
 
 
 class _Counter:
     def __init__(self, search: Search, of_patients: bool) -> None:
         self.search, self.of_patients = search, of_patients
         self.qualifiers = search.compiler.qualifiers_among(conjuncts(search.tree))
-        self.ids: Callable[[Node], list[int]] = cache(self._ids)
-        self.owners: Callable[[Node, bool], dict[int, dict[int | None, set[int]]]] = cache(self._owners)
+        self.known: dict[Node, list[int]] = {}
+
+    def ids(self, tree: Node) -> list[int]:
+        if tree not in self.known:
+            found = self.search.patients(tree) if self.of_patients else self.search.documents(tree)
+            self.known[tree] = found.values("pk")[: MOST_COUNTED + 1].aggregate(ids=ArrayAgg("pk"))["ids"] or []
+        return self.known[tree]
+
+    def gather_at_once(self) -> None:
+        """Each ticked field needs the matches of the rest of the query. One pass finds them, unless they are many."""
+        listing = (question for question in self.search.form.live() if question.kind not in _RANGED)
+        ticked = [part for q in listing if isinstance(part := refining.own_part(self.search, q), Condition)]
+        if self.of_patients or not ticked:
+            return
+        tests = (self.search.compiler.on_documents(And((part, *self.qualifiers))) for part in ticked)
+        holds = Func(*tests, template="ARRAY[%(expressions)s]", output_field=ArrayField(BooleanField()))
+        sql, values = self.search.documents(self._others(*ticked)).values_list("pk", holds).query.sql_with_params()
+        with connection.cursor() as cursor:
+            cursor.execute(_NEAR_MISSES.format(sql), [*values, MOST_AT_ONCE])
+            by_miss = dict(cursor.fetchall())
+        if sum(map(len, by_miss.values())) < MOST_AT_ONCE:
+            matches = self.known[self._others()] = by_miss.get(None, [])[: MOST_COUNTED + 1]
+            for number, part in enumerate(ticked, 1):
+                self.known[self._others(part)] = (matches + by_miss.get(number, []))[: MOST_COUNTED + 1]
 
     def question_facet(self, question: Question) -> Facet:
         facet, rest = Facet(question.key, question.name), self._others(refining.own_part(self.search, question))
-        if question.kind in (Kind.NUMBER, Kind.DATE):
+        if question.kind in _RANGED:
             return self._ranged(facet, question, question.unit if question.kind == Kind.NUMBER else "YYYY-MM-DD")
         count = self._count_options if question.has_options else self._count_texts
         return self._choosing(facet, question, rest, list(count(question, rest)))
@@ -114,29 +128,6 @@ class _Counter:
             query = refining.replaced(self.search, old, None if old else part)
             yield Facet(name, "Source of values", (Choice("Leave out a model's", "-model", None, bool(old), query),))
 
-    def gaps(self) -> Iterator[Gap]:
-        search, seen = self.search, set()
-        for leaf, _ in leaves(search.tree):
-            field = search.compiler.field(leaf) if isinstance(leaf, Condition) else None
-            if field is None or isinstance(field, Qualifier):
-                continue
-            name = field.key if isinstance(field, Question) else name_of(search.form, field)
-            if name in seen or (isinstance(field, Column) and not field.reports_gap):
-                continue
-            seen.add(name)
-            rest = self._others(*(part for part in conjuncts(search.tree) if self._mentions(part, field)))
-            lacking = And((*conjuncts(rest), Not(Condition(name))))
-            if isinstance(field, Question) and not self.qualifiers and FEW < len(self.ids(rest)) <= MOST_COUNTED:
-                valued = self.owners(rest, field.level == Level.PATIENT)[field.pk].values()
-                count = Tally(len(self.ids(rest)) - len(set().union(*valued)))
-            else:
-                count = Tally.of(self._matching(lacking))
-            yield Gap(name, field.name if isinstance(field, Question) else field.help, count, write(lacking))
-
-    def _mentions(self, node: Node, field: Question | Column) -> bool:
-        conditions = (leaf for leaf, _ in leaves(node) if isinstance(leaf, Condition))
-        return any(refining.is_same(self.search.compiler.field(condition), field) for condition in conditions)
-
     def _without(self, *dropped: Node | None) -> And:
         return And(tuple(part for part in conjuncts(self.search.tree) if not any(part is other for other in dropped)))
 
@@ -145,18 +136,11 @@ class _Counter:
         rest = self._without(*dropped)
         return rest if self.search.compiler.asks_for_values(rest) else self._without(*dropped, *self.qualifiers)
 
-    def _matching(self, tree: Node) -> QuerySet[Any]:
-        return self.search.patients(tree) if self.of_patients else self.search.documents(tree)
-
-    def _ids(self, tree: Node) -> list[int]:
-        found = self._matching(tree).values("pk")[: MOST_COUNTED + 1]
-        return list(found.aggregate(ids=ArrayAgg("pk"))["ids"] or [])
-
-    def _facts(self, rest: Node, are_personal: bool) -> QuerySet[Fact]:
+    def _facts(self, question: Question, rest: Node) -> QuerySet[Fact]:
         ids, member = self.ids(rest), self.search.member
-        facts = Fact.objects.annotate(owner=F(_OWNERS[self.of_patients, are_personal]))
+        facts = Fact.objects.annotate(owner=F(_OWNERS[self.of_patients, question.level == Level.PATIENT]))
         facts = facts.filter(
-            _among("owner", ids), self.search.compiler.on_fact(And(self.qualifiers)), status=Status.GIVEN
+            _among("owner", ids), self.search.compiler.on_fact(And(self.qualifiers)), question=question
         )
         if len(ids) <= FEW and member.may(Right.LABEL):
             behind = {origin or subject for origin, subject in facts.values_list("origin", "subject")}
@@ -164,24 +148,17 @@ class _Counter:
             facts = facts.exclude(subject__in=blind).exclude(origin__in=blind)
         return facts
 
-    def _owners(self, rest: Node, are_personal: bool) -> dict[int, dict[int | None, set[int]]]:
-        """By question, then by option."""
-        found: dict[int, dict[int | None, set[int]]] = defaultdict(dict)
-        rows = self._facts(rest, are_personal).values_list("question", "option").annotate(owners=ArrayAgg("owner"))
-        for question_id, option_id, owners in rows:
-            found[question_id][option_id] = set(owners)
-        return found
-
     def _count_options(self, question: Question, rest: Node) -> Iterator[tuple[str, str, int, int]]:
         form, owners = self.search.form, defaultdict[int, set[int]](set)
-        for option_id, ids in self.owners(rest, question.level == Level.PATIENT)[question.pk].items():
+        facts = self._facts(question, rest).filter(option__isnull=False)
+        for option_id, ids in facts.values_list("option").annotate(owners=ArrayAgg("owner")):
             for option in form.lineage(option_id) if option_id in form.options else ():
-                owners[option.pk] |= ids
+                owners[option.pk].update(ids)
         for option in form.tree(question):
             yield option.name, option.key, len(owners[option.pk]), len(form.lineage(option.pk)) - 1
 
     def _count_texts(self, question: Question, rest: Node) -> Iterator[tuple[str, str, int, int]]:
-        facts = self._facts(rest, question.level == Level.PATIENT).filter(question=question)
+        facts = self._facts(question, rest).filter(status=Status.GIVEN)
         counted = facts.values("key").annotate(spelling=Min("text"), count=Count("owner", distinct=True))
         counts = dict(counted.order_by("-count", "key").values_list("spelling", "count")[:MOST_VALUES])
         yield from ((text, text, count, 0) for text, count in counts.items())

@@ -11,11 +11,12 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.models import Batch
+from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.models import Batch, Question
 from chartsift.apps.annotation.team import batches
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.language.columns import numbered
-from chartsift.apps.search.language.syntax import Words, leaves
+from chartsift.apps.search.language.syntax import Condition, Words, leaves
 from chartsift.apps.search.matching import Search, check, time_limit
 from chartsift.apps.search.models import PatientList, SavedSearch
 from chartsift.apps.search.words import indexing
@@ -107,4 +108,9 @@ def make_batch(
         documents: QuerySet[Document] = (
             search.everything.filter(patient__in=search.patients()) if of_patients else search.documents()
         )
-        return batches.create_batch(member, name=name, query=query, people=people, documents=documents)
+        batch = batches.create_batch(member, name=name, query=query, people=people, documents=documents)
+        # Whoever asked for a value knows it of everything in the batch, and cannot answer that blind.
+        conditions = (leaf for leaf, _ in leaves(search.tree) if isinstance(leaf, Condition) and leaf.values)
+        if any(isinstance(search.compiler.field(condition), Question) for condition in conditions):
+            expose(member.user_id, batch.subjects.values_list("pk", flat=True))
+        return batch

@@ -17,10 +17,11 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.annotation.team.batches import labellers
 from chartsift.apps.search.browsing import keeping, refining, results
-from chartsift.apps.search.browsing.facets import summarise
+from chartsift.apps.search.browsing.facets import facets_of
+from chartsift.apps.search.browsing.gaps import gaps_of
 from chartsift.apps.search.language.columns import COLUMNS
 from chartsift.apps.search.language.fields import name_of
-from chartsift.apps.search.language.syntax import Condition, Or, QueryError, Range, Words, conjuncts, write
+from chartsift.apps.search.language.syntax import Condition, Or, QueryError, Range, Words, conjuncts, leaves, write
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.shown import Described
@@ -79,10 +80,19 @@ def facets(request: HttpRequest, member: Member) -> HttpResponse:
     query, view = request.GET.get("q", ""), _view(request.GET)
     context: dict[str, Any] = {"q": query, "view": view, "columns": ",".join(_keys(request.GET))}
     try:
-        context["summary"] = summarise(Search(member, query), of_patients=view == View.PATIENTS)
+        context["facets"] = facets_of(Search(member, query), of_patients=view == View.PATIENTS)
     except UserError as error:
         context["problem"] = str(error)
     return render(request, "search/facets.html", context)
+
+
+@project_page(Right.BROWSE)
+def gaps(request: HttpRequest, member: Member) -> HttpResponse:
+    try:
+        found = gaps_of(Search(member, request.GET.get("q", "")), of_patients=_view(request.GET) == View.PATIENTS)
+    except UserError:
+        found = None
+    return render(request, "search/gaps.html", {"gaps": found})
 
 
 @project_page(Right.BROWSE)
@@ -146,6 +156,7 @@ def _listing(search: Search, view: str, before: int | None, keys: Sequence[str])
     chosen = chosen or usual[: max(USUAL_COLUMNS, len(search.questions))]
     listing = {"page": found, "questions": live, "chosen": chosen, "columns": ",".join(keys)}
     listing["exported"] = ",".join(question.key for question in chosen)
+    listing["has_fields"] = any(isinstance(leaf, Condition) for leaf, _ in leaves(search.tree))
     listing["paired"] = refining.paired(search)
     if view == View.PATIENTS:
         listing["rows"] = [(row, [(hit, _chips(search, hit.facts)) for hit in row.hits]) for row in found.rows]

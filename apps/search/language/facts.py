@@ -28,6 +28,13 @@ SOURCES: dict[str, tuple[str, ...]] = {
     "person": Fact.BY_PEOPLE,
     **{state: (state,) for state in Fact.State.values},
 }
+# The same as the status "given", but an index can answer it.
+_GIVEN: dict[str, Q] = {
+    Kind.CHOICE: Q(option__isnull=False),
+    Kind.FINDING: Q(option__isnull=False),
+    Kind.NUMBER: Q(number__isnull=False),
+    Kind.DATE: Q(date__isnull=False),
+}
 _THOUSANDS = re.compile(r"0\d\d")
 _DESCENDANTS = """
     WITH RECURSIVE link AS MATERIALIZED (
@@ -41,7 +48,7 @@ _DESCENDANTS = """
 
 def has_value(form: Form, question: Question, values: tuple[str | Range, ...]) -> Q:
     if not values:
-        return Q(status=Status.GIVEN)
+        return _GIVEN.get(question.kind, Q(status=Status.GIVEN))
     if question.kind == Kind.NUMBER and any(_THOUSANDS.match(str(getattr(v, "low", v))) for v in values[1:]):
         raise UserError("A comma stands between two values. Write 1000, not 1,000.")
     return any_of(_has(form, question, value) for value in values)

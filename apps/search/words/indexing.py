@@ -51,7 +51,7 @@ def would_slow_an_import(project_id: int) -> bool:
 def index_slice(project_id: int) -> int:
     """Index the newest of the documents that wait, and return how many. Only one may run in a project at a time."""
     rows = list(waiting(project_id).order_by("-pk").values_list("pk", "document")[:PAGES_IN_A_SLICE])
-    pages = dict(Document.objects.filter(pk__in=[row[1] for row in rows]).current().values_list("pk", "page_count"))
+    pages = dict(Document.objects.filter(pk__in=[row[1] for row in rows]).values_list("pk", "page_count"))
     before = accumulate((pages.get(document_id, 0) for _, document_id in rows), initial=0)
     rows = [row for row, earlier in zip(rows, before, strict=False) if earlier < PAGES_IN_A_SLICE]
     texts = texts_of(sorted({document_id for _, document_id in rows} & pages.keys()))

@@ -94,7 +94,7 @@ def _spellings(project_id: int, words: list[str], is_exact: bool) -> dict[str, f
         known = _spelled(project_id, words, "stem", [])
         return {word: frozenset(pk for pk, text, _ in known if text == word) for word in words}
     stems = dict(zip(words, spelling.stems(words), strict=True))
-    forms = {word: {word, *spelling.with_particles(word)} for word in words}
+    forms = {word: {word, *spelling.other_number(word), *spelling.with_particles(word)} for word in words}
     known = _spelled(project_id, [*stems.values(), *chain(*forms.values())], "stem", stems.values())
     for word in words:
         forms[word].update(text for _, text, stem in known if (stem or text) == stems[word])

@@ -70,6 +70,12 @@ def stems(words: list[str]) -> list[str]:
     return list(map(stem, words))
 
 
+def other_number(word: str) -> list[str]:
+    """The plain plural or singular, which may stand in the documents only as OCR misread it."""
+    other = word.removesuffix("s") if word.endswith("s") else f"{word}s"
+    return [other] if len(set(stems([word, other]))) == 1 else []
+
+
 def with_particles(word: str) -> set[str]:
     """A Korean word with each particle, in place of any that it has."""
     if not _KOREAN.fullmatch(word):

@@ -28,7 +28,9 @@ customElements.define("search-box", class extends HTMLElement {
     this.list.addEventListener("mousedown", (event) => event.preventDefault());
   }
 
+  // Until the reply comes, the list speaks of older text, and must not be chosen from.
   askSoon() {
+    this.list.inert = true;
     this.activate(-1);
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.ask(), PAUSE);
@@ -60,7 +62,7 @@ customElements.define("search-box", class extends HTMLElement {
   press(event) {
     if (event.isComposing) return;
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (this.list.hidden) {
+    if (this.list.hidden || this.list.inert) {
       if (step) this.ask();
       return;
     }
@@ -87,7 +89,7 @@ customElements.define("search-box", class extends HTMLElement {
   }
 
   show(isOpen) {
-    this.list.hidden = !isOpen;
+    this.list.hidden = this.list.inert = !isOpen;
     this.input.setAttribute("aria-expanded", isOpen);
     this.activate(-1);
   }

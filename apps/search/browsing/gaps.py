@@ -1,0 +1,46 @@
+"""What a search cannot decide: documents or patients that have no value for a field that it uses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chartsift.apps.annotation.models import Question, Status
+from chartsift.apps.search.browsing.results import Tally
+from chartsift.apps.search.language.columns import Column
+from chartsift.apps.search.language.fields import name_of
+from chartsift.apps.search.language.syntax import Condition, Node, Not, all_of, conjuncts, leaves, write
+from chartsift.apps.search.matching import Search, deadline, time_limit
+
+
+@dataclass(frozen=True)
+class Gap:
+    """They have no value for this field, though they have the words, or are of the patients, that it asks for."""
+
+    name: str
+    label: str
+    count: Tally
+    query: str
+
+
+def gaps_of(search: Search, *, of_patients: bool = False) -> list[Gap]:
+    parts = conjuncts(search.tree)
+    qualifiers, used = search.compiler.qualifiers_among(parts), [dict(_fields(search, part)) for part in parts]
+    others = [part for part, fields in zip(parts, used, strict=True) if not fields and part not in qualifiers]
+    found = []
+    with time_limit(), deadline():
+        for name, field in {name: field for fields in used for name, field in fields.items()}.items():
+            lacking = [*others, Not(Condition(name))]
+            if isinstance(field, Question) and field.depends_on_id:
+                lacking.append(Not(Condition(name, (Status.NOT_APPLICABLE.value,))))
+            tree = all_of(lacking)
+            count = Tally.of(search.patients(tree) if of_patients else search.documents(tree))
+            found.append(Gap(name, field.name if isinstance(field, Question) else field.help, count, write(tree)))
+    return found
+
+
+def _fields(search: Search, node: Node) -> Iterator[tuple[str, Question | Column]]:
+    for leaf, _ in leaves(node):
+        field = search.compiler.field(leaf) if isinstance(leaf, Condition) else None
+        if isinstance(field, Question):
+            yield field.key, field
+        elif isinstance(field, Column) and field.reports_gap:
+            yield name_of(search.form, field), field
