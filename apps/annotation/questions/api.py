@@ -144,7 +144,7 @@ class QuestionFile(QuestionsView):
     parser_classes = (MultiPartParser,)
     serializer_class = QuestionFileSerializer
 
-    @extend_schema(responses={(200, "application/yaml"): OpenApiTypes.STR})
+    @extend_schema(responses={(200, "application/yaml"): OpenApiTypes.OBJECT})
     def get(self, request: Request) -> HttpResponse:
         """The guidelines and questions as one YAML file."""
         disposition = f'attachment; filename="{self.member.project.slug}-questions.yaml"'
