@@ -1,10 +1,11 @@
 """Checks a filled-in form against its questions, and turns what was typed into values."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from django.db.models.functions import Length
@@ -129,7 +130,8 @@ def check_form(
             unread.add(question.pk)
     for question_id, entry in entries.items():
         question = form.questions[question_id]
-        if not entry.override_reason and (broken := list(_broken_checks(form, question, {**earlier, **replies}))):
+        broken = list(_broken_checks(form, question, {**earlier, **replies}, entries))
+        if broken and not entry.override_reason:
             problems[f"{question.key}.override_reason"] = f"{broken[0]} Correct it, or give a reason."
     problems |= _misplaced_spans(form, subject, {pk: replies[pk] for pk in entries.keys() & replies.keys()})
     if problems:
@@ -146,20 +148,23 @@ def _with_default(reader: EntryReader, question: Question, parent_reply: Reply) 
     return Reply(Status.GIVEN, (Value(option=reader.form.options_called(parent, parent.default)[0].pk),))
 
 
-def _broken_checks(form: Form, question: Question, replies: Mapping[int, Reply]) -> Iterator[str]:
+def _broken_checks(form: Form, question: Question, replies: Mapping[int, Reply], sent: Container[int]) -> Iterator[str]:
     order = ORDERS.get(question.kind)
     if order is None:
         return
-    other = form.questions.get(question.at_most_id or 0)
     for value in replies.get(question.pk, UNANSWERED).values:
         if question.minimum and order(value.text) < order(question.minimum):
             yield f"{value.text} is below the minimum, {question.minimum}."
         if question.maximum and order(value.text) > order(question.maximum):
             yield f"{value.text} is above the maximum, {question.maximum}."
-        for limit in replies.get(other.pk, UNANSWERED).values if other else ():
-            is_paired = other and (question.group != other.group or value.row == limit.row)
-            if other and is_paired and order(value.text) > order(limit.text):
-                yield f"{value.text} is beyond {other.name}, {limit.text}."
+    # A check is met on the question that has it, or on its limit if only that was sent.
+    limited = [q for q in form.live() if q.at_most_id == question.pk and q.pk not in sent]
+    for one in [question, *limited] if question.at_most_id else limited:
+        other = form.questions[one.at_most_id or 0]
+        for value, limit in product(*(replies.get(q.pk, UNANSWERED).values for q in (one, other))):
+            if (one.group != other.group or value.row == limit.row) and order(value.text) > order(limit.text):
+                named = value.text if one == question else f"{one.name}, {value.text},"
+                yield f"{named} is beyond {other.name}, {limit.text}."
 
 
 def _misplaced_spans(form: Form, subject: Subject, replies: Mapping[int, Reply]) -> dict[str, str]:

@@ -25,6 +25,11 @@ class Form:
         """The live questions that people answer: all but the rolled-up."""
         return [question for question in self.live(level) if not question.rollup_of_id]
 
+    @cached_property
+    def asked_levels(self) -> set[str]:
+        """Subjects of any other level have nothing to answer, though they count as waiting."""
+        return {question.level for question in self.asked()}
+
     def question(self, key: str) -> Question | None:
         return next((q for q in self.questions.values() if q.key.casefold() == key.casefold()), None)
 

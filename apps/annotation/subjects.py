@@ -8,7 +8,7 @@ from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 
 from chartsift.apps.annotation import facts, signals
 from chartsift.apps.annotation.form import Form, form_in, form_of
-from chartsift.apps.annotation.models import Answer, LabellingSettings, Level, Subject
+from chartsift.apps.annotation.models import Answer, Assignment, LabellingSettings, Level, Subject
 from chartsift.apps.annotation.models.work import NEW_PRIORITY
 from chartsift.apps.annotation.rules import apply_stems
 from chartsift.apps.documents.models import Document
@@ -22,12 +22,16 @@ _IDENTITY = "document.identity || coalesce(page.number, 0)"
 _PEOPLE = "CROSS JOIN LATERAL (SELECT CASE WHEN draw < %(share)s THEN %(people)s ELSE 1 END AS people) wanted"
 _ADD_SUBJECTS = f"""
     INSERT INTO annotation_subject
-        (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_seats, priority)
+        (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_seats, priority,
+        state, reason)
     SELECT project.id, %(level)s, document.id, page.id, document.is_audit, draw, people, people,
-        CASE WHEN document.is_audit THEN {_DRAW.format(f"'order' || {_IDENTITY}")} ELSE {NEW_PRIORITY} END
+        CASE WHEN document.is_audit THEN {_DRAW.format(f"'order' || {_IDENTITY}")} ELSE {NEW_PRIORITY} END,
+        coalesce(whole.state, 'waiting'), coalesce(whole.reason, '')
     FROM documents_document document
     JOIN accounts_project project ON project.id = document.project_id
     LEFT JOIN documents_page page ON %(for_pages)s AND page.document_id = document.id
+    LEFT JOIN annotation_subject whole
+        ON %(for_pages)s AND whole.document_id = document.id AND whole.page_id IS NULL AND whole.state = 'excluded'
     CROSS JOIN LATERAL (SELECT {_DRAW.format(f"'overlap' || {_IDENTITY}")} AS draw OFFSET 0) drawn
     {_PEOPLE}
     WHERE document.id = ANY(%(documents)s) AND document.superseded_at IS NULL
@@ -85,9 +89,11 @@ def reread_subjects(project_id: int, document_ids: Sequence[int]) -> None:
 
 def supersede_subjects(project_id: int, document_ids: Sequence[int]) -> None:
     """Their answers stay as history, and their facts end."""
+    _steady_settings(project_id)  # before the subjects, as a change of form locks them, or the two could deadlock
     theirs = Subject.objects.filter(document__in=document_ids)
     ids = [subject.pk for subject in facts.lock(theirs.values_list("pk", flat=True))]
     theirs.update(state=Subject.State.SUPERSEDED, is_check=False)
+    Assignment.objects.filter(subject__in=ids, state=Assignment.State.LEASED).update(state=Assignment.State.RELEASED)
     facts.settle(facts.lock(ids))
     refresh_patients(project_id, _patients_of(document_ids))
     answered = list(Answer.objects.filter(subject__in=ids).values_list("question", flat=True).distinct())

@@ -39,7 +39,7 @@ def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int
     found: dict[int, Verdict] = {}
     for question in form.asked(subject.level):
         parent = found.get(question.depends_on_id or 0)
-        if parent and parent.is_settled and not parent.reply.opens(form, question):
+        if parent and is_closed(form, question, found):
             # What follows from a model's value is still a model's value.
             by_model = parent.state == Fact.State.AUTO_ACCEPTED
             verdict = replace(parent, reply=NOT_APPLICABLE) if by_model else Verdict(Fact.State.RULE, NOT_APPLICABLE)
@@ -54,6 +54,12 @@ def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int
             verdict = replace(verdict, state=Fact.State.DISPUTED, reply=UNANSWERED, confidence=None)
         found[question.pk] = _with_default(form, question, verdict)
     return found
+
+
+def is_closed(form: Form, question: Question, found: Mapping[int, Verdict]) -> bool:
+    """Whether the question that it depends on is settled, with a value under which it does not apply."""
+    parent = found.get(question.depends_on_id or 0)
+    return bool(parent and parent.is_settled and not parent.reply.opens(form, question))
 
 
 def _verdict(form: Form, subject: Subject, question: Question, said: Said, surely_applies: bool) -> Verdict:

@@ -30,7 +30,7 @@ from chartsift.apps.annotation.models import (
 )
 from chartsift.apps.annotation.replies import UNANSWERED, Reply, describe
 from chartsift.apps.annotation.suggestions import describe_suggestion
-from chartsift.apps.annotation.verdicts import Said, verdicts
+from chartsift.apps.annotation.verdicts import Said, is_closed, verdicts
 from chartsift.errors import ConflictError
 
 OUTDATED = "This item changed in another tab, or was sent back. The newer work is kept: reload to see it."
@@ -159,14 +159,15 @@ def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
         raise ConflictError(OUTDATED)
     if not assignment.finished_at:
         raise ConflictError("This item has no answer to undo.")
+    theirs = Answer.objects.filter(subject=assignment.subject, source__user=member.user_id, role=_role(assignment))
     # Someone who has since seen a value cannot take a disagreement out of the figures.
-    has_seen = Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists()
+    if Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists():
+        theirs = theirs.filter(is_independent=False, standing=Answer.Standing.CURRENT)
+    undone = list(theirs.values_list("pk", flat=True))
     settings = LabellingSettings.of(member.project_id)
     assignment.expires_at = lease_end(settings)
     reopen(form_in(settings), assignment)
-    if not has_seen:
-        theirs = Answer.objects.filter(subject=assignment.subject, source__user=member.user_id, role=_role(assignment))
-        theirs.update(standing=Answer.Standing.WITHDRAWN)
+    Answer.objects.filter(pk__in=undone).update(standing=Answer.Standing.WITHDRAWN)
     audit.record(member, "assignment.undone", assignment, document=assignment.subject.document_id)
     return assignment
 
@@ -245,18 +246,30 @@ def _questions_to_ask(
     form: Form, assignment: Assignment, said: Mapping[int, Said], own: Mapping[int, Answer]
 ) -> list[Question]:
     found = verdicts(form, assignment.subject, said)
-    asked: dict[int, Question] = {}
-    for question in form.asked(assignment.subject.level):
-        verdict = found[question.pk]
+    questions = form.asked(assignment.subject.level)
+    asked: set[int] = set()
+    groups: set[str] = set()
+
+    def is_due(question: Question) -> bool:
+        verdict, is_by_rule = found[question.pk], bool(said[question.pk].by(Answer.Role.RULE))
+        # Leaving it out would tell a blind annotator what the others answered.
+        if question.depends_on_id in asked and not is_by_rule:
+            return True
+        if is_closed(form, question, found):
+            return False
         # Under a ruling, their own answer no longer decides anything, not even which questions follow.
-        is_theirs = question.pk in own and verdict.state != Fact.State.ADJUDICATED
-        if (
+        is_theirs = question.pk in own or question.key in (assignment.draft or {})
+        return bool(
             verdict.people_needed
-            or is_theirs
+            or (is_theirs and verdict.state != Fact.State.ADJUDICATED)
             or (assignment.is_check and verdict.state in Fact.BY_PEOPLE)
-            # Leaving it out would tell a blind annotator what the others answered.
-            or (question.depends_on_id in asked and not said[question.pk].by(Answer.Role.RULE))
-        ):
-            asked[question.pk] = question
+            # Values are paired by row, so nobody can answer a part of a group.
+            or (question.group in groups and not is_by_rule)
+        )
+
+    while more := [question for question in questions if question.pk not in asked and is_due(question)]:
+        asked.update(question.pk for question in more)
+        groups.update(question.group for question in more if question.group)
     # A subject may be settled while someone holds it. They still see what they were first asked.
-    return list(asked.values()) or [q for q in form.live() if str(q.pk) in assignment.asked or q.pk in own]
+    asked = asked or {q.pk for q in questions if str(q.pk) in assignment.asked or q.pk in own}
+    return [question for question in questions if question.pk in asked]

@@ -27,7 +27,7 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
     """Their oldest lease that is not in `holding`, or else a new one. None when nothing is left for them."""
     member.require(Right.LABEL)
     settings = LabellingSettings.of(member.project_id)
-    levels = {question.level for question in form_in(settings).asked()}
+    levels = form_in(settings).asked_levels
     if not levels:
         return None
     release_expired(member.project_id)
@@ -111,21 +111,45 @@ def _lanes(member: Member, settings: LabellingSettings) -> Iterator[QuerySet[Sub
     # Half-labelled subjects go first, so that agreement and disputes show early.
     seats = subjects.filter(open_seats__gt=0).order_by("batch", "-is_started", "-priority", "pk")
     is_audit_turn = random.random() < settings.audit_turns
-    for_me = Batch.objects.filter(Q(people=member.user_id) | Q(people=None), project=member.project_id)
-    batches = list(for_me.order_by("pk").values_list("pk", flat=True))
-    for batch in [*batches, None]:
-        for is_audit in (is_audit_turn, not is_audit_turn):
-            yield seats.filter(SIGHTED | Q(unseen), batch=batch, is_audit=is_audit)
+    names = list(Batch.objects.filter(project=member.project_id).order_by("pk").values_list("pk", "people"))
+    batches = [pk for pk, user_id in names if user_id in (member.user_id, None)]
+    others = {pk for pk, _ in names}.difference(batches)
+
+    def turns(batch: int | None) -> list[QuerySet[Subject]]:
+        kinds = (is_audit_turn, not is_audit_turn)
+        return [seats.filter(SIGHTED | Q(unseen), batch=batch, is_audit=is_audit) for is_audit in kinds]
+
+    for batch in batches:
+        yield from turns(batch)
+    # A batch's people cannot give a second opinion on their own work, nor answer what they have all skipped.
+    if others:
+        yield _stranded(member, seats, others).filter(is_started=True)
+    yield from turns(None)
+    if others:
+        yield _stranded(member, seats, others)
 
     # A blind subject that everyone left has seen still needs its answer, though that will not be independent.
-    subject = OuterRef(OuterRef("pk"))
-    fresh_eyes = Member.objects.active().filter(
-        ~seen_by(OuterRef("user"), subject),
-        ~_busy_with(OuterRef("user"), subject),
-        project=member.project_id,
-        roles__overlap=roles_with(Right.LABEL),
+    yield seats.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(_free_people(member, fresh=True)))
+
+
+def _stranded(member: Member, seats: QuerySet[Subject], batches: Collection[int]) -> QuerySet[Subject]:
+    """What the member could answer in these batches, and none of their own people can."""
+    named = Batch.people.through.objects.filter(batch=OuterRef(OuterRef("batch"))).values("user")
+    has_nobody, has_nobody_fresh = (
+        ~Exists(_free_people(member, fresh=fresh).filter(user__in=named)) for fresh in (False, True)
     )
-    yield seats.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(fresh_eyes))
+    is_blind_for_me = ~SIGHTED & Q(~seen_by(member.user_id))
+    stranded = (SIGHTED & Q(has_nobody)) | (is_blind_for_me & Q(has_nobody_fresh))
+    return seats.filter(stranded, batch__in=batches, is_audit__in=(False, True))  # both, so that the index serves
+
+
+def _free_people(member: Member, *, fresh: bool) -> QuerySet[Member]:
+    """Those who could be given the outer query's subject. The `fresh` have seen no value for it."""
+    subject = OuterRef(OuterRef("pk"))
+    people = Member.objects.active().filter(
+        ~_busy_with(OuterRef("user"), subject), project=member.project_id, roles__overlap=roles_with(Right.LABEL)
+    )
+    return people.filter(~seen_by(OuterRef("user"), subject)) if fresh else people
 
 
 def _busy_with(user: int | OuterRef, subject: OuterRef) -> Exists:

@@ -30,7 +30,7 @@ class LabellingSettings(models.Model):
 
 
 class Batch(models.Model):
-    """Subjects that go first, to these people alone, or to everyone if it names nobody."""
+    """Subjects that go first, to these people while any of them can answer, or to everyone if it names nobody."""
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     name = models.CharField(max_length=100)

@@ -1,6 +1,6 @@
 """What a reviewer decides: the settled value, or that an annotator should look again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 
 from django.db import transaction
@@ -13,12 +13,12 @@ from chartsift.accounts.roles import Right, roles_with
 from chartsift.apps.annotation import answers, facts
 from chartsift.apps.annotation.blinding import expose
 from chartsift.apps.annotation.checking import Entry, check_form
-from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.labelling.assignments import reopen
-from chartsift.apps.annotation.models import Answer, Assignment, Source, Status, Subject
+from chartsift.apps.annotation.models import Answer, Source, Status, Subject
 from chartsift.apps.annotation.replies import UNANSWERED, Reply
 from chartsift.apps.annotation.review.lists import reviewable
-from chartsift.apps.annotation.verdicts import verdicts
+from chartsift.apps.annotation.verdicts import is_closed, verdicts
 from chartsift.errors import ConflictError, UserError
 
 TIME_TO_LOOK_AGAIN = timedelta(days=7)
@@ -80,11 +80,25 @@ def adjudicate(
         for pk in changed
     ]
     answers.add_answers(form, [subject], new, [ruling for pk in changed for ruling in rulings[pk]])
+    _end_closed_objections(form, subject, decided)
     if subject.state in (Subject.State.WAITING, Subject.State.COMPLETE):
         subject.flags.filter(resolved_at=None).update(resolved_at=timezone.now())
     expose(member.user_id, [subject.pk])
     audit.record(member, "subject.adjudicated", subject, document=subject.document_id, questions=sorted(changed))
     return subject
+
+
+def _end_closed_objections(form: Form, subject: Subject, decided: Iterable[int]) -> None:
+    """A question that does not apply can take no ruling, so the ruling that closes it answers its objections."""
+    said, ruled = facts.said_about([subject.pk])[subject.pk], set(decided)
+    ended: list[Answer] = []
+    for question in form.asked(subject.level):
+        if question.depends_on_id in ruled and is_closed(form, question, verdicts(form, subject, said)):
+            ruled.add(question.pk)
+            ended += said[question.pk].by(Answer.Role.DISPUTE)
+            said[question.pk].answers = []
+    if ended:
+        answers.set_aside(form, [subject], ended, Answer.Standing.REVISED)
 
 
 @transaction.atomic
@@ -93,7 +107,7 @@ def return_to_annotator(member: Member, subject_id: int, *, username: str, note:
     subject = locked_subject(member, subject_id)
     labellers = Member.objects.active().filter(project=member.project_id, roles__overlap=roles_with(Right.LABEL))
     assignment = subject.assignments.filter(
-        state=Assignment.State.DONE, user__username__iexact=username, user__in=labellers.values("user")
+        finished_at__isnull=False, user__username__iexact=username, user__in=labellers.values("user")
     ).first()
     if assignment is None:
         raise UserError("It can be returned only to someone who answered it and may still label.")

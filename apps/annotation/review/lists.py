@@ -46,7 +46,8 @@ def listed(member: Member, name: str, *, person: str = "") -> QuerySet[Subject]:
 
 
 def with_details(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
-    working = Assignment.objects.exclude(state=Assignment.State.RELEASED).select_related("user").defer("draft")
+    working = Assignment.objects.exclude(state=Assignment.State.RELEASED, finished_at=None)
+    working = working.select_related("user").defer("draft")
     return subjects.select_related("document", "page", "patient").prefetch_related(
         Prefetch("assignments", working.order_by("pk")),
         Prefetch("flags", Flag.objects.filter(resolved_at=None).select_related("user")),

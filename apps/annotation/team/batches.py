@@ -10,7 +10,8 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, roles_with
-from chartsift.apps.annotation.models import Batch, Subject
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Batch, Level, Subject
 from chartsift.apps.documents.models import Document
 from chartsift.errors import UserError
 
@@ -23,9 +24,10 @@ def labellers(member: Member) -> QuerySet[Member]:
 
 def batches(member: Member) -> QuerySet[Batch]:
     member.require(Right.MANAGE)
-    waiting = Count("subjects", filter=Q(subjects__state=Subject.State.WAITING))
+    asked = Q(subjects__level__in=form_of(member.project_id).asked_levels or [Level.DOCUMENT])
+    waiting = Count("subjects", filter=asked & Q(subjects__state=Subject.State.WAITING))
     mine = Batch.objects.filter(project=member.project_id).prefetch_related("people").order_by("pk")
-    return mine.annotate(size=Count("subjects"), waiting=waiting)
+    return mine.annotate(size=Count("subjects", filter=asked), waiting=waiting)
 
 
 @transaction.atomic

@@ -68,7 +68,7 @@ class Progress:
 
 def progress(member: Member) -> Progress:
     member.require(Right.MANAGE)
-    levels = {question.level for question in form_of(member.project_id).asked()} or {"document"}
+    levels = form_of(member.project_id).asked_levels or {"document"}
     subjects = Subject.objects.filter(project=member.project_id, level__in=levels)
     counts = list(subjects.values_list("state", "is_audit").annotate(Count("pk"), Sum("open_seats")))
     states = {state: 0 for state in Subject.State.values if state != Subject.State.SUPERSEDED}

@@ -31,7 +31,8 @@ def _has_documents(member: Member, **having: str) -> bool:
 
 
 def _has_subjects(member: Member, *states: str) -> bool:
-    return Subject.objects.filter(project=member.project_id, state__in=states).exists()
+    levels = form_of(member.project_id).asked_levels
+    return Subject.objects.filter(project=member.project_id, state__in=states, level__in=levels).exists()
 
 
 # The first that holds is given.

@@ -23,7 +23,7 @@ class Shelf:
 
 
 SHELVES = {
-    "done": Shelf("Done", Q(state=State.DONE), "What you answer appears here, and you can change it."),
+    "done": Shelf("Done", Q(finished_at__isnull=False), "What you answer appears here, and you can change it."),
     "returned": Shelf("Returned", UNFINISHED & ~Q(note=""), "No reviewer has sent anything back to you."),
     "drafts": Shelf(
         "Drafts",

@@ -185,6 +185,10 @@ def test_newer_suggestions_arrive_only_until_the_person_begins(project, annotato
     tab.clock.pause_at(3600)
     press(tab, "Enter")
     showing(tab, "B")
+    with tab.expect_response(lambda response: response.request.method == "GET" and "/assignments/" in response.url):
+        tab.clock.run_for(1200)
+    tab.wait_for_timeout(300)
+    # A slow model misses the first look.
     model_says(documents[1], side, option(side, "right"))
     tab.clock.run_for(1200)
     expect(chosen(tab, "side")).to_contain_text("Right")

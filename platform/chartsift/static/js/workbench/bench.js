@@ -55,6 +55,7 @@ async function show(item, { isNewPlace = true } = {}) {
   part("nothing").hidden = Boolean(item);
   if (!item) return showEmpty(why);
   const opened = (sitting = new Sitting(item, definitions, showConflict));
+  opened.awaitLearning(() => reopen(false));
   // Only a head start: what comes next is decided when this one is answered.
   if (item.state === "leased") opened.documents.ready.then(() => nextItem([item.id])).then((next) => next?.document && sitting === opened && preload(next), () => {});
 }
@@ -78,8 +79,7 @@ function moveOn(done, findNext) {
     try {
       await show(await findNext());
     } finally {
-      if (sitting) sitting.awaitLearning();
-      else root.dataset.showing = "nothing";
+      if (!sitting) root.dataset.showing = "nothing";
     }
   });
 }

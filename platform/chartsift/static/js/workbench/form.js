@@ -124,9 +124,10 @@ export class Form {
   takeSuggestions(suggestions) {
     const before = this.questions.map((question) => gist(this.answers.entry(question)));
     this.answers.suggest(suggestions);
-    this.updated = new Set(this.questions.filter((question, index) => gist(this.answers.entry(question)) !== before[index]).map(({ key }) => key));
+    const changed = this.questions.filter((question, index) => gist(this.answers.entry(question)) !== before[index]);
+    for (const { key } of changed) this.updated.add(key);
     this.draw();
-    return this.updated.size > 0;
+    return changed.length > 0;
   }
 
   get missing() {

@@ -10,12 +10,13 @@ import { button, call, part, take } from "./server.js";
 // No question's key can hold an "@", so the time spent can travel in the draft.
 const SECONDS = "@seconds";
 const LEARNING_MILLISECONDS = 1100;
+const MOST_LOOKS = 6;
 const GLANCE_MILLISECONDS = 300;
 const SECOND_LOOK_MILLISECONDS = 1200;
 const STATES = {
   done: "You have answered this. Submit again to change your answers.",
   skipped: "You skipped or flagged this. Submit to take it up again.",
-  released: "Your hold on this ran out, and it needs no answer from you. One that you submit is kept.",
+  released: "It needs no answer from you now. One that you submit is kept.",
 };
 
 // Not crypto.randomUUID, which a page served without HTTPS lacks.
@@ -53,15 +54,20 @@ export class Sitting {
     return performance.now() < this.unseenUntil;
   }
 
-  // The model learns from the last answer within a second. Once the person has begun, nothing changes any more.
-  awaitLearning() {
-    if (this.item.is_blind || this.item.state !== "leased") return;
+  // The model learns from the last answer, in a second or, on a busy machine, in many. So this looks again after
+  // ever longer waits. Once the person has begun, nothing changes any more.
+  awaitLearning(onNewForm, look = 0) {
+    if (this.item.is_blind || this.item.state !== "leased" || this.isTouched || look === MOST_LOOKS) return;
     this.learning = setTimeout(async () => {
       const newer = !this.isTouched && (await call("GET", `assignments/${this.item.id}/`).catch(() => null));
-      if (!newer || this.isTouched || newer.form_version !== this.item.form_version) return;
-      if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + SECOND_LOOK_MILLISECONDS;
-      this.#nameButton();
-    }, LEARNING_MILLISECONDS);
+      if (newer && !this.isTouched) {
+        // The server now takes the new questions as shown.
+        if (newer.form_version !== this.item.form_version) return onNewForm();
+        if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + SECOND_LOOK_MILLISECONDS;
+        this.#nameButton();
+      }
+      this.awaitLearning(onNewForm, look + 1);
+    }, LEARNING_MILLISECONDS * 2 ** Math.max(look - 1, 0));
   }
 
   // A retry of the same answers keeps its id, so it counts once. Changed answers must not pass for a retry.

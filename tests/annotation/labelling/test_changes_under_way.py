@@ -1,0 +1,167 @@
+"""What happens to people's work when the form, a ruling or a document changes around it."""
+
+import pytest
+
+from chartsift.apps.annotation.checking import Entry, Typed
+from chartsift.apps.annotation.labelling import assignments, queue
+from chartsift.apps.annotation.questions.relabelling import send_back
+from chartsift.apps.annotation.review.adjudication import adjudicate, return_to_annotator
+from chartsift.apps.annotation.review.disputes import dispute
+from chartsift.apps.annotation.review.reliance import reliance
+from chartsift.apps.annotation.review.states import set_state
+from chartsift.apps.annotation.team.batches import batches, create_batch
+from chartsift.apps.annotation.workbench.empty_queue import why_empty
+from chartsift.apps.annotation.workbench.own_work import items_on
+from chartsift.apps.documents import signals
+from chartsift.apps.documents.models import Document
+from chartsift.errors import UserError
+from tests.building import (
+    add_document,
+    add_question,
+    add_suggestion,
+    answer_next,
+    entries,
+    facts_of,
+    set_labelling,
+    subject_of,
+)
+
+
+@pytest.fixture(autouse=True)
+def _single_raters(project):
+    set_labelling(project, overlap_share=0, audit_turns=0, check_turns=0)
+
+
+@pytest.fixture
+def kind(project):
+    return add_question(project, "kind", "radiology", "lab")
+
+
+def asked_next(member):
+    return assignments.present(member, queue.next_assignment(member))["questions"]
+
+
+def batch_for(manager, *people):
+    names = [person.user.username for person in people]
+    return create_batch(manager, name="Theirs", query="", people=names, documents=Document.objects.all())
+
+
+def test_an_undone_answer_is_asked_again_though_a_model_has_since_accepted_a_value(project, kind, annotator):
+    add_question(project, "urgent", "yes", "no")
+    document = add_document(project)
+    mine = answer_next(annotator, kind="lab", urgent="no")
+    add_suggestion(document, kind, "radiology", is_accepted=True)
+    assignments.undo(annotator, mine.pk, version=mine.version)
+    assert asked_next(annotator) == ["kind", "urgent"]
+
+
+def test_a_question_that_a_ruling_closed_is_not_asked_again(project, kind, annotator, reviewer):
+    add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
+    add_question(project, "urgent", "yes", "no")
+    subject = subject_of(add_document(project))
+    mine = answer_next(annotator, kind="lab", urgent="no")
+    adjudicate(reviewer, subject.pk, entries=entries(kind="lab"))
+    assert assignments.present(annotator, mine)["questions"] == ["urgent"]
+
+
+def test_a_group_is_asked_whole_so_that_its_rows_stay_paired(project, kind, annotator, reviewer, manager):
+    add_question(project, "side", "left", "right", group="Specimen")
+    size = add_question(project, "size", kind="number", group="Specimen")
+    subject = subject_of(add_document(project))
+    answer_next(annotator, kind="lab", side=[Typed("right"), Typed("left", 1)], size=[Typed("4"), Typed("9", 1)])
+    send_back(manager, size, [subject.pk])
+    assert asked_next(reviewer) == ["side", "size"]
+
+
+@pytest.mark.parametrize("first", [{"kind": "lab"}, {"kind": "radiology", "contrast": "yes"}])
+def test_a_ruling_ends_an_objection_to_a_question_that_it_closes(project, kind, annotator, reviewer, clinician, first):
+    add_question(project, "contrast", "yes", "no", when=("kind", "radiology"), default="no")
+    document = add_document(project)
+    answer_next(annotator, **first)
+    dispute(clinician, subject_of(document).pk, question="contrast")
+    subject = adjudicate(reviewer, subject_of(document).pk, entries=entries(kind="lab"))
+    assert (facts_of(document)["contrast"], subject.state) == (("rule", ["no"]), "complete")
+    assert not subject.flags.filter(resolved_at=None).exists()
+
+
+def test_an_objection_stands_where_its_question_still_applies(project, kind, annotator, reviewer, clinician):
+    add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
+    subject = subject_of(add_document(project))
+    answer_next(annotator, kind="radiology", contrast="yes")
+    dispute(clinician, subject.pk, question="contrast")
+    assert adjudicate(reviewer, subject.pk, entries=entries(kind="radiology")).state == "disputed"
+
+
+def test_lowering_a_limit_alone_meets_the_check_across_fields(project, annotator, reviewer):
+    add_question(project, "positive", kind="number", at_most=add_question(project, "examined", kind="number"))
+    document = add_document(project)
+    mine = answer_next(annotator, examined="12", positive="9")
+    with pytest.raises(UserError, match="give a reason"):
+        assignments.submit(annotator, mine.pk, version=mine.version, entries=entries(examined="2"))
+    with pytest.raises(UserError, match="give a reason"):
+        adjudicate(reviewer, mine.subject_id, entries=entries(examined="2"))
+    adjudicate(reviewer, mine.subject_id, entries=entries(examined=Entry([Typed("2")], override_reason="It says so.")))
+    assert facts_of(document)["examined"] == ("adjudicated", ["2"])
+
+
+def test_a_new_question_leaves_old_work_under_done_and_returnable(project, kind, annotator, reviewer):
+    subject = subject_of(add_document(project))
+    mine = answer_next(annotator, kind="lab")
+    add_question(project, "urgent", "yes", "no")
+    assert list(items_on(annotator, "done")) == [mine]
+    answer_next(reviewer, urgent="no")
+    return_to_annotator(reviewer, subject.pk, username="annotator", note="See the header.")
+    assert list(items_on(annotator, "returned")) == [mine]
+
+
+def test_an_acceptance_that_was_undone_is_not_held_against_its_author(project, kind, annotator, reviewer):
+    document = add_document(project)
+    add_suggestion(document, kind, "radiology")
+    mine = answer_next(annotator, kind="radiology")
+    assignments.undo(annotator, mine.pk, version=mine.version)
+    answer_next(annotator, kind="lab")
+    adjudicate(reviewer, mine.subject_id, entries=entries(kind="lab"))
+    assert [(row.shown, row.accepted, row.wrong) for row in reliance(reviewer, kind)] == [(1, 0, 0)]
+
+
+def test_overlap_in_one_persons_batch_gets_its_second_rater(project, kind, manager, annotator, reviewer):
+    set_labelling(project, overlap_share=1)
+    document = add_document(project)
+    batch_for(manager, annotator)
+    assert queue.next_assignment(reviewer) is None
+    add_document(project)
+    answer_next(annotator, kind="lab")
+    answer_next(reviewer, kind="lab")
+    assert facts_of(document) == {"kind": ("agreed", ["lab"])}
+
+
+def test_what_a_batchs_people_have_all_skipped_goes_to_others(project, kind, manager, annotator, reviewer):
+    document = add_document(project)
+    batch_for(manager, annotator)
+    assignments.skip(annotator, queue.next_assignment(annotator).pk)
+    assert queue.next_assignment(reviewer).subject.document == document
+
+
+def test_with_page_questions_alone_the_work_and_a_batch_come_to_an_end(project, manager, annotator):
+    add_question(project, "cover", "yes", "no", level="page")
+    add_document(project)
+    batch_for(manager)
+    answer_next(annotator, cover="no")
+    assert [(batch.size, batch.waiting) for batch in batches(manager)] == [(1, 0)]
+    assert why_empty(annotator)["reason"] == "finished"
+
+
+def test_a_new_page_question_leaves_an_excluded_document_out(project, kind, manager, annotator):
+    subject = subject_of(add_document(project, "one", "two"))
+    set_state(manager, subject.pk, state="excluded", reason="Another clinic's")
+    add_question(project, "cover", "yes", "no", level="page")
+    assert queue.next_assignment(annotator) is None
+    set_state(manager, subject.pk, state="waiting")
+    assert set(subject.document.subjects.values_list("state", "open_seats")) == {("waiting", 1)}
+
+
+def test_a_replaced_document_leaves_the_hands_of_whoever_held_it(project, kind, annotator):
+    document = add_document(project)
+    queue.next_assignment(annotator)
+    signals.documents_superseded.send(None, project_id=project.pk, document_ids=[document.pk])
+    assert queue.next_assignment(annotator) is None
