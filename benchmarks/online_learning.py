@@ -3,8 +3,10 @@
     python -m benchmarks.online_learning --data ../shared/data --documents 10000 --answers 1000
 
 An annotator answers at a steady pace and holds their next item, while sweeps and studies run. `leased` is the time
-from sending an answer until the model has learned it and the held item and the head of the queue are rescored.
-`candidates` is the time until the next few hundred are too. Memory is that of the largest process.
+from sending an answer until the model has learned it and the held item is rescored.
+`candidates` is the time until the head of the queue is too: up to 300, for a second at most.
+Memory is that of the largest process.
+`core_share` is how much of a core the learn worker used. While it has a sweep to do, much under 1 means a busy machine.
 """
 
 import argparse
@@ -13,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from benchmarks import harness
@@ -28,6 +31,11 @@ def finished_at(database: psycopg.Connection, kind: str) -> float:
     while (row := database.execute(LAST_RUN, [kind]).fetchone())[0]:
         time.sleep(0.05)
     return row[1]
+
+
+def learn_worker(ours: harness.Installation) -> psutil.Process:
+    family = psutil.Process(ours.server.process.pid).children(recursive=True)
+    return max((one for one in family if one.cmdline()[-1:] == ["learn"]), key=lambda one: one.memory_info().rss)
 
 
 def report_delays(operation: str, delays: list[float], **more: object) -> None:
@@ -60,6 +68,7 @@ def main() -> None:
             harness.finished(project, harness.send(project, harness.write_table(Path(scratch, "r.csv"), part), mapping))
         wanted = options.warm * (options.documents - labelled)
         scored = "SELECT count(*) FROM annotation_fact WHERE state = 'suggested'"
+        finished_at(database, "models.learn")
         while database.execute(scored).fetchone()[0] < wanted:
             time.sleep(2)
         answers = project.get("models/source/").json()["answers"]
@@ -68,7 +77,8 @@ def main() -> None:
         truth = dict(database.execute("SELECT id, metadata ->> 'source' FROM documents_document"))
         item = project.post("queue/next/", json={}).json()["next"]
         held = project.post("queue/next/", json={"holding": [item["id"]]}).json()["next"]
-        leased, candidates = [], []
+        leased, candidates, worker = [], [], learn_worker(ours)
+        worked, started = sum(worker.cpu_times()[:2]), time.time()
         for _ in range(options.timed):
             sent = {"version": item["version"], "answers": {"source": truth[item["document"]]}}
             began = time.time()
@@ -79,7 +89,8 @@ def main() -> None:
             candidates.append(finished_at(database, "models.rescore") - began)
             item, held = held, reply.json()["next"]
             time.sleep(max(began + options.pace - time.time(), 0))
-        report_delays("leased", leased)
+        core_share = (sum(worker.cpu_times()[:2]) - worked) / (time.time() - started)
+        report_delays("leased", leased, core_share=core_share)
         report_delays("candidates", candidates)
         model = project.get("models/source/").json()
         harness.report(

@@ -19,7 +19,7 @@ from pathlib import Path
 import psycopg
 
 from benchmarks import harness
-from benchmarks.online_learning import finished_at, report_delays
+from benchmarks.online_learning import finished_at, learn_worker, report_delays
 
 BANDS = ((1, 20), (21, 50), (51, 100))
 
@@ -58,7 +58,8 @@ def main() -> None:
         def take(report: dict) -> dict:
             return project.post("queue/take/", json={"document": documents[report["id"]]}).json()
 
-        counts, delays, item = {}, [], take(reports[0])
+        counts, delays, item, worker = {}, [], take(reports[0]), learn_worker(ours)
+        worked, started = sum(worker.cpu_times()[:2]), time.time()
         for number, report in enumerate(reports, 1):
             item = project.get(f"assignments/{item['id']}/").json()
             tallies = {}
@@ -77,12 +78,13 @@ def main() -> None:
                 delays.append(learned_at - began)
             item = following
 
+        core_share = (sum(worker.cpu_times()[:2]) - worked) / (time.time() - started)
         for first, last in BANDS:
             band = [tallies for number, tallies in counts.items() if first <= number <= last]
             by_field = {key: f1([tallies[key] for tallies in band if key in tallies]) for key in fields}
             overall = f1([tally for tallies in band for tally in tallies.values()])
             harness.report(operation=f"reports {first} to {last}", shown=len(band), f1=overall, **by_field)
-        report_delays("correction to suggestion", delays, corrections=len(delays))
+        report_delays("correction to suggestion", delays, corrections=len(delays), core_share=core_share)
 
 
 if __name__ == "__main__":

@@ -7,14 +7,13 @@ import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import default_storage
-from django.db import transaction
 
-from chartsift.apps.annotation.models import Kind, Question, Source
+from chartsift.apps.annotation.models import Kind, Question
 from chartsift.apps.annotation.vocabularies.storing import seeded_terms, withheld_values
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.learning.fields.field import FieldSettings
@@ -23,8 +22,10 @@ from chartsift.apps.models.learning.fields.learner import FieldLearner
 from chartsift.apps.models.learning.protocol import Candidate, Example, Item, Learner, Option, Prediction, Task
 from chartsift.apps.models.learning.registry import DEFAULT, load_learner, make_learner, save_learner
 from chartsift.apps.models.lessons import Lesson, decode_row, encode_rows
-from chartsift.apps.models.models import TrainingSet, Version
-from chartsift.apps.models.topics import Topic, locked
+from chartsift.apps.models.models import Version
+from chartsift.apps.models.outside import OutsideModel
+from chartsift.apps.models.topics import Topic
+from chartsift.apps.models.versions import add_version
 
 MENTIONS = "default, from mentions"
 FEWEST_NEW = 5
@@ -144,31 +145,12 @@ def freeze(topic: Topic, learner: Learner, name: str, lessons: Sequence[Lesson])
         with archive.open("rb") as content:
             file = default_storage.save(f"models/{project_id}/{uuid.uuid4().hex}.tar", File(content))
         size = archive.stat().st_size
-    learned = _learned(topic, learner)
-    with transaction.atomic():
-        model = locked(topic.lead.pk)
-        model.last_number += 1
-        model.save(update_fields=["last_number"])
-        version = Version.objects.create(
-            model=model,
-            number=model.last_number,
-            source=Source.named(project_id, Source.Type.MODEL, f"{topic.lead.key}, version {model.last_number}"),
-            learner=name,
-            meaning=topic.meaning,
-            layout=topic.layout,
-            file=file,
-            size=size,
-            answers=len(lessons),
-            learned=learned,
-        )
-        answer_ids = sorted({pk for lesson in lessons for pk in lesson.answer_ids})
-        TrainingSet.objects.create(
-            version=version, subject_ids=[lesson.subject_id for lesson in lessons], answer_ids=answer_ids
-        )
-    return version
+    return add_version(topic, name, lessons, file=file, size=size, learned=_learned(topic, learner))
 
 
 def thaw(topic: Topic, version: Version) -> Learner:
+    if version.is_outside:
+        return cast(Learner, OutsideModel(topic, version.pk))
     with tempfile.TemporaryDirectory(dir=_scratch()) as scratch:
         archive, folder = Path(scratch) / "model.tar", Path(scratch) / "model"
         with default_storage.open(version.file) as stored, archive.open("wb") as copy:

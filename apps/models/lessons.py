@@ -106,7 +106,7 @@ def living_key(form: Form, option_id: int) -> str | None:
 def _marks(link: str, questions: list[int], *, audit: bool, own: int = 0) -> dict[int, Mark]:
     with connection.cursor() as cursor:
         cursor.execute(_MARKS.format(link=link), {"questions": questions, "audit": audit, "own": own})
-        return {row[0]: (bool(own), *row[1:]) for row in cursor.fetchall()}
+        return {pk: (bool(own), first, total, patient, text) for pk, first, total, patient, text in cursor.fetchall()}
 
 
 def _load(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None) -> list[Lesson]:

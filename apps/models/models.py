@@ -67,7 +67,7 @@ class Version(models.Model):
     learner = models.CharField(max_length=200)
     meaning = models.CharField(max_length=32)  # `Topic.meaning` when it was made
     layout = models.CharField(max_length=32)  # `Topic.layout`; under another, it cannot be used at all
-    file = models.CharField(max_length=200)  # a name in the default storage
+    file = models.CharField(max_length=200)  # a name in the default storage; empty for a team's own model
     size = models.BigIntegerField()
     answers = models.PositiveIntegerField()
     learned = models.JSONField(default=dict)  # by question's key
@@ -84,6 +84,11 @@ class Version(models.Model):
         return self.learner.startswith(DEFAULT)
 
     @property
+    def is_outside(self) -> bool:
+        """A team's own model, known only by what it posts. That may change, so it never accepts."""
+        return not self.file
+
+    @property
     def accuracy(self) -> dict[str, Any] | None:
         """None while too few audit answers bear on it."""
         return self.evaluation["accuracy"] if self.evaluation.get("items", 0) >= FEWEST_AUDITED else None
@@ -95,6 +100,18 @@ class TrainingSet(models.Model):
     version = models.OneToOneField(Version, models.CASCADE, primary_key=True, related_name="training_set")
     subject_ids = ArrayField(models.BigIntegerField())
     answer_ids = ArrayField(models.BigIntegerField())
+
+
+class Posted(models.Model):
+    """What a team's own model says of a subject."""
+
+    version = models.ForeignKey(Version, models.CASCADE, db_index=False, related_name="posted")
+    subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
+    values = models.JSONField()  # as in an answer; none means "not stated"
+    confidence = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["version", "subject"], name="one_posted_suggestion")]
 
 
 class Goal(models.Model):

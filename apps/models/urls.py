@@ -29,6 +29,7 @@ api = [
     path("models/<str:key>/versions/<int:number>/", views.OneVersion.as_view(), name="model-version"),
     path("models/<str:key>/versions/<int:number>/file/", views.VersionFile.as_view(), name="model-file"),
     path("models/<str:key>/versions/<int:number>/cases/", views.Cases.as_view(), name="model-cases"),
+    path("models/<str:key>/outside/", views.Outside.as_view(), name="model-outside"),
     path("models/<str:key>/mcnemar/", views.McNemar.as_view(), name="model-mcnemar"),
     path("models/<str:key>/pin/", views.Pin.as_view(), name="model-pin"),
     path("models/<str:key>/validations/", views.Validations.as_view(), name="model-validations"),

@@ -6,18 +6,27 @@ from typing import IO, Any
 from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import QuerySet
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.models import Kind, Level, Question, Subject
+from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.documents.models import Document
 from chartsift.apps.models import schedule
 from chartsift.apps.models.learning.papers.names import Recipe
 from chartsift.apps.models.learning.registry import DEFAULT
-from chartsift.apps.models.models import FEWEST_AUDITED, LearningSettings, QuestionModel, Validation, Version
+from chartsift.apps.models.lessons import Lesson
+from chartsift.apps.models.models import (
+    FEWEST_AUDITED,
+    LearningSettings,
+    QuestionModel,
+    TrainingSet,
+    Validation,
+    Version,
+)
 from chartsift.apps.models.topics import Topic, locked, model_called
 from chartsift.errors import UserError
 
@@ -32,6 +41,26 @@ def version_called(member: Member, key: str, number: int) -> tuple[Topic, Versio
     member.require(Right.MANAGE)
     topic, _ = model_called(member.project_id, key)
     return topic, get_object_or_404(usable_versions(topic), number=number)
+
+
+@transaction.atomic
+def add_version(topic: Topic, learner: str, lessons: Sequence[Lesson], **columns: Any) -> Version:
+    model = locked(topic.lead.pk)
+    model.last_number += 1
+    model.save(update_fields=["last_number"])
+    version = model.versions.create(
+        number=model.last_number,
+        source=Source.named(topic.lead.project_id, Source.Type.MODEL, f"{topic.lead.key}, version {model.last_number}"),
+        learner=learner,
+        meaning=topic.meaning,
+        layout=topic.layout,
+        answers=len(lessons),
+        **columns,
+    )
+    answer_ids = sorted({pk for lesson in lessons for pk in lesson.answer_ids})
+    subject_ids = [lesson.subject_id for lesson in lessons]
+    TrainingSet.objects.create(version=version, subject_ids=subject_ids, answer_ids=answer_ids)
+    return version
 
 
 def mcnemar(first: Version, second: Version) -> dict[str, Any]:
@@ -91,6 +120,8 @@ def validate(member: Member, key: str, *, size: int) -> Validation:
 def download(member: Member, key: str, number: int) -> tuple[IO[bytes], str]:
     """The version's file, and a name for it."""
     topic, version = version_called(member, key, number)
+    if version.is_outside:
+        raise Http404
     audit.record(member, "model.downloaded", topic.lead, version=number)
     return default_storage.open(version.file), f"{topic.lead.key}-version-{number}.tar"
 
@@ -102,7 +133,7 @@ def choose_learner(member: Member, name: str) -> LearningSettings:
     chosen = {"learner": _learner_called(name, "learner")}
     settings, _ = LearningSettings.objects.update_or_create(project_id=member.project_id, defaults=chosen)
     schedule.ask(schedule.STUDY, member.project_id)
-    audit.record(member, "learner.chosen", **chosen)
+    audit.record(member, "learner.chosen", learner=settings.learner)
     return settings
 
 

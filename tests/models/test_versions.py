@@ -160,3 +160,24 @@ def test_labelling_can_stop_when_doubling_the_answers_gains_little(judged, wrong
     found = Report(None, None)
     vars(found)["versions"] = [version(100, wrong_before), version(150, judged), version(200, wrong_now)]
     assert found.advice.can_stop is can_stop
+
+
+def test_a_teams_own_model_is_judged_and_suggests_once_pinned(project, kind, manager, outsider, api_as):
+    audited, [document] = add_reports(project, 20, is_audit=True), add_reports(project, 1, seed="pool")
+    label(kind, add_reports(project, 4) | audited)
+    api = api_as(manager)
+
+    def post(values):
+        rows = [{"document": one.pk, "value": value, "confidence": 0.9} for one, value in values.items()]
+        return api.post(f"{API}models/type/outside/", {"name": "ours", "suggestions": rows})
+
+    assert "Suggestion 1: Type: “nothing” is not" in str(post({document: "nothing"}).json())
+    assert post({add_document(outsider.project): "lab"}).status_code == 400
+    assert post(dict.fromkeys(audited, "lab") | {document: "Scan"}).json()["number"] == 1
+    work()
+    assert (Version.objects.get().accuracy["value"], suggested(document, kind)) == (0.5, "lab")
+    versions.pin(manager, "type", 1)
+    post(audited)
+    work()
+    assert (Version.objects.get().accuracy["value"], suggested(document, kind)) == (1, "scan")
+    assert api.get(f"{API}models/type/versions/1/file/").status_code == 404

@@ -2,11 +2,12 @@ from typing import Any
 
 from rest_framework import serializers
 
-from chartsift.apps.annotation.serializers import LARGEST_ID, SuggestionSerializer
+from chartsift.apps.annotation.serializers import LARGEST_ID, EntrySerializer, SuggestionSerializer
 from chartsift.apps.models.learning.papers.names import HELP
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
 from chartsift.apps.models.reports import Report, figures_of
 
+MOST_POSTED = 1000
 LARGEST_NUMBER = 2**31 - 1
 
 
@@ -101,6 +102,18 @@ class QuestionModelDetailSerializer(QuestionModelSerializer):
 class ModelChangeSerializer(serializers.Serializer[Any]):
     method = serializers.ChoiceField(QuestionModel.Method.choices, required=False)
     learns_from = serializers.CharField(max_length=60, allow_blank=True, required=False)
+
+
+class PostedSuggestionSerializer(serializers.Serializer[Any]):
+    document = serializers.IntegerField(min_value=1, max_value=LARGEST_ID)
+    page = _number(default=None, allow_null=True)
+    value = EntrySerializer(help_text="Written as an answer is.")
+    confidence = serializers.FloatField(min_value=0, max_value=1)
+
+
+class OutsideModelSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField(max_length=100)
+    suggestions = serializers.ListField(child=PostedSuggestionSerializer(), min_length=1, max_length=MOST_POSTED)
 
 
 class PinSerializer(serializers.Serializer[Any]):

@@ -15,7 +15,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject, Suggestion
 from chartsift.apps.annotation.review.api import SubjectSerializer
 from chartsift.apps.annotation.suggestions import describe_suggestion
-from chartsift.apps.models import goals, listings, versions
+from chartsift.apps.models import goals, listings, outside, versions
 from chartsift.apps.models.api import serializers as shapes
 from chartsift.apps.models.models import LearningSettings, Suspect
 from chartsift.apps.models.reports import report_on, reports
@@ -86,6 +86,15 @@ class Versions(ModelView):
         return Response(status=202)
 
 
+class Outside(ModelView):
+    serializer_class = shapes.OutsideModelSerializer
+
+    @extend_schema(responses=shapes.ModelVersionSerializer)
+    def post(self, request: Request, key: str) -> Response:
+        """Add or replace suggestions of your own model. It is judged as a version, and suggests once pinned."""
+        return Response(shapes.ModelVersionSerializer(outside.post_suggestions(self.member, key, **self.valid())).data)
+
+
 class OneVersion(ModelView):
     serializer_class = shapes.ModelVersionDetailSerializer
 
@@ -109,7 +118,7 @@ class Cases(ModelView, generics.ListAPIView[Subject]):
     pagination_class = CursorPagination
     queryset = Subject.objects.none()
 
-    def list(self, request: Request, key: str, number: int) -> Response:  # type: ignore[override]
+    def list(self, request: Request, key: str, number: int) -> Response:
         _, version = versions.version_called(self.member, key, number)
         cell = listings.behind_cell(self.member, version, **self.asked(shapes.ModelCellSerializer))
         page = self.paginate_queryset(cell) or []
@@ -192,7 +201,7 @@ class Survey(ModelView):
     def get(self, request: Request, key: str) -> Response:
         """A map of a sample of the documents, their lengths, and whether recent ones differ."""
         topic = report_on(self.member, key).topic
-        survey = {"lengths": [], "drift": None} | listings.survey_of(self.member, topic.lead.level)
+        survey: dict[str, Any] = {"lengths": [], "drift": None} | listings.survey_of(self.member, topic.lead.level)
         return self.shown(survey | {"map": listings.map_of(self.member, topic)})
 
 
@@ -211,7 +220,7 @@ class Relabel(ModelView, generics.ListAPIView[Suspect]):
     def get_queryset(self) -> QuerySet[Suspect]:
         return listings.suspects(self.member, self.asked(shapes.QuestionFilterSerializer)["question"])
 
-    def paginate_queryset(self, queryset: Any) -> list[Suspect]:
+    def paginate_queryset(self, queryset: Any) -> list[Any]:
         page = list(super().paginate_queryset(queryset) or [])
         listings.note_suspects_seen(self.member, page)
         return page
@@ -225,7 +234,7 @@ class Suggestions(ModelView, generics.ListAPIView[Suggestion]):
     pagination_class = CursorPagination
     queryset = Suggestion.objects.none()
 
-    def list(self, request: Request) -> Response:  # type: ignore[override]
+    def list(self, request: Request) -> Response:
         asked = self.asked(shapes.SuggestionFilterSerializer)
         page = self.paginate_queryset(
             listings.suggestions(self.member, key=asked["question"], document=asked["document"])

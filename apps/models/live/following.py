@@ -11,7 +11,6 @@ from chartsift.apps.models.live.students import Slice, Student, classroom_of
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 
-NEXT_IN_LINE = 3
 CANDIDATES = 300
 CANDIDATE_SECONDS = 1.0
 SWEEP_SECONDS = 3
@@ -26,16 +25,13 @@ def learn(job: Job, project_id: int) -> None:
     schedule.hurry_the_overdue()
     room, turn = classroom_of(project_id), Slice()
     leases = Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED, subject__is_audit=False)
-    changed = []
     for student in room.students:
         if not student.catch_up(turn):
             # Much to learn, as after a restart: other projects' answers get their turns meanwhile.
             raise Continue
-        changed += [student] * student.has_news
-    if changed:
+    if any(student.has_news for student in room.students):
         # Looked up after learning, since whoever answered has taken their next item by then.
-        in_hand = [*leases.values_list("subject", flat=True), *_head_of_queue(project_id, NEXT_IN_LINE)]
-        scoring = Scoring(project_id, in_hand)
+        scoring = Scoring(project_id, list(leases.values_list("subject", flat=True)))
         for student in room.students:
             scoring.score(student)
             student.has_news = False
@@ -51,7 +47,7 @@ def rescore(job: Job, project_id: int) -> None:
     room, turn = classroom_of(project_id), Slice()
     if not room.warm_up(turn):
         raise Continue
-    left = job.payload.get("subjects") or job.payload.get("candidates") or _head_of_queue(project_id, CANDIDATES)
+    left = job.payload.get("subjects") or job.payload.get("candidates") or _head_of_queue(project_id)
     left = left[score_some(room, left, turn) :]
     spent = job.payload.get("spent", 0) + turn.spent
     if left and "subjects" in job.payload:
@@ -89,10 +85,10 @@ def _is_due(student: Student, *, is_asked: bool) -> bool:
     return is_outgrown(last, student.topic, student.recipe.name, student.lessons.values(), is_asked=is_asked)
 
 
-def _head_of_queue(project_id: int, count: int) -> list[int]:
+def _head_of_queue(project_id: int) -> list[int]:
     """Each batch has a head of its own."""
     seats: QuerySet[Subject] = Subject.objects.filter(project=project_id, is_audit=False, open_seats__gt=0)
     seats = seats.order_by("batch", "-is_started", "-priority", "pk")
     batches = [*Batch.objects.filter(project=project_id).values_list("pk", flat=True), None]
-    each = max(count // len(batches), NEXT_IN_LINE)
+    each = CANDIDATES // len(batches) + 1
     return [pk for batch in batches for pk in seats.filter(batch=batch).values_list("pk", flat=True)[:each]]

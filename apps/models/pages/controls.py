@@ -72,11 +72,10 @@ def download(request: HttpRequest, member: Member, key: str, number: int) -> Fil
 @project_page(Right.MANAGE)
 def automation_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report = report_on(member, key)
-    goal, initial = report.goal, {}
+    goal, initial = report.goal, None
     guarded = report.topic.form.resolve(goal.option_id) if goal and goal.option_id else None
     if goal:
-        initial = {"option": guarded and guarded.key, "target": goal.percentage}
-        initial["is_single_test"] = goal.is_single_test
+        initial = {"option": guarded and guarded.key, "target": goal.percentage, "is_single_test": goal.is_single_test}
     form = GoalForm(report.topic, posted(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
@@ -109,6 +108,11 @@ def methods_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
                 act(member, key, **form.cleaned_data)
                 return redirect("model-methods", member.project.slug, key)
     job = Job.objects.filter(project=member.project_id, kind=schedule.COMPARE, payload__model=model.pk).last()
-    context = {"settings": settings, "comparison": comparison, "job": job, "names": HELP}
-    context["reads_mentions"] = report.topic.reads_mentions(model)
+    context = {
+        "settings": settings,
+        "comparison": comparison,
+        "job": job,
+        "names": HELP,
+        "reads_mentions": report.topic.reads_mentions(model),
+    }
     return render(request, "models/methods.html", {"report": report, **context})

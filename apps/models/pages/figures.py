@@ -56,7 +56,9 @@ def quality_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
             context |= {
                 "depth": depth,
                 "level": level,
-                "classes": [(one, names.get((one["confused_with"] or {}).get("key"))) for one in level["classes"]],
+                "classes": [
+                    (one, one["confused_with"] and names[one["confused_with"]["key"]]) for one in level["classes"]
+                ],
                 "confusion": plots.confusion(level, link),
                 "precision_recall": plots.precision_recall(level),
             }

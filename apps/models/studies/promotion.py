@@ -42,7 +42,7 @@ def promote(topic: Topic, chosen: str) -> Version | None:
         schedule.ask(schedule.SWEEP, topic.lead.project_id)
     model.best, model.standing_in = best, standing_in
     model.save(update_fields=["best", "standing_in"])
-    return model.pinned or apart or newest
+    return model.pinned if model.pinned and not model.pinned.is_outside else apart or newest
 
 
 def in_use(topic: Topic) -> set[int]:
@@ -57,14 +57,16 @@ def in_use(topic: Topic) -> set[int]:
 @transaction.atomic
 def prune(topic: Topic) -> None:
     locked(topic.lead.pk)
-    usable = list(usable_versions(topic).values_list("pk", "answers"))
-    kept = {pk for pk, _ in usable} & in_use(topic) | {pk for pk, _ in usable[-NEWEST_KEPT:]}
+    usable = list(usable_versions(topic).exclude(file="").values_list("pk", "answers"))
+    kept = in_use(topic).intersection(usable_versions(topic).values_list("pk", flat=True)) | {
+        pk for pk, _ in usable[-NEWEST_KEPT:]
+    }
     reached = -1.0
     for pk, answers in usable:
         if answers > reached:
             kept.add(pk)
             reached = SPACING * answers
     unwanted = Version.objects.filter(model=topic.lead.pk).exclude(pk__in=kept)
-    for name in unwanted.values_list("file", flat=True):
+    for name in unwanted.exclude(file="").values_list("file", flat=True):
         transaction.on_commit(partial(default_storage.delete, name))
     unwanted.delete()

@@ -84,12 +84,14 @@ def _examine(topic: Topic, model: QuestionModel, chosen: str) -> None:
     for version in reversed(versions):
         examined_on = version.evaluation.get("items", 0) + version.evaluation.get("related", 0)
         is_wanted = version.pk in in_use or not examined_on <= len(marks) < REEXAMINED_AT * examined_on
-        if is_wanted and version.audit_digest != audit_digest:
+        # An outside model's date moves with each posting.
+        state = digest([audit_digest, version.created_at.isoformat()])
+        if is_wanted and version.audit_digest != state:
             exam = exam_of(version)
             for validation in version.validations.all():
                 found = exam.evaluation(set(validation.subject_ids))
                 Validation.objects.filter(pk=validation.pk).update(evaluation=found)
-            Version.objects.filter(pk=version.pk).update(evaluation=exam.evaluation(), audit_digest=audit_digest)
+            Version.objects.filter(pk=version.pk).update(evaluation=exam.evaluation(), audit_digest=state)
             exam.put_away()
     if candidate := promotion.promote(topic, chosen):
         guarantee.review_goal(topic, candidate, exam_of, audit_digest)
