@@ -113,7 +113,7 @@ class _Child:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 env={**os.environ, **CHILD_ENVIRONMENT, "TMPDIR": self.scratch.name},
-                start_new_session=True,
+                process_group=0,
             )
         self.watched = psutil.Process(self.process.pid)
 

@@ -27,7 +27,7 @@ class Tuning:
 
 
 TUNINGS = {
-    "fast": Tuning(10, 32, View(), ((0.8, View(margin=0.12, stretch=1.35, smooth=True)),)),
+    "fast": Tuning(9, 32, View(stretch=0.95), ((LEGIBLE, View(margin=0.12, stretch=1.35, smooth=True)),)),
     "careful": Tuning(
         12,
         48,
@@ -52,7 +52,12 @@ class PpOcr:
         best = [pair for ways in choices for pair in max((list(islice(read, len(way))) for way in ways), key=_evidence)]
         lines = [line for _, line in best]
         for enough, view in () if glance else tuning.second_looks:
-            doubtful = [place for place, line in enumerate(lines) if _letter_confidence(line) < enough]
+            # A small mark that gave no letter at all is dirt.
+            doubtful = [
+                place
+                for place, (region, _) in enumerate(best)
+                if _letter_confidence(lines[place]) < enough and (lines[place] or region.length > 3 * region.height)
+            ]
             again = self.recogniser.read(grey, [best[place][0] for place in doubtful], view)
             for place, line in zip(doubtful, again, strict=True):
                 lines[place] = max(lines[place], line, key=_letter_confidence)
