@@ -28,7 +28,10 @@ def said_about(subject_ids: Sequence[int]) -> dict[int, dict[int, Said]]:
     current = Answer.objects.filter(subject__in=subject_ids, standing=Answer.Standing.CURRENT).order_by("pk")
     for answer in current.annotate(user_id=F("source__user")):
         said[answer.subject_id][answer.question_id].answers.append(answer)
-    for suggestion in Suggestion.objects.filter(subject__in=subject_ids):
+    suggestions = list(Suggestion.objects.filter(subject__in=subject_ids))
+    recalled = _taken_back({suggestion.subject_id for suggestion in suggestions if suggestion.is_accepted})
+    for suggestion in suggestions:
+        suggestion.is_accepted &= (suggestion.subject_id, suggestion.question_id) not in recalled
         said[suggestion.subject_id][suggestion.question_id].suggestion = suggestion
     return said
 
@@ -76,6 +79,14 @@ def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
 
 def own_answer(said: Said, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
     return next((answer for answer in said.by(role) if vars(answer)["user_id"] == user_id), None)
+
+
+def _taken_back(subject_ids: set[int]) -> set[tuple[int, int]]:
+    """Subjects and questions whose answer was undone or sent back. They wait for a person, however sure a model is."""
+    if not subject_ids:
+        return set()
+    withdrawn = Answer.objects.filter(subject__in=subject_ids, standing=Answer.Standing.WITHDRAWN)
+    return set(withdrawn.exclude(role=Answer.Role.RULE).values_list("subject", "question"))
 
 
 def _has_more_to_answer(assignment: Assignment, found: dict[int, Verdict], said: dict[int, Said]) -> bool:

@@ -139,6 +139,7 @@ def definition_of(form: Form, question: Question) -> Definition:
     links = question.depends_on_id, question.at_most_id, question.rollup_of_id
     parent, limit, source = (form.questions.get(pk or 0) for pk in links)
     opening = list(dict.fromkeys(form.resolve(pk).key for pk in question.depends_on_options))
+    defaults = form.options_called(question, question.default)  # what it became, if it was merged
     children: dict[int | None, list[Option]] = {}
     for option in form.options_of(question):
         children.setdefault(option.parent_id, []).append(option)
@@ -149,6 +150,7 @@ def definition_of(form: Form, question: Question) -> Definition:
     return {
         "key": question.key,
         **{part: getattr(question, column) for part, column in COLUMNS.items()},
+        "default": defaults[0].key if defaults and question.has_options else question.default,
         "at_most": limit.key if limit else "",
         "vocabulary": question.vocabulary.name if question.vocabulary else "",
         "when": {"question": parent.key, "options": opening} if parent else None,

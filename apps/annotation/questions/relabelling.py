@@ -10,10 +10,16 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, facts
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Answer, Question, Subject
+from chartsift.apps.annotation.models import Answer, Level, Question, Subject
 from chartsift.apps.annotation.questions.options import option_called
 from chartsift.apps.annotation.subjects import SLICE
 from chartsift.apps.documents.models import Page
+
+PAGES_OF: dict[str, Q] = {
+    Level.PAGE: Q(pk=OuterRef("subject__page")),
+    Level.DOCUMENT: Q(document=OuterRef("subject__document")),
+    Level.PATIENT: Q(document__patient=OuterRef("subject__patient"), document__superseded_at=None),
+}
 
 
 def affected(
@@ -36,8 +42,8 @@ def affected(
     if before_revision:
         given = given.filter(revision__lt=before_revision)
     if containing:
-        pages = Page.objects.filter(document=OuterRef("subject__document"), reading__text__icontains=containing)
-        given = given.filter(Exists(pages.filter(pk=OuterRef("subject__page")) if question.level == "page" else pages))
+        pages = Page.objects.filter(PAGES_OF[question.level], reading__text__icontains=containing)
+        given = given.filter(Exists(pages))
     return list(given.order_by("subject").values_list("subject", flat=True).distinct())
 
 

@@ -3,8 +3,11 @@
 import pytest
 
 from chartsift.apps.annotation.checking import Entry, Typed
+from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling import assignments, queue
-from chartsift.apps.annotation.questions.relabelling import send_back
+from chartsift.apps.annotation.questions.files import load_file, read_file, write_file
+from chartsift.apps.annotation.questions.options import merge_option
+from chartsift.apps.annotation.questions.relabelling import affected, send_back
 from chartsift.apps.annotation.review.adjudication import adjudicate, return_to_annotator
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.annotation.review.reliance import reliance
@@ -13,7 +16,7 @@ from chartsift.apps.annotation.team.batches import batches, create_batch
 from chartsift.apps.annotation.workbench.empty_queue import why_empty
 from chartsift.apps.annotation.workbench.own_work import items_on
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.models import Document, Patient
 from chartsift.errors import UserError
 from tests.building import (
     add_document,
@@ -165,3 +168,29 @@ def test_a_replaced_document_leaves_the_hands_of_whoever_held_it(project, kind, 
     queue.next_assignment(annotator)
     signals.documents_superseded.send(None, project_id=project.pk, document_ids=[document.pk])
     assert queue.next_assignment(annotator) is None
+
+
+def test_what_is_sent_back_goes_to_a_person_though_a_model_accepts_a_value(project, kind, manager, annotator):
+    document = add_document(project)
+    answer_next(annotator, kind="lab")
+    add_suggestion(document, kind, "radiology", is_accepted=True)
+    send_back(manager, kind, [subject_of(document).pk])
+    add_suggestion(document, kind, "radiology", 0.95, is_accepted=True)
+    assert (facts_of(document), asked_next(annotator)) == ({"kind": ("suggested", ["radiology"])}, ["kind"])
+
+
+def test_patients_are_sent_back_by_words_in_their_charts(project, manager, annotator):
+    smoker = add_question(project, "smoker", "yes", "no", level="patient")
+    for number, text in enumerate(["Uses a vape.", "Never smoked."]):
+        add_document(project, text, patient=Patient.objects.create(project=project, record_number=str(number)))
+    answered = {
+        mine.subject.patient.record_number: mine for mine in (answer_next(annotator, smoker="no") for _ in "ab")
+    }
+    assert affected(manager, smoker, containing="VAPE") == [answered["0"].subject_id]
+
+
+def test_a_default_that_was_merged_is_saved_as_what_it_became(project, manager, outsider):
+    add_question(project, "pneumonia", "yes", "no", "none", stems=["pneumoni"], default="none")
+    merge_option(manager, "pneumonia", "none", into="no")
+    load_file(outsider, read_file(write_file(manager).encode()))
+    assert form_of(outsider.project_id).question("pneumonia").default == "no"
