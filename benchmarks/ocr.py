@@ -53,7 +53,7 @@ def ocrmypdf(files: list[Path], options: argparse.Namespace) -> Iterator[str]:
     first, *rest = (Image.open(file).convert("L") for file in files)
     with tempfile.TemporaryDirectory() as folder:
         scans, text = Path(folder, "scans.tif"), Path(folder, "text")
-        dpi = max(first.size) // 11
+        dpi = max(100, max(first.size) // 11)  # it refuses 96 and less
         first.save(scans, save_all=True, append_images=rest, dpi=(dpi, dpi))
         flags = ["-q", "--jobs", "1", "--oversample", "200", "--output-type", "none", "--sidecar", text]
         subprocess.run([options.ocrmypdf, *flags, scans, "-"], check=True, stdout=subprocess.DEVNULL)
