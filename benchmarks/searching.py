@@ -9,6 +9,7 @@ covers snippets, facts and the audit trail. Each query is asked once before it i
 import argparse
 import contextlib
 import json
+import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -24,7 +25,7 @@ from benchmarks.label_studio import DATABASE, add_option, label_studio
 from tests.server import Server, running_server
 
 WORDS = {
-    "very common words": ["the", "and", "patient", "with", "of"],
+    "very common words": ["the", "was", "patient", "with", "of"],
     "common words": ["carcinoma", "effusion", "tumor", "lymph", "pneumonia"],
     "rare words": ["pheochromocytoma", "sarcoidosis", "tamponade", "acc5012345", "xylophone"],
 }
@@ -48,8 +49,11 @@ class Timer:
     roots: Sequence[int]
     """The web server's process and PostgreSQL's. Their processor time depends little on what else the machine does."""
     rounds: int
+    only: str = ""
 
     def __call__(self, name: str, ask: Callable[[str], object], queries: Sequence[str]) -> None:
+        if not re.search(self.only, name):
+            return
         times, used = [], {}
         for query in queries:
             ask(query)
@@ -83,10 +87,10 @@ def signed_in(url: str) -> httpx.Client:
     return client
 
 
-def time_ours(server: Server, rounds: int) -> None:
+def time_ours(server: Server, rounds: int, only: str) -> None:
     client = signed_in(server.url)
     web = next(child for child in psutil.Process(server.process.pid).children() if "gunicorn" in child.cmdline())
-    timed = Timer([web.pid, postgres_pid(server.data)], rounds)
+    timed = Timer([web.pid, postgres_pid(server.data)], rounds, only)
 
     def asking(path: str, **parameters: str) -> Callable[[str], object]:
         def ask(query: str) -> None:
@@ -116,7 +120,7 @@ def time_theirs(environment: Path, database_url: str, folder: Path, data: Path, 
 
         def ask(word: str) -> None:
             holds = {"filter": "filter:tasks:data.text", "operator": "contains", "type": "String", "value": word}
-            query = json.dumps({"filters": {"conjunction": "and", "items": [holds]}})
+            query = json.dumps({"filters": {"conjunction": "was", "items": [holds]}})
             theirs.api.get("tasks/", params={"project": number, "page": 1, "page_size": 25, "query": query})
 
         for name, words in WORDS.items():
@@ -129,11 +133,11 @@ def main() -> None:
     parser.add_argument("--data", type=Path)
     parser.add_argument("--documents", type=int, default=100_000, help="how many Label Studio gets")
     parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--only", default="", metavar="REGEX", help="of the names of ChartSift's operations")
     add_option(parser)
     options = parser.parse_args()
     with running_server(options.folder) as server:
-        if options.rounds:
-            time_ours(server, options.rounds)
+        time_ours(server, options.rounds, options.only)
         if options.label_studio:
             time_theirs(options.label_studio, server.database_url, server.data, options.data, options.documents)
 

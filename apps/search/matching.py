@@ -56,6 +56,10 @@ class Search:
         return list(dict.fromkeys(question for question in named if question))
 
     @cached_property
+    def has_fields(self) -> bool:
+        return any(isinstance(leaf, Condition) for leaf, _ in leaves(self.tree))
+
+    @cached_property
     def uses_facts(self) -> bool:
         """If so, to list a document is to reveal something of its facts."""
         conditions = (leaf for leaf, _ in leaves(self.tree) if isinstance(leaf, Condition))

@@ -80,8 +80,13 @@ def papers(project, outsider):
         confidence = draw.choice([0.6, 0.9]) if state in Fact.BY_MODEL else None
         stored = {"number": value, "text": str(value)} if key == "size" and value else {}
         Fact.objects.create(
-            **{"subject": subject, "document_id": subject.document_id, "question": question, "state": state},
-            **{"status": "given" if value else "not_stated", "confidence": confidence, **stored},
+            subject=subject,
+            document_id=subject.document_id,
+            question=question,
+            state=state,
+            status="given" if value else "not_stated",
+            confidence=confidence,
+            **stored,
             option=form.options_called(question, value)[0] if isinstance(value, str) else None,
             row=place if question.group else 0,
         )

@@ -58,8 +58,11 @@ def test_the_api_gives_documents_with_marked_facts_and_snippets(study, clinician
     assert api.get(f"{API}documents/{hit['id']}/").json()["queue_state"] == "complete"
 
 
-@pytest.mark.parametrize("most", [2, 100])
-def test_paging_reaches_each_document_once_whether_or_not_the_count_stops(study, clinician, api_as, monkeypatch, most):
+@pytest.mark.parametrize(("most", "walk"), [(2, 1), (2, 100), (100, 100)])
+def test_paging_reaches_each_document_once_whether_or_not_the_count_stops(
+    study, clinician, api_as, monkeypatch, most, walk
+):
+    monkeypatch.setattr(results, "LONGEST_WALK", walk)
     monkeypatch.setattr(results, "MOST_COUNTED", most)
     api, link, seen = api_as(clinician), f"{API}documents/?limit=1", []
     while link:

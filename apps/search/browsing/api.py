@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
@@ -24,7 +24,7 @@ from chartsift.apps.search.models import SavedSearch
 
 
 class SearchView(ProjectView):
-    rights: Any = (Right.BROWSE,)
+    rights: ClassVar[tuple[Right, ...]] = (Right.BROWSE,)
 
     def asked(self, serializer_class: Any) -> dict[str, Any]:
         serializer = serializer_class(data=self.request.query_params)

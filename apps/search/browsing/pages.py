@@ -21,7 +21,7 @@ from chartsift.apps.search.browsing.facets import facets_of
 from chartsift.apps.search.browsing.gaps import gaps_of
 from chartsift.apps.search.language.columns import COLUMNS
 from chartsift.apps.search.language.fields import name_of
-from chartsift.apps.search.language.syntax import Condition, Or, QueryError, Range, Words, conjuncts, leaves, write
+from chartsift.apps.search.language.syntax import Condition, Or, QueryError, Range, Words, conjuncts, write
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.shown import Described
@@ -156,7 +156,7 @@ def _listing(search: Search, view: str, before: int | None, keys: Sequence[str])
     chosen = chosen or usual[: max(USUAL_COLUMNS, len(search.questions))]
     listing = {"page": found, "questions": live, "chosen": chosen, "columns": ",".join(keys)}
     listing["exported"] = ",".join(question.key for question in chosen)
-    listing["has_fields"] = any(isinstance(leaf, Condition) for leaf, _ in leaves(search.tree))
+    listing["has_fields"] = search.has_fields
     listing["paired"] = refining.paired(search)
     if view == View.PATIENTS:
         listing["rows"] = [(row, [(hit, _chips(search, hit.facts)) for hit in row.hits]) for row in found.rows]

@@ -1,6 +1,8 @@
 """One page of what a search finds, newest first, and what it could not look at."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -22,6 +24,7 @@ from chartsift.apps.search.words.snippets import Snippet, evidence, snippets
 
 PAGE_SIZE = 25
 MOST_COUNTED = 10_000
+LONGEST_WALK = 30_000  # ids
 DOCUMENTS_OF_A_PATIENT = 5
 
 
@@ -86,7 +89,7 @@ def find_documents(
     search: Search, *, before: int | None = None, size: int = PAGE_SIZE, reveal: bool = False
 ) -> Results:
     with time_limit():
-        count, ids, older = _page(search.documents(), before, size)
+        count, ids, older = _page(search, search.documents(), before, size)
         documents = Document.objects.filter(pk__in=ids).select_related("patient").order_by("-pk")
         hits = _hits(search, list(documents), reveal)
         audit.record(search.member, "search.run", found=count.number, documents=ids)
@@ -95,7 +98,7 @@ def find_documents(
 
 def find_patients(search: Search, *, before: int | None = None, size: int = PAGE_SIZE) -> Results:
     with time_limit():
-        count, ids, older = _page(search.patients(), before, size)
+        count, ids, older = _page(search, search.patients(), before, size)
         telling = tuple(leaf for leaf, is_wanted in leaves(search.tree) if is_wanted and not _is_personal(search, leaf))
         theirs = (search.documents(Or(telling)) if telling else search.everything).filter(patient__in=ids)
         latest = [F("clinical_date").desc(nulls_last=True), F("pk").desc()]
@@ -125,27 +128,52 @@ def unsearched(search: Search) -> Unsearched:
     return Unsearched(counts.get(Document.State.READING, 0), counts.get(Document.State.UNREADABLE, 0), unindexed)
 
 
-def _page(found: QuerySet[Any], before: int | None, size: int) -> tuple[Tally, list[int], int | None]:
-    """Asked for the newest few, PostgreSQL may walk the whole table in order, hoping to meet a word that is rare.
+def _page(search: Search, found: QuerySet[Any], before: int | None, size: int) -> tuple[Tally, list[int], int | None]:
+    """PostgreSQL cannot tell how rare a phrase is, nor where its matches lie, so the way to the newest is chosen here.
 
-    So the matches are first gathered in any order. Only when they prove to be many is such a walk allowed.
+    Few matches are all gathered and sorted. Many are met by walking back from the newest row, unless they are all old.
     """
-    sql, parameters = found.values("pk")[: MOST_COUNTED + 1].query.sql_with_params()
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"
-            f" FROM ({sql}) found (id)",
-            [before, size + 1, *parameters],
-        )
-        number, ids = cursor.fetchone()
-    count, ids = Tally.capped(number), ids or []
+    # Starting a helper process costs more than it saves here, and testing a row's words costs more than is assumed.
+    scans = ("enable_seqscan", "enable_mergejoin") if search.words and not search.has_fields else ()
+    with _planned_without("max_parallel_workers_per_gather", *scans):
+        number, ids = _gather(found.values("pk")[: MOST_COUNTED + 1], before, size + 1)
+    count = Tally.capped(number)
     if count.is_capped:
         rest = found if before is None else found.filter(pk__lt=before)
-        ids = list(rest.order_by("-pk").values_list("pk", flat=True)[: size + 1])
+        ids = _walk_back(search.member.project_id, rest, before, size + 1)
+        if len(ids) <= size:
+            _, ids = _gather(rest.values("pk"), None, size + 1)
     return count, ids[:size], ids[size - 1] if len(ids) > size else None
 
 
-def _hits(search: Search, documents: list[Document], reveal: bool, with_patients: bool = True) -> list[Hit]:
+def _gather(ids: QuerySet[Any, Any], before: int | None, most: int) -> tuple[int, list[int]]:
+    sql, parameters = ids.query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"
+            f" FROM ({sql} OFFSET 0) found (id)",
+            [before, most, *parameters],
+        )
+        number, newest = cursor.fetchone()
+    return number, newest or []
+
+
+def _walk_back(project_id: int, found: QuerySet[Any], before: int | None, most: int) -> list[int]:
+    top = before or found.model.objects.filter(project=project_id).order_by("-pk").values_list("pk", flat=True)[0]
+    with _planned_without("enable_sort", "enable_bitmapscan"):
+        return list(found.filter(pk__gt=top - LONGEST_WALK).order_by("-pk").values_list("pk", flat=True)[:most])
+
+
+@contextmanager
+def _planned_without(*settings: str) -> Iterator[None]:
+    """Inside a transaction, which also undoes it after an error."""
+    with connection.cursor() as cursor:
+        cursor.execute("; ".join(f"SET LOCAL {name} = 0" for name in settings))
+        yield
+        cursor.execute("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in settings))
+
+
+def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_patients: bool = True) -> list[Hit]:
     # To be listed by a search on facts tells of those facts, so whoever ran it can no longer label the document blind.
     ids, reveal = [document.pk for document in documents], reveal or search.uses_facts
     own = blinding.show_facts(search.member, ids, reveal=reveal)

@@ -175,7 +175,7 @@ def extra_column(project_id: int, prefix: str, name: str) -> Column | None:
             return like(cell, value)
         if re.match(r"\d{4}-\d", value.low or value.high):
             days = limits.date_limits(value, timezone.localdate())
-            as_text = limits.Limits(*(day and day.isoformat() for day in (days.low, days.high)), days.is_strict)
+            as_text = limits.Limits(days.low and str(days.low), days.high and str(days.high), days.is_strict)
             return within(Case(When(lookups.Regex(cell, _DAY), then=Left(cell, 10))), as_text)
         number = Case(When(lookups.Regex(cell, _NUMBER), then=Cast(cell, FloatField())))
         return within(number, limits.number_limits(value))

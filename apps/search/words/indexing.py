@@ -109,12 +109,13 @@ def _ids_of(project_id: int, words: Iterable[str]) -> dict[str, int]:
         )
         ids = dict(cursor.fetchall())
     new = sorted(word for word, pk in ids.items() if pk is None)
+    ids.update(zip(new, new_ids(Word, len(new)), strict=True))
     rows = [
-        (pk, project_id, word, *("" if other == word else other for other in (stem, outline(word))))
-        for pk, word, stem in zip(new_ids(Word, len(new)), new, spelling.stems(new), strict=True)
+        (ids[word], project_id, word, *("" if other == word else other for other in (stem, outline(word))))
+        for word, stem in zip(new, spelling.stems(new), strict=True)
     ]
     copy_rows(Word, ("id", "project_id", "text", "stem", "outline"), rows)
-    return ids | {row[2]: row[0] for row in rows}
+    return ids
 
 
 def _doubted(text: str, words: list[re.Match[str]]) -> set[int]:

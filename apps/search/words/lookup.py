@@ -44,7 +44,10 @@ class Sought:
         for phrase, pattern in zip(self.phrases, self.patterns(), strict=True):
             has_all = Q(*(_has_any(ids) for ids in dict.fromkeys(slot.ids for slot in phrase)))
             if len(phrase) > 1 or phrase[0].sign or self.only_affirmed:
-                has_all &= Q(_test("wording__sequence", "~", pattern))
+                # Given the operator ~ instead, the planner would expect a single row.
+                has_all &= Q(
+                    Func(F("wording__sequence"), Value(pattern), function="regexp_like", output_field=BooleanField())
+                )
             found |= has_all
         return found or Q(_has_any(()))
 
@@ -110,7 +113,7 @@ def _spellings(project_id: int, words: list[str], is_exact: bool) -> dict[str, f
 
 def _spelled(project_id: int, texts: Iterable[str], column: str, others: Iterable[str]) -> list[tuple[int, str, str]]:
     with connection.cursor() as cursor:
-        values = {"project": project_id, "texts": _array(set(texts)), "others": _array(others)}
+        values: dict[str, int | str] = {"project": project_id, "texts": _array(set(texts)), "others": _array(others)}
         cursor.execute(_SPELLED.format(column=column), values)
         return list(cursor.fetchall())
 

@@ -26,8 +26,11 @@ WORD_OR_PATTERN = re.compile(
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _KOREAN = re.compile("[가-힣]+")
 
-_LATIN_PLURALS = ((re.compile(r"(?<=..s)is$"), "es"), (re.compile(r"(?<=...[^o])us$"), "i"))
-_LATIN_PLURALS += ((re.compile(r"(?<=....)um$"), "a"),)
+_LATIN_PLURALS = (
+    (re.compile(r"(?<=..s)is$"), "es"),
+    (re.compile(r"(?<=...[^o])us$"), "i"),
+    (re.compile(r"(?<=....)um$"), "a"),
+)
 # Snowball would take these for "position" and "negate".
 _OWN_STEMS = re.compile(r"(positiv|negativ)(?:e|es|ely|ity)")
 
