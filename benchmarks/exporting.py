@@ -41,7 +41,7 @@ def export(project: httpx.Client, folder: Path, recipe: dict = IDENTIFIED) -> fl
     named = {"name": f"Benchmark {time.time()}", "provenance": "suggested", **recipe}
     path = f"datasets/{project.post('datasets/', json=named).json()['id']}/"
     while (dataset := project.get(path).json())["state"] == "freezing":
-        time.sleep(0.2)
+        time.sleep(max(0.1, (time.perf_counter() - began) / 30))  # The wait adds at most a thirtieth.
     _download(project, f"{path}data.parquet", folder / "ours")
     seconds = time.perf_counter() - began
     with (folder / "ours").open("rb") as file:

@@ -67,7 +67,7 @@ def _detail(recipe: Recipe, name: str) -> tuple[Column, Cell]:
         ),
         "title": (
             Column("title", pa.string(), "The title or file name", is_free_text=True),
-            lambda shown: shown.free_text(shown.row.title).text if shown.row.title else None,
+            lambda shown: shown.free_text(shown.row.title) if shown.row.title else None,
         ),
         "name": (Column("patient_name", pa.string(), "The patient's name"), lambda shown: shown.row.name or None),
         "record_number": (

@@ -3,27 +3,25 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from chartsift.accounts.models import Project
+from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.reading.records.dates import parse_date
+from chartsift.apps.documents.text import JoinedText
 from chartsift.apps.search.datasets import pseudonyms
+from chartsift.apps.search.datasets.identifiers import known_of, merged_patients
 from chartsift.apps.search.datasets.recipes import AGE, words_of
 from chartsift.apps.search.datasets.rows import Row
+from chartsift.apps.search.redaction.known import Known
+from chartsift.apps.search.redaction.redactor import Redactor
+from chartsift.apps.search.redaction.replacements import Redacted
 from chartsift.errors import UserError
 
 LONGEST_SHIFT = 365  # days
 GROUPED_AGE = 90
-
-
-@dataclass(frozen=True)
-class Shown:
-    text: str
-    move: Callable[[int, int], tuple[int, int]] = lambda start, end: (start, end)
-    """From a range of the original to the same words in `text`."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,20 @@ class Secrets:
     def longest_ago(self) -> dt.date:
         """An earlier date, such as a birth date, could show an age over 89."""
         return self.today - dt.timedelta(GROUPED_AGE * 365.25 - 1)
+
+    @cached_property
+    def merged(self) -> dict[int, list[Patient]]:
+        return merged_patients(self.project.pk)
+
+    def redact(self, text: str, known: Known) -> Redacted:
+        redacted = self._redactor.redact(text, known)
+        self.tally[f"redactor {self._redactor.description}"] += 1
+        self.tally.update(f"replaced {replacement.kind}" for replacement in redacted.replacements)
+        return redacted
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor()
 
 
 class Plain:
@@ -58,20 +70,27 @@ class Plain:
         """`year` is a year's length in the age's unit."""
         return age
 
-    def free_text(self, text: str) -> Shown:
-        return Shown(text)
+    def free_text(self, text: str) -> str:
+        """A field's value, a title or an imported cell."""
+        return text
 
     def imported(self, heading: str, cell: str) -> str | None:
         return cell
 
+    @property
+    def text(self) -> Redacted:
+        return Redacted(self.row.text, ())
+
     @cached_property
-    def text(self) -> Shown:
-        return self.free_text(self.row.text.text)
+    def pages(self) -> JoinedText:
+        """The original's."""
+        return self.row.joined
 
 
 class Disguised(Plain):
     def __init__(self, row: Row, secrets: Secrets) -> None:
         self.row, self.secrets = row, secrets
+        self._redacted: dict[str, str] = {}
 
     def own_id(self) -> str:
         return pseudonyms.written("document" if self.row.document_id else "patient", self.row.key)
@@ -90,8 +109,18 @@ class Disguised(Plain):
         born, last_day = self.row.birth_date, self.row.last_day
         return None if born and last_day and years_between(born, last_day) >= GROUPED_AGE else age
 
-    def free_text(self, text: str) -> Shown:
-        raise UserError("Free text cannot be redacted in this installation. Leave out the text and text fields.")
+    @cached_property
+    def text(self) -> Redacted:
+        return self.secrets.redact(self.row.text, self._known)
+
+    def free_text(self, text: str) -> str:
+        if text not in self._redacted:
+            # Alone, a value lacks the words around it that showed the redactor what it was.
+            found = [(kind, words) for kind, words in self._found_in_text if kind == "name" or words in text]
+            names = [*self._known.names, *(words for kind, words in found if kind == "name")]
+            phrases = [*self._known.phrases, *(words for kind, words in found if kind != "name")]
+            self._redacted[text] = self.secrets.redact(text, replace(self._known, names=names, phrases=phrases)).text
+        return self._redacted[text]
 
     def imported(self, heading: str, cell: str) -> str | None:
         if AGE.search(words_of(heading)) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
@@ -102,9 +131,18 @@ class Disguised(Plain):
             if not cell.isdigit() and (day := parse_date(cell, None)):
                 shifted = self.day(day)
                 return shifted.isoformat() if shifted else None
-        return self.free_text(cell).text
+        return self.free_text(cell)
 
     @cached_property
+    def _known(self) -> Known:
+        return known_of(self.row, self.secrets.merged.get(self.row.patient_id or 0, ()), self.secrets.phrases)
+
+    @cached_property
+    def _found_in_text(self) -> list[tuple[str, str]]:
+        original = self.row.text
+        return [(found.kind, original[found.start : found.end]) for found in self.text.replacements] if original else []
+
+    @property
     def _shift(self) -> dt.timedelta:
         owner = self.row.patient_id or -(self.row.document_id or 0)
         return dt.timedelta(1 + pseudonyms.key_of(self.secrets.project, "date shift", owner) % LONGEST_SHIFT)

@@ -27,7 +27,7 @@ from chartsift.jobs.models import Job
 
 SLICE_SECONDS = 30.0
 PAUSE_SECONDS = 3.0
-ROWS_TO_REDACT = 200  # at a time, so that progress moves and a slice ends soon after its time
+ROWS_TO_REDACT = 20  # at a time, so that progress moves and a slice ends soon after its time
 
 
 def freeze(job: Job) -> None:
@@ -100,7 +100,7 @@ def _finish(job: Job, dataset: Dataset, path: Path, table: Table) -> None:
         job.report()
         storing.discard(dataset.files.filter(format=DatasetFile.PART))
         dataset.sheet, dataset.checksum = sheet.finished(dataset, table.columns, table.tally), stored.sha256
-        if table.tally["free texts"]:
+        if dataset.sheet["redacted_with"]:
             dataset.state = Dataset.State.PREVIEW
         else:
             dataset.state, dataset.frozen_at = Dataset.State.FROZEN, timezone.now()

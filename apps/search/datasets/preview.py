@@ -22,9 +22,14 @@ def preview(member: Member, dataset_id: int, *, query: str = "", start: int = 0,
     """The free text of rows, as it would be released. Their order is as good as random."""
     member.require(Right.MANAGE)
     dataset = _in_preview(versions.find(member, dataset_id))
-    free = [column["name"] for column in dataset.sheet["columns"] if column["is_free_text"]]
-    page = scan(dataset, query, start, limit, free)
-    if page.uses_values or any(column["question"] and column["is_free_text"] for column in dataset.sheet["columns"]):
+    free = {column["name"]: column["question"] for column in dataset.sheet["columns"] if column["is_free_text"]}
+    questions = set(filter(None, free.values()))
+    # A rater may have typed something that never became a fact.
+    with_answers = bool(questions) and dataset.recipe.with_answers
+    page = scan(dataset, query, start, limit, [*free, "answers"] if with_answers else [*free])
+    for row in page.rows if with_answers else ():
+        row["answers"] = [said["value"] for said in row["answers"] if said["question"] in questions and said["value"]]
+    if page.uses_values or questions:
         expose_to(member, dataset, page.keys)
     if page.rows:
         audit.record(member, "dataset.previewed", dataset, checksum=dataset.checksum, rows=len(page.rows))

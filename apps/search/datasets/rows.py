@@ -3,17 +3,16 @@
 import datetime as dt
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
 
-from chartsift.apps.documents.text import JoinedText, PageText
+from chartsift.apps.documents.text import PAGE_BREAK, JoinedText, PageText
 from chartsift.apps.search.models import Dataset
 
-ROWS_IN_A_BATCH = 5000
+ROWS_IN_A_BATCH = 2000
 CHARACTERS_IN_A_BATCH = 4_000_000
-ROWS_IN_A_FETCH = 50
+ROWS_IN_A_FETCH = 100
 
 
 class FrozenFact(NamedTuple):
@@ -31,6 +30,10 @@ class FrozenFact(NamedTuple):
     spans: list[dict[str, int]] | None
     model: str | None
 
+    @property
+    def gist(self) -> tuple[Any, ...]:
+        return self.state, self.status, self.option, self.text, self.confidence, self.is_uncertain
+
 
 class FrozenAnswer(NamedTuple):
     subject: int
@@ -45,38 +48,59 @@ class FrozenAnswer(NamedTuple):
     values: list[dict[str, Any]]
 
 
-@dataclass(slots=True)
-class Row:
-    """Nothing here is disguised yet."""
+class Row(NamedTuple):
+    """Nothing here is disguised yet. What most datasets never need stays as JSON until it is asked for."""
 
+    facts: list[FrozenFact]
     key: int
     document_id: int | None
     patient_id: int | None
     split: int
     day: dt.date | None
     documents: int
-    facts: list[FrozenFact]
-    answers: list[FrozenAnswer]
-    text: JoinedText
+    text: str
     page_count: int | None
     title: str | None
     source_id: str | None
-    metadata: dict[str, Any]
-    attributes: dict[str, Any]
     name: str | None
     record_number: str | None
     sex: str | None
     birth_date: dt.date | None
     last_day: dt.date | None
     """Of the patient's latest document, whether or not the dataset holds it."""
+    stored_pages: str | None
+    stored_answers: str | None
+    stored_metadata: str | None
+    stored_attributes: str | None
+
+    @property
+    def answers(self) -> list[FrozenAnswer]:
+        return list(map(FrozenAnswer._make, json.loads(self.stored_answers or "[]")))
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return json.loads(self.stored_metadata or "{}")
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return json.loads(self.stored_attributes or "{}")
+
+    @property
+    def joined(self) -> JoinedText:
+        pages, start = [], 0
+        for page_id, number, reading_id, length in json.loads(self.stored_pages or "[]"):
+            pages.append(PageText(page_id, number, reading_id, self.text[start : length and start + length]))
+            start += len(pages[-1].text) + len(PAGE_BREAK)
+        return JoinedText(pages)
 
 
+# The length of an only page is left out, since counting characters is slow.
 _PAGES = """
-    SELECT array_agg(page.id ORDER BY number), array_agg(number ORDER BY number),
-        array_agg(reading.id ORDER BY number), array_agg(length(text) ORDER BY number),
-        string_agg(text, '' ORDER BY number)
-    FROM documents_page page JOIN documents_reading reading ON reading.id = page.reading_id
-    WHERE page.document_id = chosen.document_id
+    SELECT coalesce(string_agg(text, %(page_break)s), '') AS text, json_agg(place)::text AS places FROM (
+        SELECT text, ARRAY[page.id, number, reading.id, CASE WHEN page_count > 1 THEN length(text) END] AS place
+        FROM documents_page page JOIN documents_reading reading ON reading.id = page.reading_id
+        WHERE page.document_id = chosen.document_id ORDER BY number
+    ) in_order
 """
 _LAST_DAY = """
     CASE WHEN birth_date < current_date - interval '89 years' THEN (
@@ -87,29 +111,32 @@ _LAST_DAY = """
 
 @transaction.atomic
 def rows_after(dataset: Dataset, key: int, most: int = ROWS_IN_A_BATCH, *, with_text: bool) -> list[Row]:
-    pages = _PAGES if with_text else "SELECT NULL, NULL, NULL, NULL, ''"
     rows: list[Row] = []
     characters = 0
     with connection.chunked_cursor() as cursor:
         # OFFSET 0 keeps each join a look-up, so that the rows come in order and the rest of them cost nothing.
         cursor.execute(
             f"""
-            SELECT key, document_id, patient_id, split, day, documents, facts, answers, metadata, attributes, pages.*,
-                page_count, title, source_id, name, record_number, sex, birth_date, {_LAST_DAY}
-            FROM (SELECT * FROM search_datasetrow WHERE dataset_id = %s AND key > %s ORDER BY key LIMIT %s) chosen
-            LEFT JOIN LATERAL (
-                SELECT page_count, title, source_id, metadata FROM documents_document WHERE id = document_id OFFSET 0
-            ) document ON true
-            LEFT JOIN LATERAL (SELECT * FROM documents_patient WHERE id = patient_id OFFSET 0) patient ON true
-            CROSS JOIN LATERAL ({pages}) pages
+            SELECT facts, key, document_id, chosen.patient_id, split, day, documents, text, page_count, title,
+                source_id, name, record_number, sex, birth_date, {_LAST_DAY}, places, answers::text, metadata::text,
+                attributes::text
+            FROM (
+                SELECT * FROM search_datasetrow WHERE dataset_id = %(dataset)s AND key > %(key)s
+                ORDER BY key LIMIT %(most)s
+            ) chosen
+            LEFT JOIN LATERAL (SELECT * FROM documents_document WHERE id = document_id OFFSET 0) document ON true
+            LEFT JOIN LATERAL (SELECT * FROM documents_patient WHERE id = chosen.patient_id OFFSET 0) patient ON true
+            CROSS JOIN LATERAL ({_PAGES if with_text else "SELECT '' AS text, NULL AS places"}) pages
             ORDER BY key
             """,
-            [dataset.pk, key, most],
+            {"dataset": dataset.pk, "key": key, "most": most, "page_break": PAGE_BREAK},
         )
         while characters < CHARACTERS_IN_A_BATCH and (fetched := cursor.fetchmany(ROWS_IN_A_FETCH)):
-            for stored in fetched:
-                rows.append(_row(stored))
-                characters += sum(len(part) for part in (*stored[6:10], stored[14]) if part)
+            facts = f"[{','.join(stored[0] or '[]' for stored in fetched)}]"
+            for own, stored in zip(json.loads(facts), fetched, strict=True):
+                rows.append(row := Row(list(map(FrozenFact._make, own)), *stored[1:]))
+                characters += len(row.text) + len(row.stored_answers or "") + len(row.stored_metadata or "")
+            characters += len(facts)
     return rows
 
 
@@ -118,14 +145,3 @@ def all_rows(dataset: Dataset, *, with_text: bool) -> Iterator[list[Row]]:
     while rows := rows_after(dataset, key, with_text=with_text):
         yield rows
         key = rows[-1].key
-
-
-def _row(stored: tuple[Any, ...]) -> Row:
-    facts, answers, metadata, attributes = (json.loads(part) if part and part != "{}" else {} for part in stored[6:10])
-    *pages, lengths, text = stored[10:15]
-    read, start = [], 0
-    for page_id, number, reading_id, length in zip(*pages, lengths, strict=True) if lengths else ():
-        read.append(PageText(page_id, number, reading_id, text[start : start + length]))
-        start += length
-    said = list(map(FrozenFact._make, facts)), list(map(FrozenAnswer._make, answers))
-    return Row(*stored[:6], *said, JoinedText(read), *stored[15:18], metadata, attributes, *stored[18:])  # type: ignore[call-arg]

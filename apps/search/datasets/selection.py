@@ -88,7 +88,7 @@ def select(dataset: Dataset, search: Search) -> Selection:
     questions = recipe.asked(search.form)
     exclusions = _exclusions(dataset, questions)
     earlier = dataset.versions().exclude(frozen_at=None).values_list("pk", flat=True)
-    parameters = {
+    parameters: dict[str, Any] = {
         "dataset": dataset.pk,
         "project": dataset.project_id,
         "questions": [question.pk for question in questions],

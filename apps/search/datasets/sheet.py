@@ -59,7 +59,8 @@ def finished(dataset: Dataset, columns: Sequence[Column], tally: Counter[str]) -
         "models": counted("model "),
         "spans_lost": tally["spans lost"],
         "replaced": counted("replaced "),
-        "de_identification": _de_identification(dataset, columns, tally),
+        "redacted_with": list(counted("redactor ")),
+        "de_identification": _de_identification(dataset, columns, list(counted("redactor "))),
     }
 
 
@@ -103,7 +104,7 @@ def _figures(who: str, row: Row) -> list[dict[str, Any]]:
     ]
 
 
-def _de_identification(dataset: Dataset, columns: Sequence[Column], tally: Counter[str]) -> list[str]:
+def _de_identification(dataset: Dataset, columns: Sequence[Column], redacted_with: list[str]) -> list[str]:
     if dataset.recipe.is_identified:
         return ["None. This dataset is identified: its ids, dates, ages and text are the real ones."]
     ages = ", ".join(column.name for column in columns if _is_age(dataset, column))
@@ -120,10 +121,10 @@ def _de_identification(dataset: Dataset, columns: Sequence[Column], tally: Count
         "shows that they reached 90 are withheld.",
         "Options and other numbers are as they were answered. A rare value, or a rare combination, can still single a "
         "patient out.",
-        tally["free texts"]
-        and f"Free text is redacted, not anonymous, in: {free}. Identifiers were found from what is known of the "
-        "patient, by patterns and by a named-entity model. That misses some. A manager previewed the text, which "
-        f"does not mean that they read all of it, and added {len(dataset.phrases)} missed phrases.",
+        redacted_with
+        and f"Free text is redacted, not anonymous, in: {free}. {' '.join(redacted_with)} Redaction misses some "
+        "identifiers. It is released only after a manager's preview, which need not cover all of it. Missed phrases "
+        f"that a manager added: {len(dataset.phrases)}.",
         "It holds no images." if free else "It holds no images, file names, metadata or free text.",
     ]
     return [statement for statement in statements if isinstance(statement, str) and statement]

@@ -97,7 +97,7 @@ class Table:
 
     def _places(self, shown: Plain, question_id: int, value: Value) -> Iterator[dict[str, int]]:
         for span in value.spans:
-            if place := shown.row.text.range_of(span) or _in_newer_reading(shown.row, span):
+            if place := shown.pages.range_of(span) or _in_newer_reading(shown.row, span):
                 yield dict(zip(_RANGE, shown.text.move(*place), strict=True))
             elif self.values[question_id].question.level != Level.PATIENT:  # a patient's may be in another document
                 self.tally["spans lost"] += 1
@@ -108,7 +108,7 @@ def _in_newer_reading(row: Row, span: Span) -> tuple[int, int] | None:
     marked = Reading.objects.filter(pk=span.reading, page__document=row.document_id or 0)
     for page_id, before in marked.values_list("page", "text"):
         words = before[span.start : span.end]
-        for page, offset in row.text.offsets():
+        for page, offset in row.joined.offsets():
             if page.page_id == page_id and words and page.text.count(words) == before.count(words):
                 start = len(words.join(page.text.split(words)[: before.count(words, 0, span.start) + 1]))
                 if page.text.startswith(words, start):

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from chartsift.apps.search.datasets.rows import FrozenFact
 from chartsift.errors import UserError
 
 WITHHELD = "withheld"
+MOST_REMEMBERED = 2000
 TYPES = {Kind.NUMBER.value: pa.float64(), Kind.DATE.value: pa.date32()}
 PARTS = {
     "status": (pa.string(), "given, not_stated, not_applicable, unanswered, disputed or withheld"),
@@ -38,6 +39,7 @@ class Values:
     recipe: Recipe
     question: Question
     tally: Counter[str]
+    _remembered: dict[tuple[Any, ...], list[Any]] = field(default_factory=dict)
 
     @cached_property
     def parts(self) -> list[str]:
@@ -62,7 +64,7 @@ class Values:
         return found
 
     def cells(self, shown: Plain) -> Sequence[Any]:
-        if self.question.level != Level.PAGE:
+        if not self._is_of_pages:
             return self._cells(shown, shown.row.facts)
         by_page: list[list[FrozenFact]] = [[] for _ in range(shown.row.page_count or 0)]
         for fact in shown.row.facts:
@@ -80,45 +82,56 @@ class Values:
         if self.question.kind == Kind.DATE:
             return shown.day(dt.date.fromisoformat(text))
         # A value with a code is a vocabulary's own name for it. Any other was typed, or taken from the text.
-        return text if code else shown.free_text(text).text
+        return text if code else shown.free_text(text)
 
     def _cells(self, shown: Plain, nearby: list[FrozenFact]) -> list[Any]:
-        question = self.question
-        facts = [fact for fact in nearby if fact.question == question.pk]
+        question_id = self.question.id
+        facts = [fact for fact in nearby if fact.question == question_id]
+        if len(facts) > 1 or self._depends_on_row:
+            cells = self._worked_out(shown, facts, nearby)
+        elif not (cells := self._remembered.get(gist := facts[0].gist if facts else (), [])):
+            cells = self._worked_out(shown, facts, nearby)
+            if len(self._remembered) < MOST_REMEMBERED:
+                self._remembered[gist] = cells
+        self.tally[f"status {self.question.key} {cells[1]}"] += 1
+        for fact in facts:
+            if fact.model:
+                self.tally[f"model {fact.model}"] += 1
+        return cells
+
+    def _worked_out(self, shown: Plain, facts: list[FrozenFact], nearby: list[FrozenFact]) -> list[Any]:
         given = [
             (fact.row, self.value(shown, fact.option, fact.text, fact.code), fact.code or None)
             for fact in facts
-            if fact.status == "given"
+            if fact.status == Status.GIVEN
         ]
         # Sorted as shown, so that the order says nothing about what was redacted.
         given.sort(key=lambda found: (found[1] is None, found[1], found[2] or ""))
-        found: dict[str, Any] = {"status": "unanswered"}
-        if facts:
-            weakest = min(facts, key=lambda fact: SUPPORT.index(fact.state) if fact.state in SUPPORT else -1)
-            if weakest.state == Fact.State.DISPUTED:
-                found["status"] = weakest.state
-            else:
-                is_withheld = given and given[0][1] is None
-                found = {"status": WITHHELD if is_withheld else weakest.status, "provenance": weakest.state}
-            if weakest.state in Fact.BY_MODEL:
-                found["confidence"] = min((f.confidence for f in facts if f.confidence is not None), default=None)
-                found["hedged"] = any(fact.is_uncertain for fact in facts)
-                self.tally.update({f"model {fact.model}" for fact in facts if fact.model})
-        self.tally[f"status {question.key} {found['status']}"] += 1
+        found = _standing(facts)
+        if given and given[0][1] is None:
+            found["status"] = WITHHELD
+        rows = [fact.row for fact in nearby if fact.question in self._group and fact.status == Status.GIVEN]
         for place, part in ((1, "value"), (2, "code")):
-            if question.group:
-                height = max(
-                    (f.row + 1 for f in nearby if f.question in self._group and f.status == Status.GIVEN), default=0
-                )
-                found[part] = [self._one([g[place] for g in given if g[0] == row]) for row in range(height)] or None
-            else:
+            if not self.question.group:
                 found[part] = self._one([value[place] for value in given])
+            elif rows:
+                found[part] = [self._one([g[place] for g in given if g[0] == row]) for row in range(max(rows) + 1)]
         return [found.get(part) for part in self.parts]
 
     def _one(self, values: list[Any]) -> Any:
         if len(values) > 1 and not self.question.takes_many:
             raise UserError(f"“{self.question.name}” takes one value, but some rows have several. Let it take many.")
         return (values if self.question.takes_many else values[0]) if values else None
+
+    @cached_property
+    def _is_of_pages(self) -> bool:
+        return self.question.level == Level.PAGE
+
+    @cached_property
+    def _depends_on_row(self) -> bool:
+        """Otherwise equal facts give equal cells, which are worked out once."""
+        is_plain = self.question.has_options or (self.question.kind == Kind.NUMBER and not self._year)
+        return bool(self.question.group) or not is_plain
 
     @cached_property
     def _group(self) -> set[int]:
@@ -134,3 +147,17 @@ class Values:
             return float(read_number("1 y", self.question.unit)) if self.question.unit else 1
         except UserError:
             return 1
+
+
+def _standing(facts: list[FrozenFact]) -> dict[str, Any]:
+    """Of several values, the least supported speaks for all."""
+    if not facts:
+        return {"status": Status.UNANSWERED.value}
+    weakest = min(facts, key=lambda fact: SUPPORT.index(fact.state) if fact.state in SUPPORT else -1)
+    if weakest.state == Fact.State.DISPUTED:
+        return {"status": weakest.state}
+    found: dict[str, Any] = {"status": weakest.status, "provenance": weakest.state}
+    if weakest.state in Fact.BY_MODEL:
+        found["confidence"] = min((fact.confidence for fact in facts if fact.confidence is not None), default=None)
+        found["hedged"] = any(fact.is_uncertain for fact in facts)
+    return found
