@@ -13,10 +13,11 @@ from tokenizers import Tokenizer
 from chartsift.apps.models.learning.choices.encoder import load_bert
 from chartsift.apps.models.learning.choices.networks import MissingWeightsError, find_files
 from chartsift.apps.search.redaction.replacements import Find
-from chartsift.apps.search.redaction.words import DOSE, EPONYM_HEAD, EPONYMS, NEVER_NAMES, WORD, is_clinical
+from chartsift.apps.search.redaction.words import WORD, is_clinical, is_term
 
 _TOKEN = re.compile(rf"{WORD.pattern}|[0-9]+|[!-~]|\n")
 _ENTITIES = ("PER", "LOC", "ORG")
+_INFLECTIONS = ("s", "d", "ed", "ing", "ly")
 _LEAST_CHANCE = 0.3
 _CONTEXT = 5  # words on each side of one that may be a name
 _WINDOW, _OVERLAP = 96, 12  # pieces of words
@@ -47,21 +48,26 @@ class EntityModel:
     def is_ordinary(self, word: str) -> bool:
         """Whether it is commoner in lower case than with a capital. The vocabulary is in order of frequency."""
         unseen = len(self._ranks)
-        return is_clinical(word) or self._ranks.get(word, unseen) < self._ranks.get(word.capitalize(), unseen)
+        for stem in (word, *(word.removesuffix(ending) for ending in _INFLECTIONS if len(word) > 5)):
+            lower, capital = self._ranks.get(stem, unseen), self._ranks.get(stem.capitalize(), unseen)
+            if lower != capital:
+                return lower < capital or is_clinical(word)
+        return is_clinical(word)
 
     def find(self, text: str) -> Iterator[Find]:
         tokens = list(_TOKEN.finditer(text))
         words = [self._as_in_prose(token[0]) for token in tokens]
         suspects = [at for at in range(len(words)) if self._may_be_name(words, at)]
+        suspects = [at for at in suspects if not is_term(text, *tokens[at].span())]
         near = sorted({n for at in suspects for n in range(max(0, at - _CONTEXT), min(len(words), at + _CONTEXT + 1))})
         chances = dict(zip(near, self._read([words[at] for at in near]), strict=True))
         for at in suspects:
             token, word = tokens[at], words[at].lower()
             person, place, organisation = chances[at]
             # The model takes many a heading for an organisation, but also many a name.
-            chance = person + place + (0 if self.is_ordinary(word) else organisation)
-            is_term = word in EPONYMS or EPONYM_HEAD.match(text, token.end()) or DOSE.match(text, token.end())
-            if chance >= _LEAST_CHANCE and not is_term:
+            is_heading = self.is_ordinary(word) or (token[0].isupper() and words[at] not in self._ranks)
+            chance = person + place + (0 if is_heading else organisation)
+            if chance >= _LEAST_CHANCE:
                 yield Find(*token.span(), "place" if place > max(person, organisation) else "name")
 
     def _as_in_prose(self, word: str) -> str:
@@ -77,10 +83,10 @@ class EntityModel:
 
     def _may_be_name(self, words: Sequence[str], at: int) -> bool:
         word, lower = words[at], words[at].lower()
-        if word == lower or word.isupper() or lower in NEVER_NAMES or is_clinical(lower):
+        if word[0].islower() or word == lower or word.isupper() or is_clinical(lower):
             return False
-        opens_sentence = at == 0 or words[at - 1] in ".;:"
-        has_partner = at + 1 < len(words) and words[at + 1].istitle()
+        opens_sentence = at == 0 or (words[at - 1] in ".;" and not (at > 1 and words[at - 2].isupper()))
+        has_partner = at + 1 < len(words) and (words[at + 1].istitle() or words[at + 1] == ",")
         return not self.is_ordinary(lower) or has_partner or not opens_sentence
 
     def _read(self, words: Sequence[str]) -> np.ndarray:

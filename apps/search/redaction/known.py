@@ -15,10 +15,11 @@ from rapidfuzz.distance import OSA
 from chartsift.apps.search.redaction.dates import MONTHS
 from chartsift.apps.search.redaction.misreadings import plain, shape
 from chartsift.apps.search.redaction.replacements import Find
-from chartsift.apps.search.redaction.words import ALSO_WORDS, EPONYM_HEAD, EPONYMS, NEVER_NAMES, PARTICLES, is_clinical
+from chartsift.apps.search.redaction.words import ALSO_WORDS, NEVER_NAMES, PARTICLES, is_clinical, is_eponym
 
 _CHARACTER = re.compile(r"[^\W_]|\|")
 _PART = re.compile(r"[A-Z]?[a-z']++|[A-Z']+(?![a-z])|[^\W\d_A-Za-z]++")
+_TITLES = frozenset({"dr", "mr", "mrs", "ms", "miss", "md", "jr", "sr", "ii", "iii", "iv", "patient", "unknown"})
 _SHORTEST_NUMBER = 4
 _SHORTEST_TO_MISREAD = 5
 _SHORTEST_INSIDE_WORDS = 8
@@ -55,7 +56,7 @@ def find_known_names(text: str, names: Sequence[str]) -> Iterator[Find]:
     words = list(_PART.finditer(text))
     verdicts = {word: _is_part(word, parts) for word in {match[0] for match in words}}
     for match in words:
-        if verdicts[match[0]] and not (match[0].lower() in EPONYMS and EPONYM_HEAD.match(text, match.end())):
+        if verdicts[match[0]] and not is_eponym(text, *match.span()):
             yield Find(*match.span(), "name")
     for one, other in pairwise(words):
         if other.start() - one.end() <= 2 and not one[0].islower() and _name_shape(one[0] + other[0]) in parts:
@@ -64,7 +65,7 @@ def find_known_names(text: str, names: Sequence[str]) -> Iterator[Find]:
 
 def _parts(name: str) -> Iterator[str]:
     words = re.findall(r"[^\W\d_](?:[^\W\d_]|')*", plain(unicodedata.normalize("NFC", name)))
-    yield from (word for word in words if len(word) > 1 and word.lower() not in PARTICLES | NEVER_NAMES)
+    yield from (word for word in words if len(word) > 1 and word.lower() not in PARTICLES | _TITLES)
 
 
 def _name_shape(word: str) -> str:

@@ -17,21 +17,25 @@ _NUMBER_CUES = (
     "requisition lot pin"
 )
 _NUMBER_WORD = any_of("number num no nr #")
-_CODE = r"(?:[A-Z]{1,4}[ -])?(?=[A-Za-z/.-]{0,12}\d)[A-Za-z0-9](?:[A-Za-z0-9]|[/.-](?=\w)){%d,40}(?: [A-Z]{0,3}\d{2,9}\b){0,4}"
+_CODE = (
+    r"(?:[A-Z]{1,4}[ -]{1,2})?(?=[A-Za-z/.-]{0,12}\d)[A-Za-z0-9]"
+    r"(?:[A-Za-z0-9]|[/.-](?=\w)){2,40}(?: [A-Z]{0,3}\d{2,9}\b){0,4}"
+)
 
-NUMBERS = [
+CONTACTS = [
     Pattern(
         "email",
         r"(?<![\w.+'-])[\w.+'-]{1,64}(?: ?@ ?| ?[\[(]at[\])] ?)[\w-]{1,63}(?:(?:\. ?(?=[a-z])|[.,])[\w-]{2,63}){1,5}",
     ),
     Pattern("email", r"(?<![\w.+'-])[\w.+'-]{0,64}@[A-Za-z][\w.-]{2,63}"),
-    Pattern("url", rf"\b(?:{any_of('https http ftp')} ?: ?//|(?i:www)\.)[!-~]{{1,2000}}(?<![.,;)])"),
+    Pattern("url", rf"\b(?:{any_of('https http ftp')} ?[:;] ?/|(?i:www)\.)[!-~]{{1,2000}}(?<![.,;)])"),
     Pattern("url", rf"(?<![\w.-])(?:[\w-]{{2,63}}\.){{1,4}}{_DOMAIN}\b(?:/[!-~]{{1,2000}}(?<![.,;)]))?"),
     Pattern("id", rf"(?<![\d.])\d{{1,3}}(?:\. ?\d{{1,3}}){{3}}(?!\d){NO_UNIT}(?<!\. \d)(?<!\. \d\d)"),
     Pattern("id", r"(?i)\b(?:[\da-f]{0,4}:){3,7}[\da-f]{1,4}\b|\b(?:[\da-f]{2}-){5}[\da-f]{2}\b"),
     Pattern(
         "phone",
-        rf"(?<![\d.])(?:\+?1{_GAP})?(?:\(?\d{{3}} ?\)[\s-]{{0,2}}|\d{{3}}[\s./-]{{1,3}})\d{{3}}[\s.-]{{0,3}}\d{{4}}(?!\d){_EXTENSION}",
+        rf"(?<![\d.])(?:\+?1{_GAP})?(?:\(?\d{{3}} ?\)[\s-]{{0,2}}"
+        rf"|\d{{3}}[\s.,/-]{{1,3}})\d{{3}}[\s.-]{{0,3}}\d{{4}}(?!\d){_EXTENSION}",
     ),
     Pattern("phone", rf"\+ ?\d{{1,3}}(?:[ .()-]{{0,3}}\d){{7,12}}{_EXTENSION}"),
     Pattern("phone", r"(?<![\d.])\(?0\d{1,4}[ ).-]{1,3}\d{3,4}[ .-]{0,3}\d{3,4}(?!\d)"),
@@ -39,16 +43,25 @@ NUMBERS = [
     Pattern(
         "phone", rf"(?:\b{any_of(_PHONE_CUES)}|전화|연락처|내선|팩스){LINK}(?P<it>\(?\d(?:(?:\) |[ .)-])?\d){{3,14}})"
     ),
+]
+NUMBERS = [
     Pattern(
         "id", rf"(?<![\d.])(?:\d{{3}}{_GAP}\d\d{_GAP}\d{{4}}|\d{{4}}(?: \d{{4}}){{2,3}}|\d{{6}} ?- ?\d[\d*]{{6}})(?!\d)"
     ),
-    Pattern("id", rf"\b{any_of(_NUMBER_CUES)}(?![a-z])[ .]{{0,2}}{_NUMBER_WORD}?{LINK}(?P<it>{_CODE % 2}){NO_UNIT}"),
+    Pattern("id", rf"\b{any_of(_NUMBER_CUES)}(?![a-z])[ .]{{0,2}}{_NUMBER_WORD}?{LINK}(?P<it>{_CODE}){NO_UNIT}"),
     Pattern(
-        "id", rf"(?:(?:\b{_NUMBER_WORD}|#|번호){LINK})(?P<it>(?=[A-Z -]{{0,6}}[\d-]{{0,3}}\d{{3}}){_CODE % 3}){NO_UNIT}"
+        "id", rf"(?:(?:\b{_NUMBER_WORD}|#|번호){LINK})(?P<it>(?=[A-Z -]{{0,6}}[\d-]{{0,3}}\d{{3}}){_CODE}){NO_UNIT}"
+    ),
+    # Eight digits or more, in groups of any length.
+    Pattern(
+        "id",
+        rf"(?<![\w.,/])(?=(?:[ ()-]{{0,2}}\d){{8}})(?=[\d ()-]{{0,12}}\d{{3}})\d"
+        rf"(?:[ ()-]{{0,2}}\d){{7,20}}+(?![.,/]\d){NO_UNIT}",
     ),
 ]
 
-_TOKEN = re.compile(r"[A-Za-z0-9]++(?:(?:-|(?<=\d)/(?=\d{4})|-\n(?=\d))[A-Za-z0-9]++)*+")
+_TOKEN = re.compile(r"[A-Za-z0-9]++(?:(?:[~-]|(?<=\d)/(?=\d{4})|-\n(?=\d)|- (?=\d{3}))[A-Za-z0-9]++)*+")
+_ACCESSION = re.compile(r"[A-Z]{1,3}[~-]\d\d[~-]\d+")
 _LONG_RUN = re.compile(r"\d{5}")
 _CLINICAL = re.compile(
     rf"""\d+(?:-\d+)?-?{UNIT}                   # 1000mg
@@ -61,7 +74,7 @@ _CLINICAL = re.compile(
     re.VERBOSE,
 )
 _MEASURED = re.compile(
-    r"(?i)(?:(?:count|platelets?|plt|wbc|load|titer|titre|level)s?\W{1,3}(?:(?:of|was|is) )?|\d\.|\bc\.)$"
+    r"(?i)(?:(?:count|platelets?|plt|wbc|load|titer|titre|level)s?\W{1,3}(?:(?:of|was|is) )?|\d\.|\b1:|\bc\.)$"
 )
 _NOT_MEASURED = re.compile(NO_UNIT, re.ASCII)
 _LONGEST_QUANTITY = 7
@@ -85,4 +98,5 @@ def _is_code(token: str) -> bool:
     runs = re.findall(r"\d+", token)
     is_mixed = len(token) >= 7 and digits >= 4 and max(map(len, runs)) >= 3
     is_jumbled = len(token) >= 10 and len(runs) >= 3 and "-" not in token
+    is_mixed |= bool(_ACCESSION.fullmatch(token))
     return bool(_LONG_RUN.search(token)) or is_mixed or is_jumbled or (digits >= 6 and len(runs) >= 3)

@@ -9,7 +9,7 @@ from chartsift.apps.search.redaction.replacements import Find
 
 UNIT = (
     r"(?i:[cmunµμk]?(?:m|g|l|mol|eq)|[cm]m[23]|em|cc|mcg|gms?|grams?|m?iu|u|units?|c?gy|mmhg|k?hz|k?cal|lbs?|cells|"
-    r"copies|ms|mci|mbq|rads?|hpfs?|dilution|degrees|days|weeks|months|hours|minutes|times|x ?\d{1,2})\b(?!/\d)"
+    r"copies|ms|mci|mbq|rads?|hpfs?|dilution|degrees|days|weeks|months|hours|minutes|times|x[ ]?\d{1,2})\b(?!/\d)"
 )
 NO_UNIT = rf"(?! ?(?:%|/(?i:[mucµμd]{{0,2}}[lm]|min)|(?![A-Z]\b){UNIT}))"
 """What follows does not make a measurement of the number."""

@@ -1,4 +1,4 @@
-"""Streets, towns, postal codes and the names of hospitals. A state or a country is no identifier."""
+"""Streets, towns, postal codes and the names of hospitals."""
 
 from chartsift.apps.search.redaction.misreadings import any_of
 from chartsift.apps.search.redaction.patterns import LINK, Pattern
@@ -27,11 +27,13 @@ _INSTITUTIONS = (
 _FILLER = r"(?!(?i:the|an?|at|to|in|of|from|by|and|or|for|with|on|was|is|this|his|her|x|[cm]m|outside|brief)\b)"
 _WORD = rf"\b{_FILLER}[A-Zl][A-Za-z'-]{{1,24}}(?<!\bl[a-z]{{3}})(?:(?<=\b[SMF][tT])\.)?"
 _TOWN = rf"(?=[A-Z]){_WORD}(?: {_WORD}){{0,2}}"
-_STATE = rf"(?:{_STATE_CODES.replace(' ', '|')}|{any_of(_STATES)})\b"
+_STATE = rf"(?:{_STATE_CODES.replace(' ', '|')}|{any_of(_STATES, may_break=True)})\b"
 _CLEAR_STATE = rf"(?!(?:{_UNCLEAR_CODES.replace(' ', '|')})\b){_STATE}"
-_ZIP = r"\d{5}(?:-\d{4})?\b"
+_ZIP = r"\d(?: ?\d){4}(?:-\d{4})?\b"
 _POSTCODE = r"(?:[A-Z]{1,2}\d[A-Z\d]? \d(?![CM]M)[ABD-HJLNP-UW-Z]{2}|[ABCEGHJ-NPRSVXY]\d[A-Z] \d[A-Z]\d)\b"
-_FLAT = rf"(?:[ ,.]{{1,3}}(?:{any_of('apartment apt suite ste unit floor')}\.? ?#?|#) ?[A-Z]?\d{{1,5}}[A-Z]?\b)?"
+FLAT = (
+    rf"(?:[ ,.]{{1,3}}(?:{any_of('apartment apt ap suite ste unit floor')}[., ]{{0,3}}#?|# ?)[A-Z]?\d{{1,5}}[A-Z]?\b)?"
+)
 _THEN_TOWN = rf"(?:\.?,\s{{1,2}}{_TOWN}(?![A-Za-z]|:))?"
 _STREET_NAME = rf"(?:(?:[NSEW]{{1,2}}\.?|\d{{1,3}}(?i:st|nd|rd|th)|{_WORD})\s){{1,4}}"
 _LIVES = any_of("lives living resides residing resident moved native relocated")
@@ -40,8 +42,10 @@ PLACES = [
     Pattern("place", source)
     for source in (
         rf"(?<![\d./])\b\d{{1,6}}[A-Z]?,?\s{_STREET_NAME}(?:{any_of(_STREETS)}|"
-        rf"(?!CT|LN|DR\. [A-Z]|Dr\. [A-Z])(?=[A-Z]){any_of(_SHORT_STREETS)})\b(?: [NS][EW]\b)?{_FLAT}{_THEN_TOWN}",
+        rf"(?!CT|LN|DR\. [A-Z]|Dr\. [A-Z])(?=[A-Z]){any_of(_SHORT_STREETS)})\b(?: [NS][EW]\b)?{FLAT}{_THEN_TOWN}",
         rf"\b\d{{1,6}} (?:{_FILLER}[a-z]{{3,20}} ){{1,2}}(?:street|avenue|road|boulevard|lane|drive|ave|rd|blvd)\b",
+        rf"(?:\b\d{{1,6}}\s{_STREET_NAME})?\b{any_of('apt suite')}[., ]{{0,3}}#?\d{{1,5}}[A-Z]?\b{_THEN_TOWN}",
+        rf"(?<![\d./-])\b\d{{3,5}} {_WORD} {_WORD}(?=, {_TOWN})",
         rf"{_TOWN} (?=[A-Z]){any_of('street avenue road boulevard')}\b",
         rf"\b{any_of('p_o_box post_office_box')} ?#?\d{{1,6}}{_THEN_TOWN}",
         rf"{_TOWN}[,.]?\s{{1,2}}{_STATE}[,.]?\s{{1,3}}{_ZIP}",
@@ -51,7 +55,9 @@ PLACES = [
         rf"(?:\b{any_of('address addr residence city birthplace employer')}|주소) ?:[ \t]{{0,40}}"
         r"(?P<it>(?:(?!\S{1,30} ?:|  |(?<=[a-z]{4})\. )[^\n\f]){3,100})",
         rf"\b{_LIVES}(?: (?i:alone))? (?i:in|at|of|to|near)\s(?!{_STATE})(?P<it>{_TOWN})",
-        rf"(?=[A-Z])(?:{_WORD} ){{1,4}}(?=[A-Z]){any_of(_INSTITUTIONS)}\b(?! (?i:course|stay|day|visit|note))",
+        rf"(?=[A-Z])(?:{_WORD} ){{1,4}}(?=[A-Z]){any_of(_INSTITUTIONS, may_break=True)}\b"
+        rf"(?! (?i:course|stay|day|visit|note))",
+        rf"{_TOWN} (?=[A-Z]){any_of('memorial', may_break=True)}(?: [A-Za-z]{{0,3}} ?(?i:[a-z]{{0,4}}tal)\b)?",
         rf"\b(?=[A-Z]){any_of('university hospital')} (?i:of) {_TOWN}",
     )
 ]

@@ -5,14 +5,15 @@ import re
 from typing import TYPE_CHECKING
 
 from chartsift.apps.search.redaction import names
-from chartsift.apps.search.redaction.dates import DATES
+from chartsift.apps.search.redaction.dates import DATES, find_days
+from chartsift.apps.search.redaction.edges import as_street, widened
 from chartsift.apps.search.redaction.known import Known, find_known, find_known_names
 from chartsift.apps.search.redaction.korean import KOREAN
-from chartsift.apps.search.redaction.misreadings import plain, repaired
-from chartsift.apps.search.redaction.numbers import NUMBERS, find_codes
+from chartsift.apps.search.redaction.misreadings import plain, repaired, tightened
+from chartsift.apps.search.redaction.numbers import CONTACTS, NUMBERS, find_codes
 from chartsift.apps.search.redaction.patterns import find_all
 from chartsift.apps.search.redaction.places import PLACES
-from chartsift.apps.search.redaction.replacements import Redacted, replace
+from chartsift.apps.search.redaction.replacements import Find, Redacted, replace
 from chartsift.apps.search.redaction.words import is_clinical
 from chartsift.errors import UserError
 
@@ -24,7 +25,7 @@ DEFAULT_MODEL = "dslim/bert-base-NER"
 OFF = "off"
 
 _NOTHING_KNOWN = Known()
-_IN_LOWER_CASE = re.compile(r"(?<= )[a-z]{3,30}(?=[.,]?\s)")
+_IN_LOWER_CASE = re.compile(r"(?<= )[a-z]{3,30}(?=[.,]?(?:\s|$))")
 
 
 class Redactor:
@@ -54,13 +55,22 @@ class Redactor:
         def is_ordinary(word: str) -> bool:
             return self._model.is_ordinary(word) if self._model else word in in_lower_case or is_clinical(word)
 
-        finds = list(find_all([*DATES, *NUMBERS, *PLACES, *([] if mended.isascii() else KOREAN)], mended))
-        finds += [*find_known(as_read, known), *find_codes(mended)]
+        korean = [] if mended.isascii() else KOREAN
+        finds = list(find_all([*DATES, *CONTACTS, *NUMBERS, *PLACES, *korean], mended))
+        tight, places = tightened(mended)
+        if tight != mended:
+            again = find_all([*DATES, *CONTACTS, *PLACES, *korean], tight)
+            finds += [Find(places[start], places[end - 1] + 1, kind) for start, end, kind in again]
+        finds += [*find_known(as_read, known), *find_codes(mended), *find_days(mended)]
         if mended != as_read:
             finds += find_codes(as_read)
         people = [*find_known_names(mended, known.names), *names.find_cued_names(mended, is_ordinary)]
         people += self._model.find(mended) if self._model else ()
-        return replace(text, [*finds, *names.complete(mended, people, is_ordinary)])
+        finds = [widened(mended, find) for find in finds]
+        # A year or a record number before a name is no house number.
+        ends = {find.end + 1 for find in finds if find.kind in ("date", "phone") or find.end - find.start > 5}
+        people = list(names.complete(mended, people, is_ordinary))
+        return replace(text, finds + [name if name.start in ends else as_street(mended, name) for name in people])
 
 
 def _load(name: str) -> "EntityModel":
@@ -72,7 +82,7 @@ def _load(name: str) -> "EntityModel":
         return load_model(name)
     except MissingWeightsError as error:
         raise UserError(
-            f"Text cannot be redacted, because the named-entity model cannot be used: {error}. Leave out the free text, "
-            f"or ask the operator to set {SETTING} to a folder with a copy of {DEFAULT_MODEL}. Set to “{OFF}”, it "
-            "redacts without a model and leaves more names."
+            f"Text cannot be redacted, because the named-entity model cannot be used: {error}. Leave out the free "
+            f"text, or ask the operator to set {SETTING} to a folder with a copy of {DEFAULT_MODEL}. Set to "
+            f"“{OFF}”, it redacts without a model and leaves more names."
         ) from error
