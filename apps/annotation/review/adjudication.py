@@ -15,10 +15,10 @@ from chartsift.apps.annotation.blinding import expose
 from chartsift.apps.annotation.checking import Entry, check_form
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.labelling.assignments import reopen
-from chartsift.apps.annotation.models import Answer, Source, Status, Subject
+from chartsift.apps.annotation.models import Answer, Fact, Source, Status, Subject
 from chartsift.apps.annotation.replies import UNANSWERED, Reply
 from chartsift.apps.annotation.review.lists import reviewable
-from chartsift.apps.annotation.verdicts import is_closed, verdicts
+from chartsift.apps.annotation.verdicts import Said, is_closed, verdicts
 from chartsift.errors import ConflictError, UserError
 
 TIME_TO_LOOK_AGAIN = timedelta(days=7)
@@ -46,13 +46,17 @@ def adjudicate(
     """
     subject, form = locked_subject(member, subject_id), form_of(member.project_id)
     sent = answers.entries_by_question(form, subject.level, entries or {})
-    picked = {answer.question_id: Reply.of(form, answer) for answer in subject.answers.filter(pk__in=picks)}
+    chosen = list(subject.answers.filter(pk__in=picks))
+    picked = {answer.question_id: Reply.of(form, answer) for answer in chosen}
     if len(picked) < len(set(picks)) or picked.keys() & sent.keys() or not (picked or sent):
         raise UserError("Pick one of this subject's answers, or give a value, for each question to settle.")
-    decided = picked.keys() | sent.keys()
 
     said = facts.said_about([subject.pk])[subject.pk]
-    settled = {pk: v.reply for pk, v in verdicts(form, subject, said).items() if v.is_settled and v.reply != UNANSWERED}
+    found = verdicts(form, subject, said)
+    disputed = {pk: said[pk] for pk, v in found.items() if v.state == Fact.State.DISPUTED and pk not in sent}
+    picked = _rest_of_rows(form, chosen, disputed) | picked
+    decided = picked.keys() | sent.keys()
+    settled = {pk: v.reply for pk, v in found.items() if v.is_settled and v.reply != UNANSWERED}
     parents = {form.questions[pk].depends_on_id for pk in decided} & settled.keys()
     asked = [question for pk, question in form.questions.items() if pk in decided | parents]
     replies = check_form(form, subject, asked, sent, {**settled, **picked})
@@ -86,6 +90,21 @@ def adjudicate(
     expose(member.user_id, [subject.pk])
     audit.record(member, "subject.adjudicated", subject, document=subject.document_id, questions=sorted(changed))
     return subject
+
+
+def _rest_of_rows(form: Form, chosen: Sequence[Answer], disputed: Mapping[int, Said]) -> dict[int, Reply]:
+    """People list a group's rows in different orders, so a pick brings its author's other values in those rows."""
+    authors = {
+        (form.questions[answer.question_id].group, answer.source_id)
+        for answer in chosen
+        if any(value.row for value in Reply.of(form, answer).values)
+    }
+    return {
+        pk: Reply.of(form, answer)
+        for pk, said in disputed.items()
+        for answer in said.by(Answer.Role.LABEL)
+        if (form.questions[pk].group, answer.source_id) in authors and answer.status == Status.GIVEN
+    }
 
 
 def _end_closed_objections(form: Form, subject: Subject, decided: Iterable[int]) -> None:

@@ -1,5 +1,6 @@
 import pytest
 
+from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.documents.models import Document
@@ -143,3 +144,17 @@ def test_excluding_needs_a_reason_and_takes_the_pages_along(project, annotator, 
     assert queue.next_assignment(annotator) is None
     client.put(url(document, "state/"), {"state": "waiting"})
     assert set(document.subjects.values_list("state", "open_seats")) == {("waiting", 2)}
+
+
+@pytest.mark.parametrize(("rows", "size"), [(2, ("adjudicated", ["9", "4"])), (1, ("disputed", "unanswered"))])
+def test_a_pick_among_several_rows_takes_them_whole(project, dispute, reviewer, api_as, rows, size):
+    add_question(project, "side", "left", "right", group="Specimen")
+    add_question(project, "size", kind="number", group="Specimen")
+
+    def form(*specimens):
+        sides, sizes = ([Typed(one[part], row) for row, one in enumerate(specimens[:rows])] for part in (0, 1))
+        return {"kind": "lab", "side": sides, "size": sizes}
+
+    document = dispute(form(("left", "4"), ("right", "9")), form(("right", "9"), ("left", "4")))
+    api_as(reviewer).post(url(document, "adjudication/"), {"picks": [answer_of("second", document, "side")]})
+    assert facts_of(document)["size"] == size
