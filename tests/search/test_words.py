@@ -3,13 +3,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.apps.documents import signals
+from chartsift.apps.documents.models import Upload
 from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.matching import Search, matching
 from chartsift.apps.search.models import Word
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import snippets
 from chartsift.apps.search.words.spelling import words_in
-from chartsift.jobs.worker import drain
+from chartsift.jobs.worker import claim, drain, perform
 from tests.building import add_document
 
 # A query, texts that it finds, and texts that it must not find.
@@ -139,3 +140,18 @@ def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
 def test_a_text_is_cut_into_the_same_words_whatever_else_it_holds(text):
     plain, mixed = ([(word.span(), word.groups()) for word in words_in(each)] for each in (text, f"{text} °"))
     assert plain == mixed
+
+
+def test_a_large_table_is_filed_before_any_of_it_is_indexed(project, manager, monkeypatch):
+    filed, index_slice = [], indexing.index_slice
+    monkeypatch.setattr(
+        indexing, "index_slice", lambda pk: filed.append(matching(manager, "").count()) or index_slice(pk)
+    )
+    upload = Upload.objects.create(project=project, size=1, state="reading", added=2000)
+    add_document(project, "First")
+    perform(claim("test", ["read"]))
+    assert filed == []
+    last = add_document(project, "Last")
+    Upload.objects.filter(pk=upload.pk).update(is_opened=True)
+    drain()
+    assert (filed, found(manager, "last")) == ([2], {last.pk})

@@ -43,7 +43,7 @@ def waiting(project_id: int) -> QuerySet[Unindexed]:
 
 def would_slow_an_import(project_id: int) -> bool:
     """A large table that is still being filed gets the processor first."""
-    filing = Upload.objects.filter(project=project_id, state=Upload.State.READING, is_opened=False, is_backlog=False)
+    filing = Upload.objects.filter(project=project_id, state=Upload.State.READING, is_opened=False)
     return filing.filter(added__gt=PAGES_IN_A_SLICE).exists()
 
 
