@@ -1,4 +1,4 @@
-"""How long a page of search results takes over HTTP, beside Label Studio's filter by a word.
+"""How long search results, the inbox and a chart take over HTTP, beside Label Studio's filter by a word.
 
     python -m benchmarks.searching --folder FOLDER [--data ../shared/data --label-studio FOLDER]
 
@@ -41,6 +41,11 @@ THREE_FIELDS = [
     "type:note,letter pneumonia:uncertain size:10..30",
     "type:lab sex:female date:2022",
     'type:radiology pneumonia:positive age>=65 date:2025-01..2025-06 "pleural effusion" -source:model',
+]
+TRIAGE = [
+    ("Pneumonia", "pneumonia:positive", "urgent"),
+    ("Large tumours", "type:pathology size>=5cm", "raise"),
+    ("Letters", "type:letter", "fold"),
 ]
 
 
@@ -107,6 +112,27 @@ def time_ours(server: Server, rounds: int, only: str) -> None:
     timed("three fields: facets", asking(facets), THREE_FIELDS)
     timed("three fields: those with no value", asking(f"{page}gaps/"), THREE_FIELDS)
     timed("patients", asking(page, view="patients"), ["carcinoma effusion", *THREE_FIELDS[:2]])
+    time_the_clinic(server, client, timed)
+
+
+def time_the_clinic(server: Server, client: httpx.Client, timed: Timer) -> None:
+    """Nothing is signed off, so the inbox sorts every document."""
+    with psycopg.connect(server.database_url, autocommit=True) as connection:
+        connection.execute("DELETE FROM search_triagerule")
+        for rule in TRIAGE:
+            connection.execute(
+                "INSERT INTO search_triagerule (project_id, name, query, action, overdue_hours, position)"
+                " SELECT id, %s, %s, %s, 24, 0 FROM accounts_project WHERE slug = 'benchmark'",
+                rule,
+            )
+        fullest = "SELECT patient_id FROM documents_document GROUP BY 1 ORDER BY count(*) DESC LIMIT 5"
+        charts = [f"patients/{patient}/" for (patient,) in connection.execute(fullest)]
+
+    def get(path: str) -> None:
+        client.get(f"/p/benchmark/{path}").raise_for_status()
+
+    timed("inbox", get, ["inbox/", "inbox/?new=1", "inbox/?tray=rest"])
+    timed("chart", get, charts)
 
 
 def time_theirs(environment: Path, database_url: str, folder: Path, data: Path, count: int) -> None:
