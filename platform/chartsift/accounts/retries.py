@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from datetime import timedelta
+from typing import cast
 
 from django.core.files import File
 from django.db import transaction
@@ -13,7 +14,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.encoders import JSONEncoder
 
-from chartsift.accounts.models import Receipt, digest_of
+from chartsift.accounts.models import Receipt, User, digest_of
 from chartsift.errors import ConflictError
 
 HEADER = "Idempotency-Key"
@@ -27,7 +28,7 @@ def once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply
     with transaction.atomic():
         # A twin that is still running holds this row, so this waits for its outcome.
         receipt, is_new = Receipt.objects.get_or_create(
-            user=request.user, key=digest_of(request.headers[HEADER]), defaults={"request": asked}
+            user=cast(User, request.user), key=digest_of(request.headers[HEADER]), defaults={"request": asked}
         )
         if not is_new:
             return _replayed(receipt, asked)
@@ -48,6 +49,6 @@ def _replayed(receipt: Receipt, asked: str) -> Response:
 
 
 def _of_file(file: File) -> str:
-    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest = hashlib.file_digest(file, "sha256").hexdigest()
     file.seek(0)
     return f"{file.name} {digest}"
