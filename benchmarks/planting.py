@@ -1,6 +1,6 @@
 """Plants synthetic identifiers in reports. Names and places come from Faker, which the redactor never sees.
 
-Wordings, spellings and people's names each fall in the `tuning` or the `held-out` half.
+The wordings and spellings here are the `tuning` half. People's and towns' names are split between the halves too.
 """
 
 import datetime as dt
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from faker import Faker
 
+from benchmarks import planting_held_out
 from chartsift.apps.search.redaction.known import Known
 
 HALVES = ("tuning", "held-out")
@@ -126,7 +127,7 @@ WORDINGS = {
 }
 DAYS = ["%m/%d/%Y", "%-m/%-d/%y", "%Y-%m-%d", "%d.%m.%Y", "%B %-d, %Y", "%-d %B %Y", "%d-%b-%y", "%b. %-d %Y"]
 DAYS += ["%m-%d-%Y", "%d/%m/%y", "%Y%m%d", "%d%b%Y", "%Y/%m/%d", "%Y.%m.%d", "%b %d, %Y", "%-m-%-d-%y"]
-# Neighbours go to different halves. In a mask, # is a digit and ? a capital letter.
+# In a mask, # is a digit and ? a capital letter.
 SPELLINGS = {
     "date": DAYS,
     "month": ["%B %Y", "%b %Y", "%m/%Y", "%B of %Y", "%b '%y", "%-m/%Y"],
@@ -182,11 +183,9 @@ class Planter:
         self.fakers = {locale: Faker(locale) for locale in sorted({*LOCALES, "ko_KR"})}
         for faker in self.fakers.values():
             faker.seed_instance(self.random.random())
-        self.wordings = [
-            (group, line.strip())
-            for group, lines in WORDINGS.items()
-            for line in lines.strip().splitlines()[self.side :: 2]
-        ]
+        wordings = (WORDINGS, planting_held_out.WORDINGS)[self.side]
+        self.spellings = (SPELLINGS, planting_held_out.SPELLINGS)[self.side]
+        self.wordings = [(group, line.strip()) for group in wordings for line in wordings[group].strip().splitlines()]
 
     def plant(self, report: str) -> Planted:
         given, surname = self._name()
@@ -239,7 +238,7 @@ class Planter:
         return self._day(1995, 2025).strftime(self._spelling(slot)) if KIND_OF[slot] == "date" else self._masked(slot)
 
     def _spelling(self, slot: str) -> str:
-        return self.random.choice(SPELLINGS[slot][self.side :: 2])
+        return self.random.choice(self.spellings[slot])
 
     def _masked(self, slot: str) -> str:
         return self.fakers["en_US"].bothify(self._spelling(slot), letters="ABCDEFGHJKLMNPRSTUVWXYZ")

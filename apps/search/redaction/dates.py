@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from rapidfuzz.distance import OSA
+
 from chartsift.apps.search.redaction.misreadings import any_of
 from chartsift.apps.search.redaction.patterns import LINK, NO_UNIT, Pattern
 from chartsift.apps.search.redaction.replacements import Find
@@ -18,7 +20,7 @@ _NUMBERED_MONTH = r"(?:1[0-2]|0?[1-9])"
 _YEAR = r"(?:19|20)\d\d"
 _GAP = r"[\s,./-]{0,3}"
 _START, _END = r"(?<!\d)(?<!\d[./])", rf"(?!\d|[./]\d){NO_UNIT}"
-_THEN_YEAR = rf"(?:{_GAP}(?:of )?(?:{_YEAR}|'\d\d?|(?<=[/-])\d\d)(?!\d))"
+_THEN_YEAR = rf"(?:{_GAP}(?i:of )?(?:{_YEAR}|'\d\d?|(?<=[/-])\d\d)(?!\d))"
 _DAY_AND_MONTH = rf"(?:{_NUMBERED_MONTH}/{_DAY}|{_DAY}/{_NUMBERED_MONTH})"
 _NO_COUNT = r"(?!\)? ?(?i:[a-z]{1,12} ){0,2}(?i:lymph|nodes?|ln|cores?|slides|blocks|strength|pain|scale|murmur)\b)"
 _WHEN = "on since until till dated date dob dos admitted discharged collected received reported signed seen born died"
@@ -44,7 +46,7 @@ DATES = [
         rf"{_START}{_DAY}(?P<mark>[/.-]){_DAY}(?P=mark)\d\d{_END}",
         rf"{_START}{_DAY}[ /.,-]{{1,2}}{_DAY}[ /.,-]{{1,2}}{_YEAR}(?!\d){NO_UNIT}",
         rf"{_START}\d\d? ?/\s?\d\d? ?/\s?\d\d(?:\d\d)?{_END}",
-        rf"{_START}{_YEAR}[ /.-]{{1,3}}{_NUMBERED_MONTH}[ /.-]{{1,3}}{_DAY}(?!\d)(?:T[\d:.]{{4,15}}Z?)?",
+        rf"{_START}{_YEAR}[ /.,-]{{1,3}}{_NUMBERED_MONTH}[ /.-]{{1,3}}{_DAY}(?!\d)(?:T[\d:.]{{4,15}}Z?)?",
         rf"{_START}\d\d(?P<mark>[/.-])(?:0[1-9]|1[0-2])(?P=mark)[0-3]\d{_END}",
         rf"{_START}(?:{_NUMBERED_MONTH}[/-]{_YEAR}|[01]\d\.{_YEAR}|{_YEAR}[/.-](?:0[1-9]|1[0-2])){_END}",
         rf"{_START}(?:0[1-9]/[0-3]?\d|[1-3]?\d/0[1-9]){_END}{_NO_COUNT}",
@@ -83,6 +85,8 @@ _SLASHED = re.compile(
     rf"|(?<=[A-Za-z] )(?:1[3-9]|2\d|3[01])/{_NUMBERED_MONTH}{_END}",
     re.A,
 )
+_MORE_THAN_ALL = re.compile(rf"(?<=[A-Za-z] )(1[0-2]|[2-9])/([1-9]){_END}", re.A)
+_WORD_BY_NUMBER = re.compile(r"(?:\b\d\d? )?\b([A-Z][A-Za-z]{4,9})\b(?:,? \d{1,4}\b){0,2}")
 _COUNTING = re.compile(
     r"(?i)node|nodal|lymph|\b(?:s?lns?|p?n[0-3x]|gcs|mmse|moca)\b"
     r"|positive|negative|involv|metast|core|grade|scale|slide|"
@@ -94,4 +98,13 @@ def find_days(text: str) -> Iterator[Find]:
     """3/12 in a sentence is a day, unless something nearby is being counted."""
     for match in _SLASHED.finditer(text):
         if not _COUNTING.search(text, max(0, match.start() - 150), match.end() + 40):
+            yield Find(*match.span(), "date")
+    for match in _MORE_THAN_ALL.finditer(text):
+        if int(match[1]) > int(match[2]) > 4 and not _COUNTING.search(text, max(0, match.start() - 30), match.end()):
+            yield Find(*match.span(), "date")
+
+
+def find_misread_months(text: str) -> Iterator[Find]:
+    for match in _WORD_BY_NUMBER.finditer(text):
+        if match[0] != match[1] and any(OSA.distance(match[1].lower(), month) <= 1 for month in MONTHS.split()):
             yield Find(*match.span(), "date")

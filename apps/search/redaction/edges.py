@@ -2,6 +2,7 @@
 
 import re
 
+from chartsift.apps.search.redaction.misreadings import any_of
 from chartsift.apps.search.redaction.patterns import NO_UNIT
 from chartsift.apps.search.redaction.places import FLAT
 from chartsift.apps.search.redaction.replacements import Find
@@ -17,6 +18,10 @@ _LINK = r"[\w:;/.-]{1,24}", r"(?: ?[\w.-]{0,12}/[!-~]{1,200}| ?\. ?(?i:com|org|n
 _DATE = r"(?:\b\d{1,4} ?[/-] ?|\d){1,3}", rf"(?:[/-] ?\d|\d|,? \d{{1,4}}\b(?![.,:/)-]\d){NO_UNIT}){{1,4}}"
 _AROUND = {"id": _CODE, "phone": _CODE, "date": _DATE, "url": _LINK, "email": _LINK}
 _SIDES = {kind: (re.compile(rf"{left}\Z", re.A), re.compile(right, re.A)) for kind, (left, right) in _AROUND.items()}
+_TOWN_OPENING = re.compile(rf"\b(?=[A-Z]){any_of('north south east west new port lake fort mount saint')} \Z")
+_HOSPITAL_CLOSING = re.compile(
+    rf"(?: {{1,2}}(?=[A-Z]){any_of('general regional memorial medical hospital clinic')}){{1,3}}\b"
+)
 _HOUSE_NUMBER = re.compile(r"(?<![\w./:#-])\d{1,5}(?: ?\d{2}|\d[A-Z]?) \Z", re.A)
 _REST_OF_STREET = re.compile(
     rf"(?: (?!(?i:in|at|on|and|is|was|the|apt|suite)\b)[A-Z][A-Za-z]{{2,14}}\b(?!:)){{0,2}}{FLAT}"
@@ -31,8 +36,14 @@ def widened(text: str, find: Find) -> Find:
     return find
 
 
-def as_street(text: str, name: Find) -> Find:
-    """A number and then a name make an address, whatever the street is called."""
+def as_place(text: str, name: Find) -> Find:
+    """A number and then a name make an address, whatever the street is called. So do some words beside it."""
     number = _HOUSE_NUMBER.search(text, max(0, name.start - _REACH), name.start)
     rest = _REST_OF_STREET.match(text, name.end)
-    return Find(number.start(), rest.end(), "place") if number and rest else name
+    if number and rest:
+        return Find(number.start(), rest.end(), "place")
+    opening = _TOWN_OPENING.search(text, max(0, name.start - _REACH), name.start)
+    closing = _HOSPITAL_CLOSING.match(text, name.end)
+    if opening or closing:
+        return Find(opening.start() if opening else name.start, closing.end() if closing else name.end, "place")
+    return name

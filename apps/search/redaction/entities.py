@@ -61,11 +61,13 @@ class EntityModel:
         suspects = [at for at in suspects if not is_term(text, *tokens[at].span())]
         near = sorted({n for at in suspects for n in range(max(0, at - _CONTEXT), min(len(words), at + _CONTEXT + 1))})
         chances = dict(zip(near, self._read([words[at] for at in near]), strict=True))
+        suspected = set(suspects)
         for at in suspects:
             token, word = tokens[at], words[at].lower()
             person, place, organisation = chances[at]
             # The model takes many a heading for an organisation, but also many a name.
-            is_heading = self.is_ordinary(word) or (token[0].isupper() and words[at] not in self._ranks)
+            is_alone = suspected.isdisjoint((at - 1, at + 1)) and words[at] not in self._ranks
+            is_heading = self.is_ordinary(word) or (token[0].isupper() and is_alone)
             chance = person + place + (0 if is_heading else organisation)
             if chance >= _LEAST_CHANCE:
                 yield Find(*token.span(), "place" if place > max(person, organisation) else "name")

@@ -77,6 +77,8 @@ def _is_part(word: str, parts: set[str]) -> bool:
     if word.islower():
         return seen in parts and word not in ALSO_WORDS and word not in NEVER_NAMES
     slips = 0 if is_clinical(word.lower()) else (len(seen) >= 4) + (len(seen) >= 8)
+    if slips and any(len(part) >= 6 and seen.startswith(part) for part in parts):
+        return True
     return any(OSA.distance(seen, part) <= (slips if len(part) >= 5 else 0) for part in parts)
 
 

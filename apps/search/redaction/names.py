@@ -132,6 +132,8 @@ def _start_of_name(text: str, start: int, is_ordinary: IsOrdinary, benefit: int)
         if not before:
             break
         word = before[1]
+        if word == "A" and "." not in before[0]:
+            break
         if not (
             word.lower() in PARTICLES
             or _is_initial(text, word, before.end(1))
@@ -145,7 +147,7 @@ def _start_of_name(text: str, start: int, is_ordinary: IsOrdinary, benefit: int)
 def _is_initial(text: str, word: str, end: int) -> bool:
     if len(word) > 1 or word.islower() or text[end : end + 1].isdigit() or text.startswith(".D", end):
         return False
-    return word not in "AI" or text.startswith(".", end)
+    return word != "I" or text.startswith(".", end)
 
 
 def _fits(word: str, is_ordinary: IsOrdinary, is_expected: bool) -> bool:

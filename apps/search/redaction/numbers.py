@@ -22,7 +22,10 @@ _CODE = (
     r"(?:[A-Za-z0-9]|[/.-](?=\w)){2,40}(?: [A-Z]{0,3}\d{2,9}\b){0,4}"
 )
 
+_PLATE = r"(?=[A-Z ]{0,6}\d)[A-Z\d]{2,4}[ -]{0,2}[A-Z\d]{2,4}\b"
+
 CONTACTS = [
+    Pattern("id", r"(?<![\d.,])(?=[\d.,]{0,12}\d{3})\d{1,3}(?:(?: ?\.|,)\d{1,3}){3}(?<!000)(?![\d,]\d)"),
     Pattern(
         "email",
         r"(?<![\w.+'-])[\w.+'-]{1,64}(?: ?@ ?| ?[\[(]at[\])] ?)[\w-]{1,63}(?:(?:\. ?(?=[a-z])|[.,])[\w-]{2,63}){1,5}",
@@ -45,6 +48,7 @@ CONTACTS = [
     ),
 ]
 NUMBERS = [
+    Pattern("id", rf"\b{any_of('plate registration', may_break=True)}{LINK}(?P<it>{_PLATE})"),
     Pattern(
         "id", rf"(?<![\d.])(?:\d{{3}}{_GAP}\d\d{_GAP}\d{{4}}|\d{{4}}(?: \d{{4}}){{2,3}}|\d{{6}} ?- ?\d[\d*]{{6}})(?!\d)"
     ),
@@ -60,8 +64,11 @@ NUMBERS = [
     ),
 ]
 
-_TOKEN = re.compile(r"[A-Za-z0-9]++(?:(?:[~-]|(?<=\d)/(?=\d{4})|-\n(?=\d)|- (?=\d{3}))[A-Za-z0-9]++)*+")
+_TOKEN = re.compile(
+    r"[A-Za-z0-9]++(?:(?:[~-]|(?<=\d)/(?=\d{4})|(?<=[A-Z]\d\d):(?=\d{3})|-\n(?=\d)|- (?=\d{3}))[A-Za-z0-9]++)*+"
+)
 _ACCESSION = re.compile(r"[A-Z]{1,3}[~-]\d\d[~-]\d+")
+_DIGITS_AROUND_LETTERS = re.compile(r"\d[A-WYZa-wyz]+\d")
 _LONG_RUN = re.compile(r"\d{5}")
 _CLINICAL = re.compile(
     rf"""\d+(?:-\d+)?-?{UNIT}                   # 1000mg
@@ -97,6 +104,6 @@ def _is_code(token: str) -> bool:
         return False
     runs = re.findall(r"\d+", token)
     is_mixed = len(token) >= 7 and digits >= 4 and max(map(len, runs)) >= 3
-    is_jumbled = len(token) >= 10 and len(runs) >= 3 and "-" not in token
+    is_jumbled = len(token) >= 9 and len(runs) >= 3 and bool(_DIGITS_AROUND_LETTERS.search(token))
     is_mixed |= bool(_ACCESSION.fullmatch(token))
     return bool(_LONG_RUN.search(token)) or is_mixed or is_jumbled or (digits >= 6 and len(runs) >= 3)

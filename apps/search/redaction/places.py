@@ -1,7 +1,7 @@
 """Streets, towns, postal codes and the names of hospitals."""
 
 from chartsift.apps.search.redaction.misreadings import any_of
-from chartsift.apps.search.redaction.patterns import LINK, Pattern
+from chartsift.apps.search.redaction.patterns import LINK, NO_UNIT, Pattern
 
 _STATE_CODES = (
     "AL AK AZ AR CA CO CT DE DC FL GA HI ID IL IN IA KS KY LA ME MD MA MI MN MS MO MT NE NV NH NJ NM NY NC ND OH OK OR "
@@ -46,13 +46,15 @@ PLACES = [
         rf"\b\d{{1,6}} (?:{_FILLER}[a-z]{{3,20}} ){{1,2}}(?:street|avenue|road|boulevard|lane|drive|ave|rd|blvd)\b",
         rf"(?:\b\d{{1,6}}\s{_STREET_NAME})?\b{any_of('apt suite')}[., ]{{0,3}}#?\d{{1,5}}[A-Z]?\b{_THEN_TOWN}",
         rf"(?<![\d./-])\b\d{{3,5}} {_WORD} {_WORD}(?=, {_TOWN})",
+        rf"(?:\b(?i:at|from|to) |\()(?P<it>{_TOWN} {{1,2}}(?=[A-Z]){any_of('general regional')})\b(?!:| (?i:an|surg))",
+        rf", (?P<it>{_TOWN} {_ZIP}){NO_UNIT}",
         rf"{_TOWN} (?=[A-Z]){any_of('street avenue road boulevard')}\b",
         rf"\b{any_of('p_o_box post_office_box')} ?#?\d{{1,6}}{_THEN_TOWN}",
         rf"{_TOWN}[,.]?\s{{1,2}}{_STATE}[,.]?\s{{1,3}}{_ZIP}",
         rf"(?P<it>{_TOWN}), {_CLEAR_STATE}",
         rf"(?:{_TOWN},? )?\b{_POSTCODE}",
         rf"\b{any_of('zip zip_code postcode postal_code')}{LINK}(?P<it>\d{{3,6}}(?:-\d{{3,4}})?)",
-        rf"(?:\b{any_of('address addr residence city birthplace employer')}|주소) ?:[ \t]{{0,40}}"
+        rf"(?:\b{any_of('address addr residence city birthplace employer facility')}|주소) ?:[ \t]{{0,40}}"
         r"(?P<it>(?:(?!\S{1,30} ?:|  |(?<=[a-z]{4})\. )[^\n\f]){3,100})",
         rf"\b{_LIVES}(?: (?i:alone))? (?i:in|at|of|to|near)\s(?!{_STATE})(?P<it>{_TOWN})",
         rf"(?=[A-Z])(?:{_WORD} ){{1,4}}(?=[A-Z]){any_of(_INSTITUTIONS, may_break=True)}\b"

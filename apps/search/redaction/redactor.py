@@ -5,8 +5,8 @@ import re
 from typing import TYPE_CHECKING
 
 from chartsift.apps.search.redaction import names
-from chartsift.apps.search.redaction.dates import DATES, find_days
-from chartsift.apps.search.redaction.edges import as_street, widened
+from chartsift.apps.search.redaction.dates import DATES, find_days, find_misread_months
+from chartsift.apps.search.redaction.edges import as_place, widened
 from chartsift.apps.search.redaction.known import Known, find_known, find_known_names
 from chartsift.apps.search.redaction.korean import KOREAN
 from chartsift.apps.search.redaction.misreadings import plain, repaired, tightened
@@ -61,7 +61,7 @@ class Redactor:
         if tight != mended:
             again = find_all([*DATES, *CONTACTS, *PLACES, *korean], tight)
             finds += [Find(places[start], places[end - 1] + 1, kind) for start, end, kind in again]
-        finds += [*find_known(as_read, known), *find_codes(mended), *find_days(mended)]
+        finds += [*find_known(as_read, known), *find_codes(mended), *find_days(mended), *find_misread_months(mended)]
         if mended != as_read:
             finds += find_codes(as_read)
         people = [*find_known_names(mended, known.names), *names.find_cued_names(mended, is_ordinary)]
@@ -70,7 +70,7 @@ class Redactor:
         # A year or a record number before a name is no house number.
         ends = {find.end + 1 for find in finds if find.kind in ("date", "phone") or find.end - find.start > 5}
         people = list(names.complete(mended, people, is_ordinary))
-        return replace(text, finds + [name if name.start in ends else as_street(mended, name) for name in people])
+        return replace(text, finds + [name if name.start in ends else as_place(mended, name) for name in people])
 
 
 def _load(name: str) -> "EntityModel":

@@ -15,13 +15,13 @@ def _set(words: str) -> frozenset[str]:
 NEVER_NAMES = _set("""
     a about after also and are as at be been before but by for from had has have her here his if in into is it its no
     not of on or our per she that the their then there these they this to today was we were when which who with would
-    md rn np phd mbbs facs dr mr mrs ms prof doctor nurse patient pt physician surgeon pathologist radiologist resident
-    attending staff signed electronically signature reviewed name date dob mrn age sex gender male female phone fax tel
-    address account accession med rec ref number id room report result results final diagnosis history clinical
-    specimen specimens received procedure findings impression comment comments note microscopic description
+    md rn np phd mbbs facs dr mr mrs ms prof doctor nurse patient pt physician surgeon pathologist radiologist
+    resident attending staff signed electronically signature reviewed name date dob mrn age sex gender male female
+    phone fax tel address account accession med rec ref number id room report result results final diagnosis history
+    clinical specimen specimens received procedure findings impression comment comments note microscopic description
     none unknown normal negative positive left right tumor tumour lymph node nodes biopsy tissue margin margins frozen
-    section consult hospital clinic department service medical surgery surgical ct mri er icu please thank dear
-    monday tuesday wednesday thursday friday saturday sunday acct apt suite
+    section consult hospital clinic department service medical surgery surgical ct mri er icu please thank dear monday
+    tuesday wednesday thursday friday saturday sunday o'clock vivo pager acct apt suite
 """)
 ALSO_WORDS = _set("""
     white black brown gray grey green tan pink long short small little young old may will mark bill rose hope best
@@ -31,8 +31,8 @@ ALSO_WORDS = _set("""
 """Names that reports use far more often as words."""
 PARTICLES = _set("van von de del della der den di da dos du la le bin ibn al el")
 _COMMON_EPONYMS = _set("""
-    addison baker barr barrett bell bloom bowen bowman carlo clark cooper douglas ellis fisher graves huntington kelly
-    lauren lynch mallory mayo murphy pratt reed richardson tanner weiss willis wilson
+    addison baker barr barrett bell bloom bowen bowman carlo clark cooper douglas ellis fisher graves french
+    huntington kelly lauren lynch mallory mayo murphy pratt reed richardson tanner weiss willis wilson
 """)
 _RARE_EPONYMS = _set("""
     achilles adson allis alzheimer apgar auerbach babcock babinski bartholin bence bethesda betadine billroth bovie
