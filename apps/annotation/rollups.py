@@ -46,8 +46,11 @@ def choose(form: Form, question: Question, by: str, facts: list[Fact], dated: Co
         return sorted(facts, key=lambda fact: (fact.status != Status.NOT_APPLICABLE, _support(fact)))[-1:]
     if by in (Rollup.FIRST, Rollup.LATEST):
         in_time = [fact for fact in telling if fact.document_id in dated] or telling
-        subject_id = in_time[0 if by == Rollup.FIRST else -1].subject_id
-        return _one_of_each([fact for fact in telling if fact.subject_id == subject_id])
+        end = in_time[0 if by == Rollup.FIRST else -1]
+        if question.kind == Kind.FINDING:
+            # A page that denies it does not undo another page of the same document that reports it.
+            return choose(form, question, Rollup.ANY, [f for f in telling if f.document_id == end.document_id], dated)
+        return _one_of_each([fact for fact in telling if fact.subject_id == end.subject_id])
     disputed = [fact for fact in telling if fact.state == Fact.State.DISPUTED]
     given = [fact for fact in telling if fact.state != Fact.State.DISPUTED]
     if by == Rollup.ANY and question.kind != Kind.FINDING:

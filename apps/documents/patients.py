@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from chartsift.accounts import audit
-from chartsift.accounts.models import Member
+from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.arrivals import identity
@@ -100,11 +100,13 @@ def undo_merge(member: Member, kept_id: int, merged_id: int) -> None:
     if kept.merged_into_id:
         raise ConflictError("This patient has since been merged into another. Undo that first.")
     numbers, moved = _numbers_of(merged), set(merge.document_ids)
+    earlier = _noted("document.moved", kept.documents.all()).filter(at__lt=merge.created_at)
+    filed_by_hand = set(earlier.values_list("target_id", flat=True))
 
     def is_theirs(document: Document) -> bool:
         parts = document.source_id, document.content_hash
         known_as = {identity(number, *parts, day) for number in numbers for day in (document.clinical_date, None)}
-        return document.pk in moved or document.identity in known_as
+        return document.pk in moved or (document.identity in known_as and document.pk not in filed_by_hand)
 
     Patient.objects.filter(pk=merged.pk).update(merged_into=None)
     taken = [name for name in merge.filled if getattr(kept, name) == getattr(merged, name)]
@@ -139,7 +141,11 @@ def date_document(member: Member, document_id: int, *, clinical_date: date | Non
 
 def can_be_dated(document: Document) -> bool:
     """Another date than its source's would make the same report, imported again, look like a correction."""
-    return not document.clinical_date or not document.source_id
+    return not document.clinical_date or _noted("document.dated", [document.pk]).exists()
+
+
+def _noted(action: str, documents: QuerySet[Document] | list[int]) -> QuerySet[AuditEvent]:
+    return AuditEvent.objects.filter(action=action, target_type="document", target_id__in=documents)
 
 
 def _move(member: Member, document_ids: Sequence[int], left: int | None, joined: int | None) -> None:

@@ -1,21 +1,22 @@
 """What a query finds. The search box, the API, triage rules, batches and datasets all start here."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from django.db import OperationalError, connection, transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from psycopg.errors import QueryCanceled
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Question
+from chartsift.apps.annotation.models import Fact, Question
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Patient
 from chartsift.apps.search.language.columns import Column
+from chartsift.apps.search.language.comparing import any_of
 from chartsift.apps.search.language.compiler import Compiler
 from chartsift.apps.search.language.parser import parse
 from chartsift.apps.search.language.syntax import Condition, Node, Words, leaves
@@ -49,6 +50,17 @@ class Search:
         has_documents = Exists(self.everything.filter(patient=OuterRef("pk")))
         condition = self.compiler.on_patients(self.tree if tree is None else tree, self.everything)
         return Patient.objects.filter(has_documents, condition, project=self.member.project_id)
+
+    def reasons_among(self, facts: Sequence[Fact]) -> list[Fact]:
+        """Those that it asked for. Another page's "no pneumonia" is no evidence for `pneumonia:positive`."""
+        used = {question.pk for question in self.questions}
+        facts = [fact for fact in facts if fact.question_id in used]
+        asked = (leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, Condition))
+        tests: list[Q] = [self.compiler.fact_test(leaf) for leaf in asked if self.compiler.question_of(leaf)]
+        if not facts or not tests:
+            return facts
+        met = set(Fact.objects.filter(any_of(tests), pk__in=[fact.pk for fact in facts]).values_list("pk", flat=True))
+        return [fact for fact in facts if fact.pk in met]
 
     @cached_property
     def questions(self) -> list[Question]:

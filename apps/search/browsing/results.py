@@ -14,7 +14,7 @@ from django.db.models.functions import RowNumber
 from chartsift.accounts import audit
 from chartsift.apps.annotation import blinding
 from chartsift.apps.annotation.models import Level
-from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.models import Document, Page, Patient
 from chartsift.apps.search.language.columns import Column
 from chartsift.apps.search.language.syntax import Condition, Leaf, Or, leaves
 from chartsift.apps.search.matching import Search, time_limit
@@ -74,6 +74,7 @@ class Unsearched:
     unread: int
     unreadable: int
     unindexed: int
+    partly_read: int
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,10 @@ def unsearched(search: Search) -> Unsearched:
     states = search.everything.exclude(state=Document.State.READY).values_list("state").annotate(Count("pk"))
     counts = dict(states)
     unindexed = indexing.waiting(search.member.project_id).count()
-    return Unsearched(counts.get(Document.State.READING, 0), counts.get(Document.State.UNREADABLE, 0), unindexed)
+    failed = Page.objects.filter(trouble=Page.Trouble.FAILED).values("document")
+    partly_read = search.everything.filter(pk__in=failed, state=Document.State.READY).count()
+    unread, unreadable = (counts.get(state, 0) for state in (Document.State.READING, Document.State.UNREADABLE))
+    return Unsearched(unread, unreadable, unindexed, partly_read)
 
 
 def _page(search: Search, found: QuerySet[Any], before: int | None, size: int) -> tuple[Tally, list[int], int | None]:
@@ -184,7 +188,7 @@ def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_pati
     facts = defaultdict(list)
     for one in described(search.form, chain(*own.by_document.values())):
         facts[one.first.document_id].append(one)
-    used = [fact for fact in chain(*own.by_document.values()) if fact.question_id in {q.pk for q in search.questions}]
+    used = search.reasons_among(list(chain(*own.by_document.values())))
     sentences, words = evidence(used), snippets(search, ids)
     reasons = defaultdict(list)
     for fact in used:

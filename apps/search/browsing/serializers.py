@@ -108,6 +108,7 @@ class FoundPageSerializer(serializers.Serializer[Any]):
     is_capped = serializers.BooleanField(source="count.is_capped", help_text="There are more than `count`.")
     unread = serializers.IntegerField(source="unsearched.unread", help_text="Documents that OCR has yet to read.")
     unreadable = serializers.IntegerField(source="unsearched.unreadable")
+    partly_read = serializers.IntegerField(source="unsearched.partly_read", help_text="A page could not be read.")
     unindexed = serializers.IntegerField(source="unsearched.unindexed", help_text="Their words are not found yet.")
     cursor = serializers.IntegerField(source="older", allow_null=True, help_text="Of the next page.")
     next = serializers.SerializerMethodField()

@@ -1,5 +1,6 @@
 """A patient's chart: their documents in time, and what those say."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
@@ -20,6 +21,7 @@ from chartsift.apps.search.shown import Described, described
 
 JUST_ARRIVED = timedelta(minutes=3)
 RECENT = timedelta(hours=1)
+_DOCUMENT_TYPE = re.compile(r"((doc|document|report|note)_?)?type")
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
         form,
         sorted(entries, key=lambda entry: not entry.document.clinical_date),
         described(form, own.by_patient.get(patient.pk, [])),
-        _latest(form, documents, {q: facts for q, facts in by_question.items() if q != type_question}),
+        _latest(form, documents, {q: facts for q, facts in by_question.items() if not _DOCUMENT_TYPE.fullmatch(q.key)}),
         _onsets(form, documents, by_question),
         _measurements(documents, by_question),
         list(recent.exclude(state=Upload.State.DONE).order_by("pk")),
@@ -114,7 +116,9 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
 
 def _type_question(form: Form) -> Question | None:
     choices = [q for q in form.asked(Level.DOCUMENT) if q.kind == Kind.CHOICE and not q.takes_many and not q.group]
-    return next((question for question in choices if "type" in question.key.casefold()), None)
+    # A tumour's type, or a blood type, serves only if nothing is plainly the document's.
+    typed = [question for question in choices if "type" in question.key.casefold()]
+    return min(typed, key=lambda question: not _DOCUMENT_TYPE.fullmatch(question.key), default=None)
 
 
 def _latest(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[Statement]:

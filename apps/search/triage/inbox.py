@@ -12,6 +12,7 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question
 from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.search.language.syntax import And, Condition, leaves
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.models import Seen, SignOff, TriageRule
 from chartsift.apps.search.triage.marks import my_patients
@@ -94,7 +95,7 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
 
     def by_rules(*actions: str) -> list[Tray]:
         return [
-            take(f"rule-{rule.pk}", rule.name, s.condition or Q(pk__isnull=False), rule, s, may_be_unknown=True)
+            take(f"rule-{rule.pk}", rule.name, _placed_by(rule, s), rule, s, may_be_unknown=True)
             for rule, s in searches.items()
             if rule.action in actions
         ]
@@ -109,6 +110,16 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
 def is_unsure(fact: Fact) -> bool:
     is_guess = fact.state == Fact.State.SUGGESTED and (fact.confidence or 0) < SURE
     return is_guess or fact.state == Fact.State.DISPUTED
+
+
+def _placed_by(rule: TriageRule, search: Search) -> Q:
+    """A rule such as `-type:radiology` must not fold a document away only because nothing has classified it yet."""
+    condition = search.condition or Q(pk__isnull=False)
+    if rule.action != TriageRule.Action.FOLD:
+        return condition
+    negated = {search.compiler.question_of(leaf) for leaf, is_wanted in leaves(search.tree) if not is_wanted}
+    answered = And(tuple(Condition(f"{question.key}.source") for question in negated if question))
+    return condition & search.compiler.on_documents(answered)
 
 
 def _doubtful(member: Member, questions: list[Question]) -> QuerySet[Document, Any]:

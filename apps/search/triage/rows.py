@@ -9,7 +9,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import show_facts
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Fact, Level, Question, Status, Suggestion
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status, Suggestion
 from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.search.matching import time_limit
 from chartsift.apps.search.models import Seen, SignOff
@@ -82,12 +82,22 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
     revealed, others = show_facts(member, told, reveal=True), show_facts(member, set(ids) - told)
     facts = {**revealed.by_document, **others.by_document}
     doubts = _doubts(member, list(documents.values()), facts, inbox.questions, others.withheld)
-    sentences, form = _sentences(placed, facts), form_of(member.project_id)
+    reasons, form = _reasons(placed, facts), form_of(member.project_id)
+    sentences = _sentences(placed, reasons)
 
     def worth_showing(tray: Tray, pk: int) -> list[Described]:
         telling = [f for f in facts.get(pk, []) if f.status == Status.GIVEN or f.state == Fact.State.DISPUTED]
         first = tray.search.questions if tray.search else inbox.questions
-        return sorted(described(form, telling), key=lambda fact: fact.question not in first)[:MOST_FACTS]
+        places = {fact.pk: place for place, fact in enumerate(reasons[pk])}
+
+        def order(one: Described) -> tuple[int, bool]:
+            return min(places.get(fact.pk, len(places)) for fact in one.facts), one.question not in first
+
+        # The pages of a long document repeat their values.
+        distinct: dict[tuple[Question, str], Described] = {}
+        for one in sorted(described(form, telling), key=order):
+            distinct.setdefault((one.question, one.label), one)
+        return list(distinct.values())[:MOST_FACTS]
 
     return {
         pk: Row(
@@ -130,17 +140,26 @@ def _doubts(
     return doubts
 
 
-def _sentences(placed: Sequence[tuple[Tray, int]], facts: dict[int, list[Fact]]) -> dict[int, Snippet]:
-    """The words that the rule asked for, or else the evidence of the last fact that it turns on."""
+def _reasons(placed: Sequence[tuple[Tray, int]], facts: dict[int, list[Fact]]) -> dict[int, list[Fact]]:
+    """The facts that each document's rule asked for: those with evidence first, and among them the findings."""
+    found: dict[int, list[Fact]] = defaultdict(list)
+    for search in {tray.search for tray, _ in placed if tray.search}:
+        theirs = [fact for tray, pk in placed if tray.search is search for fact in facts.get(pk, [])]
+        findings = {question.pk for question in search.questions if question.kind == Kind.FINDING}
+        met = _with_models_spans(search.reasons_among(theirs))
+        for fact in sorted(met, key=lambda fact: (not fact.spans, fact.question_id not in findings)):
+            found[fact.document_id or 0].append(fact)
+    return found
+
+
+def _sentences(placed: Sequence[tuple[Tray, int]], reasons: dict[int, list[Fact]]) -> dict[int, Snippet]:
+    """The words that the rule asked for, or else the evidence of its first reason."""
     found: dict[int, Snippet] = {}
-    decisive: list[Fact] = []
     for search in {tray.search for tray, _ in placed if tray.search}:
         ids = [pk for tray, pk in placed if tray.search is search]
         if search.words:
             found |= {pk: hits[0] for pk, hits in snippets(search, ids, most=1).items() if hits and hits[0].spans}
-        asked = {question.pk for question in search.questions}
-        decisive += [fact for pk in ids if pk not in found for fact in facts.get(pk, []) if fact.question_id in asked]
-    backed = _with_models_spans(decisive)
+    backed = [facts[0] for pk, facts in reasons.items() if facts and pk not in found]
     sentences = evidence(backed)
     return found | {fact.document_id or 0: sentences[fact.pk] for fact in backed if fact.pk in sentences}
 

@@ -115,3 +115,38 @@ def test_another_projects_patient_is_out_of_reach(patient, outsider, api_as):
     theirs = Patient.objects.create(project=outsider.project, record_number="1")
     merging = api_as(outsider).post(f"/api/v1/projects/other/patients/{theirs.pk}/merges/", {"record_number": "007"})
     assert merging.status_code == 400
+
+
+def test_undoing_a_merge_leaves_a_document_that_was_moved_here_before(manager, api_as):
+    imported(manager, "a,1,,first", "b,2,,misfiled", "c,2,,third")
+    (kept, other), client = Patient.objects.order_by("record_number"), api_as(manager)
+    client.patch(f"{API}/documents/{Document.objects.get(source_id='b').pk}/filing/", {"record_number": "1"})
+    client.post(f"{API}/patients/{kept.pk}/merges/", {"record_number": "2"})
+    client.delete(f"{API}/patients/{kept.pk}/merges/{other.pk}/")
+    assert filed() == {"a": "1", "b": "1", "c": "2"}
+
+
+def test_a_date_set_by_hand_can_be_corrected_and_a_sources_cannot(project, clinician, api_as):
+    def statuses(document):
+        url = f"{API}/documents/{document.pk}/filing/"
+        return [api_as(clinician).patch(url, {"clinical_date": d}).status_code for d in ("2052-05-01", "2025-05-01")]
+
+    assert statuses(add_document(project, source_id="a")) == [204, 204]
+    assert statuses(add_document(project, clinical_date=date(2025, 1, 1))) == [400, 400]
+
+
+def test_the_latest_finding_is_that_of_the_whole_document(project, patient, manager, api_as):
+    add_question(project, "pneumonia", "positive", "negative", kind="finding", level="page")
+    fax = add_document(project, "New pneumonia.", "No pneumonia.", patient=patient)
+    answer(manager, fax, page=1, pneumonia="positive")
+    answer(manager, fax, page=2, pneumonia="negative")
+    [latest] = api_as(manager).get(f"{API}/patients/{patient.pk}/").json()["latest"]
+    assert latest["fact"]["values"][0]["value"] == "positive"
+
+
+def test_a_tumours_type_is_a_value_and_not_the_documents_type(project, patient, manager, pages_as):
+    add_question(project, "tumour_type", "ductal")
+    add_question(project, "document_type", "pathology")
+    answer(manager, add_document(project, patient=patient), tumour_type="ductal", document_type="pathology")
+    chart = pages_as(manager).get(f"/p/study/patients/{patient.pk}/").context["chart"]
+    assert (chart.entries[0].type.label, [one.fact.label for one in chart.latest]) == ("Pathology", ["Ductal"])

@@ -3,9 +3,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.text import Span
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.apps.search.words import indexing
 from tests.building import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
@@ -127,3 +129,25 @@ def test_a_bad_rule_is_refused_and_one_that_breaks_later_says_so(project, kind, 
     assert api_as(clinician).post(f"{API}/triage-rules/", rule).status_code == 404
     pages_as(manager).post("/p/study/questions/kind/rearrange/", {"retire": ""})
     assert b"no longer works" in pages_as(clinician).get("/p/study/inbox/").content
+
+
+def test_the_evidence_in_a_long_fax_is_the_page_that_the_rule_asked_for(project, manager, clinician, inbox, api_as):
+    set_labelling(project, overlap_share=0)
+    add_question(project, "pneumonia", "positive", "negative", kind="finding", level="page")
+    save_rule(manager, name="Pneumonia", query="pneumonia:positive", action="urgent")
+    fax = add_document(project, *["No pneumonia."] * 4, "New pneumonia.", "No pneumonia.")
+    for page in fax.pages.all():
+        said = Typed("positive" if page.number == 5 else "negative", spans=(Span(page.reading_id, 4, 12),))
+        answer(manager, fax, page=page.number, pneumonia=said)
+    [row] = inbox()["Pneumonia"]
+    assert [fact["values"][0]["value"] for fact in row["facts"]] == ["positive", "negative"]
+    assert row["evidence"]["text"] == "New pneumonia."
+    [hit] = api_as(clinician).get(f"{API}/documents/", {"q": "pneumonia:positive"}).json()["results"]
+    assert [snippet["text"] for snippet in hit["snippets"]] == ["New pneumonia."]
+
+
+def test_a_rule_does_not_fold_what_is_not_classified_yet(project, manager, kind, inbox):
+    save_rule(manager, name="Not bleeding", query="-kind:bleed", action="fold")
+    suggested(kind, "letter")
+    unclassified = add_document(project)
+    assert ids(inbox()) == {"Everything else": [unclassified.pk], "Not bleeding": 1}
