@@ -1,6 +1,7 @@
 import datetime as dt
 import json
 import threading
+from base64 import b64encode
 
 import pytest
 from django.db import connection
@@ -215,3 +216,34 @@ def test_imports_of_one_file_at_the_same_time_add_each_document_once(send, monke
     assert [sum(outcome(u).get(name, 0) for u in uploads) for name in ("added", "superseded")] == [250, 50]
     assert set(current_texts()) == {f"Synthetic report {n}." for n in range(50, 300)}
     assert Patient.objects.count() == 7
+
+
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize("kind", ["hl7", "cancelled", "embedded", "fhir"])
+def test_a_withdrawal_ends_its_own_report_only_and_only_once(send, kind, together):
+    original, notice, anew = oru("Mass."), oru("Mass.", status="W"), oru("Cyst.")
+    if kind == "cancelled":
+        notice = oru("", status="X")
+    elif kind == "embedded":
+        original = original.replace("TX|||Mass.", f"ED|||^^PDF^Base64^{b64encode(pdf('Synthetic mass.')).decode()}")
+    elif kind == "fhir":
+        original, notice, anew = fhir("Mass."), fhir("", status="entered-in-error"), fhir("Cyst.")
+    send("other", fhir("Other.", patient="2") if kind == "fhir" else oru("Other.", number="2"))
+    if not together:
+        send("feed", original)
+    counts = outcome(send("feed", original + notice))
+    assert (counts["superseded"], counts["warnings"], current_texts()) == (1, 1, ["Other."])
+    assert Subject.objects.exclude(state="superseded").count() == 1
+
+    send("feed", anew)
+    assert outcome(send("feed", original + notice + anew)) == {"skipped": 3, "warnings": 1}
+    assert current_texts() == ["Other.", "Cyst."]
+
+
+@pytest.mark.parametrize("nothing", ["NULL", "n/a", "#REF!"])
+def test_a_placeholder_joins_no_patients_and_supersedes_no_report(send, nothing):
+    rows = [(nothing, nothing, "2025-03-04", text) for text in ("No nodule.", "One nodule.")]
+    mapping = {"text": "text", "source_id": "report_id", "record_number": "mrn", "clinical_date": "date"}
+    assert outcome(send("reports.csv", table(HEADER, *rows), mapping=mapping)) == {"added": 2}
+    assert not Patient.objects.exists()
+    assert [one.metadata for one in Document.objects.current()] == [{"report_id": nothing, "mrn": nothing}] * 2

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from chartsift.apps.documents.intake import opening, uploads
+from chartsift.apps.documents.intake import opening, overview, uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.reading.records.hl7 import read_hl7
 from chartsift.errors import ConflictError, UserError
@@ -215,3 +215,30 @@ def test_the_queries_of_an_import_do_not_grow_with_its_rows(send, django_assert_
     with django_assert_max_num_queries(70):
         worker.perform(worker.claim("one", ["read"]))
     assert outcome(upload) == {"added": 500}
+
+
+def test_another_code_page_is_asked_for_or_warned_of(send, manager):
+    text = "Заключение: признаков пневмонии не выявлено."
+    upload = send("reports.csv", table(("mrn", "text"), ("1", text)).encode("cp1251"))
+    assert (upload.state, "Windows-1251" in upload.error, current_texts()) == ("mapping", True, [])
+    uploads.map_columns(manager, upload, {"encoding": "cp1251"})
+    drain()
+    assert current_texts() == [text]
+    for name, content in (("letter.txt", text), ("feed.hl7", oru(text))):
+        assert "Windows-1251" in send(name, content.encode("cp1251")).problems.get().cause
+
+
+def test_a_table_shows_its_rows_and_time_left(send, manager, pages_as, monkeypatch):
+    monkeypatch.setattr(opening, "BATCH_ITEMS", 10)
+    monkeypatch.setattr(opening, "BATCH_SECONDS", 60)
+    commit, seen = opening._commit, []
+
+    def watched(job, upload, *args, **options):
+        commit(job, upload, *args, **options)
+        (summary,) = overview.summaries(manager, [Upload.objects.get()])
+        page = pages_as(manager).get(f"/p/{manager.project.slug}/uploads/").text
+        seen.append((bool(summary.seconds_left), "10 rows ·" in page))
+
+    monkeypatch.setattr(opening, "_commit", watched)
+    send("reports.csv", table(("mrn", "text"), *((n, f"Report {n}.") for n in range(20))))
+    assert (seen[0], seen[-1]) == ((True, True), (False, False))

@@ -76,6 +76,9 @@ def take_turn(project_id: int) -> None:
 
 def _claim(upload: Upload, register: Register, arrival: Arrival, warnings: list[Problem]) -> Claim:
     record, stated, chart = arrival.record, arrival.record.patient, upload.patient
+    if record.withdrawn:
+        cause = "Its sender withdrew this report. Any copy with the same id and patient is kept only as history."
+        warnings.append(Problem(line=record.line, cause=cause, is_warning=True))
     try:
         if stated and stated.key:
             patient_id = register.enter(stated)[0]

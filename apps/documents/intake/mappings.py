@@ -13,6 +13,7 @@ from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.tables import Table, open_table
+from chartsift.apps.documents.reading.records.texts import doubt_about_letters
 from chartsift.errors import UserError
 
 _OWN = {"sheet": "", "encoding": "", "add_options": False}
@@ -77,7 +78,7 @@ def opened(path: Path, name: str, choices: Choices) -> tuple[Table, Choices]:
 
 
 def trial(member: Member, path: Path, name: str, choices: Choices) -> Trial:
-    found = try_out(member.project_id, *opened(path, name, choices))
+    found = try_out(member.project_id, path, *opened(path, name, choices))
     return replace(found, would_supersede=_would_supersede(member, found))
 
 
@@ -107,9 +108,11 @@ def _would_supersede(member: Member, trial: Trial) -> int:
     return sum(hashes[identity] != content for identity, content in on_file.values_list("identity", "content_hash"))
 
 
-def try_out(project_id: int, table: Table, choices: Choices) -> Trial:
+def try_out(project_id: int, path: Path, table: Table, choices: Choices) -> Trial:
     found = preview(table, choices.roles)
     problems = list(found.problems)
+    if not choices.encoding and (doubt := doubt_about_letters(path)):
+        problems.append(f"{doubt} Choose its encoding, or save it as UTF-8.")
     if choices.roles.labels:
         known = {key.casefold() for key in questions_of(project_id)}
         unknown = [key for key in dict.fromkeys(choices.roles.labels.values()) if key.casefold() not in known]

@@ -22,6 +22,7 @@ from chartsift.apps.documents.reading.records.kinds import kind_of
 from chartsift.apps.documents.reading.records.mapping import records
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.rows import BadRow
+from chartsift.apps.documents.reading.records.texts import doubt_about_letters
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Continue
@@ -38,11 +39,16 @@ def open_upload(job: Job) -> None:
     if upload is None or upload.is_opened:
         return
     with files.on_disk(upload.file.name) as path:
+        is_new = not upload.kind
         upload.kind = upload.kind or kind_of(path, upload.name)
+        # A table asks for its encoding instead.
+        doubt = doubt_about_letters(path) if is_new and upload.kind != "table" else ""
         with transaction.atomic():
             job.report()
             Upload.objects.filter(pk=upload.pk).update(kind=upload.kind)
             progress.begin(upload)
+            if doubt:
+                progress.report(upload, [Problem(cause=f"{doubt} Send it as UTF-8.", is_warning=True)])
         OPENERS[upload.kind](job, upload, path)
 
 
@@ -70,7 +76,7 @@ def _open_fhir(job: Job, upload: Upload, path: Path) -> None:
 
 def _open_table(job: Job, upload: Upload, path: Path) -> None:
     table, choices = mappings.opened(path, upload.name, mappings.Choices.from_json(upload.mapping or {}))
-    problems = mappings.try_out(upload.project_id, table, choices).problems
+    problems = mappings.try_out(upload.project_id, path, table, choices).problems
     if problems or upload.mapping is None:
         with transaction.atomic():
             job.report()
@@ -79,6 +85,7 @@ def _open_table(job: Job, upload: Upload, path: Path) -> None:
     if choices.roles.file and _waits_for_batch(job, upload):
         return
     Upload.objects.filter(pk=upload.pk).update(mapping=choices.to_json())
+    job.report(total=table.about_rows)
     rows = records(table, choices.roles)
     if choices.roles.of_patients:
         pour(job, upload, rows, lambda record: record, filing.file_patients)
@@ -171,7 +178,8 @@ def _prepared(item: Any, prepare: Callable[[Any], Any]) -> Any:
 
 @transaction.atomic
 def _commit(job: Job, upload: Upload, batch: list[Any], file: Callable[..., object], is_last: bool = False) -> None:
-    job.report(done=job.done + len(batch))
+    done = job.done + len(batch)
+    job.report(done=done, total=job.total and (done if is_last else max(done, job.total)))
     if good := [item for item in batch if not isinstance(item, Problem)]:
         file(upload, good)
     progress.report(upload, [item for item in batch if isinstance(item, Problem)])

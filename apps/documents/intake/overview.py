@@ -9,9 +9,9 @@ from django.db.models.functions import Coalesce
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.intake import progress, uploads
 from chartsift.apps.documents.models import Document, Page, Problem, Upload
-from chartsift.jobs.models import seconds_left
+from chartsift.jobs.models import Job, seconds_left
 
 OUTCOMES = ("added", "skipped", "superseded", "updated")
 LISTED = 100
@@ -23,9 +23,12 @@ class Summary:
 
     upload: Upload
     counts: dict[str, int]
+    filing: Job | None = None  # while a table's rows are being filed
 
     @property
     def seconds_left(self) -> float | None:
+        if self.filing:
+            return self.filing.seconds_left
         upload = self.upload
         return seconds_left(upload.pages_read, upload.pages, upload.started_at) if upload.is_active else None
 
@@ -51,7 +54,14 @@ def summaries(member: Member, shown: Sequence[Upload]) -> list[Summary]:
     for own, archive, trouble, count in grouped:
         troubles[own][trouble] += count
         troubles[archive][trouble] += count
-    return [Summary(upload, _counts(member, upload, troubles[upload.pk])) for upload in shown]
+    filing = _filing_jobs(shown)
+    return [Summary(upload, _counts(member, upload, troubles[upload.pk]), filing.get(upload.pk)) for upload in shown]
+
+
+def _filing_jobs(shown: Sequence[Upload]) -> dict[int, Job]:
+    tables = [upload for upload in shown if upload.kind == "table" and upload.is_active and not upload.is_opened]
+    jobs = Job.objects.filter(kind=uploads.OPEN, group__in=[progress.group_of(upload) for upload in tables])
+    return {job.payload["upload"]: job for job in jobs.filter(total__gt=0, finished_at=None)}
 
 
 def _counts(member: Member, upload: Upload, troubles: Counter[str]) -> dict[str, int]:

@@ -7,6 +7,7 @@ from django.db import transaction
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.documents.reading.pages import ReadOptions
 from chartsift.errors import UserError
@@ -27,7 +28,9 @@ def change_settings(
         problem = f"The limit is {MOST_HEADINGS} headings, of {LONGEST_HEADING} characters each."
         raise UserError(problem, fields={"headings": problem})
     chosen = {"profile": profile, "languages": list(options.languages), "headings": tidied, "day_first": day_first}
-    settings = ReadingSettings(project_id=member.project_id, **chosen)
+    before, settings = ReadingSettings.of(member.project_id), ReadingSettings(project_id=member.project_id, **chosen)
     settings.save()
+    if (before.headings, before.day_first) != (tidied, day_first):
+        signals.reading_changed.send(None, project_id=member.project_id)
     audit.record(member, "reading_settings.changed", member.project, profile=profile, languages=settings.languages)
     return settings

@@ -10,6 +10,9 @@ from uuid import UUID
 from django.db import connection
 
 from chartsift.apps.documents.intake.arrivals import Arrival, identity
+from chartsift.apps.documents.reading.records.record import Record
+
+MOST_ATTACHMENTS = 100  # of one withdrawn report
 
 
 @dataclass(slots=True, eq=False)
@@ -93,7 +96,11 @@ class Versions:
             self._fill_in(plain, claim)
             return plain, "updated"
         version = _first_version(claim)
-        if later := self._later_than(claim, current):
+        later = self._later_than(claim, current)
+        if claim.arrival.record.withdrawn:
+            # The notice is history too, so that sending it again withdraws nothing newer.
+            version.is_current, version.supersedes = False, self._withdrawn_by(claim)
+        elif later:
             # It is kept as history, so that it is known when it comes again.
             version.is_current = False
             later.supersedes.append(version)
@@ -105,7 +112,7 @@ class Versions:
             self.superseded += [] if old.arrival else [old]
         self.new.append(version)
         self._remember(version)
-        return version, "skipped" if later else "superseded" if version.supersedes else "added"
+        return version, "superseded" if version.supersedes else "added" if version.is_current else "skipped"
 
     def _remember(self, version: Version) -> None:
         self._by_identity[version.identity].append(version)
@@ -152,6 +159,12 @@ class Versions:
         replacements = self._by_replaced.get(record.source_id, ())
         return next((version for version in replacements if version.patient_id == claim.patient_id), None)
 
+    def _withdrawn_by(self, claim: Claim) -> list[Version]:
+        named = [v for source_id in _ids_corrected(claim.arrival.record) for v in self._by_source.get(source_id, ())]
+        return [
+            version for version in dict.fromkeys(named) if version.is_current and version.patient_id == claim.patient_id
+        ]
+
     def _corrected_by(self, claim: Claim, has_own: bool) -> list[Version]:
         record = claim.arrival.record
         if not record.corrected or (has_own and not record.replaces):
@@ -164,6 +177,12 @@ class Versions:
             if version.content_hash == claim.arrival.content_hash
             or (record.clinical_date and version.clinical_date == record.clinical_date)
         ]
+
+
+def _ids_corrected(record: Record) -> list[str]:
+    """A report's attachments have its id and a number."""
+    numbers = range(1, MOST_ATTACHMENTS + 1) if record.withdrawn else ()
+    return [record.replaces or record.source_id, *(f"{record.source_id}#{number}" for number in numbers)]
 
 
 def _repeats(claim: Claim, version: Version) -> bool:
@@ -199,7 +218,7 @@ def _load(project_id: int, claims: Sequence[Claim]) -> list[Version]:
         "project": project_id,
         "identities": "{" + ",".join(identities) + "}",
         "any_identity": "{" + ",".join(identities + [other.hex for claim in claims for other in claim.plainer]) + "}",
-        "corrected": [record.replaces or record.source_id for record in records if record.corrected],
+        "corrected": [one for record in records if record.corrected for one in _ids_corrected(record)],
         "source_ids": [record.source_id for record in records if record.source_id],
     }
     with connection.cursor() as cursor:

@@ -20,10 +20,13 @@ MAX_GZIP_RATIO = 100
 SAMPLE_BYTES = 65_536
 # A few accented letters cannot tell more code pages apart than these.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp949")
+# chardet's confidence. Below it, a guess among all code pages is chance.
+LEAST_SURE, TIMES_SURER = 0.1, 3
 # No valid text holds a lone surrogate, so one marks the place where bytes could not be decoded.
 UNDECODED = "\udcff"
 codecs.register_error("chartsift.mark", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
+_GZIP = b"\x1f\x8b"
 _LAYOUT_BYTES = b"\0\v\f\x1a\x1b\x1c\x1f"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -40,7 +43,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """The file's bytes, unpacked if it is gzipped."""
     try:
         with path.open("rb") as file:
-            if file.peek(2)[:2] == b"\x1f\x8b":
+            if file.peek(2)[:2] == _GZIP:
                 limit = max(MAX_GZIP_BYTES, MAX_GZIP_RATIO * path.stat().st_size)
                 yield io.BufferedReader(_Unpacked(gzip.GzipFile(fileobj=file), limit), SAMPLE_BYTES)
             else:
@@ -62,6 +65,11 @@ class _Unpacked(io.RawIOBase):
         if self.packed.tell() > self.limit:
             raise UserError(f"The gzip file expands to over {MAX_GZIP_RATIO} times its size. Unpack it first.")
         return self.packed.readinto1(buffer)
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == _GZIP
 
 
 def first_bytes(path: Path) -> bytes:
@@ -87,16 +95,30 @@ def _evidence(sample: bytes) -> bytes:
 
 
 def encoding_of_file(path: Path) -> str:
-    """Judged from the first lines that are not plain ASCII, which may come late in a long export."""
+    if not (encoding := encoding_of(first_bytes(path))):
+        raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
+    if encoding.lower().startswith(("utf-16", "utf-32")):
+        return encoding
+    return encoding_of(_telling_bytes(path)) or encoding
+
+
+def _telling_bytes(path: Path) -> bytes:
+    """The first lines that are not plain ASCII, which may come late in a long export."""
     with open_bytes(path) as file:
-        sample = file.read(SAMPLE_BYTES)
-        if not (encoding := encoding_of(sample)):
-            raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
-        if encoding.lower().startswith(("utf-16", "utf-32")):
-            return encoding
-        while sample and sample.isascii():
-            sample = file.read(SAMPLE_BYTES)
-        return encoding_of(sample + file.read(SAMPLE_BYTES)) or encoding
+        while (sample := file.read(SAMPLE_BYTES)) and sample.isascii():
+            pass
+        return sample + file.read(SAMPLE_BYTES)
+
+
+def likelier_encoding(path: Path) -> str:
+    """A code page that fits a text file far better than the one that it is read in, if there is one."""
+    if (used := encoding_of_file(path)).lower().startswith("utf"):
+        return ""
+    evidence = _evidence(_telling_bytes(path))
+    usual, best = chardet.detect(evidence, include_encodings=ENCODINGS), chardet.detect(evidence)
+    if not best["encoding"] or best["confidence"] < max(LEAST_SURE, TIMES_SURER * usual["confidence"]):
+        return ""
+    return best["encoding"] if decode(evidence, best["encoding"]) != decode(evidence, used) else ""
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:

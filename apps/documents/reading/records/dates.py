@@ -17,7 +17,7 @@ MAX_CHARACTERS = 80
 YEARS_AHEAD = 10
 EARLIEST_YEAR = 1850
 
-_NO_DATE = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "\\n", "unknown", "0000-00-00"}
+NO_VALUE = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "\\n", "unknown", "0000-00-00"}
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, len(name))}
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,?\s+)?"
@@ -52,7 +52,7 @@ class AmbiguousDateError(DateError):
 def _parts(text: str) -> dict[str, str] | None:
     """Empty where the text says that there is no date, and None where it is not understood."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().replace("–", "-").split())
-    if text in _NO_DATE:
+    if text in NO_VALUE:
         return {}
     found = next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)
     return found.groupdict() if found else None

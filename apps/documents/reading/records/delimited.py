@@ -32,7 +32,8 @@ def sheets(source: Source) -> list[Sheet]:
     def lines() -> grids.Lines:
         return split(read_lines(source.path, encoding), separator, padded=padded)
 
-    return grids.sheet_of("", lines, source.expected, ragged=False)
+    in_head = sum(1 for _ in split(io.StringIO(source.text, newline=""), separator))
+    return grids.sheet_of("", lines, source.expected, ragged=False, about_rows=source.in_whole_file(in_head))
 
 
 def separator_of(source: Source) -> str:

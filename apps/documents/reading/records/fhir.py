@@ -12,7 +12,15 @@ from typing import Any
 from chartsift.apps.documents.reading.records.characters import clean
 from chartsift.apps.documents.reading.records.markup import html_text
 from chartsift.apps.documents.reading.records.objects import is_json, read_objects
-from chartsift.apps.documents.reading.records.record import Patient, Record, from_base64, qualified, sex_of, stated_date
+from chartsift.apps.documents.reading.records.record import (
+    Patient,
+    Record,
+    from_base64,
+    qualified,
+    sex_of,
+    stated_date,
+    withdrawal,
+)
 from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.apps.documents.reading.records.texts import attachment_text
 from chartsift.errors import UserError
@@ -123,8 +131,6 @@ def _source_id(report: Resource, server: str) -> str:
 
 def _records(line: int, report: Resource, server: str, find: Find) -> list[Record]:
     statuses = {_get(report, "status"), _get(report, "docStatus")}
-    if statuses & {"entered-in-error", "cancelled"}:
-        raise UserError("Its sender withdrew it, so it was not imported. Remove any earlier copy.")
     metadata = {
         "status": _get(report, "docStatus") or _get(report, "status"),
         "category": _named(report.get("category")),
@@ -145,6 +151,8 @@ def _records(line: int, report: Resource, server: str, find: Find) -> list[Recor
         corrected=bool(replaced or statuses.intersection(_CORRECTED)),
         replaces=_replaced_id(replaced[0], server, find) if replaced else "",
     )
+    if statuses & {"entered-in-error", "cancelled"}:
+        return [withdrawal(record, _get(report, "meta", "lastUpdated"))]
     return _with_content(record, report, find)
 
 
@@ -206,6 +214,8 @@ def _with_content(record: Record, report: Resource, find: Find) -> list[Record]:
             replace(record, source_id=source_id, attachment_type=content_type, attachment=data)
             for source_id, (content_type, data) in zip(ids, files, strict=True)
         ]
+    if not text and not all(map(find, report.get("result", []))):
+        record.metadata["not_read"] = "Some of its observations were not sent with it."
     text = text or "\n".join(_observations(report.get("result", []), find, set()))
     if not text and report["resourceType"] == "DiagnosticReport":
         text = html_text(_get(report, "text", "div"))

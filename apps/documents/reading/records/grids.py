@@ -75,7 +75,13 @@ def column_names(cells: list[str]) -> tuple[str, ...]:
 
 
 def sheet_of(
-    name: str, lines: Callable[[], Lines], expected: frozenset[str], *, ragged: bool, start: Lines | None = None
+    name: str,
+    lines: Callable[[], Lines],
+    expected: frozenset[str],
+    *,
+    ragged: bool,
+    start: Lines | None = None,
+    about_rows: int = 0,
 ) -> list[Sheet]:
     """One sheet, or none if it is empty. A `ragged` format leaves out the empty cells at the end of a line.
 
@@ -109,7 +115,7 @@ def sheet_of(
                 cells = (cells + [""] * width)[:width]
             yield Row(number, dict(zip(columns, cells, strict=True)), {}, name)
 
-    return [Sheet(name, columns[len(margin) :], rows)]
+    return [Sheet(name, columns[len(margin) :], rows, about_rows)]
 
 
 _DIGIT_MASK = re.compile(r"0[0 -]*0")

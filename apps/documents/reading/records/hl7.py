@@ -7,7 +7,15 @@ from itertools import groupby
 from pathlib import Path
 
 from chartsift.apps.documents.reading.records import characters
-from chartsift.apps.documents.reading.records.record import Patient, Record, from_base64, qualified, sex_of, stated_date
+from chartsift.apps.documents.reading.records.record import (
+    Patient,
+    Record,
+    from_base64,
+    qualified,
+    sex_of,
+    stated_date,
+    withdrawal,
+)
 from chartsift.apps.documents.reading.records.rows import BadRow
 from chartsift.apps.documents.reading.records.texts import attachment_text, rtf_text
 from chartsift.errors import UserError
@@ -146,9 +154,9 @@ def _records(line: int, segments: list[_Segment]) -> Iterator[Record]:
                 results.append(segment)
     if any(one.fields[0] == "OBX" for one in before_order):
         raise UserError("A result (OBX) belongs to no order (OBR).")
-    found = [part for record, results in orders.values() for part in _with_results(record, results)]
+    found = [part for record, results in orders.values() for part in _reports(record, results, header.get(7))]
     if not found:
-        raise UserError("The message has no report text and no embedded file, or its results were withdrawn.")
+        raise UserError("The message has no report text and no embedded file.")
     yield from found
 
 
@@ -190,6 +198,14 @@ def _patient(person: _Segment, facility: str, metadata: dict[str, str]) -> Patie
         sex_of(person.get(8)) or "",
     )
     return patient if patient != Patient() else None
+
+
+def _reports(record: Record, segments: list[_Segment], sent: str) -> list[Record]:
+    statuses = {one.get(11) for one in segments if one.fields[0] == "OBX"}
+    if statuses and statuses <= {"D", "W"}:
+        return [withdrawal(record, sent)]
+    found = list(_with_results(record, segments))
+    return [withdrawal(record, sent)] if not found and record.metadata.get("status") == "X" else found
 
 
 def _with_results(record: Record, segments: list[_Segment]) -> Iterator[Record]:

@@ -73,6 +73,7 @@ class Mapping:
         return (*self.text, *self.patient_name, *self.labels, *self.date_columns, *filter(None, single))
 
 
+_NO_IDENTIFIER = dates.NO_VALUE | {"#ref!", "#value!", "#name?"}
 _SHAPES = {str: "a column's name", tuple: "a list of columns", dict: "an object of columns", bool: "true or false"}
 
 
@@ -171,7 +172,6 @@ class _RecordReader:
         mapping, cell = self.mapping, row.cells.get
         record = Record(
             row.line,
-            source_id=_identifier(row, mapping.source_id),
             text=_text(row, mapping.text),
             file=cell(mapping.file, "").strip().replace("\\", "/").removeprefix("./"),
             clinical_date=self._date(row, mapping.clinical_date),
@@ -182,7 +182,8 @@ class _RecordReader:
         )
         if (sex := sex_of(cell(mapping.sex, ""))) is None:
             record.metadata[mapping.sex] = row.cells[mapping.sex]
-        number = _identifier(row, mapping.record_number)
+        record.source_id = _identifier(row, mapping.source_id, record.metadata)
+        number = _identifier(row, mapping.record_number, record.metadata)
         name = " ".join(" ".join([cell(column, "") for column in mapping.patient_name]).split())
         born = self._date(row, mapping.birth_date, birth=True, today=record.clinical_date)
         if number or name or born or sex:
@@ -194,8 +195,13 @@ class _RecordReader:
         return record
 
 
-def _identifier(row: Row, column: str) -> str:
-    written = row.cells.get(column, "").strip()
+def _identifier(row: Row, column: str, metadata: dict[str, str]) -> str:
+    """`NULL` and its like go to `metadata`. As ids they would join strangers, or have one report replace another."""
+    if not (written := row.cells.get(column, "").strip()):
+        return ""
+    if written.casefold() in _NO_IDENTIFIER:
+        metadata[column] = written
+        return ""
     if written.startswith('="') and written.endswith('"'):
         return written[2:-1]  # How an export stops Excel from dropping zeros.
     if "E+" in written and written[1] in ".," and written[0].isdigit():

@@ -15,6 +15,7 @@ PROSE_WORDS = 6
 _FILE_NAME = re.compile(r"\.(pdf|tiff?|jpe?g|png|webp|heic|dcm|docx|rtf|txt)\s*$", re.IGNORECASE)
 _SECTION_KEYS = {"clinicalhistory", "history", "indication", "findings", "impression", "conclusion", "소견", "결론"}
 _SINGLE_ROLES = ("source_id", "record_number", "authority", "birth_date", "sex", "clinical_date", "title", "rater")
+_LOOSE_IDS = ("id", "studyid")  # These may number a study's participants, whose reports must not replace each other.
 _NAME_PARTS = ("given_name", "family_name")
 _DATE_OF_DOCUMENT = re.compile("exam|study|service|report|note|visit|collect|perform|encounter|chart|result|datum")
 
@@ -62,7 +63,7 @@ def propose_roles(table: Table) -> dict[str, Any]:
     if not (text or file or roles["record_number"]) and is_demographic and keys.get(roles["source_id"]) == "id":
         roles["record_number"], roles["source_id"] = roles["source_id"], ""
     roles["of_patients"] = bool(roles["record_number"]) and not (text or file)
-    if keys.get(roles["source_id"]) == "id" and not _identifies(values[roles["source_id"]], bool(roles["rater"])):
+    if keys.get(roles["source_id"]) in _LOOSE_IDS and not _identifies(values[roles["source_id"]], bool(roles["rater"])):
         roles["source_id"] = ""
     if roles["of_patients"]:
         roles |= dict.fromkeys(("source_id", "clinical_date", "title"), "")

@@ -2,7 +2,7 @@
 
 import base64
 import datetime as dt
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from chartsift.apps.documents.reading.records.dates import DateError, parse_date
 from chartsift.errors import UserError
@@ -60,6 +60,15 @@ class Record:
     corrected: bool = False
     replaces: str = ""
     sheet: str = ""
+    withdrawn: bool = False
+
+
+def withdrawal(record: Record, when: str) -> Record:
+    """A notice in place of the report. `when` tells a second withdrawal from the first one sent again."""
+    if not record.source_id:
+        raise UserError("Its sender withdrew it, and gave no id by which to find an earlier copy.")
+    notice = f"The sender withdrew this report. {when}".strip()
+    return replace(record, text=notice, corrected=True, replaces="", withdrawn=True)
 
 
 def qualified(identifier: str, authority: str) -> str:

@@ -35,9 +35,12 @@ class BadRow:
 
 @dataclass(frozen=True)
 class Sheet:
+    """`about_rows` is an estimate that costs no reading, or 0."""
+
     name: str
     columns: tuple[str, ...]
     rows: Callable[[], Iterator[Row | BadRow]]
+    about_rows: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,11 @@ class Source:
             return frozenset()
         with archives.open_zip(self.path) as archive:
             return frozenset(archive.namelist())
+
+    def in_whole_file(self, in_head: int) -> int:
+        """How many rows there are if all are like the first. A gzipped file's size does not tell."""
+        size = self.path.stat().st_size
+        return 0 if not self.head or characters.is_gzipped(self.path) else in_head * size // len(self.head)
 
     @property
     def suffix(self) -> str:

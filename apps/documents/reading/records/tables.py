@@ -24,6 +24,10 @@ class Table:
     sheet_names: tuple[str, ...]
     sheets: tuple[Sheet, ...]
 
+    @property
+    def about_rows(self) -> int:
+        return sum(sheet.about_rows for sheet in self.sheets)
+
     def __iter__(self) -> Iterator[Row | BadRow]:
         spelling = {column.casefold(): column for column in self.columns}
         for sheet in self.sheets:

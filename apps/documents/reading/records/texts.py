@@ -35,6 +35,15 @@ def is_plain_text(source: Source) -> bool:
     return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
 
 
+def doubt_about_letters(path: Path) -> str:
+    """What to say of a text, table or message whose letters will probably come out wrong."""
+    try:
+        likelier = characters.likelier_encoding(path) if is_plain_text(Source(path, "")) else ""
+    except UserError:
+        return ""  # Its reader says what is wrong with it.
+    return likelier and f"The file seems to be in the encoding {likelier}, so its letters may be read wrongly."
+
+
 def _is_word(source: Source) -> bool:
     return any(map(word.BODY.fullmatch, source.parts))
 

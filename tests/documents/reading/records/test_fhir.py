@@ -88,12 +88,19 @@ def test_observations_are_the_text_even_in_a_circle(save):
         ({"conclusion": "", "presentedForm": [{"url": "Binary/elsewhere"}]}, "not fetched"),
         ({"presentedForm": [{"data": "!"}]}, "Base64"),
         ({"presentedForm": 5}, "not as FHIR defines"),
-        ({"status": "entered-in-error"}, "withdrew"),
+        ({"status": "entered-in-error", "id": "", "identifier": []}, "withdrew"),
     ],
 )
 def test_a_bad_resource_fails_alone(save, change, cause):
     bad, good = read_fhir(save(lines(report(**change), report())))
     assert (cause in bad.cause, bad.line, good.text) == (True, 1, "Clear.")
+
+
+def test_a_report_says_when_its_observations_are_missing(save):
+    (record,) = read_fhir(
+        save(lines(report(presentedForm=[], conclusion="Low.", result=[{"reference": "Observation/9"}])))
+    )
+    assert "observations" in record.metadata["not_read"]
 
 
 def test_a_file_without_reports_says_so(save):

@@ -91,3 +91,9 @@ def test_several_texts_raters_and_ignored_columns(save):
     assert record.labels == (Label("q", ("a", "b"), "ann"), Label("q", "a", "bo"))
     with pytest.raises(UserError, match="no column “gone”"):
         records(table, replace(mapping, title="gone"))
+
+
+@pytest.mark.parametrize(("ids", "proposed"), [(("S7", "S7", "S8"), ""), (("S7", "S9", "S8"), "Study ID")])
+def test_a_participants_number_is_not_proposed_as_a_reports_id(save, ids, proposed):
+    rows = "".join(f"{one},Report {number}.\n" for number, one in enumerate(ids))
+    assert propose_mapping(open_table(save("Study ID,text\n" + rows))).source_id == proposed

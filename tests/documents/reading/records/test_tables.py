@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import tracemalloc
+import zipfile
 
 import openpyxl
 import pyarrow
@@ -251,3 +252,43 @@ def test_endless_open_quotes_are_refused(save, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_REREAD_LINES", 1000)
     with pytest.raises(UserError, match="Too many quotation marks"):
         cells(save("id,text\n" + 'a","b\n' * 200))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "is_doubted"),
+    [
+        ("肺炎の所見は認められません。", "cp932", True),
+        ("未见明显肺炎征象。双肺纹理清晰。", "gb18030", True),
+        ("Zapalenie płuc, brak zmian ogniskowych w wątrobie. Łukasz Wałęsa", "cp1250", True),
+        ("The patient’s nodule is 5 µm ± 2, at 37°C – “unchanged” since the last study.", "cp1252", False),
+        ("Hôpital: aucune lésion décelée. Müller, Muñoz, Sjögren", "cp1252", False),
+        ("홍길동 김철수 이영희 폐렴 소견 없음", "cp949", False),
+        ("홍길동", "cp949", False),
+        ("Łódź", "utf-16", False),
+    ],
+)
+@pytest.mark.parametrize("rows", [1, 300])
+def test_only_another_code_page_is_doubted(save, text, encoding, is_doubted, rows):
+    path = save("id,text\n" + f"1,{text}\n" * rows, encoding=encoding)
+    assert bool(characters.likelier_encoding(path)) == is_doubted
+
+
+def test_a_formula_that_was_never_calculated_fails_its_row(save):
+    book = openpyxl.Workbook()
+    for row in (["mrn", "text"], ["=1+1", "Never."], ["=2+2", "Saved."], ["=3+3", "Empty."], [None, "Blank."]):
+        book.active.append(row)
+    book.save(packed := io.BytesIO())
+    with zipfile.ZipFile(packed) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet = parts["xl/worksheets/sheet1.xml"].replace("<v />", "<v></v>").replace("<v/>", "<v></v>")
+    sheet = sheet.replace("2+2</f><v>", "2+2</f><v>4").replace('r="A4"', 'r="A4" t="str"')
+    never, *others = open_table(save(parts | {"xl/worksheets/sheet1.xml": sheet}))
+    assert (never.line, "never been calculated" in never.cause) == (2, True)
+    assert [row.cells["mrn"] for row in others] == ["4", "", ""]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_the_number_of_rows_is_known_roughly_beforehand(save, name):
+    rows = [{"mrn": f"{n:05}", "text": "Two lines,\nof a report."} for n in range(9000)]
+    content = written(rows) if name == "a.csv" else "\n".join(map(json.dumps, rows))
+    assert open_table(save(content, name)).about_rows == pytest.approx(9000, rel=0.02)

@@ -23,4 +23,5 @@ def sheets(source: Source) -> list[Sheet]:
     columns = tuple(dict.fromkeys(column for row in first if isinstance(row, Row) for column in row.cells))
     if not columns and isinstance(fault := next(rows(), None), BadRow):
         raise UserError(str(fault))
-    return [Sheet("", columns, rows)] if columns else []
+    in_head = source.text.count(f'"{columns[0]}"') if columns else 0
+    return [Sheet("", columns, rows, source.in_whole_file(in_head))] if columns else []

@@ -40,4 +40,4 @@ def sheets(source: Source) -> list[Sheet]:
                 yield row_of(number, values)
 
     with _opened(source) as file:
-        return [Sheet("", tuple(row_of(0, dict.fromkeys(file.schema_arrow.names)).cells), rows)]
+        return [Sheet("", tuple(row_of(0, dict.fromkeys(file.schema_arrow.names)).cells), rows, file.metadata.num_rows)]

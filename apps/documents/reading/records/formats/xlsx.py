@@ -3,20 +3,25 @@
 import io
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from chartsift.apps.documents.reading.records import grids
 from chartsift.apps.documents.reading.records.archives import DAMAGE, open_office
 from chartsift.apps.documents.reading.records.characters import clean
-from chartsift.apps.documents.reading.records.rows import Sheet, Source
+from chartsift.apps.documents.reading.records.rows import BadRow, Sheet, Source
 from chartsift.errors import UserError
 
 MAX_ROWS = 1_048_576
 # Excel writes a control character, such as a carriage return, as _x000D_.
 _ESCAPE = re.compile("_x(00[01][0-9A-F])_")
+# A program that writes a formula cannot work it out, and leaves its value empty or out.
+_NO_VALUE = re.compile(rb"f>\s*<(?:/(?:\w+:)?c>|(?:\w+:)?v(?: ?/>|></))")
+_UNCALCULATED = "A formula has never been calculated. Open the file in Excel, and save it again."
 
 
 def recognises(source: Source) -> bool:
@@ -37,13 +42,38 @@ def _text(cell: Any) -> str:
     return grids.as_shown(cell.value, cell.number_format or "")
 
 
-def _lines(sheet: Any) -> grids.Lines:
+def _may_lack_values(archive: zipfile.ZipFile) -> bool:
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/"):
+            with archive.open(name) as part:
+                tail = b""
+                while chunk := part.read(2**20):
+                    if _NO_VALUE.search(tail + chunk):
+                        return True
+                    tail = chunk[-100:]
+    return False
+
+
+def _rows(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Some writers state too small a range, which would drop rows.
+    yield from sheet.iter_rows()
+
+
+def _is_uncalculated(cell: Any, written: Any) -> bool:
+    """A formula that gave empty text has the type of text."""
+    return written.data_type == "f" and cell.value is None and cell.data_type == "n"
+
+
+def _lines(sheet: Any, formulas: Any) -> grids.Lines:
     with _reporting_damage():
-        for number, cells in enumerate(sheet.iter_rows(), 1):
+        as_written = _rows(formulas[sheet.title]) if formulas else repeat(())
+        for number, (cells, written) in enumerate(zip(_rows(sheet), as_written, strict=False), 1):
             if number > MAX_ROWS:
                 raise UserError(f"A sheet has more than {MAX_ROWS:,} rows, which is Excel's limit.")
-            yield number, [_text(cell) for cell in cells]
+            if any(map(_is_uncalculated, cells, written)):
+                yield BadRow(number, _UNCALCULATED, sheet.title)
+            else:
+                yield number, [_text(cell) for cell in cells]
 
 
 def sheets(source: Source) -> list[Sheet]:
@@ -51,11 +81,15 @@ def sheets(source: Source) -> list[Sheet]:
 
     warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, which are not read.
     # Opening loads every distinct text, so it is done once, and from memory, which leaves no file to close.
-    with open_office(source.path), _reporting_damage():
-        packed = io.BytesIO(source.path.read_bytes())
-        workbook = openpyxl.load_workbook(packed, read_only=True, data_only=True, keep_links=False)
+    with open_office(source.path) as archive, _reporting_damage():
+        packed = source.path.read_bytes()
+        load = partial(openpyxl.load_workbook, read_only=True, keep_links=False)
+        workbook = load(io.BytesIO(packed), data_only=True)
+        formulas = load(io.BytesIO(packed)) if _may_lack_values(archive) else None
     return [
         found
         for sheet in workbook.worksheets
-        for found in grids.sheet_of(sheet.title, partial(_lines, sheet), source.expected, ragged=True)
+        for found in grids.sheet_of(
+            sheet.title, partial(_lines, sheet, formulas), source.expected, ragged=True, about_rows=sheet.max_row or 0
+        )
     ]
