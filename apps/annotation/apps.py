@@ -27,5 +27,6 @@ class AnnotationConfig(AppConfig):
 
         for signal in handlers:
             signal.connect(receive, weak=False)
+        signals.reading_changed.connect(subjects.after_reading_change)
         answers_changed.connect(growth.after_answers)
         signals.patients_changed.connect(refresh_patients, weak=False)

@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 
 from chartsift.apps.annotation import facts, signals
-from chartsift.apps.annotation.form import Form, form_in, form_of
+from chartsift.apps.annotation.form import Form, changing_form, form_in, form_of
 from chartsift.apps.annotation.models import Answer, Assignment, LabellingSettings, Level, Subject
 from chartsift.apps.annotation.models.work import NEW_PRIORITY
 from chartsift.apps.annotation.rules import apply_stems
@@ -111,6 +111,13 @@ def after_form_change(project_id: int) -> None:
             "annotation.refresh", project_id=project_id, key=key, payload=payload, total=total, priority=Priority.HIGH
         )
     signals.form_changed.send(None, project_id=project_id)
+
+
+def after_reading_change(project_id: int, **_: Any) -> None:
+    """Headings and the order of dates decide what a question reads, so it counts as a change of form."""
+    with changing_form(project_id):
+        pass
+    after_form_change(project_id)
 
 
 @transaction.atomic

@@ -50,6 +50,9 @@ def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int
             verdict = _verdict(form, subject, question, said.get(question.pk, Said()), surely_applies)
             if parent and verdict.state in Fact.BY_MODEL and not parent.reply.opens(form, question):
                 verdict = Verdict(None, people_needed=subject.people_wanted)
+            elif parent and (parent.state, verdict.state) == (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED):
+                # Its guarantee holds where it applies, and that is still a guess.
+                verdict = replace(verdict, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
         if said.get(question.pk, Said()).by(Answer.Role.DISPUTE):
             verdict = replace(verdict, state=Fact.State.DISPUTED, reply=UNANSWERED, confidence=None)
         found[question.pk] = _with_default(form, question, verdict)

@@ -16,3 +16,6 @@ questions_wanted = Signal()
 
 # Carries `project_id` and `patient_ids`: documents have moved to or from these patients.
 patients_changed = Signal()
+
+# Carries only `project_id`: the same text now has other sections, or its dates another order.
+reading_changed = Signal()

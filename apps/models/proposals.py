@@ -64,9 +64,16 @@ class Proposer:
     def comparable(self, example: Example) -> Example:
         """With equal values for all the spellings that count as one fact."""
         if not self.topic.is_group:
-            return replace(example, values=tuple(_key(self.topic.lead, value) for value in example.values))
+            return replace(example, values=tuple(self._keys_today(self.topic.lead, example.values)))
         rows = [zip(self.topic.questions, decode_row(row), strict=True) for row in example.values]
-        return replace(example, values=encode_rows([[[_key(q, v) for v in cell] for q, cell in row] for row in rows]))
+        return replace(example, values=encode_rows([[self._keys_today(q, cell) for q, cell in row] for row in rows]))
+
+    def _keys_today(self, question: Question, given: Sequence[str]) -> list[str]:
+        """An answer may be older than the mapping or the term that a suggestion of the same words goes through."""
+        if question.kind not in (Kind.TEXT, Kind.CODE):
+            return list(given)
+        found = ((text, self._value(question, Candidate(text, 1), None, 0)) for text in given)
+        return list(dict.fromkeys(comparison_key(v.code or v.text if v else text) for text, v in found))
 
     def _as_judged(self, prediction: Prediction, suggested: dict[int, Suggested]) -> Prediction:
         form, questions = self.topic.form, self.topic.questions

@@ -9,6 +9,7 @@ from django.http import Http404
 
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Kind, Level, Question
+from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.models import QuestionModel
 
@@ -57,6 +58,10 @@ class Topic:
             parts += [q.section, q.terms, q.stems, q.mappings, q.vocabulary_id, q.minimum, q.maximum]
             parts += [q.depends_on_id, sorted(q.depends_on_options)]
             parts.append(sorted((option.pk, option.parent_id) for option in self.form.offered(q)))
+            if q.section:
+                parts.append(sorted(ReadingSettings.of(q.project_id).headings))
+            if q.kind == Kind.DATE:
+                parts.append(ReadingSettings.of(q.project_id).day_first)
         return digest(parts)
 
     def reads_mentions(self, model: QuestionModel) -> bool:

@@ -1,5 +1,7 @@
 """A value is accepted without a person only while a proved goal stands behind it."""
 
+import random
+
 import pytest
 
 from chartsift.apps.annotation.form import changing_form
@@ -7,11 +9,12 @@ from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Fact, Question, Suggestion
 from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.subjects import after_form_change
+from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.models import goals
-from chartsift.apps.models.models import Goal
+from chartsift.apps.models.models import Goal, LearningSettings
 from chartsift.errors import UserError
-from tests.building import add_question, facts_of, set_labelling, subject_of
-from tests.models.clinic import add_reports, label, suggestion, work
+from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
+from tests.models.clinic import add_reports, label, noise, suggestion, work
 from tests.models.test_fields import pathology
 
 GOAL = "/api/v1/projects/study/models/type/goal/"
@@ -121,3 +124,44 @@ def test_a_field_is_accepted_under_the_same_guarantee(project, manager):
     work()
     assert facts_of(document) == {"size": ("auto_accepted", ["50"])}
     assert suggestion(document, size).source.name == "size, version 1"
+
+
+def test_documents_that_arrive_after_the_last_answer_are_accepted_and_surveyed(project, kind, manager):
+    label(kind, add_reports(project, 8) | add_reports(project, 16, is_audit=True))
+    goals.set_goal(manager, "type", target=0.7)
+    work()
+    assert (Goal.objects.get().needed, Goal.objects.get().tests) == (0, 0)
+    add_reports(project, 8, seed="later")
+    work()
+    assert len(accepted()) >= 5
+    assert LearningSettings.objects.get().surveys["document"]["subjects"] == 32
+
+
+def test_another_order_of_day_and_month_withdraws_accepted_dates(project, manager):
+    def read(day_first, headings=()):
+        change_settings(manager, profile="fast", languages=["eng"], headings=headings, day_first=day_first)
+
+    def letter(n, **columns):
+        return add_document(project, f"{noise(random.Random(n))}.\nCollected: 03/04/{1990 + n}.", **columns)
+
+    set_labelling(project, overlap_share=0)
+    read(day_first=True)
+    collected = add_question(project, "collected", kind="date")
+    label(collected, {letter(n, is_audit=n > 7): f"{1990 + n}-04-03" for n in range(24)})
+    document = letter(30)
+    goals.set_goal(manager, "collected", target=0.7)
+    work()
+    read(day_first=True, headings=["Remarks"])
+    assert facts_of(document) == {"collected": ("auto_accepted", ["2020-04-03"])}
+    read(day_first=False)
+    assert (accepted(), Goal.objects.get().version) == (set(), None)
+
+
+def test_nothing_is_accepted_while_only_a_suggestion_says_that_it_applies(project, kind):
+    side = add_question(project, "side", "left", "right", when=("type", "scan"))
+    document = add_document(project)
+    add_suggestion(document, kind, "scan")
+    add_suggestion(document, side, "left", is_accepted=True)
+    assert facts_of(document)["side"] == ("suggested", ["left"])
+    label(kind, {document: "scan"})
+    assert facts_of(document)["side"] == ("auto_accepted", ["left"])

@@ -9,10 +9,10 @@ from django.core.files.storage import default_storage
 
 from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Question, Status
+from chartsift.apps.annotation.models import Question, Status, Vocabulary
 from chartsift.apps.annotation.questions import files
 from chartsift.apps.annotation.terms.term import Term
-from chartsift.apps.annotation.vocabularies import storing
+from chartsift.apps.annotation.vocabularies import editing, storing
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.models import versions
 from chartsift.apps.models.items import Texts
@@ -129,6 +129,51 @@ def test_a_groups_values_stay_paired(project, manager):
     work()
     assert (suggested(later, side), suggested(later, size)) == expected
     assert suggestion(later, side).source.name == "side, version 1"
+
+
+def test_no_value_is_suggested_into_rows_that_a_person_has_ordered(project, manager):
+    def specimens(n):
+        return add_document(
+            project, f"A. Left breast:\nTumour size: {n} mm.\n\nB. Right breast:\nTumour size: 5{n} mm."
+        )
+
+    side = add_question(project, "side", "left", "right", group="Specimen")
+    earlier, untouched = specimens(1), specimens(2)
+    answer(manager, earlier, side=[Typed("right", 0), Typed("left", 1)])
+    size = add_question(project, "size", kind="number", unit="mm", group="Specimen")
+    for n in range(3, 9):
+        sizes = [Typed(f"{n}", 0), Typed(f"5{n}", 1)]
+        answer(manager, specimens(n), side=[Typed("left", 0), Typed("right", 1)], size=sizes)
+    work()
+    assert (suggested(untouched, side), suggested(untouched, size)) == ("1. left; 2. right", "1. 2 mm; 2. 52 mm")
+    assert suggestion(earlier, size) is None
+
+
+def diagnosed(project, name, seed, **columns):
+    return add_document(project, f"{noise(random.Random(seed))}.\nDiagnosis: {name}.", **columns)
+
+
+def test_answers_from_before_a_term_was_seeded_are_judged_as_that_term(project, manager):
+    vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
+    question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
+    label(question, {diagnosed(project, "lobular cancer", n, is_audit=n > 5): "lobular cancer" for n in range(9)})
+    editing.save_term(manager, vocabulary, name="Invasive lobular carcinoma", code="ILC", synonyms=["lobular cancer"])
+    work()
+    evaluation = report_on(manager, "diagnosis").current.evaluation
+    assert (evaluation["items"], evaluation["wrong"]) == (3, [])
+
+
+def test_a_term_that_was_turned_down_is_offered_again_once_it_is_given(project):
+    vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
+    storing.store_terms(vocabulary.pk, [Term("ILC", "Lobular cancer")])
+    vocabulary.terms.update(rejected=3)
+    question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
+    work()
+    label(question, {diagnosed(project, "lobular cancer", n): "ILC" for n in range(4)})
+    work()
+    document = diagnosed(project, "lobular cancer", 9)
+    work()
+    assert suggested(document, question) == "lobular cancer"
 
 
 def test_a_page_question_learns_from_its_documents_label(project, manager):

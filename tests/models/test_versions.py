@@ -9,14 +9,14 @@ from django.core.files.storage import default_storage
 from chartsift.apps.annotation.blinding import expose
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.models import versions
+from chartsift.apps.models import outside, versions
 from chartsift.apps.models.learning.choices.learner import ChoiceLearner
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.reports import Report, report_on
 from chartsift.apps.models.studies.promotion import prune
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
-from tests.building import add_document, answer, subject_of
+from tests.building import add_document, add_question, answer, entries, subject_of
 from tests.models.clinic import add_reports, label, report, suggested, suggestion, work
 
 API = "/api/v1/projects/study/"
@@ -76,6 +76,31 @@ def test_after_a_failure_the_last_version_suggests(project, kind, manager, taugh
     assert (suggested(document, kind), suggestion(document, kind).source.name) == ("lab", "type, version 1")
     label(kind, add_reports(project, 1, seed="again"))
     work()
+
+
+def test_a_version_that_cannot_be_saved_holds_up_no_other(project, kind, manager, monkeypatch):
+    versions.change_model(manager, "type", method="whole")
+    taught = add_reports(project, 6)
+    label(kind, taught)
+    label(add_question(project, "size", kind="number"), dict.fromkeys(taught, "1"))
+    monkeypatch.setattr(ChoiceLearner, "save", lambda *_: 1 / 0)
+    drain()
+    assert "ZeroDivisionError" in report_on(manager, "type").notices[0]
+    assert report_on(manager, "size").current.evaluation == {"items": 0, "related": 0}
+
+
+def test_after_a_failure_a_teams_own_model_still_needs_a_pin(project, kind, manager, monkeypatch):
+    [document] = add_reports(project, 1)
+    posted = {"document": document.pk, "page": None, "value": entries(v="scan")["v"], "confidence": 0.9}
+    outside.post_suggestions(manager, "type", name="ours", suggestions=[posted])
+
+    def refuse(*_):
+        raise UserError("It has too many options.")
+
+    monkeypatch.setattr(ChoiceLearner, "fit", refuse)
+    drain()
+    assert suggestion(document, kind) is None
+    assert report_on(manager, "type").notices == ["It has too many options."]
 
 
 def test_pin_roll_back_and_download(project, kind, manager, api_as):

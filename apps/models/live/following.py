@@ -1,5 +1,6 @@
 """After an answer: learn, rescore what people are about to see, and ask for the slower work."""
 
+from django.db import DatabaseError
 from django.db.models import QuerySet
 
 from chartsift.apps.annotation.models import Assignment, Batch, Subject
@@ -70,7 +71,13 @@ def freeze_versions(job: Job, project_id: int) -> None:
             raise Continue
         done = [*done, student.model.pk]
         if student.learner and _is_due(student, is_asked=job.payload.get("model") == student.model.pk):
-            freeze(student.topic, student.learner, student.recipe.name, list(student.lessons.values()))
+            try:
+                freeze(student.topic, student.learner, student.recipe.name, list(student.lessons.values()))
+            except DatabaseError:
+                raise
+            except Exception as error:
+                # The other questions' versions, and the study that checks every goal, must still follow.
+                student.note_fault(error)
             job.checkpoint({"done": done})
             raise Continue
     if any(student.has_news for student in room.students):

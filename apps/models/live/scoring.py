@@ -8,11 +8,12 @@ from statistics import fmean
 from django.db import transaction
 
 from chartsift.apps.annotation import facts, suggestions
-from chartsift.apps.annotation.models import Fact, LabellingSettings, Source, Subject
+from chartsift.apps.annotation.models import Fact, LabellingSettings, Source, Status, Subject
 from chartsift.apps.models import schedule
 from chartsift.apps.models.goals import grant_of
 from chartsift.apps.models.items import Excerpt, Texts
 from chartsift.apps.models.learning.asking import suggest_and_prioritise
+from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.live.students import Classroom, Slice, Student
 from chartsift.apps.models.models import Goal, Version
 from chartsift.apps.models.proposals import Proposal, Proposer
@@ -31,7 +32,11 @@ class Scoring:
         self.texts = Texts(project_id, subject_ids)
         self._levels = dict(Subject.objects.filter(pk__in=subject_ids).values_list("pk", "level"))
         decided = Fact.objects.filter(subject__in=subject_ids).exclude(state__in=Fact.BY_MODEL)
-        self._decided = set(decided.values_list("subject", "question"))
+        self._decided = {
+            (pk, question): state in Fact.BY_PEOPLE and status == Status.GIVEN
+            for pk, question, state, status in decided.values_list("subject", "question", "state", "status")
+        }
+        """Whether people gave it a value."""
         self._priorities: dict[int, list[float]] = defaultdict(list)
         self._busy: set[int] = set()
 
@@ -44,6 +49,8 @@ class Scoring:
             if pk in excerpts
             and self._levels[pk] == topic.lead.level
             and any((pk, question.pk) not in self._decided for question in topic.questions)
+            # The model numbers a group's rows its own way, so they would not pair with rows that people gave.
+            and not any(self._decided.get((pk, question.pk)) for question in topic.questions)
         ]
         version = _frozen(student)
         if wanted and (version or student.is_ready):
@@ -121,5 +128,6 @@ def _frozen(student: Student) -> Version | None:
     """After a failure, the last version that worked suggests."""
     version = student.model.frozen
     if not version and student.has_failed:
-        version = student.model.best or student.model.versions.order_by("number").last()
+        saved = student.model.versions.filter(learner__startswith=DEFAULT)
+        version = student.model.best or saved.order_by("number").last()
     return version if version and version.layout == student.topic.layout else None

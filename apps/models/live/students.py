@@ -9,6 +9,7 @@ from itertools import islice
 
 from django.db import DatabaseError
 
+from chartsift.apps.annotation.vocabularies.storing import withheld_values
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.items import Texts
 from chartsift.apps.models.learners import MENTIONS, Recipe, recipe_for, thaw
@@ -17,6 +18,7 @@ from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.lessons import Lesson, Mark, load_lessons, training_marks
 from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.topics import Topic, with_models
+from chartsift.errors import UserError
 
 logger = logging.getLogger(__name__)
 
@@ -109,11 +111,15 @@ class Student:
         except DatabaseError:
             raise
         except Exception as error:
-            logger.exception("The learner of question %s failed.", self.model.pk)
             self._failed_on = self._wanted()
             self.learner, self.lessons, self._marks, self._waiting = None, {}, {}, {}
             self.is_ready, self._is_fitted, self.pool_size, self.sample_left = False, False, 0, []
-            self._note(error=f"Learning met an unexpected {type(error).__name__}. The server's log says where.")
+            self.note_fault(error)
+
+    def note_fault(self, error: Exception) -> None:
+        logger.error("The learner of question %s failed.", self.model.pk, exc_info=error)
+        unexpected = f"Learning met an unexpected {type(error).__name__}. The server's log says where."
+        self._note(error=str(error) if isinstance(error, UserError) else unexpected)
 
     def _wanted(self) -> dict[int, Mark]:
         marks = training_marks(self.topic, self.model.learns_from_id)
@@ -201,7 +207,8 @@ def classroom_of(project_id: int) -> Classroom:
 
 def _enrol(topic: Topic, model: QuestionModel, known: Student | None) -> Student:
     name = MENTIONS if topic.reads_mentions(model) else DEFAULT
-    if not known or (known.recipe.name, known.model.learns_from_id) != (name, model.learns_from_id):
+    is_same = known and (known.recipe.name, known.model.learns_from_id) == (name, model.learns_from_id)
+    if not known or not is_same or _blocks_a_restored_term(known):
         return Student(topic, model, recipe_for(topic, name))
     if known.topic.form.version != topic.form.version:
         recipe = recipe_for(topic, name)
@@ -211,3 +218,12 @@ def _enrol(topic: Topic, model: QuestionModel, known: Student | None) -> Student
         topic = known.topic
     known.topic, known.model = topic, model
     return known
+
+
+def _blocks_a_restored_term(student: Student) -> bool:
+    """A term that was turned down is offered again once someone gives it, and that is no change of form."""
+    return any(
+        set(settings.blocked).difference(withheld_values(question.vocabulary_id))
+        for question, settings in zip(student.topic.questions, student.recipe.settings, strict=True)
+        if settings.blocked and question.vocabulary_id
+    )

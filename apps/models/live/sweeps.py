@@ -14,6 +14,8 @@ from chartsift.jobs.queue import Continue
 SAMPLE = 2000
 SAMPLE_GROWTH = 1.5
 WINDOW = 2000
+STUDY_SECONDS = 300
+"""Time for the rest of an upload to arrive, so that a goal's test is not spent on its first few documents."""
 
 
 def sweep(job: Job, project_id: int) -> None:
@@ -35,6 +37,9 @@ def sweep(job: Job, project_id: int) -> None:
     if not window:
         if is_whole:
             room.sweep_seconds = job.payload["spent"]
+        elif any(student.model.last_number for student in room.students):
+            # Nobody may be labelling any more, yet new documents can drift, or give a goal something to accept.
+            schedule.ask(schedule.STUDY, project_id, delay=STUDY_SECONDS)
         return
     wanted = _wanting(ahead.filter(pk__lte=window[-1]), is_whole)
     ids = list(wanted.values_list("pk", flat=True)[: MOST_AT_ONCE + 1])

@@ -19,6 +19,8 @@ from chartsift.apps.models.topics import Topic, digest, locked
 
 POOL = 2000
 EVIDENCE_KEPT = 0.9
+WITHOUT_POOL = "nothing to accept"
+"""In place of a review's digest: the test is still due, and waits for documents."""
 
 
 def accepts(topic: Topic, goal: Goal, proposal: Proposal) -> bool:
@@ -67,7 +69,8 @@ def review_goal(topic: Topic, candidate: Version, exam_of: Callable[[Version], E
         elif needed and goal.needed and goal.tests and not goal.version_id:
             # A failed test said how many more it takes, which may be several tests away.
             needed = max(needed, goal.needed - (len(audit) - goal.answers))
-        goal.answers, goal.needed, goal.reviewed = len(audit), needed, reviewed
+        goal.answers, goal.needed = len(audit), needed
+        goal.reviewed = WITHOUT_POOL if needed == 0 and not decision else reviewed
         goal.save()
 
 

@@ -6,6 +6,7 @@ from functools import cache
 
 from django.db import DatabaseError
 
+from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.models.learners import freeze, is_outgrown, recipe_for
 from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.lessons import Lesson, audit_marks, load_lessons, training_marks
@@ -70,7 +71,8 @@ def _examine(topic: Topic, model: QuestionModel, chosen: str) -> None:
     if not versions:
         return
     marks = audit_marks(topic)
-    audit_digest = digest([topic.meaning, list(marks.items())])
+    terms = Vocabulary.objects.filter(questions__in=topic.questions).values_list("version", flat=True)
+    audit_digest = digest([topic.meaning, sorted(map(str, terms)), list(marks.items())])
 
     @cache
     def audit() -> list[Lesson]:
