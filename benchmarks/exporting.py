@@ -85,10 +85,12 @@ def time_ours(folder: Path, scratch: Path, recipes: list[str], rounds: int) -> N
         start_django(folder)
         from chartsift.accounts.models import User
         from chartsift.accounts.tokens import create_token
+        from chartsift.apps.annotation.models import Exposure
 
         token = create_token(User.objects.get(username="manager"), name="benchmark")
         project = harness.client(f"{server.url}/api/v1/projects/benchmark/", f"Bearer {token}")
         for name in recipes * rounds:
+            Exposure.objects.all().delete()  # A manager's first download also records what they have seen.
             figures = measured(
                 server.process.pid, server.database_url, partial(export, project, scratch, RECIPES[name])
             )
