@@ -100,8 +100,8 @@ def undo_merge(member: Member, kept_id: int, merged_id: int) -> None:
     if kept.merged_into_id:
         raise ConflictError("This patient has since been merged into another. Undo that first.")
     numbers, moved = _numbers_of(merged), set(merge.document_ids)
-    earlier = _noted("document.moved", kept.documents.all()).filter(at__lt=merge.created_at)
-    filed_by_hand = set(earlier.values_list("target_id", flat=True))
+    moves = _noted("document.moved", list(kept.documents.values_list("pk", flat=True)))
+    filed_by_hand = set(moves.filter(at__lt=merge.created_at).values_list("target_id", flat=True))
 
     def is_theirs(document: Document) -> bool:
         parts = document.source_id, document.content_hash
@@ -144,8 +144,8 @@ def can_be_dated(document: Document) -> bool:
     return not document.clinical_date or _noted("document.dated", [document.pk]).exists()
 
 
-def _noted(action: str, documents: QuerySet[Document] | list[int]) -> QuerySet[AuditEvent]:
-    return AuditEvent.objects.filter(action=action, target_type="document", target_id__in=documents)
+def _noted(action: str, document_ids: Sequence[int]) -> QuerySet[AuditEvent]:
+    return AuditEvent.objects.filter(action=action, target_type="document", target_id__in=document_ids)
 
 
 def _move(member: Member, document_ids: Sequence[int], left: int | None, joined: int | None) -> None:
