@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -156,9 +156,15 @@ def thaw(topic: Topic, version: Version) -> Learner:
         with default_storage.open(version.file) as stored, archive.open("wb") as copy:
             shutil.copyfileobj(stored, copy)
         shutil.unpack_archive(archive, folder, filter="data")
-        if topic.is_group:
-            return RowLearner.load(folder)
-        return load_learner(folder, cache=cache_of(topic.lead.project_id))
+        cache = cache_of(topic.lead.project_id)
+        learner: Learner = RowLearner.load(folder) if topic.is_group else load_learner(folder, cache=cache)
+    for question, one in _by_question(topic, learner):
+        if question.kind == Kind.CODE:
+            # A code that no term has any longer would be stored as if it were the value's words.
+            codes = {term.code for term in seeded_terms(question.vocabulary_id)} if question.vocabulary_id else set()
+            seeded = one.field.seeded
+            seeded.update({code: replace(term, key=term.name) for code, term in seeded.items() if code not in codes})
+    return learner
 
 
 def _scratch() -> Path:
@@ -168,7 +174,11 @@ def _scratch() -> Path:
     return folder
 
 
-def _learned(topic: Topic, learner: Learner) -> dict[str, Any]:
+def _by_question(topic: Topic, learner: Learner) -> list[tuple[Question, Any]]:
     learners: Sequence[Any] = learner.group.learners if isinstance(learner, RowLearner) else [learner]
-    told = {q.key: one.learned() for q, one in zip(topic.questions, learners, strict=True) if hasattr(one, "learned")}
+    return list(zip(topic.questions, learners, strict=True))
+
+
+def _learned(topic: Topic, learner: Learner) -> dict[str, Any]:
+    told = {q.key: one.learned() for q, one in _by_question(topic, learner) if hasattr(one, "learned")}
     return {key: asdict(part) if is_dataclass(part) else part for key, part in told.items()}  # type: ignore[arg-type]

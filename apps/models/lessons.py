@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject
+from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Term
 from chartsift.apps.documents.text import Span
 from chartsift.apps.models.items import Excerpt, Texts
 from chartsift.apps.models.learning.protocol import Example
@@ -119,6 +119,7 @@ def _load(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None) -> l
     facts: dict[int, list[Fact]] = defaultdict(list)
     for fact in Fact.objects.filter(about, state__in=Fact.BY_PEOPLE).order_by("row", "pk"):
         facts[fact.subject_id].append(fact)
+    _drop_lost_codes(topic, [fact for some in facts.values() for fact in some if fact.code])
     answers: dict[int, list[int]] = defaultdict(list)
     counted = Answer.objects.filter(about, standing=Answer.Standing.CURRENT)
     for subject_id, pk in counted.filter(role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION]).values_list(
@@ -132,6 +133,14 @@ def _load(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None) -> l
         if facts[answered] and (example := _example(topic, excerpt, facts[answered], is_borrowed=pk in lenders)):
             lessons.append(Lesson(pk, example, tuple(answers[answered]), marks[pk][1], pk in lenders))
     return lessons
+
+
+def _drop_lost_codes(topic: Topic, coded: Sequence[Fact]) -> None:
+    """Where a term was removed or given another code, its name stands for it."""
+    terms = Term.objects.filter(vocabulary__questions__in=topic.questions, code__in={fact.code for fact in coded})
+    known = set(terms.values_list("code", flat=True))
+    for fact in coded:
+        fact.code = fact.code if fact.code in known else ""
 
 
 def _example(topic: Topic, excerpt: Excerpt, facts: Collection[Fact], *, is_borrowed: bool) -> Example | None:

@@ -163,6 +163,32 @@ def test_answers_from_before_a_term_was_seeded_are_judged_as_that_term(project, 
     assert (evaluation["items"], evaluation["wrong"]) == (3, [])
 
 
+def test_a_running_learner_follows_a_managers_terms(project, manager):
+    vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
+    question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
+    document = diagnosed(project, "lobular cancer", 9)
+    work()
+    assert not suggestion(document, question).values
+    editing.seed(manager, name="Diagnoses", file=ContentFile(b"code,name\nX1,Lobular cancer\n", name="terms.csv"))
+    work()
+    found = suggestion(document, question)
+    assert "X1" in [value.get("code") for value in found.values + found.runners_up]
+
+
+@pytest.mark.parametrize("pinned", [None, 1])
+def test_a_term_that_gets_another_code_is_suggested_under_it(project, manager, pinned):
+    vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
+    term = editing.save_term(manager, vocabulary, name="Lobular cancer", code="X1")
+    question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
+    label(question, {diagnosed(project, "lobular cancer", n): "X1" for n in range(6)})
+    document = diagnosed(project, "lobular cancer", 9)
+    work()
+    versions.pin(manager, "diagnosis", pinned)
+    editing.save_term(manager, vocabulary, term.pk, name="Lobular cancer", code="ILC")
+    work()
+    assert [(v["text"], v["code"]) for v in suggestion(document, question).values] == [("Lobular cancer", "ILC")]
+
+
 def test_a_term_that_was_turned_down_is_offered_again_once_it_is_given(project):
     vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
     storing.store_terms(vocabulary.pk, [Term("ILC", "Lobular cancer")])

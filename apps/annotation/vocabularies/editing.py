@@ -19,6 +19,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import signals
+from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Term, TermName, Vocabulary
 from chartsift.apps.annotation.terms.files import read_vocabulary, write_vocabulary
 from chartsift.apps.annotation.terms.term import Term as PlainTerm
@@ -162,5 +163,7 @@ def _check_parents(others: QuerySet[Term], own_codes: set[str], parents: Sequenc
 
 
 def _changed(vocabulary: Vocabulary) -> None:
-    recount_soon(vocabulary.project_id, vocabulary.pk)
+    # A learner that is running reads its terms again only under a new version of the form.
+    with changing_form(vocabulary.project_id):
+        recount_soon(vocabulary.project_id, vocabulary.pk)
     signals.form_changed.send(None, project_id=vocabulary.project_id)
