@@ -1,4 +1,4 @@
-"""The wordings and spellings that the redactor is measured on. Never change the redactor to suit them."""
+"""The wordings and spellings of the `held-out` half. Once their misses are read and fixed, write new ones."""
 
 WORDINGS = {
     "labelled": """

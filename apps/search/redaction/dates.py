@@ -23,7 +23,7 @@ _START, _END = r"(?<!\d)(?<!\d[./])", rf"(?!\d|[./]\d){NO_UNIT}"
 _THEN_YEAR = rf"(?:{_GAP}(?i:of )?(?:{_YEAR}|'\d\d?|(?<=[/-])\d\d)(?!\d))"
 _DAY_AND_MONTH = rf"(?:{_NUMBERED_MONTH}/{_DAY}|{_DAY}/{_NUMBERED_MONTH})"
 _NO_COUNT = r"(?!\)? ?(?i:[a-z]{1,12} ){0,2}(?i:lymph|nodes?|ln|cores?|slides|blocks|strength|pain|scale|murmur)\b)"
-_WHEN = "on since until till dated date dob dos admitted discharged collected received reported signed seen born died"
+_WHEN = "on follow_up since until till dated date dob dos admitted discharged collected received reported signed seen born died"
 _BIRTH = any_of("born born_in dob d_o_b birth birth_date birth_year yob")
 _ORDINAL = (
     r"(?i:(?:twenty|thirty)[ -]?)?"
@@ -55,6 +55,7 @@ DATES = [
         rf"(?:{_THEN_YEAR}| ?\d\d(?![\d:])|\b)",
         rf"(?!may\b(?!.{{0,8}}\d{{4}})){_MONTH}{_GAP}(?i:the )?{_NTH}(?:-{_DAY})?\b{NO_UNIT}{_THEN_YEAR}?",
         rf"{_MONTH}{_THEN_YEAR}",
+        rf"{_START}\d\d(?:,\d\d\.|\.\d\d,)\d\d{_END}",
         # A month that is misread, or in another language.
         rf"\b[A-Z][A-Za-z]{{1,8}}\.? {_NTH}[,.] {_YEAR}\b|\b{_DAY}[ -][A-Za-z]{{3,9}}(?<! and)[ -]{_YEAR}\b{NO_UNIT}",
         rf"\b\d\d-[A-Za-z]{{2,4}}-\d\d\b(?<!-to-\d\d)|\b(?=[A-Z]){any_of(_SHORT_MONTHS)}[A-Za-z ]{{1,7}} {_YEAR}\b",
@@ -70,10 +71,12 @@ DATES = [
     Pattern(OLD_AGE, source)
     for source in (
         rf"(?<![\d.])(?P<it>{_OLD}|\b{_OLD_IN_WORDS}){_YEARS}",
-        rf"(?:\b{any_of('age aged turned turns age/sex sex/age', may_break=True)}|나이|연령){LINK}(?:[MF] ?/ ?)?"
+        rf"(?:\b{any_of('age aged turned turns turning age/sex sex/age', may_break=True)}|나이|연령){LINK}(?:[MF] ?/ ?)?"
         rf"(?P<it>{_OLD}|{_OLD_IN_WORDS})\b(?! ?(?i:days|weeks|months))",
         rf"\b(?i:s?he|who|patient|mother|father) (?i:is|was|died at) (?:(?i:now) )?(?P<it>{_OLD}){_END}",
         rf"\b(?i:at) (?P<it>{_OLD})[ ,.]{{1,4}}(?i:s?he|the patient)\b",
+        rf"\b{any_of('age')} (?:\(?[A-Za-z]{{2,12}}\)? ?){{1,3}}[:=]\s{{0,9}}(?P<it>{_OLD}){_END}",
+        rf"\b(?i:age at|age on) [A-Za-z]{{3,12}}{LINK}(?P<it>{_OLD}){_END}",
         r"(?:\b[MF]|[남여]) ?/ ?(?P<it>9\d|10\d)\b",
         r"(?<![\d./])\b(?P<it>9\d|10\d)(?: ?/ ?[MF남여]|[ ,]{0,2}(?i:male|female|man|woman))(?![A-Za-z])",
         r"(?:^|\b(?i:an?|this|patient|pt)[ :]{1,2})(?P<it>9\d|10\d) ?[MF]\b",
@@ -82,7 +85,7 @@ DATES = [
 
 _SLASHED = re.compile(
     rf"(?<=[A-Za-z] ){_NUMBERED_MONTH}/(?:1[1-9]|2\d|3[01]){_END}"
-    rf"|(?<=[A-Za-z] )(?:1[3-9]|2\d|3[01])/{_NUMBERED_MONTH}{_END}",
+    rf"|(?<=[A-Za-z:] )(?:1[3-9]|2\d|3[01])/{_NUMBERED_MONTH}{_END}",
     re.A,
 )
 _MORE_THAN_ALL = re.compile(rf"(?<=[A-Za-z] )(1[0-2]|[2-9])/([1-9]){_END}", re.A)

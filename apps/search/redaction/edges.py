@@ -15,7 +15,11 @@ _CODE = (
     rf"| \d{{1,6}}\b(?![.,:/)]\d|[.):] [A-Z]){NO_UNIT}){{1,12}}",
 )
 _LINK = r"[\w:;/.-]{1,24}", r"(?: ?[\w.-]{0,12}/[!-~]{1,200}| ?\. ?(?i:com|org|net|edu|gov)\b)"
-_DATE = r"(?:\b\d{1,4} ?[/-] ?|\d){1,3}", rf"(?:[/-] ?\d|\d|,? \d{{1,4}}\b(?![.,:/)-]\d){NO_UNIT}){{1,4}}"
+_WEEKDAY = r"\b(?i:(?!birth|today|yester|holi)[a-z]{3,6}day)[,.]? {1,2}"
+_DATE = (
+    rf"(?:{_WEEKDAY}|\b\d{{1,4}} ?[/-] ?|\d){{1,3}}",
+    rf"(?:[/-] ?\d|\d|,? \d{{1,4}}\b(?![.,:/)-]\d){NO_UNIT}){{1,4}}",
+)
 _AROUND = {"id": _CODE, "phone": _CODE, "date": _DATE, "url": _LINK, "email": _LINK}
 _SIDES = {kind: (re.compile(rf"{left}\Z", re.A), re.compile(right, re.A)) for kind, (left, right) in _AROUND.items()}
 _TOWN_OPENING = re.compile(rf"\b(?=[A-Z]){any_of('north south east west new port lake fort mount saint')} \Z")

@@ -42,7 +42,7 @@ _TITLED = re.compile(rf"\b{_TITLE}\s{{0,2}}\Z")
 _DEGREE = re.compile(r"(?<=[A-Za-z.])[, ]{1,3}(?:M\.? ?D|D\.O|Ph\.? ?D|R\.?N|N\.?P|PA-C|MBBS|FRC[A-Za-z]{1,4}|LCSW)\b")
 _NEXT = re.compile(rf"(?:[ -]|, ?|(?<=\b[A-Z])\. ?)?({WORD.pattern})( ?:)?")
 _LAST = re.compile(rf"(?<![A-Za-z'])({WORD.pattern})(?:[ -]|, |(?<=\b[A-Z])\. ?)?\Z")
-_INITIALS_BEFORE = re.compile(r"(?<![\w.])(?:[A-Z]\. ?){1,3}\Z")
+_INITIALS_BEFORE = re.compile(r"(?<![\w.])(?:[A-Z] ?[.,]|[A-Z]\. {1,2}){1,3}\Z")
 # What OCR broke off, and the other half of a name that is also a word, such as Rose or Banks.
 _FRAGMENT = re.compile(r" ([a-z]{1,5}|[A-Z]{2,3})\b(?<! a)")
 _PARTNER_BEFORE = re.compile(r"(?:[a-z,:;/] [A-Z][a-z]+ |(?:^|[\n:;/]|\b(?i:by|with|to|for)) ?[A-Z][A-Za-z]+, )\Z")

@@ -41,6 +41,8 @@ CLINICAL = [
         ("Her son Ifeoma called.", "Her son [NAME] called."),
         ("on 3 March 2019 or March 3rd and 2019-03-03", "on [DATE] or [DATE] and [DATE]"),
         ("Seen on 3/12, again O4/l5/2O19.", "Seen on [DATE], again [DATE]."),
+        ("Age at diagnosis: 94, on Friday, May 3, 2019", "Age at diagnosis: [AGE 90+], on [DATE]"),
+        ("Case C84:2896, plate KA21 WVP", "Case [ID], plate [ID]"),
         ("born in 1929", "born in [DATE]"),
         ("A 93-year-old, aged 101, ninety-two years", "A [AGE 90+]-year-old, aged [AGE 90+], [AGE 90+] years"),
         ("Call (404) 555-0199 or +44 20 7946 0958.", "Call [PHONE] or [PHONE]."),
