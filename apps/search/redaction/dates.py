@@ -23,12 +23,16 @@ _START, _END = r"(?<!\d)(?<!\d[./])", rf"(?!\d|[./]\d){NO_UNIT}"
 _THEN_YEAR = rf"(?:{_GAP}(?i:of )?(?:{_YEAR}|'\d\d?|(?<=[/-])\d\d)(?!\d))"
 _DAY_AND_MONTH = rf"(?:{_NUMBERED_MONTH}/{_DAY}|{_DAY}/{_NUMBERED_MONTH})"
 _NO_COUNT = r"(?!\)? ?(?i:[a-z]{1,12} ){0,2}(?i:lymph|nodes?|ln|cores?|slides|blocks|strength|pain|scale|murmur)\b)"
-_WHEN = "on follow_up since until till dated date dob dos admitted discharged collected received reported signed seen born died"
+_WHEN = (
+    "on follow_up since until till dated date dob dos admitted discharged "
+    "collected received reported signed seen born died"
+)
 _BIRTH = any_of("born born_in dob d_o_b birth birth_date birth_year yob")
 _ORDINAL = (
     r"(?i:(?:twenty|thirty)[ -]?)?"
     r"(?i:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|[a-z]{3,5}teen|twentie|thirtie)th)"
 )
+_AGE_CUES = "age aged turned turns turning age/sex sex/age"
 _OLD = r"(?:9\d|1[01]\d)(?:\.\d)?"
 _OLD_IN_WORDS = (
     rf"(?:{any_of('ninety')}|(?i:(?:one|a)[ -]hundred(?:[ -]and)?))"
@@ -71,11 +75,11 @@ DATES = [
     Pattern(OLD_AGE, source)
     for source in (
         rf"(?<![\d.])(?P<it>{_OLD}|\b{_OLD_IN_WORDS}){_YEARS}",
-        rf"(?:\b{any_of('age aged turned turns turning age/sex sex/age', may_break=True)}|나이|연령){LINK}(?:[MF] ?/ ?)?"
+        rf"(?:\b{any_of(_AGE_CUES, may_break=True)}|나이|연령){LINK}(?:[MF] ?/ ?)?"
         rf"(?P<it>{_OLD}|{_OLD_IN_WORDS})\b(?! ?(?i:days|weeks|months))",
         rf"\b(?i:s?he|who|patient|mother|father) (?i:is|was|died at) (?:(?i:now) )?(?P<it>{_OLD}){_END}",
         rf"\b(?i:at) (?P<it>{_OLD})[ ,.]{{1,4}}(?i:s?he|the patient)\b",
-        rf"\b{any_of('age')} (?:\(?[A-Za-z]{{2,12}}\)? ?){{1,3}}[:=]\s{{0,9}}(?P<it>{_OLD}){_END}",
+        rf"\b{any_of('age', may_break=True)} (?:\(?[A-Za-z]{{1,12}}+\)? ?){{1,4}}[:;=]\s{{0,9}}(?P<it>{_OLD}){_END}",
         rf"\b(?i:age at|age on) [A-Za-z]{{3,12}}{LINK}(?P<it>{_OLD}){_END}",
         r"(?:\b[MF]|[남여]) ?/ ?(?P<it>9\d|10\d)\b",
         r"(?<![\d./])\b(?P<it>9\d|10\d)(?: ?/ ?[MF남여]|[ ,]{0,2}(?i:male|female|man|woman))(?![A-Za-z])",

@@ -22,10 +22,9 @@ _DATE = (
 )
 _AROUND = {"id": _CODE, "phone": _CODE, "date": _DATE, "url": _LINK, "email": _LINK}
 _SIDES = {kind: (re.compile(rf"{left}\Z", re.A), re.compile(right, re.A)) for kind, (left, right) in _AROUND.items()}
-_TOWN_OPENING = re.compile(rf"\b(?=[A-Z]){any_of('north south east west new port lake fort mount saint')} \Z")
-_HOSPITAL_CLOSING = re.compile(
-    rf"(?: {{1,2}}(?=[A-Z]){any_of('general regional memorial medical hospital clinic')}){{1,3}}\b"
-)
+_HOSPITAL_WORDS = "general regional memorial community medical surgical health hospital clinic center centre institute"
+_TOWN_OPENING = re.compile(rf"\b(?=[A-Z]){any_of('north south east west new port lake fort mount saint st.')} \Z")
+_HOSPITAL_CLOSING = re.compile(rf"(?: {{1,2}}(?=[A-Z]){any_of(_HOSPITAL_WORDS, may_break=True)}){{1,3}}\b")
 _HOUSE_NUMBER = re.compile(r"(?<![\w./:#-])\d{1,5}(?: ?\d{2}|\d[A-Z]?) \Z", re.A)
 _REST_OF_STREET = re.compile(
     rf"(?: (?!(?i:in|at|on|and|is|was|the|apt|suite)\b)[A-Z][A-Za-z]{{2,14}}\b(?!:)){{0,2}}{FLAT}"

@@ -75,7 +75,7 @@ def find_cued_names(text: str, is_ordinary: IsOrdinary) -> Iterator[Find]:
 
 def complete(text: str, names: Sequence[Find], is_ordinary: IsOrdinary) -> Iterator[Find]:
     """Each name with its initials and its other parts, and every other mention of those."""
-    parts = set()
+    parts: set[str] = set()
     for start, end, kind in names:
         if (fragment := _FRAGMENT.match(text, end)) and not is_ordinary(fragment[1].lower()):
             end = fragment.end()

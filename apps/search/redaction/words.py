@@ -75,7 +75,7 @@ def is_term(text: str, start: int, end: int) -> bool:
     """Whether a word that looks like a name is more likely that of a disease, a tool or a drug."""
     word = text[start:end].lower()
     if word in _COMMON_EPONYMS:
-        is_thing = text[end : end + 2].lower() == "'s" or _AS_A_THING.search(text, max(0, start - 12), start)
+        is_thing = text[end : end + 2].lower() == "'s" or bool(_AS_A_THING.search(text, max(0, start - 12), start))
         is_thing = is_thing or any(
             near.lower() in _RARE_EPONYMS for near in WORD.findall(text, max(0, start - 16), end + 16)
         )
