@@ -247,3 +247,8 @@ def test_a_placeholder_joins_no_patients_and_supersedes_no_report(send, nothing)
     assert outcome(send("reports.csv", table(HEADER, *rows), mapping=mapping)) == {"added": 2}
     assert not Patient.objects.exists()
     assert [one.metadata for one in Document.objects.current()] == [{"report_id": nothing, "mrn": nothing}] * 2
+
+
+def test_rows_that_share_an_id_say_that_one_replaced_the_other(send):
+    upload = send("reports.csv", table(["report_id", "text"], ["A1", "First line."], ["A1", "Second line."]))
+    assert [str(problem)[:36] for problem in upload.problems.all()] == ["Line 3: It has the id of line 2, and"]

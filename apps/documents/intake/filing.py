@@ -1,7 +1,7 @@
 """Files one batch of an upload's records, all in the caller's transaction."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
 from django.core.files.base import ContentFile
@@ -50,6 +50,7 @@ def file_documents(
     register.save()
     versions = Versions(upload.project_id, claims)
     admitted = [versions.admit(one) for one in claims]
+    warnings += _repeated_ids(versions)
     # Pages of these may be finishing now. The lock decides who sees the other's work.
     unread = {version.id for version, _ in admitted if version.state == Document.State.READING and not version.arrival}
     list(Document.objects.filter(pk__in=unread).order_by("pk").select_for_update(no_key=True).values_list("pk"))
@@ -62,6 +63,19 @@ def file_documents(
     progress.count(upload, pages=pages, **Counter(outcome for _, outcome in admitted))
     progress.report(upload, warnings)
     return [version for version, _ in admitted]
+
+
+def _repeated_ids(versions: Versions) -> Iterator[Problem]:
+    """Neighbouring rows with one id may be the lines of one report, and not its versions."""
+    for version in versions.new:
+        replaced = next((old.arrival.record for old in version.supersedes if old.arrival), None)
+        if replaced and version.arrival and not version.is_correction:
+            record = version.arrival.record
+            cause = (
+                f"It has the id of line {replaced.line}, and so replaced it. "
+                "If they are parts of one report, join them, or import without the id."
+            )
+            yield Problem(line=record.line, part=record.sheet, cause=cause, is_warning=True)
 
 
 def is_in_audit_sample(project: Project, version: Version) -> bool:

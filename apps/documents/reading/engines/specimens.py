@@ -27,7 +27,7 @@ def specimen(seed: int, height: int, width: int, line_height: int) -> np.ndarray
             bottom = top + line_height * zoom * 0.9
             draw.line((0, bottom, image.width / 2, bottom), 0, 2)
     pixels = cv2.GaussianBlur(np.asarray(image, np.float32), (0, 0), (0.3, 1.0, 1.6)[seed % 3])
-    pixels += np.random.default_rng(seed).normal(0, (0, 35, 0, 8)[seed % 4], pixels.shape)
+    pixels = pixels + np.random.default_rng(seed).normal(0, (0, 35, 0, 8)[seed % 4], pixels.shape)
     if seed % 4 == 1:
         pixels = (pixels > 150) * np.float32(255)
     if seed % 4 == 3:

@@ -1,0 +1,57 @@
+"""A clinician's two minutes, on a tablet; and the reviewer who settles their objection."""
+
+from datetime import date
+
+from playwright.sync_api import expect
+
+from chartsift.apps.documents.models import Patient
+from chartsift.apps.search.triage.rules import save_rule
+from chartsift.apps.search.words import indexing
+from tests.browsing import serious_faults
+from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling
+
+TABLET = {"width": 820, "height": 1100}
+
+
+def test_a_clinician_triages_and_a_reviewer_settles_their_dispute(project, manager, clinician, reviewer, visit):
+    set_labelling(project, overlap_share=0)
+    kind = add_question(project, "type", "echo", "card")
+    save_rule(manager, name="Echoes", query="type:echo", action="urgent", overdue_hours=0)
+    save_rule(manager, name="Cards", query="type:card", action="fold")
+    patient = Patient.objects.create(project=project, record_number="007", name="Linnet Alder (synthetic)")
+    documents = {}
+    for month, (title, value) in enumerate({"Outside echo": "echo", "Misread": "echo", "Card": "card"}.items(), 1):
+        documents[title] = add_document(project, title=title, patient=patient, clinical_date=date(2025, month, 1))
+        add_suggestion(documents[title], kind, value, 0.95)
+    indexing.index_slice(project.pk)
+
+    tab = visit(clinician, "", viewport=TABLET)
+    echoes = tab.get_by_role("region", name="Echoes")
+    expect(echoes.get_by_text("Overdue")).to_have_count(2)
+    expect(tab.get_by_role("link", name="Card", exact=True)).to_have_count(0)
+    assert serious_faults(tab) == []
+    assert tab.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
+    tab.keyboard.type("js")
+    expect(tab.get_by_role("link", name="Misread")).to_be_focused()
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("button", name="Sign off")).to_be_visible()
+    tab.get_by_label("Dispute Type").click()
+    tab.get_by_label("What is wrong").fill("This is a card.")
+    tab.get_by_role("button", name="Send to the reviewers").click()
+    tab.get_by_role("link", name="Linnet Alder").click()
+    expect(tab.get_by_role("row", name="Misread")).to_contain_text("Disputed")
+    assert serious_faults(tab) == []
+    assert tab.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
+    tab.get_by_role("link", name="Inbox").click()
+    expect(tab.get_by_role("region", name="Unread, unreadable or unsure")).to_contain_text("Misread")
+    expect(tab.get_by_role("img", name="New to you")).to_have_count(0)
+
+    tab = visit(reviewer, "review/")
+    tab.keyboard.press("o")
+    expect(tab.get_by_text("This is a card.")).to_be_visible()
+    assert serious_faults(tab) == []
+    tab.get_by_text("Give another value").click()
+    tab.get_by_role("combobox", name="Type").select_option("card")
+    tab.get_by_role("button", name="Settle").click()
+    expect(tab.get_by_role("heading", name="No disagreement waits")).to_be_visible()
+    assert facts_of(documents["Misread"]) == {"type": ("adjudicated", ["card"])}
