@@ -71,7 +71,7 @@ def main():
     parser.add_argument("--reports", type=int, default=300)
     parser.add_argument("--noise", type=float, default=0.02, help="each character's chance of being open to misreading")
     parser.add_argument("--models", nargs="+", default=[DEFAULT_MODEL, OFF])
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--show", action="store_true", help="print what is missed and what is lost")
     options = parser.parse_args()
 

@@ -47,7 +47,8 @@ PLACES = [
         rf"\b\d{{1,6}} (?:{_FILLER}[a-z]{{3,20}} ){{1,2}}(?:street|avenue|road|boulevard|lane|drive|ave|rd|blvd)\b",
         rf"(?:\b\d{{1,6}}\s{_STREET_NAME})?\b{any_of('apt suite')}[., ]{{0,3}}#?\d{{1,5}}[A-Z]?\b{_THEN_TOWN}",
         rf"(?<![\d./-])\b\d{{3,5}} {_WORD} {_WORD}(?=, {_TOWN})",
-        rf"(?:\b(?i:at|from|to) |\()(?P<it>{_TOWN} {{1,2}}(?=[A-Z]){any_of('general regional health')})\b(?!:| (?i:an|surg))",
+        rf"(?:\b(?i:at|from|to) |\()(?P<it>{_TOWN} {{1,2}}"
+        rf"(?=[A-Z]){any_of('general regional health')})\b(?!:| (?i:an|surg))",
         rf", (?P<it>{_TOWN} {_ZIP}){NO_UNIT}",
         rf"{_TOWN} (?=[A-Z]){any_of('street avenue road boulevard')}\b",
         rf"\b{any_of('p_o_box post_office_box')} ?#?\d{{1,6}}{_THEN_TOWN}",
