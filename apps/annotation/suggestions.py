@@ -1,6 +1,6 @@
 """Where models leave their suggestions, and their wishes for the order of the queue."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +8,9 @@ from django.db import connection, transaction
 
 from chartsift.apps.annotation import facts
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Question, Source, Suggestion
+from chartsift.apps.annotation.models import Question, Source, Subject, Suggestion
 from chartsift.apps.annotation.replies import Reply, Value, describe, describe_value
+from chartsift.apps.documents.models import Page
 
 CONFIDENCE_PLACES = 2
 PRIORITY_STEP = 0.002
@@ -32,9 +33,10 @@ def suggest(question: Question, source: Source, by_subject: Mapping[int, Suggest
     """
     subjects = facts.lock(by_subject, skip_busy=True)
     stored = {s.subject_id: s for s in Suggestion.objects.filter(question=question, subject__in=subjects)}
-    changed = {}
+    changed, partly_read = {}, _partly_read([s for s in subjects if by_subject[s.pk].is_accepted])
     for subject in subjects:
         new, old = _row(subject.pk, question, source, by_subject[subject.pk]), stored.get(subject.pk)
+        new.is_accepted &= subject.pk not in partly_read
         if old is None or _gist(old) != _gist(new):
             changed[subject] = new
     Suggestion.objects.bulk_create(
@@ -64,6 +66,13 @@ def prioritise(priorities: Mapping[int, float]) -> None:
 def describe_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:
     runners_up = [describe_value(form, Value.load(value)) for value in suggestion.runners_up]
     return {**describe(form, Reply.of(form, suggestion)), "confidence": suggestion.confidence, "runners_up": runners_up}
+
+
+def _partly_read(subjects: Sequence[Subject]) -> set[int]:
+    """A page that failed may say otherwise, so a person must answer for its document."""
+    failed = Page.objects.filter(document__in=[s.document_id for s in subjects], trouble=Page.Trouble.FAILED)
+    damaged = set(failed.values_list("document", flat=True))
+    return {subject.pk for subject in subjects if subject.document_id in damaged and not subject.page_id}
 
 
 def _row(subject_id: int, question: Question, source: Source, suggested: Suggested) -> Suggestion:

@@ -123,6 +123,7 @@ def test_facets_build_and_across_fields_and_or_within_one(study, clinician, api_
         ("a size>2kg", "is in mm"),
         ("a size:9..1", "backwards"),
         ("a size:1,000", "1000"),
+        ("a size:1,500", "1000"),
         ("a date:03/04/2025", "not one date"),
         ("a date:2025-13", "not a date"),
         ("a age>99999999999", "between 0 and 200"),

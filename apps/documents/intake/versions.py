@@ -92,6 +92,8 @@ class Versions:
                 return version, "updated" if version.is_current and self._fill_in(version, claim) else "skipped"
         if not current and (plain := self._described_less(claim)):
             plain.plain_identity, plain.identity = plain.identity, claim.identity
+            # Only here: a repeat must not undo a person's taking it away from a patient.
+            plain.patient_id = claim.patient_id
             self._remember(plain)
             self._fill_in(plain, claim)
             return plain, "updated"
@@ -130,7 +132,7 @@ class Versions:
     def _fill_in(self, version: Version, claim: Claim) -> bool:
         """Only gaps are filled, so an older file can undo nothing."""
         record = claim.arrival.record
-        said = {"patient_id": claim.patient_id, "clinical_date": record.clinical_date, "source_id": record.source_id}
+        said = {"clinical_date": record.clinical_date, "source_id": record.source_id}
         changes: dict[str, Any] = {name: value for name, value in said.items() if value and not getattr(version, name)}
         if not record.metadata.keys() <= version.metadata.keys():
             changes["metadata"] = record.metadata | version.metadata

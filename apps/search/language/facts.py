@@ -35,7 +35,7 @@ _GIVEN: dict[str, Q] = {
     Kind.NUMBER: Q(number__isnull=False),
     Kind.DATE: Q(date__isnull=False),
 }
-_THOUSANDS = re.compile(r"0\d\d")
+_THOUSANDS = re.compile(r"\d{3}(?!\d)")
 _DESCENDANTS = """
     WITH RECURSIVE link AS MATERIALIZED (
         SELECT id, code, unnest(parents) AS parent FROM annotation_term WHERE vocabulary_id = %s
@@ -50,7 +50,7 @@ def has_value(form: Form, question: Question, values: tuple[str | Range, ...]) -
     if not values:
         return _GIVEN.get(question.kind, Q(status=Status.GIVEN))
     if question.kind == Kind.NUMBER and any(_THOUSANDS.match(str(getattr(v, "low", v))) for v in values[1:]):
-        raise UserError("A comma stands between two values. Write 1000, not 1,000.")
+        raise UserError("A comma could part two values or mark thousands. Write 1000, or join two values with OR.")
     return any_of(_has(form, question, value) for value in values)
 
 

@@ -34,6 +34,8 @@ def sign_off(member: Member, document_id: int) -> SignOff:
     document = document_of(member, document_id)
     if document.superseded_at:
         raise ConflictError("A corrected document has replaced this one. Read and sign off the new one.")
+    if document.state == Document.State.READING:
+        raise ConflictError("It is still being read, and may yet turn out urgent. Sign it off once it is ready.")
     signature, is_new = SignOff.objects.get_or_create(document=document, defaults={"user": member.user})
     if is_new:
         audit.record(member, "document.signed_off", document)

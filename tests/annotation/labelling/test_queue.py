@@ -195,3 +195,10 @@ def test_a_new_question_reopens_finished_subjects_and_asks_others_only_that(proj
     answer_next(annotator, urgent="no")
     assert facts_of(document) == {"kind": ("one_person", ["lab"]), "urgent": ("one_person", ["no"])}
     assert Answer.objects.count() == 2
+
+
+def test_a_document_with_a_failed_page_is_never_accepted_automatically(project, kind):
+    document = add_document(project, "A blood test.", None)
+    document.pages.filter(reading=None).update(trouble="failed")
+    add_suggestion(document, kind, "lab", is_accepted=True)
+    assert (facts_of(document), subject_of(document).open_seats) == ({"kind": ("suggested", ["lab"])}, 1)

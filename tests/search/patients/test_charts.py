@@ -150,3 +150,10 @@ def test_a_tumours_type_is_a_value_and_not_the_documents_type(project, patient, 
     answer(manager, add_document(project, patient=patient), tumour_type="ductal", document_type="pathology")
     chart = pages_as(manager).get(f"/p/study/patients/{patient.pk}/").context["chart"]
     assert (chart.entries[0].type.label, [one.fact.label for one in chart.latest]) == ("Pathology", ["Ductal"])
+
+
+def test_a_document_taken_from_its_patient_does_not_return_with_its_table(manager, clinician, api_as):
+    imported(manager, "a,1,,first")
+    api_as(clinician).patch(f"{API}/documents/{Document.objects.get().pk}/filing/", {"record_number": ""})
+    imported(manager, "a,1,,first")
+    assert filed() == {"a": None}

@@ -151,3 +151,8 @@ def test_a_rule_does_not_fold_what_is_not_classified_yet(project, manager, kind,
     suggested(kind, "letter")
     unclassified = add_document(project)
     assert ids(inbox()) == {"Everything else": [unclassified.pk], "Not bleeding": 1}
+
+
+def test_a_document_cannot_be_signed_off_before_it_is_read(project, clinician, api_as):
+    document = add_document(project, state="reading")
+    assert api_as(clinician).put(f"{API}/documents/{document.pk}/sign-off/").status_code == 409
