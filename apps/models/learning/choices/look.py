@@ -11,7 +11,7 @@ from chartsift.apps.models.learning.choices.networks import Graph, MissingWeight
 
 PAGE_NETWORK = "timm/resnet18.a1_in1k"
 
-_WIDTH, _HEIGHT = 160, 224
+_WIDTH, _HEIGHT = 128, 160
 _BANDS = 3
 _MEAN_GREY, _GREY_SPREAD = 0.449, 0.226  # of ImageNet
 
