@@ -130,6 +130,32 @@ def test_a_round_trip_through_label_studios_format_keeps_every_offset(project, m
     assert said(outsider.project) == said(project)
 
 
+def ours(raters, *results):
+    return {"data": {"text": "Took aspirin.", "chartsift_raters": raters}, "annotations": [*results]}
+
+
+def test_a_round_trip_invents_no_answer_for_a_rater_who_gave_none(project, manager, send):
+    drug = {**region(5, "aspirin", "drug"), "from_name": "chartsift_spans", "meta": {"text": ["ASA"]}}
+    kind = {"from_name": "kind", "type": "choices", "value": {"choices": ["Note"]}}
+    send(manager, "tasks.json", [ours(["one", "Adjudication"], {"result": [drug]}, {"result": [kind]})])
+    assert said(project) == {("one", "drug"): ("ASA", [(5, "aspirin")]), ("Adjudication", "kind"): ("Note", [])}
+
+
+def test_a_deleted_annotation_gives_nobody_anothers_answers(project, manager, send):
+    left = {"completed_by": 1, "result": [region(5, "aspirin", "drug")]}
+    upload = send(manager, "tasks.json", [ours(["one", "two"], left)])
+    assert list(said(project)) == [("Label Studio user 1", "drug")]
+    assert "was deleted" in str(upload.problems.get())
+
+
+def test_spans_stay_put_in_copies_of_a_text_that_differ_only_in_spacing(project, manager, send):
+    texts = {"one": "Seen.\nTook aspirin.", "two": "\n  Seen.\r\nTook aspirin.", "three": "Seen.\fTook aspirin. "}
+    for rater, text in texts.items():
+        at = text.index("aspirin")
+        send(manager, f"{rater}.jsonl", {"text": text, "label": [[at, at + 7, "Drug"]]})
+    assert [words for _, marked in said(project).values() for _, words in marked] == ["aspirin"] * 3
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.sampled_from(["a", " ", "😀", "폐", "\r\n"])), st.sampled_from(["points", "utf-16", "unix"]))
 def test_offsets_come_right_however_the_tool_counted(before, counting):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Question
 from chartsift.apps.search.datasets.recipes import (
-    AGE,
     ATTRIBUTE,
     DETAILS,
     FREE_KINDS,
@@ -15,6 +14,7 @@ from chartsift.apps.search.datasets.recipes import (
     MOST_COLUMNS,
     Detail,
     Recipe,
+    is_called_age,
     question_called,
     words_of,
 )
@@ -61,10 +61,9 @@ def checked(project_id: int, form: Form, recipe: Recipe) -> Recipe:
             raise _wrong("columns", f"“{detail.label}” identifies a patient, so only an identified dataset has it.")
         if recipe.is_by_patient and not detail.is_of_patient:
             raise _wrong("columns", f"“{detail.label}” belongs to a document, so it does not fit a patient's row.")
-    marked = (
-        filter(looks_like_age, questions) if recipe.ages is None else (question_called(form, k) for k in recipe.ages)
-    )
-    # A rolled-up age is an age.
+    guessed = filter(looks_like_age, [*form.live(), *questions])
+    marked = guessed if recipe.ages is None else (question_called(form, key) for key in recipe.ages)
+    # A rolled-up age is an age, whether or not the dataset holds the question behind it.
     age_ids = {question.rollup_of_id or question.pk for question in marked}
     ages = [q.key for q in questions if q.kind == Kind.NUMBER and (q.rollup_of_id or q.pk) in age_ids]
     return replace(recipe, questions=[question.key for question in questions], columns=columns, ages=ages)
@@ -80,8 +79,8 @@ def detail_named(offered: dict[str, Detail], typed: str) -> str:
 
 
 def looks_like_age(question: Question) -> bool:
-    is_named_so = AGE.search(words_of(question.key)) or AGE.search(words_of(question.name))
-    return question.kind == Kind.NUMBER and bool(is_named_so or re.fullmatch(r"y|yrs?|years?|세", question.unit))
+    is_in_years = re.fullmatch(r"(y|yrs?|years?) ?(o|old)?|세", words_of(question.unit))
+    return question.kind == Kind.NUMBER and bool(is_called_age(question) or is_in_years)
 
 
 def _wrong(field: str, message: str) -> UserError:

@@ -13,7 +13,7 @@ from chartsift.apps.documents.reading.records.dates import parse_date
 from chartsift.apps.documents.text import JoinedText
 from chartsift.apps.search.datasets import pseudonyms
 from chartsift.apps.search.datasets.identifiers import known_of, merged_patients
-from chartsift.apps.search.datasets.recipes import AGE, words_of
+from chartsift.apps.search.datasets.recipes import AGE, words_of, year_in
 from chartsift.apps.search.datasets.rows import Row
 from chartsift.apps.search.redaction.known import Known
 from chartsift.apps.search.redaction.redactor import Redactor
@@ -32,6 +32,7 @@ class Secrets:
     phrases: list[str]
     today: dt.date
     tally: Counter[str]
+    releases_text: bool
 
     @cached_property
     def longest_ago(self) -> dt.date:
@@ -42,10 +43,10 @@ class Secrets:
     def merged(self) -> dict[int, list[Patient]]:
         return merged_patients(self.project.pk)
 
-    def redact(self, text: str, known: Known) -> Redacted:
+    def redact(self, text: str, known: Known, *, is_released: bool = True) -> Redacted:
         redacted = self._redactor.redact(text, known)
         self.tally[f"redactor {self._redactor.description}"] += 1
-        self.tally.update(f"replaced {replacement.kind}" for replacement in redacted.replacements)
+        self.tally.update(f"replaced {replacement.kind}" for replacement in redacted.replacements if is_released)
         return redacted
 
     @cached_property
@@ -111,7 +112,7 @@ class Disguised(Plain):
 
     @cached_property
     def text(self) -> Redacted:
-        return self.secrets.redact(self.row.text, self._known)
+        return self.secrets.redact(self.row.text, self._known, is_released=self.secrets.releases_text)
 
     def free_text(self, text: str) -> str:
         if text not in self._redacted:
@@ -125,7 +126,7 @@ class Disguised(Plain):
     def imported(self, heading: str, cell: str) -> str | None:
         if AGE.search(words_of(heading)) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
             stated = max(map(float, numbers))
-            if (age := self.age(stated)) != stated or cell in numbers:
+            if (age := self.age(stated, year_in(cell, heading))) != stated or cell in numbers:
                 return None if age is None else f"{age:g}"
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):

@@ -49,7 +49,7 @@ def freeze(job: Job) -> None:
     def batches() -> Iterator[pa.RecordBatch]:
         until = time.monotonic() + SLICE_SECONDS
         while place["written"] < total:
-            if not (rows := rows_after(dataset, place["after"], most, with_text=dataset.recipe.has_text)):
+            if not (rows := rows_after(dataset, place["after"], most, with_text=table.reads_text)):
                 raise UserError("Some of its patients were erased while it was being frozen. Freeze it again.")
             yield table.batch(rows)
             place.update(after=rows[-1].key, written=place["written"] + len(rows))

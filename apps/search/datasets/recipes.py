@@ -61,6 +61,8 @@ IDENTIFYING = re.compile(
     r"|ssn|mrn|id|accession|account|passport|licen[cs]e)\b|주소|전화|번호"
 )
 AGE = re.compile(r"(?<!gestational )\b(aged?|how old)\b|나이|연령")
+# How many of each make a year.
+_AGE_UNITS = {"y|yrs?|years?|세": 1, "mos?|months?|개월": 12, "wks?|weeks?": 52, "d|days?": 365}
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,22 @@ class Recipe:
 @lru_cache(maxsize=1024)
 def words_of(heading: str) -> str:
     return slug(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).replace("_", " ")
+
+
+def is_called_age(question: Question) -> bool:
+    return any(AGE.search(words_of(name)) for name in (question.key, question.name))
+
+
+def year_in(written: str, heading: str) -> int:
+    """A year's length in the unit of an age `written` like "120 days", or else under a heading like "Age in months".
+
+    In doubt, as with "Age at 30 days", it is in years, so that no age over 89 gets through.
+    """
+    for names, length in _AGE_UNITS.items():
+        if re.fullmatch(rf"[\d ]*({names})( old)?", words_of(written)):
+            return length
+    named = re.search(r"\bin (months|weeks|days)\b|(?<!\d )\b(months|weeks|days)$", words_of(heading))
+    return year_in(named[1] or named[2], "") if named else 1
 
 
 def question_called(form: Form, key: str) -> Question:

@@ -131,6 +131,6 @@ def _de_identification(dataset: Dataset, columns: Sequence[Column], redacted_wit
 
 
 def _is_age(dataset: Dataset, column: Column) -> bool:
-    if column.question:
-        return column.part == "value" and column.question in (dataset.recipe.ages or ())
+    if column.part == "value" and column.question in (dataset.recipe.ages or ()):
+        return True
     return column.name == "patient_age" or (column.is_free_text and bool(AGE.search(words_of(column.description))))

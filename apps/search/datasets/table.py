@@ -44,7 +44,8 @@ class Table:
     def __init__(self, dataset: Dataset, tally: Counter[str]) -> None:
         self.recipe, self.tally = dataset.recipe, tally
         form = form_of(dataset.project_id)
-        self.secrets = Secrets(dataset.project, dataset.phrases, timezone.localdate(dataset.created_at), tally)
+        today = timezone.localdate(dataset.created_at)
+        self.secrets = Secrets(dataset.project, dataset.phrases, today, tally, self.recipe.has_text)
         self.raters = raters_of(dataset)
         self.details = detail_columns(self.recipe)
         self.values = {question.pk: Values(form, self.recipe, question, tally) for question in self.recipe.asked(form)}
@@ -57,6 +58,11 @@ class Table:
     @property
     def redacts(self) -> bool:
         return not self.recipe.is_identified and any(column.is_free_text for column in self.columns)
+
+    @property
+    def reads_text(self) -> bool:
+        """A field's value is redacted by the light of its document's text, even if that is not released."""
+        return self.recipe.has_text or (self.redacts and any(c.question and c.is_free_text for c in self.columns))
 
     def batch(self, rows: list[Row]) -> pa.RecordBatch:
         columns = zip(*map(self._cells, rows), strict=True)

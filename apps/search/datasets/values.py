@@ -3,6 +3,7 @@
 import datetime as dt
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from chartsift.apps.annotation.rollups import SUPPORT
 from chartsift.apps.annotation.values.quantities import read_number
 from chartsift.apps.search.datasets.details import Column
 from chartsift.apps.search.datasets.disguise import Plain
-from chartsift.apps.search.datasets.recipes import FREE_KINDS, Recipe
+from chartsift.apps.search.datasets.recipes import FREE_KINDS, Recipe, is_called_age, year_in
 from chartsift.apps.search.datasets.rows import FrozenFact
 from chartsift.errors import UserError
 
@@ -82,7 +83,9 @@ class Values:
         if self.question.kind == Kind.DATE:
             return shown.day(dt.date.fromisoformat(text))
         # A value with a code is a vocabulary's own name for it. Any other was typed, or taken from the text.
-        return text if code else shown.free_text(text)
+        if code:
+            return text
+        return shown.imported(self._age_heading, text) if self._age_heading else shown.free_text(text)
 
     def _cells(self, shown: Plain, nearby: list[FrozenFact]) -> list[Any]:
         question_id = self.question.id
@@ -139,14 +142,20 @@ class Values:
         return {question.pk for question in self.recipe.asked(self.form) if (question.level, question.group) == place}
 
     @cached_property
+    def _age_heading(self) -> str:
+        """Empty unless it says "age". A text field can hold one, and nothing in "94" shows the redactor that it is."""
+        names = (self.question, self.form.questions.get(self.question.rollup_of_id or 0))
+        return next((f"{q.key} {q.name}" for q in names if q and is_called_age(q)), "")
+
+    @cached_property
     def _year(self) -> float:
         """In the question's unit, or 0 if it is not an age."""
         if self.question.key not in (self.recipe.ages or ()):
             return 0
-        try:
-            return float(read_number("1 y", self.question.unit)) if self.question.unit else 1
-        except UserError:
-            return 1
+        if self.question.unit:
+            with suppress(UserError):
+                return float(read_number("1 y", self.question.unit))
+        return year_in(self.question.unit, self._age_heading)
 
 
 def _standing(facts: list[FrozenFact]) -> dict[str, Any]:

@@ -247,3 +247,18 @@ def test_a_spreadsheet_of_a_search(freeze, pathology, join, pages_as, monkeypatc
     assert b"00417733" in body(freeze.api.get(f"{API}spreadsheet/?level=patient&format=csv"))
     monkeypatch.setattr("chartsift.apps.search.datasets.identified.SPREADSHEET_ROWS", 1)
     assert pages.get("/p/study/spreadsheet/?columns=size", follow=True).context["form"]["is_identified"].value()
+
+
+def test_conll_calls_nothing_outside_while_one_of_several_values_has_no_span(freeze, project, manager):
+    add_question(project, "drug", kind="text", takes_many=True)
+    document = add_document(project, "aspirin and heparin")
+    answer(manager, document, drug=[Typed("aspirin", spans=(Span(document.pages.get().reading_id, 0, 7),)), "heparin"])
+    url = freeze(is_identified=True, questions=["drug"], columns=["text"])
+    assert "aspirin\tB-drug\nand\t_\nheparin\t_\n" in freeze.file(url, "conll").decode()
+
+
+def test_csv_does_not_take_a_question_called_text_for_the_text(freeze, project, manager):
+    add_question(project, "text", kind="text")
+    answer(manager, add_document(project), text="=1+1")
+    url = freeze(is_identified=True, questions=["text"], with_answers=True)
+    assert b'"\'=1+1"' in freeze.file(url, "csv")

@@ -3,9 +3,11 @@ import json
 from io import BytesIO
 
 import pandas as pd
+import pytest
 
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.search.datasets.pseudonyms import pseudonym
+from chartsift.apps.search.datasets.recipes import year_in
 from tests.building import add_document, add_question, answer, set_labelling
 from tests.search.datasets.freezing import add_patient, body
 
@@ -115,3 +117,45 @@ def test_identified_data_and_the_key_are_separate_audited_choices(freeze, projec
     ]
     audited = set(AuditEvent.objects.values_list("action", flat=True))
     assert {"dataset.identified_frozen", "dataset.identified_downloaded", "dataset.key_downloaded"} <= audited
+
+
+def test_an_age_is_grouped_in_a_text_field_and_in_its_own_unit(freeze, project, manager):
+    add_question(project, "age", kind="text")
+    add_question(project, "age_in_days", kind="number")
+    add_question(project, "onset", kind="number", unit="Years")
+    patient = add_patient(project, born=None, attributes={"age_months": "400", "Age at entry": "120 days"})
+    answer(manager, add_document(project, patient=patient), age="94", age_in_days="200", onset="93")
+    url = freeze(questions=["age", "age_in_days", "onset"], columns=["patient.age_months", "patient.Age at entry"])
+    (row,) = freeze.rows(url)
+    assert [row[name] for name in ("age", "age_in_days", "onset", "patient_age_months")] == ["90", 200, 90, "400"]
+    assert row["patient_age_at_entry"] == "120 days"
+
+
+@pytest.mark.parametrize(
+    ("written", "heading", "length"),
+    [
+        ("120D", "Age", 365),
+        ("400", "Age at onset (months)", 12),
+        ("94 years", "Age in days", 1),
+        ("94", "Age on the day of surgery", 1),
+        ("94", "Age at 30 days", 1),
+        ("94, unwell for 3 days", "Age", 1),
+    ],
+)
+def test_an_age_is_in_years_unless_it_plainly_is_not(written, heading, length):
+    assert year_in(written, heading) == length
+
+
+def test_a_rolled_up_age_is_grouped_whatever_it_is_called(freeze, project, manager):
+    age = add_question(project, "age", kind="number")
+    add_question(project, "at_first_visit", kind="number", level="patient", rollup_of=age, rollup="first")
+    answer(manager, add_document(project, patient=add_patient(project, born=None), clinical_date=DAY), age="94")
+    assert freeze.rows(freeze(unit="patient"))[0]["at_first_visit"] == 90
+
+
+def test_a_name_that_only_the_text_gives_away_leaves_a_field_though_the_text_stays_behind(freeze, project, manager):
+    add_question(project, "referrer", kind="text")
+    answer(manager, add_document(project, "Referred by Dr. Okafor on 3 March 2024."), referrer="Okafor")
+    url = freeze(questions=["referrer"])
+    assert freeze.rows(url)[0]["referrer"] == "[NAME]"
+    assert freeze.sheet(url)["replaced"] == {"name": 1}

@@ -35,7 +35,7 @@ def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
     for name, cells in zip(batch.schema.names, batch.columns, strict=True):
         if pa.types.is_list(cells.type):
             lists = cells.to_pylist()
-            if name in ("spans", "answers") and "text" in batch.schema.names:
+            if pa.types.is_struct(cells.type.value_type) and "text" in batch.schema.names:
                 _follow_apostrophes(lists, pc.match_substring_regex(batch["text"], FORMULA).to_pylist())
             cells = pa.array([None if cell is None else as_json(cell) for cell in lists], pa.string())
         elif pa.types.is_string(cells.type):
@@ -52,5 +52,5 @@ def _follow_apostrophes(lists: list[Any], has_gained_one: list[bool]) -> None:
     """So that spans point at the same words in the cell as it is written."""
     for entries, has_moved in zip(lists, has_gained_one, strict=True):
         for entry in entries if has_moved else ():
-            for span in entry.get("spans", [entry]):
+            for span in entry.get("spans", [entry]) or ():
                 span.update(start=span["start"] + 1, end=span["end"] + 1)

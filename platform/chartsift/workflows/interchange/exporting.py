@@ -20,8 +20,9 @@ from chartsift.workflows.interchange.label_studio import OUR_RATERS, OUR_REGIONS
 SLICE = 500
 TEXT = "chartsift_text"
 NOT_CARRIED = (
-    "scans, and patients' details",
+    "scans, documents' dates and metadata, and patients' details",
     "questions about pages and patients",
+    "fields' types and units: numbers, dates and codes go as text",
     "option trees, conditions, checks and guidelines",
     "the rows of a repeating group, whose values go unpaired",
     "“not stated” and “not applicable”, which become no label",

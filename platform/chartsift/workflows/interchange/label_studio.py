@@ -36,6 +36,9 @@ def read_task(line: int, written: dict[str, Any]) -> Task:
     if not name:
         task.lost.append("The task has no text, so a note stands in its place.")
     task.lost += [f"Its {part} were left out." for part in ("predictions", "drafts") if written.get(part)]
+    if isinstance(raters, list) and len(raters) > len(annotations):
+        raters = None
+        task.lost.append("An annotation was deleted, so the others could not be matched to their raters' names.")
     for number, annotation in enumerate(annotations):
         if annotation.get("was_cancelled"):
             continue

@@ -36,13 +36,17 @@ class Task:
     def add_region(
         self, rater: str, label: str, places: list[tuple[int, int]], quoted: str = "", value: str = ""
     ) -> None:
-        """`quoted` is what the tool says that the places hold. It shows how the tool counted."""
+        """`quoted` is what the tool says that the places hold. It shows how the tool counted.
+
+        `value` comes from our own export, where a rater without such a region may never have been asked.
+        """
         spans = _in_code_points(self.text, places, quoted)
         if places and not spans:
             self.lost.append(f"The offsets of a “{label}” span do not fit the text, so the span was left out.")
         words = value or " ".join(self.text[start:end] for start, end in spans) or quoted
         if words.strip():
-            self.marks.setdefault(rater, []).append(Mark(storable(label), Kind.TEXT, storable(words), spans, True))
+            mark = Mark(storable(label), Kind.TEXT, storable(words), spans, is_region=not value)
+            self.marks.setdefault(rater, []).append(mark)
 
 
 def storable(text: object) -> str:
