@@ -10,6 +10,9 @@ from chartsift.apps.annotation.models.questions import Option, Question
 from chartsift.apps.annotation.models.work import Subject
 from chartsift.apps.documents.models import Document
 
+_SURE = 0.9
+_UNSURE = Q(state="disputed") | Q(state="suggested", confidence__lt=_SURE)
+
 
 class Status(models.TextChoices):
     GIVEN = "given"
@@ -122,6 +125,7 @@ class Fact(models.Model):
 
     BY_PEOPLE = (State.ADJUDICATED, State.AGREED, State.ONE_PERSON)
     BY_MODEL = (State.AUTO_ACCEPTED, State.SUGGESTED)
+    SURE, UNSURE = _SURE, _UNSURE
 
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="facts")
     document = models.ForeignKey(Document, models.CASCADE, null=True, related_name="facts")  # None for a patient's
@@ -148,6 +152,7 @@ class Fact(models.Model):
                 fields=["question", "number", "document"], condition=Q(number__isnull=False), name="fact_number"
             ),
             models.Index(fields=["question", "date", "document"], condition=Q(date__isnull=False), name="fact_date"),
+            models.Index(fields=["question", "document"], condition=_UNSURE, name="fact_unsure"),
             models.Index(fields=["question", "key"], condition=~Q(key=""), name="fact_key"),
             models.Index(
                 fields=["question"],

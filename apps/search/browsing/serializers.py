@@ -141,8 +141,11 @@ class FacetChoiceSerializer(SearchCountSerializer):
 class FacetSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     label = serializers.CharField()  # type: ignore[assignment]
-    takes_range = serializers.BooleanField(source="limits")
+    takes_range = serializers.SerializerMethodField()
     choices = FacetChoiceSerializer(many=True)
+
+    def get_takes_range(self, facet: Any) -> bool:
+        return facet.limits is not None
 
 
 class SearchGapSerializer(SearchCountSerializer):

@@ -22,6 +22,7 @@ from chartsift.errors import UserError
 
 LONGEST_SHIFT = 365  # days
 GROUPED_AGE = 90
+BIRTH = re.compile(r"\b(birth\w*|born|[dy]ob)\b|출생|생년")
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ class Disguised(Plain):
             stated = max(map(float, numbers))
             if (age := self.age(stated, year_in(cell, heading))) != stated or cell in numbers:
                 return None if age is None else f"{age:g}"
+        if BIRTH.search(words_of(heading)) and re.fullmatch(r"[12]\d{3}", cell):
+            return cell if self.day(dt.date(int(cell), 1, 1)) else None  # an early year tells an age over 89
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):
                 shifted = self.day(day)

@@ -50,7 +50,6 @@ class TraySerializer(serializers.Serializer[Any]):
     is_urgent = serializers.BooleanField(source="tray.is_urgent")
     is_folded = serializers.BooleanField(source="tray.is_folded")
     count = serializers.IntegerField()
-    is_capped = serializers.BooleanField(help_text="There are more than `count`.")
     cursor = serializers.IntegerField(allow_null=True)
     documents = InboxRowSerializer(source="rows", many=True)
 

@@ -1,34 +1,36 @@
 """Sorts the documents that nobody has signed off into trays, most urgent first. Each lies in exactly one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet, Value
-from django.db.models.functions import Coalesce
+import numpy as np
+from django.db import connection
+from django.db.models import BigIntegerField, Case, Exists, OuterRef, Q, QuerySet, When
 from django.utils import timezone
+from numpy.typing import NDArray
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question
 from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.search.language.syntax import And, Condition, leaves
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import Seen, SignOff, TriageRule
 from chartsift.apps.search.triage.marks import my_patients
 from chartsift.apps.search.triage.rules import rules_of
 from chartsift.apps.search.words import indexing
 from chartsift.errors import UserError
 
-SURE = 0.9
-MOST_COUNTED = 200
+Ids = NDArray[np.int64]
+REST, SIGNED = -1, -2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tray:
     key: str
     name: str
-    documents: QuerySet[Document]
+    ids: Ids
     rule: TriageRule | None = None
     search: Search | None = None
 
@@ -40,11 +42,11 @@ class Tray:
     def is_folded(self) -> bool:
         return bool(self.rule and self.rule.action == TriageRule.Action.FOLD)
 
-    def ids(self, cursor: int | None = None) -> list[int]:
-        """One more than is counted. Urgent documents come longest waiting first, and all others newest first."""
-        after = Q(**{"pk__gt" if self.is_urgent else "pk__lt": cursor}) if cursor else Q()
-        ordered = self.documents.filter(after).order_by("pk" if self.is_urgent else "-pk")
-        return list(ordered.values_list("pk", flat=True)[: MOST_COUNTED + 1])
+    def page(self, size: int, cursor: int | None = None) -> tuple[list[int], bool]:
+        """Ids, and whether more follow. Urgent documents come longest waiting first, and all others newest first."""
+        ids = np.sort(self.ids)
+        ids = ids[ids > (cursor or 0)] if self.is_urgent else ids[ids < (cursor or np.inf)][::-1]
+        return ids[:size].tolist(), len(ids) > size
 
     def is_overdue(self, document: Document) -> bool:
         allowed = timedelta(hours=self.rule.overdue_hours) if self.rule and self.is_urgent else None
@@ -54,10 +56,10 @@ class Tray:
 @dataclass
 class Inbox:
     trays: list[Tray] = field(default_factory=list)
+    """The last holds what is signed off."""
     questions: list[Question] = field(default_factory=list)
     """Those on which the rules turn."""
     broken: list[tuple[TriageRule, str]] = field(default_factory=list)
-    signed: QuerySet[Document] | None = None
 
 
 def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbox:
@@ -82,33 +84,42 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
         documents = documents.filter(patient__in=my_patients(member))
     if new:
         documents = documents.filter(~Exists(Seen.objects.filter(document=OuterRef("pk"), user=member.user_id)))
-    is_signed = Exists(SignOff.objects.filter(document=OuterRef("pk")))
-    inbox.signed, left = documents.filter(is_signed), documents.filter(~is_signed)
-
-    def take(key: str, name: str, condition: Q, *rule_and_search: Any, may_be_unknown: bool = False) -> Tray:
-        nonlocal left
-        tray = Tray(key, name, left.filter(condition), *rule_and_search)
-        # Words that are not indexed yet neither match nor fail to, and such a document must not drop out.
-        is_taken = Coalesce(ExpressionWrapper(condition, BooleanField()), Value(False)) if may_be_unknown else condition
-        left = left.filter(~Q(is_taken))
-        return tray
-
-    def by_rules(*actions: str) -> list[Tray]:
-        return [
-            take(f"rule-{rule.pk}", rule.name, _placed_by(rule, s), rule, s, may_be_unknown=True)
-            for rule, s in searches.items()
-            if rule.action in actions
-        ]
-
-    raised = by_rules(TriageRule.Action.URGENT, TriageRule.Action.RAISE)
-    doubtful = take("doubtful", "Unread, unreadable or unsure", Q(pk__in=_doubtful(member, inbox.questions)))
-    folded = by_rules(TriageRule.Action.FOLD)
-    inbox.trays = [*raised, doubtful, Tray("rest", "Everything else", left), *folded]
+    with time_limit():
+        inbox.trays = _sorted(documents, searches, _doubtful(member, inbox.questions))
     return inbox
 
 
+def _sorted(documents: QuerySet[Document], searches: dict[TriageRule, Search], doubtful: Ids) -> list[Tray]:
+    """One pass finds each document's first rule. Words that are not indexed yet match none."""
+    is_signed = When(Exists(SignOff.objects.filter(document=OuterRef("pk"))), then=SIGNED)
+    rules = (When(_placed_by(rule, search), then=rule.pk) for rule, search in searches.items())
+    first = Case(is_signed, *rules, default=REST, output_field=BigIntegerField())
+    places, ids = _as_arrays(documents.values_list(first, "pk"), columns=2)
+    trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]
+    calm = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
+    in_doubt = [np.isin(tray.ids, doubtful) for tray in calm]
+    lifted = np.concatenate([tray.ids[mask] for tray, mask in zip(calm, in_doubt, strict=True)])
+    return [
+        *(tray for tray in trays if not tray.is_folded),
+        Tray("doubtful", "Unread, unreadable or unsure", lifted),
+        *(replace(tray, ids=tray.ids[~mask]) for tray, mask in zip(calm, in_doubt, strict=True)),
+        Tray("signed", "Signed off", ids[places == SIGNED]),
+    ]
+
+
+def _as_arrays(rows: QuerySet[Any, Any], columns: int) -> list[Ids]:
+    """Whole numbers travel as bytes, since 100,000 rows would take longer to receive than to find."""
+    sql, values = rows.query.sql_with_params()
+    names = [f"c{number}" for number in range(columns)]
+    packed = ", ".join(f"string_agg(int8send({name}), '')" for name in names)
+    with connection.cursor() as cursor:
+        # Without OFFSET 0, PostgreSQL looks up each row's facts in turn, where it could hash them once.
+        cursor.execute(f"SELECT {packed} FROM ({sql} OFFSET 0) found ({', '.join(names)})", values)
+        return [np.frombuffer(column or b"", ">i8").astype(np.int64) for column in cursor.fetchone()]
+
+
 def is_unsure(fact: Fact) -> bool:
-    is_guess = fact.state == Fact.State.SUGGESTED and (fact.confidence or 0) < SURE
+    is_guess = fact.state == Fact.State.SUGGESTED and (fact.confidence or 0) < Fact.SURE
     return is_guess or fact.state == Fact.State.DISPUTED
 
 
@@ -122,15 +133,11 @@ def _placed_by(rule: TriageRule, search: Search) -> Q:
     return condition & search.compiler.on_documents(answered)
 
 
-def _doubtful(member: Member, questions: list[Question]) -> QuerySet[Document, Any]:
+def _doubtful(member: Member, questions: list[Question]) -> Ids:
     """Documents that a rule may have missed, or may fold away wrongly."""
     unread = Document.objects.filter(project=member.project_id).exclude(state=Document.State.READY)
     hard_to_read = Page.objects.exclude(trouble="").exclude(trouble=Page.Trouble.BLANK)
-    unsure = Fact.objects.filter(
-        Q(state=Fact.State.DISPUTED) | Q(state=Fact.State.SUGGESTED, confidence__lt=SURE),
-        question__in=questions,
-        document__isnull=False,
-    )
+    unsure = Fact.objects.filter(Fact.UNSURE, question__in=questions, document__isnull=False)
     unindexed = indexing.waiting(member.project_id)
     others = (rows.order_by().values("document") for rows in (hard_to_read, unsure, unindexed))
-    return unread.values("pk").union(*others, all=True)
+    return _as_arrays(unread.values("pk").union(*others, all=True), columns=1)[0]

@@ -11,10 +11,9 @@ from chartsift.apps.annotation.blinding import show_facts
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status, Suggestion
 from chartsift.apps.documents.models import Document, Page
-from chartsift.apps.search.matching import time_limit
 from chartsift.apps.search.models import Seen, SignOff
 from chartsift.apps.search.shown import Described, described
-from chartsift.apps.search.triage.inbox import MOST_COUNTED, Inbox, Tray, is_unsure
+from chartsift.apps.search.triage.inbox import Inbox, Tray, is_unsure
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import Snippet, evidence, snippets
 
@@ -40,36 +39,19 @@ class Row:
 class Filled:
     tray: Tray
     count: int
-    is_capped: bool
     rows: list[Row]
     cursor: int | None
 
 
 def fill(member: Member, inbox: Inbox, *, only: str = "", cursor: int | None = None) -> list[Filled]:
     """The top of every tray, with the folded ones closed; or a page of one tray, which may be `signed`."""
-    assert inbox.signed is not None
-    trays = (
-        [t for t in (*inbox.trays, Tray("signed", "Signed off", inbox.signed)) if t.key == only]
-        if only
-        else inbox.trays
-    )
-    with time_limit():
-        found = [tray.ids(cursor if only else None) for tray in trays]
-    shown = [
-        ids[: MORE_ROWS if only else 0 if tray.is_folded else FIRST_ROWS]
-        for tray, ids in zip(trays, found, strict=True)
-    ]
-    rows = _rows(member, inbox, [(tray, pk) for tray, ids in zip(trays, shown, strict=True) for pk in ids])
+    trays = [tray for tray in inbox.trays if tray.key == only] if only else inbox.trays[:-1]
+    pages = [tray.page(MORE_ROWS, cursor) if only else tray.page(0 if tray.is_folded else FIRST_ROWS) for tray in trays]
+    rows = _rows(member, inbox, [(tray, pk) for tray, (ids, _) in zip(trays, pages, strict=True) for pk in ids])
     audit.record(member, "inbox.viewed", documents=list(rows))
     return [
-        Filled(
-            tray,
-            min(len(ids), MOST_COUNTED),
-            len(ids) > MOST_COUNTED,
-            [rows[pk] for pk in top],
-            top[-1] if top and len(ids) > len(top) else None,
-        )
-        for tray, ids, top in zip(trays, found, shown, strict=True)
+        Filled(tray, len(tray.ids), [rows[pk] for pk in ids], ids[-1] if ids and has_more else None)
+        for tray, (ids, has_more) in zip(trays, pages, strict=True)
     ]
 
 

@@ -44,7 +44,9 @@ def with_picture(folder, drawing, image):
 
 def test_words_in_a_picture_join_the_page_s_own(read_page, tmp_path):
     page = read_page(with_picture(tmp_path, typed(FINDING) + "450 0 0 200 20 450 cm /I Do", printed()))
-    assert (page.text.split(), page.method) == (" ".join([FINDING, *REPORT]).split(), "pdf+fast")
+    assert (page.text.partition("\n")[0], page.method) == (FINDING, "pdf+fast")
+    # OCR may misread a letter. No word may be missing, doubled or out of place.
+    assert sum(a != b for a, b in zip(page.text.split(), " ".join([FINDING, *REPORT]).split(), strict=True)) <= 1
 
 
 @pytest.mark.parametrize("layers", ["{scan} 3 Tr {text}", "{text} {scan}"])

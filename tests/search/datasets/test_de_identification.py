@@ -159,3 +159,10 @@ def test_a_name_that_only_the_text_gives_away_leaves_a_field_though_the_text_sta
     url = freeze(questions=["referrer"])
     assert freeze.rows(url)[0]["referrer"] == "[NAME]"
     assert freeze.sheet(url)["replaced"] == {"name": 1}
+
+
+def test_a_year_of_birth_that_tells_an_age_over_89_is_left_out(freeze, project):
+    years = ("1921", "1971")
+    documents = [add_document(project, metadata={"Birth year": year}) for year in years]
+    url = freeze(columns=["meta.Birth year"])
+    assert [list(row.values())[-1] for row in by_document(freeze, url, project, documents)] == [None, "1971"]

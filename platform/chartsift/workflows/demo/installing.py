@@ -142,7 +142,7 @@ def _label(labellers: Sequence[Member], reports: dict[str, Report]) -> None:
         if report is None:
             assignments.skip(member, assignment.pk)
             continue
-        can_slip = assignment.subject.people_wanted > 1 and SLIPS.keys() & set(report.truth.values())
+        can_slip = assignment.subject.people_wanted > 1 and not SLIPS.keys().isdisjoint(report.truth.values())
         slips: dict[str, str] = SLIPS if can_slip and next(slipping) else {}
         entries = {key: Entry([Typed(slips.get(value, value))]) for key, value in report.truth.items()}
         assignments.submit(member, assignment.pk, version=assignment.version, entries=entries)
