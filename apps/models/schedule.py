@@ -21,7 +21,7 @@ PRIORITIES = {
     COMPARE: Priority.NORMAL,
     WITHDRAW: Priority.URGENT,
 }
-LONGEST_WAIT = timedelta(seconds=2)
+LONGEST_WAIT = timedelta(seconds=5)
 
 
 def ask(kind: str, project_id: int, *, delay: float = 0, **payload: Any) -> None:
@@ -47,10 +47,13 @@ def start_over(project_id: int, **_: Any) -> None:
 
 
 def hurry_the_overdue() -> None:
-    """Background work that has waited gets one slice before the next answer, so a stream of them cannot starve it."""
+    """The background job that has waited longest gets a slice before the next answer, so that none is starved.
+
+    Only one, since several slices in a row would keep that answer waiting for over a second.
+    """
     waiting = Job.objects.filter(cluster="learn", state=State.WAITING, kind__in=PRIORITIES)
     overdue = waiting.filter(priority__lt=Priority.URGENT, run_after__lt=Now() - LONGEST_WAIT)
-    Job.objects.filter(pk__in=overdue.values("pk")).update(priority=Priority.URGENT)
+    Job.objects.filter(pk__in=overdue.order_by("run_after").values("pk")[:1]).update(priority=Priority.URGENT)
 
 
 def take_turn(job: Job) -> None:
