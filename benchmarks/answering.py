@@ -61,6 +61,7 @@ def main():
     with harness.chartsift() as running, tempfile.TemporaryDirectory() as scratch:
         project = running.new_project("Benchmark")
         harness.finished(project, harness.send(project, harness.write_table(Path(scratch) / "reports.csv", rows)))
+        project.post("jobs/cancel/", json={"kind": "search.index"})  # minutes of work that the queue never reads
         harness.wait_until_idle(project)
         if options.label_studio:
             # First, while nothing of ours is learning.
