@@ -170,7 +170,7 @@ class Document(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["project", "id"]),
+            models.Index(fields=["project", "id"], include=["superseded_at"], name="project_documents"),
             models.Index(fields=["project", "state"], condition=~Q(state="ready"), name="unread_documents"),
             models.Index(fields=["identity"], condition=Q(superseded_at__isnull=False), name="earlier_versions"),
             models.Index(fields=["plain_identity"], condition=Q(plain_identity__isnull=False), name="plain_identities"),

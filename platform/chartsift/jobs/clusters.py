@@ -16,7 +16,7 @@ def read_workers() -> int:
 # `timeout` limits one slice of a job. A worker past `max_rss` (kB) is replaced between jobs.
 CLUSTERS: dict[str, dict[str, int]] = {
     "read": {"workers": read_workers(), "timeout": 15 * MINUTE, "max_rss": 900_000, "niceness": 10},
-    "learn": {"workers": 1, "timeout": HOUR, "niceness": 0},
+    "learn": {"workers": 1, "timeout": HOUR, "niceness": 5},
     "train": {"workers": 1, "timeout": 48 * HOUR, "max_rss": 500_000, "niceness": 15},
 }
 
