@@ -52,8 +52,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--documents", type=int, default=100_000)
-    parser.add_argument("--answers", type=int, default=200)
-    parser.add_argument("--pause", type=float, default=0.05, help="seconds between two answers")
+    parser.add_argument("--answers", type=int, default=80)
+    parser.add_argument("--pauses", type=float, nargs="+", default=[0.5, 0.05], help="seconds between two answers")
     add_option(parser)
     options = parser.parse_args()
     rows = list(harness.documents(options.data, options.documents))
@@ -68,11 +68,12 @@ def main():
             with label_studio(options.label_studio, running.server.database_url) as studio:
                 number = studio.new_project(labels)
                 studio.import_rows(number, rows)
-                peer = summary(theirs(studio, number, labels, options.answers, options.pause))
+                peer = summary(theirs(studio, number, labels, options.answers, min(options.pauses)))
             harness.report(operation="answer", product="Label Studio", documents=options.documents, **peer)
         project.post("questions/", json={"name": "Source", "options": labels})
-        found = summary(ours(project, labels, options.answers, options.pause))
-        harness.report(operation="answer", product="ChartSift", documents=options.documents, **found)
+        for pause in options.pauses:
+            found = summary(ours(project, labels, options.answers, pause))
+            harness.report(operation="answer", product="ChartSift", documents=options.documents, pause=pause, **found)
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def submit(
         raise ConflictError(OUTDATED)
     subject, form = assignment.subject, form_of(member.project_id)
     sent = answers.entries_by_question(form, subject.level, entries)
-    own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk])
+    own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk]) if version else {}
     earlier = {question_id: Reply.of(form, answer) for question_id, answer in own.items()}
     asked = [q for q in form.questions.values() if q.pk in sent or (str(q.pk) in assignment.asked and not q.is_retired)]
     if not asked:

@@ -115,9 +115,9 @@ def _lanes(member: Member, settings: LabellingSettings) -> Iterator[QuerySet[Sub
     batches = [pk for pk, user_id in names if user_id in (member.user_id, None)]
     others = {pk for pk, _ in names}.difference(batches)
 
-    def turns(batch: int | None) -> list[QuerySet[Subject]]:
-        kinds = (is_audit_turn, not is_audit_turn)
-        return [seats.filter(SIGHTED | Q(unseen), batch=batch, is_audit=is_audit) for is_audit in kinds]
+    def turns(batch: int | None) -> Iterator[QuerySet[Subject]]:
+        for is_audit in (is_audit_turn, not is_audit_turn):
+            yield seats.filter(SIGHTED | Q(unseen), batch=batch, is_audit=is_audit)
 
     for batch in batches:
         yield from turns(batch)
