@@ -46,7 +46,7 @@ def read_task(line: int, written: dict[str, Any]) -> Task:
         if rater in task.marks:
             task.lost.append(f"{rater} annotated it more than once. The last annotation was kept.")
         task.marks[rater] = []
-        task.lost += [f"Its {part} were left out." for part in ("reviews", "history") if annotation.get(part)]
+        task.lost += [f"Its {part} could not be kept." for part in ("reviews", "history") if annotation.get(part)]
         if annotation.get("ground_truth"):
             task.lost.append("Its ground truth came as one rater's answer, not as a ruling.")
         for result in annotation.get("result") or []:
