@@ -126,6 +126,8 @@ def page(data: Path, cache: Path) -> None:
     items = [Item(str(at), one.text, image=lambda one=one: one.image) for at, one in enumerate(pages)]
     learner = make_learner("default", task_of("abcde", many=False))
     learner.fit([Example(replace(item, id=f"taught {item.id}"), ("abcde"[at % 5],)) for at, item in enumerate(items)])
+    # As in reading, the first page pays for starting, and is not timed.
+    suggest_and_prioritise(learner, items[:1], evidence=True)
     start = time.process_time()
     suggest_and_prioritise(learner, items[1:], evidence=True)
     scoring = (time.process_time() - start) / len(items[1:])

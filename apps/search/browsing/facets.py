@@ -24,6 +24,7 @@ from chartsift.apps.search.language.comparing import slug
 from chartsift.apps.search.language.fields import name_of
 from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Range, conjuncts
 from chartsift.apps.search.matching import Search, deadline, time_limit
+from chartsift.apps.search.subqueries import sql_of
 
 MOST_VALUES = 10
 FEW = 100  # among so few, a count would give away the facts of a document that is to be labelled blind
@@ -94,7 +95,7 @@ class _Counter:
             return
         tests = (self.search.compiler.on_documents(And((part, *self.qualifiers))) for part in ticked)
         holds = Func(*tests, template="ARRAY[%(expressions)s]", output_field=ArrayField(BooleanField()))
-        sql, values = self.search.documents(self._others(*ticked)).values_list("pk", holds).query.sql_with_params()
+        sql, values = sql_of(self.search.documents(self._others(*ticked)).values_list("pk", holds))
         with connection.cursor() as cursor:
             cursor.execute(_NEAR_MISSES.format(sql), [*values, MOST_AT_ONCE])
             by_miss = dict(cursor.fetchall())

@@ -19,6 +19,7 @@ from chartsift.apps.search.language.columns import Column
 from chartsift.apps.search.language.syntax import Condition, Leaf, Or, leaves
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.shown import Described, described
+from chartsift.apps.search.subqueries import sql_of
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import Snippet, evidence, snippets
 
@@ -151,7 +152,7 @@ def _page(search: Search, found: QuerySet[Any], before: int | None, size: int) -
 
 
 def _gather(ids: QuerySet[Any, Any], before: int | None, most: int) -> tuple[int, list[int]]:
-    sql, parameters = ids.query.sql_with_params()
+    sql, parameters = sql_of(ids)
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"

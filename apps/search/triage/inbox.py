@@ -17,6 +17,7 @@ from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.search.language.syntax import And, Condition, leaves
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import Seen, SignOff, TriageRule
+from chartsift.apps.search.subqueries import sql_of
 from chartsift.apps.search.triage.marks import my_patients
 from chartsift.apps.search.triage.rules import rules_of
 from chartsift.apps.search.words import indexing
@@ -109,7 +110,7 @@ def _sorted(documents: QuerySet[Document], searches: dict[TriageRule, Search], d
 
 def _as_arrays(rows: QuerySet[Any, Any], columns: int) -> list[Ids]:
     """Whole numbers travel as bytes, since 100,000 rows would take longer to receive than to find."""
-    sql, values = rows.query.sql_with_params()
+    sql, values = sql_of(rows)
     names = [f"c{number}" for number in range(columns)]
     packed = ", ".join(f"string_agg(int8send({name}), '')" for name in names)
     with connection.cursor() as cursor:

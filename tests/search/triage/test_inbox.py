@@ -105,6 +105,7 @@ def test_seen_is_ones_own_and_a_sign_off_is_everyones(kind, inbox, clinician, jo
 def test_my_patients_follow_a_merge(project, kind, inbox, clinician, manager, api_as):
     mine, other = (Patient.objects.create(project=project, record_number=number) for number in "12")
     document, theirs = suggested(kind, "letter", patient=mine), suggested(kind, "letter", patient=other)
+    assert ids(inbox("mine=true")) == {}
     api_as(clinician).put(f"{API}/patients/{mine.pk}/mine/")
     assert ids(inbox("mine=true")) == {"Everything else": [document.pk]}
     api_as(manager).post(f"{API}/patients/{other.pk}/merges/", {"record_number": "1"})
