@@ -1,21 +1,25 @@
 """An inbox's rows, each with the reason that it is there."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import show_facts
-from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status, Suggestion
 from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.search.matching import Search
 from chartsift.apps.search.models import Seen, SignOff
 from chartsift.apps.search.shown import Described, described
 from chartsift.apps.search.triage.inbox import Inbox, Tray, is_unsure
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import Snippet, evidence, snippets
+from chartsift.errors import UserError
 
 FIRST_ROWS, MORE_ROWS = 10, 50
 MOST_FACTS = 4
@@ -66,6 +70,7 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
     doubts = _doubts(member, list(documents.values()), facts, inbox.questions, others.withheld)
     reasons, form = _reasons(placed, facts), form_of(member.project_id)
     sentences = _sentences(placed, reasons)
+    sentences |= _affirming(member, form, [met[0] for pk, met in reasons.items() if met and pk not in sentences])
 
     def worth_showing(tray: Tray, pk: int) -> list[Described]:
         telling = [f for f in facts.get(pk, []) if f.status == Status.GIVEN or f.state == Fact.State.DISPUTED]
@@ -140,10 +145,30 @@ def _sentences(placed: Sequence[tuple[Tray, int]], reasons: dict[int, list[Fact]
     for search in {tray.search for tray, _ in placed if tray.search}:
         ids = [pk for tray, pk in placed if tray.search is search]
         if search.words:
-            found |= {pk: hits[0] for pk, hits in snippets(search, ids, most=1).items() if hits and hits[0].spans}
+            found |= _first_hits(search, ids)
     backed = [facts[0] for pk, facts in reasons.items() if facts and pk not in found]
     sentences = evidence(backed)
     return found | {fact.document_id or 0: sentences[fact.pk] for fact in backed if fact.pk in sentences}
+
+
+def _affirming(member: Member, form: Form, facts: Sequence[Fact]) -> dict[int, Snippet]:
+    """For a positive finding whose words nobody marked, the first sentence that affirms one of its terms."""
+    found: dict[int, Snippet] = {}
+    for question in (question for question in form.live() if question.kind == Kind.FINDING):
+        theirs = [fact for fact in facts if fact.question_id == question.pk and fact.option_id]
+        ids = [fact.document_id or 0 for fact in theirs if form.options[fact.option_id or 0].key == "positive"]
+        if not ids:
+            continue
+        terms = (re.sub(r"-$", "*", term.strip()).replace('"', " ") for term in question.terms or [question.name])
+        # A term that the search language refuses costs the row its sentence, and not the clinician their inbox.
+        with suppress(UserError):
+            search = Search(member, " OR ".join(f'affirmed:"{term}"' for term in terms))
+            found |= _first_hits(search, ids)
+    return found
+
+
+def _first_hits(search: Search, ids: Sequence[int]) -> dict[int, Snippet]:
+    return {pk: hits[0] for pk, hits in snippets(search, ids, most=1).items() if hits and hits[0].spans}
 
 
 def _with_models_spans(facts: Sequence[Fact]) -> list[Fact]:

@@ -147,6 +147,18 @@ def test_the_evidence_in_a_long_fax_is_the_page_that_the_rule_asked_for(project,
     assert [snippet["text"] for snippet in hit["snippets"]] == ["New pneumonia."]
 
 
+@pytest.mark.parametrize("terms", [[], ["pneumon-", "air space"]])
+def test_a_finding_that_nobody_marked_shows_the_sentence_that_affirms_it(project, manager, inbox, terms):
+    set_labelling(project, overlap_share=0)
+    add_question(project, "pneumonia", "positive", "negative", kind="finding", terms=terms)
+    save_rule(manager, name="Pneumonia", query="pneumonia:positive", action="urgent")
+    for text in ("Her mother had pneumonia. There is new pneumonia.", "No pneumonia."):
+        answer(manager, add_document(project, text), pneumonia="positive")
+    affirmed, denied = inbox()["Pneumonia"]
+    assert affirmed["evidence"]["text"] == "There is new pneumonia."
+    assert denied["evidence"] is None
+
+
 def test_a_rule_does_not_fold_what_is_not_classified_yet(project, manager, kind, inbox):
     save_rule(manager, name="Not bleeding", query="-kind:bleed", action="fold")
     suggested(kind, "letter")
