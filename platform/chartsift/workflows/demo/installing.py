@@ -25,12 +25,11 @@ from chartsift.apps.search.triage.marks import follow
 from chartsift.apps.search.triage.rules import rules_of, save_rule
 from chartsift.errors import UserError
 from chartsift.workflows.demo.faxes import fax
-from chartsift.workflows.demo.reports import Report, synthetic_reports
+from chartsift.workflows.demo.reports import REGULARS, Report, synthetic_reports
 
-REPORTS, FAXES = 150, 10
-TURNS = 50
+REPORTS, FAXES = 450, 10
+TURNS = 80
 SLIPS = {"xray": "ct", "ct": "xray", "insurance": "consent", "uncertain": "positive"}
-OWN_PATIENTS = 6
 TRIAGE = (
     ("Pneumonia", "pneumonia:positive,uncertain", "urgent"),
     ("Weak heart", "ejection_fraction<35", "urgent"),
@@ -62,12 +61,14 @@ def install_demo() -> list[tuple[str, str, str]]:
     """
     team = _team()
     manager = team[Role.MANAGER]
-    reports = synthetic_reports(REPORTS + 2 * FAXES)
-    typed, faxed = reports[:REPORTS], [report for report in reports[REPORTS:] if report.text.isascii()][:FAXES]
+    reports = synthetic_reports(REPORTS + 5 * FAXES)
+    typed = reports[:REPORTS]
+    on_file = {report.patient for report in typed}
+    faxed = [report for report in reports[REPORTS:] if report.text.isascii() and report.patient in on_file][:FAXES]
     uploads = Upload.objects.filter(project=manager.project)
     if not uploads.exists():
         files.load_file(manager, files.read_file((resources.files(__package__) / "questions.yaml").read_bytes()))
-        change_settings(manager, overlap_share=0.3)
+        change_settings(manager, overlap_share=0.3, audit_turns=0.4)
         receive(manager, _table(typed), name="synthetic-reports.csv", mapping=COLUMNS)
     _wait_for(uploads.earliest("pk"), Upload.State.WAITING, Upload.State.READING)
     if not Answer.objects.filter(subject__project=manager.project).exists():
@@ -157,7 +158,7 @@ def _set_up_the_clinic(team: dict[str, Member]) -> None:
         save_rule(manager, name=name, query=query, action=action)
     for name, query in SEARCHES.items():
         save_search(manager, name=name, query=query, is_shared=True)
-    for patient in Patient.objects.filter(project=manager.project).order_by("record_number")[:OWN_PATIENTS]:
+    for patient in Patient.objects.filter(project=manager.project).order_by("record_number")[:REGULARS]:
         follow(team[Role.CLINICIAN], patient.pk, True)
 
 

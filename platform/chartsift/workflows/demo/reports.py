@@ -9,6 +9,9 @@ MARK = "SYNTHETIC RECORD - NOT A REAL PATIENT"
 # Trees and birds, so that nobody takes a name for a person's.
 FAMILY_NAMES = ("Alder", "Birch", "Cedar", "Hazel", "Juniper", "Larch", "Maple", "Rowan", "Spruce", "Willow")
 GIVEN_NAMES = ("Avocet", "Dunlin", "Linnet")
+# A model is judged only on reports that share no patient, and little text, with those it learned from. So a few
+# patients have long charts, most come once, and each report ends in ids of its own.
+NAMESAKES, REGULARS, REGULARS_SHARE = 40, 6, 0.15
 DIAGNOSES = {
     "Clear cell renal cell carcinoma": "kidney, nephrectomy",
     "Papillary renal cell carcinoma": "kidney, partial nephrectomy",
@@ -147,15 +150,17 @@ def synthetic_reports(count: int) -> list[Report]:
             date(1935, 1, 1) + timedelta(days=draw.randrange(22_000)),
             draw.choice(["female", "male"]),
         )
-        for number, (family, given) in enumerate(((f, g) for f in FAMILY_NAMES for g in GIVEN_NAMES), 4101)
+        for number, (family, given) in enumerate([(f, g) for f in FAMILY_NAMES for g in GIVEN_NAMES] * NAMESAKES, 4101)
     ]
     reports = []
     for number in range(1, count + 1):
-        person, day = draw.choice(people), date(2025, 1, 1) + timedelta(days=draw.randrange(540))
+        person = draw.choice(people[:REGULARS] if draw.random() < REGULARS_SHARE else people)
+        day = date(2025, 1, 1) + timedelta(days=draw.randrange(540))
         title, body, truth = draw.choices(list(WRITERS), list(WRITERS.values()))[0](draw)
         head = (
             f"{MARK}\n\n{title.upper()}\nPatient: {person.name}\nMRN: {person.record_number}\n"
             f"Date of birth: {person.birth_date:%d %b %Y}\nDate of service: {day:%d %b %Y}"
         )
-        reports.append(Report(f"R{number:04}", person, day, title, f"{head}\n\n{body}", truth))
+        foot = f"Document ID: {draw.randbytes(20).hex()}\nVisit ID: {draw.randbytes(20).hex()}"
+        reports.append(Report(f"R{number:04}", person, day, title, f"{head}\n\n{body}\n\n{foot}", truth))
     return reports
