@@ -9,6 +9,8 @@ answer   save an answer and get the next item: the median. ChartSift's learner i
 list     a page of 25 documents with a count: the median over the first pages.
 search   the same, of documents that hold a word: the median over very common, common and rare words.
 export   every document with its text, until the file is on the disk.
+
+It installs Label Studio, and runs it as `label-studio start` does. ChartSift exports Parquet, and Label Studio JSON.
 """
 
 import argparse

@@ -3,6 +3,10 @@
     python -m benchmarks.bilingual [--results FOLDER] [--jobs 8] [--seeds 5]
 
 Each seed holds other sentence patterns out of the labelled and the unlabelled reports, and tests on those alone.
+
+There are 1,000 labelled reports, 10,000 unlabelled and 1,000 to test. A word counts as translated if the nearest of
+about 104 English words is its meaning. Terms are easy, because Korean sentences write 60% of them in English, and the
+misspellings, endings and missing spaces favour subwords.
 """
 
 import argparse

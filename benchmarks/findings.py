@@ -4,6 +4,8 @@
 
 PYTHON is the interpreter of another environment, with `medspacy` and `negspacy` installed. Times are processor
 seconds after loading, and include tokenising.
+
+The learner is asked whether any lymph node is involved, and judged by the cancer registry's counts.
 """
 
 import argparse

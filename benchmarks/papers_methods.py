@@ -4,6 +4,13 @@
 
 Each seed holds out another quarter of each set, with near-duplicates kept on one side. Vectors are trained on the
 training texts alone. It needs no database, and uses a GPU if there is one.
+
+Our sets have 2,099 English chest X-ray reports, normal or not; 2,439 OCR texts of business papers in ten types; and 873
+MTSamples reports. The pneumonia study had 5,450 private Korean and English reports in three classes. The
+scanned-records study had one health system's private scans, and its figures are for all classes, by document. MedicAI
+had 1,304 MTSamples reports, split 80 to 20.
+
+Each training leaves a file in --results, so folders from several machines can be copied into one. --jobs 0 only prints.
 """
 
 import argparse

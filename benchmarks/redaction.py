@@ -4,6 +4,8 @@
 
 An identifier counts as removed only if none of its letters and digits is left. The reports' own dates and names count
 as other words. Work on the redactor with `--half tuning` only. Times are processor seconds, after loading.
+
+Each report gets about 16 identifiers. A quarter are in capitals, and about 1% of all characters are misread.
 """
 
 import argparse

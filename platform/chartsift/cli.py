@@ -18,6 +18,14 @@ from chartsift.workflows import commands
 INTERRUPTED = 130
 
 
+class Paragraphs(argparse.HelpFormatter):
+    """argparse's own runs a description's paragraphs together."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        fill = super()._fill_text
+        return "\n\n".join(fill(paragraph, width, indent) for paragraph in text.split("\n\n"))
+
+
 def build_parser(first_word: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="chartsift", description="Read, label, learn from and search records.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -27,7 +35,9 @@ def build_parser(first_word: str | None) -> argparse.ArgumentParser:
     for name in [first_word] if first_word in modules else modules:
         command = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         about = command.__doc__ or ""
-        subparser = subparsers.add_parser(name, help=about.partition("\n")[0], description=about)
+        subparser = subparsers.add_parser(
+            name, help=about.partition("\n")[0], description=about, formatter_class=Paragraphs
+        )
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     return parser

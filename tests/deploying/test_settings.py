@@ -28,7 +28,7 @@ def test_the_list_holds_every_setting_that_the_code_reads_and_no_other():
 
 
 def test_each_setting_has_one_row_in_the_docs_and_they_name_no_other():
-    docs = text_of("docs/*.md", "docker/*.env", "docker/*.yaml", "docker/Dockerfile")
+    docs = text_of("docs/**/*.md", "docker/*.env", "docker/*.yaml", "docker/Dockerfile")
     rows = Counter(NAME.findall(" ".join(re.findall(r"(?m)^\| (`CHARTSIFT_[^|]*)\|", docs))))
     assert rows == Counter(SETTINGS.keys())
     assert set(NAME.findall(docs)) - {"CHARTSIFT_TEST_BROWSER"} == set(SETTINGS)

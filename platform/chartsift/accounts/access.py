@@ -113,8 +113,8 @@ class AdministratorView(SignedInView):
 
 
 class ProjectView(SignedInView):
-    """An API view for members with one of `rights`. Handlers get the URL's other parts, and use `self.member`."""
-
+    # For members with one of `rights`. Handlers get the URL's other parts, and use `self.member`.
+    # This is no docstring, because the API's schema would show it for every call that has none.
     audience = "member"
     rights: ClassVar[tuple[Right, ...]]
     member: Member

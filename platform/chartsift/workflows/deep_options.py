@@ -6,19 +6,24 @@ from dataclasses import fields
 from pathlib import Path
 
 from chartsift.apps.models.learning.deep.settings import DEVICES, Progress, Settings, Watch, stage_in_words
+from chartsift.apps.models.learning.deep.vectors.options import KOREAN_FILE, SWITCHES
 from chartsift.apps.models.learning.registry import DEFAULT, architecture_in, check_name
 from chartsift.errors import UserError
+
+SWITCH_HELP = "for the small networks: " + ", ".join(
+    [*(f"{name}={'|'.join(values)}" for name, values in SWITCHES.items()), f"{KOREAN_FILE}=FILE"]
+)
 
 
 def add_deep_arguments(parser: argparse.ArgumentParser, *, checkpoints: bool = False) -> None:
     group = parser.add_argument_group("deep models")
     group.add_argument("--encoder", default="", metavar="NAME", help="the transformer's: a hub name or a folder")
-    group.add_argument("--vectors", default="", metavar="FILE", help="word vectors for the small networks")
+    group.add_argument("--vectors", default="", metavar="FILE", help="for the small networks: word2vec, .vec or GloVe")
     group.add_argument("--epochs", type=int, metavar="N", help="at most: it stops once it no longer improves")
     group.add_argument("--batch-size", type=int, metavar="N")
     group.add_argument("--learning-rate", type=float, metavar="RATE")
     group.add_argument("--device", choices=DEVICES, default="auto", help="auto takes a GPU if there is one")
-    group.add_argument("--switch", action="append", default=[], metavar="NAME=VALUE", help="an architecture's own")
+    group.add_argument("--switch", action="append", default=[], metavar="NAME=VALUE", help=SWITCH_HELP)
     if not any("--seed" in action.option_strings for action in parser._actions):
         group.add_argument("--seed", type=int, default=0, metavar="N")
     if checkpoints:

@@ -86,5 +86,5 @@ def test_the_pneumonia_study_asks_only_where_the_findings_hold_a_stem(manager, p
 
 
 def test_the_example_in_the_docs_loads(manager, pytestconfig):
-    example = (pytestconfig.rootpath / "docs/questions.md").read_text().split("```yaml")[1].split("```")[0]
+    example = (pytestconfig.rootpath / "docs/reference/questions.md").read_text().split("```yaml")[1].split("```")[0]
     assert load(manager, example) == 5

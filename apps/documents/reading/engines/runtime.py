@@ -1,4 +1,7 @@
-"""Runs a network on the processor, with OpenVINO."""
+"""Runs a network on the processor, with OpenVINO.
+
+It works in 8-bit integers on x86, with or without VNNI, and in floating point on Arm.
+"""
 
 import hashlib
 import io

@@ -1,4 +1,9 @@
-"""A frozen deep model's predictions, joined to those of the default learner. This does not load torch."""
+"""A frozen deep model's predictions, joined to those of the default learner. This does not load torch.
+
+The two sides' probabilities are multiplied, each raised to a power that is fitted on held-out answers. They mostly err
+on the same documents, so the gain is small. Longer training, noise, layout marks, a masked-word loss, stacking and an
+ensemble of ten runs did not raise it to a tenth of the errors.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""What an architecture must provide. The loop, the losses and the files are shared."""
+"""What an architecture must provide. The loop, the losses and the files are shared.
+
+To add one, subclass `Network` and name it in `registry.ARCHITECTURES`. It then has the commands, and the tests in
+tests/models/learning/deep/test_architectures.py.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

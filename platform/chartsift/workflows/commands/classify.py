@@ -2,6 +2,12 @@
 
 A table has the columns id, and text or file. T also has label, and may have patient. Its rows without a label still
 show the learner what the documents are like. With --options and no T, it goes by the labels' names alone.
+
+A file's path starts from its table's folder. If one cannot be read, the rest go on and the exit status is 1. A label's
+case and spacing do not matter, and several are a JSON list or use --separator. A patient's rows are held out together.
+
+It prints each row's label, confidence, probabilities and the words behind it. Both tables' texts shape the features,
+so a row's probabilities depend a little on the other rows. Nothing stays on disk unless you ask for it.
 """
 
 import argparse

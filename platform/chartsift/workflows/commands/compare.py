@@ -2,6 +2,13 @@
 
 The tables are those of `classify`: label, text or file, and optionally patient. A patient's rows, and
 near-duplicates, are never on both sides of the test. Rows without a label are skipped.
+
+accuracy is the share of documents with every label right, and low and high are its exact 95% interval. macro_f1 weighs
+rare classes like common ones. calibration_error is the mean distance between confidence and accuracy. p is McNemar's
+exact test against the first row, not corrected for the number of rows. seconds is processor time.
+
+The papers' own recipes are pp1 (ocr-repair+no-numbers+no-stop-words), pp2 (spelling) and medicai
+(no-numbers+no-stop-words+lemmas).
 """
 
 import argparse

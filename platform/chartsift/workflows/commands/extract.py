@@ -1,8 +1,15 @@
 """Fill in a form for each text, after learning from forms already filled in.
 
-F is a JSON object that gives each field a type (choice, text, number, date or code) and, where they apply, many,
-options, unit, day_first, mappings and a vocabulary file. TABLE has the columns id and text. T has text, and either a
-column for each field or `fields`, an object of lists of values. An empty list means "not stated".
+F is a JSON object such as {"Size": {"type": "number", "unit": "mm"}, "Side": {"type": "choice", "options": ["Left",
+"Right"]}}. A type is choice, text, number, date or code. A field may also have many, day_first, mappings, and a
+vocabulary file, whose path starts from F's folder.
+
+TABLE has the columns id and text. T has text, and a column for each field, with ";" between values and a blank for
+unknown. Or it has one column `fields`, such as {"Side": ["Left"], "Size": []}, where an empty list means "not stated".
+An optional column `spans` says where values stand: [{"field": "Side", "start": 4, "end": 8}]. An answer that cannot be
+read is named, and not learned.
+
+Each output line has id, fields, and details: each value's confidence and evidence, and whether it is uncertain.
 """
 
 import argparse

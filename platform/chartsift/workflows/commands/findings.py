@@ -2,6 +2,9 @@
 
 TABLE has the columns id, text and span. A span is the mention's start and end in code points, such as [12, 21].
 Each line also says whether the mention is in the past or about a relative, and which words decided.
+
+It needs no training. With T it corrects its rules where your labels keep differing from them, unless that makes
+held-out rows worse.
 """
 
 import argparse

@@ -3,6 +3,9 @@
 It waits for each file to be complete, and then for the workers. If none is running, it starts its own. A table's
 columns are read as proposed: see them with --preview, and change them with --mapping. The exit status is 1 if there is
 a problem. With --watch it goes on, and takes each new or changed file. It never moves or deletes one.
+
+Set --settle above the longest pause that your scanner makes within a file. Hidden files, links, and names such as .part
+and .tmp are passed over. A watcher that starts again sends only what is new.
 """
 
 import argparse

@@ -2,6 +2,11 @@
 
 It needs no database, and runs the code that the workers run, on every core. A file or page that cannot be read is
 reported with its cause, and the exit status is 1 once the rest are read.
+
+Into a pipe it prints a JSON line for each page, with file, page, text, quality, blank and method, or error. The text is
+in reading order, with a tab between a table's cells. quality is the words' mean confidence, where unread print counts
+as 0: below 0.85, look at the page. method is text, pdf, the profile, or both, as in pdf+fast. A word's offsets are in
+code points, and its box in shares of the upright page.
 """
 
 import argparse

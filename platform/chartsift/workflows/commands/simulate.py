@@ -1,8 +1,10 @@
 """See what the queue would achieve with a few answers.
 
-The tables are those of `classify`. The learner sees a label in T only once its queue has asked for that row. After
-each budget of answers it labels every row of TABLE. As in a project, a deep model does not choose what is asked: it
-is trained at each budget, on the answers that the default learner's queue has gathered.
+The tables are those of `classify`. The learner sees a label in T only once its queue has asked for that row, and
+not even its name before then, unless --options gives it. After each budget of answers it labels every row of TABLE.
+
+As in a project, a deep model does not choose what is asked: it is trained at each budget, on the answers that the
+default learner's queue has gathered.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""Vectors from a file: word2vec's text and binary, fastText's .vec and GloVe, each plain or in gzip."""
+"""Vectors from a file: word2vec's text and binary, fastText's .vec and GloVe, each plain or in gzip.
+
+These formats hold no subwords, so each subword later gets the mean of the words that have it.
+"""
 
 import codecs
 import gzip
