@@ -26,9 +26,6 @@ from tests.building import add_document, add_question, answer, set_labelling, su
 from tests.mailroom.faxing import add_fax
 from tests.models.clinic import add_reports, label
 
-# What is the same in every project. Any other part of an address is a row's id, and needs a line in `furnish`.
-NAMES = {"key": "type", "number": 1, "extension": "parquet", "secret": "unknown", "provider_id": "sso"}
-
 
 @dataclass(frozen=True)
 class Furnished:

@@ -2,23 +2,20 @@
 
 import re
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import pytest
 from django.core.management import call_command
 from django.db import transaction
 from django.test import Client
-from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Role
 from chartsift.workflows.sightings.finding import who_saw
-from tests.furnishing import NAMES, furnish, join
+from tests.furnishing import furnish, join
+from tests.routes import METHODS, PART, routes
 
 pytestmark = pytest.mark.django_db
-METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
-PART = re.compile(r"<\w+:(\w+)>")
 OPEN_TO_ALL = r"sign-in/|sign-out/|session/|join/|api/v1/join/|api/schema/|api/docs/|healthz|metrics"
 # Enough for a write to get past its form, and so as far as looking up its ids.
 BODY = {"name": "New", "roles": ["clerk"], "comment": "Why?", "change": "unlock", "version": 1, "draft_version": 0}
@@ -26,36 +23,6 @@ BODY |= {"draft": {}, "answers": {}, "query": "cough", "action": "urgent", "ques
 BODY |= {"record_number": "2", "is_check": False, "state": "held", "phrases": [], "researchers": [], "note": "Why?"}
 BODY |= {"username": "study-manager"}
 ASKED = "?list=held&level=1&true=scan&predicted=lab&first=1&second=1&a=1&b=1"
-
-
-@dataclass(frozen=True)
-class Route:
-    pattern: str
-    view: object
-
-    @property
-    def audience(self):
-        return getattr(self.view, "audience", None)
-
-    @property
-    def methods(self):
-        """Those that it may serve."""
-        return [name for name in METHODS[:5] if hasattr(self.view, name)] or ["get", "post"]
-
-    def address(self, ids):
-        parts = {"project": "study", **NAMES, **ids}
-        return "/" + PART.sub(lambda part: str(parts[part[1]]), self.pattern)
-
-
-def routes(patterns=None, prefix=""):
-    for pattern in get_resolver().url_patterns if patterns is None else patterns:
-        if isinstance(pattern, URLResolver):
-            yield from routes(pattern.url_patterns, prefix + str(pattern.pattern))
-        else:
-            view = pattern.callback
-            yield Route(
-                prefix + str(pattern.pattern), view if hasattr(view, "audience") else getattr(view, "cls", view)
-            )
 
 
 def routes_for(*audiences):
