@@ -1,9 +1,11 @@
-"""Every link between the project's pages leads somewhere."""
+"""The manual's links lead somewhere, and the API's own page describes each call in its own words."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
+from drf_spectacular.generators import SchemaGenerator
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
@@ -35,3 +37,9 @@ def test_every_link_and_anchor_resolves(page):
 
 def test_the_readme_leads_to_every_page():
     assert set(PAGES[2:]) <= {target for target, _ in links_of(PAGES[0])}
+
+
+def test_no_call_is_described_by_a_base_class():
+    paths = SchemaGenerator().get_schema(public=True)["paths"]
+    descriptions = Counter(call.get("description") for calls in paths.values() for call in calls.values())
+    assert [text for text, count in descriptions.items() if text and count > 3] == []

@@ -77,8 +77,7 @@ def project_page(*any_of: Right) -> Callable[[View], View]:
 
 
 class SignedInView(GenericAPIView[Any]):
-    """An API view whose writes can be retried safely."""
-
+    # Its writes can be retried safely. A docstring here, or on another base view, would show in the API's schema.
     audience: ClassVar[str] = "account"
     keeps_reply: ClassVar[bool] = True
     """False if a reply holds a secret."""
@@ -114,7 +113,6 @@ class AdministratorView(SignedInView):
 
 class ProjectView(SignedInView):
     # For members with one of `rights`. Handlers get the URL's other parts, and use `self.member`.
-    # This is no docstring, because the API's schema would show it for every call that has none.
     audience = "member"
     rights: ClassVar[tuple[Right, ...]]
     member: Member
