@@ -55,6 +55,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "accounts.Member": STAFF,
     "accounts.Project": Cleaned(("description",), "pk", only_if_sure=True),
     "accounts.Receipt": By("cleaning.drop_replies"),
+    "accounts.RequestCount": STAFF,
     "accounts.Token": STAFF,
     "accounts.User": STAFF,
     "accounts.User_groups": STAFF,
