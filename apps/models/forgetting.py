@@ -34,7 +34,6 @@ from chartsift.apps.models.models import (
 from chartsift.apps.models.versions import remove_versions
 from chartsift.jobs import queue
 from chartsift.jobs.models import Job
-from chartsift.launcher.scratch import sweep_scratch
 
 logger = logging.getLogger(__name__)
 
@@ -123,25 +122,15 @@ def before_work(**_: Any) -> None:
 
 
 def tidy_worker() -> None:
-    """Drop what this process and this machine's caches hold of erased subjects."""
+    """Drop what this process's learners and this machine's cache of vectors hold of erased subjects."""
     erased = QuestionModel.objects.filter(erasures__gt=0).values_list("question__project").annotate(Sum("erasures"))
     for project_id, erasures in erased:
         if _tidied.get(project_id) != erasures:
-            _clear_memory(project_id)
+            if students := sys.modules.get("chartsift.apps.models.live.students"):
+                students.dismiss(project_id)
             if os.environ.get("Q_CLUSTER_NAME") != "read":
                 _clear_vectors(project_id)
-            sweep_scratch(settings.DATA)
             _tidied[project_id] = erasures
-
-
-def _clear_memory(project_id: int) -> None:
-    if students := sys.modules.get("chartsift.apps.models.live.students"):
-        students.dismiss(project_id)
-    for name, module in list(sys.modules.items()):
-        for function in list(vars(module).values()) if name.startswith("chartsift.apps.") else ():
-            # The bounded caches hold words. The others hold pretrained networks.
-            if hasattr(type(function), "cache_clear") and function.cache_parameters()["maxsize"]:
-                function.cache_clear()
 
 
 def _clear_vectors(project_id: int) -> None:

@@ -46,6 +46,8 @@ class Server:
         if request["do"] == "count":
             with self.decoding():
                 return {"count": self.source(Path(request["path"])).count}, b""
+        if request["do"] == "excerpt":
+            return self.excerpt(Path(request["path"]), request["numbers"], Path(request["out"])), b""
         options = ReadOptions(request["options"]["profile"], tuple(request["options"]["languages"]))
         page = self.read_again(payload, options) if request["do"] == "again" else self.read(request, options)
         return {**vars(page), "words": [list(vars(word).values()) for word in page.words], "image": None}, (
@@ -66,6 +68,14 @@ class Server:
         with time_limit(self.limits.recognising_seconds):
             return pipeline.read_sheet(number, sheet, engine, keep_image=request["images"])
 
+    def excerpt(self, path: Path, numbers: list[int], out: Path) -> dict[str, Any]:
+        from chartsift.apps.documents.reading.excerpts import write_excerpt
+
+        with self.decoding(pages=len(numbers) + 1):
+            suffix, written = write_excerpt(path, self.source(path), numbers, out)
+        self.opened = None
+        return {"suffix": suffix, "numbers": written}
+
     def read_again(self, image: bytes, options: ReadOptions) -> ReadPage:
         engine = choose_engine(options)
         with time_limit(self.limits.recognising_seconds):
@@ -85,9 +95,9 @@ class Server:
         return self.opened[1]
 
     @contextlib.contextmanager
-    def decoding(self) -> Iterator[None]:
+    def decoding(self, pages: int = 1) -> Iterator[None]:
         try:
-            with time_limit(self.limits.decoding_seconds):
+            with time_limit(self.limits.decoding_seconds * pages):
                 yield
         except UserError:
             raise

@@ -86,6 +86,12 @@ class Reader:
         reply, _ = self._ask({"do": "again", "options": asdict(options)}, image)
         return _page(reply, image)
 
+    def write_excerpt(self, path: Path, numbers: list[int], out: Path) -> tuple[str, list[int]]:
+        """A file of just these pages. Returns its suffix, and the pages that were sound enough to be copied."""
+        request = {"do": "excerpt", "path": str(path.absolute()), "numbers": numbers, "out": str(out.absolute())}
+        reply, _ = self._ask(request)
+        return reply["suffix"], reply["numbers"]
+
     def _ask(self, request: dict[str, Any], payload: bytes = b"") -> tuple[dict[str, Any], bytes]:
         try:
             return self._ask_once(request, payload)

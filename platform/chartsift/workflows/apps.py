@@ -5,12 +5,16 @@ class WorkflowsConfig(AppConfig):
     name = "chartsift.workflows"
 
     def ready(self) -> None:
+        from django_q.signals import pre_execute
+
         from chartsift.apps.documents import signals
         from chartsift.apps.documents.intake.opening import OPENERS
         from chartsift.workflows import labelled_imports
+        from chartsift.workflows.erasure import caches
         from chartsift.workflows.interchange import importing
 
         OPENERS[importing.KIND] = importing.open_project
+        pre_execute.connect(caches.before_work)
 
         # This app is the last, so a document has its subject by the time that these hear of it.
         signals.documents_ready.connect(labelled_imports.take_labels)

@@ -1,30 +1,38 @@
+import gc
 import gzip
 import json
 import os
+import weakref
 
 import pytest
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection
+from django_q.signals import pre_execute
 
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.intake.folders import files_in
-from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
+from chartsift.apps.mailroom import proposers
+from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.errors import ConflictError
 from chartsift.jobs.endings import recover
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, drain, perform
+from chartsift.storage import store_named_by
 from chartsift.workflows import folder_imports
-from chartsift.workflows.erasure import ordering, removing, steps
+from chartsift.workflows.backups import stored
+from chartsift.workflows.erasure import caches, ordering, removing, steps
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of
 from chartsift.workflows.models import Erasure
 from tests.building import add_document, add_question
 from tests.documents.making import current_texts, oru, pdf, table, zipped
+from tests.faults.seaweed import running_seaweed
 from tests.mailroom import faxing
 from tests.workflows.erasure.traces import traces_of
 
@@ -211,3 +219,49 @@ def test_a_folder_does_not_bring_the_file_back_and_a_return_is_shown(manager, or
 def test_only_their_name_and_number_are_taken_out_of_a_text(typed, left):
     marks = Marks(numbers_of(["123456@LAB", "17"]), spellings_of("Mary Jane O'Neil") | spellings_of("홍길동"), 6)
     assert marks.removed_from(typed) == left
+
+
+@pytest.mark.parametrize("kind", ["withdrawal", "correction"])
+def test_it_does_not_drop_what_the_record_system_must_still_be_told(kind, manager, project, patient, order):
+    said = {"project": project, "document": patient.documents.get(), "kind": kind}
+    unsent = Delivery.objects.create(**said, state="failed", error="The outbound folder is not there.")
+    with pytest.raises(ConflictError, match=f"Delivery {unsent.pk}, a {kind}, .* folder is not there"):
+        order()
+    Delivery.objects.update(state="waiting")
+    assert ordering.preview(manager, patient.pk).unsent == 1
+    erasure = slice_of(order())
+    assert ("record system" in erasure.note, erasure.removed_at) == (True, None)
+    drain()  # It fails again, since the project has no outbound folder.
+    assert (now(erasure).state, f"Delivery {unsent.pk}" in now(erasure).note) == ("stopped", True)
+    Delivery.objects.update(state="sent")
+    ordering.try_again(manager, erasure.pk)
+    drain()
+    assert (now(erasure).state, traces_of("xyzq")) == ("done", set())
+
+
+def test_a_worker_forgets_them_in_a_project_with_no_model(project, order, monkeypatch):
+    monkeypatch.setattr(caches, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(caches, "_caught_up_with", 0)
+    register = weakref.ref(proposers.register_of(project.pk))
+    pre_execute.send(None, func=print, task={})
+    assert register()
+    order()
+    drain()
+    pre_execute.send(None, func=print, task={})
+    gc.collect()
+    assert not register()
+
+
+def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
+    with running_seaweed(tmp_path) as (_, bucket):
+        settings.STORAGES = {**settings.STORAGES, "default": store_named_by(bucket)}
+        shared = send("both.csv", BOTH)
+        patient = Patient.objects.get(record_number="17")
+        send("letter.pdf", pdf("A letter about xyzq and nothing else at all"), patient=patient)
+        images = list(Page.objects.exclude(image="").values_list("image", flat=True))
+        assert (len(images), traces_of("xyzq") >= {"uploads/"}, (tmp_path / "files").exists()) == (1, True, False)
+        ordering.erase(manager, patient.pk, record_number="17")
+        drain()
+        shared.refresh_from_db()
+        assert (traces_of("xyzq|quill"), set(stored.everything_in()) - {"first"}) == (set(), {shared.file.name})
+        assert shared.file.read().decode() == table(HEADER, OTHERS)

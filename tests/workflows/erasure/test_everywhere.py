@@ -194,10 +194,14 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
 
     whole = Upload.objects.exclude(file="").exclude(name__contains="(rest)")
     assert set(whole.values_list("name", flat=True)) == {"untouched.csv", "all.zip/knee.pdf"}
-    assert Upload.objects.get(name="book (rest).jsonl").file.read().count(b"Dunlin Birch") == 1
+    assert (
+        openpyxl.load_workbook(Upload.objects.get(name="book (rest).xlsx").file)["Reports"]["B2"].value
+        == "Dunlin Birch"
+    )
     assert Upload.objects.get(name="erased and others (rest).csv").problems.get().cause.startswith("Column “date”: “…”")
+    assert b"Sodium is normal" in Upload.objects.get(name="lab (rest).hl7").file.read()
     with pytest.raises(ConflictError, match="a patient in it was erased"):
-        downloads.whole_upload(manager, Upload.objects.get(name="lab.hl7").pk)
+        downloads.whole_upload(manager, Upload.objects.get(name="all.zip").pk)
     assert uploads.read_again(manager, document=Document.objects.get(title="knee.pdf").pk) == 1
 
 

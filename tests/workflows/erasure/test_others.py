@@ -11,6 +11,7 @@ from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.workflows.erasure import ordering, removing
+from chartsift.workflows.models import Erasure
 from tests.documents.making import current_texts, table
 from tests.mailroom import faxing
 from tests.workflows.erasure.test_erasing import now, slice_of
@@ -28,14 +29,16 @@ def order(manager, number):
 def test_a_table_keeps_the_rows_that_failed_and_the_columns_that_were_ignored(manager, send):
     unnumbered = [(number, "", "someday", "", "xyzq") for number in ("", "NULL", "1.7E+1")]
     cut_off = ("and the xyzq", "", "someday", "", "goes on")
-    rows = unnumbered[0], CY, unnumbered[1], BO, unnumbered[2]
+    nobodys = ("NULL", "", "someday", "", "Follows another's")
+    rows = unnumbered[0], unnumbered[1], CY, nobodys, BO, unnumbered[2]
     upload = send("all.csv", table(HEADER, ADA, cut_off, *rows), mapping={"ignored": ["kin"]})
-    assert upload.failed == 5
+    assert upload.failed == 6
     order(manager, "17")
     drain()
     upload.refresh_from_db()
     assert traces_of("xyzq|quill") == set()
-    assert upload.file.read().decode().splitlines() == table(HEADER, CY, BO).splitlines()
+    assert upload.file.read().decode().splitlines() == table(HEADER, CY, nobodys, BO).splitlines()
+    assert Erasure.objects.get().counts["doubtful_parts"] == 1
 
     uploads.map_columns(manager, upload, {"ignored": ["kin"], "metadata": ["date"]})
     drain()

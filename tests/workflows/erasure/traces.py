@@ -8,12 +8,14 @@ import zipfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import pypdf
 import pypdfium2
 from django.conf import settings
 from django.contrib.sessions.models import Session
+from django.core.files.storage import default_storage
 from django.db import connection
 
-from chartsift.workflows.backups import tables
+from chartsift.workflows.backups import stored, tables
 
 
 def unpacked(content):
@@ -23,14 +25,28 @@ def unpacked(content):
         yield from unpacked(gzip.decompress(content))
     elif content.startswith(b"PK"):
         archive = zipfile.ZipFile(io.BytesIO(content))
-        yield from (part for name in archive.namelist() for part in unpacked(archive.read(name)))
+        open_ones = [entry for entry in archive.infolist() if not entry.flag_bits & 1]
+        yield from (part for entry in open_ones for part in unpacked(archive.read(entry)))
     elif content[257:262] == b"ustar":
         with tarfile.open(fileobj=io.BytesIO(content)) as tar:
             yield from (part for one in tar if one.isfile() for part in unpacked(tar.extractfile(one).read()))
     elif content.startswith(b"PAR1"):
-        yield str(pq.read_table(io.BytesIO(content)).to_pylist()).encode()
+        table = pq.read_table(io.BytesIO(content))
+        dictionaries = [getattr(chunk, "dictionary", None) for column in table.columns for chunk in column.chunks]
+        yield f"{table.to_pylist()}{table.schema.metadata}{[one.to_pylist() for one in dictionaries if one]}".encode()
     elif content.startswith(b"%PDF"):
         yield from (page.get_textpage().get_text_range().encode() for page in pypdfium2.PdfDocument(content))
+        reader = pypdf.PdfReader(io.BytesIO(content))
+        for one in map(reader.get_object, reader.xref[0]):  # drawn or not
+            yield one.get_data() if isinstance(one, pypdf.generic.StreamObject) else repr(one).encode()
+
+
+def _files():
+    for root in (Path(settings.MEDIA_ROOT), settings.DATA.cache):
+        yield from ((path, path.read_bytes()) for path in root.rglob("*") if path.is_file())
+    for name in stored.everything_in():
+        with default_storage.open(name) as file:
+            yield Path(name), file.read()
 
 
 def traces_of(pattern):
@@ -42,8 +58,7 @@ def traces_of(pattern):
             found |= {table} if cursor.rowcount else set()
     if any(re.search(pattern, str(session.get_decoded()), re.I) for session in Session.objects.all()):
         found.add("django_session")
-    for root in (Path(settings.MEDIA_ROOT), settings.DATA.cache):
-        for path in filter(Path.is_file, root.rglob("*")):
-            if any(re.search(pattern.encode(), part, re.I) for part in (bytes(path), *unpacked(path.read_bytes()))):
-                found.add(f"{path.parents[1].name}/")
+    for path, content in _files():
+        if any(re.search(pattern.encode(), part, re.I) for part in (bytes(path), *unpacked(content))):
+            found.add(f"{path.parents[1].name}/")
     return found

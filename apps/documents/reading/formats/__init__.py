@@ -11,11 +11,15 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from chartsift.apps.documents.reading.lines import Line
 from chartsift.apps.documents.reading.pages import UnreadableFileError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 HEAD_BYTES = 1024
 
@@ -39,6 +43,8 @@ class Source:
     count: int
     sheet: Callable[[int], Sheet | str]
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
+    picture: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
+    """The page at an index with the very pixels that the file holds, and their dots an inch."""
 
 
 def open_source(path: Path) -> Source:

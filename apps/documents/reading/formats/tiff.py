@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PIL import ExifTags, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from chartsift.apps.documents.reading.formats import Sheet, Source
 from chartsift.apps.documents.reading.images import decode
@@ -24,7 +24,7 @@ def open_source(path: Path) -> Source:
     image, size = TiffImagePlugin.TiffImageFile(path.open("rb")), path.stat().st_size
     frames = _list_frames(image)
 
-    def sheet(index: int) -> Sheet:
+    def picture(index: int) -> tuple[Image.Image, tuple[float, float]]:
         if (frame := frames[index]) is None:
             raise UnreadableFileError(CUT_SHORT)
         image.seek(frame)
@@ -35,9 +35,9 @@ def open_source(path: Path) -> Source:
             raise UnreadableFileError(CUT_SHORT)
         density = float(tags.get(TAGS.XResolution, 1)), float(tags.get(TAGS.YResolution, tags.get(TAGS.XResolution, 1)))
         # Pillow turns a TIFF as it loads it, but not its resolution.
-        return Sheet(decode(image, density[::-1] if tags.get(TAGS.Orientation, 1) in (5, 6, 7, 8) else density))
+        return image, density[::-1] if tags.get(TAGS.Orientation, 1) in (5, 6, 7, 8) else density
 
-    return Source(len(frames), sheet)
+    return Source(len(frames), lambda index: Sheet(decode(*picture(index))), picture=picture)
 
 
 def _list_frames(image: TiffImagePlugin.TiffImageFile) -> list[int | None]:

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -39,8 +39,11 @@ class Member:
 
 @dataclass(frozen=True)
 class BadMember:
+    """`packed` is where it lies, in an archive that is open until the next is asked for."""
+
     name: str
     cause: str
+    packed: tuple[zipfile.ZipFile, zipfile.ZipInfo] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass
@@ -97,13 +100,13 @@ def _members(path: Path, folder: str, depth: int, budget: _Budget) -> Iterator[M
         copy = Path(scratch, "member")
         for entry, name in _named_files(archive):
             try:
-                _unpack(archive, entry, name, copy)
+                unpack(archive, entry, copy, name=name)
                 if name.lower().endswith(".zip"):
                     yield from _members(copy, f"{folder}{name}/", depth + 1, budget)
                 else:
                     yield Member(folder + name, copy)
             except UserError as error:
-                yield BadMember(folder + name, str(error))
+                yield BadMember(folder + name, str(error), (archive, entry))
             copy.unlink(missing_ok=True)
 
 
@@ -134,7 +137,7 @@ def _refusal(entry: zipfile.ZipInfo, name: str) -> str | None:
     return None
 
 
-def _unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, name: str, copy: Path) -> None:
+def unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: Path, *, name: str = "") -> None:
     if cause := _refusal(entry, name):
         raise UserError(cause)
     try:

@@ -97,7 +97,7 @@ def _evidence(sample: bytes) -> bytes:
 def encoding_of_file(path: Path) -> str:
     if not (encoding := encoding_of(first_bytes(path))):
         raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
-    if encoding.lower().startswith(("utf-16", "utf-32")):
+    if _is_wide(encoding):
         return encoding
     return encoding_of(_telling_bytes(path)) or encoding
 
@@ -137,15 +137,30 @@ def first_text(path: Path) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """Line endings stay as they are. Bytes that do not decode become UNDECODED."""
-    with open_bytes(path) as file, io.TextIOWrapper(file, encoding, "chartsift.mark", newline="") as text:
+def open_text(path: Path, encoding: str, *, exactly: bool = False) -> Iterator[IO[str]]:
+    """Line endings stay as they are. Bytes that do not decode become UNDECODED, unless read `exactly`, for a copy."""
+    errors = "surrogateescape" if exactly and not _is_wide(encoding) else "chartsift.mark"
+    with open_bytes(path) as file, io.TextIOWrapper(file, encoding, errors, newline="") as text:
         yield text
 
 
-def read_lines(path: Path, encoding: str) -> Iterator[str]:
+@contextmanager
+def written_like(original: Path, encoding: str, path: Path) -> Iterator[IO[str]]:
+    """A new file in the original's encoding, and gzipped if that is."""
+    errors = "replace" if _is_wide(encoding) else "surrogateescape"
+    with path.open("wb") as file:
+        packed = gzip.GzipFile("", "wb", 3, file, mtime=0) if is_gzipped(original) else file
+        with io.TextIOWrapper(packed, encoding, errors, newline="") as text:
+            yield text
+
+
+def _is_wide(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+
+
+def read_lines(path: Path, encoding: str, *, exactly: bool = False) -> Iterator[str]:
     """The lines with their own endings, and without NUL."""
-    with open_text(path, encoding) as text:
+    with open_text(path, encoding, exactly=exactly) as text:
         while line := text.readline(MAX_LINE_CHARACTERS):
             if len(line) == MAX_LINE_CHARACTERS:
                 raise UserError(f"A line has more than {MAX_LINE_CHARACTERS:,} characters, which is the limit.")

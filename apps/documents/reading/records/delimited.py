@@ -14,8 +14,8 @@ from chartsift.errors import UserError
 
 SEPARATORS = ",\t;|\x1f^~"
 MAX_REREAD_LINES = 5_000_000
-_STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
-_BROKEN_QUOTES = "A quotation mark is not closed, or one inside a cell is not doubled."
+STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
+BROKEN_QUOTES = "A quotation mark is not closed, or one inside a cell is not doubled."
 
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
@@ -24,10 +24,7 @@ def sheets(source: Source) -> list[Sheet]:
     if source.head and not source.chosen_encoding and not is_plain_text(source):
         raise UserError(f"{source.name} is not a table. Save it as CSV, Excel, JSON Lines or Parquet.")
     separator, encoding = separator_of(source), source.encoding
-    sample = sample_with(source, separator)
-    header = grids.find_header(sample, source.expected)[1] if sample else []
-    # A space after every separator of the header is the writer's habit, and not part of the cells.
-    padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    padded = is_padded(source, separator)
 
     def lines() -> grids.Lines:
         return split(read_lines(source.path, encoding), separator, padded=padded)
@@ -36,9 +33,16 @@ def sheets(source: Source) -> list[Sheet]:
     return grids.sheet_of("", lines, source.expected, ragged=False, about_rows=source.in_whole_file(in_head))
 
 
+def is_padded(source: Source, separator: str) -> bool:
+    """A space after every separator of the header is the writer's habit, and not part of the cells."""
+    sample = sample_with(source, separator)
+    header = grids.find_header(sample, source.expected)[1] if sample else []
+    return len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+
+
 def separator_of(source: Source) -> str:
     """The separator that gives the most familiar headers, and then the most rows as wide as their header."""
-    if stated := _STATED_SEPARATOR.match(source.text):
+    if stated := STATED_SEPARATOR.match(source.text):
         return stated[1]
 
     def fit(separator: str) -> tuple[int, int, int]:
@@ -55,9 +59,12 @@ def sample_with(source: Source, separator: str) -> list[grids.Line]:
     return grids.sample_of(split(io.StringIO(source.text, newline=""), separator))
 
 
-def split(lines: Iterator[str], separator: str, *, padded: bool = False) -> grids.Lines:
-    """Each row with the line that it starts on. A broken quote costs its own row, not those that it swallowed."""
-    taken: list[str] = []
+def split(lines: Iterator[str], separator: str, *, padded: bool = False, taken: list[str] | None = None) -> grids.Lines:
+    """Each row with the line that it starts on. A broken quote costs its own row, not those that it swallowed.
+
+    As each is given, `taken` holds the lines that were read for it.
+    """
+    taken = [] if taken is None else taken
     returned: deque[str] = deque()
 
     def feed() -> Iterator[str]:
@@ -75,7 +82,7 @@ def split(lines: Iterator[str], separator: str, *, padded: bool = False) -> grid
             for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=padded):
                 if UNDECODED in "".join(cells):
                     yield BadRow(number, "The row is in another encoding than the rest. Save the file as UTF-8.")
-                elif number > 1 or not _STATED_SEPARATOR.match(taken[0]):
+                elif number > 1 or not STATED_SEPARATOR.match(taken[0]):
                     yield number, cells
                 number += len(taken)
                 taken.clear()
@@ -87,7 +94,7 @@ def split(lines: Iterator[str], separator: str, *, padded: bool = False) -> grid
             # Exports with tabs or bars seldom quote their cells, so a quotation mark is just text.
             yield number, taken[0].rstrip("\r\n").split(separator)
         else:
-            yield BadRow(number, _BROKEN_QUOTES)
+            yield BadRow(number, BROKEN_QUOTES)
         if (reread := reread + len(taken) - 1) > MAX_REREAD_LINES:
             raise UserError(f"Too many quotation marks are not closed, up to line {number}. Export the table again.")
         returned.extendleft(reversed(taken[1:]))

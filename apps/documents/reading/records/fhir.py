@@ -31,12 +31,12 @@ Find = Callable[[Any], Resource]
 
 SHORTEST_REPORT = 200
 _DATES = ("effectiveDateTime", "effectivePeriod.start", "context.period.start", "period.start", "issued", "date")
-_REPORTS = ("DiagnosticReport", "DocumentReference")
+REPORTS = ("DiagnosticReport", "DocumentReference")
 _REFERRED_TO = ("Patient", "Observation", "Binary")
 _CORRECTED = ("amended", "corrected", "appended", "modified")
 _OTHER_NUMBERS = {"SS", "DL", "PPN", "AN", "VN"}
 _FILE_TYPES = re.compile("application/(pdf|dicom|octet-stream|vnd.openxmlformats)|image/|$")
-_MISSHAPEN = (AttributeError, TypeError, LookupError, RecursionError)
+MISSHAPEN = (AttributeError, TypeError, LookupError, RecursionError)
 
 
 class NoReportsError(UserError):
@@ -55,7 +55,7 @@ def read_fhir(path: Path | str, related: Sequence[Path] = ()) -> Iterator[Record
         for file in (*related, Path(path)):
             for item in read_objects(Source(file, "")):
                 if not isinstance(item, BadRow) and item[1].get("resourceType") in _REFERRED_TO:
-                    index.execute("REPLACE INTO resources VALUES (?, ?)", (_address(item[1]), json.dumps(item[1])))
+                    index.execute("REPLACE INTO resources VALUES (?, ?)", (address_of(item[1]), json.dumps(item[1])))
 
         def in_file(address: str) -> Resource:
             found = index.execute("SELECT resource FROM resources WHERE address = ?", (address,)).fetchone()
@@ -82,29 +82,29 @@ def _named(concept: Any) -> str:
     return _get(concept, "text") or _get(concept, "coding", "display") or _get(concept, "coding", "code")
 
 
-def _address(resource: Resource) -> str:
+def address_of(resource: Resource) -> str:
     return _get(resource, "id") and f"{_get(resource, 'resourceType')}/{_get(resource, 'id')}"
 
 
-def _entries(resource: Resource, url: str = "") -> Iterator[tuple[str, Resource]]:
+def entries_of(resource: Resource, url: str = "") -> Iterator[tuple[str, Resource]]:
     if resource.get("resourceType") != "Bundle":
         yield url, resource
         return
     for entry in resource.get("entry", []):
         if isinstance(entry, dict) and isinstance(entry.get("resource"), dict):
-            yield from _entries(entry["resource"], _get(entry, "fullUrl"))
+            yield from entries_of(entry["resource"], _get(entry, "fullUrl"))
 
 
 def _read_object(line: int, outer: Resource, in_file: Callable[[str], Resource]) -> Iterator[Record | BadRow]:
     try:
-        entries = list(_entries(outer))
-    except _MISSHAPEN:
+        entries = list(entries_of(outer))
+    except MISSHAPEN:
         entries = [("", {})]
     if any("resourceType" not in resource for _, resource in entries[:1]):
         yield BadRow(line, "It is not a FHIR resource.")
-    in_bundle = {address: one for url, one in entries for address in (_address(one), url) if address}
+    in_bundle = {address: one for url, one in entries for address in (address_of(one), url) if address}
     for url, report in entries:
-        if report.get("resourceType") not in _REPORTS:
+        if report.get("resourceType") not in REPORTS:
             continue
         server = url.rpartition(f"{report['resourceType']}/")[0]
 
@@ -116,17 +116,17 @@ def _read_object(line: int, outer: Resource, in_file: Callable[[str], Resource])
 
         try:
             yield from _records(line, report, server, find)
-        except (UserError, *_MISSHAPEN) as error:
+        except (UserError, *MISSHAPEN) as error:
             cause = error if isinstance(error, UserError) else "Its elements are not as FHIR defines them."
-            yield BadRow(line, f"{_address(report) or report['resourceType']}: {cause}")
+            yield BadRow(line, f"{address_of(report) or report['resourceType']}: {cause}")
 
 
 def _identifier(identifier: Any) -> str:
     return qualified(_get(identifier, "value"), _get(identifier, "system"))
 
 
-def _source_id(report: Resource, server: str) -> str:
-    address = _address(report)
+def source_id_of(report: Resource, server: str) -> str:
+    address = address_of(report)
     return server + address if address else _identifier(report.get("masterIdentifier") or report.get("identifier"))
 
 
@@ -144,8 +144,8 @@ def _records(line: int, report: Resource, server: str, find: Find) -> list[Recor
     ]
     record = Record(
         line,
-        source_id=_source_id(report, server),
-        patient=_patient(report.get("subject"), server, find, metadata),
+        source_id=source_id_of(report, server),
+        patient=patient_of(report.get("subject"), server, find, metadata),
         clinical_date=stated_date(when, "clinical_date", metadata),
         title=_get(report, "description") or _named(report.get("code") or report.get("type")),
         metadata={name: value for name, value in metadata.items() if value},
@@ -159,12 +159,12 @@ def _records(line: int, report: Resource, server: str, find: Find) -> list[Recor
 
 def _replaced_id(target: Any, server: str, find: Find) -> str:
     if found := find(target):
-        return _source_id(found, server)
+        return source_id_of(found, server)
     address = _get(target, "reference").partition("/_history")[0]
     return (address if ":" in address else server + address) if address else _identifier(target.get("identifier"))
 
 
-def _patient(subject: Any, server: str, find: Find, metadata: dict[str, str]) -> Patient | None:
+def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) -> Patient | None:
     if not subject:
         return None
     person, address = find(subject), _get(subject, "reference").partition("/_history")[0]

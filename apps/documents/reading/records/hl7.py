@@ -1,7 +1,7 @@
 """HL7 v2 result messages (ORU) as records: one for each order's text, and one for each file that it embeds."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -83,17 +83,29 @@ def read_hl7(path: Path | str) -> Iterator[Record | BadRow]:
     """A message that cannot be read is a BadRow with the line of its MSH, and the others go on."""
     if not is_hl7(characters.first_text(Path(path))):
         raise UserError("The file does not start with an HL7 message (MSH).")
-    for line, lines in _messages(Path(path)):
-        try:
-            yield from list(_records(line, _segments(lines)))
-        except UserError as error:
-            yield BadRow(line, str(error))
+    for line, lines in messages(Path(path)):
+        yield from read_message(line, lines)
 
 
-def _messages(path: Path) -> Iterator[tuple[int, list[str]]]:
+def read_message(line: int, lines: list[str]) -> Sequence[Record | BadRow]:
+    try:
+        return list(_records(line, _segments(lines)))
+    except UserError as error:
+        return [BadRow(line, str(error))]
+
+
+def patient_in(lines: list[str]) -> Patient | None:
+    """The first in a message of any type."""
+    header, *segments = _segments(lines)
+    return next((_patient(one, _facility(header), {}) for one in segments if one.fields[0] == "PID"), None)
+
+
+def messages(path: Path, *, exactly: bool = False) -> Iterator[tuple[int, list[str]]]:
     start, size = 0, 0
     lines: list[str] = []
-    for number, written in enumerate(characters.read_lines(path, characters.encoding_of_file(path)), 1):
+    for number, written in enumerate(
+        characters.read_lines(path, characters.encoding_of_file(path), exactly=exactly), 1
+    ):
         # Some senders end a frame without ending its last segment.
         for piece in written.split("\x1c"):
             line = piece.strip(_FRAMING)
@@ -161,8 +173,12 @@ def _records(line: int, segments: list[_Segment]) -> Iterator[Record]:
     yield from found
 
 
+def _facility(header: _Segment) -> str:
+    return header.get(4) or header.get(4, 2) or header.get(3)
+
+
 def _order(line: int, header: _Segment, person: _Segment | None, order: _Segment) -> Record:
-    facility = header.get(4) or header.get(4, 2) or header.get(3)
+    facility = _facility(header)
     number = 3 if order.get(3) else 2
     metadata = {
         "accession": order.get(number),

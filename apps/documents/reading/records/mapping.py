@@ -172,7 +172,7 @@ class _RecordReader:
         mapping, cell = self.mapping, row.cells.get
         record = Record(
             row.line,
-            text=_text(row, mapping.text),
+            text=text_of(row, mapping.text),
             file=cell(mapping.file, "").strip().replace("\\", "/").removeprefix("./"),
             clinical_date=self._date(row, mapping.clinical_date),
             title=cell(mapping.title, "").strip(),
@@ -209,7 +209,7 @@ def identifier(row: Row, column: str, metadata: dict[str, str]) -> str:
     return written
 
 
-def _text(row: Row, columns: tuple[str, ...]) -> str:
+def text_of(row: Row, columns: tuple[str, ...]) -> str:
     """Several columns each go under their header, which makes them sections."""
     if len(columns) == 1:
         return "" if (text := row.cells.get(columns[0], "")).isspace() else text

@@ -16,7 +16,7 @@ from chartsift.apps.documents.reading.records.characters import (
 from chartsift.apps.documents.reading.records.grids import as_shown
 from chartsift.apps.documents.reading.records.rows import BadRow, Row, Source
 
-Objects = Iterator[tuple[int, dict[str, Any]] | BadRow]
+Object = tuple[int, dict[str, Any]] | BadRow
 
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]\ufeff]*")
 _OBJECT_ON_ONE_LINE = re.compile(r"^\{.*\}[ \t]*$", re.MULTILINE)
@@ -41,16 +41,29 @@ def is_json(text: str) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', text))
 
 
-def read_objects(source: Source) -> Objects:
+def read_objects(source: Source) -> Iterator[Object]:
     """Each object with the line that it starts on."""
+    return (found for found, _ in read_as_written(source))
+
+
+def read_as_written(source: Source, *, exactly: bool = False) -> Iterator[tuple[Object, str]]:
     text = source.text.lstrip().replace("\r", "\n")
     is_spread = text.startswith("[") or (
         re.match(r"\{\s*\n|.*[,\[{]\s*\n", text) and not _OBJECT_ON_ONE_LINE.search(text)
     )
-    return _spread_objects(source) if is_spread else _line_objects(source)
+    return (_spread_objects if is_spread else _line_objects)(source, exactly)
 
 
-def _checked(line: int, value: object, written: str) -> tuple[int, dict[str, Any]] | BadRow:
+def as_json(value: Any) -> str:
+    """Its numbers are spelled as they were read."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{json.dumps(key)}: {as_json(part)}' for key, part in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_json, value))}]"
+    return value.written if isinstance(value, _Number) else json.dumps(value)
+
+
+def _checked(line: int, value: object, written: str) -> Object:
     if UNDECODED in written:
         return BadRow(line, _OTHER_ENCODING)
     return (line, value) if isinstance(value, dict) else BadRow(line, "It is not a JSON object with named values.")
@@ -62,18 +75,18 @@ def _cause(error: Exception) -> str:
     return "The JSON is nested too deeply, or holds a number that is too long."
 
 
-def _line_objects(source: Source) -> Objects:
-    for number, line in enumerate(read_lines(source.path, source.encoding), 1):
+def _line_objects(source: Source, exactly: bool) -> Iterator[tuple[Object, str]]:
+    for number, line in enumerate(read_lines(source.path, source.encoding, exactly=exactly), 1):
         if line := line.strip().removeprefix("\ufeff"):
             try:
-                yield _checked(number, _DECODER.decode(line), line)
+                yield _checked(number, _DECODER.decode(line), line), line
             except (ValueError, RecursionError) as error:
-                yield BadRow(number, _cause(error))
+                yield BadRow(number, _cause(error)), line
 
 
-def _spread_objects(source: Source) -> Objects:
+def _spread_objects(source: Source, exactly: bool) -> Iterator[tuple[Object, str]]:
     """An array or indented objects, holding only one object in memory at a time."""
-    with open_text(source.path, source.encoding) as file:
+    with open_text(source.path, source.encoding, exactly=exactly) as file:
         text, place, line, closed = "", 0, 1, True
         while True:
             gap = between[0] if (between := _BETWEEN_VALUES.match(text, place)) else ""
@@ -95,9 +108,9 @@ def _spread_objects(source: Source) -> Objects:
                     return
                 else:
                     cause = "The JSON array is cut short."
-                yield BadRow(line, f"{cause} Nothing after it was read.")
+                yield BadRow(line, f"{cause} Nothing after it was read."), rest
                 return
-            yield _checked(line, value, text[place:end])
+            yield _checked(line, value, written := text[place:end]), written
             place, line = end, line + text.count("\n", place, end)
 
 

@@ -34,11 +34,12 @@ class ErasurePreviewSerializer(serializers.Serializer[ordering.Preview]):
     pages = serializers.IntegerField()
     answers = serializers.IntegerField()
     uploads = serializers.IntegerField()
-    shared_uploads = serializers.ListField(child=_Id(), help_text="A table is written again. Any other loses its file.")
+    shared_uploads = serializers.ListField(child=_Id(), help_text="Each is written again without the patient.")
     searched_uploads = serializers.ListField(child=_Id(), help_text="The same, for each that holds the patient.")
     faxes = LostSheetsSerializer(many=True)
     datasets = serializers.ListField(child=_Id(), help_text="These are withdrawn.")
     spreadsheets = serializers.IntegerField(help_text="Were downloaded with the patient in them, and are out of reach.")
+    unsent = serializers.IntegerField(help_text="Corrections and withdrawals that must go to the record system first.")
     mentions = serializers.ListField(
         child=_Id(), help_text="Documents that name the patient, are not theirs, and stay."
     )

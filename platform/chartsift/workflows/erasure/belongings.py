@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, Upload
-from chartsift.apps.mailroom.models import Fax, Sheet
+from chartsift.apps.mailroom.models import Delivery, Fax, Sheet
 from chartsift.apps.search.matching import Search
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of, words_of
 
@@ -84,6 +84,12 @@ class Belongings:
         naming = Sheet.objects.filter(names__in=self.patient_ids, page__document__mail=Document.Mail.WAITING)
         return Fax.objects.filter(pk__in=naming.filter(page__document__superseded_at=None).values("fax"))
 
+    def unsent_corrections(self) -> QuerySet[Delivery]:
+        """Without them, the record system would keep a document that was wrongly filed."""
+        theirs = Delivery.objects.filter(Q(document__in=self.document_ids) | Q(patient__in=self.patient_ids))
+        unsent = theirs.filter(state__in=[Delivery.State.WAITING, Delivery.State.FAILED])
+        return unsent.exclude(kind=Delivery.Kind.NEW).order_by("pk")
+
     def upload_ids(self, found_in: Collection[int] = ()) -> set[int]:
         """The uploads that rows tie to them, those in which they were found, and whatever was packed with those."""
         uploads = Upload.objects.filter(project=self.member.project_id)
@@ -94,9 +100,6 @@ class Belongings:
         twins = Q(sha256__in=set(uploads.filter(pk__in=ids).values_list("sha256", flat=True)) - {""})
         alike = ids_of(uploads.filter(twins | Q(patient__in=self.patient_ids)).exclude(kind="zip"))
         ids |= alike - ids_of(others.filter(upload__in=alike), "upload")
-        # A FHIR export names a patient in one file, and refers to them from the others.
-        exported = uploads.filter(kind="fhir", name__iregex=r"\.ndjson(\.gz)?$")
-        ids |= ids_of(exported.filter(batch__in=exported.filter(pk__in=ids).values("batch")))
         return ids_of(uploads.filter(pk__in=ids | ids_of(uploads.filter(pk__in=ids), "archive")))
 
     @cached_property

@@ -11,6 +11,7 @@ from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.models import Aside, Fax, Sheet
 from chartsift.workflows.erasure.belongings import Belongings, ids_of
+from chartsift.workflows.erasure.rests import Rests
 
 
 @dataclass(frozen=True)
@@ -57,23 +58,37 @@ def _staying(theirs: Belongings, sheets: Sequence[Sheet]) -> list[Sheet]:
     return staying if is_shared else []
 
 
-def keep_others_pages(theirs: Belongings) -> None:
+def pages_that_stay(theirs: Belongings) -> dict[str, list[int]]:
+    """Their numbers, by the stored file that they came in, where that goes."""
+    numbers = defaultdict(set)
+    for page in (sheet.arrived for one in parted(theirs) for sheet in one.staying):
+        if page.document_id in theirs.document_ids and page.document.file:
+            numbers[page.document.file.name or ""].add(page.number)
+    return {name: sorted(theirs) for name, theirs in numbers.items()}
+
+
+def keep_others_pages(theirs: Belongings, rests: Rests) -> None:
     """Call it before anything asks which pages are theirs."""
     for one in list(parted(theirs)):
         if one.staying:
-            _move_out(theirs, one)
+            _move_out(theirs, one, rests)
     # A page that names them, in another's document. Without its sheet, refiling that document would drop it.
     naming = Sheet.objects.filter(names__in=theirs.patient_ids, page__document__superseded_at=None)
     naming.exclude(page__document__in=theirs.document_ids).update(names=None, reason="")
 
 
-def _move_out(theirs: Belongings, one: Parted) -> None:
+def _move_out(theirs: Belongings, one: Parted, rests: Rests) -> None:
     by_document = defaultdict(list)
     for sheet in one.staying:
         if sheet.arrived.document_id in theirs.document_ids:
             by_document[sheet.arrived.document].append(sheet)
     for old, sheets in by_document.items():
-        rest = _rest_of(old, one.fax, len(sheets), theirs.patient_ids)
+        excerpt = rests.get(old.file.name or "")
+        # A page is read by its number. One that could not be copied comes after the file's last.
+        copied = excerpt["pages"] if excerpt else []
+        sheets.sort(key=lambda sheet: (sheet.arrived.number not in copied, sheet.arrived.number))
+        fits = excerpt and copied == [sheet.arrived.number for sheet in sheets[: len(copied)]]
+        rest = _rest_of(old, one.fax, len(sheets), theirs.patient_ids, excerpt["stored"] if excerpt and fits else "")
         for number, sheet in enumerate(sheets, 1):
             sheet.arrived.document, sheet.arrived.number, sheet.arrived.is_waiting = rest, number, False
         Page.objects.bulk_update([sheet.arrived for sheet in sheets], ["document", "number", "is_waiting"], 500)
@@ -90,14 +105,15 @@ def _move_out(theirs: Belongings, one: Parted) -> None:
     schedule.ask(schedule.STUDY, one.fax)
 
 
-def _rest_of(old: Document, fax: Fax, pages: int, erased: list[int]) -> Document:
-    """With none of its title, file or metadata, which may be theirs."""
+def _rest_of(old: Document, fax: Fax, pages: int, erased: list[int], file: str) -> Document:
+    """With none of its title or metadata, which may be theirs."""
     return Document.objects.create(
         **{name: getattr(old, name) for name in ("project_id", "upload_id", "received_at", "superseded_at", "mail")},
         patient_id=None if old.patient_id in erased else old.patient_id,
         identity=(identity := uuid.uuid4()),
         content_hash=identity,
         title=f"Fax {fax.pk}, without an erased patient's pages",
+        file=file,
         page_count=pages,
         state=Document.State.READY,
         is_audit=old.is_audit,

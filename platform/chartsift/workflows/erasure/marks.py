@@ -70,6 +70,15 @@ class Marks:
             return value
         return self.pattern.sub(ERASED, _PATIENT_FIELD.sub(self._without_numbers, value))
 
+    def removed_between(self, text: str, separators: str, *, keeps_length: bool = False) -> str:
+        """A name may run over several cells or fields, none of which must shift. Nor must the offsets of a span."""
+        piece = re.compile(rf"[^\W_][^{re.escape(separators)}]*")
+
+        def stand_in(found: re.Match[str]) -> str:
+            return "*" * len(found[0]) if keeps_length else ERASED
+
+        return self.pattern.sub(lambda found: piece.sub(stand_in, found[0]), text)
+
     def _without_numbers(self, field: re.Match[str]) -> str:
         numbers = {number.lower() for number in self.numbers}
         return field[1] + ",".join(ERASED if n.strip('"').lower() in numbers else n for n in field[2].split(","))

@@ -21,8 +21,8 @@ from chartsift.jobs.oversight import retry_jobs
 from chartsift.workflows.erasure import steps
 from chartsift.workflows.erasure.belongings import Belongings, family_of, ids_of
 from chartsift.workflows.erasure.faxes import Parted, parted
-from chartsift.workflows.erasure.removing import UNSORTED
-from chartsift.workflows.erasure.searching import unaccounted
+from chartsift.workflows.erasure.removing import obstacle
+from chartsift.workflows.erasure.rests import unaccounted
 from chartsift.workflows.models import Erasure
 
 MOST_MENTIONS = 50
@@ -33,17 +33,23 @@ COUNTS = {
     "uploads": "uploads removed",
     "shared_uploads": "shared uploads without their file",
     "rewritten_tables": "tables written again without them",
+    "rewritten_files": "other files written again without them",
+    "mentions": "mentions replaced in those files",
+    "doubtful_parts": "parts of files removed that may have been theirs",
     "datasets": "datasets withdrawn",
     "models": "model versions removed",
     "edited": "searches, names and notes edited",
 }
 
 
-KEEPS_ROWS = (
-    "It is written again with the other patients' rows. Lost: rows that mention this patient, have no record number"
-    " or cannot be read, and sheets that were not imported."
-)
-KEEPS_DOCUMENTS = "The file goes. Lost: whatever it holds that was not imported, and pages that could not be read."
+FATES = {
+    "table": "Others' rows stay, in every sheet. A row that follows one of theirs and names nobody goes too.",
+    "hl7": "Others' messages stay. Lines that belong to no message go too.",
+    "fhir": "Others' resources stay. What only theirs refer to goes too, and broken JSON that names nobody.",
+    "project": "Others' tasks stay. Broken JSON goes too.",
+    "zip": "Its other files stay. A locked or damaged one goes too, unless it is named after another patient.",
+    "document": "Others' pages stay, in a new file.",
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Original:
 
     @property
     def fate(self) -> str:
-        return KEEPS_ROWS if self.upload.kind == "table" else KEEPS_DOCUMENTS
+        return FATES.get(self.upload.kind, "The file goes.")
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,8 @@ class Preview:
     """Those that lose pages which were set aside."""
     datasets: list[Dataset]
     spreadsheets: int
+    unsent: int
+    """Corrections and withdrawals that it will wait for."""
     mentions: list[Document]
     """Not filed under them, so they stay."""
     obstacle: str
@@ -99,8 +107,9 @@ def preview(member: Member, patient_id: int) -> Preview:
     spared = {sheet.arrived_id for one in faxes for sheet in one.staying}
     shared |= {sheet.arrived.document.upload_id or 0 for one in faxes for sheet in one.staying} & upload_ids
     searched = unaccounted(Upload.objects.filter(project=member.project_id)).exclude(pk__in=upload_ids)
-    # A table that has given nobody else a document may hold their rows all the same.
-    shared |= ids_of(uploads.filter(Q(failed__gt=0) | Q(skipped__gt=0) | Q(is_opened=False), kind="table"))
+    # A file that has given nobody else a document may hold their rows all the same.
+    may_hold_more = Q(failed__gt=0) | Q(skipped__gt=0) | Q(is_opened=False) | Q(kind="fhir")
+    shared |= ids_of(uploads.filter(may_hold_more).exclude(kind="document"))
     return Preview(
         patient=patient,
         merged=[other for other in theirs.patients if other != patient],
@@ -114,8 +123,9 @@ def preview(member: Member, patient_id: int) -> Preview:
         faxes=[one for one in faxes if one.lost_aside],
         datasets=list(held.exclude(state__in=[Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET])),
         spreadsheets=held.filter(state=Dataset.State.SPREADSHEET).count(),
+        unsent=theirs.unsent_corrections().count(),
         mentions=mentions,
-        obstacle=UNSORTED if theirs.unsorted_faxes().exists() else "",
+        obstacle=obstacle(theirs),
     )
 
 
@@ -127,8 +137,8 @@ def erase(member: Member, patient_id: int, *, record_number: str) -> Erasure:
         problem = "That is not this patient's record number. Nothing was erased."
         raise UserError(problem, fields={"record_number": problem})
     family = family_of(patient.pk)
-    if Belongings(member, family).unsorted_faxes().exists():
-        raise ConflictError(UNSORTED)
+    if cause := obstacle(Belongings(member, family)):
+        raise ConflictError(cause)
     for earlier in erasures(member).filter(removed_at=None, patient_ids__overlap=family):
         if earlier.state == Erasure.State.RUNNING:
             return earlier

@@ -28,7 +28,7 @@ from chartsift.apps.search.datasets.versions import erase_from_datasets
 from chartsift.apps.search.models import Dataset, DatasetFile
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
-from chartsift.workflows.erasure import cleaning, faxes, returns, tables, uploads
+from chartsift.workflows.erasure import cleaning, faxes, rests, returns, uploads
 from chartsift.workflows.erasure.belongings import Belongings, family_of, ids_of
 from chartsift.workflows.erasure.rules import FOLLOWS, rules_for
 from chartsift.workflows.models import Erasure
@@ -38,15 +38,18 @@ UNSORTED = "A fax that names this patient waits in the mail room. File it first,
 
 
 @transaction.atomic
-def remove(erasure: Erasure, member: Member, rests: dict[str, tables.Rest | None]) -> str:
+def remove(erasure: Erasure, member: Member, made: rests.Rests, made_for: list[Any]) -> str:
     """Returns what it must wait for, and then has removed nothing."""
     project_id = erasure.project_id
     take_turn(project_id)  # Nothing is filed, moved or merged from here on.
     if family_of(erasure.patient_ids[0]) != erasure.patient_ids or not _is_unmerged(erasure.patient_ids[0]):
         raise UserError("The patient has been merged or parted since. Nothing was erased. Ask for it again.")
     theirs = Belongings(member, erasure.patient_ids)
-    if theirs.unsorted_faxes().exists():
-        raise UserError(UNSORTED)
+    if cause := obstacle(theirs):
+        raise UserError(cause)
+    if theirs.unsent_corrections().exists():
+        ask_to_send(project_id)
+        return "a correction or withdrawal to go to the record system"
     holders = Upload.objects.filter(pk__in=(upload_ids := theirs.upload_ids(erasure.found_in)))
     if unmapped := holders.filter(state=Upload.State.MAPPING).first():
         raise UserError(
@@ -55,13 +58,15 @@ def remove(erasure: Erasure, member: Member, rests: dict[str, tables.Rest | None
         )
     if holders.active().filter(is_opened=False).exists():
         return "an import that holds the patient"
+    if made_for != basis_of_rests(theirs) or holders.exclude(file__in=["", *made]).exists():
+        return "files that have changed to be written again"
     if not _take_jobs(theirs):
         return "a worker that is reading the patient's pages"
 
     Project.objects.select_for_update(no_key=True).get(pk=project_id)  # No dataset is begun.
     with changing_form(project_id) as settings:  # No subject is added.
         sure, likely, everything = theirs.sure_marks, theirs.likely_marks, theirs.all_marks
-        faxes.keep_others_pages(theirs)
+        faxes.keep_others_pages(theirs, made)
         erasure.files = _files_at_stake(theirs, upload_ids) + _rests_in_hand(project_id)
         sent = holders.exclude(file="").values_list("sha256", flat=True)
         erasure.file_hashes = sorted({uploads.fingerprint(member.project, sha256) for sha256 in sent})
@@ -73,7 +78,8 @@ def remove(erasure: Erasure, member: Member, rests: dict[str, tables.Rest | None
         if Delivery.objects.filter(document__in=theirs.document_ids, sent_at=None).exclude(stage=None).exists():
             ask_to_send(project_id)  # That job also clears away what was staged in the outbound folder.
         counts.update(_remove_records(theirs))
-        counts.update(uploads.clear(upload_ids, everything, titles, tables.put_in_place(holders, rests)))
+        counts.update(uploads.clear(upload_ids, everything, titles, rests.put_in_place(holders, made, sure)))
+        counts.update(rests.counts_of(made))
         counts["edited"] = cleaning.clean_typed_text(project_id, sure, likely)
         settings.refresh_from_db()
     cleaning.drop_replies(project_id)
@@ -84,6 +90,23 @@ def remove(erasure: Erasure, member: Member, rests: dict[str, tables.Rest | None
     gone = {"patients": erasure.patient_ids, "documents": sorted(theirs.document_ids), "uploads": sorted(upload_ids)}
     audit.record(member, "patient.erased", erasure, **gone, datasets=[dataset.pk for dataset in datasets])
     return ""
+
+
+def obstacle(theirs: Belongings) -> str:
+    """What a person must do first."""
+    if theirs.unsorted_faxes().exists():
+        return UNSORTED
+    if failed := theirs.unsent_corrections().filter(state=Delivery.State.FAILED).first():
+        return (
+            f"Delivery {failed.pk}, a {failed.kind}, has not reached the record system, which may keep a wrongly filed "
+            f"document. {failed.error} Send it from the mail room's deliveries first."
+        )
+    return ""
+
+
+def basis_of_rests(theirs: Belongings) -> list[Any]:
+    """If a document is moved or a fax refiled, what was made of the shared files is out of date."""
+    return [sorted(theirs.document_ids), faxes.pages_that_stay(theirs)]
 
 
 def _is_unmerged(patient_id: int) -> bool:
@@ -116,10 +139,10 @@ def _files_at_stake(theirs: Belongings, upload_ids: set[int]) -> list[str]:
 
 
 def _rests_in_hand(project_id: int) -> list[str]:
-    """What an erasure that stopped has made of a table still holds this patient."""
+    """What an erasure that stopped has made of a file still holds this patient."""
     jobs = Job.objects.filter(project=project_id, group__startswith="erasure:").exclude(state=State.DONE)
     noted = jobs.values_list("payload__rests", flat=True)
-    return [rest["stored"] for rests in noted if rests for rest in rests.values() if rest]
+    return [rest["stored"] for made in noted if made for rest in made.values() if rest]
 
 
 def _remove_records(theirs: Belongings) -> Counter[str]:

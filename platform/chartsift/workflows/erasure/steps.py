@@ -1,7 +1,7 @@
 """The jobs of an erasure. Each can be killed at any point, and run again."""
 
-import time
 from datetime import timedelta
+from functools import partial
 
 from django.apps import apps
 from django.core.files.storage import default_storage
@@ -18,10 +18,10 @@ from chartsift.jobs.kinds import Continue
 from chartsift.jobs.models import Job, Priority
 from chartsift.jobs.queue import enqueue
 from chartsift.workflows.backups import stored
-from chartsift.workflows.erasure import removing, tables
+from chartsift.workflows.erasure import removing
 from chartsift.workflows.erasure.belongings import Belongings
+from chartsift.workflows.erasure.rests import Cutter, Rests, unaccounted
 from chartsift.workflows.erasure.rules import Kept, rules_for
-from chartsift.workflows.erasure.searching import Searcher, unaccounted
 from chartsift.workflows.models import Erasure
 
 ERASE, FORGET_WORDS, SWEEP = "erasure.erase", "erasure.words", "erasure.sweep"
@@ -36,10 +36,10 @@ def erase(job: Job) -> None:
         # The order stands, even if whoever gave it has left.
         member = Member(project=erasure.project, user=erasure.requested_by, roles=[Role.MANAGER])
         _wait_for(erasure, _search_uploads(job, erasure, member))
-        rests = _rests_of_tables(job, erasure, member)
+        made = _make_rests(job, erasure, member)
         with transaction.atomic():
             job.report()
-            awaited = removing.remove(erasure, member, rests)
+            awaited = removing.remove(erasure, member, made, job.payload["rests_without"])
         _wait_for(erasure, awaited)
     for name in set(erasure.files) - {named.name for named in stored.still_named(erasure.files)}:
         default_storage.delete(name)
@@ -82,22 +82,28 @@ def _wait_for(erasure: Erasure, awaited: str) -> None:
         raise Continue(after=PAUSE_SECONDS)
 
 
-def _rests_of_tables(job: Job, erasure: Erasure, member: Member) -> dict[str, tables.Rest | None]:
+def _make_rests(job: Job, erasure: Erasure, member: Member) -> Rests:
     """Made beforehand, since nothing is filed while the rows go. Another erasure may delete them meanwhile."""
-    searcher, until = Searcher(Belongings(member, erasure.patient_ids)), time.monotonic() + SLICE_SECONDS
-    noted, documents = job.payload.get("rests", {}), sorted(searcher.theirs.document_ids)
-    if job.payload.get("rests_without") != documents:  # A document was moved to them, or away, while it waited.
+    cutter = Cutter(theirs := Belongings(member, erasure.patient_ids))
+    noted, basis = job.payload.get("rests", {}), removing.basis_of_rests(theirs)
+    if job.payload.get("rests_without") != basis:
         for rest in filter(None, noted.values()):
             default_storage.delete(rest["stored"])
-        job.checkpoint({"rests": (noted := {}), "rests_without": documents})
-    rests = {name: rest for name, rest in noted.items() if not rest or default_storage.exists(rest["stored"])}
-    holders = Upload.objects.filter(pk__in=searcher.theirs.upload_ids(erasure.found_in), kind="table")
-    for upload in holders.exclude(file__in=["", *rests]):
-        rests[upload.file.name] = tables.store_rest(searcher, upload)
-        job.checkpoint({"rests": rests})
-        if time.monotonic() > until:
+        job.checkpoint({"rests": (noted := {}), "rests_without": basis})
+    made = {name: rest for name, rest in noted.items() if not rest or default_storage.exists(rest["stored"])}
+    holders = Upload.objects.filter(pk__in=theirs.upload_ids(erasure.found_in)).exclude(file="")
+    # A scan that loses no pages of others goes whole, so it needs no look.
+    made = (
+        dict.fromkeys(holders.filter(kind="document").values_list("file", flat=True).exclude(file__in=basis[1])) | made
+    )
+    makers = {upload.file.name: partial(cutter.rest_of, upload) for upload in holders.order_by("batch", "pk")}
+    makers |= {name: partial(cutter.rest_of_scan, name, numbers) for name, numbers in basis[1].items()}
+    for name in [name for name in makers if name not in made]:
+        made[name] = makers[name]()
+        job.checkpoint({"rests": made})
+        if cutter.has_had(SLICE_SECONDS):
             raise Continue
-    return rests
+    return made
 
 
 def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
@@ -105,18 +111,18 @@ def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
     uploads = Upload.objects.filter(earlier, project=erasure.project_id)
     if uploads.active().filter(is_opened=False).exists():
         return "the imports that were under way"
-    searcher, until = Searcher(Belongings(member, erasure.patient_ids)), time.monotonic() + SLICE_SECONDS
-    left = unaccounted(uploads).exclude(pk__in=searcher.theirs.upload_ids())
+    cutter = Cutter(theirs := Belongings(member, erasure.patient_ids))
+    left = unaccounted(uploads).exclude(pk__in=theirs.upload_ids())
     left = left.filter(pk__gt=job.payload.get("searched", 0)).order_by("pk")
     job.report(total=job.done + left.count())
     for upload in left.iterator(100):
-        is_found = searcher.is_in(upload)
+        is_found = cutter.finds_them_in(upload)
         with transaction.atomic():
             job.checkpoint({"searched": upload.pk})
             job.report(done=job.done + 1)
             if is_found:
                 erasure.found_in.append(upload.pk)
                 erasure.save(update_fields=["found_in"])
-        if time.monotonic() > until:
+        if cutter.has_had(SLICE_SECONDS):
             raise Continue
     return ""

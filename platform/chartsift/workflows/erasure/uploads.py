@@ -42,7 +42,10 @@ def clear(upload_ids: Collection[int], marks: Marks, titles: Collection[str], re
         clean(rows, [column], marks)
     clean(problems, ["part"], marks)
     emptied = uploads.exclude(file="").exclude(pk__in=rewritten).update(file="", sha256="")
-    return Counter(uploads=len(gone), shared_uploads=emptied, rewritten_tables=len(rewritten))
+    tables = uploads.filter(pk__in=rewritten, kind="table").count()
+    return Counter(
+        uploads=len(gone), shared_uploads=emptied, rewritten_tables=tables, rewritten_files=len(rewritten) - tables
+    )
 
 
 def _drop_quotations(rows: QuerySet[Any], column: str) -> None:

@@ -1,7 +1,9 @@
 """Tells which tool wrote a file, and reads its tasks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from chartsift.apps.documents.reading.records import archives
 from chartsift.apps.documents.reading.records.characters import decode
@@ -26,24 +28,18 @@ def read_tasks(path: Path, name: str) -> Iterator[Found]:
 
 def _from_json(path: Path, name: str, part: str = "") -> Iterator[Found]:
     for number, found in enumerate(read_objects(Source(path, name)), 1):
-        if isinstance(found, BadRow):
-            yield BadRow(found.line, found.cause, part)
-            continue
-        line, written = found
-        try:
-            is_theirs = label_studio.is_task(written)
-            task = (
-                label_studio.read_task(line, written)
-                if is_theirs
-                else doccano.read_task(line, written, PurePosixPath(name).stem)
-            )
-        except UserError as error:
-            yield BadRow(line, str(error), part)
-        except (AttributeError, KeyError, TypeError, ValueError):
-            yield BadRow(line, f"Task {number} is not laid out as Label Studio or doccano write it.", part)
-        else:
-            task.part = part
-            yield task
+        task = found if isinstance(found, BadRow) else task_of(*found, PurePosixPath(name).stem, number)
+        yield replace(task, sheet=part) if isinstance(task, BadRow) else replace(task, part=part)
+
+
+def task_of(line: int, written: dict[str, Any], rater: str, number: int = 1) -> Task | BadRow:
+    try:
+        is_theirs = label_studio.is_task(written)
+        return label_studio.read_task(line, written) if is_theirs else doccano.read_task(line, written, rater)
+    except UserError as error:
+        return BadRow(line, str(error))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return BadRow(line, f"Task {number} is not laid out as Label Studio or doccano write it.")
 
 
 def _from_zip(path: Path) -> Iterator[Found]:

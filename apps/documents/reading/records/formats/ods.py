@@ -52,7 +52,7 @@ def _cells(row: Element) -> list[str]:
     return cells
 
 
-def _all_lines(source: Source) -> Iterator[tuple[str, grids.Line]]:
+def all_lines(source: Source) -> Iterator[tuple[str, grids.Line]]:
     name, number = "", 1
     parents: list[Element] = []
     with open_office(source.path) as archive, archive.open("content.xml") as content:
@@ -76,11 +76,11 @@ def _all_lines(source: Source) -> Iterator[tuple[str, grids.Line]]:
 
 def sheets(source: Source) -> list[Sheet]:
     def lines(name: str) -> grids.Lines:
-        return (line for sheet, line in _all_lines(source) if sheet == name)
+        return (line for sheet, line in all_lines(source) if sheet == name)
 
     return [
         found
-        for name, start in groupby(_all_lines(source), itemgetter(0))
+        for name, start in groupby(all_lines(source), itemgetter(0))
         for found in grids.sheet_of(
             name, partial(lines, name), source.expected, ragged=True, start=map(itemgetter(1), start)
         )

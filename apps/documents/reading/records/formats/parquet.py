@@ -18,7 +18,7 @@ def recognises(source: Source) -> bool:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Any]:
+def opened(source: Source) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 
@@ -34,10 +34,10 @@ def _opened(source: Source) -> Iterator[Any]:
 
 def sheets(source: Source) -> list[Sheet]:
     def rows() -> Iterator[Row | BadRow]:
-        with _opened(source) as file:
+        with opened(source) as file:
             batches = file.iter_batches(BATCH_ROWS, use_threads=False)
             for number, values in enumerate((values for batch in batches for values in batch.to_pylist()), 1):
                 yield row_of(number, values)
 
-    with _opened(source) as file:
+    with opened(source) as file:
         return [Sheet("", tuple(row_of(0, dict.fromkeys(file.schema_arrow.names)).cells), rows, file.metadata.num_rows)]

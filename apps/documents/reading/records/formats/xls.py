@@ -17,7 +17,7 @@ def recognises(source: Source) -> bool:
     return source.head.startswith(b"\xd0\xcf\x11\xe0") and source.suffix not in (".doc", ".docx", ".msg", ".ppt")
 
 
-def _lines(book: Any, sheet: Any) -> grids.Lines:
+def lines_of(book: Any, sheet: Any) -> grids.Lines:
     import xlrd
 
     def text(cell: Any) -> str:
@@ -35,19 +35,23 @@ def _lines(book: Any, sheet: Any) -> grids.Lines:
         yield number, [text(cell) for cell in cells]
 
 
-def sheets(source: Source) -> list[Sheet]:
+def open_book(source: Source) -> Any:
     import xlrd
 
     if source.path.stat().st_size > MAX_BYTES:
         raise UserError(f"The .xls file is larger than {MAX_BYTES // 2**20} MiB. Save it as .xlsx or CSV.")
     try:
-        book = xlrd.open_workbook(source.path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True)
+        return xlrd.open_workbook(source.path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True)
     except Exception as error:  # xlrd reports damage with errors of any kind.
         raise UserError(
             "The file is locked with a password, damaged, or not a workbook. Save it as .xlsx without a password."
         ) from error
+
+
+def sheets(source: Source) -> list[Sheet]:
+    book = open_book(source)
     return [
         found
         for sheet in book.sheets()
-        for found in grids.sheet_of(sheet.name, partial(_lines, book, sheet), source.expected, ragged=True)
+        for found in grids.sheet_of(sheet.name, partial(lines_of, book, sheet), source.expected, ragged=True)
     ]

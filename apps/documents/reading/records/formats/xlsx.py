@@ -29,14 +29,14 @@ def recognises(source: Source) -> bool:
 
 
 @contextmanager
-def _reporting_damage() -> Iterator[None]:
+def reporting_damage() -> Iterator[None]:
     try:
         yield
     except (SyntaxError, ValueError, LookupError, TypeError, OSError, *DAMAGE) as error:
         raise UserError("The Excel file is damaged. Open it in Excel, and save it again.") from error
 
 
-def _text(cell: Any) -> str:
+def text_of(cell: Any) -> str:
     if isinstance(cell.value, str):
         return clean(_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), cell.value))
     return grids.as_shown(cell.value, cell.number_format or "")
@@ -59,33 +59,45 @@ def _rows(sheet: Any) -> Iterator[Any]:
     yield from sheet.iter_rows()
 
 
-def _is_uncalculated(cell: Any, written: Any) -> bool:
+def is_uncalculated(cell: Any, written: Any) -> bool:
     """A formula that gave empty text has the type of text."""
     return written.data_type == "f" and cell.value is None and cell.data_type == "n"
 
 
+def cells_of(sheet: Any, formulas: Any) -> Iterator[tuple[int, Any, Any]]:
+    """Each row's number and cells, and the same cells with their formulas if any may lack a value."""
+    as_written = _rows(formulas[sheet.title]) if formulas else repeat(())
+    for number, (cells, written) in enumerate(zip(_rows(sheet), as_written, strict=False), 1):
+        if number > MAX_ROWS:
+            raise UserError(f"A sheet has more than {MAX_ROWS:,} rows, which is Excel's limit.")
+        yield number, cells, written
+
+
 def _lines(sheet: Any, formulas: Any) -> grids.Lines:
-    with _reporting_damage():
-        as_written = _rows(formulas[sheet.title]) if formulas else repeat(())
-        for number, (cells, written) in enumerate(zip(_rows(sheet), as_written, strict=False), 1):
-            if number > MAX_ROWS:
-                raise UserError(f"A sheet has more than {MAX_ROWS:,} rows, which is Excel's limit.")
-            if any(map(_is_uncalculated, cells, written)):
+    with reporting_damage():
+        for number, cells, written in cells_of(sheet, formulas):
+            if any(map(is_uncalculated, cells, written)):
                 yield BadRow(number, _UNCALCULATED, sheet.title)
             else:
-                yield number, [_text(cell) for cell in cells]
+                yield number, [text_of(cell) for cell in cells]
 
 
-def sheets(source: Source) -> list[Sheet]:
+def open_book(source: Source) -> tuple[Any, Any]:
+    """With its values, and once more with its formulas if any may lack a value."""
     import openpyxl
 
     warnings.filterwarnings("ignore", module="openpyxl")  # They concern styles, which are not read.
     # Opening loads every distinct text, so it is done once, and from memory, which leaves no file to close.
-    with open_office(source.path) as archive, _reporting_damage():
+    with open_office(source.path) as archive, reporting_damage():
         packed = source.path.read_bytes()
         load = partial(openpyxl.load_workbook, read_only=True, keep_links=False)
         workbook = load(io.BytesIO(packed), data_only=True)
         formulas = load(io.BytesIO(packed)) if _may_lack_values(archive) else None
+    return workbook, formulas
+
+
+def sheets(source: Source) -> list[Sheet]:
+    workbook, formulas = open_book(source)
     return [
         found
         for sheet in workbook.worksheets
