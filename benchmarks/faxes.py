@@ -207,7 +207,7 @@ class Faxes:
         middle = next(at for at, line in enumerate(lines) if line in ("{body}", "{results}"))
         count, pages = form.choice([1, 1, 1, 2, 2, 3]), []
         for page in range(1, count + 1):
-            body = self._results(form, own) if lines[middle] == "{results}" else self._prose(form, page < count)
+            body = self._results(form, own) if lines[middle] == "{results}" else self.prose(form, page < count)
             top, end = lines[:middle] if page == 1 else [head], lines[middle + 1 :] if page == count else []
             filled = [line.format(**values, page=page, pages=count) for line in (*top, "{{}}", *end, footer)]
             pages.append("\n".join(filled).replace("{}", body).replace("|", "\t").strip())
@@ -298,7 +298,7 @@ class Faxes:
             rows.append(f"{name}|{low * own.uniform(1, 1.2):.1f}|{low} - {round(low * 1.3)}")
         return "\n".join(rows)
 
-    def _prose(self, form, is_full):
+    def prose(self, form, is_full):
         first = form.randrange(len(self.sentences))
         count = 22 if is_full else form.randrange(3, 14)
         text = " ".join(self.sentences[(first + at) % len(self.sentences)] for at in range(count))[:2400]

@@ -1,6 +1,6 @@
 """How the mail room copes with one very long fax in a browser: opening it, scrolling, keys, and filing.
 
-python -m benchmarks.mailroom --data FOLDER
+python -m benchmarks.mailroom --data FOLDER [--pages 12 --on-file 100000]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import os
 import shutil
 import statistics
 import time
+import timeit
 import uuid
 from dataclasses import astuple
 from itertools import cycle
@@ -22,6 +23,13 @@ from chartsift.launcher.environment import start_django
 from tests.server import BROWSERS
 
 READ_PAGES = 12
+ON_FILE = """
+    INSERT INTO mailroom_fax (project_id, document_id, received_at, state, version, filing_hash, signature)
+    SELECT project_id, document_id, now(), 'filed', 0, '',
+        array(SELECT hashint8extended(n * 32 + key, 0) FROM generate_series(1, 31) key)
+        || CASE WHEN mod(n, 10) = 0 THEN %s::bigint ELSE n END
+    FROM mailroom_fax, generate_series(1, %s::bigint) n
+"""
 # From the start of the navigation until the large page, and then every thumbnail in view, is painted.
 OPENED = """async () => {
     const until = async (holds) => {
@@ -77,11 +85,31 @@ def add_fax(bundle: Path, count: int) -> None:
             signal.send(None, project_id=project.pk, document_ids=[document.pk])
 
 
+def time_look_up(count: int) -> dict[str, float]:
+    """Of repeats, among that many faxes. One in ten shares a key with the last, as faxes without a patient may."""
+    from django.db import connection
+
+    from chartsift.apps.mailroom import studying
+    from chartsift.apps.mailroom.models import Fax
+
+    fax, figures, signature = Fax.objects.get(), {}, [-key for key in range(2**40, 2**40 + 32)]
+    with connection.cursor() as cursor:
+        cursor.execute(ON_FILE, [signature[0], count])
+        for statistics_are in ("stale", "fresh"):
+            for name, keys in (("rare", signature[1:]), ("common", signature)):
+                one = Fax(pk=fax.pk, project_id=fax.project_id, signature=keys)
+                taken = timeit.repeat(lambda one=one: list(studying.alike(one)), number=1, repeat=7)
+                figures[f"{name}_keys_{statistics_are}_statistics_ms"] = round(1000 * statistics.median(taken), 1)
+            cursor.execute("ANALYZE mailroom_fax")
+    return figures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="A folder that holds bundles/.")
     parser.add_argument("--pages", type=int, default=2565)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--on-file", type=int, metavar="N", help="Time the look-up of repeats among N faxes instead.")
     options = parser.parse_args()
     with harness.chartsift() as ours:
         project = ours.new_project("Benchmark")
@@ -93,6 +121,9 @@ def main() -> None:
             time.sleep(0.5)
         figures = {"read_to_ready_s": round(time.monotonic() - began)}
         harness.wait_until_idle(project)
+        if options.on_file:
+            harness.report(**figures, **time_look_up(options.on_file))
+            return
         fax_id = waiting[0]["id"]
         with sync_playwright() as playwright:
             path = next(filter(None, map(shutil.which, BROWSERS)), None)

@@ -21,6 +21,7 @@ from chartsift.apps.documents.reading.pages import ReadOptions
 from chartsift.apps.documents.reading.reader import Reader
 from chartsift.apps.mailroom.sorting.dates import find_date
 from chartsift.apps.mailroom.sorting.patients import find_patient, names_another
+from chartsift.apps.mailroom.sorting.recall import Taught
 from chartsift.apps.mailroom.sorting.register import Register
 from chartsift.apps.mailroom.sorting.repeats import is_repeat, signature
 
@@ -63,8 +64,8 @@ def read_drawn(reader, faxes, pages):
         return [page.text for page in reader.read(path, range(1, len(pages) + 1), ReadOptions(), images=False)]
 
 
-def judge_patient(tally, faxes, register, paper, texts):
-    patient, found = paper.patient, tally.timed(find_patient, texts, register)
+def judge_patient(tally, faxes, taught, paper, texts):
+    patient, found = paper.patient, tally.timed(find_patient, texts, taught)
     details = (patient.row, found, found.chosen and faxes.people[found.chosen.id].row, texts[0][:420])
     if not is_registered(patient):
         tally.add("unregistered patient", *(("wrong", *details) if found.chosen else ("none",)))
@@ -74,11 +75,11 @@ def judge_patient(tally, faxes, register, paper, texts):
     else:
         is_offered = patient.id in [match.id for match in found.runners_up]
         tally.add("patient", "none, but a runner-up" if is_offered else "none", *details)
-    flagged = any(names_another(text, patient.id, register) for text in texts)
+    flagged = any(names_another(text, patient.id, taught) for text in texts)
     tally.add("the right patient chosen", *(("flagged", *details) if flagged else ("not flagged",)))
     other = faxes.patient() if patient.relative is None else faxes.people[patient.relative]
     if is_registered(other) and other != patient:
-        flagged = names_another(texts[0], other.id, register)
+        flagged = names_another(texts[0], other.id, taught)
         tally.add("another patient chosen", *(("flagged",) if flagged else ("not flagged", other.row, *details)))
 
 
@@ -127,13 +128,13 @@ def main():
         print(f"{len(second)} patients: {tracemalloc.get_traced_memory()[0] / 2**20:.0f} MiB")
         tracemalloc.stop()
     faxes = Faxes(options.half, people, prose=real_prose(options.data))
-    holders, shared = defaultdict(list), 0
+    holders, shared, taught = defaultdict(list), 0, Taught(register)
     with Reader() as reader:
         send = partial(read_drawn, reader, faxes) if options.drawn else faxes.sent
         for at in range(options.drawn or options.documents):
             paper = faxes.paper(latin=bool(options.drawn))
             texts = send(paper.pages)
-            judge_patient(tally, faxes, register, paper, texts)
+            judge_patient(tally, faxes, taught, paper, texts)
             judge_date(tally, paper, texts)
             keys = signature(texts)
             shared += len({other for key in keys for other in holders[key] if other[1] != paper.patient.id})

@@ -15,7 +15,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.arrivals import identity
 from chartsift.apps.documents.intake.filing import take_turn
-from chartsift.apps.documents.intake.patients import DETAILS, lend_attributes, surviving_id
+from chartsift.apps.documents.intake.patients import DETAILS, lend_attributes, surviving_id, tell_of_details
 from chartsift.apps.documents.models import Document, Merge, Patient
 from chartsift.apps.documents.reading.records.dates import parse_date
 from chartsift.errors import ConflictError, UserError
@@ -67,8 +67,10 @@ def change_patient(member: Member, patient_id: int, **details: Any) -> Patient:
     member.require(Right.BROWSE)
     take_turn(member.project_id)
     patient = get_object_or_404(patients_of(member), pk=patient_id)
-    vars(patient).update(_checked(details))
+    changes = {name: value for name, value in _checked(details).items() if value != getattr(patient, name)}
+    vars(patient).update(changes)
     patient.save(update_fields=DETAILS)
+    tell_of_details(member.project_id, {patient.pk: changes})
     audit.record(member, "patient.changed", patient)
     return patient
 
@@ -84,6 +86,7 @@ def merge_patients(member: Member, kept_id: int, *, record_number: str) -> Merge
         raise UserError("That record number is this patient's already.")
     filled = [name for name in DETAILS if getattr(merged, name) and not getattr(kept, name)]
     Patient.objects.filter(pk=kept.pk).update(**{name: getattr(merged, name) for name in filled})
+    tell_of_details(member.project_id, {kept.pk: filled})
     Patient.objects.filter(pk=merged.pk).update(merged_into=kept)
     ids = list(merged.documents.values_list("pk", flat=True))
     _move(member, ids, merged.pk, kept.pk)
@@ -115,6 +118,7 @@ def undo_merge(member: Member, kept_id: int, merged_id: int) -> None:
     taken = [name for name in merge.filled if getattr(kept, name) == getattr(merged, name)]
     Patient.objects.filter(pk=kept.pk).update(**{name: getattr(Patient(), name) for name in taken})
     _move(member, [document.pk for document in kept.documents.all() if is_theirs(document)], kept.pk, merged.pk)
+    tell_of_details(member.project_id, {kept.pk: taken})
     lend_attributes(kept.pk, ended=merge)
     merge.delete()
     audit.record(member, "patient.unmerged", kept, merged=merged.pk)

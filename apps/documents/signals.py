@@ -22,5 +22,8 @@ questions_wanted = Signal()
 # Carries `project_id` and `patient_ids`: documents have moved to or from these patients.
 patients_changed = Signal()
 
+# Carries `project_id` and `patient_ids`: they have another name or birth date. The sender holds the filing lock.
+patients_described = Signal()
+
 # Carries only `project_id`: the same text now has other sections, or its dates another order.
 reading_changed = Signal()

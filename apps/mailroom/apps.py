@@ -16,6 +16,7 @@ class MailroomConfig(AppConfig):
         signals.documents_reread.connect(arrivals.after_reading)
         signals.documents_changed.connect(arrivals.after_change)
         signals.documents_changed.connect(corrections.after_change)
+        signals.patients_described.connect(corrections.after_details)
         signals.documents_ready.connect(corrections.after_reading)
         signals.documents_reread.connect(corrections.after_reading)
         answers_changed.connect(corrections.after_answers)

@@ -17,11 +17,12 @@ from chartsift.errors import UserError
 
 
 def given(project_id: int, document_ids: Collection[int]) -> dict[int, str]:
-    """The keys of the types that clerks gave these documents."""
+    """The keys of the types that reviewers ruled on for these documents, or else that clerks gave them."""
     form = form_of(project_id)
-    found = _by_clerks(type_question(project_id, form), document_ids).values_list("subject__document", "values")
-    options = {pk: form.resolve(values[0]["option"]) for pk, values in found}
-    return {pk: option.key for pk, option in options.items() if not option.is_retired}
+    question = type_question(project_id, form)
+    found = _by_clerks(question, document_ids).values_list("subject__document", "values")
+    options = {pk: form.resolve(values[0]["option"]) for pk, values in found} | _ruled(form, question, document_ids)
+    return {pk: option.key for pk, option in options.items() if option and not option.is_retired}
 
 
 def settled(project_id: int, document_ids: Collection[int]) -> dict[int | None, str]:
@@ -47,14 +48,16 @@ def note_shown(member: Member, document_ids: Collection[int]) -> None:
 def record(
     member: Member, question: Question, chosen: Mapping[int, Option | None], proposed: Mapping[int, dict[str, Any]]
 ) -> None:
-    """Both are by document. A clerk's answer revises any other clerk's."""
+    """Both are by document. A clerk's answer revises any other clerk's. Leaving a ruling as it is gives none."""
     subjects = facts.lock(_subjects(chosen).values_list("pk", flat=True))
     form, clerk = form_of(member.project_id), clerk_of(member)
     earlier = {answer.subject_id: answer for answer in _by_clerks(question, chosen)}
     exposed = set(Exposure.objects.filter(subject__in=subjects, user=member.user_id).values_list("subject", flat=True))
-    new, replaced, cleared = [], [], []
+    new, replaced, cleared, ruled = [], [], [], _ruled(form, question, chosen)
     for subject in subjects:
         option, old = chosen[subject.document_id or 0], earlier.get(subject.pk)
+        if (subject.document_id, option) in ruled.items():
+            continue
         if option is None:
             cleared += [old] if old else []
         elif (reply := Reply(Status.GIVEN, (Value(option=option.pk),))) != (old and Reply.of(form, old)):
@@ -67,6 +70,11 @@ def record(
         answers.set_aside(form, subjects, cleared, Answer.Standing.WITHDRAWN)
     answers.add_answers(form, subjects, new, replaced)
     expose(member.user_id, [answer.subject_id for answer in new])
+
+
+def _ruled(form: Form, question: Question | None, document_ids: Collection[int]) -> dict[Any, Option | None]:
+    found = Fact.objects.filter(subject__in=_subjects(document_ids), question=question, state=Fact.State.ADJUDICATED)
+    return {pk: form.resolve(option) if option else None for pk, option in found.values_list("document", "option")}
 
 
 def _subjects(document_ids: Collection[int]) -> QuerySet[Subject]:

@@ -148,8 +148,10 @@ def _regroup(
     copies = copy_pieces(member.project, pieces, turns)
     reasons = {one["page"]: one["reason"] for one in plan["aside"]}
     for sheet in sheets:
+        if sheet.page_id in copies.pages:
+            sheet.turned = (sheet.turned + turns.get(sheet.page_id, 0)) % 4
         sheet.page, sheet.aside = copies.pages.get(sheet.page_id, sheet.page), reasons.get(sheet.number, "")
-    update_rows(Sheet, ("page_id", "aside"), sheets)
+    update_rows(Sheet, ("page_id", "aside", "turned"), sheets)
     if pieces:
         signals.documents_ready.send(None, project_id=project_id, document_ids=[new.pk for new in copies.documents])
         carrying.carry(project_id, pieces, copies)

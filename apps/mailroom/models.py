@@ -77,11 +77,13 @@ class Sheet(models.Model):
     arrived = models.ForeignKey(Page, models.CASCADE, related_name="+")
     page = models.OneToOneField(Page, models.CASCADE, related_name="sheet")  # the newest copy
     aside = models.CharField(max_length=10, choices=Aside.choices, blank=True)
+    turned = models.PositiveSmallIntegerField(default=0, db_default=0)  # quarters clockwise, since it arrived
 
     cues = models.JSONField(null=True)  # what the model of cuts goes by; it holds a few of the page's words
     guess = models.CharField(max_length=10, blank=True)  # one of `cuts.OPTIONS`
     confidence = models.FloatField(null=True)
     reason = models.CharField(max_length=100, blank=True)
+    turn_guess = models.PositiveSmallIntegerField(default=0, db_default=0)
     names = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
 
 

@@ -49,7 +49,7 @@ def sheets_of(fax: Fax) -> list[Sheet]:
 
 
 def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> Plan:
-    """The draft, or else what is filed as it stands, with the proposed cuts for the rest."""
+    """The draft, or else what is filed as it stands, with the proposed cuts and turns for the rest."""
     # An erasure may have taken pages from under the draft.
     if fax.draft and sorted(_placed(fax.draft)) == [sheet.number for sheet in sheets]:
         return fax.draft
@@ -66,6 +66,8 @@ def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> Plan:
         if document != last or (is_waiting and sheet.guess == cuts.STARTS):
             plan["parts"].append({"pages": []} if is_waiting else _as_filed(document, types.get(document.pk)))
         plan["parts"][-1]["pages"].append(sheet.number)
+        if is_waiting and sheet.turn_guess and len(plan["turns"]) < MOST_TURNED:
+            plan["turns"].append({"page": sheet.number, "quarters": sheet.turn_guess})
         last = document
     return plan
 

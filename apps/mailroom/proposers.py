@@ -7,17 +7,15 @@ from typing import Any
 
 from django.db import connection
 from django.db.models import Count, Max
-from django.db.models.functions import Left, TruncDate
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Source
 from chartsift.apps.documents.models import Patient, ReadingSettings
 from chartsift.apps.documents.reading.records.sections import section_span
 from chartsift.apps.mailroom import cuts
-from chartsift.apps.mailroom.models import Fax, Sheet
+from chartsift.apps.mailroom.models import Sheet
 from chartsift.apps.mailroom.settings import type_question
-from chartsift.apps.mailroom.sorting import date_labels
-from chartsift.apps.mailroom.sorting.labels import MAX_CHARACTERS
+from chartsift.apps.mailroom.sorting.blanks import Blanks
 from chartsift.apps.mailroom.sorting.learner import COVER, STARTS, PageItem, PageLearner
 from chartsift.apps.mailroom.sorting.register import Person, Register
 from chartsift.apps.models.learning.protocol import Example, Item
@@ -38,11 +36,11 @@ _PATIENTS = """
 def guess_cuts(project_id: int, sheets: Sequence[Sheet]) -> None:
     """Give each sheet its guess, confidence and reason."""
     taught = cuts.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
-    starts, covers = _cut_learners(project_id, *taught.values())
+    starts, covers, blanks = _cut_learners(project_id, *taught.values())
     items = [PageItem(str(sheet.pk), "", cues=sheet.cues or {}) for sheet in sheets]
     for sheet, item, start, cover in zip(sheets, items, starts.suggest(items), covers.suggest(items), strict=True):
         sheet.reason = ""
-        if item.cues.get("blank"):
+        if item.cues.get("blank") or blanks.include(item.cues):
             sheet.guess, sheet.confidence = cuts.BLANK, None
         elif cover.chosen[0].value == "yes":
             sheet.guess, sheet.confidence = cuts.COVER, round(cover.confidence, 2)
@@ -52,7 +50,7 @@ def guess_cuts(project_id: int, sheets: Sequence[Sheet]) -> None:
 
 
 @lru_cache(maxsize=PROJECTS_KEPT)
-def _cut_learners(project_id: int, *_answers: int | None) -> tuple[PageLearner, PageLearner]:
+def _cut_learners(project_id: int, *_answers: int | None) -> tuple[PageLearner, PageLearner, Blanks]:
     keys = cuts.option_keys(project_id)
     newest = cuts.current_answers(project_id).order_by("-pk").values_list("subject__page", "values")[:MOST_LESSONS]
     said = {page_id: keys[values[0]["option"]] for page_id, values in newest}
@@ -64,18 +62,7 @@ def _cut_learners(project_id: int, *_answers: int | None) -> tuple[PageLearner, 
     starts, covers = PageLearner(STARTS), PageLearner(COVER)
     for learner, wanted in ((starts, (cuts.STARTS, cuts.COVER)), (covers, (cuts.COVER,))):
         learner.fit([Example(item, ("yes" if key in wanted else "no",)) for item, key in lessons])
-    return starts, covers
-
-
-def date_captions(project_id: int) -> frozenset[str]:
-    """Learned afresh from what is on file, so a date that is put right anywhere teaches, and nothing is stored."""
-    most = date_labels.MOST_LESSONS
-    faxes = Fax.objects.filter(project=project_id, state=Fax.State.FILED).order_by("-received_at", "-pk")[:most]
-    firsts = Sheet.objects.filter(fax__in=faxes.values("pk"), aside="", page__number=1, page__reading__isnull=False)
-    dated = firsts.filter(page__document__clinical_date__isnull=False).order_by("-pk")
-    text, received = Left("page__reading__text", MAX_CHARACTERS), TruncDate("fax__received_at")
-    rows = dated.values_list(text, received, "page__document__clinical_date")[:most]
-    return date_labels.learn_captions(date_labels.Lesson(*row) for row in rows)
+    return starts, covers, Blanks((item.cues, key == cuts.BLANK) for item, key in lessons)
 
 
 @dataclass

@@ -11,11 +11,13 @@ from django.utils import timezone
 from chartsift.apps.documents.intake.copying import update_rows
 from chartsift.apps.documents.models import Patient, Reading, ReadingSettings
 from chartsift.apps.documents.text import PAGE_BREAK
-from chartsift.apps.mailroom import cuts, plans, schedule
+from chartsift.apps.mailroom import cuts, lessons, plans, schedule
 from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
-from chartsift.apps.mailroom.proposers import TypeProposer, date_captions, guess_cuts, register_of
+from chartsift.apps.mailroom.proposers import TypeProposer, guess_cuts, register_of
+from chartsift.apps.mailroom.sorting.date_labels import learn_captions
 from chartsift.apps.mailroom.sorting.dates import DateProposal, find_date
-from chartsift.apps.mailroom.sorting.patients import Match, find_patient, names_another
+from chartsift.apps.mailroom.sorting.patients import Match, find_patient, named_in, names_another
+from chartsift.apps.mailroom.sorting.recall import Taught
 from chartsift.apps.mailroom.studying import stored_image
 from chartsift.apps.models.live.students import Slice
 from chartsift.jobs.models import Job
@@ -33,8 +35,10 @@ def sort(job: Job, fax: Fax) -> None:
     if _is_unopened(fax):
         looking, sheets = _Look(fax), plans.sheets_of(fax)
         cues = dict(fax.sheets.values_list("pk", "cues"))
+        turns = lessons.turns(fax)
         for sheet in sheets:
             sheet.cues = cues.get(sheet.pk)
+            sheet.turn_guess = turns.propose(sheet.cues or {}) if sheet.page.image else 0
         guess_cuts(fax.project_id, sheets)
         looking.cut_between_patients(sheets)
         by_number = {sheet.number: sheet for sheet in sheets}
@@ -46,7 +50,7 @@ def sort(job: Job, fax: Fax) -> None:
             if today and today.version != fax.version:
                 raise Continue
             if today and _is_unopened(today):
-                update_rows(Sheet, ("guess", "confidence", "reason", "names_id"), sheets)
+                update_rows(Sheet, ("guess", "confidence", "reason", "turn_guess", "names_id"), sheets)
                 fax.proposals.all().delete()
                 Proposal.objects.bulk_create(proposals)
                 Fax.objects.filter(pk=fax.pk).update(state=Fax.State.WAITING)
@@ -108,14 +112,15 @@ def _doubted_if_faint(when: DateProposal, sheets: Sequence[Sheet]) -> DatePropos
 
 class _Look:
     def __init__(self, fax: Fax) -> None:
-        self.fax, self.types, self.register = fax, TypeProposer(fax.project_id), register_of(fax.project_id)
-        self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, date_captions(fax.project_id)
+        self.fax, self.types, latest = fax, TypeProposer(fax.project_id), lessons.latest(fax)
+        self.taught = Taught(register_of(fax.project_id), latest, partial(lessons.of_patients, fax))
+        self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, learn_captions(latest)
 
     def cut_between_patients(self, sheets: Sequence[Sheet]) -> None:
         """However alike two pages are, they are not one document if they name two patients who are on file."""
         last = None
         for sheet, text in zip(sheets, _texts(sheets), strict=True):
-            named = find_patient([text], self.register).chosen
+            named = named_in([text], self.taught)
             if named and sheet.guess == cuts.CONTINUES and last not in (None, named.id):
                 sheet.guess, sheet.reason = cuts.STARTS, "Names another patient"
                 sheet.confidence = round(float(named.confidence), 2)
@@ -128,7 +133,7 @@ class _Look:
         found = earlier.found if earlier else self._first_look(sheets, texts)
         proposed = found["patients"][0]["id"] if found["is_sure"] else None
         for pk in filter(None, {proposed, part.get("patient")}):
-            others = (s.number for s, text in zip(sheets, texts, strict=True) if names_another(text, pk, self.register))
+            others = (s.number for s, text in zip(sheets, texts, strict=True) if names_another(text, pk, self.taught))
             found["strangers"][str(pk)] = list(others)
         return Proposal(fax=self.fax, pages=part["pages"], found=found)
 
@@ -139,11 +144,12 @@ class _Look:
         def described(match: Match) -> dict[str, Any]:
             evidence = [place(*where) for where in match.evidence]
             confidence = min(round(float(match.confidence), 2), 0.99)
-            return {"id": match.id, "confidence": confidence, "agrees": list(match.agrees), "evidence": evidence}
+            why = {"agrees": list(match.agrees), "evidence": evidence, "learned": match.learned}
+            return {"id": match.id, "confidence": confidence, **why}
 
-        who = find_patient(texts, self.register)
+        who = find_patient(texts, self.taught)
         for sheet, text in zip(sheets, texts, strict=True):
-            named = who.chosen if len(sheets) == 1 else find_patient([text], self.register).chosen
+            named = who.chosen if len(sheets) == 1 else named_in([text], self.taught)
             sheet.names_id = named.id if named else None
         born = Patient.objects.filter(pk=who.chosen.id if who.chosen else 0).values_list("birth_date", flat=True)
         received = timezone.localdate(self.fax.received_at)

@@ -84,6 +84,7 @@ class FaxSheetSerializer(serializers.Serializer[Any]):
     guess = serializers.CharField(allow_blank=True, help_text=f"A model's: {', '.join(OPTIONS)}.")
     confidence = serializers.FloatField(allow_null=True)
     reason = serializers.CharField(allow_blank=True)
+    turn_guess = serializers.IntegerField(help_text="The proposed quarter turns clockwise.")
     names = serializers.IntegerField(allow_null=True, help_text="The patient whom it seems to name.")
 
 
@@ -106,6 +107,7 @@ class FaxMatchSerializer(serializers.Serializer[Any]):
     confidence = serializers.FloatField()
     agrees = serializers.ListField(child=serializers.CharField())
     evidence = FaxPlaceSerializer(many=True)
+    learned = serializers.CharField(allow_blank=True, help_text="What earlier filings added, if anything.")
 
 
 class LikelyTypeSerializer(serializers.Serializer[Any]):

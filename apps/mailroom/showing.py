@@ -109,6 +109,7 @@ def _sheet(sheet: Sheet) -> dict[str, Any]:
         "guess": sheet.guess if is_waiting else "",
         "confidence": sheet.confidence if is_waiting else None,
         "reason": sheet.reason if is_waiting else "",
+        "turn_guess": sheet.turn_guess if is_waiting else 0,
         "names": sheet.names_id,
     }
 
@@ -145,7 +146,7 @@ def _proposal(proposal: Proposal, known: set[int], offered: dict[int, str]) -> d
         "date_is_doubtful": bool(found["date_evidence"] or found["dates"]) and not found["date"],
         "pages": proposal.pages,
         "patient": first if first in known else None,
-        "patients": [match for match in found["patients"] if match["id"] in known],
+        "patients": [{"learned": "", **match} for match in found["patients"] if match["id"] in known],
         "names": [pk if pk in known else None for pk in found["names"]],
         "type": types[0]["key"] if types and types[0]["confidence"] >= LIKELY_TYPE else None,
         "types": types,

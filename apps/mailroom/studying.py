@@ -4,7 +4,7 @@ from functools import partial
 
 from django.core.files.storage import default_storage
 from django.db import transaction
-from django.db.models import IntegerField
+from django.db.models import IntegerField, QuerySet
 from django.db.models.expressions import RawSQL
 
 from chartsift.apps.documents.intake.copying import update_rows
@@ -44,10 +44,15 @@ def _texts(fax: Fax) -> list[str]:
     return [text or "" for text in fax.sheets.order_by("number").values_list("page__reading__text", flat=True)]
 
 
-def _find_repeat(fax: Fax, texts: list[str]) -> None:
+def alike(fax: Fax) -> QuerySet[Fax]:
+    """The faxes that share the most keys with it."""
     shared = RawSQL("SELECT count(*) FROM unnest(signature) key WHERE key = ANY(%s)", [fax.signature], IntegerField())
-    alike = Fax.objects.filter(project=fax.project_id, signature__overlap=fax.signature).exclude(pk=fax.pk)
-    for other in alike.order_by(shared.desc(), "-pk").only("pk")[:CANDIDATES] if fax.signature else ():
+    others = Fax.objects.filter(project=fax.project_id, signature__overlap=fax.signature).exclude(pk=fax.pk)
+    return others.order_by(shared.desc(), "-pk").only("pk")[:CANDIDATES]
+
+
+def _find_repeat(fax: Fax, texts: list[str]) -> None:
+    for other in alike(fax) if fax.signature else ():
         earlier, later = sorted([(other.pk, _texts(other)), (fax.pk, texts)])
         if repeats.is_repeat(later[1], earlier[1]):
             Fax.objects.filter(pk=later[0], repeats=None).update(repeats=earlier[0])

@@ -9,7 +9,7 @@ from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.worker import drain
 from tests.browsing import serious_faults
 from tests.building import add_question, facts_of, set_labelling
-from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, file, part, report
+from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, claim_form, file, part, report
 
 
 def filed_from(fax):
@@ -41,6 +41,17 @@ def test_five_documents_whose_proposals_are_right_take_seven_keys(project, clerk
         (patient.name, date(2025, 3, day), 1 + (day == 1), ("one_person", [kind]))
         for day, (patient, kind) in enumerate(zip(people.values(), kinds, strict=True), 1)
     ]
+
+
+def test_a_proposal_says_what_was_learned_from_earlier_faxes(project, clerk, visit):
+    people = add_patients(project)
+    for who in ("ada", "bo"):
+        file(clerk, add_fax(project, claim_form(who)), part([1], people[who]), turns={1: 2})
+    tab = visit(clerk, f"mail/{add_fax(project, claim_form('cy')).pk}/")
+    expect(tab.locator("#patient-value .chip.model")).to_contain_text("Linnet Cedar")
+    expect(tab.locator("#patient-notes")).to_contain_text("Its labels were learned from earlier faxes.")
+    expect(tab.locator("#why-turn")).to_contain_text("Rotated, as pages with this heading were before")
+    assert serious_faults(tab) == []
 
 
 def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_key(project, clerk, visit):

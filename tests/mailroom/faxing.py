@@ -38,6 +38,12 @@ def report(who, kind="lab", day=4, of=1):
     return f"{head}\nDate of service: {day} Mar 2025\n{BODIES[kind]}"
 
 
+def claim_form(who):
+    """The general labels take "Insured" for a relative."""
+    _, name, born = PEOPLE[who]
+    return f"Harbor Dental\nInsured: {name}\tDOB: {born:%d %b %Y}\nPlan: Basic\nDate of service: 4 Mar 2025"
+
+
 def add_fax(project, *texts, wait=True, is_mail=True, **columns):
     """A text of None could not be read."""
     identity = uuid.uuid4()

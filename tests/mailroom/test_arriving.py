@@ -125,6 +125,23 @@ def test_a_fax_can_be_filed_though_its_proposals_never_came(project, clerk, peop
     assert Fax.objects.get().state == "filed"
 
 
+def test_no_table_or_chart_gives_a_patient_to_a_fax_that_waits(manager, people):
+    def send(name, content, **options):
+        upload = receive(manager, io.BytesIO(content), name=name, **options)
+        drain()
+        return upload
+
+    content, number = pdf(report("ada"), report("bo")), people["ada"].record_number
+    send("fax.pdf", content, mail=True)
+    plain = table(("file", "mrn"), ("fax.pdf", number)).encode()
+    fuller = table(("file", "mrn", "id", "date"), ("fax.pdf", number, "R-1", "2025-03-04")).encode()
+    uploads = [send("index.csv", index, mapping={}) for index in (plain, fuller)]
+    for upload in (*uploads, send("hers.pdf", content, patient=people["ada"])):
+        assert outcome(upload) == {"failed": 1}
+        assert "waits in the mail room" in upload.problems.get().cause
+    assert list(Document.objects.values_list("patient", "mail")) == [(None, "waiting")]
+
+
 def test_a_fax_that_was_split_does_not_come_back_whole_under_one_patient(manager, people):
     def send(name, content, **options):
         upload = receive(manager, io.BytesIO(content), name=name, **options)

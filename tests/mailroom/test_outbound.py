@@ -1,6 +1,8 @@
 import csv
 import hashlib
+import io
 import shutil
+from datetime import date
 from pathlib import Path
 
 import pypdfium2
@@ -9,14 +11,16 @@ from django.utils import timezone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.documents import signals
+from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.documents.patients import move_document
-from chartsift.apps.mailroom import holding
+from chartsift.apps.documents.patients import change_patient, merge_patients, move_document, undo_merge
+from chartsift.apps.mailroom import holding, showing
 from chartsift.apps.mailroom.counts import daily_count
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.mailroom.outbound import deliveries, sending
+from chartsift.apps.mailroom.outbound import corrections, deliveries, sending
 from chartsift.apps.mailroom.outbound.names import file_name
 from chartsift.apps.mailroom.settings import change_settings
 from chartsift.jobs.models import Job
@@ -175,6 +179,48 @@ def test_a_reviewers_type_goes_as_a_correction_and_filing_again_does_not_undo_it
         assert sent() == rows
     file(clerk, fax, part([1], people["ada"], type="lab", date="2025-03-04"))
     assert sent() == [("correction", "Xray", "2025-03-04")]
+
+
+def test_a_fax_that_is_opened_again_shows_the_ruling_and_keeps_the_clerks_own_answer(project, clerk, reviewer, people):
+    fax = add_fax(project, "Clear lungs.")
+    [document] = file(clerk, fax, part([1], people["ada"], type="lab"))
+    adjudicate(reviewer, subject_of(document).pk, entries=entries(type="xray"))
+    [shown] = showing.show(clerk, holding.take(clerk, fax.pk))["plan"]["parts"]
+    assert shown["type"] == "xray"
+    answers = Answer.objects.filter(subject=subject_of(document)).order_by("pk").values_list("pk", "standing")
+    before = list(answers)
+    file(clerk, fax, shown | {"date": "2025-03-04"})
+    assert list(answers.all()) == before
+
+
+def test_another_name_or_birth_date_goes_as_a_correction(project, manager, clerk, people, folder):
+    def sent():
+        drain()
+        return [(row["kind"], row["name"], row["birth_date"]) for row in index_of(collect(folder))]
+
+    new = Patient.objects.create(project=project, record_number="900")
+    twice = Patient.objects.create(project=project, record_number="901", birth_date=date(1990, 1, 2))
+    file(clerk, add_fax(project, "Clear lungs.", "Normal."), part([1], new), part([2], people["bo"]))
+    assert len(sent()) == 2
+    receive(manager, io.BytesIO(b"mrn,name\n900,Wren Ash\n"), name="patients.csv", mapping={})
+    assert sent() == [("correction", "Wren Ash", "")]
+    merge_patients(manager, new.pk, record_number="901")
+    assert sent() == [("correction", "Wren Ash", "1990-01-02")]
+    undo_merge(manager, new.pk, twice.pk)
+    assert sent() == [("correction", "Wren Ash", "")]
+    change_patient(manager, new.pk, name="Wren Ash", sex="female")
+    assert sent() == []
+    change_patient(manager, new.pk, name="Wren Elm")
+    change_patient(manager, new.pk, birth_date=date(1991, 3, 4))
+    assert sent() == [("correction", "Wren Elm", "1991-03-04")]
+
+
+def test_one_projects_deliveries_cost_anothers_import_no_look_up(
+    project, clerk, people, folder, django_assert_num_queries
+):
+    file(clerk, add_fax(project, "Clear lungs."), part([1], people["ada"]))
+    with django_assert_num_queries(1):
+        corrections.after_reading(project.pk + 1, [1, 2, 3])
 
 
 def test_a_page_that_went_out_unread_follows_once_it_is_read(project, clerk, people, folder):

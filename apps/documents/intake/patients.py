@@ -5,13 +5,14 @@ import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from operator import attrgetter
 
 from django.db.models import Q
 from django.db.models.expressions import RawSQL
 
+from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.copying import copy_rows, new_ids, update_rows
 from chartsift.apps.documents.models import Merge, Patient
 from chartsift.apps.documents.reading.records import record
@@ -49,6 +50,7 @@ class Register:
         self.spare_ids = iter(new_ids(Patient, len(numbers) - len(self.known)))
         self.new: dict[str, Entry] = {}
         self.changed: dict[str, Entry] = {}
+        self.filled: dict[int, set[str]] = defaultdict(set)
         self.described: dict[int, set[str]] = defaultdict(set)
 
     def enter(self, stated: record.Patient, attributes: dict[str, str] | None = None) -> tuple[int, str]:
@@ -68,12 +70,14 @@ class Register:
             setattr(patient, name, value)
         if changes and key not in self.new:
             self.changed[key] = patient
+            self.filled[patient.id].update(changes)
         return surviving_id(patient), "updated" if changes else "skipped"
 
     def save(self) -> None:
         values = attrgetter(*COLUMNS)
         copy_rows(Patient, ("project_id", *COLUMNS), [(self.project_id, *values(new)) for new in self.new.values()])
         update_rows(Patient, (*DETAILS, "attributes"), self.changed.values())
+        tell_of_details(self.project_id, self.filled)
         merges = list(Merge.objects.filter(Q(kept__in=list(self.described)) | Q(merged__in=list(self.described))))
         for merge in merges:
             # What a table states of the kept patient is their own, and stays if the merge is undone.
@@ -82,6 +86,12 @@ class Register:
             merge.save(update_fields=["lent"])
         for kept_id in {merge.kept_id for merge in merges}:
             lend_attributes(kept_id)
+
+
+def tell_of_details(project_id: int, changed: Mapping[int, Collection[str]]) -> None:
+    """`changed` has the names of the details that have just changed, by patient."""
+    if ids := [pk for pk, names in changed.items() if "name" in names or "birth_date" in names]:
+        signals.patients_described.send(None, project_id=project_id, patient_ids=ids)
 
 
 def lend_attributes(kept_id: int, *, ended: Merge | None = None) -> None:

@@ -20,6 +20,9 @@ SORTED_ALREADY = (
     "This file has been sorted in the mail room, and may hold several patients' pages, so it is not added again. "
     "Correct its documents there."
 )
+WAITS_IN_MAIL_ROOM = (
+    "This file waits in the mail room, and may hold several patients' pages, so it is given no patient. File it there."
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -89,7 +92,7 @@ class Versions:
         self._by_identity: dict[UUID | None, list[Version]] = defaultdict(list)
         self._by_source: dict[str, list[Version]] = defaultdict(list)
         self._by_replaced: dict[str, list[Version]] = defaultdict(list)
-        self._sorted = _sorted_in_mail_room(project_id, claims)
+        self._waiting, self._sorted = _in_mail_room(project_id, claims)
         for version in _load(project_id, claims):
             self._remember(version)
 
@@ -106,6 +109,8 @@ class Versions:
                     self._note_update(version)
                     return version, "superseded"
                 return version, "updated" if version.is_current and self._fill_in(version, claim) else "skipped"
+        if claim.patient_id and claim.arrival.content_hash in self._waiting and not claim.arrival.record.withdrawn:
+            raise UserError(WAITS_IN_MAIL_ROOM)
         if not current and (plain := self._described_less(claim)):
             plain.plain_identity, plain.identity = plain.identity, claim.identity
             # Only here: a repeat must not undo a person's taking it away from a patient.
@@ -248,13 +253,15 @@ def _first_version(claim: Claim) -> Version:
     )
 
 
-def _sorted_in_mail_room(project_id: int, claims: Sequence[Claim]) -> set[UUID]:
-    """The contents of the scans whose pages are on file as other documents, or were set aside."""
+def _in_mail_room(project_id: int, claims: Sequence[Claim]) -> tuple[set[UUID], set[UUID]]:
+    """The contents of the scans that wait, and of those whose pages are other documents now, or were set aside."""
     plain = [identity("", "", claim.arrival.content_hash, None) for claim in claims if claim.arrival.pages]
     history = Document.objects.filter(Q(identity__in=plain) | Q(plain_identity__in=plain), superseded_at__isnull=False)
+    scans = [claim.arrival.content_hash for claim in claims if claim.arrival.pages and claim.patient_id]
+    waiting = Document.objects.filter(project=project_id, mail=Document.Mail.WAITING, content_hash__in=scans)
     # One that an import corrected or withdrew has a successor from outside the mail room.
     sorted_ones = history.filter(project=project_id).exclude(mail="").exclude(superseded_by__mail="")
-    return set(sorted_ones.values_list("content_hash", flat=True))
+    return set(waiting.values_list("content_hash", flat=True)), set(sorted_ones.values_list("content_hash", flat=True))
 
 
 def _load(project_id: int, claims: Sequence[Claim]) -> list[Version]:

@@ -17,26 +17,28 @@ from chartsift.jobs.models import Job
 
 def after_change(project_id: int, document_ids: Collection[int], **_: Any) -> None:
     """The caller holds the filing lock."""
-    sent = _standing().filter(document__in=document_ids)
-    rows = list(sent.values_list("document", "document__patient", "document__clinical_date", "type"))
-    if not rows:
-        return
-    settled = document_types.settled(project_id, [row[0] for row in rows])
-    filed = [Filed(pk, patient, day, settled.get(pk, kind), [pk], is_mail=True) for pk, patient, day, kind in rows]
-    dispatch(project_id, filed, [], mended=_mended(sent))
+    sent = _standing(project_id).filter(document__in=document_ids)
+    if filed := _as_filed(project_id, sent):
+        dispatch(project_id, filed, [], mended=_mended(sent))
+
+
+def after_details(project_id: int, patient_ids: Collection[int], **_: Any) -> None:
+    """Also for what is not sent yet, since a worker may be writing its index with the old details."""
+    if filed := _as_filed(project_id, _standing(project_id).filter(patient__in=patient_ids)):
+        dispatch(project_id, filed, [], mended={one.document_id for one in filed})
 
 
 def after_answers(project_id: int, subject_ids: list[int], question_ids: list[int], **_: Any) -> None:
-    sent = _standing().filter(document__subjects__in=subject_ids)
+    sent = _standing(project_id).filter(document__subjects__in=subject_ids)
     ids = list(sent.values_list("document", flat=True).distinct())
     if ids and Question.objects.filter(pk__in=question_ids, key=MailSettings.of(project_id).type_question).exists():
         schedule.ask_to_correct(project_id, ids)
 
 
 def after_reading(project_id: int, document_ids: list[int], **_: Any) -> None:
-    if not _standing().exists():
+    if not _standing(project_id).exists():
         return  # Spares a table's import a look-up of each batch.
-    if ids := list(_standing().filter(document__in=document_ids).values_list("document", flat=True)):
+    if ids := list(_standing(project_id).filter(document__in=document_ids).values_list("document", flat=True)):
         schedule.ask_to_correct(project_id, ids)
 
 
@@ -49,8 +51,14 @@ def correct(job: Job) -> None:
     after_change(job.project_id, job.payload["documents"])
 
 
-def _standing() -> QuerySet[Delivery]:
-    return Delivery.objects.filter(is_replaced=False)
+def _standing(project_id: int) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(project=project_id, is_replaced=False)
+
+
+def _as_filed(project_id: int, sent: QuerySet[Delivery]) -> list[Filed]:
+    rows = list(sent.values_list("document", "document__patient", "document__clinical_date", "type"))
+    settled = document_types.settled(project_id, [row[0] for row in rows]) if rows else {}
+    return [Filed(pk, patient, day, settled.get(pk, kind), [pk], is_mail=True) for pk, patient, day, kind in rows]
 
 
 def _mended(sent: QuerySet[Delivery]) -> set[int]:

@@ -34,7 +34,7 @@ class Filed:
 def dispatch(project_id: int, filed: Sequence[Filed], ended: Collection[int], *, mended: Collection[int] = ()) -> None:
     """Whatever takes the place of something that was sent is a correction. Where nothing does, it is withdrawn.
 
-    The `mended` documents go again though the same is said of them, because their PDF would differ.
+    The `mended` documents go again though the same is said of them, because their PDF or index would differ.
     """
     theirs = Delivery.objects.filter(document__in={*ended, *(one.document_id for one in filed)}, is_replaced=False)
     standing = {delivery.document_id: delivery for delivery in theirs.order_by("pk").select_for_update()}

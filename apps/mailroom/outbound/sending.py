@@ -162,9 +162,11 @@ def _flush(*paths: Path) -> None:
 def _sweep(project: Project) -> None:
     """Remove the stages that are finished with, or that a killed worker never noted."""
     unsent = Delivery.objects.filter(project=project, state__in=[State.WAITING, State.FAILED])
-    noted = {token.hex for token in unsent.values_list("stage", flat=True) if token}
     for folder in allowed_folders():
         with suppress(OSError):
-            for stage in _staging(project, Path(folder)).iterdir():
+            # Listed first, so that a worker who was frozen meanwhile cannot take its successor's stage for a stray.
+            stages = list(_staging(project, Path(folder)).iterdir())
+            noted = {token.hex for token in unsent.values_list("stage", flat=True) if token}
+            for stage in stages:
                 if stage.name not in noted:
                     shutil.rmtree(stage)

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from chartsift.apps.documents.reading.records.dates import Order, needs_order
+from chartsift.apps.mailroom.sorting.captions import caption_keys
 from chartsift.apps.mailroom.sorting.covers import is_cover
 from chartsift.apps.mailroom.sorting.identity import MAX_PAGES, Place
-from chartsift.apps.mailroom.sorting.labels import WORD, Form, Label, read_form, word_key
+from chartsift.apps.mailroom.sorting.labels import Form, Label, read_form
 from chartsift.apps.mailroom.sorting.written_dates import WrittenDate, day_in_order, written_dates
 
 # The best first.
@@ -28,8 +29,6 @@ _UP_TO_ON = re.compile(r"(?i)[^.:;\d\t]{0,70}\son\s{1,2}(?:\w{3,6}day,? )?(?:the
 _SAME_PHRASE = re.compile(r":?[^.:\d\t\n]{0,30}")
 _OLDEST_TOLD = dt.timedelta(days=365)
 _YEAR_FIRST_SCRIPT = re.compile(r"[가-힣一-鿿]{2}")
-_CAPTION = re.compile(r"[^\n\t\d:;]+(?=[:;][ \t]*\Z)")
-_CAPTION_WORDS, _CAPTION_REACH = 3, 80
 _SOME_DATE = re.compile(r" ?[:;][ \t]{0,3}(?:\d|[^\t\n:]{0,14}\d{3})")
 
 
@@ -68,8 +67,9 @@ def find_date(
     shown = shown or set(_orders_shown(list(forms.values()), latest, birth_date, labelled=False))
     found = []
     for page, form in forms.items():
+        captions = caption_keys(form) if learned else {}
         for written in written_dates(form):
-            kind = "learned" if learned and caption_of(form, written) in learned else _kind(form, written)
+            kind = "learned" if captions.get(written.start) in learned else _kind(form, written)
             if kind in _RANKS and (kind in ("learned", "service") or birth_date not in written.days(latest)):
                 found.append(_Found(page, written, kind, *_days(written, shown, day_first, latest)))
     # Prose tells of the past too. Only what happened shortly before it was written is the document's own visit.
@@ -94,12 +94,6 @@ def find_date(
     if len(best.days) > 1:
         return DateProposal(None, "It cannot be told whether the day comes first", place, best.days, others)
     return DateProposal(best.days[0], _REASONS[best.kind] + best.note, place, others=others)
-
-
-def caption_of(form: Form, written: WrittenDate) -> str:
-    """The last few words before the colon that a date follows, whether or not they are a known label."""
-    caption = _CAPTION.search(form.text[max(0, written.start - _CAPTION_REACH) : written.start])
-    return "".join(map(word_key, WORD.findall(caption[0])[-_CAPTION_WORDS:])) if caption else ""
 
 
 def _is_shortly_before(days: Sequence[dt.date], own: Sequence[dt.date], latest: dt.date) -> bool:

@@ -12,6 +12,8 @@ from chartsift.apps.mailroom.sorting.written_dates import written_dates
 from chartsift.apps.search.redaction.words import NEVER_NAMES, PARTICLES
 
 MAX_PAGES = 20  # A document says whose it is, and of when, in its first pages.
+SENDERS_NUMBER = "senders_number"
+"""A kind of label that is only ever learned: its number is none of ours, though it may look like one."""
 
 Place = tuple[int, int, int]
 """A page's index, and a start and end in its text."""
@@ -80,9 +82,12 @@ def name_parts(name: str) -> tuple[str, ...]:
     return tuple(map(word_key, full if len(full) > 1 else words))
 
 
+def read_identity(text: str, taught: tuple[Label, ...] = ()) -> Identity:
+    return _identity(read_form(text).relabelled(taught))
+
+
 @lru_cache(64)
-def read_identity(text: str) -> Identity:
-    form = read_form(text)
+def _identity(form: Form) -> Identity:
     roles: dict[str, Role] = {"birth": "patient", "": "unknown"}
     dates = [
         Mention(one.start, one.end, one.spelling, _own(form, one.start, roles.get(one.kind, "other")))
@@ -91,7 +96,8 @@ def read_identity(text: str) -> Identity:
     in_dates = {at for date in dates for at in range(date.start, date.end)}
     numbers, codes = [], set()
     for match in _NUMBER.finditer(form.text):
-        kind = form.kind_of(match.start())
+        if (kind := form.kind_of(match.start())) == SENDERS_NUMBER:
+            continue
         ends = [match.end()]
         if more := _MORE_DIGITS.match(form.text, match.end()):
             ends += [match.end() + group.end() for group in re.finditer(r"\d+", more[0])]
@@ -118,6 +124,8 @@ def _names(form: Form) -> list[NameMention]:
             continue
         label = form.label_of(start)
         kind, role = label.kind if label else "", _role(form, label, start, end)
+        if kind == "name_part" and _SYLLABLES.fullmatch(form.text, start, end):
+            parts = ("".join(parts),)
         goes_on = names and names[-1].role == role and start - names[-1].end < 60
         if goes_on and "name_part" in (kind, last_kind) and kind in NAME_KINDS and last_kind in NAME_KINDS:
             names[-1] = NameMention(names[-1].start, end, (names[-1].parts + parts)[:_LONGEST_NAME], role)

@@ -5,7 +5,7 @@ import tomllib
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib.resources import files
 from itertools import pairwise
@@ -62,6 +62,16 @@ class Form:
     relatives: tuple[tuple[int, int], ...]
     """The stretches that are about a relative."""
     fax_pages: tuple[int, ...]
+
+    def relabelled(self, taught: tuple[Label, ...]) -> "Form":
+        """With these labels in place of any that they overlap."""
+        if not taught:
+            return self
+        covered = {at for label in taught for at in range(label.start, label.end)}
+        kept = [label for label in self.labels if covered.isdisjoint(range(label.start, label.end))]
+        named = {at for label in taught if label.kind in NAME_KINDS for at in range(label.start, label.end)}
+        relatives = tuple(stretch for stretch in self.relatives if stretch[0] not in named)
+        return replace(self, labels=tuple(sorted([*kept, *taught])), relatives=relatives)
 
     def label_before(self, start: int) -> Label | None:
         at = bisect_right(self.labels, start, key=lambda label: label.end)

@@ -1,49 +1,18 @@
-"""Whose document it is.
+"""Whose document it is. The candidates compete with each other, and with someone who is not in the register."""
 
-Each candidate's record number, birth date and name add or take away a log likelihood ratio (Fellegi and Sunter, 1969).
-The candidates then compete with each other, and with someone who is not in the register.
-"""
-
-import datetime as dt
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
-from string import digits
-from typing import NamedTuple, TypeVar, get_args
+from dataclasses import dataclass, replace
 
-import numpy as np
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
-
-from chartsift.apps.mailroom.sorting.identity import (
-    MAX_PAGES,
-    Mention,
-    NameMention,
-    Place,
-    Role,
-    name_parts,
-    number_key,
-    number_letters,
-    read_identity,
-)
-from chartsift.apps.mailroom.sorting.names import Trust, compare_names
-from chartsift.apps.mailroom.sorting.register import Person, Register
-from chartsift.apps.mailroom.sorting.written_dates import day_in_order, days_of
+from chartsift.apps.mailroom.sorting.identity import MAX_PAGES, Place
+from chartsift.apps.mailroom.sorting.recall import NAME, NUMBER, Recalled, Taught
+from chartsift.apps.mailroom.sorting.weighing import KIN, Case, Pages
 
 SURE = 0.98
-_NUMBER = {"patient": 14.0, "unknown": 9.0, "other": 3.0}
-_BIRTH = {"patient": 10.0, "unknown": 8.0, "other": 3.0}
-_NAME_DOUBT = {"patient": 0.0, "likely": 0.5, "unknown": 3.0}
-_NEAR_NUMBER, _NEAR_BIRTH, _MISREAD_BIRTH = 8.5, 4.0, 6.0
-# A sender often gives its own record number, so another number says little.
-_OTHER_NUMBER, _OTHER_BIRTH, _OTHER_NAME, _KIN = -2.0, -9.0, -7.0, -8.0
-_RAREST_NAME = 5.6  # above the weight of someone unregistered: however rare a name is, a relative may bear it
-_SHORTEST_NEAR, _LONGEST_NEAR = 5, 20  # digits
-_FAMILY = 10
-_MOST_NUMBERS, _MOST_DATES, _MOST_NAMES = 60, 30, 200
-_Mention = TypeVar("_Mention", Mention, NameMention)
-_FIELDS = ("record number", "name", "birth date")
+_OFFERED = 0.5
+_SEVERAL_NAMED = "More than one patient is named"
+_BY_LABELS = "Its labels were learned from earlier faxes"
+_FILED_BEFORE = {NAME: "This name was filed under them before", NUMBER: "This number was filed under them before"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +21,8 @@ class Match:
     confidence: float
     agrees: tuple[str, ...]
     evidence: tuple[Place, ...]
+    learned: str = ""
+    """What earlier filings added, if anything."""
 
 
 @dataclass(frozen=True)
@@ -61,35 +32,47 @@ class PatientProposal:
     reason: str
 
 
-class _Finding(NamedTuple):
-    weight: float = 0.0
-    place: Place | None = None
-    exact: bool = False
-    is_guess: bool = False
-    """It is a slip away from what is written, though that may be just what was meant."""
+def find_patient(texts: Sequence[str], taught: Taught) -> PatientProposal:
+    pages = taught.read(texts[:MAX_PAGES])
+    found = _propose(pages, taught)
+    if found.chosen and not found.chosen.learned and any(pages.taught):
+        untaught = named_in(texts, Taught(taught.register))
+        if not untaught or untaught.id != found.chosen.id:
+            found = replace(found, chosen=replace(found.chosen, learned=_BY_LABELS))
+    return found
 
 
-class _Case(NamedTuple):
-    person: Person
-    number: _Finding
-    name: _Finding
-    birth: _Finding
-
-    @property
-    def weight(self) -> float:
-        findings = self.number, self.name, self.birth
-        is_contradicted = any(finding.weight < 0 for finding in findings)
-        return sum(finding.weight for finding in findings if not (finding.is_guess and is_contradicted))
-
-    @property
-    def findings(self) -> dict[str, _Finding]:
-        return dict(zip(_FIELDS, (self.number, self.name, self.birth), strict=True))
+def named_in(texts: Sequence[str], taught: Taught) -> Match | None:
+    """Quicker, where nobody is told why."""
+    return _propose(taught.read(texts[:MAX_PAGES]), taught).chosen
 
 
-def find_patient(texts: Sequence[str], register: Register) -> PatientProposal:
-    pages = _Pages(texts, register)
+def names_another(text: str, patient_id: int, taught: Taught) -> bool:
+    """Whether the page names someone else, who need not be in the register."""
+    page = taught.read([text])
+    if chosen := _propose(page, taught).chosen:
+        return chosen.id != patient_id
+    cases = page.cases(taught.register.rows_of(patient_id)) if page.names_someone else []
+    if not cases or not all(map(_is_ruled_out, cases)):
+        return False
+    return all(case.birth.weight < 0 for case in cases) or not taught.is_other_name(page, patient_id)
+
+
+def _propose(pages: Pages, taught: Taught) -> PatientProposal:
+    """Earlier faxes are asked only where the register leaves it open, so they never overrule it."""
     by_id = {case.person.id: case for case in sorted(pages.cases(pages.candidates()), key=lambda case: case.weight)}
     cases = sorted(by_id.values(), key=lambda case: (-case.weight, case.person.id))
+    found = _compete(cases, pages)
+    if found.chosen or found.reason == _SEVERAL_NAMED or not (recalled := taught.recall(pages, cases)):
+        return found
+    first, *others = matches = [_recalled_match(one) for one in recalled]
+    others += [match for match in found.runners_up if match.id not in {one.id for one in matches}]
+    if recalled[0].is_sure:
+        return PatientProposal(first, tuple(others), first.learned)
+    return PatientProposal(None, (first, *others), "Not sure. Earlier faxes point to the first of these")
+
+
+def _compete(cases: Sequence[Case], pages: Pages) -> PatientProposal:
     total = math.exp(pages.stranger) + sum(math.exp(case.weight) for case in cases)
     likely = [case for case in cases[:5] if case.weight > pages.stranger - 4 or case.number.exact]
     matches = [_match(case, math.exp(case.weight) / total) for case in likely if _agreeing(case)]
@@ -98,41 +81,41 @@ def find_patient(texts: Sequence[str], register: Register) -> PatientProposal:
         return PatientProposal(None, (), reason)
     best = cases[0]
     if any(_stands_apart(case, best, pages.stranger) for case in cases[1:]):
-        return PatientProposal(None, tuple(matches), "More than one patient is named")
+        return PatientProposal(None, tuple(matches), _SEVERAL_NAMED)
     if matches[0].confidence < SURE:
         is_close = len(cases) > 1 and cases[1].weight > pages.stranger
         return PatientProposal(
             None, tuple(matches), "Several patients fit" if is_close else f"Not sure. {_reason(best)}"
         )
+    if pages.is_named_second(best):
+        return PatientProposal(None, tuple(matches), "Not sure. Someone else is named first")
     return PatientProposal(matches[0], tuple(matches[1:]), _reason(best))
 
 
-def names_another(text: str, patient_id: int, register: Register) -> bool:
-    """Whether the page names someone else, who need not be in the register."""
-    if chosen := find_patient([text], register).chosen:
-        return chosen.id != patient_id
-    page = _Pages([text], register)
-    cases = page.cases(register.rows_of(patient_id)) if page.names_someone else []
-    return bool(cases) and all(map(_is_ruled_out, cases))
-
-
-def _is_ruled_out(case: _Case) -> bool:
+def _is_ruled_out(case: Case) -> bool:
     """A birth date does not outweigh a twin's name. It does outweigh one that is unlike, as OCR's nonsense is."""
     if case.number.exact:
         return case.name.weight < 0 and case.birth.weight < 0
-    return case.birth.weight < 0 or case.name.weight == _KIN or (case.name.weight < 0 and not case.birth.exact)
+    return case.birth.weight < 0 or case.name.weight == KIN or (case.name.weight < 0 and not case.birth.exact)
 
 
-def _agreeing(case: _Case) -> dict[str, Place]:
+def _agreeing(case: Case) -> dict[str, Place]:
     return {field: one.place for field, one in case.findings.items() if one.weight > 0 and one.place}
 
 
-def _match(case: _Case, confidence: float) -> Match:
+def _match(case: Case, confidence: float) -> Match:
     agreeing = _agreeing(case)
     return Match(case.person.id, min(0.999, confidence), tuple(agreeing), tuple(agreeing.values()))
 
 
-def _reason(case: _Case) -> str:
+def _recalled_match(one: Recalled) -> Match:
+    agreeing = {field: place for field, place in _agreeing(one.case).items() if one.case.findings[field].exact}
+    agreeing[one.by] = one.place
+    chance = SURE if one.is_sure else _OFFERED
+    return Match(one.case.person.id, chance, tuple(agreeing), tuple(agreeing.values()), _FILED_BEFORE[one.by])
+
+
+def _reason(case: Case) -> str:
     groups: dict[str, list[str]] = {"Same": [], "Nearly the same": [], "Another": []}
     for field, finding in case.findings.items():
         if finding.weight:
@@ -140,157 +123,8 @@ def _reason(case: _Case) -> str:
     return ". ".join(f"{how} {', '.join(fields)}" for how, fields in groups.items() if fields)
 
 
-def _stands_apart(case: _Case, best: _Case, stranger: float) -> bool:
+def _stands_apart(case: Case, best: Case, stranger: float) -> bool:
     """Whether another patient is named as well, in another place."""
     own, shared = _agreeing(case), set(_agreeing(best).values())
     apart = [field for field, place in own.items() if place not in shared and case.findings[field].exact]
     return "name" in apart and len(apart) > 1 and case.weight > stranger + 8
-
-
-class _Pages:
-    """What a document's pages say, arranged so that each candidate is weighed by a few look-ups."""
-
-    def __init__(self, texts: Sequence[str], register: Register) -> None:
-        self.register = register
-        self.stranger = math.log((len(register) + 10_000) / 9)  # One document in ten is about someone unregistered.
-        self.numbers: dict[str, tuple[_Finding, str]] = {}
-        self.family: set[str] = set()
-        self.days: dict[dt.date, _Finding] = {}
-        self.gives_number = self.gives_birth = False
-        identities = list(enumerate(map(read_identity, texts[:MAX_PAGES])))
-        for page, number in _most_telling(
-            [(page, one) for page, on in identities for one in on.numbers], _MOST_NUMBERS
-        ):
-            self._add_number(number, (page, number.start, number.end))
-        for page, date in _most_telling([(page, one) for page, on in identities for one in on.dates], _MOST_DATES):
-            self._add_date(date, (page, date.start, date.end))
-        names = [(page, one) for page, on in identities for one in on.names if one.role != "other"]
-        self.names = _most_telling(names, _MOST_NAMES)
-        self.given_names = [name for _, name in self.names if self._is_given(name)]
-        self.names_someone = bool(self.given_names or self.gives_number or self.gives_birth)
-
-    def candidates(self) -> list[Person]:
-        return self.register.find(self.numbers, self.days, (name.parts for _, name in self.names))
-
-    def cases(self, people: Sequence[Person]) -> list[_Case]:
-        parts = {person.name: name_parts(person.name) for person in people}
-        near = self._mentions_near({part for name in parts.values() for part in name})
-
-        @cache
-        def name(own: tuple[str, ...], trust: Trust) -> _Finding:
-            return self._name(own, [one for part in own for one in near.get(part, ())], trust)
-
-        numbers = {person: self._number(person) for person in people}
-        return [
-            _Case(person, number, name(parts[person.name], self._trust(person, number)), self._birth(person))
-            for person, number in numbers.items()
-        ]
-
-    def _trust(self, person: Person, number: _Finding) -> Trust:
-        return "expected" if number.exact else "wary" if number_key(person.record_number) in self.family else "usual"
-
-    def _is_given(self, name: NameMention) -> bool:
-        """Whether this is said to be the patient's name, and looks like one."""
-        known = sum(map(self.register.is_name, name.parts))
-        return len(name.parts) > 1 and (name.role == "patient" or (name.role == "likely" and known > 1))
-
-    def _add_number(self, mention: Mention, place: Place) -> None:
-        key, letters = number_key(mention.value), number_letters(mention.value)
-        found = {key: _Finding(_NUMBER[mention.role], place, True)}
-        if mention.role == "patient":
-            self.gives_number = True
-            # A family that is registered together gets numbers in a row, so those are not taken for slips.
-            slips = _one_digit_from(key) if _SHORTEST_NEAR <= len(key) <= _LONGEST_NEAR else ()
-            near = {number.lstrip("0") for number in slips}
-            self.family |= (family := {number for number in near if abs(int(number or 0) - int(key)) < _FAMILY})
-            found = dict.fromkeys(near - family, _Finding(_NEAR_NUMBER, place, is_guess=True)) | found
-        for number, finding in found.items():
-            if number not in self.numbers or finding.weight > self.numbers[number][0].weight:
-                self.numbers[number] = finding, letters
-
-    def _add_date(self, mention: Mention, place: Place) -> None:
-        spelling = mention.value
-        days = days_of(spelling) | set(filter(None, [day_in_order(spelling, "year_first")]))
-        found = dict.fromkeys(days, _Finding(_BIRTH[mention.role], place, True))
-        if mention.role == "patient":
-            self.gives_birth |= (is_possible := any(1900 <= day.year <= dt.datetime.now(dt.UTC).year for day in days))
-            near = _Finding(_NEAR_BIRTH if is_possible else _MISREAD_BIRTH, place, is_guess=is_possible)
-            found = {day: near for one in _one_digit_from(spelling) for day in days_of(one)} | found
-        for day, finding in found.items():
-            if finding.weight > self.days.get(day, _Finding()).weight:
-                self.days[day] = finding
-
-    def _number(self, person: Person) -> _Finding:
-        key = number_key(person.record_number)
-        if not key or key not in self.numbers:
-            return _Finding(_OTHER_NUMBER * self.gives_number)
-        finding, letters = self.numbers[key]
-        if letters and (own := number_letters(person.record_number)) and own != letters:
-            return _Finding(max(0, finding.weight - _NUMBER["patient"] + _NEAR_NUMBER), finding.place, is_guess=True)
-        return finding
-
-    def _birth(self, person: Person) -> _Finding:
-        if not person.birth_date:
-            return _Finding()
-        finding = self.days.get(person.birth_date, _Finding())
-        return _Finding(_OTHER_BIRTH) if self.gives_birth and finding.weight <= _BIRTH["other"] else finding
-
-    def _mentions_near(self, parts: set[str]) -> dict[str, list[tuple[int, NameMention]]]:
-        """For each part of a name, the mentions that are worth comparing with it."""
-        mentions, listed = self.names, list(parts)
-        words = [(word, at) for at, (_, name) in enumerate(mentions) for word in name.parts]
-        near: dict[str, list[tuple[int, NameMention]]] = {}
-        likeness = process.cdist(
-            listed, [word for word, _ in words], scorer=OSA.normalized_similarity, score_cutoff=0.66
-        )
-        for part, word in zip(*np.nonzero(likeness), strict=True):
-            near.setdefault(listed[part], []).append(mentions[words[word][1]])
-        for mention in mentions:
-            if mention[1].role != "unknown":
-                joined = "".join(mention[1].parts)
-                for part in listed:
-                    if len(part) > 2 and part in joined:
-                        near.setdefault(part, []).append(mention)
-        return near
-
-    def _name(self, parts: tuple[str, ...], mentions: list[tuple[int, NameMention]], trust: Trust) -> _Finding:
-        # A name in another script may be the same name.
-        given = [name for name in self.given_names if parts and name.parts[0].isascii() == parts[0].isascii()]
-        best, is_kin, is_given = _Finding(), False, False
-        for page, mention in dict.fromkeys(mentions):
-            verdict, weight = compare_names(mention.parts, parts, self.register, trust)
-            is_kin |= verdict == "kin" and (
-                mention in given or mention.role == "likely" or len(mention.parts) == len(parts)
-            )
-            if verdict == "same" or (verdict == "partly" and mention.role != "unknown"):
-                is_given |= mention in given
-                weight = min(weight, self.stranger + _RAREST_NAME) - _NAME_DOUBT[mention.role]
-                weight = weight if verdict == "same" else min(weight / 2, 4.0)
-                if weight > best.weight:
-                    best = _Finding(weight, (page, mention.start, mention.end), verdict == "same")
-        if (given and not is_given) or (is_kin and not best.exact):
-            return (
-                _Finding(_KIN if is_kin else _OTHER_NAME)
-                if not best.exact
-                else best._replace(weight=best.weight + _OTHER_NAME)
-            )
-        return best
-
-
-def _most_telling(mentions: list[tuple[int, _Mention]], most: int) -> list[tuple[int, _Mention]]:
-    """Each once, and those with a patient's label first, so that a long list of people takes no longer."""
-    distinct: dict[tuple[object, ...], tuple[int, _Mention]] = {}
-    for page, mention in sorted(mentions, key=lambda one: get_args(Role).index(one[1].role)):
-        distinct.setdefault(mention[2:], (page, mention))
-    return list(distinct.values())[:most]
-
-
-def _one_digit_from(text: str) -> set[str]:
-    """With one digit misread, lost or added, or two exchanged."""
-    found: set[str] = set()
-    for at in range(len(text) + 1):
-        head, tail = text[:at], text[at:]
-        rest = tail[1:] if tail[:1].isdigit() else tail
-        found.update(head + digit + end for digit in digits for end in (tail, rest))
-        found.update((head + rest, head + tail[:2][::-1] + tail[2:]))
-    return found

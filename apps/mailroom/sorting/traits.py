@@ -15,7 +15,7 @@ from chartsift.apps.mailroom.sorting.numbering import PageNumber, page_number
 from chartsift.apps.mailroom.sorting.written_dates import written_dates
 from chartsift.apps.search.redaction.misreadings import any_of
 
-_HEAD, _OPENING, _FOOT = 6, 22, 3  # lines
+_HEAD, _HEAD_OF_WORDS, _OPENING, _FOOT = 6, 4, 22, 3  # lines
 _TITLES = """
     report summary memorandum memo letter correspondence referral requisition request consultation consult note results
     prescription authorization authorisation consent form invoice statement notice certificate application agreement
@@ -53,7 +53,7 @@ _PATTERNS = [
 _WORD = re.compile(r"[^\W\d_]{3,}|[가-힣]{2}")
 _SERIAL = re.compile(r"(?<![\d-])(?:\d{4,5}\s{1,2})?\d{4,12}(?![\d-])")
 _LEFT_BLANK = re.compile(rf"{any_of('intentionally_left_blank left_blank_intentionally intentionally_blank')}")
-_PROSE_WORDS = 7
+_PROSE_WORDS, _FEW_WORDS = 7, 12
 _SPECKS = 0.002  # the share of a blank page that may be ink
 
 
@@ -94,7 +94,7 @@ def read_traits(sheet: Sheet) -> Traits:
     own["to be continued"] *= not (own["continued"] and len(worded) <= _HEAD)
     is_bare = not words and len(form.text.split()) < 4 and (ink is None or ink[2:-2, 2:-2].mean() < _SPECKS)
     own |= {
-        "blank": is_bare or (words.total() < 12 and bool(_LEFT_BLANK.search(form.text))),
+        "blank": is_bare or (words.total() < _FEW_WORDS and bool(_LEFT_BLANK.search(form.text))),
         "hardly any words": words.total() < 20,
         "memo heading": len({word.lower() for word in _MEMO_LINE.findall(opening)}) >= 2,
         "dated": any(
@@ -112,8 +112,11 @@ def read_traits(sheet: Sheet) -> Traits:
         own |= {"starts low": min(1, max(0, look.top - 0.15) * 6), "ends early": min(1, max(0, 0.75 - look.bottom) * 4)}
     if ink is not None:
         own["heavy ink at the top"] = min(1, max(0, float(ink[1:7, 1:-1].max()) - 0.2) * 5)
+        # In thousandths, where the cues hold all of the page's words. See `blanks`.
+        is_all_head = len(form.text.split()) < _FEW_WORDS and len(lines) <= _HEAD_OF_WORDS
+        own["ink"] = is_all_head * max(0.1, 1000 * float(ink[2:-2, 2:-2].mean()))
     own |= {f"cover: {name}": value for name, value in cover_cues(sheet.text).items()}
-    own |= {f"head: {word}": 1 for word in map(word_key, _WORD.findall(" ".join(worded[:4]))[:30])}
+    own |= {f"head: {word}": 1 for word in map(word_key, _WORD.findall(" ".join(worded[:_HEAD_OF_WORDS]))[:30])}
     details = {
         "record number": {number_key(one.value) for one in identity.numbers if one.role == "patient"},
         "birth date": {one.value for one in identity.dates if one.role == "patient"},

@@ -4,8 +4,9 @@ import datetime as dt
 
 import pytest
 
-from chartsift.apps.mailroom.sorting.date_labels import Lesson, learn_captions
+from chartsift.apps.mailroom.sorting.date_labels import learn_captions
 from chartsift.apps.mailroom.sorting.dates import find_date
+from chartsift.apps.mailroom.sorting.lessons import Lesson
 
 RECEIVED, DAY = dt.date(2025, 10, 20), dt.date(2025, 3, 14)
 APRIL, MARCH = dt.date(2025, 4, 3), dt.date(2025, 3, 4)

@@ -11,6 +11,7 @@ from benchmarks.faxes import Faxes, is_registered, make_people
 from chartsift.apps.mailroom.sorting.cues import Sheet, bundle_cues
 from chartsift.apps.mailroom.sorting.dates import find_date
 from chartsift.apps.mailroom.sorting.patients import find_patient, names_another
+from chartsift.apps.mailroom.sorting.recall import Taught
 from chartsift.apps.mailroom.sorting.register import Person, Register
 from chartsift.apps.mailroom.sorting.repeats import is_repeat, signature
 
@@ -25,7 +26,7 @@ PEOPLE = [MARIA, MARIO, JOHN, OTHER_JOHN, MINJUN, MINSEO, RUTH]
 
 
 def chosen(text, people=PEOPLE):
-    match = find_patient([text], Register(people)).chosen
+    match = find_patient([text], Taught(Register(people))).chosen
     return match and next(person for person in people if person.id == match.id)
 
 
@@ -81,13 +82,13 @@ def test_an_unregistered_twin_or_child_is_not_taken_for_the_registered_one():
 
 
 def test_namesakes_are_runners_up():
-    found = find_patient(["Patient: John Smith"], Register(PEOPLE))
+    found = find_patient(["Patient: John Smith"], Taught(Register(PEOPLE)))
     assert ({match.id for match in found.runners_up}, found.reason) == ({3, 4}, "Several patients fit")
 
 
 def test_the_evidence_is_where_it_stands():
     pages = ["😀 Résumé\nPatient: GARCÍA, María", "MRN: 48152O\tDOB: 14 Mar 1980"]
-    match = find_patient(pages, Register(PEOPLE)).chosen
+    match = find_patient(pages, Taught(Register(PEOPLE))).chosen
     quoted = [pages[page][start:end] for page, start, end in match.evidence]
     assert dict(zip(match.agrees, quoted, strict=True)) == {
         "record number": "48152O",
@@ -108,24 +109,24 @@ def test_the_evidence_is_where_it_stands():
     ],
 )
 def test_a_page_that_names_someone_else(text, differs, people):
-    assert names_another(text, MARIA.id, Register(people)) == differs
+    assert names_another(text, MARIA.id, Taught(Register(people))) == differs
 
 
 def test_the_register_follows_changes_and_merges():
     register, page = Register(PEOPLE), ["Patient: Paula Quist\tMRN: 7700312"]
     register.update([JOHN._replace(name="Paula Quist")])
-    assert find_patient(page, register).chosen.id == JOHN.id
+    assert find_patient(page, Taught(register)).chosen.id == JOHN.id
     register.forget([JOHN.id])
-    assert find_patient(page, register).chosen is None
+    assert find_patient(page, Taught(register)).chosen is None
     register.update([RUTH, Person(RUTH.id, "7700312", "Paula Quist", None)])
-    assert (find_patient(page, register).chosen.id, len(register)) == (RUTH.id, len(PEOPLE))
+    assert (find_patient(page, Taught(register)).chosen.id, len(register)) == (RUTH.id, len(PEOPLE))
 
 
 def test_synthetic_faxes_with_slips():
     people = make_people(3000)
     register, faxes = Register(one.row for one in people if is_registered(one)), Faxes("tuning", people)
     papers = [faxes.paper() for _ in range(250)]
-    found = [(paper.patient, find_patient(faxes.sent(paper.pages), register).chosen) for paper in papers]
+    found = [(paper.patient, find_patient(faxes.sent(paper.pages), Taught(register)).chosen) for paper in papers]
     assert sum(match.id != patient.id for patient, match in found if match) <= 1
     assert sum(bool(match) for _, match in found) >= 0.95 * sum(is_registered(patient) for patient, _ in found)
 
@@ -153,7 +154,7 @@ PIECES += [":", " ", "\t", "\n", "/", ",", "#", "'", "03", "14", "1955", "770031
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=40).map("".join))
 def test_any_text_gives_evidence_inside_it(text):
-    found, date = find_patient([text], Register(PEOPLE)), find_date([text], received=dt.date(2025, 1, 1))
+    found, date = find_patient([text], Taught(Register(PEOPLE))), find_date([text], received=dt.date(2025, 1, 1))
     places = [place for match in (found.chosen, *found.runners_up) if match for place in match.evidence]
     assert all(0 <= start < end <= len(text) for _, start, end in filter(None, [*places, date.evidence]))
     assert len(bundle_cues([Sheet(text), Sheet(text)])) == 2

@@ -16,6 +16,7 @@ const NOTES = {
     return [
       value && element("span", {}, detailsOf(plan.patients.get(value))),
       note(match ? `Page ${match.evidence[0]?.page ?? proposal.pages[0]} gives their ${match.agrees.join(", ")}.` : !isDecided && proposal?.patient_reason),
+      note(match?.learned && `${match.learned}.`),
       others.length && note(`${value ? "Or" : "Perhaps"}: ${others.map((other) => `${nameOf(other)} (${other.record_number})`).join("; ")}`),
     ];
   },
@@ -38,6 +39,7 @@ export function drawPanel(plan, sheet) {
   const starts = own?.pages[0] === sheet.number;
   say("page-heading", `Page ${sheet.number.toLocaleString()}`);
   say("why-cut", starts && place > 0 && sheet.guess === "starts" && `◇ Cut proposed, ${percent(sheet.confidence)} sure. ${sheet.reason}`);
+  say("why-turn", sheet.turn_guess === plan.turns.get(sheet.number) && "◇ Rotated, as pages with this heading were before");
   say("cut-label", starts ? "Join to the one before" : "Start a document here");
   say("aside-label", own ? "Set aside" : "Put back");
   part("cut").disabled = !own || (starts && place === 0);
