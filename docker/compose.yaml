@@ -1,4 +1,4 @@
-# Copy example.env to .env and fill it in. See docs/deploying.md.
+# Copy example.env to .env and fill it in. See docs/operations.md.
 name: chartsift
 
 x-confined: &confined
@@ -72,7 +72,12 @@ services:
       dockerfile: docker/Dockerfile
       args: { MODELS: "${MODELS:-no}" }
     healthcheck:
-      test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8000/healthz?only=web')"]
+      # Past any HTTP proxy that .env names.
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import *; build_opener(ProxyHandler({})).open('http://127.0.0.1:8000/healthz?only=web')
       interval: 15s
       start_period: 2m
 

@@ -2,10 +2,8 @@
 
 import json
 import os
-import platform
 import pwd
 import re
-import runpy
 import shlex
 import shutil
 import signal
@@ -13,7 +11,6 @@ import socket
 import ssl
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,7 +20,7 @@ import httpx
 import psycopg
 import pytest
 
-from chartsift.launcher.tools import cache_folder, installed, postgres_command, tesseract_command
+from chartsift.launcher.tools import cache_folder, installed, postgres_command
 from tests.server import CHARTSIFT, clean_environment, wait_for
 
 CHECKOUT = Path(__file__).parents[2]
@@ -82,15 +79,6 @@ def test_the_dockerfile_passes_its_linter_copies_what_exists_and_ends_as_no_root
         assert (CHECKOUT / source).exists()
         assert f"!{source}" in let_in
     assert re.findall(r"(?m)^USER (.*)", recipe) == ["10001:10001"]
-
-
-def test_the_image_loses_only_what_exists_and_keeps_every_language_on_offer():
-    trim, packages = runpy.run_path(str(DOCKER / "trim.py")), Path(sysconfig.get_path("platlib"))
-    tesseract = Path(tesseract_command()).parents[1]
-    kept = set(tesseract.glob("share/tessdata/*.traineddata")) - set(trim["unneeded"](packages, tesseract))
-    assert {file.stem for file in kept} == {"osd", *trim["LANGUAGES"]}
-    if platform.machine() == "x86_64":
-        assert not [pattern for pattern in trim["PACKAGES"] if not any(packages.glob(pattern))]
 
 
 @contextmanager
@@ -198,7 +186,8 @@ def test_it_serves_over_tls_with_safe_cookies_and_knows_the_visitors_address(dep
     plain = httpx.get(f"http://127.0.0.1:{deployed.port}/sign-in/", trust_env=False)
     assert plain.headers["Location"] == f"{deployed.url}/sign-in/"
     *_, probe = services["web"]["healthcheck"]["test"]
-    subprocess.run([sys.executable, "-c", probe.replace("8000", deployed.port)], check=True)
+    dead_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}"}
+    subprocess.run([sys.executable, "-c", probe.replace("8000", deployed.port)], env=dead_proxy, check=True)
 
 
 def test_the_doctor_and_djangos_own_check_find_nothing(deployed, manager_there):

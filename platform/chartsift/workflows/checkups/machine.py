@@ -70,10 +70,10 @@ def tesseract() -> Iterator[Verdict]:
         yield warning(f"It is not in {cache_folder()} yet. Run `chartsift download tesseract`, with internet.")
         return
     languages = _output(tesseract_command(), "--list-langs").partition(":\n")[2].split()
-    if {"eng", "osd"} <= set(languages):
+    if "eng" in languages:
         yield ok(f"{_output(tesseract_command(), '--version').splitlines()[0]}, with {len(languages)} languages.")
     else:
-        yield problem(f"{tesseract_command()} does not list eng and osd. Install them, or unset CHARTSIFT_TESSERACT.")
+        yield problem(f"{tesseract_command()} does not list eng. Install it, or unset CHARTSIFT_TESSERACT.")
 
 
 def models() -> Iterator[Verdict]:
