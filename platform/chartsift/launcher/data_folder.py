@@ -52,7 +52,12 @@ class DataFolder:
             return self.postgres
         return Path(f"/tmp/chartsift-{os.geteuid()}") / hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
 
-    def create(self) -> None:
+    @property
+    def key_file(self) -> Path:
+        return self.path / "secret-key"
+
+    def create(self, first_key: str = "") -> None:
+        """`first_key` becomes its secret key, unless it has one."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             # A folder that holds other things keeps its mode. Each of ours inside it is private anyway.
@@ -60,6 +65,8 @@ class DataFolder:
                 self.path.chmod(0o700)
             for folder in (self.files, self.cache, self.run):
                 folder.mkdir(mode=0o700, exist_ok=True)
+            if first_key:
+                self._keep_key(first_key)
             self.secret_key()
         except OSError as error:
             raise UserError(f"Cannot use {self.path} as the data folder: {error.strerror}.") from error
@@ -71,14 +78,16 @@ class DataFolder:
         fresh = secrets.token_urlsafe(50)
         if not os.path.isdir(self.run):  # noqa: PTH112 (Path.is_dir raises in a folder that is not ours)
             return fresh
-        stored = self.path / "secret-key"
-        if not stored.exists():
+        self._keep_key(fresh)
+        return self.key_file.read_text().strip()
+
+    def _keep_key(self, key: str) -> None:
+        if not self.key_file.exists():
             with tempfile.NamedTemporaryFile("w", dir=self.run) as draft, suppress(FileExistsError):
-                draft.write(fresh)
+                draft.write(key)
                 draft.flush()
                 os.fsync(draft.fileno())
-                os.link(draft.name, stored)
-        return stored.read_text().strip()
+                os.link(draft.name, self.key_file)
 
     def database_url(self) -> str:
         return os.environ.get("DATABASE_URL") or self.private_database_url()

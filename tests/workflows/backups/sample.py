@@ -11,10 +11,15 @@ For each release whose tables or saved models differ, run this with that release
 import hashlib
 import io
 import json
+import os
 import sys
+import tempfile
+
+from django.db import transaction
 
 from chartsift.launcher.environment import start_django
 
+APP_SECRET = "SAMPLE22" * 4
 QUESTIONS = b"""
 questions:
 - {key: type, name: Type, options: [Chest, Pathology]}
@@ -76,7 +81,90 @@ def fill():
         answer(manager, document, **{key: Typed(value, spans=(spans[key],)) for key, (value, _) in truth.items()})
     freeze(manager, name="Sample", recipe=Recipe(questions=["type", "size"], columns=["date"]))
     drain()
+    fill_other_rooms()
     receive(manager, io.BytesIO(b"A synthetic note whose job has not run."), name="waiting.txt")
+
+
+def fill_other_rooms():
+    """A second project, with a deep model, faxes, deliveries and an erasure, and a person who signs on with an app."""
+    from chartsift.accounts.models import Member, Project, User
+    from chartsift.accounts.signing_in import totp
+    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.mailroom.models import Fax
+    from chartsift.apps.mailroom.settings import change_settings
+    from chartsift.apps.models.deep.trainings import start_training
+    from chartsift.jobs.worker import drain
+    from chartsift.workflows.erasure.ordering import erase
+    from tests.accounts.visiting import code_of
+    from tests.building import add_question
+    from tests.documents.making import pdf
+    from tests.mailroom import faxing
+    from tests.models.deep.notes import teach
+    from tests.models.learning.deep.tiny import tiny_encoder
+
+    project = Project.objects.create(name="Clinic", slug="clinic", key="clinic", is_synthetic=True)
+    user = User.objects.create_user("signs-on", sso_identity="https://sso.example.org 7")
+    totp.turn_on(user, APP_SECRET, code_of(APP_SECRET))
+    member, people = Member.objects.create(project=project, user=user, roles=["manager"]), faxing.add_patients(project)
+    with tempfile.TemporaryDirectory() as outbound:
+        os.environ["CHARTSIFT_OUTBOUND"] = outbound
+        change_settings(member, folder=outbound)
+        receive(member, io.BytesIO(pdf(faxing.COVER, *map(faxing.report, ("ada", "bo")))), name="two.pdf", mail=True)
+        drain()
+        parts = faxing.part([2], people["ada"]), faxing.part([3], people["bo"])
+        faxing.file(member, Fax.objects.get(), *parts, aside={1: "cover"})
+        drain()
+        erase(member, people["bo"].pk, record_number=people["bo"].record_number)
+        drain()
+    receive(member, io.BytesIO(pdf(faxing.report("cy"))), name="unsorted.pdf", mail=True)
+    teach(add_question(project, "order", "before", "after"), count=80, audited=4)
+    drain()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["CHARTSIFT_ALLOWED_ENCODERS"] = encoder = tiny_encoder(folder)
+        start_training(member, "order", architecture="transformer", encoder=encoder, learning_rate=0.01, epochs=40)
+        drain()
+
+
+def show_other_rooms():
+    from chartsift.accounts.models import Member
+    from chartsift.accounts.signing_in.totp import CodeBackend
+    from chartsift.apps.documents.models import Patient
+    from chartsift.apps.mailroom import plans
+    from chartsift.apps.mailroom.models import Delivery, Fax
+    from chartsift.apps.models.learners import thaw, unpack
+    from chartsift.apps.models.learning.protocol import Item
+    from chartsift.apps.models.models import Forecast, Training
+    from chartsift.apps.models.topics import with_models
+    from chartsift.workflows.erasure.returns import on_file_again
+    from chartsift.workflows.models import Erasure
+    from tests.accounts.visiting import code_of
+    from tests.mailroom.faxing import PEOPLE
+    from tests.models.deep.notes import note
+
+    if not (member := Member.objects.filter(project__slug="clinic").first()):
+        return {}
+    (topic, _), erasure = with_models(member.project_id)[0], Erasure.objects.get()
+    alone, joined = (training := Training.objects.get()).versions.order_by("number")
+    unseen = [Item(answer, note(answer, "unseen")) for answer in ("before", "after")]
+    with transaction.atomic():
+        back = Patient.objects.create(project=member.project, record_number=PEOPLE["bo"][0])
+        is_known_again = on_file_again(member.project, [erasure]) == {erasure.pk: [back.pk]}
+        type(member.user).objects.update(totp_used=0)
+        let_in = CodeBackend().authenticate(None, username="signs-on", code=code_of(APP_SECRET))
+        transaction.set_rollback(True)
+    return {
+        "sign-on": [member.user.sso_identity, let_in == member.user, len(member.user.recovery_digests)],
+        "faxes": [
+            [fax.state, [[sheet.aside, sheet.page.reading.text[:40]] for sheet in plans.sheets_of(fax)]]
+            for fax in Fax.objects.order_by("pk")
+        ],
+        "deliveries": [[one.kind, one.state, one.patient.name] for one in Delivery.objects.order_by("pk")],
+        "erasure": [erasure.state, erasure.counts, is_known_again],
+        "deep": {
+            "training": [training.state, alone.learner, thaw(topic, joined) is not None, Forecast.objects.count()],
+            "network": [[one.value for one in found.chosen] for found in unpack(topic, alone).suggest(unseen)],
+        },
+    }
 
 
 def show():
@@ -94,7 +182,7 @@ def show():
     from chartsift.apps.search.matching import Search
     from chartsift.apps.search.models import Dataset
 
-    manager = Member.objects.get()
+    manager = Member.objects.get(project__slug="sample")
     form, texts = form_of(manager.project_id), dict(Reading.objects.values_list("pk", "text"))
     unseen = [Item(f"unseen {number}", report(number)[0]) for number in (30, 31)]
 
@@ -108,12 +196,15 @@ def show():
         return f"{answer.subject_id} {answer.question.key}: {spell_out(form, answer.question, reply)} {marked}"
 
     return {
-        "uploads": {upload.name: digest(upload.file) for upload in Upload.objects.all()},
+        "uploads": {upload.name: digest(upload.file) for upload in Upload.objects.filter(project=manager.project_id)},
         "pages": [
-            [page.reading.text, digest(page.image) if page.image else ""] for page in Page.objects.order_by("pk")
+            [page.reading.text, digest(page.image) if page.image else ""]
+            for page in Page.objects.filter(document__project=manager.project_id).order_by("pk")
         ],
-        "answers": [said(answer) for answer in Answer.objects.order_by("pk")],
-        "facts by people": Fact.objects.filter(state__in=Fact.BY_PEOPLE).count(),
+        "answers": [
+            said(answer) for answer in Answer.objects.filter(question__project=manager.project_id).order_by("pk")
+        ],
+        "facts by people": Fact.objects.filter(question__project=manager.project_id, state__in=Fact.BY_PEOPLE).count(),
         "models": {
             f"{topic.lead.key} {version.learner}": [
                 [chosen.value for chosen in found.chosen] for found in thaw(topic, version).suggest(unseen)
@@ -124,6 +215,7 @@ def show():
         "dataset": [str(row) for batch in batches_of(Dataset.objects.get()) for row in batch.to_pylist()],
         "found": Search(manager, "radiograph size>12").documents().count(),
         "pseudonym": manager.project.keyed_hash("sample", "S1").hex(),
+        **show_other_rooms(),
     }
 
 

@@ -36,8 +36,8 @@ print(json.dumps([shown, settings.SECRET_KEY, Document.objects.latest("pk").titl
 """
 
 
-def run(*command, data):
-    environment = clean_environment(CHARTSIFT_DATA=str(data), **QUICK)
+def run(*command, data, **settings):
+    environment = clean_environment(CHARTSIFT_DATA=str(data), **QUICK, **settings)
     return subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=300)
 
 
@@ -49,7 +49,7 @@ def unpacked(released, folder):
 @pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.name)
 def test_every_released_backup_is_restored_migrated_and_read(released, tmp_path):
     backup, folder = unpacked(released, tmp_path), DataFolder(tmp_path / "data")
-    folder.create()
+    folder.create(first_key="sample-key")
     with private_postgres(folder):
         restored = run(*CHARTSIFT, "restore", backup, data=folder.path)
         assert restored.returncode == 0, restored.stderr
@@ -58,7 +58,7 @@ def test_every_released_backup_is_restored_migrated_and_read(released, tmp_path)
         expected = json.loads(released.with_name(released.name.replace(".tar.xz", ".json")).read_text())
         assert json.loads(read.stdout) == [expected, "sample-key", "waiting.txt"]
 
-        (picture,) = folder.files.glob("projects/*/pages/*/*")
+        (picture,) = folder.files.glob("projects/1/pages/*/*")
         picture.write_bytes(picture.read_bytes()[:-200])
         damaged = run(*CHARTSIFT, "verify", data=folder.path)
         assert damaged.returncode == 3
@@ -74,6 +74,19 @@ def test_every_released_backup_is_restored_migrated_and_read(released, tmp_path)
         with tarfile.open(made) as new, tarfile.open(backup) as old:
             assert {name for name in old.getnames() if name.startswith("files/")} <= set(new.getnames())
         assert "is not empty" in run(*CHARTSIFT, "restore", made, data=folder.path).stderr
+
+
+def test_a_restore_into_a_database_elsewhere_keeps_the_key_that_the_folder_has(tmp_path):
+    backup, used, new = unpacked(RELEASED[0], tmp_path), DataFolder(tmp_path / "used"), DataFolder(tmp_path / "new")
+    used.create()
+    key = used.secret_key()
+    with private_postgres(used):
+        elsewhere = {"DATABASE_URL": used.private_database_url()}
+        restored = run(*CHARTSIFT, "restore", backup, data=used.path, **elsewhere)
+        assert "everybody must sign in again" in restored.stdout, restored.stderr
+        assert used.secret_key() == key
+        assert "is not empty" in run(*CHARTSIFT, "restore", backup, data=new.path, **elsewhere).stderr
+    assert (new.secret_key(), new.key_file.stat().st_mode & 0o777) == ("sample-key", 0o600)
 
 
 def test_a_changed_or_missing_byte_anywhere_is_refused(tmp_path):

@@ -25,7 +25,7 @@ def require_records(data: Path | None) -> None:
 
 def require_key() -> None:
     """With a database and a store elsewhere, any folder would do, and the backup would get a key that opens nothing."""
-    if not os.environ.get("CHARTSIFT_SECRET_KEY") and not os.path.isfile(data_folder().path / "secret-key"):  # noqa: PTH113
+    if not os.environ.get("CHARTSIFT_SECRET_KEY") and not os.path.isfile(data_folder().key_file):  # noqa: PTH113
         raise UserError(
             "The secret key is not here. Name the web server's folder with --data, or set CHARTSIFT_SECRET_KEY."
         )

@@ -36,7 +36,7 @@ def restore(backup: Backup, folder: DataFolder) -> list[str]:
     for name, size, content in backup.members(FILES):
         if name not in deleted:
             stored.put(name, size, content)
-    notes = _take_key(folder, backup.label.secret_key)
+    notes = _notes_on_key(folder, backup.label.secret_key)
     for cached in folder.cache.glob("models"):
         shutil.rmtree(cached)  # It goes by ids, which now stand for other documents.
     if foreign := tables.load(backup):
@@ -55,12 +55,9 @@ def _check_emptiness() -> None:
         raise UserError("The store of files is not empty. Restore into a new folder with --data, or a new bucket.")
 
 
-def _take_key(folder: DataFolder, key: str) -> list[str]:
-    (path := folder.path / "secret-key").touch(mode=0o600)
-    with path.open("w") as file:
-        file.write(key)
-        file.flush()
-        os.fsync(file.fileno())
+def _notes_on_key(folder: DataFolder, key: str) -> list[str]:
+    """A key that was there is never replaced, since it may be another installation's. It only signs sessions."""
     if folder.secret_key() == key:
         return []
-    return [f"CHARTSIFT_SECRET_KEY is not the backup's key. Set it to the one in {path}."]
+    source = "CHARTSIFT_SECRET_KEY" if os.environ.get("CHARTSIFT_SECRET_KEY") else folder.key_file
+    return [f"{source} holds another key than the backup's. It stays as it is, so everybody must sign in again."]

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from chartsift.errors import UserError
-from chartsift.launcher.environment import add_data_option, use_data_folder
+from chartsift.launcher.environment import add_data_option
 from chartsift.launcher.services import only_server_of
 from chartsift.outages import OutageError, outage_in
 from chartsift.workflows.backups import archive, installation
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
     from django.db import DatabaseError
 
     with archive.opened(options.path) as backup:
-        installation.chosen_folder(options.data)
+        folder = installation.chosen_folder(options.data)
         django.setup()
         from chartsift.workflows.backups.restoring import check_version, restore
 
@@ -32,7 +32,8 @@ def run(options: argparse.Namespace) -> int:
         if options.check:
             print(f"The backup of {backup.label.made_at} is whole, and this ChartSift can restore it.")
             return 0
-        with only_server_of(folder := use_data_folder()):
+        folder.create(first_key=backup.label.secret_key)
+        with only_server_of(folder):
             installation.connect()
             try:
                 notes = restore(backup, folder)
