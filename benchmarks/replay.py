@@ -72,7 +72,8 @@ def main() -> None:
             following = take(reports[number]) if number < len(reports) else item
             answers = {key: values or {"status": "not_stated"} for key, values in report["fields"].items()}
             began = time.time()
-            project.post(f"assignments/{item['id']}/answers/", json={"version": item["version"], "answers": answers})
+            sent = {"version": item["version"], "shown": item["shown"], "answers": answers}
+            project.post(f"assignments/{item['id']}/answers/", json=sent)
             learned_at = finished_at(database, "models.learn")
             if not item["is_blind"] and f1(list(tallies.values())) < 1:
                 delays.append(learned_at - began)

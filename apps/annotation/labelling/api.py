@@ -35,6 +35,7 @@ class AssignmentSerializer(serializers.Serializer[Any]):
     questions = serializers.ListField(child=serializers.CharField(), help_text="The keys of those to answer.")
     answers = EntriesField(help_text="Your own.")
     suggestions = serializers.DictField(child=SuggestionSerializer())
+    shown = serializers.CharField(help_text="Send it with the answer, which then keeps these very suggestions.")
     draft = DraftField(allow_null=True)
     draft_version = serializers.IntegerField()
 
@@ -58,6 +59,9 @@ class VersionSerializer(serializers.Serializer[Any]):
 
 class SubmitSerializer(VersionSerializer, NextSerializer):
     answers = EntriesField(write_only=True)
+    shown = serializers.CharField(
+        required=False, write_only=True, help_text="Of the item as you saw it. Left out: as a POST last handed it out."
+    )
     seconds = serializers.FloatField(min_value=0, max_value=LONGEST_SITTING, required=False, write_only=True)
     request_id = serializers.UUIDField(required=False, write_only=True, help_text="Makes a retry succeed, once.")
     want_next = serializers.BooleanField(default=False, write_only=True, help_text="Also lease your next item.")
@@ -103,8 +107,8 @@ class OneAssignment(LabellingView):
 
     def get(self, request: Request, assignment_id: int) -> Response:
         """One of your items, with the newest suggestions."""
-        mine = assignments.own_assignments(self.member).select_related("subject")
-        return Response(assignments.present(self.member, get_object_or_404(mine, pk=assignment_id)))
+        mine = get_object_or_404(assignments.own_assignments(self.member).select_related("subject"), pk=assignment_id)
+        return Response(assignments.present(self.member, mine, is_handed_out=False))
 
 
 class Draft(LabellingView):

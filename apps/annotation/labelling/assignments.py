@@ -17,6 +17,7 @@ from chartsift.apps.annotation.blinding import expose, grant
 from chartsift.apps.annotation.checking import Entry, check_form
 from chartsift.apps.annotation.form import Form, form_in, form_of
 from chartsift.apps.annotation.labelling.queue import lease_end
+from chartsift.apps.annotation.labelling.screens import Screen
 from chartsift.apps.annotation.models import (
     Answer,
     Assignment,
@@ -28,7 +29,7 @@ from chartsift.apps.annotation.models import (
     Source,
     Subject,
 )
-from chartsift.apps.annotation.replies import UNANSWERED, Reply, describe
+from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, describe
 from chartsift.apps.annotation.suggestions import describe_suggestion
 from chartsift.apps.annotation.verdicts import Said, is_closed, verdicts
 from chartsift.errors import ConflictError
@@ -42,8 +43,11 @@ def own_assignments(member: Member) -> QuerySet[Assignment]:
 
 
 @transaction.atomic
-def present(member: Member, assignment: Assignment) -> dict[str, Any]:
-    """What the workbench shows, which is remembered for the answer. A blind item shows only the person's own."""
+def present(member: Member, assignment: Assignment, *, is_handed_out: bool = True) -> dict[str, Any]:
+    """What the workbench shows. A blind item shows only the person's own.
+
+    What is handed out is remembered, for an answer that does not say what it was shown.
+    """
     subject, form = assignment.subject, form_of(member.project_id)
     said = facts.said_about([subject.pk])[subject.pk]
     own = _own_answers(assignment, said)
@@ -55,13 +59,15 @@ def present(member: Member, assignment: Assignment) -> dict[str, Any]:
     }
     if suggested:
         expose(member.user_id, [subject.pk])
-    Assignment.objects.filter(pk=assignment.pk).update(
-        asked={question.pk: question.revision for question in asked},
-        shown={
-            question.pk: {"source": s.source_id, "status": s.status, "values": s.values, "confidence": s.confidence}
-            for question, s in suggested.items()
+    screen = Screen(
+        {str(question.pk): question.revision for question in asked},
+        {
+            str(q.pk): {"source": s.source_id, "status": s.status, "values": s.values, "confidence": s.confidence}
+            for q, s in suggested.items()
         },
     )
+    if is_handed_out:
+        Assignment.objects.filter(pk=assignment.pk).update(asked=screen.revisions, shown=screen.suggestions)
     chart = list(subject.documents().values("id", "title", "clinical_date")) if subject.patient_id else []
     if chart and assignment.state == Assignment.State.LEASED:
         grant(member.user_id, subject)  # more may have arrived since the lease began
@@ -79,6 +85,7 @@ def present(member: Member, assignment: Assignment) -> dict[str, Any]:
         "questions": [question.key for question in asked],
         "answers": _described(form, own),
         "suggestions": {question.key: describe_suggestion(form, s) for question, s in suggested.items()},
+        "shown": screen.sealed(member, assignment.pk),
         "draft": assignment.draft,
         "draft_version": assignment.draft_version,
     }
@@ -105,6 +112,7 @@ def submit(
     *,
     version: int,
     entries: Mapping[str, Entry],
+    shown: str = "",
     seconds: float | None = None,
     request_id: uuid.UUID | None = None,
 ) -> Assignment:
@@ -114,6 +122,9 @@ def submit(
         return assignment
     if version != assignment.version:
         raise ConflictError(OUTDATED)
+    if shown:
+        screen = Screen.unsealed(member, assignment.pk, shown)
+        assignment.asked, assignment.shown = screen.revisions, screen.suggestions
     subject, form = assignment.subject, form_of(member.project_id)
     sent = answers.entries_by_question(form, subject.level, entries)
     own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk]) if version else {}
@@ -122,6 +133,8 @@ def submit(
     if not asked:
         raise ConflictError("This item has no question left to answer. Skip it.")
     replies = check_form(form, subject, asked, sent, earlier)
+    # A question that does not apply is hidden, and its suggestion with it.
+    seen = {pk: assignment.shown.get(str(pk)) for pk, reply in replies.items() if reply != NOT_APPLICABLE}
 
     source = Source.of_person(member.project_id, member.user)
     is_independent = not Exposure.objects.filter(subject=subject, user=member.user_id).exists()
@@ -136,8 +149,8 @@ def submit(
             override_reason=sent[question.pk].override_reason if question.pk in sent else "",
             is_independent=is_independent,
             seconds=seconds,
-            suggestion_shown=(shown := assignment.shown.get(str(question.pk))),
-            took_suggestion=_is_as_suggested(form, question, replies[question.pk], shown),
+            suggestion_shown=seen.get(question.pk),
+            took_suggestion=_is_as_suggested(form, question, replies[question.pk], seen.get(question.pk)),
         )
         for question in asked
         if replies[question.pk] != earlier.get(question.pk)

@@ -122,7 +122,7 @@ class Assignment(models.Model):
     expires_at = models.DateTimeField()
     note = models.TextField(blank=True)  # from the reviewer who returned it
     asked = models.JSONField(default=dict)  # a question's id to the revision that was shown
-    shown = models.JSONField(default=dict)  # a question's id to the suggestion that was shown
+    shown = models.JSONField(default=dict)  # a question's id to the suggestion that it was handed out with
     # A write must name the current version, so a late or repeated one changes nothing.
     version = models.PositiveIntegerField(default=0)
     last_request = models.UUIDField(null=True)

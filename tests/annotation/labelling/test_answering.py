@@ -70,6 +70,41 @@ def test_an_answer_becomes_a_fact_and_keeps_the_suggestion_shown(project, kind, 
     assert (saved.suggestion_shown["confidence"], saved.is_independent) == (0.8, False)
 
 
+@pytest.mark.parametrize(("screen", "confidence", "took"), [(None, 0.8, False), (0, 0.8, False), (1, 0.6, True)])
+def test_an_answer_keeps_the_suggestion_of_its_own_screen(project, kind, desk, screen, confidence, took):
+    add_suggestion(document := add_document(project), kind, "lab", 0.8)
+    mine = desk()
+    screens = [mine.item]
+    for value, newer in (("radiology", 0.6), ("lab", 0.7)):
+        add_suggestion(document, kind, value, newer)
+        screens.append(mine.client.get(f"{mine.url}/").json())
+    body = {"version": 0, "answers": {"kind": "radiology"}}
+    if screen is not None:
+        body["shown"] = screens[screen]["shown"]
+        desk()  # Another tab is handed the same item.
+    assert mine.client.post(f"{mine.url}/answers/", body).status_code == 200
+    saved = Answer.objects.get()
+    assert (saved.suggestion_shown["confidence"], saved.took_suggestion) == (confidence, took)
+
+
+def test_another_items_screen_is_refused(project, kind, desk):
+    add_document(project, "One"), add_document(project, "Two")
+    mine = desk()
+    other = mine.client.post(f"{API}/queue/next/", {"holding": [mine.item["id"]]}).json()["next"]
+    body = {"version": 0, "answers": {"kind": "lab"}, "shown": other["shown"]}
+    assert mine.client.post(f"{mine.url}/answers/", body).json()["error"]["fields"].keys() == {"shown"}
+    assert not Answer.objects.exists()
+
+
+def test_the_suggestion_of_a_hidden_question_is_not_kept_as_shown(project, kind, desk):
+    side = add_question(project, "side", "left", "right", when=("kind", "radiology"))
+    add_suggestion(add_document(project), side, "left")
+    mine = desk()
+    assert "side" in mine.item["suggestions"]
+    assert mine.submit(kind="lab").status_code == 200
+    assert Answer.objects.get(question=side).suggestion_shown is None
+
+
 def test_a_blind_item_carries_no_suggestion_and_nobody_elses_answer(project, kind, desk, manager):
     set_labelling(project, overlap_share=1)
     document = add_document(project)

@@ -1,10 +1,12 @@
 """The faults that users of other tools report, and the ways in which a browser can fail a person."""
 
+import re
+
 import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
-from chartsift.apps.annotation.models import Answer, Assignment
+from chartsift.apps.annotation.models import Answer, Assignment, Question
 from tests.annotation.workbench.bench import cell, chosen, finished, press, quotes, showing
 from tests.browsing import select_words, sign_in
 from tests.building import add_document, add_question, add_suggestion, facts_of
@@ -27,6 +29,20 @@ def draft_is_saved(tab):
 def lose_the_reply(route):
     route.fetch()
     route.abort()
+
+
+def test_an_answer_keeps_the_suggestion_of_its_own_tab(project, two, annotator, visit):
+    first = showing(visit(annotator, "label/"), "First")
+    press(first, "Escape")  # The person has begun, so this screen no longer changes.
+    add_suggestion(two[0], Question.objects.get(key="side"), "right", 0.6)
+    second = showing(visit(annotator, "label/"), "First")
+    expect(chosen(second, "side")).to_contain_text(re.compile("right", re.IGNORECASE))
+    press(first, "Enter")
+    showing(first, "Second")
+    saved = Answer.objects.get()
+    assert facts_of(two[0]) == {"side": ("one_person", ["left"])}
+    assert saved.took_suggestion
+    assert saved.suggestion_shown["confidence"] != 0.6
 
 
 def test_spans_hold_after_emoji_hangul_accents_and_crlf(project, annotator, visit):

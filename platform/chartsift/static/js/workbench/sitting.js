@@ -61,8 +61,8 @@ export class Sitting {
     this.learning = setTimeout(async () => {
       const newer = !this.isTouched && (await call("GET", `assignments/${this.item.id}/`).catch(() => null));
       if (newer && !this.isTouched) {
-        // The server now takes the new questions as shown.
-        if (newer.form_version !== this.item.form_version) return onNewForm();
+        if (newer.form_version !== this.item.form_version || `${newer.questions}` !== `${this.item.questions}`) return onNewForm();
+        this.item.shown = newer.shown;
         if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + SECOND_LOOK_MILLISECONDS;
         this.#nameButton();
       }
@@ -78,7 +78,7 @@ export class Sitting {
     this.draft.pause();
     try {
       if (item.state === "skipped") item.state = (await take(item)).state;
-      const body = { version: item.version, answers, seconds: this.seconds(), request_id: this.requestId, want_next: true };
+      const body = { version: item.version, shown: item.shown, answers, seconds: this.seconds(), request_id: this.requestId, want_next: true };
       return await call("POST", `assignments/${item.id}/answers/`, body);
     } catch (error) {
       this.isInDoubt = error.status === 0 || error.status >= 500;
