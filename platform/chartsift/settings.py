@@ -168,7 +168,6 @@ CONTENT_SECURITY_POLICY = {
         "style-src": ["'self'"],
         "connect-src": ["'self'"],
         "img-src": ["'self'", "data:"],
-        "style-src-attr": ["'unsafe-inline'"],  # the widths of bars and the places of highlights
         "base-uri": ["'none'"],
         "form-action": ["'self'"],
         "frame-ancestors": ["'none'"],
@@ -198,7 +197,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_PAGINATION_CLASS": "chartsift.web.api.CursorPagination",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "DEFAULT_THROTTLE_CLASSES": ["chartsift.web.rates.RequestsAMinute"],
+    "DEFAULT_THROTTLE_CLASSES": ["chartsift.accounts.rates.RequestsAMinute"],
     "EXCEPTION_HANDLER": "chartsift.web.api.handle_error",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
     "URL_FORMAT_OVERRIDE": None,

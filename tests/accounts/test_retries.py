@@ -1,6 +1,6 @@
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from chartsift.accounts.models import Invitation, Project, Receipt
+from chartsift.accounts.models import Invitation, Project, Receipt, RequestCount
 from chartsift.apps.documents.models import Upload
 
 API = "/api/v1/projects/study"
@@ -42,11 +42,20 @@ def test_a_former_member_gets_no_replay(manager, clinician, api_as):
 
 def test_too_many_requests_are_told_when_to_come_back(manager, clerk, api_as, settings, monkeypatch):
     settings.API_REQUESTS_A_MINUTE = 2
-    monkeypatch.setattr("chartsift.web.rates.WINDOW", 10**9)
+    monkeypatch.setattr("chartsift.accounts.rates.WINDOW", 10**9)
     client = api_as(manager)
     *_, last = (client.get(f"{API}/") for _ in range(3))
     assert (last.status_code, last.json()["error"]["code"], "Retry-After" in last) == (429, "too_fast", True)
     assert api_as(clerk).get(f"{API}/").status_code == 200
+
+
+def test_what_other_processes_counted_counts_too_and_is_soon_forgotten(manager, api_as, settings, monkeypatch):
+    monkeypatch.setattr("chartsift.accounts.rates.WINDOW", 10**10)
+    RequestCount.objects.create(caller="address 192.0.2.1", minute=-1, count=1)
+    client = api_as(manager)
+    assert client.get(f"{API}/").status_code == 200
+    assert RequestCount.objects.update(count=settings.API_REQUESTS_A_MINUTE) == 1
+    assert client.get(f"{API}/").status_code == 429
 
 
 def test_a_token_can_revoke_itself(manager, api_as):

@@ -139,6 +139,15 @@ class Receipt(models.Model):
         constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_receipt")]
 
 
+class RequestCount(models.Model):
+    """A caller's API requests in one minute. The table is unlogged, so counting never waits for the disk."""
+
+    pk = models.CompositePrimaryKey("caller", "minute")
+    caller = models.TextField()
+    minute = models.BigIntegerField()
+    count = models.IntegerField()
+
+
 NAMING_DETAILS = ("documents", "patients", "document", "left")
 
 
