@@ -37,7 +37,7 @@ def visit(live_server, browser, pages_as):
     def visit(member, path, **options):
         context = browser.new_context(**{"viewport": {"width": 1400, "height": 900}, **options})
         contexts.append(context)
-        context.on("weberror", lambda error: errors.append(error.error.stack))
+        note_errors(context, errors)
         sign_in(context, pages_as(member), live_server.url)
         tab = context.new_page()
         tab.goto(f"{live_server.url}/p/{member.project.slug}/{path}")
@@ -46,11 +46,18 @@ def visit(live_server, browser, pages_as):
     from playwright.sync_api import expect
 
     expect.set_options(timeout=20_000)
+    visit.errors = errors
     yield visit
     for context in contexts:
         context.close()
     wait_for_requests()
     assert not errors
+
+
+def note_errors(context, errors):
+    """Those of scripts, and whatever the content security policy refused."""
+    context.on("weberror", lambda error: errors.append(error.error.stack))
+    context.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
 
 
 def wait_for_requests():

@@ -2,7 +2,6 @@
 
 from importlib import import_module
 
-from csp.decorators import csp_update
 from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
@@ -35,9 +34,7 @@ ROOMS = [
 project_pages = [url for room in ROOMS for url in getattr(room, "pages", [])]
 project_api = [url for room in ROOMS for url in getattr(room, "api", [])]
 describes_the_api = open_to_all("It is the same in every installation.")
-api_docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
-    SpectacularSwaggerSplitView.as_view(url_name="api-schema")
-)
+api_docs = SpectacularSwaggerSplitView.as_view(url_name="api-schema", template_name="api_docs.html")
 
 urlpatterns = [
     *(url for room in ROOMS for url in getattr(room, "urlpatterns", [])),

@@ -16,45 +16,48 @@ from tests.building import add_document, add_question
 pytestmark = pytest.mark.django_db(transaction=True)
 INJECTED = """() => new Promise((done) => {
     const refused = new Set();
-    const note = (event) => refused.add(event.effectiveDirective).size == 3 && done(window.ran);
+    const note = (event) => refused.add(event.effectiveDirective).size == 4 && done(window.ran);
     addEventListener("securitypolicyviolation", note);
     document.body.insertAdjacentHTML("beforeend", "<img src=data: onerror='window.ran=1'><style>a{}</style>");
+    document.body.insertAdjacentHTML("beforeend", "<p id=injected style='position: fixed'>");
     document.body.append(Object.assign(document.createElement("script"), { text: "window.ran = 1" }));
 })"""
 
 
-def refusals_in(tab):
-    refused = []
-    tab.on("console", lambda line: "Content Security Policy" in line.text and refused.append(line.text))
-    return refused
-
-
-def test_the_policy_stops_an_injected_script_and_nothing_of_our_own(project, manager, visit, live_server):
+def test_the_policy_stops_injected_scripts_and_styles_and_nothing_of_our_own(project, manager, visit, live_server):
     add_question(project, "site", kind="text")
     add_scan(document := add_document(project))
     tab = visit(manager, "people/")
     assert tab.evaluate(INJECTED) is None
-    refused = refusals_in(tab := tab.context.new_page())
+    expect(tab.locator("#injected")).to_have_css("position", "static")
+    tab.goto("about:blank")
+    assert len(visit.errors) >= 4  # So any other test would fail on one.
+    visit.errors.clear()
     for path, last_to_load in (
         ("/p/study/label/", ".scan-sheet img"),
         (f"/p/study/documents/{document.pk}/", ".scan-sheet img"),
         ("/p/study/documents/", "[role=search]"),
+        ("/api/docs/", ".opblock"),
     ):
         tab.goto(live_server.url + path)
         expect(tab.locator(last_to_load).first).to_be_attached()
-    assert not refused
+
+
+def test_no_template_holds_a_style_that_the_policy_would_refuse(settings):
+    templates = list((settings.PACKAGE / "templates").resolve().rglob("*.html"))
+    assert templates
+    assert [path.name for path in templates if re.search(r"\bstyle=|<style", path.read_text())] == []
 
 
 def test_joining_through_the_provider_with_a_required_app(provider, manager, visit, live_server, settings):
     tab = visit(manager, "people/")
     tab.context.clear_cookies()
-    refused, provider.claims = refusals_in(tab), {"sub": "7", "preferred_username": "bo"}
+    provider.claims = {"sub": "7", "preferred_username": "bo"}
     settings.REQUIRE_TOTP = "everyone"
     tab.goto(live_server.url + invitations.invite(manager, roles=["clinician"])[1])
     tab.get_by_role("button", name="Join with single sign-on").click()
     tab.get_by_label("Code", exact=True).fill(code_of(tab.locator("#key").inner_text()))
     assert tab.locator("img[alt^=QR]").evaluate("image => image.naturalWidth")
-    assert not refused
     assert not serious_faults(tab)
     tab.get_by_role("button", name="Turn on").click()
     tab.get_by_role("link", name="Go on").click()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import serious_faults
+from tests.browsing import note_errors, serious_faults
 from tests.documents.making import scan
 from tests.server import clean_environment, running_server, wait_for
 
@@ -29,9 +29,11 @@ def installation(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sign_up(browser):
     expect.set_options(timeout=90_000)
+    errors = []
 
     def sign_up(link, username):
         tab = browser.new_context(viewport={"width": 1400, "height": 900}).new_page()
+        note_errors(tab.context, errors)
         tab.set_default_timeout(90_000)
         tab.goto(link)
         tab.get_by_label("Username").fill(username)
@@ -40,7 +42,8 @@ def sign_up(browser):
         tab.get_by_role("button", name="Create account").click()
         return tab
 
-    return sign_up
+    yield sign_up
+    assert not errors
 
 
 @pytest.fixture(scope="module")
