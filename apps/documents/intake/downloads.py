@@ -1,9 +1,13 @@
 """A document as a searchable PDF."""
 
 import mimetypes
+import os
 from collections.abc import Iterator
-from tempfile import TemporaryFile
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
+from django.db.models import Sum
+from django.db.models.functions import Length
 from django.http import FileResponse
 from django.shortcuts import get_object_or_404
 
@@ -15,8 +19,10 @@ from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.reading.pages import ReadPage, Word
 from chartsift.apps.documents.reading.searchable_pdf import write_searchable_pdf
 from chartsift.errors import ConflictError
+from chartsift.web import heavy
 
 PAGES_AT_ONCE = 50
+LIGHT_CHARACTERS = 200_000
 
 
 def searchable_pdf(member: Member, document_id: int) -> FileResponse:
@@ -25,10 +31,25 @@ def searchable_pdf(member: Member, document_id: int) -> FileResponse:
     if document.state == Document.State.READING:
         raise ConflictError("This document is still being read. Try again when it is ready.")
     audit.record(member, "document.downloaded", document, patient=document.patient_id)
-    out = TemporaryFile(prefix="chartsift-pdf-")  # noqa: SIM115  The response closes it.
-    write_searchable_pdf(read_pages(document), out)
-    out.seek(0)
+    with NamedTemporaryFile(prefix="chartsift-pdf-") as file:
+        if _is_light(document):
+            _write(document, file.name)
+        else:
+            with heavy.turn():
+                heavy.apart(_write, document, file.name)
+        out = os.fdopen(os.dup(file.fileno()), "rb")  # It outlives its name, until the response closes it.
     return FileResponse(out, as_attachment=True, filename=f"document-{document.pk}.pdf")
+
+
+def _is_light(document: Document) -> bool:
+    if document.page_count > PAGES_AT_ONCE:
+        return False
+    return bool(document.pages.aggregate(all=Sum(Length("reading__text"), default=0))["all"] <= LIGHT_CHARACTERS)
+
+
+def _write(document: Document, path: str) -> None:
+    with Path(path).open("wb") as out:
+        write_searchable_pdf(read_pages(document), out)
 
 
 def read_pages(document: Document) -> Iterator[ReadPage]:

@@ -8,14 +8,20 @@ from typing import Any, Self, cast
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import arrivals
-from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.intake import arrivals, files
+from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.reading.records.archives import open_zip
+from chartsift.apps.documents.reading.records.characters import is_gzipped
+from chartsift.apps.documents.reading.records.formats import parquet
 from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
 from chartsift.apps.documents.reading.records.record import Record
+from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.apps.documents.reading.records.tables import Table, open_table
 from chartsift.apps.documents.reading.records.texts import doubt_about_letters
 from chartsift.errors import UserError
+from chartsift.web import heavy
 
+LIGHT_BYTES = 8 * 2**20
 _OWN = {"sheet": "", "encoding": "", "add_options": False}
 _UNSTORABLE = re.compile(r"(?<!\\)\\(x00|ud[89a-f])")  # as `repr` spells a NUL or a surrogate
 
@@ -78,8 +84,34 @@ def opened(path: Path, name: str, choices: Choices) -> tuple[Table, Choices]:
 
 
 def trial(member: Member, path: Path, name: str, choices: Choices) -> Trial:
-    found = try_out(member.project_id, path, *opened(path, name, choices))
-    return replace(found, would_supersede=_would_supersede(member, found))
+    return _for_member(member, _read(path, name, choices))
+
+
+def trial_of_upload(member: Member, upload: Upload, choices: Choices) -> Trial:
+    """A workbook is loaded whole, and every row may be read for the order of its dates, so a large one goes apart."""
+    if upload.size <= LIGHT_BYTES:
+        with files.on_disk(upload.file.name) as path:
+            if _is_light(path):
+                return trial(member, path, upload.name, choices)
+    with heavy.turn(), files.on_disk(upload.file.name) as path:
+        return _for_member(member, heavy.apart(_read, path, upload.name, choices))
+
+
+def _is_light(path: Path) -> bool:
+    source = Source(path, "")
+    if source.parts:
+        with open_zip(path) as archive:
+            return sum(entry.file_size for entry in archive.infolist()) <= LIGHT_BYTES
+    # The size of these says nothing of what they hold.
+    return not (is_gzipped(path) or parquet.recognises(source))
+
+
+def _read(path: Path, name: str, choices: Choices) -> Trial:
+    return _previewed(path, *opened(path, name, choices))
+
+
+def _for_member(member: Member, found: Trial) -> Trial:
+    return replace(_with_labels_checked(member.project_id, found), would_supersede=_would_supersede(member, found))
 
 
 def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
@@ -109,14 +141,23 @@ def _would_supersede(member: Member, trial: Trial) -> int:
 
 
 def try_out(project_id: int, path: Path, table: Table, choices: Choices) -> Trial:
+    return _with_labels_checked(project_id, _previewed(path, table, choices))
+
+
+def _previewed(path: Path, table: Table, choices: Choices) -> Trial:
     found = preview(table, choices.roles)
     problems = list(found.problems)
     if not choices.encoding and (doubt := doubt_about_letters(path)):
         problems.append(f"{doubt} Choose its encoding, or save it as UTF-8.")
+    return Trial(choices, table.sheet_names, found, problems)
+
+
+def _with_labels_checked(project_id: int, trial: Trial) -> Trial:
+    choices, problems = trial.choices, list(trial.problems)
     if choices.roles.labels:
         known = {key.casefold() for key in questions_of(project_id)}
         unknown = [key for key in dict.fromkeys(choices.roles.labels.values()) if key.casefold() not in known]
         problems += [f"No question about a document has the key “{key[:80]}”." for key in unknown]
         if choices.roles.of_patients:
             problems.append("A table of patients has no labels.")
-    return Trial(choices, table.sheet_names, found, problems)
+    return replace(trial, problems=problems)

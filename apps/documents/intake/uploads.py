@@ -123,9 +123,7 @@ def try_mapping(member: Member, upload: Upload, mapping: object = None) -> mappi
         # A manager's labels are no business of the clerk who sent the table.
         is_theirs = member.user_id == upload.mapped_by_id or member.may(Right.MANAGE)
         mapping = (is_theirs and upload.mapping) or {}
-    choices = mappings.checked(member, mapping)
-    with files.on_disk(upload.file.name) as path:
-        return mappings.trial(member, path, upload.name, choices)
+    return mappings.trial_of_upload(member, upload, mappings.checked(member, mapping))
 
 
 def map_columns(member: Member, upload: Upload, mapping: object) -> None:
