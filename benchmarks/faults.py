@@ -1,6 +1,6 @@
-"""Kill processes and fill disks while a team imports, scans, labels, trains and exports, and then count what was lost.
+"""Kill processes and fill disks while a team imports, labels, trains, exports and files, and count what was lost.
 
-    python -m benchmarks.faults [--faults 135] [--seed 1] [--no-mount]
+    python -m benchmarks.faults [--faults 135] [--seed 1] [--no-mount] [--s3] [--only FAULT ...] [--work WORK ...]
 
 Every kind of fault meets every kind of work in turn. The seed fixes their order, the files and the delays, but not
 the machine's timing. It ends with status 1 if anything is wrong. To see that it can, let the database acknowledge
@@ -19,23 +19,35 @@ import sys
 import tempfile
 from pathlib import Path
 
+from django.conf import settings
+
 from benchmarks import harness
 from tests.faults import reckoning
 from tests.faults.disks import SizeLimits, SmallDisks
+from tests.faults.seaweed import running_seaweed
 from tests.faults.trial import FAULTS, WORK, trial_of
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=3 * len(FAULTS) * len(WORK))
+    parser.add_argument("--faults", type=int, default=135)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", nargs="+", choices=FAULTS, default=list(FAULTS))
+    parser.add_argument("--only", nargs="+", choices=FAULTS)
+    parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
+    parser.add_argument("--s3", action="store_true", help="keep the files in a SeaweedFS, and stop that too")
     parser.add_argument("--no-mount", action="store_true", help="limit the size of files instead, which needs no root")
     options = parser.parse_args()
-    pairs, draw = list(itertools.product(options.only, WORK)), random.Random(options.seed)
+    faults = options.only or [fault for fault in FAULTS if options.s3 or fault != "S3 server"]
+    if "S3 server" in faults and not options.s3:
+        parser.error("To stop the S3 server, add --s3.")
+    pairs, draw = list(itertools.product(faults, options.work)), random.Random(options.seed)
     plan = itertools.chain.from_iterable(draw.sample(pairs, len(pairs)) for _ in itertools.count())
     with tempfile.TemporaryDirectory(prefix="chartsift-faults-") as data, contextlib.ExitStack() as stack:
-        trial = stack.enter_context(trial_of(Path(data), SizeLimits if options.no_mount else SmallDisks, options.seed))
+        settings.configure()  # The client that makes the bucket asks for them.
+        buckets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chartsift-s3-")))
+        seaweed = stack.enter_context(running_seaweed(buckets)) if options.s3 else None
+        disks = SizeLimits if options.no_mount else SmallDisks
+        trial = stack.enter_context(trial_of(Path(data), disks, options.seed, seaweed))
         try:
             recoveries = []
             for fault, work in itertools.islice(plan, options.faults):
@@ -49,6 +61,8 @@ def main() -> int:
                 pages=sum(len(sent.pages) for sent in ledger.uploads.values()),
                 answers=len(ledger.answers),
                 datasets=len(ledger.datasets),
+                deliveries=len(ledger.received),
+                deep_trainings=len(ledger.trainings),
                 model_versions=len(trial.team.read("models/type/versions/").json()),
                 jobs=reckoning.query(trial.server, "SELECT count(*) FROM jobs_job")[0][0],
                 tries_refused=ledger.refusals,

@@ -67,7 +67,8 @@ class Server:
 @contextmanager
 def running_server(data, *options, command=CHARTSIFT, env=None, **popen):
     """Start `chartsift up` on a free port, wait until it is ready, and stop it afterwards."""
-    with tempfile.NamedTemporaryFile("a", prefix="chartsift-up-") as log:
+    # Opened again to append, which a temporary file does not: others may write into the same log.
+    with tempfile.NamedTemporaryFile(prefix="chartsift-up-") as made, Path(made.name).open("a") as log:
         arguments = [*command, "up", "--data", data, "--port", "0", *options]
         process = subprocess.Popen(arguments, stdout=log, stderr=log, env=clean_environment(**env or {}), **popen)
         server = Server(process, Path(data).resolve(), Path(log.name))

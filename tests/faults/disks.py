@@ -63,12 +63,15 @@ class SizeLimits:
 
     @contextmanager
     def full(self, disk, slack):
+        limited = []
         for process in processes_of(self.data):
             line = " ".join(process.info["cmdline"] or [])
             writes_files = any(word in line for word in ("gunicorn", "launcher.cluster", "reading.child"))
             if writes_files if disk == "files" else process.info["cwd"] == str(self.data / "postgres"):
                 _limit(process, slack)
+                limited.append(_is_limited(process))
         try:
+            assert any(limited), "`prlimit` limited no process, so this would be no fault."
             yield
         finally:
             wait_for(self._lift)

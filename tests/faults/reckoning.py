@@ -10,6 +10,7 @@ from collections import Counter
 import psutil
 import psycopg
 import pyarrow.parquet
+import pypdfium2
 
 from tests.faults.team import SURNAME
 from tests.server import CHARTSIFT
@@ -20,15 +21,18 @@ PAGES = """
     JOIN documents_document AS document ON document.id = page.document_id
     JOIN documents_upload AS upload ON upload.id = document.upload_id
     JOIN documents_reading AS reading ON reading.page_id = page.id
+    WHERE document.superseded_at IS NULL
 """
 ANSWERS = """
     SELECT subject.document_id, option.key FROM annotation_answer AS answer
     JOIN annotation_subject AS subject ON subject.id = answer.subject_id
     LEFT JOIN annotation_option AS option ON option.id::text = answer.values -> 0 ->> 'option'
+    WHERE answer.question_id IN (SELECT id FROM annotation_question WHERE key = 'type')
 """
 FACTS = """
     SELECT fact.document_id, option.key FROM annotation_fact AS fact
     JOIN annotation_option AS option ON option.id = fact.option_id WHERE fact.state <> 'suggested'
+        AND fact.question_id IN (SELECT id FROM annotation_question WHERE key = 'type')
 """
 # New documents ask for a study five minutes later, and no trial waits for that.
 NOT_PUT_OFF = "(started_at IS NOT NULL OR run_after < created_at + '4 minutes')"
@@ -94,6 +98,30 @@ def datasets(server, team):
         texts = pyarrow.parquet.read_table(io.BytesIO(file))["text"].to_pylist()
         if len(set(texts)) != len(texts) or len(texts) < team.ledger.datasets.get(dataset, 0):
             yield f"The dataset {dataset} has lost or doubled rows."
+        if team.ledger.downloads.get(dataset) != team.read(f"datasets/{dataset}/data.csv").content:
+            yield f"The dataset {dataset} was downloaded cut short."
+
+
+def deliveries(server, team):
+    team.receive()
+    received = [(int(row["document"]), marks_in(pdf)) for row, pdf in team.ledger.received]
+    yield from differences("delivery", [(one, "".join(marks)) for one, marks in team.ledger.filed.items()], received)
+    for row, pdf in team.ledger.received:
+        if hashlib.sha256(pdf).hexdigest() != row["sha256"]:
+            yield f"The delivery {row['delivery']} has another PDF than its index says."
+    noted = query(server, "SELECT document_id, state FROM mailroom_delivery")
+    yield from differences("note of delivery", [(document, "sent") for document in team.ledger.filed], noted)
+
+
+def marks_in(pdf):
+    with pypdfium2.PdfDocument(pdf) as pages:
+        return "".join(re.findall(r"\d", " ".join(page.get_textpage().get_text_bounded() for page in pages)))
+
+
+def trainings(server, team):
+    """Each gives two versions: alone, and joined to the default."""
+    found = query(server, "SELECT one.number FROM models_training one JOIN models_version ON training_id = one.id")
+    yield from differences("version of training", team.ledger.trainings * 2, [number for (number,) in found])
 
 
 def jobs(server, team):
@@ -114,5 +142,6 @@ def logs(server, team):
             yield f"The log {log.name} holds a patient's name."
 
 
-def problems(server, team, checks=(jobs, uploads, pages, answers, models, datasets, verified, logs)):
+def problems(server, team):
+    checks = (jobs, uploads, pages, answers, models, trainings, datasets, deliveries, verified, logs)
     return [problem for check in checks for problem in check(server, team)]

@@ -22,9 +22,28 @@ def store_of(settings):
     return BucketStore(**store_named_by(settings)["OPTIONS"])
 
 
+class Seaweed:
+    def __init__(self, command, folder, settings, port):
+        self.command, self.folder, self.settings, self.port = command, folder, settings, port
+
+    def start(self):
+        with (self.folder / "log").open("a") as log:
+            home = {"HOME": str(self.folder)}
+            self.process = subprocess.Popen(self.command, cwd=self.folder, env=home, stdout=log, stderr=log)
+        wait_for(self.is_listening, pause=0.3)
+
+    def is_listening(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
 @contextmanager
 def running_seaweed(folder):
-    """Yields its process, and the settings that lead to its bucket."""
     program = installed(cache_folder(), "seaweedfs", 4) / "weed"
     with ExitStack() as held:
         ports = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in PORTS}
@@ -53,28 +72,19 @@ def running_seaweed(folder):
         "CHARTSIFT_S3_SECRET_KEY": "only for tests",
     }
     command = [program, "server", *(f"-{name}={value}" for name, value in options.items())]
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, env={"HOME": str(folder)}, stdout=log, stderr=log) as process,
-    ):
-
-        def is_listening():
-            assert process.poll() is None, (folder / "log").read_text()
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
+    seaweed = Seaweed(command, folder, settings, ports["s3.port"])
+    try:
+        seaweed.start()
+        (store := store_of(settings)).bucket.create()
 
         def takes_a_file():
             with suppress(OutageError):
                 return store.save("first", ContentFile(b"x"))
             return None
 
-        try:
-            wait_for(is_listening, pause=0.3)
-            store = store_of(settings)
-            store.bucket.create()
-            wait_for(takes_a_file, pause=0.3)
-            yield process, settings
-        finally:
-            process.kill()
-            for part in PARTS:  # No option moves these.
-                Path(f"/tmp/seaweedfs-{part}-grpc-{ports[part + '.port']}.sock").unlink(missing_ok=True)
+        wait_for(takes_a_file, pause=0.3)
+        yield seaweed
+    finally:
+        seaweed.kill()
+        for part in PARTS:  # No option moves these.
+            Path(f"/tmp/seaweedfs-{part}-grpc-{ports[part + '.port']}.sock").unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """People at work over HTTP. They repeat each write until it is acknowledged, and keep a ledger of what was."""
 
+import csv
 import io
 import threading
 import time
@@ -12,8 +13,11 @@ import httpx
 from PIL import Image, ImageDraw, ImageFont
 
 from tests.launcher.processes import make_first_account
+from tests.server import wait_for
 
 PATIENCE = 240
+LOST_REPLIES = 0.3
+ANSWERS_FOR_A_NETWORK = 70  # Some are in the audit sample.
 SURNAME = "Quillfeather"  # Every synthetic record holds it, and no log may.
 FINDINGS = {
     "radiology": ["chest radiograph", "pleural effusion", "no pneumothorax", "clear lungs", "contrast scan"],
@@ -36,12 +40,19 @@ class Ledger:
     answers: list[tuple[int, str]] = field(default_factory=list)
     datasets: dict[int, int] = field(default_factory=dict)
     """The fewest rows that each must have."""
+    downloads: dict[int, bytes] = field(default_factory=dict)
+    filed: dict[int, list[str]] = field(default_factory=dict)
+    """The marks on the pages of each document that a clerk filed."""
+    received: list[tuple[dict, bytes]] = field(default_factory=list)
+    """Each index row and PDF that the record system took out of the outbound folder."""
+    trainings: list[int] = field(default_factory=list)
     refusals: Counter = field(default_factory=Counter)
     """How the tries that were not acknowledged ended."""
 
 
 class Team:
-    def __init__(self, server, draw):
+    def __init__(self, server, draw, outbound):
+        self.outbound = outbound
         self.draw, self.ledger, self.serial, self.documents = draw, Ledger(), 1000, 0
         self.is_writing = threading.Event()
         headers = {"Authorization": f"Bearer {make_first_account(server).json()['token']}"}
@@ -49,6 +60,7 @@ class Team:
         self.write("projects/", json={"name": "Trial"})
         self.api.base_url = self.api.base_url.join("projects/trial/")
         self.write("questions/", json={"name": "Type", "options": ["Radiology", "Laboratory"]})
+        assert self.api.patch("settings/mail/", json={"folder": str(outbound)}).is_success
 
     def ask(self, method, path, **request):
         deadline = time.monotonic() + PATIENCE
@@ -70,7 +82,10 @@ class Team:
 
     def write(self, path, **request):
         self.is_writing.set()
-        response = self.ask("POST", path, headers={"Idempotency-Key": uuid.uuid4().hex}, **request)
+        request["headers"] = {"Idempotency-Key": uuid.uuid4().hex}
+        # A kill seldom falls between a commit and its reply, so some replies are lost on purpose.
+        for _ in range(1 + (self.draw.random() < LOST_REPLIES)):
+            response = self.ask("POST", path, **request)
         self.is_writing.clear()
         assert response.is_success, f"{path}: {response.text}"
         return response.json() if response.content else None
@@ -109,8 +124,9 @@ class Team:
                 packed.writestr(member.name, member.content)
         return Sent(f"{members[0].name}.zip", file.getvalue(), [mark for one in members for mark in one.pages])
 
-    def upload(self, sent):
-        upload = self.write("uploads/", files={"file": (sent.name, sent.content)}, data={"mapping": "{}"})["id"]
+    def upload(self, sent, **more):
+        file = (sent.name, sent.content)
+        upload = self.write("uploads/", files={"file": file}, data={"mapping": "{}", **more})["id"]
         self.ledger.uploads[upload] = sent
         return upload
 
@@ -128,7 +144,8 @@ class Team:
             self.finish(self.upload(self.table()))
         text = self.read(f"documents/{item['document']}/pages/").json()[0]["reading"]["text"]
         value = "radiology" if any(words in text for words in FINDINGS["radiology"]) else "laboratory"
-        self.write(f"assignments/{item['id']}/answers/", json={"version": item["version"], "answers": {"type": value}})
+        sent = {"version": item["version"], "shown": item["shown"], "answers": {"type": value}}
+        self.write(f"assignments/{item['id']}/answers/", json=sent)
         self.ledger.answers.append((item["document"], value))
 
     def training(self):
@@ -141,4 +158,30 @@ class Team:
         fewest, dataset = self.documents, self.write("datasets/", json=recipe)["id"]
         self.ledger.datasets[dataset] = fewest
         if self.wait_while(f"datasets/{dataset}/", "freezing")["state"] == "frozen":
-            self.ask("GET", f"datasets/{dataset}/data.csv")
+            # A download that a fault cuts short must not pass for a whole one.
+            self.ledger.downloads[dataset] = self.read(f"datasets/{dataset}/data.csv").content
+
+    def deep_training(self):
+        while len(self.ledger.answers) < ANSWERS_FOR_A_NETWORK:
+            self.labelling()
+        number = self.write("models/type/trainings/", json={"architecture": "cnn", "epochs": 6})["number"]
+        self.ledger.trainings.append(number)
+        self.wait_while(f"models/type/trainings/{number}/", "waiting", "running")
+
+    def filing(self):
+        self.finish(self.upload(sent := self.fax(3), mail="true"))
+        (fax,) = wait_for(lambda: self.read("mail/faxes/?state=waiting").json()["results"], PATIENCE, pause=0.3)
+        parts = [{"pages": pages, "patient": None} for pages in ([1, 2], [3])]
+        plan = {"version": self.read(f"mail/faxes/{fax['id']}/").json()["version"], "plan": {"parts": parts}}
+        documents = self.write(f"mail/faxes/{fax['id']}/file/", json=plan)["documents"]
+        self.ledger.filed.update(zip(documents, (sent.pages[:2], sent.pages[2:]), strict=True))
+        wait_for(lambda: self.receive() >= len(self.ledger.filed), PATIENCE)
+
+    def receive(self):
+        """As a record system does, it takes the files away. So one that is sent twice arrives twice."""
+        for index in self.outbound.glob("trial/*.csv"):
+            (row,) = csv.DictReader(index.read_text("utf-8-sig").splitlines())
+            self.ledger.received.append((row, (pdf := index.with_name(row["file"])).read_bytes()))
+            index.unlink()
+            pdf.unlink()
+        return len(self.ledger.received)

@@ -19,6 +19,7 @@ PLAN = (
     ("web processes", "labelling"),
     ("idle worker", "training"),
     ("database's disk", "exporting"),
+    ("busy worker", "filing"),
 )
 COPY = "INSERT INTO {0} SELECT (jsonb_populate_record(one, '{{\"id\": 9999}}')).* FROM {0} one ORDER BY one.id LIMIT 1"
 
@@ -45,6 +46,7 @@ def tampered(server, table, statement):
 def test_nothing_that_was_acknowledged_is_lost_or_doubled_and_every_job_ends(trial):
     assert reckoning.problems(trial.server, trial.team) == []
     assert trial.team.ledger.datasets
+    assert trial.team.ledger.filed
     assert trial.team.read("models/type/versions/").json()
 
 
@@ -70,14 +72,25 @@ def test_the_databases_log_quotes_no_statement_when_it_crashes(trial):
 @pytest.mark.parametrize(
     ("check", "table", "statement", "problem"),
     [
-        (reckoning.answers, "annotation_answer", "DELETE FROM {0} WHERE id = (SELECT max(id) FROM {0})", "was lost"),
+        (reckoning.answers, "annotation_answer", "DELETE FROM {0} WHERE id = (SELECT min(id) FROM {0})", "was lost"),
         (reckoning.pages, "documents_reading", COPY, "was doubled"),
         (reckoning.uploads, "documents_upload", COPY, "was doubled"),
         (reckoning.uploads, "documents_upload", "UPDATE {0} SET file = (SELECT max(file) FROM {0})", "its file"),
         (reckoning.datasets, "search_dataset", "UPDATE {0} SET checksum = ''", "no sound file"),
+        (reckoning.answers, "annotation_fact", "DELETE FROM {0}", "The fact"),
+        (reckoning.verified, "annotation_fact", "DELETE FROM {0}", "`chartsift verify` says"),
+        (reckoning.models, "models_questionmodel", "UPDATE {0} SET error = 'Broken'", "shows an error"),
+        (reckoning.deliveries, "mailroom_delivery", COPY, "was doubled"),
         (reckoning.jobs, "jobs_job", "UPDATE {0} SET state = 'running'", "is running"),
     ],
 )
 def test_the_reckoning_notices(trial, check, table, statement, problem):
     with tampered(trial.server, table, statement):
         assert any(problem in found for found in check(trial.server, trial.team))
+
+
+def test_the_reckoning_notices_a_name_in_the_log(trial):
+    with trial.server.log.open("a") as log:
+        log.write(f"{SURNAME}\n")
+    assert list(reckoning.logs(trial.server, trial.team))
+    trial.server.log.write_text(trial.server.output.replace(SURNAME, ""))

@@ -3,9 +3,10 @@
 import io
 import os
 import random
-import subprocess
 import threading
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
@@ -14,36 +15,34 @@ from django.core.files.base import ContentFile
 
 from chartsift.errors import UserError
 from chartsift.outages import OutageError
-from chartsift.storage import store_named_by
+from chartsift.storage import bucket, store_named_by
 from tests.faults import reckoning
 from tests.faults.seaweed import running_seaweed, store_of
-from tests.faults.team import PATIENCE, Team
-from tests.faults.trial import LIGHT, busy_worker
+from tests.faults.team import PATIENCE
+from tests.faults.trial import LIGHT, Trial, busy_worker, frozen, machine
 from tests.launcher.processes import processes_of, refusal
-from tests.server import CHARTSIFT, clean_environment, running_server, wait_for
+from tests.server import running_server, wait_for
 
 
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with running_seaweed(tmp_path_factory.mktemp("s3")) as (process, settings):
-        listening = [held for held in psutil.Process(process.pid).net_connections() if held.status == "LISTEN"]
+def seaweed(tmp_path_factory):
+    with running_seaweed(tmp_path_factory.mktemp("s3")) as seaweed:
+        listening = [held for held in psutil.Process(seaweed.process.pid).net_connections() if held.status == "LISTEN"]
         assert {held.laddr.ip for held in listening} == {"127.0.0.1"}
-        yield settings
+        yield seaweed
 
 
-@contextmanager
-def machine(data, settings, *clusters):
-    command = [*CHARTSIFT, "worker", *clusters, "--data", data]
-    with subprocess.Popen(command, env=clean_environment(**settings | {"CHARTSIFT_READ_WORKERS": "1"})) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
+@pytest.fixture
+def s3(seaweed):
+    return seaweed.settings
 
 
-def test_either_set_of_workers_can_join_or_die_during_an_import(s3, tmp_path):
-    with running_server(tmp_path / "web", "--no-workers", env=LIGHT | s3) as server, ExitStack() as machines:
-        team, shared = Team(server, random.Random(1)), LIGHT | s3 | {"DATABASE_URL": server.database_url}
+def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(seaweed, tmp_path):
+    (outbound := tmp_path / "outbound").mkdir()
+    shared = LIGHT | seaweed.settings | {"CHARTSIFT_OUTBOUND": str(outbound)}
+    with running_server(tmp_path / "web", "--no-workers", env=shared) as server, ExitStack() as machines:
+        trial = Trial(server, shared, seed=1, seaweed=seaweed)
+        team = trial.team
 
         def readers():
             return team.api.get(f"{server.url}/healthz").json()["workers"]["read"]
@@ -59,7 +58,7 @@ def test_either_set_of_workers_can_join_or_die_during_an_import(s3, tmp_path):
             upload = team.upload(team.fax(16))
             wait_for(lambda: team.read(f"uploads/{upload}/").json()["counts"]["pages_read"], PATIENCE, pause=0.1)
             with busy_worker(server, "documents.read", otherwise=keep_busy):
-                joining = machines.enter_context(machine(tmp_path / name, shared, *clusters))
+                joining = machines.enter_context(machine(server, tmp_path / name, shared, *clusters))
                 wait_for(lambda: readers() == 2, PATIENCE, pause=0.3)
                 assert unfinished_uploads()
                 dying.kill()
@@ -67,16 +66,17 @@ def test_either_set_of_workers_can_join_or_die_during_an_import(s3, tmp_path):
             wait_for(lambda: not unfinished_uploads(), PATIENCE, pause=0.3)
             return joining
 
-        first = machines.enter_context(machine(tmp_path / "first", shared, "read"))
+        first = machines.enter_context(machine(server, tmp_path / "first", shared, "read"))
         second = take_over(first, "second", "read")
         take_over(second, "third", "read", "learn")
-        machines.enter_context(machine(tmp_path / "fourth", shared, "train"))
+        machines.enter_context(machine(server, tmp_path / "fourth", shared, "train"))
         for sent in (team.archive(), team.table()):
             team.finish(team.upload(sent))
         for _ in range(12):
             team.labelling()
         team.training()
-        team.exporting()
+        trial.strike("frozen machine", "scanning")
+        trial.strike("S3 server", "exporting")
         wait_for(lambda: not reckoning.query(server, reckoning.UNFINISHED), PATIENCE, pause=0.3)
 
         assert reckoning.problems(server, team) == []
@@ -105,6 +105,16 @@ def test_a_file_in_the_bucket_reads_as_one_on_disk_does(s3):
     assert store.listdir("one") == ([], ["empty"])
     with pytest.raises(FileNotFoundError):
         store.open(name)
+
+
+def test_a_bucket_that_hangs_holds_only_a_few_threads(seaweed, monkeypatch):
+    monkeypatch.setattr(bucket, "SILENT_SECONDS", 1)
+    store = store_of(seaweed.settings)
+    with ThreadPoolExecutor(8) as pool, frozen(seaweed.process):
+        calls = [pool.submit(store.exists, "first") for _ in range(8)]
+        wait_for(lambda: sum(call.done() for call in calls) == 8 - bucket.AT_ONCE, seconds=25)
+    outcomes = Counter(str(call.exception() or call.result()) for call in calls)
+    assert outcomes == {"True": bucket.AT_ONCE, "The S3 server does not answer.": 8 - bucket.AT_ONCE}
 
 
 def test_a_wrong_key_is_an_outage_and_not_a_bad_file(s3):

@@ -3,10 +3,13 @@
 import os
 import random
 import signal
+import subprocess
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import psycopg
@@ -15,7 +18,7 @@ from tests.faults.disks import MOST_SLACK
 from tests.faults.reckoning import UNFINISHED, query
 from tests.faults.team import PATIENCE, Team
 from tests.launcher.processes import health, processes_of
-from tests.server import running_server, wait_for
+from tests.server import CHARTSIFT, clean_environment, running_server, wait_for
 
 # Each is a method of the team, and the start of the names of its jobs.
 WORK = {
@@ -24,7 +27,10 @@ WORK = {
     "labelling": "models.",
     "training": "models.study",
     "exporting": "dataset.",
+    "filing": "mail.send",
+    "deep_training": "models.train",
 }
+CLUSTERS = {"models.": "learn", "models.study": "train", "models.train": "train"}
 LIGHT = {
     **dict.fromkeys(("CHARTSIFT_ENCODER", "CHARTSIFT_PAGE_NETWORK", "CHARTSIFT_REDACTION_MODEL"), "off"),
     **dict.fromkeys(("CHARTSIFT_READ_WORKERS", "CHARTSIFT_WEB_WORKERS"), "2"),
@@ -54,13 +60,16 @@ def kill(*processes):
 
 
 @contextmanager
-def busy_worker(server, kind, otherwise=lambda: None):
+def busy_worker(server, kind, otherwise=lambda: None, of=None):
     """One that is in the middle of such a job. It is held still, so that a fault cannot come too late."""
 
     def catch():
         for job, worker in database.execute(BUSY, [kind]).fetchall():
             with suppress(psutil.NoSuchProcess):
-                (process := process_of(worker)).suspend()
+                process = process_of(worker)
+                if of and of.pid not in [parent.pid for parent in process.parents()]:
+                    continue
+                process.suspend()
                 if (job, worker) in database.execute(BUSY, [kind]).fetchall():
                     return process
                 process.resume()
@@ -68,7 +77,7 @@ def busy_worker(server, kind, otherwise=lambda: None):
         return None
 
     with psycopg.connect(server.database_url, autocommit=True) as database:
-        process = wait_for(catch, PATIENCE)
+        process = wait_for(catch, PATIENCE, pause=0.01)
     try:
         yield process
     finally:
@@ -76,10 +85,43 @@ def busy_worker(server, kind, otherwise=lambda: None):
             process.resume()
 
 
+@contextmanager
+def machine(server, data, settings, *clusters):
+    """Another machine's workers, which write into the server's log."""
+    command = [*CHARTSIFT, "worker", *clusters, "--data", data]
+    settings = settings | {"DATABASE_URL": server.database_url, "CHARTSIFT_READ_WORKERS": "1"}
+    with (
+        server.log.open("a") as log,
+        subprocess.Popen(command, env=clean_environment(**settings), stdout=log, stderr=log) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def frozen(supervisor):
+    """Its kernel still answers, so no connection closes."""
+    processes = [psutil.Process(supervisor.pid), *psutil.Process(supervisor.pid).children(recursive=True)]
+    try:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
+
+
 class Trial:
-    def __init__(self, server, disks, seed):
-        self.server, self.disks, self.draw = server, disks, random.Random(seed)
-        self.team = Team(server, random.Random(f"team {seed}"))
+    def __init__(self, server, settings, seed, *, disks=None, seaweed=None):
+        self.server, self.settings, self.disks, self.seaweed = server, settings, disks, seaweed
+        self.draw = random.Random(seed)
+        self.team = Team(server, random.Random(f"team {seed}"), Path(settings["CHARTSIFT_OUTBOUND"]))
+
+    def warm_up(self):
         self.team.finish(self.team.upload(self.team.table()))
         for _ in range(8):
             self.team.labelling()
@@ -169,6 +211,26 @@ class Trial:
         with self.during_either(kind):
             kill(psutil.Process(pid))
 
+    def freeze_machine(self, kind):
+        """It joins, freezes in the middle of a job, and thaws once the others have taken that from it."""
+        with tempfile.TemporaryDirectory() as data:
+            Path(data, "files").symlink_to(self.server.data / "files")
+            with (
+                machine(self.server, data, self.settings, CLUSTERS.get(kind, "read")) as joining,
+                busy_worker(self.server, kind, of=joining) as worker,
+            ):
+                held = "SELECT FROM jobs_job WHERE split_part(worker, ' ', -1) = %s"
+                with frozen(joining):
+                    wait_for(lambda: self.look(held, str(worker.pid)) == [], PATIENCE, pause=0.3)
+                    time.sleep(self.draw.uniform(0, 8))
+                time.sleep(2)
+
+    def stop_s3(self, kind):
+        with self.during_either(kind):
+            self.seaweed.kill()
+        time.sleep(self.draw.uniform(2, 6))
+        self.seaweed.start()
+
     def fill(self, disk, kind):
         slack, seconds, is_log_due = self.draw.randrange(MOST_SLACK), self.draw.uniform(2, 4), self.draw.random() < 0.5
         with ExitStack() as fault:
@@ -190,14 +252,18 @@ FAULTS = {
     "database process": Trial.kill_database_process,
     "files' disk": lambda trial, kind: trial.fill("files", kind),
     "database's disk": lambda trial, kind: trial.fill("database", kind),
+    "frozen machine": Trial.freeze_machine,
+    "S3 server": Trial.stop_s3,
 }
 
 
 @contextmanager
-def trial_of(data, disks, seed):
+def trial_of(data, disks, seed, seaweed=None):
     """Afterwards, no process and no temporary file may be left."""
-    with disks(data) as mounted:
-        with running_server(data, env=LIGHT) as server:
-            yield Trial(server, mounted, seed)
+    with disks(data) as mounted, tempfile.TemporaryDirectory() as outbound:
+        settings = LIGHT | {"CHARTSIFT_OUTBOUND": outbound} | (seaweed.settings if seaweed else {})
+        with running_server(data, env=settings) as server:
+            (trial := Trial(server, settings, seed, disks=mounted, seaweed=seaweed)).warm_up()
+            yield trial
         wait_for(lambda: not processes_of(data))
         assert list((data / "cache/scratch").iterdir()) == []

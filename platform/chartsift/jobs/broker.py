@@ -11,7 +11,7 @@ from django_q.brokers import Broker
 from django_q.conf import Conf
 from django_q.signing import SignedPackage
 
-from chartsift.jobs.presence import side_connection
+from chartsift.jobs.presence import side_connection, this_machine
 from chartsift.jobs.queue import Priority, channel
 from chartsift.jobs.worker import forget_old_jobs
 
@@ -32,7 +32,7 @@ class JobBroker(Broker):
     def __init__(self, list_key: str | None = None) -> None:
         super().__init__(list_key)
         self.cache = None  # django-q2 would keep statistics there, which nothing reads.
-        self.run = os.urandom(4).hex()
+        self.run = this_machine() + os.urandom(4).hex()
         self.listener: psycopg.Connection[Any] | None = None
         self.next_round = self.next_tidy = 0.0
 
@@ -56,7 +56,7 @@ class JobBroker(Broker):
 
     def _wait(self) -> None:
         if self.listener is None:
-            self.listener = side_connection(f"chartsift listener {self.list_key}")
+            self.listener = side_connection(f"chartsift listener {self.list_key} {self.run}")
             self.listener.execute(f"LISTEN {channel(self.list_key)}")
         if time.monotonic() > self.next_tidy:
             self.next_tidy = time.monotonic() + TIDY_SECONDS

@@ -14,6 +14,7 @@ from django.db.backends.signals import connection_created
 from chartsift.jobs.clusters import CLUSTERS
 
 PREFIX = "chartsift worker"
+MACHINE = "chartsift machine "
 # Either end misses a machine that vanished within half a minute. Its locks would else be held for two hours.
 KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 WATCH_CLIENT = "".join(f"SET tcp_{name} = {value};" for name, value in KEEPALIVES.items())
@@ -22,7 +23,15 @@ WATCH_CLIENT = "".join(f"SET tcp_{name} = {value};" for name, value in KEEPALIVE
 def watch_connections() -> None:
     options = connection.settings_dict["OPTIONS"]
     options |= {"connect_timeout": 10, **KEEPALIVES, **options}
+    if this_machine():
+        options["application_name"] = os.environ["PGAPPNAME"]
     connection_created.connect(_watch_client)
+
+
+def this_machine() -> str:
+    """The id that `pulse` gave it, if a supervisor started this process."""
+    name = os.environ.get("PGAPPNAME", "")
+    return name.removeprefix(MACHINE) if name.startswith(MACHINE) else ""
 
 
 def _watch_client(connection: Any, **_: Any) -> None:

@@ -1,5 +1,7 @@
 import errno
 import io
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +11,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from django.core.files import File
 from storages.backends.s3 import S3Storage
+from urllib3.exceptions import HTTPError
 
 from chartsift.outages import OutageError
 
@@ -21,18 +24,42 @@ CLIENT = Config(
     signature_version="s3v4",
     s3={"addressing_style": "path"},
 )
+AT_ONCE = 4  # Of a web process's eight threads.
+SILENT_SECONDS = 5
+
+
+class _Line:
+    """A server that hangs holds each caller for over a minute. It gets only a few, and the others are refused."""
+
+    def __init__(self) -> None:
+        self.places, self.moved_at = threading.BoundedSemaphore(AT_ONCE), 0.0
+
+    @contextmanager
+    def place(self) -> Iterator[None]:
+        while not self.places.acquire(timeout=0.1):
+            if time.monotonic() > self.moved_at + SILENT_SECONDS:
+                raise OutageError("The S3 server does not answer.")
+        self.moved_at = time.monotonic()
+        try:
+            yield
+        finally:
+            self.places.release()
+
+
+_line = _Line()
 
 
 @contextmanager
 def _asking() -> Iterator[None]:
     try:
-        yield
+        with _line.place():
+            yield
     except ClientError as error:
         code = error.response["Error"].get("Code")
         if code == "NoSuchKey":
             raise FileNotFoundError(errno.ENOENT, "The bucket holds no such file") from error
         raise OutageError(f"The S3 server refused a request ({code}).") from error
-    except (BotoCoreError, Boto3Error) as error:
+    except (BotoCoreError, Boto3Error, HTTPError) as error:  # A TLS stream that breaks raises the last.
         raise OutageError(f"The S3 server cannot be reached ({type(error).__name__}).") from error
 
 

@@ -44,6 +44,9 @@ def run(options: argparse.Namespace) -> int:
         if clusters:
             prepare_tesseract()
         start_django()
+        from chartsift.jobs.pulse import start_pulse
+
+        start_pulse()
         warn_of_another_store()
         services = [web_service(listener), *map(cluster_service, clusters)]
         with supervised(services, folder.run, partial(revive, folder)):

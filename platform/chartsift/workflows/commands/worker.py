@@ -25,9 +25,11 @@ def run(options: argparse.Namespace) -> int:
     clusters = list(dict.fromkeys(options.clusters))
     with until_stopped():
         start_django()
+        from chartsift.jobs.pulse import start_pulse
         from chartsift.workflows.same_store import check_same_store
 
         check_same_store()
+        start_pulse()
         with supervised([cluster_service(name) for name in clusters], folder.run, partial(revive, folder)):
             print(f"Working on {' and '.join(clusters)} jobs (Ctrl-C stops it)", flush=True)
             threading.Event().wait()

@@ -1,0 +1,59 @@
+"""Cuts off a machine that froze. Its kernel may still answer, so its connections would keep its jobs and locks.
+
+Each machine names all its connections after itself, and asks one question every few seconds. The others end the
+connections of one that has stopped asking. If it thaws, it finds that it lost the database, and its jobs with it.
+"""
+
+import logging
+import os
+import threading
+import time
+from typing import Any
+
+import psycopg
+
+from chartsift.jobs.presence import MACHINE, side_connection
+
+logger = logging.getLogger(__name__)
+
+PULSE = "chartsift pulse "
+BEAT_SECONDS = 2
+SILENT_SECONDS = 20
+
+SILENT = """
+    SELECT substr(application_name, length(%(pulse)s) + 1) FROM pg_stat_activity
+    WHERE datname = current_database() AND starts_with(application_name, %(pulse)s)
+    GROUP BY 1 HAVING max(state_change) < now() - make_interval(secs => %(seconds)s)
+"""
+CUT_OFF = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user AND strpos(application_name, %s) > 0
+"""
+
+
+def start_pulse() -> None:
+    """For the supervisor, before it starts the processes that it speaks for."""
+    machine = os.urandom(6).hex()
+    os.environ["PGAPPNAME"] = f"{MACHINE}{machine}"
+    threading.Thread(target=_keep_beating, args=[machine], daemon=True).start()
+
+
+def _keep_beating(machine: str) -> None:
+    while True:
+        try:
+            with side_connection(f"{PULSE}{machine}") as side:
+                _beat(side)
+        except psycopg.Error:
+            time.sleep(BEAT_SECONDS)
+
+
+def _beat(side: psycopg.Connection[Any]) -> None:
+    suspects: set[str] = set()
+    while True:
+        silent = {machine for (machine,) in side.execute(SILENT, {"pulse": PULSE, "seconds": SILENT_SECONDS})}
+        # Only at the second time of asking: after a pause of the database itself, every machine seems silent.
+        for machine in silent & suspects:
+            logger.warning("A machine has been silent for %s seconds, so its jobs go to others.", SILENT_SECONDS)
+            side.execute(CUT_OFF, [machine])
+        suspects = silent
+        time.sleep(BEAT_SECONDS)
