@@ -5,15 +5,12 @@ class ModelsConfig(AppConfig):
     name = "chartsift.apps.models"
 
     def ready(self) -> None:
-        from django_q.signals import pre_execute
-
         from chartsift.apps.annotation import signals as annotation
         from chartsift.apps.documents import signals as documents
-        from chartsift.apps.models import forgetting, goals, schedule
+        from chartsift.apps.models import goals, schedule
 
         annotation.answers_changed.connect(schedule.after_answers)
         annotation.subjects_added.connect(schedule.after_new_subjects)
         annotation.form_changed.connect(goals.after_form_change)
         annotation.form_changed.connect(schedule.start_over)
         documents.documents_reread.connect(schedule.start_over)
-        pre_execute.connect(forgetting.before_work)

@@ -1,14 +1,11 @@
 """Before subjects are erased: removes whatever models may hold of their words, here and on every worker."""
 
-import logging
 import os
 import sys
-import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from django.conf import settings
 from django.core.files.storage import default_storage
@@ -35,15 +32,11 @@ from chartsift.apps.models.versions import remove_versions
 from chartsift.jobs import queue
 from chartsift.jobs.models import Job
 
-logger = logging.getLogger(__name__)
-
 MODEL_FOLDER = "models"
-LOOK_SECONDS = 1
 ERASED = "A patient was erased, and with them the version that accepted. What it had accepted went back to people."
 
 _tidied: dict[int, int] = {}
 """By project, the count of erasures that this process has caught up with."""
-_looked_at = 0.0
 
 
 def cache_of(project_id: int) -> Path:
@@ -107,18 +100,6 @@ def _files_under(folder: str) -> Iterator[str]:
         yield from (f"{folder}/{name}" for name in files)
         for inner in folders:
             yield from _files_under(f"{folder}/{inner}")
-
-
-def before_work(**_: Any) -> None:
-    """A job reaches only one worker, but each is woken every few seconds, even with nothing to do."""
-    global _looked_at
-    if time.monotonic() < _looked_at + LOOK_SECONDS:
-        return
-    _looked_at = time.monotonic()
-    try:
-        tidy_worker()
-    except Exception:
-        logger.exception("A worker could not clear its caches of erased patients. It will try again.")
 
 
 def tidy_worker() -> None:

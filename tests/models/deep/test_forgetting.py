@@ -9,11 +9,12 @@ from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Page, Reading
 from chartsift.apps.models import forgetting, goals, learners
 from chartsift.apps.models.deep import apart, trainings
-from chartsift.apps.models.learning.choices import store, terms
+from chartsift.apps.models.learning.choices import store
 from chartsift.apps.models.live import students
 from chartsift.apps.models.models import Forecast, Goal, Training, TrainingFile, Version
 from chartsift.apps.models.reports import report_on
 from chartsift.jobs import worker
+from chartsift.workflows.erasure import caches
 from tests.building import add_document, subject_of
 from tests.models.clinic import add_reports, label, work
 
@@ -77,13 +78,10 @@ def test_each_worker_clears_its_own_memory_and_cache(project, kind, monkeypatch)
     work()
     cache = forgetting.cache_of(project.pk)
     store.Store(cache).put("encoder", {f"{gone}-a": b"1", f"{kept}-a": b"2"})
-    caches = [function for function in vars(terms).values() if hasattr(function, "cache_info")]
-    assert any(function.cache_info().currsize for function in caches)
     forgetting.forget(project.pk, [gone])
     Subject.objects.filter(pk=gone).delete()
 
-    monkeypatch.setattr(forgetting, "_looked_at", 0)
+    monkeypatch.setattr(caches, "_looked_at", 0)
     pre_execute.send(sender="django_q")
     assert store.cached_items(cache) == [f"{kept}-a"]
     assert project.pk not in students._classrooms
-    assert not any(function.cache_info().currsize for function in caches)

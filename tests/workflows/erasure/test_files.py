@@ -172,11 +172,9 @@ def sharing_pdf(*pages, **forms):
         page.update({NameObject("/Resources"): shared, NameObject("/Contents"): writer._add_object(stream(content))})
         page[NameObject("/Metadata")] = writer._add_object(stream("xyzq"))
     writer.add_annotation(1, Link(rect=(0, 0, 9, 9), target_page_index=0))
-    (
-        writer.add_attachment("notes.txt", b"xyzq"),
-        writer.add_outline_item(title="xyzq", page_number=0),
-        writer.add_metadata({"/Title": "xyzq"}),
-    )
+    writer.add_attachment("notes.txt", b"xyzq")
+    writer.add_outline_item(title="xyzq", page_number=0)
+    writer.add_metadata({"/Title": "xyzq"})
     writer.write(out := io.BytesIO())
     return out.getvalue()
 
@@ -209,13 +207,15 @@ def test_pages_of_a_tiff_keep_their_pixels_and_a_damaged_one_is_left_out(tmp_pat
 
 
 def test_anothers_page_that_was_never_read_can_be_read_from_the_rest_of_the_fax(manager, project, patient, erase):
-    other = Patient.objects.create(project=project, record_number=OTHER)
+    second, third = (Patient.objects.create(project=project, record_number=number) for number in (OTHER, "68853190"))
     texts = f"{NAME} has xyzq and nothing else", "The second page was read at once", "The third page failed at first"
     stored = keep(project.pk, "uploads", ContentFile(pdf(*texts)))
     upload = Upload.objects.create(project=project, name="fax.pdf", file=stored, size=1, kind="document", state="done")
     fax = faxing.add_fax(project, *texts[:2], None, file=stored, upload=upload)
-    _, document = faxing.file(manager, fax, faxing.part([1], patient), faxing.part([2, 3], other))
+    *_, document = faxing.file(manager, fax, *map(faxing.part, ([1], [2], [3]), (patient, second, third)))
     assert len(pypdfium2.PdfDocument(erase()["fax (rest).pdf"])) == 2
-    assert uploads.read_again(manager, document=document.pk, page=2) == 1
+    assert len(pypdfium2.PdfDocument(erase(OTHER)["fax (rest).pdf"])) == 1
+    assert traces_of("second page") == set()
+    assert uploads.read_again(manager, document=document.pk) == 1
     drain()
-    assert Page.objects.get(document=document, number=2).reading.text.strip() == texts[2]
+    assert Page.objects.get(document=document).reading.text.strip() == texts[2]

@@ -11,6 +11,7 @@ from typing import Any
 from django.conf import settings
 
 from chartsift.apps.documents.intake.page_reading import reader
+from chartsift.apps.models.forgetting import tidy_worker
 from chartsift.launcher.scratch import sweep_scratch
 from chartsift.workflows.models import Erasure
 
@@ -29,6 +30,7 @@ def before_work(**_: Any) -> None:
         return
     _looked_at = time.monotonic()
     try:
+        tidy_worker()
         if (erasures := Erasure.objects.exclude(removed_at=None).count()) != _caught_up_with:
             _clear()
             _caught_up_with = erasures

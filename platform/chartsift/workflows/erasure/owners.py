@@ -77,7 +77,9 @@ class Owners:
         who = record.patient.key if record.patient else ""
         if who in self.keys or self.was_filed(who, record.source_id, content, [record.clinical_date]):
             return True
-        return not who and (self.is_only_theirs(content) or self.of_text(record.text) is Whose.THEIRS)
+        if record.patient and (who or record.patient.name):
+            return False
+        return self.is_only_theirs(content) or self.of_text(record.text) is Whose.THEIRS
 
     def was_filed(self, who: str, source_id: str, content: UUID, dates: Iterable[dt.date | None]) -> bool:
         """A report that a person moved to this patient does not name them, so it is known by its identity."""
