@@ -1,7 +1,9 @@
 """Which subjects to ask about next."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from chartsift.apps.models.learning.protocol import Example, Item, Learner, Opti
 
 RESCORED = 300
 SWEEP_EVERY = 10
+SWEPT = 5000
 
 
 def suggest_and_prioritise(
@@ -28,6 +31,7 @@ def replay_queue(learner: Learner, hidden: Sequence[Example], seed: int) -> Iter
     """Ask about each example in turn, as a project's queue would. Each is yielded once it has been learned from.
 
     After an answer only the leading candidates are scored again, and the whole pool at first and every few answers.
+    A project's sweep of a large pool lasts for many answers, so here one takes the next `SWEPT` examples in turn.
     A label that the task lacks becomes an option once it has been given.
     """
     hidden = [hidden[at] for at in np.random.default_rng(seed).permutation(len(hidden))]
@@ -35,11 +39,13 @@ def replay_queue(learner: Learner, hidden: Sequence[Example], seed: int) -> Iter
     learner.fit([], items)
     priorities = np.zeros(len(items))
     answered: list[Example] = []
+    turns = cycle(range(math.ceil(len(items) / SWEPT)))
     while len(answered) < len(hidden):
-        count = len(items) - len(answered)
-        if len(answered) % SWEEP_EVERY and len(answered) > SWEEP_EVERY:
-            count = min(count, RESCORED)
-        leading = np.argsort(-priorities, kind="stable")[:count]
+        waiting = np.argsort(-priorities, kind="stable")[: len(items) - len(answered)]
+        is_scored = np.arange(len(waiting)) < RESCORED
+        if len(answered) % SWEEP_EVERY == 0 or len(answered) < SWEEP_EVERY:
+            is_scored |= waiting // SWEPT == next(turns)
+        leading = waiting[is_scored]
         priorities[leading] = [p for _, p in suggest_and_prioritise(learner, [items[at] for at in leading])]
         asked = int(priorities.argmax())
         priorities[asked] = -1

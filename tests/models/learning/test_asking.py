@@ -73,3 +73,11 @@ def test_neighbours_on_the_map_are_of_one_kind():
 def test_the_map_stays_in_its_frame(texts):
     places = map_coordinates([Item(str(at), text) for at, text in enumerate(texts)])
     assert [0 <= x <= 1 and 0 <= y <= 1 for x, y in places] == [True] * len(texts)
+
+
+def test_a_pool_too_large_for_one_sweep_is_all_reached(monkeypatch):
+    monkeypatch.setattr("chartsift.apps.models.learning.asking.SWEPT", 40)
+    monkeypatch.setattr("chartsift.apps.models.learning.asking.RESCORED", 5)
+    pool = examples(["ct"] * 130 + ["mri"] * 69 + ["bill"])
+    asked = islice(replay_queue(make_learner("default", Task("type")), pool, 0), 15)
+    assert ("bill",) in {example.values for example in asked}
