@@ -9,15 +9,20 @@ held-out rows worse.
 
 import argparse
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chartsift.errors import UserError
 from chartsift.workflows.deep_options import add_deep_arguments, deep_settings, is_deep, watch_in_terminal
 from chartsift.workflows.output import print_rows
 
+if TYPE_CHECKING:
+    from chartsift.apps.models.learning.findings.judge import Passage
+
+Places = list[tuple["Passage", tuple[int, int]]]
+SLICE = 500  # rows at a time, since a parsed text takes twenty times its own size
 _SPAN = re.compile(r"[\[(]?\s*(\d{1,12})\s*[\s,;:–-]\s*(\d{1,12})\s*[\])]?")
 
 
@@ -38,34 +43,48 @@ def run(options: argparse.Namespace) -> int:
     answers = [str(row["label"]).strip().lower() for row in examples]
     if unknown := [answer for answer in answers if answer not in LABELS]:
         raise UserError(f"{options.train.name}: The label “{unknown[0][:40]}” is not one of {', '.join(LABELS)}.")
-    passage_of = lru_cache(maxsize=None)(Passage)
-    places = [(passage_of(str(row["text"])), _span(row, options.table, n)) for n, row in enumerate(rows, 1)]
-    judgements = [passage.judge(span) for passage, span in places]
-    labels = [judgement.label for judgement in judgements]
-    if examples:
+    spans = [_span(row, options.table, number) for number, row in enumerate(rows, 1)]
+    passage_of = lru_cache(maxsize=SLICE)(Passage)
+    taught = ((passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1))
+
+    def by_rules(places: Places) -> list[str]:
+        return [passage.judge(span).label for passage, span in places]
+
+    def lines(label_all: Callable[[Places], list[str]], size: int) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(rows), size):
+            part = slice(start, start + size)
+            places = [(passage_of(str(row["text"])), span) for row, span in zip(rows[part], spans[part], strict=True)]
+            yield from map(_line, rows[part], places, label_all(places))
+
+    if not examples:
+        found = lines(by_rules, SLICE)
+    elif deep:
+        from chartsift.apps.models.learning.deep.mentions import label_mentions
+
+        found = lines(
+            lambda places: label_mentions(options.model, [*taught], answers, places, settings, watch_in_terminal()),
+            len(rows) or 1,
+        )
+    else:
         from chartsift.apps.models.learning.findings.mentions import mention_at, train_unless_worse
 
-        taught = [(passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1)]
-        if deep:
-            from chartsift.apps.models.learning.deep.mentions import label_mentions
-
-            labels = label_mentions(options.model, taught, answers, places, settings, watch_in_terminal())
-        else:
-            model = train_unless_worse(LABELS, [mention_at(*place) for place in taught], answers)
-            labels = model.decide([mention_at(*place) for place in places])
-    lines = (
-        {
-            "id": row["id"],
-            "mention": passage.text[slice(*span)],
-            "label": label,
-            "past": judgement.past,
-            "relative": judgement.relative,
-            "cue": passage.text[slice(*judgement.cue)] if judgement.cue and label == judgement.label else None,
-        }
-        for row, (passage, span), judgement, label in zip(rows, places, judgements, labels, strict=True)
-    )
-    print_rows(lines, ("id", "mention", "label", "past", "relative", "cue"))
+        model = train_unless_worse(LABELS, [mention_at(*place) for place in taught], answers)
+        found = lines(lambda places: model.decide([mention_at(*place) for place in places]), SLICE)
+    print_rows(found, ("id", "mention", "label", "past", "relative", "cue"))
     return 0
+
+
+def _line(row: Mapping[str, Any], place: "tuple[Passage, tuple[int, int]]", label: str) -> dict[str, Any]:
+    passage, span = place
+    judgement = passage.judge(span)
+    return {
+        "id": row["id"],
+        "mention": passage.text[slice(*span)],
+        "label": label,
+        "past": judgement.past,
+        "relative": judgement.relative,
+        "cue": passage.text[slice(*judgement.cue)] if judgement.cue and label == judgement.label else None,
+    }
 
 
 def _span(row: Mapping[str, Any], table: Path, number: int) -> tuple[int, int]:

@@ -143,3 +143,9 @@ def test_the_command_names_what_is_wrong(tmp_path, capsys, span, label, message)
     table.write_text(f"id,text,span,label\n1,No fever.,{span},{label}\n")
     assert main(["findings", "--train", str(table), str(table)]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_the_command_keeps_rows_and_labels_together_in_a_long_table(tmp_path, capsys):
+    rows = [f"{n},{'No' if n % 3 else 'Hi'} fever {n}.,3-8" for n in range(1100)]
+    (table := tmp_path / "table.csv").write_text("\n".join(["id,text,span", *rows]))
+    assert labels(capsys, table) == ["negative" if n % 3 else "positive" for n in range(1100)]
