@@ -3,8 +3,8 @@
     python -m benchmarks.every_command --data DIR --documents N [--only COMMAND...]
 
 The texts are those of `harness.documents`, 1.5 kB each. A learner has 200 answers, and labels all N texts; `simulate`
-draws 25 and 100 answers from a pool of N; `compare` has N labelled rows. `read` and `split` get the texts as PDFs of a
-hundred pages with a text layer: the cost of reading pixels is the same for every page, and `benchmarks.ocr` has it.
+draws 25 and 100 answers from a pool of N; `compare` has N labelled rows. `read` and `split` get a folder of the texts:
+the cost of reading pixels is the same for every page, and `benchmarks.ocr` has it.
 The settings are the environment's, so `CHARTSIFT_ENCODER=off` leaves the pretrained network out.
 """
 
@@ -22,24 +22,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks import harness
-from tests.documents.making import pdf
 from tests.server import CHARTSIFT
 
-ANSWERS, PAGES_IN_A_FILE = 200, 100
+ANSWERS = 200
 
 
 def write_lines(path: Path, rows: Iterable[dict]) -> Path:
     with path.open("w") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
     return path
-
-
-def write_pdfs(folder: Path, texts: list[str]) -> list[Path]:
-    paths = []
-    for start in range(0, len(texts), PAGES_IN_A_FILE):
-        paths.append(folder / f"{start}.pdf")
-        paths[-1].write_bytes(pdf(*texts[start : start + PAGES_IN_A_FILE]))
-    return paths
 
 
 def commands(data: Path, count: int, folder: Path) -> dict[str, object]:
@@ -53,9 +44,9 @@ def commands(data: Path, count: int, folder: Path) -> dict[str, object]:
     rows, draw = rows[ANSWERS:], random.Random(0)
 
     def forms() -> list:
-        with gzip.open(data / "extract/case-reports.jsonl.gz", "rt") as lines:
+        with gzip.open(data / "extract/receipts.jsonl.gz", "rt") as lines:
             filled = write_lines(folder / "filled.jsonl", map(json.loads, itertools.islice(lines, ANSWERS)))
-        return ["--fields", data / "extract/case-reports.fields.json", "--train", filled, table]
+        return ["--fields", data / "extract/receipts.fields.json", "--train", filled, table]
 
     def mentions() -> list:
         spans = (row | {"span": draw.choice(list(re.finditer(r"\S+", row["text"]))).span()} for row in rows)
@@ -70,8 +61,11 @@ def commands(data: Path, count: int, folder: Path) -> dict[str, object]:
         )
         return [write_lines(folder / "ratings.jsonl", given)]
 
-    def pdfs() -> list:
-        return list(folder.glob("*.pdf")) or write_pdfs(folder, [row["text"] for row in rows])
+    def files() -> list:
+        (texts := folder / "texts").mkdir(exist_ok=True)
+        for row in rows:
+            (texts / f"{row['id']}.txt").write_text(row["text"])
+        return [texts]
 
     return {
         "agreement": ratings,
@@ -80,8 +74,8 @@ def commands(data: Path, count: int, folder: Path) -> dict[str, object]:
         "simulate": lambda: ["--train", table, taught],
         "compare": lambda: ["--train", table, "--model", "default", "--model", "naive-bayes"],
         "extract": forms,
-        "read": pdfs,
-        "split": pdfs,
+        "read": files,
+        "split": files,
     }
 
 

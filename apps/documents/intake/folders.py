@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, time
 
+from chartsift.errors import UserError
+
 # Names that programs give to files that are unfinished, or are not documents.
 _CLUTTER = re.compile(
     r"^[.~]|^(thumbs\.db|desktop\.ini|__macosx)$|\.(tmp|part|partial|filepart|crdownload|lock)$", re.I
@@ -46,6 +48,18 @@ def files_in(paths: Sequence[Path], closed: set[str]) -> Iterator[Found]:
         for path in inside:
             if stamp := _stamp(path):
                 yield Found(path, path.relative_to(given.parent).as_posix(), stamp)
+
+
+def with_folders_opened(names: Sequence[str]) -> list[str]:
+    """A file as it was named, and in a folder's place the files inside it."""
+    closed: set[str] = set()
+    files = []
+    for name in names:
+        inside = files_in([Path(name)], closed) if Path(name).is_dir() else ()
+        files += [str(Path(name, found.name.partition("/")[2])) for found in inside] or [name]
+    if closed:
+        raise UserError(f"The folder {min(closed)} cannot be opened. Check its permissions.")
+    return files
 
 
 class Watcher:

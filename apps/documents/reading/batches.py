@@ -1,6 +1,5 @@
 """Reading many files on every core."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from queue import LifoQueue
 
 from chartsift.apps.documents.reading.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError
 from chartsift.apps.documents.reading.reader import Reader
+from chartsift.cores import cores
 
 SLICE_PAGES = 4
 SLICES_AHEAD = 4  # for each reader, so that one slow page leaves none idle
@@ -20,7 +20,7 @@ def read_files(
     files: Iterable[str], options: ReadOptions, jobs: int | None = None, *, images: bool = False
 ) -> Iterator[tuple[str, Outcome]]:
     """Each file's pages in order, or else one string that says why the file was refused."""
-    readers = [Reader() for _ in range(max(1, jobs or _cores()))]
+    readers = [Reader() for _ in range(max(1, jobs or cores()))]
     idle: LifoQueue[Reader] = LifoQueue()  # the last one used is warm, and the others may never need to start
     for reader in readers:
         idle.put(reader)
@@ -67,7 +67,3 @@ def read_files(
         pool.shutdown(cancel_futures=True)
         for reader in readers:
             reader.close()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,9 +1,9 @@
 """The three django-q2 clusters. Slow work has workers of its own, so that it never delays quick work."""
 
-import os
 from typing import Any
 
 from chartsift.configuration import setting
+from chartsift.cores import cores
 
 MINUTE = 60
 HOUR = 60 * MINUTE
@@ -11,8 +11,7 @@ NEVER = 0  # A worker is recycled when its count of tasks equals this number.
 
 
 def read_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(setting("CHARTSIFT_READ_WORKERS") or cores)
+    return int(setting("CHARTSIFT_READ_WORKERS") or cores())
 
 
 # `timeout` limits one slice of a job. A worker past `max_rss` (kB) is replaced between jobs.

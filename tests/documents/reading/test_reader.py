@@ -231,3 +231,14 @@ def test_reading_order_loses_and_repeats_no_word(places):
         for number, (column, top, width, height) in enumerate(places)
     ]
     assert sorted(word for _, word in in_reading_order([word] for word in words)) == sorted(words)
+
+
+def test_the_command_reads_a_folder_and_names_an_empty_one(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("in/b.txt", "in/a/deep.txt", "in/Thumbs.db", "empty/.hidden"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    assert main(["read", "in/", "empty"]) == 1
+    *pages, empty = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [(row["file"], row["text"]) for row in pages] == [("in/b.txt",) * 2, ("in/a/deep.txt",) * 2]
+    assert (empty["file"], "folder" in empty["error"]) == ("empty", True)

@@ -14,20 +14,21 @@ Each output line has id, fields, and details: each value's confidence and eviden
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chartsift.apps.models.learning.deep.settings import Settings
 from chartsift.apps.models.learning.registry import TRANSFORMER, architecture_in, joins_default
+from chartsift.cores import cores
 from chartsift.errors import UserError
 from chartsift.workflows.deep_options import add_deep_arguments, deep_settings, is_deep, watch_in_terminal
 from chartsift.workflows.output import print_rows, with_progress
 
 if TYPE_CHECKING:
     from chartsift.apps.models.learning.fields.learner import FieldLearner
-    from chartsift.apps.models.learning.protocol import Example, Item, Learner, Prediction
+    from chartsift.apps.models.learning.protocol import Example, Learner, Prediction
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from chartsift.apps.documents.reading.records.tables import read_rows
+    from chartsift.apps.models.learning.fields.filling import fill_in
     from chartsift.apps.models.learning.fields.forms import read_form
     from chartsift.apps.models.learning.fields.learner import LONGEST_TEXT, FieldLearner
     from chartsift.apps.models.learning.protocol import Item
@@ -49,19 +51,20 @@ def run(options: argparse.Namespace) -> int:
     rows = read_rows(options.table, ("id", "text"))
     items = [Item(f"{options.table.name}, row {number}", str(row["text"] or "")) for number, row in enumerate(rows, 1)]
     examples = _examples(options.train, learners) if options.train else {}
-    said = {}
+    by_deep = []
     for quick in with_progress(learners, "Learning"):
         learner = _with_tagger(quick, options.model, training) if deep else quick
         learner.fit(examples.get(learner.task.name, ()), items)
-        # A deep model is large, so it is used at once and let go. The others take a text at a time, for all fields.
-        said[learner.task.name] = iter(learner.suggest(items)) if deep else _one_by_one(learner, items)
+        if deep:  # It is large, so it is used at once and let go.
+            by_deep.append(learner.suggest(items))
+    forms = zip(*by_deep, strict=True) if deep else fill_in(learners, items, cores())
     notices = [*dict.fromkeys(notice for learner in learners for notice in learner.notices)]
     for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
         if len(item.text) > LONGEST_TEXT:
             notices.append(f"{item.id}: The text has over {LONGEST_TEXT:,} characters, and was left out.")
     for notice in notices:
         print(notice, file=sys.stderr)
-    print_rows(_lines(rows, said), ("id", "fields"))
+    print_rows(_lines(rows, [learner.task.name for learner in learners], forms), ("id", "fields"))
     return 0
 
 
@@ -74,10 +77,6 @@ def _with_tagger(quick: "FieldLearner", name: str, training: Settings) -> "Learn
     tagger = FieldTagger(quick.task, TRANSFORMER, training, watch_in_terminal())
     tagger.field = quick.settings
     return JoinedLearner(quick, tagger) if joins_default(name) else tagger
-
-
-def _one_by_one(learner: "Learner", items: "list[Item]") -> "Iterator[Prediction]":
-    return (learner.suggest([item])[0] for item in items)
 
 
 def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Example]]":
@@ -113,9 +112,11 @@ def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Ex
     return examples
 
 
-def _lines(rows: list[dict[str, Any]], said: "dict[str, Iterator[Prediction]]") -> Iterator[dict[str, Any]]:
-    for row in with_progress(rows, "Filling in"):
-        chosen = {name: next(predictions).chosen for name, predictions in said.items()}
+def _lines(
+    rows: list[dict[str, Any]], names: list[str], forms: "Iterable[Sequence[Prediction]]"
+) -> Iterator[dict[str, Any]]:
+    for row, form in zip(with_progress(rows, "Filling in"), forms, strict=True):
+        chosen = {name: prediction.chosen for name, prediction in zip(names, form, strict=True)}
         yield {
             "id": row["id"],
             "fields": {name: [found.value for found in values] for name, values in chosen.items()},

@@ -15,12 +15,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from chartsift.apps.documents.intake.folders import with_folders_opened
 from chartsift.apps.documents.reading.pages import PROFILES, FailedPage, ReadOptions
 from chartsift.workflows.output import print_rows, with_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="or a folder of files")
     parser.add_argument("--profile", choices=PROFILES, default="fast", help="how to read pixels (default: fast)")
     parser.add_argument("--languages", default="eng", help="codes such as kor,eng (default: eng)")
     parser.add_argument("--words", action="store_true", help="also print each word's offsets, box and confidence")
@@ -35,7 +36,9 @@ def run(options: argparse.Namespace) -> int:
 
     def rows() -> Iterator[dict[str, Any]]:
         nonlocal failed
-        for file, page in with_progress(read_files(options.files, reading, options.jobs), "Reading"):
+        for file, page in with_progress(
+            read_files(with_folders_opened(options.files), reading, options.jobs), "Reading"
+        ):
             if isinstance(page, str | FailedPage):
                 failed = True
                 yield {"file": file, **({"error": page} if isinstance(page, str) else _failure(page))}

@@ -15,6 +15,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from chartsift.apps.documents.intake.folders import with_folders_opened
 from chartsift.apps.documents.reading.pages import FailedPage, ReadOptions
 from chartsift.errors import UserError
 from chartsift.workflows.output import print_rows, with_progress
@@ -24,7 +25,7 @@ Bundle = tuple[list[dict[str, float]], str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="or a folder of files")
     parser.add_argument("--train", type=Path, metavar="T", help="a table of files that have been split")
     parser.add_argument("--languages", default="eng", help="codes such as kor,eng (default: eng)")
     parser.add_argument("--jobs", type=int, metavar="N", help="pages to read at once (default: one for each core)")
@@ -36,7 +37,8 @@ def run(options: argparse.Namespace) -> int:
 
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", options.languages.lower())))
     known = _read_table(options.train) if options.train else {}
-    bundles = dict(_read_bundles([*known, *options.files], reading, options.jobs))
+    files = with_folders_opened(options.files)
+    bundles = dict(_read_bundles([*known, *files], reading, options.jobs))
     items = {
         file: [PageItem(f"{file} {number}", "", file, cues=cues) for number, cues in enumerate(pages, 1)]
         for file, (pages, _) in bundles.items()
@@ -64,7 +66,7 @@ def run(options: argparse.Namespace) -> int:
         }
         return {"file": file} | (found if pages else {}) | ({"error": error} if error else {})
 
-    print_rows(map(row, options.files), ("file", "first_pages", "cover_pages", "blank_pages", "error"))
+    print_rows(map(row, files), ("file", "first_pages", "cover_pages", "blank_pages", "error"))
     return int(any(error for _, error in bundles.values()))
 
 

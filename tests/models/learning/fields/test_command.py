@@ -58,3 +58,19 @@ def test_bad_input_is_refused_with_its_cause(extract, form, row, cause):
     status, lines, err = extract(json.dumps({"text": "Left", "fields": {}} | row), form=form)
     assert (status, lines) == (1, [])
     assert cause in err
+
+
+def test_many_cores_give_the_same_lines_as_one(tmp_path, capsys, monkeypatch):
+    rows = [
+        {"id": n, "text": text(n), "fields": {"Total": [f"{n}.50"], "day": [f"{n + 10}/03/2024"]}} for n in range(9)
+    ]
+    (table := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (form := tmp_path / "form.json").write_text(json.dumps(FORM | {"place": {"type": "text"}}))
+    monkeypatch.setattr("chartsift.apps.models.learning.fields.filling.TEXTS_WORTH_A_PROCESS", 4)
+    printed = []
+    for cores in (1, 2):
+        monkeypatch.setattr("chartsift.workflows.commands.extract.cores", lambda cores=cores: cores)
+        assert main(["extract", "--fields", str(form), "--train", str(table), str(table)]) == 0
+        printed.append(capsys.readouterr().out.splitlines())
+    assert printed[0] == printed[1]
+    assert [json.loads(line)["fields"]["Total"] for line in printed[1]] == [[f"{n}.5"] for n in range(9)]
