@@ -51,10 +51,12 @@ def test_hl7_keeps_others_messages_of_any_type(manager, send, erase):
     his, theirs = f"PID|1||{OTHER}||BIRCH^BO\rPV1|1|I\r", f"PID|1||{NUMBER}\rPV1|1|xyzq\r"
     result = oru("Well", number=OTHER, name="BIRCH^BO")
     misfiled = oru("xyzq misfiled", order="B2", number=OTHER, name="BIRCH^BO")
+    his_order = "ORC|RE\rOBR|2||B3\rOBX|1|TX|||Also well\r"
     first = oru("xyzq", number=NUMBER, name="QUILLFEATHER^ZEBEDEE")
-    send("a.hl7", first + result + head + theirs + his + misfiled + head + his + "NK1|1|QUILLFEATHER^ZEBEDEE^J|FTH\r")
-    move_document(manager, Document.objects.latest("pk").pk, record_number=f"{NUMBER}@CLINIC")
-    left = result + head + his + head + his + "NK1|1|erased^erased^J|FTH\r"
+    kin = head + his + "NK1|1|QUILLFEATHER^ZEBEDEE^J|FTH\r"
+    send("a.hl7", first + result + head + theirs + his + misfiled + his_order + kin)
+    move_document(manager, Document.objects.get(source_id__startswith="B2").pk, record_number=f"{NUMBER}@CLINIC")
+    left = result + head + his + misfiled.partition("OBR")[0] + his_order + head + his + "NK1|1|erased^erased^J|FTH\r"
     assert erase(f"{NUMBER}@CLINIC") == {"a (rest).hl7": left.encode()}
 
 

@@ -1,10 +1,12 @@
 """A table is written again in its own format, with every row but the patient's."""
 
 import datetime as dt
+import errno
 import gzip
 import io
 import json
 from decimal import Decimal
+from unittest.mock import Mock
 
 import openpyxl
 import pyarrow as pa
@@ -185,6 +187,13 @@ def test_parquet_keeps_its_types(send, erase):
     assert left.schema.types[:-1] == whole.schema.types[:-1]
 
 
+def test_a_full_disk_is_not_taken_for_a_damaged_file(cut, monkeypatch):
+    content = as_parquet([HEADER, HERS, HIS])
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(OSError, match="No space"):
+        cut("a.parquet", content)
+
+
 def test_json_keeps_its_numbers_as_written_and_others_broken_lines(cut):
     his, broken = f'{{"mrn":"{OTHER}",  "code": 250.10, "text": "Well"}}\n', f'{{"mrn": "{OTHER}", "text": "Cut sh\n'
     mention = f'{{"mrn": "{OTHER}", "code": 1.50, "kin": {{"name": %s}}}}\n'
@@ -232,7 +241,7 @@ WRITERS = {
     "columns.parquet": as_parquet,
 }
 TEXTS = st.text(" ,;\"'\n\t|{}\\é한ab1", max_size=12).map("a{}".format)
-HER_NAMES = st.sampled_from([NAME, NAME.upper(), "Quillfeather, Zoë"])
+HER_NAMES = st.sampled_from([NAME, NAME.upper(), "Quillfeather, Zoë", "Zoe\u0308 Quillfeather"])
 HER_ROWS = st.tuples(st.sampled_from([NUMBER, NUMBER[2:]]), HER_NAMES | st.just(""), TEXTS, TEXTS.map("xyzq{}".format))
 HER_ROWS |= st.tuples(st.sampled_from(["", "NULL", "12345678"]), HER_NAMES, TEXTS, TEXTS.map("xyzq{}".format))
 KIN = TEXTS | st.sampled_from([NAME, NUMBER])

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 ERASED = "erased"
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
@@ -16,7 +17,7 @@ _PATIENT_FIELD = re.compile(r"(?i)(\bpatient\s*[:=]\s*)((?:\"[^\"]*\"|[^\s\"(){}
 
 def words_of(name: str) -> tuple[str, ...]:
     """Initials are left out."""
-    return tuple(word for word in _WORD.findall(name) if len(word) > 1 or word >= _FIRST_UNSPACED)
+    return tuple(word for word in _WORD.findall(normalize("NFC", name)) if len(word) > 1 or word >= _FIRST_UNSPACED)
 
 
 def spellings_of(name: str) -> set[tuple[str, ...]]:
@@ -50,7 +51,8 @@ class Marks:
     @cached_property
     def hints(self) -> set[str]:
         """A text without any of these, in lower case, holds no mark. They are far quicker to look for."""
-        return {max(_APOSTROPHE.split("'".join(words)), key=len).lower() for words in self.phrases}
+        longest = (max(_APOSTROPHE.split("'".join(words)), key=len).lower() for words in self.phrases)
+        return {form for word in longest for form in (word, normalize("NFD", word))}
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -87,8 +89,14 @@ class Marks:
 def _pattern(words: tuple[str, ...]) -> str:
     """It matches in `MRN123456_scan.pdf`, and not in `91234567`."""
     before, after = _alike(words[0][0]), _alike(words[-1][-1])
-    joined = r"[\W_]*".join(_APOSTROPHE.sub("['’]?", re.escape(word)) for word in words)
+    joined = r"[\W_]*".join(_APOSTROPHE.sub("['’]?", "".join(map(_either_form, word))) for word in words)
     return (before and f"(?<!{before})") + joined + (after and f"(?!{after})")
+
+
+def _either_form(character: str) -> str:
+    """A Mac may save an accent apart from its letter."""
+    apart = normalize("NFD", character)
+    return re.escape(character) if apart == character else f"(?:{character}|{apart})"
 
 
 def _alike(character: str) -> str:

@@ -1,6 +1,7 @@
 """What is left of a file that others share. Looking for a patient in a file is writing it without them."""
 
 import re
+import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,9 +16,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from chartsift.apps.documents.intake import batches, files, mappings, uploads
 from chartsift.apps.documents.intake.page_reading import reader
 from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.reading.pages import UnreadableFileError
 from chartsift.apps.documents.reading.records.headers import header_key
 from chartsift.apps.documents.reading.records.rows import Source
-from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.workflows.erasure.belongings import Belongings
 from chartsift.workflows.erasure.cutting.cut import DOUBTFUL, KEPT, MENTIONS, THEIRS, Cut
@@ -78,9 +79,13 @@ class Cutter:
         return None
 
     def rest_of_scan(self, stored: str, numbers: list[int]) -> Rest | None:
-        with suppress(UserError, FileNotFoundError), files.on_disk(stored) as path, TemporaryDirectory() as room:
-            suffix, copied = reader().write_excerpt(path, numbers, out := Path(room, "rest"))
-            return self._store(out, suffix, copied, {}) if copied else None
+        with suppress(FileNotFoundError), files.on_disk(stored) as path, TemporaryDirectory() as room:
+            with suppress(UnreadableFileError):
+                suffix, copied = reader().write_excerpt(path, numbers, out := Path(room, "rest"))
+                if reader().count_pages(out) == len(copied):
+                    return self._store(out, suffix, copied, {})
+            # A full disk looks like damage to the reader. Then this raises, and the erasure stops with nothing lost.
+            shutil.copyfile(path, Path(room, "room"))
         return None
 
     @contextmanager

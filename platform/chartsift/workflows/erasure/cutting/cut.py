@@ -43,8 +43,14 @@ class Cut:
     def readable(self, parts: Iterable[T]) -> Iterator[T]:
         try:
             yield from parts
-        except UserError:
-            self.tally[DOUBTFUL] += 1
+        except UserError as error:
+            self.note_damage(error)
+
+    def note_damage(self, error: Exception) -> None:
+        """A disk that is full or fails says nothing of the file, and must cost nobody their part."""
+        if isinstance(error.__cause__, OSError) and error.__cause__.errno:
+            raise error.__cause__
+        self.tally[DOUBTFUL] += 1
 
     def without_mentions(
         self, cells: list[str], own: Collection[int] = (), separators: str = "", *, keeps_length: bool = False

@@ -52,9 +52,10 @@ def cut_file(cut: Cut, source: Source, kind: str, out: Path) -> str:
             return ".xlsx" if form in (xlsx, xls, ods) else ""
         else:
             raise UserError("It is not a table.")
-    except (UserError, RecursionError):
+    except (UserError, RecursionError) as error:
+        cut.note_damage(error)
         cut.tally[KEPT] = 0
-        cut.tally.update({THEIRS: _names_them(cut, source), DOUBTFUL: 1})
+        cut.tally[THEIRS] += _names_them(cut, source)
     return ""
 
 

@@ -1,6 +1,7 @@
 """HL7 messages of any type. One that is about several patients loses the segments from their PID to the next."""
 
 import re
+from itertools import chain, pairwise
 from pathlib import Path
 
 from chartsift.apps.documents.reading.records import characters, hl7
@@ -27,22 +28,36 @@ def cut_hl7(cut: Cut, source: Source, out: Path) -> None:
 
 def _staying(cut: Cut, lines: list[str], bar: str) -> list[str]:
     starts = [place for place, line in enumerate(lines) if line.startswith(f"PID{bar}")] or [1]
-    head, kept = lines[: starts[0]], []
-    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
-        is_theirs = _is_theirs(cut, [characters.clean(line) for line in head + lines[start:end]])
-        cut.tally[THEIRS if is_theirs else KEPT] += 1
-        kept += [] if is_theirs else [lines[start:end]]
-    return head + [line for group in kept for line in group] if kept else []
+    head, *people = _cut_at(lines, starts)
+    kept = [line for segments in people for line in _of_one_person(cut, head, segments, bar)]
+    return head + kept if kept else []
 
 
-def _is_theirs(cut: Cut, lines: list[str]) -> bool:
-    patient = hl7.patient_in(lines) or Patient()
-    whose = cut.owners.of_person(patient.key, patient.name)
-    if whose is Whose.THEIRS or any(
-        isinstance(one, Record) and cut.owners.has(one) for one in hl7.read_message(0, lines)
-    ):
-        return True
-    return whose is Whose.UNKNOWN and (cut.is_from_their_chart or cut.owners.are_named_in(lines))
+def _of_one_person(cut: Cut, head: list[str], segments: list[str], bar: str) -> list[str]:
+    owners, readable = cut.owners, [characters.clean(line) for line in head + segments]
+    patient = hl7.patient_in(readable) or Patient()
+    whose = owners.of_person(patient.key, patient.name)
+    if whose is Whose.THEIRS or (whose is Whose.UNKNOWN and (cut.is_from_their_chart or owners.are_named_in(readable))):
+        cut.tally[THEIRS] += 1
+        return []
+    if moved := {record.report_id for record in _records(readable) if owners.has(record)}:
+        cut.tally[THEIRS] += 1
+        names = [line[:4] for line in segments]
+        starts = [p - (names[p - 1 : p] == [f"ORC{bar}"]) for p, name in enumerate(names) if name == f"OBR{bar}"]
+        person, *orders = _cut_at(segments, starts)
+        person = [line for line in person if not line.startswith(f"OBX{bar}")]  # These are read with an order.
+        orders = [one for one in orders if moved.isdisjoint(r.report_id for r in _records(head + person + one))]
+        segments = list(chain(person, *orders)) if orders else []
+    cut.tally[KEPT] += bool(segments)
+    return segments
+
+
+def _cut_at(lines: list[str], starts: list[int]) -> list[list[str]]:
+    return [lines[start:end] for start, end in pairwise([0, *starts, len(lines)])]
+
+
+def _records(lines: list[str]) -> list[Record]:
+    return [one for one in hl7.read_message(0, list(map(characters.clean, lines))) if isinstance(one, Record)]
 
 
 def _without_mentions(cut: Cut, line: str, marks: str) -> str:

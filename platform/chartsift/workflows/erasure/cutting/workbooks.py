@@ -21,6 +21,7 @@ LONGEST_TITLE = 31
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f]")
 _NOT_IN_A_TITLE = re.compile(r"[\\*?:/\[\]]")
 _SHEET_PART = re.compile(r"xl/worksheets/[^/]+\.xml")
+_LOOKS = ("xl/theme/", "xl/styles.xml")  # Their colours and sizes are numbers of six digits.
 _CELLS = re.compile(rb"(?s)<(\w+:)?sheetData>.*</(\w+:)?sheetData>")
 
 Comments = dict[int, dict[int, Any]]
@@ -132,7 +133,7 @@ def _hidden_texts(source: Source) -> Iterator[str]:
         yield from (content.decode("latin-1"), *(content[start:].decode("utf-16-le", "ignore") for start in (0, 1)))
         return
     with archives.open_office(source.path) as archive:
-        for name in source.parts:
+        for name in (name for name in source.parts if not name.startswith(_LOOKS)):
             part = archive.read(name)
             yield html.unescape(
                 (_CELLS.sub(b"", part) if _SHEET_PART.fullmatch(name) else part).decode(errors="ignore")
