@@ -253,8 +253,8 @@ def test_a_worker_forgets_them_in_a_project_with_no_model(project, order, monkey
 
 
 def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
-    with running_seaweed(tmp_path) as (_, bucket):
-        settings.STORAGES = {**settings.STORAGES, "default": store_named_by(bucket)}
+    with running_seaweed(tmp_path) as server:
+        settings.STORAGES = {**settings.STORAGES, "default": store_named_by(server.settings)}
         shared = send("both.csv", BOTH)
         patient = Patient.objects.get(record_number="17")
         send("letter.pdf", pdf("A letter about xyzq and nothing else at all"), patient=patient)
