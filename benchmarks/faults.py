@@ -6,8 +6,9 @@ Every kind of fault meets every kind of work in turn. The seed fixes their order
 the machine's timing. It ends with status 1 if anything is wrong. To see that it can, let the database acknowledge
 writes that it has not made: run it with `PGOPTIONS="-c synchronous_commit=off"` and `--only "database process"`.
 
-The nine faults kill a busy worker, an idle one, a cluster, the web processes, the web server, PostgreSQL and one of its
-processes, and fill the files' disk and the database's. Clients repeat a write with its Idempotency-Key.
+The faults kill a busy worker, an idle one, a cluster, the web processes, the web server, PostgreSQL and one of its
+processes, fill the files' disk and the database's, freeze a machine, and stop the S3 server. Clients repeat a write
+with its Idempotency-Key.
 """
 
 import argparse
