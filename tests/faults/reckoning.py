@@ -119,9 +119,11 @@ def marks_in(pdf):
 
 
 def trainings(server, team):
-    """Each gives two versions: alone, and joined to the default."""
-    found = query(server, "SELECT one.number FROM models_training one JOIN models_version ON training_id = one.id")
-    yield from differences("version of training", team.ledger.trainings * 2, [number for (number,) in found])
+    found = query(server, "SELECT number FROM models_training WHERE trained_at IS NOT NULL")
+    yield from differences("training", list(team.ledger.trainings), [number for (number,) in found])
+    for number, versions in team.ledger.trainings.items():
+        if versions != 2:  # alone, and joined to the default
+            yield f"The training {number} gave {versions} versions."
 
 
 def jobs(server, team):

@@ -45,7 +45,8 @@ class Ledger:
     """The marks on the pages of each document that a clerk filed."""
     received: list[tuple[dict, bytes]] = field(default_factory=list)
     """Each index row and PDF that the record system took out of the outbound folder."""
-    trainings: list[int] = field(default_factory=list)
+    trainings: dict[int, int] = field(default_factory=dict)
+    """How many versions each had at its end. Those of an older one are pruned."""
     refusals: Counter = field(default_factory=Counter)
     """How the tries that were not acknowledged ended."""
 
@@ -54,7 +55,7 @@ class Team:
     def __init__(self, server, draw, outbound):
         self.outbound = outbound
         self.draw, self.ledger, self.serial, self.documents = draw, Ledger(), 1000, 0
-        self.is_writing = threading.Event()
+        self.is_writing, self.watched = threading.Event(), ""
         headers = {"Authorization": f"Bearer {make_first_account(server).json()['token']}"}
         self.api = httpx.Client(base_url=f"{server.url}/api/v1/", headers=headers, timeout=PATIENCE, trust_env=False)
         self.write("projects/", json={"name": "Trial"})
@@ -81,7 +82,8 @@ class Team:
         return response
 
     def write(self, path, **request):
-        self.is_writing.set()
+        if self.watched in path:
+            self.is_writing.set()
         request["headers"] = {"Idempotency-Key": uuid.uuid4().hex}
         # A kill seldom falls between a commit and its reply, so some replies are lost on purpose.
         for _ in range(1 + (self.draw.random() < LOST_REPLIES)):
@@ -165,8 +167,8 @@ class Team:
         while len(self.ledger.answers) < ANSWERS_FOR_A_NETWORK:
             self.labelling()
         number = self.write("models/type/trainings/", json={"architecture": "cnn", "epochs": 6})["number"]
-        self.ledger.trainings.append(number)
-        self.wait_while(f"models/type/trainings/{number}/", "waiting", "running")
+        ended = self.wait_while(f"models/type/trainings/{number}/", "waiting", "running")
+        self.ledger.trainings[number] = len(ended["versions"])
 
     def filing(self):
         self.finish(self.upload(sent := self.fax(3), mail="true"))

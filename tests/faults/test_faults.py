@@ -20,6 +20,7 @@ PLAN = (
     ("idle worker", "training"),
     ("database's disk", "exporting"),
     ("busy worker", "filing"),
+    ("web processes", "filing"),
 )
 COPY = "INSERT INTO {0} SELECT (jsonb_populate_record(one, '{{\"id\": 9999}}')).* FROM {0} one ORDER BY one.id LIMIT 1"
 

@@ -30,6 +30,8 @@ WORK = {
     "filing": "mail.send",
     "deep_training": "models.train",
 }
+# The write that a fault should fall in. Else it would always meet the one that only leads up to it.
+WATCHED = {"labelling": "/answers/", "filing": "/file/"}
 CLUSTERS = {"models.": "learn", "models.study": "train", "models.train": "train"}
 LIGHT = {
     **dict.fromkeys(("CHARTSIFT_ENCODER", "CHARTSIFT_PAGE_NETWORK", "CHARTSIFT_REDACTION_MODEL"), "off"),
@@ -128,7 +130,7 @@ class Trial:
 
     def strike(self, fault, work):
         """Returns the seconds from the fault's end until everything that it held up is finished."""
-        enough = threading.Event()
+        enough, self.team.watched = threading.Event(), WATCHED.get(work, "")
 
         def keep_working():
             getattr(self.team, work)()
@@ -164,7 +166,7 @@ class Trial:
         yield
 
     def during_a_job(self, kind):
-        time.sleep(self.draw.uniform(0, 0.7))
+        time.sleep(self.draw.uniform(0, 15 if kind == "models.train" else 0.7))  # It takes seconds to load torch.
         return busy_worker(self.server, kind)
 
     def during_either(self, kind):
