@@ -104,13 +104,17 @@ def datasets(server, team):
 
 def deliveries(server, team):
     team.receive()
-    received = [(int(row["document"]), marks_in(pdf)) for row, pdf in team.ledger.received]
+    received = [(int(row["document"]), marks_in(pdf)) for row, pdf in team.ledger.received if row["kind"] == "new"]
     yield from differences("delivery", [(one, "".join(marks)) for one, marks in team.ledger.filed.items()], received)
     for row, pdf in team.ledger.received:
         if hashlib.sha256(pdf).hexdigest() != row["sha256"]:
             yield f"The delivery {row['delivery']} has another PDF than its index says."
-    noted = query(server, "SELECT document_id, state FROM mailroom_delivery")
-    yield from differences("note of delivery", [(document, "sent") for document in team.ledger.filed], noted)
+    # Labelling a filed document changes its type, which the record system may be told.
+    labelled = [(document, "correction") for document, _ in team.ledger.answers if document in team.ledger.filed]
+    others = [(int(row["document"]), row["kind"]) for row, _ in team.ledger.received if row["kind"] != "new"]
+    yield from (f"The delivery {one} has no cause." for one in Counter(others) - Counter(labelled))
+    arrived = [(int(row["delivery"]), "sent") for row, _ in team.ledger.received]
+    yield from differences("note of delivery", arrived, query(server, "SELECT id, state FROM mailroom_delivery"))
 
 
 def marks_in(pdf):

@@ -177,7 +177,7 @@ class Team:
         plan = {"version": self.read(f"mail/faxes/{fax['id']}/").json()["version"], "plan": {"parts": parts}}
         documents = self.write(f"mail/faxes/{fax['id']}/file/", json=plan)["documents"]
         self.ledger.filed.update(zip(documents, (sent.pages[:2], sent.pages[2:]), strict=True))
-        wait_for(lambda: self.receive() >= len(self.ledger.filed), PATIENCE)
+        wait_for(lambda: set(documents) <= self.receive(), PATIENCE)
 
     def receive(self):
         """As a record system does, it takes the files away. So one that is sent twice arrives twice."""
@@ -186,4 +186,4 @@ class Team:
             self.ledger.received.append((row, (pdf := index.with_name(row["file"])).read_bytes()))
             index.unlink()
             pdf.unlink()
-        return len(self.ledger.received)
+        return {int(row["document"]) for row, _ in self.ledger.received}
