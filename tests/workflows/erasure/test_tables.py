@@ -85,9 +85,12 @@ def test_others_rows_are_copied_byte_for_byte(cut):
 
 
 def test_a_mention_is_replaced_but_not_an_id_that_is_alike(cut):
-    header, rest = ("report_id", "mrn", "kin first", "kin last", "text"), (f"R{NUMBER}", OTHER)
-    left = cut("a.csv", table(header, (*rest, "Zoë", "Quillfeather", f'Child of "{NAME}", MRN{NUMBER}')))
-    assert left.read_bytes().decode() == table(header, (*rest, "erased", "erased", 'Child of "erased", MRNerased'))
+    header, rest = ("report_id", "mrn", "kin first", "kin last", "text"), (NUMBER, OTHER)
+    lot = f"LOT{NUMBER}"
+    left = cut("a.csv", table(header, (*rest, "Zoë", "Quillfeather", f'Child of "{NAME}", MRN{NUMBER}, {lot}')))
+    assert left.read_bytes().decode() == table(
+        header, (*rest, "erased", "erased", f'Child of "erased", MRNerased, {lot}')
+    )
 
 
 @pytest.mark.parametrize(

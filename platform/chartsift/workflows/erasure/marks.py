@@ -12,6 +12,7 @@ _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
 _APOSTROPHE = re.compile("['’]")
 _LETTER = r"[^\W\d_]"
 _FIRST_UNSPACED = "\u1100"  # From Hangul on, a name may run into the next word.
+_NOT_IN_A_CODE = r"(?:(?<![a-z])|(?<=mrn|pid)|(?<=patient))"
 _PATIENT_FIELD = re.compile(r"(?i)(\bpatient\s*[:=]\s*)((?:\"[^\"]*\"|[^\s\"(){}])+)")
 
 
@@ -42,6 +43,8 @@ class Marks:
     numbers: Collection[str]
     names: Collection[tuple[str, ...]]
     fewest_digits: int
+    spares_codes: bool = False
+    """Then a number that is joined to letters counts in `MRN123456`, and not in `LOT123456`."""
 
     @cached_property
     def phrases(self) -> list[tuple[str, ...]]:
@@ -56,7 +59,8 @@ class Marks:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(_pattern, self.phrases)) or "(?!)", re.IGNORECASE)
+        start = _NOT_IN_A_CODE if self.spares_codes else ""
+        return re.compile(f"{start}(?:{'|'.join(map(_pattern, self.phrases)) or '(?!)'})", re.IGNORECASE)
 
     def are_in(self, text: str) -> bool:
         lowered = text.lower()

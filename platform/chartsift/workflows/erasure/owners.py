@@ -4,7 +4,7 @@ import datetime as dt
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from uuid import UUID
@@ -126,6 +126,11 @@ class Owners:
     @cached_property
     def own_names(self) -> Marks:
         return Marks((), self.theirs.names, fewest_digits=0)
+
+    @cached_property
+    def mention_marks(self) -> Marks:
+        """What is replaced in another patient's part, where a wrong guess would spoil a value."""
+        return replace(self.theirs.sure_marks, spares_codes=True)
 
     @cached_property
     def any_marks(self) -> Marks:

@@ -34,7 +34,7 @@ class Cut:
 
     @property
     def marks(self) -> Marks:
-        return self.owners.theirs.sure_marks
+        return self.owners.mention_marks
 
     @property
     def holds_them(self) -> bool:

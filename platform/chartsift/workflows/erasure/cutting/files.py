@@ -63,7 +63,7 @@ def _names_them(cut: Cut, source: Source) -> bool:
     """In a file that no reader can make sense of."""
     with suppress(UserError):
         lines = characters.read_lines(source.path, source.encoding) if texts.is_plain_text(source) else ()
-        return any(map(cut.marks.are_in, lines))
+        return any(map(cut.owners.theirs.sure_marks.are_in, lines))
     return False
 
 
@@ -73,7 +73,7 @@ def _sha256(path: Path) -> str:
 
 
 def _is_their_document(cut: Cut, source: Source) -> bool:
-    if cut.marks.are_in(source.name) or UUID(_sha256(source.path)[:32]) in cut.owners.hashes:
+    if cut.owners.theirs.sure_marks.are_in(source.name) or UUID(_sha256(source.path)[:32]) in cut.owners.hashes:
         return True
     return texts.is_text_file(source.path) and cut.owners.of_text(texts.read_text_file(source.path)) is Whose.THEIRS
 
@@ -83,7 +83,7 @@ def _cut_zip(cut: Cut, source: Source, out: Path, *, has_tasks: bool) -> None:
     with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as rest, TemporaryDirectory() as room:
         for member in cut.readable(archives.members(source.path)):
             path = member.path if isinstance(member, archives.Member) else _unpacked(member, Path(room, "refused"))
-            if cut.marks.are_in(member.name) or _stem(member.name) in gone:
+            if cut.owners.theirs.sure_marks.are_in(member.name) or _stem(member.name) in gone:
                 cut.tally[THEIRS] += 1
             elif any(map(cut.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
                 cut.tally[DOUBTFUL] += not (path and _sha256(path) in cut.unpacked)
