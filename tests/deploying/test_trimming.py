@@ -1,10 +1,11 @@
-"""What docker/trim.py would take, tried on copies."""
+"""What docker/trim.py would take, tried on copies, and the proof that follows it."""
 
 import os
 import platform
 import runpy
 import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from chartsift.apps.documents.reading.pages import LANGUAGES
 from chartsift.launcher.tools import tesseract_command
+from tests.server import clean_environment
 
 CHECKOUT = Path(__file__).parents[2]
 trim = SimpleNamespace(**runpy.run_path(str(CHECKOUT / "docker/trim.py")))
@@ -63,3 +65,10 @@ def test_a_missing_library_ends_the_build(trimmed_tesseract):
         library.unlink()
     with pytest.raises(SystemExit, match=r"libleptonica\S+ => not found"):
         trim.libraries_of(trimmed_tesseract)
+
+
+def test_the_builds_proof_passes_and_fails_without_the_reading_networks(tmp_path):
+    prove = [sys.executable, CHECKOUT / "docker/prove.py"]
+    subprocess.run(prove, env=clean_environment(), check=True)
+    env = clean_environment(CHARTSIFT_OCR_MODELS=str(tmp_path))
+    assert "'method': 'tesseract'" in subprocess.run(prove, env=env, capture_output=True, text=True, check=False).stderr
