@@ -3,7 +3,9 @@ from datetime import date
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
 
+from benchmarks.mailroom import ON_FILE
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Page
@@ -12,6 +14,7 @@ from chartsift.apps.documents.text import texts_of
 from chartsift.apps.mailroom.counts import daily_count
 from chartsift.apps.mailroom.models import Fax
 from chartsift.apps.mailroom.settings import change_settings
+from chartsift.apps.mailroom.studying import alike
 from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.triage.rules import save_rule
@@ -108,6 +111,15 @@ def test_a_fax_that_is_sent_twice_is_flagged_and_one_for_another_patient_is_not(
     other = add_fax(project, report("bo", of=2), MORE)
     again = add_fax(project, COVER, report("ada", of=2).replace("sodium", "sodiurn"), MORE)
     assert [fax.repeats for fax in (first, other, again)] == [None, None, first]
+
+
+def test_repeats_are_looked_up_in_an_index_when_many_faxes_are_on_file(project, people):
+    fax = add_fax(project, report("ada"))
+    with connection.cursor() as cursor:
+        cursor.execute(ON_FILE, [0, 20_000])
+        cursor.execute("SELECT gin_clean_pending_list('fax_signatures'); ANALYZE mailroom_fax")
+    plan = alike(fax).explain()
+    assert "Index Scan on fax_signatures" in plan
 
 
 def test_a_page_that_names_another_patient_on_file_starts_a_document_whatever_it_says(project, people):

@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import numpy as np
 from rapidfuzz import fuzz
 
 from chartsift.apps.mailroom.sorting.covers import COVER_WEIGHTS
-from chartsift.apps.mailroom.sorting.look import Look
+from chartsift.apps.mailroom.sorting.look import Look, ink_map
 from chartsift.apps.mailroom.sorting.traits import Sheet, Traits, read_traits
 
 __all__ = ["Cues", "Sheet", "bundle_cues"]
@@ -16,12 +18,22 @@ __all__ = ["Cues", "Sheet", "bundle_cues"]
 Cues = dict[str, float]
 
 _OF_THE_PAGE_BEFORE = ("signed", "to be continued", "ends mid-sentence", "ends early", "hardly any words")
+_DECODERS, _PAGES_IN_HAND = 4, 64
 _LOOK_BACK = 3  # pages, since OCR misses many a stamp
 
 
 def bundle_cues(sheets: Iterable[Sheet]) -> list[Cues]:
     """For the pages of one fax, in order. A blank page is passed over: the next is set beside the one before it."""
-    return compare_pages([read_traits(sheet) for sheet in sheets])
+    pages, rest = list[Traits](), iter(sheets)
+    # Fetching and decoding the images is two thirds of the work, and needs no interpreter lock.
+    with ThreadPoolExecutor(_DECODERS) as pool:
+        while batch := list(islice(rest, _PAGES_IN_HAND)):
+            pages += map(read_traits, batch, pool.map(_ink, batch))
+    return compare_pages(pages)
+
+
+def _ink(sheet: Sheet) -> np.ndarray | None:
+    return ink_map(sheet.image()) if sheet.image else None
 
 
 def compare_pages(pages: Sequence[Traits]) -> list[Cues]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from chartsift.apps.mailroom.sorting.identity import MAX_PAGES, Place
+from chartsift.apps.mailroom.sorting.payers import may_be_payer
 from chartsift.apps.mailroom.sorting.recall import NAME, NUMBER, Recalled, Taught
 from chartsift.apps.mailroom.sorting.weighing import KIN, Case, Pages
 
@@ -87,8 +88,8 @@ def _compete(cases: Sequence[Case], pages: Pages) -> PatientProposal:
         return PatientProposal(
             None, tuple(matches), "Several patients fit" if is_close else f"Not sure. {_reason(best)}"
         )
-    if pages.is_named_second(best):
-        return PatientProposal(None, tuple(matches), "Not sure. Someone else is named first")
+    if may_be_payer(best, pages):
+        return PatientProposal(None, tuple(matches), "Not sure. This may be whoever pays")
     return PatientProposal(matches[0], tuple(matches[1:]), _reason(best))
 
 
@@ -126,5 +127,7 @@ def _reason(case: Case) -> str:
 def _stands_apart(case: Case, best: Case, stranger: float) -> bool:
     """Whether another patient is named as well, in another place."""
     own, shared = _agreeing(case), set(_agreeing(best).values())
+    if case.has_number and case.has_birth and shared.isdisjoint(own.values()) and not best.has_number:
+        return True
     apart = [field for field, place in own.items() if place not in shared and case.findings[field].exact]
     return "name" in apart and len(apart) > 1 and case.weight > stranger + 8

@@ -10,7 +10,7 @@ import numpy as np
 from chartsift.apps.mailroom.sorting.covers import cover_cues
 from chartsift.apps.mailroom.sorting.identity import number_key, read_identity
 from chartsift.apps.mailroom.sorting.labels import read_form, word_key
-from chartsift.apps.mailroom.sorting.look import Look, ink_map, measure_look
+from chartsift.apps.mailroom.sorting.look import Look, measure_look
 from chartsift.apps.mailroom.sorting.numbering import PageNumber, page_number
 from chartsift.apps.mailroom.sorting.written_dates import written_dates
 from chartsift.apps.search.redaction.misreadings import any_of
@@ -81,12 +81,12 @@ class Traits:
     ink: np.ndarray | None
 
 
-def read_traits(sheet: Sheet) -> Traits:
+def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
     form, identity = read_form(sheet.text), read_identity(sheet.text)
     lines = [line.strip() for line in form.text.splitlines() if line.strip()]
     worded = [line for line in lines if _WORD.search(line)]
     words = Counter(map(word_key, _WORD.findall(form.text)))
-    look, ink = measure_look(form.text, sheet.words), ink_map(sheet.image()) if sheet.image else None
+    look = measure_look(form.text, sheet.words)
     opening = "\n".join(worded[:_OPENING])
     opening_end = form.text.find(worded[:_OPENING][-1]) if worded else 0
     prose = [at for at, line in enumerate(worded) if _is_prose(line)]

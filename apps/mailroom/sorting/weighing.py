@@ -14,7 +14,6 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from chartsift.apps.mailroom.sorting.captions import captions_of
 from chartsift.apps.mailroom.sorting.identity import (
     MAX_PAGES,
     Mention,
@@ -26,7 +25,7 @@ from chartsift.apps.mailroom.sorting.identity import (
     number_letters,
     read_identity,
 )
-from chartsift.apps.mailroom.sorting.labels import Label, read_form
+from chartsift.apps.mailroom.sorting.labels import Label
 from chartsift.apps.mailroom.sorting.names import Trust, compare_names
 from chartsift.apps.mailroom.sorting.register import Person, Register
 from chartsift.apps.mailroom.sorting.written_dates import day_in_order, days_of
@@ -39,7 +38,7 @@ _NEAR_NUMBER, _NEAR_BIRTH, _MISREAD_BIRTH = 8.5, 4.0, 6.0
 _OTHER_NUMBER, _OTHER_BIRTH, _OTHER_NAME, KIN = -2.0, -9.0, -7.0, -8.0
 _RAREST_NAME = 5.6  # above the weight of someone unregistered: however rare a name is, a relative may bear it
 _SHORTEST_NEAR, _LONGEST_NEAR = 5, 20  # digits
-_FAMILY, _LONGEST_NAME = 10, 4
+_FAMILY = 10
 _MOST_NUMBERS, _MOST_DATES, _MOST_NAMES = 60, 30, 200
 _Mention = TypeVar("_Mention", Mention, NameMention)
 _FIELDS = ("record number", "name", "birth date")
@@ -117,23 +116,6 @@ class Pages:
             Case(person, number, name(parts[person.name], self._trust(person, number)), self._birth(person))
             for person, number in numbers.items()
         ]
-
-    def is_named_second(self, case: Case) -> bool:
-        """Whether their name has an unknown label, and follows another name or birth date, as a payer's does."""
-        if case.has_number or not case.name.place:
-            return False
-        page, start, _ = case.name.place
-        general = read_form(self.texts[page])
-        form, captions = general.relabelled(self.taught[page]), captions_of(general)
-        if form.kind_of(start) or not any(one.value_start == start for one in captions):
-            return False
-        earlier = (one for one in captions if one.value_start < start and form.kind_of(one.value_start) != "staff")
-        births = (one for one in captions if case.birth.place and (page, one.value_start) == case.birth.place[:2])
-        if any(one.is_repeat and one.start > start for one in births):
-            return True
-        names = (set(name_parts(form.text[one.value_start : one.value_end][:80])) for one in earlier)
-        own = set(name_parts(case.person.name))
-        return any(len(parts) <= _LONGEST_NAME and any(map(self.register.is_name, parts - own)) for parts in names)
 
     def _trust(self, person: Person, number: Finding) -> Trust:
         return "expected" if number.exact else "wary" if number_key(person.record_number) in self.family else "usual"

@@ -66,6 +66,8 @@ def test_the_patient_is_found(text, patient):
         "Patient: Elena Garcia Lopez\tDOB: 03/14/1980\tMRN: 00481522",
         "Last name: Garcia Lopez\tFirst name: Elena\nDOB: 03/14/1980",
         "Patient: Paula Quist\tMRN: 7700312",
+        "Name: Ruth O'Neill-Park\nFolio: 7700312\tFodd: 2 Nov 1955",
+        "Patient: John Smith\nMaksaja: John Smith\tDOB: 2 Nov 1955",
         "Signed by Ruth O'Neill-Park, MD",
         "Patient: Paula Quist\nMother: Ruth O'Neill-Park\tDOB: 12/30/1948",
         "Patient: John Smith\tMRN: 7700312\tDOB: 11/02/1955\nPatient: Mario Garcia\tMRN: 481521\tDOB: 03/14/1980",
