@@ -21,7 +21,8 @@ def latest(fax: Fax) -> list[Lesson]:
 
 def turns(fax: Fax) -> Turns:
     filed = Sheet.objects.filter(fax__in=_latest_faxes(fax), aside="", cues__isnull=False).order_by("-pk")
-    return Turns(filed.values_list("cues", "fax", "turned")[:MOST_PAGES] if filed.exclude(turned=0).exists() else ())
+    rows = filed.values_list("cues", "fax", "turned")[:MOST_PAGES] if filed.exclude(turned=0).exists() else ()
+    return Turns((cues or {}, fax_id, quarters) for cues, fax_id, quarters in rows)
 
 
 def of_patients(fax: Fax, patient_ids: Collection[int]) -> list[Lesson]:

@@ -9,6 +9,7 @@ from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.mailroom import holding, showing
 from chartsift.jobs.worker import drain
+from chartsift.workflows.erasure import ordering
 from tests.mailroom.faxing import add_fax, claim_form, file, part, report
 
 
@@ -28,6 +29,15 @@ def test_choosing_patients_teaches_a_senders_labels_until_they_are_filed_otherwi
         file(clerk, fax, part([1], people[who]))
     assert proposed(clerk, claim_form("cy")) == (people["cy"].pk, "Its labels were learned from earlier faxes")
     file(clerk, faxes["bo"], part([1], None))
+    assert proposed(clerk, claim_form("cy")) is None
+
+
+def test_what_an_erased_patients_documents_taught_goes_with_them(project, manager, clerk, people):
+    for who in ("ada", "bo"):
+        file(clerk, add_fax(project, claim_form(who)), part([1], people[who]))
+    assert proposed(clerk, claim_form("cy"))
+    ordering.erase(manager, people["bo"].pk, record_number=people["bo"].record_number)
+    drain()
     assert proposed(clerk, claim_form("cy")) is None
 
 

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import groupby, pairwise
@@ -16,7 +16,7 @@ from rapidfuzz.distance import OSA
 from chartsift.apps.mailroom.sorting.captions import caption_keys, captions_of
 from chartsift.apps.mailroom.sorting.identity import SENDERS_NUMBER, Role, name_parts, number_key, read_identity
 from chartsift.apps.mailroom.sorting.labels import NAME_KINDS, Form, Label, read_form, word_key
-from chartsift.apps.mailroom.sorting.lessons import LEAST_SHARE, MOST_LESSONS, Lesson, agreed
+from chartsift.apps.mailroom.sorting.lessons import FEWEST_FILINGS, LEAST_SHARE, MOST_LESSONS, Lesson, agreed
 from chartsift.apps.mailroom.sorting.names import compare_names
 from chartsift.apps.mailroom.sorting.register import Person, Register
 from chartsift.apps.mailroom.sorting.weighing import one_digit_from
@@ -24,12 +24,13 @@ from chartsift.apps.mailroom.sorting.written_dates import days_of
 
 _FORM_CAPTIONS = 10  # the first ones, since a table of results has others each time
 _LEAST_SHARE = 0.75  # lower than for dates, since some patients go by two names
+_OFTEN = 0.2  # of the pages with a caption
 _SHORTEST_MISREAD = 5
 _SHORTEST_NUMBER, _FEWEST_NUMBERED = 5, 5
 _NEAR_NAME = 75  # of 100
 _BROKEN_DATE = re.compile(r"[-./]\d+[-./]|/(?:19|20)\d\d|\d/\d{6}")
 _NOBODY = Register()
-_UNDECIDED = ""
+_UNDECIDED, _IN_TWO_PLACES = "undecided", "in two places"
 # For each kind that says "the patient's": the general kinds that say so already, and what it is if it is not theirs.
 _FIELDS = {
     "record": (("record",), SENDERS_NUMBER),
@@ -61,10 +62,7 @@ class PatientLabels:
             for page, patient in (self._alike(texts[0]) if texts else ())
             for outcome in _taught_by(page, self._rows_of(patient))
         }
-        outcomes = [outcome for _, outcome in said]
-        # It takes less to doubt a caption than to trust it.
-        kinds = agreed(outcome for outcome in outcomes if outcome[1] in _OPPOSITES)
-        kinds |= {key: kind for key, kind in agreed(outcomes, _LEAST_SHARE).items() if kind != _UNDECIDED}
+        kinds = _decided([outcome for _, outcome in said])
         return [tuple(_labels(read_form(text), kinds)) if kinds else () for text in texts]
 
     def senders_numbers(self, text: str) -> set[str]:
@@ -88,6 +86,15 @@ class PatientLabels:
             for form, page, patient in self._lessons
             if len(form & own) >= max(2, (len(form) + len(own)) / 4)
         ]
+
+
+def _decided(outcomes: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """It takes less to doubt a caption than to trust it, but more than a few mistakes among many pages."""
+    pages = Counter(key for key, _ in outcomes)
+    often = [one for one, count in Counter(outcomes).items() if count >= max(FEWEST_FILINGS, _OFTEN * pages[one[0]])]
+    trusted = agreed((outcome for outcome in outcomes if outcome[1] != _IN_TWO_PLACES), _LEAST_SHARE)
+    doubts = {key: kind for key, kind in often if kind in _OPPOSITES}
+    return doubts | {key: kind for key, kind in often if kind == trusted.get(key) and kind != _UNDECIDED}
 
 
 @lru_cache(4 * MOST_LESSONS)
@@ -156,6 +163,8 @@ def _taught_by(text: str, rows: tuple[Person, ...]) -> tuple[tuple[str, str], ..
             # relative's label is not overturned on a form that can do without it.
             if likeness == "theirs" and places == {caption}:
                 outcomes[caption] = _UNDECIDED if is_relatives and has_number and has_birth else kind
+            elif likeness != "another" and places != {caption}:
+                outcomes[caption] = _IN_TWO_PLACES
             # A name beside their birth date may be their own other name.
             elif likeness == "another" and (places or kind != "patient" or (is_relatives and not has_birth)):
                 outcomes[caption] = _FIELDS[kind][1]

@@ -16,6 +16,7 @@ from tests.mailroom.sorting.test_patients import JOHN, MARIA, MARIO, MINJUN, MIN
 
 HANA = Person(8, "5120077", "박하나", dt.date(1975, 6, 18))
 ODILE = Person(9, "8830461", "Odile Ferrand", dt.date(1966, 2, 17))
+NAMES = ["Ann", "Bert", "Cleo", "Dirk", "Edna", "Finn", "Gwen", "Hugo", "Iris", "Joel"]
 REGISTER = Register([*PEOPLE, HANA, ODILE])
 
 
@@ -79,6 +80,15 @@ def test_whoever_pays_is_not_taken_for_the_patient():
     stranger = filled(form, Person(0, "1", "Tim Quist", dt.date(2020, 4, 25)), ODILE)
     assert [chosen(stranger, *filings) for filings in ([], own, own + children)] == [None] * 3
     assert chosen(filled(form, MARIA, ODILE), *own, *children) == MARIA.id
+
+
+def test_two_filings_under_the_payer_among_many_right_ones_do_not_turn_a_form_round():
+    form = "Harbor Lab\nPatient: {name}\tDOB: {born}\nMaksaja: {payer}"
+    adults = [Person(20 + n, f"61{n}00{n}7", f"{name} Quist", dt.date(1960 + n, 1, 20)) for n, name in enumerate(NAMES)]
+    filings = [(filled(form, who), who) for who in adults] + [(filled(form, MARIA, who), who) for who in (RUTH, ODILE)]
+    lessons = [Lesson(page, dt.date(2025, 1, 1), None, who.id) for page, who in filings]
+    knowing = Taught(Register([*PEOPLE, ODILE, *adults]), lessons)
+    assert find_patient([filled(form, MARIO, RUTH)], knowing).chosen.id == MARIO.id
 
 
 def test_a_guarantor_who_is_mostly_the_patient_does_not_outweigh_a_twins_number():
