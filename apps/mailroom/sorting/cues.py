@@ -1,4 +1,7 @@
-"""Each page of a fax as numbers: its own traits, those of the page before, and how alike the two are."""
+"""Each page of a fax as numbers: its own traits, those of the page before, and how alike the two are.
+
+A page is set beside the last one before it that is not blank. A blank page stays with the document before it.
+"""
 
 import math
 from collections import Counter

@@ -1,4 +1,9 @@
-"""A fax that was sent before, though its pixels, its fax lines and OCR's slips differ."""
+"""A fax that was sent before, though its pixels, its fax lines and OCR's slips differ.
+
+A fax's keys each join a sample of its text to a detail of the patient, or else to a date, so that a common form shares
+none with its copies for other patients. Faxes that share a key are compared line by line. The worse OCR read the
+letters, the more may differ.
+"""
 
 import math
 import re

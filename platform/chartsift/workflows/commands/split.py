@@ -3,6 +3,9 @@
 It needs no database, and runs the code that the mail room runs. Without --train it goes by general cues. T has the
 columns file and first_pages, such as "1, 4, 9", and its files are found from its own folder. A file or page that
 cannot be read is reported with its cause, and the exit status is 1 once the rest are done.
+
+Into a pipe it prints a JSON line for each file, with first_pages, cover_pages and blank_pages, or error. A cover sheet
+is a document of its own. For each page, chances and reasons say how likely it is to start one, and why.
 """
 
 import argparse
