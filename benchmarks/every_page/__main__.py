@@ -72,6 +72,7 @@ def use_everything(send: Visitor, data: Path, outbound: Path, provider: object) 
         records.manage_jobs,
         signing_in.manage_people,
     ):
+        print(time.strftime("%X"), step.__name__, file=sys.stderr)
         try:
             step(send, parts)
         except Exception:  # A long run keeps its other figures, and lists what this step did not reach.

@@ -24,6 +24,8 @@ class Record:
     """The routes that a form on some page posts to."""
 
     def add(self, method: str, route: str, seconds: float) -> None:
+        if seconds > SLOW:
+            print(f"{time.strftime('%X')} {method} {route} took {seconds:.1f} s", file=sys.stderr)
         self.seconds[method, route] = max(seconds, self.seconds.get((method, route), 0))
 
 
