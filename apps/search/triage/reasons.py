@@ -12,12 +12,14 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Kind, Subject, Suggestion
 from chartsift.apps.documents.text import JoinedText, texts_of
+from chartsift.apps.models.learning.findings.judge import Passage
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.triage.inbox import Tray
 from chartsift.apps.search.words.snippets import Range, Snippet, evidence, hits, snippet_at, snippets
 from chartsift.errors import UserError
 
 MOST_PLACES = 50
+REACH = 200  # characters around a mention, in which the words that deny or doubt it are looked for
 Places = Iterator[tuple[Fact, list[Range]]]
 
 
@@ -75,7 +77,20 @@ def _naming_options(member: Member, form: Form, facts: Sequence[Fact], texts: di
         with suppress(UserError):
             search = Search(member, " OR ".join(("affirmed:" if is_asserted else "") + phrase for phrase in phrases))
             for pk, places in hits(search, {pk: texts[pk] for pk in theirs}).items():
-                yield theirs[pk], sorted(chain(*places))
+                found = sorted(chain(*places))
+                yield theirs[pk], found if is_asserted else _deciding_first(texts[pk].text, found, option.key)
+
+
+def _deciding_first(text: str, places: list[Range], label: str) -> list[Range]:
+    """Those that say so come first. The last of them leads, since a report asks its question before it answers."""
+
+    def says_so(place: Range) -> bool:
+        start = max(0, place[0] - REACH)
+        return Passage(text[start : place[1] + REACH]).judge((place[0] - start, place[1] - start)).label == label
+
+    if len(places) < 2:
+        return places
+    return sorted(places[-MOST_PLACES:], key=lambda place: (says_so(place), place), reverse=True)
 
 
 def _holding_values(facts: Sequence[Fact], texts: dict[int, JoinedText]) -> Places:

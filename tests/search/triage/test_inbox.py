@@ -194,6 +194,15 @@ def test_a_value_that_nobody_marked_shows_the_sentence_that_holds_it(project, ma
     assert (row["evidence"] or {}).get("text") == sentence
 
 
+def test_of_several_mentions_the_one_that_decides_is_shown(project, manager, inbox):
+    set_labelling(project, overlap_share=0)
+    add_question(project, "pneumonia", "positive", "uncertain", kind="finding")
+    save_rule(manager, name="Rule", query="pneumonia:uncertain", action="urgent")
+    text = "HISTORY: Query pneumonia.\nFINDINGS: Opacity. It may be pneumonia. The earlier pneumonia has resolved."
+    answer(manager, add_document(project, text), pneumonia="uncertain")
+    assert inbox()["Rule"][0]["evidence"]["text"] == "It may be pneumonia."
+
+
 def test_a_document_returns_if_it_turns_urgent_after_it_was_signed_off(
     project, manager, clinician, kind, inbox, api_as
 ):
