@@ -88,7 +88,7 @@ def run(record: Record, folder: Path, *command: object) -> None:
 
 def not_timed(record: Record) -> list[str]:
     """An API view declares its methods. A page takes a POST if a form leads to it, or if it refuses a GET."""
-    wanted = {("POST", route) for route in record.forms}
+    wanted = {("POST", route) for route in record.forms} | {sent for sent in record.refused if sent[0] != "GET"}
     for route in routes():
         if isinstance(route.view, type):
             wanted |= {(method.upper(), route.pattern) for method in route.methods}

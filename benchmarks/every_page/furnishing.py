@@ -33,8 +33,7 @@ def furnish(send: Visitor, data: Path) -> dict[str, object]:
         time.sleep(0.5)
     terms = {"file": ("terms.csv", b"name\nmass\n")}
     vocabulary = send("POST", "vocabularies/", data={"name": "Terms"}, files=terms)["id"]
-    sized = Subject.objects.filter(facts__question__key="size")
-    disputed = sized.filter(facts__state="disputed", facts__question__key="type").first()
+    disputed = Subject.objects.filter(facts__state="disputed", facts__question__key="type").first()
     return {
         "project": "benchmark",
         "upload_id": page.document.upload_id,

@@ -21,10 +21,10 @@ def review(send: Visitor, parts: dict) -> None:
     subject = f"subjects/{parts['subject_id']}/"
     answered = Answer.objects.filter(subject=parts["subject_id"]).earliest("pk")
     send.press(f"review/{parts['subject_id']}/", question="type", value="note", advance="")
+    send.press(f"documents/{answered.subject.document_id}/", subject=parts["subject_id"], question="type")
     send("POST", f"{subject}adjudication/", {"answers": {"type": "lab"}})
     send("PUT", f"{subject}check/", {"is_check": False})
     send("POST", f"{subject}dispute/", {"question": "type"})
-    send.press(f"documents/{answered.subject.document_id}/", subject=parts["subject_id"], question="size")
     send("POST", f"{subject}return/", {"username": answered.source.user.username, "note": "Look again"})
     send("PUT", f"{subject}state/", {"state": "held", "reason": "Unclear"})
     send.fill_in("progress/batches/new/", name="Notes", q="type:note")

@@ -1,5 +1,6 @@
 """A large preview or PDF is made in a process of its own, and only a few requests may wait for one."""
 
+import gzip
 import io
 import os
 import threading
@@ -40,7 +41,7 @@ def test_a_long_documents_pdf_is_the_same_when_made_apart(project, manager, api_
 
 def test_a_large_tables_preview_is_the_same_when_made_apart(manager, monkeypatch):
     content = table(("mrn", "date", "text"), ("1", "03/04/2025", "A cough."), ("2", "13/04/2025", "A rash.")).encode()
-    upload = receive(manager, io.BytesIO(content), name="reports.csv")
+    upload = receive(manager, io.BytesIO(gzip.compress(content)), name="reports.csv.gz")
     drain()
     usual = mappings.trial_of_upload(manager, upload, mappings.checked(manager, {}))
     monkeypatch.setattr(mappings, "LIGHT_BYTES", 10)

@@ -16,7 +16,7 @@ from chartsift.apps.documents.reading.records.formats import parquet
 from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.rows import Source
-from chartsift.apps.documents.reading.records.tables import Table, open_table
+from chartsift.apps.documents.reading.records.tables import Table, format_of, open_table
 from chartsift.apps.documents.reading.records.texts import doubt_about_letters
 from chartsift.errors import UserError
 from chartsift.web import heavy
@@ -88,13 +88,22 @@ def trial(member: Member, path: Path, name: str, choices: Choices) -> Trial:
 
 
 def trial_of_upload(member: Member, upload: Upload, choices: Choices) -> Trial:
-    """A workbook is loaded whole, and every row may be read for the order of its dates, so a large one goes apart."""
+    """A workbook is loaded whole, and every row may be read for the order of its dates, so a large one takes a turn.
+
+    Delimited text is read line by line, and so is not worth the second that a process of its own takes to start.
+    """
     if upload.size <= LIGHT_BYTES:
         with files.on_disk(upload.file.name) as path:
             if _is_light(path):
                 return trial(member, path, upload.name, choices)
     with heavy.turn(), files.on_disk(upload.file.name) as path:
+        if _is_delimited(path, upload.name):
+            return trial(member, path, upload.name, choices)
         return _for_member(member, heavy.apart(_read, path, upload.name, choices))
+
+
+def _is_delimited(path: Path, name: str) -> bool:
+    return not is_gzipped(path) and not format_of(Source(path, name))
 
 
 def _is_light(path: Path) -> bool:

@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from django.db import transaction
+from django.db.models import OuterRef, Subquery
 from django.http import FileResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
@@ -14,12 +17,13 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Level
+from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.datasets import files, pseudonyms, storing, versions
 from chartsift.apps.search.datasets.checking import checked
 from chartsift.apps.search.datasets.exposure import expose_to
 from chartsift.apps.search.datasets.formats import FORMATS, Source
 from chartsift.apps.search.datasets.recipes import Recipe
-from chartsift.apps.search.datasets.rows import Row, all_rows
+from chartsift.apps.search.datasets.rows import ROWS_IN_A_BATCH, all_rows
 from chartsift.apps.search.datasets.selection import select
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import Dataset
@@ -48,18 +52,28 @@ def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
     audit.record(member, "dataset.key_downloaded", dataset)
     project = dataset.project
 
-    def entry(row: Row) -> dict[str, Any]:
-        return {
-            "patient_id": pseudonyms.pseudonym(project, "patient", row.patient_id) if row.patient_id else None,
-            "record_number": row.record_number,
-            "document_id": pseudonyms.written("document", row.key),
-            "report_number": row.source_id or None,
-            "chartsift_id": str(row.document_id),
-        }
+    @lru_cache(maxsize=100_000)
+    def pseudonym_of(patient_id: int | None) -> str | None:
+        return pseudonyms.pseudonym(project, "patient", patient_id) if patient_id else None
 
+    entries = (
+        (pseudonym_of(patient_id), number, pseudonyms.written("document", key), report or None, str(document_id))
+        for key, patient_id, document_id, number, report in dataset.rows.order_by("key")
+        .values_list(
+            "key",
+            "patient_id",
+            "document_id",
+            Subquery(Patient.objects.filter(pk=OuterRef("patient_id")).values("record_number")),
+            Subquery(Document.objects.filter(pk=OuterRef("document_id")).values("source_id")),
+        )
+        .iterator(ROWS_IN_A_BATCH)
+    )
     names = KEY_COLUMNS[:2] if dataset.recipe.is_by_patient else KEY_COLUMNS
     schema = pa.schema((name, pa.string()) for name in names)
-    batches = (pa.RecordBatch.from_pylist([*map(entry, rows)], schema) for rows in all_rows(dataset, with_text=False))
+    batches = (
+        pa.record_batch([*zip(*some, strict=True)][: len(names)], schema=schema)
+        for some in iter(lambda: list(islice(entries, ROWS_IN_A_BATCH)), [])
+    )
     headers = {"Content-Disposition": content_disposition_header(True, f"key-to-dataset-{dataset.pk}.csv")}
     return StreamingHttpResponse(delimited.chunks(batches), content_type=FORMATS["csv"].media_type, headers=headers)
 

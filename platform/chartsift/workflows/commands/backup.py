@@ -44,7 +44,8 @@ def run(options: argparse.Namespace) -> int:
         raise UserError(f"No backup was written. {error}") from error
     except DatabaseError as error:
         raise UserError("No backup was written, because the database broke off. Back up again.") from error
-    said = [f"Wrote {path}: {saved.rows:,} rows, {saved.files:,} files, {saved.size / 1e6:,.1f} MB."]
+    written = "the backup" if is_piped else path
+    said = [f"Wrote {written}: {saved.rows:,} rows, {saved.files:,} files, {saved.size / 1e6:,.1f} MB."]
     said.append(f"Checksum: {saved.checksum}")
     said += (
         f"The {one.kind} {one.file} is {one.problem}. Keep your older backups. {one.repair}" for one in saved.faults

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
@@ -18,6 +18,7 @@ from chartsift.apps.documents.text import JoinedText, texts_of
 from chartsift.workflows.interchange.label_studio import OUR_RATERS, OUR_REGIONS
 
 SLICE = 500
+_JSON = json.JSONEncoder(ensure_ascii=False)
 TEXT = "chartsift_text"
 NOT_CARRIED = (
     "scans, documents' dates and metadata, and patients' details",
@@ -61,48 +62,45 @@ def tasks_json(member: Member) -> Iterator[str]:
     def parts() -> Iterator[str]:
         last, separator = 0, "\n"
         yield "["
-        while batch := list(documents.filter(pk__gt=last)[:SLICE]):
-            yield separator + ",\n".join(json.dumps(task, ensure_ascii=False) for task in _tasks(member, form, batch))
-            last, separator = batch[-1].pk, ",\n"
+        while titles := dict(documents.filter(pk__gt=last).values_list("pk", "title")[:SLICE]):
+            yield separator + ",\n".join(map(_JSON.encode, _tasks(member, form, titles)))
+            last, separator = max(titles), ",\n"
         yield "\n]\n"
 
     return parts()
 
 
-def _tasks(member: Member, form: Form, documents: Sequence[Document]) -> Iterator[dict[str, Any]]:
-    texts = texts_of(document.pk for document in documents)
+def _tasks(member: Member, form: Form, titles: dict[int, str]) -> Iterator[dict[str, Any]]:
+    texts = texts_of(titles)
     answers = Answer.objects.filter(
-        subject__document__in=documents,
+        subject__document__in=list(titles),
         question__in=form.asked(Level.DOCUMENT),
         standing=Answer.Standing.CURRENT,
         role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION],
-    ).select_related("source", "subject")
-    theirs: dict[int | None, dict[tuple[str, bool], list[Answer]]] = defaultdict(lambda: defaultdict(list))
-    for answer in answers.order_by("pk"):
-        is_ruling = answer.role == Answer.Role.ADJUDICATION
-        theirs[answer.subject.document_id]["Adjudication" if is_ruling else answer.source.name, is_ruling].append(
-            answer
-        )
-    expose(member.user_id, answers.values_list("subject", flat=True))
-    for document in documents:
-        text, by_rater = texts[document.pk], theirs[document.pk]
+    ).order_by("pk")
+    columns = ("subject", "subject__document", "role", "source__name", "question", "status", "values")
+    theirs: dict[int, dict[tuple[str, bool], list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    subjects = set()
+    for subject, document, role, source, question, status, values in answers.values_list(*columns):
+        subjects.add(subject)
+        is_ruling = role == Answer.Role.ADJUDICATION
+        results = _results(form, form.questions[question], Reply.load(form, status, values), texts[document])
+        theirs[document]["Adjudication" if is_ruling else source, is_ruling] += results
+    expose(member.user_id, subjects)
+    for pk, title in titles.items():
         yield {
-            "id": document.pk,
+            "id": pk,
             # Label Studio refuses annotations by people whom it does not know, so their names travel as data.
-            "data": {"text": text.text, "title": document.title, OUR_RATERS: [name for name, _ in by_rater]},
+            "data": {"text": texts[pk].text, "title": title, OUR_RATERS: [name for name, _ in theirs[pk]]},
             "annotations": [
-                {
-                    "ground_truth": is_ruling,
-                    "result": [part for answer in given for part in _results(form, answer, text)],
-                }
-                for (_, is_ruling), given in by_rater.items()
+                {"ground_truth": is_ruling, "result": given} for (_, is_ruling), given in theirs[pk].items()
             ],
         }
 
 
-def _results(form: Form, answer: Answer, text: JoinedText) -> Iterator[dict[str, Any]]:
-    question, whole, unplaced = form.questions[answer.question_id], text.text, []
-    for value in Reply.of(form, answer).values:
+def _results(form: Form, question: Question, reply: Reply, text: JoinedText) -> Iterator[dict[str, Any]]:
+    whole, unplaced = text.text, []
+    for value in reply.values:
         written = _written(form, question, value)
         places = [place for span in value.spans if (place := text.range_of(span))]
         unplaced += [written] if question.has_options or not places else []
