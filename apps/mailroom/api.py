@@ -172,7 +172,9 @@ class Settings(ProjectView):
     serializer_class = serializers.MailSettingsSerializer
 
     def get(self, request: Request) -> Response:
+        """What enters the mail room, and where filed documents go."""
         return Response(self.serializer_class(MailSettings.of(self.member.project_id)).data)
 
     def patch(self, request: Request) -> Response:
+        """Change what enters the mail room, or where filed documents go."""
         return Response(self.serializer_class(change_settings(self.member, **self.valid(partial=True))).data)

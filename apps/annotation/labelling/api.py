@@ -142,6 +142,7 @@ class Undo(LabellingView):
 class Skip(LabellingView):
     @extend_schema(request=None, responses={204: None})
     def post(self, request: Request, assignment_id: int) -> Response:
+        """Give the item back to the queue, unanswered."""
         assignments.skip(self.member, assignment_id)
         return Response(status=204)
 

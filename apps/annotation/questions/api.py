@@ -81,6 +81,7 @@ class Questions(QuestionsView):
 
     @extend_schema(responses={201: QuestionSerializer})
     def post(self, request: Request) -> Response:
+        """Add a question to the form. For managers."""
         self.member.require(Right.MANAGE)
         return self.question(editing.create_question(self.member, self.valid()).key, 201)
 
@@ -90,6 +91,7 @@ class OneQuestion(QuestionsView):
     serializer_class = QuestionSerializer
 
     def get(self, request: Request, key: str) -> Response:
+        """A question's definition."""
         return self.question(key)
 
     def put(self, request: Request, key: str) -> Response:

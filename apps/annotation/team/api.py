@@ -63,6 +63,7 @@ class Settings(TeamView):
     serializer_class = LabellingSettingsSerializer
 
     def get(self, request: Request) -> Response:
+        """How the queue hands out work."""
         return Response(LabellingSettingsSerializer(LabellingSettings.of(self.member.project_id)).data)
 
     def patch(self, request: Request) -> Response:
@@ -74,10 +75,13 @@ class LabellingProgress(TeamView):
     serializer_class = LabellingProgressSerializer
 
     def get(self, request: Request) -> Response:
+        """How much has been labelled, and how much is left."""
         return Response(LabellingProgressSerializer(progress(self.member)).data)
 
 
 class Batches(TeamView, generics.ListAPIView[Batch]):
+    """The batches that were put first in the queue."""
+
     serializer_class = LabellingBatchSerializer
 
     def get_queryset(self) -> QuerySet[Batch]:

@@ -54,6 +54,8 @@ class VocabularyView(ProjectView):
 
 
 class Vocabularies(VocabularyView, generics.ListAPIView[Vocabulary]):
+    """The project's vocabularies."""
+
     parser_classes = (MultiPartParser, JSONParser)
     serializer_class = VocabularySerializer
 
@@ -77,11 +79,14 @@ class OneVocabulary(VocabularyView):
         return StreamingHttpResponse(editing.export(self.member, vocabulary), headers=headers)
 
     def delete(self, request: Request, vocabulary_id: int) -> Response:
+        """Delete a vocabulary and its terms."""
         editing.delete_vocabulary(self.member, self.vocabulary)
         return Response(status=204)
 
 
 class Terms(VocabularyView, generics.ListAPIView[Term]):
+    """A vocabulary's terms."""
+
     serializer_class = TermSerializer
 
     def get_queryset(self) -> QuerySet[Term]:
@@ -89,6 +94,7 @@ class Terms(VocabularyView, generics.ListAPIView[Term]):
 
     @extend_schema(responses={201: TermSerializer})
     def post(self, request: Request, vocabulary_id: int) -> Response:
+        """Add a term."""
         return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, **self.valid())).data, 201)
 
 

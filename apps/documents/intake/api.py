@@ -71,6 +71,7 @@ class Uploads(UploadView):
 
 class OneUpload(UploadView):
     def get(self, request: Request, upload_id: int) -> Response:
+        """How far an upload has got, and what came of it."""
         return self.summary(self.upload)
 
 
@@ -176,8 +177,10 @@ class Settings(ProjectView):
     serializer_class = serializers.ReadingSettingsSerializer
 
     def get(self, request: Request) -> Response:
+        """How the project's scans and dates are read."""
         return Response(self.serializer_class(ReadingSettings.of(self.member.project_id)).data)
 
     def patch(self, request: Request) -> Response:
+        """Pages that have been read keep their text until they are read again."""
         changed = change_settings(self.member, **{**self.get(request).data, **self.valid(partial=True)})
         return Response(self.serializer_class(changed).data)

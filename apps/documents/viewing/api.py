@@ -128,10 +128,12 @@ class ScanView(ViewingView):
 class Scan(ScanView):
     @extend_schema(responses={(200, "image/*"): OpenApiTypes.BINARY})
     def get(self, request: Request, document_id: int, number: int) -> FileResponse:
+        """The image of a page."""
         return FileResponse(self.scanned_page(document_id, number).image.open("rb"))
 
 
 class Thumbnail(ScanView):
     @extend_schema(responses={(200, "image/jpeg"): OpenApiTypes.BINARY})
     def get(self, request: Request, document_id: int, number: int) -> HttpResponse:
+        """A small JPEG of a page."""
         return HttpResponse(thumbnail(self.scanned_page(document_id, number)), content_type="image/jpeg")

@@ -124,12 +124,14 @@ class Trainings(TrainingView):
 
 class OneTraining(TrainingView):
     def get(self, request: Request, key: str, number: int) -> Response:
+        """A deep training's progress and result."""
         return self.standing(key, trainings.training_called(self.member, key, number)[1])
 
 
 class Cancel(TrainingView):
     @extend_schema(request=None)
     def post(self, request: Request, key: str, number: int) -> Response:
+        """Stop a training. The newest can be resumed later."""
         return self.standing(key, trainings.cancel_training(self.member, key, number))
 
 

@@ -37,9 +37,11 @@ class Settings(ModelView):
     serializer_class = shapes.LearningSettingsSerializer
 
     def get(self, request: Request) -> Response:
+        """The learner that the project uses."""
         return self.shown(LearningSettings.of(self.member.project_id))
 
     def patch(self, request: Request) -> Response:
+        """Choose the learner, and whether deep models are trained."""
         return self.shown(versions.choose_learner(self.member, **self.valid(partial=True)))
 
 
@@ -56,6 +58,7 @@ class OneModel(ModelView):
     serializer_class = shapes.QuestionModelDetailSerializer
 
     def get(self, request: Request, key: str) -> Response:
+        """The state and quality of a question's model."""
         return self.shown(report_on(self.member, key))
 
     @extend_schema(request=shapes.ModelChangeSerializer)
@@ -93,6 +96,7 @@ class OneVersion(ModelView):
     serializer_class = shapes.ModelVersionDetailSerializer
 
     def get(self, request: Request, key: str, number: int) -> Response:
+        """A saved version, and its evaluation."""
         return self.shown(versions.version_called(self.member, key, number)[1])
 
 
@@ -141,6 +145,7 @@ class Pin(ModelView):
         return Response(status=204)
 
     def delete(self, request: Request, key: str) -> Response:
+        """Let the model follow each answer again."""
         versions.pin(self.member, key, None)
         return Response(status=204)
 
@@ -150,6 +155,7 @@ class Validations(ModelView):
 
     @extend_schema(responses=serializer_class(many=True))
     def get(self, request: Request, key: str) -> Response:
+        """The blind batches that judge a pinned version."""
         return self.shown(report_on(self.member, key).validations, many=True)
 
     @extend_schema(responses={201: serializer_class})
@@ -162,6 +168,7 @@ class AutomationGoal(ModelView):
     serializer_class = shapes.GoalSerializer
 
     def get(self, request: Request, key: str) -> Response:
+        """The goal and how far it is proved, or 404 if there is none."""
         if goal := report_on(self.member, key).goal:
             return self.shown(goal)
         raise Http404
@@ -180,6 +187,7 @@ class Comparison(ModelView):
     serializer_class = shapes.MethodComparisonSerializer
 
     def get(self, request: Request, key: str) -> Response:
+        """The result of the last comparison of methods."""
         return self.shown({"rows": report_on(self.member, key).model.comparison})
 
     @extend_schema(responses=ACCEPTED)

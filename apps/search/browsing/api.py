@@ -80,6 +80,7 @@ class Facets(SearchView):
 
     @extend_schema(parameters=[serializers.SearchLevelSerializer])
     def get(self, request: Request) -> Response:
+        """How many of a search's results have each value."""
         asked = self.asked(serializers.SearchLevelSerializer)
         search, of_patients = Search(self.member, asked["q"]), asked["level"] == Level.PATIENT
         summary = {
@@ -100,6 +101,8 @@ class Completions(SearchView):
 
 
 class SavedSearches(SearchView, generics.ListAPIView[SavedSearch]):
+    """Your saved searches, and those that others have shared."""
+
     serializer_class = serializers.SavedSearchSerializer
 
     def get_queryset(self) -> QuerySet[SavedSearch]:
@@ -115,6 +118,7 @@ class OneSavedSearch(SearchView):
     serializer_class = serializers.SavedSearchSerializer
 
     def delete(self, request: Request, search_id: int) -> Response:
+        """Delete a saved search."""
         keeping.delete_search(self.member, search_id)
         return Response(status=204)
 
@@ -124,6 +128,7 @@ class PatientLists(SearchView):
 
     @extend_schema(responses={201: serializer_class})
     def post(self, request: Request) -> Response:
+        """Keep a list of record numbers, to search with `list:`."""
         return Response(
             self.serializer_class(keeping.paste_list(self.member, self.valid()["numbers"])).data, status=201
         )

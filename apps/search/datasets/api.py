@@ -46,6 +46,8 @@ class ManagerView(ReaderView):
 
 
 class Datasets(ReaderView, generics.ListAPIView[Dataset]):
+    """The datasets that you may read."""
+
     def get_queryset(self) -> QuerySet[Dataset]:
         return Dataset.objects.visible_to(self.member).prefetch_related("readers")
 
@@ -61,6 +63,7 @@ class Datasets(ReaderView, generics.ListAPIView[Dataset]):
 
 class OneDataset(ReaderView):
     def get(self, request: Request, dataset_id: int) -> Response:
+        """A dataset's state and description."""
         return self.described(versions.find(self.member, dataset_id))
 
 
@@ -91,6 +94,7 @@ class File(ReaderView):
 class Rows(ReaderView):
     @extend_schema(parameters=[serializers.DatasetRowQuerySerializer], responses=serializers.DatasetRowsSerializer)
     def get(self, request: Request, dataset_id: int) -> Response:
+        """A dataset's rows, a page at a time."""
         return self.paged(searching.rows_of, dataset_id)
 
 
@@ -128,6 +132,7 @@ class Approval(ManagerView):
 class Release(ManagerView):
     @extend_schema(request=serializers.DatasetReleaseSerializer)
     def put(self, request: Request, dataset_id: int) -> Response:
+        """Name the researchers who may read the dataset."""
         researchers = self.valid(serializers.DatasetReleaseSerializer)["researchers"]
         return self.described(versions.release(self.member, dataset_id, researchers))
 

@@ -67,12 +67,14 @@ class Patients(PatientView, generics.ListAPIView[Patient]):
 
     @extend_schema(parameters=[OpenApiParameter("find", description="A record number, a name or a birth date.")])
     def get(self, request: Request, *args: Any, **parts: Any) -> Response:
+        """List or find patients."""
         response = self.list(request)
         audit.record(self.member, "patients.listed", patients=[row["id"] for row in response.data["results"]])
         return response
 
     @extend_schema(request=NewPatientSerializer, responses={201: FoundPatientSerializer})
     def post(self, request: Request) -> Response:
+        """Add a patient."""
         patient = patients.add_patient(self.member, **self.valid(NewPatientSerializer))
         return Response(FoundPatientSerializer(patient).data, 201)
 
@@ -88,6 +90,7 @@ class OnePatient(PatientView):
 
     @extend_schema(request=PatientDetailsSerializer, responses=FoundPatientSerializer)
     def patch(self, request: Request, patient_id: int) -> Response:
+        """Correct a patient's details."""
         patient = patients.change_patient(self.member, patient_id, **self.valid(PatientDetailsSerializer))
         return Response(FoundPatientSerializer(patient).data)
 
@@ -100,6 +103,7 @@ class Mine(PatientView):
         return Response(status=204)
 
     def delete(self, request: Request, patient_id: int) -> Response:
+        """Take the patient off your own list."""
         marks.follow(self.member, patient_id, False)
         return Response(status=204)
 

@@ -89,6 +89,7 @@ class SeenMark(TriageView):
         return Response(status=204)
 
     def delete(self, request: Request, document_id: int) -> Response:
+        """Mark the document as not seen by you."""
         marks.mark_seen(self.member, document_id, is_seen=False)
         return Response(status=204)
 
@@ -102,6 +103,7 @@ class SignOffMark(TriageView):
         return Response(SignOffSerializer(marks.sign_off(self.member, document_id)).data)
 
     def delete(self, request: Request, document_id: int) -> Response:
+        """Take a sign-off back, which returns the document to the inbox."""
         marks.take_back_sign_off(self.member, document_id)
         return Response(status=204)
 
@@ -117,6 +119,7 @@ class TriageRules(TriageView):
 
     @extend_schema(responses={201: TriageRuleSerializer})
     def post(self, request: Request) -> Response:
+        """Add a rule to the inbox. For managers."""
         self.member.require(Right.MANAGE)
         return Response(TriageRuleSerializer(rules.save_rule(self.member, **self.valid())).data, 201)
 
@@ -126,8 +129,10 @@ class OneTriageRule(TriageView):
     serializer_class = TriageRuleSerializer
 
     def put(self, request: Request, rule_id: int) -> Response:
+        """Change a rule."""
         return Response(TriageRuleSerializer(rules.save_rule(self.member, rule_id, **self.valid())).data)
 
     def delete(self, request: Request, rule_id: int) -> Response:
+        """Delete a rule."""
         rules.delete_rule(self.member, rule_id)
         return Response(status=204)

@@ -175,16 +175,20 @@ class OneProject(ProjectView):
 
     @extend_schema(tags=["projects"], operation_id="projects_retrieve")
     def get(self, request: Request) -> Response:
+        """The project, and your roles in it."""
         return Response(ProjectSerializer(self.member).data)
 
     @extend_schema(tags=["projects"], operation_id="projects_update")
     def put(self, request: Request) -> Response:
+        """Rename or describe the project. For managers."""
         self.member.require(Right.MANAGE)
         projects.describe_project(self.member, **self.valid()["project"])
         return self.get(request)
 
 
 class Members(ProjectView, generics.ListAPIView[Member]):
+    """The project's members, and their roles."""
+
     rights = (Right.MANAGE,)
     serializer_class = MemberSerializer
 
@@ -228,12 +232,15 @@ class OneInvitation(ProjectView):
     serializer_class = InvitationSerializer
 
     def delete(self, request: Request, invitation_id: int) -> Response:
+        """Withdraw an invitation, so that its link no longer works."""
         invitations.withdraw(self.member, invitation_id)
         return Response(status=204)
 
 
 @extend_schema(parameters=[OpenApiParameter("person"), OpenApiParameter("action", description="Its first letters.")])
 class AuditTrail(ProjectView, generics.ListAPIView[AuditEvent]):
+    """Who viewed, searched, changed and exported what."""
+
     rights = (Right.MANAGE,)
     serializer_class = AuditEventSerializer
 

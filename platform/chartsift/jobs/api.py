@@ -82,6 +82,7 @@ class OneJob(ManagerView):
     serializer_class = JobSerializer
 
     def get(self, request: Request, job_id: int) -> Response:
+        """A job's state and progress."""
         return Response(JobSerializer(get_object_or_404(oversight.visible_to(self.member), pk=job_id)).data)
 
 

@@ -90,12 +90,15 @@ class PatientErasure(ErasureView):
 
 
 class Erasures(ErasureView, generics.ListAPIView[Erasure]):
+    """The project's erasures."""
+
     def get_queryset(self) -> QuerySet[Erasure]:
         return ordering.erasures(self.member)
 
 
 class OneErasure(ErasureView):
     def get(self, request: Request, erasure_id: int) -> Response:
+        """An erasure's state and outcome."""
         return Response(self.get_serializer(get_object_or_404(ordering.erasures(self.member), pk=erasure_id)).data)
 
 

@@ -58,4 +58,5 @@ class LabelStudioConfig(ProjectView):
 
     @extend_schema(responses={(200, "application/xml"): OpenApiTypes.STR})
     def get(self, request: Request) -> HttpResponse:
+        """The labelling config that goes with the tasks."""
         return HttpResponse(exporting.labelling_config(self.member), headers=_download("config.xml", "application/xml"))
