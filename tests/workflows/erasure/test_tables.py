@@ -5,6 +5,8 @@ import errno
 import gzip
 import io
 import json
+import re
+import zipfile
 from decimal import Decimal
 from unittest.mock import Mock
 
@@ -101,11 +103,28 @@ def test_a_mention_is_replaced_but_not_an_id_that_is_alike(cut):
         (f"mrn,text\n{OTHER},Well\nNote: {NAME} withdrew,xyzq\n", f"mrn,text\n{OTHER},Well\n"),
         (f"a,b,c\nQuillfeather,xyzq,Zoë\nx,xyzq,y\nz,{OTHER},Well\n", f"a,b,c\nz,{OTHER},Well\n"),
         (f"Results of {NAME}\nname,dose,unit\nxyzq,5,mg\nxyzq,6,mg\n", ""),
+        (f"mrn,text\n{NUMBER},xyzq\nS-99881,Well\n", "mrn,text\nS-99881,Well\n"),
+        (f"test,{NUMBER},{OTHER}\nHb,xyzq,13\nNa,xyzq,139\n", f"test,,{OTHER}\nHb,,13\nNa,,139\n"),
+        (
+            f"Patient,Dunlin Birch,{NAME}\nMRN,{OTHER},{NUMBER}\nHb,13,xyzq\n",
+            f"Patient,Dunlin Birch,\nMRN,{OTHER},\nHb,13,\n",
+        ),
+        (f"{NUMBER},Dunlin Birch,xyzq\n{OTHER},Aunt,Well\n,,Total\n", f"{OTHER},Aunt,Well\n,,Total\n"),
         (f"Without {NAME}\nmrn,name,text\n,,Well\n", "mrn,name,text\n,,Well\n"),
     ],
 )
 def test_rows_out_of_the_ordinary(written, left, cut):
     assert cut("a.csv", written).read_text() == left
+
+
+@pytest.mark.parametrize(("encoding", "words"), [("cp1252", "Café €"), ("cp949", "정상 소견"), ("utf-16", "Łódź")])
+def test_quoted_line_breaks_stay_in_any_encoding_and_her_lines_go_with_her_row(encoding, words, send, erase):
+    his = (OTHER, "Dunlin Birch", "", f'{words}\r\n\r\n"Well"; and\nfit\rtoo')
+    hers = (NUMBER, NAME.replace("ë", "e"), "", f"xyzq\n{OTHER};Dunlin Birch;;xyzq\n")
+    naming, cleaned = ((OTHER, "", kin, f"{words}\nagain") for kin in (hers[1], "erased"))
+    upload = send("a.csv", table(HEADER, his, hers, naming, separator=";").encode(encoding))
+    Document.objects.update(metadata={})  # Another's document keeps its mention.
+    assert erase(upload) == table(HEADER, his, cleaned, separator=";").encode(encoding)
 
 
 def test_a_row_in_another_encoding_is_still_known(cut):
@@ -170,6 +189,17 @@ def test_a_workbook_keeps_its_sheets_types_and_comments_and_nothing_hidden(send,
     assert left["Reports"]["D4"].comment.text == "Brother of erased"
     assert list(left["Doses"].values)[3:] == [(68853190, 0.25), (None, "=B4*2")]
     assert (left["Doses"]["B4"].number_format, left["Doses"].sheet_state) == ("0%", "hidden")
+
+
+def test_a_column_of_hers_takes_its_comments_along_and_a_comment_needs_no_cell(cut):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Labs=[("test", NAME, "Dunlin Birch"), ("Hb", 7, 13.5)])))
+    book.active["B2"].comment, book.active["F2"].comment = Comment("xyzq", "Dr A"), Comment("Repeat it", "Dr A")
+    book.save(content := io.BytesIO())
+    with zipfile.ZipFile(content) as packed:  # Excel stores no cell for a comment alone.
+        parts = {name: re.sub(rb'<c r="F2".*?(/>|</c>)', b"", packed.read(name)) for name in packed.namelist()}
+    left = openpyxl.load_workbook(io.BytesIO(cut("a.xlsx", zipped(parts)).read_bytes())).active
+    assert [row[:3] for row in left.values] == [("test", None, "Dunlin Birch"), ("Hb", None, 13.5)]
+    assert [(cell.coordinate, cell.comment.text) for cell in left[2] if cell.comment] == [("F2", "Repeat it")]
 
 
 def test_a_workbook_that_only_hides_her_is_written_again(send, erase):

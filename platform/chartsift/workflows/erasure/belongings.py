@@ -60,10 +60,9 @@ class Belongings:
     def _sheets_set_aside(self) -> set[int]:
         """A cover sheet is in no patient's document, and may name them all the same."""
         aside = Sheet.objects.filter(fax__project=self.member.project_id).exclude(aside="")
-        hinted = Q(pk__in=[])
-        for hint in self.sure_marks.hints:
-            hinted |= Q(page__reading__text__icontains=hint)
-        texts = aside.filter(hinted).values_list("arrived", "page__reading__text")
+        texts = aside.filter(self.sure_marks.hinted_in("page__reading__text")).values_list(
+            "arrived", "page__reading__text"
+        )
         naming = {page for page, text in texts if self.sure_marks.are_in(text or "")}
         return naming | ids_of(aside.filter(names__in=self.patient_ids), "arrived")
 
@@ -119,7 +118,7 @@ class Belongings:
     @cached_property
     def likely_marks(self) -> Marks:
         """Also each part of their name that no other patient or document has."""
-        words = {word for word in self._words() if self._is_own([word]) and not self.mentions([(word,)]).exists()}
+        words = {word for word in self._words() if self._is_own((word,)) and not self.mentions([(word,)]).exists()}
         return Marks(self.numbers, self.names | {(word,) for word in words}, fewest_digits=5)
 
     @cached_property
@@ -138,6 +137,13 @@ class Belongings:
     def _words(self) -> set[str]:
         return {word for patient in self.patients for word in words_of(patient.name) if len(word) >= SHORTEST_WORD}
 
-    def _is_own(self, words: Iterable[str]) -> bool:
+    def _is_own(self, words: tuple[str, ...]) -> bool:
+        """Ann Lee shares her name with Ann Lee-Smith and with Annlee Fox, and not with Joanna Leeson."""
+        whole, *parts = (Marks((), [some], fewest_digits=0) for some in (words, *zip(words)))
+        return not any(whole.are_in(name) or all(part.are_in(name) for part in parts) for name in self._names_alike)
+
+    @cached_property
+    def _names_alike(self) -> set[str]:
+        words = Marks((), {(word,) for patient in self.patients for word in words_of(patient.name)}, fewest_digits=0)
         others = Patient.objects.filter(project=self.member.project_id).exclude(pk__in=self.patient_ids)
-        return not others.filter(*(Q(name__icontains=word) for word in words)).exists()
+        return set(others.filter(words.hinted_in("name")).values_list("name", flat=True))

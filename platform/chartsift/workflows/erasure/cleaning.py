@@ -30,8 +30,9 @@ def clean_typed_text(project_id: int, sure: Marks, likely: Marks) -> int:
 def clean(rows: QuerySet[Any], columns: Sequence[str], marks: Marks) -> int:
     hinted = Q(pk__in=[])
     for column in columns:
-        for hint in {*marks.hints, *(marks.numbers if column == "query" else ())}:
-            hinted |= Q(**{f"{column}__icontains": hint})
+        hinted |= marks.hinted_in(column)
+        for number in marks.numbers if column == "query" else ():
+            hinted |= Q(query__icontains=number)
     count = 0
     for row in rows.filter(hinted).select_for_update(no_key=True, of=["self"]).values("pk", *columns):
         changes = {name: _within_limit(rows, name, marks.removed_from(row[name])) for name in columns}

@@ -7,12 +7,18 @@ from functools import cached_property
 from typing import Any
 from unicodedata import normalize
 
+from django.db.models import Q
+
+from chartsift.apps.search.redaction.words import PARTICLES
+from chartsift.workflows.erasure.letters import ACCENTS, pattern_of, plain, plain_forms, steady_parts
+
 ERASED = "erased"
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
-_APOSTROPHE = re.compile("['’]")
-_LETTER = r"[^\W\d_]"
+_PART = re.compile(rf"(?i)(?:(?:{'|'.join(sorted(PARTICLES))})\s+)*{_WORD.pattern}")
+_LETTER = rf"[^\W\d_]|[{ACCENTS}]"
 _FIRST_UNSPACED = "\u1100"  # From Hangul on, a name may run into the next word.
-_NOT_IN_A_CODE = r"(?:(?<![a-z])|(?<=mrn|pid)|(?<=patient))"
+_NOT_IN_A_CODE = r"(?:(?<![a-z])|(?<=mrn|pid)|(?<=patient))(?!(?<=\d\.)\d)"
+_NO_DECIMALS = r"(?!(?<=\d)\.0*[1-9])"
 _PATIENT_FIELD = re.compile(r"(?i)(\bpatient\s*[:=]\s*)((?:\"[^\"]*\"|[^\s\"(){}])+)")
 
 
@@ -26,9 +32,11 @@ def spellings_of(name: str) -> set[tuple[str, ...]]:
     words = words_of(name)
     if len(words) < 2:
         return {words} if words and words[0] >= _FIRST_UNSPACED and len(words[0]) > 2 else set()
-    first, second, last = words[0], words[1], words[-1]
-    pairs = {(first, last), (last, first), (first, second), (second, first)}
-    return {words, (last, *words[:-1]), (*words[1:], first), *pairs}
+    whole = {(*words[turn:], *words[:turn]) for turn in range(len(words))}
+    # A particle belongs to the next word. Else "de la" would be a name of Maria de la Cruz.
+    first, *more = filter(None, map(words_of, _PART.findall(normalize("NFC", name))))
+    pairs = {pair for other in more[:1] + more[-1:] for pair in ((first, other), (other, first))}
+    return whole | {(*one, *two) for one, two in pairs} | {(one[-1], two[-1]) for one, two in pairs}
 
 
 def numbers_of(record_numbers: Iterable[str]) -> set[str]:
@@ -44,7 +52,7 @@ class Marks:
     names: Collection[tuple[str, ...]]
     fewest_digits: int
     spares_codes: bool = False
-    """Then a number that is joined to letters counts in `MRN123456`, and not in `LOT123456`."""
+    """Then a number counts in `MRN123456`, and not in `LOT123456` or `0.123456`."""
 
     @cached_property
     def phrases(self) -> list[tuple[str, ...]]:
@@ -53,18 +61,28 @@ class Marks:
 
     @cached_property
     def hints(self) -> set[str]:
-        """A text without any of these, in lower case, holds no mark. They are far quicker to look for."""
-        longest = (max(_APOSTROPHE.split("'".join(words)), key=len).lower() for words in self.phrases)
-        return {form for word in longest for form in (word, normalize("NFD", word))}
+        """A text that has none of these when it is made plain holds no mark. They are far quicker to look for."""
+        parts = ([part for word in words for part in steady_parts(plain(word))] for words in self._plain_phrases)
+        return {max(some, key=len) for some in parts}
+
+    def hinted_in(self, column: str) -> Q:
+        """The rows that may hold a mark."""
+        hints = (pattern_of(normalize("NFC", hint)) for hint in sorted(self.hints))
+        return Q(**{f"{column}__iregex": "|".join(hints)}) if self.hints else Q(pk__in=[])
+
+    @cached_property
+    def _plain_phrases(self) -> list[tuple[str, ...]]:
+        forms = ((plain_forms(" ".join(words)), len(words)) for words in self.phrases)
+        return [tuple(form.split(" ", count - 1)) for some, count in forms for form in sorted(some)]
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        start = _NOT_IN_A_CODE if self.spares_codes else ""
-        return re.compile(f"{start}(?:{'|'.join(map(_pattern, self.phrases)) or '(?!)'})", re.IGNORECASE)
+        start, end = (_NOT_IN_A_CODE, _NO_DECIMALS) if self.spares_codes else ("", "")
+        return re.compile(f"{start}(?:{'|'.join(map(_pattern, self._plain_phrases)) or '(?!)'}){end}", re.IGNORECASE)
 
     def are_in(self, text: str) -> bool:
-        lowered = text.lower()
-        return any(hint in lowered for hint in self.hints) and bool(self.pattern.search(text))
+        bare = plain(text)
+        return any(hint in bare for hint in self.hints) and bool(self.pattern.search(text))
 
     def removed_from(self, value: Any) -> Any:
         """From a text, or from every text in a list or in JSON."""
@@ -93,14 +111,8 @@ class Marks:
 def _pattern(words: tuple[str, ...]) -> str:
     """It matches in `MRN123456_scan.pdf`, and not in `91234567`."""
     before, after = _alike(words[0][0]), _alike(words[-1][-1])
-    joined = r"[\W_]*".join(_APOSTROPHE.sub("['’]?", "".join(map(_either_form, word))) for word in words)
+    joined = r"[\W_]*".join(map(pattern_of, words))
     return (before and f"(?<!{before})") + joined + (after and f"(?!{after})")
-
-
-def _either_form(character: str) -> str:
-    """A Mac may save an accent apart from its letter."""
-    apart = normalize("NFD", character)
-    return re.escape(character) if apart == character else f"(?:{character}|{apart})"
 
 
 def _alike(character: str) -> str:

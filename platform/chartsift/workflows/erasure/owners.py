@@ -17,6 +17,7 @@ from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.reading.records.characters import clean
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.workflows.erasure.belongings import Belongings
+from chartsift.workflows.erasure.letters import plain_forms
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of, words_of
 
 SHORTEST_LONE_NUMBER = 5  # A shorter one that stands in no column of record numbers may be anything.
@@ -45,8 +46,9 @@ def _bare(key: str) -> str:
     return re.sub(r"\W", "", key.partition("@")[0].removesuffix(".0")).lstrip("0").casefold()
 
 
-def _words(name: str) -> frozenset[str]:
-    return frozenset(words_of(name.casefold()))
+def _forms(name: str) -> set[frozenset[str]]:
+    """Its words, in each way of writing them without accents."""
+    return {frozenset(words_of(form.replace("'", ""))) for form in plain_forms(name)} - {frozenset()}
 
 
 @dataclass(frozen=True)
@@ -55,15 +57,16 @@ class Owners:
 
     def of_person(self, key: str, name: str) -> Whose:
         """By a stated record number and name. A part that gives their name with a wrong number is theirs."""
-        if key in self.keys or (self.own_names.are_in(name) and self._is_their_name(_words(name))):
+        if key in self.keys or (self.own_names.are_in(name) and self._is_their_name(_forms(name))):
             return Whose.THEIRS
         if key in self.others_keys:
             return Whose.ANOTHERS
-        words = _words(name)
+        forms = _forms(name)
         if not key:
-            return Whose.UNKNOWN if not words else Whose.THEIRS if self._is_their_name(words) else Whose.ANOTHERS
+            return Whose.UNKNOWN if not forms else Whose.THEIRS if self._is_their_name(forms) else Whose.ANOTHERS
         is_alike = _bare(key) in self._bare_numbers or self.theirs.sure_marks.are_in(key)
-        return Whose.THEIRS if is_alike and (not words or any(words & one for one in self._names)) else Whose.ANOTHERS
+        may_be_named = not forms or any(words & name for words in forms for name in self._names)
+        return Whose.THEIRS if is_alike and may_be_named else Whose.ANOTHERS
 
     def of_text(self, text: str) -> Whose:
         """For a report that states no patient."""
@@ -91,7 +94,8 @@ class Owners:
 
     def are_named_in(self, cells: Sequence[str]) -> bool:
         """Also by a name that another patient shares, or whose parts stand in cells far apart."""
-        lone = {cell.strip().casefold() for cell in cells if len(cell) < LONGEST_NAME}
+        short = (cell.strip() for cell in cells if len(cell) < LONGEST_NAME)
+        lone = {form.replace("'", "") for cell in short for form in plain_forms(cell)}
         return (
             self.any_marks.are_in("\0".join(cells))
             or any(len(cell) >= SHORTEST_LONE_NUMBER and cell in self._numbers for cell in lone)
@@ -101,7 +105,8 @@ class Owners:
     def is_another_named_in(self, cells: Sequence[str]) -> bool:
         lone = {cell.strip() for cell in cells if len(cell) < LONGEST_NAME}
         numbers = (cell for cell in lone if len(cell) >= SHORTEST_LONE_NUMBER)
-        return not (self._others_numbers.isdisjoint(numbers) and self._others_names.isdisjoint(map(_words, lone)))
+        names = (words for cell in lone for words in _forms(cell))
+        return not (self._others_numbers.isdisjoint(numbers) and self._others_names.isdisjoint(names))
 
     def may_be_their_number(self, cell: str) -> bool:
         """However short it is, and even if a spreadsheet has rounded it."""
@@ -116,8 +121,8 @@ class Owners:
         sent = (name for sent_with, name in self._scans if batch in (None, sent_with))
         return any(f"/{one}".endswith(ending) for name in sent for one in (name, name.rpartition(".")[0]))
 
-    def _is_their_name(self, words: frozenset[str]) -> bool:
-        return any(words <= name or name <= words for name in self._names)
+    def _is_their_name(self, forms: set[frozenset[str]]) -> bool:
+        return any(words <= name or name <= words for words in forms for name in self._names)
 
     @cached_property
     def keys(self) -> set[str]:
@@ -173,11 +178,12 @@ class Owners:
 
     @cached_property
     def _others_names(self) -> set[frozenset[str]]:
-        return {_words(name) for name in self._others.values_list("name", flat=True) if spellings_of(name)}
+        names = filter(spellings_of, self._others.values_list("name", flat=True))
+        return {words for name in names for words in _forms(name)}
 
     @cached_property
     def _names(self) -> set[frozenset[str]]:
-        return {_words(patient.name) for patient in self.theirs.patients} - {frozenset()}
+        return {words for patient in self.theirs.patients for words in _forms(patient.name)}
 
     @cached_property
     def _numbers(self) -> set[str]:

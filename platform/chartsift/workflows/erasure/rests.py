@@ -50,7 +50,7 @@ def unaccounted(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
     """Those that may hold more than the documents, or the files, that they gave."""
     gave = Exists(Document.objects.filter(upload=OuterRef("pk")))
     is_whole = Q(is_opened=True, skipped=0, updated=0, failed=0, warnings=0)
-    return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind__in=["hl7", "zip"]) & is_whole))
+    return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind="zip") & is_whole))
 
 
 class Cutter:

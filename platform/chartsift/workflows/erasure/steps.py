@@ -14,6 +14,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Role
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.search.words import indexing
+from chartsift.jobs.endings import bookkeeping
 from chartsift.jobs.kinds import Continue
 from chartsift.jobs.models import Job, Priority
 from chartsift.jobs.queue import enqueue
@@ -117,7 +118,7 @@ def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
     job.report(total=job.done + left.count())
     for upload in left.iterator(100):
         is_found = cutter.finds_them_in(upload)
-        with transaction.atomic():
+        with bookkeeping():  # A feed of messages may be a million small files.
             job.checkpoint({"searched": upload.pk})
             job.report(done=job.done + 1)
             if is_found:

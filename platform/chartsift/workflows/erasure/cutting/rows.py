@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -18,7 +18,9 @@ from chartsift.apps.documents.reading.records.rows import Row, Sheet
 from chartsift.apps.documents.reading.records.tables import Table
 from chartsift.errors import UserError
 from chartsift.workflows.erasure.cutting.cut import DOUBTFUL, KEPT, THEIRS, Cut
-from chartsift.workflows.erasure.owners import SHORTEST_LONE_NUMBER, Whose, hash_of, shape_of
+from chartsift.workflows.erasure.owners import SHORTEST_LONE_NUMBER, Owners, Whose, hash_of, shape_of
+
+_LONG_NUMBER = re.compile(rf"\S*9{{{SHORTEST_LONE_NUMBER}}}\S*")  # as a shape
 
 
 @dataclass(slots=True)
@@ -31,6 +33,8 @@ class Line:
     is_whole: bool = True
     cells: dict[str, str] = field(default_factory=dict)
     is_changed: bool = False
+    emptied: Collection[int] = ()
+    """The places of the columns that were theirs."""
 
     @property
     def is_blank(self) -> bool:
@@ -116,7 +120,7 @@ class Sorter:
             return True
         shape = shape_of(key)
         if is_in_place:
-            return "9" in shape and _outline(shape) in self.shapes
+            return "9" in shape and (_outline(shape) in self.shapes or bool(_LONG_NUMBER.fullmatch(shape)))
         return len(shape) >= SHORTEST_LONE_NUMBER and "9" in shape and shape in self.owners.shapes
 
     def _whose_without_number(self, line: Line, name: str, content: UUID, scan: str) -> Whose:
@@ -163,6 +167,26 @@ def _is_familiar(header: list[str]) -> bool:
     return grids.known_headers(header, frozenset()) > 1
 
 
+def _their_columns(owners: Owners, header: list[str], sample: Sequence[list[str]]) -> set[int]:
+    """Of a sheet with a column for each patient. A sheet with no header may also start with a row that names two."""
+
+    def names_both(values: list[str], place: int) -> bool:
+        return owners.are_named_in(values[place : place + 1]) and owners.is_another_named_in(values)
+
+    places = {place for place in range(len(header)) if names_both(header, place)}
+    if not places:
+        return places
+    naming = [values for values in sample if owners.are_named_in(values) or owners.is_another_named_in(values)]
+    is_by_column = len(naming) < len(sample) and all(names_both(values, place) for values in naming for place in places)
+    return places if is_by_column else set()
+
+
+def _emptied(line: Line, places: set[int]) -> Line:
+    values = ["" if place in places else value for place, value in enumerate(line.values)]
+    line.values, line.is_changed, line.emptied = values, values != line.values, places
+    return line
+
+
 def staying_lines(cut: Cut, name: str, lines: Iterable[Line], *, ragged: bool) -> Iterator[Line]:
     """Of a delimited file or a workbook's sheet, with mentions replaced. A `ragged` line may end early."""
     lines, first, filled = cut.readable(lines), [], 0
@@ -174,6 +198,10 @@ def staying_lines(cut: Cut, name: str, lines: Iterable[Line], *, ragged: bool) -
     if not (sample := grids.sample_of((line.number, line.values) for line in sound)):
         return
     top, header = grids.find_header(sample, frozenset(map(header_key, cut.roles.used_columns)))
+    if places := _their_columns(cut.owners, header, [values for _, values in sample]):
+        cut.tally[THEIRS] += 1
+        first, lines = [_emptied(line, places) for line in first], (_emptied(line, places) for line in lines)
+        header = _emptied(Line(top, header), places).values
     spelling = {column.casefold(): column for column in cut.roles.used_columns}
     columns = tuple(spelling.get(column.casefold(), column) for column in grids.column_names(header))
     width = max(place for place, cell in enumerate(header, 1) if cell.strip())
@@ -190,5 +218,5 @@ def staying_lines(cut: Cut, name: str, lines: Iterable[Line], *, ragged: bool) -
     head = sorter.head(name, first[: len(first) - len(body)])
     for line in chain(head, sorter.staying(chain(body, map(in_columns, lines)), header)):
         values = cut.without_mentions(line.values, own if line.number > top else ())
-        line.values, line.is_changed = values, values is not line.values
+        line.values, line.is_changed = values, line.is_changed or values is not line.values
         yield line

@@ -107,7 +107,8 @@ def _cells(cut: Cut, sheet: Any, line: Line, comments: dict[int, Any]) -> Iterat
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.comments import Comment
 
-    for place, text in enumerate(line.values):
+    beyond = max(comments, default=0) + 1 - len(line.values)  # A cell that has only a comment is not stored.
+    for place, text in enumerate(line.values + [""] * beyond):
         cell, (old, shown) = WriteOnlyCell(sheet), line.written.get(place, (None, None))
         if shown == text:
             cell.value = old.value
@@ -115,7 +116,7 @@ def _cells(cut: Cut, sheet: Any, line: Line, comments: dict[int, Any]) -> Iterat
         elif text:
             # Set the usual way, a text that starts with = would become a formula, and a long one be cut short.
             cell._value, cell.data_type = _CONTROL.sub(lambda mark: f"_x{ord(mark[0]):04X}_", text), "s"
-        if comment := comments.get(place):
+        if (comment := comments.get(place)) and place not in line.emptied:
             cell.comment = Comment(*cut.without_mentions([comment.text or "", comment.author or ""]))
         yield cell
 
