@@ -46,8 +46,8 @@ class Server:
 
     @property
     def url(self):
-        """With no slash at the end."""
-        return re.search(r"running at (\S+)/ ", self.output)[1]
+        """Its own, and not a proxy's. It has no slash at the end."""
+        return re.search(r"(?:listens|running) at (\S+)/ ", self.output)[1]
 
     @property
     def first_account_link(self):

@@ -133,6 +133,8 @@ def deployed(services, tmp_path_factory):
         web = stack.enter_context(running([*CHARTSIFT, *serve], log, env=env))
         wait_for(lambda: "is running at" in log.read_text() or web.poll() is not None)
         assert web.poll() is None, log.read_text()
+        assert f"listens at http://127.0.0.1:{port}/ " in log.read_text()
+        assert f"is running at {url}/ " in log.read_text()
         for name in ("read", "learn", "train"):
             stack.enter_context(running([*CHARTSIFT, *services[name]["command"][1:]], log, env=env))
 

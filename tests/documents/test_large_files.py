@@ -57,6 +57,10 @@ def test_work_that_takes_too_much_memory_is_stopped(monkeypatch):
         heavy.apart(os.urandom, 50 * 2**20)
 
 
+def test_what_a_library_prints_does_not_spoil_the_reply():
+    assert heavy.apart(os.write, 1, b"Noise") == 5
+
+
 def test_one_works_a_few_wait_and_the_rest_are_refused():
     served, refused = [], []
 

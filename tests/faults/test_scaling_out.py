@@ -4,10 +4,11 @@ import io
 import os
 import random
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 import psutil
 import pytest
@@ -115,6 +116,26 @@ def test_a_bucket_that_hangs_holds_only_a_few_threads(seaweed, monkeypatch):
         wait_for(lambda: sum(call.done() for call in calls) == 8 - bucket.AT_ONCE, seconds=25)
     outcomes = Counter(str(call.exception() or call.result()) for call in calls)
     assert outcomes == {"True": bucket.AT_ONCE, "The S3 server does not answer.": 8 - bucket.AT_ONCE}
+
+
+def test_a_bucket_that_is_busy_with_long_work_is_not_taken_for_one_that_hangs(s3, monkeypatch):
+    class Slow(BaseHTTPRequestHandler):
+        def do_GET(self):
+            time.sleep(0.3)
+            page = int(self.path.partition("marker=")[2][:1] or 0) + 1
+            more = f"<IsTruncated>{str(page < 9).lower()}</IsTruncated><NextMarker>{page}</NextMarker>"
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(f"<ListBucketResult>{more}</ListBucketResult>".encode())
+
+    monkeypatch.setattr(bucket, "SILENT_SECONDS", 2)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as slow, ThreadPoolExecutor(bucket.AT_ONCE + 1) as pool:
+        threading.Thread(target=slow.serve_forever, daemon=True).start()
+        store = store_of(s3 | {"CHARTSIFT_S3_ENDPOINT": f"http://127.0.0.1:{slow.server_port}"})
+        calls = [pool.submit(store.listdir, "") for _ in range(bucket.AT_ONCE + 1)]
+        errors = [call.exception() for call in calls]
+        slow.shutdown()
+    assert not any(errors)
 
 
 def test_a_wrong_key_is_an_outage_and_not_a_bad_file(s3):

@@ -42,18 +42,19 @@ def _keep_beating(machine: str) -> None:
     while True:
         try:
             with side_connection(f"{PULSE}{machine}") as side:
-                _beat(side)
+                suspects: set[str] = set()
+                while True:
+                    suspects = beat(side, suspects)
+                    time.sleep(BEAT_SECONDS)
         except psycopg.Error:
             time.sleep(BEAT_SECONDS)
 
 
-def _beat(side: psycopg.Connection[Any]) -> None:
-    suspects: set[str] = set()
-    while True:
-        silent = {machine for (machine,) in side.execute(SILENT, {"pulse": PULSE, "seconds": SILENT_SECONDS})}
-        # Only at the second time of asking: after a pause of the database itself, every machine seems silent.
-        for machine in silent & suspects:
-            logger.warning("A machine has been silent for %s seconds, so its jobs go to others.", SILENT_SECONDS)
-            side.execute(CUT_OFF, [machine])
-        suspects = silent
-        time.sleep(BEAT_SECONDS)
+def beat(side: psycopg.Connection[Any], suspects: set[str]) -> set[str]:
+    """Returns the silent machines, which are the next beat's suspects."""
+    silent = {machine for (machine,) in side.execute(SILENT, {"pulse": PULSE, "seconds": SILENT_SECONDS})}
+    # Only at the second time of asking: after a pause of the database itself, every machine seems silent.
+    for machine in silent & suspects:
+        side.execute(CUT_OFF, [machine])
+        logger.warning("A machine has been silent for %s seconds, so its jobs go to others.", SILENT_SECONDS)
+    return silent

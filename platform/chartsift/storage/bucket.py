@@ -39,11 +39,14 @@ class _Line:
         while not self.places.acquire(timeout=0.1):
             if time.monotonic() > self.moved_at + SILENT_SECONDS:
                 raise OutageError("The S3 server does not answer.")
-        self.moved_at = time.monotonic()
+        self.moved()
         try:
             yield
         finally:
             self.places.release()
+
+    def moved(self, **_: Any) -> None:
+        self.moved_at = time.monotonic()
 
 
 _line = _Line()
@@ -74,6 +77,11 @@ class BucketStore(S3Storage):
     listdir = _asking()(S3Storage.listdir)
     size = _asking()(S3Storage.size)
     get_modified_time = _asking()(S3Storage.get_modified_time)
+
+    def _create_session(self) -> Any:
+        session = super()._create_session()
+        session.events.register("after-call.s3", _line.moved)  # A large file holds its place for many requests.
+        return session
 
     def get_object_parameters(self, name: str) -> dict[str, str]:
         # Else the type that a browser claimed would be kept, and a name ending in .gz would be taken for an encoding.

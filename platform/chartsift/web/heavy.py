@@ -93,6 +93,7 @@ def _outcome() -> Any:
 if __name__ == "__main__":
     signal.alarm(MOST_SECONDS)  # It ends this process even if the web server is gone.
     os.nice(NICENESS)
-    reply, sys.stdout = sys.stdout.buffer, sys.stderr
-    django.setup()
-    pickle.dump(_outcome(), reply)
+    with os.fdopen(os.dup(1), "wb") as reply:
+        os.dup2(2, 1)  # What a library prints, even from C, must not land in the reply.
+        django.setup()
+        pickle.dump(_outcome(), reply)

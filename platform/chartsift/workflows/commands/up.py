@@ -55,7 +55,9 @@ def run(options: argparse.Namespace) -> int:
             show_ways_in(public_url or url, demo=options.demo)
             if not ipaddress.ip_address(address).is_loopback and not public_url.startswith("https:"):
                 say("Other machines can connect, and nothing is encrypted. Put a proxy with TLS in front.")
-            say(f"ChartSift is running at {url}/ (Ctrl-C stops it)")
+            if public_url:
+                say(f"The web server listens at {url}/ for your proxy.")
+            say(f"ChartSift is running at {public_url or url}/ (Ctrl-C stops it)")
             threading.Event().wait()
     return 0
 
