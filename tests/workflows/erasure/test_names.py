@@ -26,6 +26,7 @@ SPELLINGS = [
     ("Işıl Yılmaz", "ISIL YILMAZ"),
     ("Νίκος Παππάς", "ΝΙΚΟΣ ΠΑΠΠΑΣ"),
     ("Síle O’Néill", "SILE ONEILL"),
+    ("Sue Åå", "SUE AAAA"),
     ("De la Cruz, María Elena", "Maria de la Cruz"),
 ]
 
@@ -72,10 +73,12 @@ def test_typed_text_loses_her_name_with_other_accents(send, erase):
     assert list(erase("Zoe Mueller")) == ["For erased (rest).csv"]
 
 
-def test_a_mention_goes_from_messages_that_gave_no_document_of_hers(send, erase):
+def test_a_mention_goes_from_messages_that_gave_no_document_of_hers(manager, project, pages_as, send, erase):
     his, kin = oru("Well", number=OTHER, name="BIRCH^BO"), "NK1|1|%s^%s|MTH\r"
     send("a.hl7", his + kin % ("QUILLFEATHER", "ZOE"))
     send("b.hl7", unrelated := oru("Also well", order="B2", number=OTHER, name="BIRCH^BO"))
+    patient = Patient.objects.create(project=project, record_number=NUMBER)
+    assert "2 HL7 files" in pages_as(manager).get(f"/p/{project.slug}/patients/{patient.pk}/erase/").text
     assert erase("Zoë Quillfeather") == {"a (rest).hl7": his + kin % ("erased", "erased"), "b.hl7": unrelated}
     assert traces_of("quillfeather") == set()
 

@@ -36,6 +36,7 @@ class ErasurePreviewSerializer(serializers.Serializer[ordering.Preview]):
     uploads = serializers.IntegerField()
     shared_uploads = serializers.ListField(child=_Id(), help_text="Each is written again without the patient.")
     searched_uploads = serializers.ListField(child=_Id(), help_text="The same, for each that holds the patient.")
+    searched_messages = serializers.IntegerField(help_text="HL7 files that were imported whole, and are searched too.")
     faxes = LostSheetsSerializer(many=True)
     datasets = serializers.ListField(child=_Id(), help_text="These are withdrawn.")
     spreadsheets = serializers.IntegerField(help_text="Were downloaded with the patient in them, and are out of reach.")

@@ -12,7 +12,7 @@ _NOT_PLAIN = re.compile(f"[{ACCENTS}{''.join(_STAND_INS)}]")
 # As on a passport.
 _PAIRS = {"aa": "å", "ae": "äæ", "oe": "öøœ", "ss": "ß", "th": "þ", "ue": "ü"}
 _SPELT_OUT = str.maketrans({letter: pair for pair, letters in _PAIRS.items() for letter in letters})
-_UNSTEADY = re.compile(f"(?:(?={'|'.join(_PAIRS)}).)+.|'")
+_UNSTEADY = re.compile("(?:(?=aa|ae|oe|ue).)+.|'")  # `plain` itself spells out ß and þ.
 
 
 def plain(text: str) -> str:

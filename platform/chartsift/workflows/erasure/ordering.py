@@ -22,7 +22,7 @@ from chartsift.workflows.erasure import steps
 from chartsift.workflows.erasure.belongings import Belongings, family_of, ids_of
 from chartsift.workflows.erasure.faxes import Parted, parted
 from chartsift.workflows.erasure.removing import obstacle
-from chartsift.workflows.erasure.rests import unaccounted
+from chartsift.workflows.erasure.rests import IS_WHOLE, unaccounted
 from chartsift.workflows.models import Erasure
 
 MOST_MENTIONS = 50
@@ -43,7 +43,7 @@ COUNTS = {
 
 
 FATES = {
-    "table": "Others' rows stay, in every sheet. A row that follows one of theirs and names nobody goes too.",
+    "table": "Others' rows stay. A row that follows one of theirs, with no number or known name, goes too.",
     "hl7": "Others' messages stay. Lines that belong to no message go too.",
     "fhir": "Others' resources stay. What only theirs refer to goes too, and broken JSON that names nobody.",
     "project": "Others' tasks stay. Broken JSON goes too.",
@@ -75,6 +75,8 @@ class Preview:
     shared_uploads: list[Upload]
     searched_uploads: list[Upload]
     """Any in which the patient is found shares the fate of `shared_uploads`."""
+    searched_messages: int
+    """The same for HL7 files that were imported whole, which are too many to list."""
     faxes: list[Parted]
     """Those that lose pages which were set aside."""
     datasets: list[Dataset]
@@ -107,6 +109,7 @@ def preview(member: Member, patient_id: int) -> Preview:
     spared = {sheet.arrived_id for one in faxes for sheet in one.staying}
     shared |= {sheet.arrived.document.upload_id or 0 for one in faxes for sheet in one.staying} & upload_ids
     searched = unaccounted(Upload.objects.filter(project=member.project_id)).exclude(pk__in=upload_ids)
+    is_of_a_feed = Q(kind="hl7") & IS_WHOLE
     # A file that has given nobody else a document may hold their rows all the same.
     may_hold_more = Q(failed__gt=0) | Q(skipped__gt=0) | Q(is_opened=False) | Q(kind="fhir")
     shared |= ids_of(uploads.filter(may_hold_more).exclude(kind="document"))
@@ -119,7 +122,8 @@ def preview(member: Member, patient_id: int) -> Preview:
         answers=Answer.objects.filter(subject__in=theirs.subject_ids).count(),
         uploads=len(upload_ids - shared),
         shared_uploads=list(uploads.filter(pk__in=shared).exclude(file="").order_by("pk")),
-        searched_uploads=list(searched.only("name").order_by("-pk")),
+        searched_uploads=list(searched.exclude(is_of_a_feed).only("name").order_by("-pk")),
+        searched_messages=searched.filter(is_of_a_feed).count(),
         faxes=[one for one in faxes if one.lost_aside],
         datasets=list(held.exclude(state__in=[Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET])),
         spreadsheets=held.filter(state=Dataset.State.SPREADSHEET).count(),

@@ -28,6 +28,7 @@ from chartsift.workflows.erasure.marks import Marks
 from chartsift.workflows.erasure.owners import Owners
 
 REST = " (rest)"
+IS_WHOLE = Q(is_opened=True, skipped=0, updated=0, failed=0, warnings=0)
 _NAME = re.compile(r"(?is)(.*?)((?:\.\w+)?(?:\.gz)?)")
 
 
@@ -49,8 +50,7 @@ Rests = dict[str, Rest | None]
 def unaccounted(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
     """Those that may hold more than the documents, or the files, that they gave."""
     gave = Exists(Document.objects.filter(upload=OuterRef("pk")))
-    is_whole = Q(is_opened=True, skipped=0, updated=0, failed=0, warnings=0)
-    return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind="zip") & is_whole))
+    return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind="zip") & IS_WHOLE))
 
 
 class Cutter:
