@@ -83,6 +83,11 @@ def test_a_mention_goes_from_messages_that_gave_no_document_of_hers(manager, pro
     assert traces_of("quillfeather") == set()
 
 
+def test_the_same_number_from_another_hospital_is_no_mention(send, erase):
+    send("a.hl7", his := oru(f"MRN {NUMBER} is well", number=NUMBER, name="BIRCH^BO"))
+    assert erase("Zoë Quillfeather") == {"a.hl7": his}
+
+
 WORDS = st.text("aeostuhäöüßøåæþéİłậ'йς한", min_size=1, max_size=5).map("b{}b".format)
 
 

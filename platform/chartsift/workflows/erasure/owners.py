@@ -135,7 +135,8 @@ class Owners:
     @cached_property
     def mention_marks(self) -> Marks:
         """What is replaced in another patient's part, where a wrong guess would spoil a value."""
-        return replace(self.theirs.sure_marks, spares_codes=True)
+        numbers = self.theirs.numbers - self._others_numbers  # Two hospitals may give out the same one.
+        return replace(self.theirs.sure_marks, numbers=numbers, spares_codes=True)
 
     @cached_property
     def any_marks(self) -> Marks:
