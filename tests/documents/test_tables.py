@@ -2,6 +2,7 @@
 
 import base64
 import datetime as dt
+import io
 import json
 import uuid
 
@@ -242,3 +243,17 @@ def test_a_table_shows_its_rows_and_time_left(send, manager, pages_as, monkeypat
     monkeypatch.setattr(opening, "_commit", watched)
     send("reports.csv", table(("mrn", "text"), *((n, f"Report {n}.") for n in range(20))))
     assert (seen[0], seen[-1]) == ((True, True), (False, False))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("胸部に異常なし。肺炎の疑い。", "shift_jis"), ("Größe üblich. Menü.", "cp850")]
+)
+def test_a_table_in_a_rare_encoding_says_so_and_is_read_once_that_is_named(manager, text, encoding):
+    content = f"mrn,text\n1,{text}\n".encode(encoding)
+    unnamed = uploads.receive(manager, io.BytesIO(content), name="first.csv", mapping={})
+    drain()
+    unnamed.refresh_from_db()
+    assert "encoding" in unnamed.error
+    uploads.map_columns(manager, unnamed, {"encoding": encoding})
+    drain()
+    assert current_texts() == [text]

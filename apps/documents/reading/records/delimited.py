@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from chartsift.apps.documents.reading.records import grids
 from chartsift.apps.documents.reading.records.characters import MAX_LINE_CHARACTERS, UNDECODED, read_lines
 from chartsift.apps.documents.reading.records.rows import BadRow, Sheet, Source
-from chartsift.apps.documents.reading.records.texts import is_plain_text
+from chartsift.apps.documents.reading.records.texts import is_in_unknown_encoding, is_plain_text
 from chartsift.errors import UserError
 
 SEPARATORS = ",\t;|\x1f^~"
@@ -22,6 +22,8 @@ csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 def sheets(source: Source) -> list[Sheet]:
     if source.head and not source.chosen_encoding and not is_plain_text(source):
+        if is_in_unknown_encoding(source):
+            raise UserError(f"The encoding of {source.name} cannot be told. Save it as UTF-8, or name its encoding.")
         raise UserError(f"{source.name} is not a table. Save it as CSV, Excel, JSON Lines or Parquet.")
     separator, encoding = separator_of(source), source.encoding
     padded = is_padded(source, separator)

@@ -28,7 +28,7 @@ def kind_of(path: Path | str, name: str) -> Kind:
             return "hl7"
         if is_fhir(source.text):
             return "fhir"
-        if format_of(source):
+        if format_of(source) or (source.suffix in _TABLE_SUFFIXES and texts.is_in_unknown_encoding(source)):
             return "table"
         if (source.head and not texts.is_plain_text(source)) or source.text.lstrip().startswith("{\\rtf"):
             return "document"

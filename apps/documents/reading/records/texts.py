@@ -35,6 +35,15 @@ def is_plain_text(source: Source) -> bool:
     return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
 
 
+def is_in_unknown_encoding(source: Source) -> bool:
+    """Its lines are text, but their letters fit none of the encodings that are told apart."""
+    return (
+        not source.text
+        and not _BINARY.match(source.head)
+        and not _CONTROL.search(source.head.decode("ascii", "ignore"))
+    )
+
+
 def doubt_about_letters(path: Path) -> str:
     """What to say of a text, table or message whose letters will probably come out wrong."""
     try:
