@@ -64,17 +64,18 @@ def main():
     parser.add_argument("--filed", type=int, nargs="+", default=[0, 10, 50, 200])
     parser.add_argument("--mistaken", type=float, nargs="+", default=[0, 0.02], help="shares of the filings")
     parser.add_argument("--usual", action="store_true", help="the forms of `patient_matching`, with known labels")
+    parser.add_argument("--seed", type=int, default=0, help="draws other forms, patients and slips")
     parser.add_argument("--show", type=int, default=0, metavar="N", help="print N misses of each kind")
     options = parser.parse_args()
     people, tally = make_people(round(options.patients / 0.9)), Tally(options.show)
     register = Register(someone.row for someone in people if is_registered(someone))
-    faxes = Faxes(options.half, people, prose=real_prose(options.data))
+    faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
 
     def usual():
         paper = faxes.paper()
         return Sent(faxes.sent(paper.pages), paper.patient, paper.patient, True)
 
-    make = usual if options.usual else Senders(options.half, faxes, options.senders).document
+    make = usual if options.usual else Senders(options.half, faxes, options.senders, options.seed).document
     later = [make() for _ in range(options.documents)]
     earlier = [make() for _ in range(max(options.filed))]
     for mistaken in options.mistaken:

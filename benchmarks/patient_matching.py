@@ -115,6 +115,7 @@ def main():
     parser.add_argument("--documents", type=int, default=2000)
     parser.add_argument("--repeats", type=int, default=400, help="how many of them to send again")
     parser.add_argument("--drawn", type=int, default=0, metavar="N", help="draw and read N documents instead")
+    parser.add_argument("--seed", type=int, default=0, help="draws other documents and slips")
     parser.add_argument("--show", type=int, default=0, metavar="N", help="print N misses of each kind")
     parser.add_argument("--memory", action="store_true", help="also weigh the index")
     options = parser.parse_args()
@@ -127,7 +128,7 @@ def main():
         second = Register(someone.row for someone in registered)
         print(f"{len(second)} patients: {tracemalloc.get_traced_memory()[0] / 2**20:.0f} MiB")
         tracemalloc.stop()
-    faxes = Faxes(options.half, people, prose=real_prose(options.data))
+    faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
     holders, shared, taught = defaultdict(list), 0, Taught(register)
     with Reader() as reader:
         send = partial(read_drawn, reader, faxes) if options.drawn else faxes.sent

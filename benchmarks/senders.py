@@ -59,8 +59,8 @@ class Sent:
 
 
 class Senders:
-    def __init__(self, half, faxes, count):
-        self.faxes, self.wording, chance = faxes, WORDINGS[half], random.Random(half)
+    def __init__(self, half, faxes, count, seed=0):
+        self.faxes, self.wording, chance = faxes, WORDINGS[half], random.Random(f"{half}{seed or ''}")
         self.forms = [form for sender in range(count) for form in self._forms(sender, chance)]
         self.regulars = [(faxes.patient(), chance.randrange(count)) for _ in range(REGULARS)]
 

@@ -51,6 +51,7 @@ def test_a_proposal_says_what_was_learned_from_earlier_faxes(project, clerk, vis
     expect(tab.locator("#patient-value .chip.model")).to_contain_text("Linnet Cedar")
     expect(tab.locator("#patient-notes")).to_contain_text("Its labels were learned from earlier faxes.")
     expect(tab.locator("#why-turn")).to_contain_text("Rotated, as pages with this heading were before")
+    expect(tab.locator("#strip .chip.model").last).to_have_text("Proposed: Rotated")
     assert serious_faults(tab) == []
 
 

@@ -54,9 +54,11 @@ def test_another_name_follows_its_documents_through_a_merge_and_a_move(project, 
     assert proposed(clerk, page) is None
 
 
-def test_a_page_that_was_called_blank_twice_is_proposed_as_blank_unless_it_has_more_ink(project, clerk, people):
-    def fax_with_filler(*, is_written_on=False):
-        fax = add_fax(project, report("ada"), "Diese Seite bleibt leer", wait=False)
+def test_a_page_that_was_called_blank_twice_is_proposed_as_blank_unless_it_has_more_ink_or_a_value(
+    project, clerk, people
+):
+    def fax_with_filler(more="", *, is_written_on=False):
+        fax = add_fax(project, report("ada"), f"Diese Seite bleibt leer{more}", wait=False)
         if is_written_on:
             page, saved = fax.document.pages.get(number=2), BytesIO()
             image = Image.open(page.image)
@@ -71,7 +73,11 @@ def test_a_page_that_was_called_blank_twice_is_proposed_as_blank_unless_it_has_m
         assert shown(clerk, fax)["plan"]["aside"] == []
         file(clerk, fax, part([1], people["ada"]), aside={2: "blank"})
     assert shown(clerk, fax_with_filler())["plan"]["aside"] == [{"page": 2, "reason": "blank"}]
-    assert shown(clerk, fax_with_filler(is_written_on=True))["plan"]["aside"] == []
+    assert shown(clerk, fax_with_filler(" 7.1"))["plan"]["aside"] == []
+    for _ in range(2):
+        fax = fax_with_filler(is_written_on=True)
+        assert shown(clerk, fax)["plan"]["aside"] == []
+        file(clerk, fax, part([1], people["ada"]), aside={2: "blank"})
 
 
 def test_a_form_that_was_rotated_in_two_faxes_is_proposed_so_until_one_is_turned_back(project, clerk, people):

@@ -1,6 +1,8 @@
 """Learns the wording of pages that clerks set aside as blank, such as "Diese Seite bleibt leer"."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from statistics import median_low
 
 from chartsift.apps.mailroom.sorting.lessons import agreed
 
@@ -14,8 +16,12 @@ class Blanks:
         """Each page's cues, and whether it was called blank."""
         said = [(_wording(cues), is_blank, cues["ink"]) for cues, is_blank in answers if _wording(cues)]
         meant = agreed((wording, is_blank) for wording, is_blank, _ in said)
-        inks = sorted((ink, wording) for wording, is_blank, ink in said if is_blank and meant.get(wording))
-        self._most_ink = {wording: ink * _MORE_INK for ink, wording in inks}
+        inks = defaultdict(list)
+        for wording, is_blank, ink in said:
+            if is_blank and meant.get(wording):
+                inks[wording].append(ink)
+        # Not the most ink, or one smudged page would let every later one hide a note.
+        self._most_ink = {wording: median_low(found) * _MORE_INK for wording, found in inks.items()}
 
     def include(self, cues: Cues) -> bool:
         """Not with more ink than those had: OCR gives no words for handwriting or a picture."""

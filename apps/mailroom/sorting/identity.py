@@ -5,8 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from chartsift.apps.mailroom.sorting.captions import captions_of
 from chartsift.apps.mailroom.sorting.labels import NAME_KINDS, WORD, Form, Label, read_form, word_key
 from chartsift.apps.mailroom.sorting.written_dates import written_dates
 from chartsift.apps.search.redaction.words import NEVER_NAMES, PARTICLES
@@ -35,6 +37,7 @@ _DEGREE = re.compile(
     r"[, ]{0,3}(?:M\.? ?D|D\.O|Ph\.? ?D|R\.?N|N\.?P|PA-C|MBBS|FRC\w+|FACS)\b|, ?DO\b| ?(?:교수|선생|전문의)"
 )
 _BROKEN_OFF = re.compile(r" [a-z]{1,5}(?:[,\t]| [A-Z(])")
+_PIECE = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+){0,2}")
 _LONGEST_NAME = 7  # words
 
 
@@ -109,6 +112,20 @@ def _identity(form: Form) -> Identity:
         if kind == "code" and len(number_key(match[0])) >= 4:
             codes.add(match[0])
     return Identity(tuple(numbers), tuple(dates), tuple(_names(form)), frozenset(codes))
+
+
+def names_in_two_fields(text: str, taught: tuple[Label, ...] = ()) -> Iterator[NameMention]:
+    """Two fields in a row with unknown labels, one of them a single word, may be a surname and a given name."""
+    general = read_form(text)
+    form = general.relabelled(taught)
+    for one, other in pairwise(captions_of(general)):
+        values = [form.text[field.value_start : field.value_end].strip() for field in (one, other)]
+        if all(map(_PIECE.fullmatch, values)) and not (
+            form.kind_of(one.value_start) or form.kind_of(other.value_start)
+        ):
+            pieces = [(word_key(value),) if _SYLLABLES.fullmatch(value) else name_parts(value) for value in values]
+            if min(map(len, pieces)) == 1 and not form.is_relatives(one.value_start):
+                yield NameMention(one.value_start, other.value_end, pieces[0] + pieces[1], "unknown")
 
 
 def _own(form: Form, start: int, role: Role) -> Role:

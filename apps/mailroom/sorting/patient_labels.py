@@ -65,18 +65,19 @@ class PatientLabels:
         kinds = _decided([outcome for _, outcome in said])
         return [tuple(_labels(read_form(text), kinds)) if kinds else () for text in texts]
 
-    def senders_numbers(self, text: str) -> set[str]:
-        """The numbers that stand for one patient each, unlike the sender's own account or telephone."""
-        bearers: dict[str | None, dict[int, str]] = defaultdict(dict)
+    def senders_numbers(self, text: str) -> dict[str, bool]:
+        """Those that may stand for one patient each, unlike the sender's own account, and whether that was seen."""
+        bearers: dict[tuple[str | None, Role], dict[int, str]] = defaultdict(dict)
         for page, patient in self._alike(text):
-            for caption, _, number in _numbers(page):
-                bearers[caption].setdefault(patient, number)
-        return {
-            number
-            for caption, role, number in _numbers(text)
-            if role == "patient" or (role == "unknown" and caption and len(bearers[caption]) >= _FEWEST_NUMBERED)
-            if not caption or len(set(bearers[caption].values())) >= LEAST_SHARE * len(bearers[caption])
-        }
+            for caption, role, number in _numbers(page):
+                bearers[caption, role].setdefault(patient, number)
+        found = {}
+        for caption, role, number in _numbers(text):
+            seen = bearers[caption, role].values()
+            may_be_theirs = role == "patient" or (role == "unknown" and caption and len(seen) >= _FEWEST_NUMBERED)
+            if may_be_theirs and len(set(seen)) >= LEAST_SHARE * len(seen):
+                found[number] = len(seen) >= FEWEST_FILINGS
+        return found
 
     def _alike(self, text: str) -> list[tuple[str, int]]:
         """The filed pages that are at least half like this one in form."""

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from chartsift.apps.mailroom.sorting.doubts import doubt_about
 from chartsift.apps.mailroom.sorting.identity import MAX_PAGES, Place
-from chartsift.apps.mailroom.sorting.payers import may_be_payer
 from chartsift.apps.mailroom.sorting.recall import NAME, NUMBER, Recalled, Taught
 from chartsift.apps.mailroom.sorting.weighing import KIN, Case, Pages
 
@@ -88,8 +88,8 @@ def _compete(cases: Sequence[Case], pages: Pages) -> PatientProposal:
         return PatientProposal(
             None, tuple(matches), "Several patients fit" if is_close else f"Not sure. {_reason(best)}"
         )
-    if may_be_payer(best, pages):
-        return PatientProposal(None, tuple(matches), "Not sure. This may be whoever pays")
+    if doubt := doubt_about(best, pages):
+        return PatientProposal(None, tuple(matches), f"Not sure. {doubt}")
     return PatientProposal(matches[0], tuple(matches[1:]), _reason(best))
 
 

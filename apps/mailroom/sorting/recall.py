@@ -6,6 +6,7 @@ Neither counts alone. Another name needs their birth date or record number besid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from chartsift.apps.mailroom.sorting.doubts import may_be_payer
 from chartsift.apps.mailroom.sorting.identity import Place, name_parts, number_key, read_identity
 from chartsift.apps.mailroom.sorting.lessons import FEWEST_FILINGS, Lesson, agreed
 from chartsift.apps.mailroom.sorting.patient_labels import PatientLabels
@@ -40,12 +41,12 @@ class Taught:
     def recall(self, pages: Pages, cases: Sequence[Case]) -> list[Recalled]:
         """The candidates under whom the pages' name or number was filed before. At most one is sure."""
         cases = [case for case in cases if case.birth.weight >= 0]
-        if named := [case for case in cases if case.name.exact and case.name.weight > 0]:
-            by_number = self._by_number(pages, named[:_MOST_CANDIDATES])
-            # A name that fits someone as it stands is nobody else's other name.
-            if by_number or any(map(_is_anchored, named)):
-                return by_number
-        return self._by_name(pages, [case for case in cases if _is_anchored(case)][:_MOST_CANDIDATES])
+        named = [case for case in cases if case.name.exact and case.name.weight > 0]
+        by_number = self._by_number(pages, named[:_MOST_CANDIDATES]) if named else []
+        # A name that fits someone as it stands is nobody else's other name.
+        if by_number or any(map(_is_anchored, named)):
+            return by_number
+        return self._by_name(pages, [case for case in cases if _is_anchored(case)][:_MOST_CANDIDATES], named)
 
     def is_other_name(self, pages: Pages, patient_id: int) -> bool:
         name = _name_on(pages)
@@ -55,24 +56,27 @@ class Taught:
         if not (numbers := self.labels.senders_numbers(pages.texts[0])):
             return []
         found = [(number_key(one.value), (0, one.start, one.end)) for one in read_identity(pages.texts[0]).numbers]
-        places, matched = {key: place for key, place in found if key in numbers}, list[Place]()
+        places, matched = {key: place for key, place in found if key in numbers}, list[str]()
 
         def has_number(filed: Pages, case: Case) -> bool:
-            keys = {number_key(one.value) for one in read_identity(filed.texts[0]).numbers}
-            matched.extend(places[key] for key in keys & numbers if case.name.exact)
-            return case.name.exact and not keys.isdisjoint(numbers)
+            own = read_identity(filed.texts[0]).numbers if case.name.exact else ()
+            matched.extend(shared := sorted(numbers.keys() & {number_key(n.value) for n in own if n.role != "other"}))
+            return bool(shared)
 
-        by_id = {case.person.id: case for case in reversed(cases)}
-        votes = list(self._votes(by_id, has_number))
-        return _recalled(votes, by_id, NUMBER, matched[0], may_be_sure=True) if votes else []
+        # A family may have one number, and a child's report names the parent who pays.
+        by_id = {case.person.id: case for case in reversed(cases) if not may_be_payer(case, pages)}
+        if not (votes := list(self._votes(by_id, has_number))):
+            return []
+        return _recalled(votes, by_id, NUMBER, places[matched[0]], may_be_sure=all(map(numbers.get, matched)))
 
-    def _by_name(self, pages: Pages, cases: Sequence[Case]) -> list[Recalled]:
+    def _by_name(self, pages: Pages, cases: Sequence[Case], named: Sequence[Case]) -> list[Recalled]:
         if not cases or not (name := _name_on(pages)):
             return []
         by_id = {case.person.id: case for case in reversed(cases)}
         votes = list(self._votes(by_id, lambda *filed: _bears(name[0], *filed)))
-        # "Baby Girl Kim" is either twin.
+        # "Baby Girl Kim" is either twin, and a baby's report may have the mother's number.
         is_clear = not any(_may_be_twin(by_id[pk], cases, pages) for _, pk in votes)
+        is_clear &= not any(case.name.place == name[1] for case in named)
         return _recalled(votes, by_id, NAME, name[1], may_be_sure=is_clear)
 
     def _votes(self, patient_ids: Collection[int], fits: Callable[[Pages, Case], bool]) -> Iterator[tuple[None, int]]:
@@ -89,7 +93,7 @@ class Taught:
                     self._read[lesson] = filed, filed.cases(self.register.rows_of(pk))
                 filed, cases = self._read[lesson]
                 for case in (case for case in cases if case.birth.weight >= 0 and fits(filed, case)):
-                    is_proven = case.name.exact + case.has_number + case.has_birth > 1
+                    is_proven = case.name.exact + case.has_number + case.has_birth > 1 and not may_be_payer(case, filed)
                     by_fax[lesson.fax] = max(by_fax.get(lesson.fax, 0), FEWEST_FILINGS if is_proven else 1)
             yield from [(None, pk)] * sum(by_fax.values())
 

@@ -86,7 +86,7 @@ def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
     lines = [line.strip() for line in form.text.splitlines() if line.strip()]
     worded = [line for line in lines if _WORD.search(line)]
     words = Counter(map(word_key, _WORD.findall(form.text)))
-    look = measure_look(form.text, sheet.words)
+    look, number = measure_look(form.text, sheet.words), page_number(lines)
     opening = "\n".join(worded[:_OPENING])
     opening_end = form.text.find(worded[:_OPENING][-1]) if worded else 0
     prose = [at for at, line in enumerate(worded) if _is_prose(line)]
@@ -112,8 +112,9 @@ def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
         own |= {"starts low": min(1, max(0, look.top - 0.15) * 6), "ends early": min(1, max(0, 0.75 - look.bottom) * 4)}
     if ink is not None:
         own["heavy ink at the top"] = min(1, max(0, float(ink[1:7, 1:-1].max()) - 0.2) * 5)
-        # In thousandths, where the cues hold all of the page's words. See `blanks`.
+        # In thousandths, where the cues hold all that the page says but its number. See `blanks`.
         is_all_head = len(form.text.split()) < _FEW_WORDS and len(lines) <= _HEAD_OF_WORDS
+        is_all_head &= len(re.findall(r"\d+", form.text)) <= (1 + bool(number.total) if number else 0)
         own["ink"] = is_all_head * max(0.1, 1000 * float(ink[2:-2, 2:-2].mean()))
     own |= {f"cover: {name}": value for name, value in cover_cues(sheet.text).items()}
     own |= {f"head: {word}": 1 for word in map(word_key, _WORD.findall(" ".join(worded[:_HEAD_OF_WORDS]))[:30])}
@@ -135,7 +136,7 @@ def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
         words=words,
         head=word_key.__wrapped__(" ".join(worded[:3])[:200]),
         foot=word_key.__wrapped__(" ".join(worded[-2:])[-200:]),
-        number=page_number(lines),
+        number=number,
         fax_pages=form.fax_pages,
         serials=frozenset(list(dict.fromkeys("".join(one.split()) for one in _SERIAL.findall(edges)))[-12:]),
         details={name: frozenset(sorted(values)[:20]) for name, values in details.items()},

@@ -21,6 +21,7 @@ from chartsift.apps.mailroom.sorting.identity import (
     Place,
     Role,
     name_parts,
+    names_in_two_fields,
     number_key,
     number_letters,
     read_identity,
@@ -96,6 +97,7 @@ class Pages:
         for page, date in _most_telling([(page, one) for page, on in identities for one in on.dates], _MOST_DATES):
             self._add_date(date, (page, date.start, date.end))
         names = [(page, one) for page, on in identities for one in on.names if one.role != "other"]
+        names += [(page, one) for page, _ in identities for one in names_in_two_fields(texts[page], self.taught[page])]
         self.names = _most_telling(names, _MOST_NAMES)
         self.given_names = [name for _, name in self.names if self._is_given(name)]
         self.names_someone = bool(self.given_names or self.gives_number or self.gives_birth)
@@ -130,10 +132,9 @@ class Pages:
         found = {key: Finding(_NUMBER[mention.role], place, True)}
         if mention.role == "patient":
             self.gives_number = True
-            # A family that is registered together gets numbers in a row, so those are not taken for slips.
             slips = one_digit_from(key) if _SHORTEST_NEAR <= len(key) <= _LONGEST_NEAR else ()
             near = {number.lstrip("0") for number in slips}
-            self.family |= (family := {number for number in near if abs(int(number or 0) - int(key)) < _FAMILY})
+            self.family |= (family := {number for number in near if are_in_a_row(number, key)})
             found = dict.fromkeys(near - family, Finding(_NEAR_NUMBER, place, is_guess=True)) | found
         for number, finding in found.items():
             if number not in self.numbers or finding.weight > self.numbers[number][0].weight:
@@ -188,8 +189,12 @@ class Pages:
         # A name in another script may be the same name.
         given = [name for name in self.given_names if parts and name.parts[0].isascii() == parts[0].isascii()]
         best, is_kin, is_given = Finding(), False, False
-        for page, mention in dict.fromkeys(mentions):
-            verdict, weight = compare_names(mention.parts, parts, self.register, trust)
+        compared = {one: compare_names(one[1].parts, parts, self.register, trust) for one in dict.fromkeys(mentions)}
+        kin = [set(one.parts) for (_, one), likeness in compared.items() if likeness.verdict == "kin"]
+        for (page, mention), (verdict, weight) in compared.items():
+            # A double surname is not their name if it also stands with another given name.
+            if mention.role == "unknown" and any(set(mention.parts) < other for other in kin):
+                verdict = "kin"
             is_kin |= verdict == "kin" and (
                 mention in given or mention.role == "likely" or len(mention.parts) == len(parts)
             )
@@ -214,6 +219,12 @@ def _most_telling(mentions: list[tuple[int, _Mention]], most: int) -> list[tuple
     for page, mention in sorted(mentions, key=lambda one: get_args(Role).index(one[1].role)):
         distinct.setdefault(mention[2:], (page, mention))
     return list(distinct.values())[:most]
+
+
+def are_in_a_row(one: str, other: str) -> bool:
+    """A family that is registered together gets such record numbers, so they are not taken for slips."""
+    are_long = all(_SHORTEST_NEAR <= len(key) <= _LONGEST_NEAR for key in (one, other))
+    return are_long and 0 < abs(int(one) - int(other)) < _FAMILY
 
 
 def one_digit_from(text: str) -> set[str]:

@@ -49,6 +49,10 @@ def chosen(text, people=PEOPLE):
         ("Re: Mrs Ruth ONeill Park, born 30 Dec 1948", RUTH),
         ("Physician: Ruth O'Neill-Park\nPatient: John Smith\tMRN: 6120945", OTHER_JOHN),
         ("Guarantor\nName: John Smith\tDOB: 11/02/1955\nPatient: Mario Garcia\tDOB: 03/14/1980", MARIO),
+        ("Sukunimi: Smith\tEtunimi: John\nFodd: 2 Nov 1955", JOHN),
+        ("Collected: 6 May 2025, by Smith\nPotilas: Ruth O'Neill-Park\tDOB: 30 Dec 1948", RUTH),
+        ("Name: Ruth O'Neill-Park\nPhysician: John Smith\tSite: 417", RUTH),
+        ("Patient: Ruth O'Neill-Park\nMother: Maria Garcia", RUTH),
     ],
 )
 def test_the_patient_is_found(text, patient):
@@ -68,6 +72,13 @@ def test_the_patient_is_found(text, patient):
         "Patient: Paula Quist\tMRN: 7700312",
         "Name: Ruth O'Neill-Park\nFolio: 7700312\tFodd: 2 Nov 1955",
         "Patient: John Smith\nMaksaja: John Smith\tDOB: 2 Nov 1955",
+        "Name: Ruth O'Neill-Park\nPotilas: Tim Garcia",
+        "Re: Ruth O'Neill-Park\nInsured: Tim Garcia",
+        "Name: Ruth O'Neill-Park\nFodd: 25 Apr 2020",
+        "Patient: Ruth O'Neill-Park\nFolio: 55871",
+        "Maksaja: Ruth O'Neill-Park\tDOB: 30 Dec 1948\nPatient: Tim Quist",
+        "Sukunimi: Smith\tEtunimi: John\nMaksaja: John Smith\tFodd: 2 Nov 1955",
+        "Folio: 7700313\nMaksaja: John Smith\tDOB: 2 Nov 1955",
         "Signed by Ruth O'Neill-Park, MD",
         "Patient: Paula Quist\nMother: Ruth O'Neill-Park\tDOB: 12/30/1948",
         "Patient: John Smith\tMRN: 7700312\tDOB: 11/02/1955\nPatient: Mario Garcia\tMRN: 481521\tDOB: 03/14/1980",
@@ -81,6 +92,7 @@ def test_an_unregistered_twin_or_child_is_not_taken_for_the_registered_one():
     assert chosen("Patient: Maria Garcia Lopez\tDOB: 03/14/1980\tMRN: 481520", [MARIO, JOHN]) is None
     assert chosen("환자명: 김민서\t생년월일: 2019-05-21\t등록번호: 3355020", [MINJUN]) is None
     assert chosen("Patient: John Smith\tMRN: 7700313", [JOHN]) is None
+    assert chosen("Sukunimi: Garcia Lopez\tEtunimi: Elena\nDOB: 14 Mar 1980", [MARIO]) is None
 
 
 def test_namesakes_are_runners_up():

@@ -17,7 +17,12 @@ from tests.mailroom.sorting.test_patients import JOHN, MARIA, MARIO, MINJUN, MIN
 HANA = Person(8, "5120077", "박하나", dt.date(1975, 6, 18))
 ODILE = Person(9, "8830461", "Odile Ferrand", dt.date(1966, 2, 17))
 NAMES = ["Ann", "Bert", "Cleo", "Dirk", "Edna", "Finn", "Gwen", "Hugo", "Iris", "Joel"]
+ADULTS = [Person(20 + n, f"61{n}00{n}7", f"{name} Quist", dt.date(1960 + n, 1, 20)) for n, name in enumerate(NAMES)]
 REGISTER = Register([*PEOPLE, HANA, ODILE])
+OTHERS_NUMBERS = [
+    ("Patient: Odile Ferrand\tMRN: 55507777\tDOB: 17 Feb 1966", ODILE),
+    ("Patient: Mario Garcia Lopez\tMRN: 55508888\tDOB: 14 Mar 1980", MARIO),
+]
 
 
 def taught(*filings):
@@ -44,7 +49,7 @@ def filled(form, who, payer=None):
         "Harbor Dental\nInsured ...... {name}\nGeboortedag ...... {born}",
         "Harbor Dental\nInsured\t{name}\nFodd\t{born}",
         "Harbor Dental\nInsured\tFodd\tPlan\n{name}\t{born}\tBasic",
-        "Harbor Dental\nSukunimi: {surname}\tEtunimi: {given}\nFodd: {born}",
+        "Harbor Dental\nSukunimi: {surname}\tPlan: 7\tEtunimi: {given}\nFodd: {born}",
         "Harbor Dental\nFolio {number}\nPlan: Basic",
         "Harbor Dental\nAccount: {number}\nPlan: Basic",
     ],
@@ -84,10 +89,9 @@ def test_whoever_pays_is_not_taken_for_the_patient():
 
 def test_two_filings_under_the_payer_among_many_right_ones_do_not_turn_a_form_round():
     form = "Harbor Lab\nPatient: {name}\tDOB: {born}\nMaksaja: {payer}"
-    adults = [Person(20 + n, f"61{n}00{n}7", f"{name} Quist", dt.date(1960 + n, 1, 20)) for n, name in enumerate(NAMES)]
-    filings = [(filled(form, who), who) for who in adults] + [(filled(form, MARIA, who), who) for who in (RUTH, ODILE)]
+    filings = [(filled(form, who), who) for who in ADULTS] + [(filled(form, MARIA, who), who) for who in (RUTH, ODILE)]
     lessons = [Lesson(page, dt.date(2025, 1, 1), None, who.id) for page, who in filings]
-    knowing = Taught(Register([*PEOPLE, ODILE, *adults]), lessons)
+    knowing = Taught(Register([*PEOPLE, ODILE, *ADULTS]), lessons)
     assert find_patient([filled(form, MARIO, RUTH)], knowing).chosen.id == MARIO.id
 
 
@@ -133,18 +137,56 @@ def test_no_filing_gives_a_twin_the_others_name_or_one_that_fits_both():
 def test_a_senders_number_tells_namesakes_apart():
     slip = "Patient: John Smith\tMRN: 55501234"
     referral = f"{slip}\tDOB: 2 Nov 1955"
-    found = find_patient([slip], taught((referral, JOHN))).chosen
+    found = find_patient([slip], taught((referral, JOHN), *OTHERS_NUMBERS)).chosen
     assert (found.id, [slip[start:end] for _, start, end in found.evidence]) == (JOHN.id, ["John Smith", "55501234"])
-    assert chosen(slip, (referral, OTHER_JOHN)) is None
-    assert [chosen(slip, *[(slip, OTHER_JOHN)] * times) for times in (1, 2)] == [None, OTHER_JOHN.id]
-    assert chosen(slip, (referral, JOHN), (slip, OTHER_JOHN)) is None
-    assert chosen(slip.replace("John", "Jane"), (referral, JOHN)) is None
+    assert chosen(slip, (referral, OTHER_JOHN), *OTHERS_NUMBERS) is None
+    assert [chosen(slip, *[(slip, OTHER_JOHN)] * times, *OTHERS_NUMBERS) for times in (1, 2)] == [None, OTHER_JOHN.id]
+    assert chosen(slip, (referral, JOHN), (slip, OTHER_JOHN), *OTHERS_NUMBERS) is None
+    assert chosen(slip.replace("John", "Jane"), (referral, JOHN), *OTHERS_NUMBERS) is None
 
 
-def test_a_number_that_is_on_all_of_a_senders_faxes_is_nobodys():
-    form = "Harbor Lab\nPatient: {name}\nOur ref: 7001234\nWard: East"
+@pytest.mark.parametrize("number", ["Our ref: 7001234", "In reply, please quote our ref 7001234"])
+def test_a_number_that_is_on_all_of_a_senders_faxes_is_nobodys(number):
+    form = f"Harbor Lab\nPatient: {{name}}\n{number}\nWard: East"
     filings = [(filled(f"{form}\nDOB: {{born}}", who), who) for who in (ODILE, JOHN)]
     assert chosen(filled(form, OTHER_JOHN), *filings) is None
+
+
+def test_a_number_is_only_offered_until_its_label_has_been_seen_to_differ_between_patients():
+    slip = "Patient: John Smith\tOur ref: 7001234"
+    found = find_patient([slip], taught((f"{slip}\tDOB: 2 Nov 1955", JOHN)))
+    assert (found.chosen, found.runners_up[0].id) == (None, JOHN.id)
+
+
+def test_the_same_digits_as_a_telephone_or_specimen_number_are_not_the_senders_number():
+    earlier = "Patient: John Smith\tDOB: 2 Nov 1955\tAccession: 55501234"
+    assert chosen("Patient: John Smith\tMRN: 55501234", (earlier, JOHN), *OTHERS_NUMBERS) is None
+
+
+@pytest.mark.parametrize(
+    "layout", ["Patient: {}\tMRN: 55501234\nMaksaja: {}", "Maksaja: {1}\nPatient: {0}\tMRN: 55501234"]
+)
+def test_a_familys_number_does_not_give_a_childs_report_to_the_parent_who_pays(layout):
+    own = [(layout.format(one.name, one.name).replace("555", f"5{one.id}"), one) for one in ADULTS[:2]]
+    hers = layout.format(RUTH.name, RUTH.name) + "\nDOB: 30 Dec 1948", RUTH
+    lessons = [Lesson(page, dt.date(2025, 1, 1), None, who.id, fax) for fax, (page, who) in enumerate([*own, hers])]
+    knowing = Taught(Register([*PEOPLE, *ADULTS]), lessons, lambda ids: [one for one in lessons if one.patient in ids])
+    assert find_patient([layout.format("Zed Vole", RUTH.name)], knowing).chosen is None
+
+
+def test_one_filing_under_the_parent_who_pays_does_not_give_them_the_childs_number():
+    slip = "Patient: John Smith\tMRN: 55501234"
+    assert chosen(slip, (f"{slip}\nMaksaja: John Smith\tDOB: 2 Nov 1955", JOHN), *OTHERS_NUMBERS) is None
+
+
+def test_a_baby_who_was_filed_under_the_mothers_number_is_not_hers_once_registered():
+    page, baby = "Patient: Ann Quist\tMRN: 8830461", Person(20, "9100300", "Ann Quist", dt.date(2024, 12, 1))
+    lessons = [Lesson(page, dt.date(2025, 1, 1), None, ODILE.id, fax) for fax in (1, 2)]
+    found = [
+        find_patient([page], Taught(Register(people), [], lambda ids: lessons * (ODILE.id in ids))).chosen
+        for people in ([ODILE], [ODILE, baby, baby._replace(id=21, record_number="3100300")])
+    ]
+    assert [match and match.id for match in found] == [ODILE.id, None]
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -76,6 +76,7 @@ export class Strip {
       starts && (doubtChip(plan, own) || valueChip(plan, own, "date")),
       starts && valueChip(plan, own, "type"),
       reason && chip(REASONS[reason], reason === sheet.guess ? "model" : "person"),
+      own && plan.turns.has(sheet.number) && chip("Rotated", plan.turns.get(sheet.number) === sheet.turn_guess ? "model" : "person"),
       sheet.trouble in TROUBLES && chip(TROUBLES[sheet.trouble], "warn"),
     ];
     if (own && this.#strangersIn(own).has(sheet.number)) chips.unshift(chip("Names someone else", "bad"));
