@@ -19,8 +19,8 @@ from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
 from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
 
-LIKELY_TYPE = 0.5
-"""A type that is more likely wrong than right is offered, but not filled in."""
+LIKELY_TYPE, CLEAR_LEAD = 0.5, 0.1
+"""A type that is more likely wrong than right, or hardly ahead of the next, is offered but not filled in."""
 MOST_FOUND, SHORTEST_SEARCH = 8, 2
 
 
@@ -138,6 +138,7 @@ def _proposal(proposal: Proposal, known: set[int], offered: dict[int, str]) -> d
     """Less any patient who has since been erased, and any type that has been retired."""
     found = proposal.found
     types = [{"key": offered[pk], "confidence": chance} for pk, chance in found.get("types", ()) if pk in offered]
+    best, second, *_ = *(one["confidence"] for one in types), 0, 0
     first = found["patients"][0]["id"] if found["is_sure"] else None
     plain = ("patient_reason", "strangers", "date", "date_is_unclear", "dates", "date_reason", "date_evidence")
     return {
@@ -148,7 +149,7 @@ def _proposal(proposal: Proposal, known: set[int], offered: dict[int, str]) -> d
         "patient": first if first in known else None,
         "patients": [{"learned": "", **match} for match in found["patients"] if match["id"] in known],
         "names": [pk if pk in known else None for pk in found["names"]],
-        "type": types[0]["key"] if types and types[0]["confidence"] >= LIKELY_TYPE else None,
+        "type": types[0]["key"] if best >= max(LIKELY_TYPE, second + CLEAR_LEAD) else None,
         "types": types,
     }
 

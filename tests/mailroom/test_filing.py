@@ -134,6 +134,11 @@ def test_cuts_are_answers_that_teach_the_next_fax_and_reach_no_queue(project, cl
     assert not reviewable(reviewer).filter(level="page").exists()
 
 
+def test_a_type_that_is_a_toss_up_is_offered_and_not_filled_in(project, clerk, people):
+    [proposal] = shown(clerk, add_fax(project, "We enclose our cheque."))["proposals"]
+    assert (proposal["type"], [one["confidence"] for one in proposal["types"]]) == (None, [0.5, 0.5])
+
+
 def test_types_are_answers_and_a_prompted_one_never_stands_in_for_a_blind_one(
     project, manager, clerk, annotator, people
 ):

@@ -1,4 +1,4 @@
-"""Why the best candidate may not be the patient, on a form whose labels have not been learned."""
+"""Why the best candidate may not be the patient: doctors and parents are patients too."""
 
 from itertools import pairwise
 
@@ -16,13 +16,14 @@ def doubt_about(case: Case, pages: Pages) -> str:
     if may_be_payer(case, pages):
         return "This may be whoever pays"
     place = case.name.place if case.number.weight <= 0 and case.birth.weight <= 0 else None
-    if place and _Page(case, pages, *place[:2]).may_be_anothers():
-        return "Only the name fits, and the page has details that may be someone else's"
+    # Learning that a number or a birth date is none of ours does not make the name any likelier to be theirs.
+    if place and (any(pages.taught) or _Page(case, pages, *place[:2]).may_be_anothers()):
+        return "Only the name fits, and the page may be about someone else"
     return ""
 
 
 def may_be_payer(case: Case, pages: Pages) -> bool:
-    """Parents are patients too, but a form seldom gives their record number."""
+    """A form seldom gives the record number of whoever pays."""
     place = None if case.has_number else case.name.place
     return bool(place and _Page(case, pages, *place[:2]).may_name_a_payer())
 
@@ -35,7 +36,7 @@ class _Page:
         self.form, self.captions = general.relabelled(pages.taught[page]), captions_of(general)
         self.identity, self.register = read_identity(pages.texts[page], pages.taught[page]), pages.register
         self.own, self.number = set(name_parts(case.person.name)), number_key(case.person.record_number)
-        self.start = start
+        self.start, self.dated = start, {date.start for date in self.identity.dates}
         self.born_at = case.birth.place[1] if case.birth.place and case.birth.place[0] == page else None
 
     def may_name_a_payer(self) -> bool:
@@ -61,7 +62,7 @@ class _Page:
         unknown = {one.value_start for one in self.captions if not self._kind(one)}
         coded = {one.value_start for one in self.captions if self._kind(one) == "code"}
         numbers = {one.start for one in self.identity.numbers if len(number_key(one.value)) == len(self.number)}
-        if numbers & (unknown | coded) or any(date.start in unknown for date in self.identity.dates):
+        if numbers & (unknown | coded) or self.dated & unknown:
             return True
         return self.form.kind_of(self.start) not in _SAYS_PATIENT and any(map(self._names_another, self.captions))
 
@@ -73,9 +74,8 @@ class _Page:
 
     def _names_another(self, caption: Caption) -> bool:
         kind, parts = self._kind(caption), self._parts(caption)
-        if not self.form.text[caption.value_start : caption.value_start + 1].isalpha():
-            return False
         if kind in NAME_KINDS:
             return bool(parts - self.own)
         is_name = len(parts) <= _LONGEST_NAME and any(map(self.register.is_name, parts - self.own))
-        return is_name and kind in ("", "about", "relative")
+        is_date = caption.value_start in self.dated
+        return is_name and kind != "staff" and not is_date

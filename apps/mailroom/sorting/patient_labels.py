@@ -193,8 +193,15 @@ def _values(text: str, rows: Sequence[Person]) -> dict[str, list[_Value]]:
     for start, _, parts, role in identity.names if names else ():
         is_theirs = any(compare_names(parts, name, _NOBODY, "expected").verdict == "same" for name in names)
         is_near = any(fuzz.token_sort_ratio(" ".join(parts), " ".join(name)) > _NEAR_NAME for name in names)
+        # Their married or romanised name may come first, and the one on file stand for them as the payer.
+        is_first = not any(one.likeness == "theirs" for one in found["patient"])
+        is_near |= is_first and role != "other" and any(_may_be_other_name(parts, name) for name in names)
         found["patient"].append(value(start, role, is_theirs, is_near))
     return found
+
+
+def _may_be_other_name(written: Sequence[str], known: Sequence[str]) -> bool:
+    return not set(written).isdisjoint(known) or "".join(written).isascii() != "".join(known).isascii()
 
 
 def _name_pieces(form: Form, rows: Sequence[Person]) -> list[str]:

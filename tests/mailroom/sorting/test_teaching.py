@@ -78,6 +78,13 @@ def test_a_senders_own_number_stops_pointing_at_whoever_has_it_here():
     assert [chosen(page), chosen(page, *filings)] == [JOHN.id, None]
 
 
+def test_learned_labels_do_not_make_a_name_alone_enough():
+    form = "Harbor Lab\nPatient: {name}\nMRN: 2299{number}\nWard: East"
+    filings = [(filled(f"{form}\nDOB: {{born}}", who), who) for who in (ODILE, MARIA)]
+    found = find_patient([filled(form, RUTH._replace(record_number="5501"))], taught(*filings))
+    assert (found.chosen, found.runners_up[0].id) == (None, RUTH.id)
+
+
 def test_whoever_pays_is_not_taken_for_the_patient():
     form = "Harbor Lab\nPotilas: {name}\tFodd: {born}\nMaksaja: {payer}\tFodd: {payer_born}"
     own = [(filled(form, who), who) for who in (ODILE, MARIA, JOHN, RUTH)]
@@ -93,6 +100,14 @@ def test_two_filings_under_the_payer_among_many_right_ones_do_not_turn_a_form_ro
     lessons = [Lesson(page, dt.date(2025, 1, 1), None, who.id) for page, who in filings]
     knowing = Taught(Register([*PEOPLE, ODILE, *ADULTS]), lessons)
     assert find_patient([filled(form, MARIO, RUTH)], knowing).chosen.id == MARIO.id
+
+
+@pytest.mark.parametrize("label", ["Patient", "Potilas"])
+def test_patients_who_go_by_another_name_and_pay_by_the_one_on_file_do_not_turn_a_form_round(label):
+    form = f"Harbor Lab\n{label}: {{name}}\tWard: 4\nMaksaja: {{payer}}\tFodd: {{payer_born}}"
+    renamed = ((ODILE, "Odile Marchand"), (HANA, "Hana Park"))
+    filings = [(filled(form, who._replace(name=name), who), who) for who, name in renamed]
+    assert chosen(filled(form, JOHN, RUTH), *filings) != RUTH.id
 
 
 def test_a_guarantor_who_is_mostly_the_patient_does_not_outweigh_a_twins_number():
