@@ -161,9 +161,9 @@ def _taught_by(text: str, rows: tuple[Person, ...]) -> tuple[tuple[str, str], ..
                 continue
             is_relatives = kind == "patient" and role == "other"
             # An adult is often their own guarantor. So a value that stands in two places speaks for neither, and a
-            # relative's label is not overturned on a form that can do without it.
+            # name's label is not trusted on a form that can do without it.
             if likeness == "theirs" and places == {caption}:
-                outcomes[caption] = _UNDECIDED if is_relatives and has_number and has_birth else kind
+                outcomes[caption] = _UNDECIDED if kind == "patient" and has_number and has_birth else kind
             elif likeness != "another" and places != {caption}:
                 outcomes[caption] = _IN_TWO_PLACES
             # A name beside their birth date may be their own other name.

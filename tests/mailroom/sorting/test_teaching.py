@@ -116,6 +116,13 @@ def test_a_guarantor_who_is_mostly_the_patient_does_not_outweigh_a_twins_number(
     assert chosen(filled(form, MARIO, MARIA), *filings) == MARIO.id
 
 
+def test_an_unknown_label_of_whoever_pays_is_not_learned_on_a_form_that_names_no_patient():
+    form = "Harbor Lab\nMRN: {number}\tDOB: {born}\nMaksaja: {payer}"
+    filings = [(filled(form, who), who) for who in (ODILE, JOHN, RUTH)]
+    twin = ODILE._replace(record_number="8830462")
+    assert chosen(filled(form, twin, ODILE), *filings) is None
+
+
 @pytest.mark.parametrize(("name", "who"), [("Odile Marchand", ODILE), ("Hana Park", HANA)])
 def test_another_name_is_offered_after_one_filing_and_proposed_after_two(name, who):
     page = f"Patient: {name}\tDOB: {who.birth_date:%d %b %Y}"
