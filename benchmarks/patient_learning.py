@@ -2,7 +2,8 @@
 
     python -m benchmarks.patient_learning --data ../shared/data [--half tuning --show 3] [--usual]
 
-The same later documents are scored each time, and teach nothing. Work with `--half tuning` only.
+The same later documents are scored each time, and teach nothing. Work with `--half tuning` only, and score a
+`--seed` whose misses have not been studied.
 """
 
 import argparse
