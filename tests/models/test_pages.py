@@ -29,7 +29,7 @@ def test_the_model_pages_and_api(project, manager, reviewer, annotator, pages_as
     assert "95.2%" in browser.get(f"{PAGES}models/").text
     page = browser.get(f"{PAGES}models/type/").text
     assert re.findall(r"Accuracy at level \d</dt><dd>([\d.]+)%", page) == ["100.0", "95.2"]
-    [cell] = re.findall(r'class="warn"[^>]*><a href="([^"]+)"', page)
+    [cell] = re.findall(r'class="heat-\d+ warn"[^>]*><a href="([^"]+)"', page)
     assert re.findall(r"/review/(\d+)/", browser.get(html.unescape(cell)).text) == [str(subject_of(missed).pk)]
     cases = api.get(f"{API}models/type/versions/1/cases/?level=2&true=scan&predicted=lab").json()["results"]
     assert [case["document"] for case in cases] == [missed.pk]

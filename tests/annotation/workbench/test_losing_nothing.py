@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from chartsift.apps.annotation.models import Answer, Assignment, Question
 from tests.annotation.workbench.bench import cell, chosen, finished, press, quotes, showing
 from tests.browsing import select_words, sign_in
-from tests.building import add_document, add_question, add_suggestion, facts_of
+from tests.building import add_document, add_question, add_suggestion, answer_next, facts_of
 from tests.server import wait_for
 
 
@@ -189,7 +189,10 @@ def test_a_question_added_meanwhile_is_asked_and_the_work_kept(project, two, ann
     visit(annotator, "label/").locator(".cell[data-question=grade]").wait_for()
     press(tab, "Enter")
     expect(cell(tab, "grade")).to_be_visible()
-    expect(chosen(tab, "side")).to_contain_text("Right")
+    assert facts_of(two[0]) == {"side": ("one_person", ["right"])}
+    asked = {answer_next(annotator, side="right", grade="low").subject.document for _ in two}
+    assert asked == set(two)
+    assert facts_of(two[0])["grade"] == ("one_person", ["low"])
 
 
 def test_time_counts_only_while_the_tab_is_visible(two, annotator, visit):
