@@ -34,7 +34,7 @@ QUERIES = {
     "patients/": {"q": "0001"},
     "mcnemar/": {"first": 1, "second": 1},
     "cases/": {"version": 1, "level": 1, "true": "radiology", "predicted": "radiology"},
-    "spreadsheet/": {"q": "type:lab size>80"},
+    "spreadsheet/": {"q": "size>88"},
 }
 SETTINGS = {"CHARTSIFT_ENCODER": "off", "CHARTSIFT_PAGE_NETWORK": "off", "CHARTSIFT_METRICS_TOKEN": "only for timing"}
 
@@ -94,7 +94,7 @@ def not_timed(record: Record) -> list[str]:
             wanted |= {(method.upper(), route.pattern) for method in route.methods}
         elif ("POST", route.pattern) not in record.seconds or ("GET", route.pattern) in record.refused:
             wanted.add(("POST" if record.refused.get(("GET", route.pattern)) == 405 else "GET", route.pattern))
-    return sorted(" ".join(one) for one in wanted - record.seconds.keys())
+    return sorted(f"{' '.join(one)} {record.refused.get(one, 'not sent')}" for one in wanted - record.seconds.keys())
 
 
 def main() -> None:

@@ -1,7 +1,10 @@
 """The slow features: what the pretrained networks make of an item."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,6 +17,7 @@ from chartsift.apps.models.learning.choices.look import PAGE_NETWORK, load_page_
 from chartsift.apps.models.learning.choices.networks import MissingWeightsError
 from chartsift.apps.models.learning.choices.store import Store
 from chartsift.apps.models.learning.protocol import Item
+from chartsift.cores import cores
 
 Embedding = dict[str, np.ndarray]
 """A unit vector for each view that the networks could give."""
@@ -21,6 +25,7 @@ Embedding = dict[str, np.ndarray]
 _OFF = "off"
 _TEXTS_TO_CHOOSE_BY = 200
 _SLICE = 100
+_map: ContextVar[Callable[..., Iterator[bytes]]] = ContextVar("map", default=map)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,17 @@ def choose_networks(items: Sequence[Item]) -> dict[str, str]:
     texts = [item.text for item in items[:: len(items) // _TEXTS_TO_CHOOSE_BY + 1]]
     encoder, page_network = (os.environ.get(sense.setting, "").strip() for sense in _SENSES.values())
     return {"sentence encoder": encoder or choose_encoder(texts), "page network": page_network or PAGE_NETWORK}
+
+
+@contextmanager
+def on_every_core() -> Iterator[None]:
+    """For a command. A worker keeps to one core, and leaves the others to reading and to people's requests."""
+    with ThreadPoolExecutor(cores()) as pool:
+        before = _map.set(pool.map)
+        try:
+            yield
+        finally:
+            _map.reset(before)
 
 
 class Embedder:
@@ -78,14 +94,16 @@ class Embedder:
             self._missing[role] = network
             return kept
         self._missing.pop(role, None)
-        new = {}
-        for key in wanted.keys() - kept.keys():
-            item = wanted[key]
+
+        def vector(item: Item) -> bytes:
             try:
                 rows = network(item.image() if looks and item.image else item.text)
             except OSError:  # A lost or damaged image leaves the text to decide.
-                continue
-            new[key] = (rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)).astype(np.float16).tobytes()
+                return b""
+            return (rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)).astype(np.float16).tobytes()
+
+        missing = [item for key, item in wanted.items() if key not in kept]
+        new = {item.id: found for item, found in zip(missing, _map.get()(vector, missing), strict=True) if found}
         self._store.put(name, new)
         return kept | new
 

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
+    from chartsift.apps.models.learning.choices.embeddings import on_every_core
     from chartsift.apps.models.learning.protocol import WarmLearner
     from chartsift.apps.models.learning.registry import architecture_in, make_learner
 
@@ -53,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
     pool = sorted({entry.item.id: entry.item for entry in (*known, *asked) if entry.item}.values(), key=lambda i: i.id)
     items = [entry.item for entry in asked if entry.item]
     # Only torch gains from more threads than one.
-    with threadpool_limits(1, "blas" if architecture_in(options.model) else None):
+    with threadpool_limits(1, "blas" if architecture_in(options.model) else None), on_every_core():
         if isinstance(learner, WarmLearner):
             for start in with_progress(range(0, len(pool), 200), "Encoding"):
                 learner.prepare(pool[start : start + 200])

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from chartsift.apps.models.learning.choices.embeddings import on_every_core
     from chartsift.apps.models.learning.papers.comparison import compare, hold_out
 
     names, settings = options.model or learner_names(), deep_settings(options)
@@ -46,5 +47,6 @@ def run(options: argparse.Namespace) -> int:
     task, _ = gather_examples([*train, *test])
     known, given = (gather_examples(entries, [option.key for option in task.options])[1] for entries in (train, test))
     rows = compare(task, *hold_out(known, given if options.test else None, abs(options.seed)), names, settings=settings)
-    print_rows(with_progress(rows, "Training", len(names)), COLUMNS)
+    with on_every_core():
+        print_rows(with_progress(rows, "Training", len(names)), COLUMNS)
     return report([*train, *test], None)

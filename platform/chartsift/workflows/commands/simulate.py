@@ -39,6 +39,7 @@ def run(options: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
     from chartsift.apps.models.learning.asking import replay_queue
+    from chartsift.apps.models.learning.choices.embeddings import on_every_core
     from chartsift.apps.models.learning.protocol import Example
     from chartsift.apps.models.learning.registry import DEFAULT, architecture_in, make_learner
 
@@ -70,6 +71,6 @@ def run(options: argparse.Namespace) -> int:
             for (name, _), found in zip(readable, predictions, strict=True):
                 yield {"budget": budget, "id": name, "label": label_of(task, found), "confidence": found.confidence}
 
-    with threadpool_limits(1, "blas" if is_deep else None):
+    with threadpool_limits(1, "blas" if is_deep else None), on_every_core():
         print_rows(lines(), ("budget", "id", "label", "confidence"))
     return report([*known, *asked], learner)
