@@ -101,7 +101,7 @@ export class Sitting {
 
   #describe() {
     const { page, patient, is_blind, note, state } = this.item;
-    const blind = element("span", { class: "chip", title: "It measures agreement or the model, so no suggestion is shown." }, "No suggestions for this one");
+    const blind = element("span", { class: "chip", title: "It measures agreement or the model, so no suggestion is shown." }, "No suggestions");
     part("about").replaceChildren(...[
       element("div", { class: "row" },
         page ? button(`About page ${page}`, () => this.documents.open(0), { class: "plain about-page", title: "Go to this page" }) : element("h2", {}, patient ? "About this patient" : "About this document"),
