@@ -11,6 +11,7 @@ import argparse
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,17 +48,14 @@ def run(options: argparse.Namespace) -> int:
     passage_of = lru_cache(maxsize=SLICE)(Passage)
     taught = ((passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1))
 
-    def by_rules(places: Places) -> list[str]:
-        return [passage.judge(span).label for passage, span in places]
-
-    def lines(label_all: Callable[[Places], list[str]], size: int) -> Iterator[dict[str, Any]]:
+    def lines(label_all: Callable[[Places], list[str]] | None, size: int) -> Iterator[dict[str, Any]]:
         for start in range(0, len(rows), size):
             part = slice(start, start + size)
             places = [(passage_of(str(row["text"])), span) for row, span in zip(rows[part], spans[part], strict=True)]
-            yield from map(_line, rows[part], places, label_all(places))
+            yield from map(_line, rows[part], places, label_all(places) if label_all else repeat(""))
 
     if not examples:
-        found = lines(by_rules, SLICE)
+        found = lines(None, SLICE)
     elif deep:
         from chartsift.apps.models.learning.deep.mentions import label_mentions
 
@@ -74,9 +72,10 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _line(row: Mapping[str, Any], place: "tuple[Passage, tuple[int, int]]", label: str) -> dict[str, Any]:
+def _line(row: Mapping[str, Any], place: "tuple[Passage, tuple[int, int]]", learned: str) -> dict[str, Any]:
     passage, span = place
     judgement = passage.judge(span)
+    label = learned or judgement.label
     return {
         "id": row["id"],
         "mention": passage.text[slice(*span)],
