@@ -136,7 +136,7 @@ export function submit() {
       if (error.status === 400 && form.showProblems(error.fields)) return;
       const newest = [400, 409].includes(error.status) && (await fetchItem(item.id));
       if (newest && newest.version !== item.version) return showConflict();
-      if (!newest || (newest.form_version === item.form_version && `${newest.questions}` === `${item.questions}`)) throw error;
+      if (!newest || open.asksTheSameAs(newest)) throw error;
       toast("The questions have changed. Your work is kept: check it, then submit.", "warn");
       return () => reopen(true);
     }

@@ -54,6 +54,10 @@ export class Sitting {
     return performance.now() < this.unseenUntil;
   }
 
+  asksTheSameAs({ form_version, questions }) {
+    return form_version === this.item.form_version && `${questions}` === `${this.item.questions}`;
+  }
+
   // The model learns from the last answer, in a second or, on a busy machine, in many. So this looks again after
   // ever longer waits. Once the person has begun, nothing changes any more.
   awaitLearning(onNewForm, look = 0) {
@@ -61,7 +65,7 @@ export class Sitting {
     this.learning = setTimeout(async () => {
       const newer = !this.isTouched && (await call("GET", `assignments/${this.item.id}/`).catch(() => null));
       if (newer && !this.isTouched) {
-        if (newer.form_version !== this.item.form_version || `${newer.questions}` !== `${this.item.questions}`) return onNewForm();
+        if (!this.asksTheSameAs(newer)) return onNewForm();
         this.item.shown = newer.shown;
         if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + SECOND_LOOK_MILLISECONDS;
         this.#nameButton();
