@@ -56,17 +56,12 @@ def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
     def pseudonym_of(patient_id: int | None) -> str | None:
         return pseudonyms.pseudonym(project, "patient", patient_id) if patient_id else None
 
+    numbers = Subquery(Patient.objects.filter(pk=OuterRef("patient_id")).values("record_number"))
+    reports = Subquery(Document.objects.filter(pk=OuterRef("document_id")).values("source_id"))
+    rows = dataset.rows.order_by("key").values_list("key", "patient_id", "document_id", numbers, reports)
     entries = (
         (pseudonym_of(patient_id), number, pseudonyms.written("document", key), report or None, str(document_id))
-        for key, patient_id, document_id, number, report in dataset.rows.order_by("key")
-        .values_list(
-            "key",
-            "patient_id",
-            "document_id",
-            Subquery(Patient.objects.filter(pk=OuterRef("patient_id")).values("record_number")),
-            Subquery(Document.objects.filter(pk=OuterRef("document_id")).values("source_id")),
-        )
-        .iterator(ROWS_IN_A_BATCH)
+        for key, patient_id, document_id, number, report in rows.iterator(ROWS_IN_A_BATCH)
     )
     names = KEY_COLUMNS[:2] if dataset.recipe.is_by_patient else KEY_COLUMNS
     schema = pa.schema((name, pa.string()) for name in names)
