@@ -1,6 +1,5 @@
 """What `chartsift import` does."""
 
-import hashlib
 import sys
 import uuid
 from collections import Counter
@@ -22,6 +21,7 @@ from chartsift.apps.documents.intake.folders import Found, Watcher, files_in
 from chartsift.apps.documents.intake.serializers import trial_json
 from chartsift.apps.documents.models import Page, Upload
 from chartsift.apps.documents.reading.records.kinds import kind_of
+from chartsift.checksums import sha256_of
 from chartsift.errors import UserError
 from chartsift.jobs.presence import workers_by_cluster
 from chartsift.launcher.data_folder import data_folder
@@ -175,17 +175,16 @@ def workers() -> Iterator[None]:
 
 def _was_sent(member: Member, found: Found) -> bool:
     """By an earlier run of the watcher."""
-    return Upload.objects.visible_to(member).filter(sha256=_sha256(found), name=uploads.clean_name(found.name)).exists()
-
-
-def _sha256(found: Found) -> str:
-    with found.path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return (
+        Upload.objects.visible_to(member)
+        .filter(sha256=sha256_of(found.path), name=uploads.clean_name(found.name))
+        .exists()
+    )
 
 
 @transaction.atomic
 def _send(member: Member, found: Found, **details: Any) -> Upload:
-    if was_erased(member.project, _sha256(found)):
+    if was_erased(member.project, sha256_of(found.path)):
         raise UserError("It holds a patient who was erased, so it was not taken. Remove it from the folder.")
     with found.path.open("rb") as file:
         upload = uploads.receive(member, file, name=found.name, **details)

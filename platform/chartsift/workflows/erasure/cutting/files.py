@@ -1,7 +1,6 @@
 """Hands a file to its format. A ZIP is written again with the files in it that are neither theirs nor uploads."""
 
 import copy
-import hashlib
 import re
 import struct
 import zipfile
@@ -18,6 +17,7 @@ from chartsift.apps.documents.reading.records.formats import json_rows, ods, par
 from chartsift.apps.documents.reading.records.kinds import kind_of
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.apps.documents.reading.records.tables import format_of
+from chartsift.checksums import sha256_of
 from chartsift.errors import UserError
 from chartsift.workflows.erasure.cutting import delimited, fhir, hl7, objects, workbooks
 from chartsift.workflows.erasure.cutting.cut import DOUBTFUL, KEPT, MENTIONS, THEIRS, Cut
@@ -67,13 +67,8 @@ def _names_them(cut: Cut, source: Source) -> bool:
     return False
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _is_their_document(cut: Cut, source: Source) -> bool:
-    if cut.owners.theirs.sure_marks.are_in(source.name) or UUID(_sha256(source.path)[:32]) in cut.owners.hashes:
+    if cut.owners.theirs.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in cut.owners.hashes:
         return True
     return texts.is_text_file(source.path) and cut.owners.of_text(texts.read_text_file(source.path)) is Whose.THEIRS
 
@@ -86,13 +81,13 @@ def _cut_zip(cut: Cut, source: Source, out: Path, *, has_tasks: bool) -> None:
             if cut.owners.theirs.sure_marks.are_in(member.name) or _stem(member.name) in gone:
                 cut.tally[THEIRS] += 1
             elif any(map(cut.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
-                cut.tally[DOUBTFUL] += not (path and _sha256(path) in cut.unpacked)
+                cut.tally[DOUBTFUL] += not (path and sha256_of(path) in cut.unpacked)
             elif isinstance(member, archives.BadMember) and not path:
                 is_anothers = cut.owners.is_another_named_in(_pieces_of(member.name))
                 cut.tally[KEPT if is_anothers else DOUBTFUL] += 1
                 if is_anothers:
                     _copy_sealed(member, rest)
-            elif path and _sha256(path) not in cut.unpacked:
+            elif path and sha256_of(path) not in cut.unpacked:
                 _add_member(cut, Source(path, member.name), rest, Path(room, "rest"), has_tasks)
 
 
