@@ -166,7 +166,7 @@ def _batched(items: Iterable[Any], prepare: Callable[[Any], Any]) -> Iterator[li
 
 def _prepared(item: Any, prepare: Callable[[Any], Any]) -> Any:
     if isinstance(item, BadRow):
-        return Problem(line=item.line, part=item.sheet, cause=item.cause)
+        return Problem(line=item.line, part=item.sheet, cause=item.cause, is_warning=item.is_warning)
     if isinstance(item, archives.BadMember):
         return Problem(part=uploads.clean_name(item.name), cause=item.cause)
     if not isinstance(item, Record):

@@ -14,7 +14,7 @@ from typing import Any
 from chartsift.apps.documents.reading import formats, pipeline
 from chartsift.apps.documents.reading.engines import choose_engine
 from chartsift.apps.documents.reading.limits import MAX_PAGES, Limits
-from chartsift.apps.documents.reading.pages import ReadOptions, ReadPage, UnreadableFileError
+from chartsift.apps.documents.reading.pages import ReadOptions, ReadPage, Text, UnreadableFileError
 from chartsift.errors import UserError
 
 PATIENCE = 5
@@ -62,7 +62,7 @@ class Server:
                 raise UnreadableFileError(f"The file has no page {number}: its last is {source.count}.")
             self.pages_decoded += 1
             sheet = source.sheet(number - 1)
-        if isinstance(sheet, str):
+        if isinstance(sheet, Text):
             return pipeline.read_text(number, sheet)
         engine = choose_engine(options)  # outside the limits, as a first use may install Tesseract
         with time_limit(self.limits.recognising_seconds):

@@ -72,6 +72,14 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
+class Text:
+    """The text of a file or an attachment. `not_read` has a sentence for each kind of content that it lacks."""
+
+    text: str
+    not_read: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Word:
     """Code points `start` to `end` of the page's text, and their box in shares of the page's image."""
 
@@ -90,7 +98,7 @@ class ReadPage:
 
     `image` is upright and has square pixels; `image_type` is its media type. A text file has no image, no words
     and no quality. `quality` runs from 0 to 1, and is None for a blank page. `method` says where the text came
-    from: "text", "pdf", the profile that read the pixels, or both, as in "pdf+fast".
+    from: "text", "pdf", the profile that read the pixels, or both, as in "pdf+fast". `not_read` is as in `Text`.
     """
 
     number: int
@@ -103,6 +111,7 @@ class ReadPage:
     quality: float | None = None
     is_blank: bool = False
     method: str = "text"
+    not_read: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,14 @@ from chartsift.apps.documents.reading.formats import Sheet
 from chartsift.apps.documents.reading.geometry import Pose, Survey
 from chartsift.apps.documents.reading.layout import in_reading_order
 from chartsift.apps.documents.reading.lines import Box, Line, around, mean_confidence, text_of
-from chartsift.apps.documents.reading.pages import ReadPage, Word
+from chartsift.apps.documents.reading.pages import ReadPage, Text, Word
 
 UPRIGHT = 0.5  # a page that reads worse than this may be lying another way
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
 
-def read_text(number: int, text: str) -> ReadPage:
-    return ReadPage(number, _storable(text), is_blank=not text.strip())
+def read_text(number: int, found: Text) -> ReadPage:
+    return ReadPage(number, _storable(found.text), is_blank=not found.text.strip(), not_read=found.not_read)
 
 
 def read_sheet(number: int, sheet: Sheet, engine: Engine, *, keep_image: bool) -> ReadPage:
@@ -44,7 +44,7 @@ def read_sheet(number: int, sheet: Sheet, engine: Engine, *, keep_image: bool) -
     else:
         method = engine.name
     skew = 0 if own or pose.skew else survey.skew
-    page = _assemble(number, lines, pose.size(grey.shape), skew, survey, method)
+    page = replace(_assemble(number, lines, pose.size(grey.shape), skew, survey, method), not_read=sheet.not_read)
     if not keep_image:
         return page
     image, image_type = images.encode(images.straighten(sheet.pixels, pose))

@@ -113,7 +113,8 @@ class Reader:
 
 
 def _page(reply: dict[str, Any], image: bytes) -> ReadPage:
-    return ReadPage(**{**reply, "words": tuple(Word(*word) for word in reply["words"]), "image": image or None})
+    words = tuple(Word(*word) for word in reply["words"])
+    return ReadPage(**{**reply, "words": words, "image": image or None, "not_read": tuple(reply["not_read"])})
 
 
 class _Child:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from chartsift.apps.documents.reading.lines import Line
-from chartsift.apps.documents.reading.pages import UnreadableFileError
+from chartsift.apps.documents.reading.pages import Text, UnreadableFileError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -34,14 +34,15 @@ class Sheet:
     pixels: np.ndarray
     own_lines: Sequence[Line] = ()
     samples: Sequence[Line] = ()
+    not_read: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Source:
-    """An open file. `sheet` decodes the page at an index from 0, to a plain string if it has no pixels."""
+    """An open file. `sheet` decodes the page at an index from 0, to a Text if it has no pixels."""
 
     count: int
-    sheet: Callable[[int], Sheet | str]
+    sheet: Callable[[int], Sheet | Text]
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
     picture: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
     """The page at an index with the very pixels that the file holds, and their dots an inch."""

@@ -8,7 +8,7 @@ from PIL import Image
 
 from chartsift.apps.documents.reading import images
 from chartsift.apps.documents.reading.formats import Sheet, Source
-from chartsift.apps.documents.reading.pages import UnreadableFileError
+from chartsift.apps.documents.reading.pages import Text, UnreadableFileError
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -37,7 +37,7 @@ def open_source(path: Path) -> Source:
 
         return open_pdf(dataset.EncapsulatedDocument)
     if "ContentSequence" in dataset:
-        return Source(1, lambda _: "\n".join(_report_lines(dataset)))
+        return Source(1, lambda _: Text("\n".join(_report_lines(dataset))))
     if "Rows" in dataset:
         return Source(int(dataset.get("NumberOfFrames") or 1), lambda index: _frame(path, dataset, index))
     raise UnreadableFileError("This DICOM file holds no image, PDF or structured report.")

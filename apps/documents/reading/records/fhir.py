@@ -201,10 +201,10 @@ def _with_content(record: Record, report: Resource, find: Find) -> list[Record]:
         content_type = _get(form, "contentType") or _get(held, "contentType")
         if not (data := from_base64(held.get("data", ""))):
             continue
-        if (text := attachment_text(data, content_type)) is None:
+        if (found := attachment_text(data, content_type)) is None:
             files += [(content_type, data)] if _FILE_TYPES.match(content_type) or data.startswith(b"%PDF") else []
-        elif text.strip():
-            texts.setdefault(content_type, []).append(text)
+        elif found.text.strip():
+            texts.setdefault(content_type, []).append(found.text)
     text = max(("\n\n".join(parts) for parts in texts.values()), key=len, default="")
     conclusion = _get(report, "conclusion")
     # A note such as “See the attached file” is not the report.
@@ -219,7 +219,7 @@ def _with_content(record: Record, report: Resource, find: Find) -> list[Record]:
         record.metadata["not_read"] = "Some of its observations were not sent with it."
     text = text or "\n".join(_observations(report.get("result", []), find, set()))
     if not text and report["resourceType"] == "DiagnosticReport":
-        text = html_text(_get(report, "text", "div"))
+        text = html_text(_get(report, "text", "div")).text
     if conclusion not in text:
         text = f"{text}\n\nConclusion: {conclusion}" if text else conclusion
     if not text:

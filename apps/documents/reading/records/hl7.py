@@ -18,7 +18,8 @@ from chartsift.apps.documents.reading.records.record import (
     withdrawal,
 )
 from chartsift.apps.documents.reading.records.rows import BadRow
-from chartsift.apps.documents.reading.records.texts import attachment_text, rtf_text
+from chartsift.apps.documents.reading.records.rtf import rtf_text
+from chartsift.apps.documents.reading.records.texts import attachment_text
 from chartsift.errors import UserError
 
 MAX_MESSAGE_CHARACTERS = 64_000_000
@@ -237,9 +238,9 @@ def _with_results(record: Record, segments: list[_Segment]) -> Iterator[Record]:
                 if (text := attachment_text(data, media_type)) is None:
                     files.append((media_type, data))
                 else:
-                    blocks.append(text)
+                    blocks.append(text.text)
         elif (text := "\n".join(map(_value, group))).strip():
-            text = rtf_text(text) if text.startswith("{\\rtf") else text
+            text = rtf_text(text).text if text.startswith("{\\rtf") else text
             heading = f"{name}:{chr(10) if kind in ('TX', 'FT') else ' '}" if name else ""
             blocks.append(text if kind in _TEXT_TYPES and name == record.title else heading + text)
     if (text := "\n".join(blocks)).strip():

@@ -3,6 +3,8 @@
 import re
 from html import unescape
 
+from chartsift.apps.documents.reading.pages import Text
+
 SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BLOCKS = {"p", "div", "br", "li", "tr", "table", "pre", "section", "dt", "dd", "hr", *(f"h{n}" for n in range(1, 7))}
 _UNSEEN = {"script", "style", "title", "del"}
@@ -10,7 +12,7 @@ _UNSEEN = {"script", "style", "title", "del"}
 _PIECE = re.compile(r"<!--.*?(?:-->|\Z)|<[!?][^<>]*+>|<(/?)([a-zA-Z][\w:-]*+)([^<>]*+)>|([^<]++|<)", re.DOTALL)
 
 
-def html_text(html: str) -> str:
+def html_text(html: str) -> Text:
     pieces: list[str] = []
     inside: set[str] = set()
     for piece in _PIECE.finditer(html):
@@ -22,4 +24,4 @@ def html_text(html: str) -> str:
             # Python refuses to convert a number of thousands of digits, and no character has one so long.
             words = unescape(re.sub(r"&#\d{99,}", "\ufffd", words if "pre" in inside else re.sub(r"\s+", " ", words)))
             pieces.append(words.translate(SUPERSCRIPT) if "sup" in inside else words)
-    return "\n".join(filter(None, map(str.strip, "".join(pieces).split("\n"))))
+    return Text("\n".join(filter(None, map(str.strip, "".join(pieces).split("\n")))))

@@ -28,6 +28,8 @@ class Patient:
     name: str = ""
     birth_date: dt.date | None = None
     sex: str = ""
+    family_name: str = ""
+    given_name: str = ""
 
     @property
     def key(self) -> str:
@@ -57,6 +59,8 @@ class Record:
     title: str = ""
     metadata: dict[str, str] = field(default_factory=dict)
     labels: tuple[Label, ...] = ()
+    not_read: tuple[str, ...] = ()
+    """A sentence for each thing that the source holds and the document lacks."""
     corrected: bool = False
     replaces: str = ""
     sheet: str = ""

@@ -26,6 +26,7 @@ class BadRow:
     line: int
     cause: str
     sheet: str = ""
+    is_warning: bool = False
 
     def __str__(self) -> str:
         return (

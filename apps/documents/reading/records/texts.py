@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from striprtf.striprtf import rtf_to_text
-
+from chartsift.apps.documents.reading.pages import Text
 from chartsift.apps.documents.reading.records import characters, word
 from chartsift.apps.documents.reading.records.markup import html_text
 from chartsift.apps.documents.reading.records.rows import Source
+from chartsift.apps.documents.reading.records.rtf import rtf_text
 from chartsift.errors import UserError
 
 MAX_TEXT_BYTES = 64 * 2**20
@@ -17,16 +17,6 @@ _BINARY = re.compile(
     rb"|\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|\0...ftyp|BM....\0\0\0\0|\xd0\xcf\x11\xe0|PK\x03\x04"
 )
 _RTF = re.compile(rb"(\xef\xbb\xbf)?\s*\{\\rtf")
-# The library would drop headers, footers and the rows of inner tables, keep deleted text, and read 10⁹ as 109.
-_RTF_REWORDED = {
-    **{f"{part}{pages}": "\\plain " for part in ("header", "footer") for pages in ("", "f", "l", "r")},
-    "nonesttables": "\\plain ",
-    "cell": "\\tab ",
-    "nestcell": "\\tab ",
-    "deleted": "\\*\\deleted ",
-    "super": "\\plain ^",
-}
-_RTF_WORD = re.compile(r"\\(?:\\|(super(?= ?\d)|(?!super)[a-z]++)(?!\d) ?)")
 _CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
 
 
@@ -66,7 +56,7 @@ def is_text_file(path: Path | str) -> bool:
         return False
 
 
-def read_text_file(path: Path | str) -> str:
+def read_text_file(path: Path | str) -> Text:
     """The whole text, with its own line endings, and nothing that PostgreSQL cannot store."""
     source = Source(Path(path), "")
     if _is_word(source):
@@ -82,28 +72,17 @@ def read_text_file(path: Path | str) -> str:
     return _text_of(data, source.encoding)
 
 
-def _text_of(data: bytes, encoding: str | None = None) -> str:
+def _text_of(data: bytes, encoding: str | None = None) -> Text:
     text = characters.decode(data, encoding)
-    return rtf_text(text) if _RTF.match(data) else text
+    return rtf_text(text) if _RTF.match(data) else Text(text)
 
 
-def attachment_text(data: bytes, content_type: str) -> str | None:
+def attachment_text(data: bytes, content_type: str) -> Text | None:
     """The text of a plain, RTF or HTML attachment. None for a PDF or anything else that is read as a file."""
     media_type = content_type.partition(";")[0].strip().lower()
     is_html = media_type in ("text/html", "application/xhtml+xml")
     if _BINARY.match(data) or not (is_html or media_type in ("text/plain", "text/rtf", "application/rtf")):
         return None
     charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)
-    text = _text_of(data, charset[1] if charset else None)
-    return html_text(text) if is_html else text
-
-
-def rtf_text(rtf: str) -> str:
-    if not rtf.rstrip().endswith("}"):
-        raise UserError("The RTF is cut short. Copy or save it again.")
-    try:
-        text = rtf_to_text(_RTF_WORD.sub(lambda found: _RTF_REWORDED.get(found[1], found[0]), rtf), errors="replace")
-    except (ValueError, LookupError, TypeError, OverflowError) as error:
-        raise UserError("The RTF is damaged. Save it again.") from error
-    # RTF writes a character beyond U+FFFF as two surrogates.
-    return characters.clean(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    found = _text_of(data, charset[1] if charset else None)
+    return html_text(found.text) if is_html else found

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
+from chartsift.apps.documents.reading.pages import Text
 from chartsift.apps.documents.reading.records.archives import open_office
 from chartsift.apps.documents.reading.records.markup import SUPERSCRIPT
 from chartsift.errors import UserError
@@ -60,7 +61,7 @@ def _parts(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     return [entry for part in _PARTS for entry in entries if re.fullmatch(rf"word/{part}\d*\.xml", entry.filename)]
 
 
-def read_word(path: Path) -> str:
+def read_word(path: Path) -> Text:
     with open_office(path) as archive:
         parts = _parts(archive)
         if sum(part.file_size for part in parts) > MAX_XML_BYTES:
@@ -69,4 +70,4 @@ def read_word(path: Path) -> str:
             texts = [_text(fromstring(archive.read(part))).strip("\n") for part in parts]
         except (ParseError, ValueError, IndexError, RecursionError) as error:
             raise UserError("The Word file is damaged. Open it in Word, and save it again.") from error
-    return "\n\n".join(dict.fromkeys(text for text in texts if text.strip()))
+    return Text("\n\n".join(dict.fromkeys(text for text in texts if text.strip())))

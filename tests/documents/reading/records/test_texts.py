@@ -16,7 +16,9 @@ def paragraph(text, more=""):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_text_keeps_its_line_endings_and_loses_nul(save, encoding):
-    assert read_text_file(save("Dear Dr Müller,\r\n37°C\0\nAnn", encoding=encoding)) == "Dear Dr Müller,\r\n37°C\nAnn"
+    assert (
+        read_text_file(save("Dear Dr Müller,\r\n37°C\0\nAnn", encoding=encoding)).text == "Dear Dr Müller,\r\n37°C\nAnn"
+    )
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,7 @@ def test_what_is_not_text_is_refused(save, content):
 
 @pytest.mark.parametrize("text", ["a", "OK\n", "\n\n", "a\fb", "é\fb", "x\x1b[0m"])
 def test_the_shortest_text_is_still_text(save, text):
-    assert read_text_file(save(text, encoding="cp1252")) == text
+    assert read_text_file(save(text, encoding="cp1252")).text == text
 
 
 def test_word_in_reading_order(save):
@@ -47,7 +49,7 @@ def test_word_in_reading_order(save):
     }
     path = save(parts)
     assert is_text_file(path)
-    assert read_text_file(path) == "Ann Lee\n\nSeen\nCells\t10⁹\nSmoker ☒\n\nSigned"
+    assert read_text_file(path).text == "Ann Lee\n\nSeen\nCells\t10⁹\nSmoker ☒\n\nSigned"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +62,6 @@ def test_a_damaged_word_file_says_so(save, xml):
 
 def test_rtf(save):
     rtf = r"{\rtf1\ansi{\header Ann\par}Caf\'e9 {\deleted not }\u-10179?\u-8704?\par a\cell 10{\super 9}\row C:\\cell}"
-    assert read_text_file(save(rtf)) == "Ann\nCafé 😀\na\t10^9\nC:\\cell"
+    assert read_text_file(save(rtf)).text == "Ann\nCafé 😀\na\t10^9\nC:\\cell"
     with pytest.raises(UserError, match="cut short"):
         read_text_file(save(rtf[:-3]))

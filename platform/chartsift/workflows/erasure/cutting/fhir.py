@@ -95,8 +95,10 @@ class Export:
     def _names_them(self, resource: Resource) -> bool:
         with suppress(UserError):
             if isinstance(data := resource.get("data"), str):
-                text = attachment_text(content := from_base64(data), str(resource.get("contentType")))
-                return self.owners.of_text(text) is Whose.THEIRS if text else hash_of(content) in self.owners.hashes
+                found = attachment_text(content := from_base64(data), str(resource.get("contentType")))
+                if found and found.text:
+                    return self.owners.of_text(found.text) is Whose.THEIRS
+                return hash_of(content) in self.owners.hashes
         return self.owners.are_named_in(list(_texts(resource)))
 
     def find(self, address: str, bundle: dict[str, Node]) -> Node | None:

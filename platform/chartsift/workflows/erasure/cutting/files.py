@@ -70,7 +70,9 @@ def _names_them(cut: Cut, source: Source) -> bool:
 def _is_their_document(cut: Cut, source: Source) -> bool:
     if cut.owners.theirs.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in cut.owners.hashes:
         return True
-    return texts.is_text_file(source.path) and cut.owners.of_text(texts.read_text_file(source.path)) is Whose.THEIRS
+    return (
+        texts.is_text_file(source.path) and cut.owners.of_text(texts.read_text_file(source.path).text) is Whose.THEIRS
+    )
 
 
 def _cut_zip(cut: Cut, source: Source, out: Path, *, has_tasks: bool) -> None:
