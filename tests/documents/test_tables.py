@@ -2,7 +2,6 @@
 
 import base64
 import datetime as dt
-import io
 import json
 import uuid
 
@@ -218,17 +217,6 @@ def test_the_queries_of_an_import_do_not_grow_with_its_rows(send, django_assert_
     assert outcome(upload) == {"added": 500}
 
 
-def test_another_code_page_is_asked_for_or_warned_of(send, manager):
-    text = "Заключение: признаков пневмонии не выявлено."
-    upload = send("reports.csv", table(("mrn", "text"), ("1", text)).encode("cp1251"))
-    assert (upload.state, "Windows-1251" in upload.error, current_texts()) == ("mapping", True, [])
-    uploads.map_columns(manager, upload, {"encoding": "cp1251"})
-    drain()
-    assert current_texts() == [text]
-    for name, content in (("letter.txt", text), ("feed.hl7", oru(text))):
-        assert "Windows-1251" in send(name, content.encode("cp1251")).problems.get().cause
-
-
 def test_a_table_shows_its_rows_and_time_left(send, manager, pages_as, monkeypatch):
     monkeypatch.setattr(opening, "BATCH_ITEMS", 10)
     monkeypatch.setattr(opening, "BATCH_SECONDS", 60)
@@ -248,12 +236,6 @@ def test_a_table_shows_its_rows_and_time_left(send, manager, pages_as, monkeypat
 @pytest.mark.parametrize(
     ("text", "encoding"), [("胸部に異常なし。肺炎の疑い。", "shift_jis"), ("Größe üblich. Menü.", "cp850")]
 )
-def test_a_table_in_a_rare_encoding_says_so_and_is_read_once_that_is_named(manager, text, encoding):
-    content = f"mrn,text\n1,{text}\n".encode(encoding)
-    unnamed = uploads.receive(manager, io.BytesIO(content), name="first.csv", mapping={})
-    drain()
-    unnamed.refresh_from_db()
-    assert "encoding" in unnamed.error
-    uploads.map_columns(manager, unnamed, {"encoding": encoding})
-    drain()
+def test_a_table_is_read_in_the_encoding_that_is_named(send, text, encoding):
+    send("a.csv", f"mrn,text\n1,{text}\n".encode(encoding), mapping={"encoding": encoding})
     assert current_texts() == [text]

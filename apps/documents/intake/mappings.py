@@ -17,7 +17,6 @@ from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, p
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.apps.documents.reading.records.tables import Table, format_of, open_table
-from chartsift.apps.documents.reading.records.texts import doubt_about_letters
 from chartsift.errors import UserError
 from chartsift.web import heavy
 
@@ -155,10 +154,7 @@ def try_out(project_id: int, path: Path, table: Table, choices: Choices) -> Tria
 
 def _previewed(path: Path, table: Table, choices: Choices) -> Trial:
     found = preview(table, choices.roles)
-    problems = list(found.problems)
-    if not choices.encoding and (doubt := doubt_about_letters(path)):
-        problems.append(f"{doubt} Choose its encoding, or save it as UTF-8.")
-    return Trial(choices, table.sheet_names, found, problems)
+    return Trial(choices, table.sheet_names, found, found.problems)
 
 
 def _with_labels_checked(project_id: int, trial: Trial) -> Trial:
