@@ -34,6 +34,7 @@ class Patient(models.Model):
     birth_date = models.DateField(null=True)
     sex = models.CharField(max_length=20, blank=True)
     attributes = models.JSONField(default=dict)
+    normalised_attributes = models.JSONField(default=dict, db_default={})  # as `Document.normalised_metadata`
     merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
 
     class Meta:
@@ -168,6 +169,8 @@ class Document(models.Model):
     clinical_date = models.DateField(null=True)
     received_at = models.DateTimeField(db_default=Now())
     metadata = models.JSONField(default=dict)
+    # For searching: the numbers and dates in `metadata` that are not written like 1080.25 or 2025-03-04, in that form.
+    normalised_metadata = models.JSONField(default=dict, db_default={})
     page_count = models.PositiveIntegerField()
     state = models.CharField(max_length=12, choices=State.choices, default=State.READING)
     is_audit = models.BooleanField()
