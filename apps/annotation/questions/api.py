@@ -10,10 +10,17 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.form import form_in, form_of
-from chartsift.apps.annotation.models import LabellingSettings
+from chartsift.apps.annotation.form import Form, form_in, form_of
+from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.questions import editing, files, options, relabelling
-from chartsift.apps.annotation.questions.definitions import OptionSerializer, QuestionSerializer, definition_of
+from chartsift.apps.annotation.questions.definitions import (
+    Definition,
+    OptionSerializer,
+    QuestionSerializer,
+    definition_of,
+)
+from chartsift.apps.annotation.questions.removals import refuse_unseen_removals
+from chartsift.web.concurrency import etag_field, etag_of, one_save_at_a_time, refuse_stale
 
 READERS = (Right.LABEL, Right.BROWSE)
 
@@ -41,6 +48,7 @@ class OptionChangeSerializer(serializers.Serializer[Any]):
     key = serializers.CharField(help_text="The option's present key.")
     option = OptionSerializer()
     under = serializers.CharField(allow_blank=True, help_text="Its parent's key, or empty for the top.")
+    etag = etag_field()
 
 
 class MergeSerializer(serializers.Serializer[Any]):
@@ -56,18 +64,25 @@ class SendBackSerializer(serializers.Serializer[Any]):
     subjects = serializers.IntegerField(read_only=True)
 
 
+def _with_etag(form: Form, question: Question) -> Definition:
+    definition = definition_of(form, question)
+    return {**definition, "etag": etag_of(definition)}
+
+
 class QuestionsView(ProjectView):
     rights: ClassVar[tuple[Right, ...]] = (Right.MANAGE,)
 
     def whole_form(self) -> Response:
         settings = LabellingSettings.of(self.member.project_id)
         form = form_in(settings)
-        questions = [definition_of(form, question) for question in form.questions.values()]
+        questions = [_with_etag(form, question) for question in form.questions.values()]
         return Response({"form_version": form.version, "guidelines": settings.guidelines, "questions": questions})
 
     def question(self, key: str, status: int = 200) -> Response:
-        question = editing.question_called(self.member, key)
-        return Response(definition_of(form_of(self.member.project_id), question), status)
+        return Response(self.definition(key), status)
+
+    def definition(self, key: str) -> Definition:
+        return _with_etag(form_of(self.member.project_id), editing.question_called(self.member, key))
 
 
 class Questions(QuestionsView):
@@ -94,10 +109,19 @@ class OneQuestion(QuestionsView):
         """A question's definition."""
         return self.question(key)
 
+    @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
-        """Replace its definition. Without `options`, they stay as they are."""
+        """Replace its definition. Without `options`, they stay as they are.
+
+        Without its `etag`, you cannot remove a term, stem, mapping or option that someone else added.
+        """
         self.member.require(Right.MANAGE)
-        editing.change_question(self.member, key, self.valid())
+        sent = self.valid()
+        refuse_stale(sent.get("etag", ""), self.definition(key)["etag"])
+        before = editing.question_called(self.member, key)
+        after = editing.change_question(self.member, key, sent)
+        if not sent.get("etag"):
+            refuse_unseen_removals(self.member, before, after, sent)
         return self.question(key)
 
 
@@ -111,9 +135,11 @@ class Options(QuestionsView):
         return self.question(key)
 
     @extend_schema(request=OptionChangeSerializer)
+    @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
-        """Rename, move or retire one option."""
+        """Rename, move or retire one option. The `etag` is its question's."""
         sent = self.valid(OptionChangeSerializer)
+        refuse_stale(sent.get("etag", ""), self.definition(key)["etag"])
         options.change_option(self.member, key, sent["key"], sent["option"], parent=sent["under"])
         return self.question(key)
 

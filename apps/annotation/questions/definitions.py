@@ -9,6 +9,7 @@ from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Option, Question, Rollup
 from chartsift.errors import UserError
 from chartsift.web.api import problems_in
+from chartsift.web.concurrency import etag_field
 
 MOST_QUESTIONS = 200
 MOST_OPTIONS = 5000
@@ -116,6 +117,7 @@ class QuestionSerializer(_Strict):
     rolls_up = RollupSerializer(allow_null=True, default=None, help_text="Sets the level, kind, unit and options.")
     retired = serializers.BooleanField(default=False)
     options = serializers.ListField(child=OptionSerializer(), required=False, help_text="Those left out are retired.")
+    etag = etag_field()
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping):

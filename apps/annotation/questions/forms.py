@@ -11,6 +11,7 @@ from chartsift.apps.annotation.models import Kind, Level, Option, Question, Roll
 from chartsift.apps.annotation.questions.consistency import ONLY_FOR
 from chartsift.apps.annotation.questions.definitions import Definition, OptionSerializer, checked, definition_of
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
+from chartsift.web.concurrency import EditForm
 
 ROLLED_UP = "rolled-up"
 KINDS = {
@@ -52,7 +53,7 @@ def option_choices(form: Form, options: Iterable[Option]) -> list[tuple[str, str
     return [(option.key, " › ".join(step.name for step in form.lineage(option.pk))) for option in options]
 
 
-class QuestionForm(forms.Form):
+class QuestionForm(EditForm):
     name = forms.CharField(max_length=200)
     options = forms.CharField(strip=False, widget=_box(6), help_text=TREE_HELP)
     terms = Lines(label="Words that name it", help_text="A word or stem on each line. If empty, the question's name.")
@@ -109,7 +110,7 @@ class QuestionForm(forms.Form):
         set_choices(self, "at_most", [("", "No other question"), *limits])
 
     def basics(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name not in self.RULES]
+        return [field for field in self.visible_fields() if field.name not in self.RULES]
 
     def rules(self) -> list[forms.BoundField]:
         return [field for field in self if field.name in self.RULES]
@@ -136,7 +137,7 @@ class QuestionForm(forms.Form):
         return checked({**self.cleaned_data, "kind": self.kind, "retired": self.initial.get("retired")})
 
 
-class RollupForm(forms.Form):
+class RollupForm(EditForm):
     name = forms.CharField(max_length=200, help_text="Such as “Ever had pneumonia”.")
     question = forms.ChoiceField(label="From the documents' question")
     by = forms.ChoiceField(
@@ -154,7 +155,7 @@ class RollupForm(forms.Form):
         set_choices(self, "question", [(q.key, q.name) for q in form.asked() if q.level != Level.PATIENT])
 
     def basics(self) -> list[forms.BoundField]:
-        return list(self)
+        return self.visible_fields()
 
     def definition(self) -> Definition:
         rolls_up = {part: self.cleaned_data[part] for part in ("question", "by")}
@@ -176,7 +177,7 @@ class NewOptionsForm(forms.Form):
         return [checked(option, OptionSerializer) for option in tree_from_lines(self.cleaned_data["options"])]
 
 
-class OptionForm(forms.Form):
+class OptionForm(EditForm):
     name = forms.CharField(max_length=200)
     shortcut = forms.CharField(
         required=False, max_length=1, help_text="A letter or digit. Without one it gets a number."

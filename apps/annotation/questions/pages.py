@@ -21,6 +21,8 @@ from chartsift.apps.annotation.questions.forms import (
     option_choices,
     set_choices,
 )
+from chartsift.apps.annotation.questions.removals import describe_removals
+from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.filters import when
 from chartsift.web.forms import STEPS, errors_on, posted
 
@@ -31,8 +33,11 @@ def question_list(request: HttpRequest, member: Member) -> HttpResponse:
         count = files.use_template(member, request.POST["template"])
         messages.success(request, f"Added {count} of the template's questions. Change them as you like.")
     elif file := request.FILES.get("file"):
+        before = form_of(member.project_id)
         count = files.load_file(member, files.read_file(file.read(files.LARGEST_FILE + 1)))
         messages.success(request, f"Loaded {count} from the file.")
+        for removal in describe_removals(before, form_of(member.project_id)):
+            messages.warning(request, removal)
     if request.method == "POST":
         return redirect(request.path)
     form = form_of(member.project_id)
@@ -60,6 +65,7 @@ def new_question(request: HttpRequest, member: Member) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def one_question(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     question, whole = editing.question_called(member, key), form_of(member.project_id)
     is_adding = "options" in request.POST
@@ -90,6 +96,7 @@ def one_question(request: HttpRequest, member: Member, key: str) -> HttpResponse
 
 @project_page(Right.MANAGE)
 @require_POST
+@one_save_at_a_time
 def rearrange(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     question = editing.question_called(member, key)
     if steps := STEPS.get(request.POST.get("move", "")):
@@ -101,6 +108,7 @@ def rearrange(request: HttpRequest, member: Member, key: str) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def one_option(request: HttpRequest, member: Member, key: str, option_id: int) -> HttpResponse:
     question, whole = editing.question_called(member, key), form_of(member.project_id)
     option: Option = get_object_or_404(question.options, pk=option_id)

@@ -11,9 +11,10 @@ from chartsift.apps.annotation.models import Batch, LabellingSettings
 from chartsift.apps.annotation.team import batches
 from chartsift.apps.annotation.team.progress import progress
 from chartsift.apps.annotation.team.settings import LIMITS, LONGEST_GUIDELINES, change_settings
+from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
 
-class LabellingSettingsSerializer(serializers.ModelSerializer[LabellingSettings]):
+class LabellingSettingsSerializer(EditSerializer, serializers.ModelSerializer[LabellingSettings]):
     class Meta:
         model = LabellingSettings
         fields = [*LIMITS, "guidelines"]
@@ -66,9 +67,11 @@ class Settings(TeamView):
         """How the queue hands out work."""
         return Response(LabellingSettingsSerializer(LabellingSettings.of(self.member.project_id)).data)
 
+    @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Shares run from 0 to 1. A new overlap applies to subjects that nobody has started."""
-        return Response(LabellingSettingsSerializer(change_settings(self.member, **self.valid(partial=True))).data)
+        sent = self.valid(instance=LabellingSettings.of(self.member.project_id), partial=True)
+        return Response(LabellingSettingsSerializer(change_settings(self.member, **sent)).data)
 
 
 class LabellingProgress(TeamView):

@@ -14,6 +14,7 @@ from chartsift.apps.annotation.team import batches
 from chartsift.apps.annotation.team.progress import progress
 from chartsift.apps.annotation.team.settings import LIMITS, LONGEST_GUIDELINES, change_settings
 from chartsift.web.charts import bar_chart
+from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import posted
 
 
@@ -32,7 +33,7 @@ def _count(name: str, **details: Any) -> forms.IntegerField:
     return forms.IntegerField(min_value=int(LIMITS[name][0]), max_value=int(LIMITS[name][1]), **details)
 
 
-class SettingsForm(forms.Form):
+class SettingsForm(EditForm):
     overlap_share = Percent(
         "overlap_share",
         label="Overlap (%)",
@@ -63,6 +64,7 @@ class SettingsForm(forms.Form):
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
     form = SettingsForm(posted(request), initial=vars(LabellingSettings.of(member.project_id)))
     if form.is_valid():

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
+from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
@@ -19,6 +20,7 @@ from chartsift.apps.annotation.terms.files import LONGEST_NAME
 from chartsift.apps.annotation.vocabularies import editing
 from chartsift.apps.annotation.vocabularies.coding import completions
 from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
+from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
 
 class VocabularySerializer(serializers.Serializer[Vocabulary]):
@@ -32,7 +34,7 @@ class CompletionSerializer(serializers.Serializer[Term]):
     name = serializers.CharField()
 
 
-class TermSerializer(serializers.Serializer[Term]):
+class TermSerializer(EditSerializer):
     id = serializers.IntegerField(read_only=True)
     name = serializers.CharField(max_length=LONGEST_NAME)
     code = serializers.CharField(max_length=LONGEST_CODE, allow_blank=True, default="")
@@ -101,9 +103,11 @@ class Terms(VocabularyView, generics.ListAPIView[Term]):
 class OneTerm(VocabularyView):
     serializer_class = TermSerializer
 
+    @one_save_at_a_time
     def put(self, request: Request, vocabulary_id: int, term_id: int) -> Response:
-        """Replace it. The new term has a new id."""
-        return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, term_id, **self.valid())).data)
+        """Replace it. It keeps its id, and its old name as a synonym."""
+        sent = self.valid(instance=get_object_or_404(self.vocabulary.terms, pk=term_id))
+        return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, term_id, **sent)).data)
 
     def delete(self, request: Request, vocabulary_id: int, term_id: int) -> Response:
         """Remove it, or block it if answers hold it."""

@@ -104,6 +104,10 @@ def save_term(
     store_terms(
         vocabulary.pk, [PlainTerm(code, name, tuple(s for s in dict.fromkeys(synonyms) if s != name), tuple(parents))]
     )
+    if term_id:
+        # It keeps its id, so that a form that someone else has open still finds it.
+        TermName.objects.filter(term__in=vocabulary.terms.filter(code=code)).update(term=term_id)
+        vocabulary.terms.filter(code=code).update(id=term_id)
     vocabulary.terms.filter(code=code).update(is_blocked=is_blocked)
     term = vocabulary.terms.get(code=code)
     _changed(vocabulary)

@@ -13,6 +13,7 @@ from chartsift.apps.annotation.vocabularies import editing
 from chartsift.apps.annotation.vocabularies.coding import completions
 from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
 from chartsift.jobs.models import Job
+from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import PAGE_SIZE, Listing, newest_first
 
@@ -24,7 +25,7 @@ class SeedForm(forms.Form):
     file = forms.FileField(required=False, help_text=FILE_HELP)
 
 
-class TermForm(forms.Form):
+class TermForm(EditForm):
     name = forms.CharField(max_length=LONGEST_NAME)
     code = forms.CharField(required=False, max_length=LONGEST_CODE)
     synonyms = Lines(help_text="One on each line.")
@@ -65,6 +66,7 @@ def one_vocabulary(request: HttpRequest, member: Member, vocabulary_id: int) -> 
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def one_term(request: HttpRequest, member: Member, vocabulary_id: int, term_id: int | None = None) -> HttpResponse:
     vocabulary = editing.vocabulary_of(member, vocabulary_id)
     term = get_object_or_404(vocabulary.terms, pk=term_id) if term_id else None

@@ -1,0 +1,65 @@
+"""What a new definition takes out of a question's lists, which its author may never have seen."""
+
+from collections.abc import Iterator, Sequence
+
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Question
+from chartsift.apps.annotation.questions.definitions import Definition
+from chartsift.errors import ConflictError
+
+LISTS = {"terms": "term", "stems": "stem", "mappings": "mapping"}
+MOST_NAMED = 10
+
+Entry = tuple[str, str]
+"""Its kind and its key, such as `("term", "effusion")`."""
+
+
+def describe_removals(before: Form, after: Form) -> Iterator[str]:
+    for pk, question in before.questions.items():
+        if gone := _removed(question, after.questions[pk]):
+            yield f"It removed {_describe(list(gone))} from {question.name}."
+
+
+def _removed(before: Question, after: Question) -> set[Entry]:
+    revisions = dict(
+        after.revisions.filter(number__in=[before.revision, after.revision]).values_list("number", "definition")
+    )
+    old, new = (_entries(revisions.get(question.revision, {})) for question in (before, after))
+    return old - new
+
+
+def refuse_unseen_removals(member: Member, before: Question, after: Question, sent: Definition) -> None:
+    """Call before the change commits. People have seen what they added themselves, and what they name as retired."""
+    named = {spelling.casefold() for o in _options(sent) for spelling in (o["key"], o["name"])}
+    retired = after.options.filter(is_retired=True).values_list("key", "name")
+    unseen = _removed(before, after)
+    unseen -= {("option", key) for key, name in retired if {key.casefold(), name.casefold()} & named}
+    if not unseen:
+        return
+    added_by: dict[Entry, int | None] = {}
+    history = before.revisions.filter(number__lte=before.revision).order_by("number")
+    for author_id, definition in history.values_list("created_by", "definition").iterator(20):
+        added_by = {entry: added_by.get(entry, author_id) for entry in _entries(definition) & unseen}
+    if theirs := [entry for entry, author_id in added_by.items() if author_id != member.user_id]:
+        raise ConflictError(
+            f"This would remove what someone else added: {_describe(theirs)}. Nothing was saved."
+            " Read the question again, and send its “etag” with your change.",
+            fields={"etag": "It is needed for this change."},
+        )
+
+
+def _describe(entries: Sequence[Entry]) -> str:
+    named = ", ".join(f"the {kind} “{key[:100]}”" for kind, key in sorted(entries)[:MOST_NAMED])
+    return f"{named} and {len(entries) - MOST_NAMED:,} more" if len(entries) > MOST_NAMED else named
+
+
+def _entries(definition: Definition) -> set[Entry]:
+    listed = {(kind, entry) for part, kind in LISTS.items() for entry in definition.get(part, ())}
+    return listed | {("option", option["key"]) for option in _options(definition) if not option["retired"]}
+
+
+def _options(definition: Definition) -> Iterator[Definition]:
+    for option in definition.get("options", ()):
+        yield option
+        yield from _options(option)
