@@ -48,7 +48,7 @@ class Server:
                 return {"count": self.source(Path(request["path"])).count}, b""
         if request["do"] == "excerpt":
             return self.excerpt(Path(request["path"]), request["numbers"], Path(request["out"])), b""
-        options = ReadOptions(request["options"]["profile"], tuple(request["options"]["languages"]))
+        options = ReadOptions(**request["options"] | {"languages": tuple(request["options"]["languages"])})
         page = self.read_again(payload, options) if request["do"] == "again" else self.read(request, options)
         return {**vars(page), "words": [list(vars(word).values()) for word in page.words], "image": None}, (
             page.image or b""
@@ -61,7 +61,7 @@ class Server:
             if not 1 <= number <= source.count:
                 raise UnreadableFileError(f"The file has no page {number}: its last is {source.count}.")
             self.pages_decoded += 1
-            sheet = source.sheet(number - 1)
+            sheet = source.text(options.encoding) if source.text else source.sheet(number - 1)
         if isinstance(sheet, Text):
             return pipeline.read_text(number, sheet)
         engine = choose_engine(options)  # outside the limits, as a first use may install Tesseract

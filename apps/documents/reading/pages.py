@@ -60,6 +60,7 @@ class UnreadableFileError(UserError):
 class ReadOptions:
     profile: str = "fast"
     languages: tuple[str, ...] = ("eng",)
+    encoding: str = ""  # of a plain text file, if the user names it
 
     def __post_init__(self) -> None:
         if self.profile not in PROFILES:

@@ -46,6 +46,8 @@ class Source:
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
     picture: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
     """The page at an index with the very pixels that the file holds, and their dots an inch."""
+    text: Callable[[str], Text] | None = None
+    """The one page of a text file, read in a named encoding, or in its own if the name is empty."""
 
 
 def open_source(path: Path) -> Source:

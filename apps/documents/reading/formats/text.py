@@ -16,4 +16,4 @@ def claims(path: Path, head: bytes) -> bool:
 def open_source(path: Path) -> Source:
     from chartsift.apps.documents.reading.records.texts import read_text_file
 
-    return Source(1, lambda _: read_text_file(path))
+    return Source(1, lambda _: read_text_file(path), text=lambda encoding: read_text_file(path, encoding))

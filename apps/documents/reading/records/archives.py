@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from chartsift.apps.documents.reading.records.characters import decode, encoding_of
+from chartsift.apps.documents.reading.records.characters import clean, decode_marked, encoding_of
 from chartsift.errors import UserError
 
 MAX_MEMBERS = 200_000
@@ -115,7 +115,7 @@ def _named_files(archive: zipfile.ZipFile) -> Iterator[tuple[zipfile.ZipInfo, st
     unstated = {e: e.filename.encode("cp437", "replace") for e in archive.infolist() if not e.flag_bits & _UTF8_NAME}
     encoding = encoding_of(b"\n".join(name for name in unstated.values() if not name.isascii())) or "cp437"
     for entry in archive.infolist():
-        written = decode(unstated[entry], encoding) if entry in unstated else entry.filename
+        written = clean(decode_marked(unstated[entry], encoding)) if entry in unstated else entry.filename
         written = unicodedata.normalize("NFC", written).replace("\\", "/")
         name = PurePosixPath(written)
         is_clutter = name.name.startswith(("._", "~$")) or any(part.lower() in _CLUTTER for part in name.parts)

@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -18,16 +18,24 @@ MAX_LINE_CHARACTERS = 64_000_000
 MAX_GZIP_BYTES = 2**30
 MAX_GZIP_RATIO = 100
 SAMPLE_BYTES = 65_536
-# A few accented letters cannot tell more code pages apart than these.
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp949")
-# chardet's confidence. Below it, a guess among all code pages is chance.
-LEAST_SURE, TIMES_SURER = 0.1, 3
+# The detector has little to go on in a few letters, so the commonest encodings get this much more confidence.
+PRIOR = {"Windows-1252": 0.05, "CP949": 0.035}
 # No valid text holds a lone surrogate, so one marks the place where bytes could not be decoded.
 UNDECODED = "\udcff"
 codecs.register_error("chartsift.mark", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
 _GZIP = b"\x1f\x8b"
-_LAYOUT_BYTES = b"\0\v\f\x1a\x1b\x1c\x1f"
+_WORD = re.compile(rb"[0-\xff]+")
+_BOMS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_DECLARATION = re.compile(rb"""(?is)\s*(?=<).{0,4096}?<(?:meta|\?xml)[^<>]{0,200}(?:charset|encoding)=["']?([\w-]+)""")
+# Windows programs give these names to their own larger encodings.
+_SUPERSETS = {"iso8859-1": "cp1252", "iso8859-9": "cp1254", "euc_kr": "cp949", "shift_jis": "cp932", "gb2312": "gbk"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -77,71 +85,85 @@ def first_bytes(path: Path) -> bytes:
         return file.read(SAMPLE_BYTES)
 
 
-def encoding_of(sample: bytes) -> str | None:
-    """The encoding of these bytes, or None if they are not text."""
-    if not (evidence := _evidence(sample)):
-        return "utf-8"
-    return chardet.detect(evidence, include_encodings=ENCODINGS, no_match_encoding=None)["encoding"]
+def encoding_of(data: bytes, named: str | None = None) -> str | None:
+    """By the byte order mark, the name given, an HTML or XML declaration, or else detection. None for binary data."""
+    return _stated_encoding(data, named) or _detect(data)
 
 
-def _evidence(sample: bytes) -> bytes:
-    """The lines that tell encodings apart, so that a stray NUL or one broken row does not decide for a whole file."""
-    written = sample.rstrip(b"\0")
-    if written.count(0) * 5 >= len(written) or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return sample
-    lines = [line for line in written.translate(None, _LAYOUT_BYTES).splitlines(keepends=True) if not line.isascii()]
-    whole = [line for line in lines if line.decode(errors="ignore").encode() == line]
-    return b"".join(whole if 2 * len(whole) > len(lines) else lines)
-
-
-def encoding_of_file(path: Path) -> str:
-    if not (encoding := encoding_of(first_bytes(path))):
-        raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
-    if _is_wide(encoding):
-        return encoding
-    return encoding_of(_telling_bytes(path)) or encoding
-
-
-def _telling_bytes(path: Path) -> bytes:
-    """The first lines that are not plain ASCII, which may come late in a long export."""
+def encoding_of_file(path: Path, named: str | None = None) -> str:
     with open_bytes(path) as file:
-        while (sample := file.read(SAMPLE_BYTES)) and sample.isascii():
-            pass
-        return sample + file.read(SAMPLE_BYTES)
+        if stated := _stated_encoding(sample := file.read(SAMPLE_BYTES), named):
+            return stated
+        # The first accent may come late in a long export.
+        while sample.isascii() and not _is_mostly_nul(sample) and (later := file.read(SAMPLE_BYTES)):
+            sample = later if not later.isascii() else b""
+        if not (detected := _detect(sample + file.read(SAMPLE_BYTES))):
+            raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
+    return detected
 
 
-def likelier_encoding(path: Path) -> str:
-    """A code page that fits a text file far better than the one that it is read in, if there is one."""
-    if (used := encoding_of_file(path)).lower().startswith("utf"):
-        return ""
-    evidence = _evidence(_telling_bytes(path))
-    usual, best = chardet.detect(evidence, include_encodings=ENCODINGS), chardet.detect(evidence)
-    if not best["encoding"] or best["confidence"] < max(LEAST_SURE, TIMES_SURER * usual["confidence"]):
-        return ""
-    return best["encoding"] if decode(evidence, best["encoding"]) != decode(evidence, used) else ""
+def _stated_encoding(data: bytes, named: str | None) -> str | None:
+    if stated := next((encoding for mark, encoding in _BOMS.items() if data.startswith(mark)), named):
+        return stated
+    with suppress(UserError):
+        # A declaration that can be read as ASCII is wrong if it says UTF-16.
+        if (declared := _DECLARATION.match(data)) and not _is_wide(declared[1].decode()):
+            return declared[1].decode()
+    return None
+
+
+def _is_mostly_nul(data: bytes) -> bool:
+    return (written := data.rstrip(b"\0")).count(0) * 5 > len(written)
+
+
+def _detect(data: bytes) -> str | None:
+    if not _is_mostly_nul(data):  # Unless it may be UTF-16 or UTF-32, only the words with other letters tell.
+        words = [word for word in _WORD.findall(data) if not word.isascii()]
+        if 2 * sum(UNDECODED in word.decode(errors="chartsift.mark") for word in words) < max(1, len(words)):
+            return "utf-8"  # Even with a few broken words, which the readers report.
+        data = b" ".join(words) + b"\n"
+    guesses = chardet.detect_all(data, True, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    return max(guesses, key=lambda guess: guess["confidence"] + PRIOR.get(guess["encoding"] or "", 0))["encoding"]
+
+
+def codec_of(encoding: str) -> str:
+    """Python's name for an encoding that a file or a person named."""
+    try:
+        "a".encode(name := codecs.lookup(encoding).name).decode(name, "chartsift.mark")
+    except (LookupError, ValueError) as error:
+        raise UserError(f"The encoding “{encoding}” is not known.") from error
+    return _SUPERSETS.get(name, name)
+
+
+def decode_marked(data: bytes, encoding: str | None = None) -> str:
+    """Bytes that do not decode become UNDECODED, which `clean` turns into U+FFFD."""
+    if not (encoding := encoding_of(data, encoding)):
+        raise UserError("It holds binary data, not text.")
+    return data.decode(codec_of(encoding), "chartsift.mark").removeprefix("\ufeff")
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    if not (encoding := encoding or encoding_of(data)):
-        raise UserError("It holds binary data, not text.")
-    try:
-        return clean(data.decode(encoding, "replace")).removeprefix("\ufeff")
-    except LookupError as error:
-        raise UserError(f"The encoding “{encoding}” is not known.") from error
+    """Raises UserError if any byte does not decode."""
+    if UNDECODED in (text := decode_marked(data, encoding)):
+        raise UserError(f"Some characters are not valid {encoding_of(data, encoding)}. Save it as UTF-8.")
+    return clean(text)
 
 
-def first_text(path: Path) -> str:
+def first_text(path: Path, named: str | None = None) -> str:
     """The start of the file, or nothing if it is not text."""
     sample = first_bytes(path)
-    return decode(sample, encoding) if (encoding := encoding_of(sample)) else ""
+    return clean(decode_marked(sample, encoding)) if (encoding := encoding_of(sample, named)) else ""
 
 
 @contextmanager
 def open_text(path: Path, encoding: str, *, exactly: bool = False) -> Iterator[IO[str]]:
     """Line endings stay as they are. Bytes that do not decode become UNDECODED, unless read `exactly`, for a copy."""
     errors = "surrogateescape" if exactly and not _is_wide(encoding) else "chartsift.mark"
-    with open_bytes(path) as file, io.TextIOWrapper(file, encoding, errors, newline="") as text:
-        yield text
+    with open_bytes(path) as file, io.TextIOWrapper(file, codec_of(encoding), errors, newline="") as text:
+        try:
+            yield text
+        except UnicodeError as error:  # UTF-16 and UTF-32 need a byte order mark.
+            raise UserError(f"The file is not in the encoding {encoding}. Choose another.") from error
 
 
 @contextmanager
@@ -150,12 +172,12 @@ def written_like(original: Path, encoding: str, path: Path) -> Iterator[IO[str]]
     errors = "replace" if _is_wide(encoding) else "surrogateescape"
     with path.open("wb") as file:
         packed = gzip.GzipFile("", "wb", 3, file, mtime=0) if is_gzipped(original) else file
-        with io.TextIOWrapper(packed, encoding, errors, newline="") as text:
+        with io.TextIOWrapper(packed, codec_of(encoding), errors, newline="") as text:
             yield text
 
 
 def _is_wide(encoding: str) -> bool:
-    return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+    return codec_of(encoding).startswith(("utf-16", "utf-32"))
 
 
 def read_lines(path: Path, encoding: str, *, exactly: bool = False) -> Iterator[str]:

@@ -9,21 +9,22 @@ from collections.abc import Iterator
 from chartsift.apps.documents.reading.records import grids
 from chartsift.apps.documents.reading.records.characters import MAX_LINE_CHARACTERS, UNDECODED, read_lines
 from chartsift.apps.documents.reading.records.rows import BadRow, Sheet, Source
-from chartsift.apps.documents.reading.records.texts import is_in_unknown_encoding, is_plain_text
+from chartsift.apps.documents.reading.records.texts import is_plain_text
 from chartsift.errors import UserError
 
-SEPARATORS = ",\t;|\x1f^~"
+SEPARATORS = "\t|;,\x1f^~"
 MAX_REREAD_LINES = 5_000_000
 STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)
+UNDECODED_ROW = "Some characters are not valid in the file's encoding. Choose another, or save the file as UTF-8."
 BROKEN_QUOTES = "A quotation mark is not closed, or one inside a cell is not doubled."
+_QUOTED = re.compile('"[^"]*"')
+_ANY_SEPARATOR = re.compile(f"[{re.escape(SEPARATORS)}]")
 
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 
 def sheets(source: Source) -> list[Sheet]:
     if source.head and not source.chosen_encoding and not is_plain_text(source):
-        if is_in_unknown_encoding(source):
-            raise UserError(f"The encoding of {source.name} cannot be told. Save it as UTF-8, or name its encoding.")
         raise UserError(f"{source.name} is not a table. Save it as CSV, Excel, JSON Lines or Parquet.")
     separator, encoding = separator_of(source), source.encoding
     padded = is_padded(source, separator)
@@ -43,18 +44,15 @@ def is_padded(source: Source, separator: str) -> bool:
 
 
 def separator_of(source: Source) -> str:
-    """The separator that gives the most familiar headers, and then the most rows as wide as their header."""
+    """The one that most lines hold outside quotes. If a line has familiar headers, it must be one of that line's."""
     if stated := STATED_SEPARATOR.match(source.text):
         return stated[1]
-
-    def fit(separator: str) -> tuple[int, int, int]:
-        if not (sample := sample_with(source, separator)):
-            return (0, 0, 0)
-        start, header = grids.find_header(sample, source.expected)
-        even = sum(len(cells) == len(header) for number, cells in sample if number >= start)
-        return grids.known_headers(header, source.expected), even if len(header) > 1 else 0, len(header)
-
-    return max((mark for mark in SEPARATORS if mark == "," or mark in source.text), key=fit)
+    text = _QUOTED.sub(lambda cell: re.sub(r"\W", "", cell[0]), source.text)
+    lines = re.split(r"[\r\n]+", text)[: grids.SAMPLE_ROWS]
+    known = [grids.known_headers(_ANY_SEPARATOR.split(line), source.expected) for line in lines]
+    top = known.index(max(known))
+    marks = [mark for mark in SEPARATORS if mark in (lines[top] if known[top] else text)] or [","]
+    return max(marks, key=lambda mark: sum(mark in line for line in lines[top:]))
 
 
 def sample_with(source: Source, separator: str) -> list[grids.Line]:
@@ -83,7 +81,7 @@ def split(lines: Iterator[str], separator: str, *, padded: bool = False, taken: 
         try:
             for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=padded):
                 if UNDECODED in "".join(cells):
-                    yield BadRow(number, "The row is in another encoding than the rest. Save the file as UTF-8.")
+                    yield BadRow(number, UNDECODED_ROW)
                 elif number > 1 or not STATED_SEPARATOR.match(taken[0]):
                     yield number, cells
                 number += len(taken)

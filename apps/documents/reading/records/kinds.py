@@ -18,9 +18,9 @@ _IDENTIFYING = {key for role in ("source_id", "record_number", "file") for key i
 _OFFICE_MARKS = {"[Content_Types].xml", "mimetype"}
 
 
-def kind_of(path: Path | str, name: str) -> Kind:
+def kind_of(path: Path | str, name: str, encoding: str | None = None) -> Kind:
     """By content, and by name only where that cannot tell. A damaged file goes to the reader that will say so."""
-    source = Source(Path(path), name)
+    source = Source(Path(path), name, chosen_encoding=encoding)
     try:
         if source.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return "table" if format_of(source) else "document" if source.parts & _OFFICE_MARKS else "zip"
@@ -28,7 +28,7 @@ def kind_of(path: Path | str, name: str) -> Kind:
             return "hl7"
         if is_fhir(source.text):
             return "fhir"
-        if format_of(source) or (source.suffix in _TABLE_SUFFIXES and texts.is_in_unknown_encoding(source)):
+        if format_of(source):
             return "table"
         if (source.head and not texts.is_plain_text(source)) or source.text.lstrip().startswith("{\\rtf"):
             return "document"

@@ -59,11 +59,11 @@ class Source:
 
     @cached_property
     def text(self) -> str:
-        return characters.first_text(self.path)
+        return characters.first_text(self.path, self.chosen_encoding)
 
     @cached_property
     def encoding(self) -> str:
-        return self.chosen_encoding or characters.encoding_of_file(self.path)
+        return characters.encoding_of_file(self.path, self.chosen_encoding)
 
     @cached_property
     def parts(self) -> frozenset[str]:

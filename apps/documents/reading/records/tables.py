@@ -10,6 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from chartsift.apps.documents.reading.records import delimited, formats
+from chartsift.apps.documents.reading.records.characters import codec_of
+from chartsift.apps.documents.reading.records.formats import json_rows
 from chartsift.apps.documents.reading.records.grids import known_headers
 from chartsift.apps.documents.reading.records.headers import header_key
 from chartsift.apps.documents.reading.records.rows import BadRow, Row, Sheet, Source
@@ -23,6 +25,7 @@ class Table:
     columns: tuple[str, ...]
     sheet_names: tuple[str, ...]
     sheets: tuple[Sheet, ...]
+    encoding: str = ""
 
     @property
     def about_rows(self) -> int:
@@ -63,19 +66,18 @@ def open_table(
     expected: Iterable[str] = (),
 ) -> Table:
     """Sheets with the same columns are read as one table, unless `sheet` chooses one. Any other is a BadRow."""
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError as error:
-        raise UserError(f"The encoding “{encoding}” is not known.") from error
+    if encoding:
+        codec_of(encoding)
     source = Source(Path(path), name or Path(path).name, frozenset(map(header_key, expected)), encoding)
-    found: list[Sheet] = (format_of(source) or delimited).sheets(source)
+    form = format_of(source) or delimited
+    found: list[Sheet] = form.sheets(source)
     if not found:
         raise UserError(f"{source.name} is empty, or has no header that can be read.")
     names = tuple(one.name for one in found if one.name)
     if not (chosen := [one for one in found if sheet in (None, one.name)]):
         raise UserError(f"{source.name} has no sheet “{sheet}”. Its sheets are: {', '.join(names)}.")
     main = max(chosen, key=lambda one: min(2, known_headers(list(one.columns), source.expected)))
-    return Table(main.columns, names, tuple(chosen))
+    return Table(main.columns, names, tuple(chosen), source.encoding if form in (delimited, json_rows) else "")
 
 
 def read_rows(path: Path | str, required: Sequence[str] = (), one_of: Sequence[str] = ()) -> list[dict[str, Any]]:

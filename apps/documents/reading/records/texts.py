@@ -25,45 +25,40 @@ def is_plain_text(source: Source) -> bool:
     return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
 
 
-def is_in_unknown_encoding(source: Source) -> bool:
-    """Its lines are text, but their letters fit none of the encodings that are told apart."""
-    return (
-        not source.text
-        and not _BINARY.match(source.head)
-        and not _CONTROL.search(source.head.decode("ascii", "ignore"))
-    )
-
-
 def doubt_about_letters(path: Path) -> str:
-    """What to say of a text, table or message whose letters will probably come out wrong."""
-    try:
-        likelier = characters.likelier_encoding(path) if is_plain_text(Source(path, "")) else ""
-    except UserError:
-        return ""  # Its reader says what is wrong with it.
-    return likelier and f"The file seems to be in the encoding {likelier}, so its letters may be read wrongly."
+    return ""
 
 
 def _is_word(source: Source) -> bool:
     return any(map(word.BODY.fullmatch, source.parts))
 
 
-def is_text_file(path: Path | str) -> bool:
+def is_text_file(path: Path | str, encoding: str | None = None) -> bool:
     """Whether the content is plain text, Word or RTF, whatever the file is called."""
-    source = Source(Path(path), "")
+    source = Source(Path(path), "", chosen_encoding=encoding)
     try:
         return _is_word(source) or bool(_RTF.match(source.head)) or is_plain_text(source)
     except UserError:
         return False
 
 
-def read_text_file(path: Path | str) -> Text:
+def encoding_used(path: Path | str, chosen: str | None = None) -> str:
+    """The encoding that the file is read in. Empty for Word, RTF, PDF, images and whatever else is not plain text."""
+    source = Source(Path(path), "", chosen_encoding=chosen)
+    try:
+        return source.encoding if is_plain_text(source) and not _RTF.match(source.head) else ""
+    except UserError:
+        return ""  # Its reader says what is wrong with it.
+
+
+def read_text_file(path: Path | str, encoding: str | None = None) -> Text:
     """The whole text, with its own line endings, and nothing that PostgreSQL cannot store."""
-    source = Source(Path(path), "")
+    source = Source(Path(path), "", chosen_encoding=encoding)
     if _is_word(source):
         return word.read_word(source.path)
     if not source.head:
         raise UserError("The file is empty.")
-    if not is_text_file(path):
+    if not is_text_file(path, encoding):
         raise UserError("The file is not plain text, DOCX or RTF. Save it as one of these, or as a PDF.")
     with characters.open_bytes(source.path) as file:
         data = file.read(MAX_TEXT_BYTES + 1)
@@ -73,8 +68,12 @@ def read_text_file(path: Path | str) -> Text:
 
 
 def _text_of(data: bytes, encoding: str | None = None) -> Text:
-    text = characters.decode(data, encoding)
-    return rtf_text(text) if _RTF.match(data) else Text(text)
+    marked = characters.decode_marked(data, encoding)
+    found = rtf_text(characters.clean(marked)) if _RTF.match(data) else Text(characters.clean(marked))
+    if characters.UNDECODED not in marked:
+        return found
+    lost = f"Some characters are not valid {characters.encoding_of(data, encoding)}, and are shown as \ufffd."
+    return Text(found.text, (*found.not_read, lost))
 
 
 def attachment_text(data: bytes, content_type: str) -> Text | None:
@@ -83,6 +82,9 @@ def attachment_text(data: bytes, content_type: str) -> Text | None:
     is_html = media_type in ("text/html", "application/xhtml+xml")
     if _BINARY.match(data) or not (is_html or media_type in ("text/plain", "text/rtf", "application/rtf")):
         return None
-    charset = re.search(r'charset="?([\w-]+)', content_type, re.IGNORECASE)
+    charset = re.search(r'charset\s*=\s*"?([\w-]+)', content_type, re.IGNORECASE)
     found = _text_of(data, charset[1] if charset else None)
-    return html_text(found.text) if is_html else found
+    if not is_html:
+        return found
+    page = html_text(found.text)
+    return Text(page.text, found.not_read + page.not_read)

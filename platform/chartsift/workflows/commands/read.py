@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="or a folder of files")
     parser.add_argument("--profile", choices=PROFILES, default="fast", help="how to read pixels (default: fast)")
     parser.add_argument("--languages", default="eng", help="codes such as kor,eng (default: eng)")
+    parser.add_argument("--encoding", default="", help="of text files, such as windows-1250 (default: detected)")
     parser.add_argument("--words", action="store_true", help="also print each word's offsets, box and confidence")
     parser.add_argument("--jobs", type=int, metavar="N", help="pages to read at once (default: one for each core)")
 
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from chartsift.apps.documents.reading.batches import read_files
 
-    reading = ReadOptions(options.profile, tuple(re.findall(r"\w+", options.languages.lower())))
+    reading = ReadOptions(options.profile, tuple(re.findall(r"\w+", options.languages.lower())), options.encoding)
     failed = False
 
     def rows() -> Iterator[dict[str, Any]]:

@@ -255,22 +255,45 @@ def test_endless_open_quotes_are_refused(save, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding", "is_doubted"),
+    ("text", "encoding"),
     [
-        ("肺炎の所見は認められません。", "cp932", True),
-        ("未见明显肺炎征象。双肺纹理清晰。", "gb18030", True),
-        ("Zapalenie płuc, brak zmian ogniskowych w wątrobie. Łukasz Wałęsa", "cp1250", True),
-        ("The patient’s nodule is 5 µm ± 2, at 37°C – “unchanged” since the last study.", "cp1252", False),
-        ("Hôpital: aucune lésion décelée. Müller, Muñoz, Sjögren", "cp1252", False),
-        ("홍길동 김철수 이영희 폐렴 소견 없음", "cp949", False),
-        ("홍길동", "cp949", False),
-        ("Łódź", "utf-16", False),
+        ("肺炎の所見は認められません。", "cp932"),
+        ("未见明显肺炎征象。双肺纹理清晰。", "gb18030"),
+        ("Zapalenie płuc, brak zmian ogniskowych w wątrobie. Łukasz Wałęsa", "cp1250"),
+        ("Akciğerlerde aktif infiltrasyon saptanmadı. Ayşe Yılmaz", "cp1254"),
+        ("Очаговых изменений не выявлено.", "cp1251"),
+        ("The patient’s nodule is 5 µm ± 2, at 37°C – “unchanged” since the last study.", "cp1252"),
+        ("Hôpital: aucune lésion décelée. Müller, Muñoz, Sjögren", "cp1252"),
+        ("홍길동 김철수 이영희 폐렴 소견 없음", "cp949"),
     ],
 )
 @pytest.mark.parametrize("rows", [1, 300])
-def test_only_another_code_page_is_doubted(save, text, encoding, is_doubted, rows):
-    path = save("id,text\n" + f"1,{text}\n" * rows, encoding=encoding)
-    assert bool(characters.likelier_encoding(path)) == is_doubted
+def test_the_encoding_is_detected_and_named(save, text, encoding, rows):
+    table = open_table(save("id\ttext\n" + f"1\t{text}\n" * rows, encoding=encoding))
+    assert {row.cells["text"] for row in table} == {text}
+    assert characters.codec_of(table.encoding) == encoding
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "utf-16", "a\0"])
+def test_an_encoding_that_cannot_be_used_says_so(save, encoding):
+    with pytest.raises(UserError, match="encoding"):
+        cells(save("id,text\n1,ab\n"), encoding=encoding)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("Reports, March\nPrinted Monday, 3 May\nmrn;name\n1;Lee, Ann\n2;Roe, Bo\n", ("mrn", "name")),
+        ("a;Weight, kg\n1;1,5\n2;2,5\n", ("a", "Weight, kg")),
+        ("a,b\n1,x;y;z\n2,x;y;z\n", ("a", "b")),
+        ('a|b\n1|"x,\ny,\nz,\nw,"\n', ("a", "b")),
+        ("text\nclear; ~5 mm\nnormal; stable\n", ("text",)),
+    ],
+)
+def test_marks_in_cells_and_titles_are_not_taken_for_the_separator(save, text, columns):
+    table = open_table(save(text))
+    assert table.columns == columns
+    assert not any(isinstance(row, BadRow) for row in table)
 
 
 def test_a_formula_that_was_never_calculated_fails_its_row(save):

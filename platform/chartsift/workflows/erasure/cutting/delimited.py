@@ -14,12 +14,12 @@ from chartsift.workflows.erasure.cutting.rows import Line, staying_lines
 
 
 def cut_delimited(cut: Cut, source: Source, out: Path) -> None:
-    separator = delimited.separator_of(source)
-    with characters.written_like(source.path, source.encoding, out) as rest:
+    separator, encoding = delimited.separator_of(source), characters.codec_of(source.encoding)
+    with characters.written_like(source.path, encoding, out) as rest:
         if delimited.STATED_SEPARATOR.match(source.text):
             rest.write(source.text.splitlines(keepends=True)[0])
         for line in staying_lines(cut, "", _lines(source, separator), ragged=False):
-            rest.write(_written_again(line, separator, source.encoding) if line.is_changed else line.written)
+            rest.write(_written_again(line, separator, encoding) if line.is_changed else line.written)
 
 
 def _lines(source: Source, separator: str) -> Iterator[Line]:
@@ -31,14 +31,14 @@ def _lines(source: Source, separator: str) -> Iterator[Line]:
             yield Line(*found, written)
         else:
             number = found.line if isinstance(found, BadRow) else found[0]
-            text = _in_own_encoding(written, source.encoding).rstrip("\r\n")
+            text = _in_own_encoding(written, characters.codec_of(source.encoding)).rstrip("\r\n")
             yield Line(number, next(csv.reader([text], delimiter=separator)), written, is_whole=False)
 
 
 def _in_own_encoding(written: str, encoding: str) -> str:
     with suppress(UserError, UnicodeError):
         if characters.clean(written) != written:
-            return characters.decode(written.encode(encoding, "surrogateescape"))
+            return characters.clean(characters.decode_marked(written.encode(encoding, "surrogateescape")))
     return characters.clean(written)
 
 

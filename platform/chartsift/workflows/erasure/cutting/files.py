@@ -39,7 +39,7 @@ _HEADER_BYTES, _HAS_DESCRIPTOR, _MOST_IN_A_DESCRIPTOR = 30, 0x8, 2**32 - 1
 
 def cut_file(cut: Cut, source: Source, kind: str, out: Path) -> str:
     """Writes what stays, if the tally then has any. Returns the suffix that it needs in place of its own, if any."""
-    kind = kind or kind_of(source.path, source.name)
+    kind = kind or kind_of(source.path, source.name, source.chosen_encoding)
     try:
         if kind == "zip" or (kind == TASKS and kind_of(source.path, source.name) == "zip"):
             _cut_zip(cut, source, out, has_tasks=kind == TASKS)
@@ -125,7 +125,7 @@ def _add_member(cut: Cut, source: Source, rest: zipfile.ZipFile, out: Path, has_
     kind = TASKS if has_tasks and source.suffix in (".json", ".jsonl") else kind_of(source.path, source.name)
     if has_tasks and source.suffix in (".txt", ".ann") and texts.is_text_file(source.path):
         with suppress(UserError):
-            text = [characters.decode(source.path.read_bytes())]
+            text = [characters.clean(characters.decode_marked(source.path.read_bytes()))]
             out.write_bytes(inner.without_mentions(text, separators="\t\r\n", keeps_length=True)[0].encode())
         suffix, inner.tally[KEPT] = "", 1
     elif kind == "zip":  # Under another suffix, so it was never opened.
