@@ -23,7 +23,6 @@ from chartsift.apps.documents.reading.records.kinds import kind_of
 from chartsift.apps.documents.reading.records.mapping import records
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.rows import BadRow
-from chartsift.apps.documents.reading.records.texts import doubt_about_letters
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Continue
@@ -40,16 +39,11 @@ def open_upload(job: Job) -> None:
     if upload is None or upload.is_opened:
         return
     with files.on_disk(upload.file.name) as path:
-        is_new = not upload.kind
         upload.kind = upload.kind or kind_of(path, upload.name)
-        # A table asks for its encoding instead.
-        doubt = doubt_about_letters(path) if is_new and upload.kind != "table" else ""
         with transaction.atomic():
             job.report()
             Upload.objects.filter(pk=upload.pk).update(kind=upload.kind)
             progress.begin(upload)
-            if doubt:
-                progress.report(upload, [Problem(cause=f"{doubt} Send it as UTF-8.", is_warning=True)])
         OPENERS[upload.kind](job, upload, path)
 
 
