@@ -112,6 +112,7 @@ def _document(project: Project, piece: Piece) -> Document:
         clinical_date=piece.clinical_date,
         received_at=min(source.received_at for source in sources),
         metadata=sources[0].metadata if is_alike else {},
+        normalised_metadata=sources[0].normalised_metadata if is_alike else {},
         page_count=len(piece.pages),
         state=Document.State.READY if any(page.reading_id for page in piece.pages) else Document.State.UNREADABLE,
         mail=Document.Mail.FILED,

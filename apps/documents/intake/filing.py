@@ -28,6 +28,7 @@ DESCRIPTION = (
     "clinical_date",
     "title",
     "metadata",
+    "normalised_metadata",
     "is_correction",
 )
 
@@ -40,7 +41,7 @@ def file_patients(upload: Upload, records: Sequence[Record]) -> None:
     for record in records:
         assert record.patient
         try:
-            counts[register.enter(record.patient, record.metadata)[1]] += 1
+            counts[register.enter(record.patient, record.metadata, record.normalised)[1]] += 1
         except UserError as error:
             problems.append(Problem(line=record.line, part=record.sheet, cause=str(error)))
     register.save()

@@ -33,6 +33,7 @@ class Entry:
     birth_date: dt.date | None
     sex: str
     attributes: dict[str, str]
+    normalised_attributes: dict[str, str]
     merged_into_id: int | None = None
 
 
@@ -53,17 +54,23 @@ class Register:
         self.filled: dict[int, set[str]] = defaultdict(set)
         self.described: dict[int, set[str]] = defaultdict(set)
 
-    def enter(self, stated: record.Patient, attributes: dict[str, str] | None = None) -> tuple[int, str]:
+    def enter(
+        self, stated: record.Patient, attributes: dict[str, str] | None = None, normalised: dict[str, str] | None = None
+    ) -> tuple[int, str]:
         """The patient's id, and whether they were added, updated or skipped."""
         patient = self.known.get(key := stated.key)
         if patient is None:
-            patient = Entry(next(self.spare_ids), key, stated.name, stated.birth_date, stated.sex, attributes or {})
+            details = (stated.name, stated.birth_date, stated.sex, attributes or {}, normalised or {})
+            patient = Entry(next(self.spare_ids), key, *details)
             self.known[key] = self.new[key] = patient
             return patient.id, "added"
         check_same_person(patient, stated)
         changes = {name: said for name in DETAILS if (said := getattr(stated, name)) and not getattr(patient, name)}
         if attributes:
             self.described[patient.id].update(attributes)
+            others = {name: value for name, value in patient.normalised_attributes.items() if name not in attributes}
+            if (values := others | (normalised or {})) != patient.normalised_attributes:
+                changes["normalised_attributes"] = values
         if attributes and not attributes.items() <= patient.attributes.items():
             changes["attributes"] = patient.attributes | attributes
         for name, value in changes.items():
@@ -76,7 +83,7 @@ class Register:
     def save(self) -> None:
         values = attrgetter(*COLUMNS)
         copy_rows(Patient, ("project_id", *COLUMNS), [(self.project_id, *values(new)) for new in self.new.values()])
-        update_rows(Patient, (*DETAILS, "attributes"), self.changed.values())
+        update_rows(Patient, (*DETAILS, "attributes", "normalised_attributes"), self.changed.values())
         tell_of_details(self.project_id, self.filled)
         merges = list(Merge.objects.filter(Q(kept__in=list(self.described)) | Q(merged__in=list(self.described))))
         for merge in merges:
@@ -100,12 +107,15 @@ def lend_attributes(kept_id: int, *, ended: Merge | None = None) -> None:
     merges = list(kept.merges.select_related("merged").order_by("pk"))
     lent = {key for merge in merges for key in merge.lent}
     kept.attributes = {key: value for key, value in kept.attributes.items() if key not in lent}
+    kept.normalised_attributes = {key: value for key, value in kept.normalised_attributes.items() if key not in lent}
     for merge in (merge for merge in merges if merge != ended):
         has = {key.casefold() for key in kept.attributes}
         merge.lent = {key: value for key, value in merge.merged.attributes.items() if key.casefold() not in has}
         merge.save(update_fields=["lent"])
         kept.attributes |= merge.lent
-    kept.save(update_fields=["attributes"])
+        theirs = merge.merged.normalised_attributes
+        kept.normalised_attributes |= {key: theirs[key] for key in merge.lent.keys() & theirs.keys()}
+    kept.save(update_fields=["attributes", "normalised_attributes"])
     if kept.merged_into_id:
         lend_attributes(kept.merged_into_id)
 

@@ -40,6 +40,7 @@ class Version:
     clinical_date: dt.date | None
     title: str
     metadata: dict[str, Any]
+    normalised_metadata: dict[str, str]
     state: str
     is_current: bool = True
     arrival: Arrival | None = None
@@ -66,7 +67,7 @@ def claim(arrival: Arrival, who: str, patient_id: int | None) -> Claim:
 
 
 _COLUMNS = """id, identity, plain_identity, content_hash, source_id, replaces, is_correction, patient_id, clinical_date,
-    title, metadata::json, state, superseded_at IS NULL"""
+    title, metadata::json, normalised_metadata::json, state, superseded_at IS NULL"""
 # One look-up for each value, in an index of its own. Given a list, the planner would walk the whole table until its
 # statistics caught up with the import. `+ 0` keeps it from the project's index.
 _KNOWN = " UNION ALL ".join(
@@ -163,6 +164,12 @@ class Versions:
         changes: dict[str, Any] = {name: value for name, value in said.items() if value and not getattr(version, name)}
         if not record.metadata.keys() <= version.metadata.keys():
             changes["metadata"] = record.metadata | version.metadata
+        # Where the cell is the same, the latest mapping says which number or date it is.
+        same = {key for key, cell in record.metadata.items() if version.metadata.get(key, cell) == cell}
+        normalised = {key: value for key, value in version.normalised_metadata.items() if key not in same}
+        normalised |= {key: value for key, value in record.normalised.items() if key in same}
+        if normalised != version.normalised_metadata:
+            changes["normalised_metadata"] = normalised
         if record.title and version.title == claim.arrival.name != record.title:
             changes["title"] = record.title
         for name, value in changes.items():
@@ -248,6 +255,7 @@ def _first_version(claim: Claim) -> Version:
         clinical_date=record.clinical_date,
         title=arrival.title,
         metadata=record.metadata,
+        normalised_metadata=record.normalised,
         state="reading" if arrival.pages else "ready",
         arrival=arrival,
     )

@@ -58,6 +58,8 @@ class Record:
     clinical_date: dt.date | None = None
     title: str = ""
     metadata: dict[str, str] = field(default_factory=dict)
+    normalised: dict[str, str] = field(default_factory=dict)
+    """The numbers and dates in `metadata` that are not written like 1080.25 or 2025-03-04, in that form."""
     labels: tuple[Label, ...] = ()
     not_read: tuple[str, ...] = ()
     """A sentence for each thing that the source holds and the document lacks."""
