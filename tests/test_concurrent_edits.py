@@ -39,6 +39,10 @@ FORMS = [
     ("questions/type/options/{option}/", {"examples": "sodium"}, {"name": "Laboratory"}),
     ("vocabularies/{term}/", {"synonyms": "ren"}, {"code": "K1"}),
     ("settings/labelling/", {"overlap_share": "50"}, {"guidelines": "Read it all."}),
+    ("settings/", {"name": "Trial"}, {"description": "Kidneys."}),
+    ("settings/reading/", {"headings": "Gross"}, {"profile": "careful"}),
+    ("settings/mail/", {"pattern": "{type}"}, {"type_question": "type"}),
+    ("settings/learning/", {"method": "svm"}, {"features": "characters"}),
 ]
 
 

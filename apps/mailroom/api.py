@@ -11,6 +11,7 @@ from chartsift.apps.mailroom.models import Fax, MailSettings
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.apps.mailroom.serializers import FaxPatientSerializer, FaxSerializer, FaxSummarySerializer
 from chartsift.apps.mailroom.settings import change_settings
+from chartsift.web.concurrency import one_save_at_a_time
 
 
 class MailView(ProjectView):
@@ -175,6 +176,8 @@ class Settings(ProjectView):
         """What enters the mail room, and where filed documents go."""
         return Response(self.serializer_class(MailSettings.of(self.member.project_id)).data)
 
+    @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Change what enters the mail room, or where filed documents go."""
-        return Response(self.serializer_class(change_settings(self.member, **self.valid(partial=True))).data)
+        sent = self.valid(instance=MailSettings.of(self.member.project_id), partial=True)
+        return Response(self.serializer_class(change_settings(self.member, **sent)).data)

@@ -25,6 +25,7 @@ from chartsift.apps.mailroom.outbound.names import FIELDS
 from chartsift.apps.mailroom.serializers import MOST_TAKEN_IN
 from chartsift.apps.mailroom.settings import allowed_folders, change_settings, type_questions
 from chartsift.errors import UserError
+from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, whole_number
 
@@ -134,7 +135,7 @@ def outbound(request: HttpRequest, member: Member) -> HttpResponse:
     return _render(request, member, "outbound", page=page, is_busy=is_busy, settings=MailSettings.of(member.project_id))
 
 
-class SettingsForm(forms.Form):
+class SettingsForm(EditForm):
     intake = forms.ChoiceField(
         label="What enters the mail room",
         choices=MailSettings.Intake.choices,
@@ -158,6 +159,7 @@ class SettingsForm(forms.Form):
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def settings(request: HttpRequest, member: Member) -> HttpResponse:
     chosen = MailSettings.of(member.project_id)
     form = SettingsForm(posted(request), initial=vars(chosen))

@@ -6,6 +6,7 @@ from chartsift.apps.documents.patients import SEXES
 from chartsift.apps.mailroom.cuts import OPTIONS
 from chartsift.apps.mailroom.models import Aside, Delivery, Fax, MailSettings
 from chartsift.apps.mailroom.outbound.names import FIELDS
+from chartsift.web.concurrency import EditSerializer
 
 MOST_PAGES = 20_000
 MOST_TAKEN_IN = 20
@@ -222,7 +223,7 @@ class RetriedDeliveriesSerializer(serializers.Serializer[Any]):
     retried = serializers.IntegerField()
 
 
-class MailSettingsSerializer(serializers.ModelSerializer[MailSettings]):
+class MailSettingsSerializer(EditSerializer, serializers.ModelSerializer[MailSettings]):
     class Meta:
         model = MailSettings
         fields = ["intake", "type_question", "folder", "pattern"]

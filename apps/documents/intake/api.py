@@ -24,6 +24,7 @@ from chartsift.apps.documents.intake.serializers import (
 )
 from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.documents.models import Document, Page, Problem, ReadingSettings, Upload
+from chartsift.web.concurrency import one_save_at_a_time
 
 
 class UploadView(ProjectView):
@@ -180,7 +181,10 @@ class Settings(ProjectView):
         """How the project's scans and dates are read."""
         return Response(self.serializer_class(ReadingSettings.of(self.member.project_id)).data)
 
+    @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Pages that have been read keep their text until they are read again."""
-        changed = change_settings(self.member, **{**self.get(request).data, **self.valid(partial=True)})
+        settings = ReadingSettings.of(self.member.project_id)
+        kept = {name: getattr(settings, name) for name in self.serializer_class.Meta.fields}
+        changed = change_settings(self.member, **kept | self.valid(instance=settings, partial=True))
         return Response(self.serializer_class(changed).data)

@@ -19,6 +19,7 @@ from chartsift.apps.documents.models import ReadingSettings, Upload
 from chartsift.apps.documents.reading.pages import LANGUAGES, PROFILES
 from chartsift.errors import UserError
 from chartsift.jobs.presence import workers_by_cluster
+from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, whole_number
 
@@ -142,7 +143,7 @@ def read_again(request: HttpRequest, member: Member) -> HttpResponse:
     return _back(request, member)
 
 
-class ReadingSettingsForm(forms.Form):
+class ReadingSettingsForm(EditForm):
     profile = forms.ChoiceField(choices=PROFILES, widget=forms.RadioSelect, label="How scans are read")
     languages = forms.MultipleChoiceField(
         choices=LANGUAGES,
@@ -163,6 +164,7 @@ class ReadingSettingsForm(forms.Form):
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def reading_settings(request: HttpRequest, member: Member) -> HttpResponse:
     settings = ReadingSettings.of(member.project_id)
     form = ReadingSettingsForm(posted(request), initial={**vars(settings), "headings": "\n".join(settings.headings)})

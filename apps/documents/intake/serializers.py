@@ -8,6 +8,7 @@ from chartsift.apps.documents.models import Page, Problem, ReadingSettings, Uplo
 from chartsift.apps.documents.reading.pages import LANGUAGES, PROFILES
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.rows import BadRow
+from chartsift.web.concurrency import EditSerializer
 
 PREVIEW_CHARACTERS = 400
 MAPPING_HELP = (
@@ -140,7 +141,7 @@ class PageCountSerializer(serializers.Serializer[Any]):
     pages = serializers.IntegerField()
 
 
-class ReadingSettingsSerializer(serializers.ModelSerializer[ReadingSettings]):
+class ReadingSettingsSerializer(EditSerializer, serializers.ModelSerializer[ReadingSettings]):
     profile = serializers.ChoiceField(list(PROFILES))
     languages = serializers.ListField(child=serializers.ChoiceField(list(LANGUAGES)))
     headings = serializers.ListField(child=serializers.CharField())

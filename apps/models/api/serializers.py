@@ -6,6 +6,7 @@ from chartsift.apps.annotation.serializers import LARGEST_ID, EntrySerializer, S
 from chartsift.apps.models.learning.papers.names import HELP
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
 from chartsift.apps.models.reports import Report, figures_of
+from chartsift.web.concurrency import EditSerializer
 
 MOST_POSTED = 1000
 LARGEST_NUMBER = 2**31 - 1
@@ -15,7 +16,7 @@ def _number(**details: Any) -> serializers.IntegerField:
     return serializers.IntegerField(min_value=1, max_value=LARGEST_NUMBER, **details)
 
 
-class LearningSettingsSerializer(serializers.Serializer[Any]):
+class LearningSettingsSerializer(EditSerializer):
     learner = serializers.CharField(max_length=200, help_text=f"For choices: `default`, or a paper's method. {HELP}")
     trains_deep = serializers.BooleanField(help_text="Whether deep models are trained without being asked for.")
 
@@ -45,7 +46,7 @@ class ModelVersionDetailSerializer(ModelVersionSerializer):
         return figures_of(version.evaluation)
 
 
-class GoalSerializer(serializers.Serializer[Goal]):
+class GoalSerializer(EditSerializer):
     target = serializers.FloatField(min_value=0.5, max_value=0.9999)
     option = serializers.CharField(
         max_length=200,

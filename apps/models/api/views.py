@@ -20,6 +20,7 @@ from chartsift.apps.models.api import serializers as shapes
 from chartsift.apps.models.models import LearningSettings, Suspect
 from chartsift.apps.models.reports import report_on, reports
 from chartsift.web.api import CursorPagination
+from chartsift.web.concurrency import one_save_at_a_time
 
 NOTHING = {204: None}
 ACCEPTED = {202: None}
@@ -40,9 +41,11 @@ class Settings(ModelView):
         """The learner that the project uses."""
         return self.shown(LearningSettings.of(self.member.project_id))
 
+    @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Choose the learner, and whether deep models are trained."""
-        return self.shown(versions.choose_learner(self.member, **self.valid(partial=True)))
+        sent = self.valid(instance=LearningSettings.of(self.member.project_id), partial=True)
+        return self.shown(versions.choose_learner(self.member, **sent))
 
 
 class Models(ModelView):
@@ -173,9 +176,10 @@ class AutomationGoal(ModelView):
             return self.shown(goal)
         raise Http404
 
+    @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
         """Nothing is accepted until the audit sample proves the goal."""
-        return self.shown(goals.set_goal(self.member, key, **self.valid()))
+        return self.shown(goals.set_goal(self.member, key, **self.valid(instance=report_on(self.member, key).goal)))
 
     def delete(self, request: Request, key: str) -> Response:
         """What it accepted goes back to the queue."""

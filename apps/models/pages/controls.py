@@ -14,6 +14,7 @@ from chartsift.apps.models.models import FEWEST_AUDITED, LearningSettings
 from chartsift.apps.models.pages.forms import ComparisonForm, GoalForm, LearnerForm, MethodForm, ValidationForm
 from chartsift.apps.models.reports import report_on
 from chartsift.jobs.models import Job
+from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import whole_number
 
@@ -21,6 +22,7 @@ USUAL_TARGETS = (0.9, 0.95, 0.98, 0.99)
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
     today = LearningSettings.of(member.project_id)
     form = LearnerForm(
@@ -73,6 +75,7 @@ def download(request: HttpRequest, member: Member, key: str, number: int) -> Fil
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def automation_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report = report_on(member, key)
     goal, initial = report.goal, None
@@ -99,6 +102,7 @@ def remove_goal(request: HttpRequest, member: Member, key: str) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def methods_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report = report_on(member, key)
     model, is_comparing = report.model, "learners" in request.POST

@@ -8,9 +8,10 @@ from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.models import FEWEST_AUDITED, QuestionModel
 from chartsift.apps.models.topics import Topic
 from chartsift.apps.models.versions import teachers
+from chartsift.web.concurrency import EditForm
 
 
-class LearnerForm(forms.Form):
+class LearnerForm(EditForm):
     method = forms.ChoiceField(
         label="Learner for choices",
         choices=[(DEFAULT, "Default"), *METHODS.items()],
@@ -41,7 +42,7 @@ class LearnerForm(forms.Form):
         return method if method == DEFAULT else "+".join(filter(None, [method, features, *cleaning]))
 
 
-class GoalForm(forms.Form):
+class GoalForm(EditForm):
     option = forms.ChoiceField(label="Goal", required=False)
     target = forms.FloatField(label="At least (%)", min_value=50, max_value=99.99, initial=98)
     is_single_test = forms.BooleanField(
@@ -74,7 +75,7 @@ class ComparisonForm(forms.Form):
         return [name for name in self.cleaned_data["learners"].split(",") if name.strip()]
 
 
-class MethodForm(forms.Form):
+class MethodForm(EditForm):
     method = forms.ChoiceField(label="How it decides", choices=QuestionModel.Method.choices)
     learns_from = forms.ChoiceField(
         label="Also learn from",

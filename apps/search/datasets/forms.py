@@ -8,6 +8,7 @@ from chartsift.apps.annotation.models import Kind, Level, Question
 from chartsift.apps.search.datasets import checking, recipes
 from chartsift.apps.search.datasets.recipes import Detail, Recipe
 from chartsift.apps.search.datasets.serializers import LONGEST_DESCRIPTION
+from chartsift.web.concurrency import EditForm
 
 
 def _ticks(label: str, help_text: str = "") -> forms.MultipleChoiceField:
@@ -80,6 +81,14 @@ class DatasetForm(forms.Form):
             validation_share=chosen["validation_percent"] / 100,
             test_share=chosen["test_percent"] / 100,
         )
+
+
+class PhrasesForm(EditForm):
+    phrases = forms.CharField(required=False, widget=forms.Textarea)
+
+
+class ReleaseForm(EditForm):
+    researchers = forms.Field(required=False, widget=forms.CheckboxSelectMultiple)
 
 
 def _field_for(detail: Detail) -> str:

@@ -3,7 +3,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST, require_safe
@@ -15,13 +15,14 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.search.datasets import comparing, files, identified, preview, searching, versions
 from chartsift.apps.search.datasets.checking import usual_questions
-from chartsift.apps.search.datasets.forms import DatasetForm
+from chartsift.apps.search.datasets.forms import DatasetForm, PhrasesForm, ReleaseForm
 from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.serializers import SpreadsheetQuerySerializer
 from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.models import Dataset
 from chartsift.errors import ConflictError, UserError
 from chartsift.web.api import problems_in
+from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, whole_number
 
@@ -62,7 +63,11 @@ def dataset_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpR
     if request.headers.get("HX-Request"):
         return render(request, "datasets/dataset.html#progress", context) if is_busy else HttpResponseClientRefresh()
     if member.may(Right.MANAGE):
-        context |= {"researchers": versions.researchers(member), "readers": list(dataset.readers.all())}
+        context |= {
+            "researchers": versions.researchers(member),
+            "readers": list(dataset.readers.all()),
+            "release": _release_form(None, dataset),
+        }
     address = reverse("api:dataset-file", args=[member.project.slug, dataset.pk, "parquet"])
     return render(request, "datasets/dataset.html", {**context, "address": request.build_absolute_uri(address)})
 
@@ -83,21 +88,19 @@ def comparison_page(request: HttpRequest, member: Member, dataset_id: int, earli
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def preview_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    typed, problem = request.POST.get("phrases"), ""
-    if request.method == "POST":
-        try:
-            preview.redact_again(member, dataset_id, (typed or "").replace("\0", "").splitlines())
+    form = PhrasesForm(posted(request), initial={"phrases": "\n".join(versions.find(member, dataset_id).phrases)})
+    if form.is_valid():
+        with errors_on(form):
+            preview.redact_again(member, dataset_id, form.cleaned_data["phrases"].splitlines())
             return redirect("dataset", member.project.slug, dataset_id)
-        except UserError as error:
-            problem = str(error)
     context = _searched(request, member, dataset_id, preview.preview, limit=10)
     context["texts"] = [
         (row_id, [(name, _PLACEHOLDER.split(_spelled(cell))) for name, cell in cells if cell])
         for (_, row_id), *cells in (row.items() for row in context["rows"])
     ]
-    context |= {"phrases": typed or "\n".join(context["dataset"].phrases), "phrases_problem": problem}
-    return render(request, "datasets/preview.html", context)
+    return render(request, "datasets/preview.html", {**context, "form": form})
 
 
 @project_page(Right.MANAGE)
@@ -110,7 +113,12 @@ def approve(request: HttpRequest, member: Member, dataset_id: int) -> HttpRespon
 
 @project_page(Right.MANAGE)
 @require_POST
+@one_save_at_a_time
 def release(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
+    if not _release_form(request.POST, versions.find(member, dataset_id)).is_valid():
+        raise ConflictError(
+            "Someone else has changed who may read it, so nothing was saved. Check the list, and save again."
+        )
     usernames = [name.replace("\0", "") for name in request.POST.getlist("researchers")]
     versions.release(member, dataset_id, usernames)
     messages.success(request, f"Released to {', '.join(usernames) or 'nobody'}.")
@@ -193,3 +201,7 @@ def _where_they_part(before: Any, after: Any) -> tuple[str, str]:
     same = next((n for n, (a, b) in enumerate(zip(_spelled(before), _spelled(after), strict=False)) if a != b), 0)
     start = same - LONGEST_CELL // 4 if same > LONGEST_CELL // 2 else 0
     return _in_brief(before, start), _in_brief(after, start)
+
+
+def _release_form(data: QueryDict | None, dataset: Dataset) -> ReleaseForm:
+    return ReleaseForm(data, initial={"researchers": [user.username for user in dataset.readers.all()]})

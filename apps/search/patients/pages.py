@@ -20,6 +20,7 @@ from chartsift.apps.search.patients import plots
 from chartsift.apps.search.patients.chart import open_chart
 from chartsift.apps.search.triage import marks
 from chartsift.errors import UserError
+from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, whole_number
 
@@ -30,7 +31,7 @@ def _date_field(label: str) -> forms.DateField:
     )
 
 
-class DetailsForm(forms.Form):
+class DetailsForm(EditForm):
     name = forms.CharField(max_length=200, required=False)
     birth_date = _date_field("Birth date")
     sex = forms.ChoiceField(required=False, choices=[("", "Not recorded"), *((s, s.title()) for s in patients.SEXES)])
@@ -98,6 +99,7 @@ def chart_page(request: HttpRequest, member: Member, patient_id: int) -> HttpRes
 
 
 @project_page(Right.BROWSE)
+@one_save_at_a_time
 def details_page(request: HttpRequest, member: Member, patient_id: int) -> HttpResponse:
     patient = get_object_or_404(patients.patients_of(member), pk=patient_id, merged_into=None)
     chart = redirect("patient", member.project.slug, patient.pk)

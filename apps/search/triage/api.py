@@ -15,9 +15,10 @@ from chartsift.apps.search.models import TriageRule
 from chartsift.apps.search.triage import marks, rules
 from chartsift.apps.search.triage.inbox import open_inbox
 from chartsift.apps.search.triage.rows import fill
+from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
 
-class TriageRuleSerializer(serializers.ModelSerializer[TriageRule]):
+class TriageRuleSerializer(EditSerializer, serializers.ModelSerializer[TriageRule]):
     class Meta:
         model = TriageRule
         fields = ["id", "name", "query", "action", "overdue_hours", "position"]
@@ -128,9 +129,11 @@ class OneTriageRule(TriageView):
     rights = (Right.MANAGE,)
     serializer_class = TriageRuleSerializer
 
+    @one_save_at_a_time
     def put(self, request: Request, rule_id: int) -> Response:
         """Change a rule."""
-        return Response(TriageRuleSerializer(rules.save_rule(self.member, rule_id, **self.valid())).data)
+        sent = self.valid(instance=rules.rule_of(self.member, rule_id))
+        return Response(TriageRuleSerializer(rules.save_rule(self.member, rule_id, **sent)).data)
 
     def delete(self, request: Request, rule_id: int) -> Response:
         """Delete a rule."""

@@ -11,11 +11,12 @@ from chartsift.apps.search.models import SavedSearch, TriageRule
 from chartsift.apps.search.triage import marks, rules
 from chartsift.apps.search.triage.inbox import open_inbox
 from chartsift.apps.search.triage.rows import fill
+from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import STEPS, errors_on, posted
 from chartsift.web.paging import whole_number
 
 
-class RuleForm(forms.Form):
+class RuleForm(EditForm):
     name = forms.CharField(max_length=100, help_text="The reason that clinicians see, such as “Pneumonia”.")
     query = forms.CharField(label="Search")
     action = forms.ChoiceField(choices=TriageRule.Action.choices, widget=forms.RadioSelect, initial="urgent")
@@ -57,6 +58,7 @@ def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResp
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def rule_page(request: HttpRequest, member: Member, rule_id: int | None = None) -> HttpResponse:
     rule, back = rules.rule_of(member, rule_id) if rule_id else None, redirect("new-triage-rule", member.project.slug)
     if rule and (steps := STEPS.get(request.POST.get("move", ""))):

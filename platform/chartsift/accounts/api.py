@@ -2,6 +2,7 @@ from typing import Any, cast
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics, permissions, serializers
 from rest_framework.request import Request
@@ -12,13 +13,14 @@ from chartsift.accounts.access import AdministratorView, ProjectView, SignedInVi
 from chartsift.accounts.models import AuditEvent, Invitation, Member, Token, User
 from chartsift.accounts.roles import Right, Role
 from chartsift.errors import UserError
+from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
 
 class RolesField(serializers.ListField):
     child = serializers.ChoiceField(Role.choices)
 
 
-class ProjectSerializer(serializers.Serializer[Member]):
+class ProjectSerializer(EditSerializer):
     slug = serializers.CharField(source="project.slug", read_only=True)
     name = serializers.CharField(source="project.name", max_length=100)
     description = serializers.CharField(source="project.description", max_length=2000, allow_blank=True, default="")
@@ -26,7 +28,7 @@ class ProjectSerializer(serializers.Serializer[Member]):
     roles = RolesField(read_only=True, help_text="Your roles in the project.")
 
 
-class MemberSerializer(serializers.Serializer[Member]):
+class MemberSerializer(EditSerializer):
     id = serializers.IntegerField(read_only=True)
     username = serializers.CharField(source="user.username", read_only=True)
     roles = RolesField()
@@ -179,10 +181,11 @@ class OneProject(ProjectView):
         return Response(ProjectSerializer(self.member).data)
 
     @extend_schema(tags=["projects"], operation_id="projects_update")
+    @one_save_at_a_time
     def put(self, request: Request) -> Response:
         """Rename or describe the project. For managers."""
         self.member.require(Right.MANAGE)
-        projects.describe_project(self.member, **self.valid()["project"])
+        projects.describe_project(self.member, **self.valid(instance=self.member)["project"])
         return self.get(request)
 
 
@@ -200,9 +203,11 @@ class OneMember(ProjectView):
     rights = (Right.MANAGE,)
     serializer_class = MemberSerializer
 
+    @one_save_at_a_time
     def put(self, request: Request, member_id: int) -> Response:
         """Set a member's roles."""
-        return Response(MemberSerializer(projects.set_roles(self.member, member_id, **self.valid())).data)
+        sent = self.valid(instance=get_object_or_404(projects.colleagues(self.member), pk=member_id))
+        return Response(MemberSerializer(projects.set_roles(self.member, member_id, **sent)).data)
 
     def delete(self, request: Request, member_id: int) -> Response:
         """End a member's access. Their answers stay."""

@@ -4,8 +4,9 @@ from django import forms
 
 from chartsift.accounts.models import User
 from chartsift.accounts.projects import memberships
-from chartsift.accounts.roles import SUMMARIES
+from chartsift.accounts.roles import SUMMARIES, Role
 from chartsift.accounts.tokens import DEFAULT_DAYS, MOST_DAYS
+from chartsift.web.concurrency import EditForm
 
 
 class SignUpForm(forms.Form):
@@ -24,9 +25,13 @@ class SignUpForm(forms.Form):
             raise forms.ValidationError("The two passwords differ.")
 
 
-class ProjectForm(forms.Form):
+class ProjectForm(EditForm):
     name = forms.CharField(max_length=100)
     description = forms.CharField(required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
+
+
+class RolesForm(EditForm):
+    roles = forms.MultipleChoiceField(choices=Role.choices, required=False, widget=forms.CheckboxSelectMultiple)
 
 
 class InvitationForm(forms.Form):

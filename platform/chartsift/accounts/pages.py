@@ -1,17 +1,18 @@
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from chartsift.accounts import administration, audit, invitations, projects, tokens
 from chartsift.accounts.access import administrator_page, open_to_all, project_page, signed_in_page
-from chartsift.accounts.forms import InvitationForm, ProjectForm, SignUpForm, TokenForm
+from chartsift.accounts.forms import InvitationForm, ProjectForm, RolesForm, SignUpForm, TokenForm
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.navigation import places_for
-from chartsift.accounts.roles import Right, Role
+from chartsift.accounts.roles import Right
 from chartsift.accounts.signing_in.sessions import admit
+from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first
 
@@ -87,6 +88,7 @@ def project_home(request: HttpRequest, member: Member) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
+@one_save_at_a_time
 def project_settings(request: HttpRequest, member: Member) -> HttpResponse:
     form = ProjectForm(posted(request), initial=vars(member.project))
     if form.is_valid():
@@ -101,22 +103,30 @@ def people(request: HttpRequest, member: Member) -> HttpResponse:
     form, link = InvitationForm(posted(request)), None
     if form.is_valid():
         form, link = InvitationForm(), request.build_absolute_uri(invitations.invite(member, **form.cleaned_data)[1])
-    context = {
-        "colleagues": projects.colleagues(member),
-        "invitations": invitations.pending(member),
-        "roles": list(Role),
-    }
-    return render(request, "accounts/people.html", {**context, "form": form, "link": link})
+    return render(request, "accounts/people.html", {**_people(member, {}), "form": form, "link": link})
+
+
+def _people(member: Member, refused: dict[int, RolesForm]) -> dict[str, object]:
+    colleagues = [
+        (colleague, refused.get(colleague.pk) or RolesForm(initial=vars(colleague), auto_id=False))
+        for colleague in projects.colleagues(member)
+    ]
+    return {"colleagues": colleagues, "invitations": invitations.pending(member), "form": InvitationForm()}
 
 
 @project_page(Right.MANAGE)
 @require_POST
+@one_save_at_a_time
 def change_member(request: HttpRequest, member: Member, member_id: int) -> HttpResponse:
     if "remove" in request.POST:
         projects.remove_member(member, member_id)
         messages.success(request, "Removed. Their answers stay in the project.")
     else:
-        projects.set_roles(member, member_id, request.POST.getlist("roles"))
+        colleague = get_object_or_404(projects.colleagues(member), pk=member_id)
+        form = RolesForm(request.POST, initial=vars(colleague), auto_id=False)
+        if not form.is_valid():
+            return render(request, "accounts/people.html", _people(member, {member_id: form}))
+        projects.set_roles(member, member_id, **form.cleaned_data)
         messages.success(request, "Roles saved.")
     member.refresh_from_db()
     return redirect("people", member.project.slug) if member.may(Right.MANAGE) else redirect("projects")
