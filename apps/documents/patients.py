@@ -1,27 +1,42 @@
 """Adding, finding, merging and parting patients, and moving a document to the right one."""
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents import signals
+from chartsift.apps.documents import patient_search, signals
 from chartsift.apps.documents.intake.arrivals import identity
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.intake.patients import DETAILS, lend_attributes, surviving_id, tell_of_details
 from chartsift.apps.documents.models import Document, Merge, Patient
-from chartsift.apps.documents.reading.records.dates import parse_date
+from chartsift.apps.documents.reading.records.dates import EARLIEST_YEAR
 from chartsift.errors import ConflictError, UserError
 
 SEXES = ("female", "male", "other")
-MOST_WORDS = 6
+SHORT_YEAR = "Write the year with all four digits."
+
+
+class DuplicatePatientError(ConflictError):
+    """The patient who was to be added is probably one of `patients`."""
+
+    def __init__(self, patients: Sequence[Patient]) -> None:
+        problem = f"This patient may be on file already: {'; '.join(map(describe, patients))}."
+        super().__init__(problem, fields={"check_duplicates": problem})
+        self.patients = patients
+
+
+def describe(patient: Patient) -> str:
+    """Enough to tell two people apart."""
+    born = f", born {patient.birth_date:%d %b %Y}" if patient.birth_date else ""
+    return f"{patient.name or 'No name'} ({patient.record_number}{born})"
 
 
 def patients_of(member: Member) -> QuerySet[Patient]:
@@ -30,17 +45,19 @@ def patients_of(member: Member) -> QuerySet[Patient]:
 
 
 def find_patients(member: Member, typed: str) -> QuerySet[Patient]:
-    """By the start of a record number, a birth date, or parts of a name in any order. A merged number still finds."""
-    patients, typed = patients_of(member), typed.strip()
+    """By any mix of a record number, parts of a name, and a year or date of birth. A merged number still finds."""
+    patients, typed = patients_of(member), typed.replace("\0", "").strip()
     if not typed:
         return patients.filter(merged_into=None)
-    matches = Q(record_number__istartswith=typed)
-    if words := typed.replace(",", " ").split()[:MOST_WORDS]:
-        matches |= Q(*(Q(name__icontains=word) for word in words))
-    if days := {day for day_first in (True, False) if (day := _day(typed, day_first))}:
-        matches |= Q(birth_date__in=days)
+    matches = patient_search.matching(typed)
     merged = [surviving_id(patient) for patient in patients.exclude(merged_into=None).filter(matches)]
     return patients.filter(matches | Q(pk__in=merged), merged_into=None)
+
+
+def best_matches(member: Member, typed: str) -> QuerySet[Patient]:
+    """For a short list to pick from: the patient with that very record number leads, and the rest go by name."""
+    is_numbered = ExpressionWrapper(patient_search.same_number(typed.replace("\0", "").strip()), BooleanField())
+    return find_patients(member, typed).order_by(is_numbered.desc(), "name", "record_number")
 
 
 def patient_numbered(member: Member, record_number: str) -> Patient:
@@ -51,15 +68,24 @@ def patient_numbered(member: Member, record_number: str) -> Patient:
     return patients_of(member).get(pk=surviving_id(found))
 
 
-@transaction.atomic
-def add_patient(member: Member, *, record_number: str, **details: Any) -> Patient:
-    take_turn(member.project_id)
-    if patients_of(member).filter(record_number__iexact=record_number).exists():
-        problem = "A patient has this record number already."
-        raise ConflictError(problem, fields={"record_number": problem})
-    patient = Patient.objects.create(project_id=member.project_id, record_number=record_number, **_checked(details))
-    audit.record(member, "patient.added", patient)
-    return patient
+def add_patient(member: Member, *, record_number: str, check_duplicates: bool = False, **details: Any) -> Patient:
+    """With `check_duplicates`, raises `DuplicatePatientError` in place of adding someone who seems to be on file."""
+    patients, details = patients_of(member), _checked(details)
+    with transaction.atomic():
+        take_turn(member.project_id)
+        if patients.filter(record_number__iexact=record_number).exists():
+            problem = "A patient has this record number already."
+            raise ConflictError(problem, fields={"record_number": problem})
+        patient = Patient(project_id=member.project_id, record_number=record_number, **details)
+        similar = patient_search.likely_duplicates(patients, patient) if check_duplicates else []
+        if not similar:
+            patient.save()
+            audit.record(member, "patient.added", patient)
+            return patient
+    # Outside the transaction, so that the error does not undo the record of who was shown.
+    ids = list(dict.fromkeys(map(surviving_id, similar)))
+    audit.record(member, "patients.listed", patients=ids)
+    raise DuplicatePatientError(sorted(patients.filter(pk__in=ids), key=lambda other: ids.index(other.pk)))
 
 
 @transaction.atomic
@@ -133,6 +159,8 @@ def move_document(member: Member, document_id: int, *, record_number: str) -> No
     if document.mail == Document.Mail.WAITING:
         raise ConflictError("This fax waits in the mail room, and may hold several patients' pages. File it there.")
     patient_id = patient_numbered(member, record_number).pk if record_number.strip() else None
+    if patient_id == document.patient_id:
+        return
     _move(member, [document.pk], document.patient_id, patient_id)
     audit.record(member, "document.moved", document, left=document.patient_id, joined=patient_id)
 
@@ -144,9 +172,23 @@ def date_document(member: Member, document_id: int, *, clinical_date: date | Non
     document = get_object_or_404(Document.objects.visible_to(member).current(), pk=document_id)
     if not can_be_dated(document):
         raise UserError("Its date came from its source. Import a corrected report to change it.")
+    if problem := clinical_date and date_problem(clinical_date, document.patient):
+        raise UserError(problem, fields={"clinical_date": problem})
     Document.objects.filter(pk=document.pk).update(clinical_date=clinical_date)
     signals.documents_changed.send(None, project_id=member.project_id, document_ids=[document.pk])
     audit.record(member, "document.dated", document)
+
+
+def date_problem(day: date, patient: Patient | None) -> str:
+    """Why a document of this patient cannot bear this date, if it cannot."""
+    if day.year < EARLIEST_YEAR:
+        return SHORT_YEAR
+    # The sender may be in a time zone where it is tomorrow already.
+    if day > timezone.localdate() + timedelta(days=1):
+        return f"{day:%d %b %Y} lies in the future."
+    if patient and patient.birth_date and day < patient.birth_date:
+        return f"{day:%d %b %Y} is before the patient was born, on {patient.birth_date:%d %b %Y}."
+    return ""
 
 
 def can_be_dated(document: Document) -> bool:
@@ -172,11 +214,6 @@ def _numbers_of(patient: Patient) -> list[str]:
 def _checked(details: dict[str, Any]) -> dict[str, Any]:
     if (born := details.get("birth_date")) and born > timezone.localdate():
         raise UserError("The birth date lies in the future.", fields={"birth_date": "It lies in the future."})
+    if born and born.year < EARLIEST_YEAR:
+        raise UserError(f"The birth date has the year {born.year}. {SHORT_YEAR}", fields={"birth_date": SHORT_YEAR})
     return {name: details[name] for name in DETAILS if name in details}
-
-
-def _day(typed: str, day_first: bool) -> date | None:
-    try:
-        return parse_date(typed, day_first, birth=True)
-    except UserError:
-        return None

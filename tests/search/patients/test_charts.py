@@ -132,7 +132,7 @@ def test_undoing_a_merge_leaves_a_document_that_was_moved_here_before(manager, a
 def test_a_date_set_by_hand_can_be_corrected_and_a_sources_cannot(project, clinician, api_as):
     def statuses(document):
         url = f"{API}/documents/{document.pk}/filing/"
-        return [api_as(clinician).patch(url, {"clinical_date": d}).status_code for d in ("2052-05-01", "2025-05-01")]
+        return [api_as(clinician).patch(url, {"clinical_date": d}).status_code for d in ("2024-05-01", "2025-05-01")]
 
     assert statuses(add_document(project, source_id="a")) == [204, 204]
     assert statuses(add_document(project, clinical_date=date(2025, 1, 1))) == [400, 400]
