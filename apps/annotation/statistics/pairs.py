@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from chartsift.apps.annotation.statistics.figures import NO_ORDER, Figure, undefined, why_undefined
+from chartsift.apps.annotation.statistics.intervals import kappa_with_interval
 from chartsift.apps.annotation.statistics.ratings import Codes, Numbers, Ratings, Value, label, ranks, runs, tally
 
-Z_95 = 1.959963984540054
+CELLS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,26 @@ class Confusion:
 def pairs(ratings: Ratings, order: Sequence[str] | None = None) -> list[Pair]:
     """Every two raters who share an item. Weighted κ needs an `order` of the answers, unless they are numbers."""
     steps = ranks(ratings, order)
-    found = []
-    for raters, first, second, counts in _tables(ratings.overlap):
-        items = int(counts.sum())
+    width = len(ratings.values)
+    found: list[Pair] = []
+    tables = _tables(ratings.overlap)
+    # Small tables are computed together, since a crowd has thousands of pairs.
+    while batch := list(islice(tables, max(1, CELLS_AT_ONCE // max(1, width**2)))):
+        raters, own_cells, own_counts = zip(*batch, strict=True)
+        cells, columns = np.unique(np.concatenate(own_cells), return_inverse=True)
+        counts = np.zeros((len(batch), len(cells)), int)
+        counts[np.repeat(range(len(batch)), list(map(len, own_cells))), columns] = np.concatenate(own_counts)
+        first, second = np.divmod(cells, width)
+        items = counts.sum(axis=1).tolist()
+        observed = (counts[:, first == second].sum(axis=1) / items).tolist()
         linear, quadratic = (
-            undefined(NO_ORDER, items) if steps is None else _kappa(steps[first], steps[second], counts, power)
+            [undefined(NO_ORDER, n) for n in items]
+            if steps is None
+            else _kappas(steps[first], steps[second], counts, power)
             for power in (1, 2)
         )
-        plain = _kappa(first.astype(float), second.astype(float), counts, 0)
-        found.append(Pair(raters, items, float(counts[first == second].sum() / items), plain, linear, quadratic))
+        plain = _kappas(first.astype(float), second.astype(float), counts, 0)
+        found += map(Pair, raters, items, observed, plain, linear, quadratic)
     return found
 
 
@@ -75,8 +88,8 @@ def _answers_of(ratings: Ratings, rater: Hashable) -> dict[int, int]:
     return dict(zip(ratings.item[theirs].tolist(), ratings.value[theirs].tolist(), strict=True))
 
 
-def _tables(ratings: Ratings) -> Iterator[tuple[tuple[Any, Any], Codes, Codes, Codes]]:
-    """For each pair of raters, the filled cells of their table: one's value, the other's, and the count."""
+def _tables(ratings: Ratings) -> Iterator[tuple[tuple[Any, Any], Codes, Codes]]:
+    """For each pair of raters, the filled cells of their table, numbered row by row, and the count in each."""
     width = len(ratings.values)
     ends = np.cumsum(ratings.sizes)[ratings.item]
     whose = ratings.rater * width * width + ratings.value
@@ -89,41 +102,22 @@ def _tables(ratings: Ratings) -> Iterator[tuple[tuple[Any, Any], Codes, Codes, C
         cells, counts = tally(keys, len(ratings.raters) * width * width)
         others, starts = np.unique(cells // (width * width), return_index=True)
         for other, start, end in zip(others, starts, [*starts[1:], len(cells)], strict=True):
-            own_cells = cells[start:end]
             names = ratings.raters[rater], ratings.raters[other]
-            yield names, own_cells // width % width, own_cells % width, counts[start:end]
+            yield names, cells[start:end] % (width * width), counts[start:end]
 
 
-def _kappa(first: Numbers, second: Numbers, counts: Codes, power: int) -> Figure:
-    """κ = 1 − observed / chance disagreement, where two different answers disagree by |a − b| ** power (Cohen 1968).
-
-    The interval uses the variance of Fleiss, Cohen and Everitt (1969). That variance is zero under perfect agreement,
-    which a few items cannot prove, so there the exact binomial bound on an unseen disagreement takes its place.
-    """
-    items = int(counts.sum())
+def _kappas(first: Numbers, second: Numbers, counts: Codes, power: int) -> list[Figure]:
+    """A figure for each row of `counts`. `first` and `second` are the two answers of each cell."""
     points, codes = np.unique(np.concatenate([first, second]), return_inverse=True)
-    if reason := why_undefined(items, len(points)):
-        return undefined(reason, items)
-    rows, columns, shares = codes[: len(first)], codes[len(first) :], counts / items
-    from_row = _mean_distance(points, columns, shares, power)[rows]
-    from_column = _mean_distance(points, rows, shares, power)[columns]
-    distance = (first != second) * np.abs(first - second) ** power
-    chance = shares @ from_row
-    ratio = shares @ distance / chance
-    influence = (distance - ratio * (from_row + from_column)) / chance
-    variance = shares @ (influence - shares @ influence) ** 2 / items
-    unseen = (1 - 0.025 ** (1 / items)) * (points[-1] - points[0]) ** power / chance
-    margin = Z_95 * variance**0.5 if variance > 1e-20 else unseen
-    kappa = float(1 - ratio)
-    return Figure(kappa, items, max(-1.0, float(kappa - margin)), min(1.0, float(kappa + margin)))
-
-
-def _mean_distance(points: Numbers, codes: Codes, weights: Numbers, power: int) -> Numbers:
-    """From each of the sorted points to one drawn by weight, without building the square table of distances."""
-    shares = np.bincount(codes, weights, len(points)).astype(float)
-    if power == 0:
-        return 1 - shares
-    mean = shares @ points
-    if power == 1:
-        return points * (2 * np.cumsum(shares) - 1) + mean - 2 * np.cumsum(shares * points)
-    return (points - mean) ** 2 + shares @ (points - mean) ** 2
+    rows, columns = np.split(codes, 2)
+    items = counts.sum(axis=1).tolist()
+    lowest = np.where(counts, np.minimum(rows, columns), len(points)).min(axis=1)
+    highest = np.where(counts, np.maximum(rows, columns), -1).max(axis=1)
+    figures = [
+        undefined(why_undefined(n, 1 + varies), n) for n, varies in zip(items, (lowest < highest).tolist(), strict=True)
+    ]
+    if defined := [at for at, figure in enumerate(figures) if not figure.reason]:
+        estimates = np.transpose(kappa_with_interval(points, rows, columns, counts[defined], power)).tolist()
+        for at, (kappa, low, high) in zip(defined, estimates, strict=True):
+            figures[at] = Figure(kappa, items[at], low, high)
+    return figures

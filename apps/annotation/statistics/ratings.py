@@ -1,6 +1,7 @@
 """Who gave which answer to which item, as arrays of codes that every statistic shares."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -17,6 +18,16 @@ Value = str | frozenset[str]
 Codes = NDArray[np.intp]
 Numbers = NDArray[np.float64]
 CONFLICTS_NAMED = 5
+# Not all of NFKC, which would make 10² the same as 102. Ligatures are undone by case folding.
+_PLAIN = (
+    {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFFEF)}  # Full and half width.
+    | dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"), "")  # Invisible.
+    | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), "-")
+    | dict.fromkeys(map(ord, "\u2018\u2019"), "'")
+    | dict.fromkeys(map(ord, "\u201c\u201d"), '"')
+)
+# A leading zero marks a code, and a comma before three digits may separate thousands.
+_NUMBER = re.compile(r"(?=.*\d)([-+]?)(0|[1-9]\d*|)(?:\.(\d*)|,(\d\d?))?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +74,15 @@ class Ratings:
 def collect(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Ratings:
     """Gather (item, rater, value) rows. A many-valued answer is a frozenset.
 
-    Answers that differ only in letter case or spacing are one, under their commonest spelling. A repeated row counts
-    once. A rater who gave one item two different answers is named in a `UserError`.
+    Answers with the same `answer_key` are one, under their commonest spelling. A repeated row counts once.
+    A rater who gave one item two different answers is named in a `UserError`.
     """
     rows = list(ratings)
     (items, item), (raters, rater), (written, value) = (_encode([row[at] for row in rows]) for at in range(3))
     uses: Counter[str] = Counter()
     for answer, count in zip(written, np.bincount(value).tolist(), strict=True):
         uses.update(dict.fromkeys(sorted(members(answer)), count))
-    spelling = usual_spellings(uses)
+    spelling = usual_spellings(uses, answer_key)
     order = np.argsort(item * len(raters) + rater, kind="stable")
     found = Ratings(items, raters, written, item[order], rater[order], value[order]).recoded(
         lambda answer: spelling[answer] if isinstance(answer, str) else frozenset(map(spelling.__getitem__, answer))
@@ -94,10 +105,24 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
-def usual_spellings(uses: Counter[str]) -> dict[str, str]:
+def plain(text: str) -> str:
+    """The text with ordinary letters, digits, dashes and quotes, and without invisible characters."""
+    return text.translate(_PLAIN)
+
+
+def answer_key(text: str) -> str:
+    """The same for all spellings of one answer: Yes and ｙｅｓ, or 1, +1, 1.0 and 1,0."""
+    key = fold(plain(text))
+    if not (number := _NUMBER.fullmatch(key)):
+        return key
+    digits = f"{number[2] or 0}.{number[3] or number[4] or ''}".rstrip("0").rstrip(".")
+    return f"-{digits}" if number[1] == "-" and digits != "0" else digits
+
+
+def usual_spellings(uses: Counter[str], key: Callable[[str], str] = fold) -> dict[str, str]:
     """For each text, the commonest way in which it was written."""
     usual: dict[str, str] = {}
-    return {text: usual.setdefault(fold(text), " ".join(text.split())) for text, _ in uses.most_common()}
+    return {text: usual.setdefault(key(text), " ".join(text.split())) for text, _ in uses.most_common()}
 
 
 def members(value: Value) -> frozenset[str]:
@@ -110,7 +135,7 @@ def label(value: Value) -> str:
 
 def as_numbers(values: Sequence[Value]) -> Numbers | None:
     try:
-        numbers = [float(label(value)) for value in values]
+        numbers = [float(answer_key(label(value))) for value in values]
     except ValueError:
         return None
     return np.array(numbers) if all(map(math.isfinite, numbers)) else None
@@ -123,11 +148,11 @@ def ranks(ratings: Ratings, order: Sequence[str] | None) -> Numbers | None:
     if not order:
         numbers = as_numbers(ratings.values)
         return None if numbers is None else np.unique(numbers, return_inverse=True)[1].astype(float)
-    steps = {fold(name): float(step) for step, name in enumerate(order)}
+    steps = {answer_key(name): float(step) for step, name in enumerate(order)}
     names = [label(value) for value in ratings.values]
-    if missing := [name for name in names if fold(name) not in steps]:
+    if missing := [name for name in names if answer_key(name) not in steps]:
         raise UserError(f"The order of answers leaves out {missing[0]!r}. List every answer, from lowest to highest.")
-    return np.array([steps[fold(name)] for name in names])
+    return np.array([steps[answer_key(name)] for name in names])
 
 
 def tally(keys: Codes, space: int) -> tuple[Codes, Codes]:

@@ -38,7 +38,7 @@ def figures(reviewer, api_as):
     return lambda key, query="": api_as(reviewer).get(f"{API}/{key}/?{query}").json()
 
 
-def test_kappa_plain_and_weighted_and_its_interval_match_statsmodels(project, rate, figures):
+def test_kappa_plain_and_weighted_match_statsmodels_and_the_interval_is_a_little_wider(project, rate, figures):
     grades = ["g1", "g2", "g3"]
     add_question(project, "grade", *grades, is_ordered=True)
     draw = random.Random(0)
@@ -50,7 +50,8 @@ def test_kappa_plain_and_weighted_and_its_interval_match_statsmodels(project, ra
     assert (pair["name"], pair["items"]) == ("first and second", 24)
     for name, weights in (("kappa", None), ("linear", "linear"), ("quadratic", "quadratic")):
         assert pair["figures"][name]["value"] == pytest.approx(cohens_kappa(counts, wt=weights).kappa)
-    assert pair["figures"]["kappa"]["low"] == pytest.approx(cohens_kappa(counts).kappa_low, abs=1e-3)
+    usual = cohens_kappa(counts)
+    assert usual.kappa_low - 0.1 < pair["figures"]["kappa"]["low"] < usual.kappa_low
     assert [step["items"] for step in found["trend"]] == [12, 24]
 
 

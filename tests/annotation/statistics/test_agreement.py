@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from statsmodels.stats import inter_rater
 
+from benchmarks.kappa_intervals import DESIGNS, simulate
 from chartsift.apps.annotation.statistics import figures, team
 from chartsift.apps.annotation.statistics.consensus import consensus
 from chartsift.apps.annotation.statistics.fields import span_f1, value_f1
@@ -41,9 +42,54 @@ def test_every_pair_matches_statsmodels(seed, name, weights):
         both = ~gaps[a] & ~gaps[b]
         table = np.bincount(answers[a, both] * 5 + answers[b, both], minlength=25).reshape(5, 5)
         theirs, ours = inter_rater.cohens_kappa(table, wt=weights), getattr(pair, name)
-        assert (ours.value, ours.low, ours.high, ours.items) == pytest.approx(
-            (theirs.kappa, theirs.kappa_low, theirs.kappa_upp, both.sum())
-        )
+        assert (ours.value, ours.items) == pytest.approx((theirs.kappa, both.sum()))
+        assert (ours.low, ours.high) == pytest.approx((theirs.kappa_low, theirs.kappa_upp), abs=0.025)
+
+
+@pytest.mark.parametrize("name", ["2 answers", "5 answers, unequal marginals", "5 answers, quadratic"])
+def test_the_interval_covers_a_rare_findings_kappa_and_stays_narrow_for_a_common_one(name):
+    results = list(simulate(DESIGNS[name], 600, (0.02, 0.1, 0.5), (0.2, 0.6, 0.9), (50, 200)))
+    assert min(one.coverage for one in results) >= 0.93
+    assert min(one.usual_coverage for one in results) < 0.85
+    assert max(one.width / one.usual_width for one in results if one.prevalence == 0.5 and one.kappa < 0.9) < 1.15
+
+
+def test_a_pairs_figures_do_not_depend_on_the_other_raters():
+    raters, order = ["2334", "2343", "19.5", "..4.", "3..3", "33.3"], list("123459")
+    for pair in pairs(grid(*raters), order):
+        [alone] = pairs(grid(*(raters[int(name[1])] for name in pair.raters)), order)
+        assert [str(getattr(pair, name)) for name in ("linear", "quadratic", "items", "observed")] == [
+            str(getattr(alone, name)) for name in ("linear", "quadratic", "items", "observed")
+        ]
+
+
+def test_one_positive_each_rules_out_little_whoever_comes_first():
+    first, second = "y" + "n" * 99, "nyy" + "n" * 97
+    one, other = (pairs(grid(*raters))[0].kappa for raters in [(first, second), (second, first)])
+    assert one.low < one.value < 0 < 0.6 < one.high
+    assert (one.low, one.high) == pytest.approx((other.low, other.high))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        *((*two, True) for two in [("1", "1.00"), ("10", "+10.0"), ("0", "-0.0"), (".5", "0,50"), ("−2", "-２.０")]),
+        *(
+            (*two, True)
+            for two in [("No", "ｎｏ\u200b"), ("Crohn’s", "crohn's"), ("ｶﾞﾝ", "ガン"), ("ﬁbrosis", "Fibrosis")]
+        ),
+        *(
+            (*two, False)
+            for two in [("1", "10"), ("100", "1.00"), ("1", "1,000"), ("007", "7"), ("-", "0"), (".", "0")]
+        ),
+        *(
+            (*two, False)
+            for two in [("10²", "102"), ("1+", "1"), ("-1", "1"), ("C50.1", "C50.10"), ("1" * 20, "1" * 19 + "2")]
+        ),
+    ],
+)
+def test_spellings_of_one_answer_agree(first, second, is_same):
+    assert team.observed_agreement(collect([(1, "a", first), (1, "b", second)])).value == is_same
 
 
 def test_fleiss_worked_example():
@@ -101,6 +147,7 @@ def test_any_table_gives_finite_figures_or_reasons(raters, many):
     found += [figure for pair in pairs(ratings) for figure in (pair.kappa, pair.linear, pair.quadratic)]
     for figure in found:
         assert figure.reason if figure.value is None else -2 <= figure.value <= 1 + 1e-9
+        assert figure.low is None or -1 - 1e-9 <= figure.low <= figure.value <= figure.high <= 1 + 1e-9
     proposals = consensus(ratings).proposals
     assert set(proposals) == set(ratings.items)
     assert all(0 < proposal.confidence <= 1 for proposal in proposals.values())
@@ -148,7 +195,7 @@ def test_a_second_different_answer_is_named():
 def test_command_reads_a_table_as_people_type_it(tmp_path, capsys):
     table = tmp_path / "answers.csv"
     table.write_text(
-        "Item;Rater;Answer\n1;Ann;No  growth\n1;Bo;no growth\n2;ann;Mass\n2;Bo;Mass\n\n3;Ann;\n3;Bo;MASS\n"
+        "Item;Rater;Answer\n1;Ann;No  growth\n1;Bo;no growth\n2;ann;Mass\n2.0;Bo;Mass\n\n3;Ann;\n3;Bo;MASS\n"
     )
     assert main(["agreement", str(table)]) == 0
     report = json.loads(capsys.readouterr().out)

@@ -4,6 +4,7 @@ TABLE has one row for each answer, with the columns item, rater and answer. A ro
 """
 
 import argparse
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from chartsift.apps.annotation.statistics.ratings import Ratings
 
 PAIRS_SHOWN = 30
+_WHOLE = re.compile(r"^(\d+)\.0$")  # pandas writes the id 7 as 7.0 in a column that has gaps.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _read(table: Path, separator: str | None) -> "Ratings":
-    from chartsift.apps.annotation.statistics.ratings import Value, collect, usual_spellings
+    from chartsift.apps.annotation.statistics.ratings import Value, collect, plain, usual_spellings
     from chartsift.apps.documents.reading.records.tables import read_rows
 
     rows: list[tuple[str, str, Value]] = []
@@ -59,10 +61,10 @@ def _read(table: Path, separator: str | None) -> "Ratings":
         given = row.get("answer")
         if not (written := _text(given)):
             continue
-        item, rater = _text(row.get("item")), _text(row.get("rater"))
+        item, rater = (_WHOLE.sub(r"\1", plain(_text(row.get(name)))) for name in ("item", "rater"))
         if not (item and rater):
             raise UserError(f"Answer {number} of {table.name} has no {'rater' if item else 'item'}. Fill it in.")
-        parts = given if isinstance(given, list) else written.split(separator) if separator else None
+        parts = given if isinstance(given, list) else plain(written).split(plain(separator)) if separator else None
         rows.append((item, rater, written if parts is None else frozenset(filter(None, map(_text, parts)))))
     if not rows:
         raise UserError(f"{table.name} holds no answers.")
