@@ -11,9 +11,11 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.replies import Reply, spell_out
 from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.reading.records.rows import BadRow
 from chartsift.apps.documents.text import Span, texts_of
 from chartsift.jobs.worker import drain
 from chartsift.workflows.interchange.marks import Task
+from chartsift.workflows.interchange.reading import task_of
 from tests.building import add_document, add_question, answer, set_labelling
 from tests.documents.making import zipped
 
@@ -164,3 +166,85 @@ def test_offsets_come_right_however_the_tool_counted(before, counting):
     task = Task(1, "", f"{prefix}word end")
     task.add_region("rater", "Label", [(start, start + 4)], "word")
     assert task.marks["rater"][0].spans == ((len(prefix), len(prefix) + 4),)
+
+
+def words_of(task):
+    return {rater: [mark.value for mark in marks] for rater, marks in task.marks.items()}
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    st.lists(st.sampled_from(["a", " ", "😀", "👍🏽", "폐", "e\u0301", "\r\n"]), max_size=6),
+    st.sampled_from(["points", "utf-16", "graphemes"]),
+)
+def test_doccanos_spans_come_right_however_it_counted(before, counting):
+    prefix = "".join(before)
+    start = {"points": len(prefix), "utf-16": len(prefix.encode("utf-16-le")) // 2, "graphemes": len(before)}[counting]
+    text = f"{prefix} hydrochlorothiazide discontinued_yesterday"
+    task = task_of(1, {"text": text, "label": [[start + 1, start + 20, "Drug"]]}, "one")
+    assert (words_of(task), task.lost) == ({"one": ["hydrochlorothiazide"]}, [])
+
+
+def test_a_doccano_span_that_fits_in_several_ways_is_never_silently_chosen():
+    emoji = task_of(1, {"text": "肺炎😀服用华法林每天", "label": [[0, 2, "Sign"], [5, 8, "Drug"]]}, "one")
+    assert (words_of(emoji), "unclear" in emoji.lost[0]) == ({"one": ["肺炎"]}, True)
+    lines = task_of(1, {"text": "肺炎\r\n服用华法林每天", "label": [[6, 9, "Drug"]]}, "one")
+    assert (words_of(lines), "Check them" in lines.lost[0]) == ({"one": ["华法林"]}, True)
+
+
+def test_an_untouched_text_or_a_lost_span_is_no_answer(project, manager, send):
+    def file(*labels):
+        rows = [{"text": text, "label": label} for text, label in zip(["Took ASA.", "Seen."], labels, strict=True)]
+        return "\n".join(map(json.dumps, rows)).encode()
+
+    files = {"busy.jsonl": file([[5, 8, "Drug"]], []), "idle.jsonl": file([], [])}
+    files |= {"lost.jsonl": file([[50, 58, "Drug"]], []), "brat/a.txt": b"Unread.", "brat/a.ann": b""}
+    upload = send(manager, "export.zip", zipped(files))
+    assert said(project) == {("busy", "drug"): ("ASA", [(5, "ASA")])}
+    assert Document.objects.current().count() == 3
+    assert sum("idle put no label" in str(problem) for problem in upload.problems.all()) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "is_address"),
+    [
+        ("https://files.example.org/7?signature=abc", True),
+        ("s3://bucket/ward 3/note", True),
+        ("/data/upload/1/a.txt", True),
+        ("/data/local-files/?d=notes/a b.txt", True),
+        ("https://example.org was shown to the patient.", False),
+        ("/ 3 tablets/day", False),
+    ],
+)
+def test_a_files_address_is_not_taken_for_its_text(text, is_address):
+    task = task_of(1, {"data": {"text": text, "ward": "Ward three"}}, "")
+    assert "address of a file" in task.cause if is_address else task.text == text
+    assert isinstance(task, BadRow) == is_address
+
+
+def test_a_span_is_not_placed_on_the_note_that_stands_for_a_missing_text():
+    span = {"from_name": "ner", "value": {"start": 1, "end": 4, "labels": ["Drug"]}}
+    task = task_of(1, {"annotations": [{"completed_by": 1, "result": [span]}]}, "")
+    assert words_of(task) == {"Label Studio user 1": []}
+
+
+def test_raters_keep_their_answers_when_label_studio_reorders_deletes_and_copies(project, manager, api_as, send):
+    def chose(name):
+        return {"completed_by": {"email": name}, "result": [{"from_name": "kind", "value": {"choices": [name]}}]}
+
+    send(manager, "tasks.json", [{"data": {"text": "Seen."}, "annotations": [*map(chose, ["a", "b", "c"])]}])
+    exported = api_as(manager).get("/api/v1/projects/study/interchange/label-studio/tasks/").streaming_content
+    [task] = json.loads(b"".join(exported))
+    a, _, c = ({**one, "id": 40 + n, "completed_by": 1} for n, one in enumerate(task["annotations"]))
+    task["annotations"] = [{**a, "id": 50, "completed_by": 2, "lead_time": 3}, c, a]
+    assert words_of(task_of(1, task, "")) == {"a": ["a"], "c": ["c"], "Label Studio user 2": ["a"]}
+
+
+def test_an_export_without_result_ids_is_matched_only_while_it_is_whole():
+    def raters(*numbers):
+        made = ({"id": n, "completed_by": 1, "result": [region(5, "aspirin", f"drug{n}")]} for n in numbers)
+        return {rater: marks[0].question for rater, marks in task_of(1, ours(["one", "two"], *made), "").marks.items()}
+
+    assert raters(8, 7) == {"one": "drug7", "two": "drug8"}
+    unmatched = raters(8, 20)
+    assert (sorted(unmatched.values()), {"one", "two"} & set(unmatched)) == (["drug20", "drug8"], set())

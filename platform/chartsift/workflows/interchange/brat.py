@@ -24,4 +24,5 @@ def read_task(name: str, text: str, standoff: str, rater: str) -> Task:
             else:
                 task.add_region(rater, label, places, quoted)
     task.lost += [f"Its {what} were left out ({count})." for what, count in left_out.items()]
+    task.drop_if_untouched(rater)
     return task

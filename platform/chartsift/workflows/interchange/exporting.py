@@ -15,7 +15,7 @@ from chartsift.apps.annotation.models import Answer, Level, Question
 from chartsift.apps.annotation.replies import Reply, Value
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.text import JoinedText, texts_of
-from chartsift.workflows.interchange.label_studio import OUR_RATERS, OUR_REGIONS
+from chartsift.workflows.interchange.label_studio import OUR_RATERS, OUR_REGIONS, OUR_RESULT_ID
 
 SLICE = 500
 _JSON = json.JSONEncoder(ensure_ascii=False)
@@ -93,7 +93,13 @@ def _tasks(member: Member, form: Form, titles: dict[int, str]) -> Iterator[dict[
             # Label Studio refuses annotations by people whom it does not know, so their names travel as data.
             "data": {"text": texts[pk].text, "title": title, OUR_RATERS: [name for name, _ in theirs[pk]]},
             "annotations": [
-                {"ground_truth": is_ruling, "result": given} for (_, is_ruling), given in theirs[pk].items()
+                {
+                    "ground_truth": is_ruling,
+                    "result": [
+                        {"id": OUR_RESULT_ID.format(rater=rater, number=n), **one} for n, one in enumerate(given)
+                    ],
+                }
+                for rater, ((_, is_ruling), given) in enumerate(theirs[pk].items())
             ],
         }
 

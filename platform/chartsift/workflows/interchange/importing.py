@@ -116,7 +116,10 @@ def _file(regions: Sequence[str], upload: Upload, tasks: Sequence[Task]) -> None
     labels, problems = [], []
     for task, document_id in zip(tasks, ids, strict=True):
         for rater, marks in task.marks.items() if document_id in subjects else ():
-            by_question: dict[Question | None, list[Mark]] = {question_called(label): [] for label in regions}
+            unknown = {question_called(label) for whose, label in task.lost_regions if whose == rater}
+            by_question: dict[Question | None, list[Mark]] = {
+                question: [] for question in map(question_called, regions) if question not in unknown
+            }
             for mark in marks:
                 by_question.setdefault(question_called(mark.question), []).append(mark)
             for question, given in by_question.items():

@@ -20,10 +20,23 @@ Found = Task | BadRow | archives.BadMember
 
 def read_tasks(path: Path, name: str) -> Iterator[Found]:
     if kind_of(path, name) == "zip":
-        return _from_zip(path)
+        return _with_untouched_noted(_from_zip(path))
     if not is_json(Source(path, name).text):
         raise UserError(f"The file is not {EXPECTED}.")
-    return _from_json(path, name)
+    return _with_untouched_noted(_from_json(path, name))
+
+
+def _with_untouched_noted(tasks: Iterator[Found]) -> Iterator[Found]:
+    """One warning for each rater, since an idle member's file holds every text of the project."""
+    noted = set()
+    for task in tasks:
+        if isinstance(task, Task) and task.untouched_by and task.untouched_by not in noted:
+            noted.add(task.untouched_by)
+            task.lost.append(
+                f"{task.untouched_by} put no label on this text. It and any others like it stay unanswered by them,"
+                " since the export does not say whether they were read."
+            )
+        yield task
 
 
 def _from_json(path: Path, name: str, part: str = "") -> Iterator[Found]:
