@@ -20,6 +20,7 @@ import httpx
 import psycopg
 import pytest
 
+from chartsift.launcher import web_server
 from chartsift.launcher.tools import cache_folder, installed, postgres_command
 from tests.server import CHARTSIFT, clean_environment, wait_for
 
@@ -190,6 +191,11 @@ def test_it_serves_over_tls_with_safe_cookies_and_knows_the_visitors_address(dep
     *_, probe = services["web"]["healthcheck"]["test"]
     dead_proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}"}
     subprocess.run([sys.executable, "-c", probe.replace("8000", deployed.port)], env=dead_proxy, check=True)
+
+
+def test_the_proxy_closes_an_idle_connection_well_before_the_web_server():
+    minutes = int(re.search(r"keepalive (\d+)m", (DOCKER / "Caddyfile").read_text())[1])
+    assert 60 * minutes + 10 < web_server.keepalive
 
 
 def test_the_doctor_and_djangos_own_check_find_nothing(deployed, manager_there):

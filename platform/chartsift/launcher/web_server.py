@@ -16,6 +16,10 @@ preload_app = True
 worker_class = "gthread"
 workers = setting("CHARTSIFT_WEB_WORKERS") or min(max(os.cpu_count() or 1, 2), 8)
 threads = 8
+# The proxy must be the one to close an idle connection, or a POST sent just as it closes fails with 502. Common
+# proxies keep one for 60 to 120 seconds, and Google's load balancer for 600.
+keepalive = 620
+worker_connections = 500  # Idle ones count, and a process may often open only 1,024 files.
 graceful_timeout = 5
 limit_request_line = 8190
 loglevel = "warning"

@@ -1,4 +1,6 @@
+import base64
 import errno
+import hashlib
 import io
 import threading
 import time
@@ -22,7 +24,11 @@ CLIENT = Config(
     retries={"mode": "standard", "total_max_attempts": 3},
     max_pool_connections=20,
     signature_version="s3v4",
-    s3={"addressing_style": "path"},
+    # Some servers refuse boto3's checksum trailers, and some store them as part of the file. The signed SHA-256 and
+    # the Content-MD5 header let a server refuse a damaged upload instead.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+    s3={"addressing_style": "path", "payload_signing_enabled": True},
 )
 AT_ONCE = 4  # Of a web process's eight threads.
 SILENT_SECONDS = 5
@@ -66,6 +72,15 @@ def _asking() -> Iterator[None]:
         raise OutageError(f"The S3 server cannot be reached ({type(error).__name__}).") from error
 
 
+def _add_content_md5(params: dict[str, Any], **_: Any) -> None:
+    body, digest = params["body"], hashlib.md5(usedforsecurity=False)
+    start = body.tell()
+    while chunk := body.read(2**20):
+        digest.update(chunk)
+    body.seek(start)
+    params["headers"]["Content-MD5"] = base64.b64encode(digest.digest()).decode()
+
+
 class BucketStore(S3Storage):
     """Files on an S3 server, read as streams. Any trouble with the server is an outage."""
 
@@ -81,6 +96,8 @@ class BucketStore(S3Storage):
     def _create_session(self) -> Any:
         session = super()._create_session()
         session.events.register("after-call.s3", _line.moved)  # A large file holds its place for many requests.
+        for operation in ("PutObject", "UploadPart"):
+            session.events.register(f"before-call.s3.{operation}", _add_content_md5)
         return session
 
     def get_object_parameters(self, name: str) -> dict[str, str]:

@@ -1,13 +1,23 @@
 import ipaddress
+from contextlib import suppress
 
 from django.conf import settings
 from django.http import HttpRequest
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """The visitor's address. Each proxy adds one to X-Forwarded-For; what stands before theirs may be made up."""
+    """The visitor's address. Each proxy adds one to X-Forwarded-For; what stands before theirs may be made up.
+
+    Where a proxy names no address, as with `unknown`, the proxy's own stands for the visitor.
+    """
     hops = [*request.headers.get("X-Forwarded-For", "").replace(",", " ").split(), request.META.get("REMOTE_ADDR", "")]
-    try:
-        return str(ipaddress.ip_address(hops[-1 - settings.PROXIES :][0].partition("%")[0]))
-    except ValueError:
-        return None
+    return next(filter(None, map(_address, hops[-1 - settings.PROXIES :])), None)
+
+
+def _address(hop: str) -> str | None:
+    """One spelling for each address, without a port or a zone."""
+    for host in (hop, hop.rpartition(":")[0]):
+        with suppress(ValueError):
+            address = ipaddress.ip_address(host.strip('"[]').partition("%")[0])
+            return str(getattr(address, "ipv4_mapped", None) or address)
+    return None
