@@ -29,12 +29,16 @@ class Sheet:
     """A decoded page: grey or RGB pixels, which are square, and any text that the file itself holds for them.
 
     `samples` are a few of `own_lines`. If the pixels there say something else, none of the lines is trusted.
+    `overlays` are watermarks and turned text, which follow the page's text. `for_ocr` is the page in grey without them
+    and without what is struck out.
     """
 
     pixels: np.ndarray
     own_lines: Sequence[Line] = ()
     samples: Sequence[Line] = ()
     not_read: tuple[str, ...] = ()
+    overlays: Sequence[Line] = ()
+    for_ocr: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
