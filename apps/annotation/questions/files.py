@@ -83,7 +83,7 @@ def load_file(member: Member, file: QuestionFile) -> int:
 
 @cache
 def templates() -> dict[str, QuestionFile]:
-    files = sorted((resources.files(__package__) / "templates").iterdir(), key=lambda file: file.name)
+    files = sorted((resources.files(__package__) / "templates").iterdir(), key=lambda file: file.name.split("."))
     return {file.name.removesuffix(".yaml"): read_file(file.read_bytes()) for file in files}
 
 
