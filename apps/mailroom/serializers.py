@@ -95,6 +95,9 @@ class FaxPatientSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(max_length=400, allow_blank=True, default="")
     birth_date = serializers.DateField(allow_null=True, default=None)
     sex = serializers.ChoiceField(SEXES, allow_blank=True, default="")
+    check_duplicates = serializers.BooleanField(
+        default=False, write_only=True, help_text="Refuse with 409 if they seem to be on file under another number."
+    )
 
 
 class FaxPlaceSerializer(serializers.Serializer[Any]):

@@ -78,7 +78,7 @@ def find_patients(member: Member, fax: Fax, typed: str) -> list[dict[str, Any]]:
     """A clerk looks a patient up for a fax, and cannot list them all."""
     if len(typed.strip()) < SHORTEST_SEARCH:
         return []
-    found = _described(patients.find_patients(member, typed).order_by("name", "record_number")[:MOST_FOUND])
+    found = _described(patients.best_matches(member, typed)[:MOST_FOUND])
     if found:
         audit.record(member, "fax.patients_shown", fax, patients=[one["id"] for one in found])
     return found

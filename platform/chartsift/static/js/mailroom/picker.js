@@ -102,20 +102,22 @@ export class Picker {
     const [form, typed] = [this.dialog.querySelector("form"), this.input.value.trim()];
     form.reset();
     form.elements[/\d/.test(typed) ? "record_number" : "name"].value = typed;
-    part("new-patient-problem").hidden = true;
+    part("new-patient-problem").hidden = form.elements.anyway.hidden = true;
     this.dialog.showModal();
   }
 
   async #add(event) {
     if (event.submitter?.formMethod === "dialog") return;
     event.preventDefault();
+    const [form, details] = [event.target, [...new FormData(event.target)].filter(([, value]) => value)];
     try {
-      const patient = await callFax("POST", "patients/", Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value)));
+      const patient = await callFax("POST", "patients/", { ...Object.fromEntries(details), check_duplicates: event.submitter !== form.elements.anyway });
       this.plan.learn({ proposals: [], patients: [patient] });
       this.dialog.close();
       this.onDecide(this.own, "patient", patient.id);
     } catch (error) {
       Object.assign(part("new-patient-problem"), { textContent: error.message, hidden: false });
+      form.elements.anyway.hidden = !error.fields?.check_duplicates;
     }
   }
 }
