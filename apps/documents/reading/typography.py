@@ -61,14 +61,27 @@ _SYMBOL_FONTS = {
         "🖥🖦🖧🕹🎮🕻🕼📟🖁🖀🖨🖩🖿🖪🗜🔒🔓🗝📥📤🕳🌣🌤🌥🌦☁🌨🌧🌩🌪🌬🌫"
         "🌜🌡🛋🛏🍽🍸🛎🛍Ⓟ♿🛆🖈🎓🗤🗥🗦🗧🛪🐿🐦🐟🐕🐈🙬🙮🙭🙯🗺🌍🌏🌎🕊"
     ),
+    "zapfdingbats": (
+        " ✁✂✃✄☎✆✇✈✉☛☞✌✍✎✏✐✑✒✓✓✗✗✗✗✙✚✛✜✝✞✟"
+        "✠✡✢✣✤✥✦✧★✩✪✫✬✭✮✯✰✱✲✳✴✵✶✷✸✹✺✻✼✽✾✿"
+        "❀❁❂❃❄❅❆❇❈❉❊❋●❍■☐☐☐☐▲▼◆❖◗❘❙❚❛❜❝❞�"
+        "❨❩❪❫❬❭❮❯❰❱❲❳❴❵������������������"
+        "�❡❢❣❤❥❦❧♣♦♥♠①②③④⑤⑥⑦⑧⑨⑩❶❷❸❹❺❻❼❽❾❿"
+        "➀➁➂➃➄➅➆➇➈➉➊➋➌➍➎➏➐➑➒➓➔→↔↕➘➙➚➛➜➝➞➟"
+        "➠➡➢➣➤➥➦➧➨➩➪➫➬➭➮➯�➱➲➳➴➵➶➷➸➹➺➻➼➽➾�"
+    ),
 }
 # Windows also puts a symbol font's signs at U+F020 to U+F0FF.
 _SYMBOL_TABLES = {
     font: {base + code: sign for code, sign in enumerate(signs, 32) for base in (0, 0xF000)}
     for font, signs in _SYMBOL_FONTS.items()
 }
+# These were meant as they stand: nobody types µ to get Symbol's ∝.
+_SYMBOL_TABLES["symbol"] |= {ord(sign): sign for sign in "µ×÷"}
 # A PDF's font name has a subset prefix and a style, as in ABCDEF+Wingdings-Regular.
-_FONT_NAME = re.compile(r"(?:[a-z]{6}\+)?(symbol|wingdings[23]?|webdings)(?:ps)?(?:mt)?(?:regular|bold|italic)*")
+_FONT_NAME = re.compile(
+    r"(?:[a-z]{6}\+)?(symbol|wingdings[23]?|webdings|zapfdingbats)(?:ps)?(?:mt)?(?:regular|bold|italic)*"
+)
 
 
 def _keeping_spaces(text: str, converted: str) -> str:
@@ -103,7 +116,7 @@ def is_symbol_font(font_name: str) -> bool:
 def symbol_text(font_name: str, text: str) -> str:
     """What `text` shows in that font: "m" in Symbol is "µ". Text in an ordinary font is unchanged.
 
-    `text` holds the font's own codes. Do not pass text that is Unicode already: in Symbol, the code of "×" means "⋅".
+    `text` holds the font's own codes. Do not pass text that is Unicode already: in Symbol, the code of "³" means "≥".
     """
     table = _symbol_table(font_name)
     return text.translate(table) if table else text
