@@ -11,7 +11,8 @@ class UnclearValueError(UserError):
 
 
 # Compatibility folding would turn 10² into 102 and 1½ into 11⁄2.
-_FOLDABLE = re.compile(r"[^²³¹¼-¾⁰-₟⅐-⅟]+")
+# A subscript after a letter is folded too: HbA₁c is HbA1c.
+_FOLDABLE = re.compile(r"[^²³¹¼-¾⁰-₟⅐-⅟]+|(?<=[A-Za-z])[₀-₉]+")
 _PLAIN = str.maketrans(
     dict.fromkeys("‐‑‒–—−", "-")
     | dict.fromkeys("‘’", "'")

@@ -1,6 +1,7 @@
 import pytest
 
 from chartsift.apps.documents.reading.typography import subscript, superscript, symbol_text
+from chartsift.apps.search.words.spelling import fold
 
 
 @pytest.mark.parametrize(
@@ -45,3 +46,8 @@ def test_lowered_digits_change_and_letters_stay():
 )
 def test_a_symbol_font_gives_the_signs_that_it_shows(font, codes, shown):
     assert symbol_text(font, codes) == shown
+
+
+def test_search_finds_a_name_with_a_subscript_but_takes_no_power_for_a_number():
+    assert [fold(f"HbA{subscript('1c')}"), fold(f"B{subscript('12')}")] == ["hba1c", "b12"]
+    assert fold(f"10{superscript('5')}") != "105"
