@@ -206,7 +206,7 @@ def test_projects_share_nothing_and_each_draws_its_own_tenth(send, outsider):
 def test_imports_of_one_file_at_the_same_time_add_each_document_once(send, monkeypatch):
     monkeypatch.setattr(opening, "BATCH_ITEMS", 20)
     rows = [(n % 250, n % 250 % 7, "2025-01-01", f"Synthetic report {n}.") for n in range(300)]
-    uploads = [send("a.csv", table(HEADER, *rows), wait=False) for _ in range(3)]
+    uploads = [send("a.csv", table(HEADER, *rows), wait=False, mapping={"repeated_ids": "replace"}) for _ in range(3)]
     errors = []
 
     def work(job):
@@ -256,7 +256,8 @@ def test_a_placeholder_joins_no_patients_and_supersedes_no_report(send, nothing)
 
 
 def test_rows_that_share_an_id_say_that_one_replaced_the_other(send):
-    upload = send("reports.csv", table(["report_id", "text"], ["A1", "First line."], ["A1", "Second line."]))
+    content = table(["report_id", "text"], ["A1", "First line."], ["A1", "Second line."])
+    upload = send("reports.csv", content, mapping={"repeated_ids": "replace"})
     assert [str(problem)[:36] for problem in upload.problems.all()] == ["Line 3: It has the id of line 2, and"]
 
 

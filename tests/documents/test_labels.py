@@ -3,6 +3,7 @@
 import pytest
 
 from chartsift.apps.annotation.models import Answer
+from chartsift.apps.annotation.questions.consistency import FINDING_KEYS
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, LabelledRow
 from chartsift.errors import UserError
@@ -95,3 +96,26 @@ def test_an_unknown_question_stops_the_table_before_any_row(send):
     upload = send("a.csv", table(("text", "kind"), ("One.", "echo")), mapping={"labels": {"kind": "tpye"}})
     assert (upload.state, Document.objects.count()) == ("mapping", 0)
     assert "“tpye”" in upload.error
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [("Yes", "NO"), ("1.0", "0"), ("TRUE", "false"), ("Y", "n"), ("Checked", "Unchecked"), ("pos", "Neg"), ("+", "-")],
+)
+def test_yes_and_no_in_any_spelling_are_a_findings_values(send, project, cells):
+    add_question(project, "cough", *FINDING_KEYS, kind="finding")
+    add_question(project, "smoker", "yes", "no")
+    rows = [(f"Report {n}.", cell, cell) for n, cell in enumerate(cells)]
+    mapping = {"labels": {"a": "cough", "b": "smoker"}, "add_options": True}
+    assert outcome(send("a.csv", table(("text", "a", "b"), *rows), mapping=mapping)) == {"added": 2, "labels": 4}
+    found = [facts_of(document) for document in Document.objects.order_by("pk")]
+    assert [(one["cough"][1], one["smoker"][1]) for one in found] == [(["positive"], ["yes"]), (["negative"], ["no"])]
+
+
+def test_a_code_whose_meaning_is_unknown_is_not_taken_for_yes(send, project):
+    add_question(project, "cough", *FINDING_KEYS, kind="finding")
+    add_question(project, "grade", "0", "1", "2")
+    rows = [("One.", "1", "1.0"), ("Two.", "2", "yes"), ("Three.", "-", "")]
+    upload = send("a.csv", table(("text", "a", "b"), *rows), mapping={"labels": {"a": "cough", "b": "grade"}})
+    assert outcome(upload) == {"added": 3, "labels": 1, "warnings": 4}
+    assert facts_of(Document.objects.earliest("pk"))["grade"][1] == ["1"]

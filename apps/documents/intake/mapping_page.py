@@ -13,6 +13,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.intake import mappings, uploads
 from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.reading.records.characters import codec_of
 from chartsift.apps.documents.reading.records.mapping import Mapping
 from chartsift.apps.documents.reading.records.rows import Row
 from chartsift.errors import UserError
@@ -28,25 +29,64 @@ ROLES = {
     "Patient": {
         "record_number": "Record number",
         "authority": "Issuer of the record number",
-        "patient_name": "Name",
+        "patient_name": "Full name",
+        "family_name": "Family name",
+        "given_name": "Given name",
+        "middle_name": "Middle name",
         "birth_date": "Birth date",
         "sex": "Sex",
     },
     "Other": {"metadata": "Keep as metadata", "ignored": "Leave out"},
 }
+COLUMN_ROLES = {"rater", *(role for group in ROLES.values() for role in group)}
 LABEL = "label:"
 ORDERS = {"day_first": "Day first", "month_first": "Month first", "year_first": "Year first"}
-ENCODINGS = {
-    "": "Detect it",
-    "utf-8": "UTF-8",
-    "utf-16": "UTF-16",
-    "cp1252": "Western European",
-    "cp1250": "Central European",
-    "cp1251": "Cyrillic",
-    "cp949": "Korean",
-    "cp932": "Japanese",
-    "gb18030": "Chinese",
+TYPES = {"text": "Text", "number": "Number", "date": "Date"}
+MARKS = {"point": "Decimal point (1,080.25)", "comma": "Decimal comma (1.080,25)"}
+REPEATED_IDS = {
+    "join": "Join them as one report",
+    "separate": "Keep each as its own document",
+    "replace": "Later rows correct earlier ones",
 }
+ENCODINGS = {
+    "utf-8": "Unicode (UTF-8)",
+    "utf-16-le": "Unicode (UTF-16 LE)",
+    "utf-16-be": "Unicode (UTF-16 BE)",
+    "utf-32-le": "Unicode (UTF-32 LE)",
+    "utf-32-be": "Unicode (UTF-32 BE)",
+    "cp1252": "Western European (Windows-1252, ISO 8859-1)",
+    "iso8859-15": "Western European (ISO 8859-15)",
+    "mac-roman": "Western European (Mac)",
+    "cp850": "Western European (DOS 850)",
+    "cp437": "United States (DOS 437)",
+    "cp1250": "Central European (Windows-1250)",
+    "iso8859-2": "Central European (ISO 8859-2)",
+    "cp852": "Central European (DOS 852)",
+    "cp1257": "Baltic (Windows-1257)",
+    "iso8859-13": "Baltic (ISO 8859-13)",
+    "cp1251": "Cyrillic (Windows-1251)",
+    "koi8-r": "Cyrillic (KOI8-R)",
+    "koi8-u": "Cyrillic (KOI8-U)",
+    "iso8859-5": "Cyrillic (ISO 8859-5)",
+    "cp866": "Cyrillic (DOS 866)",
+    "cp1253": "Greek (Windows-1253)",
+    "iso8859-7": "Greek (ISO 8859-7)",
+    "cp1254": "Turkish (Windows-1254, ISO 8859-9)",
+    "cp1255": "Hebrew (Windows-1255)",
+    "iso8859-8": "Hebrew (ISO 8859-8)",
+    "cp1256": "Arabic (Windows-1256)",
+    "iso8859-6": "Arabic (ISO 8859-6)",
+    "cp874": "Thai (Windows-874, TIS-620)",
+    "cp1258": "Vietnamese (Windows-1258)",
+    "cp949": "Korean (CP949, EUC-KR)",
+    "cp932": "Japanese (Shift JIS)",
+    "euc_jp": "Japanese (EUC-JP)",
+    "iso2022_jp": "Japanese (ISO-2022-JP)",
+    "gb18030": "Simplified Chinese (GB18030, GBK)",
+    "cp950": "Traditional Chinese (Big5)",
+}
+# The selects beside a column's role, and the mapping's key for each.
+SETTINGS = {"type": "types", "order": "date_orders", "mark": "decimal_marks"}
 SAMPLES = 3
 
 
@@ -71,29 +111,43 @@ def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpRespons
         "columns": [_column(trial, name, chosen.get(name, "metadata")) for name in trial.preview.columns],
         "roles": ROLES | ({"Existing labels": labels | {"rater": "Who gave the label"}} if labels else {}),
         "orders": ORDERS,
-        "encodings": ENCODINGS,
+        "types": TYPES,
+        "marks": MARKS,
+        "repeated_ids": REPEATED_IDS,
+        "encodings": ENCODINGS | {code: _encoding_name(code) for code in filter(None, [trial.choices.encoding])},
+        "encoding_used": trial.encoding and _encoding_name(trial.encoding),
     }
     template = "documents/columns.html#form" if request.headers.get("HX-Request") else "documents/columns.html"
     return render(request, template, context)
 
 
+def _encoding_name(encoding: str) -> str:
+    return ENCODINGS.get(codec_of(encoding).removesuffix("-sig"), encoding.upper())
+
+
 def _column(trial: mappings.Trial, name: str, role: str) -> dict[str, Any]:
     cells = (row.cells.get(name, "")[:200] for row in trial.preview.rows if isinstance(row, Row))
-    found, given = trial.preview.date_orders.get(name), trial.choices.roles.date_orders.get(name)
+    profile, roles = trial.preview.profile, trial.choices.roles
+    typed = profile.types.get(name)
+    dated = typed if typed and typed.type == "date" else profile.date_orders.get(name)
+    is_open = bool(typed and typed.doubt) or (name in profile.date_orders and bool(profile.date_orders[name].problem))
     return {
         "name": name,
         "role": role,
         "samples": list(dict.fromkeys(filter(None, cells)))[:SAMPLES],
-        "needs_order": bool(found or given),
-        "given_order": given,
-        "found_order": ORDERS.get(found.order or "") if found else None,
+        "given": {setting: getattr(roles, key).get(name) for setting, key in SETTINGS.items()},
+        "is_open": is_open,
+        "found_type": typed and TYPES[typed.type],
+        "found_order": dated and ORDERS.get(dated.order or ""),
+        "found_mark": typed and typed.type == "number" and MARKS[typed.mark],
+        "needs_order": bool(dated and (dated.order or is_open)) or name in roles.date_orders,
     }
 
 
 def _roles_by_column(mapping: Mapping) -> dict[str, str]:
     chosen = {column: f"{LABEL}{key}" for column, key in mapping.labels.items()}
     for role, value in vars(mapping).items():
-        for column in value if isinstance(value, tuple) else [value] if isinstance(value, str) else ():
+        for column in () if role not in COLUMN_ROLES else value if isinstance(value, tuple) else [value]:
             chosen.setdefault(column, role)
     return chosen
 
@@ -112,11 +166,11 @@ def _with_likely_labels(
 
 def _as_posted(member: Member, upload: Upload, sent: QueryDict) -> tuple[mappings.Trial, dict[str, str]]:
     source = {name: sent.get(name, "") for name in ("sheet", "encoding")}
-    proposed = uploads.try_mapping(member, upload, source)
     if any(sent.get(f"shown_{name}", "") != value for name, value in source.items()):
         # The columns may be others now, so the proposal starts again.
+        proposed = uploads.try_mapping(member, upload, source)
         return proposed, _roles_by_column(proposed.choices.roles)
-    names = proposed.preview.columns
+    names = mappings.columns_of_upload(upload, mappings.checked(member, source))
     chosen = {name: str(sent.get(f"role-{number}", "metadata")) for number, name in enumerate(names)}
     by_role: dict[str, list[str]] = defaultdict(list)
     for name, role in chosen.items():
@@ -126,14 +180,22 @@ def _as_posted(member: Member, upload: Upload, sent: QueryDict) -> tuple[mapping
     for role, theirs in by_role.items():
         if role.startswith(LABEL):
             mapping["labels"] |= dict.fromkeys(theirs, role.removeprefix(LABEL))
-        elif not isinstance(getattr(Mapping(), role, None), str | tuple):
+        elif role not in COLUMN_ROLES:
             raise UserError("Choose each column's role from its list.")
         elif isinstance(getattr(Mapping(), role), tuple):
-            mapping[role] = theirs
+            # An earlier mapping may list them in another order than the table's, and the preview showed that one.
+            shown = sent.getlist(f"shown_{role}")
+            mapping[role] = shown if sorted(shown) == sorted(theirs) else theirs
         else:
             mapping[role] = theirs[0]
             problems += [f"“{theirs[0]}” and “{other}” have the same role. Change one." for other in theirs[1:]]
-    dated = {name: sent.get(f"order-{n}") for n, name in enumerate(names) if chosen[name].endswith("_date")}
-    mapping["date_orders"] = {name: order for name, order in dated.items() if order}
+    for setting, key in SETTINGS.items():
+        mapping[key] = {
+            name: value
+            for number, name in enumerate(names)
+            if (value := sent.get(f"{setting}-{number}"))
+            and chosen[name] in ("metadata", "clinical_date", "birth_date")
+        }
+    mapping["repeated_ids"] = sent.get("repeated_ids", "")
     trial = uploads.try_mapping(member, upload, mapping)
     return replace(trial, problems=problems + trial.problems), chosen

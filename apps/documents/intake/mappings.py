@@ -1,27 +1,30 @@
 """How a table's columns are to be read: what is proposed, what a person chose, and what would come of it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import arrivals, files
-from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.intake import files, table_warnings
+from chartsift.apps.documents.models import Upload
 from chartsift.apps.documents.reading.records.archives import open_zip
 from chartsift.apps.documents.reading.records.characters import is_gzipped
 from chartsift.apps.documents.reading.records.formats import parquet
 from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.rows import Source
+from chartsift.apps.documents.reading.records.rows import Row, Source
 from chartsift.apps.documents.reading.records.tables import Table, format_of, open_table
 from chartsift.errors import UserError
 from chartsift.web import heavy
 
+T = TypeVar("T")
 LIGHT_BYTES = 8 * 2**20
 _OWN = {"sheet": "", "encoding": "", "add_options": False}
+NO_ROWS = "The table has a header, but no rows under it."
 _UNSTORABLE = re.compile(r"(?<!\\)\\(x00|ud[89a-f])")  # as `repr` spells a NUL or a surrogate
 
 
@@ -54,8 +57,10 @@ class Trial:
 
     choices: Choices
     sheet_names: tuple[str, ...]
+    encoding: str
     preview: Preview
     problems: list[str]
+    warnings: list[str]
     would_supersede: int = 0
 
 
@@ -87,18 +92,26 @@ def trial(member: Member, path: Path, name: str, choices: Choices) -> Trial:
 
 
 def trial_of_upload(member: Member, upload: Upload, choices: Choices) -> Trial:
-    """A workbook is loaded whole, and every row may be read for the order of its dates, so a large one takes a turn.
+    return _for_member(member, _on_upload(_read, upload, choices))
+
+
+def columns_of_upload(upload: Upload, choices: Choices) -> tuple[str, ...]:
+    return _on_upload(_columns, upload, choices)
+
+
+def _on_upload(work: Callable[[Path, str, Choices], T], upload: Upload, choices: Choices) -> T:
+    """A workbook is loaded whole, and a preview reads every row, so a large table takes a turn.
 
     Delimited text is read line by line, and so is not worth the second that a process of its own takes to start.
     """
     if upload.size <= LIGHT_BYTES:
         with files.on_disk(upload.file.name) as path:
             if _is_light(path):
-                return trial(member, path, upload.name, choices)
+                return work(path, upload.name, choices)
     with heavy.turn(), files.on_disk(upload.file.name) as path:
         if _is_delimited(path, upload.name):
-            return trial(member, path, upload.name, choices)
-        return _for_member(member, heavy.apart(_read, path, upload.name, choices))
+            return work(path, upload.name, choices)
+        return heavy.apart(work, path, upload.name, choices)
 
 
 def _is_delimited(path: Path, name: str) -> bool:
@@ -115,15 +128,28 @@ def _is_light(path: Path) -> bool:
 
 
 def _read(path: Path, name: str, choices: Choices) -> Trial:
-    return _previewed(path, *opened(path, name, choices))
+    return _previewed(*opened(path, name, choices))
+
+
+def _columns(path: Path, name: str, choices: Choices) -> tuple[str, ...]:
+    return opened(path, name, choices)[0].columns
 
 
 def _for_member(member: Member, found: Trial) -> Trial:
-    return replace(_with_labels_checked(member.project_id, found), would_supersede=_would_supersede(member, found))
+    found = _with_labels_checked(member.project_id, found)
+    if not member.may(Right.BROWSE):
+        return found
+    zeros = table_warnings.leading_zeros_warning(member.project_id, found.preview.profile.record_numbers)
+    superseded = table_warnings.would_supersede(member, found.preview.records if found.choices.roles.text else ())
+    return replace(found, warnings=[*filter(None, [zeros]), *found.warnings], would_supersede=superseded)
 
 
 def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
     taken = {*given.used_columns, *given.metadata, *given.ignored}
+    if given.patient_name:
+        proposed = replace(proposed, family_name="", given_name="", middle_name="")
+    if given.name_columns:
+        proposed = replace(proposed, patient_name=())
     # A guess must not put labels in, since only a manager may. Nor may they show as metadata to those who label.
     ignored = (*given.ignored, *(column for column in (*proposed.ignored, *proposed.labels) if column not in taken))
     roles: dict[str, Any] = {"labels": {}, "ignored": ignored}
@@ -135,26 +161,19 @@ def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
     return Mapping(**roles | {role: value for role, value in vars(given).items() if value and role != "ignored"})
 
 
-def _would_supersede(member: Member, trial: Trial) -> int:
-    """A column of row numbers, taken for ids, would have one table correct another. This shows it beforehand."""
-    shown = [record for record in trial.preview.records if isinstance(record, Record) and record.source_id]
-    hashes = {}
-    for record in shown if member.may(Right.BROWSE) and trial.choices.roles.text else ():
-        content = arrivals.of_record(record).content_hash
-        hashes[arrivals.identity(record.patient.key if record.patient else "", record.source_id, content, None)] = (
-            content
-        )
-    on_file = Document.objects.visible_to(member).current().filter(identity__in=hashes)
-    return sum(hashes[identity] != content for identity, content in on_file.values_list("identity", "content_hash"))
-
-
 def try_out(project_id: int, path: Path, table: Table, choices: Choices) -> Trial:
-    return _with_labels_checked(project_id, _previewed(path, table, choices))
+    """For the import itself. No mapping can help a table without rows, so that raises UserError."""
+    found = _previewed(table, choices)
+    if NO_ROWS in found.problems:
+        raise UserError(NO_ROWS)
+    return _with_labels_checked(project_id, found)
 
 
-def _previewed(path: Path, table: Table, choices: Choices) -> Trial:
+def _previewed(table: Table, choices: Choices) -> Trial:
     found = preview(table, choices.roles)
-    return Trial(choices, table.sheet_names, found, found.problems)
+    has_rows = any(isinstance(row, Row) or not row.is_warning for row in chain(found.rows, table))
+    problems = found.problems if has_rows else [NO_ROWS]
+    return Trial(choices, table.sheet_names, table.encoding, found, problems, found.profile.warnings)
 
 
 def _with_labels_checked(project_id: int, trial: Trial) -> Trial:

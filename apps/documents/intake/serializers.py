@@ -12,9 +12,11 @@ from chartsift.web.concurrency import EditSerializer
 
 PREVIEW_CHARACTERS = 400
 MAPPING_HELP = (
-    "Roles and their columns: text, file, source_id, record_number, authority, patient_name, birth_date, sex, "
-    "clinical_date, title, labels (column to question), rater, metadata, ignored, date_orders and of_patients; also "
-    "sheet, encoding and add_options. If it names no text or file, the rest is as proposed, so `{}` takes the proposal."
+    "Roles and their columns: text, file, source_id, record_number, authority, patient_name (or family_name, "
+    "given_name and middle_name), birth_date, sex, clinical_date, title, labels (column to question), rater, metadata "
+    "and ignored. By column: types (text, number or date), date_orders and decimal_marks (point or comma). Also "
+    "of_patients, repeated_ids (join, separate or replace), sheet, encoding and add_options. If it names no text or "
+    "file, the rest is as proposed, so `{}` takes the proposal."
 )
 
 
@@ -90,25 +92,36 @@ class TableMappingSerializer(serializers.Serializer[Any]):
 class TablePreviewSerializer(TableMappingSerializer):
     columns = serializers.ListField(child=serializers.CharField())
     sheets = serializers.ListField(child=serializers.CharField())
+    encoding = serializers.CharField(help_text="The one that the text was read in. Empty for a workbook or Parquet.")
     records = serializers.ListField(child=serializers.DictField(), help_text="What the first rows would become.")
     date_orders = serializers.DictField(
         child=serializers.CharField(allow_null=True), help_text="What each date column shows. Null must be asked."
+    )
+    types = serializers.DictField(child=serializers.CharField(), help_text="Of each column that becomes metadata.")
+    repeated_ids = serializers.IntegerField(
+        help_text="How many ids come again for the same patient with another text or date. Any must be asked about."
     )
     would_supersede = serializers.IntegerField(
         help_text="How many of these records have the id of a document with another text. 0 unless you may browse."
     )
     problems = serializers.ListField(child=serializers.CharField(), help_text="It can be imported when there are none.")
+    warnings = serializers.ListField(child=serializers.CharField(), help_text="They do not stop the import.")
 
 
 def trial_json(trial: Trial) -> dict[str, Any]:
+    profile = trial.preview.profile
     return {
         "mapping": trial.choices.to_json(),
         "columns": list(trial.preview.columns),
         "sheets": list(trial.sheet_names),
+        "encoding": trial.encoding,
         "records": [_record_json(record) for record in trial.preview.records],
-        "date_orders": {column: found.order for column, found in trial.preview.date_orders.items()},
+        "date_orders": {column: found.order for column, found in profile.date_orders.items()},
+        "types": {column: found.type for column, found in profile.types.items()},
+        "repeated_ids": len(profile.repeated.last_rows),
         "would_supersede": trial.would_supersede,
         "problems": trial.problems,
+        "warnings": trial.warnings,
     }
 
 
@@ -122,6 +135,8 @@ def _record_json(record: Record | BadRow) -> dict[str, Any]:
         "clinical_date": record.clinical_date and record.clinical_date.isoformat(),
         "record_number": patient.key if patient else "",
         "patient_name": patient.name if patient else "",
+        "family_name": patient.family_name if patient else "",
+        "given_name": patient.given_name if patient else "",
         "birth_date": patient.birth_date.isoformat() if patient and patient.birth_date else None,
         "labels": [{"question": label.question, "value": label.value, "rater": label.rater} for label in record.labels],
     }

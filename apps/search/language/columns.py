@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -144,8 +145,8 @@ BY_NAME = {**COLUMNS, **{column.name: column for column in COLUMNS.values()}, "m
 
 # The other columns of an imported table, by the prefix that a query gives them.
 EXTRAS: dict[str, tuple[Any, str, str]] = {
-    "meta": (Document, "metadata", "metadata"),
-    "patient": (Patient, "attributes", "patient__attributes"),
+    "meta": (Document, "metadata", ""),
+    "patient": (Patient, "attributes", "patient__"),
 }
 
 
@@ -166,18 +167,36 @@ def extra_column(project_id: int, prefix: str, name: str) -> Column | None:
     if not keys:
         return None
     spellings = dict.fromkeys([*keys, *(case(keys[0]) for case in (str.lower, str.upper, str.capitalize, str.title))])
-    stored = F(EXTRAS[prefix][2])
-    cells = (Func(stored, Value(key), arg_joiner=" ->> ", function="", output_field=TextField()) for key in spellings)
-    cell = Coalesce(*cells, Value(""), output_field=TextField())
+    _, column, path = EXTRAS[prefix]
+    cell = Coalesce(*_cells(f"{path}{column}", spellings), Value(""), output_field=TextField())
+    normalised = Coalesce(*_cells(f"{path}normalised_{column}", spellings), cell, output_field=TextField())
+
+    def by_date(value: str | Range) -> Q:
+        days = limits.date_limits(value, timezone.localdate())
+        as_text = limits.Limits(days.low and str(days.low), days.high and str(days.high), days.is_strict)
+        return within(Case(When(lookups.Regex(normalised, _DAY), then=Left(normalised, 10))), as_text)
+
+    def by_number(value: str | Range) -> Q:
+        number = Case(When(lookups.Regex(normalised, _NUMBER), then=Cast(normalised, FloatField())))
+        return within(number, limits.number_limits(value))
 
     def has(_: int, value: str | Range) -> Q:
         if isinstance(value, str):
-            return like(cell, value)
+            found = like(cell, value) | like(normalised, value) if re.search(r"\d", value) else like(cell, value)
+            return found | _if_readable(by_date, value) if re.match(r"\d{4}(-|$)", value) else found
         if re.match(r"\d{4}-\d", value.low or value.high):
-            days = limits.date_limits(value, timezone.localdate())
-            as_text = limits.Limits(days.low and str(days.low), days.high and str(days.high), days.is_strict)
-            return within(Case(When(lookups.Regex(cell, _DAY), then=Left(cell, 10))), as_text)
-        number = Case(When(lookups.Regex(cell, _NUMBER), then=Cast(cell, FloatField())))
-        return within(number, limits.number_limits(value))
+            return by_date(value)
+        # `>2024` may be a number or a year, and each cell shows which it holds.
+        return (_if_readable(by_date, value) | _if_readable(by_number, value)) or by_number(value)
 
     return Column(f"{prefix}.{name}", keys[0], Q(lookups.GreaterThan(cell, "")), has)
+
+
+def _cells(column: str, keys: Collection[str]) -> list[Func]:
+    return [Func(F(column), Value(key), arg_joiner=" ->> ", function="", output_field=TextField()) for key in keys]
+
+
+def _if_readable(condition: Callable[[str | Range], Q], value: str | Range) -> Q:
+    with suppress(UserError):
+        return condition(value)
+    return Q()

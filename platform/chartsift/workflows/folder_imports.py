@@ -58,12 +58,12 @@ def preview(member: Member, paths: Sequence[Path], mapping: dict[str, Any]) -> i
             if kind_of(found.path, found.name) == "table":
                 rows.append({"file": found.name, **trial_json(mappings.trial(member, found.path, found.name, choices))})
         except (UserError, OSError) as error:
-            rows.append({"file": found.name, "problems": [str(error)]})
+            rows.append({"file": found.name, "problems": [str(error)], "warnings": []})
     if not rows:
         raise UserError("There is no table among these files.")
     for row in rows:
         row["roles"] = {role: value for role, value in row.get("mapping", {}).items() if value}
-    print_rows(rows, ("file", "roles", "date_orders", "problems"))
+    print_rows(rows, ("file", "roles", "date_orders", "problems", "warnings"))
     return int(any(row["problems"] for row in rows))
 
 

@@ -23,6 +23,14 @@ from chartsift.errors import UserError
 # One name for every table, so that a file sent twice does not agree with itself.
 UNNAMED_RATER = "Imported"
 LONGEST_NAME = 200
+# For each of a finding's values: what a question's option may be called, and what else a cell may say for it.
+SYNONYMS = (
+    (("positive", "yes", "true", "present"), ("1", "y", "t", "pos", "+", "checked", "ticked", "x", "✓", "✔", "☑", "☒")),
+    (("negative", "no", "false", "absent"), ("0", "n", "f", "neg", "unchecked", "unticked", "☐")),
+    (("uncertain", "unsure", "equivocal", "indeterminate"), ("possible", "maybe", "?")),
+    (("not_mentioned", "not mentioned", "not stated"), ("not documented", "unmentioned")),
+)
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 _SEPARATOR = re.compile(r"[;|\n]")
 
 
@@ -48,17 +56,18 @@ def take_labels(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
 
 def _import(upload: Upload, rows: Sequence[LabelledRow]) -> None:
     form = form_of(upload.project_id)
-    reader = EntryReader(upload.project_id, form)
     theirs = Subject.objects.filter(document__in={row.document_id for row in rows}, page=None)
     subjects = dict(theirs.exclude(state=Subject.State.SUPERSEDED).values_list("document", "pk"))
     rater_called = cache(lambda name: Source.named(upload.project_id, Source.Type.RATER, name))
+    reader = EntryReader(upload.project_id, form)
+    cells = _Cells(form, rows)
 
     @cache
     def read(key: str, cell: str | tuple[str, ...]) -> tuple[Question, Reply]:
         question = form.question(key)
         if question is None or question.is_retired:
             raise UserError("There is no such question.")
-        return question, reader.reply(question, Entry([Typed(value) for value in _values(form, question, cell)]))
+        return question, reader.reply(question, Entry([Typed(value) for value in cells.values(question, cell)]))
 
     labels, problems = [], []
     for row in rows:
@@ -80,11 +89,40 @@ def _labels(row: LabelledRow) -> Iterator[tuple[str, str | tuple[str, ...], str]
         yield key, cell if isinstance(cell, str) else tuple(cell), rater[:LONGEST_NAME] or UNNAMED_RATER
 
 
-def _values(form: Form, question: Question, cell: str | tuple[str, ...]) -> list[str]:
-    if isinstance(cell, str):
-        is_list = question.takes_many and not form.options_called(question, cell)
-        cell = tuple(_SEPARATOR.split(cell)) if is_list else (cell,)
-    return [value.strip() for value in cell if value.strip()]
+class _Cells:
+    """Reads label cells as the values that a person would type."""
+
+    def __init__(self, form: Form, rows: Sequence[LabelledRow]) -> None:
+        self.form = form
+        self.written = {(key.casefold(), cell) for row in rows for key, cell, _ in _labels(row)}
+
+    def values(self, question: Question, cell: str | tuple[str, ...]) -> list[str]:
+        if isinstance(cell, str):
+            is_list = question.takes_many and not self.form.options_called(question, cell)
+            cell = tuple(_SEPARATOR.split(cell)) if is_list else (cell,)
+        values = filter(None, map(str.strip, cell))
+        return [self._option(question, value) if question.has_options else value for value in values]
+
+    def _option(self, question: Question, value: str) -> str:
+        if self.form.options_called(question, value):
+            return value
+        value = whole[1] if (whole := _WHOLE_NUMBER.fullmatch(value)) else value
+        # Among 1s and 2s, a 1 is yes in some codebooks and no in others.
+        if self.form.options_called(question, value) or (value.isdigit() and self._has(question, "2", "2.0")):
+            return value
+        # A dash alone may only fill an empty cell.
+        word = "negative" if value in ("-", "−") and self._has(question, "+") else value.casefold()
+        return _synonym(self.form, question, word) or value
+
+    def _has(self, question: Question, *cells: str) -> bool:
+        return any((question.key.casefold(), cell) in self.written for cell in cells)
+
+
+def _synonym(form: Form, question: Question, word: str) -> str:
+    """The key of the one option that means the same."""
+    names = next((names for names, others in SYNONYMS if word in names or word in others), ())
+    keys = {option.key for name in names for option in form.options_called(question, name)}
+    return keys.pop() if len(keys) == 1 else ""
 
 
 def _add_unknown_options(upload: Upload, rows: Sequence[LabelledRow]) -> None:
@@ -93,10 +131,11 @@ def _add_unknown_options(upload: Upload, rows: Sequence[LabelledRow]) -> None:
     if member is None or not member.may(Right.MANAGE):
         return
     form = form_of(upload.project_id)
+    cells = _Cells(form, rows)
     unknown: dict[str, dict[str, str]] = defaultdict(dict)
     for key, cell in dict.fromkeys((key, cell) for row in rows for key, cell, _ in _labels(row)):
         if (question := form.question(key)) and question.kind == Kind.CHOICE:
-            for value in _values(form, question, cell):
+            for value in cells.values(question, cell):
                 if len(name := " ".join(value.split())) <= LONGEST_NAME and not form.options_called(question, name):
                     unknown[question.key].setdefault(name.casefold(), name)
     for key, names in unknown.items():

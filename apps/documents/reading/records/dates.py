@@ -39,6 +39,24 @@ _SPELLINGS = [
     )
 ]
 
+_TIME_OF_DAY = re.compile(r"(?<=\d)[ T]\d\d?:\d\d[\d:.]{0,12}(?: ?[AaPp][Mm])?$")
+# What databases and spreadsheets write for a birth date that is not known: a year, and its other two numbers.
+_PLACEHOLDERS = {
+    (0, 0, 0),
+    (1, 1, 1),
+    (1753, 1, 1),
+    (1800, 1, 1),
+    (1899, 12, 30),
+    (1899, 12, 31),
+    (1900, 0, 1),
+    (1900, 1, 1),
+    (2999, 12, 31),
+    (9999, 1, 1),
+    (9999, 9, 9),
+    (9999, 12, 31),
+    (9999, 99, 99),
+}
+
 
 class DateError(UserError):
     """The text is not a whole date."""
@@ -91,6 +109,27 @@ def _readings(parts: dict[str, str], birth: bool, today: dt.date | None) -> dict
 def needs_order(text: str) -> bool:
     """Whether the text is three numbers that do not start with a whole year."""
     return "first" in (_parts_of(text) or {})
+
+
+def without_time(text: str) -> str:
+    """A column of timestamps has far fewer days than cells, so a cache can hold them."""
+    return _TIME_OF_DAY.sub("", text) if ":" in text else text
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether the text is a date such as 1900-01-01 or 12/31/9999, which stands for an unknown one."""
+    if not (parts := _parts_of(text)) or len(parts["year"]) < 4 or int(parts["year"]) in range(1901, 2999):
+        return False
+    others = (parts["first"], parts["second"]) if "first" in parts else (parts["month"], parts["day"])
+    numbers = sorted(int(part) if part.isdigit() else _MONTHS.get(part, -1) for part in others)
+    return (int(parts["year"]), *numbers) in _PLACEHOLDERS
+
+
+def check_birth_date(born: dt.date, clinical_date: dt.date | None) -> None:
+    if born > _today():
+        raise DateError(f"The birth date, {born}, is in the future.")
+    if clinical_date and born > clinical_date:
+        raise DateError(f"The birth date, {born}, is after the report's date, {clinical_date}.")
 
 
 def parse_date(

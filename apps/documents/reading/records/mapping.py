@@ -4,12 +4,13 @@ import datetime as dt
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, fields
-from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Self
 
-from chartsift.apps.documents.reading.records import dates
-from chartsift.apps.documents.reading.records.proposal import SAMPLE_ROWS, propose_roles
+from chartsift.apps.documents.reading.records import column_types, dates, names, repeated_ids
+from chartsift.apps.documents.reading.records.identifiers import identifier
+from chartsift.apps.documents.reading.records.profile import Profile, profile_of
+from chartsift.apps.documents.reading.records.proposal import propose_roles
 from chartsift.apps.documents.reading.records.record import Label, Patient, Record, sex_of
 from chartsift.apps.documents.reading.records.rows import BadRow, Row
 from chartsift.apps.documents.reading.records.tables import Table
@@ -25,6 +26,9 @@ class Mapping:
     record_number: str = ""
     authority: str = ""
     patient_name: tuple[str, ...] = ()
+    family_name: str = ""
+    given_name: str = ""
+    middle_name: str = ""
     birth_date: str = ""
     sex: str = ""
     clinical_date: str = ""
@@ -34,7 +38,11 @@ class Mapping:
     rater: str = ""
     metadata: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
-    date_orders: dict[str, dates.Order] = field(default_factory=dict)  # Only where a person has said so.
+    # These three have only what a person has said. The rest is decided by each column's cells.
+    types: dict[str, column_types.Type] = field(default_factory=dict)
+    date_orders: dict[str, dates.Order] = field(default_factory=dict)
+    decimal_marks: dict[str, column_types.Mark] = field(default_factory=dict)
+    repeated_ids: str = ""
     of_patients: bool = False
 
     def to_json(self) -> dict[str, Any]:
@@ -54,12 +62,12 @@ class Mapping:
                 continue
             if kinds[role] is tuple and isinstance(value, str | list):
                 value = (value,) if isinstance(value, str) else tuple(value)
-            names = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
-            if not isinstance(value, kinds[role]) or not all(isinstance(name, str) for name in names):
-                raise UserError(f"“{role}” must be {_SHAPES[kinds[role]]}.")
+            parts = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+            if not isinstance(value, kinds[role]) or not all(isinstance(part, str) for part in parts):
+                raise UserError(f"“{role}” must be {_SHAPES[kinds[role]]}.{_choices_for(role)}")
+            if role in _CHOICES and not set([value] if isinstance(value, str) else parts) <= set(_CHOICES[role]):
+                raise UserError(f"“{role}” has a value that is not known.{_choices_for(role)}")
             roles[role] = value
-        if not set(roles.get("date_orders", {}).values()) <= set(dates.ORDERS):
-            raise UserError(f"A date order is one of: {', '.join(dates.ORDERS)}.")
         return cls(**roles)
 
     @property
@@ -67,24 +75,54 @@ class Mapping:
         return tuple(filter(None, (self.clinical_date, self.birth_date)))
 
     @property
+    def name_columns(self) -> tuple[str, ...]:
+        return self.patient_name or tuple(filter(None, (self.given_name, self.middle_name, self.family_name)))
+
+    @property
     def used_columns(self) -> tuple[str, ...]:
         """Those with a role other than metadata or ignored."""
         single = (self.source_id, self.record_number, self.authority, self.sex, self.title, self.file, self.rater)
-        return (*self.text, *self.patient_name, *self.labels, *self.date_columns, *filter(None, single))
+        parts = (self.given_name, self.middle_name, self.family_name)
+        return (*self.text, *self.patient_name, *self.labels, *self.date_columns, *filter(None, (*single, *parts)))
+
+    @property
+    def not_metadata(self) -> set[str]:
+        return {*self.used_columns, *self.ignored} - set(self.metadata)
+
+    def labels_of(self, row: Row) -> Iterator[Label]:
+        rater = row.cells.get(self.rater, "").strip()
+        # Without a column of raters, several columns that answer one question are a rater each.
+        questions = list(self.labels.values())
+        for column, question in self.labels.items():
+            value: str | tuple[str, ...] = row.cells.get(column, "").strip()
+            if isinstance(row.nested.get(column), list):
+                items = json.loads(row.cells[column])
+                value = tuple(item if isinstance(item, str) else json.dumps(item) for item in items)
+            if value:
+                yield Label(question, value, rater or (column if questions.count(question) > 1 else ""))
 
 
-_NO_IDENTIFIER = dates.NO_VALUE | {"#ref!", "#value!", "#name?"}
-_SHAPES = {str: "a column's name", tuple: "a list of columns", dict: "an object of columns", bool: "true or false"}
+_SHAPES = {str: "a name", tuple: "a list of columns", dict: "an object of columns", bool: "true or false"}
+_CHOICES: dict[str, tuple[str, ...]] = {
+    "types": column_types.TYPES,
+    "date_orders": dates.ORDERS,
+    "decimal_marks": column_types.MARKS,
+    "repeated_ids": repeated_ids.ANSWERS,
+}
+
+
+def _choices_for(role: str) -> str:
+    return f" Choose from: {', '.join(_CHOICES[role])}." if role in _CHOICES else ""
 
 
 @dataclass(frozen=True)
 class Preview:
-    """`problems` must be settled before the table is imported. `date_orders` has the columns not yet given one."""
+    """`problems` must be settled before the table is imported. `profile` is empty until the roles fit the table."""
 
     columns: tuple[str, ...]
     rows: list[Row | BadRow]
     records: list[Record | BadRow]
-    date_orders: dict[str, dates.ColumnOrder]
+    profile: Profile
     problems: list[str]
 
 
@@ -95,18 +133,24 @@ def propose_mapping(table: Table) -> Mapping:
 def preview(table: Table, mapping: Mapping, count: int = 10) -> Preview:
     rows = list(islice(table, count))
     if problems := _role_problems(table, mapping):
-        return Preview(table.columns, rows, [], {}, problems)
-    reader = _RecordReader(table, mapping)
-    orders = reader.open_orders()
-    return Preview(table.columns, rows, [reader.read(row) for row in rows], orders, _date_problems(orders))
+        return Preview(table.columns, rows, [], Profile({}, {}, repeated_ids.RepeatedIds({}), set()), problems)
+    profile = profile_of(table, mapping)
+    first = list(islice(_RecordReader(mapping, profile).records(table), count))
+    return Preview(table.columns, rows, first, profile, _open_questions(mapping, profile))
 
 
-def records(table: Table, mapping: Mapping) -> Iterator[Record | BadRow]:
-    """Raises UserError at once if the mapping does not fit the table, or the order of its dates must be asked."""
-    reader = _RecordReader(table, mapping)
-    if problems := _role_problems(table, mapping) or _date_problems(reader.open_orders()):
+def records(table: Table, mapping: Mapping, profile: Profile | None = None) -> Iterator[Record | BadRow]:
+    """Raises UserError at once if the mapping does not fit the table, or leaves a question open.
+
+    A preview's `profile` saves reading the table for it again.
+    """
+    if problems := _role_problems(table, mapping):
         raise UserError(" ".join(problems))
-    return map(reader.read, table)
+    profile = profile or profile_of(table, mapping)
+    if problems := _open_questions(mapping, profile):
+        raise UserError(" ".join(problems))
+    warnings = (BadRow(1, warning, is_warning=True) for warning in profile.warnings)
+    return chain(warnings, _RecordReader(mapping, profile).records(table))
 
 
 def _role_problems(table: Table, mapping: Mapping) -> list[str]:
@@ -116,36 +160,35 @@ def _role_problems(table: Table, mapping: Mapping) -> list[str]:
         "A table of patients has no text or file column.": mapping.of_patients and (mapping.text or mapping.file),
         "Choose the column of text, or of file names.": not (mapping.of_patients or mapping.text or mapping.file),
         "Choose a column of text or one of file names, not both.": mapping.text and mapping.file,
+        "Choose the whole name or its parts, not both.": mapping.patient_name
+        and (mapping.given_name or mapping.middle_name or mapping.family_name),
+        "Rows that name files cannot be joined. Keep them separate.": mapping.file and mapping.repeated_ids == "join",
     }
     return [f"The table has no column “{name}”." for name in absent] + [say for say, fails in checks.items() if fails]
 
 
-def _date_problems(orders: dict[str, dates.ColumnOrder]) -> list[str]:
-    return [
-        f"Column “{column}”: {found.problem} {'Correct them' if found.mixed else 'Choose the order'}."
-        for column, found in orders.items()
-        if found.problem
-    ]
+def _open_questions(mapping: Mapping, profile: Profile) -> list[str]:
+    questions = [_date_problem(column, found) for column, found in profile.date_orders.items() if found.problem]
+    if profile.repeated.last_rows and not mapping.repeated_ids:
+        questions.append(profile.repeated.question)
+    return questions
+
+
+def _date_problem(column: str, found: dates.ColumnOrder) -> str:
+    return f"Column “{column}”: {found.problem} {'Correct them' if found.mixed else 'Choose the order'}."
 
 
 class _RecordReader:
-    def __init__(self, table: Table, mapping: Mapping) -> None:
-        self.table, self.mapping = table, mapping
-        self.not_metadata = {*mapping.used_columns, *mapping.ignored} - set(mapping.metadata)
-        self.decided = cache(self._decide)
+    def __init__(self, mapping: Mapping, profile: Profile) -> None:
+        self.mapping, self.profile = mapping, profile
+        self.not_metadata = mapping.not_metadata
+        self.typed = {column: found for column, found in profile.types.items() if found.type != "text"}
+        self.has_name_parts = bool(mapping.name_columns and not mapping.patient_name)
 
-    def _decide(self, column: str) -> dates.ColumnOrder:
-        return dates.decide_order(row.cells.get(column, "") for row in self.table if isinstance(row, Row))
-
-    def open_orders(self) -> dict[str, dates.ColumnOrder]:
-        """The whole table is read for this only if its first rows have a date that needs an order."""
-        columns = [column for column in self.mapping.date_columns if column not in self.mapping.date_orders]
-        sample = [row.cells for row in islice(self.table, SAMPLE_ROWS if columns else 0) if isinstance(row, Row)]
-        return {
-            column: self.decided(column)
-            for column in columns
-            if any(dates.needs_order(cells.get(column, "")) for cells in sample)
-        }
+    def records(self, table: Table) -> Iterator[Record | BadRow]:
+        if self.profile.repeated.last_rows and self.mapping.repeated_ids:
+            return repeated_ids.resolved(table, self.mapping, self.profile.repeated, self.read)
+        return map(self.read, table)
 
     def read(self, row: Row | BadRow) -> Record | BadRow:
         if isinstance(row, BadRow):
@@ -159,14 +202,33 @@ class _RecordReader:
         if not (written := row.cells.get(column)):
             return None
         order = self.mapping.date_orders.get(column)
-        if not order and dates.needs_order(written):
-            if (found := self.decided(column)).problem:
-                raise UserError(_date_problems({column: found})[0])
+        if (found := self.profile.date_orders.get(column)) and dates.needs_order(written):
+            if found.problem:
+                raise UserError(_date_problem(column, found))
             order = found.order
         try:
-            return dates.parse_in_order(written, order, birth=birth, today=today)
+            date = dates.parse_in_order(written, order, birth=birth, today=today)
+            if birth and date:
+                dates.check_birth_date(date, today)
         except dates.DateError as error:
             raise UserError(f"Column “{column}”: {error}") from error
+        return date
+
+    def _birth_date(self, row: Row, record: Record) -> dt.date | None:
+        column = self.mapping.birth_date
+        if (written := row.cells.get(column)) and dates.is_placeholder(written):
+            record.metadata[column] = written
+            return None
+        return self._date(row, column, birth=True, today=record.clinical_date)
+
+    def _name(self, row: Row, has_number: bool) -> names.Name:
+        mapping, cell = self.mapping, row.cells.get
+        if self.has_name_parts:
+            given, middle = cell(mapping.given_name, ""), cell(mapping.middle_name, "")
+            return names.name_of_parts(given, middle, cell(mapping.family_name, ""))
+        name = names.name_of_columns(row.cells, mapping.patient_name)
+        # With no record number, the name as written is part of the document's identity.
+        return names.split_name(name.full) if has_number and len(mapping.patient_name) == 1 else name
 
     def _record(self, row: Row) -> Record:
         mapping, cell = self.mapping, row.cells.get
@@ -177,17 +239,22 @@ class _RecordReader:
             clinical_date=self._date(row, mapping.clinical_date),
             title=cell(mapping.title, "").strip(),
             metadata={name: value for name, value in row.cells.items() if value and name not in self.not_metadata},
-            labels=tuple(_labels(row, mapping)) if mapping.labels else (),
+            labels=tuple(mapping.labels_of(row)) if mapping.labels else (),
             sheet=row.sheet,
         )
+        for column, found in self.typed.items():
+            if (written := cell(column)) and (value := found.normalised(written)):
+                record.normalised[column] = value
         if (sex := sex_of(cell(mapping.sex, ""))) is None:
             record.metadata[mapping.sex] = row.cells[mapping.sex]
         record.source_id = identifier(row, mapping.source_id, record.metadata)
         number = identifier(row, mapping.record_number, record.metadata)
-        name = " ".join(" ".join([cell(column, "") for column in mapping.patient_name]).split())
-        born = self._date(row, mapping.birth_date, birth=True, today=record.clinical_date)
-        if number or name or born or sex:
-            record.patient = Patient(number, cell(mapping.authority, "").strip(), name, born, sex or "")
+        name, born = self._name(row, bool(number)), self._birth_date(row, record)
+        if number or name.full or born or sex:
+            authority = cell(mapping.authority, "").strip()
+            record.patient = Patient(
+                number, authority, name.full, born, sex or "", family_name=name.family, given_name=name.given
+            )
         if not (number if mapping.of_patients else record.text or record.file):
             raise UserError(
                 f"The row has nothing in “{mapping.file or ', '.join(mapping.text) or mapping.record_number}”."
@@ -195,34 +262,8 @@ class _RecordReader:
         return record
 
 
-def identifier(row: Row, column: str, metadata: dict[str, str]) -> str:
-    """`NULL` and its like go to `metadata`. As ids they would join strangers, or have one report replace another."""
-    if not (written := row.cells.get(column, "").strip()):
-        return ""
-    if written.casefold() in _NO_IDENTIFIER:
-        metadata[column] = written
-        return ""
-    if written.startswith('="') and written.endswith('"'):
-        return written[2:-1]  # How an export stops Excel from dropping zeros.
-    if "E+" in written and written[1] in ".," and written[0].isdigit():
-        raise UserError(f"Column “{column}”: a spreadsheet has rounded the number to {written}. Export it as text.")
-    return written
-
-
 def text_of(row: Row, columns: tuple[str, ...]) -> str:
     """Several columns each go under their header, which makes them sections."""
     if len(columns) == 1:
         return "" if (text := row.cells.get(columns[0], "")).isspace() else text
     return "\n\n".join(f"{column}:\n{text}" for column in columns if (text := row.cells.get(column, "")).strip())
-
-
-def _labels(row: Row, mapping: Mapping) -> Iterator[Label]:
-    rater = row.cells.get(mapping.rater, "").strip()
-    # Without a column of raters, several columns that answer one question are a rater each.
-    questions = list(mapping.labels.values())
-    for column, question in mapping.labels.items():
-        value: str | tuple[str, ...] = row.cells.get(column, "").strip()
-        if isinstance(row.nested.get(column), list):
-            value = tuple(item if isinstance(item, str) else json.dumps(item) for item in json.loads(row.cells[column]))
-        if value:
-            yield Label(question, value, rater or (column if questions.count(question) > 1 else ""))

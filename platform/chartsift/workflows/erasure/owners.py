@@ -89,6 +89,10 @@ class Owners:
         identities = (arrivals.identity(who, source_id, content, date) for date in dates)
         return content in self.hashes and not self._identities.isdisjoint(identities)
 
+    def has_report(self, who: str, source_id: str) -> bool:
+        """For a row that was joined with others, whose own text is no document's."""
+        return arrivals.identity(who, source_id, UUID(int=0), None) in self._identities
+
     def is_only_theirs(self, content: UUID) -> bool:
         return content in self.hashes and content not in self.on_file
 

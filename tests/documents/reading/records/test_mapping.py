@@ -24,7 +24,9 @@ def test_a_usual_export_needs_no_help(save):
             2,
             "A1",
             "NA",
-            patient=Patient("00012345", "", "Ann Lee", dt.date(1962, 3, 14), "female"),
+            patient=Patient(
+                "00012345", "", "Ann Lee", dt.date(1962, 3, 14), "female", family_name="Lee", given_name="Ann"
+            ),
             clinical_date=dt.date(2025, 3, 24),
             metadata={"Site": "None"},
             labels=(Label("Label", "normal", "bo"),),
@@ -41,6 +43,15 @@ def test_a_usual_export_needs_no_help(save):
         ("mrn,dob,ward\n1,1970-01-01,B", {"of_patients": True, "metadata": ("ward",)}),
         ("id,text\n1,a\n2,b", {"source_id": "", "metadata": ("id",)}),
         ("died,seen at visit,text\n2020-01-01,2019-01-01,a", {"clinical_date": "seen at visit"}),
+        (f"Chart #,Last,First,DOB,Note\n1,Lee,Ann,1970-01-01,{PROSE}", {"of_patients": True, "metadata": ("Note",)}),
+        (f"id,name,dob,date,Comments\n4,Al,,2025-01-01,{PROSE}\n9,Bo,,2025-01-01,", {"record_number": "id"}),
+        (f"mrn,name,date,Note\n1,Ann,2025-01-01,{PROSE}", {"text": ("Note",)}),
+        (f"mrn,name,Note\n1,Ann,{PROSE}\n1,Ann,Another.", {"text": ("Note",)}),
+        (f"mrn,name,Note\n1,Ann,{PROSE * 4}", {"text": ("Note",)}),
+        ("mrn,name,Report\n1,Ann,Normal.", {"text": ("Report",)}),
+        ("mrn,First,Last\n1,2020-01-01,2024-01-01", {"family_name": "", "metadata": ("First", "Last")}),
+        ("mrn,Name,Surname\n1,Ann,Lee", {"given_name": "Name", "family_name": "Surname"}),
+        ("mrn,Name,Surname\n1,Ann Lee,Lee", {"patient_name": ("Name",), "metadata": ("Surname",)}),
         ("등록번호,검사일,판독문\n1,20250304,정상", {"record_number": "등록번호", "text": ("판독문",)}),
     ],
 )
@@ -50,7 +61,9 @@ def test_proposals(save, text, roles):
     assert Mapping.from_json(json.loads(json.dumps(mapping.to_json()))) == mapping
 
 
-@pytest.mark.parametrize("data", [[], {"txt": "a"}, {"text": [1]}, {"sex": ["a"]}, {"date_orders": {"a": "dmy"}}])
+@pytest.mark.parametrize(
+    "data", [[], {"txt": "a"}, {"text": [1]}, {"sex": ["a"]}, {"date_orders": {"a": "dmy"}}, {"repeated_ids": "x"}]
+)
 def test_a_misshapen_mapping_is_refused(data):
     with pytest.raises(UserError):
         Mapping.from_json(data)
@@ -72,8 +85,8 @@ def test_an_order_that_cannot_be_told_is_asked_for(save):
 
 
 def test_a_late_ambiguous_date_is_not_guessed(save):
-    found = proposed(save("date,text\n" + "2025-01-01,a\n" * 300 + "03/04/2025,a\n"))
-    assert "cannot be told" in found[-1].cause
+    with pytest.raises(UserError, match="cannot be told"):
+        proposed(save("date,text\n" + "2025-01-01,a\n" * 300 + "03/04/2025,a\n"))
 
 
 def test_bad_rows_say_why_and_the_rest_go_on(save):
@@ -97,3 +110,50 @@ def test_several_texts_raters_and_ignored_columns(save):
 def test_a_participants_number_is_not_proposed_as_a_reports_id(save, ids, proposed):
     rows = "".join(f"{one},Report {number}.\n" for number, one in enumerate(ids))
     assert propose_mapping(open_table(save("Study ID,text\n" + rows))).source_id == proposed
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Chart #,Last,First,MI,D.O.B.",
+        "PAT_MRN_ID,PAT_LAST_NAME,PAT_FIRST_NAME,PAT_MIDDLE_NAME,BIRTH_DATE",
+        "MR#,LName,FName,MName,DOB (mm/dd/yyyy)",
+        "Med. Rec. No.,Surname,Forename,Middle,Birthdate",
+        "Patient #,Family,Given,Middle initial,Date of Birth",
+    ],
+)
+def test_the_headers_of_real_patient_lists(save, header):
+    [record] = proposed(save(f"{header}\n0042,Okafor,Margaret,A,1962-03-14\n"))
+    born = dt.date(1962, 3, 14)
+    assert record.patient == Patient("0042", "", "Margaret A Okafor", born, family_name="Okafor", given_name="Margaret")
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("Okafor, Margaret", ("Margaret Okafor", "Okafor", "Margaret")),
+        ("van der Berg,Jan Piet", ("Jan Piet van der Berg", "van der Berg", "Jan Piet")),
+        ("Smith, John, Jr.", ("John Smith Jr.", "Smith", "John")),
+        ("OKAFOR^MARGARET^A", ("MARGARET A OKAFOR", "OKAFOR", "MARGARET")),
+        ("John Smith, Jr.", ("John Smith, Jr.", "", "")),
+        ("Margaret Okafor", ("Margaret Okafor", "", "")),
+    ],
+)
+def test_a_name_in_one_column_is_split_only_where_it_shows_its_parts(save, written, expected):
+    [record] = proposed(save(f'mrn,name\n1,"{written}"\n'))
+    assert (record.patient.name, record.patient.family_name, record.patient.given_name) == expected
+
+
+def test_a_list_of_name_columns_keeps_its_order(save):
+    mapping = Mapping(record_number="mrn", patient_name=("Last", "First"), of_patients=True)
+    [record] = records(open_table(save("mrn,First,Last\n1,Min,Kim\n")), mapping)
+    assert record.patient == Patient("1", name="Kim Min", family_name="Kim", given_name="Min")
+
+
+def test_an_impossible_birth_date_is_refused_and_a_placeholder_is_no_date(save):
+    births = ["2931-01-01", "2025-03-05", "1900-01-01", "12/31/9999", "1899-12-30 00:00", "2025-03-04", "1900-01-02"]
+    found = proposed(save("mrn,date,dob,text\n" + "".join(f"1,2025-03-04,{born},a\n" for born in births)))
+    assert "is in the future" in found[0].cause
+    assert "is after the report's date" in found[1].cause
+    assert [(one.patient.birth_date, one.metadata) for one in found[2:5]] == [(None, {"dob": x}) for x in births[2:5]]
+    assert [str(one.patient.birth_date) for one in found[5:]] == births[5:]

@@ -11,12 +11,12 @@ from uuid import UUID
 
 from chartsift.apps.documents.reading.records import dates, grids
 from chartsift.apps.documents.reading.records.headers import header_key
-from chartsift.apps.documents.reading.records.mapping import Mapping, identifier, propose_mapping, text_of
+from chartsift.apps.documents.reading.records.identifiers import usable_identifier
+from chartsift.apps.documents.reading.records.mapping import Mapping, propose_mapping, text_of
 from chartsift.apps.documents.reading.records.proposal import SAMPLE_ROWS
 from chartsift.apps.documents.reading.records.record import qualified
 from chartsift.apps.documents.reading.records.rows import Row, Sheet
 from chartsift.apps.documents.reading.records.tables import Table
-from chartsift.errors import UserError
 from chartsift.workflows.erasure.cutting.cut import DOUBTFUL, KEPT, THEIRS, Cut
 from chartsift.workflows.erasure.owners import SHORTEST_LONE_NUMBER, Owners, Whose, hash_of, shape_of
 
@@ -96,16 +96,20 @@ class Sorter:
 
     def _whose(self, line: Line) -> Whose:
         owners, roles, row = self.owners, self.roles, Row(line.number, line.cells)
-        stated = qualified(_identifier(row, roles.record_number), row.cells.get(roles.authority, "").strip())
-        name = " ".join([row.cells.get(column, "") for column in roles.patient_name])
+        stated = qualified(usable_identifier(row, roles.record_number), row.cells.get(roles.authority, "").strip())
+        name = " ".join([row.cells.get(column, "") for column in roles.name_columns])
         content = hash_of(text_of(row, roles.text))
         if (person := owners.of_person(stated, name)) is Whose.THEIRS:
             self.shapes.add(_outline(shape_of(stated)) if any(map(str.isdigit, stated)) else "")
             return person
         who = stated if self.is_filed_by_number else ""
-        if content in owners.hashes and owners.was_filed(
-            who, _identifier(row, roles.source_id), content, self._dates(row)
+        source_id = usable_identifier(row, roles.source_id)
+        if content in owners.hashes and any(
+            owners.was_filed(who, one, content, self._dates(row))
+            for one in {source_id, "" if roles.repeated_ids == "separate" else source_id}
         ):
+            return Whose.THEIRS
+        if roles.repeated_ids == "join" and source_id and owners.has_report(who, source_id):
             return Whose.THEIRS
         scan = row.cells.get(roles.file, "").strip()
         if scan and owners.is_their_scan(scan, self.cut.batch):
@@ -149,14 +153,8 @@ class Sorter:
 
 def _with_patient(given: Mapping, proposed: Mapping) -> Mapping:
     """Columns that say whose a row is count, even if the import ignored them."""
-    number, name = given.record_number or proposed.record_number, given.patient_name or proposed.patient_name
+    number, name = given.record_number or proposed.record_number, given.name_columns or proposed.name_columns
     return replace(given, record_number=number, patient_name=name)
-
-
-def _identifier(row: Row, column: str) -> str:
-    with suppress(UserError):
-        return identifier(row, column, {})
-    return ""
 
 
 def _outline(shape: str) -> str:

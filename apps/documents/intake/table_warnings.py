@@ -1,0 +1,47 @@
+"""What a table would do to the patients and documents on file. Only those who may browse are told."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from django.db.models import Func, TextField, Value
+from django.db.models.expressions import RawSQL
+
+from chartsift.accounts.models import Member
+from chartsift.apps.documents.intake import arrivals
+from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.reading.records.record import Record
+from chartsift.apps.documents.reading.records.rows import BadRow
+
+
+def would_supersede(member: Member, records: Iterable[Record | BadRow]) -> int:
+    """A column of row numbers, taken for ids, would have one table correct another. This shows it beforehand."""
+    hashes = {}
+    for record in records:
+        if isinstance(record, Record) and record.source_id:
+            who, content = record.patient.key if record.patient else "", arrivals.of_record(record).content_hash
+            hashes[arrivals.identity(who, record.source_id, content, None)] = content
+    on_file = Document.objects.visible_to(member).current().filter(identity__in=hashes)
+    return sum(hashes[identity] != content for identity, content in on_file.values_list("identity", "content_hash"))
+
+
+def leading_zeros_warning(project_id: int, numbers: Collection[str]) -> str:
+    """A spreadsheet drops the zeros when it saves a file again, so either side may be the one without them."""
+    if not numbers:
+        return ""
+    sought = RawSQL("SELECT ltrim(json_array_elements_text(%s::json), '0')", [json.dumps([*numbers])])
+    bare = Func("record_number", Value("0"), function="ltrim", output_field=TextField())
+    patients = Patient.objects.filter(project=project_id).annotate(bare=bare).filter(bare__in=sought)
+    on_file = defaultdict(list)
+    for number in patients.values_list("record_number", flat=True):
+        on_file[number.lstrip("0")].append(number)
+    alike = [number for number in numbers if number not in on_file.get(number.lstrip("0"), (number,))]
+    if not alike:
+        return ""
+    example = min(alike)
+    subject = f"{len(alike):,} record numbers differ" if alike[1:] else "1 record number differs"
+    return (
+        f"{subject} only by leading zeros from those on file: this table has {example} where "
+        f"{on_file[example.lstrip('0')][0]} is on file. A row with that patient's name or birth date is taken for "
+        "them. Any other adds a second patient, with a warning. To avoid that, export the column as text."
+    )

@@ -1,0 +1,74 @@
+"""What only the whole of a table can tell, found in one pass over its rows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from chartsift.apps.documents.reading.records import dates
+from chartsift.apps.documents.reading.records.column_types import ColumnType, TypeDetector
+from chartsift.apps.documents.reading.records.identifiers import usable_identifier
+from chartsift.apps.documents.reading.records.record import qualified
+from chartsift.apps.documents.reading.records.repeated_ids import RepeatedIds, RepeatFinder
+from chartsift.apps.documents.reading.records.rows import Row
+from chartsift.apps.documents.reading.records.tables import Table
+from chartsift.errors import UserError
+
+if TYPE_CHECKING:
+    from chartsift.apps.documents.reading.records.mapping import Mapping
+
+CHUNK_ROWS = 200
+MOST_RECORD_NUMBERS = 200_000
+
+
+@dataclass(frozen=True)
+class Profile:
+    date_orders: dict[str, dates.ColumnOrder]
+    """Of the clinical and birth dates, where they need an order and have not been given one."""
+    types: dict[str, ColumnType]
+    """Of the columns that become metadata."""
+    repeated: RepeatedIds
+    record_numbers: set[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"Column “{column}”: {found.doubt}" for column, found in self.types.items() if found.doubt]
+
+
+def profile_of(table: Table, mapping: "Mapping") -> Profile:
+    extra = {name: TypeDetector(mapping.types.get(name)) for name in table.columns if name not in mapping.not_metadata}
+    dated = {name: TypeDetector("date") for name in mapping.date_columns if name not in mapping.date_orders}
+    repeats = RepeatFinder(mapping)
+    numbers: set[str] = set()
+    placed = _rows(table)
+    while chunk := dict(islice(placed, CHUNK_ROWS)):
+        rows = chunk.values()
+        for column, detector in (*extra.items(), *dated.items()):
+            detector.add(row.cells.get(column, "") for row in rows)
+        if mapping.source_id and not mapping.of_patients:
+            for place, row in chunk.items():
+                repeats.add(place, row)
+        if mapping.record_number and len(numbers) < MOST_RECORD_NUMBERS:
+            numbers.update(
+                qualified(usable_identifier(row, mapping.record_number), row.cells.get(mapping.authority, "").strip())
+                for row in rows
+            )
+    orders = {name: dates.decide_order(found.unordered_dates) for name, found in dated.items() if found.unordered_dates}
+    return Profile(orders, _types(extra, mapping), repeats.found, numbers - {""})
+
+
+def _rows(table: Table) -> Iterator[tuple[int, Row]]:
+    with suppress(UserError):  # The import keeps what comes before the damage, and then reports it.
+        yield from ((place, row) for place, row in enumerate(table) if isinstance(row, Row))
+
+
+def _types(detectors: dict[str, TypeDetector], mapping: "Mapping") -> dict[str, ColumnType]:
+    marks = {mark for found in detectors.values() if found.type == "number" for mark in found.marks}
+    types = dict.fromkeys(detectors, ColumnType())
+    for column, found in detectors.items():
+        if found.type == "number":
+            types[column] = found.number_type(mapping.decimal_marks.get(column), marks)
+        elif found.type == "date":
+            types[column] = found.date_type(mapping.date_orders.get(column))
+    return types
