@@ -1,4 +1,4 @@
-"""Files that are one text: TXT, DOCX and RTF."""
+"""Files that are one text: TXT, DOCX, RTF and HTML."""
 
 import re
 from pathlib import Path
@@ -17,6 +17,7 @@ _BINARY = re.compile(
     rb"|\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|\0...ftyp|BM....\0\0\0\0|\xd0\xcf\x11\xe0|PK\x03\x04"
 )
 _RTF = re.compile(rb"(\xef\xbb\xbf)?\s*\{\\rtf")
+_HTML = re.compile(r"\s*+(?:(?:<\?xml[^<>]*+>|<!--[^>]*+>)\s*+)*+<(?:!doctype\s+html|html)\b", re.IGNORECASE)
 _CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
 
 
@@ -64,10 +65,15 @@ def read_text_file(path: Path | str, encoding: str | None = None) -> Text:
         data = file.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise UserError(f"The text is larger than {MAX_TEXT_BYTES // 2**20} MiB, which is the limit. Split it.")
-    return _text_of(data, source.encoding)
+    if _RTF.match(data):
+        return _text_of(data, encoding)
+    found = _text_of(data, source.encoding)
+    return _page_text(found) if _HTML.match(found.text) else found
 
 
 def _text_of(data: bytes, encoding: str | None = None) -> Text:
+    if _RTF.match(data) and (not encoding or b"\\bin" in data):
+        return rtf_text(data)
     marked = characters.decode_marked(data, encoding)
     found = rtf_text(characters.clean(marked)) if _RTF.match(data) else Text(characters.clean(marked))
     if characters.UNDECODED not in marked:
@@ -84,7 +90,9 @@ def attachment_text(data: bytes, content_type: str) -> Text | None:
         return None
     charset = re.search(r'charset\s*=\s*"?([\w-]+)', content_type, re.IGNORECASE)
     found = _text_of(data, charset[1] if charset else None)
-    if not is_html:
-        return found
-    page = html_text(found.text)
-    return Text(page.text, found.not_read + page.not_read)
+    return _page_text(found) if is_html else found
+
+
+def _page_text(html: Text) -> Text:
+    page = html_text(html.text)
+    return Text(page.text, html.not_read + page.not_read)

@@ -62,6 +62,16 @@ def test_a_damaged_word_file_says_so(save, xml):
 
 def test_rtf(save):
     rtf = r"{\rtf1\ansi{\header Ann\par}Caf\'e9 {\deleted not }\u-10179?\u-8704?\par a\cell 10{\super 9}\row C:\\cell}"
-    assert read_text_file(save(rtf)).text == "Ann\nCafé 😀\na\t10^9\nC:\\cell"
+    assert read_text_file(save(rtf)).text == "Ann\nCafé 😀\na\t10⁹\nC:\\cell"
     with pytest.raises(UserError, match="cut short"):
         read_text_file(save(rtf[:-3]))
+
+
+def test_rtf_is_decoded_by_its_own_fonts_and_may_hold_binary_pictures(save):
+    rtf = b"{\\rtf1{\\fonttbl{\\f0\\fcharset238 Arial;}}\xa3ukasz{\\pict\\bin3 \0\0}} Nowak}"
+    assert read_text_file(save(rtf)).text == "Łukasz Nowak"
+
+
+def test_an_html_file_is_read_as_it_is_shown(save):
+    found = read_text_file(save("<!DOCTYPE html><p>Nodes <s>not</s> involved</p>"))
+    assert (found.text, len(found.not_read)) == ("Nodes involved", 1)
