@@ -120,6 +120,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "search.Word": By("steps.forget_words"),
     "search.Wording": FOLLOWS,
     "mailroom.Delivery": FOLLOWS,
+    "mailroom.DismissedUpload": Kept("It holds an upload's id."),
     "mailroom.Fax": (FAXES, FOLLOWS),
     "mailroom.MailSettings": SETTINGS,
     "mailroom.Proposal": Kept("It holds ids, dates and offsets, and goes with its fax."),
