@@ -54,7 +54,7 @@ def _open_document(job: Job, upload: Upload, path: Path) -> None:
 
 def _file_document(upload: Upload, one: list[arrivals.Arrival]) -> None:
     for version in filing.file_documents(upload, one):
-        if upload.is_mail and one[0].pages and version.is_current and not version.patient_id:
+        if upload.is_mail and version.is_current and not version.patient_id:
             signals.mail_arrived.send(None, project_id=upload.project_id, document_ids=[version.id])
 
 
