@@ -11,7 +11,7 @@ from typing import TextIO
 from chartsift.apps.annotation.terms.ontologies import obo_terms, oncotree_terms
 from chartsift.apps.annotation.terms.term import Term
 from chartsift.apps.annotation.values.spelling import comparison_key
-from chartsift.apps.documents.reading.records import characters
+from chartsift.apps.documents.reading.records import characters, workbooks
 from chartsift.apps.documents.reading.records.headers import header_key
 from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.apps.documents.reading.records.tables import open_table
@@ -86,6 +86,8 @@ def _table_terms(source: Source) -> Iterator[Term]:
         )
     for row in table:
         if isinstance(row, BadRow):
+            if row.is_warning and row.cause != workbooks.HIDDEN_ROWS:  # A filter must not cut a vocabulary short.
+                continue
             raise UserError(str(row))
         code, name, synonyms, parents = (_unguard(row.cells.get(column, "")) for column in columns.values())
         if not name.strip() and (code or synonyms or parents).strip():

@@ -17,13 +17,16 @@ import pytest
 import xlwt
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.comments import Comment
+from openpyxl.styles import Font
 from openpyxl.workbook.defined_name import DefinedName
 
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patients import move_document
-from chartsift.apps.documents.reading.records.rows import Source
+from chartsift.apps.documents.reading.records.rows import Row, Source
 from chartsift.apps.documents.reading.records.tables import open_table
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
@@ -200,6 +203,35 @@ def test_a_column_of_hers_takes_its_comments_along_and_a_comment_needs_no_cell(c
     left = openpyxl.load_workbook(io.BytesIO(cut("a.xlsx", zipped(parts)).read_bytes())).active
     assert [row[:3] for row in left.values] == [("test", None, "Dunlin Birch"), ("Hb", None, 13.5)]
     assert [(cell.coordinate, cell.comment.text) for cell in left[2] if cell.comment] == [("F2", "Repeat it")]
+
+
+def test_she_is_found_in_what_a_workbook_does_not_show_and_the_rest_stays_unseen(cut):
+    rows = [
+        ("mrn", "text", "draft"),
+        (NUMBER, "xyzq in a hidden row"),
+        (OTHER, "Hidden", "Old"),
+        (OTHER, CellRichText("Seen", TextBlock(InlineFont(strike=True), f" with {NAME}")), NAME),
+        (int(NUMBER), "xyzq under a formatted number"),
+        (None, "xyzq under a merged number"),
+        (OTHER, "Withdrawn"),
+        (NUMBER, "xyzq under a struck number"),
+    ]
+    sheet = (book := openpyxl.Workbook()).active
+    for row in rows:
+        sheet.append(row)
+    sheet.row_dimensions[2].hidden = sheet.row_dimensions[3].hidden = sheet.column_dimensions["C"].hidden = True
+    sheet["A5"].number_format = '"A"0"Z"'
+    sheet["B7"].font = sheet["A8"].font = Font(strike=True)
+    sheet.merge_cells("A5:A6")
+    book.save(content := io.BytesIO())
+    left = cut("a.xlsx", content.getvalue())
+    assert [row for row in openpyxl.load_workbook(io.BytesIO(left.read_bytes())).active.values if any(row)][1:] == [
+        (OTHER, "Hidden", "Old"),
+        (OTHER, "Seen", "erased"),
+        (OTHER, "Withdrawn", None),
+    ]
+    shown = [tuple(row.cells.values()) for row in open_table(left) if isinstance(row, Row)]
+    assert shown == [(OTHER, "Seen"), (OTHER, "")]
 
 
 def test_a_workbook_that_only_hides_her_is_written_again(send, erase):

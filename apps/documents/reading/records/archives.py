@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from xml.etree import ElementTree
+
+import defusedxml.ElementTree
 
 from chartsift.apps.documents.reading.records.characters import clean, decode_marked, encoding_of
 from chartsift.errors import UserError
@@ -85,6 +88,14 @@ def open_office(path: Path) -> Iterator[zipfile.ZipFile]:
             if cause := _refusal(entry, entry.filename):
                 raise UserError(cause)
         yield archive
+
+
+def parse_part(archive: zipfile.ZipFile, name: str, *events: str) -> Iterator[tuple[str, ElementTree.Element]]:
+    """An XML part's events, as it is read. Entities are refused by the safe parser, and the quick one does the rest."""
+    with archive.open(name) as part:
+        next(defusedxml.ElementTree.iterparse(part, ("start",)))  # They can only be declared before the root.
+        part.seek(0)
+        yield from ElementTree.iterparse(part, events)
 
 
 def members(path: Path) -> Iterator[Member | BadMember]:

@@ -1,7 +1,6 @@
 """Lines of cells, from a delimited file or a spreadsheet, as rows under a header."""
 
 import datetime as dt
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from statistics import median_low
@@ -19,7 +18,7 @@ Lines = Iterator[Line | BadRow]
 
 
 def sample_of(lines: Iterable[Line | BadRow]) -> list[Line]:
-    written = (line for line in lines if isinstance(line, BadRow) or _filled(line[1]))
+    written = (line for line in lines if (not line.is_warning if isinstance(line, BadRow) else _filled(line[1])))
     return [line for line in islice(written, SAMPLE_ROWS) if not isinstance(line, BadRow)]
 
 
@@ -80,14 +79,10 @@ def sheet_of(
     expected: frozenset[str],
     *,
     ragged: bool,
-    start: Lines | None = None,
     about_rows: int = 0,
 ) -> list[Sheet]:
-    """One sheet, or none if it is empty. A `ragged` format leaves out the empty cells at the end of a line.
-
-    `start` gives the first lines where the file is open already.
-    """
-    if not (sample := sample_of(start or lines())):
+    """One sheet, or none if it is empty. A `ragged` format leaves out the empty cells at the end of a line."""
+    if not (sample := sample_of(lines())):
         return []
     top, header = find_header(sample, expected)
     # A spreadsheet's cell cannot slip into another column. In a delimited file, an extra cell means that one has.
@@ -115,14 +110,11 @@ def sheet_of(
                 cells = (cells + [""] * width)[:width]
             yield Row(number, dict(zip(columns, cells, strict=True)), {}, name)
 
-    return [Sheet(name, columns[len(margin) :], rows, about_rows)]
+    return [Sheet(name, columns[len(margin) :], rows, about_rows, len(margin))]
 
 
-_DIGIT_MASK = re.compile(r"0[0 -]*0")
-
-
-def as_shown(value: object, number_format: str = "") -> str:
-    """A typed value as text. A date is ISO, and a number keeps the zeros that its format shows."""
+def as_shown(value: object) -> str:
+    """A typed value as text. A date is ISO."""
     match value:
         case None:
             return ""
@@ -130,18 +122,6 @@ def as_shown(value: object, number_format: str = "") -> str:
             return "true" if value else "false"
         case dt.datetime():
             return value.date().isoformat() if value.time() == dt.time() else value.isoformat(" ")
-        case int() | float():
-            return _number_as_shown(value, re.sub(r'["\\]', "", number_format.partition(";")[0]))
+        case float():
+            return str(int(value)) if value.is_integer() and abs(value) < 1e16 else f"{value:.15g}"
     return str(value)
-
-
-def _number_as_shown(number: float, mask: str) -> str:
-    if mask.endswith("%"):
-        return f"{number * 100:.15g}%"
-    if isinstance(number, float) and not (number.is_integer() and abs(number) < 1e16):
-        return f"{number:.15g}"
-    digits = str(int(number))
-    if number < 0 or not _DIGIT_MASK.fullmatch(mask) or len(digits) > mask.count("0"):
-        return digits
-    padded = iter(digits.zfill(mask.count("0")))
-    return "".join(next(padded) if mark == "0" else mark for mark in mask)

@@ -17,6 +17,7 @@ class Row:
     cells: dict[str, str]
     nested: dict[str, Any] = field(default_factory=dict)
     sheet: str = ""
+    not_read: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +37,14 @@ class BadRow:
 
 @dataclass(frozen=True)
 class Sheet:
-    """`about_rows` is an estimate that costs no reading, or 0."""
+    """`about_rows` is an estimate that costs no reading, or 0. `margin` counts the empty columns before the first."""
 
     name: str
     columns: tuple[str, ...]
     rows: Callable[[], Iterator[Row | BadRow]]
     about_rows: int = 0
+    margin: int = 0
+    is_hidden: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import importlib
 import pkgutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -34,7 +35,9 @@ class Table:
     def __iter__(self) -> Iterator[Row | BadRow]:
         spelling = {column.casefold(): column for column in self.columns}
         for sheet in self.sheets:
-            if sheet.columns == self.columns:
+            if sheet.is_hidden:
+                yield BadRow(1, "This sheet is hidden, so it is left out. Choose it to import it.", sheet.name, True)
+            elif sheet.columns == self.columns:
                 yield from sheet.rows()
             elif {column.casefold() for column in sheet.columns} == spelling.keys():
                 for row in sheet.rows():
@@ -76,12 +79,16 @@ def open_table(
     names = tuple(one.name for one in found if one.name)
     if not (chosen := [one for one in found if sheet in (None, one.name)]):
         raise UserError(f"{source.name} has no sheet “{sheet}”. Its sheets are: {', '.join(names)}.")
-    main = max(chosen, key=lambda one: min(2, known_headers(list(one.columns), source.expected)))
+    # Hidden sheets come first, so that a preview names them.
+    chosen = [replace(chosen[0], is_hidden=False)] if sheet else sorted(chosen, key=lambda one: not one.is_hidden)
+    if not (visible := [one for one in chosen if not one.is_hidden]):
+        raise UserError(f"{source.name} has data only on hidden sheets: {', '.join(names)}. Unhide one, or choose it.")
+    main = max(visible, key=lambda one: min(2, known_headers(list(one.columns), source.expected)))
     return Table(main.columns, names, tuple(chosen), source.encoding if form in (delimited, json_rows) else "")
 
 
 def read_rows(path: Path | str, required: Sequence[str] = (), one_of: Sequence[str] = ()) -> list[dict[str, Any]]:
-    """The whole table, which must have every `required` column, one of `one_of`, and no bad row.
+    """The whole table, which must have every `required` column, one of `one_of`, and no bad row. Warnings are printed.
 
     Keys are spelled as asked for, and otherwise in lower case. Values are text, or JSON's own lists and objects.
     """
@@ -98,6 +105,9 @@ def read_rows(path: Path | str, required: Sequence[str] = (), one_of: Sequence[s
         raise UserError(f"{name} has two columns named “{twice[0].rpartition(' (column ')[0]}”. Rename one.")
     rows = []
     for row in table:
+        if isinstance(row, BadRow) and row.is_warning:
+            print(f"{name}: {row}", file=sys.stderr)
+            continue
         if isinstance(row, BadRow):
             raise UserError(f"{name}: {row}")
         values = {key_of(column): value for column, value in (row.cells | row.nested).items()}

@@ -1,15 +1,22 @@
 """Excel 97-2003 workbooks."""
 
 import io
+import struct
+from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
-from chartsift.apps.documents.reading.records import grids
-from chartsift.apps.documents.reading.records.characters import clean
+from chartsift.apps.documents.reading.records import workbooks
+from chartsift.apps.documents.reading.records.grids import as_shown
+from chartsift.apps.documents.reading.records.number_formats import built_in_format
 from chartsift.apps.documents.reading.records.rows import Sheet, Source
+from chartsift.apps.documents.reading.records.workbooks import Cell, CellRow, Font, Merge, Worksheet
 from chartsift.errors import UserError
 
 MAX_BYTES = 256 * 2**20
+_FORMULA, _END, _RECALCULATION_ID = 0x0006, 0x000A, 0x01C1
+_ZERO, _EMPTY_TEXT = bytes(8), b"\x03\0\0\0\0\0\xff\xff"
 
 
 def recognises(source: Source) -> bool:
@@ -17,31 +24,80 @@ def recognises(source: Source) -> bool:
     return source.head.startswith(b"\xd0\xcf\x11\xe0") and source.suffix not in (".doc", ".docx", ".msg", ".ppt")
 
 
-def lines_of(book: Any, sheet: Any) -> grids.Lines:
+def _records(stream: bytes, place: int) -> Iterator[tuple[int, int]]:
+    """The type of each BIFF record in one part of the file, and where its data starts."""
+    kind = None
+    while kind != _END:
+        kind, length = struct.unpack_from("<HH", stream, place)
+        yield kind, place + 4
+        place += 4 + length
+
+
+def _uncalculated(book: Any, sheet: Any) -> set[tuple[int, int]]:
+    """A library that writes formulas stores 0 or empty text for them, and names no calculation engine."""
+    if book.biff_version < 80 or any(kind == _RECALCULATION_ID for kind, _ in _records(book.mem, book.base)):
+        return set()
+    starts = (start for kind, start in _records(book.mem, book._sh_abs_posn[sheet.number]) if kind == _FORMULA)
+    formulas = (struct.unpack_from("<HH2x8s", book.mem, start) for start in starts)
+    return {(row, column) for row, column, result in formulas if result in (_ZERO, _EMPTY_TEXT)}
+
+
+def _rows(book: Any, sheet: Any, uncalculated: set[tuple[int, int]]) -> Iterator[CellRow]:
     import xlrd
 
-    def text(cell: Any) -> str:
-        if cell.ctype == xlrd.XL_CELL_DATE and 0 <= cell.value < 2_958_466:  # Excel's dates end with the year 9999.
-            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
-            return grids.as_shown(moment if cell.value >= 1 else moment.time())
-        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
-            return grids.as_shown(bool(cell.value))
+    positions = {1: "superscript", 2: "subscript"}
+    fonts = {
+        index: Font(font.name, bool(font.struck_out), positions.get(font.escapement, ""))
+        for index, font in enumerate(book.font_list)
+    }
+    codes = {key: found.format_str or built_in_format(key) for key, found in book.format_map.items()}
+
+    def read(row: int, column: int, cell: Any) -> Cell:
+        if (row, column) in uncalculated:
+            return workbooks.UNCALCULATED
+        style = book.xf_list[cell.xf_index]
+        code, font = codes.get(style.format_key, ""), fonts.get(style.font_index, Font())
+        if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+            return workbooks.number_cell(cell.value, code, font, is_1904=bool(book.datemode))
         if cell.ctype == xlrd.XL_CELL_ERROR:
-            return str(xlrd.error_text_from_code.get(cell.value, "#N/A"))
-        number_format = book.format_map.get(book.xf_list[cell.xf_index].format_key)
-        return clean(grids.as_shown(cell.value, (number_format and number_format.format_str) or ""))
+            return Cell(xlrd.error_text_from_code.get(cell.value, "#N/A"))
+        text = as_shown(bool(cell.value)) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+        if not (changes := sheet.rich_text_runlist_map.get((row, column))):
+            return workbooks.text_cell([(font, text)], code)
+        units = text.encode("utf-16-le", "surrogatepass")  # The runs are counted in these.
+        runs = [
+            (fonts.get(index, font), units[2 * start : 2 * end].decode("utf-16-le", "replace"))
+            for (start, index), (end, _) in pairwise([(0, style.font_index), *changes, (len(units), 0)])
+        ]
+        return workbooks.text_cell(runs, code)
 
-    for number, cells in enumerate(sheet.get_rows(), 1):
-        yield number, [text(cell) for cell in cells]
+    for row, cells in enumerate(sheet.get_rows()):
+        is_hidden = row in sheet.rowinfo_map and bool(sheet.rowinfo_map[row].hidden)
+        yield CellRow(row + 1, [read(row, column, cell) for column, cell in enumerate(cells)], is_hidden)
 
 
-def open_book(source: Source) -> Any:
+def _worksheet(book: Any, sheet: Any) -> Worksheet:
+    return Worksheet(
+        sheet.name,
+        partial(_rows, book, sheet, _uncalculated(book, sheet)),
+        is_hidden=bool(sheet.visibility),
+        hidden_columns=frozenset(column for column, info in sheet.colinfo_map.items() if info.hidden),
+        merges=[Merge(range(top + 1, end + 1), range(*columns)) for top, end, *columns in sheet.merged_cells],
+        has_drawings=bool(sheet.cell_note_map),
+        about_rows=sheet.nrows,
+        is_1904=bool(book.datemode),
+    )
+
+
+def worksheets(source: Source) -> list[Worksheet]:
     import xlrd
 
     if source.path.stat().st_size > MAX_BYTES:
         raise UserError(f"The .xls file is larger than {MAX_BYTES // 2**20} MiB. Save it as .xlsx or CSV.")
+    options = {"logfile": io.StringIO(), "formatting_info": True, "ragged_rows": True, "on_demand": True}
     try:
-        return xlrd.open_workbook(source.path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True)
+        with xlrd.open_workbook(source.path, **options) as book:
+            return [_worksheet(book, sheet) for sheet in book.sheets()]
     except Exception as error:  # xlrd reports damage with errors of any kind.
         raise UserError(
             "The file is locked with a password, damaged, or not a workbook. Save it as .xlsx without a password."
@@ -49,9 +105,4 @@ def open_book(source: Source) -> Any:
 
 
 def sheets(source: Source) -> list[Sheet]:
-    book = open_book(source)
-    return [
-        found
-        for sheet in book.sheets()
-        for found in grids.sheet_of(sheet.name, partial(lines_of, book, sheet), source.expected, ragged=True)
-    ]
+    return workbooks.sheets(worksheets(source), source.expected)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from uuid import UUID
@@ -29,9 +30,9 @@ TABLES: dict[object, Cutter] = {
     None: delimited.cut_delimited,
     json_rows: objects.cut_json,
     parquet: objects.cut_parquet,
-    xlsx: workbooks.cut_xlsx,
-    xls: workbooks.cut_xls,
-    ods: workbooks.cut_ods,
+    xlsx: partial(workbooks.cut_workbook, xlsx.worksheets),
+    xls: partial(workbooks.cut_workbook, xls.worksheets),
+    ods: partial(workbooks.cut_workbook, ods.worksheets),
 }
 OTHERS: dict[str, Cutter] = {"hl7": hl7.cut_hl7, "fhir": fhir.cut_fhir, TASKS: objects.cut_tasks}
 _HEADER_BYTES, _HAS_DESCRIPTOR, _MOST_IN_A_DESCRIPTOR = 30, 0x8, 2**32 - 1

@@ -1,21 +1,23 @@
 """Excel and OpenDocument. A new workbook is built from the cells that stay.
 
-So nothing that the old one hid comes along. Each row keeps its number.
+So no cache or unused string comes along. Each row keeps its number, and what was hidden stays hidden.
 """
 
 import html
 import re
-from collections.abc import Iterable, Iterator
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from chartsift.apps.documents.reading.records import archives, grids
-from chartsift.apps.documents.reading.records.formats import ods, xls, xlsx
-from chartsift.apps.documents.reading.records.rows import BadRow, Source
+from chartsift.apps.documents.reading.records import archives, workbooks
+from chartsift.apps.documents.reading.records.formats import xlsx
+from chartsift.apps.documents.reading.records.headers import header_key
+from chartsift.apps.documents.reading.records.number_formats import format_number
+from chartsift.apps.documents.reading.records.rows import Source
+from chartsift.apps.documents.reading.records.workbooks import EMPTY, Cell, Worksheet
 from chartsift.workflows.erasure.cutting.cut import MENTIONS, Cut
 from chartsift.workflows.erasure.cutting.rows import Line, staying_lines
+from chartsift.workflows.erasure.owners import Whose
 
 LONGEST_TITLE = 31
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f]")
@@ -28,94 +30,84 @@ Comments = dict[int, dict[int, Any]]
 """By row, and then by column."""
 
 
-def cut_xlsx(cut: Cut, source: Source, out: Path) -> None:
-    old, formulas = xlsx.open_book(source)
-    book = _new_book()
-    for sheet in old.worksheets:
-        with xlsx.reporting_damage():
-            comments = _comments(source, sheet)
-        _add_sheet(cut, book, sheet.title, _typed_lines(sheet, formulas), comments).sheet_state = sheet.sheet_state
+def cut_workbook(read: Callable[[Source], list[Worksheet]], cut: Cut, source: Source, out: Path) -> None:
+    import openpyxl
+    from openpyxl.utils.datetime import MAC_EPOCH
+
+    book = openpyxl.Workbook(write_only=True)
+    for sheet in read(source):
+        if sheet.is_1904:
+            book.epoch = MAC_EPOCH
+        _add_sheet(cut, book, sheet, _comments(source, sheet))
     _finish(cut, book, source, out)
 
 
-def cut_xls(cut: Cut, source: Source, out: Path) -> None:
-    old, book = xls.open_book(source), _new_book()
-    for sheet in old.sheets():
-        _add_sheet(cut, book, sheet.name, _text_lines(xls.lines_of(old, sheet)), {})
-    _finish(cut, book, source, out)
+def _lines(cut: Cut, sheet: Worksheet) -> Iterator[Line]:
+    for row in workbooks.rows_with_merges(sheet, frozenset(map(header_key, cut.roles.used_columns))):
+        # What is unseen beside other text is not copied, but a mention in it is a reason to write the file again.
+        cut.tally[MENTIONS] += any(cut.marks.are_in(cell.unseen) for cell in row.cells if cell.unseen and cell.text)
+        yield Line(row.number, [_text(cut, cell) for cell in row.cells], row)
 
 
-def cut_ods(cut: Cut, source: Source, out: Path) -> None:
-    book = _new_book()
-    for name, lines in groupby(cut.readable(ods.all_lines(source)), itemgetter(0)):
-        _add_sheet(cut, book, name, _text_lines(map(itemgetter(1), lines)), {})
-    _finish(cut, book, source, out)
+def _text(cut: Cut, cell: Cell) -> str:
+    # Earlier releases filed a record number without the text that its format adds.
+    plain = "" if cell.value is None else format_number(cell.value, "")
+    if plain and plain != cell.text and plain in cell.text and cell.text not in cut.owners.others_keys:
+        return next((one for one in (cell.text, plain) if cut.owners.of_person(one, "") is Whose.THEIRS), cell.text)
+    return cell.text or cell.unseen or cell.uncalculated_formula
 
 
-def _text_lines(lines: grids.Lines) -> Iterator[Line]:
-    return (Line(*line, written={}) for line in lines if not isinstance(line, BadRow))
-
-
-def _typed_lines(sheet: Any, formulas: Any) -> Iterator[Line]:
-    """`written` has each cell that is no text, with the text that it shows."""
-    with xlsx.reporting_damage():
-        for number, cells, written in xlsx.cells_of(sheet, formulas):
-            values = [xlsx.text_of(cell) for cell in cells]
-            typed = {place: cell for place, cell in enumerate(cells) if not isinstance(cell.value, str | None)}
-            for place, (cell, formula) in enumerate(zip(cells, written, strict=False)):
-                if xlsx.is_uncalculated(cell, formula) and isinstance(formula.value, str):
-                    values[place], typed[place] = formula.value, formula
-            yield Line(number, values, {place: (cell, values[place]) for place, cell in typed.items()})
-
-
-def _comments(source: Source, sheet: Any) -> Comments:
+def _comments(source: Source, sheet: Worksheet) -> Comments:
     from openpyxl.comments.comment_sheet import CommentSheet
-    from openpyxl.packaging.relationship import get_dependents, get_rels_path
     from openpyxl.utils import coordinate_to_tuple
-    from openpyxl.xml.constants import COMMENTS_NS
     from openpyxl.xml.functions import fromstring
 
     found: Comments = {}
-    if (links := get_rels_path(sheet._worksheet_path)) in source.parts:
-        with archives.open_office(source.path) as archive:
-            for link in get_dependents(archive, links).find(COMMENTS_NS):
-                for place, comment in CommentSheet.from_tree(fromstring(archive.read(link.target))).comments:
-                    row, column = coordinate_to_tuple(place)
-                    found.setdefault(row, {})[column - 1] = comment
+    if sheet.comments_part:
+        with xlsx.opened(source.path) as archive:
+            for place, comment in CommentSheet.from_tree(fromstring(archive.read(sheet.comments_part))).comments:
+                row, column = coordinate_to_tuple(place)
+                found.setdefault(row, {})[column - 1] = comment
     return found
 
 
-def _new_book() -> Any:
-    import openpyxl
+def _add_sheet(cut: Cut, book: Any, old: Worksheet, comments: Comments) -> None:
+    from openpyxl.utils import get_column_letter
 
-    return openpyxl.Workbook(write_only=True)
-
-
-def _add_sheet(cut: Cut, book: Any, name: str, lines: Iterable[Line], comments: Comments) -> Any:
-    (title,) = cut.without_mentions([name])
+    (title,) = cut.without_mentions([old.name])
     sheet, last = book.create_sheet(_NOT_IN_A_TITLE.sub(" ", title)[:LONGEST_TITLE]), 0
-    for line in staying_lines(cut, name, lines, ragged=True):
+    sheet.sheet_state = "hidden" if old.is_hidden else "visible"
+    for column in old.hidden_columns:
+        sheet.column_dimensions[get_column_letter(column + 1)].hidden = True
+    for line in staying_lines(cut, old.name, _lines(cut, old), ragged=True):
         if not line.is_blank:
             for _ in range(line.number - last - 1):
                 sheet.append([])
+            last = max(line.number, last + 1)
+            if line.written.is_hidden:
+                sheet.row_dimensions[last].hidden = True
             sheet.append(list(_cells(cut, sheet, line, comments.get(line.number, {}))))
-            last = line.number
-    return sheet
 
 
 def _cells(cut: Cut, sheet: Any, line: Line, comments: dict[int, Any]) -> Iterator[Any]:
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.comments import Comment
+    from openpyxl.styles import Font
 
     beyond = max(comments, default=0) + 1 - len(line.values)  # A cell that has only a comment is not stored.
-    for place, text in enumerate(line.values + [""] * beyond):
-        cell, (old, shown) = WriteOnlyCell(sheet), line.written.get(place, (None, None))
-        if shown == text:
-            cell.value = old.value
-            cell.number_format = cut.marks.removed_from(old.number_format or "General")
+    for place, (text, old) in enumerate(
+        zip(line.values + [""] * beyond, line.written.cells + [EMPTY] * beyond, strict=True)
+    ):
+        cell = WriteOnlyCell(sheet)
+        if old.value is not None and text == _text(cut, old):
+            cell.value, cell.number_format = old.value, cut.marks.removed_from(old.number_format or "General")
+        elif text and text == old.uncalculated_formula:
+            cell.value = text
         elif text:
             # Set the usual way, a text that starts with = would become a formula, and a long one be cut short.
             cell._value, cell.data_type = _CONTROL.sub(lambda mark: f"_x{ord(mark[0]):04X}_", text), "s"
+        if old.unseen and not old.text:
+            cell.font = Font(strike=True)
         if (comment := comments.get(place)) and place not in line.emptied:
             cell.comment = Comment(*cut.without_mentions([comment.text or "", comment.author or ""]))
         yield cell
