@@ -1,13 +1,16 @@
 """What a table's preview asks and warns of, before anything is imported."""
 
 import datetime as dt
+import io
 from html.parser import HTMLParser
 
+import openpyxl
 import pytest
 
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.reading.records import profile
 from chartsift.jobs.worker import drain
 from tests.building import add_question
 from tests.documents.making import current_texts, outcome, table
@@ -113,3 +116,14 @@ def test_the_page_stores_what_it_previews(send, manager, pages_as, mapping):
     drain()
     assert list(Patient.objects.values_list("record_number", "name")) == [("0042", "Margaret Okafor")]
     assert not Document.objects.exists()
+
+
+@pytest.mark.parametrize("most_cells", [6, 1000])
+def test_a_workbook_gives_the_same_whether_or_not_its_rows_are_cached(send, monkeypatch, most_cells):
+    monkeypatch.setattr(profile, "MOST_CACHED_CELLS", most_cells)
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in (HEADER, *((f"R{n % 4}", "1", text) for n, text in enumerate("ABCDE"))):
+        book.active.append(row)
+    book.save(content)
+    send("a.xlsx", content.getvalue(), mapping={"repeated_ids": "join"})
+    assert current_texts() == ["B", "C", "D", "A\nE"]

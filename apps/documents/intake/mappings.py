@@ -16,6 +16,7 @@ from chartsift.apps.documents.reading.records.archives import open_zip
 from chartsift.apps.documents.reading.records.characters import is_gzipped
 from chartsift.apps.documents.reading.records.formats import parquet
 from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
+from chartsift.apps.documents.reading.records.profile import cached
 from chartsift.apps.documents.reading.records.rows import Row, Source
 from chartsift.apps.documents.reading.records.tables import Table, format_of, open_table
 from chartsift.errors import UserError
@@ -82,7 +83,7 @@ def opened(path: Path, name: str, choices: Choices) -> tuple[Table, Choices]:
     """The table, and the choices in full. If they do not say what a row is, the rest is as proposed."""
     roles = choices.roles
     settings: dict[str, Any] = {"sheet": choices.sheet or None, "encoding": choices.encoding or None}
-    table = open_table(path, name=name.rpartition("/")[2], expected=roles.used_columns, **settings)
+    table = cached(open_table(path, name=name.rpartition("/")[2], expected=roles.used_columns, **settings))
     is_complete = roles.text or roles.file or (roles.of_patients and roles.record_number)
     return table, choices if is_complete else replace(choices, roles=_filled_in(roles, propose_mapping(table)))
 

@@ -20,6 +20,7 @@ ENOUGH_WORDS = 1000  # different ones, with no number or date among them
 
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_DIGIT = re.compile(r"\d")
 _CODE = re.compile(r"0\d+(\.\d+)?")
 # Means the same under either decimal mark, or can only have a decimal point.
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(\.(?:[0-9]{1,2}|[0-9]{4,}))?")
@@ -64,7 +65,8 @@ def _iso_date(cell: str, order: dates.Order | None) -> str:
 
 def _readings(cell: str) -> tuple[dict[Mark, str], str]:
     """The number under each decimal mark that fits it, and its unit."""
-    if not (found := _QUANTITY.fullmatch(unicodedata.normalize("NFKC", cell).translate(_SIGNS).strip())):
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_SIGNS)
+    if not (found := _QUANTITY.fullmatch(cell.strip())):
         return {}, ""
     spellings = zip(MARKS, (found["digits"], found["digits"].translate(_SWAP_MARKS)), strict=True)
     return {
@@ -97,7 +99,7 @@ class TypeDetector:
                 self.compact_dates += len(cell) == 8 and bool(_COMPACT_DATE.fullmatch(cell))
                 if plain[1]:
                     self.marks.add("point")
-            elif len(cell) > LONGEST_CELL or not any(map(str.isdigit, cell)):
+            elif len(cell) > LONGEST_CELL or not _DIGIT.search(cell):
                 self.words += cell.casefold() not in dates.NO_VALUE
             elif _CODE.fullmatch(cell):
                 self.has_codes = True

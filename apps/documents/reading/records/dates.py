@@ -145,6 +145,8 @@ def parse_in_order(
 ) -> dt.date | None:
     """As `parse_date`. A two-digit year of `birth` is the latest that is not after `today`."""
     parts, shown = _parts_of(text), text.strip()[:MAX_CHARACTERS]
+    if parts is None and re.fullmatch(r"[1-5]\d{4}(\.\d+)?", shown):
+        raise DateError(f"“{shown}” is not a date. If it is a spreadsheet's serial number, format the column as dates.")
     if parts is None:
         raise DateError(f"“{shown}” is not a date with a day, a month and a year. Write it like 2025-03-04.")
     if not parts:

@@ -29,11 +29,14 @@ def name_of_columns(cells: dict[str, str], columns: Sequence[str]) -> Name:
     return Name(full, _tidy(cells.get(family, "")), _tidy(cells.get(given, "")))
 
 
+@lru_cache(maxsize=4096)
 def split_name(written: str) -> Name:
     """Takes “Family, Given” and HL7's “Family^Given^Middle” apart. “John Smith, Jr.” stays as it is."""
     if "^" in written:
         family, given, middle, suffix, *_ = [*written.split("^"), "", ""]
         return name_of_parts(given, middle, family, suffix)
+    if "," not in written:
+        return Name(written)
     family, *rest = (part.strip() for part in written.split(","))
     givens = [part for part in rest if part and not _SUFFIX.fullmatch(part)]
     if not family or len(givens) != 1:

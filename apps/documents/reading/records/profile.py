@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from chartsift.apps.documents.reading.records.column_types import ColumnType, Ty
 from chartsift.apps.documents.reading.records.identifiers import usable_identifier
 from chartsift.apps.documents.reading.records.record import qualified
 from chartsift.apps.documents.reading.records.repeated_ids import RepeatedIds, RepeatFinder
-from chartsift.apps.documents.reading.records.rows import Row
+from chartsift.apps.documents.reading.records.rows import BadRow, Row, Sheet
 from chartsift.apps.documents.reading.records.tables import Table
 from chartsift.errors import UserError
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 CHUNK_ROWS = 200
 MOST_RECORD_NUMBERS = 200_000
+MOST_CACHED_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,28 @@ class Profile:
     @property
     def warnings(self) -> list[str]:
         return [f"Column “{column}”: {found.doubt}" for column, found in self.types.items() if found.doubt]
+
+
+def cached(table: Table) -> Table:
+    """A workbook is slow to parse, and its texts are in memory anyway, so the import reuses the profile's rows."""
+    most_rows = MOST_CACHED_CELLS // max(1, len(table.columns) * len(table.sheets))
+    return replace(table, sheets=tuple(_cached(one, most_rows) for one in table.sheets)) if table.sheet_names else table
+
+
+def _cached(sheet: Sheet, most_rows: int) -> Sheet:
+    kept: list[Row | BadRow] = []
+
+    def read() -> Iterator[Row | BadRow]:
+        rows, first = sheet.rows(), []
+        for row in islice(rows, most_rows):
+            first.append(row)
+            yield row
+        if len(first) < most_rows:
+            kept[:] = first
+        del first
+        yield from rows
+
+    return replace(sheet, rows=lambda: iter(kept) if kept else read())
 
 
 def profile_of(table: Table, mapping: "Mapping") -> Profile:
