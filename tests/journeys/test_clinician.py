@@ -43,7 +43,7 @@ def test_a_clinician_triages_and_a_reviewer_settles_their_dispute(project, manag
     assert serious_faults(tab) == []
     assert tab.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
     tab.get_by_role("link", name="Inbox").click()
-    expect(tab.get_by_role("region", name="Unread, unreadable or unsure")).to_contain_text("Misread")
+    expect(tab.get_by_role("region", name="Possibly urgent")).to_contain_text("Misread")
     expect(tab.get_by_role("img", name="New to you")).to_have_count(0)
 
     tab = visit(reviewer, "review/")

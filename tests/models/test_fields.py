@@ -80,7 +80,7 @@ def test_a_hedged_value_is_flagged_and_never_accepted(project):
 
 def test_a_finding_reads_only_its_section_and_works_untrained(project, manager):
     files.use_template(manager, "pneumonia-study")
-    question = form_of(project.pk).question("pneumonia")
+    question = form_of(project.pk).question("pneumonia_study")
     document = add_document(project, "HISTORY: Pneumonia.\nFINDINGS: No evidence of pneumonia.\nIMPRESSION: Pneumonia.")
     silent = add_document(project, "FINDINGS: The lungs are clear.")
     work()

@@ -34,8 +34,16 @@ class SignOff(models.Model):
     document = models.OneToOneField(Document, models.CASCADE, related_name="sign_off")
     user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
     at = models.DateTimeField(db_default=Now())
-    # Urgent rules that did not match when it was signed. It returns to the inbox if one comes to.
-    unmet_rules = ArrayField(models.BigIntegerField(), db_default=[], default=list)
+    # The urgent rules that matched when it was signed. It returns to the inbox if any other does.
+    met_rules = ArrayField(models.BigIntegerField(), db_default=[], default=list)
+    # The document's patient, kept here to tell when that changes.
+    patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
+    is_moved = models.BooleanField(db_default=False, default=False)
+
+    @property
+    def why_outdated(self) -> str:
+        """For one that no longer stands."""
+        return f"{'Moved to another patient' if self.is_moved else 'Turned urgent'} after it was signed off"
 
 
 class Following(models.Model):

@@ -32,7 +32,9 @@ class RecordNumberSerializer(serializers.Serializer[Any]):
 
 
 class NewPatientSerializer(RecordNumberSerializer, PatientDetailsSerializer):
-    pass
+    check_duplicates = serializers.BooleanField(
+        default=False, help_text="Refuse with 409 if they seem to be on file under another number."
+    )
 
 
 class RefilingSerializer(serializers.Serializer[Any]):
@@ -50,6 +52,7 @@ class ChartSerializer(serializers.Serializer[Any]):
     patient = FoundPatientSerializer()
     facts = FoundFactSerializer(source="own_facts", many=True)
     latest = StatementSerializer(many=True)
+    undated = StatementSerializer(many=True, help_text="Undated values that differ from the latest, and may be newer.")
     onsets = StatementSerializer(many=True, help_text="The first positive report of each finding.")
     documents = FoundDocumentSerializer(source="entries", many=True)
     is_withheld = serializers.BooleanField(help_text="Some facts are left out, as you may yet label them blind.")
@@ -65,7 +68,9 @@ class Patients(PatientView, generics.ListAPIView[Patient]):
     def get_queryset(self) -> QuerySet[Patient]:
         return patients.find_patients(self.member, self.request.query_params.get("find", "")[:200])
 
-    @extend_schema(parameters=[OpenApiParameter("find", description="A record number, a name or a birth date.")])
+    @extend_schema(
+        parameters=[OpenApiParameter("find", description="A record number, name, birth date or birth year.")]
+    )
     def get(self, request: Request, *args: Any, **parts: Any) -> Response:
         """List or find patients."""
         response = self.list(request)
@@ -84,8 +89,6 @@ class OnePatient(PatientView):
     def get(self, request: Request, patient_id: int) -> Response:
         """Their chart."""
         chart = open_chart(self.member, patient_id, reveal=request.query_params.get("reveal") == "true")
-        for entry in chart.entries:
-            entry.document.patient = chart.patient
         return Response(ChartSerializer(chart, context={"form": chart.form}).data)
 
     @extend_schema(request=PatientDetailsSerializer, responses=FoundPatientSerializer)

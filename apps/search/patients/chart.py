@@ -18,6 +18,7 @@ from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patients import patients_of
 from chartsift.apps.search.shown import Described, described
+from chartsift.apps.search.triage.rows import page_troubles
 
 JUST_ARRIVED = timedelta(minutes=3)
 RECENT = timedelta(hours=1)
@@ -30,6 +31,7 @@ class Entry:
     facts: list[Described]
     is_withheld: bool
     type: Described | None
+    troubles: list[str]
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,17 @@ class Chart:
     """Newest first, with the undated last."""
     own_facts: list[Described]
     latest: list[Statement]
+    undated: list[Statement]
+    """Values that differ from the latest, and may be newer, as their documents have no date."""
     onsets: list[Statement]
     measurements: dict[Question, list[Measurement]]
     uploads: list[Upload]
     """Recent ones from this chart that are not done."""
     is_withheld: bool
+
+    @property
+    def latest_with_undated(self) -> list[tuple[Statement, list[Statement]]]:
+        return [(one, [u for u in self.undated if u.fact.question == one.fact.question]) for one in self.latest]
 
     @property
     def is_changing(self) -> bool:
@@ -75,7 +83,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     patient = get_object_or_404(patients_of(member), pk=patient_id)
     patient = patients_of(member).get(pk=surviving_id(patient)) if patient.merged_into_id else patient
     form = form_of(member.project_id)
-    theirs = Document.objects.visible_to(member).current().filter(patient=patient)
+    theirs = Document.objects.visible_to(member).current().filter(patient=patient).select_related("patient")
     documents = {document.pk: document for document in theirs.order_by("clinical_date", "received_at", "pk")}
     if is_refresh:
         audit.shown(member, "chart.refreshed", patient, documents=documents)
@@ -87,13 +95,14 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     for fact in described(form, in_order):
         by_document[fact.first.document_id].append(fact)
 
-    type_question = _type_question(form)
+    type_question, troubles = _type_question(form), page_troubles(list(documents.values()))
     entries = [
         Entry(
             document,
             [fact for fact in by_document[pk] if fact.reply.values or fact.is_disputed],
             pk in shown.withheld,
             next((fact for fact in by_document[pk] if fact.question == type_question), None),
+            troubles[pk],
         )
         for pk, document in reversed(documents.items())
     ]
@@ -104,12 +113,15 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
         if row.subject_id not in left_out and form.questions[row.question_id] in by_question:
             by_question[form.questions[row.question_id]].append(row)
     recent = Upload.objects.visible_to(member).filter(patient=patient, created_at__gt=timezone.now() - RECENT)
+    values = {question: facts for question, facts in by_question.items() if not _DOCUMENT_TYPE.fullmatch(question.key)}
+    latest = _latest(form, documents, values)
     return Chart(
         patient,
         form,
         sorted(entries, key=lambda entry: not entry.document.clinical_date),
         described(form, own.by_patient.get(patient.pk, [])),
-        _latest(form, documents, {q: facts for q, facts in by_question.items() if not _DOCUMENT_TYPE.fullmatch(q.key)}),
+        latest,
+        _undated(form, documents, values, latest),
         _onsets(form, documents, by_question),
         _measurements(documents, by_question),
         list(recent.exclude(state=Upload.State.DONE).order_by("pk")),
@@ -136,10 +148,29 @@ def _latest(form: Form, documents: dict[int, Document], by_question: dict[Questi
     ]
 
 
+def _undated(
+    form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]], latest: list[Statement]
+) -> list[Statement]:
+    theirs: dict[tuple[Question, int], list[Fact]] = defaultdict(list)
+    for question, facts in by_question.items():
+        for fact in facts:
+            if not documents[fact.document_id or 0].clinical_date:
+                theirs[question, fact.document_id or 0].append(fact)
+    chosen = [fact for (q, _), facts in theirs.items() for fact in choose(form, q, Rollup.LATEST, facts, ())]
+    known = {(one.fact.question, one.fact.label) for one in latest}
+    # Of those that say the same, the last to arrive stands for all.
+    differing = {
+        (fact.question, fact.label): Statement(fact, documents[fact.first.document_id or 0])
+        for fact in described(form, chosen)
+        if fact.is_disputed or any(_option_key(form, value.option) != "not_mentioned" for value in fact.reply.values)
+    }
+    return [statement for key, statement in differing.items() if key not in known]
+
+
 def _onsets(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[Statement]:
     """The first positive report of each finding."""
     firsts = (
-        next((fact for fact in facts if fact.option_id and form.options[fact.option_id].key == "positive"), None)
+        next((fact for fact in facts if _option_key(form, fact.option_id) == "positive"), None)
         for question, facts in by_question.items()
         if question.kind == Kind.FINDING
     )
@@ -159,3 +190,7 @@ def _measurements(
         if question.kind == Kind.NUMBER
     }
     return {question: points for question, points in found.items() if len(points) > 1}
+
+
+def _option_key(form: Form, option_id: int | None) -> str:
+    return form.options[option_id].key if option_id else ""

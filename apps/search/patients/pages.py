@@ -6,7 +6,6 @@ from django.db.models import Count, Max
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_POST
 
 from chartsift.accounts import audit
 from chartsift.accounts.access import project_page
@@ -16,24 +15,22 @@ from chartsift.apps.annotation.models import Fact, Level
 from chartsift.apps.documents import patients
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.patient_search import same_number
 from chartsift.apps.search.patients import plots
 from chartsift.apps.search.patients.chart import open_chart
+from chartsift.apps.search.patients.dating import propose_dates
 from chartsift.apps.search.triage import marks
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import newest_first, whole_number
-
-
-def _date_field(label: str) -> forms.DateField:
-    return forms.DateField(
-        label=label, required=False, input_formats=["%Y-%m-%d"], widget=forms.DateInput({"type": "date"}, "%Y-%m-%d")
-    )
+from chartsift.web.paging import PAGE_SIZE, newest_first, whole_number
 
 
 class DetailsForm(EditForm):
     name = forms.CharField(max_length=200, required=False)
-    birth_date = _date_field("Birth date")
+    birth_date = forms.DateField(
+        required=False, input_formats=["%Y-%m-%d"], widget=forms.DateInput({"type": "date"}, "%Y-%m-%d")
+    )
     sex = forms.ChoiceField(required=False, choices=[("", "Not recorded"), *((s, s.title()) for s in patients.SEXES)])
 
 
@@ -42,24 +39,28 @@ class PatientForm(DetailsForm):
     field_order = ["record_number"]
 
 
-class RefileForm(forms.Form):
-    record_number = forms.CharField(max_length=200, required=False)
-    clinical_date = _date_field("Date")
-
-
 @project_page(Right.BROWSE)
 def patient_list(request: HttpRequest, member: Member) -> HttpResponse:
-    form = PatientForm(posted(request))
+    form, duplicates = PatientForm(posted(request)), []
     if form.is_valid():
         with errors_on(form):
-            return redirect("patient", member.project.slug, patients.add_patient(member, **form.cleaned_data).pk)
-    found, mine = patients.find_patients(member, request.GET.get("q", "")[:200]), marks.my_patients(member)
-    page = newest_first(request, found.filter(pk__in=mine) if "mine" in request.GET else found)
+            try:
+                added = patients.add_patient(member, **form.cleaned_data, check_duplicates="anyway" not in request.POST)
+                return redirect("patient", member.project.slug, added.pk)
+            except patients.DuplicatePatientError as error:
+                duplicates = list(error.patients)
+    typed = request.GET.get("q", "")[:200].replace("\0", "").strip()
+    found, mine = patients.find_patients(member, typed), marks.my_patients(member)
+    found = found.filter(pk__in=mine) if "mine" in request.GET else found
+    page = newest_first(request, found)
+    if len(page.rows) > 1 and "before" not in request.GET and any(map(str.isdigit, typed)):
+        # The very number that was typed leads those that only begin with it.
+        page.rows[:] = dict.fromkeys([*found.filter(same_number(typed))[:PAGE_SIZE], *page.rows])
     audit.record(member, "patients.listed", patients=[patient.pk for patient in page.rows])
     theirs = Document.objects.visible_to(member).current().filter(patient__in=page.rows)
     counts = {pk: rest for pk, *rest in theirs.values_list("patient").annotate(Count("pk"), Max("clinical_date"))}
     rows = [(patient, patient.pk in mine, *counts.get(patient.pk, (0, None))) for patient in page.rows]
-    return render(request, "patients/list.html", {"page": page, "rows": rows, "form": form})
+    return render(request, "patients/list.html", {"page": page, "rows": rows, "form": form, "duplicates": duplicates})
 
 
 @project_page(Right.BROWSE)
@@ -83,6 +84,7 @@ def chart_page(request: HttpRequest, member: Member, patient_id: int) -> HttpRes
 
     lane = request.GET.get("type")
     entries = [entry for entry in chart.entries if lane in (None, plots.lane_of(chart, entry))]
+    proposals = propose_dates([entry.document for entry in entries])
     context = {
         "chart": chart,
         "patient": chart.patient,
@@ -90,8 +92,8 @@ def chart_page(request: HttpRequest, member: Member, patient_id: int) -> HttpRes
         "timeline": plots.timeline(chart),
         "plots": plots.number_plots(chart, link),
         "groups": [
-            ("Undated", [entry for entry in entries if not entry.document.clinical_date]),
-            ("By date", [entry for entry in entries if entry.document.clinical_date]),
+            ("Undated", [(e, proposals.get(e.document.pk)) for e in entries if not e.document.clinical_date]),
+            ("By date", [(entry, None) for entry in entries if entry.document.clinical_date]),
         ],
         "can_review": member.may(Right.LABEL) and chart.entries and chart.form.asked(Level.PATIENT),
     }
@@ -124,18 +126,3 @@ def details_page(request: HttpRequest, member: Member, patient_id: int) -> HttpR
         except UserError as error:
             context["problem"] = str(error)
     return render(request, "patients/details.html", context)
-
-
-@project_page(Right.BROWSE)
-@require_POST
-def refile(request: HttpRequest, member: Member, document_id: int) -> HttpResponse:
-    form = RefileForm(request.POST)
-    if not form.is_valid():
-        raise UserError("Give a record number, or a date as year, month and day.")
-    if "record_number" in request.POST:
-        patients.move_document(member, document_id, record_number=form.cleaned_data["record_number"])
-        patient = marks.document_of(member, document_id).patient
-        messages.success(request, f"Filed under {f'{patient.name} {patient.record_number}' if patient else 'nobody'}.")
-    else:
-        patients.date_document(member, document_id, clinical_date=form.cleaned_data["clinical_date"])
-    return redirect("document", member.project.slug, document_id)

@@ -1,13 +1,14 @@
 from django.urls import path
 
 from chartsift.apps.search.patients import api as endpoints
+from chartsift.apps.search.patients import filing
 from chartsift.apps.search.patients import pages as views
 
 pages = [
     path("patients/", views.patient_list, name="patients"),
     path("patients/<int:patient_id>/", views.chart_page, name="patient"),
     path("patients/<int:patient_id>/details/", views.details_page, name="patient-details"),
-    path("documents/<int:document_id>/filing/", views.refile, name="refile"),
+    path("documents/<int:document_id>/filing/", filing.refile, name="refile"),
 ]
 api = [
     path("patients/", endpoints.Patients.as_view(), name="patients"),

@@ -1,30 +1,28 @@
 """Sorts the documents that nobody has signed off into trays, most urgent first. Each lies in exactly one."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any
 
 import numpy as np
-from django.db import connection
 from django.db.models import BigIntegerField, Case, Exists, OuterRef, Q, QuerySet, When
 from django.utils import timezone
-from numpy.typing import NDArray
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Fact, Question
-from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.annotation.models import Question
+from chartsift.apps.documents.models import Document
 from chartsift.apps.search.language.syntax import And, Condition, leaves
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import Seen, TriageRule
-from chartsift.apps.search.subqueries import sql_of
+from chartsift.apps.search.subqueries import Ids, as_arrays
+from chartsift.apps.search.triage.doubts import Doubt, Doubts, Ranks, uncertain_options
 from chartsift.apps.search.triage.marks import my_patients
 from chartsift.apps.search.triage.rules import rules_of, search_of
-from chartsift.apps.search.words import indexing
 from chartsift.errors import UserError
 
-Ids = NDArray[np.int64]
 REST, SIGNED = -1, -2
+RANK_STEP = 10**15  # above any id, so that one number holds a rank and an id
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +32,10 @@ class Tray:
     ids: Ids
     rule: TriageRule | None = None
     search: Search | None = None
+    ranks: Ranks | None = None
+    """The `Doubt` of each id, in the tray of those that may be urgent."""
+    hedges: Container[int | None] = ()
+    """The Uncertain options that put a document there."""
 
     @property
     def is_urgent(self) -> bool:
@@ -43,11 +45,12 @@ class Tray:
     def is_folded(self) -> bool:
         return bool(self.rule and self.rule.action == TriageRule.Action.FOLD)
 
-    def page(self, size: int, cursor: int | None = None) -> tuple[list[int], bool]:
-        """Ids, and whether more follow. Urgent documents come longest waiting first, and all others newest first."""
-        ids = np.sort(self.ids)
-        ids = ids[ids > (cursor or 0)] if self.is_urgent else ids[ids < (cursor or np.inf)][::-1]
-        return ids[:size].tolist(), len(ids) > size
+    def page(self, size: int, cursor: int | None = None) -> tuple[list[int], int | None]:
+        """Ids, and the next page's cursor. What is or may be urgent comes longest waiting first, the rest newest."""
+        keys = np.sort(self.ids if self.ranks is None else self.ranks * RANK_STEP + self.ids)
+        is_oldest_first = self.is_urgent or self.ranks is not None
+        keys = keys[keys > (cursor or 0)] if is_oldest_first else keys[keys < (cursor or np.inf)][::-1]
+        return (keys[:size] % RANK_STEP).tolist(), int(keys[size - 1]) if 0 < size < len(keys) else None
 
     def is_overdue(self, document: Document) -> bool:
         allowed = timedelta(hours=self.rule.overdue_hours) if self.rule and self.is_urgent else None
@@ -61,6 +64,8 @@ class Inbox:
     questions: list[Question] = field(default_factory=list)
     """Those on which the rules turn."""
     broken: list[tuple[TriageRule, str]] = field(default_factory=list)
+    stated_elsewhere: dict[Question, Ids] = field(default_factory=dict)
+    """See `Doubts`."""
 
 
 def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbox:
@@ -82,49 +87,53 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
         documents = documents.filter(patient__in=my_patients(member))
     if new:
         documents = documents.filter(~Exists(Seen.objects.filter(document=OuterRef("pk"), user=member.user_id)))
+    doubts = Doubts(member, form)
     with time_limit():
-        inbox.trays = _sorted(documents, searches, _doubtful(member, inbox.questions))
+        inbox.trays = _sorted(documents, searches, doubts, inbox.questions)
+    inbox.stated_elsewhere = doubts.stated_elsewhere
     return inbox
 
 
-def _sorted(documents: QuerySet[Document], searches: dict[TriageRule, Search], doubtful: Ids) -> list[Tray]:
-    """One pass finds each document's first rule. Words that are not indexed yet match none."""
-    is_signed = Q(sign_off__isnull=False)
-    urgent, others = [], []
-    for rule, search in searches.items():
-        if rule.action == TriageRule.Action.URGENT:
-            is_open = Q(sign_off__isnull=True) | Q(sign_off__unmet_rules__contains=[rule.pk])
-            urgent.append(When(is_open & _placed_by(rule, search), then=rule.pk))
-        else:
-            others.append(When(_placed_by(rule, search), then=rule.pk))
-    first = Case(*urgent, When(is_signed, then=SIGNED), *others, default=REST, output_field=BigIntegerField())
-    places, ids = _as_arrays(documents.values_list(first, "pk"), columns=2)
+def _sorted(
+    documents: QuerySet[Document], searches: dict[TriageRule, Search], doubts: Doubts, questions: list[Question]
+) -> list[Tray]:
+    places, ids = _first_rules(documents, searches)
+    urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
+    ranks = np.where(np.isin(places, [SIGNED, *urgent]), Doubt.NONE, doubts.of_urgency(ids, urgent.values()))
+    is_possible = ranks != Doubt.NONE
+    hedges = uncertain_options(doubts.form, (question for search in urgent.values() for question in search.questions))
+    possible = Tray("possibly-urgent", "Possibly urgent", ids[is_possible], ranks=ranks[is_possible], hedges=hedges)
+    places, ids = places[~is_possible], ids[~is_possible]
+
     trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]
     calm = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
+    doubtful = doubts.of_any_kind(questions)
     in_doubt = [np.isin(tray.ids, doubtful) for tray in calm]
     lifted = np.concatenate([tray.ids[mask] for tray, mask in zip(calm, in_doubt, strict=True)])
     return [
-        *(tray for tray in trays if not tray.is_folded),
+        *(tray for tray in trays if tray.is_urgent),
+        possible,
+        *(tray for tray in trays if not tray.is_urgent and not tray.is_folded),
         Tray("doubtful", "Unread, unreadable or unsure", lifted),
         *(replace(tray, ids=tray.ids[~mask]) for tray, mask in zip(calm, in_doubt, strict=True)),
         Tray("signed", "Signed off", ids[places == SIGNED]),
     ]
 
 
-def _as_arrays(rows: QuerySet[Any, Any], columns: int) -> list[Ids]:
-    """Whole numbers travel as bytes, since 100,000 rows would take longer to receive than to find."""
-    sql, values = sql_of(rows)
-    names = [f"c{number}" for number in range(columns)]
-    packed = ", ".join(f"string_agg(int8send({name}), '')" for name in names)
-    with connection.cursor() as cursor:
-        # Without OFFSET 0, PostgreSQL looks up each row's facts in turn, where it could hash them once.
-        cursor.execute(f"SELECT {packed} FROM ({sql} OFFSET 0) found ({', '.join(names)})", values)
-        return [np.frombuffer(column or b"", ">i8").astype(np.int64) for column in cursor.fetchone()]
-
-
-def is_unsure(fact: Fact) -> bool:
-    is_guess = fact.state == Fact.State.SUGGESTED and (fact.confidence or 0) < Fact.SURE
-    return is_guess or fact.state == Fact.State.DISPUTED
+def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Search]) -> list[Ids]:
+    """Each document's first rule and its id, in one pass. Words that are not indexed yet match none."""
+    urgent, others = [], []
+    for rule, search in searches.items():
+        if rule.action == TriageRule.Action.URGENT:
+            is_open = (
+                Q(sign_off__isnull=True) | Q(sign_off__is_moved=True) | ~Q(sign_off__met_rules__contains=[rule.pk])
+            )
+            urgent.append(When(is_open & _placed_by(rule, search), then=rule.pk))
+        else:
+            others.append(When(_placed_by(rule, search), then=rule.pk))
+    signed = When(sign_off__is_moved=False, then=SIGNED)
+    first = Case(*urgent, signed, *others, default=REST, output_field=BigIntegerField())
+    return as_arrays(documents.values_list(first, "pk"), columns=2)
 
 
 def _placed_by(rule: TriageRule, search: Search) -> Q:
@@ -135,14 +144,3 @@ def _placed_by(rule: TriageRule, search: Search) -> Q:
     negated = {search.compiler.question_of(leaf) for leaf, is_wanted in leaves(search.tree) if not is_wanted}
     answered = And(tuple(Condition(f"{question.key}.source") for question in negated if question))
     return condition & search.compiler.on_documents(answered)
-
-
-def _doubtful(member: Member, questions: list[Question]) -> Ids:
-    """Documents that a rule may have missed, or may fold away wrongly."""
-    unread = Document.objects.filter(project=member.project_id).exclude(state=Document.State.READY)
-    unsorted = Document.objects.filter(project=member.project_id, mail=Document.Mail.WAITING)
-    hard_to_read = Page.objects.exclude(trouble="").exclude(trouble=Page.Trouble.BLANK)
-    unsure = Fact.objects.filter(Fact.UNSURE, question__in=questions, document__isnull=False)
-    unindexed = indexing.waiting(member.project_id)
-    others = (rows.order_by().values("document") for rows in (hard_to_read, unsure, unindexed))
-    return _as_arrays(unread.values("pk").union(unsorted.values("pk"), *others, all=True), columns=1)[0]

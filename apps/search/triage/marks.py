@@ -1,5 +1,6 @@
 """What a clinician marks: seen and own patients for themselves, signed off for everyone."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +11,7 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import patients_of
 from chartsift.apps.search.models import Following, Seen, SignOff, TriageRule
@@ -30,43 +32,58 @@ def mark_seen(member: Member, document_id: int, is_seen: bool = True) -> None:
         Seen.objects.filter(**mark).delete()
 
 
+def state_shown(document: Document, is_urgent: bool) -> str:
+    """What a page sends back with a sign-off, so that nobody signs for something other than what they saw."""
+    return f"{document.patient_id or 0} {'urgent' if is_urgent else 'routine'}"
+
+
 @transaction.atomic
-def sign_off(member: Member, document_id: int) -> SignOff:
-    """It leaves everyone's inbox. The first to sign stays on record, unless it has turned urgent since."""
-    document = document_of(member, document_id)
+def sign_off(member: Member, document_id: int, *, shown: str = "") -> SignOff:
+    """It leaves everyone's inbox. The first to sign stays on record, unless it has moved or turned urgent since."""
+    member.require(Right.BROWSE)
+    # The lock makes a move wait, so that it finds this sign-off.
+    document = get_object_or_404(Document.objects.visible_to(member).select_for_update(no_key=True), pk=document_id)
     if document.superseded_at:
         raise ConflictError("A corrected document has replaced this one. Read and sign off the new one.")
     if document.state == Document.State.READING:
         raise ConflictError("It is still being read, and may yet turn out urgent. Sign it off once it is ready.")
-    unmet = _unmet_rules(member, document)
-    if (earlier := SignOff.objects.filter(document=document).first()) and _is_overtaken(earlier, unmet):
+    met = urgent_rules_met(member, document)
+    if shown and shown not in (state_shown(document, True), state_shown(document, bool(met))):
+        raise ConflictError(
+            "It was not signed off: it has turned urgent or moved to another patient since this page was loaded."
+            " Reload the page, and read it again."
+        )
+    if earlier := SignOff.objects.filter(document=document).first():
+        if stands(earlier, met):
+            return earlier
         earlier.delete()
-    signed = {"user": member.user, "unmet_rules": [rule for rule, is_unmet in unmet.items() if is_unmet]}
-    signature, is_new = SignOff.objects.get_or_create(document=document, defaults=signed)
-    if is_new:
-        audit.record(member, "document.signed_off", document)
-    return signature
+    audit.record(member, "document.signed_off", document)
+    return SignOff.objects.create(document=document, user=member.user, met_rules=met, patient_id=document.patient_id)
 
 
-def standing_sign_off(member: Member, document: Document) -> SignOff | None:
-    signature = SignOff.objects.filter(document=document).select_related("user").first()
-    if signature and signature.unmet_rules and _is_overtaken(signature, _unmet_rules(member, document)):
-        return None
-    return signature
-
-
-def _unmet_rules(member: Member, document: Document) -> dict[int, bool]:
-    """For each urgent rule that works, whether the document escapes it."""
-    unmet = {}
+def urgent_rules_met(member: Member, document: Document) -> list[int]:
+    met = []
     for rule in rules_of(member):
         with suppress(UserError):
-            if rule.action == TriageRule.Action.URGENT:
-                unmet[rule.pk] = not search_of(member, rule).documents().filter(pk=document.pk).exists()
-    return unmet
+            is_urgent = rule.action == TriageRule.Action.URGENT
+            if is_urgent and search_of(member, rule).documents().filter(pk=document.pk).exists():
+                met.append(rule.pk)
+    return met
 
 
-def _is_overtaken(signature: SignOff, unmet: dict[int, bool]) -> bool:
-    return not all(unmet.get(rule, True) for rule in signature.unmet_rules)
+def stands(signature: SignOff, met: Sequence[int]) -> bool:
+    return not signature.is_moved and set(met) <= set(signature.met_rules)
+
+
+def reopen_moved(document_ids: Sequence[int], **_: Any) -> None:
+    """Whoever signed a document took it for another patient's. A merge changes nobody's identity."""
+    for signature in SignOff.objects.filter(document__in=document_ids).select_related("document", "patient"):
+        now = signature.document.patient_id
+        if signature.patient_id != now:
+            if not signature.patient or surviving_id(signature.patient) != now:
+                signature.is_moved = True
+                Seen.objects.filter(document=signature.document_id).delete()
+            SignOff.objects.filter(pk=signature.pk).update(patient=now, is_moved=signature.is_moved)
 
 
 @transaction.atomic

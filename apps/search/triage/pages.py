@@ -1,4 +1,5 @@
 from django import forms
+from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -7,7 +8,8 @@ from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import can_be_dated
-from chartsift.apps.search.models import SavedSearch, TriageRule
+from chartsift.apps.search.models import SavedSearch, SignOff, TriageRule
+from chartsift.apps.search.patients.dating import propose_dates
 from chartsift.apps.search.triage import marks, rules
 from chartsift.apps.search.triage.inbox import open_inbox
 from chartsift.apps.search.triage.rows import fill
@@ -27,18 +29,19 @@ class RuleForm(EditForm):
 
 @project_page(Right.BROWSE)
 def inbox_page(request: HttpRequest, member: Member) -> HttpResponse:
+    signed = None
     if document_id := whole_number(request.POST.get("sign_off")):
-        marks.sign_off(member, document_id)
+        signed = marks.sign_off(member, document_id, shown=request.POST.get(f"shown-{document_id}", ""))
     elif document_id := whole_number(request.POST.get("take_back")):
         marks.take_back_sign_off(member, document_id)
-    if request.method == "POST":
+    if request.method == "POST" and "HX-Request" not in request.headers:
         return redirect(request.get_full_path())
     inbox = open_inbox(member, mine="mine" in request.GET, new="new" in request.GET)
     only = request.GET.get("tray", "")
     trays = fill(member, inbox, only=only, cursor=whole_number(request.GET.get("cursor")))
     if not trays:
         raise Http404
-    context = {"inbox": inbox, "only": only, "trays": [filled for filled in trays if filled.count]}
+    context = {"inbox": inbox, "only": only, "signed": signed, "trays": [filled for filled in trays if filled.count]}
     return render(request, "triage/inbox.html", {**context, "has_rules": any(tray.rule for tray in inbox.trays)})
 
 
@@ -48,12 +51,19 @@ def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResp
     """The clinician's part of a document's page. To load it is to have seen the document."""
     marks.mark_seen(member, document_id)
     if "sign_off" in request.POST:
-        marks.sign_off(member, document_id)
+        marks.sign_off(member, document_id, shown=request.POST.get("shown", ""))
     elif "take_back" in request.POST:
         marks.take_back_sign_off(member, document_id)
     document = marks.document_of(member, document_id)
-    signature = marks.standing_sign_off(member, document)
-    context = {"document": document, "sign_off": signature, "can_be_dated": can_be_dated(document)}
+    met = marks.urgent_rules_met(member, document)
+    signature = SignOff.objects.filter(document=document).select_related("user").first()
+    context = {
+        "document": document,
+        "sign_off" if signature and marks.stands(signature, met) else "outdated": signature,
+        "shown": marks.state_shown(document, bool(met)),
+        "can_be_dated": can_be_dated(document),
+        "proposal": propose_dates([document]).get(document.pk),
+    }
     return render(request, "triage/controls.html", context)
 
 
@@ -71,7 +81,8 @@ def rule_page(request: HttpRequest, member: Member, rule_id: int | None = None) 
     form = RuleForm(posted(request), initial=vars(rule) if rule else asked)
     if form.is_valid():
         with errors_on(form):
-            rules.save_rule(member, rule_id, **form.cleaned_data)
+            if count := rules.count_returning(member, rules.save_rule(member, rule_id, **form.cleaned_data)):
+                messages.warning(request, f"Signed-off documents that match are back in the inbox: {count:,}.")
             return back
     saved = SavedSearch.objects.filter(project=member.project_id).exclude(query="").order_by("name")
     context = {"form": form, "rule": rule, "rules": rules.rules_of(member)}

@@ -14,6 +14,7 @@ from chartsift.apps.annotation.models import Answer, Fact, Kind, Subject, Sugges
 from chartsift.apps.documents.text import JoinedText, texts_of
 from chartsift.apps.models.learning.findings.judge import Passage
 from chartsift.apps.search.matching import Search
+from chartsift.apps.search.triage.doubts import any_phrase
 from chartsift.apps.search.triage.inbox import Tray
 from chartsift.apps.search.words.snippets import Range, Snippet, evidence, hits, snippet_at, snippets
 from chartsift.errors import UserError
@@ -32,6 +33,9 @@ def reasons_for(placed: Sequence[tuple[Tray, int]], facts: dict[int, list[Fact]]
         met = _with_models_spans(search.reasons_among(theirs))
         for fact in sorted(met, key=lambda fact: (not fact.spans, fact.question_id not in findings)):
             found[fact.document_id or 0].append(fact)
+    hedged = [fact for tray, pk in placed for fact in facts.get(pk, []) if fact.option_id in tray.hedges]
+    for fact in _with_models_spans(hedged):
+        found[fact.document_id or 0].append(fact)
     return found
 
 
@@ -70,12 +74,11 @@ def _naming_options(member: Member, form: Form, facts: Sequence[Fact], texts: di
     for option in {form.resolve(fact.option_id) for fact in facts if fact.option_id}:
         question = form.questions[option.question_id]
         terms = question.terms or [question.name] if question.kind == Kind.FINDING else [option.name]
-        phrases = ['"{}"'.format(re.sub(r"-$", "*", term.strip()).replace('"', " ")) for term in terms]
         is_asserted = question.kind != Kind.FINDING or option.key == "positive"
         theirs = {f.document_id or 0: f for f in facts if f.option_id and form.resolve(f.option_id) == option}
         # A term that the search language refuses costs the row its sentence, and not the clinician their inbox.
         with suppress(UserError):
-            search = Search(member, " OR ".join(("affirmed:" if is_asserted else "") + phrase for phrase in phrases))
+            search = Search(member, any_phrase(terms, affirmed=is_asserted))
             for pk, places in hits(search, {pk: texts[pk] for pk in theirs}).items():
                 found = sorted(chain(*places))
                 yield theirs[pk], found if is_asserted else _deciding_first(texts[pk].text, found, option.key)

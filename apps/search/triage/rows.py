@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import show_facts, show_patient_facts
-from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Level, Question, Status
 from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.search.models import Seen, SignOff
 from chartsift.apps.search.shown import Described, described
-from chartsift.apps.search.triage.inbox import Inbox, Tray, is_unsure
+from chartsift.apps.search.triage.doubts import is_unsure
+from chartsift.apps.search.triage.inbox import Inbox, Tray
+from chartsift.apps.search.triage.marks import state_shown
 from chartsift.apps.search.triage.reasons import reasons_for, sentences_for
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import Snippet
@@ -33,6 +35,7 @@ class Row:
     is_withheld: bool
     doubts: list[str]
     evidence: Snippet | None
+    state_shown: str
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,8 @@ def fill(member: Member, inbox: Inbox, *, only: str = "", cursor: int | None = N
     rows = _rows(member, inbox, [(tray, pk) for tray, (ids, _) in zip(trays, pages, strict=True) for pk in ids])
     audit.record(member, "inbox.viewed", documents=list(rows))
     return [
-        Filled(tray, len(tray.ids), [rows[pk] for pk in ids], ids[-1] if ids and has_more else None)
-        for tray, (ids, has_more) in zip(trays, pages, strict=True)
+        Filled(tray, len(tray.ids), [rows[pk] for pk in ids], onward)
+        for tray, (ids, onward) in zip(trays, pages, strict=True)
     ]
 
 
@@ -64,11 +67,12 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
     facts = shown.by_document
     if any(question.level == Level.PATIENT for question in inbox.questions):
         show_patient_facts(member, filter(None, (document.patient_id for document in documents.values())), reveal=True)
-    doubts = _doubts(member, list(documents.values()), facts, inbox.questions, shown.withheld)
+    form = form_of(member.project_id)
+    doubts = _doubts(member, form, list(documents.values()), facts, inbox, shown.withheld)
     for tray, pk in placed:
-        if tray.is_urgent and hasattr(documents[pk], "sign_off"):
-            doubts[pk].append("Turned urgent after it was signed off")
-    reasons, form = reasons_for(placed, facts), form_of(member.project_id)
+        if tray.key != "signed" and (earlier := getattr(documents[pk], "sign_off", None)):
+            doubts[pk].append(earlier.why_outdated)
+    reasons = reasons_for(placed, facts)
     sentences = sentences_for(member, form, placed, reasons)
 
     def worth_showing(tray: Tray, pk: int) -> list[Described]:
@@ -90,11 +94,12 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
             documents[pk],
             pk in seen,
             tray.is_overdue(documents[pk]),
-            None if tray.is_urgent else getattr(documents[pk], "sign_off", None),
+            getattr(documents[pk], "sign_off", None) if tray.key == "signed" else None,
             worth_showing(tray, pk),
             pk in shown.withheld,
             doubts[pk],
             sentences.get(pk),
+            state_shown(documents[pk], tray.is_urgent),
         )
         for tray, pk in placed
     }
@@ -102,28 +107,43 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
 
 def _doubts(
     member: Member,
+    form: Form,
     documents: Sequence[Document],
     facts: dict[int, list[Fact]],
-    questions: Sequence[Question],
+    inbox: Inbox,
     withheld: set[int],
 ) -> dict[int, list[str]]:
-    doubts: dict[int, list[str]] = defaultdict(list)
-    troubled = Page.objects.filter(document__in=documents).exclude(trouble="").values_list("document", "trouble")
-    for pk, trouble in troubled.distinct():
-        doubts[pk] += [TROUBLES[trouble]] if trouble in TROUBLES else []
+    doubts = page_troubles(documents)
     for pk in indexing.waiting(member.project_id).filter(document__in=documents).values_list("document", flat=True):
         doubts[pk].append("Its words are not searchable yet")
     for document in documents:
         if document.state in STATES:
             doubts[document.pk] = [STATES[document.state]]
             continue
-        for question in questions if document.pk not in withheld else ():
+        for question in inbox.questions if document.pk not in withheld else ():
             theirs = [fact for fact in facts.get(document.pk, []) if fact.question_id == question.pk]
             if any(map(is_unsure, theirs)):
                 doubts[document.pk].append(f"{question.name} is unsure")
-            elif not theirs and not question.depends_on_id and question.level != Level.PATIENT:
+            elif not theirs and _applies(form, question, facts.get(document.pk, [])):
                 doubts[document.pk].append(f"No {question.name} yet")
+            elif document.pk in inbox.stated_elsewhere.get(question, ()):
+                doubts[document.pk].append(f"The text affirms {question.name}, but only {question.section} was read")
     for document in documents:
         if document.mail == Document.Mail.WAITING:
             doubts[document.pk].insert(0, "Waits in the mail room")
     return doubts
+
+
+def page_troubles(documents: Sequence[Document]) -> dict[int, list[str]]:
+    found: dict[int, list[str]] = defaultdict(list)
+    troubled = Page.objects.filter(document__in=documents, trouble__in=TROUBLES).values_list("document", "trouble")
+    for pk, trouble in troubled.distinct():
+        found[pk].append(TROUBLES[trouble])
+    return found
+
+
+def _applies(form: Form, question: Question, facts: Sequence[Fact]) -> bool:
+    if question.level == Level.PATIENT:
+        return False
+    parents = described(form, (fact for fact in facts if fact.question_id == question.depends_on_id))
+    return not question.depends_on_id or any(parent.reply.opens(form, question) for parent in parents)

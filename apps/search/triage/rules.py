@@ -9,7 +9,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.search.matching import Search, check
-from chartsift.apps.search.models import TriageRule
+from chartsift.apps.search.models import SignOff, TriageRule
 from chartsift.errors import UserError
 
 MOST_RULES = 30
@@ -52,6 +52,14 @@ def save_rule(member: Member, rule_id: int | None = None, **parts: Any) -> Triag
     rule.save()
     audit.record(member, "triage_rule.saved", rule)
     return rule
+
+
+def count_returning(member: Member, rule: TriageRule) -> int:
+    """Signed-off documents that this rule puts back in the inbox."""
+    if rule.action != TriageRule.Action.URGENT:
+        return 0
+    signed = SignOff.objects.filter(is_moved=False).exclude(met_rules__contains=[rule.pk])
+    return Search(member, rule.query).documents().filter(sign_off__in=signed).count()
 
 
 @transaction.atomic

@@ -81,7 +81,7 @@ def test_the_pneumonia_study_asks_only_where_the_findings_hold_a_stem(manager, p
     files.use_template(manager, "pneumonia-study")
     clear = add_document(project, "HISTORY: r/o pneumonia\nFINDINGS: Clear lungs.")
     hazy = add_document(project, "FINDINGS: RLL에 GGO가 보임.")
-    assert facts_of(clear) == {"pneumonia": ("rule", ["negative"])}
+    assert facts_of(clear) == {"pneumonia_study": ("rule", ["negative"])}
     assert subject_of(hazy).state == "waiting"
 
 

@@ -1,15 +1,21 @@
-from datetime import timedelta
+from datetime import date, timedelta
+from importlib import import_module
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.models import Exposure, Question, Subject
+from chartsift.apps.annotation.questions.files import use_template
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.documents.text import Span
+from chartsift.apps.search.models import TriageRule
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.apps.search.words import indexing
+from chartsift.jobs.worker import drain
 from tests.building import add_document, add_question, add_suggestion, answer, answer_next, set_labelling, subject_of
 
 API = "/api/v1/projects/study"
@@ -163,6 +169,8 @@ def test_a_rule_does_not_fold_what_is_not_classified_yet(project, manager, kind,
     save_rule(manager, name="Not bleeding", query="-kind:bleed", action="fold")
     suggested(kind, "letter")
     unclassified = add_document(project)
+    assert ids(inbox()) == {"Possibly urgent": [unclassified.pk], "Not bleeding": 1}
+    TriageRule.objects.filter(action="urgent").delete()
     assert ids(inbox()) == {"Everything else": [unclassified.pk], "Not bleeding": 1}
 
 
@@ -209,7 +217,6 @@ def test_a_document_returns_if_it_turns_urgent_after_it_was_signed_off(
     document = suggested(kind, "letter")
     address = f"{API}/documents/{document.pk}/sign-off/"
     api_as(manager).put(address)
-    save_rule(manager, name="A later rule", query="kind:letter", action="urgent")
     assert inbox() == {}
     answer(manager, document, kind="bleed")
     [row] = inbox()["Bleeding"]
@@ -255,3 +262,134 @@ def test_a_rule_on_a_patient_s_value_tells_it_to_whoever_sees_the_row(project, m
     answer_next(annotator, smoker="yes")
     assert list(inbox(member=manager)) == ["Smokers"]
     assert Exposure.objects.filter(user=manager.user, subject__patient=patient).exists()
+
+
+def test_a_new_or_changed_urgent_rule_brings_back_what_it_newly_matches(manager, kind, inbox, api_as, pages_as):
+    letter, card, bleed = (suggested(kind, value) for value in ("letter", "card", "bleed"))
+    for document in (letter, card, bleed):
+        api_as(manager).put(f"{API}/documents/{document.pk}/sign-off/")
+    rule = {"name": "New", "query": "kind:letter", "action": "urgent", "overdue_hours": 1}
+    assert "back in the inbox: 1." in pages_as(manager).post("/p/study/inbox/rules/", rule, follow=True).text
+    assert ids(inbox()) == {"New": [letter.pk]}
+    save_rule(manager, TriageRule.objects.get(name="Bleeding").pk, query="kind:bleed,card")
+    assert ids(inbox()) == {"Bleeding": [card.pk], "New": [letter.pk]}
+
+
+@pytest.mark.parametrize(("value", "tray"), [("bleed", "Bleeding"), ("letter", "Everything else")])
+def test_a_move_voids_a_sign_off_and_a_merge_does_not(project, manager, clinician, kind, inbox, pages_as, value, tray):
+    first, second, _ = (Patient.objects.create(project=project, record_number=number) for number in "123")
+    document = suggested(kind, value, patient=first)
+    address = f"/p/study/documents/{document.pk}/triage/"
+    pages_as(clinician).post(address, {"sign_off": ""})
+    merge_patients(manager, second.pk, record_number="1")
+    assert inbox() == {}
+    move_document(manager, document.pk, record_number="3")
+    [row] = inbox("new=true")[tray]
+    assert (row["sign_off"], row["doubts"]) == (None, ["Moved to another patient after it was signed off"])
+    assert "needs a new sign-off" in pages_as(clinician).post(address).text
+    pages_as(clinician).post(address, {"sign_off": ""})
+    assert inbox() == {}
+
+
+def test_a_page_that_is_out_of_date_signs_nothing(project, manager, clinician, kind, inbox, pages_as):
+    Patient.objects.create(project=project, record_number="1")
+    turned, moved, same = (suggested(kind, "letter", clinical_date=date(2025, 3, 4)) for _ in range(3))
+    browser = pages_as(clinician)
+    page = browser.get("/p/study/inbox/")
+    assert page.text.count("4 Mar 2025") == 3
+    shown = {f"shown-{row.document.pk}": row.state_shown for tray in page.context["trays"] for row in tray.rows}
+    answer(manager, turned, kind="bleed")
+    move_document(manager, moved.pk, record_number="1")
+    replies = [browser.post("/p/study/inbox/", {**shown, "sign_off": one.pk}) for one in (turned, moved, same)]
+    assert [reply.status_code for reply in replies] == [409, 409, 302]
+
+
+def test_doubt_about_an_urgent_question_comes_next_the_gravest_first(project, manager, clinician, inbox):
+    set_labelling(project, overlap_share=0)
+    kind = add_question(project, "type", "xray", "letter")
+    finding = add_question(
+        project, "pneumonia", "positive", "negative", "uncertain", kind="finding", when=("type", "xray")
+    )
+    save_rule(manager, name="Pneumonia", query="pneumonia:positive date>=2025", action="urgent")
+    save_rule(manager, name="X-rays", query="type:xray", action="raise")
+
+    def xray(value, confidence=0.95, year=2025):
+        document = suggested(kind, "xray", "Possible pneumonia.", clinical_date=date(year, 1, 1))
+        if value:
+            add_suggestion(document, finding, value, confidence)
+        return document.pk
+
+    unsure, no_value, hedged, disputed = xray("negative", 0.6), xray(None), xray("uncertain"), xray("positive")
+    positive, negative, too_old = xray("positive"), xray("negative"), xray(None, year=2020)
+    letter, maybe_letter = (suggested(kind, "letter", confidence=c, clinical_date=date(2025, 1, 1)) for c in (1, 0.5))
+    dispute(clinician, subject_of(Document.objects.get(pk=disputed)).pk, question="pneumonia")
+    trays = inbox()
+    assert list(ids(trays).items()) == [
+        ("Pneumonia", [positive]),
+        ("Possibly urgent", [disputed, hedged, no_value, unsure, maybe_letter.pk]),
+        ("X-rays", [too_old, negative]),
+        ("Everything else", [letter.pk]),
+    ]
+    assert trays["Possibly urgent"][1]["evidence"]["text"] == "Possible pneumonia."
+    assert trays["Possibly urgent"][2]["doubts"] == ["No Pneumonia yet"]
+
+
+def test_the_possibly_urgent_are_paged_in_their_order(project, kind, clinician, api_as, monkeypatch):
+    monkeypatch.setattr("chartsift.apps.search.triage.rows.MORE_ROWS", 2)
+    unsure = [suggested(kind, "card", confidence=0.5).pk for _ in range(2)]
+    unanswered = [add_document(project).pk for _ in range(3)]
+    seen, cursor = [], ""
+    while cursor is not None:
+        [tray] = api_as(clinician).get(f"{API}/inbox/?tray=possibly-urgent&cursor={cursor}").json()["trays"]
+        seen, cursor = seen + [row["id"] for row in tray["documents"]], tray["cursor"]
+    assert seen == unanswered + unsure
+
+
+REPORTS = {
+    "impression": "FINDINGS: The heart is normal.\nIMPRESSION: Right lower lobe pneumonia.",
+    "hedged": "FINDINGS: Basal opacity.\nIMPRESSION: Probable pneumonia.",
+    "contradicted": "FINDINGS: Left basal pneumonia.\nIMPRESSION: No lobar consolidation.",
+    "denied": "HISTORY: Rule out pneumonia.\nFINDINGS: No consolidation.\nIMPRESSION: No pneumonia.",
+    "silent": "FINDINGS: The lungs are clear.",
+}
+
+
+def triaged_with(template, project, manager, inbox):
+    set_labelling(project, overlap_share=0)
+    use_template(manager, template)
+    save_rule(manager, name="Pneumonia", query=f"{Question.objects.get().key}:positive", action="urgent")
+    for title, text in REPORTS.items():
+        add_document(project, text, title=title)
+    drain()
+    return {name: {row["title"]: row["doubts"] for row in rows} for name, rows in inbox().items()}
+
+
+def test_the_pneumonia_template_is_safe_for_triage_before_any_answer(project, manager, inbox):
+    assert triaged_with("pneumonia", project, manager, inbox) == {
+        "Pneumonia": {"impression": []},
+        "Possibly urgent": {"hedged": [], "contradicted": ["Pneumonia is unsure"]},
+        "Everything else": {"denied": [], "silent": []},
+    }
+
+
+def test_a_project_on_the_study_s_protocol_is_warned_and_loses_no_impression(project, manager, inbox, pages_as):
+    trays = triaged_with("pneumonia-study", project, manager, inbox)
+    assert trays["Possibly urgent"]["impression"] == ["The text affirms Pneumonia (study), but only Findings was read"]
+    assert "read from the Findings section alone" in pages_as(manager).get("/p/study/inbox/").text
+
+
+def test_an_upgrade_keeps_sign_offs_but_for_moved_documents(project, manager, kind, inbox, api_as):
+    patient = Patient.objects.create(project=project, record_number="1")
+    kept, turned, moved = (suggested(kind, "bleed", patient=patient) for _ in range(3))
+    for document in (kept, turned, moved):
+        api_as(manager).put(f"{API}/documents/{document.pk}/sign-off/")
+    move_document(manager, moved.pk, record_number="")
+    migration = import_module("chartsift.apps.search.migrations.0004_sign_off_patient_and_met_rules")
+    with connection.cursor() as cursor:
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        cursor.execute("ALTER TABLE search_signoff ADD unmet_rules bigint[] DEFAULT '{}'")
+        cursor.execute("UPDATE search_signoff SET unmet_rules = met_rules WHERE document_id = %s", [turned.pk])
+        cursor.execute("UPDATE search_signoff SET met_rules = '{}', patient_id = NULL, is_moved = false")
+        cursor.execute(migration.CARRY_OVER)
+    assert ids(inbox()) == {"Bleeding": [turned.pk, moved.pk]}
+    assert Document.objects.get(pk=kept.pk).sign_off.patient == patient

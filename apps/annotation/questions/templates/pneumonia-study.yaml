@@ -1,10 +1,10 @@
-name: Pneumonia in chest imaging
+name: "Study protocol: pneumonia after surgery"
 about: >-
-  The study of bilingual reports at Asan Medical Center: its labelling rules, the Findings section, and eight stems
-  without which a report is negative.
+  Not for triage: it ignores the impression. It repeats the study of bilingual reports at Asan Medical Center, with its
+  labelling rules, the Findings section, and eight stems without which a report is negative.
 questions:
-- key: pneumonia
-  name: Pneumonia
+- key: pneumonia_study
+  name: Pneumonia (study)
   kind: finding
   section: Findings
   help: |

@@ -29,8 +29,9 @@ MOST_EXAMPLES = 2000
 """The newest are used."""
 LONGEST_TERM = 3
 """A longer highlight, in words, is a sentence and not a name."""
-FIRST_TRUST = {"clear": 0.85, "silent": 0.8, "elsewhere": 0.6, "mixed": 0.6, "background": 0.5}
-"""How often a verdict on these grounds is taken to be right, until answers say how often it is."""
+FIRST_TRUST = {"clear": 0.93, "silent": 0.92, "elsewhere": 0.6, "mixed": 0.6, "background": 0.5}
+"""How often a verdict on these grounds is taken to be right, until answers say how often it is. The first two are a
+little under what chest X-ray reports show, since other reports are harder."""
 TRUST_IN_ANSWERS = 4
 """FIRST_TRUST counts for as many answers."""
 

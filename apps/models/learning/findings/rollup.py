@@ -39,7 +39,12 @@ def roll_up(sightings: Sequence[Sighting], chances: Chances) -> Verdict:
     sureness = chances[agreeing].max(axis=1)
     # One mention makes a report positive, but it takes all of them to make it negative.
     sure = (sureness.min() if outcome == NEGATIVE else sureness.max()) >= SURE
-    grounds = "background" if rank == BACKGROUND else "clear" if sure and agreeing == deciding else "mixed"
+    # An impression that denies one term does not clear findings that affirm another.
+    is_contradicted = outcome == NEGATIVE and any(
+        labels[n] != NEGATIVE and sightings[n].rank > BACKGROUND for n in counting
+    )
+    is_clear = sure and agreeing == deciding and not is_contradicted
+    grounds = "background" if rank == BACKGROUND else "clear" if is_clear else "mixed"
     evidence = {span for n in agreeing for span in (sightings[n].mention.span, sightings[n].cue) if span}
     return Verdict(outcome, grounds, tuple(sorted(evidence)))
 

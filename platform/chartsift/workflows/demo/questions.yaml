@@ -2,7 +2,7 @@ guidelines: |
   Every record here is synthetic. The first answers came from a script, which slips now and then so that there is
   something to adjudicate.
 
-  Choose the most exact type that fits. Judge pneumonia by the findings alone, not by the history.
+  Choose the most exact type that fits. Judge pneumonia by the findings and the impression, not by the history.
 questions:
 - key: type
   name: Document type
@@ -22,7 +22,6 @@ questions:
 - key: pneumonia
   name: Pneumonia
   kind: finding
-  section: Findings
   when: {question: type, options: [radiology]}
   terms: [pneumoni-, consolid-, 폐렴]
 - key: ejection_fraction

@@ -1,0 +1,34 @@
+"""Runs the mail room's date finder on documents that came another way, such as from a chart."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from django.utils import timezone
+
+from chartsift.apps.documents.models import Document, Page, ReadingSettings
+from chartsift.apps.mailroom.sorting.dates import find_date
+from chartsift.apps.mailroom.sorting.identity import MAX_PAGES
+from chartsift.apps.search.patients.dating import ProposedDate
+
+LONGEST_PAGE = 20_000  # characters; a text file is one page, however long
+LONGEST_CAPTION = 40
+
+
+def find_dates(documents: Sequence[Document], **_: Any) -> dict[int, ProposedDate]:
+    pages = Page.objects.filter(document__in=documents, number__lte=MAX_PAGES, reading__isnull=False)
+    texts: dict[int, list[str]] = defaultdict(list)
+    for document_id, text in pages.order_by("number").values_list("document", "reading__text"):
+        texts[document_id].append(text[:LONGEST_PAGE])
+    day_first = ReadingSettings.of(documents[0].project_id).day_first
+    return {document.pk: _proposal(document, texts[document.pk], day_first) for document in documents}
+
+
+def _proposal(document: Document, texts: list[str], day_first: bool | None) -> ProposedDate:
+    born = document.patient.birth_date if document.patient else None
+    found = find_date(texts, received=timezone.localdate(document.received_at), day_first=day_first, birth_date=born)
+    quote = ""
+    if found.evidence:
+        page, start, end = found.evidence
+        quote = texts[page][max(0, start - LONGEST_CAPTION) : end].splitlines()[-1]
+    return ProposedDate([found.date] if found.date else found.choices, found.reason, quote.strip())
