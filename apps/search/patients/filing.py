@@ -40,7 +40,7 @@ def _candidates(request: HttpRequest, member: Member, document: Document) -> Htt
     """A move is made only from this list, so the person has seen to whom it goes."""
     typed = request.GET.get("q", "")[:200].strip()
     found = list(patients.best_matches(member, typed)[: MOST_FOUND + 1]) if typed else []
-    audit.record(member, "patients.listed", patients=[patient.pk for patient in found[:MOST_FOUND]])
+    audit.record(member, "patients.listed", document, patients=[patient.pk for patient in found[:MOST_FOUND]])
     day = document.clinical_date
     rows = [(patient, day and patients.date_problem(day, patient)) for patient in found[:MOST_FOUND]]
     context = {"document": document, "typed": typed, "rows": rows, "has_more": len(found) > MOST_FOUND}

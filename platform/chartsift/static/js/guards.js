@@ -47,10 +47,13 @@ for (const kind of ["pointermove", "pointerdown"]) addEventListener(kind, ({ x, 
 for (const kind of ["keydown", "input"]) addEventListener(kind, () => (pointer = change = null), { capture: true });
 
 addEventListener("htmx:beforeSwap", ({ detail }) => {
-  const button = pointer && document.elementFromPoint(pointer.x, pointer.y)?.closest("button");
-  if (!button || !detail.shouldSwap || !detail.target.contains(button)) return;
-  // After a refresh, the same action in the same place is still what the person aimed at.
-  change = { ...pointer, at: performance.now(), aimedAt: detail.requestConfig.verb === "get" && actionOf(button) };
+  if (!pointer || !detail.shouldSwap) return;
+  const button = document.elementFromPoint(pointer.x, pointer.y)?.closest("button");
+  const wasPressed = ["submit", "click"].includes(detail.requestConfig.triggeringEvent?.type);
+  // After a mere refresh, the same action in the same place is still what the person aimed at.
+  if (wasPressed || performance.now() - (change?.at ?? -Infinity) > REACTION_MILLISECONDS) {
+    change = { ...pointer, at: performance.now(), aimedAt: !wasPressed && button && actionOf(button) };
+  }
 });
 
 addEventListener("click", (event) => {

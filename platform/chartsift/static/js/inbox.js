@@ -26,6 +26,6 @@ document.addEventListener("htmx:beforeSwap", () => {
 });
 document.addEventListener("htmx:afterSwap", () => {
   const next = successors.map((id) => links().find((link) => link.dataset.document === id)).find(Boolean);
-  next?.focus({ preventScroll: true });
+  next?.focus();
   if (next?.dataset.document !== successors[0]) focusMovedAt = performance.now();
 });
