@@ -14,7 +14,7 @@ KNOWN = (
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 )
 # With no dot at the start of a part, it cannot be a path out of the training's own folder.
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w.-]*)?", re.ASCII)
 
 
 def listed() -> list[str]:

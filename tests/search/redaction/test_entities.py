@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from huggingface_hub import try_to_load_from_cache
 from safetensors.numpy import save_file
 
+from chartsift.apps.models.learning.hub import cached_file
 from chartsift.apps.search.redaction.redactor import DEFAULT_MODEL, SETTING, Redactor
 from chartsift.errors import UserError
 
@@ -67,7 +67,7 @@ def test_the_description_tells_whether_a_model_was_used_and_names_no_folder(fold
 
 
 def test_the_default_model_finds_people_and_towns():
-    if not isinstance(try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors"), str):
+    if not cached_file(DEFAULT_MODEL, "model.safetensors"):
         pytest.skip("The default model has not been downloaded.")
     redact = Redactor(DEFAULT_MODEL).redact
     assert redact("Later Priya Raman drove her to Tucson.").text == "Later [NAME] drove her to [PLACE]."

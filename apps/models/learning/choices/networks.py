@@ -10,6 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from chartsift.apps.models.learning import hub
+
 _PATIENCE_SECONDS = 5
 
 
@@ -24,7 +26,7 @@ def find_files(name: str, files: Sequence[str]) -> list[Path]:
             raise MissingWeightsError(f"the folder has no {missing[0]}")
         return [Path(name, file) for file in files]
     try:
-        return [_fetch(name, file) for file in files]
+        return [hub.cached_file(name, file) or hub.download(name, file, _PATIENCE_SECONDS) for file in files]
     except Exception as error:  # The hub's client raises those of whichever HTTP library it uses.
         raise MissingWeightsError("it is not a folder, and could not be downloaded") from error
 
@@ -34,18 +36,6 @@ def read_weights(name: str) -> dict[str, np.ndarray]:
         return load_file(*find_files(name, ["model.safetensors"]))
     except (SafetensorError, TypeError) as error:
         raise MissingWeightsError("its model.safetensors is damaged, or holds an unusual type of number") from error
-
-
-def _fetch(name: str, file: str) -> Path:
-    import huggingface_hub as hub
-
-    cached = hub.try_to_load_from_cache(name, file)
-    if isinstance(cached, str):
-        return Path(cached)
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
-    # A download retries for minutes behind a firewall that drops packets. This gives up at once.
-    hub.get_hf_file_metadata(hub.hf_hub_url(name, file), timeout=_PATIENCE_SECONDS)
-    return Path(hub.hf_hub_download(name, file))
 
 
 class Graph:

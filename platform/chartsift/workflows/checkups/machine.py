@@ -77,9 +77,8 @@ def tesseract() -> Iterator[Verdict]:
 
 
 def models() -> Iterator[Verdict]:
-    from huggingface_hub import try_to_load_from_cache
-
     from chartsift.apps.documents.reading.engines import weights
+    from chartsift.apps.models.learning.hub import cached_file
     from chartsift.workflows.networks import networks_in_use
 
     if weights.find():
@@ -91,7 +90,7 @@ def models() -> Iterator[Verdict]:
             is_here = Path(network.name, "model.safetensors").is_file()
             absent = problem(f"{network.name} holds no model.safetensors. Copy it there, or change {network.setting}.")
         else:
-            is_here = isinstance(try_to_load_from_cache(network.name, "model.safetensors"), str)
+            is_here = cached_file(network.name, "model.safetensors") is not None
             absent = warning(f"{network.name} is not here yet. Run `chartsift download models`, with internet.")
         yield ok(network.name) if is_here else absent
 

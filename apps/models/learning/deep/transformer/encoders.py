@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
+from chartsift.apps.models.learning import hub
 from chartsift.errors import UserError
 
 BERT_FAMILY = ("bert", "distilbert", "electra", "roberta", "xlm-roberta", "camembert")
@@ -90,16 +91,15 @@ def _find_folder(name: str) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder
     try:
-        cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
-        if isinstance(cached, str) and _is_whole(Path(cached).parent):
-            return Path(cached).parent
-        # A download retries for minutes behind a firewall that drops packets. This gives up at once.
-        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, "config.json"), timeout=_PATIENCE_SECONDS)
+        if (cached := hub.cached_file(name, "config.json")) and _is_whole(cached.parent):
+            return cached.parent
+        config = hub.download(name, "config.json", _PATIENCE_SECONDS)
         _fetch_first(name, "tokenizer_config.json")
         if not _fetch_first(name, "tokenizer.json"):
-            AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            repository, revision = hub.split_name(name)
+            AutoTokenizer.from_pretrained(repository, revision=revision, trust_remote_code=False)
         _fetch_first(name, "model.safetensors", "pytorch_model.bin")
-        return Path(huggingface_hub.hf_hub_download(name, "config.json")).parent
+        return config.parent
     except Exception as error:  # The hub's client raises those of whichever HTTP library it uses.
         raise UserError(
             f"The encoder {name!r} is not a folder, and could not be downloaded. With no internet, copy its files to "
@@ -108,9 +108,10 @@ def _find_folder(name: str) -> Path:
 
 
 def _fetch_first(name: str, *files: str) -> bool:
+    repository, revision = hub.split_name(name)
     for file in files:
         try:
-            return bool(huggingface_hub.hf_hub_download(name, file))
+            return bool(huggingface_hub.hf_hub_download(repository, file, revision=revision))
         except huggingface_hub.errors.EntryNotFoundError:
             continue
     return False
