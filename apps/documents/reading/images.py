@@ -1,11 +1,14 @@
 """Pixels in and out: any picture to square 8-bit pixels, and a page to bytes that a browser shows."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
 from chartsift.apps.documents.reading.geometry import Pose
 from chartsift.apps.documents.reading.limits import LONGEST_SIDE, MAX_PIXELS
+from chartsift.apps.documents.reading.lines import Box
 from chartsift.apps.documents.reading.pages import UnreadableFileError
 
 Image.MAX_IMAGE_PIXELS = None  # check_size does this, with a message for the user
@@ -96,3 +99,13 @@ def encode(pixels: np.ndarray) -> tuple[bytes, str]:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     quality = 92 if max(pixels.shape) < COARSE_SIDE else 80
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes(), "image/jpeg"
+
+
+def painted_out(boxes: Sequence[Box], grey: np.ndarray) -> np.ndarray:
+    """The page with each box filled in the colour of its background."""
+    if boxes:
+        grey = grey.copy()
+    for box in boxes:
+        if (place := grey[box.window(1 + 0.08 * min(box.width, box.height))]).size:
+            place[:] = np.median(place[::2, ::4])
+    return grey

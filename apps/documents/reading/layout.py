@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -14,9 +14,27 @@ PROSE_LETTERS = 22
 PROSE_LINES = 4
 
 
-def in_reading_order(lines: Iterable[Line], skew: float = 0) -> Iterator[tuple[str, FoundWord]]:
+def in_reading_order(
+    lines: Sequence[Line], skew: float = 0, overlays: Sequence[Line] = ()
+) -> Iterator[tuple[str, FoundWord]]:
     """Each word, after the white space that parts it from the one before: a space, a tab between cells, a new line
-    or an empty line. `skew` is the degrees by which the lines run downhill."""
+    or an empty line. `skew` is the degrees by which the lines run downhill. `overlays` come last."""
+    after = (
+        (" " if index else "\n" if row else "\n\n", word)
+        for row, line in enumerate(overlays)
+        for index, word in enumerate(line)
+    )
+    gaps: list[str] = []
+    is_first = True
+    for gap, word in chain(_in_blocks(lines, skew), after):
+        gaps.append(gap)
+        if word.text:  # an empty word only holds a place, and an empty cell keeps its tab
+            widest = max(gaps, key=lambda gap: gap.count("\n"))
+            yield "" if is_first else widest if "\n" in widest else "\t" * gaps.count("\t") or " ", word
+            gaps, is_first = [], False
+
+
+def _in_blocks(lines: Iterable[Line], skew: float) -> Iterator[tuple[str, FoundWord]]:
     cells = [cell for line in lines for cell in _cells(line)]
     if not cells:
         return
@@ -42,7 +60,7 @@ def in_reading_order(lines: Iterable[Line], skew: float = 0) -> Iterator[tuple[s
 
 
 def _runs_right_to_left(row: list[Line]) -> bool:
-    kinds = [unicodedata.bidirectional(word.text[0]) for cell in row for word in cell]
+    kinds = [unicodedata.bidirectional(word.text[0]) for cell in row for word in cell if word.text]
     return kinds.count("R") + kinds.count("AL") > kinds.count("L")
 
 

@@ -1,7 +1,7 @@
 """Words and lines in pixels, as engines and a PDF's own text give them, before they are put in order."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -33,7 +33,7 @@ class Box(NamedTuple):
         return self.left <= x <= self.right and self.top <= y <= self.bottom
 
 
-def around(boxes: Iterable[Box]) -> Box:
+def around(boxes: Iterable[Sequence[float]]) -> Box:
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 

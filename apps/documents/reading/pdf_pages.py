@@ -2,15 +2,19 @@
 
 import mmap
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from chartsift.apps.documents.reading import images, pdf_text
+from chartsift.apps.documents.reading import images, pdf_annotations, pdf_text
 from chartsift.apps.documents.reading.formats import Sheet, Source
 from chartsift.apps.documents.reading.pages import UnreadableFileError
+from chartsift.apps.documents.reading.pdf_strikes import find_struck
+from chartsift.apps.documents.reading.pdf_visibility import remove_text, split_overlays, with_copies
+from chartsift.apps.documents.reading.pdf_words import assemble_lines
 
 REFUSALS = {
     raw.FPDF_ERR_PASSWORD: "The PDF is locked with a password. Open it, save a copy without one, and send that.",
@@ -18,6 +22,12 @@ REFUSALS = {
 }
 DAMAGED = "The PDF is damaged or cut short. Scan or send it again."
 XFA = "The PDF is an XFA form, which only Adobe's programs can show. Print it to a new PDF there, and send that."
+
+STRUCK = "Struck-out text was left out."
+MAYBE_STRUCK = "A line runs through some text, which was kept. Check on the page whether it is struck out."
+REDACTED = "What is marked for redaction was left out."
+COMMENTS = "The PDF's comments were not read."
+FILES = "The files attached to the PDF, or in its portfolio, were not read. Save them from it, and send them too."
 
 # Pixels along a page's longer side. A scan keeps its own number within the range, and other pages get 200 dpi.
 SCAN_SIDES, USUAL_SIDE = (1650, 2800), 2200
@@ -39,7 +49,7 @@ def open_pdf(file: Path | bytes) -> Source:
     def sheet(index: int) -> Sheet:
         page = document[index]
         try:
-            return _sheet(page)
+            return _sheet(page, index == 0 and pdf_annotations.has_attached_files(document))
         finally:
             page.close()
 
@@ -56,29 +66,66 @@ def _is_cut_short(file: Path | bytes) -> bool:
         return data.find(b"%%EOF", max(0, last_object)) < 0
 
 
-def _sheet(page: pdfium.PdfPage) -> Sheet:
+def _sheet(page: pdfium.PdfPage, has_files: bool) -> Sheet:
+    objects, side, covered, has_images = _survey(page)
+    glyphs = pdf_text.read_glyphs(page)
+    # A few words, such as a fax header, do not show which way a scan lies.
+    uncovered = [glyph for glyph in glyphs if glyph.source.address not in covered]
+    quarters = pdf_text.quarters_to_upright(uncovered, page, fewest=20 if has_images else 1)
+    scale = (side - 0.01) / max(page.get_size())  # the renderer rounds up
+    pixels = _render(page, scale, quarters, keep_colour=True)
+    place = pdf_text.Placing.of(page, pixels.shape[1], pixels.shape[0], quarters)
+    marks = pdf_annotations.read_marks(page, place)
+
+    def render() -> np.ndarray:
+        return marks.drawn_on(_render(page, scale, quarters, keep_colour=False))
+
+    body, overlays = split_overlays(pdf_text.place_glyphs(glyphs, place))
+    copies = with_copies(objects, {glyph.source.address for glyph in glyphs})
+    plain = remove_text(overlays, copies, images.to_grey(marks.drawn_on(pixels)), render)
+    background = remove_text(body, copies, plain, render)
+    struck, in_doubt = find_struck([*body, *overlays], background, marks.struck)
+    lines, samples = assemble_lines(body, background)
+    found = {
+        STRUCK: struck,
+        MAYBE_STRUCK: in_doubt,
+        REDACTED: marks.redacted,
+        COMMENTS: marks.has_comments,
+        FILES: has_files or marks.has_files,
+    }
+    return Sheet(
+        pixels,
+        [*lines, *pdf_annotations.form_values(page, place)],
+        samples,
+        not_read=tuple(sentence for sentence, applies in found.items() if applies),
+        overlays=assemble_lines(overlays, background)[0],
+        for_ocr=images.painted_out(struck, plain),
+    )
+
+
+def _survey(page: pdfium.PdfPage) -> tuple[dict[int, Any], int, set[int], bool]:
+    """The text objects by address, the pixels for the longer side, the text under a scan, and if there are images."""
     width, height = page.get_size()
-    side, covered = USUAL_SIDE, set[int]()
-    texts: set[int] = set()
+    side, covered, has_images = USUAL_SIDE, set[int](), False
+    texts: dict[int, Any] = {}
     for item in page.get_objects([raw.FPDF_PAGEOBJ_TEXT, raw.FPDF_PAGEOBJ_IMAGE]):
         if item.type == raw.FPDF_PAGEOBJ_TEXT:
-            texts.add(pdf_text.address(item.raw))
+            texts[pdf_text.address(item.raw)] = item.raw
             continue
+        has_images = True
         images.check_size(*item.get_px_size())
         left, bottom, right, top = item.get_bounds()
         if (right - left) * (top - bottom) > 0.6 * width * height:
             native = max(item.get_px_size()) * max(width, height) / max(right - left, top - bottom)
             side, covered = max(USUAL_SIDE if texts else 0, round(np.clip(native, *SCAN_SIDES))), set(texts)
+    return texts, side, covered, has_images
 
-    scale = (side - 0.01) / max(width, height)  # the renderer rounds up
-    characters = pdf_text.read_characters(page, covered)
-    quarters = pdf_text.quarters_to_upright(characters, page)
+
+def _render(page: pdfium.PdfPage, scale: float, quarters: int, *, keep_colour: bool) -> np.ndarray:
     bitmap = page.render(scale, rotation=90 * quarters, prefer_bgrx=True)
     drawn = bitmap.to_numpy()
-    is_grey = not np.ptp(drawn[::5, ::5, :3], axis=2).any()
-    pixels = cv2.cvtColor(drawn, cv2.COLOR_BGRA2GRAY if is_grey else cv2.COLOR_BGRA2RGB)
-    place = pdf_text.Placing.of(page, bitmap.width, bitmap.height, quarters)
+    blue, green, red = (drawn[::5, ::5, channel] for channel in range(3))
+    is_coloured = keep_colour and ((blue != green).any() or (green != red).any())
+    pixels = cv2.cvtColor(drawn, cv2.COLOR_BGRA2RGB if is_coloured else cv2.COLOR_BGRA2GRAY)
     bitmap.close()
-    grey = images.to_grey(pixels)
-    lines, samples = pdf_text.visible_lines(characters, place, grey)
-    return Sheet(pixels, [*lines, *pdf_text.form_values(page, place)], samples)
+    return pixels

@@ -1,13 +1,11 @@
-"""A PDF page's own words and form values, where a reader of the page would see them.
+"""The characters that a PDF page draws, and where they lie in its rendered image."""
 
-Hidden text is left out. It is another program's guess at a scan, or something that was meant to be blacked out.
-"""
-
+import cmath
 import ctypes
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -15,23 +13,15 @@ import numpy as np
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
+from chartsift.apps.documents.reading import typography
 from chartsift.apps.documents.reading.limits import MAX_PAGE_CHARACTERS
-from chartsift.apps.documents.reading.lines import Box, FoundWord, Line, around, text_of
+from chartsift.apps.documents.reading.lines import Box
 from chartsift.apps.documents.reading.pages import UnreadableFileError
+from chartsift.apps.documents.reading.typography import UNKNOWN
 
-MAX_SAMPLES = 6
-TYPED_FIELDS = raw.FPDF_FORMFIELD_TEXTFIELD, raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX
-TICKED_FIELDS = raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON
-UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
-PASSWORD_FIELD = 1 << 13
 LINE_END_HYPHENS = {0x2: "-", 0xFFFE: "-", 0xAD: "-"}
-
-
-class Character(NamedTuple):
-    text: str
-    box: Box | None = None  # in the PDF's own space; None for a space or a line's end
-    font: int = 0
-    degrees: int = 0
+LEVEL = math.radians(5)  # text that slopes less than this is horizontal
+UNICODE_IN_SYMBOL = "×÷¬©®µ·"  # PDFium has decoded these. As codes of the Symbol font they would be other signs.
 
 
 @dataclass(frozen=True)
@@ -49,123 +39,168 @@ class Placing:
         return cls(origin, (x - origin) / far, (y - origin) / far)
 
     def __call__(self, box: Box) -> Box:
-        a, b = (self.origin + self.x * x + self.y * y for x, y in (box[:2], box[2:]))
-        return Box(min(a.real, b.real), min(a.imag, b.imag), max(a.real, b.real), max(a.imag, b.imag))
+        return Box(*self.boxes(np.array([box]))[0].tolist())
+
+    def point(self, point: complex) -> complex:
+        return self.origin + self.vector(point)
+
+    def vector(self, vector: complex) -> complex:
+        return self.x * vector.real + self.y * vector.imag
+
+    def boxes(self, boxes: np.ndarray) -> np.ndarray:
+        corners = self.origin + self.x * boxes[:, 0::2] + self.y * boxes[:, 1::2]
+        return np.column_stack([corners.real.min(1), corners.imag.min(1), corners.real.max(1), corners.imag.max(1)])
+
+
+@dataclass(eq=False, slots=True)
+class TextObject:
+    """Characters that the page draws in one operation: in one font and size, on one baseline."""
+
+    address: int
+    font: int
+    symbol_font: str  # its name, if it is one
+    is_pale: bool
+    origin: complex
+    em: complex  # points along the baseline, and is as long as the font's size
+    # The rest is in pixels. Positions are measured in the direction of the text, and baselines at right angles to it.
+    size: float = 0
+    direction: complex = 1
+    baseline: float = 0
+
+    @property
+    def style(self) -> Hashable:
+        return self.font, round(self.size), self.is_pale, self.direction
+
+    @property
+    def is_level(self) -> bool:
+        return abs(cmath.phase(self.direction)) < LEVEL
+
+
+class Glyph(NamedTuple):
+    """A character in the PDF's own space."""
+
+    text: str
+    separator: str  # the white space before it: none, a space or a new line
+    source: TextObject
+    box: tuple[float, ...]  # as high as the line
+    ink: tuple[float, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Character:
+    """A character in pixels. `start` and `end` are its positions along the baseline."""
+
+    text: str
+    separator: str
+    source: TextObject
+    box: Box
+    ink: Sequence[float]
+    start: float
+    end: float
+    has_ink: bool = False  # if only a tip of it shows
+    is_visible: bool = False
+    is_struck: bool = False
 
 
 def address(pointer: Any) -> int:
-    return ctypes.cast(pointer, ctypes.c_void_p).value or 0
+    return ctypes.addressof(pointer.contents) if pointer else 0
 
 
-def read_characters(page: pdfium.PdfPage, covered: set[int]) -> list[Character]:
-    """Those that are drawn and not covered by a scan. A font with many meaningless characters gives none."""
+def read_glyphs(page: pdfium.PdfPage) -> list[Glyph]:
+    """All but invisible text, which is another program's guess at a scan.
+
+    In a font with many meaningless characters, every character is UNKNOWN.
+    """
     text_page = page.get_textpage()
-    count, handle, rectangle = text_page.count_chars(), text_page.raw, raw.FS_RECTF()
+    count, handle = text_page.count_chars(), text_page.raw
     if count > MAX_PAGE_CHARACTERS:
         raise UnreadableFileError(f"The page holds over {MAX_PAGE_CHARACTERS:,} characters, the limit.")
-    characters: list[Character] = []
-    styles: dict[int, tuple[int, int] | None] = {}
+    loose, (left, right, bottom, top) = raw.FS_RECTF(), (ctypes.c_double() for _ in range(4))
+    glyphs: list[Glyph] = []
+    sources: dict[int, TextObject | None] = {}
+    symbol_fonts: dict[int, str] = {}
+    separator = "\n"
     for index in range(count):
         code = raw.FPDFText_GetUnicode(handle, index)
         letter = LINE_END_HYPHENS.get(code) or chr(min(code, 0x10FFFF))
-        if letter.isspace():
-            characters.append(Character("\n" if letter in "\r\n" else " "))
+        if letter.isspace() or code == 0xF020:
+            separator = "\n" if letter in "\r\n" else separator or " "
             continue
         item = raw.FPDFText_GetTextObject(handle, index)
-        if (key := address(item)) not in styles:
-            hidden = key in covered or raw.FPDFTextObj_GetTextRenderMode(item) == raw.FPDF_TEXTRENDERMODE_INVISIBLE
-            degrees = round(math.degrees(raw.FPDFText_GetCharAngle(handle, index)))
-            styles[key] = None if hidden else (address(raw.FPDFTextObj_GetFont(item)), degrees)
-        if (style := styles[key]) and raw.FPDFText_GetLooseCharBox(handle, index, rectangle):
-            if unicodedata.category(letter) in ("Cc", "Co", "Cn") or raw.FPDFText_HasUnicodeMapError(handle, index):
-                letter = "\ufffd"
-            box = Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top)
-            characters.append(Character(letter, box, *style))
+        if (key := address(item)) not in sources:
+            sources[key] = _text_object(item, handle, index, symbol_fonts)
+        if (source := sources[key]) and raw.FPDFText_GetLooseCharBox(handle, index, loose):
+            if raw.FPDFText_HasUnicodeMapError(handle, index):
+                # The number is then the font's own. That of an embedded font may be any glyph's.
+                is_code = source.symbol_font and not raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(item))
+                letter = typography.symbol_text(source.symbol_font, letter) if is_code else UNKNOWN
+            elif source.symbol_font:
+                letter = _symbol(source.symbol_font, letter)
+            if unicodedata.category(letter) in ("Cc", "Co", "Cn"):
+                letter = UNKNOWN
+            raw.FPDFText_GetCharBox(handle, index, left, right, bottom, top)
+            box, ink = (loose.left, loose.bottom, loose.right, loose.top), (left, bottom, right, top)
+            glyphs.append(Glyph(letter, separator, source, box, tuple([side.value for side in ink])))
+            separator = ""
     text_page.close()
-    every = Counter(character.font for character in characters)
-    unmapped = Counter(character.font for character in characters if character.text == "\ufffd")
-    return [one if unmapped[one.font] <= 0.2 * every[one.font] else Character("\n") for one in characters]
+    every = Counter(glyph.source.font for glyph in glyphs)
+    unmapped = Counter(glyph.source.font for glyph in glyphs if glyph.text == UNKNOWN)
+    broken = {font for font in unmapped if unmapped[font] > 0.2 * every[font]}
+    return [glyph._replace(text=UNKNOWN) if glyph.source.font in broken else glyph for glyph in glyphs]
 
 
-def quarters_to_upright(characters: Sequence[Character], page: pdfium.PdfPage) -> int:
-    turns = Counter(round(character.degrees / 90) % 4 for character in characters if character.box)
-    return -(turns.most_common(1)[0][0] + page.get_rotation() // 90) % 4 if turns.total() >= 20 else 0
+def _text_object(item: Any, text_page: Any, index: int, symbol_fonts: dict[int, str]) -> TextObject | None:
+    if raw.FPDFTextObj_GetTextRenderMode(item) == raw.FPDF_TEXTRENDERMODE_INVISIBLE:
+        return None
+    matrix, x, y = raw.FS_MATRIX(), ctypes.c_double(), ctypes.c_double()
+    raw.FPDFText_GetMatrix(text_page, index, matrix)
+    raw.FPDFText_GetCharOrigin(text_page, index, x, y)
+    # PDFium's own angle would take slanted italics for turned text.
+    along, area = complex(matrix.a, matrix.b), abs(matrix.a * matrix.d - matrix.b * matrix.c)
+    if not area or not (size := raw.FPDFText_GetFontSize(text_page, index)):
+        return None
+    font = raw.FPDFTextObj_GetFont(item)
+    if (key := address(font)) not in symbol_fonts:
+        raw.FPDFFont_GetBaseFontName(font, buffer := ctypes.create_string_buffer(128), len(buffer))
+        name = buffer.value.decode("latin-1")
+        symbol_fonts[key] = name if typography.is_symbol_font(name) else ""
+    red, green, blue, alpha = (ctypes.c_uint() for _ in range(4))
+    raw.FPDFPageObj_GetFillColor(item, red, green, blue, alpha)
+    darkness = (1 - (red.value + green.value + blue.value) / 765) * alpha.value / 255
+    em = size * along * area / abs(along) ** 2
+    return TextObject(address(item), key, symbol_fonts[key], 0 < darkness < 0.45, complex(x.value, y.value), em)
 
 
-def visible_lines(characters: Sequence[Character], place: Placing, grey: np.ndarray) -> tuple[list[Line], list[Line]]:
-    """The lines, and the longest in each font, to be checked against the pixels."""
-    lines: list[Line] = []
-    longest: dict[int, Line] = {}
-    for letters, starts_line in _words(characters):
-        text = "".join(letter.text for letter in letters).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        word = FoundWord(unicodedata.normalize("NFC", text), place(around(one.box for one in letters if one.box)), 1.0)
-        if "\ufffd" in text or not _shows(word, grey):
-            continue
-        if starts_line or not lines or not _continues(lines[-1][-1].box, word.box):
-            lines.append([])
-        line, font = lines[-1], letters[0].font
-        line.append(word)
-        if word.box.width > word.box.height and len(text_of(line)) > len(text_of(longest.get(font, []))):
-            longest[font] = line
-    return lines, list({id(line): line for line in longest.values()}.values())[:MAX_SAMPLES]
+def _symbol(font: str, letter: str) -> str:
+    """PDFium gives some of a symbol font's signs in Unicode, and others as the font's codes."""
+    if letter in UNICODE_IN_SYMBOL and "symbol" in font.lower():
+        return letter
+    if letter.isalpha() and letter > "\xff":  # decoded as if it were Windows' Western text
+        letter = letter.encode("cp1252", "ignore").decode("latin-1") or letter
+    return typography.symbol_text(font, letter)
 
 
-def _words(characters: Sequence[Character]) -> Iterator[tuple[list[Character], bool]]:
-    """Each word's characters, and whether it starts a line."""
-    word: list[Character] = []
-    starts_line = True
-    for character in [*characters, Character("\n")]:
-        last = word[-1].box if word else None
-        # PDFium marks no end of line after a hyphen.
-        if last and not (character.box and _touches(last, character.box)):
-            yield word, starts_line
-            word, starts_line = [], False
-        if character.box:
-            word.append(character)
-        starts_line |= character.text == "\n"
+def quarters_to_upright(glyphs: Sequence[Glyph], page: pdfium.PdfPage, fewest: int) -> int:
+    """By the direction of most of the text, if there are at least `fewest` characters. Diagonal text has no say."""
+    turns = Counter[int]()
+    for source, count in Counter(glyph.source for glyph in glyphs if glyph.text != UNKNOWN).items():
+        quarters = -cmath.phase(source.em) / (math.pi / 2)
+        if abs(quarters - round(quarters)) < 0.1:
+            turns[round(quarters) % 4] += count
+    return -(turns.most_common(1)[0][0] + page.get_rotation() // 90) % 4 if turns.total() >= fewest else 0
 
 
-def _touches(a: Box, b: Box) -> bool:
-    gap = max(a.left - b.right, b.left - a.right, a.top - b.bottom, b.top - a.bottom)
-    return gap < 0.8 * max(a.width, a.height, b.width, b.height)
-
-
-def _continues(a: Box, b: Box) -> bool:
-    overlap = min(a.bottom, b.bottom) - max(a.top, b.top)
-    return overlap > 0.5 * min(a.height, b.height) and max(b.left - a.right, a.left - b.right) < max(a.height, b.height)
-
-
-def _shows(word: FoundWord, grey: np.ndarray) -> bool:
-    """False for a word that is off the page, in the paper's colour, or under a box."""
-    box = word.box
-    if any(character.isalnum() for character in word.text):  # only letters are sure to cross the middle
-        box = Box(box.left + 1, box.top + 0.3 * box.height, box.right - 1, box.bottom - 0.3 * box.height)
-    pixels = grey[box.window(0)]
-    return bool(pixels.size) and int(pixels.max()) - int(pixels.min()) > 12
-
-
-def form_values(page: pdfium.PdfPage, place: Placing) -> Iterator[Line]:
-    """What was typed, chosen or ticked. It is not part of the page's text, and some programs save no picture of it."""
-    form, rectangle = page.formenv, raw.FS_RECTF()
-    for index in range(raw.FPDFPage_GetAnnotCount(page) if form else 0):
-        field = raw.FPDFPage_GetAnnot(page, index)
-        kind, value = raw.FPDFAnnot_GetFormFieldType(form, field), ""
-        if kind in TICKED_FIELDS:
-            value = "☒" if raw.FPDFAnnot_IsChecked(form, field) else "☐"
-        elif kind in TYPED_FIELDS and not raw.FPDFAnnot_GetFormFieldFlags(form, field) & PASSWORD_FIELD:
-            options = range(raw.FPDFAnnot_GetOptionCount(form, field))
-            chosen = (option for option in options if raw.FPDFAnnot_IsOptionSelected(form, field, option))
-            labels = ", ".join(_string(raw.FPDFAnnot_GetOptionLabel, form, field, option) for option in chosen)
-            value = labels or _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
-        shown = not raw.FPDFAnnot_GetFlags(field) & UNSEEN and raw.FPDFAnnot_GetRect(field, rectangle)
-        raw.FPDFPage_CloseAnnot(field)
-        if shown and (words := value.split()):
-            box = place(Box(rectangle.left, rectangle.bottom, rectangle.right, rectangle.top))
-            yield [FoundWord(word, box, 1.0) for word in words]
-
-
-def _string(function: Callable[..., int], *arguments: object) -> str:
-    size = function(*arguments, None, 0)
-    buffer = ctypes.create_string_buffer(size)
-    function(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
-    return buffer.raw[:-2].decode("utf-16-le", "replace")
+def place_glyphs(glyphs: Sequence[Glyph], place: Placing) -> list[Character]:
+    if not glyphs:
+        return []
+    for source in {glyph.source for glyph in glyphs}:
+        source.size, angle = cmath.polar(place.vector(source.em))
+        source.direction = cmath.rect(1, round(angle, 3))
+        source.baseline = (place.point(source.origin) / source.direction).imag
+    boxes, inks = place.boxes(np.array([one.box for one in glyphs])), place.boxes(np.array([one.ink for one in glyphs]))
+    direction = np.array([glyph.source.direction for glyph in glyphs])
+    left, top, right, bottom = boxes.T
+    middle = ((left + right) * direction.real + (top + bottom) * direction.imag) / 2
+    half = ((right - left) * abs(direction.real) + (bottom - top) * abs(direction.imag)) / 2
+    places = zip(glyphs, boxes.tolist(), inks.tolist(), (middle - half).tolist(), (middle + half).tolist(), strict=True)
+    return [Character(*glyph[:3], Box._make(box), ink, start, end) for glyph, box, ink, start, end in places]

@@ -27,24 +27,29 @@ def read_text(number: int, found: Text) -> ReadPage:
 
 
 def read_sheet(number: int, sheet: Sheet, engine: Engine, *, keep_image: bool) -> ReadPage:
-    grey = images.to_grey(sheet.pixels)
-    own = sheet.own_lines if _matches_pixels(sheet.samples, grey, engine) else ()
-    unread = _without(own, grey)
+    grey = images.to_grey(sheet.pixels) if sheet.for_ocr is None else sheet.for_ocr
+    own, overlays = (sheet.own_lines, sheet.overlays) if _matches_pixels(sheet.samples, grey, engine) else ((), ())
+    unread = images.painted_out([around(word.box for word in line) for line in own], grey)
     survey = geometry.survey(unread)
     pose, lines = Pose(), []
     if own and survey.letters < sum(len(text_of(line)) for line in own):
         lines = engine.read(unread, survey.line_height) if survey.letters else []
     elif survey.has_marks:
         pose, lines = _read_upright(unread, survey, engine)
+    own, overlays = (
+        [[word._replace(box=pose.move(word.box, grey.shape)) for word in line] for line in part]
+        for part in (own, overlays)
+    )
+    method = "pdf" if overlays and not lines else engine.name
     if own:
         # What is left of a letter that stuck out of its box is no word.
         lines = [line for line in lines if mean_confidence([line]) > 0.5]
         method = f"pdf+{engine.name}" if lines else "pdf"
-        lines += [[word._replace(box=pose.move(word.box, grey.shape)) for word in line] for line in own]
-    else:
-        method = engine.name
+        overlays += [line for line in lines if _is_watermark(line, own)]
+        lines = [line for line in lines if line not in overlays] + own
     skew = 0 if own or pose.skew else survey.skew
-    page = replace(_assemble(number, lines, pose.size(grey.shape), skew, survey, method), not_read=sheet.not_read)
+    page = _assemble(number, lines, pose.size(grey.shape), skew, survey, method, overlays)
+    page = replace(page, not_read=sheet.not_read + (engine.warnings if method != "pdf" else ()))
     if not keep_image:
         return page
     image, image_type = images.encode(images.straighten(sheet.pixels, pose))
@@ -63,7 +68,8 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
         box = back.move(Box(word.left, word.top, word.right, word.bottom), (1, 1))
         words.append(replace(word, **box._asdict()))
     media_type = Image.MIME[str(stored.format)]
-    return replace(page, words=tuple(words), width=stored.width, height=stored.height, image_type=media_type)
+    page = replace(page, words=tuple(words), not_read=engine.warnings)
+    return replace(page, width=stored.width, height=stored.height, image_type=media_type)
 
 
 def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -> bool:
@@ -87,15 +93,10 @@ def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -
     return True
 
 
-def _without(lines: Sequence[Line], grey: np.ndarray) -> np.ndarray:
-    """The page with these lines painted out."""
-    if lines:
-        grey = grey.copy()
-    for line in lines:
-        box = around(word.box for word in line)
-        if (place := grey[box.window(1 + 0.08 * min(box.width, box.height))]).size:
-            place[:] = np.median(place[::2, ::4])
-    return grey
+def _is_watermark(line: Line, own: Sequence[Line]) -> bool:
+    """Whether OCR found it in large print across the file's own words, as when a watermark is a picture."""
+    box = around(word.box for word in line)
+    return sum(box.holds_centre_of(word.box) and box.height > 2 * word.box.height for one in own for word in one) > 1
 
 
 def _read_upright(grey: np.ndarray, survey: Survey, engine: Engine) -> tuple[Pose, list[Line]]:
@@ -142,13 +143,19 @@ def _evidence(lines: Sequence[Line]) -> float:
 
 
 def _assemble(
-    number: int, lines: list[Line], size: tuple[int, int], skew: float, survey: Survey, method: str
+    number: int,
+    lines: list[Line],
+    size: tuple[int, int],
+    skew: float,
+    survey: Survey,
+    method: str,
+    overlays: Sequence[Line] = (),
 ) -> ReadPage:
     width, height = size
     parts: list[str] = []
     words: list[Word] = []
     position = 0
-    for gap, word in in_reading_order([line for line in lines if mean_confidence([line]) > 0], skew):
+    for gap, word in in_reading_order([line for line in lines if mean_confidence([line]) > 0], skew, overlays):
         start, position = position + len(gap), position + len(gap) + len(word.text)
         shares = (round(min(1, max(0, float(side) / whole)), 5) for side, whole in zip(word.box, size * 2, strict=True))
         left, top, right, bottom = shares
@@ -157,7 +164,7 @@ def _assemble(
     # Specks on bare paper pass for stray letters, but not for words.
     if survey.is_bare and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
         return ReadPage(number, "", (), None, "", width, height, None, True, method)
-    quality = round(mean_confidence(lines), 3)
+    quality = round(mean_confidence([*lines, *overlays]), 3)
     return ReadPage(number, _storable("".join(parts)), tuple(words), None, "", width, height, quality, False, method)
 
 

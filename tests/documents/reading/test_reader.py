@@ -155,6 +155,11 @@ def test_without_weights_it_says_so_and_reads_with_tesseract(tmp_path, monkeypat
     out, errors = capfd.readouterr()
     assert (json.loads(out)["method"], json.loads(out)["text"].splitlines()) == ("tesseract", REPORT)
     assert "no PP-OCR weights" in errors
+    with Reader() as reader:
+        (page,) = reader.read(tmp_path / "stored", [1], ReadOptions())
+        assert "OCR model is missing" in page.not_read[0]
+        assert reader.read_again(page.image, ReadOptions()).not_read == page.not_read
+        assert reader.read_again(page.image, ReadOptions("tesseract")).not_read == ()
 
 
 WATCHED_READING = """

@@ -12,10 +12,19 @@ from chartsift.apps.documents.reading.pages import ReadOptions
 
 logger = logging.getLogger(__name__)
 
+WITHOUT_WEIGHTS = (
+    "The OCR model is missing, so Tesseract read this page, less accurately. "
+    "Ask the operator to run “chartsift doctor”, then read the page again."
+)
+
 
 class Engine(Protocol):
     @property
     def name(self) -> str: ...
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences for every page that it reads."""
 
     def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
         """Lines in any order. Print that was seen but could not be read comes as words of confidence 0.
@@ -27,6 +36,7 @@ class Engine(Protocol):
 @lru_cache(maxsize=3)
 def choose_engine(options: ReadOptions) -> Engine:
     """The profile's engine, or Tesseract if that one lacks its weights or a language's letters."""
+    warnings: tuple[str, ...] = ()
     if options.profile != "tesseract":
         if found := weights.find():
             from chartsift.apps.documents.reading.engines import ppocr
@@ -34,6 +44,7 @@ def choose_engine(options: ReadOptions) -> Engine:
             if engine := ppocr.load(found, options):
                 return engine
         else:
+            warnings = (WITHOUT_WEIGHTS,)
             logger.warning(
                 "Reading with Tesseract, as no PP-OCR weights were found. Install the rapidocr package, or set "
                 "%s to a folder that holds one *det*.onnx and one *rec*.onnx.",
@@ -41,4 +52,4 @@ def choose_engine(options: ReadOptions) -> Engine:
             )
     from chartsift.apps.documents.reading.engines.tesseract import Tesseract
 
-    return Tesseract(options.languages)
+    return Tesseract(options.languages, warnings)

@@ -42,6 +42,7 @@ class PpOcr:
     name: str
     detector: runtime.Network
     recogniser: Recogniser
+    warnings: tuple[str, ...] = ()
 
     def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
         tuning = TUNINGS[self.name]

@@ -21,7 +21,8 @@ LEGIBLE = 0.25
 class Tesseract:
     name = "tesseract"
 
-    def __init__(self, languages: tuple[str, ...]) -> None:
+    def __init__(self, languages: tuple[str, ...], warnings: tuple[str, ...] = ()) -> None:
+        self.warnings = warnings
         pytesseract.pytesseract.tesseract_cmd = tesseract_command()
         # Tesseract reads on without a language that it lacks, and gives nonsense.
         if missing := set(languages) - set(pytesseract.get_languages()):
