@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from chartsift.apps.documents.reading.records.dates import without_time
 from chartsift.apps.documents.reading.records.headers import KEYS_BY_ROLE, column_key
 from chartsift.apps.documents.reading.records.identifiers import usable_identifier
 from chartsift.apps.documents.reading.records.record import Record
@@ -33,7 +34,7 @@ class RepeatedIds:
         return (
             f"Line {self.first_line} repeats the report id “{source_id[:80]}” with another text or date{others}. "
             "Say whether such rows are parts of one report (join), different reports (separate) or corrections "
-            "(replace)."
+            "(replace). The mapping's key for this is repeated_ids."
         )
 
 
@@ -53,7 +54,7 @@ def _person(row: Row, mapping: "Mapping") -> list[str]:
 def _content(row: Row, mapping: "Mapping") -> int | None:
     """A hash of what makes one version differ from another. None for a row with no report."""
     parts = [row.cells.get(column, "").replace("\r\n", "\n").strip() for column in mapping.text or (mapping.file,)]
-    return hash((*parts, row.cells.get(mapping.clinical_date, "").strip())) if any(parts) else None
+    return hash((*parts, without_time(row.cells.get(mapping.clinical_date, "").strip()))) if any(parts) else None
 
 
 class RepeatFinder:
