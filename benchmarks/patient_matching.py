@@ -23,7 +23,7 @@ from chartsift.apps.mailroom.sorting.dates import find_date
 from chartsift.apps.mailroom.sorting.patients import find_patient, names_another
 from chartsift.apps.mailroom.sorting.recall import Taught
 from chartsift.apps.mailroom.sorting.register import Register
-from chartsift.apps.mailroom.sorting.repeats import is_repeat, signature
+from chartsift.apps.mailroom.sorting.repeats import is_repeat, lookup_keys, match_pages
 
 FONTS = ("LiberationSans-Regular.ttf", "LiberationSerif-Regular.ttf", "DejaVuSansCondensed.ttf")
 
@@ -94,16 +94,19 @@ def judge_date(tally, paper, texts):
 
 
 def judge_repeats(tally, faxes, send, paper, texts):
-    keys = set(tally.timed(signature, texts))
+    keys = set(tally.timed(lookup_keys, texts))
     twin = faxes.patient(latin=True) if paper.patient.relative is None else faxes.people[paper.patient.relative]
     again = partial(faxes.paper, recipe=paper.recipe, latin=send != faxes.sent)
     others = {"sent again": paper, "the next visit": again(paper.patient, visit=1), "another patient": again(twin)}
     for row, other in others.items():
         if row == "sent again" or other.pages != paper.pages:
             later = send([faxes.cover()] * (send == faxes.sent) + other.pages)
-            is_candidate = not keys.isdisjoint(signature(later))
-            flagged = is_candidate and tally.timed(is_repeat, later, texts)
-            outcome = "flagged" if flagged else "looked up, not flagged" if is_candidate else "not looked up"
+            is_candidate = not keys.isdisjoint(lookup_keys(later))
+            first_page = len(later) - len(other.pages)
+            flagged = is_candidate and first_page in tally.timed(match_pages, later, texts)
+            outcome = "looked up, not flagged" if is_candidate else "not looked up"
+            if flagged:
+                outcome = "flagged as the same" if is_repeat(later, texts) else "flagged with differences"
             tally.add(row, outcome, *(() if flagged == (other is paper) else (texts, later[-len(texts) :])))
 
 
@@ -137,7 +140,7 @@ def main():
             texts = send(paper.pages)
             judge_patient(tally, faxes, taught, paper, texts)
             judge_date(tally, paper, texts)
-            keys = signature(texts)
+            keys = lookup_keys(texts)
             shared += len({other for key in keys for other in holders[key] if other[1] != paper.patient.id})
             for key in keys:
                 holders[key].append((at, paper.patient.id))

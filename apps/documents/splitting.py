@@ -36,6 +36,8 @@ class Piece:
     title: str
     patient_id: int | None
     clinical_date: dt.date | None
+    not_read: Sequence[str] = ()
+    """What it may lack, besides what its sources do."""
 
     @property
     def sources(self) -> list[Document]:
@@ -111,7 +113,7 @@ def _document(project: Project, piece: Piece) -> Document:
         title=piece.title,
         clinical_date=piece.clinical_date,
         received_at=min(source.received_at for source in sources),
-        metadata=sources[0].metadata if is_alike else {},
+        metadata=(sources[0].metadata if is_alike else {}) | _not_read(piece),
         normalised_metadata=sources[0].normalised_metadata if is_alike else {},
         page_count=len(piece.pages),
         state=Document.State.READY if any(page.reading_id for page in piece.pages) else Document.State.UNREADABLE,
@@ -119,6 +121,13 @@ def _document(project: Project, piece: Piece) -> Document:
     )
     document.is_audit = piece.whole.is_audit if piece.whole else is_in_audit_sample(project, cast(Version, document))
     return document
+
+
+def _not_read(piece: Piece) -> dict[str, str]:
+    """A warning follows the pages to any patient, since nobody can say which of them it is about."""
+    inherited = " ".join(dict.fromkeys(filter(None, (source.metadata.get("not_read") for source in piece.sources))))
+    said = " ".join([inherited, *(warning for warning in piece.not_read if warning not in inherited)]).strip()
+    return {"not_read": said} if said else {}
 
 
 def _page(page: Page, document: Document, number: int, readings: Mapping[int, int], quarters: int) -> Page:

@@ -8,7 +8,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import add_patient
 from chartsift.apps.mailroom import arrivals, counts, filing, holding, serializers, showing
 from chartsift.apps.mailroom.models import Fax, MailSettings
-from chartsift.apps.mailroom.outbound import deliveries
+from chartsift.apps.mailroom.outbound import backlog, deliveries
 from chartsift.apps.mailroom.serializers import FaxPatientSerializer, FaxSerializer, FaxSummarySerializer
 from chartsift.apps.mailroom.settings import change_settings
 from chartsift.web.concurrency import one_save_at_a_time
@@ -158,6 +158,25 @@ class Retry(MailView):
     def post(self, request: Request) -> Response:
         """Try every failed delivery again."""
         return Response({"retried": deliveries.retry(self.member)})
+
+
+class Unsent(MailView):
+    rights = (Right.MANAGE,)
+
+    @extend_schema(request=None, responses=serializers.QueuedDeliveriesSerializer)
+    def post(self, request: Request) -> Response:
+        """Send the documents that were filed while there was no outbound folder."""
+        return Response({"queued": backlog.send_unsent(self.member)})
+
+
+class Resume(MailView):
+    rights = (Right.MANAGE,)
+
+    @extend_schema(request=None, responses={204: None})
+    def post(self, request: Request) -> Response:
+        """Let a restored copy send to the record system."""
+        backlog.resume(self.member)
+        return Response(status=204)
 
 
 class Doubt(MailView):

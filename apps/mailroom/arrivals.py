@@ -43,7 +43,7 @@ def after_change(document_ids: list[int], **_: Any) -> None:
 
 
 def after_replacement(project_id: int, document_ids: list[int], is_regrouped: bool = False, **_: Any) -> None:
-    """An import has corrected or withdrawn them."""
+    """An import has corrected or withdrawn them, or a later fax has replaced them."""
     sheets = Sheet.objects.filter(page__document__in=document_ids, aside="")
     if is_regrouped or not (fax_ids := set(sheets.values_list("fax", flat=True))):
         return

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
-from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models import Count, Min, Q, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
@@ -13,6 +13,8 @@ from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.mailroom.models import Sheet
 
 DAYS = 30
+UNOPENED = Q(state__in=[Upload.State.FAILED, Upload.State.CANCELLED], is_opened=False, kind__in=["", "document", "zip"])
+"""Uploads whose pages could not even be counted."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ def daily_count(member: Member, *, since: date | None = None) -> list[Day]:
     start = timezone.make_aware(datetime.combine(max(since, date(1970, 1, 1)), time()))
     faxes = documents.filter(mail__in=[Document.Mail.WAITING, Document.Mail.SORTED], received_at__gte=start)
     sheets = Sheet.objects.filter(arrived__document__in=faxes)
+    unopened = Upload.objects.filter(UNOPENED, project=member.project_id, is_mail=True, created_at__gte=start)
     is_current = Q(aside="", page__document__superseded_at=None)
     tallies = (
         faxes.values(day=TruncDate("received_at")).annotate(faxes=Count("pk"), received=Sum("page_count")),
@@ -50,17 +53,9 @@ def daily_count(member: Member, *, since: date | None = None) -> list[Day]:
             waiting=Count("pk", filter=is_current & Q(page__document__mail=Document.Mail.WAITING)),
             set_aside=Count("pk", filter=~Q(aside="")),
         ),
-        unopened(member, start).values(day=TruncDate("created_at")).annotate(unopened_files=Count("pk")),
+        unopened.values(day=TruncDate("created_at")).annotate(unopened_files=Count("pk")),
     )
     days: dict[date, dict] = {}
     for row in (row for tally in tallies for row in tally):
         days.setdefault(row["day"], {}).update(row)
     return [Day(**days[day]) for day in sorted(days, reverse=True)]
-
-
-def unopened(member: Member, since: datetime) -> QuerySet[Upload]:
-    """Files for the mail room whose pages could not even be counted."""
-    member.require(Right.FILE)
-    stopped = [Upload.State.FAILED, Upload.State.CANCELLED]
-    sent = Upload.objects.filter(project=member.project_id, is_mail=True, created_at__gte=since)
-    return sent.filter(state__in=stopped, is_opened=False, kind__in=["", "document", "zip"])

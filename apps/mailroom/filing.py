@@ -2,7 +2,9 @@
 
 import datetime as dt
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from django.db import transaction
@@ -16,11 +18,11 @@ from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.copying import update_rows
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.intake.patients import surviving_id
-from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.models import Document, Page, Patient
 from chartsift.apps.documents.patients import can_be_dated
 from chartsift.apps.documents.splitting import Piece, copy_pieces
-from chartsift.apps.mailroom import cuts, document_types, holding, plans, schedule
-from chartsift.apps.mailroom.models import Aside, Fax, Sheet
+from chartsift.apps.mailroom import cuts, document_types, duplicates, holding, plans, schedule
+from chartsift.apps.mailroom.models import RESENT, Aside, Fax, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
@@ -42,7 +44,10 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
     parts, by_number = plan["parts"], {sheet.number: sheet for sheet in sheets}
     found = {tuple(pages): one for pages, one in fax.proposals.values_list("pages", "found")}
     proposals = [found.get(tuple(part["pages"]), {}) for part in parts]
-    pieces = _pieces(member, fax, parts, by_number, proposals)
+    pieces = _pieces(member, fax, plan, by_number, proposals)
+    candidates = duplicates.replaceable(duplicates.matches_of(sheets))
+    patient_ids = [piece.patient_id for piece in pieces]
+    replaced = [duplicates.replaced_by(part, pk, candidates) for part, pk in zip(parts, patient_ids, strict=True)]
     form = form_of(project_id)
     question = type_question(project_id, form)
     types = [document_types.option_called(form, question, key) if (key := p.get("type")) else None for p in parts]
@@ -67,22 +72,24 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
             piece.patient_id,
             piece.clinical_date,
             settled.get(document.pk, option.name if option else ""),
-            [source.pk for source in piece.sources],
+            [source.pk for source in (*piece.sources, *earlier)],
             is_mail,
         )
-        for document, piece, option in zip(documents, pieces, types, strict=True)
+        for document, piece, option, earlier in zip(documents, pieces, types, replaced, strict=True)
     ]
-    deliveries.dispatch(project_id, sent, ended)
+    outdated = [document.pk for earlier in replaced for document in earlier]
+    deliveries.dispatch(project_id, sent, [*ended, *outdated])
+    _replace(member, dict(zip(documents, replaced, strict=True)))
     for document, piece in zip(kept, pieces, strict=True):
         if document:
             _correct(member, document, piece)
-    cuts.record(member, sheets, _cuts_in(plan))
+    cuts.record(member, sheets, _cuts_in(plan, sheets))
 
     fax.state, fax.filed_by, fax.filed_at, fax.filing_hash = Fax.State.FILED, member.user, timezone.now(), request
     fax.draft, fax.held_until, fax.version = None, None, version + 1
     fax.save()
     fax.proposals.all().delete()
-    patients = sorted({piece.patient_id for piece in pieces if piece.patient_id})
+    patients = sorted(set(filter(None, patient_ids)))
     audit.record(member, "fax.filed", fax, documents=ids, patients=patients, ended=ended, aside=len(plan["aside"]))
     schedule.after_filing(project_id)
     return fax
@@ -90,17 +97,19 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
 
 def _locked_documents(fax: Fax) -> list[int]:
     """A page that is being read again waits, so a copy misses none of its readings."""
-    theirs = Document.objects.filter(pk__in=fax.sheets.values("page__document")).order_by("pk")
+    ids = {pk for pair in fax.sheets.values_list("page__document", "match__page__document") for pk in pair if pk}
+    theirs = Document.objects.filter(pk__in=ids).order_by("pk")
     return list(theirs.select_for_update(no_key=True).values_list("pk", flat=True))
 
 
 def _pieces(
     member: Member,
     fax: Fax,
-    parts: Sequence[plans.Part],
+    plan: plans.Plan,
     sheets: Mapping[int, Sheet],
     proposals: Sequence[dict[str, Any]],
 ) -> list[Piece]:
+    parts, losses = plan["parts"], _losses(fax, plan, sheets)
     wanted = {part.get("patient") for part in parts} | {sheet.names_id for sheet in sheets.values()}
     known = Patient.objects.filter(project=member.project_id, pk__in=[pk for pk in wanted if pk])
     today: dict[int | None, int | None] = {None: None, **{patient.pk: surviving_id(patient) for patient in known}}
@@ -120,8 +129,23 @@ def _pieces(
         # The name of a fax's file may name another of its patients.
         title = fax.document.title if fax.document.patient_id == patient_id and patient_id else f"Fax {fax.pk}"
         day = dt.date.fromisoformat(written) if (written := part.get("date")) else None
-        pieces.append(Piece([sheets[number].page for number in numbers], f"{title}, {where}", patient_id, day))
+        not_read = [warning for number in numbers for warning in losses[number]]
+        pieces.append(
+            Piece([sheets[number].page for number in numbers], f"{title}, {where}", patient_id, day, not_read)
+        )
     return pieces
+
+
+def _losses(fax: Fax, plan: plans.Plan, sheets: Mapping[int, Sheet]) -> dict[int, list[str]]:
+    """A warning for each unreadable page that is set aside, under the filed page that it may have belonged with."""
+    aside, found = {one["page"]: one["reason"] for one in plan["aside"]}, defaultdict(list)
+    last = min(sheets.keys() - aside.keys(), default=0)
+    for number, sheet in sheets.items():
+        if number not in aside:
+            last = number
+        elif sheet.page.trouble == Page.Trouble.FAILED and aside[number] not in RESENT:
+            found[last].append(f"Page {number} of fax {fax.pk} could not be read, and may belong to this document.")
+    return found
 
 
 def _kept(piece: Piece, turns: Mapping[int, int]) -> Document | None:
@@ -160,6 +184,16 @@ def _regroup(
     return copies.documents
 
 
+def _replace(member: Member, replaced: Mapping[Document, Sequence[Document]]) -> None:
+    """The earlier documents become history, and their own fax has their pages set aside as replaced."""
+    for document, earlier in replaced.items():
+        if ids := [one.pk for one in earlier]:
+            Document.objects.filter(pk__in=ids).update(superseded_at=timezone.now())
+            document.supersedes.add(*ids)
+            signals.documents_superseded.send(None, project_id=member.project_id, document_ids=ids)
+            audit.record(member, "document.replaced", document, documents=ids)
+
+
 def _correct(member: Member, document: Document, piece: Piece) -> None:
     left, joined = document.patient_id, piece.patient_id
     if (left, document.clinical_date) == (joined, piece.clinical_date):
@@ -173,9 +207,12 @@ def _correct(member: Member, document: Document, piece: Piece) -> None:
     signals.documents_changed.send(None, project_id=member.project_id, document_ids=[document.pk])
 
 
-def _cuts_in(plan: plans.Plan) -> dict[int, str]:
-    """A page that is set aside for what it says, and not for what it is, teaches nothing about cuts."""
+def _cuts_in(plan: plans.Plan, sheets: Sequence[Sheet]) -> dict[int, str]:
+    """A page teaches nothing about cuts if it was moved, is unreadable, or is set aside for what it says."""
     said = {one["page"]: one["reason"] for one in plan["aside"] if one["reason"] in (Aside.COVER, Aside.BLANK)}
+    neighbours = set(pairwise(sorted(page for part in plan["parts"] for page in part["pages"])))
     for part in plan["parts"]:
-        said |= dict.fromkeys(part["pages"], cuts.CONTINUES) | {part["pages"][0]: cuts.STARTS}
-    return said
+        said |= {pair[1]: cuts.CONTINUES for pair in pairwise(part["pages"]) if pair in neighbours}
+        said[part["pages"][0]] = cuts.STARTS
+    unread = {sheet.number for sheet in sheets if sheet.page.trouble == Page.Trouble.FAILED}
+    return {number: option for number, option in said.items() if number not in unread}

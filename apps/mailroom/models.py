@@ -6,20 +6,21 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from chartsift.accounts.models import Project, User
-from chartsift.apps.documents.models import Document, Page, Patient
+from chartsift.apps.documents.models import Document, Page, Patient, Upload
 
 
 class MailSettings(models.Model):
     class Intake(models.TextChoices):
         SENT = "sent", "Only what is sent to the mail room"
-        CLERKS = "clerks", "Also every scan that a clerk uploads"
-        ALL = "all", "Every scan that arrives without a patient"
+        CLERKS = "clerks", "Also every document that a clerk uploads"
+        ALL = "all", "Every document that arrives without a patient"
 
     project = models.OneToOneField(Project, models.PROTECT, primary_key=True, related_name="+")
     intake = models.CharField(max_length=10, choices=Intake.choices, default=Intake.SENT)
     type_question = models.CharField(max_length=60, blank=True, default="type")  # its key
     folder = models.TextField(blank=True)
     pattern = models.CharField(max_length=200, default="{record_number}_{date}_{type}")
+    is_held = models.BooleanField(db_default=False, default=False)  # after a restore, until a manager resumes
 
     @classmethod
     def of(cls, project_id: int) -> "MailSettings":
@@ -49,6 +50,7 @@ class Fax(models.Model):
     filed_by = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
     filed_at = models.DateTimeField(null=True)
     filing_hash = models.CharField(max_length=64, blank=True)  # of the request that filed it
+    is_warning_dismissed = models.BooleanField(db_default=False, default=False)  # about pages that it lacks
 
     class Meta:
         indexes = [
@@ -69,6 +71,10 @@ class Aside(models.TextChoices):
     REPLACED = "replaced", "Replaced by its sender"
 
 
+RESENT = (Aside.REPEAT, Aside.REPLACED)
+"""Why a page is set aside when another copy takes its place."""
+
+
 class Sheet(models.Model):
     """One sheet of paper, through every copy of its page."""
 
@@ -85,6 +91,14 @@ class Sheet(models.Model):
     reason = models.CharField(max_length=100, blank=True)
     turn_guess = models.PositiveSmallIntegerField(default=0, db_default=0)
     names = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
+    match = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # this page in another fax
+    is_same = models.BooleanField(db_default=False, default=False)  # as its match, word for word
+
+
+class DismissedUpload(models.Model):
+    """A file for the mail room that gave no fax, once someone has seen why."""
+
+    upload = models.OneToOneField(Upload, models.CASCADE, primary_key=True, related_name="+")
 
 
 class Proposal(models.Model):
@@ -121,6 +135,7 @@ class Delivery(models.Model):
     is_replaced = models.BooleanField(default=False)
     state = models.CharField(max_length=10, choices=State.choices, default=State.WAITING)
     error = models.TextField(blank=True)
+    is_dismissed = models.BooleanField(db_default=False, default=False)  # it failed, and is not to be tried again
     # Set together, once its files lie whole in `stage`. From then on they are only ever moved.
     folder = models.TextField(blank=True)
     stage = models.UUIDField(null=True)

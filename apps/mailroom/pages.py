@@ -1,11 +1,11 @@
-from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Count
+from django.db.models import Count, Min, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
@@ -16,11 +16,11 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents.intake.uploads import MAX_BYTES
-from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import SEXES
-from chartsift.apps.mailroom import arrivals, counts, holding, showing
+from chartsift.apps.mailroom import arrivals, counts, cuts, holding, notices, searching, showing
 from chartsift.apps.mailroom.models import Delivery, Fax, MailSettings, Sheet
-from chartsift.apps.mailroom.outbound import deliveries
+from chartsift.apps.mailroom.outbound import backlog, deliveries
 from chartsift.apps.mailroom.outbound.names import FIELDS
 from chartsift.apps.mailroom.serializers import MOST_TAKEN_IN
 from chartsift.apps.mailroom.settings import allowed_folders, change_settings, type_questions
@@ -30,9 +30,12 @@ from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, whole_number
 
 LISTED = 100
-RECENT = timedelta(days=7)
+FIELD_KEYS = [("patient", "Patient", "p"), ("date", "Date", "d"), ("type", "Type", "t"), ("replaces", "Copy", "e")]
 # Asked for at once, where the browser would find them one after another.
-MODULES = [f"js/mailroom/{name}.js" for name in ("panel", "paper", "picker", "plan", "server", "strip", "wording")]
+MODULES = [
+    f"js/mailroom/{name}.js"
+    for name in ("duplicates", "panel", "paper", "picker", "plan", "server", "strip", "wording")
+]
 
 
 def _just_filed(request: HttpRequest, member: Member) -> dict[str, Any] | None:
@@ -42,23 +45,41 @@ def _just_filed(request: HttpRequest, member: Member) -> dict[str, Any] | None:
 
 
 def _render(request: HttpRequest, member: Member, template: str, **context: Any) -> HttpResponse:
-    context["failed"] = deliveries.deliveries_of(member).filter(state=Delivery.State.FAILED).count()
+    context["failed"] = deliveries.failed(member).count()
+    context["settings"] = MailSettings.of(member.project_id)
     context["before"] = _just_filed(request, member)
     template = f"mailroom/{template}.html{'#live' if request.headers.get('HX-Target') == 'live' else ''}"
     return render(request, template, context)
 
 
-def _listed(member: Member, faxes: list[Fax]) -> list[tuple[Fax, int]]:
+def _listed(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]]:
+    """Each with counts of its sheets."""
     audit.shown(member, "faxes.listed", documents=[fax.document_id for fax in faxes])
-    pages = dict(Sheet.objects.filter(fax__in=faxes).values_list("fax").annotate(Count("pk")))
-    return [(fax, pages.get(fax.pk, 0)) for fax in faxes]
+    tallies = Sheet.objects.filter(fax__in=faxes).values("fax")
+    tallies = tallies.annotate(
+        all=Count("pk"),
+        set_aside=Count("pk", filter=~Q(aside="")),
+        failed=Count("pk", filter=Q(page__trouble=Page.Trouble.FAILED)),
+        warned=Count("pk", filter=Q(aside="", page__document__metadata__has_key="not_read")),
+        poor=Count("pk", filter=Q(page__trouble=Page.Trouble.POOR)),
+        like_fax=Min("match__fax", filter=Q(guess=cuts.STARTS)),
+    )
+    by_fax = {row["fax"]: row for row in tallies}
+    return [(fax, by_fax.get(fax.pk, {})) for fax in faxes]
+
+
+def _typed(request: HttpRequest) -> str:
+    return request.GET.get("q", "").replace("\0", "").strip()[: searching.LONGEST_SEARCH]
+
+
+def _ids(request: HttpRequest, name: str) -> list[int]:
+    return [whole_number(typed) or 0 for value in request.POST.getlist(name) for typed in value.split()]
 
 
 @project_page(Right.FILE)
 @require_safe
 def waiting(request: HttpRequest, member: Member) -> HttpResponse:
     faxes = holding.faxes_of(member).exclude(state=Fax.State.FILED).order_by("received_at", "pk")
-    unopened = list(counts.unopened(member, timezone.now() - RECENT).order_by("-pk")[:LISTED])
     opening = Upload.objects.active().filter(project=member.project_id, is_mail=True, is_opened=False)
     return _render(
         request,
@@ -67,17 +88,35 @@ def waiting(request: HttpRequest, member: Member) -> HttpResponse:
         faxes=_listed(member, list(faxes.select_related("document__upload", "holder")[:LISTED])),
         count=faxes.count(),
         is_busy=opening.exists() or faxes.filter(state=Fax.State.READING).exists(),
-        unopened=unopened,
+        files=list(notices.files_without_fax(member).order_by("-pk")[:LISTED]),
+        incomplete=list(notices.incomplete_faxes(member).only("received_at").order_by("-pk")[:LISTED]),
         max_bytes=MAX_BYTES,
     )
 
 
 @project_page(Right.FILE)
+@require_POST
+def dismiss(request: HttpRequest, member: Member) -> HttpResponse:
+    notices.dismiss(member, upload_ids=_ids(request, "upload"), fax_ids=_ids(request, "fax"))
+    return redirect("mail", member.project.slug)
+
+
+@project_page(Right.FILE)
 @require_safe
 def filed(request: HttpRequest, member: Member) -> HttpResponse:
-    faxes = holding.faxes_of(member).filter(state=Fax.State.FILED).select_related("document", "holder", "filed_by")
-    page = newest_first(request, faxes)
-    return _render(request, member, "filed", page=page, faxes=_listed(member, list(page.rows)))
+    typed = _typed(request)
+    page = newest_first(request, searching.filed_faxes(member, typed).select_related("document", "holder", "filed_by"))
+    found = searching.set_aside_pages(member, typed) if typed and "before" not in request.GET else []
+    search = {"typed": typed, "found": found, "most": searching.MOST_PAGES}
+    return _render(request, member, "filed", page=page, faxes=_listed(member, page.rows), **search)
+
+
+@project_page(Right.BROWSE, Right.FILE)
+@require_safe
+def set_aside(request: HttpRequest, member: Member) -> HttpResponse:
+    """A fragment that the main search loads after its own results."""
+    found = searching.set_aside_pages_for_query(member, request.GET.get("q", ""))
+    return render(request, "mailroom/set_aside.html", {"found": found, "most": searching.MOST_PAGES})
 
 
 @project_page(Right.FILE)
@@ -92,7 +131,7 @@ def take_next(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.FILE)
 @require_POST
 def take_in(request: HttpRequest, member: Member) -> HttpResponse:
-    ids = [whole_number(typed) or 0 for typed in request.POST.getlist("document")]
+    ids = _ids(request, "document")
     if not 0 < len(ids) <= MOST_TAKEN_IN:
         raise UserError(f"Choose from 1 to {MOST_TAKEN_IN} faxes or documents.")
     # Pages are joined in the order that they arrived.
@@ -102,15 +141,18 @@ def take_in(request: HttpRequest, member: Member) -> HttpResponse:
 
 
 @project_page(Right.FILE)
-@require_safe
 def one_fax(request: HttpRequest, member: Member, fax_id: int) -> HttpResponse:
+    if request.method == "POST":
+        notices.clear_warnings(member, fax_id)
+        return redirect(request.path)
     fax = showing.find(member, fax_id)
     audit.shown(member, "faxes.listed", documents=[fax.document_id])
     if fax.state == Fax.State.READING:
         return render(request, "mailroom/reading.html", {"fax": fax})
     if request.headers.get("HX-Request"):
         return HttpResponseClientRefresh()
-    context = {"fax": fax, "fields": ("patient", "date", "type"), "sexes": SEXES, "modules": MODULES}
+    context = {"fax": fax, "fields": FIELD_KEYS, "sexes": SEXES, "modules": MODULES}
+    context |= {"warnings": notices.warnings_of(fax), "can_clear": notices.warned_documents(fax).exists()}
     return render(request, "mailroom/fax.html", {**context, "before": _just_filed(request, member)})
 
 
@@ -123,23 +165,40 @@ def count(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.FILE)
 def outbound(request: HttpRequest, member: Member) -> HttpResponse:
     if request.method == "POST":
-        if doubted := whole_number(request.POST.get("delivery")):
-            deliveries.settle_doubt(member, doubted, has_arrived="has_arrived" in request.POST)
-        else:
-            deliveries.retry(member)
+        _act_on_deliveries(request, member)
         return redirect(request.path)
-    found = deliveries.deliveries_of(member).select_related("document")
-    page = newest_first(request, found.filter(state=Delivery.State.FAILED) if "failed" in request.GET else found)
-    audit.shown(member, "deliveries.listed", documents=[delivery.document_id for delivery in page.rows])
-    is_busy = found.filter(state=Delivery.State.WAITING).exists()
-    return _render(request, member, "outbound", page=page, is_busy=is_busy, settings=MailSettings.of(member.project_id))
+    found, unsent = deliveries.deliveries_of(member), backlog.unsent(member)
+    if "unsent" in request.GET:
+        page = newest_first(request, unsent.select_related("patient"))
+        audit.shown(member, "deliveries.listed", documents=[document.pk for document in page.rows])
+    else:
+        shown = deliveries.failed(member) if "failed" in request.GET else found
+        page = newest_first(request, shown.select_related("document"))
+        audit.shown(member, "deliveries.listed", documents=[delivery.document_id for delivery in page.rows])
+    queued = found.filter(state=Delivery.State.WAITING).count()
+    return _render(request, member, "outbound", page=page, queued=queued, unsent=unsent.count())
+
+
+def _act_on_deliveries(request: HttpRequest, member: Member) -> None:
+    delivery_id = whole_number(request.POST.get("delivery")) or 0
+    match request.POST.get("do"):
+        case "resume":
+            backlog.resume(member)
+        case "send_unsent":
+            backlog.send_unsent(member)
+        case "dismiss":
+            deliveries.dismiss(member, delivery_id)
+        case "arrived" | "did_not_arrive" as verdict:
+            deliveries.settle_doubt(member, delivery_id, has_arrived=verdict == "arrived")
+        case _:
+            deliveries.retry(member, delivery_id)
 
 
 class SettingsForm(EditForm):
     intake = forms.ChoiceField(
         label="What enters the mail room",
         choices=MailSettings.Intake.choices,
-        help_text="A scan that is sent from a patient's chart never does.",
+        help_text="Tables, messages and whatever is sent from a patient's chart never do.",
     )
     type_question = forms.ChoiceField(
         label="The question that gives a document's type",
@@ -149,7 +208,7 @@ class SettingsForm(EditForm):
     folder = forms.ChoiceField(
         label="Outbound folder",
         required=False,
-        help_text="The server's operator lists these in CHARTSIFT_OUTBOUND. Documents filed from now on are sent.",
+        help_text="The server's operator lists these in CHARTSIFT_OUTBOUND. Earlier filings are listed under Outbound.",
     )
     pattern = forms.CharField(
         label="File names",
@@ -164,6 +223,9 @@ def settings(request: HttpRequest, member: Member) -> HttpResponse:
     chosen = MailSettings.of(member.project_id)
     form = SettingsForm(posted(request), initial=vars(chosen))
     questions = {question.key: question.name for question in type_questions(form_of(member.project_id))}
+    if chosen.type_question:
+        # Or saving before the question is added would choose None.
+        questions.setdefault(chosen.type_question, f"“{chosen.type_question}”, once there is such a question")
     folders = {folder: f"{folder}/{member.project.slug}" for folder in (*allowed_folders(), chosen.folder) if folder}
     for name, choices in {
         "type_question": {"": "None", **questions},
@@ -174,5 +236,7 @@ def settings(request: HttpRequest, member: Member) -> HttpResponse:
         with errors_on(form):
             change_settings(member, **form.cleaned_data)
             messages.success(request, "Saved.")
+            if form.cleaned_data["folder"] and not chosen.folder and backlog.unsent(member).exists():
+                return redirect(f"{reverse('outbound', args=[member.project.slug])}?unsent")
             return redirect(request.path)
     return render(request, "mailroom/settings.html", {"form": form})

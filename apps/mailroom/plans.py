@@ -10,6 +10,7 @@ from chartsift.apps.mailroom.models import Aside, Fax, Sheet
 from chartsift.errors import UserError
 
 MOST_TURNED = 200
+MOST_NAMED = 6
 
 
 class Part(TypedDict):
@@ -21,6 +22,7 @@ class Part(TypedDict):
     type: NotRequired[str | None]
     is_confirmed: NotRequired[bool]
     keeps_strangers: NotRequired[bool]
+    replaces: NotRequired[list[int]]
 
 
 class SetAside(TypedDict):
@@ -37,6 +39,7 @@ class Plan(TypedDict):
     parts: list[Part]
     aside: list[SetAside]
     turns: list[Turn]
+    order: NotRequired[list[int]]
 
 
 def sheets_of(fax: Fax) -> list[Sheet]:
@@ -55,8 +58,10 @@ def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> Plan:
         return fax.draft
     filed = {sheet.page.document_id for sheet in sheets if sheet.page.document.mail == Document.Mail.FILED}
     types = document_types.given(fax.project_id, filed)
-    plan, last = Plan(parts=[], aside=[], turns=[]), None
-    for sheet in sheets:
+    plan, last, ordered = Plan(parts=[], aside=[], turns=[]), None, _in_filed_order(sheets)
+    if ordered != list(sheets):
+        plan["order"] = [sheet.number for sheet in ordered]
+    for sheet in ordered:
         document = sheet.page.document
         is_waiting = document.mail == Document.Mail.WAITING
         if reason := sheet.aside or (is_waiting and sheet.guess in Aside.values and sheet.guess):
@@ -86,14 +91,27 @@ def check(plan: Plan, sheets: Sequence[Sheet]) -> None:
         if pages:
             raise UserError(problem.format(min(pages)))
     filed = [page for part in plan["parts"] for page in part["pages"]]
-    if filed != sorted(filed):
-        raise UserError("List the documents, and their pages, in the order of the fax.")
+    order, aside = plan.get("order", sorted(numbers)), numbers.difference(filed)
+    if sorted(order) != sorted(numbers):
+        raise UserError("The order must list every page once.")
+    if filed != [page for page in order if page not in aside]:
+        raise UserError("List the documents, and their pages, in the order of the fax, or in the plan's own `order`.")
     if len(turned) > MOST_TURNED:
         raise UserError(f"At most {MOST_TURNED} pages can be rotated at once. File these, and then rotate the rest.")
 
 
 def name_pages(numbers: Sequence[int]) -> str:
+    if list(numbers) != sorted(numbers):
+        return f"pages {', '.join(map(str, numbers[:MOST_NAMED]))}{'…' * (len(numbers) > MOST_NAMED)}"
     return f"page {numbers[0]}" if len(numbers) == 1 else f"pages {numbers[0]}–{numbers[-1]}"
+
+
+def _in_filed_order(sheets: Sequence[Sheet]) -> list[Sheet]:
+    """Each document's pages together, as it has them. A page that is set aside keeps its place."""
+    kept = [sheet for sheet in sheets if not sheet.aside]
+    starts = {sheet.page.document_id: sheet.number for sheet in reversed(kept)}
+    ordered = iter(sorted(kept, key=lambda sheet: (starts[sheet.page.document_id], sheet.page.number)))
+    return [sheet if sheet.aside else next(ordered) for sheet in sheets]
 
 
 def _placed(plan: Plan) -> list[int]:

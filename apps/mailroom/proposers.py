@@ -10,7 +10,7 @@ from django.db.models import Count, Max
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Source
-from chartsift.apps.documents.models import Patient, ReadingSettings
+from chartsift.apps.documents.models import Page, Patient, ReadingSettings
 from chartsift.apps.documents.reading.records.sections import section_span
 from chartsift.apps.mailroom import cuts
 from chartsift.apps.mailroom.models import Sheet
@@ -40,7 +40,10 @@ def guess_cuts(project_id: int, sheets: Sequence[Sheet]) -> None:
     items = [PageItem(str(sheet.pk), "", cues=sheet.cues or {}) for sheet in sheets]
     for sheet, item, start, cover in zip(sheets, items, starts.suggest(items), covers.suggest(items), strict=True):
         sheet.reason = ""
-        if item.cues.get("blank") or blanks.include(item.cues):
+        if sheet.page.trouble == Page.Trouble.FAILED:
+            # Nothing is known of it, so it stays with the pages before, whose document then says that it lacks one.
+            sheet.guess, sheet.confidence = cuts.CONTINUES, None
+        elif item.cues.get("blank") or blanks.include(item.cues):
             sheet.guess, sheet.confidence = cuts.BLANK, None
         elif cover.chosen[0].value == "yes":
             sheet.guess, sheet.confidence = cuts.COVER, round(cover.confidence, 2)

@@ -34,6 +34,10 @@ class FaxPartSerializer(serializers.Serializer[Any]):
     type = serializers.CharField(required=False, allow_null=True, max_length=200, help_text="One of the fax's `types`.")
     is_confirmed = serializers.BooleanField(required=False, help_text="A part with false cannot be filed.")
     keeps_strangers = serializers.BooleanField(required=False, help_text="Though a page seems to name someone else.")
+    replaces = _numbers(
+        "Documents from the fax's `replaceable`. Left out, those that this part repeats word for word and completes.",
+        required=False,
+    )
 
 
 class FaxAsideSerializer(serializers.Serializer[Any]):
@@ -52,6 +56,7 @@ class FaxPlanSerializer(serializers.Serializer[Any]):
     parts = serializers.ListField(child=FaxPartSerializer(), max_length=MOST_PAGES)
     aside = serializers.ListField(child=FaxAsideSerializer(), max_length=MOST_PAGES, default=list)
     turns = serializers.ListField(child=FaxTurnSerializer(), max_length=MOST_PAGES, default=list)
+    order = _numbers("Every sheet's number, if some have been moved. The parts follow it.", required=False)
 
 
 class FaxVersionSerializer(serializers.Serializer[Any]):
@@ -71,7 +76,32 @@ class FaxSummarySerializer(serializers.Serializer[Any]):
     held_by = serializers.CharField(allow_null=True)
     filed_by = serializers.CharField(allow_null=True)
     filed_at = serializers.DateTimeField(allow_null=True)
-    repeats = serializers.IntegerField(allow_null=True, help_text="An earlier fax that says the same.")
+    repeats = serializers.IntegerField(allow_null=True, help_text="An earlier fax that says the same, word for word.")
+
+
+class PageDifferenceSerializer(serializers.Serializer[Any]):
+    before = serializers.CharField(allow_blank=True, help_text="With `after`, the words around it.")
+    old = serializers.CharField(allow_blank=True, help_text="What the other fax says.")
+    new = serializers.CharField(allow_blank=True)
+    after = serializers.CharField(allow_blank=True)
+
+
+class PageMatchSerializer(serializers.Serializer[Any]):
+    fax = serializers.IntegerField()
+    page = serializers.IntegerField(help_text="Its sheet's number in that fax.")
+    state = serializers.CharField(help_text="That sheet's: waiting, filed or set_aside.")
+    patient = serializers.IntegerField(allow_null=True, help_text="Whom that sheet is filed under.")
+    is_same = serializers.BooleanField()
+    differences = PageDifferenceSerializer(many=True)
+    has_more_differences = serializers.BooleanField()
+
+
+class ReplaceableSerializer(serializers.Serializer[Any]):
+    document = serializers.IntegerField()
+    patient = serializers.IntegerField(allow_null=True)
+    pages = _numbers("The sheets of this fax that are its pages again.")
+    is_same = serializers.BooleanField()
+    is_damaged = serializers.BooleanField(help_text="It has a page that could not be read.")
 
 
 class FaxSheetSerializer(serializers.Serializer[Any]):
@@ -82,6 +112,8 @@ class FaxSheetSerializer(serializers.Serializer[Any]):
     width = serializers.IntegerField()
     height = serializers.IntegerField()
     trouble = serializers.CharField(allow_blank=True)
+    error = serializers.CharField(allow_blank=True, help_text="Why it could not be read.")
+    match = PageMatchSerializer(allow_null=True, help_text="Its copy in another fax, while this one waits.")
     guess = serializers.CharField(allow_blank=True, help_text=f"A model's: {', '.join(OPTIONS)}.")
     confidence = serializers.FloatField(allow_null=True)
     reason = serializers.CharField(allow_blank=True)
@@ -153,6 +185,7 @@ class FaxTypeSerializer(serializers.Serializer[Any]):
 class FaxSerializer(FaxSummarySerializer, FaxVersionSerializer, FaxProposalsSerializer):
     has_draft = serializers.BooleanField()
     sheets = FaxSheetSerializer(many=True)
+    replaceable = ReplaceableSerializer(many=True, help_text="Filed documents whose pages have all come again.")
     plan = FaxPlanSerializer(help_text="The draft, or else how it is filed, or else the proposed cuts.")
     types = FaxTypeSerializer(many=True)
 
@@ -211,7 +244,18 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
 
     class Meta:
         model = Delivery
-        fields = ["id", "document", "kind", "replaces", "state", "error", "is_in_doubt", "name", "sent_at"]
+        fields = [
+            "id",
+            "document",
+            "kind",
+            "replaces",
+            "state",
+            "error",
+            "is_dismissed",
+            "is_in_doubt",
+            "name",
+            "sent_at",
+        ]
 
 
 class DeliveryFilterSerializer(serializers.Serializer[Any]):
@@ -226,11 +270,16 @@ class RetriedDeliveriesSerializer(serializers.Serializer[Any]):
     retried = serializers.IntegerField()
 
 
+class QueuedDeliveriesSerializer(serializers.Serializer[Any]):
+    queued = serializers.IntegerField()
+
+
 class MailSettingsSerializer(EditSerializer, serializers.ModelSerializer[MailSettings]):
     class Meta:
         model = MailSettings
-        fields = ["intake", "type_question", "folder", "pattern"]
+        fields = ["intake", "type_question", "folder", "pattern", "is_held"]
         extra_kwargs = {
+            "is_held": {"read_only": True, "help_text": "Nothing is sent, since this is a restored copy."},
             "type_question": {"help_text": "The key of the choice that clerks answer, or empty for none."},
             "folder": {"help_text": "One that the operator allows, or empty to send nothing."},
             "pattern": {"help_text": f"Of file names, with any of these in braces: {', '.join(FIELDS)}."},

@@ -47,6 +47,6 @@ def change_settings(member: Member, **changes: str) -> MailSettings:
             raise UserError(problem, fields={name: problem})
     vars(settings).update(changes)
     check_pattern(settings.pattern)
-    settings.save()
+    MailSettings.objects.update_or_create(project_id=member.project_id, defaults=changes)
     audit.record(member, "mail_settings.changed", member.project, intake=settings.intake, folder=settings.folder)
     return settings

@@ -14,7 +14,7 @@ from chartsift.apps.annotation.models import Question
 from chartsift.apps.documents import patients
 from chartsift.apps.documents.models import Document, Patient, ReadingSettings
 from chartsift.apps.documents.reading.records.dates import parse_date
-from chartsift.apps.mailroom import document_types, holding, plans
+from chartsift.apps.mailroom import document_types, duplicates, holding, plans
 from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
 from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
@@ -50,13 +50,17 @@ def show(member: Member, fax: Fax) -> dict[str, Any]:
         document_types.note_shown(member, documents)
     named = {part.get("patient") for part in plan["parts"]} | {sheet.names_id for sheet in sheets}
     proposed = _proposals(member, fax, list(fax.proposals.order_by("pk")), named)
+    matches = duplicates.matches_of(sheets)
+    described = duplicates.describe(matches)
+    documents += sorted({match.page.document_id for match in matches.values()})  # Their differences quote them.
     audit.record(member, "fax.viewed", fax, documents=documents, patients=[one["id"] for one in proposed["patients"]])
     return {
         **summary(fax),
         **proposed,
         "version": fax.version,
         "has_draft": fax.draft is not None,
-        "sheets": [_sheet(sheet) for sheet in sheets],
+        "sheets": [{**_sheet(sheet), "match": described.get(sheet.number)} for sheet in sheets],
+        "replaceable": [_replaceable(one) for one in duplicates.replaceable(matches)],
         "plan": plan,
         "types": _types(form, question),
     }
@@ -106,12 +110,18 @@ def _sheet(sheet: Sheet) -> dict[str, Any]:
         "width": page.width,
         "height": page.height,
         "trouble": page.trouble,
+        "error": page.error,
         "guess": sheet.guess if is_waiting else "",
         "confidence": sheet.confidence if is_waiting else None,
         "reason": sheet.reason if is_waiting else "",
         "turn_guess": sheet.turn_guess if is_waiting else 0,
         "names": sheet.names_id,
     }
+
+
+def _replaceable(one: duplicates.Replaceable) -> dict[str, Any]:
+    facts = {"pages": one.pages, "is_same": one.is_same, "is_damaged": one.is_damaged}
+    return {"document": one.document.pk, "patient": one.document.patient_id, **facts}
 
 
 def _types(form: Form, question: Question | None) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The slow look through a fax that has been read: what its pages are like, and whether it has come before."""
 
 from functools import partial
+from operator import itemgetter
 
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -8,6 +9,8 @@ from django.db.models import IntegerField, QuerySet
 from django.db.models.expressions import RawSQL
 
 from chartsift.apps.documents.intake.copying import update_rows
+from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.models import Page
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.models import Fax, Sheet
 from chartsift.apps.mailroom.sorting import cues, repeats
@@ -25,13 +28,15 @@ def study(job: Job, fax: Fax) -> None:
     )
     sheets = [Sheet(pk=pk, cues=found) for pk, found in zip(ids, cues.bundle_cues(pages), strict=True)]
     texts = _texts(fax)
-    fax.signature = repeats.signature(texts)
+    fax.signature = repeats.lookup_keys(texts)
     with transaction.atomic():
         job.report()
         Fax.objects.filter(pk=fax.pk).update(signature=fax.signature)
         update_rows(Sheet, ("cues",), sheets)
     # After the commit, so that of two copies that are studied at once, at least one sees the other.
-    _find_repeat(fax, texts)
+    matched = _match_pages(fax)
+    for other in Fax.objects.filter(pk__in=matched).exclude(state=Fax.State.FILED):
+        _match_pages(other)
     schedule.ask(schedule.SORT, fax)
 
 
@@ -51,10 +56,28 @@ def alike(fax: Fax) -> QuerySet[Fax]:
     return others.order_by(shared.desc(), "-pk").only("pk")[:CANDIDATES]
 
 
-def _find_repeat(fax: Fax, texts: list[str]) -> None:
+def _match_pages(fax: Fax) -> list[int]:
+    """Link its sheets to their copies in the likest other fax. Returns every fax that has a copy of one."""
+    fields = ("pk", "page__reading__text", "page__trouble", "aside")
+    own = list(fax.sheets.order_by("number").values_list(*fields, named=True))
+    texts, candidates = [row.page__reading__text or "" for row in own], []
     for other in alike(fax) if fax.signature else ():
-        earlier, later = sorted([(other.pk, _texts(other)), (fax.pk, texts)])
-        if repeats.is_repeat(later[1], earlier[1]):
-            Fax.objects.filter(pk=later[0], repeats=None).update(repeats=earlier[0])
-            if later[0] == fax.pk:
-                return
+        theirs = list(other.sheets.order_by("number").values_list(*fields, named=True))
+        if found := repeats.match_pages(texts, [row.page__reading__text or "" for row in theirs]):
+            # A copy that is on file matters more than one that was set aside.
+            kept = [match.is_same for match in found.values() if not theirs[match.place].aside]
+            candidates.append(((len(kept), sum(kept), len(found), -other.pk), other, theirs, found))
+    sheets, repeated = [Sheet(pk=row.pk) for row in own], None
+    if candidates:
+        _, other, theirs, found = max(candidates, key=itemgetter(0))
+        for index, match in found.items():
+            sheets[index].match_id, sheets[index].is_same = theirs[match.place].pk, match.is_same
+        is_read = all(row.page__trouble != Page.Trouble.FAILED for row in own)
+        if other.pk < fax.pk and is_read and repeats.is_repeat(texts, _texts(other)):
+            repeated = other.pk
+    with transaction.atomic():
+        take_turn(fax.project_id)  # Filing updates these rows in another order.
+        # A filed fax keeps its link, by which erasure finds it.
+        Fax.objects.filter(pk=fax.pk).exclude(state=Fax.State.FILED).update(repeats=repeated)
+        update_rows(Sheet, ("match_id", "is_same"), sheets)
+    return [other.pk for _, other, _, _ in candidates]

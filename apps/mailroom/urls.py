@@ -8,6 +8,8 @@ pages = [
     path("mail/filed/", views.filed, name="filed-mail"),
     path("mail/count/", views.count, name="mail-count"),
     path("mail/outbound/", views.outbound, name="outbound"),
+    path("mail/set-aside/", views.set_aside, name="set-aside"),
+    path("mail/dismiss/", views.dismiss, name="dismiss-mail"),
     path("mail/next/", views.take_next, name="next-fax"),
     path("mail/take-in/", views.take_in, name="take-in"),
     path("mail/<int:fax_id>/", views.one_fax, name="fax"),
@@ -26,6 +28,8 @@ api = [
     path("mail/count/", endpoints.Count.as_view(), name="mail-count"),
     path("mail/deliveries/", endpoints.Deliveries.as_view(), name="deliveries"),
     path("mail/deliveries/retry/", endpoints.Retry.as_view(), name="retry-deliveries"),
+    path("mail/deliveries/unsent/", endpoints.Unsent.as_view(), name="send-unsent"),
+    path("mail/deliveries/resume/", endpoints.Resume.as_view(), name="resume-deliveries"),
     path("mail/deliveries/<int:delivery_id>/doubt/", endpoints.Doubt.as_view(), name="delivery-doubt"),
     path("settings/mail/", endpoints.Settings.as_view(), name="mail-settings"),
 ]

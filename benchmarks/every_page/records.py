@@ -59,6 +59,9 @@ def sort_mail(send: Visitor, parts: dict) -> None:
     send("DELETE", f"mail/faxes/{again}/draft/")
     send.press("mail/take-in/", document=parts["document_id"])
     send("POST", "mail/deliveries/retry/")
+    send("POST", "mail/deliveries/unsent/")
+    send("POST", "mail/deliveries/resume/")
+    send.press("mail/dismiss/")
     send.press("mail/outbound/")
     send("POST", f"mail/deliveries/{_delivery_in_doubt()}/doubt/", {"has_arrived": True})
 

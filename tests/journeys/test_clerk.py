@@ -1,15 +1,16 @@
 """A clerk's morning, by keyboard."""
 
 from datetime import date
+from urllib.parse import urljoin
 
 from playwright.sync_api import expect
 
-from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.worker import drain
 from tests.browsing import serious_faults
 from tests.building import add_question, facts_of, set_labelling
-from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, claim_form, file, part, report
+from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, claim_form, dose, file, part, report
 
 
 def filed_from(fax):
@@ -87,6 +88,7 @@ def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_k
     assert serious_faults(tab) == []
     press("j", "c", "j", "c", "r", "End", "x", "x", "u", "Home")
     let_workers_propose()
+    choose("Enter", "lab", "Lab")
     press("Enter")
     choose("d", "9 feb 2025", "9 Feb 2025")
     choose("t", "xr", "Xray")
@@ -101,6 +103,9 @@ def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_k
     tab.keyboard.type("<b>77")
     press("Enter")
     expect(tab.locator("#patient-notes")).to_contain_text("<b>77")
+    for nothing in ("No date", "No type"):
+        press("Enter")
+        tab.get_by_role("option", name=nothing).click()
     press("Enter", "f", "f")
     expect(tab.get_by_role("heading", name="No fax waits")).to_be_visible()
     assert [row[:3] for row in filed_from(fax)] == [
@@ -135,3 +140,42 @@ def test_a_doubtful_date_is_not_confirmed_by_the_key_that_confirms_the_rest(proj
     tab.keyboard.press("f")
     expect(tab.get_by_text("is filed as 3 documents")).to_be_visible()
     assert [row[1] for row in filed_from(fax)] == [date(2025, 3, day) for day in (4, 5, 6)]
+
+
+def test_a_changed_dose_is_shown_and_no_one_key_loses_it_even_on_a_phone(project, clerk, visit):
+    people = add_patients(project)
+    file(clerk, add_fax(project, dose("10 mg"), report("bo")), part([1], people["ada"]), part([2], people["bo"]))
+    fax = add_fax(project, dose("40 mg"), report("bo"), report("cy", of=2), "Page 2 of 2\nand the rest, in brief.")
+    tab = visit(clerk, f"mail/{fax.pk}/")
+    expect(tab.locator("#repeat")).to_contain_text("It differs from fax")
+    expect(tab.locator(".differences li")).to_have_text("p. 1 Take warfarin was 10 now 40 mg daily.")
+    assert serious_faults(tab) == []
+    tab.keyboard.press("a")
+    expect(tab.locator("#left")).to_have_text("2 of 2 to confirm · 1 page set aside")
+    for width in (768, 390):
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.wait_for_function("() => document.querySelector('#paper img').width > 280")
+        assert tab.evaluate("document.documentElement.scrollWidth") == width
+    tab.locator("#confirm").dblclick()
+    tab.get_by_role("option", name="Replace the filed one").click()
+    tab.locator("#confirm").click()
+    tab.keyboard.press("Shift+ArrowDown")
+    expect(tab.locator("#extent")).to_have_text("Pages 4, 3")
+    expect(tab.locator("#saved")).to_have_text("Draft saved")
+    drain()
+    tab.reload()
+    expect(tab.locator("#patient-value")).to_contain_text("Linnet Cedar")
+    tab.locator("#confirm").click()
+    tab.locator("#file").click()
+    expect(tab.get_by_text("is filed as 2 documents, with 1 page set aside")).to_be_visible()
+    texts = Page.objects.filter(document__superseded_at=None).order_by("document", "number")
+    ends = [text[-12:] for text in texts.values_list("reading__text", flat=True)]
+    assert ends == ["re in range.", "40 mg daily.", "t, in brief.", "re in range."]
+    for path in ("", "filed/?q=birch", "outbound/?unsent", "count/"):
+        tab.goto(urljoin(tab.url, f"/p/study/mail/{path}"))
+        assert tab.evaluate("document.documentElement.scrollWidth") == 390
+
+    tab.goto(urljoin(tab.url, "/p/study/uploads/"))
+    tab.set_input_files("#files", {"name": "fax.pdf", "mimeType": "application/pdf", "buffer": b"%PDF-1.7"})
+    expect(tab.locator("#live")).to_contain_text("fax.pdf")
+    assert Upload.objects.get().is_mail

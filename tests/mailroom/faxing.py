@@ -83,3 +83,7 @@ def file(member, fax, *parts, **more):
     fax.refresh_from_db()
     filing.file_fax(member, fax.pk, version=fax.version, plan=plan(*parts, **more))
     return list(dict.fromkeys(sheet.page.document for sheet in plans.sheets_of(fax) if not sheet.aside))
+
+
+def dose(amount):
+    return f"{report('ada')}\nTake warfarin {amount} daily."

@@ -1,16 +1,18 @@
 import io
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
+from django.db.models import F
 
 from benchmarks.mailroom import ON_FILE
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.documents.intake.uploads import receive
-from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.documents.text import texts_of
+from chartsift.apps.mailroom import notices
 from chartsift.apps.mailroom.counts import daily_count
 from chartsift.apps.mailroom.models import Fax
 from chartsift.apps.mailroom.settings import change_settings
@@ -168,3 +170,34 @@ def test_a_fax_that_was_split_does_not_come_back_whole_under_one_patient(manager
         assert (outcome(upload), upload.state) == ({"failed": 1}, "done")
         assert "sorted in the mail room" in upload.problems.get().cause
     assert set(Document.objects.current()) == set(parts)
+
+
+def test_every_file_for_the_mail_room_becomes_a_fax_or_a_notice_that_stays_until_dismissed(clerk, people, pages_as):
+    files = {
+        "letter.txt": report("ada").encode(),
+        "again.txt": report("ada").encode(),
+        "table.csv": table(("mrn", "text"), ("1", "A cough.")).encode(),
+        "cut-short.pdf": b"%PDF-1.7\n",
+    }
+    for name, content in files.items():
+        receive(clerk, io.BytesIO(content), name=name, mail=True)
+        drain()
+    fax, pages = Fax.objects.get(), pages_as(clerk)
+    assert fax.proposals.get().found["patients"][0]["id"] == people["ada"].pk
+    [document] = file(clerk, fax, part([1], people["ada"]))
+    assert texts_of([document.pk])[document.pk].text == report("ada")
+    receive(clerk, io.BytesIO(files["letter.txt"]), name="once-more.txt", mail=True)
+    drain()
+    assert list(Document.objects.current()) == [document]
+    listed = pages.get("/p/study/mail/").text
+    assert all(words in listed for words in ("very same file", "is a table", "could not be opened"))
+    Upload.objects.update(created_at=F("created_at") - timedelta(days=10))
+    [failed] = notices.files_without_fax(clerk)
+    assert "cut-short.pdf" not in pages.post("/p/study/mail/dismiss/", {"upload": failed.pk}, follow=True).text
+    assert sum(day.unopened_files for day in daily_count(clerk)) == 1
+
+
+def test_a_page_with_only_a_value_on_it_is_not_proposed_as_blank(project, people):
+    fax = add_fax(project, report("ada"), "K 6.8", "40 mg", "- 4 -", "P. 5", "6/7")
+    guesses = list(fax.sheets.order_by("number").values_list("guess", flat=True))
+    assert [guess == "blank" for guess in guesses] == [False] * 3 + [True] * 3

@@ -1,8 +1,11 @@
 import threading
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.db import connection
 
+from chartsift.accounts import audit
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
@@ -10,12 +13,13 @@ from chartsift.apps.annotation.review.lists import reviewable
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import change_patient, merge_patients, move_document
 from chartsift.apps.mailroom import cuts, filing, holding, showing
+from chartsift.apps.mailroom.models import MailSettings
 from chartsift.apps.mailroom.serializers import FaxSerializer
 from chartsift.apps.models.lessons import audit_marks, training_marks
 from chartsift.apps.models.topics import model_called
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.worker import drain
-from tests.building import answer_next, facts_of
+from tests.building import add_question, answer_next, facts_of
 from tests.mailroom.faxing import COVER, MORE, add_fax, file, part, plan, report
 
 MAIL = "/api/v1/projects/study/mail/"
@@ -217,3 +221,40 @@ def test_corrected_cover_sheets_and_dates_teach_the_next_fax(project, clerk, peo
     for day in (2, 3, 4):
         file(clerk, fax_of(day), part([2], None, date=f"2025-03-0{day}"), aside={1: "cover"})
     assert proposed(fax_of(9)) == ([{"page": 1, "reason": "cover"}], "2025-03-09")
+
+
+def test_pages_can_be_put_in_another_order_which_a_correction_starts_from(project, clerk, people):
+    fax = add_fax(project, "Second of hers.", "His.", "", "First of hers.")
+    moved = {**plan(part([4, 1], people["ada"]), part([2], people["bo"]), aside={3: "blank"}), "order": [4, 1, 3, 2]}
+    with pytest.raises(UserError, match="every page once"):
+        filing.file_fax(clerk, fax.pk, version=0, plan={**moved, "order": [4, 1, 2]})
+    filing.file_fax(clerk, fax.pk, version=0, plan=moved)
+    hers = people["ada"].documents.get()
+    assert list(hers.pages.order_by("number").values_list("reading__text", flat=True)) == [
+        "First of hers.",
+        "Second of hers.",
+    ]
+    again = shown(clerk, fax)
+    assert (again["plan"]["order"], hers.title) == (moved["order"], f"Fax {fax.pk}, pages 4, 1")
+    filing.file_fax(clerk, fax.pk, version=again["version"], plan=again["plan"])
+    assert people["ada"].documents.get() == hers
+
+
+def test_settings_that_are_saved_before_the_types_exist_keep_the_type_field(project, manager, clerk, pages_as):
+    def save_as_a_browser_would():
+        form = pages_as(manager).get("/p/study/settings/mail/").context["form"]
+        assert "selected" in str(form["type_question"])
+        posted = {field.name: field.value() for field in form}
+        assert pages_as(manager).post("/p/study/settings/mail/", posted).status_code == 302
+
+    save_as_a_browser_would()
+    assert MailSettings.of(project.pk).type_question == "type"
+    # As an earlier release left it.
+    migration = import_module("chartsift.apps.mailroom.migrations.0004_repair_type_question_and_repeats")
+    MailSettings.objects.update(type_question="")
+    add_question(project, "type", "lab", "xray")
+    migration.restore_type_question(apps, None)
+    assert MailSettings.of(project.pk).type_question == ""  # The types seem to have been there, so None was meant.
+    audit.record(manager, "questions.template_used")
+    migration.restore_type_question(apps, None)
+    assert len(shown(clerk, add_fax(project, "A page."))["types"]) == 2

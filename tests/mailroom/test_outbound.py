@@ -20,7 +20,7 @@ from chartsift.apps.documents.patients import change_patient, merge_patients, mo
 from chartsift.apps.mailroom import holding, showing
 from chartsift.apps.mailroom.counts import daily_count
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.mailroom.outbound import corrections, deliveries, sending
+from chartsift.apps.mailroom.outbound import backlog, corrections, deliveries, sending
 from chartsift.apps.mailroom.outbound.names import file_name
 from chartsift.apps.mailroom.settings import change_settings
 from chartsift.jobs.models import Job
@@ -275,3 +275,56 @@ def test_any_text_makes_one_plain_name(text):
     assert name[0].isalnum()
     assert name.endswith("_7")
     assert len(name.encode()) < 200
+
+
+def test_what_was_filed_before_there_was_a_folder_is_listed_and_can_be_sent_once(
+    project, manager, clerk, people, folder, pages_as
+):
+    change_settings(manager, folder="")
+    file(clerk, add_fax(project, "Clear lungs."), part([1], people["ada"], type="xray"))
+    assert "Avocet Alder" in pages_as(clerk).get("/p/study/mail/outbound/?unsent").text
+    pages = pages_as(manager)
+    form = pages.get("/p/study/settings/mail/").context["form"]
+    posted = {field.name: field.value() for field in form} | {"folder": str(folder.parent)}
+    assert "Send it" in pages.post("/p/study/settings/mail/", posted, follow=True).text
+    assert pages_as(clerk).post("/p/study/mail/outbound/", {"do": "send_unsent"}).status_code == 404
+    for _ in range(2):
+        pages.post("/p/study/mail/outbound/", {"do": "send_unsent"})
+    drain()
+    assert [(row["kind"], row["name"], row["type"]) for row in index_of(collect(folder))] == [
+        ("new", "Avocet Alder", "Xray")
+    ]
+    assert "have not been sent" not in pages.get("/p/study/mail/outbound/").text
+
+
+def test_a_dismissed_failure_stops_warning_and_goes_only_when_asked_for(project, clerk, people, folder, pages_as):
+    folder.parent.rmdir()
+    file(clerk, add_fax(project, "Clear lungs."), part([1], people["ada"]))
+    drain()
+    pages, one = pages_as(clerk), {"delivery": Delivery.objects.get().pk}
+    assert "to the record system failed" in pages.get("/p/study/mail/").text
+    after = pages.post("/p/study/mail/outbound/", {**one, "do": "dismiss"}, follow=True).text
+    assert ("to the record system failed" in after, "Failed, dismissed" in after) == (False, True)
+    folder.parent.mkdir()
+    assert deliveries.retry(clerk) == 0
+    pages.post("/p/study/mail/outbound/", one)
+    drain()
+    assert len(collect(folder)) == 2
+
+
+def test_a_restored_copy_touches_no_outbound_folder_until_a_manager_resumes(
+    project, manager, clerk, people, folder, pages_as
+):
+    (originals := sending._staging(project, folder.parent) / "stage").mkdir(parents=True)
+    file(clerk, add_fax(project, "Before the backup."), part([1], people["ada"]))
+    assert backlog.hold_all() == 1
+    change_settings(manager, pattern="{name}")
+    file(clerk, add_fax(project, "In the copy."), part([1], people["bo"]))
+    drain()
+    assert (folder.exists(), originals.exists()) == (False, True)
+    assert "are held" in pages_as(clerk).get("/p/study/mail/").text
+    assert pages_as(clerk).post("/p/study/mail/outbound/", {"do": "resume"}).status_code == 404
+    pages_as(manager).post("/p/study/mail/outbound/", {"do": "resume"})
+    drain()
+    before, after = (int(row["delivery"]) for row in index_of(collect(folder)))
+    assert after > before + 1_000_000

@@ -74,10 +74,22 @@ def deliveries_of(member: Member) -> QuerySet[Delivery]:
     return Delivery.objects.filter(project=member.project_id)
 
 
+def failed(member: Member) -> QuerySet[Delivery]:
+    return deliveries_of(member).filter(state=State.FAILED, is_dismissed=False)
+
+
 @transaction.atomic
-def retry(member: Member) -> int:
-    """Try every failed delivery again. Each goes on from where it stopped, so none arrives twice."""
-    count = deliveries_of(member).filter(state=State.FAILED).update(state=State.WAITING, error="")
+def dismiss(member: Member, delivery_id: int) -> None:
+    """Stop warning of a failure. It stays listed, and can still be tried again."""
+    if failed(member).filter(pk=delivery_id).update(is_dismissed=True):
+        audit.record(member, "delivery.dismissed", Delivery(pk=delivery_id))
+
+
+@transaction.atomic
+def retry(member: Member, delivery_id: int | None = None) -> int:
+    """Try one failed delivery again, or all but the dismissed. Each goes on where it stopped, so none arrives twice."""
+    chosen = deliveries_of(member).filter(pk=delivery_id, state=State.FAILED) if delivery_id else failed(member)
+    count = chosen.update(state=State.WAITING, error="", is_dismissed=False)
     if count:
         audit.record(member, "deliveries.retried", deliveries=count)
         schedule.ask_to_send(member.project_id)
@@ -91,7 +103,7 @@ def settle_doubt(member: Member, delivery_id: int, *, has_arrived: bool) -> Deli
     if not delivery.is_in_doubt:
         raise ConflictError("There is no doubt about this delivery.")
     delivery.state, delivery.error = State.SENT if has_arrived else State.WAITING, ""
-    delivery.stage = delivery.stage if has_arrived else None
+    delivery.stage, delivery.is_dismissed = delivery.stage if has_arrived else None, False
     delivery.save()
     audit.record(member, "delivery.settled", delivery, has_arrived=has_arrived)
     schedule.ask_to_send(member.project_id)

@@ -40,6 +40,8 @@ SUFFIXES = (".pdf", ".csv")  # The index comes last, so a receiver that waits fo
 
 def send_waiting(job: Job) -> None:
     project = Project.objects.get(pk=job.project_id or 0)
+    if MailSettings.of(project.pk).is_held:
+        return  # Nor is anything swept, since the stages may be the original installation's.
     waiting = Delivery.objects.filter(project=project, state=State.WAITING)
     due = waiting.exclude(stage=None, document__pages__is_waiting=True)
     for delivery in due.select_related("document", "patient").order_by("pk")[:AT_ONCE]:

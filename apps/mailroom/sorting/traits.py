@@ -53,6 +53,7 @@ _PATTERNS = [
 _WORD = re.compile(r"[^\W\d_]{3,}|[가-힣]{2}")
 _SERIAL = re.compile(r"(?<![\d-])(?:\d{4,5}\s{1,2})?\d{4,12}(?![\d-])")
 _LEFT_BLANK = re.compile(rf"{any_of('intentionally_left_blank left_blank_intentionally intentionally_blank')}")
+_MEASURE = re.compile(r"\d[.,]\d|\d ?(?:%|(?!of)[a-zA-Zµ]{1,2}\b)|\b[A-OQ-Z][A-Za-z]?:? \d")  # "K 6.8", "40 mg"
 _PROSE_WORDS, _FEW_WORDS = 7, 12
 _SPECKS = 0.002  # the share of a blank page that may be ink
 
@@ -93,6 +94,7 @@ def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
     own = {name: float(bool(pattern.search("\n".join(worded[part])))) for part, name, pattern in _PATTERNS}
     own["to be continued"] *= not (own["continued"] and len(worded) <= _HEAD)
     is_bare = not words and len(form.text.split()) < 4 and (ink is None or ink[2:-2, 2:-2].mean() < _SPECKS)
+    is_bare &= not _MEASURE.search(form.text)
     own |= {
         "blank": is_bare or (words.total() < _FEW_WORDS and bool(_LEFT_BLANK.search(form.text))),
         "hardly any words": words.total() < 20,

@@ -3,7 +3,8 @@
 import pytest
 
 from benchmarks.faxes import Faxes, make_people
-from chartsift.apps.mailroom.sorting.repeats import is_repeat, signature
+from chartsift.apps.mailroom.sorting.differences import differences
+from chartsift.apps.mailroom.sorting.repeats import is_repeat, match_pages, signature
 
 REPORT = """Northside Laboratories
 Patient: Ada Quist\tMRN: 4471902\tDOB: 01/22/1970
@@ -62,3 +63,36 @@ def test_a_form_shares_no_key_with_its_copies_for_other_patients():
     keys = [key for own in signatures for key in own]
     assert len(set(keys)) == len(keys)
     assert all(0 < len(own) <= 32 and max(map(abs, own)) < 2**63 for own in signatures)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *(("10 mg", new) for new in ("40 mg", "1.0 mg", "100 mg", "10 mcg", "10 mg/kg", "1 0 mg", "<10 mg", "-10 mg")),
+        (".5 mg", "5 mg"),
+        ("½ tablet", "¼ tablet"),
+        ("☐ stop", "☑ stop"),
+        ("Rh +", "Rh -"),
+        ("hepatitis C", "hepatitis E"),
+        ("hypokalaemia", "hyperkalaemia"),
+        ("10 then 40", "40 then 10"),
+    ],
+)
+def test_a_small_change_is_shown_and_is_never_a_repeat(old, new):
+    for page in (f"{REPORT}\nPlan: {{}} from today", "Plan: {} from today"):
+        before, after = [LETTER, page.format(old)], [LETTER, page.format(new)]
+        assert not is_repeat(after, before)
+        first, *rest = differences(after[1], before[1])
+        assert rest or f"{first.before}{first.old} {first.after}".split() == f"Plan: {old} from today".split()
+    assert match_pages([f"{REPORT}\n{new}"], [LETTER, f"{FIRST}\n{old}"]) == {0: (1, False)}
+
+
+def test_every_digit_counts_but_those_of_the_time_of_printing():
+    for at in (at for at in range(REPORT.index("Printed")) if REPORT[at].isdigit()):
+        for digit in set("0147") - {REPORT[at]}:
+            assert differences(REPORT[:at] + digit + REPORT[at + 1 :], FIRST), REPORT[: at + 1]
+
+
+def test_spacing_case_and_pages_in_another_order_are_no_difference():
+    again = REPORT.replace("\t", " ").replace("3.5 - 5.1", "3.5–5.1").replace("same day.", "Same\nday")
+    assert is_repeat([again, LETTER], [LETTER, FIRST])

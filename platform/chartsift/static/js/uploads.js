@@ -7,6 +7,7 @@ const CLUTTER = /(^|\/)(\.|~\$|__MACOSX\/|(thumbs\.db|desktop\.ini)$)/i;
 const TABLE = /\.(csv|tsv|xlsx?|ods|parquet|jsonl)$/i;
 
 const drop = document.getElementById("drop");
+const toMailRoom = document.getElementById("to-mail-room");
 const panel = document.getElementById("sending");
 const [heading, stopButton, bar, list] = ["h2", "button", "progress", "ul"].map((tag) => panel.querySelector(tag));
 
@@ -23,7 +24,9 @@ function add(files) {
   const wanted = files.filter(({ name }) => files.length === 1 || !CLUTTER.test(name));
   // A table goes after the scans that it may describe.
   wanted.sort((one, other) => TABLE.test(one.name) - TABLE.test(other.name));
-  const batch = { batch: randomId(), batch_size: wanted.length };
+  const batch = { batch: randomId(), batch_size: wanted.length, mail: drop.dataset.mail };
+  // A table that describes scans gives them their patients, which the mail room would refuse.
+  if (toMailRoom) batch.mail = String(toMailRoom.checked && !wanted.some(({ name }) => TABLE.test(name)));
   queue(wanted.map((transfer) => ({ ...transfer, batch })));
 }
 
@@ -66,7 +69,7 @@ function send(transfer) {
   };
 
   const form = new FormData();
-  for (const [field, value] of Object.entries({ name, patient: drop.dataset.patient, mail: drop.dataset.mail, ...batch })) if (value) form.append(field, value);
+  for (const [field, value] of Object.entries({ name, patient: drop.dataset.patient, ...batch })) if (value) form.append(field, value);
   form.append("file", file, "upload");
   request.open("POST", drop.dataset.url);
   request.responseType = "json";

@@ -8,6 +8,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection
 
+from chartsift.apps.mailroom.outbound.backlog import hold_all
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 from chartsift.launcher.data_folder import DataFolder
@@ -43,6 +44,8 @@ def restore(backup: Backup, folder: DataFolder) -> list[str]:
         notes.append(f"These tables are not ChartSift's, and were left out: {', '.join(foreign)}.")
     default_storage.delete(UNDER_WAY)
     migrate()
+    if hold_all():
+        notes.append("Deliveries to the record system are held until a manager resumes them in the mail room.")
     Job.objects.filter(state=State.RUNNING).update(state=State.WAITING, worker="")
     record("backup.restored", made_at=backup.label.made_at)
     return notes

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, Upload
-from chartsift.apps.mailroom.models import Delivery, Fax, Sheet
+from chartsift.apps.mailroom.models import RESENT, Delivery, Fax, Sheet
 from chartsift.apps.search.matching import Search
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of, words_of
 
@@ -64,7 +64,8 @@ class Belongings:
             "arrived", "page__reading__text"
         )
         naming = {page for page, text in texts if self.sure_marks.are_in(text or "")}
-        return naming | ids_of(aside.filter(names__in=self.patient_ids), "arrived")
+        is_copy = Q(aside__in=RESENT, match__page__document__patient__in=self.patient_ids)
+        return naming | ids_of(aside.filter(Q(names__in=self.patient_ids) | is_copy), "arrived")
 
     @property
     def documents(self) -> DocumentQuerySet:

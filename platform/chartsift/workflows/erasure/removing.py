@@ -20,7 +20,7 @@ from chartsift.apps.annotation.vocabularies.coding import key_of
 from chartsift.apps.documents.intake import progress
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
-from chartsift.apps.mailroom.models import Delivery
+from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.schedule import ask_to_send
 from chartsift.apps.models.forgetting import forget
 from chartsift.apps.models.models import TrainingFile, Version
@@ -101,6 +101,8 @@ def obstacle(theirs: Belongings) -> str:
             f"Delivery {failed.pk}, a {failed.kind}, has not reached the record system, which may keep a wrongly filed "
             f"document. {failed.error} Send it from the mail room's deliveries first."
         )
+    if MailSettings.of(theirs.member.project_id).is_held and theirs.unsent_corrections().exists():
+        return "A correction for the record system is held, since this is a restored copy. Resume deliveries first."
     return ""
 
 

@@ -1,5 +1,6 @@
 // The mail room's screen: takes the fax, and turns keys and clicks into changes to its plan.
 
+import { isShortcut } from "../guards.js";
 import { toast } from "../page.js";
 import { drawPanel } from "./panel.js";
 import { Paper } from "./paper.js";
@@ -11,18 +12,21 @@ import { Strip } from "./strip.js";
 const MOST_SKIPPED = 100;
 const MOVES = { j: "down", ArrowDown: "down", k: "up", ArrowUp: "up", ArrowRight: "next", ArrowLeft: "previous", Home: "first", End: "last" };
 const KEYS = {
-  ...MOVES, Enter: "confirm", f: "file", p: "patient", d: "date", t: "type", s: "same", n: "nobody", y: "keep", c: "cut",
+  ...MOVES, Enter: "confirm", f: "file", p: "patient", d: "date", t: "type", e: "replaces", a: "asideRepeat", s: "same", n: "nobody", y: "keep", c: "cut",
   x: "aside", v: "cover", b: "blank", "#": "asideDocument", r: "rotate", z: "zoom", u: "undo", l: "later", "?": "help",
 };
+const WITH_SHIFT = { down: "moveDown", up: "moveUp" };
+// A double click on any other control counts once.
+const REPEATABLE = ["rotate", "undo", "moveUp", "moveDown"];
 
 let plan, draft, strip, paper, picker, at, isBusy, isLeaving;
 
 const skipped = () => JSON.parse(sessionStorage.getItem("skipped-faxes")) ?? [];
 const sheet = () => plan.sheets[at];
 const current = () => plan.partAt(sheet().number);
-const goTo = (page) => show(plan.sheets.indexOf(plan.byNumber.get(page)));
+const goTo = (page) => show(plan.positionOf.get(page) ?? 0);
 const withPart = (act) => () => current() && act(current());
-const nextUnconfirmed = () => plan.unconfirmed().find((one) => one.pages.at(-1) >= sheet().number) ?? plan.unconfirmed()[0];
+const nextUnconfirmed = () => plan.unconfirmed().find((one) => plan.compare(one.pages.at(-1), sheet().number) >= 0) ?? plan.unconfirmed()[0];
 
 function show(place = at, follow = true) {
   at = Math.min(Math.max(place, 0), plan.sheets.length - 1);
@@ -31,12 +35,17 @@ function show(place = at, follow = true) {
   drawPanel(plan, sheet());
 }
 
-function change(edit) {
-  plan.change(edit);
+// The cursor stays on its page, which may have moved.
+function save(edit) {
+  const page = sheet().number;
+  edit();
   draft.changed();
-  show();
+  goTo(page);
 }
 
+const change = (edit) => save(() => plan.change(edit));
+const move = (step) => plan.canMove(sheet().number, step) && change(() => plan.move(sheet().number, step));
+const setAsideAsRepeats = (parts) => parts.length && change(() => plan.setAside(parts.flatMap((one) => one.pages), "repeat"));
 const decide = (own, field, value) => change(() => plan.decide(own, field, value));
 
 function setAside(reason) {
@@ -53,7 +62,9 @@ function confirmPart() {
     const [stranger] = plan.strangers(own);
     if (!value && !isDecided) return picker.open(own, "patient");
     if (stranger) return goTo(stranger);
-    if (!("date" in own) && plan.dateDoubt(own)) return askForDate(own);
+    if (plan.isCopyUndecided(own) && !plan.copyOf(own).completed.length) return picker.open(own, "replaces");
+    if (!("date" in own) && (plan.dateDoubt(own) || !plan.shown(own, "date").value)) return askForDate(own);
+    if (plan.types.size && !("type" in own) && !plan.shown(own, "type").value) return picker.open(own, "type");
     change(() => plan.confirm(own));
   }
   const next = nextUnconfirmed();
@@ -62,7 +73,7 @@ function confirmPart() {
 }
 
 function askForDate(own) {
-  const [evidence] = plan.proposal(own).date_evidence;
+  const [evidence] = plan.proposal(own)?.date_evidence ?? [];
   if (evidence) goTo(evidence.page);
   picker.open(own, "date");
 }
@@ -77,7 +88,6 @@ async function file() {
     toast("Confirm this document first.", "warn");
     return goTo(nextUnconfirmed().pages[0]);
   }
-  if (part("repeat") && plan.parts.length && !confirm("This fax seems to have been sent twice. File it all the same?")) return;
   await leave("Nothing was filed.", async () => {
     await callFax("POST", "file/", { version: draft.version, plan });
     return `?filed=${root.dataset.fax}`;
@@ -126,8 +136,8 @@ const ACTIONS = {
   up: () => show(at - 1),
   first: () => show(0),
   last: () => show(Infinity),
-  next: () => goTo((plan.parts.find((one) => one.pages[0] > sheet().number)?.pages ?? [sheet().number])[0]),
-  previous: () => goTo((plan.parts.findLast((one) => one.pages[0] < sheet().number)?.pages ?? [sheet().number])[0]),
+  next: () => goTo((plan.parts.find((one) => plan.compare(one.pages[0], sheet().number) > 0)?.pages ?? [sheet().number])[0]),
+  previous: () => goTo((plan.parts.findLast((one) => plan.compare(one.pages[0], sheet().number) < 0)?.pages ?? [sheet().number])[0]),
   confirm: confirmPart,
   file,
   later,
@@ -135,6 +145,7 @@ const ACTIONS = {
   patient: withPart((own) => picker.open(own, "patient")),
   date: withPart((own) => picker.open(own, "date")),
   type: withPart((own) => plan.types.size && picker.open(own, "type")),
+  replaces: withPart((own) => plan.copyOf(own)?.isFiled && picker.open(own, "replaces")),
   nobody: withPart((own) => decide(own, "patient", null)),
   same: withPart((own) => {
     const before = plan.parts[plan.parts.indexOf(own) - 1];
@@ -147,14 +158,12 @@ const ACTIONS = {
   cover: () => setAside("cover"),
   blank: () => setAside("blank"),
   asideDocument: withPart((own) => change(() => plan.setAside(own.pages, "other"))),
-  asideRepeat: () => change(() => plan.setAside(plan.parts.flatMap((one) => one.pages), "repeat")),
+  asideRepeat: () => setAsideAsRepeats(plan.parts.filter((one) => plan.isRepeat(one))),
+  moveUp: () => move(-1),
+  moveDown: () => move(1),
   rotate: () => sheet().has_image && change(() => plan.rotate(sheet().number)),
   zoom: () => paper.zoom(),
-  undo: () => {
-    plan.undo();
-    draft.changed();
-    show();
-  },
+  undo: () => save(() => plan.undo()),
   help: () => part("keys").showModal(),
 };
 
@@ -172,16 +181,18 @@ function takeProposals(found) {
 function listen() {
   document.addEventListener("keydown", (event) => {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-    const isTheirs = event.target.closest("input, dialog") || (key === "Enter" && event.target.closest("a, button"));
-    if (!Object.hasOwn(KEYS, key) || isTheirs || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+    const isTheirs = key === "Enter" && event.target.closest("a, button");
+    if (!Object.hasOwn(KEYS, key) || isTheirs || !isShortcut(event)) return;
     event.preventDefault();
     // A key that is held down must not confirm a run of patients.
-    if (!event.repeat || key in MOVES) act(KEYS[key]);
+    if (!event.repeat || key in MOVES) act((event.shiftKey && WITH_SHIFT[KEYS[key]]) || KEYS[key]);
   });
+  // The second press of a double click would take the focus from a list that the first has opened.
+  root.addEventListener("mousedown", (event) => event.detail > 1 && event.target.closest("[data-do]") && event.preventDefault());
   root.addEventListener("click", ({ target, detail }) => {
     const name = target.closest("[data-do]")?.dataset.do;
-    if (name && detail) part("strip").focus({ preventScroll: true });
-    if (name && !(name === "confirm" && detail > 1)) act(name);
+    if (name && detail === 1) part("strip").focus({ preventScroll: true });
+    if (name && (detail < 2 || REPEATABLE.includes(name))) act(name);
   });
   addEventListener("beforeunload", (event) => draft.isUnsaved && !isLeaving && event.preventDefault());
   addEventListener("pagehide", () => isLeaving || callFax("DELETE", "hold/", undefined, { keepalive: true }).catch(() => {}));
@@ -198,9 +209,9 @@ async function open(takeOver) {
   root.classList.add("open");
   plan = new Plan(fax);
   draft = new Draft(plan, fax.version, takeProposals);
-  [strip, paper, picker] = [new Strip(plan, show), new Paper(plan), new Picker(plan, decide)];
+  [strip, paper, picker] = [new Strip(plan, show), new Paper(plan), new Picker(plan, decide, setAsideAsRepeats)];
   part("saved").textContent = fax.has_draft ? "Draft restored" : "";
-  goTo(plan.unconfirmed()[0]?.pages[0]);
+  goTo(Number(new URLSearchParams(location.search).get("page")) || plan.unconfirmed()[0]?.pages[0]);
   fetchAhead();
   listen();
   part("strip").focus({ preventScroll: true });

@@ -1,6 +1,7 @@
 // What is known of the document under the cursor, and what is left to do.
 
 import { element } from "../page.js";
+import { drawCopy, drawRepeatNotice } from "./duplicates.js";
 import { part } from "./server.js";
 import { REASONS, counted, dateReason, detailsOf, doubtChip, nameOf, pageRange, percent, valueChip } from "./wording.js";
 
@@ -35,6 +36,7 @@ export function drawPanel(plan, sheet) {
   say("heading", own ? `Document ${(place + 1).toLocaleString()} of ${plan.parts.length.toLocaleString()}` : "Set aside");
   say("extent", own ? pageRange(own.pages) : REASONS[reason]);
   if (own) drawFields(plan, own);
+  drawRepeatNotice(plan);
 
   const starts = own?.pages[0] === sheet.number;
   say("page-heading", `Page ${sheet.number.toLocaleString()}`);
@@ -43,6 +45,8 @@ export function drawPanel(plan, sheet) {
   say("cut-label", starts ? "Join to the one before" : "Start a document here");
   say("aside-label", own ? "Set aside" : "Put back");
   part("cut").disabled = !own || (starts && place === 0);
+  part("move-up").disabled = !plan.canMove(sheet.number, -1);
+  part("move-down").disabled = !plan.canMove(sheet.number, 1);
   part("rotate").disabled = !sheet.has_image;
 
   const left = plan.unconfirmed().length;
@@ -57,6 +61,7 @@ function drawFields(plan, own) {
     say(`${field}-value`, valueChip(plan, own, field) ?? element("span", { class: "quiet" }, proposal ? "None proposed" : "Looking…"));
     say(`${field}-notes`, ...notes(plan, proposal, plan.shown(own, field), own));
   }
+  drawCopy(plan, own);
   const strangers = plan.strangers(own);
   const named = plan.patients.get(plan.byNumber.get(strangers[0])?.names);
   const whom = named && named.id !== plan.shown(own, "patient").value ? `${nameOf(named)} (${named.record_number})` : "someone else";

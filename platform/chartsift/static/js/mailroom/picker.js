@@ -2,16 +2,18 @@
 
 import { toast } from "../page.js";
 import { Typeahead } from "../workbench/typeahead.js";
+import { copyChoices } from "./duplicates.js";
 import { call, callFax, part } from "./server.js";
 import { day, detailsOf, nameOf, percent } from "./wording.js";
 
 const PAUSE_MILLISECONDS = 120;
-const HINTS = { patient: "Name, record number or birth date", date: "Type a date, such as 4 Mar 2025", type: "Type to narrow the list" };
+const HINTS = { patient: "Name, record number or birth date", date: "Type a date, such as 4 Mar 2025", type: "Type to narrow the list", replaces: "Point with the arrows" };
 
 const WHY = {
   patient: (plan, own) => (plan.shown(own, "patient").value ? "" : plan.proposal(own)?.patient_reason),
   date: (plan, own) => (plan.shown(own, "date").value ? plan.dateDoubt(own) : plan.proposal(own)?.date_reason),
-  type: () => "",
+  type: (plan, own) => (plan.shown(own, "type").value ? "" : "It needs a type, or No type."),
+  replaces: (plan, own) => `Fax ${plan.copyOf(own).fax} has these pages on file.`,
 };
 
 const patientLine = (patient, note) => ({ name: nameOf(patient), detail: [detailsOf(patient), note].filter(Boolean).join(" · "), value: patient.id });
@@ -38,14 +40,15 @@ const LINES = {
     const likely = (proposal?.types ?? []).map(({ key, confidence }) => ({ name: plan.types.get(key)?.name, detail: `◇ ${percent(confidence)}`, value: key }));
     return [...likely, { name: "No type", value: null }, ...all];
   },
+  replaces: async (plan, proposal, typed, own) => copyChoices(plan, own),
 };
 
 export class Picker {
   #asked = 0;
   #pause;
 
-  constructor(plan, onDecide) {
-    Object.assign(this, { plan, onDecide, node: part("picker"), input: part("typed"), dialog: part("new-patient") });
+  constructor(plan, onDecide, onRepeat) {
+    Object.assign(this, { plan, onDecide, onRepeat, node: part("picker"), input: part("typed"), dialog: part("new-patient") });
     this.list = new Typeahead("Choices", (line) => this.#choose(line));
     this.list.attach(this.input);
     this.node.append(this.list.node);
@@ -61,7 +64,8 @@ export class Picker {
       else if (event.isComposing || !this.list.press(event)) return;
       event.preventDefault();
     });
-    this.input.addEventListener("blur", () => (this.node.hidden = true));
+    // It stays open while the clerk looks something up in another window, or their next letters would be shortcuts.
+    this.input.addEventListener("blur", () => document.hasFocus() && (this.node.hidden = true));
     this.dialog.querySelector("form").addEventListener("submit", (event) => this.#add(event));
     this.dialog.addEventListener("close", () => this.#close());
   }
@@ -69,7 +73,7 @@ export class Picker {
   open(own, field) {
     Object.assign(this, { own, field });
     part(`${field}-field`).append(this.node);
-    Object.assign(this.input, { value: "", placeholder: HINTS[field], ariaLabel: `Choose the ${field}` });
+    Object.assign(this.input, { value: "", placeholder: HINTS[field], ariaLabel: field === "replaces" ? "Choose which copy to keep" : `Choose the ${field}` });
     this.node.hidden = false;
     this.list.close();
     this.input.focus();
@@ -80,21 +84,23 @@ export class Picker {
 
   async #offer() {
     const [asked, typed] = [++this.#asked, this.input.value.trim()];
-    const lines = await LINES[this.field](this.plan, this.plan.proposal(this.own), typed).catch((error) => toast(error.message));
+    const lines = await LINES[this.field](this.plan, this.plan.proposal(this.own), typed, this.own).catch((error) => toast(error.message));
     if (asked !== this.#asked || !lines) return;
     // Where a guess could be the wrong person or day, a line is chosen only by pointing at it.
     const found = lines.filter((line) => line.value).length;
-    this.list.show(this.input, lines, typed && (this.field === "type" || found === 1) ? 0 : -1);
+    this.list.show(this.input, lines, typed && this.field !== "replaces" && (this.field === "type" || found === 1) ? 0 : -1);
   }
 
   #choose(line) {
     if (line.isNew) return this.#askForDetails();
     this.#close();
-    this.onDecide(this.own, this.field, line.value);
+    if (line.isRepeat) this.onRepeat([this.own]);
+    else this.onDecide(this.own, this.field, line.value);
   }
 
   #close() {
     this.#asked += 1;
+    this.node.hidden = true;
     part("strip").focus({ preventScroll: true });
   }
 

@@ -11,7 +11,8 @@ export class Plan {
   #history = [];
 
   constructor(fax) {
-    this.sheets = fax.sheets;
+    this.id = fax.id;
+    this.replaceable = fax.replaceable;
     this.receivedAt = Date.parse(fax.received_at);
     this.types = new Map(fax.types.map((type) => [type.key, type]));
     this.byNumber = new Map(fax.sheets.map((sheet) => [sheet.number, sheet]));
@@ -21,6 +22,7 @@ export class Plan {
     for (const part of this.parts) {
       if (part.patient && !this.patients.has(part.patient)) this.#forget(part, "patient");
       if (part.type && !this.types.has(part.type)) this.#forget(part, "type");
+      if (part.replaces?.some((id) => !this.copyOf(part)?.replaceable.includes(id))) this.#forget(part, "replaces");
     }
   }
 
@@ -29,6 +31,7 @@ export class Plan {
       parts: this.parts,
       aside: [...this.aside].map(([page, reason]) => ({ page, reason })),
       turns: [...this.turns].map(([page, quarters]) => ({ page, quarters })),
+      ...(this.order.some((page, at) => page < this.order[at - 1]) && { order: this.order }),
     };
   }
 
@@ -42,12 +45,13 @@ export class Plan {
     // What arrives after a part was confirmed has not been seen.
     for (const part of this.parts.filter((part) => part.is_confirmed)) {
       const isNews = FIELDS.some((field) => this.shown(part, field).isModel) || (!("date" in part) && this.dateDoubt(part));
-      if (isNews || this.strangers(part).length) part.is_confirmed = false;
+      if (isNews || this.isCopyUndecided(part) || this.strangers(part).length) part.is_confirmed = false;
     }
   }
 
   partAt = (page) => this.parts[this.placeOf.get(page)];
   proposal = (part) => this.proposals.get(String(part.pages));
+  compare = (page, other) => this.positionOf.get(page) - this.positionOf.get(other);
   unconfirmed = () => this.parts.filter((part) => !part.is_confirmed);
 
   shown(part, field) {
@@ -61,6 +65,37 @@ export class Plan {
     if (!patient || part.keeps_strangers) return [];
     const found = new Set(this.proposal(part)?.strangers[patient]);
     return part.pages.filter((page) => found.has(page) || (this.byNumber.get(page).names ?? patient) !== patient);
+  }
+
+  // What another fax has of the part, if anything. `replaceable` and `completed` are filed documents' ids.
+  copyOf(part) {
+    const matches = part.pages.map((page) => this.byNumber.get(page).match);
+    if (!matches.some(Boolean)) return null;
+    const [pages, patient] = [new Set(part.pages), this.shown(part, "patient").value];
+    const filed = this.replaceable.filter((one) => one.pages.every((page) => pages.has(page)) && (one.patient ?? patient) === patient);
+    // Later pages alone may be a form's small print.
+    if (!matches[0] && !filed.length) return null;
+    const found = matches.filter(Boolean);
+    const { fax, state } = found.find((match) => match.state === "set_aside") ?? found[0];
+    return {
+      fax,
+      state,
+      isFiled: found.some((match) => match.state === "filed"),
+      // Of two that wait only the later may be set aside, or both could be.
+      isKept: state === "filed" || (state === "waiting" && fax < this.id),
+      differs: found.some((match) => !match.is_same),
+      newPages: part.pages.filter((page, at) => !matches[at]),
+      replaceable: filed.map((one) => one.document),
+      completed: filed.filter((one) => one.is_same && (one.is_damaged || pages.size > one.pages.length)).map((one) => one.document),
+    };
+  }
+
+  isCopyUndecided = (part) => !("replaces" in part) && Boolean(this.copyOf(part)?.isFiled);
+
+  // Whether setting it aside loses no word.
+  isRepeat(part) {
+    const copy = this.copyOf(part);
+    return Boolean(copy?.isKept && !copy.differs && !copy.newPages.length && !copy.completed.length);
   }
 
   // Why the date on show needs a second look, if it does.
@@ -92,7 +127,7 @@ export class Plan {
   cut(page) {
     const [place, part] = [this.placeOf.get(page), this.partAt(page)];
     if (part.pages[0] !== page) {
-      const later = part.pages.filter((other) => other >= page);
+      const later = part.pages.slice(part.pages.indexOf(page));
       this.#repage(part, part.pages.slice(0, -later.length));
       this.parts.splice(place + 1, 0, { pages: later });
     } else if (place > 0) {
@@ -109,12 +144,30 @@ export class Plan {
 
   // Into the document around it. A blank page goes to the one before, and any other stands alone.
   putBack(page) {
-    const place = this.parts.findLastIndex((part) => part.pages[0] < page);
+    const place = this.parts.findLastIndex((part) => this.compare(part.pages[0], page) < 0);
     const part = this.parts[place];
-    if (part && (part.pages.at(-1) > page || this.aside.get(page) === "blank")) this.#repage(part, [...part.pages, page].sort((a, b) => a - b));
+    if (part && (this.compare(part.pages.at(-1), page) > 0 || this.aside.get(page) === "blank")) this.#repage(part, [...part.pages, page].sort(this.compare));
     else this.parts.splice(place + 1, 0, { pages: [page] });
     this.aside.delete(page);
   }
+
+  // One place up (-1) or down (1) in its document, or from its end into the next one.
+  move(page, step) {
+    const part = this.partAt(page);
+    const neighbour = part.pages[part.pages.indexOf(page) + step];
+    const other = this.parts[this.placeOf.get(page) + step];
+    if (neighbour) {
+      const swapped = (one) => (one === page ? neighbour : one === neighbour ? page : one);
+      this.order = this.order.map(swapped);
+      this.#repage(part, part.pages.map(swapped));
+    } else if (other) {
+      this.#repage(other, step < 0 ? [...other.pages, page] : [page, ...other.pages]);
+      this.#repage(part, part.pages.filter((one) => one !== page));
+      this.parts = this.parts.filter((one) => one.pages.length);
+    }
+  }
+
+  canMove = (page, step) => this.placeOf.has(page) && page !== (step < 0 ? this.parts[0].pages[0] : this.parts.at(-1).pages.at(-1));
 
   rotate(page) {
     const quarters = ((this.turns.get(page) ?? 0) + 1) % 4;
@@ -124,18 +177,21 @@ export class Plan {
 
   decide(part, field, value) {
     if (field === "patient" && value !== part.patient) Object.assign(part, { is_confirmed: false, keeps_strangers: false });
+    if (field === "patient" && value !== this.shown(part, field).value) delete part.replaces;
     part[field] = value;
   }
 
   // What is on show becomes the clerk's own.
   confirm(part) {
     for (const field of FIELDS) if (this.shown(part, field).isModel) part[field] = this.shown(part, field).value;
+    if (this.isCopyUndecided(part)) part.replaces = this.copyOf(part).completed;
     part.is_confirmed = true;
   }
 
   #repage(part, pages) {
     const proposal = this.proposal(part);
     for (const field of FIELDS) if (proposal && part[field] === proposal[field]) delete part[field];
+    delete part.replaces;
     Object.assign(part, { pages, is_confirmed: false, keeps_strangers: false });
   }
 
@@ -144,7 +200,8 @@ export class Plan {
     part.is_confirmed = false;
   }
 
-  #load({ parts, aside, turns }) {
+  #load({ parts, aside, turns, order }) {
+    this.order = order ?? [...this.byNumber.keys()];
     this.parts = parts;
     this.aside = new Map(aside.map(({ page, reason }) => [page, reason]));
     this.turns = new Map(turns.map(({ page, quarters }) => [page, quarters]));
@@ -152,6 +209,8 @@ export class Plan {
   }
 
   #index() {
+    this.sheets = this.order.map((page) => this.byNumber.get(page));
+    this.positionOf = new Map(this.order.map((page, at) => [page, at]));
     this.placeOf = new Map(this.parts.flatMap((part, place) => part.pages.map((page) => [page, place])));
   }
 }

@@ -67,8 +67,8 @@ export class Strip {
     const sheet = plan.sheets[at];
     const [own, reason] = [plan.partAt(sheet.number), plan.aside.get(sheet.number)];
     const starts = own?.pages[0] === sheet.number;
-    const looks = ["sheet", reason && "aside", starts && "starts", starts && sheet.guess === "starts" && !own.is_confirmed && "proposed", own && own === plan.partAt(plan.sheets[this.at].number) && "current"];
-    const picture = sheet.has_image && recent(this.#pictures, PICTURES_KEPT, at, () => element("img", { alt: "", decoding: "async", "data-source": `${pageUrl(sheet)}thumbnail/` }));
+    const looks = ["sheet", reason && "aside", starts && "starts", starts && sheet.guess === "starts" && !own.is_confirmed && "proposed", sheet.trouble in TROUBLES && "troubled", own && own === plan.partAt(plan.sheets[this.at].number) && "current"];
+    const picture = sheet.has_image && recent(this.#pictures, PICTURES_KEPT, sheet, () => element("img", { alt: "", decoding: "async", "data-source": `${pageUrl(sheet)}thumbnail/` }));
     if (picture) picture.style.rotate = `${90 * (plan.turns.get(sheet.number) ?? 0)}deg`;
     const heading = starts && element("strong", {}, `Document ${plan.placeOf.get(sheet.number) + 1}`, own.is_confirmed && element("span", { class: "done", role: "img", "aria-label": "confirmed" }, " ✓"));
     const chips = [
@@ -77,8 +77,10 @@ export class Strip {
       starts && valueChip(plan, own, "type"),
       reason && chip(REASONS[reason], reason === sheet.guess ? "model" : "person"),
       own && plan.turns.has(sheet.number) && chip("Rotated", plan.turns.get(sheet.number) === sheet.turn_guess ? "model" : "person"),
-      sheet.trouble in TROUBLES && chip(TROUBLES[sheet.trouble], "warn"),
     ];
+    // Warnings come first, since a row has room for only a few chips.
+    if (sheet.trouble in TROUBLES) chips.unshift(chip(TROUBLES[sheet.trouble], "warn"));
+    if (own && sheet.match?.is_same === false) chips.unshift(chip(`Differs from fax ${sheet.match.fax}`, "warn"));
     if (own && this.#strangersIn(own).has(sheet.number)) chips.unshift(chip("Names someone else", "bad"));
     const states = { role: "option", id: `sheet-${at}`, "aria-selected": String(at === this.at), "aria-posinset": at + 1, "aria-setsize": plan.sheets.length };
     return element("div", { ...states, class: looks.filter(Boolean).join(" "), style: `--at: ${at}`, onclick: () => this.onChoose(at) },

@@ -3,13 +3,19 @@
 import { element } from "../page.js";
 
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+const MOST_NAMED = 6;
 export const REASONS = { cover: "Cover sheet", blank: "Blank", repeat: "Sent twice", other: "Not for the record", replaced: "Replaced by its sender" };
 
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.min(Math.round(100 * share), 99)}%`;
-export const pageRange = (pages) => (pages.length === 1 ? `Page ${pages[0]}` : `Pages ${pages[0]}–${pages.at(-1)}`);
 export const nameOf = (patient) => patient.name || patient.record_number;
 export const detailsOf = (patient) => [patient.record_number, patient.birth_date && `born ${day(patient.birth_date)}`, patient.sex].filter(Boolean).join(" · ");
+
+export function pageRange(pages) {
+  if (pages.length === 1) return `Page ${pages[0]}`;
+  if (pages.every((page, at) => page === pages[0] + at)) return `Pages ${pages[0]}–${pages.at(-1)}`;
+  return `Pages ${pages.slice(0, MOST_NAMED).join(", ")}${pages.length > MOST_NAMED ? "…" : ""}`;
+}
 
 export function day(written) {
   const [year, month, date] = written.split("-").map(Number);

@@ -1,0 +1,102 @@
+"""Pages of a waiting fax that came in another one too: how they differ, and which filed documents they can replace."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chartsift.apps.documents.models import Document, Page, Reading
+from chartsift.apps.mailroom import plans
+from chartsift.apps.mailroom.models import Sheet
+from chartsift.errors import ConflictError
+
+MOST_COMPARED_PAGES, MOST_DIFFERENCES = 100, 50
+
+
+@dataclass(frozen=True)
+class Replaceable:
+    """A filed document, each of whose readable pages has come again."""
+
+    document: Document
+    pages: list[int]
+    """The numbers of the new sheets."""
+    is_same: bool
+    is_damaged: bool
+
+    def is_completed_by(self, numbers: Sequence[int]) -> bool:
+        """Whether these sheets say all that it does, and make up for what it lacks."""
+        return self.is_same and (self.is_damaged or len(numbers) > len(self.pages))
+
+
+def matches_of(sheets: Sequence[Sheet]) -> dict[Sheet, Sheet]:
+    """The copy in another fax, for each waiting sheet that has one."""
+    waiting = [sheet for sheet in sheets if sheet.match_id and sheet.page.document.mail == Document.Mail.WAITING]
+    others = Sheet.objects.exclude(fax=sheets[0].fax_id if sheets else None).select_related("page__document")
+    found = others.defer("cues").in_bulk([sheet.match_id for sheet in waiting])
+    return {sheet: found[sheet.match_id] for sheet in waiting if sheet.match_id in found}
+
+
+def replaceable(matches: dict[Sheet, Sheet]) -> list[Replaceable]:
+    resent: dict[Document, dict[int, Sheet]] = defaultdict(dict)
+    for sheet, match in matches.items():
+        if _state(match) == "filed":
+            resent[match.page.document][match.page_id] = sheet
+    lacking = Page.objects.filter(document__in=resent).exclude(pk__in=[match.page_id for match in matches.values()])
+    damaged = set(lacking.filter(trouble=Page.Trouble.FAILED).values_list("document", flat=True))
+    readable = lacking.exclude(trouble__in=[Page.Trouble.FAILED, Page.Trouble.BLANK])
+    longer = set(readable.values_list("document", flat=True))
+    return [
+        Replaceable(
+            document,
+            [sheet.number for sheet in sheets.values()],
+            all(sheet.is_same for sheet in sheets.values()),
+            document.pk in damaged,
+        )
+        for document, sheets in resent.items()
+        if document.pk not in longer
+    ]
+
+
+def replaced_by(part: plans.Part, patient_id: int | None, candidates: Sequence[Replaceable]) -> list[Document]:
+    """Those that the part names. If it names none, those that it completes, since nothing of them is lost."""
+    pages = set(part["pages"])
+    allowed = [c for c in candidates if pages.issuperset(c.pages) and c.document.patient_id in (None, patient_id)]
+    if "replaces" not in part:
+        return [one.document for one in allowed if one.is_completed_by(part["pages"])]
+    chosen = [one.document for one in allowed if one.document.pk in part["replaces"]]
+    if refused := set(part["replaces"]) - {document.pk for document in chosen}:
+        raise ConflictError(
+            f"Document {min(refused)} cannot be replaced by {plans.name_pages(part['pages'])}. "
+            "It is another patient's, has pages that did not come again, or is no longer on file."
+        )
+    return chosen
+
+
+def describe(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
+    """By the sheets' numbers."""
+    from chartsift.apps.mailroom.sorting.differences import differences
+
+    changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MOST_COMPARED_PAGES]
+    readings = Reading.objects.filter(pk__in=[sheet.page.reading_id for pair in changed for sheet in pair])
+    texts: dict[int | None, str] = dict(readings.values_list("pk", "text"))
+    found = {
+        sheet: differences(texts.get(sheet.page.reading_id, ""), texts.get(match.page.reading_id, ""))
+        for sheet, match in changed
+    }
+    return {
+        sheet.number: {
+            "fax": match.fax_id,
+            "page": match.number,
+            "state": _state(match),
+            "patient": match.page.document.patient_id,
+            "is_same": sheet.is_same,
+            "differences": [one._asdict() for one in found.get(sheet, [])[:MOST_DIFFERENCES]],
+            "has_more_differences": not sheet.is_same and not 0 < len(found.get(sheet, [])) <= MOST_DIFFERENCES,
+        }
+        for sheet, match in matches.items()
+    }
+
+
+def _state(sheet: Sheet) -> str:
+    document = sheet.page.document
+    return "set_aside" if sheet.aside or document.superseded_at else document.mail

@@ -1,0 +1,81 @@
+"""What did not arrive as it should. It is shown in the mail room until a person dismisses it."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents import signals
+from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.models import Document, Page, Upload
+from chartsift.apps.mailroom import counts, holding
+from chartsift.apps.mailroom.models import RESENT, Aside, DismissedUpload, Fax, Sheet
+
+RECENT = timedelta(days=7)
+
+
+def files_without_fax(member: Member) -> QuerySet[Upload]:
+    """Those that failed, and the member's own recent ones that went elsewhere, such as a table or a second copy."""
+    member.require(Right.FILE)
+    ended = Upload.objects.filter(project=member.project_id, is_mail=True).exclude(pk__in=Upload.objects.active())
+    gave_fax = Document.objects.filter(upload=OuterRef("pk")).exclude(mail="")
+    is_own = Q(uploaded_by=member.user_id, created_at__gt=timezone.now() - RECENT) & ~Q(kind="zip")
+    found = ended.filter(counts.UNOPENED | Q(kind="zip", problems__is_warning=False) | (is_own & ~Exists(gave_fax)))
+    first_copy = Fax.objects.filter(project=member.project_id, document__upload__sha256=OuterRef("sha256"))
+    found = Upload.objects.filter(pk__in=found).exclude(Exists(DismissedUpload.objects.filter(upload=OuterRef("pk"))))
+    return found.annotate(earlier_fax=Subquery(first_copy.order_by("pk").values("pk")[:1]))
+
+
+def incomplete_faxes(member: Member) -> QuerySet[Fax]:
+    """Filed ones that lack something, unless a later fax has replaced the part."""
+    follows_resent = Sheet.objects.filter(fax=OuterRef("fax"), number=OuterRef("number") - 1, aside=Aside.REPLACED)
+    failed = Sheet.objects.filter(~Exists(follows_resent), page__trouble=Page.Trouble.FAILED).exclude(aside__in=RESENT)
+    filed = holding.faxes_of(member).filter(state=Fax.State.FILED, is_warning_dismissed=False)
+    return filed.filter(pk__in=failed.values("fax"))
+
+
+def warned_documents(fax: Fax) -> QuerySet[Document]:
+    holding_pages = Document.objects.current().filter(pk__in=fax.sheets.values("page__document"))
+    return holding_pages.filter(metadata__has_key="not_read").order_by("pk")
+
+
+def warnings_of(fax: Fax) -> list[str]:
+    """What its documents are known to lack, and why any page could not be read."""
+    found = list(dict.fromkeys(document.metadata["not_read"] for document in warned_documents(fax)))
+    failed = fax.sheets.filter(page__trouble=Page.Trouble.FAILED).order_by("number")
+    if first := failed.values_list("number", "page__error").first():
+        more = failed.count() - 1
+        found.append(f"Page {first[0]}{f' and {more:,} more' if more else ''} could not be read. {first[1]}")
+    return found
+
+
+@transaction.atomic
+def clear_warnings(member: Member, fax_id: int) -> None:
+    """A person has made sure that a filed fax's documents lack nothing. A page that is unreadable stays marked."""
+    take_turn(member.project_id)
+    fax = holding.locked(member, fax_id)
+    holding.check_free(member, fax)
+    documents = list(warned_documents(fax).filter(mail=Document.Mail.FILED))
+    for document in documents:
+        del document.metadata["not_read"]
+        document.save(update_fields=["metadata"])
+    if ids := [document.pk for document in documents]:
+        Fax.objects.filter(pk=fax.pk).update(is_warning_dismissed=True)
+        audit.record(member, "fax.warnings_cleared", fax, documents=ids)
+        signals.documents_changed.send(None, project_id=member.project_id, document_ids=ids)
+
+
+@transaction.atomic
+def dismiss(member: Member, *, upload_ids: Collection[int], fax_ids: Collection[int]) -> None:
+    """Only the mail room's notice goes. The daily count and the filed documents keep theirs."""
+    uploads = list(files_without_fax(member).filter(pk__in=upload_ids).values_list("pk", flat=True))
+    faxes = list(incomplete_faxes(member).filter(pk__in=fax_ids).values_list("pk", flat=True))
+    DismissedUpload.objects.bulk_create([DismissedUpload(upload_id=pk) for pk in uploads], ignore_conflicts=True)
+    Fax.objects.filter(pk__in=faxes).update(is_warning_dismissed=True)
+    if uploads or faxes:
+        audit.record(member, "mail.warnings_dismissed", uploads=uploads, faxes=faxes)

@@ -1,0 +1,66 @@
+"""What goes to the record system only when a person says so: earlier filings, and anything from a restored copy."""
+
+from itertools import islice
+
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.models import Document
+from chartsift.apps.mailroom import document_types, schedule
+from chartsift.apps.mailroom.models import Delivery, MailSettings, Sheet
+from chartsift.apps.mailroom.outbound.deliveries import Filed, dispatch
+from chartsift.errors import ConflictError
+
+BATCH = 2000
+SKIPPED_NUMBERS = 1_000_000
+
+
+def unsent(member: Member) -> QuerySet[Document]:
+    """The documents that were filed while the project had no outbound folder."""
+    member.require(Right.FILE)
+    from_mail = Sheet.objects.filter(page__document=OuterRef("pk"), arrived__document__mail=Document.Mail.SORTED)
+    sent = Delivery.objects.filter(document=OuterRef("pk"))
+    filed = Document.objects.current().filter(project=member.project_id, mail=Document.Mail.FILED)
+    return filed.filter(Exists(from_mail), ~Exists(sent))
+
+
+@transaction.atomic
+def send_unsent(member: Member) -> int:
+    member.require(Right.MANAGE)
+    take_turn(member.project_id)
+    if not MailSettings.of(member.project_id).folder:
+        raise ConflictError("Choose an outbound folder in the mail room's settings first.")
+    found = list(unsent(member).order_by("pk").values_list("pk", "patient", "clinical_date"))
+    rows = iter(found)
+    while batch := list(islice(rows, BATCH)):
+        types = document_types.settled(member.project_id, [pk for pk, _, _ in batch])
+        filed = [Filed(pk, patient, day, types.get(pk, ""), [pk], is_mail=True) for pk, patient, day in batch]
+        dispatch(member.project_id, filed, [])
+    if found:
+        audit.record(member, "deliveries.backlog_sent", deliveries=len(found))
+    return len(found)
+
+
+@transaction.atomic
+def hold_all() -> int:
+    """After a restore, since the copy may be a trial, and the original may still run. Returns how many projects."""
+    with connection.cursor() as cursor:
+        # The original has used the next numbers since its backup, and a correction names deliveries by number.
+        cursor.execute(
+            "SELECT setval(name, nextval(name) + %s) FROM pg_get_serial_sequence('mailroom_delivery', 'id') name",
+            [SKIPPED_NUMBERS],
+        )
+    never_sent = MailSettings.objects.filter(folder="").exclude(project__in=Delivery.objects.values("project"))
+    return MailSettings.objects.exclude(pk__in=never_sent).update(is_held=True)
+
+
+@transaction.atomic
+def resume(member: Member) -> None:
+    member.require(Right.MANAGE)
+    if MailSettings.objects.filter(pk=member.project_id, is_held=True).update(is_held=False):
+        audit.record(member, "deliveries.resumed", member.project)
+        schedule.ask_to_send(member.project_id)

@@ -1,0 +1,115 @@
+"""Faxes that break off, and faxes that come again."""
+
+import io
+
+import pytest
+from PIL import Image
+
+from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.models import Document
+from chartsift.apps.mailroom import holding, notices, plans, showing
+from chartsift.apps.mailroom.counts import daily_count
+from chartsift.apps.mailroom.models import Delivery, Fax
+from chartsift.apps.mailroom.settings import change_settings
+from chartsift.errors import ConflictError
+from chartsift.jobs.worker import drain
+from tests.mailroom.faxing import COVER, MORE, add_fax, dose, file, part, report
+
+
+def matches(clerk, fax):
+    return [sheet["match"] for sheet in showing.show(clerk, fax)["sheets"]]
+
+
+def test_a_changed_number_is_shown_and_the_filed_document_can_be_replaced(project, clerk, people):
+    first = add_fax(project, dose("10 mg"))
+    [old] = file(clerk, first, part([1], people["ada"]))
+    fax = add_fax(project, COVER, dose("40 mg"))
+    cover, match = matches(clerk, fax)
+    assert (fax.repeats, cover, match["state"], match["is_same"]) == (None, None, "filed", False)
+    assert match["differences"] == [{"before": "Take warfarin ", "old": "10", "new": "40", "after": " mg daily."}]
+    with pytest.raises(ConflictError, match="another patient's"):
+        file(clerk, fax, part([2], people["bo"], replaces=[old.pk], keeps_strangers=True), aside={1: "cover"})
+    [new] = file(clerk, fax, part([2], people["ada"], replaces=[old.pk]), aside={1: "cover"})
+    assert (list(Document.objects.current()), list(old.superseded_by.all())) == ([new], [new])
+    assert first.sheets.get().aside == "replaced"
+    # The first version comes once more, and is set beside what is on file now.
+    [match] = matches(clerk, add_fax(project, dose("10 mg")))
+    assert (match["fax"], match["differences"][0]["old"]) == (fax.pk, "40")
+
+
+def test_nothing_that_differs_or_has_more_pages_is_replaced_unasked(project, clerk, people):
+    [old] = file(clerk, add_fax(project, dose("10 mg"), MORE), part([1, 2], people["ada"]))
+    shorter = add_fax(project, dose("10 mg"))
+    with pytest.raises(ConflictError, match="did not come again"):
+        file(clerk, shorter, part([1], people["ada"], replaces=[old.pk]))
+    file(clerk, shorter, aside={1: "repeat"})
+    file(clerk, add_fax(project, dose("40 mg"), MORE, "One more page."), part([1, 2, 3], people["ada"]))
+    assert Document.objects.current().count() == 2
+
+
+def test_a_copy_of_a_fax_that_was_set_aside_is_not_said_to_be_filed(project, clerk, people, pages_as):
+    file(clerk, add_fax(project, report("ada")), aside={1: "other"})
+    assert matches(clerk, add_fax(project, report("ada")))[0]["state"] == "set_aside"
+    assert "Set aside by clerk" in pages_as(clerk).get("/p/study/mail/filed/").text
+
+
+@pytest.mark.parametrize("keeps_damaged_page", [True, False])
+def test_a_fax_that_broke_off_warns_until_it_is_sent_in_full_and_then_is_filed_once(
+    project, manager, clerk, people, pages_as, tmp_path, monkeypatch, keeps_damaged_page
+):
+    monkeypatch.setenv("CHARTSIFT_OUTBOUND", str(tmp_path))
+    change_settings(manager, folder=str(tmp_path))
+    warning = "The file breaks off after its page 1."
+    broken = add_fax(project, report("ada", of=2), None, metadata={"not_read": warning})
+    assert plans.plan_of(broken, plans.sheets_of(broken))["parts"] == [{"pages": [1, 2]}]
+    listed = pages_as(clerk).get("/p/study/mail/").text
+    assert ("Incomplete" in listed, "Ready" in listed) == (True, False)
+    if keeps_damaged_page:
+        [old] = file(clerk, broken, part([1, 2], people["ada"]))
+        assert (old.metadata["not_read"], old.pages.get(number=2).trouble) == (warning, "failed")
+    else:
+        [old] = file(clerk, broken, part([1], people["ada"]), aside={2: "blank"})
+        assert old.metadata["not_read"].startswith(f"{warning} Page 2 of fax {broken.pk} could not be read")
+    assert "was filed with a page that could not be read" in pages_as(clerk).get("/p/study/mail/").text
+
+    others = [report(who, "xray", day) for day in (5, 6) for who in ("bo", "cy", "di")]
+    full = add_fax(project, report("ada", of=2), MORE, *others)
+    new, rest = file(clerk, full, part([1, 2], people["ada"]), part(list(range(3, 9)), None))
+    drain()
+    assert (set(Document.objects.current()), new.metadata) == ({new, rest}, {})
+    sent, correction = old.deliveries.get(), new.deliveries.get()
+    assert (correction.kind, correction.replaces, Delivery.objects.count()) == ("correction", [sent.pk], 3)
+    assert (daily_count(clerk)[0].unaccounted, notices.incomplete_faxes(clerk).exists()) == (0, False)
+
+
+def test_a_warning_follows_a_refiling_and_goes_only_when_it_is_cleared(project, clerk, people, pages_as):
+    fax = add_fax(project, "One.", "Two.", metadata={"not_read": "It announces 3 pages."})
+    file(clerk, fax, part([1], people["ada"]), part([2], people["bo"]))
+    [document] = file(clerk, fax, part([1, 2], people["cy"]))
+    assert document.metadata == {"not_read": "It announces 3 pages."}
+    assert "Incomplete" in pages_as(clerk).get("/p/study/mail/filed/").text
+    assert "announces" not in pages_as(clerk).post(f"/p/study/mail/{fax.pk}/", follow=True).text
+    assert Document.objects.current().get().metadata == {}
+
+
+def test_a_fax_that_waits_learns_that_its_full_copy_was_filed_first(project, clerk, people):
+    broken = add_fax(project, report("ada", of=2), None)
+    full = add_fax(project, report("ada", of=2), MORE)
+    file(clerk, full, part([1, 2], people["ada"]))
+    shown = showing.show(clerk, holding.take(clerk, broken.pk))
+    assert (shown["sheets"][0]["match"]["state"], shown["replaceable"]) == ("filed", [])
+
+
+def test_a_real_tiff_that_is_cut_in_a_directory_is_incomplete_until_that_is_dismissed(clerk, people, pages_as):
+    page, saved = Image.new("1", (200, 200), 1), io.BytesIO()
+    page.save(saved, "TIFF", compression="group4", save_all=True, append_images=[page, page])
+    (image := Image.open(saved)).seek(1)
+    receive(clerk, io.BytesIO(saved.getvalue()[: image.tag_v2.offset + 40]), name="fax.tif", mail=True)
+    drain()
+    fax, pages = Fax.objects.get(), pages_as(clerk)
+    assert list(fax.sheets.order_by("number").values_list("guess", flat=True)) == ["blank", "continues"]
+    file(clerk, fax, aside={1: "blank", 2: "other"})
+    assert "any later pages are missing" in pages.get(f"/p/study/mail/{fax.pk}/").text
+    assert "Ask for it to be sent again" in pages.get("/p/study/mail/").text
+    assert "sent again" not in pages.post("/p/study/mail/dismiss/", {"fax": fax.pk}, follow=True).text
+    assert "1 unreadable page" in pages.get("/p/study/mail/filed/").text
