@@ -30,5 +30,7 @@ def _proposal(document: Document, texts: list[str], day_first: bool | None) -> P
     quote = ""
     if found.evidence:
         page, start, end = found.evidence
-        quote = texts[page][max(0, start - LONGEST_CAPTION) : end].splitlines()[-1]
+        cells = texts[page][max(0, start - LONGEST_CAPTION) : end].splitlines()[-1].split("\t")
+        # A caption may stand in the cell before the date's.
+        quote = cells[-1] if ":" in cells[-1] else " ".join(cells[-2:])
     return ProposedDate([found.date] if found.date else found.choices, found.reason, quote.strip())

@@ -8,7 +8,8 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from django.db.models import Q, QuerySet
+from django.db.models import BigIntegerField, Q, QuerySet
+from django.db.models.functions import Coalesce
 from numpy.typing import NDArray
 
 from chartsift.accounts.models import Member
@@ -58,6 +59,7 @@ class Doubts:
         self.member, self.form = member, form
         self.stated_elsewhere: dict[Question, Ids] = {}
         """For a finding that is read from one section: the documents that affirm it anywhere."""
+        self._values: dict[Question, list[Ids]] = {}
 
     def of_any_kind(self, questions: list[Question]) -> Ids:
         unsorted = Document.objects.filter(project=self.member.project_id, mail=Document.Mail.WAITING)
@@ -87,37 +89,41 @@ class Doubts:
         return ranks
 
     def _of_question(self, ids: Ids, question: Question) -> Ranks:
-        answered, doubted = self._by_question(question)
-        ranks = _marked(_none(ids), np.isin(ids, self._unread), Doubt.UNREAD)
-        for doubt, theirs in doubted.items():
+        unsure = Fact.objects.filter(Fact.UNSURE, question=question)
+        doubted = [
+            (Doubt.DISPUTED, _documents_of(unsure.filter(state=Fact.State.DISPUTED))),
+            (Doubt.UNCERTAIN, self._answered(question, uncertain_options(self.form, [question]))),
+            (Doubt.UNCERTAIN, self._stated_elsewhere(question)),
+            (Doubt.UNREAD, self._unread),
+            (Doubt.LOW_CONFIDENCE, _documents_of(unsure)),
+        ]
+        ranks = _none(ids)
+        for doubt, theirs in doubted:
             ranks = _marked(ranks, np.isin(ids, theirs), doubt)
-        is_unanswered = ~np.isin(ids, answered)
-        if not question.depends_on_id:
+        is_unanswered = ~np.isin(ids, self._answered(question))
+        if not question.depends_on_id or not is_unanswered.any():
             return _marked(ranks, is_unanswered, Doubt.NO_VALUE)
         # It has no value where it does not apply, and that is only as sure as the answer that it depends on.
         parent = self.form.questions[question.depends_on_id]
-        opening = [o.pk for pk in question.depends_on_options for o in self.form.with_descendants(pk)]
-        applies = np.isin(ids, _documents_of(Fact.objects.filter(question=parent, option__in=opening)))
+        opening = {option.pk for pk in question.depends_on_options for option in self.form.with_descendants(pk)}
+        applies = np.isin(ids, self._answered(parent, opening))
         inherited = np.where(applies, Doubt.NO_VALUE, self._of_question(ids, parent))
         return np.where(is_unanswered, np.minimum(ranks, inherited), ranks)
 
-    def _by_question(self, question: Question) -> tuple[Ids, dict[Doubt, Ids]]:
-        """The documents that have a value, and those whose value is in doubt."""
-        facts = Fact.objects.filter(question=question)
-        doubted = {
-            Doubt.DISPUTED: _documents_of(facts.filter(Fact.UNSURE, state=Fact.State.DISPUTED)),
-            Doubt.LOW_CONFIDENCE: _documents_of(facts.filter(Fact.UNSURE)),
-        }
-        if question.kind == Kind.FINDING:
-            hedged = _documents_of(facts.filter(option__in=uncertain_options(self.form, [question])))
-            doubted[Doubt.UNCERTAIN] = np.concatenate([hedged, self._stated_elsewhere(question)])
-        return _documents_of(facts), doubted
+    def _answered(self, question: Question, options: set[int] | None = None) -> Ids:
+        """The documents that have any value, or one of these options. Each question's facts are read once."""
+        if question not in self._values:
+            facts = Fact.objects.filter(question=question, document__isnull=False).order_by()
+            option = Coalesce("option", 0, output_field=BigIntegerField())
+            self._values[question] = as_arrays(facts.values_list("document", option), columns=2)
+        documents, chosen = self._values[question]
+        return documents if options is None else documents[np.isin(chosen, list(options))]
 
     def _stated_elsewhere(self, question: Question) -> Ids:
         """A study may read only the findings, and so miss what the impression says. A person has seen both."""
         # A term that the search language refuses must not cost the clinician their inbox.
         with suppress(UserError):
-            if question.section:
+            if question.kind == Kind.FINDING and question.section:
                 seen = Fact.objects.filter(Q(state__in=Fact.BY_PEOPLE) | Q(option__key="positive"), question=question)
                 search = Search(self.member, any_phrase(question.terms or [question.name], affirmed=True))
                 affirming = _ids(search.documents().values("pk"))
