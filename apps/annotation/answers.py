@@ -47,6 +47,12 @@ def set_aside(form: Form, subjects: Sequence[Subject], answers: Sequence[Answer]
     _settle_and_tell(form, subjects, answers)
 
 
+def restore(form: Form, subjects: Sequence[Subject], answers: Sequence[Answer], instead_of: Sequence[Answer]) -> None:
+    """Let revised answers on locked subjects count again, now that those which replaced them no longer do."""
+    Answer.objects.filter(pk__in=[answer.pk for answer in answers]).update(standing=Answer.Standing.CURRENT)
+    _settle_and_tell(form, subjects, instead_of)
+
+
 @transaction.atomic
 def import_labels(project_id: int, labels: Sequence[ImportedLabel]) -> int:
     """Add raters' labels, and count those that were new. A rater's later label revises their earlier one."""

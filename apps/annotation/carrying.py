@@ -9,12 +9,12 @@ from django.db.models import Q
 from chartsift.apps.annotation import answers, facts
 from chartsift.apps.annotation.blinding import grant
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Answer, Assignment, Exposure, Flag, Subject
+from chartsift.apps.annotation.models import Answer, Assignment, Comment, Exposure, Flag, Subject
 from chartsift.apps.annotation.subjects import steady_settings
 from chartsift.apps.documents.splitting import Copies, Piece
 
 # An audit answer must never come to train a model, nor a trained-on one to judge it.
-DRAWN = ("is_audit", "overlap_draw", "people_wanted", "is_check", "priority", "batch_id")
+DRAWN = ("is_audit", "overlap_draw", "people_wanted", "is_check", "priority", "batch_id", "sent_back")
 KEPT_STATES = (Subject.State.HELD, Subject.State.EXCLUDED)
 
 
@@ -62,12 +62,12 @@ def _inherit(project_id: int, olds: list[Subject], heirs: dict[int, Subject], re
     for answer in given:
         answer.pk, answer.subject_id = None, heirs[answer.subject_id].pk
         answer.values, answer.suggestion_shown = _repointed([answer.values, answer.suggestion_shown], readings)
-    for flag in Flag.objects.filter(subject__in=olds):
-        flag.subject = heirs[flag.subject_id]
-        flag.save()
+    for old in olds:
+        for table in (Flag, Comment):
+            table.objects.filter(subject=old).update(subject=heirs[old.pk])
     # Whoever has answered keeps their place, so that they are not asked for a second opinion on themselves.
     for work in Assignment.objects.filter(Q(version__gt=0) | Q(state=Assignment.State.SKIPPED), subject__in=olds):
-        work.subject = heirs[work.subject_id]
+        work.subject, work.edits = heirs[work.subject_id], []
         work.draft, work.shown = _repointed([work.draft, work.shown], readings)
         work.state = Assignment.State.RELEASED if work.state == Assignment.State.LEASED else work.state
         work.save()

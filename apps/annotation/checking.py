@@ -13,6 +13,7 @@ from django.db.models.functions import Length
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Question, Status, Subject
 from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct
+from chartsift.apps.annotation.rows import empty_rows, name_rows
 from chartsift.apps.annotation.values.normalise import normalise
 from chartsift.apps.annotation.vocabularies.coding import find_term
 from chartsift.apps.documents.models import Reading, ReadingSettings
@@ -40,6 +41,7 @@ class Entry:
     values: Sequence[Typed] = ()
     is_not_stated: bool = False
     override_reason: str = ""
+    not_stated_rows: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,21 @@ def check_form(
         listed = " ".join(f"{names[key.partition('.')[0]]}: {problem}" for key, problem in problems.items())
         raise UserError(listed, fields=problems)
     return replies
+
+
+def check_rows(
+    form: Form, replies: Mapping[int, Reply], entries: Mapping[int, Entry], earlier: Mapping[int, Reply]
+) -> None:
+    """In a repeating group, a required question needs a value or "not stated" in every row."""
+    problems = {}
+    for question in (form.questions[pk] for pk in replies if form.questions[pk].is_required):
+        entry = entries.get(question.pk)
+        not_stated = entry.not_stated_rows if entry else empty_rows(form, question, earlier)
+        if rows := [row for row in empty_rows(form, question, {**earlier, **replies}) if row not in not_stated]:
+            problems[question] = f"It needs an answer, or “not stated”, for {name_rows(question, rows)}."
+    if problems:
+        listed = " ".join(f"{question.name}: {problem}" for question, problem in problems.items())
+        raise UserError(listed, fields={question.key: problem for question, problem in problems.items()})
 
 
 def _with_default(reader: EntryReader, question: Question, parent_reply: Reply) -> Reply:

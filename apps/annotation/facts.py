@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, Q
 
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Level, Question, Subject, Suggestion
@@ -14,6 +14,7 @@ from chartsift.apps.annotation.rollups import rolled_up
 from chartsift.apps.annotation.verdicts import Said, Verdict, verdicts
 
 SET_ASIDE = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
+AT_WORK = (Assignment.State.LEASED, Assignment.State.DONE)
 FACT_COLUMNS = [column.attname for column in Fact._meta.concrete_fields if not column.primary_key]
 
 
@@ -48,20 +49,23 @@ def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
     ids = [subject.pk for subject in subjects]
     said = said_about(ids)
     working: dict[int, list[Assignment]] = defaultdict(list)
-    at_work = (Assignment.State.LEASED, Assignment.State.DONE)
-    for assignment in Assignment.objects.filter(subject__in=ids, state__in=at_work, is_check=False).only(
+    at_work = Q(state__in=AT_WORK) | ~Q(note="")
+    for assignment in Assignment.objects.filter(at_work, subject__in=ids, is_check=False).only(
         "subject", "user", "state"
     ):
         working[assignment.subject_id].append(assignment)
 
     facts = list(rolled_up(form, subjects))
     recalled: list[int] = []
+    relieved: list[int] = []
     moved: dict[tuple[str, int, bool], list[int]] = defaultdict(list)
     for subject in subjects:
         found = verdicts(form, subject, said[subject.pk])
         facts.extend(_facts_of(form, subject, found))
         recalled += [a.pk for a in working[subject.pk] if _has_more_to_answer(a, found, said[subject.pk])]
         state, seats, is_started = _place_in_queue(subject, found, said[subject.pk], working[subject.pk])
+        if state not in (Subject.State.WAITING, Subject.State.HELD):
+            relieved += [a.pk for a in working[subject.pk] if a.state not in AT_WORK]
         place = state, seats if form.has_seats(subject.level) else 0, is_started
         if place != (subject.state, subject.open_seats, subject.is_started):
             subject.state, subject.open_seats, subject.is_started = place
@@ -72,6 +76,8 @@ def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
         Subject.objects.filter(pk__in=pks).update(state=state, open_seats=seats, is_started=is_started)
     if recalled:
         Assignment.objects.filter(pk__in=recalled).update(state=Assignment.State.RELEASED)
+    if relieved:  # others have answered what was sent back to them
+        Assignment.objects.filter(pk__in=relieved).update(note="")
     if any(question.rollup_of_id for question in form.live(Level.PATIENT)):
         theirs = Subject.objects.filter(patient__documents__in={subject.document_id for subject in subjects} - {None})
         settle(lock(theirs.values_list("pk", flat=True)), form)

@@ -1,14 +1,15 @@
 """A project's questions and options, loaded once for each version. Treat them as read-only."""
 
+import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from django.db import transaction
 
-from chartsift.apps.annotation.models import LabellingSettings, Option, Question
+from chartsift.apps.annotation.models import Kind, LabellingSettings, Option, Question, Term
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Form:
     questions: dict[int, Question]
     """In the order of the form, retired ones too."""
     options: dict[int, Option]
+    renames: dict[int, dict[str, Term]] = field(default_factory=dict)
+    """For each coded question, the terms that answers hold under an earlier name or code."""
 
     def live(self, level: str | None = None) -> list[Question]:
         return [q for q in self.questions.values() if not q.is_retired and level in (None, q.level)]
@@ -33,6 +36,10 @@ class Form:
     def has_seats(self, level: str) -> bool:
         """Seats that nobody can fill would lie in the queue's way. Before the first question, all are kept ready."""
         return level in self.asked_levels or not self.asked_levels
+
+    def group_of(self, question: Question) -> list[Question]:
+        """The live questions that repeat together with it, or else the question alone."""
+        return [q for q in self.asked(question.level) if q.group == question.group] if question.group else [question]
 
     def question(self, key: str) -> Question | None:
         return next((q for q in self.questions.values() if q.key.casefold() == key.casefold()), None)
@@ -93,6 +100,11 @@ def _fold(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+def spelling_digest(name: str, code: str) -> str:
+    """A digest, so that no word from a patient's record is kept where an erasure would miss it."""
+    return hashlib.sha256(f"{name}\n{code}".encode()).hexdigest()[:24]
+
+
 def form_of(project_id: int) -> Form:
     return form_in(LabellingSettings.of(project_id))
 
@@ -106,7 +118,14 @@ def load_form(project_id: int, version: uuid.UUID | None = None) -> Form:
     questions = Question.objects.filter(project=project_id, is_built_in=False)
     questions = questions.select_related("vocabulary").order_by("position", "pk")
     options = Option.objects.filter(question__project=project_id).order_by("position", "pk")
-    return Form(version, {question.pk: question for question in questions}, {option.pk: option for option in options})
+    renamed = {q.pk: q.vocabulary.renames for q in questions if q.kind == Kind.CODE and q.vocabulary}
+    terms = Term.objects.in_bulk({pk for renames in renamed.values() for pk in renames.values()})
+    return Form(
+        version,
+        {question.pk: question for question in questions},
+        {option.pk: option for option in options},
+        {pk: {old: terms[new] for old, new in renames.items() if new in terms} for pk, renames in renamed.items()},
+    )
 
 
 _cached_form = lru_cache(maxsize=64)(load_form)

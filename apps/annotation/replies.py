@@ -1,10 +1,11 @@
 """A reply to one question, whoever gave it: the shape that answers, suggestions and facts share."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.form import Form, spelling_digest
 from chartsift.apps.annotation.models import Answer, Kind, Question, Status, Suggestion
 from chartsift.apps.annotation.values.normalise import comparison_key
 from chartsift.apps.documents.text import Span
@@ -45,18 +46,29 @@ class Reply:
     values: tuple[Value, ...] = ()
 
     @classmethod
-    def load(cls, form: Form, status: str, stored: Iterable[Mapping[str, Any]]) -> "Reply":
-        """With merged options replaced by what they became."""
-        values = (Value.load(value) for value in stored)
-        return cls(status, tuple(replace(v, option=form.resolve(v.option).pk) if v.option else v for v in values))
+    def load(cls, form: Form, status: str, stored: Iterable[Mapping[str, Any]], question_id: int = 0) -> "Reply":
+        """With merged options replaced by what they became, and renamed terms too if the question is given."""
+        renames = form.renames.get(question_id)
+
+        def current(value: Value) -> Value:
+            if renames and (term := renames.get(spelling_digest(value.text, value.code))):
+                return replace(value, text=term.name, code=term.real_code)
+            return replace(value, option=form.resolve(value.option).pk) if value.option else value
+
+        return cls(status, tuple(current(Value.load(value)) for value in stored))
 
     @classmethod
     def of(cls, form: Form, said: Answer | Suggestion) -> "Reply":
-        return cls.load(form, said.status, said.values)
+        return cls.load(form, said.status, said.values, said.question_id)
 
     def meaning(self, question: Question) -> Hashable:
         """Equal for two replies that agree, whatever their spans and spelling."""
         return self.status, frozenset((value.row, value.option or value.key(question)) for value in self.values)
+
+    def unordered_meaning(self, question: Question) -> Hashable:
+        """The same, for replies whose rows have not been matched."""
+        cells = Counter(value.option or value.key(question) for value in distinct(question, self.values))
+        return self.status, frozenset(cells.items())
 
     def opens(self, form: Form, question: Question) -> bool:
         """Whether `question` applies, given this reply to the one that it depends on."""

@@ -6,6 +6,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from chartsift.apps.annotation.checking import Entry, Typed
+from chartsift.apps.annotation.comments import LONGEST_COMMENT
 from chartsift.apps.annotation.models import Status
 from chartsift.apps.documents.text import Span
 
@@ -44,6 +45,12 @@ class EntrySerializer(ReplySerializer):
     """A reply to one question. A bare value, or a list of them, is short for `{"values": [...]}`."""
 
     override_reason = serializers.CharField(max_length=1000, allow_blank=True, default="")
+    not_stated_rows = serializers.ListField(
+        child=serializers.IntegerField(min_value=0),
+        max_length=MOST_VALUES,
+        default=list,
+        help_text="In a repeating group, the rows for which the document gives no value.",
+    )
 
     def to_internal_value(self, data: Any) -> Entry:
         if not isinstance(data, dict) or "value" in data:
@@ -53,13 +60,22 @@ class EntrySerializer(ReplySerializer):
         sent = super().to_internal_value(data)
         if sent["values"] and sent["status"] != Status.GIVEN:
             raise serializers.ValidationError(f"An answer that is {sent['status']} has no values.")
-        return Entry(sent["values"], sent["status"] == Status.NOT_STATED, sent["override_reason"])
+        return Entry(
+            sent["values"], sent["status"] == Status.NOT_STATED, sent["override_reason"], sent["not_stated_rows"]
+        )
 
 
 class EntriesField(serializers.DictField):
     """By the question's key."""
 
     child = EntrySerializer()
+
+
+class CommentSerializer(serializers.Serializer[Any]):
+    author = serializers.CharField(read_only=True)
+    text = serializers.CharField(max_length=LONGEST_COMMENT)
+    created_at = serializers.DateTimeField(read_only=True)
+    is_flag = serializers.BooleanField(read_only=True)
 
 
 class SuggestionSerializer(ReplySerializer):

@@ -136,10 +136,12 @@ def refresh_slice(project_id: int, *, after: int, size: int = SLICE) -> int | No
 
 
 def _redraw_overlap(settings: LabellingSettings, subjects: QuerySet[Subject]) -> None:
-    """Overlap is drawn before the first answer, so a new share leaves started subjects alone."""
-    untouched = [subject.pk for subject in facts.lock(subjects.values_list("pk", flat=True)) if not subject.is_started]
+    """Overlap is drawn before the first answer. It applies to a subject that someone only holds, too."""
+    ids = [subject.pk for subject in facts.lock(subjects.values_list("pk", flat=True))]
+    labels = Answer.objects.filter(subject=OuterRef("pk"), role=Answer.Role.LABEL)
+    unanswered = Subject.objects.filter(~Exists(labels.exclude(standing=Answer.Standing.WITHDRAWN)), pk__in=ids)
     people = Case(When(overlap_draw__lt=settings.overlap_share, then=settings.overlap_people), default=Value(1))
-    Subject.objects.filter(pk__in=untouched).exclude(people_wanted=people).update(people_wanted=people)
+    unanswered.exclude(people_wanted=people).update(people_wanted=people)
 
 
 def _patients_of(document_ids: Sequence[int]) -> Iterator[int]:

@@ -1,12 +1,15 @@
 """From what has been said about a subject to its current values. Nothing here touches the database."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 from chartsift.apps.annotation.checking import broken_checks
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Suggestion
 from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct
+from chartsift.apps.annotation.rows import match_rows, renumbered, row_count
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Verdict:
 def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int, Verdict]:
     """A verdict for each question that is asked at the subject's level."""
     found: dict[int, Verdict] = {}
+    said = with_rows_matched(form, said)
     for question in form.asked(subject.level):
         parent = found.get(question.depends_on_id or 0)
         if parent and is_closed(form, question, found):
@@ -63,6 +67,38 @@ def verdicts(form: Form, subject: Subject, said: Mapping[int, Said]) -> dict[int
         if verdict.state == Fact.State.AUTO_ACCEPTED and any(broken_checks(form, form.questions[pk], replies, ())):
             found[pk] = replace(verdict, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
     return found
+
+
+def with_rows_matched(form: Form, said: Mapping[int, Said]) -> dict[int, Said]:
+    """A copy in which a row's number means the same thing in every answer and suggestion of a repeating group."""
+    matched = defaultdict(Said, said)
+    for group in {(q.level, q.group): q for q in form.asked() if q.group}.values():
+        ids = [question.pk for question in form.group_of(group) if question.pk in said]
+        copies = {pk: Said([copy(answer) for answer in said[pk].answers], copy(said[pk].suggestion)) for pk in ids}
+        sources = _sources_to_match(form, list(copies.values()))
+        replies = [{one.question_id: Reply.of(form, one) for one in source} for source in sources]
+        for source, theirs, numbers in zip(sources, replies, match_rows(form, replies), strict=True):
+            for one in source:
+                one.values = [value.stored() for value in renumbered(theirs[one.question_id], numbers).values]
+        matched.update(copies)
+    return matched
+
+
+def _sources_to_match(form: Form, group: Sequence[Said]) -> list[Sequence[Answer | Suggestion]]:
+    """What each source said of one group, in the order in which they number its rows."""
+    by_source: dict[Hashable, list[Answer]] = defaultdict(list)
+    for answer in sorted((answer for said in group for answer in said.answers), key=lambda answer: answer.pk):
+        by_source[answer.role if answer.role == Answer.Role.ADJUDICATION else (answer.role, answer.source_id)].append(
+            answer
+        )
+    rulings = by_source.pop(Answer.Role.ADJUDICATION, [])
+    labels = [theirs for theirs in by_source.values() if theirs[0].role == Answer.Role.LABEL]
+    checks = [theirs for theirs in by_source.values() if theirs[0].role == Answer.Role.CHECK]
+    # The fewest rows first, so that nobody's rows have a gap.
+    labels.sort(key=lambda theirs: row_count({a.question_id: Reply.of(form, a) for a in theirs}))
+    # Rulings are written in the order that the labels had. They set the order once a label has changed.
+    is_outdated = rulings and (not labels or any(theirs[-1].pk > rulings[0].pk for theirs in labels))
+    return [rulings if is_outdated else [], *labels, *checks, [said.suggestion for said in group if said.suggestion]]
 
 
 def is_closed(form: Form, question: Question, found: Mapping[int, Verdict]) -> bool:
@@ -96,7 +132,7 @@ def _verdict(form: Form, subject: Subject, question: Question, said: Said, surel
     if said.by(Answer.Role.RULE):
         return Verdict(Fact.State.RULE, NOT_APPLICABLE)
     suggestion = said.suggestion
-    if labels or suggestion is None or suggestion.status == Status.UNANSWERED:
+    if labels or suggestion is None or suggestion.status == Status.UNANSWERED or question.pk in subject.sent_back:
         return Verdict(None, people_needed=needed, counted=labels)
     reply = Reply.of(form, suggestion)
     if suggestion.is_accepted:

@@ -10,7 +10,13 @@ from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Assignment
-from chartsift.apps.annotation.serializers import LARGEST_ID, DraftField, EntriesField, SuggestionSerializer
+from chartsift.apps.annotation.serializers import (
+    LARGEST_ID,
+    CommentSerializer,
+    DraftField,
+    EntriesField,
+    SuggestionSerializer,
+)
 
 LONGEST_SITTING = 24 * 60 * 60
 
@@ -30,7 +36,8 @@ class AssignmentSerializer(serializers.Serializer[Any]):
     chart = ChartEntrySerializer(many=True, help_text="That patient's documents, in date order.")
     page = serializers.IntegerField(allow_null=True, help_text="The page's number, if the questions are about one.")
     is_blind = serializers.BooleanField()
-    note = serializers.CharField(help_text="From the reviewer who returned it.")
+    note = serializers.CharField(help_text="Why it was returned or sent back.")
+    comments = CommentSerializer(many=True, help_text="Your own, and reviewers' to you.")
     form_version = serializers.UUIDField()
     questions = serializers.ListField(child=serializers.CharField(), help_text="The keys of those to answer.")
     answers = EntriesField(help_text="Your own.")
@@ -40,10 +47,18 @@ class AssignmentSerializer(serializers.Serializer[Any]):
     draft_version = serializers.IntegerField()
 
 
-class NextSerializer(serializers.Serializer[Any]):
+class HoldingSerializer(serializers.Serializer[Any]):
     holding = serializers.ListField(
         child=serializers.IntegerField(), max_length=50, default=list, write_only=True, help_text="Ids to pass over."
     )
+
+
+class PrefetchSerializer(HoldingSerializer):
+    document = serializers.IntegerField(read_only=True, allow_null=True, help_text="Null when nothing is left for you.")
+    page = serializers.IntegerField(read_only=True, allow_null=True)
+
+
+class NextSerializer(HoldingSerializer):
     next = AssignmentSerializer(read_only=True, allow_null=True, help_text="Null when nothing is left for you.")
 
 
@@ -93,6 +108,17 @@ class Next(LabellingView):
         return Response({"next": self.next(self.valid()["holding"])})
 
 
+class Prefetch(LabellingView):
+    serializer_class = PrefetchSerializer
+
+    def post(self, request: Request) -> Response:
+        """Lease your next item to load its document ahead. It shows no value, so you can still answer it blind."""
+        assignment = queue.next_assignment(self.member, **self.valid())
+        subject = assignment.subject if assignment else None
+        document_id = subject and (subject.document_id or subject.documents().values_list("pk", flat=True).first())
+        return Response({"document": document_id, "page": subject.page.number if subject and subject.page else None})
+
+
 class Take(LabellingView):
     serializer_class = TakeSerializer
 
@@ -135,7 +161,7 @@ class Undo(LabellingView):
 
     @extend_schema(responses=AssignmentSerializer)
     def post(self, request: Request, assignment_id: int) -> Response:
-        """Take your answers back into a draft."""
+        """Undo your last submit. An edit gives way to the answers before it, and a first answer becomes a draft."""
         return Response(assignments.present(self.member, assignments.undo(self.member, assignment_id, **self.valid())))
 
 
@@ -155,3 +181,14 @@ class RaiseFlag(LabellingView):
         """Hold the item until a reviewer has read your comment."""
         assignments.flag(self.member, assignment_id, **self.valid())
         return Response(status=204)
+
+
+class AddComment(LabellingView):
+    pagination_class = None
+    serializer_class = CommentSerializer
+
+    @extend_schema(responses=CommentSerializer(many=True))
+    def post(self, request: Request, assignment_id: int) -> Response:
+        """Write to the reviewers without holding the item. The reply is the thread as you may read it."""
+        thread = assignments.comment(self.member, assignment_id, **self.valid())
+        return Response(CommentSerializer(thread, many=True).data)

@@ -12,12 +12,13 @@ from django.utils import timezone
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation import answers, facts
+from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.blinding import expose, grant
-from chartsift.apps.annotation.checking import Entry, check_form
+from chartsift.apps.annotation.checking import Entry, check_form, check_rows
 from chartsift.apps.annotation.form import Form, form_in, form_of
 from chartsift.apps.annotation.labelling.queue import lease_end
 from chartsift.apps.annotation.labelling.screens import Screen
+from chartsift.apps.annotation.labelling.undoing import Edit, undo_edit
 from chartsift.apps.annotation.models import (
     Answer,
     Assignment,
@@ -30,6 +31,9 @@ from chartsift.apps.annotation.models import (
     Subject,
 )
 from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, describe
+from chartsift.apps.annotation.rows import empty_rows
+from chartsift.apps.annotation.selections import read_selections
+from chartsift.apps.annotation.serializers import CommentSerializer
 from chartsift.apps.annotation.suggestions import describe_suggestion
 from chartsift.apps.annotation.verdicts import Said, is_closed, verdicts
 from chartsift.errors import ConflictError
@@ -55,7 +59,11 @@ def present(member: Member, assignment: Assignment, *, is_handed_out: bool = Tru
     suggested = {
         question: suggestion
         for question in asked
-        if (suggestion := said[question.pk].suggestion) and not subject.is_blind and question.pk not in own
+        if (suggestion := said[question.pk].suggestion)
+        and not subject.is_blind
+        and question.pk not in subject.sent_back
+        # The model's rows need not be in the order of the person's.
+        and not any(other.pk in own for other in form.group_of(question))
     }
     if suggested:
         expose(member.user_id, [subject.pk])
@@ -81,12 +89,13 @@ def present(member: Member, assignment: Assignment, *, is_handed_out: bool = Tru
         "page": subject.page.number if subject.page else None,
         "is_blind": subject.is_blind,
         "note": assignment.note,
+        "comments": CommentSerializer(comments.read_as_annotator(assignment), many=True).data,
         "form_version": form.version,
         "questions": [question.key for question in asked],
         "answers": _described(form, own),
         "suggestions": {question.key: describe_suggestion(form, s) for question, s in suggested.items()},
         "shown": screen.sealed(member, assignment.pk),
-        "draft": assignment.draft,
+        "draft": _draft(form, assignment, own),
         "draft_version": assignment.draft_version,
     }
 
@@ -126,13 +135,16 @@ def submit(
         screen = Screen.unsealed(member, assignment.pk, shown)
         assignment.asked, assignment.shown = screen.revisions, screen.suggestions
     subject, form = assignment.subject, form_of(member.project_id)
-    sent = answers.entries_by_question(form, subject.level, entries)
+    if assignment.shown and subject.people_wanted > 1 and not version:
+        raise ConflictError("This item is now labelled blind by several people. Open it again, without suggestions.")
+    sent = read_selections(form, subject.documents(), answers.entries_by_question(form, subject.level, entries))
     own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk]) if version else {}
     earlier = {question_id: Reply.of(form, answer) for question_id, answer in own.items()}
     asked = [q for q in form.questions.values() if q.pk in sent or (str(q.pk) in assignment.asked and not q.is_retired)]
     if not asked:
         raise ConflictError("This item has no question left to answer. Skip it.")
     replies = check_form(form, subject, asked, sent, earlier)
+    check_rows(form, replies, sent, earlier)
     # A question that does not apply is hidden, and its suggestion with it.
     seen = {pk: assignment.shown.get(str(pk)) for pk, reply in replies.items() if reply != NOT_APPLICABLE}
 
@@ -155,32 +167,44 @@ def submit(
         for question in asked
         if replies[question.pk] != earlier.get(question.pk)
     ]
+    replaced = [own[answer.question_id] for answer in new if answer.question_id in own]
+    was = assignment.state, assignment.finished_at.isoformat() if assignment.finished_at else None
     assignment.state, assignment.finished_at = Assignment.State.DONE, timezone.now()
     assignment.version, assignment.last_request = version + 1, request_id
     assignment.draft, assignment.note, assignment.seconds = None, "", assignment.seconds + (seconds or 0)
     assignment.save()
-    answers.add_answers(form, [subject], new, [own[a.question_id] for a in new if a.question_id in own])
+    answers.add_answers(form, [subject], new, replaced)
+    if own:
+        assignment.edits.append(vars(Edit([answer.pk for answer in new], [answer.pk for answer in replaced], *was)))
+        assignment.save(update_fields=["edits"])
     audit.record(member, "assignment.answered", assignment, document=subject.document_id)
     return assignment
 
 
 @transaction.atomic
 def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
-    """Take one's answers back into a draft."""
+    """Undo the last submit. An edit gives way to the answers before it, and a first answer becomes a draft."""
     assignment = _locked(member, assignment_id)
     if version != assignment.version:
         raise ConflictError(OUTDATED)
-    if not assignment.finished_at:
+    if not assignment.finished_at or assignment.note:
         raise ConflictError("This item has no answer to undo.")
-    theirs = Answer.objects.filter(subject=assignment.subject, source__user=member.user_id, role=_role(assignment))
-    # Someone who has since seen a value cannot take a disagreement out of the figures.
-    if Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists():
-        theirs = theirs.filter(is_independent=False, standing=Answer.Standing.CURRENT)
-    undone = list(theirs.values_list("pk", flat=True))
     settings = LabellingSettings.of(member.project_id)
-    assignment.expires_at = lease_end(settings)
-    reopen(form_in(settings), assignment)
-    Answer.objects.filter(pk__in=undone).update(standing=Answer.Standing.WITHDRAWN)
+    form, assignment.expires_at = form_in(settings), lease_end(settings)
+    is_exposed = Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists()
+    if assignment.edits:
+        added = undo_edit(form, assignment, is_exposed=is_exposed)
+        if assignment.state == Assignment.State.LEASED:
+            assignment.draft = _described(form, {answer.question_id: answer for answer in added})
+            assignment.save(update_fields=["draft"])
+    else:
+        theirs = _all_own_answers(assignment)
+        # Someone who has since seen a value cannot take a disagreement out of the figures.
+        if is_exposed:
+            theirs = theirs.filter(is_independent=False, standing=Answer.Standing.CURRENT)
+        undone = list(theirs.values_list("pk", flat=True))
+        reopen(form, assignment)
+        Answer.objects.filter(pk__in=undone).update(standing=Answer.Standing.WITHDRAWN)
     audit.record(member, "assignment.undone", assignment, document=assignment.subject.document_id)
     return assignment
 
@@ -190,6 +214,7 @@ def reopen(form: Form, assignment: Assignment) -> None:
     subject = assignment.subject
     own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk])
     assignment.state, assignment.finished_at, assignment.last_request = Assignment.State.LEASED, None, None
+    assignment.edits = []
     assignment.version, assignment.draft = assignment.version + 1, _described(form, own)
     assignment.save()
     answers.set_aside(form, [subject], list(own.values()), Answer.Standing.REVISED)
@@ -217,10 +242,17 @@ def flag(member: Member, assignment_id: int, *, comment: str) -> None:
     audit.record(member, "assignment.flagged", assignment, document=subject.document_id)
 
 
+@transaction.atomic
+def comment(member: Member, assignment_id: int, *, text: str) -> list[comments.Message]:
+    assignment = _locked(member, assignment_id)
+    comments.add_comment(member, assignment.subject, text, to=None)
+    return comments.read_as_annotator(assignment)
+
+
 def _is_as_suggested(form: Form, question: Question, reply: Reply, shown: Mapping[str, Any] | None) -> bool:
     if shown is None or reply == UNANSWERED:
         return False
-    return reply.meaning(question) == Reply.load(form, shown["status"], shown["values"]).meaning(question)
+    return reply.meaning(question) == Reply.load(form, shown["status"], shown["values"], question.pk).meaning(question)
 
 
 def _give_up(assignment: Assignment) -> None:
@@ -248,10 +280,27 @@ def _own_answers(assignment: Assignment, said: Mapping[int, Said]) -> dict[int, 
     return {question_id: answer for question_id, answer in found.items() if answer}
 
 
+def _all_own_answers(assignment: Assignment) -> QuerySet[Answer]:
+    return Answer.objects.filter(subject=assignment.subject, source__user=assignment.user_id, role=_role(assignment))
+
+
+def _draft(form: Form, assignment: Assignment, own: Mapping[int, Answer]) -> Any:
+    """An item that was sent back starts from the person's own earlier answers."""
+    if not assignment.note or not (sent_back := set(assignment.subject.sent_back) - own.keys()):
+        return assignment.draft
+    earlier = _all_own_answers(assignment).filter(question__in=sent_back).order_by("pk")
+    return _described(form, {answer.question_id: answer for answer in earlier}) | (assignment.draft or {})
+
+
 def _described(form: Form, own: Mapping[int, Answer]) -> dict[str, Any]:
+    replies = {pk: Reply.of(form, answer) for pk, answer in own.items()}
     return {
-        form.questions[question_id].key: {**describe(form, Reply.of(form, a)), "override_reason": a.override_reason}
-        for question_id, a in own.items()
+        form.questions[pk].key: {
+            **describe(form, replies[pk]),
+            "override_reason": answer.override_reason,
+            "not_stated_rows": empty_rows(form, form.questions[pk], replies),
+        }
+        for pk, answer in own.items()
     }
 
 

@@ -14,6 +14,8 @@ class Vocabulary(models.Model):
     name = models.CharField(max_length=100)
     # Changes with the seeded terms, so that a learner knows when to index them again.
     version = models.UUIDField(default=uuid.uuid4)
+    # From `form.spelling_digest` of a name and code that answers hold, to the id of the term that they now mean.
+    renames = models.JSONField(db_default={}, default=dict)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_vocabulary_name")]

@@ -2,6 +2,7 @@
 
 import uuid
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -66,6 +67,8 @@ class Subject(models.Model):
     # Higher goes first. Models set it, except in the audit sample, where it is drawn at random.
     priority = models.FloatField()
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, db_index=False, related_name="subjects")
+    # The questions that were sent back for relabelling. No model's value stands in for their answers.
+    sent_back = ArrayField(models.BigIntegerField(), db_default=[], default=list)
 
     class Meta:
         constraints = [
@@ -114,13 +117,15 @@ class Assignment(models.Model):
         SKIPPED = "skipped"
         RELEASED = "released"  # the lease ran out, or there is more to answer: they may be given it again
 
+    FINISHED = Q(finished_at__isnull=False, note="")
+
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     subject = models.ForeignKey(Subject, models.PROTECT, db_index=False, related_name="assignments")
     user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
     state = models.CharField(max_length=10, choices=State.choices, default=State.LEASED)
     is_check = models.BooleanField(default=False)
     expires_at = models.DateTimeField()
-    note = models.TextField(blank=True)  # from the reviewer who returned it
+    note = models.TextField(blank=True)  # why it was returned or sent back
     asked = models.JSONField(default=dict)  # a question's id to the revision that was shown
     shown = models.JSONField(default=dict)  # a question's id to the suggestion that it was handed out with
     # A write must name the current version, so a late or repeated one changes nothing.
@@ -130,6 +135,8 @@ class Assignment(models.Model):
     draft_version = models.PositiveIntegerField(default=0)
     seconds = models.FloatField(default=0)
     finished_at = models.DateTimeField(null=True)
+    edits = models.JSONField(db_default=[], default=list)  # see `labelling.undoing.Edit`
+    has_unread_comment = models.BooleanField(db_default=False, default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["subject", "user"], name="one_assignment")]
@@ -157,3 +164,12 @@ class Flag(models.Model):
     comment = models.TextField()
     created_at = models.DateTimeField(db_default=Now())
     resolved_at = models.DateTimeField(null=True)
+
+
+class Comment(models.Model):
+    subject = models.ForeignKey(Subject, models.CASCADE, related_name="comments")
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+    text = models.TextField()
+    recipients = ArrayField(models.BigIntegerField(), default=list)  # the users who may read it as annotators
+    awaits_reviewer = models.BooleanField(default=False)
+    created_at = models.DateTimeField(db_default=Now())

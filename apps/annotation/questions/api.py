@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.comments import LONGEST_COMMENT
 from chartsift.apps.annotation.form import Form, form_in, form_of
 from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.questions import editing, files, options, relabelling
@@ -60,6 +61,9 @@ class SendBackSerializer(serializers.Serializer[Any]):
     options = serializers.ListField(child=serializers.CharField(), default=list, write_only=True)
     before_revision = serializers.IntegerField(min_value=1, max_value=2**31 - 1, required=False, write_only=True)
     containing = serializers.CharField(required=False, max_length=200, write_only=True)
+    note = serializers.CharField(
+        default="", allow_blank=True, max_length=LONGEST_COMMENT, write_only=True, help_text="For the annotators."
+    )
     count_only = serializers.BooleanField(default=False, write_only=True)
     subjects = serializers.IntegerField(read_only=True)
 
@@ -161,10 +165,10 @@ class SendBack(QuestionsView):
     def post(self, request: Request, key: str) -> Response:
         """Queue answered subjects again: all, or those that meet every condition. Old answers stay as history."""
         sent, question = self.valid(), editing.question_called(self.member, key)
-        count_only = sent.pop("count_only")
+        count_only, note = sent.pop("count_only"), sent.pop("note")
         subject_ids = relabelling.affected(self.member, question, **sent)
         if not count_only:
-            relabelling.send_back(self.member, question, subject_ids)
+            relabelling.send_back(self.member, question, subject_ids, note=note)
         return Response({"subjects": len(subject_ids)})
 
 

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.comments import LONGEST_COMMENT
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Kind, Option
 from chartsift.apps.annotation.questions import editing, files, options, relabelling
@@ -153,8 +154,10 @@ def send_back(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     if not question.has_options:
         del form.fields["options"]
     subject_ids = relabelling.affected(member, question, **form.cleaned_data) if form.is_valid() else []
-    if request.method == "POST":
-        count = relabelling.send_back(member, question, subject_ids)
+    note, is_outdated = request.POST.get("note", ""), request.POST.get("count") not in (None, str(len(subject_ids)))
+    if request.method == "POST" and not is_outdated:
+        count = relabelling.send_back(member, question, subject_ids, note=note[:LONGEST_COMMENT])
         messages.success(request, f"Sent {count:,} back to the queue. The old answers stay as history.")
         return redirect("question", member.project.slug, question.key)
-    return render(request, "questions/send_back.html", {"question": question, "form": form, "count": len(subject_ids)})
+    context = {"question": question, "form": form, "count": len(subject_ids), "note": note, "is_outdated": is_outdated}
+    return render(request, "questions/send_back.html", context)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, facts
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Answer, Level, Question, Subject
+from chartsift.apps.annotation.models import Answer, Assignment, Fact, Level, Question, Subject
 from chartsift.apps.annotation.questions.options import option_called
 from chartsift.apps.annotation.subjects import SLICE
 from chartsift.apps.documents.models import Page
@@ -30,15 +30,20 @@ def affected(
     before_revision: int | None = None,
     containing: str = "",
 ) -> list[int]:
-    """The subjects with an answer that meets every condition given."""
+    """The subjects with an answer that meets every condition given. A ruling speaks for those that it overruled."""
     member.require(Right.MANAGE)
-    given = _by_people(question).filter(standing=Answer.Standing.CURRENT).exclude(role=Answer.Role.CHECK)
+    given = _by_people(question.pk).filter(standing=Answer.Standing.CURRENT).exclude(role=Answer.Role.CHECK)
     given = given.exclude(subject__state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
+    rulings = given.filter(subject=OuterRef("subject"), role=Answer.Role.ADJUDICATION)
+    given = given.filter(Q(role=Answer.Role.ADJUDICATION) | ~Exists(rulings))
     if options:
         form = form_of(member.project_id)
         chosen = {form.resolve(option_called(question, key).pk) for key in options}
         meant = [pk for pk in form.options if form.resolve(pk) in chosen]
         given = given.filter(Q(*(Q(values__contains=[{"option": pk}]) for pk in meant), _connector=Q.OR))
+        # A ruling on an earlier question may have made this one not applicable.
+        valued = Fact.objects.filter(question=question, state__in=[*Fact.BY_PEOPLE, Fact.State.DISPUTED])
+        given = given.filter(subject__in=valued.values("subject"))
     if before_revision:
         given = given.filter(revision__lt=before_revision)
     if containing:
@@ -48,16 +53,38 @@ def affected(
 
 
 @transaction.atomic
-def send_back(member: Member, question: Question, subject_ids: Sequence[int]) -> int:
-    """Their answers to this question stay as history, and leave the facts, the models and the agreement figures."""
+def send_back(member: Member, question: Question, subject_ids: Sequence[int], *, note: str = "") -> int:
+    """Their answers stay as history, and leave the facts, the models and the agreement figures.
+
+    A repeating group goes back whole, since new values could not be paired with the old rows.
+    """
     member.require(Right.MANAGE)
     _lock_all(member.project_id, subject_ids)
+    form = form_of(member.project_id)
+    questions = [one.pk for one in {question, *form.group_of(question)}]
+    note = f"“{question.group or question.name}” was sent back for relabelling. {note}".strip()
     for start in range(0, len(subject_ids), SLICE):
         subjects = facts.lock(subject_ids[start : start + SLICE])
-        theirs = _by_people(question).filter(subject__in=subjects).exclude(standing=Answer.Standing.WITHDRAWN)
-        answers.set_aside(form_of(member.project_id), subjects, list(theirs), Answer.Standing.WITHDRAWN)
+        for subject in subjects:
+            subject.sent_back = sorted({*subject.sent_back, *questions})
+        Subject.objects.bulk_update(subjects, ["sent_back"])
+        theirs = _by_people(*questions).filter(subject__in=subjects).exclude(standing=Answer.Standing.WITHDRAWN)
+        _tell_annotators(subjects, theirs, note)
+        answers.set_aside(form, subjects, list(theirs), Answer.Standing.WITHDRAWN)
     audit.record(member, "question.sent_back", question, subjects=len(subject_ids))
     return len(subject_ids)
+
+
+def _tell_annotators(subjects: Sequence[Subject], withdrawn: QuerySet[Answer], note: str) -> None:
+    """The item moves from their Done list to Returned, and a tab that still shows it cannot save over that."""
+    own = Q(subject=OuterRef("subject"), source__user=OuterRef("user"), role=Answer.Role.LABEL)
+    work = Assignment.objects.filter(subject__in=subjects, is_check=False)
+    work.update(edits=[])
+    told = work.filter(Exists(withdrawn.filter(own)), finished_at__isnull=False)
+    told.update(note=note, version=F("version") + 1, last_request=None)
+    told.filter(state=Assignment.State.DONE).update(state=Assignment.State.RELEASED)
+    left = Answer.objects.filter(own, standing=Answer.Standing.CURRENT).exclude(pk__in=withdrawn)
+    told.filter(~Exists(left)).update(finished_at=None)
 
 
 def _lock_all(project_id: int, subject_ids: Sequence[int]) -> None:
@@ -69,5 +96,5 @@ def _lock_all(project_id: int, subject_ids: Sequence[int]) -> None:
         list(Subject.objects.filter(theirs).order_by("pk").select_for_update(no_key=True).values_list("pk"))
 
 
-def _by_people(question: Question) -> QuerySet[Answer]:
-    return Answer.objects.filter(question=question).exclude(role=Answer.Role.RULE)
+def _by_people(*question_ids: int) -> QuerySet[Answer]:
+    return Answer.objects.filter(question__in=question_ids).exclude(role=Answer.Role.RULE)

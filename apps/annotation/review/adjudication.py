@@ -1,6 +1,6 @@
 """What a reviewer decides: the settled value, or that an annotator should look again."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from datetime import timedelta
 
 from django.db import transaction
@@ -10,15 +10,15 @@ from django.utils import timezone
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, roles_with
-from chartsift.apps.annotation import answers, facts
+from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.blinding import expose
 from chartsift.apps.annotation.checking import Entry, broken_checks, check_form
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.labelling.assignments import reopen
-from chartsift.apps.annotation.models import Answer, Fact, Source, Status, Subject
+from chartsift.apps.annotation.models import Answer, Assignment, Fact, Source, Status, Subject
 from chartsift.apps.annotation.replies import UNANSWERED, Reply
 from chartsift.apps.annotation.review.lists import reviewable
-from chartsift.apps.annotation.verdicts import Said, is_closed, verdicts
+from chartsift.apps.annotation.verdicts import Said, Verdict, is_closed, verdicts, with_rows_matched
 from chartsift.errors import ConflictError, UserError
 
 TIME_TO_LOOK_AGAIN = timedelta(days=7)
@@ -53,8 +53,9 @@ def adjudicate(
 
     said = facts.said_about([subject.pk])[subject.pk]
     found = verdicts(form, subject, said)
-    disputed = {pk: said[pk] for pk, v in found.items() if v.state == Fact.State.DISPUTED and pk not in sent}
-    chosen += [answer for answer in _rest_of_rows(form, chosen, disputed) if answer.question_id not in picked]
+    matched = with_rows_matched(form, said)
+    chosen = [next((one for one in matched[a.question_id].answers if one == a), a) for a in chosen]
+    chosen += _rest_of_rows(form, chosen, sent.keys(), found, matched)
     picked = {answer.question_id: Reply.of(form, answer) for answer in chosen}
     decided = picked.keys() | sent.keys()
     settled = {pk: v.reply for pk, v in found.items() if v.is_settled and v.reply != UNANSWERED}
@@ -116,19 +117,29 @@ def _reasons_for_picks(
     return reasons
 
 
-def _rest_of_rows(form: Form, chosen: Sequence[Answer], disputed: Mapping[int, Said]) -> list[Answer]:
-    """People list a group's rows in different orders, so a pick brings its author's other values in those rows."""
-    authors = {
-        (form.questions[answer.question_id].group, answer.source_id)
-        for answer in chosen
-        if any(value.row for value in Reply.of(form, answer).values)
-    }
-    return [
-        answer
-        for pk, said in disputed.items()
-        for answer in said.by(Answer.Role.LABEL)
-        if (form.questions[pk].group, answer.source_id) in authors and answer.status == Status.GIVEN
-    ]
+def _rest_of_rows(
+    form: Form, chosen: Sequence[Answer], sent: Collection[int], found: Mapping[int, Verdict], said: Mapping[int, Said]
+) -> list[Answer]:
+    """A ruling in a group of several rows takes the group's other values along, so that no later answer unpairs them.
+
+    Those are the settled ones and, where people differ, those of the picked answer's author.
+    """
+    decided = {*sent, *(answer.question_id for answer in chosen)}
+    rest = []
+    for pk, verdict in found.items():
+        group = {question.pk for question in form.group_of(form.questions[pk])}
+        if pk in decided or not group & decided or verdict.state == Fact.State.ADJUDICATED:
+            continue
+        has_rows = any(value.get("row") for other in group for answer in said[other].answers for value in answer.values)
+        authors = {answer.source_id for answer in chosen if answer.question_id in group}
+        rest += [
+            answer
+            for answer in said[pk].by(Answer.Role.LABEL)
+            if has_rows
+            and answer.status == Status.GIVEN
+            and (verdict.is_settled or (verdict.state == Fact.State.DISPUTED and answer.source_id in authors))
+        ][:1]
+    return rest
 
 
 def _end_closed_objections(form: Form, subject: Subject, decided: Iterable[int]) -> None:
@@ -150,12 +161,20 @@ def return_to_annotator(member: Member, subject_id: int, *, username: str, note:
     subject = locked_subject(member, subject_id)
     labellers = Member.objects.active().filter(project=member.project_id, roles__overlap=roles_with(Right.LABEL))
     assignment = subject.assignments.filter(
-        finished_at__isnull=False, user__username__iexact=username, user__in=labellers.values("user")
+        Assignment.FINISHED, user__username__iexact=username, user__in=labellers.values("user")
     ).first()
     if assignment is None:
         raise UserError("It can be returned only to someone who answered it and may still label.")
     assignment.subject, assignment.note = subject, note
     assignment.expires_at = timezone.now() + TIME_TO_LOOK_AGAIN
     reopen(form_of(member.project_id), assignment)
+    comments.add_comment(member, subject, note, to=[assignment.user_id])
     expose(assignment.user_id, [subject.pk])  # the note may name a value
     audit.record(member, "assignment.returned", assignment, document=subject.document_id)
+
+
+@transaction.atomic
+def comment(member: Member, subject_id: int, *, text: str) -> None:
+    """It reaches those who have answered, flagged or commented on the subject."""
+    subject = locked_subject(member, subject_id)
+    comments.add_comment(member, subject, text, to=comments.participants(subject))

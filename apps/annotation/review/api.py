@@ -15,7 +15,7 @@ from chartsift.apps.annotation.review.agreement_pages import agreement_asked_for
 from chartsift.apps.annotation.review.cases import Case, open_case
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.annotation.review.reliance import reliance
-from chartsift.apps.annotation.serializers import LARGEST_ID, EntriesField, ReplySerializer
+from chartsift.apps.annotation.serializers import LARGEST_ID, CommentSerializer, EntriesField, ReplySerializer
 
 
 class WorkerSerializer(serializers.Serializer[Assignment]):
@@ -78,10 +78,11 @@ class CaseSerializer(SubjectSerializer):
     facts = serializers.DictField(child=VerdictSerializer())
     answers = PastAnswerSerializer(many=True)
     flags = serializers.ListField(child=serializers.CharField())
+    comments = CommentSerializer(many=True)
     last_answer = serializers.IntegerField()
 
     class Meta(SubjectSerializer.Meta):
-        fields = [*SubjectSerializer.Meta.fields, "is_withheld", "facts", "answers", "flags", "last_answer"]
+        fields = [*SubjectSerializer.Meta.fields, "is_withheld", "facts", "answers", "flags", "comments", "last_answer"]
 
 
 class RulingSerializer(serializers.Serializer[Any]):
@@ -205,6 +206,16 @@ class Return(ReviewView):
 
 
 @extend_schema(responses=CaseSerializer)
+class Comments(ReviewView):
+    serializer_class = CommentSerializer
+
+    def post(self, request: Request, subject_id: int) -> Response:
+        """Comment on it, to those who have answered, flagged or commented."""
+        adjudication.comment(self.member, subject_id, **self.valid())
+        return self.case(subject_id)
+
+
+@extend_schema(responses=CaseSerializer)
 class SetState(ReviewView):
     serializer_class = SubjectStateSerializer
 
@@ -261,6 +272,7 @@ def _described(case: Case) -> dict[str, Any]:
         "is_withheld": case.is_withheld,
         "last_answer": case.last_answer,
         "flags": [] if case.is_withheld else [flag.comment for flag in case.subject.flags.all()],
+        "comments": CommentSerializer(case.thread, many=True).data,
         "facts": {
             matter.question.key: {
                 **describe(case.form, matter.verdict.reply),

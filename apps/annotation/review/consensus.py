@@ -30,7 +30,9 @@ def propose(form: Form, question: Question, subject_id: int) -> Proposal | None:
     classes: dict[object, str] = {}
     rows, answer_with = [], {}
     for pk, subject, source, status, values in recent.values_list("pk", "subject", "source", "status", "values"):
-        category = classes.setdefault(Reply.load(form, status, values).meaning(question), str(len(classes)))
+        category = classes.setdefault(
+            Reply.load(form, status, values, question.pk).unordered_meaning(question), str(len(classes))
+        )
         rows.append((subject, source, category))
         if subject == subject_id:
             answer_with[category] = pk

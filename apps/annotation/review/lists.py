@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import expose, still_blind_for
-from chartsift.apps.annotation.models import Answer, Assignment, Flag, Subject
+from chartsift.apps.annotation.models import Answer, Assignment, Comment, Flag, Subject
 from chartsift.apps.annotation.review.reliance import current_rulings
 
 
@@ -20,6 +20,7 @@ def _unreviewed_acceptance() -> Q:
 LISTS: dict[str, tuple[str, Callable[[], Q]]] = {
     "disputed": ("Disagreements", lambda: Q(state=Subject.State.DISPUTED)),
     "held": ("Flagged and held", lambda: Q(state=Subject.State.HELD)),
+    "comments": ("New comments", lambda: Q(pk__in=Comment.objects.filter(awaits_reviewer=True).values("subject"))),
     "accepted": ("Accepted suggestions", _unreviewed_acceptance),
     "complete": ("Complete", lambda: Q(state=Subject.State.COMPLETE)),
     "waiting": ("Waiting", lambda: Q(state=Subject.State.WAITING)),

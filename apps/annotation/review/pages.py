@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import messages
+from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -11,6 +12,7 @@ from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.checking import Entry, Typed
+from chartsift.apps.annotation.comments import LONGEST_COMMENT
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question, Status, Subject
 from chartsift.apps.annotation.questions.forms import option_choices
@@ -19,7 +21,7 @@ from chartsift.apps.annotation.review import adjudication, lists, states
 from chartsift.apps.annotation.review.cases import Case, Matter, open_case
 from chartsift.web.paging import newest_first, whole_number
 
-COUNTED = ("disputed", "held")
+COUNTED = ("disputed", "held", "comments")
 COLOURS = 8
 
 
@@ -77,8 +79,11 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
     return render(request, "review/case.html", context)
 
 
+@transaction.atomic
 def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> HttpResponse:
     sent = request.POST
+    if text := sent.get("comment", "").strip()[:LONGEST_COMMENT]:
+        adjudication.comment(member, subject_id, text=text)
     if "return_to" in sent:
         adjudication.return_to_annotator(member, subject_id, username=sent["return_to"], note=sent.get("note", ""))
         messages.success(request, "Returned. It is next in their queue.")
@@ -86,7 +91,7 @@ def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> Ht
         states.set_state(member, subject_id, state=sent["state"], reason=sent.get("reason", ""))
     elif "is_check" in sent:
         states.set_check(member, subject_id, is_check=bool(sent["is_check"]))
-    else:
+    elif "comment" not in sent:
         picks = [pk for text in sent.get("picks", "").split() if (pk := whole_number(text))]
         question = form_of(member.project_id).question(sent.get("question", ""))
         entries = {question.key: _entry(question, sent)} if question else {}

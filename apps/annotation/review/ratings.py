@@ -1,7 +1,7 @@
 """The answers that agreement may count: each rater's last independent one, on subjects that two answered."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db.models import Count
@@ -9,6 +9,7 @@ from django.db.models import Count
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Question, Source, Status, Subject
 from chartsift.apps.annotation.replies import Reply
+from chartsift.apps.annotation.rows import match_rows, renumbered
 from chartsift.apps.annotation.statistics.ratings import Ratings, Value, collect
 
 NOT_STATED = "not stated"
@@ -23,6 +24,25 @@ class Rating:
 
 
 def independent_ratings(form: Form, question: Question) -> list[Rating]:
+    """In a repeating group, raters' rows are matched by all of the group's values."""
+    ratings = _ratings_of(form, question)
+    if not question.group:
+        return ratings
+    replies: dict[int, dict[int, dict[int, Reply]]] = defaultdict(lambda: defaultdict(dict))
+    for member in dict.fromkeys([question, *form.group_of(question)]):
+        for rating in ratings if member == question else _ratings_of(form, member):
+            replies[rating.subject_id][rating.rater_id][member.pk] = rating.reply
+    numbers = {
+        (subject_id, rater_id): numbering
+        for subject_id, by_rater in replies.items()
+        for rater_id, numbering in zip(
+            sorted(by_rater), match_rows(form, [by_rater[pk] for pk in sorted(by_rater)]), strict=True
+        )
+    }
+    return [replace(r, reply=renumbered(r.reply, numbers[r.subject_id, r.rater_id])) for r in ratings]
+
+
+def _ratings_of(form: Form, question: Question) -> list[Rating]:
     independent = Answer.objects.filter(question=question, role=Answer.Role.LABEL, is_independent=True)
     independent = independent.exclude(standing=Answer.Standing.WITHDRAWN)
     shared = independent.values("subject").annotate(answers=Count("pk")).filter(answers__gt=1).values("subject")
@@ -30,7 +50,7 @@ def independent_ratings(form: Form, question: Question) -> list[Rating]:
     counted = counted.exclude(subject__state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
     last = counted.order_by("subject", "source", "-pk").distinct("subject", "source")
     ratings = [
-        Rating(subject_id, source_id, Reply.load(form, status, values), at)
+        Rating(subject_id, source_id, Reply.load(form, status, values, question.pk), at)
         for subject_id, source_id, status, values, at in last.values_list(
             "subject", "source", "status", "values", "created_at"
         )

@@ -40,10 +40,11 @@ def reliance(member: Member, question: Question) -> list[Reliance]:
     rulings = current_rulings().filter(question=question)
     ruled = prompted.filter(Exists(rulings.filter(subject=OuterRef("subject"))), took_suggestion=True)
     truth = {
-        r.subject_id: Reply.of(form, r).meaning(question) for r in rulings.filter(subject__in=ruled.values("subject"))
+        r.subject_id: Reply.of(form, r).unordered_meaning(question)
+        for r in rulings.filter(subject__in=ruled.values("subject"))
     }
     outcomes = Counter(
-        (answer.source_id, Reply.of(form, answer).meaning(question) != truth[answer.subject_id])
+        (answer.source_id, Reply.of(form, answer).unordered_meaning(question) != truth[answer.subject_id])
         for answer in ruled.order_by("subject", "source", "pk").distinct("subject", "source")
     )
     return [

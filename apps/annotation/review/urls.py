@@ -16,6 +16,7 @@ api = [
     path("subjects/<int:subject_id>/", endpoints.OneCase.as_view(), name="case"),
     path("subjects/<int:subject_id>/adjudication/", endpoints.Adjudicate.as_view(), name="adjudicate"),
     path("subjects/<int:subject_id>/return/", endpoints.Return.as_view(), name="return"),
+    path("subjects/<int:subject_id>/comments/", endpoints.Comments.as_view(), name="subject-comments"),
     path("subjects/<int:subject_id>/state/", endpoints.SetState.as_view(), name="subject-state"),
     path("subjects/<int:subject_id>/check/", endpoints.SetCheck.as_view(), name="subject-check"),
     path("subjects/<int:subject_id>/dispute/", endpoints.Dispute.as_view(), name="dispute"),

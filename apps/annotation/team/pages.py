@@ -40,7 +40,7 @@ class SettingsForm(EditForm):
         help_text="This share, drawn at random, is labelled blind by several people. Agreement comes from it.",
     )
     overlap_people = _count(
-        "overlap_people", label="People for each", help_text="A change applies to documents that nobody has started."
+        "overlap_people", label="People for each", help_text="A change applies to documents that nobody has answered."
     )
     audit_turns = Percent(
         "audit_turns",

@@ -14,7 +14,7 @@ from chartsift.apps.annotation import facts
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Subject
 from chartsift.apps.annotation.replies import Reply
-from chartsift.apps.annotation.verdicts import verdicts
+from chartsift.apps.annotation.verdicts import verdicts, with_rows_matched
 
 PACE_DAYS = 7
 CHART_DAYS = 28
@@ -80,7 +80,7 @@ def progress(member: Member) -> Progress:
 
     today = timezone.localdate()
     theirs = Assignment.objects.filter(project=member.project_id)
-    finished = theirs.exclude(finished_at=None).annotate(day=TruncDate("finished_at"))
+    finished = theirs.filter(Assignment.FINISHED).annotate(day=TruncDate("finished_at"))
     by_day = dict(finished.filter(day__gt=today - timedelta(days=CHART_DAYS)).values_list("day").annotate(Count("pk")))
     recent = finished.filter(day__gt=today - timedelta(days=PACE_DAYS)).aggregate(count=Count("pk"), first=Min("day"))
     people = _people(member)
@@ -97,11 +97,11 @@ def progress(member: Member) -> Progress:
 
 
 def _people(member: Member) -> list[Person]:
-    done = Q(finished_at__isnull=False)
+    done = Assignment.FINISHED
     rows = Assignment.objects.filter(project=member.project_id).values("user", username=F("user__username"))
     rows = rows.order_by("username").annotate(
         done=Count("pk", filter=done),
-        today=Count("pk", filter=Q(finished_at__date=timezone.localdate())),
+        today=Count("pk", filter=done & Q(finished_at__date=timezone.localdate())),
         skipped=Count("pk", filter=Q(state=Assignment.State.SKIPPED)),
         holding=Count("pk", filter=Q(state=Assignment.State.LEASED)),
     )
@@ -131,11 +131,10 @@ def _check_results(project_id: int) -> Counter[tuple[int, bool]]:
     said = facts.said_about([subject.pk for subject in subjects])
     results: Counter[tuple[int, bool]] = Counter()
     for subject in subjects:
+        matched = with_rows_matched(form, said[subject.pk])
         for question_id, verdict in verdicts(form, subject, said[subject.pk]).items():
             question = form.questions[question_id]
-            for answer in (
-                said[subject.pk][question_id].by(Answer.Role.CHECK) if verdict.state in Fact.BY_PEOPLE else ()
-            ):
+            for answer in matched[question_id].by(Answer.Role.CHECK) if verdict.state in Fact.BY_PEOPLE else ():
                 is_right = Reply.of(form, answer).meaning(question) == verdict.reply.meaning(question)
                 results[vars(answer)["user_id"], is_right] += 1
     return results

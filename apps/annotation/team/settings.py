@@ -23,7 +23,7 @@ LONGEST_GUIDELINES = 200_000
 
 @transaction.atomic
 def change_settings(member: Member, **changes: Any) -> LabellingSettings:
-    """A new overlap applies to subjects that nobody has started."""
+    """A new overlap applies to subjects that nobody has answered."""
     member.require(Right.MANAGE)
     with changing_form(member.project_id) as settings:
         changed = {name: value for name, value in changes.items() if getattr(settings, name) != value}

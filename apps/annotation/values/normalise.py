@@ -29,7 +29,7 @@ def normalise(
     """
     if len(raw) > LONGEST_VALUE:
         raise UnclearValueError(f"A value may have at most {LONGEST_VALUE} characters; this one has {len(raw)}.")
-    text = _mapped(tidy(raw), mappings)
+    text = _mapped(tidy(raw).rstrip(" ,;:"), mappings)
     if not text:
         raise UnclearValueError("The value is empty.")
     if kind == "number":

@@ -104,6 +104,10 @@ def convert(amount: Decimal, written: str, wanted: str) -> Decimal | None:
     return converted.quantize(_ROUNDING) if endless and converted < 10**12 else converted
 
 
+def fits(written: str, wanted: str) -> bool:
+    return _measure(written)[0] == _measure(wanted)[0]
+
+
 def is_unit(word: str) -> bool:
     return _unit(word.casefold()) is not None
 

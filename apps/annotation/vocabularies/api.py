@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers
 from rest_framework.parsers import JSONParser, MultiPartParser
 from rest_framework.request import Request
@@ -18,7 +18,7 @@ from chartsift.apps.annotation.models import Term, Vocabulary
 from chartsift.apps.annotation.questions.editing import question_called
 from chartsift.apps.annotation.terms.files import LONGEST_NAME
 from chartsift.apps.annotation.vocabularies import editing
-from chartsift.apps.annotation.vocabularies.coding import completions
+from chartsift.apps.annotation.vocabularies.coding import COMPLETIONS, completions
 from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
@@ -32,6 +32,11 @@ class VocabularySerializer(serializers.Serializer[Vocabulary]):
 class CompletionSerializer(serializers.Serializer[Term]):
     code = serializers.CharField(source="real_code")
     name = serializers.CharField()
+
+
+class CompletionQuerySerializer(serializers.Serializer[Any]):
+    q = serializers.CharField(default="", allow_blank=True, trim_whitespace=False)
+    limit = serializers.IntegerField(default=COMPLETIONS, min_value=1, max_value=1000)
 
 
 class TermSerializer(EditSerializer):
@@ -119,9 +124,10 @@ class Completions(ProjectView):
     rights = (Right.LABEL,)
     pagination_class = None
 
-    @extend_schema(parameters=[OpenApiParameter("q")], responses=CompletionSerializer(many=True))
+    @extend_schema(parameters=[CompletionQuerySerializer], responses=CompletionSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
-        """Terms of a question's vocabulary that hold these letters."""
+        """Terms of a question's vocabulary that hold these letters. If it gives `limit` terms, there may be more."""
         vocabulary_id = question_called(self.member, key).vocabulary_id
-        terms: Any = completions(vocabulary_id, request.query_params.get("q", "")[:200]) if vocabulary_id else []
+        asked = self.asked(CompletionQuerySerializer)
+        terms: Any = completions(vocabulary_id, asked["q"][:200], limit=asked["limit"]) if vocabulary_id else []
         return Response(CompletionSerializer(terms, many=True).data)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 
 from django.db.models import Exists, OuterRef
 
@@ -49,8 +50,11 @@ def completions(vocabulary_id: int, typed: str, *, limit: int = COMPLETIONS, wit
     if len(key) >= SHORTEST_INSIDE:
         searches.append(names.filter(key__contains=key))
     for search in searches:
-        if len(found) < limit:
-            ids = list(search.values_list("term", flat=True)[: 4 * limit])
+        # A term may have many names, so it can take several reads to fill the list.
+        for start in count(0, 4 * limit):
+            ids = list(search.values_list("term", flat=True)[start : start + 4 * limit]) if len(found) < limit else []
             by_id = terms.in_bulk(ids)
             found |= {pk: by_id[pk] for pk in ids if pk in by_id}
+            if len(ids) < 4 * limit:
+                break
     return list(found.values())[:limit]

@@ -21,9 +21,11 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import signals
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Term, TermName, Vocabulary
+from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.annotation.terms.files import read_vocabulary, write_vocabulary
 from chartsift.apps.annotation.terms.term import Term as PlainTerm
 from chartsift.apps.annotation.vocabularies.growth import recount_soon
+from chartsift.apps.annotation.vocabularies.renames import record_renames
 from chartsift.apps.annotation.vocabularies.storing import SLICE, mark_changed, plain_terms, store_terms
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.queue import Priority, enqueue
@@ -88,7 +90,7 @@ def save_term(
     parents: Sequence[str] = (),
     is_blocked: bool = False,
 ) -> Term:
-    """A renamed term keeps its old name as a synonym, so that earlier answers still name it."""
+    """A renamed term keeps its old name as a synonym, and earlier answers count as the new name."""
     member.require(Right.MANAGE)
     old = get_object_or_404(vocabulary.terms, pk=term_id) if term_id else None
     code, others = code or name, vocabulary.terms.exclude(pk=term_id or 0)
@@ -169,5 +171,9 @@ def _check_parents(others: QuerySet[Term], own_codes: set[str], parents: Sequenc
 def _changed(vocabulary: Vocabulary) -> None:
     # A learner that is running reads its terms again only under a new version of the form.
     with changing_form(vocabulary.project_id):
+        has_renames = record_renames(vocabulary.pk)
         recount_soon(vocabulary.project_id, vocabulary.pk)
-    signals.form_changed.send(None, project_id=vocabulary.project_id)
+    if has_renames:
+        after_form_change(vocabulary.project_id)
+    else:
+        signals.form_changed.send(None, project_id=vocabulary.project_id)

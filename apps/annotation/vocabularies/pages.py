@@ -56,12 +56,17 @@ def one_vocabulary(request: HttpRequest, member: Member, vocabulary_id: int) -> 
     if file := request.FILES.get("file"):
         editing.seed(member, name=vocabulary.name, file=file)
         return redirect(request.path)
-    if typed := request.GET.get("q", "").strip():
-        page = Listing(completions(vocabulary.pk, typed[:200], limit=PAGE_SIZE, withheld=True), None)
-    else:
-        page = newest_first(request, vocabulary.terms.all())
+    typed = request.GET.get("q", "").strip()
+    found = completions(vocabulary.pk, typed[:200], limit=PAGE_SIZE + 1, withheld=True) if typed else []
+    page = Listing(found[:PAGE_SIZE], None) if typed else newest_first(request, vocabulary.terms.all())
     job = Job.objects.filter(project=member.project_id, group=f"vocabulary:{vocabulary.pk}").order_by("pk").last()
-    context = {"vocabulary": vocabulary, "page": page, "job": job, "file_help": FILE_HELP}
+    context = {
+        "vocabulary": vocabulary,
+        "page": page,
+        "job": job,
+        "file_help": FILE_HELP,
+        "has_more": len(found) > PAGE_SIZE,
+    }
     return render(request, "vocabularies/vocabulary.html", context)
 
 

@@ -6,14 +6,16 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.apps.annotation.checking import EntryReader, Typed
+from chartsift.apps.annotation.checking import Entry, EntryReader, Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling.api import LabellingView
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.replies import describe_value
-from chartsift.apps.annotation.serializers import LONGEST_VALUE
+from chartsift.apps.annotation.selections import read_selections
+from chartsift.apps.annotation.serializers import LONGEST_VALUE, SpanSerializer, ValueSerializer
 from chartsift.apps.annotation.workbench import own_work
 from chartsift.apps.annotation.workbench.empty_queue import REASONS, why_empty
+from chartsift.apps.documents.models import Document
 
 
 class ShelfSerializer(serializers.Serializer[Any]):
@@ -27,7 +29,8 @@ class OwnItemSerializer(serializers.Serializer[Any]):
     patient = serializers.IntegerField(source="subject.patient_id", allow_null=True)
     title = serializers.CharField(source="subject")
     page = serializers.IntegerField(source="subject.page.number", allow_null=True)
-    note = serializers.CharField(help_text="From the reviewer who returned it.")
+    note = serializers.CharField(help_text="Why it was returned or sent back.")
+    has_unread_comment = serializers.BooleanField()
     is_flagged = serializers.BooleanField()
     finished_at = serializers.DateTimeField(allow_null=True)
     seconds = serializers.FloatField()
@@ -48,6 +51,11 @@ class EmptyQueueSerializer(serializers.Serializer[Any]):
 class TrialValueSerializer(serializers.Serializer[Any]):
     value = serializers.CharField(max_length=LONGEST_VALUE)
     code = serializers.CharField(read_only=True)
+
+
+class SelectionSerializer(serializers.Serializer[Any]):
+    value = serializers.CharField()
+    spans = SpanSerializer(many=True)
 
 
 class OwnItems(LabellingView):
@@ -81,3 +89,17 @@ class TryValue(LabellingView):
             form, EntryReader(question.project_id, form).value(question, Typed(self.valid()["value"]))
         )
         return Response({"value": value["value"], "code": value["code"]})
+
+
+class ReadSelection(LabellingView):
+    @extend_schema(request=ValueSerializer, responses=SelectionSerializer)
+    def post(self, request: Request, key: str) -> Response:
+        """What selected words mean as a value: without stray punctuation, and a number with its unit in the text."""
+        form = form_of(self.member.project_id)
+        if not (question := form.question(key)):
+            raise Http404
+        sent = ValueSerializer(data=request.data)
+        sent.is_valid(raise_exception=True)
+        entries = {question.pk: Entry([sent.validated_data])}
+        [selection] = read_selections(form, Document.objects.visible_to(self.member), entries)[question.pk].values
+        return Response(SelectionSerializer(selection).data)

@@ -6,6 +6,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from chartsift.accounts.models import Member
+from chartsift.apps.annotation.comments import has_thread
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling.assignments import own_assignments
 from chartsift.apps.annotation.models import Answer, Assignment, Flag, Status
@@ -23,14 +24,15 @@ class Shelf:
 
 
 SHELVES = {
-    "done": Shelf("Done", Q(finished_at__isnull=False), "What you answer appears here, and you can change it."),
-    "returned": Shelf("Returned", UNFINISHED & ~Q(note=""), "No reviewer has sent anything back to you."),
+    "done": Shelf("Done", Assignment.FINISHED, "What you answer appears here, and you can change it."),
+    "returned": Shelf("Returned", UNFINISHED & ~Q(note=""), "Nothing has been sent back to you."),
     "drafts": Shelf(
         "Drafts",
         (UNFINISHED & Q(note="") | Q(state=State.DONE)) & Q(draft__isnull=False),
         "Work that you leave unfinished waits here.",
     ),
     "skipped": Shelf("Skipped", Q(state=State.SKIPPED), "What you skip or flag appears here."),
+    "comments": Shelf("Comments", has_thread(), "Your flags and comments appear here, with the reviewers' replies."),
 }
 
 
@@ -44,9 +46,16 @@ def shelf_sizes(member: Member) -> dict[str, int]:
     return own_assignments(member).aggregate(**{key: Count("pk", filter=s.holds) for key, s in SHELVES.items()})
 
 
+def needing_attention(member: Member) -> dict[str, int]:
+    unread = Q(has_unread_comment=True, note="")
+    return own_assignments(member).aggregate(
+        returned=Count("pk", filter=SHELVES["returned"].holds), unread=Count("pk", filter=unread)
+    )
+
+
 def done_today(member: Member) -> int:
     midnight = timezone.localtime().replace(hour=0, minute=0, second=0, microsecond=0)
-    return own_assignments(member).filter(finished_at__gte=midnight).count()
+    return own_assignments(member).filter(Assignment.FINISHED, finished_at__gte=midnight).count()
 
 
 def own_values(member: Member, items: list[Assignment]) -> dict[int, dict[str, list[str]]]:

@@ -15,21 +15,26 @@ def label(request: HttpRequest, member: Member, assignment_id: int | None = None
     """An empty workbench, which its script fills through the API."""
     if assignment_id is not None:
         get_object_or_404(own_assignments(member), pk=assignment_id)
-    return render(request, "workbench/label.html", {"done_today": own_work.done_today(member)})
+    return render(
+        request,
+        "workbench/label.html",
+        {"done_today": own_work.done_today(member), **own_work.needing_attention(member)},
+    )
 
 
 @project_page(Right.LABEL)
 def my_answers(request: HttpRequest, member: Member) -> HttpResponse:
     sizes = own_work.shelf_sizes(member)
-    shown = request.GET.get("show", "")
+    shown, unread = request.GET.get("show", ""), own_work.needing_attention(member)["unread"]
     if shown not in own_work.SHELVES:
-        shown = "returned" if sizes["returned"] else "done"
+        shown = "returned" if sizes["returned"] else "comments" if unread else "done"
     page = newest_first(request, own_work.items_on(member, shown))
     values = own_work.own_values(member, page.rows)
     questions = {question.key: question for question in form_of(member.project_id).questions.values()}
     context = {
         "tabs": [(key, shelf.name, sizes[key]) for key, shelf in own_work.SHELVES.items()],
         "shown": shown,
+        "unread": unread,
         "shelf": own_work.SHELVES[shown],
         "page": page,
         "rows": [

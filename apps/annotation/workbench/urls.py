@@ -12,4 +12,5 @@ api = [
     path("assignments/", endpoints.OwnItems.as_view(), name="assignments"),
     path("queue/why-empty/", endpoints.WhyEmpty.as_view(), name="why-empty"),
     path("questions/<str:key>/try-value/", endpoints.TryValue.as_view(), name="try-value"),
+    path("questions/<str:key>/selection/", endpoints.ReadSelection.as_view(), name="selection"),
 ]

@@ -25,9 +25,10 @@ PLACES = (
     Place("Records", "Patients", "patients/", Right.BROWSE),
     Place("Records", "Uploads", "uploads/", Right.UPLOAD),
     Place("Records", "Mail room", "mail/", Right.FILE),
+    # A project opens at its first place, and Label would take a rater's slot for a reviewer.
+    Place("Labelling", "Review", "review/", Right.REVIEW),
     Place("Labelling", "Label", "label/", Right.LABEL),
     Place("Labelling", "My answers", "my-answers/", Right.LABEL),
-    Place("Labelling", "Review", "review/", Right.REVIEW),
     Place("Labelling", "Relabel", "relabel/", Right.REVIEW),
     Place("Labelling", "Agreement", "agreement/", Right.REVIEW),
     Place("Labelling", "Progress", "progress/", Right.MANAGE),

@@ -5,6 +5,7 @@ import pytest
 from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling import assignments, queue
+from chartsift.apps.annotation.models import Answer, Fact
 from chartsift.apps.annotation.questions.files import load_file, read_file, write_file
 from chartsift.apps.annotation.questions.options import merge_option
 from chartsift.apps.annotation.questions.relabelling import affected, send_back
@@ -17,7 +18,7 @@ from chartsift.apps.annotation.workbench.empty_queue import why_empty
 from chartsift.apps.annotation.workbench.own_work import items_on
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.errors import UserError
+from chartsift.errors import ConflictError, UserError
 from tests.building import (
     add_document,
     add_question,
@@ -176,7 +177,7 @@ def test_what_is_sent_back_goes_to_a_person_though_a_model_accepts_a_value(proje
     add_suggestion(document, kind, "radiology", is_accepted=True)
     send_back(manager, kind, [subject_of(document).pk])
     add_suggestion(document, kind, "radiology", 0.95, is_accepted=True)
-    assert (facts_of(document), asked_next(annotator)) == ({"kind": ("suggested", ["radiology"])}, ["kind"])
+    assert (facts_of(document), asked_next(annotator)) == ({}, ["kind"])
 
 
 def test_patients_are_sent_back_by_words_in_their_charts(project, manager, annotator):
@@ -194,3 +195,25 @@ def test_a_default_that_was_merged_is_saved_as_what_it_became(project, manager, 
     merge_option(manager, "pneumonia", "none", into="no")
     load_file(outsider, read_file(write_file(manager).encode()))
     assert form_of(outsider.project_id).question("pneumonia").default == "no"
+
+
+def test_a_new_overlap_applies_to_items_that_people_hold(project, kind, annotator, manager, api_as):
+    for _ in range(2):
+        add_suggestion(add_document(project), kind, "lab")
+    shown = assignments.present(annotator, held := queue.next_assignment(annotator))["shown"]
+    api_as(annotator).post("/api/v1/projects/study/queue/prefetch/", {"holding": [held.pk]})
+    set_labelling(project, overlap_share=1)
+    with pytest.raises(ConflictError, match="blind"):
+        assignments.submit(annotator, held.pk, version=0, entries=entries(kind="lab"), shown=shown)
+    for rater in (annotator, annotator, manager, manager):
+        answer_next(rater, kind="lab")
+    mine = Answer.objects.filter(source__name="annotator").order_by("pk")
+    assert list(mine.values_list("suggestion_shown", "is_independent")) == [(None, False), (None, True)]
+    assert list(Fact.objects.values_list("state", flat=True)) == ["agreed", "agreed"]
+
+
+def test_a_project_opens_at_review_for_a_reviewer(reviewer, annotator, pages_as):
+    assert [pages_as(one).get("/p/study/").url for one in (reviewer, annotator)] == [
+        "/p/study/review/",
+        "/p/study/label/",
+    ]

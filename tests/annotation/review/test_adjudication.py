@@ -146,7 +146,7 @@ def test_excluding_needs_a_reason_and_takes_the_pages_along(project, annotator, 
     assert set(document.subjects.values_list("state", "open_seats")) == {("waiting", 2)}
 
 
-@pytest.mark.parametrize(("rows", "size"), [(2, ("adjudicated", ["9", "4"])), (1, ("disputed", "unanswered"))])
+@pytest.mark.parametrize(("rows", "size"), [(2, ("adjudicated", ["5", "9"])), (1, ("disputed", "unanswered"))])
 def test_a_pick_among_several_rows_takes_them_whole(project, dispute, reviewer, api_as, rows, size):
     add_question(project, "side", "left", "right", group="Specimen")
     add_question(project, "size", kind="number", group="Specimen")
@@ -155,7 +155,7 @@ def test_a_pick_among_several_rows_takes_them_whole(project, dispute, reviewer, 
         sides, sizes = ([Typed(one[part], row) for row, one in enumerate(specimens[:rows])] for part in (0, 1))
         return {"kind": "lab", "side": sides, "size": sizes}
 
-    document = dispute(form(("left", "4"), ("right", "9")), form(("right", "9"), ("left", "4")))
+    document = dispute(form(("left", "4"), ("right", "9")), form(("right", "9"), ("left", "5")))
     api_as(reviewer).post(url(document, "adjudication/"), {"picks": [answer_of("second", document, "side")]})
     assert facts_of(document)["size"] == size
 

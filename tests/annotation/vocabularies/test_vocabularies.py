@@ -7,7 +7,8 @@ from chartsift.apps.annotation.vocabularies import editing
 from chartsift.apps.annotation.vocabularies.storing import plain_terms, seeded_terms, withheld_values
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
-from tests.building import add_document, add_question, add_suggestion, answer, set_labelling
+from chartsift.web.paging import PAGE_SIZE
+from tests.building import add_document, add_question, add_suggestion, answer, answer_next, set_labelling
 
 API = "/api/v1/projects/study"
 TERMS = """code,name,synonyms,parents
@@ -101,3 +102,33 @@ def test_an_export_seeds_another_project_with_the_same_terms(manager, outsider, 
     drain()
     assert list(plain_terms(copy["id"])) == list(plain_terms(vocabulary.pk))
     assert api_as(outsider).get(f"/api/v1/projects/other/vocabularies/{vocabulary.pk}/").status_code == 404
+
+
+@pytest.mark.parametrize("typed", ["Carcinoma", "Wilms tumour"])
+def test_a_renamed_term_keeps_one_count(project, manager, annotator, vocabulary, diagnosis, typed):
+    answer(manager, add_document(project), diagnosis=typed)
+    drain()
+    term = Term.objects.get(name=typed)
+    set_labelling(project, overlap_share=1)
+    answer(manager, add_document(project), diagnosis=typed)
+    for name in ("Tumour", "Neoplasm"):
+        editing.save_term(manager, vocabulary, term.pk, name=name, code="N1")
+    answer_next(annotator, diagnosis="Neoplasm")
+    drain()
+    facts = Fact.objects.order_by("subject").values_list("text", "code", "state")
+    assert list(facts) == [("Neoplasm", "N1", "one_person"), ("Neoplasm", "N1", "agreed")]
+    assert list(Term.objects.filter(accepted__gt=0).values_list("name", "accepted")) == [("Neoplasm", 2)]
+
+
+def test_a_file_that_renames_a_code_renames_its_facts(project, manager, diagnosis):
+    answer(manager, add_document(project), diagnosis="C1")
+    editing.seed(manager, name="Diagnoses", file=upload("code,name\nC1,Epithelial cancer\n"))
+    assert Fact.objects.get().text == "Epithelial cancer"
+
+
+def test_a_search_of_terms_says_when_there_are_more(manager, vocabulary, pages_as):
+    synonyms = "|".join(f"Aa {n}" for n in range(300))
+    rows = "".join(f"T{n},Ab {n},\n" for n in range(PAGE_SIZE))
+    editing.seed(manager, name="Diagnoses", file=upload(f"code,name,synonyms\nA,Aa,{synonyms}\n{rows}"))
+    found = [pages_as(manager).get(f"/p/study/vocabularies/{vocabulary.pk}/", {"q": q}).text for q in ("a", "ab")]
+    assert [f"Only the first {PAGE_SIZE}" in page for page in found] == [True, False]

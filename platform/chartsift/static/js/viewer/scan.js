@@ -3,6 +3,7 @@
 import { element } from "../page.js";
 import { markLook, markTone } from "./text.js";
 
+const LONG_PRESS_MILLISECONDS = 350;
 const LETTER_PAPER = 8.5 / 11;
 // From a place on the screen, in shares of the sheet, to the same place on the image, for each quarter turn.
 const UNTURN = [(x, y) => [x, y], (x, y) => [y, 1 - x], (x, y) => [1 - x, 1 - y], (x, y) => [1 - y, x]];
@@ -12,11 +13,14 @@ const placeOf = ({ left, top, right, bottom }) =>
 
 export class ScanSheet {
   turns = 0;
+  dragsAfter = Infinity;
 
   constructor(page, onDrag) {
     this.onDrag = onDrag;
     this.node = element("div", { class: "scan-sheet", "data-number": page.number });
     this.resize(page);
+    // A browser lets only a listener that was there before the touch stop the scrolling.
+    this.node.addEventListener("touchmove", (event) => event.timeStamp > this.dragsAfter && event.cancelable && event.preventDefault(), { passive: false });
   }
 
   #fill(content) {
@@ -65,7 +69,7 @@ export class ScanSheet {
     return UNTURN[this.turns]((clientX - sheet.left) / sheet.width, (clientY - sheet.top) / sheet.height);
   }
 
-  // A click is a drag over one word. A finger that scrolls cancels it.
+  // A click is a drag over one word. A finger that moves at once scrolls instead, and one that rests first drags.
   #drag(down) {
     if (down.button || !this.image || !this.node.closest("[data-picking]")) return;
     down.preventDefault();
@@ -77,10 +81,12 @@ export class ScanSheet {
     const band = element("b", { class: "band", hidden: true });
     const ended = new AbortController();
     const on = (name, act) => addEventListener(name, act, { signal: ended.signal });
-    const finish = () => (ended.abort(), band.remove());
+    const finish = () => (ended.abort(), band.remove(), (this.dragsAfter = Infinity));
+    this.dragsAfter = down.timeStamp + LONG_PRESS_MILLISECONDS;
     this.paper.append(band);
     on("pointermove", (event) => Object.assign(band, { hidden: false, style: placeOf(areaTo(event)) }));
     on("pointercancel", finish);
+    on("contextmenu", (event) => event.preventDefault());
     on("pointerup", (event) => {
       finish();
       this.onDrag(areaTo(event), Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) < 4);

@@ -47,6 +47,13 @@ export class TextSheet {
     const { reading } = this;
     const here = marks.filter((mark) => mark.reading === reading?.id);
     const placed = here.map((mark) => ({ mark, start: reading.unitOf(mark.start), end: reading.unitOf(mark.end) }));
+    // Redrawing would end a selection whose handles a finger may still drag. The marks follow when it ends.
+    const selection = getSelection();
+    document.removeEventListener("selectionchange", this.drawLater);
+    if (!selection.isCollapsed && this.body?.contains(selection.anchorNode) && this.node.closest("[data-picking]")) {
+      this.drawLater = () => this.draw(marks, readings);
+      return document.addEventListener("selectionchange", this.drawLater);
+    }
     for (const block of this.blocks) {
       const inside = placed.filter(({ start, end }) => start < block.end && end > block.start);
       const drawn = JSON.stringify(inside);

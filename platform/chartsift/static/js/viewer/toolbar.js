@@ -14,6 +14,9 @@ const ICONS = {
 
 export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
 export const isWhollySelected = (input) => input.selectionEnd - input.selectionStart === input.value.length;
+// An input lists the signs that begin none of its values. They are commands while nothing is being typed in it.
+export const isPassed = ({ target, key }) =>
+  target.matches("[data-passes-keys]") && isWhollySelected(target) && (key.length > 1 || target.dataset.passesKeys.includes(key));
 // Not one of the browser's own shortcuts. Many keyboards need AltGr or Option for a bracket, so those pass.
 export const isPlain = (event) =>
   event.getModifierState("AltGraph") || !(event.metaKey || event.ctrlKey || (event.altKey && /^\w/.test(event.key)));
@@ -83,9 +86,7 @@ document.addEventListener("keydown", (event) => {
   const viewer = document.querySelector("document-viewer:not([inert])");
   if (!viewer?.pages.length || !Object.hasOwn(KEYS, event.key) || event.defaultPrevented || !isPlain(event)) return;
   const { key, target } = event;
-  // An input may let through the keys that begin no value, while nothing is being typed in it.
-  const isPassed = target.matches("[data-passes-keys]") && isWhollySelected(target) && "/[]\\".includes(key);
-  if ((isTyping(event) && key.length === 1 && !isPassed) || target.closest("dialog")) return;
+  if ((isTyping(event) && key.length === 1 && !isPassed(event)) || target.closest("dialog")) return;
   event.preventDefault();
   KEYS[event.key](viewer);
 });

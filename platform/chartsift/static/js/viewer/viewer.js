@@ -10,7 +10,7 @@ import { Toolbar } from "./toolbar.js";
 const PAGES_AT_ONCE = 2;
 const MOST_MATCHES = 1000;
 const UNREAD_MILLISECONDS = 4000;
-const TOUCH_MILLISECONDS = 900;
+const TOUCH_MILLISECONDS = 400;
 const SETTLING_FRAMES = 10;
 const ZOOMS = [0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4];
 
@@ -206,25 +206,31 @@ class DocumentViewer extends HTMLElement {
   }
 
   #followSelecting() {
-    const pickSelection = () => {
+    const pickSelection = (isAdjustable) => {
       const selection = getSelection();
       if (!this.hasAttribute("data-picking") || selection.isCollapsed || !this.texts.node.contains(selection.anchorNode)) return;
       const spans = this.pages.map((page) => page.text.spanIn(selection.getRangeAt(0))).filter(Boolean);
-      if (spans.length) this.#pick(spans, false);
+      if (spans.length) this.#pick(spans, false, isAdjustable);
     };
     this.texts.node.addEventListener("pointerdown", ({ pointerType }) => {
-      if (pointerType === "mouse") return addEventListener("pointerup", () => setTimeout(pickSelection), { once: true });
-      // A finger drags handles that send no events, so its selection counts once it rests.
-      document.onselectionchange = () => {
-        clearTimeout(this.resting);
-        this.resting = setTimeout(pickSelection, TOUCH_MILLISECONDS);
-      };
+      this.isMouse = pointerType === "mouse";
+      if (this.isMouse) addEventListener("pointerup", () => setTimeout(pickSelection, 0, false), { once: true });
     });
+    // A finger drags handles that send no events, so its selection counts each time that it rests.
+    this.onSelectionChange = () => {
+      clearTimeout(this.resting);
+      if (!this.isMouse) this.resting = setTimeout(pickSelection, TOUCH_MILLISECONDS, true);
+    };
+    document.addEventListener("selectionchange", this.onSelectionChange);
   }
 
-  #pick(spans, isClick) {
+  disconnectedCallback() {
+    document.removeEventListener("selectionchange", this.onSelectionChange);
+  }
+
+  #pick(spans, isClick, isAdjustable = false) {
     const text = spans.map((span) => this.#readings.get(span.reading).quote(span)).join(" ");
-    this.dispatchEvent(new CustomEvent("pick", { bubbles: true, detail: { text, spans, isClick } }));
+    this.dispatchEvent(new CustomEvent("pick", { bubbles: true, detail: { text, spans, isClick, isAdjustable } }));
   }
 
   #once(path, use) {

@@ -3,13 +3,18 @@
 const EMPTY = { status: "unanswered", values: [] };
 const hasText = (value) => value.value.trim() !== "";
 export const isSame = (one, other) => one.value === other.value && (one.code ?? "") === (other.code ?? "");
-const overlaps = (one, other) => one.reading === other.reading && one.start < other.end && other.start < one.end;
+export const overlaps = (one, other) => one.reading === other.reading && one.start < other.end && other.start < one.end;
 
 // A draft is unchecked, and one saved through the API may use its short forms.
 function entryOf(sent) {
   const entry = sent?.values && !Array.isArray(sent) || sent?.status ? sent : { values: sent ?? [] };
   const valueOf = (value) => ({ row: 0, spans: [], ...(value instanceof Object && value), value: String(value?.value ?? value ?? "") });
   return { ...entry, values: [entry.values ?? []].flat().map(valueOf) };
+}
+
+function opens(when, parent, chosen) {
+  const lineage = chosen.map((key) => parent.byKey.get(key)).flatMap((option) => (option ? [option, ...option.above] : []));
+  return lineage.some(({ key }) => when.options.includes(key));
 }
 
 export class Answers {
@@ -43,15 +48,27 @@ export class Answers {
   }
 
   isAnswered(question) {
-    return this.entry(question).status === "not_stated" || this.entry(question).values.some(hasText);
+    const { status, values, not_stated_rows } = this.entry(question);
+    return status === "not_stated" || values.some(hasText) || not_stated_rows?.length > 0;
+  }
+
+  isNotStated(question, row) {
+    const { status, not_stated_rows = [] } = this.entry(question);
+    return status === "not_stated" || not_stated_rows.includes(row);
+  }
+
+  // The first row of its group that others have filled in, and in which this question applies and has no answer.
+  emptyRow(question) {
+    const parent = this.#members(question.group).find(({ key }) => key === question.when?.question);
+    const rows = parent ? this.kept(parent).filter(({ value }) => opens(question.when, parent, [value])).map(({ row }) => row) : this.#usedRows(question.group);
+    return rows.find((row) => !this.values(question, row).some(hasText) && !this.isNotStated(question, row));
   }
 
   applies({ when }) {
     const parent = when && this.questions.find(({ key }) => key === when.question);
     if (!parent) return true;
     const chosen = this.applies(parent) ? this.entry(parent).values.map(({ value }) => value) : [parent.default];
-    const lineage = chosen.map((key) => parent.byKey.get(key)).flatMap((option) => (option ? [option, ...option.above] : []));
-    return lineage.some(({ key }) => when.options.includes(key));
+    return opens(when, parent, chosen);
   }
 
   // Changes that name the same `run`, such as the letters of one word, are undone together.
@@ -60,10 +77,19 @@ export class Answers {
     this.run = run;
     this.drafted = new Map(this.drafted);
     for (const [question, changes] of entries) {
-      const { status, values, evidence, override_reason } = this.entry(question);
-      this.drafted.set(question.key, { status, values, evidence, override_reason, ...changes });
+      const { status, values, evidence, override_reason, not_stated_rows } = this.entry(question);
+      this.drafted.set(question.key, { status, values, evidence, override_reason, not_stated_rows, ...changes });
     }
     this.onChange(entries.map(([question]) => question));
+  }
+
+  // Corrects a value that is still on the form, as a part of the change that put it there.
+  refine(question, old, changes) {
+    const entry = this.entry(question);
+    if (!entry.values.includes(old)) return;
+    const values = entry.values.map((value) => (value === old ? { ...old, ...changes } : value));
+    this.drafted = new Map(this.drafted).set(question.key, { ...entry, values });
+    this.onChange([]);
   }
 
   undo() {
@@ -73,11 +99,13 @@ export class Answers {
     return true;
   }
 
-  set(question, row, values, { evidence = [], run } = {}) {
+  set(question, row, values, { evidence = [], run, isNotStated = false } = {}) {
     const entry = this.entry(question);
     const all = [...entry.values.filter((value) => value.row !== row), ...values.map((value) => ({ spans: [], ...value, row }))];
+    const before = entry.status === "not_stated" && question.group ? this.#usedRows(question.group) : entry.not_stated_rows ?? [];
+    const not_stated_rows = [...before.filter((other) => other !== row), ...(isNotStated ? [row] : [])];
     // A reason was given for the old value, so a new one has to pass the checks again.
-    this.change([[question, { status: "given", values: all, evidence: { ...entry.evidence, [row]: evidence }, override_reason: "" }]], run);
+    this.change([[question, { status: "given", values: all, evidence: { ...entry.evidence, [row]: evidence }, override_reason: "", not_stated_rows }]], run);
   }
 
   add(question, row, value) {
@@ -89,12 +117,16 @@ export class Answers {
     this.set(question, row, [...others, { ...value, spans, by_model: false }]);
   }
 
-  // It belongs to the whole question, so in a group it never takes away another row's value.
+  // In a group it is said of one row.
   toggleNotStated(question, row) {
     const entry = this.entry(question);
-    const isElsewhere = entry.values.some((value) => value.row !== row && hasText(value));
-    if (isElsewhere || (entry.status === "not_stated" && !entry.by_model)) this.set(question, row, []);
+    if (question.group) this.set(question, row, [], { isNotStated: !this.isNotStated(question, row) || entry.by_model });
+    else if (entry.status === "not_stated" && !entry.by_model) this.set(question, row, []);
     else this.change([[question, { status: "not_stated", values: [], evidence: {} }]]);
+  }
+
+  #usedRows(group) {
+    return [...new Set(this.#members(group).flatMap((member) => this.kept(member).map(({ row }) => row)))].sort((a, b) => a - b);
   }
 
   #members(group) {
@@ -113,7 +145,11 @@ export class Answers {
   removeRow(group, gone) {
     this.keepRows(group, this.rowCount(group) - 1);
     const without = (values) => values.filter(({ row }) => row !== gone).map((value) => ({ ...value, row: value.row - (value.row > gone) }));
-    this.change(this.#members(group).map((question) => [question, { values: without(this.entry(question).values), evidence: {} }]));
+    this.change(this.#members(group).map((question) => {
+      const { values, not_stated_rows = [] } = this.entry(question);
+      const rows = without(not_stated_rows.map((row) => ({ row }))).map(({ row }) => row);
+      return [question, { values: without(values), not_stated_rows: rows, evidence: {} }];
+    }));
   }
 
   get draft() {
@@ -131,14 +167,15 @@ export class Answers {
 
   get submission() {
     return Object.fromEntries(this.questions.map((question) => {
-      const { status, override_reason = "" } = this.entry(question);
-      if (status === "not_stated" && this.applies(question)) return [question.key, { status }];
-      // An empty row leaves no gap, so that two people's rows line up.
-      const rows = [...new Set(this.#members(question.group).flatMap((member) => this.kept(member).map(({ row }) => row)))].sort((a, b) => a - b);
+      const { override_reason = "" } = this.entry(question);
+      if (this.applies(question) && this.isAnswered(question) && !this.kept(question).length) return [question.key, { status: "not_stated" }];
+      // An empty row leaves no gap.
+      const rows = this.#usedRows(question.group);
+      const not_stated_rows = rows.flatMap((row, place) => (this.isNotStated(question, row) ? place : []));
       // Two terms may share a name, so a code goes in its place.
       const sent = ({ value, code, raw, row, spans }) => ({ value: code || value, raw: raw || (code ? value : ""), spans, row: rows.indexOf(row) });
       const values = this.kept(question).map(sent);
-      return [question.key, { values, override_reason }];
+      return [question.key, { values, override_reason, not_stated_rows }];
     }));
   }
 

@@ -1,6 +1,7 @@
 // Moves from item to item. One step runs at a time, and a step that fails leaves the person's work on the screen.
 
 import { ApiError, element, toast } from "../page.js";
+import { clearComment, showThread } from "./comments.js";
 import { closeDocuments, preload } from "./documents.js";
 import { loadQuestions } from "./questions.js";
 import { button, call, part, reportFailure, root, setTrouble, take } from "./server.js";
@@ -12,11 +13,13 @@ export let sitting = null;
 export const isBusy = () => root.ariaBusy === "true";
 // How to take back each submit and skip of this visit, the latest last.
 const undoable = [];
+// Each item's version after this visit's last write to it.
+const versions = new Map();
 let waiting;
 
 const urlOf = (item) => root.dataset.home + (item ? `${item.id}/` : "");
 const fetchItem = (id) => call("GET", `assignments/${id}/`);
-const nextItem = async (holding = []) => (await call("POST", "queue/next/", { holding })).next;
+const nextItem = async () => (await call("POST", "queue/next/", {})).next;
 const tally = (by) => (part("done-today").textContent = Math.max(Number(part("done-today").textContent) + by, 0));
 
 // `steps` may return a further step, which fails and is retried on its own.
@@ -57,7 +60,9 @@ async function show(item, { isNewPlace = true } = {}) {
   const opened = (sitting = new Sitting(item, definitions, showConflict));
   opened.awaitLearning(() => reopen(false));
   // Only a head start: what comes next is decided when this one is answered.
-  if (item.state === "leased") opened.documents.ready.then(() => nextItem([item.id])).then((next) => next?.document && sitting === opened && preload(next), () => {});
+  // It takes a rater's slot, so someone who has only looked in gets none.
+  if (item.state !== "leased" || !undoable.length) return;
+  opened.documents.ready.then(() => call("POST", "queue/prefetch/", { holding: [item.id] })).then((next) => next.document && sitting === opened && preload(next), () => {});
 }
 
 function showEmpty({ title, message, step, url }) {
@@ -121,14 +126,16 @@ export function submit() {
   const { item, form } = open;
   if (open.isUnseen) return form.updated.size && toast("A suggestion has just changed. Check it, then submit.", "warn");
   open.isTouched = true;
-  if (Object.keys(form.missing).length) return form.showProblems(form.missing);
+  if (form.showMissing()) return;
   return attempt("Saving your answer failed. It is still on this screen.", async () => {
     try {
       const { version, next } = await open.submit();
       if (item.state !== "done") tally(1);
+      versions.set(item.id, version);
       undoable.push(async () => {
-        const reopened = await call("POST", `assignments/${item.id}/undo/`, { version });
-        tally(-1);
+        const reopened = await call("POST", `assignments/${item.id}/undo/`, { version: versions.get(item.id) });
+        versions.set(item.id, reopened.version);
+        if (reopened.state !== "done") tally(-1);
         return reopened;
       });
       return moveOn("Your answer is saved.", () => next);
@@ -149,13 +156,22 @@ function giveUp(action, done, body) {
     await saveDraft();
     await call("POST", `assignments/${item.id}/${action}/`, body);
     if (action === "skip") undoable.push(() => take(item));
-    else toast("Flagged for a reviewer.", "good"), part("flag-comment").form.reset();
+    else toast("Flagged for a reviewer.", "good"), clearComment();
     return moveOn(`The item is ${done}.`, nextItem);
   });
 }
 
 export const skip = () => !sitting?.isUnseen && giveUp("skip", "skipped");
 export const flag = (comment) => giveUp("flag", "flagged", { comment });
+
+export function comment(text) {
+  const item = sitting?.item;
+  return item && attempt("Your comment was not sent.", async () => {
+    item.comments = await call("POST", `assignments/${item.id}/comments/`, { text });
+    clearComment();
+    showThread(item);
+  });
+}
 
 export function undo() {
   if (isBusy() || sitting?.form.answers.undo()) return;
@@ -168,6 +184,6 @@ export function undo() {
     });
     undoable.pop();
     await show(item);
-    toast("Taken back. It counts again when you submit it.", "");
+    toast(item.state === "done" ? "Your edit is undone. Your earlier answers stand." : "Taken back. It counts again when you submit it.", "");
   });
 }

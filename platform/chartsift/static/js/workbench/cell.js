@@ -52,7 +52,23 @@ export class Cell {
   // On a tablet, focusing an input would cover the document with a keyboard.
   #takeKeys() {
     this.form.activate(this);
-    if (!matchMedia("(pointer: coarse)").matches) [...this.body.querySelectorAll("[data-stop]")].at(-1).focus({ preventScroll: true });
+    if (!matchMedia("(pointer: coarse)").matches) this.focusInput();
+  }
+
+  get #input() {
+    return [...this.body.querySelectorAll("[data-stop]")].at(-1);
+  }
+
+  focusInput() {
+    this.#input.focus({ preventScroll: true });
+  }
+
+  takesAsText(key) {
+    return key.length === 1 && this.#input.matches("input") && !this.#input.dataset.passesKeys.includes(key);
+  }
+
+  get isNotStated() {
+    return this.answers.isNotStated(this.question, this.row);
   }
 
   clear() {
@@ -61,7 +77,7 @@ export class Cell {
 
   sayNotStated() {
     this.answers.toggleNotStated(this.question, this.row);
-    if (this.answers.entry(this.question).status === "not_stated") this.form.advance(this);
+    if (this.isNotStated) this.form.advance(this);
   }
 
   // The model's values for this cell, best first.
@@ -86,7 +102,7 @@ export class Cell {
 
   draw() {
     const entry = this.answers.entry(this.question);
-    const isNotStated = entry.status === "not_stated";
+    const { isNotStated } = this;
     const guessed = this.values.filter((value) => value.by_model);
     const confidence = isNotStated && entry.by_model ? entry.confidence : guessed.length ? Math.min(...guessed.map((value) => value.confidence)) : null;
     const looks = { class: `chip model ${confidence < DOUBTFUL ? "doubtful" : ""}`, title: "Suggested by the model, with its confidence" };
@@ -103,11 +119,12 @@ export class Cell {
     this.guesses.replaceChildren(...guesses);
 
     const problem = this.form.problems.get(this.question.key);
-    const isLast = !this.question.group || this.row === this.answers.rowCount(this.question.group) - 1;
+    // A problem shows in its own row, or else in the group's last.
+    const isLast = !this.question.group || this.row === (problem?.row ?? this.answers.rowCount(this.question.group) - 1);
     this.problem.textContent = isLast ? problem?.message ?? "" : "";
     this.override.hidden = this.reason.hidden = !isLast || !(problem?.takesReason || entry.override_reason || document.activeElement === this.reason);
     setText(this.reason, entry.override_reason ?? "");
-    this.node.classList.toggle("faulty", Boolean(problem));
+    this.node.classList.toggle("faulty", Boolean(problem) && (problem.row ?? this.row) === this.row);
     this.node.hidden = !this.answers.applies(this.question);
   }
 }

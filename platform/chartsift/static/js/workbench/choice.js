@@ -1,11 +1,15 @@
 // A choice or a finding: a few options as keys to press, or many behind a type-ahead.
 
 import { element } from "../page.js";
+import { overlaps } from "./answers.js";
 import { Cell, hedged, small } from "./cell.js";
 import { fold, optionsMatching } from "./questions.js";
 import { Typeahead } from "./typeahead.js";
 
 const PASSAGES_SHOWN = 3;
+const SIGNS = ",;*?{}[]/\\";
+
+const bare = (text) => fold(text).replace(/^[\s,;:.("“[]+|[\s,;:.)"”\]]+$/g, "");
 
 const aboutOption = (option) => [option.help, option.examples.length && `For example: ${option.examples.join("; ")}`].filter(Boolean).join("\n") || null;
 
@@ -37,9 +41,10 @@ class Choice extends Cell {
   // Words that name an option choose it. Any others are the evidence for the option that is, or will be, chosen.
   pick({ text, spans, isClick }) {
     if (isClick) return;
-    const named = this.question.offered.filter((option) => fold(option.name) === fold(text));
+    const named = this.question.offered.filter((option) => bare(option.name) === bare(text));
     if (named.length === 1) return this.answers.add(this.question, this.row, { value: named[0].key, spans });
-    const evidence = [...this.answers.evidence(this.question, this.row), ...spans];
+    const others = this.answers.evidence(this.question, this.row).filter((span) => !spans.some((own) => overlaps(span, own)));
+    const evidence = [...others, ...spans];
     this.answers.set(this.question, this.row, this.values, { evidence });
   }
 
@@ -107,7 +112,8 @@ export class ManyOptions extends Choice {
     super(...parts);
     const hasShortcuts = this.question.offered.some(({ shortcut }) => shortcut);
     const placeholder = hasShortcuts ? "Press a key, or Space to search" : "Type to search";
-    this.input = element("input", { "aria-label": this.label, placeholder, autocomplete: "off", "data-stop": true, "data-passes-keys": true });
+    const passed = [...SIGNS].filter((sign) => !this.question.offered.some(({ name }) => name.startsWith(sign))).join("");
+    this.input = element("input", { "aria-label": this.label, placeholder, autocomplete: "off", "data-stop": true, "data-passes-keys": passed });
     this.list = new Typeahead(this.label, (line) => (this.#rest(), this.choose(line.key)));
     this.list.attach(this.input);
     this.list.node.classList.toggle("resting", this.form.isSingle);

@@ -7,6 +7,10 @@ import { call } from "./server.js";
 import { Typeahead } from "./typeahead.js";
 
 const TYPING_MILLISECONDS = 200;
+const TERMS_SHOWN = 30;
+// The signs that stay commands in an empty field. Words may begin with the others, as "#1 node" or "?cyst" do.
+const PASSED_BY_WORDS = ",;{}]\\";
+const PASSED_BY_NUMBERS = `${PASSED_BY_WORDS}*?[/`;
 
 function hintOf({ kind, minimum, maximum, unit }) {
   const range = minimum && maximum ? `${minimum} to ${maximum}` : minimum ? `${minimum} or more` : maximum && `up to ${maximum}`;
@@ -29,7 +33,15 @@ export class Field extends Cell {
     // A stray click on the scan must not replace a value.
     if (isClick && !this.question.many && this.answers.isAnswered(this.question) && this.values.length) return;
     const value = text.replace(/\s+/g, " ");
-    this.answers.add(this.question, this.row, { value, raw: value, spans });
+    this.answers.add(this.question, this.row, { value, raw: "", spans });
+    this.#readSelection(this.values.at(-1));
+  }
+
+  // The server drops stray punctuation and finds a number's unit. It does the same on submit, if this comes too late.
+  async #readSelection(selected) {
+    const { value, spans } = selected;
+    const read = await call("POST", `${this.#path}selection/`, { value, spans }).catch(() => null);
+    if (read && this.node.isConnected) this.answers.refine(this.question, selected, { ...read, raw: read.value });
   }
 
   press(event) {
@@ -57,7 +69,8 @@ export class Field extends Cell {
 
   #addLine(index) {
     const label = index ? `${this.label}, value ${index + 1}` : this.label;
-    const input = element("input", { "aria-label": label, autocomplete: "off", spellcheck: "false", maxlength: 2000, "data-stop": true, "data-passes-keys": true });
+    const passed = ["number", "date"].includes(this.question.kind) ? PASSED_BY_NUMBERS : PASSED_BY_WORDS;
+    const input = element("input", { "aria-label": label, autocomplete: "off", spellcheck: "false", maxlength: 2000, "data-stop": true, "data-passes-keys": passed });
     let isReplacing = false;
     input.addEventListener("beforeinput", () => (isReplacing = isWhollySelected(input)));
     input.oninput = () => this.#type(index, input, isReplacing);
@@ -82,9 +95,9 @@ export class Field extends Cell {
   #drawLine({ node, input, note, remove, unit }, value, index) {
     const text = value?.value ?? "";
     if (input.value !== text) setText(input, text), document.activeElement === input && input.select();
-    const isNotStated = this.answers.entry(this.question).status === "not_stated";
-    input.placeholder = isNotStated ? "Not stated" : index ? "Add another" : hintOf(this.question);
-    const read = value?.label === text ? value : this.readings.get(text);
+    input.placeholder = this.isNotStated ? "Not stated" : index ? "Add another" : hintOf(this.question);
+    const isUnread = value?.spans.length && !value.raw && !value.label;
+    const read = value?.label === text ? value : isUnread ? null : this.readings.get(text);
     // Half a date is not yet a mistake.
     const problem = !(this.form.isTyping && document.activeElement === input) && read?.problem;
     const stored = read?.value && read.value !== text.trim() && `Stored as ${read.value} ${this.question.unit}`.trim();
@@ -114,9 +127,9 @@ export class Field extends Cell {
 
   // Mending a value keeps its place in the document. Typing over it does not.
   #type(index, input, isReplacing) {
-    const { spans = [], raw } = (!isReplacing && input.value && this.values[index]) || {};
+    const { spans = [], raw, value: before } = (!isReplacing && input.value && this.values[index]) || {};
     this.form.isTyping = true;
-    this.#replace(index, { value: input.value, spans, raw: spans.length ? raw : "" }, { run: input });
+    this.#replace(index, { value: input.value, spans, raw: spans.length ? raw || before : "" }, { run: input });
     if (this.question.kind === "code") this.#offerTerms(index, input);
   }
 
@@ -124,9 +137,9 @@ export class Field extends Cell {
     const typed = input.value;
     this.list.close();
     // Without the list a term can still be typed, so a failure here stops nobody.
-    const terms = typed.trim() ? await call("GET", `${this.#path}terms/?${new URLSearchParams({ q: typed })}`).catch(() => []) : [];
+    const terms = typed.trim() ? await call("GET", `${this.#path}terms/?${new URLSearchParams({ q: typed, limit: TERMS_SHOWN + 1 })}`).catch(() => []) : [];
     if (input.value !== typed || document.activeElement !== input) return;
-    this.list.show(input, terms.map((term) => ({ ...term, detail: term.code || null, index })), -1);
+    this.list.show(input, terms.map((term) => ({ ...term, detail: term.code || null, index })), -1, TERMS_SHOWN);
   }
 
   #chooseTerm({ index, name, code }) {

@@ -5,6 +5,7 @@ import { Answers } from "./answers.js";
 import { small } from "./cell.js";
 import { FewOptions, ManyOptions } from "./choice.js";
 import { Field } from "./field.js";
+import { part } from "./server.js";
 
 const cellKind = (question) => (!question.isChoice ? Field : question.isLong ? ManyOptions : FewOptions);
 const gist = ({ status, values }) => JSON.stringify([status === "not_stated", values.map(({ row, value }) => [row, value])]);
@@ -80,6 +81,7 @@ export class Form {
 
   activate(cell) {
     if (cell === this.active) return;
+    if (part("stage").contains(getSelection().anchorNode)) getSelection().removeAllRanges();
     this.active?.node.classList.remove("active");
     this.active = cell;
     cell.node.classList.add("active");
@@ -114,9 +116,10 @@ export class Form {
   pick(picked) {
     if (!picked.spans.length) return toast("No words were read there. Type the value instead.", "warn");
     this.isTyping = false;
-    getSelection().removeAllRanges();
+    // A finger's selection stays, so that its handles can still be dragged.
+    if (!picked.isAdjustable) getSelection().removeAllRanges();
     this.active?.pick(picked);
-    this.active?.focus();
+    if (!picked.isAdjustable) this.active?.focus();
     this.hasPicked = this.active instanceof Field;
   }
 
@@ -130,19 +133,25 @@ export class Form {
     return changed.length > 0;
   }
 
-  get missing() {
-    const open = this.questions.filter((question) => question.required && this.answers.applies(question) && !this.answers.isAnswered(question));
-    return Object.fromEntries(open.slice(0, 1).map(({ key }) => [key, "It needs an answer."]));
+  // Shows the first required cell that is empty. Says whether there was one.
+  showMissing() {
+    const { answers } = this;
+    for (const question of this.questions.filter((one) => one.required && answers.applies(one))) {
+      const row = question.group ? answers.emptyRow(question) : undefined;
+      if (answers.isAnswered(question) && row === undefined) continue;
+      return this.showProblems({ [question.key]: row === undefined ? "It needs an answer." : "It needs an answer, or Not stated." }, row), true;
+    }
+    return false;
   }
 
   // Takes the API's problems, by question. Says whether each of them has a place on the form.
-  showProblems(fields) {
-    const listed = Object.entries(fields).map(([path, message]) => [path.replace(/^answers\.(?=.*\.values)/, "").split(".")[0], { message, takesReason: path.endsWith(".override_reason") }]);
+  showProblems(fields, row) {
+    const listed = Object.entries(fields).map(([path, message]) => [path.replace(/^answers\.(?=.*\.values)/, "").split(".")[0], { message, row, takesReason: path.endsWith(".override_reason") }]);
     this.problems = new Map(listed);
     this.isTyping = this.hasPicked = false;
     this.draw();
     const faulty = this.cells.filter(({ question }) => this.problems.has(question.key));
-    faulty[0]?.focus();
+    faulty.find((cell) => cell.row === (row ?? cell.row))?.focus();
     return listed.length > 0 && listed.every(([key]) => faulty.some(({ question }) => question.key === key));
   }
 }

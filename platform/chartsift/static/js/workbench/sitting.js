@@ -2,6 +2,7 @@
 
 import { element } from "../page.js";
 import { stopwatch } from "./clock.js";
+import { showThread } from "./comments.js";
 import { Documents } from "./documents.js";
 import { Draft } from "./draft.js";
 import { Form } from "./form.js";
@@ -41,6 +42,7 @@ export class Sitting {
     part("form").replaceChildren(this.form.node);
     part("form").scrollTop = 0;
     this.#describe();
+    showThread(item);
     this.#nameButton();
     this.form.cells[0]?.focus();
   }
@@ -110,7 +112,7 @@ export class Sitting {
       element("div", { class: "row" },
         page ? button(`About page ${page}`, () => this.documents.open(0), { class: "plain about-page", title: "Go to this page" }) : element("h2", {}, patient ? "About this patient" : "About this document"),
         is_blind && blind),
-      note && element("p", { class: "notice warn" }, element("strong", {}, "Returned by a reviewer: "), note),
+      note && element("p", { class: "notice warn" }, element("strong", {}, "Returned: "), note),
       STATES[state] && element("p", { class: "notice" }, STATES[state]),
     ].filter(Boolean));
   }

@@ -1,8 +1,9 @@
 // Ties keys, buttons and the browser's events to the workbench.
 // No command is a letter or a digit: a manager may give any of those to an option.
 
-import { isPlain, isTyping, isWhollySelected } from "../viewer/toolbar.js";
+import { isPassed, isPlain, isTyping } from "../viewer/toolbar.js";
 import * as bench from "./bench.js";
+import { onComment } from "./comments.js";
 import { showHelp } from "./help.js";
 import { part, root } from "./server.js";
 
@@ -29,6 +30,8 @@ const KEYS = {
   Backspace: () => form()?.active?.clear(),
 };
 const STEPS = { ArrowDown: 1, ArrowUp: -1 };
+// After Esc every sign is a command, until the person turns to a field again.
+let hasEscaped = false;
 
 // Says whether it took the key.
 function press(event) {
@@ -46,11 +49,13 @@ function press(event) {
   const cell = form()?.active;
   if (!target.matches(".reason") && cell?.press(event)) return true;
   if (key === "Enter") return form()?.finishValue() || COMMANDS.submit(), true;
-  if (key === "Escape" && isInForm) return target.blur(), true;
+  if (key === "Escape") return (hasEscaped = true), isInForm && (target.blur(), true);
   if (Object.hasOwn(STEPS, key) && (isInForm || target === document.body)) return form()?.step(STEPS[key]), true;
-  if (isTyping(event) && !(target.matches("[data-passes-keys]") && isWhollySelected(target))) return false;
+  if (isTyping(event) && !isPassed(event)) return false;
+  // A click on the document leaves the active field without the focus, though its value is what comes next.
+  if (!isInForm && !hasEscaped && Object.hasOwn(KEYS, key) && cell?.takesAsText(key)) return cell.focusInput(), false;
   if (Object.hasOwn(KEYS, key)) return event.repeat || KEYS[key](), true;
-  if (!isInForm && /^[\p{L}\p{N}]$/u.test(key)) cell?.focus();
+  if (!isInForm && /^[\p{L}\p{N}]$/u.test(key)) cell?.focus(), cell?.focusInput();
   return false;
 }
 
@@ -63,6 +68,7 @@ document.addEventListener("keydown", (event) => {
   if (press(event)) event.preventDefault();
 }, { capture: true });
 part("form").addEventListener("pointerdown", touch);
+for (const name of ["focusin", "pointerdown"]) root.addEventListener(name, () => (hasEscaped = false));
 
 // A clicked button leaves the focus where it was, so that Enter still submits.
 root.addEventListener("mousedown", (event) => event.target.closest("button") && !event.target.closest("dialog") && event.preventDefault());
@@ -72,18 +78,7 @@ root.addEventListener("click", ({ target, detail: clicks }) => {
 });
 root.addEventListener("pick", ({ detail }) => !bench.isBusy() && form()?.pick(detail));
 
-const comment = part("flag-comment");
-comment.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  comment.form.requestSubmit();
-});
-comment.form.addEventListener("submit", (event) => {
-  if (event.submitter?.value === "cancel") return;
-  event.preventDefault();
-  part("flag").close();
-  bench.flag(comment.value);
-});
+onComment({ flag: bench.flag, comment: bench.comment });
 part("help").addEventListener("keydown", (event) => event.key === "?" && (event.preventDefault(), part("help").close()));
 part("help").addEventListener("click", ({ target }) => target === part("help") && target.close());
 

@@ -19,12 +19,12 @@ export class Typeahead {
     for (const [name, value] of Object.entries({ role: "combobox", "aria-controls": this.node.id, "aria-expanded": false })) input.setAttribute(name, value);
   }
 
-  show(input, lines, at) {
-    Object.assign(this, { input, lines: lines.slice(0, MOST_LINES) });
+  show(input, lines, at, most = MOST_LINES) {
+    Object.assign(this, { input, lines: lines.slice(0, most) });
     const drawn = this.lines.map((line, index) => element("div",
       { role: "option", id: `${this.node.id}-${index}`, "aria-selected": String(Boolean(line.isChosen)), title: line.help, style: `--depth: ${line.depth ?? 0}`, class: line.isParent && "parent", onclick: () => this.onChoose(line) },
       element("span", {}, line.name), line.detail && element("small", {}, line.detail), line.shortcut ? element("kbd", {}, line.shortcut) : null));
-    const more = lines.length > MOST_LINES && element("div", { role: "option", "aria-disabled": "true" }, element("small", {}, "Type to see the others."));
+    const more = lines.length > most && element("div", { role: "option", "aria-disabled": "true", class: "more" }, element("small", {}, `Only the first ${most} are shown. Type more to find the others.`));
     this.node.replaceChildren(...drawn, ...(more ? [more] : []));
     this.node.hidden = !lines.length;
     input.setAttribute("aria-expanded", lines.length > 0);
