@@ -69,6 +69,8 @@ def find_ink(grey: np.ndarray) -> np.ndarray:
 
 
 def survey(grey: np.ndarray) -> Survey:
+    if grey.min() == 255:  # as most PDF pages are, once their own text is painted out
+        return Survey(max(grey.shape) / 80, letters=0, has_marks=False, is_bare=True)
     scale = 1.0
     while max(grey.shape) * scale > SURVEY_SIDE * 1.25:
         scale /= 2

@@ -139,8 +139,9 @@ def read_glyphs(page: pdfium.PdfPage) -> list[Glyph]:
             if unicodedata.category(letter) in ("Cc", "Co", "Cn"):
                 letter = UNKNOWN
             raw.FPDFText_GetCharBox(handle, index, left, right, bottom, top)
-            box, ink = (loose.left, loose.bottom, loose.right, loose.top), (left, bottom, right, top)
-            glyphs.append(Glyph(letter, separator, source, box, tuple([side.value for side in ink])))
+            box = loose.left, loose.bottom, loose.right, loose.top
+            ink = left.value, bottom.value, right.value, top.value
+            glyphs.append(Glyph(letter, separator, source, box, ink))
             separator = ""
     text_page.close()
     every = Counter(glyph.source.font for glyph in glyphs)

@@ -13,7 +13,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from chartsift.apps.documents.reading.lines import Box, FoundWord, Line, around, text_of
+from chartsift.apps.documents.reading.lines import Box, FoundWord, Line, around
 from chartsift.apps.documents.reading.pdf_strikes import strokes
 from chartsift.apps.documents.reading.pdf_text import Character
 from chartsift.apps.documents.reading.typography import UNKNOWN, subscript, superscript
@@ -53,7 +53,8 @@ def assemble_lines(characters: Sequence[Character], background: np.ndarray) -> t
     runs = _with_stacked_fractions(list(_runs([one for one in characters if one.is_visible])), background)
     _join(runs)
     lines: list[Line] = []
-    longest: dict[int, Line] = {}
+    longest: dict[int, tuple[int, Line]] = {}
+    length = 0
     last: Word | None = None
     for run in runs:
         if not (word := run.word) or run is not word.runs[0]:
@@ -66,11 +67,13 @@ def assemble_lines(characters: Sequence[Character], background: np.ndarray) -> t
             continue
         if not last or not _continues(last, word):
             lines.append([])
+            length = 0
         last, line, font = word, lines[-1], run.characters[0].source.font
         line += found
-        if found[0].box.width > found[0].box.height and len(text_of(line)) > len(text_of(longest.get(font, []))):
-            longest[font] = line
-    return lines, list({id(line): line for line in longest.values()}.values())[:MAX_SAMPLES]
+        length += len(found[0].text)
+        if length > longest.get(font, (0,))[0] and found[0].box.width > found[0].box.height:
+            longest[font] = length, line
+    return lines, list({id(line): line for _, line in longest.values()}.values())[:MAX_SAMPLES]
 
 
 def _runs(characters: Sequence[Character]) -> Iterator[Run]:
