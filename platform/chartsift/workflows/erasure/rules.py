@@ -76,6 +76,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "annotation.Assignment": (FOLLOWS, Cleaned(("note",))),
     "annotation.Batch": Cleaned(("name", "query")),
     "annotation.Batch_people": STAFF,
+    "annotation.Comment": (FOLLOWS, Cleaned(("text",), "subject__project")),
     "annotation.Exposure": FOLLOWS,
     "annotation.Fact": FOLLOWS,
     "annotation.Flag": (FOLLOWS, Cleaned(("comment",), "subject__project")),
