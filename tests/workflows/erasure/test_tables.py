@@ -145,6 +145,16 @@ def test_a_row_whose_document_was_moved_to_her_goes_and_its_twin_stays(manager, 
     assert Upload.objects.get().name == "a.b (rest).csv.gz"
 
 
+@pytest.mark.parametrize("answer", ["join", "separate"])
+def test_rows_that_shared_an_id_go_with_the_report_that_was_moved_to_her(manager, send, erase, answer):
+    header, his = ("report_id", "mrn", "text"), ("R2", OTHER, "Well")
+    content = table(header, ("R1", OTHER, "xyzq one"), his, ("R1", OTHER, "xyzq two"))
+    upload = send("a.csv", content, mapping={"repeated_ids": answer})
+    for document in Document.objects.exclude(source_id="R2"):
+        move_document(manager, document.pk, record_number=NUMBER)
+    assert erase(upload).decode() == table(header, his)
+
+
 def test_a_scan_of_the_same_name_in_anothers_folder_keeps_its_row(send, erase):
     index = table(("mrn", "file"), (NUMBER, "a/note.txt"), (OTHER, "b/note.txt"))
     send("all.zip", zipped({"index.csv": index, "a/note.txt": "xyzq", "b/note.txt": "Well"}))
