@@ -19,13 +19,14 @@ MAX_GZIP_BYTES = 2**30
 MAX_GZIP_RATIO = 100
 SAMPLE_BYTES = 65_536
 # The detector has little to go on in a few letters, so the commonest encodings get this much more confidence.
-PRIOR = {"Windows-1252": 0.05, "CP949": 0.035}
+PRIOR = {"Windows-1252": 0.06, "CP949": 0.02}
 # No valid text holds a lone surrogate, so one marks the place where bytes could not be decoded.
 UNDECODED = "\udcff"
 codecs.register_error("chartsift.mark", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
 _GZIP = b"\x1f\x8b"
-_WORD = re.compile(rb"[0-\xff]+")
+# Control characters that no text has stay in a phrase, since they tell binary data.
+_PHRASE = re.compile(rb"[ 0-\xff\x01-\x08\x0e-\x19]+")
 _BOMS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",
@@ -117,12 +118,18 @@ def _is_mostly_nul(data: bytes) -> bool:
 
 
 def _detect(data: bytes) -> str | None:
-    if not _is_mostly_nul(data):  # Unless it may be UTF-16 or UTF-32, only the words with other letters tell.
-        words = [word for word in _WORD.findall(data) if not word.isascii()]
-        if 2 * sum(UNDECODED in word.decode(errors="chartsift.mark") for word in words) < max(1, len(words)):
+    if not _is_mostly_nul(data):  # Unless it may be UTF-16 or UTF-32, plain ASCII tells nothing.
+        data = b" ".join(phrase for phrase in _PHRASE.findall(data) if not phrase.isascii())
+        broken = [UNDECODED in word.decode(errors="chartsift.mark") for word in data.split() if not word.isascii()]
+        if not broken or 2 * sum(broken) < len(broken):
             return "utf-8"  # Even with a few broken words, which the readers report.
-        data = b" ".join(words) + b"\n"
-    guesses = chardet.detect_all(data, True, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    guesses = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=("koi8-r", "koi8-u"),  # They are rare, and “2 × 3 cm” passes for them.
+        prefer_superset=True,
+    )
     return max(guesses, key=lambda guess: guess["confidence"] + PRIOR.get(guess["encoding"] or "", 0))["encoding"]
 
 

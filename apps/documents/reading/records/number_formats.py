@@ -31,6 +31,7 @@ _ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.IGNORECASE)
 _SIGNS = frozenset("0#?.,%/@123456789")
 # In a pattern, each character of literal text is replaced by this.
 _LITERAL = "_"
+_ZEROS = re.compile(r"(?:#,##)?(0++)\.?(0*)")
 _FRACTION = re.compile(r"(?P<whole>[0#?,]+_+)?[0#?]+_*/_*(?P<denominator>[1-9]\d*|[0#?]+)")
 _DIGITS = re.compile(r"[0#?.](?:.*[0#?.])?,*|G")
 
@@ -112,14 +113,17 @@ def format_number(number: float, code: str, *, is_1904: bool = False) -> str:
     if abs(number) >= 1e16 or not isfinite(number):
         return str(number).upper()  # As Excel writes a number whose last digits it has lost.
     if code in PLAIN_FORMATS:
-        return f"{_decimal(number):f}"
+        return _written_out(number)
+    if number >= 0 and (zeros := _ZEROS.fullmatch(code)):  # The commonest formats need none of the rest.
+        whole, _, decimals = _written_out(number).partition(".")
+        return f"{whole.zfill(len(zeros[1]))}.{decimals.ljust(len(zeros[2]), '0')}".removesuffix(".")
     sections = _sections(code)[:3]
     section = _section_for(number, sections)
     if section.is_time:
         return _date_or_time(number, section, is_1904)
-    if not number and "-" in section.text and not re.search("[0-9#G]|[^\\W\\d_]", section.text):
+    if not number and "-" in section.text and not re.search(r"\w", section.text):
         section = sections[0]  # Accounting formats show zero as a dash.
-    shown = _filled_in(abs(_decimal(number)), section).strip()
+    shown = _filled_in(Decimal(_written_out(abs(number))), section).strip()
     if number >= 0 or not _DIGITS.search(section.pattern.replace("@", "G")):
         return shown
     if section is sections[0] or section.condition:
@@ -129,9 +133,10 @@ def format_number(number: float, code: str, *, is_1904: bool = False) -> str:
     return f"-{re.sub('[()]', '', shown)}" if is_unsigned else shown
 
 
-def _decimal(number: float) -> Decimal:
+def _written_out(number: float) -> str:
     """Excel keeps 15 digits. Those after them are noise from binary arithmetic."""
-    return Decimal(int(number)) if number == int(number) else Decimal(f"{number:.15g}")
+    text = str(int(number)) if number == int(number) else f"{number:.15g}"
+    return f"{Decimal(text):f}" if "e" in text else text
 
 
 def _section_for(number: float, sections: tuple[_Section, ...]) -> _Section:
@@ -203,7 +208,7 @@ def _date_or_time(days: float, section: _Section, is_1904: bool) -> str:
     if section.elapsed_unit or (days >= 0 and not is_date):
         return ("-" if days < 0 else "") + _clock(milliseconds, section)
     if not 0 <= days <= LAST_DAY:
-        return f"{_decimal(days):f}"
+        return _written_out(days)
     # Excel takes 1900 for a leap year.
     epoch = dt.date(1904, 1, 1) if is_1904 else dt.date(1899, 12, 31 if days < 60 else 30)
     return as_shown(dt.datetime.combine(epoch, dt.time()) + dt.timedelta(milliseconds=milliseconds))

@@ -40,8 +40,8 @@ class Styles:
             return font
         if family := stated.get(f"{_STYLE}font-name") or stated.get(f"{_FO}font-family"):
             font = font._replace(name=self.families.get(family, family).strip("'"))
-        if line := stated.get(f"{_STYLE}text-line-through-style"):
-            font = font._replace(is_struck=line != "none")
+        if lines := {stated.get(f"{_STYLE}text-line-through-{part}") for part in ("style", "type")} - {None}:
+            font = font._replace(is_struck="none" not in lines)
         if height := stated.get(f"{_STYLE}text-position"):
             position = "subscript" if height.startswith(("sub", "-")) else "superscript"
             font = font._replace(position="" if height.startswith("0%") else position)

@@ -36,7 +36,8 @@ class Table:
         spelling = {column.casefold(): column for column in self.columns}
         for sheet in self.sheets:
             if sheet.is_hidden:
-                yield BadRow(1, "This sheet is hidden, so it is left out. Choose it to import it.", sheet.name, True)
+                cause = f"The sheet “{sheet.name}” is hidden, so it is left out. Choose it to import it."
+                yield BadRow(1, cause, sheet.name, is_warning=True)
             elif sheet.columns == self.columns:
                 yield from sheet.rows()
             elif {column.casefold() for column in sheet.columns} == spelling.keys():

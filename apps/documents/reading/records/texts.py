@@ -26,10 +26,6 @@ def is_plain_text(source: Source) -> bool:
     return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
 
 
-def doubt_about_letters(path: Path) -> str:
-    return ""
-
-
 def _is_word(source: Source) -> bool:
     return any(map(word.BODY.fullmatch, source.parts))
 

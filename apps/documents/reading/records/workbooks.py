@@ -84,7 +84,7 @@ def iso_date(written: str) -> str:
 
 
 @lru_cache(maxsize=2**13)  # Dates and measurements repeat.
-def number_cell(number: float, number_format: str, font: Font, *, is_1904: bool = False) -> Cell:
+def number_cell(number: float, number_format: str, font: Font, is_1904: bool = False) -> Cell:
     if not (text := format_number(number, number_format, is_1904=is_1904)):
         return Cell(unseen=format_number(number, "") if number else "")
     return Cell(unseen=text) if font.is_struck else Cell(text, "", number, number_format)

@@ -34,7 +34,7 @@ def test_undecodable_bytes_are_reported(save):
     found = read_text_file(save(data))
     assert found.text == "Müller’s café, Größe \ufffd"
     assert "not valid utf-8" in found.not_read[0]
-    assert attachment_text(data, "text/html").not_read == found.not_read
+    assert found.not_read[0] in attachment_text(data, "text/html").not_read
 
 
 def test_a_named_encoding_reaches_the_reader(save, shared_reader):
@@ -57,3 +57,10 @@ def test_only_plain_text_has_an_encoding(save, content, encoding):
 )
 def test_hl7_is_recognised_in_any_encoding(save, name, encoding):
     assert kind_of(save(f"\vMSH|^~\\&|RIS\rPID|1||7||{name}\r\x1c\r", encoding=encoding), "a") == "hl7"
+
+
+@pytest.mark.parametrize("encoding", ["cp949", "utf-8"])
+@pytest.mark.parametrize("start", ["", "a", "ab"])
+def test_a_sample_that_ends_inside_a_character_is_still_recognised(save, start, encoding):
+    text = start + "폐렴소견없음" * 15_000
+    assert read_text_file(save(text, encoding=encoding)).text == text

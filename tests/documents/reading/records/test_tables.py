@@ -46,7 +46,8 @@ def test_cells_stay_as_typed(save, separator, encoding):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [("홍길동", "cp949"), ("폐렴 없음", "utf-16")]
-    + [(text, "cp1252") for text in ("é", "37°C", "it’s", "Müller", "5 µm ± 2", "Größe", "à", "– ½ –", "Muñoz", "£5")],
+    + [(text, "cp1252") for text in ("é", "37°C", "it’s", "Müller", "5 µm ± 2", "Größe", "à", "– ½ –", "Muñoz", "£5")]
+    + [("2 × 3 cm", "cp1252"), ("50 µg", "cp1252")],
 )
 @pytest.mark.parametrize("plain_rows", [0, 9000])
 def test_a_few_letters_tell_the_encoding_however_late(save, text, encoding, plain_rows):

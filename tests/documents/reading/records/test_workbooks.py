@@ -77,7 +77,7 @@ def as_ods():
     looks = {
         "raised": 'text-position="super 58%"',
         "symbol": 'font-name="Symbol"',
-        "struck": 'text-line-through-style="solid"',
+        "struck": 'text-line-through-type="single"',
     }
     styles = '<s:style s:name="hidden"><s:table-properties t:display="false"/></s:style>'
     for name, look in looks.items():
@@ -126,7 +126,7 @@ def test_cells_read_as_they_are_shown(workbook):
 def test_whatever_is_left_out_is_named(workbook):
     problems = [row for row in open_table(workbook) if isinstance(row, BadRow)]
     expected = [
-        ("Drafts", 1, True, "sheet is hidden"),
+        ("Drafts", 1, True, "“Drafts” is hidden"),
         ("Final", 1, True, "Hidden columns (draft) are left out"),
         ("Final", 3, True, "struck through"),
         ("Final", 4, True, "Hidden or filtered rows"),

@@ -1,5 +1,6 @@
 """OpenDocument spreadsheets."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,13 @@ from chartsift.errors import UserError
 MAX_SPACES = 1000
 _MARKS = {f"{TEXT}s": " ", f"{TEXT}tab": "\t", f"{TEXT}line-break": "\n"}
 _SHEET, _COLUMN, _ROW = (f"{TABLE}table{name}" for name in ("", "-column", "-row"))
+_STYLE_NAME, _DEFAULT_STYLE, _FORMULA = (TABLE + name for name in ("style-name", "default-cell-style-name", "formula"))
+_COLUMNS_REPEATED, _ROWS_REPEATED = (f"{TABLE}number-{name}-repeated" for name in ("columns", "rows"))
+_COLUMNS_SPANNED, _ROWS_SPANNED = (f"{TABLE}number-{name}-spanned" for name in ("columns", "rows"))
+_TYPE, _VALUE = f"{OFFICE}value-type", f"{OFFICE}value"
+_DATE, _BOOLEAN, _STRING = (f"{OFFICE}{name}-value" for name in ("date", "boolean", "string"))
+_PARAGRAPH = f"{TEXT}p"
+_MORE_THAN_A_NUMBER = re.compile(r"0[\d-]+|[^\W\d]+")
 _STYLE_LISTS = (f"{OFFICE}font-face-decls", f"{OFFICE}styles", f"{OFFICE}automatic-styles")
 _DAMAGE = (ParseError, ValueError, LookupError, ArithmeticError, RecursionError)
 _DAMAGED = "The spreadsheet is damaged or locked with a password. Save it again."
@@ -39,10 +47,6 @@ def _elements(source: Source, part: str) -> Iterator[Element]:
                 parents[-1].remove(element)
 
 
-def _count(element: Element, name: str) -> int:
-    return int(element.get(f"{TABLE}number-{name}", 1))
-
-
 def _is_hidden(element: Element) -> bool:
     return element.get(f"{TABLE}visibility", "visible") != "visible"
 
@@ -56,32 +60,36 @@ def _runs(element: Element, font: Font, styles: Styles) -> Iterator[tuple[Font, 
 
 
 def _cell(cell: Element, style: str, styles: Styles) -> Cell:
-    font, code = styles.of_cell(cell.get(f"{TABLE}style-name", style))
-    runs = [run for line in cell.iterfind(f"{TEXT}p") for run in [(font, "\n"), *_runs(line, font, styles)]][1:]
-    shown, kind = "".join([text for _, text in runs]), cell.get(f"{OFFICE}value-type")
-    if f"{TABLE}formula" in cell.attrib:
+    stated = cell.attrib
+    font, code = styles.of_cell(stated.get(_STYLE_NAME, style))
+    if len(cell) == 1 and cell[0].tag == _PARAGRAPH and not len(cell[0]) and not cell[0].attrib:
+        runs = [(font, shown := cell[0].text or "")]
+    else:
+        runs = [run for line in cell.iterfind(_PARAGRAPH) for run in [(font, "\n"), *_runs(line, font, styles)]][1:]
+        shown = "".join([text for _, text in runs])
+    kind, number = stated.get(_TYPE), stated.get(_VALUE)
+    if _FORMULA in stated:
         if shown.startswith(("#", "Err:")):  # An error may be stored with the value 0.
             return Cell(shown)
-        if not runs and (not kind or cell.get(f"{OFFICE}value") == "0"):
+        if not runs and (not kind or number == "0"):
             return workbooks.UNCALCULATED
-    if date := cell.get(f"{OFFICE}date-value"):
-        runs = [(font, workbooks.iso_date(date))]
-    elif truth := cell.get(f"{OFFICE}boolean-value"):
-        runs = [(font, truth)]
-    elif number := cell.get(f"{OFFICE}value"):
+    if number:
         # What is shown may be rounded. Without a format, it is used only where it says more than the number.
-        is_code = shown.startswith("0") and shown.replace("-", "").isdigit()
-        if code or not shown or (kind == "float" and not is_code):
+        if code or not shown or (kind == "float" and not _MORE_THAN_A_NUMBER.fullmatch(shown)):
             return workbooks.number_cell(float(number), code or ("0%" if kind == "percentage" else ""), font)
-    return workbooks.text_cell(runs or [(font, cell.get(f"{OFFICE}string-value", ""))])
+    elif _DATE in stated:
+        runs = [(font, workbooks.iso_date(stated[_DATE]))]
+    elif _BOOLEAN in stated:
+        runs = [(font, stated[_BOOLEAN])]
+    return workbooks.text_cell(runs or [(font, stated.get(_STRING, ""))])
 
 
 def _cells(row: Element, column_styles: list[str], styles: Styles) -> list[Cell]:
     cells: list[Cell] = []
-    width = 0
+    width, row_style = 0, row.get(_DEFAULT_STYLE)
     for element in row:
-        repeats = _count(element, "columns-repeated")
-        style = row.get(f"{TABLE}default-cell-style-name") or "".join(column_styles[width : width + 1])
+        repeats = int(element.get(_COLUMNS_REPEATED, 1))
+        style = row_style or (column_styles[width] if width < len(column_styles) else "")
         if (cell := _cell(element, style, styles)) != EMPTY:
             workbooks.check_size(0, width + repeats)
             cells += [EMPTY] * (width - len(cells)) + [cell] * repeats
@@ -97,10 +105,10 @@ def _rows(source: Source, styles: Styles, sheet_number: int) -> Iterator[CellRow
             if (sheets_begun := sheets_begun + (element.tag == _SHEET)) > sheet_number:
                 return
             if sheets_begun == sheet_number and element.tag == _COLUMN:
-                repeats = min(_count(element, "columns-repeated"), MAX_COLUMNS - len(column_styles))
-                column_styles += [element.get(f"{TABLE}default-cell-style-name", "")] * repeats
+                repeats = min(int(element.get(_COLUMNS_REPEATED, 1)), MAX_COLUMNS - len(column_styles))
+                column_styles += [element.get(_DEFAULT_STYLE, "")] * repeats
             elif sheets_begun == sheet_number and element.tag == _ROW:
-                repeats = _count(element, "rows-repeated")
+                repeats = int(element.get(_ROWS_REPEATED, 1))
                 if cells := _cells(element, column_styles, styles):
                     workbooks.check_size(number + repeats - 1, 0)
                     yield from (CellRow(number + repeat, cells, _is_hidden(element)) for repeat in range(repeats))
@@ -112,9 +120,9 @@ def _rows(source: Source, styles: Styles, sheet_number: int) -> Iterator[CellRow
 def _merges(row: Element, number: int) -> Iterator[Merge]:
     column = 0
     for cell in row:
-        if (size := (_count(cell, "rows-spanned"), _count(cell, "columns-spanned"))) != (1, 1):
+        if (size := (int(cell.get(_ROWS_SPANNED, 1)), int(cell.get(_COLUMNS_SPANNED, 1)))) != (1, 1):
             yield Merge(range(number, number + size[0]), range(column, column + size[1]))
-        column += _count(cell, "columns-repeated")
+        column += int(cell.get(_COLUMNS_REPEATED, 1))
 
 
 def worksheets(source: Source) -> list[Worksheet]:
@@ -129,17 +137,17 @@ def worksheets(source: Source) -> list[Worksheet]:
                 elif element.tag == _SHEET:
                     merges, row, column = [], 1, 0
                     rows = partial(_rows, source, styles, len(found) + 1)
-                    is_hidden = styles.hides_sheet(element.get(f"{TABLE}style-name", ""))
+                    is_hidden = styles.hides_sheet(element.get(_STYLE_NAME, ""))
                     found.append(Worksheet(element.get(f"{TABLE}name", ""), rows, is_hidden, merges=merges))
                 elif element.tag == _COLUMN:
-                    first, column = column, min(column + _count(element, "columns-repeated"), MAX_COLUMNS)
+                    first, column = column, min(column + int(element.get(_COLUMNS_REPEATED, 1)), MAX_COLUMNS)
                     if _is_hidden(element):
                         hidden = found[-1].hidden_columns.union(range(max(first, 0), column))
                         found[-1] = replace(found[-1], hidden_columns=hidden)
                 else:
                     merges += _merges(element, row)
-                    row += _count(element, "rows-repeated")
-                    if any(inner.tag != f"{TEXT}p" for cell in element for inner in cell):
+                    row += int(element.get(_ROWS_REPEATED, 1))
+                    if any(inner.tag != _PARAGRAPH for cell in element for inner in cell):
                         found[-1] = replace(found[-1], has_drawings=True)
     except _DAMAGE as error:
         raise UserError(_DAMAGED) from error

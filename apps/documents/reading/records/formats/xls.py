@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise, repeat
 from typing import Any
 
 from chartsift.apps.documents.reading.records import workbooks
@@ -52,28 +52,30 @@ def _rows(book: Any, sheet: Any, uncalculated: set[tuple[int, int]]) -> Iterator
     }
     codes = {key: found.format_str or built_in_format(key) for key, found in book.format_map.items()}
 
-    def read(row: int, column: int, cell: Any) -> Cell:
-        if (row, column) in uncalculated:
+    styles = [(codes.get(style.format_key, ""), fonts.get(style.font_index, Font())) for style in book.xf_list]
+    is_1904 = bool(book.datemode)
+
+    def read(row: int, column: int, kind: int, value: Any) -> Cell:
+        if uncalculated and (row, column) in uncalculated:
             return workbooks.UNCALCULATED
-        style = book.xf_list[cell.xf_index]
-        code, font = codes.get(style.format_key, ""), fonts.get(style.font_index, Font())
-        if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
-            return workbooks.number_cell(cell.value, code, font, is_1904=bool(book.datemode))
-        if cell.ctype == xlrd.XL_CELL_ERROR:
-            return Cell(xlrd.error_text_from_code.get(cell.value, "#N/A"))
-        text = as_shown(bool(cell.value)) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+        code, font = styles[sheet.cell_xf_index(row, column)]
+        if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+            return workbooks.number_cell(value, code, font, is_1904)
+        if kind == xlrd.XL_CELL_ERROR:
+            return Cell(xlrd.error_text_from_code.get(value, "#N/A"))
+        text = as_shown(bool(value)) if kind == xlrd.XL_CELL_BOOLEAN else value
         if not (changes := sheet.rich_text_runlist_map.get((row, column))):
             return workbooks.text_cell([(font, text)], code)
         units = text.encode("utf-16-le", "surrogatepass")  # The runs are counted in these.
         runs = [
             (fonts.get(index, font), units[2 * start : 2 * end].decode("utf-16-le", "replace"))
-            for (start, index), (end, _) in pairwise([(0, style.font_index), *changes, (len(units), 0)])
+            for (start, index), (end, _) in pairwise([(0, -1), *changes, (len(units), 0)])
         ]
         return workbooks.text_cell(runs, code)
 
-    for row, cells in enumerate(sheet.get_rows()):
-        is_hidden = row in sheet.rowinfo_map and bool(sheet.rowinfo_map[row].hidden)
-        yield CellRow(row + 1, [read(row, column, cell) for column, cell in enumerate(cells)], is_hidden)
+    for row in range(sheet.nrows):
+        cells = map(read, repeat(row), count(), sheet.row_types(row), sheet.row_values(row))
+        yield CellRow(row + 1, list(cells), row in sheet.rowinfo_map and bool(sheet.rowinfo_map[row].hidden))
 
 
 def _worksheet(book: Any, sheet: Any) -> Worksheet:

@@ -208,7 +208,7 @@ class _Workbook:
             return EMPTY
         elif kind == "n":
             number = int(value) if value.isdecimal() else float(value)
-            return workbooks.number_cell(number, code, font, is_1904=self.is_1904)
+            return workbooks.number_cell(number, code, font, self.is_1904)
         elif kind == "s":
             runs = self.strings[int(value)]
         elif kind == "b":
