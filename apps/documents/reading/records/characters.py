@@ -19,7 +19,7 @@ MAX_GZIP_BYTES = 2**30
 MAX_GZIP_RATIO = 100
 SAMPLE_BYTES = 65_536
 # The detector has little to go on in a few letters, so the commonest encodings get this much more confidence.
-PRIOR = {"Windows-1252": 0.06, "CP949": 0.02}
+PRIOR = {"Windows-1252": 0.062, "CP949": 0.027}
 # No valid text holds a lone surrogate, so one marks the place where bytes could not be decoded.
 UNDECODED = "\udcff"
 codecs.register_error("chartsift.mark", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))

@@ -4,7 +4,7 @@ from chartsift.apps.documents.reading.records.dates import NO_VALUE
 from chartsift.apps.documents.reading.records.rows import Row
 from chartsift.errors import UserError
 
-_NO_IDENTIFIER = NO_VALUE | {"#ref!", "#value!", "#name?"}
+_NO_IDENTIFIER = NO_VALUE | {"#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "#spill!", "#calc!"}
 
 
 def identifier(row: Row, column: str, metadata: dict[str, str]) -> str:

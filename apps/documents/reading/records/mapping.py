@@ -241,6 +241,7 @@ class _RecordReader:
             metadata={name: value for name, value in row.cells.items() if value and name not in self.not_metadata},
             labels=tuple(mapping.labels_of(row)) if mapping.labels else (),
             sheet=row.sheet,
+            not_read=row.not_read,
         )
         for column, found in self.typed.items():
             if (written := cell(column)) and (value := found.normalised(written)):

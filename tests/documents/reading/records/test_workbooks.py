@@ -4,6 +4,7 @@ import pytest
 import xlsxwriter
 import xlwt
 
+from chartsift.apps.documents.reading.records.mapping import Mapping, records
 from chartsift.apps.documents.reading.records.rows import BadRow, Row
 from chartsift.apps.documents.reading.records.tables import open_table, read_rows
 from chartsift.errors import UserError
@@ -120,7 +121,8 @@ def test_cells_read_as_they_are_shown(workbook):
         {"mrn": "012345", "text": "10⁵ cells, 50 µg", "value": "45%"},
         {"mrn": "012345", "text": "Margins involved", "value": "250.10"},
     ]
-    assert [len(row.not_read) for row in rows] == [0, 1]
+    found = records(open_table(workbook), Mapping(text=("text",)))
+    assert [len(one.not_read) for one in found if not isinstance(one, BadRow)] == [0, 1]
 
 
 def test_whatever_is_left_out_is_named(workbook):

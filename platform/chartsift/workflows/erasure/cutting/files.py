@@ -72,7 +72,8 @@ def _is_their_document(cut: Cut, source: Source) -> bool:
     if cut.owners.theirs.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in cut.owners.hashes:
         return True
     return (
-        texts.is_text_file(source.path) and cut.owners.of_text(texts.read_text_file(source.path).text) is Whose.THEIRS
+        texts.is_text_file(source.path)
+        and cut.owners.of_text(texts.read_text_file(source.path, source.chosen_encoding).text) is Whose.THEIRS
     )
 
 
