@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Literal
 from xml.etree import ElementTree
 
 import defusedxml.ElementTree
@@ -90,7 +91,9 @@ def open_office(path: Path) -> Iterator[zipfile.ZipFile]:
         yield archive
 
 
-def parse_part(archive: zipfile.ZipFile, name: str, *events: str) -> Iterator[tuple[str, ElementTree.Element]]:
+def parse_part(
+    archive: zipfile.ZipFile, name: str, *events: Literal["start", "end"]
+) -> Iterator[tuple[str, ElementTree.Element]]:
     """An XML part's events, as it is read. Entities are refused by the safe parser, and the quick one does the rest."""
     with archive.open(name) as part:
         next(defusedxml.ElementTree.iterparse(part, ("start",)))  # They can only be declared before the root.
