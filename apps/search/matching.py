@@ -19,7 +19,17 @@ from chartsift.apps.search.language.columns import Column
 from chartsift.apps.search.language.comparing import any_of
 from chartsift.apps.search.language.compiler import Compiler
 from chartsift.apps.search.language.parser import parse
-from chartsift.apps.search.language.syntax import Condition, Node, Words, leaves
+from chartsift.apps.search.language.scope import spans_documents
+from chartsift.apps.search.language.syntax import (
+    SAME_DOCUMENT,
+    Condition,
+    Node,
+    Words,
+    all_of,
+    conjuncts,
+    leaves,
+    write,
+)
 from chartsift.errors import UserError
 
 TIME_LIMIT = 10.0  # seconds for one statement
@@ -31,7 +41,9 @@ class Search:
     def __init__(self, member: Member, query: str) -> None:
         member.require(Right.BROWSE)
         self.member, self.query = member, query
-        self.tree = parse(query)
+        parts = conjuncts(parse(query))
+        self.tree = all_of(part for part in parts if part != SAME_DOCUMENT)
+        self.is_same_document = SAME_DOCUMENT in parts
         self.form = form_of(member.project_id)
         self.compiler = Compiler(member.project_id, self.form)
         with deadline():
@@ -46,10 +58,19 @@ class Search:
         return self.everything.filter(self.condition if tree is None else self.compiler.on_documents(tree))
 
     def patients(self, tree: Node | None = None) -> QuerySet[Patient]:
-        """Those who have documents. Each condition may hold in a different one."""
-        has_documents = Exists(self.everything.filter(patient=OuterRef("pk")))
+        """Those who have documents. Each condition may hold in a different one, unless it says `same:document`."""
+        if self.is_same_document:
+            return self.patients_of(self.documents(tree))
         condition = self.compiler.on_patients(self.tree if tree is None else tree, self.everything)
-        return Patient.objects.filter(has_documents, condition, project=self.member.project_id)
+        return self.patients_of(self.everything).filter(condition)
+
+    def patients_of(self, documents: DocumentQuerySet) -> QuerySet[Patient]:
+        return Patient.objects.filter(Exists(documents.filter(patient=OuterRef("pk"))), project=self.member.project_id)
+
+    def write(self, tree: Node) -> str:
+        """The text of a changed query. It keeps `same:document` where that makes a difference."""
+        is_needed = self.is_same_document and spans_documents(self.compiler, tree)
+        return write(all_of([*conjuncts(tree), SAME_DOCUMENT]) if is_needed else tree)
 
     def reasons_among(self, facts: Sequence[Fact]) -> list[Fact]:
         """Those that it asked for. Another page's "no pneumonia" is no evidence for `pneumonia:positive`."""

@@ -1,8 +1,9 @@
 """What a search gives away about documents that it does not list."""
 
 from functools import partial
+from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import expose
@@ -23,9 +24,7 @@ def note_what_it_tells(search: Search, tree: Node, *, of_patients: bool = False)
     member = search.member
     if not member.may(Right.LABEL) or not search.turns_on_facts(tree):
         return
-    at_most, at_least = _bounds(search, tree, of_patients)
-    everything = search.patients(And()) if of_patients else search.everything
-    in_question = everything.filter(at_most & ~at_least)
+    in_question = _in_question(search, tree, of_patients)
     held = Assignment.objects.filter(project=member.project_id, user=member.user_id, state=Assignment.State.LEASED)
     told = list(held.values_list("subject", flat=True))
     if len(ids := list(in_question.values_list("pk", flat=True)[: FEW + 1])) <= FEW:
@@ -36,6 +35,16 @@ def note_what_it_tells(search: Search, tree: Node, *, of_patients: bool = False)
     known = Fact.objects.filter(subject__in=told)
     behind = known.filter(question__in=search.questions, origin__isnull=False).values_list("origin", flat=True)
     expose(member.user_id, [*known.values_list("subject", flat=True).distinct(), *behind])
+
+
+def _in_question(search: Search, tree: Node, of_patients: bool) -> QuerySet[Any]:
+    """The documents or patients that are found or not, depending on their facts."""
+    across_documents = of_patients and not search.is_same_document
+    at_most, at_least = _bounds(search, tree, across_documents)
+    if across_documents:
+        return search.patients(And()).filter(at_most & ~at_least)
+    documents = search.everything.filter(at_most & ~at_least)
+    return search.patients_of(documents) if of_patients else documents
 
 
 def _bounds(search: Search, node: Node, of_patients: bool) -> tuple[Q, Q]:

@@ -8,8 +8,16 @@ from chartsift.apps.documents.text import Span
 from chartsift.apps.search.words.indexing import index_slice
 from tests.browsing import add_scan, serious_faults
 from tests.building import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
+from tests.search.test_filters import add_reports
 
 TABLET = {"width": 820, "height": 1100}
+OVERFLOWING = """() => {
+    for (const menu of document.querySelectorAll("details.menu")) menu.open = true;
+    const sticksOut = ({ left, right }) => left < 0 || right > innerWidth;
+    const menus = [...document.querySelectorAll(".menu > .sheet")].filter((m) => sticksOut(m.getBoundingClientRect()));
+    const page = document.documentElement.scrollWidth > innerWidth ? ["page"] : [];
+    return [...page, ...menus.map((menu) => menu.previousElementSibling.textContent)];
+}"""
 
 
 def test_a_search_is_typed_refined_and_opened_at_its_words(project, manager, visit):
@@ -64,3 +72,51 @@ def test_a_search_is_typed_refined_and_opened_at_its_words(project, manager, vis
     tab.get_by_role("button", name="Send to the reviewers").locator("visible=true").click()
     expect(tab.locator(".fact .chip.bad")).to_have_text("Disputed")
     assert facts_of(ct)["size"][0] == "disputed"
+
+
+def test_filters_work_together_on_a_phone(project, manager, clinician, visit):
+    add_reports(project, manager)
+    add_document(project, "x" * 300, title="y" * 200)
+    tab = visit(clinician, "documents/", viewport={"width": 390, "height": 800})
+    box, filters = tab.get_by_role("combobox", name="Search"), tab.get_by_role("button", name="Filters")
+    expect(filters).to_be_in_viewport()
+    filters.click()
+    box.fill("cough")
+    tab.get_by_label("Age from").fill("66")
+    tab.get_by_role("link", name="Positive").click()
+    expect(box).to_have_value("cough age>=66 pneumonia:positive same:document")
+
+    box.fill("cough pneumonia:positive")
+    box.blur()
+    filters.click()
+    tab.get_by_label("Clinical date from").fill("Jan 2026")
+    tab.get_by_label("Clinical date to").fill("Jun 2026")
+    tab.keyboard.press("Enter")
+    expect(box).to_have_value('cough pneumonia:positive date:"Jan 2026".."Jun 2026" same:document')
+    tab.get_by_label("Views").get_by_role("link", name="Patients").click()
+    expect(tab.locator(".count")).to_have_text("1 patient")
+    tab.get_by_role("link", name="Allow different documents").click()
+    expect(tab.locator(".count")).to_have_text("2 patients")
+    tab.locator(".order summary").click()
+    tab.get_by_role("link", name="Latest report date").click()
+    expect(tab.locator(".branch summary").first).to_contain_text("Ana")
+    tab.locator(".facet").first.wait_for()
+
+    for query in ("Saved", "Replaced"):
+        box.fill(query)
+        box.press("Enter")
+        tab.wait_for_url(f"**q={query}*")
+        tab.get_by_text("Save or share").click()
+        tab.get_by_label("Name of the search").fill("Mine")
+        tab.keyboard.press("Enter")
+        expect(tab.locator(".notice").first).to_be_visible()
+    tab.get_by_role("button", name="Replace the old search").click()
+    expect(tab.get_by_text("The search is saved.")).to_be_visible()
+
+    address = tab.url.partition("?")[0]
+    for width in (390, 768):
+        tab.set_viewport_size({"width": width, "height": 800})
+        for view in ("documents", "table", "patients"):
+            tab.goto(f"{address}?view={view}")
+            tab.locator(".facet").first.wait_for(state="attached")
+            assert tab.evaluate(OVERFLOWING) == [], (width, view)

@@ -20,6 +20,7 @@ from tests.building import add_document, add_question
 WORDS = ["mass", "lobe", "left", "cyst", "node"]
 KINDS = {"imaging": {"imaging", "ct", "mri"}, "ct": {"ct"}, "mri": {"mri"}, "note": {"note"}}
 GRADES = ["low", "mid", "high"]
+ONE_DOCUMENT = "mass age>40 smoker:yes has:size same:document"
 TICKED = "type:imaging grade:mid,high sex:male,female confidence>0.7"
 STATES = ["suggested", "auto_accepted", "one_person", "agreed"]
 
@@ -234,7 +235,14 @@ def test_a_facet_s_count_is_what_choosing_it_finds(papers, clinician, of_patient
         search = Search(clinician, query)
         return (search.patients() if of_patients else search.documents()).count()
 
-    for query in ("", "mass size>=10", "-source:model", "(left OR age>65) has:sheet confidence>0.7", TICKED):
+    for query in (
+        "",
+        "mass size>=10",
+        "-source:model",
+        "(left OR age>65) has:sheet confidence>0.7",
+        TICKED,
+        ONE_DOCUMENT,
+    ):
         search = Search(clinician, query)
         counted = [
             (choice.count, with_values(search, facet.name, (choice.value,)))

@@ -109,7 +109,8 @@ def test_facets_build_and_across_fields_and_or_within_one(study, clinician, api_
     }
     assert choices("cough OR chest")["note"][2] == "(cough OR chest) type:note"
     asked = {"q": "size>1 cough", "field": "size", "low": "1 cm", "high": "20"}
-    assert pages_as(clinician).get(f"{PAGES}documents/", asked, follow=True).context["q"] == 'size:"1 cm"..20 cough'
+    refined = pages_as(clinician).get(f"{PAGES}documents/", asked, follow=True).context["q"]
+    assert refined == 'size:"1 cm"..20 cough same:document'
     monkeypatch.setattr(facets, "MOST_COUNTED", 2)
     assert choices("")["ct"][1]
 
@@ -274,7 +275,7 @@ def test_a_saved_search_is_private_unless_shared(study, clinician, manager, join
     assert mine.post(f"{API}search/saved/", {"name": "Broken", "query": "("}).status_code == 400
     private = mine.post(f"{API}search/saved/", {"name": "Mine", "query": "cough"}).json()
     for query in ("chest", "nodule"):
-        sent = {"name": "Ours", "q": query, "is_shared": "on", "view": "table", "columns": "size"}
+        sent = {"name": "Ours", "q": query, "is_shared": "on", "view": "table", "columns": "size", "replace": "Ours"}
         assert pages_as(clinician).post(f"{PAGES}documents/saved/", sent).status_code == 302
     [shared] = colleague.get(f"{API}search/saved/").json()["results"]
     assert (shared["query"], shared["view"], shared["columns"]) == ("nodule", "table", ["size"])

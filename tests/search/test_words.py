@@ -1,4 +1,8 @@
+from importlib import import_module
+
 import pytest
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -7,7 +11,7 @@ from chartsift.apps.documents.models import Upload
 from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.matching import Search, matching
 from chartsift.apps.search.models import Word
-from chartsift.apps.search.words import indexing
+from chartsift.apps.search.words import hyphenation, indexing
 from chartsift.apps.search.words.snippets import snippets
 from chartsift.apps.search.words.spelling import words_in
 from chartsift.jobs.worker import claim, drain, perform
@@ -48,6 +52,31 @@ CASES = [
     ),
     ('affirmed:"pleural fluid"', ["No fracture, but new pleural fluid."], ["There is no pleural fluid."]),
     ('affirmed:"non-small cell"', ["Non-small cell lung cancer."], []),
+    (
+        "pneumonia",
+        [
+            "pneu-\nmonia",
+            "PNEU- \r\n  MONIAS",
+            "pneu\u00ad\nmonia",
+            "pneu\u2010\nmonia",
+            "pneu¬\nmonia",
+            "pn-\neu-\nmonia",
+        ],
+        ["pneu\nmonia", "pneu -\nmonia", "pneu-\nMonia"],
+    ),
+    ('"lower lobe pneumonia seen"', ["low-\ner lobe pneu-\nmonia seen"], ["lower lobe pneu-\nmonia not seen"]),
+    ('"a non-small cell"', ["a non-\nsmall cell", "a non-small\ncell"], ["a small cell"]),
+    ("sided", ["right-\nsided"], []),
+    ("ER-", ["ER-\nPR+"], ["ER+\nPR-"]),
+    ("PR+", ["ER-\nPR+"], ["ER-\nPR-"]),
+    ("1020", ["1020"], ["10-\n20"]),
+    ("exact:effusions", ["effu-\nsions"], ["effu-\nsion"]),
+    ("atelec*", ["ate-\nlectasis"], []),
+    (
+        "affirmed:edema",
+        ["There is ede-\nma.", "A no-\ndule with edema."],
+        ["No ede-\nma.", "ede-\nma was ruled out.", "With-\nout edema.", "Edema was ruled-\nout."],
+    ),
     ("affirmed:기흉", ["기흉이 보임."], ["기흉은 없음."]),
 ]
 
@@ -75,6 +104,29 @@ def test_a_phrase_at_the_end_of_a_very_long_document_is_found_and_placed(project
     pages = {page.reading_id: page.reading.text for page in long.pages.all()}
     assert [pages[span.reading][span.start : span.end] for span in snippet.spans] == ["dilated", "left atrium"]
     assert snippet.page == 3
+
+
+def test_a_hyphenated_word_is_highlighted_whole_and_shifts_no_other(project, clinician):
+    document = add_document(project, "Non-\nsmall effu-\nsion and pneu-", "monia today.")
+    drain()
+    shown = snippets(Search(clinician, "small effusion pneumonia today"), [document.pk])[document.pk]
+    pages = {page.reading_id: page.reading.text for page in document.pages.all()}
+    marked = [pages[span.reading][span.start : span.end] for snippet in shown for span in snippet.spans]
+    assert marked == ["small", "effu-\nsion", "pneu-", "monia", "today"]
+
+
+def test_an_upgrade_indexes_again_only_documents_with_hyphenated_words(project, clinician, monkeypatch):
+    broken = [add_document(project, *pages) for pages in (["pneu-\nmonia"], ["pneu\u00ad", "monia"])]
+    add_document(project, "Follow-up -\n10-\n20")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(hyphenation, "broken_words", lambda *_: [])
+        drain()
+    assert found(clinician, "pneumonia") == set()
+    [name] = (name for app, name in MigrationLoader(None).disk_migrations if name.endswith("index_hyphenated_words"))
+    connection.cursor().execute(import_module(f"chartsift.apps.search.migrations.{name}").INDEX_AGAIN)
+    assert indexing.waiting(project.pk).count() == 2
+    drain()
+    assert found(clinician, "pneumonia") == {document.pk for document in broken}
 
 
 def test_a_snippet_is_the_sentence_with_only_the_mentions_that_count(project, clinician):

@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
@@ -14,13 +14,17 @@ from chartsift.apps.annotation.models import Level
 from chartsift.apps.annotation.team.api import LabellingBatchSerializer
 from chartsift.apps.annotation.team.batches import batches
 from chartsift.apps.documents.viewing.opening import keep_reading
-from chartsift.apps.search.browsing import keeping, results, serializers
+from chartsift.apps.search.browsing import keeping, refining, results, serializers
 from chartsift.apps.search.browsing.completion import complete
 from chartsift.apps.search.browsing.facets import facets_of
 from chartsift.apps.search.browsing.gaps import gaps_of
 from chartsift.apps.search.browsing.records import record_of
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.models import SavedSearch
+
+
+def _paging(asked: dict[str, Any]) -> dict[str, Any]:
+    return {"before": asked["cursor"], "size": asked["limit"], "order": asked["order"]}
 
 
 class SearchView(ProjectView):
@@ -37,10 +41,10 @@ class Documents(SearchView):
 
     @extend_schema(operation_id="documents_list", parameters=[serializers.SearchPageSerializer])
     def get(self, request: Request) -> Response:
-        """Current documents with their facts, newest first."""
+        """Current documents with their facts, newest first unless `order` is given."""
         asked = self.asked(serializers.SearchPageSerializer)
         search = Search(self.member, asked["q"])
-        return self.page(search, results.find_documents(search, before=asked["cursor"], size=asked["limit"]))
+        return self.page(search, results.find_documents(search, **_paging(asked)))
 
 
 class PostedSearch(SearchView):
@@ -51,7 +55,7 @@ class PostedSearch(SearchView):
         """The same as listing documents, but the query stays out of the address."""
         asked = self.valid(serializers.SearchRequestSerializer)
         search = Search(self.member, asked["q"])
-        found = results.find_documents(search, before=asked["cursor"], size=asked["limit"], reveal=asked["reveal"])
+        found = results.find_documents(search, **_paging(asked), reveal=asked["reveal"])
         return self.page(search, found)
 
 
@@ -69,10 +73,10 @@ class Patients(SearchView):
 
     @extend_schema(parameters=[serializers.SearchPageSerializer])
     def get(self, request: Request) -> Response:
-        """Each condition may hold in a different document, unless they stand together in braces."""
+        """Each condition may hold in a different document, unless braces or `same:document` keep them to one."""
         asked = self.asked(serializers.SearchPageSerializer)
         search = Search(self.member, asked["q"])
-        return self.page(search, results.find_patients(search, before=asked["cursor"], size=asked["limit"]))
+        return self.page(search, results.find_patients(search, **_paging(asked)))
 
 
 class Facets(SearchView):
@@ -83,8 +87,9 @@ class Facets(SearchView):
         """How many of a search's results have each value."""
         asked = self.asked(serializers.SearchLevelSerializer)
         search, of_patients = Search(self.member, asked["q"]), asked["level"] == Level.PATIENT
+        filtered = refining.for_filters(search, of_patients=True) if of_patients else search
         summary = {
-            "facets": facets_of(search, of_patients=of_patients),
+            "facets": facets_of(filtered, of_patients=of_patients),
             "gaps": gaps_of(search, of_patients=of_patients),
         }
         return Response(self.serializer_class(summary).data)
@@ -110,7 +115,7 @@ class SavedSearches(SearchView, generics.ListAPIView[SavedSearch]):
 
     @extend_schema(responses={201: serializer_class})
     def post(self, request: Request) -> Response:
-        """It replaces your own search of this name."""
+        """If you have a different search of this name, it answers 409 unless `replace` is true."""
         return Response(self.serializer_class(keeping.save_search(self.member, **self.valid())).data, status=201)
 
 

@@ -18,7 +18,7 @@ from chartsift.apps.search.language import facts
 from chartsift.apps.search.language.columns import COLUMNS
 from chartsift.apps.search.language.fields import Qualifier, field_named, field_names
 from chartsift.apps.search.language.parser import LONGEST_QUERY
-from chartsift.apps.search.language.syntax import QueryError, quoted
+from chartsift.apps.search.language.syntax import SAME_DOCUMENT, QueryError, quoted
 from chartsift.apps.search.matching import check, time_limit
 from chartsift.errors import UserError
 
@@ -29,6 +29,7 @@ KEYWORDS = {
     "missing": "It has no value for a field",
     "affirmed": "A word that is not denied or doubted",
     "exact": "A word in this spelling only",
+    "same": "All conditions hold in one document of a patient",
 }
 _CLOSED = r'"(?:\\.|[^"\\])*"'
 _TYPING = re.compile(
@@ -73,7 +74,9 @@ def complete(member: Member, query: str, caret: int | None = None) -> Completion
 
 
 def _values(member: Member, form: Form, name: str, typed: str) -> dict[str, str]:
-    if name in KEYWORDS:
+    if name == SAME_DOCUMENT.name and not form.question(name):
+        return _fitting({"document": KEYWORDS[name]}, typed)
+    if name in KEYWORDS and name != SAME_DOCUMENT.name:
         return _fitting(field_names(member.project_id, form), typed) if name in ("has", "missing") else {}
     try:
         field = field_named(member.project_id, form, name)

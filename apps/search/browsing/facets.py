@@ -6,18 +6,19 @@ A field's own condition is left out of its counts, so each says what choosing th
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection
-from django.db.models import BooleanField, Count, F, Func, Min, QuerySet, Value
+from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet, Value
 
 from chartsift.accounts import audit
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import still_blind_for
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.search.browsing import refining
+from chartsift.apps.search.browsing import ranges, refining
 from chartsift.apps.search.browsing.results import MOST_COUNTED, Tally
 from chartsift.apps.search.language.columns import COLUMNS, Column
 from chartsift.apps.search.language.comparing import slug
@@ -54,6 +55,16 @@ class Choice:
     query: str
     """With this choice ticked, or unticked if it is chosen."""
     depth: int = 0
+    model_count: int = 0
+    """Of the count, those that only a model gave this value."""
+
+
+class _Counted(NamedTuple):
+    label: str
+    value: str
+    total: int
+    model_count: int = 0
+    depth: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,7 @@ class Facet:
     limits: Range | None = None
     """Set if it takes a range."""
     example: str = ""
+    is_qualifier: bool = False
 
 
 def facets_of(search: Search, *, of_patients: bool = False) -> list[Facet]:
@@ -80,24 +92,30 @@ def facets_of(search: Search, *, of_patients: bool = False) -> list[Facet]:
 class _Counter:
     def __init__(self, search: Search, of_patients: bool) -> None:
         self.search, self.of_patients = search, of_patients
+        # Otherwise the ids are those of documents, even if their patients are counted.
+        self.has_patient_ids = of_patients and not search.is_same_document
         self.qualifiers = search.compiler.qualifiers_among(conjuncts(search.tree))
         self.known: dict[Node, list[int]] = {}
 
     def ids(self, tree: Node) -> list[int]:
         if tree not in self.known:
-            found = self.search.patients(tree) if self.of_patients else self.search.documents(tree)
+            found = self.search.patients(tree) if self.has_patient_ids else self._documents(tree)
             self.known[tree] = found.values("pk")[: MOST_COUNTED + 1].aggregate(ids=ArrayAgg("pk"))["ids"] or []
         return self.known[tree]
+
+    def _documents(self, tree: Node) -> QuerySet[Document]:
+        found = self.search.documents(tree)
+        return found.exclude(patient=None) if self.of_patients else found
 
     def gather_at_once(self) -> None:
         """Each ticked field needs the matches of the rest of the query. One pass finds them, unless they are many."""
         listing = (question for question in self.search.form.live() if question.kind not in _RANGED)
         ticked = [part for q in listing if isinstance(part := refining.own_part(self.search, q), Condition)]
-        if self.of_patients or not ticked:
+        if self.has_patient_ids or not ticked:
             return
         tests = (self.search.compiler.on_documents(And((part, *self.qualifiers))) for part in ticked)
         holds = Func(*tests, template="ARRAY[%(expressions)s]", output_field=ArrayField(BooleanField()))
-        sql, values = sql_of(self.search.documents(self._others(*ticked)).values_list("pk", holds))
+        sql, values = sql_of(self._documents(self._others(*ticked)).values_list("pk", holds))
         with connection.cursor() as cursor:
             cursor.execute(_NEAR_MISSES.format(sql), [*values, MOST_AT_ONCE])
             by_miss = dict(cursor.fetchall())
@@ -119,17 +137,22 @@ class _Counter:
             yield self._ranged(Facet(name_of(self.search.form, column), column.help), column, example)
         sex = COLUMNS["sex"]
         rest = self._without(refining.own_part(self.search, sex))
-        model, column_name = (Patient, "sex") if self.of_patients else (Document, "patient__sex")
-        rows = model.objects.filter(_among("pk", self.ids(rest))).values_list(column_name).annotate(count=Count("*"))
-        counts = dict(rows)
-        listed = [(value.capitalize(), value, counts.get(value, 0), 0) for value in sex.choices]
+        model, column_name = (Patient, "sex") if self.has_patient_ids else (Document, "patient__sex")
+        count = Count("*") if self.of_patients == self.has_patient_ids else Count("patient", distinct=True)
+        counts = dict(model.objects.filter(_among("pk", self.ids(rest))).values_list(column_name).annotate(count=count))
+        listed = [_Counted(value.capitalize(), value, counts.get(value, 0)) for value in sex.choices]
         yield self._choosing(Facet(name_of(self.search.form, sex), "Patient's sex"), sex, rest, listed)
         if self.search.form.live():
             name = "by" if self.search.form.question("source") else "source"
             part = Not(Condition(name, ("model",)))
             old = next((qualifier for qualifier in self.qualifiers if qualifier == part), None)
             query = refining.replaced(self.search, old, None if old else part)
-            yield Facet(name, "Source of values", (Choice("Leave out a model's", "-model", None, bool(old), query),))
+            yield Facet(
+                name,
+                "Source of values",
+                (Choice("Leave out a model's", "-model", None, bool(old), query),),
+                is_qualifier=True,
+            )
 
     def _without(self, *dropped: Node | None) -> And:
         return And(tuple(part for part in conjuncts(self.search.tree) if not any(part is other for other in dropped)))
@@ -141,51 +164,62 @@ class _Counter:
 
     def _facts(self, question: Question, rest: Node) -> QuerySet[Fact]:
         ids, member = self.ids(rest), self.search.member
-        facts = Fact.objects.annotate(owner=F(_OWNERS[self.of_patients, question.level == Level.PATIENT]))
-        facts = facts.filter(
-            _among("owner", ids), self.search.compiler.on_fact(And(self.qualifiers)), question=question
+        is_personal = question.level == Level.PATIENT
+        facts = Fact.objects.annotate(
+            found=F(_OWNERS[self.has_patient_ids, is_personal]), owner=F(_OWNERS[self.of_patients, is_personal])
         )
-        if len(ids) <= FEW and member.may(Right.LABEL):
+        facts = facts.filter(
+            _among("found", ids), self.search.compiler.on_fact(And(self.qualifiers)), question=question
+        )
+        if member.may(Right.LABEL) and self._are_few(ids):
             behind = {origin or subject for origin, subject in facts.values_list("origin", "subject")}
             blind = still_blind_for(member, behind)
             facts = facts.exclude(subject__in=blind).exclude(origin__in=blind)
         return facts
 
-    def _count_options(self, question: Question, rest: Node) -> Iterator[tuple[str, str, int, int]]:
-        form, owners = self.search.form, defaultdict[int, set[int]](set)
+    def _are_few(self, ids: list[int]) -> bool:
+        if len(ids) <= FEW or self.of_patients == self.has_patient_ids:
+            return len(ids) <= FEW
+        return Document.objects.filter(_among("pk", ids)).values("patient").distinct().count() <= FEW
+
+    def _count_options(self, question: Question, rest: Node) -> Iterator[_Counted]:
+        form, owners, confirmed = self.search.form, defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
         facts = self._facts(question, rest).filter(option__isnull=False)
-        for option_id, ids in facts.values_list("option").annotate(owners=ArrayAgg("owner")):
+        for option_id, state, ids in facts.values_list("option", "state").annotate(owners=ArrayAgg("owner")):
             for option in form.lineage(option_id) if option_id in form.options else ():
                 owners[option.pk].update(ids)
+                confirmed[option.pk].update(() if state in Fact.BY_MODEL else ids)
         for option in form.tree(question):
-            yield option.name, option.key, len(owners[option.pk]), len(form.lineage(option.pk)) - 1
+            total, depth = len(owners[option.pk]), len(form.lineage(option.pk)) - 1
+            yield _Counted(option.name, option.key, total, total - len(confirmed[option.pk]), depth)
 
-    def _count_texts(self, question: Question, rest: Node) -> Iterator[tuple[str, str, int, int]]:
+    def _count_texts(self, question: Question, rest: Node) -> Iterator[_Counted]:
         facts = self._facts(question, rest).filter(status=Status.GIVEN)
-        counted = facts.values("key").annotate(spelling=Min("text"), count=Count("owner", distinct=True))
-        counts = dict(counted.order_by("-count", "key").values_list("spelling", "count")[:MOST_VALUES])
-        yield from ((text, text, count, 0) for text, count in counts.items())
+        counted = facts.values("key").annotate(
+            spelling=Min("text"),
+            total=Count("owner", distinct=True),
+            confirmed=Count("owner", distinct=True, filter=~Q(state__in=Fact.BY_MODEL)),
+        )
+        commonest = counted.order_by("-total", "key").values_list("spelling", "total", "confirmed")[:MOST_VALUES]
+        yield from (_Counted(text, text, total, total - confirmed) for text, total, confirmed in commonest)
 
-    def _choosing(
-        self, facet: Facet, field: Question | Column, rest: Node, counted: list[tuple[str, str, int, int]]
-    ) -> Facet:
+    def _choosing(self, facet: Facet, field: Question | Column, rest: Node, counted: list[_Counted]) -> Facet:
         chosen, is_capped = refining.chosen_values(self.search, field), len(self.ids(rest)) > MOST_COUNTED
         choices, unlisted = [], [value for value in chosen if isinstance(value, str)]
-        for label, value, count, depth in counted:
+        for label, value, count, model_count, depth in counted:
             ticked = [typed for typed in chosen if isinstance(typed, str) and _spells(typed, label, value)]
             unlisted = [typed for typed in unlisted if typed not in ticked]
             if count or ticked or (is_capped and isinstance(field, Question)):
                 values = tuple(typed for typed in chosen if typed not in ticked) if ticked else (*chosen, value)
                 query = refining.with_values(self.search, facet.name, values)
-                choices.append(Choice(label, value, Tally(count, is_capped), bool(ticked), query, depth))
+                choices.append(Choice(label, value, Tally(count, is_capped), bool(ticked), query, depth, model_count))
         for typed in unlisted:
             query = refining.with_values(self.search, facet.name, tuple(value for value in chosen if value != typed))
             choices.append(Choice(typed, typed, None, True, query))
         return replace(facet, choices=tuple(choices))
 
     def _ranged(self, facet: Facet, field: Question | Column, example: str) -> Facet:
-        limits = next(iter(refining.chosen_values(self.search, field)), Range())
-        return replace(facet, limits=Range(limits, limits) if isinstance(limits, str) else limits, example=example)
+        return replace(facet, limits=ranges.shown_ends(self.search, field), example=example)
 
 
 def _spells(typed: str, label: str, value: str) -> bool:

@@ -7,7 +7,7 @@ from chartsift.apps.annotation.models import Question, Status
 from chartsift.apps.search.browsing.results import Tally
 from chartsift.apps.search.language.columns import Column
 from chartsift.apps.search.language.fields import name_of
-from chartsift.apps.search.language.syntax import Condition, Node, Not, all_of, conjuncts, leaves, write
+from chartsift.apps.search.language.syntax import Condition, Node, Not, all_of, conjuncts, leaves
 from chartsift.apps.search.matching import Search, deadline, time_limit
 from chartsift.apps.search.telling import note_what_it_tells
 
@@ -35,7 +35,8 @@ def gaps_of(search: Search, *, of_patients: bool = False) -> list[Gap]:
                 lacking.append(Not(Condition(name, (Status.NOT_APPLICABLE.value,))))
             tree = all_of(lacking)
             count = Tally.of(search.patients(tree) if of_patients else search.documents(tree))
-            found.append(Gap(name, field.name if isinstance(field, Question) else field.help, count, write(tree)))
+            label = field.name if isinstance(field, Question) else field.help
+            found.append(Gap(name, label, count, search.write(tree)))
     return found
 
 

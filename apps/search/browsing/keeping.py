@@ -51,14 +51,19 @@ def save_search(
     query: str = "",
     view: str = SavedSearch.View.DOCUMENTS,
     columns: Sequence[str] = (),
+    order: str = SavedSearch.Order.NEWEST,
     is_shared: bool = False,
+    replace: bool = False,
 ) -> SavedSearch:
-    """It replaces the member's own search of this name."""
+    """Raises `ConflictError` if the member has a different search of this name, unless told to replace it."""
     check(member, query)
     if saved_searches(member).filter(owner=member.user_id).exclude(name=name).count() >= MOST_SAVED:
         raise UserError(f"You may keep {MOST_SAVED} searches. Delete one first.")
-    kept = {"query": query, "view": view, "columns": list(columns), "is_shared": is_shared}
-    saved, _ = SavedSearch.objects.update_or_create(kept, project_id=member.project_id, owner=member.user, name=name)
+    kept = {"query": query, "view": view, "columns": list(columns), "order": order, "is_shared": is_shared}
+    save = SavedSearch.objects.update_or_create if replace else SavedSearch.objects.get_or_create
+    saved, _ = save(kept, project_id=member.project_id, owner=member.user, name=name)
+    if any(getattr(saved, field) != value for field, value in kept.items()):
+        raise ConflictError(f"You already have a search called “{name}”. Choose another name, or replace it.")
     audit.record(member, "search.saved", saved, is_shared=is_shared)
     return saved
 

@@ -1,14 +1,15 @@
 """The search page, and what is made from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from itertools import zip_longest
 from typing import Any
-from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from chartsift.accounts.access import project_page
@@ -16,20 +17,22 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.annotation.team.batches import labellers
-from chartsift.apps.search.browsing import keeping, refining, results
+from chartsift.apps.search.browsing import keeping, ranges, refining, results
 from chartsift.apps.search.browsing.facets import facets_of
 from chartsift.apps.search.browsing.gaps import gaps_of
+from chartsift.apps.search.browsing.layout import Layout, View
+from chartsift.apps.search.browsing.ordering import Order
 from chartsift.apps.search.language.columns import COLUMNS
 from chartsift.apps.search.language.fields import name_of
-from chartsift.apps.search.language.syntax import Condition, Or, QueryError, Range, Words, conjuncts, write
+from chartsift.apps.search.language.parser import MOST_CONDITIONS
+from chartsift.apps.search.language.syntax import Condition, Or, QueryError, Words, conjuncts, write
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.shown import Described
-from chartsift.errors import UserError
+from chartsift.errors import ConflictError, UserError
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import whole_number
 
-View = SavedSearch.View
 USUAL_COLUMNS = 5
 MOST_CHIPS = 6
 
@@ -58,15 +61,14 @@ class BatchForm(forms.Form):
 
 @project_page(Right.BROWSE)
 def documents(request: HttpRequest, member: Member) -> HttpResponse:
-    query, view = request.GET.get("q", ""), _view(request.GET)
-    context: dict[str, Any] = {"q": query, "view": view, "views": View.choices, "saved": _saved(member)}
+    query, layout = request.GET.get("q", ""), Layout.of(request.GET)
+    context: dict[str, Any] = {"q": query, "view": layout.view, "layout": layout, "saved": _saved(member)}
+    context |= {"views": View.choices, "orders": Order.choices}
     try:
         search = Search(member, query)
-        if name := request.GET.get("field"):
-            low, high = (request.GET.get(end, "").strip() for end in ("low", "high"))
-            refined = refining.with_values(search, name, (Range(low, high),) if low or high else ())
-            return redirect(_address(member, refined, view, _keys(request.GET)))
-        context |= _listing(search, view, whole_number(request.GET.get("before")), _keys(request.GET))
+        if request.GET.keys() & {"field", "tick", "untick"}:
+            return redirect(layout.address(member, _filtered(request, search, layout)))
+        context |= _listing(search, layout, whole_number(request.GET.get("before")))
     except QueryError as error:
         start, end = error.at
         context["mistake"] = {"problem": error.problem, "parts": (query[:start], query[start:end], query[end:])}
@@ -77,10 +79,12 @@ def documents(request: HttpRequest, member: Member) -> HttpResponse:
 
 @project_page(Right.BROWSE)
 def facets(request: HttpRequest, member: Member) -> HttpResponse:
-    query, view = request.GET.get("q", ""), _view(request.GET)
-    context: dict[str, Any] = {"q": query, "view": view, "columns": ",".join(_keys(request.GET))}
+    context: dict[str, Any] = {}
+    of_patients = Layout.of(request.GET).of_patients
     try:
-        context["facets"] = facets_of(Search(member, query), of_patients=view == View.PATIENTS)
+        search = refining.for_filters(Search(member, request.GET.get("q", "")), of_patients=of_patients)
+        context["facets"] = found = facets_of(search, of_patients=of_patients)
+        context["has_model_counts"] = any(choice.model_count for facet in found for choice in facet.choices)
     except UserError as error:
         context["problem"] = str(error)
     return render(request, "search/facets.html", context)
@@ -89,7 +93,7 @@ def facets(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.BROWSE)
 def gaps(request: HttpRequest, member: Member) -> HttpResponse:
     try:
-        found = gaps_of(Search(member, request.GET.get("q", "")), of_patients=_view(request.GET) == View.PATIENTS)
+        found = gaps_of(Search(member, request.GET.get("q", "")), of_patients=Layout.of(request.GET).of_patients)
     except UserError:
         found = None
     return render(request, "search/gaps.html", {"gaps": found})
@@ -98,17 +102,19 @@ def gaps(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.BROWSE)
 @require_POST
 def save(request: HttpRequest, member: Member) -> HttpResponse:
-    form, query, view, keys = (
-        SaveForm(request.POST),
-        request.POST.get("q", ""),
-        _view(request.POST),
-        _keys(request.POST),
-    )
+    form, query, layout = SaveForm(request.POST), request.POST.get("q", ""), Layout.of(request.POST)
     if not form.is_valid():
         raise UserError("Give the search a name of at most 100 characters.")
-    keeping.save_search(member, query=query, view=view, columns=keys, **form.cleaned_data)
+    name, address = form.cleaned_data["name"], layout.address(member, query)
+    replace = request.POST.get("replace") == name
+    try:
+        keeping.save_search(member, query=query, replace=replace, **asdict(layout), **form.cleaned_data)
+    except ConflictError:
+        earlier = keeping.saved_searches(member).filter(owner=member.user_id, name=name).first()
+        context = {"form": form, "earlier": earlier, "address": address, "sent": {"q": query, **layout.parameters}}
+        return render(request, "search/replace.html", context, status=409)
     messages.success(request, "The search is saved.")
-    return redirect(_address(member, query, view, keys))
+    return redirect(address)
 
 
 @project_page(Right.BROWSE)
@@ -124,10 +130,10 @@ def patient_list(request: HttpRequest, member: Member) -> HttpResponse:
     form, context = ListForm(posted(request)), {}
     if form.is_valid():
         with errors_on(form):
-            search = Search(member, request.GET.get("q", ""))
+            search, layout = Search(member, request.GET.get("q", "")), Layout.of(request.GET)
             pasted = keeping.paste_list(member, form.cleaned_data["numbers"])
             query = refining.with_values(search, name_of(search.form, COLUMNS["list"]), (str(pasted.list_id),))
-            address = _address(member, query, _view(request.GET), _keys(request.GET))
+            address = layout.address(member, query)
             if not pasted.unknown and not pasted.ambiguous:
                 return redirect(address)
             context = {"pasted": pasted, "address": address}
@@ -136,7 +142,7 @@ def patient_list(request: HttpRequest, member: Member) -> HttpResponse:
 
 @project_page(Right.MANAGE)
 def new_batch(request: HttpRequest, member: Member) -> HttpResponse:
-    initial = {"q": request.GET.get("q", ""), "of_patients": _view(request.GET) == View.PATIENTS}
+    initial = {"q": request.GET.get("q", ""), "of_patients": Layout.of(request.GET).of_patients}
     form = BatchForm(posted(request), initial=initial)
     usernames = [colleague.user.username for colleague in labellers(member)]
     form.fields["people"].choices = [(name, name) for name in usernames]  # type: ignore[attr-defined]
@@ -148,21 +154,38 @@ def new_batch(request: HttpRequest, member: Member) -> HttpResponse:
     return render(request, "search/new_batch.html", {"form": form})
 
 
-def _listing(search: Search, view: str, before: int | None, keys: Sequence[str]) -> dict[str, Any]:
-    find = results.find_patients if view == View.PATIENTS else results.find_documents
-    found, live = find(search, before=before), search.form.live()
+def _filtered(request: HttpRequest, search: Search, layout: Layout) -> str:
+    """The query with the filters that were sent. One that cannot be read is reported, and the rest still apply."""
+    sent, edits = request.GET, list[tuple[str, Callable[[Search], str]]]()
+    for name, low, high in zip_longest(*map(sent.getlist, ("field", "low", "high")), fillvalue=""):
+        edits.append((name, partial(ranges.with_ends, name=name, low=low, high=high)))
+    for action in sent.keys() & {"tick", "untick"}:
+        name, _, value = sent.get(action, "").partition(":")
+        edits.append((name, partial(refining.with_ticked, name=name, value=value, is_ticked=action == "tick")))
+    for name, edit in edits[:MOST_CONDITIONS]:
+        try:
+            search = Search(search.member, edit(refining.for_filters(search, of_patients=layout.of_patients)))
+        except QueryError as error:
+            messages.error(request, f"The filter on {name} was not applied. {error.problem}")
+    return search.query
+
+
+def _listing(search: Search, layout: Layout, before: int | None) -> dict[str, Any]:
+    find = results.find_patients if layout.of_patients else results.find_documents
+    found, live = find(search, before=before, order=layout.order), search.form.live()
     usual = list(dict.fromkeys([*search.questions, *(q for q in live if q.level != Level.PAGE)]))
-    chosen = [question for key in keys if (question := search.form.question(key))]
+    chosen = [question for key in layout.columns if (question := search.form.question(key))]
     chosen = chosen or usual[: max(USUAL_COLUMNS, len(search.questions))]
-    listing = {"page": found, "questions": live, "chosen": chosen, "columns": ",".join(keys)}
+    listing = {"page": found, "questions": live, "chosen": chosen, "has_words": bool(search.words)}
     listing["exported"] = ",".join(question.key for question in chosen)
     listing["has_fields"] = search.has_fields
     listing["paired"] = refining.paired(search)
-    if view == View.PATIENTS:
+    if layout.of_patients:
+        listing["other_scope"], listing["is_same_document"] = refining.with_other_scope(search), search.is_same_document
         listing["rows"] = [(row, [(hit, _chips(search, hit.facts)) for hit in row.hits]) for row in found.rows]
         with time_limit():
             listing["unfiled"] = results.Tally.of(search.documents().filter(patient=None))
-    elif view == View.TABLE:
+    elif layout.view == View.TABLE:
         listing["rows"] = [(hit, [_cell(question, hit.facts) for question in chosen]) for hit in found.rows]
     else:
         listing["rows"] = [(hit, _chips(search, hit.facts)) for hit in found.rows]
@@ -191,19 +214,6 @@ def _elsewhere(search: Search, words: list[Words]) -> str:
 
 def _saved(member: Member) -> list[tuple[SavedSearch, str]]:
     return [
-        (saved, _address(member, saved.query, saved.view, saved.columns)) for saved in keeping.saved_searches(member)
+        (saved, Layout(saved.view, saved.columns, saved.order).address(member, saved.query))
+        for saved in keeping.saved_searches(member)
     ]
-
-
-def _view(sent: QueryDict) -> str:
-    return view if (view := str(sent.get("view"))) in View.values else View.DOCUMENTS.value
-
-
-def _keys(sent: QueryDict) -> list[str]:
-    keys = (key.strip() for listed in sent.getlist("columns") for key in listed.split(","))
-    return [key for key in dict.fromkeys(keys) if key.isprintable() and 0 < len(key) <= 60]
-
-
-def _address(member: Member, query: str, view: str, keys: Sequence[str]) -> str:
-    parts = {"q": query, "view": "" if view == View.DOCUMENTS else view, "columns": ",".join(keys)}
-    return f"{reverse('documents', args=[member.project.slug])}?{urlencode({k: v for k, v in parts.items() if v})}"

@@ -1,9 +1,13 @@
 """Edits to a query's text, as the facets make them: AND across fields, OR within one."""
 
+import copy
+
 from chartsift.apps.annotation.models import Question
 from chartsift.apps.search.language.columns import Column
 from chartsift.apps.search.language.fields import Field
+from chartsift.apps.search.language.scope import spans_documents
 from chartsift.apps.search.language.syntax import (
+    SAME_DOCUMENT,
     Condition,
     Node,
     Not,
@@ -15,6 +19,20 @@ from chartsift.apps.search.language.syntax import (
     write,
 )
 from chartsift.apps.search.matching import Search
+
+
+def for_filters(search: Search, *, of_patients: bool) -> Search:
+    """Filters mean one document. Only a query that already looks across a patient's documents goes on doing so."""
+    filtered = copy.copy(search)
+    filtered.is_same_document |= not (of_patients and spans_documents(search.compiler, search.tree))
+    return filtered
+
+
+def with_other_scope(search: Search) -> str | None:
+    """The query with `same:document` put in or taken out, if that could change which patients it finds."""
+    if not spans_documents(search.compiler, search.tree):
+        return None
+    return write(search.tree if search.is_same_document else all_of([*conjuncts(search.tree), SAME_DOCUMENT]))
 
 
 def own_part(search: Search, field: Field) -> Node | None:
@@ -37,13 +55,19 @@ def chosen_values(search: Search, field: Field) -> tuple[str | Range, ...]:
 
 def replaced(search: Search, old: Node | None, new: Node | None) -> str:
     parts = [new if part is old else part for part in conjuncts(search.tree)]
-    return write(all_of(filter(None, parts if old else [*parts, new])))
+    return search.write(all_of(filter(None, parts if old else [*parts, new])))
 
 
 def with_values(search: Search, name: str, values: tuple[str | Range, ...]) -> str:
     """With no values, the field's condition is dropped."""
     own = own_part(search, search.compiler.field(Condition(name)))
     return replaced(search, own, Condition(name, values) if values else None)
+
+
+def with_ticked(search: Search, name: str, value: str, *, is_ticked: bool) -> str:
+    chosen = chosen_values(search, search.compiler.field(Condition(name)))
+    others = tuple(typed for typed in chosen if str(typed).casefold() != value.casefold())
+    return with_values(search, name, (*others, value) if is_ticked else others)
 
 
 def paired(search: Search) -> str | None:
@@ -56,5 +80,6 @@ def paired(search: Search) -> str | None:
     for parts in groups.values():
         asked: list[Question | None] = [search.compiler.question_of(leaf) for part in parts for leaf, _ in leaves(part)]
         if len(set(asked)) == len(asked) > 1:
-            return write(all_of([*(p for p in conjuncts(search.tree) if p not in parts), Together(all_of(parts))]))
+            others = (part for part in conjuncts(search.tree) if part not in parts)
+            return search.write(all_of([*others, Together(all_of(parts))]))
     return None

@@ -1,4 +1,4 @@
-"""One page of what a search finds, newest first, and what it could not look at."""
+"""One page of what a search finds, and what it could not look at."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,17 @@ from itertools import chain
 from typing import Any
 
 from django.db import connection
-from django.db.models import Count, F, QuerySet, Window
-from django.db.models.functions import RowNumber
+from django.db.models import Count, F, OuterRef, QuerySet, Subquery, Window
+from django.db.models.functions import Coalesce, RowNumber
 
 from chartsift.accounts import audit
 from chartsift.apps.annotation import blinding
 from chartsift.apps.annotation.models import Level
 from chartsift.apps.documents.models import Document, Page, Patient
-from chartsift.apps.search.language.columns import Column
-from chartsift.apps.search.language.syntax import Condition, Leaf, Or, leaves
+from chartsift.apps.search.browsing import ordering
+from chartsift.apps.search.browsing.ordering import Order
+from chartsift.apps.search.language.scope import is_personal
+from chartsift.apps.search.language.syntax import Condition, Or, leaves
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.shown import Described, described
 from chartsift.apps.search.subqueries import sql_of
@@ -88,24 +90,33 @@ class Results:
     rows: list[Any] = field(default_factory=list)
 
 
+_Page = tuple[Tally, list[int], int | None]
+"""The count, the ids, and the cursor of the next page."""
+
+
 def find_documents(
-    search: Search, *, before: int | None = None, size: int = PAGE_SIZE, reveal: bool = False
+    search: Search, *, before: int | None = None, size: int = PAGE_SIZE, order: str = Order.NEWEST, reveal: bool = False
 ) -> Results:
     with time_limit():
         note_what_it_tells(search, search.tree)
-        count, ids, older = _page(search, search.documents(), before, size)
-        documents = Document.objects.filter(pk__in=ids).select_related("patient").order_by("-pk")
-        hits = _hits(search, list(documents), reveal)
+        count, ids, older = _page(search, search.documents(), before, size, order, ordering.rank(search, order))
+        documents = Document.objects.select_related("patient").in_bulk(ids)
+        hits = _hits(search, [documents[pk] for pk in ids if pk in documents], reveal)
         _note(search, found=count.number, documents=ids)
         return Results(count, older, unsearched(search), hits)
 
 
-def find_patients(search: Search, *, before: int | None = None, size: int = PAGE_SIZE) -> Results:
+def find_patients(
+    search: Search, *, before: int | None = None, size: int = PAGE_SIZE, order: str = Order.NEWEST
+) -> Results:
+    """A patient ranks as the first of their documents would."""
     with time_limit():
         note_what_it_tells(search, search.tree, of_patients=True)
-        count, ids, older = _page(search, search.patients(), before, size)
-        telling = tuple(leaf for leaf, is_wanted in leaves(search.tree) if is_wanted and not _is_personal(search, leaf))
-        theirs = (search.documents(Or(telling)) if telling else search.everything).filter(patient__in=ids)
+        theirs = _reasons_for_patients(search)
+        ranks = theirs.filter(patient=OuterRef("pk")).annotate(rank=ordering.rank(search, order))
+        best = Coalesce(Subquery(ranks.order_by("-rank").values("rank")[:1]), 0)
+        count, ids, older = _page(search, search.patients(), before, size, order, best)
+        theirs = theirs.filter(patient__in=ids)
         latest = [F("clinical_date").desc(nulls_last=True), F("pk").desc()]
         theirs = theirs.annotate(place=Window(RowNumber(), "patient", latest), siblings=Window(Count("pk"), "patient"))
         documents = list(theirs.filter(place__lte=DOCUMENTS_OF_A_PATIENT).select_related("patient").order_by("place"))
@@ -120,7 +131,7 @@ def find_patients(search: Search, *, before: int | None = None, size: int = PAGE
                 hits[patient.pk],
                 max((vars(hit.document)["siblings"] for hit in hits[patient.pk]), default=0),
             )
-            for patient in Patient.objects.filter(pk__in=ids).order_by("-pk")
+            for patient in sorted(Patient.objects.filter(pk__in=ids), key=lambda patient: ids.index(patient.pk))
         ]
         _note(search, found=count.number, patients=ids, documents=[d.pk for d in documents])
         return Results(count, older, unsearched(search), rows)
@@ -136,7 +147,25 @@ def unsearched(search: Search) -> Unsearched:
     return Unsearched(unread, unreadable, unindexed, partly_read)
 
 
-def _page(search: Search, found: QuerySet[Any], before: int | None, size: int) -> tuple[Tally, list[int], int | None]:
+def _reasons_for_patients(search: Search) -> QuerySet[Document]:
+    """The documents that are shown under the patients found."""
+    if search.is_same_document:
+        return search.documents()
+    wanted = (leaf for leaf, is_wanted in leaves(search.tree) if is_wanted)
+    telling = tuple(leaf for leaf in wanted if not is_personal(search.compiler, leaf))
+    return search.documents(Or(telling)) if telling else search.everything
+
+
+def _page(search: Search, found: QuerySet[Any], before: int | None, size: int, order: str, rank: Any) -> _Page:
+    if order == Order.NEWEST:
+        return _newest(search, found, before, size)
+    placed = found.annotate(position=ordering.position(rank, order))
+    rest = placed if before is None else placed.filter(position__lt=before)
+    rows = list(rest.order_by("-position").values_list("pk", "position")[: size + 1])
+    return Tally.of(found), [pk for pk, _ in rows[:size]], rows[size - 1][1] if len(rows) > size else None
+
+
+def _newest(search: Search, found: QuerySet[Any], before: int | None, size: int) -> _Page:
     """PostgreSQL cannot tell how rare a phrase is, nor where its matches lie, so the way to the newest is chosen here.
 
     Few matches are all gathered and sorted. Many are met by walking back from the newest row, unless they are all old.
@@ -207,14 +236,6 @@ def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_pati
         )
         for document in documents
     ]
-
-
-def _is_personal(search: Search, leaf: Leaf) -> bool:
-    """It holds in all of a patient's documents, or in none."""
-    named = search.compiler.field(leaf) if isinstance(leaf, Condition) else None
-    if isinstance(named, Column):
-        return named.name.startswith("patient.")
-    return bool((question := search.compiler.question_of(leaf)) and question.level == Level.PATIENT)
 
 
 def _note(search: Search, **shown: Any) -> None:

@@ -24,6 +24,11 @@ class SearchQuerySerializer(serializers.Serializer[Any]):
 
 class SearchPageSerializer(SearchQuerySerializer):
     limit = serializers.IntegerField(default=25, min_value=1, max_value=1000)
+    order = serializers.ChoiceField(
+        SavedSearch.Order.choices,
+        default=SavedSearch.Order.NEWEST,
+        help_text="Undated documents come last. `relevance` puts those with most mentions of the words first.",
+    )
     cursor = serializers.IntegerField(default=None, allow_null=True, min_value=1, max_value=LARGEST_ID)
 
 
@@ -99,7 +104,9 @@ class DocumentRecordSerializer(FoundDocumentSerializer):
 class PatientHitSerializer(serializers.Serializer[Any]):
     patient = FoundPatientSerializer()
     facts = FoundFactSerializer(many=True)
-    document_count = serializers.IntegerField(source="documents", help_text="Of those that meet any condition.")
+    document_count = serializers.IntegerField(
+        source="documents", help_text="Of those that meet any condition. With `same:document`, every condition."
+    )
     documents = DocumentHitSerializer(source="hits", many=True, help_text="The latest five of them.")
 
 
@@ -136,6 +143,7 @@ class FacetChoiceSerializer(SearchCountSerializer):
     value = serializers.CharField()
     depth = serializers.IntegerField()
     is_chosen = serializers.BooleanField()
+    model_count = serializers.IntegerField(help_text="Of `count`, those that only a model gave this value.")
 
 
 class FacetSerializer(serializers.Serializer[Any]):
@@ -175,10 +183,11 @@ class SearchCompletionsSerializer(serializers.Serializer[Any]):
 
 class SavedSearchSerializer(serializers.ModelSerializer[SavedSearch]):
     owner = serializers.CharField(source="owner.username", read_only=True)
+    replace = serializers.BooleanField(default=False, write_only=True, help_text="Your own search of this name.")
 
     class Meta:
         model = SavedSearch
-        fields = ["id", "name", "query", "view", "columns", "is_shared", "owner"]
+        fields = ["id", "name", "query", "view", "columns", "order", "is_shared", "owner", "replace"]
 
 
 class PatientListSerializer(serializers.Serializer[Any]):

@@ -8,6 +8,7 @@ from chartsift.apps.search.language import columns
 from chartsift.apps.search.language.columns import Column
 from chartsift.apps.search.language.comparing import nearest, slug
 from chartsift.apps.search.language.facts import QUALIFIERS
+from chartsift.apps.search.language.syntax import SAME_DOCUMENT
 from chartsift.errors import UserError
 
 
@@ -38,6 +39,8 @@ def field_named(project_id: int, form: Form, typed: str) -> Field:
         return named[0]
     if prefix in columns.EXTRAS and (column := columns.extra_column(project_id, prefix, slug(last))):
         return column
+    if name == SAME_DOCUMENT.name:
+        raise UserError("Write same:document beside the whole search, as in (a OR b) c same:document.")
     known = list(field_names(project_id, form))
     hint = nearest(next((other for other in known if other.endswith(f".{last}")), name), known)
     raise UserError(f"There is no field “{typed}”. {hint} To search for these words, put them in quotes.")

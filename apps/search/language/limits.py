@@ -13,7 +13,11 @@ from chartsift.apps.search.language.syntax import Range
 from chartsift.errors import UserError
 
 OLDEST = 200
-_PERIOD = re.compile(r"(\d{4})(?:[-/.](\d\d?))?")
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_PERIODS = (
+    re.compile(r"(?P<year>\d{4})년?(?:[-/., ]+(?P<month>\d\d?|[a-z]{3,})[.월]?)?"),
+    re.compile(r"(?P<month>\d\d?(?=\D)|[a-z]{3,})[-/., ]*(?P<year>\d{4})"),
+)
 _AGO = re.compile(r"-(\d{1,4}) ?(d|w|mo|y)")
 _DAYS = {"d": 1, "w": 7, "mo": 30, "y": 365}
 _UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d.,].*)")
@@ -82,8 +86,8 @@ def _share(text: str) -> float:
 
 
 def _days_of(text: str, today: dt.date) -> tuple[dt.date, dt.date]:
-    if period := _PERIOD.fullmatch(text):
-        year, first, last = int(period[1]), int(period[2] or 1), int(period[2] or 12)
+    if period := next(filter(None, (pattern.fullmatch(text.strip().casefold()) for pattern in _PERIODS)), None):
+        year, first, last = int(period["year"]), _month(period["month"] or "1"), _month(period["month"] or "12")
         if not year or not 1 <= first <= 12:
             raise UserError(f"“{text}” is not a date. Write it like 2025, 2025-03 or 2025-03-04.")
         return dt.date(year, first, 1), dt.date(year, last, calendar.monthrange(year, last)[1])
@@ -93,8 +97,15 @@ def _days_of(text: str, today: dt.date) -> tuple[dt.date, dt.date]:
     try:
         day = dt.date.fromisoformat(normalise("date", text))
     except UserError as error:
-        raise UserError(f"“{text}” is not one date. Write it like 2025, 2025-03, 2025-03-04 or -7d.") from error
+        examples = '2025, 2025-03, "Mar 2025", 2025-03-04 or -7d'
+        raise UserError(f"“{text}” is not one date. Write it like {examples}.") from error
     return day, day
+
+
+def _month(text: str) -> int:
+    """0 if it is no month."""
+    named = (number for number, name in enumerate(_MONTH_NAMES.split(), 1) if name.startswith(text))
+    return int(text) if text.isdigit() else next(named, 0)
 
 
 def _months_of(text: str) -> tuple[int, int]:

@@ -75,6 +75,9 @@ class Together:
 Leaf = Words | Condition
 Node = Words | Condition | Not | And | Or | Together
 
+SAME_DOCUMENT = Condition("same", ("document",))
+"""Beside a query's other conditions: a patient is found only if one document meets them all."""
+
 
 def leaves(node: Node, is_wanted: bool = True) -> Iterator[tuple[Leaf, bool]]:
     """Each with whether it is asked for, rather than negated."""

@@ -12,11 +12,19 @@ class SavedSearch(models.Model):
         TABLE = "table"
         PATIENTS = "patients"
 
+    class Order(models.TextChoices):
+        NEWEST = "-received", "Newest arrival"
+        OLDEST = "received", "Oldest arrival"
+        LATEST_DATE = "-date", "Latest report date"
+        EARLIEST_DATE = "date", "Earliest report date"
+        RELEVANCE = "relevance", "Relevance"
+
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     owner = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
     name = models.CharField(max_length=100)
     query = models.TextField(blank=True)
     view = models.CharField(max_length=10, choices=View.choices, default=View.DOCUMENTS)
+    order = models.CharField(max_length=10, choices=Order.choices, default=Order.NEWEST, db_default=Order.NEWEST)
     columns = ArrayField(models.CharField(max_length=60), default=list, blank=True)
     is_shared = models.BooleanField(default=False)
 

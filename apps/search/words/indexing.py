@@ -14,7 +14,7 @@ from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.text import texts_of
 from chartsift.apps.models.learning.findings.judge import POSITIVE, Passage
 from chartsift.apps.search.models import Unindexed, Word, Wording
-from chartsift.apps.search.words import sequences, spelling
+from chartsift.apps.search.words import hyphenation, sequences, spelling
 from chartsift.jobs.queue import Priority, enqueue
 
 JOB = "search.index"
@@ -55,19 +55,23 @@ def index_slice(project_id: int) -> int:
     before = accumulate((pages.get(document_id, 0) for _, document_id in rows), initial=0)
     rows = [row for row, earlier in zip(rows, before, strict=False) if earlier < PAGES_IN_A_SLICE]
     texts = texts_of(sorted({document_id for _, document_id in rows} & pages.keys()))
-    found, doubted = {}, {}
+    found, doubted, broken = {}, {}, {}
     for document_id, text in texts.items():
         words = list(spelling.words_in(text.text))
-        found[document_id], doubted[document_id] = list(map(re.Match.groups, words)), _doubted(text.text, words)
+        breaks = hyphenation.broken_words(text.text, words)
+        found[document_id] = list(map(re.Match.groups, words))
+        doubted[document_id] = _doubted(hyphenation.without_breaks(text.text, words, breaks), words)
+        broken[document_id] = {parts: spelling.fold(hyphenation.whole_word(words, parts)) for parts in breaks}
     folded = {token: spelling.fold(token[0]) for token in set(chain(*found.values()))}
-    ids = _ids_of(project_id, set(folded.values()))
+    ids = _ids_of(project_id, set(folded.values()).union(*(each.values() for each in broken.values())))
     id_of = {token: ids[word] for token, word in folded.items()}
     codes = {token: sequences.code(pk, (token[1] or "").replace("−", "-")) for token, pk in id_of.items()}
+    wholes = {pk: {parts: ids[word] for parts, word in each.items()} for pk, each in broken.items()}
     wordings = [
         (
             document_id,
-            sorted(set(map(id_of.__getitem__, tokens))),
-            sequences.sequence(map(codes.__getitem__, tokens), doubted[document_id]),
+            sorted({*map(id_of.__getitem__, tokens), *wholes[document_id].values()}),
+            sequences.sequence(map(codes.__getitem__, tokens), doubted[document_id], wholes[document_id]),
             max((page.reading_id for page in texts[document_id].pages), default=0),
         )
         for document_id, tokens in found.items()

@@ -1,9 +1,10 @@
 """A document's words in order, as text that a regular expression can search in PostgreSQL and in Python alike.
 
 Each word is a mark, its id in hexadecimal, and its sign if it has one. A last mark ends the sequence.
+A word that is broken across lines has its id before its parts: " whole=first- second;".
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 AFFIRMED, DOUBTED = " ", "!"
@@ -22,8 +23,14 @@ def code(word_id: int, sign: str) -> str:
     return f"{AFFIRMED}{word_id:x}{sign}"
 
 
-def sequence(codes: Iterable[str], doubted: Collection[int]) -> str:
+def sequence(codes: Iterable[str], doubted: Collection[int], broken: Mapping[range, int]) -> str:
+    """`broken` gives the id of a whole word by the positions of its parts."""
     marked = list(codes)
+    for parts, whole in broken.items():
+        first, last = marked[parts[0]], marked[parts[-1]]
+        unsigned = last.rstrip("+-")
+        marked[parts[0]] = f"{AFFIRMED}{whole:x}={first[1:]}"
+        marked[parts[-1]] = f"{unsigned};{last[len(unsigned) :]}"
     for position in doubted:
         marked[position] = DOUBTED + marked[position][1:]
     return "".join(marked) + AFFIRMED
@@ -31,14 +38,18 @@ def sequence(codes: Iterable[str], doubted: Collection[int]) -> str:
 
 def pattern(phrase: Sequence[Slot], *, only_affirmed: bool) -> str:
     """A phrase is affirmed if its first or last word is: either of "non-small cell", "fever without source"."""
-    words = [
-        f"(?:{'|'.join(f'{pk:x}' for pk in sorted(s.ids))})[{s.sign or '+-'}]{'' if s.sign else '?'}" for s in phrase
-    ]
+    words = list(map(_word, phrase))
     ways = (
         "".join((AFFIRMED if position == sure else _EITHER) + word for position, word in enumerate(words))
         for sure in (dict.fromkeys((0, len(words) - 1)) if only_affirmed else [-1])
     )
     return f"(?:{'|'.join(ways)}){_EITHER}"
+
+
+def _word(slot: Slot) -> str:
+    """It matches a plain word, a part of a broken word, or all of one."""
+    ids = "|".join(f"{pk:x}" for pk in sorted(slot.ids))
+    return f"(?:[0-9a-f]+=)?(?:{ids})(?:=[^;]+)?;?[{slot.sign or '+-'}]{'' if slot.sign else '?'}"
 
 
 def words_in(part: str) -> int:
