@@ -42,7 +42,7 @@ FORMS = [
     ("settings/", {"name": "Trial"}, {"description": "Kidneys."}),
     ("settings/reading/", {"headings": "Gross"}, {"profile": "careful"}),
     ("settings/mail/", {"pattern": "{type}"}, {"type_question": "type"}),
-    ("settings/learning/", {"method": "svm"}, {"features": "characters"}),
+    ("settings/learning/", {"method": "svm", "features": "characters"}, {"method": "naive-bayes"}),
 ]
 
 
@@ -97,6 +97,15 @@ def test_a_put_without_an_etag_removes_only_what_its_sender_has_seen(ids, manage
     options = ["Lab", {"name": "X-ray", "retired": True}]
     assert mine.put(f"{API}/questions/type/", {"name": "Type", "options": options}).status_code == 200
     assert set(Option.objects.filter(is_retired=True).values_list("key", flat=True)) == {"letter", "x_ray"}
+
+
+def test_a_put_without_an_etag_keeps_a_colleagues_synonym_and_finer_option(ids, manager, colleague, api_as):
+    mine, theirs, term = api_as(manager), api_as(colleague), f"{API}/vocabularies/{ids['term']}/"
+    etag = theirs.put(term, {"name": "Kidney", "synonyms": ["ren"]}).json()["etag"]
+    assert [mine.put(term, {"name": "Kidney", **sent}).status_code for sent in ({}, {"etag": etag})] == [409, 200]
+    theirs.post(f"{API}/questions/type/options/", {"options": ["Blood"], "under": "lab"})
+    retiring = {"key": "lab", "under": "", "option": {"name": "Lab", "retired": True}}
+    assert mine.put(f"{API}/questions/type/options/", retiring).status_code == 409
 
 
 def test_loading_a_file_says_what_it_removed(ids, manager, pages_as):

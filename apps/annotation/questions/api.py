@@ -144,7 +144,11 @@ class Options(QuestionsView):
         """Rename, move or retire one option. The `etag` is its question's."""
         sent = self.valid(OptionChangeSerializer)
         refuse_stale(sent.get("etag", ""), self.definition(key)["etag"])
+        before = editing.question_called(self.member, key)
         options.change_option(self.member, key, sent["key"], sent["option"], parent=sent["under"])
+        if sent["option"]["retired"] and not sent.get("etag"):  # which retires those under it too
+            after = editing.question_called(self.member, key)
+            refuse_unseen_removals(self.member, before, after, {"options": [sent["option"]]})
         return self.question(key)
 
 

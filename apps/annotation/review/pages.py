@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import messages
-from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -75,11 +74,11 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
         ],
         "next": lists.next_after(member, name, subject_id),
         "list": name,
+        "etag": states.state_etag(case.subject),
     }
     return render(request, "review/case.html", context)
 
 
-@transaction.atomic
 def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> HttpResponse:
     sent = request.POST
     if text := sent.get("comment", "").strip()[:LONGEST_COMMENT]:
@@ -88,7 +87,8 @@ def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> Ht
         adjudication.return_to_annotator(member, subject_id, username=sent["return_to"], note=sent.get("note", ""))
         messages.success(request, "Returned. It is next in their queue.")
     elif "state" in sent:
-        states.set_state(member, subject_id, state=sent["state"], reason=sent.get("reason", ""))
+        reason, etag = sent.get("reason", ""), sent.get("etag", "")
+        states.set_state(member, subject_id, state=sent["state"], reason=reason, etag=etag)
     elif "is_check" in sent:
         states.set_check(member, subject_id, is_check=bool(sent["is_check"]))
     elif "comment" not in sent:

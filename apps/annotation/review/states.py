@@ -11,15 +11,26 @@ from chartsift.apps.annotation import facts, signals
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Assignment, Fact, Flag, Subject
 from chartsift.apps.annotation.review.adjudication import locked_subject
-from chartsift.errors import UserError
+from chartsift.errors import ConflictError, UserError
+from chartsift.web.concurrency import etag_of
 
 SETTABLE = (Subject.State.WAITING, Subject.State.HELD, Subject.State.EXCLUDED)
 
 
+def state_etag(subject: Subject) -> str:
+    """Changes with whatever a release would clear: why it is set aside, and its open flags."""
+    flags = Flag.objects.filter(subject=subject, resolved_at=None).order_by("pk").values_list("pk", flat=True)
+    return etag_of([subject.state in facts.SET_ASIDE and subject.state, subject.reason, list(flags)])
+
+
 @transaction.atomic
-def set_state(member: Member, subject_id: int, *, state: str, reason: str = "") -> Subject:
+def set_state(member: Member, subject_id: int, *, state: str, reason: str = "", etag: str = "") -> Subject:
     """Waiting means back in the running: it becomes whatever its answers make it. A document takes its pages along."""
     subject = locked_subject(member, subject_id)
+    if etag and etag != state_etag(subject):
+        raise ConflictError(
+            "Someone flagged, held or excluded this while you were looking, so it stays as it is. Look again."
+        )
     if state not in SETTABLE:
         raise UserError(f"The state is one of: {', '.join(SETTABLE)}.")
     if state == Subject.State.EXCLUDED and not reason.strip():

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
@@ -111,7 +111,10 @@ class OneTerm(VocabularyView):
     @one_save_at_a_time
     def put(self, request: Request, vocabulary_id: int, term_id: int) -> Response:
         """Replace it. It keeps its id, and its old name as a synonym."""
-        sent = self.valid(instance=get_object_or_404(self.vocabulary.terms, pk=term_id))
+        term = get_object_or_404(self.vocabulary.terms, pk=term_id)
+        sent = self.valid(instance=term)
+        if not cast(dict[str, Any], request.data).get("etag"):
+            editing.refuse_unseen_synonyms(self.member, term, [sent["name"], *sent["synonyms"]])
         return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, term_id, **sent)).data)
 
     def delete(self, request: Request, vocabulary_id: int, term_id: int) -> Response:

@@ -16,7 +16,7 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 
 from chartsift.accounts import audit
-from chartsift.accounts.models import Member
+from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import signals
 from chartsift.apps.annotation.form import changing_form
@@ -115,6 +115,17 @@ def save_term(
     _changed(vocabulary)
     audit.record(member, "vocabulary.term_saved", vocabulary, term=term.pk)
     return term
+
+
+def refuse_unseen_synonyms(member: Member, term: Term, kept: Sequence[str]) -> None:
+    """For a write that does not say which version of the term its author read."""
+    events = AuditEvent.objects.filter(target_type="vocabulary", target_id=term.vocabulary_id)
+    saves = events.filter(action="vocabulary.term_saved", details__term=term.pk)
+    if (dropped := set(term.synonyms) - set(kept)) and saves.exclude(user=member.user_id).exists():
+        raise ConflictError(
+            f"Someone else has edited this term, and this would remove its synonym “{min(dropped)[:100]}”."
+            " Nothing was saved. Read the term again, and send its “etag” with your change."
+        )
 
 
 @transaction.atomic

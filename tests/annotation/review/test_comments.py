@@ -50,3 +50,13 @@ def test_an_annotators_comment_waits_for_a_reviewer_and_a_note_outlasts_the_answ
     assert waiting() == 1
     case = api_as(reviewer).get(f"{API}/subjects/{mine.subject_id}/?reveal=true")
     assert (thread(case), waiting()) == ([("reviewer", "See page 2."), ("annotator", "It is missing.")], 0)
+
+
+def test_a_release_does_not_resolve_a_flag_that_the_reviewer_has_not_seen(annotator, reviewer, pages_as):
+    mine = queue.next_assignment(annotator)
+    assignments.flag(annotator, mine.pk, comment="Blurred.")
+    browser, url = pages_as(reviewer), f"/p/study/review/{mine.subject_id}/"
+    etag = browser.get(url).context["etag"]
+    assignments.flag(annotator, mine.pk, comment="And the wrong patient.")
+    assert browser.post(url, {"state": "waiting", "etag": etag}).status_code == 409
+    assert browser.post(url, {"state": "waiting", "etag": browser.get(url).context["etag"]}).status_code == 302

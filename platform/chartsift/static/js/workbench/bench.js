@@ -144,7 +144,8 @@ export function submit() {
       const newest = [400, 409].includes(error.status) && (await fetchItem(item.id));
       if (newest && newest.version !== item.version) return showConflict();
       if (!newest || open.asksTheSameAs(newest)) throw error;
-      toast("The questions have changed. Your work is kept: check it, then submit.", "warn");
+      const change = newest.is_blind && !item.is_blind ? "This item is now labelled without suggestions." : "The questions have changed.";
+      toast(`${change} Your work is kept: check it, then submit.`, "warn");
       return () => reopen(true);
     }
   });

@@ -4,6 +4,7 @@ import { element } from "../page.js";
 import { overlaps } from "./answers.js";
 import { Cell, hedged, small } from "./cell.js";
 import { fold, optionsMatching } from "./questions.js";
+import { singleClick } from "./server.js";
 import { Typeahead } from "./typeahead.js";
 
 const PASSAGES_SHOWN = 3;
@@ -85,7 +86,7 @@ export class FewOptions extends Choice {
     super(...parts);
     const { offered, many } = this.question;
     this.options = offered.map((option) => element("div",
-      { role: "option", title: aboutOption(option), style: `--depth: ${option.above.length}`, "aria-keyshortcuts": option.shortcut, onclick: () => this.choose(option.key) },
+      { role: "option", title: aboutOption(option), style: `--depth: ${option.above.length}`, "aria-keyshortcuts": option.shortcut, onclick: singleClick(() => this.choose(option.key)) },
       element("kbd", { "aria-hidden": "true" }, option.shortcut), option.name));
     const isColumn = this.form.isSingle || offered.some((option) => option.above.length);
     const looks = { class: `options ${isColumn ? "column" : ""}`, role: "listbox", "aria-label": this.label, "aria-multiselectable": String(many) };

@@ -6,7 +6,9 @@ export const root = document.querySelector(".workbench");
 export const part = (id) => document.getElementById(id);
 export const call = (method, path, body, options) => api(method, root.dataset.api + path, body, options);
 export const take = ({ patient, document, page }) => call("POST", "queue/take/", patient ? { patient } : { document, page });
-export const button = (label, onclick, looks = {}) => element("button", { type: "button", onclick, ...looks }, label);
+// The second click of a double click would undo the first, or hit what has moved under the pointer.
+export const singleClick = (act) => (event) => event.detail < 2 && act();
+export const button = (label, act, looks = {}) => element("button", { type: "button", onclick: singleClick(act), ...looks }, label);
 
 const troubles = new Map();
 

@@ -1,6 +1,7 @@
 // A list under an input, walked with the arrows. Each line is {name, detail, shortcut, depth, isChosen}.
 
 import { element } from "../page.js";
+import { singleClick } from "./server.js";
 
 const MOST_LINES = 200;
 let made = 0;
@@ -22,7 +23,7 @@ export class Typeahead {
   show(input, lines, at, most = MOST_LINES) {
     Object.assign(this, { input, lines: lines.slice(0, most) });
     const drawn = this.lines.map((line, index) => element("div",
-      { role: "option", id: `${this.node.id}-${index}`, "aria-selected": String(Boolean(line.isChosen)), title: line.help, style: `--depth: ${line.depth ?? 0}`, class: line.isParent && "parent", onclick: () => this.onChoose(line) },
+      { role: "option", id: `${this.node.id}-${index}`, "aria-selected": String(Boolean(line.isChosen)), title: line.help, style: `--depth: ${line.depth ?? 0}`, class: line.isParent && "parent", onclick: singleClick(() => this.onChoose(line)) },
       element("span", {}, line.name), line.detail && element("small", {}, line.detail), line.shortcut ? element("kbd", {}, line.shortcut) : null));
     const more = lines.length > most && element("div", { role: "option", "aria-disabled": "true", class: "more" }, element("small", {}, `Only the first ${most} are shown. Type more to find the others.`));
     this.node.replaceChildren(...drawn, ...(more ? [more] : []));
