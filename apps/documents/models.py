@@ -3,11 +3,14 @@ import uuid
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Func, Q, Value
 from django.db.models.functions import Now
 
 from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right
+
+NOT_READ = "not_read"  # In a document's metadata: what its source holds and it lacks.
+UNPADDED_NUMBER = Func("record_number", Value("0"), function="ltrim", output_field=models.TextField())
 
 
 def english() -> list[str]:
@@ -21,6 +24,9 @@ class ReadingSettings(models.Model):
     headings = ArrayField(models.CharField(max_length=100), default=list, blank=True)
     # How to read 03/04/2025 when a person types it. Unset, such a date is refused.
     day_first = models.BooleanField(null=True)
+    # The names of the one authority whose numbers are the project's record numbers, such as a namespace and an OID.
+    record_authority = ArrayField(models.CharField(max_length=200), default=list, db_default=[], blank=True)
+    accept_test_messages = models.BooleanField(default=False, db_default=False)
 
     @classmethod
     def of(cls, project_id: int) -> "ReadingSettings":
@@ -31,6 +37,9 @@ class Patient(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     record_number = models.TextField()
     name = models.TextField(blank=True)
+    # The parts of `name`, where its source keeps them apart.
+    family_name = models.TextField(blank=True, default="", db_default="")
+    given_name = models.TextField(blank=True, default="", db_default="")
     birth_date = models.DateField(null=True)
     sex = models.CharField(max_length=20, blank=True)
     attributes = models.JSONField(default=dict)
@@ -39,6 +48,17 @@ class Patient(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "record_number"], name="one_record_number")]
+        indexes = [models.Index(F("project"), UNPADDED_NUMBER, name="unpadded_numbers")]
+
+
+class PatientIdentifier(models.Model):
+    """Another key by which messages name a patient: a second record number, or a FHIR server's id."""
+
+    patient = models.ForeignKey(Patient, models.CASCADE, related_name="identifiers")
+    key = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "patient"], name="one_patient_identifier")]
 
 
 class UploadQuerySet(models.QuerySet["Upload"]):
@@ -85,6 +105,14 @@ class Upload(models.Model):
     mapping = models.JSONField(null=True)
     mapped_by = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
     is_opened = models.BooleanField(default=False)  # all that it holds is filed, though pages may be unread
+    encoding = models.CharField(max_length=40, blank=True, default="", db_default="")  # that it was read in
+    chosen_encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
+    # Set while its documents are corrected in place: by "Map again", or by reading the file again.
+    is_rereading = models.BooleanField(default=False, db_default=False)
+    earlier_mappings = models.JSONField(default=list, db_default=[])  # under which its rows may be on file
+    # Not null while its `changes` are only a preview. Empty for the file's own encoding.
+    preview_encoding = models.CharField(max_length=40, null=True, blank=True)  # noqa: DJ001
+    needs_backfill = models.BooleanField(default=False, db_default=False)  # see `intake.backfill`
 
     added = models.IntegerField(default=0)
     skipped = models.IntegerField(default=0)
@@ -100,7 +128,8 @@ class Upload(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["project", "archive"], condition=Q(state__in=["waiting", "reading"]), name="in_hand")
+            models.Index(fields=["project", "archive"], condition=Q(state__in=["waiting", "reading"]), name="in_hand"),
+            models.Index(fields=["project", "id"], condition=Q(needs_backfill=True), name="uploads_to_backfill"),
         ]
 
     @property
@@ -148,6 +177,15 @@ class Document(models.Model):
         READY = "ready"
         UNREADABLE = "unreadable"
 
+    class Status(models.TextChoices):
+        """What its sender says of it."""
+
+        PRELIMINARY = "preliminary"
+        FINAL = "final"
+        CORRECTED = "corrected"
+        SUPERSEDED = "superseded"
+        WITHDRAWN = "withdrawn"
+
     class Mail(models.TextChoices):
         WAITING = "waiting"  # a fax that may hold several documents, for several patients
         SORTED = "sorted"  # that fax, once it is history
@@ -162,8 +200,8 @@ class Document(models.Model):
     plain_identity = models.UUIDField(null=True)
     content_hash = models.UUIDField()
     source_id = models.TextField(blank=True)
-    is_correction = models.BooleanField(db_default=False, default=False)
-    replaces = models.TextField(blank=True, db_default="", default="")  # another source id
+    status = models.CharField(max_length=12, choices=Status.choices, blank=True, db_default="", default="")
+    issued_at = models.DateTimeField(null=True)  # by its sender's clock, which is taken for UTC if it names no zone
     file = models.FileField(max_length=200, blank=True, db_default="")  # what a scan's pages are read from
     title = models.TextField()
     clinical_date = models.DateField(null=True)
@@ -187,7 +225,6 @@ class Document(models.Model):
             models.Index(fields=["identity"], condition=Q(superseded_at__isnull=False), name="earlier_versions"),
             models.Index(fields=["plain_identity"], condition=Q(plain_identity__isnull=False), name="plain_identities"),
             models.Index(fields=["source_id"], condition=~Q(source_id=""), name="source_ids"),
-            models.Index(fields=["replaces"], condition=~Q(replaces=""), name="replacements"),
             models.Index(fields=["project", "id"], condition=Q(mail="waiting"), name="waiting_mail"),
             models.Index(
                 fields=["project", "received_at"], condition=Q(mail__in=["waiting", "sorted"]), name="received_mail"
@@ -202,6 +239,29 @@ class Document(models.Model):
     @property
     def is_scan(self) -> bool:
         return bool(self.file or self.mail)
+
+
+class DocumentIdentifier(models.Model):
+    """What else an arrival may find a document by."""
+
+    class Kind(models.TextChoices):
+        REPORT = "report"  # an id of its report, other than its source id
+        REPLACES = "replaces"  # the id of a report that it replaces
+        IDENTITY = "identity"  # what its message gives today, if an earlier release filed it
+
+    document = models.ForeignKey(Document, models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=10, choices=Kind.choices)
+    value = models.TextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["value"], name="document_identifiers")]
+
+
+class SourceVersion(models.Model):
+    """One version of a report as its sender wrote it. A document has several if they did not change its text."""
+
+    document = models.ForeignKey(Document, models.CASCADE, related_name="+")
+    data = models.JSONField()  # a `ReportVersion`
 
 
 class Page(models.Model):
@@ -248,6 +308,18 @@ class Reading(models.Model):
 
     class Meta:
         triggers = [pgtrigger.Protect(name="readings_never_change", operation=pgtrigger.Update)]
+
+
+class Change(models.Model):
+    """What reading an upload again did, or would do, to one document or patient."""
+
+    upload = models.ForeignKey(Upload, models.CASCADE, related_name="changes")
+    document = models.ForeignKey(Document, models.CASCADE, null=True, related_name="+")
+    page = models.ForeignKey(Page, models.CASCADE, null=True, related_name="+")
+    patient = models.ForeignKey(Patient, models.CASCADE, null=True, related_name="+")
+    line = models.PositiveIntegerField(null=True)
+    summary = models.TextField()
+    diff = models.TextField(blank=True)  # lines that start with - or +
 
 
 class LabelledRow(models.Model):

@@ -95,7 +95,9 @@ def change_patient(member: Member, patient_id: int, **details: Any) -> Patient:
     patient = get_object_or_404(patients_of(member), pk=patient_id)
     changes = {name: value for name, value in _checked(details).items() if value != getattr(patient, name)}
     vars(patient).update(changes)
-    patient.save(update_fields=DETAILS)
+    if "name" in changes:
+        patient.family_name = patient.given_name = ""  # They were the parts of the old name.
+    patient.save(update_fields=[*DETAILS, "family_name", "given_name"])
     tell_of_details(member.project_id, {patient.pk: changes})
     audit.record(member, "patient.changed", patient)
     return patient

@@ -110,6 +110,8 @@ def _document(project: Project, piece: Piece) -> Document:
         content_hash=identity,
         # By this its sender can still correct or withdraw it.
         source_id=sources[0].source_id if is_alike else "",
+        status=sources[0].status if len(sources) == 1 else "",
+        issued_at=sources[0].issued_at if len(sources) == 1 else None,
         title=piece.title,
         clinical_date=piece.clinical_date,
         received_at=min(source.received_at for source in sources),

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from chartsift.apps.documents.intake import opening, page_reading, progress, uploads
+from chartsift.apps.documents.intake import opening, page_reading, progress, rereading, uploads
 from chartsift.apps.documents.models import Upload
 from chartsift.jobs.kinds import Handler, job_kind
 from chartsift.jobs.models import Job
@@ -49,3 +49,6 @@ job_kind(
     on_cancel=page_reading.give_up,
     on_retry=page_reading.wait_again,
 )(page_reading.read_slice)
+
+job_kind(rereading.PREVIEW, cluster="read", label="Previewing changes to uploads")(opening.preview_upload)
+job_kind(rereading.PREVIEW_PAGES, cluster="read", label="Previewing changes to pages")(rereading.preview_pages)

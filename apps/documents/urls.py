@@ -1,7 +1,7 @@
 from django.urls import path
 
 from chartsift.apps.documents.intake import api as endpoints
-from chartsift.apps.documents.intake import mapping_page
+from chartsift.apps.documents.intake import mapping_page, rereading_views
 from chartsift.apps.documents.intake import pages as views
 
 pages = [
@@ -9,6 +9,7 @@ pages = [
     path("uploads/cancel/", views.cancel_all, name="cancel-uploads"),
     path("uploads/<int:upload_id>/", views.one_upload, name="upload"),
     path("uploads/<int:upload_id>/columns/", mapping_page.columns, name="upload-columns"),
+    path("uploads/<int:upload_id>/changes/", rereading_views.changes_page, name="upload-changes"),
     path("uploads/<int:upload_id>/cancel/", views.cancel, name="cancel-upload"),
     path("uploads/<int:upload_id>/retry/", views.retry, name="retry-upload"),
     path("uploads/<int:upload_id>/file/", views.original, name="upload-file"),
@@ -23,6 +24,9 @@ api = [
     path("uploads/<int:upload_id>/retry/", endpoints.Retry.as_view(), name="retry-upload"),
     path("uploads/<int:upload_id>/preview/", endpoints.Preview.as_view(), name="upload-preview"),
     path("uploads/<int:upload_id>/mapping/", endpoints.Mapping.as_view(), name="upload-mapping"),
+    path("uploads/<int:upload_id>/reread/", rereading_views.Reread.as_view(), name="upload-reread"),
+    path("uploads/<int:upload_id>/reread/apply/", rereading_views.ApplyReread.as_view(), name="apply-reread"),
+    path("uploads/<int:upload_id>/changes/", rereading_views.Changes.as_view(), name="upload-changes"),
     path("uploads/<int:upload_id>/problems/", endpoints.Problems.as_view(), name="upload-problems"),
     path("uploads/<int:upload_id>/troubled-pages/", endpoints.TroubledPages.as_view(), name="upload-troubled-pages"),
     path("uploads/<int:upload_id>/documents/", endpoints.Documents.as_view(), name="upload-documents"),

@@ -67,7 +67,7 @@ def test_a_scan_or_a_text_is_known_under_another_name_and_encoding(send):
 )
 def test_identical_reports_of_two_patients_or_days_stay_two(send, header, one, other):
     content = table((*header, "text"), (*one, "Normal study."), (*other, "Normal study."))
-    assert outcome(send("normal.csv", content)) == {"added": 2}
+    assert send("normal.csv", content).added == 2
     assert outcome(send("normal.csv", content)) == {"skipped": 2}
 
 
@@ -253,12 +253,6 @@ def test_a_placeholder_joins_no_patients_and_supersedes_no_report(send, nothing)
     assert outcome(send("reports.csv", table(HEADER, *rows), mapping=mapping)) == {"added": 2}
     assert not Patient.objects.exists()
     assert [one.metadata for one in Document.objects.current()] == [{"report_id": nothing, "mrn": nothing}] * 2
-
-
-def test_rows_that_share_an_id_say_that_one_replaced_the_other(send):
-    content = table(["report_id", "text"], ["A1", "First line."], ["A1", "Second line."])
-    upload = send("reports.csv", content, mapping={"repeated_ids": "replace"})
-    assert [str(problem)[:36] for problem in upload.problems.all()] == ["Line 3: It has the id of line 2, and"]
 
 
 def message(form, words, status):

@@ -17,6 +17,7 @@ from chartsift.apps.documents.intake.arrivals import of_record
 from chartsift.apps.documents.intake.filing import file_documents
 from chartsift.apps.documents.models import Document, Reading, Upload
 from chartsift.apps.documents.reading.records.record import Record
+from chartsift.apps.documents.reading.records.report_versions import ReportVersion
 from chartsift.apps.documents.text import Span
 from chartsift.apps.mailroom import arrivals, plans
 from chartsift.apps.mailroom.counts import daily_count
@@ -162,5 +163,5 @@ def test_its_sender_can_still_correct_a_report_that_was_split(project, manager, 
     whole = add_fax(project, "Benign.", "Signed.", is_mail=False, patient=ada, source_id="S1")
     file(manager, arrivals.take_in(manager, [whole.pk]), part([1], ada), part([2], ada))
     upload = Upload.objects.create(project=project, size=0, patient=ada)
-    file_documents(upload, [of_record(Record(1, "S1", "Malignant.", corrected=True))])
+    file_documents(upload, [of_record(Record(1, "S1", "Malignant.", version=ReportVersion("corrected", "1")))])
     assert Document.objects.current().get().pages.get().reading.text == "Malignant."

@@ -2,14 +2,16 @@
 
 import datetime as dt
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from uuid import UUID
 
 from chartsift.apps.documents.intake.page_reading import read_options, reader
-from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.reading.pages import FailedPage
+from chartsift.apps.documents.reading.records import dicom
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.reading.records.texts import is_text_file
 from chartsift.errors import UserError
@@ -27,6 +29,8 @@ class Arrival:
     name: str = ""
     file: str = ""
     pages: int = 0
+    earlier: Sequence["Arrival"] = ()
+    """The same row or file as an earlier mapping, encoding or release read it."""
 
     @property
     def title(self) -> str:
@@ -43,10 +47,23 @@ def _hash(text: str) -> UUID:
     return UUID(bytes=hashlib.sha256(text.encode()).digest()[:16])
 
 
+def hash_of_text(text: str) -> UUID:
+    """Saving a table again may change its line endings, which corrects nothing."""
+    return _hash(text.replace("\r\n", "\n").strip())
+
+
+def content_hash(record: Record) -> UUID:
+    """Without opening an attachment."""
+    return (
+        hash_of_text(record.text)
+        if record.attachment is None
+        else UUID(hashlib.sha256(record.attachment).hexdigest()[:32])
+    )
+
+
 def of_record(record: Record) -> Arrival:
     if record.attachment is None:
-        # Saving a table again may change its line endings, which corrects nothing.
-        return Arrival(record, _hash(record.text.replace("\r\n", "\n").strip()))
+        return Arrival(record, hash_of_text(record.text))
     with NamedTemporaryFile(prefix="chartsift-attachment-") as copy:
         copy.write(record.attachment)
         copy.flush()
@@ -56,28 +73,41 @@ def of_record(record: Record) -> Arrival:
 
 
 def of_upload(record: Record, upload: Upload, path: Path) -> Arrival:
-    arrival = _of_file(record, path, upload.sha256)
+    with path.open("rb") as file:
+        if dicom.is_dicom(file.read(dicom.HEAD_BYTES)):
+            record = dicom.with_header(record, reader().read_header(path), upload.sha256[:32])
+            check_identifiers(record)
+    arrival = _of_file(record, path, upload.sha256, upload.chosen_encoding)
     arrival.name = upload.name.rpartition("/")[2]
     arrival.file = upload.file.name if arrival.pages else ""
+    # The same bytes are the same document, though another encoding or release reads other words in them.
+    twins = Document.objects.filter(project=upload.project_id, upload__sha256=upload.sha256, upload__kind="document")
+    hashes = set(twins.filter(pages__origin=None).values_list("content_hash", flat=True))
+    if not record.version:
+        hashes.discard(arrival.content_hash)
+    plain = Record(record.line) if record.version else record
+    arrival.earlier = [replace(arrival, record=plain, content_hash=one) for one in hashes]
     return arrival
 
 
-def _of_file(record: Record, path: Path, sha256: str) -> Arrival:
-    if not is_text_file(path):
+def _of_file(record: Record, path: Path, sha256: str, encoding: str = "") -> Arrival:
+    if not is_text_file(path, encoding or None):
         if not (pages := reader().count_pages(path)):
             raise UserError("The file has no pages.")
         return Arrival(record, UUID(sha256[:32]), pages=pages)
-    (page,) = reader().read(path, [1], read_options())
+    (page,) = reader().read(path, [1], replace(read_options(), encoding=encoding))
     if isinstance(page, FailedPage):
         raise UserError(page.error)
     if not page.text.strip():
-        raise UserError("The file has no text.")
-    record.text, record.attachment = page.text, None
+        raise UserError(" ".join(("The file has no text.", *page.not_read)))
+    record.text, record.attachment, record.not_read = page.text, None, record.not_read + page.not_read
     return of_record(record)
 
 
 def check_identifiers(record: Record) -> None:
-    if max(len(record.source_id), len(record.replaces), len(record.patient.key if record.patient else "")) > (
-        LONGEST_IDENTIFIER
-    ):
+    stated, longest = record.patient, len(record.source_id)
+    if record.version:
+        keys = (*stated.keys, *stated.server_ids) if stated else ()
+        longest = max(map(len, (record.source_id, *record.other_ids, *record.replaces, *keys)))
+    if max(longest, len(stated.key) if stated else 0) > LONGEST_IDENTIFIER:
         raise UserError(f"An id or a record number is longer than {LONGEST_IDENTIFIER} characters, the limit.")

@@ -1,52 +1,77 @@
 """Files one batch of an upload's records, all in the caller's transaction."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 
+from django.contrib.postgres.functions import RandomUUID
 from django.core.files.base import ContentFile
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
 from chartsift.accounts.models import Project
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import files, page_reading, progress
+from chartsift.apps.documents.intake import changes, deduplication, files, page_reading, progress, reports
 from chartsift.apps.documents.intake.arrivals import Arrival
 from chartsift.apps.documents.intake.copying import copy_rows, new_ids, update_rows
-from chartsift.apps.documents.intake.patients import Register, check_same_person, surviving_id
+from chartsift.apps.documents.intake.patient_index import NAME_THE_AUTHORITY, PatientIndex
+from chartsift.apps.documents.intake.patients import check_same_person, surviving_id
 from chartsift.apps.documents.intake.versions import Claim, Version, Versions, claim
-from chartsift.apps.documents.models import Document, LabelledRow, Page, Problem, Reading, Upload
-from chartsift.apps.documents.reading.records.record import Record
+from chartsift.apps.documents.models import (
+    NOT_READ,
+    Document,
+    DocumentIdentifier,
+    LabelledRow,
+    Page,
+    Problem,
+    Reading,
+    ReadingSettings,
+    SourceVersion,
+    Upload,
+)
+from chartsift.apps.documents.reading.records.record import Patient, Record
 from chartsift.errors import UserError
 
 AUDIT_ONE_IN = 10
 DESCRIPTION = (
     "identity",
     "plain_identity",
+    "content_hash",
     "source_id",
     "patient_id",
     "clinical_date",
     "title",
     "metadata",
     "normalised_metadata",
-    "is_correction",
+    "status",
+    "issued_at",
+)
+TEST_MESSAGE = (
+    "Its sender marks it as a {} message (MSH-11), so it is about no real patient. "
+    "A project for testing can accept these under Settings › Reading."
 )
 
 
 def file_patients(upload: Upload, records: Sequence[Record]) -> None:
     take_turn(upload.project_id)
-    register = Register(upload.project_id, (record.patient for record in records))
+    authority = ReadingSettings.of(upload.project_id).record_authority
+    index = PatientIndex(upload.project_id, (record.patient for record in records), authority)
     counts: Counter[str] = Counter()
     problems = []
     for record in records:
         assert record.patient
         try:
-            counts[register.enter(record.patient, record.metadata, record.normalised)[1]] += 1
+            match = index.enter(record.patient, record, record.earlier if upload.is_rereading else ())
+            counts[match.outcome] += 1
+            problems += [_problem(record, match.warning, is_warning=True)] if match.warning else []
         except UserError as error:
-            problems.append(Problem(line=record.line, part=record.sheet, cause=str(error)))
-    register.save()
-    progress.count(upload, **counts)
-    progress.report(upload, problems)
+            problems.append(_problem(record, str(error)))
+    if upload.is_rereading:
+        changes.save(upload, changes.of_patients(index))
+    if upload.preview_encoding is None:
+        index.save()
+        progress.count(upload, **counts)
+        progress.report(upload, problems)
 
 
 def file_documents(
@@ -54,45 +79,78 @@ def file_documents(
 ) -> list[Version]:
     """Returns the admitted arrivals' documents. `meanwhile` is called when only the commit's checks are left."""
     take_turn(upload.project_id)
-    register = Register(upload.project_id, (arrival.record.patient for arrival in arrivals))
-    problems: list[Problem] = []
-    claims = [_claim(upload, register, arrival, problems) for arrival in arrivals]
-    register.save()
-    versions = Versions(upload.project_id, claims)
-    records, admitted = [], []
-    for one in claims:
-        record = one.arrival.record
-        try:
-            admitted.append(versions.admit(one))
-            records.append(record)
-        except UserError as error:
-            problems.append(Problem(line=record.line, part=record.sheet, cause=str(error)))
-    problems += _repeated_ids(versions)
+    with transaction.atomic(savepoint=upload.preview_encoding is not None):
+        index, versions, admitted, problems = _admit(upload, arrivals)
+        changed = changes.of_batch(versions, index) if upload.is_rereading else []
+        if upload.preview_encoding is not None:
+            transaction.set_rollback(True)
+    if upload.preview_encoding is not None:
+        changes.save(upload, changed + changes.of_problems(problems))
+        return []
+    changes.save(upload, changed)
     # Pages of these may be finishing now. The lock decides who sees the other's work.
-    unread = {version.id for version, _ in admitted if version.state == Document.State.READING and not version.arrival}
+    unread = {one.id for _, one, _ in admitted if one.state == Document.State.READING and not one.arrival}
     list(Document.objects.filter(pk__in=unread).order_by("pk").select_for_update(no_key=True).values_list("pk"))
     _write(upload, versions)
     _tell(upload.project_id, versions)
-    _hand_over_labels(upload, [(record, version) for record, (version, _) in zip(records, admitted, strict=True)])
+    _hand_over_labels(upload, [(record, version) for record, version, _ in admitted])
     page_reading.take_up_again(unread)
     pages = sum(version.arrival.pages for version in versions.new if version.arrival)
-    progress.count(upload, pages=pages, **Counter(outcome for _, outcome in admitted))
+    progress.count(upload, pages=pages, **Counter(outcome for *_, outcome in admitted))
     progress.report(upload, problems)
     meanwhile()
-    return [version for version, _ in admitted]
+    return [version for _, version, _ in admitted]
 
 
-def _repeated_ids(versions: Versions) -> Iterator[Problem]:
-    """Neighbouring rows with one id may be the lines of one report, and not its versions."""
+def _admit(
+    upload: Upload, arrivals: Sequence[Arrival]
+) -> tuple[PatientIndex, Versions, list[tuple[Record, Version, str]], list[Problem]]:
+    """Writes the patients, and decides about the documents."""
+    settings, problems = ReadingSettings.of(upload.project_id), []
+    if not settings.accept_test_messages and (tests := [one.record for one in arrivals if one.record.test_mode]):
+        problems += [_problem(record, TEST_MESSAGE.format(record.test_mode)) for record in tests]
+        arrivals = [arrival for arrival in arrivals if not arrival.record.test_mode]
+    stated = (one.record.patient for arrival in arrivals for one in (arrival, *arrival.earlier))
+    index = PatientIndex(upload.project_id, stated, settings.record_authority)
+    claims = [_claim(upload, index, arrival, problems) for arrival in arrivals]
+    index.save()
+    versions, admitted = Versions(upload, claims), []
+    for one in claims:
+        record = one.record
+        try:
+            version, outcome = (reports if record.version and record.source_id else deduplication).admit(versions, one)
+            if not version.arrival and version.is_current and (version.is_scan or NOT_READ in version.metadata):
+                _check_pages(versions, one, version)
+            admitted.append((record, version, outcome))
+        except UserError as error:
+            problems.append(_problem(record, str(error)))
     for version in versions.new:
-        replaced = next((old.arrival.record for old in version.supersedes if old.arrival), None)
-        if replaced and version.arrival and not version.is_correction:
-            record = version.arrival.record
-            cause = (
-                f"It has the id of line {replaced.line}, and so replaced it. "
-                "If they are parts of one report, join them, or import without the id."
-            )
-            yield Problem(line=record.line, part=record.sheet, cause=cause, is_warning=True)
+        if version.is_current and version.arrival and version.arrival.record.not_read:
+            problems.append(_problem(version.arrival.record, version.metadata[NOT_READ], is_warning=True))
+    problems += versions.warnings
+    # Advice about the whole feed is given once.
+    advice = [problem for problem in problems if problem.cause == NAME_THE_AUTHORITY]
+    is_given = advice and upload.problems.filter(cause=NAME_THE_AUTHORITY).exists()
+    problems = [problem for problem in problems if problem.cause != NAME_THE_AUTHORITY] + advice[: not is_given]
+    return index, versions, admitted, problems
+
+
+def _check_pages(versions: Versions, claim: Claim, version: Version) -> None:
+    """A file that comes again has the faults that it had the first time."""
+    if NOT_READ in version.metadata:
+        versions.warn(claim, version.metadata[NOT_READ])
+    if (
+        failed := Page.objects.filter(document=version.id, trouble=Page.Trouble.FAILED).first()
+        if version.is_scan
+        else None
+    ):
+        if version.state == Document.State.UNREADABLE:
+            raise UserError(failed.error)
+        versions.warn(claim, f"Page {failed.number} could not be read. {failed.error}")
+
+
+def _problem(record: Record, cause: str, *, is_warning: bool = False) -> Problem:
+    return Problem(line=record.line, part=record.sheet, cause=cause, is_warning=is_warning)
 
 
 def is_in_audit_sample(project: Project, version: Version) -> bool:
@@ -105,43 +163,83 @@ def take_turn(project_id: int) -> None:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('chartsift filing', %s))", [project_id])
 
 
-def _claim(upload: Upload, register: Register, arrival: Arrival, warnings: list[Problem]) -> Claim:
+def key_of(stated: Patient | None) -> str:
+    """What stands for a patient in a document's identity, until they are matched."""
+    return "" if stated is None else stated.key or _as_stated(stated)
+
+
+def _details(stated: Patient) -> dict[str, object]:
+    return {"record number": stated.key, "name": stated.name, "birth date": stated.birth_date, "sex": stated.sex}
+
+
+def _as_stated(stated: Patient) -> str:
+    return "\0".join(str(value or "").casefold() for value in _details(stated).values())
+
+
+def _claim(upload: Upload, index: PatientIndex, arrival: Arrival, warnings: list[Problem]) -> Claim:
     record, stated, chart = arrival.record, arrival.record.patient, upload.patient
-    if record.withdrawn:
-        cause = "Its sender withdrew this report. Any copy with the same id and patient is kept only as history."
-        warnings.append(Problem(line=record.line, cause=cause, is_warning=True))
+    earlier = [claim(was, keys) for was in arrival.earlier for keys in _earlier_keys(upload, index, was.record)]
+    keys: Mapping[str, int | None] = {"": None}
     try:
-        if stated and stated.key:
-            patient_id = register.enter(stated)[0]
-            if chart and patient_id != surviving_id(chart):
+        # A file's header may give the chart's number without its authority.
+        is_charts = chart and stated and not stated.authority and stated.key == chart.record_number.partition("@")[0]
+        if stated and stated.key and not is_charts:
+            match = index.enter(stated, None, record.earlier if upload.is_rereading else ())
+            keys = match.keys
+            if match.warning:
+                warnings.append(_problem(record, match.warning, is_warning=True))
+            if chart and match.patient_id != surviving_id(chart):
                 cause = f"It was sent from another patient's chart, and is filed under {stated.key}, whom it names."
-                warnings.append(Problem(line=record.line, part=record.sheet, cause=cause, is_warning=True))
-            return claim(arrival, stated.key, patient_id)
-        if chart:
+                warnings.append(_problem(record, cause, is_warning=True))
+        elif chart:
             if stated:
                 check_same_person(chart, stated)
-            return claim(arrival, chart.record_number, surviving_id(chart))
+            keys = {chart.record_number: surviving_id(chart)}
     except UserError as error:
-        cause = f"{error} The document is kept, with no patient."
-        warnings.append(Problem(line=record.line, part=record.sheet, cause=cause, is_warning=True))
-    if not stated:
-        return claim(arrival, "", None)
-    said = {"record number": stated.key, "name": stated.name, "birth date": stated.birth_date, "sex": stated.sex}
-    record.metadata = {**record.metadata, **{f"Stated {what}": str(value) for what, value in said.items() if value}}
-    return claim(arrival, "\0".join(str(value or "").casefold() for value in said.values()), None)
+        warnings.append(_problem(record, f"{error} The document is kept, with no patient.", is_warning=True))
+    if stated and "" in keys:
+        record.metadata = record.metadata | {
+            f"Stated {what}": str(said) for what, said in _details(stated).items() if said
+        }
+        keys = {_as_stated(stated): None}
+    found = claim(arrival, keys)
+    found.earlier = earlier
+    return found
+
+
+def _earlier_keys(upload: Upload, index: PatientIndex, was: Record) -> Iterator[Mapping[str, int | None]]:
+    """Each way in which it may have been filed."""
+    if was.patient and was.patient.key:
+        yield from ({key: patient_id} for key, patient_id in index.on_file(was.patient))
+    elif upload.patient:
+        yield {upload.patient.record_number: surviving_id(upload.patient)}
+    yield {_as_stated(was.patient) if was.patient else "": None}
 
 
 def _write(upload: Upload, versions: Versions) -> None:
     superseded = [version.id for version in versions.superseded]
     Document.objects.filter(pk__in=superseded).update(superseded_at=timezone.now())
-    update_rows(Document, DESCRIPTION, versions.updated.values())
+    if versions.revised:
+        # One may take the identity that another gives up, and the constraint is checked row by row.
+        Document.objects.filter(pk__in=[one.id for one in versions.revised]).update(identity=RandomUUID())
+    update_rows(Document, DESCRIPTION, {*versions.updated.values(), *versions.revised})
     _add(upload, versions.new)
     link = Document.supersedes.through
+    pairs = {(new.id, old.id) for new, old in versions.links}
     link.objects.bulk_create(
-        link(from_document_id=version.id, to_document_id=old.id)
-        for version in (*versions.new, *versions.updated.values())
-        for old in version.supersedes
+        (link(from_document_id=new, to_document_id=old) for new, old in pairs), ignore_conflicts=True
     )
+    for version, revision in versions.revised.items():
+        if revision.text is not None:
+            page = Page.objects.get(document=version.id)
+            page.reading = Reading.objects.create(page=page, text=revision.text, method="text")
+            page.save(update_fields=["reading"])
+    identifiers = [(version.id, kind, value) for version, kind, value in versions.identifiers]
+    copy_rows(DocumentIdentifier, ("document_id", "kind", "value"), identifiers)
+    sources = [(source.id, version.id, source.version.to_json()) for source, version in versions.sources.items()]
+    copy_rows(SourceVersion, ("document_id", "data"), [row[1:] for row in sources if row[0] <= 0])
+    rewritten = [SourceVersion(pk, document_id=document, data=data) for pk, document, data in sources if pk > 0]
+    SourceVersion.objects.bulk_update(rewritten, ["document", "data"], batch_size=500)
 
 
 def _tell(project_id: int, versions: Versions) -> None:
@@ -149,15 +247,18 @@ def _tell(project_id: int, versions: Versions) -> None:
     for signal, ids in (
         (signals.documents_superseded, [version.id for version in versions.superseded]),
         (signals.documents_changed, list(versions.updated)),
+        (signals.documents_reread, [one.id for one, revision in versions.revised.items() if revision.text is not None]),
         (signals.documents_ready, ready),
     ):
         if ids:
             signal.send(None, project_id=project_id, document_ids=ids)
+    if versions.patients_left:
+        signals.patients_changed.send(None, project_id=project_id, patient_ids=sorted(versions.patients_left))
 
 
 def _add(upload: Upload, new: Sequence[Version]) -> None:
     project, now = upload.project, timezone.now()
-    own_columns = ("id", "content_hash", "replaces", "state", *DESCRIPTION)
+    own_columns = ("id", "state", *DESCRIPTION)
     own_values = attrgetter(*own_columns)
     documents, texts, scans = [], [], []
     for version, pk in zip(new, new_ids(Document, len(new)), strict=True):

@@ -11,9 +11,8 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.intake import mappings, uploads
+from chartsift.apps.documents.intake import encodings, mappings, uploads
 from chartsift.apps.documents.models import Upload
-from chartsift.apps.documents.reading.records.characters import codec_of
 from chartsift.apps.documents.reading.records.mapping import Mapping
 from chartsift.apps.documents.reading.records.rows import Row
 from chartsift.errors import UserError
@@ -48,43 +47,6 @@ REPEATED_IDS = {
     "separate": "Keep each as its own document",
     "replace": "Later rows correct earlier ones",
 }
-ENCODINGS = {
-    "utf-8": "Unicode (UTF-8)",
-    "utf-16-le": "Unicode (UTF-16 LE)",
-    "utf-16-be": "Unicode (UTF-16 BE)",
-    "utf-32-le": "Unicode (UTF-32 LE)",
-    "utf-32-be": "Unicode (UTF-32 BE)",
-    "cp1252": "Western European (Windows-1252, ISO 8859-1)",
-    "iso8859-15": "Western European (ISO 8859-15)",
-    "mac-roman": "Western European (Mac)",
-    "cp850": "Western European (DOS 850)",
-    "cp437": "United States (DOS 437)",
-    "cp1250": "Central European (Windows-1250)",
-    "iso8859-2": "Central European (ISO 8859-2)",
-    "cp852": "Central European (DOS 852)",
-    "cp1257": "Baltic (Windows-1257)",
-    "iso8859-13": "Baltic (ISO 8859-13)",
-    "cp1251": "Cyrillic (Windows-1251)",
-    "koi8-r": "Cyrillic (KOI8-R)",
-    "koi8-u": "Cyrillic (KOI8-U)",
-    "iso8859-5": "Cyrillic (ISO 8859-5)",
-    "cp866": "Cyrillic (DOS 866)",
-    "cp1253": "Greek (Windows-1253)",
-    "iso8859-7": "Greek (ISO 8859-7)",
-    "cp1254": "Turkish (Windows-1254, ISO 8859-9)",
-    "cp1255": "Hebrew (Windows-1255)",
-    "iso8859-8": "Hebrew (ISO 8859-8)",
-    "cp1256": "Arabic (Windows-1256)",
-    "iso8859-6": "Arabic (ISO 8859-6)",
-    "cp874": "Thai (Windows-874, TIS-620)",
-    "cp1258": "Vietnamese (Windows-1258)",
-    "cp949": "Korean (CP949, EUC-KR)",
-    "cp932": "Japanese (Shift JIS)",
-    "euc_jp": "Japanese (EUC-JP)",
-    "iso2022_jp": "Japanese (ISO-2022-JP)",
-    "gb18030": "Simplified Chinese (GB18030, GBK)",
-    "cp950": "Traditional Chinese (Big5)",
-}
 # The selects beside a column's role, and the mapping's key for each.
 SETTINGS = {"type": "types", "order": "date_orders", "mark": "decimal_marks"}
 SAMPLES = 3
@@ -114,15 +76,11 @@ def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpRespons
         "types": TYPES,
         "marks": MARKS,
         "repeated_ids": REPEATED_IDS,
-        "encodings": ENCODINGS | {code: _encoding_name(code) for code in filter(None, [trial.choices.encoding])},
-        "encoding_used": trial.encoding and _encoding_name(trial.encoding),
+        "encodings": encodings.choices(trial.choices.encoding),
+        "encoding_used": trial.encoding and encodings.name_of(trial.encoding),
     }
     template = "documents/columns.html#form" if request.headers.get("HX-Request") else "documents/columns.html"
     return render(request, template, context)
-
-
-def _encoding_name(encoding: str) -> str:
-    return ENCODINGS.get(codec_of(encoding).removesuffix("-sig"), encoding.upper())
 
 
 def _column(trial: mappings.Trial, name: str, role: str) -> dict[str, Any]:

@@ -162,7 +162,7 @@ def _filled_in(given: Mapping, proposed: Mapping) -> Mapping:
     return Mapping(**roles | {role: value for role, value in vars(given).items() if value and role != "ignored"})
 
 
-def try_out(project_id: int, path: Path, table: Table, choices: Choices) -> Trial:
+def try_out(project_id: int, table: Table, choices: Choices) -> Trial:
     """For the import itself. No mapping can help a table without rows, so that raises UserError."""
     found = _previewed(table, choices)
     if NO_ROWS in found.problems:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -13,16 +12,28 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import arrivals, batches, files, filing, mappings, progress, uploads
+from chartsift.apps.documents.intake import (
+    arrivals,
+    batches,
+    changes,
+    feeds,
+    files,
+    filing,
+    mappings,
+    progress,
+    remapping,
+    rereading,
+    uploads,
+)
+from chartsift.apps.documents.intake.backfill import backfill
 from chartsift.apps.documents.intake.read_ahead import read_ahead
 from chartsift.apps.documents.models import Problem, Upload
-from chartsift.apps.documents.reading.records import archives
-from chartsift.apps.documents.reading.records.fhir import NoReportsError, read_fhir
-from chartsift.apps.documents.reading.records.hl7 import read_hl7
+from chartsift.apps.documents.reading.records import archives, hl7_messages
 from chartsift.apps.documents.reading.records.kinds import kind_of
 from chartsift.apps.documents.reading.records.mapping import records
 from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.rows import BadRow
+from chartsift.apps.documents.reading.records.rows import BadRow, Source
+from chartsift.apps.documents.reading.records.texts import encoding_used
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Continue
@@ -35,16 +46,37 @@ PAUSE_SECONDS = 2.0
 
 
 def open_upload(job: Job) -> None:
-    upload = Upload.objects.select_related("project", "patient").filter(pk=job.payload["upload"]).first()
+    upload = _upload_of(job)
     if upload is None or upload.is_opened:
         return
     with files.on_disk(upload.file.name) as path:
-        upload.kind = upload.kind or kind_of(path, upload.name)
+        upload.kind = upload.kind or kind_of(path, upload.name, upload.chosen_encoding or None)
         with transaction.atomic():
             job.report()
-            Upload.objects.filter(pk=upload.pk).update(kind=upload.kind)
+            Upload.objects.filter(pk=upload.pk).update(kind=upload.kind, encoding=_encoding_of(upload, path))
             progress.begin(upload)
         OPENERS[upload.kind](job, upload, path)
+
+
+def preview_upload(job: Job) -> None:
+    """Go through it as if it were read again, and write nothing but the list of changes."""
+    upload = _upload_of(job)
+    if upload is None or upload.preview_encoding is None:
+        return
+    uploads.take_preview_settings(upload)
+    with files.on_disk(upload.file.name) as path:
+        OPENERS[upload.kind](job, upload, path)
+
+
+def _upload_of(job: Job) -> Upload | None:
+    return Upload.objects.select_related("project", "patient").filter(pk=job.payload["upload"]).first()
+
+
+def _encoding_of(upload: Upload, path: Path) -> str:
+    chosen = rereading.named_encoding(upload) or None
+    if upload.kind == "hl7":
+        return hl7_messages.encoding_of(Source(path, "", chosen_encoding=chosen))
+    return encoding_used(path, chosen)[:40]
 
 
 def _open_document(job: Job, upload: Upload, path: Path) -> None:
@@ -53,30 +85,30 @@ def _open_document(job: Job, upload: Upload, path: Path) -> None:
 
 
 def _file_document(upload: Upload, one: list[arrivals.Arrival]) -> None:
-    for version in filing.file_documents(upload, one):
+    filed = filing.file_documents(upload, one)
+    for version in filed:
         if upload.is_mail and version.is_current and not version.patient_id:
             signals.mail_arrived.send(None, project_id=upload.project_id, document_ids=[version.id])
+    if not filed and upload.preview_encoding is None:
+        refusal = upload.problems.filter(is_warning=False).latest("pk")
+        progress.count(upload, failed=-1)  # Stopping counts it.
+        progress.stop(upload, Upload.State.FAILED, refusal.cause)
+        refusal.delete()
 
 
-def _open_hl7(job: Job, upload: Upload, path: Path) -> None:
-    pour(job, upload, read_hl7(path), arrivals.of_record, filing.file_documents)
-
-
-def _open_fhir(job: Job, upload: Upload, path: Path) -> None:
-    _wait_for_batch(job, upload)
-    with ExitStack() as stack:
-        related = [stack.enter_context(files.on_disk(name)) for name in batches.fhir_companions(upload)]
-        try:
-            pour(job, upload, read_fhir(path, related), arrivals.of_record, filing.file_documents)
-        except NoReportsError:
-            if not related:
-                raise
-            _commit(job, upload, [], filing.file_documents, is_last=True)
+def _open_feed(job: Job, upload: Upload, path: Path) -> None:
+    if upload.kind == "fhir":
+        _wait_for_batch(job, upload)
+    backfill(upload.project_id)
+    pour(job, upload, feeds.read(upload, path), arrivals.of_record, filing.file_documents)
 
 
 def _open_table(job: Job, upload: Upload, path: Path) -> None:
     table, choices = mappings.opened(path, upload.name, mappings.Choices.from_json(upload.mapping or {}))
-    problems = mappings.try_out(upload.project_id, path, table, choices).problems
+    trial = mappings.try_out(upload.project_id, table, choices)
+    problems = trial.problems
+    if problems and upload.preview_encoding is not None:
+        raise UserError(f"{' '.join(problems)} Choose Map again.")
     if problems or upload.mapping is None:
         with transaction.atomic():
             job.report()
@@ -84,15 +116,17 @@ def _open_table(job: Job, upload: Upload, path: Path) -> None:
         return
     if choices.roles.file:
         _wait_for_batch(job, upload)
-    Upload.objects.filter(pk=upload.pk).update(mapping=choices.to_json())
+    if upload.preview_encoding is None:
+        Upload.objects.filter(pk=upload.pk).update(mapping=choices.to_json())
     job.report(total=table.about_rows)
-    rows = records(table, choices.roles)
+    rows = remapping.with_earlier(records(table, choices.roles, trial.preview.profile), upload, path, choices)
     if choices.roles.of_patients:
         pour(job, upload, rows, lambda record: record, filing.file_patients)
     else:
         prepare = batches.Scans(upload).described_by if choices.roles.file else arrivals.of_record
         with read_ahead(rows, BATCH_ITEMS, BATCH_BYTES) as ahead:
-            pour(job, upload, ahead, prepare, partial(filing.file_documents, meanwhile=ahead.start))
+            file = partial(filing.file_documents, meanwhile=ahead.start)
+            pour(job, upload, ahead, partial(remapping.arrival_of, prepare), file)
 
 
 def _open_zip(job: Job, upload: Upload, path: Path) -> None:
@@ -107,6 +141,7 @@ def _file_members(archive: Upload, members: list[Upload]) -> None:
     for member in members:
         for name in ("uploaded_by_id", "mapped_by_id", "patient_id", "mapping", "batch", "batch_size", "is_mail"):
             setattr(member, name, getattr(archive, name))
+        member.chosen_encoding = archive.chosen_encoding
         member.archive, member.is_backlog = archive, archive.is_backlog or len(members) > uploads.PROMPT_FILES
     for member in Upload.objects.bulk_create(members):
         uploads.ask_to_open(member)
@@ -114,8 +149,8 @@ def _file_members(archive: Upload, members: list[Upload]) -> None:
 
 OPENERS: dict[str, Callable[[Job, Upload, Path], None]] = {
     "document": _open_document,
-    "hl7": _open_hl7,
-    "fhir": _open_fhir,
+    "hl7": _open_feed,
+    "fhir": _open_feed,
     "table": _open_table,
     "zip": _open_zip,
 }
@@ -178,9 +213,13 @@ def _commit(job: Job, upload: Upload, batch: list[Any], file: Callable[..., obje
     job.report(done=done, total=job.total and (done if is_last else max(done, job.total)))
     if good := [item for item in batch if not isinstance(item, Problem)]:
         file(upload, good)
-    progress.report(upload, [item for item in batch if isinstance(item, Problem)])
+    problems = [item for item in batch if isinstance(item, Problem)]
+    if upload.preview_encoding is not None:
+        changes.save(upload, changes.of_problems(problems))
+        return
+    progress.report(upload, problems)
     if is_last:
-        Upload.objects.filter(pk=upload.pk).update(is_opened=True)
+        Upload.objects.filter(pk=upload.pk).update(is_opened=True, is_rereading=False, earlier_mappings=[])
         progress.settle(upload)
 
 

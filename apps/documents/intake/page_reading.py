@@ -1,7 +1,7 @@
 """Reads pages in workers, a few to a job, and reads them again. Each page is committed by itself."""
 
 import mimetypes
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from functools import cache, lru_cache
 from itertools import groupby
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.core.files.base import ContentFile
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.dispatch import receiver
 
 from chartsift.accounts import audit
@@ -20,7 +20,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake import files, progress
 from chartsift.apps.documents.intake.copying import copy_rows
-from chartsift.apps.documents.models import Document, Page, Problem, Reading, ReadingSettings, Upload
+from chartsift.apps.documents.models import NOT_READ, Document, Page, Problem, Reading, ReadingSettings, Upload
 from chartsift.apps.documents.reading.pages import POOR_QUALITY, FailedPage, ReadOptions, ReadPage, UnreadableFileError
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue_many, retry
@@ -33,6 +33,10 @@ READ, READ_AGAIN = "documents.read", "documents.read_again"
 SLICE_PAGES = 4
 # Below everything else, so that what has been read is indexed and exported while a backlog lasts.
 BACKLOG = Priority.LOW - 1
+# A page with a PDF's own text. One that the mail room turned no longer lies as it does in its file.
+HAS_OWN_TEXT = Q(reading__method__startswith="pdf") & (
+    Q(origin=None, document__file__gt="") | Q(origin__image=F("image"), origin__document__file__gt="")
+)
 PRIORITIES = ((25, Priority.HIGH), (250, Priority.NORMAL))  # for up to so many pages
 
 
@@ -94,12 +98,16 @@ def _priority(pages: int) -> int:
     return next((priority for most, priority in PRIORITIES if pages <= most), BACKLOG)
 
 
-def _enqueue(kind: str, project_id: int, group: str, priority: int, numbers: dict[int, Any], **more: str | int) -> None:
-    slices: list[dict[str, Any]] = [
-        {"document": document, "pages": list(theirs[start : start + SLICE_PAGES]), **more}
+def slices_of(numbers: dict[int, Any]) -> list[dict[str, Any]]:
+    return [
+        {"document": document, "pages": list(theirs[start : start + SLICE_PAGES])}
         for document, theirs in numbers.items()
         for start in range(0, len(theirs), SLICE_PAGES)
     ]
+
+
+def _enqueue(kind: str, project_id: int, group: str, priority: int, numbers: dict[int, Any], **more: str | int) -> None:
+    slices: list[dict[str, Any]] = [one | more for one in slices_of(numbers)]
     for total in sorted({len(one["pages"]) for one in slices}, reverse=True):
         payloads = [one for one in slices if len(one["pages"]) == total]
         enqueue_many(kind, project_id=project_id, payloads=payloads, priority=priority, total=total, group=group)
@@ -123,10 +131,15 @@ def read_slice(job: Job) -> None:
             _store(page, outcome)
 
 
+def read_from_file(page: Page, options: ReadOptions, *, images: bool = True) -> ReadPage | FailedPage:
+    first = page.origin or page
+    return next(reader().read(_source(first.document.file.name), [first.number], options, images=images))
+
+
 def _read(page: Page, options: ReadOptions) -> ReadPage | FailedPage:
-    if not page.image:
-        first = page.origin or page
-        return next(reader().read(_source(first.document.file.name), [first.number], options))
+    # In its pixels, a PDF's struck text would be live again, and an exponent would join its number.
+    if not page.image or Page.objects.filter(HAS_OWN_TEXT, pk=page.pk).exists():
+        return read_from_file(page, options)
     try:
         with page.image.open("rb") as image:
             return reader().read_again(image.read(), options)
@@ -166,6 +179,7 @@ def _store(page: Page, outcome: ReadPage | FailedPage | None) -> None:
     elif outcome and not page.reading_id:
         changes |= {"error": outcome.error, "trouble": Page.Trouble.FAILED}
     row.update(**changes)
+    not_read = _note_not_read(page, outcome.not_read) if isinstance(outcome, ReadPage) else []
     is_last = not Page.objects.filter(document=page.document_id, is_waiting=True).exists()
     failure = _finish(page.document, state) if is_last else ""
     if upload is None:
@@ -173,13 +187,36 @@ def _store(page: Page, outcome: ReadPage | FailedPage | None) -> None:
     if isinstance(outcome, FailedPage) and page.reading_id:
         cause = f"Page {page.number} could not be read again, and keeps its text. {outcome.error}"
         progress.report(upload, [Problem(part=page.document.title, cause=cause, is_warning=True)])
+    progress.report(upload, [Problem(part=page.document.title, cause=cause, is_warning=True) for cause in not_read])
     progress.count(upload, pages_read=is_first)
     if is_last:
         if upload.kind == "document":
             progress.resume(upload)
             if failure:
                 progress.stop(upload, Upload.State.FAILED, failure)
+                _fail_repeats(upload, failure)
         progress.settle(upload)
+
+
+def _fail_repeats(upload: Upload, failure: str) -> None:
+    """The same file may have come again while this one waited, and been taken for one that is here already."""
+    same = Upload.objects.filter(project=upload.project_id, sha256=upload.sha256, kind="document")
+    for repeat in same.filter(state=Upload.State.DONE, skipped=1).order_by("pk"):
+        progress.resume(repeat)
+        progress.count(repeat, skipped=-1)
+        progress.stop(repeat, Upload.State.FAILED, failure)
+
+
+def _note_not_read(page: Page, sentences: Sequence[str]) -> list[str]:
+    """Say it on the document, whose row is locked. Returns what it did not say before."""
+    if not sentences:
+        return []
+    document = Document.objects.filter(pk=page.document_id)
+    metadata = document.values_list("metadata", flat=True).get()
+    said = metadata.get(NOT_READ, "")
+    new = [sentence for sentence in sentences if sentence not in said]
+    document.update(metadata=metadata | {NOT_READ: " ".join([said, *new]).strip()})
+    return new
 
 
 def _add_reading(page: Page, read: ReadPage) -> Reading:

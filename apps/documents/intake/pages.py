@@ -12,7 +12,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.intake import downloads, overview, uploads
+from chartsift.apps.documents.intake import downloads, encodings, overview, rereading, uploads
 from chartsift.apps.documents.intake.serializers import ReadAgainSerializer
 from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.documents.models import ReadingSettings, Upload
@@ -60,7 +60,7 @@ def upload_list(request: HttpRequest, member: Member) -> HttpResponse:
 def one_upload(request: HttpRequest, member: Member, upload_id: int) -> HttpResponse:
     upload = uploads.find(member, upload_id)
     audit.shown(member, "upload.viewed", upload)
-    documents = overview.documents(member, upload).select_related("patient").defer("metadata")
+    documents = overview.documents(member, upload).select_related("patient")
     lists: dict[str, tuple[str, Any]] = {
         "problems": ("Problems", overview.problems(upload)),
         "pages": ("Pages to check", overview.troubled_pages(upload)),
@@ -81,6 +81,9 @@ def one_upload(request: HttpRequest, member: Member, upload_id: int) -> HttpResp
         "summaries": overview.summaries(member, page.rows) if page else [],
         "rows": rows[: overview.LISTED],
         "next_row": rows[overview.LISTED].pk if len(rows) > overview.LISTED else None,
+        "encoding": upload.encoding and encodings.name_of(upload.encoding),
+        "can_reread": member.may(Right.MANAGE) and not upload.is_active and rereading.files_of(upload).exists(),
+        "changes": member.may(Right.MANAGE) and not rereading.state_of(upload) and rereading.changes_of(upload).count(),
         "rereading": uploads.pages_of(upload).filter(is_waiting=True).count() if upload.state == "done" else 0,
     }
     return _render_live(request, "documents/upload.html", context)
@@ -161,16 +164,32 @@ class ReadingSettingsForm(EditForm):
         label="When someone types 03/04/2025, it means",
         help_text="A table's dates are decided for each column when it is imported.",
     )
+    record_authority = forms.CharField(
+        required=False,
+        widget=forms.Textarea(attrs={"rows": 2}),
+        label="Assigning authority of your record numbers",
+        help_text="As HL7 and FHIR messages name it, one name on each line: its namespace, OID or system. "
+        "Left empty, a patient is matched on any of their record numbers.",
+    )
+    accept_test_messages = forms.BooleanField(
+        required=False,
+        label="Accept training and debugging messages",
+        help_text="Only for a project that tests an interface. They are then filed like real ones.",
+    )
 
 
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def reading_settings(request: HttpRequest, member: Member) -> HttpResponse:
     settings = ReadingSettings.of(member.project_id)
-    form = ReadingSettingsForm(posted(request), initial={**vars(settings), "headings": "\n".join(settings.headings)})
+    lists = ("headings", "record_authority")
+    initial = vars(settings) | {name: "\n".join(getattr(settings, name)) for name in lists}
+    form = ReadingSettingsForm(posted(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            change_settings(member, **{**form.cleaned_data, "headings": form.cleaned_data["headings"].splitlines()})
+            change_settings(
+                member, **form.cleaned_data | {name: form.cleaned_data[name].splitlines() for name in lists}
+            )
             messages.success(request, "Saved. Pages that have been read keep their text until they are read again.")
             return redirect("reading-settings", member.project.slug)
     return render(request, "documents/reading_settings.html", {"form": form})

@@ -50,6 +50,7 @@ class UploadSerializer(serializers.Serializer[Summary]):
     size = serializers.IntegerField(source="upload.size")
     sha256 = serializers.CharField(source="upload.sha256")
     kind = serializers.CharField(source="upload.kind", help_text="document, table, hl7, fhir or zip, once opened.")
+    encoding = serializers.CharField(source="upload.encoding", help_text="What it was read in, if it is text.")
     state = serializers.ChoiceField(Upload.State.choices, source="upload.state")
     error = serializers.CharField(source="upload.error")
     archive = serializers.IntegerField(source="upload.archive_id", allow_null=True)
@@ -81,6 +82,7 @@ class UploadedDocumentSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     source_id = serializers.CharField()
     title = serializers.CharField()
+    status = serializers.CharField()
     state = serializers.CharField()
     page_count = serializers.IntegerField()
 
@@ -160,7 +162,10 @@ class ReadingSettingsSerializer(EditSerializer, serializers.ModelSerializer[Read
     profile = serializers.ChoiceField(list(PROFILES))
     languages = serializers.ListField(child=serializers.ChoiceField(list(LANGUAGES)))
     headings = serializers.ListField(child=serializers.CharField())
+    record_authority = serializers.ListField(
+        child=serializers.CharField(), help_text="The names of the authority that assigns the project's record numbers."
+    )
 
     class Meta:
         model = ReadingSettings
-        fields = ["profile", "languages", "headings", "day_first"]
+        fields = ["profile", "languages", "headings", "day_first", "record_authority", "accept_test_messages"]

@@ -14,11 +14,19 @@ from chartsift.errors import UserError
 
 MOST_HEADINGS = 200
 LONGEST_HEADING = 100
+MOST_NAMES, LONGEST_NAME = 10, 200
 
 
 @transaction.atomic
 def change_settings(
-    member: Member, *, profile: str, languages: Sequence[str], headings: Sequence[str], day_first: bool | None
+    member: Member,
+    *,
+    profile: str,
+    languages: Sequence[str],
+    headings: Sequence[str],
+    day_first: bool | None,
+    record_authority: Sequence[str] = (),
+    accept_test_messages: bool = False,
 ) -> ReadingSettings:
     """Pages that have been read keep their text."""
     member.require(Right.MANAGE)
@@ -28,7 +36,13 @@ def change_settings(
         problem = f"The limit is {MOST_HEADINGS} headings, of {LONGEST_HEADING} characters each."
         raise UserError(problem, fields={"headings": problem})
     chosen = {"profile": profile, "languages": list(options.languages), "headings": tidied, "day_first": day_first}
-    before, settings = ReadingSettings.of(member.project_id), ReadingSettings(project_id=member.project_id, **chosen)
+    names = list(dict.fromkeys(filter(None, map(str.strip, record_authority))))
+    if len(names) > MOST_NAMES or any(len(name) > LONGEST_NAME for name in names):
+        problem = f"The limit is {MOST_NAMES} names, of {LONGEST_NAME} characters each."
+        raise UserError(problem, fields={"record_authority": problem})
+    feeds = {"record_authority": names, "accept_test_messages": accept_test_messages}
+    before = ReadingSettings.of(member.project_id)
+    settings = ReadingSettings(project_id=member.project_id, **chosen, **feeds)
     settings.save()
     if (before.headings, before.day_first) != (tidied, day_first):
         signals.reading_changed.send(None, project_id=member.project_id)

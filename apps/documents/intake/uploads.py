@@ -16,6 +16,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake import files, mappings, page_reading, progress
 from chartsift.apps.documents.models import Document, LabelledRow, Page, Patient, Upload
+from chartsift.apps.documents.reading.records.characters import codec_of
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue
 from chartsift.jobs.models import Job, Priority
@@ -43,7 +44,8 @@ def receive(
     """Keep a file, and ask a worker to open it. A table with no mapping waits for one; `{}` takes the proposed one.
 
     Files that belong together share a `batch`, and `batch_size` says how many there are. `mail` says whether
-    its scans go to the mail room; left out, the project's setting decides.
+    its scans go to the mail room; left out, the project's setting decides. The mapping's `encoding` holds for
+    a text or a feed too.
     """
     member.require(Right.UPLOAD)
     if patient and patient.project_id != member.project_id:
@@ -52,9 +54,10 @@ def receive(
         raise UserError("Send it to a patient's chart or to the mail room, not to both.")
     if mail is None:
         mail = not patient and any(reply for _, reply in signals.mail_expected.send(None, member=member))
-    if mapping is not None:
-        mappings.checked(member, mapping)
+    if encoding := "" if mapping is None else mappings.checked(member, mapping).encoding:
+        encoding = codec_of(encoding)
     upload = stored(member.project_id, file, name)
+    upload.chosen_encoding = encoding
     upload.uploaded_by_id = upload.mapped_by_id = member.user_id
     upload.patient, upload.mapping, upload.is_mail = patient, mapping, mail
     # Hashed with the sender, so that nobody can put a file into another's batch.
@@ -127,25 +130,51 @@ def try_mapping(member: Member, upload: Upload, mapping: object = None) -> mappi
 
 
 def map_columns(member: Member, upload: Upload, mapping: object) -> None:
-    """Import a table, perhaps once more: what is on file already is skipped, and can still gain labels."""
+    """Import a table. If it was imported before, the documents and patients that it gave are corrected in place."""
     trial = try_mapping(member, upload, mapping)
     if trial.problems:
         raise UserError(" ".join(trial.problems))
     with transaction.atomic():
-        earlier = list(_jobs_of(upload).filter(kind=OPEN).select_for_update().values_list("pk", flat=True))
+        list(_jobs_of(upload).filter(kind=OPEN).select_for_update().values_list("pk"))  # A job is locked first.
         upload = Upload.objects.select_for_update(no_key=True).get(pk=upload.pk)
         if upload.is_active:
             raise ConflictError("This table is being imported. Wait for it, or cancel it first.")
-        Job.objects.filter(pk__in=earlier).delete()
-        upload.mapping, upload.mapped_by_id, upload.is_opened = trial.choices.to_json(), member.user_id, False
-        upload.save(update_fields=["mapping", "mapped_by", "is_opened"])
-        progress.resume(upload)
-        upload.refresh_from_db()
-        progress.count(upload, **{name: -getattr(upload, name) for name in ROW_COUNTS})
-        upload.problems.all().delete()
-        LabelledRow.objects.filter(upload=upload).delete()
+        _remap(upload, trial.choices.to_json())
+        upload.mapped_by_id = member.user_id
+        upload.changes.all().delete()
         audit.record(member, "upload.mapped", upload, label_columns=len(trial.choices.roles.labels))
-        ask_to_open(upload)
+        open_again(upload)
+
+
+def _remap(upload: Upload, mapping: dict[str, Any]) -> None:
+    if upload.mapping and (upload.added or upload.superseded or upload.updated or upload.skipped):
+        # Releases up to 0.3.0 kept no encoding, and took any single-byte one for this.
+        guessed = [] if upload.encoding or upload.mapping.get("encoding") else [upload.mapping | {"encoding": "cp1252"}]
+        upload.earlier_mappings = [*upload.earlier_mappings, upload.mapping, *guessed]
+    upload.mapping, upload.is_rereading = mapping, bool(upload.earlier_mappings)
+
+
+def take_preview_settings(upload: Upload) -> None:
+    """Set it up, without saving it, to be read again in the encoding that was previewed."""
+    if upload.kind == "table":
+        _remap(upload, (upload.mapping or {}) | {"encoding": upload.preview_encoding})
+    else:
+        upload.chosen_encoding = upload.preview_encoding or ""
+    upload.is_rereading = True
+
+
+def open_again(upload: Upload) -> None:
+    """From its first row, with its counts and problems cleared. Call it with its row locked."""
+    _jobs_of(upload).filter(kind=OPEN).delete()
+    upload.is_opened, upload.preview_encoding = False, None
+    settings = ("mapping", "mapped_by", "earlier_mappings", "chosen_encoding", "preview_encoding")
+    upload.save(update_fields=[*settings, "is_rereading", "is_opened"])
+    progress.resume(upload)
+    upload.refresh_from_db()
+    progress.count(upload, **{name: -getattr(upload, name) for name in ROW_COUNTS})
+    upload.problems.all().delete()
+    LabelledRow.objects.filter(upload=upload).delete()
+    ask_to_open(upload)
 
 
 @transaction.atomic

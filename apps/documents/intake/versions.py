@@ -1,8 +1,9 @@
-"""Decides whether an arrival is new, a repeat, a fuller account of a known document, or its correction."""
+"""What is on file about one batch of arrivals, and the changes that are to be written for them."""
 
 import datetime as dt
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
@@ -11,11 +12,12 @@ from django.db import connection
 from django.db.models import Q
 
 from chartsift.apps.documents.intake.arrivals import Arrival, identity
-from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.models import NOT_READ, Document, DocumentIdentifier, Problem, SourceVersion, Upload
 from chartsift.apps.documents.reading.records.record import Record
+from chartsift.apps.documents.reading.records.report_versions import ReportVersion
 from chartsift.errors import UserError
 
-MOST_ATTACHMENTS = 100  # of one corrected or withdrawn report
+Kind = DocumentIdentifier.Kind
 SORTED_ALREADY = (
     "This file has been sorted in the mail room, and may hold several patients' pages, so it is not added again. "
     "Correct its documents there."
@@ -23,6 +25,18 @@ SORTED_ALREADY = (
 WAITS_IN_MAIL_ROOM = (
     "This file waits in the mail room, and may hold several patients' pages, so it is given no patient. File it there."
 )
+READS_OTHERWISE = (
+    "It is on file already, with a text or date that was read otherwise. A manager can read its file again."
+)
+_PART = re.compile(r"#(?:addendum)?\d+$")
+
+
+@dataclass(slots=True, eq=False)
+class Source:
+    """A `SourceVersion`. Its id is 0 until it is written, and negative if it is only inferred from its document."""
+
+    id: int
+    version: ReportVersion
 
 
 @dataclass(slots=True, eq=False)
@@ -34,231 +48,227 @@ class Version:
     plain_identity: UUID | None
     content_hash: UUID
     source_id: str
-    replaces: str
-    is_correction: bool
+    status: str
+    issued_at: dt.datetime | None
     patient_id: int | None
     clinical_date: dt.date | None
     title: str
     metadata: dict[str, Any]
     normalised_metadata: dict[str, str]
     state: str
+    upload_id: int | None
+    is_scan: bool
     is_current: bool = True
     arrival: Arrival | None = None
-    supersedes: list["Version"] = field(default_factory=list)
+    supersedes: tuple["Version", ...] = ()
+    sources: tuple[Source, ...] = ()
+    identifiers: frozenset[tuple[str, str]] = frozenset()
+
+    @property
+    def part(self) -> str:
+        """What tells it from the other documents of its report."""
+        return found[0] if (found := _PART.search(self.source_id)) else ""
+
+    @property
+    def report_id(self) -> str:
+        return self.source_id.removesuffix(self.part)
+
+    def values_of(self, kind: str) -> set[str]:
+        return {value for its_kind, value in self.identifiers if its_kind == kind}
 
 
 @dataclass(slots=True)
 class Claim:
-    """An arrival, once its patient is known. `plainer` are the identities it would have with less said about it."""
+    """An arrival, once its patient is known.
+
+    `keys` has each key that its patient's documents may be on file under, with that patient. `plainer` are the
+    identities that it would have with less said about it. `earlier` are the claims that it once made.
+    """
 
     arrival: Arrival
     patient_id: int | None
+    keys: Mapping[str, int | None]
     identity: UUID
     plainer: list[UUID]
+    earlier: Sequence["Claim"] = ()
+
+    @property
+    def record(self) -> Record:
+        return self.arrival.record
 
 
-def claim(arrival: Arrival, who: str, patient_id: int | None) -> Claim:
-    record, content = arrival.record, arrival.content_hash
+def claim(arrival: Arrival, keys: Mapping[str, int | None]) -> Claim:
+    record, content, who = arrival.record, arrival.content_hash, next(iter(keys))
     own = identity(who, record.source_id, content, record.clinical_date)
     plainer = [identity("", record.source_id, content, record.clinical_date)] if who else []
     if arrival.name:
         plainer.append(identity("", "", content, None))
-    return Claim(arrival, patient_id, own, [other for other in plainer if other != own])
+    return Claim(arrival, keys[who], keys, own, [other for other in plainer if other != own])
 
 
-_COLUMNS = """id, identity, plain_identity, content_hash, source_id, replaces, is_correction, patient_id, clinical_date,
-    title, metadata::json, normalised_metadata::json, state, superseded_at IS NULL"""
+@dataclass(slots=True)
+class Revision:
+    """A document that is corrected in place. `before` has the old value of each column that changed."""
+
+    line: int
+    before: dict[str, Any] = field(default_factory=dict)
+    text: str | None = None
+
+
+_COLUMNS = """id, identity, plain_identity, content_hash, source_id, status, issued_at, patient_id, clinical_date,
+    title, metadata::json, normalised_metadata::json, state, upload_id, file <> '' OR mail <> '',
+    superseded_at IS NULL"""
+_NAMED = "id = ANY(ARRAY(SELECT document_id FROM documents_documentidentifier WHERE value = sought))"
 # One look-up for each value, in an index of its own. Given a list, the planner would walk the whole table until its
 # statistics caught up with the import. `+ 0` keeps it from the project's index.
 _KNOWN = " UNION ALL ".join(
     f"SELECT found.* FROM unnest({values}) sought,"
     f" LATERAL (SELECT {_COLUMNS} FROM documents_document WHERE {condition} OFFSET 0) found"
     for values, condition in (
-        ("%(any_identity)s::uuid[]", "project_id = %(project)s AND superseded_at IS NULL AND identity = sought"),
-        ("%(identities)s::uuid[]", "project_id + 0 = %(project)s AND superseded_at IS NOT NULL AND identity = sought"),
-        ("%(identities)s::uuid[]", "project_id + 0 = %(project)s AND plain_identity = sought"),
-        ("%(corrected)s::text[]", "project_id + 0 = %(project)s AND source_id <> '' AND source_id = sought"),
-        ("%(source_ids)s::text[]", "project_id + 0 = %(project)s AND replaces <> '' AND replaces = sought"),
+        ("%(current)s::uuid[]", "project_id = %(project)s AND superseded_at IS NULL AND identity = sought"),
+        ("%(history)s::uuid[]", "project_id + 0 = %(project)s AND superseded_at IS NOT NULL AND identity = sought"),
+        ("%(plain)s::uuid[]", "project_id + 0 = %(project)s AND plain_identity = sought"),
+        ("%(source_ids)s::text[]", "project_id + 0 = %(project)s AND source_id <> '' AND source_id = sought"),
+        ("%(values)s::text[]", f"project_id + 0 = %(project)s AND {_NAMED}"),
     )
 )
 
 
 class Versions:
-    """What is on file about one batch of arrivals, and what they change. Use it under the project's filing lock."""
+    """Use it under the project's filing lock."""
 
-    def __init__(self, project_id: int, claims: Sequence[Claim]) -> None:
+    def __init__(self, upload: Upload, claims: Sequence[Claim]) -> None:
+        self.upload = upload
         self.new: list[Version] = []
         self.superseded: list[Version] = []
         self.updated: dict[int, Version] = {}
-        self._by_identity: dict[UUID | None, list[Version]] = defaultdict(list)
-        self._by_source: dict[str, list[Version]] = defaultdict(list)
-        self._by_replaced: dict[str, list[Version]] = defaultdict(list)
-        self._waiting, self._sorted = _in_mail_room(project_id, claims)
-        for version in _load(project_id, claims):
-            self._remember(version)
+        self.revised: dict[Version, Revision] = {}
+        self.links: list[tuple[Version, Version]] = []
+        self.sources: dict[Source, Version] = {}
+        self._arrivals: dict[Source, int] = {}
+        self.identifiers: list[tuple[Version, str, str]] = []
+        self.patients_left: set[int] = set()
+        self.warnings: list[Problem] = []
+        self.by_identity: dict[UUID | None, list[Version]] = defaultdict(list)
+        self.by_id: dict[str, list[Version]] = defaultdict(list)
+        self._waiting, self._sorted = _in_mail_room(upload.project_id, claims)
+        for version in _load(upload.project_id, claims):
+            self.remember(version)
 
-    def admit(self, claim: Claim) -> tuple[Version, str]:
-        """The document that the arrival is, and which of the upload's counts it adds to. It may be refused."""
-        known = self._by_identity[claim.identity]
-        current = [version for version in known if version.is_current and version.identity == claim.identity]
-        for version in sorted(known, key=lambda version: not version.is_current) if known else ():
-            if _repeats(claim, version):
-                # An old correction that is sent again must not end the parts of a newer one.
-                dropped = [old for old in self._dropped_by(claim) if version.is_current and not old.is_correction]
-                if dropped:
-                    self._supersede(version, dropped)
-                    self._note_update(version)
-                    return version, "superseded"
-                return version, "updated" if version.is_current and self._fill_in(version, claim) else "skipped"
-        if claim.patient_id and claim.arrival.content_hash in self._waiting and not claim.arrival.record.withdrawn:
-            raise UserError(WAITS_IN_MAIL_ROOM)
-        if not current and (plain := self._described_less(claim)):
-            plain.plain_identity, plain.identity = plain.identity, claim.identity
-            # Only here: a repeat must not undo a person's taking it away from a patient.
-            plain.patient_id = claim.patient_id
-            self._remember(plain)
-            self._fill_in(plain, claim)
-            return plain, "updated"
-        if claim.arrival.content_hash in self._sorted and not claim.arrival.record.withdrawn:
-            raise UserError(SORTED_ALREADY)
-        version = _first_version(claim)
-        later = self._later_than(claim, current)
-        if claim.arrival.record.withdrawn:
-            # The notice is history too, so that sending it again withdraws nothing newer.
-            version.is_current = False
-            self._supersede(version, self._dropped_by(claim))
-        elif later:
-            # It is kept as history, so that it is known when it comes again.
-            version.is_current = False
-            later.supersedes.append(version)
-            self._note_update(later)
-        else:
-            self._supersede(version, [*current, *self._corrected_by(claim, bool(current)), *self._dropped_by(claim)])
-        self.new.append(version)
-        self._remember(version)
-        return version, "superseded" if version.supersedes else "added" if version.is_current else "skipped"
-
-    def _supersede(self, version: Version, olds: list[Version]) -> None:
-        for old in dict.fromkeys(olds):
-            old.is_current = False
-            version.supersedes.append(old)
-            self.superseded += [] if old.arrival else [old]
-
-    def _remember(self, version: Version) -> None:
-        self._by_identity[version.identity].append(version)
+    def remember(self, version: Version) -> None:
+        self.by_identity[version.identity].append(version)
         if version.plain_identity:
-            self._by_identity[version.plain_identity].append(version)
+            self.by_identity[version.plain_identity].append(version)
         if version.source_id:
-            self._by_source[version.source_id].append(version)
-        if version.replaces:
-            self._by_replaced[version.replaces].append(version)
+            self.by_id[version.source_id].append(version)
+        for _, value in version.identifiers:
+            self.by_id[value].append(version)
 
-    def _note_update(self, version: Version) -> None:
-        if not version.arrival:
+    def warn(self, claim: Claim, cause: str) -> None:
+        self.warnings.append(Problem(line=claim.record.line, part=claim.record.sheet, cause=cause, is_warning=True))
+
+    def check_not_waiting(self, claim: Claim) -> None:
+        if claim.patient_id and claim.arrival.content_hash in self._waiting:
+            raise UserError(WAITS_IN_MAIL_ROOM)
+
+    def add(self, claim: Claim, *, is_current: bool = True) -> Version:
+        arrival, record = claim.arrival, claim.record
+        if arrival.content_hash in self._sorted:
+            raise UserError(SORTED_ALREADY)
+        version = Version(
+            id=0,
+            identity=claim.identity,
+            plain_identity=claim.plainer[-1] if arrival.name and claim.plainer else None,
+            content_hash=arrival.content_hash,
+            source_id=record.source_id,
+            status=record.status,
+            issued_at=record.version.issued_at if record.version else None,
+            patient_id=claim.patient_id,
+            clinical_date=record.clinical_date,
+            title=arrival.title,
+            metadata=with_not_read(record.metadata, record.not_read) if record.not_read else record.metadata,
+            normalised_metadata=record.normalised,
+            state="reading" if arrival.pages else "ready",
+            upload_id=self.upload.pk,
+            is_scan=bool(arrival.pages),
+            is_current=is_current,
+            arrival=arrival,
+        )
+        self.new.append(version)
+        self.remember(version)
+        return version
+
+    def supersede(self, version: Version, olds: Iterable[Version]) -> None:
+        for old in dict.fromkeys(olds):
+            if old.is_current and not old.arrival:
+                self.superseded.append(old)
+            old.is_current = False
+            if old is not version:
+                version.supersedes += (old,)
+                self.links.append((version, old))
+
+    def update(self, version: Version, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the old values of those that differ."""
+        before = {name: getattr(version, name) for name, value in changes.items() if getattr(version, name) != value}
+        for name in before:
+            setattr(version, name, changes[name])
+        if before and not version.arrival:
             self.updated[version.id] = version
+        if "identity" in before:
+            self.by_identity[version.identity].append(version)
+        if before.get("patient_id"):
+            self.patients_left.add(before["patient_id"])
+        return before
 
-    def _fill_in(self, version: Version, claim: Claim) -> bool:
+    def revise(self, version: Version, claim: Claim, changes: Mapping[str, Any], text: str | None) -> bool:
+        """Correct a document in place, so that it keeps its answers. A new `text` becomes a new reading."""
+        before = self.update(version, changes)
+        if version.arrival and text is not None:
+            version.arrival.record.text = text
+        elif not version.arrival and (before or text is not None):
+            revision = self.revised.setdefault(version, Revision(claim.record.line))
+            revision.before, revision.text = before | revision.before, revision.text if text is None else text
+        return bool(before) or text is not None
+
+    def fill_in(self, version: Version, claim: Claim) -> bool:
         """Only gaps are filled, so an older file can undo nothing."""
-        record = claim.arrival.record
-        said = {"clinical_date": record.clinical_date, "source_id": record.source_id, "is_correction": record.corrected}
+        record = claim.record
+        said = {"clinical_date": record.clinical_date, "source_id": record.source_id, "status": record.status}
         changes: dict[str, Any] = {name: value for name, value in said.items() if value and not getattr(version, name)}
         if not record.metadata.keys() <= version.metadata.keys():
             changes["metadata"] = record.metadata | version.metadata
-        # Where the cell is the same, the latest mapping says which number or date it is.
-        same = {key for key, cell in record.metadata.items() if version.metadata.get(key, cell) == cell}
-        normalised = {key: value for key, value in version.normalised_metadata.items() if key not in same}
-        normalised |= {key: value for key, value in record.normalised.items() if key in same}
-        if normalised != version.normalised_metadata:
-            changes["normalised_metadata"] = normalised
-        if record.title and version.title == claim.arrival.name != record.title:
+        if record.normalised or version.normalised_metadata:
+            # Where the cell is the same, the latest mapping says which number or date it is.
+            same = {key for key, cell in record.metadata.items() if version.metadata.get(key, cell) == cell}
+            normalised = {key: value for key, value in version.normalised_metadata.items() if key not in same}
+            changes["normalised_metadata"] = normalised | {k: v for k, v in record.normalised.items() if k in same}
+        if record.title and version.title == claim.arrival.name:
             changes["title"] = record.title
-        for name, value in changes.items():
-            setattr(version, name, value)
-        if changes:
-            self._note_update(version)
-        return bool(changes)
+        return bool(changes and self.update(version, changes))
 
-    def _described_less(self, claim: Claim) -> Version | None:
-        for plainer in claim.plainer:
-            for version in self._by_identity.get(plainer, ()):
-                is_unclaimed = version.identity == plainer and version.patient_id in (None, claim.patient_id)
-                if is_unclaimed and version.is_current and _repeats(claim, version):
-                    self._note_update(version)
-                    return version
-        return None
+    def add_source(self, version: Version, source: Source) -> None:
+        version.sources += () if source in version.sources else (source,)
+        self.sources[source] = version
+        self._arrivals.setdefault(source, len(self._arrivals))
 
-    def _later_than(self, claim: Claim, current: list[Version]) -> Version | None:
-        """A correction that came before its original."""
-        record = claim.arrival.record
-        if current and current[0].is_correction and not record.corrected:
-            return current[0]
-        parts = [] if record.corrected else self._parts(claim)
-        replacements = self._by_replaced.get(record.report_id or record.source_id, ())
-        later = (*replacements, *(part for part in parts if part.is_correction))
-        return next((version for version in later if version.patient_id == claim.patient_id), None)
+    def arrival_order(self, source: Source) -> tuple[bool, int]:
+        return (False, source.id) if source.id else (True, self._arrivals.get(source, len(self._arrivals)))
 
-    def _parts(self, claim: Claim) -> list[Version]:
-        """Its patient's. Failing those, a correction's may be misfiled: the same id and date under another patient."""
-        record = claim.arrival.record
-        named = [v for source_id in _ids_sought(record) for v in self._by_source.get(source_id, ()) if v.is_current]
-        own = [version for version in named if version.patient_id == claim.patient_id]
-        may_move = record.corrected and not record.withdrawn and record.clinical_date
-        return own or [version for version in named if may_move and version.clinical_date == record.clinical_date]
-
-    def _dropped_by(self, claim: Claim) -> list[Version]:
-        """A correction is the whole report, so it ends the parts that it lacks. A withdrawal has none."""
-        record = claim.arrival.record
-        parts = self._parts(claim) if record.corrected and record.report_id else []
-        return [version for version in parts if version.source_id not in record.part_ids]
-
-    def _corrected_by(self, claim: Claim, has_own: bool) -> list[Version]:
-        record = claim.arrival.record
-        if not record.corrected or (has_own and not record.replaces):
-            return []
-        named = [v for v in self._by_source.get(record.replaces or record.source_id, ()) if v.is_current]
-        # A correction may move a report to the right patient. An id that two sources happen to share must not.
-        return [version for version in named if version.patient_id == claim.patient_id] or [
-            version
-            for version in named
-            if version.content_hash == claim.arrival.content_hash
-            or (record.clinical_date and version.clinical_date == record.clinical_date)
-        ]
+    def add_identifiers(self, version: Version, kind: str, values: Iterable[str]) -> None:
+        for value in dict.fromkeys(values):
+            if (kind, value) not in version.identifiers and (kind, value) != (Kind.REPORT, version.source_id):
+                version.identifiers |= {(kind, value)}
+                self.identifiers.append((version, kind, value))
+                self.by_id[value].append(version)
 
 
-def _ids_sought(record: Record) -> list[str]:
-    """Of the documents that it may correct. For an original, enough of them to find a correction that came first."""
-    if not record.report_id:
-        return [record.replaces or record.source_id] if record.corrected else []
-    numbers = range(1, MOST_ATTACHMENTS + 1 if record.corrected else 2)
-    wholes = dict.fromkeys(filter(None, (record.replaces, record.report_id)))
-    return [*wholes, *(f"{whole}#{number}" for whole in wholes for number in numbers)]
+def with_not_read(metadata: dict[str, Any], sentences: Iterable[str]) -> dict[str, Any]:
+    others = {name: value for name, value in metadata.items() if name != NOT_READ}
+    return others | {NOT_READ: said} if (said := " ".join(dict.fromkeys(sentences))) else others
 
 
-def _repeats(claim: Claim, version: Version) -> bool:
-    record = claim.arrival.record
-    dates_differ = record.clinical_date and version.clinical_date and record.clinical_date != version.clinical_date
-    restores_original = record.corrected and not version.is_correction and not version.is_current
-    return version.content_hash == claim.arrival.content_hash and not dates_differ and not restores_original
-
-
-def _first_version(claim: Claim) -> Version:
-    arrival, record = claim.arrival, claim.arrival.record
-    return Version(
-        id=0,
-        identity=claim.identity,
-        plain_identity=claim.plainer[-1] if arrival.name and claim.plainer else None,
-        content_hash=arrival.content_hash,
-        source_id=record.source_id,
-        replaces=record.replaces if record.replaces != record.source_id else "",
-        is_correction=record.corrected,
-        patient_id=claim.patient_id,
-        clinical_date=record.clinical_date,
-        title=arrival.title,
-        metadata=record.metadata,
-        normalised_metadata=record.normalised,
-        state="reading" if arrival.pages else "ready",
-        arrival=arrival,
-    )
+def dates_differ(claim: Claim, version: Version) -> bool:
+    return bool(claim.record.clinical_date and version.clinical_date not in (None, claim.record.clinical_date))
 
 
 def _in_mail_room(project_id: int, claims: Sequence[Claim]) -> tuple[set[UUID], set[UUID]]:
@@ -273,15 +283,37 @@ def _in_mail_room(project_id: int, claims: Sequence[Claim]) -> tuple[set[UUID], 
 
 
 def _load(project_id: int, claims: Sequence[Claim]) -> list[Version]:
-    records = [claim.arrival.record for claim in claims]
-    identities = [claim.identity.hex for claim in claims]
-    wanted: dict[str, Any] = {
-        "project": project_id,
-        "identities": "{" + ",".join(identities) + "}",
-        "any_identity": "{" + ",".join(identities + [other.hex for claim in claims for other in claim.plainer]) + "}",
-        "corrected": list({one for record in records for one in _ids_sought(record)}),
-        "source_ids": [record.report_id or record.source_id for record in records if record.source_id],
-    }
+    own = [one.identity for claim in claims for one in (claim, *claim.earlier)]
+    of_files = [claim.plainer[-1] for claim in claims if claim.arrival.name and claim.plainer]
+    messages = [claim for claim in claims if claim.record.version]
+    ids = {one for c in messages for one in (c.record.report_id, *c.record.other_ids, *c.record.replaces) if one}
+    found = _known(
+        project_id,
+        current=own + [other for claim in claims for other in claim.plainer],
+        history=own,
+        plain=own + of_files,
+        source_ids=ids,
+        values=ids | {claim.identity.hex for claim in messages},
+    )
+    if not messages:
+        return list(found.values())
+    # The mail room's parts of an embedded file have only its source id.
+    found |= _known(project_id, source_ids={version.source_id for version in found.values()} - ids - {""})
+    for pk, kind, value in DocumentIdentifier.objects.filter(document__in=found).values_list(
+        "document", "kind", "value"
+    ):
+        found[pk].identifiers |= {(kind, value)}
+    for pk, source_id, data in SourceVersion.objects.filter(document__in=found).values_list("document", "pk", "data"):
+        found[pk].sources += (Source(source_id, ReportVersion.from_json(data)),)
+    return sorted(found.values(), key=lambda version: version.id)
+
+
+def _known(
+    project_id: int, *, source_ids: Iterable[str] = (), values: Iterable[str] = (), **identities: Sequence[UUID]
+) -> dict[int, Version]:
+    wanted: dict[str, Any] = {"project": project_id, "source_ids": list(source_ids), "values": list(values)}
+    for name in ("current", "history", "plain"):
+        wanted[name] = "{" + ",".join([one.hex for one in identities.get(name, ())]) + "}"
     with connection.cursor() as cursor:
         cursor.execute(_KNOWN, wanted)
-        return list({row[0]: Version(*row) for row in cursor.fetchall()}.values())
+        return {row[0]: Version(*row) for row in cursor.fetchall()}

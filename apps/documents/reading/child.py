@@ -46,6 +46,9 @@ class Server:
         if request["do"] == "count":
             with self.decoding():
                 return {"count": self.source(Path(request["path"])).count}, b""
+        if request["do"] == "header":
+            with self.decoding():
+                return {"header": self.source(Path(request["path"])).header}, b""
         if request["do"] == "excerpt":
             return self.excerpt(Path(request["path"]), request["numbers"], Path(request["out"])), b""
         options = ReadOptions(**request["options"] | {"languages": tuple(request["options"]["languages"])})

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, TiffImagePlugin
 
 from chartsift.apps.documents.reading import images
-from chartsift.apps.documents.reading.formats import HEAD_BYTES, Source, dicom, pdf
+from chartsift.apps.documents.reading.formats import HEAD_BYTES, Sheet, Source, dicom, pdf
 from chartsift.apps.documents.reading.pages import UnreadableFileError
 
 
@@ -38,5 +38,5 @@ def _pictures(source: Source, numbers: list[int]) -> Iterator[tuple[int, Image.I
                 image = image.copy()
                 image.info.clear()
                 yield number, image, density
-            elif not isinstance(sheet := source.sheet(number - 1), str):
+            elif isinstance(sheet := source.sheet(number - 1), Sheet):
                 yield number, Image.fromarray(sheet.pixels), (200, 200)

@@ -61,6 +61,9 @@ class Reader:
         reply, _ = self._ask({"do": "count", "path": str(Path(path).absolute())})
         return int(reply["count"])
 
+    def read_header(self, path: Path) -> dict[str, str]:
+        return dict(self._ask({"do": "header", "path": str(path.absolute())})[0]["header"])
+
     def read(
         self, path: str | os.PathLike[str], numbers: Iterable[int], options: ReadOptions, *, images: bool = True
     ) -> Iterator[ReadPage | FailedPage]:

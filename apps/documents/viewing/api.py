@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.models import Page, Reading
+from chartsift.apps.documents.models import NOT_READ, Page, Reading
 from chartsift.apps.documents.reading.pages import POOR_QUALITY
 from chartsift.apps.documents.viewing import finding
 from chartsift.apps.documents.viewing.opening import keep_reading, open_document
@@ -32,6 +32,8 @@ class PageOutlineSerializer(serializers.Serializer[Any]):
 
 class OutlineSerializer(serializers.Serializer[Any]):
     title = serializers.CharField()
+    status = serializers.CharField(help_text="Its sender's, such as preliminary.")
+    not_read = serializers.CharField(help_text="What its source holds and it lacks.")
     is_superseded = serializers.BooleanField()
     pages = PageOutlineSerializer(many=True)
 
@@ -91,7 +93,8 @@ class Outline(ViewingView):
             {"number": number, "has_image": bool(image), "width": width, "height": height, "readings": readings}
             for number, image, width, height, readings in read
         ]
-        return Response({"title": document.title, "is_superseded": bool(document.superseded_at), "pages": pages})
+        about = {"title": document.title, "status": document.status, "not_read": document.metadata.get(NOT_READ, "")}
+        return Response({**about, "is_superseded": bool(document.superseded_at), "pages": pages})
 
 
 class Pages(ViewingView):

@@ -69,6 +69,8 @@ class FoundPatientSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     record_number = serializers.CharField()
     name = serializers.CharField()
+    family_name = serializers.CharField(help_text="Empty unless its source kept the parts of the name apart.")
+    given_name = serializers.CharField()
     birth_date = serializers.DateField(allow_null=True)
     sex = serializers.CharField()
     attributes = serializers.DictField()
@@ -78,6 +80,10 @@ class FoundDocumentSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="document.pk")
     title = serializers.CharField(source="document.title")
     source_id = serializers.CharField(source="document.source_id")
+    status = serializers.CharField(
+        source="document.status", help_text=f"Its sender's: {', '.join(Document.Status.values)}, or empty."
+    )
+    issued_at = serializers.DateTimeField(source="document.issued_at", allow_null=True)
     state = serializers.ChoiceField(Document.State.choices, source="document.state")
     page_count = serializers.IntegerField(source="document.page_count")
     clinical_date = serializers.DateField(source="document.clinical_date", allow_null=True)

@@ -61,6 +61,10 @@ def _detail(recipe: Recipe, name: str) -> tuple[Column, Cell]:
             lambda shown: shown.day(shown.row.birth_date),
         ),
         "pages": (Column("pages", pa.int32(), "How many it has"), lambda shown: shown.row.page_count),
+        "report_status": (
+            Column("report_status", pa.string(), "Preliminary, final or corrected, if its sender said so"),
+            lambda shown: shown.row.status or None,
+        ),
         "text": (
             Column("text", pa.string(), "The text, with a form feed between pages", is_free_text=True),
             lambda shown: shown.text.text,

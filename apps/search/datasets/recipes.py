@@ -43,6 +43,7 @@ DETAILS = {
     "sex": Detail("Sex", is_of_patient=True),
     "birth_date": Detail("Birth date", is_of_patient=True),
     "pages": Detail("Number of pages"),
+    "report_status": Detail("Report status"),
     "text": Detail("Text, with spans", is_free_text=True),
     "title": Detail("Title or file name", is_free_text=True),
     "name": Detail("Patient's name", is_of_patient=True, identifies=True),

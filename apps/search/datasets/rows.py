@@ -60,6 +60,7 @@ class Row(NamedTuple):
     documents: int
     text: str
     page_count: int | None
+    status: str | None
     title: str | None
     source_id: str | None
     name: str | None
@@ -117,7 +118,7 @@ def rows_after(dataset: Dataset, key: int, most: int = ROWS_IN_A_BATCH, *, with_
         # OFFSET 0 keeps each join a look-up, so that the rows come in order and the rest of them cost nothing.
         cursor.execute(
             f"""
-            SELECT facts, key, document_id, chosen.patient_id, split, day, documents, text, page_count, title,
+            SELECT facts, key, document_id, chosen.patient_id, split, day, documents, text, page_count, status, title,
                 source_id, name, record_number, sex, birth_date, {_LAST_DAY}, places, answers::text, metadata::text,
                 attributes::text
             FROM (

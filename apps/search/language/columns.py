@@ -90,6 +90,12 @@ def _state(_: int, value: str | Range) -> Q:
     return Q(state=state)
 
 
+def _status(_: int, value: str | Range) -> Q:
+    if (status := one_value(value).casefold()) not in _STATUSES:
+        raise UserError(f"“{value}” is not a report's status. Choose from {', '.join(_STATUSES)}.")
+    return Q(status=status)
+
+
 def _source_id(_: int, value: str | Range) -> Q:
     typed = one_value(value)
     return (like("source_id", typed) if "*" in typed else Q(source_id__in={typed, typed.upper()})) & ~Q(source_id="")
@@ -124,6 +130,7 @@ def _listed(project_id: int, value: str | Range) -> Q:
     return listed | Q(patient__in=merged)
 
 
+_STATUSES = (Document.Status.PRELIMINARY.value, Document.Status.FINAL.value, Document.Status.CORRECTED.value)
 _ALWAYS, _HAS_PATIENT, _BORN = Q(pk__isnull=False), Q(patient__isnull=False), Q(patient__birth_date__isnull=False)
 COLUMNS = {
     "date": Column("document.date", "Clinical date", Q(clinical_date__isnull=False), _day("clinical_date")),
@@ -131,6 +138,7 @@ COLUMNS = {
     "title": Column("document.title", "Title", ~Q(title=""), _holds("title")),
     "pages": Column("document.pages", "Number of pages", _ALWAYS, _whole("page_count")),
     "state": Column("document.state", "State of reading", _ALWAYS, _state, tuple(Document.State.values)),
+    "report_status": Column("document.status", "Status that its sender gave", ~Q(status=""), _status, _STATUSES),
     "id": Column("document.id", "Document's id", _ALWAYS, _whole("pk")),
     "source_id": Column("document.source_id", "Id in the sending system", ~Q(source_id=""), _source_id),
     "upload": Column("document.upload", "Upload's id", Q(upload__isnull=False), _whole("upload")),

@@ -62,6 +62,7 @@ def fill():
     from chartsift.jobs.worker import drain
     from tests.building import answer
     from tests.documents.making import scan, table
+    from tests.workflows.backups import feeds
 
     project = Project.objects.create(name="Sample", slug="sample", key="sample", is_synthetic=True)
     manager = Member.objects.create(project=project, user=User.objects.create_user("manager"), roles=["manager"])
@@ -82,6 +83,7 @@ def fill():
     freeze(manager, name="Sample", recipe=Recipe(questions=["type", "size"], columns=["date"]))
     drain()
     fill_other_rooms()
+    feeds.fill()
     receive(manager, io.BytesIO(b"A synthetic note whose job has not run."), name="waiting.txt")
 
 

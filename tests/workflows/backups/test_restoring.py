@@ -28,11 +28,13 @@ start_django()
 from django.conf import settings
 from chartsift.apps.documents.models import Document
 from chartsift.jobs.worker import claim, perform
+from tests.workflows.backups import feeds
 from tests.workflows.backups.sample import show
 shown = show()
 while job := claim("test", ["read"]):
     assert perform(job) is None
 print(json.dumps([shown, settings.SECRET_KEY, Document.objects.latest("pk").title]))
+feeds.check()
 """
 
 

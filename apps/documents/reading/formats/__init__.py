@@ -9,7 +9,7 @@ import importlib
 import math
 import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,6 +50,8 @@ class Source:
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
     picture: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
     """The page at an index with the very pixels that the file holds, and their dots an inch."""
+    header: dict[str, str] = field(default_factory=dict)
+    """What a DICOM file says of its patient and its study, by keyword."""
     text: Callable[[str], Text] | None = None
     """The one page of a text file, read in a named encoding, or in its own if the name is empty."""
 

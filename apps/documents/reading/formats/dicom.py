@@ -1,6 +1,7 @@
 """DICOM: an encapsulated PDF, a structured report, or images such as a scanned page."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,17 +10,20 @@ from PIL import Image
 from chartsift.apps.documents.reading import images
 from chartsift.apps.documents.reading.formats import Sheet, Source
 from chartsift.apps.documents.reading.pages import Text, UnreadableFileError
+from chartsift.apps.documents.reading.records.characters import clean
+from chartsift.apps.documents.reading.records.dicom import CONCEPT, KEYWORDS, PREDECESSORS, is_dicom
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
 RANK = 0  # its preamble may hold another format's signature
 OPEN = 0xFFFFFFFF  # the length of an element that marks its own end
+LONGEST_VALUE = 400
 PLAIN_VALUES = "TextValue", "PersonName", "DateTime", "Date", "Time"
 
 
 def claims(path: Path, head: bytes) -> bool:
-    return head[128:132] == b"DICM"
+    return is_dicom(head)
 
 
 def open_source(path: Path) -> Source:
@@ -30,6 +34,24 @@ def open_source(path: Path) -> Source:
     for element in dataset.elements():
         if isinstance(element, pydicom.dataelem.RawDataElement) and len(element.value or b"") < element.length < OPEN:
             raise EOFError
+    return replace(_content(path, dataset), header=_header(dataset))
+
+
+def _header(dataset: "Dataset") -> dict[str, str]:
+    earlier = (
+        str(instance.get("ReferencedSOPInstanceUID", ""))
+        for study in dataset.get("PredecessorDocumentsSequence") or ()
+        for series in study.get("ReferencedSeriesSequence") or ()
+        for instance in series.get("ReferencedSOPSequence") or ()
+    )
+    found = {name: clean(str(dataset.get(name) or "")).strip()[:LONGEST_VALUE] for name in KEYWORDS}
+    return found | {
+        PREDECESSORS: " ".join(earlier),
+        CONCEPT: "".join(_meanings(dataset, "ConceptNameCodeSequence")[:1]),
+    }
+
+
+def _content(path: Path, dataset: "Dataset") -> Source:
     if dataset.get("MIMETypeOfEncapsulatedDocument", "").lower() == "application/pdf" or (
         dataset.get("EncapsulatedDocument") or b""
     ).startswith(b"%PDF"):
@@ -50,6 +72,7 @@ def _report_lines(item: "Dataset") -> Iterator[str]:
         units = (unit.get("CodeValue", "") for unit in measured.get("MeasurementUnitsCodeSequence") or ())
         values += [str(measured.get("NumericValue", "")), *(unit for unit in units if unit != "1")]
     heading = "".join(f"{name}: " for name in _meanings(item, "ConceptNameCodeSequence"))
+    values += [f"({reason})" for reason in _meanings(item, "NumericValueQualifierCodeSequence")]
     if values or (heading and item.get("ValueType") == "CONTAINER"):
         yield (heading + " ".join(values)).strip()
     for child in item.get("ContentSequence") or ():

@@ -1,6 +1,6 @@
 """FHIR DiagnosticReport and DocumentReference resources as records. No address in them is ever fetched."""
 
-import json
+import hashlib
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -9,34 +9,63 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from chartsift.apps.documents.reading.records import patient_identifiers
 from chartsift.apps.documents.reading.records.characters import clean
+from chartsift.apps.documents.reading.records.fhir_elements import (
+    MISSHAPEN,
+    PRELIMINARY_STATUSES,
+    WITHDRAWN_STATUSES,
+    Find,
+    Observations,
+    Resource,
+    all_named,
+    effective_time,
+    get,
+    listed,
+    named,
+    specimen_text,
+)
 from chartsift.apps.documents.reading.records.markup import html_text
-from chartsift.apps.documents.reading.records.objects import is_json, read_objects
+from chartsift.apps.documents.reading.records.objects import as_json, from_json, is_json, read_objects
+from chartsift.apps.documents.reading.records.observations import CORRECTED, FINAL, PRELIMINARY, UNCHANGED, Observation
 from chartsift.apps.documents.reading.records.record import (
+    ANY_SERVER,
     Patient,
     Record,
     as_report,
     from_base64,
     qualified,
     sex_of,
+    stated_birth_date,
     stated_date,
     withdrawal,
+)
+from chartsift.apps.documents.reading.records.report_versions import (
+    SUPERSEDED,
+    WITHDRAWN,
+    ReportVersion,
+    merged,
+    sortable_time,
 )
 from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.apps.documents.reading.records.texts import attachment_text
 from chartsift.errors import UserError
 
-Resource = dict[str, Any]
-Find = Callable[[Any], Resource]
-
 SHORTEST_REPORT = 200
-_DATES = ("effectiveDateTime", "effectivePeriod.start", "context.period.start", "period.start", "issued", "date")
 REPORTS = ("DiagnosticReport", "DocumentReference")
-_REFERRED_TO = ("Patient", "Observation", "Binary")
-_CORRECTED = ("amended", "corrected", "appended", "modified")
-_OTHER_NUMBERS = {"SS", "DL", "PPN", "AN", "VN"}
+NO_CONTENT = "It holds no text, PDF or image. A file that it only links to is not fetched."
+_DATES = ("effectiveDateTime", "effectivePeriod.start", "context.period.start", "period.start")
+_REFERRED_TO = ("Patient", "Observation", "Specimen", "Binary")
+# Of a DocumentReference's two statuses, the one that comes first here counts.
+_STATUSES = {
+    **dict.fromkeys(WITHDRAWN_STATUSES, WITHDRAWN),
+    **dict.fromkeys(("superseded", "deprecated"), SUPERSEDED),
+    **dict.fromkeys(PRELIMINARY_STATUSES, PRELIMINARY),
+    **dict.fromkeys(("amended", "corrected", "appended"), CORRECTED),
+    "final": FINAL,
+}
+_NAME_USES = {"official": 0, "usual": 1, "": 2}  # These come before nicknames, maiden names and old names.
 _FILE_TYPES = re.compile("application/(pdf|dicom|octet-stream|vnd.openxmlformats)|image/|$")
-MISSHAPEN = (AttributeError, TypeError, LookupError, RecursionError)
 
 
 class NoReportsError(UserError):
@@ -47,43 +76,57 @@ def is_fhir(text: str) -> bool:
     return is_json(text) and bool(re.search(r'"resourceType"\s*:\s*"[A-Z]', text))
 
 
-def read_fhir(path: Path | str, related: Sequence[Path] = ()) -> Iterator[Record | BadRow]:
+def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | None = None) -> Iterator[Record | BadRow]:
     """The reports of a Bundle, a single resource or NDJSON. `related` are the other files of the same export."""
+    source = Source(Path(path), "", chosen_encoding=encoding)
     # A patient may come after the report. The index is a private file that SQLite deletes, so memory stays flat.
     with closing(sqlite3.connect("", check_same_thread=False)) as index:
         index.execute("CREATE TABLE resources (address TEXT PRIMARY KEY, resource TEXT)")
-        for file in (*related, Path(path)):
-            for item in read_objects(Source(file, "")):
-                if not isinstance(item, BadRow) and item[1].get("resourceType") in _REFERRED_TO:
-                    index.execute("REPLACE INTO resources VALUES (?, ?)", (address_of(item[1]), json.dumps(item[1])))
+        changed: dict[str, int] = {}
+        used: set[str] = set()
+        for file in (*(Source(other, "") for other in related), source):
+            for line, resource in (item for item in read_objects(file) if not isinstance(item, BadRow)):
+                if resource.get("resourceType") in _REFERRED_TO:
+                    index.execute("REPLACE INTO resources VALUES (?, ?)", (address_of(resource), as_json(resource)))
+                if file is source and _is_changed_observation(resource):
+                    changed[address_of(resource)] = line
+        for file in (*(Source(other, "") for other in related), source) if changed else ():
+            used.update(address for item in read_objects(file) for address in _members(item) if address in changed)
 
         def in_file(address: str) -> Resource:
             found = index.execute("SELECT resource FROM resources WHERE address = ?", (address,)).fetchone()
-            return json.loads(found[0]) if found else {}
+            return from_json(found[0]) if found else {}
 
         is_empty = True
-        for item in read_objects(Source(Path(path), "")):
+        for item in read_objects(source):
             for result in [item] if isinstance(item, BadRow) else _read_object(*item, in_file):
                 is_empty = False
                 yield result
+    for address in (address for address in changed if address not in used):
+        is_empty = False
+        cause = "was corrected or withdrawn, but came without its report, which still has the earlier value."
+        yield BadRow(changed[address], f"{address} {cause} Export the report too.")
     if is_empty:
         raise NoReportsError("The FHIR file holds no DiagnosticReport or DocumentReference.")
 
 
-def _get(value: Any, *steps: str) -> str:
-    """The text at the end of a path, taking the first of each list."""
-    for step in steps:
-        value = value[0] if isinstance(value, list) and value else value
-        value = value.get(step) if isinstance(value, dict) else None
-    return "" if value is None or isinstance(value, list | dict) else clean(str(value)).strip()
+def _is_changed_observation(resource: Resource) -> bool:
+    status = _STATUSES.get(get(resource, "status"))
+    return resource.get("resourceType") == "Observation" and status in (CORRECTED, WITHDRAWN)
 
 
-def _named(concept: Any) -> str:
-    return _get(concept, "text") or _get(concept, "coding", "display") or _get(concept, "coding", "code")
+def _members(item: tuple[int, Resource] | BadRow) -> Iterator[str]:
+    for name in () if isinstance(item, BadRow) else ("result", "hasMember"):
+        yield from (_short(get(one, "reference")) for one in listed(item[1].get(name)))  # type: ignore[index]
+
+
+def _short(address: str) -> str:
+    """`Patient/1`, without a server or a version."""
+    return "/".join(address.partition("/_history")[0].split("/")[-2:])
 
 
 def address_of(resource: Resource) -> str:
-    return _get(resource, "id") and f"{_get(resource, 'resourceType')}/{_get(resource, 'id')}"
+    return get(resource, "id") and f"{get(resource, 'resourceType')}/{get(resource, 'id')}"
 
 
 def entries_of(resource: Resource, url: str = "") -> Iterator[tuple[str, Resource]]:
@@ -92,27 +135,41 @@ def entries_of(resource: Resource, url: str = "") -> Iterator[tuple[str, Resourc
         return
     for entry in resource.get("entry", []):
         if isinstance(entry, dict) and isinstance(entry.get("resource"), dict):
-            yield from entries_of(entry["resource"], _get(entry, "fullUrl"))
+            yield from entries_of(entry["resource"], get(entry, "fullUrl"))
+
+
+def _deletions(bundle: Resource) -> Iterator[tuple[str, Resource]]:
+    """A history or a Bulk export's list of deleted resources names a report, and does not hold it."""
+    for entry in bundle.get("entry", []) if bundle.get("resourceType") == "Bundle" else ():
+        if get(entry, "request", "method") == "DELETE":
+            kind, _, number = _short(get(entry, "request", "url")).partition("/")
+            meta = {"lastUpdated": get(entry, "response", "lastModified") or get(bundle, "meta", "lastUpdated")}
+            if number and "?" not in number:
+                yield get(entry, "fullUrl"), {"resourceType": kind, "id": number, "status": "cancelled", "meta": meta}
 
 
 def _read_object(line: int, outer: Resource, in_file: Callable[[str], Resource]) -> Iterator[Record | BadRow]:
     try:
-        entries = list(entries_of(outer))
+        entries = [*entries_of(outer), *_deletions(outer)]
     except MISSHAPEN:
         entries = [("", {})]
     if any("resourceType" not in resource for _, resource in entries[:1]):
         yield BadRow(line, "It is not a FHIR resource.")
-    in_bundle = {address: one for url, one in entries for address in (address_of(one), url) if address}
+    # A history holds several versions of a resource, and a reference means the latest.
+    by_age = sorted(entries, key=lambda entry: sortable_time(get(entry[1], "meta", "lastUpdated")))
+    in_bundle = {address: one for url, one in by_age for address in (address_of(one), url) if address}
     for url, report in entries:
         if report.get("resourceType") not in REPORTS:
             continue
         server = url.rpartition(f"{report['resourceType']}/")[0]
 
         def find(reference: Any, report: Resource = report, server: str = server) -> Resource:
-            address = _get(reference, "reference").partition("/_history")[0]
+            address = get(reference, "reference").partition("/_history")[0]
             if address.startswith("#"):
                 return next((one for one in report.get("contained", []) if one.get("id") == address[1:]), {})
-            return in_bundle.get(server + address) or in_bundle.get(address) or in_file(address)
+            if not address:
+                return {}
+            return in_bundle.get(server + address) or in_bundle.get(address) or in_file(_short(address))
 
         try:
             yield from _records(line, report, server, find)
@@ -122,132 +179,192 @@ def _read_object(line: int, outer: Resource, in_file: Callable[[str], Resource])
 
 
 def _identifier(identifier: Any) -> str:
-    return qualified(_get(identifier, "value"), _get(identifier, "system"))
+    return qualified(get(identifier, "value"), get(identifier, "system"))
 
 
-def source_id_of(report: Resource, server: str) -> str:
+def ids_of(report: Resource, server: str) -> list[str]:
+    """Its source id, and then the others by which it may be named."""
     address = address_of(report)
-    return server + address if address else _identifier(report.get("masterIdentifier") or report.get("identifier"))
+    stated = (*listed(report.get("masterIdentifier")), *listed(report.get("identifier")))
+    return list(filter(None, dict.fromkeys((address and server + address, address, *map(_identifier, stated)))))
 
 
 def _records(line: int, report: Resource, server: str, find: Find) -> list[Record]:
-    statuses = {_get(report, "status"), _get(report, "docStatus")}
     metadata = {
-        "status": _get(report, "docStatus") or _get(report, "status"),
-        "category": _named(report.get("category")),
-        "accession": _get(report, "identifier", "value"),
-        "author": _get(report.get("author") or report.get("performer"), "display"),
+        "status": get(report, "docStatus") or get(report, "status"),
+        "category": named(report.get("category")),
+        "accession": get(report, "identifier", "value"),
+        "author": get(report.get("author") or report.get("performer"), "display"),
     }
-    when = next(filter(None, (_get(report, *path.split(".")) for path in _DATES)), "")
-    replaced = [
-        link["target"] for link in report.get("relatesTo", []) if "replaces" in (link["code"], _named(link["code"]))
-    ]
+    observed = (effective_time(find(one)) for one in listed(report.get("result")))
+    when = next(filter(None, (get(report, *path.split(".")) for path in _DATES)), "")
+    when = when or min(filter(None, observed), default="") or get(report, "issued") or get(report, "date")
+    links = [link for link in report.get("relatesTo", []) if _is_replacement(link["code"])]
+    ids = ids_of(report, server)
+    is_test = any(get(label, "code") == "HTEST" for label in listed(report.get("meta", {}).get("security")))
     record = Record(
         line,
-        source_id=source_id_of(report, server),
+        source_id="".join(ids[:1]),
+        other_ids=tuple(ids[1:]),
         patient=patient_of(report.get("subject"), server, find, metadata),
         clinical_date=stated_date(when, "clinical_date", metadata),
-        title=_get(report, "description") or _named(report.get("code") or report.get("type")),
+        title=get(report, "description") or named(report.get("code") or report.get("type")),
         metadata={name: value for name, value in metadata.items() if value},
-        corrected=bool(replaced or statuses.intersection(_CORRECTED)),
-        replaces=_replaced_id(replaced[0], server, find) if replaced else "",
+        replaces=tuple(one for link in links for one in _replaced_ids(link["target"], server, find)),
+        not_read=("Its sender labels it as test data.",) * is_test,
     )
-    if statuses & {"entered-in-error", "cancelled"}:
-        return [withdrawal(record, _get(report, "meta", "lastUpdated"))]
-    return as_report(record.source_id, _with_content(record, report, find))
+    version = _version(report, is_replacement=bool(links))
+    if version.status == WITHDRAWN:
+        return [withdrawal(record, version, get(report, "meta", "lastUpdated"))]
+    return as_report(_with_content(record, version, report, find))
 
 
-def _replaced_id(target: Any, server: str, find: Find) -> str:
+def _is_replacement(code: Any) -> bool:
+    codings = listed(code.get("coding")) if isinstance(code, dict) else []
+    return "replaces" in (code, named(code), *(get(one, "code") for one in codings))
+
+
+def _version(report: Resource, *, is_replacement: bool) -> ReportVersion:
+    stated = {get(report, "status"), get(report, "docStatus")}
+    status = next((status for name, status in _STATUSES.items() if name in stated), "")
+    number = get(report, "meta", "versionId")
+    times = {
+        "updated": sortable_time(get(report, "meta", "lastUpdated")),
+        "number": number.zfill(20) if number.isdecimal() else "",
+        "issued": sortable_time(get(report, "issued") or get(report, "date")),
+    }
+    return ReportVersion(
+        CORRECTED if is_replacement and status in ("", FINAL) else status,
+        _digest(as_json(dict(sorted(report.items())))),
+        {name: time for name, time in times.items() if time},
+        is_whole=True,
+        is_snapshot=True,
+    )
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
+def _replaced_ids(target: Any, server: str, find: Find) -> list[str]:
     if found := find(target):
-        return source_id_of(found, server)
-    address = _get(target, "reference").partition("/_history")[0]
-    return (address if ":" in address else server + address) if address else _identifier(target.get("identifier"))
+        return [one for one in ids_of(found, server)[:2] if one.endswith(address_of(found))]
+    if address := get(target, "reference").partition("/_history")[0]:
+        return list(dict.fromkeys((address if ":" in address else server + address, _short(address))))
+    return list(filter(None, [_identifier(target.get("identifier"))]))
 
 
 def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) -> Patient | None:
     if not subject:
         return None
-    person, address = find(subject), _get(subject, "reference").partition("/_history")[0]
-    kind = _get(person, "resourceType") or _get(subject, "type") or address.rpartition("/")[0].rpartition("/")[2]
+    person, address = find(subject), get(subject, "reference").partition("/_history")[0]
+    kind = get(person, "resourceType") or get(subject, "type") or address.rpartition("/")[0].rpartition("/")[2]
     if kind in ("Group", "Device", "Location", "Practitioner", "Organization"):
         return None
-    numbers = [
-        one
-        for one in person.get("identifier") or [subject.get("identifier")]
-        if _get(one, "value") and _get(one, "type", "coding", "code") not in _OTHER_NUMBERS
-        if not _get(one, "system").endswith("us-ssn") and _get(one, "use") != "old"
-    ]
-    if chosen := min(numbers, key=lambda one: _get(one, "type", "coding", "code") != "MR", default=None):
-        number, authority = _get(chosen, "value"), _get(chosen, "system") or _get(chosen, "assigner", "display")
-    elif stated := re.fullmatch(r"Patient\?identifier=(?:(.*)\|)?(.+)", address):
-        number, authority = stated[2], stated[1] or ""
-    else:
-        # A server's own id is not a record number. A contained patient's id means nothing outside its report.
-        base, _, number = ("" if address.startswith("#") else address).rpartition("Patient/")
-        authority = number and (base or server or "FHIR")
-    name = min(person.get("name") or [{}], key=lambda one: one.get("use") != "official")
-    spelled = _get(name, "text") or clean(" ".join([*name.get("given", []), _get(name, "family")])).strip()
-    born = stated_date(_get(person, "birthDate"), "birth_date", metadata)
-    return Patient(number, authority, spelled or _get(subject, "display"), born, sex_of(_get(person, "gender")) or "")
+    stated = listed(person.get("identifier")) or listed(subject.get("identifier"))
+    if not stated and (asked := re.fullmatch(r"Patient\?identifier=(?:(.*)(?:\||%7[Cc]))?(.+)", address)):
+        stated = [{"system": asked[1], "value": asked[2]}]
+    names = listed(person.get("name")) or [{}]
+    name = min(names, key=lambda one: (bool(get(one, "period", "end")), _NAME_USES.get(get(one, "use"), 3)))
+    given, family = clean(" ".join(listed(name.get("given")))).strip(), get(name, "family")
+    # A server's own id is not a record number. A contained patient's id means nothing outside its report.
+    base, _, number = ("" if address.startswith("#") or "?" in address else address).rpartition("Patient/")
+    patient = Patient.of(
+        patient_identifiers.best_first(_number(one) for one in stated if get(one, "use") != "old"),
+        given_name=given,
+        family_name=family,
+        name=get(name, "text") or f"{given} {family}".strip() or get(subject, "display"),
+        birth_date=stated_birth_date(get(person, "birthDate"), metadata),
+        sex=sex_of(get(person, "gender")) or "",
+        server_ids=tuple(
+            dict.fromkeys(qualified(number, one) for one in (base or server, ANY_SERVER) if one and number)
+        ),
+    )
+    if number and not patient.record_number:
+        return replace(patient, record_number=number, authority=base or server or ANY_SERVER)
+    return patient
 
 
-def _with_content(record: Record, report: Resource, find: Find) -> list[Record]:
+def _number(stated: Resource) -> patient_identifiers.Identifier | None:
+    system, codings = get(stated, "system"), listed(stated.get("type", {}).get("coding"))
+    names = (system, system.removeprefix("urn:oid:")) if system else (get(stated, "assigner", "display"),)
+    # A code of the sender's own system says nothing.
+    code = next((get(one, "code") for one in codings if re.search("0203|identifier-type|^$", get(one, "system"))), "")
+    return patient_identifiers.identifier(get(stated, "value"), names, code, named(stated.get("type")))
+
+
+def _with_content(record: Record, version: ReportVersion, report: Resource, find: Find) -> list[Record]:
     """Attachments of different types are the same report, so its text is taken before its PDF."""
-    forms = report.get("presentedForm") or [content["attachment"] for content in report.get("content", [])]
-    texts: dict[str, list[str]] = {}
-    files = []
-    for form in forms:
-        held = form if "data" in form else find({"reference": form.get("url")})
-        content_type = _get(form, "contentType") or _get(held, "contentType")
-        if not (data := from_base64(held.get("data", ""))):
-            continue
-        if (found := attachment_text(data, content_type)) is None:
-            files += [(content_type, data)] if _FILE_TYPES.match(content_type) or data.startswith(b"%PDF") else []
-        elif found.text.strip():
-            texts.setdefault(content_type, []).append(found.text)
-    text = max(("\n\n".join(parts) for parts in texts.values()), key=len, default="")
-    conclusion = _get(report, "conclusion")
+    text, files, not_read = _attachments(report, find)
+    record.not_read += not_read
+    coded = all_named(report.get("conclusionCode"))
+    conclusion = "\n".join(dict.fromkeys(filter(None, (get(report, "conclusion"), coded))))
     # A note such as “See the attached file” is not the report.
     if files and len(text) < SHORTEST_REPORT:
         record.metadata |= {name: value for name, value in (("conclusion", conclusion), ("note", text)) if value}
-        ids = [record.source_id and record.source_id + (f"#{n + 1}" if n else "") for n in range(len(files))]
+        parts = (replace(version, part=f"#{number}" * (number > 1)) for number in range(1, len(files) + 1))
         return [
-            replace(record, source_id=source_id, attachment_type=content_type, attachment=data)
-            for source_id, (content_type, data) in zip(ids, files, strict=True)
+            replace(record, attachment_type=content_type, attachment=data, version=part)
+            for part, (content_type, data) in zip(parts, files, strict=True)
         ]
-    if not text and not all(map(find, report.get("result", []))):
-        record.metadata["not_read"] = "Some of its observations were not sent with it."
-    text = text or "\n".join(_observations(report.get("result", []), find, set()))
-    if not text and report["resourceType"] == "DiagnosticReport":
-        text = html_text(_get(report, "text", "div")).text
-    if conclusion not in text:
-        text = f"{text}\n\nConclusion: {conclusion}" if text else conclusion
-    if not text:
-        raise UserError("It holds no text, PDF or image. A file that it only links to is not fetched.")
-    if forms and not texts:
-        record.metadata["not_read"] = "An attachment is only a link, or is not text, a PDF or an image."
-    return [replace(record, text=text)]
+    blocks = [Observation("note", text)] if text else []
+    if len(text) < SHORTEST_REPORT:
+        blocks += _results(record, report, find)
+    if not any(one.value for one in blocks) and report["resourceType"] == "DiagnosticReport":
+        narrative = html_text(get(report, "text", "div"))
+        blocks += [Observation("narrative", narrative.text)] if narrative.text else []
+        record.not_read += narrative.not_read
+    said = "\n".join(one.value for one in blocks)
+    if added := "\n".join(line for line in conclusion.split("\n") if line not in said):
+        blocks.append(Observation("conclusion", f"\nConclusion: {added}" if blocks else added))
+    if not blocks:
+        raise UserError(NO_CONTENT)
+    # Its observations can change while the report's own elements stay as they are.
+    version = replace(version, observations=tuple(blocks), digest=_digest(version.digest + said))
+    text, doubts = merged([version])
+    if not record.source_id and not text:
+        raise UserError(NO_CONTENT)
+    if not record.source_id or not report.get("result"):
+        version, record.not_read = replace(version, observations=()), record.not_read + doubts
+    return [replace(record, text=text, version=version)]
 
 
-def _observations(references: list[Any], find: Find, seen: set[str]) -> Iterator[str]:
-    for reference in references:
-        if (address := _get(reference, "reference")) in seen or not (observation := find(reference)):
-            continue
-        seen.add(address)
-        if _get(observation, "status") not in ("entered-in-error", "cancelled"):
-            for part in (observation, *observation.get("component", [])):
-                yield f"{_named(part.get('code'))}: {_value(part)}".rstrip()
-            yield from (_get(note, "text") for note in observation.get("note", []))
-            yield from _observations(observation.get("hasMember", []), find, seen)
+def _results(record: Record, report: Resource, find: Find) -> list[Observation]:
+    """An incremental export leaves out an observation that has not changed."""
+    written, found = Observations(report, find), []
+    for reference in listed(report.get("result")):
+        address = _short(get(reference, "reference"))
+        if not find(reference):
+            found.append(Observation(address, "", status=UNCHANGED))
+        elif lines := "\n".join(written.lines(reference)):
+            found.append(Observation(address, lines))
+    record.not_read += tuple(dict.fromkeys(written.not_read))
+    specimens = (specimen_text(one, find) for one in listed(report.get("specimen")))
+    said = "\n".join(one.value for one in found)
+    heading = "\n".join(f"Specimen: {one}" for one in specimens if one and one not in said)
+    return [Observation("specimen", heading), *found] if heading else found
 
 
-def _value(observation: Resource) -> str:
-    key = next((key for key in observation if key.startswith("value")), "")
-    return _get(observation, key) or _named(observation.get(key)) or _quantity(observation.get(key) or {})
-
-
-def _quantity(value: Resource) -> str:
-    for first, last, between in (("low", "high", " to "), ("numerator", "denominator", " : ")):
-        if first in value or last in value:
-            return between.join(_quantity(value.get(end, {})) or "?" for end in (first, last))
-    return f"{_get(value, 'comparator')}{_get(value, 'value')} {_get(value, 'unit') or _get(value, 'code')}".strip()
+def _attachments(report: Resource, find: Find) -> tuple[str, list[tuple[str, bytes]], tuple[str, ...]]:
+    """The longest text, the files that are read as pages, and what was left out."""
+    forms = report.get("presentedForm") or [content["attachment"] for content in report.get("content", [])]
+    texts: dict[str, list[str]] = {}
+    files, missing = [], []
+    not_read: list[str] = []
+    for form in forms:
+        held = form if "data" in form else find({"reference": form.get("url")})
+        content_type = get(form, "contentType") or get(held, "contentType")
+        data = from_base64(held.get("data", ""))
+        if (found := attachment_text(data, content_type) if data else None) is not None:
+            texts.setdefault(content_type, []).extend([found.text] if found.text.strip() else [])
+            not_read += found.not_read
+        elif data and (_FILE_TYPES.match(content_type) or data.startswith(b"%PDF")):
+            files.append((content_type, data))
+        else:
+            missing.append(content_type)
+    text = max(("\n\n".join(parts) for parts in texts.values()), key=len, default="")
+    if missing:
+        not_read.append("An attachment is only a link, or is not text, a PDF or an image.")
+    if len(text) >= SHORTEST_REPORT and (len(files) > 1 or any(kind.startswith("image/") for kind, _ in files)):
+        not_read.append("Its text was read, and the files beside it were not.")
+    return text, files, tuple(dict.fromkeys(not_read))

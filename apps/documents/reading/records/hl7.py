@@ -1,304 +1,276 @@
 """HL7 v2 result messages (ORU) as records: one for each order's text, and one for each file that it embeds."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import replace
 from pathlib import Path
 
-from chartsift.apps.documents.reading.records import characters
+from chartsift.apps.documents.reading.records import observations, patient_identifiers
+from chartsift.apps.documents.reading.records.hl7_messages import Message, Segment, is_hl7, messages, segments_of
+from chartsift.apps.documents.reading.records.hl7_results import STATUSES, Order, read_results, value_of
+from chartsift.apps.documents.reading.records.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED
 from chartsift.apps.documents.reading.records.record import (
     Patient,
     Record,
     as_report,
-    from_base64,
     qualified,
     sex_of,
+    stated_birth_date,
     stated_date,
     withdrawal,
 )
-from chartsift.apps.documents.reading.records.rows import BadRow
-from chartsift.apps.documents.reading.records.rtf import rtf_text
-from chartsift.apps.documents.reading.records.texts import attachment_text
+from chartsift.apps.documents.reading.records.report_versions import WITHDRAWN, ReportVersion, merged, sortable_time
+from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.errors import UserError
 
-MAX_MESSAGE_CHARACTERS = 64_000_000
-_FRAMING = "\x0b\x1c\ufeff\r\n"
-_START = re.compile(r"[\s\x0b\x1c]*(MSH|FHS|BHS)([^\w\s])[^\w\s]{4,5}\2")
-_SEGMENT_NAME = re.compile("[A-Z][A-Z0-9]{2}")
-_TEXT_TYPES = ("TX", "FT", "ST", "")
-_CODED_TYPES = ("CE", "CWE", "CNE", "CF")
-# Identifier types that are not a hospital's own number for the patient.
-_OTHER_NUMBERS = ("SS", "DL", "PPN", "AN", "VN")
-_MEDIA_TYPES = {
-    "pdf": "application/pdf",
-    **{name: f"text/{name}" for name in ("plain", "html", "rtf")},
-    **{name: f"image/{name}" for name in ("tiff", "jpeg", "png")},
-}
+# HL7 table 0123.
+_ORDER_STATUSES = {**dict.fromkeys("OISAPRN", PRELIMINARY), "F": FINAL, "C": CORRECTED, "M": CORRECTED, "X": WITHDRAWN}
+_CANCELLED = ("CA", "OC", "CR")
+_TEST_MODES = {"T": "training", "D": "debugging"}
+_NAME_TYPES = {"L": 0, "": 1, "D": 2}  # Legal, untyped and display names come before maiden names and aliases.
+_STATUS_FIELD = 11
+_CUT_SHORT = "The message breaks off in the middle of a segment, so a value may be cut. Send it again."
+_MAY_BE_CUT = "The message does not end as it should, so its last value may be cut, or more may be missing."
 
 
-def is_hl7(text: str) -> bool:
-    return bool(_START.match(text))
-
-
-@dataclass(frozen=True)
-class _Segment:
-    """Fields are numbered as in the standard. `marks` are the message's separators, usually `|^~\\&`."""
-
-    fields: list[str]
-    marks: str
-    encoding: str
-
-    def repeats(self, number: int) -> list[str]:
-        return self.fields[number].split(self.marks[2]) if number < len(self.fields) else [""]
-
-    def part(self, value: str, component: int) -> str:
-        """The first subcomponent that is filled. Two quotation marks are HL7's null."""
-        written = "".join(value.split(self.marks[1])[component - 1 : component])
-        return self.unescape(
-            next((part for part in written.split(self.marks[4]) if part not in ("", '""')), "")
-        ).strip()
-
-    def get(self, number: int, component: int = 1) -> str:
-        return self.part(self.repeats(number)[0], component)
-
-    def text(self, number: int) -> str:
-        return "\n".join(self.unescape(repeat) for repeat in self.repeats(number) if repeat != '""')
-
-    def unescape(self, written: str) -> str:
-        if self.marks[3] not in written:
-            return written
-        mark = re.escape(self.marks[3])
-        return re.sub(rf"{mark}([FSRETHN]|X(?:[0-9A-Fa-f]{{2}})+|\.[a-z]{{2}} ?[+-]?\d*){mark}", self._escaped, written)
-
-    def _escaped(self, escape: re.Match[str]) -> str:
-        code = escape[1]
-        if code in "FSRET":
-            return self.marks["FSRET".index(code)]
-        if code[0] == "X":
-            return characters.decode(bytes.fromhex(code[1:]), self.encoding)
-        return {".br": "\n", ".sp": "\n", ".ce": "\n", ".sk": " "}.get(code[:3], "")
-
-
-def read_hl7(path: Path | str) -> Iterator[Record | BadRow]:
+def read_hl7(path: Path | str, encoding: str | None = None) -> Iterator[Record | BadRow]:
     """A message that cannot be read is a BadRow with the line of its MSH, and the others go on."""
-    if not is_hl7(characters.first_text(Path(path))):
+    source = Source(Path(path), "", chosen_encoding=encoding)
+    if not is_hl7(source.text):
         raise UserError("The file does not start with an HL7 message (MSH).")
-    for line, lines in messages(Path(path)):
-        yield from read_message(line, lines)
+    for message in _with_fragments_joined(messages(source)):
+        yield from read_message(message)
 
 
-def read_message(line: int, lines: list[str]) -> Sequence[Record | BadRow]:
+def read_message(message: Message) -> Sequence[Record | BadRow]:
     try:
-        return list(_records(line, _segments(lines)))
+        return list(_records(message))
     except UserError as error:
-        return [BadRow(line, str(error))]
+        return [BadRow(message.line, str(error))]
 
 
-def patient_in(lines: list[str]) -> Patient | None:
+def patient_in(message: Message) -> Patient | None:
     """The first in a message of any type."""
-    header, *segments = _segments(lines)
-    return next((_patient(one, _facility(header), {}) for one in segments if one.fields[0] == "PID"), None)
+    header, *segments = segments_of(message)
+    return next((_patient(one, _facility(header), {}) for one in segments if one.name == "PID"), None)
 
 
-def messages(path: Path, *, exactly: bool = False) -> Iterator[tuple[int, list[str]]]:
-    start, size = 0, 0
-    lines: list[str] = []
-    for number, written in enumerate(
-        characters.read_lines(path, characters.encoding_of_file(path), exactly=exactly), 1
-    ):
-        # Some senders end a frame without ending its last segment.
-        for piece in written.split("\x1c"):
-            line = piece.strip(_FRAMING)
-            if is_hl7(line) or line[:4] in ("BTS|", "FTS|"):
-                if lines:
-                    yield start, lines
-                start, size, lines = number, 0, [line.lstrip()] if line.lstrip().startswith("MSH") else []
-            elif lines or line.strip():
-                start = start if lines else number
-                if (size := size + len(line) + 1) > MAX_MESSAGE_CHARACTERS:
-                    raise UserError(f"The message on line {start} has over {MAX_MESSAGE_CHARACTERS:,} characters.")
-                lines.append(line)
-    if lines:
-        yield start, lines
-
-
-def _segments(lines: list[str]) -> list[_Segment]:
-    if not is_hl7(lines[0]):
-        raise UserError("These lines belong to no message, as no MSH comes before them.")
-    if any(characters.UNDECODED in line for line in lines):
-        raise UserError("The message is in another encoding than the rest of the file.")
-    marks = lines[0][3:8]
-    joined: list[list[str]] = []
-    for line in lines:
-        if line[:4] == "ADD" + marks[0]:
-            joined[-1][-1] += line[4:]
-        elif _SEGMENT_NAME.match(line) and line[3:4] == marks[0]:
-            joined.append([line])
+def _with_fragments_joined(found: Iterator[Message]) -> Iterator[Message]:
+    """A fragment that has no PID of its own means something only after the one whose DSC it names in MSH-14."""
+    waiting: dict[str, Message] = {}
+    for message in found:
+        lines, bar = message.lines, message.lines[0][3:4] or "|"
+        pointer = "".join(lines[0].split(bar)[13:14])
+        if pointer in waiting and not any(line.startswith(f"PID{bar}") for line in lines):
+            start = waiting.pop(pointer)
+            head = [line for line in start.lines if line and not line.startswith(f"DSC{bar}")]
+            message = replace(message, line=start.line, lines=head + lines[1:])
+        elif pointer in waiting:
+            yield waiting.pop(pointer)
+        last = next(filter(None, reversed(message.lines)), "")
+        if last.startswith(f"DSC{bar}") and (pointer := last.split(bar)[1]) and pointer not in waiting:
+            waiting[pointer] = message
         else:
-            joined[-1].append(line)  # A line break that the sender did not escape.
-    fields = ["\n".join(parts).rstrip("\n").split(marks[0]) for parts in joined]
-    fields[0].insert(1, marks[0])
-    stated = "".join(fields[0][18:19]).upper()
-    encoding = "utf-8" if "UTF" in stated else "cp949" if "KS" in stated else "cp1252"
-    return [_Segment(one, marks, encoding) for one in fields]
+            yield message
+    yield from waiting.values()
 
 
-def _records(line: int, segments: list[_Segment]) -> Iterator[Record]:
+def _records(message: Message) -> Iterator[Record]:
+    segments = segments_of(message)
     header = segments[0]
     if header.get(9) != "ORU":
         raise UserError(f"The message is of type “{header.get(9)[:10]}”. Only results (ORU) are read.")
+    not_read = _doubts_about_end(message, segments)
     # Orders that share an id within one message are parts of one report, and must not supersede each other.
-    orders: dict[object, tuple[Record, list[_Segment]]] = {}
-    person: _Segment | None = None
-    before_order: list[_Segment] = []
-    results = before_order
-    for place, segment in enumerate(segments):
-        match segment.fields[0]:
-            case "PID":
-                # What is said of the patient before any order goes with the first.
-                person, results = segment, (before_order := [])
-            case "OBR":
-                record = _order(line, header, person, segment)
-                first, results = orders.setdefault((record.patient, record.source_id or place), (record, []))
-                first.corrected |= record.corrected
-                results += [one for one in before_order if one.fields[0] == "OBX"]
-                before_order = []
-            case "OBX" | "NTE":
-                results.append(segment)
-    if any(one.fields[0] == "OBX" for one in before_order):
-        raise UserError("A result (OBX) belongs to no order (OBR).")
-    found = [part for record, results in orders.values() for part in _reports(record, results, header.get(7))]
+    reports: dict[object, tuple[Record, list[Order]]] = {}
+    for place, (person, order) in enumerate(_orders(segments)):
+        record = _order(message.line, header, person, order)
+        key = record.patient and record.patient.key, record.patient, record.source_id or place
+        reports.setdefault(key, (replace(record, not_read=not_read), []))[1].append(order)
+    parents = {(order.request.get(26), order.request.get(26, 2)) for _, orders in reports.values() for order in orders}
+    results = (one for one in segments if one.name == "OBX" and parents != {("", "")})
+    organisms = {
+        named: value_of(one) for one in results if (named := (one.get(3), one.get(4))) in parents and any(named)
+    }
+    found = [part for record, orders in reports.values() for part in _report(record, orders, segments, organisms)]
     if not found:
         raise UserError("The message has no report text and no embedded file.")
     yield from found
 
 
-def _facility(header: _Segment) -> str:
+def _doubts_about_end(message: Message, segments: list[Segment]) -> tuple[str, ...]:
+    *earlier, last = segments
+    lacks_status = message.is_line_open and last.name == "OBX" and not last.get(_STATUS_FIELD)
+    others_have_it = any(one.name == "OBX" and one.get(_STATUS_FIELD) for one in earlier)
+    if (message.is_frame_open and message.is_line_open and not last.get(_STATUS_FIELD)) or (
+        lacks_status and others_have_it
+    ):
+        raise UserError(_CUT_SHORT)
+    return (_MAY_BE_CUT,) if message.is_frame_open or lacks_status else ()
+
+
+def _orders(segments: list[Segment]) -> Iterator[tuple[Segment | None, Order]]:
+    """Each with the PID that it is about."""
+    found: list[tuple[Segment | None, Order]] = []
+    person = common = None
+    before_order: list[Segment] = []
+    following = before_order
+    for segment in segments:
+        match segment.name:
+            case "PID":
+                _require_order(before_order)
+                # What is said of the patient before any order goes with the first.
+                person, common, following = segment, None, (before_order := [])
+            case "ORC":
+                common = segment
+            case "OBR":
+                following = [one for one in before_order if one.name != "NTE"]
+                found.append((person, Order(segment, common, following)))
+                common, before_order = None, []
+            case "OBX" | "NTE" | "SPM":
+                following.append(segment)
+    _require_order(before_order)
+    return iter(found)
+
+
+def _require_order(segments: list[Segment]) -> None:
+    if any(one.name == "OBX" for one in segments):
+        raise UserError("A result (OBX) belongs to no order (OBR).")
+
+
+def _facility(header: Segment) -> str:
     return header.get(4) or header.get(4, 2) or header.get(3)
 
 
-def _order(line: int, header: _Segment, person: _Segment | None, order: _Segment) -> Record:
-    facility = _facility(header)
-    number = 3 if order.get(3) else 2
+def _order(line: int, header: Segment, person: Segment | None, order: Order) -> Record:
+    facility, request = _facility(header), order.request
+    # The filler's number comes before the placer's. Either may stand in ORC alone.
+    numbers = [(one, field) for field in (3, 2) for one in (request, order.common) if one and one.get(field)]
     metadata = {
-        "accession": order.get(number),
-        "status": order.get(25),
-        "service": order.get(24),
-        "ordered_by": " ".join(filter(None, (order.get(16, 3), order.get(16, 2)))),
+        "accession": numbers[0][0].get(numbers[0][1]) if numbers else "",
+        "status": request.get(25),
+        "service": request.get(24),
+        "ordered_by": " ".join(filter(None, (request.get(16, 3), request.get(16, 2)))),
         "facility": facility,
     }
     # One accession number may cover several reports, such as a diagnosis and its addendum.
-    identifier = order.get(number) and "/".join(filter(None, (order.get(number), order.get(4) or order.get(4, 2))))
+    test = request.get(4) or request.get(4, 2)
+    ids = dict.fromkeys(
+        qualified("/".join(filter(None, (one.get(field), test))), authority)
+        for one, field in numbers
+        for authority in (one.get(field, 3) or facility or one.get(field, 2), facility)
+    )
+    observed = (
+        one.get(number) for one in order.segments for number in [{"OBX": 14, "SPM": 17}.get(one.name)] if number
+    )
+    when = request.get(7) or min(filter(None, observed), default="") or request.get(22)
     return Record(
         line,
-        source_id=qualified(identifier, order.get(number, 3) or facility or order.get(number, 2)),
+        source_id=next(iter(ids), ""),
+        other_ids=tuple(ids)[1:],
         patient=_patient(person, facility, metadata) if person else None,
-        clinical_date=stated_date(order.get(7) or order.get(22), "clinical_date", metadata),
-        title=order.get(4, 2) or order.get(4, 5) or order.get(4),
+        clinical_date=stated_date(when, "clinical_date", metadata),
+        title=order.title,
         metadata={name: value for name, value in metadata.items() if value},
-        corrected=order.get(25) == "C",
+        test_mode=_TEST_MODES.get(header.get(11).upper(), ""),
     )
 
 
-def _patient(person: _Segment, facility: str, metadata: dict[str, str]) -> Patient | None:
-    numbers = [one for field in (3, 2) for one in person.repeats(field) if person.part(one, 1)]
-    own = [one for one in numbers if person.part(one, 5) not in _OTHER_NUMBERS]
-    chosen = min(own, key=lambda one: person.part(one, 5) not in ("MR", "MRN"), default="")
-    authority = person.part(chosen, 4)
-    # Many senders put the kind of number where its authority belongs.
-    authority = authority if authority not in ("", "MR", "MRN") else person.part(chosen, 6) or facility
-    patient = Patient(
-        person.part(chosen, 1),
-        authority if chosen else "",
-        " ".join(filter(None, (person.get(5, 2), person.get(5, 3), person.get(5, 1)))),
-        stated_date(person.get(7), "birth_date", metadata),
-        sex_of(person.get(8)) or "",
+def _patient(person: Segment, facility: str, metadata: dict[str, str]) -> Patient | None:
+    def numbered(value: str) -> patient_identifiers.Identifier | None:
+        names, kind = person.subcomponents(value, 4)[:2], person.part(value, 5)
+        # Many senders put the kind of number where its authority belongs.
+        if names[0].upper() in ("MR", "MRN", "SS", "SSN"):
+            names, kind = [], kind or names[0]
+        names = names if any(names) else [person.part(value, 6) or facility]
+        is_ssn = re.sub(r"\D", "", person.get(19) or "-") == re.sub(r"\D", "", person.part(value, 1)) != ""
+        has_expired = person.part(value, 8) and len(person.repeats(3)) > 1
+        if has_expired or (is_ssn and kind.upper() not in ("MR", "MRN")):
+            return None
+        return patient_identifiers.identifier(person.part(value, 1), names, kind)
+
+    numbers = patient_identifiers.best_first(
+        (numbered(one) for field in (3, 2) for one in person.repeats(field)), facility
+    )
+    names = [one for one in person.repeats(5) if person.part(one, 1) or person.part(one, 2)]
+    name = min(names, key=lambda one: _NAME_TYPES.get(person.part(one, 7), len(_NAME_TYPES)), default="")
+    patient = Patient.of(
+        numbers,
+        given_name=" ".join(filter(None, (person.part(name, 2), person.part(name, 3)))),
+        family_name=person.part(name, 1),
+        birth_date=stated_birth_date(person.get(7), metadata),
+        sex=sex_of(person.get(8)) or "",
     )
     return patient if patient != Patient() else None
 
 
-def _reports(record: Record, segments: list[_Segment], sent: str) -> list[Record]:
-    statuses = {one.get(11) for one in segments if one.fields[0] == "OBX"}
-    if statuses and statuses <= {"D", "W"}:
-        return [withdrawal(record, sent)]
-    found = as_report(record.source_id, list(_with_results(record, segments)))
-    return [withdrawal(record, sent)] if not found and record.metadata.get("status") == "X" else found
+def _status(orders: list[Order]) -> str:
+    """OBR-25 describes the report. What it leaves open is told by its results."""
+    stated = {_order_status(order) for order in orders}
+    results = {STATUSES.get(one.get(11).upper()) for order in orders for one in order.results}
+    if stated == {WITHDRAWN} or {one.get(11) for order in orders for one in order.results} == {"W"}:
+        return WITHDRAWN
+    if PRELIMINARY in stated or (stated == {""} and PRELIMINARY in results):
+        return PRELIMINARY
+    if stated & {CORRECTED, WITHDRAWN} or results & {CORRECTED, DELETED}:
+        return CORRECTED
+    return FINAL if FINAL in stated or results & {FINAL, UNCHANGED} else ""
 
 
-def _with_results(record: Record, segments: list[_Segment]) -> Iterator[Record]:
-    record.corrected |= any(one.fields[0] == "OBX" and one.get(11) in ("C", "D", "W") for one in segments)
-    kept = [one for one in segments if one.fields[0] == "NTE" or one.get(11) not in ("D", "W")]
-    blocks, files = [], []
-    for (kind, name), group in groupby(kept, _kind_and_name):
-        if kind == "NTE":
-            blocks.append("\n".join(note.text(3) for note in group))
-        elif kind == "ED":
-            for media_type, data in _embedded(list(group)):
-                if (text := attachment_text(data, media_type)) is None:
-                    files.append((media_type, data))
-                else:
-                    blocks.append(text.text)
-        elif (text := "\n".join(map(_value, group))).strip():
-            text = rtf_text(text).text if text.startswith("{\\rtf") else text
-            heading = f"{name}:{chr(10) if kind in ('TX', 'FT') else ' '}" if name else ""
-            blocks.append(text if kind in _TEXT_TYPES and name == record.title else heading + text)
-    if (text := "\n".join(blocks)).strip():
-        yield replace(record, text=text)
-    for number, (media_type, data) in enumerate(files, 1):
-        source_id = record.source_id and f"{record.source_id}#{number}"
-        yield replace(record, source_id=source_id, attachment=data, attachment_type=media_type)
+def _order_status(order: Order) -> str:
+    stated, common = order.request.get(25).upper(), order.common
+    is_cancelled = common and (common.get(1) in _CANCELLED or common.get(5) == "CA") and stated not in ("F", "C")
+    return WITHDRAWN if is_cancelled else _ORDER_STATUSES.get(stated, "")
 
 
-def _kind_and_name(segment: _Segment) -> tuple[str, str]:
-    if segment.fields[0] == "NTE":
-        return "NTE", ""
-    # Radiology marks its impression by a suffix to the code. A bare code names a value, but is no heading for prose.
-    is_impression = segment.repeats(3)[0].split(segment.marks[1])[0].endswith(segment.marks[4] + "IMP")
-    code = "" if segment.get(2) in _TEXT_TYPES and not segment.get(3).isalpha() else segment.get(3)
-    return segment.get(2), "Impression" if is_impression else segment.get(3, 2) or code
+def _version(orders: list[Order], segments: list[Segment]) -> ReportVersion:
+    header, is_continued = segments[0], segments[-1].name == "DSC"
+    zone = "".join(re.findall(r"[+-]\d{4}$", header.get(7)))
+    times = {
+        "issued": max(sortable_time(order.request.get(22), zone) for order in orders),
+        "sent": sortable_time(header.get(7)),
+        "fragment": "2" if header.get(14) and not is_continued else "1" if header.get(14) else "0" * is_continued,
+    }
+    written = (one.marks[0].join(one.fields) for order in orders for one in (order.request, *order.segments))
+    status = _status(orders)
+    # Its bytes are hashed, so that it is known in whichever encoding it is read.
+    digest = hashlib.sha256("\r".join((status, *written)).encode(header.encoding or "utf-8", "replace"))
+    return ReportVersion(
+        status,
+        digest.hexdigest()[:32],
+        {name: time for name, time in times.items() if time},
+        is_continued=is_continued,
+        is_continuation=bool(header.get(14)),
+    )
 
 
-def _value(result: _Segment) -> str:
-    kind = result.get(2)
-    if kind in _CODED_TYPES:
-        value = ", ".join(
-            result.part(one, 2) or result.part(one, 9) or result.part(one, 1) for one in result.repeats(5)
+def _report(
+    record: Record, orders: list[Order], segments: list[Segment], organisms: dict[tuple[str, str], str]
+) -> list[Record]:
+    version = _version(orders, segments)
+    if version.status == WITHDRAWN:
+        return [withdrawal(record, version, segments[0].get(7))]
+    cancelled = [order for order in orders if _order_status(order) == WITHDRAWN]
+    results = read_results([order for order in orders if order not in cancelled], version.status, organisms)
+    deleted = [replace(one, status=DELETED) for one in read_results(cancelled, "", organisms).observations]
+    sent = (*results.observations, *deleted)
+    is_addendum = observations.is_addendum(sent) or (results.is_addendum and not any(one.is_result for one in sent))
+    version = replace(version, is_whole=version.status == CORRECTED and not is_addendum and not version.is_continuation)
+    record.not_read += tuple(dict.fromkeys(results.not_read))
+    of_text = replace(version, observations=sent)
+    text, doubts = merged([of_text])
+    parts = []
+    # A specimen alone is no report, and a message that only deletes results has no text.
+    if any(one.status == DELETED or (one.kind != "specimen" and (one.value + one.notes).strip()) for one in sent) or (
+        any(one.status == UNCHANGED for one in sent)
+    ):
+        parts.append(
+            replace(record, text=text, version=of_text, not_read=record.not_read + doubts * (not record.source_id))
         )
-    else:
-        value = result.text(5).replace(result.marks[1], "") if kind == "SN" else result.text(5)
-    notes = (result.get(6), result.get(7) and f"({result.get(7)})", result.get(8) and f"[{result.get(8)}]")
-    return value if kind in ("TX", "FT") or not value else " ".join(filter(None, (value, *notes)))
-
-
-def _embedded(results: list[_Segment]) -> Iterator[tuple[str, bytes]]:
-    """A large file may be spread over several OBX segments, of which only the first starts as a file does."""
-    files: list[tuple[_Segment, list[str]]] = []
-    for result in results:
-        if not (piece := result.get(5, 5)):
-            raise UserError("An embedded file (OBX of type ED) has no data.")
-        if (
-            files
-            and files[-1][1][0].startswith("JVBER")
-            and not piece.startswith("JVBER")
-            and _continues(files[-1][0], result)
-        ):
-            files[-1][1].append(piece)
-        else:
-            files.append((result, [piece]))
-    for first, pieces in files:
-        subtype, coding = first.get(5, 3).lower().rpartition("/")[2], first.get(5, 4).lower()
-        try:
-            if coding == "a":
-                data = "".join(pieces).encode()
-            elif coding == "hex":
-                data = bytes.fromhex("".join(pieces))
-            else:
-                data = b"".join(map(from_base64, re.split("=+", "".join(pieces))))
-        except ValueError as error:
-            raise UserError("The embedded file is not valid hexadecimal.") from error
-        yield _MEDIA_TYPES.get("pdf" if data.startswith(b"%PDF") else subtype, "application/octet-stream"), data
-
-
-def _continues(first: _Segment, result: _Segment) -> bool:
-    return result.get(5, 3) in ("", first.get(5, 3))
+    for number, (media_type, data) in enumerate(results.files, 1):
+        part = f"#addendum{number}" if is_addendum else f"#{number}"
+        parts.append(replace(record, attachment=data, attachment_type=media_type, version=replace(version, part=part)))
+    if len(parts) == 1 and parts[0].attachment is None and not text.strip() and not record.source_id:
+        return [withdrawal(record, version, "")]
+    return as_report(parts)

@@ -7,7 +7,7 @@ from chartsift.apps.documents.reading.records import delimited, grids, texts
 from chartsift.apps.documents.reading.records.characters import SAMPLE_BYTES
 from chartsift.apps.documents.reading.records.fhir import is_fhir
 from chartsift.apps.documents.reading.records.headers import KEYS_BY_ROLE, header_key
-from chartsift.apps.documents.reading.records.hl7 import is_hl7
+from chartsift.apps.documents.reading.records.hl7_messages import is_hl7
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.apps.documents.reading.records.tables import format_of
 from chartsift.errors import UserError

@@ -54,6 +54,10 @@ def read_as_written(source: Source, *, exactly: bool = False) -> Iterator[tuple[
     return (_spread_objects if is_spread else _line_objects)(source, exactly)
 
 
+def from_json(text: str) -> Any:
+    return _DECODER.decode(text)
+
+
 def as_json(value: Any) -> str:
     """Its numbers are spelled as they were read."""
     if isinstance(value, dict):

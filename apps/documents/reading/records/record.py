@@ -3,10 +3,15 @@
 import base64
 import datetime as dt
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-from chartsift.apps.documents.reading.records.dates import DateError, parse_date
+from chartsift.apps.documents.reading.records.dates import DateError, check_birth_date, is_placeholder, parse_date
+from chartsift.apps.documents.reading.records.patient_identifiers import Identifier, Rank
+from chartsift.apps.documents.reading.records.report_versions import ReportVersion
 from chartsift.errors import UserError
 
+ANY_SERVER = "FHIR"  # The authority of a patient's id whose server is not known.
+WITHDRAWAL_NOTICE = "The sender withdrew this report."
 _SEXES = {
     spelling: sex
     for sex, spellings in {
@@ -30,11 +35,32 @@ class Patient:
     sex: str = ""
     family_name: str = ""
     given_name: str = ""
+    identifiers: tuple[Identifier, ...] = field(default=(), compare=False)
+    """All of a message's record numbers, the best first."""
+    server_ids: tuple[str, ...] = field(default=(), compare=False)
+    """Keys made of a FHIR server's id for the patient, with the server's address and without."""
+
+    @classmethod
+    def of(cls, identifiers: tuple[Identifier, ...], *, given_name: str, family_name: str, **more: Any) -> Self:
+        """With the best of a message's numbers as the record number."""
+        best = identifiers[0] if identifiers else Identifier("", ())
+        more = {"name": f"{given_name} {family_name}".strip(), "identifiers": identifiers, **more}
+        return cls(best.value, best.authority, family_name=family_name, given_name=given_name, **more)
 
     @property
     def key(self) -> str:
-        """What to match patients by."""
+        """What a new patient is filed under."""
         return qualified(self.record_number, self.authority)
+
+    @property
+    def keys(self) -> list[str]:
+        """Every record number that they may be on file under, starting with `key`."""
+        best, *others = self.identifiers or (Identifier(self.record_number, (self.authority,)),)
+        # One authority's lesser number, such as an internal id, may be another patient's record number.
+        safe = [one for one in others if one.rank == best.rank or one.authority != best.authority]
+        numbers = (best, *(one for one in safe if one.rank != Rank.INSURANCE))
+        found = (qualified(one.value, name) for one in numbers for name in one.authorities)
+        return list(filter(None, dict.fromkeys((self.key, *found))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,27 +89,48 @@ class Record:
     labels: tuple[Label, ...] = ()
     not_read: tuple[str, ...] = ()
     """A sentence for each thing that the source holds and the document lacks."""
-    corrected: bool = False
-    replaces: str = ""
     sheet: str = ""
-    withdrawn: bool = False
-    report_id: str = ""
-    """Of a message's report. Its attachments have this id and a number."""
-    part_ids: tuple[str, ...] = ()
-    """The source ids of all the parts that came in that report."""
+    version: ReportVersion | None = None
+    """Of a message's report, or a DICOM file."""
+    other_ids: tuple[str, ...] = ()
+    """Of the same report, such as the placer's order number beside the filler's."""
+    replaces: tuple[str, ...] = ()
+    """The ids of other reports."""
+    earlier: tuple["Record", ...] = ()
+    """The same row of a table, under the mappings that it had before."""
+    test_mode: str = ""
+    """Such as “training”, if its sender says that it is about no real patient."""
+
+    @property
+    def status(self) -> str:
+        return self.version.status if self.version else ""
+
+    @property
+    def report_id(self) -> str:
+        """Its source id, without what tells the parts of one report apart."""
+        return self.source_id.removesuffix(self.version.part) if self.version else ""
 
 
-def as_report(report_id: str, parts: list[Record]) -> list[Record]:
-    ids = tuple(part.source_id for part in parts)
-    return [replace(part, report_id=report_id, part_ids=ids) for part in parts]
+def as_report(parts: list[Record]) -> list[Record]:
+    """Give each part of a report an id of its own, and tell it of the others."""
+    versions = [part.version or ReportVersion() for part in parts]
+    names = tuple(version.part for version in versions)
+    return [
+        replace(part, source_id=part.source_id and part.source_id + version.part, version=replace(version, parts=names))
+        for part, version in zip(parts, versions, strict=True)
+    ]
 
 
-def withdrawal(record: Record, when: str) -> Record:
-    """A notice in place of the report. `when` tells a second withdrawal from the first one sent again."""
+def withdrawal(record: Record, version: ReportVersion, when: str) -> Record:
+    """A notice in place of the report."""
     if not record.source_id:
         raise UserError("Its sender withdrew it, and gave no id by which to find an earlier copy.")
-    notice = f"The sender withdrew this report. {when}".strip()
-    return replace(record, text=notice, corrected=True, replaces="", withdrawn=True, report_id=record.source_id)
+    return replace(record, text=f"{WITHDRAWAL_NOTICE} {when}".strip(), version=version, replaces=())
+
+
+def is_server_id(key: str) -> bool:
+    """Whether a patient's key is a FHIR server's id. A server's address ends in a slash, and a system seldom does."""
+    return key.endswith((f"@{ANY_SERVER}", "/"))
 
 
 def qualified(identifier: str, authority: str) -> str:
@@ -102,6 +149,19 @@ def stated_date(written: str, name: str, metadata: dict[str, str]) -> dt.date | 
     except DateError:
         metadata[name] = written
         return None
+
+
+def stated_birth_date(written: str, metadata: dict[str, str]) -> dt.date | None:
+    """One that lies in the future, or stands for an unknown one, is kept in `metadata` too."""
+    try:
+        if is_placeholder(written):
+            raise DateError(written)
+        if born := parse_date(written):
+            check_birth_date(born, None)
+    except DateError:
+        metadata["birth_date"] = written
+        return None
+    return born
 
 
 def from_base64(written: str) -> bytes:

@@ -21,7 +21,7 @@ WORDS = ("plain", "pard", "intbl", "fs", "cf", "up", "dn", *_SWITCHES, *_NUMBERS
 
 def filled(shading: Shading, color_number: int, colors: Mapping[int, Color]) -> Shading:
     """A pattern stays one, whatever its colours."""
-    return None if shading is None else (color_number != 0 and colors.get(color_number, False))
+    return None if shading is None else colors.get(color_number, False) if color_number else False
 
 
 class Formatting(NamedTuple):

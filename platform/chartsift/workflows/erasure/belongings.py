@@ -10,7 +10,8 @@ from django.db.models.functions import Coalesce
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.models import Subject
-from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, Upload
+from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, PatientIdentifier, Upload
+from chartsift.apps.documents.reading.records.record import is_server_id
 from chartsift.apps.mailroom.models import RESENT, Delivery, Fax, Sheet
 from chartsift.apps.search.matching import Search
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of, words_of
@@ -104,7 +105,17 @@ class Belongings:
 
     @cached_property
     def numbers(self) -> set[str]:
-        return numbers_of(patient.record_number for patient in self.patients)
+        """Without a FHIR server's own ids, which may be as short as 1."""
+        others = (key for key in self.keys if not is_server_id(key))
+        return numbers_of([*(patient.record_number for patient in self.patients), *others])
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Their record numbers, and the other keys that only they are known by."""
+        known = PatientIdentifier.objects.filter(patient__project=self.member.project_id)
+        theirs = set(known.filter(patient__in=self.patient_ids).values_list("key", flat=True))
+        shared = known.filter(key__in=theirs).exclude(patient__in=self.patient_ids).values_list("key", flat=True)
+        return {patient.record_number for patient in self.patients} | (theirs - set(shared))
 
     @cached_property
     def names(self) -> set[tuple[str, ...]]:

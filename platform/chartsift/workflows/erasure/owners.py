@@ -12,9 +12,11 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from chartsift.apps.documents.intake import arrivals
+from chartsift.apps.documents.intake.filing import key_of
 from chartsift.apps.documents.intake.uploads import clean_name
-from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier, Upload
 from chartsift.apps.documents.reading.records.characters import clean
+from chartsift.apps.documents.reading.records.record import Patient as StatedPatient
 from chartsift.apps.documents.reading.records.record import Record
 from chartsift.workflows.erasure.belongings import Belongings
 from chartsift.workflows.erasure.letters import plain_forms
@@ -34,7 +36,7 @@ class Whose(Enum):
 def hash_of(content: str | bytes) -> UUID:
     if isinstance(content, bytes):
         return UUID(bytes=hashlib.sha256(content).digest()[:16])
-    return arrivals.of_record(Record(1, text=clean(content))).content_hash
+    return arrivals.hash_of_text(clean(content))
 
 
 def shape_of(key: str) -> str:
@@ -68,6 +70,11 @@ class Owners:
         may_be_named = not forms or any(words & name for words in forms for name in self._names)
         return Whose.THEIRS if is_alike and may_be_named else Whose.ANOTHERS
 
+    def of_patient(self, stated: StatedPatient) -> Whose:
+        """By whichever of a message's numbers is on file."""
+        known = (key for key in stated.keys if key in self.keys or key in self.others_keys)
+        return self.of_person(next(known, stated.key), stated.name)
+
     def of_text(self, text: str) -> Whose:
         """For a report that states no patient."""
         content = hash_of(text)
@@ -79,6 +86,12 @@ class Owners:
         content = hash_of(record.text if record.attachment is None else record.attachment)
         who = record.patient.key if record.patient else ""
         if who in self.keys or self.was_filed(who, record.source_id, content, [record.clinical_date]):
+            return True
+        # A message's later versions follow a report that was moved, and may be merged into another text.
+        keys = (key_of(record.patient), *(record.patient.keys if record.patient else ()))
+        if record.version and not self._identities.isdisjoint(
+            arrivals.identity(key, record.source_id, content, record.clinical_date) for key in keys
+        ):
             return True
         if record.patient and (who or record.patient.name):
             return False
@@ -130,7 +143,7 @@ class Owners:
 
     @cached_property
     def keys(self) -> set[str]:
-        return {patient.record_number for patient in self.theirs.patients}
+        return self.theirs.keys
 
     @cached_property
     def own_names(self) -> Marks:
@@ -167,7 +180,8 @@ class Owners:
 
     @cached_property
     def others_keys(self) -> set[str]:
-        return set(self._others.values_list("record_number", flat=True))
+        others = PatientIdentifier.objects.filter(patient__in=self._others).values_list("key", flat=True)
+        return {*self._others.values_list("record_number", flat=True), *others}
 
     @cached_property
     def shapes(self) -> set[str]:
@@ -196,8 +210,12 @@ class Owners:
 
     @cached_property
     def _bare_numbers(self) -> set[str]:
-        return set(map(_bare, self.keys)) - {""}
+        return {_bare(patient.record_number) for patient in self.theirs.patients} - {""}
 
     @cached_property
     def _identities(self) -> set[UUID | None]:
-        return {one for both in self.theirs.documents.values_list("identity", "plain_identity") for one in both}
+        own = {one for both in self.theirs.documents.values_list("identity", "plain_identity") for one in both}
+        others = DocumentIdentifier.objects.filter(
+            document__in=self.theirs.documents, kind=DocumentIdentifier.Kind.IDENTITY
+        )
+        return own | set(map(UUID, others.values_list("value", flat=True)))

@@ -93,7 +93,9 @@ class Cutter:
         choices, stored = mappings.Choices.from_json(upload.mapping or {}), upload.file.name or ""
         expected = frozenset(map(header_key, choices.roles.used_columns))
         with files.on_disk(stored) as path, TemporaryDirectory() as room:
-            source = Source(path, upload.name.rpartition("/")[2], expected, choices.encoding or None)
+            source = Source(
+                path, upload.name.rpartition("/")[2], expected, choices.encoding or upload.chosen_encoding or None
+            )
             cut = Cut(
                 self.owners,
                 choices.roles,

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Role
+from chartsift.apps.documents.intake.backfill import backfill
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.search.words import indexing
 from chartsift.jobs.endings import bookkeeping
@@ -36,6 +37,7 @@ def erase(job: Job) -> None:
     if not erasure.removed_at:
         # The order stands, even if whoever gave it has left.
         member = Member(project=erasure.project, user=erasure.requested_by, roles=[Role.MANAGER])
+        backfill(erasure.project_id)  # It finds the patient's other numbers.
         _wait_for(erasure, _search_uploads(job, erasure, member))
         made = _make_rests(job, erasure, member)
         with transaction.atomic():

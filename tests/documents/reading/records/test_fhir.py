@@ -16,7 +16,7 @@ PERSON = {
     "birthDate": "1962",
     "gender": "female",
 }
-ANN = Patient("007", "north", "Ann Lee", None, "female")
+ANN = Patient("007", "north", "Ann Lee", None, "female", "Lee", "Ann")
 
 
 def report(reference="Patient/p", **more):
@@ -71,7 +71,7 @@ def test_attachments_and_replacements(save, attachment, text, data):
     document = {"resourceType": "DocumentReference", "content": [{"attachment": attachment}], "relatesTo": [link]}
     [record] = read_fhir(save(lines(document)))
     assert (record.text, record.attachment) == (text, data)
-    assert (record.corrected, record.replaces) == (True, "DocumentReference/old")
+    assert (record.status, record.replaces) == ("corrected", ("DocumentReference/old",))
 
 
 def test_observations_are_the_text_even_in_a_circle(save):
@@ -79,7 +79,7 @@ def test_observations_are_the_text_even_in_a_circle(save):
     size = {"comparator": "<", "value": 1.5, "unit": "cm"}
     result = {"resourceType": "Observation", "id": "o", "code": {"text": "Size"}, "valueQuantity": size}
     [record] = read_fhir(save(bundle(report(result=link, status="amended"), result | {"hasMember": link})))
-    assert (record.text, record.corrected) == ("Size: <1.5 cm\n\nConclusion: Clear.", True)
+    assert (record.text, record.status) == ("Size: <1.5 cm\n\nConclusion: Clear.", "corrected")
 
 
 @pytest.mark.parametrize(
@@ -96,11 +96,38 @@ def test_a_bad_resource_fails_alone(save, change, cause):
     assert (cause in bad.cause, bad.line, good.text) == (True, 1, "Clear.")
 
 
-def test_a_report_says_when_its_observations_are_missing(save):
-    (record,) = read_fhir(
-        save(lines(report(presentedForm=[], conclusion="Low.", result=[{"reference": "Observation/9"}])))
+@pytest.mark.parametrize(
+    ("elements", "text"),
+    [
+        ('"valueQuantity": {"value": 0.000070, "unit": "g"}', "Test: 0.000070 g"),
+        ('"valueBoolean": false', "Test: false"),
+        ('"valueRange": {"low": {"value": 2}, "high": {"value": 5}}', "Test: 2 to 5"),
+        ('"valueInteger": 9, "referenceRange": [{"high": {"value": 4}}]', "Test: 9 (≤4)"),
+        ('"valueInteger": 9, "interpretation": [{"coding": [{"code": "HH"}]}]', "Test: 9 [HH]"),
+        ('"dataAbsentReason": {"coding": [{"code": "x"}, {"display": "Clotted"}]}', "Test: Clotted"),
+        ('"valueString": "Cyst", "bodySite": {"text": "Right ovary"}', "Test (Right ovary): Cyst"),
+        ('"valueInteger": 9, "specimen": {"reference": "Specimen/s"}', "Test (Urine): 9"),
+        ('"valueInteger": 9, "status": "preliminary"', "Test: 9 (preliminary)"),
+        (
+            '"valueCodeableConcept": {"text": "Proteus"}, "hasMember": [{"reference": "Observation/m"}]',
+            "Test: Proteus\nGentamicin (Proteus): Resistant",
+        ),
+    ],
+)
+def test_an_observation_keeps_what_it_belongs_to(save, elements, text):
+    observation = f'{{"resourceType": "Observation", "id": "o", "code": {{"text": "Test"}}, {elements}}}'
+    member = {"resourceType": "Observation", "id": "m", "code": {"text": "Gentamicin"}}
+    others = lines(
+        report(conclusion="", status="final", result=[{"reference": "Observation/o"}]),
+        member | {"interpretation": [{"text": "Resistant"}]},
+        {"resourceType": "Specimen", "id": "s", "type": {"text": "Urine"}},
     )
-    assert "observations" in record.metadata["not_read"]
+    assert [record.text for record in read_fhir(save(f"{observation}\n{others}"))] == [text]
+
+
+def test_a_corrected_observation_without_its_report_is_not_passed_over(save):
+    changed = {"resourceType": "Observation", "id": "o", "status": "entered-in-error"}
+    assert "came without its report" in next(read_fhir(save(lines(changed)))).cause
 
 
 def test_a_file_without_reports_says_so(save):

@@ -56,8 +56,11 @@ class DocumentViewer extends HTMLElement {
       sent.readings.forEach((id) => this.#pageOfReading.set(id, page));
       return page;
     });
-    this.toolbar.title.replaceChildren(...(outline.is_superseded ? [element("span", { class: "chip warn" }, "Superseded"), " "] : []), outline.title);
-    this.toolbar.title.title = outline.title;
+    const status = outline.is_superseded && outline.status !== "withdrawn" ? "superseded" : outline.status;
+    const marks = [status, outline.not_read && "not all read"].filter(Boolean);
+    const chip = (mark) => element("span", { class: mark === "final" ? "chip" : "chip warn" }, mark[0].toUpperCase() + mark.slice(1));
+    this.toolbar.title.replaceChildren(...marks.flatMap((mark) => [chip(mark), " "]), outline.title);
+    this.toolbar.title.title = `${outline.title}\n${outline.not_read}`.trim();
     this.toolbar.total.textContent = `/ ${this.pages.length}`;
     this.scans.fill(this.pages.map((page) => page.scan.node));
     this.texts.fill(this.pages.map((page) => page.text.node));

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.apps.documents.reading.records import fhir
-from chartsift.apps.documents.reading.records.fhir import Resource
+from chartsift.apps.documents.reading.records.fhir_elements import MISSHAPEN, Resource
 from chartsift.apps.documents.reading.records.objects import read_as_written
 from chartsift.apps.documents.reading.records.record import Record, from_base64
 from chartsift.apps.documents.reading.records.rows import BadRow, Source
@@ -72,7 +72,7 @@ class Export:
                 known_as = {url, address} - {""} or {"#"}
                 node.whose = _surest(self._person({"reference": one}, server, resource) for one in known_as)
             elif kind in fhir.REPORTS:
-                node.report = line, fhir.source_id_of(resource, server)
+                node.report = line, "".join(fhir.ids_of(resource, server)[:1])
             if node.whose is Whose.UNKNOWN and _surest(said for _, said in node.subjects) is Whose.UNKNOWN:
                 node.is_named = self._names_them(resource)
             bundle.update(dict.fromkeys(filter(None, (url, address)), node))
@@ -87,9 +87,9 @@ class Export:
             yield address, self._person(subject, server, contained.get(address, {}))
 
     def _person(self, subject: Resource, server: str, resource: Resource) -> Whose:
-        with suppress(UserError, *fhir.MISSHAPEN):
+        with suppress(UserError, *MISSHAPEN):
             if patient := fhir.patient_of(subject, server, lambda _: resource, {}):
-                return self.owners.of_person(patient.key, patient.name)
+                return self.owners.of_patient(patient)
         return Whose.UNKNOWN
 
     def _names_them(self, resource: Resource) -> bool:
@@ -136,7 +136,7 @@ def _surest(said: Iterable[Whose]) -> Whose:
 def _entries(outer: Resource) -> list[tuple[str, Resource]]:
     try:
         return list(fhir.entries_of(outer))
-    except fhir.MISSHAPEN:
+    except MISSHAPEN:
         return [("", outer)]
 
 

@@ -4,7 +4,8 @@ import re
 from itertools import chain, pairwise
 from pathlib import Path
 
-from chartsift.apps.documents.reading.records import characters, hl7
+from chartsift.apps.documents.reading.records import characters, hl7, hl7_messages
+from chartsift.apps.documents.reading.records.hl7_messages import Message
 from chartsift.apps.documents.reading.records.record import Patient, Record
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.workflows.erasure.cutting.cut import DOUBTFUL, KEPT, THEIRS, Cut
@@ -16,14 +17,20 @@ OWN_FIELDS = {"MSH": range(12), "PID": (2, 3, 7), "ORC": (2, 3), "OBR": (2, 3, 7
 
 def cut_hl7(cut: Cut, source: Source, out: Path) -> None:
     ending = found[0] if (found := re.search(r"\r\n?|\n", source.text)) else "\r"
-    with characters.written_like(source.path, source.encoding, out) as rest:
-        for _, lines in cut.readable(hl7.messages(source.path, exactly=True)):
-            if not hl7.is_hl7(lines[0]):
+    carrier = hl7_messages.carrier_of(source)
+    with characters.written_like(source.path, carrier, out) as rest:
+        for message in cut.readable(hl7_messages.messages(source)):
+            lines = message.lines
+            if not hl7_messages.is_hl7(lines[0]):
                 # The end of a message whose start is lost.
                 cut.tally[THEIRS if cut.owners.are_named_in(lines) else DOUBTFUL] += 1
                 continue
             marks = lines[0][3:8]
-            rest.writelines(_without_mentions(cut, line, marks) + ending for line in _staying(cut, lines, marks[0]))
+            text = "".join(_without_mentions(cut, line, marks) + ending for line in _staying(cut, lines, marks[0]))
+            # Each message stays in its own encoding.
+            if carrier == hl7_messages.BYTES and message.encoding:
+                text = text.encode(message.encoding, "surrogateescape").decode(carrier, "surrogateescape")
+            rest.write(text)
 
 
 def _staying(cut: Cut, lines: list[str], bar: str) -> list[str]:
@@ -35,8 +42,8 @@ def _staying(cut: Cut, lines: list[str], bar: str) -> list[str]:
 
 def _of_one_person(cut: Cut, head: list[str], segments: list[str], bar: str) -> list[str]:
     owners, readable = cut.owners, [characters.clean(line) for line in head + segments]
-    patient = hl7.patient_in(readable) or Patient()
-    whose = owners.of_person(patient.key, patient.name)
+    patient = hl7.patient_in(Message(0, readable)) or Patient()
+    whose = owners.of_patient(patient)
     if whose is Whose.THEIRS or (whose is Whose.UNKNOWN and (cut.is_from_their_chart or owners.are_named_in(readable))):
         cut.tally[THEIRS] += 1
         return []
@@ -57,7 +64,8 @@ def _cut_at(lines: list[str], starts: list[int]) -> list[list[str]]:
 
 
 def _records(lines: list[str]) -> list[Record]:
-    return [one for one in hl7.read_message(0, list(map(characters.clean, lines))) if isinstance(one, Record)]
+    message = Message(0, list(map(characters.clean, lines)))
+    return [one for one in hl7.read_message(message) if isinstance(one, Record)]
 
 
 def _without_mentions(cut: Cut, line: str, marks: str) -> str:

@@ -1,0 +1,28 @@
+"""The records of an uploaded HL7 or FHIR file."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from chartsift.apps.documents.intake import batches, files
+from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.reading.records.fhir import NoReportsError, read_fhir
+from chartsift.apps.documents.reading.records.hl7 import read_hl7
+from chartsift.apps.documents.reading.records.record import Record
+from chartsift.apps.documents.reading.records.rows import BadRow
+
+KINDS = ("hl7", "fhir")
+
+
+def read(upload: Upload, path: Path) -> Iterator[Record | BadRow]:
+    encoding = upload.chosen_encoding or None
+    if upload.kind == "hl7":
+        yield from read_hl7(path, encoding)
+        return
+    with ExitStack() as stack:
+        related = [stack.enter_context(files.on_disk(name)) for name in batches.fhir_companions(upload)]
+        try:
+            yield from read_fhir(path, related, encoding)
+        except NoReportsError:
+            if not related:
+                raise
