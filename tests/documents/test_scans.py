@@ -32,7 +32,7 @@ class Script:
     def count_pages(self, path):
         return int(path.read_bytes().split()[1])
 
-    def read(self, path, numbers, options):
+    def read(self, path, numbers, options, images=True):
         for number in numbers:
             fate = self.fates.get(number, {})
             if isinstance(fate, BaseException):

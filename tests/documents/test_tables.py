@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from chartsift.apps.documents.intake import opening, overview, uploads
+from chartsift.apps.documents.intake import feeds, opening, overview, uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.reading.records.hl7 import read_hl7
 from chartsift.errors import ConflictError, UserError
@@ -58,11 +58,11 @@ def test_a_bad_row_is_reported_by_its_line_and_loses_no_other(send):
 
 
 def test_a_file_that_breaks_off_keeps_what_came_before(send, monkeypatch):
-    def broken(path):
+    def broken(path, encoding):
         yield from read_hl7(path)
         raise UserError("The rest is cut short.")
 
-    monkeypatch.setattr(opening, "read_hl7", broken)
+    monkeypatch.setattr(feeds, "read_hl7", broken)
     upload = send("feed.hl7", oru("Before the break."))
     assert (upload.state, upload.error, current_texts()) == ("failed", "The rest is cut short.", ["Before the break."])
 
