@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django.db.models import Exists, OuterRef
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
@@ -21,7 +22,7 @@ from chartsift.apps.search.shown import Described, described
 from chartsift.apps.search.triage.rows import page_troubles
 
 JUST_ARRIVED = timedelta(minutes=3)
-RECENT = timedelta(hours=1)
+RECENT = timedelta(days=14)
 _DOCUMENT_TYPE = re.compile(r"((doc|document|report|note)_?)?type")
 
 
@@ -61,7 +62,7 @@ class Chart:
     onsets: list[Statement]
     measurements: dict[Question, list[Measurement]]
     uploads: list[Upload]
-    """Recent ones from this chart that are not done."""
+    """Recent ones from this chart that are being read, or have failed."""
     is_withheld: bool
 
     @property
@@ -112,7 +113,10 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     for row in in_order:
         if row.subject_id not in left_out and form.questions[row.question_id] in by_question:
             by_question[form.questions[row.question_id]].append(row)
-    recent = Upload.objects.visible_to(member).filter(patient=patient, created_at__gt=timezone.now() - RECENT)
+    uploads = Upload.objects.visible_to(member).filter(patient=patient, created_at__gt=timezone.now() - RECENT)
+    # A scan that failed is missing from the chart, which says so until a file of its name has been read.
+    sent_again = uploads.filter(name=OuterRef("name"), state=Upload.State.DONE, pk__gt=OuterRef("pk"))
+    unfinished = uploads.exclude(state__in=[Upload.State.DONE, Upload.State.CANCELLED]).exclude(Exists(sent_again))
     values = {question: facts for question, facts in by_question.items() if not _DOCUMENT_TYPE.fullmatch(question.key)}
     latest = _latest(form, documents, values)
     return Chart(
@@ -124,7 +128,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
         _undated(form, documents, values, latest),
         _onsets(form, documents, by_question),
         _measurements(documents, by_question),
-        list(recent.exclude(state=Upload.State.DONE).order_by("pk")),
+        list(unfinished.order_by("pk")),
         bool(shown.withheld or own.withheld),
     )
 

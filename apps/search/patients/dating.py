@@ -1,8 +1,9 @@
 """The date that an undated document prints, for a person to confirm."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import cast
 
 from django.dispatch import Signal
 
@@ -33,9 +34,9 @@ def propose_dates(documents: Sequence[Document]) -> dict[int, ProposedDate]:
     ][:MOST_DOCUMENTS]
     if not undated:
         return {}
-    [(_, found)] = dates_wanted.send(None, documents=undated)
+    found = cast(dict[int, ProposedDate], dates_wanted.send(None, documents=undated)[0][1])
     return {
-        document.pk: ProposedDate(days, found[document.pk].reason, found[document.pk].quote)
+        document.pk: replace(found[document.pk], days=days)
         for document in undated
         if (days := [day for day in found[document.pk].days if not date_problem(day, document.patient)])
     }

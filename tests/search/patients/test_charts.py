@@ -1,15 +1,17 @@
 import io
-from datetime import date
+from datetime import date, timedelta
 from importlib import import_module
 
 import pytest
 from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+from PIL import Image
 
 from chartsift.apps.annotation.questions.definitions import checked
 from chartsift.apps.annotation.questions.editing import create_question
 from chartsift.apps.documents.intake.uploads import receive
-from chartsift.apps.documents.models import Document, Merge, Patient
+from chartsift.apps.documents.models import Document, Merge, Patient, Upload
 from chartsift.apps.documents.patients import undo_merge
 from chartsift.jobs.worker import drain
 from tests.building import add_document, add_question, add_suggestion, answer, set_labelling
@@ -111,6 +113,12 @@ def test_an_upload_from_the_chart_is_watched_until_it_is_read(patient, clinician
     assert [entry.document.title for entry in page.context["chart"].entries] == ["letter.txt"]
     assert b"cut.pdf</a>: failed" in page.content
     assert b"every 2s" not in page.content
+    Upload.objects.update(created_at=timezone.now() - timedelta(days=2))
+    assert b"cut.pdf</a>: failed" in browser.get(url).content
+    Image.new("1", (850, 1100), 1).save(whole := io.BytesIO(), "PDF")
+    browser.post(url, {"files": [SimpleUploadedFile("cut.pdf", whole.getvalue())]})
+    drain()
+    assert b"cut.pdf</a>: failed" not in browser.get(url).content
 
 
 def test_another_projects_patient_is_out_of_reach(patient, outsider, api_as):
