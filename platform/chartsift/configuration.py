@@ -74,6 +74,7 @@ SETTINGS = {
     "CHARTSIFT_OIDC_ISSUER": Setting(_issuer, "the provider's address, starting with https://", ""),
     "CHARTSIFT_OIDC_CLIENT_ID": _TEXT,
     "CHARTSIFT_OIDC_CLIENT_SECRET": _TEXT,
+    "CHARTSIFT_SSO_TOKEN_DAYS": _number(1, 7),
     "CHARTSIFT_READ_WORKERS": _number(1),
     "CHARTSIFT_WEB_WORKERS": _number(1),
     "CHARTSIFT_READING_MEMORY": _number(1),

@@ -107,6 +107,7 @@ TEMPLATES = [
                 "django.templatetags.static",
                 "template_partials.templatetags.partials",
                 "chartsift.web.filters",
+                "chartsift.accounts.audit_names",
             ],
         },
     }
@@ -141,6 +142,7 @@ AXES_LOCKOUT_CALLABLE = "chartsift.accounts.signing_in.lockout.refusal"
 AXES_CLIENT_IP_CALLABLE = "chartsift.web.addresses.client_address"
 
 OIDC_ISSUER = setting("CHARTSIFT_OIDC_ISSUER")
+SSO_TOKEN_DAYS = setting("CHARTSIFT_SSO_TOKEN_DAYS")
 SOCIALACCOUNT_ADAPTER = "chartsift.accounts.signing_in.single_sign_on.Adapter"
 SOCIALACCOUNT_PROVIDERS = {
     "openid_connect": {
@@ -219,7 +221,8 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"private": {"()": "chartsift.web.logs.PrivateFormatter"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "private"}},
+    "filters": {"outages": {"()": "chartsift.web.logs.OutageFilter"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "private", "filters": ["outages"]}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},

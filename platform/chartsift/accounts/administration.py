@@ -29,21 +29,27 @@ def _set(**columns: object) -> Callable[[User], object]:
 
 def _disable(user: User) -> None:
     _set(is_active=False)(user)
-    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
     # Else they could come back under a new name, through a link of their own.
     Invitation.objects.filter(created_by=user, closed_at=None).update(closed_at=timezone.now())
-    sessions.end_all(user)
+    _end_access(user)
 
 
 def _disconnect(user: User) -> None:
     _set(sso_identity=None)(user)
+    _end_access(user)
+
+
+def _end_access(user: User) -> None:
+    user.tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
     sessions.end_all(user)
 
 
 CHANGES = {
     "unlock": Change(lockout.unlock, "user.unlocked", "{} can try to sign in again."),
     "reset-totp": Change(totp.forget, "user.totp_reset", "{} has no authenticator app, and can set up a new one."),
-    "disconnect-sso": Change(_disconnect, "user.sso_disconnected", "{} is signed out, and has no single sign-on."),
+    "disconnect-sso": Change(
+        _disconnect, "user.sso_disconnected", "{} is signed out, has no single sign-on, and their tokens are revoked."
+    ),
     "disable": Change(_disable, "user.disabled", "{} is signed out, and their tokens and invitations are revoked."),
     "enable": Change(_set(is_active=True), "user.enabled", "{} can sign in again."),
 }

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from chartsift.accounts import administration, audit, invitations, projects, tokens
 from chartsift.accounts.access import AdministratorView, ProjectView, SignedInView
+from chartsift.accounts.audit_names import with_names
 from chartsift.accounts.models import AuditEvent, Invitation, Member, Token, User
 from chartsift.accounts.roles import Right, Role
 from chartsift.errors import UserError
@@ -57,15 +58,23 @@ class TokenSerializer(serializers.ModelSerializer[Token]):
 
     class Meta:
         model = Token
-        fields = ["id", "name", "project", "is_read_only", "created_at", "expires_at"]
+        fields = ["id", "name", "project", "excluded_projects", "is_read_only", "created_at", "expires_at"]
+
+
+class AuditEventListSerializer(serializers.ListSerializer[Any]):
+    def to_representation(self, data: Any) -> list[Any]:
+        rows = zip(super().to_representation(events := list(data)), with_names(events), strict=True)
+        return [{**row, "target_name": named.target_name} for row, named in rows]
 
 
 class AuditEventSerializer(serializers.ModelSerializer[AuditEvent]):
     username = serializers.CharField(source="user.username", allow_null=True)
+    target_name = serializers.CharField(default="", help_text="Its name today. Empty for a patient or a document.")
 
     class Meta:
         model = AuditEvent
-        fields = ["id", "at", "username", "action", "target_type", "target_id", "details"]
+        fields = ["id", "at", "username", "action", "target_type", "target_id", "target_name", "details"]
+        list_serializer_class = AuditEventListSerializer
 
 
 class AccountSerializer(serializers.Serializer[User]):
@@ -162,7 +171,8 @@ class Projects(SignedInView, generics.ListAPIView[Member]):
     serializer_class = ProjectSerializer
 
     def get_queryset(self) -> QuerySet[Member]:
-        return projects.memberships(cast(User, self.request.user))
+        excluded = self.request.auth.excluded_projects if isinstance(self.request.auth, Token) else []
+        return projects.memberships(cast(User, self.request.user)).exclude(project__slug__in=excluded)
 
     @extend_schema(responses={201: ProjectSerializer})
     def post(self, request: Request) -> Response:

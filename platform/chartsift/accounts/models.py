@@ -119,6 +119,8 @@ class Token(models.Model):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="+")
+    # Slugs of the projects that its owner has been removed from. A new invitation does not revive it there.
+    excluded_projects = ArrayField(models.CharField(max_length=60), default=list, db_default=[])
     is_read_only = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
     expires_at = models.DateTimeField()

@@ -10,6 +10,7 @@ from chartsift.accounts.access import administrator_page, open_to_all, project_p
 from chartsift.accounts.forms import InvitationForm, ProjectForm, RolesForm, SignUpForm, TokenForm
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.navigation import places_for
+from chartsift.accounts.retries import posted_once
 from chartsift.accounts.roles import Right
 from chartsift.accounts.signing_in.sessions import admit
 from chartsift.web.concurrency import one_save_at_a_time
@@ -36,6 +37,7 @@ def join(request: HttpRequest, secret: str) -> HttpResponse:
 
 
 @signed_in_page
+@posted_once()
 def project_list(request: HttpRequest, user: User) -> HttpResponse:
     form = ProjectForm(posted(request))
     if form.is_valid():
@@ -47,13 +49,14 @@ def project_list(request: HttpRequest, user: User) -> HttpResponse:
 
 
 @signed_in_page
+@posted_once("A token is shown only once. If you did not copy it, revoke it and create another.")
 def account(request: HttpRequest, user: User) -> HttpResponse:
     form, secret = TokenForm(posted(request), user), None
     if form.is_valid():
         form, secret = TokenForm(None, user), tokens.create_token(user, **form.cleaned_data)
     mine = tokens.live_tokens().filter(user=user).select_related("project").order_by("id")
     context = {"form": form, "secret": secret, "tokens": mine, "has_sso": settings.OIDC_ISSUER}
-    return render(request, "accounts/account.html", context)
+    return render(request, "accounts/account.html", {**context, "sso_token_days": settings.SSO_TOKEN_DAYS})
 
 
 @signed_in_page
@@ -99,6 +102,7 @@ def project_settings(request: HttpRequest, member: Member) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
+@posted_once("A link is shown only once. If you did not copy it, withdraw the invitation and make another.")
 def people(request: HttpRequest, member: Member) -> HttpResponse:
     form, link = InvitationForm(posted(request)), None
     if form.is_valid():

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, Func, QuerySet, Value
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from django.utils.text import slugify
@@ -12,6 +12,7 @@ from django.utils.text import slugify
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right, Role
+from chartsift.accounts.signals import member_changed
 from chartsift.errors import UserError
 
 
@@ -74,10 +75,16 @@ def set_roles(member: Member, colleague_id: int, roles: Sequence[str]) -> Member
 
 @transaction.atomic
 def remove_member(member: Member, colleague_id: int) -> None:
-    """Their answers stay; their access ends at once."""
+    """Their answers stay. Their access ends at once, and a new invitation does not revive their tokens."""
     colleague = _lock_colleague(member, colleague_id)
     colleague.removed_at = timezone.now()
     _save_keeping_a_manager(colleague)
+    tokens = colleague.user.tokens.filter(revoked_at=None)
+    tokens.filter(project=member.project_id).update(revoked_at=colleague.removed_at)
+    with_this = Func(F("excluded_projects"), Value(member.project.slug), function="array_append")
+    tokens.filter(project=None).exclude(excluded_projects__contains=[member.project.slug]).update(
+        excluded_projects=with_this
+    )
     audit.record(member, "member.removed", colleague.user)
 
 
@@ -95,3 +102,4 @@ def _save_keeping_a_manager(colleague: Member) -> None:
         # Otherwise a former manager could come back through a link of their own.
         theirs = colleague.project.invitations.filter(created_by=colleague.user_id, closed_at=None)
         theirs.update(closed_at=timezone.now())
+    member_changed.send(None, member=colleague)

@@ -1,14 +1,17 @@
-"""A write that is sent twice with one `Idempotency-Key` happens once, and both get its reply."""
+"""A write that is sent twice happens once: an API call with one `Idempotency-Key`, or a form that is reloaded."""
 
 import hashlib
 import json
 from collections.abc import Callable
 from datetime import timedelta
-from typing import cast
+from functools import wraps
+from typing import Any, cast
 
+from django.contrib import messages
 from django.core.files import File
 from django.db import transaction
-from django.http import HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect
 from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,11 +22,14 @@ from chartsift.errors import ConflictError
 
 HEADER = "Idempotency-Key"
 LIFETIME = timedelta(hours=24)
+SENT_ALREADY = "That form was sent already, so nothing was done a second time."
+
+View = Callable[..., HttpResponseBase]
 
 
 def once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply: bool) -> HttpResponseBase:
     """The receipt commits with the write, so neither exists without the other. A failed write leaves none."""
-    Receipt.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
+    _delete_expired()
     asked = digest_of(json.dumps([request.method, request.get_full_path(), request.data], default=_of_file))
     with transaction.atomic():
         # A twin that is still running holds this row, so this waits for its outcome.
@@ -38,6 +44,36 @@ def once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply
             receipt.reply = json.dumps(response.data, cls=JSONEncoder)
         receipt.save()
     return response
+
+
+def posted_once(advice: str = "") -> Callable[[View], View]:
+    """For a signed-in page whose form creates something. A repeat goes where the first one led, and says so."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, *args: Any, **parts: Any) -> HttpResponseBase:
+            # Django masks the CSRF token anew for each page, so only a repeat has the same fields.
+            if "csrfmiddlewaretoken" not in request.POST:
+                return view(request, *args, **parts)
+            _delete_expired()
+            key = digest_of(json.dumps([request.path, sorted(request.POST.lists())]))
+            with transaction.atomic():
+                receipt, is_new = Receipt.objects.get_or_create(user=cast(User, request.user), key=key)
+                if not is_new:
+                    messages.info(request, f"{SENT_ALREADY} {advice}".strip())
+                    return redirect(receipt.reply or request.get_full_path())
+                response = view(request, *args, **parts)
+                receipt.status, receipt.reply = response.status_code, response.get("Location", "")
+                receipt.save()
+            return response
+
+        return guarded
+
+    return decorate
+
+
+def _delete_expired() -> None:
+    Receipt.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
 
 
 def _replayed(receipt: Receipt, asked: str) -> Response:

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
@@ -17,6 +18,14 @@ MOST_DAYS = 366
 
 def live_tokens() -> QuerySet[Token]:
     return Token.objects.filter(revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True)
+
+
+def needs_sign_in(token: Token) -> bool:
+    """A provider does not tell us when it closes an account. Only a recent sign-in shows that it is still open."""
+    if settings.HAS_PASSWORDS and not token.user.sso_identity:
+        return False
+    last_seen = max(token.created_at, token.user.last_login or token.created_at)
+    return last_seen < timezone.now() - timedelta(days=settings.SSO_TOKEN_DAYS)
 
 
 @transaction.atomic

@@ -78,9 +78,8 @@ def work(cluster: str, run: str) -> None:
                 time.sleep(REST_SECONDS)
             me.renew()
         wake(cluster)
-    except Exception as error:  # django-q2 would log its message, and store it.
-        outage = outage_in(error)
-        logger.error("A worker of the %s cluster could not use the queue. %s", cluster, outage, exc_info=not outage)
+    except Exception:  # django-q2 would log its message, and store it.
+        logger.exception("A worker of the %s cluster could not use the queue.", cluster)
         connection.close()
 
 
@@ -124,10 +123,7 @@ def perform(job: Job) -> Exception | None:
         if isinstance(error, UserError) and not outage:
             settle(job, State.FAILED, str(error))
             return None
-        if outage and job.outages:
-            logger.warning("Job %s (%s) still waits. %s", job.pk, job.kind, outage)
-        else:
-            logger.exception("Job %s (%s) raised an error. %s", job.pk, job.kind, outage)
+        logger.exception("Job %s (%s) raised an error.", job.pk, job.kind)
         if not connection.in_atomic_block:
             close_old_connections()
         if outage:

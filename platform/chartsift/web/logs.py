@@ -1,11 +1,40 @@
 import logging
 import re
+import threading
+import time
 import traceback
+from collections import Counter
 from typing import Any
+
+from chartsift.outages import outage_in
 
 # Their words are our own, or hold only the names of processes. gunicorn's go through a filter of its own.
 TRUSTED = re.compile(r"chartsift\.|gunicorn\.|django-q\.cluster$")
 WARNING_PLACE = re.compile(r".*?:\d+: \w+")
+OUTAGE_REPORT_SECONDS = 60
+
+
+class OutageFilter(logging.Filter):
+    """An outage fails every request and job alike, so a process reports it in one line a minute, with no traceback."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.Lock()
+        self._quiet_until: dict[str, float] = {}
+        self._failures: Counter[str] = Counter()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not (outage := outage_in(record.exc_info[1] if record.exc_info else None)):
+            return True
+        with self._lock:
+            self._failures[outage] += 1
+            if (now := time.monotonic()) < self._quiet_until.get(outage, now):
+                return False
+            self._quiet_until[outage] = now + OUTAGE_REPORT_SECONDS
+            failures = self._failures.pop(outage)
+        record.name, record.exc_info, record.exc_text = "chartsift.outages", None, None
+        record.msg, record.args = "%s Failed requests and jobs since the last such line: %s.", (outage, failures)
+        return True
 
 
 class PrivateFormatter(logging.Formatter):

@@ -11,6 +11,7 @@ from django.urls import reverse
 from chartsift.accounts import audit
 from chartsift.accounts.access import signed_in_page
 from chartsift.accounts.models import User
+from chartsift.accounts.retries import posted_once
 from chartsift.accounts.signing_in import sessions, single_sign_on, totp
 from chartsift.accounts.signing_in.forms import FirstCodeForm, NewPasswordForm, ProofForm
 from chartsift.web.forms import errors_on, posted
@@ -33,6 +34,7 @@ def change_password(request: HttpRequest, user: User) -> HttpResponse:
 
 
 @signed_in_page
+@posted_once("Recovery codes are shown only once. If you did not keep them, make new ones.")
 def authenticator(request: HttpRequest, user: User) -> HttpResponse:
     if not user.totp_secret:
         return set_up(request, user)

@@ -1,0 +1,4 @@
+from django.dispatch import Signal
+
+member_changed = Signal()
+"""Sent with `member`, in the transaction that changes their roles or removes them."""
