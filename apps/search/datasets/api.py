@@ -56,7 +56,7 @@ class Datasets(ReaderView, generics.ListAPIView[Dataset]):
         """Freeze a dataset, as a manager. Poll it until its state is `frozen`, `preview` or `failed`."""
         self.member.require(Right.MANAGE)
         chosen = self.valid(serializers.NewDatasetSerializer)
-        named = {name: chosen.pop(name) for name in ("name", "description", "query")}
+        named = {name: chosen.pop(name) for name in ("name", "description", "query", "accepts_wider_search")}
         chosen.setdefault("questions", usual_questions(form_of(self.member.project_id), chosen["unit"]))
         return self.described(versions.freeze(self.member, recipe=Recipe(**chosen), **named), 201)
 
@@ -102,7 +102,7 @@ class Comparison(ReaderView):
     serializer_class = serializers.DatasetComparisonSerializer  # type: ignore[assignment]
 
     def get(self, request: Request, dataset_id: int, earlier_id: int) -> Response:
-        """What has changed since another version."""
+        """What changes in going from the version `earlier_id` to this one."""
         return Response(self.get_serializer(comparing.compare(self.member, earlier_id, dataset_id)).data)
 
 

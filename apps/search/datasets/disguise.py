@@ -12,6 +12,7 @@ from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.reading.records.dates import parse_date
 from chartsift.apps.documents.text import JoinedText
 from chartsift.apps.search.datasets import pseudonyms
+from chartsift.apps.search.datasets.erased_phrases import ErasedPhrases
 from chartsift.apps.search.datasets.identifiers import known_of, merged_patients
 from chartsift.apps.search.datasets.recipes import AGE, words_of, year_in
 from chartsift.apps.search.datasets.rows import Row
@@ -31,6 +32,7 @@ class Secrets:
 
     project: Project
     phrases: list[str]
+    erased_phrases: ErasedPhrases
     today: dt.date
     tally: Counter[str]
     releases_text: bool
@@ -45,6 +47,8 @@ class Secrets:
         return merged_patients(self.project.pk)
 
     def redact(self, text: str, known: Known, *, is_released: bool = True) -> Redacted:
+        if erased := self.erased_phrases.found_in(text):
+            known = replace(known, phrases=[*known.phrases, *erased])
         redacted = self._redactor.redact(text, known)
         self.tally[f"redactor {self._redactor.description}"] += 1
         self.tally.update(f"replaced {replacement.kind}" for replacement in redacted.replacements if is_released)

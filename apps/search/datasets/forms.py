@@ -30,6 +30,7 @@ class DatasetForm(forms.Form):
         help_text="Researchers see the name, the description and your guidelines, so name no patient in them.",
     )
     query = forms.CharField(required=False, label="Search", help_text="Leave it empty to take everything.")
+    accepts_wider_search = forms.BooleanField(required=False, label="Use this search although it now finds more")
     unit = forms.ChoiceField(label="Rows", choices=recipes.UNITS, widget=forms.RadioSelect({"class": "ticks"}))
     only_answered = forms.BooleanField(required=False, label="Only rows that have every question answered")
     questions = _ticks("Questions", "A patient's row takes only questions about patients.")

@@ -11,6 +11,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
+from chartsift.accounts.retries import posted_once
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.search.datasets import comparing, files, identified, preview, searching, versions
@@ -37,9 +38,10 @@ def dataset_list(request: HttpRequest, member: Member) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
+@posted_once()
 def new_dataset(request: HttpRequest, member: Member) -> HttpResponse:
     recipe = Recipe(questions=usual_questions(form_of(member.project_id), Recipe.unit))
-    initial = {"query": request.GET.get("q", "")}
+    initial, earlier = {"query": request.GET.get("q", "")}, None
     if earlier_id := whole_number(request.GET.get("after")):
         earlier = versions.find(member, earlier_id)
         recipe, initial = earlier.recipe, {name: getattr(earlier, name) for name in ("name", "description", "query")}
@@ -48,10 +50,10 @@ def new_dataset(request: HttpRequest, member: Member) -> HttpResponse:
     form = DatasetForm(member, posted(request), recipe, **initial)
     if form.is_valid():
         with errors_on(form):
-            named = {name: form.cleaned_data[name] for name in ("name", "description", "query")}
-            dataset = versions.freeze(member, recipe=form.recipe(), **named)
+            named = {name: form.cleaned_data[name] for name in ("name", "description", "query", "accepts_wider_search")}
+            dataset = versions.freeze(member, recipe=form.recipe(), copy_of=earlier, **named)
             return redirect("dataset", member.project.slug, dataset.pk)
-    return render(request, "datasets/new.html", {"form": form})
+    return render(request, "datasets/new.html", {"form": form, "dataset": earlier})
 
 
 @project_page(Right.DATASETS)
@@ -81,9 +83,11 @@ def rows_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResp
 
 @project_page(Right.DATASETS)
 def comparison_page(request: HttpRequest, member: Member, dataset_id: int, earlier_id: int) -> HttpResponse:
-    found = comparing.compare(member, earlier_id, dataset_id)
+    # From the older to the newer, whichever of the two the page belongs to.
+    found = comparing.compare(member, *sorted((earlier_id, dataset_id)))
+    dataset = found.after if found.after.pk == dataset_id else found.before
     examples = [(c.id, c.column, *_where_they_part(c.before, c.after)) for c in found.examples]
-    context = {**_heading(member, found.after), "comparison": found, "examples": examples}
+    context = {**_heading(member, dataset), "comparison": found, "other_id": earlier_id, "examples": examples}
     return render(request, "datasets/comparison.html", context)
 
 

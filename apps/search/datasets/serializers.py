@@ -39,6 +39,9 @@ class NewDatasetSerializer(DatasetRecipeSerializer):
     name = serializers.CharField(max_length=100, help_text="A name in use gets its next version. Researchers see it.")
     description = serializers.CharField(max_length=LONGEST_DESCRIPTION, allow_blank=True, default="")
     query = serializers.CharField(allow_blank=True, default="", help_text="In the search language.")
+    accepts_wider_search = serializers.BooleanField(
+        default=False, help_text="Needed to reuse the last version's search if an erasure has made it find more."
+    )
 
 
 class DatasetFileSerializer(serializers.Serializer[Any]):
@@ -55,12 +58,13 @@ class DatasetProgressSerializer(serializers.Serializer[Any]):
 
 
 class DatasetSerializer(serializers.ModelSerializer[Dataset]):
-    """Only managers get `query`, `phrases` and `researchers`."""
+    """Only managers get `query`, `phrases`, `erasure_notes` and `researchers`."""
 
     recipe = DatasetRecipeSerializer()
     row_count = serializers.IntegerField(source="sheet.rows", allow_null=True, default=None)
     progress = serializers.SerializerMethodField()
     downloads = serializers.SerializerMethodField()
+    erasure_notes = serializers.ListField(child=serializers.CharField(), help_text="What erasing a patient changed.")
     researchers: Any = serializers.SlugRelatedField(
         source="readers", slug_field="username", many=True, read_only=True, allow_null=True
     )
@@ -68,13 +72,12 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
     class Meta:
         model = Dataset
         fields = ["id", "name", "version", "description", "state", "error", "progress", "row_count", "checksum"]
-        fields += ["created_at", "frozen_at", "downloads", "recipe", "query", "phrases", "researchers"]
+        fields += ["created_at", "frozen_at", "downloads", "recipe", "query", "phrases", "erasure_notes", "researchers"]
 
     def to_representation(self, instance: Dataset) -> dict[str, Any]:
-        private = (
-            {} if self.context["view"].member.may(Right.MANAGE) else {"query": "", "phrases": [], "researchers": []}
-        )
-        return super().to_representation(instance) | private
+        withheld = {"query": "", "phrases": [], "erasure_notes": [], "researchers": []}
+        is_manager = self.context["view"].member.may(Right.MANAGE)
+        return super().to_representation(instance) | ({} if is_manager else withheld)
 
     @extend_schema_field(DatasetProgressSerializer(allow_null=True))
     def get_progress(self, dataset: Dataset) -> Any:
@@ -128,8 +131,10 @@ class DatasetChangeSerializer(serializers.Serializer[Any]):
 
 
 class DatasetComparisonSerializer(serializers.Serializer[Any]):
-    added = serializers.IntegerField()
-    removed = serializers.IntegerField()
+    from_version = serializers.IntegerField(source="before.version")
+    to_version = serializers.IntegerField(source="after.version")
+    added = serializers.IntegerField(help_text="Rows that only `to_version` has.")
+    removed = serializers.IntegerField(help_text="Rows that only `from_version` has.")
     changed = serializers.IntegerField()
     unchanged = serializers.IntegerField()
     columns_added = serializers.ListField(child=serializers.CharField())

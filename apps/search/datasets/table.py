@@ -16,6 +16,7 @@ from chartsift.apps.documents.models import Reading
 from chartsift.apps.documents.text import Span
 from chartsift.apps.search.datasets.details import Column, detail_columns
 from chartsift.apps.search.datasets.disguise import Disguised, Plain, Secrets
+from chartsift.apps.search.datasets.erased_phrases import ErasedPhrases
 from chartsift.apps.search.datasets.pseudonyms import pseudonym
 from chartsift.apps.search.datasets.rows import Row
 from chartsift.apps.search.datasets.values import Values
@@ -45,7 +46,8 @@ class Table:
         self.recipe, self.tally = dataset.recipe, tally
         form = form_of(dataset.project_id)
         today = timezone.localdate(dataset.created_at)
-        self.secrets = Secrets(dataset.project, dataset.phrases, today, tally, self.recipe.has_text)
+        erased = ErasedPhrases(dataset.project, dataset.erased_phrases)
+        self.secrets = Secrets(dataset.project, dataset.phrases, erased, today, tally, self.recipe.has_text)
         self.raters = raters_of(dataset)
         self.details = detail_columns(self.recipe)
         self.values = {question.pk: Values(form, self.recipe, question, tally) for question in self.recipe.asked(form)}

@@ -44,8 +44,17 @@ def locked(member: Member, dataset_id: int) -> Dataset:
 
 
 @transaction.atomic
-def freeze(member: Member, *, name: str, recipe: Recipe, query: str = "", description: str = "") -> Dataset:
-    """A name that is in use gets its next version, which also redacts what was added to the last."""
+def freeze(
+    member: Member,
+    *,
+    name: str,
+    recipe: Recipe,
+    query: str = "",
+    description: str = "",
+    copy_of: Dataset | None = None,
+    accepts_wider_search: bool = False,
+) -> Dataset:
+    """A name that is in use gets its next version. It also redacts what was added to the last, and to `copy_of`."""
     member.require(Right.MANAGE)
     search = Search(member, query)
     recipe = checked(member.project_id, search.form, recipe)
@@ -53,7 +62,15 @@ def freeze(member: Member, *, name: str, recipe: Recipe, query: str = "", descri
     Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
     dataset = Dataset(project=member.project, name=" ".join(name.split()), version=1, created_by=member.user)
     if last := dataset.versions().order_by("version").last():
-        dataset.name, dataset.version, dataset.phrases = last.name, (last.version or 0) + 1, last.phrases
+        dataset.name, dataset.version = last.name, (last.version or 0) + 1
+    # Read again under the lock, since an erasure may have changed them.
+    for earlier in Dataset.objects.filter(pk__in=[one.pk for one in (last, copy_of) if one]).order_by("pk"):
+        if earlier.finds_more_since_erasure and query == earlier.query and not accepts_wider_search:
+            problem = f"Since an erasure, this search finds more than it did for {earlier}. Change it, or accept that."
+            raise UserError(problem, fields={"accepts_wider_search": problem})
+        dataset.phrases = list(dict.fromkeys([*dataset.phrases, *earlier.phrases]))
+        dataset.erased_phrases = sorted({*dataset.erased_phrases, *earlier.erased_phrases})
+    dataset.erased = [Dataset.Erased.PHRASE] if dataset.erased_phrases else []
     dataset.query, dataset.description, dataset.choices = query, description, asdict(recipe)
     dataset.save()
     action = "dataset.identified_frozen" if recipe.is_identified else "dataset.frozen"
@@ -114,7 +131,7 @@ def holding(project_id: int, patient_ids: Iterable[int], document_ids: Iterable[
 
 @transaction.atomic
 def erase_from_datasets(member: Member, patient_ids: Sequence[int], document_ids: Sequence[int]) -> list[Dataset]:
-    """Withdraws the datasets that hold these patients or documents, and keeps nothing that could name them."""
+    """Withdraws the datasets that hold these patients or documents, and drops their rows."""
     member.require(Right.MANAGE)
     # One that is choosing its rows at this instant may hold them too.
     choosing = Q(project=member.project_id, state=Dataset.State.FREEZING, sheet={})
@@ -123,7 +140,7 @@ def erase_from_datasets(member: Member, patient_ids: Sequence[int], document_ids
     for dataset in datasets:
         if dataset.state not in (Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET):
             _withdraw(member, dataset)
-    Dataset.objects.filter(pk__in=[dataset.pk for dataset in datasets]).update(query="", phrases=[])
+            dataset.note_erased(Dataset.Erased.ROWS)
     _rows_of(member.project_id, patient_ids, document_ids).delete()
     return datasets
 

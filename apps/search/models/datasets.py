@@ -1,14 +1,17 @@
 """Frozen selections of facts."""
 
 from functools import cached_property
+from typing import Any
 
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower, Now
+from django.dispatch import receiver
 
 from chartsift.accounts.models import Member, Project, User
-from chartsift.accounts.roles import Right
+from chartsift.accounts.roles import Right, Role
+from chartsift.accounts.signals import member_changed
 from chartsift.apps.search.datasets.recipes import Recipe
 
 FROZEN_COLUMNS = ("name", "version", "choices", "sheet", "checksum", "frozen_at")
@@ -33,14 +36,31 @@ class Dataset(models.Model):
         WITHDRAWN = "withdrawn"
         SPREADSHEET = "spreadsheet"  # was handed over at once; only the record of whom it held remains
 
+    class Erased(models.TextChoices):
+        """What erasing a patient has changed."""
+
+        ROWS = "rows", "It was withdrawn because a patient in it was erased."
+        TERM = "term", "Its search named a patient who was erased. Only that part changed, and it now matches nobody."
+        EXCLUSION = (
+            "exclusion",
+            "Its search left out documents by naming a patient who was erased. It no longer leaves them out.",
+        )
+        PHRASE = "phrase", "Added redactions that named an erased patient are no longer listed, and still apply."
+        EVERYTHING = (
+            "everything",
+            "An erasure under an earlier release cleared its search and its added redactions. Enter them again.",
+        )
+
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     name = models.CharField(max_length=100)
     version = models.PositiveIntegerField(null=True)
     description = models.TextField(blank=True)
     choices = models.JSONField()  # see `Recipe`
-    # These two may name patients, so only managers see them, and an erasure clears them.
+    # These two may name patients, so only managers see them, and an erasure takes its patient out of them.
     query = models.TextField(blank=True)
     phrases = ArrayField(models.TextField(), default=list)  # what redaction missed
+    erased_phrases = ArrayField(models.CharField(max_length=40), default=list, db_default=[])  # as keyed hashes
+    erased = ArrayField(models.CharField(max_length=10), default=list, db_default=[])  # see `Erased`
 
     state = models.CharField(max_length=12, choices=State.choices, default=State.FREEZING)
     error = models.TextField(blank=True)
@@ -79,8 +99,27 @@ class Dataset(models.Model):
     def job_group(self) -> str:
         return f"dataset:{self.pk}"
 
+    @property
+    def erasure_notes(self) -> list[str]:
+        return [str(change.label) for change in self.Erased if change in self.erased]
+
+    @property
+    def finds_more_since_erasure(self) -> bool:
+        return self.Erased.EXCLUSION in self.erased or self.Erased.EVERYTHING in self.erased
+
+    def note_erased(self, change: Erased) -> None:
+        self.erased = sorted({*self.erased, change.value})
+        self.save(update_fields=["erased"])
+
     def versions(self) -> DatasetQuerySet:
         return Dataset.objects.filter(project=self.project_id, name__iexact=self.name, version__isnull=False)
+
+
+@receiver(member_changed)
+def end_releases(member: Member, **_: Any) -> None:
+    """Otherwise they would work again when the member is next made a researcher."""
+    if member.removed_at or Role.RESEARCHER not in member.roles:
+        Dataset.readers.through.objects.filter(dataset__project=member.project_id, user=member.user_id).delete()
 
 
 class DatasetRow(models.Model):

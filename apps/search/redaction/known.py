@@ -120,11 +120,16 @@ def _date_spellings(date: dt.date) -> Iterator[str]:
         yield from (f"{day}{month}{date.year}", f"{month}{day}{date.year}", f"{date.year}{month}{day}")
 
 
+def squeezed_forms(text: str) -> set[str]:
+    """As known details are compared: only letters and digits, without accents, and in lower case."""
+    forms = ("".join(_CHARACTER.findall(plain(unicodedata.normalize(form, text)))).lower() for form in ("NFC", "NFD"))
+    return set(filter(None, forms))
+
+
 def _search(spellings: Iterable[tuple[str, str]]) -> Any:
     search = ahocorasick.Automaton()
     for spelling, kind in spellings:
-        for form in ("NFC", "NFD"):
-            if squeezed := "".join(_CHARACTER.findall(plain(unicodedata.normalize(form, spelling)))).lower():
-                search.add_word(shape(squeezed), {*search.get(shape(squeezed), ()), (squeezed, kind)})
+        for squeezed in squeezed_forms(spelling):
+            search.add_word(shape(squeezed), {*search.get(shape(squeezed), ()), (squeezed, kind)})
     search.make_automaton()
     return search

@@ -168,7 +168,7 @@ def test_erasing_a_patient_withdraws_the_datasets_that_hold_them(
     assert "withdrawn" in api_as(researcher).get(f"{theirs}data.parquet").data["error"]["message"]
     assert not default_storage.exists(stored)
     assert not DatasetRow.objects.filter(patient_id=report.patient_id)
-    assert "Quintero" not in str(list(Dataset.objects.values()))
+    assert "because a patient in it was erased" in freeze.api.get(theirs).data["erasure_notes"][0]
     assert len(freeze.rows(others)) == 1
 
 

@@ -11,40 +11,79 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 
 from chartsift.accounts.models import Member, Receipt
+from chartsift.apps.search.datasets.erased_phrases import ErasedPhrases
+from chartsift.apps.search.language.comparing import any_of
+from chartsift.apps.search.models import Dataset
 from chartsift.workflows.erasure.marks import Marks
+from chartsift.workflows.erasure.queries import QueryCleaner
 from chartsift.workflows.erasure.rules import Cleaned, rules_for
+
+WIDENED = " (widened by an erasure)"
 
 
 def clean_typed_text(project_id: int, sure: Marks, likely: Marks) -> int:
     """Returns how many rows changed."""
     count = 0
-    with pgtrigger.ignore("search.Dataset:frozen_datasets_never_change"):
-        for model in apps.get_models():
-            for rule in rules_for(model._meta.label):
-                if isinstance(rule, Cleaned):
-                    rows = model._default_manager.filter(**{rule.project: project_id})
-                    count += clean(rows, rule.columns, sure if rule.only_if_sure else likely)
+    for model in apps.get_models():
+        for rule in rules_for(model._meta.label):
+            if isinstance(rule, Cleaned):
+                rows = model._default_manager.filter(**{rule.project: project_id})
+                marks = sure if rule.only_if_sure else likely
+                changed = _clean_queries(rows, QueryCleaner(project_id, marks)) if "query" in rule.columns else set()
+                changed |= _hash_phrases(rows, marks) if "phrases" in rule.columns else set()
+                with pgtrigger.ignore("search.Dataset:frozen_datasets_never_change"):
+                    changed |= clean(rows, [name for name in rule.columns if name != "query"], marks)
+                count += len(changed)
     return count
 
 
-def clean(rows: QuerySet[Any], columns: Sequence[str], marks: Marks) -> int:
-    hinted = Q(pk__in=[])
-    for column in columns:
-        hinted |= marks.hinted_in(column)
-        for number in marks.numbers if column == "query" else ():
-            hinted |= Q(query__icontains=number)
-    count = 0
-    for row in rows.filter(hinted).select_for_update(no_key=True, of=["self"]).values("pk", *columns):
+def clean(rows: QuerySet[Any], columns: Sequence[str], marks: Marks) -> set[int]:
+    changed = set()
+    hinted = rows.filter(any_of(marks.hinted_in(column) for column in columns))
+    for row in hinted.select_for_update(no_key=True, of=["self"]).values("pk", *columns):
         changes = {name: _within_limit(rows, name, marks.removed_from(row[name])) for name in columns}
         if changes := {name: value for name, value in changes.items() if value != row[name]}:
-            count += 1
-            try:
-                with transaction.atomic():
-                    rows.filter(pk=row["pk"]).update(**changes)
-            except IntegrityError:  # Another erasure has left that name.
-                unique = _within_limit(rows, "name", f"{row['pk']} {changes['name']}")
-                rows.filter(pk=row["pk"]).update(**{**changes, "name": unique})
-    return count
+            _update(rows, row["pk"], changes)
+            changed.add(row["pk"])
+    return changed
+
+
+def _clean_queries(rows: QuerySet[Any], cleaner: QueryCleaner) -> set[int]:
+    """A dataset notes what changed. Any other search says in its name if it now finds more."""
+    changed, marks = set(), cleaner.marks
+    hinted = rows.filter(any_of([marks.hinted_in("query"), *(Q(query__icontains=number) for number in marks.numbers)]))
+    for row in hinted.select_for_update(no_key=True, of=["self"]):
+        if (cleaned := cleaner.clean(row.query)).text == row.query:
+            continue
+        changes = {"query": cleaned.text}
+        if isinstance(row, Dataset):
+            row.note_erased(Dataset.Erased.EXCLUSION if cleaned.is_wider else Dataset.Erased.TERM)
+        elif cleaned.is_wider and not row.name.endswith(WIDENED):
+            room = rows.model._meta.get_field("name").max_length - len(WIDENED)
+            changes["name"] = marks.removed_from(row.name)[:room] + WIDENED
+        _update(rows, row.pk, changes)
+        changed.add(row.pk)
+    return changed
+
+
+def _hash_phrases(datasets: QuerySet[Dataset], marks: Marks) -> set[int]:
+    changed = set()
+    for dataset in datasets.filter(marks.hinted_in("phrases")).select_for_update(no_key=True, of=["self"]):
+        if naming := [phrase for phrase in dataset.phrases if marks.are_in(phrase)]:
+            hashes = set(dataset.erased_phrases).union(*map(ErasedPhrases(dataset.project).hashes_of, naming))
+            kept = [phrase for phrase in dataset.phrases if phrase not in naming]
+            _update(datasets, dataset.pk, {"phrases": kept, "erased_phrases": sorted(hashes)})
+            dataset.note_erased(Dataset.Erased.PHRASE)
+            changed.add(dataset.pk)
+    return changed
+
+
+def _update(rows: QuerySet[Any], pk: int, changes: dict[str, Any]) -> None:
+    try:
+        with transaction.atomic():
+            rows.filter(pk=pk).update(**changes)
+    except IntegrityError:  # Another erasure has left that name.
+        rows.filter(pk=pk).update(**{**changes, "name": _within_limit(rows, "name", f"{pk} {changes['name']}")})
 
 
 def _within_limit(rows: QuerySet[Any], column: str, value: Any) -> Any:
