@@ -33,7 +33,10 @@ from chartsift.jobs import queue
 from chartsift.jobs.models import Job
 
 MODEL_FOLDER = "models"
-ERASED = "A patient was erased, and with them the version that accepted. What it had accepted went back to people."
+ERASED = (
+    "A patient was erased, and with them the version that accepted. What it had accepted went back to people, "
+    "and the version that replaces it takes the same test."
+)
 
 _tidied: dict[int, int] = {}
 """By project, the count of erasures that this process has caught up with."""
@@ -68,7 +71,7 @@ def forget(project_id: int, subject_ids: Collection[int]) -> int:
     # First, since a deep model's process writes nothing once its job is cancelled.
     queue.cancel(Job.objects.filter(project=project_id, kind__in=[schedule.TRAIN, schedule.FORECAST]))
     for goal in Goal.objects.filter(version__in=tainted):
-        goals.revoke(goal, project_id, ERASED)
+        goals.revoke_and_test_again(goal, project_id, ERASED)
     remove_versions(tainted)
     trainings.drop_checkpoints(runs)
     for run in {run.model_id: run for run in wanted}.values():

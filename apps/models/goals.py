@@ -1,15 +1,18 @@
 """Goals for automation: setting one, and withdrawing what it accepted."""
 
+import math
 from typing import Any
 
 from django.db import transaction
+from django.db.models import BigIntegerField, F
+from django.db.models.functions import Coalesce
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import facts
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Fact, Option, Suggestion
+from chartsift.apps.annotation.models import Fact, Option, Subject, Suggestion
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import Goal, QuestionModel
 from chartsift.apps.models.topics import Topic, locked, model_called, topics_in
@@ -39,6 +42,26 @@ def fewest_answers(target: float, *, is_single_test: bool) -> int:
     from chartsift.apps.models.learning import thresholds
 
     return thresholds.answers_until_test(thresholds.Goal(target, once=is_single_test), thresholds.Ledger(), 0) or 0
+
+
+def obtainable_answers(topic: Topic, goal: Goal | None) -> int:
+    """About how many more audit answers that count today's documents could give.
+
+    A patient counts once, and not at all if the model has learned from them.
+    """
+    subjects = Subject.objects.filter(project=topic.lead.project_id, level=topic.lead.level).exclude(
+        state__in=facts.SET_ASIDE
+    )
+    subjects = subjects.annotate(
+        owner=Coalesce("document__patient", "patient", -F("document"), output_field=BigIntegerField())
+    )
+    by_people = Fact.objects.filter(question=topic.lead).exclude(state__in=Fact.BY_MODEL)
+    answered = subjects.filter(pk__in=by_people.values("subject"))
+    untouched = subjects.filter(is_audit=True).values("owner").difference(answered.values("owner")).count()
+    if not (goal and goal.option_id and (audited := answered.filter(is_audit=True).count())):
+        return untouched
+    # Only those with the option count. One is added, so that an option that has yet to turn up is not ruled out.
+    return math.ceil(untouched * min((goal.answers + 1) / audited, 1))
 
 
 @transaction.atomic
@@ -83,6 +106,16 @@ def revoke(goal: Goal, project_id: int, why: str) -> None:
     goal.note = why
     goal.save()
     withdraw(project_id)
+
+
+def revoke_and_test_again(goal: Goal, project_id: int, why: str) -> None:
+    """For a version that is lost whatever its figures were. Under the model's lock.
+
+    The last test is struck from the ledger, and its successor takes it again at the same risk. That is no second
+    chance, since the answers played no part in it and nothing that the lost version accepted stands.
+    """
+    goal.tests, goal.tested_on, goal.needed, goal.reviewed = max(goal.tests - 1, 0), 0, 0, ""
+    revoke(goal, project_id, why)
 
 
 @transaction.atomic

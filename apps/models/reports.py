@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from django.db.models import Count, Q
+
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.models import Answer, Subject
+from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.models import Answer, Fact, Subject
 from chartsift.apps.annotation.replies import Reply, Value
-from chartsift.apps.models import goals
+from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep.offers import is_worth_trying
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, LearningSettings, QuestionModel, Validation, Version
 from chartsift.apps.models.topics import Topic, model_called, with_models
@@ -106,6 +109,31 @@ class Report:
     @cached_property
     def goal(self) -> Goal | None:
         return goals.goal_of(self.topic)
+
+    @cached_property
+    def is_updating(self) -> bool:
+        return schedule.is_updating(self.topic.lead.project_id)
+
+    @cached_property
+    def answered(self) -> dict[str, int]:
+        """What people have answered by now, which the model may have yet to take in."""
+        facts = Fact.objects.filter(question=self.topic.lead, state__in=Fact.BY_PEOPLE)
+        audit = Count("subject", distinct=True, filter=Q(subject__is_audit=True))
+        return facts.aggregate(all=Count("subject", distinct=True), audit=audit)
+
+    @cached_property
+    def audit_unanswered(self) -> int:
+        lead = self.topic.lead
+        sample = Subject.objects.filter(project=lead.project_id, level=lead.level, is_audit=True)
+        return max(sample.exclude(state__in=SET_ASIDE).count() - self.answered["audit"], 0)
+
+    @cached_property
+    def obtainable(self) -> int:
+        return goals.obtainable_answers(self.topic, self.goal)
+
+    @property
+    def is_goal_out_of_reach(self) -> bool:
+        return bool(self.goal and not self.is_updating and (self.goal.needed or 0) > self.obtainable)
 
     @cached_property
     def accepted(self) -> int:

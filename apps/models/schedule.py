@@ -49,6 +49,12 @@ def start_over(project_id: int, **_: Any) -> None:
         ask(SWEEP, project_id, delay=1)
 
 
+def is_updating(project_id: int) -> bool:
+    """Whether answers have yet to reach the stored counts, versions and evaluations."""
+    jobs = Job.objects.filter(project=project_id, kind__in=[LEARN, FREEZE, STUDY])
+    return jobs.filter(state__in=[State.WAITING, State.RUNNING]).exists()
+
+
 def hurry_the_overdue() -> None:
     """The background job that has waited longest gets a slice before the next answer, so that none is starved.
 

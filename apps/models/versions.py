@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from django.core.files.storage import default_storage
@@ -17,6 +18,7 @@ from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subj
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.documents.models import Document
 from chartsift.apps.models import schedule
+from chartsift.apps.models.learning.deep.archives import write_joined
 from chartsift.apps.models.learning.papers.names import Recipe
 from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.lessons import Lesson
@@ -134,7 +136,19 @@ def download(member: Member, key: str, number: int) -> tuple[IO[bytes], str]:
     if version.is_outside:
         raise Http404
     audit.record(member, "model.downloaded", topic.lead, version=number)
-    return default_storage.open(version.file), f"{topic.lead.key}-version-{number}.tar"
+    file = _joined_file(version) if version.is_joined else default_storage.open(version.file)
+    return file, f"{topic.lead.key}-version-{number}.tar"
+
+
+def _joined_file(version: Version) -> IO[bytes]:
+    """The network is stored once, as the training's other version."""
+    assert version.training
+    network = version.training.versions.exclude(pk=version.pk).get()
+    file = TemporaryFile()  # noqa: SIM115  The response closes it.
+    with default_storage.open(version.file) as quick, default_storage.open(network.file) as deep:
+        write_joined(file, quick=quick, deep=deep, blend=version.training.blend)
+    file.seek(0)
+    return file
 
 
 @transaction.atomic

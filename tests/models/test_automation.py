@@ -10,9 +10,11 @@ from chartsift.apps.annotation.models import Fact, Question, Suggestion
 from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.documents.intake.settings import change_settings
+from chartsift.apps.documents.models import Patient
 from chartsift.apps.models import goals
 from chartsift.apps.models.models import Goal, LearningSettings
 from chartsift.errors import UserError
+from chartsift.workflows.erasure import ordering
 from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, noise, suggestion, work
 from tests.models.test_fields import pathology
@@ -50,6 +52,58 @@ def test_it_says_how_many_more_answers_it_needs_and_accepts_nothing(project, kin
     assert (goal["needed"], goal["answers"], goal["version"], accepted()) == (140, 9, None, set())
     assert api.put(GOAL, {"target": 1}).status_code == 400
     assert api.put(GOAL, {"target": 0.9, "option": "nothing"}).status_code == 400
+
+
+def test_it_says_when_the_project_cannot_give_the_answers_that_it_needs(project, kind, manager, api_as, pages_as, pool):
+    taught, twice = (Patient.objects.create(project=project, record_number=number) for number in "12")
+    label(kind, add_reports(project, 1, patient=taught) | add_reports(project, 9, is_audit=True))
+    for patient in (taught, twice, None):
+        add_reports(project, 2, is_audit=True, seed="open", patient=patient)
+    goals.set_goal(manager, "type", target=0.9)
+    work()
+    goal, browser = api_as(manager).get(GOAL).json(), pages_as(manager)
+    assert (goal["needed"], goal["obtainable"]) == (38, 3)
+    assert "can give only about 3 more" in browser.get("/p/study/models/type/automation/").text
+    assert "Needs more documents" in browser.get("/p/study/models/").text
+    assert "has 6 left to answer" in browser.get("/p/study/models/type/").text
+    goals.set_goal(manager, "type", target=0.65)
+    work()
+    assert "Labelling alone cannot" not in browser.get("/p/study/models/type/automation/").text
+
+
+def test_pages_give_no_stale_count_while_work_is_queued_and_refresh_until_it_is_done(
+    project, kind, manager, pages_as, pool
+):
+    label(kind, add_reports(project, 9, is_audit=True))
+    goals.set_goal(manager, "type", target=0.9)
+    browser = pages_as(manager)
+
+    def pages():
+        return [browser.get(f"/p/study/models/{path}").text for path in ("type/automation/", "type/", "")]
+
+    automation, quality, _ = waiting = pages()
+    assert "have given 9 audit answers" in automation
+    assert "have given 17 answers, 9 of them" in quality
+    assert all("hx-trigger" in page and "It has 0" not in page and "from 0" not in page for page in waiting)
+    work()
+    assert "It has 9," in pages()[0]
+    assert not any("hx-trigger" in page for page in pages())
+
+
+@pytest.mark.parametrize("is_single_test", [False, True])
+def test_it_turns_on_again_after_an_erasure_without_more_answers(project, kind, manager, is_single_test):
+    patient = Patient.objects.create(project=project, record_number="770319")
+    label(kind, add_reports(project, 1, patient=patient) | add_reports(project, 8))
+    label(kind, add_reports(project, 14, is_audit=True))
+    add_reports(project, 6, seed="pool")
+    goals.set_goal(manager, "type", target=0.7, is_single_test=is_single_test)
+    work()
+    lost = Goal.objects.get().version_id
+    ordering.erase(manager, patient.pk, record_number="770319")
+    work()
+    goal = Goal.objects.get()
+    assert len({None, lost, goal.version_id}) == 3
+    assert (goal.tests, goal.confidence, len(accepted()) >= 5) == (1, 0.95, True)
 
 
 def test_only_the_frozen_version_accepts(project, kind, annotator, pool, audited):

@@ -3,9 +3,11 @@ from typing import Any
 from rest_framework import serializers
 
 from chartsift.apps.annotation.serializers import LARGEST_ID, EntrySerializer, SuggestionSerializer
+from chartsift.apps.models.goals import obtainable_answers
 from chartsift.apps.models.learning.papers.names import HELP
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
 from chartsift.apps.models.reports import Report, figures_of
+from chartsift.apps.models.topics import model_called
 from chartsift.web.concurrency import EditSerializer
 
 MOST_POSTED = 1000
@@ -58,11 +60,16 @@ class GoalSerializer(EditSerializer):
     confidence = serializers.FloatField(read_only=True)
     answers = serializers.IntegerField(read_only=True, help_text="Audit answers that count.")
     needed = serializers.IntegerField(read_only=True, allow_null=True, help_text="Null if no test is left.")
+    obtainable = serializers.SerializerMethodField(help_text="About how many more today's documents could give.")
     version = serializers.IntegerField(read_only=True, allow_null=True, source="version.number")
     threshold = serializers.FloatField(read_only=True, allow_null=True)
     bound = serializers.FloatField(read_only=True, allow_null=True)
     saved = serializers.FloatField(read_only=True, help_text="The share of the pool that needs no person.")
     note = serializers.CharField(read_only=True)
+
+    def get_obtainable(self, goal: Goal) -> int:
+        topic, _ = model_called(goal.model.question.project_id, goal.model.question.key)
+        return obtainable_answers(topic, goal)
 
     def to_representation(self, goal: Goal) -> dict[str, Any]:
         return {**super().to_representation(goal), "option": goal.option.key if goal.option else ""}

@@ -32,7 +32,7 @@ _KINDS = {
     "joined": f"{_ROOM}.deep.pair:JoinedLearner",
 }
 _DEEP_KINDS = ("deep", "tagger", "joined")
-_KIND_FILE = "kind.json"
+KIND_FILE = "kind.json"
 
 
 def learner_names(*, deep: bool = False) -> tuple[str, ...]:
@@ -105,12 +105,12 @@ def save_learner(learner: Learner, folder: Path) -> None:
     kind = next(exact, module.removeprefix(f"{_ROOM}.").partition(".")[0])
     folder.mkdir(parents=True, exist_ok=True)
     learner.save(folder)
-    (folder / _KIND_FILE).write_text(json.dumps(kind))
+    (folder / KIND_FILE).write_text(json.dumps(kind))
 
 
 def load_learner(folder: Path, *, cache: Path | None = None) -> Learner:
     try:
-        kind = json.loads((folder / _KIND_FILE).read_text())
+        kind = json.loads((folder / KIND_FILE).read_text())
         address = _KINDS[kind]
     except (OSError, ValueError, KeyError, TypeError):
         raise UserError(f"{folder} does not hold a saved model.") from None

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
+from chartsift.accounts.retries import posted_once
 from chartsift.accounts.roles import Right
 from chartsift.apps.models import goals, schedule, versions
 from chartsift.apps.models.learning.papers.names import HELP
@@ -18,7 +19,7 @@ from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import whole_number
 
-USUAL_TARGETS = (0.9, 0.95, 0.98, 0.99)
+USUAL_TARGETS = (0.8, 0.9, 0.95, 0.98, 0.99)
 
 
 @project_page(Right.MANAGE)
@@ -36,6 +37,7 @@ def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
+@posted_once()
 def versions_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report, form = report_on(member, key), ValidationForm(posted(request))
     if form.is_valid():
@@ -64,7 +66,7 @@ def pin(request: HttpRequest, member: Member, key: str) -> HttpResponse:
 @require_POST
 def update(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     versions.update_now(member, key)
-    messages.success(request, "Saving and evaluating what it has learned. Reload in a moment.")
+    messages.success(request, "Saving and evaluating what it has learned.")
     return redirect("model-versions", member.project.slug, key)
 
 
@@ -90,6 +92,7 @@ def automation_page(request: HttpRequest, member: Member, key: str) -> HttpRespo
             return redirect("model-automation", member.project.slug, key)
     costs = [(t, *(goals.fewest_answers(t, is_single_test=once) for once in (False, True))) for t in USUAL_TARGETS]
     context = {"report": report, "form": form, "goal": goal, "guarded": guarded, "costs": costs}
+    context["most_answers"] = report.obtainable + (goal.answers if goal else report.answered["audit"])
     return render(request, "models/automation.html", context)
 
 

@@ -1,5 +1,8 @@
 """A deep model suggests only once it has won, and then still follows each answer."""
 
+import tarfile
+from io import BytesIO
+
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -9,6 +12,8 @@ from chartsift.apps.models import goals, versions
 from chartsift.apps.models.deep import offers, trainings
 from chartsift.apps.models.deep.standing import standings
 from chartsift.apps.models.learning import thresholds
+from chartsift.apps.models.learning.protocol import Item
+from chartsift.apps.models.learning.registry import load_learner
 from chartsift.apps.models.models import Forecast, Goal, QuestionModel, Training, TrainingFile, Version
 from chartsift.apps.models.reports import report_on
 from chartsift.apps.models.studies import trials
@@ -30,7 +35,9 @@ def follow_answers():
         assert worker.perform(job) is None
 
 
-def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(project, order, manager, tiny, api_as, pages_as):
+def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
+    project, order, manager, tiny, api_as, pages_as, tmp_path
+):
     taught, backlog = teach(order), add_notes(project, 10, "backlog")
     disputed = next(iter(taught))
     label(order, {disputed: "after"}, rater="another")
@@ -48,6 +55,13 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(project, ord
     assert named == sorted(fair.values_list("pk", flat=True))
     assert not TrainingFile.objects.exists()
     assert "It won on the audit sample" in pages_as(manager).get(PAGE).text
+    download = api.get(f"{API}versions/{training['versions'][1]['number']}/file/")
+    with tarfile.open(fileobj=BytesIO(b"".join(download.streaming_content))) as archive:
+        archive.extractall(tmp_path, filter="data")
+    joined = load_learner(tmp_path)
+    said = joined.suggest([Item(str(n), note(answer, "new")) for n, answer in enumerate(("before", "after"))])
+    assert [one.chosen[0].value for one in said] == ["before", "after"]
+    assert vars(joined.blend) == Training.objects.get().blend
     backlog |= add_notes(project, 4, "later")
     work()
     assert {document: suggested(document, order) for document in backlog} == backlog

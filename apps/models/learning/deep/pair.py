@@ -6,13 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
+from chartsift.apps.models.learning.deep.archives import BLEND_FILE, DEEP_FOLDER, QUICK_FOLDER
 from chartsift.apps.models.learning.deep.joining import Blend, fit_blend, join
 from chartsift.apps.models.learning.deep.learner import DeepLearner
 from chartsift.apps.models.learning.protocol import Example, Item, Learner, Prediction, Task, WarmLearner
 from chartsift.apps.models.learning.registry import load_learner, save_learner
 from chartsift.errors import UserError
-
-_FILE = "blend.json"
 
 
 def weigh(quick: Learner, deep: DeepLearner, examples: Sequence[Example], pool: Sequence[Item] = ()) -> Blend:
@@ -58,16 +57,16 @@ class JoinedLearner:
         return join(self.task, quick, self.deep.suggest(items, evidence=evidence), self.blend)
 
     def save(self, folder: Path) -> None:
-        save_learner(self.quick, folder / "quick")
-        save_learner(self.deep, folder / "deep")
-        (folder / _FILE).write_text(json.dumps(asdict(self.blend)))
+        save_learner(self.quick, folder / QUICK_FOLDER)
+        save_learner(self.deep, folder / DEEP_FOLDER)
+        (folder / BLEND_FILE).write_text(json.dumps(asdict(self.blend)))
 
     @classmethod
     def load(cls, folder: Path, *, cache: Path | None = None) -> Self:
         try:
-            blend = Blend(**json.loads((folder / _FILE).read_text()))
+            blend = Blend(**json.loads((folder / BLEND_FILE).read_text()))
         except (OSError, ValueError, TypeError) as error:
             raise UserError(f"The model in {folder} is damaged. Train it again.") from error
-        deep = load_learner(folder / "deep")
+        deep = load_learner(folder / DEEP_FOLDER)
         assert isinstance(deep, DeepLearner)
-        return cls(load_learner(folder / "quick", cache=cache), deep, blend)
+        return cls(load_learner(folder / QUICK_FOLDER, cache=cache), deep, blend)
