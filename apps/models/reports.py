@@ -131,6 +131,11 @@ class Report:
     def obtainable(self) -> int:
         return goals.obtainable_answers(self.topic, self.goal)
 
+    @cached_property
+    def most_audit_answers(self) -> int:
+        """Those that count for the goal, and those still to be had."""
+        return self.obtainable + (self.goal.answers if self.goal and not self.is_updating else self.answered["audit"])
+
     @property
     def is_goal_out_of_reach(self) -> bool:
         return bool(self.goal and not self.is_updating and (self.goal.needed or 0) > self.obtainable)

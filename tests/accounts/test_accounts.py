@@ -65,7 +65,7 @@ def test_a_removed_member_loses_access_at_once_and_rejoins_without_old_roles(man
     assert api_as(manager).delete(f"{API}/members/{clinician.pk}/").status_code == 204
     assert (theirs.get(f"{API}/").status_code, browser.get("/p/study/").status_code) == (404, 404)
     browser.post(invitations.invite(manager, roles=["researcher"])[1])
-    assert theirs.get(f"{API}/").json()["roles"] == ["researcher"]
+    assert browser.get(f"{API}/").json()["roles"] == ["researcher"]
 
 
 def test_a_project_keeps_a_manager(manager, api_as):

@@ -83,6 +83,7 @@ def test_pages_give_no_stale_count_while_work_is_queued_and_refresh_until_it_is_
 
     automation, quality, _ = waiting = pages()
     assert "have given 9 audit answers" in automation
+    assert "can give about 9 in all" in automation
     assert "have given 17 answers, 9 of them" in quality
     assert all("hx-trigger" in page and "It has 0" not in page and "from 0" not in page for page in waiting)
     work()

@@ -92,7 +92,6 @@ def automation_page(request: HttpRequest, member: Member, key: str) -> HttpRespo
             return redirect("model-automation", member.project.slug, key)
     costs = [(t, *(goals.fewest_answers(t, is_single_test=once) for once in (False, True))) for t in USUAL_TARGETS]
     context = {"report": report, "form": form, "goal": goal, "guarded": guarded, "costs": costs}
-    context["most_answers"] = report.obtainable + (goal.answers if goal else report.answered["audit"])
     return render(request, "models/automation.html", context)
 
 
