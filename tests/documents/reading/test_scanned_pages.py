@@ -68,7 +68,8 @@ def test_a_standard_fax_gets_square_pixels(read_page, tmp_path):
     fax = bilevel(printed().resize((900, 200)))
     page = read_page(saved(fax, tmp_path, "TIFF", compression="group3", dpi=(200, 100)))
     assert (page.width, page.height) == Image.open(io.BytesIO(page.image)).size == (900, 400)
-    assert "pleural effusion" in page.text
+    # At this resolution the dot of an i is a toss-up, which processors decide differently.
+    assert "The lungs are clear and the heart" in page.text
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
