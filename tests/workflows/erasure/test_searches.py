@@ -102,6 +102,6 @@ def test_a_search_that_an_earlier_release_cleared_is_not_taken_for_everything(ot
     freeze("Cleared", query="knee"), freeze("Whole")
     Dataset.objects.update(query="")
     with connection.cursor() as cursor:
-        cursor.execute(import_module("chartsift.apps.search.migrations.0005_dataset_erasures").NOTE_CLEARED)
+        cursor.execute(import_module("chartsift.apps.search.migrations.0007_dataset_erasures").NOTE_CLEARED)
     statuses = [freeze.api.post(f"{API}datasets/", {"name": name}).status_code for name in ("Cleared", "Whole")]
     assert statuses == [400, 201]

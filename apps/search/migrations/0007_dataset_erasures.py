@@ -19,7 +19,7 @@ END_RELEASES = """
 
 
 class Migration(migrations.Migration):
-    dependencies = [("search", "0004_sign_off_patient_and_met_rules"), ("accounts", "0003_request_counts")]
+    dependencies = [("search", "0006_index_hyphenated_words"), ("accounts", "0003_request_counts")]
 
     operations = [
         migrations.AddField(
