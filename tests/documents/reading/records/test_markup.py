@@ -1,7 +1,7 @@
 import pytest
 
+from chartsift.apps.documents.reading.records.formatting.runs import NotRead
 from chartsift.apps.documents.reading.records.markup import html_text
-from chartsift.apps.documents.reading.records.runs import NotRead
 from chartsift.errors import UserError
 
 STYLES = """<style><!--

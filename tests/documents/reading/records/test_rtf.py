@@ -3,8 +3,8 @@ from contextlib import suppress
 
 import pytest
 
+from chartsift.apps.documents.reading.records.formatting.runs import NotRead
 from chartsift.apps.documents.reading.records.rtf import rtf_text
-from chartsift.apps.documents.reading.records.runs import NotRead
 from chartsift.errors import UserError
 
 HEADER = (

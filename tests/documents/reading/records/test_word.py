@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from chartsift.apps.documents.reading.records.runs import NotRead
+from chartsift.apps.documents.reading.records.formatting.runs import NotRead
 from chartsift.apps.documents.reading.records.word import read_word
 from chartsift.errors import UserError
 

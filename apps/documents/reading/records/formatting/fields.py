@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from chartsift.apps.documents.reading.records.equations import equation_text
-from chartsift.apps.documents.reading.records.runs import Format, NotRead, Writer
+from chartsift.apps.documents.reading.records.formatting.equations import equation_text
+from chartsift.apps.documents.reading.records.formatting.runs import Format, NotRead, Writer
 from chartsift.apps.documents.reading.typography import UNKNOWN, is_symbol_font, subscript, superscript
 
 _SYMBOL = re.compile(r"\s*SYMBOL\s+(?:0x([0-9a-f]{1,4})|(\d{1,5}))\b", re.IGNORECASE)

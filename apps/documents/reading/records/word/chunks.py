@@ -7,9 +7,9 @@ import re
 
 from chartsift.apps.documents.reading.pages import Text
 from chartsift.apps.documents.reading.records import characters
+from chartsift.apps.documents.reading.records.formatting.runs import NotRead
 from chartsift.apps.documents.reading.records.markup import html_text
 from chartsift.apps.documents.reading.records.rtf import rtf_text
-from chartsift.apps.documents.reading.records.runs import NotRead
 
 _MHT = re.compile(rb"(?:[\w-]+:[^\n]*+\n(?:[ \t][^\n]*+\n)*+)*?(?:MIME-Version|Content-Type):", re.IGNORECASE)
 

@@ -9,7 +9,15 @@ from turbohtml import Document, Element
 from turbohtml.convert import css_specificity
 from turbohtml.cssom import StyleDeclaration, StyleSheet
 
-from chartsift.apps.documents.reading.records.runs import BLACK, SUBSCRIPT, SUPERSCRIPT, WHITE, Color, Format, hex_color
+from chartsift.apps.documents.reading.records.formatting.runs import (
+    BLACK,
+    SUBSCRIPT,
+    SUPERSCRIPT,
+    WHITE,
+    Color,
+    Format,
+    hex_color,
+)
 from chartsift.errors import UserError
 
 Properties = dict[str, str]

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-from chartsift.apps.documents.reading.records.rtf_formatting import Shading, filled
-from chartsift.apps.documents.reading.records.runs import Color
+from chartsift.apps.documents.reading.records.formatting.runs import Color
+from chartsift.apps.documents.reading.records.rtf.formatting import Shading, filled
 
 WORDS = ("trowd", "cellx", "clcbpat", "clshdng")
 _MAX_COLUMNS = 63

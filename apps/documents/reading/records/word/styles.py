@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from xml.etree.ElementTree import Element
 
-from chartsift.apps.documents.reading.records.runs import (
+from chartsift.apps.documents.reading.records.formatting.runs import (
     BLACK,
     SUBSCRIPT,
     SUPERSCRIPT,
@@ -13,7 +13,7 @@ from chartsift.apps.documents.reading.records.runs import (
     Format,
     hex_color,
 )
-from chartsift.apps.documents.reading.records.word_package import is_on, setting
+from chartsift.apps.documents.reading.records.word.package import is_on, setting
 from chartsift.apps.documents.reading.typography import is_symbol_font
 
 Properties = dict[str, Element]

@@ -4,9 +4,9 @@ import codecs
 import re
 from typing import NamedTuple
 
-from chartsift.apps.documents.reading.records.lists import LEVELS, Level, without_bullet
-from chartsift.apps.documents.reading.records.rtf_syntax import Tokens, numbers, split_at
-from chartsift.apps.documents.reading.records.runs import Color
+from chartsift.apps.documents.reading.records.formatting.lists import LEVELS, Level, without_bullet
+from chartsift.apps.documents.reading.records.formatting.runs import Color
+from chartsift.apps.documents.reading.records.rtf.syntax import Tokens, numbers, split_at
 from chartsift.apps.documents.reading.typography import is_symbol_font
 
 _SYMBOL_CHARSET = 2

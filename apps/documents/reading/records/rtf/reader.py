@@ -7,14 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from chartsift.apps.documents.reading.pages import Text
-from chartsift.apps.documents.reading.records import rtf_formatting, rtf_header, rtf_tables
-from chartsift.apps.documents.reading.records.equations import STRUCTURES, equation_text
-from chartsift.apps.documents.reading.records.fields import Field
-from chartsift.apps.documents.reading.records.lists import Level, next_label, without_bullet
-from chartsift.apps.documents.reading.records.rtf_formatting import Formatting, Shading
-from chartsift.apps.documents.reading.records.rtf_header import Font
-from chartsift.apps.documents.reading.records.rtf_syntax import Tokens, numbers
-from chartsift.apps.documents.reading.records.runs import (
+from chartsift.apps.documents.reading.records.formatting.equations import STRUCTURES, equation_text
+from chartsift.apps.documents.reading.records.formatting.fields import Field
+from chartsift.apps.documents.reading.records.formatting.lists import Level, next_label, without_bullet
+from chartsift.apps.documents.reading.records.formatting.runs import (
     PLAIN,
     TICKED,
     UNTICKED,
@@ -25,6 +21,10 @@ from chartsift.apps.documents.reading.records.runs import (
     Writer,
     finished,
 )
+from chartsift.apps.documents.reading.records.rtf import header, tables
+from chartsift.apps.documents.reading.records.rtf.formatting import FORMATTING_WORDS, Formatting, Shading
+from chartsift.apps.documents.reading.records.rtf.header import Font
+from chartsift.apps.documents.reading.records.rtf.syntax import Tokens, numbers
 from chartsift.errors import UserError
 
 MAX_DEPTH = 256
@@ -114,7 +114,7 @@ class _Reader:
         self.shown_margins = {"": True, "r": True, "f": "\\titlepg" in rtf, "l": "\\facingp" in rtf}
         self.flows: defaultdict[str, list[str]] = defaultdict(list)
         self.note_count = 0
-        self.table = rtf_tables.Table()
+        self.table = tables.Table()
         self.changes: dict[tuple[Formatting, str, int], Formatting] = {}
         self.is_next_group_skipped = False
         self.pending = bytearray()
@@ -255,20 +255,20 @@ class _Reader:
     def document(self, word: str, number: int) -> None:
         match word:
             case "ansicpg":
-                self.encoding = rtf_header.encoding_of_page(number) or self.encoding
+                self.encoding = header.encoding_of_page(number) or self.encoding
             case "uc":
                 self.group.fallback_length = max(0, number)
             case "deff":
                 self.default_font = number
             case "fonttbl":
-                self.fonts |= rtf_header.font_table(self.tokens.rest_of_group())
+                self.fonts |= header.font_table(self.tokens.rest_of_group())
             case "colortbl":
-                self.colors = rtf_header.color_table(self.tokens.rest_of_group())
+                self.colors = header.color_table(self.tokens.rest_of_group())
                 self.changes.clear()
             case "listtable":
-                self.lists = rtf_header.list_table(self.tokens.rest_of_group())
+                self.lists = header.list_table(self.tokens.rest_of_group())
             case "listoverridetable":
-                self.list_overrides = rtf_header.list_overrides(self.tokens.rest_of_group())
+                self.list_overrides = header.list_overrides(self.tokens.rest_of_group())
             case "background":
                 if not re.search(r"fillColor\}\s*\{\\sv 16777215", self.tokens.rest_of_group()):
                     self._forget_page_color()
@@ -403,8 +403,8 @@ _ACTIONS: dict[str, Callable[[_Reader, str, int], None]] = {
         (_Reader.end_line, ("line", "page", "column", *_PARAGRAPH_ENDS)),
         (_Reader.document, ("ansicpg", "deff", "fonttbl", "colortbl", "listtable", "listoverridetable", *_ENCODINGS)),
         (_Reader.document, ("uc", "background", "shpfblwtxt")),
-        (_Reader.set_formatting, rtf_formatting.WORDS),
-        (_Reader.describe_row, rtf_tables.WORDS),
+        (_Reader.set_formatting, FORMATTING_WORDS),
+        (_Reader.describe_row, tables.WORDS),
         (_Reader.end_cell, ("cell", "nestcell")),
         (_Reader.end_row, ("row", "nestrow")),
         (_Reader.skip, ("pict", "annotation", *_SKIPPED)),

@@ -10,10 +10,9 @@ from turbohtml import Element
 
 from chartsift.apps.documents.reading.pages import Text
 from chartsift.apps.documents.reading.records.characters import clean
-from chartsift.apps.documents.reading.records.css import Cascade, Properties, is_out_of_sight, points, text_format
-from chartsift.apps.documents.reading.records.equations import equation_text
-from chartsift.apps.documents.reading.records.lists import numeral
-from chartsift.apps.documents.reading.records.runs import (
+from chartsift.apps.documents.reading.records.formatting.equations import equation_text
+from chartsift.apps.documents.reading.records.formatting.lists import numeral
+from chartsift.apps.documents.reading.records.formatting.runs import (
     BLACK,
     GAP,
     TICKED,
@@ -23,6 +22,13 @@ from chartsift.apps.documents.reading.records.runs import (
     NotRead,
     Writer,
     finished,
+)
+from chartsift.apps.documents.reading.records.markup.css import (
+    Cascade,
+    Properties,
+    is_out_of_sight,
+    points,
+    text_format,
 )
 from chartsift.errors import UserError
 

@@ -10,11 +10,10 @@ from xml.etree.ElementTree import Element, ParseError
 
 from chartsift.apps.documents.reading.pages import Text
 from chartsift.apps.documents.reading.records.archives import open_office
-from chartsift.apps.documents.reading.records.css import points
-from chartsift.apps.documents.reading.records.equations import STRUCTURES, equation_text
-from chartsift.apps.documents.reading.records.fields import Field
-from chartsift.apps.documents.reading.records.lists import numeral
-from chartsift.apps.documents.reading.records.runs import (
+from chartsift.apps.documents.reading.records.formatting.equations import STRUCTURES, equation_text
+from chartsift.apps.documents.reading.records.formatting.fields import Field
+from chartsift.apps.documents.reading.records.formatting.lists import numeral
+from chartsift.apps.documents.reading.records.formatting.runs import (
     GAP,
     PLAIN,
     TICKED,
@@ -26,10 +25,11 @@ from chartsift.apps.documents.reading.records.runs import (
     finished,
     hex_color,
 )
-from chartsift.apps.documents.reading.records.word_chunks import chunk_text
-from chartsift.apps.documents.reading.records.word_lists import Lists
-from chartsift.apps.documents.reading.records.word_package import Budget, Package, is_on, setting
-from chartsift.apps.documents.reading.records.word_styles import (
+from chartsift.apps.documents.reading.records.markup.css import points
+from chartsift.apps.documents.reading.records.word.chunks import chunk_text
+from chartsift.apps.documents.reading.records.word.lists import Lists
+from chartsift.apps.documents.reading.records.word.package import Budget, Package, is_on, setting
+from chartsift.apps.documents.reading.records.word.styles import (
     Style,
     Styles,
     font_for,

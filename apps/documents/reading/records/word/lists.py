@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from xml.etree.ElementTree import Element
 
-from chartsift.apps.documents.reading.records.lists import LEVELS, Level, next_label, without_bullet
-from chartsift.apps.documents.reading.records.word_package import is_on, setting
-from chartsift.apps.documents.reading.records.word_styles import Properties
+from chartsift.apps.documents.reading.records.formatting.lists import LEVELS, Level, next_label, without_bullet
+from chartsift.apps.documents.reading.records.word.package import is_on, setting
+from chartsift.apps.documents.reading.records.word.styles import Properties
 from chartsift.apps.documents.reading.typography import symbol_text
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from chartsift.apps.documents.reading.records.runs import GAP
+from chartsift.apps.documents.reading.records.formatting.runs import GAP
 from chartsift.apps.documents.reading.typography import subscript, superscript
 
 STRUCTURES = {

@@ -6,7 +6,7 @@ RTF repeats a style's formatting wherever the style is used, so the style sheet 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from chartsift.apps.documents.reading.records.runs import BLACK, PLAIN, SUBSCRIPT, SUPERSCRIPT, Color, Format
+from chartsift.apps.documents.reading.records.formatting.runs import BLACK, PLAIN, SUBSCRIPT, SUPERSCRIPT, Color, Format
 
 # A background is False where it is clear, and None where it is a pattern or not known.
 Shading = Color | Literal[False] | None
@@ -16,7 +16,20 @@ _NUMBERS = {"f": "font", "itap": "depth", "ls": "list_number", "ilvl": "list_lev
 _SCRIPTS = {"super": SUPERSCRIPT, "sub": SUBSCRIPT, "nosupersub": 0}
 _FILLS = {"cbpat": "paragraph_shading", "chcbpat": "run_shading", "cb": "run_shading", "highlight": "highlight"}
 _PATTERNS = {"shading": "paragraph_shading", "chshdng": "run_shading"}
-WORDS = ("plain", "pard", "intbl", "fs", "cf", "up", "dn", *_SWITCHES, *_NUMBERS, *_SCRIPTS, *_FILLS, *_PATTERNS)
+FORMATTING_WORDS = (
+    "plain",
+    "pard",
+    "intbl",
+    "fs",
+    "cf",
+    "up",
+    "dn",
+    *_SWITCHES,
+    *_NUMBERS,
+    *_SCRIPTS,
+    *_FILLS,
+    *_PATTERNS,
+)
 
 
 def filled(shading: Shading, color_number: int, colors: Mapping[int, Color]) -> Shading:
@@ -47,7 +60,7 @@ class Formatting(NamedTuple):
         return self.is_hidden or self.is_deleted
 
     def after(self, word: str, number: int, colors: Mapping[int, Color]) -> "Formatting":
-        """The formatting that follows one of `WORDS`."""
+        """The formatting that follows one of `FORMATTING_WORDS`."""
         change: dict[str, Any]
         if word == "plain":
             return Formatting()._replace(**{name: getattr(self, name) for name in _PARAGRAPH_DEFAULTS})

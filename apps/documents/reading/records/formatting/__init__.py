@@ -1,0 +1,1 @@
+"""What Word, RTF and HTML have in common: formatted runs, lists, fields and equations."""
