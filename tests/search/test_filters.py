@@ -182,3 +182,9 @@ def test_a_used_name_is_replaced_only_when_asked(clinician, api_as, pages_as):
     assert api_as(clinician).post(f"{API}search/saved/", sent).status_code == 409
     assert SavedSearch.objects.get().query == "cough"
     assert api_as(clinician).post(f"{API}search/saved/", sent | {"replace": True}).json()["query"] == "rash"
+
+
+def test_a_search_for_words_also_asks_for_pages_that_were_set_aside(clinician, pages_as):
+    client, address = pages_as(clinician), "/p/study/mail/set-aside/?q="
+    assert f'hx-get="{address}a%26b"' in client.get(PAGE, {"q": "a&b"}).text
+    assert address not in client.get(PAGE, {"q": "age>1 -cough"}).text

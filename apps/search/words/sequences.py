@@ -1,14 +1,16 @@
 """A document's words in order, as text that a regular expression can search in PostgreSQL and in Python alike.
 
 Each word is a mark, its id in hexadecimal, and its sign if it has one. A last mark ends the sequence.
-A word that is broken across lines has its id before its parts: " whole=first- second;".
+A word that is broken across lines stands before its parts, with a mark of its own: "=whole: first- second;".
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 AFFIRMED, DOUBTED = " ", "!"
-_EITHER = f"[{AFFIRMED}{DOUBTED}]"
+_WHOLE_MARKS = {AFFIRMED: "=", DOUBTED: "~"}
+_SURE, _EITHER = "[ =]", "[ =!~]"
+_SKIPPED_WHOLE = "(?:[=~][0-9a-f]+:)?"
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,13 @@ def code(word_id: int, sign: str) -> str:
 def sequence(codes: Iterable[str], doubted: Collection[int], broken: Mapping[range, int]) -> str:
     """`broken` gives the id of a whole word by the positions of its parts."""
     marked = list(codes)
+    for position in doubted:
+        marked[position] = DOUBTED + marked[position][1:]
     for parts, whole in broken.items():
         first, last = marked[parts[0]], marked[parts[-1]]
         unsigned = last.rstrip("+-")
-        marked[parts[0]] = f"{AFFIRMED}{whole:x}={first[1:]}"
+        marked[parts[0]] = f"{_WHOLE_MARKS[first[0]]}{whole:x}:{first}"
         marked[parts[-1]] = f"{unsigned};{last[len(unsigned) :]}"
-    for position in doubted:
-        marked[position] = DOUBTED + marked[position][1:]
     return "".join(marked) + AFFIRMED
 
 
@@ -40,7 +42,7 @@ def pattern(phrase: Sequence[Slot], *, only_affirmed: bool) -> str:
     """A phrase is affirmed if its first or last word is: either of "non-small cell", "fever without source"."""
     words = list(map(_word, phrase))
     ways = (
-        "".join((AFFIRMED if position == sure else _EITHER) + word for position, word in enumerate(words))
+        _SKIPPED_WHOLE.join((_SURE if position == sure else _EITHER) + word for position, word in enumerate(words))
         for sure in (dict.fromkeys((0, len(words) - 1)) if only_affirmed else [-1])
     )
     return f"(?:{'|'.join(ways)}){_EITHER}"
@@ -49,7 +51,7 @@ def pattern(phrase: Sequence[Slot], *, only_affirmed: bool) -> str:
 def _word(slot: Slot) -> str:
     """It matches a plain word, a part of a broken word, or all of one."""
     ids = "|".join(f"{pk:x}" for pk in sorted(slot.ids))
-    return f"(?:[0-9a-f]+=)?(?:{ids})(?:=[^;]+)?;?[{slot.sign or '+-'}]{'' if slot.sign else '?'}"
+    return f"(?:{ids})(?::[^;]+)?;?[{slot.sign or '+-'}]{'' if slot.sign else '?'}"
 
 
 def words_in(part: str) -> int:

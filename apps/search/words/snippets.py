@@ -76,7 +76,7 @@ def _positions(pattern: re.Pattern[str], sequence: str) -> Iterator[Range]:
     start = position = 0
     while match := pattern.search(sequence, start):
         first = position + sequences.words_in(sequence[start : match.start()])
-        start, position = match.end() - 1, first + sequences.words_in(match[0]) - 1
+        start, position = match.end() - 1, first + sequences.words_in(match[0][:-1])
         yield first, position - 1
 
 
