@@ -100,7 +100,6 @@ def test_filters_work_together_on_a_phone(project, manager, clinician, visit):
     tab.locator(".order summary").click()
     tab.get_by_role("link", name="Latest report date").click()
     expect(tab.locator(".branch summary").first).to_contain_text("Ana")
-    tab.locator(".facet").first.wait_for()
 
     for query in ("Saved", "Replaced"):
         box.fill(query)
