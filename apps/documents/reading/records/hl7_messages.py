@@ -72,13 +72,18 @@ class Segment:
 
     def part(self, value: str, component: int) -> str:
         """The first subcomponent that is filled."""
-        return next(filter(None, self.subcomponents(value, component)), "") if value else ""
+        if not value or value.isalnum():
+            return value if component == 1 else ""
+        return next(filter(None, self.subcomponents(value, component)), "")
 
     def whole(self, value: str, component: int) -> str:
         """For a component of text, in which senders leave “&” unescaped."""
         return self.unescape("".join(value.split(self.marks[1])[component - 1 : component])).replace('""', "").strip()
 
     def get(self, number: int, component: int = 1) -> str:
+        written = self.fields[number] if number < len(self.fields) else ""
+        if not written or written.isalnum():  # Most fields are, and a message has hundreds.
+            return written if component == 1 else ""
         return self.part(self.repeats(number)[0], component)
 
     def text(self, number: int) -> str:
@@ -86,7 +91,9 @@ class Segment:
 
     def concept(self, value: str) -> str:
         """The words for a coded value: its text, alternate text or original text, and only then its code."""
-        return next(filter(None, (self.whole(value, component) for component in (2, 5, 9, 1, 4))), "") if value else ""
+        if not value or value.isalnum():
+            return value
+        return next(filter(None, (self.whole(value, component) for component in (2, 5, 9, 1, 4))), "")
 
     def unescape(self, written: str) -> str:
         if self.marks[3] not in written:
