@@ -74,6 +74,8 @@ def with_rows_matched(form: Form, said: Mapping[int, Said]) -> dict[int, Said]:
     matched = defaultdict(Said, said)
     for group in {(q.level, q.group): q for q in form.asked() if q.group}.values():
         ids = [question.pk for question in form.group_of(group) if question.pk in said]
+        if not any(said[pk].answers for pk in ids):
+            continue
         copies = {pk: Said([copy(answer) for answer in said[pk].answers], copy(said[pk].suggestion)) for pk in ids}
         sources = _sources_to_match(form, list(copies.values()))
         replies = [{one.question_id: Reply.of(form, one) for one in source} for source in sources]

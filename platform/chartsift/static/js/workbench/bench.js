@@ -60,8 +60,8 @@ async function show(item, { isNewPlace = true } = {}) {
   const opened = (sitting = new Sitting(item, definitions, showConflict));
   opened.awaitLearning(() => reopen(false));
   // Only a head start: what comes next is decided when this one is answered.
-  // It takes a rater's slot, so someone who has only looked in gets none.
-  if (item.state !== "leased" || !undoable.length) return;
+  // It takes a rater's slot, so a reviewer who has only looked in gets none.
+  if (item.state !== "leased" || (root.hasAttribute("data-reviewer") && !undoable.length)) return;
   opened.documents.ready.then(() => call("POST", "queue/prefetch/", { holding: [item.id] })).then((next) => next.document && sitting === opened && preload(next), () => {});
 }
 
