@@ -36,7 +36,7 @@ def test_a_researcher_gets_a_frame_in_three_lines(project, manager, researcher, 
     answer(manager, documents[1], kind="letter")
     tab.get_by_role("link", name="New version").click()
     freeze(tab)
-    tab.get_by_role("link", name="Compare with version 1").click()
+    tab.get_by_role("link", name="Changes since version 1").click()
     expect(tab.get_by_text("kind: 1 changed")).to_be_visible()
     tab.get_by_role("link", name="Data sheet").click()
     tab.get_by_label("researcher", exact=True).check()

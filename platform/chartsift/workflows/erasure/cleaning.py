@@ -66,7 +66,7 @@ def _clean_queries(rows: QuerySet[Any], cleaner: QueryCleaner) -> set[int]:
     return changed
 
 
-def _hash_phrases(datasets: QuerySet[Dataset], marks: Marks) -> set[int]:
+def _hash_phrases(datasets: QuerySet[Any], marks: Marks) -> set[int]:
     changed = set()
     for dataset in datasets.filter(marks.hinted_in("phrases")).select_for_update(no_key=True, of=["self"]):
         if naming := [phrase for phrase in dataset.phrases if marks.are_in(phrase)]:
