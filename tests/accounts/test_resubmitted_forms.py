@@ -12,8 +12,8 @@ DATASET = {"name": "D", "unit": "document", "provenance": "people", "validation_
 
 
 def filled_in(browser, path, fields):
-    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)', browser.get(path).text)[1]
-    return {**fields, "csrfmiddlewaretoken": token}
+    token = re.search(r'name="idempotency_key" value="([\w-]+)', browser.get(path).text)[1]
+    return {**fields, "idempotency_key": token}
 
 
 @pytest.mark.parametrize(

@@ -7,24 +7,28 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any, cast
 
+from django import template
 from django.contrib import messages
 from django.core.files import File
 from django.db import transaction
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect
 from django.utils import timezone
+from django.utils.html import format_html
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.encoders import JSONEncoder
 
-from chartsift.accounts.models import Receipt, User, digest_of
+from chartsift.accounts.models import Receipt, User, digest_of, new_secret
 from chartsift.errors import ConflictError
 
 HEADER = "Idempotency-Key"
 LIFETIME = timedelta(hours=24)
 SENT_ALREADY = "That form was sent already, so nothing was done a second time."
+FORM_KEY = "idempotency_key"
 
 View = Callable[..., HttpResponseBase]
+register = template.Library()
 
 
 def once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply: bool) -> HttpResponseBase:
@@ -46,14 +50,18 @@ def once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply
     return response
 
 
+@register.simple_tag
+def idempotency_key() -> str:
+    return format_html('<input type="hidden" name="{}" value="{}">', FORM_KEY, new_secret())
+
+
 def posted_once(advice: str = "") -> Callable[[View], View]:
-    """For a signed-in page whose form creates something. A repeat goes where the first one led, and says so."""
+    """For a signed-in page whose form has an `{% idempotency_key %}`. A repeat goes where the first one led."""
 
     def decorate(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, *args: Any, **parts: Any) -> HttpResponseBase:
-            # Django masks the CSRF token anew for each page, so only a repeat has the same fields.
-            if "csrfmiddlewaretoken" not in request.POST:
+            if FORM_KEY not in request.POST:
                 return view(request, *args, **parts)
             _delete_expired()
             key = digest_of(json.dumps([request.path, sorted(request.POST.lists())]))
