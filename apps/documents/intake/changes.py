@@ -53,10 +53,12 @@ def of_batch(versions: Versions, index: PatientIndex) -> list[Change]:
     return found + [Change(line=arrival.record.line, summary="A new document") for arrival in added if arrival]
 
 
-def of_problems(problems: Iterable[Problem]) -> list[Change]:
-    """For a preview. A cause may quote any patient's cell, so it is not kept here."""
-    left_out = (problem for problem in problems if not problem.is_warning)
-    return [Change(line=one.line, summary="Left out, and any document that it gave stays as it is") for one in left_out]
+def of_problems(upload: Upload, problems: Iterable[Problem]) -> list[Change]:
+    """What is left out now, and was not before. A cause may quote any patient's cell, so it is not kept."""
+    lines = {problem.line for problem in problems if not problem.is_warning}
+    lines -= set(upload.problems.filter(line__in=lines, is_warning=False).values_list("line", flat=True))
+    summary = "Left out, and any document that it gave stays as it is"
+    return [Change(line=line, summary=summary) for line in sorted(filter(None, lines))]
 
 
 def of_patients(index: PatientIndex) -> list[Change]:

@@ -85,7 +85,7 @@ def file_documents(
         if upload.preview_encoding is not None:
             transaction.set_rollback(True)
     if upload.preview_encoding is not None:
-        changes.save(upload, changed + changes.of_problems(problems))
+        changes.save(upload, changed + changes.of_problems(upload, problems))
         return []
     changes.save(upload, changed)
     # Pages of these may be finishing now. The lock decides who sees the other's work.

@@ -215,7 +215,7 @@ def _commit(job: Job, upload: Upload, batch: list[Any], file: Callable[..., obje
         file(upload, good)
     problems = [item for item in batch if isinstance(item, Problem)]
     if upload.preview_encoding is not None:
-        changes.save(upload, changes.of_problems(problems))
+        changes.save(upload, changes.of_problems(upload, problems))
         return
     progress.report(upload, problems)
     if is_last:
