@@ -25,7 +25,7 @@ from chartsift.apps.documents.reading.pages import ReadOptions
 from chartsift.apps.documents.reading.reader import Reader
 from chartsift.apps.mailroom.sorting.cues import Sheet, bundle_cues
 from chartsift.apps.mailroom.sorting.learner import COVER, NO, STARTS, YES, PageItem, PageLearner
-from chartsift.apps.mailroom.sorting.repeats import is_repeat, signature
+from chartsift.apps.mailroom.sorting.repeats import is_repeat, match_pages, signature
 from chartsift.apps.models.learning.protocol import Example
 
 LARGEST = 2565  # pages
@@ -82,8 +82,10 @@ def sent_again(sheets, cache):
     save_fax(path := cache / f"again-{len(sheets)}.tif", pages)
     pairs = [(one.text, other.text) for one, other in zip(sheets, sheets_of(path, cache), strict=True)]
     found = [not set(signature([one])).isdisjoint(signature([other])) for one, other in pairs]
-    flagged = sum(is_found and is_repeat([other], [one]) for is_found, (one, other) in zip(found, pairs, strict=True))
-    print(f"real scans faxed anew: {sum(found)} of {len(pairs)} looked up, {flagged} flagged")
+    flagged = sum(
+        is_found and 0 in match_pages([other], [one]) for is_found, (one, other) in zip(found, pairs, strict=True)
+    )
+    print(f"real scans faxed anew: {sum(found)} of {len(pairs)} looked up, {flagged} shown beside their copy")
 
 
 def main():

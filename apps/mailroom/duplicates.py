@@ -77,7 +77,7 @@ def describe(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
     from chartsift.apps.mailroom.sorting.differences import differences
 
     changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MOST_COMPARED_PAGES]
-    readings = Reading.objects.filter(pk__in=[sheet.page.reading_id for pair in changed for sheet in pair])
+    readings = Reading.objects.filter(pk__in=[sheet.page.reading_id or 0 for pair in changed for sheet in pair])
     texts: dict[int | None, str] = dict(readings.values_list("pk", "text"))
     found = {
         sheet: differences(texts.get(sheet.page.reading_id, ""), texts.get(match.page.reading_id, ""))

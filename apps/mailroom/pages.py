@@ -64,7 +64,7 @@ def _listed(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]
         poor=Count("pk", filter=Q(page__trouble=Page.Trouble.POOR)),
         like_fax=Min("match__fax", filter=Q(guess=cuts.STARTS)),
     )
-    by_fax = {row["fax"]: row for row in tallies}
+    by_fax = {row["fax"]: dict(row) for row in tallies}
     return [(fax, by_fax.get(fax.pk, {})) for fax in faxes]
 
 

@@ -58,6 +58,7 @@ def test_every_released_backup_is_restored_migrated_and_read(released, tmp_path)
         read = run(sys.executable, "-c", GO_ON, data=folder.path)
         assert read.returncode == 0, read.stderr
         expected = json.loads(released.with_name(released.name.replace(".tar.xz", ".json")).read_text())
+        assert ("Deliveries to the record system are held" in restored.stdout) == ("deliveries" in str(expected))
         assert json.loads(read.stdout) == [expected, "sample-key", "waiting.txt"]
 
         (picture,) = folder.files.glob("projects/1/pages/*/*")

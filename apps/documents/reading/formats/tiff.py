@@ -113,7 +113,7 @@ def _losses(image: TiffImagePlugin.TiffImageFile, number: int, last_whole: int, 
     if number == last_whole < count:
         yield f"The file breaks off after its page {number}, and the rest is missing. Ask for it to be sent again."
     elif number == count:
-        page, total, *_ = *tags.get(TAGS.PageNumber, ()), 0, 0
+        page, total = [*tags.get(TAGS.PageNumber, ()), 0, 0][:2]
         # Writers count from 0 or from 1. Any other number is that of a page which was taken out of a longer file.
         if page in (number - 1, number) and total > number:
             yield f"The file holds only {number} of the {total} pages that it announces. Ask for it to be sent again."

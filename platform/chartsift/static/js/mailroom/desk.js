@@ -68,7 +68,11 @@ function confirmPart() {
     change(() => plan.confirm(own));
   }
   const next = nextUnconfirmed();
-  if (next) goTo(next.pages[0]);
+  if (next) {
+    goTo(next.pages[0]);
+    // On a phone the button lies below the page, which must be seen before it is confirmed.
+    part("paper").scrollIntoView({ block: "nearest" });
+  }
   fetchAhead();
 }
 
@@ -88,6 +92,9 @@ async function file() {
     toast("Confirm this document first.", "warn");
     return goTo(nextUnconfirmed().pages[0]);
   }
+  // No key has been needed so far, so this one may have been meant for the fax before.
+  const isAllProposed = plan.sheets.every(({ number, guess }) => plan.aside.get(number) === guess);
+  if (isAllProposed && !confirm("Every page seems to be a cover sheet or blank. Set the whole fax aside?")) return;
   await leave("Nothing was filed.", async () => {
     await callFax("POST", "file/", { version: draft.version, plan });
     return `?filed=${root.dataset.fax}`;

@@ -18,7 +18,7 @@ export function drawRepeatNotice(plan) {
   const { fax, state } = differing ?? copies.find((copy) => copy.state === "set_aside") ?? copies[0];
   const other = [link(fax), state === "set_aside" ? ", where it was set aside. No copy is on file." : `, which ${STATES[state]}.`];
   const isWhole = copies.length === plan.parts.length && copies.every((copy) => !copy.newPages.length);
-  let words = [strong("Partly sent before."), "Some of its pages are also in ", ...other];
+  let words = [strong("Sent twice, in part."), "Some of its pages are also in ", ...other];
   if (differing) words = [strong("It differs"), "from ", ...other, " Read the differences beside each document."];
   else if (isWhole) words = [strong("Sent twice?"), "It says the same as ", ...other, " Cover sheets, handwriting and drawings are not compared."];
   part("repeat-words").replaceChildren(...words);
@@ -50,7 +50,7 @@ function difference(page, { before, old, new: now, after }) {
 function choiceChip(own, copy) {
   if (!copy.isFiled) return chip(`The other ${STATES[copy.state]}`, "");
   if ("replaces" in own) return chip(own.replaces.length ? "Replaces the filed one" : "Keep both", "person");
-  return copy.completed.length ? chip("Replaces the incomplete one", "model") : chip(copy.differs ? "Differs from the filed one" : "Filed already", "warn");
+  return copy.completed.length ? chip("Replaces the incomplete one", "model") : chip(copy.differs ? "Differs" : "Filed already", "warn");
 }
 
 export function copyChoices(plan, own) {
