@@ -17,7 +17,7 @@ from chartsift.accounts.models import Project
 from chartsift.apps.documents.intake import files, page_reading
 from chartsift.apps.documents.intake.copying import new_ids
 from chartsift.apps.documents.intake.filing import is_in_audit_sample
-from chartsift.apps.documents.intake.versions import Version
+from chartsift.apps.documents.intake.versions import NOT_READ, Version
 from chartsift.apps.documents.models import Document, Page, Reading
 
 _COPY_READINGS = """
@@ -127,9 +127,9 @@ def _document(project: Project, piece: Piece) -> Document:
 
 def _not_read(piece: Piece) -> dict[str, str]:
     """A warning follows the pages to any patient, since nobody can say which of them it is about."""
-    inherited = " ".join(dict.fromkeys(filter(None, (source.metadata.get("not_read") for source in piece.sources))))
+    inherited = " ".join(dict.fromkeys(filter(None, (source.metadata.get(NOT_READ) for source in piece.sources))))
     said = " ".join([inherited, *(warning for warning in piece.not_read if warning not in inherited)]).strip()
-    return {"not_read": said} if said else {}
+    return {NOT_READ: said} if said else {}
 
 
 def _page(page: Page, document: Document, number: int, readings: Mapping[int, int], quarters: int) -> Page:

@@ -12,6 +12,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.mailroom import counts, holding
 from chartsift.apps.mailroom.models import RESENT, Aside, DismissedUpload, Fax, Sheet
@@ -25,7 +26,9 @@ def files_without_fax(member: Member) -> QuerySet[Upload]:
     ended = Upload.objects.filter(project=member.project_id, is_mail=True).exclude(pk__in=Upload.objects.active())
     gave_fax = Document.objects.filter(upload=OuterRef("pk")).exclude(mail="")
     is_own = Q(uploaded_by=member.user_id, created_at__gt=timezone.now() - RECENT) & ~Q(kind="zip")
-    found = ended.filter(counts.UNOPENED | Q(kind="zip", problems__is_warning=False) | (is_own & ~Exists(gave_fax)))
+    is_refused = Q(kind="document", state=Upload.State.FAILED)
+    is_lost = counts.UNOPENED | Q(kind="zip", problems__is_warning=False)
+    found = ended.filter(is_lost | ((is_own | is_refused) & ~Exists(gave_fax)))
     first_copy = Fax.objects.filter(project=member.project_id, document__upload__sha256=OuterRef("sha256"))
     found = Upload.objects.filter(pk__in=found).exclude(Exists(DismissedUpload.objects.filter(upload=OuterRef("pk"))))
     return found.annotate(earlier_fax=Subquery(first_copy.order_by("pk").values("pk")[:1]))
@@ -41,12 +44,12 @@ def incomplete_faxes(member: Member) -> QuerySet[Fax]:
 
 def warned_documents(fax: Fax) -> QuerySet[Document]:
     holding_pages = Document.objects.current().filter(pk__in=fax.sheets.values("page__document"))
-    return holding_pages.filter(metadata__has_key="not_read").order_by("pk")
+    return holding_pages.filter(metadata__has_key=NOT_READ).order_by("pk")
 
 
 def warnings_of(fax: Fax) -> list[str]:
     """What its documents are known to lack, and why any page could not be read."""
-    found = list(dict.fromkeys(document.metadata["not_read"] for document in warned_documents(fax)))
+    found = list(dict.fromkeys(document.metadata[NOT_READ] for document in warned_documents(fax)))
     failed = fax.sheets.filter(page__trouble=Page.Trouble.FAILED).order_by("number")
     if first := failed.values_list("number", "page__error").first():
         more = failed.count() - 1
@@ -62,7 +65,7 @@ def clear_warnings(member: Member, fax_id: int) -> None:
     holding.check_free(member, fax)
     documents = list(warned_documents(fax).filter(mail=Document.Mail.FILED))
     for document in documents:
-        del document.metadata["not_read"]
+        del document.metadata[NOT_READ]
         document.save(update_fields=["metadata"])
     if ids := [document.pk for document in documents]:
         Fax.objects.filter(pk=fax.pk).update(is_warning_dismissed=True)

@@ -16,6 +16,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents.intake.uploads import MAX_BYTES
+from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import SEXES
 from chartsift.apps.mailroom import arrivals, counts, cuts, holding, notices, searching, showing
@@ -60,7 +61,7 @@ def _listed(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]
         all=Count("pk"),
         set_aside=Count("pk", filter=~Q(aside="")),
         failed=Count("pk", filter=Q(page__trouble=Page.Trouble.FAILED)),
-        warned=Count("pk", filter=Q(aside="", page__document__metadata__has_key="not_read")),
+        warned=Count("pk", filter=Q(aside="", page__document__metadata__has_key=NOT_READ)),
         poor=Count("pk", filter=Q(page__trouble=Page.Trouble.POOR)),
         like_fax=Min("match__fax", filter=Q(guess=cuts.STARTS)),
     )

@@ -152,7 +152,7 @@ def test_no_table_or_chart_gives_a_patient_to_a_fax_that_waits(manager, people):
     uploads = [send("index.csv", index, mapping={}) for index in (plain, fuller)]
     for upload in (*uploads, send("hers.pdf", content, patient=people["ada"])):
         assert outcome(upload) == {"failed": 1}
-        assert "waits in the mail room" in upload.problems.get().cause
+        assert "waits in the mail room" in (upload.error or upload.problems.get().cause)
     assert list(Document.objects.values_list("patient", "mail")) == [(None, "waiting")]
 
 
@@ -167,8 +167,8 @@ def test_a_fax_that_was_split_does_not_come_back_whole_under_one_patient(manager
     parts = file(manager, Fax.objects.get(), part([1], people["ada"]), part([2], people["bo"]))
     index = table(("file", "mrn"), ("fax.pdf", people["ada"].record_number)).encode()
     for upload in (send("index.csv", index, mapping={}), send("hers.pdf", content, patient=people["ada"])):
-        assert (outcome(upload), upload.state) == ({"failed": 1}, "done")
-        assert "sorted in the mail room" in upload.problems.get().cause
+        assert outcome(upload) == {"failed": 1}
+        assert "sorted in the mail room" in (upload.error or upload.problems.get().cause)
     assert set(Document.objects.current()) == set(parts)
 
 

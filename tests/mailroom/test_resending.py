@@ -108,7 +108,9 @@ def test_a_real_tiff_that_is_cut_in_a_directory_is_incomplete_until_that_is_dism
     drain()
     fax, pages = Fax.objects.get(), pages_as(clerk)
     assert list(fax.sheets.order_by("number").values_list("guess", flat=True)) == ["blank", "continues"]
-    file(clerk, fax, aside={1: "blank", 2: "other"})
+    [document] = file(clerk, fax, part([1], people["ada"]), aside={2: "other"})
+    for warning in (document.metadata["not_read"], document.upload.problems.get().cause):
+        assert "breaks off after its page 1" in warning
     assert "any later pages are missing" in pages.get(f"/p/study/mail/{fax.pk}/").text
     assert "Ask for it to be sent again" in pages.get("/p/study/mail/").text
     assert "sent again" not in pages.post("/p/study/mail/dismiss/", {"fax": fax.pk}, follow=True).text
