@@ -256,3 +256,30 @@ def test_however_runs_are_split_the_text_is_the_same(read):
         cuts = [(text, properties, generator.randrange(len(text) + 1)) for text, properties in spans]
         lines.append(paragraph(*(run(text[:cut], own) + run(text[cut:], own) for text, own, cut in cuts)))
     assert read("".join(lines)).text.split("\n") == ["Hb 9.5 x10⁻¹² µΛ"] * 50
+
+
+@pytest.mark.parametrize(
+    ("region", "look", "text"),
+    [
+        ("firstRow", 'w:val="0020"', "c d e f"),
+        ("firstRow", 'w:val="0020" w:firstRow="0"', "a b c d e f"),
+        ("lastRow", 'w:lastRow="1"', "a b c d"),
+        ("lastCol", 'w:val="0100"', "a c e"),
+        ("band1Horz", 'w:firstRow="1"', "a b e f"),
+        ("band1Horz", 'w:noHBand="1"', "a b c d e f"),
+        ("swCell", 'w:val="00C0"', "a b c d f"),
+    ],
+)
+def test_a_table_style_hides_only_the_regions_that_are_switched_on(read, region, look, text):
+    hidden = f'<w:tblStylePr w:type="{region}"><w:rPr><w:vanish/></w:rPr></w:tblStylePr>'
+    styles = style("table", "Base", more=f'<w:tblPr><w:tblStyleRowBandSize w:val="1"/></w:tblPr>{hidden}')
+    styles += style("table", "Own", more='<w:basedOn w:val="Base"/>')
+    body = table(*(cell(a) + cell(b) for a, b in ("ab", "cd", "ef")), style="Own")
+    found = read(body.replace("</w:tblPr>", f"<w:tblLook {look}/></w:tblPr>"), styles=styles)
+    assert found.text.split() == text.split()
+    assert found.not_read == (() if text == "a b c d e f" else (NotRead.HIDDEN,))
+
+
+def test_text_in_the_colour_of_its_highlight_is_left_out(read):
+    unseen = run("not ", '<w:color w:val="000080"/><w:highlight w:val="darkBlue"/>')
+    assert read(paragraph("Nodes ", unseen, "involved")).text == "Nodes involved"

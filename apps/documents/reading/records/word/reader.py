@@ -37,6 +37,7 @@ from chartsift.apps.documents.reading.records.word.styles import (
     run_properties,
     shaded,
 )
+from chartsift.apps.documents.reading.records.word.tables import cell_styles
 from chartsift.apps.documents.reading.typography import is_symbol_font, symbol_text
 from chartsift.errors import UserError
 
@@ -75,6 +76,7 @@ class _Document:
         self.body = package.xml(self.main)
         self.styles = Styles(self._related("styles"))
         self.lists = Lists(self._related("numbering"))
+        self.cell_styles: dict[Element, Style] = {}
         self.note_counts: Counter[str] = Counter()
         self.note_formats = {
             kind: setting(self.body, f".//{kind}Pr/numFmt") or usual for kind, usual in _NOTE_FORMATS.items()
@@ -260,6 +262,7 @@ class _Document:
     def _table(self, element: Element, place: _Place) -> None:
         style = self.styles.get("table", setting(element, "tblPr/tblStyle"))
         background = shaded(element.find("tblPr/shd"), None if style.has_shading else place.format.background)
+        self.cell_styles |= cell_styles(element, style)
         place.writer.start_block(place.depth)
         self._children(
             element, place.formatted(background=background)._replace(table_style=style, depth=place.depth + 1)
@@ -279,6 +282,7 @@ class _Document:
 
     def _cell(self, element: Element, place: _Place) -> None:
         place = place.formatted(background=shaded(element.find("tcPr/shd"), place.format.background))
+        place = place._replace(table_style=self.cell_styles.pop(element, place.table_style))
         self._children(element, place if element.find("tcPr/cellDel") is None else place.formatted(is_deleted=True))
         for _ in range(min(int(setting(element, "tcPr/gridSpan") or 1), _MAX_COLUMNS)):
             place.writer.end_cell(place.depth)

@@ -19,12 +19,22 @@ from chartsift.apps.documents.reading.typography import is_symbol_font
 Properties = dict[str, Element]
 
 _HIGHLIGHTS = {
-    "black": BLACK,
-    "white": WHITE,
-    "red": (255, 0, 0),
-    "green": (0, 255, 0),
-    "blue": (0, 0, 255),
-    "yellow": (255, 255, 0),
+    "black": "000000",
+    "white": "FFFFFF",
+    "lightGray": "C0C0C0",
+    "darkGray": "808080",
+    "red": "FF0000",
+    "green": "00FF00",
+    "blue": "0000FF",
+    "darkRed": "800000",
+    "darkGreen": "008000",
+    "cyan": "00FFFF",
+    "magenta": "FF00FF",
+    "yellow": "FFFF00",
+    "darkBlue": "000080",
+    "darkCyan": "008080",
+    "darkMagenta": "800080",
+    "darkYellow": "808000",
 }
 _SCRIPTS = {"superscript": SUPERSCRIPT, "subscript": SUBSCRIPT}
 _FONT_SLOTS = ("ascii", "hAnsi", "eastAsia", "cs")
@@ -32,11 +42,16 @@ _FONT_SLOTS = ("ascii", "hAnsi", "eastAsia", "cs")
 
 @dataclass(frozen=True)
 class Style:
-    """`run` and `paragraph` include what the style inherits. A table style `has_shading` if any of its cells has."""
+    """Its properties include what the style inherits. A table style `has_shading` if any of its cells has.
+
+    `regions` has a table style's run properties for the header row, the last column and so on.
+    """
 
     run: Properties = field(default_factory=dict)
     paragraph: Properties = field(default_factory=dict)
     has_shading: bool = False
+    table: Properties = field(default_factory=dict)
+    regions: dict[str, Properties] = field(default_factory=dict)
 
 
 def run_properties(*sources: Element | None) -> Properties:
@@ -98,11 +113,16 @@ class Styles:
             name = setting(chain[name], "basedOn")
         run: Properties = {}
         paragraph: Properties = {}
+        table: Properties = {}
+        regions: dict[str, Properties] = {}
         for element in reversed(chain.values()):
             run |= run_properties(element.find("rPr"))
             paragraph |= paragraph_properties(element.find("pPr"))
+            for region in element.iterfind("tblStylePr"):
+                regions.setdefault(region.get("type", ""), {}).update(run_properties(region.find("rPr")))
+            table |= {child.tag: child for child in element.iterfind("tblPr/*")}
         shadings = (shading for element in chain.values() for shading in element.iter("shd"))
-        return Style(run, paragraph, any(shaded(shading, WHITE) != WHITE for shading in shadings))
+        return Style(run, paragraph, any(shaded(shading, WHITE) != WHITE for shading in shadings), table, regions)
 
     def run_format(self, own: Properties, styles: tuple[Style, ...], around: Format) -> tuple[Format, tuple[str, ...]]:
         """The format of a run, and its fonts for `font_for`. `styles` are those of its table and paragraph."""
@@ -124,7 +144,7 @@ class Styles:
         if (highlight := setting(merged.get("highlight"))) not in ("", "none"):
             # Automatic text turns white on dark shading, but stays black under a highlight.
             color = color or (BLACK if background == WHITE else None)
-            background = _HIGHLIGHTS.get(highlight)
+            background = hex_color(_HIGHLIGHTS.get(highlight, ""))
         style = around._replace(
             size=_points(setting(merged.get("sz")), 0) or around.size,
             shift=_SCRIPTS.get(setting(merged.get("vertAlign"))) or _points(setting(merged.get("position")), 0),
