@@ -60,6 +60,9 @@ def test_html_reads_as_it_is_shown(html, text):
         ('<span style="background:rgb(0, 0, 0)">not</span>', NotRead.HIDDEN),
         ('<span class=old><i style="text-decoration:none">not</i></span>', NotRead.STRUCK),
         ("<span id=draft><b>not</b></span>", NotRead.STRUCK),
+        ('<span style="color:Navy;background:#000080">not</span>', NotRead.HIDDEN),
+        ('<span style="color:hsl(0, 0%, 100%)">not</span>', NotRead.HIDDEN),
+        ("<style>b::after { content: counter(item) }</style><b></b>", NotRead.GENERATED),
         ("<del>not</del>", NotRead.DELETED),
         ('<img src="scan.png">', NotRead.PICTURES),
         ('<iframe src="report.pdf"></iframe>', NotRead.OBJECTS),
@@ -77,3 +80,20 @@ def test_a_page_that_is_only_a_picture_says_so():
 def test_tags_that_nest_too_deep_are_refused():
     with pytest.raises(UserError, match="nested more than 500 deep"):
         html_text("<div>" * 5000 + "<s>not</s>")
+
+
+@pytest.mark.parametrize(
+    ("rules", "text"),
+    [
+        ('b::before { content: "<" } b:AFTER { content: " \\b5 g/" attr(data-per) }', "K <5 µg/dL"),
+        ("b::after { content: ' H' } p b::after { content: ' L' }", "K 5 L"),
+        ('i:not(.a, .b), p > ::after { content: "2"; vertical-align: super }', "K 5²"),
+        ('b::after { content: "1"; display: inline-block }', "K 5 1"),
+        ('b::after { content: "↑" / "high" }', "K 5↑"),
+        ('b::before { content: "1"; display: none } b::after { content: none; color: white }', "K 5"),
+        ('*::before, *::after { content: ""; display: table } b:hover::after { content: "tip" }', "K 5"),
+    ],
+)
+def test_text_that_a_style_sheet_adds_is_read(rules, text):
+    found = html_text(f"<style>{rules}</style><p>K <b data-per=dL>5</b></p>")
+    assert (found.text, found.not_read) == (text, ())

@@ -39,6 +39,7 @@ class NotRead(StrEnum):
     COMMENTS = "Comments were not read."
     PICTURES = "Pictures were not read. If they hold text, upload the file as a PDF."
     OBJECTS = "Embedded objects, such as charts or attached files, were not read."
+    GENERATED = "Numbers or pictures that a style sheet adds were not read."
     SYMBOLS = "Some symbols could not be identified."
     CUT_SHORT = "The file seems to be cut short, so its end may be missing."
 

@@ -26,6 +26,7 @@ from chartsift.apps.documents.reading.records.formatting.runs import (
 from chartsift.apps.documents.reading.records.markup.css import (
     Cascade,
     Properties,
+    generated_text,
     is_out_of_sight,
     points,
     text_format,
@@ -187,7 +188,9 @@ def _visit(element: Element, place: _Place, cascade: Cascade) -> _Visit:
     elif display == "table-cell":
         _skip_spanned_cells(place)
 
+    _write_generated(element, cascade.properties(element, "before"), inner)
     yield from _content(element, inner, cascade)
+    _write_generated(element, cascade.properties(element, "after"), inner)
 
     if display == "table-cell":
         _end_cell(element, place)
@@ -200,6 +203,18 @@ def _visit(element: Element, place: _Place, cascade: Cascade) -> _Visit:
         writer.end_block(place.depth - (tag == "caption"))
     elif is_apart and tag != "input":  # A box stays directly before its label.
         writer.write(GAP, style)
+
+
+def _write_generated(element: Element, properties: Properties, place: _Place) -> None:
+    """The text of ::before or ::after. A browser shows none on a picture or a field to type in."""
+    if "content" not in properties or element.tag in ("img", "input", "select", "br") or is_out_of_sight(properties):
+        return
+    text, is_whole = generated_text(properties["content"], element)
+    is_apart = properties.get("display", "inline") != "inline" or properties.get("position") == "absolute"
+    gap = GAP if is_apart and text else ""
+    place.writer.write_words(gap + text + gap, text_format(properties, place.format, is_inline=True))
+    if not is_whole:
+        place.writer.not_read.add(NotRead.GENERATED)
 
 
 def _content(element: Element, place: _Place, cascade: Cascade) -> _Visit:

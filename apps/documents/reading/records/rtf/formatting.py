@@ -17,18 +17,8 @@ _SCRIPTS = {"super": SUPERSCRIPT, "sub": SUBSCRIPT, "nosupersub": 0}
 _FILLS = {"cbpat": "paragraph_shading", "chcbpat": "run_shading", "cb": "run_shading", "highlight": "highlight"}
 _PATTERNS = {"shading": "paragraph_shading", "chshdng": "run_shading"}
 FORMATTING_WORDS = (
-    "plain",
-    "pard",
-    "intbl",
-    "fs",
-    "cf",
-    "up",
-    "dn",
-    *_SWITCHES,
-    *_NUMBERS,
-    *_SCRIPTS,
-    *_FILLS,
-    *_PATTERNS,
+    *("plain", "pard", "intbl", "fs", "cf", "up", "dn"),
+    *(*_SWITCHES, *_NUMBERS, *_SCRIPTS, *_FILLS, *_PATTERNS),
 )
 
 
