@@ -36,6 +36,7 @@ def find_struck(
     """Sets `is_struck`, also in the `marked` areas. Returns what OCR must not read, and whether there is a doubt."""
     drawn = [one for one in characters if one.has_ink]  # a thick line hides the middle of the letters
     in_doubt = _mark_crossed(drawn, background)
+    _mark_crossed_out_by_typing(drawn)
     for area in marked:
         for one in drawn:
             one.is_struck |= area.holds_centre_of(one.box)
@@ -66,6 +67,32 @@ def _mark_crossed(characters: Sequence[Character], background: np.ndarray) -> bo
             elif stroke.contrast > STRONG_CONTRAST and sum(one.text.isalnum() for one in crossed) >= 3:
                 in_doubt = True
     return in_doubt
+
+
+def _mark_crossed_out_by_typing(characters: Sequence[Character]) -> None:
+    """A row of Xs typed over a word cancels it. A single X is a tick, which chooses what it lies on."""
+    rows = defaultdict(list)
+    for one in characters:
+        if one.text.isalnum():
+            rows[one.source.direction, round(one.source.baseline)].append(one)
+    for (direction, baseline), row in rows.items():
+        groups: list[list[Character]] = []
+        for cross in sorted((one for one in row if one.text in "Xx"), key=lambda one: one.start):
+            if not groups or cross.start - groups[-1][-1].end > 0.2 * cross.source.size:
+                groups.append([])
+            groups[-1].append(cross)
+        if not (groups := [group for group in groups if len(group) > 1]):
+            continue
+        reach, starts = round(0.25 * groups[0][0].source.size), [group[0].start for group in groups]
+        near = (one for at in range(baseline - reach, baseline + reach + 1) for one in rows.get((direction, at), ()))
+        used = set()
+        for one in near:
+            middle = (one.start + one.end) / 2
+            if one.text not in "Xx" and (index := bisect(starts, middle)) and middle < groups[index - 1][-1].end:
+                one.is_struck = True
+                used.add(index - 1)
+        for cross in (cross for index in used for cross in groups[index]):
+            cross.is_struck = True
 
 
 def _is_typed_over(row: Sequence[Character]) -> bool:

@@ -51,7 +51,7 @@ class Word:
 def assemble_lines(characters: Sequence[Character], background: np.ndarray) -> tuple[list[Line], list[Line]]:
     """The lines, and the longest in each font, to be checked against the pixels."""
     runs = _with_stacked_fractions(list(_runs([one for one in characters if one.is_visible])), background)
-    _join(runs)
+    _join(runs, background)
     lines: list[Line] = []
     longest: dict[int, tuple[int, Line]] = {}
     length = 0
@@ -132,7 +132,7 @@ def _with_stacked_fractions(runs: list[Run], background: np.ndarray) -> list[Run
     return [run for run in runs if run not in merged]
 
 
-def _join(runs: Sequence[Run]) -> None:
+def _join(runs: Sequence[Run], background: np.ndarray) -> None:
     """Gives each run its word."""
     ends: dict[tuple[int, int], list[Run]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.start):
@@ -143,18 +143,21 @@ def _join(runs: Sequence[Run]) -> None:
         if run.previous and not run.separator and _touches(run.previous.characters[-1].box, run.characters[0].box):
             near.append(run.previous)
         near.sort(key=lambda one: (one is not run.previous, abs(run.start - one.end)))
-        word = next((one.word for one in near if one.word and _attach(run, one, one.word)), None) or Word(run)
+        words = (one.word for one in near if one.word and _attach(run, one, one.word, background))
+        word = next(words, None) or Word(run)
         word.runs.append(run)
         run.word = word
         ends[int(run.end // CELL), row].append(run)
 
 
-def _attach(run: Run, left: Run, word: Word) -> bool:
+def _attach(run: Run, left: Run, word: Word, background: np.ndarray) -> bool:
     """Whether the run belongs to the word that `left` is in. If so, sets how it is written."""
     base = word.base
     size = max(base.size, run.size)
     gap, rise = (run.start - left.end) / size, (base.baseline - run.baseline) / size
     if run.direction != left.direction or abs(rise) > 0.75 or (left is not word.runs[-1] and not word.runs[-1].script):
+        return False
+    if abs(rise) > 0.07 and _is_ruled_off(left, run, background):
         return False
     follows = left is run.previous and not run.separator
     touches = gap < 2 * TOUCHING
@@ -170,6 +173,13 @@ def _attach(run: Run, left: Run, word: Word) -> bool:
         word.base = run if run.size > base.size else base
         return True
     return False
+
+
+def _is_ruled_off(left: Run, right: Run, background: np.ndarray) -> bool:
+    """Whether a table's vertical rule stands between them. Neighbouring cells need not share a baseline."""
+    top, bottom = min(one.baseline - 0.7 * one.size for one in (left, right)), max(left.baseline, right.baseline)
+    rules = strokes(background, left.direction * 1j, (top, bottom), (-right.start - 2, -left.end + 2))
+    return any(rule.end - rule.start > 0.9 * (bottom - top) for rule in rules)
 
 
 def _is_script(run: Run, base: Run, touches: bool) -> bool:

@@ -279,3 +279,21 @@ def attached(name):
 )
 def test_what_was_not_read_is_named(own_text, options, expected):
     assert own_text(MARGINS, **options) == ("Margins are not involved", expected)
+
+
+@pytest.mark.parametrize("crosses", [typed("XX", x=119), typed("xxx", x=118, y=701)])
+def test_a_word_that_is_typed_over_with_xs_is_struck(own_text, crosses):
+    assert own_text(MARGINS + crosses) == (WITHOUT_NOT, (pdf_pages.STRUCK,))
+
+
+def test_other_xs_strike_nothing(own_text):
+    assert own_text(typed("Karyotype 46,XX or XXY, Maxxis XXX-XX-12")) == (
+        "Karyotype 46,XX or XXY, Maxxis XXX-XX-12",
+        (),
+    )
+    assert own_text(typed("Y or N") + typed("X"))[1] == ()
+
+
+def test_a_small_number_in_the_next_cell_is_no_exponent(own_text):
+    drawing = typed("Hb") + small(128, 60.2, 704) + ".5 w 59 690 m 59 720 l S"
+    assert own_text(drawing)[0].split() == ["Hb", "128"]
