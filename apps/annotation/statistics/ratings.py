@@ -28,6 +28,8 @@ _PLAIN = (
 )
 # A leading zero marks a code, and a comma before three digits may separate thousands.
 _NUMBER = re.compile(r"(?=.*\d)([-+]?)(0|[1-9]\d*|)(?:\.(\d*)|,(\d\d?))?")
+# With a decimal point or a second comma, the commas can only separate thousands.
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}(?:(?:,\d{3})+|(?:,\d{3})*\.\d+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +115,7 @@ def plain(text: str) -> str:
 def answer_key(text: str) -> str:
     """The same for all spellings of one answer: Yes and ｙｅｓ, or 1, +1, 1.0 and 1,0."""
     key = fold(plain(text))
-    if not (number := _NUMBER.fullmatch(key)):
+    if not (number := _NUMBER.fullmatch(key.replace(",", "") if _GROUPED.fullmatch(key) else key)):
         return key
     digits = f"{number[2] or 0}.{number[3] or number[4] or ''}".rstrip("0").rstrip(".")
     return f"-{digits}" if number[1] == "-" and digits != "0" else digits

@@ -74,6 +74,7 @@ def test_one_positive_each_rules_out_little_whoever_comes_first():
     ("first", "second", "is_same"),
     [
         *((*two, True) for two in [("1", "1.00"), ("10", "+10.0"), ("0", "-0.0"), (".5", "0,50"), ("−2", "-２.０")]),
+        *((*two, True) for two in [("1,080.250", "1080.25"), ("1,000,000", "1000000")]),
         *(
             (*two, True)
             for two in [("No", "ｎｏ\u200b"), ("Crohn’s", "crohn's"), ("ｶﾞﾝ", "ガン"), ("ﬁbrosis", "Fibrosis")]
