@@ -13,8 +13,8 @@ from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake import files, table_warnings
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.documents.reading.records.archives import open_zip
-from chartsift.apps.documents.reading.records.characters import is_gzipped
 from chartsift.apps.documents.reading.records.formats import parquet
+from chartsift.apps.documents.reading.records.gzip_files import is_gzipped
 from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
 from chartsift.apps.documents.reading.records.profile import cached
 from chartsift.apps.documents.reading.records.rows import Row, Source

@@ -127,7 +127,7 @@ def _members(path: Path, folder: str, depth: int, budget: _Budget) -> Iterator[M
 def _named_files(archive: zipfile.ZipFile) -> Iterator[tuple[zipfile.ZipInfo, str]]:
     # Windows and macOS write names in an encoding that they do not state, which zipfile reads as code page 437.
     unstated = {e: e.filename.encode("cp437", "replace") for e in archive.infolist() if not e.flag_bits & _UTF8_NAME}
-    encoding = encoding_of(b"\n".join(name for name in unstated.values() if not name.isascii())) or "cp437"
+    encoding = encoding_of(b"\n".join(name for name in unstated.values() if not name.isascii())).name or "cp437"
     for entry in archive.infolist():
         written = clean(decode_marked(unstated[entry], encoding)) if entry in unstated else entry.filename
         written = unicodedata.normalize("NFC", written).replace("\\", "/")

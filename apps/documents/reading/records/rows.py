@@ -6,7 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from chartsift.apps.documents.reading.records import archives, characters
+from chartsift.apps.documents.reading.records import archives, characters, gzip_files
+from chartsift.apps.documents.reading.records.characters import SAMPLE_BYTES
+from chartsift.errors import UserError
 
 
 @dataclass(slots=True)
@@ -58,15 +60,31 @@ class Source:
 
     @cached_property
     def head(self) -> bytes:
-        return characters.first_bytes(self.path)
+        with gzip_files.open_bytes(self.path) as file:
+            return file.read(SAMPLE_BYTES)
 
     @cached_property
     def text(self) -> str:
-        return characters.first_text(self.path, self.chosen_encoding)
+        """The start of the file, or nothing if it is not text."""
+        encoding = characters.encoding_of(self.head, self.chosen_encoding).name
+        return encoding and characters.clean(characters.decode_marked(self.head, encoding))
 
     @cached_property
+    def found_encoding(self) -> characters.Encoding:
+        if stated := characters.stated_encoding(self.head, self.chosen_encoding):
+            return characters.Encoding(stated)
+        is_wide = characters.may_be_wide(self.head)
+        with gzip_files.open_bytes(self.path) as file:
+            # The first accent may come late in a long export.
+            blocks = iter(lambda: file.read(SAMPLE_BYTES), b"")
+            sample = next((block for block in blocks if is_wide or not block.isascii()), b"")
+            return characters.encoding_of(sample + file.read(SAMPLE_BYTES))
+
+    @property
     def encoding(self) -> str:
-        return characters.encoding_of_file(self.path, self.chosen_encoding)
+        if not self.found_encoding.name:
+            raise UserError("The file holds binary data, not text. Save it as UTF-8 text.")
+        return self.found_encoding.name
 
     @cached_property
     def parts(self) -> frozenset[str]:
@@ -79,7 +97,7 @@ class Source:
     def in_whole_file(self, in_head: int) -> int:
         """How many rows there are if all are like the first. A gzipped file's size does not tell."""
         size = self.path.stat().st_size
-        return 0 if not self.head or characters.is_gzipped(self.path) else in_head * size // len(self.head)
+        return 0 if not self.head or gzip_files.is_gzipped(self.path) else in_head * size // len(self.head)
 
     @property
     def suffix(self) -> str:

@@ -27,12 +27,14 @@ class Table:
     sheet_names: tuple[str, ...]
     sheets: tuple[Sheet, ...]
     encoding: str = ""
+    warnings: tuple[str, ...] = ()
 
     @property
     def about_rows(self) -> int:
         return sum(sheet.about_rows for sheet in self.sheets)
 
     def __iter__(self) -> Iterator[Row | BadRow]:
+        yield from (BadRow(1, warning, is_warning=True) for warning in self.warnings)
         spelling = {column.casefold(): column for column in self.columns}
         for sheet in self.sheets:
             if sheet.is_hidden:
@@ -85,7 +87,9 @@ def open_table(
     if not (visible := [one for one in chosen if not one.is_hidden]):
         raise UserError(f"{source.name} has data only on hidden sheets: {', '.join(names)}. Unhide one, or choose it.")
     main = max(visible, key=lambda one: min(2, known_headers(list(one.columns), source.expected)))
-    return Table(main.columns, names, tuple(chosen), source.encoding if form in (delimited, json_rows) else "")
+    if form not in (delimited, json_rows):
+        return Table(main.columns, names, tuple(chosen))
+    return Table(main.columns, names, tuple(chosen), source.encoding, source.found_encoding.warnings)
 
 
 def read_rows(path: Path | str, required: Sequence[str] = (), one_of: Sequence[str] = ()) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from chartsift.apps.documents.reading.pages import Text
-from chartsift.apps.documents.reading.records import characters, word
+from chartsift.apps.documents.reading.records import characters, gzip_files, word
 from chartsift.apps.documents.reading.records.markup import html_text
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.apps.documents.reading.records.rtf import rtf_text
@@ -57,25 +57,26 @@ def read_text_file(path: Path | str, encoding: str | None = None) -> Text:
         raise UserError("The file is empty.")
     if not is_text_file(path, encoding):
         raise UserError("The file is not plain text, DOCX or RTF. Save it as one of these, or as a PDF.")
-    with characters.open_bytes(source.path) as file:
+    with gzip_files.open_bytes(source.path) as file:
         data = file.read(MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise UserError(f"The text is larger than {MAX_TEXT_BYTES // 2**20} MiB, which is the limit. Split it.")
     if _RTF.match(data):
         return _text_of(data, encoding)
     found = _text_of(data, source.encoding)
+    found = Text(found.text, source.found_encoding.warnings + found.not_read)
     return _page_text(found) if _HTML.match(found.text) else found
 
 
 def _text_of(data: bytes, encoding: str | None = None) -> Text:
     if _RTF.match(data) and (not encoding or b"\\bin" in data):
         return rtf_text(data)
+    encoding, warnings = characters.encoding_of(data, encoding)
     marked = characters.decode_marked(data, encoding)
     found = rtf_text(characters.clean(marked)) if _RTF.match(data) else Text(characters.clean(marked))
-    if characters.UNDECODED not in marked:
-        return found
-    lost = f"Some characters are not valid {characters.encoding_of(data, encoding)}, and are shown as \ufffd."
-    return Text(found.text, (*found.not_read, lost))
+    if characters.UNDECODED in marked:
+        warnings += (f"Some characters are not valid {encoding}, and are shown as \ufffd.",)
+    return Text(found.text, found.not_read + warnings)
 
 
 def attachment_text(data: bytes, content_type: str) -> Text | None:

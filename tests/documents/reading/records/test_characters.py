@@ -3,6 +3,7 @@ import pytest
 from chartsift.apps.documents.reading.pages import ReadOptions
 from chartsift.apps.documents.reading.records.characters import decode
 from chartsift.apps.documents.reading.records.kinds import kind_of
+from chartsift.apps.documents.reading.records.tables import open_table
 from chartsift.apps.documents.reading.records.texts import attachment_text, encoding_used, read_text_file
 from chartsift.errors import UserError
 
@@ -37,6 +38,10 @@ def test_undecodable_bytes_are_reported(save):
     assert found.not_read[0] in attachment_text(data, "text/html").not_read
 
 
+def test_one_broken_byte_does_not_outvote_a_repeated_word(save):
+    assert read_text_file(save("Müller\n".encode() * 9 + b"caf\xe9")).text.startswith("Müller")
+
+
 def test_a_named_encoding_reaches_the_reader(save, shared_reader):
     path = save("Śliwa", encoding="iso-8859-2")
     texts = [next(shared_reader.read(path, [1], ReadOptions(encoding=name))).text for name in ("latin2", "cp1252")]
@@ -64,3 +69,24 @@ def test_hl7_is_recognised_in_any_encoding(save, name, encoding):
 def test_a_sample_that_ends_inside_a_character_is_still_recognised(save, start, encoding):
     text = start + "폐렴소견없음" * 15_000
     assert read_text_file(save(text, encoding=encoding)).text == text
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Wałęsa", "cp1250"), ("Dvořák", "cp1250"), ("Śliwa", "iso8859-2"), ("Ив", "cp1251")]
+)
+def test_a_doubtful_guess_is_named_until_an_encoding_is_chosen(save, name, encoding):
+    path = save(f"id,text\n1,{name}\n", encoding=encoding)
+    warning, _ = open_table(path)
+    assert "guessed" in warning.cause
+    assert (
+        read_text_file(path).not_read == attachment_text(path.read_bytes(), "text/plain").not_read == (warning.cause,)
+    )
+    assert [row.cells["text"] for row in open_table(path, encoding=encoding)] == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("김철수", "cp949"), ("à", "cp1252"), ("Müller, 50 µg, 37°C, £5, 2 cm³", "cp1252")]
+)
+def test_words_that_repeat_in_every_row_read_without_a_warning(save, name, encoding):
+    rows = open_table(save("name\ttext\n" + f"{name}\tNo mass is seen.\n" * 200, encoding=encoding))
+    assert {row.cells["name"] for row in rows} == {name}

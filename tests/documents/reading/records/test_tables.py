@@ -14,7 +14,7 @@ import xlwt
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from chartsift.apps.documents.reading.records import characters, delimited
+from chartsift.apps.documents.reading.records import characters, delimited, gzip_files
 from chartsift.apps.documents.reading.records.rows import BadRow
 from chartsift.apps.documents.reading.records.tables import open_table, read_rows
 from chartsift.errors import UserError
@@ -33,8 +33,13 @@ def written(rows, separator=",", **options):
     return text.getvalue()
 
 
+def is_warning(row):
+    return isinstance(row, BadRow) and row.is_warning
+
+
 def cells(path, **options):
-    return [row.line if isinstance(row, BadRow) else row.cells for row in open_table(path, **options)]
+    rows = open_table(path, **options)
+    return [row.line if isinstance(row, BadRow) else row.cells for row in rows if not is_warning(row)]
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
@@ -162,7 +167,7 @@ def test_gzip_that_is_cut_short_or_expands_is_refused(save, monkeypatch):
     packed = gzip.compress(b"id,text\n" + b"1,a\n" * 100_000)
     with pytest.raises(UserError, match="cut short"):
         cells(save(packed[:-30]))
-    monkeypatch.setattr(characters, "MAX_GZIP_BYTES", 1000)
+    monkeypatch.setattr(gzip_files, "MAX_GZIP_BYTES", 1000)
     with pytest.raises(UserError, match="expands"):
         cells(save(packed))
 
@@ -271,7 +276,7 @@ def test_endless_open_quotes_are_refused(save, monkeypatch):
 @pytest.mark.parametrize("rows", [1, 300])
 def test_the_encoding_is_detected_and_named(save, text, encoding, rows):
     table = open_table(save("id\ttext\n" + f"1\t{text}\n" * rows, encoding=encoding))
-    assert {row.cells["text"] for row in table} == {text}
+    assert {row.cells["text"] for row in table if not is_warning(row)} == {text}
     assert characters.codec_of(table.encoding) == encoding
 
 
