@@ -59,6 +59,8 @@ def slice_of(erasure):
     """Run the erasure's own job once, whatever else waits."""
     Job.objects.filter(group=erasure.job_group).update(priority=999, run_after="2000-01-01T00:00Z")
     assert perform(claim("test", ["read"])) is None
+    # On a slow machine its pause ends early, and it would go ahead of the job that a test means to run.
+    Job.objects.filter(group=erasure.job_group).update(priority=0)
     return now(erasure)
 
 
