@@ -131,7 +131,7 @@ def test_only_a_correction_of_the_same_report_moves_it_to_another_patient(send):
     send("a.hl7", oru("Fracture."))
     unrelated = oru("Gallstones.", number="3", status="C", on="20240101")
     assert outcome(send("b.hl7", oru("Cyst.", number="2", on="20230101") + unrelated)) == {"added": 2}
-    assert outcome(send("c.hl7", oru("Fracture.", number="4", status="C"))) == {"superseded": 1}
+    assert outcome(send("c.hl7", oru("Fracture.", number="4", status="C"))) == {"superseded": 1, "warnings": 1}
     assert outcome(send("a.hl7", oru("Fracture."))) == {"skipped": 1}
     assert sorted(d.patient.record_number[0] for d in Document.objects.current()) == ["2", "3", "4"]
 

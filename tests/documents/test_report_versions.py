@@ -9,6 +9,7 @@ from django.db import transaction
 
 from chartsift.apps.documents.models import Document, Patient, ReadingSettings
 from chartsift.apps.documents.patients import move_document
+from chartsift.apps.documents.reading.records import observations
 from tests.building import add_question, answer, facts_of
 from tests.documents.making import current_texts, outcome, pdf, table
 
@@ -23,6 +24,13 @@ def oru(*results, status="F", issued="", sent="20250310", order="|F1", numbers="
 
 def prose(text, status="F", **more):
     return oru(f"TX|||{text} {status}", status=status, **more)
+
+
+def specimens(*found, status="F", **more):
+    written = (
+        f"SPM|{n}|||^{site}\rOBX|1|ST|D^Diagnosis||{text}||||||{status}\r" for n, (site, text) in enumerate(found, 1)
+    )
+    return oru(status=status, **more) + "".join(written)
 
 
 def fhir(*resources):
@@ -73,6 +81,14 @@ HISTORIES = {
         [("Sodium: 135\nPotassium: 4.1", "corrected")],
     ),
     "one result deleted": ([PANEL, oru("NM|K^Potassium|| D", status="C")], [("Sodium: 140", "corrected")]),
+    "one result was wrong": ([PANEL, oru("NM|K^Potassium||6.9 W", status="C")], [("Sodium: 140", "corrected")]),
+    "one specimen corrected": (
+        [
+            specimens(("Left", "Benign."), ("Right", "Benign.")),
+            specimens(("Right", "Carcinoma."), status="C"),
+        ],
+        [("Specimen 1: Left\nDiagnosis: Benign.\nSpecimen 2: Right\nDiagnosis: Carcinoma.", "corrected")],
+    ),
     "made final": (
         [oru("NM|K^Potassium||6.9 P", status="P"), oru("NM|K^Potassium|| U")],
         [("Potassium: 6.9", "final")],
@@ -148,11 +164,47 @@ def test_a_final_with_the_same_words_keeps_its_answers_and_shows_its_status(send
         (oru("TX|G^Gross||Skin. F", "TX|D^Dx||Left. F"), oru("TX|D^Dx||Right. C", status="C"), "only part"),
         (PANEL, prose("One.", order="|F2") + "DSC|K1\r", "has not arrived"),
         (PANEL, fhir(report("Low.", result=[{"reference": "Observation/9"}])), "were not sent"),
+        (PANEL, fhir(report("Low.")), "only by the server's id"),
+        (specimens(("Left", "Benign.")), specimens(("Right", "Carcinoma."), sent="20250311"), "this one lacks"),
+        (prose("Left."), prose("Right.").replace("202503", "202603"), "another date has its order number"),
+        (prose("Left."), prose("Right.", "C", numbers="8^^^North^MR"), "Another patient has a report"),
+        (prose("Left.", "C"), prose("Right.", numbers="8^^^North^MR"), "Another patient has a report"),
     ],
 )
 def test_a_doubt_is_named(send, first, second, said):
     send("feed", first)
     assert said in warnings(send("feed", second))
+
+
+def test_an_addendum_about_one_specimen_does_not_stand_under_the_other(send):
+    def order(site, result, status="F"):
+        return oru(result, status=status) + f"SPM|1|||^{site}\r"
+
+    right = order("Right", "ST|D^Diagnosis||Benign. F")
+    send("feed", order("Left", "ST|D^Diagnosis||Carcinoma. F") + right[right.index("OBR") :])
+    send("feed", order("Left", "ST|A^Addendum||Receptors positive. C", "C"))
+    assert current_texts()[0].split("\n") == [
+        *("Specimen: Left", "Diagnosis: Carcinoma."),
+        *("Specimen: Right", "Diagnosis: Benign."),
+        *("Specimen: Left", "Addendum: Receptors positive."),
+    ]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_new_version_does_not_merge_all_the_earlier_ones_again(send, monkeypatch, step):
+    merges, updated = [], observations.updated
+    monkeypatch.setattr(observations, "updated", lambda *given: merges.append(1) or updated(*given))
+    sent = [oru(f"NM|K^Potassium||{n} C", status="C", issued=f"2025030510{n}") for n in range(10, 50)]
+    send("feed", "".join(sent[::step]))
+    assert current_texts() == ["Potassium: 49"]
+    assert len(merges) < 4 * len(sent)
+
+
+def test_a_warning_is_about_the_latest_version_of_those_in_one_file(send):
+    link = "OBX|2|RP|||elsewhere.pdf\r"
+    assert outcome(send("feed", prose("Left.", "P") + link + prose("Left."))) == {"added": 1, "updated": 1}
+    later = prose("Right.", "P", order="|F2") + prose("Right.", order="|F2") + link
+    assert "only links to" in warnings(send("feed", later))
 
 
 def test_a_correction_follows_a_report_that_was_moved(send, project, manager):
@@ -203,6 +255,9 @@ def test_a_named_authority_joins_messages_resources_and_tables(send, project):
     send("table.csv", table(("mrn", "text"), ("7", "Three.")))
     patient = Patient.objects.get()
     assert (patient.record_number, patient.family_name, patient.documents.count()) == ("7@North", "Test", 3)
+    unnamed = {"identifier": [{"value": "5"}, *PERSON["identifier"]], "id": "q"}
+    send("export", fhir(PERSON | unnamed, report("Five.", id="s", subject={"reference": "Patient/q"})))
+    assert patient.documents.count() == 4
     assert "no record number from north" in warnings(send("feed", prose("Four.", numbers="6^^^Annex^MR")))
 
 
@@ -244,6 +299,7 @@ def test_a_dicom_report_has_its_patient_date_and_status(send):
     send("draft.dcm", draft := structured_report("Favour benign.", "1.2.1", "UNVERIFIED"))
     found = Document.objects.get()
     assert (found.patient.name, str(found.clinical_date), found.status) == ("Alex Test", "2025-03-04", "preliminary")
+    assert found.metadata["status"] == "unverified"
     send("signed.dcm", structured_report("Carcinoma.", "1.2.2", "VERIFIED", replaces="1.2.1"))
     assert outcome(send("draft.dcm", draft)) == {"skipped": 1}
     assert (current_texts(), Document.objects.current().get().status) == (["Carcinoma."], "final")

@@ -125,8 +125,11 @@ def _admit(
         except UserError as error:
             problems.append(_problem(record, str(error)))
     for version in versions.new:
-        if version.is_current and version.arrival and version.arrival.record.not_read:
-            problems.append(_problem(version.arrival.record, version.metadata[NOT_READ], is_warning=True))
+        assert version.arrival
+        record = version.arrival.record
+        # A later version in the same batch may have changed what was not read.
+        if version.is_current and (record.not_read or record.version) and NOT_READ in version.metadata:
+            problems.append(_problem(record, version.metadata[NOT_READ], is_warning=True))
     problems += versions.warnings
     # Advice about the whole feed is given once.
     advice = [problem for problem in problems if problem.cause == NAME_THE_AUTHORITY]
@@ -139,11 +142,8 @@ def _check_pages(versions: Versions, claim: Claim, version: Version) -> None:
     """A file that comes again has the faults that it had the first time."""
     if NOT_READ in version.metadata:
         versions.warn(claim, version.metadata[NOT_READ])
-    if (
-        failed := Page.objects.filter(document=version.id, trouble=Page.Trouble.FAILED).first()
-        if version.is_scan
-        else None
-    ):
+    failed_pages = Page.objects.filter(document=version.id, trouble=Page.Trouble.FAILED)
+    if version.is_scan and (failed := failed_pages.first()):
         if version.state == Document.State.UNREADABLE:
             raise UserError(failed.error)
         versions.warn(claim, f"Page {failed.number} could not be read. {failed.error}")

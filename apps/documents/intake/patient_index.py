@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from chartsift.errors import UserError
 
 _LISTED = "SELECT json_array_elements_text(%s::json)"  # one parameter in place of thousands
 _FILLED = (*DETAILS, "family_name", "given_name")
+TWO_PATIENTS = "Its record numbers belong to two patients on file. It is filed under {}."
 NAME_THE_AUTHORITY = (
     "Patients here have several record numbers, and were matched on any of them. "
     "Name the project's own authority under Settings › Reading."
@@ -111,12 +113,12 @@ class PatientIndex:
 
     def _own_number(self, stated: record.Patient) -> Identifier | None:
         """The one from the project's authority. A table's number with no authority is the project's."""
-        for one in (
-            stated.identifiers or [Identifier(stated.record_number, (stated.authority,))] if self.authority else ()
-        ):
-            if not one.authority or not self._authority_keys.isdisjoint(map(_authority_key, one.authorities)):
-                return one
-        return None
+        if not self.authority:
+            return None
+        numbers = stated.identifiers or (Identifier(stated.record_number, (stated.authority,)),)
+        named = (one for one in numbers if not self._authority_keys.isdisjoint(map(_authority_key, one.authorities)))
+        bare = (one for one in numbers if not one.authority and one.rank <= Rank.INTERNAL)
+        return next(chain(named, bare), None)
 
     def on_file(self, stated: record.Patient) -> list[tuple[str, int]]:
         """The record numbers and ids of those who may be this patient. Nothing is added."""
@@ -127,32 +129,35 @@ class PatientIndex:
     def enter(self, stated: record.Patient, row: Record | None = None, earlier: Sequence[Record] = ()) -> Match:
         """Find or add the patient. `row` has their attributes. `earlier` is the same row under earlier mappings."""
         keys = self.keys_of(stated)
-        is_corrected = sum(self._correct(keys[0], stated, was, row) for was in earlier)
+        is_changed = False
+        for was in earlier:
+            is_changed |= self._correct(keys[0], stated, was, row)
         found, warning = self._find(stated, keys)
         if found:
             patient = found[0]
-            outcome = "updated" if self._fill_in(patient, stated, keys[0]) or is_corrected else "skipped"
+            is_changed |= self._fill_in(patient, stated, keys[0])
         else:
-            details = (getattr(stated, name) for name in _FILLED)
-            patient, outcome = Entry(next(self._spare_ids), keys[0], *details, {}, {}), "added"  # type: ignore[call-arg]
-            self.new[patient.id] = patient
-            self._remember(patient)
-            warning = warning or self._doubt_about_new(stated)
-        if row and row.metadata and self._describe(patient, row) and found:
-            outcome = "updated"
+            patient, warning = self._add(keys[0], stated), warning or self._doubt_about_new(stated)
+        if row and row.metadata:
+            is_changed |= self._describe(patient, row)
+        outcome = "added" if not found else "updated" if is_changed else "skipped"
         patient_id = surviving_id(patient)
         known = {patient.record_number: patient_id}
         if len(keys) > 1 or stated.server_ids or len(found) > 1:
             known |= {other.record_number: surviving_id(other) for other in found[1:]}
             known |= {key: patient_id for key in self._add_identifiers(patient, stated, keys) if key not in known}
-            ranks = [one.rank for one in stated.identifiers if qualified(one.value, one.authority) in keys]
             if len(set(known.values())) > 1:
-                warning = (
-                    f"Its record numbers belong to two patients on file. It is filed under {patient.record_number}."
-                )
-            elif not self.authority and ranks[:1] == ranks[1:2] != []:
+                warning = TWO_PATIENTS.format(patient.record_number)
+            elif not self.authority and _has_rival_numbers(stated, keys):
                 warning = warning or NAME_THE_AUTHORITY
         return Match(patient_id, outcome, known, warning)
+
+    def _add(self, key: str, stated: record.Patient) -> Entry:
+        details = {name: getattr(stated, name) for name in _FILLED}
+        patient = Entry(next(self._spare_ids), key, **details, attributes={}, normalised_attributes={})
+        self.new[patient.id] = patient
+        self._remember(patient)
+        return patient
 
     def _find(self, stated: record.Patient, keys: list[str]) -> tuple[list[Entry], str]:
         if stated.key in stated.server_ids:
@@ -204,6 +209,8 @@ class PatientIndex:
         return [], ""
 
     def _doubt_about_new(self, stated: record.Patient) -> str:
+        if stated.key in stated.server_ids and not (stated.family_name or stated.birth_date):
+            return "Its patient is known only by the server's id. Send the report together with its Patient."
         if self.authority and not self._own_number(stated):
             return f"It has no record number from {self.authority[0]}, so its patient was added as {stated.key}."
         if stated.identifiers and stated.identifiers[0].rank == Rank.INSURANCE:
@@ -246,13 +253,11 @@ class PatientIndex:
             name: new for name, new in said.items() if getattr(was.patient, name) == getattr(patient, name) != new
         }
         self.corrections += [(patient.id, n, getattr(patient, n), changes[n]) for n in DETAILS if n in changes]
-        if row and (
-            dropped := {name for name, _ in was.metadata.items() & patient.attributes.items()} - set(row.metadata)
-        ):
+        unchanged = {column for column, _ in was.metadata.items() & patient.attributes.items()}
+        if dropped := unchanged - set(row.metadata) if row else set():
             for name in ("attributes", "normalised_attributes"):
-                changes[name] = {
-                    column: cell for column, cell in getattr(patient, name).items() if column not in dropped
-                }
+                cells = getattr(patient, name)
+                changes[name] = {column: cell for column, cell in cells.items() if column not in dropped}
         self._change(patient, changes)
         return bool(changes)
 
@@ -277,6 +282,12 @@ class PatientIndex:
             merge.save(update_fields=["lent"])
         for kept_id in {merge.kept_id for merge in merges}:
             lend_attributes(kept_id)
+
+
+def _has_rival_numbers(stated: record.Patient, keys: list[str]) -> bool:
+    """Whether their two best numbers are of one kind, so that only the project can say which is its own."""
+    ranks = [one.rank for one in stated.identifiers if qualified(one.value, one.authority) in keys]
+    return len(ranks) > 1 and ranks[0] == ranks[1]
 
 
 def _authority_key(name: str) -> str:

@@ -1,6 +1,7 @@
 """Files a message's report among its other versions, in its sender's order."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -17,17 +18,17 @@ from chartsift.apps.documents.intake.versions import (
     with_not_read,
 )
 from chartsift.apps.documents.reading.records.fhir import NO_CONTENT
-from chartsift.apps.documents.reading.records.observations import CORRECTED, DELETED, FINAL, PRELIMINARY
-from chartsift.apps.documents.reading.records.record import WITHDRAWAL_NOTICE
+from chartsift.apps.documents.reading.records.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, is_addendum
+from chartsift.apps.documents.reading.records.record import WITHDRAWAL_NOTICE, Record
 from chartsift.apps.documents.reading.records.report_versions import (
     ENDED,
     SUPERSEDED,
     WITHDRAWN,
+    MergedReport,
     ReportVersion,
     compare,
     compare_times,
     in_order,
-    merged,
 )
 from chartsift.errors import UserError
 
@@ -37,6 +38,14 @@ WAS_WITHDRAWN = "Its sender has withdrawn this report, so it is kept only as his
 IS_SUPERSEDED = "Its sender marks it as superseded, so it is kept only as history."
 MAY_BE_LATER = "It was sent after the current version, but its status or time makes it older. It is kept as history."
 REOPENED = "It is preliminary, and replaces a final report that its sender dated earlier."
+OTHER_PATIENT = (
+    "Another patient has a report with its id, and with its date or text. "
+    "They are taken for one report, of which only the sender's later version is current."
+)
+OTHER_DAY = (
+    "A final report of another date has its order number. Only the later one is current, and the other is history."
+)
+_NOTHING = MergedReport()
 
 
 def admit(versions: Versions, claim: Claim) -> tuple[Version, str]:
@@ -50,13 +59,32 @@ def admit(versions: Versions, claim: Claim) -> tuple[Version, str]:
     ):
         versions.add_source(found[0], Source(0, sent))
         return found
-    document, outcome = _Report(versions, claim, documents, sent).file()
+    current = [one for one in documents if one.is_current]
+    report = _Report(versions, claim, documents, sent)
+    document, outcome = report.file()
+    if not report.is_repeat and (doubt := _doubt_about_match(claim, current)):
+        versions.warn(claim, doubt)
     ids = {claim.record.report_id, *claim.record.other_ids}
     for one in (*documents, document):
         versions.add_identifiers(one, Kind.REPORT, sorted(ids))
     versions.add_identifiers(document, Kind.REPORT, sorted(chain.from_iterable(map(_ids_of, documents))))
     versions.add_identifiers(document, Kind.REPLACES, claim.record.replaces)
     return document, outcome
+
+
+def _doubt_about_match(claim: Claim, current: list[Version]) -> str:
+    """Senders use an id again, so what looks like a version of these documents may be another report."""
+    sent = claim.record.version
+    assert sent
+    if claim.patient_id and any(one.patient_id and not _is_patients(claim, one) for one in current):
+        return OTHER_PATIENT
+    # Numbers of another day are kept side by side, and a FHIR server never gives an id twice.
+    is_text = not sent.observations or any(one.kind != "number" and one.is_result for one in sent.observations)
+    if is_text and not sent.is_snapshot and sent.status == FINAL and not is_addendum(sent.observations):
+        others = (one for one in current if one.content_hash != claim.arrival.content_hash)
+        if any(one.status in (FINAL, CORRECTED) and dates_differ(claim, one) for one in others):
+            return OTHER_DAY
+    return ""
 
 
 def _ids_of(document: Version) -> set[str]:
@@ -83,15 +111,28 @@ def _is_alike(claim: Claim, document: Version) -> bool:
     return bool(is_same_day or document.content_hash == claim.arrival.content_hash)
 
 
-def _documents_of_report(versions: Versions, claim: Claim) -> list[Version]:
-    record, sent = claim.record, claim.record.version
-    assert sent
+def _with_ids(versions: Versions, ids: Iterable[str]) -> list[Version]:
+    return list(dict.fromkeys(document for one in sorted(ids) for document in versions.by_id.get(one, ())))
+
+
+def _documents_with_its_id(versions: Versions, record: Record) -> list[Version]:
+    """Of any patient, in the order in which they were filed."""
     ids = {record.report_id, *record.other_ids}
-    named = list(dict.fromkeys(document for one in sorted(ids) for document in versions.by_id.get(one, ())))
-    # Two specimens may share a placer's number, so that alone joins no two reports that have their own.
-    named = [one for one in named if record.report_id in _ids_of(one) or (one.report_id in ids >= _ids_of(one))]
-    named += [one for one in chain(*(versions.by_id.get(v.source_id, ()) for v in named)) if not one.sources]
-    named = sorted(dict.fromkeys(named), key=lambda one: one.id or float("inf"))
+
+    def is_same_report(document: Version) -> bool:
+        """Two specimens may share a placer's number, so that alone joins no two reports that have their own."""
+        theirs = _ids_of(document)
+        return record.report_id in theirs or (document.report_id in ids and theirs <= ids)
+
+    named = list(filter(is_same_report, _with_ids(versions, ids)))
+    # The mail room's parts of an embedded file have only its source id.
+    parts = (one for one in _with_ids(versions, {one.source_id for one in named}) if not one.sources)
+    return sorted(dict.fromkeys((*named, *parts)), key=lambda one: one.id or float("inf"))
+
+
+def _documents_of_report(versions: Versions, claim: Claim) -> list[Version]:
+    sent, named = claim.record.version, _documents_with_its_id(versions, claim.record)
+    assert sent
     # A withdrawal that named no patient holds for the report of whichever patient.
     own = [one for one in named if _is_patients(claim, one) or (one.status == WITHDRAWN and not one.patient_id)]
     others = [one for one in named if one.is_current and one not in own]
@@ -108,30 +149,81 @@ def _documents_of_report(versions: Versions, claim: Claim) -> list[Version]:
     return [one for one in named if one in own or one.patient_id in patients]
 
 
-@dataclass
+def _merged(ordered: list[Source]) -> MergedReport:
+    report = _NOTHING
+    for source in ordered:
+        report = source.merged_into(report)
+    return report
+
+
+def _ender(source: Source, ordered: list[Source]) -> Source | None:
+    """The latest version that makes it history."""
+    later = ordered[ordered.index(source) + 1 :]
+    return next((one for one in reversed(later) if one.version.ends(source.version)), None)
+
+
 class _Report:
-    """The documents that one report has given so far, and one more version of it."""
+    """The documents that one report has given so far, and one more version of it.
 
-    versions: Versions
-    claim: Claim
-    documents: list[Version]
-    sent: ReportVersion
+    `source` is that version. `before` and `ordered` are all versions in the sender's order, without it and with it.
+    `holders` has each earlier version's document, and `current` the current documents of this part of the report.
+    """
 
-    def __post_init__(self) -> None:
-        for document in self.documents:
+    def __init__(self, versions: Versions, claim: Claim, documents: list[Version], sent: ReportVersion) -> None:
+        self.versions, self.claim, self.documents, self.sent = versions, claim, documents, sent
+        self.is_rereading = versions.upload.is_rereading
+        self.current = [one for one in documents if one.is_current and one.part == sent.part]
+        for document in documents:
             if not self._origin(document).sources:
                 document.sources = (Source(-1, ReportVersion(document.status, part=document.part)),)
-        self.holders = {source: document for document in self.documents for source in document.sources}
-        repeated = next((source for source in self.holders if self._is_repeat(source)), None)
-        self.before = self._in_order(list(self.holders))
-        self.sent = replace(self.sent, reissues=repeated.version.reissues if repeated else self._reissues())
-        self.source, self.is_repeat = repeated or Source(0, self.sent), bool(repeated)
-        self.text_before = self._text(self.before)
-        if repeated and self.versions.upload.is_rereading:
+        self.holders = {source: document for document in documents for source in document.sources}
+        self.before = self.ordered = self._in_order(self.holders)
+        self.text_before = _merged(self.before).text
+        repeated = next(filter(self._is_repeat, self.holders), None)
+        self.is_repeat = repeated is not None
+        self.sent = replace(sent, reissues=repeated.version.reissues if repeated else self._reissues())
+        self.source = repeated or Source(0, self.sent)
+        if not repeated:
+            self.ordered = self._in_order([*self.holders, self.source])
+        elif self.is_rereading:
             repeated.version = self.sent
-            self.versions.add_source(self.holders[repeated], repeated)
-        self.ordered = self.before if repeated else self._in_order([*self.holders, self.source])
-        self.current = [one for one in self.documents if one.is_current and one.part == self.sent.part]
+            versions.add_source(self.holders[repeated], repeated)
+        self.places = {source: place for place, source in enumerate(self.ordered)}
+
+    def file(self) -> tuple[Version, str]:
+        """Its document, and which of the upload's counts it adds to."""
+        latest, replacement = self._latest(self.ordered), self._replacement()
+        if self.sent.status == SUPERSEDED and self.is_repeat and self.current and not self.is_rereading:
+            self.versions.warn(self.claim, READS_OTHERWISE)
+            return self.current[0], "skipped"
+        if replacement or not latest:
+            return self._as_history(replacement)
+        is_latest = latest is self.source
+        if not is_latest and not self._adds_to(latest):
+            return self._as_history()
+        if latest.version.observations and not self._take_merged_text(is_latest):
+            return self._as_history(is_withdrawal=True)
+        if self.current and self._is_unchanged(latest):
+            return self._in_place(latest)
+        return self._as_current(latest) if is_latest or not self.is_repeat else self._as_history()
+
+    def _adds_to(self, latest: Source) -> bool:
+        """Whether this earlier version may hold results that the later ones did not send again."""
+        if not latest.version.observations or not self.sent.observations:
+            return False
+        return bool(self.is_rereading and self.current) or _merged(self.ordered).text not in ("", self.text_before)
+
+    def _take_merged_text(self, is_latest: bool) -> bool:
+        """Give the claim the text of all versions together. False if this one deletes the last result."""
+        report, record = _merged(self.ordered), self.claim.record
+        if not (text := report.text).strip():
+            if not any(one.status == DELETED for one in self.sent.observations):
+                raise UserError(NO_CONTENT)
+            return False
+        record = replace(record, text=text, not_read=(record.not_read if is_latest else ()) + report.doubts)
+        arrival = replace(self.claim.arrival, record=record, content_hash=hash_of_text(text))
+        self.claim = replace(self.claim, arrival=arrival)
+        return True
 
     def _origin(self, document: Version) -> Version:
         """For a part that the mail room cut, the document that it was cut from."""
@@ -144,11 +236,13 @@ class _Report:
         known, sent = source.version, self.sent
         if known.part != sent.part:
             return False
-        is_same_text = self.holders[source].content_hash == self.claim.arrival.content_hash
-        is_same_version = known.parts == sent.parts and known.status == sent.status and not compare_times(known, sent)
-        is_theirs = _is_patients(self.claim, self.holders[source]) or not self.claim.patient_id
-        is_same_day = not dates_differ(self.claim, self.holders[source])
-        return is_theirs and (known.digest == sent.digest or (is_same_text and is_same_version and is_same_day))
+        document = self.holders[source]
+        if known.digest != sent.digest:
+            is_same_text = document.content_hash == self.claim.arrival.content_hash
+            is_same_kind = known.parts == sent.parts and known.status == sent.status
+            if not is_same_text or not is_same_kind or compare_times(known, sent) or dates_differ(self.claim, document):
+                return False
+        return not self.claim.patient_id or _is_patients(self.claim, document)
 
     def _reissues(self) -> int:
         """A withdrawal that came after a final report was of that one. Another final after it is a new issue."""
@@ -161,73 +255,44 @@ class _Report:
         is_final = self.sent.status in ("", FINAL)
         return count + bool(hit and is_new and is_final and not compare_times(self.sent, last.version))
 
-    def _in_order(self, sources: list[Source]) -> list[Source]:
+    def _in_order(self, sources: Iterable[Source]) -> list[Source]:
         by_version = {id(source.version): source for source in sorted(sources, key=self.versions.arrival_order)}
         return [by_version[id(version)] for version in in_order(one.version for one in by_version.values())]
-
-    def _text(self, ordered: list[Source]) -> tuple[str, tuple[str, ...]]:
-        return merged([source.version for source in ordered])
-
-    def _ender(self, source: Source, ordered: list[Source]) -> Source | None:
-        later = ordered[ordered.index(source) + 1 :]
-        return next((one for one in reversed(later) if one.version.ends(source.version)), None)
 
     def _latest(self, ordered: list[Source]) -> Source | None:
         """The version of this part that should be current."""
         last = next((one for one in reversed(ordered) if one.version.part == self.sent.part), None)
-        return last if last and last.version.status not in ENDED and not self._ender(last, ordered) else None
+        return last if last and last.version.status not in ENDED and not _ender(last, ordered) else None
 
     def _held_by(self, document: Version) -> Source:
-        return max(self._origin(document).sources, key=self.ordered.index)
+        """The latest of the versions that the document stands for."""
+        return max(self._origin(document).sources, key=self.places.__getitem__)
 
-    def file(self) -> tuple[Version, str]:
-        latest, replacement = self._latest(self.ordered), self._replacement()
-        is_rereading = self.versions.upload.is_rereading
-        if self.sent.status == SUPERSEDED and self.is_repeat and self.current and not is_rereading:
-            self.versions.warn(self.claim, READS_OTHERWISE)
-            return self.current[0], "skipped"
-        if replacement or not latest:
-            return self._as_history(replacement)
-        is_latest = latest is self.source
-        if not is_latest and not (latest.version.observations and self.sent.observations):
-            return self._as_history()
-        record = self.claim.record
-        if latest.version.observations:
-            text, doubts = self._text(self.ordered)
-            if not is_latest and not (is_rereading and self.current) and text in ("", self.text_before[0]):
-                return self._as_history()
-            if not text.strip():
-                if not any(one.status == DELETED for one in self.sent.observations):
-                    raise UserError(NO_CONTENT)
-                return self._as_history(is_withdrawal=True)
-            record = replace(record, text=text, not_read=record.not_read * is_latest + doubts)
-            arrival = replace(self.claim.arrival, record=record, content_hash=hash_of_text(text))
-            self.claim = replace(self.claim, arrival=arrival)
-        if self.current and self._is_unchanged(latest):
-            return self._in_place(latest)
-        return self._as_current(latest) if is_latest or not self.is_repeat else self._as_history()
+    def _other_reports(self, ids: set[str]) -> list[Version]:
+        own = set(self.documents)
+        return [one for one in _with_ids(self.versions, ids) if one not in own]
 
     def _replacement(self) -> Version | None:
         """A report with an id of its own that replaces this one, and came first."""
         ids = {self.claim.record.report_id, *self.claim.record.other_ids}
-        named = (document for one in sorted(ids) for document in self.versions.by_id.get(one, ()))
-        replacing = (one for one in named if ids & one.values_of(Kind.REPLACES) and one not in self.documents)
+        replacing = (one for one in self._other_reports(ids) if ids & one.values_of(Kind.REPLACES))
         return next((one for one in replacing if _is_patients(self.claim, one)), None)
 
     def _replaced(self) -> list[Version]:
+        """The current documents of the reports that this one says it replaces."""
         ids = set(self.claim.record.replaces)
-        named = (document for one in sorted(ids) for document in self.versions.by_id.get(one, ()))
-        found = [one for one in named if one.is_current and ids & _ids_of(one) and one not in self.documents]
+        found = [one for one in self._other_reports(ids) if one.is_current and ids & _ids_of(one)]
         own = [one for one in found if _is_patients(self.claim, one)]
         return own or [one for one in found if _is_alike(self.claim, one)]
 
     def _ended(self) -> list[Version]:
         """The current documents that this version ends."""
-        earlier = self.ordered[: self.ordered.index(self.source)]
         held = ((one, self._held_by(one)) for one in self.documents if one.is_current)
-        return [one for one, source in held if source in earlier and self.sent.ends(source.version)]
+        place = self.places[self.source]
+        return [one for one, source in held if self.places[source] < place and self.sent.ends(source.version)]
 
     def _is_unchanged(self, latest: Source) -> bool:
+        """Whether the current document says what the report now says, and so keeps its answers."""
         document, held = self._origin(self.current[0]), self._held_by(self.current[0])
         if self.claim.patient_id and latest is self.source and not _is_patients(self.claim, document):
             return False
@@ -239,41 +304,55 @@ class _Report:
             return False
         # The text on file may be an earlier release's, so the versions are compared as they read today.
         if self.is_repeat:
-            return held is latest or (
-                document.status == latest.version.status and document.issued_at == latest.version.issued_at is not None
-            )
-        if self.versions.upload.is_rereading and document.upload_id == self.versions.upload.pk:
+            is_same_time = document.issued_at is not None and document.issued_at == latest.version.issued_at
+            return held is latest or (is_same_time and document.status == latest.version.status)
+        if self.is_rereading and document.upload_id == self.versions.upload.pk:
             return not compare(held.version, self.sent)
-        is_same_text = bool(latest.version.observations) and self.claim.record.text == self.text_before[0]
+        is_same_text = bool(latest.version.observations) and self.claim.record.text == self.text_before
         return is_same_text and held is self._latest(self.before)
 
     def _in_place(self, latest: Source) -> tuple[Version, str]:
-        versions, claim, document = self.versions, self.claim, self._origin(self.current[0])
-        is_other_text, is_updated = document.content_hash != claim.arrival.content_hash, False
+        document, is_updated = self._origin(self.current[0]), False
+        is_other_text = document.content_hash != self.claim.arrival.content_hash
         if not self.is_repeat:
-            versions.add_source(document, self.source)
+            self.versions.add_source(document, self.source)
         for one in self.current:
-            said = claim.record.metadata if latest is self.source else {}
-            changes: dict[str, Any] = {"status": latest.version.status, "issued_at": latest.version.issued_at}
-            if versions.upload.is_rereading or not self.is_repeat:
-                metadata = one.metadata | said
-                is_read = claim.arrival.pages or (is_other_text and not versions.upload.is_rereading)
-                changes["metadata"] = metadata if is_read else with_not_read(metadata, claim.record.not_read)
-            if versions.upload.is_rereading:
-                if latest is self.source and one is document:
-                    stated = {"title": claim.record.title, "clinical_date": claim.record.clinical_date}
-                    changes |= {name: value for name, value in stated.items() if value}
-                if is_other_text:
-                    changes["content_hash"] = claim.arrival.content_hash
-                is_updated |= versions.revise(one, claim, changes, claim.record.text if is_other_text else None)
+            if self.is_rereading:
+                is_updated |= self._revise(one, latest, is_other_text=is_other_text, is_origin=one is document)
             else:
-                is_updated |= bool(versions.update(one, changes).keys() - {"issued_at"})
-                is_updated |= versions.fill_in(one, claim)
-        if is_other_text and not versions.upload.is_rereading:
-            versions.warn(claim, READS_OTHERWISE)
+                is_updated |= self._update(one, latest, is_other_text=is_other_text)
+        if is_other_text and not self.is_rereading:
+            self.versions.warn(self.claim, READS_OTHERWISE)
         ended = [one for one in (*self._ended(), *self._replaced()) if one not in self.current]
-        versions.supersede(self.current[0], ended)
+        self.versions.supersede(self.current[0], ended)
         return self.current[0], "superseded" if ended else "updated" if is_updated else "skipped"
+
+    def _update(self, document: Version, latest: Source, *, is_other_text: bool) -> bool:
+        """A resend, or a version with the same words. Returns whether more than its time changed."""
+        changes: dict[str, Any] = {"status": latest.version.status, "issued_at": latest.version.issued_at}
+        if not self.is_repeat:
+            changes["metadata"] = self._metadata(document, latest, keeps_not_read=is_other_text)
+        is_updated = bool(self.versions.update(document, changes).keys() - {"issued_at"})
+        return self.versions.fill_in(document, self.claim) or is_updated
+
+    def _revise(self, document: Version, latest: Source, *, is_other_text: bool, is_origin: bool) -> bool:
+        """When its upload is read again, the document takes today's reading."""
+        record = self.claim.record
+        changes: dict[str, Any] = {"status": latest.version.status, "issued_at": latest.version.issued_at}
+        changes["metadata"] = self._metadata(document, latest, keeps_not_read=False)
+        if latest is self.source and is_origin:
+            stated = {"title": record.title, "clinical_date": record.clinical_date}
+            changes |= {name: value for name, value in stated.items() if value}
+        if is_other_text:
+            changes["content_hash"] = self.claim.arrival.content_hash
+        return self.versions.revise(document, self.claim, changes, record.text if is_other_text else None)
+
+    def _metadata(self, document: Version, latest: Source, *, keeps_not_read: bool) -> dict[str, Any]:
+        """What could not be read in a file's pages is known only once they are read, so it stays."""
+        metadata = document.metadata | (self.claim.record.metadata if latest is self.source else {})
+        if keeps_not_read or self.claim.arrival.pages:
+            return metadata
+        return with_not_read(metadata, self.claim.record.not_read)
 
     def _as_current(self, latest: Source) -> tuple[Version, str]:
         self.versions.check_not_waiting(self.claim)
@@ -291,7 +370,7 @@ class _Report:
 
     def _as_history(self, replacement: Version | None = None, *, is_withdrawal: bool = False) -> tuple[Version, str]:
         """It is kept, so that it is known when it comes again."""
-        versions, ender = self.versions, self._ender(self.source, self.ordered)
+        versions, ender = self.versions, _ender(self.source, self.ordered)
         ended = [*self._ended(), *(self.current if replacement else ())]
         is_withdrawal |= self.sent.status == WITHDRAWN
         if not (replacement or is_withdrawal or self.sent.status == SUPERSEDED):
@@ -310,13 +389,17 @@ class _Report:
         versions.supersede(replacement or document, ended)
         if is_withdrawal:
             versions.warn(self.claim, WITHDREW if ended or self.is_repeat else WITHDREW_NOTHING)
-        elif self.sent.status == SUPERSEDED:
-            versions.warn(self.claim, IS_SUPERSEDED)
-        elif ender and not self.is_repeat and ender.version.status == WITHDRAWN:
-            versions.warn(self.claim, WAS_WITHDRAWN)
-        elif ender and not document.is_current and self._was_sent_after(ender):
-            versions.warn(self.claim, MAY_BE_LATER)
+        elif warning := self._why_history(document, ender):
+            versions.warn(self.claim, warning)
         return document, "superseded" if ended else "skipped"
+
+    def _why_history(self, document: Version, ender: Source | None) -> str:
+        """Empty for an ordinary earlier version."""
+        if self.sent.status == SUPERSEDED:
+            return IS_SUPERSEDED
+        if ender and not self.is_repeat and ender.version.status == WITHDRAWN:
+            return WAS_WITHDRAWN
+        return MAY_BE_LATER if ender and not document.is_current and self._was_sent_after(ender) else ""
 
     def _was_sent_after(self, ender: Source) -> bool:
         """And nothing but a status, or an earlier arrival of the same words, puts it first."""
@@ -335,8 +418,7 @@ class _Report:
         if last and (_is_patients(claim, last) or _names_nobody(claim)) and last.patient_id not in claim.keys.values():
             document.patient_id = last.patient_id
         if self.is_repeat:
-            self.holders[self.source].sources = tuple(
-                s for s in self.holders[self.source].sources if s is not self.source
-            )
+            holder = self.holders[self.source]
+            holder.sources = tuple(one for one in holder.sources if one is not self.source)
         self.versions.add_source(document, self.source)
         return document

@@ -14,7 +14,7 @@ from django.db.models import Q
 from chartsift.apps.documents.intake.arrivals import Arrival, identity
 from chartsift.apps.documents.models import NOT_READ, Document, DocumentIdentifier, Problem, SourceVersion, Upload
 from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.report_versions import ReportVersion
+from chartsift.apps.documents.reading.records.report_versions import MergedReport, ReportVersion
 from chartsift.errors import UserError
 
 Kind = DocumentIdentifier.Kind
@@ -37,6 +37,17 @@ class Source:
 
     id: int
     version: ReportVersion
+    _last_merge: tuple[MergedReport, ReportVersion, MergedReport] | None = None
+
+    def merged_into(self, earlier: MergedReport) -> MergedReport:
+        """The outcome is remembered, or every new version would merge all the earlier ones again."""
+        before, version, after = self._last_merge or (None, None, None)
+        if not after or before is not earlier or version is not self.version:
+            again = earlier.after(self.version)
+            # If it is the same as before, the later versions find their outcomes still good.
+            after = after if after and after == again else again
+            self._last_merge = earlier, self.version, after
+        return after
 
 
 @dataclass(slots=True, eq=False)

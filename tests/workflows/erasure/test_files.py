@@ -60,6 +60,46 @@ def test_hl7_keeps_others_messages_of_any_type(manager, send, erase):
     assert erase(f"{NUMBER}@CLINIC") == {"a (rest).hl7": left.encode()}
 
 
+def test_hl7_fragments_go_with_the_message_that_they_continue(send, erase):
+    def fragment(pointer, text):
+        return f"MSH|^~\\&|LAB|CLINIC|||20250305||ORU^R01|2|P|2.5||{pointer}\rOBX|2|TX|||{text}\r"
+
+    theirs = oru("xyzq", number=NUMBER, name="QUILLFEATHER^ZEBEDEE") + "DSC|K1\r"
+    his = oru("Well", order="B2", number=OTHER, name="BIRCH^BO")
+    send("a.hl7", theirs + his + "DSC|K2\r" + fragment("K1", "xyzq") + fragment("K2", "too") + fragment("K3", "xyzq"))
+    assert erase(f"{NUMBER}@CLINIC") == {"a (rest).hl7": f"{his}OBX|2|TX|||too\r".encode()}
+
+
+def person(who, number):
+    return {"resourceType": "Patient", "id": who, "identifier": [{"value": number}]}
+
+
+def report_with_result(who, number, value):
+    about = {"id": number, "subject": {"reference": f"Patient/{who}"}, "code": {"text": "Result"}}
+    return [
+        {"resourceType": "DiagnosticReport", "result": [{"reference": f"Observation/{number}"}], **about},
+        {"resourceType": "Observation", "valueString": value, **about},
+    ]
+
+
+def ndjson(*resources):
+    return "".join(json.dumps(one) + "\n" for one in resources).encode()
+
+
+def test_a_moved_fhir_report_takes_its_observations_along(manager, patient, send, erase):
+    his = [person("p", OTHER), *report_with_result("p", "a", "Well")]
+    send("a.ndjson", ndjson(*his, *report_with_result("p", "b", "xyzq")))
+    move_document(manager, Document.objects.get(source_id="DiagnosticReport/b").pk, record_number=NUMBER)
+    assert erase() == {"a (rest).ndjson": ndjson(*his)}
+
+
+def test_an_incremental_export_is_erased_though_another_server_has_the_patients_id(send, erase):
+    send("a.ndjson", ndjson(person("p", NUMBER), *report_with_result("p", "a", "xyzq")))
+    send("since.ndjson", ndjson(*report_with_result("p", "b", "xyzq again")))
+    send("other.ndjson", his := ndjson(person("p", OTHER), *report_with_result("p", "c", "Well")))
+    assert erase() == {"other.ndjson": his}
+
+
 def resources_of(who, number, name, text):
     subject = {"reference": f"Patient/{who}"}
     note = {"subject": subject, "content": [{"attachment": {"url": f"Binary/{who}"}}]}

@@ -29,6 +29,7 @@ def with_header(record: Record, header: dict[str, str], digest: str) -> Record:
     """The record, with what it does not say already. `digest` is a hash of the file."""
     metadata = {"accession": header["AccessionNumber"], "modality": header["Modality"]}
     patient, flags = _patient(header, metadata), {header[name].upper() for name in _FLAGS}
+    metadata["status"] = ", ".join(dict.fromkeys(header[name].lower() for name in _FLAGS if header[name]))
     date = stated_date(header["StudyDate"] or header["ContentDate"], "clinical_date", metadata)
     replaces = tuple(header[PREDECESSORS].split())
     if flags & {"UNVERIFIED", "PARTIAL", "PRELIMINARY"}:

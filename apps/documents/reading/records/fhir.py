@@ -43,8 +43,8 @@ from chartsift.apps.documents.reading.records.record import (
 from chartsift.apps.documents.reading.records.report_versions import (
     SUPERSEDED,
     WITHDRAWN,
+    MergedReport,
     ReportVersion,
-    merged,
     sortable_time,
 )
 from chartsift.apps.documents.reading.records.rows import BadRow, Source
@@ -65,6 +65,8 @@ _STATUSES = {
     "final": FINAL,
 }
 _NAME_USES = {"official": 0, "usual": 1, "": 2}  # These come before nicknames, maiden names and old names.
+_KEEP_LATEST = """INSERT INTO resources VALUES (?, ?, ?) ON CONFLICT (address)
+    DO UPDATE SET recency = excluded.recency, resource = excluded.resource WHERE excluded.recency >= recency"""
 _FILE_TYPES = re.compile("application/(pdf|dicom|octet-stream|vnd.openxmlformats)|image/|$")
 
 
@@ -81,13 +83,13 @@ def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | No
     source = Source(Path(path), "", chosen_encoding=encoding)
     # A patient may come after the report. The index is a private file that SQLite deletes, so memory stays flat.
     with closing(sqlite3.connect("", check_same_thread=False)) as index:
-        index.execute("CREATE TABLE resources (address TEXT PRIMARY KEY, resource TEXT)")
+        index.execute("CREATE TABLE resources (address TEXT PRIMARY KEY, recency TEXT, resource TEXT)")
         changed: dict[str, int] = {}
         used: set[str] = set()
         for file in (*(Source(other, "") for other in related), source):
             for line, resource in (item for item in read_objects(file) if not isinstance(item, BadRow)):
                 if resource.get("resourceType") in _REFERRED_TO:
-                    index.execute("REPLACE INTO resources VALUES (?, ?)", (address_of(resource), as_json(resource)))
+                    index.execute(_KEEP_LATEST, (address_of(resource), _recency(resource), as_json(resource)))
                 if file is source and _is_changed_observation(resource):
                     changed[address_of(resource)] = line
         for file in (*(Source(other, "") for other in related), source) if changed else ():
@@ -108,6 +110,21 @@ def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | No
         yield BadRow(changed[address], f"{address} {cause} Export the report too.")
     if is_empty:
         raise NoReportsError("The FHIR file holds no DiagnosticReport or DocumentReference.")
+
+
+def _recency(resource: Resource) -> str:
+    """Sorts the versions of one resource, the latest last."""
+    times = _times(resource)
+    return f"{times['updated']:0<24} {times['number']} {times['issued']}"
+
+
+def _times(resource: Resource) -> dict[str, str]:
+    number = get(resource, "meta", "versionId")
+    return {
+        "updated": sortable_time(get(resource, "meta", "lastUpdated")),
+        "number": number.zfill(20) if number.isdecimal() else "",
+        "issued": sortable_time(get(resource, "issued") or get(resource, "date")),
+    }
 
 
 def _is_changed_observation(resource: Resource) -> bool:
@@ -156,26 +173,30 @@ def _read_object(line: int, outer: Resource, in_file: Callable[[str], Resource])
     if any("resourceType" not in resource for _, resource in entries[:1]):
         yield BadRow(line, "It is not a FHIR resource.")
     # A history holds several versions of a resource, and a reference means the latest.
-    by_age = sorted(entries, key=lambda entry: sortable_time(get(entry[1], "meta", "lastUpdated")))
+    by_age = sorted(entries, key=lambda entry: _recency(entry[1]))
     in_bundle = {address: one for url, one in by_age for address in (address_of(one), url) if address}
     for url, report in entries:
         if report.get("resourceType") not in REPORTS:
             continue
         server = url.rpartition(f"{report['resourceType']}/")[0]
-
-        def find(reference: Any, report: Resource = report, server: str = server) -> Resource:
-            address = get(reference, "reference").partition("/_history")[0]
-            if address.startswith("#"):
-                return next((one for one in report.get("contained", []) if one.get("id") == address[1:]), {})
-            if not address:
-                return {}
-            return in_bundle.get(server + address) or in_bundle.get(address) or in_file(_short(address))
-
         try:
-            yield from _records(line, report, server, find)
+            yield from _records(line, report, server, _finder(report, server, in_bundle, in_file))
         except (UserError, *MISSHAPEN) as error:
             cause = error if isinstance(error, UserError) else "Its elements are not as FHIR defines them."
             yield BadRow(line, f"{address_of(report) or report['resourceType']}: {cause}")
+
+
+def _finder(report: Resource, server: str, in_bundle: dict[str, Resource], in_file: Callable[[str], Resource]) -> Find:
+    """Resolves one report's references."""
+    contained: dict[str, Resource] = {f"#{get(one, 'id')}": one for one in reversed(listed(report.get("contained")))}
+
+    def find(reference: Any) -> Resource:
+        address = get(reference, "reference").partition("/_history")[0]
+        if not address or address.startswith("#"):
+            return contained.get(address, {})
+        return in_bundle.get(server + address) or in_bundle.get(address) or in_file(_short(address))
+
+    return find
 
 
 def _identifier(identifier: Any) -> str:
@@ -227,16 +248,10 @@ def _is_replacement(code: Any) -> bool:
 def _version(report: Resource, *, is_replacement: bool) -> ReportVersion:
     stated = {get(report, "status"), get(report, "docStatus")}
     status = next((status for name, status in _STATUSES.items() if name in stated), "")
-    number = get(report, "meta", "versionId")
-    times = {
-        "updated": sortable_time(get(report, "meta", "lastUpdated")),
-        "number": number.zfill(20) if number.isdecimal() else "",
-        "issued": sortable_time(get(report, "issued") or get(report, "date")),
-    }
     return ReportVersion(
         CORRECTED if is_replacement and status in ("", FINAL) else status,
         _digest(as_json(dict(sorted(report.items())))),
-        {name: time for name, time in times.items() if time},
+        {name: time for name, time in _times(report).items() if time},
         is_whole=True,
         is_snapshot=True,
     )
@@ -321,7 +336,8 @@ def _with_content(record: Record, version: ReportVersion, report: Resource, find
         raise UserError(NO_CONTENT)
     # Its observations can change while the report's own elements stay as they are.
     version = replace(version, observations=tuple(blocks), digest=_digest(version.digest + said))
-    text, doubts = merged([version])
+    alone = MergedReport().after(version)
+    text, doubts = alone.text, alone.doubts
     if not record.source_id and not text:
         raise UserError(NO_CONTENT)
     if not record.source_id or not report.get("result"):
@@ -334,8 +350,10 @@ def _results(record: Record, report: Resource, find: Find) -> list[Observation]:
     written, found = Observations(report, find), []
     for reference in listed(report.get("result")):
         address = _short(get(reference, "reference"))
-        if not find(reference):
+        if not (observation := find(reference)):
             found.append(Observation(address, "", status=UNCHANGED))
+        elif _is_about_another(observation, report):
+            written.not_read.append("An observation that names another patient than its report does was left out.")
         elif lines := "\n".join(written.lines(reference)):
             found.append(Observation(address, lines))
     record.not_read += tuple(dict.fromkeys(written.not_read))
@@ -343,6 +361,11 @@ def _results(record: Record, report: Resource, find: Find) -> list[Observation]:
     said = "\n".join(one.value for one in found)
     heading = "\n".join(f"Specimen: {one}" for one in specimens if one and one not in said)
     return [Observation("specimen", heading), *found] if heading else found
+
+
+def _is_about_another(observation: Resource, report: Resource) -> bool:
+    one, other = (_short(get(resource, "subject", "reference")) for resource in (observation, report))
+    return one != other and one.startswith("Patient/") and other.startswith("Patient/")
 
 
 def _attachments(report: Resource, find: Find) -> tuple[str, list[tuple[str, bytes]], tuple[str, ...]]:

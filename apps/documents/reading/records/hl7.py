@@ -9,7 +9,14 @@ from pathlib import Path
 from chartsift.apps.documents.reading.records import observations, patient_identifiers
 from chartsift.apps.documents.reading.records.hl7_messages import Message, Segment, is_hl7, messages, segments_of
 from chartsift.apps.documents.reading.records.hl7_results import STATUSES, Order, read_results, value_of
-from chartsift.apps.documents.reading.records.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED
+from chartsift.apps.documents.reading.records.observations import (
+    CORRECTED,
+    DELETED,
+    FINAL,
+    PRELIMINARY,
+    UNCHANGED,
+    Observation,
+)
 from chartsift.apps.documents.reading.records.record import (
     Patient,
     Record,
@@ -20,7 +27,12 @@ from chartsift.apps.documents.reading.records.record import (
     stated_date,
     withdrawal,
 )
-from chartsift.apps.documents.reading.records.report_versions import WITHDRAWN, ReportVersion, merged, sortable_time
+from chartsift.apps.documents.reading.records.report_versions import (
+    WITHDRAWN,
+    MergedReport,
+    ReportVersion,
+    sortable_time,
+)
 from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.errors import UserError
 
@@ -29,6 +41,7 @@ _ORDER_STATUSES = {**dict.fromkeys("OISAPRN", PRELIMINARY), "F": FINAL, "C": COR
 _CANCELLED = ("CA", "OC", "CR")
 _TEST_MODES = {"T": "training", "D": "debugging"}
 _NAME_TYPES = {"L": 0, "": 1, "D": 2}  # Legal, untyped and display names come before maiden names and aliases.
+_REPORT_TYPES = ("TX", "FT", "ED", "")
 _STATUS_FIELD = 11
 _CUT_SHORT = "The message breaks off in the middle of a segment, so a value may be cut. Send it again."
 _MAY_BE_CUT = "The message does not end as it should, so its last value may be cut, or more may be missing."
@@ -39,7 +52,7 @@ def read_hl7(path: Path | str, encoding: str | None = None) -> Iterator[Record |
     source = Source(Path(path), "", chosen_encoding=encoding)
     if not is_hl7(source.text):
         raise UserError("The file does not start with an HL7 message (MSH).")
-    for message in _with_fragments_joined(messages(source)):
+    for message in with_fragments_joined(messages(source)):
         yield from read_message(message)
 
 
@@ -53,16 +66,29 @@ def read_message(message: Message) -> Sequence[Record | BadRow]:
 def patient_in(message: Message) -> Patient | None:
     """The first in a message of any type."""
     header, *segments = segments_of(message)
-    return next((_patient(one, _facility(header), {}) for one in segments if one.name == "PID"), None)
+    return next((_patient(one, header, {}) for one in segments if one.name == "PID"), None)
 
 
-def _with_fragments_joined(found: Iterator[Message]) -> Iterator[Message]:
-    """A fragment that has no PID of its own means something only after the one whose DSC it names in MSH-14."""
+def is_bare_fragment(message: Message) -> bool:
+    """Whether it continues another message, and has no PID of its own."""
+    return bool(_continuation_pointer(message)) and not any(
+        line.startswith("PID") and line[3:4] == message.lines[0][3] for line in message.lines
+    )
+
+
+def _continuation_pointer(message: Message) -> str:
+    """MSH-14."""
+    header = message.lines[0]
+    return "".join(header.split(header[3])[13:14]) if is_hl7(header) else ""
+
+
+def with_fragments_joined(found: Iterator[Message]) -> Iterator[Message]:
+    """A bare fragment means something only after the one whose DSC it names."""
     waiting: dict[str, Message] = {}
     for message in found:
         lines, bar = message.lines, message.lines[0][3:4] or "|"
-        pointer = "".join(lines[0].split(bar)[13:14])
-        if pointer in waiting and not any(line.startswith(f"PID{bar}") for line in lines):
+        pointer = _continuation_pointer(message)
+        if pointer in waiting and is_bare_fragment(message):
             start = waiting.pop(pointer)
             head = [line for line in start.lines if line and not line.startswith(f"DSC{bar}")]
             message = replace(message, line=start.line, lines=head + lines[1:])
@@ -88,24 +114,26 @@ def _records(message: Message) -> Iterator[Record]:
         record = _order(message.line, header, person, order)
         key = record.patient and record.patient.key, record.patient, record.source_id or place
         reports.setdefault(key, (replace(record, not_read=not_read), []))[1].append(order)
-    parents = {(order.request.get(26), order.request.get(26, 2)) for _, orders in reports.values() for order in orders}
-    results = (one for one in segments if one.name == "OBX" and parents != {("", "")})
-    organisms = {
-        named: value_of(one) for one in results if (named := (one.get(3), one.get(4))) in parents and any(named)
-    }
+    organisms = _organisms(segments)
     found = [part for record, orders in reports.values() for part in _report(record, orders, segments, organisms)]
     if not found:
         raise UserError("The message has no report text and no embedded file.")
     yield from found
 
 
+def _organisms(segments: list[Segment]) -> dict[tuple[str, str], str]:
+    """The value of each result that an order follows from (OBR-26), by its code and sub-id."""
+    parents = {(one.get(26), one.get(26, 2)) for one in segments if one.name == "OBR"} - {("", "")}
+    results = (one for one in segments if one.name == "OBX") if parents else ()
+    return {named: value_of(one) for one in results if (named := (one.get(3), one.get(4))) in parents}
+
+
 def _doubts_about_end(message: Message, segments: list[Segment]) -> tuple[str, ...]:
     *earlier, last = segments
     lacks_status = message.is_line_open and last.name == "OBX" and not last.get(_STATUS_FIELD)
     others_have_it = any(one.name == "OBX" and one.get(_STATUS_FIELD) for one in earlier)
-    if (message.is_frame_open and message.is_line_open and not last.get(_STATUS_FIELD)) or (
-        lacks_status and others_have_it
-    ):
+    ends_nothing = message.is_frame_open and message.is_line_open and not last.get(_STATUS_FIELD)
+    if ends_nothing or (lacks_status and others_have_it):
         raise UserError(_CUT_SHORT)
     return (_MAY_BE_CUT,) if message.is_frame_open or lacks_status else ()
 
@@ -169,7 +197,7 @@ def _order(line: int, header: Segment, person: Segment | None, order: Order) -> 
         line,
         source_id=next(iter(ids), ""),
         other_ids=tuple(ids)[1:],
-        patient=_patient(person, facility, metadata) if person else None,
+        patient=_patient(person, header, metadata) if person else None,
         clinical_date=stated_date(when, "clinical_date", metadata),
         title=order.title,
         metadata={name: value for name, value in metadata.items() if value},
@@ -177,26 +205,30 @@ def _order(line: int, header: Segment, person: Segment | None, order: Order) -> 
     )
 
 
-def _patient(person: Segment, facility: str, metadata: dict[str, str]) -> Patient | None:
-    def numbered(value: str) -> patient_identifiers.Identifier | None:
-        names, kind = person.subcomponents(value, 4)[:2], person.part(value, 5)
+def _identifiers(person: Segment, header: Segment) -> tuple[patient_identifiers.Identifier, ...]:
+    """The record numbers in PID-3 and PID-2, the best first."""
+    facility, day_sent, ssn = _facility(header), header.get(7)[:8], re.sub(r"\D", "", person.get(19))
+    current: list[patient_identifiers.Identifier] = []
+    expired: list[patient_identifiers.Identifier] = []
+    for value in (*person.repeats(3), *person.repeats(2)):
+        number, names, kind = person.part(value, 1), person.subcomponents(value, 4)[:2], person.part(value, 5)
         # Many senders put the kind of number where its authority belongs.
         if names[0].upper() in ("MR", "MRN", "SS", "SSN"):
             names, kind = [], kind or names[0]
-        names = names if any(names) else [person.part(value, 6) or facility]
-        is_ssn = re.sub(r"\D", "", person.get(19) or "-") == re.sub(r"\D", "", person.part(value, 1)) != ""
-        has_expired = person.part(value, 8) and len(person.repeats(3)) > 1
-        if has_expired or (is_ssn and kind.upper() not in ("MR", "MRN")):
-            return None
-        return patient_identifiers.identifier(person.part(value, 1), names, kind)
+        if ssn and ssn == re.sub(r"\D", "", number) and kind.upper() not in ("MR", "MRN"):
+            continue
+        authorities = names if any(names) else [person.part(value, 6) or facility]
+        if found := patient_identifiers.identifier(number, authorities, kind):
+            has_expired = "" < person.part(value, 8)[:8] <= day_sent
+            (expired if has_expired else current).append(found)
+    return patient_identifiers.best_first(current or expired, facility)
 
-    numbers = patient_identifiers.best_first(
-        (numbered(one) for field in (3, 2) for one in person.repeats(field)), facility
-    )
+
+def _patient(person: Segment, header: Segment, metadata: dict[str, str]) -> Patient | None:
     names = [one for one in person.repeats(5) if person.part(one, 1) or person.part(one, 2)]
     name = min(names, key=lambda one: _NAME_TYPES.get(person.part(one, 7), len(_NAME_TYPES)), default="")
     patient = Patient.of(
-        numbers,
+        _identifiers(person, header),
         given_name=" ".join(filter(None, (person.part(name, 2), person.part(name, 3)))),
         family_name=person.part(name, 1),
         birth_date=stated_birth_date(person.get(7), metadata),
@@ -209,13 +241,19 @@ def _status(orders: list[Order]) -> str:
     """OBR-25 describes the report. What it leaves open is told by its results."""
     stated = {_order_status(order) for order in orders}
     results = {STATUSES.get(one.get(11).upper()) for order in orders for one in order.results}
-    if stated == {WITHDRAWN} or {one.get(11) for order in orders for one in order.results} == {"W"}:
+    if stated == {WITHDRAWN} or _is_wrong_text(orders):
         return WITHDRAWN
     if PRELIMINARY in stated or (stated == {""} and PRELIMINARY in results):
         return PRELIMINARY
     if stated & {CORRECTED, WITHDRAWN} or results & {CORRECTED, DELETED}:
         return CORRECTED
     return FINAL if FINAL in stated or results & {FINAL, UNCHANGED} else ""
+
+
+def _is_wrong_text(orders: list[Order]) -> bool:
+    """A text that was sent in error (W) is the whole report. A value is only one of its results."""
+    results = [one for order in orders for one in order.results]
+    return bool(results) and all(one.get(11).upper() == "W" and one.get(2) in _REPORT_TYPES for one in results)
 
 
 def _order_status(order: Order) -> str:
@@ -251,26 +289,33 @@ def _report(
     version = _version(orders, segments)
     if version.status == WITHDRAWN:
         return [withdrawal(record, version, segments[0].get(7))]
-    cancelled = [order for order in orders if _order_status(order) == WITHDRAWN]
-    results = read_results([order for order in orders if order not in cancelled], version.status, organisms)
-    deleted = [replace(one, status=DELETED) for one in read_results(cancelled, "", organisms).observations]
-    sent = (*results.observations, *deleted)
-    is_addendum = observations.is_addendum(sent) or (results.is_addendum and not any(one.is_result for one in sent))
+    results = read_results([one for one in orders if _order_status(one) != WITHDRAWN], version.status, organisms)
+    cancelled = read_results([one for one in orders if _order_status(one) == WITHDRAWN], "", organisms)
+    sent = (*results.observations, *(replace(one, status=DELETED) for one in cancelled.observations))
+    is_addendum = observations.is_addendum(sent) if any(one.is_result for one in sent) else results.is_addendum
     version = replace(version, is_whole=version.status == CORRECTED and not is_addendum and not version.is_continuation)
     record.not_read += tuple(dict.fromkeys(results.not_read))
-    of_text = replace(version, observations=sent)
-    text, doubts = merged([of_text])
-    parts = []
-    # A specimen alone is no report, and a message that only deletes results has no text.
-    if any(one.status == DELETED or (one.kind != "specimen" and (one.value + one.notes).strip()) for one in sent) or (
-        any(one.status == UNCHANGED for one in sent)
-    ):
-        parts.append(
-            replace(record, text=text, version=of_text, not_read=record.not_read + doubts * (not record.source_id))
-        )
+    parts = _text_part(record, replace(version, observations=sent))
     for number, (media_type, data) in enumerate(results.files, 1):
         part = f"#addendum{number}" if is_addendum else f"#{number}"
         parts.append(replace(record, attachment=data, attachment_type=media_type, version=replace(version, part=part)))
-    if len(parts) == 1 and parts[0].attachment is None and not text.strip() and not record.source_id:
+    if not parts and any(one.status == DELETED for one in sent):
         return [withdrawal(record, version, "")]
     return as_report(parts)
+
+
+def _text_part(record: Record, version: ReportVersion) -> list[Record]:
+    """It may have no text of its own, if it only changes the results of an earlier message."""
+    if not any(map(_says_something, version.observations)):
+        return []
+    alone = MergedReport().after(version)
+    if record.source_id:
+        return [replace(record, text=alone.text, version=version)]
+    # With no id it is never merged with another, so its doubts are known now.
+    part = replace(record, text=alone.text, version=version, not_read=record.not_read + alone.doubts)
+    return [part] if part.text.strip() else []
+
+
+def _says_something(one: Observation) -> bool:
+    """A specimen alone is no report."""
+    return one.status in (DELETED, UNCHANGED) or (one.kind != "specimen" and bool((one.value + one.notes).strip()))

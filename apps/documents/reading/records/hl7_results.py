@@ -38,7 +38,7 @@ _MEDIA_TYPES = {
 _FILE_START = re.compile(
     "JVBERi0|SUkqA|TU0AK|/9j/[248]|iVBORw0|UEsDB|e1xydG|(?i:255044462d|49492a00|4d4d002a|ffd8ff|89504e47|504b0304)"
 )
-_POWER = re.compile(r"(?:\b|[x×*])10$|(?<![a-z])[cm]?m$")
+_TAKES_POWER = re.compile(r"(?:\b|[x×*])10$|(?<![a-z])[cdmnuµμ]?m$", re.IGNORECASE)
 _TIME = re.compile(r"(\d{4})(\d\d)(\d\d)(?:(\d\d)(\d\d))?")
 
 
@@ -111,10 +111,12 @@ def value_of(result: Segment) -> str:
 
 def _unit(result: Segment) -> str:
     first, *others = (result.unescape(part).strip() for part in result.repeats(6)[0].split(result.marks[1]))
-    # Many senders leave the caret of 10^9/L unescaped.
-    if others and _POWER.search(first) and re.match(r"-?\d{1,2}(?![\d*^])", others[0]) and others[0] != first:
-        return f"{first}^{others[0]}"
-    return (first or "".join(others[:1])).replace('""', "")
+    second = "".join(others[:1])
+    # Many senders leave the caret of 10^9/L or s^-1 unescaped.
+    is_exponent = re.match(r"-?\d{1,2}(?![\d*^])", second) and second != first
+    if first and is_exponent and (_TAKES_POWER.search(first) or second[0] == "-"):
+        return f"{first}^{second}"
+    return (first or second).replace('""', "")
 
 
 def _time(written: str) -> str:
@@ -124,7 +126,9 @@ def _time(written: str) -> str:
 
 def _of_order(order: Order, shared: Observation, found: Results) -> list[Observation]:
     specimens, unused = _specimens(order)
-    observations = [Observation("SPM", text, "specimen") for text in unused]
+    if len(unused) == 1 and not specimens:
+        shared = replace(shared, specimen_description=_description(unused[0]))
+    observations = [Observation("SPM", text, "specimen", specimen_description=_description(text)) for text in unused]
     embedded: list[Segment] = []
     for segment in order.segments:
         if segment.name == "NTE":
@@ -176,6 +180,7 @@ def _observation(result: Segment, order: Order, shared: Observation, specimen: s
         sub_id=".".join(filter(None, (result.part(result.repeats(4)[0], n) for n in (1, 2, 3)))),
         set_id=result.get(1),
         specimen=specimen,
+        specimen_description=_description(specimen) or shared.specimen_description,
         time=_time(result.get(14)) or shared.collected,
     )
 
@@ -222,7 +227,13 @@ def _specimens(order: Order) -> tuple[dict[int, str], list[str]]:
             owned[id(one)] = by_number.get(one.get(4).partition(".")[0], "")
     if follows and order.segments[-1].name == "SPM" and not owned.get(id(order.results[0])):
         owned = _before_their_specimen(order.segments, texts)
-    return owned, [text for key, text in texts.items() if described[key] and text not in owned.values()]
+    used = set(owned.values())
+    return owned, [text for key, text in texts.items() if described[key] and text not in used]
+
+
+def _description(heading: str) -> str:
+    """Without the specimen's label, which a message about one specimen lacks."""
+    return heading.partition(": ")[2]
 
 
 def _before_their_specimen(segments: list[Segment], texts: dict[int, str]) -> dict[int, str]:

@@ -28,7 +28,8 @@ class Observation:
     set_id: str = ""
     parent: str = ""  # The sub-id of the result that its order follows from.
     organism: str = ""
-    specimen: str = ""
+    specimen: str = ""  # The heading above it, where its order has several specimens.
+    specimen_description: str = ""  # Also where its order has only one.
     collected: str = ""  # The order's time.
     time: str = ""  # Its own time, or else the order's.
     notes: str = ""
@@ -130,54 +131,105 @@ def updated(
     OBX-11 describes one observation, so one that is not sent again stays. But a sender who repeats an unchanged
     result sends whole reports, and what such a message lacks is gone.
     """
-    old, new = _grouped(earlier, _key), _grouped(filled_in(earlier, sent), _key)
+    complete = filled_in(earlier, sent)
+    old, new = _grouped(earlier, _key), _grouped(complete, _key)
     replaced = {id(one) for key in old.keys() & new.keys() for one in _replaced(old[key], new[key])}
-    values = {(_key(one), one.time, one.value) for one in earlier if one.status != PRELIMINARY}
+    kept = _kept(earlier, sent, replaced, report_status)
+    stayed = set(map(id, kept))
+    has_loss = _has_loss(earlier, sent, stayed, replaced, report_status)
+    doubts = ["The earlier version has results that this one lacks."] if has_loss else []
+    if report_status == CORRECTED and not is_addendum(sent) and any(one.kind == "prose" for one in kept):
+        doubts.append("The correction holds only part of the report. The rest is from the earlier version.")
+    if not replaced and not has_loss and any(one.status == DELETED for one in sent):
+        doubts.append("The message deletes a result that the earlier version does not have.")
+    if not kept:
+        return complete, tuple(doubts)
+    together = list(_in_place(earlier, stayed, replaced, new))
+    if len(_specimens(earlier)) > 1 or len(_specimens(sent)) > 1:
+        together = _under_their_specimens(together)
+    return together, tuple(doubts)
+
+
+def _kept(
+    earlier: Sequence[Observation], sent: Sequence[Observation], replaced: set[int], report_status: str
+) -> list[Observation]:
+    """The earlier observations that the message neither replaces nor ends."""
     results = [one for one in sent if one.is_result and one.status != DELETED]
-    is_whole = any(one.value.strip() and (_key(one), one.time, one.value) in values for one in results)
+    only_adds, is_whole = is_addendum(sent), _repeats_a_result(earlier, results)
     # A correction under another code does not say which text it corrects.
-    is_rewritten = any(
-        lines[0].kind == "prose" and key not in old and not lines[0].is_addendum and report_status == CORRECTED
-        for key, lines in new.items()
-    )
+    ends_prose = report_status == CORRECTED and _has_new_section(earlier, sent)
+    is_only_prose = bool(results) and all(one.kind == "prose" for one in results)
+    is_partial = report_status == PRELIMINARY or (bool(replaced) and not is_only_prose)
     parents = {one.parent for one in sent}
 
     def stays(one: Observation) -> bool:
-        if not one.is_result or one.parent not in parents or is_addendum_only:
+        if only_adds or not one.is_result or one.parent not in parents:
             return True
-        if is_whole or not one.status or (is_rewritten and one.kind == "prose"):
+        if is_whole or not one.status or (ends_prose and one.kind == "prose"):
             return False
         return one.status != PRELIMINARY or one.kind == "number" or (is_partial and one.kind == "coded")
 
-    is_addendum_only = is_addendum(sent)
-    is_partial = report_status == PRELIMINARY or not results or any(one.kind != "prose" for one in results)
-    is_partial &= report_status == PRELIMINARY or bool(replaced)
     kept = [one for one in earlier if id(one) not in replaced and stays(one)]
-    if not any(one.is_result for one in kept):
-        kept = [one for one in kept if one.kind == "specimen"]
-    stayed = set(map(id, kept))
-    # Lines of prose that a shorter text replaces are no loss, but a numbered part that it lacks may be.
-    numbers = {(_key(one), one.sub_id) for one in sent}
-    lost = [
-        one
-        for one in earlier
-        if one.is_result and one.value.strip() and one.status in (FINAL, CORRECTED) and id(one) not in stayed
-        if id(one) not in replaced or (one.sub_id and (_key(one), one.sub_id) not in numbers)
+    # Notes go with the last of the results that they are about.
+    return kept if any(one.is_result for one in kept) else [one for one in kept if one.kind == "specimen"]
+
+
+def _repeats_a_result(earlier: Sequence[Observation], results: list[Observation]) -> bool:
+    has_several_specimens = len(_specimens(earlier)) > 1
+
+    def stated(one: Observation) -> Hashable:
+        return _key(one), one.time, one.value, has_several_specimens and one.specimen_description
+
+    settled = {stated(one) for one in earlier if one.status != PRELIMINARY}
+    return any(one.value.strip() and stated(one) in settled for one in results)
+
+
+def _has_new_section(earlier: Sequence[Observation], sent: Sequence[Observation]) -> bool:
+    known = set(map(_key, earlier))
+    firsts = (lines[0] for key, lines in _grouped(sent, _key).items() if key not in known)
+    return any(one.kind == "prose" and not one.is_addendum for one in firsts)
+
+
+def _has_loss(
+    earlier: Sequence[Observation], sent: Sequence[Observation], stayed: set[int], replaced: set[int], status: str
+) -> bool:
+    """Whether a final result is gone, with nothing in its place. Shorter prose is no loss, but a missing part is."""
+    parts, specimens = {(_key(one), one.sub_id) for one in sent}, _specimens(sent)
+    # The only specimen's description may be left out, or be what is corrected.
+    compares_specimens = len(_specimens(earlier)) > 1 or (bool(specimens) and status != CORRECTED)
+
+    def has_successor(one: Observation) -> bool:
+        if one.sub_id and (_key(one), one.sub_id) not in parts:
+            return False
+        if compares_specimens and one.specimen_description and one.specimen_description not in specimens:
+            return False
+        return id(one) in replaced
+
+    settled = (one for one in earlier if one.is_result and one.value.strip() and one.status in (FINAL, CORRECTED))
+    return any(id(one) not in stayed and not has_successor(one) for one in settled)
+
+
+def _specimens(observations: Sequence[Observation]) -> set[str]:
+    return {one.specimen_description for one in observations if one.is_result} - {""}
+
+
+def _under_their_specimens(observations: list[Observation]) -> list[Observation]:
+    """Once messages are merged, a result's place no longer tells its specimen. So each result names its own."""
+    headings = {description: f"Specimen: {description}" for description in _specimens(observations)}
+    headings |= {
+        one.specimen_description: one.specimen for one in observations if one.specimen_description and one.specimen
+    }
+    return [
+        replace(one, specimen=one.specimen or headings.get(one.specimen_description, ""))
+        for one in observations
+        if one.kind != "specimen" or one.specimen_description not in headings
     ]
-    doubts = ["The earlier version has results that this one lacks."] if lost else []
-    if report_status == CORRECTED and not is_addendum_only and any(one.kind == "prose" for one in kept):
-        doubts.append("The correction holds only part of the report. The rest is from the earlier version.")
-    if not replaced and not lost and any(one.status == DELETED for one in sent):
-        doubts.append("The message deletes a result that the earlier version does not have.")
-    if not kept:
-        return filled_in(earlier, sent), tuple(doubts)
-    return list(_in_place(earlier, stayed, replaced, new)), tuple(doubts)
 
 
 def _replaced(old: list[Observation], new: list[Observation]) -> list[Observation]:
     """Of the earlier observations with one code, those that the new ones stand for."""
     is_serial = len({one.time for one in old}) > 1 or new[0].collected not in ("", *(one.collected for one in old))
-    for detail in ("specimen", "time"):
+    for detail in ("specimen_description", "specimen", "time"):
         stated = {getattr(one, detail) for one in new}
         if same := [one for one in old if getattr(one, detail) in stated]:
             old = same
@@ -198,12 +250,17 @@ def _starts_message(one: Observation) -> bool:
 def _in_place(
     earlier: Sequence[Observation], stayed: set[int], replaced: set[int], new: dict[Hashable, list[Observation]]
 ) -> Iterator[Observation]:
+    """The new observations stand where the first that they replace stood, and the rest at the end."""
+    gone = _grouped((one for one in earlier if id(one) in replaced), _key)
     for old in earlier:
         if id(old) in stayed:
             yield old
-        elif id(old) in replaced:
-            for one in new.pop(_key(old), ()):
-                yield replace(one, specimen=one.specimen or old.specimen)
+        elif id(old) in replaced and _key(old) in new:
+            is_one_specimen = len({(one.specimen, one.specimen_description) for one in gone[_key(old)]}) == 1
+            for one in new.pop(_key(old)):
+                if is_one_specimen and not one.specimen and one.specimen_description in ("", old.specimen_description):
+                    one = replace(one, specimen=old.specimen, specimen_description=old.specimen_description)
+                yield one
     for rest in new.values():
         yield from rest
 

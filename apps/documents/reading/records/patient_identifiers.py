@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
+from chartsift.apps.documents.reading.records.dates import NO_VALUE
+
 
 class Rank(IntEnum):
     """The best comes first."""
@@ -22,6 +24,7 @@ _TYPES = {
     **dict.fromkeys(("MA", "MB", "MC", "MCD", "MCN", "MCR", "SN", "NIIP", "WC", "GI", "GN"), Rank.INSURANCE),
 }
 _NEVER_TYPES = {"SS", "SSN", "SB", "TAX", "DL", "PPN", "AN", "ANON", "VN", "BA", "ACSN", "FILL", "PLAC"}
+_PLACEHOLDERS = NO_VALUE | {"unk", "pending"}
 _NEVER = re.compile(
     r"\b(?:us)?ss[an]\b|social.?security|passport|driver|account|visit|encounter|\b2\.16\.840\.1\.113883\.4\.(?:1$|3\.|330\.)",
     re.IGNORECASE,
@@ -51,7 +54,8 @@ def identifier(value: str, authorities: Iterable[str], type_code: str, type_text
     names = tuple(dict.fromkeys(filter(None, authorities)))
     code, described = type_code.upper(), [type_text, *names]
     rank = _TYPES.get(code, Rank.NATIONAL)
-    if not value or code in _NEVER_TYPES or (rank != Rank.RECORD_NUMBER and any(map(_NEVER.search, described))):
+    is_placeholder = value.casefold() in _PLACEHOLDERS or not value.strip("0- ")
+    if is_placeholder or code in _NEVER_TYPES or (rank != Rank.RECORD_NUMBER and any(map(_NEVER.search, described))):
         return None
     if not code:
         if re.fullmatch(r"\d{3}-\d\d-\d{4}", value) and not _BY_NAME[0][1].search(" ".join(described)):

@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cmp_to_key
 from typing import Any, Self
 
@@ -106,25 +106,39 @@ def in_order(versions: Iterable[ReportVersion]) -> list[ReportVersion]:
     return sorted(versions, key=cmp_to_key(compare))
 
 
-def merged(ordered: Sequence[ReportVersion]) -> tuple[str, tuple[str, ...]]:
-    """The text that a report's messages give together, and what a reader should be warned of."""
-    state: list[Observation] = []
-    doubts: tuple[str, ...] = ()
-    status, is_open = "", False
-    for version in ordered:
-        if version.observations:
-            status, sent = version.status, version.observations
-            if version.is_continuation:
-                state, doubts = [*state, *sent], doubts if is_open else ("An earlier part of the message is missing.",)
-            elif version.is_snapshot or not state:
-                state, doubts = observations.filled_in(state, sent), ()
-            else:
-                state, doubts = observations.updated(state, sent, status)
-            is_open = version.is_continued
-        elif version.ends(ReportVersion(status)):
-            state = []
-    if is_open:
-        doubts += ("The report continues in a message that has not arrived.",)
-    if any(one.status == UNCHANGED for one in state):
-        doubts += ("Some of its observations were not sent with it.",)
-    return observations.as_text(state, status), doubts
+@dataclass(frozen=True, slots=True)
+class MergedReport:
+    """What a report's messages give together, up to one of them."""
+
+    observations: Sequence[Observation] = ()
+    status: str = ""
+    warnings: tuple[str, ...] = ()
+    is_continued: bool = False
+
+    def after(self, version: ReportVersion) -> "MergedReport":
+        known, sent = self.observations, version.observations
+        warnings: tuple[str, ...] = ()
+        if not sent:
+            return replace(self, observations=()) if version.ends(ReportVersion(self.status)) else self
+        if version.is_continuation:
+            found = [*known, *sent]
+            warnings = self.warnings if self.is_continued else ("An earlier part of the message is missing.",)
+        elif version.is_snapshot or not known:
+            found = observations.filled_in(known, sent)
+        else:
+            found, warnings = observations.updated(known, sent, version.status)
+        return MergedReport(found, version.status, warnings, version.is_continued)
+
+    @property
+    def text(self) -> str:
+        return observations.as_text(self.observations, self.status)
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """What a reader should be warned of."""
+        doubts = self.warnings
+        if self.is_continued:
+            doubts += ("The report continues in a message that has not arrived.",)
+        if any(one.status == UNCHANGED for one in self.observations):
+            doubts += ("Some of its observations were not sent with it.",)
+        return doubts

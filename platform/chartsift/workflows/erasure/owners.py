@@ -72,8 +72,14 @@ class Owners:
 
     def of_patient(self, stated: StatedPatient) -> Whose:
         """By whichever of a message's numbers is on file."""
+        if self._is_shared_server_id(stated):
+            return Whose.UNKNOWN
         known = (key for key in stated.keys if key in self.keys or key in self.others_keys)
         return self.of_person(next(known, stated.key), stated.name)
+
+    def _is_shared_server_id(self, stated: StatedPatient) -> bool:
+        """It gives only an id that they have on one FHIR server, and another patient on another."""
+        return stated.key in stated.server_ids and stated.key in self._shared_keys
 
     def of_text(self, text: str) -> Whose:
         """For a report that states no patient."""
@@ -89,6 +95,8 @@ class Owners:
             return True
         # A message's later versions follow a report that was moved, and may be merged into another text.
         keys = (key_of(record.patient), *(record.patient.keys if record.patient else ()))
+        if record.patient and self._is_shared_server_id(record.patient) and not self.on_file.get(content):
+            keys += tuple(self.keys)
         if record.version and not self._identities.isdisjoint(
             arrivals.identity(key, record.source_id, content, record.clinical_date) for key in keys
         ):
@@ -144,6 +152,11 @@ class Owners:
     @cached_property
     def keys(self) -> set[str]:
         return self.theirs.keys
+
+    @cached_property
+    def _shared_keys(self) -> set[str]:
+        theirs = PatientIdentifier.objects.filter(patient__in=self.theirs.patient_ids)
+        return set(theirs.values_list("key", flat=True)) - self.keys
 
     @cached_property
     def own_names(self) -> Marks:

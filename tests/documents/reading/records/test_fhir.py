@@ -52,6 +52,28 @@ def test_the_patient_is_found_by_reference(save, text):
     assert (record.source_id, record.metadata) == ("DiagnosticReport/r", {"birth_date": "1962"})
 
 
+def potassium(value, **more):
+    return {"resourceType": "Observation", "id": "k", "code": {"text": "K"}, "valueInteger": value} | more
+
+
+@pytest.mark.parametrize("written", [lines, bundle])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [({"versionId": "9"}, {"versionId": "10"}), ({"lastUpdated": "2025-03-04"}, {"lastUpdated": "2025-03-05"})],
+)
+def test_an_observations_latest_version_counts_wherever_it_stands(save, written, old, new):
+    versions = [potassium(7, meta=old), potassium(4, meta=new)]
+    for order in (versions, versions[::-1]):
+        [record] = read_fhir(save(written(report(conclusion="", result=[{"reference": "Observation/k"}]), *order)))
+        assert record.text == "K: 4"
+
+
+def test_another_patients_observation_is_left_out_and_named(save):
+    stray = potassium(7, subject={"reference": "Patient/q"})
+    [record] = read_fhir(save(lines(report(result=[{"reference": "Observation/k"}]), stray)))
+    assert (record.text, "another patient" in record.not_read[0]) == ("Clear.", True)
+
+
 def test_a_servers_id_is_not_taken_for_a_record_number(save):
     path = save(lines(report()))
     assert next(read_fhir(path)).patient.key == "p@FHIR"

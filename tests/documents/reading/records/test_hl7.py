@@ -113,6 +113,9 @@ def test_a_message_cut_anywhere_is_accounted_for(save, length):
         ("NM|R^Red cells||4.2|x10^12/L^^L", "Red cells: 4.2 x10^12/L"),
         ("NM|G^Filtration||61|mL/min/1.73m^2", "Filtration: 61 mL/min/1.73m^2"),
         ("NM|W^White cells||7.1|10*9/L^10\\S\\9/L^UCUM", "White cells: 7.1 10*9/L"),
+        ("NM|W^White cells||7.1|X10^3/UL", "White cells: 7.1 X10^3/UL"),
+        ("NM|V^Cell volume||88|um^3", "Cell volume: 88 um^3"),
+        ("NM|R^Rate||14|min^-1", "Rate: 14 min^-1"),
         ("NM|L^Length||7|m^metre^UCUM", "Length: 7 m"),
         ("NM|U^Urea||9|^mmol/L", "Urea: 9 mmol/L"),
         ("NM|V^Volume||~5|mL", "Volume: ~5 mL"),
@@ -176,6 +179,9 @@ def test_a_result_stays_with_its_organism_specimen_and_time(save, segments, text
         ("X1^^^Payer^MB~7^^^North^PI", "7@North"),
         ("5^^^Annex^MR~7^^^Lab^MR", "7@Lab"),
         ("900112222^^^SSA", ""),
+        ("UNKNOWN^^^Annex^MR~000000^^^East^MR~7^^^North^MR", "7@North"),
+        ("5^^^North^MR^^^20190101~7^^^North^MR^^^99991231", "7@North"),
+        ("7^^^North^MR^^^20190101~900112222^^^SSA", "7@North"),
     ],
 )
 def test_the_record_number_does_not_depend_on_the_order(save, numbers, key):

@@ -19,6 +19,7 @@ from chartsift.workflows.erasure.marks import ERASED
 from chartsift.workflows.erasure.owners import Owners, Whose, hash_of
 
 SUBJECTS = ("subject", "patient", "beneficiary", "for")
+RESULTS = ("Observation", "Specimen", "Media")
 OWN_KEYS = {"id", "fullUrl", "reference", "url", "data", "hash", "code"}
 
 
@@ -31,6 +32,8 @@ class Node:
     subjects: list[tuple[str, Whose]]
     links: set[str]
     is_named: bool = False
+    is_result: bool = False
+    is_moved: bool = False
     report: tuple[int, str] | None = None
     """Its line and its id."""
 
@@ -52,7 +55,7 @@ class Export:
         if reports := [node for nodes in objects for node in nodes if node.report]:
             moved = set(self._moved(path, [other for other in related if other != path]))
             for node in (node for node in reports if node.report in moved):
-                node.whose = Whose.THEIRS
+                node.whose, node.is_moved = Whose.THEIRS, True
         return objects
 
     def _moved(self, path: Path, related: list[Path]) -> Iterator[tuple[int, str]]:
@@ -68,6 +71,7 @@ class Export:
             kind, address = resource.get("resourceType"), fhir.address_of(resource)
             server = url.rpartition(f"{kind}/")[0]
             node = Node(Whose.UNKNOWN, bundle, list(self._subjects(resource, server)), set(_links(resource)))
+            node.is_result = kind in RESULTS
             if kind == "Patient":
                 known_as = {url, address} - {""} or {"#"}
                 node.whose = _surest(self._person({"reference": one}, server, resource) for one in known_as)
@@ -111,6 +115,13 @@ class Export:
             about = ((self.find(address, node.bundle), said) for address, said in node.subjects)
             node.whose = _surest(people[person] if person else said for person, said in about)
         links = {n: {found for link in n.links if (found := self.find(link, n.bundle))} for n in nodes}
+        # A moved report's results name the wrong patient too. They go unless another report has them.
+        misfiled = {node for node in nodes if node.is_moved}
+        while misfiled := {
+            one for node in misfiled for one in links[node] if one.is_result and one.whose is Whose.ANOTHERS
+        }:
+            for node in misfiled:
+                node.whose = Whose.UNKNOWN
         others = {node for node in nodes if node.whose is Whose.ANOTHERS}
         loose = {node for node in nodes if node.whose is Whose.UNKNOWN} - _reached(others, links)
         loose = {node for node in loose if links[node].isdisjoint(others)}

@@ -19,9 +19,9 @@ def cut_hl7(cut: Cut, source: Source, out: Path) -> None:
     ending = found[0] if (found := re.search(r"\r\n?|\n", source.text)) else "\r"
     carrier = hl7_messages.carrier_of(source)
     with characters.written_like(source.path, carrier, out) as rest:
-        for message in cut.readable(hl7_messages.messages(source)):
+        for message in hl7.with_fragments_joined(cut.readable(hl7_messages.messages(source))):
             lines = message.lines
-            if not hl7_messages.is_hl7(lines[0]):
+            if not hl7_messages.is_hl7(lines[0]) or hl7.is_bare_fragment(message):
                 # The end of a message whose start is lost.
                 cut.tally[THEIRS if cut.owners.are_named_in(lines) else DOUBTFUL] += 1
                 continue
