@@ -96,7 +96,8 @@ def _rectangle(annotation: Any) -> Box:
 
 def _areas(annotation: Any) -> list[Box]:
     """One for each line of text that it marks."""
-    areas, quad = [], raw.FS_QUADPOINTSF()
+    areas: list[Box] = []
+    quad = raw.FS_QUADPOINTSF()
     while raw.FPDFAnnot_GetAttachmentPoints(annotation, len(areas), quad):
         x, y = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
         areas.append(Box(min(x), min(y), max(x), max(y)))

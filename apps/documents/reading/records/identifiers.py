@@ -2,9 +2,10 @@
 
 from chartsift.apps.documents.reading.records.dates import NO_VALUE
 from chartsift.apps.documents.reading.records.rows import Row
+from chartsift.apps.documents.reading.records.workbooks import ERROR_VALUES
 from chartsift.errors import UserError
 
-_NO_IDENTIFIER = NO_VALUE | {"#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!", "#spill!", "#calc!"}
+_NO_IDENTIFIER = NO_VALUE | {error.casefold() for error in ERROR_VALUES}
 
 
 def identifier(row: Row, column: str, metadata: dict[str, str]) -> str:

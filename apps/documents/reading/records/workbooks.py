@@ -17,8 +17,10 @@ from chartsift.apps.documents.reading.records.rows import BadRow, Row, Sheet
 from chartsift.errors import UserError
 
 MAX_ROWS = 1_048_576
+ERROR_VALUES = frozenset(("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"))
 HIDDEN_ROWS = "Hidden or filtered rows are left out, starting with this one. Unhide them to import them."
 _UNCALCULATED = "A formula has never been calculated. Open the file in Excel, and save it again."
+_ERROR = "A formula gives an error, such as #N/A, in place of a value. This is the first such row."
 _UNSEEN_TEXT = "Text that is struck through or hidden in its cell is left out."
 _DRAWINGS = "Comments, text boxes and pictures are not read."
 
@@ -145,7 +147,7 @@ def _fill_merged(number: int, cells: list[Cell], merged: Iterable[tuple[Merge, C
 
 
 def _lines(sheet: Worksheet, expected: frozenset[str]) -> grids.Lines:
-    has_hidden_rows = False
+    has_hidden_rows = has_errors = False
     for number, cells, is_hidden in rows_with_merges(sheet, expected):
         if not cells:
             continue
@@ -156,6 +158,8 @@ def _lines(sheet: Worksheet, expected: frozenset[str]) -> grids.Lines:
         elif any(formulas):
             yield BadRow(number, _UNCALCULATED, sheet.name)
         else:
+            if not has_errors and (has_errors := not ERROR_VALUES.isdisjoint(texts)):
+                yield BadRow(number, _ERROR, sheet.name, is_warning=True)
             if any(unseen):
                 yield BadRow(number, _UNSEEN_TEXT, sheet.name, is_warning=True)
             yield number, list(texts)

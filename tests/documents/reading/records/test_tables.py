@@ -321,3 +321,13 @@ def test_the_number_of_rows_is_known_roughly_beforehand(save, name):
     rows = [{"mrn": f"{n:05}", "text": "Two lines,\nof a report."} for n in range(9000)]
     content = written(rows) if name == "a.csv" else "\n".join(map(json.dumps, rows))
     assert open_table(save(content, name)).about_rows == pytest.approx(9000, rel=0.02)
+
+
+def test_a_failed_lookup_is_named_once(save):
+    book = openpyxl.Workbook()
+    for row in (["mrn", "text"], ["1", "One."], ["#N/A", "Two."], ["#REF!", "Three."]):
+        book.active.append(row)
+    book.save(packed := io.BytesIO())
+    rows = list(open_table(save(packed.getvalue())))
+    assert [row.line for row in rows if is_warning(row)] == [3]
+    assert len(rows) == 4
