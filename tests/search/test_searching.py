@@ -202,6 +202,14 @@ def test_facts_stay_hidden_from_a_blind_labeller_until_a_search_on_them_lists_th
     assert Exposure.objects.get().user == manager.user
 
 
+def test_one_document_s_facts_can_be_revealed(project, manager, api_as):
+    document = add_document(project, is_audit=True)
+    add_suggestion(document, add_question(project, "type", "ct", "note"), "ct")
+    shown = api_as(manager).get(f"{API}documents/{document.pk}/?reveal=true").json()
+    assert (len(shown["facts"]), shown["is_withheld"]) == (1, False)
+    assert Exposure.objects.get().user == manager.user
+
+
 @pytest.mark.parametrize("path", ["documents/", "search/patients/", "spreadsheet/", "search/facets/"])
 @pytest.mark.parametrize("query", ["title:Blind type:note", "-(type:ct OR -title:Blind) OR title:Other"])
 def test_a_search_that_singles_out_a_document_tells_its_value_by_not_finding_it(project, manager, api_as, path, query):

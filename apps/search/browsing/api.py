@@ -1,7 +1,7 @@
 from typing import Any, ClassVar
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -62,9 +62,11 @@ class PostedSearch(SearchView):
 class OneDocument(SearchView):
     serializer_class = serializers.DocumentRecordSerializer
 
+    @extend_schema(parameters=[OpenApiParameter("reveal", bool)])
     def get(self, request: Request, document_id: int) -> Response:
         """A superseded one too. Its text is under `pages/`."""
-        record = record_of(self.member, keep_reading(self.member, document_id).pk)
+        reveal = request.query_params.get("reveal") == "true"
+        record = record_of(self.member, keep_reading(self.member, document_id).pk, reveal=reveal)
         return Response(self.serializer_class(record, context={"form": form_of(self.member.project_id)}).data)
 
 
