@@ -12,9 +12,10 @@ from chartsift.apps.annotation.terms.misreadings import outline
 from chartsift.apps.documents.intake.copying import copy_rows, new_ids
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.text import texts_of
+from chartsift.apps.models.learning.findings import hyphenation
 from chartsift.apps.models.learning.findings.judge import POSITIVE, Passage
 from chartsift.apps.search.models import Unindexed, Word, Wording
-from chartsift.apps.search.words import hyphenation, sequences, spelling
+from chartsift.apps.search.words import sequences, spelling
 from chartsift.jobs.queue import Priority, enqueue
 
 JOB = "search.index"
@@ -60,7 +61,7 @@ def index_slice(project_id: int) -> int:
         words = list(spelling.words_in(text.text))
         breaks = hyphenation.broken_words(text.text, words)
         found[document_id] = list(map(re.Match.groups, words))
-        doubted[document_id] = _doubted(hyphenation.without_breaks(text.text, words, breaks), words)
+        doubted[document_id] = _doubted(text.text, words)
         broken[document_id] = {parts: spelling.fold(hyphenation.whole_word(words, parts)) for parts in breaks}
     folded = {token: spelling.fold(token[0]) for token in set(chain(*found.values()))}
     ids = _ids_of(project_id, set(folded.values()).union(*(each.values() for each in broken.values())))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from chartsift.apps.documents.reading.records.sections import Section, find_sections
 from chartsift.apps.models.learning.findings.cues import FARTHEST, Cue, spelling
+from chartsift.apps.models.learning.findings.hyphenation import dehyphenate
 from chartsift.apps.models.learning.findings.phrases import ANSWER_MARKS, Phrase, phrases_in
 from chartsift.apps.models.learning.findings.sentences import sentences
 from chartsift.apps.models.learning.protocol import Span
@@ -53,12 +54,13 @@ class Passage:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self.dehyphenated, self._original_ends = dehyphenate(text)
         self._words: list[str] = []
         self._starts: list[int] = []
         self._ends: list[int] = []
         self._openings = [0]
         self._phrases: list[Phrase] = []
-        for tokens in sentences(text):
+        for tokens in sentences(self.dehyphenated):
             offset, words = len(self._words), list(map(spelling, map(re.Match.group, tokens)))
             self._phrases += phrases_in(words, offset)
             self._words += words
@@ -79,14 +81,18 @@ class Passage:
             label=deciding.cue.meaning if deciding else POSITIVE,
             past=section == "Past history" or self._is("past", mention, before, after),
             relative=section == "Family history" or self._is("relative", mention, before, after),
-            cue=(self._starts[deciding.first], self._ends[deciding.end - 1]) if deciding else None,
+            cue=self.original((self._starts[deciding.first], self._ends[deciding.end - 1])) if deciding else None,
         )
+
+    def original(self, span: Span) -> Span:
+        """Where a span of `dehyphenated` lies in `text`."""
+        return span[0], self._original_ends.get(span[1], span[1])
 
     def qualified(self) -> Iterator[Span]:
         """The stretches outside of which every mention is positive, and the patient's own."""
         cued = (phrase for phrase in self._phrases if phrase.cue.meaning in (NEGATIVE, UNCERTAIN, "relative"))
         for sentence in dict.fromkeys(bisect_right(self._openings, phrase.first) for phrase in cued):
-            yield self._starts[self._openings[sentence - 1]], self._ends[self._openings[sentence] - 1]
+            yield self.original((self._starts[self._openings[sentence - 1]], self._ends[self._openings[sentence] - 1]))
         yield from ((section.start, section.end) for section in self._sections if section.name == "Family history")
 
     def section_at(self, position: int) -> str:
@@ -97,7 +103,7 @@ class Passage:
         """The words of the sentence before the span, in it, and after it, in lower case."""
         first, end, opening, closing = self._locate(span)
         before, inside, after = (
-            [self.text[self._starts[place] : self._ends[place]].lower() for place in places]
+            [self.dehyphenated[self._starts[place] : self._ends[place]].lower() for place in places]
             for places in (range(opening, first), range(first, min(end, first + FARTHEST)), range(end, closing))
         )
         return before, inside, after

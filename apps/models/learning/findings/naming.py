@@ -32,15 +32,16 @@ class Names:
         self._matcher = Matcher(Term(term, term) for term in terms if not term.strip().endswith(_STEM_MARKS))
 
     def find(self, report: Report) -> list[Span]:
-        text = report.passage.text
-        spans = {(match.start, match.end) for match in self._matcher.find(text)}
-        spans.update(found.span() for phrase in self._phrases for found in phrase.finditer(text))
+        spans: set[Span] = set()
+        for text in report.texts:
+            spans.update((match.start, match.end) for match in self._matcher.find(text))
+            spans.update(found.span() for phrase in self._phrases for found in phrase.finditer(text))
         for word, places in report.words.items() if self._stems else ():
             shape = outline(word)
             if any(stem in shape for stem in self._stems):
                 spans.update(places)
         apart: list[Span] = []
-        for span in sorted(spans, key=lambda span: (span[0], -span[1])):
+        for span in sorted(map(report.passage.original, spans), key=lambda span: (span[0], -span[1])):
             if not apart or span[0] >= apart[-1][1]:
                 apart.append(span)
         return apart

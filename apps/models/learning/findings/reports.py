@@ -37,10 +37,15 @@ class Report:
         self._affirmed: dict[str, bool] = {}
 
     @cached_property
+    def texts(self) -> list[str]:
+        """As written and, if that differs, dehyphenated. A hyphen at the end of a line may or may not be real."""
+        return list(dict.fromkeys((self.passage.text, self.passage.dehyphenated)))
+
+    @cached_property
     def words(self) -> dict[str, list[Span]]:
         places = defaultdict(list)
-        for word in WORD.finditer(self.passage.text):
-            places[word[0].lower()].append(word.span())
+        for word, span in dict.fromkeys((w[0].lower(), w.span()) for text in self.texts for w in WORD.finditer(text)):
+            places[word].append(span)
         return dict(places)
 
     def affirms(self, name: str) -> bool:
@@ -51,14 +56,13 @@ class Report:
         if name not in self._affirmed:
             spans = self.words[first]
             if rest:
-                spans = [
-                    found.span() for found in re.finditer(r"\W+".join([first, *rest]), self.passage.text, re.IGNORECASE)
-                ]
+                phrase = re.compile(r"\W+".join([first, *rest]), re.IGNORECASE)
+                spans = [found.span() for text in self.texts for found in phrase.finditer(text)]
             self._affirmed[name] = any(self.passage.judge(span).present for span in spans)
         return self._affirmed[name]
 
     def name_in(self, span: Span) -> str:
-        return " ".join(WORD.findall(self.passage.text[slice(*span)])).lower()
+        return " ".join(WORD.findall(self.passage.dehyphenated[slice(*span)])).lower()
 
     def sight(self, span: Span) -> Sighting:
         judgement, section = self.passage.judge(span), self.passage.section_at(span[0])

@@ -149,3 +149,24 @@ def test_the_command_keeps_rows_and_labels_together_in_a_long_table(tmp_path, ca
     rows = [f"{n},{'No' if n % 3 else 'Hi'} fever {n}.,3-8" for n in range(1100)]
     (table := tmp_path / "table.csv").write_text("\n".join(["id,text,span", *rows]))
     assert labels(capsys, table) == ["negative" if n % 3 else "positive" for n in range(1100)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "evidence"),
+    [
+        ("Right lower lobe pneu-\nmonia.", "positive", "pneu-\nmonia"),
+        ("IMPRESSION: CON-\r\n   SOLI-\fDATION.", "positive", "CON-\r\n   SOLI-\fDATION"),
+        ("Left air-\nspace opa\u00ad\ncities.", "positive", "air-\nspace opa\u00ad\ncities"),
+        ("Community-\nacquired pneumonia.", "positive", "pneumonia"),
+        ("An infiltrate-\nlike shadow.", "positive", "infiltrate"),
+        ("Clear lungs, with-\nout pneumonia.", "negative", "pneumonia"),
+        ("No pneu-\nmonia.", "negative", "pneu-\nmonia"),
+        ("Pos-\nsible pneu-\nmonia.", "uncertain", "pneu-\nmonia"),
+        ("Left pneumo-\nthorax.", "not_mentioned", None),
+    ],
+)
+def test_a_word_hyphenated_across_lines_is_read_whole(text, expected, evidence):
+    task = Task("Pneumonia", "finding", terms=("pneumoni-", "consolid-", "airspace opac-", "infiltrate"))
+    [chosen] = FindingLearner(task).suggest([item(text)])[0].chosen
+    assert chosen.value == expected
+    assert not evidence or evidence in [text[start:end] for start, end in chosen.evidence]

@@ -1,6 +1,6 @@
 """Words that a hyphen breaks across lines.
 
-The text cannot tell "pneu-monia" from "non-small" there, so the index holds both the whole word and its parts.
+The text cannot tell "pneu-monia" from "non-small" there, so both the whole word and its parts are looked at.
 """
 
 import re
@@ -12,8 +12,10 @@ from chartsift.apps.models.learning.findings.cues import lexicon
 
 # Some OCR programs write ¬ for a hyphen at the end of a line.
 _LINE_END = re.compile("[-\u2010\u2011\u00ad¬][ \t]*+[\r\n\f]\\s*+")
+_WORD = re.compile(r"([^\W_]+)")
 
 Matches = Sequence[re.Match[str]]
+"""A text's words. The first group of each is its letters."""
 
 
 def broken_words(text: str, words: Matches) -> list[range]:
@@ -31,20 +33,24 @@ def whole_word(words: Matches, parts: range) -> str:
     return "".join(_letters(words[place]) for place in parts)
 
 
-def without_breaks(text: str, words: Matches, broken: Sequence[range]) -> str:
-    """The text for judging negation, with each broken word on one line. Spaces keep all offsets as they are."""
-    pieces, done = [], 0
-    for parts in broken:
-        start, end, whole = words[parts[0]].start(), words[parts[-1]].end(1), whole_word(words, parts)
+def dehyphenate(text: str) -> tuple[str, dict[int, int]]:
+    """The text with each broken word on one line, and padded with spaces so that no other word moves.
+
+    Also maps where each joined word now ends to where it ends in the original.
+    """
+    words = list(_WORD.finditer(text)) if _LINE_END.search(text) else []
+    pieces, ends, done = [], {}, 0
+    for parts in broken_words(text, words):
+        start, end, whole = words[parts[0]].start(), words[parts[-1]].end(), whole_word(words, parts)
         # A real hyphen joins a cue to a word: "non-invasive", "tumor-free". A break may split a cue: "with-out".
-        has_cue = _letters(words[parts[0]]).lower() == "non" or words[parts[-1]][1].lower() in _cue_words()
+        has_cue = words[parts[0]][1].lower() == "non" or words[parts[-1]][1].lower() in _cue_words()
         if has_cue and whole.lower() not in _cue_words():
-            mended = _LINE_END.sub(lambda line_end: " " * len(line_end[0]), text[start:end])
+            joined = _LINE_END.sub(lambda line_end: " " * len(line_end[0]), text[start:end])
         else:
-            mended = whole.ljust(end - start)
-        pieces += [text[done:start], mended]
+            joined, ends[start + len(whole)] = whole.ljust(end - start), end
+        pieces += [text[done:start], joined]
         done = end
-    return "".join([*pieces, text[done:]])
+    return "".join([*pieces, text[done:]]), ends
 
 
 def _continues(before: re.Match[str], line_end: re.Match[str], after: re.Match[str]) -> bool:
