@@ -11,4 +11,4 @@ class SearchConfig(AppConfig):
 
         signals.documents_ready.connect(indexing.note_read)
         signals.documents_reread.connect(indexing.note_read)
-        signals.documents_changed.connect(marks.reopen_moved)
+        signals.documents_changed.connect(marks.reopen_changed)

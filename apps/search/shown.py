@@ -19,6 +19,8 @@ class Described:
     reply: Reply
     label: str
     page: int | None
+    is_not_mentioned: bool
+    """A finding that the text is silent on."""
 
     @property
     def first(self) -> Fact:
@@ -47,7 +49,10 @@ def described(form: Form, facts: Iterable[Fact]) -> list[Described]:
         question, rows = form.questions[question_id], tuple(same)
         reply = Reply(rows[0].status, tuple(_value(fact) for fact in rows if fact.status == Status.GIVEN))
         label = "Disputed" if rows[0].state == Fact.State.DISPUTED else spell_out(form, question, reply)
-        found.append(Described(question, rows, reply, label, pages.get(subject_id)))
+        is_not_mentioned = rows[0].state != Fact.State.DISPUTED and any(
+            value.option and form.options[value.option].key == "not_mentioned" for value in reply.values
+        )
+        found.append(Described(question, rows, reply, label, pages.get(subject_id), is_not_mentioned))
     return found
 
 

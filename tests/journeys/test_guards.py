@@ -52,7 +52,7 @@ def test_one_click_does_one_thing_and_a_failure_stays_on_the_screen(project, man
     expect(buttons).to_be_visible()
     sent.clear()
     tab.keyboard.type("was")
-    tab.get_by_label("Dispute Type").click()
+    tab.get_by_label("Dispute Type").dblclick()
     tab.keyboard.type("should")
     expect(tab.get_by_label("What is wrong")).to_have_value("should")
     assert not sent

@@ -1,4 +1,5 @@
 import datetime as dt
+import re
 
 from playwright.sync_api import expect
 
@@ -100,6 +101,16 @@ def test_filters_work_together_on_a_phone(project, manager, clinician, visit):
     tab.locator(".order summary").click()
     tab.get_by_role("link", name="Latest report date").click()
     expect(tab.locator(".branch summary").first).to_contain_text("Ana")
+
+    box.fill("fever")
+    box.blur()
+    filters.click()
+    tab.get_by_role("link", name="Leave out a model's").click()
+    expect(box).to_have_value(re.compile("^fever -source:model"))
+    box.fill("rash")
+    box.blur()
+    tab.get_by_label("Views").get_by_role("link", name="Table").click()
+    tab.wait_for_url("**q=rash*view=table*")
 
     for query in ("Saved", "Replaced"):
         box.fill(query)

@@ -65,6 +65,11 @@ def with_values(search: Search, name: str, values: tuple[str | Range, ...]) -> s
 
 
 def with_ticked(search: Search, name: str, value: str, *, is_ticked: bool) -> str:
+    """A name that starts with a minus leaves the value out."""
+    if name.startswith("-"):
+        part = Not(Condition(name[1:], (value,)))
+        old = next((other for other in conjuncts(search.tree) if other == part), None)
+        return replaced(search, old, part if is_ticked else None)
     chosen = chosen_values(search, search.compiler.field(Condition(name)))
     others = tuple(typed for typed in chosen if str(typed).casefold() != value.casefold())
     return with_values(search, name, (*others, value) if is_ticked else others)

@@ -31,19 +31,26 @@ class Seen(models.Model):
 
 
 class SignOff(models.Model):
+    class Change(models.TextChoices):
+        MOVED = "moved", "Moved to another patient"
+        CORRECTED = "corrected"
+
     document = models.OneToOneField(Document, models.CASCADE, related_name="sign_off")
     user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
     at = models.DateTimeField(db_default=Now())
     # The urgent rules that matched when it was signed. It returns to the inbox if any other does.
     met_rules = ArrayField(models.BigIntegerField(), db_default=[], default=list)
-    # The document's patient, kept here to tell when that changes.
+    # Copies of the document's columns, to tell when they change.
     patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
-    is_moved = models.BooleanField(db_default=False, default=False)
+    content_hash = models.UUIDField(null=True)
+    status = models.CharField(max_length=12, blank=True, db_default="", default="")
+    # What has happened to the document since. With any, it needs a new sign-off.
+    change = models.CharField(max_length=10, choices=Change.choices, blank=True, db_default="", default="")
 
     @property
     def why_outdated(self) -> str:
         """For one that no longer stands."""
-        return f"{'Moved to another patient' if self.is_moved else 'Turned urgent'} after it was signed off"
+        return f"{self.get_change_display() or 'Turned urgent'} after it was signed off"
 
 
 class Following(models.Model):

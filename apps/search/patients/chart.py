@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q, Subquery
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
@@ -16,7 +16,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
 from chartsift.apps.annotation.rollups import choose
 from chartsift.apps.documents.intake.patients import surviving_id
-from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.documents.models import Document, Patient, Problem, Upload
 from chartsift.apps.documents.patients import patients_of
 from chartsift.apps.search.shown import Described, described
 from chartsift.apps.search.triage.rows import page_troubles
@@ -62,7 +62,7 @@ class Chart:
     onsets: list[Statement]
     measurements: dict[Question, list[Measurement]]
     uploads: list[Upload]
-    """Recent ones from this chart that are being read, or have failed."""
+    """Recent ones from this chart that are being read, have failed, have a warning, or were on file already."""
     is_withheld: bool
 
     @property
@@ -100,7 +100,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     entries = [
         Entry(
             document,
-            [fact for fact in by_document[pk] if fact.reply.values or fact.is_disputed],
+            sorted(filter(_has_value, by_document[pk]), key=lambda fact: fact.is_not_mentioned),
             pk in shown.withheld,
             next((fact for fact in by_document[pk] if fact.question == type_question), None),
             troubles[pk],
@@ -113,10 +113,6 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     for row in in_order:
         if row.subject_id not in left_out and form.questions[row.question_id] in by_question:
             by_question[form.questions[row.question_id]].append(row)
-    uploads = Upload.objects.visible_to(member).filter(patient=patient, created_at__gt=timezone.now() - RECENT)
-    # A scan that failed is missing from the chart, which says so until a file of its name has been read.
-    sent_again = uploads.filter(name=OuterRef("name"), state=Upload.State.DONE, pk__gt=OuterRef("pk"))
-    unfinished = uploads.exclude(state__in=[Upload.State.DONE, Upload.State.CANCELLED]).exclude(Exists(sent_again))
     values = {question: facts for question, facts in by_question.items() if not _DOCUMENT_TYPE.fullmatch(question.key)}
     latest = _latest(form, documents, values)
     return Chart(
@@ -128,9 +124,24 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
         _undated(form, documents, values, latest),
         _onsets(form, documents, by_question),
         _measurements(documents, by_question),
-        list(unfinished.order_by("pk")),
+        _uploads_to_report(member, patient),
         bool(shown.withheld or own.withheld),
     )
+
+
+def _uploads_to_report(member: Member, patient: Patient) -> list[Upload]:
+    """One that failed or has a warning may be missing from the chart, which says so until it is sent again."""
+    uploads = Upload.objects.visible_to(member).filter(patient=patient, created_at__gt=timezone.now() - RECENT)
+    sent_again = uploads.filter(name=OuterRef("name"), state=Upload.State.DONE, pk__gt=OuterRef("pk"))
+    is_repeat = Q(added=0, skipped__gt=0, created_at__gt=timezone.now() - JUST_ARRIVED)
+    reported = uploads.filter(~Q(state=Upload.State.DONE) | Q(warnings__gt=0) | Q(failed__gt=0) | is_repeat)
+    first_problem = Problem.objects.filter(upload=OuterRef("pk")).order_by("pk").values("cause")[:1]
+    reported = reported.exclude(state=Upload.State.CANCELLED).exclude(Exists(sent_again))
+    return list(reported.annotate(first_problem=Subquery(first_problem)).order_by("pk"))
+
+
+def _has_value(fact: Described) -> bool:
+    return bool(fact.reply.values) or fact.is_disputed
 
 
 def _type_question(form: Form) -> Question | None:
@@ -146,9 +157,7 @@ def _latest(form: Form, documents: dict[int, Document], by_question: dict[Questi
         fact for question, facts in by_question.items() for fact in choose(form, question, Rollup.LATEST, facts, dated)
     ]
     return [
-        Statement(fact, documents[fact.first.document_id or 0])
-        for fact in described(form, chosen)
-        if fact.reply.values or fact.is_disputed
+        Statement(fact, documents[fact.first.document_id or 0]) for fact in described(form, chosen) if _has_value(fact)
     ]
 
 
@@ -166,7 +175,7 @@ def _undated(
     differing = {
         (fact.question, fact.label): Statement(fact, documents[fact.first.document_id or 0])
         for fact in described(form, chosen)
-        if fact.is_disputed or any(_option_key(form, value.option) != "not_mentioned" for value in fact.reply.values)
+        if _has_value(fact) and not fact.is_not_mentioned
     }
     return [statement for key, statement in differing.items() if key not in known]
 

@@ -126,12 +126,12 @@ def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Searc
     for rule, search in searches.items():
         if rule.action == TriageRule.Action.URGENT:
             is_open = (
-                Q(sign_off__isnull=True) | Q(sign_off__is_moved=True) | ~Q(sign_off__met_rules__contains=[rule.pk])
+                Q(sign_off__isnull=True) | Q(sign_off__change__gt="") | ~Q(sign_off__met_rules__contains=[rule.pk])
             )
             urgent.append(When(is_open & _placed_by(rule, search), then=rule.pk))
         else:
             others.append(When(_placed_by(rule, search), then=rule.pk))
-    signed = When(sign_off__is_moved=False, then=SIGNED)
+    signed = When(sign_off__change="", then=SIGNED)
     first = Case(*urgent, signed, *others, default=REST, output_field=BigIntegerField())
     return as_arrays(documents.values_list(first, "pk"), columns=2)
 

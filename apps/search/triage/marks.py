@@ -34,12 +34,12 @@ def mark_seen(member: Member, document_id: int, is_seen: bool = True) -> None:
 
 def state_shown(document: Document, is_urgent: bool) -> str:
     """What a page sends back with a sign-off, so that nobody signs for something other than what they saw."""
-    return f"{document.patient_id or 0} {'urgent' if is_urgent else 'routine'}"
+    return " ".join([*map(str, _columns_of(document).values()), "urgent" if is_urgent else "routine"])
 
 
 @transaction.atomic
 def sign_off(member: Member, document_id: int, *, shown: str = "") -> SignOff:
-    """It leaves everyone's inbox. The first to sign stays on record, unless it has moved or turned urgent since."""
+    """It leaves everyone's inbox. The first to sign stays on record, unless it has changed or turned urgent since."""
     member.require(Right.BROWSE)
     # The lock makes a move wait, so that it finds this sign-off.
     document = get_object_or_404(Document.objects.visible_to(member).select_for_update(no_key=True), pk=document_id)
@@ -50,15 +50,15 @@ def sign_off(member: Member, document_id: int, *, shown: str = "") -> SignOff:
     met = urgent_rules_met(member, document)
     if shown and shown not in (state_shown(document, True), state_shown(document, bool(met))):
         raise ConflictError(
-            "It was not signed off: it has turned urgent or moved to another patient since this page was loaded."
-            " Reload the page, and read it again."
+            "It was not signed off: it has turned urgent, been corrected or moved to another patient since this"
+            " page was loaded. Reload the page, and read it again."
         )
     if earlier := SignOff.objects.filter(document=document).first():
         if stands(earlier, met):
             return earlier
         earlier.delete()
     audit.record(member, "document.signed_off", document)
-    return SignOff.objects.create(document=document, user=member.user, met_rules=met, patient_id=document.patient_id)
+    return SignOff.objects.create(document=document, user=member.user, met_rules=met, **_columns_of(document))
 
 
 def urgent_rules_met(member: Member, document: Document) -> list[int]:
@@ -72,18 +72,30 @@ def urgent_rules_met(member: Member, document: Document) -> list[int]:
 
 
 def stands(signature: SignOff, met: Sequence[int]) -> bool:
-    return not signature.is_moved and set(met) <= set(signature.met_rules)
+    return not signature.change and set(met) <= set(signature.met_rules)
 
 
-def reopen_moved(document_ids: Sequence[int], **_: Any) -> None:
-    """Whoever signed a document took it for another patient's. A merge changes nobody's identity."""
+def reopen_changed(document_ids: Sequence[int], **_: Any) -> None:
+    """A sign-off stands for one patient and one text. An import may correct either in place."""
     for signature in SignOff.objects.filter(document__in=document_ids).select_related("document", "patient"):
-        now = signature.document.patient_id
-        if signature.patient_id != now:
-            if not signature.patient or surviving_id(signature.patient) != now:
-                signature.is_moved = True
-                Seen.objects.filter(document=signature.document_id).delete()
-            SignOff.objects.filter(pk=signature.pk).update(patient=now, is_moved=signature.is_moved)
+        if change := _change_since(signature):
+            Seen.objects.filter(document=signature.document_id).delete()
+        signed = SignOff.objects.filter(pk=signature.pk)
+        signed.update(change=change or signature.change, **_columns_of(signature.document))
+
+
+def _change_since(signature: SignOff) -> str:
+    document, earlier = signature.document, signature.patient
+    # A merge changes nobody's identity.
+    if signature.patient_id != document.patient_id and (not earlier or surviving_id(earlier) != document.patient_id):
+        return SignOff.Change.MOVED
+    # A status that was unknown is only being filled in.
+    is_corrected = document.status == Document.Status.CORRECTED and signature.status not in ("", document.status)
+    return SignOff.Change.CORRECTED if is_corrected or signature.content_hash != document.content_hash else ""
+
+
+def _columns_of(document: Document) -> dict[str, Any]:
+    return {"patient_id": document.patient_id, "content_hash": document.content_hash, "status": document.status}
 
 
 @transaction.atomic

@@ -86,7 +86,8 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
         # The pages of a long document repeat their values.
         distinct: dict[tuple[Question, str], Described] = {}
         for one in sorted(described(form, telling), key=order):
-            distinct.setdefault((one.question, one.label), one)
+            if one.question in first or not one.is_not_mentioned:
+                distinct.setdefault((one.question, one.label), one)
         return list(distinct.values())[:MOST_FACTS]
 
     return {

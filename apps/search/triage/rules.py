@@ -58,7 +58,7 @@ def count_returning(member: Member, rule: TriageRule) -> int:
     """Signed-off documents that this rule puts back in the inbox."""
     if rule.action != TriageRule.Action.URGENT:
         return 0
-    signed = SignOff.objects.filter(is_moved=False).exclude(met_rules__contains=[rule.pk])
+    signed = SignOff.objects.filter(change="").exclude(met_rules__contains=[rule.pk])
     return Search(member, rule.query).documents().filter(sign_off__in=signed).count()
 
 

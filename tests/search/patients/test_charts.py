@@ -6,13 +6,14 @@ import pytest
 from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
+from django.utils.html import escape
 from PIL import Image
 
 from chartsift.apps.annotation.questions.definitions import checked
 from chartsift.apps.annotation.questions.editing import create_question
 from chartsift.apps.documents.intake.uploads import receive
-from chartsift.apps.documents.models import Document, Merge, Patient, Upload
-from chartsift.apps.documents.patients import undo_merge
+from chartsift.apps.documents.models import Document, Merge, Patient, Problem, Upload
+from chartsift.apps.documents.patients import move_document, undo_merge
 from chartsift.jobs.worker import drain
 from tests.building import add_document, add_question, add_suggestion, answer, set_labelling
 
@@ -119,6 +120,25 @@ def test_an_upload_from_the_chart_is_watched_until_it_is_read(patient, clinician
     browser.post(url, {"files": [SimpleUploadedFile("cut.pdf", whole.getvalue())]})
     drain()
     assert b"cut.pdf</a>: failed" not in browser.get(url).content
+
+
+def test_the_chart_says_why_an_upload_added_nothing(project, patient, manager, clinician, pages_as):
+    right = Patient.objects.create(project=project, record_number="right")
+    Image.new("1", (850, 1100), 1).save(scan := io.BytesIO(), "PDF")
+    browser = pages_as(clinician)
+
+    def upload_to(owner):
+        browser.post(f"/p/study/patients/{owner.pk}/", {"files": [SimpleUploadedFile("scan.pdf", scan.getvalue())]})
+        drain()
+        return browser.get(f"/p/study/patients/{owner.pk}/").text
+
+    assert "nothing was added" not in upload_to(patient)
+    move_document(manager, Document.objects.get().pk, record_number="right")
+    assert "nothing was added, as it is on file already" in upload_to(right)
+    upload_to(patient)
+    Upload.objects.update(created_at=timezone.now() - timedelta(days=2))
+    assert escape(Problem.objects.get().cause) in browser.get(f"/p/study/patients/{patient.pk}/").text
+    assert "nothing was added" not in browser.get(f"/p/study/patients/{right.pk}/").text
 
 
 def test_another_projects_patient_is_out_of_reach(patient, outsider, api_as):

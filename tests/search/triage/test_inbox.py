@@ -291,6 +291,15 @@ def test_a_move_voids_a_sign_off_and_a_merge_does_not(project, manager, clinicia
     assert inbox() == {}
 
 
+def test_a_row_has_room_for_a_finding_among_many_that_are_not_mentioned(project, kind, inbox):
+    document = suggested(kind, "bleed")
+    for number, value in enumerate(["not_mentioned"] * 4 + ["positive"]):
+        finding = add_question(project, f"finding{number}", "positive", "not_mentioned", kind="finding")
+        add_suggestion(document, finding, value, 0.95)
+    [row] = inbox()["Bleeding"]
+    assert [fact["question"] for fact in row["facts"]] == ["kind", "finding4"]
+
+
 def test_a_page_that_is_out_of_date_signs_nothing(project, manager, clinician, kind, inbox, pages_as):
     Patient.objects.create(project=project, record_number="1")
     turned, moved, same = (suggested(kind, "letter", clinical_date=date(2025, 3, 4)) for _ in range(3))
@@ -389,7 +398,7 @@ def test_an_upgrade_keeps_sign_offs_but_for_moved_documents(project, manager, ki
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
         cursor.execute("ALTER TABLE search_signoff ADD unmet_rules bigint[] DEFAULT '{}'")
         cursor.execute("UPDATE search_signoff SET unmet_rules = met_rules WHERE document_id = %s", [turned.pk])
-        cursor.execute("UPDATE search_signoff SET met_rules = '{}', patient_id = NULL, is_moved = false")
+        cursor.execute("UPDATE search_signoff SET met_rules = '{}', patient_id = NULL, change = ''")
         cursor.execute(migration.CARRY_OVER)
     assert ids(inbox()) == {"Bleeding": [turned.pk, moved.pk]}
     assert Document.objects.get(pk=kept.pk).sign_off.patient == patient

@@ -6,7 +6,8 @@ questions:
   kind: finding
   help: |
     Judge by the whole report. Where its parts differ, an addendum decides, then the impression.
-    Consolidation or an infiltrate is positive, unless the report puts it down to something else.
+    Consolidation, airspace disease or an infiltrate is positive, unless the report puts it down to something else.
     A question in the history, such as "rule out pneumonia", is not a finding.
     Choose Uncertain when the report leaves it open.
-  terms: [pneumoni-, PNA, consolidat-, infiltrate, infiltrates, 폐렴]
+  terms: [pneumoni-, PNA, consolidat-, infiltrate, infiltrates, airspace disease, chest infection, lung infection,
+    pulmonary infection, 폐렴]

@@ -70,11 +70,11 @@ addEventListener("click", (event) => {
 let openedForm = null;
 let typedAt = -Infinity;
 
-// The focus moves within the click, so that no key can arrive before it.
+// The focus moves within the click, so that no key can arrive before it. A double click leaves the form open.
 addEventListener("click", (event) => {
   const details = event.target.closest?.("summary")?.parentElement;
   const field = details?.querySelector("form")?.querySelector(FIELDS);
-  if (!field || details.open || event.defaultPrevented || field.matches("[type=checkbox], [type=radio], [type=file]")) return;
+  if (!field || (details.open && event.detail < 2) || event.defaultPrevented || field.matches("[type=checkbox], [type=radio], [type=file]")) return;
   event.preventDefault();
   details.open = true;
   openedForm = details;

@@ -15,20 +15,33 @@ form.addEventListener("formdata", ({ formData }) => {
   }
 });
 
+const isEdited = () => form.q.value !== form.q.defaultValue;
+const opensElsewhere = (event) => event.ctrlKey || event.metaKey || event.shiftKey;
+
 function tick(event) {
   const choice = event.target.closest("[data-query]");
-  if (!choice || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (!choice || opensElsewhere(event)) return;
   event.preventDefault();
   // The second half of a double click would untick it on the next page.
   if (event.detail > 1) return;
   const sent = new URLSearchParams(new FormData(form));
-  const isEdited = form.q.value !== form.q.defaultValue && choice.dataset.field;
-  if (isEdited) sent.set(choice.hasAttribute("aria-current") ? "untick" : "tick", `${choice.dataset.field}:${choice.dataset.value}`);
+  if (isEdited()) sent.set(choice.hasAttribute("aria-current") ? "untick" : "tick", `${choice.dataset.field}:${choice.dataset.value}`);
   else sent.set("q", choice.dataset.query);
   location.assign(`${form.action}?${sent}`);
 }
 
+// Another view or order takes along what has been typed and not yet sent.
+function changeLayout(event) {
+  const link = event.target.closest("a");
+  if (!link || opensElsewhere(event) || !(isEdited() || changedRanges().length)) return;
+  event.preventDefault();
+  const sent = new URLSearchParams(new FormData(form));
+  for (const [name, value] of new URLSearchParams(link.search)) if (name !== "q") sent.set(name, value);
+  location.assign(`${form.action}?${sent}`);
+}
+
 filters.addEventListener("click", tick);
+document.querySelector(".searching .tabs").addEventListener("click", changeLayout);
 toggle.addEventListener("click", () => toggle.setAttribute("aria-expanded", toggle.ariaExpanded !== "true"));
 
 // After Back, the boxes must describe the results below them.
