@@ -110,6 +110,10 @@ HISTORIES = {
         [prose("Left.", order="|", more="ORC|RE||F1"), prose("Right.", "C")],
         [("Right.", "corrected")],
     ),
+    "a placer's number that is another order's filler number": (
+        [prose("Left.", order="1|2"), prose("Right.", order="2|3")],
+        [("Left.", "final"), ("Right.", "final")],
+    ),
     "two specimens of one order": (
         [prose("Left.", order="P1|F1"), prose("Right.", order="P1|F2")],
         [("Left.", "final"), ("Right.", "final")],

@@ -120,9 +120,13 @@ def _documents_with_its_id(versions: Versions, record: Record) -> list[Version]:
     ids = {record.report_id, *record.other_ids}
 
     def is_same_report(document: Version) -> bool:
-        """Two specimens may share a placer's number, so that alone joins no two reports that have their own."""
+        """Two specimens may share a placer's number, and one order's placer number may be another's filler number."""
         theirs = _ids_of(document)
-        return record.report_id in theirs or (document.report_id in ids and theirs <= ids)
+        return (
+            record.report_id == document.report_id
+            or (record.report_id in theirs and ids <= theirs)
+            or (document.report_id in ids and theirs <= ids)
+        )
 
     named = list(filter(is_same_report, _with_ids(versions, ids)))
     # The mail room's parts of an embedded file have only its source id.
