@@ -52,6 +52,8 @@ def start_over(project_id: int, **_: Any) -> None:
 def is_updating(project_id: int) -> bool:
     """Whether answers have yet to reach the stored counts, versions and evaluations."""
     jobs = Job.objects.filter(project=project_id, kind__in=[LEARN, FREEZE, STUDY])
+    # Wherever documents keep arriving, a study for them is always waiting.
+    jobs = jobs.exclude(payload__has_key="for_new_documents")
     return jobs.filter(state__in=[State.WAITING, State.RUNNING]).exists()
 
 

@@ -1,8 +1,11 @@
 """A value is accepted without a person only while a proved goal stands behind it."""
 
 import random
+from datetime import timedelta
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.labelling import queue
@@ -11,9 +14,11 @@ from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.models import goals
+from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.models import Goal, LearningSettings
 from chartsift.errors import UserError
+from chartsift.jobs.models import Job
+from chartsift.jobs.worker import claim, perform
 from chartsift.workflows.erasure import ordering
 from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, noise, suggestion, work
@@ -90,9 +95,17 @@ def test_pages_give_no_stale_count_while_work_is_queued_and_refresh_until_it_is_
     assert "It has 9," in pages()[0]
     assert not any("hx-trigger" in page for page in pages())
 
+    add_reports(project, 1, seed="new")
+    while job := claim("test", ["learn"], ahead=timedelta(minutes=1)):
+        perform(job)
+    assert Job.objects.filter(kind=schedule.STUDY, state="waiting").exists()
+    assert "It has 9," in pages()[0]
 
-@pytest.mark.parametrize("is_single_test", [False, True])
-def test_it_turns_on_again_after_an_erasure_without_more_answers(project, kind, manager, is_single_test):
+
+@pytest.mark.parametrize(("is_single_test", "is_before_upgrade"), [(False, False), (True, False), (True, True)])
+def test_it_turns_on_again_after_an_erasure_without_more_answers(
+    project, kind, manager, monkeypatch, is_single_test, is_before_upgrade
+):
     patient = Patient.objects.create(project=project, record_number="770319")
     label(kind, add_reports(project, 1, patient=patient) | add_reports(project, 8))
     label(kind, add_reports(project, 14, is_audit=True))
@@ -100,8 +113,15 @@ def test_it_turns_on_again_after_an_erasure_without_more_answers(project, kind, 
     goals.set_goal(manager, "type", target=0.7, is_single_test=is_single_test)
     work()
     lost = Goal.objects.get().version_id
+    if is_before_upgrade:
+        monkeypatch.setattr(goals, "revoke_and_test_again", goals.revoke)
     ordering.erase(manager, patient.pk, record_number="770319")
     work()
+    if is_before_upgrade:
+        assert not accepted()
+        migration = import_module("chartsift.apps.models.migrations.0003_repeat_tests_after_erasure")
+        migration.repeat_last_tests(apps, None)
+        work()
     goal = Goal.objects.get()
     assert len({None, lost, goal.version_id}) == 3
     assert (goal.tests, goal.confidence, len(accepted()) >= 5) == (1, 0.95, True)

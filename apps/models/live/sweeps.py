@@ -39,7 +39,7 @@ def sweep(job: Job, project_id: int) -> None:
             room.sweep_seconds = job.payload["spent"]
         elif any(student.model.last_number for student in room.students):
             # Nobody may be labelling any more, yet new documents can drift, or give a goal something to accept.
-            schedule.ask(schedule.STUDY, project_id, delay=STUDY_SECONDS)
+            schedule.ask(schedule.STUDY, project_id, delay=STUDY_SECONDS, for_new_documents=True)
         return
     wanted = _wanting(ahead.filter(pk__lte=window[-1]), is_whole)
     ids = list(wanted.values_list("pk", flat=True)[: MOST_AT_ONCE + 1])

@@ -1,13 +1,19 @@
 from django.db import migrations
+from django.db.models import F
 
-# As `goals.revoke_and_test_again` does, for the goals that an earlier release's erasure left waiting.
-STRIKE_LAST_TEST = """
-    UPDATE models_goal SET tests = tests - 1, tested_on = 0, needed = 0, reviewed = ''
-    WHERE version_id IS NULL AND tests > 0 AND starts_with(note, 'A patient was erased')
-"""
+
+def repeat_last_tests(apps, schema_editor):
+    """As `goals.revoke_and_test_again` does, for the goals that an earlier release's erasure left waiting."""
+    goal, job = apps.get_model("models", "Goal"), apps.get_model("jobs", "Job")
+    waiting = goal.objects.filter(version=None, tests__gt=0, note__startswith="A patient was erased")
+    job.objects.bulk_create(
+        job(kind="models.study", cluster="train", project_id=project_id, key=f"models.study:{project_id}")
+        for project_id in set(waiting.values_list("model__question__project", flat=True))
+    )
+    waiting.update(tests=F("tests") - 1, tested_on=0, needed=0, reviewed="")
 
 
 class Migration(migrations.Migration):
-    dependencies = [("models", "0002_deep_models")]
+    dependencies = [("models", "0002_deep_models"), ("jobs", "0002_outages")]
 
-    operations = [migrations.RunSQL(STRIKE_LAST_TEST, migrations.RunSQL.noop)]
+    operations = [migrations.RunPython(repeat_last_tests, migrations.RunPython.noop)]
