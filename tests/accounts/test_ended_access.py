@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from chartsift.accounts import administration, invitations, projects, tokens
 from chartsift.accounts.models import Member, Token, User
+from chartsift.apps.search.datasets import versions
 from chartsift.apps.search.models import Dataset
 from tests.accounts.test_accounts import API, bearer
 
@@ -43,6 +44,32 @@ def test_a_release_ends_with_the_role(project, manager, researcher, api_as, role
         projects.remove_member(manager, researcher.pk)
     invite_again(manager, researcher)
     assert len(api_as(researcher).get(f"{API}/datasets/").data["results"]) == keeps_it
+
+
+@pytest.mark.parametrize("roles", [None, ["clerk"]])
+def test_the_upgrade_ends_the_releases_of_those_who_lost_the_role(project, manager, researcher, roles):
+    common = {"project": project, "choices": {}, "created_by": manager.user, "state": "frozen"}
+    before, after = (Dataset.objects.create(name="D", version=version, **common) for version in (1, 2))
+
+    def readable_after_upgrade():
+        for dataset in (before, after):
+            dataset.readers.add(researcher.user)
+        connection.cursor().execute(
+            import_module("chartsift.apps.search.migrations.0007_dataset_erasures").END_RELEASES
+        )
+        return set(Dataset.objects.filter(readers=researcher.user))
+
+    versions.release(manager, before.pk, ["researcher"])
+    projects.set_roles(manager, researcher.pk, ["clerk", "researcher"])
+    assert readable_after_upgrade() == {before, after}
+    if roles:
+        projects.set_roles(manager, researcher.pk, roles)
+    else:
+        projects.remove_member(manager, researcher.pk)
+    assert readable_after_upgrade() == set()
+    invite_again(manager, researcher)
+    versions.release(manager, after.pk, ["researcher"])
+    assert readable_after_upgrade() == {after}
 
 
 def test_a_token_does_not_outlive_single_sign_on(manager, researcher, api_as, pages_as):

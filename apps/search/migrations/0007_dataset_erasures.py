@@ -11,10 +11,21 @@ NOTE_CLEARED = """
             AND redaction.project_id = dataset.project_id AND redaction.action = 'dataset.redacted_again'
     )
 """
+# Also of those who lost the role after the release, and have it again.
 END_RELEASES = """
     DELETE FROM search_dataset_readers reader USING search_dataset dataset, accounts_member member
     WHERE dataset.id = reader.dataset_id AND member.project_id = dataset.project_id AND member.user_id = reader.user_id
-        AND (member.removed_at IS NOT NULL OR NOT 'researcher' = ANY(member.roles))
+        AND (member.removed_at IS NOT NULL OR NOT 'researcher' = ANY(member.roles) OR EXISTS (
+            SELECT FROM accounts_auditevent ended
+            WHERE ended.project_id = member.project_id
+                AND ended.target_type = 'user' AND ended.target_id = member.user_id
+                AND (ended.action = 'member.removed'
+                    OR ended.action = 'member.roles_changed' AND NOT ended.details -> 'roles' @> '"researcher"')
+                AND ended.id > (
+                    SELECT max(id) FROM accounts_auditevent
+                    WHERE project_id = dataset.project_id AND action = 'dataset.released' AND target_id = dataset.id
+                )
+        ))
 """
 
 
