@@ -105,3 +105,14 @@ def test_a_search_that_an_earlier_release_cleared_is_not_taken_for_everything(ot
         cursor.execute(import_module("chartsift.apps.search.migrations.0007_dataset_erasures").NOTE_CLEARED)
     statuses = [freeze.api.post(f"{API}datasets/", {"name": name}).status_code for name in ("Cleared", "Whole")]
     assert statuses == [400, 201]
+
+
+def test_datasets_whose_names_become_alike_keep_their_own_versions(project, manager, erase):
+    histories = {"Like erased": [2], f"Like {NAME}": [1, 2, 3], f"like {NUMBER}": [4]}
+    for name, numbers in histories.items():
+        for number in numbers:
+            Dataset.objects.create(project=project, name=name, version=number, choices={}, created_by=manager.user)
+    erase()
+    found = [sorted(one.versions().values_list("version", flat=True)) for one in Dataset.objects.order_by("pk")]
+    assert found == [[2], [1, 2, 3], [1, 2, 3], [1, 2, 3], [4]]
+    assert traces_of(f"quillfeather|{NUMBER}") == set()

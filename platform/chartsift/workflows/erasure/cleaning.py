@@ -1,5 +1,6 @@
 """Takes a patient's name and record number out of rows that stay."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ def clean_typed_text(project_id: int, sure: Marks, likely: Marks) -> int:
                 changed = _clean_queries(rows, QueryCleaner(project_id, marks)) if "query" in rule.columns else set()
                 changed |= _hash_phrases(rows, marks) if "phrases" in rule.columns else set()
                 with pgtrigger.ignore("search.Dataset:frozen_datasets_never_change"):
+                    changed |= _rename_datasets(rows, marks) if model is Dataset and "name" in rule.columns else set()
                     changed |= clean(rows, [name for name in rule.columns if name != "query"], marks)
                 count += len(changed)
     return count
@@ -75,6 +77,20 @@ def _hash_phrases(datasets: QuerySet[Any], marks: Marks) -> set[int]:
             _update(datasets, dataset.pk, {"phrases": kept, "erased_phrases": sorted(hashes)})
             dataset.note_erased(Dataset.Erased.PHRASE)
             changed.add(dataset.pk)
+    return changed
+
+
+def _rename_datasets(datasets: QuerySet[Any], marks: Marks) -> set[int]:
+    """Versions belong together by their name, so all of them get the same one, and no other dataset has it."""
+    changed = set()
+    for name in sorted(set(datasets.filter(marks.hinted_in("name")).values_list("name", flat=True))):
+        if (cleaned := marks.removed_from(name)) == name:
+            continue
+        versions = datasets.filter(name=name)
+        changed |= set(versions.values_list("pk", flat=True))
+        choices = (f"{number} {cleaned}" if number > 1 else cleaned for number in itertools.count(1))
+        fitting = (_within_limit(datasets, "name", choice) for choice in choices)
+        versions.update(name=next(one for one in fitting if not datasets.filter(name__iexact=one).exists()))
     return changed
 
 
