@@ -36,7 +36,7 @@ def test_the_main_search_is_told_of_pages_that_were_set_aside(clinician, annotat
         assert len(searching.set_aside_pages_for_query(clinician, query)) == (query in found), query
     link = f"/p/study/documents/{faxes[0].document_id}/?page=1"
     assert link in pages_as(clinician).get("/p/study/mail/set-aside/?q=warfarin").text
-    assert pages_as(clinician).get(link).status_code == 200
+    assert "but list any of its pages that were set aside" in pages_as(clinician).get(link).text
     assert pages_as(annotator).get("/p/study/mail/set-aside/?q=warfarin").status_code == 404
 
 
