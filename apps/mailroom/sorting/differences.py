@@ -21,10 +21,14 @@ LONGEST_QUOTE = 300
 _PRINTED_ALIKE = str.maketrans("OoQIil|‐‑–—−’‘", "0001111-----''")
 _PUNCTUATION = re.compile(r"""\A(?:[(\["“'`_:;]|[.,](?!\d))+|(?<![)\]"”'`_:;.,])[)\]"”'`_:;.,]++\Z""")
 _SPACE_BESIDE_LETTER = re.compile(r"(?<![\d.,]) | (?![\d.,])")
-_PRINTED = re.compile(r"(?i)pr.nt|generat|fax|\bsent|\brun|출력")
+_PRINTED = re.compile(r"(?i)\b(?:date|re)?pr.nt|\bgenerate|\bfax|\bsent\b|\brun\b|출력")
 _THEN_CLOCK = re.compile(r"[ ,at]{0,4}[\d:]{4,8}")
 _TIMED_LINE = re.compile(r"\A(?!.*(?i:collect|service|patient|dob|mrn))(?=.{0,120}\d[:;.] ?\d\d)(?:[^\d\n]*+\d){12}.*")
 _CLOCK = re.compile(r"\d[:;] ?\d\d")
+_TELEPHONE_OR_PAGE = re.compile(r"(?i)\d{3}\W{0,2}\d{3}|fax|\bp(?:age|g)?\W{0,3}\d|\b00\d")
+_PROSE_WORD = r"\b(?!(?:fax\w*|from|to|of|pages?|at|on|by|am|pm|sent|received)\b)[a-z]{2,}\b"
+# A dose, a result or a sentence, none of which a fax machine prints.
+_CONTENT = re.compile(rf"\d ?{_PROSE_WORD}|\d(?:mg|ml)\b|\s\d{{1,3}}\.\d\d?(?![\d.:])|{_PROSE_WORD}.*{_PROSE_WORD}")
 
 
 class Word(NamedTuple):
@@ -74,8 +78,13 @@ def without_printing(text: str) -> str:
             end = clock.end() if clock else date.end
             page = page[: date.start] + " " * (end - date.start) + page[end:]
     # A fax line that was too badly read to be known as one. With no clock, it may be a row of results.
-    if page[:1].strip() and (line := _TIMED_LINE.match(page)) and _CLOCK.search(line[0]):
+    line = _TIMED_LINE.match(page) if page[:1].strip() else None
+    if line and _CLOCK.search(line[0]) and _TELEPHONE_OR_PAGE.search(line[0]):
         page = " " * line.end() + page[line.end() :]
+    # An appointment with a number to call has all the marks of a fax line.
+    for line in re.finditer(r".+", text[:MAX_CHARACTERS]):
+        if page[line.start() : line.end()].isspace() and _CONTENT.search(line[0][:LONGEST_QUOTE]):
+            page = page[: line.start()] + line[0] + page[line.end() :]
     return page + text[MAX_CHARACTERS:]
 
 

@@ -93,6 +93,22 @@ def test_every_digit_counts_but_those_of_the_time_of_printing():
             assert differences(REPORT[:at] + digit + REPORT[at + 1 :], FIRST), REPORT[: at + 1]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Follow-up: 04/0{}/2025 10:30, call 555-201-7788 to confirm",
+        "From 04/03/2025 08:00 take 1/{} tablet",
+        "04/03/2025 08:30 Glucose {}40",
+        "04/03/2025 08:30 Platelets 250000 INR {}.2",
+        "Sentinel biopsy date: 04/0{}/2025",
+        "Generator change date: 04/0{}/2025",
+    ],
+)
+def test_a_line_that_looks_like_a_fax_line_or_a_time_of_printing_is_compared(line):
+    for page in (f"{line}\n{LETTER}", f"{REPORT}\n{line}"):
+        assert differences(page.format(4), page.format(2))
+
+
 def test_spacing_case_and_pages_in_another_order_are_no_difference():
     again = REPORT.replace("\t", " ").replace("3.5 - 5.1", "3.5–5.1").replace("same day.", "Same\nday")
     assert is_repeat([again, LETTER], [LETTER, FIRST])
