@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Reading
 from chartsift.apps.mailroom import plans
 from chartsift.apps.mailroom.models import Sheet
 from chartsift.errors import ConflictError
 
 MOST_COMPARED_PAGES, MOST_DIFFERENCES = 100, 50
+UNREAD_PAGE = "The version that it replaced had a page that could not be read, and that page has not come again."
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Replaceable:
     """The numbers of the new sheets."""
     is_same: bool
     is_damaged: bool
+    """It has a page that could not be read, and the new fax has a new page after those that came again."""
+    warning: str
+    """What it is known to lack, unless there is such a new page."""
 
     def is_completed_by(self, numbers: Sequence[int]) -> bool:
         """Whether these sheets say all that it does, and make up for what it lacks."""
@@ -36,7 +41,7 @@ def matches_of(sheets: Sequence[Sheet]) -> dict[Sheet, Sheet]:
     return {sheet: found[sheet.match_id] for sheet in waiting if sheet.match_id in found}
 
 
-def replaceable(matches: dict[Sheet, Sheet]) -> list[Replaceable]:
+def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[Replaceable]:
     resent: dict[Document, dict[int, Sheet]] = defaultdict(dict)
     for sheet, match in matches.items():
         if _state(match) == "filed":
@@ -45,16 +50,17 @@ def replaceable(matches: dict[Sheet, Sheet]) -> list[Replaceable]:
     damaged = set(lacking.filter(trouble=Page.Trouble.FAILED).values_list("document", flat=True))
     readable = lacking.exclude(trouble__in=[Page.Trouble.FAILED, Page.Trouble.BLANK])
     longer = set(readable.values_list("document", flat=True))
-    return [
-        Replaceable(
-            document,
-            [sheet.number for sheet in sheets.values()],
-            all(sheet.is_same for sheet in sheets.values()),
-            document.pk in damaged,
-        )
-        for document, sheets in resent.items()
-        if document.pk not in longer
-    ]
+    unmatched = {sheet.number for sheet in sheets if sheet not in matches}
+    found = []
+    for document, copies in resent.items():
+        if document.pk in longer:
+            continue
+        numbers = [sheet.number for sheet in copies.values()]
+        is_same = all(sheet.is_same for sheet in copies.values())
+        is_damaged, goes_on = document.pk in damaged, max(numbers) + 1 in unmatched
+        warning = UNREAD_PAGE if is_damaged else document.metadata.get(NOT_READ, "")
+        found.append(Replaceable(document, numbers, is_same, is_damaged and goes_on, "" if goes_on else warning))
+    return found
 
 
 def replaced_by(part: plans.Part, patient_id: int | None, candidates: Sequence[Replaceable]) -> list[Document]:
@@ -70,6 +76,12 @@ def replaced_by(part: plans.Part, patient_id: int | None, candidates: Sequence[R
             "It is another patient's, has pages that did not come again, or is no longer on file."
         )
     return chosen
+
+
+def inherited_warnings(part: plans.Part, replaced: Sequence[Document], candidates: Sequence[Replaceable]) -> list[str]:
+    """A part with no more pages than the document that it replaces lacks whatever that did."""
+    no_longer = (one for one in candidates if one.document in replaced and len(part["pages"]) <= len(one.pages))
+    return [one.warning for one in no_longer if one.warning]
 
 
 def describe(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:

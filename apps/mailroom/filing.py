@@ -4,6 +4,7 @@ import datetime as dt
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -45,9 +46,13 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
     found = {tuple(pages): one for pages, one in fax.proposals.values_list("pages", "found")}
     proposals = [found.get(tuple(part["pages"]), {}) for part in parts]
     pieces = _pieces(member, fax, plan, by_number, proposals)
-    candidates = duplicates.replaceable(duplicates.matches_of(sheets))
+    candidates = duplicates.replaceable(sheets, duplicates.matches_of(sheets))
     patient_ids = [piece.patient_id for piece in pieces]
     replaced = [duplicates.replaced_by(part, pk, candidates) for part, pk in zip(parts, patient_ids, strict=True)]
+    pieces = [
+        replace(piece, not_read=[*piece.not_read, *duplicates.inherited_warnings(part, earlier, candidates)])
+        for piece, part, earlier in zip(pieces, parts, replaced, strict=True)
+    ]
     form = form_of(project_id)
     question = type_question(project_id, form)
     types = [document_types.option_called(form, question, key) if (key := p.get("type")) else None for p in parts]

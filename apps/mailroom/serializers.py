@@ -101,7 +101,7 @@ class ReplaceableSerializer(serializers.Serializer[Any]):
     patient = serializers.IntegerField(allow_null=True)
     pages = _numbers("The sheets of this fax that are its pages again.")
     is_same = serializers.BooleanField()
-    is_damaged = serializers.BooleanField(help_text="It has a page that could not be read.")
+    is_damaged = serializers.BooleanField(help_text="It has an unreadable page, and this fax has a page in its place.")
 
 
 class FaxSheetSerializer(serializers.Serializer[Any]):

@@ -60,7 +60,7 @@ def show(member: Member, fax: Fax) -> dict[str, Any]:
         "version": fax.version,
         "has_draft": fax.draft is not None,
         "sheets": [{**_sheet(sheet), "match": described.get(sheet.number)} for sheet in sheets],
-        "replaceable": [_replaceable(one) for one in duplicates.replaceable(matches)],
+        "replaceable": [_replaceable(one) for one in duplicates.replaceable(sheets, matches)],
         "plan": plan,
         "types": _types(form, question),
     }

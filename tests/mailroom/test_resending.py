@@ -82,6 +82,25 @@ def test_a_fax_that_broke_off_warns_until_it_is_sent_in_full_and_then_is_filed_o
     assert (daily_count(clerk)[0].unaccounted, notices.incomplete_faxes(clerk).exists()) == (0, False)
 
 
+def test_a_copy_that_lacks_the_same_page_does_not_end_the_warning(project, clerk, people):
+    [old] = file(clerk, add_fax(project, dose("10 mg"), None), part([1, 2], people["ada"]))
+    again = add_fax(project, dose("10 mg"))
+    assert [one["is_damaged"] for one in showing.show(clerk, again)["replaceable"]] == [False]
+    [new] = file(clerk, again, part([1], people["ada"], replaces=[old.pk]))
+    [newer] = file(clerk, add_fax(project, dose("40 mg")), part([1], people["ada"], replaces=[new.pk]))
+    assert "that page has not come again" in newer.metadata["not_read"]
+    full = add_fax(project, dose("40 mg"), MORE)
+    assert file(clerk, full, part([1, 2], people["ada"]))[0].metadata == {}
+    assert Document.objects.current().count() == 1
+
+
+def test_an_unreadable_page_may_come_again_as_a_document_of_its_own(project, clerk, people):
+    file(clerk, add_fax(project, report("ada"), None), part([1, 2], people["ada"]))
+    full = add_fax(project, report("ada"), report("bo", "xray"))
+    documents = file(clerk, full, part([1], people["ada"]), part([2], people["bo"]))
+    assert {(one, not one.metadata) for one in Document.objects.current()} == {(one, True) for one in documents}
+
+
 def test_a_warning_follows_a_refiling_and_goes_only_when_it_is_cleared(project, clerk, people, pages_as):
     fax = add_fax(project, "One.", "Two.", metadata={"not_read": "It announces 3 pages."})
     file(clerk, fax, part([1], people["ada"]), part([2], people["bo"]))
