@@ -3,6 +3,7 @@ import hashlib
 import io
 import shutil
 from datetime import date
+from itertools import product
 from pathlib import Path
 
 import pypdfium2
@@ -302,7 +303,8 @@ def test_a_dismissed_failure_stops_warning_and_goes_only_when_asked_for(project,
     file(clerk, add_fax(project, "Clear lungs."), part([1], people["ada"]))
     drain()
     pages, one = pages_as(clerk), {"delivery": Delivery.objects.get().pk}
-    assert "to the record system failed" in pages.get("/p/study/mail/").text
+    for path, headers in product(("mail/", "mail/outbound/"), ({}, {"HX-Target": "live"})):
+        assert pages.get(f"/p/study/{path}", headers=headers).text.count("to the record system failed") == 1
     after = pages.post("/p/study/mail/outbound/", {**one, "do": "dismiss"}, follow=True).text
     assert ("to the record system failed" in after, "Failed, dismissed" in after) == (False, True)
     folder.parent.mkdir()
