@@ -11,6 +11,7 @@ from django.utils import timezone
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.documents.models import Patient
 from chartsift.apps.mailroom import plans, schedule
 from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import ConflictError
@@ -53,8 +54,16 @@ def take(member: Member, fax_id: int, *, take_over: bool = False) -> Fax:
         audit.record(member, "fax.taken_over", fax, holder=fax.holder_id)
         fax.held_until, fax.version = None, fax.version + 1
     check_free(member, fax)
+    _drop_outdated_proposals(fax)
     schedule.ask(schedule.PROPOSE, fax)
     return _hold(member, fax)
+
+
+def _drop_outdated_proposals(fax: Fax) -> None:
+    """One that found no patient is made again if any has been added since, as often happens in the fax before."""
+    unmatched = fax.proposals.filter(found__is_sure=False)
+    if unmatched.exists() and (newest := Patient.objects.filter(project=fax.project_id).order_by("pk").last()):
+        unmatched.filter(found__newest_patient__lt=newest.pk).delete()
 
 
 def release(member: Member, fax_id: int) -> None:

@@ -112,6 +112,7 @@ def _doubted_if_faint(when: DateProposal, sheets: Sequence[Sheet]) -> DatePropos
 
 class _Look:
     def __init__(self, fax: Fax) -> None:
+        self.newest_patient = Patient.objects.order_by("pk").values_list("pk", flat=True).last() or 0
         self.fax, self.types, latest = fax, TypeProposer(fax.project_id), lessons.latest(fax)
         self.taught = Taught(register_of(fax.project_id), latest, partial(lessons.of_patients, fax))
         self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, learn_captions(latest)
@@ -161,6 +162,7 @@ class _Look:
         return {
             "is_sure": bool(who.chosen),
             "patients": [described(match) for match in filter(None, (who.chosen, *who.runners_up))],
+            "newest_patient": self.newest_patient,
             "patient_reason": who.reason,
             "names": [sheet.names_id for sheet in sheets],
             "strangers": {},

@@ -20,7 +20,7 @@ from chartsift.apps.models.topics import model_called
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.worker import drain
 from tests.building import add_question, answer_next, facts_of
-from tests.mailroom.faxing import COVER, MORE, add_fax, file, part, plan, report
+from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, file, part, plan, report
 
 MAIL = "/api/v1/projects/study/mail/"
 
@@ -258,3 +258,11 @@ def test_settings_that_are_saved_before_the_types_exist_keep_the_type_field(proj
     audit.record(manager, "questions.template_used")
     migration.restore_type_question(apps, None)
     assert len(shown(clerk, add_fax(project, "A page."))["types"]) == 2
+
+
+def test_a_patient_who_was_added_since_the_fax_came_is_proposed_when_it_is_opened(project, clerk):
+    fax = add_fax(project, report("ada"))
+    ada = add_patients(project)["ada"]
+    holding.take(clerk, fax.pk)
+    drain()
+    assert [one["patient"] for one in showing.show(clerk, fax)["proposals"]] == [ada.pk]
