@@ -32,6 +32,8 @@ from chartsift.errors import UserError
 @transaction.atomic
 def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> Fax:
     """The same request again changes nothing."""
+    from chartsift.apps.mailroom.matching import match_again_after  # It loads numpy.
+
     project_id = member.project_id
     take_turn(project_id)
     fax = holding.locked(member, fax_id)
@@ -96,6 +98,7 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
     fax.proposals.all().delete()
     patients = sorted(set(filter(None, patient_ids)))
     audit.record(member, "fax.filed", fax, documents=ids, patients=patients, ended=ended, aside=len(plan["aside"]))
+    match_again_after(fax)
     schedule.after_filing(project_id)
     return fax
 

@@ -1,22 +1,16 @@
 """The slow look through a fax that has been read: what its pages are like, and whether it has come before."""
 
 from functools import partial
-from operator import itemgetter
 
 from django.core.files.storage import default_storage
 from django.db import transaction
-from django.db.models import IntegerField, QuerySet
-from django.db.models.expressions import RawSQL
 
 from chartsift.apps.documents.intake.copying import update_rows
-from chartsift.apps.documents.intake.filing import take_turn
-from chartsift.apps.documents.models import Page
 from chartsift.apps.mailroom import schedule
+from chartsift.apps.mailroom.matching import match_pages, texts_of
 from chartsift.apps.mailroom.models import Fax, Sheet
 from chartsift.apps.mailroom.sorting import cues, repeats
 from chartsift.jobs.models import Job
-
-CANDIDATES = 20
 
 
 def study(job: Job, fax: Fax) -> None:
@@ -27,57 +21,19 @@ def study(job: Job, fax: Fax) -> None:
         cues.Sheet(text or "", words or (), partial(stored_image, name) if name else None) for text, words, name in rows
     )
     sheets = [Sheet(pk=pk, cues=found) for pk, found in zip(ids, cues.bundle_cues(pages), strict=True)]
-    texts = _texts(fax)
+    texts = texts_of(fax)
     fax.signature = repeats.lookup_keys(texts)
     with transaction.atomic():
         job.report()
         Fax.objects.filter(pk=fax.pk).update(signature=fax.signature)
         update_rows(Sheet, ("cues",), sheets)
     # After the commit, so that of two copies that are studied at once, at least one sees the other.
-    matched = _match_pages(fax)
+    matched = match_pages(fax)
     for other in Fax.objects.filter(pk__in=matched).exclude(state=Fax.State.FILED):
-        _match_pages(other)
+        match_pages(other)
     schedule.ask(schedule.SORT, fax)
 
 
 def stored_image(name: str) -> bytes:
     with default_storage.open(name) as file:
         return bytes(file.read())
-
-
-def _texts(fax: Fax) -> list[str]:
-    return [text or "" for text in fax.sheets.order_by("number").values_list("page__reading__text", flat=True)]
-
-
-def alike(fax: Fax) -> QuerySet[Fax]:
-    """The faxes that share the most keys with it."""
-    shared = RawSQL("SELECT count(*) FROM unnest(signature) key WHERE key = ANY(%s)", [fax.signature], IntegerField())
-    others = Fax.objects.filter(project=fax.project_id, signature__overlap=fax.signature).exclude(pk=fax.pk)
-    return others.order_by(shared.desc(), "-pk").only("pk")[:CANDIDATES]
-
-
-def _match_pages(fax: Fax) -> list[int]:
-    """Link its sheets to their copies in the likest other fax. Returns every fax that has a copy of one."""
-    fields = ("pk", "page__reading__text", "page__trouble", "aside")
-    own = list(fax.sheets.order_by("number").values_list(*fields, named=True))
-    texts, candidates = [row.page__reading__text or "" for row in own], []
-    for other in alike(fax) if fax.signature else ():
-        theirs = list(other.sheets.order_by("number").values_list(*fields, named=True))
-        if found := repeats.match_pages(texts, [row.page__reading__text or "" for row in theirs]):
-            # A copy that is on file matters more than one that was set aside.
-            kept = [match.is_same for match in found.values() if not theirs[match.place].aside]
-            candidates.append(((len(kept), sum(kept), len(found), -other.pk), other, theirs, found))
-    sheets, repeated = [Sheet(pk=row.pk) for row in own], None
-    if candidates:
-        _, other, theirs, found = max(candidates, key=itemgetter(0))
-        for index, match in found.items():
-            sheets[index].match_id, sheets[index].is_same = theirs[match.place].pk, match.is_same
-        is_read = all(row.page__trouble != Page.Trouble.FAILED for row in own)
-        if other.pk < fax.pk and is_read and repeats.is_repeat(texts, _texts(other)):
-            repeated = other.pk
-    with transaction.atomic():
-        take_turn(fax.project_id)  # Filing updates these rows in another order.
-        # A filed fax keeps its link, by which erasure finds it.
-        Fax.objects.filter(pk=fax.pk).exclude(state=Fax.State.FILED).update(repeats=repeated)
-        update_rows(Sheet, ("match_id", "is_same"), sheets)
-    return [other.pk for _, other, _, _ in candidates]

@@ -14,9 +14,9 @@ from chartsift.apps.documents.patients import move_document
 from chartsift.apps.documents.text import texts_of
 from chartsift.apps.mailroom import notices
 from chartsift.apps.mailroom.counts import daily_count
+from chartsift.apps.mailroom.matching import alike
 from chartsift.apps.mailroom.models import Fax
 from chartsift.apps.mailroom.settings import change_settings
-from chartsift.apps.mailroom.studying import alike
 from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.triage.rules import save_rule

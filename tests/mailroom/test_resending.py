@@ -101,6 +101,13 @@ def test_an_unreadable_page_may_come_again_as_a_document_of_its_own(project, cle
     assert {(one, not one.metadata) for one in Document.objects.current()} == {(one, True) for one in documents}
 
 
+def test_a_third_copy_is_set_beside_the_one_that_is_on_file_now(project, clerk, people):
+    file(clerk, add_fax(project, report("ada", of=2), None), part([1, 2], people["ada"]))
+    full, broken = add_fax(project, report("ada", of=2), MORE), add_fax(project, report("ada", of=2), None)
+    file(clerk, full, part([1, 2], people["ada"]))
+    assert [(one["fax"], one["state"]) for one in matches(clerk, broken)[:1]] == [(full.pk, "filed")]
+
+
 def test_a_warning_follows_a_refiling_and_goes_only_when_it_is_cleared(project, clerk, people, pages_as):
     fax = add_fax(project, "One.", "Two.", metadata={"not_read": "It announces 3 pages."})
     file(clerk, fax, part([1], people["ada"]), part([2], people["bo"]))
