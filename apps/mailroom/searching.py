@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from string import ascii_lowercase
 
 from django.db.models import Q, QuerySet
 
@@ -15,11 +16,18 @@ from chartsift.apps.mailroom import holding
 from chartsift.apps.mailroom.models import Aside, Fax, Sheet
 from chartsift.apps.search.language.parser import parse
 from chartsift.apps.search.language.syntax import And, Node, Not, Or, QueryError, Together, Words, leaves
+from chartsift.apps.search.words.spelling import fold
 from chartsift.web.paging import whole_number
 
 LONGEST_SEARCH, MOST_WORDS, MOST_PAGES = 200, 8, 20
 CONTEXT = 70  # characters on either side of what was found
 _LINE_BREAK = r"(?:-\s*\n\s*)?"
+_MISREAD_AS = {"i": "l1", "l": "i1", "o": "0", "s": "5"}
+_PLAIN = {letter: fold(letter) for letter in map(chr, range(0xC0, 0x180)) if len(fold(letter)) == 1}
+_SPELLINGS = {
+    plain: f"[{plain}{_MISREAD_AS.get(plain, '')}{''.join(letter for letter in _PLAIN if _PLAIN[letter] == plain)}]"
+    for plain in ascii_lowercase
+}
 
 
 @dataclass(frozen=True)
@@ -76,8 +84,8 @@ def _typed_words(typed: str) -> Node:
 
 def _having(node: Node) -> Q:
     match node:
-        case Words(text):
-            return Q(page__reading__text__iregex=_pattern(text))
+        case Words():
+            return Q(page__reading__text__iregex=_pattern(node))
         case And(parts):
             return Q(*filter(None, map(_having, parts)))
         case Or(parts):
@@ -89,21 +97,28 @@ def _having(node: Node) -> Q:
     return Q()
 
 
-def _pattern(text: str) -> str:
+def _pattern(sought: Words) -> str:
     """For both PostgreSQL and Python. A word may be hyphenated across lines, and `*` stands for more letters."""
-    words = [
-        _LINE_BREAK.join(r"\w*" if letter == "*" else letter for letter in word)
-        for word in re.findall(r"[\w*]+", re.sub(r"\*+", "*", text[:LONGEST_SEARCH]))
-        if word != "*"
-    ]
-    return r"(?<!\w)" + r"\W+".join(words) + r"(?!\w)" if words else re.escape(text.strip("*") or text)
+    typed = re.findall(r"[\w*]+", re.sub(r"\*+", "*", sought.text[:LONGEST_SEARCH]))
+    words = [_word_pattern(word, is_exact=sought.mode == "exact") for word in typed if word != "*"]
+    return r"(?<!\w)" + r"\W+".join(words) + r"(?!\w)" if words else re.escape(sought.text.strip("*") or sought.text)
+
+
+def _word_pattern(word: str, *, is_exact: bool) -> str:
+    """Like the index, it forgives accents, plurals and OCR's look-alikes, except in a word with a digit."""
+    spellings, ending = {"*": r"\w*"}, ""
+    if not is_exact and not any(map(str.isdigit, word)):
+        word, spellings = "".join(_PLAIN.get(letter, letter) for letter in word.lower()), spellings | _SPELLINGS
+        if len(word) > 3 and word.isascii() and word.isalpha():
+            word, ending = re.sub("(?:ies|es|s|y|e)$", "", word), f"(?:{_LINE_BREAK}(?:ies|es|s|y|e))?"
+    return _LINE_BREAK.join(spellings.get(letter, letter) for letter in word) + ending
 
 
 def _found(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[FoundPage]:
     newest = sheets.select_related("fax", "page__reading").defer("cues", "fax__draft", "page__reading__words")
     found = list(newest.order_by("-pk")[:MOST_PAGES])
     audit.shown(member, "faxes.listed", documents=[sheet.page.document_id for sheet in found])
-    patterns = [_pattern(leaf.text) for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, Words)]
+    patterns = [_pattern(leaf) for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, Words)]
     return [_with_snippet(sheet, patterns) for sheet in found]
 
 
