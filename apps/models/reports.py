@@ -202,7 +202,7 @@ class Report:
             }
 
         given = lengths(Reply.of(form, answer).values)
-        offered = lengths(Reply.load(form, shown["status"], shown["values"]).values) if shown else {}
+        offered = lengths(Reply.load(form, shown["status"], shown["values"], question.pk).values) if shown else {}
         return sum(length for value, length in given.items() if value in offered), sum(given.values())
 
 

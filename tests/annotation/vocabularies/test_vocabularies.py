@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -8,6 +10,7 @@ from chartsift.apps.annotation.vocabularies.storing import plain_terms, seeded_t
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.web.paging import PAGE_SIZE
+from chartsift.workflows.interchange.exporting import tasks_json
 from tests.building import add_document, add_question, add_suggestion, answer, answer_next, set_labelling
 
 API = "/api/v1/projects/study"
@@ -124,6 +127,8 @@ def test_a_file_that_renames_a_code_renames_its_facts(project, manager, diagnosi
     answer(manager, add_document(project), diagnosis="C1")
     editing.seed(manager, name="Diagnoses", file=upload("code,name\nC1,Epithelial cancer\n"))
     assert Fact.objects.get().text == "Epithelial cancer"
+    [task] = json.loads("".join(tasks_json(manager)))
+    assert task["annotations"][0]["result"][0]["value"] == {"text": ["Epithelial cancer"]}
 
 
 def test_a_search_of_terms_says_when_there_are_more(manager, vocabulary, pages_as):

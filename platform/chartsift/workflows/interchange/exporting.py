@@ -84,7 +84,8 @@ def _tasks(member: Member, form: Form, titles: dict[int, str]) -> Iterator[dict[
     for subject, document, role, source, question, status, values in answers.values_list(*columns):
         subjects.add(subject)
         is_ruling = role == Answer.Role.ADJUDICATION
-        results = _results(form, form.questions[question], Reply.load(form, status, values), texts[document])
+        reply = Reply.load(form, status, values, question)
+        results = _results(form, form.questions[question], reply, texts[document])
         theirs[document]["Adjudication" if is_ruling else source, is_ruling] += results
     expose(member.user_id, subjects)
     for pk, title in titles.items():
