@@ -5,6 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from chartsift.apps.annotation.models import Option, Question
 from chartsift.apps.annotation.vocabularies.editing import save_term, seed
+from chartsift.apps.models.models import QuestionModel
 from chartsift.web.concurrency import STALE_FORM
 
 API = "/api/v1/projects/study"
@@ -82,6 +83,19 @@ def test_a_stale_write_gets_409(ids, manager, api_as, method, path, first, secon
     saved = write(url, read | first).json()
     assert write(url, read | second).status_code == 409
     assert write(url, saved | second).json().items() >= (first | second).items()
+
+
+def test_a_stale_change_to_a_patient_or_a_model_gets_409(ids, manager, api_as):
+    api = api_as(manager)
+    patient = api.post(f"{API}/patients/", {"record_number": "1", "name": "Ada Park"}).json()
+    model = api.get(f"{API}/models/type/").json()
+    other = next(method for method in QuestionModel.Method.values if method != model["method"])
+    for path, read, change in (
+        (f"patients/{patient['id']}/", patient, {"name": "Ada Parker"}),
+        ("models/type/", model, {"method": other}),
+    ):
+        saved = api.patch(f"{API}/{path}", {"etag": read["etag"], **change}).json()
+        assert [api.patch(f"{API}/{path}", {"etag": one["etag"]}).status_code for one in (read, saved)] == [409, 200]
 
 
 def test_a_put_without_an_etag_removes_only_what_its_sender_has_seen(ids, manager, colleague, api_as):

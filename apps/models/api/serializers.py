@@ -8,7 +8,7 @@ from chartsift.apps.models.learning.papers.names import HELP
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
 from chartsift.apps.models.reports import Report, figures_of
 from chartsift.apps.models.topics import model_called
-from chartsift.web.concurrency import EditSerializer
+from chartsift.web.concurrency import EditSerializer, etag_field, etag_of
 
 MOST_POSTED = 1000
 LARGEST_NUMBER = 2**31 - 1
@@ -106,11 +106,16 @@ class QuestionModelSerializer(serializers.Serializer[Report]):
 
 class QuestionModelDetailSerializer(QuestionModelSerializer):
     typing = TypingStepSerializer(many=True)
+    etag = serializers.SerializerMethodField()
+
+    def get_etag(self, report: Report) -> str:
+        return etag_of([report.model.method, report.model.learns_from_id])
 
 
 class ModelChangeSerializer(serializers.Serializer[Any]):
     method = serializers.ChoiceField(QuestionModel.Method.choices, required=False)
     learns_from = serializers.CharField(max_length=60, allow_blank=True, required=False)
+    etag = etag_field()
 
 
 class PostedSuggestionSerializer(serializers.Serializer[Any]):

@@ -20,7 +20,7 @@ from chartsift.apps.models.api import serializers as shapes
 from chartsift.apps.models.models import LearningSettings, Suspect
 from chartsift.apps.models.reports import report_on, reports
 from chartsift.web.api import CursorPagination
-from chartsift.web.concurrency import one_save_at_a_time
+from chartsift.web.concurrency import one_save_at_a_time, refuse_stale
 
 NOTHING = {204: None}
 ACCEPTED = {202: None}
@@ -65,9 +65,12 @@ class OneModel(ModelView):
         return self.shown(report_on(self.member, key))
 
     @extend_schema(request=shapes.ModelChangeSerializer)
+    @one_save_at_a_time
     def patch(self, request: Request, key: str) -> Response:
         """`learns_from` lets a question about pages learn from its documents' answers."""
-        versions.change_model(self.member, key, **self.valid(shapes.ModelChangeSerializer))
+        sent = self.valid(shapes.ModelChangeSerializer)
+        refuse_stale(sent.pop("etag", ""), self.serializer_class().get_etag(report_on(self.member, key)))
+        versions.change_model(self.member, key, **sent)
         return self.get(request, key)
 
 

@@ -18,6 +18,7 @@ from chartsift.apps.search.datasets.formats import FORMATS
 from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.serializers import DatasetSerializer
 from chartsift.apps.search.models import Dataset
+from chartsift.web.concurrency import one_save_at_a_time, refuse_stale
 
 
 def _files(*formats: str, status: int = 200) -> dict[Any, Any]:
@@ -43,6 +44,11 @@ class ReaderView(ProjectView):
 
 class ManagerView(ReaderView):
     rights = (Right.MANAGE,)
+
+    def valid_edit(self, serializer_class: Any, dataset_id: int) -> dict[str, Any]:
+        sent = self.valid(serializer_class)
+        refuse_stale(sent.pop("etag", ""), DatasetSerializer().get_etag(versions.find(self.member, dataset_id)))
+        return sent
 
 
 class Datasets(ReaderView, generics.ListAPIView[Dataset]):
@@ -115,9 +121,10 @@ class Preview(ManagerView):
 
 class Phrases(ManagerView):
     @extend_schema(request=serializers.DatasetPhrasesSerializer)
+    @one_save_at_a_time
     def put(self, request: Request, dataset_id: int) -> Response:
         """Redact it again, with these phrases too. Send the whole list."""
-        phrases = self.valid(serializers.DatasetPhrasesSerializer)["phrases"]
+        phrases = self.valid_edit(serializers.DatasetPhrasesSerializer, dataset_id)["phrases"]
         return self.described(preview.redact_again(self.member, dataset_id, phrases))
 
 
@@ -131,9 +138,10 @@ class Approval(ManagerView):
 
 class Release(ManagerView):
     @extend_schema(request=serializers.DatasetReleaseSerializer)
+    @one_save_at_a_time
     def put(self, request: Request, dataset_id: int) -> Response:
         """Name the researchers who may read the dataset."""
-        researchers = self.valid(serializers.DatasetReleaseSerializer)["researchers"]
+        researchers = self.valid_edit(serializers.DatasetReleaseSerializer, dataset_id)["researchers"]
         return self.described(versions.release(self.member, dataset_id, researchers))
 
 

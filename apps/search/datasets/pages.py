@@ -59,17 +59,17 @@ def new_dataset(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.DATASETS)
 def dataset_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
     dataset = versions.find(member, dataset_id)
+    return _dataset_page(request, member, dataset, _release_form(None, dataset))
+
+
+def _dataset_page(request: HttpRequest, member: Member, dataset: Dataset, release_form: ReleaseForm) -> HttpResponse:
     offers = files.offers(dataset)
     is_busy = dataset.state == Dataset.State.FREEZING or any(offer.job and offer.job.is_active for offer in offers)
     context = {**_heading(member, dataset), "job": versions.job_of(dataset), "offers": offers, "is_busy": is_busy}
     if request.headers.get("HX-Request"):
         return render(request, "datasets/dataset.html#progress", context) if is_busy else HttpResponseClientRefresh()
     if member.may(Right.MANAGE):
-        context |= {
-            "researchers": versions.researchers(member),
-            "readers": list(dataset.readers.all()),
-            "release": _release_form(None, dataset),
-        }
+        context |= {"researchers": versions.researchers(member), "release": release_form}
     address = reverse("api:dataset-file", args=[member.project.slug, dataset.pk, "parquet"])
     return render(request, "datasets/dataset.html", {**context, "address": request.build_absolute_uri(address)})
 
@@ -119,10 +119,10 @@ def approve(request: HttpRequest, member: Member, dataset_id: int) -> HttpRespon
 @require_POST
 @one_save_at_a_time
 def release(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    if not _release_form(request.POST, versions.find(member, dataset_id)).is_valid():
-        raise ConflictError(
-            "Someone else has changed who may read it, so nothing was saved. Check the list, and save again."
-        )
+    dataset = versions.find(member, dataset_id)
+    form = _release_form(request.POST, dataset)
+    if not form.is_valid():
+        return _dataset_page(request, member, dataset, form)
     usernames = [name.replace("\0", "") for name in request.POST.getlist("researchers")]
     versions.release(member, dataset_id, usernames)
     messages.success(request, f"Released to {', '.join(usernames) or 'nobody'}.")

@@ -10,6 +10,7 @@ from chartsift.apps.search.datasets.formats import FORMATS
 from chartsift.apps.search.datasets.identified import SPREADSHEET_FORMATS
 from chartsift.apps.search.datasets.recipes import DETAILS, MOST_COLUMNS, PROVENANCES, UNITS, Recipe
 from chartsift.apps.search.models import Dataset
+from chartsift.web.concurrency import etag_field, etag_of
 
 LONGEST_DESCRIPTION = 5000
 
@@ -58,12 +59,13 @@ class DatasetProgressSerializer(serializers.Serializer[Any]):
 
 
 class DatasetSerializer(serializers.ModelSerializer[Dataset]):
-    """Only managers get `query`, `phrases`, `erasure_notes` and `researchers`."""
+    """Only managers get `query`, `phrases`, `erasure_notes`, `researchers` and `etag`."""
 
     recipe = DatasetRecipeSerializer()
     row_count = serializers.IntegerField(source="sheet.rows", allow_null=True, default=None)
     progress = serializers.SerializerMethodField()
     downloads = serializers.SerializerMethodField()
+    etag = serializers.SerializerMethodField()
     erasure_notes = serializers.ListField(child=serializers.CharField(), help_text="What erasing a patient changed.")
     researchers: Any = serializers.SlugRelatedField(
         source="readers", slug_field="username", many=True, read_only=True, allow_null=True
@@ -73,11 +75,15 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
         model = Dataset
         fields = ["id", "name", "version", "description", "state", "error", "progress", "row_count", "checksum"]
         fields += ["created_at", "frozen_at", "downloads", "recipe", "query", "phrases", "erasure_notes", "researchers"]
+        fields += ["etag"]
 
     def to_representation(self, instance: Dataset) -> dict[str, Any]:
-        withheld = {"query": "", "phrases": [], "erasure_notes": [], "researchers": []}
+        withheld = {"query": "", "phrases": [], "erasure_notes": [], "researchers": [], "etag": ""}
         is_manager = self.context["view"].member.may(Right.MANAGE)
         return super().to_representation(instance) | ({} if is_manager else withheld)
+
+    def get_etag(self, dataset: Dataset) -> str:
+        return etag_of([dataset.phrases, sorted(user.pk for user in dataset.readers.all())])
 
     @extend_schema_field(DatasetProgressSerializer(allow_null=True))
     def get_progress(self, dataset: Dataset) -> Any:
@@ -100,12 +106,14 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
 
 class DatasetReleaseSerializer(serializers.Serializer[Any]):
     researchers = _names("Usernames. Anyone else loses it.")
+    etag = etag_field()
 
 
 class DatasetPhrasesSerializer(serializers.Serializer[Any]):
     phrases = serializers.ListField(
         child=serializers.CharField(max_length=preview.LONGEST_PHRASE), max_length=preview.MOST_PHRASES
     )
+    etag = etag_field()
 
 
 class DatasetApprovalSerializer(serializers.Serializer[Any]):

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics, serializers
 from rest_framework.request import Request
@@ -19,12 +20,24 @@ from chartsift.apps.search.browsing.serializers import (
 )
 from chartsift.apps.search.patients.chart import open_chart
 from chartsift.apps.search.triage import marks
+from chartsift.web.concurrency import etag_field, etag_of, one_save_at_a_time, refuse_stale
 
 
 class PatientDetailsSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(max_length=200, allow_blank=True, required=False)
     birth_date = serializers.DateField(allow_null=True, required=False)
     sex = serializers.ChoiceField(patients.SEXES, allow_blank=True, required=False)
+
+
+class PatientChangeSerializer(PatientDetailsSerializer):
+    etag = etag_field()
+
+
+class EditablePatientSerializer(FoundPatientSerializer):
+    etag = serializers.SerializerMethodField()
+
+    def get_etag(self, patient: Patient) -> str:
+        return etag_of(PatientDetailsSerializer(patient).data)
 
 
 class RecordNumberSerializer(serializers.Serializer[Any]):
@@ -49,7 +62,7 @@ class StatementSerializer(serializers.Serializer[Any]):
 
 
 class ChartSerializer(serializers.Serializer[Any]):
-    patient = FoundPatientSerializer()
+    patient = EditablePatientSerializer()
     facts = FoundFactSerializer(source="own_facts", many=True)
     latest = StatementSerializer(many=True)
     undated = StatementSerializer(many=True, help_text="Undated values that differ from the latest, and may be newer.")
@@ -63,7 +76,7 @@ class PatientView(ProjectView):
 
 
 class Patients(PatientView, generics.ListAPIView[Patient]):
-    serializer_class = FoundPatientSerializer
+    serializer_class = EditablePatientSerializer
 
     def get_queryset(self) -> QuerySet[Patient]:
         return patients.find_patients(self.member, self.request.query_params.get("find", "")[:200])
@@ -77,11 +90,11 @@ class Patients(PatientView, generics.ListAPIView[Patient]):
         audit.record(self.member, "patients.listed", patients=[row["id"] for row in response.data["results"]])
         return response
 
-    @extend_schema(request=NewPatientSerializer, responses={201: FoundPatientSerializer})
+    @extend_schema(request=NewPatientSerializer, responses={201: EditablePatientSerializer})
     def post(self, request: Request) -> Response:
         """Add a patient."""
         patient = patients.add_patient(self.member, **self.valid(NewPatientSerializer))
-        return Response(FoundPatientSerializer(patient).data, 201)
+        return Response(EditablePatientSerializer(patient).data, 201)
 
 
 class OnePatient(PatientView):
@@ -91,11 +104,14 @@ class OnePatient(PatientView):
         chart = open_chart(self.member, patient_id, reveal=request.query_params.get("reveal") == "true")
         return Response(ChartSerializer(chart, context={"form": chart.form}).data)
 
-    @extend_schema(request=PatientDetailsSerializer, responses=FoundPatientSerializer)
+    @extend_schema(request=PatientChangeSerializer, responses=EditablePatientSerializer)
+    @one_save_at_a_time
     def patch(self, request: Request, patient_id: int) -> Response:
         """Correct a patient's details."""
-        patient = patients.change_patient(self.member, patient_id, **self.valid(PatientDetailsSerializer))
-        return Response(FoundPatientSerializer(patient).data)
+        sent = self.valid(PatientChangeSerializer)
+        stored = get_object_or_404(patients.patients_of(self.member), pk=patient_id)
+        refuse_stale(sent.pop("etag", ""), EditablePatientSerializer().get_etag(stored))
+        return Response(EditablePatientSerializer(patients.change_patient(self.member, patient_id, **sent)).data)
 
 
 @extend_schema(request=None, responses={204: None})
