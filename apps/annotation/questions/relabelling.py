@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, TextField, Value, When
+from django.db.models.functions import Concat
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
@@ -81,7 +82,14 @@ def _tell_annotators(subjects: Sequence[Subject], withdrawn: QuerySet[Answer], n
     work = Assignment.objects.filter(subject__in=subjects, is_check=False)
     work.update(edits=[])
     told = work.filter(Exists(withdrawn.filter(own)), finished_at__isnull=False)
-    told.update(note=note, version=F("version") + 1, last_request=None)
+    # An earlier note stays, since what it asked for is still to be done.
+    notes = Case(
+        When(note="", then=Value(note)),
+        When(note__contains=note, then="note"),
+        default=Concat("note", Value(f" {note}")),
+        output_field=TextField(),
+    )
+    told.update(note=notes, version=F("version") + 1, last_request=None)
     told.filter(state=Assignment.State.DONE).update(state=Assignment.State.RELEASED)
     left = Answer.objects.filter(own, standing=Answer.Standing.CURRENT).exclude(pk__in=withdrawn)
     told.filter(~Exists(left)).update(finished_at=None)

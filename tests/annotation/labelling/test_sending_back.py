@@ -56,3 +56,13 @@ def test_their_lists_agree_with_progress(project, result, annotator, reviewer, m
     assert counts() == (0, 0, 1)
     answer_next(reviewer, result="negative")
     assert counts() == (has_other_answers, has_other_answers, 0)
+
+
+def test_a_second_send_back_keeps_the_first_ones_note(project, result, annotator, manager):
+    side = add_question(project, "side", "left", "right")
+    add_document(project)
+    mine = answer_next(annotator, result="positive", side="left")
+    send_back(manager, result, [mine.subject_id], note="Atelectasis no longer counts.")
+    send_back(manager, side, [mine.subject_id])
+    note = assignments.present(annotator, queue.next_assignment(annotator))["note"]
+    assert note.endswith("Atelectasis no longer counts. “Side” was sent back for relabelling.")
