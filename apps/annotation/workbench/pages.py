@@ -13,6 +13,8 @@ from chartsift.web.paging import newest_first
 @project_page(Right.LABEL)
 def label(request: HttpRequest, member: Member, assignment_id: int | None = None) -> HttpResponse:
     """An empty workbench, which its script fills through the API."""
+    if request.headers.get("HX-Request"):
+        return render(request, "workbench/label.html#attention", own_work.needing_attention(member))
     if assignment_id is not None:
         get_object_or_404(own_assignments(member), pk=assignment_id)
     return render(

@@ -3,11 +3,12 @@
 from playwright.sync_api import expect
 
 from chartsift.apps.annotation.models import Assignment, Fact, Vocabulary
+from chartsift.apps.annotation.review.adjudication import comment
 from chartsift.apps.annotation.terms.term import Term
 from chartsift.apps.annotation.vocabularies.storing import store_terms
 from tests.annotation.workbench.bench import cell, finished, press, quotes, showing
 from tests.browsing import PLACE_OF_WORDS, add_scan, select_words
-from tests.building import add_document, add_question, facts_of
+from tests.building import add_document, add_question, answer_next, facts_of
 
 
 def test_selecting_typing_and_undoing_an_edit(project, annotator, visit):
@@ -30,7 +31,10 @@ def test_selecting_typing_and_undoing_an_edit(project, annotator, visit):
     tab.locator(".viewer-bar .title").click()
     tab.keyboard.type("#1 node")
     press(tab, "Enter")
+    tab.route("**/selection/", lambda route: route.abort(), times=1)
     select_words(tab, "2")
+    expect(box("Size, Part 1")).to_have_value("2")
+    assert not cell(tab, "size").get_by_text("mm", exact=True).is_visible()
     expect(box("Size, Part 1")).to_have_value("2 cm")
     expect(cell(tab, "size")).to_contain_text("Stored as 20 mm")
     tab.get_by_role("button", name="Add Part").dblclick()
@@ -88,3 +92,15 @@ def test_selecting_by_touch_in_the_text_and_on_the_scan(project, annotator, visi
     tab.get_by_role("button", name="Submit").tap()
     finished(tab)
     assert (quotes(document, "site"), quotes(document, "grade")) == (["Left kidney"], ["Grade two"])
+
+
+def test_an_open_workbench_tells_of_a_new_comment_and_of_a_skip(project, annotator, reviewer, visit):
+    add_question(project, "side", "left", "right")
+    for title in ("First", "Second"):
+        add_document(project, title=title)
+    answered = answer_next(annotator, side="left")
+    tab = showing(visit(annotator, "label/"), "Second")
+    comment(reviewer, answered.subject_id, text="See the header.")
+    press(tab, "#")
+    expect(tab.get_by_text("Skipped. Undo takes it back.")).to_be_visible()
+    expect(tab.get_by_role("link", name="1 new comment")).to_be_visible()

@@ -56,6 +56,8 @@ async function show(item, { isNewPlace = true } = {}) {
   if (location.pathname + location.search !== urlOf(item)) history[isNewPlace ? "pushState" : "replaceState"](null, "", urlOf(item));
   root.dataset.showing = item ? "item" : "nothing";
   part("nothing").hidden = Boolean(item);
+  // People stay on this page all day, so the counts of returned items and new comments are read again.
+  document.body.dispatchEvent(new Event("item-opened"));
   if (!item) return showEmpty(why);
   const opened = (sitting = new Sitting(item, definitions, showConflict));
   opened.awaitLearning(() => reopen(false));
@@ -156,7 +158,7 @@ function giveUp(action, done, body) {
   return item && attempt(`The item was not ${done}.`, async () => {
     await saveDraft();
     await call("POST", `assignments/${item.id}/${action}/`, body);
-    if (action === "skip") undoable.push(() => take(item));
+    if (action === "skip") undoable.push(() => take(item)), toast("Skipped. Undo takes it back.", "");
     else toast("Flagged for a reviewer.", "good"), clearComment();
     return moveOn(`The item is ${done}.`, nextItem);
   });

@@ -7,6 +7,7 @@ import { call } from "./server.js";
 import { Typeahead } from "./typeahead.js";
 
 const TYPING_MILLISECONDS = 200;
+const RETRY_MILLISECONDS = 2000;
 const TERMS_SHOWN = 30;
 // The signs that stay commands in an empty field. Words may begin with the others, as "#1 node" or "?cyst" do.
 const PASSED_BY_WORDS = ",;{}]\\";
@@ -40,7 +41,9 @@ export class Field extends Cell {
   // The server drops stray punctuation and finds a number's unit. It does the same on submit, if this comes too late.
   async #readSelection(selected) {
     const { value, spans } = selected;
-    const read = await call("POST", `${this.#path}selection/`, { value, spans }).catch(() => null);
+    const read = await call("POST", `${this.#path}selection/`, { value, spans }).catch((error) => {
+      if (!error.status && this.node.isConnected) setTimeout(() => this.#readSelection(selected), RETRY_MILLISECONDS);
+    });
     if (read && this.node.isConnected) this.answers.refine(this.question, selected, { ...read, raw: read.value });
   }
 
@@ -114,7 +117,8 @@ export class Field extends Cell {
     node.classList.toggle("by-model", Boolean(value?.by_model));
     node.classList.toggle("marked", Boolean(value?.spans.length));
     remove.hidden = !value;
-    if (unit) unit.hidden = !/^[-\d.,\s]+$/.test(text);
+    // A selection may yet turn out to be in another unit.
+    if (unit) unit.hidden = Boolean(isUnread) || !/^[-\d.,\s]+$/.test(text);
   }
 
   #replace(index, value, options) {
