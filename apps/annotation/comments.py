@@ -1,17 +1,19 @@
-"""A subject's comment thread. Reviewers read all of it. Annotators read their own comments and those sent to them."""
+"""A subject's comment thread. Reviewers read all of it. Others read their own comments and those sent to them."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import expose
 from chartsift.apps.annotation.models import Assignment, Comment, Flag, Subject
+from chartsift.apps.documents.models import Document
 
 LONGEST_COMMENT = 2000
+MOST_NOTICES = 5
 
 
 @dataclass(frozen=True)
@@ -26,20 +28,21 @@ class Message:
 
 
 def add_comment(member: Member, subject: Subject, text: str, *, to: Collection[int] | None) -> None:
-    """On a locked subject. It goes `to` these annotators, or with None to the reviewers. A repeat adds nothing."""
+    """On a locked subject. It goes `to` these users, or with None to the reviewers. A repeat adds nothing."""
     last = subject.comments.order_by("pk").last()
     recipients = sorted(set(to or ()) - {member.user_id})
     if last and (last.user_id, last.text, last.recipients) == (member.user_id, text, recipients):
         return
     subject.comments.create(user_id=member.user_id, text=text, recipients=recipients, awaits_reviewer=to is None)
     subject.assignments.filter(user__in=recipients).update(has_unread_comment=True)
+    subject.flags.filter(user__in=recipients).update(has_unread_reply=True)
     audit.record(member, "subject.commented", subject, document=subject.document_id)
 
 
 def participants(subject: Subject) -> list[int]:
-    """Those who have answered, flagged or commented. A rater who has yet to do so stays blind."""
-    spoke = Q(user__in=subject.flags.values("user")) | Q(user__in=subject.comments.values("user"))
-    return list(subject.assignments.filter(spoke | Q(version__gt=0)).values_list("user", flat=True))
+    """Those who have answered, flagged, disputed or commented. A rater who has yet to do so stays blind."""
+    raters = subject.assignments.filter(Q(user__in=subject.comments.values("user")) | Q(version__gt=0))
+    return [*raters.values_list("user", flat=True), *subject.flags.values_list("user", flat=True)]
 
 
 def read_as_reviewer(subject: Subject) -> list[Message]:
@@ -48,11 +51,38 @@ def read_as_reviewer(subject: Subject) -> list[Message]:
 
 
 def read_as_annotator(assignment: Assignment) -> list[Message]:
-    own = Q(user=assignment.user_id)
-    if assignment.has_unread_comment:
-        expose(assignment.user_id, [assignment.subject_id])  # a reviewer's comment may name a value
-        Assignment.objects.filter(pk=assignment.pk).update(has_unread_comment=False)
-    return _thread(assignment.subject, own, own | Q(recipients__contains=[assignment.user_id]))
+    return _read_own(assignment.user_id, assignment.subject, is_unread=assignment.has_unread_comment)
+
+
+def own_flags(member: Member, document: Document) -> QuerySet[Flag]:
+    """Their disputes and flags about a document, its pages or its patient, oldest first."""
+    about = Q(subject__document=document) | Q(subject__patient=document.patient_id or 0)
+    return Flag.objects.filter(about, user=member.user_id).order_by("pk")
+
+
+def read_as_clinician(member: Member, document: Document) -> list[Message]:
+    """Their own disputes and comments, with the reviewers' replies."""
+    flags = list(own_flags(member, document).select_related("subject"))
+    unread = {flag.subject for flag in flags if flag.has_unread_reply}
+    subjects = dict.fromkeys(flag.subject for flag in flags)
+    return [said for one in subjects for said in _read_own(member.user_id, one, is_unread=one in unread)]
+
+
+def unread_replies(member: Member) -> list[tuple[Flag, int]]:
+    """Their latest flag on each subject with a reply that they have not read, and a document that shows it."""
+    flags = Flag.objects.filter(user=member.user_id, subject__project=member.project_id, has_unread_reply=True)
+    latest = flags.select_related("subject").order_by("subject", "-pk").distinct("subject")[:MOST_NOTICES]
+    shown_on = [(flag, flag.subject.documents().values_list("pk", flat=True).last()) for flag in latest]
+    return [(flag, document_id) for flag, document_id in shown_on if document_id]
+
+
+def _read_own(user_id: int, subject: Subject, *, is_unread: bool) -> list[Message]:
+    own = Q(user=user_id)
+    if is_unread:
+        expose(user_id, [subject.pk])  # a reviewer's comment may name a value
+        subject.assignments.filter(own).update(has_unread_comment=False)
+        subject.flags.filter(own).update(has_unread_reply=False)
+    return _thread(subject, own, own | Q(recipients__contains=[user_id]))
 
 
 def has_thread() -> Q:

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from django.core.files.storage import default_storage
+from django.db import transaction
 
 from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.annotation.subjects import SLICE, refresh_slice
@@ -23,6 +24,13 @@ def refresh(job: Job) -> None:
 @job_kind("vocabulary.recount", cluster="read", label="Growing a vocabulary")
 def recount_vocabulary(job: Job) -> None:
     growth.recount(job.payload["vocabulary"])
+
+
+@job_kind("vocabulary.follow_renames", cluster="read", label="Applying renamed terms")
+@transaction.atomic
+def follow_renames(job: Job) -> None:
+    if vocabulary := Vocabulary.objects.filter(pk=job.payload["vocabulary"]).first():
+        editing.terms_changed(vocabulary)
 
 
 @job_kind("vocabulary.load", cluster="read", label="Loading a vocabulary")

@@ -164,6 +164,7 @@ class Flag(models.Model):
     comment = models.TextField()
     created_at = models.DateTimeField(db_default=Now())
     resolved_at = models.DateTimeField(null=True)
+    has_unread_reply = models.BooleanField(db_default=False, default=False)
 
 
 class Comment(models.Model):

@@ -6,12 +6,13 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation import answers, facts
+from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.blinding import expose
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Fact, Flag, Source, Subject
 from chartsift.apps.annotation.replies import UNANSWERED, spell_out
 from chartsift.apps.annotation.verdicts import verdicts
+from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
 
 
@@ -41,3 +42,14 @@ def dispute(member: Member, subject_id: int, *, question: str, comment: str = ""
     answers.add_answers(form, [subject], [objection], [])
     expose(member.user_id, [subject.pk])
     audit.record(member, "fact.disputed", subject, document=subject.document_id, question=asked.pk)
+
+
+@transaction.atomic
+def follow_up(member: Member, document: Document, *, text: str) -> None:
+    """Add a comment for the reviewers to the thread of one's latest dispute about a document."""
+    member.require(Right.BROWSE)
+    flag = comments.own_flags(member, document).last()
+    if flag is None:
+        raise ConflictError("You have disputed nothing here. Reload the page.")
+    [subject] = facts.lock([flag.subject_id])
+    comments.add_comment(member, subject, text, to=None)

@@ -75,7 +75,7 @@ def load(vocabulary: Vocabulary, file: IO[bytes], name: str) -> None:
         terms = read_vocabulary(copy.name, name=name)
     with transaction.atomic():
         store_terms(vocabulary.pk, terms)
-        _changed(vocabulary)
+        terms_changed(vocabulary)
 
 
 @transaction.atomic
@@ -112,7 +112,7 @@ def save_term(
         vocabulary.terms.filter(code=code).update(id=term_id)
     vocabulary.terms.filter(code=code).update(is_blocked=is_blocked)
     term = vocabulary.terms.get(code=code)
-    _changed(vocabulary)
+    terms_changed(vocabulary)
     audit.record(member, "vocabulary.term_saved", vocabulary, term=term.pk)
     return term
 
@@ -138,7 +138,7 @@ def remove_term(member: Member, vocabulary: Vocabulary, term_id: int) -> None:
     else:
         term.delete()
     mark_changed(vocabulary.pk)
-    _changed(vocabulary)
+    terms_changed(vocabulary)
     audit.record(member, "vocabulary.term_removed", vocabulary, term=term_id)
 
 
@@ -179,7 +179,7 @@ def _check_parents(others: QuerySet[Term], own_codes: set[str], parents: Sequenc
         above = {code for codes in others.filter(code__in=above).values_list("parents", flat=True) for code in codes}
 
 
-def _changed(vocabulary: Vocabulary) -> None:
+def terms_changed(vocabulary: Vocabulary) -> None:
     # A learner that is running reads its terms again only under a new version of the form.
     with changing_form(vocabulary.project_id):
         has_renames = record_renames(vocabulary.pk)

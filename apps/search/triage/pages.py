@@ -7,6 +7,8 @@ from django.views.decorators.http import require_POST
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.annotation import comments
+from chartsift.apps.annotation.review.disputes import follow_up
 from chartsift.apps.documents.patients import can_be_dated
 from chartsift.apps.search.models import SavedSearch, SignOff, TriageRule
 from chartsift.apps.search.patients.dating import propose_dates
@@ -42,6 +44,7 @@ def inbox_page(request: HttpRequest, member: Member) -> HttpResponse:
     if not trays:
         raise Http404
     context = {"inbox": inbox, "only": only, "signed": signed, "trays": [filled for filled in trays if filled.count]}
+    context["replies"] = comments.unread_replies(member)
     return render(request, "triage/inbox.html", {**context, "has_rules": any(tray.rule for tray in inbox.trays)})
 
 
@@ -55,6 +58,8 @@ def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResp
     elif "take_back" in request.POST:
         marks.take_back_sign_off(member, document_id)
     document = marks.document_of(member, document_id)
+    if text := request.POST.get("comment", "").replace("\0", "").strip():
+        follow_up(member, document, text=text[: comments.LONGEST_COMMENT])
     met = marks.urgent_rules_met(member, document)
     signature = SignOff.objects.filter(document=document).select_related("user").first()
     context = {
@@ -63,6 +68,7 @@ def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResp
         "shown": marks.state_shown(document, bool(met)),
         "can_be_dated": can_be_dated(document),
         "proposal": propose_dates([document]).get(document.pk),
+        "thread": comments.read_as_clinician(member, document),
     }
     return render(request, "triage/controls.html", context)
 

@@ -3,6 +3,7 @@ import pytest
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.review.adjudication import return_to_annotator
+from chartsift.apps.annotation.review.disputes import dispute
 from tests.building import add_document, add_question, answer_next, set_labelling
 
 API = "/api/v1/projects/study"
@@ -60,3 +61,18 @@ def test_a_release_does_not_resolve_a_flag_that_the_reviewer_has_not_seen(annota
     assignments.flag(annotator, mine.pk, comment="And the wrong patient.")
     assert browser.post(url, {"state": "waiting", "etag": etag}).status_code == 409
     assert browser.post(url, {"state": "waiting", "etag": browser.get(url).context["etag"]}).status_code == 302
+
+
+def test_a_reply_reaches_the_clinician_who_disputed_and_no_other(annotator, reviewer, join, api_as, pages_as):
+    subject, clinician = answer_next(annotator, side="left").subject, join("doctor", "clinician")
+    dispute(clinician, subject.pk, question="side", comment="It says right.")
+    pages_as(reviewer).post(f"/p/study/review/{subject.pk}/", {"comment": "On which page?"})
+    browser, controls = pages_as(clinician), f"/p/study/documents/{subject.document_id}/triage/"
+
+    assert "which page" not in pages_as(join("other", "clinician")).post(controls).text
+    assert "Read the reply" in browser.get("/p/study/inbox/").text
+    assert "On which page?" in browser.post(controls).text
+    assert "Read the reply" not in browser.get("/p/study/inbox/").text
+    browser.post(controls, {"comment": "The last."})
+    assert len(api_as(reviewer).get(f"{API}/subjects/?list=comments").json()["results"]) == 1
+    assert thread(api_as(reviewer).get(f"{API}/subjects/{subject.pk}/?reveal=true"))[-1] == ("doctor", "The last.")
