@@ -76,6 +76,24 @@ def test_the_preview_warns_of_numbers_that_differ_by_leading_zeros(send, manager
     assert uploads.try_mapping(clerk, upload).warnings == []
 
 
+def test_a_number_that_its_format_gave_a_prefix_adds_no_patient_unnoticed(send, manager):
+    header, rows = ("mrn", "name", "report_id", "text"), [(41, "Al Test", 7, "One."), (42, "", 8, "Two.")]
+    send("bare.csv", table(header, *rows))
+    book = openpyxl.Workbook()
+    for row in (header, *rows):
+        book.active.append(row)
+        book.active.cell(book.active.max_row, 1).number_format = '"MRN-"000000'
+    book.save(saved := io.BytesIO())
+    upload = send("formatted.xlsx", saved.getvalue(), mapping=None)
+    assert "has MRN-000041 where 41 is on file" in uploads.try_mapping(manager, upload).warnings[0]
+    uploads.map_columns(manager, upload, {})
+    drain()
+    assert sorted(Patient.objects.values_list("record_number", flat=True)) == ["41", "42", "MRN-000042"]
+    assert current_texts().count("One.") == 1
+    taken, added = upload.problems.order_by("line")
+    assert ("was taken for" in taken.cause, "was added" in added.cause) == (True, True)
+
+
 @pytest.mark.parametrize("mapping", [None, {}, {"text": "text"}])
 def test_a_table_with_only_a_header_fails(send, mapping):
     upload = send("a.csv", "mrn,text\n,\n", mapping=mapping)

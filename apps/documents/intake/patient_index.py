@@ -20,6 +20,7 @@ from chartsift.apps.documents.intake.patients import (
     surviving_id,
     tell_of_details,
 )
+from chartsift.apps.documents.intake.table_warnings import unpadded_forms
 from chartsift.apps.documents.models import UNPADDED_NUMBER, Merge, Patient, PatientIdentifier
 from chartsift.apps.documents.reading.records import record
 from chartsift.apps.documents.reading.records.patient_identifiers import Identifier, Rank
@@ -86,7 +87,7 @@ class PatientIndex:
 
     def _load(self, keys: set[str]) -> None:
         ours = Patient.objects.filter(project=self.project_id)
-        unpadded = RawSQL(_LISTED, [json.dumps([key.lstrip("0") for key in keys])])
+        unpadded = RawSQL(_LISTED, [json.dumps([form for key in keys for form in unpadded_forms(key)])])
         rows = list(ours.alias(unpadded=UNPADDED_NUMBER).filter(unpadded__in=unpadded).values_list(*COLUMNS))
         named = PatientIdentifier.objects.filter(key__in=RawSQL(_LISTED, [json.dumps([*keys])]))
         if others := list(named.values_list("patient", flat=True)):
@@ -122,7 +123,7 @@ class PatientIndex:
 
     def on_file(self, stated: record.Patient) -> list[tuple[str, int]]:
         """The record numbers and ids of those who may be this patient. Nothing is added."""
-        alike = self._by_unpadded.get(stated.key.lstrip("0"), [])
+        alike = self._alike(stated, stated.key)
         found = (entry for key in self.keys_of(stated) for entry in (*self._by_key.get(key, ()), *alike))
         return [(entry.record_number, surviving_id(entry)) for entry in dict.fromkeys(found)]
 
@@ -176,9 +177,13 @@ class PatientIndex:
         # A patient who was known only by a server's id, until now.
         for key in stated.server_ids:
             found += [one for one in self._by_key.get(key, ()) if one.record_number == key and _fits(one, stated)]
-        if not found and (alike := self._by_unpadded.get(keys[0].lstrip("0"))):
+        if not found and (alike := self._alike(stated, keys[0])):
             return self._without_zeros(stated, [one for one in alike if _fits(one, stated)])
         return list(dict.fromkeys(found)), warning
+
+    def _alike(self, stated: record.Patient, key: str) -> list[Entry]:
+        forms = unpadded_forms(key)[: 1 if stated.identifiers else 2]  # A message's number has no format.
+        return [entry for form in forms for entry in self._by_unpadded.get(form, ())]
 
     def _by_server_id(self, stated: record.Patient) -> list[Entry]:
         """An incremental export refers to a patient whom an earlier file described."""
@@ -202,10 +207,11 @@ class PatientIndex:
     def _without_zeros(self, stated: record.Patient, alike: list[Entry]) -> tuple[list[Entry], str]:
         """A spreadsheet drops leading zeros. But 012 and 12 may be two people, so a name or birth date must agree."""
         sure = [one for one in alike if (one.name and stated.name) or (one.birth_date and stated.birth_date)]
+        difference = "only in leading zeros or a prefix"
         if len(sure) == 1:
-            return sure, f"Record number {stated.key} was taken for one on file that differs only in leading zeros."
+            return sure, f"Record number {stated.key} was taken for one on file that differs {difference}."
         if alike:
-            return [], f"Record number {stated.key} was added, but differs from one on file only in leading zeros."
+            return [], f"Record number {stated.key} was added, but differs from one on file {difference}."
         return [], ""
 
     def _doubt_about_new(self, stated: record.Patient) -> str:

@@ -1,8 +1,10 @@
 """What a table would do to the patients and documents on file. Only those who may browse are told."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from django.db.models import Func, TextField, Value
 from django.db.models.expressions import RawSQL
@@ -25,23 +27,32 @@ def would_supersede(member: Member, records: Iterable[Record | BadRow]) -> int:
     return sum(hashes[identity] != content for identity, content in on_file.values_list("identity", "content_hash"))
 
 
+def unpadded_forms(key: str) -> list[str]:
+    """Without leading zeros, and as the bare number that a workbook may hold under a format such as "MRN-"000000."""
+    number, at, authority = key.partition("@")
+    digits = "" if number.isdecimal() else re.sub(r"\D", "", number).lstrip("0")
+    return [key.lstrip("0"), digits + at + authority] if digits else [key.lstrip("0")]
+
+
 def leading_zeros_warning(project_id: int, numbers: Collection[str]) -> str:
     """A spreadsheet drops the zeros when it saves a file again, so either side may be the one without them."""
     if not numbers:
         return ""
-    sought = RawSQL("SELECT ltrim(json_array_elements_text(%s::json), '0')", [json.dumps([*numbers])])
+    forms = {number: unpadded_forms(number) for number in numbers}
+    sought = RawSQL("SELECT json_array_elements_text(%s::json)", [json.dumps([*chain.from_iterable(forms.values())])])
     bare = Func("record_number", Value("0"), function="ltrim", output_field=TextField())
     patients = Patient.objects.filter(project=project_id).annotate(bare=bare).filter(bare__in=sought)
     on_file = defaultdict(list)
     for number in patients.values_list("record_number", flat=True):
         on_file[number.lstrip("0")].append(number)
-    alike = [number for number in numbers if number not in on_file.get(number.lstrip("0"), (number,))]
+    found = {number: [one for form in own for one in on_file.get(form, ())] for number, own in forms.items()}
+    alike = [number for number, others in found.items() if others and number not in others]
     if not alike:
         return ""
     example = min(alike)
     subject = f"{len(alike):,} record numbers differ" if alike[1:] else "1 record number differs"
     return (
-        f"{subject} only by leading zeros from those on file: this table has {example} where "
-        f"{on_file[example.lstrip('0')][0]} is on file. A row with that patient's name or birth date is taken for "
-        "them. Any other adds a second patient, with a warning. To avoid that, export the column as text."
+        f"{subject} only by leading zeros or a prefix from those on file: this table has {example} "
+        f"where {found[example][0]} is on file. A row with that patient's name or birth date is taken for them. Any "
+        "other adds a second patient, with a warning. To avoid that, write the numbers as they are on file."
     )
