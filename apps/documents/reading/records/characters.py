@@ -1,7 +1,6 @@
 """Bytes to characters, for every reader of text."""
 
 import codecs
-import gzip
 import io
 import re
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import IO, NamedTuple, cast
 
 import chardet
 
-from chartsift.apps.documents.reading.records.gzip_files import is_gzipped, open_bytes
+from chartsift.apps.documents.reading.records.gzip_files import open_bytes
 from chartsift.errors import UserError
 
 MAX_LINE_CHARACTERS = 64_000_000
@@ -133,16 +132,6 @@ def open_text(path: Path, encoding: str, *, exactly: bool = False) -> Iterator[I
             yield text
         except UnicodeError as error:  # UTF-16 and UTF-32 need a byte order mark.
             raise UserError(f"The file is not in the encoding {encoding}. Choose another.") from error
-
-
-@contextmanager
-def written_like(original: Path, encoding: str, path: Path) -> Iterator[IO[str]]:
-    """A new file in the original's encoding, and gzipped if that is."""
-    errors = "replace" if is_wide(encoding) else "surrogateescape"
-    with path.open("wb") as file:
-        packed = gzip.GzipFile("", "wb", 3, file, mtime=0) if is_gzipped(original) else file
-        with io.TextIOWrapper(packed, codec_of(encoding), errors, newline="") as text:
-            yield text
 
 
 def is_wide(encoding: str) -> bool:

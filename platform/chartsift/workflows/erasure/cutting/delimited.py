@@ -11,11 +11,12 @@ from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.errors import UserError
 from chartsift.workflows.erasure.cutting.cut import Cut
 from chartsift.workflows.erasure.cutting.rows import Line, staying_lines
+from chartsift.workflows.erasure.cutting.text_files import written_like
 
 
 def cut_delimited(cut: Cut, source: Source, out: Path) -> None:
     separator, encoding = delimited.separator_of(source), characters.codec_of(source.encoding)
-    with characters.written_like(source.path, encoding, out) as rest:
+    with written_like(source.path, encoding, out) as rest:
         if delimited.STATED_SEPARATOR.match(source.text):
             rest.write(source.text.splitlines(keepends=True)[0])
         for line in staying_lines(cut, "", _lines(source, separator), ragged=False):

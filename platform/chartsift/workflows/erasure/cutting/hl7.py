@@ -9,6 +9,7 @@ from chartsift.apps.documents.reading.records.hl7_messages import Message
 from chartsift.apps.documents.reading.records.record import Patient, Record
 from chartsift.apps.documents.reading.records.rows import Source
 from chartsift.workflows.erasure.cutting.cut import DOUBTFUL, KEPT, THEIRS, Cut
+from chartsift.workflows.erasure.cutting.text_files import written_like
 from chartsift.workflows.erasure.owners import Whose
 
 # The fields that hold a message's own ids and dates, counted from the segment's name.
@@ -18,7 +19,7 @@ OWN_FIELDS = {"MSH": range(12), "PID": (2, 3, 7), "ORC": (2, 3), "OBR": (2, 3, 7
 def cut_hl7(cut: Cut, source: Source, out: Path) -> None:
     ending = found[0] if (found := re.search(r"\r\n?|\n", source.text)) else "\r"
     carrier = hl7_messages.carrier_of(source)
-    with characters.written_like(source.path, carrier, out) as rest:
+    with written_like(source.path, carrier, out) as rest:
         for message in hl7.with_fragments_joined(cut.readable(hl7_messages.messages(source))):
             lines = message.lines
             if not hl7_messages.is_hl7(lines[0]) or hl7.is_bare_fragment(message):

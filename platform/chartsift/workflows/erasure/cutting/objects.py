@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from chartsift.apps.documents.reading.records import characters
 from chartsift.apps.documents.reading.records.formats import json_rows, parquet
 from chartsift.apps.documents.reading.records.headers import KEYS_BY_ROLE, header_key
 from chartsift.apps.documents.reading.records.objects import as_json, read_as_written, row_of
@@ -16,6 +15,7 @@ from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.errors import UserError
 from chartsift.workflows.erasure.cutting.cut import DOUBTFUL, KEPT, MENTIONS, THEIRS, Cut
 from chartsift.workflows.erasure.cutting.rows import Line, Sorter
+from chartsift.workflows.erasure.cutting.text_files import written_like
 from chartsift.workflows.erasure.owners import Whose, hash_of
 from chartsift.workflows.interchange.reading import task_of
 
@@ -27,7 +27,7 @@ _PAIR = re.compile(r'"([^"\\]*)"\s*:\s*("(?:[^"\\]|\\.)*+"?|[\w.+-]+)')
 def json_like(source: Source, out: Path) -> Iterator[Callable[[str], object]]:
     """Gives a function that adds one value, to an array or as a line."""
     is_array = source.text.lstrip().startswith("[")
-    with characters.written_like(source.path, source.encoding, out) as rest:
+    with written_like(source.path, source.encoding, out) as rest:
         gaps = iter(["[\n"])
         yield lambda written: rest.write(next(gaps, ",\n") + written if is_array else f"{written}\n")
         rest.write(f"{next(gaps, '')}\n]\n" if is_array else "")
