@@ -26,11 +26,11 @@ import torch
 import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, pipeline
 
-from chartsift.apps.models.learning.deep.devices import choose_device, device_name
-from chartsift.apps.models.learning.deep.settings import Settings
-from chartsift.apps.models.learning.deep.transformer.network import Transformer
-from chartsift.apps.models.learning.protocol import Example, Item, Option, Task
-from chartsift.apps.models.learning.registry import make_learner
+from chartsift.ml.neural.devices import choose_device, device_name
+from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.transformer.network import Transformer
+from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.registry import make_learner
 
 LONGEST = 512
 

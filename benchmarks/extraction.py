@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from chartsift.apps.annotation.terms.files import read_vocabulary
-from chartsift.apps.annotation.values.normalise import comparison_key
-from chartsift.apps.models.learning.fields.field import FieldSettings
-from chartsift.apps.models.learning.fields.forms import example_of, spans_in
-from chartsift.apps.models.learning.fields.learner import FieldLearner
-from chartsift.apps.models.learning.protocol import Item, Option, Task
+from chartsift.ml.extraction.field import FieldSettings
+from chartsift.ml.extraction.forms import example_of, spans_in
+from chartsift.ml.extraction.learner import FieldLearner
+from chartsift.ml.protocol import Item, Option, Task
+from chartsift.parsers.vocabularies import read_vocabulary
+from chartsift.text.field_values import comparison_key
 
 TAUGHT = 50
 TURNS = 5

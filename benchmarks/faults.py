@@ -23,7 +23,7 @@ from pathlib import Path
 from django.conf import settings
 
 from benchmarks import harness
-from tests.faults import reckoning
+from tests.faults import consistency_checks
 from tests.faults.disks import SizeLimits, SmallDisks
 from tests.faults.seaweed import running_seaweed
 from tests.faults.trial import FAULTS, WORK, trial_of
@@ -55,7 +55,7 @@ def main() -> int:
                 recoveries.append(trial.strike(fault, work))
                 print(f"{len(recoveries)}. {fault}, while {work}: {recoveries[-1]:.1f} s", file=sys.stderr, flush=True)
             trial.wait_until_idle()
-            problems, ledger = reckoning.problems(trial.server, trial.team), trial.team.ledger
+            problems, ledger = consistency_checks.problems(trial.server, trial.team), trial.team.ledger
             harness.report(
                 faults=len(recoveries),
                 uploads=len(ledger.uploads),
@@ -65,7 +65,7 @@ def main() -> int:
                 deliveries=len(ledger.received),
                 deep_trainings=len(ledger.trainings),
                 model_versions=len(trial.team.read("models/type/versions/").json()),
-                jobs=reckoning.query(trial.server, "SELECT count(*) FROM jobs_job")[0][0],
+                jobs=consistency_checks.query(trial.server, "SELECT count(*) FROM jobs_job")[0][0],
                 tries_refused=ledger.refusals,
                 median_recovery_seconds=statistics.median(recoveries),
                 longest_recovery_seconds=max(recoveries),

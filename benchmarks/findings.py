@@ -18,7 +18,7 @@ from pathlib import Path
 
 
 def chartsift():
-    from chartsift.apps.models.learning.findings.judge import judge
+    from chartsift.ml.findings.assertion import judge
 
     return lambda text, span: judge(text, [span])[0].label == "negative"
 
@@ -69,8 +69,8 @@ def measure(name, rows):
 
 def refit(texts):
     """The answers follow a rule that the learner does not start with, so that it has something to fit."""
-    from chartsift.apps.models.learning.findings.learner import FindingLearner
-    from chartsift.apps.models.learning.protocol import Example, Item, Task
+    from chartsift.ml.findings.learner import FindingLearner
+    from chartsift.ml.protocol import Example, Item, Task
 
     examples = [
         Example(Item(str(number), text), ("positive" if "invasive" in text.lower() else "negative",))
@@ -85,8 +85,8 @@ def refit(texts):
 
 def replay(name, rows):
     """Learn whether any lymph node is involved from a registry's counts, and test on the reports after the 60th."""
-    from chartsift.apps.models.learning.findings.learner import FindingLearner
-    from chartsift.apps.models.learning.protocol import Example, Item, Option, Task
+    from chartsift.ml.findings.learner import FindingLearner
+    from chartsift.ml.protocol import Example, Item, Option, Task
 
     examples = [
         Example(Item(row["id"], row["text"]), ("positive" if float(counts[0]) else "negative",))

@@ -14,9 +14,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from chartsift.apps.models.learning.metrics import proportion
-from chartsift.apps.models.learning.thresholds import Goal, Ledger, answers_until_test, decide
-from chartsift.workflows.output import print_table
+from chartsift.cli.output import print_table
+from chartsift.ml.metrics import proportion
+from chartsift.ml.thresholds import Goal, Ledger, answers_until_test, decide
 
 BATCH = 25
 GRID = (np.arange(20_000) + 0.5) / 20_000

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.stats import norm
 
-from chartsift.apps.annotation.statistics.intervals import kappa_and_variance, kappa_with_interval
-from chartsift.apps.annotation.statistics.ratings import Numbers
+from chartsift.ml.agreement.confidence_intervals import kappa_and_variance, kappa_with_interval
+from chartsift.ml.agreement.ratings import Numbers
 
 PREVALENCES = (0.02, 0.05, 0.1, 0.2, 0.5)
 KAPPAS = (0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95)

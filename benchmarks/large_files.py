@@ -19,7 +19,7 @@ import xlsxwriter
 from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks import harness
-from tests.faults.reckoning import query
+from tests.faults.consistency_checks import query
 from tests.faults.trial import LIGHT
 
 WORDS = ["chest", "clear", "normal", "heart", "sodium", "level", "stable", "review", "blood", "count"]

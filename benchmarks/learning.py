@@ -22,15 +22,15 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import documents, report
-from chartsift.apps.documents.reading.pages import ReadOptions
-from chartsift.apps.documents.reading.reader import Reader
-from chartsift.apps.models.learning.asking import replay_queue, suggest_and_prioritise
-from chartsift.apps.models.learning.choices.encoder import ENGLISH
-from chartsift.apps.models.learning.choices.store import Store
-from chartsift.apps.models.learning.protocol import Example, Item, Task
-from chartsift.apps.models.learning.registry import make_learner
-from chartsift.apps.models.learning.relabelling import rank_suspects
-from chartsift.workflows.examples import gather_examples, read_entries, task_of
+from chartsift.cli.examples import gather_examples, read_entries, task_of
+from chartsift.ml.active_learning import replay_queue, suggest_and_prioritise
+from chartsift.ml.classification.embedding_cache import Store
+from chartsift.ml.classification.sentence_encoder import ENGLISH
+from chartsift.ml.label_errors import rank_suspects
+from chartsift.ml.protocol import Example, Item, Task
+from chartsift.ml.registry import make_learner
+from chartsift.ocr.client import Reader
+from chartsift.ocr.pages import ReadOptions
 
 
 def sets(data: Path) -> Iterator[tuple[str, Task, list[Example]]]:

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from chartsift.apps.documents.reading.pages import PROFILES
+from chartsift.ocr.pages import PROFILES
 
 ONE_THREAD = {"OMP_THREAD_LIMIT": "1", "OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 LETTER_AT_200_DPI = 2200

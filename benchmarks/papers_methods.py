@@ -21,8 +21,8 @@ from functools import cache, partial
 from pathlib import Path
 
 from benchmarks import trials
-from chartsift.apps.models.learning.papers.comparison import hold_out
-from chartsift.apps.models.learning.protocol import Example, Item, Option, Task
+from chartsift.ml.baselines.comparison import hold_out
+from chartsift.ml.protocol import Example, Item, Option, Task
 
 # Each method, and the accuracy that a paper reports for it on the paper's own data.
 MODELS = {

@@ -13,10 +13,10 @@ from pathlib import Path
 from benchmarks.faxes import HALVES, RECEIVED, Faxes, is_registered, make_people
 from benchmarks.patient_matching import Tally, real_prose
 from benchmarks.senders import Senders, Sent
-from chartsift.apps.mailroom.sorting.lessons import MOST_LESSONS, Lesson
-from chartsift.apps.mailroom.sorting.patients import find_patient
-from chartsift.apps.mailroom.sorting.recall import Taught
-from chartsift.apps.mailroom.sorting.register import Register
+from chartsift.linkage.aliases import Taught
+from chartsift.linkage.patient_index import Register
+from chartsift.linkage.patient_matching import find_patient
+from chartsift.linkage.training_examples import MOST_LESSONS, Lesson
 
 
 def filed(documents, people, mistaken):

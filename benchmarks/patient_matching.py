@@ -17,13 +17,13 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.faxes import HALVES, RECEIVED, Faxes, drawn, is_registered, make_people, save_fax
-from chartsift.apps.documents.reading.pages import ReadOptions
-from chartsift.apps.documents.reading.reader import Reader
-from chartsift.apps.mailroom.sorting.dates import find_date
-from chartsift.apps.mailroom.sorting.patients import find_patient, names_another
-from chartsift.apps.mailroom.sorting.recall import Taught
-from chartsift.apps.mailroom.sorting.register import Register
-from chartsift.apps.mailroom.sorting.repeats import is_repeat, lookup_keys, match_pages
+from chartsift.linkage.aliases import Taught
+from chartsift.linkage.duplicate_pages import is_repeat, lookup_keys, match_pages
+from chartsift.linkage.patient_index import Register
+from chartsift.linkage.patient_matching import find_patient, names_another
+from chartsift.linkage.service_date import find_date
+from chartsift.ocr.client import Reader
+from chartsift.ocr.pages import ReadOptions
 
 FONTS = ("LiberationSans-Regular.ttf", "LiberationSerif-Regular.ttf", "DejaVuSansCondensed.ttf")
 

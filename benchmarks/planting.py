@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from faker import Faker
 
 from benchmarks import planting_held_out
-from chartsift.apps.search.redaction.known import Known
+from chartsift.deid.known_identifiers import Known
 
 HALVES = ("tuning", "held-out")
 LOCALES = ["en_US"] * 6 + ["en_GB", "en_IN", "en_IE", "es_MX", "de_DE", "fr_FR", "pt_BR", "it_IT", "tr_TR", "yo_NG"]

@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.planting import HALVES, KINDS, WORDINGS, Planter
-from chartsift.apps.search.redaction.redactor import DEFAULT_MODEL, OFF, Redactor
+from chartsift.deid.redactor import DEFAULT_MODEL, OFF, Redactor
 
 SETS = ["classify/organ-system", "classify/chest-xray", "extract/case-reports"]
 SETS += ["extract/breast", "extract/colon", "extract/kidney"]

@@ -21,12 +21,12 @@ from PIL import Image
 
 from benchmarks.faxes import HALVES, Faxes, faxed, make_people, save_fax
 from benchmarks.patient_matching import real_prose
-from chartsift.apps.documents.reading.pages import ReadOptions
-from chartsift.apps.documents.reading.reader import Reader
-from chartsift.apps.mailroom.sorting.cues import Sheet, bundle_cues
-from chartsift.apps.mailroom.sorting.learner import COVER, NO, STARTS, YES, PageItem, PageLearner
-from chartsift.apps.mailroom.sorting.repeats import is_repeat, match_pages, signature
-from chartsift.apps.models.learning.protocol import Example
+from chartsift.linkage.boundary_features import Sheet, bundle_cues
+from chartsift.linkage.duplicate_pages import is_repeat, match_pages, signature
+from chartsift.linkage.page_classifier import COVER, NO, STARTS, YES, PageItem, PageLearner
+from chartsift.ml.protocol import Example
+from chartsift.ocr.client import Reader
+from chartsift.ocr.pages import ReadOptions
 
 LARGEST = 2565  # pages
 

@@ -12,11 +12,11 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
-from chartsift.apps.models.learning.deep.settings import DEVICES, Settings
-from chartsift.apps.models.learning.metrics import evaluate
-from chartsift.apps.models.learning.protocol import Example, Item, Task
-from chartsift.apps.models.learning.registry import make_learner
 from chartsift.errors import UserError
+from chartsift.ml.metrics import evaluate
+from chartsift.ml.neural.settings import DEVICES, Settings
+from chartsift.ml.protocol import Example, Item, Task
+from chartsift.ml.registry import make_learner
 
 
 def add_arguments(parser: argparse.ArgumentParser, seeds: int) -> None:

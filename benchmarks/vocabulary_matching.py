@@ -21,8 +21,8 @@ MISREADINGS = (("m", "rn"), ("l", "1"), ("o", "0"), ("e", "c"), ("i", "l"), ("n"
 
 
 def chartsift():
-    from chartsift.apps.annotation.terms.matcher import Matcher
-    from chartsift.apps.annotation.terms.term import Term
+    from chartsift.text.vocabulary.matcher import Matcher
+    from chartsift.text.vocabulary.term import Term
 
     def build(names):
         matcher = Matcher(Term(name, name) for name in names)

@@ -13,9 +13,9 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks import harness
-from chartsift.apps.documents.reading.pages import ReadOptions
-from chartsift.apps.documents.reading.reader import Reader
 from chartsift.launcher.environment import start_django
+from chartsift.ocr.client import Reader
+from chartsift.ocr.pages import ReadOptions
 from tests.server import BROWSERS
 
 PAINTED = """async (viewer) => {

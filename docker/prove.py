@@ -21,9 +21,9 @@ from pyarrow import compute, parquet
 from sklearn.linear_model import LogisticRegression
 
 import chartsift
-from chartsift.apps.documents.reading.pages import PROFILES
-from chartsift.apps.models.learning.choices.networks import Graph
 from chartsift.launcher.environment import use_data_folder
+from chartsift.ml.classification.pretrained import Graph
+from chartsift.ocr.pages import PROFILES
 
 WORDS = "No pleural effusion"
 MAY_BE_ABSENT = ("rattler", "torch", "transformers")

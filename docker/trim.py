@@ -8,8 +8,8 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-from chartsift.apps.documents.reading.pages import LANGUAGES
 from chartsift.launcher.tools import tesseract_command
+from chartsift.ocr.pages import LANGUAGES
 
 DISTRIBUTIONS = (
     # Installers

@@ -2,13 +2,13 @@
 
 import uuid
 
-from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.form import changing_form, form_of
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Fact, Option, Question, Source, Status
 from chartsift.apps.annotation.replies import Reply, Value
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.annotation.suggestions import Suggested, suggest
+from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Page, Reading
 

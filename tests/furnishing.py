@@ -14,8 +14,8 @@ from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.search.browsing.keeping import save_search
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.browsing.saved_searches import save_search
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.jobs.models import Job

@@ -23,7 +23,7 @@ from chartsift.accounts.tokens import create_token
 from chartsift.apps.annotation.vocabularies.editing import seed
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.jobs.worker import drain

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Role
-from chartsift.workflows.sightings.finding import who_saw
+from chartsift.workflows.access_report.finding import who_saw
 from tests.furnishing import furnish, join
 from tests.routes import METHODS, PART, routes
 

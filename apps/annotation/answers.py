@@ -7,10 +7,10 @@ from typing import Any
 from django.db import transaction
 
 from chartsift.apps.annotation import facts, signals
-from chartsift.apps.annotation.checking import Entry
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Question, Source, Subject
 from chartsift.apps.annotation.replies import Reply
+from chartsift.apps.annotation.validation import Entry
 from chartsift.errors import UserError
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from chartsift.apps.annotation.form import Form, spelling_digest
 from chartsift.apps.annotation.models import Answer, Kind, Question, Status, Suggestion
-from chartsift.apps.annotation.values.normalise import comparison_key
 from chartsift.apps.documents.text import Span
+from chartsift.text.field_values import comparison_key
 
 LONGEST_KEY = 400  # characters; four bytes each must fit a row of an index
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Question, Source, Status, Subject
 from chartsift.apps.documents.models import Page, ReadingSettings
-from chartsift.apps.documents.reading.pages import POOR_QUALITY
-from chartsift.apps.documents.reading.records.sections import section_span
 from chartsift.apps.documents.text import texts_of
+from chartsift.ocr.pages import POOR_QUALITY
+from chartsift.text.sections import section_span
 
 RULE_NAME = "No stem in the text"
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from django.db.models import QuerySet
 
-from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Question
-from chartsift.apps.annotation.values.selections import quantity_at, trim
+from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.apps.documents.models import Document, Reading
+from chartsift.text.selections import quantity_at, trim
 
 
 def read_selections(form: Form, documents: QuerySet[Document], entries: Mapping[int, Entry]) -> dict[int, Entry]:

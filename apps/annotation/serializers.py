@@ -5,9 +5,9 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.comments import LONGEST_COMMENT
 from chartsift.apps.annotation.models import Status
+from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.apps.documents.text import Span
 
 LONGEST_VALUE = 5000

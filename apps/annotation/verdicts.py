@@ -5,11 +5,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 
-from chartsift.apps.annotation.checking import broken_checks
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Suggestion
 from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct
 from chartsift.apps.annotation.rows import match_rows, renumbered, row_count
+from chartsift.apps.annotation.validation import broken_checks
 
 
 @dataclass

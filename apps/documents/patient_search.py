@@ -14,8 +14,8 @@ from django.db.models import Q, QuerySet
 from rapidfuzz.distance import OSA
 
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.documents.reading.records.dates import EARLIEST_YEAR, parse_date
 from chartsift.errors import UserError
+from chartsift.text.dates import EARLIEST_YEAR, parse_date
 
 MOST_WORDS = 8
 LONGEST_DATE = 4  # words, as in "4th of March 1950"

@@ -17,8 +17,8 @@ from chartsift.apps.documents.intake.arrivals import identity
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.intake.patients import DETAILS, lend_attributes, surviving_id, tell_of_details
 from chartsift.apps.documents.models import Document, Merge, Patient
-from chartsift.apps.documents.reading.records.dates import EARLIEST_YEAR
 from chartsift.errors import ConflictError, UserError
+from chartsift.text.dates import EARLIEST_YEAR
 
 SEXES = ("female", "male", "other")
 SHORT_YEAR = "Write the year with all four digits."

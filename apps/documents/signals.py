@@ -1,4 +1,4 @@
-"""What this room tells the rooms above it. Each is sent inside the transaction that made the change.
+"""What this app tells the apps above it. Each is sent inside the transaction that made the change.
 
 All carry `project_id` and `document_ids`.
 """

@@ -14,8 +14,8 @@ from django.db import connection
 from PIL import Image
 
 from chartsift.accounts.models import Project
-from chartsift.apps.documents.intake import files, page_reading
-from chartsift.apps.documents.intake.copying import new_ids
+from chartsift.apps.documents.intake import files, ocr_jobs
+from chartsift.apps.documents.intake.bulk_writes import new_ids
 from chartsift.apps.documents.intake.filing import is_in_audit_sample
 from chartsift.apps.documents.intake.versions import NOT_READ, Version
 from chartsift.apps.documents.models import Document, Page, Reading
@@ -91,7 +91,7 @@ def copy_pieces(project: Project, pieces: Sequence[Piece], turns: Mapping[int, i
     Reading.objects.bulk_create(turned)
     # A page that lay the wrong way and read badly may read well upright.
     if poor := [reading.page_id for reading in turned if reading.page.trouble == Page.Trouble.POOR]:
-        page_reading.ask_to_read_again(project.pk, Page.objects.filter(pk__in=poor))
+        ocr_jobs.ask_to_read_again(project.pk, Page.objects.filter(pk__in=poor))
     return copies
 
 

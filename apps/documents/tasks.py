@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from chartsift.apps.documents.intake import opening, page_reading, progress, rereading, uploads
+from chartsift.apps.documents.intake import import_job, ocr_jobs, progress, rereading, uploads
 from chartsift.apps.documents.models import Upload
 from chartsift.jobs.kinds import Handler, job_kind
 from chartsift.jobs.models import Job
@@ -20,9 +20,9 @@ _cancelled = _for_its_upload(lambda upload, _: progress.stop(upload, Upload.Stat
 
 @_for_its_upload
 def _retried(upload: Upload, job: Job) -> None:
-    if job.kind == page_reading.READ:
-        page_reading.wait_again(job)
-    if job.kind == uploads.OPEN or page_reading.pages_of(job).filter(is_waiting=True).exists():
+    if job.kind == ocr_jobs.READ:
+        ocr_jobs.wait_again(job)
+    if job.kind == uploads.OPEN or ocr_jobs.pages_of(job).filter(is_waiting=True).exists():
         progress.resume(upload)
     if job.kind == uploads.OPEN:
         progress.settle(upload)
@@ -30,25 +30,25 @@ def _retried(upload: Upload, job: Job) -> None:
 
 job_kind(
     uploads.OPEN, cluster="read", label="Opening uploads", on_failure=_failed, on_cancel=_cancelled, on_retry=_retried
-)(opening.open_upload)
+)(import_job.open_upload)
 
 job_kind(
-    page_reading.READ,
+    ocr_jobs.READ,
     cluster="read",
     label="Reading pages",
-    on_failure=page_reading.give_up,
+    on_failure=ocr_jobs.give_up,
     on_cancel=_cancelled,
     on_retry=_retried,
-)(page_reading.read_slice)
+)(ocr_jobs.read_slice)
 
 job_kind(
-    page_reading.READ_AGAIN,
+    ocr_jobs.READ_AGAIN,
     cluster="read",
     label="Reading pages again",
-    on_failure=page_reading.give_up,
-    on_cancel=page_reading.give_up,
-    on_retry=page_reading.wait_again,
-)(page_reading.read_slice)
+    on_failure=ocr_jobs.give_up,
+    on_cancel=ocr_jobs.give_up,
+    on_retry=ocr_jobs.wait_again,
+)(ocr_jobs.read_slice)
 
-job_kind(rereading.PREVIEW, cluster="read", label="Previewing changes to uploads")(opening.preview_upload)
+job_kind(rereading.PREVIEW, cluster="read", label="Previewing changes to uploads")(import_job.preview_upload)
 job_kind(rereading.PREVIEW_PAGES, cluster="read", label="Previewing changes to pages")(rereading.preview_pages)

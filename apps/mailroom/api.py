@@ -6,7 +6,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import add_patient
-from chartsift.apps.mailroom import arrivals, counts, filing, holding, serializers, showing
+from chartsift.apps.mailroom import arrivals, counts, filing, leases, presenters, serializers
 from chartsift.apps.mailroom.models import Fax, MailSettings
 from chartsift.apps.mailroom.outbound import backlog, deliveries
 from chartsift.apps.mailroom.serializers import FaxPatientSerializer, FaxSerializer, FaxSummarySerializer
@@ -15,13 +15,13 @@ from chartsift.web.concurrency import one_save_at_a_time
 
 
 class MailView(ProjectView):
-    """A fax may have thousands of sheets, so it is sent as `showing` describes it, and only checked in tests."""
+    """A fax may have thousands of sheets, so it is sent as `presenters` describes it, and checked only in tests."""
 
     rights = (Right.FILE,)
 
     def summary(self, fax: Fax, status: int = 200) -> Response:
         audit.record(self.member, "faxes.listed", documents=[fax.document_id])
-        return Response(showing.summary(fax), status=status)
+        return Response(presenters.summary(fax), status=status)
 
 
 class Faxes(MailView):
@@ -34,10 +34,10 @@ class Faxes(MailView):
     )
     def get(self, request: Request) -> Response:
         """Oldest first."""
-        found = holding.faxes_of(self.member).filter(**self.asked(serializers.FaxFilterSerializer))
+        found = leases.faxes_of(self.member).filter(**self.asked(serializers.FaxFilterSerializer))
         faxes = self.paginate_queryset(found.select_related("document", "holder", "filed_by").defer("draft")) or []
         audit.shown(self.member, "faxes.listed", documents=[fax.document_id for fax in faxes])
-        return self.get_paginated_response([showing.summary(fax) for fax in faxes])
+        return self.get_paginated_response([presenters.summary(fax) for fax in faxes])
 
     @extend_schema(request=serializers.TakeInSerializer, responses={201: FaxSummarySerializer})
     def post(self, request: Request) -> Response:
@@ -49,7 +49,7 @@ class Next(MailView):
     @extend_schema(request=serializers.NextFaxSerializer, responses={200: FaxSummarySerializer, 204: None})
     def post(self, request: Request) -> Response:
         """Take the oldest fax that waits and that nobody else has."""
-        fax = holding.take_next(self.member, **self.valid(serializers.NextFaxSerializer))
+        fax = leases.take_next(self.member, **self.valid(serializers.NextFaxSerializer))
         return self.summary(fax) if fax else Response(status=204)
 
 
@@ -58,20 +58,20 @@ class OneFax(MailView):
 
     def get(self, request: Request, fax_id: int) -> Response:
         """Its sheets, its plan and its proposals."""
-        return Response(showing.show(self.member, showing.find(self.member, fax_id)))
+        return Response(presenters.show(self.member, presenters.find(self.member, fax_id)))
 
 
 class Hold(MailView):
     @extend_schema(request=serializers.TakeFaxSerializer, responses=FaxSerializer)
     def post(self, request: Request, fax_id: int) -> Response:
         """Keep others from it for fifteen minutes. Each saved draft renews that."""
-        fax = holding.take(self.member, fax_id, **self.valid(serializers.TakeFaxSerializer))
-        return Response(showing.show(self.member, fax))
+        fax = leases.take(self.member, fax_id, **self.valid(serializers.TakeFaxSerializer))
+        return Response(presenters.show(self.member, fax))
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, fax_id: int) -> Response:
         """Leave it to others. The draft stays."""
-        holding.release(self.member, fax_id)
+        leases.release(self.member, fax_id)
         return Response(status=204)
 
 
@@ -79,21 +79,21 @@ class Draft(MailView):
     @extend_schema(request=serializers.PlannedFaxSerializer, responses=serializers.FaxVersionSerializer)
     def put(self, request: Request, fax_id: int) -> Response:
         """Keep unfinished work. Workers then make proposals for any new part."""
-        fax = holding.save_draft(self.member, fax_id, **self.valid(serializers.PlannedFaxSerializer))
+        fax = leases.save_draft(self.member, fax_id, **self.valid(serializers.PlannedFaxSerializer))
         return Response({"version": fax.version})
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, fax_id: int) -> Response:
         """Start again. A fax that waits gets fresh proposals, and is `reading` until it has them."""
-        holding.drop_draft(self.member, fax_id)
+        leases.drop_draft(self.member, fax_id)
         return Response(status=204)
 
 
 class Proposals(MailView):
     @extend_schema(parameters=[serializers.ProposalsAfterSerializer], responses=serializers.FaxProposalsSerializer)
     def get(self, request: Request, fax_id: int) -> Response:
-        fax = showing.find(self.member, fax_id)
-        return Response(showing.new_proposals(self.member, fax, **self.asked(serializers.ProposalsAfterSerializer)))
+        fax = presenters.find(self.member, fax_id)
+        return Response(presenters.new_proposals(self.member, fax, **self.asked(serializers.ProposalsAfterSerializer)))
 
 
 class File(MailView):
@@ -101,7 +101,7 @@ class File(MailView):
     def post(self, request: Request, fax_id: int) -> Response:
         """File it, or correct how it is filed. The same request again changes nothing."""
         fax = filing.file_fax(self.member, fax_id, **self.valid(serializers.PlannedFaxSerializer))
-        return Response(showing.filed(fax))
+        return Response(presenters.filed(fax))
 
 
 class Patients(MailView):
@@ -111,13 +111,13 @@ class Patients(MailView):
     @extend_schema(parameters=[serializers.TypedWordsSerializer], responses=FaxPatientSerializer(many=True))
     def get(self, request: Request, fax_id: int) -> Response:
         """A few patients, by the start of a record number, a birth date, or parts of a name."""
-        fax, typed = showing.find(self.member, fax_id), self.asked(serializers.TypedWordsSerializer)["q"]
-        return Response(showing.find_patients(self.member, fax, typed))
+        fax, typed = presenters.find(self.member, fax_id), self.asked(serializers.TypedWordsSerializer)["q"]
+        return Response(presenters.find_patients(self.member, fax, typed))
 
     @extend_schema(responses={201: FaxPatientSerializer})
     def post(self, request: Request, fax_id: int) -> Response:
         """Add a patient whom this fax names."""
-        showing.find(self.member, fax_id)
+        presenters.find(self.member, fax_id)
         return Response(FaxPatientSerializer(add_patient(self.member, **self.valid())).data, status=201)
 
 
@@ -126,7 +126,7 @@ class Dates(MailView):
     def get(self, request: Request) -> Response:
         """The days that a typed date may mean."""
         typed = self.asked(serializers.TypedWordsSerializer)["q"]
-        return Response({"dates": showing.readings_of_date(self.member, typed)})
+        return Response({"dates": presenters.readings_of_date(self.member, typed)})
 
 
 class Count(MailView):

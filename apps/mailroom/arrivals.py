@@ -10,10 +10,10 @@ from django.http import Http404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, Role
-from chartsift.apps.documents.intake.copying import update_rows
+from chartsift.apps.documents.intake.bulk_writes import update_rows
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Document
-from chartsift.apps.mailroom import holding, schedule
+from chartsift.apps.mailroom import leases, schedule
 from chartsift.apps.mailroom.models import Aside, Fax, MailSettings, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.errors import ConflictError, UserError
@@ -86,7 +86,7 @@ def _add_fax(document: Document, mail: str, state: str) -> Fax:
 def _fax_with(member: Member, document: Document) -> Fax:
     sheets = Sheet.objects.values_list("fax", flat=True)
     if fax_id := sheets.filter(page__document=document).first() or sheets.filter(arrived__document=document).first():
-        return holding.locked(member, fax_id)
+        return leases.locked(member, fax_id)
     if document.superseded_at:
         raise ConflictError("This document has been superseded. Open the one that took its place.")
     if not document.is_scan:
@@ -99,7 +99,7 @@ def _fax_with(member: Member, document: Document) -> Fax:
 def _join(member: Member, fax: Fax, others: list[Fax], documents: list[Document]) -> None:
     faxes = [fax, *others]
     for one in faxes:
-        holding.check_free(member, one)
+        leases.check_free(member, one)
     theirs = Sheet.objects.filter(fax__in=faxes).select_related("page").defer("cues")
     sheets = sorted(theirs, key=lambda sheet: (faxes.index(Fax(pk=sheet.fax_id)), sheet.number))
     places = {document.pk: place for place, document in enumerate(documents, 1)}

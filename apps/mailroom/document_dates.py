@@ -7,9 +7,9 @@ from typing import Any
 from django.utils import timezone
 
 from chartsift.apps.documents.models import Document, Page, ReadingSettings
-from chartsift.apps.mailroom.sorting.dates import find_date
-from chartsift.apps.mailroom.sorting.identity import MAX_PAGES
 from chartsift.apps.search.patients.dating import ProposedDate
+from chartsift.linkage.identifiers import MAX_PAGES
+from chartsift.linkage.service_date import find_date
 
 LONGEST_PAGE = 20_000  # characters; a text file is one page, however long
 LONGEST_CAPTION = 40

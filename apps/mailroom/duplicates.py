@@ -86,7 +86,7 @@ def inherited_warnings(part: plans.Part, replaced: Sequence[Document], candidate
 
 def describe(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
     """By the sheets' numbers."""
-    from chartsift.apps.mailroom.sorting.differences import differences
+    from chartsift.linkage.differences import differences
 
     changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MOST_COMPARED_PAGES]
     readings = Reading.objects.filter(pk__in=[sheet.page.reading_id or 0 for pair in changed for sheet in pair])

@@ -13,16 +13,16 @@ from django.utils import timezone
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member, digest_of
-from chartsift.apps.annotation import carrying
+from chartsift.apps.annotation import answer_copying
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake.copying import update_rows
+from chartsift.apps.documents.intake.bulk_writes import update_rows
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Page, Patient
 from chartsift.apps.documents.patients import can_be_dated
 from chartsift.apps.documents.splitting import Piece, copy_pieces
-from chartsift.apps.mailroom import cuts, document_types, duplicates, holding, plans, schedule
+from chartsift.apps.mailroom import cuts, document_types, duplicates, leases, plans, schedule
 from chartsift.apps.mailroom.models import RESENT, Aside, Fax, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.apps.mailroom.settings import type_question
@@ -36,12 +36,12 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
 
     project_id = member.project_id
     take_turn(project_id)
-    fax = holding.locked(member, fax_id)
+    fax = leases.locked(member, fax_id)
     request = digest_of(json.dumps([member.user_id, version, plan], sort_keys=True))
     if fax.filing_hash == request:
         return fax
-    holding.check_free(member, fax, version)
-    carrying.hold(project_id, _locked_documents(fax))
+    leases.check_free(member, fax, version)
+    answer_copying.hold(project_id, _locked_documents(fax))
     sheets = plans.sheets_of(fax)
     plans.check(plan, sheets)
     parts, by_number = plan["parts"], {sheet.number: sheet for sheet in sheets}
@@ -186,7 +186,7 @@ def _regroup(
     update_rows(Sheet, ("page_id", "aside", "turned"), sheets)
     if pieces:
         signals.documents_ready.send(None, project_id=project_id, document_ids=[new.pk for new in copies.documents])
-        carrying.carry(project_id, pieces, copies)
+        answer_copying.carry(project_id, pieces, copies)
     if ended:
         signals.documents_superseded.send(None, project_id=project_id, document_ids=ended, is_regrouped=True)
     return copies.documents

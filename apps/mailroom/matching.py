@@ -6,12 +6,12 @@ from django.db import transaction
 from django.db.models import IntegerField, QuerySet
 from django.db.models.expressions import RawSQL
 
-from chartsift.apps.documents.intake.copying import update_rows
+from chartsift.apps.documents.intake.bulk_writes import update_rows
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Page
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.models import Fax, Sheet
-from chartsift.apps.mailroom.sorting import repeats
+from chartsift.linkage import duplicate_pages
 
 CANDIDATES = 20
 MATCHED_AT_ONCE = 3
@@ -35,7 +35,7 @@ def match_pages(fax: Fax) -> list[int]:
     texts, candidates = [row.page__reading__text or "" for row in own], []
     for other in alike(fax) if fax.signature else ():
         theirs = list(other.sheets.order_by("number").values_list(*fields, named=True))
-        if found := repeats.match_pages(texts, [row.page__reading__text or "" for row in theirs]):
+        if found := duplicate_pages.match_pages(texts, [row.page__reading__text or "" for row in theirs]):
             # A copy that is on file matters more than one that was set aside.
             kept = [match.is_same for match in found.values() if not theirs[match.place].aside]
             candidates.append(((len(kept), sum(kept), len(found), -other.pk), other, theirs, found))
@@ -45,7 +45,7 @@ def match_pages(fax: Fax) -> list[int]:
         for index, match in found.items():
             sheets[index].match_id, sheets[index].is_same = theirs[match.place].pk, match.is_same
         is_read = all(row.page__trouble != Page.Trouble.FAILED for row in own)
-        if other.pk < fax.pk and is_read and repeats.is_repeat(texts, texts_of(other)):
+        if other.pk < fax.pk and is_read and duplicate_pages.is_repeat(texts, texts_of(other)):
             repeated = other.pk
     with transaction.atomic():
         take_turn(fax.project_id)  # Filing updates these rows in another order.

@@ -14,7 +14,7 @@ from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Upload
-from chartsift.apps.mailroom import counts, holding
+from chartsift.apps.mailroom import counts, leases
 from chartsift.apps.mailroom.models import RESENT, Aside, DismissedUpload, Fax, Sheet
 
 RECENT = timedelta(days=7)
@@ -38,7 +38,7 @@ def incomplete_faxes(member: Member) -> QuerySet[Fax]:
     """Filed ones that lack something, unless a later fax has replaced the part."""
     follows_resent = Sheet.objects.filter(fax=OuterRef("fax"), number=OuterRef("number") - 1, aside=Aside.REPLACED)
     failed = Sheet.objects.filter(~Exists(follows_resent), page__trouble=Page.Trouble.FAILED).exclude(aside__in=RESENT)
-    filed = holding.faxes_of(member).filter(state=Fax.State.FILED, is_warning_dismissed=False)
+    filed = leases.faxes_of(member).filter(state=Fax.State.FILED, is_warning_dismissed=False)
     return filed.filter(pk__in=failed.values("fax"))
 
 
@@ -61,8 +61,8 @@ def warnings_of(fax: Fax) -> list[str]:
 def clear_warnings(member: Member, fax_id: int) -> None:
     """A person has made sure that a filed fax's documents lack nothing. A page that is unreadable stays marked."""
     take_turn(member.project_id)
-    fax = holding.locked(member, fax_id)
-    holding.check_free(member, fax)
+    fax = leases.locked(member, fax_id)
+    leases.check_free(member, fax)
     documents = list(warned_documents(fax).filter(mail=Document.Mail.FILED))
     for document in documents:
         del document.metadata[NOT_READ]

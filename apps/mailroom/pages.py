@@ -19,7 +19,7 @@ from chartsift.apps.documents.intake.uploads import MAX_BYTES
 from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import SEXES
-from chartsift.apps.mailroom import arrivals, counts, cuts, holding, notices, searching, showing
+from chartsift.apps.mailroom import arrivals, counts, cuts, leases, notices, presenters, searching
 from chartsift.apps.mailroom.models import Delivery, Fax, MailSettings, Sheet
 from chartsift.apps.mailroom.outbound import backlog, deliveries
 from chartsift.apps.mailroom.outbound.names import FIELDS
@@ -41,8 +41,8 @@ MODULES = [
 
 def _just_filed(request: HttpRequest, member: Member) -> dict[str, Any] | None:
     fax_id = whole_number(request.GET.get("filed"))
-    fax = holding.faxes_of(member).filter(pk=fax_id, state=Fax.State.FILED).first() if fax_id else None
-    return showing.filed(fax) if fax else None
+    fax = leases.faxes_of(member).filter(pk=fax_id, state=Fax.State.FILED).first() if fax_id else None
+    return presenters.filed(fax) if fax else None
 
 
 def _render(request: HttpRequest, member: Member, template: str, **context: Any) -> HttpResponse:
@@ -80,7 +80,7 @@ def _ids(request: HttpRequest, name: str) -> list[int]:
 @project_page(Right.FILE)
 @require_safe
 def waiting(request: HttpRequest, member: Member) -> HttpResponse:
-    faxes = holding.faxes_of(member).exclude(state=Fax.State.FILED).order_by("received_at", "pk")
+    faxes = leases.faxes_of(member).exclude(state=Fax.State.FILED).order_by("received_at", "pk")
     opening = Upload.objects.active().filter(project=member.project_id, is_mail=True, is_opened=False)
     return _render(
         request,
@@ -123,7 +123,7 @@ def set_aside(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.FILE)
 @require_POST
 def take_next(request: HttpRequest, member: Member) -> HttpResponse:
-    if fax := holding.take_next(member):
+    if fax := leases.take_next(member):
         return redirect("fax", member.project.slug, fax.pk)
     messages.info(request, "No fax is ready that someone else does not have open.")
     return redirect("mail", member.project.slug)
@@ -146,7 +146,7 @@ def one_fax(request: HttpRequest, member: Member, fax_id: int) -> HttpResponse:
     if request.method == "POST":
         notices.clear_warnings(member, fax_id)
         return redirect(request.path)
-    fax = showing.find(member, fax_id)
+    fax = presenters.find(member, fax_id)
     audit.shown(member, "faxes.listed", documents=[fax.document_id])
     if fax.state == Fax.State.READING:
         return render(request, "mailroom/reading.html", {"fax": fax})

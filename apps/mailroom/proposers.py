@@ -11,18 +11,18 @@ from django.db.models import Count, Max
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Source
 from chartsift.apps.documents.models import Page, Patient, ReadingSettings
-from chartsift.apps.documents.reading.records.sections import section_span
 from chartsift.apps.mailroom import cuts
 from chartsift.apps.mailroom.models import Sheet
 from chartsift.apps.mailroom.settings import type_question
-from chartsift.apps.mailroom.sorting.blanks import Blanks
-from chartsift.apps.mailroom.sorting.learner import COVER, STARTS, PageItem, PageLearner
-from chartsift.apps.mailroom.sorting.register import Person, Register
-from chartsift.apps.models.learning.protocol import Example, Item
-from chartsift.apps.models.live.students import Slice, classroom_of
+from chartsift.apps.models.online.model_cache import Slice, classroom_of
 from chartsift.apps.models.proposals import Proposer
 from chartsift.apps.models.topics import digest
 from chartsift.jobs.queue import Continue
+from chartsift.linkage.blank_pages import Blanks
+from chartsift.linkage.page_classifier import COVER, STARTS, PageItem, PageLearner
+from chartsift.linkage.patient_index import Person, Register
+from chartsift.ml.protocol import Example, Item
+from chartsift.text.sections import section_span
 
 PROJECTS_KEPT = 8
 MOST_LESSONS = 5000

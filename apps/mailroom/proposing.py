@@ -8,20 +8,20 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from chartsift.apps.documents.intake.copying import update_rows
+from chartsift.apps.documents.intake.bulk_writes import update_rows
 from chartsift.apps.documents.models import Patient, Reading, ReadingSettings
 from chartsift.apps.documents.text import PAGE_BREAK
-from chartsift.apps.mailroom import cuts, lessons, plans, schedule
+from chartsift.apps.mailroom import cuts, plans, schedule, training_examples
 from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
+from chartsift.apps.mailroom.page_analysis import stored_image
 from chartsift.apps.mailroom.proposers import TypeProposer, guess_cuts, register_of
-from chartsift.apps.mailroom.sorting.date_labels import learn_captions
-from chartsift.apps.mailroom.sorting.dates import DateProposal, find_date
-from chartsift.apps.mailroom.sorting.patients import Match, find_patient, named_in, names_another
-from chartsift.apps.mailroom.sorting.recall import Taught
-from chartsift.apps.mailroom.studying import stored_image
-from chartsift.apps.models.live.students import Slice
+from chartsift.apps.models.online.model_cache import Slice
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
+from chartsift.linkage.aliases import Taught
+from chartsift.linkage.date_labels import learn_captions
+from chartsift.linkage.patient_matching import Match, find_patient, named_in, names_another
+from chartsift.linkage.service_date import DateProposal, find_date
 
 FIRST_PARTS = 25
 """A fax is handed out once so many of its parts have proposals. The rest follow while the clerk works."""
@@ -35,7 +35,7 @@ def sort(job: Job, fax: Fax) -> None:
     if _is_unopened(fax):
         looking, sheets = _Look(fax), plans.sheets_of(fax)
         cues = dict(fax.sheets.values_list("pk", "cues"))
-        turns = lessons.turns(fax)
+        turns = training_examples.turns(fax)
         for sheet in sheets:
             sheet.cues = cues.get(sheet.pk)
             sheet.turn_guess = turns.propose(sheet.cues or {}) if sheet.page.image else 0
@@ -113,8 +113,8 @@ def _doubted_if_faint(when: DateProposal, sheets: Sequence[Sheet]) -> DatePropos
 class _Look:
     def __init__(self, fax: Fax) -> None:
         self.newest_patient = Patient.objects.order_by("pk").values_list("pk", flat=True).last() or 0
-        self.fax, self.types, latest = fax, TypeProposer(fax.project_id), lessons.latest(fax)
-        self.taught = Taught(register_of(fax.project_id), latest, partial(lessons.of_patients, fax))
+        self.fax, self.types, latest = fax, TypeProposer(fax.project_id), training_examples.latest(fax)
+        self.taught = Taught(register_of(fax.project_id), latest, partial(training_examples.of_patients, fax))
         self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, learn_captions(latest)
 
     def cut_between_patients(self, sheets: Sequence[Sheet]) -> None:

@@ -12,7 +12,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import find_patients
-from chartsift.apps.mailroom import holding
+from chartsift.apps.mailroom import leases
 from chartsift.apps.mailroom.models import Aside, Fax, Sheet
 from chartsift.apps.search.language.parser import parse
 from chartsift.apps.search.language.syntax import And, Node, Not, Or, QueryError, Together, Words, leaves
@@ -40,7 +40,7 @@ class FoundPage:
 
 def filed_faxes(member: Member, typed: str) -> QuerySet[Fax]:
     """By number, file name, patient, or words that stand on one page, whether it is filed or set aside."""
-    faxes = holding.faxes_of(member).filter(state=Fax.State.FILED)
+    faxes = leases.faxes_of(member).filter(state=Fax.State.FILED)
     if not typed:
         return faxes
     sheets = Sheet.objects.filter(fax__project=member.project_id)

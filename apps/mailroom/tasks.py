@@ -1,4 +1,4 @@
-"""The jobs of this room. Their code is imported on first use, since the web process loads no learning library."""
+"""This app's jobs. Their code is imported on first use, since the web process loads no learning library."""
 
 from pkgutil import resolve_name
 
@@ -9,7 +9,7 @@ from chartsift.jobs.kinds import job_kind
 from chartsift.jobs.models import Job
 
 JOBS = {
-    schedule.STUDY: ("read", "Looking through a fax", "studying:study"),
+    schedule.STUDY: ("read", "Looking through a fax", "page_analysis:study"),
     schedule.SORT: ("learn", "Proposing a fax's cuts", "proposing:sort"),
     schedule.PROPOSE: ("learn", "Proposing patients, dates and types", "proposing:propose"),
 }

@@ -39,7 +39,7 @@ def accepted_count(topic: Topic) -> int:
 
 
 def fewest_answers(target: float, *, is_single_test: bool) -> int:
-    from chartsift.apps.models.learning import thresholds
+    from chartsift.ml import thresholds
 
     return thresholds.answers_until_test(thresholds.Goal(target, once=is_single_test), thresholds.Ledger(), 0) or 0
 

@@ -11,9 +11,9 @@ from django.core.files.storage import default_storage
 from django.db import connection
 
 from chartsift.apps.documents.models import Reading, ReadingSettings
-from chartsift.apps.documents.reading.records.sections import section_span
 from chartsift.apps.documents.text import JoinedText, PageText, Span
-from chartsift.apps.models.learning.protocol import Item, WordBox
+from chartsift.ml.protocol import Item, WordBox
+from chartsift.text.sections import section_span
 
 _PAGES = """
     SELECT subject.id, subject.document_id, coalesce(patient.merged_into_id, patient.id), page.image,

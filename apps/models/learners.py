@@ -17,17 +17,17 @@ from chartsift.apps.annotation.vocabularies.storing import seeded_terms, withhel
 from chartsift.apps.documents.intake.files import keep, on_disk
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.deep.serving import DeepVersion
-from chartsift.apps.models.forgetting import MODEL_FOLDER, cache_of
-from chartsift.apps.models.learning.fields.field import FieldSettings
-from chartsift.apps.models.learning.fields.groups import GroupExample, GroupLearner
-from chartsift.apps.models.learning.fields.learner import FieldLearner
-from chartsift.apps.models.learning.protocol import Candidate, Example, Item, Learner, Option, Prediction, Task
-from chartsift.apps.models.learning.registry import DEFAULT, load_learner, make_learner, save_learner
-from chartsift.apps.models.lessons import Lesson, decode_row, encode_rows
+from chartsift.apps.models.erasure import MODEL_FOLDER, cache_of
+from chartsift.apps.models.external_models import OutsideModel
 from chartsift.apps.models.models import QuestionModel, Version
-from chartsift.apps.models.outside import OutsideModel
 from chartsift.apps.models.topics import Topic, locked
+from chartsift.apps.models.training_examples import Lesson, decode_row, encode_rows
 from chartsift.apps.models.versions import add_version
+from chartsift.ml.extraction.field import FieldSettings
+from chartsift.ml.extraction.groups import GroupExample, GroupLearner
+from chartsift.ml.extraction.learner import FieldLearner
+from chartsift.ml.protocol import Candidate, Example, Item, Learner, Option, Prediction, Task
+from chartsift.ml.registry import DEFAULT, load_learner, make_learner, save_learner
 
 MENTIONS = "default, from mentions"
 FEWEST_NEW = 5
@@ -154,7 +154,7 @@ def store(topic: Topic, learner: Learner) -> dict[str, Any]:
         return {"file": file, "size": archive.stat().st_size, "learned": _learned(topic, learner)}
 
 
-def thaw(topic: Topic, version: Version) -> Learner:
+def load_version(topic: Topic, version: Version) -> Learner:
     """A version as it suggests. A network is not loaded: its forecasts are looked up."""
     if version.is_outside:
         return cast(Learner, OutsideModel(topic, version.pk))

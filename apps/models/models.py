@@ -9,8 +9,8 @@ from django.db.models.functions import Now
 
 from chartsift.accounts.models import Project
 from chartsift.apps.annotation.models import Batch, Option, Question, Source, Subject
-from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.jobs.models import Job, State
+from chartsift.ml.registry import DEFAULT
 
 FEWEST_AUDITED = 20
 """With fewer audit answers than this, no figure is shown."""

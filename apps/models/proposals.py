@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from chartsift.apps.annotation.checking import ORDERS, EntryReader, Typed
 from chartsift.apps.annotation.models import Kind, Question, Status
 from chartsift.apps.annotation.replies import Reply, Value, distinct
 from chartsift.apps.annotation.suggestions import Suggested
-from chartsift.apps.annotation.values.normalise import comparison_key
+from chartsift.apps.annotation.validation import ORDERS, EntryReader, Typed
 from chartsift.apps.annotation.vocabularies.storing import withheld_values
 from chartsift.apps.models.items import Excerpt
 from chartsift.apps.models.learners import RowsPrediction
-from chartsift.apps.models.learning.protocol import Candidate, Example, Prediction
-from chartsift.apps.models.lessons import decode_row, encode_rows
 from chartsift.apps.models.topics import Topic
+from chartsift.apps.models.training_examples import decode_row, encode_rows
 from chartsift.errors import UserError
+from chartsift.ml.protocol import Candidate, Example, Prediction
+from chartsift.text.field_values import comparison_key
 
 SURELY_NOT_STATED = 0.5
 MOST_RUNNERS_UP = 4

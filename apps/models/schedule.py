@@ -9,13 +9,15 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
-LEARN, RESCORE, GREET, SWEEP, FREEZE = (f"models.{name}" for name in ("learn", "rescore", "greet", "sweep", "freeze"))
+LEARN, RESCORE, SCORE_NEW, SWEEP, FREEZE = (
+    f"models.{name}" for name in ("learn", "rescore", "greet", "sweep", "freeze")
+)
 STUDY, COMPARE, WITHDRAW = (f"models.{name}" for name in ("study", "compare", "withdraw"))
 TRAIN, FORECAST = (f"models.{name}" for name in ("train", "forecast"))
 PRIORITIES = {
     LEARN: Priority.URGENT,
     RESCORE: Priority.HIGH,
-    GREET: Priority.NORMAL,
+    SCORE_NEW: Priority.NORMAL,
     SWEEP: Priority.LOW,
     FREEZE: Priority.NORMAL,
     STUDY: Priority.HIGH,
@@ -39,7 +41,7 @@ def after_answers(project_id: int, **_: Any) -> None:
 
 def after_new_subjects(project_id: int, **_: Any) -> None:
     if form_of(project_id).live():
-        ask(GREET, project_id, delay=0.5)
+        ask(SCORE_NEW, project_id, delay=0.5)
 
 
 def start_over(project_id: int, **_: Any) -> None:

@@ -1,22 +1,22 @@
-"""The jobs of this room. Their code is imported on first use, since the web process loads no learning library."""
+"""This app's jobs. Their code is imported on first use, since the web process loads no learning library."""
 
 from pkgutil import resolve_name
 
 from chartsift.apps.models import goals, schedule
-from chartsift.apps.models.deep.forecasts import note_failure
+from chartsift.apps.models.deep.predictions import note_failure
 from chartsift.jobs.kinds import Continue, job_kind
 from chartsift.jobs.models import Job
 
 JOBS = {
-    schedule.LEARN: ("learn", "Learning from answers", "live.following:learn"),
-    schedule.RESCORE: ("learn", "Suggesting for the head of the queue", "live.following:rescore"),
-    schedule.FREEZE: ("learn", "Saving model versions", "live.following:freeze_versions"),
-    schedule.GREET: ("learn", "Suggesting for new documents", "live.sweeps:sweep"),
-    schedule.SWEEP: ("learn", "Updating all suggestions", "live.sweeps:sweep"),
-    schedule.STUDY: ("train", "Evaluating models", "studies.rounds:study"),
-    schedule.COMPARE: ("train", "Comparing methods", "studies.comparing:compare_methods"),
-    schedule.TRAIN: ("train", "Training a deep model", "deep.apart:run_apart"),
-    schedule.FORECAST: ("train", "Predicting with a deep model", "deep.apart:run_apart"),
+    schedule.LEARN: ("learn", "Learning from answers", "online.updates:learn"),
+    schedule.RESCORE: ("learn", "Suggesting for the head of the queue", "online.updates:rescore"),
+    schedule.FREEZE: ("learn", "Saving model versions", "online.updates:freeze_versions"),
+    schedule.SCORE_NEW: ("learn", "Suggesting for new documents", "online.batch_prediction:sweep"),
+    schedule.SWEEP: ("learn", "Updating all suggestions", "online.batch_prediction:sweep"),
+    schedule.STUDY: ("train", "Evaluating models", "evaluation.rounds:study"),
+    schedule.COMPARE: ("train", "Comparing methods", "evaluation.baselines:compare_methods"),
+    schedule.TRAIN: ("train", "Training a deep model", "deep.sandbox:run_apart"),
+    schedule.FORECAST: ("train", "Predicting with a deep model", "deep.sandbox:run_apart"),
 }
 
 

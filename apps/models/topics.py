@@ -10,8 +10,8 @@ from django.http import Http404
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Kind, Level, Question
 from chartsift.apps.documents.models import ReadingSettings
-from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.models import QuestionModel
+from chartsift.ml.registry import DEFAULT
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,10 +18,6 @@ from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subj
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.documents.models import Document
 from chartsift.apps.models import schedule
-from chartsift.apps.models.learning.deep.archives import write_joined
-from chartsift.apps.models.learning.papers.names import Recipe
-from chartsift.apps.models.learning.registry import DEFAULT
-from chartsift.apps.models.lessons import Lesson
 from chartsift.apps.models.models import (
     FEWEST_AUDITED,
     Forecast,
@@ -32,7 +28,11 @@ from chartsift.apps.models.models import (
     Version,
 )
 from chartsift.apps.models.topics import Topic, locked, model_called
+from chartsift.apps.models.training_examples import Lesson
 from chartsift.errors import UserError
+from chartsift.ml.baselines.names import Recipe
+from chartsift.ml.neural.archives import write_joined
+from chartsift.ml.registry import DEFAULT
 
 MOST_COMPARED = 12
 
@@ -78,7 +78,7 @@ def remove_versions(versions: QuerySet[Version]) -> None:
 
 def mcnemar(first: Version, second: Version) -> dict[str, Any]:
     """On the audit answers that both were judged on."""
-    from chartsift.apps.models.learning.metrics import mcnemar_of
+    from chartsift.ml.metrics import mcnemar_of
 
     shared = set(first.evaluation.get("judged", ())).intersection(second.evaluation.get("judged", ()))
     first_wrong, second_wrong = (shared.intersection(one.evaluation.get("wrong", ())) for one in (first, second))

@@ -108,7 +108,7 @@ TEMPLATES = [
                 "template_partials.templatetags.partials",
                 "chartsift.web.filters",
                 "chartsift.accounts.audit_names",
-                "chartsift.accounts.retries",
+                "chartsift.accounts.idempotency",
             ],
         },
     }

@@ -1,4 +1,4 @@
-"""Each room lists its `pages` and its `api`; both lie under a project."""
+"""Each app lists its `pages` and its `api`; both lie under a project."""
 
 from importlib import import_module
 
@@ -8,9 +8,9 @@ from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitVie
 from chartsift.accounts import urls as accounts
 from chartsift.accounts.access import open_to_all
 
-ROOMS = [
-    import_module(f"chartsift.{room}.urls")
-    for room in (
+URL_MODULES = [
+    import_module(f"chartsift.{app}.urls")
+    for app in (
         "accounts",
         "jobs",
         "apps.documents",
@@ -28,16 +28,16 @@ ROOMS = [
         "apps.search.datasets",
         "apps.mailroom",
         "workflows",
-        "workflows.sightings",
+        "workflows.access_report",
     )
 ]
-project_pages = [url for room in ROOMS for url in getattr(room, "pages", [])]
-project_api = [url for room in ROOMS for url in getattr(room, "api", [])]
+project_pages = [url for room in URL_MODULES for url in getattr(room, "pages", [])]
+project_api = [url for room in URL_MODULES for url in getattr(room, "api", [])]
 describes_the_api = open_to_all("It is the same in every installation.")
 api_docs = SpectacularSwaggerSplitView.as_view(url_name="api-schema", template_name="api_docs.html")
 
 urlpatterns = [
-    *(url for room in ROOMS for url in getattr(room, "urlpatterns", [])),
+    *(url for room in URL_MODULES for url in getattr(room, "urlpatterns", [])),
     path("p/<slug:project>/", include(project_pages)),
     path("api/v1/", include(([*accounts.site_api, path("projects/<slug:project>/", include(project_api))], "api"))),
     path("api/schema/", describes_the_api(SpectacularAPIView.as_view()), name="api-schema"),

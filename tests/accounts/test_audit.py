@@ -4,7 +4,7 @@ from django.db import DatabaseError, connection, transaction
 from chartsift.accounts import audit
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.documents import patients
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze, release
 from chartsift.jobs.worker import drain
 from tests.building import add_document

@@ -2,8 +2,8 @@ from importlib import import_module
 
 from django.db import connection
 
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.models import Fact, Subject, Term
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.annotation.vocabularies.editing import save_term, seed
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from django.db import connection
 
+from chartsift.cli.checks import installation, machine, network
 from chartsift.configuration import mistakes, setting
 from chartsift.errors import UserError
-from chartsift.workflows.checkups import installation, machine, network
 from tests.accounts.provider import running_provider
 from tests.server import CHARTSIFT, clean_environment
 

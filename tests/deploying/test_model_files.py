@@ -11,16 +11,16 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from chartsift.apps.mailroom.sorting.learner import STARTS, PageLearner
-from chartsift.apps.models.learning import registry
-from chartsift.apps.models.learning.choices.encoder import load_bert
-from chartsift.apps.models.learning.choices.look import load_page_network
-from chartsift.apps.models.learning.choices.networks import MissingWeightsError
-from chartsift.apps.models.learning.deep.settings import Settings
-from chartsift.apps.models.learning.fields.groups import GroupLearner
-from chartsift.apps.models.learning.protocol import Example, Item, Task
 from chartsift.errors import UserError
-from tests.models.learning.synthetic import SIGNS, TASK, examples, without_networks
+from chartsift.linkage.page_classifier import STARTS, PageLearner
+from chartsift.ml import registry
+from chartsift.ml.classification.image_features import load_page_network
+from chartsift.ml.classification.pretrained import MissingWeightsError
+from chartsift.ml.classification.sentence_encoder import load_bert
+from chartsift.ml.extraction.groups import GroupLearner
+from chartsift.ml.neural.settings import Settings
+from chartsift.ml.protocol import Example, Item, Task
+from tests.ml.synthetic import SIGNS, TASK, examples, without_networks
 
 SIZE, FEVER = Task("size", "number"), Task("fever", "finding", terms=("fever",))
 CHOICES = examples([*SIGNS] * 2)
@@ -57,7 +57,7 @@ def trap(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    from tests.models.learning.deep.tiny import tiny_encoder
+    from tests.ml.neural.tiny import tiny_encoder
 
     return tiny_encoder(tmp_path_factory.mktemp("encoder"))
 
@@ -128,7 +128,7 @@ def test_a_pretrained_network(load, trap, tmp_path):
 def test_a_pretrained_transformer(holds, trap, tmp_path, encoder):
     import torch
 
-    from chartsift.apps.models.learning.deep.transformer.encoders import load_pretrained
+    from chartsift.ml.neural.transformer.encoders import load_pretrained
 
     folder = shutil.copytree(encoder, tmp_path / "encoder")
     if holds == "code":
@@ -143,7 +143,7 @@ def test_a_pretrained_transformer(holds, trap, tmp_path, encoder):
 
 
 def test_a_file_of_word_vectors(trap, tmp_path):
-    from chartsift.apps.models.learning.deep.vectors.files import read_vectors
+    from chartsift.ml.neural.vectors.files import read_vectors
 
     (tmp_path / "vectors.bin").write_bytes(pickle.dumps(trap))
     with pytest.raises(UserError):

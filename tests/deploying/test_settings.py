@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from chartsift.cli.checks import machine
 from chartsift.configuration import SETTINGS
 from chartsift.storage import store_named_by
-from chartsift.workflows.checkups import machine
 
 CHECKOUT = Path(__file__).parents[2]
 NAME = re.compile(r"CHARTSIFT_(?!S3\b)[A-Z0-9_]*[A-Z0-9]\b")

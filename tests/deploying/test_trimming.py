@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from chartsift.apps.documents.reading.pages import LANGUAGES
 from chartsift.launcher.tools import tesseract_command
+from chartsift.ocr.pages import LANGUAGES
 from tests.server import clean_environment
 
 CHECKOUT = Path(__file__).parents[2]

@@ -7,9 +7,9 @@ import zipfile
 from PIL import Image, ImageDraw, ImageFont
 
 from chartsift.apps.documents.models import Document
-from chartsift.apps.documents.reading.pages import ReadPage
-from chartsift.apps.documents.reading.searchable_pdf import write_searchable_pdf
 from chartsift.apps.documents.text import texts_of
+from chartsift.ocr.pages import ReadPage
+from chartsift.ocr.pdf.searchable import write_searchable_pdf
 
 
 def table(*rows, separator=","):

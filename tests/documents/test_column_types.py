@@ -8,10 +8,10 @@ import pytest
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
-from chartsift.apps.documents.reading.records.mapping import Mapping, preview
-from chartsift.apps.documents.reading.records.tables import open_table
 from chartsift.apps.search.matching import matching
 from chartsift.jobs.worker import drain
+from chartsift.parsers.tables.mapping import Mapping, preview
+from chartsift.parsers.tables.reader import open_table
 from tests.documents.making import outcome, table
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.apps.annotation.models import Subject
-from chartsift.apps.documents.intake import opening
+from chartsift.apps.documents.intake import import_job
 from chartsift.apps.documents.intake.patients import names_agree
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.jobs import worker
@@ -204,7 +204,7 @@ def test_projects_share_nothing_and_each_draws_its_own_tenth(send, outsider):
 
 @pytest.mark.django_db(transaction=True)
 def test_imports_of_one_file_at_the_same_time_add_each_document_once(send, monkeypatch):
-    monkeypatch.setattr(opening, "BATCH_ITEMS", 20)
+    monkeypatch.setattr(import_job, "BATCH_ITEMS", 20)
     rows = [(n % 250, n % 250 % 7, "2025-01-01", f"Synthetic report {n}.") for n in range(300)]
     uploads = [send("a.csv", table(HEADER, *rows), wait=False, mapping={"repeated_ids": "replace"}) for _ in range(3)]
     errors = []

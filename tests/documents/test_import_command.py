@@ -5,9 +5,8 @@ import pytest
 
 from chartsift.apps.documents.intake import folders
 from chartsift.apps.documents.models import Document, Upload
-from chartsift.cli import main
+from chartsift.cli import folder_imports, main
 from chartsift.jobs.worker import drain
-from chartsift.workflows import folder_imports
 from tests.documents.making import current_texts, pdf, table
 
 

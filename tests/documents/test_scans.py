@@ -5,16 +5,16 @@ import pytest
 from django.core.files.storage import default_storage
 
 from chartsift.accounts.models import AuditEvent
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.models import Fact, Subject
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import page_reading, uploads
+from chartsift.apps.documents.intake import ocr_jobs, uploads
 from chartsift.apps.documents.models import Document, Page, Reading
-from chartsift.apps.documents.reading.pages import FailedPage, ReadPage
 from chartsift.apps.documents.text import Span
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
+from chartsift.ocr.pages import FailedPage, ReadPage
 from tests.building import add_question, answer
 from tests.documents.making import current_texts, outcome, pdf, scan
 
@@ -52,10 +52,10 @@ def bundle(pages, mark=""):
 @pytest.fixture
 def script(monkeypatch):
     script = Script()
-    monkeypatch.setattr("chartsift.apps.documents.reading.reader.Reader", lambda: script)
-    page_reading.reader.cache_clear()
+    monkeypatch.setattr("chartsift.ocr.client.Reader", lambda: script)
+    ocr_jobs.reader.cache_clear()
     yield script
-    page_reading.reader.cache_clear()
+    ocr_jobs.reader.cache_clear()
 
 
 @pytest.fixture

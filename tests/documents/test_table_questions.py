@@ -10,8 +10,8 @@ import pytest
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.documents.reading.records import profile
 from chartsift.jobs.worker import drain
+from chartsift.parsers.tables import profile
 from tests.building import add_question
 from tests.documents.making import current_texts, outcome, table
 

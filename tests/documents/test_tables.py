@@ -7,12 +7,12 @@ import uuid
 
 import pytest
 
-from chartsift.apps.documents.intake import feeds, opening, overview, uploads
+from chartsift.apps.documents.intake import feeds, import_job, overview, uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
-from chartsift.apps.documents.reading.records.hl7 import read_hl7
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import worker
 from chartsift.jobs.worker import drain
+from chartsift.parsers.hl7.reader import read_hl7
 from tests.documents.making import current_texts, oru, outcome, pdf, table, zipped
 
 SCANS = {"a.pdf": pdf("Synthetic echo report, first."), "b.pdf": pdf("Synthetic referral letter, second.")}
@@ -106,9 +106,9 @@ def test_the_preview_warns_of_ids_that_would_supersede(send, manager, clerk):
 
 
 def test_an_import_resumes_after_any_batch_without_doubling_a_count(send, monkeypatch):
-    monkeypatch.setattr(opening, "BATCH_ITEMS", 3)
-    monkeypatch.setattr(opening, "LONGEST_TURN", -1)
-    monkeypatch.setattr(opening, "SHORTEST_TURN", -100)
+    monkeypatch.setattr(import_job, "BATCH_ITEMS", 3)
+    monkeypatch.setattr(import_job, "LONGEST_TURN", -1)
+    monkeypatch.setattr(import_job, "SHORTEST_TURN", -100)
     upload = send(
         "a.csv", table(("mrn", "text"), *((n, f"Report {n}." if n % 5 else "") for n in range(10))), wait=False
     )
@@ -117,9 +117,9 @@ def test_an_import_resumes_after_any_batch_without_doubling_a_count(send, monkey
 
 
 def test_a_cancelled_import_keeps_its_rows_and_resumes(send, manager, monkeypatch):
-    monkeypatch.setattr(opening, "BATCH_ITEMS", 3)
-    monkeypatch.setattr(opening, "LONGEST_TURN", -1)
-    monkeypatch.setattr(opening, "SHORTEST_TURN", -100)
+    monkeypatch.setattr(import_job, "BATCH_ITEMS", 3)
+    monkeypatch.setattr(import_job, "LONGEST_TURN", -1)
+    monkeypatch.setattr(import_job, "SHORTEST_TURN", -100)
     upload = send("a.csv", table(("text",), *((f"Report {n}.",) for n in range(10))), wait=False)
     worker.perform(worker.claim("one", ["read"]))
     uploads.cancel(manager, upload)
@@ -218,9 +218,9 @@ def test_the_queries_of_an_import_do_not_grow_with_its_rows(send, django_assert_
 
 
 def test_a_table_shows_its_rows_and_time_left(send, manager, pages_as, monkeypatch):
-    monkeypatch.setattr(opening, "BATCH_ITEMS", 10)
-    monkeypatch.setattr(opening, "BATCH_SECONDS", 60)
-    commit, seen = opening._commit, []
+    monkeypatch.setattr(import_job, "BATCH_ITEMS", 10)
+    monkeypatch.setattr(import_job, "BATCH_SECONDS", 60)
+    commit, seen = import_job._commit, []
 
     def watched(job, upload, *args, **options):
         commit(job, upload, *args, **options)
@@ -228,7 +228,7 @@ def test_a_table_shows_its_rows_and_time_left(send, manager, pages_as, monkeypat
         page = pages_as(manager).get(f"/p/{manager.project.slug}/uploads/").text
         seen.append((bool(summary.seconds_left), "10 rows ·" in page))
 
-    monkeypatch.setattr(opening, "_commit", watched)
+    monkeypatch.setattr(import_job, "_commit", watched)
     send("reports.csv", table(("mrn", "text"), *((n, f"Report {n}.") for n in range(20))))
     assert (seen[0], seen[-1]) == ((True, True), (False, False))
 

@@ -6,7 +6,7 @@ import psutil
 import psycopg
 import pytest
 
-from tests.faults import reckoning
+from tests.faults import consistency_checks
 from tests.faults.disks import SizeLimits
 from tests.faults.team import SURNAME
 from tests.faults.trial import trial_of
@@ -45,7 +45,7 @@ def tampered(server, table, statement):
 
 
 def test_nothing_that_was_acknowledged_is_lost_or_doubled_and_every_job_ends(trial):
-    assert reckoning.problems(trial.server, trial.team) == []
+    assert consistency_checks.problems(trial.server, trial.team) == []
     assert trial.team.ledger.datasets
     assert trial.team.ledger.filed
     assert trial.team.read("models/type/versions/").json()
@@ -57,7 +57,7 @@ def test_a_full_disk_is_named_to_whoever_uploads(trial):
         refused = trial.team.api.post("uploads/", files={"file": (fax.name, fax.content)})
     assert refused.status_code == 503
     assert "disk is full. Nothing that you saved is lost" in refused.json()["error"]["message"]
-    assert list(reckoning.uploads(trial.server, trial.team)) == []
+    assert list(consistency_checks.uploads(trial.server, trial.team)) == []
 
 
 def test_the_databases_log_quotes_no_statement_when_it_crashes(trial):
@@ -67,22 +67,32 @@ def test_the_databases_log_quotes_no_statement_when_it_crashes(trial):
         psutil.Process(database.info.backend_pid).kill()
     wait_for(lambda: "lost the database" in trial.server.output[before:])
     trial.wait_until_idle()
-    assert list(reckoning.logs(trial.server, trial.team)) == []
+    assert list(consistency_checks.logs(trial.server, trial.team)) == []
 
 
 @pytest.mark.parametrize(
     ("check", "table", "statement", "problem"),
     [
-        (reckoning.answers, "annotation_answer", "DELETE FROM {0} WHERE id = (SELECT min(id) FROM {0})", "was lost"),
-        (reckoning.pages, "documents_reading", COPY, "was doubled"),
-        (reckoning.uploads, "documents_upload", COPY, "was doubled"),
-        (reckoning.uploads, "documents_upload", "UPDATE {0} SET file = (SELECT max(file) FROM {0})", "its file"),
-        (reckoning.datasets, "search_dataset", "UPDATE {0} SET checksum = ''", "no sound file"),
-        (reckoning.answers, "annotation_fact", "DELETE FROM {0}", "The fact"),
-        (reckoning.verified, "annotation_fact", "DELETE FROM {0}", "`chartsift verify` says"),
-        (reckoning.models, "models_questionmodel", "UPDATE {0} SET error = 'Broken'", "shows an error"),
-        (reckoning.deliveries, "mailroom_delivery", COPY, "was doubled"),
-        (reckoning.jobs, "jobs_job", "UPDATE {0} SET state = 'running'", "is running"),
+        (
+            consistency_checks.answers,
+            "annotation_answer",
+            "DELETE FROM {0} WHERE id = (SELECT min(id) FROM {0})",
+            "was lost",
+        ),
+        (consistency_checks.pages, "documents_reading", COPY, "was doubled"),
+        (consistency_checks.uploads, "documents_upload", COPY, "was doubled"),
+        (
+            consistency_checks.uploads,
+            "documents_upload",
+            "UPDATE {0} SET file = (SELECT max(file) FROM {0})",
+            "its file",
+        ),
+        (consistency_checks.datasets, "search_dataset", "UPDATE {0} SET checksum = ''", "no sound file"),
+        (consistency_checks.answers, "annotation_fact", "DELETE FROM {0}", "The fact"),
+        (consistency_checks.verified, "annotation_fact", "DELETE FROM {0}", "`chartsift verify` says"),
+        (consistency_checks.models, "models_questionmodel", "UPDATE {0} SET error = 'Broken'", "shows an error"),
+        (consistency_checks.deliveries, "mailroom_delivery", COPY, "was doubled"),
+        (consistency_checks.jobs, "jobs_job", "UPDATE {0} SET state = 'running'", "is running"),
     ],
 )
 def test_the_reckoning_notices(trial, check, table, statement, problem):
@@ -93,5 +103,5 @@ def test_the_reckoning_notices(trial, check, table, statement, problem):
 def test_the_reckoning_notices_a_name_in_the_log(trial):
     with trial.server.log.open("a") as log:
         log.write(f"{SURNAME}\n")
-    assert list(reckoning.logs(trial.server, trial.team))
+    assert list(consistency_checks.logs(trial.server, trial.team))
     trial.server.log.write_text(trial.server.output.replace(SURNAME, ""))

@@ -17,7 +17,7 @@ from django.core.files.base import ContentFile
 from chartsift.errors import UserError
 from chartsift.outages import OutageError
 from chartsift.storage import bucket, store_named_by
-from tests.faults import reckoning
+from tests.faults import consistency_checks
 from tests.faults.seaweed import running_seaweed, store_of
 from tests.faults.team import PATIENCE
 from tests.faults.trial import LIGHT, Trial, busy_worker, frozen, machine
@@ -49,7 +49,7 @@ def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(se
             return team.api.get(f"{server.url}/healthz").json()["workers"]["read"]
 
         def unfinished_uploads():
-            return reckoning.query(server, "SELECT FROM documents_upload WHERE state <> 'done'")
+            return consistency_checks.query(server, "SELECT FROM documents_upload WHERE state <> 'done'")
 
         def keep_busy():
             if not unfinished_uploads():
@@ -78,9 +78,9 @@ def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(se
         team.training()
         trial.strike("frozen machine", "scanning")
         trial.strike("S3 server", "exporting")
-        wait_for(lambda: not reckoning.query(server, reckoning.UNFINISHED), PATIENCE, pause=0.3)
+        wait_for(lambda: not consistency_checks.query(server, consistency_checks.UNFINISHED), PATIENCE, pause=0.3)
 
-        assert reckoning.problems(server, team) == []
+        assert consistency_checks.problems(server, team) == []
         assert team.read("models/type/versions/").json()
         address = f"datasets/{max(team.ledger.datasets)}/data.csv"
         assert team.api.get(address, headers={"Range": "bytes=100-199"}).content == team.read(address).content[100:200]

@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import psycopg
 
+from tests.faults.consistency_checks import UNFINISHED, query
 from tests.faults.disks import MOST_SLACK
-from tests.faults.reckoning import UNFINISHED, query
 from tests.faults.team import PATIENCE, Team
 from tests.launcher.processes import health, processes_of
 from tests.server import CHARTSIFT, clean_environment, running_server, wait_for

@@ -17,7 +17,7 @@ from chartsift.apps.mailroom.counts import daily_count
 from chartsift.apps.mailroom.matching import alike
 from chartsift.apps.mailroom.models import Fax
 from chartsift.apps.mailroom.settings import change_settings
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.errors import ConflictError, UserError

@@ -12,11 +12,11 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.review.lists import reviewable
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import change_patient, merge_patients, move_document
-from chartsift.apps.mailroom import cuts, filing, holding, showing
+from chartsift.apps.mailroom import cuts, filing, leases, presenters
 from chartsift.apps.mailroom.models import MailSettings
 from chartsift.apps.mailroom.serializers import FaxSerializer
-from chartsift.apps.models.lessons import audit_marks, training_marks
 from chartsift.apps.models.topics import model_called
+from chartsift.apps.models.training_examples import audit_marks, training_marks
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.worker import drain
 from tests.building import add_question, answer_next, facts_of
@@ -26,7 +26,7 @@ MAIL = "/api/v1/projects/study/mail/"
 
 
 def shown(member, fax):
-    return showing.show(member, holding.take(member, fax.pk))
+    return presenters.show(member, leases.take(member, fax.pk))
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_page_that_names_someone_else_needs_a_second_yes(project, clerk, peopl
     together = part([1, 2, 3], people["ada"])
     with pytest.raises(UserError, match="Page 2 seems to name another patient"):
         file(clerk, fax, together)
-    holding.save_draft(clerk, fax.pk, version=0, plan=plan(together))
+    leases.save_draft(clerk, fax.pk, version=0, plan=plan(together))
     drain()
     assert shown(clerk, fax)["proposals"][-1]["strangers"][str(people["ada"].pk)] == [2, 3]
     assert file(clerk, fax, {**together, "keeps_strangers": True})[0].page_count == 3
@@ -105,7 +105,7 @@ def test_two_clerks_who_file_at_the_same_instant_file_once(transactional_db, pro
 def test_an_old_draft_cannot_undo_a_move_made_elsewhere(project, clerk, clinician, people):
     fax = add_fax(project, "A page.")
     [document] = file(clerk, fax, part([1], people["ada"]))
-    draft = holding.save_draft(clerk, fax.pk, version=1, plan=shown(clerk, fax)["plan"])
+    draft = leases.save_draft(clerk, fax.pk, version=1, plan=shown(clerk, fax)["plan"])
     move_document(clinician, document.pk, record_number=people["bo"].record_number)
     with pytest.raises(ConflictError, match="has changed"):
         filing.file_fax(clerk, fax.pk, version=draft.version, plan=draft.draft)
@@ -182,7 +182,7 @@ def test_a_correction_revises_the_type_whoever_gave_it(project, clerk, manager, 
 
 def test_proposals_follow_patients_who_are_added_changed_and_merged(project, clerk, manager, people, api_as):
     def proposed():
-        holding.drop_draft(clerk, fax.pk)
+        leases.drop_draft(clerk, fax.pk)
         drain()
         return shown(clerk, fax)["proposals"][0]["patient"]
 
@@ -263,6 +263,6 @@ def test_settings_that_are_saved_before_the_types_exist_keep_the_type_field(proj
 def test_a_patient_who_was_added_since_the_fax_came_is_proposed_when_it_is_opened(project, clerk):
     fax = add_fax(project, report("ada"))
     ada = add_patients(project)["ada"]
-    holding.take(clerk, fax.pk)
+    leases.take(clerk, fax.pk)
     drain()
-    assert [one["patient"] for one in showing.show(clerk, fax)["proposals"]] == [ada.pk]
+    assert [one["patient"] for one in presenters.show(clerk, fax)["proposals"]] == [ada.pk]

@@ -18,7 +18,7 @@ from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import change_patient, merge_patients, move_document, undo_merge
-from chartsift.apps.mailroom import holding, showing
+from chartsift.apps.mailroom import leases, presenters
 from chartsift.apps.mailroom.counts import daily_count
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.mailroom.outbound import backlog, corrections, deliveries, sending
@@ -186,7 +186,7 @@ def test_a_fax_that_is_opened_again_shows_the_ruling_and_keeps_the_clerks_own_an
     fax = add_fax(project, "Clear lungs.")
     [document] = file(clerk, fax, part([1], people["ada"], type="lab"))
     adjudicate(reviewer, subject_of(document).pk, entries=entries(type="xray"))
-    [shown] = showing.show(clerk, holding.take(clerk, fax.pk))["plan"]["parts"]
+    [shown] = presenters.show(clerk, leases.take(clerk, fax.pk))["plan"]["parts"]
     assert shown["type"] == "xray"
     answers = Answer.objects.filter(subject=subject_of(document)).order_by("pk").values_list("pk", "standing")
     before = list(answers)
@@ -250,7 +250,7 @@ def test_what_an_import_supersedes_is_withdrawn_and_still_counted(project, clerk
     signals.documents_superseded.send(None, project_id=project.pk, document_ids=ended)
     drain()
     assert [row["kind"] for row in index_of(collect(folder))] == ["withdrawal"]
-    assert holding.take_next(clerk) is None
+    assert leases.take_next(clerk) is None
     [day] = daily_count(clerk)
     assert (day.received, day.set_aside, day.unaccounted) == (2, 2, 0)
 

@@ -9,23 +9,23 @@ from django.core.files.base import ContentFile
 from django.http import Http404
 from PIL import Image
 
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Answer, Fact, Subject
 from chartsift.apps.annotation.review.reliance import reliance
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.intake.arrivals import of_record
 from chartsift.apps.documents.intake.filing import file_documents
 from chartsift.apps.documents.models import Document, Reading, Upload
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.report_versions import ReportVersion
 from chartsift.apps.documents.text import Span
 from chartsift.apps.mailroom import arrivals, plans
 from chartsift.apps.mailroom.counts import daily_count
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.rows import rows_after
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
+from chartsift.parsers.record import Record
+from chartsift.parsers.report_versions import ReportVersion
 from tests.building import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
 from tests.mailroom.faxing import COVER, MORE, add_fax, file, part, report
 

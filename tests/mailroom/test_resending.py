@@ -7,7 +7,7 @@ from PIL import Image
 
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document
-from chartsift.apps.mailroom import holding, notices, plans, showing
+from chartsift.apps.mailroom import leases, notices, plans, presenters
 from chartsift.apps.mailroom.counts import daily_count
 from chartsift.apps.mailroom.models import Delivery, Fax
 from chartsift.apps.mailroom.settings import change_settings
@@ -17,7 +17,7 @@ from tests.mailroom.faxing import COVER, MORE, add_fax, dose, file, part, report
 
 
 def matches(clerk, fax):
-    return [sheet["match"] for sheet in showing.show(clerk, fax)["sheets"]]
+    return [sheet["match"] for sheet in presenters.show(clerk, fax)["sheets"]]
 
 
 def test_a_changed_number_is_shown_and_the_filed_document_can_be_replaced(project, clerk, people):
@@ -85,7 +85,7 @@ def test_a_fax_that_broke_off_warns_until_it_is_sent_in_full_and_then_is_filed_o
 def test_a_copy_that_lacks_the_same_page_does_not_end_the_warning(project, clerk, people):
     [old] = file(clerk, add_fax(project, dose("10 mg"), None), part([1, 2], people["ada"]))
     again = add_fax(project, dose("10 mg"))
-    assert [one["is_damaged"] for one in showing.show(clerk, again)["replaceable"]] == [False]
+    assert [one["is_damaged"] for one in presenters.show(clerk, again)["replaceable"]] == [False]
     [new] = file(clerk, again, part([1], people["ada"], replaces=[old.pk]))
     [newer] = file(clerk, add_fax(project, dose("40 mg")), part([1], people["ada"], replaces=[new.pk]))
     assert "that page has not come again" in newer.metadata["not_read"]
@@ -122,7 +122,7 @@ def test_a_fax_that_waits_learns_that_its_full_copy_was_filed_first(project, cle
     broken = add_fax(project, report("ada", of=2), None)
     full = add_fax(project, report("ada", of=2), MORE)
     file(clerk, full, part([1, 2], people["ada"]))
-    shown = showing.show(clerk, holding.take(clerk, broken.pk))
+    shown = presenters.show(clerk, leases.take(clerk, broken.pk))
     assert (shown["sheets"][0]["match"]["state"], shown["replaceable"]) == ("filed", [])
 
 

@@ -7,14 +7,14 @@ from PIL import Image
 
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
-from chartsift.apps.mailroom import holding, showing
+from chartsift.apps.mailroom import leases, presenters
 from chartsift.jobs.worker import drain
-from chartsift.workflows.erasure import ordering
+from chartsift.workflows.erasure import orders
 from tests.mailroom.faxing import add_fax, claim_form, file, part, report
 
 
 def shown(clerk, fax):
-    return showing.show(clerk, holding.take(clerk, fax.pk))
+    return presenters.show(clerk, leases.take(clerk, fax.pk))
 
 
 def proposed(clerk, text):
@@ -36,7 +36,7 @@ def test_what_an_erased_patients_documents_taught_goes_with_them(project, manage
     for who in ("ada", "bo"):
         file(clerk, add_fax(project, claim_form(who)), part([1], people[who]))
     assert proposed(clerk, claim_form("cy"))
-    ordering.erase(manager, people["bo"].pk, record_number=people["bo"].record_number)
+    orders.erase(manager, people["bo"].pk, record_number=people["bo"].record_number)
     drain()
     assert proposed(clerk, claim_form("cy")) is None
 
@@ -45,7 +45,9 @@ def test_another_name_follows_its_documents_through_a_merge_and_a_move(project, 
     page, why = "Patient: Avocet Rowan\nDate of birth: 14 Mar 1950", "This name was filed under them before"
     assert proposed(clerk, page) is None
     documents = [file(clerk, add_fax(project, f"{page}\nVisit {n}"), part([1], people["ada"]))[0] for n in (1, 2)]
-    monkeypatch.setattr("chartsift.apps.mailroom.lessons.latest", lambda fax: [])  # as if they were filed long ago
+    monkeypatch.setattr(
+        "chartsift.apps.mailroom.training_examples.latest", lambda fax: []
+    )  # as if they were filed long ago
     assert proposed(clerk, page) == (people["ada"].pk, why)
     kept = Patient.objects.create(project=project, record_number="90909090")
     merge_patients(manager, kept.pk, record_number=people["ada"].record_number)

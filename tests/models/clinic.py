@@ -3,10 +3,10 @@
 import random
 
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
-from chartsift.apps.annotation.checking import EntryReader
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Source, Suggestion
 from chartsift.apps.annotation.replies import Reply, spell_out
+from chartsift.apps.annotation.validation import EntryReader
 from chartsift.apps.models.models import QuestionModel
 from chartsift.jobs.worker import drain
 from tests.building import add_document, entries, subject_of

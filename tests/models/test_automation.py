@@ -19,7 +19,7 @@ from chartsift.apps.models.models import Goal, LearningSettings
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, perform
-from chartsift.workflows.erasure import ordering
+from chartsift.workflows.erasure import orders
 from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, noise, suggestion, work
 from tests.models.test_fields import pathology
@@ -115,7 +115,7 @@ def test_it_turns_on_again_after_an_erasure_without_more_answers(
     lost = Goal.objects.get().version_id
     if is_before_upgrade:
         monkeypatch.setattr(goals, "revoke_and_test_again", goals.revoke)
-    ordering.erase(manager, patient.pk, record_number="770319")
+    orders.erase(manager, patient.pk, record_number="770319")
     work()
     if is_before_upgrade:
         assert not accepted()

@@ -7,19 +7,19 @@ import pytest
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Question, Status, Vocabulary
 from chartsift.apps.annotation.questions import files
-from chartsift.apps.annotation.terms.term import Term
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.annotation.vocabularies import editing, storing
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.models import versions
 from chartsift.apps.models.items import Texts
-from chartsift.apps.models.learning.protocol import Candidate, Prediction
 from chartsift.apps.models.proposals import Proposer
 from chartsift.apps.models.reports import report_on
 from chartsift.apps.models.topics import model_called
+from chartsift.ml.protocol import Candidate, Prediction
+from chartsift.text.vocabulary.term import Term
 from tests.building import add_document, add_question, answer, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, noise, report, suggested, suggestion, work
 

@@ -11,8 +11,8 @@ from chartsift.apps.annotation.review.states import set_state
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.documents import signals
 from chartsift.apps.models import schedule
-from chartsift.apps.models.live import students
 from chartsift.apps.models.models import QuestionModel, Version
+from chartsift.apps.models.online import model_cache
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, perform
 from tests.building import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
@@ -108,7 +108,7 @@ def test_a_restarted_worker_and_a_second_project_just_work(project, kind, outsid
     theirs = add_question(outsider.project, "type", "lab", "scan")
     label(theirs, {d: "scan" if v == "lab" else "lab" for d, v in add_reports(outsider.project, 6).items()})
     work()
-    students._classrooms.clear()
+    model_cache._classrooms.clear()
     ours_new, theirs_new = (add_document(one, report("lab", "new")) for one in (project, outsider.project))
     work()
     assert (suggested(ours_new, kind), suggested(theirs_new, theirs)) == ("lab", "scan")

@@ -9,13 +9,13 @@ from django.core.files.storage import default_storage
 from chartsift.apps.annotation.blinding import expose
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.models import outside, versions
-from chartsift.apps.models.learning.choices.learner import ChoiceLearner
+from chartsift.apps.models import external_models, versions
+from chartsift.apps.models.evaluation.promotion import prune
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.reports import Report, report_on
-from chartsift.apps.models.studies.promotion import prune
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
+from chartsift.ml.classification.learner import ChoiceLearner
 from tests.building import add_document, add_question, answer, entries, subject_of
 from tests.models.clinic import add_reports, label, report, suggested, suggestion, work
 
@@ -92,7 +92,7 @@ def test_a_version_that_cannot_be_saved_holds_up_no_other(project, kind, manager
 def test_after_a_failure_a_teams_own_model_still_needs_a_pin(project, kind, manager, monkeypatch):
     [document] = add_reports(project, 1)
     posted = {"document": document.pk, "page": None, "value": entries(v="scan")["v"], "confidence": 0.9}
-    outside.post_suggestions(manager, "type", name="ours", suggestions=[posted])
+    external_models.post_suggestions(manager, "type", name="ours", suggestions=[posted])
 
     def refuse(*_):
         raise UserError("It has too many options.")

@@ -3,7 +3,7 @@ import re
 
 from playwright.sync_api import expect
 
-from chartsift.apps.annotation.checking import Typed
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
 from chartsift.apps.search.words.indexing import index_slice

@@ -8,7 +8,7 @@ import pytest
 
 from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.search import telling
+from chartsift.apps.search import exposure
 from chartsift.apps.search.browsing.ranges import shown_ends, with_ends
 from chartsift.apps.search.language.columns import COLUMNS
 from chartsift.apps.search.language.limits import date_limits
@@ -79,7 +79,7 @@ def test_a_patient_found_by_one_document_shows_only_such_documents(reports, clin
 
 
 def test_a_search_in_one_document_tells_of_the_patient_it_singles_out(project, manager, api_as, monkeypatch):
-    monkeypatch.setattr(telling, "FEW", 1)
+    monkeypatch.setattr(exposure, "FEW", 1)
     kind = add_question(project, "type", "ct", "note")
     for number, documents in (("1", [("Blind", 2020)]), ("2", [("Blind", 2021), ("Other", 2020)])):
         patient = Patient.objects.create(project=project, record_number=number)

@@ -6,13 +6,13 @@ import pytest
 from django.db import connection
 
 from chartsift.accounts.models import AuditEvent
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Exposure, Subject, Term, TermName, Vocabulary
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.annotation.vocabularies.coding import key_of
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
-from chartsift.apps.search import telling
+from chartsift.apps.search import exposure
 from chartsift.apps.search.browsing import facets, results
 from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.matching import matching, time_limit
@@ -222,7 +222,7 @@ def test_a_search_that_singles_out_a_document_tells_its_value_by_not_finding_it(
 
 
 def test_a_wide_search_on_facts_spoils_only_what_the_searcher_holds(project, manager, api_as, monkeypatch):
-    monkeypatch.setattr(telling, "FEW", 1)
+    monkeypatch.setattr(exposure, "FEW", 1)
     kind = add_question(project, "type", "ct", "note")
     for _ in range(2):
         add_suggestion(add_document(project, is_audit=True), kind, "ct")

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Upload
-from chartsift.apps.models.learning.findings import hyphenation
 from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.matching import Search, matching
 from chartsift.apps.search.models import Word
@@ -16,6 +15,7 @@ from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import snippets
 from chartsift.apps.search.words.spelling import words_in
 from chartsift.jobs.worker import claim, drain, perform
+from chartsift.ml.findings import hyphenation
 from tests.building import add_document
 
 # A query, texts that it finds, and texts that it must not find.

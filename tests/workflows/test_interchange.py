@@ -6,14 +6,14 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.replies import Reply, spell_out
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.models import Document, Upload
-from chartsift.apps.documents.reading.records.rows import BadRow
 from chartsift.apps.documents.text import Span, texts_of
 from chartsift.jobs.worker import drain
+from chartsift.parsers.rows import BadRow
 from chartsift.workflows.interchange.marks import Task
 from chartsift.workflows.interchange.reading import task_of
 from tests.building import add_document, add_question, answer, set_labelling

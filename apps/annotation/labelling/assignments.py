@@ -14,7 +14,6 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.blinding import expose, grant
-from chartsift.apps.annotation.checking import Entry, check_form, check_rows
 from chartsift.apps.annotation.form import Form, form_in, form_of
 from chartsift.apps.annotation.labelling.queue import lease_end
 from chartsift.apps.annotation.labelling.screens import Screen
@@ -35,6 +34,7 @@ from chartsift.apps.annotation.rows import empty_rows
 from chartsift.apps.annotation.selections import read_selections
 from chartsift.apps.annotation.serializers import CommentSerializer
 from chartsift.apps.annotation.suggestions import describe_suggestion
+from chartsift.apps.annotation.validation import Entry, check_form, check_rows
 from chartsift.apps.annotation.verdicts import Said, is_closed, verdicts
 from chartsift.errors import ConflictError
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from chartsift.apps.annotation.checking import ORDERS
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Question, Rollup
 from chartsift.apps.annotation.questions.definitions import DEEPEST_TREE, MOST_OPTIONS
+from chartsift.apps.annotation.validation import ORDERS
 from chartsift.errors import UserError
 
 FINDING_KEYS = ("positive", "negative", "uncertain", "not_mentioned")

@@ -29,8 +29,8 @@ from chartsift.apps.annotation.questions.definitions import COLUMNS, MOST_QUESTI
 from chartsift.apps.annotation.questions.keys import key_for
 from chartsift.apps.annotation.questions.option_trees import FINDING_OPTIONS, write_options
 from chartsift.apps.annotation.subjects import after_form_change
-from chartsift.apps.annotation.values.normalise import normalise
 from chartsift.errors import ConflictError, UserError
+from chartsift.text.field_values import normalise
 
 # With another value here, the answers given so far would mean something else.
 MEANING = ("kind", "level", "unit")

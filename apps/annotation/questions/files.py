@@ -13,8 +13,8 @@ from chartsift.apps.annotation.form import form_in, load_form
 from chartsift.apps.annotation.models import LabellingSettings
 from chartsift.apps.annotation.questions.definitions import MOST_QUESTIONS, Definition, checked, definition_of
 from chartsift.apps.annotation.questions.editing import editing, place_questions, write_questions
-from chartsift.apps.documents.reading.records.characters import decode
 from chartsift.errors import UserError
+from chartsift.parsers.decoding import decode
 
 LARGEST_FILE = 2 * 2**20
 DEEPEST_NESTING = 30

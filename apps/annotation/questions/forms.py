@@ -5,12 +5,12 @@ from typing import Any, cast
 
 from django import forms
 
-from chartsift.apps.annotation.checking import ORDERS
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Option, Question, Rollup
 from chartsift.apps.annotation.questions.consistency import ONLY_FOR
 from chartsift.apps.annotation.questions.definitions import Definition, OptionSerializer, checked, definition_of
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
+from chartsift.apps.annotation.validation import ORDERS
 from chartsift.web.concurrency import EditForm
 
 ROLLED_UP = "rolled-up"

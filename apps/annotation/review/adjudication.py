@@ -12,12 +12,12 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, roles_with
 from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.blinding import expose
-from chartsift.apps.annotation.checking import Entry, broken_checks, check_form
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.labelling.assignments import reopen
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Source, Status, Subject
 from chartsift.apps.annotation.replies import UNANSWERED, Reply
 from chartsift.apps.annotation.review.lists import reviewable
+from chartsift.apps.annotation.validation import Entry, broken_checks, check_form
 from chartsift.apps.annotation.verdicts import Said, Verdict, is_closed, verdicts, with_rows_matched
 from chartsift.errors import ConflictError, UserError
 

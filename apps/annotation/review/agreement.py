@@ -12,9 +12,9 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Question, Status
 from chartsift.apps.annotation.review.ratings import NOT_STATED, Rating, as_categories, independent_ratings, rater_names
-from chartsift.apps.annotation.statistics import fields, pairs, team
-from chartsift.apps.annotation.statistics.figures import Figure
-from chartsift.apps.annotation.statistics.ratings import Ratings, Value, members
+from chartsift.ml.agreement import cohen_kappa, field_f1, multi_rater
+from chartsift.ml.agreement.ratings import Ratings, Value, members
+from chartsift.ml.agreement.statistic import Figure
 
 TREND_STEPS = 10
 FEWEST_IN_STEP = 10
@@ -87,29 +87,29 @@ def _on_choice(
 
     def at_depth(part: list[Rating]) -> Ratings:
         categories = as_categories(question, part)
-        return team.by_level(categories, parents)[: depth or 0][-1] if depth and part else categories
+        return multi_rater.by_level(categories, parents)[: depth or 0][-1] if depth and part else categories
 
     def name(value: Value) -> str:
         return ", ".join(form.options[int(v)].name for v in sorted(members(value) - {NOT_STATED})) or "Not stated"
 
     def summary(title: str, categories: Ratings) -> Row:
-        found = team.summary(categories)
+        found = multi_rater.summary(categories)
         figures = {"observed": found.observed, "fleiss": found.fleiss, "krippendorff": found.krippendorff}
         return Row(title, found.items, figures)
 
     categories = at_depth(ratings)
-    by_pair = {found.raters: {"kappa": found.kappa} for found in pairs.pairs(categories)}
+    by_pair = {found.raters: {"kappa": found.kappa} for found in cohen_kappa.pairs(categories)}
     if question.is_ordered and not question.takes_many:
         # "Not stated" has no place on a scale.
         stated = at_depth([rating for rating in ratings if rating.reply.status == Status.GIVEN])
         scale = [str(o.pk) for o in tree if not depth or len(form.lineage(o.pk)) <= depth]
-        for found in pairs.pairs(stated, scale):
+        for found in cohen_kappa.pairs(stated, scale):
             by_pair[found.raters if found.raters in by_pair else found.raters[::-1]] |= {
                 "linear": found.linear,
                 "quadratic": found.quadratic,
             }
-    levels = team.by_level(as_categories(question, ratings), parents) if ratings else []
-    table = pairs.confusion(categories, pair)
+    levels = multi_rater.by_level(as_categories(question, ratings), parents) if ratings else []
+    table = cohen_kappa.confusion(categories, pair)
     place = {str(option.pk): n for n, option in enumerate(tree)}
     in_order = sorted(table.values, key=lambda value: sorted(place.get(v, len(place)) for v in members(value)))
     return Agreement(
@@ -117,8 +117,8 @@ def _on_choice(
         raters,
         summary("Everyone", categories),
         _pair_rows(by_pair, raters),
-        [Step(count, until, team.krippendorff(at_depth(part))) for count, until, part in _in_steps(ratings)],
-        [Row(name(found.option), found.uses, {"kappa": found.kappa}) for found in team.by_option(categories)],
+        [Step(count, until, multi_rater.krippendorff(at_depth(part))) for count, until, part in _in_steps(ratings)],
+        [Row(name(found.option), found.uses, {"kappa": found.kappa}) for found in multi_rater.by_option(categories)],
         [summary(f"Level {n}", level) for n, level in enumerate(levels, 1)] if len(levels) > 1 else [],
         Confusion(
             {_cell_key(value): name(value) for value in in_order},
@@ -128,8 +128,8 @@ def _on_choice(
 
 
 def _on_field(question: Question, ratings: list[Rating], raters: dict[int, str]) -> Agreement:
-    def value_f1(part: list[Rating]) -> fields.FieldAgreement:
-        return fields.value_f1(
+    def value_f1(part: list[Rating]) -> field_f1.FieldAgreement:
+        return field_f1.value_f1(
             (r.subject_id, r.rater_id, [f"{v.row} {v.option or v.key(question)}" for v in r.reply.values]) for r in part
         )
 
@@ -139,8 +139,8 @@ def _on_field(question: Question, ratings: list[Rating], raters: dict[int, str])
     ]
     measures = {
         "value_f1": value_f1(ratings),
-        "span_f1": fields.span_f1(spans, exact=True),
-        "overlap_f1": fields.span_f1(spans, exact=False),
+        "span_f1": field_f1.span_f1(spans, exact=True),
+        "overlap_f1": field_f1.span_f1(spans, exact=False),
     }
     by_pair: dict[tuple[int, int], dict[str, Figure]] = {}
     for measure, found in measures.items():

@@ -7,8 +7,8 @@ from django.db.models import Count, Q
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Question, Status, Subject
 from chartsift.apps.annotation.replies import Reply
-from chartsift.apps.annotation.statistics.consensus import consensus
-from chartsift.apps.annotation.statistics.ratings import collect
+from chartsift.ml.agreement.consensus import consensus
+from chartsift.ml.agreement.ratings import collect
 
 FEWEST_RATERS = 3
 RECENT_SUBJECTS = 2000

@@ -10,7 +10,6 @@ from django.urls import reverse
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.comments import LONGEST_COMMENT
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question, Status, Subject
@@ -18,6 +17,7 @@ from chartsift.apps.annotation.questions.forms import option_choices
 from chartsift.apps.annotation.replies import NOT_APPLICABLE, Reply, spell_out
 from chartsift.apps.annotation.review import adjudication, lists, states
 from chartsift.apps.annotation.review.cases import Case, Matter, open_case
+from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.web.paging import newest_first, whole_number
 
 COUNTED = ("disputed", "held", "comments")

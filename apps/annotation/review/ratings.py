@@ -10,7 +10,7 @@ from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Question, Source, Status, Subject
 from chartsift.apps.annotation.replies import Reply
 from chartsift.apps.annotation.rows import match_rows, renumbered
-from chartsift.apps.annotation.statistics.ratings import Ratings, Value, collect
+from chartsift.ml.agreement.ratings import Ratings, Value, collect
 
 NOT_STATED = "not stated"
 

@@ -16,10 +16,10 @@ from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Term, Vocabulary
 from chartsift.apps.annotation.questions.editing import question_called
-from chartsift.apps.annotation.terms.files import LONGEST_NAME
 from chartsift.apps.annotation.vocabularies import editing
 from chartsift.apps.annotation.vocabularies.coding import COMPLETIONS, completions
 from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
+from chartsift.parsers.vocabularies import LONGEST_NAME
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
 

@@ -8,8 +8,8 @@ from django.db.models import Exists, OuterRef
 
 from chartsift.apps.annotation.models import Question, Term, TermName
 from chartsift.apps.annotation.replies import LONGEST_KEY
-from chartsift.apps.annotation.values.normalise import comparison_key
 from chartsift.errors import UserError
+from chartsift.text.field_values import comparison_key
 
 COMPLETIONS = 12
 SHORTEST_INSIDE = 3

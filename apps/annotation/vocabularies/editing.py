@@ -22,13 +22,13 @@ from chartsift.apps.annotation import signals
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Term, TermName, Vocabulary
 from chartsift.apps.annotation.subjects import after_form_change
-from chartsift.apps.annotation.terms.files import read_vocabulary, write_vocabulary
-from chartsift.apps.annotation.terms.term import Term as PlainTerm
 from chartsift.apps.annotation.vocabularies.growth import recount_soon
 from chartsift.apps.annotation.vocabularies.renames import record_renames
 from chartsift.apps.annotation.vocabularies.storing import SLICE, mark_changed, plain_terms, store_terms
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.queue import Priority, enqueue
+from chartsift.parsers.vocabularies import read_vocabulary, write_vocabulary
+from chartsift.text.vocabulary.term import Term as PlainTerm
 
 LOADED_AT_ONCE = 2**20
 LARGEST_FILE = 2**30

@@ -7,10 +7,10 @@ from django.db.models import Count, Min, Q
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Fact, Kind, Subject, Term, Vocabulary
-from chartsift.apps.annotation.terms.term import Term as PlainTerm
 from chartsift.apps.annotation.vocabularies.coding import key_of, terms_by_key
 from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE, store_terms
 from chartsift.jobs.queue import Priority, enqueue
+from chartsift.text.vocabulary.term import Term as PlainTerm
 
 QUIET_SECONDS = 2
 

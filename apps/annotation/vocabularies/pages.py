@@ -8,11 +8,11 @@ from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.questions.forms import Lines
-from chartsift.apps.annotation.terms.files import LONGEST_NAME
 from chartsift.apps.annotation.vocabularies import editing
 from chartsift.apps.annotation.vocabularies.coding import completions
 from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
 from chartsift.jobs.models import Job
+from chartsift.parsers.vocabularies import LONGEST_NAME
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import PAGE_SIZE, Listing, newest_first

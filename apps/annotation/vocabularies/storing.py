@@ -7,10 +7,10 @@ from functools import lru_cache
 from django.db import transaction
 
 from chartsift.apps.annotation.models import Term, TermName, Vocabulary
-from chartsift.apps.annotation.terms.term import Term as PlainTerm
 from chartsift.apps.annotation.vocabularies.coding import key_of
-from chartsift.apps.documents.intake.copying import copy_rows, new_ids
+from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids
 from chartsift.errors import UserError
+from chartsift.text.vocabulary.term import Term as PlainTerm
 
 SLICE = 5000
 LONGEST_CODE = 600

@@ -6,13 +6,13 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.apps.annotation.checking import Entry, EntryReader, Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling.api import LabellingView
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.replies import describe_value
 from chartsift.apps.annotation.selections import read_selections
 from chartsift.apps.annotation.serializers import LONGEST_VALUE, SpanSerializer, ValueSerializer
+from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
 from chartsift.apps.annotation.workbench import own_work
 from chartsift.apps.annotation.workbench.empty_queue import REASONS, why_empty
 from chartsift.apps.documents.models import Document

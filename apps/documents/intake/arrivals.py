@@ -8,13 +8,13 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from uuid import UUID
 
-from chartsift.apps.documents.intake.page_reading import read_options, reader
+from chartsift.apps.documents.intake.ocr_jobs import read_options, reader
 from chartsift.apps.documents.models import Document, Upload
-from chartsift.apps.documents.reading.pages import FailedPage
-from chartsift.apps.documents.reading.records import dicom
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.texts import is_text_file
 from chartsift.errors import UserError
+from chartsift.ocr.pages import FailedPage
+from chartsift.parsers import dicom
+from chartsift.parsers.record import Record
+from chartsift.parsers.text_files import is_text_file
 
 LONGEST_IDENTIFIER = 400
 TITLE_LENGTH = 80

@@ -22,9 +22,9 @@ from chartsift.apps.documents.models import (
     SourceVersion,
     Upload,
 )
-from chartsift.apps.documents.reading.records.record import Record
 from chartsift.errors import UserError
 from chartsift.jobs.queue import Continue
+from chartsift.parsers.record import Record
 
 SLICE_SECONDS = 10.0
 MOST_CANDIDATES = 200  # of documents with no id and one title

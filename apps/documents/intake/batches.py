@@ -9,8 +9,8 @@ from django.utils import timezone
 from chartsift.apps.documents.intake import arrivals, files
 from chartsift.apps.documents.intake.uploads import clean_name
 from chartsift.apps.documents.models import Document, Upload
-from chartsift.apps.documents.reading.records.record import Record
 from chartsift.errors import UserError
+from chartsift.parsers.record import Record
 
 PATIENCE = timedelta(minutes=10)
 MOST_FHIR_FILES = 500

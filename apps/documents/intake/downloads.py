@@ -16,10 +16,10 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.intake import files, uploads
 from chartsift.apps.documents.models import Document
-from chartsift.apps.documents.reading.pages import ReadPage, Word
-from chartsift.apps.documents.reading.searchable_pdf import write_searchable_pdf
 from chartsift.errors import ConflictError
-from chartsift.web import heavy
+from chartsift.ocr.pages import ReadPage, Word
+from chartsift.ocr.pdf.searchable import write_searchable_pdf
+from chartsift.web import sandbox
 
 PAGES_AT_ONCE = 50
 LIGHT_CHARACTERS = 200_000
@@ -35,8 +35,8 @@ def searchable_pdf(member: Member, document_id: int) -> FileResponse:
         if _is_light(document):
             _write(document, file.name)
         else:
-            with heavy.turn():
-                heavy.apart(_write, document, file.name)
+            with sandbox.turn():
+                sandbox.apart(_write, document, file.name)
         out = os.fdopen(os.dup(file.fileno()), "rb")  # It outlives its name, until the response closes it.
     return FileResponse(out, as_attachment=True, filename=f"document-{document.pk}.pdf")
 

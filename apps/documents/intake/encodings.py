@@ -1,6 +1,6 @@
 """The encodings that a person can choose from."""
 
-from chartsift.apps.documents.reading.records.characters import codec_of
+from chartsift.parsers.decoding import codec_of
 
 ENCODINGS = {
     "utf-8": "Unicode (UTF-8)",

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from chartsift.apps.documents.intake import batches, files
 from chartsift.apps.documents.models import Upload
-from chartsift.apps.documents.reading.records.fhir import NoReportsError, read_fhir
-from chartsift.apps.documents.reading.records.hl7 import read_hl7
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.rows import BadRow
+from chartsift.parsers.fhir.reader import NoReportsError, read_fhir
+from chartsift.parsers.hl7.reader import read_hl7
+from chartsift.parsers.record import Record
+from chartsift.parsers.rows import BadRow
 
 KINDS = ("hl7", "fhir")
 

@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Project
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import changes, deduplication, files, page_reading, progress, reports
+from chartsift.apps.documents.intake import changes, deduplication, files, ocr_jobs, progress, reports
 from chartsift.apps.documents.intake.arrivals import Arrival
-from chartsift.apps.documents.intake.copying import copy_rows, new_ids, update_rows
+from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids, update_rows
 from chartsift.apps.documents.intake.patient_index import NAME_THE_AUTHORITY, PatientIndex
 from chartsift.apps.documents.intake.patients import check_same_person, surviving_id
 from chartsift.apps.documents.intake.versions import Claim, Version, Versions, claim
@@ -29,8 +29,8 @@ from chartsift.apps.documents.models import (
     SourceVersion,
     Upload,
 )
-from chartsift.apps.documents.reading.records.record import Patient, Record
 from chartsift.errors import UserError
+from chartsift.parsers.record import Patient, Record
 
 AUDIT_ONE_IN = 10
 DESCRIPTION = (
@@ -94,7 +94,7 @@ def file_documents(
     _write(upload, versions)
     _tell(upload.project_id, versions)
     _hand_over_labels(upload, [(record, version) for record, version, _ in admitted])
-    page_reading.take_up_again(unread)
+    ocr_jobs.take_up_again(unread)
     pages = sum(version.arrival.pages for version in versions.new if version.arrival)
     progress.count(upload, pages=pages, **Counter(outcome for *_, outcome in admitted))
     progress.report(upload, problems)
@@ -278,7 +278,7 @@ def _add(upload: Upload, new: Sequence[Version]) -> None:
     copy_rows(Document, (*own_columns, *more_columns), documents)
     _add_texts(texts)
     for pk, count in scans:
-        page_reading.add_pages(upload, pk, count)
+        ocr_jobs.add_pages(upload, pk, count)
 
 
 def _add_texts(texts: Sequence[tuple[int, str]]) -> None:

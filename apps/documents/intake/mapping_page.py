@@ -13,9 +13,9 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.intake import encodings, mappings, uploads
 from chartsift.apps.documents.models import Upload
-from chartsift.apps.documents.reading.records.mapping import Mapping
-from chartsift.apps.documents.reading.records.rows import Row
 from chartsift.errors import UserError
+from chartsift.parsers.rows import Row
+from chartsift.parsers.tables.mapping import Mapping
 
 ROLES = {
     "Document": {

@@ -12,15 +12,15 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake import files, table_warnings
 from chartsift.apps.documents.models import Upload
-from chartsift.apps.documents.reading.records.archives import open_zip
-from chartsift.apps.documents.reading.records.formats import parquet
-from chartsift.apps.documents.reading.records.gzip_files import is_gzipped
-from chartsift.apps.documents.reading.records.mapping import Mapping, Preview, preview, propose_mapping
-from chartsift.apps.documents.reading.records.profile import cached
-from chartsift.apps.documents.reading.records.rows import Row, Source
-from chartsift.apps.documents.reading.records.tables import Table, format_of, open_table
 from chartsift.errors import UserError
-from chartsift.web import heavy
+from chartsift.parsers.archives import open_zip
+from chartsift.parsers.gzip_files import is_gzipped
+from chartsift.parsers.rows import Row, Source
+from chartsift.parsers.tables.formats import parquet
+from chartsift.parsers.tables.mapping import Mapping, Preview, preview, propose_mapping
+from chartsift.parsers.tables.profile import cached
+from chartsift.parsers.tables.reader import Table, format_of, open_table
+from chartsift.web import sandbox
 
 T = TypeVar("T")
 LIGHT_BYTES = 8 * 2**20
@@ -109,10 +109,10 @@ def _on_upload(work: Callable[[Path, str, Choices], T], upload: Upload, choices:
         with files.on_disk(upload.file.name) as path:
             if _is_light(path):
                 return work(path, upload.name, choices)
-    with heavy.turn(), files.on_disk(upload.file.name) as path:
+    with sandbox.turn(), files.on_disk(upload.file.name) as path:
         if _is_delimited(path, upload.name):
             return work(path, upload.name, choices)
-        return heavy.apart(work, path, upload.name, choices)
+        return sandbox.apart(work, path, upload.name, choices)
 
 
 def _is_delimited(path: Path, name: str) -> bool:

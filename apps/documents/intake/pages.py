@@ -16,9 +16,9 @@ from chartsift.apps.documents.intake import downloads, encodings, overview, rere
 from chartsift.apps.documents.intake.serializers import ReadAgainSerializer
 from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.documents.models import ReadingSettings, Upload
-from chartsift.apps.documents.reading.pages import LANGUAGES, PROFILES
 from chartsift.errors import UserError
 from chartsift.jobs.presence import workers_by_cluster
+from chartsift.ocr.pages import LANGUAGES, PROFILES
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, whole_number

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from django.db.models import Q
 from django.db.models.expressions import RawSQL
 
-from chartsift.apps.documents.intake.copying import copy_rows, new_ids, update_rows
+from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids, update_rows
 from chartsift.apps.documents.intake.patients import (
     DETAILS,
     check_same_person,
@@ -22,10 +22,10 @@ from chartsift.apps.documents.intake.patients import (
 )
 from chartsift.apps.documents.intake.table_warnings import unpadded_forms
 from chartsift.apps.documents.models import UNPADDED_NUMBER, Merge, Patient, PatientIdentifier
-from chartsift.apps.documents.reading.records import record
-from chartsift.apps.documents.reading.records.patient_identifiers import Identifier, Rank
-from chartsift.apps.documents.reading.records.record import Record, qualified
 from chartsift.errors import UserError
+from chartsift.parsers import record
+from chartsift.parsers.patient_identifiers import Identifier, Rank
+from chartsift.parsers.record import Record, qualified
 
 _LISTED = "SELECT json_array_elements_text(%s::json)"  # one parameter in place of thousands
 _FILLED = (*DETAILS, "family_name", "given_name")

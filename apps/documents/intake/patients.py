@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Merge, Patient
-from chartsift.apps.documents.reading.records import record
 from chartsift.errors import UserError
+from chartsift.parsers import record
 
 if TYPE_CHECKING:
     from chartsift.apps.documents.intake.patient_index import Entry

@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.rows import BadRow
+from chartsift.parsers.record import Record
+from chartsift.parsers.rows import BadRow
 
 SWITCH_SECONDS = 0.0003  # how long the filing thread waits for the interpreter when the database has answered
 HEAD_START_SECONDS = 0.002  # for the filing thread to send its commit, before parsing takes the interpreter from it

@@ -9,10 +9,10 @@ from typing import Any
 from chartsift.apps.documents.intake import arrivals, mappings
 from chartsift.apps.documents.intake.arrivals import Arrival
 from chartsift.apps.documents.models import Upload
-from chartsift.apps.documents.reading.records.mapping import records
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.rows import BadRow
 from chartsift.errors import UserError
+from chartsift.parsers.record import Record
+from chartsift.parsers.rows import BadRow
+from chartsift.parsers.tables.mapping import records
 
 Rows = Iterator[Record | BadRow]
 MOST_HELD = 50_000

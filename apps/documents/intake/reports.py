@@ -17,10 +17,11 @@ from chartsift.apps.documents.intake.versions import (
     dates_differ,
     with_not_read,
 )
-from chartsift.apps.documents.reading.records.fhir import NO_CONTENT
-from chartsift.apps.documents.reading.records.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, is_addendum
-from chartsift.apps.documents.reading.records.record import WITHDRAWAL_NOTICE, Record
-from chartsift.apps.documents.reading.records.report_versions import (
+from chartsift.errors import UserError
+from chartsift.parsers.fhir.reader import NO_CONTENT
+from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, is_addendum
+from chartsift.parsers.record import WITHDRAWAL_NOTICE, Record
+from chartsift.parsers.report_versions import (
     ENDED,
     SUPERSEDED,
     WITHDRAWN,
@@ -30,7 +31,6 @@ from chartsift.apps.documents.reading.records.report_versions import (
     compare_times,
     in_order,
 )
-from chartsift.errors import UserError
 
 WITHDREW = "Its sender withdrew this report, which is now kept only as history."
 WITHDREW_NOTHING = "Its sender withdrew this report, of which its patient has no current copy. A late one is history."

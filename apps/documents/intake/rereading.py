@@ -12,13 +12,13 @@ from django.db.models import QuerySet
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.intake import changes, feeds, page_reading, uploads
+from chartsift.apps.documents.intake import changes, feeds, ocr_jobs, uploads
 from chartsift.apps.documents.models import Change, Page, Upload
-from chartsift.apps.documents.reading.pages import ReadPage
-from chartsift.apps.documents.reading.records.characters import codec_of
 from chartsift.errors import ConflictError
 from chartsift.jobs import queue
 from chartsift.jobs.models import Job, Priority, State
+from chartsift.ocr.pages import ReadPage
+from chartsift.parsers.decoding import codec_of
 
 PREVIEW, PREVIEW_PAGES = "documents.preview", "documents.preview_pages"
 KINDS = ("document", "table", *feeds.KINDS)
@@ -77,14 +77,14 @@ def preview(member: Member, upload: Upload, *, encoding: str | None = None) -> N
     queue.enqueue_many(PREVIEW, payloads=({"upload": file.pk} for file in files), **how)  # type: ignore[arg-type]
     pages = (
         uploads.pages_of(upload)
-        .filter(page_reading.HAS_OWN_TEXT)
+        .filter(ocr_jobs.HAS_OWN_TEXT)
         .order_by("document", "number")
         .values_list("document__upload", "document", "number")
     )
     slices = (
         {"upload": upload_id, **one}
         for (upload_id, document), theirs in groupby(pages, itemgetter(0, 1))
-        for one in page_reading.slices_of({document: [number for *_, number in theirs]})
+        for one in ocr_jobs.slices_of({document: [number for *_, number in theirs]})
     )
     queue.enqueue_many(PREVIEW_PAGES, payloads=slices, **how)  # type: ignore[arg-type]
     audit.record(member, "upload.reread_previewed", upload)
@@ -92,9 +92,9 @@ def preview(member: Member, upload: Upload, *, encoding: str | None = None) -> N
 
 def preview_pages(job: Job) -> None:
     assert job.project_id
-    options, found = page_reading.read_options(job.project_id), []
-    for page in page_reading.pages_of(job).select_related("reading", "document"):
-        read = page_reading.read_from_file(page, options, images=False)
+    options, found = ocr_jobs.read_options(job.project_id), []
+    for page in ocr_jobs.pages_of(job).select_related("reading", "document"):
+        read = ocr_jobs.read_from_file(page, options, images=False)
         if isinstance(read, ReadPage) and page.reading and read.text != page.reading.text:
             about = {
                 "summary": f"The text of page {page.number}",
@@ -125,7 +125,7 @@ def apply(member: Member, upload: Upload) -> None:
         raise ConflictError("Preview the changes first, and wait until the preview is complete.")
     listed = changes_of(upload)
     pages = Page.objects.filter(pk__in=listed.values("page"), is_waiting=False, document__superseded_at=None)
-    page_reading.ask_to_read_again(member.project_id, pages)
+    ocr_jobs.ask_to_read_again(member.project_id, pages)
     listed.filter(page=None).delete()  # They are written again as they are made.
     _jobs_of(upload).update(group="")
     for file in files:

@@ -5,9 +5,9 @@ from rest_framework import serializers
 from chartsift.apps.documents.intake.mappings import Trial
 from chartsift.apps.documents.intake.overview import Summary
 from chartsift.apps.documents.models import Page, Problem, ReadingSettings, Upload
-from chartsift.apps.documents.reading.pages import LANGUAGES, PROFILES
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.rows import BadRow
+from chartsift.ocr.pages import LANGUAGES, PROFILES
+from chartsift.parsers.record import Record
+from chartsift.parsers.rows import BadRow
 from chartsift.web.concurrency import EditSerializer
 
 PREVIEW_CHARACTERS = 400

@@ -9,8 +9,8 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import ReadingSettings
-from chartsift.apps.documents.reading.pages import ReadOptions
 from chartsift.errors import UserError
+from chartsift.ocr.pages import ReadOptions
 
 MOST_HEADINGS = 200
 LONGEST_HEADING = 100

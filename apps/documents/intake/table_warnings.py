@@ -12,8 +12,8 @@ from django.db.models.expressions import RawSQL
 from chartsift.accounts.models import Member
 from chartsift.apps.documents.intake import arrivals
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.rows import BadRow
+from chartsift.parsers.record import Record
+from chartsift.parsers.rows import BadRow
 
 
 def would_supersede(member: Member, records: Iterable[Record | BadRow]) -> int:

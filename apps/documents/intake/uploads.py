@@ -14,12 +14,12 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import files, mappings, page_reading, progress
+from chartsift.apps.documents.intake import files, mappings, ocr_jobs, progress
 from chartsift.apps.documents.models import Document, LabelledRow, Page, Patient, Upload
-from chartsift.apps.documents.reading.records.characters import codec_of
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue
 from chartsift.jobs.models import Job, Priority
+from chartsift.parsers.decoding import codec_of
 
 OPEN = "documents.open"
 MAX_BYTES = 8 * 2**30
@@ -201,7 +201,7 @@ def cancel_all(member: Member) -> int:
 def retry(member: Member, upload: Upload) -> None:
     """Go on from where it stopped, and try its failed pages again."""
     jobs = queue.retry(_jobs_of(upload))
-    pages = page_reading.read_again(member, pages_of(upload).filter(trouble=Page.Trouble.FAILED))
+    pages = ocr_jobs.read_again(member, pages_of(upload).filter(trouble=Page.Trouble.FAILED))
     if upload.state == Upload.State.CANCELLED and not jobs:
         progress.resume(upload)
         if upload.is_opened:
@@ -248,4 +248,4 @@ def read_again(
         pages = pages.filter(POORLY_READ)
     elif not document:
         pages = pages.exclude(reading__method="pdf")  # A PDF's own text is exact, and its pixels can only do worse.
-    return page_reading.read_again(member, pages, profile=profile)
+    return ocr_jobs.read_again(member, pages, profile=profile)

@@ -13,9 +13,9 @@ from django.db.models import Q
 
 from chartsift.apps.documents.intake.arrivals import Arrival, identity
 from chartsift.apps.documents.models import NOT_READ, Document, DocumentIdentifier, Problem, SourceVersion, Upload
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.apps.documents.reading.records.report_versions import MergedReport, ReportVersion
 from chartsift.errors import UserError
+from chartsift.parsers.record import Record
+from chartsift.parsers.report_versions import MergedReport, ReportVersion
 
 Kind = DocumentIdentifier.Kind
 SORTED_ALREADY = (

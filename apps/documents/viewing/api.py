@@ -13,10 +13,10 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.models import NOT_READ, Page, Reading
-from chartsift.apps.documents.reading.pages import POOR_QUALITY
 from chartsift.apps.documents.viewing import finding
 from chartsift.apps.documents.viewing.opening import keep_reading, open_document
 from chartsift.apps.documents.viewing.thumbnails import thumbnail
+from chartsift.ocr.pages import POOR_QUALITY
 
 MOST_PAGES = 50
 LAST_PAGE = 2**31 - 1

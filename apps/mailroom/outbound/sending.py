@@ -19,7 +19,6 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Project
 from chartsift.apps.documents.intake.downloads import read_pages
-from chartsift.apps.documents.reading.searchable_pdf import write_searchable_pdf
 from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.outbound.names import file_name
 from chartsift.apps.mailroom.settings import allowed_folders
@@ -27,6 +26,7 @@ from chartsift.apps.search.datasets.formats import delimited
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
+from chartsift.ocr.pdf.searchable import write_searchable_pdf
 from chartsift.outages import OutageError
 
 logger = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from rest_framework.response import Response
 from chartsift.apps.models.api.serializers import ModelVersionSerializer
 from chartsift.apps.models.api.views import ModelView
 from chartsift.apps.models.deep import encoders, trainings
-from chartsift.apps.models.deep.standing import Standing, standings
-from chartsift.apps.models.learning.deep.vectors.options import SWITCHES
-from chartsift.apps.models.learning.registry import DEEP_NAMES, deep_installed
+from chartsift.apps.models.deep.status import Standing, standings
 from chartsift.apps.models.models import Training
 from chartsift.apps.models.reports import report_on
+from chartsift.ml.neural.vectors.options import SWITCHES
+from chartsift.ml.registry import DEEP_NAMES, deep_installed
 
 
 class NewTrainingSerializer(serializers.Serializer[Any]):

@@ -4,10 +4,10 @@ from rest_framework import serializers
 
 from chartsift.apps.annotation.serializers import LARGEST_ID, EntrySerializer, SuggestionSerializer
 from chartsift.apps.models.goals import obtainable_answers
-from chartsift.apps.models.learning.papers.names import HELP
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
 from chartsift.apps.models.reports import Report, figures_of
 from chartsift.apps.models.topics import model_called
+from chartsift.ml.baselines.names import HELP
 from chartsift.web.concurrency import EditSerializer, etag_field, etag_of
 
 MOST_POSTED = 1000

@@ -15,7 +15,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject, Suggestion
 from chartsift.apps.annotation.review.api import SubjectSerializer
 from chartsift.apps.annotation.suggestions import describe_suggestion
-from chartsift.apps.models import goals, listings, outside, versions
+from chartsift.apps.models import external_models, goals, listings, versions
 from chartsift.apps.models.api import serializers as shapes
 from chartsift.apps.models.models import LearningSettings, Suspect
 from chartsift.apps.models.reports import report_on, reports
@@ -95,7 +95,9 @@ class Outside(ModelView):
     @extend_schema(responses=shapes.ModelVersionSerializer)
     def post(self, request: Request, key: str) -> Response:
         """Add or replace suggestions of your own model. It is judged as a version, and suggests once pinned."""
-        return Response(shapes.ModelVersionSerializer(outside.post_suggestions(self.member, key, **self.valid())).data)
+        return Response(
+            shapes.ModelVersionSerializer(external_models.post_suggestions(self.member, key, **self.valid())).data
+        )
 
 
 class OneVersion(ModelView):

@@ -1,1 +1,1 @@
-"""Deep models in a project. Only the process that `apart` starts loads torch; all others read its forecasts."""
+"""Deep models in a project. Only the process that `sandbox` starts loads torch; others read its predictions."""

@@ -10,7 +10,7 @@ from django.db import transaction
 
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.models.deep.trainings import drop_files
-from chartsift.apps.models.forgetting import MODEL_FOLDER
+from chartsift.apps.models.erasure import MODEL_FOLDER
 from chartsift.apps.models.models import Training
 from chartsift.jobs.models import Cancelled, Job
 

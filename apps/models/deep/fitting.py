@@ -16,34 +16,28 @@ from django.db.models.functions import Now
 from chartsift.apps.annotation.facts import SET_ASIDE
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.models import schedule
-from chartsift.apps.models.deep.apart import Turn
+from chartsift.apps.models.deep.batch_prediction import forecast_some, topic_of
 from chartsift.apps.models.deep.checkpoints import Mirror
-from chartsift.apps.models.deep.forecasting import forecast_some, topic_of
+from chartsift.apps.models.deep.sandbox import Turn
 from chartsift.apps.models.deep.trainings import drop_checkpoints
 from chartsift.apps.models.items import Excerpt, Texts
 from chartsift.apps.models.learners import MENTIONS, Recipe, recipe_for, store
-from chartsift.apps.models.learning.deep.joining import Blend
-from chartsift.apps.models.learning.deep.learner import DeepLearner
-from chartsift.apps.models.learning.deep.pair import weigh
-from chartsift.apps.models.learning.deep.settings import (
-    Progress,
-    Settings,
-    TrainingCancelledError,
-    Watch,
-    stage_in_words,
-)
-from chartsift.apps.models.learning.protocol import Example, Item, Learner
-from chartsift.apps.models.learning.registry import DEFAULT, TRANSFORMER, make_learner
-from chartsift.apps.models.lessons import LOADED_AT_ONCE, Lesson, audit_marks, load_lessons, training_marks
-from chartsift.apps.models.live.students import MOST_FOR_A_FIELD
-from chartsift.apps.models.live.sweeps import SAMPLE
 from chartsift.apps.models.models import QuestionModel, Training
+from chartsift.apps.models.online.batch_prediction import SAMPLE
+from chartsift.apps.models.online.model_cache import MOST_FOR_A_FIELD
 from chartsift.apps.models.topics import Topic, locked
+from chartsift.apps.models.training_examples import LOADED_AT_ONCE, Lesson, audit_marks, load_lessons, training_marks
 from chartsift.apps.models.versions import add_version
 from chartsift.configuration import setting
 from chartsift.errors import UserError
 from chartsift.jobs.models import Cancelled, Job
 from chartsift.jobs.queue import Continue
+from chartsift.ml.neural.ensemble_learner import weigh
+from chartsift.ml.neural.ensembling import Blend
+from chartsift.ml.neural.learner import DeepLearner
+from chartsift.ml.neural.settings import Progress, Settings, TrainingCancelledError, Watch, stage_in_words
+from chartsift.ml.protocol import Example, Item, Learner
+from chartsift.ml.registry import DEFAULT, TRANSFORMER, make_learner
 
 POOL_FOR_VECTORS = 20_000
 STEPS = 1000

@@ -5,11 +5,11 @@ import os
 from django.db import transaction
 
 from chartsift.apps.models.deep import trainings
-from chartsift.apps.models.learning.registry import TRANSFORMER, deep_installed
-from chartsift.apps.models.lessons import audit_marks, load_lessons, training_marks
+from chartsift.apps.models.evaluation.champion_challenger import FEWEST_ON_TRIAL
 from chartsift.apps.models.models import LearningSettings, QuestionModel, Training
-from chartsift.apps.models.studies.trials import FEWEST_ON_TRIAL
 from chartsift.apps.models.topics import Topic, locked
+from chartsift.apps.models.training_examples import audit_marks, load_lessons, training_marks
+from chartsift.ml.registry import TRANSFORMER, deep_installed
 
 WORTH_TRYING_AT = 1500
 AGAIN_AFTER_A_WIN, AGAIN_AFTER_A_LOSS = 1.5, 2

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from chartsift.apps.models.deep.forecasts import recall
-from chartsift.apps.models.learning.deep.joining import Blend, join
-from chartsift.apps.models.learning.protocol import Item, Learner, Prediction, Task
+from chartsift.apps.models.deep.predictions import recall
 from chartsift.apps.models.models import Training
+from chartsift.ml.neural.ensembling import Blend, join
+from chartsift.ml.protocol import Item, Learner, Prediction, Task
 
 SILENT = Prediction((), 0.0)
 DEEP_ALONE = Blend(quick=0, deep=1)

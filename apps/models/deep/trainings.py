@@ -18,14 +18,14 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep.encoders import check_encoder
-from chartsift.apps.models.learning.deep.settings import Settings
-from chartsift.apps.models.learning.deep.vectors.options import KOREAN_FILE, SWITCHES, WordOptions
-from chartsift.apps.models.learning.registry import DEEP_NAMES, TRANSFORMER
-from chartsift.apps.models.lessons import training_marks
 from chartsift.apps.models.models import Goal, QuestionModel, Training, TrainingFile
 from chartsift.apps.models.topics import Topic, locked, model_called
+from chartsift.apps.models.training_examples import training_marks
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue
+from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.vectors.options import KOREAN_FILE, SWITCHES, WordOptions
+from chartsift.ml.registry import DEEP_NAMES, TRANSFORMER
 
 FEWEST_ANSWERS = 40
 LARGEST_VECTORS = 8 * 2**30

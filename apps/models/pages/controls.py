@@ -6,15 +6,15 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from chartsift.accounts.access import project_page
+from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import Member
-from chartsift.accounts.retries import posted_once
 from chartsift.accounts.roles import Right
 from chartsift.apps.models import goals, schedule, versions
-from chartsift.apps.models.learning.papers.names import HELP
 from chartsift.apps.models.models import FEWEST_AUDITED, LearningSettings
 from chartsift.apps.models.pages.forms import ComparisonForm, GoalForm, LearnerForm, MethodForm, ValidationForm
 from chartsift.apps.models.reports import report_on
 from chartsift.jobs.models import Job
+from chartsift.ml.baselines.names import HELP
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import whole_number

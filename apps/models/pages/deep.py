@@ -13,12 +13,12 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.models.deep import encoders, trainings
 from chartsift.apps.models.deep.offers import WORTH_TRYING_AT
-from chartsift.apps.models.deep.standing import standings
-from chartsift.apps.models.learning.deep.vectors.options import SWITCHES
-from chartsift.apps.models.learning.registry import ADD_DEEP, TRANSFORMER, deep_installed
+from chartsift.apps.models.deep.status import standings
 from chartsift.apps.models.pages import plots
 from chartsift.apps.models.reports import report_on
 from chartsift.apps.models.topics import Topic
+from chartsift.ml.neural.vectors.options import SWITCHES
+from chartsift.ml.registry import ADD_DEEP, TRANSFORMER, deep_installed
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import whole_number
 

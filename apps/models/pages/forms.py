@@ -3,11 +3,11 @@ from typing import Any
 from django import forms
 
 from chartsift.apps.models.deep.offers import WORTH_TRYING_AT
-from chartsift.apps.models.learning.papers.names import CLEANING, FEATURES, METHODS, Recipe
-from chartsift.apps.models.learning.registry import DEFAULT
 from chartsift.apps.models.models import FEWEST_AUDITED, QuestionModel
 from chartsift.apps.models.topics import Topic
 from chartsift.apps.models.versions import teachers
+from chartsift.ml.baselines.names import CLEANING, FEATURES, METHODS, Recipe
+from chartsift.ml.registry import DEFAULT
 from chartsift.web.concurrency import EditForm
 
 

@@ -14,7 +14,7 @@ from chartsift.apps.annotation.models import Level
 from chartsift.apps.annotation.team.api import LabellingBatchSerializer
 from chartsift.apps.annotation.team.batches import batches
 from chartsift.apps.documents.viewing.opening import keep_reading
-from chartsift.apps.search.browsing import keeping, refining, results, serializers
+from chartsift.apps.search.browsing import refining, results, saved_searches, serializers
 from chartsift.apps.search.browsing.completion import complete
 from chartsift.apps.search.browsing.facets import facets_of
 from chartsift.apps.search.browsing.gaps import gaps_of
@@ -113,12 +113,12 @@ class SavedSearches(SearchView, generics.ListAPIView[SavedSearch]):
     serializer_class = serializers.SavedSearchSerializer
 
     def get_queryset(self) -> QuerySet[SavedSearch]:
-        return keeping.saved_searches(self.member)
+        return saved_searches.saved_searches(self.member)
 
     @extend_schema(responses={201: serializer_class})
     def post(self, request: Request) -> Response:
         """If you have a different search of this name, it answers 409 unless `replace` is true."""
-        return Response(self.serializer_class(keeping.save_search(self.member, **self.valid())).data, status=201)
+        return Response(self.serializer_class(saved_searches.save_search(self.member, **self.valid())).data, status=201)
 
 
 class OneSavedSearch(SearchView):
@@ -126,7 +126,7 @@ class OneSavedSearch(SearchView):
 
     def delete(self, request: Request, search_id: int) -> Response:
         """Delete a saved search."""
-        keeping.delete_search(self.member, search_id)
+        saved_searches.delete_search(self.member, search_id)
         return Response(status=204)
 
 
@@ -137,7 +137,7 @@ class PatientLists(SearchView):
     def post(self, request: Request) -> Response:
         """Keep a list of record numbers, to search with `list:`."""
         return Response(
-            self.serializer_class(keeping.paste_list(self.member, self.valid()["numbers"])).data, status=201
+            self.serializer_class(saved_searches.paste_list(self.member, self.valid()["numbers"])).data, status=201
         )
 
 
@@ -148,5 +148,5 @@ class NewBatch(SearchView):
     @extend_schema(responses={201: LabellingBatchSerializer})
     def post(self, request: Request) -> Response:
         """Put what a search finds first in the queue, for the people named or for everyone."""
-        batch = keeping.make_batch(self.member, **self.valid())
+        batch = saved_searches.make_batch(self.member, **self.valid())
         return Response(LabellingBatchSerializer(batches(self.member).get(pk=batch.pk)).data, status=201)

@@ -20,13 +20,13 @@ from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.browsing import ranges, refining
 from chartsift.apps.search.browsing.results import MOST_COUNTED, Tally
+from chartsift.apps.search.exposure import FEW, note_what_it_tells
 from chartsift.apps.search.language.columns import COLUMNS, Column
 from chartsift.apps.search.language.comparing import slug
 from chartsift.apps.search.language.fields import name_of
 from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Range, conjuncts
 from chartsift.apps.search.matching import Search, deadline, time_limit
 from chartsift.apps.search.subqueries import sql_of
-from chartsift.apps.search.telling import FEW, note_what_it_tells
 
 MOST_VALUES = 10
 MOST_AT_ONCE = 5 * MOST_COUNTED

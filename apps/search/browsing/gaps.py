@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from chartsift.apps.annotation.models import Question, Status
 from chartsift.apps.search.browsing.results import Tally
+from chartsift.apps.search.exposure import note_what_it_tells
 from chartsift.apps.search.language.columns import Column
 from chartsift.apps.search.language.fields import name_of
 from chartsift.apps.search.language.syntax import Condition, Node, Not, all_of, conjuncts, leaves
 from chartsift.apps.search.matching import Search, deadline, time_limit
-from chartsift.apps.search.telling import note_what_it_tells
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.annotation.team.batches import labellers
-from chartsift.apps.search.browsing import keeping, ranges, refining, results
+from chartsift.apps.search.browsing import ranges, refining, results, saved_searches
 from chartsift.apps.search.browsing.facets import facets_of
 from chartsift.apps.search.browsing.gaps import gaps_of
 from chartsift.apps.search.browsing.layout import Layout, View
@@ -108,9 +108,9 @@ def save(request: HttpRequest, member: Member) -> HttpResponse:
     name, address = form.cleaned_data["name"], layout.address(member, query)
     replace = request.POST.get("replace") == name
     try:
-        keeping.save_search(member, query=query, replace=replace, **asdict(layout), **form.cleaned_data)
+        saved_searches.save_search(member, query=query, replace=replace, **asdict(layout), **form.cleaned_data)
     except ConflictError:
-        earlier = keeping.saved_searches(member).filter(owner=member.user_id, name=name).first()
+        earlier = saved_searches.saved_searches(member).filter(owner=member.user_id, name=name).first()
         context = {"form": form, "earlier": earlier, "address": address, "sent": {"q": query, **layout.parameters}}
         return render(request, "search/replace.html", context, status=409)
     messages.success(request, "The search is saved.")
@@ -120,7 +120,7 @@ def save(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.BROWSE)
 @require_POST
 def delete(request: HttpRequest, member: Member, search_id: int) -> HttpResponse:
-    keeping.delete_search(member, search_id)
+    saved_searches.delete_search(member, search_id)
     messages.success(request, "The saved search is deleted.")
     return redirect("documents", member.project.slug)
 
@@ -131,7 +131,7 @@ def patient_list(request: HttpRequest, member: Member) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             search, layout = Search(member, request.GET.get("q", "")), Layout.of(request.GET)
-            pasted = keeping.paste_list(member, form.cleaned_data["numbers"])
+            pasted = saved_searches.paste_list(member, form.cleaned_data["numbers"])
             query = refining.with_values(search, name_of(search.form, COLUMNS["list"]), (str(pasted.list_id),))
             address = layout.address(member, query)
             if not pasted.unknown and not pasted.ambiguous:
@@ -148,7 +148,7 @@ def new_batch(request: HttpRequest, member: Member) -> HttpResponse:
     form.fields["people"].choices = [(name, name) for name in usernames]  # type: ignore[attr-defined]
     if form.is_valid():
         with errors_on(form):
-            keeping.make_batch(member, query=form.cleaned_data.pop("q"), **form.cleaned_data)
+            saved_searches.make_batch(member, query=form.cleaned_data.pop("q"), **form.cleaned_data)
             messages.success(request, "The batch is first in the queue.")
             return redirect("progress", member.project.slug)
     return render(request, "search/new_batch.html", {"form": form})
@@ -215,5 +215,5 @@ def _elsewhere(search: Search, words: list[Words]) -> str:
 def _saved(member: Member) -> list[tuple[SavedSearch, str]]:
     return [
         (saved, Layout(saved.view, saved.columns, saved.order).address(member, saved.query))
-        for saved in keeping.saved_searches(member)
+        for saved in saved_searches.saved_searches(member)
     ]

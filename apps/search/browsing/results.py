@@ -17,12 +17,12 @@ from chartsift.apps.annotation.models import Level
 from chartsift.apps.documents.models import Document, Page, Patient
 from chartsift.apps.search.browsing import ordering
 from chartsift.apps.search.browsing.ordering import Order
+from chartsift.apps.search.exposure import note_what_it_tells
 from chartsift.apps.search.language.scope import is_personal
 from chartsift.apps.search.language.syntax import Condition, Or, leaves
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.shown import Described, described
 from chartsift.apps.search.subqueries import sql_of
-from chartsift.apps.search.telling import note_what_it_tells
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import Snippet, evidence, snippets
 

@@ -14,8 +14,8 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.search.datasets import comparing, files, identified, preview, searching, serializers, versions
 from chartsift.apps.search.datasets.checking import usual_questions
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.formats import FORMATS
-from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.serializers import DatasetSerializer
 from chartsift.apps.search.models import Dataset
 from chartsift.web.concurrency import one_save_at_a_time, refuse_stale

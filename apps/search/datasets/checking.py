@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Question
-from chartsift.apps.search.datasets.recipes import (
+from chartsift.apps.search.datasets.definitions import (
     ATTRIBUTE,
     DETAILS,
     FREE_KINDS,

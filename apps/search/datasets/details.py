@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from chartsift.apps.search.datasets.disguise import Plain, years_between
-from chartsift.apps.search.datasets.recipes import ATTRIBUTE, METADATA, SPLITS, Recipe
+from chartsift.apps.search.datasets.definitions import ATTRIBUTE, METADATA, SPLITS, Recipe
+from chartsift.apps.search.datasets.deidentify import Plain, years_between
 from chartsift.apps.search.language.comparing import slug
 
 SEXES = ("female", "male", "other")

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from chartsift.accounts.models import Project
-from chartsift.apps.search.redaction.known import squeezed_forms
-from chartsift.apps.search.redaction.misreadings import shape
+from chartsift.deid.known_identifiers import squeezed_forms
+from chartsift.deid.ocr_confusions import shape
 
 
 class ErasedPhrases:

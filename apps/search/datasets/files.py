@@ -13,7 +13,7 @@ from chartsift.accounts.models import Member
 from chartsift.apps.search.datasets import storing, versions
 from chartsift.apps.search.datasets.exposure import expose_to
 from chartsift.apps.search.datasets.formats import FORMATS, Format, Source
-from chartsift.apps.search.datasets.resuming import resumable
+from chartsift.apps.search.datasets.range_requests import resumable
 from chartsift.apps.search.models import Dataset, DatasetFile
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job, State

@@ -5,8 +5,8 @@ from django import forms
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Kind, Level, Question
-from chartsift.apps.search.datasets import checking, recipes
-from chartsift.apps.search.datasets.recipes import Detail, Recipe
+from chartsift.apps.search.datasets import checking, definitions
+from chartsift.apps.search.datasets.definitions import Detail, Recipe
 from chartsift.apps.search.datasets.serializers import LONGEST_DESCRIPTION
 from chartsift.web.concurrency import EditForm
 
@@ -31,12 +31,12 @@ class DatasetForm(forms.Form):
     )
     query = forms.CharField(required=False, label="Search", help_text="Leave it empty to take everything.")
     accepts_wider_search = forms.BooleanField(required=False, label="Use this search although it now finds more")
-    unit = forms.ChoiceField(label="Rows", choices=recipes.UNITS, widget=forms.RadioSelect({"class": "ticks"}))
+    unit = forms.ChoiceField(label="Rows", choices=definitions.UNITS, widget=forms.RadioSelect({"class": "ticks"}))
     only_answered = forms.BooleanField(required=False, label="Only rows that have every question answered")
     questions = _ticks("Questions", "A patient's row takes only questions about patients.")
     provenance = forms.ChoiceField(
         label="Which values count",
-        choices={name: label for name, (label, _) in recipes.PROVENANCES.items()},
+        choices={name: label for name, (label, _) in definitions.PROVENANCES.items()},
         help_text="A model's value is always marked as one.",
     )
     with_answers = forms.BooleanField(required=False, label="Add each rater's answers")
@@ -98,5 +98,5 @@ def _field_for(detail: Detail) -> str:
 
 def _labelled(question: Question) -> str:
     notes = [] if question.level == Level.DOCUMENT else [f"of the {question.level}"]
-    notes += ["free text"] if question.kind in recipes.FREE_KINDS else []
+    notes += ["free text"] if question.kind in definitions.FREE_KINDS else []
     return f"{question.name} ({', '.join(notes)})" if notes else question.name

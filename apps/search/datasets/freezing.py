@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.search.datasets import sheet, storing, versions
+from chartsift.apps.search.datasets import data_sheet, storing, versions
 from chartsift.apps.search.datasets.formats import parquet
 from chartsift.apps.search.datasets.rows import ROWS_IN_A_BATCH, rows_after
 from chartsift.apps.search.datasets.selection import select
@@ -84,7 +84,7 @@ def _select(job: Job, dataset: Dataset) -> None:
     if not manager or not manager.may(Right.MANAGE):
         raise UserError("Whoever asked for this dataset no longer manages the project.")
     search = Search(manager, dataset.query)
-    dataset.sheet = sheet.begun(dataset, search, select(dataset, search))
+    dataset.sheet = data_sheet.begun(dataset, search, select(dataset, search))
     job.report()  # It may have been withdrawn meanwhile.
     dataset.save(update_fields=["sheet"])
 
@@ -99,7 +99,7 @@ def _finish(job: Job, dataset: Dataset, path: Path, table: Table) -> None:
     with storing.kept(dataset, path, Dataset.State.FREEZING, "parquet") as stored:
         job.report()
         storing.discard(dataset.files.filter(format=DatasetFile.PART))
-        dataset.sheet, dataset.checksum = sheet.finished(dataset, table.columns, table.tally), stored.sha256
+        dataset.sheet, dataset.checksum = data_sheet.finished(dataset, table.columns, table.tally), stored.sha256
         if dataset.sheet["redacted_with"]:
             dataset.state = Dataset.State.PREVIEW
         else:

@@ -20,14 +20,14 @@ from chartsift.apps.annotation.models import Level
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.datasets import files, pseudonyms, storing, versions
 from chartsift.apps.search.datasets.checking import checked
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.exposure import expose_to
 from chartsift.apps.search.datasets.formats import FORMATS, Source
-from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.rows import ROWS_IN_A_BATCH, all_rows
 from chartsift.apps.search.datasets.selection import select
+from chartsift.apps.search.exposure import note_what_it_tells
 from chartsift.apps.search.matching import Search, time_limit
 from chartsift.apps.search.models import Dataset
-from chartsift.apps.search.telling import note_what_it_tells
 from chartsift.errors import UserError
 
 SPREADSHEET_FORMATS = ("xlsx", "csv")

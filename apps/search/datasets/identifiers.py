@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.search.datasets.recipes import IDENTIFYING, NAMING, words_of
+from chartsift.apps.search.datasets.definitions import IDENTIFYING, NAMING, words_of
 from chartsift.apps.search.datasets.rows import Row
-from chartsift.apps.search.redaction.known import Known
+from chartsift.deid.known_identifiers import Known
 
 _LONG_NUMBER = re.compile(r"\S*\d{6}\S*")
 

@@ -10,14 +10,14 @@ from django.views.decorators.http import require_GET, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from chartsift.accounts.access import project_page
+from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import Member
-from chartsift.accounts.retries import posted_once
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.search.datasets import comparing, files, identified, preview, searching, versions
 from chartsift.apps.search.datasets.checking import usual_questions
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.forms import DatasetForm, PhrasesForm, ReleaseForm
-from chartsift.apps.search.datasets.recipes import Recipe
 from chartsift.apps.search.datasets.serializers import SpreadsheetQuerySerializer
 from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.models import Dataset

@@ -9,8 +9,8 @@ from django.db import connection
 from chartsift.apps.annotation.facts import SET_ASIDE
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.documents.models import Document
+from chartsift.apps.search.datasets.definitions import SPLITS
 from chartsift.apps.search.datasets.pseudonyms import LARGEST_KEY, key_in_sql
-from chartsift.apps.search.datasets.recipes import SPLITS
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.models import Dataset, DatasetRow
 from chartsift.errors import UserError

@@ -6,9 +6,9 @@ from rest_framework.reverse import reverse
 
 from chartsift.accounts.roles import Right
 from chartsift.apps.search.datasets import files, preview, versions
+from chartsift.apps.search.datasets.definitions import DETAILS, MOST_COLUMNS, PROVENANCES, UNITS, Recipe
 from chartsift.apps.search.datasets.formats import FORMATS
 from chartsift.apps.search.datasets.identified import SPREADSHEET_FORMATS
-from chartsift.apps.search.datasets.recipes import DETAILS, MOST_COLUMNS, PROVENANCES, UNITS, Recipe
 from chartsift.apps.search.models import Dataset
 from chartsift.web.concurrency import etag_field, etag_of
 

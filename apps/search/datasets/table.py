@@ -14,8 +14,8 @@ from chartsift.apps.annotation.replies import Value
 from chartsift.apps.annotation.review.ratings import rater_names
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.documents.text import Span
+from chartsift.apps.search.datasets.deidentify import Disguised, Plain, Secrets
 from chartsift.apps.search.datasets.details import Column, detail_columns
-from chartsift.apps.search.datasets.disguise import Disguised, Plain, Secrets
 from chartsift.apps.search.datasets.erased_phrases import ErasedPhrases
 from chartsift.apps.search.datasets.pseudonyms import pseudonym
 from chartsift.apps.search.datasets.rows import Row

@@ -13,12 +13,12 @@ import pyarrow as pa
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.annotation.rollups import SUPPORT
-from chartsift.apps.annotation.values.quantities import read_number
+from chartsift.apps.search.datasets.definitions import FREE_KINDS, Recipe, is_called_age, year_in
+from chartsift.apps.search.datasets.deidentify import Plain
 from chartsift.apps.search.datasets.details import Column
-from chartsift.apps.search.datasets.disguise import Plain
-from chartsift.apps.search.datasets.recipes import FREE_KINDS, Recipe, is_called_age, year_in
 from chartsift.apps.search.datasets.rows import FrozenFact
 from chartsift.errors import UserError
+from chartsift.text.quantities import read_number
 
 WITHHELD = "withheld"
 MOST_REMEMBERED = 2000

@@ -13,10 +13,10 @@ from chartsift.accounts.models import Member, Project
 from chartsift.accounts.roles import Right, Role
 from chartsift.apps.search.datasets import storing
 from chartsift.apps.search.datasets.checking import checked
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
+from chartsift.apps.search.exposure import note_what_it_tells
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.models import Dataset, DatasetRow
-from chartsift.apps.search.telling import note_what_it_tells
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import cancel, enqueue

@@ -12,12 +12,12 @@ from django.utils import timezone
 
 from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.documents.reading.records.record import sex_of
 from chartsift.apps.search.language import limits
 from chartsift.apps.search.language.comparing import any_of, like, one_value, slug, within
 from chartsift.apps.search.language.syntax import Range
 from chartsift.apps.search.models.saved import PatientList
 from chartsift.errors import UserError
+from chartsift.parsers.record import sex_of
 from chartsift.web.paging import whole_number
 
 SAMPLE = 200

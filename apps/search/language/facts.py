@@ -11,12 +11,12 @@ from django.utils import timezone
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Option, Question, Status, Term, TermName
-from chartsift.apps.annotation.values.normalise import normalise
 from chartsift.apps.annotation.vocabularies.coding import key_of, terms_by_key
 from chartsift.apps.search.language import limits
 from chartsift.apps.search.language.comparing import any_of, like, nearest, one_value, slug, within
 from chartsift.apps.search.language.syntax import Range
 from chartsift.errors import UserError
+from chartsift.text.field_values import normalise
 
 WITHOUT_VALUE = {
     "not_stated": Q(status=Status.NOT_STATED),

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from chartsift.apps.annotation.values.normalise import normalise
-from chartsift.apps.annotation.values.quantities import read_number
 from chartsift.apps.search.language.syntax import Range
 from chartsift.errors import UserError
+from chartsift.text.field_values import normalise
+from chartsift.text.quantities import read_number
 
 OLDEST = 200
 _MONTH_NAMES = "january february march april may june july august september october november december"

@@ -2,7 +2,6 @@
 
 import re
 
-from chartsift.apps.annotation.values.quantities import is_unit
 from chartsift.apps.search.language.syntax import (
     WORD_MODES,
     And,
@@ -18,6 +17,7 @@ from chartsift.apps.search.language.syntax import (
     all_of,
     leaves,
 )
+from chartsift.text.quantities import is_unit
 
 LONGEST_QUERY = 2000
 MOST_CONDITIONS = 60

@@ -12,7 +12,7 @@ from django.dispatch import receiver
 from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right, Role
 from chartsift.accounts.signals import member_changed
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 
 FROZEN_COLUMNS = ("name", "version", "choices", "sheet", "checksum", "frozen_at")
 

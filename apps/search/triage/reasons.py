@@ -12,12 +12,12 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Kind, Subject, Suggestion
 from chartsift.apps.documents.text import JoinedText, texts_of
-from chartsift.apps.models.learning.findings.judge import Passage
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.triage.doubts import any_phrase
 from chartsift.apps.search.triage.inbox import Tray
 from chartsift.apps.search.words.snippets import Range, Snippet, evidence, hits, snippet_at, snippets
 from chartsift.errors import UserError
+from chartsift.ml.findings.assertion import Passage
 
 MOST_PLACES = 50
 REACH = 200  # characters around a mention, in which the words that deny or doubt it are looked for

@@ -8,15 +8,15 @@ from itertools import accumulate, chain
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from chartsift.apps.annotation.terms.misreadings import outline
-from chartsift.apps.documents.intake.copying import copy_rows, new_ids
+from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.text import texts_of
-from chartsift.apps.models.learning.findings import hyphenation
-from chartsift.apps.models.learning.findings.judge import POSITIVE, Passage
 from chartsift.apps.search.models import Unindexed, Word, Wording
 from chartsift.apps.search.words import sequences, spelling
 from chartsift.jobs.queue import Priority, enqueue
+from chartsift.ml.findings import hyphenation
+from chartsift.ml.findings.assertion import POSITIVE, Passage
+from chartsift.text.ocr_confusions import outline
 
 JOB = "search.index"
 PAGES_IN_A_SLICE = 1000

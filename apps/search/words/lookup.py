@@ -8,11 +8,11 @@ from itertools import chain
 from django.db import connection
 from django.db.models import BooleanField, F, Func, Q, Value
 
-from chartsift.apps.annotation.terms.misreadings import outline
 from chartsift.apps.search.language.syntax import QueryError, Words
 from chartsift.apps.search.models import Word
 from chartsift.apps.search.words import sequences, spelling
 from chartsift.apps.search.words.sequences import Slot
+from chartsift.text.ocr_confusions import outline
 
 LONGEST_PHRASE = 40
 MOST_SPELLINGS = 1000

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import Stemmer
 
-from chartsift.apps.annotation.terms.misreadings import SHORTEST_MISREAD, SHORTEST_SLIPPED, is_credible, outline, slips
-from chartsift.apps.annotation.values.spelling import tidy
+from chartsift.text.ocr_confusions import SHORTEST_MISREAD, SHORTEST_SLIPPED, is_credible, outline, slips
+from chartsift.text.spelling import tidy
 
 LONGEST_WORD = 80
 

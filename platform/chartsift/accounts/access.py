@@ -10,7 +10,7 @@ from rest_framework.generics import GenericAPIView
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
-from chartsift.accounts import retries
+from chartsift.accounts import idempotency
 from chartsift.accounts.authentication import project_slug
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.projects import member_of
@@ -85,9 +85,9 @@ class SignedInView(GenericAPIView[Any]):
     def initial(self, request: Request, *args: Any, **parts: Any) -> None:
         super().initial(request, *args, **parts)
         method = str(request.method).lower()
-        if request.method not in SAFE_METHODS and request.headers.get(retries.HEADER) and hasattr(self, method):
+        if request.method not in SAFE_METHODS and request.headers.get(idempotency.HEADER) and hasattr(self, method):
             write = partial(getattr(self, method), request, *args, **parts)
-            setattr(self, method, lambda *_, **__: retries.once(request, write, keeps_reply=self.keeps_reply))
+            setattr(self, method, lambda *_, **__: idempotency.once(request, write, keeps_reply=self.keeps_reply))
 
     def valid(self, serializer_class: Any = None, **options: Any) -> dict[str, Any]:
         """The request's body, checked by a serializer."""

@@ -8,9 +8,9 @@ from django.views.decorators.http import require_POST
 from chartsift.accounts import administration, audit, invitations, projects, tokens
 from chartsift.accounts.access import administrator_page, open_to_all, project_page, signed_in_page
 from chartsift.accounts.forms import InvitationForm, ProjectForm, RolesForm, SignUpForm, TokenForm
+from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.navigation import places_for
-from chartsift.accounts.retries import posted_once
 from chartsift.accounts.roles import Right
 from chartsift.accounts.signing_in.sessions import admit
 from chartsift.web.concurrency import one_save_at_a_time

@@ -29,7 +29,7 @@ def watch_connections() -> None:
 
 
 def this_machine() -> str:
-    """The id that `pulse` gave it, if a supervisor started this process."""
+    """The id that `heartbeat` gave it, if a supervisor started this process."""
     name = os.environ.get("PGAPPNAME", "")
     return name.removeprefix(MACHINE) if name.startswith(MACHINE) else ""
 

@@ -8,7 +8,7 @@ class WorkflowsConfig(AppConfig):
         from django_q.signals import pre_execute
 
         from chartsift.apps.documents import signals
-        from chartsift.apps.documents.intake.opening import OPENERS
+        from chartsift.apps.documents.intake.import_job import OPENERS
         from chartsift.apps.mailroom import document_dates
         from chartsift.apps.search.patients import dating
         from chartsift.workflows import labelled_imports

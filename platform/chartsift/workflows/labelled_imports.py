@@ -10,12 +10,12 @@ from typing import Any
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
-from chartsift.apps.annotation.checking import Entry, EntryReader, Typed
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
 from chartsift.apps.annotation.questions.definitions import OptionSerializer, checked
 from chartsift.apps.annotation.questions.options import add_options
 from chartsift.apps.annotation.replies import Reply
+from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
 from chartsift.apps.documents.intake import progress
 from chartsift.apps.documents.models import Document, LabelledRow, Problem, Upload
 from chartsift.errors import UserError

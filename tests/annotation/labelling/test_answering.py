@@ -4,9 +4,9 @@ import pytest
 from django.db import DatabaseError, transaction
 
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
-from chartsift.apps.annotation.checking import Entry, EntryReader, Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Fact, Source
+from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
 from chartsift.apps.documents import signals
 from tests.building import (
     add_document,

@@ -2,7 +2,6 @@
 
 import pytest
 
-from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer, Fact
@@ -14,6 +13,7 @@ from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.annotation.review.reliance import reliance
 from chartsift.apps.annotation.review.states import set_state
 from chartsift.apps.annotation.team.batches import batches, create_batch
+from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.apps.annotation.workbench.empty_queue import why_empty
 from chartsift.apps.annotation.workbench.own_work import items_on
 from chartsift.apps.documents import signals

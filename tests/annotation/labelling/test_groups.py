@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from chartsift.apps.annotation.checking import Entry, Typed
 from chartsift.apps.annotation.labelling import assignments
 from chartsift.apps.annotation.models import Answer, Fact, Question
 from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.annotation.review.agreement import agreement
+from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.errors import UserError
 from tests.building import add_document, add_question, answer_next, entries, set_labelling, subject_of
 

@@ -6,10 +6,10 @@ import pytest
 from statsmodels.stats.inter_rater import cohens_kappa, to_table
 
 from chartsift.apps.annotation.blinding import show_facts
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.labelling import assignments
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.review.adjudication import adjudicate, return_to_annotator
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.text import Span
 from tests.building import add_document, add_question, add_suggestion, answer, entries, set_labelling, subject_of
 

@@ -8,10 +8,10 @@ from playwright.sync_api import expect
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Answer, Fact, Vocabulary
 from chartsift.apps.annotation.replies import Value
-from chartsift.apps.annotation.terms.term import Term
 from chartsift.apps.annotation.vocabularies.storing import store_terms
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
+from chartsift.text.vocabulary.term import Term
 from tests.annotation.workbench.bench import (
     cell,
     chosen,

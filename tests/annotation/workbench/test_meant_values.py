@@ -4,8 +4,8 @@ from playwright.sync_api import expect
 
 from chartsift.apps.annotation.models import Assignment, Fact, Vocabulary
 from chartsift.apps.annotation.review.adjudication import comment
-from chartsift.apps.annotation.terms.term import Term
 from chartsift.apps.annotation.vocabularies.storing import store_terms
+from chartsift.text.vocabulary.term import Term
 from tests.annotation.workbench.bench import cell, finished, press, quotes, showing
 from tests.browsing import PLACE_OF_WORDS, add_scan, select_words
 from tests.building import add_document, add_question, answer_next, facts_of

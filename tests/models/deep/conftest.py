@@ -1,6 +1,6 @@
 import pytest
 
-from tests.models.learning.deep.tiny import tiny_encoder
+from tests.ml.neural.tiny import tiny_encoder
 
 
 @pytest.fixture(scope="session")
@@ -18,9 +18,9 @@ def tiny(encoder_folder, monkeypatch):
 @pytest.fixture
 def in_this_process(monkeypatch):
     """Another process would not see the test's transaction, and would load torch again."""
-    from chartsift.apps.models.deep import apart, process
+    from chartsift.apps.models.deep import process, sandbox
 
-    monkeypatch.setattr(apart, "_run", lambda job: process.work(job.pk, job.worker) or 0)
+    monkeypatch.setattr(sandbox, "_run", lambda job: process.work(job.pk, job.worker) or 0)
 
 
 @pytest.fixture

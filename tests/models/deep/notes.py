@@ -3,8 +3,8 @@
 import random
 
 from tests.building import add_document
+from tests.ml.synthetic import FILLER
 from tests.models.clinic import label
-from tests.models.learning.synthetic import FILLER
 
 API = "/api/v1/projects/study/models/order/"
 PAGE = "/p/study/models/order/deep/"

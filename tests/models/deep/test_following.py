@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from chartsift.apps.models.deep import serving
-from chartsift.apps.models.learning.protocol import Candidate, Item, Option, Prediction, Task
+from chartsift.ml.protocol import Candidate, Item, Option, Prediction, Task
 
 TASK = Task("scan", options=(Option("ct", "CT"), Option("mri", "MRI")))
 NOT_STATED = Prediction((), 0.97, (), {"ct": 0.03, "mri": 0.0})

@@ -7,13 +7,13 @@ from django_q.signals import pre_execute
 
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Page, Reading
-from chartsift.apps.models import forgetting, goals, learners
-from chartsift.apps.models.deep import apart, trainings
-from chartsift.apps.models.learning.choices import store
-from chartsift.apps.models.live import students
+from chartsift.apps.models import erasure, goals, learners
+from chartsift.apps.models.deep import sandbox, trainings
 from chartsift.apps.models.models import Forecast, Goal, Training, TrainingFile, Version
+from chartsift.apps.models.online import model_cache
 from chartsift.apps.models.reports import report_on
 from chartsift.jobs import worker
+from chartsift.ml.classification import embedding_cache
 from chartsift.workflows.erasure import caches
 from tests.building import add_document, subject_of
 from tests.models.clinic import add_reports, label, work
@@ -27,7 +27,7 @@ def files_with_the_name():
 
 def erase(document):
     """As an erasure does: models first, and then the text."""
-    removed = forgetting.forget(document.project_id, list(document.subjects.values_list("pk", flat=True)))
+    removed = erasure.forget(document.project_id, list(document.subjects.values_list("pk", flat=True)))
     Page.objects.filter(document=document).update(reading=None)
     Reading.objects.filter(page__document=document).delete()
     return removed
@@ -48,12 +48,12 @@ def test_models_that_only_read_the_text_are_replaced(
     work()
     trainings.start_training(manager, "type", **small)
     with monkeypatch.context() as hurried:
-        hurried.setattr(apart.Turn, "is_over", lambda *_: True)
+        hurried.setattr(sandbox.Turn, "is_over", lambda *_: True)
         worker.perform(worker.claim("drain", ["train"]))
     default_storage.save(f"projects/{project.pk}/models/ab/stray.tar", ContentFile(NAME))
     assert len(files_with_the_name()) >= 3
     assert Goal.objects.get().version.number > older.number
-    [student] = students.classroom_of(project.pk).students
+    [student] = model_cache.classroom_of(project.pk).students
 
     with django_capture_on_commit_callbacks(execute=True):
         assert erase(unlabelled) == 3
@@ -66,7 +66,7 @@ def test_models_that_only_read_the_text_are_replaced(
     assert not files_with_the_name()
 
     work()
-    assert students.classroom_of(project.pk).students[0] is not student
+    assert model_cache.classroom_of(project.pk).students[0] is not student
     assert [one.state for one in Training.objects.order_by("number")] == ["trained", "cancelled", "trained"]
     assert {version.answers for version in report_on(manager, "type").versions[1:]} == {46}
     assert not files_with_the_name()
@@ -76,12 +76,12 @@ def test_each_worker_clears_its_own_memory_and_cache(project, kind, monkeypatch)
     label(kind, add_reports(project, 4))
     gone, kept = (subject_of(document).pk for document in add_reports(project, 2, seed="pool"))
     work()
-    cache = forgetting.cache_of(project.pk)
-    store.Store(cache).put("encoder", {f"{gone}-a": b"1", f"{kept}-a": b"2"})
-    forgetting.forget(project.pk, [gone])
+    cache = erasure.cache_of(project.pk)
+    embedding_cache.Store(cache).put("encoder", {f"{gone}-a": b"1", f"{kept}-a": b"2"})
+    erasure.forget(project.pk, [gone])
     Subject.objects.filter(pk=gone).delete()
 
     monkeypatch.setattr(caches, "_looked_at", 0)
     pre_execute.send(sender="django_q")
-    assert store.cached_items(cache) == [f"{kept}-a"]
-    assert project.pk not in students._classrooms
+    assert embedding_cache.cached_items(cache) == [f"{kept}-a"]
+    assert project.pk not in model_cache._classrooms

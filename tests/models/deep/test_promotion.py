@@ -10,20 +10,20 @@ from chartsift.apps.annotation.models import Answer, Fact, Subject, Suggestion
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.models import goals, versions
 from chartsift.apps.models.deep import offers, trainings
-from chartsift.apps.models.deep.standing import standings
-from chartsift.apps.models.learning import thresholds
-from chartsift.apps.models.learning.protocol import Item
-from chartsift.apps.models.learning.registry import load_learner
+from chartsift.apps.models.deep.status import standings
+from chartsift.apps.models.evaluation import champion_challenger
+from chartsift.apps.models.evaluation.promotion import prune
 from chartsift.apps.models.models import Forecast, Goal, QuestionModel, Training, TrainingFile, Version
 from chartsift.apps.models.reports import report_on
-from chartsift.apps.models.studies import trials
-from chartsift.apps.models.studies.promotion import prune
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
+from chartsift.ml import thresholds
+from chartsift.ml.protocol import Item
+from chartsift.ml.registry import load_learner
 from tests.building import add_document, add_question, subject_of
+from tests.ml.synthetic import FILLER
 from tests.models.clinic import add_reports, label, suggested, suggestion, work
 from tests.models.deep.notes import API, PAGE, add_notes, note, teach
-from tests.models.learning.synthetic import FILLER
 from tests.models.test_loop import change_options
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
@@ -81,7 +81,7 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     goals.set_goal(manager, "order", target=0.65)
     work()
     grant = Goal.objects.get().version
-    assert (grant.training.number, trials.contenders(report_on(manager, "order").topic)) == (1, 3)
+    assert (grant.training.number, champion_challenger.contenders(report_on(manager, "order").topic)) == (1, 3)
     assert set(Suggestion.objects.filter(is_accepted=True).values_list("source", flat=True)) == {grant.source_id}
     [unread] = add_notes(project, 1, "unread")
     versions.update_now(manager, "order")
@@ -154,11 +154,11 @@ def test_a_patient_votes_once_and_all_trials_share_the_risk(project, order):
     judged = list(Subject.objects.filter(level="document").values_list("pk", flat=True))
     others = [pk for pk in judged if pk not in theirs]
     rival, deep = (Version(evaluation={"judged": judged, "wrong": w}) for w in (theirs + others[:4], others[3:]))
-    found = trials.contest(rival, deep)
+    found = champion_challenger.contest(rival, deep)
     assert (found["only_deep"], found["only_rival"], found["p"]) == (4, 1, pytest.approx(6 / 32))
     alone, picked = (thresholds.Goal(0.98, once=True, picked_among=count) for count in (1, 3))
     assert [thresholds.answers_until_test(goal, thresholds.Ledger(), 0) for goal in (alone, picked)] == [149, 203]
-    assert 0.0499 < trials.WAYS * sum(map(trials.risk_of, range(1, 1000))) <= 0.05
+    assert 0.0499 < champion_challenger.WAYS * sum(map(champion_challenger.risk_of, range(1, 1000))) <= 0.05
 
 
 def test_it_starts_by_itself_unless_a_manager_says_no(project, order, manager, tiny, eager, api_as, monkeypatch):

@@ -7,14 +7,14 @@ from django.core.files.storage import default_storage
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from chartsift.apps.models import schedule
-from chartsift.apps.models.deep import apart, trainings
-from chartsift.apps.models.learning.deep.loop import Training as Loop
-from chartsift.apps.models.learning.deep.settings import Watch
-from chartsift.apps.models.learning.deep.vectors import sources
+from chartsift.apps.models.deep import sandbox, trainings
 from chartsift.apps.models.models import Training
 from chartsift.apps.models.pages import deep as page
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
+from chartsift.ml.neural.settings import Watch
+from chartsift.ml.neural.training_loop import Training as Loop
+from chartsift.ml.neural.vectors import sources
 from tests.models.clinic import label, work
 from tests.models.deep.notes import API, PAGE, teach
 
@@ -47,15 +47,15 @@ def test_a_manager_may_load_only_what_the_administrator_allows(order, manager, a
 
 
 def test_without_the_extra_it_waits_for_a_worker_that_has_it(order, manager, tiny, api_as, pages_as, monkeypatch):
-    for module in (apart, page):
+    for module in (sandbox, page):
         monkeypatch.setattr(module, "deep_installed", lambda: False)
     assert "chartsift[deep]" in pages_as(manager).get(PAGE).text
     teach(order, 40, 0)
     work()
     trainings.start_training(manager, "order", **tiny)
     here, there = (f"chartsift worker train {name} 1" for name in ("here", "there"))
-    monkeypatch.setattr(apart, "living_workers", lambda: {here, there})
-    monkeypatch.setattr(apart, "HAND_ON_SECONDS", 0)
+    monkeypatch.setattr(sandbox, "living_workers", lambda: {here, there})
+    monkeypatch.setattr(sandbox, "HAND_ON_SECONDS", 0)
     worker.perform(worker.claim(here, ["train"]))
     assert state(api_as(manager))[0] == "waiting"
     worker.perform(worker.claim(there, ["train"]))
@@ -71,7 +71,7 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
     def exhaust(*_):
         raise MemoryError
 
-    for place, name, failure in ((apart, "_run", lambda job: -signal.SIGKILL), (Loop, "_find_gradients", exhaust)):
+    for place, name, failure in ((sandbox, "_run", lambda job: -signal.SIGKILL), (Loop, "_find_gradients", exhaust)):
         with monkeypatch.context() as short:
             short.setattr(place, name, failure)
             work()
@@ -89,7 +89,7 @@ def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny
     work()
     broken = trainings.start_training(manager, "order", **tiny, epochs=3)
     with monkeypatch.context() as hurried:
-        hurried.setattr(apart.Turn, "is_over", lambda *_: True)
+        hurried.setattr(sandbox.Turn, "is_over", lambda *_: True)
         worker.perform(worker.claim("drain", ["train"]))
     broken.refresh_from_db()
     assert (broken.state, len(broken.progress["epochs"])) == ("waiting", 1)
@@ -104,10 +104,10 @@ def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny
 
 
 def test_a_turn_ends_only_for_more_urgent_work(project, monkeypatch):
-    turn = apart.Turn(schedule.ask(schedule.TRAIN, project.pk, training=1))
+    turn = sandbox.Turn(schedule.ask(schedule.TRAIN, project.pk, training=1))
     schedule.ask(schedule.STUDY, project.pk)
     assert not turn.is_over()
-    monkeypatch.setattr(apart, "TURN_SECONDS", 0)
+    monkeypatch.setattr(sandbox, "TURN_SECONDS", 0)
     assert turn.is_over()
     Job.objects.filter(kind=schedule.STUDY).delete()
     assert not turn.is_over()

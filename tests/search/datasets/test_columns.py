@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from chartsift.accounts.models import AuditEvent
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.models import Exposure
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.text import Span
 from tests.browsing import add_scan
 from tests.building import add_document, add_question, add_suggestion, answer, set_labelling, subject_of

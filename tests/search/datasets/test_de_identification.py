@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from chartsift.accounts.models import AuditEvent
+from chartsift.apps.search.datasets.definitions import year_in
 from chartsift.apps.search.datasets.pseudonyms import pseudonym
-from chartsift.apps.search.datasets.recipes import year_in
 from tests.building import add_document, add_question, answer, set_labelling
 from tests.search.datasets.freezing import add_patient, body
 

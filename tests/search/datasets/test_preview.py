@@ -3,8 +3,8 @@ from unittest.mock import ANY
 import pytest
 from playwright.sync_api import expect
 
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.models import Vocabulary
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.text import Span
 from tests.browsing import serious_faults
 from tests.building import add_document, add_question, answer, set_labelling

@@ -5,10 +5,10 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.models import Exposure, Question, Subject
 from chartsift.apps.annotation.questions.files import use_template
 from chartsift.apps.annotation.review.disputes import dispute
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.documents.text import Span

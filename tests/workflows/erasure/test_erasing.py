@@ -18,16 +18,16 @@ from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.mailroom import proposers
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
+from chartsift.backups import stored
+from chartsift.cli import folder_imports
 from chartsift.errors import ConflictError
 from chartsift.jobs.endings import recover
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, drain, perform
 from chartsift.storage import store_named_by
-from chartsift.workflows import folder_imports
-from chartsift.workflows.backups import stored
-from chartsift.workflows.erasure import caches, ordering, removing, steps
+from chartsift.workflows.erasure import caches, orders, removing, steps
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of
 from chartsift.workflows.models import Erasure
 from tests.building import add_document, add_question
@@ -48,7 +48,7 @@ def patient(send):
 
 @pytest.fixture
 def order(manager, patient):
-    return lambda: ordering.erase(manager, patient.pk, record_number="17")
+    return lambda: orders.erase(manager, patient.pk, record_number="17")
 
 
 def now(erasure):
@@ -143,7 +143,7 @@ def test_a_table_that_is_not_imported_yet_stops_it_until_it_is(manager, order, s
     assert (now(erasure).state, len(current_texts())) == ("stopped", 2)
     assert f"Upload {waiting.pk} " in now(erasure).note
     uploads.map_columns(manager, waiting, {})
-    ordering.try_again(manager, erasure.pk)
+    orders.try_again(manager, erasure.pk)
     drain()
     assert (traces_of("xyzq"), current_texts()) == (set(), ["Well at 17", "New"])
 
@@ -152,7 +152,7 @@ def test_a_fax_that_names_them_must_be_filed_first(manager, project):
     people = faxing.add_patients(project)
     faxing.add_fax(project, faxing.report("ada"), faxing.report("bo"))
     with pytest.raises(ConflictError, match="mail room"):
-        ordering.erase(manager, people["ada"].pk, record_number=people["ada"].record_number)
+        orders.erase(manager, people["ada"].pk, record_number=people["ada"].record_number)
 
 
 def test_a_patient_who_is_merged_after_the_order_is_not_erased_with_it(manager, order, patient):
@@ -230,13 +230,13 @@ def test_it_does_not_drop_what_the_record_system_must_still_be_told(kind, manage
     with pytest.raises(ConflictError, match=f"Delivery {unsent.pk}, a {kind}, .* folder is not there"):
         order()
     Delivery.objects.update(state="waiting")
-    assert ordering.preview(manager, patient.pk).unsent == 1
+    assert orders.preview(manager, patient.pk).unsent == 1
     erasure = slice_of(order())
     assert ("record system" in erasure.note, erasure.removed_at) == (True, None)
     drain()  # It fails again, since the project has no outbound folder.
     assert (now(erasure).state, f"Delivery {unsent.pk}" in now(erasure).note) == ("stopped", True)
     Delivery.objects.update(state="sent")
-    ordering.try_again(manager, erasure.pk)
+    orders.try_again(manager, erasure.pk)
     drain()
     assert (now(erasure).state, traces_of("xyzq")) == ("done", set())
 
@@ -262,7 +262,7 @@ def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
         send("letter.pdf", pdf("A letter about xyzq and nothing else at all"), patient=patient)
         images = list(Page.objects.exclude(image="").values_list("image", flat=True))
         assert (len(images), traces_of("xyzq") >= {"uploads/"}, (tmp_path / "files").exists()) == (1, True, False)
-        ordering.erase(manager, patient.pk, record_number="17")
+        orders.erase(manager, patient.pk, record_number="17")
         drain()
         shared.refresh_from_db()
         assert (traces_of("xyzq|quill"), set(stored.everything_in()) - {"first"}) == (set(), {shared.file.name})

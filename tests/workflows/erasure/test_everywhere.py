@@ -12,29 +12,29 @@ from django.db import connection
 from django.db.models import Q
 
 from chartsift.accounts.models import AuditEvent
-from chartsift.apps.annotation.checking import Typed
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer, Fact, Subject, Term, Vocabulary
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.annotation.review.states import set_state
+from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.intake import downloads, uploads
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
 from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.documents.text import Span
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.models.forgetting import tidy_worker
+from chartsift.apps.models.erasure import tidy_worker
 from chartsift.apps.models.models import Version
-from chartsift.apps.search.browsing.keeping import make_batch, paste_list, save_search
+from chartsift.apps.search.browsing.saved_searches import make_batch, paste_list, save_search
 from chartsift.apps.search.datasets import files
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.triage.marks import follow, mark_seen, sign_off
 from chartsift.apps.search.triage.rules import save_rule
+from chartsift.backups import stored, verifying
 from chartsift.errors import ConflictError
 from chartsift.jobs.worker import drain
-from chartsift.workflows.backups import stored, verifying
 from chartsift.workflows.erasure import rules
 from tests.building import add_question, answer, set_labelling, subject_of
 from tests.documents.making import oru, pdf, table, zipped

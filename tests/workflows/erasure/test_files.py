@@ -17,11 +17,11 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject, Rec
 
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.intake.files import keep
-from chartsift.apps.documents.intake.page_reading import reader
+from chartsift.apps.documents.intake.ocr_jobs import reader
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import move_document
 from chartsift.jobs.worker import drain
-from chartsift.workflows.erasure import ordering
+from chartsift.workflows.erasure import orders
 from chartsift.workflows.interchange.importing import receive_project
 from tests.documents.making import oru, pdf, scan, table, zipped
 from tests.mailroom import faxing
@@ -33,7 +33,7 @@ NUMBER, NAME, OTHER = "77031955", "Zebedee Quillfeather", "52296408"
 @pytest.fixture
 def erase(manager):
     def erase(key=NUMBER):
-        ordering.erase(manager, Patient.objects.get(record_number=key).pk, record_number=key)
+        orders.erase(manager, Patient.objects.get(record_number=key).pk, record_number=key)
         drain()
         assert traces_of(f"quillfeather|xyzq|{NUMBER}|{base64.b64encode(b'xyzqxy').decode()}") == set()
         return {upload.name: upload.file.read() for upload in Upload.objects.exclude(file="")}

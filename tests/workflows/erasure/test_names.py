@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from chartsift.apps.documents.models import Patient, Upload
 from chartsift.jobs.worker import drain
-from chartsift.workflows.erasure import ordering
+from chartsift.workflows.erasure import orders
 from chartsift.workflows.erasure.marks import Marks, spellings_of
 from tests.documents.making import oru, table
 from tests.workflows.erasure.traces import traces_of
@@ -35,7 +35,7 @@ SPELLINGS = [
 def erase(manager, project):
     def erase(name):
         patient, _ = Patient.objects.update_or_create(project=project, record_number=NUMBER, defaults={"name": name})
-        ordering.erase(manager, patient.pk, record_number=NUMBER)
+        orders.erase(manager, patient.pk, record_number=NUMBER)
         drain()
         return {upload.name: upload.file.read().decode() for upload in Upload.objects.exclude(file="")}
 

@@ -10,7 +10,7 @@ from chartsift.apps.mailroom import arrivals, counts, plans
 from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
-from chartsift.workflows.erasure import ordering, removing
+from chartsift.workflows.erasure import orders, removing
 from chartsift.workflows.models import Erasure
 from tests.documents.making import current_texts, table
 from tests.mailroom import faxing
@@ -23,7 +23,7 @@ CY = ("19", "Cy Cedar", "someday", "Uncle", "Never imported")
 
 
 def order(manager, number):
-    return ordering.erase(manager, Patient.objects.get(record_number=number).pk, record_number=number)
+    return orders.erase(manager, Patient.objects.get(record_number=number).pk, record_number=number)
 
 
 def test_a_table_keeps_the_rows_that_failed_and_the_columns_that_were_ignored(manager, send):
@@ -53,7 +53,7 @@ def test_two_erasures_of_one_table_bring_neither_back(manager, send, monkeypatch
     order(manager, "17")
     drain()
     assert (now(stopped).state, traces_of("xyzq")) == ("stopped", set())
-    ordering.try_again(manager, stopped.pk)
+    orders.try_again(manager, stopped.pk)
     drain()
     assert Upload.objects.get(name="all (rest).csv").file.read().decode().splitlines() == table(HEADER, CY).splitlines()
 

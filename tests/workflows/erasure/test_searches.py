@@ -6,10 +6,10 @@ import pytest
 from django.db import connection
 
 from chartsift.apps.search.datasets import versions
-from chartsift.apps.search.datasets.recipes import Recipe
+from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.models import Dataset, SavedSearch, TriageRule
 from chartsift.jobs.worker import drain
-from chartsift.workflows.erasure import ordering
+from chartsift.workflows.erasure import orders
 from tests.building import add_document
 from tests.search.datasets.conftest import freeze as freeze
 from tests.search.datasets.freezing import API, add_patient
@@ -35,7 +35,7 @@ def erase(project, manager):
 
     def erase():
         drain()
-        ordering.erase(manager, patient.pk, record_number=NUMBER)
+        orders.erase(manager, patient.pk, record_number=NUMBER)
         drain()
 
     return erase

@@ -26,15 +26,15 @@ from openpyxl.workbook.defined_name import DefinedName
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patients import move_document
-from chartsift.apps.documents.reading.records.rows import Row, Source
-from chartsift.apps.documents.reading.records.tables import open_table
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
-from chartsift.workflows.erasure import ordering
-from chartsift.workflows.erasure.belongings import Belongings
-from chartsift.workflows.erasure.cutting.cut import Cut
-from chartsift.workflows.erasure.cutting.files import cut_file
+from chartsift.parsers.rows import Row, Source
+from chartsift.parsers.tables.reader import open_table
+from chartsift.workflows.erasure import orders
 from chartsift.workflows.erasure.owners import Owners
+from chartsift.workflows.erasure.rewriters.cut import Cut
+from chartsift.workflows.erasure.rewriters.files import cut_file
+from chartsift.workflows.erasure.scope import ErasureScope
 from tests.documents.making import current_texts, table, zipped
 from tests.workflows.erasure.test_everywhere import workbook
 from tests.workflows.erasure.traces import traces_of, unpacked
@@ -51,7 +51,7 @@ def erase(manager, project):
     patient = Patient.objects.create(project=project, record_number=NUMBER, name=NAME)
 
     def erase(upload):
-        ordering.erase(manager, patient.pk, record_number=NUMBER)
+        orders.erase(manager, patient.pk, record_number=NUMBER)
         drain()
         assert traces_of(MARKERS) == set()
         return Upload.objects.get(pk=upload.pk).file.read()
@@ -64,7 +64,7 @@ def cut(manager, project, tmp_path):
     """What is left of a file, without importing it."""
     patient = Patient.objects.create(project=project, record_number=NUMBER, name=NAME)
     Patient.objects.create(project=project, record_number=OTHER, name="Dunlin Birch")
-    owners = Owners(Belongings(manager, [patient.pk]))
+    owners = Owners(ErasureScope(manager, [patient.pk]))
 
     def cut(name, content):
         (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)

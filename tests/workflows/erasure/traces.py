@@ -15,7 +15,7 @@ from django.contrib.sessions.models import Session
 from django.core.files.storage import default_storage
 from django.db import connection
 
-from chartsift.workflows.backups import stored, tables
+from chartsift.backups import stored, tables
 
 
 def unpacked(content):

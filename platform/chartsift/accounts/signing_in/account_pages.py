@@ -10,8 +10,8 @@ from django.urls import reverse
 
 from chartsift.accounts import audit
 from chartsift.accounts.access import signed_in_page
+from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import User
-from chartsift.accounts.retries import posted_once
 from chartsift.accounts.signing_in import sessions, single_sign_on, totp
 from chartsift.accounts.signing_in.forms import FirstCodeForm, NewPasswordForm, ProofForm
 from chartsift.web.forms import errors_on, posted

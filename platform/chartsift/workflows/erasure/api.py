@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
-from chartsift.workflows.erasure import ordering, returns
+from chartsift.workflows.erasure import orders, returns
 from chartsift.workflows.models import Erasure
 
 
@@ -26,7 +26,7 @@ class LostSheetsSerializer(serializers.Serializer[Any]):
     )
 
 
-class ErasurePreviewSerializer(serializers.Serializer[ordering.Preview]):
+class ErasurePreviewSerializer(serializers.Serializer[orders.Preview]):
     patient = _Id()
     merged = serializers.ListField(child=_Id(), help_text="Patients who were merged into this one, and go too.")
     documents = serializers.IntegerField()
@@ -81,12 +81,12 @@ class PatientErasure(ErasureView):
     @extend_schema(responses=ErasurePreviewSerializer)
     def get(self, request: Request, patient_id: int) -> Response:
         """What erasing this patient would remove."""
-        return Response(ErasurePreviewSerializer(ordering.preview(self.member, patient_id)).data)
+        return Response(ErasurePreviewSerializer(orders.preview(self.member, patient_id)).data)
 
     @extend_schema(request=ErasureOrderSerializer, responses={202: ErasureSerializer})
     def post(self, request: Request, patient_id: int) -> Response:
         """Erase the patient for good. Poll the erasure until its state is `done` or `stopped`."""
-        erasure = ordering.erase(self.member, patient_id, **self.valid(ErasureOrderSerializer))
+        erasure = orders.erase(self.member, patient_id, **self.valid(ErasureOrderSerializer))
         return Response(self.get_serializer(erasure).data, 202)
 
 
@@ -94,17 +94,17 @@ class Erasures(ErasureView, generics.ListAPIView[Erasure]):
     """The project's erasures."""
 
     def get_queryset(self) -> QuerySet[Erasure]:
-        return ordering.erasures(self.member)
+        return orders.erasures(self.member)
 
 
 class OneErasure(ErasureView):
     def get(self, request: Request, erasure_id: int) -> Response:
         """An erasure's state and outcome."""
-        return Response(self.get_serializer(get_object_or_404(ordering.erasures(self.member), pk=erasure_id)).data)
+        return Response(self.get_serializer(get_object_or_404(orders.erasures(self.member), pk=erasure_id)).data)
 
 
 class RetryErasure(ErasureView):
     @extend_schema(request=None)
     def post(self, request: Request, erasure_id: int) -> Response:
         """Let one that has stopped go on."""
-        return Response(self.get_serializer(ordering.try_again(self.member, erasure_id)).data)
+        return Response(self.get_serializer(orders.try_again(self.member, erasure_id)).data)

@@ -10,8 +10,8 @@ from typing import Any
 
 from django.conf import settings
 
-from chartsift.apps.documents.intake.page_reading import reader
-from chartsift.apps.models.forgetting import tidy_worker
+from chartsift.apps.documents.intake.ocr_jobs import reader
+from chartsift.apps.models.erasure import tidy_worker
 from chartsift.launcher.scratch import sweep_scratch
 from chartsift.workflows.models import Erasure
 

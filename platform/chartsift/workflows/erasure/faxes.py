@@ -10,8 +10,8 @@ from django.db.models import F, Q
 from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.models import Aside, Fax, Sheet
-from chartsift.workflows.erasure.belongings import Belongings, ids_of
-from chartsift.workflows.erasure.rests import Rests
+from chartsift.workflows.erasure.rewritten_files import Rests
+from chartsift.workflows.erasure.scope import ErasureScope, ids_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Parted:
         return [sheet.number for sheet in self.going if sheet.aside]
 
 
-def parted(theirs: Belongings) -> Iterator[Parted]:
+def parted(theirs: ErasureScope) -> Iterator[Parted]:
     """Each fax that has a page in a document that goes."""
     ids = theirs.document_ids
     hit = ids_of(Sheet.objects.filter(arrived__document__in=ids), "fax")
@@ -37,7 +37,7 @@ def parted(theirs: Belongings) -> Iterator[Parted]:
         yield Parted(fax, [s for s in sheets if s in staying], [s for s in sheets if s not in staying])
 
 
-def _staying(theirs: Belongings, sheets: Sequence[Sheet]) -> list[Sheet]:
+def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
     """A page that was set aside and names nobody is taken for the patient's of the page before."""
     staying, is_shared, follows_another = [], False, False
     for sheet in sheets:
@@ -58,7 +58,7 @@ def _staying(theirs: Belongings, sheets: Sequence[Sheet]) -> list[Sheet]:
     return staying if is_shared else []
 
 
-def pages_that_stay(theirs: Belongings) -> dict[str, list[int]]:
+def pages_that_stay(theirs: ErasureScope) -> dict[str, list[int]]:
     """Their numbers, by the stored file that they came in, where that goes."""
     numbers = defaultdict(set)
     for page in (sheet.arrived for one in parted(theirs) for sheet in one.staying):
@@ -67,7 +67,7 @@ def pages_that_stay(theirs: Belongings) -> dict[str, list[int]]:
     return {name: sorted(theirs) for name, theirs in numbers.items()}
 
 
-def keep_others_pages(theirs: Belongings, rests: Rests) -> None:
+def keep_others_pages(theirs: ErasureScope, rests: Rests) -> None:
     """Call it before anything asks which pages are theirs."""
     for one in list(parted(theirs)):
         if one.staying:
@@ -77,7 +77,7 @@ def keep_others_pages(theirs: Belongings, rests: Rests) -> None:
     naming.exclude(page__document__in=theirs.document_ids).update(names=None, reason="")
 
 
-def _move_out(theirs: Belongings, one: Parted, rests: Rests) -> None:
+def _move_out(theirs: ErasureScope, one: Parted, rests: Rests) -> None:
     by_document = defaultdict(list)
     for sheet in one.staying:
         if sheet.arrived.document_id in theirs.document_ids:

@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from django.db.models import Q
 
-from chartsift.apps.search.redaction.words import PARTICLES
+from chartsift.deid.words import PARTICLES
 from chartsift.workflows.erasure.letters import ACCENTS, pattern_of, plain, plain_forms, steady_parts
 
 ERASED = "erased"

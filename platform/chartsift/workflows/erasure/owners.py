@@ -15,12 +15,12 @@ from chartsift.apps.documents.intake import arrivals
 from chartsift.apps.documents.intake.filing import key_of
 from chartsift.apps.documents.intake.uploads import clean_name
 from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier, Upload
-from chartsift.apps.documents.reading.records.characters import clean
-from chartsift.apps.documents.reading.records.record import Patient as StatedPatient
-from chartsift.apps.documents.reading.records.record import Record
-from chartsift.workflows.erasure.belongings import Belongings
+from chartsift.parsers.decoding import clean
+from chartsift.parsers.record import Patient as StatedPatient
+from chartsift.parsers.record import Record
 from chartsift.workflows.erasure.letters import plain_forms
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of, words_of
+from chartsift.workflows.erasure.scope import ErasureScope
 
 SHORTEST_LONE_NUMBER = 5  # A shorter one that stands in no column of record numbers may be anything.
 LONGEST_NAME = 100
@@ -55,7 +55,7 @@ def _forms(name: str) -> set[frozenset[str]]:
 
 @dataclass(frozen=True)
 class Owners:
-    theirs: Belongings
+    theirs: ErasureScope
 
     def of_person(self, key: str, name: str) -> Whose:
         """By a stated record number and name. A part that gives their name with a wrong number is theirs."""

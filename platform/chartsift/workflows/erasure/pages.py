@@ -7,7 +7,7 @@ from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.web.forms import errors_on, posted
-from chartsift.workflows.erasure import ordering, returns
+from chartsift.workflows.erasure import orders, returns
 from chartsift.workflows.models import Erasure
 
 NEWEST = 200
@@ -24,20 +24,20 @@ def erase_page(request: HttpRequest, member: Member, patient_id: int) -> HttpRes
     form = Confirmation(posted(request))
     if form.is_valid():
         with errors_on(form):
-            ordering.erase(member, patient_id, **form.cleaned_data)
+            orders.erase(member, patient_id, **form.cleaned_data)
             return redirect("erasures", member.project.slug)
-    return render(request, "workflows/erase.html", {"form": form, "preview": ordering.preview(member, patient_id)})
+    return render(request, "workflows/erase.html", {"form": form, "preview": orders.preview(member, patient_id)})
 
 
 @project_page(Right.MANAGE)
 def erasures_page(request: HttpRequest, member: Member) -> HttpResponse:
-    erasures = list(ordering.erasures(member)[:NEWEST])
+    erasures = list(orders.erasures(member)[:NEWEST])
     back = returns.on_file_again(member.project, erasures)
     rows = [
         {
             "erasure": erasure,
             "back": back[erasure.pk],
-            "counts": [(n, what) for key, what in ordering.COUNTS.items() if (n := erasure.counts.get(key))],
+            "counts": [(n, what) for key, what in orders.COUNTS.items() if (n := erasure.counts.get(key))],
         }
         for erasure in erasures
     ]
@@ -48,5 +48,5 @@ def erasures_page(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.MANAGE)
 @require_POST
 def try_again(request: HttpRequest, member: Member, erasure_id: int) -> HttpResponse:
-    ordering.try_again(member, erasure_id)
+    orders.try_again(member, erasure_id)
     return redirect("erasures", member.project.slug)

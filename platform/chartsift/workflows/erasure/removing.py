@@ -22,15 +22,15 @@ from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
 from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.schedule import ask_to_send
-from chartsift.apps.models.forgetting import forget
+from chartsift.apps.models.erasure import forget
 from chartsift.apps.models.models import TrainingFile, Version
 from chartsift.apps.search.datasets.versions import erase_from_datasets
 from chartsift.apps.search.models import Dataset, DatasetFile
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
-from chartsift.workflows.erasure import cleaning, faxes, rests, returns, uploads
-from chartsift.workflows.erasure.belongings import Belongings, family_of, ids_of
+from chartsift.workflows.erasure import cleaning, faxes, returns, rewritten_files, uploads
 from chartsift.workflows.erasure.rules import FOLLOWS, rules_for
+from chartsift.workflows.erasure.scope import ErasureScope, family_of, ids_of
 from chartsift.workflows.models import Erasure
 
 HOLD_BACK = timedelta(seconds=10)
@@ -38,13 +38,13 @@ UNSORTED = "A fax that names this patient waits in the mail room. File it first,
 
 
 @transaction.atomic
-def remove(erasure: Erasure, member: Member, made: rests.Rests, made_for: list[Any]) -> str:
+def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_for: list[Any]) -> str:
     """Returns what it must wait for, and then has removed nothing."""
     project_id = erasure.project_id
     take_turn(project_id)  # Nothing is filed, moved or merged from here on.
     if family_of(erasure.patient_ids[0]) != erasure.patient_ids or not _is_unmerged(erasure.patient_ids[0]):
         raise UserError("The patient has been merged or parted since. Nothing was erased. Ask for it again.")
-    theirs = Belongings(member, erasure.patient_ids)
+    theirs = ErasureScope(member, erasure.patient_ids)
     if cause := obstacle(theirs):
         raise UserError(cause)
     if theirs.unsent_corrections().exists():
@@ -78,8 +78,8 @@ def remove(erasure: Erasure, member: Member, made: rests.Rests, made_for: list[A
         if Delivery.objects.filter(document__in=theirs.document_ids, sent_at=None).exclude(stage=None).exists():
             ask_to_send(project_id)  # That job also clears away what was staged in the outbound folder.
         counts.update(_remove_records(theirs))
-        counts.update(uploads.clear(upload_ids, everything, titles, rests.put_in_place(holders, made, sure)))
-        counts.update(rests.counts_of(made))
+        counts.update(uploads.clear(upload_ids, everything, titles, rewritten_files.put_in_place(holders, made, sure)))
+        counts.update(rewritten_files.counts_of(made))
         counts["edited"] = cleaning.clean_typed_text(project_id, sure, likely)
         settings.refresh_from_db()
     cleaning.drop_replies(project_id)
@@ -92,7 +92,7 @@ def remove(erasure: Erasure, member: Member, made: rests.Rests, made_for: list[A
     return ""
 
 
-def obstacle(theirs: Belongings) -> str:
+def obstacle(theirs: ErasureScope) -> str:
     """What a person must do first."""
     if theirs.unsorted_faxes().exists():
         return UNSORTED
@@ -106,7 +106,7 @@ def obstacle(theirs: Belongings) -> str:
     return ""
 
 
-def basis_of_rests(theirs: Belongings) -> list[Any]:
+def basis_of_rests(theirs: ErasureScope) -> list[Any]:
     """If a document is moved or a fax refiled, what was made of the shared files is out of date."""
     return [sorted(theirs.document_ids), faxes.pages_that_stay(theirs)]
 
@@ -115,7 +115,7 @@ def _is_unmerged(patient_id: int) -> bool:
     return Patient.objects.filter(pk=patient_id, merged_into=None).exists()
 
 
-def _take_jobs(theirs: Belongings) -> bool:
+def _take_jobs(theirs: ErasureScope) -> bool:
     """Drops the jobs about their documents, unless one is running. That one may finish, and no other may start."""
     jobs = Job.objects.filter(project=theirs.member.project_id, payload__document__in=list(theirs.document_ids))
     idle = ids_of(jobs.filter(worker="").select_for_update(skip_locked=True))
@@ -126,7 +126,7 @@ def _take_jobs(theirs: Belongings) -> bool:
     return True
 
 
-def _files_at_stake(theirs: Belongings, upload_ids: set[int]) -> list[str]:
+def _files_at_stake(theirs: ErasureScope, upload_ids: set[int]) -> list[str]:
     """With every model and dataset, since their own deletions after the commit would not survive a kill."""
     project_id = theirs.member.project_id
     naming: list[tuple[Any, str]] = [
@@ -147,7 +147,7 @@ def _rests_in_hand(project_id: int) -> list[str]:
     return [rest["stored"] for made in noted if made for rest in made.values() if rest]
 
 
-def _remove_records(theirs: Belongings) -> Counter[str]:
+def _remove_records(theirs: ErasureScope) -> Counter[str]:
     going: dict[type[Model], set[int]] = {
         Subject: theirs.subject_ids,
         Page: theirs.page_ids,

@@ -15,15 +15,15 @@ from chartsift.accounts.roles import Role
 from chartsift.apps.documents.intake.backfill import backfill
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.search.words import indexing
+from chartsift.backups import stored
 from chartsift.jobs.endings import bookkeeping
 from chartsift.jobs.kinds import Continue
 from chartsift.jobs.models import Job, Priority
 from chartsift.jobs.queue import enqueue
-from chartsift.workflows.backups import stored
 from chartsift.workflows.erasure import removing
-from chartsift.workflows.erasure.belongings import Belongings
-from chartsift.workflows.erasure.rests import Cutter, Rests, unaccounted
+from chartsift.workflows.erasure.rewritten_files import Cutter, Rests, unaccounted
 from chartsift.workflows.erasure.rules import Kept, rules_for
+from chartsift.workflows.erasure.scope import ErasureScope
 from chartsift.workflows.models import Erasure
 
 ERASE, FORGET_WORDS, SWEEP = "erasure.erase", "erasure.words", "erasure.sweep"
@@ -87,7 +87,7 @@ def _wait_for(erasure: Erasure, awaited: str) -> None:
 
 def _make_rests(job: Job, erasure: Erasure, member: Member) -> Rests:
     """Made beforehand, since nothing is filed while the rows go. Another erasure may delete them meanwhile."""
-    cutter = Cutter(theirs := Belongings(member, erasure.patient_ids))
+    cutter = Cutter(theirs := ErasureScope(member, erasure.patient_ids))
     noted, basis = job.payload.get("rests", {}), removing.basis_of_rests(theirs)
     if job.payload.get("rests_without") != basis:
         for rest in filter(None, noted.values()):
@@ -114,7 +114,7 @@ def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
     uploads = Upload.objects.filter(earlier, project=erasure.project_id)
     if uploads.active().filter(is_opened=False).exists():
         return "the imports that were under way"
-    cutter = Cutter(theirs := Belongings(member, erasure.patient_ids))
+    cutter = Cutter(theirs := ErasureScope(member, erasure.patient_ids))
     left = unaccounted(uploads).exclude(pk__in=theirs.upload_ids())
     left = left.filter(pk__gt=job.payload.get("searched", 0)).order_by("pk")
     job.report(total=job.done + left.count())

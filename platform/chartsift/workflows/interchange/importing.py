@@ -13,20 +13,20 @@ from django.db import transaction
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
-from chartsift.apps.annotation.checking import Entry, EntryReader, Typed
 from chartsift.apps.annotation.form import Form, form_of, load_form
 from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
 from chartsift.apps.annotation.questions.definitions import MOST_OPTIONS, OptionSerializer, checked
 from chartsift.apps.annotation.questions.editing import editing, write_questions
 from chartsift.apps.annotation.questions.option_trees import write_options
+from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
 from chartsift.apps.documents.intake import arrivals, filing, progress
-from chartsift.apps.documents.intake.opening import pour
+from chartsift.apps.documents.intake.import_job import import_items
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Problem, Upload
-from chartsift.apps.documents.reading.records.record import Record
 from chartsift.apps.documents.text import JoinedText, texts_of
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
+from chartsift.parsers.record import Record
 from chartsift.workflows.interchange.marks import Mark, Task
 from chartsift.workflows.interchange.reading import read_tasks
 
@@ -61,7 +61,7 @@ def open_project(job: Job, upload: Upload, path: Path) -> None:
     if not job.done:
         _add_questions(member, used)
     regions = [label for label, use in used.items() if use.is_region and use.kinds == {Kind.TEXT}]
-    pour(job, upload, read_tasks(path, upload.name), lambda task: task, partial(_file, regions))
+    import_items(job, upload, read_tasks(path, upload.name), lambda task: task, partial(_file, regions))
 
 
 def _short(name: str) -> str:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from chartsift.apps.documents.reading.records import archives
-from chartsift.apps.documents.reading.records.characters import decode
-from chartsift.apps.documents.reading.records.kinds import kind_of
-from chartsift.apps.documents.reading.records.objects import is_json, read_objects
-from chartsift.apps.documents.reading.records.rows import BadRow, Source
 from chartsift.errors import UserError
+from chartsift.parsers import archives
+from chartsift.parsers.decoding import decode
+from chartsift.parsers.file_types import kind_of
+from chartsift.parsers.json_objects import is_json, read_objects
+from chartsift.parsers.rows import BadRow, Source
 from chartsift.workflows.interchange import brat, doccano, label_studio
 from chartsift.workflows.interchange.marks import Task
 

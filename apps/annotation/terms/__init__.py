@@ -1,1 +1,0 @@
-"""Vocabularies as files, and finding their terms in a text."""

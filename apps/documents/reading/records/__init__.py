@@ -1,1 +1,0 @@
-"""Files that already hold text: documents, tables and messages."""

@@ -1,0 +1,40 @@
+"""The slow look through a fax that has been read: what its pages are like, and whether it has come before."""
+
+from functools import partial
+
+from django.core.files.storage import default_storage
+from django.db import transaction
+
+from chartsift.apps.documents.intake.bulk_writes import update_rows
+from chartsift.apps.mailroom import schedule
+from chartsift.apps.mailroom.matching import match_pages, texts_of
+from chartsift.apps.mailroom.models import Fax, Sheet
+from chartsift.jobs.models import Job
+from chartsift.linkage import boundary_features, duplicate_pages
+
+
+def study(job: Job, fax: Fax) -> None:
+    theirs = fax.sheets.order_by("number")
+    rows = theirs.values_list("page__reading__text", "page__reading__words", "page__image").iterator(100)
+    ids = list(theirs.values_list("pk", flat=True))
+    pages = (
+        boundary_features.Sheet(text or "", words or (), partial(stored_image, name) if name else None)
+        for text, words, name in rows
+    )
+    sheets = [Sheet(pk=pk, cues=found) for pk, found in zip(ids, boundary_features.bundle_cues(pages), strict=True)]
+    texts = texts_of(fax)
+    fax.signature = duplicate_pages.lookup_keys(texts)
+    with transaction.atomic():
+        job.report()
+        Fax.objects.filter(pk=fax.pk).update(signature=fax.signature)
+        update_rows(Sheet, ("cues",), sheets)
+    # After the commit, so that of two copies that are studied at once, at least one sees the other.
+    matched = match_pages(fax)
+    for other in Fax.objects.filter(pk__in=matched).exclude(state=Fax.State.FILED):
+        match_pages(other)
+    schedule.ask(schedule.SORT, fax)
+
+
+def stored_image(name: str) -> bytes:
+    with default_storage.open(name) as file:
+        return bytes(file.read())

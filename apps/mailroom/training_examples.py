@@ -1,0 +1,49 @@
+"""The filed documents that proposals learn from. Nothing more is stored, so a correction made anywhere teaches."""
+
+from collections.abc import Collection
+
+from django.db.models import QuerySet, Window
+from django.db.models.functions import Left, RowNumber, TruncDate
+
+from chartsift.apps.documents.models import Document
+from chartsift.apps.mailroom.models import Fax, Sheet
+from chartsift.linkage.labels import MAX_CHARACTERS
+from chartsift.linkage.rotation import Turns
+from chartsift.linkage.training_examples import MOST_LESSONS, Lesson
+
+MOST_OF_A_PATIENT, MOST_PAGES = 20, 2000
+
+
+def latest(fax: Fax) -> list[Lesson]:
+    """Of the other faxes in its project."""
+    return _lessons(_first_pages(fax).filter(fax__in=_latest_faxes(fax)))
+
+
+def turns(fax: Fax) -> Turns:
+    filed = Sheet.objects.filter(fax__in=_latest_faxes(fax), aside="", cues__isnull=False).order_by("-pk")
+    rows = filed.values_list("cues", "fax", "turned")[:MOST_PAGES] if filed.exclude(turned=0).exists() else ()
+    return Turns((cues or {}, fax_id, quarters) for cues, fax_id, quarters in rows)
+
+
+def of_patients(fax: Fax, patient_ids: Collection[int]) -> list[Lesson]:
+    """However long ago they were filed."""
+    theirs = _first_pages(fax).filter(page__document__patient__in=list(patient_ids))
+    newest = theirs.annotate(place=Window(RowNumber(), partition_by="page__document__patient", order_by="-pk"))
+    return _lessons(Sheet.objects.filter(pk__in=newest.filter(place__lte=MOST_OF_A_PATIENT).values("pk")))
+
+
+def _latest_faxes(fax: Fax) -> QuerySet[Fax]:
+    return Fax.objects.filter(project=fax.project_id, state=Fax.State.FILED).order_by("-received_at", "-pk")[
+        :MOST_LESSONS
+    ]
+
+
+def _first_pages(fax: Fax) -> QuerySet[Sheet]:
+    filed = Sheet.objects.filter(aside="", page__document__mail=Document.Mail.FILED).exclude(fax=fax)
+    return filed.filter(page__number=1, page__reading__isnull=False)
+
+
+def _lessons(sheets: QuerySet[Sheet]) -> list[Lesson]:
+    text, received = Left("page__reading__text", MAX_CHARACTERS), TruncDate("fax__received_at")
+    rows = sheets.values_list(text, received, "page__document__clinical_date", "page__document__patient", "fax")
+    return [Lesson(*row) for row in rows.order_by("-pk")[:MOST_LESSONS]]

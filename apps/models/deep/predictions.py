@@ -1,0 +1,57 @@
+"""A network's stored predictions: looking them up, and asking for those that are missing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from chartsift.apps.models import schedule
+from chartsift.apps.models.items import subject_id_of
+from chartsift.apps.models.models import Forecast, Training
+from chartsift.jobs.models import Job
+from chartsift.ml.protocol import Candidate, Item, Prediction
+
+GATHER_SECONDS = 2
+RETRY_SECONDS = 3600
+
+
+def recall(training: Training, items: Sequence[Item]) -> list[Prediction | None]:
+    """None for an item that the network has not read as it now stands. Its forecast is then asked for."""
+    ids = {item.id for item in items}
+    rows = Forecast.objects.filter(training=training, subject__in=[subject_id_of(one) for one in ids])
+    stored = dict(rows.values_list("item", "prediction"))
+    if outdated := stored.keys() - ids:
+        rows.filter(item__in=outdated).delete()
+    if ids - stored.keys():
+        ask_for_forecasts(training, delay=GATHER_SECONDS)
+    return [_prediction(stored[item.id]) if item.id in stored else None for item in items]
+
+
+def ask_for_forecasts(training: Training, *, delay: float = 0) -> None:
+    rows = Training.objects.values_list("model__question__project", "forecast_error")
+    project_id, error = rows.get(pk=training.pk)
+    schedule.ask(schedule.FORECAST, project_id, delay=RETRY_SECONDS if error else delay, training=training.pk)
+
+
+def note_failure(job: Job) -> None:
+    Training.objects.filter(pk=job.payload["training"]).update(forecast_error=job.error)
+
+
+def as_stored(prediction: Prediction) -> dict[str, Any]:
+    def candidates(some: Sequence[Candidate]) -> list[Any]:
+        return [(c.value, float(c.confidence), [(int(a), int(b)) for a, b in c.evidence], c.uncertain) for c in some]
+
+    return {
+        "chosen": candidates(prediction.chosen),
+        "confidence": float(prediction.confidence),
+        "runners_up": candidates(prediction.runners_up),
+        "probabilities": {key: float(f"{chance:.6g}") for key, chance in prediction.probabilities.items()},
+    }
+
+
+def _prediction(stored: Mapping[str, Any]) -> Prediction:
+    chosen, runners_up = (
+        tuple(
+            Candidate(value, chance, tuple(map(tuple, spans)), hedged) for value, chance, spans, hedged in stored[part]
+        )
+        for part in ("chosen", "runners_up")
+    )
+    return Prediction(chosen, stored["confidence"], runners_up, stored["probabilities"])

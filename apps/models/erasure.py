@@ -1,0 +1,124 @@
+"""Before subjects are erased: removes whatever models may hold of their words, here and on every worker."""
+
+import os
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from django.conf import settings
+from django.core.files.storage import default_storage
+from django.db import transaction
+from django.db.models import F, Sum
+
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.models import goals, schedule
+from chartsift.apps.models.deep import trainings
+from chartsift.apps.models.items import subject_id_of
+from chartsift.apps.models.models import (
+    Forecast,
+    Goal,
+    LearningSettings,
+    Posted,
+    QuestionModel,
+    Suspect,
+    Training,
+    TrainingFile,
+    Version,
+)
+from chartsift.apps.models.versions import remove_versions
+from chartsift.jobs import queue
+from chartsift.jobs.models import Job
+from chartsift.ml.classification import embedding_cache
+
+MODEL_FOLDER = "models"
+ERASED = (
+    "A patient was erased, and with them the version that accepted. What it had accepted went back to people, "
+    "and the version that replaces it takes the same test."
+)
+
+_tidied: dict[int, int] = {}
+"""By project, the count of erasures that this process has caught up with."""
+
+
+def cache_of(project_id: int) -> Path:
+    return Path(settings.DATA.cache) / "models" / str(project_id)
+
+
+def erasures_in(project_id: int) -> int:
+    """A number that grows with each erasure."""
+    return QuestionModel.objects.filter(question__project=project_id).aggregate(all=Sum("erasures"))["all"] or 0
+
+
+@transaction.atomic
+def forget(project_id: int, subject_ids: Collection[int]) -> int:
+    """Call it in the transaction that deletes these subjects. Returns how many versions went.
+
+    Learners also read unlabelled text, so every version saved since the first of the subjects arrived goes.
+    """
+    if not subject_ids:
+        return 0
+    rows = QuestionModel.objects.filter(question__project=project_id).order_by("pk")
+    models = list(rows.select_for_update(no_key=True, of=["self"]).values_list("pk", flat=True))
+    QuestionModel.objects.filter(pk__in=models).update(erasures=F("erasures") + 1, suspects_among=0)
+    tainted = Version.objects.filter(model__in=models).exclude(file="").exclude(last_subject_id__lt=min(subject_ids))
+    count, runs = tainted.count(), Training.objects.filter(model__in=models).select_related("job").defer("lessons")
+    lost = runs.filter(versions__in=tainted).distinct().order_by("number")
+    wanted = [run for run in lost if trainings.is_in_use(run) or not (run.trials or run.is_withdrawn)]
+    wanted += [run for run in runs if run.is_active]
+
+    # First, since a deep model's process writes nothing once its job is cancelled.
+    queue.cancel(Job.objects.filter(project=project_id, kind__in=[schedule.TRAIN, schedule.FORECAST]))
+    for goal in Goal.objects.filter(version__in=tainted):
+        goals.revoke_and_test_again(goal, project_id, ERASED)
+    remove_versions(tainted)
+    trainings.drop_checkpoints(runs)
+    for run in {run.model_id: run for run in wanted}.values():
+        trainings.repeat(run)
+
+    Forecast.objects.filter(subject__in=subject_ids).delete()
+    Posted.objects.filter(subject__in=subject_ids).delete()
+    Suspect.objects.filter(model__in=models).delete()
+    LearningSettings.objects.filter(pk=project_id).update(surveys={})
+    for name in _stray_files(project_id):
+        transaction.on_commit(partial(default_storage.delete, name))
+    schedule.start_over(project_id)
+    return count
+
+
+def _stray_files(project_id: int) -> set[str]:
+    """A worker that was killed, or is saving this instant, has stored a file that no row names."""
+    named = {
+        *Version.objects.filter(model__question__project=project_id).values_list("file", flat=True),
+        *TrainingFile.objects.filter(training__model__question__project=project_id).values_list("file", flat=True),
+    }
+    folders = (f"projects/{project_id}/{MODEL_FOLDER}", f"{MODEL_FOLDER}/{project_id}")
+    return {name for folder in folders for name in _files_under(folder)} - named
+
+
+def _files_under(folder: str) -> Iterator[str]:
+    with suppress(FileNotFoundError):
+        folders, files = default_storage.listdir(folder)
+        yield from (f"{folder}/{name}" for name in files)
+        for inner in folders:
+            yield from _files_under(f"{folder}/{inner}")
+
+
+def tidy_worker() -> None:
+    """Drop what this process's learners and this machine's cache of vectors hold of erased subjects."""
+    erased = QuestionModel.objects.filter(erasures__gt=0).values_list("question__project").annotate(Sum("erasures"))
+    for project_id, erasures in erased:
+        if _tidied.get(project_id) != erasures:
+            if students := sys.modules.get("chartsift.apps.models.online.model_cache"):
+                students.dismiss(project_id)
+            if os.environ.get("Q_CLUSTER_NAME") != "read":
+                _clear_vectors(project_id)
+            _tidied[project_id] = erasures
+
+
+def _clear_vectors(project_id: int) -> None:
+    folder = cache_of(project_id)
+    if cached := [key for key in embedding_cache.cached_items(folder) if key[0].isdigit()]:
+        living = set(Subject.objects.filter(project=project_id).values_list("pk", flat=True))
+        embedding_cache.forget(folder, [key for key in cached if subject_id_of(key) not in living])

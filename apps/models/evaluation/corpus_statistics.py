@@ -1,0 +1,75 @@
+"""What a project's documents look like: their map, their lengths, and whether recent ones differ."""
+
+from bisect import bisect
+from collections import Counter
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Max, QuerySet
+from django.utils import timezone
+
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.models.erasure import erasures_in
+from chartsift.apps.models.items import Texts, subject_id_of
+from chartsift.apps.models.models import LearningSettings
+from chartsift.ml.document_map import map_coordinates
+from chartsift.ml.drift import MOST, detect_drift
+from chartsift.ml.protocol import Item
+
+RECENT = timedelta(days=7)
+GROWTH = 0.25
+BIN_STARTS = (0, *(step * 10**power for power in range(5) for step in (10, 15, 20, 30, 50, 70)))
+MAPPED = 250
+"""So many answered subjects, and so many others."""
+
+
+def survey(project_id: int, level: str) -> None:
+    """It is repeated when a quarter more have arrived or been answered, or after a week with any new document."""
+    subjects = Subject.objects.filter(project=project_id, level=level).order_by("overlap_draw")
+    subjects = subjects.exclude(state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
+    answered = subjects.filter(is_started=True, is_audit=False)
+    counts = {"subjects": subjects.count(), "answered": min(answered.count(), MAPPED)}
+    surveys = LearningSettings.objects.get_or_create(project_id=project_id)[0].surveys
+    if last := surveys.get(level):
+        is_old = timezone.now().timestamp() - last["at"] > RECENT.total_seconds()
+        if all(abs(count - last[name]) <= (0 if is_old else GROWTH) * last[name] for name, count in counts.items()):
+            return
+
+    erasures = erasures_in(project_id)
+    sample = _items(project_id, subjects, MOST)
+    mapped = list({item.id: item for item in [*_items(project_id, answered, MAPPED), *sample[:MAPPED]]}.values())
+    places = map_coordinates(mapped)
+    found = counts | {
+        "at": timezone.now().timestamp(),
+        "map": [
+            (subject_id_of(item.id), round(x, 3), round(y, 3)) for item, (x, y) in zip(mapped, places, strict=True)
+        ],
+        "lengths": _lengths(sample),
+        "drift": _drift(project_id, subjects),
+    }
+    with transaction.atomic():
+        settings = LearningSettings.objects.select_for_update(no_key=True).get(pk=project_id)
+        if erasures_in(project_id) == erasures:
+            settings.surveys[level] = found
+            settings.save(update_fields=["surveys"])
+
+
+def _items(project_id: int, subjects: QuerySet[Subject], count: int) -> list[Item]:
+    texts = Texts(project_id, subjects.values_list("pk", flat=True)[:count])
+    return [excerpt.item for excerpt in texts.excerpts("").values()]
+
+
+def _lengths(items: list[Item]) -> list[tuple[int, int]]:
+    """The fewest words of each bin, and its count. Bins widen, since lengths run from a line to a book."""
+    bins = Counter(bisect(BIN_STARTS, len(item.text.split())) - 1 for item in items)
+    return [(BIN_STARTS[at], bins[at]) for at in range(min(bins, default=0), max(bins, default=-1) + 1)]
+
+
+def _drift(project_id: int, subjects: QuerySet[Subject]) -> dict[str, Any]:
+    since = (subjects.aggregate(last=Max("document__received_at"))["last"] or timezone.now()) - RECENT
+    earlier = _items(project_id, subjects.filter(document__received_at__lte=since), MOST)
+    recent = _items(project_id, subjects.filter(document__received_at__gt=since), MOST) if earlier else []
+    drift = detect_drift(earlier, recent)
+    return asdict(drift) | {"ids": list(map(subject_id_of, drift.ids))}

@@ -1,0 +1,95 @@
+"""A team's own model: a version that has no file, only the suggestions that were posted for it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.annotation.replies import UNANSWERED, Reply
+from chartsift.apps.annotation.validation import check_form
+from chartsift.apps.models import schedule
+from chartsift.apps.models.items import Texts, subject_id_of
+from chartsift.apps.models.models import Posted, Version
+from chartsift.apps.models.topics import Topic, locked, model_called
+from chartsift.apps.models.versions import add_version, usable_versions
+from chartsift.errors import UserError
+from chartsift.ml.protocol import Candidate, Item, Prediction
+
+
+@transaction.atomic
+def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequence[Mapping[str, Any]]) -> Version:
+    """Each has a `document`, a `page` or None, a `value` as an answer's entry, and a `confidence`."""
+    member.require(Right.MANAGE)
+    topic, model = model_called(member.project_id, key)
+    if topic.is_group:
+        raise UserError("Suggestions cannot be posted for a repeating group.")
+    subjects = Subject.objects.filter(project=member.project_id, level=topic.lead.level).select_related("page")
+    subjects = subjects.filter(document__in={one["document"] for one in suggestions})
+    by_place = {(subject.document_id, subject.page and subject.page.number): subject for subject in subjects}
+    rows = {}
+    for number, one in enumerate(suggestions, 1):
+        try:
+            row = _checked(topic, by_place.get((one["document"], one["page"])), one)
+        except UserError as error:
+            raise UserError(f"Suggestion {number}: {error} None was stored.") from None
+        rows[row.subject_id] = row
+
+    model, learner = locked(model.pk), f"outside: {name}"
+    version = usable_versions(topic).filter(learner=learner).first() or add_version(topic, learner, [], size=0)
+    version.created_at, version.meaning = timezone.now(), topic.meaning
+    version.save(update_fields=["created_at", "meaning"])
+    for row in rows.values():
+        row.version = version
+    Posted.objects.bulk_create(
+        rows.values(),
+        update_conflicts=True,
+        unique_fields=["version", "subject"],
+        update_fields=["values", "confidence"],
+    )
+    schedule.ask(schedule.STUDY, member.project_id, delay=2)
+    if model.pinned_id == version.pk:
+        schedule.ask(schedule.RESCORE, member.project_id, subjects=sorted(rows))
+    audit.record(member, "suggestions.posted", topic.lead, version=version.number, count=len(rows))
+    return version
+
+
+def _checked(topic: Topic, subject: Subject | None, one: Mapping[str, Any]) -> Posted:
+    if subject is None:
+        raise UserError(f"This project has no such {topic.lead.level} that is ready to label.")
+    reply = check_form(topic.form, subject, [topic.lead], {topic.lead.pk: one["value"]}, {})[topic.lead.pk]
+    if reply == UNANSWERED or math.isnan(one["confidence"]):
+        raise UserError("It needs a confidence, and a value or the status not_stated.")
+    return Posted(subject=subject, values=[value.stored() for value in reply.values], confidence=one["confidence"])
+
+
+@dataclass(frozen=True)
+class OutsideModel:
+    """It suggests as a learner does, by looking up what was posted."""
+
+    topic: Topic
+    version_id: int
+
+    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+        ids, form = [subject_id_of(item.id) for item in items], form_of(self.topic.lead.project_id)
+        excerpts = Texts(self.topic.lead.project_id, ids if evidence else []).excerpts(self.topic.section)
+        found = {}
+        for row in Posted.objects.filter(version=self.version_id, subject__in=ids):
+            excerpt = excerpts.get(row.subject_id)
+            chosen = tuple(
+                Candidate(
+                    form.options[value.option].key if value.option else value.code or value.text,
+                    row.confidence,
+                    excerpt.ranges(value.spans) if excerpt else (),
+                )
+                for value in Reply.load(form, "", row.values).values
+            )
+            found[row.subject_id] = Prediction(chosen, row.confidence)
+        return [found.get(pk, Prediction((), 0.0)) for pk in ids]

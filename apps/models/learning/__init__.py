@@ -1,5 +1,0 @@
-"""Learners, and the figures that judge them. All of it runs without Django.
-
-`registry` makes, saves and loads a learner by name, and `protocol` says what each is given and gives back.
-tests/models/learning/test_invariants.py runs on every name. A learner's files and cache hold patients' words.
-"""

@@ -1,0 +1,172 @@
+"""People's settled facts as examples. This is the only place that decides what may train or judge a model."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from django.db import connection
+from django.db.models import Exists, OuterRef, Q
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Term
+from chartsift.apps.documents.text import Span
+from chartsift.apps.models.items import Excerpt, Texts
+from chartsift.apps.models.topics import Topic
+from chartsift.ml.protocol import Example
+
+BORROWED_WEIGHT = 0.3
+"""A page may be a cover sheet or an attachment, so its document's label counts for less than its own."""
+LOADED_AT_ONCE = 500
+
+# Facts are replaced and never updated, so their ids show any change.
+_MARKS = """
+    SELECT subject.id, min(fact.id), sum(fact.id)::bigint, document.patient_id, (
+        SELECT max(reading_id) FROM documents_page page
+        WHERE page.document_id = subject.document_id AND page.id = coalesce(subject.page_id, page.id)
+    )
+    FROM annotation_fact fact
+    JOIN annotation_subject answered ON answered.id = fact.subject_id
+    JOIN annotation_subject subject ON {link}
+    JOIN documents_document document ON document.id = subject.document_id
+    WHERE fact.question_id = ANY(%(questions)s) AND fact.state IN ('adjudicated', 'agreed', 'one_person')
+        AND fact.status IN ('given', 'not_stated') AND subject.is_audit = %(audit)s
+        AND subject.state IN ('waiting', 'disputed', 'complete')
+        AND answered.state IN ('waiting', 'disputed', 'complete')
+    GROUP BY subject.id, document.id HAVING count(DISTINCT fact.question_id) = cardinality(%(questions)s::bigint[])
+    ORDER BY 2, 1
+"""
+_OWN = "subject.id = answered.id"
+_BORROWED = """subject.document_id = answered.document_id AND subject.page_id IS NOT NULL AND NOT EXISTS (
+    SELECT FROM annotation_answer WHERE subject_id = subject.id AND question_id = %(own)s AND standing = 'current'
+)"""
+
+Mark = tuple[bool, int, int, int | None, int | None]
+"""Whether the label is borrowed, the first fact's id, and then what changes with its facts, patient and text."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    subject_id: int
+    example: Example
+    answer_ids: tuple[int, ...]
+    fact_id: int
+    is_borrowed: bool
+
+
+def training_marks(topic: Topic, learns_from: int | None = None) -> dict[int, Mark]:
+    """The subjects that may be learned from, oldest answer first."""
+    own = _marks(_OWN, [question.pk for question in topic.questions], audit=False)
+    borrowed = _marks(_BORROWED, [learns_from], audit=False, own=topic.lead.pk) if learns_from else {}
+    return borrowed | own
+
+
+def audit_marks(topic: Topic) -> dict[int, Mark]:
+    """The audit subjects on which, for each question, someone answered without having seen a value."""
+    marks = _marks(_OWN, [question.pk for question in topic.questions], audit=True)
+    blind = Answer.objects.filter(subject=OuterRef("pk"), role=Answer.Role.LABEL, is_independent=True)
+    subjects = Subject.objects.filter(pk__in=list(marks))
+    for question in topic.questions:
+        theirs = blind.filter(question=question, standing=Answer.Standing.CURRENT)
+        subjects = subjects.filter(Exists(theirs.exclude(status__in=[Status.UNANSWERED, Status.NOT_APPLICABLE])))
+    independent = set(subjects.values_list("pk", flat=True))
+    return {pk: mark for pk, mark in marks.items() if pk in independent}
+
+
+def load_lessons(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None = None) -> list[Lesson]:
+    """In the order of `marks`. A subject with no text, or whose options have all been retired, teaches nothing."""
+    ids = list(marks)
+    lessons: list[Lesson] = []
+    for start in range(0, len(ids), LOADED_AT_ONCE):
+        some = {pk: marks[pk] for pk in ids[start : start + LOADED_AT_ONCE]}
+        lessons += _load(topic, some, learns_from)
+    return lessons
+
+
+def encode_rows(rows: Sequence[Sequence[Sequence[str]]]) -> tuple[str, ...]:
+    """A group's rows as one value each, so that a row is right only if all of it is. Equal rows are numbered."""
+    seen: Counter[str] = Counter()
+    encoded = []
+    for row in rows:
+        cells = json.dumps([sorted(cell) for cell in row], ensure_ascii=False)
+        seen[cells] += 1
+        encoded.append(f"{seen[cells]} {cells}")
+    return tuple(encoded)
+
+
+def decode_row(value: str) -> list[list[str]]:
+    return list(json.loads(value.partition(" ")[2]))
+
+
+def living_key(form: Form, option_id: int) -> str | None:
+    """A merged option is what it became, and a retired one is its nearest parent that is still offered."""
+    return next((option.key for option in reversed(form.lineage(option_id)) if not option.is_retired), None)
+
+
+def _marks(link: str, questions: list[int], *, audit: bool, own: int = 0) -> dict[int, Mark]:
+    with connection.cursor() as cursor:
+        cursor.execute(_MARKS.format(link=link), {"questions": questions, "audit": audit, "own": own})
+        return {pk: (bool(own), first, total, patient, text) for pk, first, total, patient, text in cursor.fetchall()}
+
+
+def _load(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None) -> list[Lesson]:
+    lenders = {}
+    if borrowed := [pk for pk, mark in marks.items() if mark[0]]:
+        pages = Subject.objects.filter(pk__in=borrowed, document__subjects__level="document")
+        lenders = dict(pages.values_list("pk", "document__subjects"))
+    about = Q(subject__in=marks.keys() - lenders.keys(), question__in=topic.questions)
+    about |= Q(subject__in=set(lenders.values()), question=learns_from)
+    facts: dict[int, list[Fact]] = defaultdict(list)
+    for fact in Fact.objects.filter(about, state__in=Fact.BY_PEOPLE).order_by("row", "pk"):
+        facts[fact.subject_id].append(fact)
+    _drop_lost_codes(topic, [fact for some in facts.values() for fact in some if fact.code])
+    answers: dict[int, list[int]] = defaultdict(list)
+    counted = Answer.objects.filter(about, standing=Answer.Standing.CURRENT)
+    for subject_id, pk in counted.filter(role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION]).values_list(
+        "subject", "pk"
+    ):
+        answers[subject_id].append(pk)
+
+    lessons = []
+    for pk, excerpt in Texts(topic.lead.project_id, marks).excerpts(topic.section).items():
+        answered = lenders.get(pk, pk)
+        if facts[answered] and (example := _example(topic, excerpt, facts[answered], is_borrowed=pk in lenders)):
+            lessons.append(Lesson(pk, example, tuple(answers[answered]), marks[pk][1], pk in lenders))
+    return lessons
+
+
+def _drop_lost_codes(topic: Topic, coded: Sequence[Fact]) -> None:
+    """Where a term was removed or given another code, its name stands for it."""
+    terms = Term.objects.filter(vocabulary__questions__in=topic.questions, code__in={fact.code for fact in coded})
+    known = set(terms.values_list("code", flat=True))
+    for fact in coded:
+        fact.code = fact.code if fact.code in known else ""
+
+
+def _example(topic: Topic, excerpt: Excerpt, facts: Collection[Fact], *, is_borrowed: bool) -> Example | None:
+    given = [fact for fact in facts if fact.status == Status.GIVEN]
+    named = [(fact, value) for fact in given if (value := _value(topic.form, topic.lead, fact, is_borrowed))]
+    if given and not named:
+        return None
+    if topic.is_group:
+        rows = [
+            [[value for f, value in named if (f.row, f.question_id) == (row, q.pk)] for q in topic.questions]
+            for row in sorted({fact.row for fact, _ in named})
+        ]
+        return Example(excerpt.item, encode_rows(rows))
+    spans = excerpt.ranges(Span(**span) for fact, _ in named for span in fact.spans)
+    values = tuple(dict.fromkeys(value for _, value in named))
+    return Example(excerpt.item, values, spans, BORROWED_WEIGHT if is_borrowed else 1.0)
+
+
+def _value(form: Form, lead: Question, fact: Fact, is_borrowed: bool) -> str | None:
+    if not fact.option_id:
+        return fact.code or fact.text
+    if fact.option_id not in form.options:
+        return None  # added this instant; the change of form brings another look
+    if not is_borrowed:
+        return living_key(form, fact.option_id)
+    for option in reversed(form.lineage(fact.option_id)):
+        if same := form.options_called(lead, option.key) or form.options_called(lead, option.name):
+            return living_key(form, same[0].pk)
+    return None

@@ -1,0 +1,146 @@
+"""The database's rows, out and in. A backup holds no schema: the migrations that it names build that again."""
+
+import gzip
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
+from psycopg import sql
+
+from chartsift.backups.archive import SEQUENCES, TABLES, Backup, Writer
+
+PIECE_BYTES = 4 * 2**20
+
+_COLUMNS = """
+    SELECT relname::text, array_agg(attname::text ORDER BY attnum) FROM pg_class JOIN pg_attribute ON attrelid = oid
+    WHERE relnamespace = current_schema::regnamespace AND relkind = 'r' AND relname <> 'django_migrations'
+        AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+    GROUP BY relname ORDER BY relname
+"""
+_SEQUENCES = """
+    SELECT sequencename::text, last_value FROM pg_sequences
+    WHERE schemaname = current_schema AND last_value IS NOT NULL AND sequencename <> 'django_migrations_id_seq'
+"""
+# What is far quicker to build afterwards than to keep up row by row: how to drop each, and how to make it again.
+_BUILT_LAST = """
+    SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
+        format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
+    FROM pg_constraint WHERE contype = 'f' AND connamespace = current_schema::regnamespace
+    UNION ALL
+    SELECT format('DROP INDEX %s', indexrelid::regclass), pg_get_indexdef(indexrelid)
+    FROM pg_index JOIN pg_class ON oid = indrelid
+    WHERE relnamespace = current_schema::regnamespace AND NOT indisunique AND indpred IS NULL
+    UNION ALL
+    SELECT format('ALTER TABLE %s DISABLE TRIGGER USER', oid::regclass),
+        format('ALTER TABLE %s ENABLE TRIGGER USER', oid::regclass)
+    FROM pg_class WHERE relnamespace = current_schema::regnamespace AND relkind = 'r'
+"""
+
+
+def columns() -> dict[str, list[str]]:
+    return dict(_rows(_COLUMNS))
+
+
+def applied_migrations() -> list[str]:
+    return sorted(f"{app}.{name}" for app, name in MigrationRecorder(connection).applied_migrations())
+
+
+def unknown_among(migrations: list[str]) -> set[str]:
+    on_disk = MigrationLoader(None).disk_migrations
+    known = {*on_disk, *(replaced for migration in on_disk.values() for replaced in migration.replaces)}
+    return set(migrations) - {f"{app}.{name}" for app, name in known}
+
+
+def is_migrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Every query inside sees one instant, and blocks no reader or writer."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        yield
+
+
+def lift_time_limits() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
+
+
+def dump(writer: Writer, tables: dict[str, list[str]]) -> int:
+    """Call it in a snapshot. Returns the number of rows."""
+    count = 0
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        # A migration now waits, and cannot rewrite a table under the snapshot.
+        cursor.execute(f"LOCK {', '.join(map(connection.ops.quote_name, tables))} IN ACCESS SHARE MODE")
+        for table, names in tables.items():
+            with cursor.copy(_copy(table, names, "TO STDOUT")) as rows:
+                for number, piece in enumerate(_pieces(rows)):
+                    writer.add_bytes(f"{TABLES}{table}/{number:06}.tsv.gz", gzip.compress(piece, 1, mtime=0))
+                    count += piece.count(b"\n")
+    writer.add_bytes(SEQUENCES, json.dumps(dict(_rows(_SEQUENCES))).encode())
+    return count
+
+
+@transaction.atomic
+def load(backup: Backup) -> list[str]:
+    """Fill an empty database, all or nothing. Returns the tables that were left out as no migration makes them."""
+    executor = MigrationExecutor(connection)
+    wanted = [node for node in executor.loader.graph.nodes if ".".join(node) in backup.label.migrations]
+    executor.migrate(wanted, plan=_plan(executor, wanted))
+    tables, built_last = columns(), _rows(_BUILT_LAST)
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        for drop, _ in built_last:
+            cursor.execute(drop)
+        # A migration may have added rows, which the backup holds too.
+        cursor.execute(f"TRUNCATE {', '.join(map(connection.ops.quote_name, tables))}")
+        for name, _, piece in backup.members(TABLES):
+            if (table := name.rpartition("/")[0]) in tables:
+                with cursor.copy(_copy(table, backup.label.columns[table], "FROM STDIN")) as rows:
+                    rows.write(gzip.decompress(piece.read()))
+        for _, _, reached in backup.members(SEQUENCES):
+            # No id is given twice, though its row is gone: the audit trail still speaks of it.
+            cursor.execute(
+                "SELECT setval(to_regclass(quote_ident(key)), value::bigint) FROM json_each_text(%s)",
+                [reached.read().decode()],
+            )
+        for _, make in built_last:
+            cursor.execute(make)
+        cursor.execute(f"ANALYZE {', '.join(map(connection.ops.quote_name, tables))}")
+    return sorted(backup.label.columns.keys() - tables.keys())
+
+
+def _plan(executor: MigrationExecutor, wanted: list[tuple[str, str]]) -> list[Any]:
+    graph = executor.loader.graph
+    needed = dict.fromkeys(node for target in wanted for node in graph.forwards_plan(target))
+    return [(graph.nodes[node], False) for node in needed]
+
+
+def _copy(table: str, names: list[str], direction: str) -> sql.Composed:
+    listed = sql.SQL(", ").join(map(sql.Identifier, names))
+    return sql.SQL("COPY {} ({}) " + direction).format(sql.Identifier(table), listed)
+
+
+def _pieces(rows: Any) -> Iterator[bytearray]:
+    piece = bytearray()
+    for row in rows:
+        piece += row
+        if len(piece) >= PIECE_BYTES:
+            yield piece
+            piece = bytearray()
+    if piece:
+        yield piece
+
+
+def _rows(query: str) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(query)
+        return list(cursor.fetchall())

@@ -1,0 +1,54 @@
+"""Write every record, file and key into one file, while ChartSift runs or not.
+
+The file is not encrypted, and only its owner can read it. The exit status is 3 if it was written but some stored
+file is missing or altered, and 1 if it was not written.
+"""
+
+import argparse
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+from chartsift.backups import installation
+from chartsift.errors import UserError
+from chartsift.launcher.environment import add_data_option
+from chartsift.outages import OutageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH", help="a new file, a folder to put one in, or - for a pipe")
+    add_data_option(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    path, is_piped = options.path, str(options.path) == "-"
+    if is_piped and sys.stdout.isatty():
+        raise UserError("Send the backup into a pipe, or name a file.")
+    if path.is_dir():
+        path /= time.strftime("chartsift-%Y%m%d-%H%M%S.tar", time.gmtime())
+    installation.require_records(options.data)
+    installation.require_key()
+    installation.connect()
+    from django.db import DatabaseError
+
+    from chartsift.backups.saving import back_up, new_file
+
+    try:
+        with nullcontext(sys.stdout.buffer) if is_piped else new_file(path) as stream:
+            saved = back_up(stream)
+            stream.flush()
+    except OSError as error:
+        raise UserError(f"No backup was written to {path}: {error.strerror or error}.") from error
+    except OutageError as error:
+        raise UserError(f"No backup was written. {error}") from error
+    except DatabaseError as error:
+        raise UserError("No backup was written, because the database broke off. Back up again.") from error
+    written = "the backup" if is_piped else path
+    said = [f"Wrote {written}: {saved.rows:,} rows, {saved.files:,} files, {saved.size / 1e6:,.1f} MB."]
+    said.append(f"Checksum: {saved.checksum}")
+    said += (
+        f"The {one.kind} {one.file} is {one.problem}. Keep your older backups. {one.repair}" for one in saved.faults
+    )
+    print(*said, sep="\n", file=sys.stderr)
+    return installation.FAULTS_FOUND if saved.faults else 0

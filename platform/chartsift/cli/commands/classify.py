@@ -1,0 +1,66 @@
+"""Learn from a labelled table, and label another.
+
+A table has the columns id, and text or file. T also has label, and may have patient. Its rows without a label still
+show the learner what the documents are like. With --options and no T, it goes by the labels' names alone.
+
+A file's path starts from its table's folder. If one cannot be read, the rest go on and the exit status is 1. A label's
+case and spacing do not matter, and several are a JSON list or use --separator. A patient's rows are held out together.
+
+It prints each row's label, confidence, probabilities and the words behind it. Both tables' texts shape the features,
+so a row's probabilities depend a little on the other rows. Nothing stays on disk unless you ask for it.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from chartsift.cli.deep_options import add_deep_arguments, deep_settings, watch_in_terminal
+from chartsift.cli.examples import add_table_arguments, gather_examples, label_of, read_tables, report, split_labels
+from chartsift.cli.output import print_rows, with_progress
+from chartsift.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--train", type=Path, metavar="T", help="the labelled table")
+    add_table_arguments(parser)
+    add_deep_arguments(parser, checkpoints=True)
+
+
+def run(options: argparse.Namespace) -> int:
+    from threadpoolctl import threadpool_limits
+
+    from chartsift.ml.classification.embeddings import on_every_core
+    from chartsift.ml.protocol import WarmLearner
+    from chartsift.ml.registry import architecture_in, make_learner
+
+    settings, watch = deep_settings(options), watch_in_terminal(options.checkpoints)
+    known, asked = read_tables(options)
+    task, examples = gather_examples(known, split_labels(options.options, ","))
+    if not task.options:
+        report(known, None)
+        raise UserError("There is no label to learn. Give --train a table with some, or name them with --options.")
+    if architecture_in(options.model) and not examples:
+        report(known, None)
+        raise UserError("A deep model learns only from labelled rows. Give --train a table with some.")
+    learner = make_learner(options.model, task, cache=options.cache, settings=settings, watch=watch)
+    # Ids are hashes, so this is a random order that does not depend on the rows'.
+    pool = sorted({entry.item.id: entry.item for entry in (*known, *asked) if entry.item}.values(), key=lambda i: i.id)
+    items = [entry.item for entry in asked if entry.item]
+    # Only torch gains from more threads than one.
+    with threadpool_limits(1, "blas" if architecture_in(options.model) else None), on_every_core():
+        if isinstance(learner, WarmLearner):
+            for start in with_progress(range(0, len(pool), 200), "Encoding"):
+                learner.prepare(pool[start : start + 200])
+        learner.fit(examples, pool)
+        predictions = iter(learner.suggest(items))
+    lines: list[dict[str, Any]] = []
+    for entry in asked:
+        if not entry.item:
+            lines.append({"id": entry.id, "error": entry.error})
+            continue
+        found = next(predictions)
+        words = [entry.item.text[start:end] for candidate in found.chosen for start, end in candidate.evidence]
+        line = {"id": entry.id, "label": label_of(task, found), "confidence": found.confidence, "words": words}
+        lines.append(line | {"probabilities": dict(found.probabilities)})
+    print_rows(lines, ("id", "label", "confidence", "words"))
+    return report([*known, *asked], learner)

@@ -1,0 +1,67 @@
+"""Check this installation, and say what is wrong and how to put it right.
+
+It installs and migrates nothing. It ends with status 1 if something is broken, and 0 if there are only warnings.
+"""
+
+import argparse
+import json
+import os
+from collections.abc import Callable, Iterator
+
+from chartsift.cli.checks import Verdict, installation, machine, network, problem
+from chartsift.errors import UserError
+from chartsift.launcher.environment import add_data_option
+
+# Each part, its check-up, and the parts without which it cannot be judged.
+CHECKUPS: dict[str, tuple[Callable[[], Iterator[Verdict]], tuple[str, ...]]] = {
+    "settings": (machine.settings, ()),
+    "data folder": (machine.folder, ()),
+    "disk": (machine.disk, ()),
+    "database": (installation.database, ("data folder",)),
+    "migrations": (installation.migrations, ("settings", "database")),
+    "storage": (installation.storage, ("migrations",)),
+    "workers": (installation.workers, ("migrations",)),
+    "accounts": (installation.accounts, ("migrations",)),
+    "Tesseract": (machine.tesseract, ()),
+    "models": (machine.models, ()),
+    "GPU": (machine.gpu, ()),
+    "TLS": (network.tls, ()),
+    "single sign-on": (network.single_sign_on, ()),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_option(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON line for each verdict")
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.data:
+        os.environ["CHARTSIFT_DATA"] = str(options.data)
+    is_broken = False
+    for part, verdict in examine():
+        is_broken |= verdict.state == "problem"
+        if options.json:
+            print(json.dumps({"part": part, **vars(verdict)}), flush=True)
+        else:
+            print(f"{verdict.state:<9}{part:<16}{verdict.message}", flush=True)
+    return int(is_broken)
+
+
+def examine() -> Iterator[tuple[str, Verdict]]:
+    unusable: set[str] = set()
+    for part, (checkup, needs) in CHECKUPS.items():
+        lacking = [need for need in needs if need in unusable]
+        for verdict in [Verdict("skipped", f"See to the {lacking[0]} first.")] if lacking else _safely(checkup):
+            if verdict.state in ("problem", "skipped"):
+                unusable.add(part)
+            yield part, verdict
+
+
+def _safely(checkup: Callable[[], Iterator[Verdict]]) -> Iterator[Verdict]:
+    try:
+        yield from checkup()
+    except UserError as error:
+        yield problem(str(error))
+    except Exception as error:  # One broken part must not hide the others. No record passes through here.
+        yield problem(f"The check itself failed with {type(error).__name__}: {' '.join(str(error).split())}")

@@ -1,0 +1,124 @@
+"""Fill in a form for each text, after learning from forms already filled in.
+
+F is a JSON object such as {"Size": {"type": "number", "unit": "mm"}, "Side": {"type": "choice", "options": ["Left",
+"Right"]}}. A type is choice, text, number, date or code. A field may also have many, day_first, mappings, and a
+vocabulary file, whose path starts from F's folder.
+
+TABLE has the columns id and text. T has text, and a column for each field, with ";" between values and a blank for
+unknown. Or it has one column `fields`, such as {"Side": ["Left"], "Size": []}, where an empty list means "not stated".
+An optional column `spans` says where values stand: [{"field": "Side", "start": 4, "end": 8}]. An answer that cannot be
+read is named, and not learned.
+
+Each output line has id, fields, and details: each value's confidence and evidence, and whether it is uncertain.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chartsift.cli.deep_options import add_deep_arguments, deep_settings, is_deep, watch_in_terminal
+from chartsift.cli.output import print_rows, with_progress
+from chartsift.cores import cores
+from chartsift.errors import UserError
+from chartsift.ml.neural.settings import Settings
+from chartsift.ml.registry import TRANSFORMER, architecture_in, joins_default
+
+if TYPE_CHECKING:
+    from chartsift.ml.extraction.learner import FieldLearner
+    from chartsift.ml.protocol import Example, Learner, Prediction
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", type=Path, metavar="TABLE")
+    parser.add_argument("--fields", type=Path, metavar="F", required=True, help="the form")
+    parser.add_argument("--train", type=Path, metavar="T", help="texts with their answers, to learn from")
+    parser.add_argument("--model", default="default", metavar="NAME", help="or transformer, or default+transformer")
+    add_deep_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from chartsift.ml.extraction.batch_prediction import fill_in
+    from chartsift.ml.extraction.forms import read_form
+    from chartsift.ml.extraction.learner import LONGEST_TEXT, FieldLearner
+    from chartsift.ml.protocol import Item
+    from chartsift.parsers.tables.reader import read_rows
+
+    deep, training = is_deep(options), deep_settings(options)
+    learners = [FieldLearner(task, settings) for task, settings in read_form(options.fields)]
+    rows = read_rows(options.table, ("id", "text"))
+    items = [Item(f"{options.table.name}, row {number}", str(row["text"] or "")) for number, row in enumerate(rows, 1)]
+    examples = _examples(options.train, learners) if options.train else {}
+    by_deep = []
+    for quick in with_progress(learners, "Learning"):
+        learner = _with_tagger(quick, options.model, training) if deep else quick
+        learner.fit(examples.get(learner.task.name, ()), items)
+        if deep:  # It is large, so it is used at once and let go.
+            by_deep.append(learner.suggest(items))
+    forms = zip(*by_deep, strict=True) if deep else fill_in(learners, items, cores())
+    notices = [*dict.fromkeys(notice for learner in learners for notice in learner.notices)]
+    for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
+        if len(item.text) > LONGEST_TEXT:
+            notices.append(f"{item.id}: The text has over {LONGEST_TEXT:,} characters, and was left out.")
+    for notice in notices:
+        print(notice, file=sys.stderr)
+    print_rows(_lines(rows, [learner.task.name for learner in learners], forms), ("id", "fields"))
+    return 0
+
+
+def _with_tagger(quick: "FieldLearner", name: str, training: Settings) -> "Learner":
+    from chartsift.ml.neural.ensemble_learner import JoinedLearner
+    from chartsift.ml.neural.token_tagging import FieldTagger
+
+    if architecture_in(name) != TRANSFORMER:
+        raise UserError(f"The model {name!r} cannot fill in fields. Use {TRANSFORMER!r}.")
+    tagger = FieldTagger(quick.task, TRANSFORMER, training, watch_in_terminal())
+    tagger.field = quick.settings
+    return JoinedLearner(quick, tagger) if joins_default(name) else tagger
+
+
+def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Example]]":
+    from chartsift.ml.extraction.forms import answers_in, example_of, spans_in
+    from chartsift.ml.protocol import Item
+    from chartsift.parsers.tables.reader import read_rows
+    from chartsift.text.dates import decide_order
+    from chartsift.text.field_values import UnclearValueError
+
+    tasks = [learner.task for learner in learners]
+    answered = []
+    for number, row in enumerate(read_rows(table, ("text",), ("fields", *(task.name for task in tasks))), 1):
+        item = Item(f"{table.name}, row {number}", str(row["text"] or ""))
+        try:
+            answered.append((item, answers_in(row, tasks), spans_in(row, len(item.text))))
+        except UserError as error:
+            raise UserError(f"{item.id}: {error}") from error
+    examples: dict[str, list[Example]] = {task.name: [] for task in tasks}
+    for task, learner in zip(tasks, learners, strict=True):
+        known = [
+            (item, values[task.name], spans.get(task.name, []))
+            for item, values, spans in answered
+            if task.name in values
+        ]
+        if task.kind == "date" and learner.settings.day_first is None:
+            order = decide_order(value for _, values, _ in known for value in values)
+            learner.settings = replace(learner.settings, day_first=order.day_first)
+        for item, values, spans in known:
+            try:
+                examples[task.name].append(example_of(task, learner.settings, item, values, spans))
+            except UnclearValueError as error:
+                print(f"{item.id}: Not learning “{task.name}” from this row. {error}", file=sys.stderr)
+    return examples
+
+
+def _lines(
+    rows: list[dict[str, Any]], names: list[str], forms: "Iterable[Sequence[Prediction]]"
+) -> Iterator[dict[str, Any]]:
+    for row, form in zip(with_progress(rows, "Filling in"), forms, strict=True):
+        chosen = {name: prediction.chosen for name, prediction in zip(names, form, strict=True)}
+        yield {
+            "id": row["id"],
+            "fields": {name: [found.value for found in values] for name, values in chosen.items()},
+            "details": {name: [asdict(found) for found in values] for name, values in chosen.items()},
+        }

@@ -1,0 +1,101 @@
+"""Say whether each mention is positive, negative or uncertain.
+
+TABLE has the columns id, text and span. A span is the mention's start and end in code points, such as [12, 21].
+Each line also says whether the mention is in the past or about a relative, and which words decided.
+
+It needs no training. With T it corrects its rules where your labels keep differing from them, unless that makes
+held-out rows worse.
+"""
+
+import argparse
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from itertools import repeat
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chartsift.cli.deep_options import add_deep_arguments, deep_settings, is_deep, watch_in_terminal
+from chartsift.cli.output import print_rows
+from chartsift.errors import UserError
+
+if TYPE_CHECKING:
+    from chartsift.ml.findings.assertion import Passage
+
+Places = list[tuple["Passage", tuple[int, int]]]
+SLICE = 500  # rows at a time, since a parsed text takes twenty times its own size
+_SPAN = re.compile(r"[\[(]?\s*(\d{1,12})\s*[\s,;:–-]\s*(\d{1,12})\s*[\])]?")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", type=Path, metavar="TABLE")
+    parser.add_argument("--train", type=Path, metavar="T", help="mentions with a label column, to learn from")
+    parser.add_argument("--model", default="default", metavar="NAME", help="or transformer, or default+transformer")
+    add_deep_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from chartsift.ml.findings.assertion import LABELS, Passage
+    from chartsift.parsers.tables.reader import read_rows
+
+    deep, settings = is_deep(options), deep_settings(options)
+    rows = read_rows(options.table, ("id", "text", "span"))
+    examples = read_rows(options.train, ("text", "span", "label")) if options.train else []
+    answers = [str(row["label"]).strip().lower() for row in examples]
+    if unknown := [answer for answer in answers if answer not in LABELS]:
+        raise UserError(f"{options.train.name}: The label “{unknown[0][:40]}” is not one of {', '.join(LABELS)}.")
+    spans = [_span(row, options.table, number) for number, row in enumerate(rows, 1)]
+    passage_of = lru_cache(maxsize=SLICE)(Passage)
+    taught = ((passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1))
+
+    def lines(label_all: Callable[[Places], list[str]] | None, size: int) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(rows), size):
+            part = slice(start, start + size)
+            places = [(passage_of(str(row["text"])), span) for row, span in zip(rows[part], spans[part], strict=True)]
+            yield from map(_line, rows[part], places, label_all(places) if label_all else repeat(""))
+
+    if not examples:
+        found = lines(None, SLICE)
+    elif deep:
+        from chartsift.ml.neural.mentions import label_mentions
+
+        found = lines(
+            lambda places: label_mentions(options.model, [*taught], answers, places, settings, watch_in_terminal()),
+            len(rows) or 1,
+        )
+    else:
+        from chartsift.ml.findings.mentions import mention_at, train_unless_worse
+
+        model = train_unless_worse(LABELS, [mention_at(*place) for place in taught], answers)
+        found = lines(lambda places: model.decide([mention_at(*place) for place in places]), SLICE)
+    print_rows(found, ("id", "mention", "label", "past", "relative", "cue"))
+    return 0
+
+
+def _line(row: Mapping[str, Any], place: "tuple[Passage, tuple[int, int]]", learned: str) -> dict[str, Any]:
+    passage, span = place
+    judgement = passage.judge(span)
+    label = learned or judgement.label
+    return {
+        "id": row["id"],
+        "mention": passage.text[slice(*span)],
+        "label": label,
+        "past": judgement.past,
+        "relative": judgement.relative,
+        "cue": passage.text[slice(*judgement.cue)] if judgement.cue and label == judgement.label else None,
+    }
+
+
+def _span(row: Mapping[str, Any], table: Path, number: int) -> tuple[int, int]:
+    written = row["span"]
+    if isinstance(written, dict):
+        written = [written.get("start"), written.get("end")]
+    found = _SPAN.fullmatch(str(written).strip())
+    if not found:
+        raise UserError(f"{table.name}, row {number}: Write the span as its start and end, such as [12, 21].")
+    start, end, length = int(found[1]), int(found[2]), len(str(row["text"]))
+    if not start < end <= length:
+        raise UserError(
+            f"{table.name}, row {number}: The span {start} to {end} is not a part of its text of {length} characters."
+        )
+    return start, end

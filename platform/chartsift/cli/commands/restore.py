@@ -1,0 +1,46 @@
+"""Fill an empty data folder, or an empty database and bucket, from a backup.
+
+The whole backup is checked first. An older one is migrated. If a restore is interrupted, run it again.
+"""
+
+import argparse
+from pathlib import Path
+
+from chartsift.backups import archive, installation
+from chartsift.errors import UserError
+from chartsift.launcher.environment import add_data_option
+from chartsift.launcher.services import only_server_of
+from chartsift.outages import OutageError, outage_in
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="FILE", help="what `chartsift backup` wrote")
+    parser.add_argument("--check", action="store_true", help="only check that it is whole, and not too new")
+    add_data_option(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    import django
+    from django.db import DatabaseError
+
+    with archive.opened(options.path) as backup:
+        folder = installation.chosen_folder(options.data)
+        django.setup()
+        from chartsift.backups.restoring import check_version, restore
+
+        check_version(backup)
+        if options.check:
+            print(f"The backup of {backup.label.made_at} is whole, and this ChartSift can restore it.")
+            return 0
+        folder.create(first_key=backup.label.secret_key)
+        with only_server_of(folder):
+            installation.connect()
+            try:
+                notes = restore(backup, folder)
+            except (OSError, DatabaseError, OutageError) as error:
+                # The database's own message could quote a row.
+                cause = outage_in(error) or f"It met a {type(error.__cause__ or error).__name__}."
+                raise UserError(f"The restore did not finish. {cause} Put that right, and run it again.") from error
+    print(f"Restored the backup of {backup.label.made_at} into {folder.path}. Start it with `chartsift up`.")
+    print("Erase again any patient who was erased after that time.", *notes, sep="\n")
+    return 0

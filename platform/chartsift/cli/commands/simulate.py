@@ -1,0 +1,76 @@
+"""See what the queue would achieve with a few answers.
+
+The tables are those of `classify`. The learner sees a label in T only once its queue has asked for that row, and
+not even its name before then, unless --options gives it. After each budget of answers it labels every row of TABLE.
+
+As in a project, a deep model does not choose what is asked: it is trained at each budget, on the answers that the
+default learner's queue has gathered.
+"""
+
+import argparse
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from chartsift.cli.deep_options import add_deep_arguments, deep_settings
+from chartsift.cli.examples import (
+    add_table_arguments,
+    gather_examples,
+    label_of,
+    read_tables,
+    report,
+    split_labels,
+    task_of,
+)
+from chartsift.cli.output import print_rows, with_progress
+from chartsift.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--train", required=True, type=Path, metavar="T", help="the pool that the queue asks about")
+    parser.add_argument("--budgets", default="25,100", metavar="N,N", help="numbers of answers (default: 25,100)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="shuffles the pool")
+    add_table_arguments(parser)
+    add_deep_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from threadpoolctl import threadpool_limits
+
+    from chartsift.ml.active_learning import replay_queue
+    from chartsift.ml.classification.embeddings import on_every_core
+    from chartsift.ml.protocol import Example
+    from chartsift.ml.registry import DEFAULT, architecture_in, make_learner
+
+    written = split_labels(options.budgets, ",")
+    if not written or not all(re.fullmatch(r"0*[1-9][0-9]{0,8}", budget) for budget in written):
+        raise UserError("Write the budgets as whole numbers above zero, such as --budgets 25,100.")
+    settings, is_deep = deep_settings(options), architecture_in(options.model)
+    known, asked = read_tables(options)
+    offered = split_labels(options.options, ",")
+    task, hidden = gather_examples(known, offered)
+    if not hidden:
+        report(known, None)
+        raise UserError(f"{options.train.name} has no labelled row to ask about.")
+    learner = make_learner(DEFAULT if is_deep else options.model, task_of(offered, many=task.many), cache=options.cache)
+    queue = replay_queue(learner, hidden, abs(options.seed))
+    readable = [(entry.id, entry.item) for entry in asked if entry.item]
+
+    def lines() -> Iterator[dict[str, Any]]:
+        answered: list[Example] = []
+        for budget in sorted(set(map(int, written))):
+            # A budget beyond the pool is spent once every row has been asked about.
+            for _ in with_progress(range(len(answered), min(budget, len(hidden))), f"Asking up to {budget}"):
+                answered.append(next(queue))
+            judge = learner
+            if is_deep:
+                judge = make_learner(options.model, learner.task, cache=options.cache, settings=settings)
+                judge.fit(answered, [example.item for example in hidden])
+            predictions = judge.suggest([item for _, item in readable], evidence=False)
+            for (name, _), found in zip(readable, predictions, strict=True):
+                yield {"budget": budget, "id": name, "label": label_of(task, found), "confidence": found.confidence}
+
+    with threadpool_limits(1, "blas" if is_deep else None), on_every_core():
+        print_rows(lines(), ("budget", "id", "label", "confidence"))
+    return report([*known, *asked], learner)

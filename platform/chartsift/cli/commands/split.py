@@ -1,0 +1,116 @@
+"""Say where each document starts in a fax or scan that holds several.
+
+It needs no database, and runs the code that the mail room runs. Without --train it goes by general cues. T has the
+columns file and first_pages, such as "1, 4, 9", and its files are found from its own folder. A file or page that
+cannot be read is reported with its cause, and the exit status is 1 once the rest are done.
+
+Into a pipe it prints a JSON line for each file, with first_pages, cover_pages and blank_pages, or error. A cover sheet
+is a document of its own. For each page, chances and reasons say how likely it is to start one, and why.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from chartsift.apps.documents.intake.folders import with_folders_opened
+from chartsift.cli.output import print_rows, with_progress
+from chartsift.errors import UserError
+from chartsift.ocr.pages import FailedPage, ReadOptions
+
+Bundle = tuple[list[dict[str, float]], str]
+"""Each page's cues, and what could not be read."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="or a folder of files")
+    parser.add_argument("--train", type=Path, metavar="T", help="a table of files that have been split")
+    parser.add_argument("--languages", default="eng", help="codes such as kor,eng (default: eng)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="pages to read at once (default: one for each core)")
+
+
+def run(options: argparse.Namespace) -> int:
+    from chartsift.linkage.page_classifier import COVER, NO, STARTS, YES, PageItem, PageLearner
+    from chartsift.ml.protocol import Example
+
+    reading = ReadOptions(languages=tuple(re.findall(r"\w+", options.languages.lower())))
+    known = _read_table(options.train) if options.train else {}
+    files = with_folders_opened(options.files)
+    bundles = dict(_read_bundles([*known, *files], reading, options.jobs))
+    items = {
+        file: [PageItem(f"{file} {number}", "", file, cues=cues) for number, cues in enumerate(pages, 1)]
+        for file, (pages, _) in bundles.items()
+    }
+    examples = []
+    for file, firsts in known.items():
+        if error := bundles[file][1]:
+            print(f"chartsift: {file!r} was left out of the training. {error}", file=sys.stderr)
+        elif max(firsts) > len(items[file]):
+            raise UserError(f"{options.train.name}: {file} has {len(items[file])} pages, so no page {max(firsts)}.")
+        else:
+            examples += [Example(item, (YES if at in firsts else NO,)) for at, item in enumerate(items[file], 1)]
+    starts, covers = PageLearner(STARTS), PageLearner(COVER)
+    starts.fit(examples)
+
+    def row(file: str) -> dict[str, Any]:
+        pages, error = items[file], bundles[file][1]
+        chances = [prediction.probabilities[YES] for prediction in starts.suggest(pages)]
+        found = {
+            "first_pages": [at for at, chance in enumerate(chances, 1) if chance > 0.5],
+            "cover_pages": [at for at, one in enumerate(covers.suggest(pages), 1) if one.chosen[0].value == YES],
+            "blank_pages": [at for at, item in enumerate(pages, 1) if item.cues.get("blank")],
+            "chances": [round(chance, 3) for chance in chances],
+            "reasons": [starts.reason(item) for item in pages],
+        }
+        return {"file": file} | (found if pages else {}) | ({"error": error} if error else {})
+
+    print_rows(map(row, files), ("file", "first_pages", "cover_pages", "blank_pages", "error"))
+    return int(any(error for _, error in bundles.values()))
+
+
+def _read_table(table: Path) -> dict[str, set[int]]:
+    from chartsift.parsers.tables.reader import read_rows
+
+    known: dict[str, set[int]] = {}
+    for number, row in enumerate(read_rows(table, ("file", "first_pages")), 1):
+        cell, where = row["first_pages"], f"{table.name}, row {number}"
+        written = re.findall(r"[^\s,;|\[\]]+", " ".join(map(str, cell)) if isinstance(cell, list) else str(cell))
+        if not all(re.fullmatch(r"[1-9][0-9]{0,8}", page) for page in written):
+            raise UserError(f"{where}: first_pages must be page numbers that count from 1, such as “1, 4, 9”.")
+        if not isinstance(row["file"], str) or not row["file"].strip():
+            raise UserError(f"{where}: It names no file.")
+        # An empty cell says nothing. A file may have a row for each of its documents.
+        if written or isinstance(cell, list):
+            known.setdefault(str(table.parent / row["file"].strip()), {1}).update(map(int, written))
+    if not known:
+        raise UserError(f"{table.name} gives no first pages to learn from.")
+    return known
+
+
+def _read_bundles(files: Sequence[str], reading: ReadOptions, jobs: int | None) -> Iterator[tuple[str, Bundle]]:
+    from chartsift.linkage.boundary_features import Sheet, bundle_cues
+    from chartsift.ocr.parallel import Outcome, read_files
+
+    def sheets(outcomes: Iterator[tuple[str, Outcome]], errors: dict[int, str]) -> Iterator[Sheet]:
+        for _, page in outcomes:
+            if isinstance(page, str):
+                errors[0] = page
+            elif isinstance(page, FailedPage):
+                errors[page.number] = f"Page {page.number}: {page.error}"
+                yield Sheet("")
+            else:
+                image = partial(bytes, page.image) if page.image else None
+                yield Sheet(page.text, [astuple(word) for word in page.words], image)
+
+    outcomes = with_progress(read_files(dict.fromkeys(files), reading, jobs, images=True), "Reading")
+    for file, pages in groupby(outcomes, key=lambda outcome: outcome[0]):
+        errors: dict[int, str] = {}
+        cues = bundle_cues(sheets(pages, errors))
+        for number in filter(None, errors):
+            del cues[number - 1]["blank"]  # Nobody knows what is on it.
+        yield file, (cues, " ".join(list(errors.values())[:3]))

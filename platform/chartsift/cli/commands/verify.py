@@ -1,0 +1,58 @@
+"""Find missing or altered files, and facts that disagree with their answers.
+
+It prints each fault with its repair, and may run beside ChartSift. The exit status is 0 if all is well, 3 if faults
+remain, and 1 if it could not check.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+from chartsift.backups import archive, installation
+from chartsift.cli.output import print_rows
+from chartsift.errors import UserError
+from chartsift.launcher.environment import add_data_option, start_django
+
+COLUMNS = ("problem", "kind", "id", "file", "repair")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--repair", action="store_true", help="derive wrong facts again")
+    parser.add_argument("--backup", type=Path, metavar="FILE", help="with --repair: take damaged files from this")
+    parser.add_argument("--remove-strays", action="store_true", help="delete files over a day old that no row names")
+    add_data_option(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.backup and not options.repair:
+        raise UserError("--backup goes with --repair. To check a backup, run `chartsift restore --check FILE`.")
+    installation.require_records(options.data)
+    start_django()
+    from chartsift.accounts.models import Project
+    from chartsift.backups import tables, verifying
+
+    tables.lift_time_limits()
+    if options.remove_strays and not Project.objects.exists():
+        raise UserError("The database has no project, so every file would count as a stray. Check DATABASE_URL.")
+    tally: Counter[str] = Counter()
+    of_files, of_facts = verifying.file_faults(tally), list(verifying.fact_faults(tally))
+    found = len(of_files) + len(of_facts)
+    if of_files and options.backup:
+        with archive.opened(options.backup) as backup:
+            verifying.put_back(of_files, backup)
+        of_files = verifying.file_faults(Counter())
+    if of_facts and options.repair:
+        verifying.derive_again([fault.id for fault in of_facts])
+        of_facts = list(verifying.fact_faults(Counter()))
+    if faults := of_files + of_facts:
+        print_rows(map(asdict, faults), COLUMNS)
+    tally["faults repaired"] = found - len(faults)
+    if options.remove_strays:
+        tally["stray files removed"] = verifying.remove_strays(of_files)
+    else:
+        tally["stray files, which --remove-strays deletes"] = sum(1 for _ in verifying.old_strays())
+    said = [f"{what.capitalize()}: {count:,}." for what, count in tally.items() if count > 0]
+    print(*said, f"Faults: {len(faults):,}." if faults else "All is well.", file=sys.stderr)
+    return installation.FAULTS_FOUND if faults else 0

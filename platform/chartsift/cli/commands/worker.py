@@ -1,0 +1,36 @@
+"""Run more workers, on this machine or another.
+
+Another machine needs the same DATABASE_URL, and the same store: an S3 bucket, or files/ mounted in its data folder.
+"""
+
+import argparse
+import threading
+from functools import partial
+
+from chartsift.jobs.clusters import CLUSTERS
+from chartsift.launcher.environment import add_data_option, start_django, use_data_folder
+from chartsift.launcher.services import cluster_service
+from chartsift.launcher.supervisor import supervised, until_stopped
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("clusters", nargs="+", choices=CLUSTERS, help="the kinds of work to do")
+    add_data_option(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from chartsift.launcher.postgres import revive
+
+    folder = use_data_folder(options.data)
+    clusters = list(dict.fromkeys(options.clusters))
+    with until_stopped():
+        start_django()
+        from chartsift.cli.storage_check import check_same_store
+        from chartsift.jobs.heartbeat import start_pulse
+
+        check_same_store()
+        start_pulse()
+        with supervised([cluster_service(name) for name in clusters], folder.run, partial(revive, folder)):
+            print(f"Working on {' and '.join(clusters)} jobs (Ctrl-C stops it)", flush=True)
+            threading.Event().wait()
+    return 0

@@ -1,0 +1,197 @@
+import csv
+import io
+import itertools
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from importlib import resources
+
+from django.db import transaction
+
+from chartsift.accounts.models import Member, Project, User
+from chartsift.accounts.roles import Role
+from chartsift.apps.annotation.labelling import assignments, queue
+from chartsift.apps.annotation.models import Answer
+from chartsift.apps.annotation.questions import files
+from chartsift.apps.annotation.team.settings import change_settings
+from chartsift.apps.annotation.validation import Entry, Typed
+from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.search.browsing.saved_searches import save_search
+from chartsift.apps.search.datasets.definitions import Recipe
+from chartsift.apps.search.datasets.versions import freeze, release
+from chartsift.apps.search.models import Dataset
+from chartsift.apps.search.triage.marks import follow
+from chartsift.apps.search.triage.rules import rules_of, save_rule
+from chartsift.cli.demo.faxes import fax
+from chartsift.cli.demo.reports import MARK, REGULARS, Report, synthetic_reports
+from chartsift.errors import UserError
+
+REPORTS, FAXES = 450, 10
+TURNS = 80
+SLIPS = {"xray": "ct", "ct": "xray", "insurance": "consent", "uncertain": "positive"}
+TRIAGE = (
+    ("Pneumonia", "pneumonia:positive,uncertain", "urgent"),
+    ("Weak heart", "ejection_fraction<35", "urgent"),
+    ("Cancer in the nodes", "nodes_positive>0", "raise"),
+    ("Paperwork", "type:paperwork", "fold"),
+)
+SEARCHES = {
+    "Older patients with pneumonia": "pneumonia:positive age>=65",
+    "Large kidney tumours": '"renal cell carcinoma" size>=4cm',
+    "Effusions that are present": 'affirmed:"pleural effusion"',
+}
+COVER = (
+    f"FAX COVER SHEET\n\nTo: Demo clinic, medical records\nFrom: Demo Imaging and Laboratory\nFax: 555-0100\n\n"
+    f"{MARK}\n\nThis transmission is confidential. If you have received it in error, please tell the sender."
+)
+CONTINUED = f"(continued)\n\nReviewed and signed electronically.\n\n{MARK}"
+PATIENCE_SECONDS = 180
+COLUMNS = {
+    "text": ["text"],
+    "source_id": "id",
+    "record_number": "mrn",
+    "patient_name": ["name"],
+    "birth_date": "born",
+    "sex": "sex",
+    "clinical_date": "date",
+    "title": "title",
+}
+
+
+def install_demo() -> list[tuple[str, str, str]]:
+    """Add what the demo lacks, and return a role, username and new password for each of its people.
+
+    The workers must be running. They go on reading the faxes after this returns.
+    """
+    team = _team()
+    manager = team[Role.MANAGER]
+    reports = synthetic_reports(REPORTS + 10 * FAXES)
+    typed = reports[:REPORTS]
+    on_file = {report.patient for report in typed}
+    drawable = [report for report in reports[REPORTS:] if report.text.isascii()]
+    faxed = [report for report in drawable if report.patient in on_file]
+    uploads = Upload.objects.filter(project=manager.project)
+    if not uploads.exists():
+        files.load_file(manager, files.read_file((resources.files(__package__) / "questions.yaml").read_bytes()))
+        change_settings(manager, overlap_share=0.3, audit_turns=0.4)
+        receive(manager, _table(typed), name="synthetic-reports.csv", mapping=COLUMNS)
+    _wait_for(uploads.earliest("pk"), Upload.State.WAITING, Upload.State.READING)
+    if not Answer.objects.filter(subject__project=manager.project).exists():
+        _label([team[Role.ANNOTATOR], team[Role.REVIEWER]], {report.id: report for report in typed})
+    if uploads.count() == 1:
+        _set_up_the_clinic(team)
+        _release_a_dataset(team)
+        _send_mail(team[Role.CLERK], faxed[FAXES:], next(one for one in drawable if one.patient not in on_file))
+        _send_faxes(team[Role.CLERK], faxed[:FAXES])
+    return [(role, member.user.username, _new_password(member.user)) for role, member in team.items()]
+
+
+@transaction.atomic
+def _team() -> dict[str, Member]:
+    project = Project.objects.filter(is_synthetic=True).first() or Project.objects.create(
+        name="Demo clinic",
+        slug=_unused("demo", Project.objects.values_list("slug", flat=True)),
+        description="Synthetic faxes and reports. No real patient is in them.",
+        is_synthetic=True,
+    )
+    team = {}
+    for role in Role.values:
+        # Someone whom the demo's manager invited has a password of their own, which must stay.
+        member = project.members.filter(user__first_name=f"Demo {role}").first()
+        if member is None:
+            name = _unused(f"demo-{role}", User.objects.values_list("username", flat=True))
+            user = User.objects.create_user(name, first_name=f"Demo {role}")
+            member = project.members.create(user=user, roles=[role])
+        team[role] = member
+    return team
+
+
+def _unused(name: str, taken: Iterable[str]) -> str:
+    folded = {other.casefold() for other in taken}
+    return next(free for n in itertools.count(1) if (free := name if n == 1 else f"{name}-{n}") not in folded)
+
+
+def _new_password(user: User) -> str:
+    user.set_password(password := secrets.token_hex(8))
+    user.save(update_fields=["password"])
+    return password
+
+
+def _table(reports: Sequence[Report]) -> io.BytesIO:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(["id", "mrn", "name", "born", "sex", "date", "title", "text"])
+    for report in reports:
+        person = report.patient
+        who = person.record_number, person.name, person.birth_date, person.sex
+        writer.writerow([report.id, *who, report.day, f"Synthetic report {report.id}", report.text])
+    return io.BytesIO(text.getvalue().encode())
+
+
+def _wait_for(work: Upload | Dataset, *unfinished: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while work.state in unfinished:
+        if time.monotonic() > deadline:
+            raise UserError("The workers did not prepare the demo in time. Start again to go on.")
+        time.sleep(0.1)
+        work.refresh_from_db()
+
+
+@transaction.atomic
+def _label(labellers: Sequence[Member], reports: dict[str, Report]) -> None:
+    """Answer from the queue as two people would, so that there are facts, a κ, disputes and a model."""
+    slipping = itertools.cycle([True, False, False])
+    for member in itertools.islice(itertools.cycle(labellers), 2 * TURNS):
+        assignment = queue.next_assignment(member)
+        if assignment is None:
+            continue
+        assignments.present(member, assignment)
+        report = reports.get(Document.objects.get(pk=assignment.subject.document_id or 0).source_id)
+        if report is None:
+            assignments.skip(member, assignment.pk)
+            continue
+        can_slip = assignment.subject.people_wanted > 1 and not SLIPS.keys().isdisjoint(report.truth.values())
+        slips: dict[str, str] = SLIPS if can_slip and next(slipping) else {}
+        entries = {key: Entry([Typed(slips.get(value, value))]) for key, value in report.truth.items()}
+        assignments.submit(member, assignment.pk, version=assignment.version, entries=entries)
+
+
+@transaction.atomic
+def _set_up_the_clinic(team: dict[str, Member]) -> None:
+    manager = team[Role.MANAGER]
+    if rules_of(manager):
+        return
+    for name, query, action in TRIAGE:
+        save_rule(manager, name=name, query=query, action=action)
+    for name, query in SEARCHES.items():
+        save_search(manager, name=name, query=query, is_shared=True)
+    for patient in Patient.objects.filter(project=manager.project).order_by("record_number")[:REGULARS]:
+        follow(team[Role.CLINICIAN], patient.pk, True)
+
+
+def _release_a_dataset(team: dict[str, Member]) -> None:
+    manager = team[Role.MANAGER]
+    recipe = Recipe(questions=["type", "pneumonia", "ejection_fraction", "size"], columns=["date", "age", "sex"])
+    dataset = freeze(manager, name="Synthetic reports", recipe=recipe)
+    _wait_for(dataset, Dataset.State.FREEZING)
+    release(manager, dataset.pk, [team[Role.RESEARCHER].user.username])
+
+
+def _send_mail(clerk: Member, known: Sequence[Report], unknown: Report) -> None:
+    """Five documents; then two, of which one is for a patient who is not on file; then those two again."""
+    first, *others = (report.text for report in known[:6])
+    head, _, foot = first.rpartition("\n\n")
+    five = [COVER, f"{head}\n\nPage 1 of 2", f"{CONTINUED}\n{foot}\n\nPage 2 of 2", *others[:4]]
+    two = [others[4], unknown.text]
+    for number, pages in enumerate((five, two, [COVER, *two]), 1):
+        content = io.BytesIO(fax(pages, "tiff", seed=FAXES + number))
+        receive(clerk, content, name=f"synthetic-mail-{number}.tiff", mail=True)
+
+
+def _send_faxes(clerk: Member, reports: Sequence[Report]) -> None:
+    for number, report in enumerate(reports, 1):
+        kind = "pdf" if number % 3 == 0 else "tiff"
+        content = fax([report.text], kind, seed=number, is_upside_down=number == 2)
+        patient = Patient.objects.filter(project=clerk.project, record_number=report.patient.record_number).first()
+        receive(clerk, io.BytesIO(content), name=f"synthetic-fax-{number:02}.{kind}", patient=patient)
+    receive(clerk, io.BytesIO(b"%PDF-1.7\n"), name="synthetic-fax-cut-short.pdf")

@@ -1,0 +1,173 @@
+"""The date of service or collection."""
+
+import datetime as dt
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from chartsift.linkage.captions import caption_keys
+from chartsift.linkage.cover_sheets import is_cover
+from chartsift.linkage.identifiers import MAX_PAGES, Place
+from chartsift.linkage.labels import Form, Label, read_form
+from chartsift.linkage.written_dates import WrittenDate, day_in_order, written_dates
+from chartsift.text.dates import Order, needs_order
+
+# The best first.
+_REASONS = {
+    "learned": "Earlier documents were filed by the date with this label",
+    "service": "The date of service or collection",
+    "discharge": "The date of discharge",
+    "admission": "The date of admission",
+    "told": "The date of service, from a sentence",
+    "date": "The document's own date",
+    "report": "No date of service was found, so this is when it was ordered, received or reported",
+}
+_RANKS = {kind: rank for rank, kind in enumerate(_REASONS)}
+_LONGEST_WAIT = dt.timedelta(days=60)  # from a service to its report
+_HEAD_LINES, _HEAD_CHARACTERS = 12, 1500
+_UP_TO_ON = re.compile(r"(?i)[^.:;\d\t]{0,70}\son\s{1,2}(?:\w{3,6}day,? )?(?:the )?")
+_SAME_PHRASE = re.compile(r":?[^.:\d\t\n]{0,30}")
+_OLDEST_TOLD = dt.timedelta(days=365)
+_YEAR_FIRST_SCRIPT = re.compile(r"[가-힣一-鿿]{2}")
+_SOME_DATE = re.compile(r" ?[:;][ \t]{0,3}(?:\d|[^\t\n:]{0,14}\d{3})")
+
+
+@dataclass(frozen=True)
+class DateProposal:
+    date: dt.date | None = None
+    reason: str = "No date of service was found"
+    evidence: Place | None = None
+    choices: tuple[dt.date, ...] = ()
+    """Both readings of a date whose order nothing settles."""
+    others: tuple[dt.date, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Found:
+    page: int
+    written: WrittenDate
+    kind: str
+    days: tuple[dt.date, ...]
+    note: str
+
+
+def find_date(
+    texts: Sequence[str],
+    *,
+    received: dt.date,
+    day_first: bool | None = None,
+    birth_date: dt.date | None = None,
+    learned: Collection[str] = (),
+) -> DateProposal:
+    """`learned` are the captions that outrank every general label. See `date_labels`."""
+    forms = {page: read_form(text) for page, text in enumerate(texts[:MAX_PAGES]) if not is_cover(text)}
+    latest = received + dt.timedelta(days=1)  # The sender may be in another time zone.
+    # Labelled dates come from the system that wrote the date of service. Those in prose were typed.
+    shown = set(_orders_shown(list(forms.values()), latest, birth_date, labelled=True))
+    shown = shown or set(_orders_shown(list(forms.values()), latest, birth_date, labelled=False))
+    found = []
+    for page, form in forms.items():
+        captions = caption_keys(form) if learned else {}
+        for written in written_dates(form):
+            kind = "learned" if captions.get(written.start) in learned else _kind(form, written)
+            if kind in _RANKS and (kind in ("learned", "service") or birth_date not in written.days(latest)):
+                found.append(_Found(page, written, kind, *_days(written, shown, day_first, latest)))
+    # Prose tells of the past too. Only what happened shortly before it was written is the document's own visit.
+    own = [day for one in found if one.kind in ("date", "report") for day in one.days]
+    found = [one for one in found if one.kind != "told" or _is_shortly_before(one.days, own, latest)]
+    found.sort(key=lambda one: _RANKS[one.kind])
+    others = tuple(dict.fromkeys(day for one in found for day in one.days))
+    if not found:
+        return DateProposal()
+    best = next((one for one in found if one.days and one.kind == found[0].kind), found[0])
+    place = (best.page, best.written.start, best.written.end)
+    is_second_best = _RANKS[best.kind] > _RANKS["discharge"]
+    if not best.days or (is_second_best and any(map(_has_unread_service, forms.values()))):
+        reason = "The date could not be read, or lies in the future"
+        return DateProposal(None, reason, None if best.days else place, others=others[:4])
+    reports = [day for one in found if one.kind == "report" for day in one.days]
+    admissions = [day for one in found if one.kind == "admission" for day in one.days]
+    is_late_or_early = best.kind == "service" and reports and not _is_shortly_before(best.days, reports, latest)
+    if is_late_or_early or (best.kind == "discharge" and max(best.days) < min(admissions, default=dt.date.min)):
+        return DateProposal(None, "The date does not fit the others, and may be misread", place, (), others[:4])
+    others = tuple(day for day in others if day not in best.days)[:4]
+    if len(best.days) > 1:
+        return DateProposal(None, "It cannot be told whether the day comes first", place, best.days, others)
+    return DateProposal(best.days[0], _REASONS[best.kind] + best.note, place, others=others)
+
+
+def _is_shortly_before(days: Sequence[dt.date], own: Sequence[dt.date], latest: dt.date) -> bool:
+    ends, longest = (own, _LONGEST_WAIT) if own else ([latest], _OLDEST_TOLD)
+    return any(dt.timedelta() <= end - day <= longest for end in ends for day in days)
+
+
+def _kind(form: Form, written: WrittenDate) -> str:
+    text, start = form.text, written.start
+    label = form.label_of(start)
+    before = [label] if label else []
+    while not label and (one := form.label_before(before[-1].start if before else start)):
+        if not _UP_TO_ON.fullmatch(text, one.end, start):
+            break
+        before.append(one)
+    if before:
+        # "The previous chest study on", and "Comparison: CT performed".
+        earlier = form.label_before(before[-1].start)
+        if earlier and earlier.kind == "unrelated" and _SAME_PHRASE.fullmatch(text, earlier.end, before[-1].start):
+            return ""
+        kinds = {one.kind for one in before}
+        if label and (text[label.start].lower() != text[label.start] or not _is_in_sentence(text, label)):
+            return label.kind
+        return "told" if kinds & {"service", "discharge", "admission"} and "unrelated" not in kinds else ""
+    if start > _HEAD_CHARACTERS or len(re.findall(r"\S *\n", text[:start])) >= _HEAD_LINES:
+        return ""
+    opens_cell = re.search(r"(?:\A|[\n\t]) *(?:\w+, )?\Z", text[max(0, start - 24) : start])
+    return "date" if opens_cell and re.match(r"[ .]*(?:[\n\t]|\Z)", text[written.end : written.end + 8]) else ""
+
+
+def _is_in_sentence(text: str, label: Label) -> bool:
+    return text[label.start].isascii() and text[label.end : label.end + 1] not in ":;\t"
+
+
+def _has_unread_service(form: Form) -> bool:
+    read = {label.end for one in written_dates(form) if (label := form.label_of(one.start))}
+    unread = (label for label in form.labels if label.kind in ("service", "discharge") and label.end not in read)
+    return any(_SOME_DATE.match(form.text, label.end) for label in unread)
+
+
+def _orders_shown(
+    forms: Sequence[Form], latest: dt.date, birth_date: dt.date | None, *, labelled: bool
+) -> Iterator[Order]:
+    """The order of each date that can be read in only one way."""
+    for form in forms:
+        for written in written_dates(form):
+            if needs_order(written.spelling) and labelled == (
+                written.kind == "birth" or _kind(form, written) not in ("", "told")
+            ):
+                if len(written.spelling.rpartition("/")[2]) == 2 and _YEAR_FIRST_SCRIPT.search(form.text):
+                    yield "year_first"
+                    continue
+                days = written.days(latest)
+                by_day = day_in_order(written.spelling, "day_first", latest)
+                if len(days) == 2 and birth_date in days:
+                    yield "day_first" if by_day == birth_date else "month_first"
+                elif len(days) == 1 and (day := days.pop()).day != day.month:
+                    yield "day_first" if by_day else "month_first"
+
+
+def _days(
+    written: WrittenDate, shown: set[Order], day_first: bool | None, latest: dt.date
+) -> tuple[tuple[dt.date, ...], str]:
+    """The days that it may mean, and what settled the order, if that was needed."""
+
+    def possible(orders: Sequence[Order] | set[Order]) -> tuple[dt.date, ...]:
+        # Read in a later year, a two-digit year that lies ahead is not taken for last century's.
+        days = (day_in_order(written.spelling, order, latest + dt.timedelta(days=3650)) for order in orders)
+        return tuple(sorted({day for day in days if day and day <= latest}))
+
+    if "year_first" not in shown and len(written.days(latest)) < 2:
+        return possible(("day_first", "month_first")), ""
+    own: set[Order] = set() if day_first is None else {"day_first" if day_first else "month_first"}
+    if orders := shown | own:
+        note = "in the order of its other dates" if shown else "in the project's order"
+        return possible(orders), f", read {note}" if needs_order(written.spelling) else ""
+    return possible(("day_first", "month_first")), ", as the other reading lies in the future"

@@ -1,0 +1,207 @@
+"""A paper's method behind the learner protocol."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Self
+from zipfile import ZIP_DEFLATED
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from chartsift.errors import UserError
+from chartsift.ml.baselines.cleaning import clean
+from chartsift.ml.baselines.methods import Classifier, Numbers, train
+from chartsift.ml.baselines.names import Recipe
+from chartsift.ml.metrics import Json, option_paths
+from chartsift.ml.protocol import Candidate, Example, Item, Option, Prediction, Span, Task
+from chartsift.ml.splits import split
+
+FEWEST_TO_CALIBRATE = 20
+TEMPERATURES = np.geomspace(0.02, 500, 60)
+TELLING_WORDS = 300
+WORDS_TRIED = 8
+WORDS_SHOWN = 5
+RUNNERS_UP = 3
+_WORD = re.compile(r"\w{2,}")
+_TRUSTED = ["scipy.sparse._csr.csr_matrix", "scipy.sparse._csr.csr_array", "sklearn.tree._tree.Tree"]
+
+
+class BaselineLearner:
+    def __init__(self, task: Task, name: str) -> None:
+        self.task = task
+        self.recipe = Recipe.parse(name)
+        self._classifier: Classifier | None = None
+        self._classes: list[str] = []
+        self._telling: dict[str, list[str]] = {}
+        self._temperature = 1.0
+        self._examples = 0
+
+    def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
+        """Answers that stop at a parent option are left out, and options that the task lacks are ignored."""
+        leaves = set(self._leaves([value for example in examples for value in example.values]))
+        parents = {option.parent for option in self.task.options}
+        usable = [
+            replace(example, values=values if self.task.many else values[:1])
+            for example in examples
+            if example.weight > 0 and parents.isdisjoint(example.values)
+            if (values := tuple(value for value in example.values if value in leaves)) or self.task.many
+        ]
+        classes = sorted({value for example in usable for value in example.values})
+        classifier, temperature = None, 1.0
+        if classes:
+            texts = [clean(example.item.text, self.recipe.cleaning) for example in usable]
+            has = np.array([[key in example.values for key in classes] for example in usable])
+            weights = np.array([example.weight for example in usable], float)
+            classifier = train(self.recipe, texts, has, weights, self.task.many)
+            temperature = self._calibrate(usable, texts, has, weights)
+        self._classifier, self._classes, self._temperature = classifier, classes, temperature
+        self._examples, self._telling = len(usable), _telling_words(usable, classes)
+
+    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+        leaves = self._leaves(self._classes)
+        if not leaves or not items:
+            return [Prediction((), 0.0) for _ in items]
+        learned = np.zeros((len(items), len(leaves)))
+        if self._classifier:
+            chances = self._chances(self._scores([item.text for item in items]) / self._temperature)
+            for column, key in enumerate(self._classes):
+                if key in leaves:
+                    learned[:, leaves.index(key)] = chances[:, column]
+        # One imagined answer, spread over all options, keeps a chance for those that have no example yet.
+        smoothed = (learned * self._examples + 1 / (len(leaves) + self.task.many)) / (self._examples + 1)
+        if not self.task.many:
+            smoothed /= smoothed.sum(axis=1, keepdims=True)
+        paths = option_paths(self.task, leaves)
+        predictions = [self._predict(dict(zip(leaves, row, strict=True)), paths) for row in smoothed.tolist()]
+        return self._explain(items, predictions) if evidence and self._classifier else predictions
+
+    def save(self, folder: Path) -> None:
+        import skops.io
+
+        folder.mkdir(parents=True, exist_ok=True)
+        state: Json = {"task": asdict(self.task), "name": str(self.recipe), "classes": self._classes}
+        state |= {"telling": self._telling, "temperature": self._temperature, "examples": self._examples}
+        if fitted := self._classifier:
+            state |= {"terms": fitted.terms, "separate": fitted.separate}
+            skops.io.dump([fitted.steps, fitted.heads], folder / "estimators.skops", compression=ZIP_DEFLATED)
+        (folder / "paper.json").write_text(json.dumps(state))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        import skops.io
+        from skops.io.exceptions import UntrustedTypesFoundException
+
+        state = json.loads((folder / "paper.json").read_text())
+        task = state["task"]
+        options = tuple(Option(**option | {"examples": tuple(option["examples"])}) for option in task["options"])
+        learner = cls(Task(**task | {"options": options, "terms": tuple(task["terms"])}), state["name"])
+        learner._classes, learner._telling = state["classes"], state["telling"]
+        learner._temperature, learner._examples = state["temperature"], state["examples"]
+        if "terms" in state:
+            try:
+                steps, heads = skops.io.load(folder / "estimators.skops", trusted=_TRUSTED)
+            except UntrustedTypesFoundException:
+                raise UserError(f"{folder} holds something other than a model, so it was not loaded.") from None
+            learner._classifier = Classifier(learner.recipe, state["terms"], steps, heads, state["separate"])
+        return learner
+
+    def _leaves(self, otherwise: Sequence[str]) -> list[str]:
+        parents = {option.parent for option in self.task.options}
+        return [option.key for option in self.task.options if option.key not in parents] or sorted(set(otherwise))
+
+    def _scores(self, texts: Sequence[str]) -> Numbers:
+        assert self._classifier
+        return self._classifier.scores([clean(text, self.recipe.cleaning) for text in texts])
+
+    def _chances(self, scores: Numbers) -> Numbers:
+        return expit(scores) if self.task.many else softmax(scores, axis=1)
+
+    def _calibrate(self, examples: list[Example], texts: list[str], has: NDArray[np.bool_], weights: Numbers) -> float:
+        """The temperature that best fits a held-out quarter. It changes how sure the method is, never its choice."""
+        if len(examples) < FEWEST_TO_CALIBRATE:
+            return 1.0
+        fitted, held = split([example.item for example in examples], 0.25, [example.values for example in examples])
+        known = has[fitted].any(axis=0)
+        held = [at for at in held if self.task.many or has[at, known].any()]
+        if not held or not known.any():
+            return 1.0
+        trial = train(self.recipe, [texts[at] for at in fitted], has[fitted][:, known], weights[fitted], self.task.many)
+        scores, truth = trial.scores([texts[at] for at in held]), has[held][:, known]
+        # Platt's softened targets: a few held-out answers without an error do not make the method certain.
+        target = (truth * len(held) + 1 / (known.sum() + self.task.many)) / (len(held) + 1)
+
+        def loss(temperature: float) -> float:
+            chances = self._chances(scores / temperature).clip(1e-12, 1 - 1e-12)
+            return -float((target * np.log(chances) + self.task.many * (1 - target) * np.log1p(-chances)).sum())
+
+        return float(min(TEMPERATURES, key=loss))
+
+    def _predict(self, chances: dict[str, float], paths: dict[str, list[str]]) -> Prediction:
+        ranked = [Candidate(key, chances[key]) for key in sorted(chances, key=lambda key: -chances[key])]
+        probabilities = dict.fromkeys(paths, 0.0)
+        for leaf, chance in chances.items():
+            for key in paths[leaf]:
+                before = probabilities.get(key, 0.0)
+                probabilities[key] = min(1.0, before + chance * (1 - before * self.task.many))
+        if self.task.many:
+            count = sum(chance > 0.5 for chance in chances.values())
+            confidence = float(np.prod([max(chance, 1 - chance) for chance in chances.values()]))
+        else:
+            count, confidence = 1, ranked[0].confidence
+        return Prediction(tuple(ranked[:count]), confidence, tuple(ranked[count : count + RUNNERS_UP]), probabilities)
+
+    def _explain(self, items: Sequence[Item], predictions: list[Prediction]) -> list[Prediction]:
+        """Of the words typical of a chosen option, those whose removal costs it most."""
+        trials: list[tuple[int, str, list[Span]]] = []
+        for at, (item, prediction) in enumerate(zip(items, predictions, strict=True)):
+            places: dict[str, list[Span]] = {}
+            for word in _WORD.finditer(item.text):
+                places.setdefault(word[0].lower(), []).append(word.span())
+            for key in (candidate.value for candidate in prediction.chosen):
+                typical = [word for word in self._telling.get(key, ()) if word in places][:WORDS_TRIED]
+                trials += [(at, key, spans) for spans in [[], *map(places.__getitem__, typical)] if typical]
+        if not trials:
+            return predictions
+        scores = self._scores([_without(items[at].text, spans) for at, _, spans in trials])
+        if not self.task.many:
+            scores -= scores.mean(axis=1, keepdims=True)
+        tried: dict[tuple[int, str], list[tuple[float, list[Span]]]] = {}
+        for (at, key, spans), row in zip(trials, scores, strict=True):
+            tried.setdefault((at, key), []).append((row[self._classes.index(key)], spans))
+
+        def shown(at: int, candidate: Candidate) -> Candidate:
+            (whole, _), *words = tried.get((at, candidate.value), [(0.0, [])])
+            best = [spans[0] for left, spans in sorted(words, key=lambda word: word[0]) if left <= whole + 1e-9]
+            return replace(candidate, evidence=tuple(sorted(best[:WORDS_SHOWN])))
+
+        return [
+            replace(prediction, chosen=tuple(shown(at, candidate) for candidate in prediction.chosen))
+            for at, prediction in enumerate(predictions)
+        ]
+
+
+def _without(text: str, spans: list[Span]) -> str:
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def _telling_words(examples: Sequence[Example], classes: Sequence[str]) -> dict[str, list[str]]:
+    """For each class, the words that it holds more often than other classes do, the most telling first."""
+    everywhere: Counter[str] = Counter()
+    inside: dict[str, Counter[str]] = {key: Counter() for key in classes}
+    for example in examples:
+        words = sorted({word.lower() for word in _WORD.findall(example.item.text)})
+        for counter in (everywhere, *(inside[key] for key in set(example.values))):
+            counter.update(words)
+    sizes = Counter(key for example in examples for key in set(example.values))
+    telling = {}
+    for key, counts in inside.items():
+        share = sizes[key] / len(examples)
+        lead = Counter({word: (n - share * everywhere[word]) / everywhere[word] ** 0.5 for word, n in counts.items()})
+        telling[key] = [word for word, ahead in lead.most_common(TELLING_WORDS) if ahead > 1e-9]
+    return telling

@@ -1,0 +1,137 @@
+"""From cleaned texts to a score for each class, with the papers' settings."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.decomposition import KernelPCA
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.validation import has_fit_parameter
+
+from chartsift.ml.baselines.names import Recipe
+
+Numbers = NDArray[np.float64]
+MOST_TERMS = 50_000
+MOST_PCA_TEXTS = 3000
+PCA_VARIANCE = 0.95
+BATCH = 1000
+_SMALLEST_CHANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Method:
+    build: Callable[[int], Any]
+    """Takes the number of examples."""
+    one_against_rest: bool = False
+    pca: bool = False
+
+
+_METHODS = {
+    "naive-bayes": Method(lambda _: MultinomialNB()),
+    "logistic-regression": Method(lambda _: LogisticRegression(solver="liblinear", random_state=0), True),
+    "pca-logistic-regression": Method(lambda _: LogisticRegression(max_iter=1000), pca=True),
+    "svm": Method(lambda _: LinearSVC(random_state=0), True),
+    "random-forest": Method(lambda _: RandomForestClassifier(250, random_state=0)),
+    "shallow-forest": Method(lambda _: RandomForestClassifier(150, max_depth=4, random_state=0)),
+    "decision-tree": Method(lambda _: DecisionTreeClassifier(random_state=0)),
+    "nearest-neighbours": Method(lambda n: KNeighborsClassifier(min(5, n), weights="distance", metric="cosine")),
+}
+_TERMS: dict[str, dict[str, Any]] = {
+    "counts": {},
+    "tfidf": {},
+    "word-ngrams": {"ngram_range": (2, 3)},
+    "characters": {"analyzer": "char", "ngram_range": (2, 3)},
+}
+
+
+@dataclass
+class Classifier:
+    recipe: Recipe
+    terms: list[str]
+    steps: list[Any]
+    heads: list[Any]
+    """One estimator for all classes, or one for each. A list of numbers stands where there was nothing to learn."""
+    separate: bool
+
+    @cached_property
+    def _vectorizer(self) -> CountVectorizer:
+        return CountVectorizer(vocabulary=self.terms or [" "], dtype=np.float64, **_TERMS[self.recipe.features])
+
+    def scores(self, texts: Sequence[str]) -> Numbers:
+        """A row for each text: log odds, log chances or margins."""
+        rows = []
+        for start in range(0, len(texts), BATCH):
+            features = self._vectorizer.transform(texts[start : start + BATCH])
+            for step in self.steps:
+                features = step.transform(features)
+            rows.append(np.column_stack([self._head_scores(head, features) for head in self.heads]))
+        return np.vstack(rows)
+
+    def _head_scores(self, head: Any, features: Any) -> Numbers:
+        if isinstance(head, list):
+            return np.tile(head, (features.shape[0], 1))
+        if hasattr(head, "decision_function"):
+            margins = head.decision_function(features)
+            return margins if self.separate or margins.ndim == 2 else np.c_[-margins, margins] / 2
+        if isinstance(head, MultinomialNB):
+            logs = head.predict_log_proba(features)
+        else:
+            logs = np.log(head.predict_proba(features) + _SMALLEST_CHANCE)
+        return logs[:, 1] - logs[:, 0] if self.separate else logs
+
+
+def train(recipe: Recipe, texts: Sequence[str], has: NDArray[np.bool_], weights: Numbers, many: bool) -> Classifier:
+    """`has` holds a row for each text and a column for each class. Unless `many`, every class must occur."""
+    method = _METHODS[recipe.method]
+    separate = many or method.one_against_rest
+    share = (has.sum(axis=0) + 0.5) / (len(has) + 1)
+    constants = np.log(share / (1 - share)).tolist()
+    vectorizer = CountVectorizer(max_features=MOST_TERMS, dtype=np.float64, **_TERMS[recipe.features])
+    try:
+        features = vectorizer.fit_transform(texts)
+    except ValueError:  # No text holds a term.
+        return Classifier(recipe, [], [], [constants], separate)
+    steps = []
+    if recipe.features != "counts":
+        steps.append(TfidfTransformer().fit(features))
+        features = steps[-1].transform(features)
+    if method.pca and (pca := _principal_components(features)):
+        steps.append(pca)
+        features = pca.transform(features)
+
+    def head(labels: NDArray[Any], constant: list[float]) -> Any:
+        if (labels == labels[0]).all():
+            return constant
+        estimator = method.build(len(texts))
+        weighted = {"sample_weight": weights} if has_fit_parameter(estimator, "sample_weight") else {}
+        with warnings.catch_warnings():
+            # A new project has about as many classes as answers, which scikit-learn takes for a mistake.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            return estimator.fit(features, labels, **weighted)
+
+    if separate:
+        heads = [head(column, [constant]) for column, constant in zip(has.T, constants, strict=True)]
+    else:
+        heads = [head(has.argmax(axis=1), constants)]
+    return Classifier(recipe, vectorizer.get_feature_names_out().tolist(), steps, heads, separate)
+
+
+def _principal_components(features: Any) -> KernelPCA | None:
+    """A linear kernel gives plain PCA without a dense table of texts by terms. None if the texts do not vary."""
+    sample = features[np.random.default_rng(0).permutation(features.shape[0])[:MOST_PCA_TEXTS]]
+    if (sample.max(axis=0) - sample.min(axis=0)).max() < 1e-6:
+        return None
+    pca = KernelPCA(kernel="linear").fit(sample)
+    kept = np.searchsorted(pca.eigenvalues_.cumsum(), PCA_VARIANCE * pca.eigenvalues_.sum()) + 1
+    pca.eigenvalues_, pca.eigenvectors_ = pca.eigenvalues_[:kept], pca.eigenvectors_[:, :kept].copy()
+    return pca

@@ -1,0 +1,121 @@
+"""The slow features: what the pretrained networks make of an item."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chartsift.cores import cores
+from chartsift.ml.classification.embedding_cache import Store
+from chartsift.ml.classification.image_features import PAGE_NETWORK, load_page_network
+from chartsift.ml.classification.pretrained import MissingWeightsError
+from chartsift.ml.classification.sentence_encoder import choose_encoder, load_encoder
+from chartsift.ml.protocol import Item
+
+Embedding = dict[str, np.ndarray]
+"""A unit vector for each view that the networks could give."""
+
+_OFF = "off"
+_TEXTS_TO_CHOOSE_BY = 200
+_SLICE = 100
+_map: ContextVar[Callable[..., Iterator[bytes]]] = ContextVar("map", default=map)
+
+
+@dataclass(frozen=True)
+class _Sense:
+    setting: str
+    views: tuple[str, ...]
+    load: Callable[[str], Callable[[Any], np.ndarray]]
+
+
+_SENSES = {
+    "sentence encoder": _Sense("CHARTSIFT_ENCODER", ("meaning", "opening meaning", "style"), load_encoder),
+    "page network": _Sense("CHARTSIFT_PAGE_NETWORK", ("look",), load_page_network),
+}
+
+
+def choose_networks(items: Sequence[Item]) -> dict[str, str]:
+    """The name or folder of each network, by its setting or else by the items' language."""
+    texts = [item.text for item in items[:: len(items) // _TEXTS_TO_CHOOSE_BY + 1]]
+    encoder, page_network = (os.environ.get(sense.setting, "").strip() for sense in _SENSES.values())
+    return {"sentence encoder": encoder or choose_encoder(texts), "page network": page_network or PAGE_NETWORK}
+
+
+@contextmanager
+def on_every_core() -> Iterator[None]:
+    """For a command. A worker keeps to one core, and leaves the others to reading and to people's requests."""
+    with ThreadPoolExecutor(cores()) as pool:
+        before = _map.set(pool.map)
+        try:
+            yield
+        finally:
+            _map.reset(before)
+
+
+class Embedder:
+    def __init__(self, cache: Path | None) -> None:
+        self._store = Store(cache)
+        self._missing: dict[str, str] = {}
+
+    @property
+    def notices(self) -> list[str]:
+        return [notice for notice in (*self._missing.values(), self._store.failure) if notice]
+
+    def embed(self, items: Sequence[Item], networks: Mapping[str, str]) -> list[Embedding]:
+        embeddings: list[Embedding] = [{} for _ in items]
+        for role, name in networks.items():
+            sense = _SENSES[role]
+            if _OFF in (name.lower(), os.environ.get(sense.setting, "").strip().lower()):
+                continue
+            for start in range(0, len(items), _SLICE):
+                part = items[start : start + _SLICE]
+                vectors = self._vectors(role, name, part)
+                for embedding, item in zip(embeddings[start : start + _SLICE], part, strict=True):
+                    if item.id in vectors:
+                        rows = np.frombuffer(vectors[item.id], np.float16).reshape(len(sense.views), -1)
+                        embedding.update(zip(sense.views, rows.astype(np.float32), strict=True))
+        return embeddings
+
+    def _vectors(self, role: str, name: str, items: Sequence[Item]) -> dict[str, bytes]:
+        looks = role == "page network"
+        wanted = {item.id: item for item in items if item.image or not looks}
+        kept = self._store.get(name, list(wanted))
+        if len(kept) == len(wanted):
+            return kept
+        network = _load(role, name)
+        if isinstance(network, str):
+            self._missing[role] = network
+            return kept
+        self._missing.pop(role, None)
+
+        def vector(item: Item) -> bytes:
+            try:
+                rows = network(item.image() if looks and item.image else item.text)
+            except OSError:  # A lost or damaged image leaves the text to decide.
+                return b""
+            return (rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)).astype(np.float16).tobytes()
+
+        missing = [item for key, item in wanted.items() if key not in kept]
+        new = {item.id: found for item, found in zip(missing, _map.get()(vector, missing), strict=True) if found}
+        self._store.put(name, new)
+        return kept | new
+
+
+@cache
+def _load(role: str, name: str) -> Callable[[Any], np.ndarray] | str:
+    """The network, or else a notice."""
+    sense = _SENSES[role]
+    try:
+        return sense.load(name)
+    except MissingWeightsError as error:
+        return (
+            f"Learning goes on without the {role}, so it may take more answers. {name} cannot be used: {error}. "
+            f"Set {sense.setting} to a folder with the model's files, or to {_OFF}, and start again."
+        )

@@ -1,0 +1,71 @@
+"""A fitted model: all that suggesting needs, and its files."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from chartsift.errors import UserError
+from chartsift.ml.classification.calibration import Calibration
+from chartsift.ml.classification.ensemble import Members
+from chartsift.ml.classification.features import SLICE
+from chartsift.ml.classification.option_tree import OptionTree
+from chartsift.ml.classification.projection import Point, Space
+from chartsift.ml.protocol import Task, read_task
+
+_FORMAT = 1
+_CENTRE = "centre of "
+_SPACE_ARRAYS = ("rarity", "topic_columns", "topics")
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    task: Task
+    space: Space
+    members: Members
+    calibration: Calibration
+    answers: int
+
+    @cached_property
+    def tree(self) -> OptionTree:
+        return OptionTree(self.task)
+
+    def chances(self, points: Sequence[Point]) -> np.ndarray:
+        return self.calibration.chances(self.tree, score_in_slices(self.members, points), self.answers)
+
+
+def score_in_slices(members: Members, points: Sequence[Point]) -> np.ndarray:
+    return np.hstack([members.score(points[start : start + SLICE]) for start in range(0, len(points), SLICE)])
+
+
+def save_model(folder: Path, task: Task, model: Model | None) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    about = {"format": _FORMAT, "task": asdict(model.task if model else task)}
+    if model:
+        about |= {"networks": model.space.networks, "calibration": asdict(model.calibration), "answers": model.answers}
+        arrays = vars(model.members) | {name: getattr(model.space, name) for name in _SPACE_ARRAYS}
+        arrays |= {_CENTRE + view: centre for view, centre in model.space.centres.items()}
+        np.savez_compressed(folder / "weights.npz", allow_pickle=False, **arrays)
+    (folder / "choices.json").write_text(json.dumps(about))
+
+
+def load_model(folder: Path) -> tuple[Task, Model | None]:
+    try:
+        about = json.loads((folder / "choices.json").read_text())
+        if about["format"] != _FORMAT:
+            raise UserError(f"The model in {folder} was saved by another version of ChartSift. Train it again.")
+        task = read_task(about["task"])
+        if "answers" not in about:
+            return task, None
+        with (folder / "weights.npz").open("rb") as file:
+            arrays = dict(np.load(file, allow_pickle=False))
+        centres = {name.removeprefix(_CENTRE): array for name, array in arrays.items() if name.startswith(_CENTRE)}
+        space = Space(about["networks"], centres=centres, **{name: arrays[name] for name in _SPACE_ARRAYS})
+        members = Members(*(arrays[field.name] for field in fields(Members)))
+        return task, Model(task, space, members, Calibration(**about["calibration"]), about["answers"])
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        raise UserError(f"The model in {folder} is damaged. Train it again.") from error

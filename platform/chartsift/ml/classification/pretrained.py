@@ -1,0 +1,80 @@
+"""Pretrained networks without torch: find their weights, and run them as a graph on onnxruntime."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from chartsift.ml import hub
+
+_PATIENCE_SECONDS = 5
+
+
+class MissingWeightsError(Exception):
+    """The message completes "It cannot be used: ..."."""
+
+
+def find_files(name: str, files: Sequence[str]) -> list[Path]:
+    """The files of a model in a folder, or on the Hugging Face hub, which is asked only for what is not cached."""
+    if Path(name).is_dir():
+        if missing := [file for file in files if not Path(name, file).is_file()]:
+            raise MissingWeightsError(f"the folder has no {missing[0]}")
+        return [Path(name, file) for file in files]
+    try:
+        return [hub.cached_file(name, file) or hub.download(name, file, _PATIENCE_SECONDS) for file in files]
+    except Exception as error:  # The hub's client raises those of whichever HTTP library it uses.
+        raise MissingWeightsError("it is not a folder, and could not be downloaded") from error
+
+
+def read_weights(name: str) -> dict[str, np.ndarray]:
+    try:
+        return load_file(*find_files(name, ["model.safetensors"]))
+    except (SafetensorError, TypeError) as error:
+        raise MissingWeightsError("its model.safetensors is damaged, or holds an unusual type of number") from error
+
+
+class Graph:
+    """Builds an ONNX graph from one float input. Arrays given as a node's inputs become its constants."""
+
+    INPUT = "input"
+
+    def __init__(self) -> None:
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        domain, _, kind = operator.rpartition(".")
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        output = f"node{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
+        return output
+
+    def _constant(self, array: np.ndarray) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def start(self, shape: Sequence[int | str], outputs: Sequence[str]) -> Any:
+        """An onnxruntime session, on one thread and with its telemetry off."""
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        graph = helper.make_graph(
+            self._nodes,
+            "network",
+            [helper.make_tensor_value_info(self.INPUT, TensorProto.FLOAT, shape)],
+            [helper.make_tensor_value_info(output, TensorProto.FLOAT, None) for output in outputs],
+            self._constants,
+        )
+        operators = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=operators, ir_version=8)
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,125 @@
+"""A text as hashed terms, seen in several views. No word lists, so it works in any language."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from zlib import crc32
+
+import numpy as np
+
+from chartsift.ml.protocol import Span
+
+VIEWS = ("words", "letters", "pairs", "opening words", "opening letters", "print", "line ends", "shapes")
+VIEW_BITS = 18
+COLUMNS = len(VIEWS) << VIEW_BITS
+
+# Single words count throughout a text. The costlier views take its start.
+_MOST_CHARACTERS = 1_000_000
+_MOST_LETTERS = 4000
+_MOST_PAIRS = 1500
+_OPENING_WORDS = 40
+_EDGE_LINES = 5
+_LETTER_RUNS = (3, 5)
+# Chinese and Japanese have no spaces, so each character is a word. `\w` lacks the vowel marks of Indic scripts.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(f"[{_UNSPACED}]|(?:[^\\W_{_UNSPACED}]+|[\u0300-\u036f\u0900-\u0963\u0966-\u0eff]+)+")
+_MIXER = np.uint32(0x9E3779B1)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    columns: np.ndarray
+    counts: np.ndarray
+
+    def only(self, *views: str) -> "Terms":
+        kept = np.isin(self.columns >> VIEW_BITS, [VIEWS.index(view) for view in views])
+        return Terms(self.columns[kept], self.counts[kept])
+
+
+def find_words(text: str) -> list[str]:
+    return [_fold(word) for word in _WORD.findall(text[:_MOST_CHARACTERS])]
+
+
+def find_terms(text: str) -> Terms:
+    words = find_words(text)
+    hashes = _hash(words)
+    paired = hashes[:_MOST_PAIRS]
+    lines = [line for line in map(str.split, unicodedata.normalize("NFC", text[:_MOST_LETTERS]).splitlines()) if line]
+    shapes = _hash(shape for line in lines for shape in (*map(_shape, line), "\n"))
+    views = {
+        "words": [hashes],
+        "letters": [_runs(_spell(words), length) for length in _LETTER_RUNS],
+        "pairs": [_join(paired[:-1], paired[1:])],
+        "opening words": [hashes[:_OPENING_WORDS]],
+        "opening letters": [_runs(_spell(words[:_OPENING_WORDS]), 4)],
+        "print": [_runs(_code_points("\n".join(map(" ".join, lines))), 3)],
+        "line ends": [_hash(_line_ends(lines))],
+        "shapes": [shapes, _join(shapes[:-1], shapes[1:])],
+    }
+    found = np.concatenate([_place(part, view) for view, parts in views.items() for part in parts])
+    columns, counts = np.unique(found, return_counts=True)
+    return Terms(columns, np.minimum(counts, 255).astype(np.uint8))
+
+
+def locate_terms(text: str) -> tuple[list[Span], np.ndarray, np.ndarray]:
+    """The words' spans; then the column of each word and run of letters, and the number of the word it lies in."""
+    matches = list(_WORD.finditer(text[:_MOST_CHARACTERS]))
+    words = [_fold(match[0]) for match in matches]
+    numbers = np.arange(len(words))
+    owners = np.repeat(numbers, [len(word) + 1 for word in words])
+    columns, places = [_place(_hash(words), "words")], [numbers]
+    for length in _LETTER_RUNS:
+        columns.append(_place(_runs(_spell(words), length), "letters"))
+        places.append(owners[length // 2 - 1 :][: len(columns[-1])])
+    return [match.span() for match in matches], np.concatenate(columns), np.concatenate(places)
+
+
+@lru_cache(maxsize=1 << 16)
+def _fold(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold()
+
+
+@lru_cache(maxsize=1 << 16)
+def _shape(word: str) -> str:
+    """Dr.Smith-2 becomes Aa.Aaa-0."""
+    kinds = "".join("A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word)
+    return re.sub(r"(.)\1+", r"\1\1", kinds)
+
+
+def _line_ends(lines: list[list[str]]) -> Iterable[str]:
+    for number, line in enumerate(lines):
+        zone = "top" if number < _EDGE_LINES else "foot" if number >= len(lines) - _EDGE_LINES else "body"
+        first = _fold(line[0])
+        yield from (f"^{first}", f"${_fold(line[-1])}", f"{zone}^{first}")
+        yield f"{zone}{len(line).bit_length()}{_shape(line[0])}"
+
+
+def _hash(terms: Iterable[str]) -> np.ndarray:
+    return np.array([crc32(term.encode(errors="replace")) for term in terms], np.uint32)
+
+
+def _code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", errors="replace"), np.uint32)
+
+
+def _spell(words: list[str]) -> np.ndarray:
+    return _code_points(f" {' '.join(words)} "[:_MOST_LETTERS])
+
+
+def _join(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    mixed = left * _MIXER
+    return (mixed ^ (mixed >> 15)) + right
+
+
+def _runs(letters: np.ndarray, length: int) -> np.ndarray:
+    count = max(len(letters) - length + 1, 0)
+    hashes = letters[:count]
+    for offset in range(1, length):
+        hashes = _join(hashes, letters[offset : offset + count])
+    return hashes
+
+
+def _place(hashes: np.ndarray, view: str) -> np.ndarray:
+    return ((hashes * _MIXER) >> (32 - VIEW_BITS)).astype(np.int32) + (VIEWS.index(view) << VIEW_BITS)

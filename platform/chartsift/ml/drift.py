@@ -1,0 +1,78 @@
+"""Whether recent documents differ from earlier ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from chartsift.ml.protocol import Item
+from chartsift.ml.splits import families
+
+FEWEST = 20
+MOST = 1000
+SHUFFLES = 999
+ALARM = 0.002
+"""Checked every week, a steady stream raises about one false alarm in ten years."""
+NEIGHBOURS = 10
+SMALLEST_DISTANCE = 0.03
+"""Large samples can prove a difference too small to matter."""
+SHOWN = 10
+WORD_SHARED_BY = 5
+"""Rarer words, such as a patient's name, are neither compared nor shown."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    drifted: bool
+    p: float | None = None
+    distance: float | None = None
+    """About 0 when the periods are mixed through, and 1 when they have nothing in common."""
+    words: tuple[str, ...] = ()
+    """Those that rose most."""
+    ids: tuple[str, ...] = ()
+    """The recent items that show the change best."""
+    reason: str = ""
+    """Why nothing could be tested."""
+
+
+def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
+    """A permutation test of whether documents' nearest neighbours come from their own period (Schilling 1986).
+
+    One item stands for each patient and each set of near-duplicates, or one long chart would look like a trend.
+    """
+    random = np.random.default_rng(0)
+    sampled = [
+        (side[at], late)
+        for late, side in enumerate((earlier, recent))
+        for at in random.permutation(len(side))[:MOST].tolist()
+    ]
+    sampled = [sampled[at] for at in random.permutation(len(sampled))]
+    chosen = list(dict(zip(families([item for item, _ in sampled]), sampled, strict=True)).values())
+    is_recent = np.array([late for _, late in chosen], bool)
+    if min(is_recent.sum(), (~is_recent).sum()) < FEWEST:
+        return Drift(False, reason=f"it takes {FEWEST} unrelated documents from each period")
+    # Numbers are left out because dates always move on.
+    vectorizer = TfidfVectorizer(token_pattern=r"[^\W\d_]{2,}", min_df=WORD_SHARED_BY, binary=True, dtype=np.float32)
+    try:
+        vectors = vectorizer.fit_transform([item.text for item, _ in chosen])
+    except ValueError:
+        return Drift(False, reason="the documents have no words in common")
+    likeness = (vectors @ vectors.T).toarray()
+    np.fill_diagonal(likeness, -1)
+    neighbours = np.argpartition(-likeness, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    new, old = int(is_recent.sum()), int((~is_recent).sum())
+
+    def apartness(late: NDArray[np.bool_]) -> float:
+        among_recent = late[neighbours].mean(axis=1)
+        return float(among_recent[late].mean() - among_recent[~late].mean())
+
+    distance = apartness(is_recent)
+    p = (1 + sum(apartness(random.permutation(is_recent)) >= distance for _ in range(SHUFFLES))) / (SHUFFLES + 1)
+    if p > ALARM or distance < SMALLEST_DISTANCE:
+        return Drift(False, p, distance)
+    rise = np.where(is_recent, 1 / new, -1 / old) @ vectors
+    words = vectorizer.get_feature_names_out()[np.argsort(-rise)[: min(SHOWN, (rise > 0).sum())]]
+    telling = np.argsort(np.where(is_recent, -(vectors @ rise), np.inf))[:SHOWN]
+    return Drift(True, p, distance, tuple(words), tuple(chosen[at][0].id for at in telling))

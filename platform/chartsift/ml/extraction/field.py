@@ -1,0 +1,106 @@
+"""One field: how its values are told apart, and where a text mentions them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from chartsift.ml.extraction.features import Rows, describe
+from chartsift.ml.extraction.mentions import NO_MENTIONS, Mention, Mentions
+from chartsift.ml.extraction.name_features import name_stems
+from chartsift.ml.extraction.numbers import find_dates, find_numbers
+from chartsift.ml.extraction.options import OptionFinder
+from chartsift.ml.extraction.phrases import find_phrases, phrase_key
+from chartsift.ml.extraction.tokens import Words
+from chartsift.ml.protocol import Task
+from chartsift.text.field_values import UnclearValueError, normalise
+from chartsift.text.spelling import tidy
+from chartsift.text.vocabulary.matcher import Matcher
+from chartsift.text.vocabulary.term import Term
+
+
+@dataclass(frozen=True)
+class FieldSettings:
+    """What a manager may set besides the task. A text or code field's seeded vocabulary is the task's options."""
+
+    day_first: bool | None = None
+    mappings: Mapping[str, str] = field(default_factory=dict)
+    blocked: tuple[str, ...] = ()
+    """Values never to offer."""
+    adaptive: bool = True
+    """If not, only the seeded terms are offered, and none is retired."""
+    least_confidence: float = 0.2
+    """Below it, the field is left empty."""
+
+
+class Field:
+    """A key names a value whatever its spelling: an option's key, a plain number, an ISO date or a phrase's key."""
+
+    def __init__(self, task: Task, settings: FieldSettings) -> None:
+        self.task, self.settings = task, settings
+        self.takes_phrases = task.kind in ("text", "code")
+        self.seeded = {option.key: option for option in task.options}
+        self._options = OptionFinder(task) if task.kind == "choice" else None
+        self._terms = Matcher(Term(o.key, o.name, o.examples) for o in task.options if self.takes_phrases)
+        self._targets = {phrase_key(target): target for target in settings.mappings.values()}
+        self._aliases = Matcher(Term(target, written) for written, target in settings.mappings.items())
+        self.blocked = {self.key_of(value) for value in settings.blocked}
+
+    def key_of(self, value: str) -> str | None:
+        """None for a value that this field cannot hold."""
+        kind, settings = self.task.kind, self.settings
+        if value in self.seeded:
+            return _term_key(value) if self.takes_phrases else value
+        if kind in ("choice", "finding"):
+            return None
+        try:
+            text = normalise(kind, value, unit=self.task.unit, day_first=settings.day_first, mappings=settings.mappings)
+        except UnclearValueError:
+            return None
+        if not self.takes_phrases:
+            return text
+        whole = (match for match in self._terms.find(text) if match.exact and match.end - match.start == len(text))
+        return next((_term_key(match.term.code) for match in whole), phrase_key(text) or None)
+
+    def value_of(self, key: str, written: str) -> str:
+        """What to suggest for a key that is written so."""
+        if not self.takes_phrases:
+            return key
+        if is_seeded(key):
+            option = self.seeded[key[1:]]
+            return option.key if self.task.kind == "code" else option.name
+        return self._targets.get(key) or tidy(written)
+
+    def find(self, words: Words) -> Mentions:
+        if self._options:
+            return NO_MENTIONS.plus(self._options.find(words))
+        if self.task.kind == "date":
+            return NO_MENTIONS.plus(find_dates(words, self.settings.day_first))
+        text = words.item.text
+        known = [
+            Mention(match.start, match.end, key, "term")
+            for match in (self._aliases.find(text) if self.settings.mappings else ())
+            if (key := self.key_of(match.term.code))
+        ]
+        if self.task.kind == "number":
+            return NO_MENTIONS.plus([*find_numbers(words, self.task.unit), *known])
+        known += [
+            Mention(match.start, match.end, _term_key(match.term.code), "term" if match.exact else "misread term")
+            for match in (self._terms.find(text) if self.seeded else ())
+        ]
+        return (find_phrases(words) if self.settings.adaptive else NO_MENTIONS).overruled_by(known)
+
+    def mentions_each(self, words: Words, values: Iterable[str | None]) -> list[bool]:
+        keys = self.find(words).keys
+        return [value is not None and self.key_of(value) in keys for value in values]
+
+    def describe(self, words: Words, mentions: Mentions) -> Rows:
+        name = self._options.name if self._options else name_stems(self.task.name)
+        return describe(words, mentions, self.task, name)
+
+
+def _term_key(code: str) -> str:
+    # No phrase's key starts with a space.
+    return f" {code}"
+
+
+def is_seeded(key: str) -> bool:
+    return key.startswith(" ")

@@ -1,0 +1,168 @@
+"""All that a field has learned, and the candidates that it sees in a document."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from chartsift.ml.extraction.calibration import Calibration
+from chartsift.ml.extraction.features import Rows
+from chartsift.ml.extraction.field import Field, is_seeded
+from chartsift.ml.extraction.implied import VIEWS, DocumentVector, KernelRidgeModel, targets_of
+from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE
+from chartsift.ml.extraction.priors import FROM_ANSWERS, TRAIT
+from chartsift.ml.extraction.ranker import Ranker
+from chartsift.ml.extraction.tokens import Array
+from chartsift.ml.extraction.vocabulary import Vocabulary
+
+_SIZES = 96
+_PATIENCE = 3
+_MOST_IMPLIED = 40
+_COMMON_SHARE = 0.1
+_VIEW_COLUMNS = [TRAIT[view] for view in VIEWS]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """A document's candidates: its mentions, then the answers that need none. `value` counts into `keys`."""
+
+    keys: list[str]
+    value: Array
+    rows: Rows
+
+
+@lru_cache(maxsize=100_000)
+def _class_of_number(key: str) -> int:
+    if key[0] == "\0":
+        return _SIZES
+    return min(int(2 * np.log2(1 + abs(float(key)))), _SIZES // 2 - 1) * 2 + ("." in key)
+
+
+@lru_cache(maxsize=100_000)
+def _class_of_phrase(key: str) -> int:
+    return _SIZES if key[:1] in "\0 " else _LENGTH_CLASSES[min(len(key), 999)] + ("#" in key)
+
+
+def _spread() -> Array:
+    """An accepted value speaks for those near it in size. The last class is for keys that have no size."""
+    size, other = np.arange(_SIZES)[:, None], np.arange(_SIZES)
+    # A value with decimals or digits says that one without is possible too, but hardly the reverse.
+    alike = np.where(size % 2 == other % 2, 1, np.where(size % 2, 0.3, 0.03)) * np.exp(
+        -abs(size // 2 - other // 2) / 2.5
+    )
+    return np.vstack([alike / alike.sum(1, keepdims=True), np.zeros(_SIZES)])
+
+
+_LENGTH_CLASSES = [int(4 * np.log2(1 + length)) * 2 for length in range(1000)]
+_SPREAD = _spread()
+
+
+class Model:
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.ranker = Ranker()
+        self.vocabulary = Vocabulary()
+        self.answered = 0
+        self.unstated = 0
+        self.unmentioned: Counter[str] = Counter()
+        """How often each value was accepted for a document that does not hold it."""
+        self.common: list[str] = []
+        """The answers that may be implied."""
+        self.likeness = KernelRidgeModel([], targets_of([], []))
+        self._sizes: Array = np.zeros(_SIZES)
+        self.of_value = Calibration()
+        self.of_answer = Calibration()
+
+    def is_retired(self, key: str) -> bool:
+        accepted = self.vocabulary.accepted[key]
+        # With one value to give, people pass over good ones all the time.
+        if not self.field.settings.adaptive or (accepted and not self.field.task.many):
+            return False
+        return self.vocabulary.passed_over[key] >= _PATIENCE * (1 + accepted)
+
+    def note_sizes(self) -> None:
+        if self.field.task.kind == "number" or self.field.takes_phrases:
+            accepted = self.vocabulary.accepted
+            self._sizes = np.bincount(self._size_classes(accepted), list(accepted.values()), _SIZES + 1) @ _SPREAD
+
+    def _size_classes(self, keys: Iterable[str]) -> Array:
+        return np.fromiter(map(_class_of_phrase if self.field.takes_phrases else _class_of_number, keys), int)
+
+    def compare_with(self, gists: Sequence[DocumentVector], answers: Sequence[Collection[str]]) -> None:
+        task, accepted = self.field.task, self.vocabulary.accepted
+        self.note_sizes()
+        if task.kind == "choice":
+            common = sorted(self.field.seeded, key=lambda key: -accepted[key])
+        else:
+            least = max(2, _COMMON_SHARE * self.answered)
+            common = [key for key, count in accepted.items() if count >= least]
+            if task.kind != "number":
+                common = [key for key in common if self.unmentioned[key] >= least / 2]
+        self.common = common[:_MOST_IMPLIED] + [NOT_STATED] * (not task.many)
+        if not common and not self.unstated:
+            gists, answers = [], []
+        self.likeness = KernelRidgeModel(gists, targets_of([answer or {NOT_STATED} for answer in answers], self.common))
+
+    def slate(
+        self,
+        keys: dict[str, int],
+        value: Array,
+        rows: Rows,
+        likeness: Array,
+        answer: Collection[str] | None = None,
+        passed_over: Collection[str] = (),
+    ) -> Candidates:
+        """Add what earlier answers say of each value. A document that was learned from must give its own `answer`,
+        which is left out of that."""
+        task, vocabulary = self.field.task, self.vocabulary
+        own = () if answer is None else answer or (NOT_STATED,)
+        keys = dict(keys)
+        unmentioned = [*self.common, *[SOMETHING_ELSE] * (not task.many)]
+        extra = np.array([keys.setdefault(key, len(keys)) for key in unmentioned], np.int64)
+        common = extra[: len(self.common)]
+        by_value = np.zeros((len(keys), len(TRAIT)), np.float32)
+        if self.field.takes_phrases and self.field.settings.adaptive:
+            for key in keys.keys() & vocabulary.accepted.keys():
+                count = vocabulary.accepted[key] - (key in own)
+                by_value[keys[key], TRAIT["accepted before"]] = count / (count + 0.5) * 1.5
+            for key in keys.keys() & vocabulary.passed_over.keys():
+                if (count := vocabulary.accepted[key] - (key in own)) or is_seeded(key):
+                    passes = vocabulary.passed_over[key] - (key in passed_over)
+                    by_value[keys[key], TRAIT["passed over before"]] = np.log1p(passes / max(count, 0.5))
+        known = self.likeness.targets
+        counts = np.maximum(0, known.sum(0) - [key in own for key in self.common])
+        usual = np.log((counts + 0.3) / (max(0, len(known) - (answer is not None)) + 1))
+        if not len(known):
+            usual[:] = np.log(0.3 / (self.answered + 1))
+        if task.kind == "number" or self.field.takes_phrases:
+            by_value[:, TRAIT["typical size"]] = self._typicality(list(keys), own)
+        by_value[common[:, None], _VIEW_COLUMNS] = likeness
+        if task.kind == "choice":
+            by_value[:, TRAIT["usual"]] = np.log(0.3 / (len(known) + 1)) + 1
+            by_value[common, TRAIT["usual"]] = usual + 1
+
+        traits = np.zeros((len(extra), len(TRAIT)), np.float32)
+        implied = TRAIT["implied" if task.kind == "choice" else "common value"]
+        ways = {NOT_STATED: TRAIT["not stated"], SOMETHING_ELSE: TRAIT["something else"]}
+        traits[np.arange(len(extra)), [ways.get(key, implied) for key in unmentioned]] = 1
+        traits[: len(common), TRAIT["usual when implied"]] = usual
+        value = np.concatenate([value, extra])
+        blanks = (
+            np.zeros((len(extra), part.shape[1]), part.dtype) for part in (rows.slots, rows.strengths, rows.words)
+        )
+        rows = Rows.joined([rows, Rows(traits, *blanks)])
+        rows.traits[:, FROM_ANSWERS] += by_value[value, FROM_ANSWERS]
+        return Candidates(list(keys), value, rows)
+
+    def _typicality(self, keys: list[str], own: Collection[str]) -> Array:
+        """How much more often than any other number one of this size, and as whole, has been accepted."""
+        counts = (self._sizes - _SPREAD[self._size_classes(own)].sum(0)).clip(0) + 1 / _SIZES
+        return np.append(np.log(counts / counts.max()), 0)[self._size_classes(keys)]
+
+    @staticmethod
+    def without_answers(rows: Rows) -> Rows:
+        """Undo what `slate` added, which goes stale with the next answer."""
+        rows.traits[:, FROM_ANSWERS] = 0
+        return rows

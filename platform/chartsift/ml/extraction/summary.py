@@ -1,0 +1,80 @@
+"""What a field has learned, in words that a manager can read."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from chartsift.ml.extraction.features import slots_of
+from chartsift.ml.extraction.layout import layout_of
+from chartsift.ml.extraction.model import Model
+from chartsift.ml.extraction.prediction import look
+from chartsift.ml.extraction.tokens import code_of, stem_of, words_of
+from chartsift.ml.protocol import Item
+
+_MOST_CUES = 10
+_NEAR = 3
+
+
+@dataclass(frozen=True)
+class KnownTerm:
+    value: str
+    accepted: int
+    passed_over: int
+    """Documents that hold it, where it was not the answer."""
+    retired: bool
+
+
+@dataclass(frozen=True)
+class Learned:
+    """Cue words and sections come strongest first, and terms commonest first."""
+
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+    beside: Sequence[str] = ()
+    above: Sequence[str] = ()
+    sections: Sequence[str] = ()
+    terms: Sequence[KnownTerm] = ()
+
+
+def find_cues(model: Model, answered: Iterable[tuple[Item, Iterable[str]]]) -> dict[str, list[str]]:
+    """The model keeps only hashes of cues, so their words are read again from around accepted values."""
+    seen: dict[str, Counter[str]] = {cue: Counter() for cue in ("before", "after", "beside", "above", "section")}
+    for item, keys in answered:
+        words = words_of(item)
+        mentions, slate = look(model, words)
+        right = np.flatnonzero(np.isin(mentions.value, [mentions.keys.get(key, -1) for key in keys]))
+        if not len(right):
+            continue
+        best = right[[slate.rows[right].scores(model.ranker.weights).argmax()]]
+        first, last = words.covering(mentions.start[best], mentions.end[best])
+        tokens = dict(zip(("before", "after"), words.around(first, last, _NEAR, _NEAR), strict=True))
+        if layout := layout_of(words):
+            tokens |= {"beside": layout.beside[first], "above": layout.above[first]}
+        for cue, places in tokens.items():
+            seen[cue].update({words.tokens[place].casefold() for place in places.ravel() if place >= 0})
+        seen["section"].update(name for name, start, end in words.section_names if start <= mentions.start[best] < end)
+    cues = {}
+    for cue, counts in seen.items():
+        codes = np.array([code_of(word if cue == "section" else stem_of(word)) for word in counts], np.int64)
+        weights = dict(zip(counts, model.ranker.weights[slots_of(cue, codes)], strict=True))
+        helpful = [word for word in counts if weights[word] > 0 and counts[word] > 1]
+        cues[cue] = sorted(helpful, key=lambda word: (-weights[word] * counts[word], word))[:_MOST_CUES]
+    cues["sections"] = cues.pop("section")
+    return cues
+
+
+def known_terms(model: Model) -> list[KnownTerm]:
+    vocabulary, field = model.vocabulary, model.field
+    keys = vocabulary.accepted.keys() | vocabulary.passed_over.keys() if field.takes_phrases else ()
+    terms = (
+        KnownTerm(
+            field.value_of(key, vocabulary.spelling.get(key, key)),
+            vocabulary.accepted[key],
+            vocabulary.passed_over[key],
+            model.is_retired(key),
+        )
+        for key in keys
+    )
+    return sorted(terms, key=lambda term: (-term.accepted, term.value))

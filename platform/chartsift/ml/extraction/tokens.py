@@ -1,0 +1,155 @@
+"""A text as arrays of tokens, shared by all the fields of a form."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from chartsift.ml.findings.assertion import Passage
+from chartsift.ml.protocol import Item
+from chartsift.text.quantities import NUMBER_WORDS, is_unit
+from chartsift.text.sections import find_sections
+
+Array = NDArray[Any]
+TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|\S")
+STEM_LENGTH = 6
+_SMALL_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
+    or she than that the their then there these they this to was we were which who with without"""
+SMALL_WORDS = frozenset(_SMALL_WORDS.split())
+_RUNS = re.compile(r"(.)\1{2,}")
+
+
+def code_of(text: str) -> int:
+    return crc32(text.encode(errors="replace")) + 1
+
+
+@lru_cache(maxsize=100_000)
+def stem_of(token: str) -> str:
+    lower = token.casefold()
+    return "9" if token[0].isdigit() or lower in NUMBER_WORDS else lower[:STEM_LENGTH].removesuffix("s") or "s"
+
+
+@lru_cache(maxsize=100_000)
+def _describe(token: str) -> tuple[int, ...]:
+    letters = "".join("9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in token)
+    shape = _RUNS.sub(r"\1\1\1", letters) if token[0].isdigit() else _RUNS.sub(r"\1\1", letters)
+    lower = token.casefold()
+    codes = map(code_of, (lower, stem_of(token), shape, letters.lower()[0], lower[-3:], lower[-5:], lower[:4]))
+    return *codes, token[0].isalpha(), token[0].isdigit()
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """Each array has one entry for each token. The codes are hashes, and 0 stands for "nothing here"."""
+
+    item: Item
+    tokens: list[str]
+    start: Array
+    end: Array
+    exact: Array
+    stem: Array
+    shape: Array
+    sort: Array
+    """Letters, digits, or which mark."""
+    ending: Array
+    long_ending: Array
+    beginning: Array
+    is_word: Array
+    is_number: Array
+    line: Array
+
+    @cached_property
+    def glued(self) -> Array:
+        """Whether no space comes before the token. One entry more says no for the end of the text."""
+        return np.concatenate([[False], self.start[1:] == self.end[:-1], [False]])[: len(self.tokens) + 1]
+
+    @cached_property
+    def opens_line(self) -> Array:
+        return np.diff(self.line, prepend=-1, append=-1) != 0
+
+    @cached_property
+    def word_tokens(self) -> Array:
+        return np.flatnonzero(self.is_word & (self.stem != code_of("9")))
+
+    @cached_property
+    def words_before(self) -> Array:
+        return np.searchsorted(self.word_tokens, np.arange(len(self.tokens) + 1))
+
+    @cached_property
+    def stems(self) -> list[str]:
+        return sorted(set(map(stem_of, set(self.tokens))))
+
+    @cached_property
+    def section_names(self) -> list[tuple[str, int, int]]:
+        return [(section.name.casefold(), section.start, section.end) for section in find_sections(self.item.text)]
+
+    @cached_property
+    def section(self) -> Array:
+        codes = np.zeros(len(self.tokens), np.int64)
+        for name, start, end in self.section_names:
+            codes[slice(*np.searchsorted(self.start, (start, end)))] = code_of(name)
+        return codes
+
+    @cached_property
+    def passage(self) -> Passage:
+        return Passage(self.item.text)
+
+    @cached_property
+    def is_small(self) -> Array:
+        return np.isin(self.exact, [code_of(word) for word in SMALL_WORDS])
+
+    @cached_property
+    def has_unit(self) -> Array:
+        return np.array(
+            [token != "in" and (token in ("x", "em") or is_unit(token)) for token in map(str.casefold, self.tokens[1:])]
+            + [False]
+        )
+
+    def around(self, first: Array, last: Array, before: int, after: int) -> tuple[Array, Array]:
+        """The tokens of the nearest words on each side, nearest first, with -1 past the ends of the text."""
+        places = self.word_tokens + 1
+        left = at(places, self.words_before[first][:, None] - 1 - np.arange(before))
+        right = at(places, self.words_before[last + 1][:, None] + np.arange(after))
+        return left - 1, right - 1
+
+    def covering(self, starts: ArrayLike, ends: ArrayLike) -> tuple[Array, Array]:
+        """The first and last token of each span."""
+        return self.end.searchsorted(np.asarray(starts), "right"), self.start.searchsorted(np.asarray(ends)) - 1
+
+
+def at(values: Array, places: Array) -> Array:
+    """`values[places]`, with 0 outside the array."""
+    padded = np.zeros(len(values) + 2, values.dtype)
+    padded[1:-1] = values
+    return padded.take(places + 1, mode="clip")
+
+
+@lru_cache(maxsize=256)
+def words_of(item: Item) -> Words:
+    found = list(TOKEN.finditer(item.text))
+    tokens = [match[0] for match in found]
+    start, end = np.array([match.span() for match in found], np.int64).reshape(-1, 2).T
+    *codes, is_word, is_number = np.array([_describe(token) for token in tokens], np.int64).reshape(-1, 9).T
+    breaks = [match.end() for match in re.finditer(r"[\r\n\f]\s*", item.text)]
+    exact, stem, shape, sort, ending, long_ending, beginning = codes
+    line = np.searchsorted(breaks, start, "right")
+    return Words(
+        item,
+        tokens,
+        start,
+        end,
+        exact,
+        stem,
+        shape,
+        sort,
+        ending,
+        long_ending,
+        beginning,
+        is_word > 0,
+        is_number > 0,
+        line,
+    )

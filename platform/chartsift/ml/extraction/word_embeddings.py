@@ -1,0 +1,62 @@
+"""What single words mean, from the sentence encoder, so that one accepted drug speaks for other drugs."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+
+import numpy as np
+
+from chartsift.ml.classification.pretrained import MissingWeightsError
+from chartsift.ml.classification.sentence_encoder import ENGLISH, load_encoder
+from chartsift.ml.extraction.tokens import SMALL_WORDS, Array, Words
+
+DIMENSIONS = 384
+"""A wider encoder's vectors are cut to this."""
+_MOST_WORDS = 200_000
+_LONGEST_WORD = 30
+_SETTING = "CHARTSIFT_ENCODER"
+
+
+class Lexicon:
+    """Vectors by a word's number. Number 0 has no meaning, and nor has any word without an encoder."""
+
+    def __init__(self, name: str) -> None:
+        self.notices: list[str] = []
+        # Pages of zeros take no memory until they are written.
+        self.vectors = np.zeros((_MOST_WORDS, DIMENSIONS), np.float32)
+        self._numbers: dict[str, int] = {}
+        self._encode: Callable[[str], Array] | None = None
+        self._centre = np.zeros(DIMENSIONS, np.float32)
+        try:
+            self._encode = None if name.lower() == "off" else load_encoder(name)
+        except MissingWeightsError as error:
+            self.notices = [
+                f"Text fields learn without the meaning of words, so they take more answers. {name} cannot be used: "
+                f"{error}. Set {_SETTING} to a folder with the model's files, or to off, and start again."
+            ]
+        self._centre = self.vectors[self.number(sorted(SMALL_WORDS))].mean(0)
+
+    def number(self, words: Iterable[str]) -> Array:
+        return np.array([self._numbers.get(word) or self._enter(word) for word in words], np.int32)
+
+    def _enter(self, word: str) -> int:
+        number = len(self._numbers) + 1
+        if not self._encode or number == _MOST_WORDS or len(word) > _LONGEST_WORD:
+            return 0
+        vector = self._encode(word)[0][:DIMENSIONS]
+        self.vectors[number, : len(vector)] = vector / np.linalg.norm(vector)
+        self.vectors[number] -= self._centre / 2
+        self._numbers[word] = number
+        return number
+
+
+@cache
+def lexicon() -> Lexicon:
+    return Lexicon(os.environ.get(_SETTING, "").strip() or ENGLISH)
+
+
+@lru_cache(maxsize=256)
+def word_numbers(words: Words) -> Array:
+    numbers = np.zeros(len(words.tokens), np.int32)
+    numbers[words.word_tokens] = lexicon().number(words.tokens[place].casefold() for place in words.word_tokens)
+    return numbers

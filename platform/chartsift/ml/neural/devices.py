@@ -1,0 +1,62 @@
+"""Where a network runs, in what precision, and what happens when memory runs out."""
+
+import gc
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+from chartsift.errors import UserError
+from chartsift.ml.neural.network import Network
+
+LEAST_ROOM = 256
+Result = TypeVar("Result")
+logger = logging.getLogger(__name__)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UserError("There is no GPU that torch can use on this machine. Set the device to auto or cpu.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+
+
+def precision(network: Network) -> torch.dtype:
+    """Half precision only where the hardware has it: emulated, it is slower than full."""
+    if not network.mixed_precision:
+        return torch.float32
+    if network.device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def autocast(network: Network) -> torch.autocast:
+    kind = precision(network)
+    return torch.autocast(network.device.type, None if kind == torch.float32 else kind, enabled=kind != torch.float32)
+
+
+def within_memory(network: Network, work: Callable[[], Result]) -> Result:
+    """Do the work, again with half the network's room each time that memory runs out."""
+    while True:
+        try:
+            return work()
+        except (MemoryError, RuntimeError) as error:
+            # Only the GPU's allocator has an error of its own.
+            if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "allocate memory" not in str(error):
+                raise
+            where = "GPU" if isinstance(error, torch.OutOfMemoryError) else "machine"
+        network.release()
+        gc.collect()
+        torch.cuda.empty_cache()
+        if network.room <= LEAST_ROOM:
+            del network.room
+            raise UserError(
+                f"The {where} ran out of memory, even with the smallest batch. "
+                "Stop other programs that use it, or choose a smaller model."
+            )
+        network.room //= 2
+        logger.warning("Out of memory. Trying %d tokens at a time.", network.room)

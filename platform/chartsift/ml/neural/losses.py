@@ -1,0 +1,45 @@
+"""How wrong a network's scores are, for one option or many, flat or in a tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from chartsift.ml.classification.option_tree import OptionTree
+from chartsift.ml.neural.network import Tokens
+
+_SHARPNESSES = np.exp(np.linspace(-2, 1, 31))
+_SHARPNESS_SPREAD = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    tokens: Tokens
+    targets: np.ndarray
+    """As `OptionTree.targets`: one row, or a row for each token."""
+    weight: float = 1.0
+
+
+class Loss:
+    """The surprise of each row's answer, under the probabilities that `OptionTree` gives."""
+
+    def __init__(self, tree: OptionTree, device: torch.device, *, per_token: bool = False) -> None:
+        self.per_token = per_token
+        self._many = tree.many
+        _, family = np.unique(tree.within & ~np.eye(len(tree.keys), dtype=bool), axis=0, return_inverse=True)
+        self._siblings = torch.tensor(family.reshape(-1, 1) == family.reshape(1, -1), device=device).float()
+
+    def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self._many:
+            return (softplus(-targets * logits.float()) * targets.abs()).sum(dim=1)
+        logits = (logits.float() - logits.detach().amax(dim=1, keepdim=True)).clamp(min=-80)
+        return (((logits.exp() @ self._siblings).log() - logits) * (targets > 0)).sum(dim=1)
+
+    def calibrate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+        """The factor that makes held-out logits honest, near 1 if they are few, and the total loss with it."""
+        given, wanted = (torch.from_numpy(array).to(self._siblings.device) for array in (logits, targets))
+        totals = torch.stack([self(given * factor, wanted).sum() for factor in _SHARPNESSES]).numpy(force=True)
+        best = np.argmin(totals + (np.log(_SHARPNESSES) / _SHARPNESS_SPREAD) ** 2 / 2)
+        return float(_SHARPNESSES[best]), float(totals[best])

@@ -1,0 +1,200 @@
+"""Fields, by a transformer that tags each token as outside a value, at its start or inside it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from math import prod
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from chartsift.errors import UserError
+from chartsift.ml.classification.option_tree import OptionTree
+from chartsift.ml.extraction.calibration import Calibration, calibrate
+from chartsift.ml.extraction.field import Field, FieldSettings
+from chartsift.ml.extraction.learner import LONGEST_TEXT
+from chartsift.ml.extraction.mentions import Mentions
+from chartsift.ml.extraction.tokens import words_of
+from chartsift.ml.neural.evidence import whole_word
+from chartsift.ml.neural.learner import DeepLearner
+from chartsift.ml.neural.network import Network, Tokens
+from chartsift.ml.neural.settings import Settings, Watch
+from chartsift.ml.neural.transformer.network import Tagger
+from chartsift.ml.protocol import Candidate, Example, Item, Option, Prediction, Span, Task
+
+_TAGS = Task("tags", options=tuple(Option(tag, tag) for tag in ("outside", "start", "inside")))
+_START, _INSIDE = 1, 2
+_FILE = "tagger.json"
+_FAINTEST = 0.02
+_LONGEST_VALUE = 100  # tokens
+_LIKELY_AMONG_MANY = 0.35
+_RUNNERS_UP = 3
+
+Reading = tuple[str, Span, float]
+"""A value's key, where it stands, and its chance."""
+
+
+class FieldTagger(DeepLearner):
+    """It learns from marked spans, or else from wherever the text holds the answer's value."""
+
+    per_token = True
+
+    def __init__(self, task: Task, name: str, settings: Settings | None = None, watch: Watch | None = None) -> None:
+        super().__init__(task, name, settings, watch)
+        self.field = FieldSettings()
+        self._field = Field(task, self.field)
+        self._of_value = self._of_answer = Calibration(slope=1.0)
+        self._trust: dict[str, float] = {}
+        """How often each way of reading the right words, such as day first, gave the right value."""
+
+    def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
+        self._field = Field(self.task, self.field)
+        self._of_value = self._of_answer = Calibration(slope=1.0)
+        super().fit(examples, pool)
+        values, answers = [], []
+        for example, said in zip(self.held_out, self.suggest([e.item for e in self.held_out]), strict=True):
+            right, key_of = self._keys(example), self._field.key_of
+            values += [(one.confidence, key_of(one.value) in right) for one in (*said.chosen, *said.runners_up)]
+            answers.append((said.confidence, {key_of(one.value) for one in said.chosen} == right))
+        self._of_value, self._of_answer = calibrate(values), calibrate(answers)
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        field = vars(self._field.settings) | {"mappings": dict(self._field.settings.mappings)}
+        calibrations = [asdict(self._of_value), asdict(self._of_answer)]
+        (folder / _FILE).write_text(json.dumps({"field": field, "trust": self._trust, "calibrations": calibrations}))
+
+    @classmethod
+    def load(cls, folder: Path, *, device: str = "auto") -> Self:
+        learner = super().load(folder, device=device)
+        try:
+            about = json.loads((folder / _FILE).read_text())
+            learner.field = FieldSettings(**about["field"] | {"blocked": tuple(about["field"]["blocked"])})
+            learner._of_value, learner._of_answer = (Calibration(**one) for one in about["calibrations"])
+            learner._field, learner._trust = Field(learner.task, learner.field), about["trust"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(f"The model in {folder} is damaged. Train it again.") from error
+        return learner
+
+    def _architecture(self) -> type[Network]:
+        return Tagger
+
+    def _tree(self, task: Task) -> OptionTree:
+        return OptionTree(_TAGS)
+
+    def _usable(self, tree: OptionTree, examples: Sequence[Example]) -> list[Example]:
+        """Each with the spans to tag. One whose values stand nowhere in its text would teach that it has none."""
+        usable, met, right = [], Counter[str](), Counter[str]()
+        for example in examples:
+            if example.weight <= 0 or len(example.item.text) > LONGEST_TEXT:
+                continue
+            mentions = self._field.find(words_of(example.item))
+            holding = np.isin(mentions.value, [mentions.keys.get(key, -1) for key in self._keys(example)])
+            spans = self._spans(example, mentions, holding) if example.values else ()
+            if spans or not example.values:
+                usable.append(replace(example, spans=spans))
+            rivals = np.isin(mentions.start, [start for start, _ in spans])
+            met.update(_ways(mentions, rivals))
+            right.update(_ways(mentions, rivals & holding))
+        self._trust = {way: (right[way] + 1) / (count + 1) for way, count in met.items()}
+        return usable
+
+    def _keys(self, example: Example) -> set[str]:
+        return {key for value in example.values if (key := self._field.key_of(value)) is not None}
+
+    def _spans(self, example: Example, mentions: Mentions, holding: np.ndarray) -> tuple[Span, ...]:
+        """A value's mentions within what was marked, since people also mark its label or unit."""
+        spans, starts, ends = set[Span](), mentions.start, mentions.end
+        for start, end in example.spans:
+            within = holding & (starts < end) & (ends > start)
+            spans.update(zip(starts[within].tolist(), ends[within].tolist(), strict=True))
+            if not within.any() and self._field.takes_phrases:
+                spans.add((start, end))
+        if not spans or self.task.many:
+            spans.update(zip(starts[holding].tolist(), ends[holding].tolist(), strict=True))
+        return tuple(sorted(spans, key=lambda span: (span[1] - span[0], span)))
+
+    def _targets(self, tree: OptionTree, examples: Sequence[Example], texts: Sequence[Tokens]) -> list[np.ndarray]:
+        targets = []
+        for example, tokens in zip(examples, texts, strict=True):
+            tags = np.zeros(len(tokens), int)
+            for start, end in example.spans:
+                first, after = _covering(tokens, start, end)
+                tags[first:after] = [_START, *[_INSIDE] * (after - first - 1)][: after - first]
+            targets.append(2 * np.eye(len(tree.keys), dtype=np.float32)[tags] - 1)
+        return targets
+
+    def _guess(self, tree: OptionTree) -> Prediction:
+        return Prediction((), 0.0)
+
+    def _predictions(
+        self,
+        tree: OptionTree,
+        items: Sequence[Item],
+        texts: Sequence[Tokens],
+        logits: Sequence[np.ndarray],
+        pulls: Sequence[np.ndarray | None],
+    ) -> list[Prediction]:
+        found = []
+        for item, tokens, scores in zip(items, texts, logits, strict=True):
+            tags = tree.probabilities(scores.astype(float) * self.outcome.sharpness, ignorance=0)
+            fits = len(item.text) <= LONGEST_TEXT
+            found.append(self._choose(item.text, self._readings(item, tokens, tags)) if fits else self._guess(tree))
+        return found
+
+    def _readings(self, item: Item, tokens: Tokens, tags: np.ndarray) -> Iterator[Reading]:
+        field = self._field
+        if field.takes_phrases and field.settings.adaptive:
+            for span, chance in _phrases(item.text, tokens, tags):
+                if key := field.key_of(item.text[slice(*span)]):
+                    yield key, span, chance
+            return
+        mentions = field.find(words_of(item))
+        keys, tagged = list(mentions.keys), np.concatenate([[0], np.cumsum(1 - tags[:, 0])])
+        first, after = _covering(tokens, mentions.start, mentions.end)
+        chances = ((tagged[after] - tagged[first]) / (after - first).clip(1)).clip(max=1)
+        likely = np.flatnonzero(chances > _FAINTEST)
+        for at, way in zip(likely, _ways(mentions, likely), strict=True):
+            span = int(mentions.start[at]), int(mentions.end[at])
+            yield keys[mentions.value[at]], span, float(chances[at]) * self._trust.get(way, 0.5)
+
+    def _choose(self, text: str, readings: Iterator[Reading]) -> Prediction:
+        field, many = self._field, self._field.task.many
+        best: dict[str, Candidate] = {}
+        for key, span, chance in sorted(readings, key=lambda reading: -reading[2]):
+            if key not in field.blocked and key not in best:
+                best[key] = Candidate(field.value_of(key, text[slice(*span)]), chance, (span,))
+        # Where only one value can be right, rivals share the chance.
+        total = 1 if many else max(1, sum(one.confidence for one in best.values()))
+        ranked = [replace(one, confidence=self._of_value(one.confidence / total)) for one in best.values()]
+        least = max(field.settings.least_confidence, _LIKELY_AMONG_MANY * many)
+        count = sum(one.confidence >= least for one in ranked[: None if many else 1])
+        chosen, others = tuple(ranked[:count]), tuple(ranked[count:])
+        if chosen and not many:
+            return Prediction(chosen, chosen[0].confidence, others[:_RUNNERS_UP])
+        whole = prod(one.confidence for one in chosen) * prod(1 - one.confidence for one in others)
+        return Prediction(chosen, self._of_answer(whole), others[:_RUNNERS_UP])
+
+
+def _ways(mentions: Mentions, which: np.ndarray) -> list[str]:
+    return [f"{way} {detail}" for way, detail in zip(mentions.way[which], mentions.detail[which], strict=True)]
+
+
+def _covering(tokens: Tokens, start: np.ndarray | int, end: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+    """The first token that overlaps a span, and the one after the last."""
+    first = np.searchsorted(tokens.spans[:, 1], start, side="right")
+    return np.asarray(first), np.maximum(first, np.searchsorted(tokens.spans[:, 0], end))
+
+
+def _phrases(text: str, tokens: Tokens, tags: np.ndarray) -> Iterator[tuple[Span, float]]:
+    """From each likely start, as far as the tokens are likelier inside it than not. The best of those that overlap."""
+    starts, taken = np.flatnonzero(tags[:, _START] > _FAINTEST), np.zeros(len(text), bool)
+    for first in starts[np.argsort(-tags[starts, _START], kind="stable")]:
+        following = tags[first + 1 : first + _LONGEST_VALUE]
+        last = first + int(np.argmin([*(following[:, _INSIDE] > 0.5), False]))
+        start, end = whole_word(text, int(tokens.spans[first, 0]), int(tokens.spans[last, 1]))
+        if not taken[start:end].any():
+            taken[start:end] = True
+            yield (start, end), float(tags[first, _START])

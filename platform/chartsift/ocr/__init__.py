@@ -1,0 +1,1 @@
+"""Scans and PDFs as pages of text with word boxes."""

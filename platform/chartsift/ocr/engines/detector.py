@@ -1,0 +1,92 @@
+"""Finds the lines of print on a page."""
+
+import cmath
+import math
+
+import cv2
+import numpy as np
+
+from chartsift.ocr.engines.regions import Region, join_overlapping
+from chartsift.ocr.engines.runtime import Network
+from chartsift.ocr.geometry import shrink
+
+TILE_HEIGHT, TILE_WIDTH = 256, 768
+RIM = 8  # pixels of context above and below a tile, and of paper kept around ink
+SIDE_RIM = 16
+MAX_AREA = 2200 * 1700
+MAX_ZOOM = 2.5
+SQUEEZE = 0.8  # lines are found as well on a narrowed page, in less time
+CORE, SURE = -0.5, 0.5  # log-odds that each pixel of a line's core must pass, and their mean
+
+
+def find_lines(network: Network, grey: np.ndarray, zoom: float) -> list[Region]:
+    zoom = min(zoom, MAX_ZOOM, (MAX_AREA / grey.size) ** 0.5)
+    small = shrink(grey, zoom * SQUEEZE, zoom)
+    odds = _odds(network, small)
+    back = np.array(grey.shape[::-1]) / small.shape[::-1]
+    cores = (odds > CORE).astype(np.uint8)
+    regions = []
+    for outline in cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, width, height = cv2.boundingRect(outline)
+        window = np.s_[top : top + height, left : left + width]
+        if min(width, height) >= 2 and cv2.mean(odds[window], cores[window])[0] > SURE:
+            regions.append(_region(outline, cores[window], back))
+    regions = join_overlapping(regions)
+    upright = join_overlapping([region.turned(1) for region in regions if region.is_tall])
+    return [region for region in regions if not region.is_tall] + [region.turned(3) for region in upright]
+
+
+def _region(outline: np.ndarray, core: np.ndarray, back: np.ndarray) -> Region:
+    """The detector marks a line's core. The line is that, grown by its area over its perimeter."""
+    points = ((outline[:, 0] + 0.5) * back).astype(np.float32)
+    direction = 1 + 0j
+    # A short line's slant cannot be told from its outline.
+    if max(core.shape) > 4 * min(core.shape) or core.mean() < 0.55:
+        shape = cv2.moments(points)
+        angle = math.atan2(2 * shape["mu11"], shape["mu20"] - shape["mu02"]) / 2
+        direction = cmath.rect(1, (angle + math.pi / 4) % (math.pi / 2) - math.pi / 4)
+    region = Region.around(points[:, 0] + 1j * points[:, 1].astype(float), direction)
+    length, height = region.length + back[0], region.height + back[1]
+    margin = length * height / (2 * (length + height))
+    region = Region(region.corner, direction * max(1, region.length), 1j * direction * max(1, region.height))
+    return region.grown(margin * 1.3 + back[0] / 2, margin * 1.5 + back[1] / 2)
+
+
+def _odds(network: Network, small: np.ndarray) -> np.ndarray:
+    """The network takes one size of tile. So the page is cut into bands, which are laid end to end without their
+    bare paper, and that ribbon is cut into tiles."""
+    odds = np.full(small.shape, -20, np.float32)
+    edges = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 24
+    rows = _near(np.asarray(edges.any(1)))
+    if not rows.size:
+        return odds
+    edges, paper = edges[rows], int(np.median(small[::4, ::4]))
+    padded = cv2.copyMakeBorder(small[rows], RIM, TILE_HEIGHT, 0, 1, cv2.BORDER_CONSTANT, value=paper)
+    busy = cv2.absdiff(padded[RIM:, 1:], padded[RIM:, :-1]).sum(1)[: len(rows)]
+    bands = [(top, bottom, _near(edges[max(0, top - RIM) : bottom + RIM].any(0))) for top, bottom in _bands(busy)]
+
+    ribbon = np.hstack([padded[top : top + TILE_HEIGHT, np.append(kept, [-1] * RIM)] for top, _, kept in bands])
+    lefts = range(0, ribbon.shape[1] - RIM, TILE_WIDTH - 2 * SIDE_RIM)
+    ribbon = cv2.copyMakeBorder(ribbon, 0, 0, SIDE_RIM, TILE_WIDTH, cv2.BORDER_CONSTANT, value=paper)
+    tiles = (ribbon[None, None, :, left : left + TILE_WIDTH].copy() for left in lefts)
+    found = np.hstack([network(tile)[0, 0, RIM:, SIDE_RIM:-SIDE_RIM].copy() for tile in tiles])
+
+    left = 0
+    for top, bottom, kept in bands:
+        odds[np.ix_(rows[top:bottom], kept)] = found[: bottom - top, left : left + len(kept)]
+        left += len(kept) + RIM
+    return odds
+
+
+def _bands(busy: np.ndarray) -> list[tuple[int, int]]:
+    """Each ends at a quiet row, so as to pass between two lines."""
+    bands, top, most, slack = [], 0, TILE_HEIGHT - 2 * RIM, 24
+    while len(busy) - top > most:
+        bottom = top + most - int(busy[top + most : top + most - slack : -1].argmin())
+        bands.append((top, bottom))
+        top = bottom
+    return [*bands, (top, len(busy))]
+
+
+def _near(marked: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.convolve(marked, np.ones(2 * RIM + 1))[RIM:-RIM])

@@ -1,0 +1,75 @@
+"""PP-OCR's two networks, reshaped to take grey bytes of one fixed size and to do no needless work."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from chartsift.ocr.engines.calibration_samples import specimen
+from chartsift.ocr.engines.quantisation import ops, quantise
+from chartsift.ocr.engines.recogniser import STEP
+from chartsift.ocr.engines.runtime import ov
+
+
+def build_detector(model: ov.Model, height: int, width: int, integers: bool) -> ov.Model:
+    """A tile in, and out the log-odds that each pixel lies in the core of a line."""
+    tile = _take_grey(model, height, width)
+    model = ov.Model([_nodes(model, "Sigmoid")[-1].input_value(0)], [tile])
+    model.validate_nodes_and_infer_types()
+    if not integers:
+        return model
+    samples = [[specimen(seed, height, width, (12, 16, 24)[seed % 3])[None, None]] for seed in range(8)]
+    return quantise(model, samples, _inner(model))
+
+
+def build_recogniser(
+    model: ov.Model, height: int, width: int, classes: Mapping[int, float], integers: bool
+) -> ov.Model:
+    """A strip of lines in, with the number of the line at each step. Out, each step's odds over `classes`."""
+    strip = _take_grey(model, height, width)
+    pool = _nodes(model, "AvgPool")[-1]
+    for name in ("kernel", "strides"):
+        pool.set_attribute(name, [-(-height // 16), 2])
+
+    last = _nodes(model, "MatMul")[-1]
+    (addition,) = last.output(0).get_target_inputs()
+    bias = _constant(addition.get_node().input_value(1 - addition.get_index()))
+    priors = np.log(np.array(list(classes.values()), np.float32))
+    weights = np.ascontiguousarray(_constant(last.input_value(1))[:, list(classes)])
+    odds = ops.add(ops.matmul(last.input_value(0), weights, False, False), bias.reshape(-1)[list(classes)] + priors)
+
+    # Lines share a strip only to save time, so attention must not reach from one into another.
+    owners = ops.parameter([width // STEP], np.float32)
+    together = ops.convert(ops.equal(ops.unsqueeze(owners, 0), ops.unsqueeze(owners, 1)), "f32")
+    apart = ops.multiply(ops.subtract(together, np.float32(1)), np.float32(1e4))
+    for softmax in _nodes(model, "Softmax")[:-1]:
+        softmax.input(0).replace_source_output(ops.add(softmax.input_value(0), apart).output(0))
+    model = ov.Model([ops.softmax(odds, 2)], [strip, owners])
+    model.validate_nodes_and_infer_types()
+    if not integers:
+        return model
+    one_line = np.zeros(width // STEP, np.float32)
+    samples = [[specimen(seed, height, width, height)[None, None], one_line] for seed in range(16)]
+    return quantise(model, samples, _inner(model)[:-2])
+
+
+def _nodes(model: ov.Model, kind: str) -> list[ov.Node]:
+    return [node for node in model.get_ordered_ops() if node.get_type_name() == kind]
+
+
+def _constant(output: ov.Output) -> np.ndarray:
+    return output.get_node().get_data()
+
+
+def _take_grey(model: ov.Model, height: int, width: int) -> ov.Node:
+    first = _nodes(model, "Convolution")[0]
+    pixels = ops.parameter([1, 1, height, width], np.uint8)
+    centred = ops.subtract(ops.multiply(ops.convert(pixels, "f32"), np.float32(2 / 255)), np.float32(1))
+    summed = ops.constant(_constant(first.input_value(1)).sum(axis=1, keepdims=True))
+    first.input(0).replace_source_output(centred.output(0))
+    first.input(1).replace_source_output(summed.output(0))
+    return pixels
+
+
+def _inner(model: ov.Model) -> list[ov.Node]:
+    """Not the first convolution, nor those that see only an average: they cost little, and rounding hurts them."""
+    return [node for node in _nodes(model, "Convolution")[1:] if node.get_output_shape(0)[3] > 1]

@@ -1,0 +1,112 @@
+"""The `fast` and `careful` profiles: PP-OCR's detector and recogniser."""
+
+import math
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from chartsift.ocr.engines import networks, runtime
+from chartsift.ocr.engines.detector import TILE_HEIGHT, TILE_WIDTH, find_lines
+from chartsift.ocr.engines.recogniser import STRIP_WIDTH, Recogniser, View
+from chartsift.ocr.engines.regions import Region
+from chartsift.ocr.engines.weights import Weights, classes_for
+from chartsift.ocr.lines import Line
+from chartsift.ocr.pages import ReadOptions
+
+LEGIBLE = 0.65  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
+
+
+@dataclass(frozen=True)
+class Tuning:
+    print_height: int  # pixels, as the detector sees it
+    line_height: int  # pixels, as the recogniser sees it
+    view: View
+    # A line whose letters are less sure than the figure is read again in that view, and the surest reading wins.
+    second_looks: tuple[tuple[float, View], ...]
+
+
+TUNINGS = {
+    "fast": Tuning(9, 32, View(stretch=0.95), ((LEGIBLE, View(margin=0.12, stretch=1.35, smooth=True)),)),
+    "careful": Tuning(
+        12,
+        48,
+        View(margin=0.07, stretch=1.35),
+        ((0.985, View(margin=0.15, stretch=1.7)), (0.9, View(margin=0.15, stretch=1.35, smooth=True))),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class PpOcr:
+    name: str
+    detector: runtime.Network
+    recogniser: Recogniser
+    warnings: tuple[str, ...] = ()
+
+    def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
+        tuning = TUNINGS[self.name]
+        found = find_lines(self.detector, grey, tuning.print_height / line_height)
+        choices = [_ways_to_read(region, grey) for region in found]
+        every = [region for ways in choices for way in ways for region in way]
+        read = zip(every, self.recogniser.read(grey, every, tuning.view, glance=glance), strict=True)
+        best = [pair for ways in choices for pair in max((list(islice(read, len(way))) for way in ways), key=_evidence)]
+        lines = [line for _, line in best]
+        for enough, view in () if glance else tuning.second_looks:
+            # A small mark that gave no letter at all is dirt.
+            doubtful = [
+                place
+                for place, (region, _) in enumerate(best)
+                if _letter_confidence(lines[place]) < enough and (lines[place] or region.length > 3 * region.height)
+            ]
+            again = self.recogniser.read(grey, [best[place][0] for place in doubtful], view)
+            for place, line in zip(doubtful, again, strict=True):
+                lines[place] = max(lines[place], line, key=_letter_confidence)
+        return [
+            line if _letter_confidence(line) > LEGIBLE else [word._replace(confidence=0) for word in line]
+            for line in lines
+            if line
+        ]
+
+
+def load(weights: Weights, options: ReadOptions) -> PpOcr | None:
+    """None if the weights cannot read one of the languages."""
+    alphabet = runtime.alphabet_of(weights.recogniser)
+    classes = classes_for(options.languages, alphabet)
+    if classes is None:
+        return None
+    height = TUNINGS[options.profile].line_height
+    provider = None
+    if options.profile == "careful":
+        from chartsift.ocr.engines import gpu
+
+        provider = gpu.find_provider(weights.detector)
+    if provider:
+        detector, network = (
+            gpu.detector(weights.detector, provider),
+            gpu.recogniser(weights.recogniser, provider, classes),
+        )
+    else:
+        integers = runtime.IS_X86
+        detector = runtime.on_processor(weights.detector, networks.build_detector, TILE_HEIGHT, TILE_WIDTH, integers)
+        network = runtime.on_processor(
+            weights.recogniser, networks.build_recogniser, height, STRIP_WIDTH, classes, integers
+        )
+    return PpOcr(options.profile, detector, Recogniser(network, [alphabet[place] for place in classes], height))
+
+
+def _ways_to_read(region: Region, grey: np.ndarray) -> list[list[Region]]:
+    """A tall region may be one narrow letter, a stack of short values, or print that runs along a margin."""
+    if not region.is_tall:
+        return [[region.fitted(grey)]]
+    ways = [region.stacked(grey), *([region.turned(quarters).fitted(grey)] for quarters in (1, 3))]
+    return [[region], *ways] if region.height < 2.5 * region.length else ways
+
+
+def _letter_confidence(line: Line) -> float:
+    letters = sum(len(word.text) for word in line)
+    return math.exp(sum(math.log(word.confidence + 1e-30) for word in line) / letters) if letters else 0
+
+
+def _evidence(way: list[tuple[Region, Line]]) -> float:
+    return sum(len(word.text) * _letter_confidence([word]) ** 4 for _, line in way for word in line)

@@ -1,0 +1,60 @@
+"""Turns a network's convolutions to 8-bit integers, which processors multiply up to four times as fast.
+
+Each channel gets its own range, measured on made-up print, and the ranges are folded into the weights.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from chartsift.ocr.engines.runtime import compile_model, ov
+
+ops = ov.opset13
+HEADROOM = 1.1
+WEIGHT_LEVELS = 63  # seven bits: with eight, sums overflow on a processor without VNNI
+OWN_RANGE = 0.7  # how far a channel's range follows its own samples, against the widest channel's
+
+
+def quantise(model: ov.Model, samples: Sequence[Sequence[np.ndarray]], convolutions: list[ov.Node]) -> ov.Model:
+    probe = ov.Model([node.input_value(0) for node in convolutions], model.get_parameters())
+    request = compile_model(probe, INFERENCE_PRECISION_HINT="f32").create_infer_request()
+    measured = [
+        [(values.min((0, 2, 3)), values.max((0, 2, 3)), values.mean((0, 2, 3))) for values in outputs.to_tuple()]
+        for outputs in (request.infer(sample, share_outputs=True) for sample in samples)
+    ]
+    del probe, request
+    for node, ranges in zip(convolutions, zip(*measured, strict=True), strict=True):
+        lows, highs, means = (np.array(values) for values in zip(*ranges, strict=True))
+        _replace(node, lows.min(0), highs.max(0), means.mean(0))
+    model.validate_nodes_and_infer_types()
+    return model
+
+
+def _replace(node: ov.Node, low: np.ndarray, high: np.ndarray, mean: np.ndarray) -> None:
+    weights = node.input_value(1).get_node().get_data()
+    span = (high - low) * HEADROOM
+    # A channel that the samples barely woke may be louder on real pages.
+    span = np.maximum(span, 1e-6 * span.max()) ** OWN_RANGE * span.max() ** (1 - OWN_RANGE)
+    # What follows a ReLU starts at 0, and what follows a GELU at -0.17. Anything else is centred.
+    low = np.where(low < -0.2, (low + high - span) / 2, np.where(low.min() < 0, np.minimum(low, -0.17), 0))
+    step = span / 255
+
+    folded = weights * _channels(step)
+    scale = np.abs(folded).max((1, 2, 3), keepdims=True) / WEIGHT_LEVELS + 1e-20
+    integers = np.round(folded / scale)
+    # Whatever the rounding adds to the average output is taken off again.
+    bias = (weights * _channels(mean) - integers * scale * _channels((mean - low) / step)).sum((1, 2, 3))
+
+    bounds = _channels(low), _channels(low + span), np.float32(0), np.float32(255)
+    levels = ops.fake_quantize(node.input_value(0), *map(ops.constant, bounds), 256)
+    kernel = ops.multiply(ops.convert(ops.constant(integers.astype(np.int8)), "f32"), scale.astype(np.float32))
+    targets = node.output(0).get_target_inputs()
+    node.input(0).replace_source_output(levels.output(0))
+    node.input(1).replace_source_output(kernel.output(0))
+    corrected = ops.add(node, _channels(bias))
+    for target in targets:
+        target.replace_source_output(corrected.output(0))
+
+
+def _channels(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32).reshape(1, -1, 1, 1)

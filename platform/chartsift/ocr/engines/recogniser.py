@@ -1,0 +1,150 @@
+"""Reads lines of print. The network takes one size of strip, so lines are packed into strips side by side."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from chartsift.ocr.engines.regions import Region
+from chartsift.ocr.engines.runtime import Network
+from chartsift.ocr.lines import FoundWord, Line
+
+STEP = 8  # pixels of a line for each of the network's outputs
+STRIP_WIDTH = 1024
+ROOM = STRIP_WIDTH // STEP
+CONTEXT = 6  # steps that the pieces of a long line see beyond their own
+ROOMY = 1.35
+CROWDED = re.compile(
+    r"([1I])\x00*\1|(\d)\x00*\2\x00*\2"  # a run of one figure
+    r"|[A-Za-z]\x00*[01]+\x00*[A-Za-z]|\d\x00*[OoIl]+\x00*\d"  # a figure among letters, or its lookalike among figures
+)
+SPACE = 0.15  # the network is shy of spaces, so this much belief in one is enough
+
+
+@dataclass(frozen=True)
+class View:
+    """How a line is shown to the network."""
+
+    margin: float = 0  # added above and below, in line heights
+    stretch: float = 1
+    smooth: bool = False  # blurs away a fax's dots and shading, and makes light print dark
+
+
+class _Piece(NamedTuple):
+    """Steps `start` to `end` of a line are shown to the network, and `first` to `last` are kept."""
+
+    line: int
+    start: int
+    first: int
+    last: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    network: Network
+    alphabet: Sequence[str]  # the network's classes: "" first and " " last
+    height: int
+
+    def read(self, grey: np.ndarray, regions: Sequence[Region], view: View, *, glance: bool = False) -> list[Line]:
+        """The words of each region, which may be none."""
+        crops = [self._crop(grey, region, view) for region in regions]
+        steps = self._run(crops)
+        if view.stretch < ROOMY and not glance:
+            crowded = [line for line, found in enumerate(steps) if self._is_crowded(found)]
+            wider = [self._crop(grey, regions[line], replace(view, stretch=ROOMY)) for line in crowded]
+            for line, found in zip(crowded, self._run(wider), strict=True):
+                steps[line] = found
+        return [self._words(region, found) for region, found in zip(regions, steps, strict=True)]
+
+    def _is_crowded(self, steps: np.ndarray) -> bool:
+        """Two equal letters need an empty step between them. With no room for it, 1100 is read as 110, confidently.
+
+        It happens to narrow figures and to runs of one figure, which are just what must not be miscounted.
+        Squeezing also makes O like 0, and l like 1.
+        """
+        path = "".join(self.alphabet[int(found)] or "\0" for found in steps[0])
+        return CROWDED.search(path) is not None
+
+    def _crop(self, grey: np.ndarray, region: Region, view: View) -> np.ndarray:
+        """Time goes with width, and a letter needs a little over one step. So the width follows the count of
+        strokes: a typewriter's wide letters are squeezed, and narrow print is stretched."""
+        natural = max(3, round(region.length / region.height * 4))
+        middle = region.rows(0.375, 0.625).cut(grey, natural * STEP, 8)
+        light = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[1]
+        strokes = np.count_nonzero(light[:, 1:] > light[:, :-1]) / len(middle)
+        steps = min(max(0.9 * strokes + 0.25 * natural + 1, 0.6 * natural, 3), 1.5 * natural)
+        shown = region.grown(0, view.margin * region.height)
+        crop = shown.cut(grey, round(steps * view.stretch) * STEP, self.height)
+        if not view.smooth:
+            return crop
+        crop = cv2.GaussianBlur(crop, (0, 0), self.height / 36)
+        crop = cv2.normalize(crop, crop, 0, 255, cv2.NORM_MINMAX)
+        return 255 - crop if np.median(crop) < crop.mean() else crop
+
+    def _run(self, crops: list[np.ndarray]) -> list[np.ndarray]:
+        """For each crop, three rows: each step's best class, its probability, and that of a space."""
+        results = [np.zeros((3, crop.shape[1] // STEP), np.float32) for crop in crops]
+        for strip in _pack([piece for line, crop in enumerate(crops) for piece in _pieces(line, crop)]):
+            pixels, owners = np.full((self.height, STRIP_WIDTH), 255, np.uint8), np.full(ROOM, -1, np.float32)
+            for at, (line, start, _, _, end) in strip:
+                pixels[:, at * STEP : (at + end - start) * STEP] = crops[line][:, start * STEP : end * STEP]
+                owners[at : at + end - start] = at
+            odds = self.network(pixels[None, None], owners)[0]
+            best = np.stack([odds.argmax(1), odds.max(1), odds[:, -1]])
+            for at, (line, start, first, last, _) in strip:
+                results[line][:, first:last] = best[:, at + first - start : at + last - start]
+        return results
+
+    def _words(self, region: Region, steps: np.ndarray) -> Line:
+        """Greedy CTC decoding. A word's confidence is the product of its letters' probabilities."""
+        words: list[list[tuple[str, int, float]]] = [[]]
+        previous = ""
+        for step, (found, chance, space) in enumerate(steps.T.tolist()):
+            letter = self.alphabet[int(found)]
+            if letter.isspace() or (not letter and space > SPACE):
+                words.append([])
+            elif letter and letter == previous:
+                words[-1][-1] = max(words[-1][-1], (letter, step, chance), key=lambda seen: seen[2])
+            elif letter:
+                words[-1].append((letter, step, chance))
+            previous = letter
+        count, half_letter = steps.shape[1], 0.3 * region.height / region.length
+        line = []
+        for word in filter(None, words):
+            letters, places, chances = zip(*word, strict=True)
+            start, end = (places[0] + 0.5) / count - half_letter, (places[-1] + 0.5) / count + half_letter
+            text = unicodedata.normalize("NFC", "".join(letters))
+            line.append(FoundWord(text, region.box(max(0, start), min(1, end)), min(1, math.prod(chances))))
+        return line
+
+
+def _pieces(line: int, crop: np.ndarray) -> Iterator[_Piece]:
+    """A line longer than a strip is parted where it has least ink: at a space, if there is one."""
+    steps, start, first = crop.shape[1] // STEP, 0, 0
+    while steps - start > ROOM:
+        latest = start + ROOM - CONTEXT
+        last = max(range(latest, latest - 16, -1), key=lambda step: crop[:, step * STEP - 4 : step * STEP + 4].mean())
+        yield _Piece(line, start, first, last, last + CONTEXT)
+        start, first = last - CONTEXT, last
+    yield _Piece(line, start, first, steps, steps)
+
+
+def _pack(pieces: list[_Piece]) -> list[list[tuple[int, _Piece]]]:
+    """Strips of pieces, each with its first step: the longest first, into the first strip that has room."""
+    strips: list[list[tuple[int, _Piece]]] = []
+    used: list[int] = []
+    for piece in sorted(pieces, key=lambda piece: piece.start - piece.end):
+        size = piece.end - piece.start
+        place = next((place for place, taken in enumerate(used) if taken + size <= ROOM), len(used))
+        if place == len(used):
+            strips.append([])
+            used.append(0)
+        strips[place].append((used[place], piece))
+        used[place] += size + 1
+    return strips

@@ -1,0 +1,73 @@
+"""File formats, told by content. Each module here is one format, and defines:
+
+- `RANK`, which says how early it is asked. A format that any bytes might pass for comes late.
+- `claims(path, head) -> bool`, where `head` is the file's first bytes.
+- `open_source(path) -> Source`.
+"""
+
+import importlib
+import math
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from chartsift.ocr.lines import Line
+from chartsift.ocr.pages import UnreadableFileError
+from chartsift.parsers.parsed_text import Text
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+HEAD_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A decoded page: grey or RGB pixels, which are square, and any text that the file itself holds for them.
+
+    `samples` are a few of `own_lines`. If the pixels there say something else, none of the lines is trusted.
+    `overlays` are watermarks and turned text, which follow the page's text. `for_ocr` is the page in grey without them
+    and without what is struck out.
+    """
+
+    pixels: np.ndarray
+    own_lines: Sequence[Line] = ()
+    samples: Sequence[Line] = ()
+    not_read: tuple[str, ...] = ()
+    overlays: Sequence[Line] = ()
+    for_ocr: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open file. `sheet` decodes the page at an index from 0, to a Text if it has no pixels."""
+
+    count: int
+    sheet: Callable[[int], Sheet | Text]
+    reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
+    picture: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
+    """The page at an index with the very pixels that the file holds, and their dots an inch."""
+    header: dict[str, str] = field(default_factory=dict)
+    """What a DICOM file says of its patient and its study, by keyword."""
+    text: Callable[[str], Text] | None = None
+    """The one page of a text file, read in a named encoding, or in its own if the name is empty."""
+
+
+def open_source(path: Path) -> Source:
+    if path.exists() and not path.is_file():
+        raise UnreadableFileError("This is a folder or a device, not a file.")
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    if not head:
+        raise UnreadableFileError("The file is empty.")
+    modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    for module in sorted(modules, key=lambda module: module.RANK):
+        if module.claims(path, head):
+            return module.open_source(path)
+    raise UnreadableFileError(
+        "This kind of file cannot be read as pages. Send a PDF, TIFF, JPEG, PNG, WebP, HEIC, DICOM, DOCX, RTF or text."
+    )

@@ -1,0 +1,69 @@
+"""Reading many files on every core."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from queue import LifoQueue
+
+from chartsift.cores import cores
+from chartsift.ocr.client import Reader
+from chartsift.ocr.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError
+
+SLICE_PAGES = 4
+SLICES_AHEAD = 4  # for each reader, so that one slow page leaves none idle
+
+Outcome = ReadPage | FailedPage | str
+
+
+def read_files(
+    files: Iterable[str], options: ReadOptions, jobs: int | None = None, *, images: bool = False
+) -> Iterator[tuple[str, Outcome]]:
+    """Each file's pages in order, or else one string that says why the file was refused."""
+    readers = [Reader() for _ in range(max(1, jobs or cores()))]
+    idle: LifoQueue[Reader] = LifoQueue()  # the last one used is warm, and the others may never need to start
+    for reader in readers:
+        idle.put(reader)
+
+    @contextmanager
+    def borrowed() -> Iterator[Reader]:
+        reader = idle.get()
+        try:
+            yield reader
+        finally:
+            idle.put(reader)
+
+    def count(file: str) -> int:
+        with borrowed() as reader:
+            return reader.count_pages(file)
+
+    def read(file: str, numbers: range) -> list[Outcome]:
+        with borrowed() as reader:
+            return list(reader.read(file, numbers, options, images=images))
+
+    def slices() -> Iterator[tuple[str, Future[list[Outcome]] | str]]:
+        for file in files:
+            try:
+                numbers = range(1, pool.submit(count, file).result() + 1)
+            except UnreadableFileError as error:
+                yield file, str(error)
+                continue
+            for start in range(0, len(numbers), SLICE_PAGES):
+                yield file, pool.submit(read, file, numbers[start : start + SLICE_PAGES])
+
+    def finished(file: str, work: Future[list[Outcome]] | str) -> list[tuple[str, Outcome]]:
+        return [(file, outcome) for outcome in ([work] if isinstance(work, str) else work.result())]
+
+    pool = ThreadPoolExecutor(len(readers))
+    waiting: deque[tuple[str, Future[list[Outcome]] | str]] = deque()
+    try:
+        for piece in slices():
+            waiting.append(piece)
+            if len(waiting) > SLICES_AHEAD * len(readers):
+                yield from finished(*waiting.popleft())
+        while waiting:
+            yield from finished(*waiting.popleft())
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for reader in readers:
+            reader.close()

@@ -1,0 +1,309 @@
+"""HL7 v2 result messages (ORU) as records: one for each order's text, and one for each file that it embeds."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from chartsift.errors import UserError
+from chartsift.parsers import observations, patient_identifiers
+from chartsift.parsers.hl7.results import STATUSES, Order, read_results, value_of
+from chartsift.parsers.hl7.syntax import Message, Segment, is_hl7, messages, segments_of
+from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Observation
+from chartsift.parsers.record import (
+    Patient,
+    Record,
+    as_report,
+    qualified,
+    sex_of,
+    stated_birth_date,
+    stated_date,
+    withdrawal,
+)
+from chartsift.parsers.report_versions import WITHDRAWN, MergedReport, ReportVersion, sortable_time
+from chartsift.parsers.rows import BadRow, Source
+
+# HL7 table 0123.
+_ORDER_STATUSES = {**dict.fromkeys("OISAPRN", PRELIMINARY), "F": FINAL, "C": CORRECTED, "M": CORRECTED, "X": WITHDRAWN}
+_CANCELLED = ("CA", "OC", "CR")
+_TEST_MODES = {"T": "training", "D": "debugging"}
+_NAME_TYPES = {"L": 0, "": 1, "D": 2}  # Legal, untyped and display names come before maiden names and aliases.
+_REPORT_TYPES = ("TX", "FT", "ED", "")
+_STATUS_FIELD = 11
+_CUT_SHORT = "The message breaks off in the middle of a segment, so a value may be cut. Send it again."
+_MAY_BE_CUT = "The message does not end as it should, so its last value may be cut, or more may be missing."
+
+
+def read_hl7(path: Path | str, encoding: str | None = None) -> Iterator[Record | BadRow]:
+    """A message that cannot be read is a BadRow with the line of its MSH, and the others go on."""
+    source = Source(Path(path), "", chosen_encoding=encoding)
+    if not is_hl7(source.text):
+        raise UserError("The file does not start with an HL7 message (MSH).")
+    for message in with_fragments_joined(messages(source)):
+        yield from read_message(message)
+
+
+def read_message(message: Message) -> Sequence[Record | BadRow]:
+    try:
+        return list(_records(message))
+    except UserError as error:
+        return [BadRow(message.line, str(error))]
+
+
+def patient_in(message: Message) -> Patient | None:
+    """The first in a message of any type."""
+    header, *segments = segments_of(message)
+    return next((_patient(one, header, {}) for one in segments if one.name == "PID"), None)
+
+
+def is_bare_fragment(message: Message) -> bool:
+    """Whether it continues another message, and has no PID of its own."""
+    return bool(_continuation_pointer(message)) and not any(
+        line.startswith("PID") and line[3:4] == message.lines[0][3] for line in message.lines
+    )
+
+
+def _continuation_pointer(message: Message) -> str:
+    """MSH-14."""
+    header = message.lines[0]
+    return "".join(header.split(header[3])[13:14]) if is_hl7(header) else ""
+
+
+def with_fragments_joined(found: Iterator[Message]) -> Iterator[Message]:
+    """A bare fragment means something only after the one whose DSC it names."""
+    waiting: dict[str, Message] = {}
+    for message in found:
+        lines, bar = message.lines, message.lines[0][3:4] or "|"
+        pointer = _continuation_pointer(message)
+        if pointer in waiting and is_bare_fragment(message):
+            start = waiting.pop(pointer)
+            head = [line for line in start.lines if line and not line.startswith(f"DSC{bar}")]
+            message = replace(message, line=start.line, lines=head + lines[1:])
+        elif pointer in waiting:
+            yield waiting.pop(pointer)
+        last = next(filter(None, reversed(message.lines)), "")
+        if last.startswith(f"DSC{bar}") and (pointer := last.split(bar)[1]) and pointer not in waiting:
+            waiting[pointer] = message
+        else:
+            yield message
+    yield from waiting.values()
+
+
+def _records(message: Message) -> Iterator[Record]:
+    segments = segments_of(message)
+    header = segments[0]
+    if header.get(9) != "ORU":
+        raise UserError(f"The message is of type “{header.get(9)[:10]}”. Only results (ORU) are read.")
+    not_read = _doubts_about_end(message, segments)
+    # Orders that share an id within one message are parts of one report, and must not supersede each other.
+    reports: dict[object, tuple[Record, list[Order]]] = {}
+    for place, (person, order) in enumerate(_orders(segments)):
+        record = _order(message.line, header, person, order)
+        key = record.patient and record.patient.key, record.patient, record.source_id or place
+        reports.setdefault(key, (replace(record, not_read=not_read), []))[1].append(order)
+    organisms = _organisms(segments)
+    found = [part for record, orders in reports.values() for part in _report(record, orders, segments, organisms)]
+    if not found:
+        raise UserError("The message has no report text and no embedded file.")
+    yield from found
+
+
+def _organisms(segments: list[Segment]) -> dict[tuple[str, str], str]:
+    """The value of each result that an order follows from (OBR-26), by its code and sub-id."""
+    parents = {(one.get(26), one.get(26, 2)) for one in segments if one.name == "OBR"} - {("", "")}
+    results = (one for one in segments if one.name == "OBX") if parents else ()
+    return {named: value_of(one) for one in results if (named := (one.get(3), one.get(4))) in parents}
+
+
+def _doubts_about_end(message: Message, segments: list[Segment]) -> tuple[str, ...]:
+    *earlier, last = segments
+    lacks_status = message.is_line_open and last.name == "OBX" and not last.get(_STATUS_FIELD)
+    others_have_it = any(one.name == "OBX" and one.get(_STATUS_FIELD) for one in earlier)
+    ends_nothing = message.is_frame_open and message.is_line_open and not last.get(_STATUS_FIELD)
+    if ends_nothing or (lacks_status and others_have_it):
+        raise UserError(_CUT_SHORT)
+    return (_MAY_BE_CUT,) if message.is_frame_open or lacks_status else ()
+
+
+def _orders(segments: list[Segment]) -> Iterator[tuple[Segment | None, Order]]:
+    """Each with the PID that it is about."""
+    found: list[tuple[Segment | None, Order]] = []
+    person = common = None
+    before_order: list[Segment] = []
+    following = before_order
+    for segment in segments:
+        match segment.name:
+            case "PID":
+                _require_order(before_order)
+                # What is said of the patient before any order goes with the first.
+                person, common, following = segment, None, (before_order := [])
+            case "ORC":
+                common = segment
+            case "OBR":
+                following = [one for one in before_order if one.name != "NTE"]
+                found.append((person, Order(segment, common, following)))
+                common, before_order = None, []
+            case "OBX" | "NTE" | "SPM":
+                following.append(segment)
+    _require_order(before_order)
+    return iter(found)
+
+
+def _require_order(segments: list[Segment]) -> None:
+    if any(one.name == "OBX" for one in segments):
+        raise UserError("A result (OBX) belongs to no order (OBR).")
+
+
+def _facility(header: Segment) -> str:
+    return header.get(4) or header.get(4, 2) or header.get(3)
+
+
+def _order(line: int, header: Segment, person: Segment | None, order: Order) -> Record:
+    facility, request = _facility(header), order.request
+    # The filler's number comes before the placer's. Either may stand in ORC alone.
+    numbers = [(one, field) for field in (3, 2) for one in (request, order.common) if one and one.get(field)]
+    metadata = {
+        "accession": numbers[0][0].get(numbers[0][1]) if numbers else "",
+        "status": request.get(25),
+        "service": request.get(24),
+        "ordered_by": " ".join(filter(None, (request.get(16, 3), request.get(16, 2)))),
+        "facility": facility,
+    }
+    # One accession number may cover several reports, such as a diagnosis and its addendum.
+    test = request.get(4) or request.get(4, 2)
+    ids = dict.fromkeys(
+        qualified("/".join(filter(None, (one.get(field), test))), authority)
+        for one, field in numbers
+        for authority in (one.get(field, 3) or facility or one.get(field, 2), facility)
+    )
+    observed = (
+        one.get(number) for one in order.segments for number in [{"OBX": 14, "SPM": 17}.get(one.name)] if number
+    )
+    when = request.get(7) or min(filter(None, observed), default="") or request.get(22)
+    return Record(
+        line,
+        source_id=next(iter(ids), ""),
+        other_ids=tuple(ids)[1:],
+        patient=_patient(person, header, metadata) if person else None,
+        clinical_date=stated_date(when, "clinical_date", metadata),
+        title=order.title,
+        metadata={name: value for name, value in metadata.items() if value},
+        test_mode=_TEST_MODES.get(header.get(11).upper(), ""),
+    )
+
+
+def _identifiers(person: Segment, header: Segment) -> tuple[patient_identifiers.Identifier, ...]:
+    """The record numbers in PID-3 and PID-2, the best first."""
+    facility, day_sent, ssn = _facility(header), header.get(7)[:8], re.sub(r"\D", "", person.get(19))
+    current: list[patient_identifiers.Identifier] = []
+    expired: list[patient_identifiers.Identifier] = []
+    for value in (*person.repeats(3), *person.repeats(2)):
+        number, names, kind = person.part(value, 1), person.subcomponents(value, 4)[:2], person.part(value, 5)
+        # Many senders put the kind of number where its authority belongs.
+        if names[0].upper() in ("MR", "MRN", "SS", "SSN"):
+            names, kind = [], kind or names[0]
+        if ssn and ssn == re.sub(r"\D", "", number) and kind.upper() not in ("MR", "MRN"):
+            continue
+        authorities = names if any(names) else [person.part(value, 6) or facility]
+        if found := patient_identifiers.identifier(number, authorities, kind):
+            has_expired = "" < person.part(value, 8)[:8] <= day_sent
+            (expired if has_expired else current).append(found)
+    return patient_identifiers.best_first(current or expired, facility)
+
+
+def _patient(person: Segment, header: Segment, metadata: dict[str, str]) -> Patient | None:
+    names = [one for one in person.repeats(5) if person.part(one, 1) or person.part(one, 2)]
+    name = min(names, key=lambda one: _NAME_TYPES.get(person.part(one, 7), len(_NAME_TYPES)), default="")
+    patient = Patient.of(
+        _identifiers(person, header),
+        given_name=" ".join(filter(None, (person.part(name, 2), person.part(name, 3)))),
+        family_name=person.part(name, 1),
+        birth_date=stated_birth_date(person.get(7), metadata),
+        sex=sex_of(person.get(8)) or "",
+    )
+    return patient if patient != Patient() else None
+
+
+def _status(orders: list[Order]) -> str:
+    """OBR-25 describes the report. What it leaves open is told by its results."""
+    stated = {_order_status(order) for order in orders}
+    results = {STATUSES.get(one.get(11).upper()) for order in orders for one in order.results}
+    if stated == {WITHDRAWN} or _is_wrong_text(orders):
+        return WITHDRAWN
+    if PRELIMINARY in stated or (stated == {""} and PRELIMINARY in results):
+        return PRELIMINARY
+    if stated & {CORRECTED, WITHDRAWN} or results & {CORRECTED, DELETED}:
+        return CORRECTED
+    return FINAL if FINAL in stated or results & {FINAL, UNCHANGED} else ""
+
+
+def _is_wrong_text(orders: list[Order]) -> bool:
+    """A text that was sent in error (W) is the whole report. A value is only one of its results."""
+    results = [one for order in orders for one in order.results]
+    return bool(results) and all(one.get(11).upper() == "W" and one.get(2) in _REPORT_TYPES for one in results)
+
+
+def _order_status(order: Order) -> str:
+    stated, common = order.request.get(25).upper(), order.common
+    is_cancelled = common and (common.get(1) in _CANCELLED or common.get(5) == "CA") and stated not in ("F", "C")
+    return WITHDRAWN if is_cancelled else _ORDER_STATUSES.get(stated, "")
+
+
+def _version(orders: list[Order], segments: list[Segment]) -> ReportVersion:
+    header, is_continued = segments[0], segments[-1].name == "DSC"
+    zone = "".join(re.findall(r"[+-]\d{4}$", header.get(7)))
+    times = {
+        "issued": max(sortable_time(order.request.get(22), zone) for order in orders),
+        "sent": sortable_time(header.get(7)),
+        "fragment": "2" if header.get(14) and not is_continued else "1" if header.get(14) else "0" * is_continued,
+    }
+    written = (one.marks[0].join(one.fields) for order in orders for one in (order.request, *order.segments))
+    status = _status(orders)
+    # Its bytes are hashed, so that it is known in whichever encoding it is read.
+    digest = hashlib.sha256("\r".join((status, *written)).encode(header.encoding or "utf-8", "replace"))
+    return ReportVersion(
+        status,
+        digest.hexdigest()[:32],
+        {name: time for name, time in times.items() if time},
+        is_continued=is_continued,
+        is_continuation=bool(header.get(14)),
+    )
+
+
+def _report(
+    record: Record, orders: list[Order], segments: list[Segment], organisms: dict[tuple[str, str], str]
+) -> list[Record]:
+    version = _version(orders, segments)
+    if version.status == WITHDRAWN:
+        return [withdrawal(record, version, segments[0].get(7))]
+    results = read_results([one for one in orders if _order_status(one) != WITHDRAWN], version.status, organisms)
+    cancelled = read_results([one for one in orders if _order_status(one) == WITHDRAWN], "", organisms)
+    sent = (*results.observations, *(replace(one, status=DELETED) for one in cancelled.observations))
+    is_addendum = observations.is_addendum(sent) if any(one.is_result for one in sent) else results.is_addendum
+    version = replace(version, is_whole=version.status == CORRECTED and not is_addendum and not version.is_continuation)
+    record.not_read += tuple(dict.fromkeys(results.not_read))
+    parts = _text_part(record, replace(version, observations=sent))
+    for number, (media_type, data) in enumerate(results.files, 1):
+        part = f"#addendum{number}" if is_addendum else f"#{number}"
+        parts.append(replace(record, attachment=data, attachment_type=media_type, version=replace(version, part=part)))
+    if not parts and any(one.status == DELETED for one in sent):
+        return [withdrawal(record, version, "")]
+    return as_report(parts)
+
+
+def _text_part(record: Record, version: ReportVersion) -> list[Record]:
+    """It may have no text of its own, if it only changes the results of an earlier message."""
+    if not any(map(_says_something, version.observations)):
+        return []
+    alone = MergedReport().after(version)
+    if record.source_id:
+        return [replace(record, text=alone.text, version=version)]
+    # With no id it is never merged with another, so its doubts are known now.
+    part = replace(record, text=alone.text, version=version, not_read=record.not_read + alone.doubts)
+    return [part] if part.text.strip() else []
+
+
+def _says_something(one: Observation) -> bool:
+    """A specimen alone is no report."""
+    return one.status in (DELETED, UNCHANGED) or (one.kind != "specimen" and bool((one.value + one.notes).strip()))

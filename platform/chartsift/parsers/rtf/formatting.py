@@ -1,0 +1,90 @@
+"""The character and paragraph formatting of an RTF group.
+
+RTF repeats a style's formatting wherever the style is used, so the style sheet is not needed.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from chartsift.parsers.formatting.runs import BLACK, PLAIN, SUBSCRIPT, SUPERSCRIPT, Color, Format
+
+# A background is False where it is clear, and None where it is a pattern or not known.
+Shading = Color | Literal[False] | None
+
+_SWITCHES = {"v": "is_hidden", "strike": "is_struck", "striked": "is_struck", "deleted": "is_deleted"}
+_NUMBERS = {"f": "font", "itap": "depth", "ls": "list_number", "ilvl": "list_level"}
+_SCRIPTS = {"super": SUPERSCRIPT, "sub": SUBSCRIPT, "nosupersub": 0}
+_FILLS = {"cbpat": "paragraph_shading", "chcbpat": "run_shading", "cb": "run_shading", "highlight": "highlight"}
+_PATTERNS = {"shading": "paragraph_shading", "chshdng": "run_shading"}
+FORMATTING_WORDS = (
+    *("plain", "pard", "intbl", "fs", "cf", "up", "dn"),
+    *(*_SWITCHES, *_NUMBERS, *_SCRIPTS, *_FILLS, *_PATTERNS),
+)
+
+
+def filled(shading: Shading, color_number: int, colors: Mapping[int, Color]) -> Shading:
+    """A pattern stays one, whatever its colours."""
+    return None if shading is None else colors.get(color_number, False) if color_number else False
+
+
+class Formatting(NamedTuple):
+    """A `font` of None is the document's default. `depth` counts the tables around the paragraph."""
+
+    font: int | None = None
+    size: float = PLAIN.size
+    script: float = 0
+    shift: float = 0
+    color: Color | None = None
+    run_shading: Shading = False
+    highlight: Shading = False
+    is_hidden: bool = False
+    is_struck: bool = False
+    is_deleted: bool = False
+    paragraph_shading: Shading = False
+    depth: int = 0
+    list_number: int = 0
+    list_level: int = 0
+
+    @property
+    def is_removed(self) -> bool:
+        return self.is_hidden or self.is_deleted
+
+    def after(self, word: str, number: int, colors: Mapping[int, Color]) -> "Formatting":
+        """The formatting that follows one of `FORMATTING_WORDS`."""
+        change: dict[str, Any]
+        if word == "plain":
+            return Formatting()._replace(**{name: getattr(self, name) for name in _PARAGRAPH_DEFAULTS})
+        if word == "pard":
+            change = _PARAGRAPH_DEFAULTS
+        elif word in _NUMBERS:
+            change = {_NUMBERS[word]: max(0, number)}
+        elif word in _SWITCHES:
+            change = {_SWITCHES[word]: bool(number)}
+        elif word in _SCRIPTS:
+            change = {"script": _SCRIPTS[word] if number else 0}
+        elif word in _FILLS:
+            change = {_FILLS[word]: filled(getattr(self, _FILLS[word]), number, colors)}
+        elif word in _PATTERNS:
+            change = {_PATTERNS[word]: None} if number else {}
+        elif word == "intbl":
+            change = {"depth": self.depth or 1}
+        elif word == "fs":
+            change = {"size": number / 2 or PLAIN.size}
+        elif word == "cf":
+            change = {"color": colors.get(number)}
+        else:
+            change = {"shift": number / (2 if word == "up" else -2)}
+        return self._replace(**change)
+
+    def format(self, font_name: str, page: Color | None, cell: Shading) -> Format:
+        background = page
+        shadings = (cell, self.paragraph_shading, self.run_shading)
+        for layer in (*shadings, self.highlight):
+            background = background if layer is False else layer
+        # Automatic text turns white on dark shading, but stays black under a highlight.
+        color = self.color or (BLACK if self.highlight and not any(shadings) else None)
+        shift = self.script or self.shift
+        return Format(font_name, self.size, shift, color, background, self.is_hidden, self.is_struck, self.is_deleted)
+
+
+_PARAGRAPH_DEFAULTS = {"paragraph_shading": False, "depth": 0, "list_number": 0, "list_level": 0}

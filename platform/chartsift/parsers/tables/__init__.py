@@ -1,0 +1,1 @@
+"""CSV, Excel and other tables, and the mapping of their columns."""

@@ -1,0 +1,54 @@
+"""A field's value as someone wrote it, turned into the one text that is stored, compared and searched."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Literal
+
+from chartsift.errors import UserError
+from chartsift.text.dates import parse_date
+from chartsift.text.quantities import read_number
+from chartsift.text.spelling import UnclearValueError, comparison_key, tidy
+
+__all__ = ["LONGEST_VALUE", "UnclearValueError", "ValueKind", "comparison_key", "normalise"]
+
+ValueKind = Literal["text", "number", "date", "code"]
+LONGEST_VALUE = 2000
+
+
+def normalise(
+    kind: ValueKind,
+    raw: str,
+    *,
+    unit: str = "",
+    day_first: bool | None = None,
+    mappings: Mapping[str, str] = MappingProxyType({}),
+) -> str:
+    """A plain decimal in `unit`, an ISO date, or tidied text. Raises `UnclearValueError` rather than guess.
+
+    `mappings` replace a whole value, in any of its spellings, before it is read.
+    """
+    if len(raw) > LONGEST_VALUE:
+        raise UnclearValueError(f"A value may have at most {LONGEST_VALUE} characters; this one has {len(raw)}.")
+    text = _mapped(tidy(raw).rstrip(" ,;:"), mappings)
+    if not text:
+        raise UnclearValueError("The value is empty.")
+    if kind == "number":
+        return read_number(text, unit)
+    if kind == "date":
+        try:
+            date = parse_date(text, day_first)
+        except UserError as error:
+            raise UnclearValueError(str(error)) from error
+        if date is None:
+            raise UnclearValueError(f"“{text}” is not a date. If there is none, answer “not stated”.")
+        return date.isoformat()
+    return text
+
+
+def _mapped(text: str, mappings: Mapping[str, str]) -> str:
+    if not mappings:
+        return text
+    key = comparison_key(text)
+    # A mapping's target is also the spelling to keep for its own variants.
+    pairs = [*mappings.items(), *((target, target) for target in mappings.values())]
+    return next((tidy(target) for written, target in pairs if comparison_key(written) == key), text)

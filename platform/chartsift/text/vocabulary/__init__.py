@@ -1,0 +1,1 @@
+"""Finds a vocabulary's terms in a text."""

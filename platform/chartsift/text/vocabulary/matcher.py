@@ -1,0 +1,195 @@
+"""Finding a vocabulary's names and synonyms in a text.
+
+Each name is kept as its words run together, in one sorted list. Words that OCR split or joined therefore match at no
+cost, a binary search says whether any name starts with what has been read so far, and adding a name needs no rebuild.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from chartsift.text.ocr_confusions import SHORTEST_MISREAD, SHORTEST_OUTLINED, is_credible, outline, slips
+from chartsift.text.vocabulary.term import Term
+
+LONGEST_ABBREVIATION = 4
+LONGEST_WORD = 60
+REMEMBERED_WORDS = 100_000
+
+Keys = tuple[str, ...]
+_NOTHING: Keys = ("",)
+
+# A Hangul syllable is a word, so particles never hide a term. The signs of "ER+" and "ER-" are words too.
+_WORD = re.compile(r"[가-힣]|(?:[^\W_가-힣]++[\u0300-\u036f]*+)++|\+|(?<=\w)-(?=[ ,;/)]|$)")
+_DIVIDERS = re.compile(r"[.,;:!?]|\n\s*\n")
+_NON = re.compile(r"\bnon[-\s]{1,3}$", re.IGNORECASE)
+_SMALL_WORDS = frozenset({"a", "an", "and", "as", "at", "be", "in", "is", "no", "of", "on", "or", "the", "to"})
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    term: Term
+    start: int
+    end: int
+    """In code points."""
+    name: str
+    """The name or synonym that matched."""
+    exact: bool
+    """False if a word had to be put right."""
+
+
+class Matcher:
+    def __init__(self, terms: Iterable[Term] = ()) -> None:
+        self._entries: dict[str, tuple[tuple[Term, str], ...]] = {}
+        self._words: set[str] = set()
+        self._by_outline: dict[str, tuple[str, ...]] = {}
+        self._read = lru_cache(REMEMBERED_WORDS)(self._readings)
+        self._step = lru_cache(REMEMBERED_WORDS)(self._extend)
+        self._keys = sorted(key for term in terms for key in self._enter(term))
+
+    def add(self, term: Term) -> None:
+        for key in self._enter(term):
+            insort(self._keys, key)
+        self._read.cache_clear()
+        self._step.cache_clear()
+
+    def discard(self, term: Term) -> None:
+        for name in (term.name, *term.synonyms):
+            key = _run_together(_words_of(name))
+            if key in self._entries:
+                self._entries[key] = tuple(entry for entry in self._entries[key] if entry[0].code != term.code)
+                if not self._entries[key]:
+                    del self._entries[key], self._keys[bisect_left(self._keys, key)]
+        self._step.cache_clear()
+
+    def find(self, text: str, *, nested: bool = False) -> list[Match]:
+        """The longest matches, from left to right. A name that several terms share gives a match for each.
+
+        With `nested`, also those that lie in or across a longer one.
+        """
+        tokens = list(_WORD.finditer(text))
+        words = list(map(str.lower if text.isascii() else _plain, map(re.Match.group, tokens)))
+        found: list[Match] = []
+        covered = 0
+        for first, word in enumerate(words):
+            stems, keys = self._step(_NOTHING, word)
+            if not stems or first < covered:
+                continue
+            end = first + 1
+            spelled = [(end, keys)] if keys else []
+            while stems and end < len(words):
+                stems, keys = self._step(stems, words[end])
+                end += 1
+                if keys:
+                    spelled.append((end, keys))
+            while spelled:
+                end, keys = spelled.pop()
+                matches = list(self._confirm(text, tokens[first:end], words[first:end], keys))
+                found += matches
+                if matches and not nested:
+                    covered = end
+                    break
+        return found
+
+    def _enter(self, term: Term) -> list[str]:
+        """Returns the keys that are new."""
+        new = []
+        for name in (term.name, *term.synonyms):
+            words = _words_of(name)
+            if not (key := _run_together(words)):
+                continue
+            entries = self._entries.get(key, ())
+            if not entries:
+                new.append(key)
+            if (term, name) not in entries:
+                self._entries[key] = (*entries, (term, name))
+            for word in words:
+                if word not in self._words:
+                    self._words.add(word)
+                    if len(word) >= SHORTEST_MISREAD:
+                        shape = outline(word)
+                        self._by_outline[shape] = (*self._by_outline.get(shape, ()), word)
+        return new
+
+    def _readings(self, word: str) -> Keys:
+        """The word, then what it may stand for. One that the vocabulary knows is never taken for another."""
+        if not SHORTEST_MISREAD <= len(word) <= LONGEST_WORD or word.isdigit():
+            return (word,)
+        meant = {word[:-1]} & self._words if word.endswith("s") else set()
+        if word not in self._words:
+            meant.update(self._by_outline.get(outline(word), ()) or self._words.intersection(slips(word)))
+        return (word, *sorted(meant))
+
+    def _extend(self, stems: Keys, word: str) -> tuple[Keys, Keys]:
+        """With one more word: the beginnings of keys that are left, and those of them that are whole keys."""
+        longer = []
+        for stem in stems:
+            for reading in self._read(word):
+                key = _append(stem, reading)
+                position = bisect_left(self._keys, key)
+                if position < len(self._keys) and self._keys[position].startswith(key):
+                    longer.append(key)
+        return (tuple(longer), tuple(filter(self._entries.__contains__, longer))) if longer else ((), ())
+
+    def _confirm(self, text: str, tokens: list[re.Match[str]], words: list[str], keys: Keys) -> Iterator[Match]:
+        start, end = tokens[0].start(), tokens[-1].end()
+        spelled = _run_together(words)
+        exact = spelled == keys[0]
+        if not exact and not is_credible(spelled, keys[0]):
+            return
+        if not exact and len({term.code for key in keys for term, _ in self._entries[key]}) > 1 and len(keys) > 1:
+            return  # It could be a slip for either of two terms.
+        if _NON.search(text, max(0, start - 6), start):
+            return  # "non-Hodgkin lymphoma" is no Hodgkin lymphoma.
+        if len(keys[0]) == 1 and start and text[start - 1].isalpha():
+            return  # One syllable inside a Korean word.
+        fitting = {
+            term.code: (term, name)
+            for term, name in self._entries[keys[0]][::-1]
+            if _fits(text[start:end], words, name)
+        }
+        for term, name in reversed(fitting.values()):
+            yield Match(term, start, end, name, exact)
+
+
+def _fits(written: str, words: list[str], name: str) -> bool:
+    """Whether the capitals, punctuation and spaces of the text allow what its letters spell."""
+    is_abbreviation = len(name) <= LONGEST_ABBREVIATION and name.isalpha() and name.isupper()
+    if is_abbreviation and written.removesuffix("s") != name:
+        return False  # "all" is not ALL, nor "AIDS" AID.
+    if len(words) == 1:
+        return True
+    if not set(_DIVIDERS.findall(written)) <= set(name):
+        return False
+    own = _words_of(name)
+    if len(words) <= len(own) or any(map(str.isdigit, words)) or not written.isascii():
+        return True
+    # OCR splits words, but "a typical" is not "atypical".
+    return len(name) >= SHORTEST_OUTLINED and ("-" in written or not _SMALL_WORDS.intersection(words).difference(own))
+
+
+def _plain(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
+    return unicodedata.normalize("NFC", unaccented).casefold()
+
+
+def _words_of(name: str) -> list[str]:
+    if name.isascii():
+        return _WORD.findall(name.lower())
+    return [_plain(word) for word in _WORD.findall(name)]
+
+
+def _append(stem: str, word: str) -> str:
+    # "1 2" and "1.2" are not "12".
+    return f"{stem} {word}" if word[:1].isdigit() and stem[-1:].isdigit() else stem + word
+
+
+def _run_together(words: list[str]) -> str:
+    key = ""
+    for word in words:
+        key = _append(key, word)
+    return key

@@ -1,5 +1,0 @@
-"""A project of synthetic records, which go through the same pipeline as real ones."""
-
-from chartsift.workflows.demo.installing import install_demo
-
-__all__ = ["install_demo"]

@@ -1,0 +1,234 @@
+"""Makes the small backups of synthetic records that every later version must restore.
+
+For each release whose tables or saved models differ, run this with that release installed, and commit both files:
+
+    export CHARTSIFT_DATA=$(mktemp -d) CHARTSIFT_SECRET_KEY=sample-key CHARTSIFT_ENCODER=off CHARTSIFT_PAGE_NETWORK=off
+    python -m tests.backups.sample fill
+    python -m tests.backups.sample show > tests/backups/released/VERSION.json
+    chartsift backup - | xz > tests/backups/released/VERSION.tar.xz
+"""
+
+import hashlib
+import io
+import json
+import os
+import sys
+import tempfile
+
+from django.db import transaction
+
+from chartsift.launcher.environment import start_django
+
+APP_SECRET = "SAMPLE22" * 4
+QUESTIONS = b"""
+questions:
+- {key: type, name: Type, options: [Chest, Pathology]}
+- {key: desk, name: Desk, options: [Imaging, Laboratory]}
+- {key: pneumonia, name: Pneumonia, kind: finding, terms: [pneumonia]}
+- {key: size, name: Size, kind: number, unit: mm}
+- {key: site, name: Site, kind: code, vocabulary: Sites}
+- {key: drug, name: Drug, kind: text, group: Drugs}
+- {key: dose, name: Dose, kind: number, group: Drugs}
+- {key: ever, name: Ever had pneumonia, rolls_up: {question: pneumonia, by: any}}
+"""
+
+
+def report(number):
+    """Its text, and for each question its value and the words that show it."""
+    is_chest, size, dose = number % 2 == 0, 11 + number, 100 + 25 * number
+    opening = "Chest radiograph of both lungs" if is_chest else "Surgical pathology specimen in formalin"
+    finding = "There is pneumonia" if number % 3 == 0 else "No pneumonia"
+    site, drug = ("lung", "aspirin") if is_chest else ("kidney", "heparin")
+    text = f"Synthetic 😀 {opening}.\n{finding}.\nSite: {site}\nSize: {size} mm\nMedication: {drug} {dose}\n"
+    plain = {"size": str(size), "site": site, "drug": drug, "dose": str(dose)}
+    return text, {
+        "type": ("chest" if is_chest else "pathology", opening),
+        "desk": ("imaging" if is_chest else "laboratory", opening),
+        "pneumonia": ("positive" if number % 3 == 0 else "negative", finding),
+        **{key: (value, value) for key, value in plain.items()},
+    }
+
+
+def fill():
+    from chartsift.accounts.models import Member, Project, User
+    from chartsift.apps.annotation.questions import files
+    from chartsift.apps.annotation.validation import Typed
+    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.documents.models import Document
+    from chartsift.apps.documents.text import Span
+    from chartsift.apps.models.versions import change_model, choose_learner
+    from chartsift.apps.search.datasets.definitions import Recipe
+    from chartsift.apps.search.datasets.versions import freeze
+    from chartsift.jobs.worker import drain
+    from tests.backups import feeds
+    from tests.building import answer
+    from tests.documents.making import scan, table
+
+    project = Project.objects.create(name="Sample", slug="sample", key="sample", is_synthetic=True)
+    manager = Member.objects.create(project=project, user=User.objects.create_user("manager"), roles=["manager"])
+    files.load_file(manager, files.read_file(QUESTIONS))
+    change_model(manager, "desk", method="whole")
+    choose_learner(manager, "logistic-regression")
+    rows = [(n, f"S{n // 2}", f"Synthetic Patient{n // 2}", f"2025-01-{n + 1:02}", report(n)[0]) for n in range(10)]
+    content = table(("id", "mrn", "name", "date", "text"), *rows).encode()
+    receive(manager, io.BytesIO(content), name="reports.csv", mapping={"source_id": "id"})
+    receive(manager, io.BytesIO(scan("Synthetic scan of the chest\nNo pneumonia")), name="scan.png")
+    drain()
+    for document in Document.objects.exclude(source_id="").order_by("pk"):
+        (text, truth), reading = report(int(document.source_id)), document.pages.get().reading_id
+        spans = {
+            key: Span(reading, text.rindex(seen), text.rindex(seen) + len(seen)) for key, (_, seen) in truth.items()
+        }
+        answer(manager, document, **{key: Typed(value, spans=(spans[key],)) for key, (value, _) in truth.items()})
+    freeze(manager, name="Sample", recipe=Recipe(questions=["type", "size"], columns=["date"]))
+    drain()
+    fill_other_rooms()
+    feeds.fill()
+    receive(manager, io.BytesIO(b"A synthetic note whose job has not run."), name="waiting.txt")
+
+
+def fill_other_rooms():
+    """A second project, with a deep model, faxes, deliveries and an erasure, and a person who signs on with an app."""
+    from chartsift.accounts.models import Member, Project, User
+    from chartsift.accounts.signing_in import totp
+    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.mailroom.models import Fax
+    from chartsift.apps.mailroom.settings import change_settings
+    from chartsift.apps.models.deep.trainings import start_training
+    from chartsift.jobs.worker import drain
+    from chartsift.workflows.erasure.orders import erase
+    from tests.accounts.visiting import code_of
+    from tests.building import add_question
+    from tests.documents.making import pdf
+    from tests.mailroom import faxing
+    from tests.ml.neural.tiny import tiny_encoder
+    from tests.models.deep.notes import teach
+
+    project = Project.objects.create(name="Clinic", slug="clinic", key="clinic", is_synthetic=True)
+    user = User.objects.create_user("signs-on", sso_identity="https://sso.example.org 7")
+    totp.turn_on(user, APP_SECRET, code_of(APP_SECRET))
+    member, people = Member.objects.create(project=project, user=user, roles=["manager"]), faxing.add_patients(project)
+    with tempfile.TemporaryDirectory() as outbound:
+        os.environ["CHARTSIFT_OUTBOUND"] = outbound
+        change_settings(member, folder=outbound)
+        receive(member, io.BytesIO(pdf(faxing.COVER, *map(faxing.report, ("ada", "bo")))), name="two.pdf", mail=True)
+        drain()
+        parts = faxing.part([2], people["ada"]), faxing.part([3], people["bo"])
+        faxing.file(member, Fax.objects.get(), *parts, aside={1: "cover"})
+        drain()
+        erase(member, people["bo"].pk, record_number=people["bo"].record_number)
+        drain()
+    receive(member, io.BytesIO(pdf(faxing.report("cy"))), name="unsorted.pdf", mail=True)
+    teach(add_question(project, "order", "before", "after"), count=80, audited=4)
+    drain()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["CHARTSIFT_ALLOWED_ENCODERS"] = encoder = tiny_encoder(folder)
+        start_training(member, "order", architecture="transformer", encoder=encoder, learning_rate=0.01, epochs=40)
+        drain()
+
+
+def show_other_rooms():
+    from chartsift.accounts.models import Member
+    from chartsift.accounts.signing_in.totp import CodeBackend
+    from chartsift.apps.documents.models import Patient
+    from chartsift.apps.mailroom import plans
+    from chartsift.apps.mailroom.models import Delivery, Fax
+    from chartsift.apps.models.learners import load_version, unpack
+    from chartsift.apps.models.models import Forecast, Training
+    from chartsift.apps.models.topics import with_models
+    from chartsift.ml.protocol import Item
+    from chartsift.workflows.erasure.returns import on_file_again
+    from chartsift.workflows.models import Erasure
+    from tests.accounts.visiting import code_of
+    from tests.mailroom.faxing import PEOPLE
+    from tests.models.deep.notes import note
+
+    if not (member := Member.objects.filter(project__slug="clinic").first()):
+        return {}
+    (topic, _), erasure = with_models(member.project_id)[0], Erasure.objects.get()
+    alone, joined = (training := Training.objects.get()).versions.order_by("number")
+    unseen = [Item(answer, note(answer, "unseen")) for answer in ("before", "after")]
+    with transaction.atomic():
+        back = Patient.objects.create(project=member.project, record_number=PEOPLE["bo"][0])
+        is_known_again = on_file_again(member.project, [erasure]) == {erasure.pk: [back.pk]}
+        type(member.user).objects.update(totp_used=0)
+        let_in = CodeBackend().authenticate(None, username="signs-on", code=code_of(APP_SECRET))
+        transaction.set_rollback(True)
+    return {
+        "sign-on": [member.user.sso_identity, let_in == member.user, len(member.user.recovery_digests)],
+        "faxes": [
+            [fax.state, [[sheet.aside, sheet.page.reading.text[:40]] for sheet in plans.sheets_of(fax)]]
+            for fax in Fax.objects.order_by("pk")
+        ],
+        "deliveries": [[one.kind, one.state, one.patient.name] for one in Delivery.objects.order_by("pk")],
+        "erasure": [erasure.state, erasure.counts, is_known_again],
+        "deep": {
+            "training": [
+                training.state,
+                alone.learner,
+                load_version(topic, joined) is not None,
+                Forecast.objects.count(),
+            ],
+            "network": [[one.value for one in found.chosen] for found in unpack(topic, alone).suggest(unseen)],
+        },
+    }
+
+
+def show():
+    """Everything that was put in, as the product reads it."""
+    from chartsift.accounts.models import Member
+    from chartsift.apps.annotation.form import form_of
+    from chartsift.apps.annotation.models import Answer, Fact
+    from chartsift.apps.annotation.replies import Reply, spell_out
+    from chartsift.apps.documents.models import Page, Reading, Upload
+    from chartsift.apps.models.learners import load_version
+    from chartsift.apps.models.topics import with_models
+    from chartsift.apps.models.versions import usable_versions
+    from chartsift.apps.search.datasets.files import batches_of
+    from chartsift.apps.search.matching import Search
+    from chartsift.apps.search.models import Dataset
+    from chartsift.ml.protocol import Item
+
+    manager = Member.objects.get(project__slug="sample")
+    form, texts = form_of(manager.project_id), dict(Reading.objects.values_list("pk", "text"))
+    unseen = [Item(f"unseen {number}", report(number)[0]) for number in (30, 31)]
+
+    def digest(file):
+        with file.open("rb"):
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+    def said(answer):
+        reply = Reply.of(form, answer)
+        marked = [texts[span.reading][span.start : span.end] for value in reply.values for span in value.spans]
+        return f"{answer.subject_id} {answer.question.key}: {spell_out(form, answer.question, reply)} {marked}"
+
+    return {
+        "uploads": {upload.name: digest(upload.file) for upload in Upload.objects.filter(project=manager.project_id)},
+        "pages": [
+            [page.reading.text, digest(page.image) if page.image else ""]
+            for page in Page.objects.filter(document__project=manager.project_id).order_by("pk")
+        ],
+        "answers": [
+            said(answer) for answer in Answer.objects.filter(question__project=manager.project_id).order_by("pk")
+        ],
+        "facts by people": Fact.objects.filter(question__project=manager.project_id, state__in=Fact.BY_PEOPLE).count(),
+        "models": {
+            f"{topic.lead.key} {version.learner}": [
+                [chosen.value for chosen in found.chosen] for found in load_version(topic, version).suggest(unseen)
+            ]
+            for topic, _ in with_models(manager.project_id)
+            for version in usable_versions(topic)
+        },
+        "dataset": [str(row) for batch in batches_of(Dataset.objects.get()) for row in batch.to_pylist()],
+        "found": Search(manager, "radiograph size>12").documents().count(),
+        "pseudonym": manager.project.keyed_hash("sample", "S1").hex(),
+        **show_other_rooms(),
+    }
+
+
+if __name__ == "__main__":
+    start_django()
+    if sys.argv[1] == "fill":
+        fill()
+    else:
+        print(json.dumps(show(), indent=1, sort_keys=True, ensure_ascii=False))

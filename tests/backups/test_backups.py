@@ -1,0 +1,184 @@
+import io
+import os
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+
+from chartsift.apps.annotation.models import Fact
+from chartsift.apps.documents.intake.files import keep
+from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.models import Page, Upload
+from chartsift.apps.models.models import Version
+from chartsift.apps.models.topics import with_models
+from chartsift.apps.models.versions import add_version
+from chartsift.apps.search.datasets.definitions import Recipe
+from chartsift.apps.search.datasets.versions import freeze
+from chartsift.backups import archive, stored, tables, verifying
+from chartsift.backups.saving import back_up, new_file
+from chartsift.errors import UserError
+from chartsift.jobs.worker import claim, perform
+from tests.building import add_document, add_question, answer, facts_of, subject_of
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(autouse=True)
+def _own_store(settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path / "files"
+
+
+def upload(member, text):
+    return receive(member, io.BytesIO(text.encode()), name="note.txt")
+
+
+def elsewhere(act):
+    """On another connection, as a web process or a worker would."""
+
+    def acting():
+        try:
+            return act()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(acting).result()
+
+
+def saved(folder):
+    with new_file(path := folder / "backup.tar") as stream:
+        return path, back_up(stream)
+
+
+def rows_of(table):
+    with connection.cursor() as cursor:
+        cursor.execute(f'SELECT whole::text FROM "{table}" whole ORDER BY 1')
+        return cursor.fetchall()
+
+
+def schema():
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT indexdef FROM pg_indexes WHERE schemaname = current_schema UNION ALL"
+            " SELECT conname || pg_get_constraintdef(oid) FROM pg_constraint"
+            " WHERE connamespace = current_schema::regnamespace UNION ALL"
+            " SELECT tgname || tgenabled::text FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1"
+        )
+        return cursor.fetchall()
+
+
+def test_a_backup_is_of_one_instant_while_work_goes_on(manager, project, tmp_path, monkeypatch):
+    add_question(project, "note", kind="text")
+    first, second = (add_document(project, text) for text in ("Tab\there \\N, 폐렴\r\n\\.\n😀", "Second"))
+    answer(manager, first, note="before")
+    uploads = [upload(manager, f"Note {number}") for number in range(4)]
+    Upload.objects.filter(pk=upload(manager, "The newest id is gone.").pk).delete()
+    opening, dumping, instant = stored.open_if_there, tables.dump, {}
+
+    def replace(name):
+        Upload.objects.filter(file=name).delete()
+        default_storage.delete(name)
+        upload(manager, "Its successor")
+
+    def open_amid_changes(name):
+        # Each of the first files goes just before it is copied, in a snapshot too, and another takes its place.
+        if len(uploads) < 10:
+            uploads.append(elsewhere(lambda: replace(name)))
+        return opening(name)
+
+    def dump_amid_changes(*arguments):
+        instant.update({table: rows_of(table) for table in tables.columns()})
+        instant.update(files=set(Upload.objects.values_list("file", flat=True)), last=Upload.objects.latest("pk").pk)
+        elsewhere(lambda: (answer(manager, second, note="after"), replace(min(instant["files"]))))
+        return dumping(*arguments)
+
+    monkeypatch.setattr(stored, "open_if_there", open_amid_changes)
+    monkeypatch.setattr(tables, "dump", dump_amid_changes)
+    path, outcome = saved(tmp_path)
+    assert not outcome.faults
+
+    before = schema()
+    with archive.opened(path) as backup, transaction.atomic():
+        assert {name for name, _, _ in backup.members(archive.FILES)} == instant["files"]
+        connection.cursor().execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        assert tables.load(backup) == []
+        assert {table: rows_of(table) for table in tables.columns()}.items() <= instant.items()
+        assert (facts_of(first), facts_of(second)) == ({"note": ("one_person", ["before"])}, {})
+        assert schema() == before
+        assert upload(manager, "After the restore").pk > instant["last"]
+        transaction.set_rollback(True)
+
+
+def test_damage_to_any_kind_of_file_is_found_and_repaired(manager, project, tmp_path):
+    add_question(project, "type", "lab", "scan")
+    document = add_document(project)
+    Page.objects.update(image=keep(project.pk, "pages", ContentFile(b"picture"), ".png"))
+    model = keep(project.pk, "models", ContentFile(b"model"), ".tar")
+    add_version(with_models(project.pk)[0][0], "default", [], file=model, size=5)
+    dataset = freeze(manager, name="All", recipe=Recipe(questions=["type"]))
+    while job := claim("test", ["read"]):
+        perform(job)
+    names = {
+        "upload": upload(manager, "A note").file.name,
+        "page image": document.pages.get().image.name,
+        "model version": Version.objects.get().file,
+        "dataset": dataset.files.get().file.name,
+    }
+    path, _ = saved(tmp_path)
+    assert verifying.file_faults(Counter()) == []
+
+    for problem in ("altered", "missing"):
+        for name in names.values():
+            content = (file := tmp_path / "files" / name).read_bytes()
+            file.write_bytes(b"\0" + content[1:]) if problem == "altered" else file.unlink()
+        faults = verifying.file_faults(Counter())
+        assert {fault.kind: (fault.problem, fault.file) for fault in faults} == {
+            kind: (problem, name) for kind, name in names.items()
+        }
+        assert back_up(io.BytesIO()).faults == faults
+        with archive.opened(path) as backup:
+            verifying.put_back(faults, backup)
+        assert verifying.file_faults(Counter()) == []
+
+
+def test_a_changed_lost_or_doubled_fact_is_found_and_derived_again(manager, project):
+    add_question(project, "size", kind="number")
+    documents = [add_document(project, f"Size {number}") for number in range(4)]
+    for number, document in enumerate(documents):
+        answer(manager, document, size=str(number))
+    right = [facts_of(document) for document in documents]
+    assert list(verifying.fact_faults(Counter())) == []
+
+    documents[0].facts.update(number=9)
+    documents[1].facts.all().delete()
+    Fact.objects.bulk_create([Fact(**{**documents[2].facts.values().get(), "id": None})])
+    astray = [fault.id for fault in verifying.fact_faults(Counter())]
+    assert astray == [subject_of(document).pk for document in documents[:3]]
+    verifying.derive_again(astray)
+    assert list(verifying.fact_faults(Counter())) == []
+    assert [facts_of(document) for document in documents] == right
+
+
+def test_only_old_files_that_no_row_names_are_strays(manager, project, tmp_path):
+    named = upload(manager, "A note").file.name
+    old, young = (keep(project.pk, "pages", ContentFile(b"picture")) for _ in range(2))
+    foreign = {default_storage.save(name, ContentFile(b"more")) for name in ("backup.tar", f"staging/{old}")}
+    for name in (named, old, *foreign):
+        os.utime(tmp_path / "files" / name, (time.time() - 90_000,) * 2)
+    (path := tmp_path / "files" / named).rename(moved := path.with_name("moved"))
+    with pytest.raises(UserError, match="files are missing"):
+        verifying.remove_strays(verifying.file_faults(Counter()))
+    moved.rename(path)
+    assert verifying.remove_strays(verifying.file_faults(Counter())) == 1
+    assert set(stored.everything_in()) == {named, young, *foreign}
+
+
+def test_a_backup_that_fails_leaves_no_file(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "dump", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        saved(tmp_path)
+    assert not list(tmp_path.glob("backup*"))

@@ -1,0 +1,145 @@
+import unicodedata
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from chartsift.errors import UserError
+from chartsift.ml.classification import ensemble
+from chartsift.ml.classification.learner import ChoiceLearner
+from chartsift.ml.classification.matrices import gram
+from chartsift.ml.classification.term_features import find_terms, locate_terms
+from chartsift.ml.protocol import Example, Item, Option, Task
+from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, chosen, examples, items, truth, without_networks
+
+ASKED = examples([*SIGNS] * 5, seed=1)
+
+
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch):
+    without_networks(monkeypatch)
+
+
+def fitted(taught, task=TASK, pool=()):
+    learner = ChoiceLearner(task)
+    learner.fit(taught, pool)
+    return learner
+
+
+def test_names_and_examples_give_a_start_before_any_answer():
+    task = Task("type", options=(Option("lab", "Laboratory"), Option("bill", "Type 2", examples=("amount payable",))))
+    first, second = ChoiceLearner(task).suggest([Item("1", "Laboratory results"), Item("2", "The amount is payable")])
+    assert (first.chosen[0].value, second.chosen[0].value) == ("lab", "bill")
+    assert 0.5 < first.confidence < 0.8
+
+
+def test_answers_that_stop_at_a_parent_make_it_sure_of_the_parent_alone():
+    taught = examples([*SIGNS] * 15)
+    learner = fitted([replace(e, values=("scan",)) if e.values[0] in ("ct", "mri") else e for e in taught])
+    for said in learner.suggest(items(examples(["ct", "mri"], seed=1))):
+        assert said.probabilities["scan"] > 0.9
+        assert said.confidence < 0.65
+
+
+def test_it_chooses_several_labels_or_none():
+    labels = ["ct", "mri", "lab", "bill", "ct lab", "mri bill", ""]
+    asked = examples([*labels, "lab bill"], seed=1)
+    assert chosen(fitted(examples(labels * 10), MANY), asked) == truth(asked)
+
+
+def test_an_option_added_later_is_learned_from_two_answers():
+    taught = examples(["ct", "mri", "lab"] * 30)
+    learner = fitted(taught, replace(TASK, options=TASK.options[:-1]))
+    learner.task = TASK
+    learner.fit([*taught, *examples(["bill"] * 2, seed=2)])
+    assert chosen(learner, ASKED) == truth(ASKED)
+
+
+def test_a_warm_refit_gives_what_a_new_learner_would():
+    taught = examples([*SIGNS] * 20)
+    warm = fitted(taught[:60], pool=items(taught))
+    warm.fit(taught[:61])
+    warm.fit(taught[1:])
+    cold = fitted(taught[1:], pool=items(taught))
+    for one, other in zip(warm.suggest(items(ASKED)), cold.suggest(items(ASKED)), strict=True):
+        assert one.probabilities == pytest.approx(other.probabilities, abs=1e-3)
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(0.0, 1.0), (0.4, 0.7), (1.0, 0.25)])
+def test_confidence_follows_how_often_it_is_right(noise, expected):
+    random = np.random.default_rng(0)
+    taught = [
+        replace(e, values=(str(random.choice([*SIGNS])),)) if random.random() < noise else e
+        for e in examples([*SIGNS] * 50)
+    ]
+    assert np.mean([s.confidence for s in fitted(taught).suggest(items(ASKED))]) == pytest.approx(expected, abs=0.13)
+
+
+def test_a_heavier_answer_wins():
+    item = Item("1", "serum invoice")
+    for heavy, light in (("lab", "bill"), ("bill", "lab")):
+        taught = [Example(item, (heavy,), weight=5), Example(item, (light,)), Example(item, (light,), weight=0)]
+        assert chosen(fitted(taught), taught[:1]) == [(heavy,)]
+
+
+def test_evidence_is_the_telling_words_even_deep_in_a_long_text_or_misread():
+    learner = fitted(examples([*SIGNS] * 10))
+    long = "😀 İß " + " ".join(FILLER * 100) + " Gadolinium, TESLA and sequence."
+    misread = " ".join([*FILLER[:9], "potassiurn", "creatinlne"])
+    for text, key, words in ((long, "mri", {"Gadolinium", "TESLA"}), (misread, "lab", {"potassiurn", "creatinlne"})):
+        (first,) = learner.suggest([Item(key, text)])[0].chosen
+        assert first.value == key
+        assert words <= {text[start:end] for start, end in first.evidence}
+
+
+@pytest.mark.parametrize(
+    ("signs", "lab", "bill"),
+    [
+        (
+            {"lab": ["혈청은", "칼륨이", "검사를"], "bill": ["청구서는", "금액이", "납부를"]},
+            "혈청을 검사가",
+            "금액은 납부가",
+        ),
+        ({"lab": ["血清钠", "钾检验", "肌酐"], "bill": ["发票", "金额", "付款"]}, "患者血清肌酐正常", "请按发票付款"),
+        ({"lab": ["रक्त", "जांच", "नमूना"], "bill": ["बिल", "राशि", "भुगतान"]}, "रक्त का नमूना", "राशि का भुगतान"),
+    ],
+)
+def test_other_scripts_need_no_setting(signs, lab, bill):
+    learner = fitted(examples([*signs] * 6, signs=signs))
+    said = learner.suggest([Item("1", unicodedata.normalize("NFD", lab)), Item("2", bill)])
+    assert [one.chosen[0].value for one in said] == ["lab", "bill"]
+    assert all(one.chosen[0].evidence for one in said)
+
+
+def test_shards_keep_a_rare_option_of_a_sorted_import(monkeypatch):
+    monkeypatch.setattr(ensemble, "SHARD", 60)
+    learner = fitted(examples(["ct"] * 60 + ["mri"] * 60 + ["lab"] * 60 + ["bill"] * 3))
+    assert chosen(learner, ASKED) == truth(ASKED)
+
+
+def test_a_damaged_model_and_too_many_options_are_refused(tmp_path):
+    fitted(ASKED).save(tmp_path)
+    weights = tmp_path / "weights.npz"
+    weights.write_bytes(weights.read_bytes()[:999])
+    with pytest.raises(UserError, match="damaged"):
+        ChoiceLearner.load(tmp_path)
+    with pytest.raises(UserError, match="1,001 options"):
+        fitted([], Task("code", options=tuple(Option(str(n), str(n)) for n in range(1001))))
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.text())
+def test_every_located_term_is_one_of_the_text_and_lies_in_one_of_its_words(text):
+    spans, columns, owners = locate_terms(text)
+    assert set(columns) <= set(find_terms(text).columns)
+    assert len(columns) == len(owners)
+    assert all(text[slice(*spans[owner])].strip() for owner in owners)
+
+
+def test_gram_is_the_plain_product():
+    random = np.random.default_rng(0)
+    matrix = (random.random((80, 5000)) < np.linspace(0, 0.2, 5000)).astype(np.float32)
+    assert np.array_equal(gram(sparse.csr_array(matrix)), matrix @ matrix.T)

@@ -1,0 +1,49 @@
+"""Synthetic reports: a few telling words among many that tell nothing."""
+
+import numpy as np
+
+from chartsift.ml.protocol import Example, Item, Option, Task
+
+SIGNS = {
+    "ct": ["contrast", "axial", "slices", "hounsfield"],
+    "mri": ["gadolinium", "weighted", "sequence", "tesla"],
+    "lab": ["serum", "sodium", "potassium", "creatinine"],
+    "bill": ["invoice", "amount", "payable", "copay"],
+}
+OPTIONS = (
+    Option("scan", "Imaging"),
+    Option("ct", "CT", "scan"),
+    Option("mri", "MRI", "scan"),
+    Option("lab", "Laboratory"),
+    Option("bill", "Billing"),
+)
+TASK = Task("type", options=OPTIONS)
+MANY = Task("types", many=True, options=OPTIONS)
+FILLER = ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghjk"), (60, 5))]
+
+
+def examples(labels, seed=0, signs=SIGNS):
+    """One for each of `labels`, in which spaces part several keys."""
+    random = np.random.default_rng(seed)
+    found = []
+    for at, keys in enumerate(map(str.split, labels)):
+        words = [*random.choice(FILLER, 12), *(word for key in keys for word in random.permutation(signs[key])[:3])]
+        found.append(Example(Item(f"{seed}-{at}", " ".join(random.permutation(words))), tuple(keys)))
+    return found
+
+
+def items(given):
+    return [example.item for example in given]
+
+
+def chosen(learner, given):
+    return [tuple(sorted(one.value for one in said.chosen)) for said in learner.suggest(items(given), evidence=False)]
+
+
+def truth(given):
+    return [tuple(sorted(example.values)) for example in given]
+
+
+def without_networks(monkeypatch):
+    monkeypatch.setenv("CHARTSIFT_ENCODER", "off")
+    monkeypatch.setenv("CHARTSIFT_PAGE_NETWORK", "off")

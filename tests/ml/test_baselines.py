@@ -1,0 +1,116 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from chartsift.cli import main
+from chartsift.errors import UserError
+from chartsift.ml.baselines.cleaning import clean
+from chartsift.ml.baselines.comparison import compare, hold_out
+from chartsift.ml.baselines.learner import BaselineLearner
+from chartsift.ml.baselines.names import FEATURES, METHODS, Recipe
+from chartsift.ml.protocol import Example, Item, Option, Task
+
+TREE = (Option("scan", "Scan"), Option("ct", "CT", "scan"), Option("mri", "MRI", "scan"), Option("lab", "Lab"))
+TASK = Task("type", options=TREE)
+SIGNS = {"ct": "contrast axial slices", "mri": "gadolinium weighted sequence", "lab": "serum sodium potassium"}
+FILLER = ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghjk"), (30, 5))]
+
+
+def examples(labels, seed=0):
+    random = np.random.default_rng(seed)
+    return [
+        Example(Item(f"{seed}-{at}", " ".join([*random.choice(FILLER, 8), *map(SIGNS.get, keys * 2)])), tuple(keys))
+        for at, keys in enumerate(map(str.split, labels))
+    ]
+
+
+def chosen(learner, asked):
+    return [{one.value for one in said.chosen} for said in learner.suggest([example.item for example in asked])]
+
+
+@pytest.mark.parametrize("name", [*METHODS, *(f"svm+{features}" for features in FEATURES), "svm+pp1+lemmas"])
+def test_every_method_learns_and_shows_why(name):
+    learner, asked = BaselineLearner(TASK, name), examples(SIGNS, 1)
+    learner.fit(examples([*SIGNS] * 6))
+    for example, said in zip(asked, learner.suggest([example.item for example in asked]), strict=True):
+        assert (said.chosen[0].value,) == example.values
+        words = {example.item.text[start:end] for start, end in said.chosen[0].evidence}
+        assert words & set(SIGNS[example.values[0]].split())
+        assert said.probabilities["scan"] == pytest.approx(said.probabilities["ct"] + said.probabilities["mri"])
+        assert said.probabilities["scan"] + said.probabilities["lab"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["naive-bayes", "pca-logistic-regression", "decision-tree", "nearest-neighbours"])
+def test_many_labels_survive_saving(name, tmp_path):
+    labels = ["ct lab", "mri", "ct", "lab", ""]
+    learner, asked = BaselineLearner(replace(TASK, many=True), name), examples(labels, 1)
+    learner.fit(examples(labels * 12))
+    assert chosen(learner, asked)[:3] == [{"ct", "lab"}, {"mri"}, {"ct"}]
+    learner.save(tmp_path)
+    loaded, items = BaselineLearner.load(tmp_path), [example.item for example in asked]
+    assert (loaded.task, loaded.suggest(items)) == (learner.task, learner.suggest(items))
+
+
+@pytest.mark.parametrize("name", ["svm", "pca-logistic-regression", "nearest-neighbours"])
+def test_next_to_nothing_to_learn_from(name):
+    learner, asked = BaselineLearner(TASK, name), examples(["ct"])
+    learner.fit([])
+    assert learner.suggest([asked[0].item])[0].confidence == pytest.approx(1 / 3)
+    learner.fit(examples(["lab"]))
+    assert chosen(learner, asked) == [{"lab"}]
+    assert learner.suggest([asked[0].item])[0].confidence < 0.7
+    for text in ("", "same text"):
+        learner.fit([Example(Item(str(at), text), (key,)) for at, key in enumerate(["mri", "mri", "lab"])])
+        assert chosen(learner, asked) == [{"mri"}]
+
+
+@pytest.mark.parametrize(
+    ("step", "text", "cleaned"),
+    [
+        ("ocr-repair", "5can of b0ne, 20 mg, 25mg on 5/8", "scan of bone, 20 mg, 25mg on 5/8"),
+        ("no-numbers", "Na: 140 (high)", "na high"),
+        ("no-stop-words", "the lung", " lung"),
+        ("lemmas", "Kidneys were", "kidney be"),
+        ("spelling", "pateint 폐렴", "patient 폐렴"),
+    ],
+)
+def test_cleaning(step, text, cleaned):
+    assert clean(text, [step]) == cleaned
+
+
+def test_names():
+    assert str(Recipe.parse("PP1 + Naive Bayes")) == "naive-bayes+counts+ocr-repair+no-numbers+no-stop-words"
+    with pytest.raises(UserError, match=r"called 'svn'.*naive-bayes"):
+        Recipe.parse("svn")
+    with pytest.raises(UserError, match="one method"):
+        Recipe.parse("svm+decision-tree")
+    code = "import sys, chartsift.ml.baselines; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_comparison_does_not_train_on_its_test():
+    known, test = examples([*SIGNS] * 8), examples([*SIGNS] * 3, 1)
+    assert hold_out(known + test, test) == (known, test)
+    first, second = compare(TASK, *hold_out(known), ["svm", "naive-bayes"])
+    assert (first["accuracy"], first["tested_on"], first["p"], second["p"]) == (1, 6, None, 1)
+    with pytest.raises(UserError, match="too few"):
+        list(compare(TASK, *hold_out(known[:1])))
+
+
+def test_the_command_keeps_a_patient_on_one_side(tmp_path, capsys):
+    rows = [
+        f"{example.item.text};{example.values[0].upper() if at % 2 else example.values[0]};{at // 12}"
+        for at, example in enumerate(examples([*SIGNS] * 8))
+    ]
+    table = tmp_path / "labelled.csv"
+    table.write_text("\n".join(["Text;Label;Patient ID", *rows, "not labelled yet;;9"]))
+    assert main(["compare", "--train", str(table), "--model", "svm", "--model", "svm+characters"]) == 0
+    found = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [(row["model"], row["accuracy"], row["tested_on"]) for row in found] == [
+        ("svm", 1, 12),
+        ("svm+characters", 1, 12),
+    ]

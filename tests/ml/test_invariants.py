@@ -1,0 +1,111 @@
+"""What holds for every learner of choices in the registry."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from chartsift.errors import UserError
+from chartsift.ml.active_learning import suggest_and_prioritise
+from chartsift.ml.neural.settings import Settings
+from chartsift.ml.protocol import Example, Item
+from chartsift.ml.registry import architecture_in, learner_names, load_learner, make_learner, save_learner
+from tests.ml.neural.tiny import tiny_encoder
+from tests.ml.synthetic import MANY, SIGNS, TASK, chosen, examples, items, truth, without_networks
+
+TAUGHT = examples([*SIGNS] * 8)
+ASKED = examples([*SIGNS] * 3, seed=1)
+ODD = [Item(f"odd {at}", text) for at, text in enumerate(["", " \n", "\0\ud800", "😀 serum İß", "폐렴", "x" * 20_000])]
+
+
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch):
+    without_networks(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    return tiny_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+# The other architectures share all but their layers with these, and have tests of their own.
+@pytest.fixture(params=[*learner_names(), "cnn", "transformer", "default+transformer"])
+def name(request, monkeypatch):
+    if architecture_in(request.param):
+        monkeypatch.setenv("CHARTSIFT_TRANSFORMER", request.getfixturevalue("encoder"))
+    return request.param
+
+
+def fitted(name, task=TASK, taught=TAUGHT):
+    learner = make_learner(name, task, settings=Settings(epochs=8, batch_size=8, learning_rate=5e-3))
+    learner.fit(taught)
+    return learner
+
+
+def check(task, item, said):
+    chances = said.probabilities
+    assert set(chances) == {option.key for option in task.options}
+    assert all(0 <= chance <= 1 for chance in (said.confidence, *chances.values()))
+    assert all(chances[o.key] <= chances[o.parent] + 1e-9 for o in task.options if o.parent)
+    if not task.many:
+        assert chances["scan"] == pytest.approx(chances["ct"] + chances["mri"])
+        assert chances["scan"] + chances["lab"] + chances["bill"] == pytest.approx(1)
+        assert said.confidence == chances[said.chosen[0].value] == max(chances[key] for key in SIGNS)
+    assert all(0 <= start < end <= len(item.text) for one in said.chosen for start, end in one.evidence)
+
+
+def test_it_learns_and_gives_the_same_answers_alone_together_and_from_disk(name, tmp_path):
+    learner, asked = fitted(name), [*items(ASKED), *ODD]
+    assert sum(a == b for a, b in zip(chosen(learner, ASKED), truth(ASKED), strict=True)) >= 9
+    together = suggest_and_prioritise(learner, asked, evidence=True)
+    for item, (said, priority) in zip(asked, together, strict=True):
+        check(TASK, item, said)
+        assert 0 <= priority <= 1
+    ((alone, priority),) = suggest_and_prioritise(learner, asked[2:3])
+    rounding = 0.01 if architecture_in(name) else 1e-4  # Deep models may work in half precision.
+    assert alone.probabilities == pytest.approx(together[2][0].probabilities, abs=rounding)
+    assert priority == pytest.approx(together[2][1], abs=max(rounding, 1e-3))
+    assert learner.suggest([]) == []
+    save_learner(learner, tmp_path)
+    loaded = load_learner(tmp_path)
+    assert loaded.task == TASK
+    assert loaded.suggest(asked) == [said for said, _ in together]
+
+
+def test_several_labels_stay_consistent_up_the_tree(name):
+    learner = fitted(name, MANY, examples(["ct", "mri", "lab", "bill", "ct lab", "mri bill", ""] * 2))
+    asked = [*items(ASKED[:4]), *ODD[:2]]
+    for item, said in zip(asked, learner.suggest(asked, evidence=False), strict=True):
+        check(MANY, item, said)
+
+
+@pytest.mark.parametrize("labels", [[], ["lab"], ["lab", "lab", "ct"]])
+def test_a_few_answers_never_make_it_sure(name, labels):
+    for item, said in zip(items(ASKED), fitted(name, taught=examples(labels)).suggest(items(ASKED)), strict=True):
+        check(TASK, item, said)
+        assert said.confidence < 0.9
+
+
+def test_a_refit_forgets_withdrawn_answers_and_ignores_unknown_options(name):
+    swap = {"lab": "bill", "bill": "lab"}
+    taught = examples(["lab", "bill"] * 8)
+    learner = fitted(name, taught=taught)
+    learner.fit([*(replace(e, values=(swap[e.values[0]],)) for e in taught), Example(ODD[3], ("withdrawn",))])
+    said = learner.suggest([Item("new", " ".join(SIGNS["lab"]))])[0]
+    assert said.chosen[0].value == "bill"
+    assert "withdrawn" not in said.probabilities
+
+
+def test_unknown_names_and_folders_are_refused(tmp_path):
+    with pytest.raises(UserError, match="svm"):
+        make_learner("magic", TASK)
+    with pytest.raises(UserError, match="saved model"):
+        load_learner(tmp_path)
+
+
+def test_listing_the_names_loads_no_learning_library():
+    code = "from chartsift.ml.registry import *; learner_names(); check_name('svm'); "
+    code += "check_name('default+cnn'); import sys; "
+    code += "print(*{'numpy', 'sklearn', 'onnxruntime', 'torch', 'transformers'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
