@@ -139,7 +139,7 @@ def test_from_scans_to_a_researchers_table(installation, manager_tab, sign_up):
     expect_documents(17)
     doctor = team["doctor"]
     expect_again(doctor, "documents/?q=type:laboratory source:model", lambda: doctor.locator("a.title").count() == 10)
-    expect(doctor.locator(".chip.model").first).to_have_attribute("title", re.compile(r"\d+% sure"))
+    expect(doctor.locator(".hit .chip.model").first).to_have_attribute("title", re.compile(r"\d+% sure"))
 
     # 5. A clinician finds the scan by a word and a fact, and opens it.
     expect_again(doctor, "documents/?q=pneumothorax type:radiology", lambda: doctor.locator("a.title").count() == 1)
