@@ -1,6 +1,7 @@
 """Each pytest process has its own data folder and, once a test asks for it, its own database."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -20,6 +21,21 @@ if settings.DATA != DATA:
     raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE, which made Django open your own data folder.")
 
 pytest_plugins = ["tests.fixtures", "tests.server", "tests.browsing"]
+# These start whole installations. They go first, so that no worker is left alone with one at the end.
+LONGEST = ("tests/faults/", "tests/launcher/", "tests/backups/", "tests/journeys/", "tests/models/deep/")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that need heavy outside programs")
+
+
+def pytest_collection_modifyitems(config, items):
+    slow = [] if config.getoption("--slow") else [item for item in items if item.get_closest_marker("slow")]
+    config.hook.pytest_deselected(items=slow)
+    items[:] = sorted(
+        (item for item in items if item not in slow), key=lambda item: not item.nodeid.startswith(LONGEST)
+    )
+    gc.freeze()  # With torch and its like imported, each collection would take a good part of a second.
 
 
 @pytest.hookimpl(optionalhook=True)

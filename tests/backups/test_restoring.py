@@ -60,6 +60,8 @@ def test_every_released_backup_is_restored_migrated_and_read(released, tmp_path)
         expected = json.loads(released.with_name(released.name.replace(".tar.xz", ".json")).read_text())
         assert ("Deliveries to the record system are held" in restored.stdout) == ("deliveries" in str(expected))
         assert json.loads(read.stdout) == [expected, "sample-key", "waiting.txt"]
+        if released != RELEASED[0]:
+            return  # What follows does not depend on the release, and the oldest is the hardest to migrate.
 
         (picture,) = folder.files.glob("projects/1/pages/*/*")
         picture.write_bytes(picture.read_bytes()[:-200])

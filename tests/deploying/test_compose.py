@@ -180,6 +180,7 @@ def manager_there(deployed):
     return browser
 
 
+@pytest.mark.slow
 def test_it_serves_over_tls_with_safe_cookies_and_knows_the_visitors_address(deployed, manager_there, services):
     page = manager_there.get("/p/study/overview/")
     assert "max-age=31536000" in page.headers["Strict-Transport-Security"]
@@ -198,6 +199,7 @@ def test_the_proxy_closes_an_idle_connection_well_before_the_web_server():
     assert 60 * minutes + 10 < web_server.keepalive
 
 
+@pytest.mark.slow
 def test_the_doctor_and_djangos_own_check_find_nothing(deployed, manager_there):
     run = {"env": deployed.env, "capture_output": True, "text": True, "check": False}
     lines = subprocess.run([*CHARTSIFT, "doctor", "--json"], **run).stdout.splitlines()
@@ -208,6 +210,7 @@ def test_the_doctor_and_djangos_own_check_find_nothing(deployed, manager_there):
     assert checked.stdout + checked.stderr == "System check identified no issues (0 silenced).\n"
 
 
+@pytest.mark.slow
 def test_no_log_and_no_error_page_holds_a_patients_text(deployed, manager_there):
     browser, api = manager_there, "/api/v1/projects/study"
     for kind in ("pdf", "docx", "dcm"):

@@ -48,6 +48,7 @@ def test_none_of_chartsifts_own_files_goes():
         assert list(trim.unneeded_in_python(CHECKOUT / folder)) == []
 
 
+@pytest.mark.slow
 def test_what_is_left_of_tesseract_reads_with_every_language_on_offer(trimmed_tesseract, tmp_path):
     folder = trimmed_tesseract.parents[1]
     assert {file.stem for file in folder.rglob("*.traineddata")} == set(LANGUAGES)
@@ -67,6 +68,7 @@ def test_a_missing_library_ends_the_build(trimmed_tesseract):
         trim.libraries_of(trimmed_tesseract)
 
 
+@pytest.mark.slow
 def test_the_builds_proof_passes_and_fails_without_the_reading_networks(tmp_path):
     prove = [sys.executable, CHECKOUT / "docker/prove.py"]
     subprocess.run(prove, env=clean_environment(), check=True)

@@ -38,6 +38,7 @@ def s3(seaweed):
     return seaweed.settings
 
 
+@pytest.mark.slow
 def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(seaweed, tmp_path):
     (outbound := tmp_path / "outbound").mkdir()
     shared = LIGHT | seaweed.settings | {"CHARTSIFT_OUTBOUND": str(outbound)}

@@ -60,6 +60,7 @@ def test_the_wheels_demo_prints_a_working_login_for_each_role(wheel_command, tmp
 
 
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="This copy is not a git repository.")
+@pytest.mark.slow
 def test_it_starts_from_a_git_url(tmp_path):
     command = install(tmp_path / "venv", f"git+{CHECKOUT.as_uri()}")
     with running_server(tmp_path / "data", command=[command], cwd=tmp_path) as server, visitor(server) as web:

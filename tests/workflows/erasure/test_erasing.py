@@ -254,6 +254,7 @@ def test_a_worker_forgets_them_in_a_project_with_no_model(project, order, monkey
     assert not register()
 
 
+@pytest.mark.slow
 def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
     with running_seaweed(tmp_path) as server:
         settings.STORAGES = {**settings.STORAGES, "default": store_named_by(server.settings)}
