@@ -28,7 +28,7 @@ def measure(rows: int) -> None:
     from chartsift.accounts.models import AuditEvent, User
     from chartsift.accounts.projects import create_project
     from chartsift.apps.documents.models import Patient
-    from tests.building import add_document
+    from testing.factories import add_document
 
     manager = create_project(User.objects.create(username="manager", is_superuser=True), name="Study")
     with connection.schema_editor() as editor:

@@ -20,7 +20,7 @@ from benchmarks import harness
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.environment import start_django
 from chartsift.launcher.postgres import private_postgres
-from tests.server import CHARTSIFT, clean_environment
+from testing.server import CHARTSIFT, clean_environment
 
 IMAGE_BYTES = 60_000
 
@@ -33,7 +33,7 @@ def fill(data: Path, count: int, folder: Path) -> None:
     from chartsift.apps.documents.intake import files, uploads
     from chartsift.apps.documents.models import Page
     from chartsift.jobs.worker import claim, perform
-    from tests.building import add_question
+    from testing.factories import add_question
 
     project = Project.objects.create(name="Benchmark", slug="benchmark")
     manager = Member.objects.create(project=project, user=User.objects.create(username="manager"), roles=["manager"])

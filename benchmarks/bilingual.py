@@ -17,13 +17,21 @@ from functools import partial
 import torch
 
 from benchmarks import trials
-from benchmarks.bilingual_reports import LABELS, PATTERNS, TERMS, WORDINGS, split_patterns, translations, write_reports
 from chartsift.ml.neural.settings import Settings
 from chartsift.ml.neural.vectors.korean import csls
 from chartsift.ml.neural.vectors.options import WordOptions
 from chartsift.ml.neural.vectors.sources import make_vectors
 from chartsift.ml.neural.vectors.words import WORD, fold, is_korean
 from chartsift.ml.protocol import Example, Item, Option, Task
+from testing.synthetic.bilingual_reports import (
+    LABELS,
+    PATTERNS,
+    TERMS,
+    WORDINGS,
+    split_patterns,
+    translations,
+    write_reports,
+)
 
 TASK = Task("pneumonia", options=tuple(Option(label, label) for label in LABELS))
 UNLABELLED, TESTED = 10_000, 1000

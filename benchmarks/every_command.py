@@ -22,7 +22,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchmarks import harness
-from tests.server import CHARTSIFT
+from testing.server import CHARTSIFT
 
 ANSWERS = 200
 

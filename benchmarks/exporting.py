@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import harness
 from chartsift.launcher.environment import start_django
-from tests.server import running_server
+from testing.server import running_server
 
 IDENTIFIED = {"is_identified": True, "columns": ["source_id", "record_number", "date", "text"]}
 RECIPES = {

@@ -23,10 +23,10 @@ from pathlib import Path
 from django.conf import settings
 
 from benchmarks import harness
-from tests.faults import consistency_checks
-from tests.faults.disks import SizeLimits, SmallDisks
-from tests.faults.seaweed import running_seaweed
-from tests.faults.trial import FAULTS, WORK, trial_of
+from testing.faults import consistency_checks
+from testing.faults.disks import SizeLimits, SmallDisks
+from testing.faults.injection import FAULTS, WORK, trial_of
+from testing.faults.seaweed import running_seaweed
 
 
 def main() -> int:

@@ -21,7 +21,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.server import Server, clean_environment, running_server
+from testing.server import Server, clean_environment, running_server
 
 TEXT_SETS = ("classify/*.jsonl.gz", "extract/*.jsonl.gz")
 COLUMNS = ("report_id", "mrn", "date", "source", "text")

@@ -19,8 +19,8 @@ import xlsxwriter
 from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks import harness
-from tests.faults.consistency_checks import query
-from tests.faults.trial import LIGHT
+from testing.faults.consistency_checks import query
+from testing.faults.injection import LIGHT
 
 WORDS = ["chest", "clear", "normal", "heart", "sodium", "level", "stable", "review", "blood", "count"]
 LENGTHEN = """

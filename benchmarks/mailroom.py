@@ -20,16 +20,10 @@ from benchmarks import harness
 from chartsift.launcher.environment import start_django
 from chartsift.ocr.client import Reader
 from chartsift.ocr.pages import ReadOptions
-from tests.server import BROWSERS
+from testing.server import BROWSERS
+from testing.synthetic.filed_faxes import ON_FILE
 
 READ_PAGES = 12
-ON_FILE = """
-    INSERT INTO mailroom_fax (project_id, document_id, received_at, state, version, filing_hash, signature)
-    SELECT project_id, document_id, now(), 'filed', 0, '',
-        array(SELECT hashint8extended(n * 32 + key, 0) FROM generate_series(1, 31) key)
-        || CASE WHEN mod(n, 10) = 0 THEN %s::bigint ELSE n END
-    FROM mailroom_fax, generate_series(1, %s::bigint) n
-"""
 # From the start of the navigation until the large page, and then every thumbnail in view, is painted.
 OPENED = """async () => {
     const until = async (holds) => {
@@ -65,7 +59,7 @@ def add_fax(bundle: Path, count: int) -> None:
     from chartsift.apps.documents import signals
     from chartsift.apps.documents.intake import files
     from chartsift.apps.documents.models import Document, Page, Reading
-    from tests.building import add_question
+    from testing.factories import add_question
 
     project, identity = Project.objects.get(), uuid.uuid4()
     with Reader() as reader:

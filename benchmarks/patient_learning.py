@@ -10,13 +10,13 @@ import argparse
 import random
 from pathlib import Path
 
-from benchmarks.faxes import HALVES, RECEIVED, Faxes, is_registered, make_people
 from benchmarks.patient_matching import Tally, real_prose
 from benchmarks.senders import Senders, Sent
 from chartsift.linkage.aliases import Taught
 from chartsift.linkage.patient_index import Register
 from chartsift.linkage.patient_matching import find_patient
 from chartsift.linkage.training_examples import MOST_LESSONS, Lesson
+from testing.synthetic.faxes import HALVES, RECEIVED, Faxes, is_registered, make_people
 
 
 def filed(documents, people, mistaken):

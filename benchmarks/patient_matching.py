@@ -2,7 +2,7 @@
 
     python -m benchmarks.patient_matching --data ../shared/data [--half tuning --show] [--drawn 40]
 
-The prose is that of real reports. Everything else is made up by `benchmarks/faxes.py`, and so are OCR's slips unless
+The prose is that of real reports. Everything else is made up by `testing/synthetic/faxes.py`, and so are OCR's slips unless
 --drawn is given: then the pages are drawn at fax resolution, and read by ChartSift. Work with `--half tuning` only.
 """
 
@@ -16,7 +16,6 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks.faxes import HALVES, RECEIVED, Faxes, drawn, is_registered, make_people, save_fax
 from chartsift.linkage.aliases import Taught
 from chartsift.linkage.duplicate_pages import is_repeat, lookup_keys, match_pages
 from chartsift.linkage.patient_index import Register
@@ -24,6 +23,7 @@ from chartsift.linkage.patient_matching import find_patient, names_another
 from chartsift.linkage.service_date import find_date
 from chartsift.ocr.client import Reader
 from chartsift.ocr.pages import ReadOptions
+from testing.synthetic.faxes import HALVES, RECEIVED, Faxes, drawn, is_registered, make_people, save_fax
 
 FONTS = ("LiberationSans-Regular.ttf", "LiberationSerif-Regular.ttf", "DejaVuSansCondensed.ttf")
 

@@ -19,7 +19,7 @@ import psycopg
 from PIL import Image, ImageDraw, ImageFont, TiffImagePlugin
 
 from benchmarks import harness
-from tests.server import CHARTSIFT
+from testing.server import CHARTSIFT
 
 
 def speed(files: list[Path]) -> None:

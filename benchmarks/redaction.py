@@ -16,7 +16,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.planting import HALVES, KINDS, WORDINGS, Planter
+from benchmarks.synthetic_identifiers import HALVES, KINDS, WORDINGS, Planter
 from chartsift.deid.redactor import DEFAULT_MODEL, OFF, Redactor
 
 SETS = ["classify/organ-system", "classify/chest-xray", "extract/case-reports"]

@@ -20,7 +20,7 @@ import psutil
 import psycopg
 
 from benchmarks import harness
-from tests.server import Server, running_server
+from testing.server import Server, running_server
 
 WORDS = {
     "very common words": ["the", "was", "patient", "with", "of"],

@@ -7,7 +7,7 @@ import dataclasses
 import random
 import unicodedata
 
-from benchmarks.faxes import RECEIVED
+from testing.synthetic.faxes import RECEIVED
 
 WORDINGS = {
     "tuning": {

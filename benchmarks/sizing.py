@@ -19,7 +19,7 @@ import psutil
 from PIL import Image, ImageSequence
 
 from benchmarks import harness
-from tests.faults.consistency_checks import query
+from testing.faults.consistency_checks import query
 
 # Goodrum et al.: the documents of 2018, and the mean of their Table 1's pages.
 DOCUMENTS_A_YEAR, PAGES_A_DOCUMENT = 3_574_783, 3.03

@@ -19,7 +19,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.faxes import HALVES, Faxes, faxed, make_people, save_fax
 from benchmarks.patient_matching import real_prose
 from chartsift.linkage.boundary_features import Sheet, bundle_cues
 from chartsift.linkage.duplicate_pages import is_repeat, match_pages, signature
@@ -27,6 +26,7 @@ from chartsift.linkage.page_classifier import COVER, NO, STARTS, YES, PageItem, 
 from chartsift.ml.protocol import Example
 from chartsift.ocr.client import Reader
 from chartsift.ocr.pages import ReadOptions
+from testing.synthetic.faxes import HALVES, Faxes, faxed, make_people, save_fax
 
 LARGEST = 2565  # pages
 

@@ -16,7 +16,7 @@ from benchmarks import harness
 from chartsift.launcher.environment import start_django
 from chartsift.ocr.client import Reader
 from chartsift.ocr.pages import ReadOptions
-from tests.server import BROWSERS
+from testing.server import BROWSERS
 
 PAINTED = """async (viewer) => {
     await viewer.ready;
@@ -53,7 +53,7 @@ def add_documents(scan: Path, rounds: int) -> dict[str, int]:
     from django.db import transaction
 
     from chartsift.accounts.models import Project
-    from tests.building import add_document, add_question
+    from testing.factories import add_document, add_question
 
     with Reader() as reader:
         [read] = reader.read(scan, [1], ReadOptions())

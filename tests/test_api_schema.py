@@ -27,7 +27,7 @@ from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.jobs.worker import drain
-from tests.building import add_question, answer, set_labelling
+from testing.factories import add_question, answer, set_labelling
 from tests.documents.making import table
 from tests.mailroom.faxing import COVER, add_fax, add_patients, report
 

@@ -12,8 +12,8 @@ from django.utils import timezone
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Role
 from chartsift.workflows.access_report.finding import who_saw
-from tests.furnishing import furnish, join
-from tests.routes import METHODS, PART, routes
+from testing.routes import METHODS, PART, routes
+from tests.populated_project import furnish, join
 
 pytestmark = pytest.mark.django_db
 OPEN_TO_ALL = r"sign-in/|sign-out/|session/|join/|api/v1/join/|api/schema/|api/docs/|healthz|metrics"
@@ -101,7 +101,7 @@ def test_a_manager_finds_a_row_behind_every_address_and_none_behind_another_proj
             continue
         own = {method: ask(browser, method, route.address(study.ids))[0] for method in route.methods}
         if set(own.values()) <= {404, 405}:
-            faults.append(f"{route.pattern} finds nothing in tests/furnishing.py")
+            faults.append(f"{route.pattern} finds nothing in tests/populated_project.py")
         for method, name in ((method, name) for method in own for name in own_ids if own[method] != 405):
             status, body = ask(browser, method, route.address({**study.ids, name: other.ids[name]}))
             is_refused_unread = method != "get" and status == own[method] == 400

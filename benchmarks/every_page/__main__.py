@@ -23,9 +23,9 @@ from benchmarks import harness
 from benchmarks.every_page.visitor import Record, Visitor
 from benchmarks.searching import signed_in
 from chartsift.launcher.environment import start_django
-from tests.accounts.provider import CLIENT, SECRET, running_provider
-from tests.routes import NAMES, PART, routes
-from tests.server import CHARTSIFT, clean_environment, running_server
+from testing.oidc_provider import CLIENT, SECRET, running_provider
+from testing.routes import NAMES, PART, routes
+from testing.server import CHARTSIFT, clean_environment, running_server
 
 QUERIES = {
     "find/": {"q": "the"},
@@ -47,10 +47,10 @@ def open_everything(send: Visitor, parts: dict[str, object], only: str = "") -> 
 
 
 def use_everything(send: Visitor, data: Path, outbound: Path, provider: object) -> None:
-    from benchmarks.every_page import furnishing, labelling, learning, records, signing_in
+    from benchmarks.every_page import fixtures, labelling, learning, records, signing_in
 
-    parts = furnishing.furnish(send, data)
-    parts |= {"draft_id": records.draft_with_text(send), "table_id": furnishing.unmapped_table(send)}
+    parts = fixtures.furnish(send, data)
+    parts |= {"draft_id": records.draft_with_text(send), "table_id": fixtures.unmapped_table(send)}
     parts |= {"outbound": str(outbound), "provider": provider}
     learning.wait_for_a_model(send)
     open_everything(send, parts)

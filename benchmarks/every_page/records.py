@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks.every_page.furnishing import RULE, dataset
+from benchmarks.every_page.fixtures import RULE, dataset
 from benchmarks.every_page.visitor import Visitor
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.mailroom.models import Delivery

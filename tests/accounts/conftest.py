@@ -6,7 +6,7 @@ import pytest
 @pytest.fixture
 def provider(settings):
     """ChartSift is set to use it."""
-    from tests.accounts.provider import CLIENT, SECRET, running_provider
+    from testing.oidc_provider import CLIENT, SECRET, running_provider
 
     with running_provider() as running:
         providers = copy.deepcopy(settings.SOCIALACCOUNT_PROVIDERS)

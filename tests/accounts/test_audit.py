@@ -7,7 +7,7 @@ from chartsift.apps.documents import patients
 from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze, release
 from chartsift.jobs.worker import drain
-from tests.building import add_document
+from testing.factories import add_document
 from tests.search.datasets.freezing import add_patient
 
 API = "/api/v1/projects/study"

@@ -3,7 +3,7 @@ from django.utils.html import strip_tags
 from chartsift.accounts import audit, projects
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.search.models import Dataset
-from tests.building import add_question
+from testing.factories import add_question
 
 
 def test_the_trail_names_people_and_settings_but_no_patient(project, manager, clerk, pages_as, api_as):

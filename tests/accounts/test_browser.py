@@ -9,9 +9,9 @@ from playwright.sync_api import expect
 from chartsift.accounts import invitations
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.documents.models import Upload
+from testing.factories import add_document, add_question
 from tests.accounts.visiting import PASSWORD, code_of
 from tests.browsing import add_scan, serious_faults, sign_in
-from tests.building import add_document, add_question
 
 pytestmark = pytest.mark.django_db(transaction=True)
 INJECTED = """() => new Promise((done) => {

@@ -12,7 +12,7 @@ from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.errors import UserError
-from tests.building import (
+from testing.factories import (
     add_document,
     add_question,
     add_suggestion,

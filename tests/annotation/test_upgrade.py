@@ -7,7 +7,7 @@ from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.annotation.vocabularies.editing import save_term, seed
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
-from tests.building import add_document, add_question, answer_next, facts_of, set_labelling
+from testing.factories import add_document, add_question, answer_next, facts_of, set_labelling
 
 
 def upgrade():

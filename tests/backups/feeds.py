@@ -66,7 +66,7 @@ def fill():
     from chartsift.apps.documents.intake.uploads import receive
     from chartsift.apps.documents.models import Document
     from chartsift.jobs.worker import drain
-    from tests.building import add_question, answer
+    from testing.factories import add_question, answer
 
     project = Project.objects.create(name="Feeds", slug="feeds", key="feeds", is_synthetic=True)
     member = Member.objects.create(project=project, user=User.objects.get(username="manager"), roles=["manager"])

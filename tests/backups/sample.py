@@ -60,8 +60,8 @@ def fill():
     from chartsift.apps.search.datasets.definitions import Recipe
     from chartsift.apps.search.datasets.versions import freeze
     from chartsift.jobs.worker import drain
+    from testing.factories import answer
     from tests.backups import feeds
-    from tests.building import answer
     from tests.documents.making import scan, table
 
     project = Project.objects.create(name="Sample", slug="sample", key="sample", is_synthetic=True)
@@ -97,8 +97,8 @@ def fill_other_rooms():
     from chartsift.apps.models.deep.trainings import start_training
     from chartsift.jobs.worker import drain
     from chartsift.workflows.erasure.orders import erase
+    from testing.factories import add_question
     from tests.accounts.visiting import code_of
-    from tests.building import add_question
     from tests.documents.making import pdf
     from tests.mailroom import faxing
     from tests.ml.neural.tiny import tiny_encoder

@@ -22,7 +22,7 @@ from chartsift.backups import archive, stored, tables, verifying
 from chartsift.backups.saving import back_up, new_file
 from chartsift.errors import UserError
 from chartsift.jobs.worker import claim, perform
-from tests.building import add_document, add_question, answer, facts_of, subject_of
+from testing.factories import add_document, add_question, answer, facts_of, subject_of
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

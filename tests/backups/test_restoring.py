@@ -16,7 +16,7 @@ from chartsift.errors import UserError
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.postgres import private_postgres
 from chartsift.launcher.services import only_server_of
-from tests.server import CHARTSIFT, clean_environment
+from testing.server import CHARTSIFT, clean_environment
 
 ROOT = Path(__file__).parents[2]
 RELEASED = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))

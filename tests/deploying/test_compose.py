@@ -22,7 +22,7 @@ import pytest
 
 from chartsift.launcher import web_server
 from chartsift.launcher.tools import cache_folder, installed, postgres_command
-from tests.server import CHARTSIFT, clean_environment, wait_for
+from testing.server import CHARTSIFT, clean_environment, wait_for
 
 CHECKOUT = Path(__file__).parents[2]
 DOCKER = CHECKOUT / "docker"

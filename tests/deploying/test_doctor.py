@@ -8,8 +8,8 @@ from django.db import connection
 from chartsift.cli.checks import installation, machine, network
 from chartsift.configuration import mistakes, setting
 from chartsift.errors import UserError
-from tests.accounts.provider import running_provider
-from tests.server import CHARTSIFT, clean_environment
+from testing.oidc_provider import running_provider
+from testing.server import CHARTSIFT, clean_environment
 
 
 def said(checkup):

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from chartsift.launcher.tools import tesseract_command
 from chartsift.ocr.pages import LANGUAGES
-from tests.server import clean_environment
+from testing.server import clean_environment
 
 CHECKOUT = Path(__file__).parents[2]
 trim = SimpleNamespace(**runpy.run_path(str(CHECKOUT / "docker/trim.py")))

@@ -13,7 +13,7 @@ from chartsift.apps.documents.intake import import_job
 from chartsift.apps.documents.intake.patients import names_agree
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.jobs import worker
-from tests.building import add_question, answer, facts_of
+from testing.factories import add_question, answer, facts_of
 from tests.documents.making import current_texts, oru, outcome, pdf, table
 
 HEADER = ("report_id", "mrn", "date", "text")

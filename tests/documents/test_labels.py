@@ -8,7 +8,7 @@ from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, LabelledRow
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
-from tests.building import add_question, facts_of
+from testing.factories import add_question, facts_of
 from tests.documents.making import outcome, pdf, table, zipped
 
 LABELS = {"labels": {"kind": "type"}}

@@ -16,9 +16,9 @@ from chartsift.jobs.worker import drain
 from chartsift.launcher.data_folder import data_folder
 from chartsift.outages import OutageError
 from chartsift.web import sandbox
-from tests.building import add_document
+from testing.factories import add_document
+from testing.server import wait_for
 from tests.documents.making import table
-from tests.server import wait_for
 
 API = "/api/v1/projects/study"
 

@@ -10,7 +10,7 @@ from django.db import transaction
 from chartsift.apps.documents.models import Document, Patient, ReadingSettings
 from chartsift.apps.documents.patients import move_document
 from chartsift.parsers import observations
-from tests.building import add_question, answer, facts_of
+from testing.factories import add_question, answer, facts_of
 from tests.documents.making import current_texts, outcome, pdf, table
 
 

@@ -9,7 +9,7 @@ from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import move_document
 from chartsift.errors import ConflictError
 from chartsift.jobs.worker import drain
-from tests.building import add_question, answer, facts_of
+from testing.factories import add_question, answer, facts_of
 from tests.documents.making import current_texts, oru, outcome, pdf, scan, table, zipped
 
 ROWS = [

@@ -15,7 +15,7 @@ from chartsift.jobs import worker
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from chartsift.ocr.pages import FailedPage, ReadPage
-from tests.building import add_question, answer
+from testing.factories import add_question, answer
 from tests.documents.making import current_texts, outcome, pdf, scan
 
 

@@ -12,7 +12,7 @@ from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.jobs.worker import drain
 from chartsift.parsers.tables import profile
-from tests.building import add_question
+from testing.factories import add_question
 from tests.documents.making import current_texts, outcome, table
 
 HEADER = ("report_id", "mrn", "text")

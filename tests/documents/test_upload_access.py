@@ -8,7 +8,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.documents.models import Document, Patient, ReadingSettings, Upload
 from chartsift.jobs.worker import drain
-from tests.building import add_question, facts_of
+from testing.factories import add_question, facts_of
 from tests.documents.making import current_texts, table, zipped
 
 API, PAGES = "/api/v1/projects/study/", "/p/study/"

@@ -6,11 +6,11 @@ import psutil
 import psycopg
 import pytest
 
-from tests.faults import consistency_checks
-from tests.faults.disks import SizeLimits
-from tests.faults.team import SURNAME
-from tests.faults.trial import trial_of
-from tests.server import wait_for
+from testing.faults import consistency_checks
+from testing.faults.disks import SizeLimits
+from testing.faults.injection import trial_of
+from testing.faults.workload import SURNAME
+from testing.server import wait_for
 
 PLAN = (
     ("busy worker", "scanning"),

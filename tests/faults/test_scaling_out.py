@@ -17,12 +17,12 @@ from django.core.files.base import ContentFile
 from chartsift.errors import UserError
 from chartsift.outages import OutageError
 from chartsift.storage import bucket, store_named_by
-from tests.faults import consistency_checks
-from tests.faults.seaweed import running_seaweed, store_of
-from tests.faults.team import PATIENCE
-from tests.faults.trial import LIGHT, Trial, busy_worker, frozen, machine
-from tests.launcher.processes import processes_of, refusal
-from tests.server import running_server, wait_for
+from testing.faults import consistency_checks
+from testing.faults.injection import LIGHT, Trial, busy_worker, frozen, machine
+from testing.faults.seaweed import running_seaweed, store_of
+from testing.faults.workload import PATIENCE
+from testing.processes import processes_of, refusal
+from testing.server import running_server, wait_for
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from chartsift.jobs.presence import living_workers, workers_by_cluster
 from chartsift.jobs.queue import wake
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.supervisor import Service, supervised
-from tests.server import wait_for
+from testing.server import wait_for
 
 pytestmark = pytest.mark.django_db(transaction=True)
 CHECKOUT = Path(__file__).parents[2]

@@ -4,9 +4,9 @@ from playwright.sync_api import expect
 
 from chartsift.apps.annotation.models import Flag
 from chartsift.apps.annotation.review.adjudication import return_to_annotator
+from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.annotation.workbench.bench import chosen, press, showing
 from tests.browsing import add_scan, serious_faults
-from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 
 
 def test_an_annotator_works_through_the_queue(project, annotator, manager, visit):

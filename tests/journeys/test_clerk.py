@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.worker import drain
+from testing.factories import add_question, facts_of, set_labelling
 from tests.browsing import serious_faults
-from tests.building import add_question, facts_of, set_labelling
 from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, claim_form, dose, file, part, report
 
 

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.apps.search.words import indexing
+from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling
 from tests.browsing import serious_faults
-from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling
 
 TABLET = {"width": 820, "height": 1100}
 

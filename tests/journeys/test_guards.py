@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from chartsift.apps.search.models import SignOff, TriageRule
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.apps.search.words import indexing
-from tests.building import add_document, add_question, add_suggestion, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, set_labelling
 
 
 def centre_of(locator):

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from testing.server import clean_environment, running_server, wait_for
 from tests.browsing import note_errors, serious_faults
 from tests.documents.making import scan
-from tests.server import clean_environment, running_server, wait_for
 
 PASSWORD = "quiet harbour lantern"
 REPORTS = {

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
+from testing.factories import add_document, add_question, answer, set_labelling
 from tests.browsing import serious_faults
-from tests.building import add_document, add_question, answer, set_labelling
 from tests.search.datasets.freezing import add_patient
 
 

@@ -3,8 +3,8 @@
 from chartsift.accounts.models import Project, User
 from chartsift.apps.annotation.models import Option, Question
 from chartsift.apps.search.triage.marks import sign_off
-from tests.furnishing import furnish
-from tests.routes import routes
+from testing.routes import routes
+from tests.populated_project import furnish
 
 WIDTHS = (390, 768)
 LONG_NAME = "Maximiliana Wolfeschlegelsteinhausenbergerdorff_outside_records_2025_final"

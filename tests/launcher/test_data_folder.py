@@ -12,8 +12,8 @@ from chartsift.launcher import tools
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.postgres import private_postgres
 from chartsift.launcher.services import allow_host
-from tests.launcher.processes import processes_of
-from tests.server import clean_environment
+from testing.processes import processes_of
+from testing.server import clean_environment
 
 
 def test_importing_the_settings_writes_nothing(tmp_path):

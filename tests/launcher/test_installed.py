@@ -12,8 +12,8 @@ import httpx
 import pytest
 
 from chartsift.accounts.roles import Role
-from tests.launcher.processes import health
-from tests.server import running_server
+from testing.processes import health
+from testing.server import running_server
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -3,7 +3,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.server import clean_environment
+from testing.server import clean_environment
 
 KEEP_A_FILE = """
 import tempfile

@@ -17,8 +17,8 @@ import pytest
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.postgres import private_postgres
 from chartsift.launcher.tools import cache_folder, postgres_command, tesseract_command
-from tests.launcher.processes import health, make_first_account, processes_of, refusal
-from tests.server import clean_environment, running_server, wait_for
+from testing.processes import health, make_first_account, processes_of, refusal
+from testing.server import clean_environment, running_server, wait_for
 
 CHECKOUT = Path(__file__).parents[2]
 get = httpx.Client(timeout=30, trust_env=False).get

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from benchmarks.faxes import drawn, save_fax
 from chartsift.cli import main
 from chartsift.errors import UserError
 from chartsift.linkage.boundary_features import Sheet, bundle_cues
 from chartsift.linkage.page_classifier import COVER, NO, STARTS, YES, PageItem, PageLearner
 from chartsift.ml.protocol import Example
+from testing.synthetic.faxes import drawn, save_fax
 
 PROSE = "The wound has healed well and the sutures were taken out today.\nShe walks without help and sleeps through."
 COVER_SHEET = "FAX COVER SHEET\nTo: Records\tFrom: Northside\nNumber of pages: 5"

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.faxes import Faxes, is_registered, make_people
 from chartsift.linkage.aliases import Taught
 from chartsift.linkage.boundary_features import Sheet, bundle_cues
 from chartsift.linkage.duplicate_pages import is_repeat, signature
 from chartsift.linkage.patient_index import Person, Register
 from chartsift.linkage.patient_matching import find_patient, names_another
 from chartsift.linkage.service_date import find_date
+from testing.synthetic.faxes import Faxes, is_registered, make_people
 
 MARIA = Person(1, "00481520", "María García López", dt.date(1980, 3, 14))
 MARIO = Person(2, "00481521", "Mario García López", dt.date(1980, 3, 14))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.faxes import Faxes, make_people
 from chartsift.linkage.differences import differences
 from chartsift.linkage.duplicate_pages import is_repeat, match_pages, signature
+from testing.synthetic.faxes import Faxes, make_people
 
 REPORT = """Northside Laboratories
 Patient: Ada Quist\tMRN: 4471902\tDOB: 01/22/1970

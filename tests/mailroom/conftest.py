@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture
 def people(project, monkeypatch):
     """Five patients, in a project that asks for a type and draws no part into the audit sample."""
-    from tests.building import add_question, set_labelling
+    from testing.factories import add_question, set_labelling
     from tests.mailroom.faxing import add_patients
 
     monkeypatch.setattr("chartsift.apps.documents.splitting.is_in_audit_sample", lambda *_: False)

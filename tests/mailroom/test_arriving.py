@@ -6,7 +6,6 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.db.models import F
 
-from benchmarks.mailroom import ON_FILE
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Page, Upload
@@ -24,7 +23,8 @@ from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue as jobs
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
-from tests.building import add_document, answer
+from testing.factories import add_document, answer
+from testing.synthetic.filed_faxes import ON_FILE
 from tests.documents.making import outcome, pdf, table
 from tests.mailroom.faxing import COVER, MORE, add_fax, file, part, report
 

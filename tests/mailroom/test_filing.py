@@ -19,7 +19,7 @@ from chartsift.apps.models.topics import model_called
 from chartsift.apps.models.training_examples import audit_marks, training_marks
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.worker import drain
-from tests.building import add_question, answer_next, facts_of
+from testing.factories import add_question, answer_next, facts_of
 from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, file, part, plan, report
 
 MAIL = "/api/v1/projects/study/mail/"

@@ -26,7 +26,7 @@ from chartsift.apps.mailroom.outbound.names import file_name
 from chartsift.apps.mailroom.settings import change_settings
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
-from tests.building import entries, subject_of
+from testing.factories import entries, subject_of
 from tests.mailroom.faxing import add_fax, file, part
 
 SETTINGS = "/api/v1/projects/study/settings/mail/"

@@ -26,7 +26,7 @@ from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.parsers.record import Record
 from chartsift.parsers.report_versions import ReportVersion
-from tests.building import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
+from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
 from tests.mailroom.faxing import COVER, MORE, add_fax, file, part, report
 
 API = "/api/v1/projects/study/"

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
-from benchmarks.guarantee import CASES, plain_misses_goal, simulate
 from chartsift.errors import UserError
 from chartsift.ml.protocol import Candidate, Option, Prediction, Task
 from chartsift.ml.thresholds import Goal, Ledger, answers_until_test, audit_of, decide, is_contradicted
+from testing.guarantee_simulation import CASES, plain_misses_goal, simulate
 
 POOL = np.linspace(0.01, 1, 100).tolist()
 

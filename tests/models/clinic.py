@@ -9,7 +9,7 @@ from chartsift.apps.annotation.replies import Reply, spell_out
 from chartsift.apps.annotation.validation import EntryReader
 from chartsift.apps.models.models import QuestionModel
 from chartsift.jobs.worker import drain
-from tests.building import add_document, entries, subject_of
+from testing.factories import add_document, entries, subject_of
 
 WORDS = {
     "lab": ["glucose", "sodium", "potassium", "creatinine", "haemoglobin", "platelets"],

@@ -20,7 +20,7 @@ from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, perform
 from chartsift.workflows.erasure import orders
-from tests.building import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
+from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, noise, suggestion, work
 from tests.models.test_fields import pathology
 

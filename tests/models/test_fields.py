@@ -20,7 +20,7 @@ from chartsift.apps.models.reports import report_on
 from chartsift.apps.models.topics import model_called
 from chartsift.ml.protocol import Candidate, Prediction
 from chartsift.text.vocabulary.term import Term
-from tests.building import add_document, add_question, answer, set_labelling, subject_of
+from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, noise, report, suggested, suggestion, work
 
 

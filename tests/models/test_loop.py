@@ -15,7 +15,7 @@ from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.online import model_cache
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, perform
-from tests.building import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
+from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, report, suggested, suggestion, work
 
 

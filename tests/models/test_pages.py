@@ -9,7 +9,7 @@ from django.utils import timezone
 from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.models.models import Goal, LearningSettings, QuestionModel
-from tests.building import add_question, set_labelling, subject_of
+from testing.factories import add_question, set_labelling, subject_of
 from tests.models.clinic import add_reports, label, work
 
 PAGES, API = "/p/study/", "/api/v1/projects/study/"

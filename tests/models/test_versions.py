@@ -16,7 +16,7 @@ from chartsift.apps.models.reports import Report, report_on
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.ml.classification.learner import ChoiceLearner
-from tests.building import add_document, add_question, answer, entries, subject_of
+from testing.factories import add_document, add_question, answer, entries, subject_of
 from tests.models.clinic import add_reports, label, report, suggested, suggestion, work
 
 API = "/api/v1/projects/study/"

@@ -7,8 +7,8 @@ from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
 from chartsift.apps.search.words.indexing import index_slice
+from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
 from tests.browsing import add_scan, serious_faults
-from tests.building import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
 from tests.search.test_filters import add_reports
 
 TABLET = {"width": 820, "height": 1100}

@@ -15,7 +15,7 @@ from chartsift.apps.search.browsing.gaps import gaps_of
 from chartsift.apps.search.browsing.refining import with_values
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.words.indexing import index_slice
-from tests.building import add_document, add_question
+from testing.factories import add_document, add_question
 
 WORDS = ["mass", "lobe", "left", "cyst", "node"]
 KINDS = {"imaging": {"imaging", "ct", "mri"}, "ct": {"ct"}, "mri": {"mri"}, "note": {"note"}}

@@ -17,7 +17,7 @@ from chartsift.apps.search.matching import Search
 from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.words.indexing import index_slice
 from chartsift.errors import UserError
-from tests.building import add_document, add_question, add_suggestion, answer, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling
 
 API, PAGE = "/api/v1/projects/study/", "/p/study/documents/"
 

@@ -18,7 +18,7 @@ from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.matching import matching, time_limit
 from chartsift.apps.search.words.indexing import index_slice
 from chartsift.errors import UserError
-from tests.building import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
 
 API, PAGES = "/api/v1/projects/study/", "/p/study/"
 

@@ -16,7 +16,7 @@ from chartsift.apps.search.words.snippets import snippets
 from chartsift.apps.search.words.spelling import words_in
 from chartsift.jobs.worker import claim, drain, perform
 from chartsift.ml.findings import hyphenation
-from tests.building import add_document
+from testing.factories import add_document
 
 # A query, texts that it finds, and texts that it must not find.
 CASES = [

@@ -6,7 +6,7 @@ from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.text import Span
 from chartsift.text.field_values import UnclearValueError, normalise
 from chartsift.text.selections import quantity_at, trim
-from tests.building import add_document, add_question, answer, facts_of
+from testing.factories import add_document, add_question, answer, facts_of
 
 
 def stored(marked, unit):

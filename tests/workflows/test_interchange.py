@@ -16,7 +16,7 @@ from chartsift.jobs.worker import drain
 from chartsift.parsers.rows import BadRow
 from chartsift.workflows.interchange.marks import Task
 from chartsift.workflows.interchange.reading import task_of
-from tests.building import add_document, add_question, answer, set_labelling
+from testing.factories import add_document, add_question, answer, set_labelling
 from tests.documents.making import zipped
 
 TEXT = "😀 폐렴 e\u0301\r\nTook aspirin, then more Aspirin."

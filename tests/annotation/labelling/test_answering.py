@@ -8,7 +8,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Fact, Source
 from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
 from chartsift.apps.documents import signals
-from tests.building import (
+from testing.factories import (
     add_document,
     add_question,
     add_suggestion,

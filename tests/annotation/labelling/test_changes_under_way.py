@@ -19,7 +19,7 @@ from chartsift.apps.annotation.workbench.own_work import items_on
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.errors import ConflictError, UserError
-from tests.building import (
+from testing.factories import (
     add_document,
     add_question,
     add_suggestion,

@@ -10,7 +10,7 @@ import pytest
 from django.db import connection
 
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Option, Subject
-from tests.building import add_document, add_question, set_labelling
+from testing.factories import add_document, add_question, set_labelling
 
 API = "/api/v1/projects/study"
 CLIENTS, DOCUMENTS = 50, 100

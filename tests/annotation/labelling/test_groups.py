@@ -11,7 +11,7 @@ from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.annotation.review.agreement import agreement
 from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.errors import UserError
-from tests.building import add_document, add_question, answer_next, entries, set_labelling, subject_of
+from testing.factories import add_document, add_question, answer_next, entries, set_labelling, subject_of
 
 KIDNEY, LIVER = ("kidney", "nephrectomy"), ("liver", "biopsy")
 

@@ -11,7 +11,7 @@ from chartsift.apps.annotation.models import Subject
 from chartsift.apps.annotation.questions import relabelling
 from chartsift.apps.documents.models import Patient
 from chartsift.jobs.worker import drain
-from tests.building import add_document, add_question, answer, set_labelling, subject_of
+from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 
 
 @pytest.fixture(autouse=True)

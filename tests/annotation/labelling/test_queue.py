@@ -10,7 +10,7 @@ from chartsift.apps.annotation.models import Answer, Assignment, Batch, Subject
 from chartsift.apps.annotation.suggestions import prioritise
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
-from tests.building import (
+from testing.factories import (
     add_document,
     add_question,
     add_suggestion,

@@ -6,7 +6,7 @@ from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.annotation.team.progress import progress
 from chartsift.apps.annotation.workbench.own_work import shelf_sizes
 from chartsift.errors import ConflictError
-from tests.building import add_document, add_question, add_suggestion, answer_next, entries, facts_of, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, answer_next, entries, facts_of, set_labelling
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Answer, Option, Question
 from chartsift.apps.annotation.questions.keys import key_for
 from chartsift.errors import UserError
-from tests.building import add_document, answer, answer_next, facts_of, set_labelling, subject_of
+from testing.factories import add_document, answer, answer_next, facts_of, set_labelling, subject_of
 
 API = "/api/v1/projects/study/questions"
 PAGES = "/p/study/questions"

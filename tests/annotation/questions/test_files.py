@@ -4,7 +4,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Question
 from chartsift.apps.annotation.questions import files
 from chartsift.errors import UserError
-from tests.building import add_document, answer, facts_of, subject_of
+from testing.factories import add_document, answer, facts_of, subject_of
 
 TYPED = """\
 guidelines: |

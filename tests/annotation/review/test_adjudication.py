@@ -4,7 +4,15 @@ from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.validation import Entry, Typed
 from chartsift.apps.documents.models import Document
-from tests.building import add_document, add_question, add_suggestion, answer_next, facts_of, set_labelling, subject_of
+from testing.factories import (
+    add_document,
+    add_question,
+    add_suggestion,
+    answer_next,
+    facts_of,
+    set_labelling,
+    subject_of,
+)
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.review.adjudication import adjudicate, return_to_annotator
 from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.text import Span
-from tests.building import add_document, add_question, add_suggestion, answer, entries, set_labelling, subject_of
+from testing.factories import add_document, add_question, add_suggestion, answer, entries, set_labelling, subject_of
 
 API = "/api/v1/projects/study/agreement"
 

@@ -4,7 +4,7 @@ from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.review.adjudication import return_to_annotator
 from chartsift.apps.annotation.review.disputes import dispute
-from tests.building import add_document, add_question, answer_next, set_labelling
+from testing.factories import add_document, add_question, answer_next, set_labelling
 
 API = "/api/v1/projects/study"
 

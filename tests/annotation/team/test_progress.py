@@ -6,7 +6,7 @@ from chartsift.apps.annotation.review.states import set_check, set_state
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.documents.models import Document
 from chartsift.errors import UserError
-from tests.building import add_document, add_question, answer, answer_next, set_labelling, subject_of
+from testing.factories import add_document, add_question, answer, answer_next, set_labelling, subject_of
 
 API = "/api/v1/projects/study"
 

@@ -11,7 +11,7 @@ from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.web.paging import PAGE_SIZE
 from chartsift.workflows.interchange.exporting import tasks_json
-from tests.building import add_document, add_question, add_suggestion, answer, answer_next, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, answer, answer_next, set_labelling
 
 API = "/api/v1/projects/study"
 TERMS = """code,name,synonyms,parents

@@ -7,7 +7,7 @@ from chartsift.apps.annotation.models import Answer, Source
 from chartsift.apps.annotation.replies import Reply, Value
 from chartsift.apps.annotation.suggestions import Suggested, suggest
 from chartsift.apps.documents.models import Reading
-from tests.building import subject_of
+from testing.factories import subject_of
 
 GLANCE_MILLISECONDS = 350
 

@@ -12,6 +12,7 @@ from chartsift.apps.annotation.vocabularies.storing import store_terms
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
 from chartsift.text.vocabulary.term import Term
+from testing.factories import add_document, add_question, facts_of
 from tests.annotation.workbench.bench import (
     cell,
     chosen,
@@ -24,7 +25,6 @@ from tests.annotation.workbench.bench import (
     showing,
 )
 from tests.browsing import add_scan, drag_over_scan, select_words, serious_faults
-from tests.building import add_document, add_question, facts_of
 
 
 def values_of(document):

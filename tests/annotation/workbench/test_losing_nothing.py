@@ -7,10 +7,10 @@ from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
 from chartsift.apps.annotation.models import Answer, Assignment, Question
+from testing.factories import add_document, add_question, add_suggestion, answer_next, facts_of
+from testing.server import wait_for
 from tests.annotation.workbench.bench import cell, chosen, finished, press, quotes, showing
 from tests.browsing import select_words, sign_in
-from tests.building import add_document, add_question, add_suggestion, answer_next, facts_of
-from tests.server import wait_for
 
 
 @pytest.fixture

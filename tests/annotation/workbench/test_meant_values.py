@@ -6,9 +6,9 @@ from chartsift.apps.annotation.models import Assignment, Fact, Vocabulary
 from chartsift.apps.annotation.review.adjudication import comment
 from chartsift.apps.annotation.vocabularies.storing import store_terms
 from chartsift.text.vocabulary.term import Term
+from testing.factories import add_document, add_question, answer_next, facts_of
 from tests.annotation.workbench.bench import cell, finished, press, quotes, showing
 from tests.browsing import PLACE_OF_WORDS, add_scan, select_words
-from tests.building import add_document, add_question, answer_next, facts_of
 
 
 def test_selecting_typing_and_undoing_an_edit(project, annotator, visit):

@@ -1,6 +1,6 @@
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.review.adjudication import return_to_annotator
-from tests.building import add_document, add_question, answer_next
+from testing.factories import add_document, add_question, answer_next
 
 API = "/api/v1/projects/study"
 

@@ -4,7 +4,7 @@ from chartsift.apps.annotation.review.adjudication import comment
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.annotation.vocabularies.editing import save_term, seed
 from chartsift.apps.documents.models import Document
-from tests.building import add_document, add_question, add_suggestion, answer_next, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, answer_next, set_labelling
 
 LONG = "Pneumonoultramicroscopicsilicovolcanoconiosis_2025"
 OVERFLOW = """Math.max(...[document.documentElement, ...document.querySelectorAll("main, .bench-bar, .side, aside")]

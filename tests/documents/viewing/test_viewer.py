@@ -7,8 +7,8 @@ from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
 from chartsift.apps.documents.models import Page, Reading
+from testing.factories import add_document
 from tests.browsing import add_scan, serious_faults
-from tests.building import add_document
 
 HEAD = '<!doctype html><html lang="en"><title>Viewer</title><link rel="stylesheet" href="/static/css/chartsift.css">'
 

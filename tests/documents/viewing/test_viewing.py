@@ -6,7 +6,7 @@ from PIL import Image
 
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.documents.models import Grant, Reading
-from tests.building import add_document
+from testing.factories import add_document
 
 
 def url(document, part):

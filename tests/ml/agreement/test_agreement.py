@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from statsmodels.stats import inter_rater
 
-from benchmarks.kappa_intervals import DESIGNS, simulate
 from chartsift.cli import main
 from chartsift.errors import UserError
 from chartsift.ml.agreement import multi_rater, statistic
@@ -15,6 +14,7 @@ from chartsift.ml.agreement.cohen_kappa import confusion, pairs
 from chartsift.ml.agreement.consensus import consensus
 from chartsift.ml.agreement.field_f1 import span_f1, value_f1
 from chartsift.ml.agreement.ratings import collect
+from testing.kappa_simulation import DESIGNS, simulate
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks.bilingual_reports import split_patterns, write_reports
 from chartsift.errors import UserError
 from chartsift.ml.neural.settings import Settings
 from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import load_learner, make_learner, save_learner
+from testing.synthetic.bilingual_reports import split_patterns, write_reports
 from tests.ml import test_invariants as invariants
 from tests.ml.synthetic import FILLER, SIGNS, TASK, chosen, examples, items, truth
 

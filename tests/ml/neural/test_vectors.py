@@ -6,11 +6,11 @@ import unicodedata
 import numpy as np
 import pytest
 
-from benchmarks.bilingual_reports import PATTERNS, split_patterns, write_reports
 from chartsift.ml.neural.vectors.korean import map_onto_english
 from chartsift.ml.neural.vectors.skipgram import train_vectors
 from chartsift.ml.neural.vectors.table import Vectors
 from chartsift.ml.neural.vectors.words import WORD, fold
+from testing.synthetic.bilingual_reports import PATTERNS, split_patterns, write_reports
 
 TOPICS = [["pneumonia", "cough", "sputum", "의심됨"], ["fracture", "splint", "ankle", "골절됨"]]
 

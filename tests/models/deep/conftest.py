@@ -25,7 +25,7 @@ def in_this_process(monkeypatch):
 
 @pytest.fixture
 def order(project):
-    from tests.building import add_question, set_labelling
+    from testing.factories import add_question, set_labelling
 
     set_labelling(project, overlap_share=0, audit_turns=0, check_turns=0)
     return add_question(project, "order", "before", "after")

@@ -2,7 +2,7 @@
 
 import random
 
-from tests.building import add_document
+from testing.factories import add_document
 from tests.ml.synthetic import FILLER
 from tests.models.clinic import label
 

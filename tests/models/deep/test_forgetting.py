@@ -15,7 +15,7 @@ from chartsift.apps.models.reports import report_on
 from chartsift.jobs import worker
 from chartsift.ml.classification import embedding_cache
 from chartsift.workflows.erasure import caches
-from tests.building import add_document, subject_of
+from testing.factories import add_document, subject_of
 from tests.models.clinic import add_reports, label, work
 
 NAME = "zebedee"

@@ -20,7 +20,7 @@ from chartsift.jobs.models import Job
 from chartsift.ml import thresholds
 from chartsift.ml.protocol import Item
 from chartsift.ml.registry import load_learner
-from tests.building import add_document, add_question, subject_of
+from testing.factories import add_document, add_question, subject_of
 from tests.ml.synthetic import FILLER
 from tests.models.clinic import add_reports, label, suggested, suggestion, work
 from tests.models.deep.notes import API, PAGE, add_notes, note, teach

@@ -16,11 +16,11 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.presence import living_workers
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.supervisor import Service, supervised
+from testing.factories import subject_of
+from testing.server import wait_for
 from tests.browsing import serious_faults
-from tests.building import subject_of
 from tests.models.clinic import suggested, work
 from tests.models.deep.notes import add_notes, teach
-from tests.server import wait_for
 
 pytestmark = [
     pytest.mark.django_db(transaction=True),

@@ -14,8 +14,8 @@ from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.text import Span
+from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
 from tests.browsing import add_scan
-from tests.building import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
 from tests.search.datasets import freezing
 from tests.search.datasets.freezing import API, add_patient, body
 

@@ -1,5 +1,5 @@
 from chartsift.apps.search.models import Dataset
-from tests.building import add_document
+from testing.factories import add_document
 
 
 def test_a_comparison_says_which_way_it_runs(freeze, project, manager, pages_as):

@@ -8,7 +8,7 @@ import pytest
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.search.datasets.definitions import year_in
 from chartsift.apps.search.datasets.pseudonyms import pseudonym
-from tests.building import add_document, add_question, answer, set_labelling
+from testing.factories import add_document, add_question, answer, set_labelling
 from tests.search.datasets.freezing import add_patient, body
 
 DAY = dt.date(2024, 3, 5)

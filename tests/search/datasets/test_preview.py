@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.annotation.validation import Typed
 from chartsift.apps.documents.text import Span
+from testing.factories import add_document, add_question, answer, set_labelling
 from tests.browsing import serious_faults
-from tests.building import add_document, add_question, answer, set_labelling
 from tests.search.datasets import freezing
 from tests.search.datasets.freezing import add_patient
 

@@ -3,7 +3,7 @@
 import re
 
 from chartsift.web.concurrency import STALE_FORM
-from tests.building import add_document, add_question, answer
+from testing.factories import add_document, add_question, answer
 
 
 def test_a_stale_release_is_refused_and_keeps_its_ticks(project, freeze, manager, join, pages_as):

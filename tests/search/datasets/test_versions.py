@@ -13,7 +13,7 @@ from chartsift.apps.search.datasets import versions
 from chartsift.apps.search.models import Dataset, DatasetFile, DatasetRow
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
-from tests.building import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
+from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
 from tests.search.datasets import freezing
 from tests.search.datasets.freezing import API, add_patient, body
 

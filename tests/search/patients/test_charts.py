@@ -15,7 +15,7 @@ from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Merge, Patient, Problem, Upload
 from chartsift.apps.documents.patients import move_document, undo_merge
 from chartsift.jobs.worker import drain
-from tests.building import add_document, add_question, add_suggestion, answer, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling
 
 API = "/api/v1/projects/study"
 

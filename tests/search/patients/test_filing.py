@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from chartsift.apps.documents.models import Document, Patient
-from tests.building import add_document, add_question, answer, set_labelling
+from testing.factories import add_document, add_question, answer, set_labelling
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from chartsift.apps.search.models import TriageRule
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.apps.search.words import indexing
 from chartsift.jobs.worker import drain
-from tests.building import add_document, add_question, add_suggestion, answer, answer_next, set_labelling, subject_of
+from testing.factories import add_document, add_question, add_suggestion, answer, answer_next, set_labelling, subject_of
 
 API = "/api/v1/projects/study"
 

@@ -30,9 +30,9 @@ from chartsift.storage import store_named_by
 from chartsift.workflows.erasure import caches, orders, removing, steps
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of
 from chartsift.workflows.models import Erasure
-from tests.building import add_document, add_question
+from testing.factories import add_document, add_question
+from testing.faults.seaweed import running_seaweed
 from tests.documents.making import current_texts, oru, pdf, table, zipped
-from tests.faults.seaweed import running_seaweed
 from tests.mailroom import faxing
 from tests.workflows.erasure.traces import traces_of
 

@@ -36,7 +36,7 @@ from chartsift.backups import stored, verifying
 from chartsift.errors import ConflictError
 from chartsift.jobs.worker import drain
 from chartsift.workflows.erasure import rules
-from tests.building import add_question, answer, set_labelling, subject_of
+from testing.factories import add_question, answer, set_labelling, subject_of
 from tests.documents.making import oru, pdf, table, zipped
 from tests.mailroom import faxing
 from tests.workflows.erasure.traces import traces_of

@@ -10,7 +10,7 @@ from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.models import Dataset, SavedSearch, TriageRule
 from chartsift.jobs.worker import drain
 from chartsift.workflows.erasure import orders
-from tests.building import add_document
+from testing.factories import add_document
 from tests.search.datasets.conftest import freeze as freeze
 from tests.search.datasets.freezing import API, add_patient
 from tests.workflows.erasure.traces import traces_of

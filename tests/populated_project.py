@@ -21,8 +21,8 @@ from chartsift.apps.search.triage.rules import save_rule
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from chartsift.workflows.models import Erasure
+from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 from tests.browsing import add_scan
-from tests.building import add_document, add_question, answer, set_labelling, subject_of
 from tests.mailroom.faxing import add_fax
 from tests.models.clinic import add_reports, label
 

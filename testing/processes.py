@@ -6,7 +6,7 @@ from contextlib import suppress
 import httpx
 import psutil
 
-from tests.server import CHARTSIFT, clean_environment
+from testing.server import CHARTSIFT, clean_environment
 
 
 def processes_of(data):

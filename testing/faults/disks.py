@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.launcher.processes import processes_of
-from tests.server import wait_for
+from testing.processes import processes_of
+from testing.server import wait_for
 
 MOST_SLACK = 4096  # What is left, so that some writes begin and cannot end.
 

@@ -12,7 +12,7 @@ from chartsift.launcher.tools import cache_folder, installed
 from chartsift.outages import OutageError
 from chartsift.storage import store_named_by
 from chartsift.storage.bucket import BucketStore
-from tests.server import wait_for
+from testing.server import wait_for
 
 PARTS = ("master", "volume", "filer", "s3")
 PORTS = [f"{part}.port{kind}" for part in PARTS for kind in ("", ".grpc")]

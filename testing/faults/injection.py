@@ -14,11 +14,11 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from tests.faults.consistency_checks import UNFINISHED, query
-from tests.faults.disks import MOST_SLACK
-from tests.faults.team import PATIENCE, Team
-from tests.launcher.processes import health, processes_of
-from tests.server import CHARTSIFT, clean_environment, running_server, wait_for
+from testing.faults.consistency_checks import UNFINISHED, query
+from testing.faults.disks import MOST_SLACK
+from testing.faults.workload import PATIENCE, Team
+from testing.processes import health, processes_of
+from testing.server import CHARTSIFT, clean_environment, running_server, wait_for
 
 # Each is a method of the team, and the start of the names of its jobs.
 WORK = {

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 import httpx
 from PIL import Image, ImageDraw, ImageFont
 
-from tests.launcher.processes import make_first_account
-from tests.server import wait_for
+from testing.processes import make_first_account
+from testing.server import wait_for
 
 PATIENCE = 240
 LOST_REPLIES = 0.3

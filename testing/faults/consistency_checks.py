@@ -12,8 +12,8 @@ import psycopg
 import pyarrow.parquet
 import pypdfium2
 
-from tests.faults.team import SURNAME
-from tests.server import CHARTSIFT
+from testing.faults.workload import SURNAME
+from testing.server import CHARTSIFT
 
 PAGES = """
     SELECT coalesce(upload.archive_id, upload.id), page.document_id, page.number, page.image, reading.text

@@ -14,8 +14,8 @@ from itertools import accumulate
 from faker import Faker
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from benchmarks import faxes_held_out
 from chartsift.linkage.patient_index import Person
+from testing.synthetic import faxes_held_out
 
 RECEIVED = dt.date(2025, 10, 20)
 LOCALES = {"en_US": 60, "es_MX": 12, "ko_KR": 8, "de_DE": 4, "fr_FR": 4, "en_IN": 4, "pt_BR": 3, "tr_TR": 3, "pl_PL": 2}

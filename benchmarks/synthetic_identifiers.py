@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from faker import Faker
 
-from benchmarks import planting_held_out
+from benchmarks import synthetic_identifiers_held_out
 from chartsift.deid.known_identifiers import Known
 
 HALVES = ("tuning", "held-out")
@@ -183,8 +183,8 @@ class Planter:
         self.fakers = {locale: Faker(locale) for locale in sorted({*LOCALES, "ko_KR"})}
         for faker in self.fakers.values():
             faker.seed_instance(self.random.random())
-        wordings = (WORDINGS, planting_held_out.WORDINGS)[self.side]
-        self.spellings = (SPELLINGS, planting_held_out.SPELLINGS)[self.side]
+        wordings = (WORDINGS, synthetic_identifiers_held_out.WORDINGS)[self.side]
+        self.spellings = (SPELLINGS, synthetic_identifiers_held_out.SPELLINGS)[self.side]
         self.wordings = [(group, line.strip()) for group in wordings for line in wordings[group].strip().splitlines()]
 
     def plant(self, report: str) -> Planted:
