@@ -10,10 +10,7 @@ import numpy as np
 
 from testing.kappa_simulation import DESIGNS, simulate
 
-PREVALENCES = (0.02, 0.05, 0.1, 0.2, 0.5)
-KAPPAS = (0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95)
-SIZES = (50, 100, 200, 500, 1000)
-NEED = 0.93
+MIN_COVERAGE = 0.93
 
 
 def main() -> int:
@@ -31,7 +28,7 @@ def main() -> int:
         print(f"| {name} | {len(results)} | {shares} | {', '.join(f'{width:.2f}' for width in widths)} |", flush=True)
         lowest = min(lowest, ours.min())
     print("Widths are for a prevalence of 50% and κ up to 0.8.")
-    return int(lowest < NEED)
+    return int(lowest < MIN_COVERAGE)
 
 
 if __name__ == "__main__":

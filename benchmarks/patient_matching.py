@@ -2,8 +2,8 @@
 
     python -m benchmarks.patient_matching --data ../shared/data [--half tuning --show] [--drawn 40]
 
-The prose is that of real reports. Everything else is made up by `testing/synthetic/faxes.py`, and so are OCR's slips unless
---drawn is given: then the pages are drawn at fax resolution, and read by ChartSift. Work with `--half tuning` only.
+The prose is that of real reports. Everything else is made up by `testing/synthetic/faxes.py`. So are the OCR errors,
+unless --drawn is given: then the pages are drawn at fax resolution and read by OCR. Tune on `--half tuning` only.
 """
 
 import argparse

@@ -11,6 +11,10 @@ from scipy.stats import norm
 from chartsift.ml.agreement.confidence_intervals import kappa_and_variance, kappa_with_interval
 from chartsift.ml.agreement.ratings import Numbers
 
+PREVALENCES = (0.02, 0.05, 0.1, 0.2, 0.5)
+KAPPAS = (0, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95)
+SIZES = (50, 100, 200, 500, 1000)
+
 
 @dataclass(frozen=True)
 class Design:
