@@ -28,12 +28,12 @@ from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patients import move_document
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
+from chartsift.parsers.erasure import FileErasure
+from chartsift.parsers.rewriter import rewrite_file
 from chartsift.parsers.rows import Row, Source
 from chartsift.parsers.tables.reader import open_table
 from chartsift.workflows.erasure import orders
 from chartsift.workflows.erasure.owners import Owners
-from chartsift.workflows.erasure.rewriters.cut import Cut
-from chartsift.workflows.erasure.rewriters.files import cut_file
 from chartsift.workflows.erasure.scope import ErasureScope
 from tests.documents.making import current_texts, table, zipped
 from tests.workflows.erasure.test_everywhere import workbook
@@ -68,7 +68,7 @@ def cut(manager, project, tmp_path):
 
     def cut(name, content):
         (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        cut_file(Cut(owners), Source(path, name), "table", tmp_path / "rest")
+        rewrite_file(FileErasure(owners), Source(path, name), "table", tmp_path / "rest")
         return tmp_path / "rest"
 
     return cut

@@ -18,13 +18,13 @@ from chartsift.apps.documents.intake.ocr_jobs import reader
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.jobs.models import Job
 from chartsift.ocr.pages import UnreadableFileError
+from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
+from chartsift.parsers.fhir.rewriter import FhirExport
+from chartsift.parsers.rewriter import rewrite_file
 from chartsift.parsers.rows import Source
 from chartsift.parsers.tables.headers import header_key
 from chartsift.workflows.erasure.marks import Marks
 from chartsift.workflows.erasure.owners import Owners
-from chartsift.workflows.erasure.rewriters.cut import DOUBTFUL, KEPT, MENTIONS, THEIRS, Cut
-from chartsift.workflows.erasure.rewriters.fhir import Export
-from chartsift.workflows.erasure.rewriters.files import cut_file
 from chartsift.workflows.erasure.scope import ErasureScope
 
 REST = " (rest)"
@@ -58,7 +58,7 @@ class Cutter:
 
     def __init__(self, theirs: ErasureScope) -> None:
         self.theirs, self.owners = theirs, Owners(theirs)
-        self._export: Export | None = None
+        self._export: FhirExport | None = None
         self._began = time.monotonic()
 
     def has_had(self, seconds: float) -> bool:
@@ -72,9 +72,9 @@ class Cutter:
     def rest_of(self, upload: Upload) -> Rest | None:
         with suppress(FileNotFoundError), self._cut(upload) as (cut, out, suffix):
             # If it gave one of their documents and no part is known for it, any part may be that one.
-            is_missed = not cut.tally[THEIRS] and REST not in upload.name
+            is_missed = not cut.tally[REMOVED] and REST not in upload.name
             if cut.tally[KEPT] and not (is_missed and self.theirs.documents.filter(upload=upload).exists()):
-                counts = {"mentions": cut.tally[MENTIONS], "doubtful_parts": cut.tally[DOUBTFUL]}
+                counts = {"mentions": cut.tally[MENTIONS], "doubtful_parts": cut.tally[UNATTRIBUTED]}
                 return self._store(out, suffix, [], counts)
         return None
 
@@ -89,14 +89,14 @@ class Cutter:
         return None
 
     @contextmanager
-    def _cut(self, upload: Upload) -> Iterator[tuple[Cut, Path, str]]:
+    def _cut(self, upload: Upload) -> Iterator[tuple[FileErasure, Path, str]]:
         choices, stored = mappings.Choices.from_json(upload.mapping or {}), upload.file.name or ""
         expected = frozenset(map(header_key, choices.roles.used_columns))
         with files.on_disk(stored) as path, TemporaryDirectory() as room:
             source = Source(
                 path, upload.name.rpartition("/")[2], expected, choices.encoding or upload.chosen_encoding or None
             )
-            cut = Cut(
+            cut = FileErasure(
                 self.owners,
                 choices.roles,
                 upload.batch,
@@ -104,9 +104,9 @@ class Cutter:
                 export=(export, stored) if upload.kind == "fhir" and (export := self._export_with(upload)) else None,
                 unpacked=set(upload.members.values_list("sha256", flat=True)),
             )
-            yield cut, (out := Path(room, "rest")), cut_file(cut, source, upload.kind, out)
+            yield cut, (out := Path(room, "rest")), rewrite_file(cut, source, upload.kind, out)
 
-    def _export_with(self, upload: Upload) -> Export | None:
+    def _export_with(self, upload: Upload) -> FhirExport | None:
         """It names a patient in one file, and refers to them from the others."""
         if self._export and upload.file.name in self._export.objects:
             return self._export
@@ -115,7 +115,7 @@ class Cutter:
             return None
         with ExitStack() as stack:
             names = [*companions, upload.file.name or ""]
-            self._export = Export(self.owners, {name: stack.enter_context(files.on_disk(name)) for name in names})
+            self._export = FhirExport(self.owners, {name: stack.enter_context(files.on_disk(name)) for name in names})
         self._began += 3 * (time.monotonic() - began)  # The next slice must read it all again.
         return self._export
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.errors import UserError
+from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
 from chartsift.parsers.fhir import reader as fhir
 from chartsift.parsers.fhir.elements import MISSHAPEN, Resource
 from chartsift.parsers.json_objects import read_as_written
 from chartsift.parsers.record import Record, from_base64
 from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.tables.json_rewriter import json_like, json_of, pairs_in
 from chartsift.parsers.text_files import attachment_text
 from chartsift.workflows.erasure.marks import ERASED
 from chartsift.workflows.erasure.owners import Owners, Whose, hash_of
-from chartsift.workflows.erasure.rewriters.cut import DOUBTFUL, KEPT, MENTIONS, THEIRS, Cut
-from chartsift.workflows.erasure.rewriters.objects import json_like, json_of, pairs_in
 
 SUBJECTS = ("subject", "patient", "beneficiary", "for")
 RESULTS = ("Observation", "Specimen", "Media")
@@ -38,7 +38,7 @@ class Node:
     """Its line and its id."""
 
 
-class Export:
+class FhirExport:
     """Files whose resources may refer to each other, by any names. `objects` has the nodes of each object in each."""
 
     def __init__(self, owners: Owners, paths: Mapping[str, Path]) -> None:
@@ -168,8 +168,8 @@ def _links(resource: Resource) -> Iterator[str]:
     return _texts(resource, ("reference", "url"))
 
 
-def cut_fhir(cut: Cut, source: Source, out: Path) -> None:
-    export, name = cut.export or (Export(cut.owners, {"": source.path}), "")
+def cut_fhir(cut: FileErasure, source: Source, out: Path) -> None:
+    export, name = cut.export or (FhirExport(cut.owners, {"": source.path}), "")
     objects, going = export.objects[name], export.going
     with json_like(source, out) as add:
         for (found, written), nodes in zip(cut.readable(read_as_written(source, exactly=True)), objects, strict=False):
@@ -180,7 +180,7 @@ def cut_fhir(cut: Cut, source: Source, out: Path) -> None:
                 continue
             outer, bundle = found[1], nodes[0].bundle if nodes else {}
             gone = {id(one) for (_, one), node in zip(_entries(outer), nodes, strict=True) if node in going}
-            cut.tally.update({THEIRS: len(gone), KEPT: len(nodes) - len(gone)})
+            cut.tally.update({REMOVED: len(gone), KEPT: len(nodes) - len(gone)})
             if not gone or len(gone) < len(nodes):
                 ties = {link for link in _links(outer) if export.find(link, bundle) in going}
                 cut.tally[MENTIONS] += bool(ties and not gone)
@@ -188,12 +188,12 @@ def cut_fhir(cut: Cut, source: Source, out: Path) -> None:
                 add(json_of(cut, left, outer, written))
 
 
-def _fate_of_broken(cut: Cut, export: Export, written: str) -> str:
+def _fate_of_broken(cut: FileErasure, export: FhirExport, written: str) -> str:
     pairs = pairs_in(written)
     linked = {export.find(value, {}) for key, value in pairs if key == "reference"}
     if linked & export.going or cut.owners.are_named_in([written, *(value for _, value in pairs)]):
-        return THEIRS
-    return KEPT if any(node and node.whose is Whose.ANOTHERS for node in linked) else DOUBTFUL
+        return REMOVED
+    return KEPT if any(node and node.whose is Whose.ANOTHERS for node in linked) else UNATTRIBUTED
 
 
 def _pruned(value: Any, gone: set[int], ties: set[str]) -> Any:

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 from uuid import UUID
 
+from chartsift.parsers.erasure import KEPT, REMOVED, UNATTRIBUTED, FileErasure
 from chartsift.parsers.record import qualified
 from chartsift.parsers.rows import Row, Sheet
 from chartsift.parsers.tables import grids
@@ -19,7 +20,6 @@ from chartsift.parsers.tables.mapping_proposal import SAMPLE_ROWS
 from chartsift.parsers.tables.reader import Table
 from chartsift.text import dates
 from chartsift.workflows.erasure.owners import SHORTEST_LONE_NUMBER, Owners, Whose, hash_of, shape_of
-from chartsift.workflows.erasure.rewriters.cut import DOUBTFUL, KEPT, THEIRS, Cut
 
 _LONG_NUMBER = re.compile(rf"\S*9{{{SHORTEST_LONE_NUMBER}}}\S*")  # as a shape
 
@@ -45,7 +45,7 @@ class Line:
 class Sorter:
     """Goes through one sheet, from the top."""
 
-    def __init__(self, cut: Cut, sheet: Sheet) -> None:
+    def __init__(self, cut: FileErasure, sheet: Sheet) -> None:
         self.cut, self.owners = cut, cut.owners
         proposed, given = propose_mapping(Table(sheet.columns, (), (sheet,))), cut.roles
         fits = given.used_columns and set(given.used_columns) <= set(sheet.columns)
@@ -69,7 +69,7 @@ class Sorter:
             if line.is_blank or is_header or not self.is_after_theirs:
                 yield line
             else:
-                self.cut.tally[THEIRS if is_named else DOUBTFUL] += 1
+                self.cut.tally[REMOVED if is_named else UNATTRIBUTED] += 1
         self.is_after_theirs = self.is_their_sheet = self.is_after_theirs and not self.roles.record_number
 
     def staying(self, lines: Iterable[Line], header: Sequence[str] = ()) -> Iterator[Line]:
@@ -80,10 +80,10 @@ class Sorter:
             whose = Whose.UNKNOWN if is_filler else self._whose(line)
             if whose is Whose.THEIRS:
                 self.is_after_theirs = True
-                self.cut.tally.update({THEIRS: 1, DOUBTFUL: len(fragments)})
+                self.cut.tally.update({REMOVED: 1, UNATTRIBUTED: len(fragments)})
                 fragments.clear()
             elif whose is Whose.UNKNOWN and self.is_after_theirs and not is_filler:
-                self.cut.tally[DOUBTFUL] += 1
+                self.cut.tally[UNATTRIBUTED] += 1
             elif whose is Whose.UNKNOWN and self.text_comes_first and (fragments if is_filler else not line.is_whole):
                 fragments.append(line)
             else:
@@ -186,7 +186,7 @@ def _emptied(line: Line, places: set[int]) -> Line:
     return line
 
 
-def staying_lines(cut: Cut, name: str, lines: Iterable[Line], *, ragged: bool) -> Iterator[Line]:
+def staying_lines(cut: FileErasure, name: str, lines: Iterable[Line], *, ragged: bool) -> Iterator[Line]:
     """Of a delimited file or a workbook's sheet, with mentions replaced. A `ragged` line may end early."""
     lines, first, filled = cut.readable(lines), [], 0
     for line in lines:
@@ -198,7 +198,7 @@ def staying_lines(cut: Cut, name: str, lines: Iterable[Line], *, ragged: bool) -
         return
     top, header = grids.find_header(sample, frozenset(map(header_key, cut.roles.used_columns)))
     if places := _their_columns(cut.owners, header, [values for _, values in sample]):
-        cut.tally[THEIRS] += 1
+        cut.tally[REMOVED] += 1
         first, lines = [_emptied(line, places) for line in first], (_emptied(line, places) for line in lines)
         header = _emptied(Line(top, header), places).values
     spelling = {column.casefold(): column for column in cut.roles.used_columns}

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.parsers import archives
+from chartsift.parsers.erasure import MENTIONS, FileErasure
 from chartsift.parsers.rows import Source
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.formats import xlsx
 from chartsift.parsers.tables.headers import header_key
 from chartsift.parsers.tables.number_formats import format_number
+from chartsift.parsers.tables.row_filter import Line, staying_lines
 from chartsift.parsers.tables.workbooks import EMPTY, Cell, Worksheet
 from chartsift.workflows.erasure.owners import Whose
-from chartsift.workflows.erasure.rewriters.cut import MENTIONS, Cut
-from chartsift.workflows.erasure.rewriters.rows import Line, staying_lines
 
 LONGEST_TITLE = 31
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f]")
@@ -31,7 +31,7 @@ Comments = dict[int, dict[int, Any]]
 """By row, and then by column."""
 
 
-def cut_workbook(read: Callable[[Source], list[Worksheet]], cut: Cut, source: Source, out: Path) -> None:
+def cut_workbook(read: Callable[[Source], list[Worksheet]], cut: FileErasure, source: Source, out: Path) -> None:
     import openpyxl
     from openpyxl.utils.datetime import MAC_EPOCH
 
@@ -43,14 +43,14 @@ def cut_workbook(read: Callable[[Source], list[Worksheet]], cut: Cut, source: So
     _finish(cut, book, source, out)
 
 
-def _lines(cut: Cut, sheet: Worksheet) -> Iterator[Line]:
+def _lines(cut: FileErasure, sheet: Worksheet) -> Iterator[Line]:
     for row in workbooks.rows_with_merges(sheet, frozenset(map(header_key, cut.roles.used_columns))):
         # What is unseen beside other text is not copied, but a mention in it is a reason to write the file again.
         cut.tally[MENTIONS] += any(cut.marks.are_in(cell.unseen) for cell in row.cells if cell.unseen and cell.text)
         yield Line(row.number, [_text(cut, cell) for cell in row.cells], row)
 
 
-def _text(cut: Cut, cell: Cell) -> str:
+def _text(cut: FileErasure, cell: Cell) -> str:
     # Earlier releases filed a record number without the text that its format adds.
     plain = "" if cell.value is None else format_number(cell.value, "")
     if plain and plain != cell.text and plain in cell.text and cell.text not in cut.owners.others_keys:
@@ -72,7 +72,7 @@ def _comments(source: Source, sheet: Worksheet) -> Comments:
     return found
 
 
-def _add_sheet(cut: Cut, book: Any, old: Worksheet, comments: Comments) -> None:
+def _add_sheet(cut: FileErasure, book: Any, old: Worksheet, comments: Comments) -> None:
     from openpyxl.utils import get_column_letter
 
     (title,) = cut.without_mentions([old.name])
@@ -90,7 +90,7 @@ def _add_sheet(cut: Cut, book: Any, old: Worksheet, comments: Comments) -> None:
             sheet.append(list(_cells(cut, sheet, line, comments.get(line.number, {}))))
 
 
-def _cells(cut: Cut, sheet: Any, line: Line, comments: dict[int, Any]) -> Iterator[Any]:
+def _cells(cut: FileErasure, sheet: Any, line: Line, comments: dict[int, Any]) -> Iterator[Any]:
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.comments import Comment
     from openpyxl.styles import Font
@@ -114,7 +114,7 @@ def _cells(cut: Cut, sheet: Any, line: Line, comments: dict[int, Any]) -> Iterat
         yield cell
 
 
-def _finish(cut: Cut, book: Any, source: Source, out: Path) -> None:
+def _finish(cut: FileErasure, book: Any, source: Source, out: Path) -> None:
     book.save(out)
     if not cut.holds_them and any(map(cut.marks.are_in, _hidden_texts(source))):
         cut.tally[MENTIONS] += 1

@@ -1,32 +1,38 @@
 """What every format is told about a file, and what it tells back."""
 
+import gzip
+import io
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
 from chartsift.errors import UserError
+from chartsift.parsers.decoding import codec_of, is_wide
+from chartsift.parsers.gzip_files import is_gzipped
 from chartsift.parsers.tables.grids import as_shown
 from chartsift.parsers.tables.mapping import Mapping
 from chartsift.workflows.erasure.marks import Marks
 from chartsift.workflows.erasure.owners import Owners
 
 if TYPE_CHECKING:
-    from chartsift.workflows.erasure.rewriters.fhir import Export
+    from chartsift.parsers.fhir.rewriter import FhirExport
 
 T = TypeVar("T")
 # What a tally counts. DOUBTFUL parts went because nobody can know whose they are.
-KEPT, THEIRS, DOUBTFUL, MENTIONS = "kept", "theirs", "doubtful", "mentions"
+KEPT, REMOVED, UNATTRIBUTED, MENTIONS = "kept", "theirs", "doubtful", "mentions"
 
 
 @dataclass(frozen=True)
-class Cut:
+class FileErasure:
     owners: Owners
     roles: Mapping = field(default_factory=Mapping)
     batch: UUID | None = None
     is_from_their_chart: bool = False
-    export: "tuple[Export, str] | None" = None
+    export: "tuple[FhirExport, str] | None" = None
     """The FHIR export that it is part of, and its name there."""
     unpacked: Collection[str] = ()
     """The checksums of a ZIP's files that are uploads of their own."""
@@ -38,7 +44,7 @@ class Cut:
 
     @property
     def holds_them(self) -> bool:
-        return bool(self.tally[THEIRS] or self.tally[MENTIONS])
+        return bool(self.tally[REMOVED] or self.tally[MENTIONS])
 
     def readable(self, parts: Iterable[T]) -> Iterator[T]:
         try:
@@ -50,7 +56,7 @@ class Cut:
         """A disk that is full or fails says nothing of the file, and must cost nobody their part."""
         if isinstance(error.__cause__, OSError) and error.__cause__.errno:
             raise error.__cause__
-        self.tally[DOUBTFUL] += 1
+        self.tally[UNATTRIBUTED] += 1
 
     def without_mentions(
         self, cells: list[str], own: Collection[int] = (), separators: str = "", *, keeps_length: bool = False
@@ -104,3 +110,13 @@ def _rebuilt(value: Any, leaves: Iterator[Any], marks: Marks) -> Any:
     if isinstance(value, list | tuple):
         return type(value)([_rebuilt(part, leaves, marks) for part in value])
     return next(leaves)
+
+
+@contextmanager
+def open_like(original: Path, encoding: str, path: Path) -> Iterator[IO[str]]:
+    """A new file in the original's encoding, and gzipped if that is."""
+    errors = "replace" if is_wide(encoding) else "surrogateescape"
+    with path.open("wb") as file:
+        packed = gzip.GzipFile("", "wb", 3, file, mtime=0) if is_gzipped(original) else file
+        with io.TextIOWrapper(packed, codec_of(encoding), errors, newline="") as text:
+            yield text

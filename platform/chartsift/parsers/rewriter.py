@@ -16,36 +16,38 @@ from uuid import UUID
 from chartsift.checksums import sha256_of
 from chartsift.errors import UserError
 from chartsift.parsers import archives, decoding, text_files
+from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
+from chartsift.parsers.fhir import rewriter as fhir_rewriter
 from chartsift.parsers.file_types import kind_of
+from chartsift.parsers.hl7 import rewriter
 from chartsift.parsers.rows import Source
+from chartsift.parsers.tables import delimited_rewriter, json_rewriter, workbook_rewriter
 from chartsift.parsers.tables.formats import json_rows, ods, parquet, xls, xlsx
 from chartsift.parsers.tables.reader import format_of
 from chartsift.workflows.erasure.owners import Whose
-from chartsift.workflows.erasure.rewriters import delimited, fhir, hl7, objects, workbooks
-from chartsift.workflows.erasure.rewriters.cut import DOUBTFUL, KEPT, MENTIONS, THEIRS, Cut
 from chartsift.workflows.interchange.importing import KIND as TASKS
 
-Cutter = Callable[[Cut, Source, Path], None]
+Cutter = Callable[[FileErasure, Source, Path], None]
 TABLES: dict[object, Cutter] = {
-    None: delimited.cut_delimited,
-    json_rows: objects.cut_json,
-    parquet: objects.cut_parquet,
-    xlsx: partial(workbooks.cut_workbook, xlsx.worksheets),
-    xls: partial(workbooks.cut_workbook, xls.worksheets),
-    ods: partial(workbooks.cut_workbook, ods.worksheets),
+    None: delimited_rewriter.cut_delimited,
+    json_rows: json_rewriter.cut_json,
+    parquet: json_rewriter.cut_parquet,
+    xlsx: partial(workbook_rewriter.cut_workbook, xlsx.worksheets),
+    xls: partial(workbook_rewriter.cut_workbook, xls.worksheets),
+    ods: partial(workbook_rewriter.cut_workbook, ods.worksheets),
 }
-OTHERS: dict[str, Cutter] = {"hl7": hl7.cut_hl7, "fhir": fhir.cut_fhir, TASKS: objects.cut_tasks}
+OTHERS: dict[str, Cutter] = {"hl7": rewriter.cut_hl7, "fhir": fhir_rewriter.cut_fhir, TASKS: json_rewriter.cut_tasks}
 _HEADER_BYTES, _HAS_DESCRIPTOR, _MOST_IN_A_DESCRIPTOR = 30, 0x8, 2**32 - 1
 
 
-def cut_file(cut: Cut, source: Source, kind: str, out: Path) -> str:
+def rewrite_file(cut: FileErasure, source: Source, kind: str, out: Path) -> str:
     """Writes what stays, if the tally then has any. Returns the suffix that it needs in place of its own, if any."""
     kind = kind or kind_of(source.path, source.name, source.chosen_encoding)
     try:
         if kind == "zip" or (kind == TASKS and kind_of(source.path, source.name) == "zip"):
             _cut_zip(cut, source, out, has_tasks=kind == TASKS)
         elif kind == "document":
-            cut.tally[THEIRS] += _is_their_document(cut, source)
+            cut.tally[REMOVED] += _is_their_document(cut, source)
         elif kind != "table":
             OTHERS[kind](cut, source, out)
         elif (form := format_of(source)) or source.chosen_encoding or text_files.is_plain_text(source):
@@ -56,11 +58,11 @@ def cut_file(cut: Cut, source: Source, kind: str, out: Path) -> str:
     except (UserError, RecursionError) as error:
         cut.note_damage(error)
         cut.tally[KEPT] = 0
-        cut.tally[THEIRS] += _names_them(cut, source)
+        cut.tally[REMOVED] += _names_them(cut, source)
     return ""
 
 
-def _names_them(cut: Cut, source: Source) -> bool:
+def _names_them(cut: FileErasure, source: Source) -> bool:
     """In a file that no reader can make sense of."""
     with suppress(UserError):
         lines = decoding.read_lines(source.path, source.encoding) if text_files.is_plain_text(source) else ()
@@ -68,7 +70,7 @@ def _names_them(cut: Cut, source: Source) -> bool:
     return False
 
 
-def _is_their_document(cut: Cut, source: Source) -> bool:
+def _is_their_document(cut: FileErasure, source: Source) -> bool:
     if cut.owners.theirs.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in cut.owners.hashes:
         return True
     return (
@@ -77,18 +79,18 @@ def _is_their_document(cut: Cut, source: Source) -> bool:
     )
 
 
-def _cut_zip(cut: Cut, source: Source, out: Path, *, has_tasks: bool) -> None:
+def _cut_zip(cut: FileErasure, source: Source, out: Path, *, has_tasks: bool) -> None:
     gone = set(_their_brat_texts(cut, source)) if has_tasks else set()
     with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as rest, TemporaryDirectory() as room:
         for member in cut.readable(archives.members(source.path)):
             path = member.path if isinstance(member, archives.Member) else _unpacked(member, Path(room, "refused"))
             if cut.owners.theirs.sure_marks.are_in(member.name) or _stem(member.name) in gone:
-                cut.tally[THEIRS] += 1
+                cut.tally[REMOVED] += 1
             elif any(map(cut.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
-                cut.tally[DOUBTFUL] += not (path and sha256_of(path) in cut.unpacked)
+                cut.tally[UNATTRIBUTED] += not (path and sha256_of(path) in cut.unpacked)
             elif isinstance(member, archives.BadMember) and not path:
                 is_anothers = cut.owners.is_another_named_in(_pieces_of(member.name))
-                cut.tally[KEPT if is_anothers else DOUBTFUL] += 1
+                cut.tally[KEPT if is_anothers else UNATTRIBUTED] += 1
                 if is_anothers:
                     _copy_sealed(member, rest)
             elif path and sha256_of(path) not in cut.unpacked:
@@ -103,7 +105,7 @@ def _pieces_of(name: str) -> list[str]:
     return [*PurePosixPath(_stem(name) or name).parts, *re.split(r"[\W_]+", name)]
 
 
-def _their_brat_texts(cut: Cut, source: Source) -> Iterator[str]:
+def _their_brat_texts(cut: FileErasure, source: Source) -> Iterator[str]:
     """Each takes its annotations with it."""
     with suppress(UserError):
         for member in archives.members(source.path):
@@ -122,7 +124,7 @@ def _unpacked(member: archives.BadMember, path: Path) -> Path | None:
     return None
 
 
-def _add_member(cut: Cut, source: Source, rest: zipfile.ZipFile, out: Path, has_tasks: bool) -> None:
+def _add_member(cut: FileErasure, source: Source, rest: zipfile.ZipFile, out: Path, has_tasks: bool) -> None:
     inner = replace(cut, unpacked=(), tally=Counter())
     kind = TASKS if has_tasks and source.suffix in (".json", ".jsonl") else kind_of(source.path, source.name)
     if has_tasks and source.suffix in (".txt", ".ann") and text_files.is_text_file(source.path):
@@ -131,14 +133,14 @@ def _add_member(cut: Cut, source: Source, rest: zipfile.ZipFile, out: Path, has_
             out.write_bytes(inner.without_mentions(text, separators="\t\r\n", keeps_length=True)[0].encode())
         suffix, inner.tally[KEPT] = "", 1
     elif kind == "zip":  # Under another suffix, so it was never opened.
-        cut.tally[DOUBTFUL] += 1
+        cut.tally[UNATTRIBUTED] += 1
         return
     else:
-        suffix = cut_file(inner, source, kind, out)
+        suffix = rewrite_file(inner, source, kind, out)
     if not inner.holds_them:
         path, name = source.path, source.name
     else:
-        cut.tally.update({count: inner.tally[count] for count in (THEIRS, MENTIONS, DOUBTFUL)})
+        cut.tally.update({count: inner.tally[count] for count in (REMOVED, MENTIONS, UNATTRIBUTED)})
         path, name = out, _stem(source.name) + suffix if suffix else source.name
     if inner.tally[KEPT] or not inner.holds_them:
         cut.tally[KEPT] += 1

@@ -8,16 +8,15 @@ from pathlib import Path
 
 from chartsift.errors import UserError
 from chartsift.parsers import decoding
+from chartsift.parsers.erasure import FileErasure, open_like
 from chartsift.parsers.rows import BadRow, Source
 from chartsift.parsers.tables import delimited
-from chartsift.workflows.erasure.rewriters.cut import Cut
-from chartsift.workflows.erasure.rewriters.rows import Line, staying_lines
-from chartsift.workflows.erasure.rewriters.text_files import written_like
+from chartsift.parsers.tables.row_filter import Line, staying_lines
 
 
-def cut_delimited(cut: Cut, source: Source, out: Path) -> None:
+def cut_delimited(cut: FileErasure, source: Source, out: Path) -> None:
     separator, encoding = delimited.separator_of(source), decoding.codec_of(source.encoding)
-    with written_like(source.path, encoding, out) as rest:
+    with open_like(source.path, encoding, out) as rest:
         if delimited.STATED_SEPARATOR.match(source.text):
             rest.write(source.text.splitlines(keepends=True)[0])
         for line in staying_lines(cut, "", _lines(source, separator), ragged=False):

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.errors import UserError
+from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure, open_like
 from chartsift.parsers.json_objects import as_json, read_as_written, row_of
 from chartsift.parsers.rows import BadRow, Source
 from chartsift.parsers.tables.formats import json_rows, parquet
 from chartsift.parsers.tables.headers import KEYS_BY_ROLE, header_key
+from chartsift.parsers.tables.row_filter import Line, Sorter
 from chartsift.workflows.erasure.owners import Whose, hash_of
-from chartsift.workflows.erasure.rewriters.cut import DOUBTFUL, KEPT, MENTIONS, THEIRS, Cut
-from chartsift.workflows.erasure.rewriters.rows import Line, Sorter
-from chartsift.workflows.erasure.rewriters.text_files import written_like
 from chartsift.workflows.interchange.reading import task_of
 
 GROUP_ROWS = 10_000
@@ -27,13 +26,13 @@ _PAIR = re.compile(r'"([^"\\]*)"\s*:\s*("(?:[^"\\]|\\.)*+"?|[\w.+-]+)')
 def json_like(source: Source, out: Path) -> Iterator[Callable[[str], object]]:
     """Gives a function that adds one value, to an array or as a line."""
     is_array = source.text.lstrip().startswith("[")
-    with written_like(source.path, source.encoding, out) as rest:
+    with open_like(source.path, source.encoding, out) as rest:
         gaps = iter(["[\n"])
         yield lambda written: rest.write(next(gaps, ",\n") + written if is_array else f"{written}\n")
         rest.write(f"{next(gaps, '')}\n]\n" if is_array else "")
 
 
-def json_of(cut: Cut, left: Any, read: Any, written: str) -> str:
+def json_of(cut: FileErasure, left: Any, read: Any, written: str) -> str:
     """As it was written if nothing changed, unless a key that is given twice may hide a mention."""
     return written if left is read and not cut.marks.are_in(written) else as_json(left)
 
@@ -49,7 +48,7 @@ def _unquoted(value: str) -> str:
     return value
 
 
-def cut_json(cut: Cut, source: Source, out: Path) -> None:
+def cut_json(cut: FileErasure, source: Source, out: Path) -> None:
     sheets = json_rows.sheets(source)
     if not sheets:
         raise UserError("It has no columns.")
@@ -61,7 +60,7 @@ def cut_json(cut: Cut, source: Source, out: Path) -> None:
             add(left if isinstance(left, str) else json_of(cut, left, value, written))
 
 
-def _json_lines(cut: Cut, source: Source, number_column: str) -> Iterator[Line]:
+def _json_lines(cut: FileErasure, source: Source, number_column: str) -> Iterator[Line]:
     for found, written in read_as_written(source, exactly=True):
         if not isinstance(found, BadRow):
             cells = row_of(*found).cells
@@ -74,7 +73,7 @@ def _json_lines(cut: Cut, source: Source, number_column: str) -> Iterator[Line]:
             yield Line(found.line, values, (written, written), not is_mixed, {} if is_mixed else dict(pairs))
 
 
-def cut_parquet(cut: Cut, source: Source, out: Path) -> None:
+def cut_parquet(cut: FileErasure, source: Source, out: Path) -> None:
     """From plain values, since a dictionary, the statistics and the metadata of the old file all hold theirs."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -92,22 +91,22 @@ def cut_parquet(cut: Cut, source: Source, out: Path) -> None:
         cut.tally[MENTIONS] += not cut.holds_them and cut.marks.are_in(described)
 
 
-def cut_tasks(cut: Cut, source: Source, out: Path) -> None:
+def cut_tasks(cut: FileErasure, source: Source, out: Path) -> None:
     """Label Studio's or doccano's. A mention keeps its length, so that the spans still fit."""
     with json_like(source, out) as add:
         for found, written in cut.readable(read_as_written(source, exactly=True)):
             if isinstance(found, BadRow):
                 # Its text may be the start of one of their documents.
-                cut.tally[THEIRS if cut.owners.any_marks.are_in(written) else DOUBTFUL] += bool(written)
+                cut.tally[REMOVED if cut.owners.any_marks.are_in(written) else UNATTRIBUTED] += bool(written)
             elif _is_their_task(cut, *found):
-                cut.tally[THEIRS] += 1
+                cut.tally[REMOVED] += 1
             else:
                 cut.tally[KEPT] += 1
                 left = cut.value_without_mentions(found[1], {"id"}, keeps_length=True)
                 add(json_of(cut, left, found[1], written))
 
 
-def _is_their_task(cut: Cut, line: int, written: dict[str, Any]) -> bool:
+def _is_their_task(cut: FileErasure, line: int, written: dict[str, Any]) -> bool:
     owners, task = cut.owners, task_of(line, written, "")
     data = written.get("data")
     cells = row_of(line, data if isinstance(data, dict) else written).cells
