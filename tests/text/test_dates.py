@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.text.dates import AmbiguousDateError, DateError, decide_order, parse_date
+from chartsift.text.dates import AmbiguousDateError, DateError, infer_order, parse_date
 
 TODAY = dt.date(2026, 6, 1)
 SPELLINGS = """2025-03-04|2025/3/4|2025. 3. 4.|2025-03-04T23:30:00-05:00|2025-03-04 01:02:03.5Z|20250304|202503041230
@@ -59,7 +59,7 @@ def test_nobody_is_born_in_the_future():
     ],
 )
 def test_a_column_has_one_order(texts, order, problem):
-    found = decide_order(texts, today=TODAY)
+    found = infer_order(texts, today=TODAY)
     assert (found.order, bool(found.problem), found.mixed) == (order, bool(problem), problem == "mix")
     assert problem in found.problem
 
@@ -70,7 +70,7 @@ def test_a_column_has_one_order(texts, order, problem):
 )
 def test_a_column_is_read_right_or_asked_about(dates, spelling):
     texts = [date.strftime(spelling) for date in dates]
-    found = decide_order(texts)
+    found = infer_order(texts)
     if found.problem:
         assert all(date.day <= 12 for date in dates)
     else:

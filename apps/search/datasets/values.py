@@ -18,7 +18,7 @@ from chartsift.apps.search.datasets.deidentify import Plain
 from chartsift.apps.search.datasets.details import Column
 from chartsift.apps.search.datasets.rows import FrozenFact
 from chartsift.errors import UserError
-from chartsift.text.quantities import read_number
+from chartsift.text.quantities import parse_number
 
 WITHHELD = "withheld"
 MOST_REMEMBERED = 2000
@@ -154,7 +154,7 @@ class Values:
             return 0
         if self.question.unit:
             with suppress(UserError):
-                return float(read_number("1 y", self.question.unit))
+                return float(parse_number("1 y", self.question.unit))
         return year_in(self.question.unit, self._age_heading)
 
 

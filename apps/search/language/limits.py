@@ -10,7 +10,7 @@ from typing import Any
 from chartsift.apps.search.language.syntax import Range
 from chartsift.errors import UserError
 from chartsift.text.field_values import normalise
-from chartsift.text.quantities import read_number
+from chartsift.text.quantities import parse_number
 
 OLDEST = 200
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -51,7 +51,7 @@ def as_range(value: str | Range) -> Range:
 
 def number_limits(value: str | Range, unit: str = "") -> Limits:
     ends = as_range(value)
-    low, high = (float(read_number(end, unit)) if end else None for end in (ends.low, ends.high))
+    low, high = (float(parse_number(end, unit)) if end else None for end in (ends.low, ends.high))
     return Limits(low, high, ends.is_strict)
 
 
@@ -79,7 +79,7 @@ def _covering(ends: Range, low: tuple[Any, Any] | None, high: tuple[Any, Any] | 
 
 
 def _share(text: str) -> float:
-    share = Decimal(read_number(text.removesuffix("%"))) / (100 if text.endswith("%") else 1)
+    share = Decimal(parse_number(text.removesuffix("%"))) / (100 if text.endswith("%") else 1)
     if not 0 <= share <= 1:
         raise UserError("A confidence lies between 0 and 1, or between 0% and 100%.")
     return float(share)
@@ -110,7 +110,7 @@ def _month(text: str) -> int:
 
 def _months_of(text: str) -> tuple[int, int]:
     try:
-        years = Decimal(read_number(text, "y"))
+        years = Decimal(parse_number(text, "y"))
     except UserError as error:
         raise UserError(f"“{text}” is not an age. Write years or months, like 65 or 6mo.") from error
     if not 0 <= years <= OLDEST:

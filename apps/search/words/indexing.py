@@ -16,7 +16,7 @@ from chartsift.apps.search.words import sequences, spelling
 from chartsift.jobs.queue import Priority, enqueue
 from chartsift.ml.findings import hyphenation
 from chartsift.ml.findings.assertion import POSITIVE, Passage
-from chartsift.text.ocr_confusions import outline
+from chartsift.text.ocr_confusions import lookalike_key
 
 JOB = "search.index"
 PAGES_IN_A_SLICE = 1000
@@ -116,7 +116,7 @@ def _ids_of(project_id: int, words: Iterable[str]) -> dict[str, int]:
     new = sorted(word for word, pk in ids.items() if pk is None)
     ids.update(zip(new, new_ids(Word, len(new)), strict=True))
     rows = [
-        (ids[word], project_id, word, *("" if other == word else other for other in (stem, outline(word))))
+        (ids[word], project_id, word, *("" if other == word else other for other in (stem, lookalike_key(word))))
         for word, stem in zip(new, spelling.stems(new), strict=True)
     ]
     copy_rows(Word, ("id", "project_id", "text", "stem", "outline"), rows)

@@ -12,7 +12,7 @@ from chartsift.apps.search.language.syntax import QueryError, Words
 from chartsift.apps.search.models import Word
 from chartsift.apps.search.words import sequences, spelling
 from chartsift.apps.search.words.sequences import Slot
-from chartsift.text.ocr_confusions import outline
+from chartsift.text.ocr_confusions import lookalike_key
 
 LONGEST_PHRASE = 40
 MOST_SPELLINGS = 1000
@@ -102,7 +102,7 @@ def _spellings(project_id: int, words: list[str], is_exact: bool) -> dict[str, f
     for word in words:
         forms[word].update(text for _, text, stem in known if (stem or text) == stems[word])
     if meant := set(filter(spelling.may_be_misread, chain(*forms.values()))):
-        outlines = [outline(form) for form in meant]
+        outlines = [lookalike_key(form) for form in meant]
         misread = _spelled(project_id, chain(outlines, *map(spelling.misreadings, meant)), "outline", outlines)
         known += misread
         for spellings in forms.values():

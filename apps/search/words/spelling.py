@@ -6,8 +6,14 @@ from collections.abc import Iterator
 
 import Stemmer
 
-from chartsift.text.ocr_confusions import SHORTEST_MISREAD, SHORTEST_SLIPPED, is_credible, outline, slips
-from chartsift.text.spelling import tidy
+from chartsift.text.ocr_confusions import (
+    MIN_LENGTH_FOR_ANY_ERROR,
+    MIN_LENGTH_TO_CORRECT,
+    is_safe_correction,
+    lookalike_key,
+    one_error_variants,
+)
+from chartsift.text.spelling import normalise_text
 
 LONGEST_WORD = 80
 
@@ -54,7 +60,9 @@ def words_in(text: str) -> Iterator[re.Match[str]]:
 def fold(word: str) -> str:
     """Without letter case or accents."""
     if not word.isascii():
-        word = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", tidy(word).casefold())))
+        word = unicodedata.normalize(
+            "NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", normalise_text(word).casefold()))
+        )
     return word.lower()[:LONGEST_WORD]
 
 
@@ -89,7 +97,7 @@ def with_particles(word: str) -> set[str]:
 
 def may_be_misread(word: str) -> bool:
     """Never a number or a code: those are a character apart from each other."""
-    return len(word) >= SHORTEST_MISREAD and word.isascii() and word.isalpha()
+    return len(word) >= MIN_LENGTH_TO_CORRECT and word.isascii() and word.isalpha()
 
 
 def misreadings(word: str) -> Iterator[str]:
@@ -97,13 +105,15 @@ def misreadings(word: str) -> Iterator[str]:
     # An outline takes "cl" for "d", and so misses the l in "carclnoma".
     yield word.replace("ci", "cl")
     yield word.replace("cl", "ci")
-    if len(word) >= SHORTEST_SLIPPED:
+    if len(word) >= MIN_LENGTH_FOR_ANY_ERROR:
         for position in range(2, len(word)):
             yield word[:position] + word[position + 1 :]
             yield word[:position] + word[position - 1 :]
-        yield from slips(word)
+        yield from one_error_variants(word)
 
 
 def is_misreading(written: str, meant: str) -> bool:
-    prints_alike = outline(written) == outline(meant) or written.replace("l", "i") == meant.replace("l", "i")
-    return is_credible(written, meant) and (prints_alike or meant in slips(written))
+    prints_alike = lookalike_key(written) == lookalike_key(meant) or written.replace("l", "i") == meant.replace(
+        "l", "i"
+    )
+    return is_safe_correction(written, meant) and (prints_alike or meant in one_error_variants(written))

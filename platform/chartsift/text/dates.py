@@ -179,7 +179,7 @@ class ColumnOrder:
         return {"day_first": True, "month_first": False}.get(self.order or "")
 
 
-def decide_order(texts: Iterable[str], *, today: dt.date | None = None) -> ColumnOrder:
+def infer_order(texts: Iterable[str], *, today: dt.date | None = None) -> ColumnOrder:
     """The one order that fits a whole column. What is no date in any order has no say."""
     today = today or _today()
     ruled_out_by: dict[Order, str] = {}

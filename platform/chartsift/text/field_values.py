@@ -6,13 +6,13 @@ from typing import Literal
 
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
-from chartsift.text.quantities import read_number
-from chartsift.text.spelling import UnclearValueError, comparison_key, tidy
+from chartsift.text.quantities import parse_number
+from chartsift.text.spelling import UnclearValueError, comparison_key, normalise_text
 
 __all__ = ["LONGEST_VALUE", "UnclearValueError", "ValueKind", "comparison_key", "normalise"]
 
 ValueKind = Literal["text", "number", "date", "code"]
-LONGEST_VALUE = 2000
+MAX_VALUE_LENGTH = 2000
 
 
 def normalise(
@@ -27,13 +27,13 @@ def normalise(
 
     `mappings` replace a whole value, in any of its spellings, before it is read.
     """
-    if len(raw) > LONGEST_VALUE:
-        raise UnclearValueError(f"A value may have at most {LONGEST_VALUE} characters; this one has {len(raw)}.")
-    text = _mapped(tidy(raw).rstrip(" ,;:"), mappings)
+    if len(raw) > MAX_VALUE_LENGTH:
+        raise UnclearValueError(f"A value may have at most {MAX_VALUE_LENGTH} characters; this one has {len(raw)}.")
+    text = _mapped(normalise_text(raw).rstrip(" ,;:"), mappings)
     if not text:
         raise UnclearValueError("The value is empty.")
     if kind == "number":
-        return read_number(text, unit)
+        return parse_number(text, unit)
     if kind == "date":
         try:
             date = parse_date(text, day_first)
@@ -51,4 +51,4 @@ def _mapped(text: str, mappings: Mapping[str, str]) -> str:
     key = comparison_key(text)
     # A mapping's target is also the spelling to keep for its own variants.
     pairs = [*mappings.items(), *((target, target) for target in mappings.values())]
-    return next((tidy(target) for written, target in pairs if comparison_key(written) == key), text)
+    return next((normalise_text(target) for written, target in pairs if comparison_key(written) == key), text)

@@ -6,9 +6,9 @@ Only letters that look alike are exchanged. A general edit distance would take "
 
 from collections.abc import Iterator
 
-SHORTEST_MISREAD = 4
-SHORTEST_OUTLINED = 6
-SHORTEST_SLIPPED = 8
+MIN_LENGTH_TO_CORRECT = 4
+MIN_LENGTH_FOR_LOOKALIKES = 6
+MIN_LENGTH_FOR_ANY_ERROR = 8
 
 _SAME_SHAPE = str.maketrans("0158l", "oisbi")
 _PAIRS = (("rn", "m"), ("cl", "d"), ("vv", "w"))
@@ -37,7 +37,7 @@ _TAKEN_FOR = {
 _THIN = "il"
 
 
-def outline(word: str) -> str:
+def lookalike_key(word: str) -> str:
     """The same for words that print alike. A number at the end, as in "brca2", stays, unless it is a lone 1."""
     letters = word if word.endswith("1") and word[:-1].isalpha() else word.rstrip("0123456789")
     number = word[len(letters) :]
@@ -46,14 +46,16 @@ def outline(word: str) -> str:
     return letters.translate(_SAME_SHAPE) + number
 
 
-def is_credible(written: str, meant: str) -> bool:
+def is_safe_correction(written: str, meant: str) -> bool:
     """Whether a whole name is long enough to be put right. Short ones are often a letter apart: "falls", "fails"."""
-    if len(meant) >= SHORTEST_SLIPPED or written == f"{meant}s":
+    if len(meant) >= MIN_LENGTH_FOR_ANY_ERROR or written == f"{meant}s":
         return True
-    return outline(written) == outline(meant) and (len(meant) >= SHORTEST_OUTLINED or not written.isalpha())
+    return lookalike_key(written) == lookalike_key(meant) and (
+        len(meant) >= MIN_LENGTH_FOR_LOOKALIKES or not written.isalpha()
+    )
 
 
-def slips(word: str) -> Iterator[str]:
+def one_error_variants(word: str) -> Iterator[str]:
     """What a word may have been before one letter was misread, lost or doubled."""
     for position, letter in enumerate(word.rstrip("0123456789")):
         head, tail = word[:position], word[position + 1 :]

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from chartsift.text.spelling import UnclearValueError, tidy
+from chartsift.text.spelling import UnclearValueError, normalise_text
 
 _SIZES: dict[str, dict[str, str]] = {
     "length": {
@@ -68,13 +68,13 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<mark>[.,' ])\d{3}(?:(?P=mark)\d{3})*)(?:(?!(?P=mark))[.,](?P<part>\d+))?"
 )
-MOST_DIGITS = 20
+MAX_DIGITS = 20
 _ROUNDING = Decimal("1e-12")
 
 
-def read_number(raw: str, unit: str = "") -> str:
+def parse_number(raw: str, unit: str = "") -> str:
     """A plain decimal in `unit`. A number written without a unit is taken to be in `unit`."""
-    text = tidy(raw).casefold()
+    text = normalise_text(raw).casefold()
     found = _QUANTITY.fullmatch(text)
     if not found or (found["after"] and _BOUND.search(text)):
         cause = "is a limit, a range or several numbers" if _BOUND.search(text) else "is not a number"
@@ -100,11 +100,11 @@ def convert(amount: Decimal, written: str, wanted: str) -> Decimal | None:
     if dimension != wanted_dimension:
         return None
     converted = amount * size / wanted_size
-    endless = len(converted.as_tuple().digits) > MOST_DIGITS
+    endless = len(converted.as_tuple().digits) > MAX_DIGITS
     return converted.quantize(_ROUNDING) if endless and converted < 10**12 else converted
 
 
-def fits(written: str, wanted: str) -> bool:
+def units_compatible(written: str, wanted: str) -> bool:
     return _measure(written)[0] == _measure(wanted)[0]
 
 
@@ -119,7 +119,7 @@ def _unit(name: str) -> tuple[str, Decimal] | None:
 
 def _measure(unit: str) -> tuple[str, Decimal]:
     """What a unit measures, and its size. A unit that we do not know fits only itself."""
-    name = re.sub(r"[ -]old$| ", "", tidy(unit).casefold())
+    name = re.sub(r"[ -]old$| ", "", normalise_text(unit).casefold())
     if known := _unit(name):
         return known
     above, slash, below = name.partition("/")
@@ -132,8 +132,8 @@ def _measure(unit: str) -> tuple[str, Decimal]:
 def _read_digits(digits: str, raw: str) -> Decimal:
     if digits in NUMBER_WORDS:
         return Decimal(NUMBER_WORDS[digits])
-    if sum(map(str.isdigit, digits)) > MOST_DIGITS:
-        raise UnclearValueError(f"“{raw}” has more than {MOST_DIGITS} digits.")
+    if sum(map(str.isdigit, digits)) > MAX_DIGITS:
+        raise UnclearValueError(f"“{raw}” has more than {MAX_DIGITS} digits.")
     if _THOUSANDS_OR_DECIMALS.fullmatch(digits):
         raise UnclearValueError(
             f"“{raw}” could mean {digits.replace(',', '')} or {digits.replace(',', '.')}. Enter one of those."

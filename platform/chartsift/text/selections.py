@@ -2,7 +2,7 @@
 
 import re
 
-from chartsift.text.quantities import NUMBER_WORDS, fits, is_unit
+from chartsift.text.quantities import NUMBER_WORDS, is_unit, units_compatible
 
 CONTEXT = 120  # characters on each side of a number in which its unit is looked for
 _PAIRS = {"(": ")", "[": "]", "{": "}", "“": "”", '"': '"'}
@@ -62,7 +62,7 @@ def quantity_at(text: str, start: int, end: int, wanted_unit: str) -> tuple[int,
     last = unit_end if end > number.end() else number.end()
     if not unit and (more := _MORE_NUMBERS.match(text, number.end(), number.end() + CONTEXT)):
         unit = _unit_at(text, more.end(), wanted_unit)[0]
-    if not unit and (label := _UNIT_IN_LABEL.search(before)) and fits(label["unit"], wanted_unit):
+    if not unit and (label := _UNIT_IN_LABEL.search(before)) and units_compatible(label["unit"], wanted_unit):
         unit = label["unit"]
     if not wanted_unit:
         return first, last, text[first:last]
@@ -75,13 +75,13 @@ def _unit_at(text: str, at: int, wanted: str) -> tuple[str, int]:
     if not found:
         return "", at
     unit = found["unit"]
-    if found["next"] and fits(unit + found["next"], wanted):
+    if found["next"] and units_compatible(unit + found["next"], wanted):
         return unit + found["next"], found.end()  # mm Hg
     is_label = "\n" in found["gap"] and (unit[0].isupper() or text.startswith(":", found.end("unit")))
     is_preposition = unit.lower() == "in" and not text.startswith((".", ",", ")", " x "), found.end("unit"))
     # A lone letter may be a sex or a side, as in "45 M", and "second" may count.
     is_sure = unit not in ("second", "L") and (len(unit) > 1 or not unit.isupper())
     is_known = unit.startswith("°") or any(map(is_unit, unit.split("/")))
-    if not (is_label or is_preposition) and (fits(unit, wanted) or (is_known and is_sure)):
+    if not (is_label or is_preposition) and (units_compatible(unit, wanted) or (is_known and is_sure)):
         return unit, found.end("unit")
     return "", at

@@ -30,7 +30,7 @@ _HARMLESS = re.compile(
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)(?!\d{3}(?!\d))")
 
 
-def tidy(text: str) -> str:
+def normalise_text(text: str) -> str:
     """The text on one line, with plain dashes, quotes, spaces and letter forms."""
     folded = _FOLDABLE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
     return " ".join(folded.translate(_PLAIN).split())
@@ -41,7 +41,7 @@ def comparison_key(text: str) -> str:
 
     Signs and whatever separates two digits are kept: `HER2+` is not `HER2-`, nor `1.5` `15`.
     """
-    plain = _DECIMAL_COMMA.sub(".", tidy(text).casefold())
+    plain = _DECIMAL_COMMA.sub(".", normalise_text(text).casefold())
     return _HARMLESS.sub(_what_matters, plain) or plain
 
 

@@ -83,7 +83,7 @@ def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Ex
     from chartsift.ml.extraction.forms import answers_in, example_of, spans_in
     from chartsift.ml.protocol import Item
     from chartsift.parsers.tables.reader import read_rows
-    from chartsift.text.dates import decide_order
+    from chartsift.text.dates import infer_order
     from chartsift.text.field_values import UnclearValueError
 
     tasks = [learner.task for learner in learners]
@@ -102,7 +102,7 @@ def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Ex
             if task.name in values
         ]
         if task.kind == "date" and learner.settings.day_first is None:
-            order = decide_order(value for _, values, _ in known for value in values)
+            order = infer_order(value for _, values, _ in known for value in values)
             learner.settings = replace(learner.settings, day_first=order.day_first)
         for item, values, spans in known:
             try:

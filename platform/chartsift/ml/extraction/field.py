@@ -12,7 +12,7 @@ from chartsift.ml.extraction.phrases import find_phrases, phrase_key
 from chartsift.ml.extraction.tokens import Words
 from chartsift.ml.protocol import Task
 from chartsift.text.field_values import UnclearValueError, normalise
-from chartsift.text.spelling import tidy
+from chartsift.text.spelling import normalise_text
 from chartsift.text.vocabulary.matcher import Matcher
 from chartsift.text.vocabulary.term import Term
 
@@ -67,7 +67,7 @@ class Field:
         if is_seeded(key):
             option = self.seeded[key[1:]]
             return option.key if self.task.kind == "code" else option.name
-        return self._targets.get(key) or tidy(written)
+        return self._targets.get(key) or normalise_text(written)
 
     def find(self, words: Words) -> Mentions:
         if self._options:

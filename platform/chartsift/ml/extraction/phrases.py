@@ -5,7 +5,7 @@ import numpy as np
 from chartsift.ml.extraction.mentions import Mentions
 from chartsift.ml.extraction.priors import TRAIT
 from chartsift.ml.extraction.tokens import TOKEN, Array, Words, at, code_of
-from chartsift.text.spelling import tidy
+from chartsift.text.spelling import normalise_text
 
 SHORT, LONG = 7, 60
 """In tokens."""
@@ -26,7 +26,7 @@ def _key_parts(tokens: list[str]) -> list[str]:
 
 def phrase_key(value: str) -> str:
     """What `find_phrases` calls this value. Unlike `comparison_key`, it can be put together token by token."""
-    tokens = TOKEN.findall(tidy(value))
+    tokens = TOKEN.findall(normalise_text(value))
     return "".join(_key_parts(tokens)) + ("-" if "".join(tokens[-2:]).removesuffix(")").endswith("-") else "")
 
 

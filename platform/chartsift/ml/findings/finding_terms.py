@@ -7,7 +7,7 @@ from math import comb
 
 from chartsift.ml.findings.reports import WORD, Report
 from chartsift.ml.protocol import Span
-from chartsift.text.ocr_confusions import outline
+from chartsift.text.ocr_confusions import lookalike_key
 from chartsift.text.vocabulary.matcher import Matcher
 from chartsift.text.vocabulary.term import Term
 
@@ -26,7 +26,7 @@ class Names:
     def __init__(self, terms: Sequence[str]) -> None:
         self.terms = tuple(terms)
         stems = [term.strip().rstrip("-*").lower() for term in terms if term.strip().endswith(_STEM_MARKS)]
-        self._stems = [outline(stem) for stem in stems if WORD.fullmatch(stem)]
+        self._stems = [lookalike_key(stem) for stem in stems if WORD.fullmatch(stem)]
         phrases = [r"[\s-]+".join(map(re.escape, stem.split())) for stem in stems if stem and not WORD.fullmatch(stem)]
         self._phrases = [re.compile(rf"\b{phrase}[a-z]*", re.IGNORECASE) for phrase in phrases]
         self._matcher = Matcher(Term(term, term) for term in terms if not term.strip().endswith(_STEM_MARKS))
@@ -37,7 +37,7 @@ class Names:
             spans.update((match.start, match.end) for match in self._matcher.find(text))
             spans.update(found.span() for phrase in self._phrases for found in phrase.finditer(text))
         for word, places in report.words.items() if self._stems else ():
-            shape = outline(word)
+            shape = lookalike_key(word)
             if any(stem in shape for stem in self._stems):
                 spans.update(places)
         apart: list[Span] = []

@@ -143,7 +143,7 @@ class TypeDetector:
         return "date" if self.dates > numbers or self.compact_dates == numbers else "number"
 
     def date_type(self, given: dates.Order | None) -> ColumnType:
-        found = dates.ColumnOrder(given) if given else dates.decide_order(self.unordered_dates)
+        found = dates.ColumnOrder(given) if given else dates.infer_order(self.unordered_dates)
         doubt = found.problem and f"{found.problem} A search by date leaves such cells out until the order is chosen."
         return ColumnType("date", order=found.order, doubt=doubt)
 

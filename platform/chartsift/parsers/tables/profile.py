@@ -77,7 +77,7 @@ def profile_of(table: Table, mapping: "Mapping") -> Profile:
                 qualified(usable_identifier(row, mapping.record_number), row.cells.get(mapping.authority, "").strip())
                 for row in rows
             )
-    orders = {name: dates.decide_order(found.unordered_dates) for name, found in dated.items() if found.unordered_dates}
+    orders = {name: dates.infer_order(found.unordered_dates) for name, found in dated.items() if found.unordered_dates}
     return Profile(orders, _types(extra, mapping), repeats.found, numbers - {""})
 
 

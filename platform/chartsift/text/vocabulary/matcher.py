@@ -11,7 +11,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from chartsift.text.ocr_confusions import SHORTEST_MISREAD, SHORTEST_OUTLINED, is_credible, outline, slips
+from chartsift.text.ocr_confusions import (
+    MIN_LENGTH_FOR_LOOKALIKES,
+    MIN_LENGTH_TO_CORRECT,
+    is_safe_correction,
+    lookalike_key,
+    one_error_variants,
+)
 from chartsift.text.vocabulary.term import Term
 
 LONGEST_ABBREVIATION = 4
@@ -108,18 +114,20 @@ class Matcher:
             for word in words:
                 if word not in self._words:
                     self._words.add(word)
-                    if len(word) >= SHORTEST_MISREAD:
-                        shape = outline(word)
+                    if len(word) >= MIN_LENGTH_TO_CORRECT:
+                        shape = lookalike_key(word)
                         self._by_outline[shape] = (*self._by_outline.get(shape, ()), word)
         return new
 
     def _readings(self, word: str) -> Keys:
         """The word, then what it may stand for. One that the vocabulary knows is never taken for another."""
-        if not SHORTEST_MISREAD <= len(word) <= LONGEST_WORD or word.isdigit():
+        if not MIN_LENGTH_TO_CORRECT <= len(word) <= LONGEST_WORD or word.isdigit():
             return (word,)
         meant = {word[:-1]} & self._words if word.endswith("s") else set()
         if word not in self._words:
-            meant.update(self._by_outline.get(outline(word), ()) or self._words.intersection(slips(word)))
+            meant.update(
+                self._by_outline.get(lookalike_key(word), ()) or self._words.intersection(one_error_variants(word))
+            )
         return (word, *sorted(meant))
 
     def _extend(self, stems: Keys, word: str) -> tuple[Keys, Keys]:
@@ -137,7 +145,7 @@ class Matcher:
         start, end = tokens[0].start(), tokens[-1].end()
         spelled = _run_together(words)
         exact = spelled == keys[0]
-        if not exact and not is_credible(spelled, keys[0]):
+        if not exact and not is_safe_correction(spelled, keys[0]):
             return
         if not exact and len({term.code for key in keys for term, _ in self._entries[key]}) > 1 and len(keys) > 1:
             return  # It could be a slip for either of two terms.
@@ -167,7 +175,9 @@ def _fits(written: str, words: list[str], name: str) -> bool:
     if len(words) <= len(own) or any(map(str.isdigit, words)) or not written.isascii():
         return True
     # OCR splits words, but "a typical" is not "atypical".
-    return len(name) >= SHORTEST_OUTLINED and ("-" in written or not _SMALL_WORDS.intersection(words).difference(own))
+    return len(name) >= MIN_LENGTH_FOR_LOOKALIKES and (
+        "-" in written or not _SMALL_WORDS.intersection(words).difference(own)
+    )
 
 
 def _plain(word: str) -> str:
