@@ -7,7 +7,7 @@ from rapidfuzz.distance import OSA
 
 from chartsift.deid.ocr_confusions import any_of
 from chartsift.deid.patterns import LINK, NO_UNIT, Pattern
-from chartsift.deid.replacements import Find
+from chartsift.deid.replacements import Span
 
 MONTHS = "january february march april may june july august september october november december"
 OLD_AGE = "age 90+"
@@ -101,17 +101,17 @@ _COUNTING = re.compile(
 )
 
 
-def find_days(text: str) -> Iterator[Find]:
+def find_days(text: str) -> Iterator[Span]:
     """3/12 in a sentence is a day, unless something nearby is being counted."""
     for match in _SLASHED.finditer(text):
         if not _COUNTING.search(text, max(0, match.start() - 150), match.end() + 40):
-            yield Find(*match.span(), "date")
+            yield Span(*match.span(), "date")
     for match in _MORE_THAN_ALL.finditer(text):
         if int(match[1]) > int(match[2]) > 4 and not _COUNTING.search(text, max(0, match.start() - 30), match.end()):
-            yield Find(*match.span(), "date")
+            yield Span(*match.span(), "date")
 
 
-def find_misread_months(text: str) -> Iterator[Find]:
+def find_misread_months(text: str) -> Iterator[Span]:
     for match in _WORD_BY_NUMBER.finditer(text):
         if match[0] != match[1] and any(OSA.distance(match[1].lower(), month) <= 1 for month in MONTHS.split()):
-            yield Find(*match.span(), "date")
+            yield Span(*match.span(), "date")

@@ -14,7 +14,7 @@ from rapidfuzz.distance import OSA
 
 from chartsift.deid.dates import MONTHS
 from chartsift.deid.ocr_confusions import plain, shape
-from chartsift.deid.replacements import Find
+from chartsift.deid.replacements import Span
 from chartsift.deid.words import ALSO_WORDS, NEVER_NAMES, PARTICLES, is_clinical, is_eponym
 
 _CHARACTER = re.compile(r"[^\W_]|\|")
@@ -33,22 +33,45 @@ class Known:
     phrases: Sequence[str] = ()
 
 
-def find_known(text: str, known: Known) -> Iterator[Find]:
+class ProjectIdentifiers:
+    """Whole names, addresses and long numbers that a project has on file, and the phrases that managers marked."""
+
+    def __init__(
+        self,
+        names: Iterable[str] = (),
+        addresses: Iterable[str] = (),
+        numbers: Iterable[str] = (),
+        marked: Iterable[str] = (),
+    ) -> None:
+        spellings = [(spelling, "name") for name in names for spelling in _name_spellings(name)]
+        spellings += [(address, "place") for address in addresses]
+        spellings += [(number, "id") for number in numbers if sum(map(str.isdigit, number)) >= 6]
+        self._search = _search(spellings + [(phrase, "redacted") for phrase in marked])
+
+    def find(self, text: str) -> Iterator[Span]:
+        return _find(plain(text), [self._search])
+
+
+def find_known(text: str, known: Known) -> Iterator[Span]:
     """`text` is plain, and not repaired."""
     facts = _facts(tuple(known.names), tuple(known.numbers), tuple(known.dates))
-    searches = [search for search in (facts, _phrases(tuple(known.phrases))) if len(search)]
+    return _find(text, [facts, _phrases(tuple(known.phrases))])
+
+
+def _find(text: str, searches: list[Any]) -> Iterator[Span]:
+    searches = [search for search in searches if len(search)]
     places = [match.start() for match in _CHARACTER.finditer(text)] if searches else []
     squeezed = "".join([text[place] for place in places])
     for search in searches:
         for last, entries in search.iter(shape(squeezed)):
             for spelling, kind in entries:
                 first = last + 1 - len(spelling)
-                find = Find(places[first], places[last] + 1, kind)
+                find = Span(places[first], places[last] + 1, kind)
                 if _stands_there(text, find, spelling, squeezed[first : last + 1].lower()):
                     yield find
 
 
-def find_known_names(text: str, names: Sequence[str]) -> Iterator[Find]:
+def find_known_names(text: str, names: Sequence[str]) -> Iterator[Span]:
     """Each part of each name, alone: misread, misspelt by a letter, or broken in two. `text` is repaired."""
     parts = {_name_shape(part) for name in names for part in _parts(name)}
     if not parts:
@@ -57,10 +80,10 @@ def find_known_names(text: str, names: Sequence[str]) -> Iterator[Find]:
     verdicts = {word: _is_part(word, parts) for word in {match[0] for match in words}}
     for match in words:
         if verdicts[match[0]] and not is_eponym(text, *match.span()):
-            yield Find(*match.span(), "name")
+            yield Span(*match.span(), "name")
     for one, other in pairwise(words):
         if other.start() - one.end() <= 2 and not one[0].islower() and _name_shape(one[0] + other[0]) in parts:
-            yield Find(one.start(), other.end(), "name")
+            yield Span(one.start(), other.end(), "name")
 
 
 def _parts(name: str) -> Iterator[str]:
@@ -82,7 +105,7 @@ def _is_part(word: str, parts: set[str]) -> bool:
     return any(OSA.distance(seen, part) <= (slips if len(part) >= 5 else 0) for part in parts)
 
 
-def _stands_there(text: str, find: Find, spelling: str, seen: str) -> bool:
+def _stands_there(text: str, find: Span, spelling: str, seen: str) -> bool:
     if len(spelling) < _SHORTEST_TO_MISREAD and seen != spelling:
         return False
     if len(spelling) >= _SHORTEST_INSIDE_WORDS or not spelling.isascii():

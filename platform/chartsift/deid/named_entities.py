@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 from tokenizers import Tokenizer
 
-from chartsift.deid.replacements import Find
+from chartsift.deid.replacements import Span
 from chartsift.deid.words import WORD, is_clinical, is_term
 from chartsift.ml.classification.pretrained import MissingWeightsError, find_files
 from chartsift.ml.classification.sentence_encoder import load_bert
@@ -54,7 +54,7 @@ class EntityModel:
                 return lower < capital or is_clinical(word)
         return is_clinical(word)
 
-    def find(self, text: str) -> Iterator[Find]:
+    def find(self, text: str) -> Iterator[Span]:
         tokens = list(_TOKEN.finditer(text))
         words = [self._as_in_prose(token[0]) for token in tokens]
         suspects = [at for at in range(len(words)) if self._may_be_name(words, at)]
@@ -70,7 +70,7 @@ class EntityModel:
             is_heading = self.is_ordinary(word) or (token[0].isupper() and is_alone)
             chance = person + place + (0 if is_heading else organisation)
             if chance >= _LEAST_CHANCE:
-                yield Find(*token.span(), "place" if place > max(person, organisation) else "name")
+                yield Span(*token.span(), "place" if place > max(person, organisation) else "name")
 
     def _as_in_prose(self, word: str) -> str:
         """The model goes by capitals, so it is lost in text that has nothing else."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from chartsift.deid.ocr_confusions import any_of
-from chartsift.deid.replacements import Find
+from chartsift.deid.replacements import Span
 from chartsift.deid.words import ALSO_WORDS, NEVER_NAMES, PARTICLES, WORD, is_clinical, is_eponym, is_term
 
 _RELATIVES = (
@@ -51,21 +51,21 @@ _REACH = 40
 IsOrdinary = Callable[[str], bool]
 
 
-def find_cued_names(text: str, is_ordinary: IsOrdinary) -> Iterator[Find]:
+def find_cued_names(text: str, is_ordinary: IsOrdinary) -> Iterator[Span]:
     for cues, benefit in ((_SURE_CUE, 2), (_LIKELY_CUE, 0)):
         for cue in cues.finditer(text):
             if (end := _end_of_name(text, cue.end(), is_ordinary, benefit)) > cue.end():
-                yield Find(cue.end(), end, "name")
+                yield Span(cue.end(), end, "name")
     for match in _INITIAL_AND_NAME.finditer(text):
         if not is_clinical(match[1].lower()) and not is_term(text, *match.span(1)):
-            yield Find(*match.span(), "name")
-    yield from (Find(*match.span(1), "name") for match in _SECOND_DOCTOR.finditer(text))
+            yield Span(*match.span(), "name")
+    yield from (Span(*match.span(1), "name") for match in _SECOND_DOCTOR.finditer(text))
     for degree in _DEGREE.finditer(text):
         if (start := _start_of_name(text, degree.start(), is_ordinary, 2)) < degree.start():
-            yield Find(start, degree.start(), "name")
+            yield Span(start, degree.start(), "name")
 
 
-def complete(text: str, names: Sequence[Find], is_ordinary: IsOrdinary) -> Iterator[Find]:
+def complete(text: str, names: Sequence[Span], is_ordinary: IsOrdinary) -> Iterator[Span]:
     """Each name with its initials and its other parts, and every other mention of those."""
     parts: set[str] = set()
     for start, end, kind in names:
@@ -77,18 +77,18 @@ def complete(text: str, names: Sequence[Find], is_ordinary: IsOrdinary) -> Itera
         )
         end = _end_of_name(text, end, is_ordinary, is_alone and bool(_PARTNER_AFTER.match(text, end)))
         initials = _INITIALS_BEFORE.search(text, max(0, start - _REACH), start)
-        yield Find(initials.start() if initials else start, end, kind)
+        yield Span(initials.start() if initials else start, end, kind)
         if (
             (other := _AND_ANOTHER.match(text, end))
             and _fits(other[1], is_ordinary, False)
             and not is_term(text, *other.span(1))
         ):
-            yield Find(*other.span(1), kind)
+            yield Span(*other.span(1), kind)
         parts.update(word.lower() for word in WORD.findall(text, start, end) if len(word) > 2)
     parts = {part for part in parts - ALSO_WORDS - PARTICLES if not is_ordinary(part)}
     for word in WORD.finditer(text) if parts else ():
         if word[0].lower() in parts and not is_eponym(text, *word.span()):
-            yield Find(*word.span(), "name")
+            yield Span(*word.span(), "name")
 
 
 def _end_of_name(text: str, end: int, is_ordinary: IsOrdinary, benefit: int) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from chartsift.deid.ocr_confusions import any_of
 from chartsift.deid.patterns import LINK, NO_UNIT, UNIT, Pattern
-from chartsift.deid.replacements import Find
+from chartsift.deid.replacements import Span
 
 _GAP = r"[\s.,-]{1,3}"
 _EXTENSION = r"(?:,? ?(?i:x|ext\.?) ?\d{1,5})?"
@@ -87,7 +87,7 @@ _NOT_MEASURED = re.compile(NO_UNIT, re.ASCII)
 _LONGEST_QUANTITY = 7
 
 
-def find_codes(text: str) -> Iterator[Find]:
+def find_codes(text: str) -> Iterator[Span]:
     """Long numbers and mixes of letters and digits that need no cue, unless they read as clinical."""
     for match in _TOKEN.finditer(text):
         token, (start, end) = match[0], match.span()
@@ -95,7 +95,7 @@ def find_codes(text: str) -> Iterator[Find]:
             continue
         is_quantity = _MEASURED.search(text, max(0, start - 20), start) or not _NOT_MEASURED.match(text, end)
         if len(token) > _LONGEST_QUANTITY or not is_quantity:
-            yield Find(start, end, "id")
+            yield Span(start, end, "id")
 
 
 def _is_code(token: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from chartsift.deid.replacements import Find
+from chartsift.deid.replacements import Span
 
 UNIT = (
     r"(?i:[cmunµμk]?(?:m|g|l|mol|eq)|[cm]m[23]|em|cc|mcg|gms?|grams?|m?iu|u|units?|c?gy|mmhg|k?hz|k?cal|lbs?|cells|"
@@ -30,8 +30,8 @@ class Pattern:
         return re.compile(self.source, re.ASCII | re.MULTILINE)
 
 
-def find_all(patterns: Iterable[Pattern], text: str) -> Iterator[Find]:
+def find_all(patterns: Iterable[Pattern], text: str) -> Iterator[Span]:
     for pattern in patterns:
         group = pattern.compiled.groupindex.get("it", 0)
         for match in pattern.compiled.finditer(text):
-            yield Find(*match.span(group), pattern.kind)
+            yield Span(*match.span(group), pattern.kind)

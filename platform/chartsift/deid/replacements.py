@@ -10,10 +10,11 @@ from typing import NamedTuple
 _WITHIN_A_PAGE = re.compile(r"[^\f]+")
 
 
-class Find(NamedTuple):
+class Span(NamedTuple):
     start: int
     end: int
     kind: str
+    score: float = 1.0
 
 
 class Replacement(NamedTuple):
@@ -42,7 +43,7 @@ class Redacted:
         return start, end
 
 
-def replace(text: str, finds: Iterable[Find]) -> Redacted:
+def replace(text: str, finds: Iterable[Span]) -> Redacted:
     """Form feeds stay, so that the pages can still be counted."""
     parts: list[str] = []
     replacements = []
@@ -57,9 +58,9 @@ def replace(text: str, finds: Iterable[Find]) -> Redacted:
     return Redacted("".join(parts) + text[copied:], tuple(replacements))
 
 
-def _merged(text: str, finds: Iterable[Find]) -> list[Find]:
+def _merged(text: str, finds: Iterable[Span]) -> list[Span]:
     """Of finds with the same range, the earliest gives the kind."""
-    merged: list[Find] = []
+    merged: list[Span] = []
     for find in sorted(finds, key=lambda find: (find.start, -find.end)):
         last = merged[-1] if merged else None
         if last and (find.start < last.end or (find.kind == last.kind and text[last.end : find.start] in ("", " "))):

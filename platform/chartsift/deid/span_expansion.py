@@ -5,7 +5,7 @@ import re
 from chartsift.deid.ocr_confusions import any_of
 from chartsift.deid.patterns import NO_UNIT
 from chartsift.deid.places import FLAT
-from chartsift.deid.replacements import Find
+from chartsift.deid.replacements import Span
 
 _REACH = 24
 _CODE = (
@@ -31,22 +31,22 @@ _REST_OF_STREET = re.compile(
 )
 
 
-def widened(text: str, find: Find) -> Find:
-    start, end, kind = find
+def widened(text: str, find: Span) -> Span:
+    start, end, kind, _ = find
     if kind in _SIDES:
         before, after = _SIDES[kind][0].search(text, max(0, start - _REACH), start), _SIDES[kind][1].match(text, end)
-        return Find(before.start() if before else start, after.end() if after else end, kind)
+        return Span(before.start() if before else start, after.end() if after else end, kind)
     return find
 
 
-def as_place(text: str, name: Find) -> Find:
+def as_place(text: str, name: Span) -> Span:
     """A number and then a name make an address, whatever the street is called. So do some words beside it."""
     number = _HOUSE_NUMBER.search(text, max(0, name.start - _REACH), name.start)
     rest = _REST_OF_STREET.match(text, name.end)
     if number and rest:
-        return Find(number.start(), rest.end(), "place")
+        return Span(number.start(), rest.end(), "place")
     opening = _TOWN_OPENING.search(text, max(0, name.start - _REACH), name.start)
     closing = _HOSPITAL_CLOSING.match(text, name.end)
     if opening or closing:
-        return Find(opening.start() if opening else name.start, closing.end() if closing else name.end, "place")
+        return Span(opening.start() if opening else name.start, closing.end() if closing else name.end, "place")
     return name
