@@ -68,7 +68,7 @@ def find_cued_names(text: str, is_ordinary: IsOrdinary) -> Iterator[Span]:
 def complete(text: str, names: Sequence[Span], is_ordinary: IsOrdinary) -> Iterator[Span]:
     """Each name with its initials and its other parts, and every other mention of those."""
     parts: set[str] = set()
-    for start, end, kind in names:
+    for start, end, kind, _ in names:
         if (fragment := _FRAGMENT.match(text, end)) and not is_ordinary(fragment[1].lower()):
             end = fragment.end()
         is_alone = text[start:end].isalpha()
