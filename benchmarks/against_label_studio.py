@@ -1,21 +1,25 @@
-"""Five everyday operations in ChartSift and in Label Studio, over HTTP, on one PostgreSQL, in one run.
+"""Everyday operations in ChartSift and in Label Studio, over HTTP, on one PostgreSQL, in one run.
 
     python -m benchmarks.against_label_studio --documents 100000 --data DIR
 
-It prints a JSON line for each, in seconds. Both products get the same rows, and never work at the same time.
+It installs Label Studio, and prints a JSON line for each operation, in seconds. Both products run under gunicorn with
+the same workers and threads, get the same rows, and never work at the same time.
 
-import   from sending the rows until they are ready to label. ChartSift indexes words afterwards: see `indexing`.
-answer   save an answer and get the next item: the median. ChartSift's learner is at work meanwhile.
-list     a page of 25 documents with a count: the median over the first pages.
-search   the same, of documents that hold a word: the median over very common, common and rare words.
-export   every document with its text, until the file is on the disk.
-
-It installs Label Studio, and runs it as `label-studio start` does. ChartSift exports Parquet, and Label Studio JSON.
+import, labelling   from sending the rows until they can be labelled.
+import, searchable  until a search finds them all. ChartSift builds a word index; Label Studio needs none.
+list                a page of 25 documents: the median over the first pages.
+search              the same, of documents that hold a word: the median over very common, common and rare words. Both
+                    results are checked against the rows. Label Studio counts every match, and ChartSift stops at 10,000.
+answer              save an answer and get the next item: the median. ChartSift retrains its model meanwhile.
+export              a second project in which every document has an answer, until the file is on the disk: as CSV, and
+                    in Label Studio's JSON format. Every answer in the four files is checked.
 """
 
 import argparse
+import csv
 import itertools
 import json
+import re
 import statistics
 import tempfile
 import time
@@ -24,10 +28,9 @@ from functools import partial
 from pathlib import Path
 
 import psycopg
-import pyarrow.parquet as pq
 
 from benchmarks import answering, exporting, harness
-from benchmarks.label_studio import DATABASE, add_option, installed, label_studio
+from benchmarks.label_studio import DATABASE, add_option, choice_result, installed, label_studio
 
 WORDS = ("the", "patient", "with", "carcinoma", "effusion", "pneumonia", "sarcoidosis", "tamponade", "xylophone")
 PAGE_SIZE, PAGES, ROUNDS, ANSWERS, PAUSE = 25, 4, 3, 60, 0.3
@@ -39,92 +42,128 @@ def timed(action: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def medians(pairs: Iterable[tuple[Callable[[], object], Callable[[], object]]]) -> dict[str, float]:
+def report(operation: str, ours: float, theirs: float) -> None:
+    harness.report(operation=operation, ours=ours, theirs=theirs, times_faster=theirs / ours)
+
+
+def report_medians(operation: str, pairs: Iterable[tuple[Callable[[], object], Callable[[], object]]]) -> None:
     """The products take turns, so that a busy moment costs both. The first round only warms them up."""
     pairs = list(pairs)
     times = [[timed(action) for action in pair] for _ in range(1 + ROUNDS) for pair in pairs][len(pairs) :]
-    ours, theirs = map(statistics.median, zip(*times, strict=True))
-    return {"ours": ours, "theirs": theirs}
+    report(operation, *map(statistics.median, zip(*times, strict=True)))
 
 
-def compare(running, studio, rows, scratch):
-    labels, figures = sorted({row["source"] for row in rows}), {}
-    project, number = running.new_project(), studio.new_project(labels)
-    table = harness.write_table(scratch / "reports.csv", rows)
-    figures["import"] = {
-        "theirs": timed(lambda: studio.import_rows(number, rows)),
-        "ours": timed(lambda: harness.finished(project, harness.send(project, table))),
-        "indexing": timed(lambda: harness.wait_until_idle(project)),
-    }
+def vacuum(running):
     for database in ({}, {"dbname": DATABASE}):
         with psycopg.connect(running.server.database_url, autocommit=True, **database) as connection:
             connection.execute("VACUUM ANALYZE")
 
-    def our_page(address="documents/", **asked):
-        page = project.get(address, params=asked or None).json()
-        assert page["results"] or asked["q"]
-        return page
 
-    def their_page(page=1, **asked):
-        asked = {"project": number, "page": page, "page_size": PAGE_SIZE, **asked}
-        assert studio.api.get("tasks/", params=asked).json()["tasks"] or asked["query"]
+def compare_import(project, studio, studio_project, rows, scratch):
+    table = harness.write_table(scratch / "reports.csv", rows)
+    theirs = timed(lambda: studio.import_tasks(studio_project, ({"data": row} for row in rows)))
+    ours = timed(lambda: harness.finished(project, harness.send(project, table)))
+    report("import, labelling", ours, theirs)
+    report("import, searchable", ours + timed(lambda: harness.wait_until_idle(project)), theirs)
 
-    def holding(word):
-        holds = {"filter": "filter:tasks:data.text", "operator": "contains", "type": "String", "value": word}
-        return json.dumps({"filters": {"conjunction": "and", "items": [holds]}})
 
+def compare_list_and_search(project, studio, studio_project, rows):
+    def our_page(address="documents/", **query):
+        return project.get(address, params=query or None).json()
+
+    def their_page(page=1, word=None):
+        query = {"project": studio_project, "page": page, "page_size": PAGE_SIZE}
+        if word:
+            contains = {"filter": "filter:tasks:data.text", "operator": "contains", "type": "String", "value": word}
+            query["query"] = json.dumps({"filters": {"conjunction": "and", "items": [contains]}})
+        return studio.api.get("tasks/", params=query).json()
+
+    assert len(our_page()["results"]) == len(their_page()["tasks"]) == PAGE_SIZE
     addresses = ["documents/"]
     while len(addresses) < PAGES and (following := our_page(addresses[-1])["next"]):
         addresses.append(following)
-    figures["list"] = medians(
-        (partial(our_page, address), partial(their_page, page)) for page, address in zip(itertools.count(1), addresses)
-    )
-    figures["search"] = medians((partial(our_page, q=word), partial(their_page, query=holding(word))) for word in WORDS)
+    pages = zip(addresses, itertools.count(1))
+    report_medians("list", ((partial(our_page, address), partial(their_page, page)) for address, page in pages))
 
-    their_export = f"projects/{number}/export?exportType=JSON&download_all_tasks=true"
-    figures["export"] = {
-        "ours": exporting.export(project, scratch),
-        "theirs": timed(lambda: exporting.download(studio.api, their_export, scratch / "theirs")),
-    }
-    exported = pq.read_metadata(scratch / "ours").num_rows, len(json.loads((scratch / "theirs").read_bytes()))
-    assert exported == (len(rows), len(rows)), exported
+    texts = {row["report_id"]: row["text"].lower() for row in rows}
+    for word in WORDS:
+        # Label Studio matches parts of words. ChartSift matches whole words, and their other forms.
+        containing = [text for text in texts.values() if word in text]
+        as_whole_word = sum(bool(re.search(rf"\b{word}\b", text)) for text in containing)
+        ours, theirs = our_page(q=word), their_page(word=word)
+        assert theirs["total"] == len(containing), word
+        assert ours["count"] >= as_whole_word or ours["is_capped"], word
+        assert len(ours["results"]) == min(PAGE_SIZE, ours["count"]), word
+        with_word = sum(word[:6] in texts[hit["source_id"]] for hit in ours["results"])
+        assert with_word >= 0.8 * len(ours["results"]), word  # The others hold an OCR misreading of it.
+        harness.report(word=word, ours=ours["count"], theirs=theirs["total"], as_whole_word=as_whole_word)
+    report_medians("search", ((partial(our_page, q=word), partial(their_page, word=word)) for word in WORDS))
 
-    theirs = statistics.median(their_answers(studio, number, labels))
-    project.post("questions/", json={"name": "Source", "options": labels})
-    figures["answer"] = {"ours": statistics.median(answering.answer(project, labels, ANSWERS, PAUSE)), "theirs": theirs}
-    return figures
 
-
-def their_answers(studio, number, labels):
-    task, seconds = studio.api.get(f"projects/{number}/next/").json(), []
-    for turn in range(answering.WARM_UP + ANSWERS):
-        choice = {"choices": [labels[turn % len(labels)]]}
-        result = [{"from_name": "label", "to_name": "text", "type": "choices", "value": choice}]
+def compare_answering(project, studio, studio_project, labels):
+    task, theirs = studio.api.get(f"projects/{studio_project}/next/").json(), []
+    for label in itertools.islice(itertools.cycle(labels), answering.WARM_UP + ANSWERS):
         began = time.perf_counter()
-        studio.api.post(f"tasks/{task['id']}/annotations/", json={"result": result})
-        task = studio.api.get(f"projects/{number}/next/").json()
-        seconds.append(time.perf_counter() - began)
+        studio.api.post(f"tasks/{task['id']}/annotations/", json=choice_result(label))
+        task = studio.api.get(f"projects/{studio_project}/next/").json()
+        theirs.append(time.perf_counter() - began)
         time.sleep(PAUSE)
-    return seconds[answering.WARM_UP :]
+    project.post("questions/", json={"name": "Source", "options": labels})
+    ours = answering.answer(project, labels, ANSWERS, PAUSE)
+    report("answer", statistics.median(ours), statistics.median(theirs[answering.WARM_UP :]))
+
+
+def compare_export(running, studio, rows, labels, scratch):
+    project, studio_project = running.new_project("Answered"), studio.new_project(labels)
+    studio.import_tasks(studio_project, ({"data": row, "annotations": [choice_result(row["source"])]} for row in rows))
+    project.post("questions/", json={"name": "Label", "options": labels})
+    mapping = {"text": ["text"], "source_id": "report_id", "record_number": "mrn", "clinical_date": "date"}
+    table = harness.write_table(scratch / "answered.csv", rows)
+    harness.finished(project, harness.send(project, table, mapping | {"labels": {"source": "label"}}))
+    harness.cancel_jobs(project)  # An export needs neither the word index nor a model.
+    vacuum(running)
+
+    ours, theirs = scratch / "ours", scratch / "theirs"
+    export = f"projects/{studio_project}/export?download_all_tasks=true&exportType="
+    expected = sorted(row["source"] for row in rows)
+    report(
+        "export, CSV",
+        exporting.export(project, scratch, extension="csv"),
+        timed(lambda: exporting.download(studio.api, f"{export}CSV", theirs)),
+    )
+    for path in (ours, theirs):
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            assert sorted(row["label"].replace("_", "-") for row in csv.DictReader(file)) == expected, path.name
+    report(
+        "export, JSON",
+        timed(lambda: exporting.download(project, "interchange/label-studio/tasks/", ours)),
+        timed(lambda: exporting.download(studio.api, f"{export}JSON", theirs)),
+    )
+    for path in (ours, theirs):
+        results = (task["annotations"][0]["result"][0] for task in json.loads(path.read_bytes()))
+        assert sorted(result["value"]["choices"][0] for result in results) == expected, path.name
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--documents", type=int, default=100_000, help="at least 100")
+    parser.add_argument("--answered", type=int, default=20_000, help="documents in the exported project")
     add_option(parser)
     options = parser.parse_args()
     rows, environment = list(harness.documents(options.data, options.documents)), options.label_studio or installed()
+    labels = sorted({row["source"] for row in rows})
     with (
         harness.chartsift() as running,
         label_studio(environment, running.server.database_url) as studio,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        figures = compare(running, studio, rows, Path(scratch))
-    for operation in ("import", "answer", "list", "search", "export"):
-        found = figures[operation]
-        times = {"ours": found.pop("ours"), "theirs": found.pop("theirs")}
-        harness.report(operation=operation, **times, times_faster=times["theirs"] / times["ours"], **found)
+        project, studio_project = running.new_project(), studio.new_project(labels)
+        compare_import(project, studio, studio_project, rows, Path(scratch))
+        vacuum(running)
+        compare_list_and_search(project, studio, studio_project, rows)
+        compare_export(running, studio, rows[: options.answered], labels, Path(scratch))
+        compare_answering(project, studio, studio_project, labels)  # Last, as it leaves the learner with a backlog.
 
 
 if __name__ == "__main__":

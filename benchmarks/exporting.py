@@ -26,17 +26,17 @@ RECIPES = {
 }
 
 
-def export(project: httpx.Client, folder: Path, recipe: dict = IDENTIFIED) -> float:
-    """Seconds until the Parquet file is on the disk, as `folder / "ours"`."""
+def export(project: httpx.Client, folder: Path, recipe: dict = IDENTIFIED, extension: str = "parquet") -> float:
+    """Seconds until the file is on the disk, as `folder / "ours"`."""
     began = time.perf_counter()
     named = {"name": f"Benchmark {time.time()}", "provenance": "suggested", **recipe}
     path = f"datasets/{project.post('datasets/', json=named).json()['id']}/"
     while (dataset := project.get(path).json())["state"] == "freezing":
         time.sleep(max(0.1, (time.perf_counter() - began) / 30))  # The wait adds at most a thirtieth.
-    download(project, f"{path}data.parquet", folder / "ours")
+    download(project, f"{path}data.{extension}", folder / "ours")
     seconds = time.perf_counter() - began
     with (folder / "ours").open("rb") as file:
-        assert hashlib.file_digest(file, "sha256").hexdigest() == dataset["checksum"]
+        assert extension != "parquet" or hashlib.file_digest(file, "sha256").hexdigest() == dataset["checksum"]
     return seconds
 
 

@@ -117,6 +117,11 @@ def wait_until_idle(project: httpx.Client) -> None:
         time.sleep(0.5)
 
 
+def cancel_jobs(project: httpx.Client) -> None:
+    for state in ("waiting", "running"):
+        project.post("jobs/cancel/", json={"state": state})
+
+
 def documents(data: Path, count: int, *, size: int = 1500, seed: int = 0) -> Iterator[dict[str, str]]:
     """Rows of `COLUMNS`. Each text is a run of sentences from one real text, then a few from another of its set.
 

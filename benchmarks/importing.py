@@ -34,8 +34,7 @@ def main() -> None:
                 assert upload["counts"][outcome] == count, upload
                 times = {"seconds": ready - began, "processor_seconds": harness.processor_seconds(ours) - before}
                 if options.skip_indexing:
-                    project.post("jobs/cancel/", json={"state": "waiting"})
-                    project.post("jobs/cancel/", json={"state": "running"})
+                    harness.cancel_jobs(project)
                 else:
                     harness.wait_until_idle(project)
                     times["seconds_until_idle"] = time.perf_counter() - began

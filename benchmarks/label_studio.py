@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 import venv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -25,6 +25,7 @@ from chartsift.launcher.tools import cache_folder
 VERSION = "1.23.2"
 DATABASE = "label_studio"
 TASKS_IN_A_REQUEST = 10_000
+WORKERS, THREADS = min(max(os.cpu_count() or 1, 2), 8), 8  # as in ChartSift's web server
 OFFLINE = {
     "SENTRY_DSN": "",
     "FRONTEND_SENTRY_DSN": "",
@@ -46,12 +47,14 @@ class LabelStudio:
         form = f'<View><Text name="text" value="$text"/><Choices name="label" toName="text">{choices}</Choices></View>'
         return self.api.post("projects/", json={"title": "Benchmark", "label_config": form}).json()["id"]
 
-    def import_rows(self, project: int, rows: Iterable[dict[str, str]]) -> int:
-        """Returns how many tasks it made. Each request answers when its tasks are ready to label."""
-        rows, count = iter(rows), 0
-        while tasks := [{"data": row} for row in islice(rows, TASKS_IN_A_REQUEST)]:
-            count += self.api.post(f"projects/{project}/import", json=tasks).json()["task_count"]
-        return count
+    def import_tasks(self, project: int, tasks: Iterator[dict]) -> None:
+        """Each request returns when its tasks are ready to label."""
+        while batch := list(islice(tasks, TASKS_IN_A_REQUEST)):
+            assert self.api.post(f"projects/{project}/import", json=batch).json()["task_count"] == len(batch)
+
+
+def choice_result(label: str) -> dict:
+    return {"result": [{"from_name": "label", "to_name": "text", "type": "choices", "value": {"choices": [label]}}]}
 
 
 def add_option(parser: argparse.ArgumentParser) -> None:
@@ -60,9 +63,9 @@ def add_option(parser: argparse.ArgumentParser) -> None:
 
 def installed() -> Path:
     folder = cache_folder() / f"label-studio-{VERSION}"
-    if not (folder / "bin/label-studio").exists():
+    if not (folder / "bin/gunicorn").exists():
         venv.create(folder, with_pip=True, clear=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", f"label-studio=={VERSION}"], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", f"label-studio=={VERSION}", "gunicorn"], check=True)
     return folder
 
 
@@ -77,25 +80,37 @@ def label_studio(environment: Path, database_url: str) -> Iterator[LabelStudio]:
     with tempfile.TemporaryDirectory(prefix="label-studio-") as data, Path(data, "log").open("w") as log:
         settings = OFFLINE | {"BASE_DATA_DIR": data, "DJANGO_DB": "default", "POSTGRE_NAME": DATABASE}
         settings |= {f"POSTGRE_{part.upper()}": str(server[part]) for part in ("user", "host", "port")}
-        command = [environment / "bin/label-studio", "start", "--no-browser", "--enable-legacy-api-token"]
-        command += ["--internal-host", "127.0.0.1", "--port", str(port), "--data-dir", data, "--log-level", "ERROR"]
-        command += ["--username", "manager@example.com", "--password", secrets.token_hex(), "--user-token", token]
+        settings |= {"DEBUG": "false", "LOG_LEVEL": "ERROR", "ENABLE_LEGACY_API_TOKEN": "true"}
         variables = {"PATH": os.environ["PATH"], "HOME": data} | {f"LABEL_STUDIO_{k}": v for k, v in settings.items()}
-        # In a session of its own, as ChartSift's services are, since Linux shares the processor out by session.
-        process = subprocess.Popen(command, env=variables, cwd=data, stdout=log, stderr=log, start_new_session=True)
-        try:
-            api = client(f"http://127.0.0.1:{port}/api/", f"Token {token}")
-            while not _answers(api):
-                if process.poll() is not None:
-                    raise RuntimeError(f"Label Studio stopped: {Path(log.name).read_text()[-2000:]}")
-                time.sleep(1)
+        api = client(f"http://127.0.0.1:{port}/api/", f"Token {token}")
+
+        @contextlib.contextmanager
+        def serving(command: list) -> Iterator[None]:
+            # In a session of its own, as ChartSift's services are, since Linux shares the processor out by session.
+            process = subprocess.Popen(command, env=variables, cwd=data, stdout=log, stderr=log, start_new_session=True)
+            try:
+                while not _is_up(api):
+                    if process.poll() is not None:
+                        raise RuntimeError(f"Label Studio stopped: {Path(log.name).read_text()[-2000:]}")
+                    time.sleep(1)
+                yield
+            finally:
+                process.terminate()
+                process.wait()
+
+        start = [environment / "bin/label-studio", "start", "--no-browser", "--enable-legacy-api-token"]
+        start += ["--internal-host", "127.0.0.1", "--port", str(port), "--data-dir", data, "--log-level", "ERROR"]
+        start += ["--username", "manager@example.com", "--password", secrets.token_hex(), "--user-token", token]
+        with serving(start):
+            pass  # Its development server only creates the tables and the user.
+        (package,) = environment.glob("lib/python*/site-packages/label_studio")
+        gunicorn = [environment / "bin/gunicorn", "core.wsgi:application", "--pythonpath", package, "--timeout", "0"]
+        gunicorn += ["--env", "DJANGO_SETTINGS_MODULE=core.settings.label_studio", "--bind", f"127.0.0.1:{port}"]
+        with serving([*gunicorn, "--workers", str(WORKERS), "--threads", str(THREADS)]):
             yield LabelStudio(api)
-        finally:
-            process.terminate()
-            process.wait()
 
 
-def _answers(api: httpx.Client) -> bool:
+def _is_up(api: httpx.Client) -> bool:
     try:
         return api.get("projects/").is_success
     except httpx.ConnectError:
