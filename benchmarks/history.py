@@ -63,4 +63,4 @@ def add_history(project) -> None:
     ids = list(Subject.objects.values_list("pk", flat=True))
     for start in range(0, len(ids), 1000):
         with transaction.atomic():
-            facts.settle(facts.lock(ids[start : start + 1000]))
+            facts.update_facts(facts.lock_subjects(ids[start : start + 1000]))

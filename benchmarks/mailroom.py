@@ -83,7 +83,7 @@ def time_look_up(count: int) -> dict[str, float]:
     """Of repeats, among that many faxes. One in ten shares a key with the last, as faxes without a patient may."""
     from django.db import connection
 
-    from chartsift.apps.mailroom import matching
+    from chartsift.apps.mailroom import duplicate_matching
     from chartsift.apps.mailroom.models import Fax
 
     fax, figures, signature = Fax.objects.get(), {}, [-key for key in range(2**40, 2**40 + 32)]
@@ -92,7 +92,7 @@ def time_look_up(count: int) -> dict[str, float]:
         for statistics_are in ("stale", "fresh"):
             for name, keys in (("rare", signature[1:]), ("common", signature)):
                 one = Fax(pk=fax.pk, project_id=fax.project_id, signature=keys)
-                taken = timeit.repeat(lambda one=one: list(matching.alike(one)), number=1, repeat=7)
+                taken = timeit.repeat(lambda one=one: list(duplicate_matching.similar_faxes(one)), number=1, repeat=7)
                 figures[f"{name}_keys_{statistics_are}_statistics_ms"] = round(1000 * statistics.median(taken), 1)
             cursor.execute("ANALYZE mailroom_fax")
     return figures

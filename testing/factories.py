@@ -2,13 +2,13 @@
 
 import uuid
 
+from chartsift.apps.annotation.answer_values import Reply, Value
 from chartsift.apps.annotation.form import changing_form, form_of
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Fact, Option, Question, Source, Status
-from chartsift.apps.annotation.replies import Reply, Value
 from chartsift.apps.annotation.subjects import after_form_change
-from chartsift.apps.annotation.suggestions import Suggested, suggest
-from chartsift.apps.annotation.validation import Entry, Typed
+from chartsift.apps.annotation.suggestions import NewSuggestion, store_suggestions
+from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Page, Reading
 
@@ -54,13 +54,13 @@ def set_labelling(project, **changes):
 
 
 def entries(**values):
-    """A value, a list of them, an `Entry`, or None for "not stated", for each question's key."""
+    """A value, a list of them, an `AnswerInput`, or None for "not stated", for each question's key."""
 
     def entry(value):
-        if value is None or isinstance(value, Entry):
-            return value or Entry(is_not_stated=True)
+        if value is None or isinstance(value, AnswerInput):
+            return value or AnswerInput(is_not_stated=True)
         listed = value if isinstance(value, list) else [value]
-        return Entry([part if isinstance(part, Typed) else Typed(part) for part in listed])
+        return AnswerInput([part if isinstance(part, InputValue) else InputValue(part) for part in listed])
 
     return {key: entry(value) for key, value in values.items()}
 
@@ -76,15 +76,17 @@ def answer(member, document, *, page=None, **values):
 
 
 def _answer(member, assignment, values):
-    assignments.present(member, assignment)
+    assignments.present_assignment(member, assignment)
     return assignments.submit(member, assignment.pk, version=assignment.version, entries=entries(**values), seconds=5)
 
 
 def add_suggestion(document, question, value, confidence=0.9, is_accepted=False):
-    options = form_of(document.project_id).options_called(question, value)
+    options = form_of(document.project_id).find_options(question, value)
     reply = Reply(Status.GIVEN, (Value(option=options[0].pk) if options else Value(text=value),))
     source = Source.named(document.project_id, Source.Type.MODEL, "test model")
-    suggest(question, source, {subject_of(document).pk: Suggested(reply, confidence, is_accepted=is_accepted)})
+    store_suggestions(
+        question, source, {subject_of(document).pk: NewSuggestion(reply, confidence, is_accepted=is_accepted)}
+    )
 
 
 def subject_of(document, page=None):

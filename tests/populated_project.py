@@ -23,7 +23,7 @@ from chartsift.jobs.worker import drain
 from chartsift.workflows.models import Erasure
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 from tests.browsing import add_scan
-from tests.mailroom.faxing import add_fax
+from tests.mailroom.fax_factories import add_fax
 from tests.models.clinic import add_reports, label
 
 
@@ -71,7 +71,7 @@ def furnish(slug, telltale, *, with_model):
     for _ in range(2):
         datasets.append(freeze(manager, name="Cohort", recipe=recipe))
         drain()
-    vocabulary = vocabularies.seed(manager, name="Sites", file=ContentFile(b"name\nlung\n", "sites.csv"))
+    vocabulary = vocabularies.import_vocabulary(manager, name="Sites", file=ContentFile(b"name\nlung\n", "sites.csv"))
     tokens.create_token(manager.user, name="notebook")
     batch = create_batch(manager, name="Next", query="", people=[], documents=Document.objects.filter(pk=waiting.pk))
     things = {

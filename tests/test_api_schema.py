@@ -20,7 +20,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from chartsift.accounts.tokens import create_token
-from chartsift.apps.annotation.vocabularies.editing import seed
+from chartsift.apps.annotation.vocabularies.editing import import_vocabulary
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.datasets.definitions import Recipe
@@ -29,7 +29,7 @@ from chartsift.apps.search.triage.rules import save_rule
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, answer, set_labelling
 from tests.documents.making import table
-from tests.mailroom.faxing import COVER, add_fax, add_patients, report
+from tests.mailroom.fax_factories import COVER, add_fax, add_patients, report
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 EXAMPLES = int(os.environ.get("CHARTSIFT_TEST_EXAMPLES", 4))
@@ -62,7 +62,7 @@ def known(project, manager, annotator):
         "rule_id": save_rule(manager, name="Tests", query="kind:lab", action="urgent").pk,
         "subject_id": assignment.subject_id,
         "upload_id": upload.pk,
-        "vocabulary_id": seed(manager, name="Terms").pk,
+        "vocabulary_id": import_vocabulary(manager, name="Terms").pk,
     }
 
 

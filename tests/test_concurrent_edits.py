@@ -4,7 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from chartsift.apps.annotation.models import Option, Question
-from chartsift.apps.annotation.vocabularies.editing import save_term, seed
+from chartsift.apps.annotation.vocabularies.editing import import_vocabulary, save_term
 from chartsift.apps.models.models import QuestionModel
 from chartsift.web.concurrency import STALE_FORM
 
@@ -17,7 +17,7 @@ def ids(project, manager, annotator, api_as):
     api = api_as(manager)
     api.post(f"{API}/questions/", {"name": "Effusion", "kind": "finding", "terms": ["effusion"]})
     api.post(f"{API}/questions/", {"name": "Type", "options": ["Lab", "Letter"]})
-    vocabulary = seed(manager, name="Organs")
+    vocabulary = import_vocabulary(manager, name="Organs")
     return {
         "option": Option.objects.get(key="lab").pk,
         "term": f"{vocabulary.pk}/terms/{save_term(manager, vocabulary, name='Kidney').pk}",

@@ -7,24 +7,24 @@ from typing import Any
 from django.db.models import Q
 
 from chartsift.apps.annotation import answers, facts
-from chartsift.apps.annotation.blinding import grant
+from chartsift.apps.annotation.blinding import grant_access
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Comment, Exposure, Flag, Subject
-from chartsift.apps.annotation.subjects import steady_settings
+from chartsift.apps.annotation.subjects import lock_settings
 from chartsift.apps.documents.splitting import Copies, Piece
 
 # An audit answer must never come to train a model, nor a trained-on one to judge it.
-DRAWN = ("is_audit", "overlap_draw", "people_wanted", "is_check", "priority", "batch_id", "sent_back")
+SAMPLING_FIELDS = ("is_audit", "overlap_draw", "people_wanted", "is_check", "priority", "batch_id", "sent_back")
 KEPT_STATES = (Subject.State.HELD, Subject.State.EXCLUDED)
 
 
-def hold(project_id: int, document_ids: Collection[int]) -> None:
+def lock_documents(project_id: int, document_ids: Collection[int]) -> None:
     """Call first, so that no answer arrives while their pages are copied."""
-    steady_settings(project_id)
-    facts.lock(Subject.objects.filter(document__in=document_ids).values_list("pk", flat=True))
+    lock_settings(project_id)
+    facts.lock_subjects(Subject.objects.filter(document__in=document_ids).values_list("pk", flat=True))
 
 
-def carry(project_id: int, pieces: Sequence[Piece], copies: Copies) -> None:
+def copy_answers(project_id: int, pieces: Sequence[Piece], copies: Copies) -> None:
     """A page keeps its answers. A document keeps its own only if it has the same pages as before."""
     involved = {*copies.documents, *(source for piece in pieces for source in piece.sources)}
     subjects = {(s.document_id, s.page_id): s for s in Subject.objects.filter(document__in=involved)}
@@ -45,10 +45,12 @@ def carry(project_id: int, pieces: Sequence[Piece], copies: Copies) -> None:
         ignore_conflicts=True,
         batch_size=2000,
     )
-    _inherit(project_id, [old for old in subjects.values() if old.pk in heirs], heirs, copies.readings)
+    _copy_to_new_subjects(project_id, [old for old in subjects.values() if old.pk in heirs], heirs, copies.readings)
 
 
-def _inherit(project_id: int, olds: list[Subject], heirs: dict[int, Subject], readings: dict[int, int]) -> None:
+def _copy_to_new_subjects(
+    project_id: int, olds: list[Subject], heirs: dict[int, Subject], readings: dict[int, int]
+) -> None:
     # Rules have answered for the copies already.
     said = Answer.objects.filter(subject__in=olds, question__is_built_in=False).exclude(role=Answer.Role.RULE)
     given = list(said.order_by("pk"))
@@ -57,30 +59,30 @@ def _inherit(project_id: int, olds: list[Subject], heirs: dict[int, Subject], re
     if not olds:
         return
     for old in olds:
-        kept = (*DRAWN, "state", "reason") if old.state in KEPT_STATES else DRAWN
+        kept = (*SAMPLING_FIELDS, "state", "reason") if old.state in KEPT_STATES else SAMPLING_FIELDS
         Subject.objects.filter(pk=heirs[old.pk].pk).update(**{name: getattr(old, name) for name in kept})
     for answer in given:
         answer.pk, answer.subject_id = None, heirs[answer.subject_id].pk
-        answer.values, answer.suggestion_shown = _repointed([answer.values, answer.suggestion_shown], readings)
+        answer.values, answer.suggestion_shown = _with_new_readings([answer.values, answer.suggestion_shown], readings)
     for old in olds:
         for table in (Flag, Comment):
             table.objects.filter(subject=old).update(subject=heirs[old.pk])
     # Whoever has answered keeps their place, so that they are not asked for a second opinion on themselves.
     for work in Assignment.objects.filter(Q(version__gt=0) | Q(state=Assignment.State.SKIPPED), subject__in=olds):
         work.subject, work.edits = heirs[work.subject_id], []
-        work.draft, work.shown = _repointed([work.draft, work.shown], readings)
+        work.draft, work.shown = _with_new_readings([work.draft, work.shown], readings)
         work.state = Assignment.State.RELEASED if work.state == Assignment.State.LEASED else work.state
         work.save()
-        grant(work.user_id, work.subject)
-    answers.add_answers(form_of(project_id), facts.lock(heirs[old.pk].pk for old in olds), given, [])
+        grant_access(work.user_id, work.subject)
+    answers.add_answers(form_of(project_id), facts.lock_subjects(heirs[old.pk].pk for old in olds), given, [])
 
 
-def _repointed(stored: Any, readings: dict[int, int]) -> Any:
+def _with_new_readings(stored: Any, readings: dict[int, int]) -> Any:
     """With every span in it pointing at the copy of its reading."""
     if isinstance(stored, list):
-        return [_repointed(part, readings) for part in stored]
+        return [_with_new_readings(part, readings) for part in stored]
     if not isinstance(stored, dict):
         return stored
     if isinstance(reading := stored.get("reading"), int):
         return {**stored, "reading": readings.get(reading, reading)}
-    return {name: _repointed(part, readings) for name, part in stored.items()}
+    return {name: _with_new_readings(part, readings) for name, part in stored.items()}

@@ -7,10 +7,10 @@ from typing import Any
 from django.db import transaction
 
 from chartsift.apps.annotation import facts, signals
+from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Question, Source, Subject
-from chartsift.apps.annotation.replies import Reply
-from chartsift.apps.annotation.validation import Entry
+from chartsift.apps.annotation.validation import AnswerInput
 from chartsift.errors import UserError
 
 
@@ -38,26 +38,28 @@ def add_answers(form: Form, subjects: Sequence[Subject], new: Sequence[Answer], 
     if replaced_ids := [answer.pk for answer in replaced]:
         Answer.objects.filter(pk__in=replaced_ids).update(standing=Answer.Standing.REVISED)
     Answer.objects.bulk_create(new, batch_size=2000)
-    _settle_and_tell(form, subjects, new)
+    _update_facts_and_notify(form, subjects, new)
 
 
-def set_aside(form: Form, subjects: Sequence[Subject], answers: Sequence[Answer], standing: str) -> None:
+def deactivate_answers(form: Form, subjects: Sequence[Subject], answers: Sequence[Answer], standing: str) -> None:
     """Stop answers on locked subjects from counting. They stay as history."""
     Answer.objects.filter(pk__in=[answer.pk for answer in answers]).update(standing=standing)
-    _settle_and_tell(form, subjects, answers)
+    _update_facts_and_notify(form, subjects, answers)
 
 
-def restore(form: Form, subjects: Sequence[Subject], answers: Sequence[Answer], instead_of: Sequence[Answer]) -> None:
+def restore_answers(
+    form: Form, subjects: Sequence[Subject], answers: Sequence[Answer], instead_of: Sequence[Answer]
+) -> None:
     """Let revised answers on locked subjects count again, now that those which replaced them no longer do."""
     Answer.objects.filter(pk__in=[answer.pk for answer in answers]).update(standing=Answer.Standing.CURRENT)
-    _settle_and_tell(form, subjects, instead_of)
+    _update_facts_and_notify(form, subjects, instead_of)
 
 
 @transaction.atomic
 def import_labels(project_id: int, labels: Sequence[ImportedLabel]) -> int:
     """Add raters' labels, and count those that were new. A rater's later label revises their earlier one."""
-    subjects = facts.lock({label.subject_id for label in labels})
-    form, said = form_of(project_id), facts.said_about([subject.pk for subject in subjects])
+    subjects = facts.lock_subjects({label.subject_id for label in labels})
+    form, said = form_of(project_id), facts.load_responses([subject.pk for subject in subjects])
     new, replaced = [], []
     for label in {(label.subject_id, label.question.pk, label.rater.pk): label for label in labels}.values():
         theirs = [a for a in said[label.subject_id][label.question.pk].answers if a.source_id == label.rater.pk]
@@ -68,7 +70,7 @@ def import_labels(project_id: int, labels: Sequence[ImportedLabel]) -> int:
     return len(new)
 
 
-def entries_by_question(form: Form, level: str, entries: Mapping[str, Entry]) -> dict[int, Entry]:
+def inputs_by_question(form: Form, level: str, entries: Mapping[str, AnswerInput]) -> dict[int, AnswerInput]:
     found = {}
     for key, entry in entries.items():
         question = form.question(key)
@@ -79,8 +81,8 @@ def entries_by_question(form: Form, level: str, entries: Mapping[str, Entry]) ->
     return found
 
 
-def _settle_and_tell(form: Form, subjects: Sequence[Subject], changed: Sequence[Answer]) -> None:
-    facts.settle(subjects, form)
+def _update_facts_and_notify(form: Form, subjects: Sequence[Subject], changed: Sequence[Answer]) -> None:
+    facts.update_facts(subjects, form)
     if taught := [answer for answer in changed if answer.role != Answer.Role.CHECK]:
         signals.answers_changed.send(
             None,

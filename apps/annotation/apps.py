@@ -9,7 +9,7 @@ class AnnotationConfig(AppConfig):
     def ready(self) -> None:
         from chartsift.apps.annotation import subjects
         from chartsift.apps.annotation.signals import answers_changed
-        from chartsift.apps.annotation.vocabularies import growth
+        from chartsift.apps.annotation.vocabularies import learned_terms
         from chartsift.apps.documents import signals
 
         handlers = {
@@ -27,6 +27,6 @@ class AnnotationConfig(AppConfig):
 
         for signal in handlers:
             signal.connect(receive, weak=False)
-        signals.reading_changed.connect(subjects.after_reading_change)
-        answers_changed.connect(growth.after_answers)
+        signals.reading_changed.connect(subjects.after_text_settings_change)
+        answers_changed.connect(learned_terms.after_answers)
         signals.patients_changed.connect(refresh_patients, weak=False)

@@ -25,7 +25,7 @@ class ShownPatientFacts:
     withheld: set[int] = field(default_factory=set)
 
 
-def expose(user_id: int, subject_ids: Iterable[int]) -> None:
+def record_exposure(user_id: int, subject_ids: Iterable[int]) -> None:
     """Record that a person has seen a value for these subjects."""
     rows = [Exposure(subject_id=subject_id, user_id=user_id) for subject_id in sorted(set(subject_ids))]
     Exposure.objects.bulk_create(rows, ignore_conflicts=True, batch_size=2000)
@@ -35,7 +35,7 @@ def seen_by(user_id: int | OuterRef, subject: OuterRef | None = None) -> Exists:
     return Exists(Exposure.objects.filter(subject=subject or OuterRef("pk"), user=user_id))
 
 
-def still_blind_for(member: Member, subject_ids: Iterable[int]) -> set[int]:
+def blind_subject_ids(member: Member, subject_ids: Iterable[int]) -> set[int]:
     """Those of these subjects that the member could still answer independently, and is wanted to."""
     if not member.may(Right.LABEL):
         return set()
@@ -54,7 +54,7 @@ def show_facts(member: Member, document_ids: Iterable[int], *, reveal: bool = Fa
     """The facts of documents that the member may open. With `reveal`, they give up labelling them blind."""
     member.require(Right.BROWSE, Right.REVIEW)
     shown = ShownFacts()
-    for fact, is_blind in _sifted(member, Fact.objects.filter(document__in=list(document_ids)), reveal):
+    for fact, is_blind in _with_blind_flags(member, Fact.objects.filter(document__in=list(document_ids)), reveal):
         if is_blind:
             shown.withheld.add(fact.document_id or 0)
         else:
@@ -67,7 +67,7 @@ def show_patient_facts(member: Member, patient_ids: Iterable[int], *, reveal: bo
     member.require(Right.BROWSE)
     shown = ShownPatientFacts()
     theirs = Fact.objects.filter(subject__patient__in=list(patient_ids)).annotate(patient_id=F("subject__patient"))
-    for fact, is_blind in _sifted(member, theirs, reveal):
+    for fact, is_blind in _with_blind_flags(member, theirs, reveal):
         if is_blind:
             shown.withheld.add(vars(fact)["patient_id"])
         else:
@@ -75,17 +75,17 @@ def show_patient_facts(member: Member, patient_ids: Iterable[int], *, reveal: bo
     return shown
 
 
-def grant(user_id: int, subject: Subject) -> None:
+def grant_access(user_id: int, subject: Subject) -> None:
     """Let a person open what they must read to answer or review a subject."""
     ids = [subject.document_id] if subject.document_id else subject.documents().values_list("pk", flat=True)
     Grant.objects.bulk_create([Grant(document_id=pk, user_id=user_id) for pk in ids], ignore_conflicts=True)
 
 
-def _sifted(member: Member, found: QuerySet[Fact], reveal: bool) -> list[tuple[Fact, bool]]:
+def _with_blind_flags(member: Member, found: QuerySet[Fact], reveal: bool) -> list[tuple[Fact, bool]]:
     facts = list(
         found.filter(question__project=member.project_id).order_by("subject", "question__position", "row", "pk")
     )
     subject_ids = {fact.origin_id or fact.subject_id for fact in facts}
-    blind = set() if reveal else still_blind_for(member, subject_ids)
-    expose(member.user_id, subject_ids - blind)
+    blind = set() if reveal else blind_subject_ids(member, subject_ids)
+    record_exposure(member.user_id, subject_ids - blind)
     return [(fact, (fact.origin_id or fact.subject_id) in blind) for fact in facts]

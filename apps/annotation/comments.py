@@ -8,16 +8,16 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Assignment, Comment, Flag, Subject
 from chartsift.apps.documents.models import Document
 
-LONGEST_COMMENT = 2000
-MOST_NOTICES = 5
+MAX_COMMENT_LENGTH = 2000
+MAX_NOTICES = 5
 
 
 @dataclass(frozen=True)
-class Message:
+class ThreadMessage:
     """A comment, or the comment of a flag."""
 
     author: str
@@ -45,12 +45,12 @@ def participants(subject: Subject) -> list[int]:
     return [*raters.values_list("user", flat=True), *subject.flags.values_list("user", flat=True)]
 
 
-def read_as_reviewer(subject: Subject) -> list[Message]:
+def read_as_reviewer(subject: Subject) -> list[ThreadMessage]:
     subject.comments.filter(awaits_reviewer=True).update(awaits_reviewer=False)
     return _thread(subject, Q(), Q())
 
 
-def read_as_annotator(assignment: Assignment) -> list[Message]:
+def read_as_annotator(assignment: Assignment) -> list[ThreadMessage]:
     return _read_own(assignment.user_id, assignment.subject, is_unread=assignment.has_unread_comment)
 
 
@@ -60,7 +60,7 @@ def own_flags(member: Member, document: Document) -> QuerySet[Flag]:
     return Flag.objects.filter(about, user=member.user_id).order_by("pk")
 
 
-def read_as_clinician(member: Member, document: Document) -> list[Message]:
+def read_as_clinician(member: Member, document: Document) -> list[ThreadMessage]:
     """Their own disputes and comments, with the reviewers' replies."""
     flags = list(own_flags(member, document).select_related("subject"))
     unread = {flag.subject for flag in flags if flag.has_unread_reply}
@@ -71,15 +71,15 @@ def read_as_clinician(member: Member, document: Document) -> list[Message]:
 def unread_replies(member: Member) -> list[tuple[Flag, int]]:
     """Their latest flag on each subject with a reply that they have not read, and a document that shows it."""
     flags = Flag.objects.filter(user=member.user_id, subject__project=member.project_id, has_unread_reply=True)
-    latest = flags.select_related("subject").order_by("subject", "-pk").distinct("subject")[:MOST_NOTICES]
+    latest = flags.select_related("subject").order_by("subject", "-pk").distinct("subject")[:MAX_NOTICES]
     shown_on = [(flag, flag.subject.documents().values_list("pk", flat=True).last()) for flag in latest]
     return [(flag, document_id) for flag, document_id in shown_on if document_id]
 
 
-def _read_own(user_id: int, subject: Subject, *, is_unread: bool) -> list[Message]:
+def _read_own(user_id: int, subject: Subject, *, is_unread: bool) -> list[ThreadMessage]:
     own = Q(user=user_id)
     if is_unread:
-        expose(user_id, [subject.pk])  # a reviewer's comment may name a value
+        record_exposure(user_id, [subject.pk])  # a reviewer's comment may name a value
         subject.assignments.filter(own).update(has_unread_comment=False)
         subject.flags.filter(own).update(has_unread_reply=False)
     return _thread(subject, own, own | Q(recipients__contains=[user_id]))
@@ -93,9 +93,9 @@ def has_thread() -> Q:
     return Q(Exists(Flag.objects.filter(same, own))) | Q(Exists(comments))
 
 
-def _thread(subject: Subject, which_flags: Q, which_comments: Q) -> list[Message]:
+def _thread(subject: Subject, which_flags: Q, which_comments: Q) -> list[ThreadMessage]:
     flags = Flag.objects.filter(which_flags, subject=subject).select_related("user")
     comments = Comment.objects.filter(which_comments, subject=subject).select_related("user")
-    messages = [Message(f.user.username, f.comment, f.created_at, True, not f.resolved_at) for f in flags]
-    messages += [Message(comment.user.username, comment.text, comment.created_at) for comment in comments]
+    messages = [ThreadMessage(f.user.username, f.comment, f.created_at, True, not f.resolved_at) for f in flags]
+    messages += [ThreadMessage(comment.user.username, comment.text, comment.created_at) for comment in comments]
     return sorted(messages, key=lambda message: message.created_at)

@@ -7,38 +7,38 @@ from typing import Any
 
 from django.db.models import F, Q
 
+from chartsift.apps.annotation.answer_values import Value, distinct_values
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Level, Question, Subject, Suggestion
-from chartsift.apps.annotation.replies import Value, distinct
-from chartsift.apps.annotation.rollups import rolled_up
-from chartsift.apps.annotation.verdicts import Said, Verdict, verdicts
+from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_questions
+from chartsift.apps.annotation.rollups import rollup_facts
 
-SET_ASIDE = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
-AT_WORK = (Assignment.State.LEASED, Assignment.State.DONE)
+INACTIVE_STATES = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
+LEASED_OR_DONE = (Assignment.State.LEASED, Assignment.State.DONE)
 FACT_COLUMNS = [column.attname for column in Fact._meta.concrete_fields if not column.primary_key]
 
 
-def lock(subject_ids: Iterable[int], *, skip_busy: bool = False) -> list[Subject]:
+def lock_subjects(subject_ids: Iterable[int], *, skip_busy: bool = False) -> list[Subject]:
     """Lock subjects until the transaction ends. Always in one order, so that two callers cannot deadlock."""
     subjects = Subject.objects.filter(pk__in=list(subject_ids)).order_by("pk")
     return list(subjects.select_for_update(no_key=True, skip_locked=skip_busy))
 
 
-def said_about(subject_ids: Sequence[int]) -> dict[int, dict[int, Said]]:
+def load_responses(subject_ids: Sequence[int]) -> dict[int, dict[int, Responses]]:
     """By subject, then by question. Each answer also has its author's `user_id`."""
-    said: dict[int, dict[int, Said]] = defaultdict(lambda: defaultdict(Said))
+    said: dict[int, dict[int, Responses]] = defaultdict(lambda: defaultdict(Responses))
     current = Answer.objects.filter(subject__in=subject_ids, standing=Answer.Standing.CURRENT).order_by("pk")
     for answer in current.annotate(user_id=F("source__user")):
         said[answer.subject_id][answer.question_id].answers.append(answer)
     suggestions = list(Suggestion.objects.filter(subject__in=subject_ids))
-    recalled = _taken_back({suggestion.subject_id for suggestion in suggestions if suggestion.is_accepted})
+    recalled = _withdrawn_answers({suggestion.subject_id for suggestion in suggestions if suggestion.is_accepted})
     for suggestion in suggestions:
         suggestion.is_accepted &= (suggestion.subject_id, suggestion.question_id) not in recalled
         said[suggestion.subject_id][suggestion.question_id].suggestion = suggestion
     return said
 
 
-def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
+def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
     """Derive the facts, state and open seats of locked subjects of one project, writing only what changed.
 
     Pass `form` only if it was loaded after the lock was taken.
@@ -47,26 +47,26 @@ def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
         return
     form = form or form_of(subjects[0].project_id)
     ids = [subject.pk for subject in subjects]
-    said = said_about(ids)
+    said = load_responses(ids)
     working: dict[int, list[Assignment]] = defaultdict(list)
-    at_work = Q(state__in=AT_WORK) | ~Q(note="")
+    at_work = Q(state__in=LEASED_OR_DONE) | ~Q(note="")
     for assignment in Assignment.objects.filter(at_work, subject__in=ids, is_check=False).only(
         "subject", "user", "state"
     ):
         working[assignment.subject_id].append(assignment)
 
-    facts = list(rolled_up(form, subjects))
+    facts = list(rollup_facts(form, subjects))
     recalled: list[int] = []
     relieved: list[int] = []
     moved: dict[tuple[str, int, bool], list[int]] = defaultdict(list)
     for subject in subjects:
-        found = verdicts(form, subject, said[subject.pk])
-        facts.extend(_facts_of(form, subject, found))
+        found = resolve_questions(form, subject, said[subject.pk])
+        facts.extend(_subject_facts(form, subject, found))
         recalled += [a.pk for a in working[subject.pk] if _has_more_to_answer(a, found, said[subject.pk])]
-        state, seats, is_started = _place_in_queue(subject, found, said[subject.pk], working[subject.pk])
+        state, seats, is_started = _queue_state(subject, found, said[subject.pk], working[subject.pk])
         if state not in (Subject.State.WAITING, Subject.State.HELD):
-            relieved += [a.pk for a in working[subject.pk] if a.state not in AT_WORK]
-        place = state, seats if form.has_seats(subject.level) else 0, is_started
+            relieved += [a.pk for a in working[subject.pk] if a.state not in LEASED_OR_DONE]
+        place = state, seats if form.has_slots(subject.level) else 0, is_started
         if place != (subject.state, subject.open_seats, subject.is_started):
             subject.state, subject.open_seats, subject.is_started = place
             moved[place].append(subject.pk)
@@ -80,25 +80,25 @@ def settle(subjects: Sequence[Subject], form: Form | None = None) -> None:
         Assignment.objects.filter(pk__in=relieved).update(note="")
     if any(question.rollup_of_id for question in form.live(Level.PATIENT)):
         theirs = Subject.objects.filter(patient__documents__in={subject.document_id for subject in subjects} - {None})
-        settle(lock(theirs.values_list("pk", flat=True)), form)
+        update_facts(lock_subjects(theirs.values_list("pk", flat=True)), form)
 
 
-def astray(subjects: Sequence[Subject], form: Form) -> set[int]:
-    """The subjects whose stored facts are not those that `settle` would derive."""
+def find_inconsistent(subjects: Sequence[Subject], form: Form) -> set[int]:
+    """The subjects whose stored facts are not those that `update_facts` would derive."""
     ids = [subject.pk for subject in subjects]
-    said, due = said_about(ids), list(rolled_up(form, subjects))
+    said, due = load_responses(ids), list(rollup_facts(form, subjects))
     for subject in subjects:
-        due.extend(_facts_of(form, subject, verdicts(form, subject, said[subject.pk])))
+        due.extend(_subject_facts(form, subject, resolve_questions(form, subject, said[subject.pk])))
     balance = Counter(_fingerprint([getattr(fact, column) for column in FACT_COLUMNS]) for fact in due)
     balance.subtract(map(_fingerprint, Fact.objects.filter(subject__in=ids).values_list(*FACT_COLUMNS)))
     return {row[FACT_COLUMNS.index("subject_id")] for row, surplus in balance.items() if surplus}
 
 
-def own_answer(said: Said, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
+def own_answer(said: Responses, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
     return next((answer for answer in said.by(role) if vars(answer)["user_id"] == user_id), None)
 
 
-def _taken_back(subject_ids: set[int]) -> set[tuple[int, int]]:
+def _withdrawn_answers(subject_ids: set[int]) -> set[tuple[int, int]]:
     """Subjects and questions whose answer was undone or sent back. They wait for a person, however sure a model is."""
     if not subject_ids:
         return set()
@@ -106,7 +106,7 @@ def _taken_back(subject_ids: set[int]) -> set[tuple[int, int]]:
     return set(withdrawn.exclude(role=Answer.Role.RULE).values_list("subject", "question"))
 
 
-def _has_more_to_answer(assignment: Assignment, found: dict[int, Verdict], said: dict[int, Said]) -> bool:
+def _has_more_to_answer(assignment: Assignment, found: dict[int, Resolution], said: dict[int, Responses]) -> bool:
     """After a question is added, sent back or found to apply, those who finished may be asked again."""
     return assignment.state == Assignment.State.DONE and any(
         verdict.people_needed and own_answer(said[question_id], assignment.user_id) not in verdict.counted
@@ -114,13 +114,13 @@ def _has_more_to_answer(assignment: Assignment, found: dict[int, Verdict], said:
     )
 
 
-def _place_in_queue(
-    subject: Subject, found: dict[int, Verdict], said: dict[int, Said], working: list[Assignment]
+def _queue_state(
+    subject: Subject, found: dict[int, Resolution], said: dict[int, Responses], working: list[Assignment]
 ) -> tuple[str, int, bool]:
     needed = max((verdict.people_needed for verdict in found.values()), default=subject.people_wanted)
     leases = sum(assignment.state == Assignment.State.LEASED for assignment in working)
     is_started = bool(leases) or any(part.by(Answer.Role.LABEL) for part in said.values())
-    if subject.state in SET_ASIDE:
+    if subject.state in INACTIVE_STATES:
         return subject.state, 0, is_started
     # Raters who differ wait for the rest of them; an objection goes to the reviewers at once.
     is_objected_to = any(said[question_id].by(Answer.Role.DISPUTE) for question_id in found)
@@ -129,16 +129,16 @@ def _place_in_queue(
     return Subject.State.WAITING if needed else Subject.State.COMPLETE, max(needed - leases, 0), is_started
 
 
-def _facts_of(form: Form, subject: Subject, found: dict[int, Verdict]) -> Iterator[Fact]:
+def _subject_facts(form: Form, subject: Subject, found: dict[int, Resolution]) -> Iterator[Fact]:
     if subject.state != Subject.State.SUPERSEDED:
         for question_id, verdict in found.items():
-            yield from _facts(subject, form.questions[question_id], verdict)
+            yield from _question_facts(subject, form.questions[question_id], verdict)
 
 
-def _facts(subject: Subject, question: Question, verdict: Verdict) -> Iterator[Fact]:
+def _question_facts(subject: Subject, question: Question, verdict: Resolution) -> Iterator[Fact]:
     if verdict.state is None:
         return
-    for value in distinct(question, verdict.reply.values) or [Value()]:
+    for value in distinct_values(question, verdict.reply.values) or [Value()]:
         yield Fact(
             subject_id=subject.pk,
             document_id=subject.document_id,

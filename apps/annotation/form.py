@@ -33,7 +33,7 @@ class Form:
         """Subjects of any other level have nothing to answer, though they count as waiting."""
         return {question.level for question in self.asked()}
 
-    def has_seats(self, level: str) -> bool:
+    def has_slots(self, level: str) -> bool:
         """Seats that nobody can fill would lie in the queue's way. Before the first question, all are kept ready."""
         return level in self.asked_levels or not self.asked_levels
 
@@ -73,7 +73,7 @@ class Form:
         top = self.resolve(option_id)
         return [o for o in self._options_by_question[top.question_id] if top in self.lineage(o.pk)]
 
-    def options_called(self, question: Question, typed: str) -> list[Option]:
+    def find_options(self, question: Question, typed: str) -> list[Option]:
         """The option with this key, or else those with this key or name in any letter case."""
         by_spelling, owner = self._options_by_spelling, question.rollup_of_id or question.pk
         found = by_spelling.get((owner, "key", typed)) or by_spelling.get((owner, "any", _fold(typed)), [])
@@ -106,10 +106,10 @@ def spelling_digest(name: str, code: str) -> str:
 
 
 def form_of(project_id: int) -> Form:
-    return form_in(LabellingSettings.of(project_id))
+    return form_for_settings(LabellingSettings.of(project_id))
 
 
-def form_in(settings: LabellingSettings) -> Form:
+def form_for_settings(settings: LabellingSettings) -> Form:
     return _cached_form(settings.project_id, settings.form_version)
 
 
@@ -137,7 +137,7 @@ def changing_form(project_id: int) -> Iterator[LabellingSettings]:
     LabellingSettings.of(project_id)
     with transaction.atomic():
         settings = LabellingSettings.objects.select_for_update().get(pk=project_id)
-        form_in(settings)  # cached now, so that half a change is never kept under the old version
+        form_for_settings(settings)  # cached now, so that half a change is never kept under the old version
         yield settings
         settings.form_version = uuid.uuid4()
         settings.save()

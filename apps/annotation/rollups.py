@@ -12,10 +12,10 @@ from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup
 
 FINDING_ORDER = ("not_mentioned", "negative", "uncertain", "positive")
 # Among documents that give the same value, the best supported speaks for the patient.
-SUPPORT = (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED, Fact.State.RULE, *reversed(Fact.BY_PEOPLE))
+STATE_RANKING = (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED, Fact.State.RULE, *reversed(Fact.BY_PEOPLE))
 
 
-def rolled_up(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
+def rollup_facts(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
     """Each keeps the state of the fact behind it, so a model's value stays marked as one."""
     questions = [question for question in form.live(Level.PATIENT) if question.rollup_of_id]
     by_patient = {s.patient_id: s for s in subjects if s.patient_id and s.state != Subject.State.SUPERSEDED}
@@ -31,43 +31,47 @@ def rolled_up(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
         dated.add(row.document_id if row.day else None)
     for patient_id, subject in by_patient.items():
         for question in questions:
-            chosen = choose(form, question, question.rollup, grouped[patient_id, question.rollup_of_id], dated)
-            for behind in {(fact.option_id, fact.key): fact for fact in sorted(chosen, key=_support)}.values():
+            chosen = select_facts(form, question, question.rollup, grouped[patient_id, question.rollup_of_id], dated)
+            for behind in {(fact.option_id, fact.key): fact for fact in sorted(chosen, key=_state_rank)}.values():
                 fact = copy(behind)
                 fact.pk, fact.subject_id, fact.document_id, fact.question_id = None, subject.pk, None, question.pk
                 fact.origin_id, fact.row = behind.subject_id, 0
                 yield fact
 
 
-def choose(form: Form, question: Question, by: str, facts: list[Fact], dated: Container[int | None]) -> list[Fact]:
+def select_facts(
+    form: Form, question: Question, by: str, facts: list[Fact], dated: Container[int | None]
+) -> list[Fact]:
     """The facts that speak for a patient. Theirs come in date order, with those not of `dated` documents last."""
-    telling = [fact for fact in facts if _says_something(form, question, fact)]
+    telling = [fact for fact in facts if _is_informative(form, question, fact)]
     if not telling:
-        return sorted(facts, key=lambda fact: (fact.status != Status.NOT_APPLICABLE, _support(fact)))[-1:]
+        return sorted(facts, key=lambda fact: (fact.status != Status.NOT_APPLICABLE, _state_rank(fact)))[-1:]
     if by in (Rollup.FIRST, Rollup.LATEST):
         in_time = [fact for fact in telling if fact.document_id in dated] or telling
         end = in_time[0 if by == Rollup.FIRST else -1]
         if question.kind == Kind.FINDING:
             # A page that denies it does not undo another page of the same document that reports it.
-            return choose(form, question, Rollup.ANY, [f for f in telling if f.document_id == end.document_id], dated)
-        return _one_of_each([fact for fact in telling if fact.subject_id == end.subject_id])
+            return select_facts(
+                form, question, Rollup.ANY, [f for f in telling if f.document_id == end.document_id], dated
+            )
+        return _distinct_facts([fact for fact in telling if fact.subject_id == end.subject_id])
     disputed = [fact for fact in telling if fact.state == Fact.State.DISPUTED]
     given = [fact for fact in telling if fact.state != Fact.State.DISPUTED]
     if by == Rollup.ANY and question.kind != Kind.FINDING:
-        return _one_of_each(given) or disputed[:1]
-    size = _size(form, question)
-    best = sorted(given, key=lambda fact: (size(fact), _support(fact)))[-1:]
+        return _distinct_facts(given) or disputed[:1]
+    size = _sort_key(form, question)
+    best = sorted(given, key=lambda fact: (size(fact), _state_rank(fact)))[-1:]
     # A disputed value might be the highest, unless nothing can be higher.
     is_beyond_doubt = question.kind == Kind.FINDING and best and size(best[0]) == len(FINDING_ORDER) - 1
     return best if is_beyond_doubt or not disputed else disputed[:1]
 
 
-def _says_something(form: Form, question: Question, fact: Fact) -> bool:
+def _is_informative(form: Form, question: Question, fact: Fact) -> bool:
     is_silent = question.kind == Kind.FINDING and fact.option_id and form.options[fact.option_id].key == "not_mentioned"
     return fact.state == Fact.State.DISPUTED or (fact.status == Status.GIVEN and not is_silent)
 
 
-def _size(form: Form, question: Question) -> Callable[[Fact], Any]:
+def _sort_key(form: Form, question: Question) -> Callable[[Fact], Any]:
     if question.kind == Kind.FINDING:
         return lambda fact: FINDING_ORDER.index(form.options[fact.option_id or 0].key)
     if question.kind == Kind.CHOICE:
@@ -76,9 +80,9 @@ def _size(form: Form, question: Question) -> Callable[[Fact], Any]:
     return lambda fact: fact.date or fact.number
 
 
-def _support(fact: Fact) -> int:
-    return SUPPORT.index(fact.state) if fact.state in SUPPORT else -1
+def _state_rank(fact: Fact) -> int:
+    return STATE_RANKING.index(fact.state) if fact.state in STATE_RANKING else -1
 
 
-def _one_of_each(facts: list[Fact]) -> list[Fact]:
-    return list({(fact.row, fact.option_id, fact.key): fact for fact in sorted(facts, key=_support)}.values())
+def _distinct_facts(facts: list[Fact]) -> list[Fact]:
+    return list({(fact.row, fact.option_id, fact.key): fact for fact in sorted(facts, key=_state_rank)}.values())

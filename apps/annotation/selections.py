@@ -7,12 +7,14 @@ from django.db.models import QuerySet
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Question
-from chartsift.apps.annotation.validation import Entry, Typed
+from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.documents.models import Document, Reading
 from chartsift.text.selections import quantity_at, trim
 
 
-def read_selections(form: Form, documents: QuerySet[Document], entries: Mapping[int, Entry]) -> dict[int, Entry]:
+def read_selections(
+    form: Form, documents: QuerySet[Document], entries: Mapping[int, AnswerInput]
+) -> dict[int, AnswerInput]:
     """A value counts as selected if it has no `raw` and is exactly the words of its spans. Others stay as they are."""
     fields = {pk: entry for pk, entry in entries.items() if not form.questions[pk].has_options}
     texts = _texts(documents, (typed for entry in fields.values() for typed in entry.values if not typed.raw))
@@ -23,12 +25,12 @@ def read_selections(form: Form, documents: QuerySet[Document], entries: Mapping[
     return {**entries, **read}
 
 
-def _texts(documents: QuerySet[Document], values: Iterable[Typed]) -> dict[int, str]:
+def _texts(documents: QuerySet[Document], values: Iterable[InputValue]) -> dict[int, str]:
     ids = {span.reading for typed in values for span in typed.spans}
     return dict(Reading.objects.filter(pk__in=ids, page__document__in=documents).values_list("pk", "text"))
 
 
-def _read(question: Question, typed: Typed, texts: Mapping[int, str]) -> Typed:
+def _read(question: Question, typed: InputValue, texts: Mapping[int, str]) -> InputValue:
     if typed.raw or not all(span.start < span.end <= len(texts.get(span.reading, "")) for span in typed.spans):
         return typed
     words = " ".join(texts[span.reading][span.start : span.end] for span in typed.spans)

@@ -5,54 +5,54 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from chartsift.apps.annotation.comments import LONGEST_COMMENT
+from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.models import Status
-from chartsift.apps.annotation.validation import Entry, Typed
+from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.documents.text import Span
 
-LONGEST_VALUE = 5000
-MOST_VALUES = 1000
-LARGEST_ID = 2**63 - 1
+MAX_VALUE_LENGTH = 5000
+MAX_VALUES = 1000
+MAX_ID = 2**63 - 1
 
 
 class SpanSerializer(serializers.Serializer[Any]):
-    reading = serializers.IntegerField(min_value=1, max_value=LARGEST_ID)
+    reading = serializers.IntegerField(min_value=1, max_value=MAX_ID)
     start = serializers.IntegerField(min_value=0, help_text="In code points.")
     end = serializers.IntegerField(min_value=0)
 
 
 class ValueSerializer(serializers.Serializer[Any]):
-    value = serializers.CharField(max_length=LONGEST_VALUE, help_text="An option's key or name, or a field's value.")
+    value = serializers.CharField(max_length=MAX_VALUE_LENGTH, help_text="An option's key or name, or a field's value.")
     label = serializers.CharField(read_only=True)  # type: ignore[assignment]
-    raw = serializers.CharField(max_length=LONGEST_VALUE, allow_blank=True, default="", help_text="As in the text.")
+    raw = serializers.CharField(max_length=MAX_VALUE_LENGTH, allow_blank=True, default="", help_text="As in the text.")
     code = serializers.CharField(read_only=True)
-    row = serializers.IntegerField(min_value=0, max_value=MOST_VALUES, default=0, help_text="In a repeating group.")
-    spans = serializers.ListField(child=SpanSerializer(), max_length=MOST_VALUES, default=list)
+    row = serializers.IntegerField(min_value=0, max_value=MAX_VALUES, default=0, help_text="In a repeating group.")
+    spans = serializers.ListField(child=SpanSerializer(), max_length=MAX_VALUES, default=list)
     confidence = serializers.FloatField(read_only=True, allow_null=True)
     is_uncertain = serializers.BooleanField(read_only=True)
 
-    def to_internal_value(self, data: Any) -> Typed:
+    def to_internal_value(self, data: Any) -> InputValue:
         sent = super().to_internal_value(data if isinstance(data, dict) else {"value": data})
-        return Typed(sent["value"], sent["row"], tuple(Span(**span) for span in sent["spans"]), sent["raw"])
+        return InputValue(sent["value"], sent["row"], tuple(Span(**span) for span in sent["spans"]), sent["raw"])
 
 
 class ReplySerializer(serializers.Serializer[Any]):
     status = serializers.ChoiceField(Status.choices, default=Status.GIVEN)
-    values = serializers.ListField(child=ValueSerializer(), max_length=MOST_VALUES, default=list)
+    values = serializers.ListField(child=ValueSerializer(), max_length=MAX_VALUES, default=list)
 
 
-class EntrySerializer(ReplySerializer):
+class AnswerInputSerializer(ReplySerializer):
     """A reply to one question. A bare value, or a list of them, is short for `{"values": [...]}`."""
 
     override_reason = serializers.CharField(max_length=1000, allow_blank=True, default="")
     not_stated_rows = serializers.ListField(
         child=serializers.IntegerField(min_value=0),
-        max_length=MOST_VALUES,
+        max_length=MAX_VALUES,
         default=list,
         help_text="In a repeating group, the rows for which the document gives no value.",
     )
 
-    def to_internal_value(self, data: Any) -> Entry:
+    def to_internal_value(self, data: Any) -> AnswerInput:
         if not isinstance(data, dict) or "value" in data:
             data = {"values": data if isinstance(data, list) else [data]}
         if unknown := data.keys() - self.fields.keys():
@@ -60,20 +60,20 @@ class EntrySerializer(ReplySerializer):
         sent = super().to_internal_value(data)
         if sent["values"] and sent["status"] != Status.GIVEN:
             raise serializers.ValidationError(f"An answer that is {sent['status']} has no values.")
-        return Entry(
+        return AnswerInput(
             sent["values"], sent["status"] == Status.NOT_STATED, sent["override_reason"], sent["not_stated_rows"]
         )
 
 
-class EntriesField(serializers.DictField):
+class AnswersField(serializers.DictField):
     """By the question's key."""
 
-    child = EntrySerializer()
+    child = AnswerInputSerializer()
 
 
 class CommentSerializer(serializers.Serializer[Any]):
     author = serializers.CharField(read_only=True)
-    text = serializers.CharField(max_length=LONGEST_COMMENT)
+    text = serializers.CharField(max_length=MAX_COMMENT_LENGTH)
     created_at = serializers.DateTimeField(read_only=True)
     is_flag = serializers.BooleanField(read_only=True)
 

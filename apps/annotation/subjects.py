@@ -7,15 +7,15 @@ from django.db import connection, transaction
 from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 
 from chartsift.apps.annotation import facts, signals
-from chartsift.apps.annotation.form import Form, changing_form, form_in, form_of
+from chartsift.apps.annotation.form import Form, changing_form, form_for_settings, form_of
 from chartsift.apps.annotation.models import Answer, Assignment, LabellingSettings, Level, Subject
-from chartsift.apps.annotation.models.work import NEW_PRIORITY
-from chartsift.apps.annotation.rules import apply_stems
+from chartsift.apps.annotation.models.assignments import DEFAULT_PRIORITY
+from chartsift.apps.annotation.stem_rule import apply_stems
 from chartsift.apps.documents.models import Document
 from chartsift.jobs.queue import Priority, enqueue
 
-SLICE = 500
-HEAD_START = 20  # documents that keep a large project's queue going until a worker catches up
+CHUNK_SIZE = 500
+FIRST_CHUNK_SIZE = 20  # documents that keep a large project's queue going until a worker catches up
 
 # Each draw is a keyed hash from 0 to 1, so nobody can choose or foresee it.
 _DRAW = "('x' || left(md5(project.key || {}), 8))::bit(32)::bigint / 2 ^ 32"
@@ -26,7 +26,7 @@ _ADD_SUBJECTS = f"""
         (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_seats, priority,
         state, reason)
     SELECT project.id, %(level)s, document.id, page.id, document.is_audit, draw, people, people * %(has_seats)s,
-        CASE WHEN document.is_audit THEN {_DRAW.format(f"'order' || {_IDENTITY}")} ELSE {NEW_PRIORITY} END,
+        CASE WHEN document.is_audit THEN {_DRAW.format(f"'order' || {_IDENTITY}")} ELSE {DEFAULT_PRIORITY} END,
         coalesce(whole.state, 'waiting'), coalesce(whole.reason, '')
     FROM documents_document document
     JOIN accounts_project project ON project.id = document.project_id
@@ -42,7 +42,7 @@ _ADD_SUBJECTS = f"""
 _ADD_PATIENTS = f"""
     INSERT INTO annotation_subject
         (project_id, level, patient_id, is_audit, overlap_draw, people_wanted, open_seats, priority)
-    SELECT project.id, 'patient', patient.id, false, draw, people, people, {NEW_PRIORITY}
+    SELECT project.id, 'patient', patient.id, false, draw, people, people, {DEFAULT_PRIORITY}
     FROM documents_patient patient
     JOIN accounts_project project ON project.id = patient.project_id
     CROSS JOIN LATERAL (SELECT {_DRAW.format("'patient' || patient.record_number")} AS draw OFFSET 0) drawn
@@ -54,8 +54,8 @@ _ADD_PATIENTS = f"""
 
 
 def add_subjects(project_id: int, document_ids: Sequence[int]) -> None:
-    settings = steady_settings(project_id)
-    form = form_in(settings)
+    settings = lock_settings(project_id)
+    form = form_for_settings(settings)
     _insert(settings, form, document_ids)
     if any(question.stems for question in form.live()):
         _refresh(form, Subject.objects.filter(document__in=document_ids))
@@ -65,8 +65,8 @@ def add_subjects(project_id: int, document_ids: Sequence[int]) -> None:
 
 def refresh_patients(project_id: int, patient_ids: Iterable[int]) -> None:
     """Call when their documents have changed. A patient without any is asked about no more, until some return."""
-    settings = steady_settings(project_id)
-    form = form_in(settings)
+    settings = lock_settings(project_id)
+    form = form_for_settings(settings)
     if not any(question.level == Level.PATIENT for question in form.questions.values()):
         return
     ids = list(patient_ids)
@@ -90,12 +90,12 @@ def reread_subjects(project_id: int, document_ids: Sequence[int]) -> None:
 
 def supersede_subjects(project_id: int, document_ids: Sequence[int]) -> None:
     """Their answers stay as history, and their facts end."""
-    steady_settings(project_id)  # before the subjects, as a change of form locks them, or the two could deadlock
+    lock_settings(project_id)  # before the subjects, as a change of form locks them, or the two could deadlock
     theirs = Subject.objects.filter(document__in=document_ids)
-    ids = [subject.pk for subject in facts.lock(theirs.values_list("pk", flat=True))]
+    ids = [subject.pk for subject in facts.lock_subjects(theirs.values_list("pk", flat=True))]
     theirs.update(state=Subject.State.SUPERSEDED, is_check=False)
     Assignment.objects.filter(subject__in=ids, state=Assignment.State.LEASED).update(state=Assignment.State.RELEASED)
-    facts.settle(facts.lock(ids))
+    facts.update_facts(facts.lock_subjects(ids))
     refresh_patients(project_id, _patients_of(document_ids))
     answered = list(Answer.objects.filter(subject__in=ids).values_list("question", flat=True).distinct())
     if answered:
@@ -105,7 +105,7 @@ def supersede_subjects(project_id: int, document_ids: Sequence[int]) -> None:
 def after_form_change(project_id: int) -> None:
     """Call after `changing_form`, in the same transaction. A large project catches up in a worker."""
     total = Document.objects.filter(project=project_id).current().count()
-    if refresh_slice(project_id, after=0, size=SLICE if total < SLICE else HEAD_START) is not None:
+    if refresh_chunk(project_id, after=0, size=CHUNK_SIZE if total < CHUNK_SIZE else FIRST_CHUNK_SIZE) is not None:
         key, payload = f"annotation.refresh:{project_id}", {"after": 0}
         enqueue(
             "annotation.refresh", project_id=project_id, key=key, payload=payload, total=total, priority=Priority.HIGH
@@ -113,7 +113,7 @@ def after_form_change(project_id: int) -> None:
     signals.form_changed.send(None, project_id=project_id)
 
 
-def after_reading_change(project_id: int, **_: Any) -> None:
+def after_text_settings_change(project_id: int, **_: Any) -> None:
     """Headings and the order of dates decide what a question reads, so it counts as a change of form."""
     with changing_form(project_id):
         pass
@@ -121,10 +121,10 @@ def after_reading_change(project_id: int, **_: Any) -> None:
 
 
 @transaction.atomic
-def refresh_slice(project_id: int, *, after: int, size: int = SLICE) -> int | None:
+def refresh_chunk(project_id: int, *, after: int, size: int = CHUNK_SIZE) -> int | None:
     """Bring the next documents' subjects up to date. Returns the last one's id, or None if no more follow."""
-    settings = steady_settings(project_id)
-    form = form_in(settings)
+    settings = lock_settings(project_id)
+    form = form_for_settings(settings)
     read = Document.objects.filter(project=project_id, pk__gt=after).current().exclude(state=Document.State.READING)
     ids = list(read.order_by("pk").values_list("pk", flat=True)[:size])
     _insert(settings, form, ids)
@@ -137,7 +137,7 @@ def refresh_slice(project_id: int, *, after: int, size: int = SLICE) -> int | No
 
 def _redraw_overlap(settings: LabellingSettings, subjects: QuerySet[Subject]) -> None:
     """Overlap is drawn before the first answer. It applies to a subject that someone only holds, too."""
-    ids = [subject.pk for subject in facts.lock(subjects.values_list("pk", flat=True))]
+    ids = [subject.pk for subject in facts.lock_subjects(subjects.values_list("pk", flat=True))]
     labels = Answer.objects.filter(subject=OuterRef("pk"), role=Answer.Role.LABEL)
     unanswered = Subject.objects.filter(~Exists(labels.exclude(standing=Answer.Standing.WITHDRAWN)), pk__in=ids)
     people = Case(When(overlap_draw__lt=settings.overlap_share, then=settings.overlap_people), default=Value(1))
@@ -154,7 +154,7 @@ def _overlap(settings: LabellingSettings) -> dict[str, Any]:
     return {"share": settings.overlap_share, "people": settings.overlap_people}
 
 
-def steady_settings(project_id: int) -> LabellingSettings:
+def lock_settings(project_id: int) -> LabellingSettings:
     """The settings, which cannot change until this transaction ends, so no new subject misses a change."""
     LabellingSettings.of(project_id)
     locking = "SELECT * FROM annotation_labellingsettings WHERE project_id = %s FOR SHARE"
@@ -165,11 +165,11 @@ def _insert(settings: LabellingSettings, form: Form, document_ids: Sequence[int]
     shared: dict[str, Any] = {**_overlap(settings), "documents": list(document_ids)}
     with connection.cursor() as cursor:
         for level in (Level.DOCUMENT, Level.PAGE) if form.live(Level.PAGE) else (Level.DOCUMENT,):
-            own = {"for_pages": level == Level.PAGE, "has_seats": int(form.has_seats(level))}
+            own = {"for_pages": level == Level.PAGE, "has_seats": int(form.has_slots(level))}
             cursor.execute(_ADD_SUBJECTS, {**shared, "level": level.value, **own})
 
 
 def _refresh(form: Form, subjects: QuerySet[Subject]) -> None:
-    locked = facts.lock(subjects.values_list("pk", flat=True))
+    locked = facts.lock_subjects(subjects.values_list("pk", flat=True))
     apply_stems(form, locked)
-    facts.settle(locked, form)
+    facts.update_facts(locked, form)

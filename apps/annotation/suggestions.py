@@ -7,18 +7,18 @@ from typing import Any
 from django.db import connection, transaction
 
 from chartsift.apps.annotation import facts
+from chartsift.apps.annotation.answer_values import Reply, Value, serialize_reply, serialize_value
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Question, Source, Subject, Suggestion
-from chartsift.apps.annotation.replies import Reply, Value, describe, describe_value
 from chartsift.apps.documents.models import Page
 
 CONFIDENCE_PLACES = 2
 PRIORITY_STEP = 0.002
-WRITTEN = ["status", "values", "confidence", "runners_up", "is_accepted", "source"]
+UPDATED_FIELDS = ["status", "values", "confidence", "runners_up", "is_accepted", "source"]
 
 
 @dataclass(frozen=True)
-class Suggested:
+class NewSuggestion:
     reply: Reply
     confidence: float
     runners_up: tuple[Value, ...] = ()
@@ -26,27 +26,27 @@ class Suggested:
 
 
 @transaction.atomic
-def suggest(question: Question, source: Source, by_subject: Mapping[int, Suggested]) -> set[int]:
+def store_suggestions(question: Question, source: Source, by_subject: Mapping[int, NewSuggestion]) -> set[int]:
     """Store what changed. Subjects that someone is answering this instant are left out, and their ids returned.
 
     The subjects stay locked until it ends, so pass a hundred or so at a time.
     """
-    subjects = facts.lock(by_subject, skip_busy=True)
+    subjects = facts.lock_subjects(by_subject, skip_busy=True)
     stored = {s.subject_id: s for s in Suggestion.objects.filter(question=question, subject__in=subjects)}
     changed, partly_read = {}, _partly_read([s for s in subjects if by_subject[s.pk].is_accepted])
     for subject in subjects:
         new, old = _row(subject.pk, question, source, by_subject[subject.pk]), stored.get(subject.pk)
         new.is_accepted &= subject.pk not in partly_read
-        if old is None or _gist(old) != _gist(new):
+        if old is None or _comparable(old) != _comparable(new):
             changed[subject] = new
     Suggestion.objects.bulk_create(
-        changed.values(), update_conflicts=True, unique_fields=["subject", "question"], update_fields=WRITTEN
+        changed.values(), update_conflicts=True, unique_fields=["subject", "question"], update_fields=UPDATED_FIELDS
     )
-    facts.settle(list(changed))
+    facts.update_facts(list(changed))
     return set(by_subject) - {subject.pk for subject in subjects}
 
 
-def prioritise(priorities: Mapping[int, float]) -> None:
+def set_priorities(priorities: Mapping[int, float]) -> None:
     """Higher goes first, from 0 to 1. The audit sample keeps its random order."""
     with connection.cursor() as cursor:
         cursor.execute(
@@ -63,9 +63,13 @@ def prioritise(priorities: Mapping[int, float]) -> None:
         )
 
 
-def describe_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:
-    runners_up = [describe_value(form, Value.load(value)) for value in suggestion.runners_up]
-    return {**describe(form, Reply.of(form, suggestion)), "confidence": suggestion.confidence, "runners_up": runners_up}
+def serialize_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:
+    runners_up = [serialize_value(form, Value.load(value)) for value in suggestion.runners_up]
+    return {
+        **serialize_reply(form, Reply.of(form, suggestion)),
+        "confidence": suggestion.confidence,
+        "runners_up": runners_up,
+    }
 
 
 def _partly_read(subjects: Sequence[Subject]) -> set[int]:
@@ -75,9 +79,9 @@ def _partly_read(subjects: Sequence[Subject]) -> set[int]:
     return {subject.pk for subject in subjects if subject.document_id in damaged and not subject.page_id}
 
 
-def _row(subject_id: int, question: Question, source: Source, suggested: Suggested) -> Suggestion:
+def _row(subject_id: int, question: Question, source: Source, suggested: NewSuggestion) -> Suggestion:
     def stored(values: tuple[Value, ...]) -> list[dict[str, Any]]:
-        return [replace(value, confidence=_coarse(value.confidence)).stored() for value in values]
+        return [replace(value, confidence=_rounded(value.confidence)).stored() for value in values]
 
     return Suggestion(
         subject_id=subject_id,
@@ -85,17 +89,17 @@ def _row(subject_id: int, question: Question, source: Source, suggested: Suggest
         source_id=source.pk,
         status=suggested.reply.status,
         values=stored(suggested.reply.values),
-        confidence=_coarse(suggested.confidence) or 0,
+        confidence=_rounded(suggested.confidence) or 0,
         runners_up=stored(suggested.runners_up),
         is_accepted=suggested.is_accepted,
     )
 
 
-def _coarse(confidence: float | None) -> float | None:
+def _rounded(confidence: float | None) -> float | None:
     """Rounded, so that a refit rewrites few rows, and never up to certainty."""
     return None if confidence is None else min(round(float(confidence), CONFIDENCE_PLACES), 0.99)
 
 
-def _gist(row: Suggestion) -> tuple[object, ...]:
+def _comparable(row: Suggestion) -> tuple[object, ...]:
     # An accepted value must name the very version that accepted it.
     return row.status, row.values, row.confidence, row.runners_up, row.is_accepted and row.source_id

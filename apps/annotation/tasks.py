@@ -4,8 +4,8 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 
 from chartsift.apps.annotation.models import Vocabulary
-from chartsift.apps.annotation.subjects import SLICE, refresh_slice
-from chartsift.apps.annotation.vocabularies import editing, growth
+from chartsift.apps.annotation.subjects import CHUNK_SIZE, refresh_chunk
+from chartsift.apps.annotation.vocabularies import editing, learned_terms
 from chartsift.jobs.kinds import job_kind
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
@@ -14,16 +14,16 @@ from chartsift.jobs.queue import Continue
 @job_kind("annotation.refresh", cluster="read", label="Applying changed questions")
 def refresh(job: Job) -> None:
     assert job.project_id
-    reached = refresh_slice(job.project_id, after=job.payload["after"])
+    reached = refresh_chunk(job.project_id, after=job.payload["after"])
     if reached is not None:
         job.checkpoint({"after": reached})
-        job.report(done=job.done + SLICE)
+        job.report(done=job.done + CHUNK_SIZE)
         raise Continue
 
 
 @job_kind("vocabulary.recount", cluster="read", label="Growing a vocabulary")
 def recount_vocabulary(job: Job) -> None:
-    growth.recount(job.payload["vocabulary"])
+    learned_terms.recount(job.payload["vocabulary"])
 
 
 @job_kind("vocabulary.follow_renames", cluster="read", label="Applying renamed terms")
@@ -38,5 +38,5 @@ def load_vocabulary(job: Job) -> None:
     stored, vocabulary = job.payload["file"], Vocabulary.objects.filter(pk=job.payload["vocabulary"]).first()
     if vocabulary and default_storage.exists(stored):
         with default_storage.open(stored) as file:
-            editing.load(vocabulary, file, "".join(["file", *Path(stored).suffixes]))
+            editing.load_terms(vocabulary, file, "".join(["file", *Path(stored).suffixes]))
     default_storage.delete(stored)

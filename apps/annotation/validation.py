@@ -10,21 +10,21 @@ from typing import Any
 
 from django.db.models.functions import Length
 
+from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct_values
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Question, Status, Subject
-from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct
-from chartsift.apps.annotation.rows import empty_rows, name_rows
-from chartsift.apps.annotation.vocabularies.coding import find_term
+from chartsift.apps.annotation.repeating_groups import empty_rows, format_rows
+from chartsift.apps.annotation.vocabularies.lookup import find_term
 from chartsift.apps.documents.models import Reading, ReadingSettings
 from chartsift.apps.documents.text import Span
 from chartsift.errors import UserError
 from chartsift.text.field_values import normalise
 
-ORDERS: dict[str, Callable[[str], Any]] = {Kind.NUMBER: Decimal, Kind.DATE: date.fromisoformat}
+SORT_KEYS: dict[str, Callable[[str], Any]] = {Kind.NUMBER: Decimal, Kind.DATE: date.fromisoformat}
 
 
 @dataclass(frozen=True)
-class Typed:
+class InputValue:
     """One value as it was sent: an option's key or name, or a field's text."""
 
     value: str
@@ -35,17 +35,17 @@ class Typed:
 
 
 @dataclass(frozen=True)
-class Entry:
+class AnswerInput:
     """What was sent for one question."""
 
-    values: Sequence[Typed] = ()
+    values: Sequence[InputValue] = ()
     is_not_stated: bool = False
     override_reason: str = ""
     not_stated_rows: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
-class EntryReader:
+class InputParser:
     project_id: int
     form: Form
     kept_options: frozenset[int] = field(default_factory=frozenset)
@@ -55,14 +55,14 @@ class EntryReader:
     def day_first(self) -> bool | None:
         return ReadingSettings.of(self.project_id).day_first
 
-    def reply(self, question: Question, entry: Entry) -> Reply:
+    def reply(self, question: Question, entry: AnswerInput) -> Reply:
         if entry.is_not_stated:
             if entry.values:
                 raise UserError("It cannot have a value and be not stated.")
             if question.kind == Kind.FINDING:
-                return self.reply(question, Entry([Typed("not_mentioned")]))
+                return self.reply(question, AnswerInput([InputValue("not_mentioned")]))
             return Reply(Status.NOT_STATED)
-        values = distinct(question, (self.value(question, typed) for typed in entry.values))
+        values = distinct_values(question, (self.value(question, typed) for typed in entry.values))
         rows = [value.row for value in values]
         if any(rows) and not question.group:
             raise UserError("It is not part of a repeating group, so it has no rows.")
@@ -70,7 +70,7 @@ class EntryReader:
             raise UserError("It takes one value in each row." if question.group else "It takes one value.")
         return Reply(Status.GIVEN, values) if values else UNANSWERED
 
-    def value(self, question: Question, typed: Typed) -> Value:
+    def value(self, question: Question, typed: InputValue) -> Value:
         if question.has_options:
             return Value(option=self._option(question, typed.value), row=typed.row, spans=typed.spans)
         kind: Any = question.kind
@@ -86,7 +86,7 @@ class EntryReader:
         )
 
     def _option(self, question: Question, typed: str) -> int:
-        options = self.form.options_called(question, typed)
+        options = self.form.find_options(question, typed)
         if not options:
             raise UserError(f"“{typed[:80]}” is not one of its options.")
         if len(options) > 1:
@@ -96,11 +96,11 @@ class EntryReader:
         return options[0].pk
 
 
-def check_form(
+def validate_form(
     form: Form,
     subject: Subject,
     asked: Sequence[Question],
-    entries: Mapping[int, Entry],
+    entries: Mapping[int, AnswerInput],
     earlier: Mapping[int, Reply],
 ) -> dict[int, Reply]:
     """A reply to each asked question. One that was not sent keeps its `earlier` reply.
@@ -109,7 +109,7 @@ def check_form(
     `KEY.override_reason`, since a reason overrides it.
     """
     kept = frozenset(value.option for reply in earlier.values() for value in reply.values if value.option)
-    reader = EntryReader(subject.project_id, form, kept)
+    reader = InputParser(subject.project_id, form, kept)
     replies: dict[int, Reply] = {}
     problems: dict[str, str] = {}
     unread: set[int | None] = set()
@@ -132,7 +132,7 @@ def check_form(
             unread.add(question.pk)
     for question_id, entry in entries.items():
         question = form.questions[question_id]
-        broken = list(broken_checks(form, question, {**earlier, **replies}, entries))
+        broken = list(range_violations(form, question, {**earlier, **replies}, entries))
         if broken and not entry.override_reason:
             problems[f"{question.key}.override_reason"] = f"{broken[0]} Correct it, or give a reason."
     problems |= _misplaced_spans(form, subject, {pk: replies[pk] for pk in entries.keys() & replies.keys()})
@@ -143,8 +143,8 @@ def check_form(
     return replies
 
 
-def check_rows(
-    form: Form, replies: Mapping[int, Reply], entries: Mapping[int, Entry], earlier: Mapping[int, Reply]
+def validate_rows(
+    form: Form, replies: Mapping[int, Reply], entries: Mapping[int, AnswerInput], earlier: Mapping[int, Reply]
 ) -> None:
     """In a repeating group, a required question needs a value or "not stated" in every row."""
     problems = {}
@@ -152,21 +152,23 @@ def check_rows(
         entry = entries.get(question.pk)
         not_stated = entry.not_stated_rows if entry else empty_rows(form, question, earlier)
         if rows := [row for row in empty_rows(form, question, {**earlier, **replies}) if row not in not_stated]:
-            problems[question] = f"It needs an answer, or “not stated”, for {name_rows(question, rows)}."
+            problems[question] = f"It needs an answer, or “not stated”, for {format_rows(question, rows)}."
     if problems:
         listed = " ".join(f"{question.name}: {problem}" for question, problem in problems.items())
         raise UserError(listed, fields={question.key: problem for question, problem in problems.items()})
 
 
-def _with_default(reader: EntryReader, question: Question, parent_reply: Reply) -> Reply:
+def _with_default(reader: InputParser, question: Question, parent_reply: Reply) -> Reply:
     parent = reader.form.questions[question.depends_on_id or 0]
     if parent_reply != NOT_APPLICABLE or not parent.default:
         return parent_reply
-    return Reply(Status.GIVEN, (Value(option=reader.form.options_called(parent, parent.default)[0].pk),))
+    return Reply(Status.GIVEN, (Value(option=reader.form.find_options(parent, parent.default)[0].pk),))
 
 
-def broken_checks(form: Form, question: Question, replies: Mapping[int, Reply], sent: Container[int]) -> Iterator[str]:
-    order = ORDERS.get(question.kind)
+def range_violations(
+    form: Form, question: Question, replies: Mapping[int, Reply], sent: Container[int]
+) -> Iterator[str]:
+    order = SORT_KEYS.get(question.kind)
     if order is None:
         return
     for value in replies.get(question.pk, UNANSWERED).values:

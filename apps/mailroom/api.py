@@ -6,7 +6,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import add_patient
-from chartsift.apps.mailroom import arrivals, counts, filing, leases, presenters, serializers
+from chartsift.apps.mailroom import daily_counts, filing, intake, leases, presenters, serializers
 from chartsift.apps.mailroom.models import Fax, MailSettings
 from chartsift.apps.mailroom.outbound import backlog, deliveries
 from chartsift.apps.mailroom.serializers import FaxPatientSerializer, FaxSerializer, FaxSummarySerializer
@@ -24,7 +24,7 @@ class MailView(ProjectView):
         return Response(presenters.summary(fax), status=status)
 
 
-class Faxes(MailView):
+class FaxList(MailView):
     serializer_class = FaxSummarySerializer
 
     @extend_schema(
@@ -42,10 +42,10 @@ class Faxes(MailView):
     @extend_schema(request=serializers.TakeInSerializer, responses={201: FaxSummarySerializer})
     def post(self, request: Request) -> Response:
         """Put scans that are on file into one fax, to split or join them. To send a new fax, upload it with `mail`."""
-        return self.summary(arrivals.take_in(self.member, self.valid(serializers.TakeInSerializer)["documents"]), 201)
+        return self.summary(intake.open_as_fax(self.member, self.valid(serializers.TakeInSerializer)["documents"]), 201)
 
 
-class Next(MailView):
+class NextFax(MailView):
     @extend_schema(request=serializers.NextFaxSerializer, responses={200: FaxSummarySerializer, 204: None})
     def post(self, request: Request) -> Response:
         """Take the oldest fax that waits and that nobody else has."""
@@ -53,20 +53,20 @@ class Next(MailView):
         return self.summary(fax) if fax else Response(status=204)
 
 
-class OneFax(MailView):
+class FaxDetail(MailView):
     serializer_class = FaxSerializer
 
     def get(self, request: Request, fax_id: int) -> Response:
         """Its sheets, its plan and its proposals."""
-        return Response(presenters.show(self.member, presenters.find(self.member, fax_id)))
+        return Response(presenters.present_fax(self.member, presenters.get_fax(self.member, fax_id)))
 
 
-class Hold(MailView):
+class FaxLease(MailView):
     @extend_schema(request=serializers.TakeFaxSerializer, responses=FaxSerializer)
     def post(self, request: Request, fax_id: int) -> Response:
         """Keep others from it for fifteen minutes. Each saved draft renews that."""
         fax = leases.take(self.member, fax_id, **self.valid(serializers.TakeFaxSerializer))
-        return Response(presenters.show(self.member, fax))
+        return Response(presenters.present_fax(self.member, fax))
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, fax_id: int) -> Response:
@@ -75,7 +75,7 @@ class Hold(MailView):
         return Response(status=204)
 
 
-class Draft(MailView):
+class FaxDraft(MailView):
     @extend_schema(request=serializers.PlannedFaxSerializer, responses=serializers.FaxVersionSerializer)
     def put(self, request: Request, fax_id: int) -> Response:
         """Keep unfinished work. Workers then make proposals for any new part."""
@@ -89,14 +89,14 @@ class Draft(MailView):
         return Response(status=204)
 
 
-class Proposals(MailView):
+class FaxProposals(MailView):
     @extend_schema(parameters=[serializers.ProposalsAfterSerializer], responses=serializers.FaxProposalsSerializer)
     def get(self, request: Request, fax_id: int) -> Response:
-        fax = presenters.find(self.member, fax_id)
+        fax = presenters.get_fax(self.member, fax_id)
         return Response(presenters.new_proposals(self.member, fax, **self.asked(serializers.ProposalsAfterSerializer)))
 
 
-class File(MailView):
+class FileFax(MailView):
     @extend_schema(request=serializers.PlannedFaxSerializer, responses=serializers.FiledFaxSerializer)
     def post(self, request: Request, fax_id: int) -> Response:
         """File it, or correct how it is filed. The same request again changes nothing."""
@@ -104,42 +104,42 @@ class File(MailView):
         return Response(presenters.filed(fax))
 
 
-class Patients(MailView):
+class FaxPatients(MailView):
     serializer_class = FaxPatientSerializer
     pagination_class = None
 
-    @extend_schema(parameters=[serializers.TypedWordsSerializer], responses=FaxPatientSerializer(many=True))
+    @extend_schema(parameters=[serializers.SearchTextSerializer], responses=FaxPatientSerializer(many=True))
     def get(self, request: Request, fax_id: int) -> Response:
         """A few patients, by the start of a record number, a birth date, or parts of a name."""
-        fax, typed = presenters.find(self.member, fax_id), self.asked(serializers.TypedWordsSerializer)["q"]
+        fax, typed = presenters.get_fax(self.member, fax_id), self.asked(serializers.SearchTextSerializer)["q"]
         return Response(presenters.find_patients(self.member, fax, typed))
 
     @extend_schema(responses={201: FaxPatientSerializer})
     def post(self, request: Request, fax_id: int) -> Response:
         """Add a patient whom this fax names."""
-        presenters.find(self.member, fax_id)
+        presenters.get_fax(self.member, fax_id)
         return Response(FaxPatientSerializer(add_patient(self.member, **self.valid())).data, status=201)
 
 
-class Dates(MailView):
-    @extend_schema(parameters=[serializers.TypedWordsSerializer], responses=serializers.DateReadingsSerializer)
+class ParseDate(MailView):
+    @extend_schema(parameters=[serializers.SearchTextSerializer], responses=serializers.PossibleDatesSerializer)
     def get(self, request: Request) -> Response:
         """The days that a typed date may mean."""
-        typed = self.asked(serializers.TypedWordsSerializer)["q"]
-        return Response({"dates": presenters.readings_of_date(self.member, typed)})
+        typed = self.asked(serializers.SearchTextSerializer)["q"]
+        return Response({"dates": presenters.possible_dates(self.member, typed)})
 
 
-class Count(MailView):
+class DailyCount(MailView):
     pagination_class = None
 
     @extend_schema(parameters=[serializers.CountSinceSerializer], responses=serializers.MailDaySerializer(many=True))
     def get(self, request: Request) -> Response:
         """What became of the pages that were received on each day."""
-        days = counts.daily_count(self.member, **self.asked(serializers.CountSinceSerializer))
+        days = daily_counts.daily_count(self.member, **self.asked(serializers.CountSinceSerializer))
         return Response(serializers.MailDaySerializer(days, many=True).data)
 
 
-class Deliveries(MailView):
+class DeliveryList(MailView):
     serializer_class = serializers.DeliverySerializer
 
     @extend_schema(
@@ -153,14 +153,14 @@ class Deliveries(MailView):
         return self.get_paginated_response(list(serializers.DeliverySerializer(shown, many=True).data))
 
 
-class Retry(MailView):
+class RetryDeliveries(MailView):
     @extend_schema(request=None, responses=serializers.RetriedDeliveriesSerializer)
     def post(self, request: Request) -> Response:
         """Try every failed delivery again."""
         return Response({"retried": deliveries.retry(self.member)})
 
 
-class Unsent(MailView):
+class SendUnsent(MailView):
     rights = (Right.MANAGE,)
 
     @extend_schema(request=None, responses=serializers.QueuedDeliveriesSerializer)
@@ -169,7 +169,7 @@ class Unsent(MailView):
         return Response({"queued": backlog.send_unsent(self.member)})
 
 
-class Resume(MailView):
+class ResumeDeliveries(MailView):
     rights = (Right.MANAGE,)
 
     @extend_schema(request=None, responses={204: None})
@@ -179,15 +179,15 @@ class Resume(MailView):
         return Response(status=204)
 
 
-class Doubt(MailView):
+class ConfirmDelivery(MailView):
     @extend_schema(request=serializers.DeliveryDoubtSerializer, responses={204: None})
     def post(self, request: Request, delivery_id: int) -> Response:
         """Say whether a delivery that is in doubt has reached the record system."""
-        deliveries.settle_doubt(self.member, delivery_id, **self.valid(serializers.DeliveryDoubtSerializer))
+        deliveries.confirm_delivery(self.member, delivery_id, **self.valid(serializers.DeliveryDoubtSerializer))
         return Response(status=204)
 
 
-class Settings(ProjectView):
+class MailSettingsView(ProjectView):
     rights = (Right.MANAGE,)
     serializer_class = serializers.MailSettingsSerializer
 

@@ -7,17 +7,17 @@ class MailroomConfig(AppConfig):
     def ready(self) -> None:
         from chartsift.apps.annotation.signals import answers_changed
         from chartsift.apps.documents import signals
-        from chartsift.apps.mailroom import arrivals
+        from chartsift.apps.mailroom import intake
         from chartsift.apps.mailroom.outbound import corrections
 
-        signals.mail_expected.connect(arrivals.is_expected)
-        signals.mail_arrived.connect(arrivals.admit)
-        signals.documents_ready.connect(arrivals.after_reading)
-        signals.documents_reread.connect(arrivals.after_reading)
-        signals.documents_changed.connect(arrivals.after_change)
+        signals.mail_expected.connect(intake.is_expected)
+        signals.mail_arrived.connect(intake.add_faxes)
+        signals.documents_ready.connect(intake.after_ocr)
+        signals.documents_reread.connect(intake.after_ocr)
+        signals.documents_changed.connect(intake.after_change)
         signals.documents_changed.connect(corrections.after_change)
-        signals.patients_described.connect(corrections.after_details)
-        signals.documents_ready.connect(corrections.after_reading)
-        signals.documents_reread.connect(corrections.after_reading)
+        signals.patients_described.connect(corrections.after_patient_change)
+        signals.documents_ready.connect(corrections.after_ocr)
+        signals.documents_reread.connect(corrections.after_ocr)
         answers_changed.connect(corrections.after_answers)
-        signals.documents_superseded.connect(arrivals.after_replacement)
+        signals.documents_superseded.connect(intake.after_replacement)

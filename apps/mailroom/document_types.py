@@ -7,25 +7,27 @@ from django.db.models import QuerySet
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation import answers, facts
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.answer_values import Reply, Value
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Exposure, Fact, Option, Question, Source, Status, Subject
-from chartsift.apps.annotation.replies import Reply, Value
-from chartsift.apps.mailroom.cuts import clerk_of
+from chartsift.apps.mailroom.page_labels import clerk_source
 from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
 
 
-def given(project_id: int, document_ids: Collection[int]) -> dict[int, str]:
+def type_keys(project_id: int, document_ids: Collection[int]) -> dict[int, str]:
     """The keys of the types that reviewers ruled on for these documents, or else that clerks gave them."""
     form = form_of(project_id)
     question = type_question(project_id, form)
-    found = _by_clerks(question, document_ids).values_list("subject__document", "values")
-    options = {pk: form.resolve(values[0]["option"]) for pk, values in found} | _ruled(form, question, document_ids)
+    found = _clerk_answers(question, document_ids).values_list("subject__document", "values")
+    options = {pk: form.resolve(values[0]["option"]) for pk, values in found} | _adjudicated(
+        form, question, document_ids
+    )
     return {pk: option.key for pk, option in options.items() if option and not option.is_retired}
 
 
-def settled(project_id: int, document_ids: Collection[int]) -> dict[int | None, str]:
+def resolved_type_names(project_id: int, document_ids: Collection[int]) -> dict[int | None, str]:
     """The names of the types that people have settled on. While they differ, a document has none."""
     form = form_of(project_id)
     found = Fact.objects.filter(subject__in=_subjects(document_ids), question=type_question(project_id, form))
@@ -33,27 +35,27 @@ def settled(project_id: int, document_ids: Collection[int]) -> dict[int | None, 
     return {pk: form.resolve(option).name if option else "" for pk, option in rows}
 
 
-def option_called(form: Form, question: Question | None, typed: str) -> Option:
-    found = form.options_called(question, typed) if question else []
+def get_type_option(form: Form, question: Question | None, typed: str) -> Option:
+    found = form.find_options(question, typed) if question else []
     if len(found) != 1 or found[0].is_retired:
         raise UserError(f"“{typed}” is not one of this project's types of document.")
     return found[0]
 
 
-def note_shown(member: Member, document_ids: Collection[int]) -> None:
+def record_type_exposure(member: Member, document_ids: Collection[int]) -> None:
     """Whatever is cut from these documents inherits it, so no later answer of the member's counts as blind."""
-    expose(member.user_id, _subjects(document_ids).values_list("pk", flat=True))
+    record_exposure(member.user_id, _subjects(document_ids).values_list("pk", flat=True))
 
 
-def record(
+def record_types(
     member: Member, question: Question, chosen: Mapping[int, Option | None], proposed: Mapping[int, dict[str, Any]]
 ) -> None:
     """Both are by document. A clerk's answer revises any other clerk's. Leaving a ruling as it is gives none."""
-    subjects = facts.lock(_subjects(chosen).values_list("pk", flat=True))
-    form, clerk = form_of(member.project_id), clerk_of(member)
-    earlier = {answer.subject_id: answer for answer in _by_clerks(question, chosen)}
+    subjects = facts.lock_subjects(_subjects(chosen).values_list("pk", flat=True))
+    form, clerk = form_of(member.project_id), clerk_source(member)
+    earlier = {answer.subject_id: answer for answer in _clerk_answers(question, chosen)}
     exposed = set(Exposure.objects.filter(subject__in=subjects, user=member.user_id).values_list("subject", flat=True))
-    new, replaced, cleared, ruled = [], [], [], _ruled(form, question, chosen)
+    new, replaced, cleared, ruled = [], [], [], _adjudicated(form, question, chosen)
     for subject in subjects:
         option, old = chosen[subject.document_id or 0], earlier.get(subject.pk)
         if (subject.document_id, option) in ruled.items():
@@ -67,12 +69,12 @@ def record(
             details = {"is_independent": subject.pk not in exposed, "suggestion_shown": shown, "took_suggestion": took}
             new.append(answers.new_answer(subject.pk, question, clerk, reply, **details))
     if cleared:
-        answers.set_aside(form, subjects, cleared, Answer.Standing.WITHDRAWN)
+        answers.deactivate_answers(form, subjects, cleared, Answer.Standing.WITHDRAWN)
     answers.add_answers(form, subjects, new, replaced)
-    expose(member.user_id, [answer.subject_id for answer in new])
+    record_exposure(member.user_id, [answer.subject_id for answer in new])
 
 
-def _ruled(form: Form, question: Question | None, document_ids: Collection[int]) -> dict[Any, Option | None]:
+def _adjudicated(form: Form, question: Question | None, document_ids: Collection[int]) -> dict[Any, Option | None]:
     found = Fact.objects.filter(subject__in=_subjects(document_ids), question=question, state=Fact.State.ADJUDICATED)
     return {pk: form.resolve(option) if option else None for pk, option in found.values_list("document", "option")}
 
@@ -81,6 +83,6 @@ def _subjects(document_ids: Collection[int]) -> QuerySet[Subject]:
     return Subject.objects.filter(document__in=list(document_ids), page=None)
 
 
-def _by_clerks(question: Question | None, document_ids: Collection[int]) -> QuerySet[Answer]:
+def _clerk_answers(question: Question | None, document_ids: Collection[int]) -> QuerySet[Answer]:
     current = Answer.objects.filter(question=question, standing=Answer.Standing.CURRENT)
     return current.filter(subject__in=_subjects(document_ids), source__type=Source.Type.PERSON, source__user=None)

@@ -11,12 +11,12 @@ from chartsift.apps.mailroom import plans
 from chartsift.apps.mailroom.models import Sheet
 from chartsift.errors import ConflictError
 
-MOST_COMPARED_PAGES, MOST_DIFFERENCES = 100, 50
+MAX_COMPARED_PAGES, MAX_DIFFERENCES = 100, 50
 UNREAD_PAGE = "The version that it replaced had a page that could not be read, and that page has not come again."
 
 
 @dataclass(frozen=True)
-class Replaceable:
+class ReplaceableDocument:
     """A filed document, each of whose readable pages has come again."""
 
     document: Document
@@ -41,7 +41,7 @@ def matches_of(sheets: Sequence[Sheet]) -> dict[Sheet, Sheet]:
     return {sheet: found[sheet.match_id] for sheet in waiting if sheet.match_id in found}
 
 
-def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[Replaceable]:
+def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[ReplaceableDocument]:
     resent: dict[Document, dict[int, Sheet]] = defaultdict(dict)
     for sheet, match in matches.items():
         if _state(match) == "filed":
@@ -59,11 +59,15 @@ def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[Re
         is_same = all(sheet.is_same for sheet in copies.values())
         is_damaged, goes_on = document.pk in damaged, max(numbers) + 1 in unmatched
         warning = UNREAD_PAGE if is_damaged else document.metadata.get(NOT_READ, "")
-        found.append(Replaceable(document, numbers, is_same, is_damaged and goes_on, "" if goes_on else warning))
+        found.append(
+            ReplaceableDocument(document, numbers, is_same, is_damaged and goes_on, "" if goes_on else warning)
+        )
     return found
 
 
-def replaced_by(part: plans.Part, patient_id: int | None, candidates: Sequence[Replaceable]) -> list[Document]:
+def replaced_by(
+    part: plans.PlanPart, patient_id: int | None, candidates: Sequence[ReplaceableDocument]
+) -> list[Document]:
     """Those that the part names. If it names none, those that it completes, since nothing of them is lost."""
     pages = set(part["pages"])
     allowed = [c for c in candidates if pages.issuperset(c.pages) and c.document.patient_id in (None, patient_id)]
@@ -72,23 +76,25 @@ def replaced_by(part: plans.Part, patient_id: int | None, candidates: Sequence[R
     chosen = [one.document for one in allowed if one.document.pk in part["replaces"]]
     if refused := set(part["replaces"]) - {document.pk for document in chosen}:
         raise ConflictError(
-            f"Document {min(refused)} cannot be replaced by {plans.name_pages(part['pages'])}. "
+            f"Document {min(refused)} cannot be replaced by {plans.format_pages(part['pages'])}. "
             "It is another patient's, has pages that did not come again, or is no longer on file."
         )
     return chosen
 
 
-def inherited_warnings(part: plans.Part, replaced: Sequence[Document], candidates: Sequence[Replaceable]) -> list[str]:
+def inherited_warnings(
+    part: plans.PlanPart, replaced: Sequence[Document], candidates: Sequence[ReplaceableDocument]
+) -> list[str]:
     """A part with no more pages than the document that it replaces lacks whatever that did."""
     no_longer = (one for one in candidates if one.document in replaced and len(part["pages"]) <= len(one.pages))
     return [one.warning for one in no_longer if one.warning]
 
 
-def describe(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
+def serialize_matches(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
     """By the sheets' numbers."""
     from chartsift.linkage.differences import differences
 
-    changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MOST_COMPARED_PAGES]
+    changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MAX_COMPARED_PAGES]
     readings = Reading.objects.filter(pk__in=[sheet.page.reading_id or 0 for pair in changed for sheet in pair])
     texts: dict[int | None, str] = dict(readings.values_list("pk", "text"))
     found = {
@@ -102,8 +108,8 @@ def describe(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
             "state": _state(match),
             "patient": match.page.document.patient_id,
             "is_same": sheet.is_same,
-            "differences": [one._asdict() for one in found.get(sheet, [])[:MOST_DIFFERENCES]],
-            "has_more_differences": not sheet.is_same and not 0 < len(found.get(sheet, [])) <= MOST_DIFFERENCES,
+            "differences": [one._asdict() for one in found.get(sheet, [])[:MAX_DIFFERENCES]],
+            "has_more_differences": not sheet.is_same and not 0 < len(found.get(sheet, [])) <= MAX_DIFFERENCES,
         }
         for sheet, match in matches.items()
     }

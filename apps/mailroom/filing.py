@@ -22,7 +22,7 @@ from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Page, Patient
 from chartsift.apps.documents.patients import can_be_dated
 from chartsift.apps.documents.splitting import Piece, copy_pieces
-from chartsift.apps.mailroom import cuts, document_types, duplicates, leases, plans, schedule
+from chartsift.apps.mailroom import document_types, duplicates, leases, page_labels, plans, schedule
 from chartsift.apps.mailroom.models import RESENT, Aside, Fax, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.apps.mailroom.settings import type_question
@@ -30,9 +30,9 @@ from chartsift.errors import UserError
 
 
 @transaction.atomic
-def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> Fax:
+def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPlan) -> Fax:
     """The same request again changes nothing."""
-    from chartsift.apps.mailroom.matching import match_again_after  # It loads numpy.
+    from chartsift.apps.mailroom.duplicate_matching import rematch_after_filing  # It loads numpy.
 
     project_id = member.project_id
     take_turn(project_id)
@@ -41,9 +41,9 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
     if fax.filing_hash == request:
         return fax
     leases.check_free(member, fax, version)
-    answer_copying.hold(project_id, _locked_documents(fax))
+    answer_copying.lock_documents(project_id, _locked_documents(fax))
     sheets = plans.sheets_of(fax)
-    plans.check(plan, sheets)
+    plans.validate_plan(plan, sheets)
     parts, by_number = plan["parts"], {sheet.number: sheet for sheet in sheets}
     found = {tuple(pages): one for pages, one in fax.proposals.values_list("pages", "found")}
     proposals = [found.get(tuple(part["pages"]), {}) for part in parts]
@@ -57,11 +57,11 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
     ]
     form = form_of(project_id)
     question = type_question(project_id, form)
-    types = [document_types.option_called(form, question, key) if (key := p.get("type")) else None for p in parts]
+    types = [document_types.get_type_option(form, question, key) if (key := p.get("type")) else None for p in parts]
 
     current = {sheet.page.document for sheet in sheets if not sheet.page.document.superseded_at}
     turns = {by_number[turn["page"]].page_id: turn["quarters"] for turn in plan["turns"]}
-    kept = [_kept(piece, turns) for piece in pieces]
+    kept = [_unchanged_document(piece, turns) for piece in pieces]
     ended = [document.pk for document in current.difference(kept)]
     made = iter(_regroup(member, sheets, plan, [p for p, k in zip(pieces, kept, strict=True) if not k], ended, turns))
     documents = [document or next(made) for document in kept]
@@ -69,12 +69,12 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
     ids = [document.pk for document in documents]
     if question:
         proposed = {pk: one["type"] for pk, one in zip(ids, proposals, strict=True) if one.get("type")}
-        document_types.record(member, question, dict(zip(ids, types, strict=True)), proposed)
+        document_types.record_types(member, question, dict(zip(ids, types, strict=True)), proposed)
 
-    settled = document_types.settled(project_id, ids)
+    settled = document_types.resolved_type_names(project_id, ids)
     is_mail = fax.sheets.filter(arrived__document__mail=Document.Mail.SORTED).exists()
     sent = [
-        deliveries.Filed(
+        deliveries.FiledDocument(
             document.pk,
             piece.patient_id,
             piece.clinical_date,
@@ -85,12 +85,12 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
         for document, piece, option, earlier in zip(documents, pieces, types, replaced, strict=True)
     ]
     outdated = [document.pk for earlier in replaced for document in earlier]
-    deliveries.dispatch(project_id, sent, [*ended, *outdated])
+    deliveries.queue_deliveries(project_id, sent, [*ended, *outdated])
     _replace(member, dict(zip(documents, replaced, strict=True)))
     for document, piece in zip(kept, pieces, strict=True):
         if document:
             _correct(member, document, piece)
-    cuts.record(member, sheets, _cuts_in(plan, sheets))
+    page_labels.record_page_labels(member, sheets, _page_labels_of(plan, sheets))
 
     fax.state, fax.filed_by, fax.filed_at, fax.filing_hash = Fax.State.FILED, member.user, timezone.now(), request
     fax.draft, fax.held_until, fax.version = None, None, version + 1
@@ -98,7 +98,7 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> 
     fax.proposals.all().delete()
     patients = sorted(set(filter(None, patient_ids)))
     audit.record(member, "fax.filed", fax, documents=ids, patients=patients, ended=ended, aside=len(plan["aside"]))
-    match_again_after(fax)
+    rematch_after_filing(fax)
     schedule.after_filing(project_id)
     return fax
 
@@ -113,17 +113,17 @@ def _locked_documents(fax: Fax) -> list[int]:
 def _pieces(
     member: Member,
     fax: Fax,
-    plan: plans.Plan,
+    plan: plans.FilingPlan,
     sheets: Mapping[int, Sheet],
     proposals: Sequence[dict[str, Any]],
 ) -> list[Piece]:
-    parts, losses = plan["parts"], _losses(fax, plan, sheets)
+    parts, losses = plan["parts"], _unreadable_page_warnings(fax, plan, sheets)
     wanted = {part.get("patient") for part in parts} | {sheet.names_id for sheet in sheets.values()}
     known = Patient.objects.filter(project=member.project_id, pk__in=[pk for pk in wanted if pk])
     today: dict[int | None, int | None] = {None: None, **{patient.pk: surviving_id(patient) for patient in known}}
     pieces = []
     for part, proposal in zip(parts, proposals, strict=True):
-        numbers, where = part["pages"], plans.name_pages(part["pages"])
+        numbers, where = part["pages"], plans.format_pages(part["pages"])
         if "patient" not in part or not part.get("is_confirmed", True):
             raise UserError(f"Confirm the patient of {where}, or say that it has none.")
         if part["patient"] not in today:
@@ -144,7 +144,7 @@ def _pieces(
     return pieces
 
 
-def _losses(fax: Fax, plan: plans.Plan, sheets: Mapping[int, Sheet]) -> dict[int, list[str]]:
+def _unreadable_page_warnings(fax: Fax, plan: plans.FilingPlan, sheets: Mapping[int, Sheet]) -> dict[int, list[str]]:
     """A warning for each unreadable page that is set aside, under the filed page that it may have belonged with."""
     aside, found = {one["page"]: one["reason"] for one in plan["aside"]}, defaultdict(list)
     last = min(sheets.keys() - aside.keys(), default=0)
@@ -156,7 +156,7 @@ def _losses(fax: Fax, plan: plans.Plan, sheets: Mapping[int, Sheet]) -> dict[int
     return found
 
 
-def _kept(piece: Piece, turns: Mapping[int, int]) -> Document | None:
+def _unchanged_document(piece: Piece, turns: Mapping[int, int]) -> Document | None:
     """The filed document that the piece is already, but for what can be corrected in place."""
     document = piece.whole
     if not document or document.superseded_at or document.mail != Document.Mail.FILED:
@@ -169,7 +169,7 @@ def _kept(piece: Piece, turns: Mapping[int, int]) -> Document | None:
 def _regroup(
     member: Member,
     sheets: Sequence[Sheet],
-    plan: plans.Plan,
+    plan: plans.FilingPlan,
     pieces: Sequence[Piece],
     ended: list[int],
     turns: Mapping[int, int],
@@ -186,7 +186,7 @@ def _regroup(
     update_rows(Sheet, ("page_id", "aside", "turned"), sheets)
     if pieces:
         signals.documents_ready.send(None, project_id=project_id, document_ids=[new.pk for new in copies.documents])
-        answer_copying.carry(project_id, pieces, copies)
+        answer_copying.copy_answers(project_id, pieces, copies)
     if ended:
         signals.documents_superseded.send(None, project_id=project_id, document_ids=ended, is_regrouped=True)
     return copies.documents
@@ -215,12 +215,12 @@ def _correct(member: Member, document: Document, piece: Piece) -> None:
     signals.documents_changed.send(None, project_id=member.project_id, document_ids=[document.pk])
 
 
-def _cuts_in(plan: plans.Plan, sheets: Sequence[Sheet]) -> dict[int, str]:
+def _page_labels_of(plan: plans.FilingPlan, sheets: Sequence[Sheet]) -> dict[int, str]:
     """A page teaches nothing about cuts if it was moved, is unreadable, or is set aside for what it says."""
     said = {one["page"]: one["reason"] for one in plan["aside"] if one["reason"] in (Aside.COVER, Aside.BLANK)}
     neighbours = set(pairwise(sorted(page for part in plan["parts"] for page in part["pages"])))
     for part in plan["parts"]:
-        said |= {pair[1]: cuts.CONTINUES for pair in pairwise(part["pages"]) if pair in neighbours}
-        said[part["pages"][0]] = cuts.STARTS
+        said |= {pair[1]: page_labels.CONTINUES for pair in pairwise(part["pages"]) if pair in neighbours}
+        said[part["pages"][0]] = page_labels.STARTS
     unread = {sheet.number for sheet in sheets if sheet.page.trouble == Page.Trouble.FAILED}
     return {number: option for number, option in said.items() if number not in unread}

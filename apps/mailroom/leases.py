@@ -16,7 +16,7 @@ from chartsift.apps.mailroom import plans, schedule
 from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import ConflictError
 
-LEASE = timedelta(minutes=15)
+LEASE_DURATION = timedelta(minutes=15)
 OUTDATED = "This fax has changed since you opened it, in another tab or by someone else. Reload to see it as it is."
 
 
@@ -55,7 +55,7 @@ def take(member: Member, fax_id: int, *, take_over: bool = False) -> Fax:
         fax.held_until, fax.version = None, fax.version + 1
     check_free(member, fax)
     _drop_outdated_proposals(fax)
-    schedule.ask(schedule.PROPOSE, fax)
+    schedule.enqueue_for_fax(schedule.PROPOSE, fax)
     return _hold(member, fax)
 
 
@@ -72,15 +72,15 @@ def release(member: Member, fax_id: int) -> None:
 
 
 @transaction.atomic
-def save_draft(member: Member, fax_id: int, *, version: int, plan: plans.Plan) -> Fax:
+def save_draft(member: Member, fax_id: int, *, version: int, plan: plans.FilingPlan) -> Fax:
     """Keep unfinished work, renew the lease, and have proposals made for any new part."""
     fax = locked(member, fax_id)
     if (fax.version, fax.draft, fax.holder_id) == (version + 1, plan, member.user_id):
         return fax  # a retry whose first reply was lost
     check_free(member, fax, version)
-    plans.check(plan, plans.sheets_of(fax))
+    plans.validate_plan(plan, plans.sheets_of(fax))
     fax.draft, fax.version = plan, version + 1
-    schedule.ask(schedule.PROPOSE, fax)
+    schedule.enqueue_for_fax(schedule.PROPOSE, fax)
     return _hold(member, fax)
 
 
@@ -92,11 +92,11 @@ def drop_draft(member: Member, fax_id: int) -> Fax:
     fax.draft, fax.version = None, fax.version + 1
     if fax.state == Fax.State.WAITING:
         fax.state = Fax.State.READING
-        schedule.ask(schedule.STUDY, fax)
+        schedule.enqueue_for_fax(schedule.ANALYSE, fax)
     return _hold(member, fax)
 
 
 def _hold(member: Member, fax: Fax) -> Fax:
-    fax.holder, fax.held_until = member.user, timezone.now() + LEASE
+    fax.holder, fax.held_until = member.user, timezone.now() + LEASE_DURATION
     fax.save(update_fields=["holder", "held_until", "version", "draft", "state"])
     return fax

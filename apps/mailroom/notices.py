@@ -14,7 +14,7 @@ from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Upload
-from chartsift.apps.mailroom import counts, leases
+from chartsift.apps.mailroom import daily_counts, leases
 from chartsift.apps.mailroom.models import RESENT, Aside, DismissedUpload, Fax, Sheet
 
 RECENT = timedelta(days=7)
@@ -27,7 +27,7 @@ def files_without_fax(member: Member) -> QuerySet[Upload]:
     gave_fax = Document.objects.filter(upload=OuterRef("pk")).exclude(mail="")
     is_own = Q(uploaded_by=member.user_id, created_at__gt=timezone.now() - RECENT) & ~Q(kind="zip")
     is_refused = Q(kind="document", state=Upload.State.FAILED)
-    is_lost = counts.UNOPENED | Q(kind="zip", problems__is_warning=False)
+    is_lost = daily_counts.UNOPENED | Q(kind="zip", problems__is_warning=False)
     found = ended.filter(is_lost | ((is_own | is_refused) & ~Exists(gave_fax)))
     first_copy = Fax.objects.filter(project=member.project_id, document__upload__sha256=OuterRef("sha256"))
     found = Upload.objects.filter(pk__in=found).exclude(Exists(DismissedUpload.objects.filter(upload=OuterRef("pk"))))

@@ -7,13 +7,13 @@ from django.db import transaction
 
 from chartsift.apps.documents.intake.bulk_writes import update_rows
 from chartsift.apps.mailroom import schedule
-from chartsift.apps.mailroom.matching import match_pages, texts_of
+from chartsift.apps.mailroom.duplicate_matching import match_pages, texts_of
 from chartsift.apps.mailroom.models import Fax, Sheet
 from chartsift.jobs.models import Job
 from chartsift.linkage import boundary_features, duplicate_pages
 
 
-def study(job: Job, fax: Fax) -> None:
+def analyse_pages(job: Job, fax: Fax) -> None:
     theirs = fax.sheets.order_by("number")
     rows = theirs.values_list("page__reading__text", "page__reading__words", "page__image").iterator(100)
     ids = list(theirs.values_list("pk", flat=True))
@@ -32,7 +32,7 @@ def study(job: Job, fax: Fax) -> None:
     matched = match_pages(fax)
     for other in Fax.objects.filter(pk__in=matched).exclude(state=Fax.State.FILED):
         match_pages(other)
-    schedule.ask(schedule.SORT, fax)
+    schedule.enqueue_for_fax(schedule.SPLIT, fax)
 
 
 def stored_image(name: str) -> bytes:

@@ -19,18 +19,18 @@ from chartsift.apps.documents.intake.uploads import MAX_BYTES
 from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import SEXES
-from chartsift.apps.mailroom import arrivals, counts, cuts, leases, notices, presenters, searching
+from chartsift.apps.mailroom import daily_counts, intake, leases, notices, page_labels, presenters, text_search
 from chartsift.apps.mailroom.models import Delivery, Fax, MailSettings, Sheet
 from chartsift.apps.mailroom.outbound import backlog, deliveries
-from chartsift.apps.mailroom.outbound.names import FIELDS
-from chartsift.apps.mailroom.serializers import MOST_TAKEN_IN
+from chartsift.apps.mailroom.outbound.file_names import FIELDS
+from chartsift.apps.mailroom.serializers import MAX_JOINED
 from chartsift.apps.mailroom.settings import allowed_folders, change_settings, type_questions
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, whole_number
 
-LISTED = 100
+MAX_LISTED = 100
 FIELD_KEYS = [("patient", "Patient", "p"), ("date", "Date", "d"), ("type", "Type", "t"), ("replaces", "Copy", "e")]
 # Asked for at once, where the browser would find them one after another.
 MODULES = [
@@ -53,7 +53,7 @@ def _render(request: HttpRequest, member: Member, template: str, **context: Any)
     return render(request, template, context)
 
 
-def _listed(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]]:
+def _with_page_counts(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]]:
     """Each with counts of its sheets."""
     audit.shown(member, "faxes.listed", documents=[fax.document_id for fax in faxes])
     tallies = Sheet.objects.filter(fax__in=faxes).values("fax")
@@ -63,14 +63,14 @@ def _listed(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]
         failed=Count("pk", filter=Q(page__trouble=Page.Trouble.FAILED)),
         warned=Count("pk", filter=Q(aside="", page__document__metadata__has_key=NOT_READ)),
         poor=Count("pk", filter=Q(page__trouble=Page.Trouble.POOR)),
-        like_fax=Min("match__fax", filter=Q(guess=cuts.STARTS)),
+        like_fax=Min("match__fax", filter=Q(guess=page_labels.STARTS)),
     )
     by_fax = {row["fax"]: dict(row) for row in tallies}
     return [(fax, by_fax.get(fax.pk, {})) for fax in faxes]
 
 
-def _typed(request: HttpRequest) -> str:
-    return request.GET.get("q", "").replace("\0", "").strip()[: searching.LONGEST_SEARCH]
+def _search_text(request: HttpRequest) -> str:
+    return request.GET.get("q", "").replace("\0", "").strip()[: text_search.MAX_QUERY_LENGTH]
 
 
 def _ids(request: HttpRequest, name: str) -> list[int]:
@@ -86,11 +86,11 @@ def waiting(request: HttpRequest, member: Member) -> HttpResponse:
         request,
         member,
         "waiting",
-        faxes=_listed(member, list(faxes.select_related("document__upload", "holder")[:LISTED])),
+        faxes=_with_page_counts(member, list(faxes.select_related("document__upload", "holder")[:MAX_LISTED])),
         count=faxes.count(),
         is_busy=opening.exists() or faxes.filter(state=Fax.State.READING).exists(),
-        files=list(notices.files_without_fax(member).order_by("-pk")[:LISTED]),
-        incomplete=list(notices.incomplete_faxes(member).only("received_at").order_by("-pk")[:LISTED]),
+        files=list(notices.files_without_fax(member).order_by("-pk")[:MAX_LISTED]),
+        incomplete=list(notices.incomplete_faxes(member).only("received_at").order_by("-pk")[:MAX_LISTED]),
         max_bytes=MAX_BYTES,
     )
 
@@ -105,19 +105,21 @@ def dismiss(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.FILE)
 @require_safe
 def filed(request: HttpRequest, member: Member) -> HttpResponse:
-    typed = _typed(request)
-    page = newest_first(request, searching.filed_faxes(member, typed).select_related("document", "holder", "filed_by"))
-    found = searching.set_aside_pages(member, typed) if typed and "before" not in request.GET else []
-    search = {"typed": typed, "found": found, "most": searching.MOST_PAGES}
-    return _render(request, member, "filed", page=page, faxes=_listed(member, page.rows), **search)
+    typed = _search_text(request)
+    page = newest_first(
+        request, text_search.filed_faxes(member, typed).select_related("document", "holder", "filed_by")
+    )
+    found = text_search.set_aside_pages(member, typed) if typed and "before" not in request.GET else []
+    search = {"typed": typed, "found": found, "most": text_search.MAX_PAGES}
+    return _render(request, member, "filed", page=page, faxes=_with_page_counts(member, page.rows), **search)
 
 
 @project_page(Right.BROWSE, Right.FILE)
 @require_safe
 def set_aside(request: HttpRequest, member: Member) -> HttpResponse:
     """A fragment that the main search loads after its own results."""
-    found = searching.set_aside_pages_for_query(member, request.GET.get("q", ""))
-    return render(request, "mailroom/set_aside.html", {"found": found, "most": searching.MOST_PAGES})
+    found = text_search.set_aside_pages_for_query(member, request.GET.get("q", ""))
+    return render(request, "mailroom/set_aside.html", {"found": found, "most": text_search.MAX_PAGES})
 
 
 @project_page(Right.FILE)
@@ -133,20 +135,20 @@ def take_next(request: HttpRequest, member: Member) -> HttpResponse:
 @require_POST
 def take_in(request: HttpRequest, member: Member) -> HttpResponse:
     ids = _ids(request, "document")
-    if not 0 < len(ids) <= MOST_TAKEN_IN:
-        raise UserError(f"Choose from 1 to {MOST_TAKEN_IN} faxes or documents.")
+    if not 0 < len(ids) <= MAX_JOINED:
+        raise UserError(f"Choose from 1 to {MAX_JOINED} faxes or documents.")
     # Pages are joined in the order that they arrived.
     order = dict(Document.objects.visible_to(member).filter(pk__in=ids).values_list("pk", "received_at"))
-    fax = arrivals.take_in(member, sorted(ids, key=lambda pk: (order.get(pk, timezone.now()), pk)))
+    fax = intake.open_as_fax(member, sorted(ids, key=lambda pk: (order.get(pk, timezone.now()), pk)))
     return redirect("fax", member.project.slug, fax.pk)
 
 
 @project_page(Right.FILE)
-def one_fax(request: HttpRequest, member: Member, fax_id: int) -> HttpResponse:
+def fax_detail(request: HttpRequest, member: Member, fax_id: int) -> HttpResponse:
     if request.method == "POST":
         notices.clear_warnings(member, fax_id)
         return redirect(request.path)
-    fax = presenters.find(member, fax_id)
+    fax = presenters.get_fax(member, fax_id)
     audit.shown(member, "faxes.listed", documents=[fax.document_id])
     if fax.state == Fax.State.READING:
         return render(request, "mailroom/reading.html", {"fax": fax})
@@ -160,7 +162,7 @@ def one_fax(request: HttpRequest, member: Member, fax_id: int) -> HttpResponse:
 @project_page(Right.FILE)
 @require_safe
 def count(request: HttpRequest, member: Member) -> HttpResponse:
-    return _render(request, member, "count", days=counts.daily_count(member))
+    return _render(request, member, "count", days=daily_counts.daily_count(member))
 
 
 @project_page(Right.FILE)
@@ -190,12 +192,12 @@ def _act_on_deliveries(request: HttpRequest, member: Member) -> None:
         case "dismiss":
             deliveries.dismiss(member, delivery_id)
         case "arrived" | "did_not_arrive" as verdict:
-            deliveries.settle_doubt(member, delivery_id, has_arrived=verdict == "arrived")
+            deliveries.confirm_delivery(member, delivery_id, has_arrived=verdict == "arrived")
         case _:
             deliveries.retry(member, delivery_id)
 
 
-class SettingsForm(EditForm):
+class MailSettingsForm(EditForm):
     intake = forms.ChoiceField(
         label="What enters the mail room",
         choices=MailSettings.Intake.choices,
@@ -222,7 +224,7 @@ class SettingsForm(EditForm):
 @one_save_at_a_time
 def settings(request: HttpRequest, member: Member) -> HttpResponse:
     chosen = MailSettings.of(member.project_id)
-    form = SettingsForm(posted(request), initial=vars(chosen))
+    form = MailSettingsForm(posted(request), initial=vars(chosen))
     questions = {question.key: question.name for question in type_questions(form_of(member.project_id))}
     if chosen.type_question:
         # Or saving before the question is added would choose None.

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
 from chartsift.apps.documents.models import Document
-from chartsift.apps.mailroom import cuts, document_types
+from chartsift.apps.mailroom import document_types, page_labels
 from chartsift.apps.mailroom.models import Aside, Fax, Sheet
 from chartsift.errors import UserError
 
-MOST_TURNED = 200
-MOST_NAMED = 6
+MAX_ROTATED = 200
+MAX_NAMED = 6
 
 
-class Part(TypedDict):
+class PlanPart(TypedDict):
     """What a person has not decided is left out, so a model's value never stands here."""
 
     pages: list[int]
@@ -25,20 +25,20 @@ class Part(TypedDict):
     replaces: NotRequired[list[int]]
 
 
-class SetAside(TypedDict):
+class SetAsidePage(TypedDict):
     page: int
     reason: str
 
 
-class Turn(TypedDict):
+class PageRotation(TypedDict):
     page: int
     quarters: int
 
 
-class Plan(TypedDict):
-    parts: list[Part]
-    aside: list[SetAside]
-    turns: list[Turn]
+class FilingPlan(TypedDict):
+    parts: list[PlanPart]
+    aside: list[SetAsidePage]
+    turns: list[PageRotation]
     order: NotRequired[list[int]]
 
 
@@ -51,14 +51,14 @@ def sheets_of(fax: Fax) -> list[Sheet]:
     return sheets
 
 
-def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> Plan:
+def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> FilingPlan:
     """The draft, or else what is filed as it stands, with the proposed cuts and turns for the rest."""
     # An erasure may have taken pages from under the draft.
-    if fax.draft and sorted(_placed(fax.draft)) == [sheet.number for sheet in sheets]:
+    if fax.draft and sorted(_all_pages(fax.draft)) == [sheet.number for sheet in sheets]:
         return fax.draft
     filed = {sheet.page.document_id for sheet in sheets if sheet.page.document.mail == Document.Mail.FILED}
-    types = document_types.given(fax.project_id, filed)
-    plan, last, ordered = Plan(parts=[], aside=[], turns=[]), None, _in_filed_order(sheets)
+    types = document_types.type_keys(fax.project_id, filed)
+    plan, last, ordered = FilingPlan(parts=[], aside=[], turns=[]), None, _in_filed_order(sheets)
     if ordered != list(sheets):
         plan["order"] = [sheet.number for sheet in ordered]
     for sheet in ordered:
@@ -68,18 +68,18 @@ def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> Plan:
             plan["aside"].append({"page": sheet.number, "reason": reason})
             last = None if is_waiting and reason == Aside.COVER else last
             continue
-        if document != last or (is_waiting and sheet.guess == cuts.STARTS):
+        if document != last or (is_waiting and sheet.guess == page_labels.STARTS):
             plan["parts"].append({"pages": []} if is_waiting else _as_filed(document, types.get(document.pk)))
         plan["parts"][-1]["pages"].append(sheet.number)
-        if is_waiting and sheet.turn_guess and len(plan["turns"]) < MOST_TURNED:
+        if is_waiting and sheet.turn_guess and len(plan["turns"]) < MAX_ROTATED:
             plan["turns"].append({"page": sheet.number, "quarters": sheet.turn_guess})
         last = document
     return plan
 
 
-def check(plan: Plan, sheets: Sequence[Sheet]) -> None:
+def validate_plan(plan: FilingPlan, sheets: Sequence[Sheet]) -> None:
     """Every page lies in exactly one part, or is set aside."""
-    numbers, placed = {sheet.number for sheet in sheets}, Counter(_placed(plan))
+    numbers, placed = {sheet.number for sheet in sheets}, Counter(_all_pages(plan))
     turned = Counter(turn["page"] for turn in plan["turns"])
     faults = {
         "This fax has no page {}.": (placed.keys() | turned.keys()) - numbers,
@@ -96,13 +96,13 @@ def check(plan: Plan, sheets: Sequence[Sheet]) -> None:
         raise UserError("The order must list every page once.")
     if filed != [page for page in order if page not in aside]:
         raise UserError("List the documents, and their pages, in the order of the fax, or in the plan's own `order`.")
-    if len(turned) > MOST_TURNED:
-        raise UserError(f"At most {MOST_TURNED} pages can be rotated at once. File these, and then rotate the rest.")
+    if len(turned) > MAX_ROTATED:
+        raise UserError(f"At most {MAX_ROTATED} pages can be rotated at once. File these, and then rotate the rest.")
 
 
-def name_pages(numbers: Sequence[int]) -> str:
+def format_pages(numbers: Sequence[int]) -> str:
     if list(numbers) != sorted(numbers):
-        return f"pages {', '.join(map(str, numbers[:MOST_NAMED]))}{'…' * (len(numbers) > MOST_NAMED)}"
+        return f"pages {', '.join(map(str, numbers[:MAX_NAMED]))}{'…' * (len(numbers) > MAX_NAMED)}"
     return f"page {numbers[0]}" if len(numbers) == 1 else f"pages {numbers[0]}–{numbers[-1]}"
 
 
@@ -114,11 +114,11 @@ def _in_filed_order(sheets: Sequence[Sheet]) -> list[Sheet]:
     return [sheet if sheet.aside else next(ordered) for sheet in sheets]
 
 
-def _placed(plan: Plan) -> list[int]:
+def _all_pages(plan: FilingPlan) -> list[int]:
     return [*(page for part in plan["parts"] for page in part["pages"]), *(one["page"] for one in plan["aside"])]
 
 
-def _as_filed(document: Document, type_key: str | None) -> Part:
+def _as_filed(document: Document, type_key: str | None) -> PlanPart:
     return {
         "pages": [],
         "patient": document.patient_id,

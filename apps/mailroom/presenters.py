@@ -19,12 +19,12 @@ from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
 
-LIKELY_TYPE, CLEAR_LEAD = 0.5, 0.1
+MIN_TYPE_CONFIDENCE, MIN_TYPE_MARGIN = 0.5, 0.1
 """A type that is more likely wrong than right, or hardly ahead of the next, is offered but not filled in."""
-MOST_FOUND, SHORTEST_SEARCH = 8, 2
+MAX_PATIENTS, MIN_SEARCH_LENGTH = 8, 2
 
 
-def find(member: Member, fax_id: int) -> Fax:
+def get_fax(member: Member, fax_id: int) -> Fax:
     return get_object_or_404(leases.faxes_of(member), pk=fax_id)
 
 
@@ -42,16 +42,16 @@ def summary(fax: Fax) -> dict[str, Any]:
     }
 
 
-def show(member: Member, fax: Fax) -> dict[str, Any]:
+def present_fax(member: Member, fax: Fax) -> dict[str, Any]:
     sheets, form = plans.sheets_of(fax), form_of(member.project_id)
     plan, question = plans.plan_of(fax, sheets), type_question(member.project_id, form)
     documents = sorted({sheet.page.document_id for sheet in sheets})
     if any(part.get("type") for part in plan["parts"]):
-        document_types.note_shown(member, documents)
+        document_types.record_type_exposure(member, documents)
     named = {part.get("patient") for part in plan["parts"]} | {sheet.names_id for sheet in sheets}
     proposed = _proposals(member, fax, list(fax.proposals.order_by("pk")), named)
     matches = duplicates.matches_of(sheets)
-    described = duplicates.describe(matches)
+    described = duplicates.serialize_matches(matches)
     documents += sorted({match.page.document_id for match in matches.values()})  # Their differences quote them.
     audit.record(member, "fax.viewed", fax, documents=documents, patients=[one["id"] for one in proposed["patients"]])
     return {
@@ -80,15 +80,15 @@ def filed(fax: Fax) -> dict[str, Any]:
 
 def find_patients(member: Member, fax: Fax, typed: str) -> list[dict[str, Any]]:
     """A clerk looks a patient up for a fax, and cannot list them all."""
-    if len(typed.strip()) < SHORTEST_SEARCH:
+    if len(typed.strip()) < MIN_SEARCH_LENGTH:
         return []
-    found = _described(patients.best_matches(member, typed)[:MOST_FOUND])
+    found = _patient_rows(patients.best_matches(member, typed)[:MAX_PATIENTS])
     if found:
         audit.record(member, "fax.patients_shown", fax, patients=[one["id"] for one in found])
     return found
 
 
-def readings_of_date(member: Member, typed: str) -> list[date]:
+def possible_dates(member: Member, typed: str) -> list[date]:
     """Both, where the project has not said whether the day comes first."""
     day_first, found = ReadingSettings.of(member.project_id).day_first, []
     for order in (True, False) if day_first is None else (day_first,):
@@ -119,7 +119,7 @@ def _sheet(sheet: Sheet) -> dict[str, Any]:
     }
 
 
-def _replaceable(one: duplicates.Replaceable) -> dict[str, Any]:
+def _replaceable(one: duplicates.ReplaceableDocument) -> dict[str, Any]:
     facts = {"pages": one.pages, "is_same": one.is_same, "is_damaged": one.is_damaged}
     return {"document": one.document.pk, "patient": one.document.patient_id, **facts}
 
@@ -134,13 +134,13 @@ def _types(form: Form, question: Question | None) -> list[dict[str, Any]]:
 def _proposals(member: Member, fax: Fax, proposals: Sequence[Proposal], more: Collection[int | None]) -> dict[str, Any]:
     named = {match["id"] for one in proposals for match in one.found["patients"]}
     named |= {pk for one in proposals for pk in one.found["names"]}
-    people = _described(patients.patients_of(member).filter(pk__in={pk for pk in (*named, *more) if pk}))
+    people = _patient_rows(patients.patients_of(member).filter(pk__in={pk for pk in (*named, *more) if pk}))
     form, known = form_of(member.project_id), {person["id"] for person in people}
     question = type_question(member.project_id, form)
     offered = {option.pk: option.key for option in form.offered(question)} if question else {}
     described = [_proposal(one, known, offered) for one in proposals]
     if any(one["types"] for one in described):
-        document_types.note_shown(member, set(fax.sheets.values_list("page__document", flat=True)))
+        document_types.record_type_exposure(member, set(fax.sheets.values_list("page__document", flat=True)))
     return {"proposals": described, "patients": people}
 
 
@@ -159,10 +159,10 @@ def _proposal(proposal: Proposal, known: set[int], offered: dict[int, str]) -> d
         "patient": first if first in known else None,
         "patients": [{"learned": "", **match} for match in found["patients"] if match["id"] in known],
         "names": [pk if pk in known else None for pk in found["names"]],
-        "type": types[0]["key"] if best >= max(LIKELY_TYPE, second + CLEAR_LEAD) else None,
+        "type": types[0]["key"] if best >= max(MIN_TYPE_CONFIDENCE, second + MIN_TYPE_MARGIN) else None,
         "types": types,
     }
 
 
-def _described(found: QuerySet[Patient]) -> list[dict[str, Any]]:
+def _patient_rows(found: QuerySet[Patient]) -> list[dict[str, Any]]:
     return [dict(row) for row in found.values("id", "record_number", "name", "birth_date", "sex")]

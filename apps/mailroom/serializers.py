@@ -3,13 +3,13 @@ from typing import Any
 from rest_framework import serializers
 
 from chartsift.apps.documents.patients import SEXES
-from chartsift.apps.mailroom.cuts import OPTIONS
 from chartsift.apps.mailroom.models import Aside, Delivery, Fax, MailSettings
-from chartsift.apps.mailroom.outbound.names import FIELDS
+from chartsift.apps.mailroom.outbound.file_names import FIELDS
+from chartsift.apps.mailroom.page_labels import OPTIONS
 from chartsift.web.concurrency import EditSerializer
 
-MOST_PAGES = 20_000
-MOST_TAKEN_IN = 20
+MAX_PAGES = 20_000
+MAX_JOINED = 20
 
 
 def _number(**options: Any) -> serializers.IntegerField:
@@ -17,10 +17,10 @@ def _number(**options: Any) -> serializers.IntegerField:
 
 
 def _numbers(about: str | None = None, **options: Any) -> serializers.ListField:
-    return serializers.ListField(child=_number(), help_text=about, **{"max_length": MOST_PAGES, **options})
+    return serializers.ListField(child=_number(), help_text=about, **{"max_length": MAX_PAGES, **options})
 
 
-class _WrittenDate(serializers.DateField):
+class _IsoDateField(serializers.DateField):
     """A plan is stored as JSON."""
 
     def to_internal_value(self, value: Any) -> Any:
@@ -30,7 +30,7 @@ class _WrittenDate(serializers.DateField):
 class FaxPartSerializer(serializers.Serializer[Any]):
     pages = _numbers("The numbers of its sheets, in order.", allow_empty=False)
     patient = _number(required=False, allow_null=True, help_text="To file it, give an id, or null for no patient.")
-    date = _WrittenDate(required=False, allow_null=True)
+    date = _IsoDateField(required=False, allow_null=True)
     type = serializers.CharField(required=False, allow_null=True, max_length=200, help_text="One of the fax's `types`.")
     is_confirmed = serializers.BooleanField(required=False, help_text="A part with false cannot be filed.")
     keeps_strangers = serializers.BooleanField(required=False, help_text="Though a page seems to name someone else.")
@@ -53,9 +53,9 @@ class FaxTurnSerializer(serializers.Serializer[Any]):
 class FaxPlanSerializer(serializers.Serializer[Any]):
     """Every sheet lies in exactly one part, or is set aside."""
 
-    parts = serializers.ListField(child=FaxPartSerializer(), max_length=MOST_PAGES)
-    aside = serializers.ListField(child=FaxAsideSerializer(), max_length=MOST_PAGES, default=list)
-    turns = serializers.ListField(child=FaxTurnSerializer(), max_length=MOST_PAGES, default=list)
+    parts = serializers.ListField(child=FaxPartSerializer(), max_length=MAX_PAGES)
+    aside = serializers.ListField(child=FaxAsideSerializer(), max_length=MAX_PAGES, default=list)
+    turns = serializers.ListField(child=FaxTurnSerializer(), max_length=MAX_PAGES, default=list)
     order = _numbers("Every sheet's number, if some have been moved. The parts follow it.", required=False)
 
 
@@ -201,7 +201,7 @@ class FaxFilterSerializer(serializers.Serializer[Any]):
 
 
 class TakeInSerializer(serializers.Serializer[Any]):
-    documents = _numbers("Scans to split, or to join in this order.", allow_empty=False, max_length=MOST_TAKEN_IN)
+    documents = _numbers("Scans to split, or to join in this order.", allow_empty=False, max_length=MAX_JOINED)
 
 
 class NextFaxSerializer(serializers.Serializer[Any]):
@@ -216,11 +216,11 @@ class ProposalsAfterSerializer(serializers.Serializer[Any]):
     after = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0, help_text="A proposal's id.")
 
 
-class TypedWordsSerializer(serializers.Serializer[Any]):
+class SearchTextSerializer(serializers.Serializer[Any]):
     q = serializers.CharField(max_length=200, allow_blank=True)
 
 
-class DateReadingsSerializer(serializers.Serializer[Any]):
+class PossibleDatesSerializer(serializers.Serializer[Any]):
     dates = serializers.ListField(child=serializers.DateField())
 
 

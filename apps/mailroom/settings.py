@@ -10,7 +10,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Kind, Level, Question
 from chartsift.apps.mailroom.models import MailSettings
-from chartsift.apps.mailroom.outbound.names import check_pattern
+from chartsift.apps.mailroom.outbound.file_names import check_pattern
 from chartsift.errors import UserError
 
 

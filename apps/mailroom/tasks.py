@@ -9,24 +9,26 @@ from chartsift.jobs.kinds import job_kind
 from chartsift.jobs.models import Job
 
 JOBS = {
-    schedule.STUDY: ("read", "Looking through a fax", "page_analysis:study"),
-    schedule.SORT: ("learn", "Proposing a fax's cuts", "proposing:sort"),
-    schedule.PROPOSE: ("learn", "Proposing patients, dates and types", "proposing:propose"),
+    schedule.ANALYSE: ("read", "Looking through a fax", "page_analysis:analyse_pages"),
+    schedule.SPLIT: ("learn", "Proposing a fax's cuts", "proposals:propose_splits"),
+    schedule.PROPOSE: ("learn", "Proposing patients, dates and types", "proposals:propose_details"),
 }
 
 
-def work(job: Job) -> None:
+def run_fax_job(job: Job) -> None:
     if fax := Fax.objects.filter(pk=job.payload["fax"]).first():
         resolve_name(f"chartsift.apps.mailroom.{JOBS[job.kind][2]}")(job, fax)
 
 
-def go_without(job: Job) -> None:
+def release_without_proposals(job: Job) -> None:
     """A clerk can sort a fax with no proposals, so it must not wait for them for ever."""
     Fax.objects.filter(pk=job.payload["fax"], state=Fax.State.READING).update(state=Fax.State.WAITING)
 
 
 for name, (cluster, label, _) in JOBS.items():
-    job_kind(name, cluster=cluster, label=label, on_failure=go_without, on_cancel=go_without)(work)
+    job_kind(
+        name, cluster=cluster, label=label, on_failure=release_without_proposals, on_cancel=release_without_proposals
+    )(run_fax_job)
 job_kind(schedule.CORRECT, cluster="read", label="Checking what the record system was told")(corrections.correct)
 
 
@@ -34,8 +36,8 @@ job_kind(schedule.CORRECT, cluster="read", label="Checking what the record syste
     schedule.SEND,
     cluster="read",
     label="Sending filed documents",
-    on_failure=deliveries.give_up,
-    on_cancel=deliveries.give_up,
+    on_failure=deliveries.fail_waiting,
+    on_cancel=deliveries.fail_waiting,
 )
 def send(job: Job) -> None:
-    resolve_name("chartsift.apps.mailroom.outbound.sending:send_waiting")(job)
+    resolve_name("chartsift.apps.mailroom.outbound.folder_writer:send_waiting")(job)

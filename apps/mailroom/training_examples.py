@@ -11,25 +11,25 @@ from chartsift.linkage.labels import MAX_CHARACTERS
 from chartsift.linkage.rotation import Turns
 from chartsift.linkage.training_examples import MOST_LESSONS, Lesson
 
-MOST_OF_A_PATIENT, MOST_PAGES = 20, 2000
+MAX_PER_PATIENT, MAX_PAGES = 20, 2000
 
 
-def latest(fax: Fax) -> list[Lesson]:
+def latest_examples(fax: Fax) -> list[Lesson]:
     """Of the other faxes in its project."""
     return _lessons(_first_pages(fax).filter(fax__in=_latest_faxes(fax)))
 
 
-def turns(fax: Fax) -> Turns:
+def rotation_model(fax: Fax) -> Turns:
     filed = Sheet.objects.filter(fax__in=_latest_faxes(fax), aside="", cues__isnull=False).order_by("-pk")
-    rows = filed.values_list("cues", "fax", "turned")[:MOST_PAGES] if filed.exclude(turned=0).exists() else ()
+    rows = filed.values_list("cues", "fax", "turned")[:MAX_PAGES] if filed.exclude(turned=0).exists() else ()
     return Turns((cues or {}, fax_id, quarters) for cues, fax_id, quarters in rows)
 
 
-def of_patients(fax: Fax, patient_ids: Collection[int]) -> list[Lesson]:
+def examples_of_patients(fax: Fax, patient_ids: Collection[int]) -> list[Lesson]:
     """However long ago they were filed."""
     theirs = _first_pages(fax).filter(page__document__patient__in=list(patient_ids))
     newest = theirs.annotate(place=Window(RowNumber(), partition_by="page__document__patient", order_by="-pk"))
-    return _lessons(Sheet.objects.filter(pk__in=newest.filter(place__lte=MOST_OF_A_PATIENT).values("pk")))
+    return _lessons(Sheet.objects.filter(pk__in=newest.filter(place__lte=MAX_PER_PATIENT).values("pk")))
 
 
 def _latest_faxes(fax: Fax) -> QuerySet[Fax]:

@@ -11,10 +11,10 @@ from django.utils import timezone
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.answer_values import UNANSWERED, Reply
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject
-from chartsift.apps.annotation.replies import UNANSWERED, Reply
-from chartsift.apps.annotation.validation import check_form
+from chartsift.apps.annotation.validation import validate_form
 from chartsift.apps.models import schedule
 from chartsift.apps.models.items import Texts, subject_id_of
 from chartsift.apps.models.models import Posted, Version
@@ -64,7 +64,7 @@ def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequen
 def _checked(topic: Topic, subject: Subject | None, one: Mapping[str, Any]) -> Posted:
     if subject is None:
         raise UserError(f"This project has no such {topic.lead.level} that is ready to label.")
-    reply = check_form(topic.form, subject, [topic.lead], {topic.lead.pk: one["value"]}, {})[topic.lead.pk]
+    reply = validate_form(topic.form, subject, [topic.lead], {topic.lead.pk: one["value"]}, {})[topic.lead.pk]
     if reply == UNANSWERED or math.isnan(one["confidence"]):
         raise UserError("It needs a confidence, and a value or the status not_stated.")
     return Posted(subject=subject, values=[value.stored() for value in reply.values], confidence=one["confidence"])

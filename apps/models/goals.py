@@ -50,7 +50,7 @@ def obtainable_answers(topic: Topic, goal: Goal | None) -> int:
     A patient counts once, and not at all if the model has learned from them.
     """
     subjects = Subject.objects.filter(project=topic.lead.project_id, level=topic.lead.level).exclude(
-        state__in=facts.SET_ASIDE
+        state__in=facts.INACTIVE_STATES
     )
     subjects = subjects.annotate(
         owner=Coalesce("document__patient", "patient", -F("document"), output_field=BigIntegerField())
@@ -144,9 +144,9 @@ def withdraw_slice(project_id: int) -> bool:
         if (grant := grant_of(topic)) and grant.version:
             unfounded = unfounded.exclude(question__in=topic.questions, source=grant.version.source_id)
     ids = list(unfounded.values_list("subject", flat=True)[:SLICE])
-    subjects = facts.lock(ids)
+    subjects = facts.lock_subjects(ids)
     unfounded.filter(subject__in=subjects).update(is_accepted=False)
-    facts.settle(subjects)
+    facts.update_facts(subjects)
     return len(ids) == SLICE
 
 
@@ -158,7 +158,7 @@ def _drop_grant(goal: Goal) -> None:
 def _option(topic: Topic, typed: str) -> Option | None:
     if not typed:
         return None
-    found = topic.form.options_called(topic.lead, typed) if topic.has_classes else []
+    found = topic.form.find_options(topic.lead, typed) if topic.has_classes else []
     if len(found) != 1 or found[0].is_retired:
         problem = f"“{typed[:80]}” does not name one option of {topic.name}."
         raise UserError(problem, fields={"option": problem})

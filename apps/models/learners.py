@@ -13,7 +13,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 
 from chartsift.apps.annotation.models import Kind, Question
-from chartsift.apps.annotation.vocabularies.storing import seeded_terms, withheld_values
+from chartsift.apps.annotation.vocabularies.storage import imported_terms, withheld_values
 from chartsift.apps.documents.intake.files import keep, on_disk
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.deep.serving import DeepVersion
@@ -68,7 +68,7 @@ def task_for(topic: Topic) -> Task:
 
 def _task(topic: Topic, question: Question) -> Task:
     kind: Any = "choice" if topic.is_group and question.has_options else str(question.kind)
-    terms = seeded_terms(question.vocabulary_id) if question.vocabulary_id else ()
+    terms = imported_terms(question.vocabulary_id) if question.vocabulary_id else ()
     options = [Option(term.code, term.name, examples=tuple(term.synonyms)) for term in terms]
     if question.has_options:
         options = []
@@ -174,7 +174,7 @@ def unpack(topic: Topic, version: Version) -> Learner:
     for question, one in _by_question(topic, learner):
         if question.kind == Kind.CODE and isinstance(one, FieldLearner):
             # A code that no term has any longer would be stored as if it were the value's words.
-            codes = {term.code for term in seeded_terms(question.vocabulary_id)} if question.vocabulary_id else set()
+            codes = {term.code for term in imported_terms(question.vocabulary_id)} if question.vocabulary_id else set()
             seeded = one.field.seeded
             seeded.update({code: replace(term, key=term.name) for code, term in seeded.items() if code not in codes})
     return learner

@@ -9,10 +9,10 @@ from django.db.models import Exists, OuterRef, QuerySet
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose, still_blind_for
-from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.blinding import blind_subject_ids, record_exposure
+from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Fact, Subject, Suggestion
-from chartsift.apps.annotation.review.lists import behind_a_figure, reviewable
+from chartsift.apps.annotation.review.lists import confusion_cell_subjects, reviewable
 from chartsift.apps.models.models import LearningSettings, Suspect, Version
 from chartsift.apps.models.topics import Topic, model_called, with_models
 
@@ -23,14 +23,14 @@ def suspects(member: Member, key: str = "") -> QuerySet[Suspect]:
     models = [model_called(member.project_id, key)] if key else with_models(member.project_id)
     unchanged = Exists(Fact.objects.filter(pk=OuterRef("fact_id")))
     found = Suspect.objects.filter(unchanged, model__in=[model.pk for _, model in models])
-    found = found.filter(subject__in=reviewable(member).exclude(state__in=SET_ASIDE))
-    blind = still_blind_for(member, found.values_list("subject", flat=True))
+    found = found.filter(subject__in=reviewable(member).exclude(state__in=INACTIVE_STATES))
+    blind = blind_subject_ids(member, found.values_list("subject", flat=True))
     found = found.exclude(subject__in=blind).select_related("subject__document", "subject__page", "model__question")
     return found.defer("model__comparison").order_by("-chance_wrong", "pk")
 
 
 def note_suspects_seen(member: Member, shown: Sequence[Suspect]) -> None:
-    expose(member.user_id, [suspect.subject_id for suspect in shown])
+    record_exposure(member.user_id, [suspect.subject_id for suspect in shown])
 
 
 def behind_cell(
@@ -44,7 +44,7 @@ def behind_cell(
             c for one in version.evaluation.get("levels", [])[level - 1 : level] for c in one["confusion"]["cells"]
         ]
         ids = next((cell["ids"] for cell in cells if (cell["true"], cell["predicted"]) == (true, predicted)), [])
-    return behind_a_figure(member, ids)
+    return confusion_cell_subjects(member, ids)
 
 
 def suggestions(member: Member, *, key: str = "", document: int | None = None) -> QuerySet[Suggestion]:
@@ -60,9 +60,9 @@ def suggestions(member: Member, *, key: str = "", document: int | None = None) -
 
 def shown_suggestions(member: Member, page: Sequence[Suggestion], *, reveal: bool) -> list[Suggestion]:
     """With `reveal`, the member gives up labelling these subjects blind."""
-    blind = set() if reveal else still_blind_for(member, [one.subject_id for one in page])
+    blind = set() if reveal else blind_subject_ids(member, [one.subject_id for one in page])
     shown = [one for one in page if one.subject_id not in blind]
-    expose(member.user_id, [one.subject_id for one in shown])
+    record_exposure(member.user_id, [one.subject_id for one in shown])
     audit.record(member, "suggestions.listed", count=len(shown), reveal=reveal)
     return shown
 
@@ -87,8 +87,8 @@ def map_of(member: Member, topic: Topic) -> list[Dot]:
     places = survey_of(member, topic.lead.level).get("map", [])
     facts = Fact.objects.filter(subject__in=[pk for pk, _, _ in places], subject__is_audit=False, question=topic.lead)
     given = dict(facts.filter(state__in=Fact.BY_PEOPLE).values_list("subject", "option"))
-    shown = given.keys() - still_blind_for(member, given)
+    shown = given.keys() - blind_subject_ids(member, given)
     options = {pk: option for pk in shown if (option := given[pk])}
-    expose(member.user_id, options)
+    record_exposure(member.user_id, options)
     names = {pk: topic.form.lineage(options[pk])[0].name if pk in options else "Answered" for pk in shown}
     return [Dot(pk, x, y, names.get(pk, "")) for pk, x, y in places]

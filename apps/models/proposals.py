@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from chartsift.apps.annotation.answer_values import Reply, Value, distinct_values
 from chartsift.apps.annotation.models import Kind, Question, Status
-from chartsift.apps.annotation.replies import Reply, Value, distinct
-from chartsift.apps.annotation.suggestions import Suggested
-from chartsift.apps.annotation.validation import ORDERS, EntryReader, Typed
-from chartsift.apps.annotation.vocabularies.storing import withheld_values
+from chartsift.apps.annotation.suggestions import NewSuggestion
+from chartsift.apps.annotation.validation import SORT_KEYS, InputParser, InputValue
+from chartsift.apps.annotation.vocabularies.storage import withheld_values
 from chartsift.apps.models.items import Excerpt
 from chartsift.apps.models.learners import RowsPrediction
 from chartsift.apps.models.topics import Topic
@@ -23,7 +23,7 @@ LONGEST_RAW = 200
 
 @dataclass(frozen=True)
 class Proposal:
-    suggested: dict[int, Suggested]
+    suggested: dict[int, NewSuggestion]
     """By question."""
     prediction: Prediction
     """With its values as `Proposer.comparable` writes an answer's."""
@@ -34,7 +34,7 @@ class Proposal:
 class Proposer:
     def __init__(self, topic: Topic) -> None:
         self.topic = topic
-        self._reader = EntryReader(topic.lead.project_id, topic.form)
+        self._reader = InputParser(topic.lead.project_id, topic.form)
         self._read: dict[tuple[int, str], Value | None] = {}
         self._withheld = {q.pk: set(withheld_values(q.vocabulary_id)) for q in topic.questions if q.vocabulary_id}
 
@@ -46,7 +46,7 @@ class Proposer:
             cells = list(enumerate(row[column] for row in rows))
             values = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.chosen]
             others = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.runners_up]
-            kept = distinct(question, filter(None, values))
+            kept = distinct_values(question, filter(None, values))
             is_whole &= all(value and (question.has_options or not value.is_uncertain) for value in values)
             confidence = prediction.confidence if all(values) else 0.0
             # A finding has an option of its own for silence.
@@ -55,10 +55,10 @@ class Proposer:
             is_whole &= status != Status.UNANSWERED
             chosen = {(value.row, value.option, value.text) for value in kept}
             runners_up = [
-                v for v in distinct(question, filter(None, others)) if (v.row, v.option, v.text) not in chosen
+                v for v in distinct_values(question, filter(None, others)) if (v.row, v.option, v.text) not in chosen
             ]
             most = MOST_RUNNERS_UP * max(len(rows), 1)
-            suggested[question.pk] = Suggested(Reply(status, kept), confidence, tuple(runners_up[:most]))
+            suggested[question.pk] = NewSuggestion(Reply(status, kept), confidence, tuple(runners_up[:most]))
         return Proposal(suggested, self._as_judged(prediction, suggested), is_whole)
 
     def comparable(self, example: Example) -> Example:
@@ -75,7 +75,7 @@ class Proposer:
         found = ((text, self._value(question, Candidate(text, 1), None, 0)) for text in given)
         return list(dict.fromkeys(comparison_key(v.code or v.text if v else text) for text, v in found))
 
-    def _as_judged(self, prediction: Prediction, suggested: dict[int, Suggested]) -> Prediction:
+    def _as_judged(self, prediction: Prediction, suggested: dict[int, NewSuggestion]) -> Prediction:
         form, questions = self.topic.form, self.topic.questions
 
         def keys(question: Question, values: Iterable[Value]) -> list[str]:
@@ -109,10 +109,10 @@ class Proposer:
     def _canonical(self, question: Question, text: str) -> Value | None:
         """None for what a person could not have entered: a retired option, or a value that is unclear or too large."""
         try:
-            value = self._reader.value(question, Typed(text))
+            value = self._reader.value(question, InputValue(text))
         except UserError:
             return None
-        if order := ORDERS.get(question.kind):
+        if order := SORT_KEYS.get(question.kind):
             low, high = (order(limit or value.text) for limit in (question.minimum, question.maximum))
             return value if low <= order(value.text) <= high else None
         return None if (value.code or value.text) in self._withheld.get(question.pk, ()) else value

@@ -10,9 +10,9 @@ from django.db.models import Count, Q
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.answer_values import Reply, Value
+from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Answer, Fact, Subject
-from chartsift.apps.annotation.replies import Reply, Value
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep.offers import is_worth_trying
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, LearningSettings, QuestionModel, Validation, Version
@@ -125,7 +125,7 @@ class Report:
     def audit_unanswered(self) -> int:
         lead = self.topic.lead
         sample = Subject.objects.filter(project=lead.project_id, level=lead.level, is_audit=True)
-        return max(sample.exclude(state__in=SET_ASIDE).count() - self.answered["audit"], 0)
+        return max(sample.exclude(state__in=INACTIVE_STATES).count() - self.answered["audit"], 0)
 
     @cached_property
     def obtainable(self) -> int:

@@ -167,6 +167,6 @@ def _value(form: Form, lead: Question, fact: Fact, is_borrowed: bool) -> str | N
     if not is_borrowed:
         return living_key(form, fact.option_id)
     for option in reversed(form.lineage(fact.option_id)):
-        if same := form.options_called(lead, option.key) or form.options_called(lead, option.name):
+        if same := form.find_options(lead, option.key) or form.find_options(lead, option.name):
             return living_key(form, same[0].pk)
     return None

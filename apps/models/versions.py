@@ -193,7 +193,7 @@ def teachers(topic: Topic) -> list[Question]:
         question
         for question in (form.live(Level.DOCUMENT) if topic.is_choice and topic.lead.level == Level.PAGE else ())
         if question.kind == Kind.CHOICE
-        and any(form.options_called(topic.lead, name) for o in form.offered(question) for name in (o.key, o.name))
+        and any(form.find_options(topic.lead, name) for o in form.offered(question) for name in (o.key, o.name))
     ]
 
 

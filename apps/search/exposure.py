@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Assignment, Fact, Subject
 from chartsift.apps.search.language.comparing import any_of
 from chartsift.apps.search.language.syntax import And, Node, Not, Or, Together
@@ -34,7 +34,7 @@ def note_what_it_tells(search: Search, tree: Node, *, of_patients: bool = False)
         told += Subject.objects.filter(theirs).values_list("pk", flat=True)
     known = Fact.objects.filter(subject__in=told)
     behind = known.filter(question__in=search.questions, origin__isnull=False).values_list("origin", flat=True)
-    expose(member.user_id, [*known.values_list("subject", flat=True).distinct(), *behind])
+    record_exposure(member.user_id, [*known.values_list("subject", flat=True).distinct(), *behind])
 
 
 def _in_question(search: Search, tree: Node, of_patients: bool) -> QuerySet[Any]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
+from chartsift.apps.annotation.answer_values import Reply, Value, format_reply
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Level, Question, Status, Subject
-from chartsift.apps.annotation.replies import Reply, Value, spell_out
 from chartsift.apps.documents.text import Span
 
 
@@ -48,7 +48,7 @@ def described(form: Form, facts: Iterable[Fact]) -> list[Described]:
     for (subject_id, question_id), same in groupby(live, key=lambda fact: (fact.subject_id, fact.question_id)):
         question, rows = form.questions[question_id], tuple(same)
         reply = Reply(rows[0].status, tuple(_value(fact) for fact in rows if fact.status == Status.GIVEN))
-        label = "Disputed" if rows[0].state == Fact.State.DISPUTED else spell_out(form, question, reply)
+        label = "Disputed" if rows[0].state == Fact.State.DISPUTED else format_reply(form, question, reply)
         is_not_mentioned = rows[0].state != Fact.State.DISPUTED and any(
             value.option and form.options[value.option].key == "not_mentioned" for value in reply.values
         )

@@ -52,7 +52,7 @@ def report(number):
 def fill():
     from chartsift.accounts.models import Member, Project, User
     from chartsift.apps.annotation.questions import files
-    from chartsift.apps.annotation.validation import Typed
+    from chartsift.apps.annotation.validation import InputValue
     from chartsift.apps.documents.intake.uploads import receive
     from chartsift.apps.documents.models import Document
     from chartsift.apps.documents.text import Span
@@ -79,7 +79,7 @@ def fill():
         spans = {
             key: Span(reading, text.rindex(seen), text.rindex(seen) + len(seen)) for key, (_, seen) in truth.items()
         }
-        answer(manager, document, **{key: Typed(value, spans=(spans[key],)) for key, (value, _) in truth.items()})
+        answer(manager, document, **{key: InputValue(value, spans=(spans[key],)) for key, (value, _) in truth.items()})
     freeze(manager, name="Sample", recipe=Recipe(questions=["type", "size"], columns=["date"]))
     drain()
     fill_other_rooms()
@@ -100,25 +100,33 @@ def fill_other_rooms():
     from testing.factories import add_question
     from tests.accounts.visiting import code_of
     from tests.documents.making import pdf
-    from tests.mailroom import faxing
+    from tests.mailroom import fax_factories
     from tests.ml.neural.tiny import tiny_encoder
     from tests.models.deep.notes import teach
 
     project = Project.objects.create(name="Clinic", slug="clinic", key="clinic", is_synthetic=True)
     user = User.objects.create_user("signs-on", sso_identity="https://sso.example.org 7")
     totp.turn_on(user, APP_SECRET, code_of(APP_SECRET))
-    member, people = Member.objects.create(project=project, user=user, roles=["manager"]), faxing.add_patients(project)
+    member, people = (
+        Member.objects.create(project=project, user=user, roles=["manager"]),
+        fax_factories.add_patients(project),
+    )
     with tempfile.TemporaryDirectory() as outbound:
         os.environ["CHARTSIFT_OUTBOUND"] = outbound
         change_settings(member, folder=outbound)
-        receive(member, io.BytesIO(pdf(faxing.COVER, *map(faxing.report, ("ada", "bo")))), name="two.pdf", mail=True)
+        receive(
+            member,
+            io.BytesIO(pdf(fax_factories.COVER, *map(fax_factories.report, ("ada", "bo")))),
+            name="two.pdf",
+            mail=True,
+        )
         drain()
-        parts = faxing.part([2], people["ada"]), faxing.part([3], people["bo"])
-        faxing.file(member, Fax.objects.get(), *parts, aside={1: "cover"})
+        parts = fax_factories.part([2], people["ada"]), fax_factories.part([3], people["bo"])
+        fax_factories.file(member, Fax.objects.get(), *parts, aside={1: "cover"})
         drain()
         erase(member, people["bo"].pk, record_number=people["bo"].record_number)
         drain()
-    receive(member, io.BytesIO(pdf(faxing.report("cy"))), name="unsorted.pdf", mail=True)
+    receive(member, io.BytesIO(pdf(fax_factories.report("cy"))), name="unsorted.pdf", mail=True)
     teach(add_question(project, "order", "before", "after"), count=80, audited=4)
     drain()
     with tempfile.TemporaryDirectory() as folder:
@@ -140,7 +148,7 @@ def show_other_rooms():
     from chartsift.workflows.erasure.returns import on_file_again
     from chartsift.workflows.models import Erasure
     from tests.accounts.visiting import code_of
-    from tests.mailroom.faxing import PEOPLE
+    from tests.mailroom.fax_factories import PEOPLE
     from tests.models.deep.notes import note
 
     if not (member := Member.objects.filter(project__slug="clinic").first()):
@@ -177,9 +185,9 @@ def show_other_rooms():
 def show():
     """Everything that was put in, as the product reads it."""
     from chartsift.accounts.models import Member
+    from chartsift.apps.annotation.answer_values import Reply, format_reply
     from chartsift.apps.annotation.form import form_of
     from chartsift.apps.annotation.models import Answer, Fact
-    from chartsift.apps.annotation.replies import Reply, spell_out
     from chartsift.apps.documents.models import Page, Reading, Upload
     from chartsift.apps.models.learners import load_version
     from chartsift.apps.models.topics import with_models
@@ -200,7 +208,7 @@ def show():
     def said(answer):
         reply = Reply.of(form, answer)
         marked = [texts[span.reading][span.start : span.end] for value in reply.values for span in value.spans]
-        return f"{answer.subject_id} {answer.question.key}: {spell_out(form, answer.question, reply)} {marked}"
+        return f"{answer.subject_id} {answer.question.key}: {format_reply(form, answer.question, reply)} {marked}"
 
     return {
         "uploads": {upload.name: digest(upload.file) for upload in Upload.objects.filter(project=manager.project_id)},

@@ -6,7 +6,7 @@ from django.core.files.storage import default_storage
 
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.models import Fact, Subject
-from chartsift.apps.annotation.validation import Typed
+from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.intake import ocr_jobs, uploads
 from chartsift.apps.documents.models import Document, Page, Reading
@@ -83,7 +83,7 @@ def test_a_scan_is_read_read_again_and_downloaded_and_its_span_stays(send, proje
     upload = send("fax.png", scan("Synthetic report\nThe kidney is normal in size"))
     document, first = upload.documents.get(), Reading.objects.get()
     start = first.text.index("kidney")
-    answer(manager, document, organ=Typed("kidney", spans=(Span(first.pk, start, start + 6),)))
+    answer(manager, document, organ=InputValue("kidney", spans=(Span(first.pk, start, start + 6),)))
     assert [start, start + 6] in [word[:2] for word in first.words]
 
     sent = api_as(manager).post("/api/v1/projects/study/read-again/", {"document": document.pk, "profile": "tesseract"})

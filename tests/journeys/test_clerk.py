@@ -10,7 +10,17 @@ from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, facts_of, set_labelling
 from tests.browsing import serious_faults
-from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, claim_form, dose, file, part, report
+from tests.mailroom.fax_factories import (
+    COVER,
+    SECOND_PAGE,
+    add_fax,
+    add_patients,
+    claim_form,
+    file,
+    part,
+    prescription,
+    report,
+)
 
 
 def filed_from(fax):
@@ -27,7 +37,7 @@ def test_five_documents_whose_proposals_are_right_take_seven_keys(project, clerk
     file(clerk, add_fax(project, *(report(*lesson, day=20) for lesson in lessons)), *parts)
     kinds = ["lab", "xray", "lab", "xray", "lab"]
     others = [report(who, kind, day) for day, (who, kind) in enumerate(zip(people, kinds, strict=True), 1)][1:]
-    fax = add_fax(project, COVER, report("ada", day=1, of=2), MORE, "", *others)
+    fax = add_fax(project, COVER, report("ada", day=1, of=2), SECOND_PAGE, "", *others)
 
     tab = visit(clerk, "mail/")
     assert serious_faults(tab) == []
@@ -144,8 +154,12 @@ def test_a_doubtful_date_is_not_confirmed_by_the_key_that_confirms_the_rest(proj
 
 def test_a_changed_dose_is_shown_and_no_one_key_loses_it_even_on_a_phone(project, clerk, visit):
     people = add_patients(project)
-    file(clerk, add_fax(project, dose("10 mg"), report("bo")), part([1], people["ada"]), part([2], people["bo"]))
-    fax = add_fax(project, dose("40 mg"), report("bo"), report("cy", of=2), "Page 2 of 2\nand the rest, in brief.")
+    file(
+        clerk, add_fax(project, prescription("10 mg"), report("bo")), part([1], people["ada"]), part([2], people["bo"])
+    )
+    fax = add_fax(
+        project, prescription("40 mg"), report("bo"), report("cy", of=2), "Page 2 of 2\nand the rest, in brief."
+    )
     tab = visit(clerk, f"mail/{fax.pk}/")
     expect(tab.locator("#repeat")).to_contain_text("It differs from fax")
     expect(tab.locator(".differences li")).to_have_text("p. 1 Take warfarin was 10 now 40 mg daily.")

@@ -5,7 +5,7 @@ from datetime import date
 from playwright.sync_api import expect
 
 from chartsift.apps.documents.models import Patient
-from tests.mailroom.faxing import add_fax, report
+from tests.mailroom.fax_factories import add_fax, report
 
 
 def test_the_mail_room_finds_a_patient_and_warns_of_a_duplicate(project, clerk, visit):

@@ -12,7 +12,7 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.review.lists import reviewable
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import change_patient, merge_patients, move_document
-from chartsift.apps.mailroom import cuts, filing, leases, presenters
+from chartsift.apps.mailroom import filing, leases, page_labels, presenters
 from chartsift.apps.mailroom.models import MailSettings
 from chartsift.apps.mailroom.serializers import FaxSerializer
 from chartsift.apps.models.topics import model_called
@@ -20,13 +20,13 @@ from chartsift.apps.models.training_examples import audit_marks, training_marks
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, answer_next, facts_of
-from tests.mailroom.faxing import COVER, MORE, add_fax, add_patients, file, part, plan, report
+from tests.mailroom.fax_factories import COVER, SECOND_PAGE, add_fax, add_patients, file, part, plan, report
 
 MAIL = "/api/v1/projects/study/mail/"
 
 
 def shown(member, fax):
-    return presenters.show(member, leases.take(member, fax.pk))
+    return presenters.present_fax(member, leases.take(member, fax.pk))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_page_that_names_someone_else_needs_a_second_yes(project, clerk, peopl
 
 
 def test_drafts_stay_on_the_server_and_one_clerk_at_a_time_has_a_fax(project, clerk, join, people, api_as):
-    older, newer = add_fax(project, report("ada", of=2), MORE), add_fax(project, report("bo"))
+    older, newer = add_fax(project, report("ada", of=2), SECOND_PAGE), add_fax(project, report("bo"))
     mine, theirs, address = api_as(clerk), api_as(join("other", "clerk")), f"{MAIL}faxes/{older.pk}/"
     assert [api.post(f"{MAIL}next/").json()["id"] for api in (mine, theirs, mine)] == [older.pk, newer.pk, older.pk]
     draft = {"version": 0, "plan": plan(part([1], people["ada"], date="2025-01-02"), {"pages": [2]})}
@@ -126,8 +126,8 @@ def test_cuts_are_answers_that_teach_the_next_fax_and_reach_no_queue(project, cl
         )
     assert shown(clerk, add_fax(project, *daily_log("ed")))["plan"]["parts"] == [{"pages": [1, 2, 3]}]
 
-    keys = cuts.option_keys(project.pk)
-    given = cuts.current_answers(project.pk).order_by("pk")[:3]
+    keys = page_labels.option_keys(project.pk)
+    given = page_labels.current_answers(project.pk).order_by("pk")[:3]
     assert [(keys[a.values[0]["option"]], a.took_suggestion, a.is_independent) for a in given] == [
         ("cover", True, False),
         ("starts", True, False),
@@ -160,7 +160,7 @@ def test_types_are_answers_and_a_prompted_one_never_stands_in_for_a_blind_one(
     assert (len(training_marks(topic)), len(audit_marks(topic))) == (6, 0)
 
     assert queue.next_assignment(manager) is None
-    assert assignments.present(annotator, queue.next_assignment(annotator))["suggestions"] == {}
+    assert assignments.present_assignment(annotator, queue.next_assignment(annotator))["suggestions"] == {}
     answer_next(annotator, type="xray")
     assert facts_of(audited) == {"type": ("agreed", ["xray"])}
     assert (len(training_marks(topic)), len(audit_marks(topic))) == (6, 1)
@@ -265,4 +265,4 @@ def test_a_patient_who_was_added_since_the_fax_came_is_proposed_when_it_is_opene
     ada = add_patients(project)["ada"]
     leases.take(clerk, fax.pk)
     drain()
-    assert [one["patient"] for one in presenters.show(clerk, fax)["proposals"]] == [ada.pk]
+    assert [one["patient"] for one in presenters.present_fax(clerk, fax)["proposals"]] == [ada.pk]

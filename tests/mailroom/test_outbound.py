@@ -19,15 +19,15 @@ from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import change_patient, merge_patients, move_document, undo_merge
 from chartsift.apps.mailroom import leases, presenters
-from chartsift.apps.mailroom.counts import daily_count
+from chartsift.apps.mailroom.daily_counts import daily_count
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.mailroom.outbound import backlog, corrections, deliveries, sending
-from chartsift.apps.mailroom.outbound.names import file_name
+from chartsift.apps.mailroom.outbound import backlog, corrections, deliveries, folder_writer
+from chartsift.apps.mailroom.outbound.file_names import file_name
 from chartsift.apps.mailroom.settings import change_settings
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from testing.factories import entries, subject_of
-from tests.mailroom.faxing import add_fax, file, part
+from tests.mailroom.fax_factories import add_fax, file, part
 
 SETTINGS = "/api/v1/projects/study/settings/mail/"
 
@@ -98,11 +98,11 @@ def test_a_filed_document_goes_out_as_a_searchable_pdf_with_its_index(project, m
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
     [
-        (sending, "_flush", 1),  # written, and not yet noted
+        (folder_writer, "_flush", 1),  # written, and not yet noted
         (Path, "rename", 1),  # noted
         (Path, "rename", 2),  # the PDF has gone
-        (sending, "_flush", 2),  # both have gone, and that is not yet noted
-        (sending, "_sweep", 1),
+        (folder_writer, "_flush", 2),  # both have gone, and that is not yet noted
+        (folder_writer, "_sweep", 1),
     ],
 )
 def test_each_file_arrives_once_wherever_its_worker_dies(
@@ -138,7 +138,7 @@ def test_a_lost_stage_is_neither_taken_for_sent_nor_sent_again_unasked(project, 
         deliveries.retry(clerk)
         drain()
     assert (Delivery.objects.get().is_in_doubt, collect(folder)) == (True, {})
-    deliveries.settle_doubt(clerk, Delivery.objects.get().pk, has_arrived=False)
+    deliveries.confirm_delivery(clerk, Delivery.objects.get().pk, has_arrived=False)
     drain()
     assert len(collect(folder)) == 2
 
@@ -186,7 +186,7 @@ def test_a_fax_that_is_opened_again_shows_the_ruling_and_keeps_the_clerks_own_an
     fax = add_fax(project, "Clear lungs.")
     [document] = file(clerk, fax, part([1], people["ada"], type="lab"))
     adjudicate(reviewer, subject_of(document).pk, entries=entries(type="xray"))
-    [shown] = presenters.show(clerk, leases.take(clerk, fax.pk))["plan"]["parts"]
+    [shown] = presenters.present_fax(clerk, leases.take(clerk, fax.pk))["plan"]["parts"]
     assert shown["type"] == "xray"
     answers = Answer.objects.filter(subject=subject_of(document)).order_by("pk").values_list("pk", "standing")
     before = list(answers)
@@ -221,7 +221,7 @@ def test_one_projects_deliveries_cost_anothers_import_no_look_up(
 ):
     file(clerk, add_fax(project, "Clear lungs."), part([1], people["ada"]))
     with django_assert_num_queries(1):
-        corrections.after_reading(project.pk + 1, [1, 2, 3])
+        corrections.after_ocr(project.pk + 1, [1, 2, 3])
 
 
 def test_a_page_that_went_out_unread_follows_once_it_is_read(project, clerk, people, folder):
@@ -317,7 +317,7 @@ def test_a_dismissed_failure_stops_warning_and_goes_only_when_asked_for(project,
 def test_a_restored_copy_touches_no_outbound_folder_until_a_manager_resumes(
     project, manager, clerk, people, folder, pages_as
 ):
-    (originals := sending._staging(project, folder.parent) / "stage").mkdir(parents=True)
+    (originals := folder_writer._staging(project, folder.parent) / "stage").mkdir(parents=True)
     file(clerk, add_fax(project, "Before the backup."), part([1], people["ada"]))
     assert backlog.hold_all() == 1
     change_settings(manager, pattern="{name}")

@@ -2,11 +2,11 @@
 
 import random
 
+from chartsift.apps.annotation.answer_values import Reply, format_reply
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Source, Suggestion
-from chartsift.apps.annotation.replies import Reply, spell_out
-from chartsift.apps.annotation.validation import EntryReader
+from chartsift.apps.annotation.validation import InputParser
 from chartsift.apps.models.models import QuestionModel
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, entries, subject_of
@@ -37,7 +37,7 @@ def add_reports(project, count, kinds=("lab", "scan"), seed="", **columns):
 def label(question, values, rater="registry", page=None):
     """Import `{document: value}` as one rater's independent answers."""
     project_id = question.project_id
-    reader, source = EntryReader(project_id, form_of(project_id)), Source.named(project_id, Source.Type.RATER, rater)
+    reader, source = InputParser(project_id, form_of(project_id)), Source.named(project_id, Source.Type.RATER, rater)
     labels = [
         ImportedLabel(subject_of(document, page).pk, question, source, reader.reply(question, entries(v=value)["v"]))
         for document, value in values.items()
@@ -58,4 +58,4 @@ def suggestion(document, question, page=None):
 def suggested(document, question, page=None):
     """The suggestion in words, in lower case."""
     form, found = form_of(question.project_id), suggestion(document, question, page)
-    return found and spell_out(form, question, Reply.of(form, found)).lower()
+    return found and format_reply(form, question, Reply.of(form, found)).lower()

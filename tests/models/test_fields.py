@@ -10,8 +10,8 @@ from django.core.files.storage import default_storage
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Question, Status, Vocabulary
 from chartsift.apps.annotation.questions import files
-from chartsift.apps.annotation.validation import Typed
-from chartsift.apps.annotation.vocabularies import editing, storing
+from chartsift.apps.annotation.validation import InputValue
+from chartsift.apps.annotation.vocabularies import editing, storage
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.models import versions
 from chartsift.apps.models.items import Texts
@@ -79,7 +79,7 @@ def test_a_hedged_value_is_flagged_and_never_accepted(project):
 
 
 def test_a_finding_reads_only_its_section_and_works_untrained(project, manager):
-    files.use_template(manager, "pneumonia-study")
+    files.add_template(manager, "pneumonia-study")
     question = form_of(project.pk).question("pneumonia_study")
     document = add_document(project, "HISTORY: Pneumonia.\nFINDINGS: No evidence of pneumonia.\nIMPRESSION: Pneumonia.")
     silent = add_document(project, "FINDINGS: The lungs are clear.")
@@ -92,12 +92,12 @@ def test_a_finding_reads_only_its_section_and_works_untrained(project, manager):
 
 
 def test_a_vocabulary_reaches_the_learner(project, manager):
-    files.use_template(manager, "pathology-form")
+    files.add_template(manager, "pathology-form")
     Question.objects.exclude(key="diagnosis").update(is_retired=True)
     question = form_of(project.pk).question("diagnosis")
     terms = [Term("IDC", "Invasive ductal carcinoma", ("infiltrating duct carcinoma",)), Term("ILC", "Lobular cancer")]
-    storing.store_terms(question.vocabulary_id, terms)
-    storing.mark_changed(question.vocabulary_id)
+    storage.store_terms(question.vocabulary_id, terms)
+    storage.mark_changed(question.vocabulary_id)
     set_labelling(project)
     label(question, {add_document(project, f"Case {n}.\nDiagnosis: lobular cancer."): "ILC" for n in range(3)})
     document = add_document(project, "Case 9.\nDiagnosis: infiltrating duct carcinoma.")
@@ -118,7 +118,7 @@ def test_a_groups_values_stay_paired(project, manager):
 
     for n in range(10, 18):
         rows = [("left", n), ("right", n + 20)][:: 1 if n % 2 else -1]
-        sides, sizes = ([Typed(str(row[column]), at) for at, row in enumerate(rows)] for column in (0, 1))
+        sides, sizes = ([InputValue(str(row[column]), at) for at, row in enumerate(rows)] for column in (0, 1))
         answer(manager, specimens(*rows), side=sides, size=sizes)
     document = specimens(("right", 7), ("left", 55))
     work()
@@ -139,11 +139,11 @@ def test_no_value_is_suggested_into_rows_that_a_person_has_ordered(project, mana
 
     side = add_question(project, "side", "left", "right", group="Specimen")
     earlier, untouched = specimens(1), specimens(2)
-    answer(manager, earlier, side=[Typed("right", 0), Typed("left", 1)])
+    answer(manager, earlier, side=[InputValue("right", 0), InputValue("left", 1)])
     size = add_question(project, "size", kind="number", unit="mm", group="Specimen")
     for n in range(3, 9):
-        sizes = [Typed(f"{n}", 0), Typed(f"5{n}", 1)]
-        answer(manager, specimens(n), side=[Typed("left", 0), Typed("right", 1)], size=sizes)
+        sizes = [InputValue(f"{n}", 0), InputValue(f"5{n}", 1)]
+        answer(manager, specimens(n), side=[InputValue("left", 0), InputValue("right", 1)], size=sizes)
     work()
     assert (suggested(untouched, side), suggested(untouched, size)) == ("1. left; 2. right", "1. 2 mm; 2. 52 mm")
     assert suggestion(earlier, size) is None
@@ -169,7 +169,9 @@ def test_a_running_learner_follows_a_managers_terms(project, manager):
     document = diagnosed(project, "lobular cancer", 9)
     work()
     assert not suggestion(document, question).values
-    editing.seed(manager, name="Diagnoses", file=ContentFile(b"code,name\nX1,Lobular cancer\n", name="terms.csv"))
+    editing.import_vocabulary(
+        manager, name="Diagnoses", file=ContentFile(b"code,name\nX1,Lobular cancer\n", name="terms.csv")
+    )
     work()
     found = suggestion(document, question)
     assert "X1" in [value.get("code") for value in found.values + found.runners_up]
@@ -191,7 +193,7 @@ def test_a_term_that_gets_another_code_is_suggested_under_it(project, manager, p
 
 def test_a_term_that_was_turned_down_is_offered_again_once_it_is_given(project):
     vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
-    storing.store_terms(vocabulary.pk, [Term("ILC", "Lobular cancer")])
+    storage.store_terms(vocabulary.pk, [Term("ILC", "Lobular cancer")])
     vocabulary.terms.update(rejected=3)
     question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
     work()

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Subject
-from chartsift.apps.annotation.review.states import set_state
+from chartsift.apps.annotation.review.subject_states import set_state
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.documents import signals
 from chartsift.apps.models import schedule

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 from django.core.files.storage import default_storage
 
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.models import external_models, versions
@@ -43,7 +43,7 @@ def test_only_independent_and_unrelated_audit_answers_judge(project, kind, manag
     copy = add_document(project, report("lab", "first").upper() + " again", is_audit=True)
     label(kind, fair | {same_patient: "lab", copy: "lab"})
     seen = add_document(project, report("lab", "seen"), is_audit=True)
-    expose(manager.user_id, [subject_of(seen).pk])
+    record_exposure(manager.user_id, [subject_of(seen).pk])
     answer(manager, seen, type="lab")
     work()
     found = report_on(manager, "type")

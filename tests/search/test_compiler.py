@@ -88,7 +88,7 @@ def papers(project, outsider):
             status="given" if value else "not_stated",
             confidence=confidence,
             **stored,
-            option=form.options_called(question, value)[0] if isinstance(value, str) else None,
+            option=form.find_options(question, value)[0] if isinstance(value, str) else None,
             row=place if question.group else 0,
         )
         return [Row(key, value, state, confidence or 1, place)]

@@ -8,8 +8,8 @@ from django.db import connection
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Exposure, Subject, Term, TermName, Vocabulary
-from chartsift.apps.annotation.validation import Typed
-from chartsift.apps.annotation.vocabularies.coding import key_of
+from chartsift.apps.annotation.validation import InputValue
+from chartsift.apps.annotation.vocabularies.lookup import term_key
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
 from chartsift.apps.search import exposure
@@ -34,7 +34,7 @@ def study(project, manager):
     ct = add_document(project, "Chest. A 12 mm <i>nodule</i> is seen.", patient=kim, title="CT")
     note = add_document(project, "Cough for a week.", patient=kim, title="Note", metadata={"Ward": "ICU"})
     other = add_document(project, "A nodule was felt.", patient=lee, title="Other")
-    answer(manager, ct, type="ct", size=Typed("12", spans=(Span(ct.pages.get().reading_id, 9, 14),)))
+    answer(manager, ct, type="ct", size=InputValue("12", spans=(Span(ct.pages.get().reading_id, 9, 14),)))
     add_suggestion(note, kind, "note", confidence=0.7)
     index_slice(project.pk)
     return ct, note, other
@@ -169,7 +169,7 @@ def test_a_vocabulary_s_term_finds_its_synonyms_and_descendants(project, manager
     ):
         term = Term.objects.create(vocabulary=vocabulary, code=code, name=name, synonyms=synonyms, parents=parents)
         for spelling in (code, name, *synonyms):
-            TermName.objects.create(vocabulary=vocabulary, term=term, key=key_of(spelling))
+            TermName.objects.create(vocabulary=vocabulary, term=term, key=term_key(spelling))
     add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
     for value in ("gbm", "Atypical meningioma", "Odd lesion"):
         answer(manager, add_document(project, title=value), diagnosis=value)

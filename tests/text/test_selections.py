@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.apps.annotation.validation import Typed
+from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import Span
 from chartsift.text.field_values import UnclearValueError, normalise
 from chartsift.text.selections import quantity_at, trim
@@ -85,8 +85,8 @@ def test_a_submit_reads_selected_words_and_leaves_a_typed_value_alone(project, m
     add_question(project, "site", kind="text")
     document = add_document(project, "Kidney. 2 x 1.1 cm")
     reading = document.pages.get().reading_id
-    site = Typed("Kidney.", spans=(Span(reading, 0, 7),))
-    answer(manager, document, site=site, size=Typed(value, spans=(Span(reading, 8, 9),), raw=raw))
+    site = InputValue("Kidney.", spans=(Span(reading, 0, 7),))
+    answer(manager, document, site=site, size=InputValue(value, spans=(Span(reading, 8, 9),), raw=raw))
     assert facts_of(document) == {"site": ("one_person", ["Kidney"]), "size": ("one_person", [size])}
 
 

@@ -6,10 +6,10 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chartsift.apps.annotation.answer_values import Reply, format_reply
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer
-from chartsift.apps.annotation.replies import Reply, spell_out
-from chartsift.apps.annotation.validation import Typed
+from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.text import Span, texts_of
 from chartsift.jobs.worker import drain
@@ -41,7 +41,7 @@ def said(project):
         text, reply = texts_of([one.subject.document_id])[one.subject.document_id], Reply.of(form, one)
         places = sorted(text.range_of(span) for value in reply.values for span in value.spans)
         marked = [(start, text.text[start:end]) for start, end in places]
-        found[one.source.name, one.question.key] = (spell_out(form, one.question, reply), marked)
+        found[one.source.name, one.question.key] = (format_reply(form, one.question, reply), marked)
     return found
 
 
@@ -121,8 +121,8 @@ def test_a_round_trip_through_label_studios_format_keeps_every_offset(project, m
     answer(
         manager,
         document,
-        kind=[Typed("note", spans=(Span(reading, 2, 4),))],
-        drug=[Typed("ASA", spans=spans), "heparin"],
+        kind=[InputValue("note", spans=(Span(reading, 2, 4),))],
+        drug=[InputValue("ASA", spans=spans), "heparin"],
     )
     client, url = api_as(manager), "/api/v1/projects/study/interchange/label-studio"
     exported = b"".join(client.get(f"{url}/tasks/").streaming_content)

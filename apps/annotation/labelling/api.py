@@ -11,14 +11,14 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.serializers import (
-    LARGEST_ID,
+    MAX_ID,
+    AnswersField,
     CommentSerializer,
     DraftField,
-    EntriesField,
     SuggestionSerializer,
 )
 
-LONGEST_SITTING = 24 * 60 * 60
+MAX_SECONDS = 24 * 60 * 60
 
 
 class ChartEntrySerializer(serializers.Serializer[Any]):
@@ -40,7 +40,7 @@ class AssignmentSerializer(serializers.Serializer[Any]):
     comments = CommentSerializer(many=True, help_text="Your own, and reviewers' to you.")
     form_version = serializers.UUIDField()
     questions = serializers.ListField(child=serializers.CharField(), help_text="The keys of those to answer.")
-    answers = EntriesField(help_text="Your own.")
+    answers = AnswersField(help_text="Your own.")
     suggestions = serializers.DictField(child=SuggestionSerializer())
     shown = serializers.CharField(help_text="Send it with the answer, which then keeps these very suggestions.")
     draft = DraftField(allow_null=True)
@@ -63,9 +63,9 @@ class NextSerializer(HoldingSerializer):
 
 
 class TakeSerializer(serializers.Serializer[Any]):
-    patient = serializers.IntegerField(source="patient_id", min_value=1, max_value=LARGEST_ID, required=False)
-    document = serializers.IntegerField(source="document_id", min_value=1, max_value=LARGEST_ID, required=False)
-    page = serializers.IntegerField(min_value=1, max_value=LARGEST_ID, allow_null=True, default=None)
+    patient = serializers.IntegerField(source="patient_id", min_value=1, max_value=MAX_ID, required=False)
+    document = serializers.IntegerField(source="document_id", min_value=1, max_value=MAX_ID, required=False)
+    page = serializers.IntegerField(min_value=1, max_value=MAX_ID, allow_null=True, default=None)
 
 
 class VersionSerializer(serializers.Serializer[Any]):
@@ -73,11 +73,11 @@ class VersionSerializer(serializers.Serializer[Any]):
 
 
 class SubmitSerializer(VersionSerializer, NextSerializer):
-    answers = EntriesField(write_only=True)
+    answers = AnswersField(write_only=True)
     shown = serializers.CharField(
         required=False, write_only=True, help_text="Of the item as you saw it. Left out: as a POST last handed it out."
     )
-    seconds = serializers.FloatField(min_value=0, max_value=LONGEST_SITTING, required=False, write_only=True)
+    seconds = serializers.FloatField(min_value=0, max_value=MAX_SECONDS, required=False, write_only=True)
     request_id = serializers.UUIDField(required=False, write_only=True, help_text="Makes a retry succeed, once.")
     want_next = serializers.BooleanField(default=False, write_only=True, help_text="Also lease your next item.")
 
@@ -97,10 +97,10 @@ class LabellingView(ProjectView):
 
     def next(self, holding: list[int]) -> dict[str, Any] | None:
         assignment = queue.next_assignment(self.member, holding=holding)
-        return assignments.present(self.member, assignment) if assignment else None
+        return assignments.present_assignment(self.member, assignment) if assignment else None
 
 
-class Next(LabellingView):
+class NextAssignment(LabellingView):
     serializer_class = NextSerializer
 
     def post(self, request: Request) -> Response:
@@ -108,7 +108,7 @@ class Next(LabellingView):
         return Response({"next": self.next(self.valid()["holding"])})
 
 
-class Prefetch(LabellingView):
+class PrefetchAssignment(LabellingView):
     serializer_class = PrefetchSerializer
 
     def post(self, request: Request) -> Response:
@@ -119,25 +119,25 @@ class Prefetch(LabellingView):
         return Response({"document": document_id, "page": subject.page.number if subject and subject.page else None})
 
 
-class Take(LabellingView):
+class TakeAssignment(LabellingView):
     serializer_class = TakeSerializer
 
     @extend_schema(responses=AssignmentSerializer)
     def post(self, request: Request) -> Response:
         """Open a document that you were given before. Those who may browse can open any that needs an answer."""
-        return Response(assignments.present(self.member, queue.take(self.member, **self.valid())))
+        return Response(assignments.present_assignment(self.member, queue.take(self.member, **self.valid())))
 
 
-class OneAssignment(LabellingView):
+class AssignmentDetail(LabellingView):
     serializer_class = AssignmentSerializer
 
     def get(self, request: Request, assignment_id: int) -> Response:
         """One of your items, with the newest suggestions."""
         mine = get_object_or_404(assignments.own_assignments(self.member).select_related("subject"), pk=assignment_id)
-        return Response(assignments.present(self.member, mine, is_handed_out=False))
+        return Response(assignments.present_assignment(self.member, mine, is_handed_out=False))
 
 
-class Draft(LabellingView):
+class AssignmentDraft(LabellingView):
     serializer_class = DraftSerializer
 
     def put(self, request: Request, assignment_id: int) -> Response:
@@ -145,7 +145,7 @@ class Draft(LabellingView):
         return Response({"draft_version": assignments.save_draft(self.member, assignment_id, **self.valid())})
 
 
-class Submit(LabellingView):
+class SubmitAnswers(LabellingView):
     serializer_class = SubmitSerializer
 
     def post(self, request: Request, assignment_id: int) -> Response:
@@ -156,16 +156,18 @@ class Submit(LabellingView):
         return Response({"version": assignment.version, "next": self.next(holding) if want_next else None})
 
 
-class Undo(LabellingView):
+class UndoAnswers(LabellingView):
     serializer_class = VersionSerializer
 
     @extend_schema(responses=AssignmentSerializer)
     def post(self, request: Request, assignment_id: int) -> Response:
         """Undo your last submit. An edit gives way to the answers before it, and a first answer becomes a draft."""
-        return Response(assignments.present(self.member, assignments.undo(self.member, assignment_id, **self.valid())))
+        return Response(
+            assignments.present_assignment(self.member, assignments.undo(self.member, assignment_id, **self.valid()))
+        )
 
 
-class Skip(LabellingView):
+class SkipAssignment(LabellingView):
     @extend_schema(request=None, responses={204: None})
     def post(self, request: Request, assignment_id: int) -> Response:
         """Give the item back to the queue, unanswered."""

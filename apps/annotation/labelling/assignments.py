@@ -13,11 +13,12 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, comments, facts
-from chartsift.apps.annotation.blinding import expose, grant
-from chartsift.apps.annotation.form import Form, form_in, form_of
+from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, serialize_reply
+from chartsift.apps.annotation.blinding import grant_access, record_exposure
+from chartsift.apps.annotation.form import Form, form_for_settings, form_of
 from chartsift.apps.annotation.labelling.queue import lease_end
-from chartsift.apps.annotation.labelling.screens import Screen
-from chartsift.apps.annotation.labelling.undoing import Edit, undo_edit
+from chartsift.apps.annotation.labelling.snapshots import ScreenSnapshot
+from chartsift.apps.annotation.labelling.undo import AnswerEdit, undo_edit
 from chartsift.apps.annotation.models import (
     Answer,
     Assignment,
@@ -29,13 +30,12 @@ from chartsift.apps.annotation.models import (
     Source,
     Subject,
 )
-from chartsift.apps.annotation.replies import NOT_APPLICABLE, UNANSWERED, Reply, describe
-from chartsift.apps.annotation.rows import empty_rows
+from chartsift.apps.annotation.repeating_groups import empty_rows
+from chartsift.apps.annotation.resolution import Responses, is_inapplicable, resolve_questions
 from chartsift.apps.annotation.selections import read_selections
 from chartsift.apps.annotation.serializers import CommentSerializer
-from chartsift.apps.annotation.suggestions import describe_suggestion
-from chartsift.apps.annotation.validation import Entry, check_form, check_rows
-from chartsift.apps.annotation.verdicts import Said, is_closed, verdicts
+from chartsift.apps.annotation.suggestions import serialize_suggestion
+from chartsift.apps.annotation.validation import AnswerInput, validate_form, validate_rows
 from chartsift.errors import ConflictError
 
 OUTDATED = "This item changed in another tab, or was sent back. The newer work is kept: reload to see it."
@@ -47,13 +47,13 @@ def own_assignments(member: Member) -> QuerySet[Assignment]:
 
 
 @transaction.atomic
-def present(member: Member, assignment: Assignment, *, is_handed_out: bool = True) -> dict[str, Any]:
+def present_assignment(member: Member, assignment: Assignment, *, is_handed_out: bool = True) -> dict[str, Any]:
     """What the workbench shows. A blind item shows only the person's own.
 
     What is handed out is remembered, for an answer that does not say what it was shown.
     """
     subject, form = assignment.subject, form_of(member.project_id)
-    said = facts.said_about([subject.pk])[subject.pk]
+    said = facts.load_responses([subject.pk])[subject.pk]
     own = _own_answers(assignment, said)
     asked = _questions_to_ask(form, assignment, said, own)
     suggested = {
@@ -66,8 +66,8 @@ def present(member: Member, assignment: Assignment, *, is_handed_out: bool = Tru
         and not any(other.pk in own for other in form.group_of(question))
     }
     if suggested:
-        expose(member.user_id, [subject.pk])
-    screen = Screen(
+        record_exposure(member.user_id, [subject.pk])
+    screen = ScreenSnapshot(
         {str(question.pk): question.revision for question in asked},
         {
             str(q.pk): {"source": s.source_id, "status": s.status, "values": s.values, "confidence": s.confidence}
@@ -78,7 +78,7 @@ def present(member: Member, assignment: Assignment, *, is_handed_out: bool = Tru
         Assignment.objects.filter(pk=assignment.pk).update(asked=screen.revisions, shown=screen.suggestions)
     chart = list(subject.documents().values("id", "title", "clinical_date")) if subject.patient_id else []
     if chart and assignment.state == Assignment.State.LEASED:
-        grant(member.user_id, subject)  # more may have arrived since the lease began
+        grant_access(member.user_id, subject)  # more may have arrived since the lease began
     return {
         "id": assignment.pk,
         "state": assignment.state,
@@ -92,9 +92,9 @@ def present(member: Member, assignment: Assignment, *, is_handed_out: bool = Tru
         "comments": CommentSerializer(comments.read_as_annotator(assignment), many=True).data,
         "form_version": form.version,
         "questions": [question.key for question in asked],
-        "answers": _described(form, own),
-        "suggestions": {question.key: describe_suggestion(form, s) for question, s in suggested.items()},
-        "shown": screen.sealed(member, assignment.pk),
+        "answers": _serialize_answers(form, own),
+        "suggestions": {question.key: serialize_suggestion(form, s) for question, s in suggested.items()},
+        "shown": screen.sign(member, assignment.pk),
         "draft": _draft(form, assignment, own),
         "draft_version": assignment.draft_version,
     }
@@ -120,7 +120,7 @@ def submit(
     assignment_id: int,
     *,
     version: int,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, AnswerInput],
     shown: str = "",
     seconds: float | None = None,
     request_id: uuid.UUID | None = None,
@@ -132,19 +132,19 @@ def submit(
     if version != assignment.version:
         raise ConflictError(OUTDATED)
     if shown:
-        screen = Screen.unsealed(member, assignment.pk, shown)
+        screen = ScreenSnapshot.unsign(member, assignment.pk, shown)
         assignment.asked, assignment.shown = screen.revisions, screen.suggestions
     subject, form = assignment.subject, form_of(member.project_id)
     if assignment.shown and subject.people_wanted > 1 and not version:
         raise ConflictError("This item is now labelled blind by several people. Open it again, without suggestions.")
-    sent = read_selections(form, subject.documents(), answers.entries_by_question(form, subject.level, entries))
-    own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk]) if version else {}
+    sent = read_selections(form, subject.documents(), answers.inputs_by_question(form, subject.level, entries))
+    own = _own_answers(assignment, facts.load_responses([subject.pk])[subject.pk]) if version else {}
     earlier = {question_id: Reply.of(form, answer) for question_id, answer in own.items()}
     asked = [q for q in form.questions.values() if q.pk in sent or (str(q.pk) in assignment.asked and not q.is_retired)]
     if not asked:
         raise ConflictError("This item has no question left to answer. Skip it.")
-    replies = check_form(form, subject, asked, sent, earlier)
-    check_rows(form, replies, sent, earlier)
+    replies = validate_form(form, subject, asked, sent, earlier)
+    validate_rows(form, replies, sent, earlier)
     # A question that does not apply is hidden, and its suggestion with it.
     seen = {pk: assignment.shown.get(str(pk)) for pk, reply in replies.items() if reply != NOT_APPLICABLE}
 
@@ -175,7 +175,9 @@ def submit(
     assignment.save()
     answers.add_answers(form, [subject], new, replaced)
     if own:
-        assignment.edits.append(vars(Edit([answer.pk for answer in new], [answer.pk for answer in replaced], *was)))
+        assignment.edits.append(
+            vars(AnswerEdit([answer.pk for answer in new], [answer.pk for answer in replaced], *was))
+        )
         assignment.save(update_fields=["edits"])
     audit.record(member, "assignment.answered", assignment, document=subject.document_id)
     return assignment
@@ -190,12 +192,12 @@ def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
     if not assignment.finished_at or assignment.note:
         raise ConflictError("This item has no answer to undo.")
     settings = LabellingSettings.of(member.project_id)
-    form, assignment.expires_at = form_in(settings), lease_end(settings)
+    form, assignment.expires_at = form_for_settings(settings), lease_end(settings)
     is_exposed = Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists()
     if assignment.edits:
         added = undo_edit(form, assignment, is_exposed=is_exposed)
         if assignment.state == Assignment.State.LEASED:
-            assignment.draft = _described(form, {answer.question_id: answer for answer in added})
+            assignment.draft = _serialize_answers(form, {answer.question_id: answer for answer in added})
             assignment.save(update_fields=["draft"])
     else:
         theirs = _all_own_answers(assignment)
@@ -212,19 +214,19 @@ def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
 def reopen(form: Form, assignment: Assignment) -> None:
     """Lease a locked subject to its annotator again, with their answers as the draft."""
     subject = assignment.subject
-    own = _own_answers(assignment, facts.said_about([subject.pk])[subject.pk])
+    own = _own_answers(assignment, facts.load_responses([subject.pk])[subject.pk])
     assignment.state, assignment.finished_at, assignment.last_request = Assignment.State.LEASED, None, None
     assignment.edits = []
-    assignment.version, assignment.draft = assignment.version + 1, _described(form, own)
+    assignment.version, assignment.draft = assignment.version + 1, _serialize_answers(form, own)
     assignment.save()
-    answers.set_aside(form, [subject], list(own.values()), Answer.Standing.REVISED)
+    answers.deactivate_answers(form, [subject], list(own.values()), Answer.Standing.REVISED)
 
 
 @transaction.atomic
 def skip(member: Member, assignment_id: int) -> None:
     """Leave it to others. The draft stays, and the person can take it up again."""
     assignment = _locked(member, assignment_id)
-    _give_up(assignment)
+    _release(assignment)
     audit.record(member, "assignment.skipped", assignment, document=assignment.subject.document_id)
 
 
@@ -235,15 +237,15 @@ def flag(member: Member, assignment_id: int, *, comment: str) -> None:
     subject = assignment.subject
     if not subject.flags.filter(user=member.user_id, comment=comment, resolved_at=None).exists():
         Flag.objects.create(subject=subject, user_id=member.user_id, comment=comment)
-    if subject.state not in facts.SET_ASIDE:
+    if subject.state not in facts.INACTIVE_STATES:
         subject.state, subject.reason = Subject.State.HELD, "Flagged"
         subject.save(update_fields=["state", "reason"])
-    _give_up(assignment)
+    _release(assignment)
     audit.record(member, "assignment.flagged", assignment, document=subject.document_id)
 
 
 @transaction.atomic
-def comment(member: Member, assignment_id: int, *, text: str) -> list[comments.Message]:
+def comment(member: Member, assignment_id: int, *, text: str) -> list[comments.ThreadMessage]:
     assignment = _locked(member, assignment_id)
     comments.add_comment(member, assignment.subject, text, to=None)
     return comments.read_as_annotator(assignment)
@@ -255,11 +257,11 @@ def _is_as_suggested(form: Form, question: Question, reply: Reply, shown: Mappin
     return reply.meaning(question) == Reply.load(form, shown["status"], shown["values"], question.pk).meaning(question)
 
 
-def _give_up(assignment: Assignment) -> None:
+def _release(assignment: Assignment) -> None:
     if assignment.state != Assignment.State.DONE:
         assignment.state = Assignment.State.SKIPPED
         assignment.save(update_fields=["state"])
-    facts.settle([assignment.subject])
+    facts.update_facts([assignment.subject])
 
 
 def _locked(member: Member, assignment_id: int) -> Assignment:
@@ -275,7 +277,7 @@ def _role(assignment: Assignment) -> str:
     return Answer.Role.CHECK if assignment.is_check else Answer.Role.LABEL
 
 
-def _own_answers(assignment: Assignment, said: Mapping[int, Said]) -> dict[int, Answer]:
+def _own_answers(assignment: Assignment, said: Mapping[int, Responses]) -> dict[int, Answer]:
     found = {pk: facts.own_answer(part, assignment.user_id, _role(assignment)) for pk, part in said.items()}
     return {question_id: answer for question_id, answer in found.items() if answer}
 
@@ -289,14 +291,14 @@ def _draft(form: Form, assignment: Assignment, own: Mapping[int, Answer]) -> Any
     if not assignment.note or not (sent_back := set(assignment.subject.sent_back) - own.keys()):
         return assignment.draft
     earlier = _all_own_answers(assignment).filter(question__in=sent_back).order_by("pk")
-    return _described(form, {answer.question_id: answer for answer in earlier}) | (assignment.draft or {})
+    return _serialize_answers(form, {answer.question_id: answer for answer in earlier}) | (assignment.draft or {})
 
 
-def _described(form: Form, own: Mapping[int, Answer]) -> dict[str, Any]:
+def _serialize_answers(form: Form, own: Mapping[int, Answer]) -> dict[str, Any]:
     replies = {pk: Reply.of(form, answer) for pk, answer in own.items()}
     return {
         form.questions[pk].key: {
-            **describe(form, replies[pk]),
+            **serialize_reply(form, replies[pk]),
             "override_reason": answer.override_reason,
             "not_stated_rows": empty_rows(form, form.questions[pk], replies),
         }
@@ -305,9 +307,9 @@ def _described(form: Form, own: Mapping[int, Answer]) -> dict[str, Any]:
 
 
 def _questions_to_ask(
-    form: Form, assignment: Assignment, said: Mapping[int, Said], own: Mapping[int, Answer]
+    form: Form, assignment: Assignment, said: Mapping[int, Responses], own: Mapping[int, Answer]
 ) -> list[Question]:
-    found = verdicts(form, assignment.subject, said)
+    found = resolve_questions(form, assignment.subject, said)
     questions = form.asked(assignment.subject.level)
     asked: set[int] = set()
     groups: set[str] = set()
@@ -317,7 +319,7 @@ def _questions_to_ask(
         # Leaving it out would tell a blind annotator what the others answered.
         if question.depends_on_id in asked and not is_by_rule:
             return True
-        if is_closed(form, question, found):
+        if is_inapplicable(form, question, found):
             return False
         # Under a ruling, their own answer no longer decides anything, not even which questions follow.
         is_theirs = question.pk in own or question.key in (assignment.draft or {})

@@ -13,39 +13,39 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, roles_with
 from chartsift.apps.annotation import facts
-from chartsift.apps.annotation.blinding import grant, seen_by
-from chartsift.apps.annotation.form import form_in, form_of
+from chartsift.apps.annotation.blinding import grant_access, seen_by
+from chartsift.apps.annotation.form import form_for_settings, form_of
 from chartsift.apps.annotation.models import Assignment, Batch, LabellingSettings, Level, Subject
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
 
-MOST_LEASES = 5
-BUSY_WAITS = 40
-SIGHTED = Q(is_audit=False, people_wanted=1)
+MAX_LEASES = 5
+MAX_LOCK_WAITS = 40
+NOT_BLIND = Q(is_audit=False, people_wanted=1)
 # A fax that waits in the mail room is not one document yet.
-_UNSORTED = Exists(Document.objects.filter(pk=OuterRef("document"), mail=Document.Mail.WAITING))
+_IS_UNFILED_FAX = Exists(Document.objects.filter(pk=OuterRef("document"), mail=Document.Mail.WAITING))
 
 
 def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignment | None:
     """Their oldest lease that is not in `holding`, or else a new one. None when nothing is left for them."""
     member.require(Right.LABEL)
     settings = LabellingSettings.of(member.project_id)
-    levels = form_in(settings).asked_levels
+    levels = form_for_settings(settings).asked_levels
     if not levels:
         return None
     release_expired(member.project_id)
-    for _ in range(BUSY_WAITS):
+    for _ in range(MAX_LOCK_WAITS):
         with transaction.atomic():
-            _one_request_at_a_time(member)
+            _lock_member(member)
             leases = list(
                 _leases(member.project_id).filter(user=member.user_id).select_related("subject").order_by("pk")
             )
             if free := [lease for lease in leases if lease.pk not in holding]:
                 return free[0]
-            if len(leases) >= MOST_LEASES:
+            if len(leases) >= MAX_LEASES:
                 raise ConflictError(f"You hold {len(leases)} items already. Answer or skip one first.")
             tried = []
-            for lane in _lanes(member, settings):
+            for lane in _candidates(member, settings):
                 tried.append(lane := lane.filter(level__in=levels))
                 if subject := lane.select_for_update(no_key=True, skip_locked=True, of=["self"]).first():
                     return _lease(member, subject, settings)
@@ -54,7 +54,7 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
         if busy is None:
             break
         with transaction.atomic():
-            facts.lock([busy])
+            facts.lock_subjects([busy])
     return None
 
 
@@ -72,12 +72,12 @@ def take(
     if not member.may(Right.BROWSE):
         subjects = subjects.filter(assignments__user=member.user_id)
     with transaction.atomic():
-        _one_request_at_a_time(member)
-        [subject] = facts.lock([get_object_or_404(subjects).pk])
+        _lock_member(member)
+        [subject] = facts.lock_subjects([get_object_or_404(subjects).pk])
         mine = Assignment.objects.filter(subject=subject, user=member.user_id).first()
         if mine and mine.state in (Assignment.State.LEASED, Assignment.State.DONE):
             return mine
-        if not form.has_seats(subject.level):
+        if not form.has_slots(subject.level):
             raise ConflictError(f"No question is asked about a {subject.level}.")
         if not subject.open_seats:
             is_taken = subject.state == Subject.State.WAITING
@@ -89,7 +89,7 @@ def take(
 def _page_to_answer(member: Member, subjects: QuerySet[Subject]) -> int:
     """Of a document whose questions are all about pages: the first that the member holds or could take."""
     held = _leases(member.project_id).filter(user=member.user_id).values("subject")
-    is_free = Q(~_busy_with(member.user_id, OuterRef("pk")), open_seats__gt=0)
+    is_free = Q(~_is_assigned_to(member.user_id, OuterRef("pk")), open_seats__gt=0)
     return subjects.filter(is_free | Q(pk__in=held)).aggregate(first=Min("page__number"))["first"] or 1
 
 
@@ -97,9 +97,9 @@ def release_expired(project_id: int) -> None:
     expired = _leases(project_id).filter(expires_at__lt=timezone.now())
     if subject_ids := list(expired.values_list("subject", flat=True)):
         with transaction.atomic():
-            subjects = facts.lock(subject_ids, skip_busy=True)
+            subjects = facts.lock_subjects(subject_ids, skip_busy=True)
             expired.filter(subject__in=subjects).update(state=Assignment.State.RELEASED)
-            facts.settle(subjects)
+            facts.update_facts(subjects)
 
 
 def lease_end(settings: LabellingSettings) -> datetime:
@@ -110,21 +110,21 @@ def _leases(project_id: int) -> QuerySet[Assignment]:
     return Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED)
 
 
-def _one_request_at_a_time(member: Member) -> None:
+def _lock_member(member: Member) -> None:
     list(Member.objects.filter(pk=member.pk).select_for_update(no_key=True).values_list("pk"))
 
 
-def _lanes(member: Member, settings: LabellingSettings) -> Iterator[QuerySet[Subject]]:
+def _candidates(member: Member, settings: LabellingSettings) -> Iterator[QuerySet[Subject]]:
     """Where to look, best first."""
     subjects = Subject.objects.filter(project=member.project_id)
-    subjects = subjects.filter(~_busy_with(member.user_id, OuterRef("pk")))
+    subjects = subjects.filter(~_is_assigned_to(member.user_id, OuterRef("pk")))
     unseen = ~seen_by(member.user_id)
     if random.random() < settings.check_turns:
         ever_had = Assignment.objects.filter(subject=OuterRef("pk"), user=member.user_id)
         yield subjects.filter(unseen, ~Exists(ever_had), is_check=True, state=Subject.State.COMPLETE).order_by("?")
 
     # Half-labelled subjects go first, so that agreement and disputes show early.
-    seats = subjects.filter(~_UNSORTED, open_seats__gt=0).order_by("batch", "-is_started", "-priority", "pk")
+    seats = subjects.filter(~_IS_UNFILED_FAX, open_seats__gt=0).order_by("batch", "-is_started", "-priority", "pk")
     is_audit_turn = random.random() < settings.audit_turns
     names = list(Batch.objects.filter(project=member.project_id).order_by("pk").values_list("pk", "people"))
     batches = [pk for pk, user_id in names if user_id in (member.user_id, None)]
@@ -132,42 +132,42 @@ def _lanes(member: Member, settings: LabellingSettings) -> Iterator[QuerySet[Sub
 
     def turns(batch: int | None) -> Iterator[QuerySet[Subject]]:
         for is_audit in (is_audit_turn, not is_audit_turn):
-            yield seats.filter(SIGHTED | Q(unseen), batch=batch, is_audit=is_audit)
+            yield seats.filter(NOT_BLIND | Q(unseen), batch=batch, is_audit=is_audit)
 
     for batch in batches:
         yield from turns(batch)
     # A batch's people cannot give a second opinion on their own work, nor answer what they have all skipped.
     if others:
-        yield _stranded(member, seats, others).filter(is_started=True)
+        yield _unreachable_in_batches(member, seats, others).filter(is_started=True)
     yield from turns(None)
     if others:
-        yield _stranded(member, seats, others)
+        yield _unreachable_in_batches(member, seats, others)
 
     # A blind subject that everyone left has seen still needs its answer, though that will not be independent.
-    yield seats.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(_free_people(member, fresh=True)))
+    yield seats.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(_eligible_members(member, fresh=True)))
 
 
-def _stranded(member: Member, seats: QuerySet[Subject], batches: Collection[int]) -> QuerySet[Subject]:
+def _unreachable_in_batches(member: Member, seats: QuerySet[Subject], batches: Collection[int]) -> QuerySet[Subject]:
     """What the member could answer in these batches, and none of their own people can."""
     named = Batch.people.through.objects.filter(batch=OuterRef(OuterRef("batch"))).values("user")
     has_nobody, has_nobody_fresh = (
-        ~Exists(_free_people(member, fresh=fresh).filter(user__in=named)) for fresh in (False, True)
+        ~Exists(_eligible_members(member, fresh=fresh).filter(user__in=named)) for fresh in (False, True)
     )
-    is_blind_for_me = ~SIGHTED & Q(~seen_by(member.user_id))
-    stranded = (SIGHTED & Q(has_nobody)) | (is_blind_for_me & Q(has_nobody_fresh))
+    is_blind_for_me = ~NOT_BLIND & Q(~seen_by(member.user_id))
+    stranded = (NOT_BLIND & Q(has_nobody)) | (is_blind_for_me & Q(has_nobody_fresh))
     return seats.filter(stranded, batch__in=batches, is_audit__in=(False, True))  # both, so that the index serves
 
 
-def _free_people(member: Member, *, fresh: bool) -> QuerySet[Member]:
+def _eligible_members(member: Member, *, fresh: bool) -> QuerySet[Member]:
     """Those who could be given the outer query's subject. The `fresh` have seen no value for it."""
     subject = OuterRef(OuterRef("pk"))
     people = Member.objects.active().filter(
-        ~_busy_with(OuterRef("user"), subject), project=member.project_id, roles__overlap=roles_with(Right.LABEL)
+        ~_is_assigned_to(OuterRef("user"), subject), project=member.project_id, roles__overlap=roles_with(Right.LABEL)
     )
     return people.filter(~seen_by(OuterRef("user"), subject)) if fresh else people
 
 
-def _busy_with(user: int | OuterRef, subject: OuterRef) -> Exists:
+def _is_assigned_to(user: int | OuterRef, subject: OuterRef) -> Exists:
     return Exists(Assignment.objects.filter(subject=subject, user=user).exclude(state=Assignment.State.RELEASED))
 
 
@@ -182,6 +182,6 @@ def _lease(member: Member, subject: Subject, settings: LabellingSettings) -> Ass
     if not is_check:
         subject.open_seats, subject.is_started = subject.open_seats - 1, True
         subject.save(update_fields=["open_seats", "is_started"])
-    grant(member.user_id, subject)
+    grant_access(member.user_id, subject)
     audit.record(member, "assignment.leased", assignment, document=subject.document_id)
     return assignment

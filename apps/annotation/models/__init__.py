@@ -1,7 +1,15 @@
 from chartsift.apps.annotation.models.answers import Answer, Fact, Source, Status, Suggestion
+from chartsift.apps.annotation.models.assignments import (
+    Assignment,
+    Batch,
+    Comment,
+    Exposure,
+    Flag,
+    LabellingSettings,
+    Subject,
+)
 from chartsift.apps.annotation.models.questions import Kind, Level, Option, Question, QuestionRevision, Rollup
 from chartsift.apps.annotation.models.vocabularies import Term, TermName, Vocabulary
-from chartsift.apps.annotation.models.work import Assignment, Batch, Comment, Exposure, Flag, LabellingSettings, Subject
 
 __all__ = [
     "Answer",

@@ -6,8 +6,8 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from chartsift.accounts.models import Project, User
+from chartsift.apps.annotation.models.assignments import Subject
 from chartsift.apps.annotation.models.questions import Option, Question
-from chartsift.apps.annotation.models.work import Subject
 from chartsift.apps.documents.models import Document
 
 _SURE = 0.9

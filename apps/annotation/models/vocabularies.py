@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from chartsift.accounts.models import Project
 
-REJECTIONS_TO_STOP = 3
+REJECTIONS_TO_WITHHOLD = 3
 
 
 class Vocabulary(models.Model):
@@ -23,7 +23,7 @@ class Vocabulary(models.Model):
 
 class Term(models.Model):
     # Turned down again and again, and never once accepted.
-    WITHHELD = Q(is_blocked=True) | Q(accepted=0, rejected__gte=REJECTIONS_TO_STOP)
+    WITHHELD = Q(is_blocked=True) | Q(accepted=0, rejected__gte=REJECTIONS_TO_WITHHOLD)
 
     vocabulary = models.ForeignKey(Vocabulary, models.CASCADE, db_index=False, related_name="terms")
     code = models.TextField()  # its name, if it came without one
@@ -51,7 +51,7 @@ class Term(models.Model):
 
     @property
     def is_withheld(self) -> bool:
-        return self.is_blocked or (not self.accepted and self.rejected >= REJECTIONS_TO_STOP)
+        return self.is_blocked or (not self.accepted and self.rejected >= REJECTIONS_TO_WITHHOLD)
 
 
 class TermName(models.Model):

@@ -10,8 +10,8 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.comments import LONGEST_COMMENT
-from chartsift.apps.annotation.form import Form, form_in, form_of
+from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
+from chartsift.apps.annotation.form import Form, form_for_settings, form_of
 from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.questions import editing, files, options, relabelling
 from chartsift.apps.annotation.questions.definitions import (
@@ -62,7 +62,7 @@ class SendBackSerializer(serializers.Serializer[Any]):
     before_revision = serializers.IntegerField(min_value=1, max_value=2**31 - 1, required=False, write_only=True)
     containing = serializers.CharField(required=False, max_length=200, write_only=True)
     note = serializers.CharField(
-        default="", allow_blank=True, max_length=LONGEST_COMMENT, write_only=True, help_text="For the annotators."
+        default="", allow_blank=True, max_length=MAX_COMMENT_LENGTH, write_only=True, help_text="For the annotators."
     )
     count_only = serializers.BooleanField(default=False, write_only=True)
     subjects = serializers.IntegerField(read_only=True)
@@ -73,12 +73,12 @@ def _with_etag(form: Form, question: Question) -> Definition:
     return {**definition, "etag": etag_of(definition)}
 
 
-class QuestionsView(ProjectView):
+class QuestionView(ProjectView):
     rights: ClassVar[tuple[Right, ...]] = (Right.MANAGE,)
 
     def whole_form(self) -> Response:
         settings = LabellingSettings.of(self.member.project_id)
-        form = form_in(settings)
+        form = form_for_settings(settings)
         questions = [_with_etag(form, question) for question in form.questions.values()]
         return Response({"form_version": form.version, "guidelines": settings.guidelines, "questions": questions})
 
@@ -86,10 +86,10 @@ class QuestionsView(ProjectView):
         return Response(self.definition(key), status)
 
     def definition(self, key: str) -> Definition:
-        return _with_etag(form_of(self.member.project_id), editing.question_called(self.member, key))
+        return _with_etag(form_of(self.member.project_id), editing.get_question(self.member, key))
 
 
-class Questions(QuestionsView):
+class QuestionList(QuestionView):
     rights = READERS
     serializer_class = QuestionSerializer
 
@@ -105,7 +105,7 @@ class Questions(QuestionsView):
         return self.question(editing.create_question(self.member, self.valid()).key, 201)
 
 
-class OneQuestion(QuestionsView):
+class QuestionDetail(QuestionView):
     rights = READERS
     serializer_class = QuestionSerializer
 
@@ -122,7 +122,7 @@ class OneQuestion(QuestionsView):
         self.member.require(Right.MANAGE)
         sent = self.valid()
         refuse_stale(sent.get("etag", ""), self.definition(key)["etag"])
-        before = editing.question_called(self.member, key)
+        before = editing.get_question(self.member, key)
         after = editing.change_question(self.member, key, sent)
         if not sent.get("etag"):
             refuse_unseen_removals(self.member, before, after, sent)
@@ -130,7 +130,7 @@ class OneQuestion(QuestionsView):
 
 
 @extend_schema(responses=QuestionSerializer)
-class Options(QuestionsView):
+class QuestionOptions(QuestionView):
     @extend_schema(request=NewOptionsSerializer)
     def post(self, request: Request, key: str) -> Response:
         """Add options, or split one."""
@@ -144,15 +144,15 @@ class Options(QuestionsView):
         """Rename, move or retire one option. The `etag` is its question's."""
         sent = self.valid(OptionChangeSerializer)
         refuse_stale(sent.get("etag", ""), self.definition(key)["etag"])
-        before = editing.question_called(self.member, key)
+        before = editing.get_question(self.member, key)
         options.change_option(self.member, key, sent["key"], sent["option"], parent=sent["under"])
         if sent["option"]["retired"] and not sent.get("etag"):  # which retires those under it too
-            after = editing.question_called(self.member, key)
+            after = editing.get_question(self.member, key)
             refuse_unseen_removals(self.member, before, after, {"options": [sent["option"]]})
         return self.question(key)
 
 
-class Merge(QuestionsView):
+class MergeOption(QuestionView):
     serializer_class = MergeSerializer
 
     @extend_schema(responses=QuestionSerializer)
@@ -163,20 +163,20 @@ class Merge(QuestionsView):
         return self.question(key)
 
 
-class SendBack(QuestionsView):
+class SendBack(QuestionView):
     serializer_class = SendBackSerializer
 
     def post(self, request: Request, key: str) -> Response:
         """Queue answered subjects again: all, or those that meet every condition. Old answers stay as history."""
-        sent, question = self.valid(), editing.question_called(self.member, key)
+        sent, question = self.valid(), editing.get_question(self.member, key)
         count_only, note = sent.pop("count_only"), sent.pop("note")
-        subject_ids = relabelling.affected(self.member, question, **sent)
+        subject_ids = relabelling.affected_subjects(self.member, question, **sent)
         if not count_only:
             relabelling.send_back(self.member, question, subject_ids, note=note)
         return Response({"subjects": len(subject_ids)})
 
 
-class QuestionFile(QuestionsView):
+class QuestionFileView(QuestionView):
     parser_classes = (MultiPartParser,)
     serializer_class = QuestionFileSerializer
 
@@ -190,15 +190,15 @@ class QuestionFile(QuestionsView):
     @extend_schema(responses=FormSerializer)
     def post(self, request: Request) -> Response:
         """Add the file's questions, and update those that exist."""
-        files.load_file(self.member, files.read_file(self.valid()["file"].read(files.LARGEST_FILE + 1)))
+        files.load_file(self.member, files.read_file(self.valid()["file"].read(files.MAX_FILE_BYTES + 1)))
         return self.whole_form()
 
 
-class UseTemplate(QuestionsView):
+class UseTemplate(QuestionView):
     serializer_class = TemplateSerializer
 
     @extend_schema(responses=FormSerializer)
     def post(self, request: Request) -> Response:
         """Add a template's questions."""
-        files.use_template(self.member, self.valid()["template"])
+        files.add_template(self.member, self.valid()["template"])
         return self.whole_form()

@@ -5,28 +5,28 @@ from collections.abc import Iterator
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Question, Rollup
-from chartsift.apps.annotation.questions.definitions import DEEPEST_TREE, MOST_OPTIONS
-from chartsift.apps.annotation.validation import ORDERS
+from chartsift.apps.annotation.questions.definitions import MAX_OPTION_DEPTH, MAX_OPTIONS
+from chartsift.apps.annotation.validation import SORT_KEYS
 from chartsift.errors import UserError
 
 FINDING_KEYS = ("positive", "negative", "uncertain", "not_mentioned")
-FIELDS = (Kind.TEXT, Kind.NUMBER, Kind.DATE, Kind.CODE)
+FIELD_KINDS = (Kind.TEXT, Kind.NUMBER, Kind.DATE, Kind.CODE)
 # A part of a definition, its column, and the kinds that may have it.
-ONLY_FOR = (
-    ("many", "takes_many", (Kind.CHOICE, *FIELDS)),
-    ("group", "group", (Kind.CHOICE, *FIELDS)),
+ALLOWED_KINDS = (
+    ("many", "takes_many", (Kind.CHOICE, *FIELD_KINDS)),
+    ("group", "group", (Kind.CHOICE, *FIELD_KINDS)),
     ("ordered", "is_ordered", (Kind.CHOICE,)),
     ("unit", "unit", (Kind.NUMBER,)),
-    ("minimum", "minimum", tuple(ORDERS)),
-    ("maximum", "maximum", tuple(ORDERS)),
-    ("mappings", "mappings", FIELDS),
+    ("minimum", "minimum", tuple(SORT_KEYS)),
+    ("maximum", "maximum", tuple(SORT_KEYS)),
+    ("mappings", "mappings", FIELD_KINDS),
     ("vocabulary", "vocabulary_id", (Kind.TEXT, Kind.CODE, Kind.FINDING)),
     ("terms", "terms", (Kind.FINDING,)),
 )
 Problem = tuple[str, str]
 
 
-def refuse(question: Question, part: str, problem: str) -> UserError:
+def question_error(question: Question, part: str, problem: str) -> UserError:
     return UserError(f"{question.name}: {problem}", fields={part: problem})
 
 
@@ -37,11 +37,11 @@ def check_consistency(form: Form) -> None:
             *_link_problems(form, question),
             *_option_problems(form, question),
         ):
-            raise refuse(question, part, problem)
+            raise question_error(question, part, problem)
 
 
 def _own_problems(question: Question) -> Iterator[Problem]:
-    for part, column, kinds in ONLY_FOR:
+    for part, column, kinds in ALLOWED_KINDS:
         if getattr(question, column) and question.kind not in kinds:
             yield part, f"A {question.kind} question cannot have “{part}”."
     if question.default and not (question.stems or question.depends_on_id):
@@ -50,7 +50,7 @@ def _own_problems(question: Question) -> Iterator[Problem]:
         yield "stems", "Stems are looked for in a document or a page, not in a patient's whole chart."
     if any(not stem.strip("- ") for stem in question.stems):
         yield "stems", "A stem needs a letter or a digit."
-    order = ORDERS.get(question.kind)
+    order = SORT_KEYS.get(question.kind)
     if order and question.minimum and question.maximum and order(question.minimum) > order(question.maximum):
         yield "minimum", "The minimum is above the maximum."
 
@@ -60,7 +60,11 @@ def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
         is_alike = (source.kind, source.unit) == (question.kind, question.unit)
         if source.is_retired or source.level == Level.PATIENT or not is_alike:
             yield "rolls_up", f"It rolls up {source.name}, which must stay a question about documents, of its kind."
-        if question.rollup == Rollup.HIGHEST and source.kind not in (*ORDERS, Kind.FINDING) and not source.is_ordered:
+        if (
+            question.rollup == Rollup.HIGHEST
+            and source.kind not in (*SORT_KEYS, Kind.FINDING)
+            and not source.is_ordered
+        ):
             yield "rolls_up", f"{source.name} has no order, so it has no highest value."
         if question.depends_on_id or question.at_most_id:
             yield "rolls_up", "A rolled-up question takes no conditions or checks."
@@ -70,7 +74,7 @@ def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
     if parent and (parent not in peers[: peers.index(question)] or not parent.has_options):
         yield "when", f"It depends on {parent.name}, which must stay an earlier choice or finding of its level."
     if limit := form.questions.get(question.at_most_id or 0):
-        is_comparable = question.kind in ORDERS and (limit.kind, limit.unit) == (question.kind, question.unit)
+        is_comparable = question.kind in SORT_KEYS and (limit.kind, limit.unit) == (question.kind, question.unit)
         if limit not in peers or limit == question or not is_comparable:
             yield "at_most", f"{limit.name} must stay another number or date of the same level and unit."
 
@@ -81,8 +85,8 @@ def _option_problems(form: Form, question: Question) -> Iterator[Problem]:
     offered = form.offered(question)
     if question.kind == Kind.FINDING and {(o.key, o.parent_id) for o in offered} != {(k, None) for k in FINDING_KEYS}:
         yield "options", f"A finding's options are {', '.join(FINDING_KEYS)}."
-    if not 1 <= len(offered) <= MOST_OPTIONS:
-        yield "options", f"A choice needs 1 to {MOST_OPTIONS:,} options. For more, use a code with a vocabulary."
+    if not 1 <= len(offered) <= MAX_OPTIONS:
+        yield "options", f"A choice needs 1 to {MAX_OPTIONS:,} options. For more, use a code with a vocabulary."
     for (_, name), count in Counter((option.parent_id, option.name.casefold()) for option in offered).items():
         if count > 1:
             yield "options", f"Two options are called “{name}”. Merge them, or tell them apart."
@@ -91,9 +95,9 @@ def _option_problems(form: Form, question: Question) -> Iterator[Problem]:
             yield "shortcut", f"The shortcut “{shortcut}” must be a letter or digit that one option has."
     for option in offered:
         *above, _ = form.lineage(option.pk)
-        if len(above) >= DEEPEST_TREE:
-            yield "options", f"Options may be nested {DEEPEST_TREE} deep at most."
+        if len(above) >= MAX_OPTION_DEPTH:
+            yield "options", f"Options may be nested {MAX_OPTION_DEPTH} deep at most."
         if above and above[-1].is_retired:
             yield "options", f"“{option.name}” lies under a retired option. Move it or retire it too."
-    if question.default and form.options_called(question, question.default)[0].is_retired:
+    if question.default and form.find_options(question, question.default)[0].is_retired:
         yield "default", "Its default cannot be a retired option."

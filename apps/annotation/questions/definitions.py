@@ -11,10 +11,10 @@ from chartsift.errors import UserError
 from chartsift.web.api import problems_in
 from chartsift.web.concurrency import etag_field
 
-MOST_QUESTIONS = 200
-MOST_OPTIONS = 5000
-DEEPEST_TREE = 8
-LONGEST_HELP = 20_000
+MAX_QUESTIONS = 200
+MAX_OPTIONS = 5000
+MAX_OPTION_DEPTH = 8
+MAX_HELP_LENGTH = 20_000
 
 Definition = dict[str, Any]
 # A definition's plain parts, and the columns that hold them.
@@ -67,7 +67,7 @@ class OptionSerializer(_Strict):
     key = _text(100, "How the API, search and exports name it. Made from the name if left out.")
     name = serializers.CharField(max_length=200)
     shortcut = _text(1, "The letter or digit that chooses it.")
-    help = _text(LONGEST_HELP)
+    help = _text(MAX_HELP_LENGTH)
     examples = _Words(default=list, max_length=100)
     retired = serializers.BooleanField(default=False)
 
@@ -78,8 +78,8 @@ class OptionSerializer(_Strict):
         depth, above = 0, self.parent
         while above is not None:
             depth, above = depth + isinstance(above, OptionSerializer), above.parent
-        if depth >= DEEPEST_TREE:
-            raise serializers.ValidationError(f"Options may be nested {DEEPEST_TREE} deep at most.")
+        if depth >= MAX_OPTION_DEPTH:
+            raise serializers.ValidationError(f"Options may be nested {MAX_OPTION_DEPTH} deep at most.")
         return super().to_internal_value(data if isinstance(data, Mapping) else {"name": data})
 
 
@@ -98,7 +98,7 @@ class QuestionSerializer(_Strict):
     name = serializers.CharField(max_length=200)
     kind = serializers.ChoiceField(Kind.choices, default=Kind.CHOICE.value)
     level = serializers.ChoiceField(Level.choices, default=Level.DOCUMENT.value)
-    help = _text(LONGEST_HELP, "The guideline for this question.")
+    help = _text(MAX_HELP_LENGTH, "The guideline for this question.")
     required = serializers.BooleanField(default=True)  # type: ignore[assignment]
     many = serializers.BooleanField(default=False)  # type: ignore[assignment]
     ordered = serializers.BooleanField(default=False, help_text="Its options form a scale.")
@@ -128,7 +128,9 @@ class QuestionSerializer(_Strict):
         return super().to_internal_value(data)
 
 
-def checked(written: Any, serializer_class: type[serializers.Serializer[Any]] = QuestionSerializer) -> Definition:
+def parse_definition(
+    written: Any, serializer_class: type[serializers.Serializer[Any]] = QuestionSerializer
+) -> Definition:
     """With every part that was left out filled in."""
     serializer = serializer_class(data=written)
     if not serializer.is_valid():
@@ -141,7 +143,7 @@ def definition_of(form: Form, question: Question) -> Definition:
     links = question.depends_on_id, question.at_most_id, question.rollup_of_id
     parent, limit, source = (form.questions.get(pk or 0) for pk in links)
     opening = list(dict.fromkeys(form.resolve(pk).key for pk in question.depends_on_options))
-    defaults = form.options_called(question, question.default)  # what it became, if it was merged
+    defaults = form.find_options(question, question.default)  # what it became, if it was merged
     children: dict[int | None, list[Option]] = {}
     for option in form.options_of(question):
         children.setdefault(option.parent_id, []).append(option)

@@ -24,8 +24,8 @@ from chartsift.apps.annotation.models import (
     Suggestion,
     Vocabulary,
 )
-from chartsift.apps.annotation.questions.consistency import check_consistency, refuse
-from chartsift.apps.annotation.questions.definitions import COLUMNS, MOST_QUESTIONS, Definition, definition_of
+from chartsift.apps.annotation.questions.consistency import check_consistency, question_error
+from chartsift.apps.annotation.questions.definitions import COLUMNS, MAX_QUESTIONS, Definition, definition_of
 from chartsift.apps.annotation.questions.keys import key_for
 from chartsift.apps.annotation.questions.option_trees import FINDING_OPTIONS, write_options
 from chartsift.apps.annotation.subjects import after_form_change
@@ -33,11 +33,11 @@ from chartsift.errors import ConflictError, UserError
 from chartsift.text.field_values import normalise
 
 # With another value here, the answers given so far would mean something else.
-MEANING = ("kind", "level", "unit")
+FIXED_ONCE_ANSWERED = ("kind", "level", "unit")
 
 
 @contextmanager
-def editing(member: Member, action: str) -> Iterator[LabellingSettings]:
+def editing_questions(member: Member, action: str) -> Iterator[LabellingSettings]:
     """Afterwards the form is checked as a whole, each changed question gets a revision, and facts follow."""
     member.require(Right.MANAGE)
     with transaction.atomic():
@@ -49,7 +49,7 @@ def editing(member: Member, action: str) -> Iterator[LabellingSettings]:
         after_form_change(member.project_id)
 
 
-def question_called(member: Member, key: str) -> Question:
+def get_question(member: Member, key: str) -> Question:
     question = form_of(member.project_id).question(key)
     if question is None:
         raise Http404
@@ -57,45 +57,45 @@ def question_called(member: Member, key: str) -> Question:
 
 
 def create_question(member: Member, definition: Definition) -> Question:
-    with editing(member, "question.created"):
+    with editing_questions(member, "question.created"):
         if _existing(member, definition):
             problem = "There is already a question with this key or name."
             raise ConflictError(problem, fields={"name": problem})
         [question] = write_questions(member, [definition])
-    return question_called(member, question.key)
+    return get_question(member, question.key)
 
 
 def change_question(member: Member, key: str, definition: Definition) -> Question:
-    with editing(member, "question.changed"):
-        write_questions(member, [{**definition, "key": question_called(member, key).key}])
-    return question_called(member, key)
+    with editing_questions(member, "question.changed"):
+        write_questions(member, [{**definition, "key": get_question(member, key).key}])
+    return get_question(member, key)
 
 
 def move_question(member: Member, key: str, steps: int) -> None:
-    with editing(member, "question.moved"):
-        moved = question_called(member, key)
+    with editing_questions(member, "question.moved"):
+        moved = get_question(member, key)
         order = [question.pk for question in form_of(member.project_id).live()]
         if moved.pk in order:
             at = order.index(moved.pk)
             order.insert(max(at + steps, 0), order.pop(at))
-            place_questions(order)
+            reorder_questions(order)
 
 
-def place_questions(question_ids: Sequence[int]) -> None:
+def reorder_questions(question_ids: Sequence[int]) -> None:
     Question.objects.bulk_update([Question(pk=pk, position=n) for n, pk in enumerate(question_ids)], ["position"])
 
 
 def write_questions(member: Member, definitions: Sequence[Definition]) -> list[Question]:
-    """Inside `editing`: create or update each question, then the links between them."""
+    """Inside `editing_questions`: create or update each question, then the links between them."""
     questions: list[Question] = []
     for definition in definitions:
         question = _write(member, definition)
         if question in questions:
-            raise refuse(question, "key", "It is listed twice.")
+            raise question_error(question, "key", "It is listed twice.")
         questions.append(question)
     form = load_form(member.project_id)
-    if len(form.live()) > MOST_QUESTIONS:
-        raise UserError(f"A project may have {MOST_QUESTIONS} questions at most.")
+    if len(form.live()) > MAX_QUESTIONS:
+        raise UserError(f"A project may have {MAX_QUESTIONS} questions at most.")
     for question, definition in zip(questions, definitions, strict=True):
         _link(form, question, definition)
     return questions
@@ -116,9 +116,9 @@ def _write(member: Member, definition: Definition) -> Question:
         key = definition["key"] or key_for(definition["name"], taken, 60)
         question = Question(project=member.project, key=key, name=definition["name"], position=len(taken))
         if not re.fullmatch(r"\w[\w-]*", key):
-            raise refuse(question, "key", "A key holds only letters, digits, hyphens and underscores.")
+            raise question_error(question, "key", "A key holds only letters, digits, hyphens and underscores.")
     else:
-        _keep_meaning(question, definition)
+        _refuse_change_of_meaning(question, definition)
     question.rollup_of, question.rollup = definition["rollup_of"], (definition["rolls_up"] or {}).get("by", "")
     needs_options = not question.rollup_of and not (question.pk and question.options.filter(key="positive").exists())
     became_finding = definition["kind"] == Kind.FINDING and needs_options
@@ -128,7 +128,7 @@ def _write(member: Member, definition: Definition) -> Question:
     question.save()
     if options := definition.get("options") or (FINDING_OPTIONS if became_finding else None):
         if not question.has_options or question.rollup_of:
-            raise refuse(question, "options", "Only a choice has options.")
+            raise question_error(question, "options", "Only a choice has options.")
         write_options(question, options)
     return question
 
@@ -140,7 +140,7 @@ def _as_rolled_up(member: Member, definition: Definition) -> Definition:
         return {**definition, "rollup_of": None}
     source = _existing(member, {"key": rolls_up["question"]})
     if source is None:
-        raise refuse(Question(name=definition["name"]), "rolls_up", "It must roll up an earlier question.")
+        raise question_error(Question(name=definition["name"]), "rolls_up", "It must roll up an earlier question.")
     is_set = source.takes_many or bool(source.group) or (rolls_up["by"] == Rollup.ANY and source.kind != Kind.FINDING)
     taken = {"level": Level.PATIENT.value, "kind": source.kind, "unit": source.unit, "ordered": source.is_ordered}
     taken |= {"many": is_set and rolls_up["by"] != Rollup.HIGHEST}
@@ -152,15 +152,15 @@ def _as_rolled_up(member: Member, definition: Definition) -> Definition:
     }
 
 
-def _keep_meaning(question: Question, definition: Definition) -> None:
-    changed = [part for part in MEANING if definition[part] != getattr(question, COLUMNS[part])]
+def _refuse_change_of_meaning(question: Question, definition: Definition) -> None:
+    changed = [part for part in FIXED_ONCE_ANSWERED if definition[part] != getattr(question, COLUMNS[part])]
     changed += [part for part in ("many", "group") if getattr(question, COLUMNS[part]) and not definition[part]]
     changed += ["rolls_up"] if definition["rollup_of"] and not question.rollup_of_id else []
     if not changed:
         return
     if question.answers.exclude(role=Answer.Role.RULE).exists():
         problem = f"It has answers, so “{changed[0]}” cannot change. Retire it and add a new question."
-        raise refuse(question, changed[0], problem)
+        raise question_error(question, changed[0], problem)
     Suggestion.objects.filter(question=question).delete()
     Fact.objects.filter(question=question).delete()
 
@@ -176,12 +176,12 @@ def _link(form: Form, question: Question, definition: Definition) -> None:
     def other(part: str, key: str) -> Question:
         if found := form.question(key):
             return found
-        raise refuse(question, part, f"No question has the key “{key}”.")
+        raise question_error(question, part, f"No question has the key “{key}”.")
 
     def option(part: str, of: Question, typed: str) -> Any:
-        found = form.options_called(of, typed)
+        found = form.find_options(of, typed)
         if len(found) != 1:
-            raise refuse(question, part, f"“{typed}” does not name one option of {of.name}.")
+            raise question_error(question, part, f"“{typed}” does not name one option of {of.name}.")
         return found[0]
 
     def canonical(part: str) -> str:
@@ -189,7 +189,7 @@ def _link(form: Form, question: Question, definition: Definition) -> None:
             kind: Any = question.kind
             return definition[part] and normalise(kind, definition[part], unit=question.unit)
         except UserError as error:
-            raise refuse(question, part, str(error)) from None
+            raise question_error(question, part, str(error)) from None
 
     when = definition["when"]
     question.at_most = other("at_most", definition["at_most"]) if definition["at_most"] else None

@@ -7,10 +7,15 @@ from django import forms
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Option, Question, Rollup
-from chartsift.apps.annotation.questions.consistency import ONLY_FOR
-from chartsift.apps.annotation.questions.definitions import Definition, OptionSerializer, checked, definition_of
+from chartsift.apps.annotation.questions.consistency import ALLOWED_KINDS
+from chartsift.apps.annotation.questions.definitions import (
+    Definition,
+    OptionSerializer,
+    definition_of,
+    parse_definition,
+)
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
-from chartsift.apps.annotation.validation import ORDERS
+from chartsift.apps.annotation.validation import SORT_KEYS
 from chartsift.web.concurrency import EditForm
 
 ROLLED_UP = "rolled-up"
@@ -23,7 +28,7 @@ KINDS = {
     Kind.CODE: "A term from a vocabulary",
     ROLLED_UP: "A patient's value, worked out from their documents. Nobody is asked",
 }
-FOR_KINDS = {part: kinds for part, _, kinds in ONLY_FOR} | {"at_most": tuple(ORDERS), "options": (Kind.CHOICE,)}
+FOR_KINDS = {part: kinds for part, _, kinds in ALLOWED_KINDS} | {"at_most": tuple(SORT_KEYS), "options": (Kind.CHOICE,)}
 TREE_HELP = "One on each line. Indent a line to put it under the one above."
 
 
@@ -31,7 +36,7 @@ def _box(rows: int) -> forms.Textarea:
     return forms.Textarea({"rows": rows})
 
 
-class Lines(forms.CharField):
+class LinesField(forms.CharField):
     def __init__(self, **details: Any) -> None:
         super().__init__(required=False, widget=_box(3), **details)
 
@@ -53,10 +58,12 @@ def option_choices(form: Form, options: Iterable[Option]) -> list[tuple[str, str
     return [(option.key, " › ".join(step.name for step in form.lineage(option.pk))) for option in options]
 
 
-class QuestionForm(EditForm):
+class QuestionEditForm(EditForm):
     name = forms.CharField(max_length=200)
     options = forms.CharField(strip=False, widget=_box(6), help_text=TREE_HELP)
-    terms = Lines(label="Words that name it", help_text="A word or stem on each line. If empty, the question's name.")
+    terms = LinesField(
+        label="Words that name it", help_text="A word or stem on each line. If empty, the question's name."
+    )
     help = forms.CharField(label="Guideline", required=False, widget=_box(4), help_text="Annotators see this.")
     level = forms.ChoiceField(label="Asked of", choices=[(level, f"Each {level}") for level in Level.values])
     required = forms.BooleanField(required=False, initial=True)
@@ -71,7 +78,7 @@ class QuestionForm(EditForm):
     when = forms.MultipleChoiceField(
         label="Ask only when an earlier answer is", required=False, widget=forms.SelectMultiple({"size": 6})
     )
-    stems = Lines(label="Ask only when the text holds", help_text="A word or part of a word on each line.")
+    stems = LinesField(label="Ask only when the text holds", help_text="A word or part of a word on each line.")
     default = forms.CharField(
         label="Where it is not asked, the value is", required=False, help_text="Marked as a rule's."
     )
@@ -81,7 +88,7 @@ class QuestionForm(EditForm):
     group = forms.CharField(
         label="Repeating group", required=False, help_text="Such as Specimen. Its values stay paired."
     )
-    mappings = Lines(help_text="One on each line, such as: her-2/neu = HER2")
+    mappings = LinesField(help_text="One on each line, such as: her-2/neu = HER2")
     key = forms.CharField(required=False, help_text="Its name in search, the API and exports. It cannot change later.")
 
     RULES = ("when", "stems", "default", "section", "group", "mappings", "key")
@@ -134,7 +141,7 @@ class QuestionForm(EditForm):
         return tree_from_lines(self.cleaned_data["options"])
 
     def definition(self) -> Definition:
-        return checked({**self.cleaned_data, "kind": self.kind, "retired": self.initial.get("retired")})
+        return parse_definition({**self.cleaned_data, "kind": self.kind, "retired": self.initial.get("retired")})
 
 
 class RollupForm(EditForm):
@@ -160,21 +167,21 @@ class RollupForm(EditForm):
     def definition(self) -> Definition:
         rolls_up = {part: self.cleaned_data[part] for part in ("question", "by")}
         kept = {part: self.initial.get(part) for part in ("help", "retired")}
-        return checked({**kept, "name": self.cleaned_data["name"], "rolls_up": rolls_up})
+        return parse_definition({**kept, "name": self.cleaned_data["name"], "rolls_up": rolls_up})
 
 
-def editor_for(data: Any, form: Form, kind: str, question: Question | None = None) -> QuestionForm | RollupForm:
+def editor_for(data: Any, form: Form, kind: str, question: Question | None = None) -> QuestionEditForm | RollupForm:
     initial = definition_of(form, question) if question else {}
     if kind == ROLLED_UP or (question and question.rollup_of_id):
         return RollupForm(data, form, initial)
-    return QuestionForm(data, form, kind, question, initial)
+    return QuestionEditForm(data, form, kind, question, initial)
 
 
 class NewOptionsForm(forms.Form):
     options = forms.CharField(label="New options", strip=False, widget=_box(3), help_text=TREE_HELP)
 
     def definitions(self) -> list[Definition]:
-        return [checked(option, OptionSerializer) for option in tree_from_lines(self.cleaned_data["options"])]
+        return [parse_definition(option, OptionSerializer) for option in tree_from_lines(self.cleaned_data["options"])]
 
 
 class OptionForm(EditForm):
@@ -183,13 +190,15 @@ class OptionForm(EditForm):
         required=False, max_length=1, help_text="A letter or digit. Without one it gets a number."
     )
     help = forms.CharField(required=False, widget=_box(3), help_text="When to choose it. Annotators see this.")
-    examples = Lines(help_text="A phrase on each line. They guide annotators, and give the model a start.")
+    examples = LinesField(help_text="A phrase on each line. They guide annotators, and give the model a start.")
     parent = forms.ChoiceField(label="Lies under", required=False)
     key = forms.CharField(max_length=100, help_text="Its name in search, the API and exports.")
     retired = forms.BooleanField(label="Retired: no longer offered, though its answers stay", required=False)
 
     def definition(self) -> Definition:
-        return checked({part: value for part, value in self.cleaned_data.items() if part != "parent"}, OptionSerializer)
+        return parse_definition(
+            {part: value for part, value in self.cleaned_data.items() if part != "parent"}, OptionSerializer
+        )
 
 
 class SendBackForm(forms.Form):

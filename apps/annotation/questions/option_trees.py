@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Sequence
 
 from chartsift.apps.annotation.models import Option, Question
-from chartsift.apps.annotation.questions.consistency import refuse
-from chartsift.apps.annotation.questions.definitions import MOST_OPTIONS, Definition, OptionSerializer, checked
+from chartsift.apps.annotation.questions.consistency import question_error
+from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS, Definition, OptionSerializer, parse_definition
 from chartsift.apps.annotation.questions.keys import key_for
 
 FINDING_OPTIONS = [
-    checked(option, OptionSerializer)
+    parse_definition(option, OptionSerializer)
     for option in (
         {"key": "positive", "name": "Positive", "help": "The text says that the patient has it."},
         {"key": "negative", "name": "Negative", "help": "The text says that the patient does not have it."},
@@ -36,11 +36,13 @@ def write_options(
             option = Option(question=question, key=key or key_for(name, by_key, 100))
             by_key[option.key.casefold()] = option
         elif option.pk in written:
-            raise refuse(question, "options", f"The option “{key or name}” is listed twice.")
-        if len(written) >= MOST_OPTIONS:
-            raise refuse(question, "options", f"A choice may have {MOST_OPTIONS:,} options at most.")
+            raise question_error(question, "options", f"The option “{key or name}” is listed twice.")
+        if len(written) >= MAX_OPTIONS:
+            raise question_error(question, "options", f"A choice may have {MAX_OPTIONS:,} options at most.")
         if option.merged_into_id:
-            raise refuse(question, "options", f"“{option.name}” was merged into another. Leave it out, or unmerge it.")
+            raise question_error(
+                question, "options", f"“{option.name}” was merged into another. Leave it out, or unmerge it."
+            )
         if is_whole or not option.pk or option.is_retired:
             fill_option(option, definition)
             option.parent, option.position = parent, next(positions)

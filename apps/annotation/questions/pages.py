@@ -8,11 +8,11 @@ from django.views.decorators.http import require_POST
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.comments import LONGEST_COMMENT
+from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Kind, Option
 from chartsift.apps.annotation.questions import editing, files, options, relabelling
-from chartsift.apps.annotation.questions.definitions import checked, definition_of, option_definition
+from chartsift.apps.annotation.questions.definitions import definition_of, option_definition, parse_definition
 from chartsift.apps.annotation.questions.forms import (
     KINDS,
     NewOptionsForm,
@@ -31,11 +31,11 @@ from chartsift.web.forms import STEPS, errors_on, posted
 @project_page(Right.MANAGE)
 def question_list(request: HttpRequest, member: Member) -> HttpResponse:
     if "template" in request.POST:
-        count = files.use_template(member, request.POST["template"])
+        count = files.add_template(member, request.POST["template"])
         messages.success(request, f"Added {count} of the template's questions. Change them as you like.")
     elif file := request.FILES.get("file"):
         before = form_of(member.project_id)
-        count = files.load_file(member, files.read_file(file.read(files.LARGEST_FILE + 1)))
+        count = files.load_file(member, files.read_file(file.read(files.MAX_FILE_BYTES + 1)))
         messages.success(request, f"Loaded {count} from the file.")
         for removal in describe_removals(before, form_of(member.project_id)):
             messages.warning(request, removal)
@@ -67,15 +67,15 @@ def new_question(request: HttpRequest, member: Member) -> HttpResponse:
 
 @project_page(Right.MANAGE)
 @one_save_at_a_time
-def one_question(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    question, whole = editing.question_called(member, key), form_of(member.project_id)
+def question_detail(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    question, whole = editing.get_question(member, key), form_of(member.project_id)
     is_adding = "options" in request.POST
     form = editor_for(None if is_adding else posted(request), whole, question.kind, question)
     adding = NewOptionsForm(request.POST if is_adding else None)
     if form.is_valid():
         with errors_on(form):
             changed = editing.change_question(member, key, form.definition())
-            is_affected = changed.help != question.help and relabelling.affected(member, changed)
+            is_affected = changed.help != question.help and relabelling.affected_subjects(member, changed)
             advice = " If the new guideline changes earlier answers, send them back." if is_affected else ""
             messages.success(request, f"Saved.{advice}")
             return redirect(request.path)
@@ -83,7 +83,7 @@ def one_question(request: HttpRequest, member: Member, key: str) -> HttpResponse
         with errors_on(adding):
             options.add_options(member, key, adding.definitions())
             return redirect(request.path)
-    uses = options.uses(member, question)
+    uses = options.usage_counts(member, question)
     context = {
         "tree": [
             {"option": o, "depth": len(whole.lineage(o.pk)) - 1, "uses": uses.get(o.pk, 0)}
@@ -99,19 +99,19 @@ def one_question(request: HttpRequest, member: Member, key: str) -> HttpResponse
 @require_POST
 @one_save_at_a_time
 def rearrange(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    question = editing.question_called(member, key)
+    question = editing.get_question(member, key)
     if steps := STEPS.get(request.POST.get("move", "")):
         editing.move_question(member, key, steps)
     else:
         definition = definition_of(form_of(member.project_id), question)
-        editing.change_question(member, key, checked({**definition, "retired": "retire" in request.POST}))
+        editing.change_question(member, key, parse_definition({**definition, "retired": "retire" in request.POST}))
     return redirect("questions", member.project.slug)
 
 
 @project_page(Right.MANAGE)
 @one_save_at_a_time
-def one_option(request: HttpRequest, member: Member, key: str, option_id: int) -> HttpResponse:
-    question, whole = editing.question_called(member, key), form_of(member.project_id)
+def option_detail(request: HttpRequest, member: Member, key: str, option_id: int) -> HttpResponse:
+    question, whole = editing.get_question(member, key), form_of(member.project_id)
     option: Option = get_object_or_404(question.options, pk=option_id)
     back = redirect("question", member.project.slug, question.key)
     if steps := STEPS.get(request.POST.get("move", "")):
@@ -145,7 +145,7 @@ def one_option(request: HttpRequest, member: Member, key: str, option_id: int) -
 
 @project_page(Right.MANAGE)
 def send_back(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    question, whole = editing.question_called(member, key), form_of(member.project_id)
+    question, whole = editing.get_question(member, key), form_of(member.project_id)
     form = SendBackForm(request.GET)
     set_choices(form, "options", option_choices(whole, whole.tree(question)))
     later = question.revisions.filter(number__gt=1).order_by("-number")
@@ -153,10 +153,10 @@ def send_back(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     set_choices(form, "before_revision", [("", "At any time"), *earlier])
     if not question.has_options:
         del form.fields["options"]
-    subject_ids = relabelling.affected(member, question, **form.cleaned_data) if form.is_valid() else []
+    subject_ids = relabelling.affected_subjects(member, question, **form.cleaned_data) if form.is_valid() else []
     note, is_outdated = request.POST.get("note", ""), request.POST.get("count") not in (None, str(len(subject_ids)))
     if request.method == "POST" and not is_outdated:
-        count = relabelling.send_back(member, question, subject_ids, note=note[:LONGEST_COMMENT])
+        count = relabelling.send_back(member, question, subject_ids, note=note[:MAX_COMMENT_LENGTH])
         messages.success(request, f"Sent {count:,} back to the queue. The old answers stay as history.")
         return redirect("question", member.project.slug, question.key)
     context = {"question": question, "form": form, "count": len(subject_ids), "note": note, "is_outdated": is_outdated}

@@ -12,8 +12,8 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, facts
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Level, Question, Subject
-from chartsift.apps.annotation.questions.options import option_called
-from chartsift.apps.annotation.subjects import SLICE
+from chartsift.apps.annotation.questions.options import get_option
+from chartsift.apps.annotation.subjects import CHUNK_SIZE
 from chartsift.apps.documents.models import Page
 
 PAGES_OF: dict[str, Q] = {
@@ -23,7 +23,7 @@ PAGES_OF: dict[str, Q] = {
 }
 
 
-def affected(
+def affected_subjects(
     member: Member,
     question: Question,
     *,
@@ -39,7 +39,7 @@ def affected(
     given = given.filter(Q(role=Answer.Role.ADJUDICATION) | ~Exists(rulings))
     if options:
         form = form_of(member.project_id)
-        chosen = {form.resolve(option_called(question, key).pk) for key in options}
+        chosen = {form.resolve(get_option(question, key).pk) for key in options}
         meant = [pk for pk in form.options if form.resolve(pk) in chosen]
         given = given.filter(Q(*(Q(values__contains=[{"option": pk}]) for pk in meant), _connector=Q.OR))
         # A ruling on an earlier question may have made this one not applicable.
@@ -64,19 +64,19 @@ def send_back(member: Member, question: Question, subject_ids: Sequence[int], *,
     form = form_of(member.project_id)
     questions = [one.pk for one in {question, *form.group_of(question)}]
     note = f"“{question.group or question.name}” was sent back for relabelling. {note}".strip()
-    for start in range(0, len(subject_ids), SLICE):
-        subjects = facts.lock(subject_ids[start : start + SLICE])
+    for start in range(0, len(subject_ids), CHUNK_SIZE):
+        subjects = facts.lock_subjects(subject_ids[start : start + CHUNK_SIZE])
         for subject in subjects:
             subject.sent_back = sorted({*subject.sent_back, *questions})
         Subject.objects.bulk_update(subjects, ["sent_back"])
         theirs = _by_people(*questions).filter(subject__in=subjects).exclude(standing=Answer.Standing.WITHDRAWN)
-        _tell_annotators(subjects, theirs, note)
-        answers.set_aside(form, subjects, list(theirs), Answer.Standing.WITHDRAWN)
+        _return_assignments(subjects, theirs, note)
+        answers.deactivate_answers(form, subjects, list(theirs), Answer.Standing.WITHDRAWN)
     audit.record(member, "question.sent_back", question, subjects=len(subject_ids))
     return len(subject_ids)
 
 
-def _tell_annotators(subjects: Sequence[Subject], withdrawn: QuerySet[Answer], note: str) -> None:
+def _return_assignments(subjects: Sequence[Subject], withdrawn: QuerySet[Answer], note: str) -> None:
     """The item moves from their Done list to Returned, and a tab that still shows it cannot save over that."""
     own = Q(subject=OuterRef("subject"), source__user=OuterRef("user"), role=Answer.Role.LABEL)
     work = Assignment.objects.filter(subject__in=subjects, is_check=False)

@@ -9,9 +9,9 @@ from chartsift.apps.annotation.questions.definitions import Definition
 from chartsift.errors import ConflictError
 
 LISTS = {"terms": "term", "stems": "stem", "mappings": "mapping"}
-MOST_NAMED = 10
+MAX_NAMED = 10
 
-Entry = tuple[str, str]
+ListEntry = tuple[str, str]
 """Its kind and its key, such as `("term", "effusion")`."""
 
 
@@ -21,7 +21,7 @@ def describe_removals(before: Form, after: Form) -> Iterator[str]:
             yield f"It removed {_describe(list(gone))} from {question.name}."
 
 
-def _removed(before: Question, after: Question) -> set[Entry]:
+def _removed(before: Question, after: Question) -> set[ListEntry]:
     revisions = dict(
         after.revisions.filter(number__in=[before.revision, after.revision]).values_list("number", "definition")
     )
@@ -37,7 +37,7 @@ def refuse_unseen_removals(member: Member, before: Question, after: Question, se
     unseen -= {("option", key) for key, name in retired if {key.casefold(), name.casefold()} & named}
     if not unseen:
         return
-    added_by: dict[Entry, int | None] = {}
+    added_by: dict[ListEntry, int | None] = {}
     history = before.revisions.filter(number__lte=before.revision).order_by("number")
     for author_id, definition in history.values_list("created_by", "definition").iterator(20):
         added_by = {entry: added_by.get(entry, author_id) for entry in _entries(definition) & unseen}
@@ -49,12 +49,12 @@ def refuse_unseen_removals(member: Member, before: Question, after: Question, se
         )
 
 
-def _describe(entries: Sequence[Entry]) -> str:
-    named = ", ".join(f"the {kind} “{key[:100]}”" for kind, key in sorted(entries)[:MOST_NAMED])
-    return f"{named} and {len(entries) - MOST_NAMED:,} more" if len(entries) > MOST_NAMED else named
+def _describe(entries: Sequence[ListEntry]) -> str:
+    named = ", ".join(f"the {kind} “{key[:100]}”" for kind, key in sorted(entries)[:MAX_NAMED])
+    return f"{named} and {len(entries) - MAX_NAMED:,} more" if len(entries) > MAX_NAMED else named
 
 
-def _entries(definition: Definition) -> set[Entry]:
+def _entries(definition: Definition) -> set[ListEntry]:
     listed = {(kind, entry) for part, kind in LISTS.items() for entry in definition.get(part, ())}
     return listed | {("option", option["key"]) for option in _options(definition) if not option["retired"]}
 

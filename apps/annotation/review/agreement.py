@@ -13,54 +13,54 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Question, Status
 from chartsift.apps.annotation.review.ratings import NOT_STATED, Rating, as_categories, independent_ratings, rater_names
 from chartsift.ml.agreement import cohen_kappa, field_f1, multi_rater
-from chartsift.ml.agreement.ratings import Ratings, Value, members
-from chartsift.ml.agreement.statistic import Figure
+from chartsift.ml.agreement.ratings import Ratings, Value, options_in
+from chartsift.ml.agreement.statistic import Statistic
 
 TREND_STEPS = 10
-FEWEST_IN_STEP = 10
+MIN_SUBJECTS_PER_STEP = 10
 
 
 @dataclass(frozen=True)
-class Row:
+class AgreementRow:
     """A named row of figures: a pair of raters, an option or a level of the tree."""
 
     name: str
     items: int
-    figures: dict[str, Figure]
+    figures: dict[str, Statistic]
     raters: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
-class Step:
+class TrendStep:
     """A run of shared subjects, in the order in which they were finished."""
 
     items: int
     until: datetime
-    figure: Figure
+    figure: Statistic
 
 
 @dataclass(frozen=True)
-class Confusion:
+class NamedConfusionMatrix:
     names: dict[str, str]
     cells: dict[tuple[str, str], list[int]]
     """The subjects of each cell, by the keys of `names`."""
 
 
 @dataclass(frozen=True)
-class Agreement:
+class AgreementReport:
     question: Question
     raters: dict[int, str]
-    team: Row
-    pairs: list[Row]
-    trend: list[Step]
-    options: list[Row] = field(default_factory=list)
-    levels: list[Row] = field(default_factory=list)
-    confusion: Confusion | None = None
+    team: AgreementRow
+    pairs: list[AgreementRow]
+    trend: list[TrendStep]
+    options: list[AgreementRow] = field(default_factory=list)
+    levels: list[AgreementRow] = field(default_factory=list)
+    confusion: NamedConfusionMatrix | None = None
 
 
-def agreement(
+def compute_agreement(
     member: Member, question: Question, *, depth: int | None = None, pair: tuple[int, int] | None = None
-) -> Agreement:
+) -> AgreementReport:
     """`depth` cuts an option tree at that level, from 1. `pair` narrows the confusion matrix to two raters."""
     member.require(Right.REVIEW)
     if question.project_id != member.project_id:
@@ -70,18 +70,18 @@ def agreement(
     present = {rating.rater_id for rating in ratings}
     raters = {pk: name for pk, name in rater_names(member.project_id).items() if pk in present}
     if question.has_options and not question.group:
-        return _on_choice(form, question, ratings, raters, depth, pair)
-    return _on_field(question, ratings, raters)
+        return _choice_agreement(form, question, ratings, raters, depth, pair)
+    return _field_agreement(question, ratings, raters)
 
 
-def _on_choice(
+def _choice_agreement(
     form: Form,
     question: Question,
     ratings: list[Rating],
     raters: dict[int, str],
     depth: int | None,
     pair: tuple[int, int] | None,
-) -> Agreement:
+) -> AgreementReport:
     tree = form.tree(question)
     parents = {str(option.pk): str(option.parent_id) if option.parent_id else None for option in tree}
 
@@ -90,44 +90,50 @@ def _on_choice(
         return multi_rater.by_level(categories, parents)[: depth or 0][-1] if depth and part else categories
 
     def name(value: Value) -> str:
-        return ", ".join(form.options[int(v)].name for v in sorted(members(value) - {NOT_STATED})) or "Not stated"
+        return ", ".join(form.options[int(v)].name for v in sorted(options_in(value) - {NOT_STATED})) or "Not stated"
 
-    def summary(title: str, categories: Ratings) -> Row:
-        found = multi_rater.summary(categories)
+    def summary(title: str, categories: Ratings) -> AgreementRow:
+        found = multi_rater.team_agreement(categories)
         figures = {"observed": found.observed, "fleiss": found.fleiss, "krippendorff": found.krippendorff}
-        return Row(title, found.items, figures)
+        return AgreementRow(title, found.items, figures)
 
     categories = at_depth(ratings)
-    by_pair = {found.raters: {"kappa": found.kappa} for found in cohen_kappa.pairs(categories)}
+    by_pair = {found.raters: {"kappa": found.kappa} for found in cohen_kappa.pairwise_kappa(categories)}
     if question.is_ordered and not question.takes_many:
         # "Not stated" has no place on a scale.
         stated = at_depth([rating for rating in ratings if rating.reply.status == Status.GIVEN])
         scale = [str(o.pk) for o in tree if not depth or len(form.lineage(o.pk)) <= depth]
-        for found in cohen_kappa.pairs(stated, scale):
+        for found in cohen_kappa.pairwise_kappa(stated, scale):
             by_pair[found.raters if found.raters in by_pair else found.raters[::-1]] |= {
                 "linear": found.linear,
                 "quadratic": found.quadratic,
             }
     levels = multi_rater.by_level(as_categories(question, ratings), parents) if ratings else []
-    table = cohen_kappa.confusion(categories, pair)
+    table = cohen_kappa.confusion_matrix(categories, pair)
     place = {str(option.pk): n for n, option in enumerate(tree)}
-    in_order = sorted(table.values, key=lambda value: sorted(place.get(v, len(place)) for v in members(value)))
-    return Agreement(
+    in_order = sorted(table.values, key=lambda value: sorted(place.get(v, len(place)) for v in options_in(value)))
+    return AgreementReport(
         question,
         raters,
         summary("Everyone", categories),
         _pair_rows(by_pair, raters),
-        [Step(count, until, multi_rater.krippendorff(at_depth(part))) for count, until, part in _in_steps(ratings)],
-        [Row(name(found.option), found.uses, {"kappa": found.kappa}) for found in multi_rater.by_option(categories)],
+        [
+            TrendStep(count, until, multi_rater.krippendorff_alpha(at_depth(part)))
+            for count, until, part in _trend_steps(ratings)
+        ],
+        [
+            AgreementRow(name(found.option), found.uses, {"kappa": found.kappa})
+            for found in multi_rater.by_option(categories)
+        ],
         [summary(f"Level {n}", level) for n, level in enumerate(levels, 1)] if len(levels) > 1 else [],
-        Confusion(
+        NamedConfusionMatrix(
             {_cell_key(value): name(value) for value in in_order},
             {(_cell_key(row), _cell_key(column)): items for (row, column), items in table.cells.items()},
         ),
     )
 
 
-def _on_field(question: Question, ratings: list[Rating], raters: dict[int, str]) -> Agreement:
+def _field_agreement(question: Question, ratings: list[Rating], raters: dict[int, str]) -> AgreementReport:
     def value_f1(part: list[Rating]) -> field_f1.FieldAgreement:
         return field_f1.value_f1(
             (r.subject_id, r.rater_id, [f"{v.row} {v.option or v.key(question)}" for v in r.reply.values]) for r in part
@@ -142,29 +148,31 @@ def _on_field(question: Question, ratings: list[Rating], raters: dict[int, str])
         "span_f1": field_f1.span_f1(spans, exact=True),
         "overlap_f1": field_f1.span_f1(spans, exact=False),
     }
-    by_pair: dict[tuple[int, int], dict[str, Figure]] = {}
+    by_pair: dict[tuple[int, int], dict[str, Statistic]] = {}
     for measure, found in measures.items():
         for two, figure in found.pairs.items():
             by_pair.setdefault((min(two), max(two)), {})[measure] = figure
-    everyone = Row("Everyone", len({r.subject_id for r in ratings}), {m: f.overall for m, f in measures.items()})
-    trend = [Step(count, until, value_f1(part).overall) for count, until, part in _in_steps(ratings)]
-    return Agreement(question, raters, everyone, _pair_rows(by_pair, raters), trend)
+    everyone = AgreementRow(
+        "Everyone", len({r.subject_id for r in ratings}), {m: f.overall for m, f in measures.items()}
+    )
+    trend = [TrendStep(count, until, value_f1(part).overall) for count, until, part in _trend_steps(ratings)]
+    return AgreementReport(question, raters, everyone, _pair_rows(by_pair, raters), trend)
 
 
-def _pair_rows(by_pair: dict[tuple[int, int], dict[str, Figure]], raters: dict[int, str]) -> list[Row]:
+def _pair_rows(by_pair: dict[tuple[int, int], dict[str, Statistic]], raters: dict[int, str]) -> list[AgreementRow]:
     rows = [
-        Row(f"{raters[a]} and {raters[b]}", next(iter(figures.values())).items, figures, (a, b))
+        AgreementRow(f"{raters[a]} and {raters[b]}", next(iter(figures.values())).items, figures, (a, b))
         for (a, b), figures in by_pair.items()
     ]
     return sorted(rows, key=lambda row: row.name)
 
 
-def _in_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Rating]]]:
+def _trend_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Rating]]]:
     """Equal runs of subjects, so that an afternoon's study has a trend as a year's does."""
     finished = dict(
         sorted({r.subject_id: r.at for r in sorted(ratings, key=lambda r: r.at)}.items(), key=lambda f: f[1])
     )
-    steps = min(len(finished) // FEWEST_IN_STEP, TREND_STEPS)
+    steps = min(len(finished) // MIN_SUBJECTS_PER_STEP, TREND_STEPS)
     if steps < 2:
         return []
     step_of = {subject_id: math.floor(n * steps / len(finished)) for n, subject_id in enumerate(finished)}
@@ -175,4 +183,4 @@ def _in_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Ratin
 
 
 def _cell_key(value: Value) -> str:
-    return "-".join(sorted(members(value))) or NOT_STATED
+    return "-".join(sorted(options_in(value))) or NOT_STATED

@@ -7,21 +7,23 @@ from django.urls import reverse
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import LabellingSettings
-from chartsift.apps.annotation.questions.editing import question_called
-from chartsift.apps.annotation.review import figures, lists
-from chartsift.apps.annotation.review.agreement import Agreement, agreement
-from chartsift.apps.annotation.review.reliance import reliance
+from chartsift.apps.annotation.questions.editing import get_question
+from chartsift.apps.annotation.review import agreement_charts, lists
+from chartsift.apps.annotation.review.agreement import AgreementReport, compute_agreement
+from chartsift.apps.annotation.review.suggestion_reliance import reliance_by_person
 from chartsift.web.paging import newest_first, whole_number
 
 
-def agreement_asked_for(request: HttpRequest, member: Member, key: str) -> tuple[Agreement, tuple[int, int] | None]:
+def requested_agreement(
+    request: HttpRequest, member: Member, key: str
+) -> tuple[AgreementReport, tuple[int, int] | None]:
     first, _, second = (whole_number(part) for part in request.GET.get("pair", "").partition("-"))
     pair = (first, second) if first and second else None
-    return agreement(
-        member, question_called(member, key), depth=whole_number(request.GET.get("depth")), pair=pair
+    return compute_agreement(
+        member, get_question(member, key), depth=whole_number(request.GET.get("depth")), pair=pair
     ), pair
 
 
@@ -30,7 +32,7 @@ def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpR
     questions = form_of(member.project_id).asked()
     if not questions and not key:
         return render(request, "review/agreement.html")
-    found, pair = agreement_asked_for(request, member, key or questions[0].key)
+    found, pair = requested_agreement(request, member, key or questions[0].key)
 
     def link(page: str, **changed: str) -> str:
         return reverse(page, args=[member.project.slug, found.question.key], query={**request.GET.dict(), **changed})
@@ -40,27 +42,27 @@ def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpR
         "questions": questions,
         "found": found,
         "settings": LabellingSettings.of(member.project_id),
-        "headline": [(figures.NAMES[measure], figure) for measure, figure in headline.items()],
-        "pairs": figures.table(found.pairs),
-        "options": figures.table(found.options, kappa="κ against the rest"),
-        "levels": figures.table(found.levels),
-        "pair_map": figures.pair_map(found, partial(link, "agreement")),
-        "trend": figures.trend_chart(found),
-        "confusion": figures.confusion_map(found, partial(link, "agreement-cell")),
+        "headline": [(agreement_charts.MEASURE_NAMES[measure], figure) for measure, figure in headline.items()],
+        "pairs": agreement_charts.table(found.pairs),
+        "options": agreement_charts.table(found.options, kappa="κ against the rest"),
+        "levels": agreement_charts.table(found.levels),
+        "pair_map": agreement_charts.pairwise_heat_map(found, partial(link, "agreement")),
+        "trend": agreement_charts.trend_chart(found),
+        "confusion": agreement_charts.confusion_heat_map(found, partial(link, "agreement-cell")),
         "pair": [found.raters.get(pk, "nobody") for pk in pair or ()],
-        "reliance": reliance(member, found.question),
+        "reliance": reliance_by_person(member, found.question),
     }
     return render(request, "review/agreement.html", context)
 
 
 @project_page(Right.REVIEW)
 def cell_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    found, _ = agreement_asked_for(request, member, key)
+    found, _ = requested_agreement(request, member, key)
     place = request.GET.get("row", ""), request.GET.get("column", "")
     subject_ids = found.confusion.cells.get(place, []) if found.confusion else []
-    subjects = lists.behind_a_figure(member, subject_ids)
+    subjects = lists.confusion_cell_subjects(member, subject_ids)
     page = newest_first(request, subjects)
-    expose(member.user_id, [subject.pk for subject in page.rows])
+    record_exposure(member.user_id, [subject.pk for subject in page.rows])
     context = {
         "question": found.question,
         "names": [found.confusion.names.get(part, "") for part in place] if found.confusion else [],

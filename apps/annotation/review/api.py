@@ -8,24 +8,24 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.answer_values import Reply, serialize_reply
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Subject
-from chartsift.apps.annotation.replies import Reply, describe
-from chartsift.apps.annotation.review import adjudication, lists, states
-from chartsift.apps.annotation.review.agreement_pages import agreement_asked_for
-from chartsift.apps.annotation.review.cases import Case, open_case
+from chartsift.apps.annotation.review import adjudication, lists, subject_states
+from chartsift.apps.annotation.review.agreement_pages import requested_agreement
+from chartsift.apps.annotation.review.cases import ReviewCase, open_case
 from chartsift.apps.annotation.review.disputes import dispute
-from chartsift.apps.annotation.review.reliance import reliance
-from chartsift.apps.annotation.serializers import LARGEST_ID, CommentSerializer, EntriesField, ReplySerializer
+from chartsift.apps.annotation.review.suggestion_reliance import reliance_by_person
+from chartsift.apps.annotation.serializers import MAX_ID, AnswersField, CommentSerializer, ReplySerializer
 
 
-class WorkerSerializer(serializers.Serializer[Assignment]):
+class AssigneeSerializer(serializers.Serializer[Assignment]):
     username = serializers.CharField(source="user.username")
     state = serializers.ChoiceField(Assignment.State.choices)
 
 
 class SubjectSerializer(serializers.ModelSerializer[Subject]):
     page = serializers.IntegerField(source="page.number", allow_null=True)
-    people = WorkerSerializer(source="assignments", many=True)
+    people = AssigneeSerializer(source="assignments", many=True)
 
     class Meta:
         model = Subject
@@ -46,7 +46,7 @@ class SubjectSerializer(serializers.ModelSerializer[Subject]):
 class SubjectFilterSerializer(serializers.Serializer[Any]):
     list = serializers.ChoiceField(list(lists.LISTS), default="", allow_blank=True)
     person = serializers.CharField(default="", help_text="Only those that this person or rater answered.")
-    document = serializers.IntegerField(min_value=1, max_value=LARGEST_ID, required=False)
+    document = serializers.IntegerField(min_value=1, max_value=MAX_ID, required=False)
 
 
 class PastAnswerSerializer(ReplySerializer):
@@ -68,14 +68,14 @@ class ProposalSerializer(serializers.Serializer[Any]):
     confidence = serializers.FloatField()
 
 
-class VerdictSerializer(ReplySerializer):
+class ResolutionSerializer(ReplySerializer):
     state = serializers.ChoiceField(Fact.State.choices, allow_null=True)
     proposal = ProposalSerializer(allow_null=True, help_text="The consensus of three or more raters.")
 
 
 class CaseSerializer(SubjectSerializer):
     is_withheld = serializers.BooleanField(help_text="You may yet label it blind, so it shows no value.")
-    facts = serializers.DictField(child=VerdictSerializer())
+    facts = serializers.DictField(child=ResolutionSerializer())
     answers = PastAnswerSerializer(many=True)
     flags = serializers.ListField(child=serializers.CharField())
     comments = CommentSerializer(many=True)
@@ -85,9 +85,9 @@ class CaseSerializer(SubjectSerializer):
         fields = [*SubjectSerializer.Meta.fields, "is_withheld", "facts", "answers", "flags", "comments", "last_answer"]
 
 
-class RulingSerializer(serializers.Serializer[Any]):
-    picks = serializers.ListField(child=serializers.IntegerField(max_value=LARGEST_ID), default=list, max_length=1000)
-    answers = EntriesField(source="entries", required=False, help_text="Values that nobody gave.")
+class AdjudicationSerializer(serializers.Serializer[Any]):
+    picks = serializers.ListField(child=serializers.IntegerField(max_value=MAX_ID), default=list, max_length=1000)
+    answers = AnswersField(source="entries", required=False, help_text="Values that nobody gave.")
     last_answer = serializers.IntegerField(required=False, help_text="Refuse if a later answer has come.")
 
 
@@ -97,7 +97,7 @@ class ReturnSerializer(serializers.Serializer[Any]):
 
 
 class SubjectStateSerializer(serializers.Serializer[Any]):
-    state = serializers.ChoiceField(states.SETTABLE, help_text="`waiting` releases it, and resolves its flags.")
+    state = serializers.ChoiceField(subject_states.SETTABLE, help_text="`waiting` releases it, and resolves its flags.")
     reason = serializers.CharField(max_length=500, allow_blank=True, default="")
 
 
@@ -106,7 +106,7 @@ class DisputeSerializer(serializers.Serializer[Any]):
     comment = serializers.CharField(max_length=2000, allow_blank=True, default="")
 
 
-class KnownAnswerSerializer(serializers.Serializer[Any]):
+class GoldStandardSerializer(serializers.Serializer[Any]):
     is_check = serializers.BooleanField()
 
 
@@ -160,11 +160,11 @@ class ReviewView(ProjectView):
     rights = (Right.REVIEW,)
 
     def case(self, subject_id: int, reveal: bool = False) -> Response:
-        return Response(_described(open_case(self.member, subject_id, reveal=reveal)))
+        return Response(_serialize_case(open_case(self.member, subject_id, reveal=reveal)))
 
 
 @extend_schema(parameters=[SubjectFilterSerializer])
-class Subjects(ReviewView, generics.ListAPIView[Subject]):
+class SubjectList(ReviewView, generics.ListAPIView[Subject]):
     """Documents and pages, with their state in the queue."""
 
     serializer_class = SubjectSerializer
@@ -172,11 +172,11 @@ class Subjects(ReviewView, generics.ListAPIView[Subject]):
     def get_queryset(self) -> QuerySet[Subject]:
         asked = SubjectFilterSerializer(data=self.request.query_params)
         asked.is_valid(raise_exception=True)
-        subjects = lists.listed(self.member, asked.validated_data["list"], person=asked.validated_data["person"])
+        subjects = lists.list_subjects(self.member, asked.validated_data["list"], person=asked.validated_data["person"])
         return subjects.filter(document=pk) if (pk := asked.validated_data.get("document")) else subjects
 
 
-class OneCase(ReviewView):
+class SubjectDetail(ReviewView):
     serializer_class = CaseSerializer
 
     @extend_schema(parameters=[OpenApiParameter("reveal", bool, description="Give up labelling it blind.")])
@@ -187,7 +187,7 @@ class OneCase(ReviewView):
 
 @extend_schema(responses=CaseSerializer)
 class Adjudicate(ReviewView):
-    serializer_class = RulingSerializer
+    serializer_class = AdjudicationSerializer
 
     def post(self, request: Request, subject_id: int) -> Response:
         """Settle questions, by the ids of answers to pick or with other values."""
@@ -196,7 +196,7 @@ class Adjudicate(ReviewView):
 
 
 @extend_schema(responses=CaseSerializer)
-class Return(ReviewView):
+class ReturnToAnnotator(ReviewView):
     serializer_class = ReturnSerializer
 
     def post(self, request: Request, subject_id: int) -> Response:
@@ -206,7 +206,7 @@ class Return(ReviewView):
 
 
 @extend_schema(responses=CaseSerializer)
-class Comments(ReviewView):
+class SubjectComments(ReviewView):
     serializer_class = CommentSerializer
 
     def post(self, request: Request, subject_id: int) -> Response:
@@ -221,22 +221,22 @@ class SetState(ReviewView):
 
     def put(self, request: Request, subject_id: int) -> Response:
         """Hold, exclude or release it."""
-        states.set_state(self.member, subject_id, **self.valid())
+        subject_states.set_state(self.member, subject_id, **self.valid())
         return self.case(subject_id)
 
 
 @extend_schema(responses=CaseSerializer)
-class SetCheck(ReviewView):
+class SetGoldStandard(ReviewView):
     rights = (Right.MANAGE,)
-    serializer_class = KnownAnswerSerializer
+    serializer_class = GoldStandardSerializer
 
     def put(self, request: Request, subject_id: int) -> Response:
         """Use its settled answers to check annotators, or stop."""
-        states.set_check(self.member, subject_id, **self.valid())
+        subject_states.set_gold_standard(self.member, subject_id, **self.valid())
         return self.case(subject_id)
 
 
-class Dispute(ProjectView):
+class DisputeFact(ProjectView):
     rights = (Right.BROWSE,)
     serializer_class = DisputeSerializer
 
@@ -258,14 +258,14 @@ class QuestionAgreement(ReviewView):
     )
     def get(self, request: Request, key: str) -> Response:
         """Agreement among independent answers."""
-        found, _ = agreement_asked_for(request, self.member, key)
+        found, _ = requested_agreement(request, self.member, key)
         names, cells = (found.confusion.names, found.confusion.cells) if found.confusion else ({}, {})
         confusion = [{"row": names[a], "column": names[b], "count": len(items)} for (a, b), items in cells.items()]
-        parts = {**vars(found), "confusion": confusion, "suggestions": reliance(self.member, found.question)}
+        parts = {**vars(found), "confusion": confusion, "suggestions": reliance_by_person(self.member, found.question)}
         return Response(AgreementSerializer(parts).data)
 
 
-def _described(case: Case) -> dict[str, Any]:
+def _serialize_case(case: ReviewCase) -> dict[str, Any]:
     copied = ("id", "role", "standing", "revision", "is_independent", "took_suggestion", "override_reason", "seconds")
     return {
         **SubjectSerializer(case.subject).data,
@@ -275,7 +275,7 @@ def _described(case: Case) -> dict[str, Any]:
         "comments": CommentSerializer(case.thread, many=True).data,
         "facts": {
             matter.question.key: {
-                **describe(case.form, matter.verdict.reply),
+                **serialize_reply(case.form, matter.verdict.reply),
                 "state": matter.verdict.state,
                 "proposal": next(
                     ({"answer": s.answers[0].pk, "confidence": s.confidence} for s in matter.sides if s.confidence),
@@ -287,7 +287,7 @@ def _described(case: Case) -> dict[str, Any]:
         "answers": [
             {
                 **{name: getattr(answer, name) for name in (*copied, "created_at")},
-                **describe(case.form, Reply.of(case.form, answer)),
+                **serialize_reply(case.form, Reply.of(case.form, answer)),
                 "question": case.form.questions[answer.question_id].key,
                 "by": str(answer.source),
             }

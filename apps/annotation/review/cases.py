@@ -8,18 +8,18 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation import facts
-from chartsift.apps.annotation.blinding import expose, grant, still_blind_for
-from chartsift.apps.annotation.comments import Message, read_as_reviewer
+from chartsift.apps.annotation.answer_values import Reply
+from chartsift.apps.annotation.blinding import blind_subject_ids, grant_access, record_exposure
+from chartsift.apps.annotation.comments import ThreadMessage, read_as_reviewer
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject
-from chartsift.apps.annotation.replies import Reply
-from chartsift.apps.annotation.review.consensus import Proposal, propose
+from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_questions, with_rows_matched
+from chartsift.apps.annotation.review.consensus import ConsensusAnswer, consensus_answer
 from chartsift.apps.annotation.review.lists import reviewable, with_details
-from chartsift.apps.annotation.verdicts import Said, Verdict, verdicts, with_rows_matched
 
 
 @dataclass
-class Side:
+class AnswerGroup:
     """The answers to one question that mean the same."""
 
     reply: Reply
@@ -29,10 +29,10 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Matter:
+class ReviewedQuestion:
     question: Question
-    verdict: Verdict
-    sides: list[Side]
+    verdict: Resolution
+    sides: list[AnswerGroup]
 
     @property
     def is_disputed(self) -> bool:
@@ -40,14 +40,14 @@ class Matter:
 
 
 @dataclass(frozen=True)
-class Case:
+class ReviewCase:
     subject: Subject
     form: Form
     is_withheld: bool
     """The reviewer may yet be asked to label it blind, so it has no matters, history or comments."""
-    matters: list[Matter]
+    matters: list[ReviewedQuestion]
     history: list[Answer]
-    thread: list[Message]
+    thread: list[ThreadMessage]
 
     @property
     def last_answer(self) -> int:
@@ -55,30 +55,34 @@ class Case:
 
 
 @transaction.atomic
-def open_case(member: Member, subject_id: int, *, reveal: bool = False) -> Case:
+def open_case(member: Member, subject_id: int, *, reveal: bool = False) -> ReviewCase:
     subject = get_object_or_404(with_details(reviewable(member)), pk=subject_id)
     form = form_of(member.project_id)
-    grant(member.user_id, subject)
-    if not reveal and still_blind_for(member, [subject.pk]):
-        return Case(subject, form, True, [], [], [])
-    expose(member.user_id, [subject.pk])
+    grant_access(member.user_id, subject)
+    if not reveal and blind_subject_ids(member, [subject.pk]):
+        return ReviewCase(subject, form, True, [], [], [])
+    record_exposure(member.user_id, [subject.pk])
     audit.record(member, "answers.viewed", subject.patient or subject.document)
     history = list(subject.answers.filter(question__is_built_in=False).select_related("source").order_by("-pk"))
-    said = facts.said_about([subject.pk])[subject.pk]
-    found, matched = verdicts(form, subject, said), with_rows_matched(form, said)
-    matters = [_matter(form, subject, form.questions[pk], verdict, matched[pk]) for pk, verdict in found.items()]
-    return Case(subject, form, False, matters, history, read_as_reviewer(subject))
+    said = facts.load_responses([subject.pk])[subject.pk]
+    found, matched = resolve_questions(form, subject, said), with_rows_matched(form, said)
+    matters = [
+        _reviewed_question(form, subject, form.questions[pk], verdict, matched[pk]) for pk, verdict in found.items()
+    ]
+    return ReviewCase(subject, form, False, matters, history, read_as_reviewer(subject))
 
 
-def _matter(form: Form, subject: Subject, question: Question, verdict: Verdict, said: Said) -> Matter:
+def _reviewed_question(
+    form: Form, subject: Subject, question: Question, verdict: Resolution, said: Responses
+) -> ReviewedQuestion:
     is_disputed = verdict.state == Fact.State.DISPUTED
-    proposal: Proposal | None = propose(form, question, subject.pk) if is_disputed else None
-    sides: dict[object, Side] = {}
+    proposal: ConsensusAnswer | None = consensus_answer(form, question, subject.pk) if is_disputed else None
+    sides: dict[object, AnswerGroup] = {}
     for answer in said.by(Answer.Role.LABEL):
         if answer.status != Status.UNANSWERED:
             reply = Reply.of(form, answer)
-            side = sides.setdefault(reply.meaning(question), Side(reply))
+            side = sides.setdefault(reply.meaning(question), AnswerGroup(reply))
             side.answers.append(answer)
             if proposal and proposal.answer_id == answer.pk:
                 side.confidence = proposal.confidence
-    return Matter(question, verdict, list(sides.values()))
+    return ReviewedQuestion(question, verdict, list(sides.values()))

@@ -4,26 +4,26 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Q
 
+from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Question, Status, Subject
-from chartsift.apps.annotation.replies import Reply
-from chartsift.ml.agreement.consensus import consensus
-from chartsift.ml.agreement.ratings import collect
+from chartsift.ml.agreement.dawid_skene import consensus
+from chartsift.ml.agreement.ratings import collect_ratings
 
-FEWEST_RATERS = 3
+MIN_RATERS = 3
 RECENT_SUBJECTS = 2000
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ConsensusAnswer:
     answer_id: int
     confidence: float
 
 
-def propose(form: Form, question: Question, subject_id: int) -> Proposal | None:
+def consensus_answer(form: Form, question: Question, subject_id: int) -> ConsensusAnswer | None:
     labels = Answer.objects.filter(question=question, role=Answer.Role.LABEL, standing=Answer.Standing.CURRENT)
     labels = labels.exclude(status=Status.UNANSWERED).exclude(subject__state=Subject.State.SUPERSEDED)
-    if labels.filter(subject=subject_id).count() < FEWEST_RATERS:
+    if labels.filter(subject=subject_id).count() < MIN_RATERS:
         return None
     shared = labels.values("subject").annotate(raters=Count("pk")).filter(raters__gt=1).order_by("-subject")
     recent = labels.filter(Q(subject=subject_id) | Q(subject__in=shared.values("subject")[:RECENT_SUBJECTS]))
@@ -36,6 +36,6 @@ def propose(form: Form, question: Question, subject_id: int) -> Proposal | None:
         rows.append((subject, source, category))
         if subject == subject_id:
             answer_with[category] = pk
-    proposal = consensus(collect(rows)).proposals[subject_id]
+    proposal = consensus(collect_ratings(rows)).proposals[subject_id]
     chosen = answer_with.get(str(proposal.value))
-    return Proposal(chosen, proposal.confidence) if chosen else None
+    return ConsensusAnswer(chosen, proposal.confidence) if chosen else None

@@ -7,11 +7,11 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, comments, facts
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.answer_values import UNANSWERED, format_reply
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Fact, Flag, Source, Subject
-from chartsift.apps.annotation.replies import UNANSWERED, spell_out
-from chartsift.apps.annotation.verdicts import verdicts
+from chartsift.apps.annotation.resolution import resolve_questions
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
 
@@ -24,14 +24,14 @@ def dispute(member: Member, subject_id: int, *, question: str, comment: str = ""
     shown = Fact.objects.filter(subject=get_object_or_404(subjects, pk=subject_id), question__key=question).first()
     if shown is None:
         raise ConflictError("That question has no value here to dispute. Reload the page.")
-    [subject] = facts.lock([shown.origin_id or subject_id])
+    [subject] = facts.lock_subjects([shown.origin_id or subject_id])
     form = form_of(member.project_id)
     asked = form.questions[shown.question.rollup_of_id or shown.question_id]
-    said = facts.said_about([subject.pk])[subject.pk]
+    said = facts.load_responses([subject.pk])[subject.pk]
     if facts.own_answer(said[asked.pk], member.user_id, Answer.Role.DISPUTE):
         return
-    verdict = verdicts(form, subject, said)[asked.pk]
-    value = "" if verdict.state == Fact.State.DISPUTED else f" “{spell_out(form, asked, verdict.reply)}”"
+    verdict = resolve_questions(form, subject, said)[asked.pk]
+    value = "" if verdict.state == Fact.State.DISPUTED else f" “{format_reply(form, asked, verdict.reply)}”"
     Flag.objects.create(
         subject=subject, user_id=member.user_id, comment=f"Disputes {asked.name}{value}. {comment}".strip()
     )
@@ -40,7 +40,7 @@ def dispute(member: Member, subject_id: int, *, question: str, comment: str = ""
         subject.pk, asked, source, UNANSWERED, role=Answer.Role.DISPUTE, is_independent=False
     )
     answers.add_answers(form, [subject], [objection], [])
-    expose(member.user_id, [subject.pk])
+    record_exposure(member.user_id, [subject.pk])
     audit.record(member, "fact.disputed", subject, document=subject.document_id, question=asked.pk)
 
 
@@ -51,5 +51,5 @@ def follow_up(member: Member, document: Document, *, text: str) -> None:
     flag = comments.own_flags(member, document).last()
     if flag is None:
         raise ConflictError("You have disputed nothing here. Reload the page.")
-    [subject] = facts.lock([flag.subject_id])
+    [subject] = facts.lock_subjects([flag.subject_id])
     comments.add_comment(member, subject, text, to=None)

@@ -6,14 +6,14 @@ from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose, still_blind_for
+from chartsift.apps.annotation.blinding import blind_subject_ids, record_exposure
 from chartsift.apps.annotation.models import Answer, Assignment, Comment, Flag, Subject
-from chartsift.apps.annotation.review.reliance import current_rulings
+from chartsift.apps.annotation.review.suggestion_reliance import current_adjudications
 
 
 def _unreviewed_acceptance() -> Q:
     accepted = Answer.objects.filter(subject=OuterRef("pk"), took_suggestion=True, standing=Answer.Standing.CURRENT)
-    ruled = current_rulings().filter(subject=OuterRef("subject"), question=OuterRef("question"))
+    ruled = current_adjudications().filter(subject=OuterRef("subject"), question=OuterRef("question"))
     return Q(Exists(accepted.filter(~Exists(ruled))), state=Subject.State.COMPLETE)
 
 
@@ -39,7 +39,7 @@ def reviewable(member: Member) -> QuerySet[Subject]:
     return subjects.filter(Exists(answered) | Exists(Assignment.objects.filter(subject=OuterRef("pk"))))
 
 
-def listed(member: Member, name: str, *, person: str = "") -> QuerySet[Subject]:
+def list_subjects(member: Member, name: str, *, person: str = "") -> QuerySet[Subject]:
     subjects = reviewable(member).filter(LISTS[name][1]()) if name else reviewable(member)
     if person:
         subjects = subjects.filter(Exists(Answer.objects.filter(subject=OuterRef("pk"), source__name__iexact=person)))
@@ -55,14 +55,14 @@ def with_details(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
     )
 
 
-def note_comments_read(member: Member, subjects: Sequence[Subject]) -> None:
+def record_flag_exposure(member: Member, subjects: Sequence[Subject]) -> None:
     """A flag's comment may well name a value."""
-    expose(member.user_id, [subject.pk for subject in subjects if subject.flags.all()])
+    record_exposure(member.user_id, [subject.pk for subject in subjects if subject.flags.all()])
 
 
-def behind_a_figure(member: Member, subject_ids: Sequence[int]) -> QuerySet[Subject]:
+def confusion_cell_subjects(member: Member, subject_ids: Sequence[int]) -> QuerySet[Subject]:
     """The subjects of a confusion matrix's cell, less those that the member has yet to label blind."""
-    shown = set(subject_ids) - still_blind_for(member, subject_ids)
+    shown = set(subject_ids) - blind_subject_ids(member, subject_ids)
     return with_details(reviewable(member).filter(pk__in=shown))
 
 

@@ -10,14 +10,14 @@ from django.urls import reverse
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.comments import LONGEST_COMMENT
+from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, Reply, format_reply
+from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question, Status, Subject
 from chartsift.apps.annotation.questions.forms import option_choices
-from chartsift.apps.annotation.replies import NOT_APPLICABLE, Reply, spell_out
-from chartsift.apps.annotation.review import adjudication, lists, states
-from chartsift.apps.annotation.review.cases import Case, Matter, open_case
-from chartsift.apps.annotation.validation import Entry, Typed
+from chartsift.apps.annotation.review import adjudication, lists, subject_states
+from chartsift.apps.annotation.review.cases import ReviewCase, ReviewedQuestion, open_case
+from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.web.paging import newest_first, whole_number
 
 COUNTED = ("disputed", "held", "comments")
@@ -34,10 +34,11 @@ def _list_name(request: HttpRequest) -> str:
 @project_page(Right.REVIEW)
 def review_list(request: HttpRequest, member: Member) -> HttpResponse:
     name = _list_name(request)
-    page = newest_first(request, lists.listed(member, name, person=request.GET.get("person", "")))
-    lists.note_comments_read(member, page.rows)
+    page = newest_first(request, lists.list_subjects(member, name, person=request.GET.get("person", "")))
+    lists.record_flag_exposure(member, page.rows)
     tabs = [
-        (key, label, key in COUNTED and lists.listed(member, key).count()) for key, (label, _) in lists.LISTS.items()
+        (key, label, key in COUNTED and lists.list_subjects(member, key).count())
+        for key, (label, _) in lists.LISTS.items()
     ]
     return render(request, "review/list.html", {"page": page, "tabs": tabs, "list": name})
 
@@ -46,7 +47,7 @@ def review_list(request: HttpRequest, member: Member) -> HttpResponse:
 def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResponse:
     name = _list_name(request)
     if request.method == "POST" and "reveal" not in request.POST:
-        return _act(request, member, subject_id, name)
+        return _handle_action(request, member, subject_id, name)
     case = open_case(member, subject_id, reveal=request.method == "POST")
     if request.method == "POST":
         return redirect(request.get_full_path())
@@ -55,7 +56,7 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
     colours = itertools.count()
     # One that a rule has answered stays, so that a reviewer can overrule it.
     matters = [
-        _shown(case, matter, colours, is_active=matter is active)
+        _question_context(case, matter, colours, is_active=matter is active)
         for matter in case.matters
         if matter.verdict.reply != NOT_APPLICABLE or not matter.question.depends_on_id
     ]
@@ -68,33 +69,33 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
         "document": chosen or next(iter(documents), None),
         "matters": sorted(matters, key=lambda shown: not shown["matter"].is_disputed),
         "highlights": [mark for shown in matters for side in shown["sides"] for mark in side["highlights"]],
-        "confirmable": [] if active else [m.sides[0].answers[0].pk for m in case.matters if _awaits_confirming(m)],
+        "confirmable": [] if active else [m.sides[0].answers[0].pk for m in case.matters if _is_confirmable(m)],
         "history": [
-            (answer, *_spelled(case, answer.question_id, Reply.of(case.form, answer))) for answer in case.history
+            (answer, *_formatted(case, answer.question_id, Reply.of(case.form, answer))) for answer in case.history
         ],
         "next": lists.next_after(member, name, subject_id),
         "list": name,
-        "etag": states.state_etag(case.subject),
+        "etag": subject_states.state_etag(case.subject),
     }
     return render(request, "review/case.html", context)
 
 
-def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> HttpResponse:
+def _handle_action(request: HttpRequest, member: Member, subject_id: int, name: str) -> HttpResponse:
     sent = request.POST
-    if text := sent.get("comment", "").strip()[:LONGEST_COMMENT]:
+    if text := sent.get("comment", "").strip()[:MAX_COMMENT_LENGTH]:
         adjudication.comment(member, subject_id, text=text)
     if "return_to" in sent:
         adjudication.return_to_annotator(member, subject_id, username=sent["return_to"], note=sent.get("note", ""))
         messages.success(request, "Returned. It is next in their queue.")
     elif "state" in sent:
         reason, etag = sent.get("reason", ""), sent.get("etag", "")
-        states.set_state(member, subject_id, state=sent["state"], reason=reason, etag=etag)
+        subject_states.set_state(member, subject_id, state=sent["state"], reason=reason, etag=etag)
     elif "is_check" in sent:
-        states.set_check(member, subject_id, is_check=bool(sent["is_check"]))
+        subject_states.set_gold_standard(member, subject_id, is_check=bool(sent["is_check"]))
     elif "comment" not in sent:
         picks = [pk for text in sent.get("picks", "").split() if (pk := whole_number(text))]
         question = form_of(member.project_id).question(sent.get("question", ""))
-        entries = {question.key: _entry(question, sent)} if question else {}
+        entries = {question.key: _answer_input(question, sent)} if question else {}
         last_answer = whole_number(sent.get("last_answer"))
         subject = adjudication.adjudicate(member, subject_id, picks=picks, entries=entries, last_answer=last_answer)
         if "advance" in sent and subject.state != Subject.State.DISPUTED:
@@ -104,30 +105,32 @@ def _act(request: HttpRequest, member: Member, subject_id: int, name: str) -> Ht
     return redirect(request.get_full_path())
 
 
-def _entry(question: Question, sent: QueryDict) -> Entry:
+def _answer_input(question: Question, sent: QueryDict) -> AnswerInput:
     """In a repeating group each line is a row, whose values are parted by semicolons."""
     lines = [line for text in sent.getlist("value") for line in text.splitlines()]
     values = [
-        Typed(part.strip(), row if question.group else 0)
+        InputValue(part.strip(), row if question.group else 0)
         for row, line in enumerate(lines)
         for part in (line.split(";") if question.group and question.takes_many else [line])
         if part.strip()
     ]
     is_not_stated = "not_stated" in sent
-    return Entry([] if is_not_stated else values, is_not_stated, sent.get("override_reason", "").strip())
+    return AnswerInput([] if is_not_stated else values, is_not_stated, sent.get("override_reason", "").strip())
 
 
-def _awaits_confirming(matter: Matter) -> bool:
+def _is_confirmable(matter: ReviewedQuestion) -> bool:
     is_open = matter.verdict.state in (Fact.State.ONE_PERSON, Fact.State.AGREED)
     return is_open and [side.reply.status != Status.NOT_APPLICABLE for side in matter.sides] == [True]
 
 
-def _spelled(case: Case, question_id: int, reply: Reply) -> tuple[Question, str]:
+def _formatted(case: ReviewCase, question_id: int, reply: Reply) -> tuple[Question, str]:
     question = case.form.questions[question_id]
-    return question, spell_out(case.form, question, reply)
+    return question, format_reply(case.form, question, reply)
 
 
-def _shown(case: Case, matter: Matter, colours: Iterator[int], *, is_active: bool) -> dict[str, Any]:
+def _question_context(
+    case: ReviewCase, matter: ReviewedQuestion, colours: Iterator[int], *, is_active: bool
+) -> dict[str, Any]:
     question, sides = matter.question, []
     for side in matter.sides:
         colour = next(colours) % COLOURS
@@ -137,14 +140,14 @@ def _shown(case: Case, matter: Matter, colours: Iterator[int], *, is_active: boo
             for value in Reply.of(case.form, answer).values
             for span in value.spans
         ]
-        words = spell_out(case.form, question, side.reply)
+        words = format_reply(case.form, question, side.reply)
         sides.append({"side": side, "words": words, "colour": colour, "highlights": highlights})
     return {
         "matter": matter,
         "is_active": is_active,
         "question": question,
         "sides": sides,
-        "words": spell_out(case.form, question, matter.verdict.reply),
+        "words": format_reply(case.form, question, matter.verdict.reply),
         "state": matter.verdict.state and Fact.State(matter.verdict.state).label.capitalize(),
         "is_by_model": matter.verdict.state in Fact.BY_MODEL,
         "options": [] if question.group else option_choices(case.form, case.form.offered(question)),

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from django.db.models import Count
 
+from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Question, Source, Status, Subject
-from chartsift.apps.annotation.replies import Reply
-from chartsift.apps.annotation.rows import match_rows, renumbered
-from chartsift.ml.agreement.ratings import Ratings, Value, collect
+from chartsift.apps.annotation.repeating_groups import match_rows, renumbered
+from chartsift.ml.agreement.ratings import Ratings, Value, collect_ratings
 
 NOT_STATED = "not stated"
 
@@ -72,4 +72,4 @@ def as_categories(question: Question, ratings: list[Rating]) -> Ratings:
         chosen = [str(value.option) for value in reply.values]
         return frozenset(chosen) if question.takes_many else chosen[0] if chosen else NOT_STATED
 
-    return collect((rating.subject_id, rating.rater_id, category(rating.reply)) for rating in ratings)
+    return collect_ratings((rating.subject_id, rating.rater_id, category(rating.reply)) for rating in ratings)

@@ -12,13 +12,13 @@ pages = [
     path("agreement/<str:key>/documents/", agreement_pages.cell_page, name="agreement-cell"),
 ]
 api = [
-    path("subjects/", endpoints.Subjects.as_view(), name="subjects"),
-    path("subjects/<int:subject_id>/", endpoints.OneCase.as_view(), name="case"),
+    path("subjects/", endpoints.SubjectList.as_view(), name="subjects"),
+    path("subjects/<int:subject_id>/", endpoints.SubjectDetail.as_view(), name="case"),
     path("subjects/<int:subject_id>/adjudication/", endpoints.Adjudicate.as_view(), name="adjudicate"),
-    path("subjects/<int:subject_id>/return/", endpoints.Return.as_view(), name="return"),
-    path("subjects/<int:subject_id>/comments/", endpoints.Comments.as_view(), name="subject-comments"),
+    path("subjects/<int:subject_id>/return/", endpoints.ReturnToAnnotator.as_view(), name="return"),
+    path("subjects/<int:subject_id>/comments/", endpoints.SubjectComments.as_view(), name="subject-comments"),
     path("subjects/<int:subject_id>/state/", endpoints.SetState.as_view(), name="subject-state"),
-    path("subjects/<int:subject_id>/check/", endpoints.SetCheck.as_view(), name="subject-check"),
-    path("subjects/<int:subject_id>/dispute/", endpoints.Dispute.as_view(), name="dispute"),
+    path("subjects/<int:subject_id>/check/", endpoints.SetGoldStandard.as_view(), name="subject-check"),
+    path("subjects/<int:subject_id>/dispute/", endpoints.DisputeFact.as_view(), name="dispute"),
     path("agreement/<str:key>/", endpoints.QuestionAgreement.as_view(), name="agreement"),
 ]

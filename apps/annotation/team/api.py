@@ -9,8 +9,8 @@ from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Batch, LabellingSettings
 from chartsift.apps.annotation.team import batches
-from chartsift.apps.annotation.team.progress import progress
-from chartsift.apps.annotation.team.settings import LIMITS, LONGEST_GUIDELINES, change_settings
+from chartsift.apps.annotation.team.progress import team_progress
+from chartsift.apps.annotation.team.settings import LIMITS, MAX_GUIDELINES_LENGTH, change_settings
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
 
@@ -20,7 +20,7 @@ class LabellingSettingsSerializer(EditSerializer, serializers.ModelSerializer[La
         fields = [*LIMITS, "guidelines"]
         extra_kwargs = {
             **{name: {"min_value": low, "max_value": high} for name, (low, high) in LIMITS.items()},
-            "guidelines": {"max_length": LONGEST_GUIDELINES},
+            "guidelines": {"max_length": MAX_GUIDELINES_LENGTH},
         }
 
 
@@ -60,7 +60,7 @@ class TeamView(ProjectView):
     rights = (Right.MANAGE,)
 
 
-class Settings(TeamView):
+class LabellingSettingsView(TeamView):
     serializer_class = LabellingSettingsSerializer
 
     def get(self, request: Request) -> Response:
@@ -79,10 +79,10 @@ class LabellingProgress(TeamView):
 
     def get(self, request: Request) -> Response:
         """How much has been labelled, and how much is left."""
-        return Response(LabellingProgressSerializer(progress(self.member)).data)
+        return Response(LabellingProgressSerializer(team_progress(self.member)).data)
 
 
-class Batches(TeamView, generics.ListAPIView[Batch]):
+class BatchList(TeamView, generics.ListAPIView[Batch]):
     """The batches that were put first in the queue."""
 
     serializer_class = LabellingBatchSerializer
@@ -91,7 +91,7 @@ class Batches(TeamView, generics.ListAPIView[Batch]):
         return batches.batches(self.member)
 
 
-class OneBatch(TeamView):
+class BatchDetail(TeamView):
     serializer_class = LabellingBatchSerializer
 
     def delete(self, request: Request, batch_id: int) -> Response:

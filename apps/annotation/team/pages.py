@@ -11,14 +11,14 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import LabellingSettings
 from chartsift.apps.annotation.team import batches
-from chartsift.apps.annotation.team.progress import progress
-from chartsift.apps.annotation.team.settings import LIMITS, LONGEST_GUIDELINES, change_settings
+from chartsift.apps.annotation.team.progress import team_progress
+from chartsift.apps.annotation.team.settings import LIMITS, MAX_GUIDELINES_LENGTH, change_settings
 from chartsift.web.charts import bar_chart
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import posted
 
 
-class Percent(forms.FloatField):
+class PercentField(forms.FloatField):
     def __init__(self, name: str, **details: Any) -> None:
         super().__init__(min_value=LIMITS[name][0] * 100, max_value=LIMITS[name][1] * 100, **details)
 
@@ -33,8 +33,8 @@ def _count(name: str, **details: Any) -> forms.IntegerField:
     return forms.IntegerField(min_value=int(LIMITS[name][0]), max_value=int(LIMITS[name][1]), **details)
 
 
-class SettingsForm(EditForm):
-    overlap_share = Percent(
+class LabellingSettingsForm(EditForm):
+    overlap_share = PercentField(
         "overlap_share",
         label="Overlap (%)",
         help_text="This share, drawn at random, is labelled blind by several people. Agreement comes from it.",
@@ -42,12 +42,12 @@ class SettingsForm(EditForm):
     overlap_people = _count(
         "overlap_people", label="People for each", help_text="A change applies to documents that nobody has answered."
     )
-    audit_turns = Percent(
+    audit_turns = PercentField(
         "audit_turns",
         label="Audit turns (%)",
         help_text="This share of the queue's turns goes to the audit sample, by which models are judged.",
     )
-    check_turns = Percent(
+    check_turns = PercentField(
         "check_turns",
         label="Known-answer turns (%)",
         help_text="This share goes to documents that you have marked as known answers in Review.",
@@ -57,7 +57,7 @@ class SettingsForm(EditForm):
     )
     guidelines = forms.CharField(
         required=False,
-        max_length=LONGEST_GUIDELINES,
+        max_length=MAX_GUIDELINES_LENGTH,
         widget=forms.Textarea({"rows": 10}),
         help_text="One key away in the workbench. Each question has a guideline of its own too.",
     )
@@ -66,7 +66,7 @@ class SettingsForm(EditForm):
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
-    form = SettingsForm(posted(request), initial=vars(LabellingSettings.of(member.project_id)))
+    form = LabellingSettingsForm(posted(request), initial=vars(LabellingSettings.of(member.project_id)))
     if form.is_valid():
         change_settings(member, **form.cleaned_data)
         messages.success(request, "Saved.")
@@ -76,7 +76,7 @@ def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
 
 @project_page(Right.MANAGE)
 def progress_page(request: HttpRequest, member: Member) -> HttpResponse:
-    found = progress(member)
+    found = team_progress(member)
     context = {
         "progress": found,
         "chart": bar_chart("Answers each day", [(f"{day.day} {day:%b}", count) for day, count in found.days]),

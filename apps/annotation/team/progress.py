@@ -11,10 +11,10 @@ from django.utils import timezone
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import facts
+from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Subject
-from chartsift.apps.annotation.replies import Reply
-from chartsift.apps.annotation.verdicts import verdicts, with_rows_matched
+from chartsift.apps.annotation.resolution import resolve_questions, with_rows_matched
 
 PACE_DAYS = 7
 CHART_DAYS = 28
@@ -26,7 +26,7 @@ class Median(Aggregate):
 
 
 @dataclass(frozen=True)
-class Person:
+class AnnotatorProgress:
     username: str
     done: int
     today: int
@@ -38,7 +38,7 @@ class Person:
 
 
 @dataclass(frozen=True)
-class Progress:
+class TeamProgress:
     states: dict[str, int]
     audit_total: int
     audit_done: int
@@ -47,7 +47,7 @@ class Progress:
     median_seconds: float | None
     answers_a_day: float | None
     days: list[tuple[date, int]]
-    people: list[Person]
+    people: list[AnnotatorProgress]
 
     @property
     def total(self) -> int:
@@ -66,7 +66,7 @@ class Progress:
         return self.answers_left / self.answers_a_day if self.answers_a_day else None
 
 
-def progress(member: Member) -> Progress:
+def team_progress(member: Member) -> TeamProgress:
     member.require(Right.MANAGE)
     levels = form_of(member.project_id).asked_levels or {"document"}
     subjects = Subject.objects.filter(project=member.project_id, level__in=levels)
@@ -84,7 +84,7 @@ def progress(member: Member) -> Progress:
     by_day = dict(finished.filter(day__gt=today - timedelta(days=CHART_DAYS)).values_list("day").annotate(Count("pk")))
     recent = finished.filter(day__gt=today - timedelta(days=PACE_DAYS)).aggregate(count=Count("pk"), first=Min("day"))
     people = _people(member)
-    return Progress(
+    return TeamProgress(
         states=states,
         audit_total=audit.total() - audit[Subject.State.EXCLUDED],
         audit_done=audit[Subject.State.COMPLETE],
@@ -96,7 +96,7 @@ def progress(member: Member) -> Progress:
     )
 
 
-def _people(member: Member) -> list[Person]:
+def _people(member: Member) -> list[AnnotatorProgress]:
     done = Assignment.FINISHED
     rows = Assignment.objects.filter(project=member.project_id).values("user", username=F("user__username"))
     rows = rows.order_by("username").annotate(
@@ -107,9 +107,9 @@ def _people(member: Member) -> list[Person]:
     )
     timed = Assignment.objects.filter(done, project=member.project_id, seconds__gt=0)
     medians = dict(timed.values_list("user").annotate(median=Median("seconds")))
-    checks = _check_results(member.project_id)
+    checks = _gold_standard_results(member.project_id)
     return [
-        Person(
+        AnnotatorProgress(
             row["username"],
             row["done"],
             row["today"],
@@ -123,16 +123,16 @@ def _people(member: Member) -> list[Person]:
     ]
 
 
-def _check_results(project_id: int) -> Counter[tuple[int, bool]]:
+def _gold_standard_results(project_id: int) -> Counter[tuple[int, bool]]:
     """For each person, how many of their answers to known-answer checks were right and wrong."""
     form = form_of(project_id)
     tested = Assignment.objects.filter(project=project_id, is_check=True).values("subject")
     subjects = list(Subject.objects.filter(pk__in=tested))
-    said = facts.said_about([subject.pk for subject in subjects])
+    said = facts.load_responses([subject.pk for subject in subjects])
     results: Counter[tuple[int, bool]] = Counter()
     for subject in subjects:
         matched = with_rows_matched(form, said[subject.pk])
-        for question_id, verdict in verdicts(form, subject, said[subject.pk]).items():
+        for question_id, verdict in resolve_questions(form, subject, said[subject.pk]).items():
             question = form.questions[question_id]
             for answer in matched[question_id].by(Answer.Role.CHECK) if verdict.state in Fact.BY_PEOPLE else ():
                 is_right = Reply.of(form, answer).meaning(question) == verdict.reply.meaning(question)

@@ -18,7 +18,7 @@ LIMITS = {
     "check_turns": (0, 0.5),
     "lease_minutes": (1, 7 * 24 * 60),
 }
-LONGEST_GUIDELINES = 200_000
+MAX_GUIDELINES_LENGTH = 200_000
 
 
 @transaction.atomic

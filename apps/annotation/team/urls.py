@@ -9,8 +9,8 @@ pages = [
     path("progress/batches/<int:batch_id>/close/", views.close_batch, name="close-batch"),
 ]
 api = [
-    path("settings/labelling/", endpoints.Settings.as_view(), name="labelling-settings"),
+    path("settings/labelling/", endpoints.LabellingSettingsView.as_view(), name="labelling-settings"),
     path("progress/", endpoints.LabellingProgress.as_view(), name="progress"),
-    path("batches/", endpoints.Batches.as_view(), name="batches"),
-    path("batches/<int:batch_id>/", endpoints.OneBatch.as_view(), name="batch"),
+    path("batches/", endpoints.BatchList.as_view(), name="batches"),
+    path("batches/<int:batch_id>/", endpoints.BatchDetail.as_view(), name="batch"),
 ]

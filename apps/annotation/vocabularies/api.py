@@ -15,10 +15,10 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Term, Vocabulary
-from chartsift.apps.annotation.questions.editing import question_called
+from chartsift.apps.annotation.questions.editing import get_question
 from chartsift.apps.annotation.vocabularies import editing
-from chartsift.apps.annotation.vocabularies.coding import COMPLETIONS, completions
-from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
+from chartsift.apps.annotation.vocabularies.lookup import DEFAULT_COMPLETIONS, completions
+from chartsift.apps.annotation.vocabularies.storage import MAX_CODE_LENGTH
 from chartsift.parsers.vocabularies import LONGEST_NAME
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
@@ -36,15 +36,15 @@ class CompletionSerializer(serializers.Serializer[Term]):
 
 class CompletionQuerySerializer(serializers.Serializer[Any]):
     q = serializers.CharField(default="", allow_blank=True, trim_whitespace=False)
-    limit = serializers.IntegerField(default=COMPLETIONS, min_value=1, max_value=1000)
+    limit = serializers.IntegerField(default=DEFAULT_COMPLETIONS, min_value=1, max_value=1000)
 
 
 class TermSerializer(EditSerializer):
     id = serializers.IntegerField(read_only=True)
     name = serializers.CharField(max_length=LONGEST_NAME)
-    code = serializers.CharField(max_length=LONGEST_CODE, allow_blank=True, default="")
+    code = serializers.CharField(max_length=MAX_CODE_LENGTH, allow_blank=True, default="")
     synonyms = serializers.ListField(child=serializers.CharField(max_length=LONGEST_NAME), default=list)
-    parents = serializers.ListField(child=serializers.CharField(max_length=LONGEST_CODE), default=list)
+    parents = serializers.ListField(child=serializers.CharField(max_length=MAX_CODE_LENGTH), default=list)
     is_blocked = serializers.BooleanField(default=False)
     is_learned = serializers.BooleanField(read_only=True)
     is_withheld = serializers.BooleanField(read_only=True, help_text="Blocked, or rejected and never accepted.")
@@ -60,7 +60,7 @@ class VocabularyView(ProjectView):
         return editing.vocabulary_of(self.member, self.kwargs["vocabulary_id"])
 
 
-class Vocabularies(VocabularyView, generics.ListAPIView[Vocabulary]):
+class VocabularyList(VocabularyView, generics.ListAPIView[Vocabulary]):
     """The project's vocabularies."""
 
     parser_classes = (MultiPartParser, JSONParser)
@@ -71,10 +71,10 @@ class Vocabularies(VocabularyView, generics.ListAPIView[Vocabulary]):
 
     def post(self, request: Request) -> Response:
         """Make a vocabulary, or add a file's terms to the one of this name. A file over 1 MiB loads as a job."""
-        return Response(VocabularySerializer(editing.seed(self.member, **self.valid())).data)
+        return Response(VocabularySerializer(editing.import_vocabulary(self.member, **self.valid())).data)
 
 
-class OneVocabulary(VocabularyView):
+class VocabularyDetail(VocabularyView):
     serializer_class = VocabularySerializer
 
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
@@ -91,7 +91,7 @@ class OneVocabulary(VocabularyView):
         return Response(status=204)
 
 
-class Terms(VocabularyView, generics.ListAPIView[Term]):
+class TermList(VocabularyView, generics.ListAPIView[Term]):
     """A vocabulary's terms."""
 
     serializer_class = TermSerializer
@@ -105,7 +105,7 @@ class Terms(VocabularyView, generics.ListAPIView[Term]):
         return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, **self.valid())).data, 201)
 
 
-class OneTerm(VocabularyView):
+class TermDetail(VocabularyView):
     serializer_class = TermSerializer
 
     @one_save_at_a_time
@@ -123,14 +123,14 @@ class OneTerm(VocabularyView):
         return Response(status=204)
 
 
-class Completions(ProjectView):
+class TermCompletions(ProjectView):
     rights = (Right.LABEL,)
     pagination_class = None
 
     @extend_schema(parameters=[CompletionQuerySerializer], responses=CompletionSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Terms of a question's vocabulary that hold these letters. If it gives `limit` terms, there may be more."""
-        vocabulary_id = question_called(self.member, key).vocabulary_id
+        vocabulary_id = get_question(self.member, key).vocabulary_id
         asked = self.asked(CompletionQuerySerializer)
         terms: Any = completions(vocabulary_id, asked["q"][:200], limit=asked["limit"]) if vocabulary_id else []
         return Response(CompletionSerializer(terms, many=True).data)

@@ -22,16 +22,16 @@ from chartsift.apps.annotation import signals
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Term, TermName, Vocabulary
 from chartsift.apps.annotation.subjects import after_form_change
-from chartsift.apps.annotation.vocabularies.growth import recount_soon
+from chartsift.apps.annotation.vocabularies.learned_terms import enqueue_recount
 from chartsift.apps.annotation.vocabularies.renames import record_renames
-from chartsift.apps.annotation.vocabularies.storing import SLICE, mark_changed, plain_terms, store_terms
+from chartsift.apps.annotation.vocabularies.storage import CHUNK_SIZE, mark_changed, plain_terms, store_terms
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.queue import Priority, enqueue
 from chartsift.parsers.vocabularies import read_vocabulary, write_vocabulary
 from chartsift.text.vocabulary.term import Term as PlainTerm
 
-LOADED_AT_ONCE = 2**20
-LARGEST_FILE = 2**30
+MAX_INLINE_BYTES = 2**20
+MAX_FILE_BYTES = 2**30
 
 
 def vocabularies(member: Member) -> QuerySet[Vocabulary]:
@@ -44,15 +44,15 @@ def vocabulary_of(member: Member, vocabulary_id: int) -> Vocabulary:
 
 
 @transaction.atomic
-def seed(member: Member, *, name: str, file: UploadedFile | None = None) -> Vocabulary:
+def import_vocabulary(member: Member, *, name: str, file: UploadedFile | None = None) -> Vocabulary:
     """Add a file's terms to the vocabulary of this name, which is made if need be. A large file goes to a worker."""
     vocabulary = vocabularies(member).filter(name__iexact=name).first()
     vocabulary = vocabulary or Vocabulary.objects.get_or_create(project=member.project, name=name)[0]
     size = file.size or 0 if file else 0
-    if size > LARGEST_FILE:
-        raise UserError(f"A vocabulary's file may have {LARGEST_FILE // 2**30} GiB at most.")
-    if file and size <= LOADED_AT_ONCE:
-        load(vocabulary, file, file.name or "")
+    if size > MAX_FILE_BYTES:
+        raise UserError(f"A vocabulary's file may have {MAX_FILE_BYTES // 2**30} GiB at most.")
+    if file and size <= MAX_INLINE_BYTES:
+        load_terms(vocabulary, file, file.name or "")
     elif file:
         suffix = "".join(part for part in Path(file.name or "").suffixes[-2:] if part[1:].isalnum() and len(part) < 9)
         stored = default_storage.save(f"{member.project_id}/vocabularies/{uuid.uuid4().hex}{suffix}", file)
@@ -68,7 +68,7 @@ def seed(member: Member, *, name: str, file: UploadedFile | None = None) -> Voca
     return vocabulary
 
 
-def load(vocabulary: Vocabulary, file: IO[bytes], name: str) -> None:
+def load_terms(vocabulary: Vocabulary, file: IO[bytes], name: str) -> None:
     with NamedTemporaryFile() as copy:
         shutil.copyfileobj(file, copy)
         copy.flush()
@@ -159,7 +159,7 @@ def export(member: Member, vocabulary: Vocabulary) -> Iterator[str]:
 
     def parts() -> Iterator[str]:
         terms, is_first = plain_terms(vocabulary.pk, is_blocked=False), True
-        while (part := list(islice(terms, SLICE))) or is_first:
+        while (part := list(islice(terms, CHUNK_SIZE))) or is_first:
             write_vocabulary(part, written := io.StringIO(newline=""))
             yield f"\ufeff{written.getvalue()}" if is_first else written.getvalue().partition("\n")[2]
             is_first = False
@@ -183,7 +183,7 @@ def terms_changed(vocabulary: Vocabulary) -> None:
     # A learner that is running reads its terms again only under a new version of the form.
     with changing_form(vocabulary.project_id):
         has_renames = record_renames(vocabulary.pk)
-        recount_soon(vocabulary.project_id, vocabulary.pk)
+        enqueue_recount(vocabulary.project_id, vocabulary.pk)
     if has_renames:
         after_form_change(vocabulary.project_id)
     else:

@@ -7,10 +7,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.questions.forms import Lines
+from chartsift.apps.annotation.questions.forms import LinesField
 from chartsift.apps.annotation.vocabularies import editing
-from chartsift.apps.annotation.vocabularies.coding import completions
-from chartsift.apps.annotation.vocabularies.storing import LONGEST_CODE
+from chartsift.apps.annotation.vocabularies.lookup import completions
+from chartsift.apps.annotation.vocabularies.storage import MAX_CODE_LENGTH
 from chartsift.jobs.models import Job
 from chartsift.parsers.vocabularies import LONGEST_NAME
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
@@ -20,25 +20,27 @@ from chartsift.web.paging import PAGE_SIZE, Listing, newest_first
 FILE_HELP = "A list with a name on each line, a table (code, name, synonyms, parents), OBO or OncoTree JSON."
 
 
-class SeedForm(forms.Form):
+class VocabularyForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="A coded question names its vocabulary by this.")
     file = forms.FileField(required=False, help_text=FILE_HELP)
 
 
 class TermForm(EditForm):
     name = forms.CharField(max_length=LONGEST_NAME)
-    code = forms.CharField(required=False, max_length=LONGEST_CODE)
-    synonyms = Lines(help_text="One on each line.")
-    parents = Lines(help_text="Their codes, one on each line.")
+    code = forms.CharField(required=False, max_length=MAX_CODE_LENGTH)
+    synonyms = LinesField(help_text="One on each line.")
+    parents = LinesField(help_text="Their codes, one on each line.")
     is_blocked = forms.BooleanField(label="Never offer it", required=False)
 
 
 @project_page(Right.MANAGE)
 def vocabulary_list(request: HttpRequest, member: Member) -> HttpResponse:
-    form = SeedForm(posted(request), request.FILES or None)
+    form = VocabularyForm(posted(request), request.FILES or None)
     if form.is_valid():
         with errors_on(form):
-            return redirect("vocabulary", member.project.slug, editing.seed(member, **form.cleaned_data).pk)
+            return redirect(
+                "vocabulary", member.project.slug, editing.import_vocabulary(member, **form.cleaned_data).pk
+            )
     counted = editing.vocabularies(member).annotate(
         size=Count("terms"), learned=Count("terms", filter=Q(terms__is_learned=True))
     )
@@ -48,13 +50,13 @@ def vocabulary_list(request: HttpRequest, member: Member) -> HttpResponse:
 
 
 @project_page(Right.MANAGE)
-def one_vocabulary(request: HttpRequest, member: Member, vocabulary_id: int) -> HttpResponse:
+def vocabulary_detail(request: HttpRequest, member: Member, vocabulary_id: int) -> HttpResponse:
     vocabulary = editing.vocabulary_of(member, vocabulary_id)
     if "delete" in request.POST:
         editing.delete_vocabulary(member, vocabulary)
         return redirect("vocabularies", member.project.slug)
     if file := request.FILES.get("file"):
-        editing.seed(member, name=vocabulary.name, file=file)
+        editing.import_vocabulary(member, name=vocabulary.name, file=file)
         return redirect(request.path)
     typed = request.GET.get("q", "").strip()
     found = completions(vocabulary.pk, typed[:200], limit=PAGE_SIZE + 1, withheld=True) if typed else []
@@ -72,7 +74,7 @@ def one_vocabulary(request: HttpRequest, member: Member, vocabulary_id: int) -> 
 
 @project_page(Right.MANAGE)
 @one_save_at_a_time
-def one_term(request: HttpRequest, member: Member, vocabulary_id: int, term_id: int | None = None) -> HttpResponse:
+def term_detail(request: HttpRequest, member: Member, vocabulary_id: int, term_id: int | None = None) -> HttpResponse:
     vocabulary = editing.vocabulary_of(member, vocabulary_id)
     term = get_object_or_404(vocabulary.terms, pk=term_id) if term_id else None
     back = redirect("vocabulary", member.project.slug, vocabulary.pk)

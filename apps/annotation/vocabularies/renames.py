@@ -2,7 +2,7 @@
 
 from chartsift.apps.annotation.form import spelling_digest
 from chartsift.apps.annotation.models import Answer, Kind, Vocabulary
-from chartsift.apps.annotation.vocabularies.coding import key_of, terms_by_key
+from chartsift.apps.annotation.vocabularies.lookup import term_key, terms_by_key
 
 
 def record_renames(vocabulary_id: int) -> bool:
@@ -16,11 +16,11 @@ def record_renames(vocabulary_id: int) -> bool:
     }
     seeded = vocabulary.terms.filter(is_learned=False)
     by_code = {term.code: term for term in seeded.filter(code__in={code for _, code in spellings})}
-    by_key = terms_by_key(vocabulary_id, {key_of(text) for text, _ in spellings})
+    by_key = terms_by_key(vocabulary_id, {term_key(text) for text, _ in spellings})
     earlier = seeded.in_bulk(vocabulary.renames.values())
     renames = {}
     for text, code in spellings:
-        digest, named = spelling_digest(text, code), [t for t in by_key.get(key_of(text), ()) if not t.is_learned]
+        digest, named = spelling_digest(text, code), [t for t in by_key.get(term_key(text), ()) if not t.is_learned]
         term = by_code.get(code) or (named[0] if len(named) == 1 else earlier.get(vocabulary.renames.get(digest)))
         if term and (term.name, term.real_code) != (text, code):
             renames[digest] = term.pk

@@ -6,20 +6,20 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from chartsift.apps.annotation.answer_values import serialize_value
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling.api import LabellingView
 from chartsift.apps.annotation.models import Assignment
-from chartsift.apps.annotation.replies import describe_value
 from chartsift.apps.annotation.selections import read_selections
-from chartsift.apps.annotation.serializers import LONGEST_VALUE, SpanSerializer, ValueSerializer
-from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
-from chartsift.apps.annotation.workbench import own_work
+from chartsift.apps.annotation.serializers import MAX_VALUE_LENGTH, SpanSerializer, ValueSerializer
+from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
+from chartsift.apps.annotation.workbench import assignment_tabs
 from chartsift.apps.annotation.workbench.empty_queue import REASONS, why_empty
 from chartsift.apps.documents.models import Document
 
 
-class ShelfSerializer(serializers.Serializer[Any]):
-    show = serializers.ChoiceField(list(own_work.SHELVES), default="done")
+class TabSerializer(serializers.Serializer[Any]):
+    show = serializers.ChoiceField(list(assignment_tabs.TABS), default="done")
 
 
 class OwnItemSerializer(serializers.Serializer[Any]):
@@ -49,7 +49,7 @@ class EmptyQueueSerializer(serializers.Serializer[Any]):
 
 
 class TrialValueSerializer(serializers.Serializer[Any]):
-    value = serializers.CharField(max_length=LONGEST_VALUE)
+    value = serializers.CharField(max_length=MAX_VALUE_LENGTH)
     code = serializers.CharField(read_only=True)
 
 
@@ -58,14 +58,16 @@ class SelectionSerializer(serializers.Serializer[Any]):
     spans = SpanSerializer(many=True)
 
 
-class OwnItems(LabellingView):
-    @extend_schema(parameters=[ShelfSerializer], responses=OwnItemSerializer(many=True))
+class OwnAssignments(LabellingView):
+    @extend_schema(parameters=[TabSerializer], responses=OwnItemSerializer(many=True))
     def get(self, request: Request) -> Response:
         """Your own items of one kind."""
-        asked = ShelfSerializer(data=request.query_params)
+        asked = TabSerializer(data=request.query_params)
         asked.is_valid(raise_exception=True)
-        items = list(self.paginate_queryset(own_work.items_on(self.member, asked.validated_data["show"])) or [])
-        labels = own_work.own_values(self.member, items)
+        items = list(
+            self.paginate_queryset(assignment_tabs.assignments_in_tab(self.member, asked.validated_data["show"])) or []
+        )
+        labels = assignment_tabs.own_values(self.member, items)
         return self.get_paginated_response(OwnItemSerializer(items, many=True, context={"labels": labels}).data)
 
 
@@ -85,8 +87,8 @@ class TryValue(LabellingView):
         form = form_of(self.member.project_id)
         if not (question := form.question(key)):
             raise Http404
-        value = describe_value(
-            form, EntryReader(question.project_id, form).value(question, Typed(self.valid()["value"]))
+        value = serialize_value(
+            form, InputParser(question.project_id, form).value(question, InputValue(self.valid()["value"]))
         )
         return Response({"value": value["value"], "code": value["code"]})
 
@@ -100,6 +102,6 @@ class ReadSelection(LabellingView):
             raise Http404
         sent = ValueSerializer(data=request.data)
         sent.is_valid(raise_exception=True)
-        entries = {question.pk: Entry([sent.validated_data])}
+        entries = {question.pk: AnswerInput([sent.validated_data])}
         [selection] = read_selections(form, Document.objects.visible_to(self.member), entries)[question.pk].values
         return Response(SelectionSerializer(selection).data)

@@ -7,23 +7,23 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject
-from chartsift.apps.annotation.workbench.own_work import items_on
+from chartsift.apps.annotation.workbench.assignment_tabs import assignments_in_tab
 from chartsift.apps.documents.models import Document
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     label: str
     path: str
     right: Right
 
 
 @dataclass(frozen=True)
-class Reason:
+class EmptyReason:
     holds: Callable[[Member], bool]
     title: str
     message: str
-    step: Step
+    step: NextStep
 
 
 def _has_documents(member: Member, **having: str) -> bool:
@@ -37,47 +37,47 @@ def _has_subjects(member: Member, *states: str) -> bool:
 
 # The first that holds is given.
 REASONS = {
-    "no_questions": Reason(
+    "no_questions": EmptyReason(
         lambda member: not form_of(member.project_id).asked(),
         "There are no questions yet",
         "Labelling starts when a manager adds a question or chooses a template.",
-        Step("Add a question", "questions/", Right.MANAGE),
+        NextStep("Add a question", "questions/", Right.MANAGE),
     ),
-    "reading": Reason(
+    "reading": EmptyReason(
         lambda member: _has_documents(member, state=Document.State.READING),
         "Documents are being read",
         "The next one opens here as soon as it is ready.",
-        Step("See the uploads", "uploads/", Right.UPLOAD),
+        NextStep("See the uploads", "uploads/", Right.UPLOAD),
     ),
-    "no_documents": Reason(
+    "no_documents": EmptyReason(
         lambda member: not _has_documents(member, state=Document.State.READY),
         "There are no documents to label yet",
         "The first one opens here when someone has uploaded it.",
-        Step("Upload documents", "uploads/", Right.UPLOAD),
+        NextStep("Upload documents", "uploads/", Right.UPLOAD),
     ),
-    "skipped": Reason(
-        lambda member: items_on(member, "skipped").filter(subject__open_seats__gt=0).exists(),
+    "skipped": EmptyReason(
+        lambda member: assignments_in_tab(member, "skipped").filter(subject__open_seats__gt=0).exists(),
         "Only what you skipped is left",
         "It still needs an answer, from you or from someone else.",
-        Step("See what you skipped", "my-answers/?show=skipped", Right.LABEL),
+        NextStep("See what you skipped", "my-answers/?show=skipped", Right.LABEL),
     ),
-    "for_others": Reason(
+    "for_others": EmptyReason(
         lambda member: _has_subjects(member, Subject.State.WAITING),
         "Nothing is left for you",
         "The rest is open on someone else's screen, is in their batch, or needs a second person's answer.",
-        Step("See the team's progress", "progress/", Right.MANAGE),
+        NextStep("See the team's progress", "progress/", Right.MANAGE),
     ),
-    "for_review": Reason(
+    "for_review": EmptyReason(
         lambda member: member.may(Right.REVIEW) and _has_subjects(member, Subject.State.DISPUTED, Subject.State.HELD),
         "Nothing is left to label",
         "Some items are disputed or flagged, and wait for a reviewer.",
-        Step("Review them", "review/", Right.REVIEW),
+        NextStep("Review them", "review/", Right.REVIEW),
     ),
-    "finished": Reason(
+    "finished": EmptyReason(
         lambda member: True,
         "Nothing is left to label",
         "New documents open here as they arrive.",
-        Step("Look over your answers", "my-answers/", Right.LABEL),
+        NextStep("Look over your answers", "my-answers/", Right.LABEL),
     ),
 }
 

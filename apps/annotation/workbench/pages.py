@@ -6,7 +6,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling.assignments import own_assignments
-from chartsift.apps.annotation.workbench import own_work
+from chartsift.apps.annotation.workbench import assignment_tabs
 from chartsift.web.paging import newest_first
 
 
@@ -14,30 +14,30 @@ from chartsift.web.paging import newest_first
 def label(request: HttpRequest, member: Member, assignment_id: int | None = None) -> HttpResponse:
     """An empty workbench, which its script fills through the API."""
     if request.headers.get("HX-Request"):
-        return render(request, "workbench/label.html#attention", own_work.needing_attention(member))
+        return render(request, "workbench/label.html#attention", assignment_tabs.attention_counts(member))
     if assignment_id is not None:
         get_object_or_404(own_assignments(member), pk=assignment_id)
     return render(
         request,
         "workbench/label.html",
-        {"done_today": own_work.done_today(member), **own_work.needing_attention(member)},
+        {"done_today": assignment_tabs.done_today(member), **assignment_tabs.attention_counts(member)},
     )
 
 
 @project_page(Right.LABEL)
 def my_answers(request: HttpRequest, member: Member) -> HttpResponse:
-    sizes = own_work.shelf_sizes(member)
-    shown, unread = request.GET.get("show", ""), own_work.needing_attention(member)["unread"]
-    if shown not in own_work.SHELVES:
+    sizes = assignment_tabs.tab_counts(member)
+    shown, unread = request.GET.get("show", ""), assignment_tabs.attention_counts(member)["unread"]
+    if shown not in assignment_tabs.TABS:
         shown = "returned" if sizes["returned"] else "comments" if unread else "done"
-    page = newest_first(request, own_work.items_on(member, shown))
-    values = own_work.own_values(member, page.rows)
+    page = newest_first(request, assignment_tabs.assignments_in_tab(member, shown))
+    values = assignment_tabs.own_values(member, page.rows)
     questions = {question.key: question for question in form_of(member.project_id).questions.values()}
     context = {
-        "tabs": [(key, shelf.name, sizes[key]) for key, shelf in own_work.SHELVES.items()],
+        "tabs": [(key, shelf.name, sizes[key]) for key, shelf in assignment_tabs.TABS.items()],
         "shown": shown,
         "unread": unread,
-        "shelf": own_work.SHELVES[shown],
+        "shelf": assignment_tabs.TABS[shown],
         "page": page,
         "rows": [
             (item, [(questions[key], labels) for key, labels in values[item.subject_id].items()]) for item in page.rows

@@ -9,7 +9,7 @@ pages = [
     path("my-answers/", views.my_answers, name="my-answers"),
 ]
 api = [
-    path("assignments/", endpoints.OwnItems.as_view(), name="assignments"),
+    path("assignments/", endpoints.OwnAssignments.as_view(), name="assignments"),
     path("queue/why-empty/", endpoints.WhyEmpty.as_view(), name="why-empty"),
     path("questions/<str:key>/try-value/", endpoints.TryValue.as_view(), name="try-value"),
     path("questions/<str:key>/selection/", endpoints.ReadSelection.as_view(), name="selection"),

@@ -12,10 +12,10 @@ from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom import document_types, schedule
 from chartsift.apps.mailroom.models import Delivery, MailSettings, Sheet
-from chartsift.apps.mailroom.outbound.deliveries import Filed, dispatch
+from chartsift.apps.mailroom.outbound.deliveries import FiledDocument, queue_deliveries
 from chartsift.errors import ConflictError
 
-BATCH = 2000
+CHUNK_SIZE = 2000
 SKIPPED_NUMBERS = 1_000_000
 
 
@@ -36,10 +36,10 @@ def send_unsent(member: Member) -> int:
         raise ConflictError("Choose an outbound folder in the mail room's settings first.")
     found = list(unsent(member).order_by("pk").values_list("pk", "patient", "clinical_date"))
     rows = iter(found)
-    while batch := list(islice(rows, BATCH)):
-        types = document_types.settled(member.project_id, [pk for pk, _, _ in batch])
-        filed = [Filed(pk, patient, day, types.get(pk, ""), [pk], is_mail=True) for pk, patient, day in batch]
-        dispatch(member.project_id, filed, [])
+    while batch := list(islice(rows, CHUNK_SIZE)):
+        types = document_types.resolved_type_names(member.project_id, [pk for pk, _, _ in batch])
+        filed = [FiledDocument(pk, patient, day, types.get(pk, ""), [pk], is_mail=True) for pk, patient, day in batch]
+        queue_deliveries(member.project_id, filed, [])
     if found:
         audit.record(member, "deliveries.backlog_sent", deliveries=len(found))
     return len(found)
@@ -63,4 +63,4 @@ def resume(member: Member) -> None:
     member.require(Right.MANAGE)
     if MailSettings.objects.filter(pk=member.project_id, is_held=True).update(is_held=False):
         audit.record(member, "deliveries.resumed", member.project)
-        schedule.ask_to_send(member.project_id)
+        schedule.enqueue_delivery(member.project_id)

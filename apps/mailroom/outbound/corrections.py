@@ -11,35 +11,37 @@ from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Page, Reading
 from chartsift.apps.mailroom import document_types, schedule
 from chartsift.apps.mailroom.models import Delivery, MailSettings
-from chartsift.apps.mailroom.outbound.deliveries import Filed, dispatch
+from chartsift.apps.mailroom.outbound.deliveries import FiledDocument, queue_deliveries
 from chartsift.jobs.models import Job
 
 
 def after_change(project_id: int, document_ids: Collection[int], **_: Any) -> None:
     """The caller holds the filing lock."""
-    sent = _standing(project_id).filter(document__in=document_ids)
+    sent = _current_deliveries(project_id).filter(document__in=document_ids)
     if filed := _as_filed(project_id, sent):
-        dispatch(project_id, filed, [], mended=_mended(sent))
+        queue_deliveries(project_id, filed, [], mended=_with_newly_read_pages(sent))
 
 
-def after_details(project_id: int, patient_ids: Collection[int], **_: Any) -> None:
+def after_patient_change(project_id: int, patient_ids: Collection[int], **_: Any) -> None:
     """Also for what is not sent yet, since a worker may be writing its index with the old details."""
-    if filed := _as_filed(project_id, _standing(project_id).filter(patient__in=patient_ids)):
-        dispatch(project_id, filed, [], mended={one.document_id for one in filed})
+    if filed := _as_filed(project_id, _current_deliveries(project_id).filter(patient__in=patient_ids)):
+        queue_deliveries(project_id, filed, [], mended={one.document_id for one in filed})
 
 
 def after_answers(project_id: int, subject_ids: list[int], question_ids: list[int], **_: Any) -> None:
-    sent = _standing(project_id).filter(document__subjects__in=subject_ids)
+    sent = _current_deliveries(project_id).filter(document__subjects__in=subject_ids)
     ids = list(sent.values_list("document", flat=True).distinct())
     if ids and Question.objects.filter(pk__in=question_ids, key=MailSettings.of(project_id).type_question).exists():
-        schedule.ask_to_correct(project_id, ids)
+        schedule.enqueue_correction(project_id, ids)
 
 
-def after_reading(project_id: int, document_ids: list[int], **_: Any) -> None:
-    if not _standing(project_id).exists():
+def after_ocr(project_id: int, document_ids: list[int], **_: Any) -> None:
+    if not _current_deliveries(project_id).exists():
         return  # Spares a table's import a look-up of each batch.
-    if ids := list(_standing(project_id).filter(document__in=document_ids).values_list("document", flat=True)):
-        schedule.ask_to_correct(project_id, ids)
+    if ids := list(
+        _current_deliveries(project_id).filter(document__in=document_ids).values_list("document", flat=True)
+    ):
+        schedule.enqueue_correction(project_id, ids)
 
 
 @transaction.atomic
@@ -51,17 +53,19 @@ def correct(job: Job) -> None:
     after_change(job.project_id, job.payload["documents"])
 
 
-def _standing(project_id: int) -> QuerySet[Delivery]:
+def _current_deliveries(project_id: int) -> QuerySet[Delivery]:
     return Delivery.objects.filter(project=project_id, is_replaced=False)
 
 
-def _as_filed(project_id: int, sent: QuerySet[Delivery]) -> list[Filed]:
+def _as_filed(project_id: int, sent: QuerySet[Delivery]) -> list[FiledDocument]:
     rows = list(sent.values_list("document", "document__patient", "document__clinical_date", "type"))
-    settled = document_types.settled(project_id, [row[0] for row in rows]) if rows else {}
-    return [Filed(pk, patient, day, settled.get(pk, kind), [pk], is_mail=True) for pk, patient, day, kind in rows]
+    settled = document_types.resolved_type_names(project_id, [row[0] for row in rows]) if rows else {}
+    return [
+        FiledDocument(pk, patient, day, settled.get(pk, kind), [pk], is_mail=True) for pk, patient, day, kind in rows
+    ]
 
 
-def _mended(sent: QuerySet[Delivery]) -> set[int]:
+def _with_newly_read_pages(sent: QuerySet[Delivery]) -> set[int]:
     """The documents whose PDF has only a notice in place of a page that has since been read."""
     read_in_time = Reading.objects.filter(page=OuterRef("pk"), created_at__lte=OuterRef(OuterRef("created_at")))
     late = Page.objects.filter(~Exists(read_in_time), document=OuterRef("document"), reading__isnull=False)

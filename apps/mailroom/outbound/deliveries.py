@@ -20,7 +20,7 @@ Kind, State = Delivery.Kind, Delivery.State
 
 
 @dataclass(frozen=True)
-class Filed:
+class FiledDocument:
     document_id: int
     patient_id: int | None
     clinical_date: date | None
@@ -31,7 +31,9 @@ class Filed:
     """What was only taken in to be split may well have come from the record system."""
 
 
-def dispatch(project_id: int, filed: Sequence[Filed], ended: Collection[int], *, mended: Collection[int] = ()) -> None:
+def queue_deliveries(
+    project_id: int, filed: Sequence[FiledDocument], ended: Collection[int], *, mended: Collection[int] = ()
+) -> None:
     """Whatever takes the place of something that was sent is a correction. Where nothing does, it is withdrawn.
 
     The `mended` documents go again though the same is said of them, because their PDF or index would differ.
@@ -61,7 +63,7 @@ def dispatch(project_id: int, filed: Sequence[Filed], ended: Collection[int], *,
     for delivery in new:
         delivery.project_id = project_id
     if Delivery.objects.bulk_create(new):
-        schedule.ask_to_send(project_id)
+        schedule.enqueue_delivery(project_id)
 
 
 def _as_received(delivery: Delivery) -> list[int]:
@@ -92,12 +94,12 @@ def retry(member: Member, delivery_id: int | None = None) -> int:
     count = chosen.update(state=State.WAITING, error="", is_dismissed=False)
     if count:
         audit.record(member, "deliveries.retried", deliveries=count)
-        schedule.ask_to_send(member.project_id)
+        schedule.enqueue_delivery(member.project_id)
     return count
 
 
 @transaction.atomic
-def settle_doubt(member: Member, delivery_id: int, *, has_arrived: bool) -> Delivery:
+def confirm_delivery(member: Member, delivery_id: int, *, has_arrived: bool) -> Delivery:
     """Only a person who has looked in the record system can say what became of a delivery whose stage is gone."""
     delivery = get_object_or_404(deliveries_of(member).select_for_update(), pk=delivery_id)
     if not delivery.is_in_doubt:
@@ -106,10 +108,10 @@ def settle_doubt(member: Member, delivery_id: int, *, has_arrived: bool) -> Deli
     delivery.stage, delivery.is_dismissed = delivery.stage if has_arrived else None, False
     delivery.save()
     audit.record(member, "delivery.settled", delivery, has_arrived=has_arrived)
-    schedule.ask_to_send(member.project_id)
+    schedule.enqueue_delivery(member.project_id)
     return delivery
 
 
-def give_up(job: Job) -> None:
+def fail_waiting(job: Job) -> None:
     waiting = Delivery.objects.filter(project=job.project_id, state=State.WAITING)
     waiting.update(state=State.FAILED, error=job.error or "Its job was cancelled.")

@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from chartsift.apps.annotation.serializers import LARGEST_ID, EntrySerializer, SuggestionSerializer
+from chartsift.apps.annotation.serializers import MAX_ID, AnswerInputSerializer, SuggestionSerializer
 from chartsift.apps.models.goals import obtainable_answers
 from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
 from chartsift.apps.models.reports import Report, figures_of
@@ -119,9 +119,9 @@ class ModelChangeSerializer(serializers.Serializer[Any]):
 
 
 class PostedSuggestionSerializer(serializers.Serializer[Any]):
-    document = serializers.IntegerField(min_value=1, max_value=LARGEST_ID)
+    document = serializers.IntegerField(min_value=1, max_value=MAX_ID)
     page = _number(default=None, allow_null=True)
-    value = EntrySerializer(help_text="Written as an answer is.")
+    value = AnswerInputSerializer(help_text="Written as an answer is.")
     confidence = serializers.FloatField(min_value=0, max_value=1)
 
 
@@ -198,7 +198,7 @@ class SuspectSerializer(serializers.Serializer[Any]):
 
 
 class SuggestionFilterSerializer(QuestionFilterSerializer):
-    document = serializers.IntegerField(min_value=1, max_value=LARGEST_ID, default=None)
+    document = serializers.IntegerField(min_value=1, max_value=MAX_ID, default=None)
     reveal = serializers.BooleanField(default=False, help_text="Also the blind ones, and give up labelling them blind.")
 
 

@@ -10,11 +10,11 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject, Suggestion
 from chartsift.apps.annotation.review.api import SubjectSerializer
-from chartsift.apps.annotation.suggestions import describe_suggestion
+from chartsift.apps.annotation.suggestions import serialize_suggestion
 from chartsift.apps.models import external_models, goals, listings, versions
 from chartsift.apps.models.api import serializers as shapes
 from chartsift.apps.models.models import LearningSettings, Suspect
@@ -128,7 +128,7 @@ class Cases(ModelView, generics.ListAPIView[Subject]):
         _, version = versions.version_called(self.member, key, number)
         cell = listings.behind_cell(self.member, version, **self.asked(shapes.ModelCellSerializer))
         page = self.paginate_queryset(cell) or []
-        expose(self.member.user_id, [subject.pk for subject in page])
+        record_exposure(self.member.user_id, [subject.pk for subject in page])
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
 
@@ -257,7 +257,7 @@ class Suggestions(ModelView, generics.ListAPIView[Suggestion]):
                 "document": one.subject.document_id,
                 "page": one.subject.page.number if one.subject.page else None,
                 "question": form.questions[one.question_id].key,
-                **describe_suggestion(form, one),
+                **serialize_suggestion(form, one),
                 "model": one.source.name,
                 "is_accepted": one.is_accepted,
             }

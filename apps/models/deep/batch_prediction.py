@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.models import schedule
 from chartsift.apps.models.deep.predictions import as_stored
@@ -70,6 +70,6 @@ def _wanted(topic: Topic, training: Training) -> list[int]:
     ids = list(unread.filter(pk__in=list(audit_marks(topic))).values_list("pk", flat=True))
     if is_in_use(training):
         decided = Fact.objects.filter(subject=OuterRef("pk"), question=topic.lead).exclude(state__in=Fact.BY_MODEL)
-        backlog = unread.filter(~Exists(decided)).exclude(state__in=SET_ASIDE)
+        backlog = unread.filter(~Exists(decided)).exclude(state__in=INACTIVE_STATES)
         ids += backlog.order_by("-is_started", "-priority", "pk").values_list("pk", flat=True)
     return ids

@@ -13,7 +13,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models.functions import Now
 
-from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.models import schedule
 from chartsift.apps.models.deep.batch_prediction import forecast_some, topic_of
@@ -175,7 +175,7 @@ def _lesson(row: dict[str, Any], item: Item) -> Lesson:
 
 def _pool(topic: Topic, count: int) -> list[Item]:
     subjects = Subject.objects.filter(project=topic.lead.project_id, level=topic.lead.level, is_audit=False)
-    ids = subjects.exclude(state__in=SET_ASIDE).order_by("overlap_draw").values_list("pk", flat=True)[:count]
+    ids = subjects.exclude(state__in=INACTIVE_STATES).order_by("overlap_draw").values_list("pk", flat=True)[:count]
     return [excerpt.item for excerpt in _excerpts(topic, list(ids))]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.models import goals, schedule
@@ -128,7 +128,7 @@ def _pool(topic: Topic, goal: Goal, exam: Exam) -> tuple[Sequence[float], float]
     """The scores of a random sample of what could be automated, and its share of all that is unanswered."""
     decided = Fact.objects.filter(subject=OuterRef("pk"), question=topic.lead).exclude(state__in=Fact.BY_MODEL)
     subjects = Subject.objects.filter(~Exists(decided), project=topic.lead.project_id, level=topic.lead.level)
-    subjects = subjects.filter(is_audit=False).exclude(state__in=SET_ASIDE).order_by("overlap_draw")
+    subjects = subjects.filter(is_audit=False).exclude(state__in=INACTIVE_STATES).order_by("overlap_draw")
     texts = Texts(topic.lead.project_id, subjects.values_list("pk", flat=True)[:POOL])
     items = [excerpt.item for excerpt in texts.excerpts(topic.section).values()]
     if not exam.has_read(items):

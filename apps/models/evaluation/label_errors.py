@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
+from chartsift.apps.annotation.answer_values import Reply, Value, format_reply
 from chartsift.apps.annotation.models import Fact
-from chartsift.apps.annotation.replies import Reply, Value, spell_out
 from chartsift.apps.models import schedule
 from chartsift.apps.models.learners import MENTIONS, recipe_for, task_for
 from chartsift.apps.models.models import QuestionModel, Suspect
@@ -106,5 +106,5 @@ def _store(topic: Topic, lessons: Sequence[Lesson], judged: Sequence[tuple[Predi
 
 
 def _spelled(topic: Topic, replies: dict[int, Reply]) -> str:
-    spelled = [(q.name, spell_out(topic.form, q, replies[q.pk])) for q in topic.questions if q.pk in replies]
+    spelled = [(q.name, format_reply(topic.form, q, replies[q.pk])) for q in topic.questions if q.pk in replies]
     return " · ".join(f"{name}: {words}" if topic.is_group else words for name, words in spelled)

@@ -9,7 +9,7 @@ from itertools import islice
 
 from django.db import DatabaseError
 
-from chartsift.apps.annotation.vocabularies.storing import withheld_values
+from chartsift.apps.annotation.vocabularies.storage import withheld_values
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.items import Texts
 from chartsift.apps.models.learners import MENTIONS, Recipe, load_version, recipe_for

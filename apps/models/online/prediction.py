@@ -61,7 +61,7 @@ class Scoring:
 
     def finish(self) -> None:
         """A subject is worth asking about for all its questions together."""
-        suggestions.prioritise({pk: fmean(wishes) for pk, wishes in self._priorities.items()})
+        suggestions.set_priorities({pk: fmean(wishes) for pk, wishes in self._priorities.items()})
         if self._busy:
             schedule.ask(schedule.RESCORE, self.project_id, delay=BUSY_SECONDS, subjects=sorted(self._busy))
 
@@ -108,14 +108,14 @@ class Scoring:
         if not (grant and today and (today.version_id, today.threshold) == (grant.version_id, grant.threshold)):
             accepted = {}
         # A group's rows are written whole or not at all.
-        free = {subject.pk for subject in facts.lock(proposals, skip_busy=True)}
+        free = {subject.pk for subject in facts.lock_subjects(proposals, skip_busy=True)}
         self._busy |= proposals.keys() - free
         for question in topic.questions:
             if plain := {pk: proposals[pk].suggested[question.pk] for pk in free - accepted.keys()}:
-                suggestions.suggest(question, source, plain)
+                suggestions.store_suggestions(question, source, plain)
             if grant and grant.version and (sure := free & accepted.keys()):
                 granted = {pk: replace(accepted[pk].suggested[question.pk], is_accepted=True) for pk in sure}
-                suggestions.suggest(question, grant.version.source, granted)
+                suggestions.store_suggestions(question, grant.version.source, granted)
 
 
 def score_some(room: ModelCache, subject_ids: Sequence[int], turn: Slice) -> int:

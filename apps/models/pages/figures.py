@@ -11,7 +11,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Level, Subject
 from chartsift.apps.models import listings
 from chartsift.apps.models.models import Version
@@ -72,7 +72,7 @@ def cases_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     _, version = version_called(member, key, whole_number(request.GET.get("version")) or 0)
     level, true, said = whole_number(request.GET.get("level")), *(request.GET.get(n, "") for n in ("true", "predicted"))
     page = newest_first(request, listings.behind_cell(member, version, level=level, true=true, predicted=said))
-    expose(member.user_id, [subject.pk for subject in page.rows])
+    record_exposure(member.user_id, [subject.pk for subject in page.rows])
     names = {option.key: option.name for option in report.topic.form.options_of(report.topic.lead)}
     cell = [names.get(part, plots.NOT_STATED) for part in (true, said)] if level else None
     return render(request, "models/cases.html", {"report": report, "version": version, "page": page, "cell": cell})

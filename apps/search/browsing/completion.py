@@ -12,7 +12,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Question
-from chartsift.apps.annotation.vocabularies import coding
+from chartsift.apps.annotation.vocabularies import lookup
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.search.language import facts
 from chartsift.apps.search.language.columns import COLUMNS
@@ -99,10 +99,10 @@ def _answers(form: Form, question: Question, typed: str) -> dict[str, str]:
         paths = {o.key: " › ".join(step.name for step in form.lineage(o.pk)) for o in form.offered(question)}
         return _fitting(paths, typed)
     if question.vocabulary_id:
-        return {term.name: term.real_code for term in coding.completions(question.vocabulary_id, typed, limit=MOST)}
+        return {term.name: term.real_code for term in lookup.completions(question.vocabulary_id, typed, limit=MOST)}
     if question.kind in (Kind.NUMBER, Kind.DATE):
         return {}
-    given = Fact.objects.filter(question=question, key__startswith=coding.key_of(typed)).exclude(key="")
+    given = Fact.objects.filter(question=question, key__startswith=lookup.term_key(typed)).exclude(key="")
     spellings = given.values("key").annotate(spelling=Min("text")).order_by("key").values_list("spelling", flat=True)
     return dict.fromkeys(spellings[:MOST], "")
 

@@ -15,7 +15,7 @@ from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet, Val
 
 from chartsift.accounts import audit
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import still_blind_for
+from chartsift.apps.annotation.blinding import blind_subject_ids
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.browsing import ranges, refining
@@ -173,7 +173,7 @@ class _Counter:
         )
         if member.may(Right.LABEL) and self._are_few(ids):
             behind = {origin or subject for origin, subject in facts.values_list("origin", "subject")}
-            blind = still_blind_for(member, behind)
+            blind = blind_subject_ids(member, behind)
             facts = facts.exclude(subject__in=blind).exclude(origin__in=blind)
         return facts
 

@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Batch, Question
 from chartsift.apps.annotation.team import batches
 from chartsift.apps.documents.models import Document
@@ -117,5 +117,5 @@ def make_batch(
         # Whoever asked for a value knows it of everything in the batch, and cannot answer that blind.
         conditions = (leaf for leaf, _ in leaves(search.tree) if isinstance(leaf, Condition) and leaf.values)
         if any(isinstance(search.compiler.field(condition), Question) for condition in conditions):
-            expose(member.user_id, batch.subjects.values_list("pk", flat=True))
+            record_exposure(member.user_id, batch.subjects.values_list("pk", flat=True))
         return batch

@@ -3,9 +3,9 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from chartsift.apps.annotation.answer_values import serialize_value
 from chartsift.apps.annotation.models import Fact, Level, Subject
-from chartsift.apps.annotation.replies import describe_value
-from chartsift.apps.annotation.serializers import LARGEST_ID, SpanSerializer, ValueSerializer
+from chartsift.apps.annotation.serializers import MAX_ID, SpanSerializer, ValueSerializer
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.shown import Described
@@ -29,7 +29,7 @@ class SearchPageSerializer(SearchQuerySerializer):
         default=SavedSearch.Order.NEWEST,
         help_text="Undated documents come last. `relevance` puts those with most mentions of the words first.",
     )
-    cursor = serializers.IntegerField(default=None, allow_null=True, min_value=1, max_value=LARGEST_ID)
+    cursor = serializers.IntegerField(default=None, allow_null=True, min_value=1, max_value=MAX_ID)
 
 
 class SearchRequestSerializer(SearchPageSerializer):
@@ -62,7 +62,7 @@ class FoundFactSerializer(serializers.Serializer[Any]):
 
     @extend_schema_field(ValueSerializer(many=True))
     def get_values(self, one: Described) -> list[dict[str, Any]]:
-        return [describe_value(self.context["form"], value) for value in one.reply.values]
+        return [serialize_value(self.context["form"], value) for value in one.reply.values]
 
 
 class FoundPatientSerializer(serializers.Serializer[Any]):

@@ -7,7 +7,7 @@ from typing import Any
 
 from chartsift import __version__
 from chartsift.apps.annotation.models import LabellingSettings, Question
-from chartsift.apps.annotation.review.agreement import Row, agreement
+from chartsift.apps.annotation.review.agreement import AgreementRow, compute_agreement
 from chartsift.apps.search.datasets.definitions import AGE, PROVENANCES, words_of
 from chartsift.apps.search.datasets.deidentify import GROUPED_AGE, LONGEST_SHIFT
 from chartsift.apps.search.datasets.details import Column
@@ -85,7 +85,7 @@ def _described(search: Search, question: Question, raters: dict[int, str]) -> di
         {"key": o.key, "name": o.name, "guideline": o.help, "parent": o.parent_id and form.resolve(o.parent_id).key}
         for o in form.tree(question)
     ]
-    found = agreement(search.member, question)
+    found = compute_agreement(search.member, question)
     pairs = [(" and ".join(sorted(raters[pk] for pk in row.raters or ())), row) for row in found.pairs]
     rows = [("Everyone", found.team), *sorted(pairs, key=lambda pair: pair[0])] if found.team.items else []
     plain = ("key", "name", "kind", "level", "unit", "group", "takes_many", "is_ordered", "revision", "rollup")
@@ -97,7 +97,7 @@ def _described(search: Search, question: Question, raters: dict[int, str]) -> di
     }
 
 
-def _figures(who: str, row: Row) -> list[dict[str, Any]]:
+def _figures(who: str, row: AgreementRow) -> list[dict[str, Any]]:
     return [
         {"raters": who, "measure": MEASURES.get(name, name), **asdict(figure), "written": str(figure)}
         for name, figure in row.figures.items()

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
 
-from chartsift.apps.annotation.facts import SET_ASIDE
+from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.datasets.definitions import SPLITS
@@ -94,7 +94,7 @@ def select(dataset: Dataset, search: Search) -> Selection:
         "project": dataset.project_id,
         "questions": [question.pk for question in questions],
         "states": [str(state) for state in recipe.states],
-        "set_aside": [] if dataset.state == Dataset.State.SPREADSHEET else [str(state) for state in SET_ASIDE],
+        "set_aside": [] if dataset.state == Dataset.State.SPREADSHEET else [str(state) for state in INACTIVE_STATES],
         "earlier": list(earlier),
         "test": int(recipe.test_share * LARGEST_KEY),
         "validation": int((1 - recipe.validation_share) * LARGEST_KEY),

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 from django.utils import timezone
 
+from chartsift.apps.annotation.answer_values import Value
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Level
-from chartsift.apps.annotation.replies import Value
 from chartsift.apps.annotation.review.ratings import rater_names
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.documents.text import Span

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
-from chartsift.apps.annotation.rollups import SUPPORT
+from chartsift.apps.annotation.rollups import STATE_RANKING
 from chartsift.apps.search.datasets.definitions import FREE_KINDS, Recipe, is_called_age, year_in
 from chartsift.apps.search.datasets.deidentify import Plain
 from chartsift.apps.search.datasets.details import Column
@@ -162,7 +162,7 @@ def _standing(facts: list[FrozenFact]) -> dict[str, Any]:
     """Of several values, the least supported speaks for all."""
     if not facts:
         return {"status": Status.UNANSWERED.value}
-    weakest = min(facts, key=lambda fact: SUPPORT.index(fact.state) if fact.state in SUPPORT else -1)
+    weakest = min(facts, key=lambda fact: STATE_RANKING.index(fact.state) if fact.state in STATE_RANKING else -1)
     if weakest.state == Fact.State.DISPUTED:
         return {"status": weakest.state}
     found: dict[str, Any] = {"status": weakest.status, "provenance": weakest.state}

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Option, Question, Status, Term, TermName
-from chartsift.apps.annotation.vocabularies.coding import key_of, terms_by_key
+from chartsift.apps.annotation.vocabularies.lookup import term_key, terms_by_key
 from chartsift.apps.search.language import limits
 from chartsift.apps.search.language.comparing import any_of, like, nearest, one_value, slug, within
 from chartsift.apps.search.language.syntax import Range
@@ -97,7 +97,7 @@ def chosen_options(form: Form, question: Question, value: str | Range) -> list[O
 
 
 def _named(form: Form, question: Question, typed: str) -> list[Option]:
-    if found := form.options_called(question, typed):
+    if found := form.find_options(question, typed):
         return found
     pattern = "*".join(map(slug, typed.split("*")))
     alike = (o for o in form.options_of(question) if any(fnmatchcase(slug(n), pattern) for n in (o.key, o.name)))
@@ -106,7 +106,7 @@ def _named(form: Form, question: Question, typed: str) -> list[Option]:
 
 def _has(form: Form, question: Question, value: str | Range) -> Q:
     is_special = isinstance(value, str) and slug(value) in WITHOUT_VALUE
-    if is_special and not form.options_called(question, str(value)):
+    if is_special and not form.find_options(question, str(value)):
         return WITHOUT_VALUE[slug(str(value))]
     if question.has_options:
         wanted = {option.pk for option in chosen_options(form, question, value)}
@@ -122,7 +122,7 @@ def _has(form: Form, question: Question, value: str | Range) -> Q:
 def _has_text(question: Question, typed: str) -> Q:
     if "*" in typed:
         return like("text", typed) | like("code", typed)
-    keys = {key_of(typed), key_of(normalise("text", typed, mappings=question.mappings))}
+    keys = {term_key(typed), term_key(normalise("text", typed, mappings=question.mappings))}
     found = Q(key__in=keys) & ~Q(key="")  # spelled out, so that the partial index serves
     if not question.vocabulary_id:
         return found

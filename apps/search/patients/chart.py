@@ -14,7 +14,7 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import show_facts, show_patient_facts
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
-from chartsift.apps.annotation.rollups import choose
+from chartsift.apps.annotation.rollups import select_facts
 from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Problem, Upload
 from chartsift.apps.documents.patients import patients_of
@@ -154,7 +154,9 @@ def _type_question(form: Form) -> Question | None:
 def _latest(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[Statement]:
     dated = {pk for pk, document in documents.items() if document.clinical_date}
     chosen = [
-        fact for question, facts in by_question.items() for fact in choose(form, question, Rollup.LATEST, facts, dated)
+        fact
+        for question, facts in by_question.items()
+        for fact in select_facts(form, question, Rollup.LATEST, facts, dated)
     ]
     return [
         Statement(fact, documents[fact.first.document_id or 0]) for fact in described(form, chosen) if _has_value(fact)
@@ -169,7 +171,7 @@ def _undated(
         for fact in facts:
             if not documents[fact.document_id or 0].clinical_date:
                 theirs[question, fact.document_id or 0].append(fact)
-    chosen = [fact for (q, _), facts in theirs.items() for fact in choose(form, q, Rollup.LATEST, facts, ())]
+    chosen = [fact for (q, _), facts in theirs.items() for fact in select_facts(form, q, Rollup.LATEST, facts, ())]
     known = {(one.fact.question, one.fact.label) for one in latest}
     # Of those that say the same, the last to arrive stands for all.
     differing = {

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.serializers import LARGEST_ID
+from chartsift.apps.annotation.serializers import MAX_ID
 from chartsift.apps.search.browsing.serializers import FoundDocumentSerializer, FoundSnippetSerializer
 from chartsift.apps.search.models import TriageRule
 from chartsift.apps.search.triage import marks, rules
@@ -29,7 +29,7 @@ class InboxFilterSerializer(serializers.Serializer[Any]):
     mine = serializers.BooleanField(default=False, help_text="Only your own patients.")
     new = serializers.BooleanField(default=False, help_text="Only what you have not seen.")
     tray = serializers.CharField(default="", help_text="A tray's key, or `signed`, to page through it.")
-    cursor = serializers.IntegerField(default=None, min_value=1, max_value=LARGEST_ID)
+    cursor = serializers.IntegerField(default=None, min_value=1, max_value=MAX_ID)
 
 
 class SignOffSerializer(serializers.Serializer[Any]):

@@ -59,7 +59,7 @@ def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResp
         marks.take_back_sign_off(member, document_id)
     document = marks.document_of(member, document_id)
     if text := request.POST.get("comment", "").replace("\0", "").strip():
-        follow_up(member, document, text=text[: comments.LONGEST_COMMENT])
+        follow_up(member, document, text=text[: comments.MAX_COMMENT_LENGTH])
     met = marks.urgent_rules_met(member, document)
     signature = SignOff.objects.filter(document=document).select_related("user").first()
     context = {

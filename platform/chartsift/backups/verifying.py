@@ -74,7 +74,7 @@ def fact_faults(tally: Counter[str]) -> Iterator[Fault]:
                 if not (subjects := list(theirs.filter(pk__gt=after)[:SUBJECTS_AT_ONCE])):
                     break
                 is_behind = catching_up.exists()
-                astray = set() if is_behind else facts.astray(subjects, form_of(project_id))
+                astray = set() if is_behind else facts.find_inconsistent(subjects, form_of(project_id))
             tally["subjects skipped while changed questions are applied" if is_behind else "subjects"] += len(subjects)
             yield from (
                 Fault(ASTRAY, "subject", pk, repair="Run `chartsift verify --repair`.") for pk in sorted(astray)
@@ -96,9 +96,9 @@ def remove_strays(faults: Sequence[Fault]) -> int:
 def derive_again(subject_ids: Sequence[int]) -> None:
     for pk in subject_ids:
         with transaction.atomic():
-            subjects = facts.lock([pk])
+            subjects = facts.lock_subjects([pk])
             Fact.objects.filter(subject=pk).delete()
-            facts.settle(subjects)
+            facts.update_facts(subjects)
 
 
 def put_back(faults: Sequence[Fault], backup: Backup) -> None:

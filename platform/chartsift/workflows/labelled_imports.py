@@ -9,13 +9,13 @@ from typing import Any
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
-from chartsift.apps.annotation.questions.definitions import OptionSerializer, checked
+from chartsift.apps.annotation.questions.definitions import OptionSerializer, parse_definition
 from chartsift.apps.annotation.questions.options import add_options
-from chartsift.apps.annotation.replies import Reply
-from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
+from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
 from chartsift.apps.documents.intake import progress
 from chartsift.apps.documents.models import Document, LabelledRow, Problem, Upload
 from chartsift.errors import UserError
@@ -59,7 +59,7 @@ def _import(upload: Upload, rows: Sequence[LabelledRow]) -> None:
     theirs = Subject.objects.filter(document__in={row.document_id for row in rows}, page=None)
     subjects = dict(theirs.exclude(state=Subject.State.SUPERSEDED).values_list("document", "pk"))
     rater_called = cache(lambda name: Source.named(upload.project_id, Source.Type.RATER, name))
-    reader = EntryReader(upload.project_id, form)
+    reader = InputParser(upload.project_id, form)
     cells = _Cells(form, rows)
 
     @cache
@@ -67,7 +67,9 @@ def _import(upload: Upload, rows: Sequence[LabelledRow]) -> None:
         question = form.question(key)
         if question is None or question.is_retired:
             raise UserError("There is no such question.")
-        return question, reader.reply(question, Entry([Typed(value) for value in cells.values(question, cell)]))
+        return question, reader.reply(
+            question, AnswerInput([InputValue(value) for value in cells.values(question, cell)])
+        )
 
     labels, problems = [], []
     for row in rows:
@@ -98,17 +100,17 @@ class _Cells:
 
     def values(self, question: Question, cell: str | tuple[str, ...]) -> list[str]:
         if isinstance(cell, str):
-            is_list = question.takes_many and not self.form.options_called(question, cell)
+            is_list = question.takes_many and not self.form.find_options(question, cell)
             cell = tuple(_SEPARATOR.split(cell)) if is_list else (cell,)
         values = filter(None, map(str.strip, cell))
         return [self._option(question, value) if question.has_options else value for value in values]
 
     def _option(self, question: Question, value: str) -> str:
-        if self.form.options_called(question, value):
+        if self.form.find_options(question, value):
             return value
         value = whole[1] if (whole := _WHOLE_NUMBER.fullmatch(value)) else value
         # Among 1s and 2s, a 1 is yes in some codebooks and no in others.
-        if self.form.options_called(question, value) or (value.isdigit() and self._has(question, "2", "2.0")):
+        if self.form.find_options(question, value) or (value.isdigit() and self._has(question, "2", "2.0")):
             return value
         # A dash alone may only fill an empty cell.
         word = "negative" if value in ("-", "−") and self._has(question, "+") else value.casefold()
@@ -121,7 +123,7 @@ class _Cells:
 def _synonym(form: Form, question: Question, word: str) -> str:
     """The key of the one option that means the same."""
     names = next((names for names, others in SYNONYMS if word in names or word in others), ())
-    keys = {option.key for name in names for option in form.options_called(question, name)}
+    keys = {option.key for name in names for option in form.find_options(question, name)}
     return keys.pop() if len(keys) == 1 else ""
 
 
@@ -136,8 +138,8 @@ def _add_unknown_options(upload: Upload, rows: Sequence[LabelledRow]) -> None:
     for key, cell in dict.fromkeys((key, cell) for row in rows for key, cell, _ in _labels(row)):
         if (question := form.question(key)) and question.kind == Kind.CHOICE:
             for value in cells.values(question, cell):
-                if len(name := " ".join(value.split())) <= LONGEST_NAME and not form.options_called(question, name):
+                if len(name := " ".join(value.split())) <= LONGEST_NAME and not form.find_options(question, name):
                     unknown[question.key].setdefault(name.casefold(), name)
     for key, names in unknown.items():
         with suppress(UserError):
-            add_options(member, key, [checked(name, OptionSerializer) for name in names.values()])
+            add_options(member, key, [parse_definition(name, OptionSerializer) for name in names.values()])

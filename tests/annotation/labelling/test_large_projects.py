@@ -23,8 +23,8 @@ def _single_raters(project):
 def test_a_new_question_fills_the_queue_at_once_and_a_worker_does_the_rest(
     project, annotator, monkeypatch, large, at_once
 ):
-    monkeypatch.setattr(subjects, "SLICE", large)
-    monkeypatch.setattr(subjects, "HEAD_START", 2)
+    monkeypatch.setattr(subjects, "CHUNK_SIZE", large)
+    monkeypatch.setattr(subjects, "FIRST_CHUNK_SIZE", 2)
     for _ in range(5):
         add_document(project)
     add_question(project, "kind", "lab", level="page")
@@ -57,11 +57,11 @@ def test_sending_back_holds_no_patient_while_a_document_is_still_to_lock(project
         patient = Patient.objects.create(project=project, record_number=str(number))
         with transaction.atomic():
             answer(manager, add_document(project, patient=patient), kind="lab")
-    everything, set_aside, free = list(Subject.objects.values_list("pk", flat=True)), answers.set_aside, []
+    everything, set_aside, free = list(Subject.objects.values_list("pk", flat=True)), answers.deactivate_answers, []
 
     def look_for_free_subjects():
         with transaction.atomic():
-            free.append(facts.lock(everything, skip_busy=True))
+            free.append(facts.lock_subjects(everything, skip_busy=True))
         connection.close()
 
     def one_slice(*parts):
@@ -70,6 +70,6 @@ def test_sending_back_holds_no_patient_while_a_document_is_still_to_lock(project
             pool.submit(look_for_free_subjects).result()
 
     monkeypatch.setattr(relabelling, "SLICE", 1)
-    monkeypatch.setattr(answers, "set_aside", one_slice)
-    assert relabelling.send_back(manager, kind, relabelling.affected(manager, kind)) == 2
+    monkeypatch.setattr(answers, "deactivate_answers", one_slice)
+    assert relabelling.send_back(manager, kind, relabelling.affected_subjects(manager, kind)) == 2
     assert free == [[], []]

@@ -7,7 +7,7 @@ from django.utils import timezone
 from chartsift.apps.annotation.blinding import show_facts
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer, Assignment, Batch, Subject
-from chartsift.apps.annotation.suggestions import prioritise
+from chartsift.apps.annotation.suggestions import set_priorities
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
 from testing.factories import (
@@ -83,7 +83,7 @@ def test_the_overlap_share_is_met_and_a_new_share_leaves_started_subjects_alone(
 
 def test_the_highest_priority_goes_first_and_the_audit_sample_keeps_its_draw(project, kind, annotator):
     sure, unsure, audited = (subject_of(add_document(project, is_audit=n == 2)) for n in range(3))
-    prioritise({sure.pk: 0.1, unsure.pk: 0.9, audited.pk: 2})
+    set_priorities({sure.pk: 0.1, unsure.pk: 0.9, audited.pk: 2})
     assert Subject.objects.get(pk=audited.pk).priority == audited.priority < 1
     assert [answer_next(annotator, kind="lab").subject for _ in range(3)] == [unsure, sure, audited]
 
@@ -93,7 +93,7 @@ def test_an_audit_turn_serves_the_sample_blind_even_where_a_model_was_accepted(p
     plain, audited = add_document(project), add_document(project, is_audit=True)
     for document in (plain, audited):
         add_suggestion(document, kind, "letter", is_accepted=True)
-    shown = assignments.present(annotator, queue.next_assignment(annotator))
+    shown = assignments.present_assignment(annotator, queue.next_assignment(annotator))
     assert (shown["document"], shown["is_blind"], shown["suggestions"]) == (audited.pk, True, {})
     answer_next(annotator, kind="lab")
     assert Answer.objects.get().is_independent
@@ -135,7 +135,7 @@ def test_a_known_answer_check_is_blind_comes_once_and_changes_no_fact(project, k
     answer(manager, document, kind="lab")
     document.subjects.update(is_check=True)
     set_labelling(project, check_turns=1)
-    shown = assignments.present(annotator, queue.next_assignment(annotator))
+    shown = assignments.present_assignment(annotator, queue.next_assignment(annotator))
     assert (shown["questions"], shown["answers"], shown["suggestions"]) == (["kind"], {}, {})
     answer_next(annotator, kind="letter")
     assert facts_of(document) == {"kind": ("one_person", ["lab"])}
@@ -169,7 +169,7 @@ def test_an_annotator_opens_only_what_the_queue_gave_them(project, kind, annotat
 
 def test_nobody_can_hoard_the_pool(project, kind, annotator):
     held = []
-    for _ in range(queue.MOST_LEASES):
+    for _ in range(queue.MAX_LEASES):
         add_document(project)
         held.append(queue.next_assignment(annotator, holding=held).pk)
     add_document(project)
@@ -190,7 +190,7 @@ def test_a_new_question_reopens_finished_subjects_and_asks_others_only_that(proj
     answer_next(annotator, kind="lab")
     add_question(project, "urgent", "yes", "no")
     theirs = queue.next_assignment(reviewer)
-    assert assignments.present(reviewer, theirs)["questions"] == ["urgent"]
+    assert assignments.present_assignment(reviewer, theirs)["questions"] == ["urgent"]
     assignments.skip(reviewer, theirs.pk)
     answer_next(annotator, urgent="no")
     assert facts_of(document) == {"kind": ("one_person", ["lab"]), "urgent": ("one_person", ["no"])}

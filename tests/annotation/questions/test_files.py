@@ -33,7 +33,7 @@ def test_a_typed_file_keeps_its_options_as_they_were_written(manager, encoding):
 def test_every_template_survives_saving_and_loading_into_another_project(manager, outsider):
     load(manager, TYPED)
     for name in files.templates():
-        assert files.use_template(manager, name)
+        assert files.add_template(manager, name)
     saved = files.write_file(manager)
     load(outsider, saved)
     assert files.write_file(outsider) == saved
@@ -70,7 +70,7 @@ def test_a_bad_file_names_its_fault_and_changes_nothing(manager, text, cause):
 
 
 def test_the_document_types_are_34_in_12_groups(manager):
-    files.use_template(manager, "document-types")
+    files.add_template(manager, "document-types")
     form = form_of(manager.project_id)
     paths = [[step.name for step in form.lineage(pk)] for pk in form.options]
     assert [sum(len(path) == depth for path in paths) for depth in (1, 2, 3)] == [2, 12, 34]
@@ -78,7 +78,7 @@ def test_the_document_types_are_34_in_12_groups(manager):
 
 
 def test_the_pneumonia_study_asks_only_where_the_findings_hold_a_stem(manager, project):
-    files.use_template(manager, "pneumonia-study")
+    files.add_template(manager, "pneumonia-study")
     clear = add_document(project, "HISTORY: r/o pneumonia\nFINDINGS: Clear lungs.")
     hazy = add_document(project, "FINDINGS: RLL에 GGO가 보임.")
     assert facts_of(clear) == {"pneumonia_study": ("rule", ["negative"])}

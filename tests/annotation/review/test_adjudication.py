@@ -2,7 +2,7 @@ import pytest
 
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
-from chartsift.apps.annotation.validation import Entry, Typed
+from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.documents.models import Document
 from testing.factories import (
     add_document,
@@ -89,7 +89,7 @@ def test_a_ruling_that_makes_a_question_apply_sends_it_to_the_queue(project, dis
     add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
     document = dispute()
     api_as(reviewer).post(url(document, "adjudication/"), {"answers": {"kind": "radiology"}})
-    assert assignments.present(raters[0], queue.next_assignment(raters[0]))["questions"] == ["contrast"]
+    assert assignments.present_assignment(raters[0], queue.next_assignment(raters[0]))["questions"] == ["contrast"]
     answer_next(raters[0], contrast="no")
     assert facts_of(document) == {"kind": ("adjudicated", ["radiology"]), "contrast": ("one_person", ["no"])}
 
@@ -114,7 +114,7 @@ def test_a_returned_item_is_next_for_its_annotator_with_the_note_and_their_draft
     document = dispute()
     api_as(reviewer).post(url(document, "return/"), {"username": "second", "note": "See the header."})
     assert (facts_of(document), queue.next_assignment(reviewer)) == ({"kind": ("one_person", ["lab"])}, None)
-    shown = assignments.present(raters[1], queue.next_assignment(raters[1]))
+    shown = assignments.present_assignment(raters[1], queue.next_assignment(raters[1]))
     assert (shown["note"], shown["draft"]["kind"]["values"][0]["value"]) == ("See the header.", "letter")
 
 
@@ -160,7 +160,7 @@ def test_a_pick_among_several_rows_takes_them_whole(project, dispute, reviewer, 
     add_question(project, "size", kind="number", group="Specimen")
 
     def form(*specimens):
-        sides, sizes = ([Typed(one[part], row) for row, one in enumerate(specimens[:rows])] for part in (0, 1))
+        sides, sizes = ([InputValue(one[part], row) for row, one in enumerate(specimens[:rows])] for part in (0, 1))
         return {"kind": "lab", "side": sides, "size": sizes}
 
     document = dispute(form(("left", "4"), ("right", "9")), form(("right", "9"), ("left", "5")))
@@ -190,7 +190,7 @@ def test_picks_from_two_people_must_meet_the_check_across_fields(nodes, dispute,
 
 
 def test_a_pick_brings_its_author_s_reason_for_breaking_a_check(nodes, dispute, reviewer, api_as):
-    excused = Entry([Typed("5")], override_reason="As reported.")
+    excused = AnswerInput([InputValue("5")], override_reason="As reported.")
     document = dispute(
         {"examined": "3", "positive": excused, "kind": "lab"}, {"examined": "9", "positive": "1", "kind": "lab"}
     )
@@ -210,7 +210,7 @@ def test_values_that_break_a_check_are_not_accepted_automatically(project, nodes
 
 def test_a_reason_for_one_check_does_not_excuse_another(project, dispute, reviewer, api_as):
     add_question(project, "positive", kind="number", maximum="40", at_most=add_question(project, "seen", kind="number"))
-    many = Entry([Typed("50")], override_reason="A large dissection.")
+    many = AnswerInput([InputValue("50")], override_reason="A large dissection.")
     document = dispute({"seen": "60", "positive": many, "kind": "lab"}, {"seen": "3", "positive": "1", "kind": "lab"})
     picks = [answer_of("second", document, "seen"), answer_of("first", document, "positive")]
     api_as(reviewer).post(url(document, "adjudication/"), {"picks": picks[:1]})
@@ -223,7 +223,7 @@ def test_values_that_come_with_a_pick_s_rows_must_meet_the_checks_too(project, d
     add_question(project, "size", kind="number", group="Specimen", at_most=add_question(project, "span", kind="number"))
 
     def form(span, sides, sizes):
-        sides, sizes = ([Typed(value, row) for row, value in enumerate(part)] for part in (sides, sizes))
+        sides, sizes = ([InputValue(value, row) for row, value in enumerate(part)] for part in (sides, sizes))
         return {"kind": "lab", "span": span, "side": sides, "size": sizes}
 
     document = dispute(form("5", ["left", "right"], "45"), form("9", ["right", "left"], "94"))

@@ -9,7 +9,7 @@ from chartsift.apps.annotation.blinding import show_facts
 from chartsift.apps.annotation.labelling import assignments
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.review.adjudication import adjudicate, return_to_annotator
-from chartsift.apps.annotation.validation import Typed
+from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import Span
 from testing.factories import add_document, add_question, add_suggestion, answer, entries, set_labelling, subject_of
 
@@ -103,8 +103,11 @@ def test_fields_agree_by_value_and_by_span(project, rate, figures, reviewer, pag
     add_question(project, "drug", kind="text", takes_many=True)
     document = add_document(project, "Given aspirin 81 and heparin.")
     reading = document.pages.get().reading_id
-    first = [Typed("aspirin", spans=(Span(reading, 6, 13),)), Typed("heparin", spans=(Span(reading, 21, 28),))]
-    rate("drug", first, [Typed("ASPIRIN", spans=(Span(reading, 6, 16),))], document=document)
+    first = [
+        InputValue("aspirin", spans=(Span(reading, 6, 13),)),
+        InputValue("heparin", spans=(Span(reading, 21, 28),)),
+    ]
+    rate("drug", first, [InputValue("ASPIRIN", spans=(Span(reading, 6, 16),))], document=document)
     found = {name: figure["value"] for name, figure in figures("drug")["pairs"][0]["figures"].items()}
     assert found == pytest.approx({"value_f1": 2 / 3, "span_f1": 0, "overlap_f1": 2 / 3})
     assert b"Span F1" in pages_as(reviewer).get("/p/study/agreement/drug/").content

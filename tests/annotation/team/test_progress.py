@@ -2,7 +2,7 @@ import pytest
 
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import LabellingSettings
-from chartsift.apps.annotation.review.states import set_check, set_state
+from chartsift.apps.annotation.review.subject_states import set_gold_standard, set_state
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.documents.models import Document
 from chartsift.errors import UserError
@@ -20,9 +20,9 @@ def kind(project):
 def test_progress_counts_states_pace_time_left_and_checks(project, manager, annotator, api_as, pages_as):
     known, excluded, *_ = [add_document(project) for _ in range(6)]
     with pytest.raises(UserError, match="answered and settled"):
-        set_check(manager, subject_of(known).pk, is_check=True)
+        set_gold_standard(manager, subject_of(known).pk, is_check=True)
     answer(manager, known, kind="lab")
-    set_check(manager, subject_of(known).pk, is_check=True)
+    set_gold_standard(manager, subject_of(known).pk, is_check=True)
     set_state(manager, subject_of(excluded).pk, state="excluded", reason="A duplicate")
     set_labelling(project, check_turns=1)
     answer_next(annotator, kind="letter")

@@ -6,7 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from chartsift.apps.annotation.labelling import assignments
 from chartsift.apps.annotation.models import Assignment, Fact, Term
 from chartsift.apps.annotation.vocabularies import editing
-from chartsift.apps.annotation.vocabularies.storing import plain_terms, seeded_terms, withheld_values
+from chartsift.apps.annotation.vocabularies.storage import imported_terms, plain_terms, withheld_values
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.web.paging import PAGE_SIZE
@@ -28,7 +28,7 @@ def upload(text, name="terms.csv"):
 
 @pytest.fixture
 def vocabulary(manager):
-    return editing.seed(manager, name="Diagnoses", file=upload(TERMS))
+    return editing.import_vocabulary(manager, name="Diagnoses", file=upload(TERMS))
 
 
 @pytest.fixture
@@ -83,22 +83,24 @@ def test_it_stops_offering_what_people_keep_rejecting_until_someone_gives_it(pro
 def test_seeding_later_takes_over_a_learned_term(project, manager, vocabulary, offered):
     answer(manager, add_document(project), diagnosis="wilms tumour")
     drain()
-    editing.seed(manager, name="diagnoses", file=upload("code,name,synonyms\nC5,Nephroblastoma,Wilms Tumour\n"))
+    editing.import_vocabulary(
+        manager, name="diagnoses", file=upload("code,name,synonyms\nC5,Nephroblastoma,Wilms Tumour\n")
+    )
     assert (offered("wilms"), Term.objects.get(code="C5").accepted) == (["Nephroblastoma"], 1)
 
 
 def test_editing_keeps_the_old_name_and_the_children_and_refuses_a_loop(manager, vocabulary, api_as):
-    before = seeded_terms(vocabulary.pk)
+    before = imported_terms(vocabulary.pk)
     url = f"{API}/vocabularies/{vocabulary.pk}/terms/{Term.objects.get(code='C1').pk}/"
     assert api_as(manager).put(url, {"name": "Carcinoma", "code": "C1", "parents": ["C2"]}).status_code == 400
-    assert seeded_terms(vocabulary.pk) is before
+    assert imported_terms(vocabulary.pk) is before
     assert api_as(manager).put(url, {"name": "Epithelial cancer", "code": "E1"}).json()["synonyms"] == ["Carcinoma"]
-    assert [term.parents for term in seeded_terms(vocabulary.pk) if term.code == "C2"] == [("E1",)]
+    assert [term.parents for term in imported_terms(vocabulary.pk) if term.code == "C2"] == [("E1",)]
 
 
 def test_an_export_seeds_another_project_with_the_same_terms(manager, outsider, vocabulary, api_as, monkeypatch):
     monkeypatch.setattr(editing, "SLICE", 3)
-    monkeypatch.setattr(editing, "LOADED_AT_ONCE", 0)
+    monkeypatch.setattr(editing, "MAX_INLINE_BYTES", 0)
     exported = b"".join(api_as(manager).get(f"{API}/vocabularies/{vocabulary.pk}/").streaming_content)
     sent = {"name": "Copied", "file": SimpleUploadedFile("diagnoses.csv", exported)}
     copy = api_as(outsider).post("/api/v1/projects/other/vocabularies/", sent, format="multipart").json()
@@ -125,7 +127,7 @@ def test_a_renamed_term_keeps_one_count(project, manager, annotator, vocabulary,
 
 def test_a_file_that_renames_a_code_renames_its_facts(project, manager, diagnosis):
     answer(manager, add_document(project), diagnosis="C1")
-    editing.seed(manager, name="Diagnoses", file=upload("code,name\nC1,Epithelial cancer\n"))
+    editing.import_vocabulary(manager, name="Diagnoses", file=upload("code,name\nC1,Epithelial cancer\n"))
     assert Fact.objects.get().text == "Epithelial cancer"
     [task] = json.loads("".join(tasks_json(manager)))
     assert task["annotations"][0]["result"][0]["value"] == {"text": ["Epithelial cancer"]}
@@ -134,6 +136,6 @@ def test_a_file_that_renames_a_code_renames_its_facts(project, manager, diagnosi
 def test_a_search_of_terms_says_when_there_are_more(manager, vocabulary, pages_as):
     synonyms = "|".join(f"Aa {n}" for n in range(300))
     rows = "".join(f"T{n},Ab {n},\n" for n in range(PAGE_SIZE))
-    editing.seed(manager, name="Diagnoses", file=upload(f"code,name,synonyms\nA,Aa,{synonyms}\n{rows}"))
+    editing.import_vocabulary(manager, name="Diagnoses", file=upload(f"code,name,synonyms\nA,Aa,{synonyms}\n{rows}"))
     found = [pages_as(manager).get(f"/p/study/vocabularies/{vocabulary.pk}/", {"q": q}).text for q in ("a", "ab")]
     assert [f"Only the first {PAGE_SIZE}" in page for page in found] == [True, False]

@@ -5,24 +5,24 @@ from datetime import date
 from django.db import transaction
 from playwright.sync_api import expect
 
+from chartsift.apps.annotation.answer_values import Value
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Answer, Fact, Vocabulary
-from chartsift.apps.annotation.replies import Value
-from chartsift.apps.annotation.vocabularies.storing import store_terms
+from chartsift.apps.annotation.vocabularies.storage import store_terms
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
 from chartsift.text.vocabulary.term import Term
 from testing.factories import add_document, add_question, facts_of
-from tests.annotation.workbench.bench import (
+from tests.annotation.workbench.browser_steps import (
+    add_suggestion,
     cell,
     chosen,
     current_answer,
-    finished,
-    model_says,
     option,
     press,
-    quotes,
-    showing,
+    stored_span_texts,
+    wait_for_empty_queue,
+    wait_for_item,
 )
 from tests.browsing import add_scan, drag_over_scan, select_words, serious_faults
 
@@ -42,7 +42,7 @@ def test_choices_by_shortcut_type_ahead_and_condition(project, annotator, visit)
     add_question(project, "signs", "cough", "fever", "pain", takes_many=True)
     add_question(project, "pneumonia", "positive", "negative", "uncertain", "not_mentioned", kind="finding")
     document = add_document(project, "Ultrasound with no fever.")
-    tab = showing(visit(annotator, "label/"), "Report")
+    tab = wait_for_item(visit(annotator, "label/"), "Report")
 
     press(tab, "Alt+z")
     expect(chosen(tab, "side")).to_have_count(0)
@@ -58,7 +58,7 @@ def test_choices_by_shortcut_type_ahead_and_condition(project, annotator, visit)
     expect(cell(tab, "type").get_by_role("button", name="Ultrasound")).to_be_visible()
     tab.keyboard.type("ECHO")
     press(tab, "Enter", "2", "1", "2", "3", "2", "Tab", ";", "Enter")
-    finished(tab)
+    wait_for_empty_queue(tab)
     assert values_of(document) == {
         "side": ["right"],
         "type": ["échographie"],
@@ -67,7 +67,7 @@ def test_choices_by_shortcut_type_ahead_and_condition(project, annotator, visit)
         "signs": ["cough", "pain"],
         "pneumonia": ["not_mentioned"],
     }
-    assert quotes(document, "type") == ["Ultrasound"]
+    assert stored_span_texts(document, "type") == ["Ultrasound"]
 
 
 def test_fields_are_normalised_checked_and_never_guessed(project, annotator, visit):
@@ -80,7 +80,7 @@ def test_fields_are_normalised_checked_and_never_guessed(project, annotator, vis
     add_question(project, "positive", kind="number", at_most=examined)
     add_question(project, "marker", kind="text")
     document = add_document(project, "Tumour of 2,5 cm, seen 3 Mxr 2025.")
-    tab = showing(visit(annotator, "label/"), "Report")
+    tab = wait_for_item(visit(annotator, "label/"), "Report")
 
     tab.keyboard.type("kid")
     expect(tab.get_by_role("option", name="Kidney C64")).to_be_visible()
@@ -99,7 +99,7 @@ def test_fields_are_normalised_checked_and_never_guessed(project, annotator, vis
     press(tab, "Home", "ArrowRight", "ArrowRight", "ArrowRight", "Delete", "a")
     tab.get_by_placeholder("Reason to keep this value").locator("visible=true").fill("As reported")
     press(tab, "Control+Enter")
-    finished(tab)
+    wait_for_empty_queue(tab)
     assert values_of(document) == {
         "site": ["Kidney"],
         "size": ["25"],
@@ -111,19 +111,19 @@ def test_fields_are_normalised_checked_and_never_guessed(project, annotator, vis
     assert Fact.objects.get(question__key="site").code == "C64"
     assert current_answer(document, "size").values[0]["raw"] == "2,5 cm"
     assert current_answer(document, "positive").override_reason == "As reported"
-    assert quotes(document, "seen") == ["3 Mxr 2025"]
+    assert stored_span_texts(document, "seen") == ["3 Mxr 2025"]
 
 
 def test_rows_of_a_group_stay_paired(project, annotator, visit):
     add_question(project, "side", "left", "right", group="Specimen")
     add_question(project, "size", kind="number", group="Specimen")
     document = add_document(project)
-    tab = showing(visit(annotator, "label/"), "Report")
+    tab = wait_for_item(visit(annotator, "label/"), "Report")
     press(tab, "1", "7", "Escape", "*", "1", "8", "Escape", "*", "*", "2", "9")
     tab.get_by_role("button", name="Remove Specimen 1").click()
     expect(tab.locator(".group-row")).to_have_count(3)
     press(tab, "Control+Enter")
-    finished(tab)
+    wait_for_empty_queue(tab)
     facts = Fact.objects.filter(document=document)
     assert {(f.row, f.text or f.option.key) for f in facts} == {(0, "left"), (0, "8"), (1, "right"), (1, "9")}
 
@@ -133,7 +133,7 @@ def test_dragging_over_the_scan_fills_the_field_however_it_is_turned(project, an
     add_question(project, "grade", kind="text")
     document = add_document(project, "🙂 Left kidney Signed\nwith adrenal gland today\nGrade two")
     add_scan(document)
-    tab = showing(visit(annotator, "label/"), "Report")
+    tab = wait_for_item(visit(annotator, "label/"), "Report")
     expect(tab.locator(".words")).to_contain_text("kidney")
     drag_over_scan(tab, 0.29, 0.09, 0.68, 0.19)
     expect(tab.get_by_role("textbox", name="Site")).to_have_value("Left kidney adrenal gland")
@@ -143,8 +143,11 @@ def test_dragging_over_the_scan_fills_the_field_however_it_is_turned(project, an
     drag_over_scan(tab, 0.785, 0.4, 0.785, 0.4)
     expect(tab.locator(".scan-sheet i")).to_have_count(3)
     press(tab, "Enter")
-    finished(tab)
-    assert (quotes(document, "site"), quotes(document, "grade")) == (["Left kidney", "adrenal gland"], ["two"])
+    wait_for_empty_queue(tab)
+    assert (stored_span_texts(document, "site"), stored_span_texts(document, "grade")) == (
+        ["Left kidney", "adrenal gland"],
+        ["two"],
+    )
 
 
 def test_suggestions_show_their_evidence_and_runners_up(project, annotator, visit):
@@ -154,9 +157,9 @@ def test_suggestions_show_their_evidence_and_runners_up(project, annotator, visi
     reading = add_scan(document).pk
     first = Value(text="25", raw="2,5 cm", spans=(Span(reading, 8, 14),), is_uncertain=True)
     second = Value(text="40", raw="4 cm", spans=(Span(reading, 18, 22),), confidence=0.2)
-    model_says(document, size, first, confidence=0.62, runners_up=(second,))
-    model_says(document, side, option(side, "left", spans=(Span(reading, 23, 27),)))
-    tab = showing(visit(annotator, "label/", color_scheme="dark"), "Report")
+    add_suggestion(document, size, first, confidence=0.62, runners_up=(second,))
+    add_suggestion(document, side, option(side, "left", spans=(Span(reading, 23, 27),)))
+    tab = wait_for_item(visit(annotator, "label/", color_scheme="dark"), "Report")
 
     for words in ("62% unsure", "Hedged", "“2,5 cm”"):
         expect(cell(tab, "size")).to_contain_text(words)
@@ -168,28 +171,28 @@ def test_suggestions_show_their_evidence_and_runners_up(project, annotator, visi
         press(tab, key)
         expect(box).to_have_value(value)
     press(tab, "Control+Enter")
-    finished(tab)
+    wait_for_empty_queue(tab)
     assert values_of(document) == {"size": ["40"], "side": ["left"]}
-    assert (quotes(document, "size"), quotes(document, "side")) == (["4 cm"], ["left"])
+    assert (stored_span_texts(document, "size"), stored_span_texts(document, "side")) == (["4 cm"], ["left"])
 
 
 def test_newer_suggestions_arrive_only_until_the_person_begins(project, annotator, visit):
     side = add_question(project, "side", "left", "right")
     documents = [add_document(project, title=title) for title in "ABC"]
     for document in documents:
-        model_says(document, side, option(side, "left"))
+        add_suggestion(document, side, option(side, "left"))
     tab = visit(annotator, "my-answers/")
     tab.clock.install(time=0)
     tab.get_by_role("link", name="Label the next").click()
-    showing(tab, "A")
+    wait_for_item(tab, "A")
     tab.clock.pause_at(300)
     press(tab, "Enter")
-    showing(tab, "B")
+    wait_for_item(tab, "B")
     with tab.expect_response(lambda response: response.request.method == "GET" and "/assignments/" in response.url):
         tab.clock.run_for(1200)
     tab.wait_for_timeout(300)
     # A slow model misses the first look.
-    model_says(documents[1], side, option(side, "right"))
+    add_suggestion(documents[1], side, option(side, "right"))
     tab.clock.run_for(1200)
     expect(chosen(tab, "side")).to_contain_text("Right")
     press(tab, "Enter")
@@ -197,12 +200,12 @@ def test_newer_suggestions_arrive_only_until_the_person_begins(project, annotato
     tab.clock.run_for(1300)
     press(tab, "Enter")
 
-    showing(tab, "C")
-    model_says(documents[2], side, option(side, "right"))
+    wait_for_item(tab, "C")
+    add_suggestion(documents[2], side, option(side, "right"))
     press(tab, "ArrowDown")
     tab.clock.run_for(5000)
-    press(showing(tab, "C"), "Enter")
-    finished(tab)
+    press(wait_for_item(tab, "C"), "Enter")
+    wait_for_empty_queue(tab)
     assert [values_of(document)["side"] for document in documents] == [["left"], ["right"], ["left"]]
     assert current_answer(documents[2], "side").suggestion_shown["values"] == [option(side, "left").stored()]
 
@@ -210,12 +213,12 @@ def test_newer_suggestions_arrive_only_until_the_person_begins(project, annotato
 def test_a_question_about_each_page_opens_at_that_page(project, annotator, visit):
     add_question(project, "starts", "yes", "no", level="page")
     add_document(project, "One.\n" * 80, "Two.\n" * 80)
-    tab = showing(visit(annotator, "label/"), "Report")
+    tab = wait_for_item(visit(annotator, "label/"), "Report")
     for number, key in ((1, "1"), (2, "2")):
         expect(tab.get_by_role("button", name=f"About page {number}")).to_be_visible()
         expect(tab.get_by_text(f"Page {number}", exact=True)).to_be_in_viewport()
-        press(showing(tab, "Report"), key, "Enter")
-    finished(tab)
+        press(wait_for_item(tab, "Report"), key, "Enter")
+    wait_for_empty_queue(tab)
     assert set(Fact.objects.values_list("subject__page__number", "option__key")) == {(1, "yes"), (2, "no")}
 
 
@@ -225,12 +228,12 @@ def test_a_question_about_a_patient_takes_spans_from_each_document(project, anno
     with transaction.atomic():
         later = add_document(project, "Spread to liver", title="Later", patient=patient, clinical_date=date(2025, 3, 1))
         earlier = add_document(project, "Colon mass", title="Earlier", patient=patient, clinical_date=date(2024, 3, 1))
-    tab = showing(visit(annotator, "label/"), "Earlier")
+    tab = wait_for_item(visit(annotator, "label/"), "Earlier")
     for words, key, then in (("Colon", "}", "Later"), ("liver", "{", "Earlier")):
         select_words(tab, words)
         expect(tab.locator("mark", has_text=words)).to_be_visible()
         press(tab, key)
-        showing(tab, then)
+        wait_for_item(tab, then)
     press(tab, "Enter")
     tab.get_by_role("link", name="Look over your answers").click()
     expect(tab.get_by_role("row", name="Chart of S-1")).to_contain_text("Colon, liver")

@@ -2,7 +2,7 @@ from chartsift.apps.annotation.labelling import assignments
 from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.review.adjudication import comment
 from chartsift.apps.annotation.team.batches import create_batch
-from chartsift.apps.annotation.vocabularies.editing import save_term, seed
+from chartsift.apps.annotation.vocabularies.editing import import_vocabulary, save_term
 from chartsift.apps.documents.models import Document
 from testing.factories import add_document, add_question, add_suggestion, answer_next, set_labelling
 
@@ -25,7 +25,7 @@ def test_no_labelling_page_overflows_a_phone_or_a_tablet(project, manager, join,
     comment(manager, mine.subject_id, text=LONG)
     add_document(project)
     create_batch(manager, name=LONG, query=LONG, people=[], documents=Document.objects.all())
-    vocabulary = seed(manager, name=LONG)
+    vocabulary = import_vocabulary(manager, name=LONG)
     save_term(manager, vocabulary, name=LONG, synonyms=[LONG])
     pages = {
         manager: [

@@ -10,10 +10,10 @@ from statsmodels.stats import inter_rater
 from chartsift.cli import main
 from chartsift.errors import UserError
 from chartsift.ml.agreement import multi_rater, statistic
-from chartsift.ml.agreement.cohen_kappa import confusion, pairs
-from chartsift.ml.agreement.consensus import consensus
+from chartsift.ml.agreement.cohen_kappa import confusion_matrix, pairwise_kappa
+from chartsift.ml.agreement.dawid_skene import consensus
 from chartsift.ml.agreement.field_f1 import span_f1, value_f1
-from chartsift.ml.agreement.ratings import collect
+from chartsift.ml.agreement.ratings import collect_ratings
 from testing.kappa_simulation import DESIGNS, simulate
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)
@@ -21,7 +21,7 @@ quick = settings(derandomize=True, max_examples=60, deadline=None)
 
 def grid(*raters):
     """One sequence of answers for each rater. A dot is a gap."""
-    return collect(
+    return collect_ratings(
         (item, f"r{rater}", value if isinstance(value, frozenset) else str(value))
         for rater, answers in enumerate(raters)
         for item, value in enumerate(answers)
@@ -35,7 +35,7 @@ def test_every_pair_matches_statsmodels(seed, name, weights):
     random = np.random.default_rng(seed)
     answers = np.where(random.random((3, 200)) < 0.6, random.integers(5, size=200), random.integers(5, size=(3, 200)))
     gaps = random.random(answers.shape) < 0.2
-    found = pairs(grid(*np.where(gaps, ".", answers.astype(str))))
+    found = pairwise_kappa(grid(*np.where(gaps, ".", answers.astype(str))))
     assert len(found) == 3
     for pair in found:
         a, b = (int(rater[1]) for rater in pair.raters)
@@ -56,8 +56,8 @@ def test_the_interval_covers_a_rare_findings_kappa_and_stays_narrow_for_a_common
 
 def test_a_pairs_figures_do_not_depend_on_the_other_raters():
     raters, order = ["2334", "2343", "19.5", "..4.", "3..3", "33.3"], list("123459")
-    for pair in pairs(grid(*raters), order):
-        [alone] = pairs(grid(*(raters[int(name[1])] for name in pair.raters)), order)
+    for pair in pairwise_kappa(grid(*raters), order):
+        [alone] = pairwise_kappa(grid(*(raters[int(name[1])] for name in pair.raters)), order)
         assert [str(getattr(pair, name)) for name in ("linear", "quadratic", "items", "observed")] == [
             str(getattr(alone, name)) for name in ("linear", "quadratic", "items", "observed")
         ]
@@ -65,7 +65,7 @@ def test_a_pairs_figures_do_not_depend_on_the_other_raters():
 
 def test_one_positive_each_rules_out_little_whoever_comes_first():
     first, second = "y" + "n" * 99, "nyy" + "n" * 97
-    one, other = (pairs(grid(*raters))[0].kappa for raters in [(first, second), (second, first)])
+    one, other = (pairwise_kappa(grid(*raters))[0].kappa for raters in [(first, second), (second, first)])
     assert one.low < one.value < 0 < 0.6 < one.high
     assert (one.low, one.high) == pytest.approx((other.low, other.high))
 
@@ -90,7 +90,7 @@ def test_one_positive_each_rules_out_little_whoever_comes_first():
     ],
 )
 def test_spellings_of_one_answer_agree(first, second, is_same):
-    assert multi_rater.observed_agreement(collect([(1, "a", first), (1, "b", second)])).value == is_same
+    assert multi_rater.observed_agreement(collect_ratings([(1, "a", first), (1, "b", second)])).value == is_same
 
 
 def test_fleiss_worked_example():
@@ -99,8 +99,8 @@ def test_fleiss_worked_example():
         [7, 7, 0, 0, 0], [3, 2, 6, 3, 0], [2, 5, 3, 2, 2], [6, 5, 2, 1, 0], [0, 2, 2, 3, 7],
     ]  # fmt: skip
     ratings = grid(*np.transpose([np.repeat(range(5), row) for row in table]))
-    assert multi_rater.fleiss(ratings).value == pytest.approx(0.210, abs=5e-4)
-    assert multi_rater.fleiss(ratings).value == pytest.approx(inter_rater.fleiss_kappa(table))
+    assert multi_rater.fleiss_kappa(ratings).value == pytest.approx(0.210, abs=5e-4)
+    assert multi_rater.fleiss_kappa(ratings).value == pytest.approx(inter_rater.fleiss_kappa(table))
     for one in multi_rater.by_option(ratings):
         chose = np.array(table)[:, int(one.option)]
         assert one.kappa.value == pytest.approx(inter_rater.fleiss_kappa(np.c_[chose, 14 - chose]))
@@ -109,7 +109,7 @@ def test_fleiss_worked_example():
 @pytest.mark.parametrize(("scale", "alpha"), [("nominal", 0.743), ("ordinal", 0.815), ("interval", 0.849)])
 def test_krippendorffs_worked_example(scale, alpha):
     ratings = grid("123321412...", "1233224125.3", ".3332342251.", "12332441251.")
-    assert multi_rater.krippendorff(ratings, scale).value == pytest.approx(alpha, abs=5e-4)
+    assert multi_rater.krippendorff_alpha(ratings, scale).value == pytest.approx(alpha, abs=5e-4)
 
 
 def test_alpha_of_sets_follows_the_definition():
@@ -119,20 +119,20 @@ def test_alpha_of_sets_follows_the_definition():
     raters = [[frozenset(s) for s in row.split(",")] for row in ("ab,a,,c,abc", "ab,ab,,bc,ad", "b,a,c,c,abc")]
     within = np.mean([masi(*two) for unit in zip(*raters, strict=True) for two in permutations(unit, 2)])
     alpha = 1 - within / np.mean([masi(*two) for two in permutations([s for row in raters for s in row], 2)])
-    assert multi_rater.krippendorff(grid(*raters)).value == pytest.approx(alpha)
+    assert multi_rater.krippendorff_alpha(grid(*raters)).value == pytest.approx(alpha)
     assert consensus(grid(*raters)).proposals[0].value == {"a", "b"}
 
 
 def test_undefined_figures_say_why():
-    assert multi_rater.fleiss(grid("ab..", "..ab")).reason == statistic.NO_OVERLAP
-    assert multi_rater.krippendorff(grid("aab", "aa.")).reason == statistic.ONE_CLASS
-    assert multi_rater.krippendorff(grid("ab", "ab"), "interval").reason == statistic.NOT_NUMBERS
-    assert str(pairs(grid("aa", "aa"))[0].kappa) == f"not defined: {statistic.ONE_CLASS}"
-    assert pairs(grid("ab", "ab"))[0].linear.reason == statistic.NO_ORDER
+    assert multi_rater.fleiss_kappa(grid("ab..", "..ab")).reason == statistic.NO_OVERLAP
+    assert multi_rater.krippendorff_alpha(grid("aab", "aa.")).reason == statistic.ONE_CLASS
+    assert multi_rater.krippendorff_alpha(grid("ab", "ab"), "interval").reason == statistic.NOT_NUMBERS
+    assert str(pairwise_kappa(grid("aa", "aa"))[0].kappa) == f"not defined: {statistic.ONE_CLASS}"
+    assert pairwise_kappa(grid("ab", "ab"))[0].linear.reason == statistic.NO_ORDER
 
 
 def test_perfect_agreement_on_few_items_proves_little():
-    few, many = (pairs(grid("ab" * n, "ab" * n))[0].kappa for n in (3, 300))
+    few, many = (pairwise_kappa(grid("ab" * n, "ab" * n))[0].kappa for n in (3, 300))
     assert few.value == many.value == 1
     assert few.low < 0.2 < 0.98 < many.low
 
@@ -143,9 +143,9 @@ def test_any_table_gives_finite_figures_or_reasons(raters, many):
     ratings = grid(*raters)
     if many:
         ratings = ratings.recoded(lambda value: frozenset("ab"[: int(value) - 1]))
-    found = [multi_rater.fleiss(ratings), *(one.kappa for one in multi_rater.by_option(ratings))]
-    found += [multi_rater.krippendorff(ratings, scale) for scale in ("nominal", "ordinal", "interval", "sets")]
-    found += [figure for pair in pairs(ratings) for figure in (pair.kappa, pair.linear, pair.quadratic)]
+    found = [multi_rater.fleiss_kappa(ratings), *(one.kappa for one in multi_rater.by_option(ratings))]
+    found += [multi_rater.krippendorff_alpha(ratings, scale) for scale in ("nominal", "ordinal", "interval", "sets")]
+    found += [figure for pair in pairwise_kappa(ratings) for figure in (pair.kappa, pair.linear, pair.quadratic)]
     for figure in found:
         assert figure.reason if figure.value is None else -2 <= figure.value <= 1 + 1e-9
         assert figure.low is None or -1 - 1e-9 <= figure.low <= figure.value <= figure.high <= 1 + 1e-9
@@ -157,12 +157,12 @@ def test_any_table_gives_finite_figures_or_reasons(raters, many):
 def test_levels_trend_and_confusion():
     ratings = grid(["ct", "mri", "lab", "lab"], ["mri", "mri", "lab", "lab"])
     top, leaves = multi_rater.by_level(ratings, {"ct": "scan", "mri": "scan"})
-    assert [multi_rater.summary(level).observed.value for level in (top, leaves)] == [1, 0.75]
+    assert [multi_rater.team_agreement(level).observed.value for level in (top, leaves)] == [1, 0.75]
     weeks = multi_rater.trend(ratings, {0: 2, 1: 2, 2: 1, 3: 1})
     assert [(week, summary.observed.value) for week, summary in weeks] == [(1, 1), (2, 0.5)]
     agreed = {("mri", "mri"): [1], ("lab", "lab"): [2, 3]}
-    assert confusion(ratings, ("r1", "r0")).cells == agreed | {("mri", "ct"): [0]}
-    assert confusion(ratings).cells == agreed | {("mri", "ct"): [0], ("ct", "mri"): [0]}
+    assert confusion_matrix(ratings, ("r1", "r0")).cells == agreed | {("mri", "ct"): [0]}
+    assert confusion_matrix(ratings).cells == agreed | {("mri", "ct"): [0], ("ct", "mri"): [0]}
 
 
 def test_field_agreement():
@@ -188,9 +188,9 @@ def test_consensus_trusts_the_reliable_and_knows_how_sure_it_is(classes):
 
 
 def test_a_second_different_answer_is_named():
-    assert len(collect([(1, "ann", "Yes"), (1, "ann", " yes")]).value) == 1
+    assert len(collect_ratings([(1, "ann", "Yes"), (1, "ann", " yes")]).value) == 1
     with pytest.raises(UserError, match="'ann' answered item 1 with both 'yes' and 'no'"):
-        collect([(1, "ann", "yes"), (1, "bo", "no"), (1, "ann", "no")])
+        collect_ratings([(1, "ann", "yes"), (1, "bo", "no"), (1, "ann", "no")])
 
 
 def test_command_reads_a_table_as_people_type_it(tmp_path, capsys):

@@ -12,7 +12,7 @@ import pytest
 
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.models import Exposure
-from chartsift.apps.annotation.validation import Typed
+from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import Span
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
 from tests.browsing import add_scan
@@ -26,7 +26,7 @@ read_excel = partial(pd.read_excel, engine="openpyxl")
 def marked(document, value, words, row=0, page=1):
     reading = document.pages.get(number=page).reading
     start = reading.text.index(words)
-    return Typed(value, row, (Span(reading.pk, start, start + len(words)),))
+    return InputValue(value, row, (Span(reading.pk, start, start + len(words)),))
 
 
 def by_id(rows):
@@ -48,7 +48,7 @@ def pathology(project, manager):
     document = add_document(project, TEXT, "Signed.", patient=patient, clinical_date=dt.date(2024, 3, 5))
     markers = [marked(document, "her2", "HER2"), marked(document, "er", "and ER", 1)]
     size = marked(document, "12", "12 mm")
-    answer(manager, document, size=size, block="007", marker=markers, result=[Typed("negative", 1)])
+    answer(manager, document, size=size, block="007", marker=markers, result=[InputValue("negative", 1)])
     add_document(project, "<r>Nothing</r>")
     return document
 
@@ -252,7 +252,9 @@ def test_a_spreadsheet_of_a_search(freeze, pathology, join, pages_as, monkeypatc
 def test_conll_calls_nothing_outside_while_one_of_several_values_has_no_span(freeze, project, manager):
     add_question(project, "drug", kind="text", takes_many=True)
     document = add_document(project, "aspirin and heparin")
-    answer(manager, document, drug=[Typed("aspirin", spans=(Span(document.pages.get().reading_id, 0, 7),)), "heparin"])
+    answer(
+        manager, document, drug=[InputValue("aspirin", spans=(Span(document.pages.get().reading_id, 0, 7),)), "heparin"]
+    )
     url = freeze(is_identified=True, questions=["drug"], columns=["text"])
     assert "aspirin\tB-drug\nand\t_\nheparin\t_\n" in freeze.file(url, "conll").decode()
 

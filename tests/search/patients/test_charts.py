@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.html import escape
 from PIL import Image
 
-from chartsift.apps.annotation.questions.definitions import checked
+from chartsift.apps.annotation.questions.definitions import parse_definition
 from chartsift.apps.annotation.questions.editing import create_question
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Merge, Patient, Problem, Upload
@@ -42,7 +42,7 @@ def test_a_chart_gives_latest_values_onsets_and_numbers_in_clinical_order(
 ):
     add_question(project, "type", "echo", "xray")
     fraction = add_question(project, "fraction", kind="number", is_required=False)
-    create_question(manager, checked({"name": "Pneumonia", "kind": "finding"}))
+    create_question(manager, parse_definition({"name": "Pneumonia", "kind": "finding"}))
     documents = {
         month: add_document(project, patient=patient, clinical_date=month and date(2025, month, 1))
         for month in (6, None, 2, 4, 8)

@@ -6,9 +6,9 @@ from django.db import connection
 from django.utils import timezone
 
 from chartsift.apps.annotation.models import Exposure, Question, Subject
-from chartsift.apps.annotation.questions.files import use_template
+from chartsift.apps.annotation.questions.files import add_template
 from chartsift.apps.annotation.review.disputes import dispute
-from chartsift.apps.annotation.validation import Typed
+from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.documents.text import Span
@@ -144,7 +144,7 @@ def test_the_evidence_in_a_long_fax_is_the_page_that_the_rule_asked_for(project,
     save_rule(manager, name="Pneumonia", query="pneumonia:positive", action="urgent")
     fax = add_document(project, *["No pneumonia."] * 4, "New pneumonia.", "No pneumonia.")
     for page in fax.pages.all():
-        said = Typed("positive" if page.number == 5 else "negative", spans=(Span(page.reading_id, 4, 12),))
+        said = InputValue("positive" if page.number == 5 else "negative", spans=(Span(page.reading_id, 4, 12),))
         answer(manager, fax, page=page.number, pneumonia=said)
     [row] = inbox()["Pneumonia"]
     assert [fact["values"][0]["value"] for fact in row["facts"]] == ["positive", "negative"]
@@ -365,7 +365,7 @@ REPORTS = {
 
 def triaged_with(template, project, manager, inbox):
     set_labelling(project, overlap_share=0)
-    use_template(manager, template)
+    add_template(manager, template)
     save_rule(manager, name="Pneumonia", query=f"{Question.objects.get().key}:positive", action="urgent")
     for title, text in REPORTS.items():
         add_document(project, text, title=title)

@@ -16,7 +16,7 @@ from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.intake.folders import files_in
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
-from chartsift.apps.mailroom import proposers
+from chartsift.apps.mailroom import proposal_models
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
@@ -33,7 +33,7 @@ from chartsift.workflows.models import Erasure
 from testing.factories import add_document, add_question
 from testing.faults.seaweed import running_seaweed
 from tests.documents.making import current_texts, oru, pdf, table, zipped
-from tests.mailroom import faxing
+from tests.mailroom import fax_factories
 from tests.workflows.erasure.traces import traces_of
 
 HEADER, THEIRS, OTHERS = ("mrn", "name", "text"), ("17", "Ada Quill", "xyzq"), ("18", "Bo Birch", "Well at 17")
@@ -126,7 +126,7 @@ def test_it_waits_for_an_import_and_a_reader_and_others_lose_nothing(order, pati
 def test_a_lease_and_a_dataset_that_were_under_way_bring_nothing_back(manager, project, order, patient, api_as):
     add_question(project, "note", kind="text")
     leased = queue.take(manager, document_id=patient.documents.get().pk)
-    assignments.present(manager, leased)
+    assignments.present_assignment(manager, leased)
     dataset = freeze(manager, name="All", recipe=Recipe(questions=["note"], columns=["text"], is_identified=True))
     slice_of(order())
     late = {"version": leased.version, "answers": {"note": "xyzq"}}
@@ -149,8 +149,8 @@ def test_a_table_that_is_not_imported_yet_stops_it_until_it_is(manager, order, s
 
 
 def test_a_fax_that_names_them_must_be_filed_first(manager, project):
-    people = faxing.add_patients(project)
-    faxing.add_fax(project, faxing.report("ada"), faxing.report("bo"))
+    people = fax_factories.add_patients(project)
+    fax_factories.add_fax(project, fax_factories.report("ada"), fax_factories.report("bo"))
     with pytest.raises(ConflictError, match="mail room"):
         orders.erase(manager, people["ada"].pk, record_number=people["ada"].record_number)
 
@@ -244,7 +244,7 @@ def test_it_does_not_drop_what_the_record_system_must_still_be_told(kind, manage
 def test_a_worker_forgets_them_in_a_project_with_no_model(project, order, monkeypatch):
     monkeypatch.setattr(caches, "LOOK_SECONDS", 0)
     monkeypatch.setattr(caches, "_caught_up_with", 0)
-    register = weakref.ref(proposers.register_of(project.pk))
+    register = weakref.ref(proposal_models.patient_index_of(project.pk))
     pre_execute.send(None, func=print, task={})
     assert register()
     order()

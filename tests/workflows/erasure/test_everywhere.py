@@ -15,8 +15,8 @@ from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer, Fact, Subject, Term, Vocabulary
 from chartsift.apps.annotation.review.disputes import dispute
-from chartsift.apps.annotation.review.states import set_state
-from chartsift.apps.annotation.validation import Typed
+from chartsift.apps.annotation.review.subject_states import set_state
+from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.intake import downloads, uploads
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
@@ -38,7 +38,7 @@ from chartsift.jobs.worker import drain
 from chartsift.workflows.erasure import rules
 from testing.factories import add_question, answer, set_labelling, subject_of
 from tests.documents.making import oru, pdf, table, zipped
-from tests.mailroom import faxing
+from tests.mailroom import fax_factories
 from tests.workflows.erasure.traces import traces_of
 
 NAME, NUMBER, ALIAS, OTHER = "Zebedee Quillfeather", "77031955", "88120466", "52296408"
@@ -83,11 +83,17 @@ def bring_records(manager, send):
     )
     move_document(manager, Document.objects.get(pages__reading__text="xyzqmisfiled").pk, record_number=NUMBER)
 
-    pages = f"{faxing.COVER}\nRe: {NAME}", f"Patient: {NAME}\nMRN: {NUMBER}\nxyzqfaxed", faxing.report("bo")
+    pages = (
+        f"{fax_factories.COVER}\nRe: {NAME}",
+        f"Patient: {NAME}\nMRN: {NUMBER}\nxyzqfaxed",
+        fax_factories.report("bo"),
+    )
     original = keep(manager.project_id, "uploads", ContentFile(pdf(*pages)))
-    fax = faxing.add_fax(manager.project, *pages, file=original)
+    fax = fax_factories.add_fax(manager.project, *pages, file=original)
     other = Patient.objects.get(record_number=OTHER)
-    part, _ = faxing.file(manager, fax, faxing.part([2], patient), faxing.part([3], other), aside={1: "cover"})
+    part, _ = fax_factories.file(
+        manager, fax, fax_factories.part([2], patient), fax_factories.part([3], other), aside={1: "cover"}
+    )
     Delivery.objects.create(project=manager.project, document=part, patient=patient, state="sent", name=NUMBER)
     return patient
 
@@ -98,7 +104,7 @@ def work_on_them(manager, patient, api, browser):
         reading = document.pages.get().reading
         value = reading.text.partition("Site: ")[2]
         span = Span(reading.pk, reading.text.index(value), len(reading.text))
-        answer(manager, document, site=Typed(value, spans=(span,)), type="lab" if "xyzq" in value else "scan")
+        answer(manager, document, site=InputValue(value, spans=(span,)), type="lab" if "xyzq" in value else "scan")
     first, second, third, another, *_ = reports
     letter, faxed = (patient.documents.get(pages__reading__text__contains=w) for w in ("xyzqletter", "xyzqfaxed"))
     drafted = queue.take(manager, document_id=letter.pk)

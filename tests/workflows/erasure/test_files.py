@@ -24,7 +24,7 @@ from chartsift.jobs.worker import drain
 from chartsift.workflows.erasure import orders
 from chartsift.workflows.interchange.importing import receive_project
 from tests.documents.making import oru, pdf, scan, table, zipped
-from tests.mailroom import faxing
+from tests.mailroom import fax_factories
 from tests.workflows.erasure.traces import traces_of, unpacked
 
 NUMBER, NAME, OTHER = "77031955", "Zebedee Quillfeather", "52296408"
@@ -253,8 +253,8 @@ def test_anothers_page_that_was_never_read_can_be_read_from_the_rest_of_the_fax(
     texts = f"{NAME} has xyzq and nothing else", "The second page was read at once", "The third page failed at first"
     stored = keep(project.pk, "uploads", ContentFile(pdf(*texts)))
     upload = Upload.objects.create(project=project, name="fax.pdf", file=stored, size=1, kind="document", state="done")
-    fax = faxing.add_fax(project, *texts[:2], None, file=stored, upload=upload)
-    *_, document = faxing.file(manager, fax, *map(faxing.part, ([1], [2], [3]), (patient, second, third)))
+    fax = fax_factories.add_fax(project, *texts[:2], None, file=stored, upload=upload)
+    *_, document = fax_factories.file(manager, fax, *map(fax_factories.part, ([1], [2], [3]), (patient, second, third)))
     assert len(pypdfium2.PdfDocument(erase()["fax (rest).pdf"])) == 2
     assert len(pypdfium2.PdfDocument(erase(OTHER)["fax (rest).pdf"])) == 1
     assert traces_of("second page") == set()

@@ -6,14 +6,14 @@ from django.db import connection
 
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.models import Page, Patient, Upload
-from chartsift.apps.mailroom import arrivals, counts, plans
+from chartsift.apps.mailroom import daily_counts, intake, plans
 from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.workflows.erasure import orders, removing
 from chartsift.workflows.models import Erasure
 from tests.documents.making import current_texts, table
-from tests.mailroom import faxing
+from tests.mailroom import fax_factories
 from tests.workflows.erasure.test_erasing import now, slice_of
 from tests.workflows.erasure.traces import traces_of
 
@@ -59,44 +59,56 @@ def test_two_erasures_of_one_table_bring_neither_back(manager, send, monkeypatch
 
 
 def test_a_fax_keeps_the_pages_set_aside_that_are_not_theirs(manager, project, pages_as):
-    people = faxing.add_patients(project)
+    people = fax_factories.add_patients(project)
     ada, bo = people["ada"], people["bo"]
-    theirs = faxing.report("ada"), "xyzq, with no name on it"
-    fax = faxing.add_fax(project, faxing.COVER, *theirs, faxing.report("bo"), faxing.MORE, faxing.report("cy"), "xyzq")
+    theirs = fax_factories.report("ada"), "xyzq, with no name on it"
+    fax = fax_factories.add_fax(
+        project,
+        fax_factories.COVER,
+        *theirs,
+        fax_factories.report("bo"),
+        fax_factories.SECOND_PAGE,
+        fax_factories.report("cy"),
+        "xyzq",
+    )
     aside = {1: "cover", 3: "other", 5: "other", 6: "other", 7: "repeat"}
-    faxing.file(manager, fax, faxing.part([2], ada), faxing.part([4], bo), aside=aside)
+    fax_factories.file(manager, fax, fax_factories.part([2], ada), fax_factories.part([4], bo), aside=aside)
     assert "pages 3, 7" in pages_as(manager).get(f"/p/study/patients/{ada.pk}/erase/").text
     order(manager, ada.record_number)
     drain()
     connection.check_constraints()
     assert traces_of(f"xyzq|avocet|{ada.record_number}") == set()
-    (day,) = counts.daily_count(manager)
+    (day,) = daily_counts.daily_count(manager)
     assert (day.received, day.filed, day.set_aside) == (4, 1, 3)
 
     fax.refresh_from_db()
     assert pages_as(manager).get(f"/p/study/documents/{fax.document_id}/").status_code == 200
-    refiled = faxing.file(manager, fax, faxing.part([4, 5], bo), faxing.part([6], people["cy"]), aside={1: "cover"})
+    refiled = fax_factories.file(
+        manager, fax, fax_factories.part([4, 5], bo), fax_factories.part([6], people["cy"]), aside={1: "cover"}
+    )
     assert [document.page_count for document in refiled] == [2, 1]
     assert all(page.image.read() for page in Page.objects.all())
     order(manager, bo.record_number)
     drain()
-    assert (traces_of("dunlin|remaining values"), current_texts()) == (set(), [faxing.report("cy")])
+    assert (traces_of("dunlin|remaining values"), current_texts()) == (set(), [fax_factories.report("cy")])
 
 
 def test_a_waiting_fax_that_was_joined_to_theirs_still_waits(manager, project):
-    people = faxing.add_patients(project)
-    first = faxing.add_fax(project, faxing.report("ada"))
-    (document,) = faxing.file(manager, first, faxing.part([1], people["ada"]))
-    arrivals.take_in(manager, [document.pk, faxing.add_fax(project, faxing.report("bo", "xray")).document_id])
+    people = fax_factories.add_patients(project)
+    first = fax_factories.add_fax(project, fax_factories.report("ada"))
+    (document,) = fax_factories.file(manager, first, fax_factories.part([1], people["ada"]))
+    intake.open_as_fax(
+        manager, [document.pk, fax_factories.add_fax(project, fax_factories.report("bo", "xray")).document_id]
+    )
     order(manager, people["ada"].record_number)
     drain()
     assert (Fax.objects.get().state, Fax.objects.get().sheets.count(), traces_of("avocet")) == ("waiting", 1, set())
 
 
 def test_a_page_that_names_them_stays_in_anothers_document(manager, project):
-    people = faxing.add_patients(project)
-    fax = faxing.add_fax(project, faxing.report("bo"), faxing.report("ada"))
-    faxing.file(manager, fax, faxing.part([1, 2], people["bo"], keeps_strangers=True))
+    people = fax_factories.add_patients(project)
+    fax = fax_factories.add_fax(project, fax_factories.report("bo"), fax_factories.report("ada"))
+    fax_factories.file(manager, fax, fax_factories.part([1, 2], people["bo"], keeps_strangers=True))
     order(manager, people["ada"].record_number)
     drain()
     assert [part["pages"] for part in plans.plan_of(fax, plans.sheets_of(fax))["parts"]] == [[1, 2]]

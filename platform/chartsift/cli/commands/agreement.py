@@ -53,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _read(table: Path, separator: str | None) -> "Ratings":
-    from chartsift.ml.agreement.ratings import Value, collect, plain, usual_spellings
+    from chartsift.ml.agreement.ratings import Value, collect_ratings, commonest_spellings, plain
     from chartsift.parsers.tables.reader import read_rows
 
     rows: list[tuple[str, str, Value]] = []
@@ -68,9 +68,9 @@ def _read(table: Path, separator: str | None) -> "Ratings":
         rows.append((item, rater, written if parts is None else frozenset(filter(None, map(_text, parts)))))
     if not rows:
         raise UserError(f"{table.name} holds no answers.")
-    raters = usual_spellings(Counter(rater for _, rater, _ in rows))
+    raters = commonest_spellings(Counter(rater for _, rater, _ in rows))
     many = any(isinstance(answer, frozenset) for _, _, answer in rows)
-    return collect(
+    return collect_ratings(
         (item, raters[rater], frozenset([answer]) if many and isinstance(answer, str) else answer)
         for item, rater, answer in rows
     )
@@ -85,20 +85,20 @@ def _text(cell: object) -> str:
 
 def _report(ratings: "Ratings", order: list[str] | None) -> dict[str, Any]:
     from chartsift.ml.agreement import multi_rater
-    from chartsift.ml.agreement.cohen_kappa import pairs
-    from chartsift.ml.agreement.consensus import consensus
-    from chartsift.ml.agreement.statistic import Figure
+    from chartsift.ml.agreement.cohen_kappa import pairwise_kappa
+    from chartsift.ml.agreement.dawid_skene import consensus
+    from chartsift.ml.agreement.statistic import Statistic
 
-    def kappa(figure: Figure) -> dict[str, Any]:
+    def kappa(figure: Statistic) -> dict[str, Any]:
         return {"kappa": figure.value, "low": figure.low, "high": figure.high, "not_defined": figure.reason or None}
 
-    whole, settled = multi_rater.summary(ratings), consensus(ratings)
+    whole, settled = multi_rater.team_agreement(ratings), consensus(ratings)
     figures = {
         "observed": whole.observed,
         "fleiss": whole.fleiss,
         "krippendorff": whole.krippendorff,
-        "krippendorff_ordinal": multi_rater.krippendorff(ratings, "ordinal", order),
-        "krippendorff_interval": multi_rater.krippendorff(ratings, "interval", order),
+        "krippendorff_ordinal": multi_rater.krippendorff_alpha(ratings, "ordinal", order),
+        "krippendorff_interval": multi_rater.krippendorff_alpha(ratings, "interval", order),
     }
     return {
         "items": whole.items,
@@ -107,7 +107,7 @@ def _report(ratings: "Ratings", order: list[str] | None) -> dict[str, Any]:
         "pairs": [
             {"raters": pair.raters, "items": pair.items, "observed": pair.observed, **kappa(pair.kappa)}
             | {"linear": kappa(pair.linear), "quadratic": kappa(pair.quadratic)}
-            for pair in pairs(ratings, order)
+            for pair in pairwise_kappa(ratings, order)
         ],
         "options": [
             {"option": one.option, "uses": one.uses, "specific": one.specific, **kappa(one.kappa)}

@@ -14,7 +14,7 @@ from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.questions import files
 from chartsift.apps.annotation.team.settings import change_settings
-from chartsift.apps.annotation.validation import Entry, Typed
+from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.search.browsing.saved_searches import save_search
@@ -145,14 +145,14 @@ def _label(labellers: Sequence[Member], reports: dict[str, Report]) -> None:
         assignment = queue.next_assignment(member)
         if assignment is None:
             continue
-        assignments.present(member, assignment)
+        assignments.present_assignment(member, assignment)
         report = reports.get(Document.objects.get(pk=assignment.subject.document_id or 0).source_id)
         if report is None:
             assignments.skip(member, assignment.pk)
             continue
         can_slip = assignment.subject.people_wanted > 1 and not SLIPS.keys().isdisjoint(report.truth.values())
         slips: dict[str, str] = SLIPS if can_slip and next(slipping) else {}
-        entries = {key: Entry([Typed(slips.get(value, value))]) for key, value in report.truth.items()}
+        entries = {key: AnswerInput([InputValue(slips.get(value, value))]) for key, value in report.truth.items()}
         assignments.submit(member, assignment.pk, version=assignment.version, entries=entries)
 
 

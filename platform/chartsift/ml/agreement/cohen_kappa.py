@@ -9,38 +9,38 @@ from typing import Any
 import numpy as np
 
 from chartsift.ml.agreement.confidence_intervals import kappa_with_interval
-from chartsift.ml.agreement.ratings import Codes, Numbers, Ratings, Value, label, ranks, runs, tally
-from chartsift.ml.agreement.statistic import NO_ORDER, Figure, undefined, why_undefined
+from chartsift.ml.agreement.ratings import Codes, Numbers, Ratings, Value, concatenated_ranges, count_keys, label, ranks
+from chartsift.ml.agreement.statistic import NO_ORDER, Statistic, undefined, why_undefined
 
-CELLS_AT_ONCE = 10_000
+CELLS_PER_BATCH = 10_000
 
 
 @dataclass(frozen=True)
-class Pair:
+class PairAgreement:
     raters: tuple[Any, Any]
     items: int
     observed: float
     """The share of their items on which the two agree."""
-    kappa: Figure
-    linear: Figure
-    quadratic: Figure
+    kappa: Statistic
+    linear: Statistic
+    quadratic: Statistic
 
 
 @dataclass(frozen=True)
-class Confusion:
+class ConfusionMatrix:
     values: list[Value]
     cells: dict[tuple[Value, Value], list[Any]]
     """The items of each cell that has any."""
 
 
-def pairs(ratings: Ratings, order: Sequence[str] | None = None) -> list[Pair]:
+def pairwise_kappa(ratings: Ratings, order: Sequence[str] | None = None) -> list[PairAgreement]:
     """Every two raters who share an item. Weighted κ needs an `order` of the answers, unless they are numbers."""
     steps = ranks(ratings, order)
     width = len(ratings.values)
-    found: list[Pair] = []
+    found: list[PairAgreement] = []
     tables = _tables(ratings.overlap)
     # Small tables are computed together, since a crowd has thousands of pairs.
-    while batch := list(islice(tables, max(1, CELLS_AT_ONCE // max(1, width**2)))):
+    while batch := list(islice(tables, max(1, CELLS_PER_BATCH // max(1, width**2)))):
         raters, own_cells, own_counts = zip(*batch, strict=True)
         cells, columns = np.unique(np.concatenate(own_cells), return_inverse=True)
         counts = np.zeros((len(batch), len(cells)), int)
@@ -55,11 +55,11 @@ def pairs(ratings: Ratings, order: Sequence[str] | None = None) -> list[Pair]:
             for power in (1, 2)
         )
         plain = _kappas(first.astype(float), second.astype(float), counts, 0)
-        found += map(Pair, raters, items, observed, plain, linear, quadratic)
+        found += map(PairAgreement, raters, items, observed, plain, linear, quadratic)
     return found
 
 
-def confusion(ratings: Ratings, raters: tuple[Hashable, Hashable] | None = None) -> Confusion:
+def confusion_matrix(ratings: Ratings, raters: tuple[Hashable, Hashable] | None = None) -> ConfusionMatrix:
     """One rater's answers (rows) against another's (columns).
 
     Without `raters`, the whole team's: an item is on the diagonal if all agree, and otherwise in both cells of every
@@ -80,7 +80,7 @@ def confusion(ratings: Ratings, raters: tuple[Hashable, Hashable] | None = None)
     for item, places in given.items():
         for row, column in places:
             cells[ratings.values[row], ratings.values[column]].append(ratings.items[item])
-    return Confusion(sorted({value for cell in cells for value in cell}, key=label), dict(cells))
+    return ConfusionMatrix(sorted({value for cell in cells for value in cell}, key=label), dict(cells))
 
 
 def _answers_of(ratings: Ratings, rater: Hashable) -> dict[int, int]:
@@ -98,15 +98,15 @@ def _tables(ratings: Ratings) -> Iterator[tuple[tuple[Any, Any], Codes, Codes]]:
         later = ends[own] - own - 1
         if not later.any():
             continue
-        keys = whose[runs(own + 1, later)] + np.repeat(ratings.value[own] * width, later)
-        cells, counts = tally(keys, len(ratings.raters) * width * width)
+        keys = whose[concatenated_ranges(own + 1, later)] + np.repeat(ratings.value[own] * width, later)
+        cells, counts = count_keys(keys, len(ratings.raters) * width * width)
         others, starts = np.unique(cells // (width * width), return_index=True)
         for other, start, end in zip(others, starts, [*starts[1:], len(cells)], strict=True):
             names = ratings.raters[rater], ratings.raters[other]
             yield names, cells[start:end] % (width * width), counts[start:end]
 
 
-def _kappas(first: Numbers, second: Numbers, counts: Codes, power: int) -> list[Figure]:
+def _kappas(first: Numbers, second: Numbers, counts: Codes, power: int) -> list[Statistic]:
     """A figure for each row of `counts`. `first` and `second` are the two answers of each cell."""
     points, codes = np.unique(np.concatenate([first, second]), return_inverse=True)
     rows, columns = np.split(codes, 2)
@@ -119,5 +119,5 @@ def _kappas(first: Numbers, second: Numbers, counts: Codes, power: int) -> list[
     if defined := [at for at, figure in enumerate(figures) if not figure.reason]:
         estimates = np.transpose(kappa_with_interval(points, rows, columns, counts[defined], power)).tolist()
         for at, (kappa, low, high) in zip(defined, estimates, strict=True):
-            figures[at] = Figure(kappa, items[at], low, high)
+            figures[at] = Statistic(kappa, items[at], low, high)
     return figures

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any
 
 from chartsift.ml.agreement.ratings import fold
-from chartsift.ml.agreement.statistic import NO_OVERLAP, NOTHING_MARKED, Figure, undefined
+from chartsift.ml.agreement.statistic import NO_OVERLAP, NOTHING_MARKED, Statistic, undefined
 
 Span = tuple[Any, ...]
 """Start and end, after anything that tells texts apart: (start, end) or (reading, start, end)."""
@@ -16,8 +16,8 @@ Marks = Iterable[tuple[Hashable, Hashable, Collection[Any]]]
 
 @dataclass(frozen=True)
 class FieldAgreement:
-    overall: Figure
-    pairs: dict[tuple[Any, Any], Figure]
+    overall: Statistic
+    pairs: dict[tuple[Any, Any], Statistic]
 
 
 def value_f1(answers: Marks) -> FieldAgreement:
@@ -47,8 +47,8 @@ def _f1(answers: Marks, matches: Callable[[set[Any], set[Any]], int]) -> FieldAg
     return FieldAgreement(overall, {pair: _figure(*total) for pair, total in totals.items()})
 
 
-def _figure(matches: int, marks: int, items: int) -> Figure:
-    return Figure(2 * matches / marks, items) if marks else undefined(NOTHING_MARKED if items else NO_OVERLAP, items)
+def _figure(matches: int, marks: int, items: int) -> Statistic:
+    return Statistic(2 * matches / marks, items) if marks else undefined(NOTHING_MARKED if items else NO_OVERLAP, items)
 
 
 def _identical(first: set[Any], second: set[Any]) -> int:

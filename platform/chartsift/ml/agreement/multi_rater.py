@@ -7,47 +7,56 @@ from typing import Any, Literal
 
 import numpy as np
 
-from chartsift.ml.agreement.ratings import Codes, Numbers, Ratings, Value, as_numbers, members, ranks, runs
-from chartsift.ml.agreement.statistic import NO_ORDER, NOT_NUMBERS, Figure, undefined, why_undefined
+from chartsift.ml.agreement.ratings import (
+    Codes,
+    Numbers,
+    Ratings,
+    Value,
+    as_numbers,
+    concatenated_ranges,
+    options_in,
+    ranks,
+)
+from chartsift.ml.agreement.statistic import NO_ORDER, NOT_NUMBERS, Statistic, undefined, why_undefined
 
 Scale = Literal["nominal", "ordinal", "interval", "sets"]
 # Past this many pairs of distinct sets, chance disagreement comes from as many random pairs (error under 0.001).
-MOST_SET_PAIRS = 1_000_000
+MAX_SET_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Summary:
+class TeamAgreement:
     items: int
-    observed: Figure
-    fleiss: Figure
-    krippendorff: Figure
+    observed: Statistic
+    fleiss: Statistic
+    krippendorff: Statistic
 
 
 @dataclass(frozen=True)
 class OptionAgreement:
     option: str
     uses: int
-    kappa: Figure
+    kappa: Statistic
     specific: float
     """When one person chose it, the chance that another did too."""
 
 
-def summary(ratings: Ratings, scale: Scale | None = None, order: Sequence[str] | None = None) -> Summary:
+def team_agreement(ratings: Ratings, scale: Scale | None = None, order: Sequence[str] | None = None) -> TeamAgreement:
     observed = observed_agreement(ratings)
-    return Summary(observed.items, observed, fleiss(ratings), krippendorff(ratings, scale, order))
+    return TeamAgreement(observed.items, observed, fleiss_kappa(ratings), krippendorff_alpha(ratings, scale, order))
 
 
-def observed_agreement(ratings: Ratings) -> Figure:
+def observed_agreement(ratings: Ratings) -> Statistic:
     """The share of pairs of raters who agree, averaged over the items that two or more answered."""
     shared = ratings.overlap
     if not (items := int(np.count_nonzero(shared.sizes))):
         return undefined(why_undefined(0, 0))
     item, _, count = shared.votes
     size = shared.sizes[item]
-    return Figure(float((count * (count - 1) / (size * (size - 1))).sum() / items), items)
+    return Statistic(float((count * (count - 1) / (size * (size - 1))).sum() / items), items)
 
 
-def fleiss(ratings: Ratings) -> Figure:
+def fleiss_kappa(ratings: Ratings) -> Statistic:
     """κ = (observed − chance) / (1 − chance) (Fleiss 1971). Each item weighs the same, however many answered it."""
     observed = observed_agreement(ratings)
     item, value, count = ratings.overlap.votes
@@ -55,10 +64,10 @@ def fleiss(ratings: Ratings) -> Figure:
     if (reason := why_undefined(observed.items, int(np.count_nonzero(totals)))) or observed.value is None:
         return undefined(reason, observed.items)
     chance = float(((totals / observed.items) ** 2).sum())
-    return Figure((observed.value - chance) / (1 - chance), observed.items)
+    return Statistic((observed.value - chance) / (1 - chance), observed.items)
 
 
-def krippendorff(ratings: Ratings, scale: Scale | None = None, order: Sequence[str] | None = None) -> Figure:
+def krippendorff_alpha(ratings: Ratings, scale: Scale | None = None, order: Sequence[str] | None = None) -> Statistic:
     """α = 1 − observed / chance disagreement, over all pairs of answers to one item (Krippendorff 2011).
 
     The scale is "sets" for many-valued answers, with the MASI distance (Passonneau 2006), and otherwise "nominal".
@@ -88,7 +97,7 @@ def krippendorff(ratings: Ratings, scale: Scale | None = None, order: Sequence[s
         centre = np.bincount(item, count * points[value])[item] / size
         observed = (2 * size / (size - 1) * count * (points[value] - centre) ** 2).sum()
         chance = 2 * answers * totals @ (points - totals @ points / answers) ** 2
-    return Figure(float(1 - (answers - 1) * observed / chance), items)
+    return Statistic(float(1 - (answers - 1) * observed / chance), items)
 
 
 def by_option(ratings: Ratings) -> list[OptionAgreement]:
@@ -97,7 +106,7 @@ def by_option(ratings: Ratings) -> list[OptionAgreement]:
     items = int(np.count_nonzero(shared.sizes))
     options, owned, lengths = _options(shared.values)
     item, value, count = shared.votes
-    option = owned[runs((np.cumsum(lengths) - lengths)[value], lengths[value])]
+    option = owned[concatenated_ranges((np.cumsum(lengths) - lengths)[value], lengths[value])]
     keys, cell = np.unique(np.repeat(item, lengths[value]) * len(options) + option, return_inverse=True)
     chose = np.bincount(cell, np.repeat(count, lengths[value]))
     item, option = np.divmod(keys, len(options) or 1)
@@ -110,7 +119,7 @@ def by_option(ratings: Ratings) -> list[OptionAgreement]:
     for at in np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]:
         reason = why_undefined(items, 1 if share[at] == items else 2)
         chance = share[at] * (1 - share[at] / max(items, 1))
-        kappa = undefined(reason, items) if reason else Figure(float(1 - split[at] / chance), items)
+        kappa = undefined(reason, items) if reason else Statistic(float(1 - split[at] / chance), items)
         found.append(OptionAgreement(options[at], int(uses[at]), kappa, float(1 - split[at] / share[at])))
     return found
 
@@ -125,13 +134,13 @@ def by_level(ratings: Ratings, parents: Mapping[str, str | None]) -> list[Rating
         paths[option] = path
 
     def lift(depth: int, value: Value) -> Value:
-        lifted = [paths[option][: depth + 1][-1] for option in members(value)]
+        lifted = [paths[option][: depth + 1][-1] for option in options_in(value)]
         return lifted[0] if isinstance(value, str) else frozenset(lifted)
 
     return [ratings.recoded(partial(lift, depth)) for depth in range(max(map(len, paths.values()), default=1))]
 
 
-def trend(ratings: Ratings, periods: Mapping[Any, Any]) -> list[tuple[Any, Summary]]:
+def trend(ratings: Ratings, periods: Mapping[Any, Any]) -> list[tuple[Any, TeamAgreement]]:
     """A summary for each period, in order. `periods` gives each item's, such as the week of its last answer."""
     shared = ratings.overlap
     codes = {period: code for code, period in enumerate(sorted(set(periods.values())))}
@@ -141,15 +150,15 @@ def trend(ratings: Ratings, periods: Mapping[Any, Any]) -> list[tuple[Any, Summa
         part = shared.where(period_of == code)
         if len(part.item):
             kept, item = np.unique(part.item, return_inverse=True)
-            found.append((period, summary(replace(part, items=[part.items[at] for at in kept], item=item))))
+            found.append((period, team_agreement(replace(part, items=[part.items[at] for at in kept], item=item))))
     return found
 
 
 def _options(values: Sequence[Value]) -> tuple[list[str], Codes, Codes]:
     """The options, the codes of each value's options one after another, and how many each value has."""
     codes: dict[str, int] = {}
-    owned = [codes.setdefault(option, len(codes)) for value in values for option in sorted(members(value))]
-    return list(codes), np.array(owned, int), np.array([len(members(value)) for value in values], int)
+    owned = [codes.setdefault(option, len(codes)) for value in values for option in sorted(options_in(value))]
+    return list(codes), np.array(owned, int), np.array([len(options_in(value)) for value in values], int)
 
 
 def _set_disagreement(ratings: Ratings, totals: Numbers) -> tuple[float, float]:
@@ -159,7 +168,7 @@ def _set_disagreement(ratings: Ratings, totals: Numbers) -> tuple[float, float]:
 
     def distance(first: Codes, second: Codes) -> Numbers:
         pair = np.repeat(np.arange(len(first)), lengths[first])
-        asked = second[pair] * len(options) + owned[runs(starts[first], lengths[first])]
+        asked = second[pair] * len(options) + owned[concatenated_ranges(starts[first], lengths[first])]
         common = np.bincount(pair, np.isin(asked, held), len(first))
         nested = common == np.minimum(lengths[first], lengths[second])
         jaccard = common / np.maximum(lengths[first] + lengths[second] - common, 1)
@@ -171,8 +180,8 @@ def _set_disagreement(ratings: Ratings, totals: Numbers) -> tuple[float, float]:
         at = np.flatnonzero(item[gap:] == item[:-gap])
         weights = 2 * count[at] * count[at + gap] / (ratings.sizes[item[at]] - 1)
         observed += float(weights @ distance(value[at], value[at + gap]))
-    if len(totals) ** 2 <= MOST_SET_PAIRS:
+    if len(totals) ** 2 <= MAX_SET_PAIRS:
         first, second = np.divmod(np.arange(len(totals) ** 2), len(totals))
         return observed, float((totals[first] * totals[second]) @ distance(first, second))
-    first, second = np.random.default_rng(0).choice(ratings.value, (2, MOST_SET_PAIRS))
+    first, second = np.random.default_rng(0).choice(ratings.value, (2, MAX_SET_PAIRS))
     return observed, float(distance(first, second).mean() * totals.sum() ** 2)

@@ -52,7 +52,7 @@ class Ratings:
     def votes(self) -> tuple[Codes, Codes, Codes]:
         """Each distinct answer to each item: the item, the value, and how many people gave it."""
         width = len(self.values) or 1
-        keys, counts = tally(self.item * width + self.value, len(self.items) * width)
+        keys, counts = count_keys(self.item * width + self.value, len(self.items) * width)
         return keys // width, keys % width, counts
 
     @cached_property
@@ -73,7 +73,7 @@ class Ratings:
         return replace(self, values=values, value=codes[self.value])
 
 
-def collect(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Ratings:
+def collect_ratings(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Ratings:
     """Gather (item, rater, value) rows. A many-valued answer is a frozenset.
 
     Answers with the same `answer_key` are one, under their commonest spelling. A repeated row counts once.
@@ -83,8 +83,8 @@ def collect(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Ratings:
     (items, item), (raters, rater), (written, value) = (_encode([row[at] for row in rows]) for at in range(3))
     uses: Counter[str] = Counter()
     for answer, count in zip(written, np.bincount(value).tolist(), strict=True):
-        uses.update(dict.fromkeys(sorted(members(answer)), count))
-    spelling = usual_spellings(uses, answer_key)
+        uses.update(dict.fromkeys(sorted(options_in(answer)), count))
+    spelling = commonest_spellings(uses, answer_key)
     order = np.argsort(item * len(raters) + rater, kind="stable")
     found = Ratings(items, raters, written, item[order], rater[order], value[order]).recoded(
         lambda answer: spelling[answer] if isinstance(answer, str) else frozenset(map(spelling.__getitem__, answer))
@@ -121,18 +121,18 @@ def answer_key(text: str) -> str:
     return f"-{digits}" if number[1] == "-" and digits != "0" else digits
 
 
-def usual_spellings(uses: Counter[str], key: Callable[[str], str] = fold) -> dict[str, str]:
+def commonest_spellings(uses: Counter[str], key: Callable[[str], str] = fold) -> dict[str, str]:
     """For each text, the commonest way in which it was written."""
     usual: dict[str, str] = {}
     return {text: usual.setdefault(key(text), " ".join(text.split())) for text, _ in uses.most_common()}
 
 
-def members(value: Value) -> frozenset[str]:
+def options_in(value: Value) -> frozenset[str]:
     return frozenset([value]) if isinstance(value, str) else value
 
 
 def label(value: Value) -> str:
-    return ", ".join(sorted(members(value))) or "(none)"
+    return ", ".join(sorted(options_in(value))) or "(none)"
 
 
 def as_numbers(values: Sequence[Value]) -> Numbers | None:
@@ -157,7 +157,7 @@ def ranks(ratings: Ratings, order: Sequence[str] | None) -> Numbers | None:
     return np.array([steps[answer_key(name)] for name in names])
 
 
-def tally(keys: Codes, space: int) -> tuple[Codes, Codes]:
+def count_keys(keys: Codes, space: int) -> tuple[Codes, Codes]:
     """The distinct keys below `space` and their counts, without a sort where counting is cheaper."""
     if space > 4 * len(keys):
         return np.unique(keys, return_counts=True)
@@ -166,7 +166,7 @@ def tally(keys: Codes, space: int) -> tuple[Codes, Codes]:
     return present, counts[present]
 
 
-def runs(starts: Codes, lengths: Codes) -> Codes:
+def concatenated_ranges(starts: Codes, lengths: Codes) -> Codes:
     """The ranges that begin at `starts`, one after another."""
     return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
 

@@ -11,7 +11,7 @@ NOTHING_MARKED = "nobody marked anything"
 
 
 @dataclass(frozen=True)
-class Figure:
+class Statistic:
     """`value` is None exactly when `reason` says why it is not defined. `low` and `high` bound a 95% interval."""
 
     value: float | None
@@ -26,8 +26,8 @@ class Figure:
         return f"{self.value:.2f}" + ("" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})")
 
 
-def undefined(reason: str, items: int = 0) -> Figure:
-    return Figure(None, items, reason=reason)
+def undefined(reason: str, items: int = 0) -> Statistic:
+    return Statistic(None, items, reason=reason)
 
 
 def why_undefined(items: int, classes: int) -> str:

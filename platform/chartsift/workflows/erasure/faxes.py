@@ -102,7 +102,7 @@ def _move_out(theirs: ErasureScope, one: Parted, rests: Rests) -> None:
     if document_id in theirs.document_ids:
         document_id = one.staying[0].arrived.document_id
     Fax.objects.filter(pk=one.fax.pk).update(document=document_id, signature=[], draft=None, version=F("version") + 1)
-    schedule.ask(schedule.STUDY, one.fax)
+    schedule.enqueue_for_fax(schedule.ANALYSE, one.fax)
 
 
 def _rest_of(old: Document, fax: Fax, pages: int, erased: list[int], file: str) -> Document:

@@ -15,13 +15,13 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member, Project
 from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Answer, Subject, Term
-from chartsift.apps.annotation.vocabularies import growth
-from chartsift.apps.annotation.vocabularies.coding import key_of
+from chartsift.apps.annotation.vocabularies import learned_terms
+from chartsift.apps.annotation.vocabularies.lookup import term_key
 from chartsift.apps.documents.intake import progress
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
 from chartsift.apps.mailroom.models import Delivery, MailSettings
-from chartsift.apps.mailroom.schedule import ask_to_send
+from chartsift.apps.mailroom.schedule import enqueue_delivery
 from chartsift.apps.models.erasure import forget
 from chartsift.apps.models.models import TrainingFile, Version
 from chartsift.apps.search.datasets.versions import erase_from_datasets
@@ -48,7 +48,7 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_f
     if cause := obstacle(theirs):
         raise UserError(cause)
     if theirs.unsent_corrections().exists():
-        ask_to_send(project_id)
+        enqueue_delivery(project_id)
         return "a correction or withdrawal to go to the record system"
     holders = Upload.objects.filter(pk__in=(upload_ids := theirs.upload_ids(erasure.found_in)))
     if unmapped := holders.filter(state=Upload.State.MAPPING).first():
@@ -76,7 +76,7 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_f
         counts = Counter(models=forget(project_id, theirs.subject_ids))
         counts["datasets"] = sum(dataset.state != Dataset.State.SPREADSHEET for dataset in datasets)
         if Delivery.objects.filter(document__in=theirs.document_ids, sent_at=None).exclude(stage=None).exists():
-            ask_to_send(project_id)  # That job also clears away what was staged in the outbound folder.
+            enqueue_delivery(project_id)  # That job also clears away what was staged in the outbound folder.
         counts.update(_remove_records(theirs))
         counts.update(uploads.clear(upload_ids, everything, titles, rewritten_files.put_in_place(holders, made, sure)))
         counts.update(rewritten_files.counts_of(made))
@@ -187,6 +187,6 @@ def _remove_records(theirs: ErasureScope) -> Counter[str]:
 def _unlearn_terms(taught: list[tuple[Any, Any]]) -> None:
     """A term that was learned from answers stays only while another patient's answer gives it."""
     for vocabulary_id in sorted({pk for pk, _ in taught}):
-        growth.recount(vocabulary_id)
-        keys = {key_of(value.get("text", "")) for pk, values in taught if pk == vocabulary_id for value in values}
+        learned_terms.recount(vocabulary_id)
+        keys = {term_key(value.get("text", "")) for pk, values in taught if pk == vocabulary_id for value in values}
         Term.objects.filter(vocabulary=vocabulary_id, is_learned=True, accepted=0, names__key__in=keys).delete()

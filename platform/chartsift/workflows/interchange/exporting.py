@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.blinding import expose
+from chartsift.apps.annotation.answer_values import Reply, Value
+from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Level, Question
-from chartsift.apps.annotation.replies import Reply, Value
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.text import JoinedText, texts_of
 from chartsift.workflows.interchange.label_studio import OUR_RATERS, OUR_REGIONS, OUR_RESULT_ID
@@ -87,7 +87,7 @@ def _tasks(member: Member, form: Form, titles: dict[int, str]) -> Iterator[dict[
         reply = Reply.load(form, status, values, question)
         results = _results(form, form.questions[question], reply, texts[document])
         theirs[document]["Adjudication" if is_ruling else source, is_ruling] += results
-    expose(member.user_id, subjects)
+    record_exposure(member.user_id, subjects)
     for pk, title in titles.items():
         yield {
             "id": pk,
@@ -129,4 +129,4 @@ def _written(form: Form, question: Question, value: Value) -> str:
     if not value.option:
         return value.text
     option = form.resolve(value.option)
-    return option.name if form.options_called(question, option.name) == [option] else option.key
+    return option.name if form.find_options(question, option.name) == [option] else option.key

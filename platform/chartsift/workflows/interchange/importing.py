@@ -15,10 +15,10 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
 from chartsift.apps.annotation.form import Form, form_of, load_form
 from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
-from chartsift.apps.annotation.questions.definitions import MOST_OPTIONS, OptionSerializer, checked
-from chartsift.apps.annotation.questions.editing import editing, write_questions
+from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS, OptionSerializer, parse_definition
+from chartsift.apps.annotation.questions.editing import editing_questions, write_questions
 from chartsift.apps.annotation.questions.option_trees import write_options
-from chartsift.apps.annotation.validation import Entry, EntryReader, Typed
+from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
 from chartsift.apps.documents.intake import arrivals, filing, progress
 from chartsift.apps.documents.intake.import_job import import_items
 from chartsift.apps.documents.intake.uploads import receive
@@ -77,7 +77,7 @@ def _survey(tasks: Iterable[Task]) -> dict[str, Used]:
             use.kinds.add(mark.kind)
             use.is_region |= mark.is_region
             use.takes_many |= given[_short(mark.question)] > 1
-            if mark.kind == Kind.CHOICE and len(use.options) <= MOST_OPTIONS:
+            if mark.kind == Kind.CHOICE and len(use.options) <= MAX_OPTIONS:
                 use.options.setdefault(_short(mark.value).casefold(), _short(mark.value))
     return used
 
@@ -89,20 +89,20 @@ def _question(form: Form, label: str) -> Question | None:
 
 
 def _add_questions(member: Member, used: dict[str, Used]) -> None:
-    with editing(member, "questions.imported"):
+    with editing_questions(member, "questions.imported"):
         for label, use in used.items():
             form = load_form(member.project_id)
             if question := _question(form, label):
-                new = [name for name in use.options.values() if not form.options_called(question, name)]
+                new = [name for name in use.options.values() if not form.find_options(question, name)]
                 if question.kind == Kind.CHOICE:
-                    write_options(question, [checked(name, OptionSerializer) for name in new], is_whole=False)
+                    write_options(question, [parse_definition(name, OptionSerializer) for name in new], is_whole=False)
                 continue
             if any(other.name.casefold() == label.casefold() for other in form.live()):
                 raise UserError(f"“{label}” is a question about pages or patients here. Rename that first.")
             kind = Kind.CHOICE if use.options else Kind.TEXT if len(use.kinds) > 1 else min(use.kinds)
             many = use.takes_many or (use.is_region and kind == Kind.TEXT)
             definition = {"name": label, "kind": kind, "many": many, "required": False}
-            write_questions(member, [checked({**definition, "options": list(use.options.values())})])
+            write_questions(member, [parse_definition({**definition, "options": list(use.options.values())})])
 
 
 def _file(regions: Sequence[str], upload: Upload, tasks: Sequence[Task]) -> None:
@@ -110,7 +110,7 @@ def _file(regions: Sequence[str], upload: Upload, tasks: Sequence[Task]) -> None
     ids = [version.id for version in versions]
     texts, form = texts_of(ids), form_of(upload.project_id)
     current = Subject.objects.filter(document__in=ids, page=None).exclude(state=Subject.State.SUPERSEDED)
-    subjects, reader = dict(current.values_list("document", "pk")), EntryReader(upload.project_id, form)
+    subjects, reader = dict(current.values_list("document", "pk")), InputParser(upload.project_id, form)
     rater_called = cache(lambda name: Source.named(upload.project_id, Source.Type.RATER, _short(name)))
     question_called = cache(lambda label: _question(form, _short(label)))
     labels, problems = [], []
@@ -149,12 +149,12 @@ def _record(task: Task) -> Record:
     return Record(task.line or 1, source_id=source_id, text=task.text, title=title, metadata=task.metadata)
 
 
-def _entry(question: Question, marks: Sequence[Mark], stored: JoinedText) -> Entry:
+def _entry(question: Question, marks: Sequence[Mark], stored: JoinedText) -> AnswerInput:
     values = [
-        Typed(
+        InputValue(
             _short(mark.value) if question.has_options else mark.value,
             spans=tuple(span for place in mark.spans for span in stored.spans(*place)),
         )
         for mark in marks
     ]
-    return Entry(values, is_not_stated=not values)
+    return AnswerInput(values, is_not_stated=not values)

@@ -1,0 +1,119 @@
+"""A reply to one question, whoever gave it: the shape that answers, suggestions and facts share."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from chartsift.apps.annotation.form import Form, spelling_digest
+from chartsift.apps.annotation.models import Answer, Kind, Question, Status, Suggestion
+from chartsift.apps.documents.text import Span
+from chartsift.text.field_values import comparison_key
+
+MAX_KEY_LENGTH = 400  # characters; four bytes each must fit a row of an index
+
+
+@dataclass(frozen=True)
+class Value:
+    option: int | None = None
+    text: str = ""
+    """A field's canonical value."""
+    raw: str = ""
+    """As it was typed, or as it stood in the text."""
+    code: str = ""
+    row: int = 0
+    spans: tuple[Span, ...] = ()
+    confidence: float | None = None
+    is_uncertain: bool = False
+
+    def stored(self) -> dict[str, Any]:
+        kept = {name: part for name, part in vars(self).items() if part != getattr(Value, name)}
+        return {**kept, "spans": [dict(vars(span)) for span in self.spans]} if self.spans else kept
+
+    @classmethod
+    def load(cls, stored: Mapping[str, Any]) -> "Value":
+        return cls(**{**stored, "spans": tuple(Span(**span) for span in stored.get("spans", ()))})
+
+    def key(self, question: Question) -> str:
+        """Equal for two spellings of one field's value."""
+        is_canonical = question.kind in (Kind.NUMBER, Kind.DATE)
+        return (self.text if is_canonical else comparison_key(self.text))[:MAX_KEY_LENGTH]
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: str
+    values: tuple[Value, ...] = ()
+
+    @classmethod
+    def load(cls, form: Form, status: str, stored: Iterable[Mapping[str, Any]], question_id: int = 0) -> "Reply":
+        """With merged options replaced by what they became, and renamed terms too if the question is given."""
+        renames = form.renames.get(question_id)
+
+        def current(value: Value) -> Value:
+            if renames and (term := renames.get(spelling_digest(value.text, value.code))):
+                return replace(value, text=term.name, code=term.real_code)
+            return replace(value, option=form.resolve(value.option).pk) if value.option else value
+
+        return cls(status, tuple(current(Value.load(value)) for value in stored))
+
+    @classmethod
+    def of(cls, form: Form, said: Answer | Suggestion) -> "Reply":
+        return cls.load(form, said.status, said.values, said.question_id)
+
+    def meaning(self, question: Question) -> Hashable:
+        """Equal for two replies that agree, whatever their spans and spelling."""
+        return self.status, frozenset((value.row, value.option or value.key(question)) for value in self.values)
+
+    def unordered_meaning(self, question: Question) -> Hashable:
+        """The same, for replies whose rows have not been matched."""
+        cells = Counter(value.option or value.key(question) for value in distinct_values(question, self.values))
+        return self.status, frozenset(cells.items())
+
+    def opens(self, form: Form, question: Question) -> bool:
+        """Whether `question` applies, given this reply to the one that it depends on."""
+        wanted = {form.resolve(option_id) for option_id in question.depends_on_options}
+        return any(wanted.intersection(form.lineage(value.option)) for value in self.values if value.option)
+
+
+NOT_APPLICABLE = Reply(Status.NOT_APPLICABLE)
+UNANSWERED = Reply(Status.UNANSWERED)
+
+
+def distinct_values(question: Question, values: Iterable[Value]) -> tuple[Value, ...]:
+    """Each value once, with the spans of all its repeats."""
+    kept: dict[Hashable, Value] = {}
+    for value in values:
+        same = (value.row, value.option or value.key(question))
+        first = kept.get(same)
+        kept[same] = replace(first, spans=tuple(dict.fromkeys(first.spans + value.spans))) if first else value
+    return tuple(kept.values())
+
+
+def serialize_value(form: Form, value: Value) -> dict[str, Any]:
+    """As the API shows it. `value` is what to send back to give the same answer."""
+    option = form.resolve(value.option) if value.option else None
+    return {
+        "value": option.key if option else value.text,
+        "label": option.name if option else value.text,
+        "raw": value.raw,
+        "code": value.code,
+        "row": value.row,
+        "spans": [dict(vars(span)) for span in value.spans],
+        "confidence": value.confidence,
+        "is_uncertain": value.is_uncertain,
+    }
+
+
+def format_reply(form: Form, question: Question, reply: Reply) -> str:
+    """In a few words, for a page."""
+    rows: dict[int, list[str]] = {}
+    for value in reply.values:
+        written = form.resolve(value.option).name if value.option else f"{value.text} {question.unit}".strip()
+        rows.setdefault(value.row, []).append(written)
+    spelled = [f"{f'{row + 1}. ' if question.group else ''}{', '.join(words)}" for row, words in sorted(rows.items())]
+    return "; ".join(spelled) or Status(reply.status).label.capitalize()
+
+
+def serialize_reply(form: Form, reply: Reply) -> dict[str, Any]:
+    return {"status": reply.status, "values": [serialize_value(form, value) for value in reply.values]}

@@ -1,0 +1,176 @@
+"""What there is to label, and who has it."""
+
+import uuid
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from chartsift.accounts.models import Project, User
+from chartsift.apps.annotation.models.questions import Level
+from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient
+
+DEFAULT_PRIORITY = 0.5
+
+
+class LabellingSettings(models.Model):
+    project = models.OneToOneField(Project, models.PROTECT, primary_key=True, related_name="+")
+    guidelines = models.TextField(blank=True)
+    overlap_share = models.FloatField(default=0.1)
+    overlap_people = models.PositiveSmallIntegerField(default=2)
+    audit_turns = models.FloatField(default=0.2)
+    check_turns = models.FloatField(default=0.05)
+    lease_minutes = models.PositiveIntegerField(default=30)
+    # Changes with any question or option, so that processes and browsers know when to load them again.
+    form_version = models.UUIDField(default=uuid.uuid4)
+
+    @classmethod
+    def of(cls, project_id: int) -> "LabellingSettings":
+        return cls.objects.get_or_create(project_id=project_id)[0]
+
+
+class Batch(models.Model):
+    """Subjects that go first, to these people while any of them can answer, or to everyone if it names nobody."""
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
+    name = models.CharField(max_length=100)
+    query = models.TextField(blank=True)
+    people = models.ManyToManyField(User, related_name="+")
+    created_at = models.DateTimeField(db_default=Now())
+
+
+class Subject(models.Model):
+    """What is asked about. Its row is the lock under which its answers, facts and leases change."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        DISPUTED = "disputed"
+        COMPLETE = "complete"
+        HELD = "held"
+        EXCLUDED = "excluded"
+        SUPERSEDED = "superseded"
+
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
+    level = models.CharField(max_length=10, choices=Level.choices)
+    patient = models.ForeignKey(Patient, models.PROTECT, null=True, db_index=False, related_name="+")
+    document = models.ForeignKey(Document, models.PROTECT, null=True, db_index=False, related_name="subjects")
+    page = models.ForeignKey(Page, models.PROTECT, null=True, db_index=False, related_name="+")
+    state = models.CharField(max_length=10, choices=State.choices, db_default=State.WAITING)
+    reason = models.TextField(db_default="")  # why it is held or excluded
+    is_audit = models.BooleanField()
+    is_check = models.BooleanField(db_default=False)  # its settled answer tests annotators
+    overlap_draw = models.FloatField()
+    people_wanted = models.PositiveSmallIntegerField()
+    open_seats = models.PositiveSmallIntegerField()
+    is_started = models.BooleanField(db_default=False)
+    # Higher goes first. Models set it, except in the audit sample, where it is drawn at random.
+    priority = models.FloatField()
+    batch = models.ForeignKey(Batch, models.SET_NULL, null=True, db_index=False, related_name="subjects")
+    # The questions that were sent back for relabelling. No model's value stands in for their answers.
+    sent_back = ArrayField(models.BigIntegerField(), db_default=[], default=list)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["document", "page", "patient"], nulls_distinct=False, name="one_subject"),
+            models.CheckConstraint(
+                condition=Q(level="patient", patient__isnull=False, document=None, page=None)
+                | Q(level="document", patient=None, document__isnull=False, page=None)
+                | Q(level="page", patient=None, document__isnull=False, page__isnull=False),
+                name="subject_fits_level",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["patient"], condition=Q(patient__isnull=False), name="subject_patient"),
+            models.Index(
+                fields=["project", "is_audit", "batch", "-is_started", "-priority", "id"],
+                condition=Q(open_seats__gt=0),
+                name="subject_queue",
+            ),
+            models.Index(fields=["project", "state", "id"], condition=~Q(state="waiting"), name="subject_state"),
+            models.Index(fields=["project"], condition=Q(is_check=True), name="subject_checks"),
+            models.Index(fields=["batch"], condition=Q(batch__isnull=False), name="subject_batch"),
+        ]
+
+    def __str__(self) -> str:
+        if self.patient:
+            return f"Chart of {self.patient.name or self.patient.record_number}"
+        return f"{self.document and self.document.title}{f', page {self.page.number}' if self.page else ''}"
+
+    def documents(self) -> DocumentQuerySet:
+        """What a person reads to answer: its document, or a patient's in date order with the undated last."""
+        if self.patient_id:
+            return Document.objects.filter(patient=self.patient_id).current().order_by("clinical_date", "pk")
+        return Document.objects.filter(pk=self.document_id or 0)
+
+    @property
+    def is_blind(self) -> bool:
+        return self.is_audit or self.is_check or self.people_wanted > 1
+
+
+class Assignment(models.Model):
+    """One person's work on one subject: the lease, the draft, and what they were shown."""
+
+    class State(models.TextChoices):
+        LEASED = "leased"
+        DONE = "done"
+        SKIPPED = "skipped"
+        RELEASED = "released"  # the lease ran out, or there is more to answer: they may be given it again
+
+    FINISHED = Q(finished_at__isnull=False, note="")
+
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
+    subject = models.ForeignKey(Subject, models.PROTECT, db_index=False, related_name="assignments")
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+    state = models.CharField(max_length=10, choices=State.choices, default=State.LEASED)
+    is_check = models.BooleanField(default=False)
+    expires_at = models.DateTimeField()
+    note = models.TextField(blank=True)  # why it was returned or sent back
+    asked = models.JSONField(default=dict)  # a question's id to the revision that was shown
+    shown = models.JSONField(default=dict)  # a question's id to the suggestion that it was handed out with
+    # A write must name the current version, so a late or repeated one changes nothing.
+    version = models.PositiveIntegerField(default=0)
+    last_request = models.UUIDField(null=True)
+    draft = models.JSONField(null=True)
+    draft_version = models.PositiveIntegerField(default=0)
+    seconds = models.FloatField(default=0)
+    finished_at = models.DateTimeField(null=True)
+    edits = models.JSONField(db_default=[], default=list)  # see `labelling.undoing.Edit`
+    has_unread_comment = models.BooleanField(db_default=False, default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["subject", "user"], name="one_assignment")]
+        indexes = [
+            models.Index(fields=["project", "expires_at"], condition=Q(state="leased"), name="assignment_leases"),
+            models.Index(fields=["project", "user", "-id"], name="assignment_person"),
+        ]
+
+
+class Exposure(models.Model):
+    """This person has seen a value for this subject, so no later answer of theirs on it is independent."""
+
+    subject = models.ForeignKey(Subject, models.CASCADE, db_index=False, related_name="+")
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["subject", "user"], name="one_exposure")]
+
+
+class Flag(models.Model):
+    """A comment for the reviewers. The subject is held until one of them resolves it."""
+
+    subject = models.ForeignKey(Subject, models.PROTECT, related_name="flags")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    comment = models.TextField()
+    created_at = models.DateTimeField(db_default=Now())
+    resolved_at = models.DateTimeField(null=True)
+    has_unread_reply = models.BooleanField(db_default=False, default=False)
+
+
+class Comment(models.Model):
+    subject = models.ForeignKey(Subject, models.CASCADE, related_name="comments")
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+    text = models.TextField()
+    recipients = ArrayField(models.BigIntegerField(), default=list)  # the users who may read it as annotators
+    awaits_reviewer = models.BooleanField(default=False)
+    created_at = models.DateTimeField(db_default=Now())

@@ -1,0 +1,77 @@
+"""The agreement page's plots and tables."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from django.utils.safestring import SafeString
+
+from chartsift.apps.annotation.review.agreement import AgreementReport, AgreementRow
+from chartsift.web.charts import Axis, Cell, Point, Series, heat_map, line_chart
+
+MEASURE_NAMES = {
+    "observed": "Raw agreement",
+    "kappa": "Cohen's κ",
+    "linear": "Linear κ",
+    "quadratic": "Quadratic κ",
+    "fleiss": "Fleiss' κ",
+    "krippendorff": "Krippendorff's α",
+    "value_f1": "Value F1",
+    "span_f1": "Span F1, exact",
+    "overlap_f1": "Span F1, overlapping",
+}
+MAX_CATEGORIES = 40
+
+
+def table(rows: Sequence[AgreementRow], **renamed: str) -> dict[str, Any]:
+    measures = [measure for measure in MEASURE_NAMES if any(measure in row.figures for row in rows)]
+    return {
+        "headings": [renamed.get(measure, MEASURE_NAMES[measure]) for measure in measures],
+        "rows": [(row, [row.figures.get(measure) for measure in measures]) for row in rows],
+    }
+
+
+def pairwise_heat_map(found: AgreementReport, link: Callable[..., str]) -> SafeString | None:
+    if len(found.raters) < 3:
+        return None
+    by_pair = {frozenset(row.raters or ()): row for row in found.pairs}
+
+    def cell(first: int, second: int) -> Cell:
+        row = by_pair.get(frozenset((first, second)))
+        if row is None:
+            return Cell(title="" if first == second else "They share no subject")
+        figure = next(iter(row.figures.values()))
+        text = "–" if figure.value is None else f"{figure.value:.2f}"
+        return Cell(text, max(figure.value or 0, 0), f"{figure}, n = {row.items}", link(pair=f"{first}-{second}"))
+
+    rows = [(name, [cell(pk, other) for other in found.raters]) for pk, name in found.raters.items()]
+    return heat_map("Agreement of each pair", list(found.raters.values()), rows)
+
+
+def trend_chart(found: AgreementReport) -> SafeString | None:
+    name = MEASURE_NAMES["krippendorff" if found.confusion else "value_f1"]
+    points = [
+        Point(step.items, figure.value, figure.low, figure.high, f"Until {step.until:%d %b %Y}: {figure}")
+        for step in found.trend
+        if (figure := step.figure).value is not None
+    ]
+    x, y = Axis("Shared subjects, in the order of finishing", low=0, least_step=1), Axis(name, low=0, high=1)
+    return line_chart("Trend of agreement", [Series(name, points)], x, y) if len(points) > 1 else None
+
+
+def confusion_heat_map(found: AgreementReport, link: Callable[..., str]) -> SafeString | None:
+    if not found.confusion or not found.confusion.cells:
+        return None
+    names, cells = found.confusion.names, found.confusion.cells
+    sizes = {key: sum(len(items) for place, items in cells.items() if key in place) for key in names}
+    commonest = set(sorted(sizes, key=sizes.__getitem__, reverse=True)[:MAX_CATEGORIES])
+    kept = [key for key in names if key in commonest]
+    largest = max(map(len, cells.values()))
+
+    def cell(row: str, column: str) -> Cell:
+        if not (count := len(cells.get((row, column), ()))):
+            return Cell()
+        title = f"{names[row]} and {names[column]}"
+        return Cell(f"{count:,}", (count / largest) ** 0.5, title, link(row=row, column=column), row != column)
+
+    rows = [(names[row], [cell(row, column) for column in kept]) for row in kept]
+    return heat_map("Confusion matrix", [names[key] for key in kept], rows)

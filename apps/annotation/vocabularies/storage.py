@@ -1,0 +1,70 @@
+"""Terms in the database, written in bulk and read back as the learners take them."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from django.db import transaction
+
+from chartsift.apps.annotation.models import Term, TermName, Vocabulary
+from chartsift.apps.annotation.vocabularies.lookup import term_key
+from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids
+from chartsift.errors import UserError
+from chartsift.text.vocabulary.term import Term as PlainTerm
+
+CHUNK_SIZE = 5000
+MAX_CODE_LENGTH = 600
+COLUMNS = ["id", "vocabulary_id", "code", "name", "synonyms", "parents", "is_learned", "is_blocked"]
+
+
+@transaction.atomic
+def store_terms(vocabulary_id: int, terms: Sequence[PlainTerm], *, is_learned: bool = False) -> None:
+    """Add them. One takes the place of a term with its code, and of a learned term that it names."""
+    Vocabulary.objects.select_for_update(no_key=True).get(pk=vocabulary_id)
+    if long := next((term for term in terms if len(term.code) > MAX_CODE_LENGTH), None):
+        raise UserError(f"“{long.code[:60]}…” needs a code of at most {MAX_CODE_LENGTH} characters.")
+    stored = Term.objects.filter(vocabulary=vocabulary_id)
+    learned = {term_key(name): pk for pk, name in stored.filter(is_learned=True).values_list("pk", "name")}
+    blocked = set(stored.filter(is_blocked=True).values_list("code", flat=True))
+    for start in range(0, len(terms), CHUNK_SIZE):
+        part = terms[start : start + CHUNK_SIZE]
+        ids = new_ids(Term, len(part))
+        keys = [{term_key(name) for name in (term.code, term.name, *term.synonyms)} for term in part]
+        replaced = [*stored.filter(code__in=[term.code for term in part]).values_list("pk", flat=True)]
+        replaced += [learned.pop(key) for spellings in keys for key in spellings if key in learned]
+        Term.objects.filter(pk__in=replaced).only("pk").delete()
+        rows = [
+            (pk, vocabulary_id, t.code, t.name, list(t.synonyms), list(t.parents), is_learned, t.code in blocked)
+            for pk, t in zip(ids, part, strict=True)
+        ]
+        copy_rows(Term, COLUMNS, rows)
+        names = [(vocabulary_id, pk, key) for pk, spellings in zip(ids, keys, strict=True) for key in spellings]
+        copy_rows(TermName, ["vocabulary_id", "term_id", "key"], names)
+    if not is_learned:
+        mark_changed(vocabulary_id)
+
+
+def mark_changed(vocabulary_id: int) -> None:
+    Vocabulary.objects.filter(pk=vocabulary_id).update(version=uuid.uuid4())
+
+
+def plain_terms(vocabulary_id: int, **conditions: bool) -> Iterator[PlainTerm]:
+    stored = Term.objects.filter(vocabulary=vocabulary_id, **conditions).order_by("pk")
+    for code, name, synonyms, parents in stored.values_list("code", "name", "synonyms", "parents").iterator(CHUNK_SIZE):
+        yield PlainTerm(code, name, tuple(synonyms), tuple(parents))
+
+
+def imported_terms(vocabulary_id: int) -> tuple[PlainTerm, ...]:
+    """The very same tuple until a manager changes them. Learners find the learned terms in their examples."""
+    return _cached_terms(vocabulary_id, Vocabulary.objects.values_list("version", flat=True).get(pk=vocabulary_id))
+
+
+@lru_cache(maxsize=16)
+def _cached_terms(vocabulary_id: int, version: uuid.UUID) -> tuple[PlainTerm, ...]:
+    return tuple(plain_terms(vocabulary_id, is_learned=False))
+
+
+def withheld_values(vocabulary_id: int) -> tuple[str, ...]:
+    """The codes and names that no learner should offer."""
+    withheld = Term.objects.filter(Term.WITHHELD, vocabulary=vocabulary_id).values_list("code", "name")
+    return tuple(sorted({spelling for pair in withheld for spelling in pair}))

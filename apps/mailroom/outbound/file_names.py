@@ -1,0 +1,32 @@
+"""File names from a manager's pattern. Whatever a name or a type holds, the result is one plain name."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+
+from chartsift.errors import UserError
+
+FIELDS = ("record_number", "name", "birth_date", "date", "type", "received", "document")
+MAX_STEM_BYTES = 180  # bytes, which leaves room for the id and the suffix on any file system
+_FIELD = re.compile(r"\{(\w*)\}")
+
+
+def check_pattern(pattern: str) -> None:
+    problem = ""
+    if unknown := [name for name in _FIELD.findall(pattern) if name.lower() not in FIELDS]:
+        problem = f"There is no {{{unknown[0]}}}. Use {', '.join(f'{{{name}}}' for name in FIELDS)}."
+    elif stray := re.search(r"[^\w-]", _FIELD.sub("", pattern)):
+        problem = f"Between its fields a pattern may have letters, digits, - and _, but not “{stray[0]}”."
+    if problem:
+        raise UserError(problem, fields={"pattern": problem})
+
+
+def file_name(pattern: str, values: Mapping[str, str], number: int) -> str:
+    """Without a suffix. It ends in the delivery's number, so no two are alike."""
+
+    def plain(field: re.Match[str]) -> str:
+        # Underscores are left to the pattern, so that a receiver can split a name at them.
+        return re.sub(r"[\W_]+", "-", unicodedata.normalize("NFC", values[field[1].lower()])).strip("-") or "none"
+
+    stem = _FIELD.sub(plain, pattern).encode()[:MAX_STEM_BYTES].decode(errors="ignore")
+    return f"{stem}_{number}".lstrip("-_")

@@ -1,0 +1,174 @@
+"""Puts each delivery's files in the outbound folder exactly once.
+
+They are written to a stage beside that folder, the stage is noted in the database, and only then are they moved. So
+after a crash, a file that is missing from a noted stage has been delivered, whether or not the receiver still has it.
+"""
+
+import hashlib
+import logging
+import os
+import shutil
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+from django.db import DatabaseError, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from chartsift.accounts.models import Project
+from chartsift.apps.documents.intake.downloads import read_pages
+from chartsift.apps.mailroom.models import Delivery, MailSettings
+from chartsift.apps.mailroom.outbound.file_names import file_name
+from chartsift.apps.mailroom.settings import allowed_folders
+from chartsift.apps.search.datasets.formats import delimited
+from chartsift.errors import UserError
+from chartsift.jobs.models import Job
+from chartsift.jobs.queue import Continue
+from chartsift.ocr.pdf.searchable import write_searchable_pdf
+from chartsift.outages import OutageError
+
+logger = logging.getLogger(__name__)
+
+State = Delivery.State
+DELIVERIES_PER_RUN = 20
+OCR_WAIT_SECONDS = 5
+STAGING, COMPLETE_MARKER = ".staging", "whole"
+SUFFIXES = (".pdf", ".csv")  # The index comes last, so a receiver that waits for it finds the PDF there.
+
+
+def send_waiting(job: Job) -> None:
+    project = Project.objects.get(pk=job.project_id or 0)
+    if MailSettings.of(project.pk).is_held:
+        return  # Nor is anything swept, since the stages may be the original installation's.
+    waiting = Delivery.objects.filter(project=project, state=State.WAITING)
+    due = waiting.exclude(stage=None, document__pages__is_waiting=True)
+    for delivery in due.select_related("document", "patient").order_by("pk")[:DELIVERIES_PER_RUN]:
+        job.report(done=job.done + 1)
+        try:
+            if delivery.stage or _stage(job, project, delivery):
+                _deliver(project, delivery)
+        except (DatabaseError, OutageError):
+            raise
+        except Exception as error:
+            _still_waiting(delivery).update(state=State.FAILED, error=_error_message(delivery, error))
+    job.report()
+    _remove_old_stages(project)
+    if due.exists():
+        raise Continue
+    if waiting.exists():
+        raise Continue(after=OCR_WAIT_SECONDS)
+
+
+def _error_message(delivery: Delivery, error: Exception) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"Its files could not be written: {error.strerror}."
+    logger.error("Delivery %s failed.", delivery.pk, exc_info=error)
+    return f"It met an unexpected {type(error).__name__}. The server's log says where."
+
+
+def _still_waiting(delivery: Delivery) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(pk=delivery.pk, state=State.WAITING)
+
+
+def _root(folder: str) -> Path:
+    if folder not in allowed_folders():
+        raise UserError("The project has no outbound folder that the operator allows. Choose one in its settings.")
+    # Made here, the folder of a share that is not mounted would swallow the files.
+    if not Path(folder).is_dir():
+        raise UserError("The outbound folder is not there. Perhaps its share is not mounted.")
+    return Path(folder)
+
+
+def _staging(project: Project, root: Path) -> Path:
+    return root / STAGING / project.keyed_hash("staging", "").hex()[:16]
+
+
+def _stage(job: Job, project: Project, delivery: Delivery) -> bool:
+    """False if the document was refiled meanwhile."""
+    settings = MailSettings.of(project.pk)
+    root, token = _root(settings.folder), uuid.uuid4()
+    earlier = Delivery.objects.filter(pk__in=delivery.replaces, state__in=[State.WAITING, State.FAILED])
+    if first := earlier.values_list("pk", flat=True).first():
+        raise UserError(f"It corrects delivery {first}, which must go first.")
+    stage = _staging(project, root) / token.hex
+    stage.mkdir(parents=True)
+    values = _values(delivery)
+    name, file, checksum = file_name(settings.pattern, values, delivery.pk), "", ""
+    if delivery.kind != Delivery.Kind.WITHDRAWAL:
+        file = f"{name}.pdf"
+        with (stage / file).open("w+b") as pdf:
+            write_searchable_pdf(read_pages(delivery.document), pdf)
+            pdf.seek(0)
+            checksum = hashlib.file_digest(pdf, "sha256").hexdigest()
+    row = {"delivery": str(delivery.pk), "kind": delivery.kind, "replaces": " ".join(map(str, delivery.replaces))}
+    row |= {"file": file, "sha256": checksum, "pages": str(delivery.document.page_count), **values}
+    (stage / f"{name}.csv").write_bytes(b"".join(delimited.chunks([pa.RecordBatch.from_pylist([row])])))
+    (stage / COMPLETE_MARKER).touch()
+    for path in stage.iterdir():
+        _allow_group(path, 0o040)
+    _fsync(*stage.iterdir(), stage, stage.parent, stage.parent.parent, root)
+    delivery.folder, delivery.stage, delivery.name = settings.folder, token, name
+    with transaction.atomic():
+        job.report()
+        return bool(_still_waiting(delivery).filter(stage=None).update(folder=settings.folder, stage=token, name=name))
+
+
+def _values(delivery: Delivery) -> dict[str, str]:
+    values = {
+        **{name: getattr(delivery.patient, name, "") for name in ("record_number", "name", "birth_date")},
+        "date": delivery.clinical_date,
+        "type": delivery.type,
+        "received": timezone.localdate(delivery.document.received_at),
+        "document": delivery.document_id,
+    }
+    return {name: str(value or "") for name, value in values.items()}
+
+
+def _deliver(project: Project, delivery: Delivery) -> None:
+    assert delivery.stage
+    root = _root(delivery.folder)
+    stage, target = _staging(project, root) / delivery.stage.hex, root / project.slug
+    staged = {path.name for path in stage.iterdir()} if stage.is_dir() else set()
+    if COMPLETE_MARKER not in staged:
+        raise UserError(Delivery.IN_DOUBT)
+    with suppress(FileExistsError):
+        target.mkdir()
+        _allow_group(target, 0o070)
+    for name in (delivery.name + suffix for suffix in SUFFIXES if delivery.name + suffix in staged):
+        if (target / name).exists():
+            raise UserError("The outbound folder holds another file of this name. Move it away, and try again.")
+        (stage / name).rename(target / name)
+    _fsync(target, stage, root)
+    _still_waiting(delivery).update(state=State.SENT, sent_at=timezone.now())
+
+
+def _allow_group(path: Path, bits: int) -> None:
+    """With the folder's group, which the receiver is in, and with nobody else. Some shares have no modes."""
+    with suppress(OSError):
+        path.chmod(path.stat().st_mode & 0o2700 | bits)
+
+
+def _fsync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _remove_old_stages(project: Project) -> None:
+    """Remove the stages that are finished with, or that a killed worker never noted."""
+    unsent = Delivery.objects.filter(project=project, state__in=[State.WAITING, State.FAILED])
+    for folder in allowed_folders():
+        with suppress(OSError):
+            # Listed first, so that a worker who was frozen meanwhile cannot take its successor's stage for a stray.
+            stages = list(_staging(project, Path(folder)).iterdir())
+            noted = {token.hex for token in unsent.values_list("stage", flat=True) if token}
+            for stage in stages:
+                if stage.name not in noted:
+                    shutil.rmtree(stage)

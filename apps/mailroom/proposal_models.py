@@ -1,0 +1,144 @@
+"""The models that the `learn` worker keeps warm for a project's mail room. Each checks that it is up to date."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from django.db import connection
+from django.db.models import Count, Max
+
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Source
+from chartsift.apps.documents.models import Page, Patient, ReadingSettings
+from chartsift.apps.mailroom import page_labels
+from chartsift.apps.mailroom.models import Sheet
+from chartsift.apps.mailroom.settings import type_question
+from chartsift.apps.models.online.model_cache import Slice, classroom_of
+from chartsift.apps.models.proposals import Proposer
+from chartsift.apps.models.topics import digest
+from chartsift.jobs.queue import Continue
+from chartsift.linkage.blank_pages import Blanks
+from chartsift.linkage.page_classifier import COVER, STARTS, PageItem, PageLearner
+from chartsift.linkage.patient_index import Person, Register
+from chartsift.ml.protocol import Example, Item
+from chartsift.text.sections import section_span
+
+CACHED_PROJECTS = 8
+MOST_LESSONS = 5000
+_PATIENTS = """
+    SELECT sum(hash) FILTER (WHERE id <= %s), sum(hash), max(id) FROM documents_patient,
+        hashtextextended((id, record_number, name, birth_date, merged_into_id)::text, 0) AS hash
+    WHERE project_id = %s
+"""
+
+
+def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
+    """Give each sheet its guess, confidence and reason."""
+    taught = page_labels.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
+    starts, covers, blanks = _page_classifiers(project_id, *taught.values())
+    items = [PageItem(str(sheet.pk), "", cues=sheet.cues or {}) for sheet in sheets]
+    for sheet, item, start, cover in zip(sheets, items, starts.suggest(items), covers.suggest(items), strict=True):
+        sheet.reason = ""
+        if sheet.page.trouble == Page.Trouble.FAILED:
+            # Nothing is known of it, so it stays with the pages before, whose document then says that it lacks one.
+            sheet.guess, sheet.confidence = page_labels.CONTINUES, None
+        elif item.cues.get("blank") or blanks.include(item.cues):
+            sheet.guess, sheet.confidence = page_labels.BLANK, None
+        elif cover.chosen[0].value == "yes":
+            sheet.guess, sheet.confidence = page_labels.COVER, round(cover.confidence, 2)
+        else:
+            sheet.guess = page_labels.STARTS if start.chosen[0].value == "yes" else page_labels.CONTINUES
+            sheet.confidence, sheet.reason = round(start.confidence, 2), starts.reason(item)[:100]
+
+
+@lru_cache(maxsize=CACHED_PROJECTS)
+def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageLearner, PageLearner, Blanks]:
+    keys = page_labels.option_keys(project_id)
+    newest = (
+        page_labels.current_answers(project_id).order_by("-pk").values_list("subject__page", "values")[:MOST_LESSONS]
+    )
+    said = {page_id: keys[values[0]["option"]] for page_id, values in newest}
+    taught = Sheet.objects.filter(arrived__in=list(said), cues__isnull=False).order_by("pk")
+    lessons = [
+        (PageItem(str(page_id), "", str(fax_id), cues=found or {}), said[page_id])
+        for page_id, fax_id, found in taught.values_list("arrived", "fax", "cues")
+    ]
+    starts, covers = PageLearner(STARTS), PageLearner(COVER)
+    for learner, wanted in ((starts, (page_labels.STARTS, page_labels.COVER)), (covers, (page_labels.COVER,))):
+        learner.fit([Example(item, ("yes" if key in wanted else "no",)) for item, key in lessons])
+    return starts, covers, Blanks((item.cues, key == page_labels.BLANK) for item, key in lessons)
+
+
+@dataclass
+class _CachedIndex:
+    register: Register = field(default_factory=lambda: Register([]))
+    last_id: int = 0
+    checksum: int | None = None
+
+
+@lru_cache(maxsize=CACHED_PROJECTS)
+def _cached_index(project_id: int) -> _CachedIndex:
+    return _CachedIndex()
+
+
+def patient_index_of(project_id: int) -> Register:
+    """New patients are added to it. Any other change builds it anew."""
+    known = _cached_index(project_id)
+    with connection.cursor() as cursor:
+        cursor.execute(_PATIENTS, [known.last_id, project_id])
+        of_the_known, checksum, last_id = cursor.fetchone()
+    if checksum != known.checksum:
+        is_merged = Patient.objects.filter(project=project_id, pk__gt=known.last_id).exclude(merged_into=None).exists()
+        if known.last_id and of_the_known == known.checksum and not is_merged:
+            known.register.update(_people(project_id, after=known.last_id))
+        else:
+            known.register = Register(_people(project_id, after=0))
+        known.last_id, known.checksum = last_id or 0, checksum
+    return known.register
+
+
+def _people(project_id: int, after: int) -> Iterator[Person]:
+    patients = Patient.objects.filter(project=project_id)
+    became = dict(patients.exclude(merged_into=None).values_list("pk", "merged_into"))
+    rows = patients.filter(pk__gt=after).values_list("pk", "record_number", "name", "birth_date")
+    for pk, record_number, name, born in rows:
+        while pk in became:
+            pk = became[pk]
+        yield Person(pk, record_number, name, born)
+
+
+class TypeProposer:
+    """The model that suggests the type question's value everywhere else, asked about pages that are no subject yet."""
+
+    def __init__(self, project_id: int) -> None:
+        question = type_question(project_id, form_of(project_id))
+        students = classroom_of(project_id).students if question else []
+        self.student = next((student for student in students if student.topic.lead == question), None)
+        self.project_id = project_id
+        if self.student and not self.student.catch_up(Slice()):
+            raise Continue
+
+    def propose(self, text: str, image: Callable[[], bytes] | None) -> dict[str, Any]:
+        """`type` is as an answer keeps the suggestion that was shown. `types` are the likeliest options."""
+        if not self.student or not text.strip():
+            return {}
+        topic, version = self.student.topic, self.student.model.frozen
+        if topic.section:
+            text = text[slice(*section_span(text, topic.section, ReadingSettings.of(self.project_id).headings))]
+        # A deep or an outside version can speak only of subjects, for which its predictions are stored.
+        version = version if version and version.is_default and version.layout == topic.layout else None
+        with self.student.failing_safely():
+            if learner := self.student.thawed(version) if version else self.student.learner:
+                [prediction] = learner.suggest([Item(f"0-{digest(text)}", text, image=image)], evidence=False)
+                found = Proposer(topic).propose(prediction).suggested[topic.lead.pk]
+                live = Source.named(self.project_id, Source.Type.MODEL, f"{topic.lead.key}, learning")
+                shown = {
+                    "source": version.source_id if version else live.pk,
+                    "status": found.reply.status,
+                    "values": [{"option": value.option} for value in found.reply.values],
+                    "confidence": round(float(found.confidence), 2),
+                }
+                likely = (*found.reply.values, *found.runners_up)
+                return {"type": shown, "types": [[v.option, round(float(v.confidence or 0), 2)] for v in likely]}
+        return {}

@@ -1,0 +1,177 @@
+"""Proposes a fax's cuts, and a patient, a date and a type for each part, as it is cut at the moment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from chartsift.apps.documents.intake.bulk_writes import update_rows
+from chartsift.apps.documents.models import Patient, Reading, ReadingSettings
+from chartsift.apps.documents.text import PAGE_BREAK
+from chartsift.apps.mailroom import page_labels, plans, schedule, training_examples
+from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
+from chartsift.apps.mailroom.page_analysis import stored_image
+from chartsift.apps.mailroom.proposal_models import TypeProposer, classify_pages, patient_index_of
+from chartsift.apps.models.online.model_cache import Slice
+from chartsift.jobs.models import Job
+from chartsift.jobs.queue import Continue
+from chartsift.linkage.aliases import Taught
+from chartsift.linkage.date_labels import learn_captions
+from chartsift.linkage.patient_matching import Match, find_patient, named_in, names_another
+from chartsift.linkage.service_date import DateProposal, find_date
+
+FIRST_PARTS = 25
+"""A fax is handed out once so many of its parts have proposals. The rest follow while the clerk works."""
+SLICE_SECONDS = 0.5
+MIN_DATE_OCR_CONFIDENCE = 0.8
+"""OCR's confidence in each word of a date that one key may confirm."""
+
+
+def propose_splits(job: Job, fax: Fax) -> None:
+    """What a clerk has been shown stays as it is."""
+    if _is_unopened(fax):
+        looking, sheets = _PartProposer(fax), plans.sheets_of(fax)
+        cues = dict(fax.sheets.values_list("pk", "cues"))
+        turns = training_examples.rotation_model(fax)
+        for sheet in sheets:
+            sheet.cues = cues.get(sheet.pk)
+            sheet.turn_guess = turns.propose(sheet.cues or {}) if sheet.page.image else 0
+        classify_pages(fax.project_id, sheets)
+        looking.cut_between_patients(sheets)
+        by_number = {sheet.number: sheet for sheet in sheets}
+        parts = plans.plan_of(fax, sheets)["parts"][:FIRST_PARTS]
+        proposals = [looking.at([by_number[number] for number in part["pages"]], part) for part in parts]
+        with transaction.atomic():
+            job.report()
+            today = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
+            if today and today.version != fax.version:
+                raise Continue
+            if today and _is_unopened(today):
+                update_rows(Sheet, ("guess", "confidence", "reason", "turn_guess", "names_id"), sheets)
+                fax.proposals.all().delete()
+                Proposal.objects.bulk_create(proposals)
+                Fax.objects.filter(pk=fax.pk).update(state=Fax.State.WAITING)
+    schedule.enqueue_for_fax(schedule.PROPOSE, fax)
+
+
+def propose_details(job: Job, fax: Fax) -> None:
+    """For the parts that lack a proposal, or whose pages have not been checked against the clerk's patient."""
+    if fax.state == Fax.State.READING or (fax.state == Fax.State.FILED and not fax.held_by):
+        return
+    sheets = {sheet.number: sheet for sheet in plans.sheets_of(fax)}
+    known = {tuple(proposal.pages): proposal for proposal in fax.proposals.all()}
+    parts = plans.plan_of(fax, list(sheets.values()))["parts"]
+    wanting = [(part, old) for part in parts if not _is_up_to_date(old := known.get(tuple(part["pages"])), part)]
+    if not wanting:
+        return
+    looking, turn = _PartProposer(fax), Slice(SLICE_SECONDS)
+    made, replaced = [], []
+    for part, old in wanting:
+        made.append(looking.at([sheets[number] for number in part["pages"]], part, old))
+        replaced += [old.pk] if old else []
+        if turn.is_over:
+            break
+    with transaction.atomic():
+        job.report()
+        today = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
+        # Joining two faxes gives their sheets other numbers.
+        if today and dict(fax.sheets.values_list("number", "pk")) == {n: sheet.pk for n, sheet in sheets.items()}:
+            update_rows(Sheet, ("names_id",), [sheets[number] for proposal in made for number in proposal.pages])
+            Proposal.objects.filter(pk__in=replaced).delete()
+            Proposal.objects.bulk_create(made)
+    if len(made) < len(wanting):
+        raise Continue
+
+
+def _is_unopened(fax: Fax) -> bool:
+    return fax.state == Fax.State.READING or (fax.state == Fax.State.WAITING and not fax.holder_id)
+
+
+def _is_up_to_date(proposal: Proposal | None, part: plans.PlanPart) -> bool:
+    return proposal is not None and (not part.get("patient") or str(part["patient"]) in proposal.found["strangers"])
+
+
+def _texts(sheets: Sequence[Sheet]) -> list[str]:
+    read = dict(Reading.objects.filter(pk__in=[s.page.reading_id or 0 for s in sheets]).values_list("pk", "text"))
+    return [read.get(sheet.page.reading_id or 0, "") for sheet in sheets]
+
+
+def _unsure_if_poor_ocr(when: DateProposal, sheets: Sequence[Sheet]) -> DateProposal:
+    """One misread digit gives another possible day, so such a date is offered, and not filled in."""
+    if not (when.date and when.evidence):
+        return when
+    page, start, end = when.evidence
+    words = Reading.objects.filter(pk=sheets[page].page.reading_id or 0).values_list("words", flat=True).first() or ()
+    if all(word[-1] >= MIN_DATE_OCR_CONFIDENCE for word in words if word[0] < end and word[1] > start):
+        return when
+    return replace(when, date=None, reason="The date is hard to read", others=(when.date, *when.others))
+
+
+class _PartProposer:
+    def __init__(self, fax: Fax) -> None:
+        self.newest_patient = Patient.objects.order_by("pk").values_list("pk", flat=True).last() or 0
+        self.fax, self.types, latest = fax, TypeProposer(fax.project_id), training_examples.latest_examples(fax)
+        self.taught = Taught(
+            patient_index_of(fax.project_id), latest, partial(training_examples.examples_of_patients, fax)
+        )
+        self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, learn_captions(latest)
+
+    def cut_between_patients(self, sheets: Sequence[Sheet]) -> None:
+        """However alike two pages are, they are not one document if they name two patients who are on file."""
+        last = None
+        for sheet, text in zip(sheets, _texts(sheets), strict=True):
+            named = named_in([text], self.taught)
+            if named and sheet.guess == page_labels.CONTINUES and last not in (None, named.id):
+                sheet.guess, sheet.reason = page_labels.STARTS, "Names another patient"
+                sheet.confidence = round(float(named.confidence), 2)
+            if named or sheet.guess in (page_labels.STARTS, page_labels.COVER):
+                last = named.id if named else None
+            sheet.names_id = named.id if named else None
+
+    def at(self, sheets: Sequence[Sheet], part: plans.PlanPart, earlier: Proposal | None = None) -> Proposal:
+        texts = _texts(sheets)
+        found = earlier.found if earlier else self._first_look(sheets, texts)
+        proposed = found["patients"][0]["id"] if found["is_sure"] else None
+        for pk in filter(None, {proposed, part.get("patient")}):
+            others = (s.number for s, text in zip(sheets, texts, strict=True) if names_another(text, pk, self.taught))
+            found["strangers"][str(pk)] = list(others)
+        return Proposal(fax=self.fax, pages=part["pages"], found=found)
+
+    def _first_look(self, sheets: Sequence[Sheet], texts: list[str]) -> dict[str, Any]:
+        def place(index: int, start: int, end: int) -> dict[str, int]:
+            return {"page": sheets[index].number, "start": int(start), "end": int(end)}
+
+        def described(match: Match) -> dict[str, Any]:
+            evidence = [place(*where) for where in match.evidence]
+            confidence = min(round(float(match.confidence), 2), 0.99)
+            why = {"agrees": list(match.agrees), "evidence": evidence, "learned": match.learned}
+            return {"id": match.id, "confidence": confidence, **why}
+
+        who = find_patient(texts, self.taught)
+        for sheet, text in zip(sheets, texts, strict=True):
+            named = who.chosen if len(sheets) == 1 else named_in([text], self.taught)
+            sheet.names_id = named.id if named else None
+        born = Patient.objects.filter(pk=who.chosen.id if who.chosen else 0).values_list("birth_date", flat=True)
+        received = timezone.localdate(self.fax.received_at)
+        when = find_date(
+            texts, received=received, day_first=self.day_first, birth_date=born.first(), learned=self.captions
+        )
+        when = _unsure_if_poor_ocr(when, sheets)
+        image = next((sheet.page.image.name for sheet in sheets if sheet.page.image), None)
+        return {
+            "is_sure": bool(who.chosen),
+            "patients": [described(match) for match in filter(None, (who.chosen, *who.runners_up))],
+            "newest_patient": self.newest_patient,
+            "patient_reason": who.reason,
+            "names": [sheet.names_id for sheet in sheets],
+            "strangers": {},
+            "date": when.date.isoformat() if when.date else None,
+            "date_is_unclear": bool(when.choices),
+            "dates": [day.isoformat() for day in dict.fromkeys((*when.choices, *when.others))],
+            "date_reason": when.reason,
+            "date_evidence": [place(*when.evidence)] if when.evidence else [],
+            **self.types.propose(PAGE_BREAK.join(texts), partial(stored_image, image) if image else None),
+        }
