@@ -19,7 +19,8 @@ EARLIEST_YEAR = 1850
 
 NO_VALUE = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "\\n", "unknown", "0000-00-00"}
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, len(name))}
+MONTHS = tuple(_MONTH_NAMES.split())
+_MONTHS = {name[:length]: number for number, name in enumerate(MONTHS, 1) for length in (3, 4, len(name))}
 _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,?\s+)?"
 _CLOCK = r"(?:오[전후]\s*)?\d{1,2}(?::\d\d(?::\d\d(?:[.,:]\d+)?)?|\s*시(?:\s*\d+분)?|(?=\s*[ap]m))(?:\s*[ap]\.?m\.?)?"
 _ZONE = r"(?:\s*(?:z|utc|gmt|[a-z]{1,3}t))?(?:\s*[+-]\d\d(?::?\d\d)?)?"

@@ -6,10 +6,11 @@ from typing import Literal
 
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
+from chartsift.text.folding import normalise_text
 from chartsift.text.quantities import parse_number
-from chartsift.text.spelling import UnclearValueError, comparison_key, normalise_text
+from chartsift.text.spelling import UnclearValueError, comparison_key
 
-__all__ = ["LONGEST_VALUE", "UnclearValueError", "ValueKind", "comparison_key", "normalise"]
+__all__ = ["MAX_VALUE_LENGTH", "UnclearValueError", "ValueKind", "comparison_key", "normalise"]
 
 ValueKind = Literal["text", "number", "date", "code"]
 MAX_VALUE_LENGTH = 2000

@@ -3,7 +3,8 @@
 import re
 from decimal import Decimal
 
-from chartsift.text.spelling import UnclearValueError, normalise_text
+from chartsift.text.folding import normalise_text
+from chartsift.text.spelling import UnclearValueError
 
 _SIZES: dict[str, dict[str, str]] = {
     "length": {

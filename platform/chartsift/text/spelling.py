@@ -1,24 +1,15 @@
 """When two spellings are one value."""
 
 import re
-import unicodedata
 
 from chartsift.errors import UserError
+from chartsift.text.folding import normalise_text
 
 
 class UnclearValueError(UserError):
     """A value cannot be read without guessing. The message says why."""
 
 
-# Compatibility folding would turn 10² into 102 and 1½ into 11⁄2.
-# A subscript after a letter is folded too: HbA₁c is HbA1c.
-_FOLDABLE = re.compile(r"[^²³¹¼-¾⁰-₟⅐-⅟]+|(?<=[A-Za-z])[₀-₉]+")
-_PLAIN = str.maketrans(
-    dict.fromkeys("‐‑‒–—−", "-")
-    | dict.fromkeys("‘’", "'")
-    | dict.fromkeys("“”", '"')
-    | dict.fromkeys("\0\u00ad\u200b\u2060\ufeff", "")
-)
 _HARMLESS = re.compile(
     r"""(?P<between>(?<=\d)[\s.,;:'"()\[\]_/-]+(?=\d))   # 1.5 is not 15
       | (?P<kept>(?<![\w.])[-.](?=\.?\d)                 # a minus sign, or .5
@@ -28,12 +19,6 @@ _HARMLESS = re.compile(
     re.VERBOSE,
 )
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)(?!\d{3}(?!\d))")
-
-
-def normalise_text(text: str) -> str:
-    """The text on one line, with plain dashes, quotes, spaces and letter forms."""
-    folded = _FOLDABLE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
-    return " ".join(folded.translate(_PLAIN).split())
 
 
 def comparison_key(text: str) -> str:

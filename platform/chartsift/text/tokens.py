@@ -1,0 +1,25 @@
+"""Splitting text into words and tokens. A pattern with special needs is built from the character classes here."""
+
+import re
+
+from chartsift.text.folding import ACCENTS, fold
+
+Span = tuple[int, int]
+"""A start and an end, in code points."""
+
+HANGUL = "\u1100-\u11ff\u3130-\u318f\uac00-\ud7a3"
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+"""Chinese and Japanese, which are written without spaces."""
+MARKS = f"{ACCENTS}\u0900-\u0963\u0966-\u0eff"
+"""Accents, and the scripts of India and South-East Asia, whose vowel signs `\\w` does not match."""
+
+WORD = re.compile(f"[{HANGUL}]+|[{UNSPACED}]|(?:[^\\W_{HANGUL}{UNSPACED}]++|[{MARKS}]++)++")
+"""A run of letters and digits. Each Chinese character is a word, and so is a Korean particle after an English word."""
+LETTERS = re.compile(r"[^\W\d_]+")
+TOKEN = re.compile(rf"\d+(?:[.,]\d+)*|{LETTERS.pattern}|\S")
+"""A number, a run of letters, or any other character but a space: "pT2, 1.5cm" is pT, 2, a comma, 1.5 and cm."""
+
+
+def folded_words(text: str) -> list[str]:
+    """The text's words, without case or accents."""
+    return WORD.findall(fold(text))
