@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import Stemmer
 
+from chartsift.text.folding import normalise_text
 from chartsift.text.ocr_confusions import (
     MIN_LENGTH_FOR_ANY_ERROR,
     MIN_LENGTH_TO_CORRECT,
@@ -13,7 +14,6 @@ from chartsift.text.ocr_confusions import (
     lookalike_key,
     one_error_variants,
 )
-from chartsift.text.spelling import normalise_text
 
 LONGEST_WORD = 80
 

@@ -12,7 +12,7 @@ from chartsift.ml.extraction.phrases import find_phrases, phrase_key
 from chartsift.ml.extraction.tokens import Words
 from chartsift.ml.protocol import Task
 from chartsift.text.field_values import UnclearValueError, normalise
-from chartsift.text.spelling import normalise_text
+from chartsift.text.folding import normalise_text
 from chartsift.text.vocabulary.matcher import Matcher
 from chartsift.text.vocabulary.term import Term
 

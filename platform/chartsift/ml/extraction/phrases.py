@@ -5,7 +5,7 @@ import numpy as np
 from chartsift.ml.extraction.mentions import Mentions
 from chartsift.ml.extraction.priors import TRAIT
 from chartsift.ml.extraction.tokens import TOKEN, Array, Words, at, code_of
-from chartsift.text.spelling import normalise_text
+from chartsift.text.folding import normalise_text
 
 SHORT, LONG = 7, 60
 """In tokens."""
