@@ -17,12 +17,12 @@ from functools import partial
 import torch
 
 from benchmarks import trials
-from chartsift.ml.neural.settings import Settings
-from chartsift.ml.neural.vectors.korean import csls
-from chartsift.ml.neural.vectors.options import WordOptions
-from chartsift.ml.neural.vectors.sources import make_vectors
-from chartsift.ml.neural.vectors.words import WORD, fold, is_korean
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.neural.settings import TrainingSettings
+from chartsift.ml.neural.word_vectors.alignment import csls
+from chartsift.ml.neural.word_vectors.options import WordOptions
+from chartsift.ml.neural.word_vectors.sources import make_vectors
+from chartsift.ml.neural.word_vectors.words import WORD, fold, is_korean
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from testing.synthetic.bilingual_reports import (
     LABELS,
     PATTERNS,
@@ -33,7 +33,7 @@ from testing.synthetic.bilingual_reports import (
     write_reports,
 )
 
-TASK = Task("pneumonia", options=tuple(Option(label, label) for label in LABELS))
+TASK = Task("pneumonia", options=tuple(TaskOption(label, label) for label in LABELS))
 UNLABELLED, TESTED = 10_000, 1000
 # The share of Korean sentences in the labelled reports, and in the tested ones.
 CASES = {"mixed labels, mixed test": (0.5, 0.5), "English labels, Korean test": (0.0, 1.0)}
@@ -67,7 +67,7 @@ def translate(model: str, seed: int) -> dict:
     """Of the Korean words that the generator's dictionary has, the share whose nearest English word is right."""
     texts = [[*map(fold, WORD.findall(example.item.text))] for example in examples("pool", UNLABELLED, 0.5, seed)]
     switches = dict(switch.split("=") for switch in model.split()[1:])
-    vectors = make_vectors(texts, WordOptions.read(Settings(switches=switches)), seed)
+    vectors = make_vectors(texts, WordOptions.read(TrainingSettings(switches=switches)), seed)
     spelled = {*TERMS, *WORD.findall(" ".join((PATTERNS | WORDINGS).values()).lower())}
     english = [word for word in vectors.words if word in spelled and word.isalpha() and not is_korean(word)]
     korean = [word for word in vectors.words if is_korean(word)]

@@ -27,9 +27,9 @@ import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, pipeline
 
 from chartsift.ml.neural.devices import choose_device, device_name
-from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.neural.transformer.network import Transformer
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from chartsift.ml.registry import make_learner
 
 LONGEST = 512
@@ -50,11 +50,13 @@ def accuracy(said, test):
 
 
 def ours(options, labels, train, test, epochs, seed):
-    settings = Settings(options.encoder, "", epochs, options.batch_size, options.rate, seed, options.device)
-    learner = make_learner("transformer", Task("label", options=tuple(Option(k, k) for k in labels)), settings=settings)
+    settings = TrainingSettings(options.encoder, "", epochs, options.batch_size, options.rate, seed, options.device)
+    learner = make_learner(
+        "transformer", Task("label", options=tuple(TaskOption(k, k) for k in labels)), settings=settings
+    )
     examples = [Example(Item(row["id"], row["text"]), (row["label"],)) for row in train]
     _, training = timed(lambda: learner.fit(examples))
-    said, predicting = timed(lambda: learner.suggest([Item(row["id"], row["text"]) for row in test], evidence=False))
+    said, predicting = timed(lambda: learner.predict([Item(row["id"], row["text"]) for row in test], evidence=False))
     return {
         "training": (len(train) - len(learner.held_out)) * len(learner.outcome.epochs) / training,
         "prediction": len(test) / predicting,

@@ -16,7 +16,7 @@ import numpy as np
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.extraction.forms import example_of, spans_in
 from chartsift.ml.extraction.learner import FieldLearner
-from chartsift.ml.protocol import Item, Option, Task
+from chartsift.ml.protocol import Item, Task, TaskOption
 from chartsift.parsers.vocabularies import read_vocabulary
 from chartsift.text.field_values import comparison_key
 
@@ -32,7 +32,7 @@ def load(data, name):
     for field, kind in json.loads((data / "extract" / f"{name}.fields.json").read_text()).items():
         known = [row for row in rows if field in row["fields"]]
         values = sorted({value for row in known for value in row["fields"][field]})
-        options = tuple(Option(value, value) for value in values if kind["type"] == "choice")
+        options = tuple(TaskOption(value, value) for value in values if kind["type"] == "choice")
         task = Task(field, kind["type"], kind.get("many", False), options)
         if len(values) > 1:
             form[task] = [example(task, row) for row in known]
@@ -48,7 +48,7 @@ def vocabulary(options):
     """A suggestion is right if it has an accepted value's key, so a term's synonyms count as that term."""
     task, examples = next(pair for pair in load(options.data, "case-reports").items() if pair[0].name == "diagnosis")
     terms = read_vocabulary(next((options.data / "vocabularies").glob("*.obo*")))
-    seeded = replace(task, options=tuple(Option(term.code, term.name, examples=term.synonyms) for term in terms))
+    seeded = replace(task, options=tuple(TaskOption(term.code, term.name, examples=term.synonyms) for term in terms))
     print(f"{len(terms)} terms; precision, recall and F1 on {len(examples) - TAUGHT} reports")
     for name, learner in {
         "seeded, fixed": FieldLearner(seeded, FieldSettings(adaptive=False)),
@@ -59,7 +59,7 @@ def vocabulary(options):
             learner.fit(examples[:seen])
             hits = found = wanted = 0
             for asked in examples[TAUGHT:]:
-                ours = {learner.field.key_of(value.value) for value in learner.suggest([asked.item])[0].chosen}
+                ours = {learner.field.key_of(value.value) for value in learner.predict([asked.item])[0].chosen}
                 theirs = set(map(learner.field.key_of, asked.values))
                 hits, found, wanted = hits + len(ours & theirs), found + len(ours), wanted + len(theirs)
             print(f"{name}, {seen}: {hits / max(1, found):.2f} {hits / wanted:.2f} {2 * hits / (found + wanted):.2f}")
@@ -73,7 +73,7 @@ def calibration(options):
             learner.fit(examples[:TAUGHT])
             for asked in examples[TAUGHT : 2 * TAUGHT]:
                 right = set(map(comparison_key, asked.values))
-                chosen = learner.suggest([asked.item])[0].chosen
+                chosen = learner.predict([asked.item])[0].chosen
                 trials += [(value.confidence, comparison_key(value.value) in right) for value in chosen]
     confidence, right = np.array(trials).T
     bands = np.digitize(confidence, [0.4, 0.6, 0.8, 0.95])
@@ -97,7 +97,7 @@ def delay(options):
             start = time.process_time()
             for task, learner in learners.items():
                 learner.fit(streams[task][:seen])
-                learner.suggest([example.item for example in streams[task][seen : seen + 2]])
+                learner.predict([example.item for example in streams[task][seen : seen + 2]])
             seconds.append(time.process_time() - start)
         print(f"{size} answers: {statistics.median(seconds[1:]):.2f} s an answer; {seconds[0]:.1f} s to catch up")
 

@@ -86,19 +86,19 @@ def refit(texts):
 def replay(name, rows):
     """Learn whether any lymph node is involved from a registry's counts, and test on the reports after the 60th."""
     from chartsift.ml.findings.learner import FindingLearner
-    from chartsift.ml.protocol import Example, Item, Option, Task
+    from chartsift.ml.protocol import Example, Item, Task, TaskOption
 
     examples = [
         Example(Item(row["id"], row["text"]), ("positive" if float(counts[0]) else "negative",))
         for row in rows
         if (counts := row["fields"].get("nodes_positive"))
     ]
-    options, held = (Option("positive", "Yes"), Option("negative", "No")), examples[60:]
+    options, held = (TaskOption("positive", "Yes"), TaskOption("negative", "No")), examples[60:]
     for terms in (("metasta-",), ()):
         learner = FindingLearner(Task("Nodal spread", "finding", options=options, terms=terms))
         for count in (0, 25, 60):
             learner.fit(examples[:count])
-            found = learner.suggest([example.item for example in held])
+            found = learner.predict([example.item for example in held])
             right = sum(one.chosen[0].value == other.values[0] for one, other in zip(found, held, strict=True))
             print(
                 f"{name}, terms {terms}, {count} answers: accuracy {right / len(held):.2f} on {len(held)} reports, "

@@ -35,8 +35,8 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import report
-from chartsift.cli.examples import gather_examples, read_entries, task_of
-from chartsift.ml.active_learning import replay_queue
+from chartsift.cli.labelled_tables import build_examples, read_labelled_rows, task_of
+from chartsift.ml.active_learning import simulate_queue
 from chartsift.ml.protocol import Example, Learner
 from chartsift.ml.registry import make_learner
 
@@ -56,7 +56,7 @@ def labels(examples: Examples) -> np.ndarray:
 
 
 def accuracy(learner: Learner, test: Examples) -> float:
-    predictions = learner.suggest([example.item for example in test], evidence=False)
+    predictions = learner.predict([example.item for example in test], evidence=False)
     return float(np.mean(labels(test) == [prediction.chosen[0].value for prediction in predictions]))
 
 
@@ -99,7 +99,7 @@ def default_curve(pool: Examples, test: Examples, seeds: int, cache: Path) -> Cu
 
 def active_accuracies(pool: Examples, test: Examples, budgets: Sequence[int], seed: int, cache: Path) -> list[float]:
     learner = make_learner("default", task_of([], many=False), cache=cache)
-    queue = islice(replay_queue(learner, pool, seed), max(budgets))
+    queue = islice(simulate_queue(learner, pool, seed), max(budgets))
     return [accuracy(learner, test) for count, _ in enumerate(queue, 1) if count in budgets]
 
 
@@ -150,7 +150,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         options.cache = options.cache or Path(scratch)
         for path in sorted(options.data.glob("classify/*.jsonl.gz")):
-            name, (_, examples) = path.name.partition(".")[0], gather_examples(read_entries(path, ("label",)))
+            name, (_, examples) = path.name.partition(".")[0], build_examples(read_labelled_rows(path, ("label",)))
             cut = int(0.7 * len(examples))
             pool, test = examples[:cut], examples[cut:]
             rows.append(error_ratios(name, pool, test, options) | savings(name, pool, test, options))

@@ -22,11 +22,11 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import documents, report
-from chartsift.cli.examples import gather_examples, read_entries, task_of
-from chartsift.ml.active_learning import replay_queue, suggest_and_prioritise
-from chartsift.ml.classification.embedding_cache import Store
+from chartsift.cli.labelled_tables import build_examples, read_labelled_rows, task_of
+from chartsift.ml.active_learning import predict_with_priorities, simulate_queue
+from chartsift.ml.classification.embedding_cache import EmbeddingCache
 from chartsift.ml.classification.sentence_encoder import ENGLISH
-from chartsift.ml.label_errors import rank_suspects
+from chartsift.ml.label_errors import rank_label_errors
 from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import make_learner
 from chartsift.ocr.client import Reader
@@ -35,7 +35,7 @@ from chartsift.ocr.pages import ReadOptions
 
 def sets(data: Path) -> Iterator[tuple[str, Task, list[Example]]]:
     for path in sorted(data.glob("classify/*.jsonl.gz")):
-        yield path.name.partition(".")[0], *gather_examples(read_entries(path, ("label",)))
+        yield path.name.partition(".")[0], *build_examples(read_labelled_rows(path, ("label",)))
 
 
 def items_of(examples: list[Example]) -> list[Item]:
@@ -53,7 +53,7 @@ def relabel(data: Path, cache: Path) -> None:
                 others = [option.key for option in task.options if option.key not in given[at].values]
                 given[at] = replace(given[at], values=(str(random.choice(others)),))
             learner.fit(given)
-            first = {id(suspect.example) for suspect in rank_suspects(learner, given)[: len(flipped)]}
+            first = {id(suspect.example) for suspect in rank_label_errors(learner, given)[: len(flipped)]}
             found.append(np.mean([id(given[at]) in first for at in flipped]))
         report(set=name, share_found=float(np.mean(found)))
 
@@ -62,9 +62,9 @@ def few(data: Path, cache: Path) -> None:
     """Accuracy and mean confidence after the queue's first answers, with the options' names known."""
     for name, task, examples in sets(data):
         cut, learner = len(examples) * 7 // 10, make_learner("default", task, cache=cache)
-        for count, _ in enumerate(islice(replay_queue(learner, examples[:cut], 0), 50), 1):
+        for count, _ in enumerate(islice(simulate_queue(learner, examples[:cut], 0), 50), 1):
             if count in (5, 20, 50):
-                said = learner.suggest(items_of(examples[cut:]), evidence=False)
+                said = learner.predict(items_of(examples[cut:]), evidence=False)
                 right = [(one.chosen[0].value,) == e.values for one, e in zip(said, examples[cut:], strict=True)]
                 sure = float(np.mean([one.confidence for one in said]))
                 report(set=name, answers=count, accuracy=float(np.mean(right)), confidence=sure)
@@ -76,7 +76,7 @@ def rare(data: Path, cache: Path) -> None:
         smallest, _ = Counter(example.values for example in examples).most_common()[-1]
         pool = [example for example in examples if example.values != smallest]
         pool += [example for example in examples if example.values == smallest][: len(pool) // 99]
-        asked = islice(replay_queue(make_learner("default", task, cache=cache), pool, 0), 100)
+        asked = islice(simulate_queue(make_learner("default", task, cache=cache), pool, 0), 100)
         report(set=name, in_pool=len(pool) // 100, met=sum(example.values == smallest for example in asked))
 
 
@@ -89,7 +89,9 @@ def made_up(data: Path, count: int, cache: Path) -> tuple[Task, list[Example]]:
     ]
     for start in range(0, count, 1000):
         vectors = (random.normal(size=(1000, 3 * 384)) / 384**0.5).astype(np.float16)
-        Store(cache).put(ENGLISH, {e.item.id: row.tobytes() for e, row in zip(examples[start:], vectors, strict=False)})
+        EmbeddingCache(cache).put(
+            ENGLISH, {e.item.id: row.tobytes() for e, row in zip(examples[start:], vectors, strict=False)}
+        )
     return task_of((example.values[0] for example in examples), many=False), examples
 
 
@@ -98,12 +100,12 @@ def refit(data: Path, cache: Path) -> None:
     task, examples = made_up(data, 10_000, cache)
     learner, items, ours, theirs = make_learner("default", task, cache=cache), items_of(examples), [], []
     learner.fit(examples[:1000], items)
-    suggest_and_prioritise(learner, items[5000:5300])
+    predict_with_priorities(learner, items[5000:5300])
     for step in range(1, 41):
         answers, candidates = examples[: 1000 + step], items[5000 + 30 * step :][:300]
         start = time.process_time()
         learner.fit(answers)
-        suggest_and_prioritise(learner, candidates)
+        predict_with_priorities(learner, candidates)
         ours.append(time.process_time() - start)
         if step % 8 == 0:
             start = time.process_time()
@@ -127,9 +129,9 @@ def page(data: Path, cache: Path) -> None:
     learner = make_learner("default", task_of("abcde", many=False))
     learner.fit([Example(replace(item, id=f"taught {item.id}"), ("abcde"[at % 5],)) for at, item in enumerate(items)])
     # As in reading, the first page pays for starting, and is not timed.
-    suggest_and_prioritise(learner, items[:1], evidence=True)
+    predict_with_priorities(learner, items[:1], evidence=True)
     start = time.process_time()
-    suggest_and_prioritise(learner, items[1:], evidence=True)
+    predict_with_priorities(learner, items[1:], evidence=True)
     scoring = (time.process_time() - start) / len(items[1:])
     report(reading=reading, scoring=scoring, ratio=scoring / reading)
 
@@ -141,7 +143,7 @@ def memory(data: Path, cache: Path) -> None:
     learner.fit(examples[:20_000], items)
     fitted = time.process_time()
     for at in range(0, len(items), 1000):
-        suggest_and_prioritise(learner, items[at : at + 1000])
+        predict_with_priorities(learner, items[at : at + 1000])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     report(peak_gib=peak, fit=fitted - start, sweep=time.process_time() - fitted)
 

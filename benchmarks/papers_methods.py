@@ -22,7 +22,7 @@ from pathlib import Path
 
 from benchmarks import trials
 from chartsift.ml.baselines.comparison import hold_out
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 
 # Each method, and the accuracy that a paper reports for it on the paper's own data.
 MODELS = {
@@ -57,7 +57,7 @@ def read_set(path: Path, most: int | None, seed: int) -> tuple[Task, list[Exampl
     with gzip.open(path, "rt", encoding="utf-8") as lines:
         rows = [json.loads(line) for line in lines][:most]
     examples = [Example(Item(str(row["id"]), row["text"]), (row["label"],)) for row in rows]
-    task = Task("label", options=tuple(Option(label, label) for label in sorted({row["label"] for row in rows})))
+    task = Task("label", options=tuple(TaskOption(label, label) for label in sorted({row["label"] for row in rows})))
     return task, *hold_out(examples, seed=seed)
 
 

@@ -58,7 +58,7 @@ def score(name, task, trials, show=False):
         learner = PageLearner(task)
         learner.fit([example for fax in taught for example in fax])
         for example in (example for fax in asked for example in fax[task == STARTS :]):
-            found, wanted = learner.suggest([example.item])[0].chosen[0].value == YES, example.values == (YES,)
+            found, wanted = learner.predict([example.item])[0].chosen[0].value == YES, example.values == (YES,)
             right, extra, missed = right + (found and wanted), extra + (found > wanted), missed + (found < wanted)
             if show and found != wanted:
                 print(wanted, repr(example.item.text[:200]), [cue for cue in example.item.cues if "head: " not in cue])

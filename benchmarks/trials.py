@@ -14,7 +14,7 @@ from pathlib import Path
 
 from chartsift.errors import UserError
 from chartsift.ml.metrics import evaluate
-from chartsift.ml.neural.settings import DEVICES, Settings
+from chartsift.ml.neural.settings import DEVICES, TrainingSettings
 from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import make_learner
 
@@ -31,10 +31,12 @@ def measure(
     model: str, task: Task, train: Sequence[Example], test: Sequence[Example], pool: Sequence[Item] = (), **settings
 ) -> dict:
     name, *switches = model.split()
-    learner = make_learner(name, task, settings=Settings(switches=dict(s.split("=", 1) for s in switches), **settings))
+    learner = make_learner(
+        name, task, settings=TrainingSettings(switches=dict(s.split("=", 1) for s in switches), **settings)
+    )
     started = time.perf_counter()
     learner.fit(train, pool)
-    predictions = learner.suggest([example.item for example in test], evidence=False)
+    predictions = learner.predict([example.item for example in test], evidence=False)
     seconds = time.perf_counter() - started
     if notices := getattr(learner, "notices", ()):
         raise UserError(notices[0])

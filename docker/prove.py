@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 
 import chartsift
 from chartsift.launcher.environment import use_data_folder
-from chartsift.ml.classification.pretrained import Graph
+from chartsift.ml.classification.pretrained import OnnxGraph
 from chartsift.ocr.pages import PROFILES
 
 WORDS = "No pleural effusion"
@@ -65,7 +65,7 @@ def use_libraries() -> None:
     model = skops.io.loads(skops.io.dumps(LogisticRegression().fit([[0], [9]], ["no", "yes"])))
     assert model.predict([[8]]) == ["yes"]
 
-    graph = Graph()
+    graph = OnnxGraph()
     session = graph.start([1], [graph.add("Neg", graph.INPUT)])
     assert session.run(None, {graph.INPUT: np.ones(1, np.float32)}) == [-1]
 

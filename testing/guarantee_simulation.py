@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from chartsift.ml.thresholds import Goal, Ledger, answers_until_test, decide
+from chartsift.ml.thresholds import GoalSpec, SequentialState, answers_until_test, choose_threshold
 
 BATCH = 25
 GRID = (np.arange(20_000) + 0.5) / 20_000
@@ -17,7 +17,7 @@ class Case:
     """Scores are ranks, uniform from 0 to 1. `progress` runs from 0 to 1 as versions improve."""
 
     name: str
-    goal: Goal
+    goal: GoalSpec
     chance: Callable[[np.ndarray, float], np.ndarray]
     """Of an error or, for a goal with an option, of having it, at each score and progress."""
 
@@ -34,15 +34,15 @@ def separated(gap: float) -> Callable[[np.ndarray, float], np.ndarray]:
 
 
 CASES = [
-    Case("98% precision, good model", Goal(0.98), logistic(-4.5, 2.5)),
-    Case("98% precision, fair model", Goal(0.98), logistic(-2.0, 2.5)),
-    Case("95% precision, fair model", Goal(0.95), logistic(-2.0, 2.5)),
-    Case("98% precision, 97.99% at every threshold", Goal(0.98), lambda score, _: np.full(len(score), 0.0201)),
-    Case("98% precision, 97.9% at every threshold", Goal(0.98), lambda score, _: np.full(len(score), 0.021)),
-    Case("98% precision, sliding from 98.5% to 97.5%", Goal(0.98), lambda score, _: 0.035 - 0.02 * score),
-    Case("98% precision, surest tenth is poor", Goal(0.98), lambda score, _: np.where(score > 0.9, 0.04, 0.002)),
-    Case("miss 1%, good model", Goal(0.99, "relevant"), separated(4)),
-    Case("miss 1%, model no better than chance", Goal(0.99, "relevant"), separated(0)),
+    Case("98% precision, good model", GoalSpec(0.98), logistic(-4.5, 2.5)),
+    Case("98% precision, fair model", GoalSpec(0.98), logistic(-2.0, 2.5)),
+    Case("95% precision, fair model", GoalSpec(0.95), logistic(-2.0, 2.5)),
+    Case("98% precision, 97.99% at every threshold", GoalSpec(0.98), lambda score, _: np.full(len(score), 0.0201)),
+    Case("98% precision, 97.9% at every threshold", GoalSpec(0.98), lambda score, _: np.full(len(score), 0.021)),
+    Case("98% precision, sliding from 98.5% to 97.5%", GoalSpec(0.98), lambda score, _: 0.035 - 0.02 * score),
+    Case("98% precision, surest tenth is poor", GoalSpec(0.98), lambda score, _: np.where(score > 0.9, 0.04, 0.002)),
+    Case("miss 1%, good model", GoalSpec(0.99, "relevant"), separated(4)),
+    Case("miss 1%, model no better than chance", GoalSpec(0.99, "relevant"), separated(0)),
 ]
 
 
@@ -71,12 +71,12 @@ class Version:
 
 def simulate(case: Case, answers: int, seed: int) -> tuple[bool, dict[int, float]]:
     """Whether the goal was ever missed, and the work saved after each batch by the best threshold so far."""
-    random, ledger = np.random.default_rng(seed), Ledger()
+    random, ledger = np.random.default_rng(seed), SequentialState()
     counting, missed, best, saved = Version(case, 0, answers, random), False, 0.0, {}
     for count in range(BATCH, answers + 1, BATCH):
         if answers_until_test(case.goal, ledger, len(counting.audit(count))) == 0:
             version = Version(case, count / answers, answers, random)
-            decision = decide(case.goal, ledger, version.audit(count), version.pool)
+            decision = choose_threshold(case.goal, ledger, version.audit(count), version.pool)
             ledger = decision.ledger
             if decision.threshold is not None:
                 missed |= version.misses_goal(decision.threshold)
@@ -89,7 +89,9 @@ def plain_misses_goal(case: Case, answers: int, seed: int) -> bool:
     random = np.random.default_rng(seed)
     for count in range(BATCH, answers + 1, BATCH):
         version = Version(case, count / answers, count, random)
-        threshold = decide(replace(case.goal, once=True), Ledger(), version.audit(count), version.pool).threshold
+        threshold = choose_threshold(
+            replace(case.goal, once=True), SequentialState(), version.audit(count), version.pool
+        ).threshold
         if threshold is not None and version.misses_goal(threshold):
             return True
     return False

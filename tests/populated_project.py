@@ -24,7 +24,7 @@ from chartsift.workflows.models import Erasure
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 from tests.browsing import add_scan
 from tests.mailroom.fax_factories import add_fax
-from tests.models.clinic import add_reports, label
+from tests.models.factories import add_reports, label
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from chartsift.apps.documents.models import Page, Patient, ReadingSettings
 from chartsift.apps.mailroom import page_labels
 from chartsift.apps.mailroom.models import Sheet
 from chartsift.apps.mailroom.settings import type_question
-from chartsift.apps.models.online.model_cache import Slice, classroom_of
-from chartsift.apps.models.proposals import Proposer
-from chartsift.apps.models.topics import digest
+from chartsift.apps.models.online.model_cache import TimeSlice, get_model_cache
+from chartsift.apps.models.scopes import digest
+from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.jobs.queue import Continue
 from chartsift.linkage.blank_pages import Blanks
 from chartsift.linkage.page_classifier import COVER, STARTS, PageItem, PageLearner
@@ -38,7 +38,7 @@ def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
     taught = page_labels.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
     starts, covers, blanks = _page_classifiers(project_id, *taught.values())
     items = [PageItem(str(sheet.pk), "", cues=sheet.cues or {}) for sheet in sheets]
-    for sheet, item, start, cover in zip(sheets, items, starts.suggest(items), covers.suggest(items), strict=True):
+    for sheet, item, start, cover in zip(sheets, items, starts.predict(items), covers.predict(items), strict=True):
         sheet.reason = ""
         if sheet.page.trouble == Page.Trouble.FAILED:
             # Nothing is known of it, so it stays with the pages before, whose document then says that it lacks one.
@@ -113,26 +113,26 @@ class TypeProposer:
 
     def __init__(self, project_id: int) -> None:
         question = type_question(project_id, form_of(project_id))
-        students = classroom_of(project_id).students if question else []
-        self.student = next((student for student in students if student.topic.lead == question), None)
+        online_models = get_model_cache(project_id).online_models if question else []
+        self.online = next((online for online in online_models if online.scope.question == question), None)
         self.project_id = project_id
-        if self.student and not self.student.catch_up(Slice()):
+        if self.online and not self.online.catch_up(TimeSlice()):
             raise Continue
 
     def propose(self, text: str, image: Callable[[], bytes] | None) -> dict[str, Any]:
         """`type` is as an answer keeps the suggestion that was shown. `types` are the likeliest options."""
-        if not self.student or not text.strip():
+        if not self.online or not text.strip():
             return {}
-        topic, version = self.student.topic, self.student.model.frozen
-        if topic.section:
-            text = text[slice(*section_span(text, topic.section, ReadingSettings.of(self.project_id).headings))]
+        scope, version = self.online.scope, self.online.model.frozen
+        if scope.section:
+            text = text[slice(*section_span(text, scope.section, ReadingSettings.of(self.project_id).headings))]
         # A deep or an outside version can speak only of subjects, for which its predictions are stored.
-        version = version if version and version.is_default and version.layout == topic.layout else None
-        with self.student.failing_safely():
-            if learner := self.student.thawed(version) if version else self.student.learner:
-                [prediction] = learner.suggest([Item(f"0-{digest(text)}", text, image=image)], evidence=False)
-                found = Proposer(topic).propose(prediction).suggested[topic.lead.pk]
-                live = Source.named(self.project_id, Source.Type.MODEL, f"{topic.lead.key}, learning")
+        version = version if version and version.is_default and version.layout == scope.layout else None
+        with self.online.catching_errors():
+            if learner := self.online.load(version) if version else self.online.learner:
+                [prediction] = learner.predict([Item(f"0-{digest(text)}", text, image=image)], evidence=False)
+                found = SuggestionBuilder(scope).propose(prediction).suggested[scope.question.pk]
+                live = Source.named(self.project_id, Source.Type.MODEL, f"{scope.question.key}, learning")
                 shown = {
                     "source": version.source_id if version else live.pk,
                     "status": found.reply.status,

@@ -15,7 +15,7 @@ from chartsift.apps.mailroom import page_labels, plans, schedule, training_examp
 from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
 from chartsift.apps.mailroom.page_analysis import stored_image
 from chartsift.apps.mailroom.proposal_models import TypeProposer, classify_pages, patient_index_of
-from chartsift.apps.models.online.model_cache import Slice
+from chartsift.apps.models.online.model_cache import TimeSlice
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.linkage.aliases import Taught
@@ -67,7 +67,7 @@ def propose_details(job: Job, fax: Fax) -> None:
     wanting = [(part, old) for part in parts if not _is_up_to_date(old := known.get(tuple(part["pages"])), part)]
     if not wanting:
         return
-    looking, turn = _PartProposer(fax), Slice(SLICE_SECONDS)
+    looking, turn = _PartProposer(fax), TimeSlice(SLICE_SECONDS)
     made, replaced = [], []
     for part, old in wanting:
         made.append(looking.at([sheets[number] for number in part["pages"]], part, old))

@@ -12,5 +12,5 @@ class ModelsConfig(AppConfig):
         annotation.answers_changed.connect(schedule.after_answers)
         annotation.subjects_added.connect(schedule.after_new_subjects)
         annotation.form_changed.connect(goals.after_form_change)
-        annotation.form_changed.connect(schedule.start_over)
-        documents.documents_reread.connect(schedule.start_over)
+        annotation.form_changed.connect(schedule.refresh_all)
+        documents.documents_reread.connect(schedule.refresh_all)

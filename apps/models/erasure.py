@@ -38,21 +38,21 @@ ERASED = (
     "and the version that replaces it takes the same test."
 )
 
-_tidied: dict[int, int] = {}
+_purged_at: dict[int, int] = {}
 """By project, the count of erasures that this process has caught up with."""
 
 
-def cache_of(project_id: int) -> Path:
+def cache_folder(project_id: int) -> Path:
     return Path(settings.DATA.cache) / "models" / str(project_id)
 
 
-def erasures_in(project_id: int) -> int:
+def erasure_count(project_id: int) -> int:
     """A number that grows with each erasure."""
     return QuestionModel.objects.filter(question__project=project_id).aggregate(all=Sum("erasures"))["all"] or 0
 
 
 @transaction.atomic
-def forget(project_id: int, subject_ids: Collection[int]) -> int:
+def erase_from_models(project_id: int, subject_ids: Collection[int]) -> int:
     """Call it in the transaction that deletes these subjects. Returns how many versions went.
 
     Learners also read unlabelled text, so every version saved since the first of the subjects arrived goes.
@@ -69,25 +69,25 @@ def forget(project_id: int, subject_ids: Collection[int]) -> int:
     wanted += [run for run in runs if run.is_active]
 
     # First, since a deep model's process writes nothing once its job is cancelled.
-    queue.cancel(Job.objects.filter(project=project_id, kind__in=[schedule.TRAIN, schedule.FORECAST]))
+    queue.cancel(Job.objects.filter(project=project_id, kind__in=[schedule.TRAIN, schedule.PREDICT]))
     for goal in Goal.objects.filter(version__in=tainted):
         goals.revoke_and_test_again(goal, project_id, ERASED)
     remove_versions(tainted)
     trainings.drop_checkpoints(runs)
     for run in {run.model_id: run for run in wanted}.values():
-        trainings.repeat(run)
+        trainings.retrain(run)
 
     Forecast.objects.filter(subject__in=subject_ids).delete()
     Posted.objects.filter(subject__in=subject_ids).delete()
     Suspect.objects.filter(model__in=models).delete()
     LearningSettings.objects.filter(pk=project_id).update(surveys={})
-    for name in _stray_files(project_id):
+    for name in _orphan_files(project_id):
         transaction.on_commit(partial(default_storage.delete, name))
-    schedule.start_over(project_id)
+    schedule.refresh_all(project_id)
     return count
 
 
-def _stray_files(project_id: int) -> set[str]:
+def _orphan_files(project_id: int) -> set[str]:
     """A worker that was killed, or is saving this instant, has stored a file that no row names."""
     named = {
         *Version.objects.filter(model__question__project=project_id).values_list("file", flat=True),
@@ -105,20 +105,20 @@ def _files_under(folder: str) -> Iterator[str]:
             yield from _files_under(f"{folder}/{inner}")
 
 
-def tidy_worker() -> None:
+def purge_worker_caches() -> None:
     """Drop what this process's learners and this machine's cache of vectors hold of erased subjects."""
     erased = QuestionModel.objects.filter(erasures__gt=0).values_list("question__project").annotate(Sum("erasures"))
     for project_id, erasures in erased:
-        if _tidied.get(project_id) != erasures:
+        if _purged_at.get(project_id) != erasures:
             if students := sys.modules.get("chartsift.apps.models.online.model_cache"):
                 students.dismiss(project_id)
             if os.environ.get("Q_CLUSTER_NAME") != "read":
                 _clear_vectors(project_id)
-            _tidied[project_id] = erasures
+            _purged_at[project_id] = erasures
 
 
 def _clear_vectors(project_id: int) -> None:
-    folder = cache_of(project_id)
+    folder = cache_folder(project_id)
     if cached := [key for key in embedding_cache.cached_items(folder) if key[0].isdigit()]:
         living = set(Subject.objects.filter(project=project_id).values_list("pk", flat=True))
-        embedding_cache.forget(folder, [key for key in cached if subject_id_of(key) not in living])
+        embedding_cache.delete_items(folder, [key for key in cached if subject_id_of(key) not in living])

@@ -16,9 +16,9 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.annotation.validation import validate_form
 from chartsift.apps.models import schedule
-from chartsift.apps.models.items import Texts, subject_id_of
+from chartsift.apps.models.items import TextLoader, subject_id_of
 from chartsift.apps.models.models import Posted, Version
-from chartsift.apps.models.topics import Topic, locked, model_called
+from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
 from chartsift.apps.models.versions import add_version, usable_versions
 from chartsift.errors import UserError
 from chartsift.ml.protocol import Candidate, Item, Prediction
@@ -28,23 +28,23 @@ from chartsift.ml.protocol import Candidate, Item, Prediction
 def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequence[Mapping[str, Any]]) -> Version:
     """Each has a `document`, a `page` or None, a `value` as an answer's entry, and a `confidence`."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    if topic.is_group:
+    scope, model = get_model(member.project_id, key)
+    if scope.is_group:
         raise UserError("Suggestions cannot be posted for a repeating group.")
-    subjects = Subject.objects.filter(project=member.project_id, level=topic.lead.level).select_related("page")
+    subjects = Subject.objects.filter(project=member.project_id, level=scope.question.level).select_related("page")
     subjects = subjects.filter(document__in={one["document"] for one in suggestions})
     by_place = {(subject.document_id, subject.page and subject.page.number): subject for subject in subjects}
     rows = {}
     for number, one in enumerate(suggestions, 1):
         try:
-            row = _checked(topic, by_place.get((one["document"], one["page"])), one)
+            row = _validated_prediction(scope, by_place.get((one["document"], one["page"])), one)
         except UserError as error:
             raise UserError(f"Suggestion {number}: {error} None was stored.") from None
         rows[row.subject_id] = row
 
-    model, learner = locked(model.pk), f"outside: {name}"
-    version = usable_versions(topic).filter(learner=learner).first() or add_version(topic, learner, [], size=0)
-    version.created_at, version.meaning = timezone.now(), topic.meaning
+    model, learner = lock_model(model.pk), f"outside: {name}"
+    version = usable_versions(scope).filter(learner=learner).first() or add_version(scope, learner, [], size=0)
+    version.created_at, version.meaning = timezone.now(), scope.meaning
     version.save(update_fields=["created_at", "meaning"])
     for row in rows.values():
         row.version = version
@@ -54,32 +54,34 @@ def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequen
         unique_fields=["version", "subject"],
         update_fields=["values", "confidence"],
     )
-    schedule.ask(schedule.STUDY, member.project_id, delay=2)
+    schedule.enqueue_job(schedule.EVALUATE, member.project_id, delay=2)
     if model.pinned_id == version.pk:
-        schedule.ask(schedule.RESCORE, member.project_id, subjects=sorted(rows))
-    audit.record(member, "suggestions.posted", topic.lead, version=version.number, count=len(rows))
+        schedule.enqueue_job(schedule.RESCORE, member.project_id, subjects=sorted(rows))
+    audit.record(member, "suggestions.posted", scope.question, version=version.number, count=len(rows))
     return version
 
 
-def _checked(topic: Topic, subject: Subject | None, one: Mapping[str, Any]) -> Posted:
+def _validated_prediction(scope: ModelScope, subject: Subject | None, one: Mapping[str, Any]) -> Posted:
     if subject is None:
-        raise UserError(f"This project has no such {topic.lead.level} that is ready to label.")
-    reply = validate_form(topic.form, subject, [topic.lead], {topic.lead.pk: one["value"]}, {})[topic.lead.pk]
+        raise UserError(f"This project has no such {scope.question.level} that is ready to label.")
+    reply = validate_form(scope.form, subject, [scope.question], {scope.question.pk: one["value"]}, {})[
+        scope.question.pk
+    ]
     if reply == UNANSWERED or math.isnan(one["confidence"]):
         raise UserError("It needs a confidence, and a value or the status not_stated.")
     return Posted(subject=subject, values=[value.stored() for value in reply.values], confidence=one["confidence"])
 
 
 @dataclass(frozen=True)
-class OutsideModel:
+class ExternalModel:
     """It suggests as a learner does, by looking up what was posted."""
 
-    topic: Topic
+    scope: ModelScope
     version_id: int
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        ids, form = [subject_id_of(item.id) for item in items], form_of(self.topic.lead.project_id)
-        excerpts = Texts(self.topic.lead.project_id, ids if evidence else []).excerpts(self.topic.section)
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+        ids, form = [subject_id_of(item.id) for item in items], form_of(self.scope.question.project_id)
+        excerpts = TextLoader(self.scope.question.project_id, ids if evidence else []).excerpts(self.scope.section)
         found = {}
         for row in Posted.objects.filter(version=self.version_id, subject__in=ids):
             excerpt = excerpts.get(row.subject_id)

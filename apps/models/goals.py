@@ -15,47 +15,50 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Option, Subject, Suggestion
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import Goal, QuestionModel
-from chartsift.apps.models.topics import Topic, locked, model_called, topics_in
+from chartsift.apps.models.scopes import ModelScope, get_model, lock_model, scopes_in
 from chartsift.errors import UserError
 
-SLICE = 500
-NO_GRANT: dict[str, Any] = {"version": None, "threshold": None, "bound": None, "saved": 0, "evidence": []}
+BATCH_SIZE = 500
+NO_THRESHOLD: dict[str, Any] = {"version": None, "threshold": None, "bound": None, "saved": 0, "evidence": []}
 
 
-def goal_of(topic: Topic) -> Goal | None:
-    goals = Goal.objects.filter(model=topic.lead.pk, is_active=True).select_related("version__source")
+def active_goal(scope: ModelScope) -> Goal | None:
+    goals = Goal.objects.filter(model=scope.question.pk, is_active=True).select_related("version__source")
     return goals.defer("evidence", "version__evaluation", "version__learned").first()
 
 
-def grant_of(topic: Topic) -> Goal | None:
+def proven_goal(scope: ModelScope) -> Goal | None:
     """The goal, if a version has earned the right to accept under today's meaning of the question."""
-    goal = goal_of(topic)
-    return goal if goal and goal.version_id and goal.meaning == topic.meaning else None
+    goal = active_goal(scope)
+    return goal if goal and goal.version_id and goal.meaning == scope.meaning else None
 
 
-def accepted_count(topic: Topic) -> int:
-    accepted = Fact.objects.filter(question=topic.lead, state=Fact.State.AUTO_ACCEPTED)
+def accepted_count(scope: ModelScope) -> int:
+    accepted = Fact.objects.filter(question=scope.question, state=Fact.State.AUTO_ACCEPTED)
     return accepted.values("subject").distinct().count()
 
 
-def fewest_answers(target: float, *, is_single_test: bool) -> int:
+def min_answers(target: float, *, is_single_test: bool) -> int:
     from chartsift.ml import thresholds
 
-    return thresholds.answers_until_test(thresholds.Goal(target, once=is_single_test), thresholds.Ledger(), 0) or 0
+    return (
+        thresholds.answers_until_test(thresholds.GoalSpec(target, once=is_single_test), thresholds.SequentialState(), 0)
+        or 0
+    )
 
 
-def obtainable_answers(topic: Topic, goal: Goal | None) -> int:
+def obtainable_answers(scope: ModelScope, goal: Goal | None) -> int:
     """About how many more audit answers that count today's documents could give.
 
     A patient counts once, and not at all if the model has learned from them.
     """
-    subjects = Subject.objects.filter(project=topic.lead.project_id, level=topic.lead.level).exclude(
+    subjects = Subject.objects.filter(project=scope.question.project_id, level=scope.question.level).exclude(
         state__in=facts.INACTIVE_STATES
     )
     subjects = subjects.annotate(
         owner=Coalesce("document__patient", "patient", -F("document"), output_field=BigIntegerField())
     )
-    by_people = Fact.objects.filter(question=topic.lead).exclude(state__in=Fact.BY_MODEL)
+    by_people = Fact.objects.filter(question=scope.question).exclude(state__in=Fact.BY_MODEL)
     answered = subjects.filter(pk__in=by_people.values("subject"))
     untouched = subjects.filter(is_audit=True).values("owner").difference(answered.values("owner")).count()
     if not (goal and goal.option_id and (audited := answered.filter(is_audit=True).count())):
@@ -68,24 +71,24 @@ def obtainable_answers(topic: Topic, goal: Goal | None) -> int:
 def set_goal(member: Member, key: str, *, target: float, option: str = "", is_single_test: bool = False) -> Goal:
     """Without `option`, the precision of what is accepted. With it, the share of that option not to be missed."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    needed = fewest_answers(target, is_single_test=is_single_test)
-    locked(model.pk)
-    goal, _ = model.goals.get_or_create(option=_option(topic, option), defaults={"target": target, "is_active": False})
+    scope, model = get_model(member.project_id, key)
+    needed = min_answers(target, is_single_test=is_single_test)
+    lock_model(model.pk)
+    goal, _ = model.goals.get_or_create(option=_option(scope, option), defaults={"target": target, "is_active": False})
     if is_single_test and goal.tests and not (goal.is_single_test and goal.version_id and target <= goal.target):
         problem = "This goal has been tested before, so a single test is no longer possible."
         raise UserError(problem, fields={"is_single_test": problem})
     model.goals.exclude(pk=goal.pk).update(is_active=False)
-    if target > goal.target or goal.meaning != topic.meaning:
-        _drop_grant(goal)
+    if target > goal.target or goal.meaning != scope.meaning:
+        _clear_threshold(goal)
     goal.target, goal.is_single_test, goal.is_active, goal.note = target, is_single_test, True, ""
     goal.needed, goal.reviewed = max(needed - goal.answers, 0), ""
     goal.save()
-    withdraw(member.project_id)
-    schedule.ask(schedule.FREEZE, member.project_id, model=model.pk)
+    withdraw_acceptances(member.project_id)
+    schedule.enqueue_job(schedule.SAVE_VERSIONS, member.project_id, model=model.pk)
     if goal.version_id:
-        schedule.ask(schedule.SWEEP, member.project_id)
-    audit.record(member, "goal.set", topic.lead, goal=target, option=goal.option_id, is_single_test=is_single_test)
+        schedule.enqueue_job(schedule.SCORE_ALL, member.project_id)
+    audit.record(member, "goal.set", scope.question, goal=target, option=goal.option_id, is_single_test=is_single_test)
     return goal
 
 
@@ -93,19 +96,19 @@ def set_goal(member: Member, key: str, *, target: float, option: str = "", is_si
 def remove_goal(member: Member, key: str) -> None:
     """What it accepted returns to the queue, as suggestions."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    locked(model.pk)
+    scope, model = get_model(member.project_id, key)
+    lock_model(model.pk)
     if model.goals.filter(is_active=True).update(is_active=False):
-        withdraw(member.project_id)
-        audit.record(member, "goal.removed", topic.lead)
+        withdraw_acceptances(member.project_id)
+        audit.record(member, "goal.removed", scope.question)
 
 
 def revoke(goal: Goal, project_id: int, why: str) -> None:
     """Under the model's lock."""
-    _drop_grant(goal)
+    _clear_threshold(goal)
     goal.note = why
     goal.save()
-    withdraw(project_id)
+    withdraw_acceptances(project_id)
 
 
 def revoke_and_test_again(goal: Goal, project_id: int, why: str) -> None:
@@ -123,43 +126,43 @@ def after_form_change(project_id: int, **_: Any) -> None:
     models = QuestionModel.objects.filter(question__project=project_id)
     if not list(models.order_by("pk").select_for_update(no_key=True, of=["self"]).values_list("pk")):
         return
-    topics = {topic.lead.pk: topic for topic in topics_in(form_of(project_id))}
+    scopes = {scope.question.pk: scope for scope in scopes_in(form_of(project_id))}
     for goal in Goal.objects.filter(model__in=models).exclude(version=None):
-        if goal.model_id not in topics or topics[goal.model_id].meaning != goal.meaning:
+        if goal.model_id not in scopes or scopes[goal.model_id].meaning != goal.meaning:
             revoke(goal, project_id, "The question changed, so what had been accepted went back to people.")
 
 
-def withdraw(project_id: int) -> None:
+def withdraw_acceptances(project_id: int) -> None:
     """Take back every acceptance that no grant stands behind. A large project finishes in a worker."""
-    if withdraw_slice(project_id):
-        schedule.ask(schedule.WITHDRAW, project_id)
+    if withdraw_batch(project_id):
+        schedule.enqueue_job(schedule.WITHDRAW, project_id)
 
 
 @transaction.atomic
-def withdraw_slice(project_id: int) -> bool:
+def withdraw_batch(project_id: int) -> bool:
     """Returns whether more may be left."""
     form = form_of(project_id)
     unfounded = Suggestion.objects.filter(question__in=list(form.questions), is_accepted=True)
-    for topic in topics_in(form):
-        if (grant := grant_of(topic)) and grant.version:
-            unfounded = unfounded.exclude(question__in=topic.questions, source=grant.version.source_id)
-    ids = list(unfounded.values_list("subject", flat=True)[:SLICE])
+    for scope in scopes_in(form):
+        if (grant := proven_goal(scope)) and grant.version:
+            unfounded = unfounded.exclude(question__in=scope.questions, source=grant.version.source_id)
+    ids = list(unfounded.values_list("subject", flat=True)[:BATCH_SIZE])
     subjects = facts.lock_subjects(ids)
     unfounded.filter(subject__in=subjects).update(is_accepted=False)
     facts.update_facts(subjects)
-    return len(ids) == SLICE
+    return len(ids) == BATCH_SIZE
 
 
-def _drop_grant(goal: Goal) -> None:
-    for name, value in NO_GRANT.items():
+def _clear_threshold(goal: Goal) -> None:
+    for name, value in NO_THRESHOLD.items():
         setattr(goal, name, value)
 
 
-def _option(topic: Topic, typed: str) -> Option | None:
+def _option(scope: ModelScope, typed: str) -> Option | None:
     if not typed:
         return None
-    found = topic.form.find_options(topic.lead, typed) if topic.has_classes else []
+    found = scope.form.find_options(scope.question, typed) if scope.has_classes else []
     if len(found) != 1 or found[0].is_retired:
-        problem = f"“{typed[:80]}” does not name one option of {topic.name}."
+        problem = f"“{typed[:80]}” does not name one option of {scope.name}."
         raise UserError(problem, fields={"option": problem})
     return found[0]

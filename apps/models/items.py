@@ -26,11 +26,11 @@ _PAGES = """
     WHERE subject.id = ANY(%s) ORDER BY subject.id, page.number
 """
 # Questions that learn from the same subject share one copy of its text.
-_alive: WeakValueDictionary[tuple[str, str], Item] = WeakValueDictionary()
+_shared_items: WeakValueDictionary[tuple[str, str], Item] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class SubjectText:
     """An item, and the way between places in its text and spans."""
 
     subject_id: int
@@ -48,20 +48,20 @@ class Excerpt:
 
 
 @dataclass
-class _Text:
+class _LoadedPages:
     group: str = ""
     image: str = ""
     pages: list[PageText] = field(default_factory=list)
 
 
-class Texts:
+class TextLoader:
     """Some subjects' texts, loaded in one query. A subject without any has no excerpt."""
 
     def __init__(self, project_id: int, subject_ids: Iterable[int]) -> None:
         self._project_id = project_id
         self._ids = list(subject_ids)
-        self._texts: dict[int, _Text] = defaultdict(_Text)
-        self._cut: dict[str, dict[int, Excerpt]] = {}
+        self._texts: dict[int, _LoadedPages] = defaultdict(_LoadedPages)
+        self._cut: dict[str, dict[int, SubjectText]] = {}
         with connection.cursor() as cursor:
             cursor.execute(_PAGES, [self._ids])
             for subject_id, document_id, patient_id, image, *page in cursor.fetchall():
@@ -70,11 +70,11 @@ class Texts:
                 text.image = text.image or image
                 text.pages.append(PageText(*page))
 
-    def excerpts(self, section: str) -> dict[int, Excerpt]:
+    def excerpts(self, section: str) -> dict[int, SubjectText]:
         """In the order that they were asked for."""
         if section not in self._cut:
             headings = ReadingSettings.of(self._project_id).headings if section else []
-            found = (_cut(pk, self._texts[pk], section, headings) for pk in self._ids if pk in self._texts)
+            found = (_subject_text(pk, self._texts[pk], section, headings) for pk in self._ids if pk in self._texts)
             self._cut[section] = {e.subject_id: e for e in found if e.item.image or e.item.text.strip()}
         return self._cut[section]
 
@@ -83,7 +83,7 @@ def subject_id_of(item_id: str) -> int:
     return int(item_id.partition("-")[0])
 
 
-def _cut(subject_id: int, text: _Text, section: str, headings: Sequence[str]) -> Excerpt:
+def _subject_text(subject_id: int, text: _LoadedPages, section: str, headings: Sequence[str]) -> SubjectText:
     whole = JoinedText(text.pages)
     joined = whole.text
     start, end = section_span(joined, section, headings) if section else (0, len(joined))
@@ -96,7 +96,7 @@ def _cut(subject_id: int, text: _Text, section: str, headings: Sequence[str]) ->
         image=partial(_image, text.image) if text.image else None,
         boxes=partial(_boxes, places, end - start) if text.image else None,
     )
-    return Excerpt(subject_id, _alive.setdefault((item.id, item.group), item), whole, start)
+    return SubjectText(subject_id, _shared_items.setdefault((item.id, item.group), item), whole, start)
 
 
 def _image(name: str) -> bytes:

@@ -17,25 +17,25 @@ from chartsift.apps.annotation.vocabularies.storage import imported_terms, withh
 from chartsift.apps.documents.intake.files import keep, on_disk
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.deep.serving import DeepVersion
-from chartsift.apps.models.erasure import MODEL_FOLDER, cache_of
-from chartsift.apps.models.external_models import OutsideModel
+from chartsift.apps.models.erasure import MODEL_FOLDER, cache_folder
+from chartsift.apps.models.external_models import ExternalModel
 from chartsift.apps.models.models import QuestionModel, Version
-from chartsift.apps.models.topics import Topic, locked
-from chartsift.apps.models.training_examples import Lesson, decode_row, encode_rows
+from chartsift.apps.models.scopes import ModelScope, lock_model
+from chartsift.apps.models.training_examples import LabelledSubject, decode_row, encode_rows
 from chartsift.apps.models.versions import add_version
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.extraction.groups import GroupExample, GroupLearner
 from chartsift.ml.extraction.learner import FieldLearner
-from chartsift.ml.protocol import Candidate, Example, Item, Learner, Option, Prediction, Task
+from chartsift.ml.protocol import Candidate, Example, Item, Learner, Prediction, Task, TaskOption
 from chartsift.ml.registry import DEFAULT, load_learner, make_learner, save_learner
 
 MENTIONS = "default, from mentions"
-FEWEST_NEW = 5
+MIN_NEW_ANSWERS = 5
 GROWTH = 0.1
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LearnerSpec:
     """All that a learner is built from. When it changes, the learner starts again."""
 
     name: str
@@ -49,32 +49,32 @@ class Recipe:
             return RowLearner(GroupLearner(self.tasks, by_name))
         if self.name == MENTIONS or self.tasks[0].kind not in ("choice", "finding"):
             return FieldLearner(self.tasks[0], self.settings[0])
-        return make_learner(self.name, self.tasks[0], cache=cache_of(project_id))
+        return make_learner(self.name, self.tasks[0], cache=cache_folder(project_id))
 
 
-def recipe_for(topic: Topic, name: str = DEFAULT) -> Recipe:
-    day_first = ReadingSettings.of(topic.lead.project_id).day_first
+def spec_for(scope: ModelScope, name: str = DEFAULT) -> LearnerSpec:
+    day_first = ReadingSettings.of(scope.question.project_id).day_first
     field_settings = tuple(
         FieldSettings(day_first, q.mappings, withheld_values(q.vocabulary_id) if q.vocabulary_id else ())
-        for q in topic.questions
+        for q in scope.questions
     )
-    return Recipe(name, tuple(_task(topic, q) for q in topic.questions), field_settings, topic.lead.group)
+    return LearnerSpec(name, tuple(_task(scope, q) for q in scope.questions), field_settings, scope.question.group)
 
 
-def task_for(topic: Topic) -> Task:
+def task_for(scope: ModelScope) -> Task:
     """What the topic's predictions are judged as."""
-    return _task(topic, topic.lead) if topic.has_classes else Task(topic.name, "text", many=True)
+    return _task(scope, scope.question) if scope.has_classes else Task(scope.name, "text", many=True)
 
 
-def _task(topic: Topic, question: Question) -> Task:
-    kind: Any = "choice" if topic.is_group and question.has_options else str(question.kind)
+def _task(scope: ModelScope, question: Question) -> Task:
+    kind: Any = "choice" if scope.is_group and question.has_options else str(question.kind)
     terms = imported_terms(question.vocabulary_id) if question.vocabulary_id else ()
-    options = [Option(term.code, term.name, examples=tuple(term.synonyms)) for term in terms]
+    options = [TaskOption(term.code, term.name, examples=tuple(term.synonyms)) for term in terms]
     if question.has_options:
         options = []
-        for option in topic.form.offered(question):
-            above = [step.key for step in topic.form.lineage(option.pk)[:-1] if not step.is_retired]
-            options.append(Option(option.key, option.name, above[-1] if above else None, tuple(option.examples)))
+        for option in scope.form.offered(question):
+            above = [step.key for step in scope.form.lineage(option.pk)[:-1] if not step.is_retired]
+            options.append(TaskOption(option.key, option.name, above[-1] if above else None, tuple(option.examples)))
     names: tuple[str, ...] = ()
     if question.kind == Kind.FINDING:
         names = (*question.terms, *(name for term in terms for name in (term.name, *term.synonyms)))
@@ -98,8 +98,8 @@ class RowLearner:
 
         self.group.fit([GroupExample(example.item, rows(example)) for example in examples])
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        return [_of_rows(rows) for rows in self.group.suggest(items)]
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+        return [_rows_prediction(rows) for rows in self.group.predict(items)]
 
     def save(self, folder: Path) -> None:
         self.group.save(folder)
@@ -109,37 +109,39 @@ class RowLearner:
         return cls(GroupLearner.load(folder))
 
 
-def _of_rows(rows: Sequence[tuple[Prediction, ...]]) -> Prediction:
+def _rows_prediction(rows: Sequence[tuple[Prediction, ...]]) -> Prediction:
     values = encode_rows([[[found.value for found in cell.chosen] for cell in row] for row in rows])
     chances = [math.prod(cell.confidence for cell in row) for row in rows]
     chosen = tuple(map(Candidate, values, chances))
     return RowsPrediction(chosen, math.prod(chances) if rows else 0.0, rows=tuple(rows))
 
 
-def is_outgrown(
-    last: Version | None, topic: Topic, name: str, lessons: Collection[Lesson], *, is_asked: bool = False
+def needs_new_version(
+    last: Version | None, scope: ModelScope, name: str, lessons: Collection[LabelledSubject], *, is_asked: bool = False
 ) -> bool:
     """Whether to save another version: once a tenth of the answers have changed, or any if a manager asks."""
     if last is None:
-        return is_asked or len(lessons) >= FEWEST_NEW
-    if (last.meaning, last.learner) != (topic.meaning, name):
+        return is_asked or len(lessons) >= MIN_NEW_ANSWERS
+    if (last.meaning, last.learner) != (scope.meaning, name):
         return True
     known = set(last.training_set.answer_ids)
-    changed = len({pk for lesson in lessons for pk in lesson.answer_ids} ^ known) / len(topic.questions)
-    return changed > 0 if is_asked else changed >= max(FEWEST_NEW, GROWTH * last.answers)
+    changed = len({pk for lesson in lessons for pk in lesson.answer_ids} ^ known) / len(scope.questions)
+    return changed > 0 if is_asked else changed >= max(MIN_NEW_ANSWERS, GROWTH * last.answers)
 
 
-def freeze(topic: Topic, model: QuestionModel, learner: Learner, name: str, lessons: Sequence[Lesson]) -> None:
+def save_version(
+    scope: ModelScope, model: QuestionModel, learner: Learner, name: str, lessons: Sequence[LabelledSubject]
+) -> None:
     """Store the file, and then the row that names it. `model` is as it was read before the lessons were."""
-    stored = store(topic, learner)
+    stored = store_learner(scope, learner)
     with transaction.atomic():
-        if locked(model.pk).erasures == model.erasures:
-            add_version(topic, name, lessons, **stored)
+        if lock_model(model.pk).erasures == model.erasures:
+            add_version(scope, name, lessons, **stored)
         else:
             default_storage.delete(stored["file"])
 
 
-def store(topic: Topic, learner: Learner) -> dict[str, Any]:
+def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
     """Keep a learner in the storage, and return its version's columns."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "model"
@@ -150,28 +152,28 @@ def store(topic: Topic, learner: Learner) -> dict[str, Any]:
             save_learner(learner, folder)
         archive = Path(shutil.make_archive(str(folder), "tar", folder))
         with archive.open("rb") as content:
-            file = keep(topic.lead.project_id, MODEL_FOLDER, File(content), ".tar")
-        return {"file": file, "size": archive.stat().st_size, "learned": _learned(topic, learner)}
+            file = keep(scope.question.project_id, MODEL_FOLDER, File(content), ".tar")
+        return {"file": file, "size": archive.stat().st_size, "learned": _learned(scope, learner)}
 
 
-def load_version(topic: Topic, version: Version) -> Learner:
+def load_version(scope: ModelScope, version: Version) -> Learner:
     """A version as it suggests. A network is not loaded: its forecasts are looked up."""
     if version.is_outside:
-        return cast(Learner, OutsideModel(topic, version.pk))
+        return cast(Learner, ExternalModel(scope, version.pk))
     if training := version.training:
-        quick = unpack(topic, training.versions.get(learner__endswith=DEFAULT))
-        return cast(Learner, DeepVersion(training, version.is_joined, quick, recipe_for(topic).tasks[0]))
-    return unpack(topic, version)
+        quick = load_stored_learner(scope, training.versions.get(learner__endswith=DEFAULT))
+        return cast(Learner, DeepVersion(training, version.is_joined, quick, spec_for(scope).tasks[0]))
+    return load_stored_learner(scope, version)
 
 
-def unpack(topic: Topic, version: Version) -> Learner:
+def load_stored_learner(scope: ModelScope, version: Version) -> Learner:
     """The learner in a version's file."""
     with tempfile.TemporaryDirectory() as scratch, on_disk(version.file) as archive:
         folder = Path(scratch)
         shutil.unpack_archive(archive, folder, format="tar", filter="data")
-        cache = cache_of(topic.lead.project_id)
-        learner: Learner = RowLearner.load(folder) if topic.is_group else load_learner(folder, cache=cache)
-    for question, one in _by_question(topic, learner):
+        cache = cache_folder(scope.question.project_id)
+        learner: Learner = RowLearner.load(folder) if scope.is_group else load_learner(folder, cache=cache)
+    for question, one in _by_question(scope, learner):
         if question.kind == Kind.CODE and isinstance(one, FieldLearner):
             # A code that no term has any longer would be stored as if it were the value's words.
             codes = {term.code for term in imported_terms(question.vocabulary_id)} if question.vocabulary_id else set()
@@ -180,11 +182,11 @@ def unpack(topic: Topic, version: Version) -> Learner:
     return learner
 
 
-def _by_question(topic: Topic, learner: Learner) -> list[tuple[Question, Any]]:
+def _by_question(scope: ModelScope, learner: Learner) -> list[tuple[Question, Any]]:
     learners: Sequence[Any] = learner.group.learners if isinstance(learner, RowLearner) else [learner]
-    return list(zip(topic.questions, learners, strict=True))
+    return list(zip(scope.questions, learners, strict=True))
 
 
-def _learned(topic: Topic, learner: Learner) -> dict[str, Any]:
-    told = {q.key: one.learned() for q, one in _by_question(topic, learner) if hasattr(one, "learned")}
+def _learned(scope: ModelScope, learner: Learner) -> dict[str, Any]:
+    told = {q.key: one.learned() for q, one in _by_question(scope, learner) if hasattr(one, "learned")}
     return {key: asdict(part) if is_dataclass(part) else part for key, part in told.items()}  # type: ignore[arg-type]

@@ -14,13 +14,13 @@ from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Fact, Subject, Suggestion
 from chartsift.apps.annotation.review.lists import confusion_cell_subjects, reviewable
 from chartsift.apps.models.models import LearningSettings, Suspect, Version
-from chartsift.apps.models.topics import Topic, model_called, with_models
+from chartsift.apps.models.scopes import ModelScope, get_model, project_models
 
 
-def suspects(member: Member, key: str = "") -> QuerySet[Suspect]:
+def label_errors(member: Member, key: str = "") -> QuerySet[Suspect]:
     """The likeliest to be wrong first. An answer leaves the list once it is changed, confirmed or ruled on."""
     member.require(Right.REVIEW)
-    models = [model_called(member.project_id, key)] if key else with_models(member.project_id)
+    models = [get_model(member.project_id, key)] if key else project_models(member.project_id)
     unchanged = Exists(Fact.objects.filter(pk=OuterRef("fact_id")))
     found = Suspect.objects.filter(unchanged, model__in=[model.pk for _, model in models])
     found = found.filter(subject__in=reviewable(member).exclude(state__in=INACTIVE_STATES))
@@ -29,11 +29,11 @@ def suspects(member: Member, key: str = "") -> QuerySet[Suspect]:
     return found.defer("model__comparison").order_by("-chance_wrong", "pk")
 
 
-def note_suspects_seen(member: Member, shown: Sequence[Suspect]) -> None:
+def record_label_errors_seen(member: Member, shown: Sequence[Suspect]) -> None:
     record_exposure(member.user_id, [suspect.subject_id for suspect in shown])
 
 
-def behind_cell(
+def subjects_in_cell(
     member: Member, version: Version, *, level: int | None = None, true: str = "", predicted: str = ""
 ) -> QuerySet[Subject]:
     """The subjects in a cell of the confusion matrix, or without a level, all that the version got wrong."""
@@ -50,8 +50,8 @@ def behind_cell(
 def suggestions(member: Member, *, key: str = "", document: int | None = None) -> QuerySet[Suggestion]:
     """Those that still stand. Pass each page of them through `shown_suggestions`."""
     member.require(Right.MANAGE)
-    topics = [model_called(member.project_id, key)] if key else with_models(member.project_id)
-    asked = [q for topic, _ in topics for q in topic.questions if key.casefold() in ("", q.key.casefold())]
+    scopes = [get_model(member.project_id, key)] if key else project_models(member.project_id)
+    asked = [q for scope, _ in scopes for q in scope.questions if key.casefold() in ("", q.key.casefold())]
     decided = Fact.objects.filter(subject=OuterRef("subject"), question=OuterRef("question"))
     found = Suggestion.objects.filter(~Exists(decided.exclude(state__in=Fact.BY_MODEL)), question__in=asked)
     found = found.exclude(subject__state=Subject.State.SUPERSEDED).select_related("subject__page", "source")
@@ -68,7 +68,7 @@ def shown_suggestions(member: Member, page: Sequence[Suggestion], *, reveal: boo
 
 
 @dataclass(frozen=True)
-class Dot:
+class MapPoint:
     subject: int
     x: float
     y: float
@@ -76,19 +76,21 @@ class Dot:
     """Empty where there is none to show."""
 
 
-def survey_of(member: Member, level: str) -> dict[str, Any]:
+def corpus_statistics_of(member: Member, level: str) -> dict[str, Any]:
     member.require(Right.MANAGE)
     surveys = LearningSettings.objects.filter(pk=member.project_id).values_list("surveys", flat=True).first()
     return dict((surveys or {}).get(level, {}))
 
 
-def map_of(member: Member, topic: Topic) -> list[Dot]:
+def map_of(member: Member, scope: ModelScope) -> list[MapPoint]:
     """Each dot has the top-level option that people gave it. The audit sample stays plain."""
-    places = survey_of(member, topic.lead.level).get("map", [])
-    facts = Fact.objects.filter(subject__in=[pk for pk, _, _ in places], subject__is_audit=False, question=topic.lead)
+    places = corpus_statistics_of(member, scope.question.level).get("map", [])
+    facts = Fact.objects.filter(
+        subject__in=[pk for pk, _, _ in places], subject__is_audit=False, question=scope.question
+    )
     given = dict(facts.filter(state__in=Fact.BY_PEOPLE).values_list("subject", "option"))
     shown = given.keys() - blind_subject_ids(member, given)
     options = {pk: option for pk in shown if (option := given[pk])}
     record_exposure(member.user_id, options)
-    names = {pk: topic.form.lineage(options[pk])[0].name if pk in options else "Answered" for pk in shown}
-    return [Dot(pk, x, y, names.get(pk, "")) for pk, x, y in places]
+    names = {pk: scope.form.lineage(options[pk])[0].name if pk in options else "Answered" for pk in shown}
+    return [MapPoint(pk, x, y, names.get(pk, "")) for pk, x, y in places]

@@ -12,7 +12,7 @@ from chartsift.apps.annotation.models import Batch, Option, Question, Source, Su
 from chartsift.jobs.models import Job, State
 from chartsift.ml.registry import DEFAULT
 
-FEWEST_AUDITED = 20
+MIN_EVALUATION_ANSWERS = 20
 """With fewer audit answers than this, no figure is shown."""
 
 
@@ -103,7 +103,7 @@ class Version(models.Model):
     @property
     def accuracy(self) -> dict[str, Any] | None:
         """None while too few audit answers bear on it."""
-        return self.evaluation["accuracy"] if self.evaluation.get("items", 0) >= FEWEST_AUDITED else None
+        return self.evaluation["accuracy"] if self.evaluation.get("items", 0) >= MIN_EVALUATION_ANSWERS else None
 
 
 class TrainingSet(models.Model):

@@ -14,20 +14,27 @@ from chartsift.apps.annotation.answer_values import Reply, Value
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Answer, Fact, Subject
 from chartsift.apps.models import goals, schedule
-from chartsift.apps.models.deep.offers import is_worth_trying
-from chartsift.apps.models.models import FEWEST_AUDITED, Goal, LearningSettings, QuestionModel, Validation, Version
-from chartsift.apps.models.topics import Topic, model_called, with_models
-from chartsift.apps.models.versions import mcnemar, usable_versions
+from chartsift.apps.models.deep.auto_training import is_worth_trying
+from chartsift.apps.models.models import (
+    MIN_EVALUATION_ANSWERS,
+    Goal,
+    LearningSettings,
+    QuestionModel,
+    Validation,
+    Version,
+)
+from chartsift.apps.models.scopes import ModelScope, get_model, project_models
+from chartsift.apps.models.versions import compare_versions, usable_versions
 
 NEGLIGIBLE_GAIN = 0.03
-FEWEST_TO_STOP = 100
+MIN_ANSWERS_TO_STOP = 100
 TYPING_ANSWERS = 5000
 TYPING_STEPS = 20
-FEWEST_IN_A_STEP = 5
+MIN_FORMS_PER_STEP = 5
 
 
 @dataclass(frozen=True)
-class Advice:
+class StoppingAdvice:
     can_stop: bool | None
     """None when the audit sample cannot tell yet."""
     reason: str
@@ -41,17 +48,17 @@ class TypingStep:
 
 
 @dataclass(frozen=True)
-class Report:
-    topic: Topic
+class ModelReport:
+    scope: ModelScope
     model: QuestionModel
 
     @property
     def key(self) -> str:
-        return self.topic.lead.key
+        return self.scope.question.key
 
     @cached_property
     def versions(self) -> list[Version]:
-        return list(usable_versions(self.topic))
+        return list(usable_versions(self.scope))
 
     @cached_property
     def frozen(self) -> Version | None:
@@ -60,7 +67,7 @@ class Report:
     @cached_property
     def deep(self) -> Version | None:
         """The deep version that suggests together with the live learner."""
-        found = (v for v in self.versions if (v.pk, v.meaning) == (self.model.deep_id, self.topic.meaning))
+        found = (v for v in self.versions if (v.pk, v.meaning) == (self.model.deep_id, self.scope.meaning))
         return None if self.frozen else next(found, None)
 
     @cached_property
@@ -87,7 +94,7 @@ class Report:
                 f"The newest version does worse on the audit sample, so version {self.frozen.number} suggests until one"
                 " does as well. Recent answers may be wrong: see the relabel queue."
             )
-        chosen = self.topic.learner_name(LearningSettings.of(self.topic.lead.project_id).learner)
+        chosen = self.scope.learner_name(LearningSettings.of(self.scope.question.project_id).learner)
         rival = next((v for v in reversed(self.versions) if v.learner == chosen and not v.is_default), None)
         if rival and rival.evaluation and rival != self.frozen and self.state != "pinned" and not self.model.deep_id:
             notices.append(
@@ -99,37 +106,37 @@ class Report:
 
     @cached_property
     def offers_deep(self) -> bool:
-        return is_worth_trying(self.topic, self.model)
+        return is_worth_trying(self.scope, self.model)
 
     @property
     def audit_needed(self) -> int:
         """How many more audit answers it takes to show any figure."""
-        return max(FEWEST_AUDITED - (self.current.evaluation.get("items", 0) if self.current else 0), 0)
+        return max(MIN_EVALUATION_ANSWERS - (self.current.evaluation.get("items", 0) if self.current else 0), 0)
 
     @cached_property
     def goal(self) -> Goal | None:
-        return goals.goal_of(self.topic)
+        return goals.active_goal(self.scope)
 
     @cached_property
     def is_updating(self) -> bool:
-        return schedule.is_updating(self.topic.lead.project_id)
+        return schedule.is_updating(self.scope.question.project_id)
 
     @cached_property
     def answered(self) -> dict[str, int]:
         """What people have answered by now, which the model may have yet to take in."""
-        facts = Fact.objects.filter(question=self.topic.lead, state__in=Fact.BY_PEOPLE)
+        facts = Fact.objects.filter(question=self.scope.question, state__in=Fact.BY_PEOPLE)
         audit = Count("subject", distinct=True, filter=Q(subject__is_audit=True))
         return facts.aggregate(all=Count("subject", distinct=True), audit=audit)
 
     @cached_property
     def audit_unanswered(self) -> int:
-        lead = self.topic.lead
+        lead = self.scope.question
         sample = Subject.objects.filter(project=lead.project_id, level=lead.level, is_audit=True)
         return max(sample.exclude(state__in=INACTIVE_STATES).count() - self.answered["audit"], 0)
 
     @cached_property
     def obtainable(self) -> int:
-        return goals.obtainable_answers(self.topic, self.goal)
+        return goals.obtainable_answers(self.scope, self.goal)
 
     @cached_property
     def most_audit_answers(self) -> int:
@@ -142,20 +149,20 @@ class Report:
 
     @cached_property
     def accepted(self) -> int:
-        return goals.accepted_count(self.topic) if self.goal else 0
+        return goals.accepted_count(self.scope) if self.goal else 0
 
     @cached_property
     def validations(self) -> list[Validation]:
         return list(Validation.objects.filter(version__in=self.versions).select_related("version").order_by("-pk"))
 
     @cached_property
-    def advice(self) -> Advice:
+    def advice(self) -> StoppingAdvice:
         """Whether more answers still help, from what the last doubling of them gained on the same audit answers."""
         curve = [version for version in self.versions if version.is_default and version.accuracy]
         halves = [version for version in curve if 0 < 2 * version.answers <= curve[-1].answers]
-        contest = mcnemar(halves[-1], curve[-1]) if halves else {"items": 0}
-        if contest["items"] < FEWEST_AUDITED:
-            return Advice(None, "Keep labelling. There are too few answers to tell whether more would help.")
+        contest = compare_versions(halves[-1], curve[-1]) if halves else {"items": 0}
+        if contest["items"] < MIN_EVALUATION_ANSWERS:
+            return StoppingAdvice(None, "Keep labelling. There are too few answers to tell whether more would help.")
         gained, lost, count = contest["only_second"], contest["only_first"], contest["items"]
         gain = (gained - lost) / count
         # Agresti and Min's interval for paired shares.
@@ -164,26 +171,28 @@ class Report:
             f"From {halves[-1].answers:,} to {curve[-1].answers:,} answers, accuracy moved by {100 * gain:+.1f} points"
         )
         if contest["better"] == "second":
-            return Advice(False, f"Keep labelling. {step}, which is more than chance.")
-        if curve[-1].answers < FEWEST_TO_STOP:
-            return Advice(None, f"Keep labelling. {step}, but a curve may be flat this early and rise later.")
+            return StoppingAdvice(False, f"Keep labelling. {step}, which is more than chance.")
+        if curve[-1].answers < MIN_ANSWERS_TO_STOP:
+            return StoppingAdvice(None, f"Keep labelling. {step}, but a curve may be flat this early and rise later.")
         if most < NEGLIGIBLE_GAIN:
-            return Advice(True, f"Labelling to teach it can stop. {step}, and by {100 * most:+.1f} at most.")
-        return Advice(None, f"{step}, but the gain could be up to {100 * most:.0f}. More audit answers would tell.")
+            return StoppingAdvice(True, f"Labelling to teach it can stop. {step}, and by {100 * most:+.1f} at most.")
+        return StoppingAdvice(
+            None, f"{step}, but the gain could be up to {100 * most:.0f}. More audit answers would tell."
+        )
 
     @cached_property
     def typing(self) -> list[TypingStep]:
         """The share of the answers' characters that the suggestion already held, in the order that they were given."""
         prompted = Answer.objects.filter(
-            question__in=self.topic.questions, role=Answer.Role.LABEL, seconds__isnull=False
+            question__in=self.scope.questions, role=Answer.Role.LABEL, seconds__isnull=False
         )
         prompted = prompted.filter(standing=Answer.Standing.CURRENT, subject__is_audit=False, subject__people_wanted=1)
         prompted = prompted.exclude(subject__state=Subject.State.SUPERSEDED)
         newest = list(prompted.order_by("-pk")[:TYPING_ANSWERS])
         before = prompted.count() - len(newest)
         counts = [self._characters(answer) for answer in reversed(newest)]
-        each = len(self.topic.questions)
-        size = each * max(FEWEST_IN_A_STEP, math.ceil(len(counts) / each / TYPING_STEPS))
+        each = len(self.scope.questions)
+        size = each * max(MIN_FORMS_PER_STEP, math.ceil(len(counts) / each / TYPING_STEPS))
         steps = [(min(at + size, len(counts)), counts[at : at + size]) for at in range(0, len(counts), size)]
         return [
             TypingStep((before + end) // each, sum(held for held, _ in step) / total)
@@ -192,7 +201,7 @@ class Report:
         ]
 
     def _characters(self, answer: Answer) -> tuple[int, int]:
-        form = self.topic.form
+        form = self.scope.form
         question, shown = form.questions[answer.question_id], answer.suggestion_shown
 
         def lengths(values: Sequence[Value]) -> dict[object, int]:
@@ -206,20 +215,20 @@ class Report:
         return sum(length for value, length in given.items() if value in offered), sum(given.values())
 
 
-def reports(member: Member) -> list[Report]:
+def list_reports(member: Member) -> list[ModelReport]:
     member.require(Right.MANAGE)
-    return [Report(topic, model) for topic, model in with_models(member.project_id)]
+    return [ModelReport(scope, model) for scope, model in project_models(member.project_id)]
 
 
-def report_on(member: Member, key: str) -> Report:
+def get_report(member: Member, key: str) -> ModelReport:
     member.require(Right.MANAGE)
-    return Report(*model_called(member.project_id, key))
+    return ModelReport(*get_model(member.project_id, key))
 
 
-def figures_of(evaluation: dict[str, Any]) -> dict[str, Any]:
+def public_metrics(evaluation: dict[str, Any]) -> dict[str, Any]:
     """An evaluation without any subject's id. With too few answers, it holds only the counts."""
     counts = {name: evaluation.get(name, 0) for name in ("items", "related")}
-    if counts["items"] < FEWEST_AUDITED:
+    if counts["items"] < MIN_EVALUATION_ANSWERS:
         return counts
 
     def counted(confusion: dict[str, Any]) -> dict[str, Any]:

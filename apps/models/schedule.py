@@ -9,67 +9,67 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
-LEARN, RESCORE, SCORE_NEW, SWEEP, FREEZE = (
+LEARN, RESCORE, SCORE_NEW, SCORE_ALL, SAVE_VERSIONS = (
     f"models.{name}" for name in ("learn", "rescore", "greet", "sweep", "freeze")
 )
-STUDY, COMPARE, WITHDRAW = (f"models.{name}" for name in ("study", "compare", "withdraw"))
-TRAIN, FORECAST = (f"models.{name}" for name in ("train", "forecast"))
+EVALUATE, COMPARE, WITHDRAW = (f"models.{name}" for name in ("study", "compare", "withdraw"))
+TRAIN, PREDICT = (f"models.{name}" for name in ("train", "forecast"))
 PRIORITIES = {
     LEARN: Priority.URGENT,
     RESCORE: Priority.HIGH,
     SCORE_NEW: Priority.NORMAL,
-    SWEEP: Priority.LOW,
-    FREEZE: Priority.NORMAL,
-    STUDY: Priority.HIGH,
+    SCORE_ALL: Priority.LOW,
+    SAVE_VERSIONS: Priority.NORMAL,
+    EVALUATE: Priority.HIGH,
     COMPARE: Priority.NORMAL,
     WITHDRAW: Priority.URGENT,
     TRAIN: Priority.LOW,
-    FORECAST: Priority.NORMAL,
+    PREDICT: Priority.NORMAL,
 }
-LONGEST_WAIT = timedelta(seconds=5)
+MAX_WAIT = timedelta(seconds=5)
 
 
-def ask(kind: str, project_id: int, *, delay: float = 0, **payload: Any) -> Job | None:
+def enqueue_job(kind: str, project_id: int, *, delay: float = 0, **payload: Any) -> Job | None:
     key = f"{kind}:{project_id}"
     return enqueue(kind, project_id=project_id, key=key, payload=payload, priority=PRIORITIES[kind], delay=delay)
 
 
 def after_answers(project_id: int, **_: Any) -> None:
     """One statement in the answer's transaction. The worker finds out for itself what changed."""
-    ask(LEARN, project_id)
+    enqueue_job(LEARN, project_id)
 
 
 def after_new_subjects(project_id: int, **_: Any) -> None:
     if form_of(project_id).live():
-        ask(SCORE_NEW, project_id, delay=0.5)
+        enqueue_job(SCORE_NEW, project_id, delay=0.5)
 
 
-def start_over(project_id: int, **_: Any) -> None:
+def refresh_all(project_id: int, **_: Any) -> None:
     """Any suggestion may be out of date."""
     if form_of(project_id).live():
-        ask(LEARN, project_id)
-        ask(SWEEP, project_id, delay=1)
+        enqueue_job(LEARN, project_id)
+        enqueue_job(SCORE_ALL, project_id, delay=1)
 
 
 def is_updating(project_id: int) -> bool:
     """Whether answers have yet to reach the stored counts, versions and evaluations."""
-    jobs = Job.objects.filter(project=project_id, kind__in=[LEARN, FREEZE, STUDY])
+    jobs = Job.objects.filter(project=project_id, kind__in=[LEARN, SAVE_VERSIONS, EVALUATE])
     # Wherever documents keep arriving, a study for them is always waiting.
     jobs = jobs.exclude(payload__has_key="for_new_documents")
     return jobs.filter(state__in=[State.WAITING, State.RUNNING]).exists()
 
 
-def hurry_the_overdue() -> None:
+def boost_overdue_job() -> None:
     """The background job that has waited longest gets a slice before the next answer, so that none is starved.
 
     Only one, since several slices in a row would keep that answer waiting for over a second.
     """
     waiting = Job.objects.filter(cluster="learn", state=State.WAITING, kind__in=PRIORITIES)
-    overdue = waiting.filter(priority__lt=Priority.URGENT, run_after__lt=Now() - LONGEST_WAIT)
+    overdue = waiting.filter(priority__lt=Priority.URGENT, run_after__lt=Now() - MAX_WAIT)
     Job.objects.filter(pk__in=overdue.order_by("run_after").values("pk")[:1]).update(priority=Priority.URGENT)
 
 
-def take_turn(job: Job) -> None:
+def reset_priority(job: Job) -> None:
     """A hurried job returns to its usual place."""
     if job.priority != PRIORITIES[job.kind]:
         Job.objects.filter(pk=job.pk).update(priority=PRIORITIES[job.kind])

@@ -3,34 +3,36 @@
 from pkgutil import resolve_name
 
 from chartsift.apps.models import goals, schedule
-from chartsift.apps.models.deep.predictions import note_failure
+from chartsift.apps.models.deep.predictions import record_failure
 from chartsift.jobs.kinds import Continue, job_kind
 from chartsift.jobs.models import Job
 
 JOBS = {
     schedule.LEARN: ("learn", "Learning from answers", "online.updates:learn"),
     schedule.RESCORE: ("learn", "Suggesting for the head of the queue", "online.updates:rescore"),
-    schedule.FREEZE: ("learn", "Saving model versions", "online.updates:freeze_versions"),
-    schedule.SCORE_NEW: ("learn", "Suggesting for new documents", "online.batch_prediction:sweep"),
-    schedule.SWEEP: ("learn", "Updating all suggestions", "online.batch_prediction:sweep"),
-    schedule.STUDY: ("train", "Evaluating models", "evaluation.rounds:study"),
+    schedule.SAVE_VERSIONS: ("learn", "Saving model versions", "online.updates:save_versions"),
+    schedule.SCORE_NEW: ("learn", "Suggesting for new documents", "online.batch_prediction:score_pool"),
+    schedule.SCORE_ALL: ("learn", "Updating all suggestions", "online.batch_prediction:score_pool"),
+    schedule.EVALUATE: ("train", "Evaluating models", "evaluation.evaluation_job:evaluate_project"),
     schedule.COMPARE: ("train", "Comparing methods", "evaluation.baselines:compare_methods"),
     schedule.TRAIN: ("train", "Training a deep model", "deep.sandbox:run_apart"),
-    schedule.FORECAST: ("train", "Predicting with a deep model", "deep.sandbox:run_apart"),
+    schedule.PREDICT: ("train", "Predicting with a deep model", "deep.sandbox:run_apart"),
 }
 
 
-def work(job: Job) -> None:
-    schedule.take_turn(job)
+def run_job(job: Job) -> None:
+    schedule.reset_priority(job)
     resolve_name(f"chartsift.apps.models.{JOBS[job.kind][2]}")(job, job.project_id)
 
 
 for name, (cluster, label, _) in JOBS.items():
-    job_kind(name, cluster=cluster, label=label, on_failure=note_failure if name == schedule.FORECAST else None)(work)
+    job_kind(name, cluster=cluster, label=label, on_failure=record_failure if name == schedule.PREDICT else None)(
+        run_job
+    )
 
 
 @job_kind(schedule.WITHDRAW, cluster="read", label="Withdrawing accepted values")
 def withdraw(job: Job) -> None:
     assert job.project_id
-    if goals.withdraw_slice(job.project_id):
+    if goals.withdraw_batch(job.project_id):
         raise Continue

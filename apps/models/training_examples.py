@@ -11,16 +11,16 @@ from django.db.models import Exists, OuterRef, Q
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Term
 from chartsift.apps.documents.text import Span
-from chartsift.apps.models.items import Excerpt, Texts
-from chartsift.apps.models.topics import Topic
+from chartsift.apps.models.items import SubjectText, TextLoader
+from chartsift.apps.models.scopes import ModelScope
 from chartsift.ml.protocol import Example
 
 BORROWED_WEIGHT = 0.3
 """A page may be a cover sheet or an attachment, so its document's label counts for less than its own."""
-LOADED_AT_ONCE = 500
+LOAD_BATCH_SIZE = 500
 
 # Facts are replaced and never updated, so their ids show any change.
-_MARKS = """
+_FINGERPRINTS = """
     SELECT subject.id, min(fact.id), sum(fact.id)::bigint, document.patient_id, (
         SELECT max(reading_id) FROM documents_page page
         WHERE page.document_id = subject.document_id AND page.id = coalesce(subject.page_id, page.id)
@@ -41,12 +41,12 @@ _BORROWED = """subject.document_id = answered.document_id AND subject.page_id IS
     SELECT FROM annotation_answer WHERE subject_id = subject.id AND question_id = %(own)s AND standing = 'current'
 )"""
 
-Mark = tuple[bool, int, int, int | None, int | None]
+Fingerprint = tuple[bool, int, int, int | None, int | None]
 """Whether the label is borrowed, the first fact's id, and then what changes with its facts, patient and text."""
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LabelledSubject:
     subject_id: int
     example: Example
     answer_ids: tuple[int, ...]
@@ -54,32 +54,34 @@ class Lesson:
     is_borrowed: bool
 
 
-def training_marks(topic: Topic, learns_from: int | None = None) -> dict[int, Mark]:
+def training_subjects(scope: ModelScope, learns_from: int | None = None) -> dict[int, Fingerprint]:
     """The subjects that may be learned from, oldest answer first."""
-    own = _marks(_OWN, [question.pk for question in topic.questions], audit=False)
-    borrowed = _marks(_BORROWED, [learns_from], audit=False, own=topic.lead.pk) if learns_from else {}
+    own = _fingerprints(_OWN, [question.pk for question in scope.questions], audit=False)
+    borrowed = _fingerprints(_BORROWED, [learns_from], audit=False, own=scope.question.pk) if learns_from else {}
     return borrowed | own
 
 
-def audit_marks(topic: Topic) -> dict[int, Mark]:
+def evaluation_subjects(scope: ModelScope) -> dict[int, Fingerprint]:
     """The audit subjects on which, for each question, someone answered without having seen a value."""
-    marks = _marks(_OWN, [question.pk for question in topic.questions], audit=True)
+    marks = _fingerprints(_OWN, [question.pk for question in scope.questions], audit=True)
     blind = Answer.objects.filter(subject=OuterRef("pk"), role=Answer.Role.LABEL, is_independent=True)
     subjects = Subject.objects.filter(pk__in=list(marks))
-    for question in topic.questions:
+    for question in scope.questions:
         theirs = blind.filter(question=question, standing=Answer.Standing.CURRENT)
         subjects = subjects.filter(Exists(theirs.exclude(status__in=[Status.UNANSWERED, Status.NOT_APPLICABLE])))
     independent = set(subjects.values_list("pk", flat=True))
     return {pk: mark for pk, mark in marks.items() if pk in independent}
 
 
-def load_lessons(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None = None) -> list[Lesson]:
+def load_labelled(
+    scope: ModelScope, marks: Mapping[int, Fingerprint], learns_from: int | None = None
+) -> list[LabelledSubject]:
     """In the order of `marks`. A subject with no text, or whose options have all been retired, teaches nothing."""
     ids = list(marks)
-    lessons: list[Lesson] = []
-    for start in range(0, len(ids), LOADED_AT_ONCE):
-        some = {pk: marks[pk] for pk in ids[start : start + LOADED_AT_ONCE]}
-        lessons += _load(topic, some, learns_from)
+    lessons: list[LabelledSubject] = []
+    for start in range(0, len(ids), LOAD_BATCH_SIZE):
+        some = {pk: marks[pk] for pk in ids[start : start + LOAD_BATCH_SIZE]}
+        lessons += _load(scope, some, learns_from)
     return lessons
 
 
@@ -98,28 +100,28 @@ def decode_row(value: str) -> list[list[str]]:
     return list(json.loads(value.partition(" ")[2]))
 
 
-def living_key(form: Form, option_id: int) -> str | None:
+def active_option_key(form: Form, option_id: int) -> str | None:
     """A merged option is what it became, and a retired one is its nearest parent that is still offered."""
     return next((option.key for option in reversed(form.lineage(option_id)) if not option.is_retired), None)
 
 
-def _marks(link: str, questions: list[int], *, audit: bool, own: int = 0) -> dict[int, Mark]:
+def _fingerprints(link: str, questions: list[int], *, audit: bool, own: int = 0) -> dict[int, Fingerprint]:
     with connection.cursor() as cursor:
-        cursor.execute(_MARKS.format(link=link), {"questions": questions, "audit": audit, "own": own})
+        cursor.execute(_FINGERPRINTS.format(link=link), {"questions": questions, "audit": audit, "own": own})
         return {pk: (bool(own), first, total, patient, text) for pk, first, total, patient, text in cursor.fetchall()}
 
 
-def _load(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None) -> list[Lesson]:
+def _load(scope: ModelScope, marks: Mapping[int, Fingerprint], learns_from: int | None) -> list[LabelledSubject]:
     lenders = {}
     if borrowed := [pk for pk, mark in marks.items() if mark[0]]:
         pages = Subject.objects.filter(pk__in=borrowed, document__subjects__level="document")
         lenders = dict(pages.values_list("pk", "document__subjects"))
-    about = Q(subject__in=marks.keys() - lenders.keys(), question__in=topic.questions)
+    about = Q(subject__in=marks.keys() - lenders.keys(), question__in=scope.questions)
     about |= Q(subject__in=set(lenders.values()), question=learns_from)
     facts: dict[int, list[Fact]] = defaultdict(list)
     for fact in Fact.objects.filter(about, state__in=Fact.BY_PEOPLE).order_by("row", "pk"):
         facts[fact.subject_id].append(fact)
-    _drop_lost_codes(topic, [fact for some in facts.values() for fact in some if fact.code])
+    _clear_removed_codes(scope, [fact for some in facts.values() for fact in some if fact.code])
     answers: dict[int, list[int]] = defaultdict(list)
     counted = Answer.objects.filter(about, standing=Answer.Standing.CURRENT)
     for subject_id, pk in counted.filter(role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION]).values_list(
@@ -128,29 +130,29 @@ def _load(topic: Topic, marks: Mapping[int, Mark], learns_from: int | None) -> l
         answers[subject_id].append(pk)
 
     lessons = []
-    for pk, excerpt in Texts(topic.lead.project_id, marks).excerpts(topic.section).items():
+    for pk, excerpt in TextLoader(scope.question.project_id, marks).excerpts(scope.section).items():
         answered = lenders.get(pk, pk)
-        if facts[answered] and (example := _example(topic, excerpt, facts[answered], is_borrowed=pk in lenders)):
-            lessons.append(Lesson(pk, example, tuple(answers[answered]), marks[pk][1], pk in lenders))
+        if facts[answered] and (example := _example(scope, excerpt, facts[answered], is_borrowed=pk in lenders)):
+            lessons.append(LabelledSubject(pk, example, tuple(answers[answered]), marks[pk][1], pk in lenders))
     return lessons
 
 
-def _drop_lost_codes(topic: Topic, coded: Sequence[Fact]) -> None:
+def _clear_removed_codes(scope: ModelScope, coded: Sequence[Fact]) -> None:
     """Where a term was removed or given another code, its name stands for it."""
-    terms = Term.objects.filter(vocabulary__questions__in=topic.questions, code__in={fact.code for fact in coded})
+    terms = Term.objects.filter(vocabulary__questions__in=scope.questions, code__in={fact.code for fact in coded})
     known = set(terms.values_list("code", flat=True))
     for fact in coded:
         fact.code = fact.code if fact.code in known else ""
 
 
-def _example(topic: Topic, excerpt: Excerpt, facts: Collection[Fact], *, is_borrowed: bool) -> Example | None:
+def _example(scope: ModelScope, excerpt: SubjectText, facts: Collection[Fact], *, is_borrowed: bool) -> Example | None:
     given = [fact for fact in facts if fact.status == Status.GIVEN]
-    named = [(fact, value) for fact in given if (value := _value(topic.form, topic.lead, fact, is_borrowed))]
+    named = [(fact, value) for fact in given if (value := _value(scope.form, scope.question, fact, is_borrowed))]
     if given and not named:
         return None
-    if topic.is_group:
+    if scope.is_group:
         rows = [
-            [[value for f, value in named if (f.row, f.question_id) == (row, q.pk)] for q in topic.questions]
+            [[value for f, value in named if (f.row, f.question_id) == (row, q.pk)] for q in scope.questions]
             for row in sorted({fact.row for fact, _ in named})
         ]
         return Example(excerpt.item, encode_rows(rows))
@@ -165,8 +167,8 @@ def _value(form: Form, lead: Question, fact: Fact, is_borrowed: bool) -> str | N
     if fact.option_id not in form.options:
         return None  # added this instant; the change of form brings another look
     if not is_borrowed:
-        return living_key(form, fact.option_id)
+        return active_option_key(form, fact.option_id)
     for option in reversed(form.lineage(fact.option_id)):
         if same := form.find_options(lead, option.key) or form.find_options(lead, option.name):
-            return living_key(form, same[0].pk)
+            return active_option_key(form, same[0].pk)
     return None

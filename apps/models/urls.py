@@ -2,16 +2,16 @@ from django.urls import path
 
 from chartsift.apps.models.api import deep as deep_api
 from chartsift.apps.models.api import views
-from chartsift.apps.models.pages import controls, deep, figures
+from chartsift.apps.models.pages import controls, deep, quality
 
 pages = [
     path("settings/learning/", controls.settings_page, name="learning-settings"),
-    path("relabel/", figures.relabel_page, name="relabel"),
-    path("models/", figures.models_page, name="models"),
-    path("models/<str:key>/", figures.quality_page, name="model"),
-    path("models/<str:key>/cases/", figures.cases_page, name="model-cases"),
-    path("models/<str:key>/learned/", figures.learned_page, name="model-learned"),
-    path("models/<str:key>/documents/", figures.documents_page, name="model-documents"),
+    path("relabel/", quality.relabel_page, name="relabel"),
+    path("models/", quality.models_page, name="models"),
+    path("models/<str:key>/", quality.quality_page, name="model"),
+    path("models/<str:key>/cases/", quality.cases_page, name="model-cases"),
+    path("models/<str:key>/learned/", quality.learned_page, name="model-learned"),
+    path("models/<str:key>/documents/", quality.documents_page, name="model-documents"),
     path("models/<str:key>/automation/", controls.automation_page, name="model-automation"),
     path("models/<str:key>/automation/remove/", controls.remove_goal, name="remove-goal"),
     path("models/<str:key>/versions/", controls.versions_page, name="model-versions"),
@@ -25,25 +25,29 @@ pages = [
     path("models/<str:key>/trainings/<int:number>/resume/", deep.resume, name="resume-training"),
 ]
 api = [
-    path("settings/learning/", views.Settings.as_view(), name="learning-settings"),
-    path("relabel/", views.Relabel.as_view(), name="relabel"),
-    path("suggestions/", views.Suggestions.as_view(), name="suggestions"),
-    path("models/", views.Models.as_view(), name="models"),
-    path("models/<str:key>/", views.OneModel.as_view(), name="model"),
-    path("models/<str:key>/versions/", views.Versions.as_view(), name="model-versions"),
-    path("models/<str:key>/versions/<int:number>/", views.OneVersion.as_view(), name="model-version"),
-    path("models/<str:key>/versions/<int:number>/file/", views.VersionFile.as_view(), name="model-file"),
-    path("models/<str:key>/versions/<int:number>/cases/", views.Cases.as_view(), name="model-cases"),
-    path("models/<str:key>/outside/", views.Outside.as_view(), name="model-outside"),
-    path("models/<str:key>/mcnemar/", views.McNemar.as_view(), name="model-mcnemar"),
-    path("models/<str:key>/pin/", views.Pin.as_view(), name="model-pin"),
-    path("models/<str:key>/validations/", views.Validations.as_view(), name="model-validations"),
-    path("models/<str:key>/goal/", views.AutomationGoal.as_view(), name="model-goal"),
-    path("models/<str:key>/comparison/", views.Comparison.as_view(), name="model-comparison"),
-    path("models/<str:key>/documents/", views.Survey.as_view(), name="model-documents"),
-    path("models/<str:key>/deep/", deep_api.Deep.as_view(), name="model-deep"),
-    path("models/<str:key>/trainings/", deep_api.Trainings.as_view(), name="model-trainings"),
-    path("models/<str:key>/trainings/<int:number>/", deep_api.OneTraining.as_view(), name="model-training"),
-    path("models/<str:key>/trainings/<int:number>/cancel/", deep_api.Cancel.as_view(), name="cancel-training"),
-    path("models/<str:key>/trainings/<int:number>/resume/", deep_api.Resume.as_view(), name="resume-training"),
+    path("settings/learning/", views.LearningSettingsView.as_view(), name="learning-settings"),
+    path("relabel/", views.LabelErrorListView.as_view(), name="relabel"),
+    path("suggestions/", views.SuggestionListView.as_view(), name="suggestions"),
+    path("models/", views.ModelListView.as_view(), name="models"),
+    path("models/<str:key>/", views.ModelDetailView.as_view(), name="model"),
+    path("models/<str:key>/versions/", views.ModelVersionListView.as_view(), name="model-versions"),
+    path("models/<str:key>/versions/<int:number>/", views.ModelVersionDetailView.as_view(), name="model-version"),
+    path("models/<str:key>/versions/<int:number>/file/", views.ModelFileView.as_view(), name="model-file"),
+    path("models/<str:key>/versions/<int:number>/cases/", views.ConfusionCellView.as_view(), name="model-cases"),
+    path("models/<str:key>/outside/", views.ExternalModelView.as_view(), name="model-outside"),
+    path("models/<str:key>/mcnemar/", views.McNemarView.as_view(), name="model-mcnemar"),
+    path("models/<str:key>/pin/", views.PinView.as_view(), name="model-pin"),
+    path("models/<str:key>/validations/", views.ValidationListView.as_view(), name="model-validations"),
+    path("models/<str:key>/goal/", views.GoalView.as_view(), name="model-goal"),
+    path("models/<str:key>/comparison/", views.MethodComparisonView.as_view(), name="model-comparison"),
+    path("models/<str:key>/documents/", views.CorpusStatisticsView.as_view(), name="model-documents"),
+    path("models/<str:key>/deep/", deep_api.DeepModelView.as_view(), name="model-deep"),
+    path("models/<str:key>/trainings/", deep_api.TrainingListView.as_view(), name="model-trainings"),
+    path("models/<str:key>/trainings/<int:number>/", deep_api.TrainingDetailView.as_view(), name="model-training"),
+    path(
+        "models/<str:key>/trainings/<int:number>/cancel/", deep_api.CancelTrainingView.as_view(), name="cancel-training"
+    ),
+    path(
+        "models/<str:key>/trainings/<int:number>/resume/", deep_api.ResumeTrainingView.as_view(), name="resume-training"
+    ),
 ]

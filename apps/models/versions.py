@@ -19,7 +19,7 @@ from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.documents.models import Document
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import (
-    FEWEST_AUDITED,
+    MIN_EVALUATION_ANSWERS,
     Forecast,
     LearningSettings,
     QuestionModel,
@@ -27,37 +27,39 @@ from chartsift.apps.models.models import (
     Validation,
     Version,
 )
-from chartsift.apps.models.topics import Topic, locked, model_called
-from chartsift.apps.models.training_examples import Lesson
+from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
+from chartsift.apps.models.training_examples import LabelledSubject
 from chartsift.errors import UserError
-from chartsift.ml.baselines.names import Recipe
-from chartsift.ml.neural.archives import write_joined
+from chartsift.ml.baselines.spec import BaselineSpec
+from chartsift.ml.neural.ensemble_archive import write_ensemble
 from chartsift.ml.registry import DEFAULT
 
-MOST_COMPARED = 12
+MAX_COMPARED = 12
 
 
-def usable_versions(topic: Topic) -> QuerySet[Version]:
-    return Version.objects.filter(model=topic.lead.pk, layout=topic.layout).order_by("number")
+def usable_versions(scope: ModelScope) -> QuerySet[Version]:
+    return Version.objects.filter(model=scope.question.pk, layout=scope.layout).order_by("number")
 
 
-def version_called(member: Member, key: str, number: int) -> tuple[Topic, Version]:
+def get_version(member: Member, key: str, number: int) -> tuple[ModelScope, Version]:
     member.require(Right.MANAGE)
-    topic, _ = model_called(member.project_id, key)
-    return topic, get_object_or_404(usable_versions(topic), number=number)
+    scope, _ = get_model(member.project_id, key)
+    return scope, get_object_or_404(usable_versions(scope), number=number)
 
 
 @transaction.atomic
-def add_version(topic: Topic, learner: str, lessons: Sequence[Lesson], **columns: Any) -> Version:
-    model = locked(topic.lead.pk)
+def add_version(scope: ModelScope, learner: str, lessons: Sequence[LabelledSubject], **columns: Any) -> Version:
+    model = lock_model(scope.question.pk)
     model.last_number += 1
     model.save(update_fields=["last_number"])
     version = model.versions.create(
         number=model.last_number,
-        source=Source.named(topic.lead.project_id, Source.Type.MODEL, f"{topic.lead.key}, version {model.last_number}"),
+        source=Source.named(
+            scope.question.project_id, Source.Type.MODEL, f"{scope.question.key}, version {model.last_number}"
+        ),
         learner=learner,
-        meaning=topic.meaning,
-        layout=topic.layout,
+        meaning=scope.meaning,
+        layout=scope.layout,
         answers=len(lessons),
         last_subject_id=Subject.objects.aggregate(last=Max("pk"))["last"],
         **columns,
@@ -76,77 +78,81 @@ def remove_versions(versions: QuerySet[Version]) -> None:
     versions.delete()
 
 
-def mcnemar(first: Version, second: Version) -> dict[str, Any]:
+def compare_versions(first: Version, second: Version) -> dict[str, Any]:
     """On the audit answers that both were judged on."""
-    from chartsift.ml.metrics import mcnemar_of
+    from chartsift.ml.metrics import mcnemar_from_counts
 
     shared = set(first.evaluation.get("judged", ())).intersection(second.evaluation.get("judged", ()))
     first_wrong, second_wrong = (shared.intersection(one.evaluation.get("wrong", ())) for one in (first, second))
-    return mcnemar_of(len(shared), len(second_wrong - first_wrong), len(first_wrong - second_wrong))
+    return mcnemar_from_counts(len(shared), len(second_wrong - first_wrong), len(first_wrong - second_wrong))
 
 
 @transaction.atomic
 def pin(member: Member, key: str, number: int | None) -> None:
     """Suggest with this version alone. An older one is a roll-back, and None returns to the live learner."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    model = locked(model.pk)
-    model.pinned = None if number is None else get_object_or_404(usable_versions(topic), number=number)
+    scope, model = get_model(member.project_id, key)
+    model = lock_model(model.pk)
+    model.pinned = None if number is None else get_object_or_404(usable_versions(scope), number=number)
     model.save(update_fields=["pinned"])
-    schedule.ask(schedule.RESCORE, member.project_id)
-    schedule.ask(schedule.SWEEP, member.project_id)
-    schedule.ask(schedule.STUDY, member.project_id)
-    audit.record(member, "model.pinned" if model.pinned else "model.unpinned", topic.lead, version=number)
+    schedule.enqueue_job(schedule.RESCORE, member.project_id)
+    schedule.enqueue_job(schedule.SCORE_ALL, member.project_id)
+    schedule.enqueue_job(schedule.EVALUATE, member.project_id)
+    audit.record(member, "model.pinned" if model.pinned else "model.unpinned", scope.question, version=number)
 
 
 @transaction.atomic
 def update_now(member: Member, key: str) -> None:
     """Save a version if anything has been learned, evaluate it, and rank the answers again."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
+    scope, model = get_model(member.project_id, key)
     QuestionModel.objects.filter(pk=model.pk).update(suspects_among=0)
-    schedule.ask(schedule.FREEZE, member.project_id, model=model.pk)
-    audit.record(member, "model.update_asked", topic.lead)
+    schedule.enqueue_job(schedule.SAVE_VERSIONS, member.project_id, model=model.pk)
+    audit.record(member, "model.update_asked", scope.question)
 
 
 @transaction.atomic
-def validate(member: Member, key: str, *, size: int) -> Validation:
+def start_validation(member: Member, key: str, *, size: int) -> Validation:
     """Send a random batch of untouched audit subjects to the front of the queue, to judge the pinned version."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    version = locked(model.pk).pinned
+    scope, model = get_model(member.project_id, key)
+    version = lock_model(model.pk).pinned
     if version is None:
         raise UserError("Pin a version first, so that the answers cannot influence which one is judged.")
-    fresh = Subject.objects.filter(project=member.project_id, level=topic.lead.level, is_audit=True, is_started=False)
+    fresh = Subject.objects.filter(
+        project=member.project_id, level=scope.question.level, is_audit=True, is_started=False
+    )
     fresh = fresh.filter(state=Subject.State.WAITING, batch=None)
-    ids = list(fresh.order_by("?").values_list("pk", flat=True)[: max(size, FEWEST_AUDITED)])
-    if size < FEWEST_AUDITED or len(ids) < size:
-        problem = f"A batch takes at least {FEWEST_AUDITED}, and the audit sample has {fresh.count():,} untouched."
+    ids = list(fresh.order_by("?").values_list("pk", flat=True)[: max(size, MIN_EVALUATION_ANSWERS)])
+    if size < MIN_EVALUATION_ANSWERS or len(ids) < size:
+        problem = (
+            f"A batch takes at least {MIN_EVALUATION_ANSWERS}, and the audit sample has {fresh.count():,} untouched."
+        )
         raise UserError(problem, fields={"size": problem})
-    name = f"Validation of version {version.number} of {topic.name}"[:100]
+    name = f"Validation of version {version.number} of {scope.name}"[:100]
     batch = create_batch(member, name=name, query="", people=[], documents=Document.objects.filter(subjects__in=ids))
     validation = Validation.objects.create(version=version, batch=batch, subject_ids=ids)
-    audit.record(member, "model.validation_started", topic.lead, version=version.number, subjects=size)
+    audit.record(member, "model.validation_started", scope.question, version=version.number, subjects=size)
     return validation
 
 
 def download(member: Member, key: str, number: int) -> tuple[IO[bytes], str]:
     """The version's file, and a name for it."""
-    topic, version = version_called(member, key, number)
+    scope, version = get_version(member, key, number)
     if version.is_outside:
         raise Http404
-    audit.record(member, "model.downloaded", topic.lead, version=number)
-    file = _joined_file(version) if version.is_joined else default_storage.open(version.file)
-    return file, f"{topic.lead.key}-version-{number}.tar"
+    audit.record(member, "model.downloaded", scope.question, version=number)
+    file = _ensemble_file(version) if version.is_joined else default_storage.open(version.file)
+    return file, f"{scope.question.key}-version-{number}.tar"
 
 
-def _joined_file(version: Version) -> IO[bytes]:
+def _ensemble_file(version: Version) -> IO[bytes]:
     """The network is stored once, as the training's other version."""
     assert version.training
     network = version.training.versions.exclude(pk=version.pk).get()
     file = TemporaryFile()  # noqa: SIM115  The response closes it.
     with default_storage.open(version.file) as quick, default_storage.open(network.file) as deep:
-        write_joined(file, quick=quick, deep=deep, blend=version.training.blend)
+        write_ensemble(file, quick=quick, deep=deep, blend=version.training.blend)
     file.seek(0)
     return file
 
@@ -158,10 +164,10 @@ def choose_learner(member: Member, learner: str | None = None, *, trains_deep: b
     None leaves a setting as it is.
     """
     member.require(Right.MANAGE)
-    chosen: dict[str, object] = {} if learner is None else {"learner": _learner_called(learner, "learner")}
+    chosen: dict[str, object] = {} if learner is None else {"learner": _canonical_learner_name(learner, "learner")}
     chosen |= {} if trains_deep is None else {"trains_deep": trains_deep}
     settings, _ = LearningSettings.objects.update_or_create(project_id=member.project_id, defaults=chosen)
-    schedule.ask(schedule.STUDY, member.project_id)
+    schedule.enqueue_job(schedule.EVALUATE, member.project_id)
     audit.record(member, "learner.chosen", learner=settings.learner, trains_deep=settings.trains_deep)
     return settings
 
@@ -170,50 +176,50 @@ def choose_learner(member: Member, learner: str | None = None, *, trains_deep: b
 def change_model(member: Member, key: str, *, method: str | None = None, learns_from: str | None = None) -> None:
     """`learns_from` is the key of a choice about documents, or empty for none. None leaves a setting as it is."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    model = locked(model.pk)
-    if not topic.is_choice:
+    scope, model = get_model(member.project_id, key)
+    model = lock_model(model.pk)
+    if not scope.is_choice:
         raise UserError("Only a choice has these settings.")
     if learns_from is not None:
-        teacher = topic.form.question(learns_from)
-        if learns_from and teacher not in teachers(topic):
+        teacher = scope.form.question(learns_from)
+        if learns_from and teacher not in label_sources(scope):
             problem = "A question about pages may learn from a choice about documents that shares its options."
             raise UserError(problem, fields={"learns_from": problem})
         model.learns_from = teacher
     model.method = method or model.method
     model.save(update_fields=["method", "learns_from"])
-    schedule.start_over(member.project_id)
-    audit.record(member, "model.changed", topic.lead, method=model.method, learns_from=model.learns_from_id)
+    schedule.refresh_all(member.project_id)
+    audit.record(member, "model.changed", scope.question, method=model.method, learns_from=model.learns_from_id)
 
 
-def teachers(topic: Topic) -> list[Question]:
+def label_sources(scope: ModelScope) -> list[Question]:
     """The questions about documents whose answers could teach this one about pages."""
-    form = topic.form
+    form = scope.form
     return [
         question
-        for question in (form.live(Level.DOCUMENT) if topic.is_choice and topic.lead.level == Level.PAGE else ())
+        for question in (form.live(Level.DOCUMENT) if scope.is_choice and scope.question.level == Level.PAGE else ())
         if question.kind == Kind.CHOICE
-        and any(form.find_options(topic.lead, name) for o in form.offered(question) for name in (o.key, o.name))
+        and any(form.find_options(scope.question, name) for o in form.offered(question) for name in (o.key, o.name))
     ]
 
 
 @transaction.atomic
-def ask_for_comparison(member: Member, key: str, *, learners: Sequence[str] = ()) -> None:
+def request_comparison(member: Member, key: str, *, learners: Sequence[str] = ()) -> None:
     """The default learner against these, or against each of the papers' methods."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    if not topic.is_choice:
+    scope, model = get_model(member.project_id, key)
+    if not scope.is_choice:
         raise UserError("The papers' methods only answer choices.")
-    if len(learners) > MOST_COMPARED:
-        raise UserError(f"Compare at most {MOST_COMPARED} at a time.", fields={"learners": "Too many."})
-    names = [_learner_called(name, "learners") for name in learners]
+    if len(learners) > MAX_COMPARED:
+        raise UserError(f"Compare at most {MAX_COMPARED} at a time.", fields={"learners": "Too many."})
+    names = [_canonical_learner_name(name, "learners") for name in learners]
     names = list(dict.fromkeys([DEFAULT, *names])) if names else []
-    schedule.ask(schedule.COMPARE, member.project_id, model=model.pk, learners=names)
-    audit.record(member, "model.comparison_asked", topic.lead, learners=names)
+    schedule.enqueue_job(schedule.COMPARE, member.project_id, model=model.pk, learners=names)
+    audit.record(member, "model.comparison_asked", scope.question, learners=names)
 
 
-def _learner_called(name: str, field: str) -> str:
+def _canonical_learner_name(name: str, field: str) -> str:
     try:
-        return DEFAULT if name.strip().lower() == DEFAULT else str(Recipe.parse(name))
+        return DEFAULT if name.strip().lower() == DEFAULT else str(BaselineSpec.parse(name))
     except UserError as error:
         raise UserError(str(error), fields={field: str(error)}) from None

@@ -101,8 +101,8 @@ def fill_other_rooms():
     from tests.accounts.visiting import code_of
     from tests.documents.making import pdf
     from tests.mailroom import fax_factories
-    from tests.ml.neural.tiny import tiny_encoder
-    from tests.models.deep.notes import teach
+    from tests.ml.neural.factories import tiny_encoder
+    from tests.models.deep.factories import teach
 
     project = Project.objects.create(name="Clinic", slug="clinic", key="clinic", is_synthetic=True)
     user = User.objects.create_user("signs-on", sso_identity="https://sso.example.org 7")
@@ -141,19 +141,19 @@ def show_other_rooms():
     from chartsift.apps.documents.models import Patient
     from chartsift.apps.mailroom import plans
     from chartsift.apps.mailroom.models import Delivery, Fax
-    from chartsift.apps.models.learners import load_version, unpack
+    from chartsift.apps.models.learners import load_stored_learner, load_version
     from chartsift.apps.models.models import Forecast, Training
-    from chartsift.apps.models.topics import with_models
+    from chartsift.apps.models.scopes import project_models
     from chartsift.ml.protocol import Item
     from chartsift.workflows.erasure.returns import on_file_again
     from chartsift.workflows.models import Erasure
     from tests.accounts.visiting import code_of
     from tests.mailroom.fax_factories import PEOPLE
-    from tests.models.deep.notes import note
+    from tests.models.deep.factories import note
 
     if not (member := Member.objects.filter(project__slug="clinic").first()):
         return {}
-    (topic, _), erasure = with_models(member.project_id)[0], Erasure.objects.get()
+    (scope, _), erasure = project_models(member.project_id)[0], Erasure.objects.get()
     alone, joined = (training := Training.objects.get()).versions.order_by("number")
     unseen = [Item(answer, note(answer, "unseen")) for answer in ("before", "after")]
     with transaction.atomic():
@@ -174,10 +174,12 @@ def show_other_rooms():
             "training": [
                 training.state,
                 alone.learner,
-                load_version(topic, joined) is not None,
+                load_version(scope, joined) is not None,
                 Forecast.objects.count(),
             ],
-            "network": [[one.value for one in found.chosen] for found in unpack(topic, alone).suggest(unseen)],
+            "network": [
+                [one.value for one in found.chosen] for found in load_stored_learner(scope, alone).predict(unseen)
+            ],
         },
     }
 
@@ -190,7 +192,7 @@ def show():
     from chartsift.apps.annotation.models import Answer, Fact
     from chartsift.apps.documents.models import Page, Reading, Upload
     from chartsift.apps.models.learners import load_version
-    from chartsift.apps.models.topics import with_models
+    from chartsift.apps.models.scopes import project_models
     from chartsift.apps.models.versions import usable_versions
     from chartsift.apps.search.datasets.files import batches_of
     from chartsift.apps.search.matching import Search
@@ -221,11 +223,11 @@ def show():
         ],
         "facts by people": Fact.objects.filter(question__project=manager.project_id, state__in=Fact.BY_PEOPLE).count(),
         "models": {
-            f"{topic.lead.key} {version.learner}": [
-                [chosen.value for chosen in found.chosen] for found in load_version(topic, version).suggest(unseen)
+            f"{scope.question.key} {version.learner}": [
+                [chosen.value for chosen in found.chosen] for found in load_version(scope, version).predict(unseen)
             ]
-            for topic, _ in with_models(manager.project_id)
-            for version in usable_versions(topic)
+            for scope, _ in project_models(manager.project_id)
+            for version in usable_versions(scope)
         },
         "dataset": [str(row) for batch in batches_of(Dataset.objects.get()) for row in batch.to_pylist()],
         "found": Search(manager, "radiograph size>12").documents().count(),

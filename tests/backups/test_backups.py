@@ -14,7 +14,7 @@ from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Page, Upload
 from chartsift.apps.models.models import Version
-from chartsift.apps.models.topics import with_models
+from chartsift.apps.models.scopes import project_models
 from chartsift.apps.models.versions import add_version
 from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
@@ -118,7 +118,7 @@ def test_damage_to_any_kind_of_file_is_found_and_repaired(manager, project, tmp_
     document = add_document(project)
     Page.objects.update(image=keep(project.pk, "pages", ContentFile(b"picture"), ".png"))
     model = keep(project.pk, "models", ContentFile(b"model"), ".tar")
-    add_version(with_models(project.pk)[0][0], "default", [], file=model, size=5)
+    add_version(project_models(project.pk)[0][0], "default", [], file=model, size=5)
     dataset = freeze(manager, name="All", recipe=Recipe(questions=["type"]))
     while job := claim("test", ["read"]):
         perform(job)

@@ -18,7 +18,7 @@ from chartsift.ml.classification.image_features import load_page_network
 from chartsift.ml.classification.pretrained import MissingWeightsError
 from chartsift.ml.classification.sentence_encoder import load_bert
 from chartsift.ml.extraction.groups import GroupLearner
-from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Item, Task
 from tests.ml.synthetic import SIGNS, TASK, examples, without_networks
 
@@ -57,7 +57,7 @@ def trap(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    from tests.ml.neural.tiny import tiny_encoder
+    from tests.ml.neural.factories import tiny_encoder
 
     return tiny_encoder(tmp_path_factory.mktemp("encoder"))
 
@@ -88,14 +88,14 @@ def load_with_each_file_swapped(load, folder, trap):
 
 def saved(kind, folder, encoder):
     name, task, taught = LEARNERS[kind]
-    learner = registry.make_learner(name, task, settings=Settings(encoder=encoder, epochs=1))
+    learner = registry.make_learner(name, task, settings=TrainingSettings(encoder=encoder, epochs=1))
     learner.fit(taught)
     registry.save_learner(learner, folder)
     assert json.loads((folder / "kind.json").read_text()) == kind
     return folder
 
 
-@pytest.mark.parametrize("kind", registry._KINDS)
+@pytest.mark.parametrize("kind", registry._LEARNER_CLASSES)
 def test_a_saved_learner(kind, trap, tmp_path, encoder):
     load_with_each_file_swapped(registry.load_learner, saved(kind, tmp_path / "model", encoder), trap)
 
@@ -143,7 +143,7 @@ def test_a_pretrained_transformer(holds, trap, tmp_path, encoder):
 
 
 def test_a_file_of_word_vectors(trap, tmp_path):
-    from chartsift.ml.neural.vectors.files import read_vectors
+    from chartsift.ml.neural.word_vectors.files import read_vectors
 
     (tmp_path / "vectors.bin").write_bytes(pickle.dumps(trap))
     with pytest.raises(UserError):

@@ -24,7 +24,7 @@ def items(*texts):
 
 
 def pages_that(learner, *texts):
-    return [at for at, one in enumerate(learner.suggest(items(*texts)), 1) if one.chosen[0].value == YES]
+    return [at for at, one in enumerate(learner.predict(items(*texts)), 1) if one.chosen[0].value == YES]
 
 
 @pytest.mark.parametrize(

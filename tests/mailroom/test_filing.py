@@ -15,8 +15,8 @@ from chartsift.apps.documents.patients import change_patient, merge_patients, mo
 from chartsift.apps.mailroom import filing, leases, page_labels, presenters
 from chartsift.apps.mailroom.models import MailSettings
 from chartsift.apps.mailroom.serializers import FaxSerializer
-from chartsift.apps.models.topics import model_called
-from chartsift.apps.models.training_examples import audit_marks, training_marks
+from chartsift.apps.models.scopes import get_model
+from chartsift.apps.models.training_examples import evaluation_subjects, training_subjects
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, answer_next, facts_of
@@ -156,14 +156,14 @@ def test_types_are_answers_and_a_prompted_one_never_stands_in_for_a_blind_one(
     [audited] = file(manager, fax, part([1], people["di"], type="xray"))
     given = Answer.objects.get(subject__document=audited)
     assert (given.is_independent, given.took_suggestion, str(given.source)) == (False, True, "manager (mail room)")
-    topic, _ = model_called(project.pk, "type")
-    assert (len(training_marks(topic)), len(audit_marks(topic))) == (6, 0)
+    topic, _ = get_model(project.pk, "type")
+    assert (len(training_subjects(topic)), len(evaluation_subjects(topic))) == (6, 0)
 
     assert queue.next_assignment(manager) is None
     assert assignments.present_assignment(annotator, queue.next_assignment(annotator))["suggestions"] == {}
     answer_next(annotator, type="xray")
     assert facts_of(audited) == {"type": ("agreed", ["xray"])}
-    assert (len(training_marks(topic)), len(audit_marks(topic))) == (6, 1)
+    assert (len(training_subjects(topic)), len(evaluation_subjects(topic))) == (6, 1)
 
 
 def test_a_correction_revises_the_type_whoever_gave_it(project, clerk, manager, people):

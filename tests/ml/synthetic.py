@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 
 SIGNS = {
     "ct": ["contrast", "axial", "slices", "hounsfield"],
@@ -11,11 +11,11 @@ SIGNS = {
     "bill": ["invoice", "amount", "payable", "copay"],
 }
 OPTIONS = (
-    Option("scan", "Imaging"),
-    Option("ct", "CT", "scan"),
-    Option("mri", "MRI", "scan"),
-    Option("lab", "Laboratory"),
-    Option("bill", "Billing"),
+    TaskOption("scan", "Imaging"),
+    TaskOption("ct", "CT", "scan"),
+    TaskOption("mri", "MRI", "scan"),
+    TaskOption("lab", "Laboratory"),
+    TaskOption("bill", "Billing"),
 )
 TASK = Task("type", options=OPTIONS)
 MANY = Task("types", many=True, options=OPTIONS)
@@ -37,7 +37,7 @@ def items(given):
 
 
 def chosen(learner, given):
-    return [tuple(sorted(one.value for one in said.chosen)) for said in learner.suggest(items(given), evidence=False)]
+    return [tuple(sorted(one.value for one in said.chosen)) for said in learner.predict(items(given), evidence=False)]
 
 
 def truth(given):

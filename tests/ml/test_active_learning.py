@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from chartsift.ml.active_learning import replay_queue, suggest_and_prioritise
+from chartsift.ml.active_learning import predict_with_priorities, simulate_queue
 from chartsift.ml.document_map import map_coordinates
-from chartsift.ml.label_errors import rank_suspects
+from chartsift.ml.label_errors import rank_label_errors
 from chartsift.ml.protocol import Item, Task
 from chartsift.ml.registry import make_learner
 from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, examples, items, without_networks
@@ -22,20 +22,20 @@ def _offline(monkeypatch):
 def test_the_queue_soon_meets_a_rare_kind():
     pool = examples(["ct"] * 120 + ["mri"] * 60 + ["lab"] * 14 + ["bill"] * 6)
     for seed in range(3):  # Twelve random picks meet all four about one time in six.
-        asked = islice(replay_queue(make_learner("default", Task("type")), pool, seed), 12)
+        asked = islice(simulate_queue(make_learner("default", Task("type")), pool, seed), 12)
         assert {example.values[0] for example in asked} == set(SIGNS)
 
 
 def test_the_queue_asks_each_once_and_ends():
     pool = examples([*SIGNS] * 4)
-    asked = list(replay_queue(make_learner("default", TASK), pool, 0))
+    asked = list(simulate_queue(make_learner("default", TASK), pool, 0))
     assert sorted(items(asked), key=str) == sorted(items(pool), key=str)
 
 
 def test_doubt_and_novelty_outrank_the_familiar():
     learner = make_learner("default", TASK)
     learner.fit(examples(["ct", "mri", "lab"] * 20), items(examples([*SIGNS] * 30, seed=1)))
-    found = suggest_and_prioritise(learner, items(examples(["ct lab", "bill", "ct", "mri", "lab"], seed=2)))
+    found = predict_with_priorities(learner, items(examples(["ct lab", "bill", "ct", "mri", "lab"], seed=2)))
     priorities = [priority for _, priority in found]
     assert min(priorities[:2]) > max(priorities[2:])
 
@@ -48,17 +48,17 @@ def test_wrong_answers_lead_the_relabel_queue(name, task):
     given[1] = replace(given[1], values=("scan",))  # right, though less exact
     learner = make_learner(name, task)
     learner.fit(given)
-    before = learner.suggest(items(given))
-    suspects = rank_suspects(learner, given)
+    before = learner.predict(items(given))
+    suspects = rank_label_errors(learner, given)
     assert {(s.example.item.id, s.instead.chosen[0].value) for s in suspects[:2]} == {("0-0", "ct"), ("0-2", "lab")}
     assert suspects[1].chance_wrong > 0.3 > suspects[2].chance_wrong
-    assert learner.suggest(items(given)) == before
+    assert learner.predict(items(given)) == before
 
 
 @pytest.mark.parametrize("count", [0, 1, 2])
 def test_the_relabel_queue_accuses_nobody_on_little_evidence(count):
     given = examples(["ct", "lab"][:count])
-    assert [s.chance_wrong < 0.3 for s in rank_suspects(make_learner("default", TASK), given)] == [True] * count
+    assert [s.chance_wrong < 0.3 for s in rank_label_errors(make_learner("default", TASK), given)] == [True] * count
 
 
 def test_neighbours_on_the_map_are_of_one_kind():
@@ -76,8 +76,8 @@ def test_the_map_stays_in_its_frame(texts):
 
 
 def test_a_pool_too_large_for_one_sweep_is_all_reached(monkeypatch):
-    monkeypatch.setattr("chartsift.ml.active_learning.SWEPT", 40)
-    monkeypatch.setattr("chartsift.ml.active_learning.RESCORED", 5)
+    monkeypatch.setattr("chartsift.ml.active_learning.POOL_CHUNK", 40)
+    monkeypatch.setattr("chartsift.ml.active_learning.RESCORED_PER_ANSWER", 5)
     pool = examples(["ct"] * 130 + ["mri"] * 69 + ["bill"])
-    asked = islice(replay_queue(make_learner("default", Task("type")), pool, 0), 15)
+    asked = islice(simulate_queue(make_learner("default", Task("type")), pool, 0), 15)
     assert ("bill",) in {example.values for example in asked}

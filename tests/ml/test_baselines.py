@@ -11,10 +11,15 @@ from chartsift.errors import UserError
 from chartsift.ml.baselines.cleaning import clean
 from chartsift.ml.baselines.comparison import compare, hold_out
 from chartsift.ml.baselines.learner import BaselineLearner
-from chartsift.ml.baselines.names import FEATURES, METHODS, Recipe
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.baselines.spec import FEATURES, METHODS, BaselineSpec
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 
-TREE = (Option("scan", "Scan"), Option("ct", "CT", "scan"), Option("mri", "MRI", "scan"), Option("lab", "Lab"))
+TREE = (
+    TaskOption("scan", "Scan"),
+    TaskOption("ct", "CT", "scan"),
+    TaskOption("mri", "MRI", "scan"),
+    TaskOption("lab", "Lab"),
+)
 TASK = Task("type", options=TREE)
 SIGNS = {"ct": "contrast axial slices", "mri": "gadolinium weighted sequence", "lab": "serum sodium potassium"}
 FILLER = ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghjk"), (30, 5))]
@@ -29,14 +34,14 @@ def examples(labels, seed=0):
 
 
 def chosen(learner, asked):
-    return [{one.value for one in said.chosen} for said in learner.suggest([example.item for example in asked])]
+    return [{one.value for one in said.chosen} for said in learner.predict([example.item for example in asked])]
 
 
 @pytest.mark.parametrize("name", [*METHODS, *(f"svm+{features}" for features in FEATURES), "svm+pp1+lemmas"])
 def test_every_method_learns_and_shows_why(name):
     learner, asked = BaselineLearner(TASK, name), examples(SIGNS, 1)
     learner.fit(examples([*SIGNS] * 6))
-    for example, said in zip(asked, learner.suggest([example.item for example in asked]), strict=True):
+    for example, said in zip(asked, learner.predict([example.item for example in asked]), strict=True):
         assert (said.chosen[0].value,) == example.values
         words = {example.item.text[start:end] for start, end in said.chosen[0].evidence}
         assert words & set(SIGNS[example.values[0]].split())
@@ -52,17 +57,17 @@ def test_many_labels_survive_saving(name, tmp_path):
     assert chosen(learner, asked)[:3] == [{"ct", "lab"}, {"mri"}, {"ct"}]
     learner.save(tmp_path)
     loaded, items = BaselineLearner.load(tmp_path), [example.item for example in asked]
-    assert (loaded.task, loaded.suggest(items)) == (learner.task, learner.suggest(items))
+    assert (loaded.task, loaded.predict(items)) == (learner.task, learner.predict(items))
 
 
 @pytest.mark.parametrize("name", ["svm", "pca-logistic-regression", "nearest-neighbours"])
 def test_next_to_nothing_to_learn_from(name):
     learner, asked = BaselineLearner(TASK, name), examples(["ct"])
     learner.fit([])
-    assert learner.suggest([asked[0].item])[0].confidence == pytest.approx(1 / 3)
+    assert learner.predict([asked[0].item])[0].confidence == pytest.approx(1 / 3)
     learner.fit(examples(["lab"]))
     assert chosen(learner, asked) == [{"lab"}]
-    assert learner.suggest([asked[0].item])[0].confidence < 0.7
+    assert learner.predict([asked[0].item])[0].confidence < 0.7
     for text in ("", "same text"):
         learner.fit([Example(Item(str(at), text), (key,)) for at, key in enumerate(["mri", "mri", "lab"])])
         assert chosen(learner, asked) == [{"mri"}]
@@ -83,11 +88,11 @@ def test_cleaning(step, text, cleaned):
 
 
 def test_names():
-    assert str(Recipe.parse("PP1 + Naive Bayes")) == "naive-bayes+counts+ocr-repair+no-numbers+no-stop-words"
+    assert str(BaselineSpec.parse("PP1 + Naive Bayes")) == "naive-bayes+counts+ocr-repair+no-numbers+no-stop-words"
     with pytest.raises(UserError, match=r"called 'svn'.*naive-bayes"):
-        Recipe.parse("svn")
+        BaselineSpec.parse("svn")
     with pytest.raises(UserError, match="one method"):
-        Recipe.parse("svm+decision-tree")
+        BaselineSpec.parse("svm+decision-tree")
     code = "import sys, chartsift.ml.baselines; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

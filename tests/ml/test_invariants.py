@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from chartsift.errors import UserError
-from chartsift.ml.active_learning import suggest_and_prioritise
-from chartsift.ml.neural.settings import Settings
+from chartsift.ml.active_learning import predict_with_priorities
+from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Item
 from chartsift.ml.registry import architecture_in, learner_names, load_learner, make_learner, save_learner
-from tests.ml.neural.tiny import tiny_encoder
+from tests.ml.neural.factories import tiny_encoder
 from tests.ml.synthetic import MANY, SIGNS, TASK, chosen, examples, items, truth, without_networks
 
 TAUGHT = examples([*SIGNS] * 8)
@@ -38,7 +38,7 @@ def name(request, monkeypatch):
 
 
 def fitted(name, task=TASK, taught=TAUGHT):
-    learner = make_learner(name, task, settings=Settings(epochs=8, batch_size=8, learning_rate=5e-3))
+    learner = make_learner(name, task, settings=TrainingSettings(epochs=8, batch_size=8, learning_rate=5e-3))
     learner.fit(taught)
     return learner
 
@@ -58,31 +58,31 @@ def check(task, item, said):
 def test_it_learns_and_gives_the_same_answers_alone_together_and_from_disk(name, tmp_path):
     learner, asked = fitted(name), [*items(ASKED), *ODD]
     assert sum(a == b for a, b in zip(chosen(learner, ASKED), truth(ASKED), strict=True)) >= 9
-    together = suggest_and_prioritise(learner, asked, evidence=True)
+    together = predict_with_priorities(learner, asked, evidence=True)
     for item, (said, priority) in zip(asked, together, strict=True):
         check(TASK, item, said)
         assert 0 <= priority <= 1
-    ((alone, priority),) = suggest_and_prioritise(learner, asked[2:3])
+    ((alone, priority),) = predict_with_priorities(learner, asked[2:3])
     rounding = 0.01 if architecture_in(name) else 1e-4  # Deep models may work in half precision.
     assert alone.probabilities == pytest.approx(together[2][0].probabilities, abs=rounding)
     assert priority == pytest.approx(together[2][1], abs=max(rounding, 1e-3))
-    assert learner.suggest([]) == []
+    assert learner.predict([]) == []
     save_learner(learner, tmp_path)
     loaded = load_learner(tmp_path)
     assert loaded.task == TASK
-    assert loaded.suggest(asked) == [said for said, _ in together]
+    assert loaded.predict(asked) == [said for said, _ in together]
 
 
 def test_several_labels_stay_consistent_up_the_tree(name):
     learner = fitted(name, MANY, examples(["ct", "mri", "lab", "bill", "ct lab", "mri bill", ""] * 2))
     asked = [*items(ASKED[:4]), *ODD[:2]]
-    for item, said in zip(asked, learner.suggest(asked, evidence=False), strict=True):
+    for item, said in zip(asked, learner.predict(asked, evidence=False), strict=True):
         check(MANY, item, said)
 
 
 @pytest.mark.parametrize("labels", [[], ["lab"], ["lab", "lab", "ct"]])
 def test_a_few_answers_never_make_it_sure(name, labels):
-    for item, said in zip(items(ASKED), fitted(name, taught=examples(labels)).suggest(items(ASKED)), strict=True):
+    for item, said in zip(items(ASKED), fitted(name, taught=examples(labels)).predict(items(ASKED)), strict=True):
         check(TASK, item, said)
         assert said.confidence < 0.9
 
@@ -92,7 +92,7 @@ def test_a_refit_forgets_withdrawn_answers_and_ignores_unknown_options(name):
     taught = examples(["lab", "bill"] * 8)
     learner = fitted(name, taught=taught)
     learner.fit([*(replace(e, values=(swap[e.values[0]],)) for e in taught), Example(ODD[3], ("withdrawn",))])
-    said = learner.suggest([Item("new", " ".join(SIGNS["lab"]))])[0]
+    said = learner.predict([Item("new", " ".join(SIGNS["lab"]))])[0]
     assert said.chosen[0].value == "bill"
     assert "withdrawn" not in said.probabilities
 

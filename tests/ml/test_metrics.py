@@ -6,9 +6,14 @@ from sklearn import metrics as reference
 from statsmodels.stats import contingency_tables, proportion
 
 from chartsift.ml.metrics import evaluate, mcnemar
-from chartsift.ml.protocol import Candidate, Example, Item, Option, Prediction, Task
+from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, TaskOption
 
-TREE = (Option("scan", "Scan"), Option("ct", "CT", "scan"), Option("mri", "MRI", "scan"), Option("lab", "Lab"))
+TREE = (
+    TaskOption("scan", "Scan"),
+    TaskOption("ct", "CT", "scan"),
+    TaskOption("mri", "MRI", "scan"),
+    TaskOption("lab", "Lab"),
+)
 
 
 def truths(*answers):

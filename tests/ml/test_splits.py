@@ -4,7 +4,7 @@ import numpy as np
 
 from chartsift.ml.drift import detect_drift
 from chartsift.ml.protocol import Item
-from chartsift.ml.splits import families, folds, related, split
+from chartsift.ml.splits import assign_folds, leakage_groups, overlaps_with, train_test_split
 
 WORDS = ["".join(letters) for letters in np.random.default_rng(0).choice(list("abcdefghijklmnop"), (600, 6))]
 
@@ -24,8 +24,8 @@ def rescanned(text):
 def test_copies_and_patients_stay_together():
     originals = texts(100)
     both = items(originals, group=lambda at: f"patient {at // 2}") + items(map(rescanned, originals), "copy")
-    assert len(set(families(both))) == 50
-    fold = folds(both, 5)
+    assert len(set(leakage_groups(both))) == 50
+    fold = assign_folds(both, 5)
     assert fold[:100] == fold[100:]
     assert fold[0:100:2] == fold[1:100:2]
     assert set(Counter(fold).values()) == {40}
@@ -33,23 +33,23 @@ def test_copies_and_patients_stay_together():
 
 def test_blank_pages_and_a_shared_letterhead_tie_nothing():
     letterhead = texts(1, 9)[0][:200]
-    assert len(set(families(items(["", " ", "--", "a", "b", *(letterhead + text for text in texts(50))])))) == 55
-    assert families(items(["폐렴 의심", "폐렴  의심.", "정상"])) == [0, 0, 1]
+    assert len(set(leakage_groups(items(["", " ", "--", "a", "b", *(letterhead + text for text in texts(50))])))) == 55
+    assert leakage_groups(items(["폐렴 의심", "폐렴  의심.", "정상"])) == [0, 0, 1]
 
 
 def test_a_split_is_even_in_labels_and_follows_its_seed():
     labels, pool = ["rare"] * 8 + ["common"] * 91 + ["single"], items(texts(100))
-    train, test = split(pool, 0.25, labels)
+    train, test = train_test_split(pool, 0.25, labels)
     assert sorted(train + test) == list(range(100))
     assert Counter(labels[at] for at in test) == {"rare": 2, "common": 23}
-    assert split(pool, 0.25, labels) == (train, test) != split(pool, 0.25, labels, seed=1)
-    assert split([]) == ([], [])
+    assert train_test_split(pool, 0.25, labels) == (train, test) != train_test_split(pool, 0.25, labels, seed=1)
+    assert train_test_split([]) == ([], [])
 
 
 def test_related_items():
     a, b, c, d = texts(4)
     asked = [Item("1", rescanned(a)), Item("2", b, "ann"), Item("3", c), Item("4", c, "bo")]
-    assert related(asked, [Item("5", a), Item("6", d, "ann")]) == [True, True, False, False]
+    assert overlaps_with(asked, [Item("5", a), Item("6", d, "ann")]) == [True, True, False, False]
 
 
 def test_a_new_kind_of_document_is_drift():

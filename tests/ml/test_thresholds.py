@@ -3,8 +3,15 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from chartsift.errors import UserError
-from chartsift.ml.protocol import Candidate, Option, Prediction, Task
-from chartsift.ml.thresholds import Goal, Ledger, answers_until_test, audit_of, decide, is_contradicted
+from chartsift.ml.protocol import Candidate, Prediction, Task, TaskOption
+from chartsift.ml.thresholds import (
+    GoalSpec,
+    SequentialState,
+    answers_until_test,
+    choose_threshold,
+    is_contradicted,
+    score_answers,
+)
 from testing.guarantee_simulation import CASES, plain_misses_goal, simulate
 
 POOL = np.linspace(0.01, 1, 100).tolist()
@@ -15,52 +22,54 @@ def flawless(count):
 
 
 def test_one_test_of_98_percent_takes_149_without_an_error():
-    goal = Goal(0.98, once=True)
-    early = decide(goal, Ledger(), flawless(148), POOL)
-    assert (early.threshold, early.needed, early.ledger) == (None, 1, Ledger())
-    granted = decide(goal, Ledger(), flawless(149), POOL)
+    goal = GoalSpec(0.98, once=True)
+    early = choose_threshold(goal, SequentialState(), flawless(148), POOL)
+    assert (early.threshold, early.needed, early.ledger) == (None, 1, SequentialState())
+    granted = choose_threshold(goal, SequentialState(), flawless(149), POOL)
     assert granted.saved == 1
     assert granted.bound == pytest.approx(proportion_confint(149, 149, 0.1, "beta")[0])
-    failed = decide(goal, Ledger(), [*flawless(148), (0.5, True)], POOL)
+    failed = choose_threshold(goal, SequentialState(), [*flawless(148), (0.5, True)], POOL)
     assert failed.threshold is None
-    assert decide(goal, failed.ledger, flawless(5000), POOL).threshold is None
+    assert choose_threshold(goal, failed.ledger, flawless(5000), POOL).threshold is None
 
 
 def test_asking_again_is_no_second_chance():
-    goal = Goal(0.98)
-    size = answers_until_test(goal, Ledger(), 0)
-    assert decide(goal, Ledger(), flawless(size), POOL).saved == 1
+    goal = GoalSpec(0.98)
+    size = answers_until_test(goal, SequentialState(), 0)
+    assert choose_threshold(goal, SequentialState(), flawless(size), POOL).saved == 1
     audit = [*flawless(size - 1), (0.9, True)]
-    failed = decide(goal, Ledger(), audit, POOL)
-    again = decide(goal, failed.ledger, flawless(size + 1), POOL)
+    failed = choose_threshold(goal, SequentialState(), audit, POOL)
+    again = choose_threshold(goal, failed.ledger, flawless(size + 1), POOL)
     assert (failed.threshold, again.threshold, again.ledger) == (None, None, failed.ledger)
-    assert decide(goal, failed.ledger, audit + flawless(failed.needed), POOL).saved == 1
+    assert choose_threshold(goal, failed.ledger, audit + flawless(failed.needed), POOL).saved == 1
 
 
 def test_the_threshold_stops_above_the_errors():
     audit = [(score, score < 0.3) for score, _ in flawless(2000)]
-    decision = decide(Goal(0.98), Ledger(), audit, POOL)
+    decision = choose_threshold(GoalSpec(0.98), SequentialState(), audit, POOL)
     assert decision.threshold == pytest.approx(0.3, abs=0.011)
     assert decision.saved == pytest.approx(0.7, abs=0.02)
-    assert not is_contradicted(Goal(0.98), decision.threshold, audit)
-    assert is_contradicted(Goal(0.98), decision.threshold, [*flawless(50), *[(0.9, True)] * 6])
+    assert not is_contradicted(GoalSpec(0.98), decision.threshold, audit)
+    assert is_contradicted(GoalSpec(0.98), decision.threshold, [*flawless(50), *[(0.9, True)] * 6])
 
 
 def test_missing_few_of_an_option_counts_its_descendants():
-    goal = Goal(0.99, "relevant")
-    task = Task("q", options=(Option("relevant", "R"), Option("ct", "CT", "relevant"), Option("card", "Card")))
+    goal = GoalSpec(0.99, "relevant")
+    task = Task(
+        "q", options=(TaskOption("relevant", "R"), TaskOption("ct", "CT", "relevant"), TaskOption("card", "Card"))
+    )
 
     def said(chance):
         return Prediction((Candidate("ct", chance),), chance, (), {"relevant": chance})
 
-    audit = audit_of(goal, task, [(("ct",), said(0.595))] * 600 + [(("card",), said(0.01))] * 900)
-    decision = decide(goal, Ledger(), audit, POOL)
+    audit = score_answers(goal, task, [(("ct",), said(0.595))] * 600 + [(("card",), said(0.01))] * 900)
+    decision = choose_threshold(goal, SequentialState(), audit, POOL)
     assert (decision.answers, decision.errors, decision.threshold) == (600, 0, pytest.approx(0.41))
 
 
 def test_no_sample_proves_perfection():
     with pytest.raises(UserError, match="100%"):
-        Goal(1.0)
+        GoalSpec(1.0)
 
 
 def test_the_goal_holds_over_repeated_checks_where_a_plain_bound_fails():

@@ -21,7 +21,7 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, perform
 from chartsift.workflows.erasure import orders
 from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
-from tests.models.clinic import add_reports, label, noise, suggestion, work
+from tests.models.factories import add_reports, label, noise, run_jobs, suggestion
 from tests.models.test_fields import pathology
 
 GOAL = "/api/v1/projects/study/models/type/goal/"
@@ -43,7 +43,7 @@ def audited(project, kind, manager, pool):
     audited = add_reports(project, 16, is_audit=True)
     label(kind, audited)
     goals.set_goal(manager, "type", target=0.7)
-    work()
+    run_jobs()
     assert len(accepted()) >= 5, Goal.objects.values().get()
     return audited
 
@@ -52,7 +52,7 @@ def test_it_says_how_many_more_answers_it_needs_and_accepts_nothing(project, kin
     label(kind, add_reports(project, 9, is_audit=True))
     api = api_as(manager)
     assert api.put(GOAL, {"target": 0.98, "is_single_test": True}).json()["needed"] == 149
-    work()
+    run_jobs()
     goal = api.get(GOAL).json()
     assert (goal["needed"], goal["answers"], goal["version"], accepted()) == (140, 9, None, set())
     assert api.put(GOAL, {"target": 1}).status_code == 400
@@ -65,14 +65,14 @@ def test_it_says_when_the_project_cannot_give_the_answers_that_it_needs(project,
     for patient in (taught, twice, None):
         add_reports(project, 2, is_audit=True, seed="open", patient=patient)
     goals.set_goal(manager, "type", target=0.9)
-    work()
+    run_jobs()
     goal, browser = api_as(manager).get(GOAL).json(), pages_as(manager)
     assert (goal["needed"], goal["obtainable"]) == (38, 3)
     assert "can give only about 3 more" in browser.get("/p/study/models/type/automation/").text
     assert "Needs more documents" in browser.get("/p/study/models/").text
     assert "has 6 left to answer" in browser.get("/p/study/models/type/").text
     goals.set_goal(manager, "type", target=0.65)
-    work()
+    run_jobs()
     assert "Labelling alone cannot" not in browser.get("/p/study/models/type/automation/").text
 
 
@@ -91,14 +91,14 @@ def test_pages_give_no_stale_count_while_work_is_queued_and_refresh_until_it_is_
     assert "can give about 9 in all" in automation
     assert "have given 17 answers, 9 of them" in quality
     assert all("hx-trigger" in page and "It has 0" not in page and "from 0" not in page for page in waiting)
-    work()
+    run_jobs()
     assert "It has 9," in pages()[0]
     assert not any("hx-trigger" in page for page in pages())
 
     add_reports(project, 1, seed="new")
     while job := claim("test", ["learn"], ahead=timedelta(minutes=1)):
         perform(job)
-    assert Job.objects.filter(kind=schedule.STUDY, state="waiting").exists()
+    assert Job.objects.filter(kind=schedule.EVALUATE, state="waiting").exists()
     assert "It has 9," in pages()[0]
 
 
@@ -111,17 +111,17 @@ def test_it_turns_on_again_after_an_erasure_without_more_answers(
     label(kind, add_reports(project, 14, is_audit=True))
     add_reports(project, 6, seed="pool")
     goals.set_goal(manager, "type", target=0.7, is_single_test=is_single_test)
-    work()
+    run_jobs()
     lost = Goal.objects.get().version_id
     if is_before_upgrade:
         monkeypatch.setattr(goals, "revoke_and_test_again", goals.revoke)
     orders.erase(manager, patient.pk, record_number="770319")
-    work()
+    run_jobs()
     if is_before_upgrade:
         assert not accepted()
         migration = import_module("chartsift.apps.models.migrations.0003_repeat_tests_after_erasure")
         migration.repeat_last_tests(apps, None)
-        work()
+        run_jobs()
     goal = Goal.objects.get()
     assert len({None, lost, goal.version_id}) == 3
     assert (goal.tests, goal.confidence, len(accepted()) >= 5) == (1, 0.95, True)
@@ -130,7 +130,7 @@ def test_it_turns_on_again_after_an_erasure_without_more_answers(
 def test_only_the_frozen_version_accepts(project, kind, annotator, pool, audited):
     label(kind, add_reports(project, 6, seed="more"))
     later = add_reports(project, 4, seed="later") | add_reports(project, 1, seed="later", is_audit=True)
-    work()
+    run_jobs()
     assert Goal.objects.get().version.number == 1
     assert set(Suggestion.objects.filter(is_accepted=True).values_list("source__name", flat=True)) == {
         "type, version 1"
@@ -143,16 +143,16 @@ def test_only_the_frozen_version_accepts(project, kind, annotator, pool, audited
 
 def test_removing_the_goal_withdraws_and_keeps_its_ledger(project, manager, annotator, pool, audited, monkeypatch):
     before = accepted()
-    monkeypatch.setattr(goals, "SLICE", 2)
+    monkeypatch.setattr(goals, "BATCH_SIZE", 2)
     goals.remove_goal(manager, "type")
-    work()
+    run_jobs()
     assert not accepted()
     assert queue.next_assignment(annotator).subject.document in pool
     goals.set_goal(manager, "type", target=0.7)
-    work()
+    run_jobs()
     assert (accepted(), Goal.objects.get().tests) == (before, 1)
     goals.set_goal(manager, "type", target=0.8)
-    work()
+    run_jobs()
     assert (accepted(), Goal.objects.get().tests) == (set(), 1)
     with pytest.raises(UserError, match="tested before"):
         goals.set_goal(manager, "type", target=0.8, is_single_test=True)
@@ -167,26 +167,26 @@ def test_a_new_meaning_withdraws_at_once_and_a_new_name_does_not(project, kind, 
         kind.options.create(key="letter", name="Letter")
     after_form_change(project.pk)
     assert not accepted()
-    work()
+    run_jobs()
     assert (accepted(), "The question changed" in Goal.objects.get().note) == (set(), True)
 
 
 def test_later_audit_answers_that_contradict_it_withdraw(project, kind, audited):
     label(kind, dict.fromkeys(add_reports(project, 10, kinds=["lab"], seed="drift", is_audit=True), "scan"))
-    work()
+    run_jobs()
     assert (accepted(), Goal.objects.get().version) == (set(), None)
 
 
 def test_sending_its_evidence_back_withdraws(kind, manager, audited):
     send_back(manager, kind, [subject_of(document).pk for document in audited])
-    work()
+    run_jobs()
     assert not accepted()
 
 
 def test_a_goal_not_to_miss_sets_aside_only_the_others(project, kind, manager, pool):
     label(kind, add_reports(project, 15, kinds=["lab"], is_audit=True))
     goals.set_goal(manager, "type", target=0.7, option="Lab")
-    work()
+    run_jobs()
     assert accepted() == {document.pk for document, value in pool.items() if value == "scan"}
 
 
@@ -196,7 +196,7 @@ def test_a_field_is_accepted_under_the_same_guarantee(project, manager):
     label(size, {pathology(project, n, is_audit=n > 18): str(n) for n in range(11, 35)})
     document = pathology(project, 50)
     goals.set_goal(manager, "size", target=0.7)
-    work()
+    run_jobs()
     assert facts_of(document) == {"size": ("auto_accepted", ["50"])}
     assert suggestion(document, size).source.name == "size, version 1"
 
@@ -204,10 +204,10 @@ def test_a_field_is_accepted_under_the_same_guarantee(project, manager):
 def test_documents_that_arrive_after_the_last_answer_are_accepted_and_surveyed(project, kind, manager):
     label(kind, add_reports(project, 8) | add_reports(project, 16, is_audit=True))
     goals.set_goal(manager, "type", target=0.7)
-    work()
+    run_jobs()
     assert (Goal.objects.get().needed, Goal.objects.get().tests) == (0, 0)
     add_reports(project, 8, seed="later")
-    work()
+    run_jobs()
     assert len(accepted()) >= 5
     assert LearningSettings.objects.get().surveys["document"]["subjects"] == 32
 
@@ -225,7 +225,7 @@ def test_another_order_of_day_and_month_withdraws_accepted_dates(project, manage
     label(collected, {letter(n, is_audit=n > 7): f"{1990 + n}-04-03" for n in range(24)})
     document = letter(30)
     goals.set_goal(manager, "collected", target=0.7)
-    work()
+    run_jobs()
     read(day_first=True, headings=["Remarks"])
     assert facts_of(document) == {"collected": ("auto_accepted", ["2020-04-03"])}
     read(day_first=False)

@@ -14,14 +14,14 @@ from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.annotation.vocabularies import editing, storage
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.models import versions
-from chartsift.apps.models.items import Texts
-from chartsift.apps.models.proposals import Proposer
-from chartsift.apps.models.reports import report_on
-from chartsift.apps.models.topics import model_called
+from chartsift.apps.models.items import TextLoader
+from chartsift.apps.models.reports import get_report
+from chartsift.apps.models.scopes import get_model
+from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.ml.protocol import Candidate, Prediction
 from chartsift.text.vocabulary.term import Term
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
-from tests.models.clinic import add_reports, label, noise, report, suggested, suggestion, work
+from tests.models.factories import add_reports, label, noise, report, run_jobs, suggested, suggestion
 
 
 @pytest.fixture(autouse=True)
@@ -42,12 +42,12 @@ def test_a_field_is_suggested_in_its_canonical_form_with_the_original(project, m
     size = add_question(project, "size", kind="number", unit="mm")
     label(size, {pathology(project, n): f"{n} mm" for n in range(11, 19)})
     document = add_document(project, "Cover sheet.", "Specimen weighs 70 g.\nTumour size: 2,5 cm.\nMargin is 3 mm.")
-    work()
+    run_jobs()
     [value] = suggestion(document, size).values
     assert value["text"] == "25"
     assert "2,5" in value["raw"]
     assert marked(value) == [value["raw"]]
-    assert "size" in report_on(manager, "size").current.learned["size"]["before"]
+    assert "size" in get_report(manager, "size").current.learned["size"]["before"]
 
 
 def test_typing_saved_rises_as_it_learns(project, manager):
@@ -56,14 +56,14 @@ def test_typing_saved_rises_as_it_learns(project, manager):
     for number, (document, size) in enumerate(documents.items()):
         answer(manager, document, size=size)
         if number == 4:
-            work()
-    assert [(step.forms, step.saved) for step in report_on(manager, "size").typing] == [(5, 0), (10, 1)]
+            run_jobs()
+    assert [(step.forms, step.saved) for step in get_report(manager, "size").typing] == [(5, 0), (10, 1)]
 
 
 @pytest.mark.parametrize("unclear", ["about so big", "12 kg", "900"])
 def test_what_cannot_be_parsed_or_is_out_of_range_is_never_a_value(project, unclear):
     size = add_question(project, "size", kind="number", unit="mm", maximum="300")
-    proposer = Proposer(model_called(project.pk, "size")[0])
+    proposer = SuggestionBuilder(get_model(project.pk, "size")[0])
     proposal = proposer.propose(Prediction((Candidate(unclear, 0.99),), 0.99, (Candidate("2 cm", 0.01),)))
     stored = proposal.suggested[size.pk]
     assert (stored.reply.status, stored.reply.values, proposal.may_be_accepted) == (Status.UNANSWERED, (), False)
@@ -72,7 +72,7 @@ def test_what_cannot_be_parsed_or_is_out_of_range_is_never_a_value(project, uncl
 
 def test_a_hedged_value_is_flagged_and_never_accepted(project):
     marker = add_question(project, "marker", kind="text", mappings={"her-2/neu": "HER2"})
-    proposer, found = Proposer(model_called(project.pk, "marker")[0]), Candidate("HER2/neu", 0.99)
+    proposer, found = SuggestionBuilder(get_model(project.pk, "marker")[0]), Candidate("HER2/neu", 0.99)
     sure, hedged = (proposer.propose(Prediction((replace(found, uncertain=u),), 0.99)) for u in (False, True))
     assert (sure.may_be_accepted, hedged.may_be_accepted) == (True, False)
     assert [(v.text, v.is_uncertain) for v in hedged.suggested[marker.pk].reply.values] == [("HER2", True)]
@@ -83,7 +83,7 @@ def test_a_finding_reads_only_its_section_and_works_untrained(project, manager):
     question = form_of(project.pk).question("pneumonia_study")
     document = add_document(project, "HISTORY: Pneumonia.\nFINDINGS: No evidence of pneumonia.\nIMPRESSION: Pneumonia.")
     silent = add_document(project, "FINDINGS: The lungs are clear.")
-    work()
+    run_jobs()
     assert suggested(document, question) == "negative"
     text, spans = document.pages.get().reading.text, suggestion(document, question).values[0]["spans"]
     assert spans
@@ -101,7 +101,7 @@ def test_a_vocabulary_reaches_the_learner(project, manager):
     set_labelling(project)
     label(question, {add_document(project, f"Case {n}.\nDiagnosis: lobular cancer."): "ILC" for n in range(3)})
     document = add_document(project, "Case 9.\nDiagnosis: infiltrating duct carcinoma.")
-    work()
+    run_jobs()
     [value] = suggestion(document, question).values
     assert (value["text"], value["code"]) == ("Invasive ductal carcinoma", "IDC")
 
@@ -121,12 +121,12 @@ def test_a_groups_values_stay_paired(project, manager):
         sides, sizes = ([InputValue(str(row[column]), at) for at, row in enumerate(rows)] for column in (0, 1))
         answer(manager, specimens(*rows), side=sides, size=sizes)
     document = specimens(("right", 7), ("left", 55))
-    work()
+    run_jobs()
     expected = ("1. right; 2. left", "1. 7 mm; 2. 55 mm")
     assert (suggested(document, side), suggested(document, size)) == expected
     versions.pin(manager, "size", 1)
     later = specimens(("right", 7), ("left", 55))
-    work()
+    run_jobs()
     assert (suggested(later, side), suggested(later, size)) == expected
     assert suggestion(later, side).source.name == "side, version 1"
 
@@ -144,7 +144,7 @@ def test_no_value_is_suggested_into_rows_that_a_person_has_ordered(project, mana
     for n in range(3, 9):
         sizes = [InputValue(f"{n}", 0), InputValue(f"5{n}", 1)]
         answer(manager, specimens(n), side=[InputValue("left", 0), InputValue("right", 1)], size=sizes)
-    work()
+    run_jobs()
     assert (suggested(untouched, side), suggested(untouched, size)) == ("1. left; 2. right", "1. 2 mm; 2. 52 mm")
     assert suggestion(earlier, size) is None
 
@@ -158,8 +158,8 @@ def test_answers_from_before_a_term_was_seeded_are_judged_as_that_term(project, 
     question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
     label(question, {diagnosed(project, "lobular cancer", n, is_audit=n > 5): "lobular cancer" for n in range(9)})
     editing.save_term(manager, vocabulary, name="Invasive lobular carcinoma", code="ILC", synonyms=["lobular cancer"])
-    work()
-    evaluation = report_on(manager, "diagnosis").current.evaluation
+    run_jobs()
+    evaluation = get_report(manager, "diagnosis").current.evaluation
     assert (evaluation["items"], evaluation["wrong"]) == (3, [])
 
 
@@ -167,12 +167,12 @@ def test_a_running_learner_follows_a_managers_terms(project, manager):
     vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
     question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
     document = diagnosed(project, "lobular cancer", 9)
-    work()
+    run_jobs()
     assert not suggestion(document, question).values
     editing.import_vocabulary(
         manager, name="Diagnoses", file=ContentFile(b"code,name\nX1,Lobular cancer\n", name="terms.csv")
     )
-    work()
+    run_jobs()
     found = suggestion(document, question)
     assert "X1" in [value.get("code") for value in found.values + found.runners_up]
 
@@ -184,10 +184,10 @@ def test_a_term_that_gets_another_code_is_suggested_under_it(project, manager, p
     question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
     label(question, {diagnosed(project, "lobular cancer", n): "X1" for n in range(6)})
     document = diagnosed(project, "lobular cancer", 9)
-    work()
+    run_jobs()
     versions.pin(manager, "diagnosis", pinned)
     editing.save_term(manager, vocabulary, term.pk, name="Lobular cancer", code="ILC")
-    work()
+    run_jobs()
     assert [(v["text"], v["code"]) for v in suggestion(document, question).values] == [("Lobular cancer", "ILC")]
 
 
@@ -196,11 +196,11 @@ def test_a_term_that_was_turned_down_is_offered_again_once_it_is_given(project):
     storage.store_terms(vocabulary.pk, [Term("ILC", "Lobular cancer")])
     vocabulary.terms.update(rejected=3)
     question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
-    work()
+    run_jobs()
     label(question, {diagnosed(project, "lobular cancer", n): "ILC" for n in range(4)})
-    work()
+    run_jobs()
     document = diagnosed(project, "lobular cancer", 9)
-    work()
+    run_jobs()
     assert suggested(document, question) == "lobular cancer"
 
 
@@ -210,9 +210,9 @@ def test_a_page_question_learns_from_its_documents_label(project, manager):
     label(kind, add_reports(project, 8))
     bundle = add_document(project, report("scan", "p"), report("lab", "p"))
     versions.change_model(manager, "page_type", learns_from="type")
-    work()
+    run_jobs()
     assert [suggested(bundle, page_kind, page) for page in (1, 2)] == ["scan", "lab"]
-    assert report_on(manager, "page_type").model.answers == 8
+    assert get_report(manager, "page_type").model.answers == 8
 
 
 def test_a_scans_image_and_boxes_follow_the_section(project):
@@ -224,7 +224,7 @@ def test_a_scans_image_and_boxes_follow_the_section(project):
     second.reading = Reading.objects.create(page=second, text="FINDINGS: nodule", words=words, method="ocr")
     first.save()
     second.save()
-    [excerpt] = Texts(project.pk, [subject_of(document).pk]).excerpts("Findings").values()
+    [excerpt] = TextLoader(project.pk, [subject_of(document).pk]).excerpts("Findings").values()
     assert (excerpt.item.text, excerpt.item.image()) == ("nodule", b"picture")
     assert excerpt.item.boxes() == [(0, 6, 2, 0.3, 0.1, 0.4, 0.2)]
     [span] = excerpt.spans([(0, 6)])
@@ -237,6 +237,6 @@ def test_the_relabel_queue_finds_a_mistyped_field(project, reviewer, api_as):
     sizes = {pathology(project, n): str(n) for n in range(11, 33)}
     slip = next(iter(sizes))
     label(size, sizes | {slip: "111"})
-    work()
+    run_jobs()
     first = api_as(reviewer).get("/api/v1/projects/study/relabel/").json()["results"][0]
     assert (first["document"], first["given"], first["instead"]) == (slip.pk, "111 mm", "11 mm")

@@ -10,7 +10,7 @@ from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.models.models import Goal, LearningSettings, QuestionModel
 from testing.factories import add_question, set_labelling, subject_of
-from tests.models.clinic import add_reports, label, work
+from tests.models.factories import add_reports, label, run_jobs
 
 PAGES, API = "/p/study/", "/api/v1/projects/study/"
 TABS = ["", "automation/", "learned/", "documents/", "versions/", "methods/"]
@@ -23,7 +23,7 @@ def test_the_model_pages_and_api(project, manager, reviewer, annotator, pages_as
     taught, audited = add_reports(project, 30, KINDS), add_reports(project, 21, KINDS, is_audit=True)
     slip, missed = next(iter(taught)), next(iter(audited))
     label(kind, taught | audited | {slip: "letter", missed: "scan"})
-    work()
+    run_jobs()
     browser, api = pages_as(manager), api_as(manager)
 
     assert "95.2%" in browser.get(f"{PAGES}models/").text
@@ -76,14 +76,14 @@ def test_the_forms(project, manager, pages_as, kind):
     assert QuestionModel.objects.get().method == "mentions"
     assert "no model or step called" in browser.post(f"{PAGES}models/type/methods/", {"learners": "magic"}).text
     browser.post(f"{PAGES}models/type/methods/", {"learners": ""})
-    work()
+    run_jobs()
     assert "too few labelled documents" in browser.get(f"{PAGES}models/type/methods/").text
 
 
 def test_blind_suggestions_are_listed_only_when_revealed(project, manager, api_as, kind):
     label(kind, add_reports(project, 4))
     [plain], [blind] = add_reports(project, 1, seed="pool"), add_reports(project, 1, is_audit=True)
-    work()
+    run_jobs()
 
     def listed(query=""):
         rows = api_as(manager).get(f"{API}suggestions/?question=type{query}").json()["results"]
@@ -98,6 +98,6 @@ def test_a_new_kind_of_document_raises_a_warning(project, manager, pages_as, kin
     earlier = add_reports(project, 24, received_at=timezone.now() - timedelta(days=30))
     add_reports(project, 24, kinds=["letter"])
     label(kind, dict(list(earlier.items())[:6]))
-    work()
+    run_jobs()
     assert "Recent documents differ" in pages_as(manager).get(f"{PAGES}models/").text
     assert "referral" in pages_as(manager).get(f"{PAGES}models/type/documents/").text

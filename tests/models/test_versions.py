@@ -12,12 +12,12 @@ from chartsift.apps.documents.models import Patient
 from chartsift.apps.models import external_models, versions
 from chartsift.apps.models.evaluation.promotion import prune
 from chartsift.apps.models.models import Version
-from chartsift.apps.models.reports import Report, report_on
+from chartsift.apps.models.reports import ModelReport, get_report
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.ml.classification.learner import ChoiceLearner
 from testing.factories import add_document, add_question, answer, entries, subject_of
-from tests.models.clinic import add_reports, label, report, suggested, suggestion, work
+from tests.models.factories import add_reports, label, report, run_jobs, suggested, suggestion
 
 API = "/api/v1/projects/study/"
 
@@ -31,7 +31,7 @@ def taught(project, kind):
     """Eight answers to learn from, twenty to be judged on, and version 1."""
     taught = add_reports(project, 8)
     label(kind, taught | add_reports(project, 20, is_audit=True))
-    work()
+    run_jobs()
     return taught
 
 
@@ -45,8 +45,8 @@ def test_only_independent_and_unrelated_audit_answers_judge(project, kind, manag
     seen = add_document(project, report("lab", "seen"), is_audit=True)
     record_exposure(manager.user_id, [subject_of(seen).pk])
     answer(manager, seen, type="lab")
-    work()
-    found = report_on(manager, "type")
+    run_jobs()
+    found = get_report(manager, "type")
     assert found.current.evaluation["judged"] == [subject_of(document).pk for document in fair]
     assert found.current.evaluation["related"] == 2
     assert (found.current.accuracy, found.audit_needed) == (None, 17)
@@ -55,14 +55,14 @@ def test_only_independent_and_unrelated_audit_answers_judge(project, kind, manag
 def test_a_worse_version_does_not_take_over_until_the_answers_are_mended(project, kind, manager, taught):
     [document] = add_reports(project, 1, seed="pool")
     label(kind, flipped(taught))
-    work()
-    found = report_on(manager, "type")
+    run_jobs()
+    found = get_report(manager, "type")
     assert [version.accuracy["value"] for version in found.versions] == [1, 0]
     assert (found.state, suggested(document, kind)) == ("held", "lab")
     assert "does worse" in found.notices[0]
     label(kind, taught)
-    work()
-    assert report_on(manager, "type").state == "learning"
+    run_jobs()
+    assert get_report(manager, "type").state == "learning"
     assert suggested(document, kind) == "lab"
 
 
@@ -72,10 +72,10 @@ def test_after_a_failure_the_last_version_suggests(project, kind, manager, taugh
         label(kind, add_reports(project, 1, seed="more"))
         [document] = add_reports(project, 1, seed="pool")
         drain()
-    assert "ZeroDivisionError" in report_on(manager, "type").notices[0]
+    assert "ZeroDivisionError" in get_report(manager, "type").notices[0]
     assert (suggested(document, kind), suggestion(document, kind).source.name) == ("lab", "type, version 1")
     label(kind, add_reports(project, 1, seed="again"))
-    work()
+    run_jobs()
 
 
 def test_a_version_that_cannot_be_saved_holds_up_no_other(project, kind, manager, monkeypatch):
@@ -85,8 +85,8 @@ def test_a_version_that_cannot_be_saved_holds_up_no_other(project, kind, manager
     label(add_question(project, "size", kind="number"), dict.fromkeys(taught, "1"))
     monkeypatch.setattr(ChoiceLearner, "save", lambda *_: 1 / 0)
     drain()
-    assert "ZeroDivisionError" in report_on(manager, "type").notices[0]
-    assert report_on(manager, "size").current.evaluation == {"items": 0, "related": 0}
+    assert "ZeroDivisionError" in get_report(manager, "type").notices[0]
+    assert get_report(manager, "size").current.evaluation == {"items": 0, "related": 0}
 
 
 def test_after_a_failure_a_teams_own_model_still_needs_a_pin(project, kind, manager, monkeypatch):
@@ -100,20 +100,20 @@ def test_after_a_failure_a_teams_own_model_still_needs_a_pin(project, kind, mana
     monkeypatch.setattr(ChoiceLearner, "fit", refuse)
     drain()
     assert suggestion(document, kind) is None
-    assert report_on(manager, "type").notices == ["It has too many options."]
+    assert get_report(manager, "type").notices == ["It has too many options."]
 
 
 def test_pin_roll_back_and_download(project, kind, manager, api_as):
     taught, [document], api = add_reports(project, 6), add_reports(project, 1, seed="pool"), api_as(manager)
     for values in (taught, flipped(taught)):
         label(kind, values)
-        work()
+        run_jobs()
     assert suggested(document, kind) == "scan"
     assert api.put(f"{API}models/type/pin/", {"version": 1}).status_code == 204
-    work()
+    run_jobs()
     assert suggested(document, kind) == "lab"
     api.delete(f"{API}models/type/pin/")
-    work()
+    run_jobs()
     assert suggested(document, kind) == "scan"
     assert api.put(f"{API}models/type/pin/", {"version": 9}).status_code == 404
     content = b"".join(api.get(f"{API}models/type/versions/1/file/").streaming_content)
@@ -125,16 +125,16 @@ def test_a_pinned_version_is_validated_on_a_fresh_blind_batch(project, kind, man
     fresh = add_reports(project, 20, seed="fresh", is_audit=True)
     add_reports(project, 2, seed="pool")
     with pytest.raises(UserError, match="Pin a version first"):
-        versions.validate(manager, "type", size=20)
+        versions.start_validation(manager, "type", size=20)
     versions.pin(manager, "type", 1)
     with pytest.raises(UserError, match="has 20 untouched"):
-        versions.validate(manager, "type", size=21)
-    validation = versions.validate(manager, "type", size=20)
+        versions.start_validation(manager, "type", size=21)
+    validation = versions.start_validation(manager, "type", size=20)
     served = queue.next_assignment(annotator).subject
     assert served.document in fresh
     assert served.is_blind
     label(kind, fresh | flipped(dict(list(fresh.items())[:5])))
-    work()
+    run_jobs()
     validation.refresh_from_db()
     assert (validation.evaluation["items"], validation.evaluation["accuracy"]["value"]) == (20, 0.75)
 
@@ -144,9 +144,9 @@ def test_a_learner_chosen_by_name_suggests_and_is_compared(project, kind, manage
     assert "no model or step called" in api.patch(f"{API}settings/learning/", {"learner": "magic"}).text
     assert api.patch(f"{API}settings/learning/", {"learner": "Naive Bayes"}).json()["learner"] == "naive-bayes+counts"
     api.post(f"{API}models/type/comparison/", {"learners": ["svm"]})
-    work()
+    run_jobs()
     [document] = add_reports(project, 1, seed="pool")
-    work()
+    run_jobs()
     assert api.get(f"{API}models/type/").json()["version"]["learner"] == "naive-bayes+counts"
     assert (suggested(document, kind), suggestion(document, kind).source.name) == ("lab", "type, version 2")
     rows = api.get(f"{API}models/type/comparison/").json()["rows"]
@@ -158,7 +158,7 @@ def test_a_learner_chosen_by_name_suggests_and_is_compared(project, kind, manage
 
 def test_old_versions_are_thinned_but_not_one_in_use(project, kind, manager, django_capture_on_commit_callbacks):
     label(kind, add_reports(project, 5))
-    work()
+    run_jobs()
     first = Version.objects.get()
     for number, answers in enumerate([6, 7, 8, 9, 10, 11, 12, 13], 2):
         first.pk, first.number, first.answers = None, number, answers
@@ -167,8 +167,8 @@ def test_old_versions_are_thinned_but_not_one_in_use(project, kind, manager, dja
     files = dict(Version.objects.values_list("answers", "file"))
     versions.pin(manager, "type", 3)
     with django_capture_on_commit_callbacks(execute=True):
-        prune(report_on(manager, "type").topic)
-    kept = [version.answers for version in report_on(manager, "type").versions]
+        prune(get_report(manager, "type").scope)
+    kept = [version.answers for version in get_report(manager, "type").versions]
     assert kept == [5, 7, 8, 11, 12, 13]
     assert sorted(answers for answers, name in files.items() if default_storage.exists(name)) == kept
 
@@ -182,7 +182,7 @@ def test_labelling_can_stop_when_doubling_the_answers_gains_little(judged, wrong
         evaluation = {"items": judged, "accuracy": {"value": 1 - wrong / judged}, "judged": range(judged)}
         return Version(learner="default", answers=answers, evaluation=evaluation | {"wrong": range(wrong)})
 
-    found = Report(None, None)
+    found = ModelReport(None, None)
     vars(found)["versions"] = [version(100, wrong_before), version(150, judged), version(200, wrong_now)]
     assert found.advice.can_stop is can_stop
 
@@ -199,10 +199,10 @@ def test_a_teams_own_model_is_judged_and_suggests_once_pinned(project, kind, man
     assert "Suggestion 1: Type: “nothing” is not" in str(post({document: "nothing"}).json())
     assert post({add_document(outsider.project): "lab"}).status_code == 400
     assert post(dict.fromkeys(audited, "lab") | {document: "Scan"}).json()["number"] == 1
-    work()
+    run_jobs()
     assert (Version.objects.get().accuracy["value"], suggested(document, kind)) == (0.5, "lab")
     versions.pin(manager, "type", 1)
     post(audited)
-    work()
+    run_jobs()
     assert (Version.objects.get().accuracy["value"], suggested(document, kind)) == (1, "scan")
     assert api.get(f"{API}models/type/versions/1/file/").status_code == 404

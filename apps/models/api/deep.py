@@ -8,11 +8,11 @@ from rest_framework.response import Response
 
 from chartsift.apps.models.api.serializers import ModelVersionSerializer
 from chartsift.apps.models.api.views import ModelView
-from chartsift.apps.models.deep import encoders, trainings
-from chartsift.apps.models.deep.status import Standing, standings
+from chartsift.apps.models.deep import allowed_encoders, trainings
 from chartsift.apps.models.models import Training
-from chartsift.apps.models.reports import report_on
-from chartsift.ml.neural.vectors.options import SWITCHES
+from chartsift.apps.models.reports import get_report
+from chartsift.apps.models.training_status import TrainingStatus, training_statuses
+from chartsift.ml.neural.word_vectors.options import SWITCHES
 from chartsift.ml.registry import DEEP_NAMES, deep_installed
 
 
@@ -44,7 +44,7 @@ class TrainingProgressSerializer(serializers.Serializer[Any]):
     device = serializers.CharField()
 
 
-class ContestSerializer(serializers.Serializer[Any]):
+class ChallengerTestSerializer(serializers.Serializer[Any]):
     version = serializers.IntegerField()
     is_joined = serializers.BooleanField()
     rival = serializers.IntegerField(help_text="The version that it had to beat.")
@@ -57,7 +57,7 @@ class ContestSerializer(serializers.Serializer[Any]):
     risk = serializers.FloatField(help_text="It wins if `p` is at most this.")
 
 
-class TrainingSerializer(serializers.Serializer[Standing]):
+class TrainingSerializer(serializers.Serializer[TrainingStatus]):
     number = serializers.IntegerField(source="training.number")
     architecture = serializers.CharField(source="training.architecture")
     settings = serializers.DictField(source="training.settings")
@@ -67,12 +67,12 @@ class TrainingSerializer(serializers.Serializer[Standing]):
     answers = serializers.IntegerField(source="training.answers")
     progress = TrainingProgressSerializer()
     versions = ModelVersionSerializer(many=True, help_text="Alone, and joined to the default.")
-    contests = ContestSerializer(many=True, source="training.contests")
+    contests = ChallengerTestSerializer(many=True, source="training.contests")
     suggests = serializers.BooleanField()
     verdict = serializers.CharField()
 
 
-class DeepOfferSerializer(serializers.Serializer[Any]):
+class DeepOptionsSerializer(serializers.Serializer[Any]):
     architectures = serializers.ListField(child=serializers.CharField())
     encoders = serializers.ListField(child=serializers.CharField())
     takes_any_hub_name = serializers.BooleanField()
@@ -80,16 +80,16 @@ class DeepOfferSerializer(serializers.Serializer[Any]):
     is_worth_trying = serializers.BooleanField()
 
 
-class Deep(ModelView):
-    serializer_class = DeepOfferSerializer
+class DeepModelView(ModelView):
+    serializer_class = DeepOptionsSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """What may be trained for this question."""
-        report = report_on(self.member, key)
+        report = get_report(self.member, key)
         offer = {
-            "architectures": trainings.architectures_for(report.topic),
-            "encoders": encoders.listed(),
-            "takes_any_hub_name": encoders.takes_any_name(),
+            "architectures": trainings.architectures_for(report.scope),
+            "encoders": allowed_encoders.listed(),
+            "takes_any_hub_name": allowed_encoders.takes_any_name(),
             "is_installed": deep_installed(),
             "is_worth_trying": report.offers_deep,
         }
@@ -105,16 +105,16 @@ class TrainingView(ModelView):
     serializer_class = TrainingSerializer
 
     def standing(self, key: str, training: Training, status: int = 200) -> Response:
-        return self.shown(Standing(report_on(self.member, key), training), status=status)
+        return self.shown(TrainingStatus(get_report(self.member, key), training), status=status)
 
 
-class Trainings(TrainingView):
+class TrainingListView(TrainingView):
     parser_classes = (JSONParser, MultiPartParser)
 
     @extend_schema(operation_id="models_trainings_list", responses=TrainingSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Newest first."""
-        return self.shown(standings(report_on(self.member, key)), many=True)
+        return self.shown(training_statuses(get_report(self.member, key)), many=True)
 
     @extend_schema(request=NewTrainingSerializer, responses={201: TrainingSerializer})
     def post(self, request: Request, key: str) -> Response:
@@ -122,20 +122,20 @@ class Trainings(TrainingView):
         return self.standing(key, trainings.start_training(self.member, key, **self.valid(NewTrainingSerializer)), 201)
 
 
-class OneTraining(TrainingView):
+class TrainingDetailView(TrainingView):
     def get(self, request: Request, key: str, number: int) -> Response:
         """A deep training's progress and result."""
-        return self.standing(key, trainings.training_called(self.member, key, number)[1])
+        return self.standing(key, trainings.get_training(self.member, key, number)[1])
 
 
-class Cancel(TrainingView):
+class CancelTrainingView(TrainingView):
     @extend_schema(request=None)
     def post(self, request: Request, key: str, number: int) -> Response:
         """Stop a training. The newest can be resumed later."""
         return self.standing(key, trainings.cancel_training(self.member, key, number))
 
 
-class Resume(TrainingView):
+class ResumeTrainingView(TrainingView):
     @extend_schema(request=None)
     def post(self, request: Request, key: str, number: int) -> Response:
         """Go on from the last checkpoint of a training that failed or was cancelled."""

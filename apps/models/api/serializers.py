@@ -4,18 +4,18 @@ from rest_framework import serializers
 
 from chartsift.apps.annotation.serializers import MAX_ID, AnswerInputSerializer, SuggestionSerializer
 from chartsift.apps.models.goals import obtainable_answers
-from chartsift.apps.models.models import FEWEST_AUDITED, Goal, QuestionModel, Validation, Version
-from chartsift.apps.models.reports import Report, figures_of
-from chartsift.apps.models.topics import model_called
-from chartsift.ml.baselines.names import HELP
+from chartsift.apps.models.models import MIN_EVALUATION_ANSWERS, Goal, QuestionModel, Validation, Version
+from chartsift.apps.models.reports import ModelReport, public_metrics
+from chartsift.apps.models.scopes import get_model
+from chartsift.ml.baselines.spec import HELP
 from chartsift.web.concurrency import EditSerializer, etag_field, etag_of
 
-MOST_POSTED = 1000
-LARGEST_NUMBER = 2**31 - 1
+MAX_POSTED = 1000
+MAX_NUMBER = 2**31 - 1
 
 
 def _number(**details: Any) -> serializers.IntegerField:
-    return serializers.IntegerField(min_value=1, max_value=LARGEST_NUMBER, **details)
+    return serializers.IntegerField(min_value=1, max_value=MAX_NUMBER, **details)
 
 
 class LearningSettingsSerializer(EditSerializer):
@@ -36,7 +36,7 @@ class ModelVersionSerializer(serializers.Serializer[Version]):
     answers = serializers.IntegerField()
     size = serializers.IntegerField(help_text="Of its file, in bytes.")
     created_at = serializers.DateTimeField()
-    accuracy = AccuracySerializer(allow_null=True, help_text=f"Null with under {FEWEST_AUDITED} audit answers.")
+    accuracy = AccuracySerializer(allow_null=True, help_text=f"Null with under {MIN_EVALUATION_ANSWERS} audit answers.")
 
 
 class ModelVersionDetailSerializer(ModelVersionSerializer):
@@ -45,7 +45,7 @@ class ModelVersionDetailSerializer(ModelVersionSerializer):
     answer_ids = serializers.ListField(child=serializers.IntegerField(), source="training_set.answer_ids")
 
     def get_evaluation(self, version: Version) -> dict[str, Any]:
-        return figures_of(version.evaluation)
+        return public_metrics(version.evaluation)
 
 
 class GoalSerializer(EditSerializer):
@@ -68,8 +68,8 @@ class GoalSerializer(EditSerializer):
     note = serializers.CharField(read_only=True)
 
     def get_obtainable(self, goal: Goal) -> int:
-        topic, _ = model_called(goal.model.question.project_id, goal.model.question.key)
-        return obtainable_answers(topic, goal)
+        scope, _ = get_model(goal.model.question.project_id, goal.model.question.key)
+        return obtainable_answers(scope, goal)
 
     def to_representation(self, goal: Goal) -> dict[str, Any]:
         return {**super().to_representation(goal), "option": goal.option.key if goal.option else ""}
@@ -85,9 +85,9 @@ class TypingStepSerializer(serializers.Serializer[Any]):
     saved = serializers.FloatField()
 
 
-class QuestionModelSerializer(serializers.Serializer[Report]):
+class QuestionModelSerializer(serializers.Serializer[ModelReport]):
     key = serializers.CharField()
-    name = serializers.CharField(source="topic.name")
+    name = serializers.CharField(source="scope.name")
     questions = serializers.SerializerMethodField(help_text="Several, for a repeating group.")
     state = serializers.ChoiceField(["learning", "pinned", "held", "chosen", "joined", "replaced"])
     answers = serializers.IntegerField(source="model.answers")
@@ -100,15 +100,15 @@ class QuestionModelSerializer(serializers.Serializer[Report]):
     method = serializers.CharField(source="model.method")
     learns_from = serializers.CharField(source="model.learns_from.key", allow_null=True)
 
-    def get_questions(self, report: Report) -> list[str]:
-        return [question.key for question in report.topic.questions]
+    def get_questions(self, report: ModelReport) -> list[str]:
+        return [question.key for question in report.scope.questions]
 
 
 class QuestionModelDetailSerializer(QuestionModelSerializer):
     typing = TypingStepSerializer(many=True)
     etag = serializers.SerializerMethodField()
 
-    def get_etag(self, report: Report) -> str:
+    def get_etag(self, report: ModelReport) -> str:
         return etag_of([report.model.method, report.model.learns_from_id])
 
 
@@ -125,9 +125,9 @@ class PostedSuggestionSerializer(serializers.Serializer[Any]):
     confidence = serializers.FloatField(min_value=0, max_value=1)
 
 
-class OutsideModelSerializer(serializers.Serializer[Any]):
+class ExternalModelSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(max_length=100)
-    suggestions = serializers.ListField(child=PostedSuggestionSerializer(), min_length=1, max_length=MOST_POSTED)
+    suggestions = serializers.ListField(child=PostedSuggestionSerializer(), min_length=1, max_length=MAX_POSTED)
 
 
 class PinSerializer(serializers.Serializer[Any]):
@@ -161,7 +161,7 @@ class ModelValidationSerializer(serializers.Serializer[Validation]):
     evaluation = serializers.SerializerMethodField()
 
     def get_evaluation(self, validation: Validation) -> dict[str, Any]:
-        return figures_of(validation.evaluation)
+        return public_metrics(validation.evaluation)
 
 
 class MethodComparisonSerializer(serializers.Serializer[Any]):
@@ -169,15 +169,15 @@ class MethodComparisonSerializer(serializers.Serializer[Any]):
     rows = serializers.ListField(child=serializers.DictField(), read_only=True)
 
 
-class DotSerializer(serializers.Serializer[Any]):
+class MapPointSerializer(serializers.Serializer[Any]):
     subject = serializers.IntegerField()
     x = serializers.FloatField()
     y = serializers.FloatField()
     answer = serializers.CharField()
 
 
-class SurveySerializer(serializers.Serializer[Any]):
-    map = DotSerializer(many=True)
+class CorpusStatisticsSerializer(serializers.Serializer[Any]):
+    map = MapPointSerializer(many=True)
     lengths = serializers.ListField(
         child=serializers.ListField(child=serializers.IntegerField()), help_text="Each bin's fewest words, and count."
     )
@@ -188,7 +188,7 @@ class QuestionFilterSerializer(serializers.Serializer[Any]):
     question = serializers.CharField(default="", allow_blank=True)
 
 
-class SuspectSerializer(serializers.Serializer[Any]):
+class LabelErrorSerializer(serializers.Serializer[Any]):
     subject = serializers.IntegerField(source="subject_id")
     document = serializers.IntegerField(source="subject.document_id")
     question = serializers.CharField(source="model.question.key")

@@ -18,11 +18,11 @@ from chartsift.apps.annotation.suggestions import serialize_suggestion
 from chartsift.apps.models import external_models, goals, listings, versions
 from chartsift.apps.models.api import serializers as shapes
 from chartsift.apps.models.models import LearningSettings, Suspect
-from chartsift.apps.models.reports import report_on, reports
+from chartsift.apps.models.reports import get_report, list_reports
 from chartsift.web.api import CursorPagination
 from chartsift.web.concurrency import one_save_at_a_time, refuse_stale
 
-NOTHING = {204: None}
+NO_CONTENT = {204: None}
 ACCEPTED = {202: None}
 
 
@@ -34,7 +34,7 @@ class ModelView(ProjectView):
         return Response(self.get_serializer(instance, many=many).data, status=status)
 
 
-class Settings(ModelView):
+class LearningSettingsView(ModelView):
     serializer_class = shapes.LearningSettingsSerializer
 
     def get(self, request: Request) -> Response:
@@ -48,39 +48,39 @@ class Settings(ModelView):
         return self.shown(versions.choose_learner(self.member, **sent))
 
 
-class Models(ModelView):
+class ModelListView(ModelView):
     serializer_class = shapes.QuestionModelSerializer
 
     @extend_schema(operation_id="models_list", responses=serializer_class(many=True))
     def get(self, request: Request) -> Response:
         """A model for each question, or for each repeating group."""
-        return self.shown(reports(self.member), many=True)
+        return self.shown(list_reports(self.member), many=True)
 
 
-class OneModel(ModelView):
+class ModelDetailView(ModelView):
     serializer_class = shapes.QuestionModelDetailSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """The state and quality of a question's model."""
-        return self.shown(report_on(self.member, key))
+        return self.shown(get_report(self.member, key))
 
     @extend_schema(request=shapes.ModelChangeSerializer)
     @one_save_at_a_time
     def patch(self, request: Request, key: str) -> Response:
         """`learns_from` lets a question about pages learn from its documents' answers."""
         sent = self.valid(shapes.ModelChangeSerializer)
-        refuse_stale(sent.pop("etag", ""), self.serializer_class().get_etag(report_on(self.member, key)))
+        refuse_stale(sent.pop("etag", ""), self.serializer_class().get_etag(get_report(self.member, key)))
         versions.change_model(self.member, key, **sent)
         return self.get(request, key)
 
 
-class Versions(ModelView):
+class ModelVersionListView(ModelView):
     serializer_class = shapes.ModelVersionSerializer
 
     @extend_schema(operation_id="models_versions_list", responses=serializer_class(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Oldest first. Their accuracies are the learning curve."""
-        return self.shown(report_on(self.member, key).versions, many=True)
+        return self.shown(get_report(self.member, key).versions, many=True)
 
     @extend_schema(request=None, responses=ACCEPTED)
     def post(self, request: Request, key: str) -> Response:
@@ -89,8 +89,8 @@ class Versions(ModelView):
         return Response(status=202)
 
 
-class Outside(ModelView):
-    serializer_class = shapes.OutsideModelSerializer
+class ExternalModelView(ModelView):
+    serializer_class = shapes.ExternalModelSerializer
 
     @extend_schema(responses=shapes.ModelVersionSerializer)
     def post(self, request: Request, key: str) -> Response:
@@ -100,15 +100,15 @@ class Outside(ModelView):
         )
 
 
-class OneVersion(ModelView):
+class ModelVersionDetailView(ModelView):
     serializer_class = shapes.ModelVersionDetailSerializer
 
     def get(self, request: Request, key: str, number: int) -> Response:
         """A saved version, and its evaluation."""
-        return self.shown(versions.version_called(self.member, key, number)[1])
+        return self.shown(versions.get_version(self.member, key, number)[1])
 
 
-class VersionFile(ModelView):
+class ModelFileView(ModelView):
     @extend_schema(responses={(200, "application/x-tar"): OpenApiTypes.BINARY})
     def get(self, request: Request, key: str, number: int) -> FileResponse:
         """It holds patients' words."""
@@ -117,7 +117,7 @@ class VersionFile(ModelView):
 
 
 @extend_schema(parameters=[shapes.ModelCellSerializer])
-class Cases(ModelView, generics.ListAPIView[Subject]):
+class ConfusionCellView(ModelView, generics.ListAPIView[Subject]):
     """The subjects in a cell of the confusion matrix."""
 
     serializer_class = SubjectSerializer
@@ -125,28 +125,28 @@ class Cases(ModelView, generics.ListAPIView[Subject]):
     queryset = Subject.objects.none()
 
     def list(self, request: Request, key: str, number: int) -> Response:
-        _, version = versions.version_called(self.member, key, number)
-        cell = listings.behind_cell(self.member, version, **self.asked(shapes.ModelCellSerializer))
+        _, version = versions.get_version(self.member, key, number)
+        cell = listings.subjects_in_cell(self.member, version, **self.asked(shapes.ModelCellSerializer))
         page = self.paginate_queryset(cell) or []
         record_exposure(self.member.user_id, [subject.pk for subject in page])
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
 
-class McNemar(ModelView):
+class McNemarView(ModelView):
     serializer_class = shapes.McNemarSerializer
 
     @extend_schema(parameters=[shapes.VersionPairSerializer])
     def get(self, request: Request, key: str) -> Response:
         """Whether one version beats another on the audit answers that both were judged on."""
         numbers = self.asked(shapes.VersionPairSerializer)
-        first, second = (versions.version_called(self.member, key, numbers[name])[1] for name in ("first", "second"))
-        return self.shown(versions.mcnemar(first, second))
+        first, second = (versions.get_version(self.member, key, numbers[name])[1] for name in ("first", "second"))
+        return self.shown(versions.compare_versions(first, second))
 
 
-class Pin(ModelView):
+class PinView(ModelView):
     serializer_class = shapes.PinSerializer
 
-    @extend_schema(responses=NOTHING)
+    @extend_schema(responses=NO_CONTENT)
     def put(self, request: Request, key: str) -> Response:
         """Suggest with this version alone. Pin an older one to roll back."""
         versions.pin(self.member, key, self.valid()["version"])
@@ -158,33 +158,33 @@ class Pin(ModelView):
         return Response(status=204)
 
 
-class Validations(ModelView):
+class ValidationListView(ModelView):
     serializer_class = shapes.ModelValidationSerializer
 
     @extend_schema(responses=serializer_class(many=True))
     def get(self, request: Request, key: str) -> Response:
         """The blind batches that judge a pinned version."""
-        return self.shown(report_on(self.member, key).validations, many=True)
+        return self.shown(get_report(self.member, key).validations, many=True)
 
     @extend_schema(responses={201: serializer_class})
     def post(self, request: Request, key: str) -> Response:
         """Judge the pinned version on a fresh batch, which people label blind."""
-        return self.shown(versions.validate(self.member, key, **self.valid()), status=201)
+        return self.shown(versions.start_validation(self.member, key, **self.valid()), status=201)
 
 
-class AutomationGoal(ModelView):
+class GoalView(ModelView):
     serializer_class = shapes.GoalSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """The goal and how far it is proved, or 404 if there is none."""
-        if goal := report_on(self.member, key).goal:
+        if goal := get_report(self.member, key).goal:
             return self.shown(goal)
         raise Http404
 
     @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
         """Nothing is accepted until the audit sample proves the goal."""
-        return self.shown(goals.set_goal(self.member, key, **self.valid(instance=report_on(self.member, key).goal)))
+        return self.shown(goals.set_goal(self.member, key, **self.valid(instance=get_report(self.member, key).goal)))
 
     def delete(self, request: Request, key: str) -> Response:
         """What it accepted goes back to the queue."""
@@ -192,53 +192,55 @@ class AutomationGoal(ModelView):
         return Response(status=204)
 
 
-class Comparison(ModelView):
+class MethodComparisonView(ModelView):
     serializer_class = shapes.MethodComparisonSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """The result of the last comparison of methods."""
-        return self.shown({"rows": report_on(self.member, key).model.comparison})
+        return self.shown({"rows": get_report(self.member, key).model.comparison})
 
     @extend_schema(responses=ACCEPTED)
     def post(self, request: Request, key: str) -> Response:
         """Compare the default with these learners, or with all the papers' methods."""
-        versions.ask_for_comparison(self.member, key, **self.valid())
+        versions.request_comparison(self.member, key, **self.valid())
         return Response(status=202)
 
 
-class Survey(ModelView):
-    serializer_class = shapes.SurveySerializer
+class CorpusStatisticsView(ModelView):
+    serializer_class = shapes.CorpusStatisticsSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """A map of a sample of the documents, their lengths, and whether recent ones differ."""
-        topic = report_on(self.member, key).topic
-        survey: dict[str, Any] = {"lengths": [], "drift": None} | listings.survey_of(self.member, topic.lead.level)
-        return self.shown(survey | {"map": listings.map_of(self.member, topic)})
+        scope = get_report(self.member, key).scope
+        survey: dict[str, Any] = {"lengths": [], "drift": None} | listings.corpus_statistics_of(
+            self.member, scope.question.level
+        )
+        return self.shown(survey | {"map": listings.map_of(self.member, scope)})
 
 
-class LikeliestFirst(CursorPagination):
+class LabelErrorPagination(CursorPagination):
     ordering = ("-chance_wrong", "id")  # type: ignore[assignment]
 
 
 @extend_schema(parameters=[shapes.QuestionFilterSerializer])
-class Relabel(ModelView, generics.ListAPIView[Suspect]):
+class LabelErrorListView(ModelView, generics.ListAPIView[Suspect]):
     """The answers that are likeliest to be wrong."""
 
     rights = (Right.REVIEW,)
-    serializer_class = shapes.SuspectSerializer
-    pagination_class = LikeliestFirst
+    serializer_class = shapes.LabelErrorSerializer
+    pagination_class = LabelErrorPagination
 
     def get_queryset(self) -> QuerySet[Suspect]:
-        return listings.suspects(self.member, self.asked(shapes.QuestionFilterSerializer)["question"])
+        return listings.label_errors(self.member, self.asked(shapes.QuestionFilterSerializer)["question"])
 
     def paginate_queryset(self, queryset: Any) -> list[Any]:
         page = list(super().paginate_queryset(queryset) or [])
-        listings.note_suspects_seen(self.member, page)
+        listings.record_label_errors_seen(self.member, page)
         return page
 
 
 @extend_schema(parameters=[shapes.SuggestionFilterSerializer])
-class Suggestions(ModelView, generics.ListAPIView[Suggestion]):
+class SuggestionListView(ModelView, generics.ListAPIView[Suggestion]):
     """Where no person has answered. Blind subjects are left out, so a page may be short and still have a `next`."""
 
     serializer_class = shapes.ListedSuggestionSerializer

@@ -8,14 +8,14 @@ from django.db.models import Exists, OuterRef
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.models import schedule
-from chartsift.apps.models.deep.predictions import as_stored
+from chartsift.apps.models.deep.predictions import to_json
 from chartsift.apps.models.deep.sandbox import Turn
 from chartsift.apps.models.deep.trainings import is_in_use
-from chartsift.apps.models.items import Texts
-from chartsift.apps.models.learners import unpack
+from chartsift.apps.models.items import TextLoader
+from chartsift.apps.models.learners import load_stored_learner
 from chartsift.apps.models.models import Forecast, QuestionModel, Training
-from chartsift.apps.models.topics import Topic, with_models
-from chartsift.apps.models.training_examples import audit_marks
+from chartsift.apps.models.scopes import ModelScope, project_models
+from chartsift.apps.models.training_examples import evaluation_subjects
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
@@ -24,35 +24,37 @@ from chartsift.ml.protocol import Learner
 BATCH = 256
 
 
-def topic_of(training: Training) -> tuple[Topic, QuestionModel]:
-    for topic, model in with_models(training.model.question.project_id):
-        if model.pk == training.model_id and not topic.is_group:
-            return topic, model
+def scope_of(training: Training) -> tuple[ModelScope, QuestionModel]:
+    for scope, model in project_models(training.model.question.project_id):
+        if model.pk == training.model_id and not scope.is_group:
+            return scope, model
     raise UserError("Its question is no longer asked, or has become part of a repeating group.")
 
 
-def forecast(job: Job) -> None:
+def predict_missing(job: Job) -> None:
     training = Training.objects.defer("lessons").get(pk=job.payload["training"])
-    topic, _ = topic_of(training)
-    network = training.versions.filter(learner=training.architecture, layout=topic.layout).first()
-    if not network or not (wanted := _wanted(topic, training)):
+    scope, _ = scope_of(training)
+    network = training.versions.filter(learner=training.architecture, layout=scope.layout).first()
+    if not network or not (wanted := _subjects_to_predict(scope, training)):
         return
-    learner, turn, done = unpack(topic, network), Turn(job), job.done
+    learner, turn, done = load_stored_learner(scope, network), Turn(job), job.done
     job.report(total=done + len(wanted))
     for start in range(0, len(wanted), BATCH):
         if start and turn.is_over():
             raise Continue
-        forecast_some(job, topic, training, learner, some := wanted[start : start + BATCH])
+        store_predictions(job, scope, training, learner, some := wanted[start : start + BATCH])
         job.report(done=done + start + len(some))
-    schedule.ask(schedule.STUDY, topic.lead.project_id)
+    schedule.enqueue_job(schedule.EVALUATE, scope.question.project_id)
 
 
-def forecast_some(job: Job, topic: Topic, training: Training, network: Learner, subject_ids: Sequence[int]) -> None:
-    project_id = topic.lead.project_id
-    excerpts = Texts(project_id, subject_ids).excerpts(topic.section)
-    said = network.suggest([excerpt.item for excerpt in excerpts.values()], evidence=True)
+def store_predictions(
+    job: Job, scope: ModelScope, training: Training, network: Learner, subject_ids: Sequence[int]
+) -> None:
+    project_id = scope.question.project_id
+    excerpts = TextLoader(project_id, subject_ids).excerpts(scope.section)
+    said = network.predict([excerpt.item for excerpt in excerpts.values()], evidence=True)
     rows = [
-        Forecast(training=training, subject_id=pk, item=excerpt.item.id, prediction=as_stored(prediction))
+        Forecast(training=training, subject_id=pk, item=excerpt.item.id, prediction=to_json(prediction))
         for (pk, excerpt), prediction in zip(excerpts.items(), said, strict=True)
     ]
     with transaction.atomic():
@@ -60,16 +62,16 @@ def forecast_some(job: Job, topic: Topic, training: Training, network: Learner, 
         Forecast.objects.bulk_create(rows, ignore_conflicts=True)
         Training.objects.filter(pk=training.pk).exclude(forecast_error="").update(forecast_error="")
         if rows and is_in_use(training):
-            schedule.ask(schedule.RESCORE, project_id, subjects=list(excerpts))
+            schedule.enqueue_job(schedule.RESCORE, project_id, subjects=list(excerpts))
 
 
-def _wanted(topic: Topic, training: Training) -> list[int]:
+def _subjects_to_predict(scope: ModelScope, training: Training) -> list[int]:
     """The audit answers and then, if the network is in use, all that is unanswered, in the queue's order."""
-    subjects = Subject.objects.filter(project=topic.lead.project_id, level=topic.lead.level)
+    subjects = Subject.objects.filter(project=scope.question.project_id, level=scope.question.level)
     unread = subjects.filter(~Exists(Forecast.objects.filter(training=training, subject=OuterRef("pk"))))
-    ids = list(unread.filter(pk__in=list(audit_marks(topic))).values_list("pk", flat=True))
+    ids = list(unread.filter(pk__in=list(evaluation_subjects(scope))).values_list("pk", flat=True))
     if is_in_use(training):
-        decided = Fact.objects.filter(subject=OuterRef("pk"), question=topic.lead).exclude(state__in=Fact.BY_MODEL)
+        decided = Fact.objects.filter(subject=OuterRef("pk"), question=scope.question).exclude(state__in=Fact.BY_MODEL)
         backlog = unread.filter(~Exists(decided)).exclude(state__in=INACTIVE_STATES)
         ids += backlog.order_by("-is_started", "-priority", "pk").values_list("pk", flat=True)
     return ids

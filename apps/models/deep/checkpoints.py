@@ -15,11 +15,11 @@ from chartsift.apps.models.models import Training
 from chartsift.jobs.models import Cancelled, Job
 
 CHECKPOINTS = "checkpoints"
-REST = 10
+UPLOAD_INTERVAL_FACTOR = 10
 """Storing checkpoints takes at most a tenth of the time."""
 
 
-class Mirror:
+class CheckpointStore:
     def __init__(self, job: Job, training: Training, folder: Path) -> None:
         self.job, self.training, self.folder = job, training, folder
         self.checkpoints = folder / CHECKPOINTS
@@ -55,7 +55,7 @@ class Mirror:
             for file in new.values():
                 default_storage.delete(file)
             raise
-        self._stored, self._next_at = found, started + REST * (time.monotonic() - started)
+        self._stored, self._next_at = found, started + UPLOAD_INTERVAL_FACTOR * (time.monotonic() - started)
 
     def _keep(self, path: str) -> str:
         assert self.job.project_id

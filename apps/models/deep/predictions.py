@@ -9,11 +9,11 @@ from chartsift.apps.models.models import Forecast, Training
 from chartsift.jobs.models import Job
 from chartsift.ml.protocol import Candidate, Item, Prediction
 
-GATHER_SECONDS = 2
+DEBOUNCE_SECONDS = 2
 RETRY_SECONDS = 3600
 
 
-def recall(training: Training, items: Sequence[Item]) -> list[Prediction | None]:
+def stored_predictions(training: Training, items: Sequence[Item]) -> list[Prediction | None]:
     """None for an item that the network has not read as it now stands. Its forecast is then asked for."""
     ids = {item.id for item in items}
     rows = Forecast.objects.filter(training=training, subject__in=[subject_id_of(one) for one in ids])
@@ -21,21 +21,21 @@ def recall(training: Training, items: Sequence[Item]) -> list[Prediction | None]
     if outdated := stored.keys() - ids:
         rows.filter(item__in=outdated).delete()
     if ids - stored.keys():
-        ask_for_forecasts(training, delay=GATHER_SECONDS)
-    return [_prediction(stored[item.id]) if item.id in stored else None for item in items]
+        request_predictions(training, delay=DEBOUNCE_SECONDS)
+    return [_from_json(stored[item.id]) if item.id in stored else None for item in items]
 
 
-def ask_for_forecasts(training: Training, *, delay: float = 0) -> None:
+def request_predictions(training: Training, *, delay: float = 0) -> None:
     rows = Training.objects.values_list("model__question__project", "forecast_error")
     project_id, error = rows.get(pk=training.pk)
-    schedule.ask(schedule.FORECAST, project_id, delay=RETRY_SECONDS if error else delay, training=training.pk)
+    schedule.enqueue_job(schedule.PREDICT, project_id, delay=RETRY_SECONDS if error else delay, training=training.pk)
 
 
-def note_failure(job: Job) -> None:
+def record_failure(job: Job) -> None:
     Training.objects.filter(pk=job.payload["training"]).update(forecast_error=job.error)
 
 
-def as_stored(prediction: Prediction) -> dict[str, Any]:
+def to_json(prediction: Prediction) -> dict[str, Any]:
     def candidates(some: Sequence[Candidate]) -> list[Any]:
         return [(c.value, float(c.confidence), [(int(a), int(b)) for a, b in c.evidence], c.uncertain) for c in some]
 
@@ -47,7 +47,7 @@ def as_stored(prediction: Prediction) -> dict[str, Any]:
     }
 
 
-def _prediction(stored: Mapping[str, Any]) -> Prediction:
+def _from_json(stored: Mapping[str, Any]) -> Prediction:
     chosen, runners_up = (
         tuple(
             Candidate(value, chance, tuple(map(tuple, spans)), hedged) for value, chance, spans, hedged in stored[part]

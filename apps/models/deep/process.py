@@ -16,7 +16,7 @@ from chartsift.outages import outage_in
 
 logger = logging.getLogger("chartsift.apps.models.deep")
 
-WORK = {"models.train": "fitting:train", "models.forecast": "batch_prediction:forecast"}
+WORK = {"models.train": "training_job:train", "models.forecast": "batch_prediction:predict_missing"}
 NO_MEMORY = "The machine ran out of memory. Stop other programs there, or choose a smaller model. No answer was lost."
 
 

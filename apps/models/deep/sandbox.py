@@ -16,7 +16,7 @@ from chartsift.jobs.presence import PREFIX, living_workers
 from chartsift.jobs.queue import Continue
 from chartsift.jobs.worker import settle
 from chartsift.launcher.scratch import sweep_scratch
-from chartsift.ml.registry import ADD_DEEP, deep_installed
+from chartsift.ml.registry import INSTALL_DEEP_HINT, deep_installed
 from chartsift.outages import OutageError
 
 PROCESS = "chartsift.apps.models.deep.process"
@@ -52,7 +52,7 @@ def _hand_on(job: Job) -> None:
     is_hopeless = all(name in lacking for name in living_workers() if name.startswith(f"{PREFIX} {job.cluster} "))
     job.checkpoint({"lacking": [] if is_hopeless else sorted(lacking)})
     if is_hopeless:
-        raise UserError(f"{ADD_DEEP}, on a machine that runs a train worker.")
+        raise UserError(f"{INSTALL_DEEP_HINT}, on a machine that runs a train worker.")
     # This worker lets go first and then waits, or else it would be the first to claim the job again.
     settle(job, State.WAITING)
     time.sleep(HAND_ON_SECONDS)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from chartsift.apps.models.deep.predictions import recall
+from chartsift.apps.models.deep.predictions import stored_predictions
 from chartsift.apps.models.models import Training
-from chartsift.ml.neural.ensembling import Blend, join
+from chartsift.ml.neural.ensemble import EnsembleWeights, combine
 from chartsift.ml.protocol import Item, Learner, Prediction, Task
 
-SILENT = Prediction((), 0.0)
-DEEP_ALONE = Blend(quick=0, deep=1)
-FULL_SAY_AT = 0.5
+NO_PREDICTION = Prediction((), 0.0)
+DEEP_ALONE = EnsembleWeights(quick=0, deep=1)
+FULL_OVERRIDE_AT = 0.5
 """Later answers that move one of the default's probabilities this far overrule the network."""
-DEEP_DOUBT, QUICK_DOUBT = 1e-4, 1e-3
+DEEP_EPSILON, BASE_EPSILON = 1e-4, 1e-3
 """Nobody is surer than this, so that odds stay finite and a change in the last decimals means little."""
 
 
@@ -25,11 +25,11 @@ class DeepVersion:
     """The default learner, frozen on the answers that the network learned from."""
     task: Task
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         """As it was judged. Without a forecast it says nothing, since half of it has earned no threshold."""
-        deep = recall(self.training, items)
-        found = self._joined(self.quick.suggest(items, evidence=evidence), deep) if self.is_joined else deep
-        return [said if said and forecast else SILENT for said, forecast in zip(found, deep, strict=True)]
+        deep = stored_predictions(self.training, items)
+        found = self._joined(self.quick.predict(items, evidence=evidence), deep) if self.is_joined else deep
+        return [said if said and forecast else NO_PREDICTION for said, forecast in zip(found, deep, strict=True)]
 
     def follow(self, items: Sequence[Item], live: Sequence[Prediction]) -> list[Prediction]:
         """With what the live learner has learned since. Without a forecast, the live learner's suggestion stands.
@@ -37,13 +37,13 @@ class DeepVersion:
         A network can be sure and wrong about a new kind of document, so the default gains a say over it as far as later
         answers have changed the default's mind.
         """
-        deep, then = recall(self.training, items), self.quick.suggest(items, evidence=False)
+        deep, then = stored_predictions(self.training, items), self.quick.predict(items, evidence=False)
         found = self._joined(live, deep) if self.is_joined else deep
         if self.task.kind in ("choice", "finding"):
             moved = [self._following(*case) for case in zip(deep, found, then, live, strict=True)]
-            return list(map(_with_evidence, join(self.task, live, moved, DEEP_ALONE), found))
+            return list(map(_with_evidence, combine(self.task, live, moved, DEEP_ALONE), found))
         # A field's values have no common scale, so the two vote wherever the default's value has changed.
-        cases = zip(found, then, live, join(self.task, live, deep), strict=True)
+        cases = zip(found, then, live, combine(self.task, live, deep), strict=True)
         return [said if said and _values(before) == _values(now) else vote for said, before, now, vote in cases]
 
     def _following(
@@ -52,15 +52,15 @@ class DeepVersion:
         """None where the live learner's suggestion stands. That may be "not stated", which no network can say."""
         if not forecast or not said or (before.chosen and not now.chosen and not self.task.many):
             return None
-        return _moved(said if self.is_joined else _updated(said, before, now), before, now)
+        return _interpolate(said if self.is_joined else _update_odds(said, before, now), before, now)
 
     def _joined(self, quick: Sequence[Prediction], deep: Sequence[Prediction | None]) -> list[Prediction]:
-        found = join(self.task, quick, deep, Blend(**self.training.blend))
+        found = combine(self.task, quick, deep, EnsembleWeights(**self.training.blend))
         # For a finding or a field, the default's evidence is the very mention.
         return list(map(_with_evidence, found, deep)) if self.task.kind == "choice" else found
 
 
-def _updated(deep: Prediction, before: Prediction, now: Prediction) -> Prediction:
+def _update_odds(deep: Prediction, before: Prediction, now: Prediction) -> Prediction:
     """Later answers multiply the network's odds as they did the default's, but only ever towards the default's.
 
     Else they could not correct it where the default was right all along, and so has little room to move.
@@ -68,7 +68,7 @@ def _updated(deep: Prediction, before: Prediction, now: Prediction) -> Predictio
     chances = dict(deep.probabilities)
     for key in chances.keys() & before.probabilities.keys() & now.probabilities.keys():
         own, then, today = (said.probabilities[key] for said in (deep, before, now))
-        odds = _odds(own, DEEP_DOUBT) * _odds(today, QUICK_DOUBT) / _odds(then, QUICK_DOUBT)
+        odds = _odds(own, DEEP_EPSILON) * _odds(today, BASE_EPSILON) / _odds(then, BASE_EPSILON)
         chances[key] = median([own, odds / (1 + odds), today])
     return replace(deep, probabilities=chances)
 
@@ -77,10 +77,10 @@ def _odds(chance: float, doubt: float) -> float:
     return (chance + doubt) / (1 - chance + doubt)
 
 
-def _moved(deep: Prediction, before: Prediction, now: Prediction) -> Prediction:
+def _interpolate(deep: Prediction, before: Prediction, now: Prediction) -> Prediction:
     known = deep.probabilities.keys() & before.probabilities.keys() & now.probabilities.keys()
     change = max((abs(now.probabilities[key] - before.probabilities[key]) for key in known), default=0)
-    say = min(change / FULL_SAY_AT, 1) ** 2  # Squared, so that the drift of every refit counts for little.
+    say = min(change / FULL_OVERRIDE_AT, 1) ** 2  # Squared, so that the drift of every refit counts for little.
     mixed = {key: (1 - say) * deep.probabilities[key] + say * now.probabilities[key] for key in known}
     return replace(deep, probabilities={**deep.probabilities, **mixed})
 

@@ -17,23 +17,23 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.models import goals, schedule
-from chartsift.apps.models.deep.encoders import check_encoder
+from chartsift.apps.models.deep.allowed_encoders import check_encoder
 from chartsift.apps.models.models import Goal, QuestionModel, Training, TrainingFile
-from chartsift.apps.models.topics import Topic, locked, model_called
-from chartsift.apps.models.training_examples import training_marks
+from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
+from chartsift.apps.models.training_examples import training_subjects
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue
-from chartsift.ml.neural.settings import Settings
-from chartsift.ml.neural.vectors.options import KOREAN_FILE, SWITCHES, WordOptions
+from chartsift.ml.neural.settings import TrainingSettings
+from chartsift.ml.neural.word_vectors.options import KOREAN_FILE, SWITCHES, WordOptions
 from chartsift.ml.registry import DEEP_NAMES, TRANSFORMER
 
-FEWEST_ANSWERS = 40
-LARGEST_VECTORS = 8 * 2**30
+MIN_ANSWERS = 40
+MAX_VECTOR_BYTES = 8 * 2**30
 WITHDRAWN = "Its deep version was withdrawn, so what had been accepted went back to people."
 
 
-def architectures_for(topic: Topic) -> tuple[str, ...]:
-    return () if topic.is_group else DEEP_NAMES if topic.has_classes else (TRANSFORMER,)
+def architectures_for(scope: ModelScope) -> tuple[str, ...]:
+    return () if scope.is_group else DEEP_NAMES if scope.has_classes else (TRANSFORMER,)
 
 
 def trainings_of(model: QuestionModel) -> QuerySet[Training]:
@@ -41,10 +41,10 @@ def trainings_of(model: QuestionModel) -> QuerySet[Training]:
     return model.trainings.select_related("job").defer("lessons").order_by("-number")
 
 
-def training_called(member: Member, key: str, number: int) -> tuple[Topic, Training]:
+def get_training(member: Member, key: str, number: int) -> tuple[ModelScope, Training]:
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    return topic, get_object_or_404(trainings_of(model), number=number)
+    scope, model = get_model(member.project_id, key)
+    return scope, get_object_or_404(trainings_of(model), number=number)
 
 
 def is_in_use(training: Training) -> bool:
@@ -65,29 +65,29 @@ def start_training(
 ) -> Training:
     """`given` holds the encoder, seed, epochs, batch size, learning rate and switches. An empty one is the usual."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
+    scope, model = get_model(member.project_id, key)
     uploads = {name: file for name, file in (("vectors", vectors), ("korean_vectors", korean_vectors)) if file}
     paths = {name: f"{name}/{slugify(PurePath(file.name or '').stem)[:80] or name}" for name, file in uploads.items()}
-    settings = _checked(topic, architecture, given, paths)
-    if large := [name for name, file in uploads.items() if file.size > LARGEST_VECTORS]:
-        raise _refusal(
-            large[0], f"A file of word vectors may hold {LARGEST_VECTORS // 2**30} GB. Compress it with gzip."
+    settings = _validated_settings(scope, architecture, given, paths)
+    if large := [name for name, file in uploads.items() if file.size > MAX_VECTOR_BYTES]:
+        raise _field_error(
+            large[0], f"A file of word vectors may hold {MAX_VECTOR_BYTES // 2**30} GB. Compress it with gzip."
         )
-    if (answers := len(training_marks(topic, model.learns_from_id))) < FEWEST_ANSWERS:
+    if (answers := len(training_subjects(scope, model.learns_from_id))) < MIN_ANSWERS:
         raise UserError(
-            f"It has {answers} answers to learn from. A deep model needs {FEWEST_ANSWERS}, and gains from thousands."
+            f"It has {answers} answers to learn from. A deep model needs {MIN_ANSWERS}, and gains from thousands."
         )
     _require_idle(model)
     # Stored before the lock is taken, which every suggestion for this question needs.
     files = {paths[name]: keep(member.project_id, "vectors", file) for name, file in uploads.items()}
     with transaction.atomic():
-        _require_idle(locked(model.pk))
-        training = begin(model, architecture, settings, files)
-        audit.record(member, "training.started", topic.lead, training=training.number, architecture=architecture)
+        _require_idle(lock_model(model.pk))
+        training = create_training(model, architecture, settings, files)
+        audit.record(member, "training.started", scope.question, training=training.number, architecture=architecture)
     return training
 
 
-def begin(
+def create_training(
     model: QuestionModel, architecture: str, settings: Mapping[str, Any], files: Mapping[str, str], **columns: Any
 ) -> Training:
     """Under the model's lock. Only the newest training can be resumed, so older checkpoints go."""
@@ -98,27 +98,27 @@ def begin(
     for path, file in files.items():
         training.files.create(path=path, file=file, is_checkpoint=False)
     drop_files(TrainingFile.objects.filter(training__in=earlier.exclude(pk=training.pk).filter(versions=None)))
-    training.job = schedule.ask(schedule.TRAIN, project_id, training=training.pk)
+    training.job = schedule.enqueue_job(schedule.TRAIN, project_id, training=training.pk)
     training.save(update_fields=["job"])
     # So that the default which it must beat knows the same answers.
-    schedule.ask(schedule.FREEZE, project_id, model=model.pk)
+    schedule.enqueue_job(schedule.SAVE_VERSIONS, project_id, model=model.pk)
     return training
 
 
-def repeat(training: Training) -> Training:
+def retrain(training: Training) -> Training:
     """The same again, on today's answers."""
     files = dict(training.files.filter(is_checkpoint=False).values_list("path", "file"))
-    return begin(training.model, training.architecture, training.settings, files, is_automatic=True)
+    return create_training(training.model, training.architecture, training.settings, files, is_automatic=True)
 
 
 @transaction.atomic
 def cancel_training(member: Member, key: str, number: int) -> Training:
-    topic, training = training_called(member, key, number)
-    locked(training.model_id)
+    scope, training = get_training(member, key, number)
+    lock_model(training.model_id)
     if not training.is_active or not queue.cancel(training.job):
         raise ConflictError("That training is not under way.")
-    audit.record(member, "training.cancelled", topic.lead, training=number)
-    return training_called(member, key, number)[1]
+    audit.record(member, "training.cancelled", scope.question, training=number)
+    return get_training(member, key, number)[1]
 
 
 def may_resume(training: Training) -> bool:
@@ -129,20 +129,20 @@ def may_resume(training: Training) -> bool:
 @transaction.atomic
 def resume_training(member: Member, key: str, number: int) -> Training:
     """From its last checkpoint."""
-    topic, training = training_called(member, key, number)
-    locked(training.model_id)
+    scope, training = get_training(member, key, number)
+    lock_model(training.model_id)
     if not may_resume(training) or not queue.retry(training.job):
         raise ConflictError("Only the newest training can be resumed, once it has failed or been cancelled.")
-    audit.record(member, "training.resumed", topic.lead, training=number)
-    return training_called(member, key, number)[1]
+    audit.record(member, "training.resumed", scope.question, training=number)
+    return get_training(member, key, number)[1]
 
 
 @transaction.atomic
 def withdraw_deep(member: Member, key: str) -> None:
     """Back to the default. No network trained so far suggests or accepts, or is trained again unasked."""
     member.require(Right.MANAGE)
-    topic, model = model_called(member.project_id, key)
-    model = locked(model.pk)
+    scope, model = get_model(member.project_id, key)
+    model = lock_model(model.pk)
     model.trainings.exclude(trained_at=None).update(is_withdrawn=True)
     for role in ("deep", "pinned", "standing_in"):
         if (version := getattr(model, role)) and version.training_id:
@@ -150,9 +150,9 @@ def withdraw_deep(member: Member, key: str) -> None:
             model.save(update_fields=[role])
     for goal in Goal.objects.filter(model=model, version__training__isnull=False):
         goals.revoke(goal, member.project_id, WITHDRAWN)
-    for kind in (schedule.RESCORE, schedule.SWEEP, schedule.STUDY):
-        schedule.ask(kind, member.project_id)
-    audit.record(member, "deep.withdrawn", topic.lead)
+    for kind in (schedule.RESCORE, schedule.SCORE_ALL, schedule.EVALUATE):
+        schedule.enqueue_job(kind, member.project_id)
+    audit.record(member, "deep.withdrawn", scope.question)
 
 
 def drop_checkpoints(trainings: QuerySet[Training]) -> None:
@@ -168,21 +168,23 @@ def drop_files(files: QuerySet[TrainingFile]) -> None:
         transaction.on_commit(partial(default_storage.delete, name))
 
 
-def _checked(topic: Topic, architecture: str, given: Mapping[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
-    if not (offered := architectures_for(topic)):
+def _validated_settings(
+    scope: ModelScope, architecture: str, given: Mapping[str, Any], paths: Mapping[str, str]
+) -> dict[str, Any]:
+    if not (offered := architectures_for(scope)):
         raise UserError("A repeating group cannot have a deep model.")
     if architecture not in offered:
-        raise _refusal("architecture", f"{topic.name} can be answered by: {', '.join(offered)}.")
+        raise _field_error("architecture", f"{scope.name} can be answered by: {', '.join(offered)}.")
     settings = {name: value for name, value in given.items() if value not in (None, "")}
     switches = {name: settings.pop(name) for name in SWITCHES if name in settings}
     if architecture == TRANSFORMER and (misplaced := [*paths, *switches]):
-        raise _refusal(misplaced[0], "The transformer reads words with its encoder. Leave this empty.")
+        raise _field_error(misplaced[0], "The transformer reads words with its encoder. Leave this empty.")
     if architecture != TRANSFORMER and "encoder" in settings:
-        raise _refusal("encoder", "Only the transformer has an encoder. Leave this empty.")
+        raise _field_error("encoder", "Only the transformer has an encoder. Leave this empty.")
     check_encoder(settings.get("encoder", ""))
     switches |= {KOREAN_FILE: paths["korean_vectors"]} if "korean_vectors" in paths else {}
     settings |= {name: value for name, value in (("vectors", paths.get("vectors")), ("switches", switches)) if value}
-    WordOptions.read(Settings(**settings))
+    WordOptions.read(TrainingSettings(**settings))
     return settings
 
 
@@ -191,5 +193,5 @@ def _require_idle(model: QuestionModel) -> None:
         raise ConflictError("A training is under way for this question. Wait for it, or cancel it.")
 
 
-def _refusal(field: str, problem: str) -> UserError:
+def _field_error(field: str, problem: str) -> UserError:
     return UserError(problem, fields={field: problem})

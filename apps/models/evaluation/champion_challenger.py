@@ -11,40 +11,44 @@ from django.db.models.functions import Coalesce
 
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.models.models import Training, Version
-from chartsift.apps.models.topics import Topic
+from chartsift.apps.models.scopes import ModelScope
 
-RISK = 0.05
-WAYS = 2
+ALPHA = 0.05
+VERSIONS_PER_TRAINING = 2
 FIRST_SHARE = 0.75
-FEWEST_ON_TRIAL = 50
+MIN_CHALLENGE_ANSWERS = 50
 GROWTH = 2
 
 
-def risk_of(trial: int) -> float:
+def alpha_for(trial: int) -> float:
     """For each of the two ways. Over all trials from 1 on, these add up to `RISK / WAYS`."""
-    return RISK / WAYS * (FIRST_SHARE if trial == 1 else (1 - FIRST_SHARE) / (trial * (trial - 1)))
+    return ALPHA / VERSIONS_PER_TRAINING * (FIRST_SHARE if trial == 1 else (1 - FIRST_SHARE) / (trial * (trial - 1)))
 
 
-def next_trial_at(training: Training) -> int:
+def next_test_at(training: Training) -> int:
     """It depends on the number of audit answers alone, never on what they say."""
-    return max(FEWEST_ON_TRIAL, GROWTH * training.tried_on)
+    return max(MIN_CHALLENGE_ANSWERS, GROWTH * training.tried_on)
 
 
-def due(topic: Topic, audited: int) -> list[Training]:
-    waiting = Training.objects.filter(model=topic.lead.pk, meaning=topic.meaning, winner=None, is_withdrawn=False)
-    return [one for one in waiting.exclude(versions=None).defer("lessons") if audited >= next_trial_at(one)]
+def due_challengers(scope: ModelScope, audited: int) -> list[Training]:
+    waiting = Training.objects.filter(model=scope.question.pk, meaning=scope.meaning, winner=None, is_withdrawn=False)
+    return [one for one in waiting.exclude(versions=None).defer("lessons") if audited >= next_test_at(one)]
 
 
-def contenders(topic: Topic) -> int:
+def candidate_count(scope: ModelScope) -> int:
     """How many versions the audit sample could have picked to suggest."""
-    return 1 + WAYS * Training.objects.filter(model=topic.lead.pk, meaning=topic.meaning, trials__gt=0).count()
+    return (
+        1
+        + VERSIONS_PER_TRAINING
+        * Training.objects.filter(model=scope.question.pk, meaning=scope.meaning, trials__gt=0).count()
+    )
 
 
-def hold(training: Training, rival: Version, audited: int) -> None:
+def run_challenge(training: Training, rival: Version, audited: int) -> None:
     """Under the model's lock, once all three have been judged on today's audit answers."""
-    versions, risk = list(training.versions.all()), risk_of(training.trials + 1)
-    contests = [contest(rival, version) | {"risk": risk} for version in versions]
-    if not contests or contests[0]["items"] < FEWEST_ON_TRIAL:
+    versions, risk = list(training.versions.all()), alpha_for(training.trials + 1)
+    contests = [sign_test(rival, version) | {"risk": risk} for version in versions]
+    if not contests or contests[0]["items"] < MIN_CHALLENGE_ANSWERS:
         return
     # On a tie, the joined one: new answers move it more.
     won = [
@@ -57,7 +61,7 @@ def hold(training: Training, rival: Version, audited: int) -> None:
     )
 
 
-def contest(rival: Version, deep: Version) -> dict[str, Any]:
+def sign_test(rival: Version, deep: Version) -> dict[str, Any]:
     """One patient's documents are alike, so each patient votes once, for the version that gets more of them right."""
     from scipy.special import bdtr
 

@@ -11,11 +11,11 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from chartsift.apps.annotation.models import Subject
-from chartsift.apps.models.erasure import erasures_in
-from chartsift.apps.models.items import Texts, subject_id_of
+from chartsift.apps.models.erasure import erasure_count
+from chartsift.apps.models.items import TextLoader, subject_id_of
 from chartsift.apps.models.models import LearningSettings
 from chartsift.ml.document_map import map_coordinates
-from chartsift.ml.drift import MOST, detect_drift
+from chartsift.ml.drift import MAX_DOCUMENTS, detect_drift
 from chartsift.ml.protocol import Item
 
 RECENT = timedelta(days=7)
@@ -25,7 +25,7 @@ MAPPED = 250
 """So many answered subjects, and so many others."""
 
 
-def survey(project_id: int, level: str) -> None:
+def update_statistics(project_id: int, level: str) -> None:
     """It is repeated when a quarter more have arrived or been answered, or after a week with any new document."""
     subjects = Subject.objects.filter(project=project_id, level=level).order_by("overlap_draw")
     subjects = subjects.exclude(state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
@@ -37,8 +37,8 @@ def survey(project_id: int, level: str) -> None:
         if all(abs(count - last[name]) <= (0 if is_old else GROWTH) * last[name] for name, count in counts.items()):
             return
 
-    erasures = erasures_in(project_id)
-    sample = _items(project_id, subjects, MOST)
+    erasures = erasure_count(project_id)
+    sample = _items(project_id, subjects, MAX_DOCUMENTS)
     mapped = list({item.id: item for item in [*_items(project_id, answered, MAPPED), *sample[:MAPPED]]}.values())
     places = map_coordinates(mapped)
     found = counts | {
@@ -51,13 +51,13 @@ def survey(project_id: int, level: str) -> None:
     }
     with transaction.atomic():
         settings = LearningSettings.objects.select_for_update(no_key=True).get(pk=project_id)
-        if erasures_in(project_id) == erasures:
+        if erasure_count(project_id) == erasures:
             settings.surveys[level] = found
             settings.save(update_fields=["surveys"])
 
 
 def _items(project_id: int, subjects: QuerySet[Subject], count: int) -> list[Item]:
-    texts = Texts(project_id, subjects.values_list("pk", flat=True)[:count])
+    texts = TextLoader(project_id, subjects.values_list("pk", flat=True)[:count])
     return [excerpt.item for excerpt in texts.excerpts("").values()]
 
 
@@ -69,7 +69,7 @@ def _lengths(items: list[Item]) -> list[tuple[int, int]]:
 
 def _drift(project_id: int, subjects: QuerySet[Subject]) -> dict[str, Any]:
     since = (subjects.aggregate(last=Max("document__received_at"))["last"] or timezone.now()) - RECENT
-    earlier = _items(project_id, subjects.filter(document__received_at__lte=since), MOST)
-    recent = _items(project_id, subjects.filter(document__received_at__gt=since), MOST) if earlier else []
+    earlier = _items(project_id, subjects.filter(document__received_at__lte=since), MAX_DOCUMENTS)
+    recent = _items(project_id, subjects.filter(document__received_at__gt=since), MAX_DOCUMENTS) if earlier else []
     drift = detect_drift(earlier, recent)
     return asdict(drift) | {"ids": list(map(subject_id_of, drift.ids))}

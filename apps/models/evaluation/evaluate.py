@@ -4,21 +4,21 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
-from chartsift.apps.models.deep.predictions import recall
-from chartsift.apps.models.items import Texts, subject_id_of
+from chartsift.apps.models.deep.predictions import stored_predictions
+from chartsift.apps.models.items import TextLoader, subject_id_of
 from chartsift.apps.models.learners import load_version, task_for
 from chartsift.apps.models.models import Version
-from chartsift.apps.models.proposals import Proposal, Proposer
-from chartsift.apps.models.topics import Topic
-from chartsift.apps.models.training_examples import LOADED_AT_ONCE, Lesson
+from chartsift.apps.models.scopes import ModelScope
+from chartsift.apps.models.suggestion_builder import PreparedSuggestion, SuggestionBuilder
+from chartsift.apps.models.training_examples import LOAD_BATCH_SIZE, LabelledSubject
 from chartsift.ml import metrics
 from chartsift.ml.protocol import Example, Item, Learner
-from chartsift.ml.splits import related
+from chartsift.ml.splits import overlaps_with
 
 
-class Exam:
-    def __init__(self, topic: Topic, version: Version, audit: Sequence[Lesson]) -> None:
-        self.topic, self.version, self._proposer = topic, version, Proposer(topic)
+class Evaluator:
+    def __init__(self, scope: ModelScope, version: Version, audit: Sequence[LabelledSubject]) -> None:
+        self.scope, self.version, self._proposer = scope, version, SuggestionBuilder(scope)
         unread = self._unread([lesson.example.item for lesson in audit])
         self._audit = [lesson for lesson in audit if lesson.example.item not in unread]
         self.is_whole = not unread
@@ -28,11 +28,11 @@ class Exam:
         return not self._unread(items)
 
     @cached_property
-    def cases(self) -> dict[int, tuple[Example, Proposal]]:
+    def cases(self) -> dict[int, tuple[Example, PreparedSuggestion]]:
         """By subject. One that shares a patient with a training subject, or nearly repeats one, would flatter it."""
         if not self._audit:
             return {}
-        leaks = related([lesson.example.item for lesson in self._audit], self._training_items())
+        leaks = overlaps_with([lesson.example.item for lesson in self._audit], self._training_items())
         fair = [lesson for lesson, leak in zip(self._audit, leaks, strict=True) if not leak]
         proposals = self.propose([lesson.example.item for lesson in fair])
         return {
@@ -40,19 +40,19 @@ class Exam:
             for lesson, proposal in zip(fair, proposals, strict=True)
         }
 
-    def propose(self, items: Sequence[Item]) -> list[Proposal]:
-        predictions = self._learner.suggest(items, evidence=False) if items else []
+    def propose(self, items: Sequence[Item]) -> list[PreparedSuggestion]:
+        predictions = self._learner.predict(items, evidence=False) if items else []
         return [self._proposer.propose(prediction) for prediction in predictions]
 
     def evaluation(self, among: Collection[int] | None = None) -> dict[str, Any]:
-        """`metrics.evaluate` with subjects' ids, the subjects `judged`, and how many were left out as `related`."""
+        """`metrics.evaluate` with subjects' ids, the subjects `judged`, and how many were left out as `overlaps_with`."""
         answered = {lesson.subject_id for lesson in self._audit if among is None or lesson.subject_id in among}
         cases = {pk: case for pk, case in self.cases.items() if pk in answered}
         counts = {"items": len(cases), "related": len(answered) - len(cases)}
         if not cases:
             return counts
         examples, proposals = zip(*cases.values(), strict=True)
-        found = metrics.evaluate(task_for(self.topic), examples, [proposal.prediction for proposal in proposals])
+        found = metrics.evaluate(task_for(self.scope), examples, [proposal.prediction for proposal in proposals])
         for level in found["levels"]:
             for cell in level["confusion"]["cells"]:
                 cell["ids"] = list(map(subject_id_of, cell["ids"]))
@@ -65,22 +65,24 @@ class Exam:
     def _unread(self, items: Sequence[Item]) -> set[Item]:
         if not (training := self.version.training):
             return set()
-        return {item for item, found in zip(items, recall(training, items), strict=True) if found is None}
+        return {item for item, found in zip(items, stored_predictions(training, items), strict=True) if found is None}
 
-    def _judged(self, cases: dict[int, tuple[Example, Proposal]]) -> list[int]:
+    def _judged(self, cases: dict[int, tuple[Example, PreparedSuggestion]]) -> list[int]:
         """An answer that stops at a parent option cannot say whether a leaf is right."""
-        task = task_for(self.topic)
+        task = task_for(self.scope)
         parents = {option.parent for option in task.options}
         return sorted(pk for pk, (example, _) in cases.items() if not parents.intersection(example.values))
 
     @cached_property
     def _learner(self) -> Learner:
-        return load_version(self.topic, self.version)
+        return load_version(self.scope, self.version)
 
     def _training_items(self) -> list[Item]:
-        ids, project_id = self.version.training_set.subject_ids, self.topic.lead.project_id
+        ids, project_id = self.version.training_set.subject_ids, self.scope.question.project_id
         return [
             excerpt.item
-            for start in range(0, len(ids), LOADED_AT_ONCE)
-            for excerpt in Texts(project_id, ids[start : start + LOADED_AT_ONCE]).excerpts(self.topic.section).values()
+            for start in range(0, len(ids), LOAD_BATCH_SIZE)
+            for excerpt in TextLoader(project_id, ids[start : start + LOAD_BATCH_SIZE])
+            .excerpts(self.scope.section)
+            .values()
         ]

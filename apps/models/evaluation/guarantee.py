@@ -12,49 +12,54 @@ from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep.trainings import is_in_use
 from chartsift.apps.models.evaluation import champion_challenger
-from chartsift.apps.models.evaluation.evaluate import Exam
-from chartsift.apps.models.items import Texts
+from chartsift.apps.models.evaluation.evaluate import Evaluator
+from chartsift.apps.models.items import TextLoader
 from chartsift.apps.models.learners import task_for
 from chartsift.apps.models.models import Goal, Version
-from chartsift.apps.models.proposals import Proposal
-from chartsift.apps.models.topics import Topic, digest, locked
+from chartsift.apps.models.scopes import ModelScope, digest, lock_model
+from chartsift.apps.models.suggestion_builder import PreparedSuggestion
 from chartsift.ml import thresholds
 
-POOL = 2000
+POOL_SAMPLE = 2000
 EVIDENCE_KEPT = 0.9
 WITHOUT_POOL = "nothing to accept"
 """In place of a review's digest: the test is still due, and waits for documents or their forecasts."""
 
 
-def accepts(topic: Topic, goal: Goal, proposal: Proposal) -> bool:
+def accepts(scope: ModelScope, goal: Goal, proposal: PreparedSuggestion) -> bool:
     assert goal.threshold is not None
-    is_safe = thresholds.score(_aim(topic, goal), proposal.prediction) >= goal.threshold
-    return is_safe and _may_automate(topic, goal, proposal)
+    is_safe = thresholds.score(_goal_spec(scope, goal), proposal.prediction) >= goal.threshold
+    return is_safe and _may_automate(scope, goal, proposal)
 
 
-def review_goal(topic: Topic, candidate: Version, exam_of: Callable[[Version], Exam], audit_digest: str) -> None:
+def review_goal(
+    scope: ModelScope, candidate: Version, exam_of: Callable[[Version], Evaluator], audit_digest: str
+) -> None:
     """Withdraw a grant that later answers contradict, and make the next test if it is due."""
-    goal = goals.goal_of(topic)
+    goal = goals.active_goal(scope)
     reviewed = digest([audit_digest, candidate.pk])
     if goal is None or goal.reviewed == reviewed:
         return
-    if goal.option_id and topic.form.resolve(goal.option_id).is_retired:
+    if goal.option_id and scope.form.resolve(goal.option_id).is_retired:
         Goal.objects.filter(pk=goal.pk).update(note="Its option is retired. Set another goal.", needed=None)
         return
     exams = [exam_of(version) for version in (candidate, goal.version) if version]
-    aim, before = replace(_aim(topic, goal), picked_among=champion_challenger.contenders(topic)), _state(goal)
-    ledger = thresholds.Ledger(goal.tests, goal.tested_on)
-    objection = _objection(topic, goal, exam_of(goal.version)) if goal.version else ""
-    audit = _audit(topic, goal, exams[0])
+    aim, before = (
+        replace(_goal_spec(scope, goal), picked_among=champion_challenger.candidate_count(scope)),
+        _state(goal),
+    )
+    ledger = thresholds.SequentialState(goal.tests, goal.tested_on)
+    objection = _revocation_reason(scope, goal, exam_of(goal.version)) if goal.version else ""
+    audit = _scored_answers(scope, goal, exams[0])
     needed = thresholds.answers_until_test(aim, ledger, len(audit))
-    pool, share = _pool(topic, goal, exams[0]) if needed == 0 and exams[0].is_whole else ([], 0)
-    decision = thresholds.decide(aim, ledger, list(audit.values()), pool) if pool else None
+    pool, share = _pool(scope, goal, exams[0]) if needed == 0 and exams[0].is_whole else ([], 0)
+    decision = thresholds.choose_threshold(aim, ledger, list(audit.values()), pool) if pool else None
 
     with transaction.atomic():
-        locked(topic.lead.pk)
+        lock_model(scope.question.pk)
         goal = Goal.objects.get(pk=goal.pk)
-        project_id = topic.lead.project_id
-        if _state(goal) != before or form_of(project_id).version != topic.form.version:
+        project_id = scope.question.project_id
+        if _state(goal) != before or form_of(project_id).version != scope.form.version:
             return  # The manager's change asks for another review.
         is_withdrawn = candidate.training and not is_in_use(candidate.training)
         if is_withdrawn or not Version.objects.filter(pk=candidate.pk).exists():
@@ -68,9 +73,9 @@ def review_goal(topic: Topic, candidate: Version, exam_of: Callable[[Version], E
             if decision.threshold is None and not goal.version_id:
                 goal.note = f"The last test proved only {decision.bound:.1%}, on {decision.answers:,} audit answers."
             elif decision.threshold is not None and decision.saved * share > goal.saved:
-                goal.version, goal.threshold, goal.meaning = candidate, decision.threshold, topic.meaning
+                goal.version, goal.threshold, goal.meaning = candidate, decision.threshold, scope.meaning
                 goal.bound, goal.saved, goal.evidence, goal.note = decision.bound, decision.saved * share, [*audit], ""
-                schedule.ask(schedule.SWEEP, project_id)
+                schedule.enqueue_job(schedule.SCORE_ALL, project_id)
             if goal.version_id:
                 needed = thresholds.answers_until_test(aim, decision.ledger, len(audit))
         elif needed and goal.needed and goal.tests and not goal.version_id:
@@ -82,58 +87,58 @@ def review_goal(topic: Topic, candidate: Version, exam_of: Callable[[Version], E
         goal.save()
 
 
-def _aim(topic: Topic, goal: Goal) -> thresholds.Goal:
-    option = topic.form.resolve(goal.option_id).key if goal.option_id else ""
-    return thresholds.Goal(goal.target, option, goal.is_single_test)
+def _goal_spec(scope: ModelScope, goal: Goal) -> thresholds.GoalSpec:
+    option = scope.form.resolve(goal.option_id).key if goal.option_id else ""
+    return thresholds.GoalSpec(goal.target, option, goal.is_single_test)
 
 
 def _state(goal: Goal) -> tuple[object, ...]:
     return goal.target, goal.is_single_test, goal.is_active, goal.tests, goal.version_id
 
 
-def _may_automate(topic: Topic, goal: Goal, proposal: Proposal) -> bool:
+def _may_automate(scope: ModelScope, goal: Goal, proposal: PreparedSuggestion) -> bool:
     """A goal not to miss an option only ever sets aside what lacks it."""
-    guarded = {option.pk for option in topic.form.with_descendants(goal.option_id)} if goal.option_id else set()
-    chosen = proposal.suggested[topic.lead.pk].reply.values
+    guarded = {option.pk for option in scope.form.with_descendants(goal.option_id)} if goal.option_id else set()
+    chosen = proposal.suggested[scope.question.pk].reply.values
     return proposal.may_be_accepted and not any(value.option in guarded for value in chosen)
 
 
-def _audit(topic: Topic, goal: Goal, exam: Exam) -> Mapping[int, tuple[float, bool]]:
+def _scored_answers(scope: ModelScope, goal: Goal, exam: Evaluator) -> Mapping[int, tuple[float, bool]]:
     """By subject. The bound needs independent draws, so each patient counts once."""
-    aim, task, found, seen = _aim(topic, goal), task_for(topic), {}, set()
+    aim, task, found, seen = _goal_spec(scope, goal), task_for(scope), {}, set()
     for pk, (example, proposal) in sorted(exam.cases.items()):
-        can_go = _may_automate(topic, goal, proposal)
+        can_go = _may_automate(scope, goal, proposal)
         if example.item.group in seen or not (can_go or aim.option):
             continue
-        for score, is_error in thresholds.audit_of(aim, task, [(example.values, proposal.prediction)]):
+        for score, is_error in thresholds.score_answers(aim, task, [(example.values, proposal.prediction)]):
             seen.add(example.item.group)
             found[pk] = (score if can_go else -1.0, is_error)
     return found
 
 
-def _objection(topic: Topic, goal: Goal, exam: Exam) -> str:
+def _revocation_reason(scope: ModelScope, goal: Goal, exam: Evaluator) -> str:
     assert goal.threshold is not None
     evidence = set(goal.evidence)
     if len(evidence & exam.cases.keys()) < EVIDENCE_KEPT * len(evidence):
         return "Audit answers that proved it were withdrawn, so what had been accepted went back to people."
-    audit = _audit(topic, goal, exam)
+    audit = _scored_answers(scope, goal, exam)
     # The older answers may have been corrected, and may also hide a change that the later ones show.
     samples = [*audit.values()], [case for pk, case in audit.items() if pk not in evidence]
-    if any(thresholds.is_contradicted(_aim(topic, goal), goal.threshold, sample) for sample in samples):
+    if any(thresholds.is_contradicted(_goal_spec(scope, goal), goal.threshold, sample) for sample in samples):
         return "Audit answers show that it is no longer met, so what had been accepted went back to people."
     return ""
 
 
-def _pool(topic: Topic, goal: Goal, exam: Exam) -> tuple[Sequence[float], float]:
+def _pool(scope: ModelScope, goal: Goal, exam: Evaluator) -> tuple[Sequence[float], float]:
     """The scores of a random sample of what could be automated, and its share of all that is unanswered."""
-    decided = Fact.objects.filter(subject=OuterRef("pk"), question=topic.lead).exclude(state__in=Fact.BY_MODEL)
-    subjects = Subject.objects.filter(~Exists(decided), project=topic.lead.project_id, level=topic.lead.level)
+    decided = Fact.objects.filter(subject=OuterRef("pk"), question=scope.question).exclude(state__in=Fact.BY_MODEL)
+    subjects = Subject.objects.filter(~Exists(decided), project=scope.question.project_id, level=scope.question.level)
     subjects = subjects.filter(is_audit=False).exclude(state__in=INACTIVE_STATES).order_by("overlap_draw")
-    texts = Texts(topic.lead.project_id, subjects.values_list("pk", flat=True)[:POOL])
-    items = [excerpt.item for excerpt in texts.excerpts(topic.section).values()]
+    texts = TextLoader(scope.question.project_id, subjects.values_list("pk", flat=True)[:POOL_SAMPLE])
+    items = [excerpt.item for excerpt in texts.excerpts(scope.section).values()]
     if not exam.has_read(items):
         return [], 0
     proposals = exam.propose(items)
-    aim = _aim(topic, goal)
-    scores = [thresholds.score(aim, one.prediction) for one in proposals if _may_automate(topic, goal, one)]
+    aim = _goal_spec(scope, goal)
+    scores = [thresholds.score(aim, one.prediction) for one in proposals if _may_automate(scope, goal, one)]
     return scores, len(scores) / max(len(proposals), 1)

@@ -11,28 +11,28 @@ from django.db import DatabaseError
 
 from chartsift.apps.annotation.vocabularies.storage import withheld_values
 from chartsift.apps.documents.models import ReadingSettings
-from chartsift.apps.models.items import Texts
-from chartsift.apps.models.learners import MENTIONS, Recipe, load_version, recipe_for
+from chartsift.apps.models.items import TextLoader
+from chartsift.apps.models.learners import MENTIONS, LearnerSpec, load_version, spec_for
 from chartsift.apps.models.models import QuestionModel, Version
-from chartsift.apps.models.topics import Topic, with_models
-from chartsift.apps.models.training_examples import Lesson, Mark, load_lessons, training_marks
+from chartsift.apps.models.scopes import ModelScope, project_models
+from chartsift.apps.models.training_examples import Fingerprint, LabelledSubject, load_labelled, training_subjects
 from chartsift.errors import UserError
-from chartsift.ml.protocol import Item, Learner, WarmLearner
+from chartsift.ml.protocol import CachingLearner, Item, Learner
 from chartsift.ml.registry import DEFAULT
 from chartsift.outages import outage_in
 
 logger = logging.getLogger(__name__)
 
 SLICE_SECONDS = 0.15
-PREPARED_AT_ONCE = 4
-TAKEN_AT_ONCE = 25
-MOST_FOR_A_FIELD = 2000
+PREPARE_BATCH_SIZE = 4
+FIT_BATCH_SIZE = 25
+MAX_FIELD_EXAMPLES = 2000
 """Fields and findings keep an analysis of each example in memory, and gain nothing from more."""
-DROPPED_AT_ONCE = 500
-FORGOTTEN_AFTER_SECONDS = 3600
+FIELD_DROP_STEP = 500
+IDLE_SECONDS = 3600
 
 
-class Slice:
+class TimeSlice:
     """A short turn of work."""
 
     def __init__(self, seconds: float = SLICE_SECONDS) -> None:
@@ -50,10 +50,10 @@ class Slice:
 class OnlineModel:
     """One topic's live learner, and the frozen versions that are in use beside it."""
 
-    def __init__(self, topic: Topic, model: QuestionModel, recipe: Recipe) -> None:
-        self.topic, self.model, self.recipe = topic, model, recipe
+    def __init__(self, scope: ModelScope, model: QuestionModel, recipe: LearnerSpec) -> None:
+        self.scope, self.model, self.recipe = scope, model, recipe
         self.learner: Learner | None = None
-        self.lessons: dict[int, Lesson] = {}
+        self.lessons: dict[int, LabelledSubject] = {}
         self.is_ready = False
         """It has caught up at least once, so it may suggest."""
         self.has_news = False
@@ -62,31 +62,31 @@ class OnlineModel:
         """How many subjects its `sample` was drawn from."""
         self.sample: list[int] = []
         self.sample_left: list[int] = []
-        self._marks: dict[int, Mark] = {}
-        self._waiting: dict[int, Mark] = {}
+        self._marks: dict[int, Fingerprint] = {}
+        self._waiting: dict[int, Fingerprint] = {}
         self._is_fitted = False
-        self._failed_on: dict[int, Mark] | None = None
+        self._failed_on: dict[int, Fingerprint] | None = None
         self._loaded: dict[int, Learner] = {}
 
     @property
     def has_failed(self) -> bool:
         return self._failed_on is not None
 
-    def catch_up(self, turn: Slice) -> bool:
+    def catch_up(self, turn: TimeSlice) -> bool:
         """Learn what has changed, and say whether that is all. A long way behind, it takes several turns."""
         if not self._waiting:
             self._find_changes()
         if self.has_failed or (self._is_fitted and not self._waiting):
             return True
-        with self.failing_safely():
-            learner = self.learner = self.learner or self.recipe.build(self.topic.lead.project_id)
-            if isinstance(learner, WarmLearner):
+        with self.catching_errors():
+            learner = self.learner = self.learner or self.recipe.build(self.scope.question.project_id)
+            if isinstance(learner, CachingLearner):
                 while self._waiting:
-                    learner.prepare([lesson.example.item for lesson in self._take(PREPARED_AT_ONCE)])
+                    learner.prepare([lesson.example.item for lesson in self._take(PREPARE_BATCH_SIZE)])
                     if self._waiting and turn.is_over:
                         return False
             else:
-                self._take(TAKEN_AT_ONCE)
+                self._take(FIT_BATCH_SIZE)
             self.fit()
         return not self._waiting
 
@@ -98,14 +98,14 @@ class OnlineModel:
             self.is_ready = True
             self._note(answers=len(self.lessons), notices=list(getattr(self.learner, "notices", [])), error="")
 
-    def thawed(self, version: Version) -> Learner:
+    def load(self, version: Version) -> Learner:
         if version.pk not in self._loaded:
             self._loaded = dict(list(self._loaded.items())[-1:])  # one suggests, and one accepts
-            self._loaded[version.pk] = load_version(self.topic, version)
+            self._loaded[version.pk] = load_version(self.scope, version)
         return self._loaded[version.pk]
 
     @contextmanager
-    def failing_safely(self) -> Iterator[None]:
+    def catching_errors(self) -> Iterator[None]:
         """A learner's fault stops neither the other questions nor the saved versions. The next answer tries again."""
         try:
             yield
@@ -124,12 +124,12 @@ class OnlineModel:
         unexpected = f"Learning met an unexpected {type(error).__name__}. The server's log says where."
         self._note(error=str(error) if isinstance(error, UserError) else unexpected)
 
-    def _wanted(self) -> dict[int, Mark]:
-        marks = training_marks(self.topic, self.model.learns_from_id)
-        if self.topic.is_choice and self.recipe.name == DEFAULT:
+    def _wanted(self) -> dict[int, Fingerprint]:
+        marks = training_subjects(self.scope, self.model.learns_from_id)
+        if self.scope.is_choice and self.recipe.name == DEFAULT:
             return marks
         # In steps, so that an answer seldom makes it unlearn another.
-        dropped = max(len(marks) - MOST_FOR_A_FIELD, 0) // DROPPED_AT_ONCE * DROPPED_AT_ONCE
+        dropped = max(len(marks) - MAX_FIELD_EXAMPLES, 0) // FIELD_DROP_STEP * FIELD_DROP_STEP
         return dict(islice(marks.items(), dropped, None))
 
     def _find_changes(self) -> None:
@@ -143,9 +143,9 @@ class OnlineModel:
             self._is_fitted = False
         self._waiting = {pk: mark for pk, mark in marks.items() if self._marks.get(pk) != mark}
 
-    def _take(self, count: int) -> list[Lesson]:
+    def _take(self, count: int) -> list[LabelledSubject]:
         marks = dict(islice(self._waiting.items(), count))
-        lessons = load_lessons(self.topic, marks, self.model.learns_from_id) if marks else []
+        lessons = load_labelled(self.scope, marks, self.model.learns_from_id) if marks else []
         for pk in marks.keys() - {lesson.subject_id for lesson in lessons}:
             self.lessons.pop(pk, None)
         self.lessons.update((lesson.subject_id, lesson) for lesson in lessons)
@@ -164,73 +164,75 @@ class ModelCache:
     """One project's students."""
 
     project_id: int
-    students: list[OnlineModel] = field(default_factory=list)
+    online_models: list[OnlineModel] = field(default_factory=list)
     used_at: float = 0
     reading: tuple[object, ...] = ()
     """The settings that decide how dates and sections are read."""
-    pace: int = PREPARED_AT_ONCE
+    pace: int = PREPARE_BATCH_SIZE
     """How many subjects can be scored in a slice."""
     sweep_seconds: float = 0
     """What the last sweep cost."""
 
-    def warm_up(self, turn: Slice) -> bool:
+    def warm_up(self, turn: TimeSlice) -> bool:
         """Background work can do with learners that are an answer behind."""
-        return all(student.is_ready or student.catch_up(turn) for student in self.students)
+        return all(online.is_ready or online.catch_up(turn) for online in self.online_models)
 
-    def prepare(self, texts: Texts, subject_ids: Sequence[int], turn: Slice) -> int:
+    def prepare(self, texts: TextLoader, subject_ids: Sequence[int], turn: TimeSlice) -> int:
         """Compute slow features for as many of these subjects as the turn allows, and return how many."""
-        warm = [(s, s.learner) for s in self.students if isinstance(s.learner, WarmLearner)]
-        for start in range(0, len(subject_ids), PREPARED_AT_ONCE):
+        warm = [(s, s.learner) for s in self.online_models if isinstance(s.learner, CachingLearner)]
+        for start in range(0, len(subject_ids), PREPARE_BATCH_SIZE):
             if start and turn.is_over:
                 return start
-            for student, learner in warm:
-                excerpts = texts.excerpts(student.topic.section)
-                some = subject_ids[start : start + PREPARED_AT_ONCE]
-                with student.failing_safely():
+            for online, learner in warm:
+                excerpts = texts.excerpts(online.scope.section)
+                some = subject_ids[start : start + PREPARE_BATCH_SIZE]
+                with online.catching_errors():
                     learner.prepare([excerpts[pk].item for pk in some if pk in excerpts])
         return len(subject_ids)
 
 
-_classrooms: dict[int, ModelCache] = {}
+_caches: dict[int, ModelCache] = {}
 
 
-def classroom_of(project_id: int) -> ModelCache:
+def get_model_cache(project_id: int) -> ModelCache:
     """With a student for each topic of today's form."""
     now = time.monotonic()
-    for idle in [pk for pk, room in _classrooms.items() if now - room.used_at > FORGOTTEN_AFTER_SECONDS]:
-        del _classrooms[idle]
-    room = _classrooms.setdefault(project_id, ModelCache(project_id))
+    for idle in [pk for pk, cache in _caches.items() if now - cache.used_at > IDLE_SECONDS]:
+        del _caches[idle]
+    cache = _caches.setdefault(project_id, ModelCache(project_id))
     settings = ReadingSettings.of(project_id)
     reading = (settings.day_first, settings.headings)
-    known = {student.model.pk: student for student in room.students if reading == room.reading}
-    room.students = [_enrol(topic, model, known.get(model.pk)) for topic, model in with_models(project_id)]
-    room.used_at, room.reading = now, reading
-    return room
+    known = {online.model.pk: online for online in cache.online_models if reading == cache.reading}
+    cache.online_models = [
+        _reuse_or_create(scope, model, known.get(model.pk)) for scope, model in project_models(project_id)
+    ]
+    cache.used_at, cache.reading = now, reading
+    return cache
 
 
-def dismiss(project_id: int) -> None:
-    _classrooms.pop(project_id, None)
+def evict(project_id: int) -> None:
+    _caches.pop(project_id, None)
 
 
-def _enrol(topic: Topic, model: QuestionModel, known: OnlineModel | None) -> OnlineModel:
-    name = MENTIONS if topic.reads_mentions(model) else DEFAULT
+def _reuse_or_create(scope: ModelScope, model: QuestionModel, known: OnlineModel | None) -> OnlineModel:
+    name = MENTIONS if scope.reads_mentions(model) else DEFAULT
     is_same = known and (known.recipe.name, known.model.learns_from_id) == (name, model.learns_from_id)
     if not known or not is_same or known.model.erasures != model.erasures or _blocks_a_restored_term(known):
-        return OnlineModel(topic, model, recipe_for(topic, name))
-    if known.topic.form.version != topic.form.version:
-        recipe = recipe_for(topic, name)
-        if recipe != known.recipe or topic.meaning != known.topic.meaning or model.learns_from_id:
-            return OnlineModel(topic, model, recipe)
+        return OnlineModel(scope, model, spec_for(scope, name))
+    if known.scope.form.version != scope.form.version:
+        recipe = spec_for(scope, name)
+        if recipe != known.recipe or scope.meaning != known.scope.meaning or model.learns_from_id:
+            return OnlineModel(scope, model, recipe)
     else:
-        topic = known.topic
-    known.topic, known.model = topic, model
+        scope = known.scope
+    known.scope, known.model = scope, model
     return known
 
 
-def _blocks_a_restored_term(student: OnlineModel) -> bool:
+def _blocks_a_restored_term(online: OnlineModel) -> bool:
     """A term that was turned down is offered again once someone gives it, and that is no change of form."""
     return any(
         set(settings.blocked).difference(withheld_values(question.vocabulary_id))
-        for question, settings in zip(student.topic.questions, student.recipe.settings, strict=True)
+        for question, settings in zip(online.scope.questions, online.recipe.settings, strict=True)
         if settings.blocked and question.vocabulary_id
     )

@@ -5,9 +5,9 @@ from django.db.models import QuerySet
 
 from chartsift.apps.annotation.models import Assignment, Batch, Subject
 from chartsift.apps.models import schedule
-from chartsift.apps.models.learners import freeze, is_outgrown
-from chartsift.apps.models.online.model_cache import OnlineModel, Slice, classroom_of
-from chartsift.apps.models.online.prediction import Scoring, score_some
+from chartsift.apps.models.learners import needs_new_version, save_version
+from chartsift.apps.models.online.model_cache import OnlineModel, TimeSlice, get_model_cache
+from chartsift.apps.models.online.prediction import BatchScorer, score_batch
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.ml.registry import DEFAULT
@@ -15,42 +15,46 @@ from chartsift.outages import outage_in
 
 CANDIDATES = 300
 CANDIDATE_SECONDS = 1.0
-SWEEP_SECONDS = 3
-SWEEP_REST = 3
+SCORE_ALL_DELAY_SECONDS = 3
+SCORE_ALL_INTERVAL_FACTOR = 3
 """While answers keep coming, sweeps take at most a third of the worker's time."""
-FREEZE_SECONDS = 8
-STUDIED_A_SECOND = 200
+SAVE_DELAY_SECONDS = 8
+EVALUATED_PER_SECOND = 200
 """A study reads every training text, so a large project is studied less often."""
 
 
 def learn(job: Job, project_id: int) -> None:
-    schedule.hurry_the_overdue()
-    room, turn = classroom_of(project_id), Slice()
+    schedule.boost_overdue_job()
+    cache, turn = get_model_cache(project_id), TimeSlice()
     leases = Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED, subject__is_audit=False)
-    for student in room.students:
-        if not student.catch_up(turn):
+    for online in cache.online_models:
+        if not online.catch_up(turn):
             # Much to learn, as after a restart: other projects' answers get their turns meanwhile.
             raise Continue
-    if any(student.has_news for student in room.students):
+    if any(online.has_news for online in cache.online_models):
         # Looked up after learning, since whoever answered has taken their next item by then.
-        scoring = Scoring(project_id, list(leases.values_list("subject", flat=True)))
-        for student in room.students:
-            scoring.score(student)
-            student.has_news = False
+        scoring = BatchScorer(project_id, list(leases.values_list("subject", flat=True)))
+        for online in cache.online_models:
+            scoring.score(online)
+            online.has_news = False
         scoring.finish()
-        schedule.ask(schedule.RESCORE, project_id)
-        schedule.ask(schedule.SWEEP, project_id, delay=max(SWEEP_SECONDS, SWEEP_REST * room.sweep_seconds))
-    if room.students:
-        schedule.ask(schedule.FREEZE, project_id, delay=FREEZE_SECONDS)
+        schedule.enqueue_job(schedule.RESCORE, project_id)
+        schedule.enqueue_job(
+            schedule.SCORE_ALL,
+            project_id,
+            delay=max(SCORE_ALL_DELAY_SECONDS, SCORE_ALL_INTERVAL_FACTOR * cache.sweep_seconds),
+        )
+    if cache.online_models:
+        schedule.enqueue_job(schedule.SAVE_VERSIONS, project_id, delay=SAVE_DELAY_SECONDS)
 
 
 def rescore(job: Job, project_id: int) -> None:
     """The subjects named, or else the head of the queue for as long as is worth it."""
-    room, turn = classroom_of(project_id), Slice()
-    if not room.warm_up(turn):
+    cache, turn = get_model_cache(project_id), TimeSlice()
+    if not cache.warm_up(turn):
         raise Continue
     left = job.payload.get("subjects") or job.payload.get("candidates") or _head_of_queue(project_id)
-    left = left[score_some(room, left, turn) :]
+    left = left[score_batch(cache, left, turn) :]
     spent = job.payload.get("spent", 0) + turn.spent
     if left and "subjects" in job.payload:
         job.checkpoint({"subjects": left})
@@ -61,20 +65,20 @@ def rescore(job: Job, project_id: int) -> None:
     raise Continue
 
 
-def freeze_versions(job: Job, project_id: int) -> None:
+def save_versions(job: Job, project_id: int) -> None:
     """Save a version of each learner that has moved on, one in a slice. The payload may name one to save at once."""
-    room, turn = classroom_of(project_id), Slice()
+    cache, turn = get_model_cache(project_id), TimeSlice()
     done = job.payload.get("done", [])
-    for student in room.students:
-        if student.model.pk in done:
+    for online in cache.online_models:
+        if online.model.pk in done:
             continue
-        if not student.catch_up(turn):
+        if not online.catch_up(turn):
             raise Continue
-        done = [*done, student.model.pk]
-        if student.learner and _is_due(student, is_asked=job.payload.get("model") == student.model.pk):
+        done = [*done, online.model.pk]
+        if online.learner and _is_due(online, is_asked=job.payload.get("model") == online.model.pk):
             try:
-                freeze(
-                    student.topic, student.model, student.learner, student.recipe.name, list(student.lessons.values())
+                save_version(
+                    online.scope, online.model, online.learner, online.recipe.name, list(online.lessons.values())
                 )
             except DatabaseError:
                 raise
@@ -82,19 +86,21 @@ def freeze_versions(job: Job, project_id: int) -> None:
                 if outage_in(error):
                     raise
                 # The other questions' versions, and the study that checks every goal, must still follow.
-                student.note_fault(error)
+                online.note_fault(error)
             job.checkpoint({"done": done})
             raise Continue
-    if any(student.has_news for student in room.students):
-        schedule.ask(schedule.LEARN, project_id)
-    if any(student.model.last_number for student in room.students):
-        answers = max(len(student.lessons) for student in room.students)
-        schedule.ask(schedule.STUDY, project_id, delay=0 if "model" in job.payload else answers / STUDIED_A_SECOND)
+    if any(online.has_news for online in cache.online_models):
+        schedule.enqueue_job(schedule.LEARN, project_id)
+    if any(online.model.last_number for online in cache.online_models):
+        answers = max(len(online.lessons) for online in cache.online_models)
+        schedule.enqueue_job(
+            schedule.EVALUATE, project_id, delay=0 if "model" in job.payload else answers / EVALUATED_PER_SECOND
+        )
 
 
-def _is_due(student: OnlineModel, *, is_asked: bool) -> bool:
-    last = student.model.versions.filter(learner__startswith=DEFAULT).defer("evaluation").order_by("number").last()
-    return is_outgrown(last, student.topic, student.recipe.name, student.lessons.values(), is_asked=is_asked)
+def _is_due(online: OnlineModel, *, is_asked: bool) -> bool:
+    last = online.model.versions.filter(learner__startswith=DEFAULT).defer("evaluation").order_by("number").last()
+    return needs_new_version(last, online.scope, online.recipe.name, online.lessons.values(), is_asked=is_asked)
 
 
 def _head_of_queue(project_id: int) -> list[int]:

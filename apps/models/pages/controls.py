@@ -10,16 +10,16 @@ from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.models import goals, schedule, versions
-from chartsift.apps.models.models import FEWEST_AUDITED, LearningSettings
+from chartsift.apps.models.models import MIN_EVALUATION_ANSWERS, LearningSettings
 from chartsift.apps.models.pages.forms import ComparisonForm, GoalForm, LearnerForm, MethodForm, ValidationForm
-from chartsift.apps.models.reports import report_on
+from chartsift.apps.models.reports import get_report
 from chartsift.jobs.models import Job
-from chartsift.ml.baselines.names import HELP
+from chartsift.ml.baselines.spec import HELP
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import whole_number
 
-USUAL_TARGETS = (0.8, 0.9, 0.95, 0.98, 0.99)
+COMMON_TARGETS = (0.8, 0.9, 0.95, 0.98, 0.99)
 
 
 @project_page(Right.MANAGE)
@@ -39,17 +39,17 @@ def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.MANAGE)
 @posted_once()
 def versions_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    report, form = report_on(member, key), ValidationForm(posted(request))
+    report, form = get_report(member, key), ValidationForm(posted(request))
     if form.is_valid():
         with errors_on(form):
-            versions.validate(member, key, **form.cleaned_data)
+            versions.start_validation(member, key, **form.cleaned_data)
             messages.success(request, "The batch is at the front of the queue, and is labelled blind.")
             return redirect("model-versions", member.project.slug, key)
     by_number = {version.number: version for version in report.versions}
     usual = dict(zip(("second", "first"), reversed(by_number), strict=False))
     first, second = (by_number.get(whole_number(request.GET.get(n)) or usual.get(n, 0)) for n in ("first", "second"))
-    contest = versions.mcnemar(first, second) if first and second else None
-    context = {"first": first, "second": second, "contest": contest, "fewest": FEWEST_AUDITED}
+    contest = versions.compare_versions(first, second) if first and second else None
+    context = {"first": first, "second": second, "contest": contest, "fewest": MIN_EVALUATION_ANSWERS}
     return render(request, "models/versions.html", {"report": report, "form": form, **context})
 
 
@@ -79,18 +79,18 @@ def download(request: HttpRequest, member: Member, key: str, number: int) -> Fil
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def automation_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    report = report_on(member, key)
+    report = get_report(member, key)
     goal, initial = report.goal, None
-    guarded = report.topic.form.resolve(goal.option_id) if goal and goal.option_id else None
+    guarded = report.scope.form.resolve(goal.option_id) if goal and goal.option_id else None
     if goal:
         initial = {"option": guarded and guarded.key, "target": goal.percentage, "is_single_test": goal.is_single_test}
-    form = GoalForm(report.topic, posted(request), initial=initial)
+    form = GoalForm(report.scope, posted(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
             goals.set_goal(member, key, **{**form.cleaned_data, "target": round(form.cleaned_data["target"] / 100, 6)})
             messages.success(request, "The goal is set. Nothing is accepted until the audit sample proves it.")
             return redirect("model-automation", member.project.slug, key)
-    costs = [(t, *(goals.fewest_answers(t, is_single_test=once) for once in (False, True))) for t in USUAL_TARGETS]
+    costs = [(t, *(goals.min_answers(t, is_single_test=once) for once in (False, True))) for t in COMMON_TARGETS]
     context = {"report": report, "form": form, "goal": goal, "guarded": guarded, "costs": costs}
     return render(request, "models/automation.html", context)
 
@@ -106,12 +106,12 @@ def remove_goal(request: HttpRequest, member: Member, key: str) -> HttpResponse:
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def methods_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    report = report_on(member, key)
+    report = get_report(member, key)
     model, is_comparing = report.model, "learners" in request.POST
     initial = {"method": model.method, "learns_from": model.learns_from and model.learns_from.key}
-    settings = MethodForm(report.topic, None if is_comparing else posted(request), initial=initial)
+    settings = MethodForm(report.scope, None if is_comparing else posted(request), initial=initial)
     comparison = ComparisonForm(request.POST if is_comparing else None)
-    for form, act in ((settings, versions.change_model), (comparison, versions.ask_for_comparison)):
+    for form, act in ((settings, versions.change_model), (comparison, versions.request_comparison)):
         if form.is_valid():
             with errors_on(form):
                 act(member, key, **form.cleaned_data)
@@ -122,6 +122,6 @@ def methods_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
         "comparison": comparison,
         "job": job,
         "names": HELP,
-        "reads_mentions": report.topic.reads_mentions(model),
+        "reads_mentions": report.scope.reads_mentions(model),
     }
     return render(request, "models/methods.html", {"report": report, **context})

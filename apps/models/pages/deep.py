@@ -11,14 +11,14 @@ from django.views.decorators.http import require_POST
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.models.deep import encoders, trainings
-from chartsift.apps.models.deep.offers import WORTH_TRYING_AT
-from chartsift.apps.models.deep.status import standings
+from chartsift.apps.models.deep import allowed_encoders, trainings
+from chartsift.apps.models.deep.auto_training import WORTH_TRYING_AT
 from chartsift.apps.models.pages import plots
-from chartsift.apps.models.reports import report_on
-from chartsift.apps.models.topics import Topic
-from chartsift.ml.neural.vectors.options import SWITCHES
-from chartsift.ml.registry import ADD_DEEP, TRANSFORMER, deep_installed
+from chartsift.apps.models.reports import get_report
+from chartsift.apps.models.scopes import ModelScope
+from chartsift.apps.models.training_status import training_statuses
+from chartsift.ml.neural.word_vectors.options import SWITCHES
+from chartsift.ml.registry import INSTALL_DEEP_HINT, TRANSFORMER, deep_installed
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import whole_number
 
@@ -61,12 +61,12 @@ class TrainingForm(forms.Form):
     batch_size = forms.IntegerField(required=False)
     learning_rate = forms.FloatField(required=False)
 
-    def __init__(self, topic: Topic, *args: Any) -> None:
+    def __init__(self, scope: ModelScope, *args: Any) -> None:
         super().__init__(*args)
-        offered = trainings.architectures_for(topic)
+        offered = trainings.architectures_for(scope)
         field: Any = self.fields["architecture"]
         field.choices = [(name, label) for name, label in LABELS.items() if name in offered]
-        allowed = "any name on the Hugging Face hub" if encoders.takes_any_name() else "one from the list"
+        allowed = "any name on the Hugging Face hub" if allowed_encoders.takes_any_name() else "one from the list"
         self.fields[
             "encoder"
         ].help_text = f"For the transformer: {allowed}. The usual is small, and suits the language."
@@ -82,13 +82,13 @@ class TrainingForm(forms.Form):
 
 @project_page(Right.MANAGE)
 def deep_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    report = report_on(member, key)
-    form = TrainingForm(report.topic, posted(request), request.FILES or None)
+    report = get_report(member, key)
+    form = TrainingForm(report.scope, posted(request), request.FILES or None)
     if form.is_valid():
         with errors_on(form):
             trainings.start_training(member, key, **form.cleaned_data)
             return redirect("model-deep", member.project.slug, key)
-    found, number = standings(report), whole_number(request.GET.get("training"))
+    found, number = training_statuses(report), whole_number(request.GET.get("training"))
     shown = next((one for one in found if one.training.number == number), found[0] if found else None)
     context = {
         "report": report,
@@ -96,8 +96,8 @@ def deep_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
         "standings": found,
         "shown": shown,
         "curves": shown and plots.loss_curves(shown.progress["epochs"]),
-        "encoders": encoders.listed(),
-        "add_deep": "" if deep_installed() else ADD_DEEP,
+        "encoders": allowed_encoders.listed(),
+        "add_deep": "" if deep_installed() else INSTALL_DEEP_HINT,
         "worth_trying_at": WORTH_TRYING_AT,
     }
     return render(request, "models/deep.html", context)

@@ -2,11 +2,11 @@ from typing import Any
 
 from django import forms
 
-from chartsift.apps.models.deep.offers import WORTH_TRYING_AT
-from chartsift.apps.models.models import FEWEST_AUDITED, QuestionModel
-from chartsift.apps.models.topics import Topic
-from chartsift.apps.models.versions import teachers
-from chartsift.ml.baselines.names import CLEANING, FEATURES, METHODS, Recipe
+from chartsift.apps.models.deep.auto_training import WORTH_TRYING_AT
+from chartsift.apps.models.models import MIN_EVALUATION_ANSWERS, QuestionModel
+from chartsift.apps.models.scopes import ModelScope
+from chartsift.apps.models.versions import label_sources
+from chartsift.ml.baselines.spec import CLEANING, FEATURES, METHODS, BaselineSpec
 from chartsift.ml.registry import DEFAULT
 from chartsift.web.concurrency import EditForm
 
@@ -35,7 +35,7 @@ class LearnerForm(EditForm):
 
     @staticmethod
     def parts_of(name: str) -> dict[str, Any]:
-        return {"method": DEFAULT} if name == DEFAULT else vars(Recipe.parse(name))
+        return {"method": DEFAULT} if name == DEFAULT else vars(BaselineSpec.parse(name))
 
     def name(self) -> str:
         method, features, cleaning = (self.cleaned_data[part] for part in ("method", "features", "cleaning"))
@@ -51,15 +51,17 @@ class GoalForm(EditForm):
         help_text="It takes fewer audit answers, but the threshold is never improved and a failure is final.",
     )
 
-    def __init__(self, topic: Topic, *args: Any, **options: Any) -> None:
+    def __init__(self, scope: ModelScope, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        guarded = topic.form.offered(topic.lead) if topic.has_classes else []
+        guarded = scope.form.offered(scope.question) if scope.has_classes else []
         field: Any = self.fields["option"]
         field.choices = [("", "Accepted values are right"), *((o.key, f"“{o.name}” is not missed") for o in guarded)]
 
 
 class ValidationForm(forms.Form):
-    size = forms.IntegerField(label="Size of the batch", min_value=FEWEST_AUDITED, max_value=100_000, initial=100)
+    size = forms.IntegerField(
+        label="Size of the batch", min_value=MIN_EVALUATION_ANSWERS, max_value=100_000, initial=100
+    )
 
 
 class ComparisonForm(forms.Form):
@@ -83,9 +85,9 @@ class MethodForm(EditForm):
         help_text="A page that nobody has answered borrows its document's answer, where the options match.",
     )
 
-    def __init__(self, topic: Topic, *args: Any, **options: Any) -> None:
+    def __init__(self, scope: ModelScope, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         field: Any = self.fields["learns_from"]
-        field.choices = [("", "Nothing else"), *((question.key, question.name) for question in teachers(topic))]
+        field.choices = [("", "Nothing else"), *((question.key, question.name) for question in label_sources(scope))]
         if len(field.choices) == 1:
             del self.fields["learns_from"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from chartsift.apps.models.listings import Dot
+from chartsift.apps.models.listings import MapPoint
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.reports import TypingStep
 from chartsift.web.charts import (
@@ -22,7 +22,7 @@ from chartsift.web.charts import (
 )
 
 NOT_STATED = "Not stated"
-MOST_CLASSES = 40
+MAX_CLASSES = 40
 
 
 def _share(label: str) -> Axis:
@@ -80,7 +80,7 @@ def confusion(level: Mapping[str, Any], link: Callable[[str, str], str]) -> str:
     totals: Counter[str] = Counter()
     for (true, _), count in counts.items():
         totals[true] += count
-    kept = sorted(level["confusion"]["keys"], key=lambda key: -totals[key])[:MOST_CLASSES]
+    kept = sorted(level["confusion"]["keys"], key=lambda key: -totals[key])[:MAX_CLASSES]
     keys, names = [key for key in level["confusion"]["keys"] if key in kept], names_in(level)
 
     def cell(true: str, said: str) -> Cell:
@@ -99,7 +99,7 @@ def typing_saved(steps: Sequence[TypingStep]) -> str:
     return line_chart("Typing saved", series, across, _share("Already there")) if steps else ""
 
 
-def document_map(dots: Sequence[Dot], link: Callable[[int], str]) -> str:
+def document_map(dots: Sequence[MapPoint], link: Callable[[int], str]) -> str:
     """The commonest answers get a colour each, and all the rest the last, which is grey."""
     names = [name for name, _ in Counter(dot.answer for dot in dots if dot.answer).most_common(COLOURS - 1)]
     points: dict[str, list[Point]] = {name: [] for name in [*names, ""]}

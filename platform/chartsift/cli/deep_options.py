@@ -6,8 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.settings import DEVICES, Progress, Settings, Watch, stage_in_words
-from chartsift.ml.neural.vectors.options import KOREAN_FILE, SWITCHES
+from chartsift.ml.neural.settings import DEVICES, TrainingCallbacks, TrainingProgress, TrainingSettings, describe_stage
+from chartsift.ml.neural.word_vectors.options import KOREAN_FILE, SWITCHES
 from chartsift.ml.registry import DEFAULT, architecture_in, check_name
 
 SWITCH_HELP = "for the small networks: " + ", ".join(
@@ -30,10 +30,10 @@ def add_deep_arguments(parser: argparse.ArgumentParser, *, checkpoints: bool = F
         group.add_argument("--checkpoints", type=Path, metavar="FOLDER", help="to resume from: guard it like T")
 
 
-def deep_settings(options: argparse.Namespace) -> Settings:
-    given = {field.name: getattr(options, field.name) for field in fields(Settings) if field.name != "switches"}
+def deep_settings(options: argparse.Namespace) -> TrainingSettings:
+    given = {field.name: getattr(options, field.name) for field in fields(TrainingSettings) if field.name != "switches"}
     switches = {name.strip(): value.strip() for name, _, value in (one.partition("=") for one in options.switch)}
-    return Settings(**given | {"seed": abs(options.seed)}, switches=switches)
+    return TrainingSettings(**given | {"seed": abs(options.seed)}, switches=switches)
 
 
 def is_deep(options: argparse.Namespace) -> bool:
@@ -47,13 +47,15 @@ def is_deep(options: argparse.Namespace) -> bool:
     return deep
 
 
-def watch_in_terminal(checkpoints: Path | None = None) -> Watch:
+def terminal_callbacks(checkpoints: Path | None = None) -> TrainingCallbacks:
     def show(line: str) -> None:
         if sys.stderr.isatty():
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
-    def tell(progress: Progress) -> None:
+    def tell(progress: TrainingProgress) -> None:
         ending = f", at most {progress.seconds_left / 60:.1f} minutes left" if progress.share < 1 else "\n"
         show(f"Training on {progress.device}: {progress.share:.0%}, loss {progress.loss:.3f}{ending}")
 
-    return Watch(progress=tell, preparing=lambda *stage: show(stage_in_words(*stage)), checkpoints=checkpoints)
+    return TrainingCallbacks(
+        progress=tell, preparing=lambda *stage: show(describe_stage(*stage)), checkpoints=checkpoints
+    )

@@ -19,10 +19,10 @@ from chartsift.errors import UserError
 from chartsift.linkage.boundary_features import Sheet, bundle_cues
 from chartsift.linkage.boundary_priors import START_CUES
 from chartsift.linkage.cover_sheets import COVER_WEIGHTS
-from chartsift.ml.protocol import Candidate, Example, Item, Option, Prediction, Task
+from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, TaskOption
 
 YES, NO = "yes", "no"
-_OPTIONS = Option(YES, "Yes"), Option(NO, "No")
+_OPTIONS = TaskOption(YES, "Yes"), TaskOption(NO, "No")
 STARTS = Task("Starts a new document", options=_OPTIONS)
 COVER = Task("Cover sheet", options=_OPTIONS)
 MAX_EXAMPLES = 10_000  # the last ones, so that a refit stays quick
@@ -74,7 +74,7 @@ class PageLearner:
         shift = minimize(loss, np.zeros(len(columns)), jac=True, method="L-BFGS-B", options={"maxiter": 80}).x
         self._weights = dict(zip(columns, (prior + spread * shift).round(4).tolist(), strict=True))
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         predictions = []
         for item in items:
             chance = self._chance(_cues(item))

@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from chartsift.ml.protocol import Item
-from chartsift.ml.splits import families
+from chartsift.ml.splits import leakage_groups
 
-FEWEST = 20
-MOST = 1000
-SHUFFLES = 999
-ALARM = 0.002
+MIN_DOCUMENTS = 20
+MAX_DOCUMENTS = 1000
+PERMUTATIONS = 999
+ALPHA = 0.002
 """Checked every week, a steady stream raises about one false alarm in ten years."""
 NEIGHBOURS = 10
-SMALLEST_DISTANCE = 0.03
+MIN_DISTANCE = 0.03
 """Large samples can prove a difference too small to matter."""
-SHOWN = 10
-WORD_SHARED_BY = 5
+MAX_SHOWN = 10
+MIN_DOCUMENT_FREQUENCY = 5
 """Rarer words, such as a patient's name, are neither compared nor shown."""
 
 
@@ -46,15 +46,17 @@ def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
     sampled = [
         (side[at], late)
         for late, side in enumerate((earlier, recent))
-        for at in random.permutation(len(side))[:MOST].tolist()
+        for at in random.permutation(len(side))[:MAX_DOCUMENTS].tolist()
     ]
     sampled = [sampled[at] for at in random.permutation(len(sampled))]
-    chosen = list(dict(zip(families([item for item, _ in sampled]), sampled, strict=True)).values())
+    chosen = list(dict(zip(leakage_groups([item for item, _ in sampled]), sampled, strict=True)).values())
     is_recent = np.array([late for _, late in chosen], bool)
-    if min(is_recent.sum(), (~is_recent).sum()) < FEWEST:
-        return Drift(False, reason=f"it takes {FEWEST} unrelated documents from each period")
+    if min(is_recent.sum(), (~is_recent).sum()) < MIN_DOCUMENTS:
+        return Drift(False, reason=f"it takes {MIN_DOCUMENTS} unrelated documents from each period")
     # Numbers are left out because dates always move on.
-    vectorizer = TfidfVectorizer(token_pattern=r"[^\W\d_]{2,}", min_df=WORD_SHARED_BY, binary=True, dtype=np.float32)
+    vectorizer = TfidfVectorizer(
+        token_pattern=r"[^\W\d_]{2,}", min_df=MIN_DOCUMENT_FREQUENCY, binary=True, dtype=np.float32
+    )
     try:
         vectors = vectorizer.fit_transform([item.text for item, _ in chosen])
     except ValueError:
@@ -69,10 +71,12 @@ def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
         return float(among_recent[late].mean() - among_recent[~late].mean())
 
     distance = apartness(is_recent)
-    p = (1 + sum(apartness(random.permutation(is_recent)) >= distance for _ in range(SHUFFLES))) / (SHUFFLES + 1)
-    if p > ALARM or distance < SMALLEST_DISTANCE:
+    p = (1 + sum(apartness(random.permutation(is_recent)) >= distance for _ in range(PERMUTATIONS))) / (
+        PERMUTATIONS + 1
+    )
+    if p > ALPHA or distance < MIN_DISTANCE:
         return Drift(False, p, distance)
     rise = np.where(is_recent, 1 / new, -1 / old) @ vectors
-    words = vectorizer.get_feature_names_out()[np.argsort(-rise)[: min(SHOWN, (rise > 0).sum())]]
-    telling = np.argsort(np.where(is_recent, -(vectors @ rise), np.inf))[:SHOWN]
+    words = vectorizer.get_feature_names_out()[np.argsort(-rise)[: min(MAX_SHOWN, (rise > 0).sum())]]
+    telling = np.argsort(np.where(is_recent, -(vectors @ rise), np.inf))[:MAX_SHOWN]
     return Drift(True, p, distance, tuple(words), tuple(chosen[at][0].id for at in telling))

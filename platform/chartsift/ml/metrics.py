@@ -15,7 +15,7 @@ from chartsift.ml.agreement.ratings import fold
 from chartsift.ml.protocol import Example, Prediction, Task
 
 Json = dict[str, Any]
-NOTHING = ""
+NO_VALUE = ""
 """Stands for "not stated" in a confusion matrix."""
 CURVE_POINTS = 40
 CALIBRATION_BINS = 10
@@ -31,7 +31,9 @@ def evaluate(task: Task, examples: Sequence[Example], predictions: Sequence[Pred
         for depth in range(1, max(map(len, paths.values()), default=1) + 1):
             # An answer that stops at "Radiology" cannot judge a choice between CT and MRI.
             cases = [c for c in cases if not any(v in parents and len(paths[v]) < depth for v in c[0].values)]
-            evaluation["levels"].append(_level(task, cases, {key: path[:depth][-1] for key, path in paths.items()}))
+            evaluation["levels"].append(
+                _level_metrics(task, cases, {key: path[:depth][-1] for key, path in paths.items()})
+            )
     else:
         sets = [(_folded(example.values), _folded(_chosen(prediction))) for example, prediction in cases]
         hits = sum(len(true & said) for true, said in sets)
@@ -61,10 +63,10 @@ def mcnemar(task: Task, examples: Sequence[Example], first: Sequence[Prediction]
         (is_right(task, example.values, one), is_right(task, example.values, other))
         for example, one, other in zip(examples, first, second, strict=True)
     )
-    return mcnemar_of(len(examples), outcomes[True, False], outcomes[False, True])
+    return mcnemar_from_counts(len(examples), outcomes[True, False], outcomes[False, True])
 
 
-def mcnemar_of(items: int, only_first: int, only_second: int) -> Json:
+def mcnemar_from_counts(items: int, only_first: int, only_second: int) -> Json:
     """The same test, from the counts of items that only one version gets right."""
     p = min(1.0, 2 * float(bdtr(min(only_first, only_second), only_first + only_second, 0.5)))
     better = None if p >= 0.05 else "first" if only_first > only_second else "second"
@@ -90,12 +92,12 @@ def option_paths(task: Task, others: Iterable[str] = ()) -> dict[str, list[str]]
     return paths
 
 
-def _level(task: Task, cases: list[tuple[Example, Prediction]], lifted: dict[str, str]) -> Json:
+def _level_metrics(task: Task, cases: list[tuple[Example, Prediction]], lifted: dict[str, str]) -> Json:
     truths = [{lifted[value] for value in example.values} for example, _ in cases]
     chosen = [{lifted[value] for value in _chosen(prediction)} for _, prediction in cases]
     cells: dict[tuple[str, str], list[str]] = defaultdict(list)
     for (example, _), true, said in zip(cases, truths, chosen, strict=True):
-        for row, column in _cells(true, said):
+        for row, column in _confusion_cells(true, said):
             cells[row, column].append(example.item.id)
     used = {key for cell in cells for key in cell}
     keys = [key for key in dict.fromkeys(lifted.values()) if key in used]
@@ -104,12 +106,13 @@ def _level(task: Task, cases: list[tuple[Example, Prediction]], lifted: dict[str
     for key in keys:
         is_true, is_said = (np.array([key in values for values in side], bool) for side in (truths, chosen))
         chances = np.array(
-            [_chance(prediction, key, said) for (_, prediction), said in zip(cases, chosen, strict=True)]
+            [_class_probability(prediction, key, said) for (_, prediction), said in zip(cases, chosen, strict=True)]
         )
         mistaken = Counter({column: len(ids) for (row, column), ids in cells.items() if row == key != column})
         confusion = next(({"key": other, "items": count} for other, count in mistaken.most_common(1)), None)
         classes.append(
-            {"key": key, "name": names.get(key, key), "confused_with": confusion} | _class(is_true, is_said, chances)
+            {"key": key, "name": names.get(key, key), "confused_with": confusion}
+            | _class_metrics(is_true, is_said, chances)
         )
     right = sum(true == said for true, said in zip(truths, chosen, strict=True))
     return {
@@ -118,21 +121,21 @@ def _level(task: Task, cases: list[tuple[Example, Prediction]], lifted: dict[str
         "micro": _scores(*(sum(one[name] for one in classes) for name in ("hits", "predicted", "items"))),
         "classes": classes,
         "confusion": {
-            "keys": keys + [NOTHING] * (NOTHING in used),
+            "keys": keys + [NO_VALUE] * (NO_VALUE in used),
             "cells": [{"true": row, "predicted": column, "ids": ids} for (row, column), ids in sorted(cells.items())],
         },
     }
 
 
-def _cells(true: set[str], said: set[str]) -> list[tuple[str, str]]:
+def _confusion_cells(true: set[str], said: set[str]) -> list[tuple[str, str]]:
     """Shared values lie on the diagonal. Each missed value is set against each extra one."""
     if true == said:
-        return [(key, key) for key in true or [NOTHING]]
-    wrong = [(row, column) for row in true - said or [NOTHING] for column in said - true or [NOTHING]]
+        return [(key, key) for key in true or [NO_VALUE]]
+    wrong = [(row, column) for row in true - said or [NO_VALUE] for column in said - true or [NO_VALUE]]
     return [(key, key) for key in true & said] + wrong
 
 
-def _class(true: NDArray[np.bool_], said: NDArray[np.bool_], chances: NDArray[np.float64]) -> Json:
+def _class_metrics(true: NDArray[np.bool_], said: NDArray[np.bool_], chances: NDArray[np.float64]) -> Json:
     """AUROC is the chance that an item of the class outscores one outside it, with ties counting half."""
     positives, negatives = int(true.sum()), int((~true).sum())
     sweep = _sweep(chances, true)
@@ -177,7 +180,7 @@ def _scores(hits: int, predicted: int, items: int) -> Json:
     return counts | {"precision": _ratio(hits, predicted), "recall": _ratio(hits, items), "f1": f1}
 
 
-def _chance(prediction: Prediction, key: str, said: set[str]) -> float:
+def _class_probability(prediction: Prediction, key: str, said: set[str]) -> float:
     if prediction.probabilities:
         return prediction.probabilities.get(key, 0.0)
     return prediction.confidence if key in said else 0.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, runtime_checkable
 
-Kind = Literal["choice", "finding", "text", "number", "date", "code"]
+TaskKind = Literal["choice", "finding", "text", "number", "date", "code"]
 Span = tuple[int, int]
 """Start and end in an item's text, in code points."""
 WordBox = tuple[int, int, int, float, float, float, float]
@@ -13,7 +13,7 @@ WordBox = tuple[int, int, int, float, float, float, float]
 
 
 @dataclass(frozen=True)
-class Option:
+class TaskOption:
     key: str
     name: str
     parent: str | None = None
@@ -25,17 +25,17 @@ class Task:
     """A question, as a learner sees it."""
 
     name: str
-    kind: Kind = "choice"
+    kind: TaskKind = "choice"
     many: bool = False
-    options: tuple[Option, ...] = ()
+    options: tuple[TaskOption, ...] = ()
     unit: str = ""
     terms: tuple[str, ...] = ()
     """The words or stems that name a finding."""
 
 
-def read_task(written: Mapping[str, Any]) -> Task:
+def task_from_dict(written: Mapping[str, Any]) -> Task:
     """The task that `asdict` and JSON wrote."""
-    options = tuple(Option(**option | {"examples": tuple(option["examples"])}) for option in written["options"])
+    options = tuple(TaskOption(**option | {"examples": tuple(option["examples"])}) for option in written["options"])
     return replace(Task(**written), options=options, terms=tuple(written["terms"]))
 
 
@@ -87,7 +87,7 @@ class Learner(Protocol):
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         """Learn from these examples alone, reusing earlier work where it can. `pool` is unlabelled."""
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]: ...
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]: ...
 
     def save(self, folder: Path) -> None:
         """Write data files only: loading them must run no code."""
@@ -97,7 +97,7 @@ class Learner(Protocol):
 
 
 @runtime_checkable
-class WarmLearner(Learner, Protocol):
+class CachingLearner(Learner, Protocol):
     """A learner with slow features, which it keeps between calls."""
 
     @property

@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.settings import Settings, Watch
+from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
 from chartsift.ml.protocol import Learner, Task
 
 DEFAULT = "default"
@@ -21,15 +21,15 @@ ARCHITECTURES = {
     "bilstm-attention": f"{_PACKAGE}.neural.small:BilstmAttention",
 }
 DEEP_NAMES = tuple(ARCHITECTURES)
-ADD_DEEP = "Deep models need torch and transformers. Add them with: pip install 'chartsift[deep]'"
-_KINDS = {
+INSTALL_DEEP_HINT = "Deep models need torch and transformers. Add them with: pip install 'chartsift[deep]'"
+_LEARNER_CLASSES = {
     "choices": f"{_PACKAGE}.classification.learner:ChoiceLearner",
     "papers": f"{_PACKAGE}.baselines.learner:BaselineLearner",
     "findings": f"{_PACKAGE}.findings.learner:FindingLearner",
     "fields": f"{_PACKAGE}.extraction.learner:FieldLearner",
     "deep": f"{_PACKAGE}.neural.learner:DeepLearner",
     "tagger": f"{_PACKAGE}.neural.token_tagging:FieldTagger",
-    "joined": f"{_PACKAGE}.neural.ensemble_learner:JoinedLearner",
+    "joined": f"{_PACKAGE}.neural.ensemble_learner:EnsembleLearner",
 }
 _DEEP_KINDS = ("deep", "tagger", "joined")
 KIND_FILE = "kind.json"
@@ -51,29 +51,34 @@ def deep_installed() -> bool:
 
 def architecture_in(name: str) -> str | None:
     """The deep architecture of a name such as `cnn` or `default+transformer`."""
-    return next((part for part in _parts(name) if part in ARCHITECTURES), None)
+    return next((part for part in _name_parts(name) if part in ARCHITECTURES), None)
 
 
-def joins_default(name: str) -> bool:
-    return DEFAULT in _parts(name)
+def is_ensemble(name: str) -> bool:
+    return DEFAULT in _name_parts(name)
 
 
 def check_name(name: str) -> None:
     """Raises UserError, which lists the choices, unless a learner has this name and can run here."""
     if architecture := architecture_in(name):
-        if _parts(name) - {DEFAULT, architecture}:
+        if _name_parts(name) - {DEFAULT, architecture}:
             raise UserError(f"A deep model stands alone or joins the default, as in {DEFAULT}+{architecture}.")
         if not deep_installed():
-            raise UserError(ADD_DEEP)
-    elif _parts(name) != {DEFAULT}:
+            raise UserError(INSTALL_DEEP_HINT)
+    elif _name_parts(name) != {DEFAULT}:
         try:
-            resolve_name(f"{_PACKAGE}.baselines.names:Recipe").parse(name)
+            resolve_name(f"{_PACKAGE}.baselines.spec:BaselineSpec").parse(name)
         except UserError as error:
             raise UserError(f"{error} The deep models are {', '.join(DEEP_NAMES)}.") from None
 
 
 def make_learner(
-    name: str, task: Task, *, cache: Path | None = None, settings: Settings | None = None, watch: Watch | None = None
+    name: str,
+    task: Task,
+    *,
+    cache: Path | None = None,
+    settings: TrainingSettings | None = None,
+    watch: TrainingCallbacks | None = None,
 ) -> Learner:
     """A new learner. `cache` is a folder for slow features, and must be guarded like the documents.
 
@@ -84,23 +89,23 @@ def make_learner(
         if architecture not in deep_names(task):
             raise UserError(f"The model {architecture!r} cannot fill in fields. Use {TRANSFORMER!r} for {task.name!r}.")
         kind = "deep" if task.kind in ("choice", "finding") else "tagger"
-        deep = resolve_name(_KINDS[kind])(task, architecture, settings, watch)
-        if not joins_default(name):
+        deep = resolve_name(_LEARNER_CLASSES[kind])(task, architecture, settings, watch)
+        if not is_ensemble(name):
             return deep
-        return resolve_name(_KINDS["joined"])(make_learner(DEFAULT, task, cache=cache), deep)
-    if _parts(name) != {DEFAULT}:
+        return resolve_name(_LEARNER_CLASSES["joined"])(make_learner(DEFAULT, task, cache=cache), deep)
+    if _name_parts(name) != {DEFAULT}:
         if task.kind != "choice":
             raise UserError(f"The model {name!r} only answers choices. Use {DEFAULT!r} for {task.name!r}.")
         factory: Callable[[Task], Learner] = resolve_name(f"{_PACKAGE}.baselines:parse")(name)
         return factory(task)
     if task.kind == "choice":
-        return resolve_name(_KINDS["choices"])(task, cache=cache)
-    return resolve_name(_KINDS["findings" if task.kind == "finding" else "fields"])(task)
+        return resolve_name(_LEARNER_CLASSES["choices"])(task, cache=cache)
+    return resolve_name(_LEARNER_CLASSES["findings" if task.kind == "finding" else "fields"])(task)
 
 
 def save_learner(learner: Learner, folder: Path) -> None:
     """Save any learner so that `load_learner` knows it again."""
-    kinds = {address: kind for kind, address in _KINDS.items()}
+    kinds = {address: kind for kind, address in _LEARNER_CLASSES.items()}
     kind = kinds[f"{type(learner).__module__}:{type(learner).__name__}"]
     folder.mkdir(parents=True, exist_ok=True)
     learner.save(folder)
@@ -110,14 +115,14 @@ def save_learner(learner: Learner, folder: Path) -> None:
 def load_learner(folder: Path, *, cache: Path | None = None) -> Learner:
     try:
         kind = json.loads((folder / KIND_FILE).read_text())
-        address = _KINDS[kind]
+        address = _LEARNER_CLASSES[kind]
     except (OSError, ValueError, KeyError, TypeError):
         raise UserError(f"{folder} does not hold a saved model.") from None
     if kind in _DEEP_KINDS and not deep_installed():
-        raise UserError(ADD_DEEP)
+        raise UserError(INSTALL_DEEP_HINT)
     learner_class = resolve_name(address)
     return learner_class.load(folder, cache=cache) if kind in ("choices", "joined") else learner_class.load(folder)
 
 
-def _parts(name: str) -> set[str]:
+def _name_parts(name: str) -> set[str]:
     return {"-".join(part.replace("_", " ").split()) for part in name.lower().split("+")}

@@ -26,19 +26,19 @@ from chartsift.errors import UserError
 from chartsift.ml.metrics import is_right, option_paths
 from chartsift.ml.protocol import Prediction, Task
 
-RISK = 0.05
-SPENT_EACH_TIME = 0.15
+ALPHA = 0.05
+ALPHA_SPENDING_RATE = 0.15
 GROWTH = 1.4
 STEPS = 100
-MOST_STARTS = 4
-WITHDRAW_AT = 0.01
+MAX_STARTS = 4
+WITHDRAWAL_P = 0.01
 
-Audit = Sequence[tuple[float, bool]]
+ScoredAnswers = Sequence[tuple[float, bool]]
 """For each audit answer that counts, its `score` and whether automating it would have been an error."""
 
 
 @dataclass(frozen=True)
-class Goal:
+class GoalSpec:
     """Without `option`: at least `target` of the accepted values are right.
 
     With it: of the documents that have that option, at most 1 − `target` are set aside as not having it.
@@ -57,7 +57,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class SequentialState:
     """All that must be kept between tests: how many were made, and on how many answers the last one was."""
 
     tests: int = 0
@@ -65,8 +65,8 @@ class Ledger:
 
 
 @dataclass(frozen=True)
-class Decision:
-    ledger: Ledger
+class ThresholdDecision:
+    ledger: SequentialState
     threshold: float | None
     """Automate where `score` is at least this. None grants nothing."""
     saved: float
@@ -79,12 +79,12 @@ class Decision:
     """Without a threshold, about how many more answers it takes if none is an error. None if no test is left."""
 
 
-def score(goal: Goal, prediction: Prediction) -> float:
+def score(goal: GoalSpec, prediction: Prediction) -> float:
     """How safe it looks to automate."""
     return max(0.0, 1 - prediction.probabilities.get(goal.option, 1.0)) if goal.option else prediction.confidence
 
 
-def audit_of(goal: Goal, task: Task, answers: Iterable[tuple[Sequence[str], Prediction]]) -> Audit:
+def score_answers(goal: GoalSpec, task: Task, answers: Iterable[tuple[Sequence[str], Prediction]]) -> ScoredAnswers:
     """From each audit answer's values and the version's prediction. For an option, only its documents count."""
     if not goal.option:
         return [(score(goal, said), not is_right(task, values, said)) for values, said in answers]
@@ -93,21 +93,23 @@ def audit_of(goal: Goal, task: Task, answers: Iterable[tuple[Sequence[str], Pred
     return [(score(goal, said), True) for values, said in answers if within.intersection(values)]
 
 
-def answers_until_test(goal: Goal, ledger: Ledger, audited: int) -> int | None:
+def answers_until_test(goal: GoalSpec, ledger: SequentialState, audited: int) -> int | None:
     """How many more answers that count the next test waits for: 0 if it is due, None if no test is left."""
     if goal.once and ledger.tests:
         return None
-    return max(0, _size(goal, _risk(goal, ledger), 0) - audited, math.ceil(GROWTH * ledger.audited) - audited)
+    return max(0, _sample_size(goal, _alpha(goal, ledger), 0) - audited, math.ceil(GROWTH * ledger.audited) - audited)
 
 
-def decide(goal: Goal, ledger: Ledger, audit: Audit, pool: Sequence[float]) -> Decision:
+def choose_threshold(
+    goal: GoalSpec, ledger: SequentialState, audit: ScoredAnswers, pool: Sequence[float]
+) -> ThresholdDecision:
     """Make the test if it is due. Keep the returned ledger, whether or not a threshold was granted.
 
     `pool` holds the version's scores on a random sample of documents outside its training and the audit sample.
     """
     wait = answers_until_test(goal, ledger, len(audit))
     if wait != 0:
-        return Decision(ledger, None, 0.0, len(audit), 0, 0.0, wait)
+        return ThresholdDecision(ledger, None, 0.0, len(audit), 0, 0.0, wait)
     if not len(pool):
         raise UserError("There are no unanswered documents to set a threshold for.")
     ordered = np.sort(pool)
@@ -117,23 +119,27 @@ def decide(goal: Goal, ledger: Ledger, audit: Audit, pool: Sequence[float]) -> D
     shares = 1 - np.searchsorted(ordered, thresholds) / len(ordered)
     answers, errors = _counts(goal, audit, thresholds)
     step, bound = _test(goal, ledger, shares, answers, errors)
-    after = Ledger(ledger.tests + 1, len(audit))
+    after = SequentialState(ledger.tests + 1, len(audit))
     if bound >= goal.target:
-        return Decision(after, float(thresholds[step]), float(shares[step]), answers[step], errors[step], bound, 0)
-    return Decision(after, None, 0.0, answers[step], errors[step], bound, _needed(goal, after, shares, answers, errors))
+        return ThresholdDecision(
+            after, float(thresholds[step]), float(shares[step]), answers[step], errors[step], bound, 0
+        )
+    return ThresholdDecision(
+        after, None, 0.0, answers[step], errors[step], bound, _answers_needed(goal, after, shares, answers, errors)
+    )
 
 
-def is_contradicted(goal: Goal, threshold: float, audit: Audit) -> bool:
+def is_contradicted(goal: GoalSpec, threshold: float, audit: ScoredAnswers) -> bool:
     """Whether answers show that a granted threshold misses the goal, as after a drift. Ask as often as you like."""
     (answers,), (errors,) = _counts(goal, audit, np.array([threshold]))
-    return bool(errors and bdtrc(errors - 1, answers, 1 - goal.target) <= WITHDRAW_AT)
+    return bool(errors and bdtrc(errors - 1, answers, 1 - goal.target) <= WITHDRAWAL_P)
 
 
 def _test(
-    goal: Goal, ledger: Ledger, shares: NDArray[np.float64], answers: list[int], errors: list[int]
+    goal: GoalSpec, ledger: SequentialState, shares: NDArray[np.float64], answers: list[int], errors: list[int]
 ) -> tuple[int, float]:
     """The loosest step that passes, or else the one that comes nearest, and its bound."""
-    risk = _risk(goal, ledger)
+    risk = _alpha(goal, ledger)
     # Every document with the option counts at every threshold, so none is short of answers.
     starts = [0] if goal.option else _starts(goal, risk, answers[-1], shares)
     parts, bounds = 0, {}
@@ -145,8 +151,8 @@ def _test(
     return max(bounds.items(), key=lambda found: (min(found[1], goal.target), found[0]))
 
 
-def _needed(
-    goal: Goal, ledger: Ledger, shares: NDArray[np.float64], answers: list[int], errors: list[int]
+def _answers_needed(
+    goal: GoalSpec, ledger: SequentialState, shares: NDArray[np.float64], answers: list[int], errors: list[int]
 ) -> int | None:
     """Play the coming tests through, with new answers that hold no error."""
     counting, more = np.ones(STEPS) if goal.option else shares, 0
@@ -154,35 +160,35 @@ def _needed(
         more += wait
         if _test(goal, ledger, shares, (answers + more * counting).astype(int).tolist(), errors)[1] >= goal.target:
             return more
-        ledger = Ledger(ledger.tests + 1, answers[-1] + more)
+        ledger = SequentialState(ledger.tests + 1, answers[-1] + more)
     return None
 
 
-def _risk(goal: Goal, ledger: Ledger) -> float:
-    share = 1 if goal.once else SPENT_EACH_TIME * (1 - SPENT_EACH_TIME) ** ledger.tests
-    return RISK * share / goal.picked_among
+def _alpha(goal: GoalSpec, ledger: SequentialState) -> float:
+    share = 1 if goal.once else ALPHA_SPENDING_RATE * (1 - ALPHA_SPENDING_RATE) ** ledger.tests
+    return ALPHA * share / goal.picked_among
 
 
-def _size(goal: Goal, risk: float, errors: int) -> int:
+def _sample_size(goal: GoalSpec, risk: float, errors: int) -> int:
     """The fewest answers that pass with this many errors."""
     return bisect_left(range(1 << 30), True, errors + 1, key=lambda size: bdtr(errors, size, 1 - goal.target) <= risk)
 
 
-def _starts(goal: Goal, risk: float, audited: int, shares: NDArray[np.float64]) -> list[int]:
+def _starts(goal: GoalSpec, risk: float, audited: int, shares: NDArray[np.float64]) -> list[int]:
     """Where testing may begin afresh. The strictest thresholds have too few answers, and a stray error ends a run.
 
     They come from the pool and the sample's size alone: choosing them by the answers would void the bound.
     """
     likely = audited * shares - np.sqrt(audited * shares * (1 - shares))
-    for count in range(MOST_STARTS, 1, -1):
-        starts = np.searchsorted(likely, _size(goal, risk / count, 0) * 1.5 ** np.arange(count))
+    for count in range(MAX_STARTS, 1, -1):
+        starts = np.searchsorted(likely, _sample_size(goal, risk / count, 0) * 1.5 ** np.arange(count))
         if starts[-1] < 0.9 * STEPS:
             # In a large sample, spread them out: a start with more answers can bear more errors.
             return np.maximum(starts, np.geomspace(starts[0] + 1, 0.7 * STEPS, count).astype(int) - 1).tolist()
-    return [min(int(np.searchsorted(likely, _size(goal, risk, 0))), STEPS - 1)]
+    return [min(int(np.searchsorted(likely, _sample_size(goal, risk, 0))), STEPS - 1)]
 
 
-def _counts(goal: Goal, audit: Audit, thresholds: NDArray[np.float64]) -> tuple[list[int], list[int]]:
+def _counts(goal: GoalSpec, audit: ScoredAnswers, thresholds: NDArray[np.float64]) -> tuple[list[int], list[int]]:
     scores, wrong = np.array(audit, float).reshape(-1, 2).T
     reach, errors = (len(some) - np.searchsorted(np.sort(some), thresholds) for some in (scores, scores[wrong > 0]))
     return [len(scores)] * len(thresholds) if goal.option else reach.tolist(), errors.tolist()

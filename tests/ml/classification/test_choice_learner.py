@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from chartsift.errors import UserError
-from chartsift.ml.classification import ensemble
+from chartsift.ml.classification import svm
 from chartsift.ml.classification.learner import ChoiceLearner
 from chartsift.ml.classification.matrices import gram
 from chartsift.ml.classification.term_features import find_terms, locate_terms
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, chosen, examples, items, truth, without_networks
 
 ASKED = examples([*SIGNS] * 5, seed=1)
@@ -30,8 +30,10 @@ def fitted(taught, task=TASK, pool=()):
 
 
 def test_names_and_examples_give_a_start_before_any_answer():
-    task = Task("type", options=(Option("lab", "Laboratory"), Option("bill", "Type 2", examples=("amount payable",))))
-    first, second = ChoiceLearner(task).suggest([Item("1", "Laboratory results"), Item("2", "The amount is payable")])
+    task = Task(
+        "type", options=(TaskOption("lab", "Laboratory"), TaskOption("bill", "Type 2", examples=("amount payable",)))
+    )
+    first, second = ChoiceLearner(task).predict([Item("1", "Laboratory results"), Item("2", "The amount is payable")])
     assert (first.chosen[0].value, second.chosen[0].value) == ("lab", "bill")
     assert 0.5 < first.confidence < 0.8
 
@@ -39,7 +41,7 @@ def test_names_and_examples_give_a_start_before_any_answer():
 def test_answers_that_stop_at_a_parent_make_it_sure_of_the_parent_alone():
     taught = examples([*SIGNS] * 15)
     learner = fitted([replace(e, values=("scan",)) if e.values[0] in ("ct", "mri") else e for e in taught])
-    for said in learner.suggest(items(examples(["ct", "mri"], seed=1))):
+    for said in learner.predict(items(examples(["ct", "mri"], seed=1))):
         assert said.probabilities["scan"] > 0.9
         assert said.confidence < 0.65
 
@@ -64,7 +66,7 @@ def test_a_warm_refit_gives_what_a_new_learner_would():
     warm.fit(taught[:61])
     warm.fit(taught[1:])
     cold = fitted(taught[1:], pool=items(taught))
-    for one, other in zip(warm.suggest(items(ASKED)), cold.suggest(items(ASKED)), strict=True):
+    for one, other in zip(warm.predict(items(ASKED)), cold.predict(items(ASKED)), strict=True):
         assert one.probabilities == pytest.approx(other.probabilities, abs=1e-3)
 
 
@@ -75,7 +77,7 @@ def test_confidence_follows_how_often_it_is_right(noise, expected):
         replace(e, values=(str(random.choice([*SIGNS])),)) if random.random() < noise else e
         for e in examples([*SIGNS] * 50)
     ]
-    assert np.mean([s.confidence for s in fitted(taught).suggest(items(ASKED))]) == pytest.approx(expected, abs=0.13)
+    assert np.mean([s.confidence for s in fitted(taught).predict(items(ASKED))]) == pytest.approx(expected, abs=0.13)
 
 
 def test_a_heavier_answer_wins():
@@ -90,7 +92,7 @@ def test_evidence_is_the_telling_words_even_deep_in_a_long_text_or_misread():
     long = "😀 İß " + " ".join(FILLER * 100) + " Gadolinium, TESLA and sequence."
     misread = " ".join([*FILLER[:9], "potassiurn", "creatinlne"])
     for text, key, words in ((long, "mri", {"Gadolinium", "TESLA"}), (misread, "lab", {"potassiurn", "creatinlne"})):
-        (first,) = learner.suggest([Item(key, text)])[0].chosen
+        (first,) = learner.predict([Item(key, text)])[0].chosen
         assert first.value == key
         assert words <= {text[start:end] for start, end in first.evidence}
 
@@ -109,13 +111,13 @@ def test_evidence_is_the_telling_words_even_deep_in_a_long_text_or_misread():
 )
 def test_other_scripts_need_no_setting(signs, lab, bill):
     learner = fitted(examples([*signs] * 6, signs=signs))
-    said = learner.suggest([Item("1", unicodedata.normalize("NFD", lab)), Item("2", bill)])
+    said = learner.predict([Item("1", unicodedata.normalize("NFD", lab)), Item("2", bill)])
     assert [one.chosen[0].value for one in said] == ["lab", "bill"]
     assert all(one.chosen[0].evidence for one in said)
 
 
 def test_shards_keep_a_rare_option_of_a_sorted_import(monkeypatch):
-    monkeypatch.setattr(ensemble, "SHARD", 60)
+    monkeypatch.setattr(svm, "SHARD_SIZE", 60)
     learner = fitted(examples(["ct"] * 60 + ["mri"] * 60 + ["lab"] * 60 + ["bill"] * 3))
     assert chosen(learner, ASKED) == truth(ASKED)
 
@@ -127,7 +129,7 @@ def test_a_damaged_model_and_too_many_options_are_refused(tmp_path):
     with pytest.raises(UserError, match="damaged"):
         ChoiceLearner.load(tmp_path)
     with pytest.raises(UserError, match="1,001 options"):
-        fitted([], Task("code", options=tuple(Option(str(n), str(n)) for n in range(1001))))
+        fitted([], Task("code", options=tuple(TaskOption(str(n), str(n)) for n in range(1001))))
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

@@ -11,7 +11,7 @@ from chartsift.ml.extraction import learner as learner_module
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.extraction.groups import GroupExample, GroupLearner
 from chartsift.ml.extraction.learner import FieldLearner
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from chartsift.ml.registry import load_learner, save_learner
 
 DRUGS = ["cisplatin", "tamoxifen", "letrozole", "imatinib", "rituximab", "aspirin", "heparin", "warfarin"]
@@ -23,7 +23,7 @@ def item(text):
 
 
 def options(*names):
-    return tuple(Option(name, name) for name in names)
+    return tuple(TaskOption(name, name) for name in names)
 
 
 def taught(task, answers, settings=None):
@@ -33,7 +33,7 @@ def taught(task, answers, settings=None):
 
 
 def suggestion(learner, text):
-    return learner.suggest([item(text)])[0]
+    return learner.predict([item(text)])[0]
 
 
 def values(learner, text):
@@ -147,7 +147,7 @@ def test_a_negated_mention_never_fills_a_field_and_a_hedged_one_is_flagged():
 
 def test_a_seeded_term_is_offered_by_its_code_until_people_keep_passing_it_over():
     task = Task(
-        "drug", "code", True, (Option("D1", "paracetamol", examples=("acetaminophen",)), Option("D2", "saline"))
+        "drug", "code", True, (TaskOption("D1", "paracetamol", examples=("acetaminophen",)), TaskOption("D2", "saline"))
     )
     text = "Given acetaminophen and saline."
     assert sorted(values(taught(task, []), text)) == ["D1", "D2"]
@@ -190,7 +190,7 @@ def printed(weight, pulse, swapped):
 def test_a_value_is_found_below_its_printed_label():
     learner = FieldLearner(Task("figure", "number"))
     learner.fit([Example(printed(60 + n, 71 - n, n % 2), (str(60 + n),)) for n in range(12)])
-    found = learner.suggest([printed(81, 75, False), printed(75, 81, True), printed(81, 75, True)])
+    found = learner.predict([printed(81, 75, False), printed(75, 81, True), printed(81, 75, True)])
     assert [prediction.chosen[0].value for prediction in found] == ["81", "75", "81"]
     assert learner.learned().above == ["mass"]
 
@@ -203,7 +203,7 @@ def test_what_was_learned_is_listed_and_survives_saving(tmp_path):
         save_learner(original, tmp_path / str(number))
         loaded = load_learner(tmp_path / str(number))
         asked = [item(sized("2 cm", "1 cm")), item("She was treated with tarnoxifen and saline.")]
-        assert loaded.suggest(asked) == original.suggest(asked)
+        assert loaded.predict(asked) == original.predict(asked)
         assert loaded.learned() == original.learned()
 
 
@@ -234,7 +234,7 @@ def test_confidence_follows_how_often_suggestions_are_right():
     chance = random.Random(0)
     pairs = [chance.sample(range(100, 999), 2) for _ in range(80)]
     answers = [(f"Alpha {a}. Beta {b}.", str(a if n % 4 else b)) for n, (a, b) in enumerate(pairs)]
-    found = taught(Task("figure", "number"), answers[:60]).suggest([item(text) for text, _ in answers[60:]])
+    found = taught(Task("figure", "number"), answers[:60]).predict([item(text) for text, _ in answers[60:]])
     assert sum(prediction.confidence for prediction in found) / len(found) == pytest.approx(0.75, abs=0.1)
 
 
@@ -258,7 +258,7 @@ def test_a_groups_values_stay_paired(tmp_path):
     group.save(tmp_path)
     wanted = [("Left", "12", "G3"), ("Left", "31", "G1"), ("Right", "12", "G3")]
     asked = report(wanted)
-    rows = GroupLearner.load(tmp_path).suggest([asked])[0]
+    rows = GroupLearner.load(tmp_path).predict([asked])[0]
     assert [tuple(cell.chosen[0].value for cell in row) for row in rows] == wanted
     assert rows[2][1].chosen[0].evidence == ((asked.text.rindex("12"), asked.text.rindex("12") + 2),)
 
@@ -305,7 +305,7 @@ def test_unanswered_documents_show_what_a_measurement_implies():
     learner = FieldLearner(Task("stage", options=options("T1", "T2")))
     pool = [report(size + n / 10, f"Stage pT{stage}.") for size, stage in ((2, 1), (9, 2)) for n in range(10)]
     learner.fit([Example(report(5, "Stage pT1."), ("T1",)), Example(report(5.1, "Stage pT2."), ("T2",))], pool)
-    assert [found.chosen[0].value for found in learner.suggest([report(2.45), report(9.45)])] == ["T1", "T2"]
+    assert [found.chosen[0].value for found in learner.predict([report(2.45), report(9.45)])] == ["T1", "T2"]
 
 
 def test_a_text_past_the_limit_gets_no_suggestion():

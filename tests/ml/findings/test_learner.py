@@ -5,7 +5,7 @@ import pytest
 
 from chartsift.cli import main
 from chartsift.ml.findings.learner import FindingLearner
-from chartsift.ml.protocol import Example, Item, Option, Task
+from chartsift.ml.protocol import Example, Item, Task, TaskOption
 
 PNEUMONIA = Task("Pneumonia", "finding")
 FILLER = [
@@ -35,7 +35,7 @@ def taught(examples, task=PNEUMONIA):
 
 
 def answer(learner, text):
-    return learner.suggest([item(text)])[0].chosen[0].value
+    return learner.predict([item(text)])[0].chosen[0].value
 
 
 USUAL = reports("Right lower lobe pneumonia.", "positive", 8) + reports("No pneumonia.", "negative", 8)
@@ -62,13 +62,13 @@ def test_mentions_roll_up_with_no_examples(text, expected):
 def test_stems_match_inside_words_and_evidence_shows_mention_and_cue():
     text = "Heart is normal. Bronchopneumonia는 보이지 않음. No GGOs."
     learner = FindingLearner(Task("Study", "finding", terms=("pneumoni-", "GGO")))
-    chosen = learner.suggest([item(text)])[0].chosen[0]
+    chosen = learner.predict([item(text)])[0].chosen[0]
     assert chosen.value == "negative"
     assert [text[start:end] for start, end in chosen.evidence] == ["Bronchopneumonia", "보이지 않", "No", "GGOs"]
 
 
 def test_silence_is_negative_where_the_options_or_the_answers_say_so():
-    three = tuple(Option(key, key) for key in ("positive", "negative", "uncertain"))
+    three = tuple(TaskOption(key, key) for key in ("positive", "negative", "uncertain"))
     assert answer(taught([], Task("Pneumonia", "finding", options=three)), "Clear.") == "negative"
     assert answer(taught(USUAL + reports("Clear lungs.", "negative", 5)), "Clear.") == "negative"
 
@@ -100,8 +100,8 @@ def test_random_answers_teach_no_terms_and_lower_the_confidence():
     texts = [example.item for example in reports("Pneumonia.", "", 60) + reports("Clear.", "", 60)]
     learner = taught([Example(text, (chance.choice(["positive", "negative"]),)) for text in texts])
     assert learner.learned()["terms"] == []
-    assert learner.suggest([item("Pneumonia.")])[0].confidence < 0.7
-    assert taught(USUAL * 4).suggest([item("Pneumonia.")])[0].confidence > 0.95
+    assert learner.predict([item("Pneumonia.")])[0].confidence < 0.7
+    assert taught(USUAL * 4).predict([item("Pneumonia.")])[0].confidence > 0.95
 
 
 def test_a_saved_learner_suggests_the_same(tmp_path):
@@ -109,7 +109,7 @@ def test_a_saved_learner_suggests_the_same(tmp_path):
     learner.save(tmp_path)
     items = [item(text) for text in ("Organizing pneumonia.", "Consolidation.", "Clear.")]
     loaded = FindingLearner.load(tmp_path)
-    assert (loaded.task, loaded.suggest(items)) == (learner.task, learner.suggest(items))
+    assert (loaded.task, loaded.predict(items)) == (learner.task, learner.predict(items))
 
 
 def labels(capsys, *arguments):
@@ -167,6 +167,6 @@ def test_the_command_keeps_rows_and_labels_together_in_a_long_table(tmp_path, ca
 )
 def test_a_word_hyphenated_across_lines_is_read_whole(text, expected, evidence):
     task = Task("Pneumonia", "finding", terms=("pneumoni-", "consolid-", "airspace opac-", "infiltrate"))
-    [chosen] = FindingLearner(task).suggest([item(text)])[0].chosen
+    [chosen] = FindingLearner(task).predict([item(text)])[0].chosen
     assert chosen.value == expected
     assert not evidence or evidence in [text[start:end] for start, end in chosen.evidence]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.ml.neural.tiny import tiny_encoder
+from tests.ml.neural.factories import tiny_encoder
 from tests.ml.synthetic import without_networks
 
 

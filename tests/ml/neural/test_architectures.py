@@ -4,10 +4,10 @@ from importlib.util import find_spec
 
 import pytest
 
-from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Item
 from chartsift.ml.registry import ARCHITECTURES, load_learner, make_learner, save_learner
-from tests.ml.neural.tiny import ORDER, ordered
+from tests.ml.neural.factories import ORDER, ordered
 from tests.ml.synthetic import chosen, items, truth
 
 ODD = [Item(str(at), text) for at, text in enumerate(["", " \n", "\0\ud800", "😀 fever İß", "폐렴", "fever x " * 300])]
@@ -20,19 +20,22 @@ def share_right(learner):
 
 @pytest.mark.parametrize("name", [name for name, at in ARCHITECTURES.items() if find_spec(at.partition(":")[0])])
 def test_it_learns_word_order_and_answers_alike_alone_together_and_from_disk(name, tmp_path):
-    learner, asked = make_learner(name, ORDER, settings=Settings(epochs=14, learning_rate=5e-3)), [*items(ASKED), *ODD]
+    learner, asked = (
+        make_learner(name, ORDER, settings=TrainingSettings(epochs=14, learning_rate=5e-3)),
+        [*items(ASKED), *ODD],
+    )
     learner.fit(ordered(200))
     assert share_right(learner) >= 0.9
-    together = learner.suggest(asked)
+    together = learner.predict(asked)
     for item, said in zip(asked, together, strict=True):
         assert sum(said.probabilities.values()) == pytest.approx(1)
         assert all(0 <= start < end <= len(item.text) for start, end in said.chosen[0].evidence)
     assert all(said.chosen[0].evidence for said in together[: len(ASKED)])
-    assert learner.suggest(asked[2:3])[0].probabilities == pytest.approx(together[2].probabilities, abs=0.01)
-    assert learner.suggest([]) == []
+    assert learner.predict(asked[2:3])[0].probabilities == pytest.approx(together[2].probabilities, abs=0.01)
+    assert learner.predict([]) == []
     save_learner(learner, tmp_path)
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
-    assert load_learner(tmp_path).suggest(asked) == together
+    assert load_learner(tmp_path).predict(asked) == together
 
 
 def test_a_bag_of_words_cannot_learn_that_task():

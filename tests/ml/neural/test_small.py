@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import load_learner, make_learner, save_learner
 from testing.synthetic.bilingual_reports import split_patterns, write_reports
@@ -16,7 +16,7 @@ from tests.ml import test_invariants as invariants
 from tests.ml.synthetic import FILLER, SIGNS, TASK, chosen, examples, items, truth
 
 NAMES = ("lstm", "cnn", "cnn-lstm", "bilstm-attention")
-QUICK = Settings(epochs=15, learning_rate=0.01)
+QUICK = TrainingSettings(epochs=15, learning_rate=0.01)
 TAUGHT, ASKED = examples([*SIGNS] * 40), examples([*SIGNS] * 3, seed=1)
 KOREAN = {word: chr(ord("가") + 28 * at) * 2 for at, word in enumerate(w for words in SIGNS.values() for w in words)}
 
@@ -59,7 +59,7 @@ def test_evidence_is_the_telling_words_of_a_long_text_even_after_cleaning(name):
     taught = [replace(one, item=Item(one.item.id, amid(one.item.text, draw.randrange(20)))) for one in TAUGHT]
     learner = fitted(name, taught, switches={"cleaning": "pp1"})
     text = amid("😀 12 of the Serum, SODIUM, creatinine.", 150)
-    (said,) = learner.suggest([Item("long", text)])[0].chosen
+    (said,) = learner.predict([Item("long", text)])[0].chosen
     assert said.value == "lab"
     shown = " ".join(text[start:end] for start, end in said.evidence).split()
     assert {"Serum", "SODIUM", "creatinine"} & set(shown)
@@ -70,7 +70,7 @@ def test_attention_answers_a_finding_and_shows_its_cue():
     texts = [(f"{' '.join(draw.sample(FILLER, 6))}. Pneumonia {cues[key]}.", key) for key in [*cues] * 13]
     given = [Example(Item(str(at), text), (key,)) for at, (text, key) in enumerate(texts)]
     learner = fitted(taught=given[3:], task=Task("Pneumonia", "finding"))
-    for example, said in zip(given[:3], learner.suggest(items(given[:3])), strict=True):
+    for example, said in zip(given[:3], learner.predict(items(given[:3])), strict=True):
         (answer,) = said.chosen
         assert (answer.value, answer.uncertain) == (example.values[0], example.values == ("uncertain",))
         assert any(cues[answer.value] in example.item.text[start:end] for start, end in answer.evidence)

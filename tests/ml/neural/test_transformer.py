@@ -14,15 +14,15 @@ from safetensors.torch import load_file
 
 from chartsift.errors import UserError
 from chartsift.ml.neural.augmentation import excerpts
-from chartsift.ml.neural.network import Tokens
-from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.network import TokenSequence
+from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.neural.transformer.network import Transformer
-from chartsift.ml.neural.transformer.windows import OWN, PADDING, ROLE, Cutter
+from chartsift.ml.neural.transformer.windows import OWN, PADDING, ROLE, WindowSplitter
 from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import load_learner, make_learner, save_learner
 from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, chosen, examples, truth
 
-QUICK = Settings(epochs=8, batch_size=8, learning_rate=5e-3)
+QUICK = TrainingSettings(epochs=8, batch_size=8, learning_rate=5e-3)
 
 
 def fitted(task, taught, settings=QUICK):
@@ -45,7 +45,7 @@ def test_words_at_the_very_end_of_a_long_text_decide_and_are_shown():
     learner = fitted(TASK, long(["lab", "bill"] * 40, 0, 70), replace(QUICK, epochs=12))
     asked = long(["lab", "bill"] * 3, 1000, 1000)
     assert chosen(learner, asked) == truth(asked)
-    shown = " ".join(e.item.text[slice(*at)] for e in asked for at in learner.suggest([e.item])[0].chosen[0].evidence)
+    shown = " ".join(e.item.text[slice(*at)] for e in asked for at in learner.predict([e.item])[0].chosen[0].evidence)
     assert set(shown.split()) & {*SIGNS["lab"], *SIGNS["bill"]}
 
 
@@ -60,7 +60,7 @@ def test_highlights_or_a_findings_terms_give_short_lessons():
 
 
 def test_a_text_larger_than_the_room_gives_the_same_scores_and_gradients():
-    network = Transformer.create([], 2, Settings()).eval()
+    network = Transformer.create([], 2, TrainingSettings()).eval()
     texts, found = network.tokenise([filler(900, 0)]), []
     for network.room in (4096, 256):
         network.zero_grad()
@@ -73,8 +73,8 @@ def test_a_text_larger_than_the_room_gives_the_same_scores_and_gradients():
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.integers(1, 400), min_size=1, max_size=4), st.sampled_from([16, 62, 128]), st.integers(0, 2))
 def test_windows_speak_for_every_token_once_and_in_order(lengths, width, margin):
-    texts = [Tokens(np.tile(np.arange(n)[:, None] + 10, 2), np.zeros((n, 2))) for n in lengths]
-    cut = Cutter(width, margin, (2,), (3,)).cut(texts)
+    texts = [TokenSequence(np.tile(np.arange(n)[:, None] + 10, 2), np.zeros((n, 2))) for n in lengths]
+    cut = WindowSplitter(width, margin, (2,), (3,)).cut(texts)
     for owner, text in enumerate(texts):
         cells = cut.cells[cut.owners == owner]
         assert cells[cells[..., ROLE] == OWN][:, 0].tolist() == text.ids[:, 0].tolist()
@@ -82,7 +82,7 @@ def test_windows_speak_for_every_token_once_and_in_order(lengths, width, margin)
 
 
 def test_tokens_stand_at_their_code_points_whatever_their_neighbours():
-    network, text = Transformer.create([], 2, Settings()), "İ😀 é\n\nFEVER, [SEP] Surgery"
+    network, text = Transformer.create([], 2, TrainingSettings()), "İ😀 é\n\nFEVER, [SEP] Surgery"
     tokens = network.tokenise(["", "a\n", text, "\0"])[2]
     assert [text[start:end] for start, end in tokens.spans] == ["İ😀", "é", "FEVER", ",", *"[SEP]", "Surgery"]
     assert (tokens.ids == network.tokenise([text])[0].ids).all()
@@ -94,7 +94,7 @@ def test_several_labels_and_findings():
     assert chosen(fitted(MANY, taught, replace(QUICK, epochs=14)), asked) == truth(asked)
     signs = dict(zip(("positive", "negative", "uncertain"), SIGNS.values(), strict=False))
     learner = fitted(Task("fever", "finding"), examples([*signs] * 30, signs=signs))
-    said = learner.suggest([e.item for e in examples([*signs], 1, signs)])
+    said = learner.predict([e.item for e in examples([*signs], 1, signs)])
     assert [(one.chosen[0].value, one.chosen[0].uncertain) for one in said] == [(s, s == "uncertain") for s in signs]
 
 
@@ -115,13 +115,13 @@ def form(seed, marked):
 def test_a_field_is_tagged_from_spans_or_values_with_exact_offsets(kind, marked, tmp_path):
     learner = fitted(Task("field", kind, many=kind == "text"), [form(seed, marked)[kind] for seed in range(60)])
     asked = [form(seed, marked)[kind] for seed in range(125, 140)]
-    said = learner.suggest([e.item for e in asked])
+    said = learner.predict([e.item for e in asked])
     assert sum(a == b for a, b in zip(chosen(learner, asked), truth(asked), strict=True)) >= 13
     for example, found in zip(asked, said, strict=True):
         assert all(example.item.text[slice(*one.evidence[0])] == one.value for one in found.chosen)
-    assert learner.suggest([Item("empty", "")])[0].chosen == ()
+    assert learner.predict([Item("empty", "")])[0].chosen == ()
     save_learner(learner, tmp_path)
-    assert load_learner(tmp_path).suggest([e.item for e in asked]) == said
+    assert load_learner(tmp_path).predict([e.item for e in asked]) == said
 
 
 class Trap:
@@ -134,7 +134,7 @@ class Trap:
 
 def test_older_weights_load_but_no_code_in_an_encoder_runs(encoder, tmp_path):
     folder, ran = Path(shutil.copytree(encoder, tmp_path / "encoder")), tmp_path / "ran"
-    weights, named = load_file(folder / "model.safetensors"), Settings(encoder=str(folder))
+    weights, named = load_file(folder / "model.safetensors"), TrainingSettings(encoder=str(folder))
     (folder / "model.safetensors").unlink()
     torch.save(weights, folder / "pytorch_model.bin")
     words = Transformer.create([], 2, named).reader.encoder.get_input_embeddings().weight
@@ -155,11 +155,11 @@ def test_older_weights_load_but_no_code_in_an_encoder_runs(encoder, tmp_path):
 
 def test_a_saved_model_needs_no_encoder_and_damage_is_named(encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "encoder")
-    save_learner(fitted(TASK, examples([*SIGNS]), Settings(str(folder), epochs=1)), tmp_path / "model")
+    save_learner(fitted(TASK, examples([*SIGNS]), TrainingSettings(str(folder), epochs=1)), tmp_path / "model")
     shutil.rmtree(folder)
     with pytest.raises(UserError, match="not a folder"):
-        fitted(TASK, examples([*SIGNS]), Settings(str(folder)))
-    assert load_learner(tmp_path / "model").suggest([Item("new", "serum")])[0].chosen
+        fitted(TASK, examples([*SIGNS]), TrainingSettings(str(folder)))
+    assert load_learner(tmp_path / "model").predict([Item("new", "serum")])[0].chosen
     for name in ("weights.safetensors", "tokenizer.json", "config.json", "deep.json"):
         (tmp_path / "model" / name).write_text("{")
         with pytest.raises(UserError, match="damaged"):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.vectors import files
-from chartsift.ml.neural.vectors.files import read_vectors
+from chartsift.ml.neural.word_vectors import files
+from chartsift.ml.neural.word_vectors.files import read_vectors
 
 WORDS = ["the", "폐렴", "12", "café"]
 ROWS = np.array([[0.5, -1, 2], [1e-3, 0, 7], [3, 4, 5], [-0.25, 8, 9]], np.float32)
@@ -102,7 +102,7 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, cause):
 
 @pytest.mark.parametrize("content", [text(), binary()])
 def test_a_file_past_the_size_limit_is_refused(read, monkeypatch, content):
-    monkeypatch.setattr(files, "MOST_GIB", 0)
+    monkeypatch.setattr(files, "MAX_GIB", 0)
     with pytest.raises(UserError, match="GiB"):
         read(content)
 

@@ -9,12 +9,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from chartsift.apps.annotation.models import Answer, Fact, Subject, Suggestion
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.models import goals, versions
-from chartsift.apps.models.deep import offers, trainings
-from chartsift.apps.models.deep.status import standings
+from chartsift.apps.models.deep import auto_training, trainings
 from chartsift.apps.models.evaluation import champion_challenger
 from chartsift.apps.models.evaluation.promotion import prune
 from chartsift.apps.models.models import Forecast, Goal, QuestionModel, Training, TrainingFile, Version
-from chartsift.apps.models.reports import report_on
+from chartsift.apps.models.reports import get_report
+from chartsift.apps.models.training_status import training_statuses
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
 from chartsift.ml import thresholds
@@ -22,9 +22,9 @@ from chartsift.ml.protocol import Item
 from chartsift.ml.registry import load_learner
 from testing.factories import add_document, add_question, subject_of
 from tests.ml.synthetic import FILLER
-from tests.models.clinic import add_reports, label, suggested, suggestion, work
-from tests.models.deep.notes import API, PAGE, add_notes, note, teach
-from tests.models.test_loop import change_options
+from tests.models.deep.factories import API, PAGE, add_notes, note, teach
+from tests.models.factories import add_reports, label, run_jobs, suggested, suggestion
+from tests.models.test_online_learning import change_options
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 
@@ -44,7 +44,7 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     api = api_as(manager)
     assert api.post(f"{API}trainings/", tiny).status_code == 201
     assert api.post(f"{API}trainings/", tiny).status_code == 409
-    work()
+    run_jobs()
 
     [training] = api.get(f"{API}trainings/").json()
     assert (training["state"], training["suggests"], training["progress"]["device"]) == ("trained", True, "CPU")
@@ -59,16 +59,16 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     with tarfile.open(fileobj=BytesIO(b"".join(download.streaming_content))) as archive:
         archive.extractall(tmp_path, filter="data")
     joined = load_learner(tmp_path)
-    said = joined.suggest([Item(str(n), note(answer, "new")) for n, answer in enumerate(("before", "after"))])
+    said = joined.predict([Item(str(n), note(answer, "new")) for n, answer in enumerate(("before", "after"))])
     assert [one.chosen[0].value for one in said] == ["before", "after"]
     assert vars(joined.blend) == Training.objects.get().blend
     backlog |= add_notes(project, 4, "later")
-    work()
+    run_jobs()
     assert {document: suggested(document, order) for document in backlog} == backlog
 
     # A new kind of note, on which the network is sure and wrong.
     forms = [add_document(project, f"{note('before', n)} invoice amount payable") for n in range(31)]
-    work()
+    run_jobs()
     for winner in Version.objects.exclude(training=None):
         Training.objects.update(winner=winner)
         QuestionModel.objects.update(deep=winner)
@@ -79,9 +79,9 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
         assert suggestion(forms[0], order).source.name == f"order, learning with version {winner.number}"
 
     goals.set_goal(manager, "order", target=0.65)
-    work()
+    run_jobs()
     grant = Goal.objects.get().version
-    assert (grant.training.number, champion_challenger.contenders(report_on(manager, "order").topic)) == (1, 3)
+    assert (grant.training.number, champion_challenger.candidate_count(get_report(manager, "order").scope)) == (1, 3)
     assert set(Suggestion.objects.filter(is_accepted=True).values_list("source", flat=True)) == {grant.source_id}
     [unread] = add_notes(project, 1, "unread")
     versions.update_now(manager, "order")
@@ -90,7 +90,7 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     assert not suggestion(unread, order).is_accepted
 
     assert api.delete(f"{API}deep/").status_code == 204
-    work()
+    run_jobs()
     assert (api.get(API).json()["state"], api.get(f"{API}trainings/1/").json()["verdict"]) == (
         "learning",
         "A manager withdrew it.",
@@ -104,17 +104,17 @@ def test_a_loser_changes_nothing_and_the_page_says_why(project, kind, manager, p
     browser, page = pages_as(manager), "/p/study/models/type/deep/"
     vectors = SimpleUploadedFile("../My vectors.vec", b"2 3\nglucose 1 0 0\naxial 0 1 0\n")
     assert browser.post(page, {"architecture": "cnn", "epochs": 1, "vectors": vectors}).status_code == 302
-    work()
+    run_jobs()
     assert "Judging it takes 20 more audit answers" in browser.get(page).text
     label(kind, add_reports(project, 20, seed="more", is_audit=True))
-    work()
+    run_jobs()
     assert "no better on the audit sample, so it does not suggest. It is tried again after 50" in browser.get(page).text
-    assert report_on(manager, "type").state == "learning"
+    assert get_report(manager, "type").state == "learning"
     assert not Forecast.objects.filter(subject=subject_of(pool)).exists()
 
     versions.pin(manager, "type", Version.objects.get(learner="cnn+default").number)
-    work()
-    prune(report_on(manager, "type").topic)
+    run_jobs()
+    prune(get_report(manager, "type").scope)
     assert Version.objects.exclude(training=None).count() == 2
     assert Forecast.objects.filter(subject=subject_of(pool)).exists()
     assert suggested(pool, kind) == "lab"
@@ -134,12 +134,12 @@ def test_fields_and_findings_have_deep_models_too(project, manager, tiny, asked)
     *taught, (pool, value) = [(add_document(project, text), value) for text, value in cases]
     label(question, dict(taught))
     training = trainings.start_training(manager, question.key, **tiny, epochs=8)
-    work()
-    model = report_on(manager, question.key).model
+    run_jobs()
+    model = get_report(manager, question.key).model
     for version in training.versions.all():
         Training.objects.update(winner=version)
         versions.update_now(manager, question.key)
-        work()
+        run_jobs()
         model.refresh_from_db()
         assert model.deep == version
         assert Forecast.objects.filter(subject=subject_of(pool)).exists()
@@ -154,37 +154,44 @@ def test_a_patient_votes_once_and_all_trials_share_the_risk(project, order):
     judged = list(Subject.objects.filter(level="document").values_list("pk", flat=True))
     others = [pk for pk in judged if pk not in theirs]
     rival, deep = (Version(evaluation={"judged": judged, "wrong": w}) for w in (theirs + others[:4], others[3:]))
-    found = champion_challenger.contest(rival, deep)
+    found = champion_challenger.sign_test(rival, deep)
     assert (found["only_deep"], found["only_rival"], found["p"]) == (4, 1, pytest.approx(6 / 32))
-    alone, picked = (thresholds.Goal(0.98, once=True, picked_among=count) for count in (1, 3))
-    assert [thresholds.answers_until_test(goal, thresholds.Ledger(), 0) for goal in (alone, picked)] == [149, 203]
-    assert 0.0499 < champion_challenger.WAYS * sum(map(champion_challenger.risk_of, range(1, 1000))) <= 0.05
+    alone, picked = (thresholds.GoalSpec(0.98, once=True, picked_among=count) for count in (1, 3))
+    assert [thresholds.answers_until_test(goal, thresholds.SequentialState(), 0) for goal in (alone, picked)] == [
+        149,
+        203,
+    ]
+    assert (
+        0.0499
+        < champion_challenger.VERSIONS_PER_TRAINING * sum(map(champion_challenger.alpha_for, range(1, 1000)))
+        <= 0.05
+    )
 
 
 def test_it_starts_by_itself_unless_a_manager_says_no(project, order, manager, tiny, eager, api_as, monkeypatch):
-    monkeypatch.setattr(offers, "FEWEST_ON_TRIAL", 2)
+    monkeypatch.setattr(auto_training, "MIN_CHALLENGE_ANSWERS", 2)
     monkeypatch.setenv("CHARTSIFT_TRANSFORMER", tiny["encoder"])
     api = api_as(manager)
     assert api.patch("/api/v1/projects/study/settings/learning/", {"trains_deep": False}).json()["learner"] == "default"
     teach(order, 10, 2)
-    work()
+    run_jobs()
     assert api.get(f"{API}deep/").json()["is_worth_trying"]
     assert not Training.objects.exists()
     versions.choose_learner(manager, trains_deep=True)
-    work()
+    run_jobs()
     label(order, add_notes(project, 10, "more"))
-    work()
+    run_jobs()
     assert [(one.is_automatic, one.answers) for one in Training.objects.order_by("number")] == [(True, 10), (True, 20)]
     trainings.withdraw_deep(manager, "order")
     label(order, add_notes(project, 20, "most"))
-    work()
+    run_jobs()
     assert Training.objects.count() == 2
 
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(offers, "WORTH_TRYING_AT", 10)
-    monkeypatch.setattr(offers, "FEWEST_ON_TRIAL", 0)
+    monkeypatch.setattr(auto_training, "WORTH_TRYING_AT", 10)
+    monkeypatch.setattr(auto_training, "MIN_CHALLENGE_ANSWERS", 0)
 
 
 def test_answers_that_teach_nothing_start_no_training_after_training(project, tiny, eager, monkeypatch):
@@ -192,8 +199,8 @@ def test_answers_that_teach_nothing_start_no_training_after_training(project, ti
     kind = add_question(project, "kind", "lab", "scan", "letter")
     label(kind, add_reports(project, 10) | add_reports(project, 10, ["letter"]))
     change_options(kind, letter={"is_retired": True})
-    monkeypatch.setattr(trainings, "repeat", lambda training: pytest.fail("It was trained again on the same answers."))
-    work()
+    monkeypatch.setattr(trainings, "retrain", lambda training: pytest.fail("It was trained again on the same answers."))
+    run_jobs()
     assert [(one.state, one.answers) for one in Training.objects.all()] == [("trained", 10)]
 
 
@@ -212,8 +219,8 @@ def test_with_no_internet_it_fails_once_and_can_use_the_default_encoder(
     monkeypatch.setenv("CHARTSIFT_TRANSFORMER", "org/absent")
     for seed in ("first", "second"):
         label(kind, add_reports(project, 10, seed=seed))
-        work()
-    [failed] = standings(report_on(manager, "type"))
+        run_jobs()
+    [failed] = training_statuses(get_report(manager, "type"))
     assert (failed.training.state, "name their folder in CHARTSIFT_TRANSFORMER" in failed.verdict) == ("failed", True)
     assert asked == [huggingface_hub.hf_hub_url("org/absent", "config.json")]
 

@@ -12,11 +12,11 @@ from chartsift.apps.models.models import Training
 from chartsift.apps.models.pages import deep as page
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
-from chartsift.ml.neural.settings import Watch
-from chartsift.ml.neural.training_loop import Training as Loop
-from chartsift.ml.neural.vectors import sources
-from tests.models.clinic import label, work
-from tests.models.deep.notes import API, PAGE, teach
+from chartsift.ml.neural.settings import TrainingCallbacks
+from chartsift.ml.neural.training_loop import Trainer as Loop
+from chartsift.ml.neural.word_vectors import sources
+from tests.models.deep.factories import API, PAGE, teach
+from tests.models.factories import label, run_jobs
 
 
 def state(api, number=1):
@@ -51,7 +51,7 @@ def test_without_the_extra_it_waits_for_a_worker_that_has_it(order, manager, tin
         monkeypatch.setattr(module, "deep_installed", lambda: False)
     assert "chartsift[deep]" in pages_as(manager).get(PAGE).text
     teach(order, 40, 0)
-    work()
+    run_jobs()
     trainings.start_training(manager, "order", **tiny)
     here, there = (f"chartsift worker train {name} 1" for name in ("here", "there"))
     monkeypatch.setattr(sandbox, "living_workers", lambda: {here, there})
@@ -74,11 +74,11 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
     for place, name, failure in ((sandbox, "_run", lambda job: -signal.SIGKILL), (Loop, "_find_gradients", exhaust)):
         with monkeypatch.context() as short:
             short.setattr(place, name, failure)
-            work()
+            run_jobs()
         how, why = state(api)
         assert (how, "ran out of memory" in why) == ("failed", True)
         assert api.post(f"{API}trainings/1/resume/").json()["state"] == "waiting"
-    work()
+    run_jobs()
     assert state(api)[0] == "trained"
     assert api.post(f"{API}trainings/1/resume/").status_code == api.post(f"{API}trainings/1/cancel/").status_code == 409
 
@@ -86,7 +86,7 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
 def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny, in_this_process, monkeypatch):
     taught = teach(order, 40, 0)
     trainings.start_training(manager, "order", **tiny, epochs=3)
-    work()
+    run_jobs()
     broken = trainings.start_training(manager, "order", **tiny, epochs=3)
     with monkeypatch.context() as hurried:
         hurried.setattr(sandbox.Turn, "is_over", lambda *_: True)
@@ -97,19 +97,19 @@ def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny
     label(order, {next(iter(taught)): "after"})
     steps, learn = [], Loop._learn
     monkeypatch.setattr(Loop, "_learn", lambda loop, batch: (steps.append(loop.step), learn(loop, batch)))
-    work()
+    run_jobs()
     first, second = Training.objects.order_by("number")
     assert steps[0] > 0
     assert first.progress["epochs"] == second.progress["epochs"]
 
 
 def test_a_turn_ends_only_for_more_urgent_work(project, monkeypatch):
-    turn = sandbox.Turn(schedule.ask(schedule.TRAIN, project.pk, training=1))
-    schedule.ask(schedule.STUDY, project.pk)
+    turn = sandbox.Turn(schedule.enqueue_job(schedule.TRAIN, project.pk, training=1))
+    schedule.enqueue_job(schedule.EVALUATE, project.pk)
     assert not turn.is_over()
     monkeypatch.setattr(sandbox, "TURN_SECONDS", 0)
     assert turn.is_over()
-    Job.objects.filter(kind=schedule.STUDY).delete()
+    Job.objects.filter(kind=schedule.EVALUATE).delete()
     assert not turn.is_over()
 
 
@@ -129,8 +129,8 @@ def test_the_work_before_the_first_epoch_shows_and_can_be_cancelled(
         return train(*given, tell=look, **options)
 
     monkeypatch.setattr(sources, "train_vectors", watched)
-    monkeypatch.setattr(Watch, "__init__", partialmethod(Watch.__init__, every_seconds=0))
+    monkeypatch.setattr(TrainingCallbacks, "__init__", partialmethod(TrainingCallbacks.__init__, every_seconds=0))
     api.post(f"{API}trainings/", {"architecture": "bilstm-attention"})
-    work()
+    run_jobs()
     assert seen[-3:] == ["Training word vectors.", "Training word vectors: 1%.", "Training word vectors: 2%."]
     assert state(api) == ("cancelled", "It was cancelled.")

@@ -19,8 +19,8 @@ from chartsift.launcher.supervisor import Service, supervised
 from testing.factories import subject_of
 from testing.server import wait_for
 from tests.browsing import serious_faults
-from tests.models.clinic import suggested, work
-from tests.models.deep.notes import add_notes, teach
+from tests.models.deep.factories import add_notes, teach
+from tests.models.factories import run_jobs, suggested
 
 pytestmark = [
     pytest.mark.django_db(transaction=True),
@@ -69,7 +69,7 @@ def is_running(pid, argument="deep.process"):
 def test_cancel_kill_resume_win_and_highlight(project, order, manager, annotator, tiny, visit, request):
     teach(order)
     [(document, answer)] = add_notes(project, 1, "backlog").items()
-    work()
+    run_jobs()
     request.getfixturevalue("train_cluster")
     training = trainings.start_training(manager, "order", **tiny, epochs=40)
     row = Training.objects.filter(pk=training.pk)

@@ -23,7 +23,7 @@ from chartsift.apps.documents.models import Document, Page, Patient, Reading, Up
 from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.documents.text import Span
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.models.erasure import tidy_worker
+from chartsift.apps.models.erasure import purge_worker_caches
 from chartsift.apps.models.models import Version
 from chartsift.apps.search.browsing.saved_searches import make_batch, paste_list, save_search
 from chartsift.apps.search.datasets import files
@@ -172,7 +172,7 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
     ordered = api.post(address, {"record_number": NUMBER})
     assert ordered.status_code == 202
     drain()
-    tidy_worker()
+    purge_worker_caches()
 
     outcome = api.get(f"/api/v1/projects/study/erasures/{ordered.json()['id']}/").json()
     assert (outcome["state"], outcome["counts"]["documents"]) == ("done", 10)

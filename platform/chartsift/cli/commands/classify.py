@@ -14,8 +14,15 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from chartsift.cli.deep_options import add_deep_arguments, deep_settings, watch_in_terminal
-from chartsift.cli.examples import add_table_arguments, gather_examples, label_of, read_tables, report, split_labels
+from chartsift.cli.deep_options import add_deep_arguments, deep_settings, terminal_callbacks
+from chartsift.cli.labelled_tables import (
+    add_table_arguments,
+    build_examples,
+    label_of,
+    read_tables,
+    report_problems,
+    split_labels,
+)
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
 
@@ -29,30 +36,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from chartsift.ml.classification.embeddings import on_every_core
-    from chartsift.ml.protocol import WarmLearner
+    from chartsift.ml.classification.embeddings import use_all_cores
+    from chartsift.ml.protocol import CachingLearner
     from chartsift.ml.registry import architecture_in, make_learner
 
-    settings, watch = deep_settings(options), watch_in_terminal(options.checkpoints)
+    settings, watch = deep_settings(options), terminal_callbacks(options.checkpoints)
     known, asked = read_tables(options)
-    task, examples = gather_examples(known, split_labels(options.options, ","))
+    task, examples = build_examples(known, split_labels(options.options, ","))
     if not task.options:
-        report(known, None)
+        report_problems(known, None)
         raise UserError("There is no label to learn. Give --train a table with some, or name them with --options.")
     if architecture_in(options.model) and not examples:
-        report(known, None)
+        report_problems(known, None)
         raise UserError("A deep model learns only from labelled rows. Give --train a table with some.")
     learner = make_learner(options.model, task, cache=options.cache, settings=settings, watch=watch)
     # Ids are hashes, so this is a random order that does not depend on the rows'.
     pool = sorted({entry.item.id: entry.item for entry in (*known, *asked) if entry.item}.values(), key=lambda i: i.id)
     items = [entry.item for entry in asked if entry.item]
     # Only torch gains from more threads than one.
-    with threadpool_limits(1, "blas" if architecture_in(options.model) else None), on_every_core():
-        if isinstance(learner, WarmLearner):
+    with threadpool_limits(1, "blas" if architecture_in(options.model) else None), use_all_cores():
+        if isinstance(learner, CachingLearner):
             for start in with_progress(range(0, len(pool), 200), "Encoding"):
                 learner.prepare(pool[start : start + 200])
         learner.fit(examples, pool)
-        predictions = iter(learner.suggest(items))
+        predictions = iter(learner.predict(items))
     lines: list[dict[str, Any]] = []
     for entry in asked:
         if not entry.item:
@@ -63,4 +70,4 @@ def run(options: argparse.Namespace) -> int:
         line = {"id": entry.id, "label": label_of(task, found), "confidence": found.confidence, "words": words}
         lines.append(line | {"probabilities": dict(found.probabilities)})
     print_rows(lines, ("id", "label", "confidence", "words"))
-    return report([*known, *asked], learner)
+    return report_problems([*known, *asked], learner)

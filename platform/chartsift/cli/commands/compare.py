@@ -15,9 +15,9 @@ import argparse
 from pathlib import Path
 
 from chartsift.cli.deep_options import add_deep_arguments, deep_settings
-from chartsift.cli.examples import gather_examples, read_entries, report
+from chartsift.cli.labelled_tables import build_examples, read_labelled_rows, report_problems
 from chartsift.cli.output import print_rows, with_progress
-from chartsift.ml.baselines.names import HELP
+from chartsift.ml.baselines.spec import HELP
 from chartsift.ml.registry import DEEP_NAMES, check_name, learner_names
 
 COLUMNS = ["model", "accuracy", "low", "high", "macro_f1", "calibration_error", "p", "seconds"]
@@ -38,15 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from chartsift.ml.baselines.comparison import compare, hold_out
-    from chartsift.ml.classification.embeddings import on_every_core
+    from chartsift.ml.classification.embeddings import use_all_cores
 
     names, settings = options.model or learner_names(), deep_settings(options)
     for name in names:
         check_name(name)
-    train, test = (read_entries(table, ("label",)) if table else [] for table in (options.train, options.test))
-    task, _ = gather_examples([*train, *test])
-    known, given = (gather_examples(entries, [option.key for option in task.options])[1] for entries in (train, test))
+    train, test = (read_labelled_rows(table, ("label",)) if table else [] for table in (options.train, options.test))
+    task, _ = build_examples([*train, *test])
+    known, given = (build_examples(entries, [option.key for option in task.options])[1] for entries in (train, test))
     rows = compare(task, *hold_out(known, given if options.test else None, abs(options.seed)), names, settings=settings)
-    with on_every_core():
+    with use_all_cores():
         print_rows(with_progress(rows, "Training", len(names)), COLUMNS)
-    return report([*train, *test], None)
+    return report_problems([*train, *test], None)

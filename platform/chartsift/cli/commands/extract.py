@@ -19,12 +19,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chartsift.cli.deep_options import add_deep_arguments, deep_settings, is_deep, watch_in_terminal
+from chartsift.cli.deep_options import add_deep_arguments, deep_settings, is_deep, terminal_callbacks
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.cores import cores
 from chartsift.errors import UserError
-from chartsift.ml.neural.settings import Settings
-from chartsift.ml.registry import TRANSFORMER, architecture_in, joins_default
+from chartsift.ml.neural.settings import TrainingSettings
+from chartsift.ml.registry import TRANSFORMER, architecture_in, is_ensemble
 
 if TYPE_CHECKING:
     from chartsift.ml.extraction.learner import FieldLearner
@@ -56,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
         learner = _with_tagger(quick, options.model, training) if deep else quick
         learner.fit(examples.get(learner.task.name, ()), items)
         if deep:  # It is large, so it is used at once and let go.
-            by_deep.append(learner.suggest(items))
+            by_deep.append(learner.predict(items))
     forms = zip(*by_deep, strict=True) if deep else fill_in(learners, items, cores())
     notices = [*dict.fromkeys(notice for learner in learners for notice in learner.notices)]
     for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
@@ -68,15 +68,15 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _with_tagger(quick: "FieldLearner", name: str, training: Settings) -> "Learner":
-    from chartsift.ml.neural.ensemble_learner import JoinedLearner
+def _with_tagger(quick: "FieldLearner", name: str, training: TrainingSettings) -> "Learner":
+    from chartsift.ml.neural.ensemble_learner import EnsembleLearner
     from chartsift.ml.neural.token_tagging import FieldTagger
 
     if architecture_in(name) != TRANSFORMER:
         raise UserError(f"The model {name!r} cannot fill in fields. Use {TRANSFORMER!r}.")
-    tagger = FieldTagger(quick.task, TRANSFORMER, training, watch_in_terminal())
+    tagger = FieldTagger(quick.task, TRANSFORMER, training, terminal_callbacks())
     tagger.field = quick.settings
-    return JoinedLearner(quick, tagger) if joins_default(name) else tagger
+    return EnsembleLearner(quick, tagger) if is_ensemble(name) else tagger
 
 
 def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Example]]":

@@ -15,7 +15,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chartsift.cli.deep_options import add_deep_arguments, deep_settings, is_deep, watch_in_terminal
+from chartsift.cli.deep_options import add_deep_arguments, deep_settings, is_deep, terminal_callbacks
 from chartsift.cli.output import print_rows
 from chartsift.errors import UserError
 
@@ -57,10 +57,10 @@ def run(options: argparse.Namespace) -> int:
     if not examples:
         found = lines(None, SLICE)
     elif deep:
-        from chartsift.ml.neural.mentions import label_mentions
+        from chartsift.ml.neural.assertion_classifier import label_mentions
 
         found = lines(
-            lambda places: label_mentions(options.model, [*taught], answers, places, settings, watch_in_terminal()),
+            lambda places: label_mentions(options.model, [*taught], answers, places, settings, terminal_callbacks()),
             len(rows) or 1,
         )
     else:

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.cli.deep_options import add_deep_arguments, deep_settings
-from chartsift.cli.examples import (
+from chartsift.cli.labelled_tables import (
     add_table_arguments,
-    gather_examples,
+    build_examples,
     label_of,
     read_tables,
-    report,
+    report_problems,
     split_labels,
     task_of,
 )
@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from threadpoolctl import threadpool_limits
 
-    from chartsift.ml.active_learning import replay_queue
-    from chartsift.ml.classification.embeddings import on_every_core
+    from chartsift.ml.active_learning import simulate_queue
+    from chartsift.ml.classification.embeddings import use_all_cores
     from chartsift.ml.protocol import Example
     from chartsift.ml.registry import DEFAULT, architecture_in, make_learner
 
@@ -49,12 +49,12 @@ def run(options: argparse.Namespace) -> int:
     settings, is_deep = deep_settings(options), architecture_in(options.model)
     known, asked = read_tables(options)
     offered = split_labels(options.options, ",")
-    task, hidden = gather_examples(known, offered)
+    task, hidden = build_examples(known, offered)
     if not hidden:
-        report(known, None)
+        report_problems(known, None)
         raise UserError(f"{options.train.name} has no labelled row to ask about.")
     learner = make_learner(DEFAULT if is_deep else options.model, task_of(offered, many=task.many), cache=options.cache)
-    queue = replay_queue(learner, hidden, abs(options.seed))
+    queue = simulate_queue(learner, hidden, abs(options.seed))
     readable = [(entry.id, entry.item) for entry in asked if entry.item]
 
     def lines() -> Iterator[dict[str, Any]]:
@@ -67,10 +67,10 @@ def run(options: argparse.Namespace) -> int:
             if is_deep:
                 judge = make_learner(options.model, learner.task, cache=options.cache, settings=settings)
                 judge.fit(answered, [example.item for example in hidden])
-            predictions = judge.suggest([item for _, item in readable], evidence=False)
+            predictions = judge.predict([item for _, item in readable], evidence=False)
             for (name, _), found in zip(readable, predictions, strict=True):
                 yield {"budget": budget, "id": name, "label": label_of(task, found), "confidence": found.confidence}
 
-    with threadpool_limits(1, "blas" if is_deep else None), on_every_core():
+    with threadpool_limits(1, "blas" if is_deep else None), use_all_cores():
         print_rows(lines(), ("budget", "id", "label", "confidence"))
-    return report([*known, *asked], learner)
+    return report_problems([*known, *asked], learner)

@@ -59,10 +59,10 @@ def run(options: argparse.Namespace) -> int:
 
     def row(file: str) -> dict[str, Any]:
         pages, error = items[file], bundles[file][1]
-        chances = [prediction.probabilities[YES] for prediction in starts.suggest(pages)]
+        chances = [prediction.probabilities[YES] for prediction in starts.predict(pages)]
         found = {
             "first_pages": [at for at, chance in enumerate(chances, 1) if chance > 0.5],
-            "cover_pages": [at for at, one in enumerate(covers.suggest(pages), 1) if one.chosen[0].value == YES],
+            "cover_pages": [at for at, one in enumerate(covers.predict(pages), 1) if one.chosen[0].value == YES],
             "blank_pages": [at for at, item in enumerate(pages, 1) if item.cues.get("blank")],
             "chances": [round(chance, 3) for chance in chances],
             "reasons": [starts.reason(item) for item in pages],

@@ -8,7 +8,7 @@ Many labels get one classifier each.
 from collections.abc import Callable
 from functools import partial
 
-from chartsift.ml.baselines.names import METHODS, Recipe
+from chartsift.ml.baselines.spec import METHODS, BaselineSpec
 from chartsift.ml.protocol import Learner, Task
 
 LEARNERS = tuple(METHODS)
@@ -16,7 +16,7 @@ LEARNERS = tuple(METHODS)
 
 def parse(name: str) -> Callable[[Task], Learner]:
     """What builds the learner of this name."""
-    recipe = Recipe.parse(name)
+    recipe = BaselineSpec.parse(name)
     from chartsift.ml.baselines.learner import BaselineLearner
 
     return partial(BaselineLearner, name=str(recipe))

@@ -16,8 +16,8 @@ _LETTER = r"[^\W\d_]"
 _WORD = re.compile(rf"{_LETTER}+")
 # A letter on one side, and a letter or a space on the other.
 _MISREAD = re.compile(rf"(?<={_LETTER})[50248](?={_LETTER}|\s|$)|(?<!\S)[50248](?={_LETTER})")
-_MEANT = dict(zip("50248", "sozab", strict=True))
-_LONGEST_WORD = 30
+_DIGIT_TO_LETTER = dict(zip("50248", "sozab", strict=True))
+_MAX_WORD_LENGTH = 30
 
 
 def clean(text: str, steps: Iterable[str]) -> str:
@@ -32,21 +32,21 @@ def _each_word(change: Callable[[str], str]) -> Callable[[str], str]:
     return lambda text: _WORD.sub(lambda word: remembered(word[0]), text)
 
 
-def _respell(word: str) -> str:
-    if len(word) > _LONGEST_WORD or not word.isascii():
+def _correct_spelling(word: str) -> str:
+    if len(word) > _MAX_WORD_LENGTH or not word.isascii():
         return word
-    found = _speller().lookup(word, _library("symspellpy").Verbosity.TOP)
+    found = _speller().lookup(word, _import_extra("symspellpy").Verbosity.TOP)
     return found[0].term if found else word
 
 
 @cache
 def _speller() -> Any:
-    speller = _library("symspellpy").SymSpell()
+    speller = _import_extra("symspellpy").SymSpell()
     speller.load_dictionary(str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1, encoding="utf-8")
     return speller
 
 
-def _library(name: str) -> ModuleType:
+def _import_extra(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -54,9 +54,9 @@ def _library(name: str) -> ModuleType:
 
 
 _STEPS: dict[str, Callable[[str], str]] = {
-    "ocr-repair": lambda text: _MISREAD.sub(lambda digit: _MEANT[digit[0]], text),
+    "ocr-repair": lambda text: _MISREAD.sub(lambda digit: _DIGIT_TO_LETTER[digit[0]], text),
     "no-numbers": lambda text: " ".join(_WORD.findall(text)),
-    "spelling": _each_word(_respell),
+    "spelling": _each_word(_correct_spelling),
     "no-stop-words": _each_word(lambda word: "" if word in ENGLISH_STOP_WORDS else word),
-    "lemmas": _each_word(lambda word: _library("simplemma").lemmatize(word, lang="en").lower()),
+    "lemmas": _each_word(lambda word: _import_extra("simplemma").lemmatize(word, lang="en").lower()),
 }

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from chartsift.errors import UserError
 from chartsift.ml.metrics import Json, evaluate, mcnemar
-from chartsift.ml.neural.settings import Settings
+from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Prediction, Task
 from chartsift.ml.registry import learner_names, make_learner
-from chartsift.ml.splits import related, split
+from chartsift.ml.splits import overlaps_with, train_test_split
 
 
 def hold_out(
@@ -18,9 +18,9 @@ def hold_out(
     """Training and test examples that share no patient or near-duplicate. Without `test`, a quarter is held out."""
     items = [example.item for example in examples]
     if test is None:
-        fitted, held = split(items, 0.25, [frozenset(example.values) for example in examples], seed)
+        fitted, held = train_test_split(items, 0.25, [frozenset(example.values) for example in examples], seed)
         return [examples[at] for at in fitted], [examples[at] for at in held]
-    leaks = related(items, [example.item for example in test])
+    leaks = overlaps_with(items, [example.item for example in test])
     return [example for example, leak in zip(examples, leaks, strict=True) if not leak], list(test)
 
 
@@ -30,7 +30,7 @@ def compare(
     test: Sequence[Example],
     names: Sequence[str] = (),
     cache: Path | None = None,
-    settings: Settings | None = None,
+    settings: TrainingSettings | None = None,
 ) -> Iterator[Json]:
     """A row for each learner, as it finishes. `p` is McNemar's test against the first."""
     if not train or not test:
@@ -43,7 +43,7 @@ def compare(
     for name in names:
         learner, started = learners.pop(0), time.process_time()
         learner.fit(train)
-        predictions = learner.suggest([example.item for example in test], evidence=False)
+        predictions = learner.predict([example.item for example in test], evidence=False)
         seconds = time.process_time() - started
         evaluation = evaluate(task, test, predictions)
         yield {

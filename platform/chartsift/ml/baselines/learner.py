@@ -15,15 +15,15 @@ from scipy.special import expit, softmax
 
 from chartsift.errors import UserError
 from chartsift.ml.baselines.cleaning import clean
-from chartsift.ml.baselines.methods import Classifier, Numbers, train
-from chartsift.ml.baselines.names import Recipe
+from chartsift.ml.baselines.methods import BaselineClassifier, FloatArray, train
+from chartsift.ml.baselines.spec import BaselineSpec
 from chartsift.ml.metrics import Json, option_paths
-from chartsift.ml.protocol import Candidate, Example, Item, Option, Prediction, Span, Task
-from chartsift.ml.splits import split
+from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Span, Task, TaskOption
+from chartsift.ml.splits import train_test_split
 
-FEWEST_TO_CALIBRATE = 20
+MIN_TO_CALIBRATE = 20
 TEMPERATURES = np.geomspace(0.02, 500, 60)
-TELLING_WORDS = 300
+KEYWORDS_PER_CLASS = 300
 WORDS_TRIED = 8
 WORDS_SHOWN = 5
 RUNNERS_UP = 3
@@ -34,8 +34,8 @@ _TRUSTED = ["scipy.sparse._csr.csr_matrix", "scipy.sparse._csr.csr_array", "skle
 class BaselineLearner:
     def __init__(self, task: Task, name: str) -> None:
         self.task = task
-        self.recipe = Recipe.parse(name)
-        self._classifier: Classifier | None = None
+        self.recipe = BaselineSpec.parse(name)
+        self._classifier: BaselineClassifier | None = None
         self._classes: list[str] = []
         self._telling: dict[str, list[str]] = {}
         self._temperature = 1.0
@@ -60,9 +60,9 @@ class BaselineLearner:
             classifier = train(self.recipe, texts, has, weights, self.task.many)
             temperature = self._calibrate(usable, texts, has, weights)
         self._classifier, self._classes, self._temperature = classifier, classes, temperature
-        self._examples, self._telling = len(usable), _telling_words(usable, classes)
+        self._examples, self._telling = len(usable), _class_keywords(usable, classes)
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         leaves = self._leaves(self._classes)
         if not leaves or not items:
             return [Prediction((), 0.0) for _ in items]
@@ -98,7 +98,7 @@ class BaselineLearner:
 
         state = json.loads((folder / "paper.json").read_text())
         task = state["task"]
-        options = tuple(Option(**option | {"examples": tuple(option["examples"])}) for option in task["options"])
+        options = tuple(TaskOption(**option | {"examples": tuple(option["examples"])}) for option in task["options"])
         learner = cls(Task(**task | {"options": options, "terms": tuple(task["terms"])}), state["name"])
         learner._classes, learner._telling = state["classes"], state["telling"]
         learner._temperature, learner._examples = state["temperature"], state["examples"]
@@ -107,25 +107,29 @@ class BaselineLearner:
                 steps, heads = skops.io.load(folder / "estimators.skops", trusted=_TRUSTED)
             except UntrustedTypesFoundException:
                 raise UserError(f"{folder} holds something other than a model, so it was not loaded.") from None
-            learner._classifier = Classifier(learner.recipe, state["terms"], steps, heads, state["separate"])
+            learner._classifier = BaselineClassifier(learner.recipe, state["terms"], steps, heads, state["separate"])
         return learner
 
     def _leaves(self, otherwise: Sequence[str]) -> list[str]:
         parents = {option.parent for option in self.task.options}
         return [option.key for option in self.task.options if option.key not in parents] or sorted(set(otherwise))
 
-    def _scores(self, texts: Sequence[str]) -> Numbers:
+    def _scores(self, texts: Sequence[str]) -> FloatArray:
         assert self._classifier
         return self._classifier.scores([clean(text, self.recipe.cleaning) for text in texts])
 
-    def _chances(self, scores: Numbers) -> Numbers:
+    def _chances(self, scores: FloatArray) -> FloatArray:
         return expit(scores) if self.task.many else softmax(scores, axis=1)
 
-    def _calibrate(self, examples: list[Example], texts: list[str], has: NDArray[np.bool_], weights: Numbers) -> float:
+    def _calibrate(
+        self, examples: list[Example], texts: list[str], has: NDArray[np.bool_], weights: FloatArray
+    ) -> float:
         """The temperature that best fits a held-out quarter. It changes how sure the method is, never its choice."""
-        if len(examples) < FEWEST_TO_CALIBRATE:
+        if len(examples) < MIN_TO_CALIBRATE:
             return 1.0
-        fitted, held = split([example.item for example in examples], 0.25, [example.values for example in examples])
+        fitted, held = train_test_split(
+            [example.item for example in examples], 0.25, [example.values for example in examples]
+        )
         known = has[fitted].any(axis=0)
         held = [at for at in held if self.task.many or has[at, known].any()]
         if not held or not known.any():
@@ -190,7 +194,7 @@ def _without(text: str, spans: list[Span]) -> str:
     return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
-def _telling_words(examples: Sequence[Example], classes: Sequence[str]) -> dict[str, list[str]]:
+def _class_keywords(examples: Sequence[Example], classes: Sequence[str]) -> dict[str, list[str]]:
     """For each class, the words that it holds more often than other classes do, the most telling first."""
     everywhere: Counter[str] = Counter()
     inside: dict[str, Counter[str]] = {key: Counter() for key in classes}
@@ -203,5 +207,5 @@ def _telling_words(examples: Sequence[Example], classes: Sequence[str]) -> dict[
     for key, counts in inside.items():
         share = sizes[key] / len(examples)
         lead = Counter({word: (n - share * everywhere[word]) / everywhere[word] ** 0.5 for word, n in counts.items()})
-        telling[key] = [word for word, ahead in lead.most_common(TELLING_WORDS) if ahead > 1e-9]
+        telling[key] = [word for word, ahead in lead.most_common(KEYWORDS_PER_CLASS) if ahead > 1e-9]
     return telling

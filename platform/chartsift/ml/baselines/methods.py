@@ -18,18 +18,18 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from chartsift.ml.baselines.names import Recipe
+from chartsift.ml.baselines.spec import BaselineSpec
 
-Numbers = NDArray[np.float64]
-MOST_TERMS = 50_000
-MOST_PCA_TEXTS = 3000
+FloatArray = NDArray[np.float64]
+MAX_TERMS = 50_000
+MAX_PCA_TEXTS = 3000
 PCA_VARIANCE = 0.95
 BATCH = 1000
-_SMALLEST_CHANCE = 1e-3
+_MIN_PROBABILITY = 1e-3
 
 
 @dataclass(frozen=True)
-class Method:
+class EstimatorSpec:
     build: Callable[[int], Any]
     """Takes the number of examples."""
     one_against_rest: bool = False
@@ -37,16 +37,16 @@ class Method:
 
 
 _METHODS = {
-    "naive-bayes": Method(lambda _: MultinomialNB()),
-    "logistic-regression": Method(lambda _: LogisticRegression(solver="liblinear", random_state=0), True),
-    "pca-logistic-regression": Method(lambda _: LogisticRegression(max_iter=1000), pca=True),
-    "svm": Method(lambda _: LinearSVC(random_state=0), True),
-    "random-forest": Method(lambda _: RandomForestClassifier(250, random_state=0)),
-    "shallow-forest": Method(lambda _: RandomForestClassifier(150, max_depth=4, random_state=0)),
-    "decision-tree": Method(lambda _: DecisionTreeClassifier(random_state=0)),
-    "nearest-neighbours": Method(lambda n: KNeighborsClassifier(min(5, n), weights="distance", metric="cosine")),
+    "naive-bayes": EstimatorSpec(lambda _: MultinomialNB()),
+    "logistic-regression": EstimatorSpec(lambda _: LogisticRegression(solver="liblinear", random_state=0), True),
+    "pca-logistic-regression": EstimatorSpec(lambda _: LogisticRegression(max_iter=1000), pca=True),
+    "svm": EstimatorSpec(lambda _: LinearSVC(random_state=0), True),
+    "random-forest": EstimatorSpec(lambda _: RandomForestClassifier(250, random_state=0)),
+    "shallow-forest": EstimatorSpec(lambda _: RandomForestClassifier(150, max_depth=4, random_state=0)),
+    "decision-tree": EstimatorSpec(lambda _: DecisionTreeClassifier(random_state=0)),
+    "nearest-neighbours": EstimatorSpec(lambda n: KNeighborsClassifier(min(5, n), weights="distance", metric="cosine")),
 }
-_TERMS: dict[str, dict[str, Any]] = {
+_VECTORIZER_OPTIONS: dict[str, dict[str, Any]] = {
     "counts": {},
     "tfidf": {},
     "word-ngrams": {"ngram_range": (2, 3)},
@@ -55,8 +55,8 @@ _TERMS: dict[str, dict[str, Any]] = {
 
 
 @dataclass
-class Classifier:
-    recipe: Recipe
+class BaselineClassifier:
+    recipe: BaselineSpec
     terms: list[str]
     steps: list[Any]
     heads: list[Any]
@@ -65,9 +65,11 @@ class Classifier:
 
     @cached_property
     def _vectorizer(self) -> CountVectorizer:
-        return CountVectorizer(vocabulary=self.terms or [" "], dtype=np.float64, **_TERMS[self.recipe.features])
+        return CountVectorizer(
+            vocabulary=self.terms or [" "], dtype=np.float64, **_VECTORIZER_OPTIONS[self.recipe.features]
+        )
 
-    def scores(self, texts: Sequence[str]) -> Numbers:
+    def scores(self, texts: Sequence[str]) -> FloatArray:
         """A row for each text: log odds, log chances or margins."""
         rows = []
         for start in range(0, len(texts), BATCH):
@@ -77,7 +79,7 @@ class Classifier:
             rows.append(np.column_stack([self._head_scores(head, features) for head in self.heads]))
         return np.vstack(rows)
 
-    def _head_scores(self, head: Any, features: Any) -> Numbers:
+    def _head_scores(self, head: Any, features: Any) -> FloatArray:
         if isinstance(head, list):
             return np.tile(head, (features.shape[0], 1))
         if hasattr(head, "decision_function"):
@@ -86,21 +88,23 @@ class Classifier:
         if isinstance(head, MultinomialNB):
             logs = head.predict_log_proba(features)
         else:
-            logs = np.log(head.predict_proba(features) + _SMALLEST_CHANCE)
+            logs = np.log(head.predict_proba(features) + _MIN_PROBABILITY)
         return logs[:, 1] - logs[:, 0] if self.separate else logs
 
 
-def train(recipe: Recipe, texts: Sequence[str], has: NDArray[np.bool_], weights: Numbers, many: bool) -> Classifier:
+def train(
+    recipe: BaselineSpec, texts: Sequence[str], has: NDArray[np.bool_], weights: FloatArray, many: bool
+) -> BaselineClassifier:
     """`has` holds a row for each text and a column for each class. Unless `many`, every class must occur."""
     method = _METHODS[recipe.method]
     separate = many or method.one_against_rest
     share = (has.sum(axis=0) + 0.5) / (len(has) + 1)
     constants = np.log(share / (1 - share)).tolist()
-    vectorizer = CountVectorizer(max_features=MOST_TERMS, dtype=np.float64, **_TERMS[recipe.features])
+    vectorizer = CountVectorizer(max_features=MAX_TERMS, dtype=np.float64, **_VECTORIZER_OPTIONS[recipe.features])
     try:
         features = vectorizer.fit_transform(texts)
     except ValueError:  # No text holds a term.
-        return Classifier(recipe, [], [], [constants], separate)
+        return BaselineClassifier(recipe, [], [], [constants], separate)
     steps = []
     if recipe.features != "counts":
         steps.append(TfidfTransformer().fit(features))
@@ -123,12 +127,12 @@ def train(recipe: Recipe, texts: Sequence[str], has: NDArray[np.bool_], weights:
         heads = [head(column, [constant]) for column, constant in zip(has.T, constants, strict=True)]
     else:
         heads = [head(has.argmax(axis=1), constants)]
-    return Classifier(recipe, vectorizer.get_feature_names_out().tolist(), steps, heads, separate)
+    return BaselineClassifier(recipe, vectorizer.get_feature_names_out().tolist(), steps, heads, separate)
 
 
 def _principal_components(features: Any) -> KernelPCA | None:
     """A linear kernel gives plain PCA without a dense table of texts by terms. None if the texts do not vary."""
-    sample = features[np.random.default_rng(0).permutation(features.shape[0])[:MOST_PCA_TEXTS]]
+    sample = features[np.random.default_rng(0).permutation(features.shape[0])[:MAX_PCA_TEXTS]]
     if (sample.max(axis=0) - sample.min(axis=0)).max() < 1e-6:
         return None
     pca = KernelPCA(kernel="linear").fit(sample)

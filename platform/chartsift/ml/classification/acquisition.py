@@ -12,20 +12,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from chartsift.ml.classification.matrices import unit
+from chartsift.ml.classification.feature_space import FeatureVector, dense_matrix
+from chartsift.ml.classification.matrices import l2_normalise
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.classification.projection import Point, dense_matrix
 
-REFERENCE = 600
+REFERENCE_SIZE = 600
 
 _DIMENSIONS = 48
 _NOISE = 0.05
-_SHARED = 0.3
+_INTERCEPT = 0.3
 _RARITY_POWER = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class AcquisitionFunction:
     axes: np.ndarray
     covariance: np.ndarray
     wanted: np.ndarray
@@ -33,9 +33,9 @@ class Survey:
     rarity: np.ndarray
     high_gain: float = 1.0
 
-    def priorities(self, tree: OptionTree, points: Sequence[Point], chances: np.ndarray) -> np.ndarray:
+    def priorities(self, tree: OptionTree, points: Sequence[FeatureVector], chances: np.ndarray) -> np.ndarray:
         """From 0 to 1. A half is what the best tenth of the reference reaches, so the scale outlasts a refit."""
-        gains = self._gains(_sketch(points, self.axes), _interest(tree, chances, self.rarity))
+        gains = self._gains(_project(points, self.axes), _importance(tree, chances, self.rarity))
         return gains / (gains + self.high_gain)
 
     def _gains(self, sketches: np.ndarray, interest: np.ndarray) -> np.ndarray:
@@ -46,33 +46,33 @@ class Survey:
         return interest * taught / (variance + _NOISE)
 
 
-def find_axes(reference: Sequence[Point]) -> np.ndarray:
+def principal_axes(reference: Sequence[FeatureVector]) -> np.ndarray:
     dense = dense_matrix(reference)
     count = min(_DIMENSIONS, *dense.shape)
     return randomized_svd(dense, count, random_state=0)[2].T if count else np.empty((dense.shape[1], 0))
 
 
-def take_survey(
+def fit_acquisition(
     tree: OptionTree,
     axes: np.ndarray,
-    answered: Sequence[Point],
+    answered: Sequence[FeatureVector],
     named: np.ndarray,
-    reference: Sequence[Point],
+    reference: Sequence[FeatureVector],
     chances: np.ndarray,
-) -> Survey:
-    known, sketches = _sketch(answered, axes), _sketch(reference, axes)
+) -> AcquisitionFunction:
+    known, sketches = _project(answered, axes), _project(reference, axes)
     covariance = np.linalg.inv(np.eye(known.shape[1]) + known.T @ known / _NOISE)
     counts = named.sum(axis=0) + 1
     rarity = (counts.max() / counts) ** _RARITY_POWER * tree.is_leaf
-    interest = _interest(tree, chances, rarity)
-    survey = Survey(axes, covariance, (sketches.T * interest) @ sketches, rarity)
+    interest = _importance(tree, chances, rarity)
+    survey = AcquisitionFunction(axes, covariance, (sketches.T * interest) @ sketches, rarity)
     return replace(survey, high_gain=max(float(np.quantile(survey._gains(sketches, interest), 0.9)), 1e-12))
 
 
-def _sketch(points: Sequence[Point], axes: np.ndarray) -> np.ndarray:
+def _project(points: Sequence[FeatureVector], axes: np.ndarray) -> np.ndarray:
     placed = dense_matrix(points).reshape(len(points), len(axes)) @ axes
-    return unit(np.column_stack([placed, np.full(len(points), _SHARED)]))
+    return l2_normalise(np.column_stack([placed, np.full(len(points), _INTERCEPT)]))
 
 
-def _interest(tree: OptionTree, chances: np.ndarray, rarity: np.ndarray) -> np.ndarray:
+def _importance(tree: OptionTree, chances: np.ndarray, rarity: np.ndarray) -> np.ndarray:
     return tree.doubt(chances) * (chances @ rarity) / (chances @ tree.is_leaf)

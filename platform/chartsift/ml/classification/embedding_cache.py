@@ -9,7 +9,7 @@ _FILE = "vectors-1.sqlite"
 _TABLE = "CREATE TABLE IF NOT EXISTS vectors (item TEXT, network TEXT, vector BLOB, PRIMARY KEY (item, network))"
 
 
-class Store:
+class EmbeddingCache:
     """In a folder that processes share, or else in memory."""
 
     def __init__(self, folder: Path | None) -> None:
@@ -51,7 +51,7 @@ def cached_items(folder: Path) -> list[str]:
         return [key for (key,) in database.execute("SELECT DISTINCT item FROM vectors")]
 
 
-def forget(folder: Path, item_ids: Iterable[str]) -> None:
+def delete_items(folder: Path, item_ids: Iterable[str]) -> None:
     """Overwrite what the cache holds about these items."""
     if (folder / _FILE).exists():
         with _connect(folder) as database:

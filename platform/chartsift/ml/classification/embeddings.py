@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from chartsift.cores import cores
-from chartsift.ml.classification.embedding_cache import Store
+from chartsift.ml.classification.embedding_cache import EmbeddingCache
 from chartsift.ml.classification.image_features import PAGE_NETWORK, load_page_network
 from chartsift.ml.classification.pretrained import MissingWeightsError
 from chartsift.ml.classification.sentence_encoder import choose_encoder, load_encoder
@@ -23,33 +23,33 @@ Embedding = dict[str, np.ndarray]
 """A unit vector for each view that the networks could give."""
 
 _OFF = "off"
-_TEXTS_TO_CHOOSE_BY = 200
-_SLICE = 100
+_LANGUAGE_SAMPLE = 200
+_BATCH_SIZE = 100
 _map: ContextVar[Callable[..., Iterator[bytes]]] = ContextVar("map", default=map)
 
 
 @dataclass(frozen=True)
-class _Sense:
+class _Backbone:
     setting: str
     views: tuple[str, ...]
     load: Callable[[str], Callable[[Any], np.ndarray]]
 
 
-_SENSES = {
-    "sentence encoder": _Sense("CHARTSIFT_ENCODER", ("meaning", "opening meaning", "style"), load_encoder),
-    "page network": _Sense("CHARTSIFT_PAGE_NETWORK", ("look",), load_page_network),
+_BACKBONES = {
+    "sentence encoder": _Backbone("CHARTSIFT_ENCODER", ("meaning", "opening meaning", "style"), load_encoder),
+    "page network": _Backbone("CHARTSIFT_PAGE_NETWORK", ("look",), load_page_network),
 }
 
 
 def choose_networks(items: Sequence[Item]) -> dict[str, str]:
     """The name or folder of each network, by its setting or else by the items' language."""
-    texts = [item.text for item in items[:: len(items) // _TEXTS_TO_CHOOSE_BY + 1]]
-    encoder, page_network = (os.environ.get(sense.setting, "").strip() for sense in _SENSES.values())
+    texts = [item.text for item in items[:: len(items) // _LANGUAGE_SAMPLE + 1]]
+    encoder, page_network = (os.environ.get(sense.setting, "").strip() for sense in _BACKBONES.values())
     return {"sentence encoder": encoder or choose_encoder(texts), "page network": page_network or PAGE_NETWORK}
 
 
 @contextmanager
-def on_every_core() -> Iterator[None]:
+def use_all_cores() -> Iterator[None]:
     """For a command. A worker keeps to one core, and leaves the others to reading and to people's requests."""
     with ThreadPoolExecutor(cores()) as pool:
         before = _map.set(pool.map)
@@ -61,7 +61,7 @@ def on_every_core() -> Iterator[None]:
 
 class Embedder:
     def __init__(self, cache: Path | None) -> None:
-        self._store = Store(cache)
+        self._store = EmbeddingCache(cache)
         self._missing: dict[str, str] = {}
 
     @property
@@ -71,13 +71,13 @@ class Embedder:
     def embed(self, items: Sequence[Item], networks: Mapping[str, str]) -> list[Embedding]:
         embeddings: list[Embedding] = [{} for _ in items]
         for role, name in networks.items():
-            sense = _SENSES[role]
+            sense = _BACKBONES[role]
             if _OFF in (name.lower(), os.environ.get(sense.setting, "").strip().lower()):
                 continue
-            for start in range(0, len(items), _SLICE):
-                part = items[start : start + _SLICE]
+            for start in range(0, len(items), _BATCH_SIZE):
+                part = items[start : start + _BATCH_SIZE]
                 vectors = self._vectors(role, name, part)
-                for embedding, item in zip(embeddings[start : start + _SLICE], part, strict=True):
+                for embedding, item in zip(embeddings[start : start + _BATCH_SIZE], part, strict=True):
                     if item.id in vectors:
                         rows = np.frombuffer(vectors[item.id], np.float16).reshape(len(sense.views), -1)
                         embedding.update(zip(sense.views, rows.astype(np.float32), strict=True))
@@ -111,7 +111,7 @@ class Embedder:
 @cache
 def _load(role: str, name: str) -> Callable[[Any], np.ndarray] | str:
     """The network, or else a notice."""
-    sense = _SENSES[role]
+    sense = _BACKBONES[role]
     try:
         return sense.load(name)
     except MissingWeightsError as error:

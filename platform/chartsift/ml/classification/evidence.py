@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from chartsift.ml.classification.model import Model
-from chartsift.ml.classification.projection import Point
+from chartsift.ml.classification.feature_space import FeatureVector
+from chartsift.ml.classification.model import ChoiceModel
 from chartsift.ml.classification.term_features import locate_terms
 from chartsift.ml.protocol import Prediction
 
 _WORDS_SHOWN = 5
-_WEAKEST_SHOWN = 0.25  # of the strongest word's pull
+_MIN_RELATIVE_ATTRIBUTION = 0.25  # of the strongest word's pull
 
 
-def explain(prediction: Prediction, text: str, point: Point, model: Model) -> Prediction:
+def explain(prediction: Prediction, text: str, point: FeatureVector, model: ChoiceModel) -> Prediction:
     """Give each chosen option the words that add most to its score, each where it first stands."""
     spans, columns, owners = locate_terms(text)
     if not spans or not prediction.chosen:
@@ -35,7 +35,7 @@ def explain(prediction: Prediction, text: str, point: Point, model: Model) -> Pr
         pull = pulls[:, tree.within[tree.column[candidate.value]]].sum(axis=1) / repeats
         by_word = np.bincount(first[owners], pull[term], len(spans))
         best = np.argsort(-by_word, kind="stable")[:_WORDS_SHOWN]
-        shown = best[by_word[best] > max(_WEAKEST_SHOWN * by_word[best[0]], 1e-6)]
+        shown = best[by_word[best] > max(_MIN_RELATIVE_ATTRIBUTION * by_word[best[0]], 1e-6)]
         chosen.append(replace(candidate, evidence=tuple(spans[at] for at in sorted(shown))))
     return replace(prediction, chosen=tuple(chosen))
 

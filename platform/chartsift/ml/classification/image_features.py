@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from chartsift.ml.classification.pretrained import Graph, MissingWeightsError, read_weights
+from chartsift.ml.classification.pretrained import MissingWeightsError, OnnxGraph, read_weights
 
 PAGE_NETWORK = "timm/resnet18.a1_in1k"
 
 _WIDTH, _HEIGHT = 128, 160
 _BANDS = 3
-_MEAN_GREY, _GREY_SPREAD = 0.449, 0.226  # of ImageNet
+_MEAN_GREY, _GREY_STD = 0.449, 0.226  # of ImageNet
 
 
 def load_page_network(name: str) -> Callable[[bytes], np.ndarray]:
@@ -26,7 +26,7 @@ def load_page_network(name: str) -> Callable[[bytes], np.ndarray]:
         with Image.open(BytesIO(encoded)) as page:
             page.draft("L", (_WIDTH, _HEIGHT))
             grey = np.asarray(page.convert("L").resize((_WIDTH, _HEIGHT), Image.Resampling.BOX), np.float32) / 255
-        ((maps,),) = session.run(None, {Graph.INPUT: ((grey - _MEAN_GREY) / _GREY_SPREAD)[None, None]})
+        ((maps,),) = session.run(None, {OnnxGraph.INPUT: ((grey - _MEAN_GREY) / _GREY_STD)[None, None]})
         bands = [band.mean(axis=(1, 2)) for band in np.array_split(maps, _BANDS, axis=1)]
         return np.sqrt(np.concatenate(bands))[None]
 
@@ -34,7 +34,7 @@ def load_page_network(name: str) -> Callable[[bytes], np.ndarray]:
 
 
 def _build(weights: dict[str, np.ndarray]) -> Any:
-    graph = Graph()
+    graph = OnnxGraph()
     # A grey page has the same value in all three colours.
     weights["conv1.weight"] = weights["conv1.weight"].sum(axis=1, keepdims=True)
 
@@ -44,7 +44,7 @@ def _build(weights: dict[str, np.ndarray]) -> Any:
         shift = weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]
         return graph.add("Conv", given, kernel, shift, strides=[stride] * 2, pads=[kernel.shape[2] // 2] * 4)
 
-    state = graph.add("Relu", convolve(Graph.INPUT, "conv1", "bn1", 2))
+    state = graph.add("Relu", convolve(OnnxGraph.INPUT, "conv1", "bn1", 2))
     state = graph.add("MaxPool", state, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for block in (f"layer{layer}.{number}" for layer in (1, 2, 3, 4) for number in (0, 1)):
         halves = f"{block}.downsample.0.weight" in weights

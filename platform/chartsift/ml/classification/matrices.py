@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 # A column held by more than this share of the rows is quicker to multiply as a dense one.
-_CROWDED = 0.04
+_DENSE_SHARE = 0.04
 _BLOCK = 2048
 
 
@@ -12,7 +12,7 @@ def column_counts(matrix: sparse.csr_array) -> np.ndarray:
     return np.bincount(matrix.indices, minlength=matrix.shape[1])
 
 
-def commonest(counts: np.ndarray, most: int, at_least: int = 1) -> np.ndarray:
+def most_frequent(counts: np.ndarray, most: int, at_least: int = 1) -> np.ndarray:
     """The columns with the highest counts, in order of column."""
     columns = np.flatnonzero(counts >= at_least)
     if len(columns) > most:
@@ -23,7 +23,7 @@ def commonest(counts: np.ndarray, most: int, at_least: int = 1) -> np.ndarray:
 def gram(matrix: sparse.csr_array) -> np.ndarray:
     """The dot product of every two rows."""
     counts = column_counts(matrix)
-    least = max(_CROWDED * matrix.shape[0], 2)
+    least = max(_DENSE_SHARE * matrix.shape[0], 2)
     rare = matrix[:, np.flatnonzero((counts > 0) & (counts <= least))]
     products = (rare @ rare.T).toarray()
     crowded = matrix[:, np.flatnonzero(counts > least)]
@@ -33,5 +33,5 @@ def gram(matrix: sparse.csr_array) -> np.ndarray:
     return products
 
 
-def unit(rows: np.ndarray) -> np.ndarray:
+def l2_normalise(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-6)

@@ -10,12 +10,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from chartsift.errors import UserError
-from chartsift.ml.classification.calibration import Calibration
-from chartsift.ml.classification.ensemble import Members
-from chartsift.ml.classification.features import SLICE
+from chartsift.ml.classification.calibration import EnsembleCalibration
+from chartsift.ml.classification.feature_cache import BATCH_SIZE
+from chartsift.ml.classification.feature_space import FeatureSpace, FeatureVector
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.classification.projection import Point, Space
-from chartsift.ml.protocol import Task, read_task
+from chartsift.ml.classification.svm import SvmEnsemble
+from chartsift.ml.protocol import Task, task_from_dict
 
 _FORMAT = 1
 _CENTRE = "centre of "
@@ -23,26 +23,26 @@ _SPACE_ARRAYS = ("rarity", "topic_columns", "topics")
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ChoiceModel:
     task: Task
-    space: Space
-    members: Members
-    calibration: Calibration
+    space: FeatureSpace
+    members: SvmEnsemble
+    calibration: EnsembleCalibration
     answers: int
 
     @cached_property
     def tree(self) -> OptionTree:
         return OptionTree(self.task)
 
-    def chances(self, points: Sequence[Point]) -> np.ndarray:
-        return self.calibration.chances(self.tree, score_in_slices(self.members, points), self.answers)
+    def chances(self, points: Sequence[FeatureVector]) -> np.ndarray:
+        return self.calibration.chances(self.tree, score_in_batches(self.members, points), self.answers)
 
 
-def score_in_slices(members: Members, points: Sequence[Point]) -> np.ndarray:
-    return np.hstack([members.score(points[start : start + SLICE]) for start in range(0, len(points), SLICE)])
+def score_in_batches(members: SvmEnsemble, points: Sequence[FeatureVector]) -> np.ndarray:
+    return np.hstack([members.score(points[start : start + BATCH_SIZE]) for start in range(0, len(points), BATCH_SIZE)])
 
 
-def save_model(folder: Path, task: Task, model: Model | None) -> None:
+def save_model(folder: Path, task: Task, model: ChoiceModel | None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     about = {"format": _FORMAT, "task": asdict(model.task if model else task)}
     if model:
@@ -53,19 +53,19 @@ def save_model(folder: Path, task: Task, model: Model | None) -> None:
     (folder / "choices.json").write_text(json.dumps(about))
 
 
-def load_model(folder: Path) -> tuple[Task, Model | None]:
+def load_model(folder: Path) -> tuple[Task, ChoiceModel | None]:
     try:
         about = json.loads((folder / "choices.json").read_text())
         if about["format"] != _FORMAT:
             raise UserError(f"The model in {folder} was saved by another version of ChartSift. Train it again.")
-        task = read_task(about["task"])
+        task = task_from_dict(about["task"])
         if "answers" not in about:
             return task, None
         with (folder / "weights.npz").open("rb") as file:
             arrays = dict(np.load(file, allow_pickle=False))
         centres = {name.removeprefix(_CENTRE): array for name, array in arrays.items() if name.startswith(_CENTRE)}
-        space = Space(about["networks"], centres=centres, **{name: arrays[name] for name in _SPACE_ARRAYS})
-        members = Members(*(arrays[field.name] for field in fields(Members)))
-        return task, Model(task, space, members, Calibration(**about["calibration"]), about["answers"])
+        space = FeatureSpace(about["networks"], centres=centres, **{name: arrays[name] for name in _SPACE_ARRAYS})
+        members = SvmEnsemble(*(arrays[field.name] for field in fields(SvmEnsemble)))
+        return task, ChoiceModel(task, space, members, EnsembleCalibration(**about["calibration"]), about["answers"])
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise UserError(f"The model in {folder} is damaged. Train it again.") from error

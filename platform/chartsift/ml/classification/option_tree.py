@@ -9,15 +9,15 @@ from chartsift.errors import UserError
 from chartsift.ml.metrics import option_paths
 from chartsift.ml.protocol import Candidate, Prediction, Task
 
-MOST_OPTIONS = 1000
+MAX_OPTIONS = 1000
 _RUNNERS_UP = 3
 
 
 class OptionTree:
     def __init__(self, task: Task) -> None:
         paths = option_paths(task)
-        if len(paths) > MOST_OPTIONS:
-            raise UserError(f"“{task.name}” has {len(paths):,} options. The learner takes up to {MOST_OPTIONS:,}.")
+        if len(paths) > MAX_OPTIONS:
+            raise UserError(f"“{task.name}” has {len(paths):,} options. The learner takes up to {MAX_OPTIONS:,}.")
         self.many = task.many
         self.keys = list(paths)
         self.column = {key: column for column, key in enumerate(self.keys)}

@@ -38,7 +38,7 @@ def read_weights(name: str) -> dict[str, np.ndarray]:
         raise MissingWeightsError("its model.safetensors is damaged, or holds an unusual type of number") from error
 
 
-class Graph:
+class OnnxGraph:
     """Builds an ONNX graph from one float input. Arrays given as a node's inputs become its constants."""
 
     INPUT = "input"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from chartsift.ml.classification.pretrained import Graph, MissingWeightsError, find_files, read_weights
+from chartsift.ml.classification.pretrained import MissingWeightsError, OnnxGraph, find_files, read_weights
 from chartsift.ml.classification.term_features import find_words
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
@@ -17,7 +17,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _TOKENS = 256
 _OPENING_TOKENS = 32
-_MOST_CHARACTERS = 2500
+_MAX_CHARACTERS = 2500
 # The English encoder knows about 80% of the longer words of English, and under 30% of another language's.
 _ENGLISH_SHARE = 0.45
 
@@ -34,7 +34,7 @@ class Bert:
     def states(self, tokens: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """A row for each token, from the middle layer and from the last."""
         (middle,), (last,) = self.session.run(
-            None, {Graph.INPUT: (self.words[tokens] + self.places[: len(tokens)])[None]}
+            None, {OnnxGraph.INPUT: (self.words[tokens] + self.places[: len(tokens)])[None]}
         )
         return middle, last
 
@@ -44,7 +44,7 @@ def choose_encoder(texts: Sequence[str]) -> str:
     tokenizer = _find_tokenizer(ENGLISH)
     if isinstance(tokenizer, MissingWeightsError):
         return ENGLISH if isinstance(_find_tokenizer(MULTILINGUAL), MissingWeightsError) else MULTILINGUAL
-    words = [word for text in texts for word in find_words(text[:_MOST_CHARACTERS]) if not word.isdigit()]
+    words = [word for text in texts for word in find_words(text[:_MAX_CHARACTERS]) if not word.isdigit()]
     known = [w.isascii() and tokenizer.token_to_id(w) is not None for w in words if len(w) > 3 or not w.isascii()]
     foreign = sum(known) < _ENGLISH_SHARE * len(known)
     return MULTILINGUAL if foreign else ENGLISH
@@ -59,7 +59,7 @@ def load_encoder(name: str) -> Callable[[str], np.ndarray]:
 
     def encode(text: str) -> np.ndarray:
         # One text at a time: the 8-bit scale is chosen for a whole batch, so texts would affect each other.
-        *tokens, end = tokenizer.encode(text.strip()[:_MOST_CHARACTERS].encode(errors="replace").decode()).ids
+        *tokens, end = tokenizer.encode(text.strip()[:_MAX_CHARACTERS].encode(errors="replace").decode()).ids
         middle, last = bert.states([*tokens[: len(bert.places) - 1], end])
         return np.array([last.mean(axis=0), last[:_OPENING_TOKENS].mean(axis=0), middle.mean(axis=0)])
 
@@ -100,7 +100,7 @@ def _find_tokenizer(name: str) -> Any:
 
 
 def _build(config: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
-    graph = Graph()
+    graph = OnnxGraph()
 
     def normalise(given: str, name: str) -> str:
         scale, shift = weights[f"{name}.LayerNorm.weight"], weights[f"{name}.LayerNorm.bias"]
@@ -116,7 +116,7 @@ def _build(config: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
     def add_back(state: str, change: str, name: str) -> str:
         return normalise(graph.add("Add", state, linear(change, f"{name}.dense")), name)
 
-    state = normalise(Graph.INPUT, "embeddings")
+    state = normalise(OnnxGraph.INPUT, "embeddings")
     states = []
     for number in range(config["num_hidden_layers"]):
         layer = f"encoder.layer.{number}"

@@ -16,12 +16,12 @@ VIEW_BITS = 18
 COLUMNS = len(VIEWS) << VIEW_BITS
 
 # Single words count throughout a text. The costlier views take its start.
-_MOST_CHARACTERS = 1_000_000
-_MOST_LETTERS = 4000
-_MOST_PAIRS = 1500
+_MAX_CHARACTERS = 1_000_000
+_MAX_NGRAM_CHARACTERS = 4000
+_MAX_BIGRAMS = 1500
 _OPENING_WORDS = 40
 _EDGE_LINES = 5
-_LETTER_RUNS = (3, 5)
+_NGRAM_LENGTHS = (3, 5)
 # Chinese and Japanese have no spaces, so each character is a word. `\w` lacks the vowel marks of Indic scripts.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(f"[{_UNSPACED}]|(?:[^\\W_{_UNSPACED}]+|[\u0300-\u036f\u0900-\u0963\u0966-\u0eff]+)+")
@@ -29,49 +29,51 @@ _MIXER = np.uint32(0x9E3779B1)
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class HashedTerms:
     columns: np.ndarray
     counts: np.ndarray
 
-    def only(self, *views: str) -> "Terms":
+    def only(self, *views: str) -> "HashedTerms":
         kept = np.isin(self.columns >> VIEW_BITS, [VIEWS.index(view) for view in views])
-        return Terms(self.columns[kept], self.counts[kept])
+        return HashedTerms(self.columns[kept], self.counts[kept])
 
 
 def find_words(text: str) -> list[str]:
-    return [_fold(word) for word in _WORD.findall(text[:_MOST_CHARACTERS])]
+    return [_fold(word) for word in _WORD.findall(text[:_MAX_CHARACTERS])]
 
 
-def find_terms(text: str) -> Terms:
+def find_terms(text: str) -> HashedTerms:
     words = find_words(text)
     hashes = _hash(words)
-    paired = hashes[:_MOST_PAIRS]
-    lines = [line for line in map(str.split, unicodedata.normalize("NFC", text[:_MOST_LETTERS]).splitlines()) if line]
+    paired = hashes[:_MAX_BIGRAMS]
+    lines = [
+        line for line in map(str.split, unicodedata.normalize("NFC", text[:_MAX_NGRAM_CHARACTERS]).splitlines()) if line
+    ]
     shapes = _hash(shape for line in lines for shape in (*map(_shape, line), "\n"))
     views = {
         "words": [hashes],
-        "letters": [_runs(_spell(words), length) for length in _LETTER_RUNS],
-        "pairs": [_join(paired[:-1], paired[1:])],
+        "letters": [_ngrams(_characters(words), length) for length in _NGRAM_LENGTHS],
+        "pairs": [_combine(paired[:-1], paired[1:])],
         "opening words": [hashes[:_OPENING_WORDS]],
-        "opening letters": [_runs(_spell(words[:_OPENING_WORDS]), 4)],
-        "print": [_runs(_code_points("\n".join(map(" ".join, lines))), 3)],
+        "opening letters": [_ngrams(_characters(words[:_OPENING_WORDS]), 4)],
+        "print": [_ngrams(_code_points("\n".join(map(" ".join, lines))), 3)],
         "line ends": [_hash(_line_ends(lines))],
-        "shapes": [shapes, _join(shapes[:-1], shapes[1:])],
+        "shapes": [shapes, _combine(shapes[:-1], shapes[1:])],
     }
-    found = np.concatenate([_place(part, view) for view, parts in views.items() for part in parts])
+    found = np.concatenate([_columns(part, view) for view, parts in views.items() for part in parts])
     columns, counts = np.unique(found, return_counts=True)
-    return Terms(columns, np.minimum(counts, 255).astype(np.uint8))
+    return HashedTerms(columns, np.minimum(counts, 255).astype(np.uint8))
 
 
 def locate_terms(text: str) -> tuple[list[Span], np.ndarray, np.ndarray]:
     """The words' spans; then the column of each word and run of letters, and the number of the word it lies in."""
-    matches = list(_WORD.finditer(text[:_MOST_CHARACTERS]))
+    matches = list(_WORD.finditer(text[:_MAX_CHARACTERS]))
     words = [_fold(match[0]) for match in matches]
     numbers = np.arange(len(words))
     owners = np.repeat(numbers, [len(word) + 1 for word in words])
-    columns, places = [_place(_hash(words), "words")], [numbers]
-    for length in _LETTER_RUNS:
-        columns.append(_place(_runs(_spell(words), length), "letters"))
+    columns, places = [_columns(_hash(words), "words")], [numbers]
+    for length in _NGRAM_LENGTHS:
+        columns.append(_columns(_ngrams(_characters(words), length), "letters"))
         places.append(owners[length // 2 - 1 :][: len(columns[-1])])
     return [match.span() for match in matches], np.concatenate(columns), np.concatenate(places)
 
@@ -104,22 +106,22 @@ def _code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", errors="replace"), np.uint32)
 
 
-def _spell(words: list[str]) -> np.ndarray:
-    return _code_points(f" {' '.join(words)} "[:_MOST_LETTERS])
+def _characters(words: list[str]) -> np.ndarray:
+    return _code_points(f" {' '.join(words)} "[:_MAX_NGRAM_CHARACTERS])
 
 
-def _join(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _combine(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     mixed = left * _MIXER
     return (mixed ^ (mixed >> 15)) + right
 
 
-def _runs(letters: np.ndarray, length: int) -> np.ndarray:
+def _ngrams(letters: np.ndarray, length: int) -> np.ndarray:
     count = max(len(letters) - length + 1, 0)
     hashes = letters[:count]
     for offset in range(1, length):
-        hashes = _join(hashes, letters[offset : offset + count])
+        hashes = _combine(hashes, letters[offset : offset + count])
     return hashes
 
 
-def _place(hashes: np.ndarray, view: str) -> np.ndarray:
+def _columns(hashes: np.ndarray, view: str) -> np.ndarray:
     return ((hashes * _MIXER) >> (32 - VIEW_BITS)).astype(np.int32) + (VIEWS.index(view) << VIEW_BITS)

@@ -49,7 +49,7 @@ def _end_with_parent(scratch: str) -> None:
 
 
 def _form(learners: Sequence[FieldLearner], item: Item) -> list[Prediction]:
-    return [learner.suggest([item])[0] for learner in learners]
+    return [learner.predict([item])[0] for learner in learners]
 
 
 def _form_by_saved(folders: tuple[Path, ...], item: Item) -> list[Prediction]:

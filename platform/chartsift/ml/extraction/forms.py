@@ -8,7 +8,7 @@ from typing import Any
 
 from chartsift.errors import UserError
 from chartsift.ml.extraction.field import FieldSettings
-from chartsift.ml.protocol import Example, Item, Option, Span, Task
+from chartsift.ml.protocol import Example, Item, Span, Task, TaskOption
 from chartsift.parsers.vocabularies import read_vocabulary
 from chartsift.text.field_values import UnclearValueError, comparison_key, normalise
 
@@ -61,9 +61,11 @@ def _field(name: str, described: object, folder: Path) -> tuple[Task, FieldSetti
     for key, (wanted, in_words) in _SETTINGS.items():
         if not isinstance(given.get(key, wanted()), wanted):
             raise UserError(f"In the field “{name}”, “{key}” must be {in_words}.")
-    options = [Option(str(option), str(option)) for option in dict.fromkeys(map(str, given.get("options", ())))]
+    options = [TaskOption(str(option), str(option)) for option in dict.fromkeys(map(str, given.get("options", ())))]
     if "vocabulary" in given:
-        options += [Option(t.code, t.name, examples=t.synonyms) for t in read_vocabulary(folder / given["vocabulary"])]
+        options += [
+            TaskOption(t.code, t.name, examples=t.synonyms) for t in read_vocabulary(folder / given["vocabulary"])
+        ]
     if kind == "choice" and not options:
         raise UserError(f"The choice “{name}” needs a list of options.")
     mappings = {written: str(meant) for written, meant in given.get("mappings", {}).items()}

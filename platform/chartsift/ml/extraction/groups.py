@@ -54,7 +54,7 @@ class GroupLearner:
         for column, learner in enumerate(self.learners):
             learner.fit([Example(item, (value,) if (value := row[column]) else ()) for item, row in passages])
 
-    def suggest(self, items: Sequence[Item]) -> list[list[tuple[Prediction, ...]]]:
+    def predict(self, items: Sequence[Item]) -> list[list[tuple[Prediction, ...]]]:
         """For each item, its rows in the order of the text, each with a prediction for each task."""
         return [self._rows(item) for item in items]
 
@@ -71,7 +71,7 @@ class GroupLearner:
 
     def _rows(self, item: Item) -> list[tuple[Prediction, ...]]:
         excerpts = divide(item, self.way)
-        columns = [learner.suggest([excerpt.item for excerpt in excerpts]) for learner in self.learners]
+        columns = [learner.predict([excerpt.item for excerpt in excerpts]) for learner in self.learners]
         return [
             tuple(_in_whole(cell, excerpt) for cell in row)
             for excerpt, *row in zip(excerpts, *columns, strict=True)

@@ -100,7 +100,7 @@ class FieldLearner:
                 self._presumed[item] = gist_of(words_of(item)), keys
         self._refit(max(lesson.batch for lesson in self._lessons.values()), 0, _FULL_STEPS)
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         return [
             predict(self._model, verdict_on(self._model, item), evidence=evidence) if _fits(item) else Prediction((), 0)
             for item in items

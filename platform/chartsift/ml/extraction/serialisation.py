@@ -12,7 +12,7 @@ from chartsift.ml.extraction.calibration import Calibration
 from chartsift.ml.extraction.field import Field, FieldSettings
 from chartsift.ml.extraction.implied import DocumentVector, KernelRidgeModel
 from chartsift.ml.extraction.model import Model
-from chartsift.ml.protocol import Option, Task
+from chartsift.ml.protocol import Task, TaskOption
 
 _FACTS, _ARRAYS = "field.json", "field.npz"
 
@@ -46,7 +46,7 @@ def save_model(model: Model, cues: dict[str, list[str]], folder: Path) -> None:
 
 def load_model(folder: Path) -> tuple[Model, dict[str, list[str]]]:
     facts = json.loads((folder / _FACTS).read_text())
-    options = tuple(Option(**_frozen(option)) for option in facts["task"]["options"])
+    options = tuple(TaskOption(**_frozen(option)) for option in facts["task"]["options"])
     model = Model(
         Field(Task(**_frozen(facts["task"] | {"options": options})), FieldSettings(**_frozen(facts["settings"])))
     )

@@ -13,7 +13,7 @@ from chartsift.ml.findings.finding_terms import Names, missing_terms
 from chartsift.ml.findings.mentions import HEAD_START, MentionModel, train
 from chartsift.ml.findings.reports import NOT_MENTIONED, Report, Sighting
 from chartsift.ml.findings.rollup import OUTCOMES, Chances, Verdict, answer_of, explain, overlap, roll_up
-from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, read_task
+from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, task_from_dict
 
 FILE = "finding.json"
 FOLDS = 3
@@ -57,7 +57,7 @@ class FindingLearner:
             verdicts = _verdicts(model, [sightings for _, sightings in held])
             self._record.update(_entry(v, answer_of(e)) for v, (e, _) in zip(verdicts, held, strict=True))
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         verdicts = _verdicts(self._model, [self._sightings(item) for item in items])
         return [self._predict(verdict if evidence else replace(verdict, evidence=())) for verdict in verdicts]
 
@@ -84,7 +84,7 @@ class FindingLearner:
     @classmethod
     def load(cls, folder: Path) -> Self:
         state = json.loads((folder / FILE).read_text(encoding="utf-8"))
-        learner = cls(read_task(state["task"]))
+        learner = cls(task_from_dict(state["task"]))
         learner._names = Names(state["terms"])
         learner._model = MentionModel(OUTCOMES, state["weights"])
         learner._record = Counter(state["record"])

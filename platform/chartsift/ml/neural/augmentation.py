@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from chartsift.ml.protocol import Example, Item, Task
 
-_AROUND = 60
-_LONGEST_SHARE = 0.5
+_CONTEXT_CHARACTERS = 60
+_MAX_SHARE = 0.5
 
 
 def excerpts(task: Task, examples: Sequence[Example]) -> Iterator[Example]:
@@ -19,9 +19,9 @@ def excerpts(task: Task, examples: Sequence[Example]) -> Iterator[Example]:
     for example in examples:
         text, pieces, done = example.item.text, list[str](), 0
         for start, end in sorted(example.spans or [found.span() for term in terms for found in term.finditer(text)]):
-            if pieces and start - _AROUND > done:
+            if pieces and start - _CONTEXT_CHARACTERS > done:
                 pieces.append("\n")
-            pieces.append(text[max(done, start - _AROUND) : end + _AROUND])
-            done = max(done, end + _AROUND)
-        if 0 < len(excerpt := "".join(pieces)) < _LONGEST_SHARE * len(text):
+            pieces.append(text[max(done, start - _CONTEXT_CHARACTERS) : end + _CONTEXT_CHARACTERS])
+            done = max(done, end + _CONTEXT_CHARACTERS)
+        if 0 < len(excerpt := "".join(pieces)) < _MAX_SHARE * len(text):
             yield replace(example, item=Item(f"{example.item.id} in short", excerpt), spans=())

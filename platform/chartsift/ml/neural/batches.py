@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from chartsift.ml.neural.devices import autocast, within_memory
-from chartsift.ml.neural.network import Network, Tokens
+from chartsift.ml.neural.devices import autocast, retry_on_out_of_memory
+from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
 
 _BATCHES_SORTED_TOGETHER = 16
 # On a CPU, larger batches fall out of the cache and run slower.
-_CPU_SCORING_ROOM = 2048
+_CPU_SCORING_TOKENS = 2048
 
 
 def shuffled_batches(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
@@ -24,7 +24,7 @@ def shuffled_batches(lengths: np.ndarray, size: int, random: np.random.Generator
     return [batches[at] for at in random.permutation(len(batches))]
 
 
-def parts_within(room: int, network: Network, texts: Sequence[Tokens]) -> Iterator[list[int]]:
+def micro_batches(room: int, network: NeuralNetwork, texts: Sequence[TokenSequence]) -> Iterator[list[int]]:
     """Positions of texts that fit the room together. A text that is larger goes alone."""
     part: list[int] = []
     rows = 0.0
@@ -40,16 +40,18 @@ def parts_within(room: int, network: Network, texts: Sequence[Tokens]) -> Iterat
 
 
 def score(
-    network: Network, texts: Sequence[Tokens], *, per_token: bool = False, explain: bool = False
+    network: NeuralNetwork, texts: Sequence[TokenSequence], *, per_token: bool = False, explain: bool = False
 ) -> tuple[list[np.ndarray], list[np.ndarray | None]]:
     """For each text: its logits, as one row or a row for each token, and its tokens' pull."""
 
     def work() -> tuple[list[np.ndarray], list[np.ndarray | None]]:
-        room = network.room if network.device.type == "cuda" else min(network.room, _CPU_SCORING_ROOM)
+        room = network.room if network.device.type == "cuda" else min(network.room, _CPU_SCORING_TOKENS)
         logits: dict[int, np.ndarray] = {}
         pulls: list[np.ndarray | None] = [None] * len(texts)
         with torch.no_grad(), autocast(network):
-            done = [(part, network([texts[at] for at in part], explain)) for part in parts_within(room, network, texts)]
+            done = [
+                (part, network([texts[at] for at in part], explain)) for part in micro_batches(room, network, texts)
+            ]
         # Fetched last, so that the GPU never waits for the next batch.
         for part, scores in done:
             ends = np.cumsum([len(texts[at]) if per_token else 1 for at in part])
@@ -60,4 +62,4 @@ def score(
         return [logits[at] for at in range(len(texts))], pulls
 
     network.eval()
-    return within_memory(network, work)
+    return retry_on_out_of_memory(network, work)

@@ -8,9 +8,9 @@ from typing import TypeVar
 import torch
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.network import Network
+from chartsift.ml.neural.network import NeuralNetwork
 
-LEAST_ROOM = 256
+MIN_TOKEN_BUDGET = 256
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
 
 
-def precision(network: Network) -> torch.dtype:
+def precision(network: NeuralNetwork) -> torch.dtype:
     """Half precision only where the hardware has it: emulated, it is slower than full."""
     if not network.mixed_precision:
         return torch.float32
@@ -34,12 +34,12 @@ def precision(network: Network) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def autocast(network: Network) -> torch.autocast:
+def autocast(network: NeuralNetwork) -> torch.autocast:
     kind = precision(network)
     return torch.autocast(network.device.type, None if kind == torch.float32 else kind, enabled=kind != torch.float32)
 
 
-def within_memory(network: Network, work: Callable[[], Result]) -> Result:
+def retry_on_out_of_memory(network: NeuralNetwork, work: Callable[[], Result]) -> Result:
     """Do the work, again with half the network's room each time that memory runs out."""
     while True:
         try:
@@ -52,7 +52,7 @@ def within_memory(network: Network, work: Callable[[], Result]) -> Result:
         network.release()
         gc.collect()
         torch.cuda.empty_cache()
-        if network.room <= LEAST_ROOM:
+        if network.room <= MIN_TOKEN_BUDGET:
             del network.room
             raise UserError(
                 f"The {where} ran out of memory, even with the smallest batch. "

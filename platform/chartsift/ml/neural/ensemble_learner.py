@@ -7,27 +7,29 @@ from pathlib import Path
 from typing import Self
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.archives import BLEND_FILE, DEEP_FOLDER, QUICK_FOLDER
-from chartsift.ml.neural.ensembling import Blend, fit_blend, join
+from chartsift.ml.neural.ensemble import EnsembleWeights, combine, fit_ensemble_weights
+from chartsift.ml.neural.ensemble_archive import BASE_FOLDER, DEEP_FOLDER, WEIGHTS_FILE
 from chartsift.ml.neural.learner import DeepLearner
-from chartsift.ml.protocol import Example, Item, Learner, Prediction, Task, WarmLearner
+from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task
 from chartsift.ml.registry import load_learner, save_learner
 
 
-def weigh(quick: Learner, deep: DeepLearner, examples: Sequence[Example], pool: Sequence[Item] = ()) -> Blend:
+def fit_weights_on_held_out(
+    quick: Learner, deep: DeepLearner, examples: Sequence[Example], pool: Sequence[Item] = ()
+) -> EnsembleWeights:
     """The blend, judged on what the fitted deep model held out. `quick` is left fitted on the rest."""
     if not deep.held_out or deep.per_token:
-        return Blend()
+        return EnsembleWeights()
     items = [example.item for example in deep.held_out]
     unseen = {item.id for item in items}
     quick.fit([example for example in examples if example.item.id not in unseen], pool)
-    said = [learner.suggest(items, evidence=False) for learner in (quick, deep)]
-    return fit_blend(deep.task, said[0], said[1], deep.held_out)
+    said = [learner.predict(items, evidence=False) for learner in (quick, deep)]
+    return fit_ensemble_weights(deep.task, said[0], said[1], deep.held_out)
 
 
-class JoinedLearner:
-    def __init__(self, quick: Learner, deep: DeepLearner, blend: Blend | None = None) -> None:
-        self.quick, self.deep, self.blend = quick, deep, blend or Blend()
+class EnsembleLearner:
+    def __init__(self, quick: Learner, deep: DeepLearner, blend: EnsembleWeights | None = None) -> None:
+        self.quick, self.deep, self.blend = quick, deep, blend or EnsembleWeights()
 
     @property
     def task(self) -> Task:
@@ -39,34 +41,34 @@ class JoinedLearner:
 
     @property
     def notices(self) -> list[str]:
-        return self.quick.notices if isinstance(self.quick, WarmLearner) else []
+        return self.quick.notices if isinstance(self.quick, CachingLearner) else []
 
     def prepare(self, items: Sequence[Item]) -> None:
-        if isinstance(self.quick, WarmLearner):
+        if isinstance(self.quick, CachingLearner):
             self.quick.prepare(items)
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         self.deep.fit(examples, pool)
-        self.blend = weigh(self.quick, self.deep, examples, pool)
+        self.blend = fit_weights_on_held_out(self.quick, self.deep, examples, pool)
         self.quick.fit(examples, pool)
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        quick = self.quick.suggest(items, evidence=evidence)
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+        quick = self.quick.predict(items, evidence=evidence)
         if not self.deep.network:
             return quick
-        return join(self.task, quick, self.deep.suggest(items, evidence=evidence), self.blend)
+        return combine(self.task, quick, self.deep.predict(items, evidence=evidence), self.blend)
 
     def save(self, folder: Path) -> None:
-        save_learner(self.quick, folder / QUICK_FOLDER)
+        save_learner(self.quick, folder / BASE_FOLDER)
         save_learner(self.deep, folder / DEEP_FOLDER)
-        (folder / BLEND_FILE).write_text(json.dumps(asdict(self.blend)))
+        (folder / WEIGHTS_FILE).write_text(json.dumps(asdict(self.blend)))
 
     @classmethod
     def load(cls, folder: Path, *, cache: Path | None = None) -> Self:
         try:
-            blend = Blend(**json.loads((folder / BLEND_FILE).read_text()))
+            blend = EnsembleWeights(**json.loads((folder / WEIGHTS_FILE).read_text()))
         except (OSError, ValueError, TypeError) as error:
             raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         deep = load_learner(folder / DEEP_FOLDER)
         assert isinstance(deep, DeepLearner)
-        return cls(load_learner(folder / QUICK_FOLDER, cache=cache), deep, blend)
+        return cls(load_learner(folder / BASE_FOLDER, cache=cache), deep, blend)

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.neural.network import Tokens
+from chartsift.ml.neural.network import TokenSequence
 from chartsift.ml.protocol import Prediction, Span
 
 _TOKENS_SHOWN = 6
-_WEAKEST_SHOWN = 0.25  # of the strongest token's pull
-_LONGEST_WORD = 30
+_MIN_RELATIVE_ATTRIBUTION = 0.25  # of the strongest token's pull
+_MAX_WORD_LENGTH = 30
 
 
-def explain(prediction: Prediction, text: str, tokens: Tokens, pull: np.ndarray, tree: OptionTree) -> Prediction:
+def explain(prediction: Prediction, text: str, tokens: TokenSequence, pull: np.ndarray, tree: OptionTree) -> Prediction:
     chosen = []
     for candidate in prediction.chosen:
         own = pull
@@ -21,7 +21,7 @@ def explain(prediction: Prediction, text: str, tokens: Tokens, pull: np.ndarray,
             centred = pull if tree.many else pull - pull.mean(axis=1, keepdims=True)
             own = centred[:, tree.within[tree.column[candidate.value]]].sum(axis=1)
         best = np.argsort(-own, kind="stable")[:_TOKENS_SHOWN]
-        shown = tokens.spans[best[own[best] > max(_WEAKEST_SHOWN * own[best[0]], 0)]].tolist()
+        shown = tokens.spans[best[own[best] > max(_MIN_RELATIVE_ATTRIBUTION * own[best[0]], 0)]].tolist()
         words = sorted(whole_word(text, start, end) for start, end in shown if start < end)
         # A comma is no reason to show, unless nothing else counts.
         words = [span for span in words if any(map(str.isalnum, text[slice(*span)]))] or words
@@ -30,7 +30,7 @@ def explain(prediction: Prediction, text: str, tokens: Tokens, pull: np.ndarray,
 
 
 def whole_word(text: str, start: int, end: int) -> Span:
-    first, last = max(0, start - _LONGEST_WORD), min(len(text), end + _LONGEST_WORD)
+    first, last = max(0, start - _MAX_WORD_LENGTH), min(len(text), end + _MAX_WORD_LENGTH)
     while start > first and _within_word(text[start - 1 : start + 1]):
         start -= 1
     while end < last and _within_word(text[end - 1 : end + 1]):

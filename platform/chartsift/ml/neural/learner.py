@@ -21,22 +21,22 @@ from chartsift.ml.findings.rollup import OUTCOMES, answer_of
 from chartsift.ml.neural import checkpoints
 from chartsift.ml.neural.augmentation import excerpts
 from chartsift.ml.neural.batches import score
-from chartsift.ml.neural.devices import choose_device, within_memory
+from chartsift.ml.neural.devices import choose_device, retry_on_out_of_memory
 from chartsift.ml.neural.evidence import explain
-from chartsift.ml.neural.losses import Lesson, Loss
-from chartsift.ml.neural.network import Network, Tokens
-from chartsift.ml.neural.settings import Settings, Watch
-from chartsift.ml.neural.training_loop import Outcome, Training, read_outcome
-from chartsift.ml.protocol import Example, Item, Option, Prediction, Task, read_task
+from chartsift.ml.neural.losses import EncodedExample, Loss
+from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
+from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
+from chartsift.ml.neural.training_loop import Trainer, TrainingResult, result_from_dict
+from chartsift.ml.protocol import Example, Item, Prediction, Task, TaskOption, task_from_dict
 from chartsift.ml.registry import ARCHITECTURES
-from chartsift.ml.splits import split
+from chartsift.ml.splits import train_test_split
 
 _FORMAT = 1
-_ABOUT, _WEIGHTS = "deep.json", "weights.safetensors"
-_FEWEST_TO_HOLD_OUT = 40
+_METADATA, _WEIGHTS = "deep.json", "weights.safetensors"
+_MIN_TO_HOLD_OUT = 40
 _HELD_OUT_SHARE = 0.1
-_FEWEST_HELD_OUT, _MOST_HELD_OUT = 10, 1000
-_CHARACTERS_AT_ONCE = 2_000_000
+_MIN_HELD_OUT, _MAX_HELD_OUT = 10, 1000
+_BATCH_CHARACTERS = 2_000_000
 
 
 class DeepLearner:
@@ -44,11 +44,13 @@ class DeepLearner:
 
     per_token = False
 
-    def __init__(self, task: Task, name: str, settings: Settings | None = None, watch: Watch | None = None) -> None:
+    def __init__(
+        self, task: Task, name: str, settings: TrainingSettings | None = None, watch: TrainingCallbacks | None = None
+    ) -> None:
         self.task, self.name = task, name
-        self.settings, self.watch = settings or Settings(), watch or Watch()
-        self.network: Network | None = None
-        self.outcome = Outcome()
+        self.settings, self.watch = settings or TrainingSettings(), watch or TrainingCallbacks()
+        self.network: NeuralNetwork | None = None
+        self.outcome = TrainingResult()
         self.held_out: list[Example] = []
         """The examples of the last `fit` that stopped and calibrated it, and that it did not learn from."""
         self._taught = task
@@ -57,7 +59,7 @@ class DeepLearner:
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         tree = self._tree(self.task)
         examples = self._usable(tree, examples)
-        network, outcome, held_out = None, Outcome(), list[Example]()
+        network, outcome, held_out = None, TrainingResult(), list[Example]()
         if examples and tree.keys:
             learned, held_out = _hold_out(examples, self.settings.seed)
             learned += [] if self.per_token else [*excerpts(self.task, learned)]
@@ -65,20 +67,20 @@ class DeepLearner:
             with torch.random.fork_rng([torch.cuda.current_device()] if device.type == "cuda" else []):
                 torch.manual_seed(self.settings.seed)
                 network = self._start(examples, pool, len(tree.keys))
-                within_memory(network, lambda: network.to(device))
+                retry_on_out_of_memory(network, lambda: network.to(device))
                 lessons = [self._lessons(network, tree, part) for part in (learned, held_out)]
                 loss = Loss(tree, device, per_token=self.per_token)
-                outcome = Training(network, loss, lessons[0], lessons[1], self.settings, self.watch).run()
+                outcome = Trainer(network, loss, lessons[0], lessons[1], self.settings, self.watch).run()
         self.network, self.outcome, self.held_out = network, outcome, held_out
         self._taught, self._answers = self.task, len(examples)
 
-    def suggest(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         tree = self._tree(self._taught)
         if not self.network:
             return [self._guess(tree) for _ in items]
         found: list[Prediction] = []
         # Evidence holds a number for each token and option.
-        most = _CHARACTERS_AT_ONCE // (1 + evidence * len(tree.keys) // 16)
+        most = _BATCH_CHARACTERS // (1 + evidence * len(tree.keys) // 16)
         slices = np.cumsum([len(item.text) + 1 for item in items]) // most
         for number in np.unique(slices):
             part = [items[at] for at in np.flatnonzero(slices == number).tolist()]
@@ -93,30 +95,32 @@ class DeepLearner:
         about |= {"settings": asdict(self.settings), "outcome": asdict(self.outcome)}
         if self.network:
             _save_network(self.network, folder)
-        (folder / _ABOUT).write_text(json.dumps(about))
+        (folder / _METADATA).write_text(json.dumps(about))
 
     @classmethod
     def load(cls, folder: Path, *, device: str = "auto") -> Self:
         try:
-            about = json.loads((folder / _ABOUT).read_text())
+            about = json.loads((folder / _METADATA).read_text())
             if about["format"] != _FORMAT:
                 raise UserError(f"The model in {folder} was saved by another version of ChartSift. Train it again.")
-            learner = cls(read_task(about["task"]), about["name"], Settings(**about["settings"] | {"device": device}))
-            learner.outcome, learner._answers = read_outcome(about["outcome"]), about["answers"]
+            learner = cls(
+                task_from_dict(about["task"]), about["name"], TrainingSettings(**about["settings"] | {"device": device})
+            )
+            learner.outcome, learner._answers = result_from_dict(about["outcome"]), about["answers"]
             if learner.outcome.epochs:
                 learner.network = learner._load_network(folder, len(learner._tree(learner.task).keys))
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         if network := learner.network:
-            within_memory(network, lambda: network.to(choose_device(device)))
+            retry_on_out_of_memory(network, lambda: network.to(choose_device(device)))
         return learner
 
-    def _architecture(self) -> type[Network]:
+    def _architecture(self) -> type[NeuralNetwork]:
         return resolve_name(ARCHITECTURES[self.name])
 
     def _tree(self, task: Task) -> OptionTree:
         if task.kind == "finding" and not task.options:
-            task = replace(task, options=tuple(Option(outcome, outcome) for outcome in OUTCOMES))
+            task = replace(task, options=tuple(TaskOption(outcome, outcome) for outcome in OUTCOMES))
         return OptionTree(task)
 
     def _usable(self, tree: OptionTree, examples: Sequence[Example]) -> list[Example]:
@@ -129,14 +133,16 @@ class DeepLearner:
             if example.weight > 0 and (set(example.values) & set(tree.keys) or (tree.many and not example.values))
         ]
 
-    def _lessons(self, network: Network, tree: OptionTree, examples: Sequence[Example]) -> list[Lesson]:
+    def _lessons(self, network: NeuralNetwork, tree: OptionTree, examples: Sequence[Example]) -> list[EncodedExample]:
         texts = network.tokenise([_encodable(example.item.text) for example in examples]) if examples else []
         return [
-            Lesson(tokens, targets, example.weight)
+            EncodedExample(tokens, targets, example.weight)
             for example, tokens, targets in zip(examples, texts, self._targets(tree, examples, texts), strict=True)
         ]
 
-    def _targets(self, tree: OptionTree, examples: Sequence[Example], texts: Sequence[Tokens]) -> list[np.ndarray]:
+    def _targets(
+        self, tree: OptionTree, examples: Sequence[Example], texts: Sequence[TokenSequence]
+    ) -> list[np.ndarray]:
         return list(tree.targets(tree.named([example.values for example in examples]))[:, None])
 
     def _guess(self, tree: OptionTree) -> Prediction:
@@ -148,7 +154,7 @@ class DeepLearner:
         self,
         tree: OptionTree,
         items: Sequence[Item],
-        texts: Sequence[Tokens],
+        texts: Sequence[TokenSequence],
         logits: Sequence[np.ndarray],
         pulls: Sequence[np.ndarray | None],
     ) -> list[Prediction]:
@@ -162,7 +168,7 @@ class DeepLearner:
             found.append(said if pull is None else explain(said, item.text, tokens, pull, tree))
         return found
 
-    def _start(self, examples: Sequence[Example], pool: Sequence[Item], outputs: int) -> Network:
+    def _start(self, examples: Sequence[Example], pool: Sequence[Item], outputs: int) -> NeuralNetwork:
         """A new network, or the one that this same training began with before it was interrupted."""
         folder = self.watch.checkpoints
         if not folder:
@@ -180,7 +186,7 @@ class DeepLearner:
         _save_network(network, start)
         return network
 
-    def _create(self, examples: Sequence[Example], pool: Sequence[Item], outputs: int) -> Network:
+    def _create(self, examples: Sequence[Example], pool: Sequence[Item], outputs: int) -> NeuralNetwork:
         texts = {item.id: item.text for item in (*(example.item for example in examples), *pool)}
         due: dict[str, float] = {}
 
@@ -191,23 +197,25 @@ class DeepLearner:
 
         return self._architecture().create([*map(_encodable, texts.values())], outputs, self.settings, tell)
 
-    def _load_network(self, folder: Path, outputs: int) -> Network:
+    def _load_network(self, folder: Path, outputs: int) -> NeuralNetwork:
         network = self._architecture().rebuild(folder, outputs)
         network.load_state_dict(load_file(folder / _WEIGHTS))
         return network
 
 
-def _save_network(network: Network, folder: Path) -> None:
+def _save_network(network: NeuralNetwork, folder: Path) -> None:
     network.describe(folder)
     checkpoints.write_tensors(folder / _WEIGHTS, network.state_dict())
 
 
 def _hold_out(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
     """A patient's documents, and near-duplicates, stay on one side."""
-    if len(examples) < _FEWEST_TO_HOLD_OUT:
+    if len(examples) < _MIN_TO_HOLD_OUT:
         return list(examples), []
-    count = min(max(_HELD_OUT_SHARE * len(examples), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
-    learned, held = split([e.item for e in examples], count / len(examples), [e.values for e in examples], seed)
+    count = min(max(_HELD_OUT_SHARE * len(examples), _MIN_HELD_OUT), _MAX_HELD_OUT)
+    learned, held = train_test_split(
+        [e.item for e in examples], count / len(examples), [e.values for e in examples], seed
+    )
     if len(held) > len(learned):
         return list(examples), []
     return [examples[at] for at in learned], [examples[at] for at in held]

@@ -8,15 +8,15 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.neural.network import Tokens
+from chartsift.ml.neural.network import TokenSequence
 
-_SHARPNESSES = np.exp(np.linspace(-2, 1, 31))
-_SHARPNESS_SPREAD = 0.5
+_INVERSE_TEMPERATURES = np.exp(np.linspace(-2, 1, 31))
+_PRIOR_STD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
-    tokens: Tokens
+class EncodedExample:
+    tokens: TokenSequence
     targets: np.ndarray
     """As `OptionTree.targets`: one row, or a row for each token."""
     weight: float = 1.0
@@ -40,6 +40,6 @@ class Loss:
     def calibrate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
         """The factor that makes held-out logits honest, near 1 if they are few, and the total loss with it."""
         given, wanted = (torch.from_numpy(array).to(self._siblings.device) for array in (logits, targets))
-        totals = torch.stack([self(given * factor, wanted).sum() for factor in _SHARPNESSES]).numpy(force=True)
-        best = np.argmin(totals + (np.log(_SHARPNESSES) / _SHARPNESS_SPREAD) ** 2 / 2)
-        return float(_SHARPNESSES[best]), float(totals[best])
+        totals = torch.stack([self(given * factor, wanted).sum() for factor in _INVERSE_TEMPERATURES]).numpy(force=True)
+        best = np.argmin(totals + (np.log(_INVERSE_TEMPERATURES) / _PRIOR_STD) ** 2 / 2)
+        return float(_INVERSE_TEMPERATURES[best]), float(totals[best])

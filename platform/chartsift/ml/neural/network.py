@@ -1,6 +1,6 @@
 """What an architecture must provide. The loop, the losses and the files are shared.
 
-To add one, subclass `Network` and name it in `registry.ARCHITECTURES`. It then has the commands, and the tests in
+To add one, subclass `NeuralNetwork` and name it in `registry.ARCHITECTURES`. It then has the commands, and the tests in
 tests/ml/neural/test_architectures.py.
 """
 
@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from chartsift.ml.neural.settings import Settings, Tell, tell_nobody
+from chartsift.ml.neural.settings import StageCallback, TrainingSettings, ignore_stage
 
 
 @dataclass(frozen=True, eq=False)
-class Tokens:
+class TokenSequence:
     """A text as a network reads it. It has at least one token, if need be with an empty span."""
 
     ids: np.ndarray
@@ -30,7 +30,7 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainingSchedule:
     epochs: int
     batch_size: int
     learning_rate: float
@@ -41,21 +41,23 @@ class Schedule:
     """A small set gets more epochs, up to five times as many, to reach this."""
 
 
-class Scores(NamedTuple):
+class NetworkOutput(NamedTuple):
     logits: Tensor
     """[texts, outputs]"""
     pull: Tensor | Sequence[Tensor] | None = None
     """For each text, how much each token counts: [tokens] or [tokens, outputs], padded or not. Only if explaining."""
 
 
-class Network(nn.Module):
-    schedule: Schedule
+class NeuralNetwork(nn.Module):
+    schedule: TrainingSchedule
     mixed_precision = True
     room = 1 << 16
     """The most tokens to hold at once, padding included. Running out of memory halves it."""
 
     @classmethod
-    def create(cls, texts: Sequence[str], outputs: int, settings: Settings, tell: Tell = tell_nobody) -> Self:
+    def create(
+        cls, texts: Sequence[str], outputs: int, settings: TrainingSettings, tell: StageCallback = ignore_stage
+    ) -> Self:
         """An untrained network. `texts` are the project's, labelled or not. torch is seeded already."""
         raise NotImplementedError
 
@@ -68,17 +70,17 @@ class Network(nn.Module):
         """The same shapes, with any weights. It downloads nothing."""
         raise NotImplementedError
 
-    def tokenise(self, texts: Sequence[str]) -> list[Tokens]:
+    def tokenise(self, texts: Sequence[str]) -> list[TokenSequence]:
         raise NotImplementedError
 
-    def forward(self, texts: Sequence[Tokens], explain: bool = False) -> Scores:
+    def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         """A text's scores must not depend on the other texts, or on padding."""
         raise NotImplementedError
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         return [{"params": [weight for weight in self.parameters() if weight.requires_grad], "lr": rate}]
 
-    def vary(self, text: Tokens, random: np.random.Generator) -> Tokens:
+    def vary(self, text: TokenSequence, random: np.random.Generator) -> TokenSequence:
         """The text as one step of training sees it."""
         return text
 
@@ -94,7 +96,7 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def pad(self, texts: Sequence[Tokens], at_least: int = 1) -> tuple[Tensor, Tensor]:
+    def pad(self, texts: Sequence[TokenSequence], at_least: int = 1) -> tuple[Tensor, Tensor]:
         """The ids, padded with zeros at the end, and the mask of real tokens, both on the network's device."""
         lengths = np.array([len(text) for text in texts])
         mask = np.arange(max(lengths.max(), at_least)) < lengths[:, None]

@@ -11,7 +11,7 @@ _RANGES = {"epochs": (1, 1000), "batch_size": (1, 4096), "learning_rate": (1e-8,
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """None leaves the choice to the architecture."""
 
     encoder: str = ""
@@ -44,7 +44,7 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class Progress:
+class TrainingProgress:
     share: float
     """Of the most steps that it may take. Early stopping ends it sooner."""
     seconds_left: float
@@ -55,15 +55,15 @@ class Progress:
     device: str
 
 
-Tell = Callable[[str, float], None]
+StageCallback = Callable[[str, float], None]
 """Takes a stage of the work before the first epoch, and the share of it that is done."""
 
 
-def tell_nobody(stage: str, share: float) -> None:
+def ignore_stage(stage: str, share: float) -> None:
     pass
 
 
-def stage_in_words(stage: str, share: float) -> str:
+def describe_stage(stage: str, share: float) -> str:
     return f"{stage}: {share:.0%}." if share else f"{stage}."
 
 
@@ -72,10 +72,10 @@ class TrainingCancelledError(Exception):
 
 
 @dataclass(frozen=True)
-class Watch:
-    progress: Callable[[Progress], None] = lambda progress: None
+class TrainingCallbacks:
+    progress: Callable[[TrainingProgress], None] = lambda progress: None
     cancelled: Callable[[], bool] = lambda: False
-    preparing: Tell = tell_nobody
+    preparing: StageCallback = ignore_stage
     every_seconds: float = 1.0
     """How often the three are called. The first two are also called after each epoch."""
     checkpoints: Path | None = None

@@ -19,20 +19,20 @@ from chartsift.ml.extraction.mentions import Mentions
 from chartsift.ml.extraction.tokens import words_of
 from chartsift.ml.neural.evidence import whole_word
 from chartsift.ml.neural.learner import DeepLearner
-from chartsift.ml.neural.network import Network, Tokens
-from chartsift.ml.neural.settings import Settings, Watch
+from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
+from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
 from chartsift.ml.neural.transformer.network import Tagger
-from chartsift.ml.protocol import Candidate, Example, Item, Option, Prediction, Span, Task
+from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Span, Task, TaskOption
 
-_TAGS = Task("tags", options=tuple(Option(tag, tag) for tag in ("outside", "start", "inside")))
+_TAGS = Task("tags", options=tuple(TaskOption(tag, tag) for tag in ("outside", "start", "inside")))
 _START, _INSIDE = 1, 2
 _FILE = "tagger.json"
-_FAINTEST = 0.02
-_LONGEST_VALUE = 100  # tokens
-_LIKELY_AMONG_MANY = 0.35
+_MIN_PROBABILITY = 0.02
+_MAX_VALUE_TOKENS = 100  # tokens
+_MULTI_VALUE_THRESHOLD = 0.35
 _RUNNERS_UP = 3
 
-Reading = tuple[str, Span, float]
+ScoredSpan = tuple[str, Span, float]
 """A value's key, where it stands, and its chance."""
 
 
@@ -41,7 +41,9 @@ class FieldTagger(DeepLearner):
 
     per_token = True
 
-    def __init__(self, task: Task, name: str, settings: Settings | None = None, watch: Watch | None = None) -> None:
+    def __init__(
+        self, task: Task, name: str, settings: TrainingSettings | None = None, watch: TrainingCallbacks | None = None
+    ) -> None:
         super().__init__(task, name, settings, watch)
         self.field = FieldSettings()
         self._field = Field(task, self.field)
@@ -54,7 +56,7 @@ class FieldTagger(DeepLearner):
         self._of_value = self._of_answer = Calibration(slope=1.0)
         super().fit(examples, pool)
         values, answers = [], []
-        for example, said in zip(self.held_out, self.suggest([e.item for e in self.held_out]), strict=True):
+        for example, said in zip(self.held_out, self.predict([e.item for e in self.held_out]), strict=True):
             right, key_of = self._keys(example), self._field.key_of
             values += [(one.confidence, key_of(one.value) in right) for one in (*said.chosen, *said.runners_up)]
             answers.append((said.confidence, {key_of(one.value) for one in said.chosen} == right))
@@ -78,7 +80,7 @@ class FieldTagger(DeepLearner):
             raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         return learner
 
-    def _architecture(self) -> type[Network]:
+    def _architecture(self) -> type[NeuralNetwork]:
         return Tagger
 
     def _tree(self, task: Task) -> OptionTree:
@@ -96,8 +98,8 @@ class FieldTagger(DeepLearner):
             if spans or not example.values:
                 usable.append(replace(example, spans=spans))
             rivals = np.isin(mentions.start, [start for start, _ in spans])
-            met.update(_ways(mentions, rivals))
-            right.update(_ways(mentions, rivals & holding))
+            met.update(_interpretations(mentions, rivals))
+            right.update(_interpretations(mentions, rivals & holding))
         self._trust = {way: (right[way] + 1) / (count + 1) for way, count in met.items()}
         return usable
 
@@ -116,7 +118,9 @@ class FieldTagger(DeepLearner):
             spans.update(zip(starts[holding].tolist(), ends[holding].tolist(), strict=True))
         return tuple(sorted(spans, key=lambda span: (span[1] - span[0], span)))
 
-    def _targets(self, tree: OptionTree, examples: Sequence[Example], texts: Sequence[Tokens]) -> list[np.ndarray]:
+    def _targets(
+        self, tree: OptionTree, examples: Sequence[Example], texts: Sequence[TokenSequence]
+    ) -> list[np.ndarray]:
         targets = []
         for example, tokens in zip(examples, texts, strict=True):
             tags = np.zeros(len(tokens), int)
@@ -133,7 +137,7 @@ class FieldTagger(DeepLearner):
         self,
         tree: OptionTree,
         items: Sequence[Item],
-        texts: Sequence[Tokens],
+        texts: Sequence[TokenSequence],
         logits: Sequence[np.ndarray],
         pulls: Sequence[np.ndarray | None],
     ) -> list[Prediction]:
@@ -144,7 +148,7 @@ class FieldTagger(DeepLearner):
             found.append(self._choose(item.text, self._readings(item, tokens, tags)) if fits else self._guess(tree))
         return found
 
-    def _readings(self, item: Item, tokens: Tokens, tags: np.ndarray) -> Iterator[Reading]:
+    def _readings(self, item: Item, tokens: TokenSequence, tags: np.ndarray) -> Iterator[ScoredSpan]:
         field = self._field
         if field.takes_phrases and field.settings.adaptive:
             for span, chance in _phrases(item.text, tokens, tags):
@@ -155,12 +159,12 @@ class FieldTagger(DeepLearner):
         keys, tagged = list(mentions.keys), np.concatenate([[0], np.cumsum(1 - tags[:, 0])])
         first, after = _covering(tokens, mentions.start, mentions.end)
         chances = ((tagged[after] - tagged[first]) / (after - first).clip(1)).clip(max=1)
-        likely = np.flatnonzero(chances > _FAINTEST)
-        for at, way in zip(likely, _ways(mentions, likely), strict=True):
+        likely = np.flatnonzero(chances > _MIN_PROBABILITY)
+        for at, way in zip(likely, _interpretations(mentions, likely), strict=True):
             span = int(mentions.start[at]), int(mentions.end[at])
             yield keys[mentions.value[at]], span, float(chances[at]) * self._trust.get(way, 0.5)
 
-    def _choose(self, text: str, readings: Iterator[Reading]) -> Prediction:
+    def _choose(self, text: str, readings: Iterator[ScoredSpan]) -> Prediction:
         field, many = self._field, self._field.task.many
         best: dict[str, Candidate] = {}
         for key, span, chance in sorted(readings, key=lambda reading: -reading[2]):
@@ -169,7 +173,7 @@ class FieldTagger(DeepLearner):
         # Where only one value can be right, rivals share the chance.
         total = 1 if many else max(1, sum(one.confidence for one in best.values()))
         ranked = [replace(one, confidence=self._of_value(one.confidence / total)) for one in best.values()]
-        least = max(field.settings.least_confidence, _LIKELY_AMONG_MANY * many)
+        least = max(field.settings.least_confidence, _MULTI_VALUE_THRESHOLD * many)
         count = sum(one.confidence >= least for one in ranked[: None if many else 1])
         chosen, others = tuple(ranked[:count]), tuple(ranked[count:])
         if chosen and not many:
@@ -178,21 +182,21 @@ class FieldTagger(DeepLearner):
         return Prediction(chosen, self._of_answer(whole), others[:_RUNNERS_UP])
 
 
-def _ways(mentions: Mentions, which: np.ndarray) -> list[str]:
+def _interpretations(mentions: Mentions, which: np.ndarray) -> list[str]:
     return [f"{way} {detail}" for way, detail in zip(mentions.way[which], mentions.detail[which], strict=True)]
 
 
-def _covering(tokens: Tokens, start: np.ndarray | int, end: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+def _covering(tokens: TokenSequence, start: np.ndarray | int, end: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
     """The first token that overlaps a span, and the one after the last."""
     first = np.searchsorted(tokens.spans[:, 1], start, side="right")
     return np.asarray(first), np.maximum(first, np.searchsorted(tokens.spans[:, 0], end))
 
 
-def _phrases(text: str, tokens: Tokens, tags: np.ndarray) -> Iterator[tuple[Span, float]]:
+def _phrases(text: str, tokens: TokenSequence, tags: np.ndarray) -> Iterator[tuple[Span, float]]:
     """From each likely start, as far as the tokens are likelier inside it than not. The best of those that overlap."""
-    starts, taken = np.flatnonzero(tags[:, _START] > _FAINTEST), np.zeros(len(text), bool)
+    starts, taken = np.flatnonzero(tags[:, _START] > _MIN_PROBABILITY), np.zeros(len(text), bool)
     for first in starts[np.argsort(-tags[starts, _START], kind="stable")]:
-        following = tags[first + 1 : first + _LONGEST_VALUE]
+        following = tags[first + 1 : first + _MAX_VALUE_TOKENS]
         last = first + int(np.argmin([*(following[:, _INSIDE] > 0.5), False]))
         start, end = whole_word(text, int(tokens.spans[first, 0]), int(tokens.spans[last, 1]))
         if not taken[start:end].any():

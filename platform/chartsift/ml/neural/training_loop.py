@@ -10,21 +10,27 @@ import numpy as np
 import torch
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.batches import parts_within, score, shuffled_batches
+from chartsift.ml.neural.batches import micro_batches, score, shuffled_batches
 from chartsift.ml.neural.checkpoints import Tensors, read_checkpoint, write_checkpoint
-from chartsift.ml.neural.devices import autocast, device_name, precision, within_memory
-from chartsift.ml.neural.losses import Lesson, Loss
-from chartsift.ml.neural.network import Network, Schedule
-from chartsift.ml.neural.settings import Epoch, Progress, Settings, TrainingCancelledError, Watch
+from chartsift.ml.neural.devices import autocast, device_name, precision, retry_on_out_of_memory
+from chartsift.ml.neural.losses import EncodedExample, Loss
+from chartsift.ml.neural.network import NeuralNetwork, TrainingSchedule
+from chartsift.ml.neural.settings import (
+    Epoch,
+    TrainingCallbacks,
+    TrainingCancelledError,
+    TrainingProgress,
+    TrainingSettings,
+)
 
 _WARM_UP = 0.08
-_MOST_EXTRA_EPOCHS = 5
+_MAX_EPOCH_FACTOR = 5
 # Padding costs a CPU as much as text does, so there a batch goes in smaller parts of closer lengths.
-_CPU_ROOM = 2048
+_CPU_TOKEN_BUDGET = 2048
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingResult:
     epochs: tuple[Epoch, ...] = ()
     best_epoch: int = 0
     sharpness: float = 1.0
@@ -32,10 +38,10 @@ class Outcome:
     device: str = ""
 
 
-def plan(schedule: Schedule, settings: Settings, count: int) -> Schedule:
+def resolve_schedule(schedule: TrainingSchedule, settings: TrainingSettings, count: int) -> TrainingSchedule:
     size = settings.batch_size or schedule.batch_size
     needed = math.ceil(schedule.fewest_steps / math.ceil(count / size))
-    epochs = settings.epochs or min(max(schedule.epochs, needed), schedule.epochs * _MOST_EXTRA_EPOCHS)
+    epochs = settings.epochs or min(max(schedule.epochs, needed), schedule.epochs * _MAX_EPOCH_FACTOR)
     return replace(
         schedule,
         epochs=epochs,
@@ -45,21 +51,21 @@ def plan(schedule: Schedule, settings: Settings, count: int) -> Schedule:
     )
 
 
-class Training:
+class Trainer:
     """Each step's randomness comes from the seed and its number, so a resumed training ends as an unbroken one."""
 
     def __init__(
         self,
-        network: Network,
+        network: NeuralNetwork,
         loss: Loss,
-        lessons: Sequence[Lesson],
-        held_out: Sequence[Lesson],
-        settings: Settings,
-        watch: Watch,
+        lessons: Sequence[EncodedExample],
+        held_out: Sequence[EncodedExample],
+        settings: TrainingSettings,
+        watch: TrainingCallbacks,
     ) -> None:
         self.network, self.loss, self.lessons, self.held_out = network, loss, lessons, held_out
         self.seed, self.watch = settings.seed, watch
-        self.schedule = plan(network.schedule, settings, len(lessons))
+        self.schedule = resolve_schedule(network.schedule, settings, len(lessons))
         self.per_epoch = math.ceil(len(lessons) / self.schedule.batch_size)
         self.steps = self.per_epoch * self.schedule.epochs
         groups = network.parameter_groups(self.schedule.learning_rate)
@@ -71,13 +77,13 @@ class Training:
         self.learned = [name for name in network.state_dict() if name not in frozen]
         self.step = 0
         self.epoch_loss = torch.zeros((), device=network.device)
-        self.outcome = Outcome(device=device_name(network.device))
+        self.outcome = TrainingResult(device=device_name(network.device))
         self.best: Tensors = {}
         self._resume()
         self.first_step = self.step
         self.started = self.told = self.saved = time.monotonic()
 
-    def run(self) -> Outcome:
+    def run(self) -> TrainingResult:
         """Leaves the network with the weights of its best epoch."""
         lengths = np.array([self.network.padded(len(lesson.tokens)) for lesson in self.lessons])
         while not self._finished():
@@ -98,13 +104,13 @@ class Training:
         stale = len(self.outcome.epochs) - self.outcome.best_epoch >= self.schedule.patience
         return stale or self.step >= self.steps
 
-    def _learn(self, batch: Sequence[Lesson]) -> None:
+    def _learn(self, batch: Sequence[EncodedExample]) -> None:
         rising, falling = (self.step + 1) / (_WARM_UP * self.steps), (1 - self.step / self.steps) / (1 - _WARM_UP)
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * min(rising, falling, 1)
         random = np.random.default_rng([self.seed, self.step, 1])
         batch = [replace(lesson, tokens=self.network.vary(lesson.tokens, random)) for lesson in batch]
-        self.epoch_loss += within_memory(self.network, partial(self._find_gradients, batch))
+        self.epoch_loss += retry_on_out_of_memory(self.network, partial(self._find_gradients, batch))
         self.scaler.unscale_(self.optimiser)
         weights = [weight for group in self.optimiser.param_groups for weight in group["params"]]
         torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
@@ -112,7 +118,7 @@ class Training:
         self.scaler.update()
         self.step += 1
 
-    def _find_gradients(self, batch: Sequence[Lesson]) -> torch.Tensor:
+    def _find_gradients(self, batch: Sequence[EncodedExample]) -> torch.Tensor:
         """A batch that does not fit goes in parts, whose gradients add up to the same step."""
         network, device = self.network, self.network.device
         generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
@@ -120,8 +126,8 @@ class Training:
         self.optimiser.zero_grad()
         self._make_room_for_moments()
         total = torch.zeros((), device=device)
-        room = network.room if device.type == "cuda" else min(network.room, _CPU_ROOM)
-        for positions in parts_within(room, network, [lesson.tokens for lesson in batch]):
+        room = network.room if device.type == "cuda" else min(network.room, _CPU_TOKEN_BUDGET)
+        for positions in micro_batches(room, network, [lesson.tokens for lesson in batch]):
             part = [batch[at] for at in positions]
             targets = network.send(np.concatenate([lesson.targets for lesson in part]))
             weights = np.repeat([lesson.weight for lesson in part], [len(lesson.targets) for lesson in part])
@@ -165,7 +171,9 @@ class Training:
         self.told = now = time.monotonic()
         left = 0 if self._finished() else self.steps - self.step
         seconds = left * (now - self.started) / (self.step - self.first_step)
-        self.watch.progress(Progress(1 - left / self.steps, seconds, loss, self.outcome.epochs, self.outcome.device))
+        self.watch.progress(
+            TrainingProgress(1 - left / self.steps, seconds, loss, self.outcome.epochs, self.outcome.device)
+        )
         cancelled = self.watch.cancelled()
         if cancelled or now - self.saved >= self.watch.checkpoint_seconds:
             self._save()
@@ -191,9 +199,9 @@ class Training:
         self.best = groups.pop("best", {})
         moments = {int(number): state for number, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        self.step, self.outcome = about["step"], replace(read_outcome(about["outcome"]), device=self.outcome.device)
+        self.step, self.outcome = about["step"], replace(result_from_dict(about["outcome"]), device=self.outcome.device)
         self.epoch_loss += about["loss"]
 
 
-def read_outcome(written: dict) -> Outcome:
-    return replace(Outcome(**written), epochs=tuple(Epoch(**epoch) for epoch in written["epochs"]))
+def result_from_dict(written: dict) -> TrainingResult:
+    return replace(TrainingResult(**written), epochs=tuple(Epoch(**epoch) for epoch in written["epochs"]))

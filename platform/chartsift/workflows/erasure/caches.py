@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 
 from chartsift.apps.documents.intake.ocr_jobs import reader
-from chartsift.apps.models.erasure import tidy_worker
+from chartsift.apps.models.erasure import purge_worker_caches
 from chartsift.launcher.scratch import sweep_scratch
 from chartsift.workflows.models import Erasure
 
@@ -30,7 +30,7 @@ def before_work(**_: Any) -> None:
         return
     _looked_at = time.monotonic()
     try:
-        tidy_worker()
+        purge_worker_caches()
         if (erasures := Erasure.objects.exclude(removed_at=None).count()) != _caught_up_with:
             _clear()
             _caught_up_with = erasures

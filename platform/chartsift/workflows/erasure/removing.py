@@ -22,7 +22,7 @@ from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
 from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.schedule import enqueue_delivery
-from chartsift.apps.models.erasure import forget
+from chartsift.apps.models.erasure import erase_from_models
 from chartsift.apps.models.models import TrainingFile, Version
 from chartsift.apps.search.datasets.versions import erase_from_datasets
 from chartsift.apps.search.models import Dataset, DatasetFile
@@ -73,7 +73,7 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_f
         erasure.number_hashes = returns.hashes_of(member.project, erasure.patient_ids)
         titles = set(theirs.documents.values_list("title", flat=True))
         datasets = erase_from_datasets(member, erasure.patient_ids, list(theirs.document_ids))
-        counts = Counter(models=forget(project_id, theirs.subject_ids))
+        counts = Counter(models=erase_from_models(project_id, theirs.subject_ids))
         counts["datasets"] = sum(dataset.state != Dataset.State.SPREADSHEET for dataset in datasets)
         if Delivery.objects.filter(document__in=theirs.document_ids, sent_at=None).exclude(stage=None).exists():
             enqueue_delivery(project_id)  # That job also clears away what was staged in the outbound folder.

@@ -36,7 +36,7 @@ Rule = Follows | Cleaned | By | Kept
 FOLLOWS = Follows()
 STAFF = Kept("It is about the people who use ChartSift.")
 SETTINGS = Kept("It holds settings, ids and figures.")
-RECORDS, UPLOADS, MODELS = By("removing._remove_records"), By("uploads.clear"), By("models.forgetting.forget")
+RECORDS, UPLOADS, MODELS = By("removing._remove_records"), By("uploads.clear"), By("models.erasure.erase_from_models")
 DATASETS, TERMS = By("datasets.versions.erase_from_datasets"), By("removing._unlearn_terms")
 FAXES = By("faxes.keep_others_pages")
 

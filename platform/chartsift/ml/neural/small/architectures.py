@@ -7,25 +7,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from chartsift.ml.neural.network import Schedule, Scores, Tokens
+from chartsift.ml.neural.network import NetworkOutput, TokenSequence, TrainingSchedule
 from chartsift.ml.neural.small.network import WordNetwork
 
-_CELLS = 128
+_HIDDEN_SIZE = 128
 _FILTERS = 100
 _WIDTHS = (3, 4, 5)
 _POOL = 2
 _DROPOUT = 0.3
-_SCHEDULE = Schedule(epochs=20, batch_size=32, learning_rate=3e-3, patience=5, fewest_steps=300)
-_SHUNNED = 1e4
+_SCHEDULE = TrainingSchedule(epochs=20, batch_size=32, learning_rate=3e-3, patience=5, fewest_steps=300)
+_PUNCTUATION_PENALTY = 1e4
 
 
 class Lstm(WordNetwork):
     schedule = _SCHEDULE
 
     def build(self, size: int, outputs: int) -> None:
-        self.lstm, self.head = _Lstm(size), _Peaks(_CELLS, outputs)
+        self.lstm, self.head = _Lstm(size), _MaxPoolHead(_HIDDEN_SIZE, outputs)
 
-    def forward(self, texts: Sequence[Tokens], explain: bool = False) -> Scores:
+    def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
         return self.head(self.lstm(vectors)[0], mask, explain)
 
@@ -37,12 +37,12 @@ class Cnn(WordNetwork):
 
     def build(self, size: int, outputs: int) -> None:
         self.filters = nn.ModuleList(_Filters(size, width) for width in _WIDTHS)
-        self.head = _Peaks(len(_WIDTHS) * _FILTERS, outputs)
+        self.head = _MaxPoolHead(len(_WIDTHS) * _FILTERS, outputs)
 
-    def forward(self, texts: Sequence[Tokens], explain: bool = False) -> Scores:
+    def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
         logits, pull = self.head(torch.cat([filters(vectors) for filters in self.filters], dim=2), mask, explain)
-        return Scores(logits, _shared_with_neighbours(pull, mask) if explain else None)
+        return NetworkOutput(logits, _smooth(pull, mask) if explain else None)
 
 
 class CnnLstm(WordNetwork):
@@ -51,15 +51,19 @@ class CnnLstm(WordNetwork):
     schedule = _SCHEDULE
 
     def build(self, size: int, outputs: int) -> None:
-        self.filters, self.lstm, self.head = _Filters(size, _WIDTHS[0]), _Lstm(_FILTERS), _Peaks(_CELLS, outputs)
+        self.filters, self.lstm, self.head = (
+            _Filters(size, _WIDTHS[0]),
+            _Lstm(_FILTERS),
+            _MaxPoolHead(_HIDDEN_SIZE, outputs),
+        )
 
-    def forward(self, texts: Sequence[Tokens], explain: bool = False) -> Scores:
+    def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
         phrases = functional.max_pool1d((self.filters(vectors) * mask[..., None]).mT, _POOL, ceil_mode=True).mT
         logits, pull = self.head(self.lstm(phrases)[0], mask[:, ::_POOL], explain)
         if not explain:
-            return Scores(logits)
-        return Scores(logits, _shared_with_neighbours(pull.repeat_interleave(_POOL, dim=1)[:, : mask.shape[1]], mask))
+            return NetworkOutput(logits)
+        return NetworkOutput(logits, _smooth(pull.repeat_interleave(_POOL, dim=1)[:, : mask.shape[1]], mask))
 
 
 class BilstmAttention(WordNetwork):
@@ -71,22 +75,24 @@ class BilstmAttention(WordNetwork):
     def build(self, size: int, outputs: int) -> None:
         # Two LSTMs, since one that reads both ways needs packed batches, which train slowly on a CPU.
         self.onward, self.back = _Lstm(size), _Lstm(size)
-        self.attention = nn.Sequential(nn.Linear(2 * _CELLS, _CELLS), nn.Tanh(), nn.Linear(_CELLS, 1, bias=False))
-        self.head = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(2 * _CELLS, outputs))
+        self.attention = nn.Sequential(
+            nn.Linear(2 * _HIDDEN_SIZE, _HIDDEN_SIZE), nn.Tanh(), nn.Linear(_HIDDEN_SIZE, 1, bias=False)
+        )
+        self.head = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(2 * _HIDDEN_SIZE, outputs))
 
-    def forward(self, texts: Sequence[Tokens], explain: bool = False) -> Scores:
+    def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
         states = torch.cat([self.onward(vectors)[0], _reversed(self.back(_reversed(vectors, mask))[0], mask)], dim=2)
-        marks, _ = self.pad([Tokens(np.equal(*text.spans.T), text.spans) for text in texts])
+        marks, _ = self.pad([TokenSequence(np.equal(*text.spans.T), text.spans) for text in texts])
         # Attention would settle on full stops, which sum up a sentence but show a reader nothing.
-        interest = self.attention(states)[..., 0] - _SHUNNED * marks
+        interest = self.attention(states)[..., 0] - _PUNCTUATION_PENALTY * marks
         weights = interest.masked_fill(~mask, -torch.inf).softmax(dim=1)
-        return Scores(self.head((weights[:, None] @ states)[:, 0]), weights)
+        return NetworkOutput(self.head((weights[:, None] @ states)[:, 0]), weights)
 
 
 class _Lstm(nn.LSTM):
     def __init__(self, size: int) -> None:
-        super().__init__(size, _CELLS, batch_first=True)
+        super().__init__(size, _HIDDEN_SIZE, batch_first=True)
 
 
 class _Filters(nn.Conv1d):
@@ -99,19 +105,19 @@ class _Filters(nn.Conv1d):
         return super().forward(vectors.mT).relu().mT[:, : vectors.shape[1]]
 
 
-class _Peaks(nn.Module):
+class _MaxPoolHead(nn.Module):
     """Scores from each feature's highest value in the text. A word pulls by the features that peak at it."""
 
     def __init__(self, features: int, outputs: int) -> None:
         super().__init__()
         self.linear = nn.Linear(features, outputs)
 
-    def forward(self, states: Tensor, mask: Tensor, explain: bool) -> Scores:
+    def forward(self, states: Tensor, mask: Tensor, explain: bool) -> NetworkOutput:
         peaks, places = states.masked_fill(~mask[..., None], -torch.inf).max(dim=1, keepdim=True)
         logits = self.linear(functional.dropout(peaks[:, 0], _DROPOUT, self.training))
         if not explain:
-            return Scores(logits)
-        return Scores(logits, torch.zeros_like(states).scatter(1, places, peaks) @ self.linear.weight.T)
+            return NetworkOutput(logits)
+        return NetworkOutput(logits, torch.zeros_like(states).scatter(1, places, peaks) @ self.linear.weight.T)
 
 
 def _reversed(rows: Tensor, mask: Tensor) -> Tensor:
@@ -120,6 +126,6 @@ def _reversed(rows: Tensor, mask: Tensor) -> Tensor:
     return rows.gather(1, order[..., None].expand_as(rows))
 
 
-def _shared_with_neighbours(pull: Tensor, mask: Tensor) -> Tensor:
+def _smooth(pull: Tensor, mask: Tensor) -> Tensor:
     """A filter that peaks at one word saw the words beside it too."""
     return functional.avg_pool1d((pull * mask[..., None]).mT, 3, stride=1, padding=1).mT

@@ -16,44 +16,44 @@ from torch import Tensor, nn
 
 from chartsift.ml.baselines.cleaning import clean
 from chartsift.ml.neural.devices import choose_device
-from chartsift.ml.neural.network import Network, Tokens
-from chartsift.ml.neural.settings import Settings, Tell, tell_nobody
-from chartsift.ml.neural.vectors.options import WordOptions
-from chartsift.ml.neural.vectors.skipgram import SIZE, vocabulary
-from chartsift.ml.neural.vectors.sources import make_vectors
-from chartsift.ml.neural.vectors.table import Rows, Vectors
-from chartsift.ml.neural.vectors.words import WORD, fold
+from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
+from chartsift.ml.neural.settings import StageCallback, TrainingSettings, ignore_stage
+from chartsift.ml.neural.word_vectors.options import WordOptions
+from chartsift.ml.neural.word_vectors.skipgram import DIMENSIONS, vocabulary
+from chartsift.ml.neural.word_vectors.sources import make_vectors
+from chartsift.ml.neural.word_vectors.table import Matrix, WordVectors
+from chartsift.ml.neural.word_vectors.words import WORD, fold
 from chartsift.ml.protocol import Span
 
-MOST_WORDS = 20_000
+MAX_WORDS = 20_000
 """Of one text."""
-MOST_WORDS_STUDIED = 20_000_000
+MAX_CORPUS_WORDS = 20_000_000
 """Of all the texts that vectors are trained on."""
 _PADDING, _UNKNOWN, _FIRST_WORD = range(3)
-_SPREAD = 0.3
-_FIRST_SPREAD = 0.05
+_PRETRAINED_STD = 0.3
+_INITIAL_STD = 0.05
 _VECTOR_RATE = 3
-_DROPPED_WORDS, _DROPPED_NUMBERS = 0.1, 0.2
+_WORD_DROPOUT, _CHANNEL_DROPOUT = 0.1, 0.2
 _WORDS, _SUBWORDS = "words.json", "subwords.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
-class Words(Tokens):
-    guesses: Sequence[Rows] = ()
+class WordSequence(TokenSequence):
+    guesses: Sequence[Matrix] = ()
     """For each unknown word, what its subwords make of it."""
 
 
-class WordNetwork(Network):
+class WordNetwork(NeuralNetwork):
     mixed_precision = False
     usual_words = "learned"
 
-    def __init__(self, words: Sequence[str], spelling: Vectors, cleaning: Sequence[str], outputs: int) -> None:
+    def __init__(self, words: Sequence[str], spelling: WordVectors, cleaning: Sequence[str], outputs: int) -> None:
         """`spelling` holds subwords only."""
         super().__init__()
         self.ids = {word: at for at, word in enumerate(words, _FIRST_WORD)}
         self.spelling, self.cleaning = spelling, cleaning
         self.embedding = nn.Embedding(_FIRST_WORD + len(words), spelling.size, padding_idx=_PADDING)
-        nn.init.normal_(self.embedding.weight, std=_FIRST_SPREAD)
+        nn.init.normal_(self.embedding.weight, std=_INITIAL_STD)
         self.build(spelling.size, outputs)
 
     def build(self, size: int, outputs: int) -> None:
@@ -61,17 +61,19 @@ class WordNetwork(Network):
         raise NotImplementedError
 
     @classmethod
-    def create(cls, texts: Sequence[str], outputs: int, settings: Settings, tell: Tell = tell_nobody) -> Self:
+    def create(
+        cls, texts: Sequence[str], outputs: int, settings: TrainingSettings, tell: StageCallback = ignore_stage
+    ) -> Self:
         options = WordOptions.read(settings, cls.usual_words)
         studied, count = list[list[str]](), 0
-        for words, _ in _read(texts, options.cleaning):
-            tell("Reading the documents", max(len(studied) / len(texts), count / MOST_WORDS_STUDIED))
+        for words, _ in _split_words(texts, options.cleaning):
+            tell("Reading the documents", max(len(studied) / len(texts), count / MAX_CORPUS_WORDS))
             studied.append(words)
-            if (count := count + len(words)) >= MOST_WORDS_STUDIED:
+            if (count := count + len(words)) >= MAX_CORPUS_WORDS:
                 break
         if options.words == "learned":
             known = vocabulary(Counter(word for words in studied for word in words))
-            return cls(known, Vectors([], [], np.zeros((0, SIZE), np.float32)), options.cleaning, outputs)
+            return cls(known, WordVectors([], [], np.zeros((0, DIMENSIONS), np.float32)), options.cleaning, outputs)
         vectors = make_vectors(studied, options, settings.seed, choose_device(settings.device), tell)
         spelling = replace(vectors, words=[], rows=vectors.rows[len(vectors.words) :])
         network = cls(vectors.words, spelling, options.cleaning, outputs)
@@ -86,7 +88,7 @@ class WordNetwork(Network):
     @classmethod
     def rebuild(cls, folder: Path, outputs: int) -> Self:
         about = json.loads((folder / _WORDS).read_text())
-        spelling = Vectors([], about["subwords"], load_file(folder / _SUBWORDS)["rows"])
+        spelling = WordVectors([], about["subwords"], load_file(folder / _SUBWORDS)["rows"])
         return cls(about["words"], spelling, about["cleaning"], outputs)
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
@@ -94,12 +96,12 @@ class WordNetwork(Network):
         above = [weight for weight in self.parameters() if weight is not self.embedding.weight]
         return [{"params": above, "lr": rate}, {"params": [self.embedding.weight], "lr": rate * _VECTOR_RATE}]
 
-    def tokenise(self, texts: Sequence[str]) -> list[Tokens]:
-        read = [(words or [""], spans or [(0, 0)]) for words, spans in _read(texts, self.cleaning)]
+    def tokenise(self, texts: Sequence[str]) -> list[TokenSequence]:
+        read = [(words or [""], spans or [(0, 0)]) for words, spans in _split_words(texts, self.cleaning)]
         unknown = list({word for words, _ in read for word in words if word not in self.ids})
         guesses = dict(zip(unknown, _scaled(self.spelling, unknown), strict=True)) if self.spelling.runs else {}
         return [
-            Words(
+            WordSequence(
                 np.array([self.ids.get(word, _UNKNOWN) for word in words], np.int32),
                 np.array(spans, np.int32),
                 [guesses[word] for word in words if word in guesses],
@@ -107,24 +109,24 @@ class WordNetwork(Network):
             for words, spans in read
         ]
 
-    def embed(self, texts: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
+    def embed(self, texts: Sequence[TokenSequence]) -> tuple[Tensor, Tensor]:
         """[texts, longest, size], with zeros for padding, and the mask of real words."""
         ids, mask = self.pad(texts)
         vectors = self.embedding(ids)
-        if guesses := [guess for text in texts if isinstance(text, Words) for guess in text.guesses]:
+        if guesses := [guess for text in texts if isinstance(text, WordSequence) for guess in text.guesses]:
             unknown = [np.flatnonzero(text.ids == _UNKNOWN) + at * ids.shape[1] for at, text in enumerate(texts)]
             places = self.send(np.concatenate(unknown))
             vectors = vectors.flatten(0, 1).index_add(0, places, self.send(np.array(guesses))).view_as(vectors)
-        kept = nn.functional.dropout(mask[..., None].float(), _DROPPED_WORDS, self.training)
-        channels = nn.functional.dropout(torch.ones_like(vectors[:, :1]), _DROPPED_NUMBERS, self.training)
+        kept = nn.functional.dropout(mask[..., None].float(), _WORD_DROPOUT, self.training)
+        channels = nn.functional.dropout(torch.ones_like(vectors[:, :1]), _CHANNEL_DROPOUT, self.training)
         return vectors * kept * channels, mask
 
 
-def _scaled(vectors: Vectors, words: Sequence[str]) -> Rows:
-    return vectors.look_up(words) * (_SPREAD * vectors.size**0.5)
+def _scaled(vectors: WordVectors, words: Sequence[str]) -> Matrix:
+    return vectors.look_up(words) * (_PRETRAINED_STD * vectors.size**0.5)
 
 
-def _read(texts: Iterable[str], cleaning: Sequence[str]) -> Iterator[tuple[list[str], list[Span]]]:
+def _split_words(texts: Iterable[str], cleaning: Sequence[str]) -> Iterator[tuple[list[str], list[Span]]]:
     """Each text's words and their spans. A mark's span is empty, since it is no evidence."""
 
     @cache
@@ -133,7 +135,7 @@ def _read(texts: Iterable[str], cleaning: Sequence[str]) -> Iterator[tuple[list[
 
     for text in texts:
         words, spans = [], []
-        for found in islice(WORD.finditer(text), MOST_WORDS):
+        for found in islice(WORD.finditer(text), MAX_WORDS):
             for word in cleaned(found[0]):
                 words.append(word)
                 spans.append(found.span() if word[0].isalnum() else (found.start(), found.start()))

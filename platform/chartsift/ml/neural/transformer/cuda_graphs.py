@@ -12,7 +12,7 @@ from torch.func import functional_call
 _WIDTH_STEP = 64
 
 
-class _Recording:
+class _CapturedGraph:
     def __init__(self, module: nn.Module, cells: Tensor, stream: torch.cuda.Stream, pool: Any) -> None:
         self.cells = cells
         learned = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
@@ -35,7 +35,7 @@ class _Recording:
 
 class _Replay(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, recording: _Recording, _: Tensor) -> Tensor:
+    def forward(context: Any, recording: _CapturedGraph, _: Tensor) -> Tensor:
         context.recording = recording
         recording.forward.replay()
         return recording.states.detach()
@@ -50,11 +50,11 @@ class _Replay(torch.autograd.Function):
         return None, None
 
 
-class Replays:
+class CudaGraphCache:
     """Recordings share their memory, so a replay spoils the gradients of the last. Use one for each step at most."""
 
     def __init__(self) -> None:
-        self._recordings: dict[tuple[int, int], _Recording] = {}
+        self._recordings: dict[tuple[int, int], _CapturedGraph] = {}
         self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
 
     def run(self, module: nn.Module, cells: Tensor, widest: int) -> Tensor:
@@ -65,7 +65,7 @@ class Replays:
         cells = nn.functional.pad(cells, (0, 0, 0, shape[1] - width))
         cells = torch.cat([cells, cells[:1].expand(shape[0] - rows, -1, -1)])
         if shape not in self._recordings:
-            self._recordings[shape] = _Recording(module, cells, self._stream, self._pool)
+            self._recordings[shape] = _CapturedGraph(module, cells, self._stream, self._pool)
         recording = self._recordings[shape]
         recording.cells.copy_(cells)
         return _Replay.apply(recording, recording.weights[0])[:rows, :width]

@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 5
 _SAMPLE = 200
 
 
-def usual_encoder(texts: Sequence[str]) -> str:
+def default_encoder(texts: Sequence[str]) -> str:
     """The administrator's choice, or else the default learner's, which is on this machine already."""
     for setting in ("CHARTSIFT_TRANSFORMER", "CHARTSIFT_ENCODER"):
         if (named := os.environ.get(setting, "").strip()) and named.lower() != "off":
@@ -43,7 +43,7 @@ def load_pretrained(name: str) -> tuple[Any, Tokenizer]:
         # Drawing a number for every pair of tokens would take a CPU longer than the rest of the step.
         config.update({key: 0.0 for key in _ATTENTION_DROPOUTS if hasattr(config, key)})
         encoder, loading = AutoModel.from_pretrained(
-            folder, config=config, weights_only=True, output_loading_info=True, **_how(config)
+            folder, config=config, weights_only=True, output_loading_info=True, **_model_options(config)
         )
         if (folder / "tokenizer.json").exists():
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -71,10 +71,10 @@ def load_untrained(folder: Path) -> tuple[Any, Tokenizer]:
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     except Exception as error:  # tokenizers raises a bare Exception.
         raise ValueError("tokenizer.json is damaged") from error
-    return _without_pooler(AutoModel.from_config(config, **_how(config))), tokenizer
+    return _without_pooler(AutoModel.from_config(config, **_model_options(config))), tokenizer
 
 
-def _how(config: Any) -> dict[str, Any]:
+def _model_options(config: Any) -> dict[str, Any]:
     # The attention is named, since a config.json could otherwise ask for a kernel from the hub.
     attention = "sdpa" if config.model_type in (*BERT_FAMILY, "modernbert") else "eager"
     return {"trust_remote_code": False, "dtype": torch.float32, "attn_implementation": attention}

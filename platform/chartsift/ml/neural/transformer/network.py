@@ -13,23 +13,23 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from chartsift.errors import UserError
-from chartsift.ml.neural.network import Network, Schedule, Scores, Tokens
-from chartsift.ml.neural.settings import Settings, Tell, tell_nobody
+from chartsift.ml.neural.network import NetworkOutput, NeuralNetwork, TokenSequence, TrainingSchedule
+from chartsift.ml.neural.settings import StageCallback, TrainingSettings, ignore_stage
 from chartsift.ml.neural.transformer import encoders, windows
-from chartsift.ml.neural.transformer.cuda_graphs import Replays
-from chartsift.ml.neural.transformer.windows import HIDDEN, LOOK, OPENS_LINE, OWN, PADDING, ROLE, WORD
+from chartsift.ml.neural.transformer.cuda_graphs import CudaGraphCache
+from chartsift.ml.neural.transformer.windows import FIRST_LINE_START_STYLE, MASKED, OWN, PADDING, ROLE, STYLE, WORD
 
 # Wider encoders need smaller steps: this over the width is 1e-4 for MiniLM and 5e-5 for BERT.
 _RATE_BY_WIDTH = 0.0384
-_NEW_LAYERS_FASTER = 10
+_NEW_LAYER_RATE_FACTOR = 10
 # Short texts can spare few words and no line.
 _LONG_ENOUGH_TOKENS, _LONG_ENOUGH_LINES = 200, 10
-_CPU_ROOM = 4096
+_CPU_TOKEN_BUDGET = 4096
 # cuDNN's kernel is left out: it stops to make a plan for every new shape.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-class Reader(nn.Module):
+class WindowEncoder(nn.Module):
     """From windows to a state for each of their tokens."""
 
     def __init__(self, encoder: Any) -> None:
@@ -39,13 +39,13 @@ class Reader(nn.Module):
         self._plain = False
         # The word vectors are half of a small encoder or more, and a project's texts use few of them.
         words = encoder.get_input_embeddings().requires_grad_(False)
-        self.marks = nn.Parameter(torch.zeros(windows.LOOKS + windows.PLACES, words.embedding_dim))
+        self.marks = nn.Parameter(torch.zeros(windows.STYLES + windows.POSITIONS, words.embedding_dim))
 
     def forward(self, cells: Tensor) -> Tensor:
         ids, looks, places, roles = cells.unbind(2)
-        words = self.encoder.get_input_embeddings()(ids.clamp(min=0)) * (ids != HIDDEN)[..., None]
+        words = self.encoder.get_input_embeddings()(ids.clamp(min=0)) * (ids != MASKED)[..., None]
         kinds = torch.arange(len(self.marks), device=ids.device)
-        marks = ((looks[..., None] == kinds) | (places[..., None] + windows.LOOKS == kinds)).float() @ self.marks
+        marks = ((looks[..., None] == kinds) | (places[..., None] + windows.STYLES == kinds)).float() @ self.marks
         with sdpa_kernel(_KERNELS):
             return self.encoder(
                 inputs_embeds=words + marks, attention_mask=self._mask(roles != PADDING)
@@ -62,8 +62,8 @@ class Reader(nn.Module):
         return (~used[:, None, None]).to(torch.bfloat16) * -1e9 if plain else used[:, None, None]
 
 
-class Transformer(Network):
-    schedule = Schedule(epochs=16, batch_size=16, learning_rate=_RATE_BY_WIDTH, patience=5)
+class Transformer(NeuralNetwork):
+    schedule = TrainingSchedule(epochs=16, batch_size=16, learning_rate=_RATE_BY_WIDTH, patience=5)
     window, margin = 256, 8
     hidden_words, dropped_lines = 0.2, 0.25
     """The shares of a long text that it must do without in training, on average."""
@@ -72,7 +72,7 @@ class Transformer(Network):
         super().__init__()
         width = encoder.config.hidden_size
         self.schedule = replace(self.schedule, learning_rate=_RATE_BY_WIDTH / width)
-        self.reader, self.head = Reader(encoder), nn.Linear(width, outputs)
+        self.reader, self.head = WindowEncoder(encoder), nn.Linear(width, outputs)
         self.attention = nn.Parameter(torch.zeros(width))
         tokenizer.no_padding()
         tokenizer.no_truncation()
@@ -83,15 +83,17 @@ class Transformer(Network):
         # RoBERTa's positions start at two.
         window = min(self.window, encoder.config.max_position_embeddings - 2)
         frame = tuple(framed.ids[: inside[0]]), tuple(framed.ids[inside[-1] + 1 :])
-        self.cutter = windows.Cutter(window, min(self.margin, window // 8), *frame)
-        self._replays: Replays | None = None
+        self.cutter = windows.WindowSplitter(window, min(self.margin, window // 8), *frame)
+        self._replays: CudaGraphCache | None = None
 
     @classmethod
-    def create(cls, texts: Sequence[str], outputs: int, settings: Settings, tell: Tell = tell_nobody) -> Self:
+    def create(
+        cls, texts: Sequence[str], outputs: int, settings: TrainingSettings, tell: StageCallback = ignore_stage
+    ) -> Self:
         if settings.switches or settings.vectors:
             raise UserError("The transformer takes an encoder, but no switches or word vectors.")
         tell("Loading the encoder", 0)
-        return cls(*encoders.load_pretrained(settings.encoder.strip() or encoders.usual_encoder(texts)), outputs)
+        return cls(*encoders.load_pretrained(settings.encoder.strip() or encoders.default_encoder(texts)), outputs)
 
     def describe(self, folder: Path) -> None:
         self.reader.encoder.config.save_pretrained(folder)
@@ -101,16 +103,16 @@ class Transformer(Network):
     def rebuild(cls, folder: Path, outputs: int) -> Self:
         return cls(*encoders.load_untrained(folder), outputs)
 
-    def tokenise(self, texts: Sequence[str]) -> list[Tokens]:
+    def tokenise(self, texts: Sequence[str]) -> list[TokenSequence]:
         return windows.tokenise(self.tokenizer, texts)
 
-    def vary(self, text: Tokens, random: np.random.Generator) -> Tokens:
-        ids, lines = text.ids.copy(), np.cumsum(text.ids[:, LOOK] >= OPENS_LINE)
-        ids[random.random(len(ids)) < self.hidden_words * min(1, len(ids) / _LONG_ENOUGH_TOKENS), WORD] = HIDDEN
+    def vary(self, text: TokenSequence, random: np.random.Generator) -> TokenSequence:
+        ids, lines = text.ids.copy(), np.cumsum(text.ids[:, STYLE] >= FIRST_LINE_START_STYLE)
+        ids[random.random(len(ids)) < self.hidden_words * min(1, len(ids) / _LONG_ENOUGH_TOKENS), WORD] = MASKED
         kept = (random.random(lines[-1] + 1) >= random.uniform(0, 2 * self.dropped_lines))[lines]
         if lines[-1] < _LONG_ENOUGH_LINES or not kept.any():
-            return Tokens(ids, text.spans)
-        return Tokens(ids[kept], text.spans[kept])
+            return TokenSequence(ids, text.spans)
+        return TokenSequence(ids[kept], text.spans[kept])
 
     def padded(self, length: int) -> int:
         return self.cutter.stride(length)
@@ -118,13 +120,13 @@ class Transformer(Network):
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         pretrained = [weight for weight in self.reader.encoder.parameters() if weight.requires_grad]
         new = [self.reader.marks, self.attention, *self.head.parameters()]
-        return [{"params": pretrained, "lr": rate}, {"params": new, "lr": rate * _NEW_LAYERS_FASTER}]
+        return [{"params": pretrained, "lr": rate}, {"params": new, "lr": rate * _NEW_LAYER_RATE_FACTOR}]
 
     def release(self) -> None:
         super().release()
         self._replays = None
 
-    def forward(self, texts: Sequence[Tokens], explain: bool = False) -> Scores:
+    def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         cut = self.cutter.cut(texts)
         cells, owners = self.send(cut.cells), self.send(cut.owners)
         sums, totals, peaks, pulls = self._in_slices(cells, explain)
@@ -133,7 +135,7 @@ class Transformer(Network):
         # A mean alone would lose one telling sentence among many pages.
         peak = zeros.scatter_reduce(0, owners[:, None].expand_as(peaks), peaks, "amax", include_self=False)
         pull = self._own(pulls, cut).split([len(text) for text in texts]) if explain else None
-        return Scores((mean + peak) / 2, pull)
+        return NetworkOutput((mean + peak) / 2, pull)
 
     def _sum_up(self, states: Tensor, cells: Tensor, explain: bool) -> tuple[Tensor, ...]:
         """Each window's weighted sum of votes, total weight and highest votes, and each token's pull."""
@@ -145,7 +147,7 @@ class Transformer(Network):
 
     def _in_slices(self, cells: Tensor, explain: bool) -> list[Tensor]:
         """A text larger than the room is read in slices, and read again for its gradients."""
-        room = self.room if cells.is_cuda else min(self.room, _CPU_ROOM)
+        room = self.room if cells.is_cuda else min(self.room, _CPU_TOKEN_BUDGET)
         slices = cells.split(max(1, room // cells.shape[1]))
         if len(slices) == 1:
             return list(self._read(cells, explain, whole=True))
@@ -155,8 +157,8 @@ class Transformer(Network):
     def _read(self, cells: Tensor, explain: bool, whole: bool = False) -> tuple[Tensor, ...]:
         first_of_step = self.training and whole and self.reader.marks.grad is None
         # Recordings hold memory of their own, so they end once it has run short.
-        if first_of_step and cells.is_cuda and self.reader.is_bert and self.room == Network.room:
-            self._replays = self._replays or Replays()
+        if first_of_step and cells.is_cuda and self.reader.is_bert and self.room == NeuralNetwork.room:
+            self._replays = self._replays or CudaGraphCache()
             states = self._replays.run(self.reader, cells, self.cutter.width)
         else:
             states = self.reader(cells)
@@ -171,7 +173,7 @@ class Transformer(Network):
 class Tagger(Transformer):
     """Gives a row of logits for each token. The first output, which it starts out believing, is "outside"."""
 
-    schedule = Schedule(epochs=10, batch_size=4, learning_rate=_RATE_BY_WIDTH, fewest_steps=300)
+    schedule = TrainingSchedule(epochs=10, batch_size=4, learning_rate=_RATE_BY_WIDTH, fewest_steps=300)
     margin = 24
     hidden_words, dropped_lines = 0.1, 0.0
 
@@ -179,9 +181,9 @@ class Tagger(Transformer):
         super().__init__(encoder, tokenizer, outputs)
         self.head.bias.data[0] = 4
 
-    def forward(self, texts: Sequence[Tokens], explain: bool = False) -> Scores:
+    def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         cut = self.cutter.cut(texts)
-        return Scores(self._own(self._in_slices(self.send(cut.cells), explain)[0], cut))
+        return NetworkOutput(self._own(self._in_slices(self.send(cut.cells), explain)[0], cut))
 
     def _sum_up(self, states: Tensor, cells: Tensor, explain: bool) -> tuple[Tensor, ...]:
         return (self.head(states),)

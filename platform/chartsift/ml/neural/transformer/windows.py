@@ -8,26 +8,26 @@ from itertools import chain
 import numpy as np
 from tokenizers import Tokenizer
 
-from chartsift.ml.neural.network import Tokens
+from chartsift.ml.neural.network import TokenSequence
 
-WORD, LOOK, PLACE, ROLE = range(4)
+WORD, STYLE, POSITION, ROLE = range(4)
 """A token has the first two, and a cell of a window all four."""
 _GAPS, _CASES = 4, 4
-LOOKS = 1 + _GAPS * _CASES
+STYLES = 1 + _GAPS * _CASES
 """Zero is not text. The rest say what stands before a token (nothing, a space, a new line or an empty line) and what
 its letters are (lower, title, upper or a digit)."""
-OPENS_LINE = 1 + 2 * _CASES
+FIRST_LINE_START_STYLE = 1 + 2 * _CASES
 """The first look of a token that starts a line."""
-PLACES = 4
+POSITIONS = 4
 """A window is the only one, the first, the last or a middle one."""
 PADDING, CONTEXT, OWN = range(3)
-HIDDEN = -1
+MASKED = -1
 """In place of a word's id."""
 _PLANE = "".join(map(chr, range(1 << 16)))
 _SPACE, _UPPER, _DIGIT = (np.array(list(map(test, _PLANE))) for test in (str.isspace, str.isupper, str.isdigit))
 
 
-def tokenise(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Tokens]:
+def tokenise(tokenizer: Tokenizer, texts: Sequence[str]) -> list[TokenSequence]:
     """Each token's id and look. Tokenizers drop line breaks and case, which say much about a scanned page."""
     encodings = tokenizer.encode_batch(list(texts), add_special_tokens=False)
     counts = np.array([len(encoding) for encoding in encodings])
@@ -44,9 +44,9 @@ def tokenise(tokenizer: Tokenizer, texts: Sequence[str]) -> list[Tokens]:
     gap = np.where(breaks, 1 + breaks, _SPACE[points[start - 1]])
     case = np.where(_DIGIT[points[start]], 3, _UPPER[points[start]] * (1 + _UPPER[points[end - 1]]))
     rows, cuts = np.column_stack([ids, 1 + gap * _CASES + case]).astype(np.int32), np.cumsum(counts)[:-1]
-    empty = Tokens(np.zeros((1, 2), np.int32), np.zeros((1, 2), np.int32))
+    empty = TokenSequence(np.zeros((1, 2), np.int32), np.zeros((1, 2), np.int32))
     return [
-        Tokens(own, places) if len(own) else empty
+        TokenSequence(own, places) if len(own) else empty
         for own, places in zip(np.split(rows, cuts), np.split((spans - shift).astype(np.int32), cuts), strict=True)
     ]
 
@@ -60,7 +60,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Cutter:
+class WindowSplitter:
     """Cuts a text into windows of equal length, so that the last is not mostly padding."""
 
     width: int
@@ -73,7 +73,7 @@ class Cutter:
         room = self.width - len(self.opening) - len(self.closing)
         return length if length <= room else math.ceil(length / math.ceil(length / (room - 2 * self.margin)))
 
-    def cut(self, texts: Sequence[Tokens]) -> Windows:
+    def cut(self, texts: Sequence[TokenSequence]) -> Windows:
         plan = [
             (owner, text.ids, start, min(start + stride, len(text)))
             for owner, text in enumerate(texts)
@@ -86,8 +86,8 @@ class Cutter:
             seen = ids[left : end + self.margin]
             last = first + len(seen)
             used = last + len(self.closing)
-            row[:first, WORD], row[first:last, :PLACE], row[last:used, WORD] = self.opening, seen, self.closing
-            row[:used, PLACE], row[:used, ROLE] = 2 * (start > 0) + (end < len(ids)), CONTEXT
+            row[:first, WORD], row[first:last, :POSITION], row[last:used, WORD] = self.opening, seen, self.closing
+            row[:used, POSITION], row[:used, ROLE] = 2 * (start > 0) + (end < len(ids)), CONTEXT
             row[first + start - left : first + end - left, ROLE] = OWN
             widest = max(widest, used)
         # Kernels are prepared once for each shape, and run best on multiples of eight.

@@ -1,0 +1,116 @@
+"""What one model answers: a question, or all the questions of a repeating group."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.http import Http404
+
+from chartsift.apps.annotation.form import Form, form_of
+from chartsift.apps.annotation.models import Kind, Level, Question
+from chartsift.apps.documents.models import ReadingSettings
+from chartsift.apps.models.models import QuestionModel
+from chartsift.ml.registry import DEFAULT
+
+
+@dataclass(frozen=True, eq=False)
+class ModelScope:
+    form: Form
+    questions: tuple[Question, ...]
+    """Oldest first, so that moving a question in the form changes nothing."""
+
+    @property
+    def question(self) -> Question:
+        """The question that the model is filed under."""
+        return self.questions[0]
+
+    @property
+    def name(self) -> str:
+        return self.question.group or self.question.name
+
+    @property
+    def is_group(self) -> bool:
+        return bool(self.question.group)
+
+    @property
+    def is_choice(self) -> bool:
+        return self.question.kind == Kind.CHOICE and not self.is_group
+
+    @property
+    def has_classes(self) -> bool:
+        return self.question.has_options and not self.is_group
+
+    @property
+    def section(self) -> str:
+        return self.question.section if all(q.section == self.question.section for q in self.questions) else ""
+
+    @cached_property
+    def layout(self) -> str:
+        """A version that was made under another layout would put values in the wrong place or unit."""
+        return digest([(q.pk, q.kind, q.level, q.unit, bool(q.group), q.takes_many) for q in self.questions])
+
+    @cached_property
+    def meaning(self) -> str:
+        """It changes when the right answer may. A new name, key stroke, help text or order leaves it alone."""
+        parts: list[object] = [self.layout]
+        for q in self.questions:
+            parts += [q.section, q.terms, q.stems, q.mappings, q.vocabulary_id, q.minimum, q.maximum]
+            parts += [q.depends_on_id, sorted(q.depends_on_options)]
+            parts.append(sorted((option.pk, option.parent_id) for option in self.form.offered(q)))
+            if q.section:
+                parts.append(sorted(ReadingSettings.of(q.project_id).headings))
+            if q.kind == Kind.DATE:
+                parts.append(ReadingSettings.of(q.project_id).day_first)
+        return digest(parts)
+
+    def reads_mentions(self, model: QuestionModel) -> bool:
+        """Whether a choice is learned like a field. Until answers settle it, it is if the form has fields."""
+        if not self.is_choice or model.learns_from_id:
+            return False
+        method = model.better_method if model.method == model.Method.AUTOMATIC else model.method
+        if method:
+            return method == model.Method.MENTIONS
+        has_fields = any(not question.has_options for question in self.form.live(self.question.level))
+        return has_fields and not any(q.depends_on_id == self.question.pk for q in self.form.live())
+
+    def learner_name(self, chosen: str) -> str:
+        """A learner chosen by name answers only choices."""
+        return chosen if self.is_choice else DEFAULT
+
+
+def digest(parts: object) -> str:
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=16).hexdigest()
+
+
+def scopes_in(form: Form) -> list[ModelScope]:
+    """Questions about a patient's whole chart have no model."""
+    grouped: dict[object, list[Question]] = {}
+    for question in form.asked():
+        if question.level != Level.PATIENT and (form.offered(question) or not question.has_options):
+            grouped.setdefault((question.level, question.group) if question.group else question.pk, []).append(question)
+    return [ModelScope(form, tuple(sorted(questions, key=lambda q: q.pk))) for questions in grouped.values()]
+
+
+def project_models(project_id: int) -> list[tuple[ModelScope, QuestionModel]]:
+    """Each topic with its row, which is added on first need."""
+    scopes = scopes_in(form_of(project_id))
+    ids = [scope.question.pk for scope in scopes]
+    rows = QuestionModel.objects.defer("comparison")
+    models = rows.in_bulk(ids)
+    if len(models) < len(ids):
+        QuestionModel.objects.bulk_create([QuestionModel(pk=pk) for pk in ids], ignore_conflicts=True)
+        models = rows.in_bulk(ids)
+    return [(scope, models[scope.question.pk]) for scope in scopes]
+
+
+def get_model(project_id: int, key: str) -> tuple[ModelScope, QuestionModel]:
+    """Any question of a group names the group's model."""
+    for scope, model in project_models(project_id):
+        if any(question.key.casefold() == key.casefold() for question in scope.questions):
+            return scope, model
+    raise Http404
+
+
+def lock_model(model_id: int) -> QuestionModel:
+    return QuestionModel.objects.select_for_update(no_key=True).defer("comparison").get(pk=model_id)

@@ -1,0 +1,122 @@
+"""From a learner's prediction to what is stored. Versions are judged on the same thing that people are shown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from chartsift.apps.annotation.answer_values import Reply, Value, distinct_values
+from chartsift.apps.annotation.models import Kind, Question, Status
+from chartsift.apps.annotation.suggestions import NewSuggestion
+from chartsift.apps.annotation.validation import SORT_KEYS, InputParser, InputValue
+from chartsift.apps.annotation.vocabularies.storage import withheld_values
+from chartsift.apps.models.items import SubjectText
+from chartsift.apps.models.learners import RowsPrediction
+from chartsift.apps.models.scopes import ModelScope
+from chartsift.apps.models.training_examples import decode_row, encode_rows
+from chartsift.errors import UserError
+from chartsift.ml.protocol import Candidate, Example, Prediction
+from chartsift.text.field_values import comparison_key
+
+NOT_STATED_CONFIDENCE = 0.5
+MAX_RUNNERS_UP = 4
+MAX_RAW_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class PreparedSuggestion:
+    suggested: dict[int, NewSuggestion]
+    """By question."""
+    prediction: Prediction
+    """With its values as `Proposer.comparable` writes an answer's."""
+    may_be_accepted: bool
+    """Not if it is unsure, if the text hedges, or if a value had to be left out."""
+
+
+class SuggestionBuilder:
+    def __init__(self, scope: ModelScope) -> None:
+        self.scope = scope
+        self._reader = InputParser(scope.question.project_id, scope.form)
+        self._read: dict[tuple[int, str], Value | None] = {}
+        self._withheld = {q.pk: set(withheld_values(q.vocabulary_id)) for q in scope.questions if q.vocabulary_id}
+
+    def propose(self, prediction: Prediction, excerpt: SubjectText | None = None) -> PreparedSuggestion:
+        """Without the excerpt, it has no evidence."""
+        rows = prediction.rows if isinstance(prediction, RowsPrediction) else [(prediction,)]
+        suggested, is_whole = {}, True
+        for column, question in enumerate(self.scope.questions):
+            cells = list(enumerate(row[column] for row in rows))
+            values = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.chosen]
+            others = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.runners_up]
+            kept = distinct_values(question, filter(None, values))
+            is_whole &= all(value and (question.has_options or not value.is_uncertain) for value in values)
+            confidence = prediction.confidence if all(values) else 0.0
+            # A finding has an option of its own for silence.
+            is_silent = confidence >= NOT_STATED_CONFIDENCE and question.kind != Kind.FINDING
+            status = Status.GIVEN if kept else Status.NOT_STATED if is_silent else Status.UNANSWERED
+            is_whole &= status != Status.UNANSWERED
+            chosen = {(value.row, value.option, value.text) for value in kept}
+            runners_up = [
+                v for v in distinct_values(question, filter(None, others)) if (v.row, v.option, v.text) not in chosen
+            ]
+            most = MAX_RUNNERS_UP * max(len(rows), 1)
+            suggested[question.pk] = NewSuggestion(Reply(status, kept), confidence, tuple(runners_up[:most]))
+        return PreparedSuggestion(suggested, self._as_judged(prediction, suggested), is_whole)
+
+    def comparable(self, example: Example) -> Example:
+        """With equal values for all the spellings that count as one fact."""
+        if not self.scope.is_group:
+            return replace(example, values=tuple(self._keys_today(self.scope.question, example.values)))
+        rows = [zip(self.scope.questions, decode_row(row), strict=True) for row in example.values]
+        return replace(example, values=encode_rows([[self._keys_today(q, cell) for q, cell in row] for row in rows]))
+
+    def _keys_today(self, question: Question, given: Sequence[str]) -> list[str]:
+        """An answer may be older than the mapping or the term that a suggestion of the same words goes through."""
+        if question.kind not in (Kind.TEXT, Kind.CODE):
+            return list(given)
+        found = ((text, self._value(question, Candidate(text, 1), None, 0)) for text in given)
+        return list(dict.fromkeys(comparison_key(v.code or v.text if v else text) for text, v in found))
+
+    def _as_judged(self, prediction: Prediction, suggested: dict[int, NewSuggestion]) -> Prediction:
+        form, questions = self.scope.form, self.scope.questions
+
+        def keys(question: Question, values: Iterable[Value]) -> list[str]:
+            return [form.options[v.option].key if v.option else _key(question, v.code or v.text) for v in values]
+
+        confidence = min(one.confidence for one in suggested.values())
+        columns = [suggested[question.pk].reply.values for question in questions]
+        values: Sequence[str] = keys(questions[0], columns[0])
+        if self.scope.is_group:
+            rows = sorted({value.row for column in columns for value in column})
+            pairs = list(zip(questions, columns, strict=True))
+            values = encode_rows(
+                [[keys(q, (v for v in column if v.row == row)) for q, column in pairs] for row in rows]
+            )
+        chosen = tuple(Candidate(value, confidence) for value in values)
+        return Prediction(chosen, confidence, probabilities=prediction.probabilities)
+
+    def _value(self, question: Question, found: Candidate, excerpt: SubjectText | None, row: int) -> Value | None:
+        if (question.pk, found.value) not in self._read:
+            self._read[question.pk, found.value] = self._canonical(question, found.value)
+        value = self._read[question.pk, found.value]
+        if value is None:
+            return None
+        value = replace(value, row=row, confidence=found.confidence, is_uncertain=found.uncertain, raw="")
+        if not excerpt or not found.evidence:
+            return value
+        start, end = found.evidence[0]
+        raw = "" if question.has_options else excerpt.item.text[start:end][:MAX_RAW_LENGTH]
+        return replace(value, raw=raw, spans=excerpt.spans((int(a), int(b)) for a, b in found.evidence))
+
+    def _canonical(self, question: Question, text: str) -> Value | None:
+        """None for what a person could not have entered: a retired option, or a value that is unclear or too large."""
+        try:
+            value = self._reader.value(question, InputValue(text))
+        except UserError:
+            return None
+        if order := SORT_KEYS.get(question.kind):
+            low, high = (order(limit or value.text) for limit in (question.minimum, question.maximum))
+            return value if low <= order(value.text) <= high else None
+        return None if (value.code or value.text) in self._withheld.get(question.pk, ()) else value
+
+
+def _key(question: Question, value: str) -> str:
+    return comparison_key(value) if question.kind in (Kind.TEXT, Kind.CODE) else value

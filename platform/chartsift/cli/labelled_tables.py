@@ -1,0 +1,141 @@
+"""Tables of texts or files, as the learners' items and examples."""
+
+import argparse
+import hashlib
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from chartsift.cli.output import with_progress
+from chartsift.errors import UserError
+from chartsift.ml.agreement.ratings import fold
+from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task, TaskOption
+from chartsift.ml.registry import DEEP_NAMES, check_name
+from chartsift.ocr.client import Reader
+from chartsift.ocr.pages import FailedPage, ReadOptions, UnreadableFileError
+from chartsift.parsers.tables.reader import read_rows
+
+_PATIENT = re.compile(r"patient([ _-]?id)?|mrn|group")
+
+
+@dataclass(frozen=True)
+class LabelledRow:
+    """A row. It has no item if its file could not be read, and no labels if nobody has labelled it."""
+
+    id: str
+    item: Item | None
+    labels: tuple[str, ...] | None
+    error: str = ""
+
+
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    """What `classify` and `simulate` both take."""
+    deep = ", ".join(DEEP_NAMES)
+    parser.add_argument("table", type=Path, metavar="TABLE")
+    parser.add_argument(
+        "--model",
+        default="default",
+        metavar="NAME",
+        help=f"or a paper's method (see `compare --help`), or {deep}, alone or as default+NAME",
+    )
+    parser.add_argument("--options", default="", metavar="A,B", help="labels to offer even before one is seen in T")
+    parser.add_argument("--separator", metavar="TEXT", help="what parts several labels in one cell, such as ';'")
+    parser.add_argument("--languages", default="eng", help="of the files: codes such as kor,eng (default: eng)")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep vectors for next time: guard it like T")
+
+
+def read_tables(options: argparse.Namespace) -> tuple[list[LabelledRow], list[LabelledRow]]:
+    """The entries of T and of TABLE. Mistakes that are quick to find are found before any file is read."""
+    check_name(options.model)
+    read_rows(options.table, ("id",), one_of=("text", "file"))
+    read = partial(read_labelled_rows, separator=options.separator, languages=options.languages)
+    return read(options.train, ("label",)) if options.train else [], read(options.table, ("id",))
+
+
+def report_problems(entries: Sequence[LabelledRow], learner: Learner | None) -> int:
+    """Tell of unread files and missing weights. The exit status is 1 if a file was not read."""
+    errors = [f"Row {entry.id} was left out. {entry.error}" for entry in entries if entry.error]
+    for line in (*errors, *(learner.notices if isinstance(learner, CachingLearner) else ())):
+        print("chartsift:", "".join(c if c.isprintable() else " " for c in line), file=sys.stderr)
+    return int(bool(errors))
+
+
+def read_labelled_rows(
+    table: Path, required: Sequence[str], *, separator: str | None = None, languages: str = "eng"
+) -> list[LabelledRow]:
+    """A row's text is its `text`, or else what its `file` says. Files are found from the table's folder."""
+    reading = ReadOptions(languages=tuple(re.findall(r"\w+", languages.lower())))
+    rows = read_rows(table, required, one_of=("text", "file"))
+    entries = []
+    with Reader() as reader:
+        for number, row in enumerate(with_progress(rows, f"Reading {table.name}"), 1):
+            if any(isinstance(row.get(column), list | dict) for column in ("id", "text", "file")):
+                raise UserError(f"{table.name}, row {number}: Its id, text and file cannot be lists or objects.")
+            labels = (
+                _labels(row.get("label"), separator, f"{table.name}, row {number}") if "label" in required else None
+            )
+            text, image, name = row.get("text", ""), None, row.get("id", str(number))
+            if not text.strip() and (file := row.get("file", "").strip()):
+                try:
+                    text, image = _read_file(reader, table.parent / file, reading)
+                except UnreadableFileError as error:
+                    entries.append(LabelledRow(name, None, labels, f"{file}: {error}"))
+                    continue
+            entries.append(LabelledRow(name, _item(text, image, row), labels))
+    return entries
+
+
+def build_examples(entries: Sequence[LabelledRow], options: Sequence[str] = ()) -> tuple[Task, list[Example]]:
+    """Labels that differ only in case or spacing are one, spelled as in `options` or else as most often."""
+    labelled = [(entry.item, entry.labels) for entry in entries if entry.item and entry.labels is not None]
+    spellings: dict[str, str] = {}
+    for label in [*options, *dict(Counter(label for _, labels in labelled for label in labels).most_common())]:
+        spellings.setdefault(fold(label), label)
+    examples = [Example(item, tuple({spellings[fold(one)]: 0 for one in labels})) for item, labels in labelled]
+    many = any(len(example.values) > 1 for example in examples)
+    return task_of(spellings.values(), many=many), examples
+
+
+def task_of(labels: Iterable[str], *, many: bool) -> Task:
+    return Task("label", many=many, options=tuple(TaskOption(label, label) for label in sorted(set(labels))))
+
+
+def split_labels(text: str, separator: str) -> list[str]:
+    return [label for part in text.split(separator) if (label := " ".join(part.split()))]
+
+
+def label_of(task: Task, prediction: Prediction) -> list[str] | str | None:
+    values = [candidate.value for candidate in prediction.chosen]
+    return values if task.many else next(iter(values), None)
+
+
+def _labels(cell: Any, separator: str | None, where: str) -> tuple[str, ...] | None:
+    written = cell if isinstance(cell, list) else [cell]
+    if any(isinstance(label, list | dict) for label in written):
+        raise UserError(f"{where}: A label is a word or phrase, or a list of them.")
+    labels = [label for one in written if one is not None for label in split_labels(str(one), separator or "\0")]
+    # An empty list says that no label applies. An empty cell says nothing.
+    return tuple(labels) if labels or isinstance(cell, list) else None
+
+
+def _read_file(reader: Reader, path: Path, reading: ReadOptions) -> tuple[str, bytes | None]:
+    numbers = range(1, reader.count_pages(path) + 1)
+    texts, image = [], None
+    for page in (*reader.read(path, numbers[:1], reading), *reader.read(path, numbers[1:], reading, images=False)):
+        if isinstance(page, FailedPage):
+            raise UnreadableFileError(f"Page {page.number}: {page.error}")
+        texts.append(page.text)
+        image = image or page.image
+    return "\n\n".join(texts), image
+
+
+def _item(text: str, image: bytes | None, row: Mapping[str, Any]) -> Item:
+    patient = next((fold(str(row[name])) for name in row if _PATIENT.fullmatch(name) and row[name]), "")
+    text = "\n".join(text.splitlines())
+    digest = hashlib.sha256(text.encode(errors="replace") + b"\0" + (image or b"")).hexdigest()
+    return Item(digest, text, patient, partial(bytes, image) if image else None)

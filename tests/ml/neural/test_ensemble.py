@@ -1,0 +1,75 @@
+"""A frozen deep model beside a learner that goes on learning."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from chartsift.ml.classification.option_tree import OptionTree
+from chartsift.ml.neural.ensemble import EnsembleWeights, combine, fit_ensemble_weights
+from chartsift.ml.neural.settings import TrainingSettings
+from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, TaskOption
+from chartsift.ml.registry import load_learner, make_learner, save_learner
+from tests.ml.neural.factories import ORDER, ordered
+from tests.ml.synthetic import MANY, OPTIONS, SIGNS, TASK, chosen, examples, items, truth
+
+
+def predictions(task, logits):
+    tree = OptionTree(task)
+    return list(map(tree.predict, tree.probabilities(np.array(logits, float), 0)))
+
+
+@pytest.mark.parametrize("task", [TASK, MANY])
+def test_a_blend_of_one_side_is_that_side_and_a_missing_prediction_changes_nothing(task):
+    quick, deep = (predictions(task, logits) for logits in np.random.default_rng(0).normal(size=(2, 5, 5)))
+    for blend, side in ((EnsembleWeights(1, 0), quick), (EnsembleWeights(0, 1), deep)):
+        for joined, own in zip(combine(task, quick, deep, blend), side, strict=True):
+            assert joined.probabilities == pytest.approx(own.probabilities, abs=0.005)
+    assert combine(task, quick, [None, *deep[1:]])[0] == quick[0]
+
+
+def test_the_blend_learns_which_side_to_believe():
+    random = np.random.default_rng(0)
+    answers = random.integers(2, size=300)
+    good, noise = (predictions(ORDER, random.normal(size=(300, 2)) + lead * np.eye(2)[answers]) for lead in (2, 0))
+    taught = [Example(Item("", ""), (ORDER.options[at].key,)) for at in answers]
+    blend = fit_ensemble_weights(ORDER, good, noise, taught)
+    assert blend.deep < EnsembleWeights().deep < 1 < blend.quick
+    assert fit_ensemble_weights(ORDER, noise, good, taught).deep > 1
+    assert fit_ensemble_weights(ORDER, [], [], []) == EnsembleWeights()
+
+
+def test_an_option_added_after_the_deep_model_was_trained_can_win():
+    task = replace(TASK, options=(*OPTIONS, TaskOption("letter", "Letter")))
+    quick = make_learner("default", task)
+    quick.fit(examples([*SIGNS, "letter"] * 8, signs=SIGNS | {"letter": ["dear", "sincerely", "regards"]}))
+    frozen = predictions(TASK, [[0, 0, 0, 9, 0]])
+    (said,) = combine(task, quick.predict([Item("new", "dear sincerely regards")]), frozen)
+    assert said.chosen[0].value == "letter"
+    assert said.chosen[0].evidence
+
+
+def test_a_fields_values_are_put_to_a_vote():
+    task, five, seven = Task("size", "number"), Candidate("5", 0.5, ((0, 1),)), Candidate("7", 0.4, ((4, 5),))
+    quick = Prediction((five,), 0.5, (seven,))
+    (said,) = combine(task, [quick], [Prediction((replace(seven, confidence=0.9),), 0.9)], EnsembleWeights(1, 1))
+    assert said.chosen == (replace(seven, confidence=0.65),)
+    assert combine(task, [quick], [Prediction((), 0.0)]) == [quick]
+    assert combine(task, [Prediction((), 0.95)], [Prediction((seven,), 0.4)])[0].chosen == ()
+
+
+def test_the_joined_learner_gets_what_only_its_deep_side_can_learn(tmp_path):
+    learner = make_learner("default+transformer", ORDER, settings=TrainingSettings(epochs=14, learning_rate=5e-3))
+    learner.fit(ordered(200))
+    asked = ordered(20, seed=1)
+    assert chosen(learner, asked) == truth(asked)
+    assert learner.blend.deep > EnsembleWeights().deep
+    save_learner(learner, tmp_path)
+    assert load_learner(tmp_path).predict(items(asked)) == learner.predict(items(asked))
+
+
+def test_joining_loads_no_torch():
+    code = "import sys, chartsift.ml.neural.ensemble; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -1,0 +1,28 @@
+"""Synthetic notes whose answer lies in the order of two distant words, which the default learner cannot see."""
+
+import random
+
+from testing.factories import add_document
+from tests.ml.synthetic import FILLER
+from tests.models.factories import label
+
+API = "/api/v1/projects/study/models/order/"
+PAGE = "/p/study/models/order/deep/"
+PAIRS = {"before": ("fever", "surgery"), "after": ("surgery", "fever")}
+
+
+def note(answer, seed):
+    draw, (first, second) = random.Random(f"{answer}{seed}"), PAIRS[answer]
+    start, middle, end = (" ".join(draw.choices(FILLER, k=4)) for _ in range(3))
+    return f"{start} {first} {middle} {second} {end}"
+
+
+def add_notes(project, count, seed="", **columns):
+    answers = [list(PAIRS)[number % 2] for number in range(count)]
+    return {add_document(project, note(a, f"{seed}{columns}{n}"), **columns): a for n, a in enumerate(answers)}
+
+
+def teach(question, count=80, audited=50):
+    taught = add_notes(question.project, count)
+    label(question, taught | add_notes(question.project, audited, is_audit=True))
+    return taught

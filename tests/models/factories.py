@@ -1,0 +1,61 @@
+"""Synthetic reports that a model can learn, and quick ways to answer many of them."""
+
+import random
+
+from chartsift.apps.annotation.answer_values import Reply, format_reply
+from chartsift.apps.annotation.answers import ImportedLabel, import_labels
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Source, Suggestion
+from chartsift.apps.annotation.validation import InputParser
+from chartsift.apps.models.models import QuestionModel
+from chartsift.jobs.worker import drain
+from testing.factories import add_document, entries, subject_of
+
+WORDS = {
+    "lab": ["glucose", "sodium", "potassium", "creatinine", "haemoglobin", "platelets"],
+    "scan": ["contrast", "axial", "opacity", "nodule", "effusion", "radiograph"],
+    "letter": ["dear", "sincerely", "referral", "thank", "colleague", "regards"],
+}
+
+
+def noise(draw, words=12):
+    """Enough of its own that no two texts are near-duplicates."""
+    return " ".join("".join(draw.choices("bcdfghjklmnpqrstvwxz", k=6)) for _ in range(words))
+
+
+def report(kind, seed):
+    draw = random.Random(f"{kind}{seed}")
+    return f"{' '.join(draw.sample(WORDS[kind], 4))} {noise(draw)}"
+
+
+def add_reports(project, count, kinds=("lab", "scan"), seed="", **columns):
+    """`{document: kind}`, with the kinds in turn."""
+    wanted = [kinds[number % len(kinds)] for number in range(count)]
+    return {add_document(project, report(k, f"{seed}{columns}{n}"), **columns): k for n, k in enumerate(wanted)}
+
+
+def label(question, values, rater="registry", page=None):
+    """Import `{document: value}` as one rater's independent answers."""
+    project_id = question.project_id
+    reader, source = InputParser(project_id, form_of(project_id)), Source.named(project_id, Source.Type.RATER, rater)
+    labels = [
+        ImportedLabel(subject_of(document, page).pk, question, source, reader.reply(question, entries(v=value)["v"]))
+        for document, value in values.items()
+    ]
+    import_labels(project_id, labels)
+
+
+def run_jobs():
+    """Run every job. A learner's fault is caught by the product, so look for it."""
+    drain()
+    assert not QuestionModel.objects.exclude(error="", study_error="").values_list("error", "study_error")
+
+
+def suggestion(document, question, page=None):
+    return Suggestion.objects.filter(subject=subject_of(document, page), question=question).first()
+
+
+def suggested(document, question, page=None):
+    """The suggestion in words, in lower case."""
+    form, found = form_of(question.project_id), suggestion(document, question, page)
+    return found and format_reply(form, question, Reply.of(form, found)).lower()
