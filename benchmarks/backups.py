@@ -32,7 +32,7 @@ def fill(data: Path, count: int, folder: Path) -> None:
     from chartsift.accounts.models import Member, Project, User
     from chartsift.apps.documents.intake import files, uploads
     from chartsift.apps.documents.models import Page
-    from chartsift.jobs.worker import claim, perform
+    from chartsift.jobs.worker import claim, run_job
     from testing.factories import add_question
 
     project = Project.objects.create(name="Benchmark", slug="benchmark")
@@ -43,7 +43,7 @@ def fill(data: Path, count: int, folder: Path) -> None:
             manager, table, name="reports.csv", mapping={"labels": {"source": "source"}, "add_options": True}
         )
     while job := claim("benchmark", ["read"]):
-        perform(job)
+        run_job(job)
     for pk in Page.objects.order_by("pk").values_list("pk", flat=True)[::10]:
         image = files.keep(project.pk, "pages", ContentFile(random.randbytes(IMAGE_BYTES)), ".jpg")
         Page.objects.filter(pk=pk).update(image=image)

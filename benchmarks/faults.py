@@ -25,7 +25,7 @@ from django.conf import settings
 from benchmarks import harness
 from testing.faults import consistency_checks
 from testing.faults.disks import SizeLimits, SmallDisks
-from testing.faults.injection import FAULTS, WORK, trial_of
+from testing.faults.injection import FAULTS, WORK, fault_trial
 from testing.faults.seaweed import running_seaweed
 
 
@@ -48,7 +48,7 @@ def main() -> int:
         buckets = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="chartsift-s3-")))
         seaweed = stack.enter_context(running_seaweed(buckets)) if options.s3 else None
         disks = SizeLimits if options.no_mount else SmallDisks
-        trial = stack.enter_context(trial_of(Path(data), disks, options.seed, seaweed))
+        trial = stack.enter_context(fault_trial(Path(data), disks, options.seed, seaweed))
         try:
             recoveries = []
             for fault, work in itertools.islice(plan, options.faults):

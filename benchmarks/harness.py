@@ -174,7 +174,7 @@ def peak_memory(root: int, *, with_reader: bool = False) -> Iterator[dict[int, f
             for process in (psutil.Process(root), *psutil.Process(root).children(recursive=True)):
                 with contextlib.suppress(psutil.Error):
                     parent = process.ppid()
-                    if with_reader and (parent in owners or "ocr.subprocess_server" in " ".join(process.cmdline())):
+                    if with_reader and (parent in owners or "ocr.server" in " ".join(process.cmdline())):
                         owners[process.pid] = owners.get(parent, parent)
                     if process.name() != "postgres":
                         held[owners.get(process.pid, process.pid)] += process.memory_info().rss >> 20

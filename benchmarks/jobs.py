@@ -97,14 +97,14 @@ def main() -> None:
     if options.cluster:
         os.environ["Q_CLUSTER_NAME"] = options.cluster
         django.setup()
-        from chartsift.jobs.guard import run_cluster
+        from chartsift.jobs.sentinel import run_cluster
 
         declare_kinds()
         run_cluster(options.cluster)
     os.environ.pop("DATABASE_URL", None)
     with tempfile.TemporaryDirectory() as data, private_postgres(folder := use_data_folder(data)):
         django.setup()
-        from chartsift.jobs.presence import workers_by_cluster
+        from chartsift.jobs.liveness import workers_by_cluster
 
         migrate()
         declare_kinds()

@@ -29,7 +29,7 @@ from chartsift.ml.classification.sentence_encoder import ENGLISH
 from chartsift.ml.label_errors import rank_label_errors
 from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import make_learner
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 
 
@@ -119,7 +119,7 @@ def refit(data: Path, cache: Path) -> None:
 
 def page(data: Path, cache: Path) -> None:
     """Reading a scan, against suggesting for it from nothing: encoder, page network, evidence and priority."""
-    with Reader() as reader:
+    with OcrClient() as reader:
         files = sorted(data.glob("typed-scans/*.jpg"))[:21]
         pages = [next(reader.read(files[0], [1], ReadOptions()))]
         start = sum(reader._child.watched.cpu_times()[:4])

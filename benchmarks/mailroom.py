@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks import harness
 from chartsift.launcher.environment import start_django
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 from testing.server import BROWSERS
 from testing.synthetic.filed_faxes import ON_FILE
@@ -62,7 +62,7 @@ def add_fax(bundle: Path, count: int) -> None:
     from testing.factories import add_question
 
     project, identity = Project.objects.get(), uuid.uuid4()
-    with Reader() as reader:
+    with OcrClient() as reader:
         read = list(reader.read(bundle, range(1, READ_PAGES + 1), ReadOptions()))
     stored = [(page, files.keep(project.pk, "pages", ContentFile(page.image), ".png")) for page in read]
     with transaction.atomic():

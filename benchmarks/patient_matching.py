@@ -21,7 +21,7 @@ from chartsift.linkage.duplicate_pages import is_repeat, lookup_keys, match_page
 from chartsift.linkage.patient_index import Register
 from chartsift.linkage.patient_matching import find_patient, names_another
 from chartsift.linkage.service_date import find_date
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 from testing.synthetic.faxes import HALVES, RECEIVED, Faxes, drawn, is_registered, make_people, save_fax
 
@@ -133,7 +133,7 @@ def main():
         tracemalloc.stop()
     faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
     holders, shared, taught = defaultdict(list), 0, Taught(register)
-    with Reader() as reader:
+    with OcrClient() as reader:
         send = partial(read_drawn, reader, faxes) if options.drawn else faxes.sent
         for at in range(options.drawn or options.documents):
             paper = faxes.paper(latin=bool(options.drawn))

@@ -24,7 +24,7 @@ from chartsift.linkage.boundary_features import Sheet, bundle_cues
 from chartsift.linkage.duplicate_pages import is_repeat, match_pages, signature
 from chartsift.linkage.page_classifier import COVER, NO, STARTS, YES, PageItem, PageLearner
 from chartsift.ml.protocol import Example
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 from testing.synthetic.faxes import HALVES, Faxes, faxed, make_people, save_fax
 
@@ -33,7 +33,7 @@ LARGEST = 2565  # pages
 
 def sheets_of(path, cache):
     if not (kept := cache / f"{path.name}.json").exists():
-        with Reader() as reader:
+        with OcrClient() as reader:
             pages = reader.read(path, range(1, reader.count_pages(path) + 1), ReadOptions())
             rows = [(one.text, [*map(astuple, one.words)], base64.b64encode(one.image).decode()) for one in pages]
         kept.write_text(json.dumps(rows))

@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks import harness
 from chartsift.launcher.environment import start_django
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 from testing.server import BROWSERS
 
@@ -55,7 +55,7 @@ def add_documents(scan: Path, rounds: int) -> dict[str, int]:
     from chartsift.accounts.models import Project
     from testing.factories import add_document, add_question
 
-    with Reader() as reader:
+    with OcrClient() as reader:
         [read] = reader.read(scan, [1], ReadOptions())
     image = default_storage.save(f"page.{read.image_type.partition('/')[2]}", ContentFile(read.image))
     project = Project.objects.get()

@@ -51,8 +51,8 @@ ENV PATH=/opt/chartsift/venv/bin:$PATH \
     HF_HUB_DISABLE_XET=1
 
 # The proof leaves bytecode for the modules in use, and for no others. Its networks suit only the builder's processor.
-COPY docker/prove.py /opt/chartsift/
-RUN python /opt/chartsift/prove.py \
+COPY docker/smoke_test.py /opt/chartsift/
+RUN python /opt/chartsift/smoke_test.py \
     && rm -r /opt/chartsift/programs/networks \
     && install --directory --owner 10001 --group 10001 /opt/chartsift/programs/networks
 

@@ -13,7 +13,7 @@ GRID = (np.arange(20_000) + 0.5) / 20_000
 
 
 @dataclass(frozen=True)
-class Case:
+class Scenario:
     """Scores are ranks, uniform from 0 to 1. `progress` runs from 0 to 1 as versions improve."""
 
     name: str
@@ -34,28 +34,30 @@ def separated(gap: float) -> Callable[[np.ndarray, float], np.ndarray]:
 
 
 CASES = [
-    Case("98% precision, good model", GoalSpec(0.98), logistic(-4.5, 2.5)),
-    Case("98% precision, fair model", GoalSpec(0.98), logistic(-2.0, 2.5)),
-    Case("95% precision, fair model", GoalSpec(0.95), logistic(-2.0, 2.5)),
-    Case("98% precision, 97.99% at every threshold", GoalSpec(0.98), lambda score, _: np.full(len(score), 0.0201)),
-    Case("98% precision, 97.9% at every threshold", GoalSpec(0.98), lambda score, _: np.full(len(score), 0.021)),
-    Case("98% precision, sliding from 98.5% to 97.5%", GoalSpec(0.98), lambda score, _: 0.035 - 0.02 * score),
-    Case("98% precision, surest tenth is poor", GoalSpec(0.98), lambda score, _: np.where(score > 0.9, 0.04, 0.002)),
-    Case("miss 1%, good model", GoalSpec(0.99, "relevant"), separated(4)),
-    Case("miss 1%, model no better than chance", GoalSpec(0.99, "relevant"), separated(0)),
+    Scenario("98% precision, good model", GoalSpec(0.98), logistic(-4.5, 2.5)),
+    Scenario("98% precision, fair model", GoalSpec(0.98), logistic(-2.0, 2.5)),
+    Scenario("95% precision, fair model", GoalSpec(0.95), logistic(-2.0, 2.5)),
+    Scenario("98% precision, 97.99% at every threshold", GoalSpec(0.98), lambda score, _: np.full(len(score), 0.0201)),
+    Scenario("98% precision, 97.9% at every threshold", GoalSpec(0.98), lambda score, _: np.full(len(score), 0.021)),
+    Scenario("98% precision, sliding from 98.5% to 97.5%", GoalSpec(0.98), lambda score, _: 0.035 - 0.02 * score),
+    Scenario(
+        "98% precision, surest tenth is poor", GoalSpec(0.98), lambda score, _: np.where(score > 0.9, 0.04, 0.002)
+    ),
+    Scenario("miss 1%, good model", GoalSpec(0.99, "relevant"), separated(4)),
+    Scenario("miss 1%, model no better than chance", GoalSpec(0.99, "relevant"), separated(0)),
 ]
 
 
-def error_rates(case: Case, progress: float) -> np.ndarray:
+def error_rates(case: Scenario, progress: float) -> np.ndarray:
     """The true error rate of a threshold at each point of the grid."""
     above = np.cumsum(case.chance(GRID, progress)[::-1])[::-1]
     return above / (above[0] if case.goal.option else np.arange(len(GRID), 0, -1))
 
 
-class Version:
+class SimulatedVersion:
     """Its errors are independent of every other version's, which is the hardest case for a guarantee."""
 
-    def __init__(self, case: Case, progress: float, answers: int, random: np.random.Generator) -> None:
+    def __init__(self, case: Scenario, progress: float, answers: int, random: np.random.Generator) -> None:
         self.goal, self.pool = case.goal, random.random(2000)
         scores = random.random(answers)
         self._audit = np.c_[scores, random.random(answers) < case.chance(scores, progress)]
@@ -69,13 +71,13 @@ class Version:
         return bool(np.interp(threshold, GRID, error_rates(self._case, self._progress)) > 1 - self.goal.target)
 
 
-def simulate(case: Case, answers: int, seed: int) -> tuple[bool, dict[int, float]]:
+def simulate(case: Scenario, answers: int, seed: int) -> tuple[bool, dict[int, float]]:
     """Whether the goal was ever missed, and the work saved after each batch by the best threshold so far."""
     random, ledger = np.random.default_rng(seed), SequentialState()
-    counting, missed, best, saved = Version(case, 0, answers, random), False, 0.0, {}
+    counting, missed, best, saved = SimulatedVersion(case, 0, answers, random), False, 0.0, {}
     for count in range(BATCH, answers + 1, BATCH):
         if answers_until_test(case.goal, ledger, len(counting.audit(count))) == 0:
-            version = Version(case, count / answers, answers, random)
+            version = SimulatedVersion(case, count / answers, answers, random)
             decision = choose_threshold(case.goal, ledger, version.audit(count), version.pool)
             ledger = decision.ledger
             if decision.threshold is not None:
@@ -85,10 +87,10 @@ def simulate(case: Case, answers: int, seed: int) -> tuple[bool, dict[int, float
     return missed, saved
 
 
-def plain_misses_goal(case: Case, answers: int, seed: int) -> bool:
+def plain_misses_goal(case: Scenario, answers: int, seed: int) -> bool:
     random = np.random.default_rng(seed)
     for count in range(BATCH, answers + 1, BATCH):
-        version = Version(case, count / answers, count, random)
+        version = SimulatedVersion(case, count / answers, count, random)
         threshold = choose_threshold(
             replace(case.goal, once=True), SequentialState(), version.audit(count), version.pool
         ).threshold

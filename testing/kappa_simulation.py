@@ -17,7 +17,7 @@ SIZES = (50, 100, 200, 500, 1000)
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     answers: int
     power: int = 0
     bias: float = 1
@@ -29,29 +29,29 @@ class Design:
 
 
 DESIGNS = {
-    "2 answers": Design(2),
-    "2 answers, one rater finds 1.5 times as many": Design(2, bias=1.5),
-    "2 answers, one rater finds a third as many": Design(2, bias=1 / 3),
-    "3 answers": Design(3),
-    "5 answers": Design(5),
-    "5 answers, unequal marginals": Design(5, bias=1.5),
-    "3 answers, quadratic": Design(3, 2),
-    "5 answers, linear": Design(5, 1),
-    "5 answers, quadratic": Design(5, 2),
-    "5 answers, linear, near misses": Design(5, 1, near_misses=True),
-    "5 answers, quadratic, near misses": Design(5, 2, near_misses=True),
-    "5 answers, quadratic, near misses, unequal marginals": Design(5, 2, 1.5, near_misses=True),
-    "10 answers, quadratic": Design(10, 2),
-    "5 equally common answers": Design(5, uniform=True),
-    "5 equally common answers, linear": Design(5, 1, uniform=True),
-    "5 equally common answers, quadratic": Design(5, 2, uniform=True),
-    "5 equally common answers, linear, near misses": Design(5, 1, near_misses=True, uniform=True),
-    "5 equally common answers, quadratic, near misses": Design(5, 2, near_misses=True, uniform=True),
+    "2 answers": StudyDesign(2),
+    "2 answers, one rater finds 1.5 times as many": StudyDesign(2, bias=1.5),
+    "2 answers, one rater finds a third as many": StudyDesign(2, bias=1 / 3),
+    "3 answers": StudyDesign(3),
+    "5 answers": StudyDesign(5),
+    "5 answers, unequal marginals": StudyDesign(5, bias=1.5),
+    "3 answers, quadratic": StudyDesign(3, 2),
+    "5 answers, linear": StudyDesign(5, 1),
+    "5 answers, quadratic": StudyDesign(5, 2),
+    "5 answers, linear, near misses": StudyDesign(5, 1, near_misses=True),
+    "5 answers, quadratic, near misses": StudyDesign(5, 2, near_misses=True),
+    "5 answers, quadratic, near misses, unequal marginals": StudyDesign(5, 2, 1.5, near_misses=True),
+    "10 answers, quadratic": StudyDesign(10, 2),
+    "5 equally common answers": StudyDesign(5, uniform=True),
+    "5 equally common answers, linear": StudyDesign(5, 1, uniform=True),
+    "5 equally common answers, quadratic": StudyDesign(5, 2, uniform=True),
+    "5 equally common answers, linear, near misses": StudyDesign(5, 1, near_misses=True, uniform=True),
+    "5 equally common answers, quadratic, near misses": StudyDesign(5, 2, near_misses=True, uniform=True),
 }
 
 
 @dataclass(frozen=True)
-class Result:
+class CoverageResult:
     prevalence: float
     kappa: float
     items: int
@@ -61,7 +61,7 @@ class Result:
     usual_width: float
 
 
-def population(design: Design, prevalence: float, kappa: float) -> Numbers | None:
+def population(design: StudyDesign, prevalence: float, kappa: float) -> Numbers | None:
     """The table of shares that has this κ, or None if the raters' marginals do not allow one."""
     steps = np.arange(design.answers)
     apart = np.abs(steps[:, None] - steps)
@@ -91,12 +91,12 @@ def kappa_of(table: Numbers, distance: Numbers) -> float:
 
 
 def simulate(
-    design: Design,
+    design: StudyDesign,
     runs: int,
     prevalences: Sequence[float] = PREVALENCES,
     kappas: Sequence[float] = KAPPAS,
     sizes: Sequence[int] = SIZES,
-) -> Iterator[Result]:
+) -> Iterator[CoverageResult]:
     random, points = np.random.default_rng(0), np.arange(design.answers, dtype=float)
     rows, columns = np.divmod(np.arange(design.answers**2), design.answers)
     for prevalence, kappa in product([0.5] if design.uniform else prevalences, kappas):
@@ -111,4 +111,6 @@ def simulate(
             )
             usual = np.clip(estimate + np.outer(norm.ppf([0.025, 0.975]), variance**0.5), -1, 1)
             covered = (np.mean((low - 1e-9 <= kappa) & (kappa <= high + 1e-9)) for low, high in (ours, usual))
-            yield Result(prevalence, kappa, items, *covered, *(np.mean(high - low) for low, high in (ours, usual)))
+            yield CoverageResult(
+                prevalence, kappa, items, *covered, *(np.mean(high - low) for low, high in (ours, usual))
+            )

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 CLIENT, SECRET = "chartsift", "the client's secret"
 
 
-class Provider(BaseHTTPRequestHandler):
+class OidcProvider(BaseHTTPRequestHandler):
     def do_GET(self):
         url, issuer = urlsplit(self.path), self.server.issuer
         if url.path == "/authorize":
@@ -52,7 +52,7 @@ class Provider(BaseHTTPRequestHandler):
 
 @contextmanager
 def running_provider():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), OidcProvider) as server:
         server.issuer, server.asked, server.claims = f"http://127.0.0.1:{server.server_port}", {}, {}
         server.key = ec.generate_private_key(ec.SECP256R1())
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -24,7 +24,7 @@ def health(server):
     return None
 
 
-def refusal(*arguments, **environment):
+def startup_error(*arguments, **environment):
     """The one line with which a command fails."""
     done = subprocess.run(
         [*CHARTSIFT, *arguments], env=clean_environment(**environment), capture_output=True, text=True, timeout=300

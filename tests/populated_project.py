@@ -22,13 +22,13 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from chartsift.workflows.models import Erasure
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
-from tests.browsing import add_scan
+from tests.browser_helpers import add_scan
 from tests.mailroom.fax_factories import add_fax
 from tests.models.factories import add_reports, label
 
 
 @dataclass(frozen=True)
-class Furnished:
+class PopulatedProject:
     manager: Member
     ids: dict[str, int]
     telltale: str
@@ -39,7 +39,7 @@ def join(project, username, *roles):
     return Member.objects.create(project=project, user=User.objects.create(username=username), roles=list(roles))
 
 
-def furnish(slug, telltale, *, with_model):
+def populate(slug, telltale, *, with_model):
     project = Project.objects.create(name=slug, slug=slug, key="fixed")
     manager, colleague = join(project, f"{slug}-manager", "manager"), join(project, f"{slug}-colleague", "annotator")
     set_labelling(project, overlap_share=0, audit_turns=0, check_turns=0)
@@ -101,4 +101,4 @@ def furnish(slug, telltale, *, with_model):
         "user_id": colleague.user,
         "vocabulary_id": vocabulary,
     }
-    return Furnished(manager, {name: thing.pk for name, thing in things.items()}, telltale)
+    return PopulatedProject(manager, {name: thing.pk for name, thing in things.items()}, telltale)

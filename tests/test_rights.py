@@ -13,7 +13,7 @@ from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Role
 from chartsift.workflows.access_report.finding import who_saw
 from testing.routes import METHODS, PART, routes
-from tests.populated_project import furnish, join
+from tests.populated_project import join, populate
 
 pytestmark = pytest.mark.django_db
 OPEN_TO_ALL = r"sign-in/|sign-out/|session/|join/|api/v1/join/|api/schema/|api/docs/|healthz|metrics"
@@ -41,7 +41,7 @@ def projects(django_db_setup, django_db_blocker):
     with pytest.MonkeyPatch.context() as patch, django_db_blocker.unblock(), undone():
         for setting in ("CHARTSIFT_ENCODER", "CHARTSIFT_PAGE_NETWORK", "CHARTSIFT_REDACTION_MODEL"):
             patch.setenv(setting, "off")
-        yield furnish("study", "Okonkwo", with_model=True), furnish("other", "Quintero", with_model=False)
+        yield populate("study", "Okonkwo", with_model=True), populate("other", "Quintero", with_model=False)
 
 
 @pytest.fixture(autouse=True)

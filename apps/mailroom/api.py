@@ -34,22 +34,24 @@ class FaxList(MailView):
     )
     def get(self, request: Request) -> Response:
         """Oldest first."""
-        found = leases.faxes_of(self.member).filter(**self.asked(serializers.FaxFilterSerializer))
+        found = leases.faxes_of(self.member).filter(**self.validated_query(serializers.FaxFilterSerializer))
         faxes = self.paginate_queryset(found.select_related("document", "holder", "filed_by").defer("draft")) or []
-        audit.shown(self.member, "faxes.listed", documents=[fax.document_id for fax in faxes])
+        audit.record_shown(self.member, "faxes.listed", documents=[fax.document_id for fax in faxes])
         return self.get_paginated_response([presenters.summary(fax) for fax in faxes])
 
     @extend_schema(request=serializers.TakeInSerializer, responses={201: FaxSummarySerializer})
     def post(self, request: Request) -> Response:
         """Put scans that are on file into one fax, to split or join them. To send a new fax, upload it with `mail`."""
-        return self.summary(intake.open_as_fax(self.member, self.valid(serializers.TakeInSerializer)["documents"]), 201)
+        return self.summary(
+            intake.open_as_fax(self.member, self.validated_body(serializers.TakeInSerializer)["documents"]), 201
+        )
 
 
 class NextFax(MailView):
     @extend_schema(request=serializers.NextFaxSerializer, responses={200: FaxSummarySerializer, 204: None})
     def post(self, request: Request) -> Response:
         """Take the oldest fax that waits and that nobody else has."""
-        fax = leases.take_next(self.member, **self.valid(serializers.NextFaxSerializer))
+        fax = leases.take_next(self.member, **self.validated_body(serializers.NextFaxSerializer))
         return self.summary(fax) if fax else Response(status=204)
 
 
@@ -65,7 +67,7 @@ class FaxLease(MailView):
     @extend_schema(request=serializers.TakeFaxSerializer, responses=FaxSerializer)
     def post(self, request: Request, fax_id: int) -> Response:
         """Keep others from it for fifteen minutes. Each saved draft renews that."""
-        fax = leases.take(self.member, fax_id, **self.valid(serializers.TakeFaxSerializer))
+        fax = leases.take(self.member, fax_id, **self.validated_body(serializers.TakeFaxSerializer))
         return Response(presenters.present_fax(self.member, fax))
 
     @extend_schema(responses={204: None})
@@ -79,7 +81,7 @@ class FaxDraft(MailView):
     @extend_schema(request=serializers.PlannedFaxSerializer, responses=serializers.FaxVersionSerializer)
     def put(self, request: Request, fax_id: int) -> Response:
         """Keep unfinished work. Workers then make proposals for any new part."""
-        fax = leases.save_draft(self.member, fax_id, **self.valid(serializers.PlannedFaxSerializer))
+        fax = leases.save_draft(self.member, fax_id, **self.validated_body(serializers.PlannedFaxSerializer))
         return Response({"version": fax.version})
 
     @extend_schema(responses={204: None})
@@ -93,14 +95,16 @@ class FaxProposals(MailView):
     @extend_schema(parameters=[serializers.ProposalsAfterSerializer], responses=serializers.FaxProposalsSerializer)
     def get(self, request: Request, fax_id: int) -> Response:
         fax = presenters.get_fax(self.member, fax_id)
-        return Response(presenters.new_proposals(self.member, fax, **self.asked(serializers.ProposalsAfterSerializer)))
+        return Response(
+            presenters.new_proposals(self.member, fax, **self.validated_query(serializers.ProposalsAfterSerializer))
+        )
 
 
 class FileFax(MailView):
     @extend_schema(request=serializers.PlannedFaxSerializer, responses=serializers.FiledFaxSerializer)
     def post(self, request: Request, fax_id: int) -> Response:
         """File it, or correct how it is filed. The same request again changes nothing."""
-        fax = filing.file_fax(self.member, fax_id, **self.valid(serializers.PlannedFaxSerializer))
+        fax = filing.file_fax(self.member, fax_id, **self.validated_body(serializers.PlannedFaxSerializer))
         return Response(presenters.filed(fax))
 
 
@@ -111,21 +115,24 @@ class FaxPatients(MailView):
     @extend_schema(parameters=[serializers.SearchTextSerializer], responses=FaxPatientSerializer(many=True))
     def get(self, request: Request, fax_id: int) -> Response:
         """A few patients, by the start of a record number, a birth date, or parts of a name."""
-        fax, typed = presenters.get_fax(self.member, fax_id), self.asked(serializers.SearchTextSerializer)["q"]
+        fax, typed = (
+            presenters.get_fax(self.member, fax_id),
+            self.validated_query(serializers.SearchTextSerializer)["q"],
+        )
         return Response(presenters.find_patients(self.member, fax, typed))
 
     @extend_schema(responses={201: FaxPatientSerializer})
     def post(self, request: Request, fax_id: int) -> Response:
         """Add a patient whom this fax names."""
         presenters.get_fax(self.member, fax_id)
-        return Response(FaxPatientSerializer(add_patient(self.member, **self.valid())).data, status=201)
+        return Response(FaxPatientSerializer(add_patient(self.member, **self.validated_body())).data, status=201)
 
 
 class ParseDate(MailView):
     @extend_schema(parameters=[serializers.SearchTextSerializer], responses=serializers.PossibleDatesSerializer)
     def get(self, request: Request) -> Response:
         """The days that a typed date may mean."""
-        typed = self.asked(serializers.SearchTextSerializer)["q"]
+        typed = self.validated_query(serializers.SearchTextSerializer)["q"]
         return Response({"dates": presenters.possible_dates(self.member, typed)})
 
 
@@ -135,7 +142,7 @@ class DailyCount(MailView):
     @extend_schema(parameters=[serializers.CountSinceSerializer], responses=serializers.MailDaySerializer(many=True))
     def get(self, request: Request) -> Response:
         """What became of the pages that were received on each day."""
-        days = daily_counts.daily_count(self.member, **self.asked(serializers.CountSinceSerializer))
+        days = daily_counts.daily_count(self.member, **self.validated_query(serializers.CountSinceSerializer))
         return Response(serializers.MailDaySerializer(days, many=True).data)
 
 
@@ -147,9 +154,11 @@ class DeliveryList(MailView):
     )
     def get(self, request: Request) -> Response:
         """What has gone, or is to go, to the outbound folder."""
-        found = deliveries.deliveries_of(self.member).filter(**self.asked(serializers.DeliveryFilterSerializer))
+        found = deliveries.deliveries_of(self.member).filter(
+            **self.validated_query(serializers.DeliveryFilterSerializer)
+        )
         shown = self.paginate_queryset(found) or []
-        audit.shown(self.member, "deliveries.listed", documents=[delivery.document_id for delivery in shown])
+        audit.record_shown(self.member, "deliveries.listed", documents=[delivery.document_id for delivery in shown])
         return self.get_paginated_response(list(serializers.DeliverySerializer(shown, many=True).data))
 
 
@@ -183,7 +192,9 @@ class ConfirmDelivery(MailView):
     @extend_schema(request=serializers.DeliveryDoubtSerializer, responses={204: None})
     def post(self, request: Request, delivery_id: int) -> Response:
         """Say whether a delivery that is in doubt has reached the record system."""
-        deliveries.confirm_delivery(self.member, delivery_id, **self.valid(serializers.DeliveryDoubtSerializer))
+        deliveries.confirm_delivery(
+            self.member, delivery_id, **self.validated_body(serializers.DeliveryDoubtSerializer)
+        )
         return Response(status=204)
 
 
@@ -198,5 +209,5 @@ class MailSettingsView(ProjectView):
     @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Change what enters the mail room, or where filed documents go."""
-        sent = self.valid(instance=MailSettings.of(self.member.project_id), partial=True)
+        sent = self.validated_body(instance=MailSettings.of(self.member.project_id), partial=True)
         return Response(self.serializer_class(change_settings(self.member, **sent)).data)

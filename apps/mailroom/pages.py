@@ -28,7 +28,7 @@ from chartsift.apps.mailroom.settings import allowed_folders, change_settings, t
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import newest_first, whole_number
+from chartsift.web.paging import newest_first, parse_int
 
 MAX_LISTED = 100
 FIELD_KEYS = [("patient", "Patient", "p"), ("date", "Date", "d"), ("type", "Type", "t"), ("replaces", "Copy", "e")]
@@ -40,7 +40,7 @@ MODULES = [
 
 
 def _just_filed(request: HttpRequest, member: Member) -> dict[str, Any] | None:
-    fax_id = whole_number(request.GET.get("filed"))
+    fax_id = parse_int(request.GET.get("filed"))
     fax = leases.faxes_of(member).filter(pk=fax_id, state=Fax.State.FILED).first() if fax_id else None
     return presenters.filed(fax) if fax else None
 
@@ -55,7 +55,7 @@ def _render(request: HttpRequest, member: Member, template: str, **context: Any)
 
 def _with_page_counts(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]]:
     """Each with counts of its sheets."""
-    audit.shown(member, "faxes.listed", documents=[fax.document_id for fax in faxes])
+    audit.record_shown(member, "faxes.listed", documents=[fax.document_id for fax in faxes])
     tallies = Sheet.objects.filter(fax__in=faxes).values("fax")
     tallies = tallies.annotate(
         all=Count("pk"),
@@ -74,7 +74,7 @@ def _search_text(request: HttpRequest) -> str:
 
 
 def _ids(request: HttpRequest, name: str) -> list[int]:
-    return [whole_number(typed) or 0 for value in request.POST.getlist(name) for typed in value.split()]
+    return [parse_int(typed) or 0 for value in request.POST.getlist(name) for typed in value.split()]
 
 
 @project_page(Right.FILE)
@@ -149,7 +149,7 @@ def fax_detail(request: HttpRequest, member: Member, fax_id: int) -> HttpRespons
         notices.clear_warnings(member, fax_id)
         return redirect(request.path)
     fax = presenters.get_fax(member, fax_id)
-    audit.shown(member, "faxes.listed", documents=[fax.document_id])
+    audit.record_shown(member, "faxes.listed", documents=[fax.document_id])
     if fax.state == Fax.State.READING:
         return render(request, "mailroom/reading.html", {"fax": fax})
     if request.headers.get("HX-Request"):
@@ -173,17 +173,17 @@ def outbound(request: HttpRequest, member: Member) -> HttpResponse:
     found, unsent = deliveries.deliveries_of(member), backlog.unsent(member)
     if "unsent" in request.GET:
         page = newest_first(request, unsent.select_related("patient"))
-        audit.shown(member, "deliveries.listed", documents=[document.pk for document in page.rows])
+        audit.record_shown(member, "deliveries.listed", documents=[document.pk for document in page.rows])
     else:
         shown = deliveries.failed(member) if "failed" in request.GET else found
         page = newest_first(request, shown.select_related("document"))
-        audit.shown(member, "deliveries.listed", documents=[delivery.document_id for delivery in page.rows])
+        audit.record_shown(member, "deliveries.listed", documents=[delivery.document_id for delivery in page.rows])
     queued = found.filter(state=Delivery.State.WAITING).count()
     return _render(request, member, "outbound", page=page, queued=queued, unsent=unsent.count())
 
 
 def _act_on_deliveries(request: HttpRequest, member: Member) -> None:
-    delivery_id = whole_number(request.POST.get("delivery")) or 0
+    delivery_id = parse_int(request.POST.get("delivery")) or 0
     match request.POST.get("do"):
         case "resume":
             backlog.resume(member)

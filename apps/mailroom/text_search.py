@@ -17,7 +17,7 @@ from chartsift.apps.mailroom.models import Aside, Fax, Sheet
 from chartsift.apps.search.language.parser import parse
 from chartsift.apps.search.language.syntax import And, Node, Not, Or, QueryError, Together, Words, leaves
 from chartsift.apps.search.words.spelling import fold
-from chartsift.web.paging import whole_number
+from chartsift.web.paging import parse_int
 
 MAX_QUERY_LENGTH, MAX_WORDS, MAX_PAGES = 200, 8, 20
 CONTEXT = 70  # characters on either side of what was found
@@ -44,7 +44,7 @@ def filed_faxes(member: Member, typed: str) -> QuerySet[Fax]:
     if not typed:
         return faxes
     sheets = Sheet.objects.filter(fax__project=member.project_id)
-    matches = Q(document__title__icontains=typed) | Q(pk=whole_number(typed.lower().removeprefix("fax").strip(" #")))
+    matches = Q(document__title__icontains=typed) | Q(pk=parse_int(typed.lower().removeprefix("fax").strip(" #")))
     for condition in (_about_patient(member, typed), _having(_typed_words(typed))):
         matches |= Q(pk__in=sheets.filter(condition).values("fax"))
     return faxes.filter(matches)
@@ -117,7 +117,7 @@ def _word_pattern(word: str, *, is_exact: bool) -> str:
 def _found(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[FoundPage]:
     newest = sheets.select_related("fax", "page__reading").defer("cues", "fax__draft", "page__reading__words")
     found = list(newest.order_by("-pk")[:MAX_PAGES])
-    audit.shown(member, "faxes.listed", documents=[sheet.page.document_id for sheet in found])
+    audit.record_shown(member, "faxes.listed", documents=[sheet.page.document_id for sheet in found])
     patterns = [_pattern(leaf) for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, Words)]
     return [_with_snippet(sheet, patterns) for sheet in found]
 

@@ -9,8 +9,8 @@ import httpx
 
 from benchmarks.every_page.visitor import Visitor
 from benchmarks.harness import PASSWORD
+from chartsift.accounts.auth import totp
 from chartsift.accounts.models import Invitation, Member, Token
-from chartsift.accounts.signing_in import totp
 
 
 def manage_people(send: Visitor, parts: dict) -> None:

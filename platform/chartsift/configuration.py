@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from chartsift.errors import UserError
 
-THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
-SHORTEST_SECRET_KEY = 50
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+MIN_SECRET_KEY_LENGTH = 50
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Setting:
 
 def _number(least: int, default: int | None = None) -> Setting:
     def read(text: str) -> int:
-        return _if(int(text) >= least, int(text))
+        return _require(int(text) >= least, int(text))
 
     return Setting(read, f"a whole number, {least} or more", default)
 
@@ -32,31 +32,31 @@ def _choice(**meanings: Any) -> Setting:
     """The first is the default."""
 
     def read(text: str) -> Any:
-        return _if(text.lower() in meanings, meanings.get(text.lower()))
+        return _require(text.lower() in meanings, meanings.get(text.lower()))
 
     return Setting(read, " or ".join(meanings), next(iter(meanings.values())))
 
 
-def _site(text: str) -> str:
+def _site_url(text: str) -> str:
     url = urlsplit(text.lower().rstrip("/"))
     is_site = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not (url.path or url.query)
-    return _if(is_site, url.geturl())
+    return _require(is_site, url.geturl())
 
 
-def _issuer(text: str) -> str:
+def _issuer_url(text: str) -> str:
     url = urlsplit(text)
-    is_safe = url.scheme == "https" or (url.scheme == "http" and url.hostname in THIS_MACHINE)
-    return _if(is_safe and url.hostname, text.removesuffix("/.well-known/openid-configuration").rstrip("/"))
+    is_safe = url.scheme == "https" or (url.scheme == "http" and url.hostname in LOOPBACK_HOSTS)
+    return _require(is_safe and url.hostname, text.removesuffix("/.well-known/openid-configuration").rstrip("/"))
 
 
-def _zone(text: str) -> str:
+def _time_zone(text: str) -> str:
     try:
         return ZoneInfo(text).key
     except (KeyError, OSError):
         raise ValueError from None
 
 
-def _if(is_right: object, value: Any) -> Any:
+def _require(is_right: object, value: Any) -> Any:
     if not is_right:
         raise ValueError
     return value
@@ -64,14 +64,14 @@ def _if(is_right: object, value: Any) -> Any:
 
 _TEXT = Setting(str, "", "")
 SETTINGS = {
-    "CHARTSIFT_PUBLIC_URL": Setting(_site, "an address with no path, such as https://records.example.org", ""),
+    "CHARTSIFT_PUBLIC_URL": Setting(_site_url, "an address with no path, such as https://records.example.org", ""),
     "CHARTSIFT_PROXIES": _number(1, 1),
-    "CHARTSIFT_TIME_ZONE": Setting(_zone, "a zone such as Europe/Paris", "UTC"),
+    "CHARTSIFT_TIME_ZONE": Setting(_time_zone, "a zone such as Europe/Paris", "UTC"),
     "CHARTSIFT_API_RATE": _number(1, 6000),
     "CHARTSIFT_IDLE_MINUTES": _number(1, 15),
     "CHARTSIFT_REQUIRE_TOTP": _choice(off="off", passwords="passwords", everyone="everyone"),
     "CHARTSIFT_PASSWORDS": _choice(on=True, off=False),
-    "CHARTSIFT_OIDC_ISSUER": Setting(_issuer, "the provider's address, starting with https://", ""),
+    "CHARTSIFT_OIDC_ISSUER": Setting(_issuer_url, "the provider's address, starting with https://", ""),
     "CHARTSIFT_OIDC_CLIENT_ID": _TEXT,
     "CHARTSIFT_OIDC_CLIENT_SECRET": _TEXT,
     "CHARTSIFT_SSO_TOKEN_DAYS": _number(1, 7),
@@ -113,7 +113,7 @@ def setting(name: str) -> Any:
         raise UserError(f"{name} is {text!r}. Set it to {known.wanted}.") from None
 
 
-def mistakes() -> list[str]:
+def configuration_errors() -> list[str]:
     found, values = [], {}
     for name in SETTINGS:
         try:

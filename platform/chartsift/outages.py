@@ -6,11 +6,11 @@ import psycopg
 
 DISK_FULL = "The server's disk is full."
 DATABASE_FULL = "The database's disk is full."
-DATABASE_AWAY = "The database cannot be reached."
+DATABASE_UNREACHABLE = "The database cannot be reached."
 
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_SPACE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # PostgreSQL's classes of error: a lost connection, too many connections, and a server that stops or starts.
-NOT_SERVING = ("08", "53300", "57P")
+UNAVAILABLE_SQLSTATES = ("08", "53300", "57P")
 
 
 class OutageError(Exception):
@@ -23,14 +23,14 @@ def outage_in(error: BaseException | None) -> str:
     while error is not None and error not in seen:
         if isinstance(error, OutageError):
             return str(error)
-        if isinstance(error, OSError) and error.errno in NO_ROOM:
+        if isinstance(error, OSError) and error.errno in NO_SPACE_ERRNOS:
             return DISK_FULL
         if isinstance(error, psycopg.errors.DiskFull):
             return DATABASE_FULL
-        if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(NOT_SERVING):
-            return DATABASE_AWAY
+        if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(UNAVAILABLE_SQLSTATES):
+            return DATABASE_UNREACHABLE
         if isinstance(error, psycopg.Error) and error.diag.severity_nonlocalized == "PANIC":
-            return DATABASE_AWAY
+            return DATABASE_UNREACHABLE
         seen.append(error)
         error = error.__cause__ or error.__context__
     return ""

@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 import dj_database_url
 
 from chartsift import __version__
-from chartsift.configuration import mistakes, setting
+from chartsift.configuration import configuration_errors, setting
 from chartsift.errors import UserError
 from chartsift.jobs.clusters import Q_CLUSTER as Q_CLUSTER
 from chartsift.launcher.data_folder import data_folder
 from chartsift.storage import STORAGES as STORAGES
 
-if mistakes():
-    raise UserError(" ".join(mistakes()))
+if configuration_errors():
+    raise UserError(" ".join(configuration_errors()))
 
 PACKAGE = Path(__file__).parent
 DATA = data_folder()
@@ -82,14 +82,14 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "chartsift.web.middleware.PrivateByDefault",
     "chartsift.web.middleware.ShowUserErrors",
-    "chartsift.accounts.signing_in.sessions.EndStaleSessions",
+    "chartsift.accounts.auth.sessions.EndStaleSessions",
     "allauth.account.middleware.AccountMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 
 ROOT_URLCONF = "chartsift.urls"
 WSGI_APPLICATION = "chartsift.wsgi.application"
-FORM_RENDERER = "chartsift.web.forms.Renderer"
+FORM_RENDERER = "chartsift.web.forms.FormRenderer"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -124,9 +124,9 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 AUTHENTICATION_BACKENDS = [
-    "chartsift.accounts.signing_in.lockout.LockoutBackend",
+    "chartsift.accounts.auth.lockout.LockoutBackend",
     "django.contrib.auth.backends.ModelBackend",
-    "chartsift.accounts.signing_in.totp.CodeBackend",
+    "chartsift.accounts.auth.totp.TotpBackend",
 ]
 HAS_PASSWORDS = setting("CHARTSIFT_PASSWORDS")
 REQUIRE_TOTP = setting("CHARTSIFT_REQUIRE_TOTP")
@@ -137,14 +137,14 @@ AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_VERBOSE = AXES_ENABLE_ADMIN = False
 AXES_SENSITIVE_PARAMETERS = ["username", "code", "next", "old_password", "new_password1", "new_password2"]
-AXES_LOCKOUT_PARAMETERS = "chartsift.accounts.signing_in.lockout.counted_by"
-AXES_USERNAME_CALLABLE = "chartsift.accounts.signing_in.lockout.counted_as"
-AXES_LOCKOUT_CALLABLE = "chartsift.accounts.signing_in.lockout.refusal"
-AXES_CLIENT_IP_CALLABLE = "chartsift.web.addresses.client_address"
+AXES_LOCKOUT_PARAMETERS = "chartsift.accounts.auth.lockout.lockout_parameters"
+AXES_USERNAME_CALLABLE = "chartsift.accounts.auth.lockout.lockout_key"
+AXES_LOCKOUT_CALLABLE = "chartsift.accounts.auth.lockout.lockout_response"
+AXES_CLIENT_IP_CALLABLE = "chartsift.web.client_address.client_address"
 
 OIDC_ISSUER = setting("CHARTSIFT_OIDC_ISSUER")
 SSO_TOKEN_DAYS = setting("CHARTSIFT_SSO_TOKEN_DAYS")
-SOCIALACCOUNT_ADAPTER = "chartsift.accounts.signing_in.single_sign_on.Adapter"
+SOCIALACCOUNT_ADAPTER = "chartsift.accounts.auth.single_sign_on.SingleSignOnAdapter"
 SOCIALACCOUNT_PROVIDERS = {
     "openid_connect": {
         "APP": {
@@ -192,7 +192,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000
 API_REQUESTS_A_MINUTE = setting("CHARTSIFT_API_RATE")
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "chartsift.accounts.authentication.TokenAuthentication",
+        "chartsift.accounts.token_authentication.TokenAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
@@ -200,7 +200,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_PAGINATION_CLASS": "chartsift.web.api.CursorPagination",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "DEFAULT_THROTTLE_CLASSES": ["chartsift.accounts.rates.RequestsAMinute"],
+    "DEFAULT_THROTTLE_CLASSES": ["chartsift.accounts.rate_limit.PerMinuteThrottle"],
     "EXCEPTION_HANDLER": "chartsift.web.api.handle_error",
     "TEST_REQUEST_DEFAULT_FORMAT": "json",
     "URL_FORMAT_OVERRIDE": None,

@@ -6,7 +6,7 @@ from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from chartsift.accounts import urls as accounts
-from chartsift.accounts.access import open_to_all
+from chartsift.accounts.access import public_view
 
 URL_MODULES = [
     import_module(f"chartsift.{app}.urls")
@@ -33,7 +33,7 @@ URL_MODULES = [
 ]
 project_pages = [url for room in URL_MODULES for url in getattr(room, "pages", [])]
 project_api = [url for room in URL_MODULES for url in getattr(room, "api", [])]
-describes_the_api = open_to_all("It is the same in every installation.")
+describes_the_api = public_view("It is the same in every installation.")
 api_docs = SpectacularSwaggerSplitView.as_view(url_name="api-schema", template_name="api_docs.html")
 
 urlpatterns = [

@@ -66,7 +66,7 @@ class SizeLimits:
         limited = []
         for process in processes_of(self.data):
             line = " ".join(process.info["cmdline"] or [])
-            writes_files = any(word in line for word in ("gunicorn", "launcher.cluster", "ocr.subprocess_server"))
+            writes_files = any(word in line for word in ("gunicorn", "launcher.cluster", "ocr.server"))
             if writes_files if disk == "files" else process.info["cwd"] == str(self.data / "postgres"):
                 _limit(process, slack)
                 limited.append(_is_limited(process))

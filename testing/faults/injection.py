@@ -16,7 +16,7 @@ import psycopg
 
 from testing.faults.consistency_checks import UNFINISHED, query
 from testing.faults.disks import MOST_SLACK
-from testing.faults.workload import PATIENCE, Team
+from testing.faults.workload import PATIENCE, SimulatedTeam
 from testing.processes import health, processes_of
 from testing.server import CHARTSIFT, clean_environment, running_server, wait_for
 
@@ -117,11 +117,11 @@ def frozen(supervisor):
                 process.resume()
 
 
-class Trial:
+class FaultTrial:
     def __init__(self, server, settings, seed, *, disks=None, seaweed=None):
         self.server, self.settings, self.disks, self.seaweed = server, settings, disks, seaweed
         self.draw = random.Random(seed)
-        self.team = Team(server, random.Random(f"team {seed}"), Path(settings["CHARTSIFT_OUTBOUND"]))
+        self.team = SimulatedTeam(server, random.Random(f"team {seed}"), Path(settings["CHARTSIFT_OUTBOUND"]))
 
     def warm_up(self):
         self.team.finish(self.team.upload(self.team.table()))
@@ -245,27 +245,27 @@ class Trial:
 
 
 FAULTS = {
-    "busy worker": Trial.kill_busy_worker,
-    "idle worker": Trial.kill_idle_worker,
-    "cluster": Trial.kill_cluster,
-    "web processes": Trial.kill_web_processes,
-    "web server": Trial.kill_web_server,
-    "database": Trial.kill_database,
-    "database process": Trial.kill_database_process,
+    "busy worker": FaultTrial.kill_busy_worker,
+    "idle worker": FaultTrial.kill_idle_worker,
+    "cluster": FaultTrial.kill_cluster,
+    "web processes": FaultTrial.kill_web_processes,
+    "web server": FaultTrial.kill_web_server,
+    "database": FaultTrial.kill_database,
+    "database process": FaultTrial.kill_database_process,
     "files' disk": lambda trial, kind: trial.fill("files", kind),
     "database's disk": lambda trial, kind: trial.fill("database", kind),
-    "frozen machine": Trial.freeze_machine,
-    "S3 server": Trial.stop_s3,
+    "frozen machine": FaultTrial.freeze_machine,
+    "S3 server": FaultTrial.stop_s3,
 }
 
 
 @contextmanager
-def trial_of(data, disks, seed, seaweed=None):
+def fault_trial(data, disks, seed, seaweed=None):
     """Afterwards, no process and no temporary file may be left."""
     with disks(data) as mounted, tempfile.TemporaryDirectory() as outbound:
         settings = LIGHT | {"CHARTSIFT_OUTBOUND": outbound} | (seaweed.settings if seaweed else {})
         with running_server(data, env=settings) as server:
-            (trial := Trial(server, settings, seed, disks=mounted, seaweed=seaweed)).warm_up()
+            (trial := FaultTrial(server, settings, seed, disks=mounted, seaweed=seaweed)).warm_up()
             yield trial
         wait_for(lambda: not processes_of(data))
         assert list((data / "cache/scratch").iterdir()) == []

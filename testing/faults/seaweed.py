@@ -10,16 +10,16 @@ from django.core.files.base import ContentFile
 
 from chartsift.launcher.tools import cache_folder, installed
 from chartsift.outages import OutageError
-from chartsift.storage import store_named_by
-from chartsift.storage.bucket import BucketStore
+from chartsift.storage import storage_settings
+from chartsift.storage.s3 import BucketStorage
 from testing.server import wait_for
 
 PARTS = ("master", "volume", "filer", "s3")
 PORTS = [f"{part}.port{kind}" for part in PARTS for kind in ("", ".grpc")]
 
 
-def store_of(settings):
-    return BucketStore(**store_named_by(settings)["OPTIONS"])
+def storage_for(settings):
+    return BucketStorage(**storage_settings(settings)["OPTIONS"])
 
 
 class Seaweed:
@@ -75,7 +75,7 @@ def running_seaweed(folder):
     seaweed = Seaweed(command, folder, settings, ports["s3.port"])
     try:
         seaweed.start()
-        (store := store_of(settings)).bucket.create()
+        (store := storage_for(settings)).bucket.create()
 
         def takes_a_file():
             with suppress(OutageError):

@@ -26,7 +26,7 @@ FINDINGS = {
 
 
 @dataclass(frozen=True)
-class Sent:
+class SentFile:
     """A file, and words that must be read from each page in it."""
 
     name: str
@@ -35,8 +35,8 @@ class Sent:
 
 
 @dataclass
-class Ledger:
-    uploads: dict[int, Sent] = field(default_factory=dict)
+class AcknowledgedWrites:
+    uploads: dict[int, SentFile] = field(default_factory=dict)
     answers: list[tuple[int, str]] = field(default_factory=list)
     datasets: dict[int, int] = field(default_factory=dict)
     """The fewest rows that each must have."""
@@ -51,10 +51,10 @@ class Ledger:
     """How the tries that were not acknowledged ended."""
 
 
-class Team:
+class SimulatedTeam:
     def __init__(self, server, draw, outbound):
         self.outbound = outbound
-        self.draw, self.ledger, self.serial, self.documents = draw, Ledger(), 1000, 0
+        self.draw, self.ledger, self.serial, self.documents = draw, AcknowledgedWrites(), 1000, 0
         self.is_writing, self.watched = threading.Event(), ""
         headers = {"Authorization": f"Bearer {make_first_account(server).json()['token']}"}
         self.api = httpx.Client(base_url=f"{server.url}/api/v1/", headers=headers, timeout=PATIENCE, trust_env=False)
@@ -108,7 +108,7 @@ class Team:
         for mark in marks:
             words = " and ".join(self.draw.sample(self.draw.choice(list(FINDINGS.values())), 3))
             lines.append(f"P{mark},2025-03-04,Synthetic report {mark} on {SURNAME}: {words}.")
-        return Sent(f"{SURNAME}-{marks[0]}.csv", "\n".join(lines).encode(), marks)
+        return SentFile(f"{SURNAME}-{marks[0]}.csv", "\n".join(lines).encode(), marks)
 
     def fax(self, pages=6):
         marks, sheets, file = self.marks(pages), [], io.BytesIO()
@@ -117,14 +117,14 @@ class Team:
             text, font = f"Synthetic {SURNAME}\nSheet {mark}", ImageFont.load_default(28)
             ImageDraw.Draw(sheets[-1]).multiline_text((20, 24), text, font=font, spacing=12)
         sheets[0].save(file, "TIFF", compression="group4", dpi=(200, 200), save_all=True, append_images=sheets[1:])
-        return Sent(f"{SURNAME}-{marks[0]}.tif", file.getvalue(), marks)
+        return SentFile(f"{SURNAME}-{marks[0]}.tif", file.getvalue(), marks)
 
     def archive(self):
         members, file = [self.fax(1), self.table(5)], io.BytesIO()
         with zipfile.ZipFile(file, "w") as packed:
             for member in members:
                 packed.writestr(member.name, member.content)
-        return Sent(f"{members[0].name}.zip", file.getvalue(), [mark for one in members for mark in one.pages])
+        return SentFile(f"{members[0].name}.zip", file.getvalue(), [mark for one in members for mark in one.pages])
 
     def upload(self, sent, **more):
         file = (sent.name, sent.content)

@@ -109,7 +109,7 @@ Patterns = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
-class Report:
+class BilingualReport:
     text: str
     label: str
     patterns: tuple[str, ...]
@@ -126,7 +126,7 @@ def split_patterns(seed: int) -> tuple[Patterns, Patterns]:
     return train, test
 
 
-def write_reports(patterns: Patterns, count: int, korean_share: float, draw: random.Random) -> list[Report]:
+def write_reports(patterns: Patterns, count: int, korean_share: float, draw: random.Random) -> list[BilingualReport]:
     """`korean_share` of the sentences are Korean, with most of their terms in English."""
     reports = []
     for label in draw.choices(list(LABELS), list(LABELS.values()), k=count):
@@ -141,7 +141,7 @@ def write_reports(patterns: Patterns, count: int, korean_share: float, draw: ran
             used.append(draw.choice(patterns.get(f"{language} {stance}", patterns[language])))
             cues = {slot: patterns.get(f"{slot} {stance}", []) for slot in "BAV"}
             sentences.append(_fill(used[-1], finding, cues, language == "korean", draw))
-        reports.append(Report(" ".join(sentences), label, tuple(used)))
+        reports.append(BilingualReport(" ".join(sentences), label, tuple(used)))
     return reports
 
 

@@ -19,7 +19,7 @@ def provider(settings):
 @pytest.fixture
 def ann(clinician):
     """A clinician with a password."""
-    from tests.accounts.visiting import PASSWORD
+    from tests.accounts.auth_helpers import PASSWORD
 
     clinician.user.username, clinician.user.email = "ann-li", "ann@example.org"
     clinician.user.set_password(PASSWORD)

@@ -106,5 +106,5 @@ def test_a_dataset_counts_for_those_in_it(two, seen_by, manager, researcher, api
 
 def test_a_list_that_refreshes_itself_adds_a_row_only_when_it_changes(manager):
     for ids in ([2, 1], [1, 2], [], [1, 2, 3]):
-        audit.shown(manager, "inbox.viewed", documents=ids)
+        audit.record_shown(manager, "inbox.viewed", documents=ids)
     assert [event.details["documents"] for event in AuditEvent.objects.order_by("pk")] == [[1, 2], [1, 2, 3]]

@@ -10,8 +10,8 @@ from chartsift.accounts import invitations
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.documents.models import Upload
 from testing.factories import add_document, add_question
-from tests.accounts.visiting import PASSWORD, code_of
-from tests.browsing import add_scan, serious_faults, sign_in
+from tests.accounts.auth_helpers import PASSWORD, totp_code
+from tests.browser_helpers import accessibility_violations, add_scan, sign_in
 
 pytestmark = pytest.mark.django_db(transaction=True)
 INJECTED = """() => new Promise((done) => {
@@ -56,9 +56,9 @@ def test_joining_through_the_provider_with_a_required_app(provider, manager, vis
     settings.REQUIRE_TOTP = "everyone"
     tab.goto(live_server.url + invitations.invite(manager, roles=["clinician"])[1])
     tab.get_by_role("button", name="Join with single sign-on").click()
-    tab.get_by_label("Code", exact=True).fill(code_of(tab.locator("#key").inner_text()))
+    tab.get_by_label("Code", exact=True).fill(totp_code(tab.locator("#key").inner_text()))
     assert tab.locator("img[alt^=QR]").evaluate("image => image.naturalWidth")
-    assert not serious_faults(tab)
+    assert not accessibility_violations(tab)
     tab.get_by_role("button", name="Turn on").click()
     tab.get_by_role("link", name="Go on").click()
     expect(tab).to_have_url(re.compile("/p/study/inbox/"))

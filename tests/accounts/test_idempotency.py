@@ -42,7 +42,7 @@ def test_a_former_member_gets_no_replay(manager, clinician, api_as):
 
 def test_too_many_requests_are_told_when_to_come_back(manager, clerk, api_as, settings, monkeypatch):
     settings.API_REQUESTS_A_MINUTE = 2
-    monkeypatch.setattr("chartsift.accounts.rates.WINDOW", 10**9)
+    monkeypatch.setattr("chartsift.accounts.rate_limit.WINDOW_SECONDS", 10**9)
     client = api_as(manager)
     *_, last = (client.get(f"{API}/") for _ in range(3))
     assert (last.status_code, last.json()["error"]["code"], "Retry-After" in last) == (429, "too_fast", True)
@@ -50,7 +50,7 @@ def test_too_many_requests_are_told_when_to_come_back(manager, clerk, api_as, se
 
 
 def test_what_other_processes_counted_counts_too_and_is_soon_forgotten(manager, api_as, settings, monkeypatch):
-    monkeypatch.setattr("chartsift.accounts.rates.WINDOW", 10**10)
+    monkeypatch.setattr("chartsift.accounts.rate_limit.WINDOW_SECONDS", 10**10)
     RequestCount.objects.create(caller="address 192.0.2.1", minute=-1, count=1)
     client = api_as(manager)
     assert client.get(f"{API}/").status_code == 200

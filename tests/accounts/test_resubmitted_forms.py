@@ -6,7 +6,7 @@ import pytest
 
 from chartsift.accounts.models import Invitation, Project, Token
 from chartsift.apps.search.models import Dataset
-from tests.accounts.visiting import actions, set_up_app, sign_in
+from tests.accounts.auth_helpers import audit_actions, set_up_totp, sign_in
 
 DATASET = {"name": "D", "unit": "document", "provenance": "people", "validation_percent": 10, "test_percent": 10}
 
@@ -37,8 +37,8 @@ def test_a_repeat_creates_nothing_and_a_new_form_does(manager, pages_as, path, f
 
 def test_reloading_new_recovery_codes_neither_replaces_them_nor_counts_as_a_wrong_code(ann):
     browser, path = sign_in()[0], "/account/authenticator/"
-    sent = filled_in(browser, path, {"code": set_up_app(browser)[1][0]})
+    sent = filled_in(browser, path, {"code": set_up_totp(browser)[1][0]})
     assert "Keep these recovery codes" in browser.post(path, sent).text
-    before = actions()
+    before = audit_actions()
     assert "shown only once" in browser.post(path, sent, follow=True).text
-    assert actions() == before
+    assert audit_actions() == before

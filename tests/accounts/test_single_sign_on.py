@@ -5,7 +5,7 @@ from django.test import Client
 from chartsift.accounts import invitations
 from chartsift.accounts.models import Member, User
 from chartsift.cli import main
-from tests.accounts.visiting import PASSWORD, actions, code_of, is_in, set_up_app, sign_in
+from tests.accounts.auth_helpers import PASSWORD, audit_actions, is_signed_in, set_up_totp, sign_in, totp_code
 
 
 def to_provider(browser, path="/sign-in/sso/", **form):
@@ -26,13 +26,13 @@ def invitation(manager):
 def connected(provider, ann):
     provider.claims = {"sub": "1001"}
     arrive(sign_in()[0], path="/account/sso/", password=PASSWORD)
-    assert actions()[-1] == "user.sso_connected"
+    assert audit_actions()[-1] == "user.sso_connected"
 
 
 def test_an_invited_person_joins_and_comes_back_under_any_name(provider, manager):
     provider.claims = {"sub": "1001", "preferred_username": "bo"}
     secret = invitation(manager)
-    assert is_in(arrive(invitation=secret)[0])
+    assert is_signed_in(arrive(invitation=secret)[0])
     assert Member.objects.get(user__username="bo").roles == ["annotator"]
     provider.claims = {"sub": "1001", "preferred_username": "renamed"}
     assert "<h1>bo</h1>" in arrive(next="/account/")[1].text
@@ -45,7 +45,7 @@ def test_a_name_or_an_address_opens_nobodys_account(provider, ann, manager):
     provider.claims = {"sub": str(ann.pk), "preferred_username": "Ann-Li", "email": ann.email, "email_verified": True}
     browser, page = arrive()
     assert "You have no account here" in page.text
-    assert (is_in(browser), User.objects.count(), actions()) == (False, 2, ["user.sign_in_failed"])
+    assert (is_signed_in(browser), User.objects.count(), audit_actions()) == (False, 2, ["user.sign_in_failed"])
     browser, _ = arrive(invitation=invitation(manager))
     assert "<h1>Ann-Li-2</h1>" in browser.get("/account/").text
     assert browser.get("/p/study/patients/").status_code == 404
@@ -53,19 +53,19 @@ def test_a_name_or_an_address_opens_nobodys_account(provider, ann, manager):
 
 def test_disconnecting_ends_the_sessions_of_that_account_only(provider, connected, manager, pages_as):
     hers, other = arrive()[0], pages_as(manager)
-    assert is_in(hers)
+    assert is_signed_in(hers)
     assert main(["account", "disconnect-sso", "ann-li"]) == 0
-    assert (is_in(hers), is_in(other)) == (False, True)
+    assert (is_signed_in(hers), is_signed_in(other)) == (False, True)
 
 
 def test_an_account_connects_with_its_password_and_keeps_its_second_step(provider, connected):
     browser, _ = arrive()
     assert browser.get("/p/study/patients/").status_code == 200
-    secret, _ = set_up_app(browser)
+    secret, _ = set_up_totp(browser)
     browser, _ = arrive()
-    assert not is_in(browser)
-    browser.post("/sign-in/code/", {"code": code_of(secret, 1)})
-    assert is_in(browser)
+    assert not is_signed_in(browser)
+    browser.post("/sign-in/code/", {"code": totp_code(secret, 1)})
+    assert is_signed_in(browser)
 
 
 def test_connecting_needs_the_password_and_an_identity_of_ones_own(provider, connected, manager):
@@ -81,7 +81,7 @@ def test_a_token_that_is_not_for_now_and_here_is_refused(provider, connected, cl
     provider.claims |= claim
     browser, page = arrive()
     assert "did not work" in page.text
-    assert not is_in(browser)
+    assert not is_signed_in(browser)
 
 
 def test_a_reply_works_once_and_only_in_the_browser_that_asked(provider, connected):
@@ -90,16 +90,16 @@ def test_a_reply_works_once_and_only_in_the_browser_that_asked(provider, connect
     assert [asked["max_age"] for asked in provider.asked.values()] == ["900"]
     other.get(back)
     browser.get(back)
-    assert (is_in(browser), is_in(other)) == (True, False)
+    assert (is_signed_in(browser), is_signed_in(other)) == (True, False)
     browser.post("/sign-out/")
     browser.get(back)
-    assert not is_in(browser)
+    assert not is_signed_in(browser)
 
 
 def test_the_same_id_from_a_new_provider_or_for_a_disabled_account_opens_nothing(provider, connected):
     identity = User.objects.get().sso_identity
     User.objects.update(sso_identity="https://former.example.org 1001")
-    assert not is_in(arrive()[0])
+    assert not is_signed_in(arrive()[0])
     User.objects.update(sso_identity=identity, is_active=False)
     assert "disabled" in arrive()[1].text
 
@@ -112,7 +112,7 @@ def test_passwords_can_be_turned_off_and_the_second_step_left_to_the_provider(
     assert sign_in()[1].status_code == 200
     Client().post(f"/join/{invitation(manager)}/", {"username": "new", "password": PASSWORD, "again": PASSWORD})
     assert not User.objects.filter(username="new")
-    assert is_in(arrive()[0]) == gets_in
+    assert is_signed_in(arrive()[0]) == gets_in
 
 
 def test_a_provider_that_is_away_gives_a_message(provider, db, settings):

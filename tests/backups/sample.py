@@ -61,7 +61,7 @@ def fill():
     from chartsift.apps.search.datasets.versions import freeze
     from chartsift.jobs.worker import drain
     from testing.factories import answer
-    from tests.backups import feeds
+    from tests.backups import legacy_imports
     from tests.documents.making import scan, table
 
     project = Project.objects.create(name="Sample", slug="sample", key="sample", is_synthetic=True)
@@ -82,15 +82,15 @@ def fill():
         answer(manager, document, **{key: InputValue(value, spans=(spans[key],)) for key, (value, _) in truth.items()})
     freeze(manager, name="Sample", recipe=Recipe(questions=["type", "size"], columns=["date"]))
     drain()
-    fill_other_rooms()
-    feeds.fill()
+    fill_other_apps()
+    legacy_imports.fill()
     receive(manager, io.BytesIO(b"A synthetic note whose job has not run."), name="waiting.txt")
 
 
-def fill_other_rooms():
+def fill_other_apps():
     """A second project, with a deep model, faxes, deliveries and an erasure, and a person who signs on with an app."""
+    from chartsift.accounts.auth import totp
     from chartsift.accounts.models import Member, Project, User
-    from chartsift.accounts.signing_in import totp
     from chartsift.apps.documents.intake.uploads import receive
     from chartsift.apps.mailroom.models import Fax
     from chartsift.apps.mailroom.settings import change_settings
@@ -98,7 +98,7 @@ def fill_other_rooms():
     from chartsift.jobs.worker import drain
     from chartsift.workflows.erasure.orders import erase
     from testing.factories import add_question
-    from tests.accounts.visiting import code_of
+    from tests.accounts.auth_helpers import totp_code
     from tests.documents.making import pdf
     from tests.mailroom import fax_factories
     from tests.ml.neural.factories import tiny_encoder
@@ -106,7 +106,7 @@ def fill_other_rooms():
 
     project = Project.objects.create(name="Clinic", slug="clinic", key="clinic", is_synthetic=True)
     user = User.objects.create_user("signs-on", sso_identity="https://sso.example.org 7")
-    totp.turn_on(user, APP_SECRET, code_of(APP_SECRET))
+    totp.turn_on(user, APP_SECRET, totp_code(APP_SECRET))
     member, people = (
         Member.objects.create(project=project, user=user, roles=["manager"]),
         fax_factories.add_patients(project),
@@ -135,9 +135,9 @@ def fill_other_rooms():
         drain()
 
 
-def show_other_rooms():
+def show_other_apps():
+    from chartsift.accounts.auth.totp import TotpBackend
     from chartsift.accounts.models import Member
-    from chartsift.accounts.signing_in.totp import CodeBackend
     from chartsift.apps.documents.models import Patient
     from chartsift.apps.mailroom import plans
     from chartsift.apps.mailroom.models import Delivery, Fax
@@ -147,7 +147,7 @@ def show_other_rooms():
     from chartsift.ml.protocol import Item
     from chartsift.workflows.erasure.returns import on_file_again
     from chartsift.workflows.models import Erasure
-    from tests.accounts.visiting import code_of
+    from tests.accounts.auth_helpers import totp_code
     from tests.mailroom.fax_factories import PEOPLE
     from tests.models.deep.factories import note
 
@@ -160,7 +160,7 @@ def show_other_rooms():
         back = Patient.objects.create(project=member.project, record_number=PEOPLE["bo"][0])
         is_known_again = on_file_again(member.project, [erasure]) == {erasure.pk: [back.pk]}
         type(member.user).objects.update(totp_used=0)
-        let_in = CodeBackend().authenticate(None, username="signs-on", code=code_of(APP_SECRET))
+        let_in = TotpBackend().authenticate(None, username="signs-on", code=totp_code(APP_SECRET))
         transaction.set_rollback(True)
     return {
         "sign-on": [member.user.sso_identity, let_in == member.user, len(member.user.recovery_digests)],
@@ -232,7 +232,7 @@ def show():
         "dataset": [str(row) for batch in batches_of(Dataset.objects.get()) for row in batch.to_pylist()],
         "found": Search(manager, "radiograph size>12").documents().count(),
         "pseudonym": manager.project.keyed_hash("sample", "S1").hex(),
-        **show_other_rooms(),
+        **show_other_apps(),
     }
 
 

@@ -18,10 +18,10 @@ from chartsift.apps.models.scopes import project_models
 from chartsift.apps.models.versions import add_version
 from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
-from chartsift.backups import archive, stored, tables, verifying
-from chartsift.backups.saving import back_up, new_file
+from chartsift.backups import archive, stored_files, tables, verify
+from chartsift.backups.create import atomic_private_file, create_backup
 from chartsift.errors import UserError
-from chartsift.jobs.worker import claim, perform
+from chartsift.jobs.worker import claim, run_job
 from testing.factories import add_document, add_question, answer, facts_of, subject_of
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -50,8 +50,8 @@ def elsewhere(act):
 
 
 def saved(folder):
-    with new_file(path := folder / "backup.tar") as stream:
-        return path, back_up(stream)
+    with atomic_private_file(path := folder / "backup.tar") as stream:
+        return path, create_backup(stream)
 
 
 def rows_of(table):
@@ -77,7 +77,7 @@ def test_a_backup_is_of_one_instant_while_work_goes_on(manager, project, tmp_pat
     answer(manager, first, note="before")
     uploads = [upload(manager, f"Note {number}") for number in range(4)]
     Upload.objects.filter(pk=upload(manager, "The newest id is gone.").pk).delete()
-    opening, dumping, instant = stored.open_if_there, tables.dump, {}
+    opening, dumping, instant = stored_files.open_if_exists, tables.dump, {}
 
     def replace(name):
         Upload.objects.filter(file=name).delete()
@@ -96,13 +96,13 @@ def test_a_backup_is_of_one_instant_while_work_goes_on(manager, project, tmp_pat
         elsewhere(lambda: (answer(manager, second, note="after"), replace(min(instant["files"]))))
         return dumping(*arguments)
 
-    monkeypatch.setattr(stored, "open_if_there", open_amid_changes)
+    monkeypatch.setattr(stored_files, "open_if_exists", open_amid_changes)
     monkeypatch.setattr(tables, "dump", dump_amid_changes)
     path, outcome = saved(tmp_path)
     assert not outcome.faults
 
     before = schema()
-    with archive.opened(path) as backup, transaction.atomic():
+    with archive.open_backup(path) as backup, transaction.atomic():
         assert {name for name, _, _ in backup.members(archive.FILES)} == instant["files"]
         connection.cursor().execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         assert tables.load(backup) == []
@@ -121,7 +121,7 @@ def test_damage_to_any_kind_of_file_is_found_and_repaired(manager, project, tmp_
     add_version(project_models(project.pk)[0][0], "default", [], file=model, size=5)
     dataset = freeze(manager, name="All", recipe=Recipe(questions=["type"]))
     while job := claim("test", ["read"]):
-        perform(job)
+        run_job(job)
     names = {
         "upload": upload(manager, "A note").file.name,
         "page image": document.pages.get().image.name,
@@ -129,20 +129,20 @@ def test_damage_to_any_kind_of_file_is_found_and_repaired(manager, project, tmp_
         "dataset": dataset.files.get().file.name,
     }
     path, _ = saved(tmp_path)
-    assert verifying.file_faults(Counter()) == []
+    assert verify.check_files(Counter()) == []
 
     for problem in ("altered", "missing"):
         for name in names.values():
             content = (file := tmp_path / "files" / name).read_bytes()
             file.write_bytes(b"\0" + content[1:]) if problem == "altered" else file.unlink()
-        faults = verifying.file_faults(Counter())
+        faults = verify.check_files(Counter())
         assert {fault.kind: (fault.problem, fault.file) for fault in faults} == {
             kind: (problem, name) for kind, name in names.items()
         }
-        assert back_up(io.BytesIO()).faults == faults
-        with archive.opened(path) as backup:
-            verifying.put_back(faults, backup)
-        assert verifying.file_faults(Counter()) == []
+        assert create_backup(io.BytesIO()).faults == faults
+        with archive.open_backup(path) as backup:
+            verify.restore_files(faults, backup)
+        assert verify.check_files(Counter()) == []
 
 
 def test_a_changed_lost_or_doubled_fact_is_found_and_derived_again(manager, project):
@@ -151,15 +151,15 @@ def test_a_changed_lost_or_doubled_fact_is_found_and_derived_again(manager, proj
     for number, document in enumerate(documents):
         answer(manager, document, size=str(number))
     right = [facts_of(document) for document in documents]
-    assert list(verifying.fact_faults(Counter())) == []
+    assert list(verify.check_facts(Counter())) == []
 
     documents[0].facts.update(number=9)
     documents[1].facts.all().delete()
     Fact.objects.bulk_create([Fact(**{**documents[2].facts.values().get(), "id": None})])
-    astray = [fault.id for fault in verifying.fact_faults(Counter())]
+    astray = [fault.id for fault in verify.check_facts(Counter())]
     assert astray == [subject_of(document).pk for document in documents[:3]]
-    verifying.derive_again(astray)
-    assert list(verifying.fact_faults(Counter())) == []
+    verify.rebuild_facts(astray)
+    assert list(verify.check_facts(Counter())) == []
     assert [facts_of(document) for document in documents] == right
 
 
@@ -171,10 +171,10 @@ def test_only_old_files_that_no_row_names_are_strays(manager, project, tmp_path)
         os.utime(tmp_path / "files" / name, (time.time() - 90_000,) * 2)
     (path := tmp_path / "files" / named).rename(moved := path.with_name("moved"))
     with pytest.raises(UserError, match="files are missing"):
-        verifying.remove_strays(verifying.file_faults(Counter()))
+        verify.remove_orphans(verify.check_files(Counter()))
     moved.rename(path)
-    assert verifying.remove_strays(verifying.file_faults(Counter())) == 1
-    assert set(stored.everything_in()) == {named, young, *foreign}
+    assert verify.remove_orphans(verify.check_files(Counter())) == 1
+    assert set(stored_files.list_files()) == {named, young, *foreign}
 
 
 def test_a_backup_that_fails_leaves_no_file(project, tmp_path, monkeypatch):

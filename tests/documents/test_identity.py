@@ -210,7 +210,7 @@ def test_imports_of_one_file_at_the_same_time_add_each_document_once(send, monke
     errors = []
 
     def work(job):
-        errors.append(worker.perform(job))
+        errors.append(worker.run_job(job))
         connection.close()
 
     threads = [threading.Thread(target=work, args=[worker.claim(f"w{n}", ["read"])]) for n in range(3)]

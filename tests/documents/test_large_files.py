@@ -15,7 +15,7 @@ from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.launcher.data_folder import data_folder
 from chartsift.outages import OutageError
-from chartsift.web import sandbox
+from chartsift.web import offload
 from testing.factories import add_document
 from testing.server import wait_for
 from tests.documents.making import table
@@ -52,13 +52,13 @@ def test_a_large_tables_preview_is_the_same_when_made_apart(manager, monkeypatch
 
 
 def test_work_that_takes_too_much_memory_is_stopped(monkeypatch):
-    monkeypatch.setattr(sandbox, "MOST_MIB", 20)
+    monkeypatch.setattr(offload, "MAX_MEMORY_MIB", 20)
     with pytest.raises(UserError, match="over 20 MiB of memory"):
-        sandbox.apart(os.urandom, 50 * 2**20)
+        offload.offload(os.urandom, 50 * 2**20)
 
 
 def test_what_a_library_prints_does_not_spoil_the_reply():
-    assert sandbox.apart(os.write, 1, b"Noise") == 5
+    assert offload.offload(os.write, 1, b"Noise") == 5
 
 
 def test_one_works_a_few_wait_and_the_rest_are_refused():
@@ -66,17 +66,17 @@ def test_one_works_a_few_wait_and_the_rest_are_refused():
 
     def ask():
         try:
-            with sandbox.turn():
+            with offload.offload_slot():
                 served.append(True)
         except OutageError:
             refused.append(True)
 
     threads = [threading.Thread(target=ask) for _ in range(7)]
-    with sandbox.turn():
+    with offload.offload_slot():
         for thread in threads:
             thread.start()
-        wait_for(lambda: len(refused) == 8 - sandbox.PLACES)
+        wait_for(lambda: len(refused) == 8 - offload.MAX_WAITING)
         assert not served
     for thread in threads:
         thread.join()
-    assert len(served) == sandbox.PLACES - 1
+    assert len(served) == offload.MAX_WAITING - 1

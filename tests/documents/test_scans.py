@@ -12,6 +12,7 @@ from chartsift.apps.documents.intake import ocr_jobs, uploads
 from chartsift.apps.documents.models import Document, Page, Reading
 from chartsift.apps.documents.text import Span
 from chartsift.jobs import worker
+from chartsift.jobs.leases import recover_abandoned
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from chartsift.ocr.pages import FailedPage, ReadPage
@@ -52,7 +53,7 @@ def bundle(pages, mark=""):
 @pytest.fixture
 def script(monkeypatch):
     script = Script()
-    monkeypatch.setattr("chartsift.ocr.client.Reader", lambda: script)
+    monkeypatch.setattr("chartsift.ocr.client.OcrClient", lambda: script)
     ocr_jobs.reader.cache_clear()
     yield script
     ocr_jobs.reader.cache_clear()
@@ -74,7 +75,7 @@ def heard():
 
 def step():
     job = worker.claim("one", ["read"])
-    assert worker.perform(job) is None
+    assert worker.run_job(job) is None
     return job
 
 
@@ -165,7 +166,7 @@ def test_after_a_kill_no_page_is_read_twice(send, script, heard):
     with pytest.raises(Killed):
         drain()
     script.fates = {}
-    worker.recover("read")
+    recover_abandoned("read")
     drain()
     assert sorted(script.read_pages) == list(range(1, 11))
     assert (outcome(upload), upload.state, upload.pages_read, heard) == ({"added": 1}, "done", 10, ["ready"])

@@ -121,7 +121,7 @@ def test_a_cancelled_import_keeps_its_rows_and_resumes(send, manager, monkeypatc
     monkeypatch.setattr(import_job, "LONGEST_TURN", -1)
     monkeypatch.setattr(import_job, "SHORTEST_TURN", -100)
     upload = send("a.csv", table(("text",), *((f"Report {n}.",) for n in range(10))), wait=False)
-    worker.perform(worker.claim("one", ["read"]))
+    worker.run_job(worker.claim("one", ["read"]))
     uploads.cancel(manager, upload)
     drain()
     assert (outcome(upload), upload.state) == ({"added": 3}, "cancelled")
@@ -163,7 +163,7 @@ def test_a_table_in_a_zip_describes_its_scans(send, table_first):
 def test_a_table_waits_for_the_rest_of_its_folder(send):
     together = {"batch": uuid.uuid4(), "batch_size": 2, "wait": False}
     index = send("day/index.csv", INDEX, **together)
-    worker.perform(worker.claim("one", ["read"]))
+    worker.run_job(worker.claim("one", ["read"]))
     send("day/scans.zip", zipped({f"scans/{name}": content for name, content in SCANS.items()}), **together)
     drain()
     assert patients_by_text() == DESCRIBED
@@ -213,7 +213,7 @@ def test_the_queries_of_an_import_do_not_grow_with_its_rows(send, django_assert_
     content = table(("report_id", "mrn", "text"), *((f"R{n}", n, f"Report {n}.") for n in range(500)))
     upload = send("a.csv", content, wait=False)
     with django_assert_max_num_queries(70):
-        worker.perform(worker.claim("one", ["read"]))
+        worker.run_job(worker.claim("one", ["read"]))
     assert outcome(upload) == {"added": 500}
 
 

@@ -2,7 +2,7 @@
 
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.jobs.worker import drain
-from tests.browsing import serious_faults
+from tests.browser_helpers import accessibility_violations
 from tests.documents.making import table
 
 DROP = """() => {
@@ -32,7 +32,7 @@ def test_a_folder_and_a_drop_are_sent_retried_and_mapped(visit, clerk, tmp_path)
     assert tab.get_by_role("button", name="Import").is_disabled()
     tab.get_by_label("Order of the dates in date").select_option("day_first")
     tab.get_by_text("3 Apr 2025").wait_for()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     tab.get_by_role("button", name="Import").click()
     tab.get_by_role("button", name="Cancel").wait_for()
     drain()

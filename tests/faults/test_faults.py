@@ -8,7 +8,7 @@ import pytest
 
 from testing.faults import consistency_checks
 from testing.faults.disks import SizeLimits
-from testing.faults.injection import trial_of
+from testing.faults.injection import fault_trial
 from testing.faults.workload import SURNAME
 from testing.server import wait_for
 
@@ -27,7 +27,7 @@ COPY = "INSERT INTO {0} SELECT (jsonb_populate_record(one, '{{\"id\": 9999}}')).
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
-    with trial_of(tmp_path_factory.mktemp("faults"), SizeLimits, seed=1) as trial:
+    with fault_trial(tmp_path_factory.mktemp("faults"), SizeLimits, seed=1) as trial:
         for fault, work in PLAN:
             trial.strike(fault, work)
         trial.wait_until_idle()

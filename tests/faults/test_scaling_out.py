@@ -16,12 +16,13 @@ from django.core.files.base import ContentFile
 
 from chartsift.errors import UserError
 from chartsift.outages import OutageError
-from chartsift.storage import bucket, store_named_by
+from chartsift.storage import s3 as storage_s3
+from chartsift.storage import storage_settings
 from testing.faults import consistency_checks
-from testing.faults.injection import LIGHT, Trial, busy_worker, frozen, machine
-from testing.faults.seaweed import running_seaweed, store_of
+from testing.faults.injection import LIGHT, FaultTrial, busy_worker, frozen, machine
+from testing.faults.seaweed import running_seaweed, storage_for
 from testing.faults.workload import PATIENCE
-from testing.processes import processes_of, refusal
+from testing.processes import processes_of, startup_error
 from testing.server import running_server, wait_for
 
 
@@ -43,7 +44,7 @@ def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(se
     (outbound := tmp_path / "outbound").mkdir()
     shared = LIGHT | seaweed.settings | {"CHARTSIFT_OUTBOUND": str(outbound)}
     with running_server(tmp_path / "web", "--no-workers", env=shared) as server, ExitStack() as machines:
-        trial = Trial(server, shared, seed=1, seaweed=seaweed)
+        trial = FaultTrial(server, shared, seed=1, seaweed=seaweed)
         team = trial.team
 
         def readers():
@@ -88,12 +89,12 @@ def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(se
         assert list(tmp_path.glob("*/files/*")) == []
         wait_for(lambda: not list(tmp_path.glob("third/cache/scratch/*/chartsift-file-*")))
         assert processes_of(tmp_path / "first") == processes_of(tmp_path / "second") == []
-        alone = refusal("worker", "read", "--data", tmp_path / "astray", DATABASE_URL=server.database_url)
+        alone = startup_error("worker", "read", "--data", tmp_path / "astray", DATABASE_URL=server.database_url)
         assert "not among this machine's files" in alone
 
 
 def test_a_file_in_the_bucket_reads_as_one_on_disk_does(s3):
-    store, draw = store_of(s3), random.Random(1)
+    store, draw = storage_for(s3), random.Random(1)
     content = draw.randbytes(9 * 2**20)  # Large enough to be sent in parts.
     name, expected = store.save("one/table.csv.gz", ContentFile(content)), io.BytesIO(content)
     with store.open(name) as file:
@@ -110,13 +111,16 @@ def test_a_file_in_the_bucket_reads_as_one_on_disk_does(s3):
 
 
 def test_a_bucket_that_hangs_holds_only_a_few_threads(seaweed, monkeypatch):
-    monkeypatch.setattr(bucket, "SILENT_SECONDS", 1)
-    store = store_of(seaweed.settings)
+    monkeypatch.setattr(storage_s3, "STALLED_SECONDS", 1)
+    store = storage_for(seaweed.settings)
     with ThreadPoolExecutor(8) as pool, frozen(seaweed.process):
         calls = [pool.submit(store.exists, "first") for _ in range(8)]
-        wait_for(lambda: sum(call.done() for call in calls) == 8 - bucket.AT_ONCE, seconds=25)
+        wait_for(lambda: sum(call.done() for call in calls) == 8 - storage_s3.MAX_CONCURRENT, seconds=25)
     outcomes = Counter(str(call.exception() or call.result()) for call in calls)
-    assert outcomes == {"True": bucket.AT_ONCE, "The S3 server does not answer.": 8 - bucket.AT_ONCE}
+    assert outcomes == {
+        "True": storage_s3.MAX_CONCURRENT,
+        "The S3 server does not answer.": 8 - storage_s3.MAX_CONCURRENT,
+    }
 
 
 def test_a_bucket_that_is_busy_with_long_work_is_not_taken_for_one_that_hangs(s3, monkeypatch):
@@ -129,11 +133,11 @@ def test_a_bucket_that_is_busy_with_long_work_is_not_taken_for_one_that_hangs(s3
             self.end_headers()
             self.wfile.write(f"<ListBucketResult>{more}</ListBucketResult>".encode())
 
-    monkeypatch.setattr(bucket, "SILENT_SECONDS", 2)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as slow, ThreadPoolExecutor(bucket.AT_ONCE + 1) as pool:
+    monkeypatch.setattr(storage_s3, "STALLED_SECONDS", 2)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as slow, ThreadPoolExecutor(storage_s3.MAX_CONCURRENT + 1) as pool:
         threading.Thread(target=slow.serve_forever, daemon=True).start()
-        store = store_of(s3 | {"CHARTSIFT_S3_ENDPOINT": f"http://127.0.0.1:{slow.server_port}"})
-        calls = [pool.submit(store.listdir, "") for _ in range(bucket.AT_ONCE + 1)]
+        store = storage_for(s3 | {"CHARTSIFT_S3_ENDPOINT": f"http://127.0.0.1:{slow.server_port}"})
+        calls = [pool.submit(store.listdir, "") for _ in range(storage_s3.MAX_CONCURRENT + 1)]
         errors = [call.exception() for call in calls]
         slow.shutdown()
     assert not any(errors)
@@ -141,13 +145,13 @@ def test_a_bucket_that_is_busy_with_long_work_is_not_taken_for_one_that_hangs(s3
 
 def test_a_wrong_key_is_an_outage_and_not_a_bad_file(s3):
     with pytest.raises(OutageError, match="S3 server refused"):
-        store_of(s3 | {"CHARTSIFT_S3_SECRET_KEY": "wrong"}).save("scan", ContentFile(b"x"))
+        storage_for(s3 | {"CHARTSIFT_S3_SECRET_KEY": "wrong"}).save("scan", ContentFile(b"x"))
 
 
 @pytest.mark.parametrize("missing", ["BUCKET", "ENDPOINT", "ACCESS_KEY", "SECRET_KEY"])
 def test_half_of_the_settings_are_refused(s3, missing):
     with pytest.raises(UserError, match=f"CHARTSIFT_S3_{missing}"):
-        store_named_by(s3 | {f"CHARTSIFT_S3_{missing}": ""})
+        storage_settings(s3 | {f"CHARTSIFT_S3_{missing}": ""})
 
 
 def test_the_metadata_service_is_asked_only_if_the_operator_says_so(s3, tmp_path, monkeypatch):
@@ -167,10 +171,10 @@ def test_the_metadata_service_is_asked_only_if_the_operator_says_so(s3, tmp_path
         monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", f"http://127.0.0.1:{stand_in.server_port}")
         monkeypatch.setenv("AWS_DEFAULTS_MODE", "auto")
         monkeypatch.setenv("HOME", str(tmp_path))
-        assert store_of(s3).exists("first")
+        assert storage_for(s3).exists("first")
         assert asked == []
         by_role = {"CHARTSIFT_S3_ACCESS_KEY": "", "CHARTSIFT_S3_SECRET_KEY": "", "CHARTSIFT_S3_CREDENTIALS": "machine"}
         with pytest.raises(OutageError, match="NoCredentialsError"):
-            store_of(s3 | by_role).exists("first")
+            storage_for(s3 | by_role).exists("first")
         assert asked
         stand_in.shutdown()

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import pytest
 from django.db import connection
 
+from chartsift.jobs.liveness import live_workers, workers_by_cluster
 from chartsift.jobs.models import Job
-from chartsift.jobs.presence import living_workers, workers_by_cluster
 from chartsift.jobs.queue import wake
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.supervisor import Service, supervised
@@ -29,10 +29,12 @@ def running(cluster):
         "CHARTSIFT_READ_WORKERS": "2",
         "CHARTSIFT_SECRET_KEY": os.urandom(32).hex(),  # Never the one that a job was queued under.
     }
-    with supervised([Service(cluster, ["tests.jobs.probes", cluster], environment)], data_folder().run, lambda: None):
+    with supervised(
+        [Service(cluster, ["tests.jobs.probe_cluster", cluster], environment)], data_folder().run, lambda: None
+    ):
         wait_for(lambda: workers_by_cluster()[cluster] == (2 if cluster == "read" else 1))
         yield
-    wait_for(lambda: not living_workers())
+    wait_for(lambda: not live_workers())
 
 
 def ask(kind, cluster, **payload):

@@ -10,6 +10,7 @@ from django.utils import timezone
 from chartsift.errors import UserError
 from chartsift.jobs import worker
 from chartsift.jobs.kinds import KINDS, Continue, job_kind
+from chartsift.jobs.leases import recover_abandoned, release
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Priority, cancel, enqueue, enqueue_many, retry
 from chartsift.jobs.worker import drain
@@ -95,12 +96,12 @@ def test_a_key_is_held_from_the_first_slice_to_the_last():
     held = claim()
     second = ask(key="k", priority=Priority.URGENT)
     assert claim("two") is None
-    worker.settle(held, "waiting")
+    release(held, "waiting")
     held = claim()
     assert held == first
     cancel(held)
     assert claim("two") is None
-    worker.settle(held, "waiting")
+    release(held, "waiting")
     assert claim("two") == second
 
 
@@ -240,7 +241,7 @@ def test_a_retry_straight_after_a_cancel_does_not_run_the_job_twice_at_once():
     held = claim()
     cancel(held), retry(held)
     assert claim("two") is None
-    worker.perform(held)
+    worker.run_job(held)
     assert Job.objects.get().state == "done"
 
 
@@ -258,18 +259,18 @@ def test_a_worker_taken_for_dead_cannot_write_over_its_successor(handle):
     handle(lambda job: job.checkpoint({"by": job.worker}))
     ask()
     stale = claim("gone")
-    worker.recover("read")
+    recover_abandoned("read")
     successor = worker.claim("next", ["read"], ahead=timedelta(hours=1))
-    worker.perform(stale)
+    worker.run_job(stale)
     assert Job.objects.values_list("state", "payload", "attempts").get() == ("running", {}, 1)
-    worker.perform(successor)
+    worker.run_job(successor)
     assert Job.objects.values_list("state", "payload").get() == ("done", {"by": "next"})
 
 
 def test_only_old_jobs_that_ended_well_are_forgotten():
     for state, days in [("done", 8), ("done", 6), ("failed", 8)]:
         Job.objects.filter(pk=ask().pk).update(state=state, finished_at=timezone.now() - timedelta(days=days))
-    worker.forget_old_jobs()
+    worker.delete_old_jobs()
     assert sorted(Job.objects.values_list("state", flat=True)) == ["done", "failed"]
 
 
@@ -288,7 +289,7 @@ def test_a_job_that_waits_for_something_is_not_claimed_meanwhile(handle):
 
     handle(wait)
     job = ask()
-    worker.perform(claim())
+    worker.run_job(claim())
     job.refresh_from_db()
     assert (job.state, claim()) == ("waiting", None)
     assert timedelta(seconds=55) < job.run_after - timezone.now() <= timedelta(seconds=60)

@@ -5,8 +5,8 @@ from django.db import OperationalError
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
+from chartsift.jobs.liveness import WorkerConnection
 from chartsift.jobs.models import Job
-from chartsift.jobs.presence import Presence
 from chartsift.outages import DISK_FULL
 
 GUARD = {"Authorization": "Bearer only-for-prometheus"}
@@ -21,7 +21,7 @@ def _work(outsider, monkeypatch):
     Job.objects.create(**theirs, run_after=now - timedelta(hours=5), state="running")
     Job.objects.create(**theirs, state="failed", finished_at=now, error="Roe.pdf is damaged.", group="upload:7")
     Job.objects.create(**theirs, state="done", finished_at=now)
-    worker = Presence("learn", "test")
+    worker = WorkerConnection("learn", "test")
     yield
     worker.side.close()
 

@@ -6,7 +6,7 @@ from chartsift.apps.annotation.models import Flag
 from chartsift.apps.annotation.review.adjudication import return_to_annotator
 from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.annotation.workbench.browser_steps import chosen, press, wait_for_item
-from tests.browsing import add_scan, serious_faults
+from tests.browser_helpers import accessibility_violations, add_scan
 
 
 def test_an_annotator_works_through_the_queue(project, annotator, manager, visit):
@@ -23,7 +23,7 @@ def test_an_annotator_works_through_the_queue(project, annotator, manager, visit
     expect(tab.locator("document-viewer[inert] .words")).to_have_text("Fax B")
     press(tab, "?")
     expect(tab.get_by_text("Go by the <heading>.")).to_be_visible()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     press(tab, "Escape", "Enter")
     wait_for_item(tab, "B")
     assert facts_of(documents["A"]) == {"type": ("one_person", ["letter"])}
@@ -55,7 +55,7 @@ def test_an_annotator_works_through_the_queue(project, annotator, manager, visit
 
     return_to_annotator(manager, subject_of(documents["D"]).pk, username="annotator", note="This is a report.")
     tab.get_by_role("link", name="Look over your answers").click()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     tab.get_by_role("link", name="D", exact=True).click()
     expect(wait_for_item(tab, "D").get_by_text("This is a report.")).to_be_visible()
     press(tab, "2", "Enter")

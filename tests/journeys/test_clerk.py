@@ -9,7 +9,7 @@ from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, facts_of, set_labelling
-from tests.browsing import serious_faults
+from tests.browser_helpers import accessibility_violations
 from tests.mailroom.fax_factories import (
     COVER,
     SECOND_PAGE,
@@ -40,11 +40,11 @@ def test_five_documents_whose_proposals_are_right_take_seven_keys(project, clerk
     fax = add_fax(project, COVER, report("ada", day=1, of=2), SECOND_PAGE, "", *others)
 
     tab = visit(clerk, "mail/")
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     tab.keyboard.press("o")
     expect(tab.locator("#patient-value .chip.model")).to_contain_text("Avocet Alder")
     expect(tab.locator("#paper i")).not_to_have_count(0)
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     for key in ["Enter"] * 5 + ["f"]:
         tab.keyboard.press(key)
     expect(tab.get_by_text("is filed as 5 documents, with 2 pages set aside")).to_be_visible()
@@ -63,7 +63,7 @@ def test_a_proposal_says_what_was_learned_from_earlier_faxes(project, clerk, vis
     expect(tab.locator("#patient-notes")).to_contain_text("Its labels were learned from earlier faxes.")
     expect(tab.locator("#why-turn")).to_contain_text("Rotated, as pages with this heading were before")
     expect(tab.locator("#strip .chip.model").last).to_have_text("Proposed: Rotated")
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
 
 
 def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_key(project, clerk, visit):
@@ -95,7 +95,7 @@ def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_k
     press("Enter", "f")
     expect(tab.get_by_text("Page 2 seems to name Dunlin Birch")).to_be_visible()
     expect(tab.get_by_text("Confirm this document first")).to_be_visible()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     press("j", "c", "j", "c", "r", "End", "x", "x", "u", "Home")
     let_workers_propose()
     choose("Enter", "lab", "Lab")
@@ -163,7 +163,7 @@ def test_a_changed_dose_is_shown_and_no_one_key_loses_it_even_on_a_phone(project
     tab = visit(clerk, f"mail/{fax.pk}/")
     expect(tab.locator("#repeat")).to_contain_text("It differs from fax")
     expect(tab.locator(".differences li")).to_have_text("p. 1 Take warfarin was 10 now 40 mg daily.")
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     tab.keyboard.press("a")
     expect(tab.locator("#left")).to_have_text("2 of 2 to confirm · 1 page set aside")
     for width in (768, 390):

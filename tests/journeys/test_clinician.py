@@ -8,7 +8,7 @@ from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.triage.rules import save_rule
 from chartsift.apps.search.words import indexing
 from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling
-from tests.browsing import serious_faults
+from tests.browser_helpers import accessibility_violations
 
 TABLET = {"width": 820, "height": 1100}
 
@@ -29,7 +29,7 @@ def test_a_clinician_triages_and_a_reviewer_settles_their_dispute(project, manag
     echoes = tab.get_by_role("region", name="Echoes")
     expect(echoes.get_by_text("Overdue")).to_have_count(2)
     expect(tab.get_by_role("link", name="Card", exact=True)).to_have_count(0)
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     assert tab.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
     tab.keyboard.type("js")
     expect(tab.get_by_role("link", name="Misread")).to_be_focused()
@@ -40,7 +40,7 @@ def test_a_clinician_triages_and_a_reviewer_settles_their_dispute(project, manag
     tab.get_by_role("button", name="Send to the reviewers").click()
     tab.get_by_role("link", name="Linnet Alder").click()
     expect(tab.get_by_role("row", name="Misread")).to_contain_text("Disputed")
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     assert tab.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
     tab.get_by_role("link", name="Inbox").click()
     expect(tab.get_by_role("region", name="Possibly urgent")).to_contain_text("Misread")
@@ -49,7 +49,7 @@ def test_a_clinician_triages_and_a_reviewer_settles_their_dispute(project, manag
     tab = visit(reviewer, "review/")
     tab.keyboard.press("o")
     expect(tab.get_by_text("This is a card.")).to_be_visible()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     tab.get_by_text("Give another value").click()
     tab.get_by_role("combobox", name="Type").select_option("card")
     tab.get_by_role("button", name="Settle").click()
@@ -92,12 +92,12 @@ def test_a_clinician_undoes_moves_and_dates_on_a_phone(project, manager, clinici
     tab.get_by_text("Wrong patient").click()
     tab.keyboard.type("731\n")
     expect(tab.get_by_text("Siobhán O'Brien (synthetic)")).to_be_visible()
-    assert (serious_faults(tab), overflows(tab)) == ([], False)
+    assert (accessibility_violations(tab), overflows(tab)) == ([], False)
     tab.get_by_role("button", name="Move here").click()
     expect(tab.get_by_text("It needs a new sign-off")).to_be_visible()
     tab.get_by_role("link", name="Siobhán").click()
     expect(tab.get_by_role("row", name="May be newer")).to_contain_text("Positive")
-    assert (serious_faults(tab), overflows(tab)) == ([], False)
+    assert (accessibility_violations(tab), overflows(tab)) == ([], False)
     tab.get_by_role("button", name="Date it 12 Jun 2025").click()
     expect(tab.get_by_text("May be newer")).to_have_count(0)
     assert Document.objects.get(pk=scan.pk).clinical_date == date(2025, 6, 12)

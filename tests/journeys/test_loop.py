@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from testing.server import clean_environment, running_server, wait_for
-from tests.browsing import note_errors, serious_faults
+from tests.browser_helpers import accessibility_violations, collect_errors
 from tests.documents.making import scan
 
 PASSWORD = "quiet harbour lantern"
@@ -33,7 +33,7 @@ def sign_up(browser):
 
     def sign_up(link, username):
         tab = browser.new_context(viewport={"width": 1400, "height": 900}).new_page()
-        note_errors(tab.context, errors)
+        collect_errors(tab.context, errors)
         tab.set_default_timeout(90_000)
         tab.goto(link)
         tab.get_by_label("Username").fill(username)
@@ -143,7 +143,7 @@ def test_from_scans_to_a_researchers_table(installation, manager_tab, sign_up):
 
     # 5. A clinician finds the scan by a word and a fact, and opens it.
     expect_again(doctor, "documents/?q=pneumothorax type:radiology", lambda: doctor.locator("a.title").count() == 1)
-    assert serious_faults(doctor) == []
+    assert accessibility_violations(doctor) == []
     doctor.get_by_role("link", name="fax.png").click()
     expect(doctor.get_by_role("img", name="Scan of page 1").first).to_be_visible()
     expect(doctor.locator("document-viewer mark").first).to_have_text("pneumothorax")

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, answer, set_labelling
-from tests.browsing import serious_faults
+from tests.browser_helpers import accessibility_violations
 from tests.search.datasets.freezing import add_patient
 
 
@@ -30,7 +30,7 @@ def test_a_researcher_gets_a_frame_in_three_lines(project, manager, researcher, 
     tab = visit(manager, "datasets/")
     tab.get_by_role("link", name="Freeze a dataset").click()
     tab.get_by_label("Name", exact=True).fill("Chest scans")
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     freeze(tab)
     expect(tab.get_by_role("link", name="Parquet")).to_be_visible()
     answer(manager, documents[1], kind="letter")
@@ -42,7 +42,7 @@ def test_a_researcher_gets_a_frame_in_three_lines(project, manager, researcher, 
     tab.get_by_label("researcher", exact=True).check()
     tab.get_by_role("button", name="Release").click()
     expect(tab.get_by_text("Released to researcher.")).to_be_visible()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
 
     tab = visit(researcher, "datasets/")
     tab.get_by_role("link", name="Chest scans").click()

@@ -4,7 +4,7 @@ from chartsift.accounts.models import Project, User
 from chartsift.apps.annotation.models import Option, Question
 from chartsift.apps.search.triage.marks import sign_off
 from testing.routes import routes
-from tests.populated_project import furnish
+from tests.populated_project import populate
 
 WIDTHS = (390, 768)
 LONG_NAME = "Maximiliana Wolfeschlegelsteinhausenbergerdorff_outside_records_2025_final"
@@ -38,7 +38,7 @@ def is_page(response):
 def test_no_page_overflows_or_squeezes_its_text(visit, live_server, pages_as, monkeypatch):
     for setting in ("CHARTSIFT_ENCODER", "CHARTSIFT_PAGE_NETWORK", "CHARTSIFT_REDACTION_MODEL"):
         monkeypatch.setenv(setting, "off")
-    study = furnish("study", LONG_NAME, with_model=True)
+    study = populate("study", LONG_NAME, with_model=True)
     sign_off(study.manager, study.ids["document_id"])
     for model in (Project, Question):
         model.objects.update(name=LONG_NAME)

@@ -17,7 +17,7 @@ import pytest
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.postgres import private_postgres
 from chartsift.launcher.tools import cache_folder, postgres_command, tesseract_command
-from testing.processes import health, make_first_account, processes_of, refusal
+from testing.processes import health, make_first_account, processes_of, startup_error
 from testing.server import clean_environment, running_server, wait_for
 
 CHECKOUT = Path(__file__).parents[2]
@@ -67,8 +67,8 @@ def test_logs_hold_no_link_search_or_failed_statement(up):
 
 def test_a_folder_or_port_in_use_gets_one_line(up, tmp_path):
     port = str(urlsplit(up.url).port)
-    assert f"is using {up.data}" in refusal("up", "--data", up.data, "--port", "0")
-    assert f"Port {port} is in use" in refusal("up", "--data", tmp_path, "--port", port)
+    assert f"is using {up.data}" in startup_error("up", "--data", up.data, "--port", "0")
+    assert f"Port {port} is in use" in startup_error("up", "--data", tmp_path, "--port", port)
     assert health(up) == 200
 
 
@@ -76,7 +76,7 @@ def test_a_database_user_without_rights_gets_one_line(up, tmp_path):
     with psycopg.connect(up.database_url) as database:
         database.execute("CREATE USER guest")
     url = up.database_url.replace("//chartsift@", "//guest@")
-    assert "permission denied" in refusal("up", "--data", tmp_path, "--port", "0", DATABASE_URL=url)
+    assert "permission denied" in startup_error("up", "--data", tmp_path, "--port", "0", DATABASE_URL=url)
 
 
 def test_manage_py_works_beside_it_and_leaves_it_running(up):
@@ -164,13 +164,13 @@ def test_database_url_and_a_tesseract_setting_replace_the_private_ones(tmp_path)
 def test_wrong_settings_get_one_line(tmp_path):
     (tmp_path / "file").touch()
     start = ("up", "--port", "0", "--data")
-    assert "as the data folder" in refusal(*start, tmp_path / "file")
-    assert "not a port" in refusal(*start, tmp_path, "--port", "70000")
-    assert "CHARTSIFT_TESSERACT" in refusal(*start, tmp_path, CHARTSIFT_TESSERACT=str(tmp_path / "file"))
-    assert "a whole number" in refusal(*start, tmp_path, CHARTSIFT_READ_WORKERS="two")
-    assert "CHARTSIFT_S3_ENDPOINT" in refusal(*start, tmp_path, CHARTSIFT_S3_BUCKET="records")
-    assert "must look like" in refusal(*start, tmp_path, DATABASE_URL="sqlite:///records.db")
-    line = refusal(*start, tmp_path, DATABASE_URL=f"postgresql://me:hunter2@/records?host={tmp_path}")
+    assert "as the data folder" in startup_error(*start, tmp_path / "file")
+    assert "not a port" in startup_error(*start, tmp_path, "--port", "70000")
+    assert "CHARTSIFT_TESSERACT" in startup_error(*start, tmp_path, CHARTSIFT_TESSERACT=str(tmp_path / "file"))
+    assert "a whole number" in startup_error(*start, tmp_path, CHARTSIFT_READ_WORKERS="two")
+    assert "CHARTSIFT_S3_ENDPOINT" in startup_error(*start, tmp_path, CHARTSIFT_S3_BUCKET="records")
+    assert "must look like" in startup_error(*start, tmp_path, DATABASE_URL="sqlite:///records.db")
+    line = startup_error(*start, tmp_path, DATABASE_URL=f"postgresql://me:hunter2@/records?host={tmp_path}")
     assert "Cannot reach the database" in line
     assert "hunter2" not in line
 

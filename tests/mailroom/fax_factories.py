@@ -10,7 +10,7 @@ from chartsift.apps.documents.models import Document, Page, Patient, Reading
 from chartsift.apps.mailroom import filing, plans
 from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.worker import drain
-from tests.browsing import add_scan
+from tests.browser_helpers import add_scan
 
 PEOPLE = {
     "ada": ("40017731", "Avocet Alder", date(1950, 3, 14)),

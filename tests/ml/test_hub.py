@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import constants
 
 from chartsift.apps.models.deep import allowed_encoders
-from chartsift.cli.pretrained_models import networks_in_use
+from chartsift.cli.pretrained_models import models_in_use
 from chartsift.ml import hub
 from chartsift.ml.classification.pretrained import MissingWeightsError, find_files
 from chartsift.ml.classification.sentence_encoder import ENGLISH
@@ -16,7 +16,7 @@ LATER = "f" * 40
 def test_every_default_model_is_pinned_to_a_commit(monkeypatch):
     for setting in ("CHARTSIFT_ENCODER", "CHARTSIFT_PAGE_NETWORK", "CHARTSIFT_REDACTION_MODEL"):
         monkeypatch.delenv(setting, raising=False)
-    for name in (*allowed_encoders.KNOWN, *(network.name for network in networks_in_use())):
+    for name in (*allowed_encoders.KNOWN, *(network.name for network in models_in_use())):
         assert re.fullmatch("[0-9a-f]{40}", hub.split_name(name)[1]), name
 
 

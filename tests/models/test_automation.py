@@ -18,7 +18,7 @@ from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.models import Goal, LearningSettings
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
-from chartsift.jobs.worker import claim, perform
+from chartsift.jobs.worker import claim, run_job
 from chartsift.workflows.erasure import orders
 from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.models.factories import add_reports, label, noise, run_jobs, suggestion
@@ -97,7 +97,7 @@ def test_pages_give_no_stale_count_while_work_is_queued_and_refresh_until_it_is_
 
     add_reports(project, 1, seed="new")
     while job := claim("test", ["learn"], ahead=timedelta(minutes=1)):
-        perform(job)
+        run_job(job)
     assert Job.objects.filter(kind=schedule.EVALUATE, state="waiting").exists()
     assert "It has 9," in pages()[0]
 

@@ -14,7 +14,7 @@ from chartsift.apps.models import schedule
 from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.online import model_cache
 from chartsift.jobs.models import Job
-from chartsift.jobs.worker import claim, perform
+from chartsift.jobs.worker import claim, run_job
 from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
 from tests.models.factories import add_reports, label, report, run_jobs, suggested, suggestion
 
@@ -22,7 +22,7 @@ from tests.models.factories import add_reports, label, report, run_jobs, suggest
 def step():
     """Run the learn worker's next slice, and return its kind."""
     job = claim("test", ["learn"])
-    assert perform(job) is None
+    assert run_job(job) is None
     return job.kind
 
 

@@ -1,12 +1,12 @@
 import pytest
 
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 
 
 @pytest.fixture(scope="session")
 def shared_reader():
-    with Reader() as reader:
+    with OcrClient() as reader:
         yield reader
 
 

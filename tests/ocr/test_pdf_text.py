@@ -7,7 +7,7 @@ from PIL import Image
 
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.pdf import rendering
-from tests.ocr.printing import REPORT, pdf, picture_object, printed, stream, typed
+from tests.ocr.synthetic_pages import REPORT, pdf, picture_object, printed, stream, typed
 
 # In 14-point Helvetica from x = 40, "not" lies from 118.6 to 138.1.
 MARGINS = typed("Margins are not involved")
@@ -20,8 +20,8 @@ def own_text(tmp_path):
     """The file's own words, without the cost of OCR, and the warnings."""
 
     def read(drawing, **options):
-        sheet = rendering.open_pdf(pdf(tmp_path, drawing, **options)).sheet(0)
-        words = in_reading_order(sheet.own_lines, overlays=sheet.overlays)
+        sheet = rendering.open_pdf(pdf(tmp_path, drawing, **options)).decode_page(0)
+        words = in_reading_order(sheet.embedded_lines, overlays=sheet.overlays)
         return "".join(gap + word.text for gap, word in words), sheet.not_read
 
     return read

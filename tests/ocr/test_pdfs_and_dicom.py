@@ -6,9 +6,20 @@ import pypdfium2
 import pytest
 from pydicom.dataset import Dataset, FileMetaDataset
 
-from chartsift.ocr.pages import ReadPage, UnreadableFileError, Word
+from chartsift.ocr.pages import ReadPage, UnreadableFileError, WordBox
 from chartsift.ocr.pdf.searchable import write_searchable_pdf
-from tests.ocr.printing import REPORT, bilevel, ink_box, pdf, picture_object, printed, saved, stream, typed, words_box
+from tests.ocr.synthetic_pages import (
+    REPORT,
+    bilevel,
+    ink_box,
+    pdf,
+    picture_object,
+    printed,
+    saved,
+    stream,
+    typed,
+    words_box,
+)
 
 FINDING = "Invasive ductal carcinoma of the left breast"
 
@@ -149,7 +160,7 @@ def test_a_searchable_pdf_shows_the_scan_and_finds_words_where_they_lie(read_pag
 
 
 def test_a_searchable_pdf_holds_any_script(tmp_path):
-    words = (Word(0, 2, 0.1, 0.1, 0.2, 0.2, 1), Word(3, 9, 0.3, 0.1, 0.5, 0.2, 1))
+    words = (WordBox(0, 2, 0.1, 0.1, 0.2, 0.2, 1), WordBox(3, 9, 0.3, 0.1, 0.5, 0.2, 1))
     scan = ReadPage(1, "폐렴 (Łódź)", words, saved(printed([]), tmp_path).read_bytes(), "image/png", 900, 400)
     document = searchable([scan, ReadPage(2, "소견: 5 µg ≥ (a\\b) Łódź\n" + "line\n" * 70)])
     texts = [page.get_textpage().get_text_range() for page in document]

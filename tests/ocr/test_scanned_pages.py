@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from chartsift.errors import UserError
 from chartsift.ocr.pages import POOR_QUALITY, PROFILES, ReadOptions
-from tests.ocr.printing import REPORT, bilevel, ink_box, korean_font, printed, saved, words_box
+from tests.ocr.synthetic_pages import REPORT, bilevel, ink_box, korean_font, printed, saved, words_box
 
 
 def assert_report(page, slips=0):
@@ -128,7 +128,7 @@ def test_tesseract_takes_over_for_korean(read_page, tmp_path):
 def test_reading_again_keeps_the_stored_geometry(shared_reader, degrees):
     stored, image = io.BytesIO(), printed().rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=255)
     image.save(stored, "PNG")
-    page = shared_reader.read_again(stored.getvalue(), ReadOptions())
+    page = shared_reader.read_stored_image(stored.getvalue(), ReadOptions())
     assert (page.image, page.image_type, (page.width, page.height)) == (stored.getvalue(), "image/png", image.size)
     assert_report(page)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, TiffImagePlugin
 
-from chartsift.ocr.formats import open_source
+from chartsift.ocr.formats import open_file
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PAGES = [np.random.default_rng(seed).random((24, 96)) < 0.8 for seed in range(3)]
@@ -23,13 +23,13 @@ def outcome(content, folder):
     """Whether each page is right, wrong or failed, and the warnings."""
     (path := folder / "fax.tif").write_bytes(content)
     try:
-        source = open_source(path)
+        source = open_file(path)
     except (OSError, SyntaxError, TypeError):
         return ["failed"], []
     pages, warnings = [], []
     for index in range(source.count):
         try:
-            sheet = source.sheet(index)
+            sheet = source.decode_page(index)
         except Exception:
             pages.append("failed")
         else:

@@ -1,7 +1,7 @@
 import pytest
 
 from chartsift.errors import UserError
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 from chartsift.parsers.decoding import decode
 from chartsift.parsers.file_types import kind_of
@@ -45,7 +45,7 @@ def test_one_broken_byte_does_not_outvote_a_repeated_word(save):
 
 def test_a_named_encoding_reaches_the_reader(save):
     path = save("Śliwa", encoding="iso-8859-2")
-    with Reader() as reader:
+    with OcrClient() as reader:
         texts = [next(reader.read(path, [1], ReadOptions(encoding=name))).text for name in ("latin2", "cp1252")]
     assert texts == ["Śliwa", "¦liwa"]
     assert encoding_used(path, "latin2") == "latin2"

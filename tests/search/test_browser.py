@@ -8,7 +8,7 @@ from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
 from chartsift.apps.search.words.indexing import index_slice
 from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
-from tests.browsing import add_scan, serious_faults
+from tests.browser_helpers import accessibility_violations, add_scan
 from tests.search.test_filters import add_reports
 
 TABLET = {"width": 820, "height": 1100}
@@ -51,7 +51,7 @@ def test_a_search_is_typed_refined_and_opened_at_its_words(project, manager, vis
         box.press(key)
     expect(tab.locator(".count")).to_have_text("2 documents")
     expect(tab.locator("#gaps")).to_have_text("1 with no value for Type")
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
 
     tab.set_viewport_size(TABLET)
     for view in ("Table", "Patients"):
@@ -69,7 +69,7 @@ def test_a_search_is_typed_refined_and_opened_at_its_words(project, manager, vis
     tab.locator(".evidence").click()
     expect(tab.locator("document-viewer mark", has_text="12 mm")).to_be_in_viewport()
     tab.get_by_label("Dispute Size").click()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     tab.get_by_role("button", name="Send to the reviewers").locator("visible=true").click()
     expect(tab.locator(".fact .chip.bad")).to_have_text("Disputed")
     assert facts_of(ct)["size"][0] == "disputed"

@@ -14,7 +14,7 @@ from chartsift.apps.search.models import Word
 from chartsift.apps.search.words import indexing
 from chartsift.apps.search.words.snippets import snippets
 from chartsift.apps.search.words.spelling import words_in
-from chartsift.jobs.worker import claim, drain, perform
+from chartsift.jobs.worker import claim, drain, run_job
 from chartsift.ml.findings import hyphenation
 from testing.factories import add_document
 
@@ -202,7 +202,7 @@ def test_a_large_table_is_filed_before_any_of_it_is_indexed(project, manager, mo
     )
     upload = Upload.objects.create(project=project, size=1, state="reading", added=2000)
     add_document(project, "First")
-    perform(claim("test", ["read"]))
+    run_job(claim("test", ["read"]))
     assert filed == []
     last = add_document(project, "Last")
     Upload.objects.filter(pk=upload.pk).update(is_opened=True)

@@ -105,7 +105,7 @@ class NextAssignment(LabellingView):
 
     def post(self, request: Request) -> Response:
         """Get your next item. Until you answer or skip it, asking again gives the same one."""
-        return Response({"next": self.next(self.valid()["holding"])})
+        return Response({"next": self.next(self.validated_body()["holding"])})
 
 
 class PrefetchAssignment(LabellingView):
@@ -113,7 +113,7 @@ class PrefetchAssignment(LabellingView):
 
     def post(self, request: Request) -> Response:
         """Lease your next item to load its document ahead. It shows no value, so you can still answer it blind."""
-        assignment = queue.next_assignment(self.member, **self.valid())
+        assignment = queue.next_assignment(self.member, **self.validated_body())
         subject = assignment.subject if assignment else None
         document_id = subject and (subject.document_id or subject.documents().values_list("pk", flat=True).first())
         return Response({"document": document_id, "page": subject.page.number if subject and subject.page else None})
@@ -125,7 +125,7 @@ class TakeAssignment(LabellingView):
     @extend_schema(responses=AssignmentSerializer)
     def post(self, request: Request) -> Response:
         """Open a document that you were given before. Those who may browse can open any that needs an answer."""
-        return Response(assignments.present_assignment(self.member, queue.take(self.member, **self.valid())))
+        return Response(assignments.present_assignment(self.member, queue.take(self.member, **self.validated_body())))
 
 
 class AssignmentDetail(LabellingView):
@@ -142,7 +142,7 @@ class AssignmentDraft(LabellingView):
 
     def put(self, request: Request, assignment_id: int) -> Response:
         """Keep unfinished work, and renew the lease."""
-        return Response({"draft_version": assignments.save_draft(self.member, assignment_id, **self.valid())})
+        return Response({"draft_version": assignments.save_draft(self.member, assignment_id, **self.validated_body())})
 
 
 class SubmitAnswers(LabellingView):
@@ -150,7 +150,7 @@ class SubmitAnswers(LabellingView):
 
     def post(self, request: Request, assignment_id: int) -> Response:
         """Answer, or revise your answers. A question that you leave out keeps your earlier answer."""
-        sent = self.valid()
+        sent = self.validated_body()
         holding, want_next = sent.pop("holding"), sent.pop("want_next")
         assignment = assignments.submit(self.member, assignment_id, entries=sent.pop("answers"), **sent)
         return Response({"version": assignment.version, "next": self.next(holding) if want_next else None})
@@ -163,7 +163,9 @@ class UndoAnswers(LabellingView):
     def post(self, request: Request, assignment_id: int) -> Response:
         """Undo your last submit. An edit gives way to the answers before it, and a first answer becomes a draft."""
         return Response(
-            assignments.present_assignment(self.member, assignments.undo(self.member, assignment_id, **self.valid()))
+            assignments.present_assignment(
+                self.member, assignments.undo(self.member, assignment_id, **self.validated_body())
+            )
         )
 
 
@@ -181,7 +183,7 @@ class RaiseFlag(LabellingView):
     @extend_schema(responses={204: None})
     def post(self, request: Request, assignment_id: int) -> Response:
         """Hold the item until a reviewer has read your comment."""
-        assignments.flag(self.member, assignment_id, **self.valid())
+        assignments.flag(self.member, assignment_id, **self.validated_body())
         return Response(status=204)
 
 
@@ -192,5 +194,5 @@ class AddComment(LabellingView):
     @extend_schema(responses=CommentSerializer(many=True))
     def post(self, request: Request, assignment_id: int) -> Response:
         """Write to the reviewers without holding the item. The reply is the thread as you may read it."""
-        thread = assignments.comment(self.member, assignment_id, **self.valid())
+        thread = assignments.comment(self.member, assignment_id, **self.validated_body())
         return Response(CommentSerializer(thread, many=True).data)

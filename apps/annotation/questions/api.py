@@ -102,7 +102,7 @@ class QuestionList(QuestionView):
     def post(self, request: Request) -> Response:
         """Add a question to the form. For managers."""
         self.member.require(Right.MANAGE)
-        return self.question(editing.create_question(self.member, self.valid()).key, 201)
+        return self.question(editing.create_question(self.member, self.validated_body()).key, 201)
 
 
 class QuestionDetail(QuestionView):
@@ -120,7 +120,7 @@ class QuestionDetail(QuestionView):
         Without its `etag`, you cannot remove a term, stem, mapping or option that someone else added.
         """
         self.member.require(Right.MANAGE)
-        sent = self.valid()
+        sent = self.validated_body()
         refuse_stale(sent.get("etag", ""), self.definition(key)["etag"])
         before = editing.get_question(self.member, key)
         after = editing.change_question(self.member, key, sent)
@@ -134,7 +134,7 @@ class QuestionOptions(QuestionView):
     @extend_schema(request=NewOptionsSerializer)
     def post(self, request: Request, key: str) -> Response:
         """Add options, or split one."""
-        sent = self.valid(NewOptionsSerializer)
+        sent = self.validated_body(NewOptionsSerializer)
         options.add_options(self.member, key, sent["options"], under=sent["under"])
         return self.question(key)
 
@@ -142,7 +142,7 @@ class QuestionOptions(QuestionView):
     @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
         """Rename, move or retire one option. The `etag` is its question's."""
-        sent = self.valid(OptionChangeSerializer)
+        sent = self.validated_body(OptionChangeSerializer)
         refuse_stale(sent.get("etag", ""), self.definition(key)["etag"])
         before = editing.get_question(self.member, key)
         options.change_option(self.member, key, sent["key"], sent["option"], parent=sent["under"])
@@ -158,7 +158,7 @@ class MergeOption(QuestionView):
     @extend_schema(responses=QuestionSerializer)
     def post(self, request: Request, key: str) -> Response:
         """Count one option's answers as another's."""
-        sent = self.valid()
+        sent = self.validated_body()
         options.merge_option(self.member, key, sent["option"], into=sent["into"])
         return self.question(key)
 
@@ -168,7 +168,7 @@ class SendBack(QuestionView):
 
     def post(self, request: Request, key: str) -> Response:
         """Queue answered subjects again: all, or those that meet every condition. Old answers stay as history."""
-        sent, question = self.valid(), editing.get_question(self.member, key)
+        sent, question = self.validated_body(), editing.get_question(self.member, key)
         count_only, note = sent.pop("count_only"), sent.pop("note")
         subject_ids = relabelling.affected_subjects(self.member, question, **sent)
         if not count_only:
@@ -190,7 +190,7 @@ class QuestionFileView(QuestionView):
     @extend_schema(responses=FormSerializer)
     def post(self, request: Request) -> Response:
         """Add the file's questions, and update those that exist."""
-        files.load_file(self.member, files.read_file(self.valid()["file"].read(files.MAX_FILE_BYTES + 1)))
+        files.load_file(self.member, files.read_file(self.validated_body()["file"].read(files.MAX_FILE_BYTES + 1)))
         return self.whole_form()
 
 
@@ -200,5 +200,5 @@ class UseTemplate(QuestionView):
     @extend_schema(responses=FormSerializer)
     def post(self, request: Request) -> Response:
         """Add a template's questions."""
-        files.add_template(self.member, self.valid()["template"])
+        files.add_template(self.member, self.validated_body()["template"])
         return self.whole_form()

@@ -25,7 +25,7 @@ from chartsift.apps.annotation.questions.forms import (
 from chartsift.apps.annotation.questions.removals import describe_removals
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.filters import when
-from chartsift.web.forms import STEPS, errors_on, posted
+from chartsift.web.forms import MOVE_STEPS, errors_on, posted
 
 
 @project_page(Right.MANAGE)
@@ -100,7 +100,7 @@ def question_detail(request: HttpRequest, member: Member, key: str) -> HttpRespo
 @one_save_at_a_time
 def rearrange(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     question = editing.get_question(member, key)
-    if steps := STEPS.get(request.POST.get("move", "")):
+    if steps := MOVE_STEPS.get(request.POST.get("move", "")):
         editing.move_question(member, key, steps)
     else:
         definition = definition_of(form_of(member.project_id), question)
@@ -114,7 +114,7 @@ def option_detail(request: HttpRequest, member: Member, key: str, option_id: int
     question, whole = editing.get_question(member, key), form_of(member.project_id)
     option: Option = get_object_or_404(question.options, pk=option_id)
     back = redirect("question", member.project.slug, question.key)
-    if steps := STEPS.get(request.POST.get("move", "")):
+    if steps := MOVE_STEPS.get(request.POST.get("move", "")):
         options.move_option(member, key, option.key, steps)
         return back
     if "into" in request.POST:

@@ -6,7 +6,7 @@ from typing import Any
 from django.utils.safestring import SafeString
 
 from chartsift.apps.annotation.review.agreement import AgreementReport, AgreementRow
-from chartsift.web.charts import Axis, Cell, Point, Series, heat_map, line_chart
+from chartsift.web.plots import Axis, HeatMapCell, PlotPoint, Series, heat_map, line_chart
 
 MEASURE_NAMES = {
     "observed": "Raw agreement",
@@ -35,13 +35,15 @@ def pairwise_heat_map(found: AgreementReport, link: Callable[..., str]) -> SafeS
         return None
     by_pair = {frozenset(row.raters or ()): row for row in found.pairs}
 
-    def cell(first: int, second: int) -> Cell:
+    def cell(first: int, second: int) -> HeatMapCell:
         row = by_pair.get(frozenset((first, second)))
         if row is None:
-            return Cell(title="" if first == second else "They share no subject")
+            return HeatMapCell(title="" if first == second else "They share no subject")
         figure = next(iter(row.figures.values()))
         text = "–" if figure.value is None else f"{figure.value:.2f}"
-        return Cell(text, max(figure.value or 0, 0), f"{figure}, n = {row.items}", link(pair=f"{first}-{second}"))
+        return HeatMapCell(
+            text, max(figure.value or 0, 0), f"{figure}, n = {row.items}", link(pair=f"{first}-{second}")
+        )
 
     rows = [(name, [cell(pk, other) for other in found.raters]) for pk, name in found.raters.items()]
     return heat_map("Agreement of each pair", list(found.raters.values()), rows)
@@ -50,7 +52,7 @@ def pairwise_heat_map(found: AgreementReport, link: Callable[..., str]) -> SafeS
 def trend_chart(found: AgreementReport) -> SafeString | None:
     name = MEASURE_NAMES["krippendorff" if found.confusion else "value_f1"]
     points = [
-        Point(step.items, figure.value, figure.low, figure.high, f"Until {step.until:%d %b %Y}: {figure}")
+        PlotPoint(step.items, figure.value, figure.low, figure.high, f"Until {step.until:%d %b %Y}: {figure}")
         for step in found.trend
         if (figure := step.figure).value is not None
     ]
@@ -67,11 +69,11 @@ def confusion_heat_map(found: AgreementReport, link: Callable[..., str]) -> Safe
     kept = [key for key in names if key in commonest]
     largest = max(map(len, cells.values()))
 
-    def cell(row: str, column: str) -> Cell:
+    def cell(row: str, column: str) -> HeatMapCell:
         if not (count := len(cells.get((row, column), ()))):
-            return Cell()
+            return HeatMapCell()
         title = f"{names[row]} and {names[column]}"
-        return Cell(f"{count:,}", (count / largest) ** 0.5, title, link(row=row, column=column), row != column)
+        return HeatMapCell(f"{count:,}", (count / largest) ** 0.5, title, link(row=row, column=column), row != column)
 
     rows = [(names[row], [cell(row, column) for column in kept]) for row in kept]
     return heat_map("Confusion matrix", [names[key] for key in kept], rows)

@@ -14,16 +14,16 @@ from chartsift.apps.annotation.questions.editing import get_question
 from chartsift.apps.annotation.review import agreement_charts, lists
 from chartsift.apps.annotation.review.agreement import AgreementReport, compute_agreement
 from chartsift.apps.annotation.review.suggestion_reliance import reliance_by_person
-from chartsift.web.paging import newest_first, whole_number
+from chartsift.web.paging import newest_first, parse_int
 
 
 def requested_agreement(
     request: HttpRequest, member: Member, key: str
 ) -> tuple[AgreementReport, tuple[int, int] | None]:
-    first, _, second = (whole_number(part) for part in request.GET.get("pair", "").partition("-"))
+    first, _, second = (parse_int(part) for part in request.GET.get("pair", "").partition("-"))
     pair = (first, second) if first and second else None
     return compute_agreement(
-        member, get_question(member, key), depth=whole_number(request.GET.get("depth")), pair=pair
+        member, get_question(member, key), depth=parse_int(request.GET.get("depth")), pair=pair
     ), pair
 
 

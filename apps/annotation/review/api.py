@@ -191,7 +191,7 @@ class Adjudicate(ReviewView):
 
     def post(self, request: Request, subject_id: int) -> Response:
         """Settle questions, by the ids of answers to pick or with other values."""
-        adjudication.adjudicate(self.member, subject_id, **self.valid())
+        adjudication.adjudicate(self.member, subject_id, **self.validated_body())
         return self.case(subject_id)
 
 
@@ -201,7 +201,7 @@ class ReturnToAnnotator(ReviewView):
 
     def post(self, request: Request, subject_id: int) -> Response:
         """Give it back to an annotator, with a note."""
-        adjudication.return_to_annotator(self.member, subject_id, **self.valid())
+        adjudication.return_to_annotator(self.member, subject_id, **self.validated_body())
         return self.case(subject_id)
 
 
@@ -211,7 +211,7 @@ class SubjectComments(ReviewView):
 
     def post(self, request: Request, subject_id: int) -> Response:
         """Comment on it, to those who have answered, flagged or commented."""
-        adjudication.comment(self.member, subject_id, **self.valid())
+        adjudication.comment(self.member, subject_id, **self.validated_body())
         return self.case(subject_id)
 
 
@@ -221,7 +221,7 @@ class SetState(ReviewView):
 
     def put(self, request: Request, subject_id: int) -> Response:
         """Hold, exclude or release it."""
-        subject_states.set_state(self.member, subject_id, **self.valid())
+        subject_states.set_state(self.member, subject_id, **self.validated_body())
         return self.case(subject_id)
 
 
@@ -232,7 +232,7 @@ class SetGoldStandard(ReviewView):
 
     def put(self, request: Request, subject_id: int) -> Response:
         """Use its settled answers to check annotators, or stop."""
-        subject_states.set_gold_standard(self.member, subject_id, **self.valid())
+        subject_states.set_gold_standard(self.member, subject_id, **self.validated_body())
         return self.case(subject_id)
 
 
@@ -243,7 +243,7 @@ class DisputeFact(ProjectView):
     @extend_schema(responses={204: None})
     def post(self, request: Request, subject_id: int) -> Response:
         """Send a fact to the reviewers."""
-        dispute(self.member, subject_id, **self.valid())
+        dispute(self.member, subject_id, **self.validated_body())
         return Response(status=204)
 
 

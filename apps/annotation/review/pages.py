@@ -18,7 +18,7 @@ from chartsift.apps.annotation.questions.forms import option_choices
 from chartsift.apps.annotation.review import adjudication, lists, subject_states
 from chartsift.apps.annotation.review.cases import ReviewCase, ReviewedQuestion, open_case
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
-from chartsift.web.paging import newest_first, whole_number
+from chartsift.web.paging import newest_first, parse_int
 
 COUNTED = ("disputed", "held", "comments")
 COLOURS = 8
@@ -61,7 +61,7 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
         if matter.verdict.reply != NOT_APPLICABLE or not matter.question.depends_on_id
     ]
     documents = list(case.subject.documents())
-    chosen = next((d for d in documents if d.pk == whole_number(request.GET.get("document"))), None)
+    chosen = next((d for d in documents if d.pk == parse_int(request.GET.get("document"))), None)
     context = {
         "case": case,
         "subject": case.subject,
@@ -93,10 +93,10 @@ def _handle_action(request: HttpRequest, member: Member, subject_id: int, name: 
     elif "is_check" in sent:
         subject_states.set_gold_standard(member, subject_id, is_check=bool(sent["is_check"]))
     elif "comment" not in sent:
-        picks = [pk for text in sent.get("picks", "").split() if (pk := whole_number(text))]
+        picks = [pk for text in sent.get("picks", "").split() if (pk := parse_int(text))]
         question = form_of(member.project_id).question(sent.get("question", ""))
         entries = {question.key: _answer_input(question, sent)} if question else {}
-        last_answer = whole_number(sent.get("last_answer"))
+        last_answer = parse_int(sent.get("last_answer"))
         subject = adjudication.adjudicate(member, subject_id, picks=picks, entries=entries, last_answer=last_answer)
         if "advance" in sent and subject.state != Subject.State.DISPUTED:
             following, slug = lists.next_after(member, name, subject_id), member.project.slug

@@ -70,7 +70,7 @@ class LabellingSettingsView(TeamView):
     @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Shares run from 0 to 1. A new overlap applies to subjects that nobody has answered."""
-        sent = self.valid(instance=LabellingSettings.of(self.member.project_id), partial=True)
+        sent = self.validated_body(instance=LabellingSettings.of(self.member.project_id), partial=True)
         return Response(LabellingSettingsSerializer(change_settings(self.member, **sent)).data)
 
 

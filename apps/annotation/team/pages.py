@@ -13,9 +13,9 @@ from chartsift.apps.annotation.models import LabellingSettings
 from chartsift.apps.annotation.team import batches
 from chartsift.apps.annotation.team.progress import team_progress
 from chartsift.apps.annotation.team.settings import LIMITS, MAX_GUIDELINES_LENGTH, change_settings
-from chartsift.web.charts import bar_chart
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import posted
+from chartsift.web.plots import bar_chart
 
 
 class PercentField(forms.FloatField):

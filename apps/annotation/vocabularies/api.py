@@ -71,7 +71,7 @@ class VocabularyList(VocabularyView, generics.ListAPIView[Vocabulary]):
 
     def post(self, request: Request) -> Response:
         """Make a vocabulary, or add a file's terms to the one of this name. A file over 1 MiB loads as a job."""
-        return Response(VocabularySerializer(editing.import_vocabulary(self.member, **self.valid())).data)
+        return Response(VocabularySerializer(editing.import_vocabulary(self.member, **self.validated_body())).data)
 
 
 class VocabularyDetail(VocabularyView):
@@ -102,7 +102,9 @@ class TermList(VocabularyView, generics.ListAPIView[Term]):
     @extend_schema(responses={201: TermSerializer})
     def post(self, request: Request, vocabulary_id: int) -> Response:
         """Add a term."""
-        return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, **self.valid())).data, 201)
+        return Response(
+            TermSerializer(editing.save_term(self.member, self.vocabulary, **self.validated_body())).data, 201
+        )
 
 
 class TermDetail(VocabularyView):
@@ -112,7 +114,7 @@ class TermDetail(VocabularyView):
     def put(self, request: Request, vocabulary_id: int, term_id: int) -> Response:
         """Replace it. It keeps its id, and its old name as a synonym."""
         term = get_object_or_404(self.vocabulary.terms, pk=term_id)
-        sent = self.valid(instance=term)
+        sent = self.validated_body(instance=term)
         if not cast(dict[str, Any], request.data).get("etag"):
             editing.refuse_unseen_synonyms(self.member, term, [sent["name"], *sent["synonyms"]])
         return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, term_id, **sent)).data)
@@ -131,6 +133,6 @@ class TermCompletions(ProjectView):
     def get(self, request: Request, key: str) -> Response:
         """Terms of a question's vocabulary that hold these letters. If it gives `limit` terms, there may be more."""
         vocabulary_id = get_question(self.member, key).vocabulary_id
-        asked = self.asked(CompletionQuerySerializer)
+        asked = self.validated_query(CompletionQuerySerializer)
         terms: Any = completions(vocabulary_id, asked["q"][:200], limit=asked["limit"]) if vocabulary_id else []
         return Response(CompletionSerializer(terms, many=True).data)

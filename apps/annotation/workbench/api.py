@@ -88,7 +88,7 @@ class TryValue(LabellingView):
         if not (question := form.question(key)):
             raise Http404
         value = serialize_value(
-            form, InputParser(question.project_id, form).value(question, InputValue(self.valid()["value"]))
+            form, InputParser(question.project_id, form).value(question, InputValue(self.validated_body()["value"]))
         )
         return Response({"value": value["value"], "code": value["code"]})
 

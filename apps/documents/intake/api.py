@@ -12,9 +12,9 @@ from rest_framework.response import Response
 
 from chartsift.accounts import audit
 from chartsift.accounts.access import ProjectView
-from chartsift.accounts.authentication import TokenAuthentication
+from chartsift.accounts.auth.upload_passes import UploadPassAuthentication, next_pass
 from chartsift.accounts.roles import Right
-from chartsift.accounts.signing_in.upload_passes import UploadPassAuthentication, next_pass
+from chartsift.accounts.token_authentication import TokenAuthentication
 from chartsift.apps.documents.intake import downloads, overview, serializers, uploads
 from chartsift.apps.documents.intake.serializers import (
     TableMappingSerializer,
@@ -64,7 +64,7 @@ class Uploads(UploadView):
     @extend_schema(request=serializers.NewUploadSerializer, responses={201: UploadSerializer})
     def post(self, request: Request) -> Response:
         """Send one file. Once this answers the file is safe, and workers read it."""
-        sent = self.valid(serializers.NewUploadSerializer)
+        sent = self.validated_body(serializers.NewUploadSerializer)
         if "patient" in sent:
             sent["patient"] = uploads.chart(self.member, sent["patient"])
         return self.summary(uploads.receive(self.member, **{"name": sent["file"].name, **sent}), status=201)
@@ -97,22 +97,24 @@ class Preview(UploadView):
 
     def get(self, request: Request, upload_id: int) -> Response:
         """A table's first rows under its mapping, or else under the proposed one."""
-        audit.shown(self.member, "upload.previewed", self.upload)
+        audit.record_shown(self.member, "upload.previewed", self.upload)
         return Response(trial_json(uploads.try_mapping(self.member, self.upload)))
 
     @extend_schema(request=TableMappingSerializer)
     def post(self, request: Request, upload_id: int) -> Response:
         """The same under another mapping. Nothing is imported."""
         upload = self.upload
-        audit.shown(self.member, "upload.previewed", upload)
-        return Response(trial_json(uploads.try_mapping(self.member, upload, **self.valid(TableMappingSerializer))))
+        audit.record_shown(self.member, "upload.previewed", upload)
+        return Response(
+            trial_json(uploads.try_mapping(self.member, upload, **self.validated_body(TableMappingSerializer)))
+        )
 
 
 class Mapping(UploadView):
     @extend_schema(request=TableMappingSerializer)
     def put(self, request: Request, upload_id: int) -> Response:
         """Import a table under this mapping."""
-        uploads.map_columns(self.member, self.upload, **self.valid(TableMappingSerializer))
+        uploads.map_columns(self.member, self.upload, **self.validated_body(TableMappingSerializer))
         return self.summary(self.upload)
 
 
@@ -122,7 +124,7 @@ class Problems(UploadView, generics.ListAPIView[Problem]):
     serializer_class = serializers.UploadProblemSerializer
 
     def get_queryset(self) -> QuerySet[Problem]:
-        audit.shown(self.member, "upload.viewed", self.upload)
+        audit.record_shown(self.member, "upload.viewed", self.upload)
         return overview.problems(self.upload)
 
 
@@ -170,7 +172,7 @@ class ReadAgain(ProjectView):
     @extend_schema(responses={202: serializers.PageCountSerializer})
     def post(self, request: Request) -> Response:
         """Give pages new readings. Spans in the older ones stay as they are."""
-        return Response({"pages": uploads.read_again(self.member, **self.valid())}, status=202)
+        return Response({"pages": uploads.read_again(self.member, **self.validated_body())}, status=202)
 
 
 class Settings(ProjectView):
@@ -186,5 +188,5 @@ class Settings(ProjectView):
         """Pages that have been read keep their text until they are read again."""
         settings = ReadingSettings.of(self.member.project_id)
         kept = {name: getattr(settings, name) for name in self.serializer_class.Meta.fields}
-        changed = change_settings(self.member, **kept | self.valid(instance=settings, partial=True))
+        changed = change_settings(self.member, **kept | self.validated_body(instance=settings, partial=True))
         return Response(self.serializer_class(changed).data)

@@ -17,9 +17,9 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents.intake import files, uploads
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
-from chartsift.ocr.pages import ReadPage, Word
+from chartsift.ocr.pages import ReadPage, WordBox
 from chartsift.ocr.pdf.searchable import write_searchable_pdf
-from chartsift.web import sandbox
+from chartsift.web import offload
 
 PAGES_AT_ONCE = 50
 LIGHT_CHARACTERS = 200_000
@@ -35,8 +35,8 @@ def searchable_pdf(member: Member, document_id: int) -> FileResponse:
         if _is_light(document):
             _write(document, file.name)
         else:
-            with sandbox.turn():
-                sandbox.apart(_write, document, file.name)
+            with offload.offload_slot():
+                offload.offload(_write, document, file.name)
         out = os.fdopen(os.dup(file.fileno()), "rb")  # It outlives its name, until the response closes it.
     return FileResponse(out, as_attachment=True, filename=f"document-{document.pk}.pdf")
 
@@ -63,7 +63,7 @@ def read_pages(document: Document) -> Iterator[ReadPage]:
             else:
                 with page.image.open("rb") as file:
                     image, media_type = file.read(), mimetypes.guess_type(page.image.name)[0] or ""
-                words = tuple(Word(*word) for word in page.reading.words)
+                words = tuple(WordBox(*word) for word in page.reading.words)
                 yield ReadPage(page.number, page.reading.text, words, image, media_type, page.width, page.height)
 
 

@@ -55,7 +55,7 @@ SAMPLES = 3
 @project_page(Right.UPLOAD)
 def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpResponse:
     upload = uploads.find(member, upload_id)
-    audit.shown(member, "upload.previewed", upload)
+    audit.record_shown(member, "upload.previewed", upload)
     questions = mappings.questions_of(member.project_id) if member.may(Right.MANAGE) else {}
     if request.method == "POST":
         trial, chosen = _as_posted(member, upload, request.POST)

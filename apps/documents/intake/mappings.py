@@ -20,7 +20,7 @@ from chartsift.parsers.tables.formats import parquet
 from chartsift.parsers.tables.mapping import Mapping, Preview, preview, propose_mapping
 from chartsift.parsers.tables.profile import cached
 from chartsift.parsers.tables.reader import Table, format_of, open_table
-from chartsift.web import sandbox
+from chartsift.web import offload
 
 T = TypeVar("T")
 LIGHT_BYTES = 8 * 2**20
@@ -109,10 +109,10 @@ def _on_upload(work: Callable[[Path, str, Choices], T], upload: Upload, choices:
         with files.on_disk(upload.file.name) as path:
             if _is_light(path):
                 return work(path, upload.name, choices)
-    with sandbox.turn(), files.on_disk(upload.file.name) as path:
+    with offload.offload_slot(), files.on_disk(upload.file.name) as path:
         if _is_delimited(path, upload.name):
             return work(path, upload.name, choices)
-        return sandbox.apart(work, path, upload.name, choices)
+        return offload.offload(work, path, upload.name, choices)
 
 
 def _is_delimited(path: Path, name: str) -> bool:

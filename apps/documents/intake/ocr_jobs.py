@@ -27,7 +27,7 @@ from chartsift.jobs.signals import worker_idle
 from chartsift.ocr.pages import POOR_QUALITY, FailedPage, ReadOptions, ReadPage, UnreadableFileError
 
 if TYPE_CHECKING:
-    from chartsift.ocr.client import Reader
+    from chartsift.ocr.client import OcrClient
 
 READ, READ_AGAIN = "documents.read", "documents.read_again"
 SLICE_PAGES = 4
@@ -41,11 +41,11 @@ PRIORITIES = ((25, Priority.HIGH), (250, Priority.NORMAL))  # for up to so many 
 
 
 @cache
-def reader() -> "Reader":
+def reader() -> "OcrClient":
     """This worker's reader, which keeps its models loaded."""
-    from chartsift.ocr.client import Reader
+    from chartsift.ocr.client import OcrClient
 
-    return Reader()
+    return OcrClient()
 
 
 def read_options(project_id: int | None = None, profile: str = "") -> ReadOptions:
@@ -142,7 +142,7 @@ def _read(page: Page, options: ReadOptions) -> ReadPage | FailedPage:
         return read_from_file(page, options)
     try:
         with page.image.open("rb") as image:
-            return reader().read_again(image.read(), options)
+            return reader().read_stored_image(image.read(), options)
     except UnreadableFileError as error:
         return FailedPage(page.number, str(error))
 

@@ -17,11 +17,11 @@ from chartsift.apps.documents.intake.serializers import ReadAgainSerializer
 from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.documents.models import ReadingSettings, Upload
 from chartsift.errors import UserError
-from chartsift.jobs.presence import workers_by_cluster
+from chartsift.jobs.liveness import workers_by_cluster
 from chartsift.ocr.pages import LANGUAGES, PROFILES
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import newest_first, whole_number
+from chartsift.web.paging import newest_first, parse_int
 
 UPLOAD_TABS = {
     "": ("All", lambda found: found),
@@ -38,7 +38,7 @@ def upload_list(request: HttpRequest, member: Member) -> HttpResponse:
     found = UPLOAD_TABS[shown][1](Upload.objects.visible_to(member).select_related("uploaded_by"))
     # What is inside a ZIP shows on the ZIP's page, unless it needs a person.
     found = found if shown == "attention" else overview.outermost(found)
-    patient = uploads.chart(member, pk) if (pk := whole_number(request.GET.get("patient"))) else None
+    patient = uploads.chart(member, pk) if (pk := parse_int(request.GET.get("patient"))) else None
     page = newest_first(request, found.filter(patient=patient) if patient else found)
     backlog = overview.backlog(member)
     context = {
@@ -59,7 +59,7 @@ def upload_list(request: HttpRequest, member: Member) -> HttpResponse:
 @require_safe
 def one_upload(request: HttpRequest, member: Member, upload_id: int) -> HttpResponse:
     upload = uploads.find(member, upload_id)
-    audit.shown(member, "upload.viewed", upload)
+    audit.record_shown(member, "upload.viewed", upload)
     documents = overview.documents(member, upload).select_related("patient")
     lists: dict[str, tuple[str, Any]] = {
         "problems": ("Problems", overview.problems(upload)),
@@ -70,7 +70,7 @@ def one_upload(request: HttpRequest, member: Member, upload_id: int) -> HttpResp
     tabs = [(key, label, count) for key, (label, rows) in lists.items() if (count := rows.count())]
     shown = next((key for key, *_ in tabs if key == request.GET.get("show")), tabs[0][0] if tabs else "problems")
     page = newest_first(request, lists[shown][1]) if shown == "files" else None
-    start = whole_number(request.GET.get("from")) or 0
+    start = parse_int(request.GET.get("from")) or 0
     rows = [] if page else list(lists[shown][1].filter(pk__gte=start).order_by("pk")[: overview.LISTED + 1])
     context = {
         "upload": upload,

@@ -18,7 +18,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents.intake import encodings, overview, rereading, uploads
 from chartsift.apps.documents.intake.api import UploadView
 from chartsift.apps.documents.models import Change, Upload
-from chartsift.web.paging import whole_number
+from chartsift.web.paging import parse_int
 
 
 def _note_shown(member: Member, upload: Upload, shown: list[Change]) -> None:
@@ -41,7 +41,7 @@ def changes_page(request: HttpRequest, member: Member, upload_id: int) -> HttpRe
         return redirect(request.path)
     state, listed = rereading.state_of(upload), rereading.changes_of(upload)
     is_busy = state == "previewing" or upload.is_active
-    later = listed.filter(pk__gte=whole_number(request.GET.get("from")) or 0).select_related("document", "patient")
+    later = listed.filter(pk__gte=parse_int(request.GET.get("from")) or 0).select_related("document", "patient")
     rows = [] if is_busy else list(later.order_by("pk")[: overview.LISTED + 1])
     if rows:
         _note_shown(member, upload, rows[: overview.LISTED])
@@ -87,7 +87,7 @@ class Reread(UploadView):
 
     def post(self, request: Request, upload_id: int) -> Response:
         """Preview what reading its file again would change. Nothing is changed yet."""
-        rereading.preview(self.member, self.upload, **self.valid())
+        rereading.preview(self.member, self.upload, **self.validated_body())
         return self.get(request, upload_id)
 
     def delete(self, request: Request, upload_id: int) -> Response:

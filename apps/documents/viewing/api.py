@@ -101,7 +101,7 @@ class Pages(ViewingView):
     @extend_schema(parameters=[PageRangeSerializer], responses=PageContentSerializer(many=True))
     def get(self, request: Request, document_id: int) -> Response:
         """A run of pages, each with its newest text and word boxes."""
-        document, asked = keep_reading(self.member, document_id), self.asked(PageRangeSerializer)
+        document, asked = keep_reading(self.member, document_id), self.validated_query(PageRangeSerializer)
         pages = document.pages.filter(number__gte=asked["first"]).select_related("reading").order_by("number")
         return Response(PageContentSerializer(pages[: asked["count"]], many=True).data)
 
@@ -120,7 +120,7 @@ class Find(ViewingView):
     def get(self, request: Request, document_id: int) -> Response:
         """The first 1,000 places of a phrase. Where it stands nowhere, those of each of its words."""
         document = keep_reading(self.member, document_id)
-        return Response([vars(span) for span in finding.find(document, self.asked(FindWordsSerializer)["q"])])
+        return Response([vars(span) for span in finding.find(document, self.validated_query(FindWordsSerializer)["q"])])
 
 
 class ScanView(ViewingView):

@@ -119,7 +119,9 @@ class TrainingListView(TrainingView):
     @extend_schema(request=NewTrainingSerializer, responses={201: TrainingSerializer})
     def post(self, request: Request, key: str) -> Response:
         """Train a deep model. It suggests once it has won on the audit sample."""
-        return self.standing(key, trainings.start_training(self.member, key, **self.valid(NewTrainingSerializer)), 201)
+        return self.standing(
+            key, trainings.start_training(self.member, key, **self.validated_body(NewTrainingSerializer)), 201
+        )
 
 
 class TrainingDetailView(TrainingView):

@@ -44,7 +44,7 @@ class LearningSettingsView(ModelView):
     @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Choose the learner, and whether deep models are trained."""
-        sent = self.valid(instance=LearningSettings.of(self.member.project_id), partial=True)
+        sent = self.validated_body(instance=LearningSettings.of(self.member.project_id), partial=True)
         return self.shown(versions.choose_learner(self.member, **sent))
 
 
@@ -68,7 +68,7 @@ class ModelDetailView(ModelView):
     @one_save_at_a_time
     def patch(self, request: Request, key: str) -> Response:
         """`learns_from` lets a question about pages learn from its documents' answers."""
-        sent = self.valid(shapes.ModelChangeSerializer)
+        sent = self.validated_body(shapes.ModelChangeSerializer)
         refuse_stale(sent.pop("etag", ""), self.serializer_class().get_etag(get_report(self.member, key)))
         versions.change_model(self.member, key, **sent)
         return self.get(request, key)
@@ -96,7 +96,9 @@ class ExternalModelView(ModelView):
     def post(self, request: Request, key: str) -> Response:
         """Add or replace suggestions of your own model. It is judged as a version, and suggests once pinned."""
         return Response(
-            shapes.ModelVersionSerializer(external_models.post_suggestions(self.member, key, **self.valid())).data
+            shapes.ModelVersionSerializer(
+                external_models.post_suggestions(self.member, key, **self.validated_body())
+            ).data
         )
 
 
@@ -126,7 +128,7 @@ class ConfusionCellView(ModelView, generics.ListAPIView[Subject]):
 
     def list(self, request: Request, key: str, number: int) -> Response:
         _, version = versions.get_version(self.member, key, number)
-        cell = listings.subjects_in_cell(self.member, version, **self.asked(shapes.ModelCellSerializer))
+        cell = listings.subjects_in_cell(self.member, version, **self.validated_query(shapes.ModelCellSerializer))
         page = self.paginate_queryset(cell) or []
         record_exposure(self.member.user_id, [subject.pk for subject in page])
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
@@ -138,7 +140,7 @@ class McNemarView(ModelView):
     @extend_schema(parameters=[shapes.VersionPairSerializer])
     def get(self, request: Request, key: str) -> Response:
         """Whether one version beats another on the audit answers that both were judged on."""
-        numbers = self.asked(shapes.VersionPairSerializer)
+        numbers = self.validated_query(shapes.VersionPairSerializer)
         first, second = (versions.get_version(self.member, key, numbers[name])[1] for name in ("first", "second"))
         return self.shown(versions.compare_versions(first, second))
 
@@ -149,7 +151,7 @@ class PinView(ModelView):
     @extend_schema(responses=NO_CONTENT)
     def put(self, request: Request, key: str) -> Response:
         """Suggest with this version alone. Pin an older one to roll back."""
-        versions.pin(self.member, key, self.valid()["version"])
+        versions.pin(self.member, key, self.validated_body()["version"])
         return Response(status=204)
 
     def delete(self, request: Request, key: str) -> Response:
@@ -169,7 +171,7 @@ class ValidationListView(ModelView):
     @extend_schema(responses={201: serializer_class})
     def post(self, request: Request, key: str) -> Response:
         """Judge the pinned version on a fresh batch, which people label blind."""
-        return self.shown(versions.start_validation(self.member, key, **self.valid()), status=201)
+        return self.shown(versions.start_validation(self.member, key, **self.validated_body()), status=201)
 
 
 class GoalView(ModelView):
@@ -184,7 +186,9 @@ class GoalView(ModelView):
     @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
         """Nothing is accepted until the audit sample proves the goal."""
-        return self.shown(goals.set_goal(self.member, key, **self.valid(instance=get_report(self.member, key).goal)))
+        return self.shown(
+            goals.set_goal(self.member, key, **self.validated_body(instance=get_report(self.member, key).goal))
+        )
 
     def delete(self, request: Request, key: str) -> Response:
         """What it accepted goes back to the queue."""
@@ -202,7 +206,7 @@ class MethodComparisonView(ModelView):
     @extend_schema(responses=ACCEPTED)
     def post(self, request: Request, key: str) -> Response:
         """Compare the default with these learners, or with all the papers' methods."""
-        versions.request_comparison(self.member, key, **self.valid())
+        versions.request_comparison(self.member, key, **self.validated_body())
         return Response(status=202)
 
 
@@ -231,7 +235,7 @@ class LabelErrorListView(ModelView, generics.ListAPIView[Suspect]):
     pagination_class = LabelErrorPagination
 
     def get_queryset(self) -> QuerySet[Suspect]:
-        return listings.label_errors(self.member, self.asked(shapes.QuestionFilterSerializer)["question"])
+        return listings.label_errors(self.member, self.validated_query(shapes.QuestionFilterSerializer)["question"])
 
     def paginate_queryset(self, queryset: Any) -> list[Any]:
         page = list(super().paginate_queryset(queryset) or [])
@@ -248,7 +252,7 @@ class SuggestionListView(ModelView, generics.ListAPIView[Suggestion]):
     queryset = Suggestion.objects.none()
 
     def list(self, request: Request) -> Response:
-        asked = self.asked(shapes.SuggestionFilterSerializer)
+        asked = self.validated_query(shapes.SuggestionFilterSerializer)
         page = self.paginate_queryset(
             listings.suggestions(self.member, key=asked["question"], document=asked["document"])
         )

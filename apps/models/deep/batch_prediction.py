@@ -8,8 +8,8 @@ from django.db.models import Exists, OuterRef
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.models import schedule
+from chartsift.apps.models.deep.job_runner import TimeSlice
 from chartsift.apps.models.deep.predictions import to_json
-from chartsift.apps.models.deep.sandbox import Turn
 from chartsift.apps.models.deep.trainings import is_in_use
 from chartsift.apps.models.items import TextLoader
 from chartsift.apps.models.learners import load_stored_learner
@@ -37,7 +37,7 @@ def predict_missing(job: Job) -> None:
     network = training.versions.filter(learner=training.architecture, layout=scope.layout).first()
     if not network or not (wanted := _subjects_to_predict(scope, training)):
         return
-    learner, turn, done = load_stored_learner(scope, network), Turn(job), job.done
+    learner, turn, done = load_stored_learner(scope, network), TimeSlice(job), job.done
     job.report(total=done + len(wanted))
     for start in range(0, len(wanted), BATCH):
         if start and turn.is_over():

@@ -18,7 +18,7 @@ from chartsift.apps.annotation.models import Subject
 from chartsift.apps.models import schedule
 from chartsift.apps.models.deep.batch_prediction import scope_of, store_predictions
 from chartsift.apps.models.deep.checkpoints import CheckpointStore
-from chartsift.apps.models.deep.sandbox import Turn
+from chartsift.apps.models.deep.job_runner import TimeSlice
 from chartsift.apps.models.deep.trainings import drop_checkpoints
 from chartsift.apps.models.items import SubjectText, TextLoader
 from chartsift.apps.models.learners import MENTIONS, LearnerSpec, spec_for, store_learner
@@ -64,7 +64,7 @@ def train(job: Job) -> None:
     if training.model.trainings.filter(number__gt=training.number).exists():
         raise UserError("A newer training has taken its place.")
     scope, model = scope_of(training)
-    turn, lessons = Turn(job), _training_snapshot(job, scope, model, training)
+    turn, lessons = TimeSlice(job), _training_snapshot(job, scope, model, training)
     pool = _pool(scope, POOL_SAMPLE_SIZE if training.architecture == TRANSFORMER else POOL_FOR_VECTORS)
     recipe = spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
     # Files of vectors are named relative to it, so that a checkpoint is known again on any machine.
@@ -79,7 +79,7 @@ def train(job: Job) -> None:
 
 
 def _fit(
-    turn: Turn,
+    turn: TimeSlice,
     training: Training,
     mirror: CheckpointStore,
     recipe: LearnerSpec,

@@ -17,7 +17,7 @@ from chartsift.jobs.models import Job
 from chartsift.ml.baselines.spec import HELP
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import whole_number
+from chartsift.web.paging import parse_int
 
 COMMON_TARGETS = (0.8, 0.9, 0.95, 0.98, 0.99)
 
@@ -47,7 +47,7 @@ def versions_page(request: HttpRequest, member: Member, key: str) -> HttpRespons
             return redirect("model-versions", member.project.slug, key)
     by_number = {version.number: version for version in report.versions}
     usual = dict(zip(("second", "first"), reversed(by_number), strict=False))
-    first, second = (by_number.get(whole_number(request.GET.get(n)) or usual.get(n, 0)) for n in ("first", "second"))
+    first, second = (by_number.get(parse_int(request.GET.get(n)) or usual.get(n, 0)) for n in ("first", "second"))
     contest = versions.compare_versions(first, second) if first and second else None
     context = {"first": first, "second": second, "contest": contest, "fewest": MIN_EVALUATION_ANSWERS}
     return render(request, "models/versions.html", {"report": report, "form": form, **context})
@@ -56,7 +56,7 @@ def versions_page(request: HttpRequest, member: Member, key: str) -> HttpRespons
 @project_page(Right.MANAGE)
 @require_POST
 def pin(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    number = whole_number(request.POST.get("version"))
+    number = parse_int(request.POST.get("version"))
     versions.pin(member, key, number)
     messages.success(request, f"Version {number} suggests from now on." if number else "It follows each answer again.")
     return redirect("model-versions", member.project.slug, key)

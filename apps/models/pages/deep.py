@@ -20,7 +20,7 @@ from chartsift.apps.models.training_status import training_statuses
 from chartsift.ml.neural.word_vectors.options import SWITCHES
 from chartsift.ml.registry import INSTALL_DEEP_HINT, TRANSFORMER, deep_installed
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import whole_number
+from chartsift.web.paging import parse_int
 
 LABELS = {
     TRANSFORMER: "Transformer: a pretrained encoder, fine-tuned",
@@ -88,7 +88,7 @@ def deep_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
         with errors_on(form):
             trainings.start_training(member, key, **form.cleaned_data)
             return redirect("model-deep", member.project.slug, key)
-    found, number = training_statuses(report), whole_number(request.GET.get("training"))
+    found, number = training_statuses(report), parse_int(request.GET.get("training"))
     shown = next((one for one in found if one.training.number == number), found[0] if found else None)
     context = {
         "report": report,

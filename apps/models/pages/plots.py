@@ -8,12 +8,12 @@ from typing import Any
 from chartsift.apps.models.listings import MapPoint
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.reports import TypingStep
-from chartsift.web.charts import (
+from chartsift.web.plots import (
     COLOURS,
-    SHARE,
+    PERCENT_AXIS,
     Axis,
-    Cell,
-    Point,
+    HeatMapCell,
+    PlotPoint,
     Series,
     bar_chart,
     heat_map,
@@ -26,15 +26,15 @@ MAX_CLASSES = 40
 
 
 def _share(label: str) -> Axis:
-    return replace(SHARE, label=label)
+    return replace(PERCENT_AXIS, label=label)
 
 
 def learning_curve(versions: Sequence[Version]) -> str:
-    series: dict[str, list[Point]] = {}
+    series: dict[str, list[PlotPoint]] = {}
     for version in versions:
         if (accuracy := version.accuracy) and accuracy["value"] is not None:
             about = f"Version {version.number}: {accuracy['value']:.1%} of {accuracy['items']:,} audit answers"
-            point = Point(version.answers, accuracy["value"], accuracy["low"], accuracy["high"], about)
+            point = PlotPoint(version.answers, accuracy["value"], accuracy["low"], accuracy["high"], about)
             series.setdefault("default" if version.is_default else version.learner, []).append(point)
     drawn = [Series(name, points) for name, points in series.items()]
     across = Axis("Answers learned from", low=0, least_step=1)
@@ -46,18 +46,18 @@ def loss_curves(epochs: Sequence[Mapping[str, Any]]) -> str:
     series = [
         Series(name, points)
         for name, loss in lines.items()
-        if (points := [Point(epoch["number"], epoch[loss]) for epoch in epochs if epoch[loss] is not None])
+        if (points := [PlotPoint(epoch["number"], epoch[loss]) for epoch in epochs if epoch[loss] is not None])
     ]
     return line_chart("Loss", series, Axis("Epoch", low=0, least_step=1), Axis("Loss", low=0)) if series else ""
 
 
 def calibration(evaluation: Mapping[str, Any]) -> str:
-    points = [Point(b["confidence"], b["value"], b["low"], b["high"]) for b in evaluation["calibration"]["bins"]]
+    points = [PlotPoint(b["confidence"], b["value"], b["low"], b["high"]) for b in evaluation["calibration"]["bins"]]
     return line_chart("Calibration", [Series("", points)], _share("Confidence"), _share("Right"), diagonal=True)
 
 
 def coverage(evaluation: Mapping[str, Any]) -> str:
-    points = [Point(step["share"], step["precision"]) for step in evaluation["coverage"]]
+    points = [PlotPoint(step["share"], step["precision"]) for step in evaluation["coverage"]]
     return line_chart("Accuracy of the surest", [Series("", points)], _share("Taken, surest first"), _share("Right"))
 
 
@@ -67,8 +67,8 @@ def precision_recall(level: Mapping[str, Any]) -> str:
     return line_chart("Precision and recall", series, _share("Recall"), _share("Precision"))
 
 
-def _steps(curve: Sequence[Mapping[str, float]]) -> list[Point]:
-    return [Point(0, curve[0]["precision"]), *(Point(step["recall"], step["precision"]) for step in curve)]
+def _steps(curve: Sequence[Mapping[str, float]]) -> list[PlotPoint]:
+    return [PlotPoint(0, curve[0]["precision"]), *(PlotPoint(step["recall"], step["precision"]) for step in curve)]
 
 
 def names_in(level: Mapping[str, Any]) -> dict[str, str]:
@@ -83,18 +83,20 @@ def confusion(level: Mapping[str, Any], link: Callable[[str, str], str]) -> str:
     kept = sorted(level["confusion"]["keys"], key=lambda key: -totals[key])[:MAX_CLASSES]
     keys, names = [key for key in level["confusion"]["keys"] if key in kept], names_in(level)
 
-    def cell(true: str, said: str) -> Cell:
+    def cell(true: str, said: str) -> HeatMapCell:
         if not (count := counts.get((true, said))):
-            return Cell()
+            return HeatMapCell()
         about = f"People said {names[true]}, and the model {names[said]}"
-        return Cell(f"{count:,}", max(count / totals[true], 0.2), about, link(true, said), is_warning=true != said)
+        return HeatMapCell(
+            f"{count:,}", max(count / totals[true], 0.2), about, link(true, said), is_warning=true != said
+        )
 
     rows = [(names[true], [cell(true, said) for said in keys]) for true in keys]
     return heat_map("Confusion matrix", [names[key] for key in keys], rows, "People ↓  Model →")
 
 
 def typing_saved(steps: Sequence[TypingStep]) -> str:
-    series = [Series("", [Point(step.forms, step.saved) for step in steps])]
+    series = [Series("", [PlotPoint(step.forms, step.saved) for step in steps])]
     across = Axis("Forms filled in", low=0, least_step=1)
     return line_chart("Typing saved", series, across, _share("Already there")) if steps else ""
 
@@ -102,9 +104,9 @@ def typing_saved(steps: Sequence[TypingStep]) -> str:
 def document_map(dots: Sequence[MapPoint], link: Callable[[int], str]) -> str:
     """The commonest answers get a colour each, and all the rest the last, which is grey."""
     names = [name for name, _ in Counter(dot.answer for dot in dots if dot.answer).most_common(COLOURS - 1)]
-    points: dict[str, list[Point]] = {name: [] for name in [*names, ""]}
+    points: dict[str, list[PlotPoint]] = {name: [] for name in [*names, ""]}
     for dot in dots:
-        point = Point(dot.x, dot.y, title=dot.answer or "Open", url=link(dot.subject))
+        point = PlotPoint(dot.x, dot.y, title=dot.answer or "Open", url=link(dot.subject))
         points.get(dot.answer, points[""]).append(point)
     rest = Series("Other or unanswered", points.pop(""), colour=COLOURS - 1)
     return scatter_chart("Map of the documents", [rest, *(Series(n, points[n], c) for c, n in enumerate(names))])

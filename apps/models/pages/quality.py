@@ -19,7 +19,7 @@ from chartsift.apps.models.pages import plots
 from chartsift.apps.models.reports import ModelReport, get_report, list_reports
 from chartsift.apps.models.scopes import project_models
 from chartsift.apps.models.versions import get_version
-from chartsift.web.paging import PAGE_SIZE, newest_first, whole_number
+from chartsift.web.paging import PAGE_SIZE, newest_first, parse_int
 
 CUES = {
     "before": "Words before it",
@@ -49,7 +49,7 @@ def quality_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
         evaluation = version.evaluation
         context |= {"calibration": plots.calibration(evaluation), "coverage": plots.coverage(evaluation)}
         if levels := evaluation["levels"]:
-            depth = min(whole_number(request.GET.get("level")) or len(levels), len(levels))
+            depth = min(parse_int(request.GET.get("level")) or len(levels), len(levels))
             level, names = levels[depth - 1], plots.names_in(levels[depth - 1])
 
             def link(true: str, predicted: str) -> str:
@@ -71,8 +71,8 @@ def quality_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
 @project_page(Right.MANAGE)
 def cases_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report = get_report(member, key)
-    _, version = get_version(member, key, whole_number(request.GET.get("version")) or 0)
-    level, true, said = whole_number(request.GET.get("level")), *(request.GET.get(n, "") for n in ("true", "predicted"))
+    _, version = get_version(member, key, parse_int(request.GET.get("version")) or 0)
+    level, true, said = parse_int(request.GET.get("level")), *(request.GET.get(n, "") for n in ("true", "predicted"))
     page = newest_first(request, listings.subjects_in_cell(member, version, level=level, true=true, predicted=said))
     record_exposure(member.user_id, [subject.pk for subject in page.rows])
     names = {option.key: option.name for option in report.scope.form.options_of(report.scope.question)}
@@ -113,11 +113,11 @@ def relabel_page(request: HttpRequest, member: Member) -> HttpResponse:
     key = request.GET.get("question", "")
     page = Paginator(listings.label_errors(member, key), PAGE_SIZE).get_page(request.GET.get("page"))
     listings.record_label_errors_seen(member, list(page))
-    audit.shown(member, "relabel.listed", documents=[suspect.subject.document_id for suspect in page])
+    audit.record_shown(member, "relabel.listed", documents=[suspect.subject.document_id for suspect in page])
     scopes = [scope for scope, _ in project_models(member.project_id)]
     return render(request, "models/relabel.html", {"page": page, "topics": scopes, "key": key})
 
 
 def _requested_version(request: HttpRequest, member: Member, report: ModelReport) -> Version | None:
-    number = whole_number(request.GET.get("version"))
+    number = parse_int(request.GET.get("version"))
     return get_version(member, report.key, number)[1] if number else report.current

@@ -42,7 +42,7 @@ class Documents(SearchView):
     @extend_schema(operation_id="documents_list", parameters=[serializers.SearchPageSerializer])
     def get(self, request: Request) -> Response:
         """Current documents with their facts, newest first unless `order` is given."""
-        asked = self.asked(serializers.SearchPageSerializer)
+        asked = self.validated_query(serializers.SearchPageSerializer)
         search = Search(self.member, asked["q"])
         return self.page(search, results.find_documents(search, **_paging(asked)))
 
@@ -53,7 +53,7 @@ class PostedSearch(SearchView):
     @extend_schema(request=serializers.SearchRequestSerializer)
     def post(self, request: Request) -> Response:
         """The same as listing documents, but the query stays out of the address."""
-        asked = self.valid(serializers.SearchRequestSerializer)
+        asked = self.validated_body(serializers.SearchRequestSerializer)
         search = Search(self.member, asked["q"])
         found = results.find_documents(search, **_paging(asked), reveal=asked["reveal"])
         return self.page(search, found)
@@ -76,7 +76,7 @@ class Patients(SearchView):
     @extend_schema(parameters=[serializers.SearchPageSerializer])
     def get(self, request: Request) -> Response:
         """Each condition may hold in a different document, unless braces or `same:document` keep them to one."""
-        asked = self.asked(serializers.SearchPageSerializer)
+        asked = self.validated_query(serializers.SearchPageSerializer)
         search = Search(self.member, asked["q"])
         return self.page(search, results.find_patients(search, **_paging(asked)))
 
@@ -87,7 +87,7 @@ class Facets(SearchView):
     @extend_schema(parameters=[serializers.SearchLevelSerializer])
     def get(self, request: Request) -> Response:
         """How many of a search's results have each value."""
-        asked = self.asked(serializers.SearchLevelSerializer)
+        asked = self.validated_query(serializers.SearchLevelSerializer)
         search, of_patients = Search(self.member, asked["q"]), asked["level"] == Level.PATIENT
         filtered = refining.for_filters(search, of_patients=True) if of_patients else search
         summary = {
@@ -103,7 +103,7 @@ class Completions(SearchView):
     @extend_schema(parameters=[serializers.SearchCaretSerializer])
     def get(self, request: Request) -> Response:
         """What may be typed at the caret, and the query's first mistake."""
-        asked = self.asked(serializers.SearchCaretSerializer)
+        asked = self.validated_query(serializers.SearchCaretSerializer)
         return Response(self.serializer_class(complete(self.member, asked["q"], asked["caret"])).data)
 
 
@@ -118,7 +118,9 @@ class SavedSearches(SearchView, generics.ListAPIView[SavedSearch]):
     @extend_schema(responses={201: serializer_class})
     def post(self, request: Request) -> Response:
         """If you have a different search of this name, it answers 409 unless `replace` is true."""
-        return Response(self.serializer_class(saved_searches.save_search(self.member, **self.valid())).data, status=201)
+        return Response(
+            self.serializer_class(saved_searches.save_search(self.member, **self.validated_body())).data, status=201
+        )
 
 
 class OneSavedSearch(SearchView):
@@ -137,7 +139,8 @@ class PatientLists(SearchView):
     def post(self, request: Request) -> Response:
         """Keep a list of record numbers, to search with `list:`."""
         return Response(
-            self.serializer_class(saved_searches.paste_list(self.member, self.valid()["numbers"])).data, status=201
+            self.serializer_class(saved_searches.paste_list(self.member, self.validated_body()["numbers"])).data,
+            status=201,
         )
 
 
@@ -148,5 +151,5 @@ class NewBatch(SearchView):
     @extend_schema(responses={201: LabellingBatchSerializer})
     def post(self, request: Request) -> Response:
         """Put what a search finds first in the queue, for the people named or for everyone."""
-        batch = saved_searches.make_batch(self.member, **self.valid())
+        batch = saved_searches.make_batch(self.member, **self.validated_body())
         return Response(LabellingBatchSerializer(batches(self.member).get(pk=batch.pk)).data, status=201)

@@ -89,7 +89,7 @@ def _values(member: Member, form: Form, name: str, typed: str) -> dict[str, str]
     if field is COLUMNS["patient"] and typed:
         patients = Patient.objects.filter(project=member.project_id, merged_into=None, record_number__startswith=typed)
         offered = patients.only("record_number", "name")[:MOST]
-        audit.shown(member, "patients.offered", patients=[patient.pk for patient in offered])
+        audit.record_shown(member, "patients.offered", patients=[patient.pk for patient in offered])
         return {patient.record_number: patient.name for patient in offered}
     return _fitting(dict.fromkeys(field.choices, ""), typed)
 

@@ -20,7 +20,7 @@ from chartsift.apps.search.language.syntax import QueryError
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.words.snippets import hits
 from chartsift.errors import UserError
-from chartsift.web.paging import whole_number
+from chartsift.web.paging import parse_int
 
 COLOURS = (0, 2, 3, 4, 5, 6, 7)
 FOUND_COLOUR = 1
@@ -56,7 +56,7 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
         "found": len(found),
         # The viewer opens at the first highlight, or with none asked for, at the top.
         "highlights": sorted(marks, key=lambda mark: mark["key"] != wanted),
-        "page": whole_number(request.GET.get("page")) or (None if found or "fact" in request.GET else 1),
+        "page": parse_int(request.GET.get("page")) or (None if found or "fact" in request.GET else 1),
     }
     return render(request, "search/document.html", context)
 
@@ -70,7 +70,7 @@ def _act(request: HttpRequest, member: Member, document_id: int) -> None:
     question, comment = (request.POST.get(name, "").replace("\0", "") for name in ("question", "comment"))
     if len(comment) > LONGEST_COMMENT:
         raise UserError(f"A comment may have {LONGEST_COMMENT:,} characters.")
-    dispute(member, whole_number(request.POST.get("subject")) or 0, question=question, comment=comment)
+    dispute(member, parse_int(request.POST.get("subject")) or 0, question=question, comment=comment)
     messages.success(request, "The value is disputed, and has gone to the reviewers.")
 
 

@@ -31,7 +31,7 @@ from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.shown import Described
 from chartsift.errors import ConflictError, UserError
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import whole_number
+from chartsift.web.paging import parse_int
 
 USUAL_COLUMNS = 5
 MOST_CHIPS = 6
@@ -68,7 +68,7 @@ def documents(request: HttpRequest, member: Member) -> HttpResponse:
         search = Search(member, query)
         if request.GET.keys() & {"field", "tick", "untick"}:
             return redirect(layout.address(member, _filtered(request, search, layout)))
-        context |= _listing(search, layout, whole_number(request.GET.get("before")))
+        context |= _listing(search, layout, parse_int(request.GET.get("before")))
     except QueryError as error:
         start, end = error.at
         context["mistake"] = {"problem": error.problem, "parts": (query[:start], query[start:end], query[end:])}

@@ -36,7 +36,7 @@ class ReaderView(ProjectView):
         return Response(self.get_serializer(dataset).data, status=status)
 
     def paged(self, read: Any, dataset_id: int) -> Response:
-        asked = self.asked(serializers.DatasetRowQuerySerializer)
+        asked = self.validated_query(serializers.DatasetRowQuerySerializer)
         page = read(self.member, dataset_id, query=asked["q"], start=asked["cursor"], limit=asked["limit"])
         following = page.next and replace_query_param(self.request.build_absolute_uri(), "cursor", page.next)
         return Response({"next": following, "results": page.rows})
@@ -46,7 +46,7 @@ class ManagerView(ReaderView):
     rights = (Right.MANAGE,)
 
     def valid_edit(self, serializer_class: Any, dataset_id: int) -> dict[str, Any]:
-        sent = self.valid(serializer_class)
+        sent = self.validated_body(serializer_class)
         refuse_stale(sent.pop("etag", ""), DatasetSerializer().get_etag(versions.find(self.member, dataset_id)))
         return sent
 
@@ -61,7 +61,7 @@ class Datasets(ReaderView, generics.ListAPIView[Dataset]):
     def post(self, request: Request) -> Response:
         """Freeze a dataset, as a manager. Poll it until its state is `frozen`, `preview` or `failed`."""
         self.member.require(Right.MANAGE)
-        chosen = self.valid(serializers.NewDatasetSerializer)
+        chosen = self.validated_body(serializers.NewDatasetSerializer)
         named = {name: chosen.pop(name) for name in ("name", "description", "query", "accepts_wider_search")}
         chosen.setdefault("questions", usual_questions(form_of(self.member.project_id), chosen["unit"]))
         return self.described(versions.freeze(self.member, recipe=Recipe(**chosen), **named), 201)
@@ -132,7 +132,7 @@ class Approval(ManagerView):
     @extend_schema(request=serializers.DatasetApprovalSerializer)
     def post(self, request: Request, dataset_id: int) -> Response:
         """Accept the text that you have previewed. The dataset is then frozen, and can be released."""
-        checksum = self.valid(serializers.DatasetApprovalSerializer)["checksum"]
+        checksum = self.validated_body(serializers.DatasetApprovalSerializer)["checksum"]
         return self.described(preview.approve(self.member, dataset_id, checksum))
 
 
@@ -163,6 +163,6 @@ class Spreadsheet(ManagerView):
     @extend_schema(parameters=[serializers.SpreadsheetQuerySerializer], responses=_files("xlsx", "csv"))
     def get(self, request: Request) -> HttpResponseBase:
         """An identified table of what a search finds. Each download is audited."""
-        asked = self.asked(serializers.SpreadsheetQuerySerializer)
+        asked = self.validated_query(serializers.SpreadsheetQuerySerializer)
         recipe = identified.spreadsheet_recipe(self.member, asked["columns"] or (), asked["level"])
         return identified.spreadsheet(self.member, asked["q"], recipe, asked["format"])

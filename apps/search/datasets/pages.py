@@ -25,7 +25,7 @@ from chartsift.errors import ConflictError, UserError
 from chartsift.web.api import problems_in
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import newest_first, whole_number
+from chartsift.web.paging import newest_first, parse_int
 
 LONGEST_CELL = 160
 _PLACEHOLDER = re.compile(r"(\[[A-Z][A-Z0-9_ +-]*\])")
@@ -42,7 +42,7 @@ def dataset_list(request: HttpRequest, member: Member) -> HttpResponse:
 def new_dataset(request: HttpRequest, member: Member) -> HttpResponse:
     recipe = Recipe(questions=usual_questions(form_of(member.project_id), Recipe.unit))
     initial, earlier = {"query": request.GET.get("q", "")}, None
-    if earlier_id := whole_number(request.GET.get("after")):
+    if earlier_id := parse_int(request.GET.get("after")):
         earlier = versions.find(member, earlier_id)
         recipe, initial = earlier.recipe, {name: getattr(earlier, name) for name in ("name", "description", "query")}
     elif "spreadsheet" in request.GET:
@@ -179,7 +179,7 @@ def _heading(member: Member, dataset: Dataset) -> dict[str, Any]:
 def _searched(
     request: HttpRequest, member: Member, dataset_id: int, read: Callable[..., searching.RowPage], limit: int
 ) -> dict[str, Any]:
-    query, start = request.GET.get("q", ""), whole_number(request.GET.get("start")) or 0
+    query, start = request.GET.get("q", ""), parse_int(request.GET.get("start")) or 0
     context = {**_heading(member, versions.find(member, dataset_id)), "query": query, "rows": []}
     try:
         page = read(member, dataset_id, query=query, start=start, limit=limit)

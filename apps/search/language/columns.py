@@ -18,7 +18,7 @@ from chartsift.apps.search.language.syntax import Range
 from chartsift.apps.search.models.saved import PatientList
 from chartsift.errors import UserError
 from chartsift.parsers.record import sex_of
-from chartsift.web.paging import whole_number
+from chartsift.web.paging import parse_int
 
 SAMPLE = 200
 _NUMBER = r"^\s*-?[0-9]{1,20}(\.[0-9]{1,20})?\s*$"
@@ -122,7 +122,7 @@ def numbered(project_id: int, numbers: Collection[str]) -> dict[str, set[int]]:
 
 
 def _listed(project_id: int, value: str | Range) -> Q:
-    pasted = PatientList.objects.filter(project=project_id, pk=whole_number(one_value(value)) or 0).first()
+    pasted = PatientList.objects.filter(project=project_id, pk=parse_int(one_value(value)) or 0).first()
     if pasted is None:
         raise UserError(f"There is no list {value}. Paste the record numbers again.")
     merged = [surviving_id(patient) for patient in pasted.patients.exclude(merged_into=None)]

@@ -93,7 +93,7 @@ class Patients(PatientView, generics.ListAPIView[Patient]):
     @extend_schema(request=NewPatientSerializer, responses={201: EditablePatientSerializer})
     def post(self, request: Request) -> Response:
         """Add a patient."""
-        patient = patients.add_patient(self.member, **self.valid(NewPatientSerializer))
+        patient = patients.add_patient(self.member, **self.validated_body(NewPatientSerializer))
         return Response(EditablePatientSerializer(patient).data, 201)
 
 
@@ -108,7 +108,7 @@ class OnePatient(PatientView):
     @one_save_at_a_time
     def patch(self, request: Request, patient_id: int) -> Response:
         """Correct a patient's details."""
-        sent = self.valid(PatientChangeSerializer)
+        sent = self.validated_body(PatientChangeSerializer)
         stored = get_object_or_404(patients.patients_of(self.member), pk=patient_id)
         refuse_stale(sent.pop("etag", ""), EditablePatientSerializer().get_etag(stored))
         return Response(EditablePatientSerializer(patients.change_patient(self.member, patient_id, **sent)).data)
@@ -134,7 +134,7 @@ class Merges(ProjectView):
     @extend_schema(responses={201: FoundPatientSerializer})
     def post(self, request: Request, patient_id: int) -> Response:
         """Merge the patient with this record number into this one. The reply is the one who was merged."""
-        merge = patients.merge_patients(self.member, patient_id, **self.valid())
+        merge = patients.merge_patients(self.member, patient_id, **self.validated_body())
         return Response(FoundPatientSerializer(merge.merged).data, 201)
 
 
@@ -155,7 +155,7 @@ class Refiling(PatientView):
     @transaction.atomic
     def patch(self, request: Request, document_id: int) -> Response:
         """Move a document to another patient, or give it a date. Its facts follow."""
-        sent = self.valid()
+        sent = self.validated_body()
         marks.document_of(self.member, document_id)
         if "record_number" in sent:
             patients.move_document(self.member, document_id, record_number=sent["record_number"])

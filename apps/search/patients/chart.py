@@ -87,7 +87,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     theirs = Document.objects.visible_to(member).current().filter(patient=patient).select_related("patient")
     documents = {document.pk: document for document in theirs.order_by("clinical_date", "received_at", "pk")}
     if is_refresh:
-        audit.shown(member, "chart.refreshed", patient, documents=documents)
+        audit.record_shown(member, "chart.refreshed", patient, documents=documents)
     else:
         audit.record(member, "chart.viewed", patient, documents=list(documents))
     shown, own = show_facts(member, documents, reveal=reveal), show_patient_facts(member, [patient.pk], reveal=reveal)

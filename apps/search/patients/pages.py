@@ -23,7 +23,7 @@ from chartsift.apps.search.triage import marks
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
-from chartsift.web.paging import PAGE_SIZE, newest_first, whole_number
+from chartsift.web.paging import PAGE_SIZE, newest_first, parse_int
 
 
 class DetailsForm(EditForm):
@@ -109,7 +109,7 @@ def details_page(request: HttpRequest, member: Member, patient_id: int) -> HttpR
         patients.merge_patients(member, patient.pk, record_number=request.POST["merge"])
         messages.success(request, "Merged. You can undo this under Details.")
         return chart
-    if merged_id := whole_number(request.POST.get("unmerge")):
+    if merged_id := parse_int(request.POST.get("unmerge")):
         patients.undo_merge(member, patient.pk, merged_id)
         messages.success(request, "They are two patients again.")
         return chart

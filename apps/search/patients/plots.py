@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.search.patients.chart import Chart, Entry, Measurement
-from chartsift.web.charts import Axis, Point, Series, line_chart, scatter_chart
+from chartsift.web.plots import Axis, PlotPoint, Series, line_chart, scatter_chart
 
 NO_TYPE = "No type"
 
@@ -39,9 +39,9 @@ def timeline(chart: Chart) -> dict[str, Any] | None:
 def number_plots(chart: Chart, link: Callable[[Fact], str]) -> list[tuple[str, SafeString]]:
     """A model's values are a series of their own."""
 
-    def point(one: Measurement) -> Point:
+    def point(one: Measurement) -> PlotPoint:
         day = one.document.clinical_date or date.min
-        return Point(
+        return PlotPoint(
             day.toordinal(), one.fact.number or 0, title=f"{day:%d %b %Y}: {one.fact.text}", url=link(one.fact)
         )
 

@@ -122,7 +122,7 @@ class TriageRules(TriageView):
     def post(self, request: Request) -> Response:
         """Add a rule to the inbox. For managers."""
         self.member.require(Right.MANAGE)
-        return Response(TriageRuleSerializer(rules.save_rule(self.member, **self.valid())).data, 201)
+        return Response(TriageRuleSerializer(rules.save_rule(self.member, **self.validated_body())).data, 201)
 
 
 class OneTriageRule(TriageView):
@@ -132,7 +132,7 @@ class OneTriageRule(TriageView):
     @one_save_at_a_time
     def put(self, request: Request, rule_id: int) -> Response:
         """Change a rule."""
-        sent = self.valid(instance=rules.rule_of(self.member, rule_id))
+        sent = self.validated_body(instance=rules.rule_of(self.member, rule_id))
         return Response(TriageRuleSerializer(rules.save_rule(self.member, rule_id, **sent)).data)
 
     def delete(self, request: Request, rule_id: int) -> Response:

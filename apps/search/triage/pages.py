@@ -16,8 +16,8 @@ from chartsift.apps.search.triage import marks, rules
 from chartsift.apps.search.triage.inbox import open_inbox
 from chartsift.apps.search.triage.rows import fill
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
-from chartsift.web.forms import STEPS, errors_on, posted
-from chartsift.web.paging import whole_number
+from chartsift.web.forms import MOVE_STEPS, errors_on, posted
+from chartsift.web.paging import parse_int
 
 
 class RuleForm(EditForm):
@@ -32,15 +32,15 @@ class RuleForm(EditForm):
 @project_page(Right.BROWSE)
 def inbox_page(request: HttpRequest, member: Member) -> HttpResponse:
     signed = None
-    if document_id := whole_number(request.POST.get("sign_off")):
+    if document_id := parse_int(request.POST.get("sign_off")):
         signed = marks.sign_off(member, document_id, shown=request.POST.get(f"shown-{document_id}", ""))
-    elif document_id := whole_number(request.POST.get("take_back")):
+    elif document_id := parse_int(request.POST.get("take_back")):
         marks.take_back_sign_off(member, document_id)
     if request.method == "POST" and "HX-Request" not in request.headers:
         return redirect(request.get_full_path())
     inbox = open_inbox(member, mine="mine" in request.GET, new="new" in request.GET)
     only = request.GET.get("tray", "")
-    trays = fill(member, inbox, only=only, cursor=whole_number(request.GET.get("cursor")))
+    trays = fill(member, inbox, only=only, cursor=parse_int(request.GET.get("cursor")))
     if not trays:
         raise Http404
     context = {"inbox": inbox, "only": only, "signed": signed, "trays": [filled for filled in trays if filled.count]}
@@ -77,7 +77,7 @@ def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResp
 @one_save_at_a_time
 def rule_page(request: HttpRequest, member: Member, rule_id: int | None = None) -> HttpResponse:
     rule, back = rules.rule_of(member, rule_id) if rule_id else None, redirect("new-triage-rule", member.project.slug)
-    if rule and (steps := STEPS.get(request.POST.get("move", ""))):
+    if rule and (steps := MOVE_STEPS.get(request.POST.get("move", ""))):
         rules.move_rule(member, rule.pk, steps)
         return back
     if rule and "delete" in request.POST:

@@ -11,15 +11,15 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
 from chartsift.accounts import idempotency
-from chartsift.accounts.authentication import project_slug
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.projects import member_of
 from chartsift.accounts.roles import Right
+from chartsift.accounts.token_authentication import project_slug
 
 View = Callable[..., HttpResponseBase]
 
 
-def open_to_all(why: str) -> Callable[[View], View]:
+def public_view(why: str) -> Callable[[View], View]:
     """States that a view needs no account."""
 
     def mark(view: View) -> View:
@@ -87,15 +87,15 @@ class SignedInView(GenericAPIView[Any]):
         method = str(request.method).lower()
         if request.method not in SAFE_METHODS and request.headers.get(idempotency.HEADER) and hasattr(self, method):
             write = partial(getattr(self, method), request, *args, **parts)
-            setattr(self, method, lambda *_, **__: idempotency.once(request, write, keeps_reply=self.keeps_reply))
+            setattr(self, method, lambda *_, **__: idempotency.write_once(request, write, keeps_reply=self.keeps_reply))
 
-    def valid(self, serializer_class: Any = None, **options: Any) -> dict[str, Any]:
+    def validated_body(self, serializer_class: Any = None, **options: Any) -> dict[str, Any]:
         """The request's body, checked by a serializer."""
         serializer = (serializer_class or self.get_serializer_class())(data=self.request.data, **options)
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 
-    def asked(self, serializer_class: Any) -> dict[str, Any]:
+    def validated_query(self, serializer_class: Any) -> dict[str, Any]:
         """The query's parameters, checked."""
         serializer = serializer_class(data=self.request.query_params)
         serializer.is_valid(raise_exception=True)

@@ -11,13 +11,13 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from chartsift.accounts import audit
+from chartsift.accounts.auth import lockout, sessions, totp
 from chartsift.accounts.models import AuditEvent, Invitation, User
-from chartsift.accounts.signing_in import lockout, sessions, totp
 from chartsift.errors import UserError
 
 
 @dataclass(frozen=True)
-class Change:
+class AccountChange:
     make: Callable[[User], object]
     action: str
     outcome: str
@@ -45,13 +45,17 @@ def _end_access(user: User) -> None:
 
 
 CHANGES = {
-    "unlock": Change(lockout.unlock, "user.unlocked", "{} can try to sign in again."),
-    "reset-totp": Change(totp.forget, "user.totp_reset", "{} has no authenticator app, and can set up a new one."),
-    "disconnect-sso": Change(
+    "unlock": AccountChange(lockout.unlock, "user.unlocked", "{} can try to sign in again."),
+    "reset-totp": AccountChange(
+        totp.clear, "user.totp_reset", "{} has no authenticator app, and can set up a new one."
+    ),
+    "disconnect-sso": AccountChange(
         _disconnect, "user.sso_disconnected", "{} is signed out, has no single sign-on, and their tokens are revoked."
     ),
-    "disable": Change(_disable, "user.disabled", "{} is signed out, and their tokens and invitations are revoked."),
-    "enable": Change(_set(is_active=True), "user.enabled", "{} can sign in again."),
+    "disable": AccountChange(
+        _disable, "user.disabled", "{} is signed out, and their tokens and invitations are revoked."
+    ),
+    "enable": AccountChange(_set(is_active=True), "user.enabled", "{} can sign in again."),
 }
 
 

@@ -99,7 +99,7 @@ class AccountEventSerializer(AuditEventSerializer):
         fields = [*AuditEventSerializer.Meta.fields, "account"]
 
 
-class Join(generics.GenericAPIView[Any]):
+class JoinView(generics.GenericAPIView[Any]):
     audience = "anyone"
     authentication_classes = ()
     permission_classes = (permissions.AllowAny,)
@@ -118,16 +118,16 @@ class Join(generics.GenericAPIView[Any]):
         return Response({"username": user.username, "token": tokens.create_token(user, name="First token")}, 201)
 
 
-class Tokens(SignedInView, generics.ListAPIView[Token]):
+class TokenList(SignedInView, generics.ListAPIView[Token]):
     """Your tokens. New ones are made in the browser, so that a token cannot outlive itself through another."""
 
     serializer_class = TokenSerializer
 
     def get_queryset(self) -> QuerySet[Token]:
-        return tokens.live_tokens().filter(user=cast(User, self.request.user)).select_related("project")
+        return tokens.active_tokens().filter(user=cast(User, self.request.user)).select_related("project")
 
 
-class OneToken(SignedInView):
+class TokenDetail(SignedInView):
     serializer_class = TokenSerializer
 
     def delete(self, request: Request, token_id: int) -> Response:
@@ -136,7 +136,7 @@ class OneToken(SignedInView):
         return Response(status=204)
 
 
-class Accounts(AdministratorView, generics.ListAPIView[User]):
+class AccountList(AdministratorView, generics.ListAPIView[User]):
     """Every account. For an administrator."""
 
     serializer_class = AccountSerializer
@@ -145,18 +145,18 @@ class Accounts(AdministratorView, generics.ListAPIView[User]):
         return administration.accounts()
 
 
-class ChangeAccount(AdministratorView):
+class AccountChangeView(AdministratorView):
     serializer_class = AccountChangeSerializer
 
     @extend_schema(responses=AccountSerializer)
     def post(self, request: Request, user_id: int) -> Response:
         """Unlock, disable or enable someone else's account, or take away a way to sign in that they have lost."""
-        administration.change_account(cast(User, request.user), user_id, **self.valid())
+        administration.change_account(cast(User, request.user), user_id, **self.validated_body())
         return Response(AccountSerializer(administration.accounts().get(pk=user_id)).data)
 
 
 @extend_schema(parameters=[OpenApiParameter("person")])
-class AccountEvents(AdministratorView, generics.ListAPIView[AuditEvent]):
+class AccountEventList(AdministratorView, generics.ListAPIView[AuditEvent]):
     """Sign-ins, failures and changes to accounts. For an administrator."""
 
     serializer_class = AccountEventSerializer
@@ -165,7 +165,7 @@ class AccountEvents(AdministratorView, generics.ListAPIView[AuditEvent]):
         return administration.account_events(self.request.query_params.get("person", ""))
 
 
-class Projects(SignedInView, generics.ListAPIView[Member]):
+class ProjectList(SignedInView, generics.ListAPIView[Member]):
     """Your projects."""
 
     serializer_class = ProjectSerializer
@@ -177,11 +177,11 @@ class Projects(SignedInView, generics.ListAPIView[Member]):
     @extend_schema(responses={201: ProjectSerializer})
     def post(self, request: Request) -> Response:
         """Create a project, with you as its manager."""
-        member = projects.create_project(cast(User, request.user), **self.valid()["project"])
+        member = projects.create_project(cast(User, request.user), **self.validated_body()["project"])
         return Response(ProjectSerializer(member).data, 201)
 
 
-class OneProject(ProjectView):
+class ProjectDetail(ProjectView):
     rights = (Right.ENTER,)
     serializer_class = ProjectSerializer
 
@@ -195,28 +195,28 @@ class OneProject(ProjectView):
     def put(self, request: Request) -> Response:
         """Rename or describe the project. For managers."""
         self.member.require(Right.MANAGE)
-        projects.describe_project(self.member, **self.valid(instance=self.member)["project"])
+        projects.update_project(self.member, **self.validated_body(instance=self.member)["project"])
         return self.get(request)
 
 
-class Members(ProjectView, generics.ListAPIView[Member]):
+class MemberList(ProjectView, generics.ListAPIView[Member]):
     """The project's members, and their roles."""
 
     rights = (Right.MANAGE,)
     serializer_class = MemberSerializer
 
     def get_queryset(self) -> QuerySet[Member]:
-        return projects.colleagues(self.member)
+        return projects.project_members(self.member)
 
 
-class OneMember(ProjectView):
+class MemberDetail(ProjectView):
     rights = (Right.MANAGE,)
     serializer_class = MemberSerializer
 
     @one_save_at_a_time
     def put(self, request: Request, member_id: int) -> Response:
         """Set a member's roles."""
-        sent = self.valid(instance=get_object_or_404(projects.colleagues(self.member), pk=member_id))
+        sent = self.validated_body(instance=get_object_or_404(projects.project_members(self.member), pk=member_id))
         return Response(MemberSerializer(projects.set_roles(self.member, member_id, **sent)).data)
 
     def delete(self, request: Request, member_id: int) -> Response:
@@ -225,7 +225,7 @@ class OneMember(ProjectView):
         return Response(status=204)
 
 
-class Invitations(ProjectView, generics.ListAPIView[Invitation]):
+class InvitationList(ProjectView, generics.ListAPIView[Invitation]):
     """Invitations that can still be used."""
 
     keeps_reply = False
@@ -238,11 +238,11 @@ class Invitations(ProjectView, generics.ListAPIView[Invitation]):
     @extend_schema(responses={201: NewInvitationSerializer})
     def post(self, request: Request) -> Response:
         """Make a link that lets one person join with these roles."""
-        invitation, path = invitations.invite(self.member, **self.valid())
+        invitation, path = invitations.invite(self.member, **self.validated_body())
         return Response({**InvitationSerializer(invitation).data, "link": request.build_absolute_uri(path)}, 201)
 
 
-class OneInvitation(ProjectView):
+class InvitationDetail(ProjectView):
     rights = (Right.MANAGE,)
     serializer_class = InvitationSerializer
 
@@ -253,7 +253,7 @@ class OneInvitation(ProjectView):
 
 
 @extend_schema(parameters=[OpenApiParameter("person"), OpenApiParameter("action", description="Its first letters.")])
-class AuditTrail(ProjectView, generics.ListAPIView[AuditEvent]):
+class AuditEventList(ProjectView, generics.ListAPIView[AuditEvent]):
     """Who viewed, searched, changed and exported what."""
 
     rights = (Right.MANAGE,)

@@ -6,6 +6,6 @@ class AccountsConfig(AppConfig):
     name = "chartsift.accounts"
 
     def ready(self) -> None:
-        from chartsift.accounts.signing_in import sessions
+        from chartsift.accounts.auth import sessions
 
-        user_logged_in.connect(sessions.begin)
+        user_logged_in.connect(sessions.on_signed_in)

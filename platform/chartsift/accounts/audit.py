@@ -9,7 +9,7 @@ from django.utils import timezone
 from chartsift.accounts.models import AuditEvent, Member, User
 from chartsift.accounts.roles import Right
 
-SITTING = timedelta(minutes=30)
+REPEAT_WINDOW = timedelta(minutes=30)
 RECENT_ROWS = 200
 
 
@@ -25,7 +25,7 @@ def record(actor: Member | User | None, action: str, target: Model | None = None
     )
 
 
-def shown(
+def record_shown(
     member: Member,
     action: str,
     target: Model | None = None,
@@ -40,7 +40,7 @@ def shown(
         return
     latest = AuditEvent.objects.filter(project=member.project_id).order_by("-id").values("pk")[:RECENT_ROWS]
     same = AuditEvent.objects.filter(pk__in=latest, user=member.user_id, action=action, details=details)
-    if not same.filter(target_id=target.pk if target else None, at__gt=timezone.now() - SITTING).exists():
+    if not same.filter(target_id=target.pk if target else None, at__gt=timezone.now() - REPEAT_WINDOW).exists():
         record(member, action, target, **details)
 
 

@@ -34,7 +34,7 @@ TYPES_IN_DETAILS = {
     **dict.fromkeys(("datasets", "other"), "dataset"),
     "option": "option",
 }
-TYPES_IN_WORDS = {"triagerule": "triage rule", "savedsearch": "saved search", "patientlist": "patient list"}
+TYPE_LABELS = {"triagerule": "triage rule", "savedsearch": "saved search", "patientlist": "patient list"}
 
 Reference = tuple[str, int]
 
@@ -54,13 +54,13 @@ def with_names(events: Sequence[AuditEvent]) -> list[NamedEvent]:
 
     def written(key: str, value: Any) -> str:
         kind = TYPES_IN_DETAILS.get(key, "")
-        parts = (names.get((kind, one), one) if isinstance(one, int) else one for one in _listed(value))
+        parts = (names.get((kind, one), one) if isinstance(one, int) else one for one in _as_list(value))
         return ", ".join(str(part) for part in parts if part is not None) or "none"
 
     return [
         NamedEvent(
             event,
-            TYPES_IN_WORDS.get(event.target_type, event.target_type),
+            TYPE_LABELS.get(event.target_type, event.target_type),
             names.get((event.target_type, event.target_id or 0), ""),
             {key.replace("_", " "): written(key, value) for key, value in event.details.items()},
         )
@@ -72,7 +72,7 @@ def _references(event: AuditEvent) -> Iterator[Reference]:
     if event.target_type in NAMES and event.target_id:
         yield event.target_type, event.target_id
     for key in TYPES_IN_DETAILS.keys() & event.details.keys():
-        yield from ((TYPES_IN_DETAILS[key], pk) for pk in _listed(event.details[key]) if isinstance(pk, int))
+        yield from ((TYPES_IN_DETAILS[key], pk) for pk in _as_list(event.details[key]) if isinstance(pk, int))
 
 
 def _look_up(references: set[Reference]) -> dict[Reference, str]:
@@ -88,5 +88,5 @@ def _look_up(references: set[Reference]) -> dict[Reference, str]:
     return {reference: name for reference, name in names.items() if name}
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]

@@ -5,7 +5,7 @@ from django import forms
 from chartsift.accounts.models import User
 from chartsift.accounts.projects import memberships
 from chartsift.accounts.roles import SUMMARIES, Role
-from chartsift.accounts.tokens import DEFAULT_DAYS, MOST_DAYS
+from chartsift.accounts.tokens import DEFAULT_DAYS, MAX_DAYS
 from chartsift.web.concurrency import EditForm
 
 
@@ -45,7 +45,7 @@ class InvitationForm(forms.Form):
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="What will use it, such as a notebook.")
     project = forms.ChoiceField(required=False)
-    days = forms.IntegerField(label="Days until it expires", initial=DEFAULT_DAYS, min_value=1, max_value=MOST_DAYS)
+    days = forms.IntegerField(label="Days until it expires", initial=DEFAULT_DAYS, min_value=1, max_value=MAX_DAYS)
     is_read_only = forms.BooleanField(label="Read only", required=False)
 
     def __init__(self, data: Any, user: User) -> None:

@@ -24,24 +24,24 @@ from chartsift.errors import ConflictError
 
 HEADER = "Idempotency-Key"
 LIFETIME = timedelta(hours=24)
-SENT_ALREADY = "That form was sent already, so nothing was done a second time."
+ALREADY_SENT = "That form was sent already, so nothing was done a second time."
 FORM_KEY = "idempotency_key"
 
 View = Callable[..., HttpResponseBase]
 register = template.Library()
 
 
-def once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply: bool) -> HttpResponseBase:
+def write_once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply: bool) -> HttpResponseBase:
     """The receipt commits with the write, so neither exists without the other. A failed write leaves none."""
     _delete_expired()
-    asked = digest_of(json.dumps([request.method, request.get_full_path(), request.data], default=_of_file))
+    asked = digest_of(json.dumps([request.method, request.get_full_path(), request.data], default=_file_fingerprint))
     with transaction.atomic():
         # A twin that is still running holds this row, so this waits for its outcome.
         receipt, is_new = Receipt.objects.get_or_create(
             user=cast(User, request.user), key=digest_of(request.headers[HEADER]), defaults={"request": asked}
         )
         if not is_new:
-            return _replayed(receipt, asked)
+            return _replay(receipt, asked)
         response = write()
         receipt.status = response.status_code
         if keeps_reply and isinstance(response, Response):
@@ -68,7 +68,7 @@ def posted_once(advice: str = "") -> Callable[[View], View]:
             with transaction.atomic():
                 receipt, is_new = Receipt.objects.get_or_create(user=cast(User, request.user), key=key)
                 if not is_new:
-                    messages.info(request, f"{SENT_ALREADY} {advice}".strip())
+                    messages.info(request, f"{ALREADY_SENT} {advice}".strip())
                     return redirect(receipt.reply or request.get_full_path())
                 response = view(request, *args, **parts)
                 receipt.status, receipt.reply = response.status_code, response.get("Location", "")
@@ -84,7 +84,7 @@ def _delete_expired() -> None:
     Receipt.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
 
 
-def _replayed(receipt: Receipt, asked: str) -> Response:
+def _replay(receipt: Receipt, asked: str) -> Response:
     if receipt.request != asked:
         raise ConflictError(f"This {HEADER} was used for another request. Use a new one for each write.")
     if not receipt.reply:
@@ -92,7 +92,7 @@ def _replayed(receipt: Receipt, asked: str) -> Response:
     return Response(json.loads(receipt.reply), receipt.status, headers={"Idempotent-Replayed": "true"})
 
 
-def _of_file(file: File) -> str:
+def _file_fingerprint(file: File) -> str:
     digest = hashlib.file_digest(file, "sha256").hexdigest()
     file.seek(0)
     return f"{file.name} {digest}"

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Invitation, Member, User, digest_of, new_secret
-from chartsift.accounts.projects import checked_roles
+from chartsift.accounts.projects import validate_roles
 from chartsift.accounts.roles import Right
 from chartsift.errors import UserError
 
@@ -31,7 +31,7 @@ def first_account_path() -> str | None:
 def invite(member: Member, *, roles: Sequence[str], note: str = "") -> tuple[Invitation, str]:
     """The invitation and the path of its link, which cannot be shown again."""
     member.require(Right.MANAGE)
-    invitation = Invitation(project=member.project, roles=checked_roles(roles), note=note, created_by=member.user)
+    invitation = Invitation(project=member.project, roles=validate_roles(roles), note=note, created_by=member.user)
     path = _issue(invitation)
     audit.record(member, "invitation.created", invitation, roles=invitation.roles)
     return invitation, path
@@ -39,7 +39,7 @@ def invite(member: Member, *, roles: Sequence[str], note: str = "") -> tuple[Inv
 
 def pending(member: Member) -> QuerySet[Invitation]:
     member.require(Right.MANAGE)
-    return _open().filter(project=member.project).order_by("id")
+    return _open_invitations().filter(project=member.project).order_by("id")
 
 
 @transaction.atomic
@@ -51,7 +51,11 @@ def withdraw(member: Member, invitation_id: int) -> None:
 
 
 def find(secret: str, *, lock: bool = False) -> Invitation:
-    invitation = (_open().select_for_update() if lock else _open()).filter(digest=digest_of(secret)).first()
+    invitation = (
+        (_open_invitations().select_for_update() if lock else _open_invitations())
+        .filter(digest=digest_of(secret))
+        .first()
+    )
     if invitation is None:
         raise UserError("This link has been used or has expired. Ask whoever sent it for a new one.")
     return invitation
@@ -69,7 +73,7 @@ def accept(secret: str, user: User) -> Member | None:
         return None
     member, _ = Member.objects.get_or_create(project=invitation.project, user=user, defaults={"roles": []})
     kept = [] if member.removed_at else member.roles
-    member.roles, member.removed_at = checked_roles([*kept, *invitation.roles]), None
+    member.roles, member.removed_at = validate_roles([*kept, *invitation.roles]), None
     member.save()
     audit.record(member, "member.joined", invitation, roles=member.roles)
     return member
@@ -96,7 +100,7 @@ def sign_up(secret: str, *, username: str, password: str) -> tuple[User, Member 
     return user, accept(secret, user)
 
 
-def _open() -> QuerySet[Invitation]:
+def _open_invitations() -> QuerySet[Invitation]:
     return Invitation.objects.filter(closed_at=None, expires_at__gt=timezone.now())
 
 

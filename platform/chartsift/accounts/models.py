@@ -150,7 +150,7 @@ class RequestCount(models.Model):
     count = models.IntegerField()
 
 
-NAMING_DETAILS = ("documents", "patients", "document", "left")
+INDEXED_DETAIL_KEYS = ("documents", "patients", "document", "left")
 
 
 class AuditEvent(models.Model):
@@ -176,7 +176,7 @@ class AuditEvent(models.Model):
                     gin_pending_list_limit=64,
                     name=f"audit_by_{name}",
                 )
-                for name in NAMING_DETAILS
+                for name in INDEXED_DETAIL_KEYS
             ),
         ]
         triggers = [

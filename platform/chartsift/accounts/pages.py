@@ -6,19 +6,19 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from chartsift.accounts import administration, audit, invitations, projects, tokens
-from chartsift.accounts.access import administrator_page, open_to_all, project_page, signed_in_page
+from chartsift.accounts.access import administrator_page, project_page, public_view, signed_in_page
+from chartsift.accounts.auth.sessions import start_sign_in
 from chartsift.accounts.forms import InvitationForm, ProjectForm, RolesForm, SignUpForm, TokenForm
 from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.navigation import places_for
 from chartsift.accounts.roles import Right
-from chartsift.accounts.signing_in.sessions import admit
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first
 
 
-@open_to_all("The link is the secret.")
+@public_view("The link is the secret.")
 def join(request: HttpRequest, secret: str) -> HttpResponse:
     invitation = invitations.find(secret)
     form = SignUpForm(posted(request))
@@ -31,7 +31,9 @@ def join(request: HttpRequest, secret: str) -> HttpResponse:
         with errors_on(form):
             typed = form.cleaned_data
             user, member = invitations.sign_up(secret, username=typed["username"], password=typed["password"])
-            return admit(request, user, "password", reverse("project", args=[member.project.slug]) if member else "/")
+            return start_sign_in(
+                request, user, "password", reverse("project", args=[member.project.slug]) if member else "/"
+            )
     ways = {"has_passwords": settings.HAS_PASSWORDS, "has_sso": settings.OIDC_ISSUER}
     return render(request, "accounts/join.html", {"invitation": invitation, "form": form, "secret": secret, **ways})
 
@@ -54,7 +56,7 @@ def account(request: HttpRequest, user: User) -> HttpResponse:
     form, secret = TokenForm(posted(request), user), None
     if form.is_valid():
         form, secret = TokenForm(None, user), tokens.create_token(user, **form.cleaned_data)
-    mine = tokens.live_tokens().filter(user=user).select_related("project").order_by("id")
+    mine = tokens.active_tokens().filter(user=user).select_related("project").order_by("id")
     context = {"form": form, "secret": secret, "tokens": mine, "has_sso": settings.OIDC_ISSUER}
     return render(request, "accounts/account.html", {**context, "sso_token_days": settings.SSO_TOKEN_DAYS})
 
@@ -80,7 +82,7 @@ def change_account(request: HttpRequest, user: User, user_id: int) -> HttpRespon
 
 
 @administrator_page
-def sign_ins(request: HttpRequest, user: User) -> HttpResponse:
+def account_events(request: HttpRequest, user: User) -> HttpResponse:
     events = administration.account_events(request.GET.get("person", ""))
     return render(request, "accounts/sign_ins.html", {"page": newest_first(request, events)})
 
@@ -95,7 +97,7 @@ def project_home(request: HttpRequest, member: Member) -> HttpResponse:
 def project_settings(request: HttpRequest, member: Member) -> HttpResponse:
     form = ProjectForm(posted(request), initial=vars(member.project))
     if form.is_valid():
-        projects.describe_project(member, **form.cleaned_data)
+        projects.update_project(member, **form.cleaned_data)
         messages.success(request, "Saved.")
         return redirect(request.path)
     return render(request, "accounts/settings.html", {"form": form})
@@ -107,13 +109,13 @@ def people(request: HttpRequest, member: Member) -> HttpResponse:
     form, link = InvitationForm(posted(request)), None
     if form.is_valid():
         form, link = InvitationForm(), request.build_absolute_uri(invitations.invite(member, **form.cleaned_data)[1])
-    return render(request, "accounts/people.html", {**_people(member, {}), "form": form, "link": link})
+    return render(request, "accounts/people.html", {**_people_context(member, {}), "form": form, "link": link})
 
 
-def _people(member: Member, refused: dict[int, RolesForm]) -> dict[str, object]:
+def _people_context(member: Member, refused: dict[int, RolesForm]) -> dict[str, object]:
     colleagues = [
         (colleague, refused.get(colleague.pk) or RolesForm(initial=vars(colleague), auto_id=False))
-        for colleague in projects.colleagues(member)
+        for colleague in projects.project_members(member)
     ]
     return {"colleagues": colleagues, "invitations": invitations.pending(member), "form": InvitationForm()}
 
@@ -126,10 +128,10 @@ def change_member(request: HttpRequest, member: Member, member_id: int) -> HttpR
         projects.remove_member(member, member_id)
         messages.success(request, "Removed. Their answers stay in the project.")
     else:
-        colleague = get_object_or_404(projects.colleagues(member), pk=member_id)
+        colleague = get_object_or_404(projects.project_members(member), pk=member_id)
         form = RolesForm(request.POST, initial=vars(colleague), auto_id=False)
         if not form.is_valid():
-            return render(request, "accounts/people.html", _people(member, {member_id: form}))
+            return render(request, "accounts/people.html", _people_context(member, {member_id: form}))
         projects.set_roles(member, member_id, **form.cleaned_data)
         messages.success(request, "Roles saved.")
     member.refresh_from_db()

@@ -45,19 +45,19 @@ def create_project(user: User, *, name: str, description: str = "") -> Member:
 
 
 @transaction.atomic
-def describe_project(member: Member, *, name: str, description: str) -> None:
+def update_project(member: Member, *, name: str, description: str) -> None:
     member.require(Right.MANAGE)
     member.project.name, member.project.description = name, description
     member.project.save(update_fields=["name", "description"])
     audit.record(member, "project.changed", member.project)
 
 
-def colleagues(member: Member) -> QuerySet[Member]:
+def project_members(member: Member) -> QuerySet[Member]:
     member.require(Right.MANAGE)
     return Member.objects.active().filter(project=member.project).select_related("user").order_by("user__username")
 
 
-def checked_roles(roles: Sequence[str]) -> list[str]:
+def validate_roles(roles: Sequence[str]) -> list[str]:
     if not roles or not set(roles) <= set(Role.values):
         problem = f"Choose one or more of these roles: {', '.join(Role.values)}."
         raise UserError(problem, fields={"roles": problem})
@@ -66,8 +66,8 @@ def checked_roles(roles: Sequence[str]) -> list[str]:
 
 @transaction.atomic
 def set_roles(member: Member, colleague_id: int, roles: Sequence[str]) -> Member:
-    colleague = _lock_colleague(member, colleague_id)
-    colleague.roles = checked_roles(roles)
+    colleague = _lock_member(member, colleague_id)
+    colleague.roles = validate_roles(roles)
     _save_keeping_a_manager(colleague)
     audit.record(member, "member.roles_changed", colleague.user, roles=colleague.roles)
     return colleague
@@ -76,7 +76,7 @@ def set_roles(member: Member, colleague_id: int, roles: Sequence[str]) -> Member
 @transaction.atomic
 def remove_member(member: Member, colleague_id: int) -> None:
     """Their answers stay. Their access ends at once, and a new invitation does not revive their tokens."""
-    colleague = _lock_colleague(member, colleague_id)
+    colleague = _lock_member(member, colleague_id)
     colleague.removed_at = timezone.now()
     _save_keeping_a_manager(colleague)
     tokens = colleague.user.tokens.filter(revoked_at=None)
@@ -88,10 +88,10 @@ def remove_member(member: Member, colleague_id: int) -> None:
     audit.record(member, "member.removed", colleague.user)
 
 
-def _lock_colleague(member: Member, colleague_id: int) -> Member:
+def _lock_member(member: Member, colleague_id: int) -> Member:
     # Two managers who remove each other at once must not both succeed.
     Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
-    return get_object_or_404(colleagues(member), pk=colleague_id)
+    return get_object_or_404(project_members(member), pk=colleague_id)
 
 
 def _save_keeping_a_manager(colleague: Member) -> None:

@@ -13,10 +13,10 @@ from chartsift.accounts.models import Token, User, digest_of, new_secret
 from chartsift.accounts.projects import member_of
 
 DEFAULT_DAYS = 90
-MOST_DAYS = 366
+MAX_DAYS = 366
 
 
-def live_tokens() -> QuerySet[Token]:
+def active_tokens() -> QuerySet[Token]:
     return Token.objects.filter(revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True)
 
 
@@ -48,7 +48,7 @@ def create_token(
 
 @transaction.atomic
 def revoke_token(user: User, token_id: int) -> None:
-    token = get_object_or_404(live_tokens(), user=user, pk=token_id)
+    token = get_object_or_404(active_tokens(), user=user, pk=token_id)
     token.revoked_at = timezone.now()
     token.save()
     audit.record(user, "token.revoked", token)

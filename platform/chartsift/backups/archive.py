@@ -14,15 +14,15 @@ from typing import IO, Any
 from chartsift.errors import UserError
 
 FORMAT = 1
-LABEL = "chartsift-backup.json"
+MANIFEST = "chartsift-backup.json"
 FILES, TABLES, SEQUENCES = "files/", "tables/", "sequences.json"
 DELETED = "deleted.json"  # files that were copied, and whose rows went before the snapshot
-SEAL_BYTES = 65
+CHECKSUM_LINE_BYTES = 65
 CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
-class Label:
+class Manifest:
     """The first member."""
 
     version: str
@@ -33,7 +33,7 @@ class Label:
     format: int = FORMAT
 
 
-class Hashed:
+class HashingStream:
     """A stream that hashes whatever passes through it."""
 
     def __init__(self, stream: Any) -> None:
@@ -54,11 +54,11 @@ class Hashed:
         return content
 
 
-class Writer:
-    def __init__(self, stream: IO[bytes], label: Label) -> None:
-        self.out = Hashed(stream)
+class ArchiveWriter:
+    def __init__(self, stream: IO[bytes], label: Manifest) -> None:
+        self.out = HashingStream(stream)
         self.tar = tarfile.TarFile(mode="w", fileobj=self.out, copybufsize=CHUNK_BYTES)  # type: ignore[arg-type]
-        self.add_bytes(LABEL, json.dumps(asdict(label)).encode())
+        self.add_bytes(MANIFEST, json.dumps(asdict(label)).encode())
 
     def add(self, name: str, content: Any, size: int) -> None:
         member = tarfile.TarInfo(name)
@@ -69,7 +69,7 @@ class Writer:
     def add_bytes(self, name: str, content: bytes) -> None:
         self.add(name, io.BytesIO(content), len(content))
 
-    def seal(self) -> str:
+    def finish(self) -> str:
         self.tar.close()
         checksum = self.out.digest.hexdigest()
         self.out.write(f"{checksum}\n".encode())
@@ -81,7 +81,7 @@ class Backup:
     """One whose every byte has been checked."""
 
     stream: IO[bytes]
-    label: Label
+    manifest: Manifest
 
     def members(self, prefix: str) -> Iterator[tuple[str, int, IO[bytes]]]:
         """The name after the prefix, the size and the content of each."""
@@ -89,7 +89,7 @@ class Backup:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Backup]:
+def open_backup(path: Path) -> Iterator[Backup]:
     if not path.is_file():
         raise UserError(f"There is no file {path}. Name the file that `chartsift backup` wrote.")
     try:
@@ -97,22 +97,22 @@ def opened(path: Path) -> Iterator[Backup]:
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     with stream:
-        if stream.read(len(LABEL)) != LABEL.encode():
+        if stream.read(len(MANIFEST)) != MANIFEST.encode():
             raise UserError(f"{path} is not a ChartSift backup. If it was compressed or encrypted, undo that first.")
-        if not _is_sealed(stream):
+        if not _checksum_matches(stream):
             raise UserError(f"{path} is cut short or altered: its checksum is wrong. Nothing was changed.")
-        stated = json.load(next(_members(stream, LABEL))[2])
+        stated = json.load(next(_members(stream, MANIFEST))[2])
         if stated["format"] > FORMAT:
-            raise too_new(stated["version"])
-        yield Backup(stream, Label(**stated))
+            raise newer_version_error(stated["version"])
+        yield Backup(stream, Manifest(**stated))
 
 
-def too_new(version: str) -> UserError:
+def newer_version_error(version: str) -> UserError:
     return UserError(f"This backup is from a newer ChartSift ({version}). Install that or a later one, and try again.")
 
 
-def _is_sealed(stream: IO[bytes]) -> bool:
-    sealed, body = stream.seek(0, os.SEEK_END) - SEAL_BYTES, Hashed(stream)
+def _checksum_matches(stream: IO[bytes]) -> bool:
+    sealed, body = stream.seek(0, os.SEEK_END) - CHECKSUM_LINE_BYTES, HashingStream(stream)
     stream.seek(0)
     while body.size < sealed and body.read(min(CHUNK_BYTES, sealed - body.size)):
         pass

@@ -12,9 +12,9 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from psycopg import sql
 
-from chartsift.backups.archive import SEQUENCES, TABLES, Backup, Writer
+from chartsift.backups.archive import SEQUENCES, TABLES, ArchiveWriter, Backup
 
-PIECE_BYTES = 4 * 2**20
+CHUNK_BYTES = 4 * 2**20
 
 _COLUMNS = """
     SELECT relname::text, array_agg(attname::text ORDER BY attnum) FROM pg_class JOIN pg_attribute ON attrelid = oid
@@ -27,7 +27,7 @@ _SEQUENCES = """
     WHERE schemaname = current_schema AND last_value IS NOT NULL AND sequencename <> 'django_migrations_id_seq'
 """
 # What is far quicker to build afterwards than to keep up row by row: how to drop each, and how to make it again.
-_BUILT_LAST = """
+_DEFERRED_DDL = """
     SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
         format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
     FROM pg_constraint WHERE contype = 'f' AND connamespace = current_schema::regnamespace
@@ -50,7 +50,7 @@ def applied_migrations() -> list[str]:
     return sorted(f"{app}.{name}" for app, name in MigrationRecorder(connection).applied_migrations())
 
 
-def unknown_among(migrations: list[str]) -> set[str]:
+def unknown_migrations(migrations: list[str]) -> set[str]:
     on_disk = MigrationLoader(None).disk_migrations
     known = {*on_disk, *(replaced for migration in on_disk.values() for replaced in migration.replaces)}
     return set(migrations) - {f"{app}.{name}" for app, name in known}
@@ -69,20 +69,20 @@ def snapshot() -> Iterator[None]:
         yield
 
 
-def lift_time_limits() -> None:
+def disable_timeouts() -> None:
     with connection.cursor() as cursor:
         cursor.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
 
 
-def dump(writer: Writer, tables: dict[str, list[str]]) -> int:
+def dump(writer: ArchiveWriter, tables: dict[str, list[str]]) -> int:
     """Call it in a snapshot. Returns the number of rows."""
     count = 0
     with connection.cursor() as cursor, connection.wrap_database_errors:
         # A migration now waits, and cannot rewrite a table under the snapshot.
         cursor.execute(f"LOCK {', '.join(map(connection.ops.quote_name, tables))} IN ACCESS SHARE MODE")
         for table, names in tables.items():
-            with cursor.copy(_copy(table, names, "TO STDOUT")) as rows:
-                for number, piece in enumerate(_pieces(rows)):
+            with cursor.copy(_copy_statement(table, names, "TO STDOUT")) as rows:
+                for number, piece in enumerate(_chunks(rows)):
                     writer.add_bytes(f"{TABLES}{table}/{number:06}.tsv.gz", gzip.compress(piece, 1, mtime=0))
                     count += piece.count(b"\n")
     writer.add_bytes(SEQUENCES, json.dumps(dict(_rows(_SEQUENCES))).encode())
@@ -93,9 +93,9 @@ def dump(writer: Writer, tables: dict[str, list[str]]) -> int:
 def load(backup: Backup) -> list[str]:
     """Fill an empty database, all or nothing. Returns the tables that were left out as no migration makes them."""
     executor = MigrationExecutor(connection)
-    wanted = [node for node in executor.loader.graph.nodes if ".".join(node) in backup.label.migrations]
-    executor.migrate(wanted, plan=_plan(executor, wanted))
-    tables, built_last = columns(), _rows(_BUILT_LAST)
+    wanted = [node for node in executor.loader.graph.nodes if ".".join(node) in backup.manifest.migrations]
+    executor.migrate(wanted, plan=_migration_plan(executor, wanted))
+    tables, built_last = columns(), _rows(_DEFERRED_DDL)
     with connection.cursor() as cursor, connection.wrap_database_errors:
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
         for drop, _ in built_last:
@@ -104,7 +104,7 @@ def load(backup: Backup) -> list[str]:
         cursor.execute(f"TRUNCATE {', '.join(map(connection.ops.quote_name, tables))}")
         for name, _, piece in backup.members(TABLES):
             if (table := name.rpartition("/")[0]) in tables:
-                with cursor.copy(_copy(table, backup.label.columns[table], "FROM STDIN")) as rows:
+                with cursor.copy(_copy_statement(table, backup.manifest.columns[table], "FROM STDIN")) as rows:
                     rows.write(gzip.decompress(piece.read()))
         for _, _, reached in backup.members(SEQUENCES):
             # No id is given twice, though its row is gone: the audit trail still speaks of it.
@@ -115,25 +115,25 @@ def load(backup: Backup) -> list[str]:
         for _, make in built_last:
             cursor.execute(make)
         cursor.execute(f"ANALYZE {', '.join(map(connection.ops.quote_name, tables))}")
-    return sorted(backup.label.columns.keys() - tables.keys())
+    return sorted(backup.manifest.columns.keys() - tables.keys())
 
 
-def _plan(executor: MigrationExecutor, wanted: list[tuple[str, str]]) -> list[Any]:
+def _migration_plan(executor: MigrationExecutor, wanted: list[tuple[str, str]]) -> list[Any]:
     graph = executor.loader.graph
     needed = dict.fromkeys(node for target in wanted for node in graph.forwards_plan(target))
     return [(graph.nodes[node], False) for node in needed]
 
 
-def _copy(table: str, names: list[str], direction: str) -> sql.Composed:
+def _copy_statement(table: str, names: list[str], direction: str) -> sql.Composed:
     listed = sql.SQL(", ").join(map(sql.Identifier, names))
     return sql.SQL("COPY {} ({}) " + direction).format(sql.Identifier(table), listed)
 
 
-def _pieces(rows: Any) -> Iterator[bytearray]:
+def _chunks(rows: Any) -> Iterator[bytearray]:
     piece = bytearray()
     for row in rows:
         piece += row
-        if len(piece) >= PIECE_BYTES:
+        if len(piece) >= CHUNK_BYTES:
             yield piece
             piece = bytearray()
     if piece:

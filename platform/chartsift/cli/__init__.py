@@ -18,7 +18,7 @@ from chartsift.errors import UserError
 INTERRUPTED = 130
 
 
-class Paragraphs(argparse.HelpFormatter):
+class ParagraphFormatter(argparse.HelpFormatter):
     """argparse's own runs a description's paragraphs together."""
 
     def _fill_text(self, text: str, width: int, indent: str) -> str:
@@ -36,7 +36,7 @@ def build_parser(first_word: str | None) -> argparse.ArgumentParser:
         command = importlib.import_module(f"{commands.__name__}.{modules[name]}")
         about = command.__doc__ or ""
         subparser = subparsers.add_parser(
-            name, help=about.partition("\n")[0], description=about, formatter_class=Paragraphs
+            name, help=about.partition("\n")[0], description=about, formatter_class=ParagraphFormatter
         )
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

@@ -23,9 +23,9 @@ from chartsift.apps.documents.models import Page, Upload
 from chartsift.checksums import sha256_of
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
-from chartsift.jobs.presence import workers_by_cluster
+from chartsift.jobs.liveness import workers_by_cluster
 from chartsift.launcher.data_folder import data_folder
-from chartsift.launcher.postgres import revive
+from chartsift.launcher.postgres import ensure_running
 from chartsift.launcher.services import cluster_service
 from chartsift.launcher.supervisor import supervised, until_stopped
 from chartsift.outages import OutageError, outage_in
@@ -169,7 +169,11 @@ def take_turn(
 def workers() -> Iterator[None]:
     folder = data_folder()
     are_absent = not workers_by_cluster()["read"]
-    with supervised([cluster_service("read")], folder.run, partial(revive, folder)) if are_absent else nullcontext():
+    with (
+        supervised([cluster_service("read")], folder.run, partial(ensure_running, folder))
+        if are_absent
+        else nullcontext()
+    ):
         yield
 
 

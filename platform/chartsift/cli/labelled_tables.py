@@ -16,7 +16,7 @@ from chartsift.errors import UserError
 from chartsift.ml.agreement.ratings import fold
 from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task, TaskOption
 from chartsift.ml.registry import DEEP_NAMES, check_name
-from chartsift.ocr.client import Reader
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import FailedPage, ReadOptions, UnreadableFileError
 from chartsift.parsers.tables.reader import read_rows
 
@@ -72,7 +72,7 @@ def read_labelled_rows(
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", languages.lower())))
     rows = read_rows(table, required, one_of=("text", "file"))
     entries = []
-    with Reader() as reader:
+    with OcrClient() as reader:
         for number, row in enumerate(with_progress(rows, f"Reading {table.name}"), 1):
             if any(isinstance(row.get(column), list | dict) for column in ("id", "text", "file")):
                 raise UserError(f"{table.name}, row {number}: Its id, text and file cannot be lists or objects.")
@@ -123,7 +123,7 @@ def _labels(cell: Any, separator: str | None, where: str) -> tuple[str, ...] | N
     return tuple(labels) if labels or isinstance(cell, list) else None
 
 
-def _read_file(reader: Reader, path: Path, reading: ReadOptions) -> tuple[str, bytes | None]:
+def _read_file(reader: OcrClient, path: Path, reading: ReadOptions) -> tuple[str, bytes | None]:
     numbers = range(1, reader.count_pages(path) + 1)
     texts, image = [], None
     for page in (*reader.read(path, numbers[:1], reading), *reader.read(path, numbers[1:], reading, images=False)):

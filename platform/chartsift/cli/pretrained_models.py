@@ -9,19 +9,21 @@ from chartsift.ml.classification import image_features, sentence_encoder
 
 
 @dataclass(frozen=True)
-class Network:
+class PretrainedModel:
     setting: str
     name: str
     """On the hub, or a folder."""
     load: Callable[[str], object]
 
 
-def networks_in_use() -> list[Network]:
+def models_in_use() -> list[PretrainedModel]:
     usual = [
-        Network("CHARTSIFT_ENCODER", sentence_encoder.ENGLISH, sentence_encoder.load_encoder),
-        Network("CHARTSIFT_ENCODER", sentence_encoder.MULTILINGUAL, sentence_encoder.load_encoder),
-        Network("CHARTSIFT_PAGE_NETWORK", image_features.PAGE_NETWORK, image_features.load_page_network),
-        Network(redactor.SETTING, redactor.DEFAULT_MODEL, named_entities.load_model),
+        PretrainedModel("CHARTSIFT_ENCODER", sentence_encoder.ENGLISH, sentence_encoder.load_encoder),
+        PretrainedModel("CHARTSIFT_ENCODER", sentence_encoder.MULTILINGUAL, sentence_encoder.load_encoder),
+        PretrainedModel("CHARTSIFT_PAGE_NETWORK", image_features.PAGE_NETWORK, image_features.load_page_network),
+        PretrainedModel(redactor.SETTING, redactor.DEFAULT_MODEL, named_entities.load_model),
     ]
-    chosen = (Network(one.setting, os.environ.get(one.setting, "").strip() or one.name, one.load) for one in usual)
+    chosen = (
+        PretrainedModel(one.setting, os.environ.get(one.setting, "").strip() or one.name, one.load) for one in usual
+    )
     return [one for one in dict.fromkeys(chosen) if one.name.lower() != "off"]

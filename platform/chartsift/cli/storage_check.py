@@ -4,12 +4,12 @@ from chartsift.apps.documents.models import Upload
 from chartsift.errors import UserError
 from chartsift.outages import OutageError
 
-LOOKED_FOR = 5
+UPLOADS_TO_CHECK = 5
 
 
-def check_same_store() -> None:
+def check_shared_storage() -> None:
     """A machine with a store of its own would fail every page that it is given, and hide the files that it writes."""
-    newest = list(Upload.objects.exclude(file="").order_by("-pk").values_list("file", flat=True)[:LOOKED_FOR])
+    newest = list(Upload.objects.exclude(file="").order_by("-pk").values_list("file", flat=True)[:UPLOADS_TO_CHECK])
     try:
         is_same = not newest or any(map(default_storage.exists, newest))
     except OutageError as error:

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.errors import UserError
-from chartsift.jobs import oversight
+from chartsift.jobs import project_jobs
 from chartsift.jobs.kinds import label_of
 from chartsift.jobs.models import Job, State
 
@@ -30,7 +30,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         return label_of(job.kind)
 
 
-class JobBatchSerializer(serializers.Serializer[oversight.Batch]):
+class JobBatchSerializer(serializers.Serializer[project_jobs.JobBatch]):
     kind = serializers.CharField()
     name = serializers.CharField(source="label")
     group = serializers.CharField()
@@ -54,7 +54,7 @@ class JobCountSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField(help_text="How many jobs changed.")
 
 
-def chosen_jobs(sent: object) -> dict[str, Any]:
+def job_filter(sent: object) -> dict[str, Any]:
     choice = JobChoiceSerializer(data=sent)
     # A misspelt name must not choose every job.
     if not choice.is_valid() or not choice.validated_data:
@@ -62,12 +62,12 @@ def chosen_jobs(sent: object) -> dict[str, Any]:
     return dict(choice.validated_data)
 
 
-class ManagerView(ProjectView):
+class JobView(ProjectView):
     rights = (Right.MANAGE,)
 
 
 @extend_schema(parameters=[JobChoiceSerializer])
-class Jobs(ManagerView, generics.ListAPIView[Job]):
+class JobList(JobView, generics.ListAPIView[Job]):
     """Background work. Jobs that ended well are kept for a week."""
 
     serializer_class = JobSerializer
@@ -75,35 +75,35 @@ class Jobs(ManagerView, generics.ListAPIView[Job]):
     def get_queryset(self) -> QuerySet[Job]:
         choice = JobChoiceSerializer(data=self.request.query_params)
         choice.is_valid(raise_exception=True)
-        return oversight.visible_to(self.member, **choice.validated_data)
+        return project_jobs.visible_to(self.member, **choice.validated_data)
 
 
-class OneJob(ManagerView):
+class JobDetail(JobView):
     serializer_class = JobSerializer
 
     def get(self, request: Request, job_id: int) -> Response:
         """A job's state and progress."""
-        return Response(JobSerializer(get_object_or_404(oversight.visible_to(self.member), pk=job_id)).data)
+        return Response(JobSerializer(get_object_or_404(project_jobs.visible_to(self.member), pk=job_id)).data)
 
 
-class Progress(ManagerView):
+class JobProgress(JobView):
     pagination_class = None
 
     @extend_schema(responses=JobBatchSerializer(many=True))
     def get(self, request: Request) -> Response:
         """The first 50 batches of unfinished work, with the time left. Empty when the project is idle."""
-        return Response([JobBatchSerializer(batch).data for batch in oversight.batches(self.member)])
+        return Response([JobBatchSerializer(batch).data for batch in project_jobs.batches(self.member)])
 
 
-class Cancel(ManagerView):
+class CancelJobs(JobView):
     @extend_schema(request=JobChoiceSerializer, responses=JobCountSerializer)
     def post(self, request: Request) -> Response:
         """Cancel waiting and running jobs. What they have finished is kept."""
-        return Response({"count": oversight.cancel_jobs(self.member, **chosen_jobs(request.data))})
+        return Response({"count": project_jobs.cancel_jobs(self.member, **job_filter(request.data))})
 
 
-class Retry(ManagerView):
+class RetryJobs(JobView):
     @extend_schema(request=JobChoiceSerializer, responses=JobCountSerializer)
     def post(self, request: Request) -> Response:
         """Run failed and cancelled jobs again, each from where it stopped."""
-        return Response({"count": oversight.retry_jobs(self.member, **chosen_jobs(request.data))})
+        return Response({"count": project_jobs.retry_jobs(self.member, **job_filter(request.data))})

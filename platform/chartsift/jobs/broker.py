@@ -11,15 +11,15 @@ from django_q.brokers import Broker
 from django_q.conf import Conf
 from django_q.signing import SignedPackage
 
-from chartsift.jobs.presence import side_connection, this_machine
+from chartsift.jobs.liveness import dedicated_connection, machine_id
 from chartsift.jobs.queue import Priority, channel
-from chartsift.jobs.worker import forget_old_jobs
+from chartsift.jobs.worker import delete_old_jobs
 
 logger = logging.getLogger(__name__)
 
-ROUND_SECONDS = 2.0  # Even with no news, a worker looks this often for jobs whose worker died.
+POLL_SECONDS = 2.0  # Even with no news, a worker looks this often for jobs whose worker died.
 RECONNECT_SECONDS = 0.5
-TIDY_SECONDS = 3600
+CLEANUP_SECONDS = 3600
 
 # Naming the priorities lets the index skip a backlog of jobs that are due already.
 UNTIL_NEXT_JOB = """
@@ -32,9 +32,9 @@ class JobBroker(Broker):
     def __init__(self, list_key: str | None = None) -> None:
         super().__init__(list_key)
         self.cache = None  # django-q2 would keep statistics there, which nothing reads.
-        self.run = this_machine() + os.urandom(4).hex()
+        self.run = machine_id() + os.urandom(4).hex()
         self.listener: psycopg.Connection[Any] | None = None
-        self.next_round = self.next_tidy = 0.0
+        self.next_poll = self.next_cleanup = 0.0
 
     def dequeue(self) -> list[tuple[None, str]]:
         is_back = self.listener is None
@@ -56,13 +56,13 @@ class JobBroker(Broker):
 
     def _wait(self) -> None:
         if self.listener is None:
-            self.listener = side_connection(f"chartsift listener {self.list_key} {self.run}")
+            self.listener = dedicated_connection(f"chartsift listener {self.list_key} {self.run}")
             self.listener.execute(f"LISTEN {channel(self.list_key)}")
-        if time.monotonic() > self.next_tidy:
-            self.next_tidy = time.monotonic() + TIDY_SECONDS
-            forget_old_jobs()
+        if time.monotonic() > self.next_cleanup:
+            self.next_cleanup = time.monotonic() + CLEANUP_SECONDS
+            delete_old_jobs()
             connection.close()
-        list(self.listener.notifies(timeout=max(self.next_round - time.monotonic(), 0), stop_after=1))
+        list(self.listener.notifies(timeout=max(self.next_poll - time.monotonic(), 0), stop_after=1))
         # Asked before the worker looks, so that no job falls due between the two unseen.
         (seconds,) = self.listener.execute(UNTIL_NEXT_JOB, [self.list_key, Priority.values]).fetchone() or [None]
-        self.next_round = time.monotonic() + min(seconds or ROUND_SECONDS, ROUND_SECONDS)
+        self.next_poll = time.monotonic() + min(seconds or POLL_SECONDS, POLL_SECONDS)

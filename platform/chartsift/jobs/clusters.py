@@ -3,7 +3,7 @@
 from typing import Any
 
 from chartsift.configuration import setting
-from chartsift.cores import cores
+from chartsift.cores import usable_cores
 
 MINUTE = 60
 HOUR = 60 * MINUTE
@@ -11,7 +11,7 @@ NEVER = 0  # A worker is recycled when its count of tasks equals this number.
 
 
 def read_workers() -> int:
-    return int(setting("CHARTSIFT_READ_WORKERS") or cores())
+    return int(setting("CHARTSIFT_READ_WORKERS") or usable_cores())
 
 
 # `timeout` limits one slice of a job. A worker past `max_rss` (kB) is replaced between jobs.

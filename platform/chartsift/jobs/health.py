@@ -13,14 +13,14 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import AdministratorView, administrator_page, open_to_all
+from chartsift.accounts.access import AdministratorView, administrator_page, public_view
 from chartsift.accounts.models import User
-from chartsift.jobs.metrics import Metrics
-from chartsift.jobs.presence import workers_by_cluster
+from chartsift.jobs.liveness import workers_by_cluster
+from chartsift.jobs.metrics import StatusCollector
 from chartsift.jobs.status import status
 
 
-@open_to_all("A load balancer has no account, and learns only how many workers there are.")
+@public_view("A load balancer has no account, and learns only how many workers there are.")
 @require_safe
 def healthz(request: HttpRequest) -> JsonResponse:
     """200 only when the database answers and every cluster has a worker.
@@ -35,13 +35,13 @@ def healthz(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"database": True, "workers": workers}, status=200 if is_well else 503)
 
 
-@open_to_all("It has a token of its own, which works while the database is away.")
+@public_view("It has a token of its own, which works while the database is away.")
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     token = os.environ.get("CHARTSIFT_METRICS_TOKEN", "").strip()
     if not (token and constant_time_compare(request.headers.get("Authorization", ""), f"Bearer {token}")):
         raise Http404
-    return HttpResponse(generate_latest(Metrics()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(generate_latest(StatusCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 @administrator_page

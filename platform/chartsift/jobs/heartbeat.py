@@ -12,49 +12,51 @@ from typing import Any
 
 import psycopg
 
-from chartsift.jobs.presence import MACHINE, side_connection
+from chartsift.jobs.liveness import MACHINE_PREFIX, dedicated_connection
 
 logger = logging.getLogger(__name__)
 
-PULSE = "chartsift pulse "
-BEAT_SECONDS = 2
+HEARTBEAT_PREFIX = "chartsift pulse "
+INTERVAL_SECONDS = 2
 SILENT_SECONDS = 20
 
-SILENT = """
+SILENT_MACHINES = """
     SELECT substr(application_name, length(%(pulse)s) + 1) FROM pg_stat_activity
     WHERE datname = current_database() AND starts_with(application_name, %(pulse)s)
     GROUP BY 1 HAVING max(state_change) < now() - make_interval(secs => %(seconds)s)
 """
-CUT_OFF = """
+DISCONNECT_MACHINE = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND strpos(application_name, %s) > 0
 """
 
 
-def start_pulse() -> None:
+def start_heartbeat() -> None:
     """For the supervisor, before it starts the processes that it speaks for."""
     machine = os.urandom(6).hex()
-    os.environ["PGAPPNAME"] = f"{MACHINE}{machine}"
-    threading.Thread(target=_keep_beating, args=[machine], daemon=True).start()
+    os.environ["PGAPPNAME"] = f"{MACHINE_PREFIX}{machine}"
+    threading.Thread(target=_run_heartbeat, args=[machine], daemon=True).start()
 
 
-def _keep_beating(machine: str) -> None:
+def _run_heartbeat(machine: str) -> None:
     while True:
         try:
-            with side_connection(f"{PULSE}{machine}") as side:
+            with dedicated_connection(f"{HEARTBEAT_PREFIX}{machine}") as side:
                 suspects: set[str] = set()
                 while True:
                     suspects = beat(side, suspects)
-                    time.sleep(BEAT_SECONDS)
+                    time.sleep(INTERVAL_SECONDS)
         except psycopg.Error:
-            time.sleep(BEAT_SECONDS)
+            time.sleep(INTERVAL_SECONDS)
 
 
 def beat(side: psycopg.Connection[Any], suspects: set[str]) -> set[str]:
     """Returns the silent machines, which are the next beat's suspects."""
-    silent = {machine for (machine,) in side.execute(SILENT, {"pulse": PULSE, "seconds": SILENT_SECONDS})}
+    silent = {
+        machine for (machine,) in side.execute(SILENT_MACHINES, {"pulse": HEARTBEAT_PREFIX, "seconds": SILENT_SECONDS})
+    }
     # Only at the second time of asking: after a pause of the database itself, every machine seems silent.
     for machine in silent & suspects:
-        side.execute(CUT_OFF, [machine])
+        side.execute(DISCONNECT_MACHINE, [machine])
         logger.warning("A machine has been silent for %s seconds, so its jobs go to others.", SILENT_SECONDS)
     return silent

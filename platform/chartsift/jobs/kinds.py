@@ -18,7 +18,7 @@ class Continue(Exception):  # noqa: N818
 
 
 @dataclass(frozen=True)
-class Kind:
+class JobKind:
     handler: Handler
     cluster: str
     label: str
@@ -27,7 +27,7 @@ class Kind:
     on_retry: Handler | None
 
 
-KINDS: dict[str, Kind] = {}
+KINDS: dict[str, JobKind] = {}
 
 
 def job_kind(
@@ -44,7 +44,7 @@ def job_kind(
         raise ValueError(f"No cluster is called {cluster}.")
 
     def declare(handler: Handler) -> Handler:
-        KINDS[name] = Kind(handler, cluster, label, on_failure, on_cancel, on_retry)
+        KINDS[name] = JobKind(handler, cluster, label, on_failure, on_cancel, on_retry)
         return handler
 
     return declare

@@ -7,30 +7,30 @@ from django.views.decorators.http import require_POST
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.jobs import oversight
-from chartsift.jobs.api import chosen_jobs
+from chartsift.jobs import project_jobs
+from chartsift.jobs.api import job_filter
 from chartsift.jobs.kinds import label_of
+from chartsift.jobs.liveness import workers_by_cluster
 from chartsift.jobs.models import State
-from chartsift.jobs.presence import workers_by_cluster
 from chartsift.web.paging import newest_first
 
-ENDINGS = (State.FAILED, State.CANCELLED, State.DONE)
+FINAL_STATES = (State.FAILED, State.CANCELLED, State.DONE)
 
 
 @project_page(Right.MANAGE)
 def jobs(request: HttpRequest, member: Member) -> HttpResponse:
     context = {
-        "batches": oversight.batches(member),
-        "unfinished": oversight.visible_to(member).filter(oversight.ACTIVE).count(),
-        "outages": oversight.outages(oversight.visible_to(member)),
+        "batches": project_jobs.batches(member),
+        "unfinished": project_jobs.visible_to(member).filter(project_jobs.ACTIVE).count(),
+        "outages": project_jobs.outages(project_jobs.visible_to(member)),
         "absent": [cluster for cluster, workers in workers_by_cluster().items() if not workers],
     }
     if request.headers.get("HX-Target") == "in-progress":
         return render(request, "jobs/jobs.html#in-progress", context)
-    counts = {state: oversight.visible_to(member, state=state).count() for state in ENDINGS}
+    counts = {state: project_jobs.visible_to(member, state=state).count() for state in FINAL_STATES}
     usual = State.FAILED if counts[State.FAILED] else State.DONE
-    shown = next((state for state in ENDINGS if state == request.GET.get("state")), usual)
-    page = newest_first(request, oversight.visible_to(member, state=shown))
+    shown = next((state for state in FINAL_STATES if state == request.GET.get("state")), usual)
+    page = newest_first(request, project_jobs.visible_to(member, state=shown))
     ended = [(job, label_of(job.kind)) for job in page.rows]
     context |= {"counts": counts.items(), "shown": shown, "page": page, "ended": ended}
     return render(request, "jobs/jobs.html", context)
@@ -39,7 +39,7 @@ def jobs(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.MANAGE)
 @require_POST
 def cancel(request: HttpRequest, member: Member) -> HttpResponse:
-    count = oversight.cancel_jobs(member, **chosen_jobs(request.POST))
+    count = project_jobs.cancel_jobs(member, **job_filter(request.POST))
     messages.success(request, f"Cancelled {count:,} job{pluralize(count)}. What was finished is kept.")
     return redirect("jobs", member.project.slug)
 
@@ -47,6 +47,6 @@ def cancel(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.MANAGE)
 @require_POST
 def retry(request: HttpRequest, member: Member) -> HttpResponse:
-    count = oversight.retry_jobs(member, **chosen_jobs(request.POST))
+    count = project_jobs.retry_jobs(member, **job_filter(request.POST))
     messages.success(request, f"{count:,} job{pluralize(count)} will run again.")
     return redirect("jobs", member.project.slug)

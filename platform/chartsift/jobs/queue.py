@@ -15,11 +15,11 @@ from chartsift.jobs.kinds import Continue as Continue
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.models import Priority as Priority
 
-BATCH = 1000
+BATCH_SIZE = 1000
 
 # The row lock keeps the twin from starting before the asker commits. A twin that someone else has locked is
 # skipped, so askers never wait for each other: they add a job, and the worker merges the twins that it finds.
-JOIN_TWIN = """
+MERGE_DUPLICATE = """
     UPDATE jobs_job
     SET priority = greatest(priority, %(priority)s), run_after = least(run_after, statement_timestamp() + %(delay)s)
     WHERE id = (
@@ -30,7 +30,7 @@ JOIN_TWIN = """
     )
 """
 
-ADD_MANY = """
+INSERT_MANY = """
     INSERT INTO jobs_job
         (project_id, kind, cluster, priority, "group", total, payload, key, state, done, attempts, error, worker)
     SELECT %s, %s, %s, %s, %s, %s, jsonb_array_elements(%s), '', 'waiting', 0, 0, '', ''
@@ -56,15 +56,15 @@ def enqueue(
     values = {"kind": kind, "project_id": project_id, "priority": int(priority), "key": key, "group": group}
     payload, wait = dict(payload or {}), timedelta(seconds=delay)
     job = None
-    if not (key and _join_twin({**values, "payload": json.dumps(payload), "delay": wait})):
+    if not (key and _merge_duplicate({**values, "payload": json.dumps(payload), "delay": wait})):
         job = Job.objects.create(**values, cluster=cluster, payload=payload, total=total, run_after=Now() + wait)
     wake(cluster)
     return job
 
 
-def _join_twin(values: dict[str, Any]) -> bool:
+def _merge_duplicate(values: dict[str, Any]) -> bool:
     with connection.cursor() as cursor:
-        cursor.execute(JOIN_TWIN, values)
+        cursor.execute(MERGE_DUPLICATE, values)
         return bool(cursor.rowcount)
 
 
@@ -83,8 +83,8 @@ def enqueue_many(
     shared = [project_id, kind, cluster, int(priority), group, total]
     remaining, count = map(dict, payloads), 0
     with connection.cursor() as cursor:
-        while batch := list(islice(remaining, BATCH)):
-            cursor.execute(ADD_MANY, [*shared, json.dumps(batch)])
+        while batch := list(islice(remaining, BATCH_SIZE)):
+            cursor.execute(INSERT_MANY, [*shared, json.dumps(batch)])
             count += len(batch)
     wake(cluster)
     return count
@@ -95,7 +95,7 @@ def cancel(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
     """Cancel the unfinished among a job, a query set or a group. A running one stops at its next report."""
     found = _lock(jobs, group, State.WAITING, State.RUNNING)
     _rows(found).update(state=State.CANCELLED, finished_at=Case(When(worker="", then=Now())))
-    _tell(found, "on_cancel")
+    _run_hooks(found, "on_cancel")
     return len(found)
 
 
@@ -113,7 +113,7 @@ def retry(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
         outages=0,
         error="",
     )
-    _tell(found, "on_retry")
+    _run_hooks(found, "on_retry")
     for cluster in {job.cluster for job in found}:
         wake(cluster)
     return len(found)
@@ -131,7 +131,7 @@ def _rows(jobs: list[Job]) -> QuerySet[Job]:
     return Job.objects.filter(pk__in=[job.pk for job in jobs])
 
 
-def _tell(jobs: list[Job], event: str) -> None:
+def _run_hooks(jobs: list[Job], event: str) -> None:
     told = [job for job in jobs if getattr(KINDS.get(job.kind), event, None)]
     for job in _rows(told).order_by("id"):
         getattr(KINDS[job.kind], event)(job)

@@ -9,15 +9,15 @@ from django.db import connection
 from django.db.models import Count, Max, Min, Q
 from django.db.models.functions import Now
 
-from chartsift.jobs import oversight
+from chartsift.jobs import project_jobs
 from chartsift.jobs.kinds import label_of
+from chartsift.jobs.liveness import workers_by_cluster
 from chartsift.jobs.models import Job, State
-from chartsift.jobs.presence import workers_by_cluster
-from chartsift.storage.space import reserve
+from chartsift.storage.disk_space import reserved_bytes
 
 
 @dataclass(frozen=True)
-class Queue:
+class QueueStatus:
     cluster: str
     workers: int
     running: int = 0
@@ -28,7 +28,7 @@ class Queue:
 
 
 @dataclass(frozen=True)
-class Failures:
+class FailedJobs:
     """Jobs of one kind that failed, and that nobody has retried."""
 
     kind: str
@@ -38,7 +38,7 @@ class Failures:
 
 
 @dataclass(frozen=True)
-class Disk:
+class DiskUsage:
     name: str
     size_bytes: int
     free_bytes: int
@@ -54,34 +54,34 @@ class Disk:
 
 
 @dataclass(frozen=True)
-class Status:
-    queues: list[Queue]
-    failures: list[Failures]
+class SystemStatus:
+    queues: list[QueueStatus]
+    failures: list[FailedJobs]
     outages: list[str]
-    disks: list[Disk]
+    disks: list[DiskUsage]
     database_bytes: int
 
 
-def status() -> Status:
+def status() -> SystemStatus:
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_database_size(current_database())")
         (database_bytes,) = cursor.fetchone()
-    return Status(_queues(), _failures(), oversight.outages(Job.objects.all()), disks(), database_bytes)
+    return SystemStatus(_queues(), _failures(), project_jobs.outages(Job.objects.all()), disks(), database_bytes)
 
 
-def disks() -> list[Disk]:
+def disks() -> list[DiskUsage]:
     """Those of this web server. The data folder's holds the private database."""
     places = {"data": settings.DATA.path}
     if isinstance(default_storage, FileSystemStorage):
         places["files"] = settings.DATA.files
     usages = {name: shutil.disk_usage(path) for name, path in places.items()}
-    return [Disk(name, usage.total, usage.free, reserve(places[name])) for name, usage in usages.items()]
+    return [DiskUsage(name, usage.total, usage.free, reserved_bytes(places[name])) for name, usage in usages.items()]
 
 
-def _queues() -> list[Queue]:
+def _queues() -> list[QueueStatus]:
     is_waiting = Q(state=State.WAITING)
     rows = (
-        Job.objects.filter(oversight.ACTIVE)
+        Job.objects.filter(project_jobs.ACTIVE)
         .values("cluster")
         .annotate(
             running=Count("id", filter=~is_waiting),
@@ -90,20 +90,22 @@ def _queues() -> list[Queue]:
             wait=Now() - Min("run_after", filter=is_waiting & Q(run_after__lte=Now())),
         )
     )
-    queues = {cluster: Queue(cluster, workers) for cluster, workers in workers_by_cluster().items()}
+    queues = {cluster: QueueStatus(cluster, workers) for cluster, workers in workers_by_cluster().items()}
     for row in rows:
         cluster, wait = row["cluster"], row["wait"].total_seconds() if row["wait"] else 0.0
-        queues[cluster] = Queue(cluster, queues[cluster].workers, row["running"], row["waiting"], row["held_up"], wait)
+        queues[cluster] = QueueStatus(
+            cluster, queues[cluster].workers, row["running"], row["waiting"], row["held_up"], wait
+        )
     return list(queues.values())
 
 
-def _failures() -> list[Failures]:
+def _failures() -> list[FailedJobs]:
     rows = (
         Job.objects.filter(state=State.FAILED)
         .values("kind")
         .annotate(count=Count("id"), ago=Now() - Max("finished_at"))
     )
     return [
-        Failures(row["kind"], label_of(row["kind"]), row["count"], row["ago"].total_seconds())
+        FailedJobs(row["kind"], label_of(row["kind"]), row["count"], row["ago"].total_seconds())
         for row in rows.order_by("ago")
     ]

@@ -16,9 +16,9 @@ pages = [
     path("jobs/retry/", views.retry, name="retry-jobs"),
 ]
 api = [
-    path("jobs/", endpoints.Jobs.as_view(), name="jobs"),
-    path("jobs/progress/", endpoints.Progress.as_view(), name="job-progress"),
-    path("jobs/cancel/", endpoints.Cancel.as_view(), name="cancel-jobs"),
-    path("jobs/retry/", endpoints.Retry.as_view(), name="retry-jobs"),
-    path("jobs/<int:job_id>/", endpoints.OneJob.as_view(), name="job"),
+    path("jobs/", endpoints.JobList.as_view(), name="jobs"),
+    path("jobs/progress/", endpoints.JobProgress.as_view(), name="job-progress"),
+    path("jobs/cancel/", endpoints.CancelJobs.as_view(), name="cancel-jobs"),
+    path("jobs/retry/", endpoints.RetryJobs.as_view(), name="retry-jobs"),
+    path("jobs/<int:job_id>/", endpoints.JobDetail.as_view(), name="job"),
 ]

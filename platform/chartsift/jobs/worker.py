@@ -11,20 +11,20 @@ from django_q.exceptions import TimeoutException
 
 from chartsift.errors import UserError
 from chartsift.jobs.clusters import CLUSTERS
-from chartsift.jobs.endings import bookkeeping, postpone, recover, settle
 from chartsift.jobs.kinds import KINDS, Continue
+from chartsift.jobs.leases import async_commit, postpone, recover_abandoned, release
+from chartsift.jobs.liveness import WorkerConnection
 from chartsift.jobs.models import Cancelled, Job, State
-from chartsift.jobs.presence import Presence
 from chartsift.jobs.queue import wake
 from chartsift.jobs.signals import worker_idle
 from chartsift.outages import outage_in
 
 logger = logging.getLogger(__name__)
 
-TURN_SECONDS = 2  # Then the worker returns to django-q2, which checks its memory and restarts its time limit.
-REST_SECONDS = 1  # After an outage, which the next job would most likely meet too.
+TASK_SECONDS = 2  # Then the worker returns to django-q2, which checks its memory and restarts its time limit.
+OUTAGE_PAUSE_SECONDS = 1  # After an outage, which the next job would most likely meet too.
 KEEP_DONE = timedelta(days=7)
-MOST_DRAINED = 20_000
+MAX_DRAINED = 20_000
 
 TOO_SLOW = "It ran past its time limit."
 
@@ -59,23 +59,23 @@ CLAIM = """
     SELECT * FROM claimed
 """
 
-presence = cache(Presence)
+worker_connection = cache(WorkerConnection)
 
 
 def work(cluster: str, run: str) -> None:
     """The one django-q2 task. It carries no job, so it may be lost or repeated without harm."""
     try:
-        me = presence(cluster, run)
+        me = worker_connection(cluster, run)
         me.renew()
-        recover(cluster, me.name)
-        until = time.monotonic() + TURN_SECONDS
+        recover_abandoned(cluster, me.name)
+        until = time.monotonic() + TASK_SECONDS
         while time.monotonic() < until:
             if (job := claim(me.name, [cluster])) is None:
                 worker_idle.send(None)
                 return
             wake(cluster)  # There may be more, for another worker, or for this one after its turn.
-            if outage_in(perform(job)):
-                time.sleep(REST_SECONDS)
+            if outage_in(run_job(job)):
+                time.sleep(OUTAGE_PAUSE_SECONDS)
             me.renew()
         wake(cluster)
     except Exception:  # django-q2 would log its message, and store it.
@@ -85,11 +85,11 @@ def work(cluster: str, run: str) -> None:
 
 def drain(*, raise_errors: bool = True) -> int:
     """Run every waiting job in this process, delayed ones too, and return the number of slices. For tests."""
-    for count in range(MOST_DRAINED):
+    for count in range(MAX_DRAINED):
         job = claim("drain", list(CLUSTERS)) or claim("drain", list(CLUSTERS), ahead=timedelta(days=365))
         if job is None:
             return count
-        if (error := perform(job)) and raise_errors:
+        if (error := run_job(job)) and raise_errors:
             raise error
     raise RuntimeError("The jobs never end.")
 
@@ -100,28 +100,28 @@ def claim(worker: str, clusters: list[str], ahead: timedelta = timedelta(0)) -> 
     values = {"worker": worker, "clusters": clusters, "cluster": clusters[0], "ahead": ahead}
     while True:
         try:
-            with bookkeeping():
+            with async_commit():
                 return next(iter(Job.objects.raw(query, values)), None)
         except IntegrityError:
             continue  # Another worker took the key at the same moment.
 
 
-def perform(job: Job) -> Exception | None:
+def run_job(job: Job) -> Exception | None:
     """Run one slice, and return the error that nobody expected, if any."""
     try:
         KINDS[job.kind].handler(job)
     except Continue as going_on:
-        settle(job, State.WAITING, pause=timedelta(seconds=going_on.after))
+        release(job, State.WAITING, pause=timedelta(seconds=going_on.after))
     except Cancelled:
-        settle(job, State.WAITING)
+        release(job, State.WAITING)
     except TimeoutException:
         connection.close()
-        settle(job, State.WAITING, TOO_SLOW)
+        release(job, State.WAITING, TOO_SLOW)
         raise
     except Exception as error:
         outage = outage_in(error)
         if isinstance(error, UserError) and not outage:
-            settle(job, State.FAILED, str(error))
+            release(job, State.FAILED, str(error))
             return None
         logger.exception("Job %s (%s) raised an error.", job.pk, job.kind)
         if not connection.in_atomic_block:
@@ -129,12 +129,12 @@ def perform(job: Job) -> Exception | None:
         if outage:
             postpone(job, outage)
         elif not connection.needs_rollback:
-            settle(job, State.WAITING, f"It met an unexpected {type(error).__name__}. The server's log says where.")
+            release(job, State.WAITING, f"It met an unexpected {type(error).__name__}. The server's log says where.")
         return error
     else:
-        settle(job, State.DONE)
+        release(job, State.DONE)
     return None
 
 
-def forget_old_jobs() -> None:
+def delete_old_jobs() -> None:
     Job.objects.filter(state=State.DONE, finished_at__lt=Now() - KEEP_DONE).delete()

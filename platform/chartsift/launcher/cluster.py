@@ -12,7 +12,7 @@ if __name__ == "__main__":
         # Its matrices are small. More threads only spin, on the cores that serve the next answer.
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     django.setup()
-    from chartsift.jobs.guard import run_cluster
+    from chartsift.jobs.sentinel import run_cluster
 
     gc.freeze()  # Else each fork's collector would copy the memory that they share.
     run_cluster(sys.argv[1])

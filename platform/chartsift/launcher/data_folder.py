@@ -14,7 +14,7 @@ import platformdirs
 from chartsift.errors import UserError
 
 SOCKET_NAME = ".s.PGSQL.5432"
-LONGEST_SOCKET_PATH = 103  # Bytes, on macOS. Linux allows 107.
+MAX_SOCKET_PATH = 103  # Bytes, on macOS. Linux allows 107.
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class DataFolder:
     def socket_folder(self) -> Path:
         """Where clients find the private server: its own folder, or a short link to it."""
         # libpq reads a comma as a list of hosts.
-        if len(os.fsencode(self.postgres / SOCKET_NAME)) <= LONGEST_SOCKET_PATH and "," not in str(self.path):
+        if len(os.fsencode(self.postgres / SOCKET_NAME)) <= MAX_SOCKET_PATH and "," not in str(self.path):
             return self.postgres
         return Path(f"/tmp/chartsift-{os.geteuid()}") / hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
 
@@ -66,7 +66,7 @@ class DataFolder:
             for folder in (self.files, self.cache, self.run):
                 folder.mkdir(mode=0o700, exist_ok=True)
             if first_key:
-                self._keep_key(first_key)
+                self._write_key_if_missing(first_key)
             self.secret_key()
         except OSError as error:
             raise UserError(f"Cannot use {self.path} as the data folder: {error.strerror}.") from error
@@ -78,10 +78,10 @@ class DataFolder:
         fresh = secrets.token_urlsafe(50)
         if not os.path.isdir(self.run):  # noqa: PTH112 (Path.is_dir raises in a folder that is not ours)
             return fresh
-        self._keep_key(fresh)
+        self._write_key_if_missing(fresh)
         return self.key_file.read_text().strip()
 
-    def _keep_key(self, key: str) -> None:
+    def _write_key_if_missing(self, key: str) -> None:
         if not self.key_file.exists():
             with tempfile.NamedTemporaryFile("w", dir=self.run) as draft, suppress(FileExistsError):
                 draft.write(key)

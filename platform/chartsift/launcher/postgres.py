@@ -19,11 +19,11 @@ from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.locks import is_locked, locked
 from chartsift.launcher.postgres_keeper import USERS_LOCK
 from chartsift.launcher.tools import postgres_command
-from chartsift.storage.space import free_bytes
+from chartsift.storage.disk_space import free_bytes
 
 KEEPER_LOCK = "database-keeper.lock"
-PAUSE = 0.05
-LEAST_ROOM = 2**24  # One file of its write-ahead log.
+POLL_SECONDS = 0.05
+MIN_FREE_BYTES = 2**24  # One file of its write-ahead log.
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def private_postgres(folder: DataFolder) -> Iterator[None]:
     finally:
         # The last to leave waits, so that the folder can be copied or removed as soon as the command ends.
         while is_locked(folder.run / KEEPER_LOCK) and not _has_users(folder):
-            time.sleep(PAUSE)
+            time.sleep(POLL_SECONDS)
 
 
 def _has_users(folder: DataFolder) -> bool:
@@ -44,7 +44,7 @@ def _has_users(folder: DataFolder) -> bool:
     return is_locked(folder.run / USERS_LOCK) and not is_locked(folder.run / USERS_LOCK, shared=True)
 
 
-def revive(folder: DataFolder) -> None:
+def ensure_running(folder: DataFolder) -> None:
     """For a long-running user: replace a keeper that was killed, or a link that was tidied out of /tmp."""
     is_kept = is_locked(folder.run / KEEPER_LOCK) and folder.socket_folder.exists()
     if not is_kept and not os.environ.get("DATABASE_URL"):
@@ -57,7 +57,7 @@ def _start(folder: DataFolder) -> None:
     keeper = None
     while True:
         if keeper and keeper.poll():
-            if free_bytes(folder.path) < LEAST_ROOM:  # Then the log could not say so.
+            if free_bytes(folder.path) < MIN_FREE_BYTES:  # Then the log could not say so.
                 raise UserError(f"PostgreSQL did not start: the disk that holds {folder.path} is full. Make room.")
             raise UserError(f"PostgreSQL did not start: {_cause(log.read_text(errors='replace'))} See {log}.")
         with suppress(BlockingIOError), locked(folder.run / KEEPER_LOCK, wait=False) as lock, log.open("ab") as output:
@@ -72,7 +72,7 @@ def _start(folder: DataFolder) -> None:
             )
         if pq.PGconn.ping(folder.private_database_url().encode()) == pq.Ping.OK:
             return
-        time.sleep(PAUSE)
+        time.sleep(POLL_SECONDS)
 
 
 def _stop_abandoned_server(folder: DataFolder) -> None:

@@ -63,7 +63,7 @@ def start(program: str, options: list[str], folder: Path, descriptor: int) -> su
     )
 
 
-def give(folder: Path, user_id: int) -> None:
+def change_owner(folder: Path, user_id: int) -> None:
     # The folder itself goes last, as its owner tells that the rest is done.
     for path in [*folder.rglob("*"), folder]:
         os.chown(path, user_id, user_id, follow_symlinks=False)
@@ -76,12 +76,12 @@ def initialise(folder: DataFolder) -> None:
         shutil.rmtree(draft)
     draft.mkdir(mode=0o700)
     if os.geteuid() == 0:
-        give(draft, pwd.getpwnam("nobody").pw_uid)  # initdb needs a user with a name.
+        change_owner(draft, pwd.getpwnam("nobody").pw_uid)  # initdb needs a user with a name.
     with locked(draft) as descriptor:
         if start("initdb", INITDB_OPTIONS, draft, descriptor).wait():
             sys.exit(1)
     if os.geteuid() == 0:
-        give(draft, SERVER_USER_ID)
+        change_owner(draft, SERVER_USER_ID)
     draft.rename(folder.postgres)
 
 
@@ -103,7 +103,7 @@ def serve(folder: DataFolder, unused: threading.Event) -> int:
         return server.wait()
 
 
-def keep(folder: DataFolder) -> int:
+def run_until_unused(folder: DataFolder) -> int:
     unused = threading.Event()
 
     def wait_for_last_user() -> None:
@@ -117,7 +117,7 @@ def keep(folder: DataFolder) -> int:
     if not folder.postgres.exists():
         initialise(folder)
     if os.geteuid() == 0 and folder.postgres.stat().st_uid == 0:
-        give(folder.postgres, SERVER_USER_ID)  # As after `cp -r` by root.
+        change_owner(folder.postgres, SERVER_USER_ID)  # As after `cp -r` by root.
     while (status := serve(folder, unused)) < 0 and not unused.is_set():
         time.sleep(0.5)  # It was killed.
     return status
@@ -125,7 +125,7 @@ def keep(folder: DataFolder) -> int:
 
 if __name__ == "__main__":
     try:
-        sys.exit(keep(DataFolder(Path(sys.argv[1]))))
+        sys.exit(run_until_unused(DataFolder(Path(sys.argv[1]))))
     except PermissionError as error:
         sys.exit(f"its user may not use {error.filename}. As root, keep CHARTSIFT_CACHE open to other users.")
     except OSError as error:

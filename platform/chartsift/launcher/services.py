@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 from chartsift.errors import UserError
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.locks import locked
-from chartsift.launcher.supervisor import LIFELINE, Service
+from chartsift.launcher.supervisor import PARENT_PIPE_FD, Service
 
 LOOPBACK = "127.0.0.1"
-EVERY_ADDRESS = {"0.0.0.0", "::"}
+WILDCARD_ADDRESSES = {"0.0.0.0", "::"}
 
 
 def cluster_service(cluster: str) -> Service:
@@ -26,7 +26,7 @@ def web_service(listener: socket.socket) -> Service:
 
 
 @contextmanager
-def only_server_of(folder: DataFolder) -> Iterator[None]:
+def server_lock(folder: DataFolder) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(folder.run / "up.lock", wait=False))
@@ -42,7 +42,7 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with socket.create_server((host, port), family=family, backlog=2048) as listener:
-            return socket.socket(fileno=fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, LIFELINE + 1))
+            return socket.socket(fileno=fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, PARENT_PIPE_FD + 1))
     except OverflowError:
         raise UserError(f"{port} is not a port. Choose one up to 65535.") from None
     except OSError as error:
@@ -54,7 +54,7 @@ def listen(host: str, port: int) -> socket.socket:
 def allow_host(host: str) -> str:
     """Let browsers use the address that the server listens on, and return the name for links."""
     named = os.environ.get("CHARTSIFT_HOSTS", "").replace(",", " ").split()
-    if host in EVERY_ADDRESS:
+    if host in WILDCARD_ADDRESSES:
         name = next((name for name in named if name[0] not in ".*"), socket.gethostname())
     else:
         name = f"[{host}]" if ":" in host else host

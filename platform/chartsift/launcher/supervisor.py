@@ -16,18 +16,20 @@ from chartsift.errors import UserError
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.scratch import sweep_scratch
 
-TICK = 0.25
+POLL_SECONDS = 0.25
 GRACE_SECONDS = 10
-STEADY_SECONDS = 20  # A process that ends sooner waits longer each time before it is restarted.
-LONGEST_PAUSE = 5
+STABLE_SECONDS = 20  # A process that ends sooner waits longer each time before it is restarted.
+MAX_RESTART_DELAY = 5
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 # Standard input is a pipe from the supervisor, which closes however that ends. A shell then kills the whole group.
-LIFELINE = 9  # The shell's descriptor for it. One that is passed to a service must be higher.
-WITH_LIFELINE = f'exec {LIFELINE}<&0 </dev/null; (read -r _ <&{LIFELINE}; kill -KILL 0) & exec "$@" {LIFELINE}<&-'
+PARENT_PIPE_FD = 9  # The shell's descriptor for it. One that is passed to a service must be higher.
+EXIT_WITH_PARENT = (
+    f'exec {PARENT_PIPE_FD}<&0 </dev/null; (read -r _ <&{PARENT_PIPE_FD}; kill -KILL 0) & exec "$@" {PARENT_PIPE_FD}<&-'
+)
 
 
-class Stop(BaseException):
+class StopRequested(BaseException):
     """The user asked to stop."""
 
 
@@ -46,18 +48,18 @@ class Service:
     descriptors: Sequence[int] = ()
     process: subprocess.Popen[bytes] | None = None
     starts_at: float = 0.0
-    early_ends: int = 0
+    early_exits: int = 0
 
-    def tend(self, folder: Path) -> None:
+    def ensure_running(self, folder: Path) -> None:
         if self.process and (status := self.process.poll()) is not None:
             self.kill()
-            self.early_ends = self.early_ends + 1 if time.monotonic() < self.starts_at + STEADY_SECONDS else 0
-            self.starts_at = time.monotonic() + min(max(self.early_ends - 1, 0), LONGEST_PAUSE)
+            self.early_exits = self.early_exits + 1 if time.monotonic() < self.starts_at + STABLE_SECONDS else 0
+            self.starts_at = time.monotonic() + min(max(self.early_exits - 1, 0), MAX_RESTART_DELAY)
             warn(f"{self.name} ended with status {status}. Restarting.")
         if self.process is None and time.monotonic() >= self.starts_at:
             self.starts_at = time.monotonic()
             self.process = subprocess.Popen(
-                ["/bin/sh", "-c", WITH_LIFELINE, "chartsift", sys.executable, "-P", "-m", *self.arguments],
+                ["/bin/sh", "-c", EXIT_WITH_PARENT, "chartsift", sys.executable, "-P", "-m", *self.arguments],
                 env={**os.environ, **self.environment},
                 cwd=folder,
                 stdin=subprocess.PIPE,
@@ -84,11 +86,11 @@ def supervised(services: Sequence[Service], folder: Path, also: Callable[[], Non
             try:
                 also()
                 for service in services:
-                    service.tend(folder)
+                    service.ensure_running(folder)
             except (UserError, OSError) as error:
                 warn(str(error))
-                stopping.wait(LONGEST_PAUSE)
-            stopping.wait(TICK)
+                stopping.wait(MAX_RESTART_DELAY)
+            stopping.wait(POLL_SECONDS)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -122,9 +124,9 @@ def until_stopped() -> Iterator[None]:
     def stop(number: int, frame: FrameType | None) -> None:
         for each in handled:
             signal.signal(each, signal.SIG_DFL)
-        raise Stop
+        raise StopRequested
 
     for number in handled:
         signal.signal(number, stop)
-    with suppress(Stop):
+    with suppress(StopRequested):
         yield

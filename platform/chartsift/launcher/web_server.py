@@ -27,7 +27,7 @@ control_socket_disable = True
 worker_tmp_dir = str(data_folder().run)
 
 
-class WithoutAddresses(PrivateFormatter):
+class UrlStrippingFormatter(PrivateFormatter):
     """gunicorn quotes the address of a request that it could not serve."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
@@ -38,7 +38,7 @@ def on_starting(server: Any) -> None:
     from django.urls import get_resolver
 
     for handler in server.log.error_log.handlers:
-        handler.setFormatter(WithoutAddresses())
+        handler.setFormatter(UrlStrippingFormatter())
     # Import every view once, before the fork, so that workers share them and no visitor waits for it.
     get_resolver().reverse_dict  # noqa: B018
     gc.freeze()

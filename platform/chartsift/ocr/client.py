@@ -15,8 +15,8 @@ from typing import Any, Self
 
 import psutil
 
-from chartsift.ocr.limits import Limits
-from chartsift.ocr.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError, Word
+from chartsift.ocr.limits import OcrLimits
+from chartsift.ocr.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError, WordBox
 
 WATCH_SECONDS = 0.06
 MAX_STOPS_IN_A_ROW = 3
@@ -38,11 +38,11 @@ class _KilledError(DecoderStoppedError):
     """From outside, as when the machine is short of memory. The page may not be to blame."""
 
 
-class Reader:
+class OcrClient:
     """One child process, started on first use and again after it dies. For one thread at a time."""
 
-    def __init__(self, limits: Limits | None = None) -> None:
-        self.limits = limits or Limits.from_environment()
+    def __init__(self, limits: OcrLimits | None = None) -> None:
+        self.limits = limits or OcrLimits.from_environment()
         self._child: _Child | None = None
 
     def __enter__(self) -> Self:
@@ -84,7 +84,7 @@ class Reader:
                     stops.append(str(error))
             yield page
 
-    def read_again(self, image: bytes, options: ReadOptions) -> ReadPage:
+    def read_stored_image(self, image: bytes, options: ReadOptions) -> ReadPage:
         """Read a stored page image as it lies, so that the boxes of older readings stay right."""
         reply, _ = self._ask({"do": "again", "options": asdict(options)}, image)
         return _page(reply, image)
@@ -116,12 +116,12 @@ class Reader:
 
 
 def _page(reply: dict[str, Any], image: bytes) -> ReadPage:
-    words = tuple(Word(*word) for word in reply["words"])
+    words = tuple(WordBox(*word) for word in reply["words"])
     return ReadPage(**{**reply, "words": words, "image": image or None, "not_read": tuple(reply["not_read"])})
 
 
 class _Child:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: OcrLimits) -> None:
         self.limits = limits
         # Tesseract is handed pages as files. They must go even when the child is killed.
         self.scratch = tempfile.TemporaryDirectory(prefix="chartsift-reading-")
@@ -133,7 +133,7 @@ class _Child:
                     sys.executable,
                     "-P",
                     "-m",
-                    f"{__package__}.subprocess_server",
+                    f"{__package__}.server",
                     str(theirs.fileno()),
                     json.dumps(asdict(limits)),
                 ],

@@ -7,22 +7,22 @@ import numpy as np
 
 from chartsift.ocr.lines import Box
 
-SURVEY_SIDE = 1300
+ANALYSIS_SIDE = 1300
 MAX_SKEW = 20  # degrees
 
 
 @dataclass(frozen=True)
-class Survey:
+class PageGeometry:
     line_height: float  # of the smaller print, in pixels
     letters: int  # marks that could be letters
     has_marks: bool
-    is_bare: bool  # nothing but specks, and a scanner's shadows along the edges
+    is_blank: bool  # nothing but specks, and a scanner's shadows along the edges
     sideways: bool = False
     skew: float = 0  # degrees by which lines run downhill
 
 
 @dataclass(frozen=True)
-class Pose:
+class Rotation:
     """How a page is stood upright: quarter turns clockwise, then `skew` degrees back."""
 
     quarters: int = 0
@@ -34,7 +34,7 @@ class Pose:
         return int(width), int(height)
 
     def move(self, box: Box, shape: tuple[int, ...]) -> Box:
-        if self == Pose():
+        if self == Rotation():
             return box
         corners = np.array([(x, y) for x in (box.left, box.right) for y in (box.top, box.bottom)])
         moved = (corners - (shape[1] / 2, shape[0] / 2)) @ self._rotation().T + np.array(self.size(shape)) / 2
@@ -46,7 +46,7 @@ class Pose:
         size, rotation = self.size(pixels.shape), self._rotation()
         shift = (np.array(size) - 1) / 2 - rotation @ (pixels.shape[1] - 1, pixels.shape[0] - 1) / 2
         paper = float(np.median(pixels[::16, ::16]))
-        smoothing = cv2.INTER_CUBIC if max(size) < SURVEY_SIDE else cv2.INTER_LINEAR
+        smoothing = cv2.INTER_CUBIC if max(size) < ANALYSIS_SIDE else cv2.INTER_LINEAR
         return cv2.warpAffine(
             pixels, np.column_stack([rotation, shift]), size, flags=smoothing, borderValue=(paper,) * 3
         )
@@ -68,11 +68,11 @@ def find_ink(grey: np.ndarray) -> np.ndarray:
     return cv2.adaptiveThreshold(grey, 255, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, 25, 20)
 
 
-def survey(grey: np.ndarray) -> Survey:
+def measure_page(grey: np.ndarray) -> PageGeometry:
     if grey.min() == 255:  # as most PDF pages are, once their own text is painted out
-        return Survey(max(grey.shape) / 80, letters=0, has_marks=False, is_bare=True)
+        return PageGeometry(max(grey.shape) / 80, letters=0, has_marks=False, is_blank=True)
     scale = 1.0
-    while max(grey.shape) * scale > SURVEY_SIDE * 1.25:
+    while max(grey.shape) * scale > ANALYSIS_SIDE * 1.25:
         scale /= 2
     small = shrink(grey, scale, scale)
     ink = find_ink(small)
@@ -80,12 +80,12 @@ def survey(grey: np.ndarray) -> Survey:
     marks = marks[1:]  # left, top, width, height, area
     long, short = marks[:, 2:4].max(1), marks[:, 2:4].min(1)
     is_letter = (long >= 5) & (short >= 3) & (long < 12 * short)
-    count, has_marks, is_bare = int(is_letter.sum()), bool((long >= 5).any()), _is_bare(small, marks[long >= 5])
+    count, has_marks, is_bare = int(is_letter.sum()), bool((long >= 5).any()), _is_blank(small, marks[long >= 5])
     # Pictures and headings can pass for the print, and must not make the rest too small to see.
     tallest = max(24, max(grey.shape) / 70)
     if count < 8 or np.median(short[is_letter]) > max(ink.shape) / 12:
         height = float(np.median(long[is_letter])) / scale if count else max(grey.shape) / 80
-        return Survey(min(height, tallest), count, has_marks, is_bare)
+        return PageGeometry(min(height, tallest), count, has_marks, is_bare)
 
     # Specks and shading outnumber letters on a dirty page, but hold less ink.
     size = _quantile(short[is_letter], np.minimum(marks[is_letter, 4], 200), 0.5)
@@ -98,7 +98,9 @@ def survey(grey: np.ndarray) -> Survey:
     letters = np.take(np.concatenate([[0], is_letter]).astype(np.uint8), np.asarray(labels, np.int32))
     reach = max(3, round(size * 0.8))
     # Letters stand closer to their neighbours in a line than to the next line, so they merge along it.
-    across, down = (_outlines(cv2.dilate(letters, np.ones(shape, np.uint8))) for shape in ((1, reach), (reach, 1)))
+    across, down = (
+        _bounding_boxes(cv2.dilate(letters, np.ones(shape, np.uint8))) for shape in ((1, reach), (reach, 1))
+    )
     sideways = len(down) * 1.2 < len(across)
     words = down[:, [1, 0, 3, 2]] if sideways else across
     is_word = (words[:, 2] > 2 * words[:, 3]) & (words[:, 3] >= max(5, 0.8 * size))
@@ -108,10 +110,10 @@ def survey(grey: np.ndarray) -> Survey:
     skew = -_skew(centres[:, ::-1]) if sideways else _skew(centres)
     heights = np.maximum(words[:, 3] - words[:, 2] * abs(np.tan(np.radians(skew))) * 0.7, words[:, 3] / 3)
     height = _quantile(heights, words[:, 2] / words[:, 3], 0.4) / scale
-    return Survey(min(height, tallest), count, has_marks, is_bare, sideways, skew)
+    return PageGeometry(min(height, tallest), count, has_marks, is_bare, sideways, skew)
 
 
-def _is_bare(small: np.ndarray, marks: np.ndarray) -> bool:
+def _is_blank(small: np.ndarray, marks: np.ndarray) -> bool:
     size = np.array(small.shape[::-1])
     centres = marks[:, :2] + marks[:, 2:4] / 2
     inner = (abs(centres / size - 0.5) < 0.43).all(1)
@@ -120,7 +122,7 @@ def _is_bare(small: np.ndarray, marks: np.ndarray) -> bool:
     return bool(is_even and marks[inner, 4].sum() < 2e-4 * small.size)
 
 
-def _outlines(ink: np.ndarray) -> np.ndarray:
+def _bounding_boxes(ink: np.ndarray) -> np.ndarray:
     outlines = cv2.findContours(ink, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     return np.array([cv2.boundingRect(outline) for outline in outlines])
 

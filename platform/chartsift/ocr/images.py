@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from chartsift.ocr.geometry import Pose
-from chartsift.ocr.limits import LONGEST_SIDE, MAX_PIXELS
+from chartsift.ocr.geometry import Rotation
+from chartsift.ocr.limits import MAX_PIXELS, MAX_SIDE
 from chartsift.ocr.lines import Box
 from chartsift.ocr.pages import UnreadableFileError
 
 Image.MAX_IMAGE_PIXELS = None  # check_size does this, with a message for the user
 
-COARSE_SIDE = 1500  # pixels. The print on a smaller page has no detail to spare.
-EXIF_TURNS = {
+LOW_RESOLUTION_SIDE = 1500  # pixels. The print on a smaller page has no detail to spare.
+EXIF_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -44,7 +44,7 @@ def decode(image: Image.Image, density: tuple[float, float]) -> np.ndarray:
     if abs(tallness - 1) < 0.06:  # a fine fax has 204 by 196 dots an inch, which nobody sees
         tallness = 1
     width, height = image.width * max(1, 1 / tallness), image.height * max(1, tallness)
-    shrink = min(1, LONGEST_SIDE / max(width, height))
+    shrink = min(1, MAX_SIDE / max(width, height))
     size = max(1, round(width * shrink)), max(1, round(height * shrink))
     image.draft(None, size)
     image.load()
@@ -52,8 +52,8 @@ def decode(image: Image.Image, density: tuple[float, float]) -> np.ndarray:
     flat = _flatten(image)
     if size != flat.size:
         flat = flat.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
-    if orientation in EXIF_TURNS:
-        flat = flat.transpose(EXIF_TURNS[orientation])
+    if orientation in EXIF_TRANSPOSES:
+        flat = flat.transpose(EXIF_TRANSPOSES[orientation])
     return np.asarray(flat)
 
 
@@ -83,10 +83,10 @@ def is_black_and_white(pixels: np.ndarray) -> bool:
     return pixels.ndim == 2 and int((pixels + np.uint8(1)).max()) <= 1  # 255 wraps round to 0
 
 
-def straighten(pixels: np.ndarray, pose: Pose) -> np.ndarray:
+def straighten(pixels: np.ndarray, pose: Rotation) -> np.ndarray:
     """For keeping. A black and white page stays so, which takes a tenth of the room."""
     straight = pose.apply(pixels)
-    if pose.skew and max(pixels.shape) >= COARSE_SIDE and is_black_and_white(pixels):
+    if pose.skew and max(pixels.shape) >= LOW_RESOLUTION_SIDE and is_black_and_white(pixels):
         return cv2.threshold(straight, 140, 255, cv2.THRESH_BINARY)[1]
     return straight
 
@@ -97,11 +97,11 @@ def encode(pixels: np.ndarray) -> tuple[bytes, str]:
         return cv2.imencode(".png", pixels, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes(), "image/png"
     if pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    quality = 92 if max(pixels.shape) < COARSE_SIDE else 80
+    quality = 92 if max(pixels.shape) < LOW_RESOLUTION_SIDE else 80
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes(), "image/jpeg"
 
 
-def painted_out(boxes: Sequence[Box], grey: np.ndarray) -> np.ndarray:
+def erase_boxes(boxes: Sequence[Box], grey: np.ndarray) -> np.ndarray:
     """The page with each box filled in the colour of its background."""
     if boxes:
         grey = grey.copy()

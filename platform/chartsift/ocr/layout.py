@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from chartsift.ocr.lines import FoundWord, Line, around
+from chartsift.ocr.lines import Line, RecognisedWord, bounding_box
 
 CELL_GAP = 1.0  # a gap of this many line heights parts two columns or cells
 TAB_GAP = 1.5
@@ -16,7 +16,7 @@ PROSE_LINES = 4
 
 def in_reading_order(
     lines: Sequence[Line], skew: float = 0, overlays: Sequence[Line] = ()
-) -> Iterator[tuple[str, FoundWord]]:
+) -> Iterator[tuple[str, RecognisedWord]]:
     """Each word, after the white space that parts it from the one before: a space, a tab between cells, a new line
     or an empty line. `skew` is the degrees by which the lines run downhill. `overlays` come last."""
     after = (
@@ -34,11 +34,11 @@ def in_reading_order(
             gaps, is_first = [], False
 
 
-def _in_blocks(lines: Iterable[Line], skew: float) -> Iterator[tuple[str, FoundWord]]:
+def _in_blocks(lines: Iterable[Line], skew: float) -> Iterator[tuple[str, RecognisedWord]]:
     cells = [cell for line in lines for cell in _cells(line)]
     if not cells:
         return
-    boxes = np.array([around(word.box for word in cell) for cell in cells], float)
+    boxes = np.array([bounding_box(word.box for word in cell) for cell in cells], float)
     slope = np.tan(np.radians(skew))
     middle, half = (
         (boxes[:, 1] + boxes[:, 3]) / 2 - slope * (boxes[:, 0] + boxes[:, 2]) / 2,
@@ -64,7 +64,7 @@ def _runs_right_to_left(row: list[Line]) -> bool:
     return kinds.count("R") + kinds.count("AL") > kinds.count("L")
 
 
-def _far_apart(a: FoundWord, b: FoundWord) -> bool:
+def _far_apart(a: RecognisedWord, b: RecognisedWord) -> bool:
     return max(b.box.left - a.box.right, a.box.left - b.box.right) > TAB_GAP * max(a.box.height, b.box.height)
 
 

@@ -10,12 +10,12 @@ from chartsift.errors import UserError
 MAX_PAGES = 20_000
 MAX_PIXELS = 120_000_000  # an A3 sheet at 600 dpi has 70 million
 MAX_PAGE_CHARACTERS = 200_000  # of a PDF's own text
-LONGEST_SIDE = 4200  # a larger page is shrunk to this many pixels: legal paper at 300 dpi
+MAX_SIDE = 4200  # a larger page is shrunk to this many pixels: legal paper at 300 dpi
 GPU_LIBRARIES_MIB = 1500  # CUDA's took 700 on an H100
 
 
 @dataclass(frozen=True)
-class Limits:
+class OcrLimits:
     memory_mib: int = 850
     decoding_seconds: float = 20
     recognising_seconds: float = 60

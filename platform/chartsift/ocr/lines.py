@@ -28,24 +28,24 @@ class Box(NamedTuple):
         right, bottom = (max(0, math.ceil(side + margin)) for side in self[2:])
         return slice(top, bottom), slice(left, right)
 
-    def holds_centre_of(self, other: "Box") -> bool:
+    def contains_centre_of(self, other: "Box") -> bool:
         x, y = (other.left + other.right) / 2, (other.top + other.bottom) / 2
         return self.left <= x <= self.right and self.top <= y <= self.bottom
 
 
-def around(boxes: Iterable[Sequence[float]]) -> Box:
+def bounding_box(boxes: Iterable[Sequence[float]]) -> Box:
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
 
-class FoundWord(NamedTuple):
+class RecognisedWord(NamedTuple):
     text: str
     box: Box
     confidence: float
 
 
 # Words that follow each other on one baseline, within one column or cell. Never empty.
-Line = list[FoundWord]
+Line = list[RecognisedWord]
 
 
 def text_of(line: Line) -> str:

@@ -73,7 +73,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Word:
+class WordBox:
     """Code points `start` to `end` of the page's text, and their box in shares of the page's image."""
 
     start: int
@@ -96,7 +96,7 @@ class ReadPage:
 
     number: int
     text: str
-    words: tuple[Word, ...] = ()
+    words: tuple[WordBox, ...] = ()
     image: bytes | None = None
     image_type: str = ""
     width: int = 0

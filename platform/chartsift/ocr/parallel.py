@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from queue import LifoQueue
 
-from chartsift.cores import cores
-from chartsift.ocr.client import Reader
+from chartsift.cores import usable_cores
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError
 
-SLICE_PAGES = 4
-SLICES_AHEAD = 4  # for each reader, so that one slow page leaves none idle
+BATCH_PAGES = 4
+BATCHES_AHEAD = 4  # for each reader, so that one slow page leaves none idle
 
 Outcome = ReadPage | FailedPage | str
 
@@ -20,13 +20,13 @@ def read_files(
     files: Iterable[str], options: ReadOptions, jobs: int | None = None, *, images: bool = False
 ) -> Iterator[tuple[str, Outcome]]:
     """Each file's pages in order, or else one string that says why the file was refused."""
-    readers = [Reader() for _ in range(max(1, jobs or cores()))]
-    idle: LifoQueue[Reader] = LifoQueue()  # the last one used is warm, and the others may never need to start
+    readers = [OcrClient() for _ in range(max(1, jobs or usable_cores()))]
+    idle: LifoQueue[OcrClient] = LifoQueue()  # the last one used is warm, and the others may never need to start
     for reader in readers:
         idle.put(reader)
 
     @contextmanager
-    def borrowed() -> Iterator[Reader]:
+    def borrowed() -> Iterator[OcrClient]:
         reader = idle.get()
         try:
             yield reader
@@ -48,8 +48,8 @@ def read_files(
             except UnreadableFileError as error:
                 yield file, str(error)
                 continue
-            for start in range(0, len(numbers), SLICE_PAGES):
-                yield file, pool.submit(read, file, numbers[start : start + SLICE_PAGES])
+            for start in range(0, len(numbers), BATCH_PAGES):
+                yield file, pool.submit(read, file, numbers[start : start + BATCH_PAGES])
 
     def finished(file: str, work: Future[list[Outcome]] | str) -> list[tuple[str, Outcome]]:
         return [(file, outcome) for outcome in ([work] if isinstance(work, str) else work.result())]
@@ -59,7 +59,7 @@ def read_files(
     try:
         for piece in slices():
             waiting.append(piece)
-            if len(waiting) > SLICES_AHEAD * len(readers):
+            if len(waiting) > BATCHES_AHEAD * len(readers):
                 yield from finished(*waiting.popleft())
         while waiting:
             yield from finished(*waiting.popleft())

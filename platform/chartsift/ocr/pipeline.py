@@ -12,27 +12,27 @@ from rapidfuzz import fuzz
 
 from chartsift.ocr import geometry, images
 from chartsift.ocr.engines import Engine
-from chartsift.ocr.formats import Sheet
-from chartsift.ocr.geometry import Pose, Survey
+from chartsift.ocr.formats import DecodedPage
+from chartsift.ocr.geometry import PageGeometry, Rotation
 from chartsift.ocr.layout import in_reading_order
-from chartsift.ocr.lines import Box, Line, around, mean_confidence, text_of
-from chartsift.ocr.pages import ReadPage, Word
+from chartsift.ocr.lines import Box, Line, bounding_box, mean_confidence, text_of
+from chartsift.ocr.pages import ReadPage, WordBox
 from chartsift.parsers.parsed_text import Text
 
-UPRIGHT = 0.5  # a page that reads worse than this may be lying another way
+MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying another way
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
 
 def read_text(number: int, found: Text) -> ReadPage:
-    return ReadPage(number, _storable(found.text), is_blank=not found.text.strip(), not_read=found.not_read)
+    return ReadPage(number, _database_safe(found.text), is_blank=not found.text.strip(), not_read=found.not_read)
 
 
-def read_sheet(number: int, sheet: Sheet, engine: Engine, *, keep_image: bool) -> ReadPage:
+def read_page(number: int, sheet: DecodedPage, engine: Engine, *, keep_image: bool) -> ReadPage:
     grey = images.to_grey(sheet.pixels) if sheet.for_ocr is None else sheet.for_ocr
-    own, overlays = (sheet.own_lines, sheet.overlays) if _matches_pixels(sheet.samples, grey, engine) else ((), ())
-    unread = images.painted_out([around(word.box for word in line) for line in own], grey)
-    survey = geometry.survey(unread)
-    pose, lines = Pose(), []
+    own, overlays = (sheet.embedded_lines, sheet.overlays) if _matches_pixels(sheet.samples, grey, engine) else ((), ())
+    unread = images.erase_boxes([bounding_box(word.box for word in line) for line in own], grey)
+    survey = geometry.measure_page(unread)
+    pose, lines = Rotation(), []
     if own and survey.letters < sum(len(text_of(line)) for line in own):
         lines = engine.read(unread, survey.line_height) if survey.letters else []
     elif survey.has_marks:
@@ -61,10 +61,10 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
     """The boxes are those of the image as it lies, even if it had to be turned to be read."""
     stored = Image.open(io.BytesIO(image), formats=["PNG", "JPEG"])
     grey = np.asarray(stored.convert("L"))
-    survey = geometry.survey(grey)
-    pose, lines = _read_upright(grey, replace(survey, skew=0), engine) if survey.has_marks else (Pose(), [])
+    survey = geometry.measure_page(grey)
+    pose, lines = _read_upright(grey, replace(survey, skew=0), engine) if survey.has_marks else (Rotation(), [])
     page = _assemble(1, lines, pose.size(grey.shape), survey.skew, survey, engine.name)
-    words, back = [], Pose(-pose.quarters)
+    words, back = [], Rotation(-pose.quarters)
     for word in page.words:
         box = back.move(Box(word.left, word.top, word.right, word.bottom), (1, 1))
         words.append(replace(word, **box._asdict()))
@@ -80,12 +80,12 @@ def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -
     height, pitch = 32, 56
     canvas = np.full((pitch * len(samples) + height, 20 * height + 32), 255, np.uint8)
     for row, line in enumerate(samples):
-        crop = grey[around(word.box for word in line).window(1)]
+        crop = grey[bounding_box(word.box for word in line).window(1)]
         zoom = height / max(1, len(crop))
         if crop.size:
             crop = geometry.shrink(crop, zoom, zoom)[:height, : 20 * height]
             canvas[pitch * row + 16 : pitch * row + 16 + len(crop), 16 : 16 + crop.shape[1]] = crop
-    for line in engine.read(canvas, 0.8 * height, glance=True):
+    for line in engine.read(canvas, 0.8 * height, quick=True):
         sample = samples[min(len(samples) - 1, int(line[0].box.top + line[0].box.bottom) // 2 // pitch)]
         seen, claimed = text_of(line).casefold(), text_of(sample).casefold()
         # An engine reads the Latin words of a line in a script that it does not know, and they are there all the same.
@@ -96,23 +96,23 @@ def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -
 
 def _is_watermark(line: Line, own: Sequence[Line]) -> bool:
     """Whether OCR found it in large print across the file's own words, as when a watermark is a picture."""
-    box = around(word.box for word in line)
-    return sum(box.holds_centre_of(word.box) and box.height > 2 * word.box.height for one in own for word in one) > 1
+    box = bounding_box(word.box for word in line)
+    return sum(box.contains_centre_of(word.box) and box.height > 2 * word.box.height for one in own for word in one) > 1
 
 
-def _read_upright(grey: np.ndarray, survey: Survey, engine: Engine) -> tuple[Pose, list[Line]]:
-    pose = Pose(int(survey.sideways), survey.skew if abs(survey.skew) >= NOTICEABLE_SKEW else 0)
+def _read_upright(grey: np.ndarray, survey: PageGeometry, engine: Engine) -> tuple[Rotation, list[Line]]:
+    pose = Rotation(int(survey.sideways), survey.skew if abs(survey.skew) >= NOTICEABLE_SKEW else 0)
     straight = pose.apply(grey)
     lines = engine.read(straight, survey.line_height)
     letters = sum(len(word.text) for line in lines for word in line)
-    doubtful = survey.letters and _evidence(lines) <= UPRIGHT * letters
-    if doubtful and (quarters := _better_turn(straight, lines, survey.line_height, engine)):
-        pose = Pose(pose.quarters + quarters, pose.skew)
+    doubtful = survey.letters and _expected_correct_letters(lines) <= MIN_UPRIGHT_SCORE * letters
+    if doubtful and (quarters := _better_rotation(straight, lines, survey.line_height, engine)):
+        pose = Rotation(pose.quarters + quarters, pose.skew)
         lines = engine.read(pose.apply(grey), survey.line_height)
     return pose, lines
 
 
-def _better_turn(grey: np.ndarray, lines: list[Line], line_height: float, engine: Engine) -> int:
+def _better_rotation(grey: np.ndarray, lines: list[Line], line_height: float, engine: Engine) -> int:
     """The quarters by which the wordiest patch of the page reads clearly better than it did, or 0."""
     words = [word for line in lines for word in line]
     patch, reach = Box(0, 0, grey.shape[1], grey.shape[0]), 12 * line_height
@@ -122,25 +122,26 @@ def _better_turn(grey: np.ndarray, lines: list[Line], line_height: float, engine
         near = (abs(tried[:, None] - centres) < reach).all(2)
         x, y = tried[(near @ [len(word.text) for word in words]).argmax()]
         patch = Box(x - reach, y - reach, x + reach, y + reach)
-    inside = [kept for line in lines if (kept := [word for word in line if patch.holds_centre_of(word.box)])]
-    level = sum(len(text_of(line)) for line in inside if _is_level(line))
+    inside = [kept for line in lines if (kept := [word for word in line if patch.contains_centre_of(word.box)])]
+    level = sum(len(text_of(line)) for line in inside if _is_horizontal(line))
     turns = (2,) if level > 0.7 * sum(len(text_of(line)) for line in inside) else (1, 2, 3)
     pixels = cv2.copyMakeBorder(grey[patch.window(0)], 8, 8, 8, 8, cv2.BORDER_REPLICATE)
     evidence = {
-        quarters: _evidence(engine.read(Pose(quarters).apply(pixels), line_height, glance=True)) for quarters in turns
+        quarters: _expected_correct_letters(engine.read(Rotation(quarters).apply(pixels), line_height, quick=True))
+        for quarters in turns
     }
     best = max(evidence, key=lambda quarters: evidence[quarters])
-    return best if evidence[best] > 1.3 * _evidence(inside) + 3 else 0
+    return best if evidence[best] > 1.3 * _expected_correct_letters(inside) + 3 else 0
 
 
-def _is_level(line: Line) -> bool:
-    box = around(word.box for word in line)
+def _is_horizontal(line: Line) -> bool:
+    box = bounding_box(word.box for word in line)
     return box.width >= box.height or len(text_of(line)) < 3
 
 
-def _evidence(lines: Sequence[Line]) -> float:
+def _expected_correct_letters(lines: Sequence[Line]) -> float:
     """About how many letters were read right, in lines that run across the page."""
-    return sum(len(word.text) * word.confidence**2 for line in lines if _is_level(line) for word in line)
+    return sum(len(word.text) * word.confidence**2 for line in lines if _is_horizontal(line) for word in line)
 
 
 def _assemble(
@@ -148,27 +149,29 @@ def _assemble(
     lines: list[Line],
     size: tuple[int, int],
     skew: float,
-    survey: Survey,
+    survey: PageGeometry,
     method: str,
     overlays: Sequence[Line] = (),
 ) -> ReadPage:
     width, height = size
     parts: list[str] = []
-    words: list[Word] = []
+    words: list[WordBox] = []
     position = 0
     for gap, word in in_reading_order([line for line in lines if mean_confidence([line]) > 0], skew, overlays):
         start, position = position + len(gap), position + len(gap) + len(word.text)
         shares = (round(min(1, max(0, float(side) / whole)), 5) for side, whole in zip(word.box, size * 2, strict=True))
         left, top, right, bottom = shares
-        words.append(Word(start, position, left, top, right, bottom, round(word.confidence, 3)))
+        words.append(WordBox(start, position, left, top, right, bottom, round(word.confidence, 3)))
         parts += gap, word.text
     # Specks on bare paper pass for stray letters, but not for words.
-    if survey.is_bare and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
+    if survey.is_blank and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
         return ReadPage(number, "", (), None, "", width, height, None, True, method)
     quality = round(mean_confidence([*lines, *overlays]), 3)
-    return ReadPage(number, _storable("".join(parts)), tuple(words), None, "", width, height, quality, False, method)
+    return ReadPage(
+        number, _database_safe("".join(parts)), tuple(words), None, "", width, height, quality, False, method
+    )
 
 
-def _storable(text: str) -> str:
+def _database_safe(text: str) -> str:
     """PostgreSQL takes no NUL, and UTF-8 no lone surrogate."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)

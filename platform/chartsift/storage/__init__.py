@@ -7,14 +7,14 @@ from typing import Any
 from chartsift.errors import UserError
 
 
-def store_named_by(environment: Mapping[str, str]) -> dict[str, Any]:
+def storage_settings(environment: Mapping[str, str]) -> dict[str, Any]:
     def setting(name: str) -> str:
         return environment.get(f"CHARTSIFT_S3_{name}", "").strip()
 
     if not setting("BUCKET"):
         if setting("ENDPOINT"):
             raise UserError("CHARTSIFT_S3_ENDPOINT is set, so set CHARTSIFT_S3_BUCKET too.")
-        return {"BACKEND": "chartsift.storage.folder.FolderStore"}
+        return {"BACKEND": "chartsift.storage.folder.FolderStorage"}
     # With no endpoint, boto3 would send the records to Amazon.
     if not setting("ENDPOINT").startswith(("https://", "http://")):
         raise UserError("Set CHARTSIFT_S3_ENDPOINT to the S3 server's address, such as https://s3.example.org.")
@@ -35,10 +35,10 @@ def store_named_by(environment: Mapping[str, str]) -> dict[str, Any]:
     if setting("ACCESS_KEY"):
         keys = {"access_key": setting("ACCESS_KEY"), "secret_key": setting("SECRET_KEY")}
         options |= {**keys, "security_token": None, "session_profile": None}
-    return {"BACKEND": "chartsift.storage.bucket.BucketStore", "OPTIONS": options}
+    return {"BACKEND": "chartsift.storage.s3.BucketStorage", "OPTIONS": options}
 
 
 STORAGES = {
-    "default": store_named_by(os.environ),
+    "default": storage_settings(os.environ),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }

@@ -9,7 +9,7 @@ from chartsift.outages import OutageError
 SAMPLE = b"ChartSift wrote this to check its store."
 
 
-def check_store() -> None:
+def check_storage() -> None:
     """Write, read and delete a small file."""
     try:
         name = default_storage.save(f"check-{uuid.uuid4().hex}", ContentFile(SAMPLE))

@@ -6,22 +6,22 @@ from typing import Any
 from django.core.files.storage import FileSystemStorage
 
 from chartsift.outages import DISK_FULL, OutageError, outage_in
-from chartsift.storage.space import free_bytes, reserve
+from chartsift.storage.disk_space import free_bytes, reserved_bytes
 
 
-class FolderStore(FileSystemStorage):
+class FolderStorage(FileSystemStorage):
     """A file that was saved survives a power cut, and one that could not be saved leaves nothing."""
 
     def _save(self, name: str, content: Any) -> str:
         root = Path(self.location)
         try:
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if free_bytes(root) - content.size < reserve(root):
+            if free_bytes(root) - content.size < reserved_bytes(root):
                 raise OutageError(DISK_FULL)
             name = super()._save(name, content)  # type: ignore[misc]
             # Another process may have made a folder on the way, and not flushed it yet.
             for written in (Path(name), *Path(name).parents):
-                _flush(root / written)
+                fsync_path(root / written)
         except BaseException as error:
             with suppress(OSError):
                 self.delete(name)
@@ -31,7 +31,7 @@ class FolderStore(FileSystemStorage):
         return name
 
 
-def _flush(path: Path) -> None:
+def fsync_path(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

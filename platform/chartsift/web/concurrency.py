@@ -17,7 +17,7 @@ from rest_framework.permissions import SAFE_METHODS
 
 from chartsift.errors import ConflictError
 
-LONGEST_QUOTE = 2000
+MAX_QUOTE_LENGTH = 2000
 STALE_FORM = (
     "Someone else changed this after you opened it, so nothing was saved. What you typed is still here,"
     " and their changes are marked below. Check them, and save again."
@@ -100,7 +100,11 @@ def _quote(field: forms.BoundField) -> str:
     labels = {str(value): str(label) for value, label in getattr(field.field, "choices", ()) if isinstance(label, str)}
     lines = [line for text in _inputs(field, field.initial) for line in labels.get(text, text).splitlines()]
     text = "; ".join(lines) or "(empty)"
-    return text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}… Open this page in a new tab for the rest."
+    return (
+        text
+        if len(text) <= MAX_QUOTE_LENGTH
+        else f"{text[:MAX_QUOTE_LENGTH]}… Open this page in a new tab for the rest."
+    )
 
 
 def etag_field() -> serializers.CharField:

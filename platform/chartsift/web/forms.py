@@ -7,10 +7,10 @@ from django.http import HttpRequest, QueryDict
 
 from chartsift.errors import UserError
 
-STEPS = {"up": -1, "down": 1}  # the values of the buttons that reorder a list
+MOVE_STEPS = {"up": -1, "down": 1}  # the values of the buttons that reorder a list
 
 
-class Renderer(TemplatesSetting):
+class FormRenderer(TemplatesSetting):
     form_template_name = "forms/form.html"
     field_template_name = "forms/field.html"
 

@@ -10,7 +10,7 @@ from chartsift.outages import outage_in
 
 # Their words are our own, or hold only the names of processes. gunicorn's go through a filter of its own.
 TRUSTED = re.compile(r"chartsift\.|gunicorn\.|django-q\.cluster$")
-WARNING_PLACE = re.compile(r".*?:\d+: \w+")
+WARNING_LOCATION = re.compile(r".*?:\d+: \w+")
 OUTAGE_REPORT_SECONDS = 60
 
 
@@ -62,7 +62,7 @@ class PrivateFormatter(logging.Formatter):
 def _without_values(record: logging.LogRecord) -> str:
     """A library may quote a cell, a file's name or an address, so only its fixed words and its place are kept."""
     if record.name == "py.warnings":
-        return found[0] if (found := WARNING_PLACE.match(record.message)) else ""
+        return found[0] if (found := WARNING_LOCATION.match(record.message)) else ""
     if match := getattr(getattr(record, "request", None), "resolver_match", None):
         return f"{getattr(record, 'status_code', '')} at /{match.route}"
     wording = re.sub(r"%(\(\w+\))?[-.\d]*[a-z]", "…", str(record.msg)) if record.args else "…"

@@ -19,13 +19,13 @@ class Listing:
     """The `before` parameter of the next page."""
 
 
-def whole_number(text: str | None) -> int | None:
+def parse_int(text: str | None) -> int | None:
     """A parameter that should be an id or a count, or None if it is anything else."""
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 19 else None
 
 
 def newest_first(request: HttpRequest, rows: QuerySet[Any], size: int = PAGE_SIZE) -> Listing:
-    if before := whole_number(request.GET.get("before")):
+    if before := parse_int(request.GET.get("before")):
         rows = rows.filter(pk__lt=before)
     found = list(rows.order_by("-pk")[: size + 1])
     rows_listed.send(None, request=request, rows=found[:size])

@@ -19,11 +19,11 @@ ERROR = {
         }
     },
 }
-REFUSAL = {
+ERROR_RESPONSE = {
     "description": "Refused. Nothing changed.",
     "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}},
 }
-RETRY_KEY = {
+IDEMPOTENCY_KEY = {
     "in": "header",
     "name": "Idempotency-Key",
     "schema": {"type": "string"},
@@ -35,7 +35,7 @@ def add_shared_parts(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     result["components"]["schemas"]["Error"] = ERROR
     for operations in result["paths"].values():
         for method, operation in operations.items():
-            operation["responses"]["4XX"] = REFUSAL
+            operation["responses"]["4XX"] = ERROR_RESPONSE
             if method != "get" and {} not in operation.get("security", []):
-                operation.setdefault("parameters", []).append(RETRY_KEY)
+                operation.setdefault("parameters", []).append(IDEMPOTENCY_KEY)
     return result

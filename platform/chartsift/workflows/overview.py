@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
-from chartsift.accounts.projects import colleagues
+from chartsift.accounts.projects import project_members
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject, Suggestion
@@ -38,7 +38,7 @@ def overview(request: HttpRequest, member: Member) -> HttpResponse:
     worked_on = Subject.objects.filter(project=member.project_id).exclude(state=Subject.State.WAITING)
     states = dict(worked_on.values_list("state").annotate(Count("pk")))
     uploads = dict(Upload.objects.visible_to(member).values_list("state").annotate(Count("pk")))
-    people = colleagues(member).count()
+    people = project_members(member).count()
     is_learning = Suggestion.objects.filter(question__in=questions).exists()
     steps = [
         Step(

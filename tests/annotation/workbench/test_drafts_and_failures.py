@@ -17,7 +17,7 @@ from tests.annotation.workbench.browser_steps import (
     wait_for_empty_queue,
     wait_for_item,
 )
-from tests.browsing import select_words, sign_in
+from tests.browser_helpers import select_words, sign_in
 
 
 @pytest.fixture

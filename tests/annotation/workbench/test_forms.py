@@ -24,7 +24,7 @@ from tests.annotation.workbench.browser_steps import (
     wait_for_empty_queue,
     wait_for_item,
 )
-from tests.browsing import add_scan, drag_over_scan, select_words, serious_faults
+from tests.browser_helpers import accessibility_violations, add_scan, drag_over_scan, select_words
 
 
 def values_of(document):
@@ -93,7 +93,7 @@ def test_fields_are_normalised_checked_and_never_guessed(project, annotator, vis
     press(tab, "Enter", "3", "Enter", "5", "Enter", ";", "Enter")
     expect(cell(tab, "positive")).to_contain_text("5 is beyond Examined, 3.")
     assert not Answer.objects.exists()
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
 
     expect(tab.get_by_role("textbox", name="Seen")).to_be_focused()
     press(tab, "Home", "ArrowRight", "ArrowRight", "ArrowRight", "Delete", "a")
@@ -165,7 +165,7 @@ def test_suggestions_show_their_evidence_and_runners_up(project, annotator, visi
         expect(cell(tab, "size")).to_contain_text(words)
     expect(tab.locator("mark.by-model")).to_have_text(["2,5 cm", "left"])
     expect(tab.locator(".scan-sheet i.by-model")).to_have_count(2)
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     box = tab.get_by_role("textbox", name="Size")
     for key, value in ((",", "40"), (",", "25"), ("7", "7"), ("Control+z", "25"), (",", "40")):
         press(tab, key)

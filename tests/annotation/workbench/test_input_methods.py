@@ -8,7 +8,7 @@ from chartsift.apps.annotation.vocabularies.storage import store_terms
 from chartsift.text.vocabulary.term import Term
 from testing.factories import add_document, add_question, answer_next, facts_of
 from tests.annotation.workbench.browser_steps import cell, press, stored_span_texts, wait_for_empty_queue, wait_for_item
-from tests.browsing import PLACE_OF_WORDS, add_scan, select_words
+from tests.browser_helpers import PLACE_OF_WORDS, add_scan, select_words
 
 
 def test_selecting_typing_and_undoing_an_edit(project, annotator, visit):

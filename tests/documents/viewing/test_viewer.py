@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from chartsift.apps.documents.models import Page, Reading
 from testing.factories import add_document
-from tests.browsing import add_scan, serious_faults
+from tests.browser_helpers import accessibility_violations, add_scan
 
 HEAD = '<!doctype html><html lang="en"><title>Viewer</title><link rel="stylesheet" href="/static/css/chartsift.css">'
 
@@ -89,7 +89,7 @@ def test_pages_say_what_is_wrong_and_old_spans_keep_their_words(project, view):
     expect(tab.locator(".scan-sheet i")).to_have_count(1)
     said = ["hard to read", "could not be read. Damaged.", "is blank", "not been read yet"]
     expect(tab.locator(".text-sheet")).to_contain_text(said)
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     waiting.reading = waiting.readings.create(text="Read at last")
     waiting.save()
     expect(tab.get_by_text("Read at last")).to_be_visible()

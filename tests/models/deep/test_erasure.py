@@ -8,7 +8,7 @@ from django_q.signals import pre_execute
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Page, Reading
 from chartsift.apps.models import erasure, goals, learners
-from chartsift.apps.models.deep import sandbox, trainings
+from chartsift.apps.models.deep import job_runner, trainings
 from chartsift.apps.models.models import Forecast, Goal, Training, TrainingFile, Version
 from chartsift.apps.models.online import model_cache
 from chartsift.apps.models.reports import get_report
@@ -48,8 +48,8 @@ def test_models_that_only_read_the_text_are_replaced(
     run_jobs()
     trainings.start_training(manager, "type", **small)
     with monkeypatch.context() as hurried:
-        hurried.setattr(sandbox.Turn, "is_over", lambda *_: True)
-        worker.perform(worker.claim("drain", ["train"]))
+        hurried.setattr(job_runner.TimeSlice, "is_over", lambda *_: True)
+        worker.run_job(worker.claim("drain", ["train"]))
     default_storage.save(f"projects/{project.pk}/models/ab/stray.tar", ContentFile(NAME))
     assert len(files_with_the_name()) >= 3
     assert Goal.objects.get().version.number > older.number

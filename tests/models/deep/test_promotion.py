@@ -32,7 +32,7 @@ pytestmark = pytest.mark.usefixtures("in_this_process")
 def follow_answers():
     """The `learn` worker's share of the work."""
     while job := worker.claim("drain", ["learn"]):
-        assert worker.perform(job) is None
+        assert worker.run_job(job) is None
 
 
 def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
@@ -227,5 +227,5 @@ def test_with_no_internet_it_fails_once_and_can_use_the_default_encoder(
     monkeypatch.delenv("CHARTSIFT_TRANSFORMER")
     monkeypatch.setenv("CHARTSIFT_ENCODER", tiny["encoder"])
     trainings.resume_training(manager, "type", 1)
-    assert worker.perform(worker.claim("drain", ["train"])) is None
+    assert worker.run_job(worker.claim("drain", ["train"])) is None
     assert (Training.objects.get().trained_at is not None, len(asked)) == (True, 1)

@@ -7,7 +7,7 @@ from django.core.files.storage import default_storage
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from chartsift.apps.models import schedule
-from chartsift.apps.models.deep import sandbox, trainings
+from chartsift.apps.models.deep import job_runner, trainings
 from chartsift.apps.models.models import Training
 from chartsift.apps.models.pages import deep as page
 from chartsift.jobs import worker
@@ -47,18 +47,18 @@ def test_a_manager_may_load_only_what_the_administrator_allows(order, manager, a
 
 
 def test_without_the_extra_it_waits_for_a_worker_that_has_it(order, manager, tiny, api_as, pages_as, monkeypatch):
-    for module in (sandbox, page):
+    for module in (job_runner, page):
         monkeypatch.setattr(module, "deep_installed", lambda: False)
     assert "chartsift[deep]" in pages_as(manager).get(PAGE).text
     teach(order, 40, 0)
     run_jobs()
     trainings.start_training(manager, "order", **tiny)
     here, there = (f"chartsift worker train {name} 1" for name in ("here", "there"))
-    monkeypatch.setattr(sandbox, "living_workers", lambda: {here, there})
-    monkeypatch.setattr(sandbox, "HAND_ON_SECONDS", 0)
-    worker.perform(worker.claim(here, ["train"]))
+    monkeypatch.setattr(job_runner, "living_workers", lambda: {here, there})
+    monkeypatch.setattr(job_runner, "HANDOVER_SECONDS", 0)
+    worker.run_job(worker.claim(here, ["train"]))
     assert state(api_as(manager))[0] == "waiting"
-    worker.perform(worker.claim(there, ["train"]))
+    worker.run_job(worker.claim(there, ["train"]))
     how, why = state(api_as(manager))
     assert (how, "chartsift[deep]" in why) == ("failed", True)
 
@@ -71,7 +71,7 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
     def exhaust(*_):
         raise MemoryError
 
-    for place, name, failure in ((sandbox, "_run", lambda job: -signal.SIGKILL), (Loop, "_find_gradients", exhaust)):
+    for place, name, failure in ((job_runner, "_run", lambda job: -signal.SIGKILL), (Loop, "_find_gradients", exhaust)):
         with monkeypatch.context() as short:
             short.setattr(place, name, failure)
             run_jobs()
@@ -89,8 +89,8 @@ def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny
     run_jobs()
     broken = trainings.start_training(manager, "order", **tiny, epochs=3)
     with monkeypatch.context() as hurried:
-        hurried.setattr(sandbox.Turn, "is_over", lambda *_: True)
-        worker.perform(worker.claim("drain", ["train"]))
+        hurried.setattr(job_runner.TimeSlice, "is_over", lambda *_: True)
+        worker.run_job(worker.claim("drain", ["train"]))
     broken.refresh_from_db()
     assert (broken.state, len(broken.progress["epochs"])) == ("waiting", 1)
     assert all(default_storage.exists(row.file) for row in broken.files.all())
@@ -104,10 +104,10 @@ def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny
 
 
 def test_a_turn_ends_only_for_more_urgent_work(project, monkeypatch):
-    turn = sandbox.Turn(schedule.enqueue_job(schedule.TRAIN, project.pk, training=1))
+    turn = job_runner.TimeSlice(schedule.enqueue_job(schedule.TRAIN, project.pk, training=1))
     schedule.enqueue_job(schedule.EVALUATE, project.pk)
     assert not turn.is_over()
-    monkeypatch.setattr(sandbox, "TURN_SECONDS", 0)
+    monkeypatch.setattr(job_runner, "SLICE_SECONDS", 0)
     assert turn.is_over()
     Job.objects.filter(kind=schedule.EVALUATE).delete()
     assert not turn.is_over()

@@ -12,13 +12,13 @@ from playwright.sync_api import expect
 from chartsift.apps.models.deep import trainings
 from chartsift.apps.models.models import Forecast, Training, TrainingFile
 from chartsift.jobs import worker
+from chartsift.jobs.liveness import live_workers
 from chartsift.jobs.models import Job
-from chartsift.jobs.presence import living_workers
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.supervisor import Service, supervised
 from testing.factories import subject_of
 from testing.server import wait_for
-from tests.browsing import serious_faults
+from tests.browser_helpers import accessibility_violations
 from tests.models.deep.factories import add_notes, teach
 from tests.models.factories import run_jobs, suggested
 
@@ -35,7 +35,7 @@ def train_cluster():
     service = Service("train", ["chartsift.launcher.cluster", "train"], environment)
     with supervised([service], data_folder().run, lambda: None):
         yield
-    wait_for(lambda: not living_workers())
+    wait_for(lambda: not live_workers())
 
 
 def learn_until(condition):
@@ -43,7 +43,7 @@ def learn_until(condition):
 
     def step():
         while job := worker.claim("test", ["learn"]):
-            assert worker.perform(job) is None
+            assert worker.run_job(job) is None
         assert not Job.objects.filter(state="failed").values_list("error")
         return condition()
 
@@ -59,7 +59,7 @@ def processes_of(training):
     return None
 
 
-def is_running(pid, argument="deep.process"):
+def is_running(pid, argument="deep.job_process"):
     try:
         return argument.encode() in Path(f"/proc/{pid}/cmdline").read_bytes()
     except OSError:
@@ -99,7 +99,7 @@ def test_cancel_kill_resume_win_and_highlight(project, order, manager, annotator
     tab = visit(manager, "models/order/deep/")
     expect(tab.get_by_text("It won on the audit sample")).to_be_visible()
     expect(tab.get_by_role("group", name="Loss")).to_be_visible()
-    assert not serious_faults(tab)
+    assert not accessibility_violations(tab)
 
     [chosen] = Forecast.objects.get(subject=subject_of(document)).prediction["chosen"]
     text = document.pages.get().reading.text

@@ -15,7 +15,7 @@ from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import Span
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
-from tests.browsing import add_scan
+from tests.browser_helpers import add_scan
 from tests.search.datasets import freezing
 from tests.search.datasets.freezing import API, add_patient, body
 

@@ -7,7 +7,7 @@ from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import Span
 from testing.factories import add_document, add_question, answer, set_labelling
-from tests.browsing import serious_faults
+from tests.browser_helpers import accessibility_violations
 from tests.search.datasets import freezing
 from tests.search.datasets.freezing import add_patient
 
@@ -77,7 +77,7 @@ def test_a_manager_adds_what_was_missed_in_the_browser(report, manager, visit, f
         getSelection().setBaseAndExtent(node, start, node, start + 12);
     }""")
     tab.keyboard.press("a")
-    assert serious_faults(tab) == []
+    assert accessibility_violations(tab) == []
     tab.get_by_label("Search the rows").fill("cello")
     tab.keyboard.press("Enter")
     expect(tab.get_by_text("No row matches")).to_be_visible()

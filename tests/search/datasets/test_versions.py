@@ -78,7 +78,7 @@ def test_slices_resume_to_the_same_file_and_ignore_later_answers(freeze, project
     whole = freeze("Whole")
     monkeypatch.setattr(freezing_job, "SLICE_SECONDS", 0)
     url = freeze.start()
-    worker.perform(worker.claim("test", ["read"]))
+    worker.run_job(worker.claim("test", ["read"]))
     assert freeze.api.get(url).data["progress"]["done"] == 2
     assert freeze.api.get(f"{url}data.parquet").status_code == 409
 

@@ -20,13 +20,13 @@ from chartsift.apps.mailroom import proposal_models
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.search.datasets.definitions import Recipe
 from chartsift.apps.search.datasets.versions import freeze
-from chartsift.backups import stored
+from chartsift.backups import stored_files
 from chartsift.cli import folder_imports
 from chartsift.errors import ConflictError
-from chartsift.jobs.endings import recover
+from chartsift.jobs.leases import recover_abandoned
 from chartsift.jobs.models import Job
-from chartsift.jobs.worker import claim, drain, perform
-from chartsift.storage import store_named_by
+from chartsift.jobs.worker import claim, drain, run_job
+from chartsift.storage import storage_settings
 from chartsift.workflows.erasure import caches, orders, removing, steps
 from chartsift.workflows.erasure.marks import Marks, numbers_of, spellings_of
 from chartsift.workflows.models import Erasure
@@ -58,7 +58,7 @@ def now(erasure):
 def slice_of(erasure):
     """Run the erasure's own job once, whatever else waits."""
     Job.objects.filter(group=erasure.job_group).update(priority=999, run_after="2000-01-01T00:00Z")
-    assert perform(claim("test", ["read"])) is None
+    assert run_job(claim("test", ["read"])) is None
     # On a slow machine its pause ends early, and it would go ahead of the job that a test means to run.
     Job.objects.filter(group=erasure.job_group).update(priority=0)
     return now(erasure)
@@ -99,7 +99,7 @@ def test_an_erasure_that_is_killed_goes_on(victim, order, monkeypatch):
             drain()
     assert now(erasure).state == "running"
     assert traces_of("xyzq")
-    recover("read")
+    recover_abandoned("read")
     drain()
     assert (now(erasure).state, traces_of("xyzq|quill"), current_texts()) == ("done", set(), ["Well at 17"])
 
@@ -111,11 +111,11 @@ def test_it_waits_for_an_import_and_a_reader_and_others_lose_nothing(order, pati
     assert "imports" in slice_of(erasure).note
     for upload in (more, scan):
         Job.objects.filter(payload__upload=upload.pk).update(priority=100)
-        assert perform(claim("test", ["read"])) is None
+        assert run_job(claim("test", ["read"])) is None
     Job.objects.filter(kind="documents.read").update(priority=100)
     reading = claim("reader", ["read"])
     assert "reading" in slice_of(erasure).note
-    perform(reading)
+    run_job(reading)
     assert slice_of(erasure).removed_at
     drain()
     connection.check_constraints()
@@ -257,7 +257,7 @@ def test_a_worker_forgets_them_in_a_project_with_no_model(project, order, monkey
 @pytest.mark.slow
 def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
     with running_seaweed(tmp_path) as server:
-        settings.STORAGES = {**settings.STORAGES, "default": store_named_by(server.settings)}
+        settings.STORAGES = {**settings.STORAGES, "default": storage_settings(server.settings)}
         shared = send("both.csv", BOTH)
         patient = Patient.objects.get(record_number="17")
         send("letter.pdf", pdf("A letter about xyzq and nothing else at all"), patient=patient)
@@ -266,5 +266,5 @@ def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
         orders.erase(manager, patient.pk, record_number="17")
         drain()
         shared.refresh_from_db()
-        assert (traces_of("xyzq|quill"), set(stored.everything_in()) - {"first"}) == (set(), {shared.file.name})
+        assert (traces_of("xyzq|quill"), set(stored_files.list_files()) - {"first"}) == (set(), {shared.file.name})
         assert shared.file.read().decode() == table(HEADER, OTHERS)

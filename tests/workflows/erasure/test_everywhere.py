@@ -32,7 +32,7 @@ from chartsift.apps.search.datasets.versions import freeze
 from chartsift.apps.search.matching import Search
 from chartsift.apps.search.triage.marks import follow, mark_seen, sign_off
 from chartsift.apps.search.triage.rules import save_rule
-from chartsift.backups import stored, verifying
+from chartsift.backups import stored_files, verify
 from chartsift.errors import ConflictError
 from chartsift.jobs.worker import drain
 from chartsift.workflows.erasure import rules
@@ -181,11 +181,11 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
     assert not any(map(default_storage.exists, images))
     assert all_of_the_others() == before
     connection.check_constraints()
-    assert verifying.file_faults(Counter()) == []
-    assert set(stored.everything_in()) == {file.name for batch in stored.named() for file in batch}
+    assert verify.check_files(Counter()) == []
+    assert set(stored_files.list_files()) == {file.name for batch in stored_files.file_references() for file in batch}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(verifying.tables, "snapshot", pytest.MonkeyPatch.context)  # A test is one transaction already.
-        assert list(verifying.fact_faults(Counter())) == []
+        patch.setattr(verify.tables, "snapshot", pytest.MonkeyPatch.context)  # A test is one transaction already.
+        assert list(verify.check_facts(Counter())) == []
 
     assert list(AuditEvent.objects.order_by("pk").values())[: len(trail)] == trail
     assert AuditEvent.objects.get(action="patient.erased").details["patients"] == [patient.pk, *preview["merged"]]

@@ -5,19 +5,19 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     state: Literal["ok", "warning", "problem", "skipped"]
     message: str
     """For a warning or a problem: what is wrong, then how to put it right."""
 
 
-def ok(message: str) -> Verdict:
-    return Verdict("ok", message)
+def ok(message: str) -> CheckResult:
+    return CheckResult("ok", message)
 
 
-def warning(message: str) -> Verdict:
-    return Verdict("warning", message)
+def warning(message: str) -> CheckResult:
+    return CheckResult("warning", message)
 
 
-def problem(message: str) -> Verdict:
-    return Verdict("problem", message)
+def problem(message: str) -> CheckResult:
+    return CheckResult("problem", message)

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 
-from chartsift.cli.checks import Verdict, ok, problem, warning
+from chartsift.cli.checks import CheckResult, ok, problem, warning
 from chartsift.errors import UserError
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.environment import start_database, use_data_folder
 
-PATIENCE_SECONDS = 5
-_FACTS = """
+TIMEOUT_SECONDS = 5
+_SERVER_SETTINGS = """
     SELECT current_setting('server_version'), pg_encoding_to_char(encoding), datctype,
         current_setting('log_min_messages'), current_setting('fsync'),
         (SELECT count(*) FROM pg_available_extensions WHERE name IN ('pg_trgm', 'btree_gin'))
@@ -17,7 +17,7 @@ _FACTS = """
 """
 
 
-def database() -> Iterator[Verdict]:
+def database() -> Iterator[CheckResult]:
     import psycopg
 
     data = data_folder()
@@ -25,8 +25,8 @@ def database() -> Iterator[Verdict]:
         raise UserError(f"{data.path} holds no database. Set DATABASE_URL as for `chartsift up`, or run that once.")
     start_database(data)
     try:
-        with psycopg.connect(data.database_url(), connect_timeout=PATIENCE_SECONDS) as connection:
-            version, encoding, locale, logged, fsync, extensions = connection.execute(_FACTS).fetchall()[0]
+        with psycopg.connect(data.database_url(), connect_timeout=TIMEOUT_SECONDS) as connection:
+            version, encoding, locale, logged, fsync, extensions = connection.execute(_SERVER_SETTINGS).fetchall()[0]
     except psycopg.OperationalError as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise UserError(f"Cannot reach it: {cause}. Check DATABASE_URL, and that the server runs.") from None
@@ -41,7 +41,7 @@ def database() -> Iterator[Verdict]:
         yield warning("A power cut could destroy it. Set fsync to on.")
 
 
-def migrations() -> Iterator[Verdict]:
+def migrations() -> Iterator[CheckResult]:
     import django
     from django.db import connection
     from django.db.migrations.executor import MigrationExecutor
@@ -57,17 +57,17 @@ def migrations() -> Iterator[Verdict]:
         yield ok("All are applied.")
 
 
-def storage() -> Iterator[Verdict]:
-    from chartsift.cli.storage_check import check_same_store
-    from chartsift.storage.checks import check_store
+def storage() -> Iterator[CheckResult]:
+    from chartsift.cli.storage_check import check_shared_storage
+    from chartsift.storage.checks import check_storage
 
-    check_store()
-    check_same_store()
+    check_storage()
+    check_shared_storage()
     yield ok("A file was written, read and deleted.")
 
 
-def workers() -> Iterator[Verdict]:
-    from chartsift.jobs.presence import workers_by_cluster
+def workers() -> Iterator[CheckResult]:
+    from chartsift.jobs.liveness import workers_by_cluster
 
     counts = workers_by_cluster()
     if absent := " ".join(name for name, count in counts.items() if not count):
@@ -76,7 +76,7 @@ def workers() -> Iterator[Verdict]:
         yield ok(", ".join(f"{count} {name}" for name, count in counts.items()))
 
 
-def accounts() -> Iterator[Verdict]:
+def accounts() -> Iterator[CheckResult]:
     from django.conf import settings
 
     from chartsift.accounts.models import User

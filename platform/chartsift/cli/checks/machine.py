@@ -12,17 +12,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from chartsift import configuration
-from chartsift.cli.checks import Verdict, ok, problem, warning
+from chartsift.cli.checks import CheckResult, ok, problem, warning
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.tools import cache_folder, tesseract_command
 
 GB = 10**9
-COMFORTABLE_GB = 5
+LOW_DISK_GB = 5
 
 
-def settings() -> Iterator[Verdict]:
-    found = [*map(problem, configuration.mistakes()), *_unknown_settings()]
-    if 0 < len(os.environ.get("CHARTSIFT_SECRET_KEY", "")) < configuration.SHORTEST_SECRET_KEY:
+def settings() -> Iterator[CheckResult]:
+    found = [*map(problem, configuration.configuration_errors()), *_unknown_settings()]
+    if 0 < len(os.environ.get("CHARTSIFT_SECRET_KEY", "")) < configuration.MIN_SECRET_KEY_LENGTH:
         found.append(warning("CHARTSIFT_SECRET_KEY is short. Set it to the output of `openssl rand -hex 32`."))
     yield from found
     import_module("chartsift.storage")  # It refuses wrong S3 settings.
@@ -30,19 +30,21 @@ def settings() -> Iterator[Verdict]:
         yield ok("All are valid.")
 
 
-def _unknown_settings() -> Iterator[Verdict]:
+def _unknown_settings() -> Iterator[CheckResult]:
     known = configuration.SETTINGS
     for name in sorted(os.environ.keys() - known.keys()):
         if name.startswith("CHARTSIFT_"):
             yield warning(f"{name} is not a setting. Did you mean {difflib.get_close_matches(name, known, 1, 0)[0]}?")
 
 
-def folder() -> Iterator[Verdict]:
+def folder() -> Iterator[CheckResult]:
     data = data_folder()
-    if not os.access(_nearest(data.path), os.W_OK | os.X_OK) or not _nearest(data.path).is_dir():
+    if not os.access(_nearest_existing(data.path), os.W_OK | os.X_OK) or not _nearest_existing(data.path).is_dir():
         yield problem(f"This user cannot write into {data.path}. Change its owner, or set CHARTSIFT_DATA.")
     elif not data.run.is_dir():
-        yield Verdict("skipped", f"{data.path} holds no installation. Run `chartsift up`, or name yours with --data.")
+        yield CheckResult(
+            "skipped", f"{data.path} holds no installation. Run `chartsift up`, or name yours with --data."
+        )
     elif data.path.stat().st_mode & data.files.stat().st_mode & 0o007:
         yield warning(f"Other users of this machine can open its files. Run: chmod o-rwx {data.path}")
     else:
@@ -52,20 +54,20 @@ def folder() -> Iterator[Verdict]:
             yield warning(f"CHARTSIFT_OUTBOUND names {outbound}, which this user cannot write. Mount or create it.")
 
 
-def disk() -> Iterator[Verdict]:
-    from chartsift.storage.space import free_bytes, reserve
+def disk() -> Iterator[CheckResult]:
+    from chartsift.storage.disk_space import free_bytes, reserved_bytes
 
-    place = _nearest(data_folder().path)
+    place = _nearest_existing(data_folder().path)
     free = f"{free_bytes(place) / GB:,.1f} GB are free"
-    if free_bytes(place) <= reserve(place):
+    if free_bytes(place) <= reserved_bytes(place):
         yield problem(f"Only {free}, so new files are refused. Make room on the disk of {place}.")
-    elif free_bytes(place) < COMFORTABLE_GB * GB:
+    elif free_bytes(place) < LOW_DISK_GB * GB:
         yield warning(f"Only {free}. Make room on the disk of {place} soon.")
     else:
         yield ok(f"{free}.")
 
 
-def tesseract() -> Iterator[Verdict]:
+def tesseract() -> Iterator[CheckResult]:
     if not (os.environ.get("CHARTSIFT_TESSERACT") or any(cache_folder().glob("tesseract-*/installed"))):
         yield warning(f"It is not in {cache_folder()} yet. Run `chartsift download tesseract`, with internet.")
         return
@@ -76,8 +78,8 @@ def tesseract() -> Iterator[Verdict]:
         yield problem(f"{tesseract_command()} does not list eng. Install it, or unset CHARTSIFT_TESSERACT.")
 
 
-def models() -> Iterator[Verdict]:
-    from chartsift.cli.pretrained_models import networks_in_use
+def models() -> Iterator[CheckResult]:
+    from chartsift.cli.pretrained_models import models_in_use
     from chartsift.ml.hub import cached_file
     from chartsift.ocr.engines import weights
 
@@ -85,7 +87,7 @@ def models() -> Iterator[Verdict]:
         yield ok("The networks that read scans are here.")
     else:
         yield problem(f"The networks that read scans are missing. Unset {weights.SETTING}, or reinstall rapidocr.")
-    for network in networks_in_use():
+    for network in models_in_use():
         if Path(network.name).is_dir() or network.name.startswith(("/", ".", "~")):
             is_here = Path(network.name, "model.safetensors").is_file()
             absent = problem(f"{network.name} holds no model.safetensors. Copy it there, or change {network.setting}.")
@@ -95,7 +97,7 @@ def models() -> Iterator[Verdict]:
         yield ok(network.name) if is_here else absent
 
 
-def gpu() -> Iterator[Verdict]:
+def gpu() -> Iterator[CheckResult]:
     cards = re.findall(r"GPU \d+: ([^(]+) \(", _output("nvidia-smi", "-L")) if shutil.which("nvidia-smi") else []
     can_read = any(distributions(name="onnxruntime-gpu"))
     if not cards:
@@ -114,7 +116,7 @@ def gpu() -> Iterator[Verdict]:
         yield warning("Training does not use it. Install a build of torch for CUDA that matches the driver.")
 
 
-def _nearest(path: Path) -> Path:
+def _nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if os.access(place, os.F_OK))
 
 

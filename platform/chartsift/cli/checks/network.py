@@ -8,22 +8,22 @@ from http.client import HTTPException, HTTPSConnection
 from typing import cast
 from urllib.parse import urlsplit
 
-from chartsift.cli.checks import Verdict, ok, problem, warning
+from chartsift.cli.checks import CheckResult, ok, problem, warning
 from chartsift.configuration import setting
 from chartsift.errors import UserError
 
-PATIENCE_SECONDS = 5
-FEWEST_DAYS = 21
+TIMEOUT_SECONDS = 5
+MIN_CERTIFICATE_DAYS = 21
 UNKNOWN_AUTHORITY = (18, 19, 20, 21)  # OpenSSL's codes
 
 
-def tls() -> Iterator[Verdict]:
+def tls() -> Iterator[CheckResult]:
     url = setting("CHARTSIFT_PUBLIC_URL")
     if not url.startswith("https:"):
         yield warning("Nothing is encrypted. Before others connect, add a proxy with TLS and set CHARTSIFT_PUBLIC_URL.")
         return
     try:
-        with closing(HTTPSConnection(urlsplit(url).netloc, timeout=PATIENCE_SECONDS)) as proxy:
+        with closing(HTTPSConnection(urlsplit(url).netloc, timeout=TIMEOUT_SECONDS)) as proxy:
             proxy.request("GET", "/session/")
             certificate = cast(dict[str, str], cast(ssl.SSLSocket, proxy.sock).getpeercert())
             reply = proxy.getresponse()
@@ -41,13 +41,13 @@ def tls() -> Iterator[Verdict]:
     start, end = (ssl.cert_time_to_seconds(certificate[name]) for name in ("notBefore", "notAfter"))
     days = (end - time.time()) / 86_400
     # One that lives only hours is renewed by its proxy.
-    if days < min(FEWEST_DAYS, (end - start) / 86_400 / 6):
+    if days < min(MIN_CERTIFICATE_DAYS, (end - start) / 86_400 / 6):
         yield warning(f"The certificate ends in {days:.0f} days. Replace it.")
     else:
         yield ok(f"The certificate is valid until {certificate['notAfter']}.")
 
 
-def single_sign_on() -> Iterator[Verdict]:
+def single_sign_on() -> Iterator[CheckResult]:
     import requests
 
     if not (issuer := setting("CHARTSIFT_OIDC_ISSUER")):
@@ -55,7 +55,7 @@ def single_sign_on() -> Iterator[Verdict]:
         return
     url = f"{issuer}/.well-known/openid-configuration"
     try:
-        described = requests.get(url, timeout=PATIENCE_SECONDS).json()
+        described = requests.get(url, timeout=TIMEOUT_SECONDS).json()
     except requests.exceptions.SSLError:
         raise UserError("The provider's certificate is refused. Name its authority in REQUESTS_CA_BUNDLE.") from None
     except requests.RequestException:

@@ -27,16 +27,16 @@ def run(options: argparse.Namespace) -> int:
         raise UserError("Send the backup into a pipe, or name a file.")
     if path.is_dir():
         path /= time.strftime("chartsift-%Y%m%d-%H%M%S.tar", time.gmtime())
-    installation.require_records(options.data)
-    installation.require_key()
+    installation.require_installation(options.data)
+    installation.require_secret_key()
     installation.connect()
     from django.db import DatabaseError
 
-    from chartsift.backups.saving import back_up, new_file
+    from chartsift.backups.create import atomic_private_file, create_backup
 
     try:
-        with nullcontext(sys.stdout.buffer) if is_piped else new_file(path) as stream:
-            saved = back_up(stream)
+        with nullcontext(sys.stdout.buffer) if is_piped else atomic_private_file(path) as stream:
+            saved = create_backup(stream)
             stream.flush()
     except OSError as error:
         raise UserError(f"No backup was written to {path}: {error.strerror or error}.") from error
@@ -51,4 +51,4 @@ def run(options: argparse.Namespace) -> int:
         f"The {one.kind} {one.file} is {one.problem}. Keep your older backups. {one.repair}" for one in saved.faults
     )
     print(*said, sep="\n", file=sys.stderr)
-    return installation.FAULTS_FOUND if saved.faults else 0
+    return installation.PROBLEMS_FOUND if saved.faults else 0

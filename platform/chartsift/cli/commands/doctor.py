@@ -8,12 +8,12 @@ import json
 import os
 from collections.abc import Callable, Iterator
 
-from chartsift.cli.checks import Verdict, installation, machine, network, problem
+from chartsift.cli.checks import CheckResult, installation, machine, network, problem
 from chartsift.errors import UserError
 from chartsift.launcher.environment import add_data_option
 
 # Each part, its check-up, and the parts without which it cannot be judged.
-CHECKUPS: dict[str, tuple[Callable[[], Iterator[Verdict]], tuple[str, ...]]] = {
+CHECKS: dict[str, tuple[Callable[[], Iterator[CheckResult]], tuple[str, ...]]] = {
     "settings": (machine.settings, ()),
     "data folder": (machine.folder, ()),
     "disk": (machine.disk, ()),
@@ -39,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     if options.data:
         os.environ["CHARTSIFT_DATA"] = str(options.data)
     is_broken = False
-    for part, verdict in examine():
+    for part, verdict in run_checks():
         is_broken |= verdict.state == "problem"
         if options.json:
             print(json.dumps({"part": part, **vars(verdict)}), flush=True)
@@ -48,17 +48,19 @@ def run(options: argparse.Namespace) -> int:
     return int(is_broken)
 
 
-def examine() -> Iterator[tuple[str, Verdict]]:
+def run_checks() -> Iterator[tuple[str, CheckResult]]:
     unusable: set[str] = set()
-    for part, (checkup, needs) in CHECKUPS.items():
+    for part, (checkup, needs) in CHECKS.items():
         lacking = [need for need in needs if need in unusable]
-        for verdict in [Verdict("skipped", f"See to the {lacking[0]} first.")] if lacking else _safely(checkup):
+        for verdict in (
+            [CheckResult("skipped", f"See to the {lacking[0]} first.")] if lacking else _catch_errors(checkup)
+        ):
             if verdict.state in ("problem", "skipped"):
                 unusable.add(part)
             yield part, verdict
 
 
-def _safely(checkup: Callable[[], Iterator[Verdict]]) -> Iterator[Verdict]:
+def _catch_errors(checkup: Callable[[], Iterator[CheckResult]]) -> Iterator[CheckResult]:
     try:
         yield from checkup()
     except UserError as error:

@@ -19,10 +19,10 @@ def run(options: argparse.Namespace) -> int:
     if "tesseract" in options.what:
         print(tesseract_command())
     if "models" in options.what:
-        from chartsift.cli.pretrained_models import networks_in_use
+        from chartsift.cli.pretrained_models import models_in_use
         from chartsift.ml.classification.pretrained import MissingWeightsError
 
-        for network in networks_in_use():
+        for network in models_in_use():
             try:
                 network.load(network.name)
             except MissingWeightsError as error:

@@ -8,7 +8,7 @@ import argparse
 import sys
 import time
 
-from chartsift.backups.installation import require_records
+from chartsift.backups.installation import require_installation
 from chartsift.cli.output import print_rows
 from chartsift.errors import UserError
 from chartsift.launcher.environment import add_data_option, start_django
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    require_records(options.data)
+    require_installation(options.data)
     start_django()
     from chartsift.accounts.roles import Right
     from chartsift.apps.documents.patients import patient_numbered

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 from chartsift.cli.deep_options import add_deep_arguments, deep_settings, is_deep, terminal_callbacks
 from chartsift.cli.output import print_rows, with_progress
-from chartsift.cores import cores
+from chartsift.cores import usable_cores
 from chartsift.errors import UserError
 from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.registry import TRANSFORMER, architecture_in, is_ensemble
@@ -57,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
         learner.fit(examples.get(learner.task.name, ()), items)
         if deep:  # It is large, so it is used at once and let go.
             by_deep.append(learner.predict(items))
-    forms = zip(*by_deep, strict=True) if deep else fill_in(learners, items, cores())
+    forms = zip(*by_deep, strict=True) if deep else fill_in(learners, items, usable_cores())
     notices = [*dict.fromkeys(notice for learner in learners for notice in learner.notices)]
     for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
         if len(item.text) > LONGEST_TEXT:

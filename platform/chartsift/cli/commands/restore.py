@@ -9,7 +9,7 @@ from pathlib import Path
 from chartsift.backups import archive, installation
 from chartsift.errors import UserError
 from chartsift.launcher.environment import add_data_option
-from chartsift.launcher.services import only_server_of
+from chartsift.launcher.services import server_lock
 from chartsift.outages import OutageError, outage_in
 
 
@@ -23,17 +23,17 @@ def run(options: argparse.Namespace) -> int:
     import django
     from django.db import DatabaseError
 
-    with archive.opened(options.path) as backup:
-        folder = installation.chosen_folder(options.data)
+    with archive.open_backup(options.path) as backup:
+        folder = installation.select_data_folder(options.data)
         django.setup()
-        from chartsift.backups.restoring import check_version, restore
+        from chartsift.backups.restore import check_version, restore
 
         check_version(backup)
         if options.check:
-            print(f"The backup of {backup.label.made_at} is whole, and this ChartSift can restore it.")
+            print(f"The backup of {backup.manifest.made_at} is whole, and this ChartSift can restore it.")
             return 0
-        folder.create(first_key=backup.label.secret_key)
-        with only_server_of(folder):
+        folder.create(first_key=backup.manifest.secret_key)
+        with server_lock(folder):
             installation.connect()
             try:
                 notes = restore(backup, folder)
@@ -41,6 +41,6 @@ def run(options: argparse.Namespace) -> int:
                 # The database's own message could quote a row.
                 cause = outage_in(error) or f"It met a {type(error.__cause__ or error).__name__}."
                 raise UserError(f"The restore did not finish. {cause} Put that right, and run it again.") from error
-    print(f"Restored the backup of {backup.label.made_at} into {folder.path}. Start it with `chartsift up`.")
+    print(f"Restored the backup of {backup.manifest.made_at} into {folder.path}. Start it with `chartsift up`.")
     print("Erase again any patient who was erased after that time.", *notes, sep="\n")
     return 0

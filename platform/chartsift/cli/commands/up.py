@@ -16,12 +16,12 @@ from http.client import HTTPConnection
 from chartsift.errors import UserError
 from chartsift.jobs.clusters import CLUSTERS
 from chartsift.launcher.environment import add_data_option, start_django, use_data_folder
-from chartsift.launcher.services import LOOPBACK, allow_host, cluster_service, listen, only_server_of, web_service
+from chartsift.launcher.services import LOOPBACK, allow_host, cluster_service, listen, server_lock, web_service
 from chartsift.launcher.supervisor import Service, supervised, until_stopped, warn
 from chartsift.launcher.tools import tesseract_command
 
-MOST_FALSE_STARTS = 3
-say = partial(print, flush=True)
+MAX_FAILED_STARTS = 3
+print_now = partial(print, flush=True)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.launcher.postgres import revive
+    from chartsift.launcher.postgres import ensure_running
 
     folder = use_data_folder(options.data)
-    with until_stopped(), only_server_of(folder), listen(options.host, options.port) as listener:
+    with until_stopped(), server_lock(folder), listen(options.host, options.port) as listener:
         address, port = listener.getsockname()[:2]
         url = f"http://{allow_host(options.host or address)}:{port}"
         public_url = os.environ.get("CHARTSIFT_PUBLIC_URL", "").rstrip("/")
@@ -44,20 +44,20 @@ def run(options: argparse.Namespace) -> int:
         if clusters:
             prepare_tesseract()
         start_django()
-        from chartsift.jobs.heartbeat import start_pulse
+        from chartsift.jobs.heartbeat import start_heartbeat
 
-        start_pulse()
-        warn_of_another_store()
+        start_heartbeat()
+        warn_if_storage_differs()
         services = [web_service(listener), *map(cluster_service, clusters)]
-        with supervised(services, folder.run, partial(revive, folder)):
+        with supervised(services, folder.run, partial(ensure_running, folder)):
             wait_until_healthy(services, clusters, address, port)
-            say(f"Records are kept in {folder.path}")
-            show_ways_in(public_url or url, demo=options.demo)
+            print_now(f"Records are kept in {folder.path}")
+            print_sign_in_details(public_url or url, demo=options.demo)
             if not ipaddress.ip_address(address).is_loopback and not public_url.startswith("https:"):
-                say("Other machines can connect, and nothing is encrypted. Put a proxy with TLS in front.")
+                print_now("Other machines can connect, and nothing is encrypted. Put a proxy with TLS in front.")
             if public_url:
-                say(f"The web server listens at {url}/ for your proxy.")
-            say(f"ChartSift is running at {public_url or url}/ (Ctrl-C stops it)")
+                print_now(f"The web server listens at {url}/ for your proxy.")
+            print_now(f"ChartSift is running at {public_url or url}/ (Ctrl-C stops it)")
             threading.Event().wait()
     return 0
 
@@ -72,11 +72,11 @@ def prepare_tesseract() -> None:
         warn(str(error))
 
 
-def warn_of_another_store() -> None:
-    from chartsift.cli.storage_check import check_same_store
+def warn_if_storage_differs() -> None:
+    from chartsift.cli.storage_check import check_shared_storage
 
     try:
-        check_same_store()
+        check_shared_storage()
     except UserError as error:
         warn(str(error))  # Answers and search need no file.
 
@@ -84,17 +84,17 @@ def warn_of_another_store() -> None:
 def wait_until_healthy(services: Sequence[Service], clusters: Sequence[str], address: str, port: int) -> None:
     from django.db import connection
 
-    from chartsift.jobs.presence import workers_by_cluster
+    from chartsift.jobs.liveness import workers_by_cluster
 
-    while not (all(map(workers_by_cluster().get, clusters)) and answers(address, port)):
+    while not (all(map(workers_by_cluster().get, clusters)) and web_server_responds(address, port)):
         for service in services:
-            if service.early_ends >= MOST_FALSE_STARTS:
+            if service.early_exits >= MAX_FAILED_STARTS:
                 raise UserError(f"Could not start {service.name}. Its errors are above.")
         time.sleep(0.1)
     connection.close()
 
 
-def answers(address: str, port: int) -> bool:
+def web_server_responds(address: str, port: int) -> bool:
     own = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(address, address)
     with suppress(OSError), closing(HTTPConnection(own, port, timeout=2)) as web:
         web.request("GET", "/healthz?only=web", headers={"Host": "localhost"})
@@ -102,7 +102,7 @@ def answers(address: str, port: int) -> bool:
     return False
 
 
-def show_ways_in(url: str, *, demo: bool) -> None:
+def print_sign_in_details(url: str, *, demo: bool) -> None:
     from django.db import connection
 
     from chartsift.accounts.invitations import first_account_path
@@ -111,10 +111,10 @@ def show_ways_in(url: str, *, demo: bool) -> None:
         from chartsift.cli.demo import install_demo
 
         logins = install_demo()
-        say("\nThe demo project holds synthetic records. Sign in as:")
+        print_now("\nThe demo project holds synthetic records. Sign in as:")
         for role, username, password in logins:
-            say(f"  {role:<12}{username:<20} {password}")
-        say()
+            print_now(f"  {role:<12}{username:<20} {password}")
+        print_now()
     if path := first_account_path():
-        say(f"Create the first account with this one-time link: {url}{path}")
+        print_now(f"Create the first account with this one-time link: {url}{path}")
     connection.close()

@@ -28,31 +28,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.backup and not options.repair:
         raise UserError("--backup goes with --repair. To check a backup, run `chartsift restore --check FILE`.")
-    installation.require_records(options.data)
+    installation.require_installation(options.data)
     start_django()
     from chartsift.accounts.models import Project
-    from chartsift.backups import tables, verifying
+    from chartsift.backups import tables, verify
 
-    tables.lift_time_limits()
+    tables.disable_timeouts()
     if options.remove_strays and not Project.objects.exists():
         raise UserError("The database has no project, so every file would count as a stray. Check DATABASE_URL.")
     tally: Counter[str] = Counter()
-    of_files, of_facts = verifying.file_faults(tally), list(verifying.fact_faults(tally))
+    of_files, of_facts = verify.check_files(tally), list(verify.check_facts(tally))
     found = len(of_files) + len(of_facts)
     if of_files and options.backup:
-        with archive.opened(options.backup) as backup:
-            verifying.put_back(of_files, backup)
-        of_files = verifying.file_faults(Counter())
+        with archive.open_backup(options.backup) as backup:
+            verify.restore_files(of_files, backup)
+        of_files = verify.check_files(Counter())
     if of_facts and options.repair:
-        verifying.derive_again([fault.id for fault in of_facts])
-        of_facts = list(verifying.fact_faults(Counter()))
+        verify.rebuild_facts([fault.id for fault in of_facts])
+        of_facts = list(verify.check_facts(Counter()))
     if faults := of_files + of_facts:
         print_rows(map(asdict, faults), COLUMNS)
     tally["faults repaired"] = found - len(faults)
     if options.remove_strays:
-        tally["stray files removed"] = verifying.remove_strays(of_files)
+        tally["stray files removed"] = verify.remove_orphans(of_files)
     else:
-        tally["stray files, which --remove-strays deletes"] = sum(1 for _ in verifying.old_strays())
+        tally["stray files, which --remove-strays deletes"] = sum(1 for _ in verify.old_orphans())
     said = [f"{what.capitalize()}: {count:,}." for what, count in tally.items() if count > 0]
     print(*said, f"Faults: {len(faults):,}." if faults else "All is well.", file=sys.stderr)
-    return installation.FAULTS_FOUND if faults else 0
+    return installation.PROBLEMS_FOUND if faults else 0

@@ -19,18 +19,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.launcher.postgres import revive
+    from chartsift.launcher.postgres import ensure_running
 
     folder = use_data_folder(options.data)
     clusters = list(dict.fromkeys(options.clusters))
     with until_stopped():
         start_django()
-        from chartsift.cli.storage_check import check_same_store
-        from chartsift.jobs.heartbeat import start_pulse
+        from chartsift.cli.storage_check import check_shared_storage
+        from chartsift.jobs.heartbeat import start_heartbeat
 
-        check_same_store()
-        start_pulse()
-        with supervised([cluster_service(name) for name in clusters], folder.run, partial(revive, folder)):
+        check_shared_storage()
+        start_heartbeat()
+        with supervised([cluster_service(name) for name in clusters], folder.run, partial(ensure_running, folder)):
             print(f"Working on {' and '.join(clusters)} jobs (Ctrl-C stops it)", flush=True)
             threading.Event().wait()
     return 0

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from chartsift.cores import cores
+from chartsift.cores import usable_cores
 from chartsift.ml.classification.embedding_cache import EmbeddingCache
 from chartsift.ml.classification.image_features import PAGE_NETWORK, load_page_network
 from chartsift.ml.classification.pretrained import MissingWeightsError
@@ -51,7 +51,7 @@ def choose_networks(items: Sequence[Item]) -> dict[str, str]:
 @contextmanager
 def use_all_cores() -> Iterator[None]:
     """For a command. A worker keeps to one core, and leaves the others to reading and to people's requests."""
-    with ThreadPoolExecutor(cores()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         before = _map.set(pool.map)
         try:
             yield

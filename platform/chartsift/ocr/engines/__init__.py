@@ -26,10 +26,10 @@ class Engine(Protocol):
     def warnings(self) -> tuple[str, ...]:
         """Sentences for every page that it reads."""
 
-    def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
+    def read(self, grey: np.ndarray, line_height: float, *, quick: bool = False) -> list[Line]:
         """Lines in any order. Print that was seen but could not be read comes as words of confidence 0.
 
-        A `glance` need only show whether the print is legible.
+        A `quick` need only show whether the print is legible.
         """
 
 

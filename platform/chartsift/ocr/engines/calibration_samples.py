@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 
-def specimen(seed: int, height: int, width: int, line_height: int) -> np.ndarray:
+def synthetic_text_image(seed: int, height: int, width: int, line_height: int) -> np.ndarray:
     """Lines of random words. The seed also picks their weight, sharpness, contrast and noise."""
     chance = random.Random(seed)
     zoom = max(1, 48 // line_height)

@@ -7,33 +7,33 @@ import cv2
 import numpy as np
 
 from chartsift.ocr.engines.regions import Region, join_overlapping
-from chartsift.ocr.engines.runtime import Network
+from chartsift.ocr.engines.runtime import InferenceFunction
 from chartsift.ocr.geometry import shrink
 
 TILE_HEIGHT, TILE_WIDTH = 256, 768
-RIM = 8  # pixels of context above and below a tile, and of paper kept around ink
-SIDE_RIM = 16
+PADDING = 8  # pixels of context above and below a tile, and of paper kept around ink
+SIDE_PADDING = 16
 MAX_AREA = 2200 * 1700
 MAX_ZOOM = 2.5
-SQUEEZE = 0.8  # lines are found as well on a narrowed page, in less time
-CORE, SURE = -0.5, 0.5  # log-odds that each pixel of a line's core must pass, and their mean
+HORIZONTAL_SCALE = 0.8  # lines are found as well on a narrowed page, in less time
+PIXEL_THRESHOLD, LINE_THRESHOLD = -0.5, 0.5  # log-odds that each pixel of a line's core must pass, and their mean
 
 
-def find_lines(network: Network, grey: np.ndarray, zoom: float) -> list[Region]:
+def find_lines(network: InferenceFunction, grey: np.ndarray, zoom: float) -> list[Region]:
     zoom = min(zoom, MAX_ZOOM, (MAX_AREA / grey.size) ** 0.5)
-    small = shrink(grey, zoom * SQUEEZE, zoom)
-    odds = _odds(network, small)
+    small = shrink(grey, zoom * HORIZONTAL_SCALE, zoom)
+    odds = _logit_map(network, small)
     back = np.array(grey.shape[::-1]) / small.shape[::-1]
-    cores = (odds > CORE).astype(np.uint8)
+    cores = (odds > PIXEL_THRESHOLD).astype(np.uint8)
     regions = []
     for outline in cv2.findContours(cores, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(outline)
         window = np.s_[top : top + height, left : left + width]
-        if min(width, height) >= 2 and cv2.mean(odds[window], cores[window])[0] > SURE:
+        if min(width, height) >= 2 and cv2.mean(odds[window], cores[window])[0] > LINE_THRESHOLD:
             regions.append(_region(outline, cores[window], back))
     regions = join_overlapping(regions)
-    upright = join_overlapping([region.turned(1) for region in regions if region.is_tall])
-    return [region for region in regions if not region.is_tall] + [region.turned(3) for region in upright]
+    upright = join_overlapping([region.rotated(1) for region in regions if region.is_tall])
+    return [region for region in regions if not region.is_tall] + [region.rotated(3) for region in upright]
 
 
 def _region(outline: np.ndarray, core: np.ndarray, back: np.ndarray) -> Region:
@@ -49,38 +49,41 @@ def _region(outline: np.ndarray, core: np.ndarray, back: np.ndarray) -> Region:
     length, height = region.length + back[0], region.height + back[1]
     margin = length * height / (2 * (length + height))
     region = Region(region.corner, direction * max(1, region.length), 1j * direction * max(1, region.height))
-    return region.grown(margin * 1.3 + back[0] / 2, margin * 1.5 + back[1] / 2)
+    return region.expanded(margin * 1.3 + back[0] / 2, margin * 1.5 + back[1] / 2)
 
 
-def _odds(network: Network, small: np.ndarray) -> np.ndarray:
+def _logit_map(network: InferenceFunction, small: np.ndarray) -> np.ndarray:
     """The network takes one size of tile. So the page is cut into bands, which are laid end to end without their
     bare paper, and that ribbon is cut into tiles."""
     odds = np.full(small.shape, -20, np.float32)
     edges = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 24
-    rows = _near(np.asarray(edges.any(1)))
+    rows = _dilated_indices(np.asarray(edges.any(1)))
     if not rows.size:
         return odds
     edges, paper = edges[rows], int(np.median(small[::4, ::4]))
-    padded = cv2.copyMakeBorder(small[rows], RIM, TILE_HEIGHT, 0, 1, cv2.BORDER_CONSTANT, value=paper)
-    busy = cv2.absdiff(padded[RIM:, 1:], padded[RIM:, :-1]).sum(1)[: len(rows)]
-    bands = [(top, bottom, _near(edges[max(0, top - RIM) : bottom + RIM].any(0))) for top, bottom in _bands(busy)]
+    padded = cv2.copyMakeBorder(small[rows], PADDING, TILE_HEIGHT, 0, 1, cv2.BORDER_CONSTANT, value=paper)
+    busy = cv2.absdiff(padded[PADDING:, 1:], padded[PADDING:, :-1]).sum(1)[: len(rows)]
+    bands = [
+        (top, bottom, _dilated_indices(edges[max(0, top - PADDING) : bottom + PADDING].any(0)))
+        for top, bottom in _bands(busy)
+    ]
 
-    ribbon = np.hstack([padded[top : top + TILE_HEIGHT, np.append(kept, [-1] * RIM)] for top, _, kept in bands])
-    lefts = range(0, ribbon.shape[1] - RIM, TILE_WIDTH - 2 * SIDE_RIM)
-    ribbon = cv2.copyMakeBorder(ribbon, 0, 0, SIDE_RIM, TILE_WIDTH, cv2.BORDER_CONSTANT, value=paper)
+    ribbon = np.hstack([padded[top : top + TILE_HEIGHT, np.append(kept, [-1] * PADDING)] for top, _, kept in bands])
+    lefts = range(0, ribbon.shape[1] - PADDING, TILE_WIDTH - 2 * SIDE_PADDING)
+    ribbon = cv2.copyMakeBorder(ribbon, 0, 0, SIDE_PADDING, TILE_WIDTH, cv2.BORDER_CONSTANT, value=paper)
     tiles = (ribbon[None, None, :, left : left + TILE_WIDTH].copy() for left in lefts)
-    found = np.hstack([network(tile)[0, 0, RIM:, SIDE_RIM:-SIDE_RIM].copy() for tile in tiles])
+    found = np.hstack([network(tile)[0, 0, PADDING:, SIDE_PADDING:-SIDE_PADDING].copy() for tile in tiles])
 
     left = 0
     for top, bottom, kept in bands:
         odds[np.ix_(rows[top:bottom], kept)] = found[: bottom - top, left : left + len(kept)]
-        left += len(kept) + RIM
+        left += len(kept) + PADDING
     return odds
 
 
 def _bands(busy: np.ndarray) -> list[tuple[int, int]]:
     """Each ends at a quiet row, so as to pass between two lines."""
-    bands, top, most, slack = [], 0, TILE_HEIGHT - 2 * RIM, 24
+    bands, top, most, slack = [], 0, TILE_HEIGHT - 2 * PADDING, 24
     while len(busy) - top > most:
         bottom = top + most - int(busy[top + most : top + most - slack : -1].argmin())
         bands.append((top, bottom))
@@ -88,5 +91,5 @@ def _bands(busy: np.ndarray) -> list[tuple[int, int]]:
     return [*bands, (top, len(busy))]
 
 
-def _near(marked: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.convolve(marked, np.ones(2 * RIM + 1))[RIM:-RIM])
+def _dilated_indices(marked: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.convolve(marked, np.ones(2 * PADDING + 1))[PADDING:-PADDING])

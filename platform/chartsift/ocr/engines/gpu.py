@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chartsift.ocr.engines.runtime import Network
+from chartsift.ocr.engines.runtime import InferenceFunction
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read once, on import
 
@@ -24,7 +24,7 @@ def find_provider(weights: Path) -> str | None:
     return None
 
 
-def detector(weights: Path, provider: str) -> Network:
+def detector(weights: Path, provider: str) -> InferenceFunction:
     session = _session(weights, provider)
 
     def log_odds(tile: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ def detector(weights: Path, provider: str) -> Network:
     return log_odds
 
 
-def recogniser(weights: Path, provider: str, classes: Mapping[int, float]) -> Network:
+def recogniser(weights: Path, provider: str, classes: Mapping[int, float]) -> InferenceFunction:
     """As `networks.build_recogniser`: lines that share a strip are kept apart, and only `classes` leave the card."""
     import onnx
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from chartsift.ocr.engines.calibration_samples import specimen
+from chartsift.ocr.engines.calibration_samples import synthetic_text_image
 from chartsift.ocr.engines.quantisation import ops, quantise
 from chartsift.ocr.engines.recogniser import STEP
 from chartsift.ocr.engines.runtime import ov
@@ -12,20 +12,20 @@ from chartsift.ocr.engines.runtime import ov
 
 def build_detector(model: ov.Model, height: int, width: int, integers: bool) -> ov.Model:
     """A tile in, and out the log-odds that each pixel lies in the core of a line."""
-    tile = _take_grey(model, height, width)
+    tile = _use_grey_input(model, height, width)
     model = ov.Model([_nodes(model, "Sigmoid")[-1].input_value(0)], [tile])
     model.validate_nodes_and_infer_types()
     if not integers:
         return model
-    samples = [[specimen(seed, height, width, (12, 16, 24)[seed % 3])[None, None]] for seed in range(8)]
-    return quantise(model, samples, _inner(model))
+    samples = [[synthetic_text_image(seed, height, width, (12, 16, 24)[seed % 3])[None, None]] for seed in range(8)]
+    return quantise(model, samples, _quantisable_convolutions(model))
 
 
 def build_recogniser(
     model: ov.Model, height: int, width: int, classes: Mapping[int, float], integers: bool
 ) -> ov.Model:
     """A strip of lines in, with the number of the line at each step. Out, each step's odds over `classes`."""
-    strip = _take_grey(model, height, width)
+    strip = _use_grey_input(model, height, width)
     pool = _nodes(model, "AvgPool")[-1]
     for name in ("kernel", "strides"):
         pool.set_attribute(name, [-(-height // 16), 2])
@@ -48,8 +48,8 @@ def build_recogniser(
     if not integers:
         return model
     one_line = np.zeros(width // STEP, np.float32)
-    samples = [[specimen(seed, height, width, height)[None, None], one_line] for seed in range(16)]
-    return quantise(model, samples, _inner(model)[:-2])
+    samples = [[synthetic_text_image(seed, height, width, height)[None, None], one_line] for seed in range(16)]
+    return quantise(model, samples, _quantisable_convolutions(model)[:-2])
 
 
 def _nodes(model: ov.Model, kind: str) -> list[ov.Node]:
@@ -60,7 +60,7 @@ def _constant(output: ov.Output) -> np.ndarray:
     return output.get_node().get_data()
 
 
-def _take_grey(model: ov.Model, height: int, width: int) -> ov.Node:
+def _use_grey_input(model: ov.Model, height: int, width: int) -> ov.Node:
     first = _nodes(model, "Convolution")[0]
     pixels = ops.parameter([1, 1, height, width], np.uint8)
     centred = ops.subtract(ops.multiply(ops.convert(pixels, "f32"), np.float32(2 / 255)), np.float32(1))
@@ -70,6 +70,6 @@ def _take_grey(model: ov.Model, height: int, width: int) -> ov.Node:
     return pixels
 
 
-def _inner(model: ov.Model) -> list[ov.Node]:
+def _quantisable_convolutions(model: ov.Model) -> list[ov.Node]:
     """Not the first convolution, nor those that see only an average: they cost little, and rounding hurts them."""
     return [node for node in _nodes(model, "Convolution")[1:] if node.get_output_shape(0)[3] > 1]

@@ -8,31 +8,36 @@ import numpy as np
 
 from chartsift.ocr.engines import networks, runtime
 from chartsift.ocr.engines.detector import TILE_HEIGHT, TILE_WIDTH, find_lines
-from chartsift.ocr.engines.recogniser import STRIP_WIDTH, Recogniser, View
+from chartsift.ocr.engines.recogniser import STRIP_WIDTH, CropSettings, Recogniser
 from chartsift.ocr.engines.regions import Region
-from chartsift.ocr.engines.weights import Weights, classes_for
+from chartsift.ocr.engines.weights import OcrWeights, classes_for
 from chartsift.ocr.lines import Line
 from chartsift.ocr.pages import ReadOptions
 
-LEGIBLE = 0.65  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
+MIN_LINE_CONFIDENCE = 0.65  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
 
 
 @dataclass(frozen=True)
-class Tuning:
+class ProfileSettings:
     print_height: int  # pixels, as the detector sees it
     line_height: int  # pixels, as the recogniser sees it
-    view: View
+    view: CropSettings
     # A line whose letters are less sure than the figure is read again in that view, and the surest reading wins.
-    second_looks: tuple[tuple[float, View], ...]
+    retries: tuple[tuple[float, CropSettings], ...]
 
 
-TUNINGS = {
-    "fast": Tuning(9, 32, View(stretch=0.95), ((LEGIBLE, View(margin=0.12, stretch=1.35, smooth=True)),)),
-    "careful": Tuning(
+PROFILE_SETTINGS = {
+    "fast": ProfileSettings(
+        9,
+        32,
+        CropSettings(stretch=0.95),
+        ((MIN_LINE_CONFIDENCE, CropSettings(margin=0.12, stretch=1.35, smooth=True)),),
+    ),
+    "careful": ProfileSettings(
         12,
         48,
-        View(margin=0.07, stretch=1.35),
-        ((0.985, View(margin=0.15, stretch=1.7)), (0.9, View(margin=0.15, stretch=1.35, smooth=True))),
+        CropSettings(margin=0.07, stretch=1.35),
+        ((0.985, CropSettings(margin=0.15, stretch=1.7)), (0.9, CropSettings(margin=0.15, stretch=1.35, smooth=True))),
     ),
 }
 
@@ -40,19 +45,23 @@ TUNINGS = {
 @dataclass(frozen=True)
 class PpOcr:
     name: str
-    detector: runtime.Network
+    detector: runtime.InferenceFunction
     recogniser: Recogniser
     warnings: tuple[str, ...] = ()
 
-    def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
-        tuning = TUNINGS[self.name]
+    def read(self, grey: np.ndarray, line_height: float, *, quick: bool = False) -> list[Line]:
+        tuning = PROFILE_SETTINGS[self.name]
         found = find_lines(self.detector, grey, tuning.print_height / line_height)
-        choices = [_ways_to_read(region, grey) for region in found]
+        choices = [_candidate_orientations(region, grey) for region in found]
         every = [region for ways in choices for way in ways for region in way]
-        read = zip(every, self.recogniser.read(grey, every, tuning.view, glance=glance), strict=True)
-        best = [pair for ways in choices for pair in max((list(islice(read, len(way))) for way in ways), key=_evidence)]
+        read = zip(every, self.recogniser.read(grey, every, tuning.view, quick=quick), strict=True)
+        best = [
+            pair
+            for ways in choices
+            for pair in max((list(islice(read, len(way))) for way in ways), key=_orientation_score)
+        ]
         lines = [line for _, line in best]
-        for enough, view in () if glance else tuning.second_looks:
+        for enough, view in () if quick else tuning.retries:
             # A small mark that gave no letter at all is dirt.
             doubtful = [
                 place
@@ -63,19 +72,19 @@ class PpOcr:
             for place, line in zip(doubtful, again, strict=True):
                 lines[place] = max(lines[place], line, key=_letter_confidence)
         return [
-            line if _letter_confidence(line) > LEGIBLE else [word._replace(confidence=0) for word in line]
+            line if _letter_confidence(line) > MIN_LINE_CONFIDENCE else [word._replace(confidence=0) for word in line]
             for line in lines
             if line
         ]
 
 
-def load(weights: Weights, options: ReadOptions) -> PpOcr | None:
+def load(weights: OcrWeights, options: ReadOptions) -> PpOcr | None:
     """None if the weights cannot read one of the languages."""
     alphabet = runtime.alphabet_of(weights.recogniser)
     classes = classes_for(options.languages, alphabet)
     if classes is None:
         return None
-    height = TUNINGS[options.profile].line_height
+    height = PROFILE_SETTINGS[options.profile].line_height
     provider = None
     if options.profile == "careful":
         from chartsift.ocr.engines import gpu
@@ -88,18 +97,18 @@ def load(weights: Weights, options: ReadOptions) -> PpOcr | None:
         )
     else:
         integers = runtime.IS_X86
-        detector = runtime.on_processor(weights.detector, networks.build_detector, TILE_HEIGHT, TILE_WIDTH, integers)
-        network = runtime.on_processor(
+        detector = runtime.load_on_cpu(weights.detector, networks.build_detector, TILE_HEIGHT, TILE_WIDTH, integers)
+        network = runtime.load_on_cpu(
             weights.recogniser, networks.build_recogniser, height, STRIP_WIDTH, classes, integers
         )
     return PpOcr(options.profile, detector, Recogniser(network, [alphabet[place] for place in classes], height))
 
 
-def _ways_to_read(region: Region, grey: np.ndarray) -> list[list[Region]]:
+def _candidate_orientations(region: Region, grey: np.ndarray) -> list[list[Region]]:
     """A tall region may be one narrow letter, a stack of short values, or print that runs along a margin."""
     if not region.is_tall:
         return [[region.fitted(grey)]]
-    ways = [region.stacked(grey), *([region.turned(quarters).fitted(grey)] for quarters in (1, 3))]
+    ways = [region.stacked(grey), *([region.rotated(quarters).fitted(grey)] for quarters in (1, 3))]
     return [[region], *ways] if region.height < 2.5 * region.length else ways
 
 
@@ -108,5 +117,5 @@ def _letter_confidence(line: Line) -> float:
     return math.exp(sum(math.log(word.confidence + 1e-30) for word in line) / letters) if letters else 0
 
 
-def _evidence(way: list[tuple[Region, Line]]) -> float:
+def _orientation_score(way: list[tuple[Region, Line]]) -> float:
     return sum(len(word.text) * _letter_confidence([word]) ** 4 for _, line in way for word in line)

@@ -12,7 +12,7 @@ from chartsift.ocr.engines.runtime import compile_model, ov
 ops = ov.opset13
 HEADROOM = 1.1
 WEIGHT_LEVELS = 63  # seven bits: with eight, sums overflow on a processor without VNNI
-OWN_RANGE = 0.7  # how far a channel's range follows its own samples, against the widest channel's
+PER_CHANNEL_WEIGHT = 0.7  # how far a channel's range follows its own samples, against the widest channel's
 
 
 def quantise(model: ov.Model, samples: Sequence[Sequence[np.ndarray]], convolutions: list[ov.Node]) -> ov.Model:
@@ -34,7 +34,7 @@ def _replace(node: ov.Node, low: np.ndarray, high: np.ndarray, mean: np.ndarray)
     weights = node.input_value(1).get_node().get_data()
     span = (high - low) * HEADROOM
     # A channel that the samples barely woke may be louder on real pages.
-    span = np.maximum(span, 1e-6 * span.max()) ** OWN_RANGE * span.max() ** (1 - OWN_RANGE)
+    span = np.maximum(span, 1e-6 * span.max()) ** PER_CHANNEL_WEIGHT * span.max() ** (1 - PER_CHANNEL_WEIGHT)
     # What follows a ReLU starts at 0, and what follows a GELU at -0.17. Anything else is centred.
     low = np.where(low < -0.2, (low + high - span) / 2, np.where(low.min() < 0, np.minimum(low, -0.17), 0))
     step = span / 255

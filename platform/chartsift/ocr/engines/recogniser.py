@@ -11,23 +11,23 @@ import cv2
 import numpy as np
 
 from chartsift.ocr.engines.regions import Region
-from chartsift.ocr.engines.runtime import Network
-from chartsift.ocr.lines import FoundWord, Line
+from chartsift.ocr.engines.runtime import InferenceFunction
+from chartsift.ocr.lines import Line, RecognisedWord
 
 STEP = 8  # pixels of a line for each of the network's outputs
 STRIP_WIDTH = 1024
-ROOM = STRIP_WIDTH // STEP
-CONTEXT = 6  # steps that the pieces of a long line see beyond their own
-ROOMY = 1.35
+STRIP_STEPS = STRIP_WIDTH // STEP
+CONTEXT_STEPS = 6  # steps that the pieces of a long line see beyond their own
+WIDE_STRETCH = 1.35
 CROWDED = re.compile(
     r"([1I])\x00*\1|(\d)\x00*\2\x00*\2"  # a run of one figure
     r"|[A-Za-z]\x00*[01]+\x00*[A-Za-z]|\d\x00*[OoIl]+\x00*\d"  # a figure among letters, or its lookalike among figures
 )
-SPACE = 0.15  # the network is shy of spaces, so this much belief in one is enough
+SPACE_THRESHOLD = 0.15  # the network is shy of spaces, so this much belief in one is enough
 
 
 @dataclass(frozen=True)
-class View:
+class CropSettings:
     """How a line is shown to the network."""
 
     margin: float = 0  # added above and below, in line heights
@@ -35,7 +35,7 @@ class View:
     smooth: bool = False  # blurs away a fax's dots and shading, and makes light print dark
 
 
-class _Piece(NamedTuple):
+class _Segment(NamedTuple):
     """Steps `start` to `end` of a line are shown to the network, and `first` to `last` are kept."""
 
     line: int
@@ -47,17 +47,19 @@ class _Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Recogniser:
-    network: Network
+    network: InferenceFunction
     alphabet: Sequence[str]  # the network's classes: "" first and " " last
     height: int
 
-    def read(self, grey: np.ndarray, regions: Sequence[Region], view: View, *, glance: bool = False) -> list[Line]:
+    def read(
+        self, grey: np.ndarray, regions: Sequence[Region], view: CropSettings, *, quick: bool = False
+    ) -> list[Line]:
         """The words of each region, which may be none."""
         crops = [self._crop(grey, region, view) for region in regions]
         steps = self._run(crops)
-        if view.stretch < ROOMY and not glance:
+        if view.stretch < WIDE_STRETCH and not quick:
             crowded = [line for line, found in enumerate(steps) if self._is_crowded(found)]
-            wider = [self._crop(grey, regions[line], replace(view, stretch=ROOMY)) for line in crowded]
+            wider = [self._crop(grey, regions[line], replace(view, stretch=WIDE_STRETCH)) for line in crowded]
             for line, found in zip(crowded, self._run(wider), strict=True):
                 steps[line] = found
         return [self._words(region, found) for region, found in zip(regions, steps, strict=True)]
@@ -71,16 +73,16 @@ class Recogniser:
         path = "".join(self.alphabet[int(found)] or "\0" for found in steps[0])
         return CROWDED.search(path) is not None
 
-    def _crop(self, grey: np.ndarray, region: Region, view: View) -> np.ndarray:
+    def _crop(self, grey: np.ndarray, region: Region, view: CropSettings) -> np.ndarray:
         """Time goes with width, and a letter needs a little over one step. So the width follows the count of
         strokes: a typewriter's wide letters are squeezed, and narrow print is stretched."""
         natural = max(3, round(region.length / region.height * 4))
-        middle = region.rows(0.375, 0.625).cut(grey, natural * STEP, 8)
+        middle = region.rows(0.375, 0.625).crop(grey, natural * STEP, 8)
         light = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[1]
         strokes = np.count_nonzero(light[:, 1:] > light[:, :-1]) / len(middle)
         steps = min(max(0.9 * strokes + 0.25 * natural + 1, 0.6 * natural, 3), 1.5 * natural)
-        shown = region.grown(0, view.margin * region.height)
-        crop = shown.cut(grey, round(steps * view.stretch) * STEP, self.height)
+        shown = region.expanded(0, view.margin * region.height)
+        crop = shown.crop(grey, round(steps * view.stretch) * STEP, self.height)
         if not view.smooth:
             return crop
         crop = cv2.GaussianBlur(crop, (0, 0), self.height / 36)
@@ -90,8 +92,8 @@ class Recogniser:
     def _run(self, crops: list[np.ndarray]) -> list[np.ndarray]:
         """For each crop, three rows: each step's best class, its probability, and that of a space."""
         results = [np.zeros((3, crop.shape[1] // STEP), np.float32) for crop in crops]
-        for strip in _pack([piece for line, crop in enumerate(crops) for piece in _pieces(line, crop)]):
-            pixels, owners = np.full((self.height, STRIP_WIDTH), 255, np.uint8), np.full(ROOM, -1, np.float32)
+        for strip in _pack([piece for line, crop in enumerate(crops) for piece in _segments(line, crop)]):
+            pixels, owners = np.full((self.height, STRIP_WIDTH), 255, np.uint8), np.full(STRIP_STEPS, -1, np.float32)
             for at, (line, start, _, _, end) in strip:
                 pixels[:, at * STEP : (at + end - start) * STEP] = crops[line][:, start * STEP : end * STEP]
                 owners[at : at + end - start] = at
@@ -107,7 +109,7 @@ class Recogniser:
         previous = ""
         for step, (found, chance, space) in enumerate(steps.T.tolist()):
             letter = self.alphabet[int(found)]
-            if letter.isspace() or (not letter and space > SPACE):
+            if letter.isspace() or (not letter and space > SPACE_THRESHOLD):
                 words.append([])
             elif letter and letter == previous:
                 words[-1][-1] = max(words[-1][-1], (letter, step, chance), key=lambda seen: seen[2])
@@ -120,28 +122,28 @@ class Recogniser:
             letters, places, chances = zip(*word, strict=True)
             start, end = (places[0] + 0.5) / count - half_letter, (places[-1] + 0.5) / count + half_letter
             text = unicodedata.normalize("NFC", "".join(letters))
-            line.append(FoundWord(text, region.box(max(0, start), min(1, end)), min(1, math.prod(chances))))
+            line.append(RecognisedWord(text, region.box(max(0, start), min(1, end)), min(1, math.prod(chances))))
         return line
 
 
-def _pieces(line: int, crop: np.ndarray) -> Iterator[_Piece]:
+def _segments(line: int, crop: np.ndarray) -> Iterator[_Segment]:
     """A line longer than a strip is parted where it has least ink: at a space, if there is one."""
     steps, start, first = crop.shape[1] // STEP, 0, 0
-    while steps - start > ROOM:
-        latest = start + ROOM - CONTEXT
+    while steps - start > STRIP_STEPS:
+        latest = start + STRIP_STEPS - CONTEXT_STEPS
         last = max(range(latest, latest - 16, -1), key=lambda step: crop[:, step * STEP - 4 : step * STEP + 4].mean())
-        yield _Piece(line, start, first, last, last + CONTEXT)
-        start, first = last - CONTEXT, last
-    yield _Piece(line, start, first, steps, steps)
+        yield _Segment(line, start, first, last, last + CONTEXT_STEPS)
+        start, first = last - CONTEXT_STEPS, last
+    yield _Segment(line, start, first, steps, steps)
 
 
-def _pack(pieces: list[_Piece]) -> list[list[tuple[int, _Piece]]]:
+def _pack(pieces: list[_Segment]) -> list[list[tuple[int, _Segment]]]:
     """Strips of pieces, each with its first step: the longest first, into the first strip that has room."""
-    strips: list[list[tuple[int, _Piece]]] = []
+    strips: list[list[tuple[int, _Segment]]] = []
     used: list[int] = []
     for piece in sorted(pieces, key=lambda piece: piece.start - piece.end):
         size = piece.end - piece.start
-        place = next((place for place, taken in enumerate(used) if taken + size <= ROOM), len(used))
+        place = next((place for place, taken in enumerate(used) if taken + size <= STRIP_STEPS), len(used))
         if place == len(used):
             strips.append([])
             used.append(0)

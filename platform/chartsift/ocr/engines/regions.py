@@ -45,7 +45,7 @@ class Region:
     def corners(self) -> list[complex]:
         return [self.corner + x + y for x in (0, self.along) for y in (0, self.down)]
 
-    def grown(self, lengthwise: float, crosswise: float) -> "Region":
+    def expanded(self, lengthwise: float, crosswise: float) -> "Region":
         x, y = self.along / self.length * lengthwise, self.down / self.height * crosswise
         return Region(self.corner - x - y, self.along + 2 * x, self.down + 2 * y)
 
@@ -53,9 +53,9 @@ class Region:
         """The part between two shares of the height."""
         return Region(self.corner + self.down * top, self.along, self.down * (bottom - top))
 
-    def turned(self, quarters: int) -> "Region":
+    def rotated(self, quarters: int) -> "Region":
         """The same place, for print that runs downwards (1), backwards (2) or upwards (3)."""
-        return Region(self.corner + self.along, self.down, -self.along).turned(quarters - 1) if quarters else self
+        return Region(self.corner + self.along, self.down, -self.along).rotated(quarters - 1) if quarters else self
 
     def box(self, start: float, end: float) -> Box:
         """The upright box around the stretch between two shares of the length."""
@@ -63,7 +63,7 @@ class Region:
         xs, ys = [point.real for point in points], [point.imag for point in points]
         return Box(min(xs), min(ys), max(xs), max(ys))
 
-    def cut(self, grey: np.ndarray, width: int, height: int) -> np.ndarray:
+    def crop(self, grey: np.ndarray, width: int, height: int) -> np.ndarray:
         # Sampling large print straight down to size would miss thin strokes, and turn shading into stripes.
         fine = 2 if self.height > 1.2 * height else 1
         along, down = self.along / (width * fine), self.down / (height * fine)
@@ -78,11 +78,11 @@ class Region:
         rows = 32
         busy = self._strokes(grey, rows)
         peak = rows // 4 + int(busy[rows // 4 : -rows // 4].argmax())
-        top, bottom = peak + 1 - _reach(busy[peak::-1]), peak + _reach(busy[peak:])
+        top, bottom = peak + 1 - _line_extent(busy[peak::-1]), peak + _line_extent(busy[peak:])
         middle, half = (top + bottom) / 2 / rows, max((bottom - top) / rows, 0.5) * (0.5 + MARGIN)
         fitted = self.rows(middle - half, middle + half)
         # The detector often stops just short of a long line's last full stop.
-        return fitted.grown(min(0.22 * fitted.height, 0.02 * fitted.length), 0)
+        return fitted.expanded(min(0.22 * fitted.height, 0.02 * fitted.length), 0)
 
     def stacked(self, grey: np.ndarray) -> list["Region"]:
         """One region for each run of inked rows, as in a table's column of short values."""
@@ -94,12 +94,12 @@ class Region:
 
     def _strokes(self, grey: np.ndarray, rows: int) -> np.ndarray:
         """How much each row changes along the line. Letters do; a rule or even shading does not."""
-        line = self.cut(grey, max(8, round(self.length / self.height * rows)), rows)
+        line = self.crop(grey, max(8, round(self.length / self.height * rows)), rows)
         line = cv2.GaussianBlur(line, (5, 1), 0)
         return np.square(cv2.absdiff(line[:, 3:], line[:, :-3]), dtype=np.float32).sum(1)
 
 
-def _reach(busy: np.ndarray) -> int:
+def _line_extent(busy: np.ndarray) -> int:
     """How many rows, going out from the busiest, belong to this line and not to the paper or the next line."""
     lowest = np.minimum.accumulate(busy)
     ends = (busy < 0.05 * busy[0]) | ((lowest < 0.3 * busy[0]) & (busy > lowest + 0.1 * busy[0]))

@@ -22,7 +22,7 @@ sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
 # What it returns is overwritten by its next call.
-Network = Callable[..., np.ndarray]
+InferenceFunction = Callable[..., np.ndarray]
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 SETTINGS: dict[str, object] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
@@ -37,14 +37,14 @@ def compile_model(model: ov.Model, **settings: str) -> ov.CompiledModel:
     return core.compile_model(model, "CPU", {**SETTINGS, **settings})
 
 
-def on_processor(weights: Path, build: Callable[..., ov.Model], *arguments: object) -> Network:
+def load_on_cpu(weights: Path, build: Callable[..., ov.Model], *arguments: object) -> InferenceFunction:
     """The network that `build(model, *arguments)` makes of the weights."""
     recipe = (
         (build.__name__, arguments, ov.get_version()),
         [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")],
         [Path(__file__).with_name(name).read_bytes() for name in BUILDERS],
     )
-    blob = _kept(
+    blob = _disk_cached(
         weights, recipe, lambda: compile_model(build(core.read_model(weights), *arguments)).export_model().getvalue()
     )
     try:
@@ -62,10 +62,10 @@ def alphabet_of(recogniser: Path) -> list[str]:
         letters = core.read_model(recogniser).get_rt_info(["framework", "character"]).astype(str)
         return json.dumps(["", *letters.removesuffix("\n").split("\n"), " "]).encode()
 
-    return list(json.loads(_kept(recogniser, "alphabet", read)))
+    return list(json.loads(_disk_cached(recogniser, "alphabet", read)))
 
 
-def _kept(weights: Path, recipe: object, make: Callable[[], bytes]) -> bytes:
+def _disk_cached(weights: Path, recipe: object, make: Callable[[], bytes]) -> bytes:
     """What `make` gives, made once and kept behind its checksum. Without a cache, each start takes seconds more."""
     status = weights.stat()
     name = hashlib.sha256(repr((weights.name, status.st_size, status.st_mtime_ns, recipe)).encode()).hexdigest()[:24]

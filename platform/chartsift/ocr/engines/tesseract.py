@@ -10,12 +10,12 @@ from PIL import Image
 
 from chartsift.launcher.tools import tesseract_command
 from chartsift.ocr.geometry import find_ink, shrink
-from chartsift.ocr.lines import Box, FoundWord, Line, around, mean_confidence
+from chartsift.ocr.lines import Box, Line, RecognisedWord, bounding_box, mean_confidence
 from chartsift.ocr.pages import UnreadableFileError
 
 LINE_HEIGHTS = 24, 40  # pixels between which Tesseract reads best
 MAX_AREA = 16_000_000
-LEGIBLE = 0.25
+MIN_LINE_CONFIDENCE = 0.25
 
 
 class Tesseract:
@@ -30,15 +30,15 @@ class Tesseract:
         # It turns to a later language only when the first is in doubt, and English is too sure of itself.
         self.languages = "+".join(sorted(languages, key=lambda code: code == "eng"))
 
-    def read(self, grey: np.ndarray, line_height: float, *, glance: bool = False) -> list[Line]:
+    def read(self, grey: np.ndarray, line_height: float, *, quick: bool = False) -> list[Line]:
         zoom = min(float(np.clip(line_height, *LINE_HEIGHTS)) / line_height, 4, (MAX_AREA / grey.size) ** 0.5)
         image = Image.fromarray(_prepare(grey, zoom, line_height))
         image.format = "BMP"  # pytesseract would spend longer on a PNG than OpenCV does on everything
         lines = self._run(image, zoom, "--psm 3")
-        if not lines and not glance:
+        if not lines and not quick:
             lines = self._run(image, zoom, "--psm 6")  # finding the layout drops a lone word
         return [
-            line if mean_confidence([line]) > LEGIBLE else [word._replace(confidence=0) for word in line]
+            line if mean_confidence([line]) > MIN_LINE_CONFIDENCE else [word._replace(confidence=0) for word in line]
             for line in lines
         ]
 
@@ -78,11 +78,15 @@ def _lines(table: str, text: str, zoom: float) -> list[Line]:
         if not letters:
             continue
         left, top, width, height, confidence = map(float, cells[6:11])
-        word = FoundWord(letters, Box(left, top, left + width, top + height).scaled(1 / zoom), max(0, confidence / 100))
+        word = RecognisedWord(
+            letters, Box(left, top, left + width, top + height).scaled(1 / zoom), max(0, confidence / 100)
+        )
         line, found = lines.setdefault(tuple(cells[2:5]), []), text.find(letters, position)
         if line and found == position:
             last = line.pop()
-            word = FoundWord(last.text + letters, around([last.box, word.box]), min(last.confidence, word.confidence))
+            word = RecognisedWord(
+                last.text + letters, bounding_box([last.box, word.box]), min(last.confidence, word.confidence)
+            )
         line.append(word)
         position = max(position, found + len(letters))
     return list(lines.values())

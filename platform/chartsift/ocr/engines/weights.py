@@ -8,7 +8,7 @@ from pathlib import Path
 
 SETTING = "CHARTSIFT_OCR_MODELS"
 
-FOREIGN = 0.02  # another language's accent may be in a name, but is more often a speck
+FOREIGN_LETTER_PRIOR = 0.02  # another language's accent may be in a name, but is more often a speck
 SIGNS = "µ–—‘’“”„•…€™‰≤≥≈≠→←↑↓μαβγδκλΔ⁰⁴⁵⁶⁷⁸⁹⁺⁻♀♂☐☑☒✓□■○●"
 # A language's letters beyond a to z. One that is in neither table, such as Arabic, always goes to Tesseract.
 LATIN_LETTERS = {
@@ -45,12 +45,12 @@ SCRIPT_SAMPLES = {
 
 
 @dataclass(frozen=True)
-class Weights:
+class OcrWeights:
     detector: Path
     recogniser: Path
 
 
-def find() -> Weights | None:
+def find() -> OcrWeights | None:
     """The user's folder, or else the files in the rapidocr package. None of that package's code is run."""
     if chosen := os.environ.get(SETTING):
         folder = Path(chosen).expanduser()
@@ -59,7 +59,7 @@ def find() -> Weights | None:
     else:
         return None
     detectors, recognisers = (sorted(folder.glob(f"*{kind}*.onnx")) for kind in ("det", "rec"))
-    return Weights(detectors[0], recognisers[0]) if detectors and recognisers else None
+    return OcrWeights(detectors[0], recognisers[0]) if detectors and recognisers else None
 
 
 def classes_for(languages: Sequence[str], alphabet: Sequence[str]) -> dict[int, float] | None:
@@ -75,7 +75,7 @@ def classes_for(languages: Sequence[str], alphabet: Sequence[str]) -> dict[int, 
     letters = "".join(needs[code] for code in languages)
     wanted = set(SIGNS + letters + letters.upper())
     return {
-        place: FOREIGN if letter.isalpha() and not letter.isascii() and letter not in wanted else 1.0
+        place: FOREIGN_LETTER_PRIOR if letter.isalpha() and not letter.isascii() and letter not in wanted else 1.0
         for place, letter in enumerate(alphabet)
         if letter <= "\xff" or letter in wanted
     }

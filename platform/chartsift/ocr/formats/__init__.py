@@ -26,16 +26,16 @@ HEAD_BYTES = 1024
 
 
 @dataclass(frozen=True)
-class Sheet:
+class DecodedPage:
     """A decoded page: grey or RGB pixels, which are square, and any text that the file itself holds for them.
 
-    `samples` are a few of `own_lines`. If the pixels there say something else, none of the lines is trusted.
+    `samples` are a few of `embedded_lines`. If the pixels there say something else, none of the lines is trusted.
     `overlays` are watermarks and turned text, which follow the page's text. `for_ocr` is the page in grey without them
     and without what is struck out.
     """
 
     pixels: np.ndarray
-    own_lines: Sequence[Line] = ()
+    embedded_lines: Sequence[Line] = ()
     samples: Sequence[Line] = ()
     not_read: tuple[str, ...] = ()
     overlays: Sequence[Line] = ()
@@ -43,13 +43,13 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class Source:
-    """An open file. `sheet` decodes the page at an index from 0, to a Text if it has no pixels."""
+class PagedFile:
+    """An open file. `decode_page` decodes the page at an index from 0, to a Text if it has no pixels."""
 
     count: int
-    sheet: Callable[[int], Sheet | Text]
+    decode_page: Callable[[int], DecodedPage | Text]
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
-    picture: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
+    raw_image: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
     """The page at an index with the very pixels that the file holds, and their dots an inch."""
     header: dict[str, str] = field(default_factory=dict)
     """What a DICOM file says of its patient and its study, by keyword."""
@@ -57,7 +57,7 @@ class Source:
     """The one page of a text file, read in a named encoding, or in its own if the name is empty."""
 
 
-def open_source(path: Path) -> Source:
+def open_file(path: Path) -> PagedFile:
     if path.exists() and not path.is_file():
         raise UnreadableFileError("This is a folder or a device, not a file.")
     with path.open("rb") as file:
@@ -66,8 +66,8 @@ def open_source(path: Path) -> Source:
         raise UnreadableFileError("The file is empty.")
     modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
     for module in sorted(modules, key=lambda module: module.RANK):
-        if module.claims(path, head):
-            return module.open_source(path)
+        if module.matches(path, head):
+            return module.open_file(path)
     raise UnreadableFileError(
         "This kind of file cannot be read as pages. Send a PDF, TIFF, JPEG, PNG, WebP, HEIC, DICOM, DOCX, RTF or text."
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from chartsift.ocr import images
-from chartsift.ocr.formats import Sheet, Source
+from chartsift.ocr.formats import DecodedPage, PagedFile
 from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.decoding import clean
 from chartsift.parsers.dicom import CONCEPT, KEYWORDS, PREDECESSORS, is_dicom
@@ -18,22 +18,25 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 RANK = 0  # its preamble may hold another format's signature
-OPEN = 0xFFFFFFFF  # the length of an element that marks its own end
-LONGEST_VALUE = 400
+UNDEFINED_LENGTH = 0xFFFFFFFF  # the length of an element that marks its own end
+MAX_VALUE_LENGTH = 400
 PLAIN_VALUES = "TextValue", "PersonName", "DateTime", "Date", "Time"
 
 
-def claims(path: Path, head: bytes) -> bool:
+def matches(path: Path, head: bytes) -> bool:
     return is_dicom(head)
 
 
-def open_source(path: Path) -> Source:
+def open_file(path: Path) -> PagedFile:
     import pydicom
 
     dataset = pydicom.dcmread(path, stop_before_pixels=True)
     # pydicom reads what there is of an element that is cut short.
     for element in dataset.elements():
-        if isinstance(element, pydicom.dataelem.RawDataElement) and len(element.value or b"") < element.length < OPEN:
+        if (
+            isinstance(element, pydicom.dataelem.RawDataElement)
+            and len(element.value or b"") < element.length < UNDEFINED_LENGTH
+        ):
             raise EOFError
     return replace(_content(path, dataset), header=_header(dataset))
 
@@ -45,14 +48,14 @@ def _header(dataset: "Dataset") -> dict[str, str]:
         for series in study.get("ReferencedSeriesSequence") or ()
         for instance in series.get("ReferencedSOPSequence") or ()
     )
-    found = {name: clean(str(dataset.get(name) or "")).strip()[:LONGEST_VALUE] for name in KEYWORDS}
+    found = {name: clean(str(dataset.get(name) or "")).strip()[:MAX_VALUE_LENGTH] for name in KEYWORDS}
     return found | {
         PREDECESSORS: " ".join(earlier),
         CONCEPT: "".join(_meanings(dataset, "ConceptNameCodeSequence")[:1]),
     }
 
 
-def _content(path: Path, dataset: "Dataset") -> Source:
+def _content(path: Path, dataset: "Dataset") -> PagedFile:
     if dataset.get("MIMETypeOfEncapsulatedDocument", "").lower() == "application/pdf" or (
         dataset.get("EncapsulatedDocument") or b""
     ).startswith(b"%PDF"):
@@ -60,9 +63,9 @@ def _content(path: Path, dataset: "Dataset") -> Source:
 
         return open_pdf(dataset.EncapsulatedDocument)
     if "ContentSequence" in dataset:
-        return Source(1, lambda _: Text("\n".join(_report_lines(dataset))))
+        return PagedFile(1, lambda _: Text("\n".join(_report_lines(dataset))))
     if "Rows" in dataset:
-        return Source(int(dataset.get("NumberOfFrames") or 1), lambda index: _frame(path, dataset, index))
+        return PagedFile(int(dataset.get("NumberOfFrames") or 1), lambda index: _frame(path, dataset, index))
     raise UnreadableFileError("This DICOM file holds no image, PDF or structured report.")
 
 
@@ -84,7 +87,7 @@ def _meanings(item: "Dataset", sequence: str) -> list[str]:
     return [code.get("CodeMeaning") or "" for code in item.get(sequence) or ()]
 
 
-def _frame(path: Path, dataset: "Dataset", index: int) -> Sheet:
+def _frame(path: Path, dataset: "Dataset", index: int) -> DecodedPage:
     from pydicom import pixels
 
     images.check_size(dataset.Columns, dataset.Rows)
@@ -100,4 +103,4 @@ def _frame(path: Path, dataset: "Dataset", index: int) -> Sheet:
     if dataset.PhotometricInterpretation == "MONOCHROME1":
         values = 255 - values
     tall, wide = dataset.get("PixelAspectRatio") or dataset.get("PixelSpacing") or (1, 1)
-    return Sheet(images.decode(Image.fromarray(values), (float(tall), float(wide))))
+    return DecodedPage(images.decode(Image.fromarray(values), (float(tall), float(wide))))

@@ -7,7 +7,7 @@ from typing import IO
 
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from chartsift.ocr.formats import Sheet, Source
+from chartsift.ocr.formats import DecodedPage, PagedFile
 from chartsift.ocr.images import decode
 from chartsift.ocr.limits import MAX_PAGES
 from chartsift.ocr.pages import UnreadableFileError
@@ -17,18 +17,18 @@ TAGS = ExifTags.Base
 CONSECUTIVE_BAD_FAX_LINES = 328  # a tag of RFC 2306
 THUMBNAIL_OR_MASK = 0b101
 FAX_CODECS = ("group3", "group4")
-MOST_BAD_LINES = 3  # More in a row can hide a decimal point or a minus sign.
+MAX_BAD_LINES = 3  # More in a row can hide a decimal point or a minus sign.
 END_OF_FAX_PAGE = "000000000001" * 2
-MOST_PADDING = 64  # bytes
-CUT_SHORT = "The file is damaged or cut short here, and any later pages are missing. Scan or send it again."
+MAX_PADDING = 64  # bytes
+TRUNCATED = "The file is damaged or cut short here, and any later pages are missing. Scan or send it again."
 DAMAGED = "This page is damaged or cut short. Scan or send it again."
 
 
-def claims(path: Path, head: bytes) -> bool:
+def matches(path: Path, head: bytes) -> bool:
     return head[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def open_source(path: Path) -> Source:
+def open_file(path: Path) -> PagedFile:
     # Given a name, Pillow would map the file, and scramble an uncompressed page that lies on its side.
     file, size = path.open("rb"), path.stat().st_size
     image = TiffImagePlugin.TiffImageFile(file)
@@ -37,7 +37,7 @@ def open_source(path: Path) -> Source:
 
     def picture(index: int) -> tuple[Image.Image, tuple[float, float]]:
         if (frame := frames[index]) is None:
-            raise UnreadableFileError(DAMAGED if index < last_whole else CUT_SHORT)
+            raise UnreadableFileError(DAMAGED if index < last_whole else TRUNCATED)
         image.seek(frame)
         tags = image.tag_v2
         if image.info["compression"] in FAX_CODECS and _ends_in_zeros(image, file):
@@ -46,11 +46,11 @@ def open_source(path: Path) -> Source:
         # Pillow turns a TIFF as it loads it, but not its resolution.
         return image, density[::-1] if tags.get(TAGS.Orientation, 1) in (5, 6, 7, 8) else density
 
-    def sheet(index: int) -> Sheet:
+    def sheet(index: int) -> DecodedPage:
         pixels = decode(*picture(index))
-        return Sheet(pixels, not_read=tuple(_losses(image, index + 1, last_whole, len(frames))))
+        return DecodedPage(pixels, not_read=tuple(_missing_content_warnings(image, index + 1, last_whole, len(frames))))
 
-    return Source(len(frames), sheet, picture=picture)
+    return PagedFile(len(frames), sheet, raw_image=picture)
 
 
 def _list_frames(image: TiffImagePlugin.TiffImageFile, file: IO[bytes], size: int) -> list[int | None]:
@@ -98,17 +98,19 @@ def _ends_in_zeros(image: TiffImagePlugin.TiffImageFile, file: IO[bytes]) -> boo
     start, length = _strips(image)[-1]
     file.seek(start)
     written = file.read(length).rstrip(b"\0")
-    if length - len(written) <= MOST_PADDING:
+    if length - len(written) <= MAX_PADDING:
         return False
     step = -1 if image.tag_v2.get(TAGS.FillOrder) == 2 else 1
     bits = "".join(f"{byte:08b}"[::step] for byte in written[-16:])
     return not (END_OF_FAX_PAGE in bits or bits.count("000000000001") > 3)
 
 
-def _losses(image: TiffImagePlugin.TiffImageFile, number: int, last_whole: int, count: int) -> Iterator[str]:
+def _missing_content_warnings(
+    image: TiffImagePlugin.TiffImageFile, number: int, last_whole: int, count: int
+) -> Iterator[str]:
     """What the file is known to lack, on or after the current page."""
     tags = image.tag_v2
-    if tags.get(CONSECUTIVE_BAD_FAX_LINES, 0) > MOST_BAD_LINES:
+    if tags.get(CONSECUTIVE_BAD_FAX_LINES, 0) > MAX_BAD_LINES:
         yield f"Part of page {number} of the file was garbled in transmission. Ask for it to be sent again."
     if number == last_whole < count:
         yield f"The file breaks off after its page {number}, and the rest is missing. Ask for it to be sent again."

@@ -10,12 +10,12 @@ import numpy as np
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from chartsift.ocr.lines import Box, FoundWord, Line
-from chartsift.ocr.pdf.characters import Placing
+from chartsift.ocr.lines import Box, Line, RecognisedWord
+from chartsift.ocr.pdf.characters import PageTransform
 
 TYPED_FIELDS = raw.FPDF_FORMFIELD_TEXTFIELD, raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX
 TICKED_FIELDS = raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON
-UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+HIDDEN_FLAGS = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 PASSWORD_FIELD = 1 << 13
 # The text of these describes them, or repeats that of another annotation.
 NOT_COMMENTS = raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_POPUP
@@ -24,7 +24,7 @@ SHOW_THEIR_TEXT = raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP, raw.FPDF_ANNOT_
 
 
 @dataclass
-class Marks:
+class ReviewMarks:
     struck: list[Box] = field(default_factory=list)
     redacted: list[Box] = field(default_factory=list)  # marked for redaction, with the content still in the file
     lines: list[tuple[complex, complex]] = field(default_factory=list)  # those that PDFium does not draw
@@ -45,8 +45,8 @@ def has_attached_files(document: pdfium.PdfDocument) -> bool:
     return any(not name.endswith(".joboptions") for name in names)
 
 
-def read_marks(page: pdfium.PdfPage, place: Placing) -> Marks:
-    marks = Marks()
+def read_review_marks(page: pdfium.PdfPage, place: PageTransform) -> ReviewMarks:
+    marks = ReviewMarks()
     for annotation in _shown_annotations(page):
         kind, has_appearance = raw.FPDFAnnot_GetSubtype(annotation), raw.FPDFAnnot_HasKey(annotation, b"AP")
         if kind == raw.FPDF_ANNOT_STRIKEOUT:
@@ -62,7 +62,7 @@ def read_marks(page: pdfium.PdfPage, place: Placing) -> Marks:
     return marks
 
 
-def form_values(page: pdfium.PdfPage, place: Placing) -> Iterator[Line]:
+def form_values(page: pdfium.PdfPage, place: PageTransform) -> Iterator[Line]:
     """What was typed, chosen or ticked. It is not part of the page's text, and some programs save no picture of it."""
     form = page.formenv
     for widget in _shown_annotations(page) if form else ():
@@ -76,14 +76,14 @@ def form_values(page: pdfium.PdfPage, place: Placing) -> Iterator[Line]:
             value = labels or _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
         if words := value.split():
             box = place(_rectangle(widget))
-            yield [FoundWord(word, box, 1.0) for word in words]
+            yield [RecognisedWord(word, box, 1.0) for word in words]
 
 
 def _shown_annotations(page: pdfium.PdfPage) -> Iterator[Any]:
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         if annotation := raw.FPDFPage_GetAnnot(page, index):
             try:
-                if not raw.FPDFAnnot_GetFlags(annotation) & UNSEEN:
+                if not raw.FPDFAnnot_GetFlags(annotation) & HIDDEN_FLAGS:
                     yield annotation
             finally:
                 raw.FPDFPage_CloseAnnot(annotation)

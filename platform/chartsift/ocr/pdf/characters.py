@@ -20,12 +20,12 @@ from chartsift.text import typography
 from chartsift.text.typography import UNKNOWN
 
 LINE_END_HYPHENS = {0x2: "-", 0xFFFE: "-", 0xAD: "-"}
-LEVEL = math.radians(5)  # text that slopes less than this is horizontal
+MAX_HORIZONTAL_SLOPE = math.radians(5)  # text that slopes less than this is horizontal
 UNICODE_IN_SYMBOL = "×÷¬©®µ·"  # PDFium has decoded these. As codes of the Symbol font they would be other signs.
 
 
 @dataclass(frozen=True)
-class Placing:
+class PageTransform:
     """From the PDF's space to the rendered pixels."""
 
     origin: complex
@@ -72,8 +72,8 @@ class TextObject:
         return self.font, round(self.size), self.is_pale, self.direction
 
     @property
-    def is_level(self) -> bool:
-        return abs(cmath.phase(self.direction)) < LEVEL
+    def is_horizontal(self) -> bool:
+        return abs(cmath.phase(self.direction)) < MAX_HORIZONTAL_SLOPE
 
 
 class Glyph(NamedTuple):
@@ -191,7 +191,7 @@ def quarters_to_upright(glyphs: Sequence[Glyph], page: pdfium.PdfPage, fewest: i
     return -(turns.most_common(1)[0][0] + page.get_rotation() // 90) % 4 if turns.total() >= fewest else 0
 
 
-def place_glyphs(glyphs: Sequence[Glyph], place: Placing) -> list[Character]:
+def place_glyphs(glyphs: Sequence[Glyph], place: PageTransform) -> list[Character]:
     if not glyphs:
         return []
     for source in {glyph.source for glyph in glyphs}:

@@ -22,12 +22,24 @@ from chartsift.ocr.pages import UnreadableFileError
 
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # Its warnings quote the file.
 
-PICTURE_DPI, LONGEST_SIDE, COMPARED_SIDE = 300, 7200, 1000
+PICTURE_DPI, MAX_SIDE, COMPARED_SIDE = 300, 7200, 1000
 PAGE_KEYS = {"/Type", "/MediaBox", "/CropBox", "/Rotate", "/UserUnit", "/Group", "/Resources", "/Contents", "/Annots"}
-NOTE_KEYS = {"/Type", "/Subtype", "/Rect", "/F", "/AP", "/AS", "/Contents", "/C", "/CA", "/QuadPoints", "/InkList"}
+ANNOTATION_KEYS = {
+    "/Type",
+    "/Subtype",
+    "/Rect",
+    "/F",
+    "/AP",
+    "/AS",
+    "/Contents",
+    "/C",
+    "/CA",
+    "/QuadPoints",
+    "/InkList",
+}
 NOT_DRAWN = ("/Metadata", "/PieceInfo", "/AF", "/Alternates", "/OPI", "/Ref", "/Parent")
 # Letters and colours, which say nothing of a page.
-HARMLESS = ("/Font", "/ColorSpace", "/CS")
+SHAREABLE_KEYS = ("/Font", "/ColorSpace", "/CS")
 _NAME = re.compile(rb"/[^\s/\[\]<>(){}%]*")
 
 
@@ -38,26 +50,26 @@ def write_pdf(path: Path, numbers: list[int], out: Path) -> list[int]:
         raw.FPDF_SetFormFieldHighlightAlpha(old.formenv, 0)
     copies, places = None, dict[int, int]()
     with suppress(Exception):  # pypdf raises anything at all for a file that PDFium can still show.
-        copies, places = _bare_copies(path, len(old), numbers)
-    alike = [n for n in numbers if copies and n in places and _look_alike(old, n - 1, copies, places[n])]
+        copies, places = _stripped_copies(path, len(old), numbers)
+    alike = [n for n in numbers if copies and n in places and _render_the_same(old, n - 1, copies, places[n])]
     if copies and alike:
         new.import_pages(copies, [places[number] for number in alike])
     written: list[int] = []
     for number in numbers:
         with suppress(pdfium.PdfiumError, UnreadableFileError):
             if number not in alike:
-                _add_picture(old[number - 1], new, len(written))
+                _add_as_image(old[number - 1], new, len(written))
             written.append(number)
     new.save(out)
     return written
 
 
-def _bare_copies(path: Path, count: int, numbers: list[int]) -> tuple[pdfium.PdfDocument | None, dict[int, int]]:
+def _stripped_copies(path: Path, count: int, numbers: list[int]) -> tuple[pdfium.PdfDocument | None, dict[int, int]]:
     """A PDF of those that share nothing with the pages left out, and the index of each in it."""
     pages, writer = PdfReader(path).pages, PdfWriter()
     if len(pages) != count:
         return None, {}
-    drawn = [_stripped(page) for page in pages]
+    drawn = [_strip_page(page) for page in pages]
     left_out = set().union(*(drawn[index] for index in set(range(count)) - {number - 1 for number in numbers}))
     apart = [number for number in numbers if drawn[number - 1].isdisjoint(left_out)]
     for number in apart:
@@ -66,11 +78,11 @@ def _bare_copies(path: Path, count: int, numbers: list[int]) -> tuple[pdfium.Pdf
     return pdfium.PdfDocument(content.getvalue()), {number: index for index, number in enumerate(apart)}
 
 
-def _stripped(page: Any) -> set[int]:
+def _strip_page(page: Any) -> set[int]:
     """Takes from the page all that it does not draw, and returns the streams that it does."""
     notes = [note.get_object() for note in (page["/Annots"] if "/Annots" in page else ())]  # noqa: SIM401  It resolves.
     shown = [note for note in notes if note.get("/Subtype") not in ("/Link", "/Popup", "/FileAttachment")]
-    page[NameObject("/Annots")] = ArrayObject(_only(note, NOTE_KEYS) for note in shown)
+    page[NameObject("/Annots")] = ArrayObject(_only(note, ANNOTATION_KEYS) for note in shown)
     for key in set(page) - PAGE_KEYS:
         del page[key]
     content = page.get_contents()
@@ -78,10 +90,10 @@ def _stripped(page: Any) -> set[int]:
     seen: dict[int, Any] = {}
     for key in set(page) - {"/Type"}:
         _strip(page[key], seen, set())
-    return {address for address, one in seen.items() if isinstance(one, StreamObject) and _can_show(one)}
+    return {address for address, one in seen.items() if isinstance(one, StreamObject) and _draws_content(one)}
 
 
-def _can_show(stream: Any) -> bool:
+def _draws_content(stream: Any) -> bool:
     """Programs that join files put the same `q` and `Q` around every page."""
     return "/Subtype" in stream or bool(stream.get_data().strip(b"qQ \r\n"))
 
@@ -117,19 +129,19 @@ def _strip(value: Any, drawn: dict[int, Any], seen: set[int], is_harmless: bool 
     if "/Resources" in value:
         _keep_used(value, value.get_data() if isinstance(value, StreamObject) else b"")
     for key, part in value.items():
-        _strip(part, drawn, seen, is_harmless or key in HARMLESS)
+        _strip(part, drawn, seen, is_harmless or key in SHAREABLE_KEYS)
 
 
-def _look_alike(old: pdfium.PdfDocument, index: int, copies: pdfium.PdfDocument, place: int) -> bool:
+def _render_the_same(old: pdfium.PdfDocument, index: int, copies: pdfium.PdfDocument, place: int) -> bool:
     with suppress(pdfium.PdfiumError, UnreadableFileError):
-        _most_pixels(old[index])
+        _largest_image_side(old[index])
         pages = old[index], copies[place]
         first, second = (page.render(COMPARED_SIDE / max(page.get_size())) for page in pages)
         return np.array_equal(first.to_numpy(), second.to_numpy())
     return False
 
 
-def _most_pixels(page: pdfium.PdfPage) -> int:
+def _largest_image_side(page: pdfium.PdfPage) -> int:
     """Along the side of any image on the page."""
     sizes = [item.get_px_size() for item in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
     for size in sizes:
@@ -137,9 +149,9 @@ def _most_pixels(page: pdfium.PdfPage) -> int:
     return max(map(max, sizes), default=0)
 
 
-def _add_picture(page: pdfium.PdfPage, new: pdfium.PdfDocument, index: int) -> None:
+def _add_as_image(page: pdfium.PdfPage, new: pdfium.PdfDocument, index: int) -> None:
     width, height = page.get_size()
-    side = min(LONGEST_SIDE, max(_most_pixels(page), max(width, height) * PICTURE_DPI / 72))
+    side = min(MAX_SIDE, max(_largest_image_side(page), max(width, height) * PICTURE_DPI / 72))
     picture = pdfium.PdfImage.new(new)
     picture.set_bitmap(page.render((side - 0.01) / max(width, height)))
     picture.set_matrix(pdfium.PdfMatrix().scale(width, height))

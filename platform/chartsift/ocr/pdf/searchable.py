@@ -29,7 +29,7 @@ KOREAN = (
 
 def write_searchable_pdf(pages: Iterable[ReadPage], out: BinaryIO) -> None:
     """`out` need not be seekable. A page without an image is typeset, on as many sheets as it takes."""
-    pdf = _Writer(out)
+    pdf = _PdfWriter(out)
     for page in pages:
         if page.image:
             pdf.add_scan(page, page.image)
@@ -38,7 +38,7 @@ def write_searchable_pdf(pages: Iterable[ReadPage], out: BinaryIO) -> None:
     pdf.finish()
 
 
-class _Writer:
+class _PdfWriter:
     def __init__(self, out: BinaryIO) -> None:
         self.out = out
         self.position = 0

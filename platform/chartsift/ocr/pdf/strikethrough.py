@@ -15,7 +15,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from chartsift.ocr.lines import Box, around
+from chartsift.ocr.lines import Box, bounding_box
 from chartsift.ocr.pdf.characters import Character
 
 CONTRAST, STRONG_CONTRAST = 40, 110  # grey levels
@@ -39,9 +39,12 @@ def find_struck(
     _mark_crossed_out_by_typing(drawn)
     for area in marked:
         for one in drawn:
-            one.is_struck |= area.holds_centre_of(one.box)
+            one.is_struck |= area.contains_centre_of(one.box)
     stretches = groupby(drawn, lambda one: one.is_struck and one.source)
-    return [*marked, *(around(one.box for one in stretch) for is_struck, stretch in stretches if is_struck)], in_doubt
+    return [
+        *marked,
+        *(bounding_box(one.box for one in stretch) for is_struck, stretch in stretches if is_struck),
+    ], in_doubt
 
 
 def _mark_crossed(characters: Sequence[Character], background: np.ndarray) -> bool:

@@ -16,12 +16,12 @@ import cv2
 import numpy as np
 import pypdfium2.raw as raw
 
-from chartsift.ocr.lines import Box, around
+from chartsift.ocr.lines import Box, bounding_box
 from chartsift.ocr.pdf.characters import Character, TextObject
 from chartsift.text.typography import UNKNOWN
 
 CONTRAST = 12  # grey levels
-SMALLEST_PRINT = 2  # points
+MIN_FONT_SIZE = 2  # points
 MAX_RENDERINGS = 4
 HOLLOW = "二ニこ"  # letters with no ink in their middle rows
 
@@ -29,12 +29,12 @@ HOLLOW = "二ニこ"  # letters with no ink in their middle rows
 def split_overlays(characters: Sequence[Character]) -> tuple[list[Character], list[Character]]:
     """The body of the page, and what is no part of its lines: watermarks, stamps and turned text."""
     by_source = _by_source(characters)
-    watermarks = _watermark_styles({source: own for source, own in by_source.items() if source.is_level})
+    watermarks = _watermark_styles({source: own for source, own in by_source.items() if source.is_horizontal})
     apart = {
         source
         for source, own in by_source.items()
         # Text in a broken font stays in the image, for OCR.
-        if (not source.is_level or source.style in watermarks) and all(one.text != UNKNOWN for one in own)
+        if (not source.is_horizontal or source.style in watermarks) and all(one.text != UNKNOWN for one in own)
     }
     return [one for one in characters if one.source not in apart], [one for one in characters if one.source in apart]
 
@@ -52,14 +52,14 @@ def _watermark_styles(by_source: Mapping[TextObject, list[Character]]) -> set[Ha
     x, y = np.array(ordinary).reshape(-1, 2, 2).mean(1).T
     styles = set()
     for source in odd:
-        ink = around(one.ink for one in by_source[source])
+        ink = bounding_box(one.ink for one in by_source[source])
         crossed = np.count_nonzero((x > ink.left) & (x < ink.right) & (y > ink.top) & (y < ink.bottom))
         if crossed >= 3 or (source.is_pale and source.size >= 3 * size):
             styles.add(source.style)
     return styles
 
 
-def with_copies(objects: dict[int, Any], listed: set[int]) -> dict[int, list[Any]]:
+def group_overprinted(objects: dict[int, Any], listed: set[int]) -> dict[int, list[Any]]:
     """Text is made bold by drawing it several times. PDFium lists only the first, so the rest go with that one."""
     copies: dict[int, list[Any]] = {}
     first = None
@@ -87,7 +87,7 @@ def remove_text(
             for item in objects.get(source.address, ()):
                 raw.FPDFPageObj_SetIsActive(item, False)
         before, grey = grey, render()
-        _compare([one for source in group for one in by_source[source] if not _is_too_small(one)], before, grey)
+        _mark_visible([one for source in group for one in by_source[source] if not _is_too_small(one)], before, grey)
     for one, following in pairwise(characters):
         if not one.is_visible:
             following.separator = "\n"  # leaves room for a word that was written in its place
@@ -97,7 +97,7 @@ def remove_text(
 def _is_too_small(character: Character) -> bool:
     """Its box is asked too, as a Type 3 font's stated size says nothing of its glyphs."""
     source = character.source
-    return abs(source.em) < SMALLEST_PRINT and max(character.box.width, character.box.height) < 5
+    return abs(source.em) < MIN_FONT_SIZE and max(character.box.width, character.box.height) < 5
 
 
 def _by_source(characters: Sequence[Character]) -> dict[TextObject, list[Character]]:
@@ -113,7 +113,7 @@ def _groups_without_overlap(
     """Greedy colouring, on a coarse map of the page for each group."""
     groups: list[tuple[list[TextObject], np.ndarray]] = []
     for source, own in by_source.items():
-        ink = Box(*own[0].ink) if len(own) == 1 else around(one.ink for one in own)
+        ink = Box(*own[0].ink) if len(own) == 1 else bounding_box(one.ink for one in own)
         # Neighbours touch through kerning and tight line spacing, which is no overlap.
         x, y = min(0.2 * source.size, 0.4 * ink.width), 0.25 * ink.height
         window = Box(ink.left + x, ink.top + y, ink.right - x, ink.bottom - y).scaled(0.5).window(0)
@@ -126,7 +126,7 @@ def _groups_without_overlap(
     return (sources for sources, _ in groups)
 
 
-def _compare(characters: Sequence[Character], before: np.ndarray, after: np.ndarray) -> None:
+def _mark_visible(characters: Sequence[Character], before: np.ndarray, after: np.ndarray) -> None:
     if not characters:
         return
     sums = cv2.integral(cv2.threshold(cv2.absdiff(before, after), CONTRAST, 1, cv2.THRESH_BINARY)[1])

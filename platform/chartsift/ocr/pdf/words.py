@@ -13,7 +13,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from chartsift.ocr.lines import Box, FoundWord, Line, around
+from chartsift.ocr.lines import Box, Line, RecognisedWord, bounding_box
 from chartsift.ocr.pdf.characters import Character
 from chartsift.ocr.pdf.strikethrough import strokes
 from chartsift.text.typography import UNKNOWN, subscript, superscript
@@ -25,7 +25,7 @@ CELL = 48  # pixels, of the grid in which a run looks for its neighbours
 
 
 @dataclass(eq=False, slots=True)
-class Run:
+class CharacterRun:
     characters: list[Character]
     text: str
     start: float
@@ -34,18 +34,18 @@ class Run:
     size: float
     direction: complex
     separator: str
-    previous: "Run | None" = None  # in the order of drawing
+    previous: "CharacterRun | None" = None  # in the order of drawing
     ends_word: bool = False
     script: Callable[[str], str] | None = None
     is_fraction: bool = False
     is_spaced: bool = False  # from the run before it in its word
-    word: "Word | None" = None
+    word: "PdfWord | None" = None
 
 
 @dataclass(eq=False, slots=True)
-class Word:
-    base: Run  # gives the size and baseline of its ordinary text
-    runs: list[Run] = field(default_factory=list)
+class PdfWord:
+    base: CharacterRun  # gives the size and baseline of its ordinary text
+    runs: list[CharacterRun] = field(default_factory=list)
 
 
 def assemble_lines(characters: Sequence[Character], background: np.ndarray) -> tuple[list[Line], list[Line]]:
@@ -55,12 +55,14 @@ def assemble_lines(characters: Sequence[Character], background: np.ndarray) -> t
     lines: list[Line] = []
     longest: dict[int, tuple[int, Line]] = {}
     length = 0
-    last: Word | None = None
+    last: PdfWord | None = None
     for run in runs:
         if not (word := run.word) or run is not word.runs[0]:
             continue
         # A word that is struck out keeps its room, so that its neighbours do not become two cells.
-        found = list(_found_words(word)) or [FoundWord("", around(one.box for one in word.base.characters), 1.0)]
+        found = list(_recognised_words(word)) or [
+            RecognisedWord("", bounding_box(one.box for one in word.base.characters), 1.0)
+        ]
         # A word in a broken font is left for OCR, and so must not lie within a line.
         if any(UNKNOWN in one.text for one in found):
             last = None
@@ -76,7 +78,7 @@ def assemble_lines(characters: Sequence[Character], background: np.ndarray) -> t
     return lines, list({id(line): line for _, line in longest.values()}.values())[:MAX_SAMPLES]
 
 
-def _runs(characters: Sequence[Character]) -> Iterator[Run]:
+def _runs(characters: Sequence[Character]) -> Iterator[CharacterRun]:
     first, previous = 0, None
     for index in range(1, len(characters) + 1):
         if index < len(characters) and _same_run(characters[index - 1], characters[index]):
@@ -84,7 +86,9 @@ def _runs(characters: Sequence[Character]) -> Iterator[Run]:
         own, source = list(characters[first:index]), characters[first].source
         text = "".join([one.text for one in own if not one.is_struck])
         start, end = min([one.start for one in own]), max([one.end for one in own])
-        run = Run(own, text, start, end, source.baseline, source.size, source.direction, own[0].separator, previous)
+        run = CharacterRun(
+            own, text, start, end, source.baseline, source.size, source.direction, own[0].separator, previous
+        )
         run.ends_word = index < len(characters) and characters[index].separator == " "
         yield run
         first, previous = index, run
@@ -105,7 +109,7 @@ def _touches(a: Box, b: Box) -> bool:
     return gap <= 0 or gap < 0.8 * max(a.width, a.height, b.width, b.height)
 
 
-def _with_stacked_fractions(runs: list[Run], background: np.ndarray) -> list[Run]:
+def _with_stacked_fractions(runs: list[CharacterRun], background: np.ndarray) -> list[CharacterRun]:
     """Two numbers, one above the other with a short bar between them, become one run on their neighbour's line."""
     merged = set()
     for index, (one, other) in enumerate(pairwise(runs)):
@@ -132,9 +136,9 @@ def _with_stacked_fractions(runs: list[Run], background: np.ndarray) -> list[Run
     return [run for run in runs if run not in merged]
 
 
-def _join(runs: Sequence[Run], background: np.ndarray) -> None:
+def _join(runs: Sequence[CharacterRun], background: np.ndarray) -> None:
     """Gives each run its word."""
-    ends: dict[tuple[int, int], list[Run]] = defaultdict(list)
+    ends: dict[tuple[int, int], list[CharacterRun]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.start):
         column, row = int(run.start // CELL), int(run.baseline // CELL)
         # A cell holds only a few runs, unless text was piled up.
@@ -144,20 +148,20 @@ def _join(runs: Sequence[Run], background: np.ndarray) -> None:
             near.append(run.previous)
         near.sort(key=lambda one: (one is not run.previous, abs(run.start - one.end)))
         words = (one.word for one in near if one.word and _attach(run, one, one.word, background))
-        word = next(words, None) or Word(run)
+        word = next(words, None) or PdfWord(run)
         word.runs.append(run)
         run.word = word
         ends[int(run.end // CELL), row].append(run)
 
 
-def _attach(run: Run, left: Run, word: Word, background: np.ndarray) -> bool:
+def _attach(run: CharacterRun, left: CharacterRun, word: PdfWord, background: np.ndarray) -> bool:
     """Whether the run belongs to the word that `left` is in. If so, sets how it is written."""
     base = word.base
     size = max(base.size, run.size)
     gap, rise = (run.start - left.end) / size, (base.baseline - run.baseline) / size
     if run.direction != left.direction or abs(rise) > 0.75 or (left is not word.runs[-1] and not word.runs[-1].script):
         return False
-    if abs(rise) > 0.07 and _is_ruled_off(left, run, background):
+    if abs(rise) > 0.07 and _has_rule_between(left, run, background):
         return False
     follows = left is run.previous and not run.separator
     touches = gap < 2 * TOUCHING
@@ -175,14 +179,14 @@ def _attach(run: Run, left: Run, word: Word, background: np.ndarray) -> bool:
     return False
 
 
-def _is_ruled_off(left: Run, right: Run, background: np.ndarray) -> bool:
+def _has_rule_between(left: CharacterRun, right: CharacterRun, background: np.ndarray) -> bool:
     """Whether a table's vertical rule stands between them. Neighbouring cells need not share a baseline."""
     top, bottom = min(one.baseline - 0.7 * one.size for one in (left, right)), max(left.baseline, right.baseline)
     rules = strokes(background, left.direction * 1j, (top, bottom), (-right.start - 2, -left.end + 2))
     return any(rule.end - rule.start > 0.9 * (bottom - top) for rule in rules)
 
 
-def _is_script(run: Run, base: Run, touches: bool) -> bool:
+def _is_script(run: CharacterRun, base: CharacterRun, touches: bool) -> bool:
     """Whether its size and text let it be a superscript or subscript of `base`."""
     if run.is_fraction or not re.search(r"[\w+−–-]", run.text):
         return False
@@ -193,7 +197,7 @@ def _is_script(run: Run, base: Run, touches: bool) -> bool:
     return touches and is_shifted and len(run.text) <= 4 and SMALLER * base.size <= run.size < base.size / SMALLER
 
 
-def _continues(last: Word, word: Word) -> bool:
+def _continues(last: PdfWord, word: PdfWord) -> bool:
     a, b = last.base, word.base
     if word.runs[0].separator == "\n" and a.direction == 1 and not (last.runs[-1].script or last.runs[-1].is_fraction):
         return False
@@ -202,12 +206,12 @@ def _continues(last: Word, word: Word) -> bool:
     return a.direction == b.direction and abs(a.baseline - b.baseline) < 0.5 * size and gap < 1.15 * size and in_order
 
 
-def _found_words(word: Word) -> Iterator[FoundWord]:
+def _recognised_words(word: PdfWord) -> Iterator[RecognisedWord]:
     """Nothing if it is struck out: a superscript goes with its word, though the line passes below it."""
     runs = [run for run in word.runs if run.text]
     if all(run.script for run in runs) and any(one.is_struck for one in word.base.characters):
         return
-    parts: list[list[Run]] = []
+    parts: list[list[CharacterRun]] = []
     for run in _with_diagonal_fractions(runs, word.base.size):
         # One and a half is not eleven halves.
         if not parts or run.is_spaced or (run.is_fraction and parts[-1][-1].text[-1].isdigit()):
@@ -217,11 +221,11 @@ def _found_words(word: Word) -> Iterator[FoundWord]:
         pieces = groupby(part, lambda run: run.script)
         text = "".join((script or str)("".join(run.text for run in same)) for script, same in pieces)
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        box = around(one.box for run in part for one in run.characters if not one.is_struck)
-        yield FoundWord(unicodedata.normalize("NFC", text), box, 1.0)
+        box = bounding_box(one.box for run in part for one in run.characters if not one.is_struck)
+        yield RecognisedWord(unicodedata.normalize("NFC", text), box, 1.0)
 
 
-def _with_diagonal_fractions(runs: list[Run], size: float) -> list[Run]:
+def _with_diagonal_fractions(runs: list[CharacterRun], size: float) -> list[CharacterRun]:
     """A raised number, a slash and a small number are a fraction, but 10⁵/100 is not."""
     for index, run in enumerate(runs[:-1]):
         if run.script is superscript and run.text.isdecimal():

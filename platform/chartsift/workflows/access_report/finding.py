@@ -60,7 +60,7 @@ def who_saw(member: Member, patient_id: int) -> Sightings:
     if since := theirs.aggregate(first=Min("received_at"))["first"]:
         of_project = AuditEvent.objects.filter(target_type="project", target_id=member.project_id)
         found.update(of_project.filter(action="project.exported", at__gte=since).values_list("pk", flat=True))
-    audit.shown(member, "sightings.viewed", patient)
+    audit.record_shown(member, "sightings.viewed", patient)
     return Sightings(patient, trail.filter(pk__in=found))
 
 

@@ -29,4 +29,4 @@ def note_list(request: HttpRequest, rows: Sequence[object], **_: Any) -> None:
     if rows and (whose := WHOSE.get(type(rows[0]))):
         documents, patients = zip(*map(whose, rows), strict=True)
         action = f"{type(rows[0]).__name__.lower()}.listed"
-        audit.shown(request.member, action, documents=documents, patients=patients)  # type: ignore[attr-defined]
+        audit.record_shown(request.member, action, documents=documents, patients=patients)  # type: ignore[attr-defined]

@@ -86,7 +86,7 @@ class PatientErasure(ErasureView):
     @extend_schema(request=ErasureOrderSerializer, responses={202: ErasureSerializer})
     def post(self, request: Request, patient_id: int) -> Response:
         """Erase the patient for good. Poll the erasure until its state is `done` or `stopped`."""
-        erasure = orders.erase(self.member, patient_id, **self.valid(ErasureOrderSerializer))
+        erasure = orders.erase(self.member, patient_id, **self.validated_body(ErasureOrderSerializer))
         return Response(self.get_serializer(erasure).data, 202)
 
 

@@ -17,7 +17,7 @@ from chartsift.apps.search.datasets.versions import holding
 from chartsift.apps.search.models import Dataset
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job
-from chartsift.jobs.oversight import retry_jobs
+from chartsift.jobs.project_jobs import retry_jobs
 from chartsift.workflows.erasure import steps
 from chartsift.workflows.erasure.faxes import Parted, parted
 from chartsift.workflows.erasure.removing import obstacle

@@ -15,9 +15,9 @@ from chartsift.accounts.roles import Role
 from chartsift.apps.documents.intake.backfill import backfill
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.search.words import indexing
-from chartsift.backups import stored
-from chartsift.jobs.endings import bookkeeping
+from chartsift.backups import stored_files
 from chartsift.jobs.kinds import Continue
+from chartsift.jobs.leases import async_commit
 from chartsift.jobs.models import Job, Priority
 from chartsift.jobs.queue import enqueue
 from chartsift.workflows.erasure import removing
@@ -44,7 +44,7 @@ def erase(job: Job) -> None:
             job.report()
             awaited = removing.remove(erasure, member, made, job.payload["rests_without"])
         _wait_for(erasure, awaited)
-    for name in set(erasure.files) - {named.name for named in stored.still_named(erasure.files)}:
+    for name in set(erasure.files) - {named.name for named in stored_files.still_referenced(erasure.files)}:
         default_storage.delete(name)
     with transaction.atomic():
         Erasure.objects.filter(pk=erasure.pk).update(files=[])
@@ -66,7 +66,7 @@ def forget_words(job: Job) -> None:
 
 def sweep(job: Job) -> None:
     """A worker that was killed may have left a file of theirs that no row named."""
-    for name in stored.strays(f"projects/{job.project_id}/", before=timezone.now() - STRAY_AFTER):
+    for name in stored_files.orphaned_files(f"projects/{job.project_id}/", before=timezone.now() - STRAY_AFTER):
         default_storage.delete(name)
 
 
@@ -120,7 +120,7 @@ def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
     job.report(total=job.done + left.count())
     for upload in left.iterator(100):
         is_found = cutter.finds_them_in(upload)
-        with bookkeeping():  # A feed of messages may be a million small files.
+        with async_commit():  # A feed of messages may be a million small files.
             job.checkpoint({"searched": upload.pk})
             job.report(done=job.done + 1)
             if is_found:

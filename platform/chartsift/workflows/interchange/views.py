@@ -36,7 +36,7 @@ class ImportProject(ProjectView):
     @extend_schema(responses={201: ProjectFileSerializer})
     def post(self, request: Request) -> Response:
         """Import Label Studio's JSON, doccano's JSONL, or a ZIP of doccano's files or of a brat folder."""
-        return Response({"upload": receive_project(self.member, self.valid()["file"]).pk}, 201)
+        return Response({"upload": receive_project(self.member, self.validated_body()["file"]).pk}, 201)
 
 
 def _download(name: str, content_type: str) -> dict[str, str]:

@@ -1,0 +1,87 @@
+"""Runs a job that needs torch in a process of its own, which gives all its memory back and dies with its worker."""
+
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from django.conf import settings
+from django.db.models.functions import Now
+
+from chartsift.errors import UserError
+from chartsift.jobs.leases import release
+from chartsift.jobs.liveness import WORKER_PREFIX, live_workers
+from chartsift.jobs.models import Cancelled, Job, State
+from chartsift.jobs.queue import Continue
+from chartsift.launcher.scratch import sweep_scratch
+from chartsift.ml.registry import INSTALL_DEEP_HINT, deep_installed
+from chartsift.outages import OutageError
+
+PROCESS = "chartsift.apps.models.deep.job_process"
+LOOK_SECONDS = 0.5
+HANDOVER_SECONDS = 1
+SLICE_SECONDS = 300
+MAX_KILLS = 3
+NO_MEMORY = (
+    "The system stopped it three times, most likely because the machine ran out of memory. Stop other programs there,"
+    " or choose a smaller batch or model. No answer was lost."
+)
+CRASHED = "Its process ended unexpectedly. The server's log says where."
+
+
+def run_in_sandbox(job: Job, project_id: int) -> None:
+    if not deep_installed():
+        _leave_to_another_worker(job)
+    job.checkpoint({"ending": None})
+    status = _run(job)
+    job.refresh_from_db(fields=["payload", "done", "total"])
+    kills = job.payload.get("kills", 0) + 1 if status == -signal.SIGKILL else 0
+    job.checkpoint({"kills": kills % MAX_KILLS})
+    if kills:
+        raise UserError(NO_MEMORY) if kills == MAX_KILLS else Continue()
+    how, message = job.payload["ending"] or ("failed", CRASHED)
+    if how != "done":
+        raise {"paused": Continue(), "outage": OutageError(message), "failed": UserError(message)}[how]
+
+
+def _leave_to_another_worker(job: Job) -> None:
+    """The extra may be on another machine. The job fails once every `train` worker has passed it on."""
+    lacking = {*job.payload.get("lacking", ()), job.worker}
+    is_hopeless = all(name in lacking for name in live_workers() if name.startswith(f"{WORKER_PREFIX} {job.cluster} "))
+    job.checkpoint({"lacking": [] if is_hopeless else sorted(lacking)})
+    if is_hopeless:
+        raise UserError(f"{INSTALL_DEEP_HINT}, on a machine that runs a train worker.")
+    # This worker lets go first and then waits, or else it would be the first to claim the job again.
+    release(job, State.WAITING)
+    time.sleep(HANDOVER_SECONDS)
+    raise Cancelled
+
+
+def _run(job: Job) -> int:
+    command = [sys.executable, "-P", "-m", PROCESS, str(job.pk), job.worker]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE)
+    try:
+        while Job.objects.filter(pk=job.pk, state=State.RUNNING, worker=job.worker).exists():
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(LOOK_SECONDS)
+        raise Cancelled
+    finally:
+        process.kill()
+        process.communicate()
+        sweep_scratch(settings.DATA)
+
+
+@dataclass(frozen=True)
+class TimeSlice:
+    """The cluster may have one worker, and goals must still be checked while a network trains for hours."""
+
+    job: Job
+    started: float = field(default_factory=time.monotonic)
+
+    def is_over(self, least_seconds: float = 0) -> bool:
+        if time.monotonic() - self.started < max(SLICE_SECONDS, least_seconds):
+            return False
+        waiting = Job.objects.filter(cluster=self.job.cluster, state=State.WAITING, run_after__lte=Now())
+        return waiting.filter(priority__gt=self.job.priority).exists()

@@ -1,0 +1,47 @@
+"""The API's rate limit. It is counted in the database, so it holds across processes and machines."""
+
+from typing import Any
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
+
+from chartsift.outages import outage_in
+from chartsift.web.client_address import client_address
+
+WINDOW_SECONDS = 60
+ANONYMOUS_PER_MINUTE = 60
+
+COUNT_REQUEST = """
+    INSERT INTO accounts_requestcount AS seen (caller, minute, count)
+    VALUES (%(caller)s, floor(extract(epoch FROM now()) / %(window)s), 1)
+    ON CONFLICT (caller, minute) DO UPDATE SET count = seen.count + 1
+    RETURNING count, minute, (minute + 1) * %(window)s - extract(epoch FROM now())::float
+"""
+DELETE_OLD_COUNTS = """
+    DELETE FROM accounts_requestcount
+    WHERE ctid IN (SELECT ctid FROM accounts_requestcount WHERE minute < %s FOR UPDATE SKIP LOCKED)
+"""
+
+
+class PerMinuteThrottle(BaseThrottle):
+    seconds_left = 0.0
+
+    def allow_request(self, request: Request, view: Any) -> bool:
+        is_known = request.user.is_authenticated
+        caller = f"user {request.user.pk}" if is_known else f"address {client_address(request)}"
+        try:
+            with connection.cursor() as cursor:
+                cursor.execute(COUNT_REQUEST, {"caller": caller, "window": WINDOW_SECONDS})
+                count, minute, self.seconds_left = cursor.fetchone()
+                if count == 1:
+                    cursor.execute(DELETE_OLD_COUNTS, [minute])
+        except DatabaseError as error:
+            if outage_in(error):
+                return True  # With the database's disk full, people can still read.
+            raise
+        return bool(count <= (settings.API_REQUESTS_A_MINUTE if is_known else ANONYMOUS_PER_MINUTE))
+
+    def wait(self) -> float:
+        return self.seconds_left

@@ -1,0 +1,117 @@
+"""Writes a backup while ChartSift runs.
+
+Stored files never change, and each is stored before its row commits and deleted after that row has gone. So the
+files are copied first, and then, in one snapshot, those that have come since, and the rows. If a file of that
+snapshot has been deleted meanwhile, a newer snapshot is taken.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from chartsift import __version__
+from chartsift.accounts.models import AuditEvent, Project
+from chartsift.backups import stored_files, tables
+from chartsift.backups.archive import DELETED, FILES, ArchiveWriter, HashingStream, Manifest
+from chartsift.backups.problems import ALTERED, MISSING, IntegrityProblem, file_problem
+from chartsift.errors import UserError
+
+MAX_SNAPSHOTS = 50
+
+
+@dataclass(frozen=True)
+class BackupSummary:
+    checksum: str
+    size: int
+    files: int
+    rows: int
+    faults: list[IntegrityProblem]
+
+
+def create_backup(stream: IO[bytes]) -> BackupSummary:
+    tables.disable_timeouts()
+    made_at = timezone.now().isoformat(timespec="seconds")
+    label = Manifest(__version__, made_at, settings.SECRET_KEY, tables.applied_migrations(), tables.columns())
+    if "accounts_project" not in label.columns:
+        raise UserError("This database holds no ChartSift installation.")
+    writer = ArchiveWriter(stream, label)
+    with connection.cursor() as cursor:
+        cursor.execute("DROP TABLE IF EXISTS pg_temp.copied; CREATE TEMPORARY TABLE copied (name text)")
+    troubles: dict[str, str] = {}
+    files = _copy_new_files(writer, troubles)
+    for _ in range(MAX_SNAPSHOTS):
+        with tables.snapshot():
+            known = len(troubles)
+            files += _copy_new_files(writer, troubles)
+            if len(troubles) > known:
+                continue
+            rows = tables.dump(writer, label.columns)
+            if tables.applied_migrations() != label.migrations:
+                raise UserError("ChartSift was upgraded during the backup. Back up again.")
+            writer.add_bytes(DELETED, json.dumps(_copied_but_deleted()).encode())
+            faults = [file_problem(file, troubles[file.name]) for file in stored_files.still_referenced(list(troubles))]
+        checksum = writer.finish()
+        if tables.is_migrated():
+            record_in_all_projects("backup.made", checksum=checksum)
+        return BackupSummary(
+            checksum, writer.out.size, files, rows, [fault for fault in faults if fault.kind != stored_files.JOB]
+        )
+    raise UserError("Files were deleted faster than they could be copied. Back up again.")
+
+
+def record_in_all_projects(action: str, **details: object) -> None:
+    """In the audit trail of every project."""
+    projects = Project.objects.values_list("pk", flat=True)
+    AuditEvent.objects.bulk_create(AuditEvent(project_id=pk, action=action, details=details) for pk in projects)
+
+
+def _copy_new_files(writer: ArchiveWriter, troubles: dict[str, str]) -> int:
+    count = 0
+    for batch in stored_files.file_references("NOT EXISTS (SELECT FROM pg_temp.copied WHERE copied.name = named.name)"):
+        for named in batch:
+            if (file := stored_files.open_if_exists(named.name)) is None:
+                troubles[named.name] = MISSING
+                continue
+            with file:
+                writer.add(FILES + named.name, content := HashingStream(file), file.size)
+            count += 1
+            if not named.matches(content.digest.hexdigest(), content.size):
+                troubles[named.name] = ALTERED
+        with connection.cursor() as cursor:
+            cursor.execute("INSERT INTO pg_temp.copied SELECT unnest(%s::text[])", [[named.name for named in batch]])
+    return count
+
+
+def _copied_but_deleted() -> list[str]:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT name FROM pg_temp.copied EXCEPT SELECT name FROM ({stored_files.references_query()}) named"
+        )
+        return [name for (name,) in cursor.fetchall()]
+
+
+@contextmanager
+def atomic_private_file(path: Path) -> Iterator[IO[bytes]]:
+    """Only its owner can read it, and it has its name only once it is whole and on the disk."""
+    if path.exists():
+        raise UserError(f"{path} exists already. Name a new file, or a folder.")
+    with NamedTemporaryFile(dir=path.parent, prefix=f"{path.name}.", suffix=".unfinished", delete=False) as draft:
+        try:
+            yield draft.file
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).rename(path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    os.fsync(folder)
+    os.close(folder)

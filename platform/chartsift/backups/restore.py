@@ -1,0 +1,66 @@
+"""Fills an empty installation from a backup. Until the last step commits, the database stays empty."""
+
+import json
+import os
+import shutil
+
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import connection
+
+from chartsift.apps.mailroom.outbound.backlog import hold_all
+from chartsift.backups import stored_files, tables
+from chartsift.backups.archive import DELETED, FILES, Backup, newer_version_error
+from chartsift.backups.create import record_in_all_projects
+from chartsift.errors import UserError
+from chartsift.jobs.models import Job, State
+from chartsift.launcher.data_folder import DataFolder
+from chartsift.launcher.environment import migrate
+
+IN_PROGRESS_MARKER = "restore-under-way"  # The files beside it are an interrupted restore's.
+
+
+def check_version(backup: Backup) -> None:
+    if tables.unknown_migrations(backup.manifest.migrations):
+        raise newer_version_error(backup.manifest.version)
+
+
+def restore(backup: Backup, folder: DataFolder) -> list[str]:
+    """Returns what the administrator should know."""
+    tables.disable_timeouts()
+    with connection.cursor() as cursor:
+        # A ChartSift that starts meanwhile, on any machine, waits as it would for a migration.
+        cursor.execute("SELECT pg_advisory_lock(hashtext('chartsift migrate'))")
+    _require_empty()
+    stored_files.overwrite(IN_PROGRESS_MARKER, 0, ContentFile(b""))
+    deleted = {name for _, _, listed in backup.members(DELETED) for name in json.load(listed)}
+    for name, size, content in backup.members(FILES):
+        if name not in deleted:
+            stored_files.overwrite(name, size, content)
+    notes = _secret_key_warnings(folder, backup.manifest.secret_key)
+    for cached in folder.cache.glob("models"):
+        shutil.rmtree(cached)  # It goes by ids, which now stand for other documents.
+    if foreign := tables.load(backup):
+        notes.append(f"These tables are not ChartSift's, and were left out: {', '.join(foreign)}.")
+    default_storage.delete(IN_PROGRESS_MARKER)
+    migrate()
+    if hold_all():
+        notes.append("Deliveries to the record system are held until a manager resumes them in the mail room.")
+    Job.objects.filter(state=State.RUNNING).update(state=State.WAITING, worker="")
+    record_in_all_projects("backup.restored", made_at=backup.manifest.made_at)
+    return notes
+
+
+def _require_empty() -> None:
+    if connection.introspection.table_names():
+        raise UserError("The database is not empty. Restore into a new folder with --data, or into a new database.")
+    if not default_storage.exists(IN_PROGRESS_MARKER) and next(stored_files.list_files(), None):
+        raise UserError("The store of files is not empty. Restore into a new folder with --data, or a new bucket.")
+
+
+def _secret_key_warnings(folder: DataFolder, key: str) -> list[str]:
+    """A key that was there is never replaced, since it may be another installation's. It only signs sessions."""
+    if folder.secret_key() == key:
+        return []
+    source = "CHARTSIFT_SECRET_KEY" if os.environ.get("CHARTSIFT_SECRET_KEY") else folder.key_file
+    return [f"{source} holds another key than the backup's. It stays as it is, so everybody must sign in again."]

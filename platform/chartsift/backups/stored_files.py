@@ -1,0 +1,118 @@
+"""The stored files that rows name, and the strays that none does."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from django.apps import apps
+from django.core.files import File
+from django.core.files.storage import default_storage
+from django.db import connection
+from django.db.models import FileField
+
+from chartsift.apps.documents.intake.files import checksum_in
+
+BATCH_SIZE = 1000
+JOB = "job"
+# A job deletes its file just before it ends, and does without one that is gone.
+_JOB_FILES = f"""
+    SELECT payload ->> 'file' AS name, '' AS sha256, NULL::bigint AS size, '{JOB}' AS kind, id AS row
+    FROM jobs_job WHERE state <> 'done' AND payload ->> 'file' <> ''
+"""
+_EXISTING_COLUMNS = (
+    "SELECT table_name::text, column_name::text FROM information_schema.columns WHERE table_schema = current_schema"
+)
+# A bucket may hold more, such as backups or another installation under a prefix.
+_OWN_NAMES = re.compile(r"(projects|models)/\d+/|\d+/vocabularies/|check-[0-9a-f]{32}$")
+_KINDS = {"page": "page image", "document": "scan", "version": "model version", "dataset file": "dataset"}
+
+
+@dataclass(frozen=True)
+class FileReference:
+    """A file, what is known of its content, and a row that names it."""
+
+    name: str
+    sha256: str
+    size: int | None
+    kind: str
+    row: int
+
+    @property
+    def checksum(self) -> str:
+        """Its SHA-256, the start of that, or nothing."""
+        return self.sha256 or checksum_in(self.name)
+
+    def matches(self, sha256: str, size: int) -> bool:
+        return sha256.startswith(self.checksum) and self.size in (None, size)
+
+
+def references_query() -> str:
+    """It follows the tables as they are, since a backup is made without migrating them."""
+    with connection.cursor() as cursor:
+        cursor.execute(_EXISTING_COLUMNS)
+        present = set(cursor.fetchall())
+    parts = [_JOB_FILES]
+    for model in apps.get_models():
+        table, kind = model._meta.db_table, str(model._meta.verbose_name)
+        for field in model._meta.concrete_fields:
+            if (isinstance(field, FileField) or field.name == "file") and (table, field.column) in present:
+                sha256 = "sha256" if (table, "sha256") in present else "''"
+                size = "size" if (table, "size") in present else "NULL"
+                described = f"{field.column}, {sha256}, {size}, '{_KINDS.get(kind, kind)}', {model._meta.pk.column}"
+                parts.append(f"SELECT {described} FROM {table} WHERE {field.column} <> ''")
+    return " UNION ALL ".join(parts)
+
+
+def file_references(where: str = "true", values: Sequence[Any] = ()) -> Iterator[list[FileReference]]:
+    """In batches, each file once. Outside a transaction, this holds no snapshot while the caller works."""
+    query = f"SELECT DISTINCT ON (name) * FROM ({references_query()}) named WHERE {where} ORDER BY name, sha256 DESC"
+    with connection.chunked_cursor() as cursor:
+        cursor.execute(query, values)
+        while rows := cursor.fetchmany(BATCH_SIZE):
+            yield [FileReference(*row) for row in rows]
+
+
+def still_referenced(names: Sequence[str]) -> list[FileReference]:
+    return [file for batch in file_references("name = ANY(%s)", [list(names)]) for file in batch]
+
+
+def open_if_exists(name: str) -> File | None:
+    try:
+        return default_storage.open(name)
+    except FileNotFoundError:
+        return None
+
+
+def list_files(folder: str = "") -> Iterator[str]:
+    try:
+        folders, names = default_storage.listdir(folder)
+    except FileNotFoundError:
+        return
+    yield from (f"{folder}{name}" for name in names)
+    for inner in folders:
+        yield from list_files(f"{folder}{inner}/")
+
+
+def orphaned_files(folder: str = "", *, before: datetime) -> Iterator[str]:
+    """A file is stored before its row commits, so one that is younger than `before` may yet be named."""
+    listed = filter(_OWN_NAMES.match, list_files(folder))
+    with connection.cursor() as cursor:
+        cursor.execute("DROP TABLE IF EXISTS pg_temp.listed; CREATE TEMPORARY TABLE listed (name text)")
+        while batch := list(islice(listed, BATCH_SIZE)):
+            cursor.execute("INSERT INTO pg_temp.listed SELECT unnest(%s::text[])", [batch])
+    with connection.chunked_cursor() as cursor:
+        cursor.execute(f"SELECT name FROM pg_temp.listed EXCEPT SELECT name FROM ({references_query()}) named")
+        for (name,) in cursor:
+            if default_storage.exists(name) and default_storage.get_modified_time(name) < before:
+                yield name
+
+
+def overwrite(name: str, size: int, content: Any) -> None:
+    """Store a file under exactly this name."""
+    file = File(content, name)
+    file.size = size
+    default_storage.delete(name)
+    default_storage.save(name, file)

@@ -1,0 +1,76 @@
+"""Which workers are alive. Each keeps a connection open under its own name, and the database lists them.
+
+A busy worker needs no thread to prove that it lives, and a dead one is missed at once, from any machine.
+"""
+
+import os
+from collections import Counter
+from typing import Any
+
+import psycopg
+from django.db import connection
+from django.db.backends.signals import connection_created
+
+from chartsift.jobs.clusters import CLUSTERS
+
+WORKER_PREFIX = "chartsift worker"
+MACHINE_PREFIX = "chartsift machine "
+# Either end misses a machine that vanished within half a minute. Its locks would else be held for two hours.
+KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+SET_KEEPALIVES = "".join(f"SET tcp_{name} = {value};" for name, value in KEEPALIVES.items())
+
+
+def configure_connections() -> None:
+    options = connection.settings_dict["OPTIONS"]
+    options |= {"connect_timeout": 10, **KEEPALIVES, **options}
+    if machine_id():
+        options["application_name"] = os.environ["PGAPPNAME"]
+    connection_created.connect(_set_keepalives)
+
+
+def machine_id() -> str:
+    """The id that `heartbeat` gave it, if a supervisor started this process."""
+    name = os.environ.get("PGAPPNAME", "")
+    return name.removeprefix(MACHINE_PREFIX) if name.startswith(MACHINE_PREFIX) else ""
+
+
+def _set_keepalives(connection: Any, **_: Any) -> None:
+    connection.connection.execute(SET_KEEPALIVES)
+
+
+def dedicated_connection(name: str) -> psycopg.Connection[Any]:
+    """A connection that Django neither closes nor puts in a transaction."""
+    side = psycopg.connect(**{**connection.get_connection_params(), "application_name": name}, autocommit=True)
+    side.execute(f"{SET_KEEPALIVES} SET idle_session_timeout = 0")
+    return side
+
+
+def worker_name(cluster: str, run: str, pid: int | str) -> str:
+    return f"{WORKER_PREFIX} {cluster} {run} {pid}"
+
+
+class WorkerConnection:
+    def __init__(self, cluster: str, run: str) -> None:
+        self.name = worker_name(cluster, run, os.getpid())
+        self.side = dedicated_connection(self.name)
+
+    def renew(self) -> None:
+        try:
+            self.side.execute("")
+        except psycopg.OperationalError:
+            self.side = dedicated_connection(self.name)
+
+
+def live_workers() -> set[str]:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT application_name FROM pg_stat_activity"
+            " WHERE datname = current_database() AND starts_with(application_name, %s)",
+            [WORKER_PREFIX],
+        )
+        return {name for (name,) in cursor.fetchall()}
+
+
+def workers_by_cluster() -> dict[str, int]:
+    counts = Counter(name.removeprefix(f"{WORKER_PREFIX} ").partition(" ")[0] for name in live_workers())
+    return {cluster: counts[cluster] for cluster in CLUSTERS}

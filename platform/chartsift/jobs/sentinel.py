@@ -1,0 +1,85 @@
+"""The process that runs one django-q2 cluster. It ends when the cluster is unsound, for a supervisor to restart."""
+
+import logging
+import os
+import signal
+import time
+import uuid
+from itertools import count
+from multiprocessing import active_children, get_context
+from typing import Any, NoReturn
+
+from django.conf import settings
+from django.db import DatabaseError, OperationalError, connection, connections
+from django_q.cluster import Sentinel
+from django_q.signals import post_spawn
+
+from chartsift.jobs.clusters import CLUSTERS
+from chartsift.jobs.leases import release
+from chartsift.jobs.liveness import worker_name
+from chartsift.jobs.models import Job, State
+from chartsift.jobs.worker import worker_connection
+from chartsift.launcher.scratch import use_own_scratch
+
+logger = logging.getLogger(__name__)
+
+IDLE = -1  # The value of an idle worker's timer.
+STALLED_SECONDS = 60
+
+
+class ClusterSentinel(Sentinel):
+    def status(self) -> str:
+        # Called on every round. If rounds stop, as on a lock that a dead worker holds, the alarm ends this process.
+        signal.alarm(STALLED_SECONDS)
+        return str(super().status())
+
+    def reincarnate(self, process: Any) -> None:
+        if process not in self.pool or process.timer.value == IDLE:
+            # It may have died holding the lock of a queue, which no successor could ever take.
+            logger.warning("The %s cluster lost a process.", self.broker.list_key)
+            self.end(1)
+        process.kill()  # One that is past its time limit may be deaf to anything gentler.
+        process.join()
+        super().reincarnate(process)
+
+    def end(self, status: int) -> NoReturn:
+        """Stop at once. Running jobs go back to the queue, with no attempt counted against them."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        interrupted = [process.pid for process in self.pool if process.is_alive()]
+        for process in active_children():
+            process.kill()
+            process.join()
+        names = [worker_name(self.broker.list_key, self.broker.run, pid) for pid in interrupted]
+        try:
+            for job in Job.objects.filter(worker__in=names):
+                release(job, State.WAITING)
+        except DatabaseError:
+            logger.warning("The %s cluster's jobs will be recovered when it next starts.", self.broker.list_key)
+        os._exit(status)
+
+
+def run_cluster(cluster: str) -> NoReturn:
+    """Q_CLUSTER_NAME must have named the cluster before Django started."""
+    os.nice(CLUSTERS[cluster]["niceness"])
+    _wait_for_database(cluster)
+    forks = get_context("fork")
+    guard = ClusterSentinel(forks.Event(), forks.Event(), uuid.uuid4(), start=False)
+    signal.signal(signal.SIGTERM, lambda *_: guard.end(0))
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    post_spawn.connect(lambda **_: use_own_scratch(settings.DATA), weak=False)
+    post_spawn.connect(lambda **_: worker_connection(cluster, guard.broker.run), weak=False)
+    connections.close_all()
+    guard.start()
+    guard.end(0)
+
+
+def _wait_for_database(cluster: str) -> None:
+    """Cheaper than to be started again and again."""
+    for tries in count():
+        try:
+            connection.ensure_connection()
+            return
+        except OperationalError:
+            if tries % 60 == 0:
+                logger.warning("The %s cluster waits for the database.", cluster)
+            time.sleep(1)
