@@ -1,0 +1,1 @@
+"""Assertion detection: whether a mention is affirmed, negated, uncertain, historical or about a relative."""
