@@ -116,10 +116,10 @@ def time_searches(server: Server, rounds: int, only: str) -> None:
 def time_the_clinic(server: Server, client: httpx.Client, timed: Timer) -> None:
     """Nothing is signed off, so the inbox sorts every document."""
     with psycopg.connect(server.database_url, autocommit=True) as connection:
-        connection.execute("DELETE FROM search_triagerule")
+        connection.execute("DELETE FROM charts_triagerule")
         for rule in TRIAGE:
             connection.execute(
-                "INSERT INTO search_triagerule (project_id, name, query, action, overdue_hours, position)"
+                "INSERT INTO charts_triagerule (project_id, name, query, action, overdue_hours, position)"
                 " SELECT id, %s, %s, %s, 24, 0 FROM accounts_project WHERE slug = 'benchmark'",
                 rule,
             )

@@ -10,17 +10,17 @@ from chartsift.accounts.models import Member, Project, Token, User
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.annotation.vocabularies import editing as vocabularies
+from chartsift.apps.charts.triage.rules import save_rule
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.versions import freeze
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
+from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.search.browsing.saved_searches import save_search
-from chartsift.apps.search.datasets.definitions import Recipe
-from chartsift.apps.search.datasets.versions import freeze
-from chartsift.apps.search.triage.rules import save_rule
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
-from chartsift.workflows.models import Erasure
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 from tests.browser_helpers import add_scan
 from tests.mailroom.fax_factories import add_fax

@@ -21,11 +21,11 @@ from schemathesis.specs.openapi.checks import (
 
 from chartsift.accounts.tokens import create_token
 from chartsift.apps.annotation.vocabularies.editing import import_vocabulary
+from chartsift.apps.charts.triage.rules import save_rule
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.versions import freeze
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document
-from chartsift.apps.search.datasets.definitions import Recipe
-from chartsift.apps.search.datasets.versions import freeze
-from chartsift.apps.search.triage.rules import save_rule
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, answer, set_labelling
 from tests.documents.making import table

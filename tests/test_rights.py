@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Role
-from chartsift.workflows.access_report.finding import who_saw
+from chartsift.apps.access_report.finding import who_saw
 from testing.routes import METHODS, PART, routes
 from tests.populated_project import join, populate
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.utils import timezone
 
+from chartsift.apps.charts.patients.dating import ProposedDate
 from chartsift.apps.documents.models import Document, Page, ReadingSettings
-from chartsift.apps.search.patients.dating import ProposedDate
 from chartsift.linkage.identifiers import MAX_PAGES
 from chartsift.linkage.service_date import find_date
 

@@ -6,9 +6,7 @@ class SearchConfig(AppConfig):
 
     def ready(self) -> None:
         from chartsift.apps.documents import signals
-        from chartsift.apps.search.triage import marks
         from chartsift.apps.search.words import indexing
 
         signals.documents_ready.connect(indexing.note_read)
         signals.documents_reread.connect(indexing.note_read)
-        signals.documents_changed.connect(marks.reopen_changed)

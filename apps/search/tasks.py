@@ -1,4 +1,3 @@
-from chartsift.apps.search.datasets import tasks as _dataset_tasks  # noqa: F401
 from chartsift.apps.search.words import indexing
 from chartsift.jobs.kinds import Continue, job_kind
 from chartsift.jobs.models import Job

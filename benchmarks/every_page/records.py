@@ -5,10 +5,10 @@ import json
 from benchmarks.every_page.fixtures import RULE, dataset
 from benchmarks.every_page.visitor import Visitor
 from chartsift.apps.documents.models import Patient
+from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.search.models import SavedSearch
 from chartsift.jobs.models import Job
-from chartsift.workflows.models import Erasure
 
 
 def search_and_triage(send: Visitor, parts: dict) -> None:

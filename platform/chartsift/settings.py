@@ -65,8 +65,13 @@ INSTALLED_APPS = [
     "chartsift.apps.annotation",
     "chartsift.apps.models",
     "chartsift.apps.search",
+    "chartsift.apps.charts",
+    "chartsift.apps.datasets",
     "chartsift.apps.mailroom",
-    "chartsift.workflows",
+    "chartsift.apps.integrations",
+    "chartsift.apps.access_report",
+    "chartsift.apps.erasure",
+    "chartsift.apps.overview",
 ]
 
 MIDDLEWARE = [

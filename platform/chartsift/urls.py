@@ -23,12 +23,14 @@ URL_MODULES = [
         "apps.annotation.review",
         "apps.models",
         "apps.search",
-        "apps.search.triage",
-        "apps.search.patients",
-        "apps.search.datasets",
+        "apps.charts.triage",
+        "apps.charts.patients",
+        "apps.datasets",
         "apps.mailroom",
-        "workflows",
-        "workflows.access_report",
+        "apps.integrations",
+        "apps.access_report",
+        "apps.erasure",
+        "apps.overview",
     )
 ]
 project_pages = [url for room in URL_MODULES for url in getattr(room, "pages", [])]

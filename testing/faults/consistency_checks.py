@@ -88,7 +88,7 @@ def models(server, team):
 
 
 def datasets(server, team):
-    found = query(server, "SELECT id, state, checksum FROM search_dataset")
+    found = query(server, "SELECT id, state, checksum FROM datasets_dataset")
     yield from differences("dataset", list(team.ledger.datasets), [row[0] for row in found])
     for dataset, state, checksum in found:
         file = team.api.get(f"datasets/{dataset}/data.parquet").content

@@ -3,12 +3,12 @@ from django.db import DatabaseError, connection, transaction
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import AuditEvent
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.versions import freeze, release
 from chartsift.apps.documents import patients
-from chartsift.apps.search.datasets.definitions import Recipe
-from chartsift.apps.search.datasets.versions import freeze, release
 from chartsift.jobs.worker import drain
 from testing.factories import add_document
-from tests.search.datasets.freezing import add_patient
+from tests.datasets.freezing import add_patient
 
 API = "/api/v1/projects/study"
 

@@ -1,8 +1,8 @@
 from django.utils.html import strip_tags
 
 from chartsift.accounts import audit, projects
+from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.search.models import Dataset
 from testing.factories import add_question
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from chartsift.accounts.models import Invitation, Project, Token
-from chartsift.apps.search.models import Dataset
+from chartsift.apps.datasets.models import Dataset
 from tests.accounts.auth_helpers import audit_actions, set_up_totp, sign_in
 
 DATASET = {"name": "D", "unit": "document", "provenance": "people", "validation_percent": 10, "test_percent": 10}

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from chartsift.accounts import administration, invitations, projects, tokens
 from chartsift.accounts.models import Member, Token, User
-from chartsift.apps.search.datasets import versions
-from chartsift.apps.search.models import Dataset
+from chartsift.apps.datasets import versions
+from chartsift.apps.datasets.models import Dataset
 from tests.accounts.test_accounts import API, bearer
 
 

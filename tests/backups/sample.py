@@ -53,12 +53,12 @@ def fill():
     from chartsift.accounts.models import Member, Project, User
     from chartsift.apps.annotation.questions import files
     from chartsift.apps.annotation.validation import InputValue
+    from chartsift.apps.datasets.definitions import Recipe
+    from chartsift.apps.datasets.versions import freeze
     from chartsift.apps.documents.intake.uploads import receive
     from chartsift.apps.documents.models import Document
     from chartsift.apps.documents.text import Span
     from chartsift.apps.models.versions import change_model, choose_learner
-    from chartsift.apps.search.datasets.definitions import Recipe
-    from chartsift.apps.search.datasets.versions import freeze
     from chartsift.jobs.worker import drain
     from testing.factories import answer
     from tests.backups import legacy_imports
@@ -92,11 +92,11 @@ def fill_other_apps():
     from chartsift.accounts.auth import totp
     from chartsift.accounts.models import Member, Project, User
     from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.erasure.orders import erase
     from chartsift.apps.mailroom.models import Fax
     from chartsift.apps.mailroom.settings import change_settings
     from chartsift.apps.models.deep.trainings import start_training
     from chartsift.jobs.worker import drain
-    from chartsift.workflows.erasure.orders import erase
     from testing.factories import add_question
     from tests.accounts.auth_helpers import totp_code
     from tests.documents.making import pdf
@@ -139,14 +139,14 @@ def show_other_apps():
     from chartsift.accounts.auth.totp import TotpBackend
     from chartsift.accounts.models import Member
     from chartsift.apps.documents.models import Patient
+    from chartsift.apps.erasure.models import Erasure
+    from chartsift.apps.erasure.returns import on_file_again
     from chartsift.apps.mailroom import plans
     from chartsift.apps.mailroom.models import Delivery, Fax
     from chartsift.apps.models.learners import load_stored_learner, load_version
     from chartsift.apps.models.models import Forecast, Training
     from chartsift.apps.models.scopes import project_models
     from chartsift.ml.protocol import Item
-    from chartsift.workflows.erasure.returns import on_file_again
-    from chartsift.workflows.models import Erasure
     from tests.accounts.auth_helpers import totp_code
     from tests.mailroom.fax_factories import PEOPLE
     from tests.models.deep.factories import note
@@ -190,13 +190,13 @@ def show():
     from chartsift.apps.annotation.answer_values import Reply, format_reply
     from chartsift.apps.annotation.form import form_of
     from chartsift.apps.annotation.models import Answer, Fact
+    from chartsift.apps.datasets.files import batches_of
+    from chartsift.apps.datasets.models import Dataset
     from chartsift.apps.documents.models import Page, Reading, Upload
     from chartsift.apps.models.learners import load_version
     from chartsift.apps.models.scopes import project_models
     from chartsift.apps.models.versions import usable_versions
-    from chartsift.apps.search.datasets.files import batches_of
     from chartsift.apps.search.matching import Search
-    from chartsift.apps.search.models import Dataset
     from chartsift.ml.protocol import Item
 
     manager = Member.objects.get(project__slug="sample")

@@ -10,14 +10,14 @@ from django.core.files.storage import default_storage
 from django.db import connection, transaction
 
 from chartsift.apps.annotation.models import Fact
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.versions import freeze
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Page, Upload
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.scopes import project_models
 from chartsift.apps.models.versions import add_version
-from chartsift.apps.search.datasets.definitions import Recipe
-from chartsift.apps.search.datasets.versions import freeze
 from chartsift.backups import archive, stored_files, tables, verify
 from chartsift.backups.create import atomic_private_file, create_backup
 from chartsift.errors import UserError

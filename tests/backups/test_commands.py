@@ -27,14 +27,14 @@ from chartsift.launcher.environment import start_django
 start_django()
 from django.conf import settings
 from chartsift.apps.documents.models import Document
-from chartsift.jobs.worker import claim, perform
-from tests.backups import feeds
+from chartsift.jobs.worker import claim, run_job
+from tests.backups import legacy_imports
 from tests.backups.sample import show
 shown = show()
 while job := claim("test", ["read"]):
-    assert perform(job) is None
+    assert run_job(job) is None
 print(json.dumps([shown, settings.SECRET_KEY, Document.objects.latest("pk").title]))
-feeds.check()
+legacy_imports.check()
 """
 
 

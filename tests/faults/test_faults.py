@@ -87,7 +87,7 @@ def test_the_databases_log_quotes_no_statement_when_it_crashes(trial):
             "UPDATE {0} SET file = (SELECT max(file) FROM {0})",
             "its file",
         ),
-        (consistency_checks.datasets, "search_dataset", "UPDATE {0} SET checksum = ''", "no sound file"),
+        (consistency_checks.datasets, "datasets_dataset", "UPDATE {0} SET checksum = ''", "no sound file"),
         (consistency_checks.answers, "annotation_fact", "DELETE FROM {0}", "The fact"),
         (consistency_checks.verified, "annotation_fact", "DELETE FROM {0}", "`chartsift verify` says"),
         (consistency_checks.models, "models_questionmodel", "UPDATE {0} SET error = 'Broken'", "shows an error"),

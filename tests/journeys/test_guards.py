@@ -2,8 +2,8 @@
 
 from playwright.sync_api import expect
 
-from chartsift.apps.search.models import SignOff, TriageRule
-from chartsift.apps.search.triage.rules import save_rule
+from chartsift.apps.charts.models import SignOff, TriageRule
+from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.search.words import indexing
 from testing.factories import add_document, add_question, add_suggestion, set_labelling
 

@@ -7,6 +7,9 @@ from django.db import connection
 from django.db.models import F
 
 from chartsift.apps.annotation.labelling import queue
+from chartsift.apps.charts.triage.rules import save_rule
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.versions import freeze
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import move_document
@@ -16,9 +19,6 @@ from chartsift.apps.mailroom.daily_counts import daily_count
 from chartsift.apps.mailroom.duplicate_matching import similar_faxes
 from chartsift.apps.mailroom.models import Fax
 from chartsift.apps.mailroom.settings import change_settings
-from chartsift.apps.search.datasets.definitions import Recipe
-from chartsift.apps.search.datasets.versions import freeze
-from chartsift.apps.search.triage.rules import save_rule
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue as jobs
 from chartsift.jobs.models import Job

@@ -13,15 +13,15 @@ from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Answer, Fact, Subject
 from chartsift.apps.annotation.review.suggestion_reliance import reliance_by_person
 from chartsift.apps.annotation.validation import InputValue
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.rows import rows_after
+from chartsift.apps.datasets.versions import freeze
 from chartsift.apps.documents.intake.arrivals import of_record
 from chartsift.apps.documents.intake.filing import file_documents
 from chartsift.apps.documents.models import Document, Reading, Upload
 from chartsift.apps.documents.text import Span
 from chartsift.apps.mailroom import intake, plans
 from chartsift.apps.mailroom.daily_counts import daily_count
-from chartsift.apps.search.datasets.definitions import Recipe
-from chartsift.apps.search.datasets.rows import rows_after
-from chartsift.apps.search.datasets.versions import freeze
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.parsers.record import Record

@@ -7,9 +7,9 @@ from PIL import Image
 
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
+from chartsift.apps.erasure import orders
 from chartsift.apps.mailroom import leases, presenters
 from chartsift.jobs.worker import drain
-from chartsift.workflows.erasure import orders
 from tests.mailroom.fax_factories import add_fax, claim_form, file, part, report
 
 

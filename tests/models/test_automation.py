@@ -14,12 +14,12 @@ from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.documents.models import Patient
+from chartsift.apps.erasure import orders
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.models import Goal, LearningSettings
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, run_job
-from chartsift.workflows.erasure import orders
 from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
 from tests.models.factories import add_reports, label, noise, run_jobs, suggestion
 from tests.models.test_fields import pathology

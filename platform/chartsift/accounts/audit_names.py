@@ -25,8 +25,8 @@ NAMES = {
     "option": ("annotation.Option", "{name}", ["name"]),
     "vocabulary": ("annotation.Vocabulary", "{name}", ["name"]),
     "batch": ("annotation.Batch", "{name}", ["name"]),
-    "dataset": ("search.Dataset", "{name}, version {version}", ["name", "version"]),
-    "triagerule": ("search.TriageRule", "{name}", ["name"]),
+    "dataset": ("datasets.Dataset", "{name}, version {version}", ["name", "version"]),
+    "triagerule": ("charts.TriageRule", "{name}", ["name"]),
 }
 TYPES_IN_DETAILS = {
     **dict.fromkeys(("users", "holder"), "user"),

@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from itertools import islice
 from typing import Any
 
-from django.apps import apps
 from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import connection
-from django.db.models import FileField
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
+from django.db.models import FileField, Model
 
 from chartsift.apps.documents.intake.files import checksum_in
 
@@ -49,13 +51,20 @@ class FileReference:
         return sha256.startswith(self.checksum) and self.size in (None, size)
 
 
+@cache
+def _models_after(migrations: frozenset[tuple[str, str]]) -> list[type[Model]]:
+    """The models as these migrations leave them. Later ones may rename a table."""
+    loader = MigrationLoader(None)
+    return loader.project_state(sorted(migrations & loader.graph.nodes.keys())).apps.get_models()
+
+
 def references_query() -> str:
     """It follows the tables as they are, since a backup is made without migrating them."""
     with connection.cursor() as cursor:
         cursor.execute(_EXISTING_COLUMNS)
         present = set(cursor.fetchall())
     parts = [_JOB_FILES]
-    for model in apps.get_models():
+    for model in _models_after(frozenset(MigrationRecorder(connection).applied_migrations())):
         table, kind = model._meta.db_table, str(model._meta.verbose_name)
         for field in model._meta.concrete_fields:
             if (isinstance(field, FileField) or field.name == "file") and (table, field.column) in present:

@@ -93,7 +93,11 @@ def dump(writer: ArchiveWriter, tables: dict[str, list[str]]) -> int:
 def load(backup: Backup) -> list[str]:
     """Fill an empty database, all or nothing. Returns the tables that were left out as no migration makes them."""
     executor = MigrationExecutor(connection)
-    wanted = [node for node in executor.loader.graph.nodes if ".".join(node) in backup.manifest.migrations]
+    wanted = [
+        node
+        for node, migration in executor.loader.graph.nodes.items()
+        if all(".".join(name) in backup.manifest.migrations for name in migration.replaces or [node])
+    ]
     executor.migrate(wanted, plan=_migration_plan(executor, wanted))
     tables, built_last = columns(), _rows(_DEFERRED_DDL)
     with connection.cursor() as cursor, connection.wrap_database_errors:

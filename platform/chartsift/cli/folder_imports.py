@@ -20,6 +20,7 @@ from chartsift.apps.documents.intake import mappings, overview, uploads
 from chartsift.apps.documents.intake.folders import Found, Watcher, files_in
 from chartsift.apps.documents.intake.serializers import trial_json
 from chartsift.apps.documents.models import Page, Upload
+from chartsift.apps.erasure.uploads import was_erased
 from chartsift.checksums import sha256_of
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
@@ -30,7 +31,6 @@ from chartsift.launcher.services import cluster_service
 from chartsift.launcher.supervisor import supervised, until_stopped
 from chartsift.outages import OutageError, outage_in
 from chartsift.parsers.file_types import kind_of
-from chartsift.workflows.erasure.uploads import was_erased
 
 PAUSE_SECONDS = 0.5
 WATCH_SECONDS = 2.0

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 from uuid import UUID
 
+from chartsift.apps.erasure.marks import Marks
+from chartsift.apps.erasure.owners import Owners
 from chartsift.errors import UserError
 from chartsift.parsers.decoding import codec_of, is_wide
 from chartsift.parsers.gzip_files import is_gzipped
 from chartsift.parsers.tables.grids import as_shown
 from chartsift.parsers.tables.mapping import Mapping
-from chartsift.workflows.erasure.marks import Marks
-from chartsift.workflows.erasure.owners import Owners
 
 if TYPE_CHECKING:
     from chartsift.parsers.fhir.rewriter import FhirExport

@@ -13,6 +13,8 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from uuid import UUID
 
+from chartsift.apps.erasure.owners import Whose
+from chartsift.apps.integrations.importing import KIND as TASKS
 from chartsift.checksums import sha256_of
 from chartsift.errors import UserError
 from chartsift.parsers import archives, decoding, text_files
@@ -24,8 +26,6 @@ from chartsift.parsers.rows import Source
 from chartsift.parsers.tables import delimited_rewriter, json_rewriter, workbook_rewriter
 from chartsift.parsers.tables.formats import json_rows, ods, parquet, xls, xlsx
 from chartsift.parsers.tables.reader import format_of
-from chartsift.workflows.erasure.owners import Whose
-from chartsift.workflows.interchange.importing import KIND as TASKS
 
 Cutter = Callable[[FileErasure, Source, Path], None]
 TABLES: dict[object, Cutter] = {

@@ -7,6 +7,7 @@ from django_q.signals import pre_execute
 
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Page, Reading
+from chartsift.apps.erasure import caches
 from chartsift.apps.models import erasure, goals, learners
 from chartsift.apps.models.deep import job_runner, trainings
 from chartsift.apps.models.models import Forecast, Goal, Training, TrainingFile, Version
@@ -14,7 +15,6 @@ from chartsift.apps.models.online import model_cache
 from chartsift.apps.models.reports import get_report
 from chartsift.jobs import worker
 from chartsift.ml.classification import embedding_cache
-from chartsift.workflows.erasure import caches
 from testing.factories import add_document, subject_of
 from tests.models.factories import add_reports, label, run_jobs
 

@@ -29,8 +29,8 @@ def run(options: argparse.Namespace) -> int:
     start_django()
     from chartsift.accounts.roles import Right
     from chartsift.apps.documents.patients import patient_numbered
+    from chartsift.apps.erasure import api, orders
     from chartsift.cli.folder_imports import sender, workers
-    from chartsift.workflows.erasure import api, orders
 
     member = sender(options.project, options.user)
     if not member.may(Right.MANAGE):

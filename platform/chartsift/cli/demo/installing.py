@@ -15,14 +15,14 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.questions import files
 from chartsift.apps.annotation.team.settings import change_settings
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
+from chartsift.apps.charts.triage.marks import follow
+from chartsift.apps.charts.triage.rules import rules_of, save_rule
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.models import Dataset
+from chartsift.apps.datasets.versions import freeze, release
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.search.browsing.saved_searches import save_search
-from chartsift.apps.search.datasets.definitions import Recipe
-from chartsift.apps.search.datasets.versions import freeze, release
-from chartsift.apps.search.models import Dataset
-from chartsift.apps.search.triage.marks import follow
-from chartsift.apps.search.triage.rules import rules_of, save_rule
 from chartsift.cli.demo.faxes import fax
 from chartsift.cli.demo.reports import MARK, REGULARS, Report, synthetic_reports
 from chartsift.errors import UserError

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from chartsift.apps.erasure.marks import ERASED
+from chartsift.apps.erasure.owners import Owners, Whose, hash_of
 from chartsift.errors import UserError
 from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
 from chartsift.parsers.fhir import reader as fhir
@@ -15,8 +17,6 @@ from chartsift.parsers.record import Record, from_base64
 from chartsift.parsers.rows import BadRow, Source
 from chartsift.parsers.tables.json_rewriter import json_like, json_of, pairs_in
 from chartsift.parsers.text_files import attachment_text
-from chartsift.workflows.erasure.marks import ERASED
-from chartsift.workflows.erasure.owners import Owners, Whose, hash_of
 
 SUBJECTS = ("subject", "patient", "beneficiary", "for")
 RESULTS = ("Observation", "Specimen", "Media")

@@ -4,6 +4,7 @@ import re
 from itertools import chain, pairwise
 from pathlib import Path
 
+from chartsift.apps.erasure.owners import Whose
 from chartsift.parsers import decoding
 from chartsift.parsers.erasure import KEPT, REMOVED, UNATTRIBUTED, FileErasure, open_like
 from chartsift.parsers.hl7 import reader as hl7
@@ -11,7 +12,6 @@ from chartsift.parsers.hl7 import syntax as hl7_messages
 from chartsift.parsers.hl7.syntax import Message
 from chartsift.parsers.record import Patient, Record
 from chartsift.parsers.rows import Source
-from chartsift.workflows.erasure.owners import Whose
 
 # The fields that hold a message's own ids and dates, counted from the segment's name.
 OWN_FIELDS = {"MSH": range(12), "PID": (2, 3, 7), "ORC": (2, 3), "OBR": (2, 3, 7)}

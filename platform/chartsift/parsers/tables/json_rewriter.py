@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from chartsift.apps.erasure.owners import Whose, hash_of
+from chartsift.apps.integrations.reading import task_of
 from chartsift.errors import UserError
 from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure, open_like
 from chartsift.parsers.json_objects import as_json, read_as_written, row_of
@@ -15,8 +17,6 @@ from chartsift.parsers.rows import BadRow, Source
 from chartsift.parsers.tables.formats import json_rows, parquet
 from chartsift.parsers.tables.headers import KEYS_BY_ROLE, header_key
 from chartsift.parsers.tables.row_filter import Line, Sorter
-from chartsift.workflows.erasure.owners import Whose, hash_of
-from chartsift.workflows.interchange.reading import task_of
 
 GROUP_ROWS = 10_000
 _PAIR = re.compile(r'"([^"\\]*)"\s*:\s*("(?:[^"\\]|\\.)*+"?|[\w.+-]+)')

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 from uuid import UUID
 
+from chartsift.apps.erasure.owners import SHORTEST_LONE_NUMBER, Owners, Whose, hash_of, shape_of
 from chartsift.parsers.erasure import KEPT, REMOVED, UNATTRIBUTED, FileErasure
 from chartsift.parsers.record import qualified
 from chartsift.parsers.rows import Row, Sheet
@@ -19,7 +20,6 @@ from chartsift.parsers.tables.mapping import Mapping, propose_mapping, text_of
 from chartsift.parsers.tables.mapping_proposal import SAMPLE_ROWS
 from chartsift.parsers.tables.reader import Table
 from chartsift.text import dates
-from chartsift.workflows.erasure.owners import SHORTEST_LONE_NUMBER, Owners, Whose, hash_of, shape_of
 
 _LONG_NUMBER = re.compile(rf"\S*9{{{SHORTEST_LONE_NUMBER}}}\S*")  # as a shape
 

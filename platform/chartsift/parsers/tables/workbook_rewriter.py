@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from chartsift.apps.erasure.owners import Whose
 from chartsift.parsers import archives
 from chartsift.parsers.erasure import MENTIONS, FileErasure
 from chartsift.parsers.rows import Source
@@ -18,7 +19,6 @@ from chartsift.parsers.tables.headers import header_key
 from chartsift.parsers.tables.number_formats import format_number
 from chartsift.parsers.tables.row_filter import Line, staying_lines
 from chartsift.parsers.tables.workbooks import EMPTY, Cell, Worksheet
-from chartsift.workflows.erasure.owners import Whose
 
 LONGEST_TITLE = 31
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f]")

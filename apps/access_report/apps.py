@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class AccessReportConfig(AppConfig):
+    name = "chartsift.apps.access_report"
+
+    def ready(self) -> None:
+        from chartsift.apps.access_report import lists
+        from chartsift.web.paging import rows_listed
+
+        rows_listed.connect(lists.note_list)

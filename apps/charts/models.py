@@ -1,0 +1,63 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from chartsift.accounts.models import Project, User
+from chartsift.apps.documents.models import Document, Patient
+
+
+class TriageRule(models.Model):
+    """A saved search that places documents in the inbox. The first rule that matches wins, urgent ones first."""
+
+    class Action(models.TextChoices):
+        URGENT = "urgent", "Put on top, and mark overdue if nobody signs it off"
+        RAISE = "raise", "Put above the rest"
+        FOLD = "fold", "Fold away"
+
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
+    name = models.CharField(max_length=100)
+    query = models.TextField()
+    action = models.CharField(max_length=10, choices=Action.choices)
+    overdue_hours = models.PositiveIntegerField(default=24)
+    position = models.PositiveIntegerField(default=0)
+
+
+class SeenDocument(models.Model):
+    document = models.ForeignKey(Document, models.CASCADE, db_index=False, related_name="+")
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["document", "user"], name="seen_once")]
+
+
+class SignOff(models.Model):
+    class Change(models.TextChoices):
+        MOVED = "moved", "Moved to another patient"
+        CORRECTED = "corrected"
+
+    document = models.OneToOneField(Document, models.CASCADE, related_name="sign_off")
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+    at = models.DateTimeField(db_default=Now())
+    # The urgent rules that matched when it was signed. It returns to the inbox if any other does.
+    met_rules = ArrayField(models.BigIntegerField(), db_default=[], default=list)
+    # Copies of the document's columns, to tell when they change.
+    patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
+    content_hash = models.UUIDField(null=True)
+    status = models.CharField(max_length=12, blank=True, db_default="", default="")
+    # What has happened to the document since. With any, it needs a new sign-off.
+    change = models.CharField(max_length=10, choices=Change.choices, blank=True, db_default="", default="")
+
+    @property
+    def why_outdated(self) -> str:
+        """For one that no longer stands."""
+        return f"{self.get_change_display() or 'Turned urgent'} after it was signed off"
+
+
+class FollowedPatient(models.Model):
+    """One of a clinician's own patients."""
+
+    user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+    patient = models.ForeignKey(Patient, models.CASCADE, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "patient"], name="followed_once")]

@@ -1,0 +1,56 @@
+"""A chart's timeline, and its numbers over time."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+from django.utils.safestring import SafeString
+
+from chartsift.apps.annotation.models import Fact
+from chartsift.apps.charts.patients.chart import Chart, Entry, Measurement
+from chartsift.web.plots import Axis, PlotPoint, Series, line_chart, scatter_chart
+
+NO_TYPE = "No type"
+
+
+def lane_of(chart: Chart, entry: Entry) -> str:
+    values = entry.type.reply.values if entry.type else ()
+    return chart.form.resolve(values[0].option).name if values and values[0].option else NO_TYPE
+
+
+def timeline(chart: Chart) -> dict[str, Any] | None:
+    """A lane for each type, with each dated document's place along it from 0 to 100."""
+    days = {entry.document.pk: entry.document.clinical_date for entry in chart.entries if entry.document.clinical_date}
+    if len(set(days.values())) < 2:
+        return None
+    first, last = min(days.values()), max(days.values())
+    lanes: dict[str, list[tuple[float, Entry]]] = defaultdict(list)
+    for entry in chart.entries:
+        if day := days.get(entry.document.pk):
+            lanes[lane_of(chart, entry)].append((round(100 * (day - first) / (last - first), 2), entry))
+    return {
+        "first": first,
+        "last": last,
+        "lanes": sorted(lanes.items(), key=lambda lane: (lane[0] == NO_TYPE, lane[0])),
+    }
+
+
+def number_plots(chart: Chart, link: Callable[[Fact], str]) -> list[tuple[str, SafeString]]:
+    """A model's values are a series of their own."""
+
+    def point(one: Measurement) -> PlotPoint:
+        day = one.document.clinical_date or date.min
+        return PlotPoint(
+            day.toordinal(), one.fact.number or 0, title=f"{day:%d %b %Y}: {one.fact.text}", url=link(one.fact)
+        )
+
+    time = Axis(show=lambda ordinal: f"{date.fromordinal(max(round(ordinal), 1)):%d %b %Y}", least_step=1)
+    plots = []
+    for question, measurements in chart.measurements.items():
+        by_model = [point(one) for one in measurements if one.fact.state in Fact.BY_MODEL]
+        settled = [point(one) for one in measurements if one.fact.state not in Fact.BY_MODEL]
+        series = [Series("From people", settled), *([Series("◇ From a model", by_model)] if by_model else [])]
+        draw = scatter_chart if by_model or question.takes_many or question.group else line_chart
+        plots.append((question.name, draw(f"{question.name} over time", series, time, Axis(question.unit, low=0))))
+    return plots

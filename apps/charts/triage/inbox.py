@@ -1,0 +1,146 @@
+"""Sorts the documents that nobody has signed off into trays, most urgent first. Each lies in exactly one."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+import numpy as np
+from django.db.models import BigIntegerField, Case, Exists, OuterRef, Q, QuerySet, When
+from django.utils import timezone
+
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Question
+from chartsift.apps.charts.models import SeenDocument, TriageRule
+from chartsift.apps.charts.triage.doubts import Doubt, Doubts, Ranks, uncertain_options
+from chartsift.apps.charts.triage.marks import my_patients
+from chartsift.apps.charts.triage.rules import rules_of, search_of
+from chartsift.apps.documents.models import Document
+from chartsift.apps.search.language.syntax import And, Condition, leaves
+from chartsift.apps.search.matching import Search, time_limit
+from chartsift.apps.search.subqueries import Ids, as_arrays
+from chartsift.errors import UserError
+
+REST, SIGNED = -1, -2
+RANK_STEP = 10**15  # above any id, so that one number holds a rank and an id
+
+
+@dataclass(frozen=True, eq=False)
+class Tray:
+    key: str
+    name: str
+    ids: Ids
+    rule: TriageRule | None = None
+    search: Search | None = None
+    ranks: Ranks | None = None
+    """The `Doubt` of each id, in the tray of those that may be urgent."""
+    hedges: Container[int | None] = ()
+    """The Uncertain options that put a document there."""
+
+    @property
+    def is_urgent(self) -> bool:
+        return bool(self.rule and self.rule.action == TriageRule.Action.URGENT)
+
+    @property
+    def is_folded(self) -> bool:
+        return bool(self.rule and self.rule.action == TriageRule.Action.FOLD)
+
+    def page(self, size: int, cursor: int | None = None) -> tuple[list[int], int | None]:
+        """Ids, and the next page's cursor. What is or may be urgent comes longest waiting first, the rest newest."""
+        keys = np.sort(self.ids if self.ranks is None else self.ranks * RANK_STEP + self.ids)
+        is_oldest_first = self.is_urgent or self.ranks is not None
+        keys = keys[keys > (cursor or 0)] if is_oldest_first else keys[keys < (cursor or np.inf)][::-1]
+        return (keys[:size] % RANK_STEP).tolist(), int(keys[size - 1]) if 0 < size < len(keys) else None
+
+    def is_overdue(self, document: Document) -> bool:
+        allowed = timedelta(hours=self.rule.overdue_hours) if self.rule and self.is_urgent else None
+        return allowed is not None and document.received_at + allowed < timezone.now()
+
+
+@dataclass
+class Inbox:
+    trays: list[Tray] = field(default_factory=list)
+    """The last holds what is signed off."""
+    questions: list[Question] = field(default_factory=list)
+    """Those on which the rules turn."""
+    broken: list[tuple[TriageRule, str]] = field(default_factory=list)
+    stated_elsewhere: dict[Question, Ids] = field(default_factory=dict)
+    """See `Doubts`."""
+
+
+def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbox:
+    inbox, searches = Inbox(), {}
+    for rule in rules_of(member):
+        try:
+            searches[rule] = search_of(member, rule)
+        except UserError as error:
+            inbox.broken.append((rule, str(error)))
+    form = form_of(member.project_id)
+    used = {question.pk for search in searches.values() for question in search.questions}
+    # A wrong answer to the question that it depends on would hide a finding too.
+    for question in reversed(form.live()):
+        used |= {question.depends_on_id} if question.pk in used and question.depends_on_id else set()
+    inbox.questions = [question for question in form.live() if question.pk in used]
+
+    documents = Document.objects.visible_to(member).current()
+    if mine:
+        documents = documents.filter(patient__in=my_patients(member))
+    if new:
+        documents = documents.filter(~Exists(SeenDocument.objects.filter(document=OuterRef("pk"), user=member.user_id)))
+    doubts = Doubts(member, form)
+    with time_limit():
+        inbox.trays = _sorted(documents, searches, doubts, inbox.questions)
+    inbox.stated_elsewhere = doubts.stated_elsewhere
+    return inbox
+
+
+def _sorted(
+    documents: QuerySet[Document], searches: dict[TriageRule, Search], doubts: Doubts, questions: list[Question]
+) -> list[Tray]:
+    places, ids = _first_rules(documents, searches)
+    urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
+    ranks = np.where(np.isin(places, [SIGNED, *urgent]), Doubt.NONE, doubts.of_urgency(ids, urgent.values()))
+    is_possible = ranks != Doubt.NONE
+    hedges = uncertain_options(doubts.form, (question for search in urgent.values() for question in search.questions))
+    possible = Tray("possibly-urgent", "Possibly urgent", ids[is_possible], ranks=ranks[is_possible], hedges=hedges)
+    places, ids = places[~is_possible], ids[~is_possible]
+
+    trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]
+    calm = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
+    doubtful = doubts.of_any_kind(questions)
+    in_doubt = [np.isin(tray.ids, doubtful) for tray in calm]
+    lifted = np.concatenate([tray.ids[mask] for tray, mask in zip(calm, in_doubt, strict=True)])
+    return [
+        *(tray for tray in trays if tray.is_urgent),
+        possible,
+        *(tray for tray in trays if not tray.is_urgent and not tray.is_folded),
+        Tray("doubtful", "Unread, unreadable or unsure", lifted),
+        *(replace(tray, ids=tray.ids[~mask]) for tray, mask in zip(calm, in_doubt, strict=True)),
+        Tray("signed", "Signed off", ids[places == SIGNED]),
+    ]
+
+
+def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Search]) -> list[Ids]:
+    """Each document's first rule and its id, in one pass. Words that are not indexed yet match none."""
+    urgent, others = [], []
+    for rule, search in searches.items():
+        if rule.action == TriageRule.Action.URGENT:
+            is_open = (
+                Q(sign_off__isnull=True) | Q(sign_off__change__gt="") | ~Q(sign_off__met_rules__contains=[rule.pk])
+            )
+            urgent.append(When(is_open & _placed_by(rule, search), then=rule.pk))
+        else:
+            others.append(When(_placed_by(rule, search), then=rule.pk))
+    signed = When(sign_off__change="", then=SIGNED)
+    first = Case(*urgent, signed, *others, default=REST, output_field=BigIntegerField())
+    return as_arrays(documents.values_list(first, "pk"), columns=2)
+
+
+def _placed_by(rule: TriageRule, search: Search) -> Q:
+    """A rule such as `-type:radiology` must not fold a document away only because nothing has classified it yet."""
+    condition = search.condition or Q(pk__isnull=False)
+    if rule.action != TriageRule.Action.FOLD:
+        return condition
+    negated = {search.compiler.question_of(leaf) for leaf, is_wanted in leaves(search.tree) if not is_wanted}
+    answered = And(tuple(Condition(f"{question.key}.source") for question in negated if question))
+    return condition & search.compiler.on_documents(answered)

@@ -1,0 +1,95 @@
+"""What differs between two versions. Both are in the order of their ids, so they are read side by side."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.apps.datasets import files, versions
+from chartsift.apps.datasets.exposure import expose_to
+from chartsift.apps.datasets.models import Dataset
+from chartsift.apps.datasets.pseudonyms import key_behind
+from chartsift.errors import UserError
+
+MOST_EXAMPLES = 50
+
+
+@dataclass(frozen=True)
+class Change:
+    id: str
+    column: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Dataset
+    after: Dataset
+    added: int
+    removed: int
+    changed: int
+    unchanged: int
+    columns_added: list[str]
+    columns_removed: list[str]
+    changes_by_column: dict[str, int]
+    examples: list[Change]
+    """The first few changes."""
+
+
+def compare(member: Member, before_id: int, after_id: int) -> Comparison:
+    before, after = versions.frozen(member, before_id), versions.frozen(member, after_id)
+    if len({(dataset.recipe.unit, dataset.recipe.is_identified) for dataset in (before, after)}) > 1:
+        raise UserError("These two have different kinds of id, so their rows cannot be matched.")
+    old, new = ([column["name"] for column in dataset.sheet["columns"]] for dataset in (before, after))
+    shared = [name for name in new if name in old]
+    by_column: Counter[str] = Counter()
+    examples: list[Change] = []
+    keys, matched, changed = [], 0, 0
+    for was, now in _paired(files.batches_of(before, shared), files.batches_of(after, shared)):
+        matched += len(now)
+        differing: dict[int, list[Change]] = {}
+        for name in shared:
+            if not was[name].equals(now[name]):
+                ids, pairs = now[0].to_pylist(), zip(was[name].to_pylist(), now[name].to_pylist(), strict=True)
+                for place, (one, other) in enumerate(pairs):
+                    if one != other:
+                        differing.setdefault(key_behind(ids[place]), []).append(
+                            Change(str(ids[place]), name, one, other)
+                        )
+                        by_column[name] += 1
+        changed += len(differing)
+        for key in sorted(differing):
+            if len(examples) < MOST_EXAMPLES:
+                examples += differing[key]
+                keys.append(key)
+    for dataset in (before, after):
+        expose_to(member, dataset, keys)
+    audit.record(member, "dataset.compared", after, other=before.pk)
+    return Comparison(
+        before,
+        after,
+        added=after.sheet["rows"] - matched,
+        removed=before.sheet["rows"] - matched,
+        changed=changed,
+        unchanged=matched - changed,
+        columns_added=[name for name in new if name not in old],
+        columns_removed=[name for name in old if name not in new],
+        changes_by_column=dict(by_column.most_common()),
+        examples=examples,
+    )
+
+
+def _paired(olds: Iterator[Any], news: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+    """Batches of the rows that both have."""
+    import pyarrow.compute as pc
+
+    old, new = next(olds, None), next(news, None)
+    while old is not None and new is not None:
+        yield old.filter(pc.is_in(old[0], new[0])), new.filter(pc.is_in(new[0], old[0]))
+        if old[0][-1].as_py() < new[0][-1].as_py():
+            old = next(olds, None)
+        else:
+            new = next(news, None)

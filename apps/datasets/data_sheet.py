@@ -1,0 +1,136 @@
+"""The data sheet: what a dataset holds, how it was made, and what it may still give away."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from chartsift import __version__
+from chartsift.apps.annotation.models import LabellingSettings, Question
+from chartsift.apps.annotation.review.agreement import AgreementRow, compute_agreement
+from chartsift.apps.datasets.definitions import AGE, PROVENANCES, words_of
+from chartsift.apps.datasets.deidentify import GROUPED_AGE, LONGEST_SHIFT
+from chartsift.apps.datasets.details import Column
+from chartsift.apps.datasets.models import Dataset
+from chartsift.apps.datasets.selection import Selection
+from chartsift.apps.datasets.table import raters_of
+from chartsift.apps.search.language.fields import Qualifier
+from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Or, Together, Words, write
+from chartsift.apps.search.matching import Search
+
+MEASURES = {
+    "observed": "Share agreed",
+    "kappa": "Cohen's κ",
+    "linear": "Linear weighted κ",
+    "quadratic": "Quadratic weighted κ",
+    "fleiss": "Fleiss' κ",
+    "krippendorff": "Krippendorff's α",
+    "value_f1": "F1 of values",
+    "span_f1": "F1 of exact spans",
+    "overlap_f1": "F1 of overlapping spans",
+}
+
+
+def begun(dataset: Dataset, search: Search, selection: Selection) -> dict[str, Any]:
+    """What is known at the instant of freezing."""
+    recipe, raters = dataset.recipe, raters_of(dataset)
+    return {
+        **asdict(selection),
+        "made_with": f"ChartSift {__version__}",
+        "is_synthetic": dataset.project.is_synthetic,
+        "search": write(_masked(search, search.tree)),
+        "search_uses_facts": search.uses_facts,
+        "provenance": PROVENANCES[recipe.provenance][0],
+        "guidelines": LabellingSettings.of(dataset.project_id).guidelines,
+        "questions": [_described(search, question, raters) for question in recipe.asked(search.form)],
+    }
+
+
+def finished(dataset: Dataset, columns: Sequence[Column], tally: Counter[str]) -> dict[str, Any]:
+    def counted(prefix: str) -> dict[str, int]:
+        return {name.removeprefix(prefix): n for name, n in sorted(tally.items()) if name.startswith(prefix)}
+
+    return {
+        **dataset.sheet,
+        "columns": [{**vars(column), "type": str(column.type)} for column in columns],
+        "questions": [
+            {**asked, "statuses": counted(f"status {asked['key']} ")} for asked in dataset.sheet["questions"]
+        ],
+        "models": counted("model "),
+        "spans_lost": tally["spans lost"],
+        "replaced": counted("replaced "),
+        "redacted_with": list(counted("redactor ")),
+        "de_identification": _de_identification(dataset, columns, list(counted("redactor "))),
+    }
+
+
+def _masked(search: Search, node: Node) -> Node:
+    """A search may hold a name, a record number or a true date. Only what it asks of options is safe to show."""
+    match node:
+        case And(parts) | Or(parts):
+            return replace(node, parts=tuple(_masked(search, part) for part in parts))
+        case Not(part) | Together(part):
+            return replace(node, part=_masked(search, part))
+        case Condition(_, values):
+            field = search.compiler.field(node)
+            is_safe = isinstance(field, Qualifier) or (isinstance(field, Question) and field.has_options)
+            return node if is_safe or not values else replace(node, values=("withheld",))
+    return Words("words withheld")
+
+
+def _described(search: Search, question: Question, raters: dict[int, str]) -> dict[str, Any]:
+    form = search.form
+    # Options' examples are left out: they are often copied from real documents.
+    options = [
+        {"key": o.key, "name": o.name, "guideline": o.help, "parent": o.parent_id and form.resolve(o.parent_id).key}
+        for o in form.tree(question)
+    ]
+    found = compute_agreement(search.member, question)
+    pairs = [(" and ".join(sorted(raters[pk] for pk in row.raters or ())), row) for row in found.pairs]
+    rows = [("Everyone", found.team), *sorted(pairs, key=lambda pair: pair[0])] if found.team.items else []
+    plain = ("key", "name", "kind", "level", "unit", "group", "takes_many", "is_ordered", "revision", "rollup")
+    return {
+        **{name: getattr(question, name) for name in plain},
+        "guideline": question.help,
+        "options": options,
+        "agreement": [figure for who, row in rows for figure in _figures(who, row)],
+    }
+
+
+def _figures(who: str, row: AgreementRow) -> list[dict[str, Any]]:
+    return [
+        {"raters": who, "measure": MEASURES.get(name, name), **asdict(figure), "written": str(figure)}
+        for name, figure in row.figures.items()
+    ]
+
+
+def _de_identification(dataset: Dataset, columns: Sequence[Column], redacted_with: list[str]) -> list[str]:
+    if dataset.recipe.is_identified:
+        return ["None. This dataset is identified: its ids, dates, ages and text are the real ones."]
+    ages = ", ".join(column.name for column in columns if _is_age(dataset, column))
+    free = ", ".join(column.name for column in columns if column.is_free_text)
+    statements = [
+        "Patients, documents and raters have keyed pseudonyms, which are the same in every dataset of this project. "
+        "Rows are in the order of their pseudonyms. The project's managers can link them to patients.",
+        f"All of a patient's dates are moved back by one secret number of days, from 1 to {LONGEST_SHIFT}. Intervals "
+        "within a patient are true; weekdays, seasons and the order between patients are not. Shifted dates do not "
+        "meet HIPAA's Safe Harbor rule.",
+        f"Dates from {GROUPED_AGE} or more years before the freezing, such as birth dates, are withheld.",
+        ages
+        and f"Ages over 89 are given as {GROUPED_AGE} years in: {ages}. The earlier ages of a patient whose birth date "
+        "shows that they reached 90 are withheld.",
+        "Options and other numbers are as they were answered. A rare value, or a rare combination, can still single a "
+        "patient out.",
+        redacted_with
+        and f"Free text is redacted, not anonymous, in: {free}. {' '.join(redacted_with)} Redaction misses some "
+        "identifiers. It is released only after a manager's preview, which need not cover all of it. Missed phrases "
+        f"that a manager added: {len(dataset.phrases)}.",
+        "It holds no images." if free else "It holds no images, file names, metadata or free text.",
+    ]
+    return [statement for statement in statements if isinstance(statement, str) and statement]
+
+
+def _is_age(dataset: Dataset, column: Column) -> bool:
+    if column.part == "value" and column.question in (dataset.recipe.ages or ()):
+        return True
+    return column.name == "patient_age" or (column.is_free_text and bool(AGE.search(words_of(column.description))))

@@ -1,0 +1,45 @@
+"""Someone who has seen a dataset's values can no longer label those subjects blind."""
+
+from collections.abc import Sequence
+
+from django.db import connection, transaction
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.datasets.models import Dataset
+
+_SHOWN = """
+    SELECT (said ->> 0)::bigint FROM shown, jsonb_array_elements(coalesce(facts, '[]') || coalesce(answers, '[]')) said
+"""
+# That a row was found by its facts says something about them.
+_SOUGHT = """
+    UNION ALL SELECT subject_id FROM annotation_fact JOIN shown USING (document_id)
+    UNION ALL SELECT fact.subject_id FROM annotation_fact fact
+    JOIN documents_document document ON document.id = fact.document_id
+    JOIN shown ON shown.patient_id = document.patient_id AND shown.document_id IS NULL
+    UNION ALL SELECT subject.id FROM annotation_subject subject JOIN shown USING (patient_id)
+    WHERE EXISTS (SELECT FROM annotation_fact WHERE subject_id = subject.id)
+"""
+
+
+@transaction.atomic
+def expose_to(member: Member, dataset: Dataset, keys: Sequence[int] | None = None) -> None:
+    """The rows with these keys, or all of them."""
+    if not member.may(Right.LABEL) or dataset.seen_by.filter(pk=member.user_id).exists():
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""
+            WITH shown AS NOT MATERIALIZED (
+                SELECT * FROM datasets_datasetrow
+                WHERE dataset_id = %(dataset)s {"" if keys is None else "AND key = ANY(%(keys)s)"}
+            )
+            INSERT INTO annotation_exposure (subject_id, user_id)
+            SELECT id, %(user)s FROM annotation_subject
+            WHERE id IN ({_SHOWN} {_SOUGHT if dataset.sheet["search_uses_facts"] else ""})
+            ORDER BY id ON CONFLICT DO NOTHING
+            """,
+            {"dataset": dataset.pk, "keys": list(keys or ()), "user": member.user_id},
+        )
+    if keys is None:
+        dataset.seen_by.add(member.user_id)

@@ -1,0 +1,98 @@
+"""A frozen dataset in each format. All follow from its Parquet file, and each is written once, when first wanted."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponseBase
+from django.utils.text import slugify
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.apps.datasets import storing, versions
+from chartsift.apps.datasets.exposure import expose_to
+from chartsift.apps.datasets.formats import FORMATS, Format, Source
+from chartsift.apps.datasets.models import Dataset, DatasetFile
+from chartsift.apps.datasets.range_requests import resumable
+from chartsift.errors import ConflictError, UserError
+from chartsift.jobs.models import Job, State
+from chartsift.jobs.queue import Priority, enqueue
+
+JOB = "dataset.convert"
+# Up to these, a format is written while the request waits.
+CELLS_AT_ONCE = 200_000
+BYTES_AT_ONCE = 3_000_000  # of Parquet
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    format: Format
+    file: DatasetFile | None
+    job: Job | None
+    """The last one that was to write it."""
+
+
+def formats_of(dataset: Dataset) -> list[str]:
+    return [name for name, format in FORMATS.items() if format.needs in ("", *dataset.recipe.columns)]
+
+
+def offers(dataset: Dataset) -> list[Offer]:
+    if dataset.state != Dataset.State.FROZEN:
+        return []
+    files = {file.format: file for file in dataset.files.all()}
+    jobs = {job.payload["format"]: job for job in Job.objects.filter(group=dataset.job_group, kind=JOB).order_by("pk")}
+    return [Offer(name, FORMATS[name], files.get(name), jobs.get(name)) for name in formats_of(dataset)]
+
+
+def download(member: Member, dataset_id: int, format: str, request: HttpRequest) -> HttpResponseBase:
+    dataset = versions.frozen(member, dataset_id)
+    offer = next((offer for offer in offers(dataset) if offer.name == format), None)
+    if offer is None:
+        raise Http404
+    stored = offer.file or _prepared(dataset, offer)
+    name = f"{slugify(dataset.name) or 'dataset'}-v{dataset.version}.{format}"
+    response = resumable(request, stored, name, offer.format.media_type)
+    if request.method == "GET" and response.streaming:
+        expose_to(member, dataset)
+        action = "dataset.identified_downloaded" if dataset.recipe.is_identified else "dataset.downloaded"
+        audit.record(member, action, dataset, format=format, part=response.get("Content-Range", ""))
+    return response
+
+
+def make(dataset: Dataset, format: str, on_progress: Callable[[int], None] = lambda rows: None) -> DatasetFile:
+    def reported() -> Iterator[Any]:
+        for batch in batches_of(dataset):
+            yield batch
+            on_progress(batch.num_rows)
+
+    with storing.scratch_file() as path:
+        writer_of(format)(path, Source(dataset.sheet["columns"], dataset.sheet["rows"], reported()))
+        with storing.kept(dataset, path, Dataset.State.FROZEN, format) as stored:
+            return stored
+
+
+def writer_of(format: str) -> Callable[..., None]:
+    return import_module(f"chartsift.apps.datasets.formats.{FORMATS[format].module}").write
+
+
+def batches_of(dataset: Dataset, columns: list[str] | None = None, start: int = 0) -> Iterator[Any]:
+    """Arrow record batches."""
+    from chartsift.apps.datasets.formats import parquet
+
+    with dataset.files.get(format="parquet").file.open("rb") as file:
+        yield from parquet.read_batches(file, columns, start)
+
+
+def _prepared(dataset: Dataset, offer: Offer) -> DatasetFile:
+    cells = dataset.sheet["rows"] * len(dataset.sheet["columns"])
+    is_small = cells <= CELLS_AT_ONCE and dataset.files.get(format="parquet").size <= BYTES_AT_ONCE
+    if is_small and offer.format.needs != "scans":
+        return make(dataset, offer.name)
+    if offer.job and offer.job.state == State.FAILED:
+        raise UserError(offer.job.error)
+    if not (offer.job and offer.job.is_active):
+        payload, group = {"dataset": dataset.pk, "format": offer.name}, dataset.job_group
+        enqueue(JOB, project_id=dataset.project_id, payload=payload, group=group, priority=Priority.HIGH)
+    raise ConflictError(f"The {offer.format.label} file is being written. Ask for it again in a minute.")

@@ -1,0 +1,107 @@
+"""The job that freezes a dataset. It copies the facts at once, then writes the table in slices that can resume."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+from django.db import transaction
+from django.utils import timezone
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.datasets import data_sheet, storing, versions
+from chartsift.apps.datasets.formats import parquet
+from chartsift.apps.datasets.models import Dataset, DatasetFile
+from chartsift.apps.datasets.rows import ROWS_IN_A_BATCH, rows_after
+from chartsift.apps.datasets.selection import select
+from chartsift.apps.datasets.table import Table
+from chartsift.apps.search.language.parser import parse
+from chartsift.apps.search.language.syntax import Words, leaves
+from chartsift.apps.search.matching import Search
+from chartsift.apps.search.words import indexing
+from chartsift.errors import UserError
+from chartsift.jobs.kinds import Continue
+from chartsift.jobs.models import Job
+
+SLICE_SECONDS = 30.0
+PAUSE_SECONDS = 3.0
+ROWS_TO_REDACT = 20  # at a time, so that progress moves and a slice ends soon after its time
+
+
+def freeze(job: Job) -> None:
+    dataset = Dataset.objects.filter(pk=job.payload["dataset"], state=Dataset.State.FREEZING).first()
+    if dataset is None:
+        return
+    if not dataset.sheet:
+        if _waits_for_index(dataset):
+            versions.start(dataset, delay=PAUSE_SECONDS)
+            return
+        _select(job, dataset)
+    total = dataset.sheet["rows"]
+    place = {"after": -1, "written": 0, "parts": 0, "tally": {}} | job.payload
+    job.report(done=place["written"], total=total)
+    tally = Counter(place["tally"])
+    table = Table(dataset, tally)
+    most = ROWS_TO_REDACT if table.redacts else ROWS_IN_A_BATCH
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        until = time.monotonic() + SLICE_SECONDS
+        while place["written"] < total:
+            if not (rows := rows_after(dataset, place["after"], most, with_text=table.reads_text)):
+                raise UserError("Some of its patients were erased while it was being frozen. Freeze it again.")
+            yield table.batch(rows)
+            place.update(after=rows[-1].key, written=place["written"] + len(rows))
+            job.report(done=place["written"])
+            if time.monotonic() > until:
+                return
+
+    with storing.scratch_file() as path:
+        parquet.write_batches(path, table.schema, batches())
+        if place["parts"] or place["written"] < total:
+            with storing.kept(dataset, path, Dataset.State.FREEZING, DatasetFile.PART, place["parts"]):
+                job.checkpoint({**place, "parts": place["parts"] + 1, "tally": tally})
+            if place["written"] < total:
+                raise Continue
+            parquet.write_batches(path, table.schema, _parts(dataset))
+        _finish(job, dataset, path, table)
+
+
+def _waits_for_index(dataset: Dataset) -> bool:
+    """A search for words would silently miss the documents that are not indexed yet."""
+    if not any(isinstance(leaf, Words) for leaf, _ in leaves(parse(dataset.query))):
+        return False
+    if not indexing.waiting(dataset.project_id).filter(document__received_at__lte=dataset.created_at).exists():
+        return False
+    indexing.ask_for_indexing(dataset.project_id)
+    return True
+
+
+@transaction.atomic
+def _select(job: Job, dataset: Dataset) -> None:
+    manager = Member.objects.active().filter(project=dataset.project_id, user=dataset.created_by_id).first()
+    if not manager or not manager.may(Right.MANAGE):
+        raise UserError("Whoever asked for this dataset no longer manages the project.")
+    search = Search(manager, dataset.query)
+    dataset.sheet = data_sheet.begun(dataset, search, select(dataset, search))
+    job.report()  # It may have been withdrawn meanwhile.
+    dataset.save(update_fields=["sheet"])
+
+
+def _parts(dataset: Dataset) -> Iterator[pa.RecordBatch]:
+    for part in dataset.files.filter(format=DatasetFile.PART).order_by("number"):
+        with part.file.open("rb") as file:
+            yield from parquet.read_batches(file)
+
+
+def _finish(job: Job, dataset: Dataset, path: Path, table: Table) -> None:
+    with storing.kept(dataset, path, Dataset.State.FREEZING, "parquet") as stored:
+        job.report()
+        storing.discard(dataset.files.filter(format=DatasetFile.PART))
+        dataset.sheet, dataset.checksum = data_sheet.finished(dataset, table.columns, table.tally), stored.sha256
+        if dataset.sheet["redacted_with"]:
+            dataset.state = Dataset.State.PREVIEW
+        else:
+            dataset.state, dataset.frozen_at = Dataset.State.FROZEN, timezone.now()
+        dataset.save(update_fields=["sheet", "checksum", "state", "frozen_at"])

@@ -1,0 +1,133 @@
+"""What only a manager may take away: the key to a dataset's pseudonyms, and a spreadsheet of a search."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from django.db import transaction
+from django.db.models import OuterRef, Subquery
+from django.http import FileResponse, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Level
+from chartsift.apps.datasets import files, pseudonyms, storing, versions
+from chartsift.apps.datasets.checking import checked
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.exposure import expose_to
+from chartsift.apps.datasets.formats import FORMATS, Source
+from chartsift.apps.datasets.models import Dataset
+from chartsift.apps.datasets.rows import ROWS_IN_A_BATCH, all_rows
+from chartsift.apps.datasets.selection import select
+from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.search.exposure import note_what_it_tells
+from chartsift.apps.search.matching import Search, time_limit
+from chartsift.errors import UserError
+
+SPREADSHEET_FORMATS = ("xlsx", "csv")
+SPREADSHEET_ROWS = 20_000
+KEY_COLUMNS = ("patient_id", "record_number", "document_id", "report_number", "chartsift_id")
+_OF_PATIENT = ("record_number", "name", "birth_date", "sex")
+
+
+class TooManyRowsError(UserError):
+    """For a spreadsheet. A dataset, which is made by a job, has no such limit."""
+
+
+def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
+    import pyarrow as pa
+
+    from chartsift.apps.datasets.formats import delimited
+
+    member.require(Right.MANAGE)
+    dataset = versions.frozen(member, dataset_id)
+    if dataset.recipe.is_identified:
+        raise UserError("This dataset is identified, so it has no pseudonyms.")
+    audit.record(member, "dataset.key_downloaded", dataset)
+    project = dataset.project
+
+    @lru_cache(maxsize=100_000)
+    def pseudonym_of(patient_id: int | None) -> str | None:
+        return pseudonyms.pseudonym(project, "patient", patient_id) if patient_id else None
+
+    numbers = Subquery(Patient.objects.filter(pk=OuterRef("patient_id")).values("record_number"))
+    reports = Subquery(Document.objects.filter(pk=OuterRef("document_id")).values("source_id"))
+    rows = dataset.rows.order_by("key").values_list("key", "patient_id", "document_id", numbers, reports)
+    entries = (
+        (pseudonym_of(patient_id), number, pseudonyms.written("document", key), report or None, str(document_id))
+        for key, patient_id, document_id, number, report in rows.iterator(ROWS_IN_A_BATCH)
+    )
+    names = KEY_COLUMNS[:2] if dataset.recipe.is_by_patient else KEY_COLUMNS
+    schema = pa.schema((name, pa.string()) for name in names)
+    batches = (
+        pa.record_batch([*zip(*some, strict=True)][: len(names)], schema=schema)
+        for some in iter(lambda: list(islice(entries, ROWS_IN_A_BATCH)), [])
+    )
+    headers = {"Content-Disposition": content_disposition_header(True, f"key-to-dataset-{dataset.pk}.csv")}
+    return StreamingHttpResponse(delimited.chunks(batches), content_type=FORMATS["csv"].media_type, headers=headers)
+
+
+def spreadsheet_recipe(member: Member, names: Sequence[str], unit: str) -> Recipe:
+    """`names` are questions' keys, or other columns. With none, it takes every question that fits."""
+    member.require(Right.MANAGE)
+    form, is_by_patient = form_of(member.project_id), unit == Level.PATIENT
+    questions = [name for name in names if form.question(name)]
+    usual = _OF_PATIENT if is_by_patient else ("title", "source_id", "date", *_OF_PATIENT)
+    recipe = Recipe(
+        unit=unit,
+        questions=questions if names else [q.key for q in form.live(Level.PATIENT if is_by_patient else None)],
+        columns=[*usual, *(name for name in names if name not in questions)],
+        provenance="suggested",
+        is_identified=True,
+    )
+    return checked(member.project_id, form, recipe)
+
+
+def spreadsheet(member: Member, query: str, recipe: Recipe, format: str) -> FileResponse:
+    """Every row that the search lists, with a model's values marked. Only the record of whom it held is kept."""
+    member.require(Right.MANAGE)
+    search = Search(member, query)
+    with time_limit():  # a transaction of its own, since the refusal of an empty table tells something too
+        note_what_it_tells(search, search.tree, of_patients=recipe.is_by_patient)
+    return _written(member, search, recipe, format)
+
+
+@transaction.atomic
+def _written(member: Member, search: Search, recipe: Recipe, format: str) -> FileResponse:
+    from chartsift.apps.datasets.table import Table
+
+    with time_limit():
+        found = search.patients() if recipe.is_by_patient else search.documents()
+        if found[SPREADSHEET_ROWS:].exists():
+            raise TooManyRowsError(
+                f"A spreadsheet has at most {SPREADSHEET_ROWS:,} rows. For more, freeze an identified dataset."
+            )
+    dataset = Dataset.objects.create(
+        project=member.project,
+        name="Spreadsheet",
+        choices=asdict(recipe),
+        state=Dataset.State.SPREADSHEET,
+        sheet={"search_uses_facts": search.uses_facts},
+        created_by=member.user,
+    )
+    count, table = select(dataset, search).rows, Table(dataset, Counter())
+
+    def batches() -> Iterator[Any]:
+        for rows in all_rows(dataset, with_text=recipe.has_text):
+            yield table.batch(rows).drop_columns("split")
+
+    with storing.scratch_file() as path:
+        files.writer_of(format)(path, Source([vars(c) for c in table.columns if c.name != "split"], count, batches()))
+        written = path.open("rb")
+    expose_to(member, dataset)
+    dataset.rows.update(facts=None)
+    audit.record(member, "search.exported", dataset, rows=count, format=format)
+    return FileResponse(
+        written, as_attachment=True, filename=f"search.{format}", content_type=FORMATS[format].media_type
+    )

@@ -1,0 +1,152 @@
+"""Frozen selections of facts."""
+
+from functools import cached_property
+from typing import Any
+
+import pgtrigger
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Lower, Now
+from django.dispatch import receiver
+
+from chartsift.accounts.models import Member, Project, User
+from chartsift.accounts.roles import Right, Role
+from chartsift.accounts.signals import member_changed
+from chartsift.apps.datasets.definitions import Recipe
+
+FROZEN_COLUMNS = ("name", "version", "choices", "sheet", "checksum", "frozen_at")
+
+
+class DatasetQuerySet(models.QuerySet["Dataset"]):
+    def visible_to(self, member: Member) -> "DatasetQuerySet":
+        datasets = self.filter(project=member.project_id).exclude(state=Dataset.State.SPREADSHEET)
+        if member.may(Right.MANAGE):
+            return datasets
+        return datasets.filter(readers=member.user_id) if member.may(Right.DATASETS) else datasets.none()
+
+
+class Dataset(models.Model):
+    """One version. The versions that share a name keep their patients on the same side of the splits."""
+
+    class State(models.TextChoices):
+        FREEZING = "freezing"
+        PREVIEW = "preview", "Needs a preview"
+        FROZEN = "frozen"
+        FAILED = "failed"
+        WITHDRAWN = "withdrawn"
+        SPREADSHEET = "spreadsheet"  # was handed over at once; only the record of whom it held remains
+
+    class Erased(models.TextChoices):
+        """What erasing a patient has changed."""
+
+        ROWS = "rows", "It was withdrawn because a patient in it was erased."
+        TERM = "term", "Its search named a patient who was erased. Only that part changed, and it now matches nobody."
+        EXCLUSION = (
+            "exclusion",
+            "Its search left out documents by naming a patient who was erased. It no longer leaves them out.",
+        )
+        PHRASE = "phrase", "Added redactions that named an erased patient are no longer listed, and still apply."
+        EVERYTHING = (
+            "everything",
+            "An erasure under an earlier release cleared its search and its added redactions. Enter them again.",
+        )
+
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
+    name = models.CharField(max_length=100)
+    version = models.PositiveIntegerField(null=True)
+    description = models.TextField(blank=True)
+    choices = models.JSONField()  # see `Recipe`
+    # These two may name patients, so only managers see them, and an erasure takes its patient out of them.
+    query = models.TextField(blank=True)
+    phrases = ArrayField(models.TextField(), default=list)  # what redaction missed
+    erased_phrases = ArrayField(models.CharField(max_length=40), default=list, db_default=[])  # as keyed hashes
+    erased = ArrayField(models.CharField(max_length=10), default=list, db_default=[])  # see `Erased`
+
+    state = models.CharField(max_length=12, choices=State.choices, default=State.FREEZING)
+    error = models.TextField(blank=True)
+    sheet = models.JSONField(default=dict)
+    checksum = models.CharField(max_length=64, blank=True)  # SHA-256 of the Parquet file
+    created_by = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
+    created_at = models.DateTimeField(db_default=Now())
+    frozen_at = models.DateTimeField(null=True)
+    readers = models.ManyToManyField(User, related_name="+")
+    seen_by = models.ManyToManyField(User, related_name="+")  # their exposure to all of it is on record
+
+    objects = DatasetQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("project", Lower("name"), "version", name="one_dataset_version")]
+        triggers = [
+            pgtrigger.Protect(
+                name="frozen_datasets_never_change",
+                operation=pgtrigger.Update,
+                condition=pgtrigger.Condition(
+                    "OLD.frozen_at IS NOT NULL AND ({}) IS DISTINCT FROM ({})".format(
+                        *(", ".join(f"{row}.{column}" for column in FROZEN_COLUMNS) for row in ("OLD", "NEW"))
+                    )
+                ),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name}, version {self.version}"
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe(**self.choices)
+
+    @property
+    def job_group(self) -> str:
+        return f"dataset:{self.pk}"
+
+    @property
+    def erasure_notes(self) -> list[str]:
+        return [str(change.label) for change in self.Erased if change in self.erased]
+
+    @property
+    def finds_more_since_erasure(self) -> bool:
+        return self.Erased.EXCLUSION in self.erased or self.Erased.EVERYTHING in self.erased
+
+    def note_erased(self, change: Erased) -> None:
+        self.erased = sorted({*self.erased, change.value})
+        self.save(update_fields=["erased"])
+
+    def versions(self) -> DatasetQuerySet:
+        return Dataset.objects.filter(project=self.project_id, name__iexact=self.name, version__isnull=False)
+
+
+@receiver(member_changed)
+def end_releases(member: Member, **_: Any) -> None:
+    """Otherwise they would work again when the member is next made a researcher."""
+    if member.removed_at or Role.RESEARCHER not in member.roles:
+        Dataset.readers.through.objects.filter(dataset__project=member.project_id, user=member.user_id).delete()
+
+
+class DatasetRow(models.Model):
+    """Whom a row stands for, and what was known of them at the instant of freezing. It is never released."""
+
+    pk = models.CompositePrimaryKey("dataset", "key")
+    # Written a million at a time, so nothing here is checked row by row.
+    dataset = models.ForeignKey(Dataset, models.CASCADE, db_index=False, db_constraint=False, related_name="rows")
+    key = models.BigIntegerField()  # the row's released id, which also orders the rows
+    document_id = models.BigIntegerField(null=True)
+    patient_id = models.BigIntegerField(null=True)
+    split = models.PositiveSmallIntegerField()  # a place in `SPLITS`
+    day = models.DateField(null=True)  # of the document, or of a patient's first
+    documents = models.PositiveIntegerField()
+    facts = models.JSONField(null=True)  # see `rows.FrozenFact`
+    answers = models.JSONField(null=True)  # see `rows.FrozenAnswer`
+
+
+class DatasetFile(models.Model):
+    PART = "part"  # of a Parquet file that is being written in slices
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, db_index=False, related_name="files")
+    format = models.CharField(max_length=10)
+    number = models.PositiveIntegerField(default=0)
+    file = models.FileField(max_length=200)
+    size = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["dataset", "format", "number"], name="one_dataset_file")]

@@ -1,0 +1,211 @@
+"""Chooses a dataset's rows and copies their facts in one statement, so that all of it is of one instant."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
+
+from chartsift.apps.annotation.facts import INACTIVE_STATES
+from chartsift.apps.annotation.models import Level, Question
+from chartsift.apps.datasets.definitions import SPLITS
+from chartsift.apps.datasets.models import Dataset, DatasetRow
+from chartsift.apps.datasets.pseudonyms import LARGEST_KEY, key_in_sql
+from chartsift.apps.documents.models import Document
+from chartsift.apps.search.matching import Search
+from chartsift.errors import UserError
+
+MANY_ROWS = 5000
+_IN_PLAY = "subject.state <> ALL(%(set_aside)s)"
+_FACTS = f"""
+    SELECT fact.*, page.number AS page FROM annotation_fact fact
+    JOIN annotation_subject subject ON subject.id = fact.subject_id
+    LEFT JOIN documents_page page ON page.id = subject.page_id
+    WHERE {{whose}} AND {_IN_PLAY} AND fact.question_id = ANY(%(questions)s) AND fact.state = ANY(%(states)s)
+"""
+_MODEL = """
+    CASE WHEN state IN ('auto_accepted', 'suggested') THEN (
+        SELECT source.name FROM annotation_suggestion suggestion
+        JOIN annotation_source source ON source.id = suggestion.source_id
+        JOIN annotation_question question ON question.id = fact.question_id
+        WHERE suggestion.subject_id = coalesce(fact.origin_id, fact.subject_id)
+            AND suggestion.question_id = coalesce(question.rollup_of_id, question.id)
+    ) END
+"""
+# A revised answer still counts in agreement if it was independent, so it is needed to work κ out again.
+_ANSWERS = f"""
+    SELECT answer.*, page.number AS page FROM annotation_subject subject
+    JOIN annotation_answer answer ON answer.subject_id = subject.id
+    LEFT JOIN documents_page page ON page.id = subject.page_id
+    WHERE {{whose}} AND {_IN_PLAY} AND question_id = ANY(%(questions)s) AND role IN ('label', 'adjudication')
+        AND (standing = 'current' OR standing = 'revised' AND is_independent)
+"""
+# A patient whose records were ever on the training side stays there, even if merged with one from the test side.
+_EARLIER = """
+    survivor AS (
+        SELECT id, merged_into_id AS became, 1 AS depth FROM documents_patient
+        WHERE project_id = %(project)s AND merged_into_id IS NOT NULL AND cardinality(%(earlier)s::bigint[]) > 0
+        UNION SELECT survivor.id, patient.merged_into_id, depth + 1 FROM survivor
+        JOIN documents_patient patient ON patient.id = survivor.became WHERE patient.merged_into_id IS NOT NULL
+    ), earlier AS MATERIALIZED (
+        SELECT coalesce(document.patient_id, last.became, was.patient_id, -was.document_id) AS owner,
+            min(was.split) AS split, max(was.split) AS furthest
+        FROM datasets_datasetrow was
+        LEFT JOIN documents_document document ON document.id = was.document_id
+        LEFT JOIN (SELECT DISTINCT ON (id) * FROM survivor ORDER BY id, depth DESC) last ON last.id = was.patient_id
+        WHERE was.dataset_id = ANY(%(earlier)s) GROUP BY 1
+    )
+"""
+_DOCUMENTS = """
+    SELECT document.id AS document_id, patient_id, clinical_date AS day, 1 AS documents, page_count,
+        document.state = 'ready' AS is_read, coalesce(patient_id::text, content_hash::text) AS drawn
+    FROM ({found}) AS document(id, patient_id, clinical_date, page_count, state, content_hash)
+"""
+_PATIENTS = """
+    SELECT NULL::bigint AS document_id, patient.id AS patient_id, day, documents, 0 AS page_count, is_read,
+        patient.id::text AS drawn
+    FROM ({found}) AS patient(id) CROSS JOIN LATERAL (
+        SELECT min(clinical_date) AS day, count(*) AS documents, bool_or(state = 'ready') AS is_read
+        FROM documents_document WHERE patient_id = patient.id AND superseded_at IS NULL
+    ) theirs
+"""
+
+
+@dataclass(frozen=True)
+class Selection:
+    steps: list[dict[str, Any]]
+    """What is left after each step of exclusion."""
+    splits: list[dict[str, Any]]
+    rows: int
+    patients: int
+    without_patient: int
+    moved: int
+    """Patients who have changed sides since an earlier version."""
+
+
+def select(dataset: Dataset, search: Search) -> Selection:
+    """Writes the dataset's `DatasetRow`s."""
+    recipe = dataset.recipe
+    questions = recipe.asked(search.form)
+    exclusions = _exclusions(dataset, questions)
+    earlier = dataset.versions().exclude(frozen_at=None).values_list("pk", flat=True)
+    parameters: dict[str, Any] = {
+        "dataset": dataset.pk,
+        "project": dataset.project_id,
+        "questions": [question.pk for question in questions],
+        "states": [str(state) for state in recipe.states],
+        "set_aside": [] if dataset.state == Dataset.State.SPREADSHEET else [str(state) for state in INACTIVE_STATES],
+        "earlier": list(earlier),
+        "test": int(recipe.test_share * LARGEST_KEY),
+        "validation": int((1 - recipe.validation_share) * LARGEST_KEY),
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(_statement(dataset, search, questions, list(exclusions.values())), parameters)
+        everything, left_out, by_split = cursor.fetchone()
+        kept = [dict(zip(("split", "rows", "patients", "moved", "alone"), row, strict=True)) for row in by_split or []]
+        rows, patients, moved, alone = (sum(s[name] for s in kept) for name in ("rows", "patients", "moved", "alone"))
+        if rows > MANY_ROWS:
+            cursor.execute(f"ANALYZE (SKIP_LOCKED) {DatasetRow._meta.db_table} (dataset_id, key)")
+
+    dropped = dict(left_out or [])
+    left = rows + sum(dropped.values())
+    steps = [{"step": f"{recipe.unit.capitalize()}s in the project", "excluded": 0, "left": everything}]
+    steps.append({"step": "Not found by the search", "excluded": everything - left, "left": left})
+    for number, step in enumerate(exclusions, 1):
+        left -= dropped.get(number, 0)
+        steps.append({"step": step, "excluded": dropped.get(number, 0), "left": left})
+    if not rows:
+        causes = "; ".join(f"{step['step'].lower()}: {step['excluded']:,}" for step in steps if step["excluded"])
+        raise UserError(f"It would have no rows. {steps[0]['step']}: {everything:,}{causes and '; '}{causes}.")
+    splits = [{"split": SPLITS[s["split"]], "rows": s["rows"], "patients": s["patients"]} for s in kept]
+    return Selection(steps, splits, rows, patients, alone, moved)
+
+
+def _exclusions(dataset: Dataset, questions: list[Question]) -> dict[str, str]:
+    """In order, each with its condition."""
+    if dataset.state == Dataset.State.SPREADSHEET:
+        return {}
+    unit = dataset.recipe.unit
+    set_aside = f"""EXISTS (
+        SELECT FROM annotation_subject subject WHERE subject.{unit}_id = found.{unit}_id
+        AND subject.page_id IS NULL AND subject.state IN ('excluded', 'held')
+    )"""
+    steps = {"Unreadable, or still being read": "NOT is_read", "Excluded or held by the team": set_aside}
+    if dataset.recipe.only_answered and questions:
+        on_pages = sum(question.level == Level.PAGE for question in questions)
+        wanted = f"{len(questions) - on_pages} + {on_pages} * page_count"
+        steps["A question unanswered or disputed"] = f"answered < {wanted}"
+    return steps
+
+
+def _statement(dataset: Dataset, search: Search, questions: list[Question], exclusions: list[str]) -> str:
+    recipe, project = dataset.recipe, dataset.project
+    whose = {"patient" if question.level == Level.PATIENT else "document" for question in questions}
+
+    def of_row(template: str) -> str:
+        ties = [f"subject.{owner}_id = found.{owner}_id" for owner in sorted(whose)] or ["false"]
+        return " UNION ALL ".join(template.format(whose=tie) for tie in ties)
+
+    answered = "count(DISTINCT (question_id, subject_id)) FILTER (WHERE state <> 'disputed')"
+    answers = f"""(
+        SELECT jsonb_agg(jsonb_build_array(
+            subject_id, question_id, page, source_id, role, standing = 'current', is_independent, took_suggestion,
+            status, "values"
+        ) ORDER BY id) FROM ({of_row(_ANSWERS)}) answer
+    )"""
+    step = "".join(f" WHEN {condition} THEN {number}" for number, condition in enumerate(exclusions, 1))
+    own_id = f"{recipe.unit}_id"
+    everything = "count(DISTINCT patient_id)" if recipe.is_by_patient else "count(*)"
+    return f"""
+        WITH RECURSIVE {_EARLIER}, judged AS MATERIALIZED (
+            SELECT found.*, facts, CASE WHEN false THEN 0 {step} ELSE 0 END AS step
+            FROM ({_found(dataset, search)}) found CROSS JOIN LATERAL (
+                SELECT {answered if recipe.only_answered else 0} AS answered, jsonb_agg(jsonb_build_array(
+                    coalesce(origin_id, subject_id), question_id, page, state, status, "row", option_id, text, code,
+                    confidence, is_uncertain, {"spans" if recipe.has_text else "NULL"},
+                    {_MODEL if recipe.has_models_values else "NULL"}
+                )) AS facts FROM ({of_row(_FACTS)}) fact
+            ) known
+        ), written AS (
+            INSERT INTO datasets_datasetrow
+                (dataset_id, key, document_id, patient_id, split, day, documents, facts, answers)
+            SELECT %(dataset)s, {own_id if recipe.is_identified else key_in_sql(project, recipe.unit, own_id)},
+                document_id, patient_id,
+                coalesce(earlier.split, CASE WHEN draw < %(test)s THEN 2 WHEN draw > %(validation)s THEN 1 ELSE 0 END),
+                day, documents, facts, {answers if recipe.with_answers else "NULL"}
+            FROM (SELECT *, {key_in_sql(project, "split", "drawn")} AS draw FROM judged WHERE step = 0 OFFSET 0) found
+            LEFT JOIN earlier ON earlier.owner = coalesce(patient_id, -document_id)
+            RETURNING patient_id, split
+        )
+        SELECT (SELECT {everything} FROM documents_document WHERE project_id = %(project)s AND superseded_at IS NULL),
+            (SELECT array_agg(ARRAY[step, count]) FROM (
+                SELECT step, count(*) FROM judged WHERE step > 0 GROUP BY step
+            ) counted),
+            (SELECT array_agg(counts ORDER BY counts) FROM (
+                SELECT ARRAY[
+                    owners.split, sum(rows)::bigint, count(patient_id), count(*) FILTER (WHERE furthest > owners.split),
+                    coalesce(sum(rows) FILTER (WHERE patient_id IS NULL), 0)::bigint
+                ] AS counts
+                FROM (SELECT split, patient_id, count(*) AS rows FROM written GROUP BY 1, 2) owners
+                LEFT JOIN earlier ON earlier.owner = patient_id GROUP BY owners.split
+            ) counted)
+    """
+
+
+def _found(dataset: Dataset, search: Search) -> str:
+    found: Any
+    if dataset.recipe.is_by_patient:
+        template, found = _PATIENTS, search.patients().values_list("pk")
+    else:
+        columns = ("pk", "patient", "clinical_date", "page_count", "state", "content_hash")
+        documents = search.documents()
+        if dataset.state != Dataset.State.SPREADSHEET:
+            # A fax that waits in the mail room names patients whom no redaction has been told of.
+            documents = documents.exclude(mail=Document.Mail.WAITING)
+        template, found = _DOCUMENTS, documents.values_list(*columns)
+    try:
+        sql, parameters = found.query.sql_with_params()
+    except EmptyResultSet:
+        raise UserError("It would have no rows: the search finds nothing.") from None
+    # The statement around it has named parameters.
+    return template.format(found=connection.ops.compose_sql(sql, parameters).replace("%", "%%"))  # type: ignore[attr-defined]

@@ -1,0 +1,164 @@
+"""What a manager does with a dataset: freeze it, release it, and withdraw it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Lower
+from django.shortcuts import get_object_or_404
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member, Project
+from chartsift.accounts.roles import Right, Role
+from chartsift.apps.datasets import storing
+from chartsift.apps.datasets.checking import checked
+from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.models import Dataset, DatasetRow
+from chartsift.apps.search.exposure import note_what_it_tells
+from chartsift.apps.search.matching import Search
+from chartsift.errors import ConflictError, UserError
+from chartsift.jobs.models import Job
+from chartsift.jobs.queue import cancel, enqueue
+
+NOT_FROZEN: dict[str, str] = {
+    Dataset.State.FREEZING: "This dataset is still being frozen. Try again when it is done.",
+    Dataset.State.PREVIEW: "This dataset holds redacted text. A manager must preview and approve it first.",
+    Dataset.State.FAILED: "This dataset could not be frozen.",
+    Dataset.State.WITHDRAWN: "This dataset was withdrawn. Delete your copies, and ask a manager for a new version.",
+}
+
+
+def find(member: Member, dataset_id: int) -> Dataset:
+    return get_object_or_404(Dataset.objects.visible_to(member), pk=dataset_id)
+
+
+def frozen(member: Member, dataset_id: int) -> Dataset:
+    """Where every read of a dataset's rows starts, apart from the preview."""
+    return _if_frozen(find(member, dataset_id))
+
+
+def locked(member: Member, dataset_id: int) -> Dataset:
+    member.require(Right.MANAGE)
+    return get_object_or_404(Dataset.objects.visible_to(member).select_for_update(no_key=True), pk=dataset_id)
+
+
+@transaction.atomic
+def freeze(
+    member: Member,
+    *,
+    name: str,
+    recipe: Recipe,
+    query: str = "",
+    description: str = "",
+    copy_of: Dataset | None = None,
+    accepts_wider_search: bool = False,
+) -> Dataset:
+    """A name that is in use gets its next version. It also redacts what was added to the last, and to `copy_of`."""
+    member.require(Right.MANAGE)
+    search = Search(member, query)
+    recipe = checked(member.project_id, search.form, recipe)
+    note_what_it_tells(search, search.tree, of_patients=recipe.is_by_patient)
+    Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
+    dataset = Dataset(project=member.project, name=" ".join(name.split()), version=1, created_by=member.user)
+    if last := dataset.versions().order_by("version").last():
+        dataset.name, dataset.version = last.name, (last.version or 0) + 1
+    # Read again under the lock, since an erasure may have changed them.
+    for earlier in Dataset.objects.filter(pk__in=[one.pk for one in (last, copy_of) if one]).order_by("pk"):
+        if earlier.finds_more_since_erasure and query == earlier.query and not accepts_wider_search:
+            problem = f"Since an erasure, this search finds more than it did for {earlier}. Change it, or accept that."
+            raise UserError(problem, fields={"accepts_wider_search": problem})
+        dataset.phrases = list(dict.fromkeys([*dataset.phrases, *earlier.phrases]))
+        dataset.erased_phrases = sorted({*dataset.erased_phrases, *earlier.erased_phrases})
+    dataset.erased = [Dataset.Erased.PHRASE] if dataset.erased_phrases else []
+    dataset.query, dataset.description, dataset.choices = query, description, asdict(recipe)
+    dataset.save()
+    action = "dataset.identified_frozen" if recipe.is_identified else "dataset.frozen"
+    audit.record(member, action, dataset, with_text=recipe.has_text)
+    start(dataset)
+    return dataset
+
+
+def start(dataset: Dataset, delay: float = 0) -> None:
+    project_id, payload, group = dataset.project_id, {"dataset": dataset.pk}, dataset.job_group
+    enqueue("dataset.freeze", project_id=project_id, payload=payload, group=group, delay=delay)
+
+
+def job_of(dataset: Dataset) -> Job | None:
+    """While it is being frozen."""
+    if dataset.state != Dataset.State.FREEZING:
+        return None
+    return Job.objects.filter(group=dataset.job_group).order_by("pk").last()
+
+
+def researchers(member: Member) -> QuerySet[Member]:
+    member.require(Right.MANAGE)
+    found = Member.objects.active().filter(project=member.project_id, roles__contains=[Role.RESEARCHER])
+    return found.select_related("user").order_by("user__username")
+
+
+@transaction.atomic
+def release(member: Member, dataset_id: int, usernames: Sequence[str]) -> Dataset:
+    """To exactly these researchers. Anyone else loses it."""
+    dataset = _if_frozen(locked(member, dataset_id))
+    if dataset.recipe.is_identified and usernames:
+        raise UserError("An identified dataset is for managers only. Freeze a de-identified one for researchers.")
+    wanted = {username.strip().lower() for username in usernames}
+    named = researchers(member).annotate(lowered=Lower("user__username")).filter(lowered__in=wanted)
+    chosen = dict(named.values_list("lowered", "user"))
+    if unknown := sorted(wanted - chosen.keys()):
+        problem = f"“{unknown[0]}” is not a researcher in this project. Give them that role under People."
+        raise UserError(problem, fields={"researchers": problem})
+    dataset.readers.set(chosen.values())
+    audit.record(member, "dataset.released", dataset, users=sorted(chosen.values()))
+    return dataset
+
+
+@transaction.atomic
+def withdraw(member: Member, dataset_id: int) -> Dataset:
+    """Deletes its files. Its readers still see that it existed, and its patients keep their splits."""
+    dataset = locked(member, dataset_id)
+    if dataset.state != Dataset.State.WITHDRAWN:
+        _withdraw(member, dataset)
+    return dataset
+
+
+def holding(project_id: int, patient_ids: Iterable[int], document_ids: Iterable[int] = ()) -> QuerySet[Dataset]:
+    """With spreadsheets. Name the patients' documents too, since one may have been frozen under another patient."""
+    rows = _rows_of(project_id, patient_ids, document_ids)
+    return Dataset.objects.filter(project=project_id, pk__in=rows.values("dataset"))
+
+
+@transaction.atomic
+def erase_from_datasets(member: Member, patient_ids: Sequence[int], document_ids: Sequence[int]) -> list[Dataset]:
+    """Withdraws the datasets that hold these patients or documents, and drops their rows."""
+    member.require(Right.MANAGE)
+    # One that is choosing its rows at this instant may hold them too.
+    choosing = Q(project=member.project_id, state=Dataset.State.FREEZING, sheet={})
+    held = Dataset.objects.filter(Q(pk__in=holding(member.project_id, patient_ids, document_ids)) | choosing)
+    datasets = list(held.order_by("pk").select_for_update(no_key=True))
+    for dataset in datasets:
+        if dataset.state not in (Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET):
+            _withdraw(member, dataset)
+            dataset.note_erased(Dataset.Erased.ROWS)
+    _rows_of(member.project_id, patient_ids, document_ids).delete()
+    return datasets
+
+
+def _rows_of(project_id: int, patient_ids: Iterable[int], document_ids: Iterable[int]) -> QuerySet[DatasetRow]:
+    theirs = Q(patient_id__in=list(patient_ids)) | Q(document_id__in=list(document_ids))
+    return DatasetRow.objects.filter(theirs, dataset__project=project_id)
+
+
+def _withdraw(member: Member, dataset: Dataset) -> None:
+    dataset.state = Dataset.State.WITHDRAWN
+    dataset.save(update_fields=["state"])
+    cancel(group=dataset.job_group)
+    storing.discard(dataset.files.all())
+    audit.record(member, "dataset.withdrawn", dataset)
+
+
+def _if_frozen(dataset: Dataset) -> Dataset:
+    if dataset.state != Dataset.State.FROZEN:
+        raise ConflictError(NOT_FROZEN[dataset.state])
+    return dataset

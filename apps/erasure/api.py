@@ -1,0 +1,110 @@
+from functools import cached_property
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.erasure import orders, returns
+from chartsift.apps.erasure.models import Erasure
+
+
+class _Id(serializers.IntegerField):
+    def to_representation(self, value: Any) -> int:
+        return int(value.pk)
+
+
+class LostSheetsSerializer(serializers.Serializer[Any]):
+    fax = _Id()
+    lost_aside = serializers.ListField(
+        child=serializers.IntegerField(), help_text="Pages set aside that may be theirs."
+    )
+
+
+class ErasurePreviewSerializer(serializers.Serializer[orders.Preview]):
+    patient = _Id()
+    merged = serializers.ListField(child=_Id(), help_text="Patients who were merged into this one, and go too.")
+    documents = serializers.IntegerField()
+    earlier_versions = serializers.IntegerField(help_text="With the faxes that their documents were cut from.")
+    pages = serializers.IntegerField()
+    answers = serializers.IntegerField()
+    uploads = serializers.IntegerField()
+    shared_uploads = serializers.ListField(child=_Id(), help_text="Each is written again without the patient.")
+    searched_uploads = serializers.ListField(child=_Id(), help_text="The same, for each that holds the patient.")
+    searched_messages = serializers.IntegerField(help_text="HL7 files that were imported whole, and are searched too.")
+    faxes = LostSheetsSerializer(many=True)
+    datasets = serializers.ListField(child=_Id(), help_text="These are withdrawn.")
+    spreadsheets = serializers.IntegerField(help_text="Were downloaded with the patient in them, and are out of reach.")
+    unsent = serializers.IntegerField(help_text="Corrections and withdrawals that must go to the record system first.")
+    mentions = serializers.ListField(
+        child=_Id(), help_text="Documents that name the patient, are not theirs, and stay."
+    )
+    obstacle = serializers.CharField(help_text="What must be done first, or nothing.")
+
+
+class ErasureOrderSerializer(serializers.Serializer[Any]):
+    record_number = serializers.CharField(help_text="The patient's own, to confirm.")
+
+
+class ErasureSerializer(serializers.Serializer[Erasure]):
+    id = serializers.IntegerField()
+    patients = serializers.ListField(source="patient_ids", child=serializers.IntegerField())
+    requested_by = serializers.CharField(source="requested_by.username")
+    state = serializers.CharField(help_text="`running`, `stopped` or `done`.")
+    note = serializers.CharField(help_text="What it waits for, or why it stopped.")
+    counts = serializers.DictField(child=serializers.IntegerField())
+    on_file_again = serializers.SerializerMethodField(help_text="Patients who have since come with the record number.")
+    created_at = serializers.DateTimeField()
+    finished_at = serializers.DateTimeField(allow_null=True)
+
+    def get_on_file_again(self, erasure: Erasure) -> list[int]:
+        return self.returned[erasure.pk]
+
+    @cached_property
+    def returned(self) -> dict[int, list[int]]:
+        """One query for a whole list."""
+        shown: Any = self.parent.instance if self.parent else [self.instance]
+        return returns.on_file_again(shown[0].project, shown)
+
+
+class ErasureView(ProjectView):
+    rights = (Right.MANAGE,)
+    serializer_class = ErasureSerializer
+
+
+class PatientErasure(ErasureView):
+    @extend_schema(responses=ErasurePreviewSerializer)
+    def get(self, request: Request, patient_id: int) -> Response:
+        """What erasing this patient would remove."""
+        return Response(ErasurePreviewSerializer(orders.preview(self.member, patient_id)).data)
+
+    @extend_schema(request=ErasureOrderSerializer, responses={202: ErasureSerializer})
+    def post(self, request: Request, patient_id: int) -> Response:
+        """Erase the patient for good. Poll the erasure until its state is `done` or `stopped`."""
+        erasure = orders.erase(self.member, patient_id, **self.validated_body(ErasureOrderSerializer))
+        return Response(self.get_serializer(erasure).data, 202)
+
+
+class Erasures(ErasureView, generics.ListAPIView[Erasure]):
+    """The project's erasures."""
+
+    def get_queryset(self) -> QuerySet[Erasure]:
+        return orders.erasures(self.member)
+
+
+class OneErasure(ErasureView):
+    def get(self, request: Request, erasure_id: int) -> Response:
+        """An erasure's state and outcome."""
+        return Response(self.get_serializer(get_object_or_404(orders.erasures(self.member), pk=erasure_id)).data)
+
+
+class RetryErasure(ErasureView):
+    @extend_schema(request=None)
+    def post(self, request: Request, erasure_id: int) -> Response:
+        """Let one that has stopped go on."""
+        return Response(self.get_serializer(orders.try_again(self.member, erasure_id)).data)

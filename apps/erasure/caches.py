@@ -1,0 +1,54 @@
+"""Every worker drops what it remembers of patients' words, within seconds of an erasure."""
+
+import gc
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from django.conf import settings
+
+from chartsift.apps.documents.intake.ocr_jobs import reader
+from chartsift.apps.erasure.models import Erasure
+from chartsift.apps.models.erasure import purge_worker_caches
+from chartsift.launcher.scratch import sweep_scratch
+
+logger = logging.getLogger(__name__)
+
+LOOK_SECONDS = 1
+_CACHE = type(lru_cache(print))
+_caught_up_with = 0
+_looked_at = 0.0
+
+
+def before_work(**_: Any) -> None:
+    """A job reaches only one worker, but each is woken every few seconds, even with nothing to do."""
+    global _caught_up_with, _looked_at
+    if time.monotonic() < _looked_at + LOOK_SECONDS:
+        return
+    _looked_at = time.monotonic()
+    try:
+        purge_worker_caches()
+        if (erasures := Erasure.objects.exclude(removed_at=None).count()) != _caught_up_with:
+            _clear()
+            _caught_up_with = erasures
+    except Exception:
+        logger.exception("A worker could not clear its caches of erased patients. It will try again.")
+
+
+def _clear() -> None:
+    for cache in _caches():
+        # The bounded caches hold words. The others hold pretrained networks.
+        if str(getattr(cache, "__module__", "")).startswith("chartsift.") and cache.cache_parameters()["maxsize"]:
+            cache.cache_clear()
+    reader().close()  # Its process keeps the last file open.
+    sweep_scratch(settings.DATA)
+
+
+def _caches() -> Iterator[Any]:
+    """The collector knows those that belong to an object, and not those that were frozen before the worker forked."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("chartsift.")]
+    named = [one for module in modules for one in list(vars(module).values())]
+    return (one for one in (*named, *gc.get_objects()) if type(one) is _CACHE)

@@ -1,0 +1,121 @@
+"""Takes a patient's name and record number out of rows that stay."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import pgtrigger
+from django.apps import apps
+from django.contrib.sessions.backends.db import SessionStore
+from django.contrib.sessions.models import Session
+from django.db import IntegrityError, transaction
+from django.db.models import Q, QuerySet
+
+from chartsift.accounts.models import Member, Receipt
+from chartsift.apps.datasets.erased_phrases import ErasedPhrases
+from chartsift.apps.datasets.models import Dataset
+from chartsift.apps.erasure.marks import Marks
+from chartsift.apps.erasure.queries import QueryCleaner
+from chartsift.apps.erasure.rules import Cleaned, rules_for
+from chartsift.apps.search.language.comparing import any_of
+
+WIDENED = " (widened by an erasure)"
+
+
+def clean_typed_text(project_id: int, sure: Marks, likely: Marks) -> int:
+    """Returns how many rows changed."""
+    count = 0
+    for model in apps.get_models():
+        for rule in rules_for(model._meta.label):
+            if isinstance(rule, Cleaned):
+                rows = model._default_manager.filter(**{rule.project: project_id})
+                marks = sure if rule.only_if_sure else likely
+                changed = _clean_queries(rows, QueryCleaner(project_id, marks)) if "query" in rule.columns else set()
+                changed |= _hash_phrases(rows, marks) if "phrases" in rule.columns else set()
+                with pgtrigger.ignore("datasets.Dataset:frozen_datasets_never_change"):
+                    changed |= _rename_datasets(rows, marks) if model is Dataset and "name" in rule.columns else set()
+                    changed |= clean(rows, [name for name in rule.columns if name != "query"], marks)
+                count += len(changed)
+    return count
+
+
+def clean(rows: QuerySet[Any], columns: Sequence[str], marks: Marks) -> set[int]:
+    changed = set()
+    hinted = rows.filter(any_of(marks.hinted_in(column) for column in columns))
+    for row in hinted.select_for_update(no_key=True, of=["self"]).values("pk", *columns):
+        changes = {name: _within_limit(rows, name, marks.removed_from(row[name])) for name in columns}
+        if changes := {name: value for name, value in changes.items() if value != row[name]}:
+            _update(rows, row["pk"], changes)
+            changed.add(row["pk"])
+    return changed
+
+
+def _clean_queries(rows: QuerySet[Any], cleaner: QueryCleaner) -> set[int]:
+    """A dataset notes what changed. Any other search says in its name if it now finds more."""
+    changed, marks = set(), cleaner.marks
+    hinted = rows.filter(any_of([marks.hinted_in("query"), *(Q(query__icontains=number) for number in marks.numbers)]))
+    for row in hinted.select_for_update(no_key=True, of=["self"]):
+        if (cleaned := cleaner.clean(row.query)).text == row.query:
+            continue
+        changes = {"query": cleaned.text}
+        if isinstance(row, Dataset):
+            row.note_erased(Dataset.Erased.EXCLUSION if cleaned.is_wider else Dataset.Erased.TERM)
+        elif cleaned.is_wider and not row.name.endswith(WIDENED):
+            room = rows.model._meta.get_field("name").max_length - len(WIDENED)
+            changes["name"] = marks.removed_from(row.name)[:room] + WIDENED
+        _update(rows, row.pk, changes)
+        changed.add(row.pk)
+    return changed
+
+
+def _hash_phrases(datasets: QuerySet[Any], marks: Marks) -> set[int]:
+    changed = set()
+    for dataset in datasets.filter(marks.hinted_in("phrases")).select_for_update(no_key=True, of=["self"]):
+        if naming := [phrase for phrase in dataset.phrases if marks.are_in(phrase)]:
+            hashes = set(dataset.erased_phrases).union(*map(ErasedPhrases(dataset.project).hashes_of, naming))
+            kept = [phrase for phrase in dataset.phrases if phrase not in naming]
+            _update(datasets, dataset.pk, {"phrases": kept, "erased_phrases": sorted(hashes)})
+            dataset.note_erased(Dataset.Erased.PHRASE)
+            changed.add(dataset.pk)
+    return changed
+
+
+def _rename_datasets(datasets: QuerySet[Any], marks: Marks) -> set[int]:
+    """Versions belong together by their name, so all of them get the same one, and no other dataset has it."""
+    changed = set()
+    for name in sorted(set(datasets.filter(marks.hinted_in("name")).values_list("name", flat=True))):
+        if (cleaned := marks.removed_from(name)) == name:
+            continue
+        versions = datasets.filter(name=name)
+        changed |= set(versions.values_list("pk", flat=True))
+        choices = (f"{number} {cleaned}" if number > 1 else cleaned for number in itertools.count(1))
+        fitting = (_within_limit(datasets, "name", choice) for choice in choices)
+        versions.update(name=next(one for one in fitting if not datasets.filter(name__iexact=one).exists()))
+    return changed
+
+
+def _update(rows: QuerySet[Any], pk: int, changes: dict[str, Any]) -> None:
+    try:
+        with transaction.atomic():
+            rows.filter(pk=pk).update(**changes)
+    except IntegrityError:  # Another erasure has left that name.
+        rows.filter(pk=pk).update(**{**changes, "name": _within_limit(rows, "name", f"{pk} {changes['name']}")})
+
+
+def _within_limit(rows: QuerySet[Any], column: str, value: Any) -> Any:
+    return value[: rows.model._meta.get_field(column).max_length] if isinstance(value, str) else value
+
+
+def drop_replies(project_id: int) -> None:
+    """Any of them may quote a document. The receipts stay, so that no write happens twice."""
+    Receipt.objects.filter(user__memberships__project=project_id).exclude(reply="").update(reply="")
+
+
+def drop_messages(project_id: int) -> None:
+    """A message that waits for someone's next page may name a patient or a file."""
+    people = {str(pk) for pk in Member.objects.filter(project=project_id).values_list("user", flat=True)}
+    for session in Session.objects.iterator():
+        held = session.get_decoded()
+        if held.get("_auth_user_id") in people and held.pop("_messages", None):
+            unchanged = Session.objects.filter(pk=session.pk, session_data=session.session_data)
+            unchanged.update(session_data=SessionStore().encode(held))

@@ -1,0 +1,120 @@
+"""A fax as it came goes with any patient in it. The other patients' pages move out first, and can still be refiled."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from django.db.models import F, Q
+
+from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.erasure.rewritten_files import Rests
+from chartsift.apps.erasure.scope import ErasureScope, ids_of
+from chartsift.apps.mailroom import schedule
+from chartsift.apps.mailroom.models import Aside, Fax, Sheet
+
+
+@dataclass(frozen=True)
+class Parted:
+    fax: Fax
+    staying: list[Sheet]
+    going: list[Sheet]
+
+    @property
+    def lost_aside(self) -> list[int]:
+        return [sheet.number for sheet in self.going if sheet.aside]
+
+
+def parted(theirs: ErasureScope) -> Iterator[Parted]:
+    """Each fax that has a page in a document that goes."""
+    ids = theirs.document_ids
+    hit = ids_of(Sheet.objects.filter(arrived__document__in=ids), "fax")
+    hit |= ids_of(Sheet.objects.filter(page__document__in=ids), "fax")
+    for fax in Fax.objects.filter(Q(pk__in=hit) | Q(document__in=ids)).order_by("pk"):
+        rows = fax.sheets.select_related("arrived__document", "page__document", "page__reading")
+        sheets = list(rows.defer("cues", "page__reading__words").order_by("number"))
+        staying = set(_staying(theirs, sheets))
+        yield Parted(fax, [s for s in sheets if s in staying], [s for s in sheets if s not in staying])
+
+
+def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
+    """A page that was set aside and names nobody is taken for the patient's of the page before."""
+    staying, is_shared, follows_another = [], False, False
+    for sheet in sheets:
+        document, text = sheet.page.document, sheet.page.reading.text if sheet.page.reading else None
+        is_here = theirs.document_ids.isdisjoint([document.pk, sheet.arrived.document_id])
+        if is_here or not document.superseded_at:
+            stays = follows_another = document.pk not in theirs.document_ids
+        elif sheet.names_id:
+            is_theirs = sheet.names_id in theirs.patient_ids or theirs.likely_marks.are_in(text or "")
+            stays = follows_another = not is_theirs
+        elif text is None or document.patient_id in theirs.patient_ids or theirs.all_marks.are_in(text):
+            stays = follows_another = False
+        else:
+            # A page that was sent twice may be the copy of anyone's.
+            stays = sheet.aside in (Aside.COVER, Aside.BLANK) or (follows_another and sheet.aside != Aside.REPEAT)
+        is_shared |= follows_another
+        staying += [sheet] * stays
+    return staying if is_shared else []
+
+
+def pages_that_stay(theirs: ErasureScope) -> dict[str, list[int]]:
+    """Their numbers, by the stored file that they came in, where that goes."""
+    numbers = defaultdict(set)
+    for page in (sheet.arrived for one in parted(theirs) for sheet in one.staying):
+        if page.document_id in theirs.document_ids and page.document.file:
+            numbers[page.document.file.name or ""].add(page.number)
+    return {name: sorted(theirs) for name, theirs in numbers.items()}
+
+
+def keep_others_pages(theirs: ErasureScope, rests: Rests) -> None:
+    """Call it before anything asks which pages are theirs."""
+    for one in list(parted(theirs)):
+        if one.staying:
+            _move_out(theirs, one, rests)
+    # A page that names them, in another's document. Without its sheet, refiling that document would drop it.
+    naming = Sheet.objects.filter(names__in=theirs.patient_ids, page__document__superseded_at=None)
+    naming.exclude(page__document__in=theirs.document_ids).update(names=None, reason="")
+
+
+def _move_out(theirs: ErasureScope, one: Parted, rests: Rests) -> None:
+    by_document = defaultdict(list)
+    for sheet in one.staying:
+        if sheet.arrived.document_id in theirs.document_ids:
+            by_document[sheet.arrived.document].append(sheet)
+    for old, sheets in by_document.items():
+        excerpt = rests.get(old.file.name or "")
+        # A page is read by its number. One that could not be copied comes after the file's last.
+        copied = excerpt["pages"] if excerpt else []
+        sheets.sort(key=lambda sheet: (sheet.arrived.number not in copied, sheet.arrived.number))
+        fits = excerpt and copied == [sheet.arrived.number for sheet in sheets[: len(copied)]]
+        rest = _rest_of(old, one.fax, len(sheets), theirs.patient_ids, excerpt["stored"] if excerpt and fits else "")
+        for number, sheet in enumerate(sheets, 1):
+            sheet.arrived.document, sheet.arrived.number, sheet.arrived.is_waiting = rest, number, False
+        Page.objects.bulk_update([sheet.arrived for sheet in sheets], ["document", "number", "is_waiting"], 500)
+        rest.superseded_by.add(*{sheet.page.document_id for sheet in sheets} - theirs.document_ids)
+    staying = Sheet.objects.filter(pk__in=[sheet.pk for sheet in one.staying])
+    staying.filter(page__document__in=theirs.document_ids).update(page=F("arrived"))
+    # What was noted of a page compares it with its neighbours, so the fax is studied again.
+    staying.update(cues=None, reason="")
+    one.fax.proposals.all().delete()
+    document_id = one.fax.document_id
+    if document_id in theirs.document_ids:
+        document_id = one.staying[0].arrived.document_id
+    Fax.objects.filter(pk=one.fax.pk).update(document=document_id, signature=[], draft=None, version=F("version") + 1)
+    schedule.enqueue_for_fax(schedule.ANALYSE, one.fax)
+
+
+def _rest_of(old: Document, fax: Fax, pages: int, erased: list[int], file: str) -> Document:
+    """With none of its title or metadata, which may be theirs."""
+    return Document.objects.create(
+        **{name: getattr(old, name) for name in ("project_id", "upload_id", "received_at", "superseded_at", "mail")},
+        patient_id=None if old.patient_id in erased else old.patient_id,
+        identity=(identity := uuid.uuid4()),
+        content_hash=identity,
+        title=f"Fax {fax.pk}, without an erased patient's pages",
+        file=file,
+        page_count=pages,
+        state=Document.State.READY,
+        is_audit=old.is_audit,
+    )

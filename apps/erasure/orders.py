@@ -1,0 +1,176 @@
+"""What a manager does: see what would go, order an erasure, and follow it."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Max, Q, QuerySet
+from django.shortcuts import get_object_or_404
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.models import Answer
+from chartsift.apps.datasets.models import Dataset
+from chartsift.apps.datasets.versions import holding
+from chartsift.apps.documents.intake.patients import surviving_id
+from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.documents.patients import patients_of
+from chartsift.apps.erasure import steps
+from chartsift.apps.erasure.faxes import Parted, parted
+from chartsift.apps.erasure.models import Erasure
+from chartsift.apps.erasure.removing import obstacle
+from chartsift.apps.erasure.rewritten_files import IS_WHOLE, unaccounted
+from chartsift.apps.erasure.scope import ErasureScope, family_of, ids_of
+from chartsift.errors import ConflictError, UserError
+from chartsift.jobs.models import Job
+from chartsift.jobs.project_jobs import retry_jobs
+
+MOST_MENTIONS = 50
+COUNTS = {
+    "documents": "documents and versions",
+    "pages": "pages",
+    "answers": "answers",
+    "uploads": "uploads removed",
+    "shared_uploads": "shared uploads without their file",
+    "rewritten_tables": "tables written again without them",
+    "rewritten_files": "other files written again without them",
+    "mentions": "mentions replaced in those files",
+    "doubtful_parts": "parts of files removed that may have been theirs",
+    "datasets": "datasets withdrawn",
+    "models": "model versions removed",
+    "edited": "searches, names and notes edited",
+}
+
+
+FATES = {
+    "table": "Others' rows stay. A row that follows one of theirs, with no number or known name, goes too.",
+    "hl7": "Others' messages stay. Lines that belong to no message go too.",
+    "fhir": "Others' resources stay. What only theirs refer to goes too, and broken JSON that names nobody.",
+    "project": "Others' tasks stay. Broken JSON goes too.",
+    "zip": "Its other files stay. A locked or damaged one goes too, unless it is named after another patient.",
+    "document": "Others' pages stay, in a new file.",
+}
+
+
+@dataclass(frozen=True)
+class Original:
+    """A file that others share."""
+
+    upload: Upload
+
+    @property
+    def fate(self) -> str:
+        return FATES.get(self.upload.kind, "The file goes.")
+
+
+@dataclass(frozen=True)
+class Preview:
+    patient: Patient
+    merged: list[Patient]
+    documents: int
+    earlier_versions: int
+    pages: int
+    answers: int
+    uploads: int
+    shared_uploads: list[Upload]
+    searched_uploads: list[Upload]
+    """Any in which the patient is found shares the fate of `shared_uploads`."""
+    searched_messages: int
+    """The same for HL7 files that were imported whole, which are too many to list."""
+    faxes: list[Parted]
+    """Those that lose pages which were set aside."""
+    datasets: list[Dataset]
+    spreadsheets: int
+    unsent: int
+    """Corrections and withdrawals that it will wait for."""
+    mentions: list[Document]
+    """Not filed under them, so they stay."""
+    obstacle: str
+
+    @property
+    def originals(self) -> list[Original]:
+        return list(map(Original, self.shared_uploads))
+
+
+def preview(member: Member, patient_id: int) -> Preview:
+    patient = _patient(member, patient_id)
+    theirs = ErasureScope(member, family_of(patient.pk))
+    uploads = Upload.objects.filter(pk__in=(upload_ids := theirs.upload_ids()))
+    others = Document.objects.exclude(pk__in=theirs.document_ids)
+    shared = ids_of(others.filter(upload__in=upload_ids), "upload")
+    shared |= ids_of(Upload.objects.filter(archive__in=upload_ids).exclude(pk__in=upload_ids - shared), "archive")
+    held = holding(member.project_id, theirs.patient_ids, theirs.document_ids).order_by("pk")
+    stating = Q(patient=None, **{"metadata__Stated record number__in": list(theirs.numbers)})
+    naming = ids_of(others.current().filter(stating, project=member.project_id)[:MOST_MENTIONS])
+    naming |= ids_of(theirs.mentions(theirs.sure_marks.phrases)[:MOST_MENTIONS])
+    mentions = list(Document.objects.filter(pk__in=naming).order_by("-patient", "pk")[:MOST_MENTIONS])
+    audit.record(member, "erasure.previewed", patient, documents=[document.pk for document in mentions])
+    current, faxes = theirs.documents.current().count(), list(parted(theirs))
+    spared = {sheet.arrived_id for one in faxes for sheet in one.staying}
+    shared |= {sheet.arrived.document.upload_id or 0 for one in faxes for sheet in one.staying} & upload_ids
+    searched = unaccounted(Upload.objects.filter(project=member.project_id)).exclude(pk__in=upload_ids)
+    is_of_a_feed = Q(kind="hl7") & IS_WHOLE
+    # A file that has given nobody else a document may hold their rows all the same.
+    may_hold_more = Q(failed__gt=0) | Q(skipped__gt=0) | Q(is_opened=False) | Q(kind="fhir")
+    shared |= ids_of(uploads.filter(may_hold_more).exclude(kind="document"))
+    return Preview(
+        patient=patient,
+        merged=[other for other in theirs.patients if other != patient],
+        documents=current,
+        earlier_versions=len(theirs.document_ids) - current,
+        pages=len(theirs.page_ids - spared),
+        answers=Answer.objects.filter(subject__in=theirs.subject_ids).count(),
+        uploads=len(upload_ids - shared),
+        shared_uploads=list(uploads.filter(pk__in=shared).exclude(file="").order_by("pk")),
+        searched_uploads=list(searched.exclude(is_of_a_feed).only("name").order_by("-pk")),
+        searched_messages=searched.filter(is_of_a_feed).count(),
+        faxes=[one for one in faxes if one.lost_aside],
+        datasets=list(held.exclude(state__in=[Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET])),
+        spreadsheets=held.filter(state=Dataset.State.SPREADSHEET).count(),
+        unsent=theirs.unsent_corrections().count(),
+        mentions=mentions,
+        obstacle=obstacle(theirs),
+    )
+
+
+@transaction.atomic
+def erase(member: Member, patient_id: int, *, record_number: str) -> Erasure:
+    """The record number is typed to confirm. Asking again while it is under way changes nothing."""
+    patient = get_object_or_404(Patient.objects.select_for_update(no_key=True), pk=_patient(member, patient_id).pk)
+    if record_number.strip() != patient.record_number:
+        problem = "That is not this patient's record number. Nothing was erased."
+        raise UserError(problem, fields={"record_number": problem})
+    family = family_of(patient.pk)
+    if cause := obstacle(ErasureScope(member, family)):
+        raise ConflictError(cause)
+    for earlier in erasures(member).filter(removed_at=None, patient_ids__overlap=family):
+        if earlier.state == Erasure.State.RUNNING:
+            return earlier
+        Job.objects.filter(group=earlier.job_group).delete()
+        earlier.delete()
+    last_upload = Upload.objects.filter(project=member.project_id).aggregate(last=Max("pk", default=0))["last"]
+    erasure = Erasure.objects.create(
+        project=member.project, requested_by=member.user, patient_ids=family, last_upload=last_upload
+    )
+    audit.record(member, "erasure.ordered", patient, erasure=erasure.pk, patients=family)
+    steps.start(erasure)
+    return erasure
+
+
+def erasures(member: Member) -> QuerySet[Erasure]:
+    member.require(Right.MANAGE)
+    return Erasure.objects.filter(project=member.project_id).select_related("requested_by").order_by("-pk")
+
+
+@transaction.atomic
+def try_again(member: Member, erasure_id: int) -> Erasure:
+    erasure = get_object_or_404(erasures(member), pk=erasure_id)
+    if not retry_jobs(member, group=erasure.job_group):
+        raise ConflictError("This erasure has not stopped.")
+    return erasure
+
+
+def _patient(member: Member, patient_id: int) -> Patient:
+    """One who was merged into another is erased with them."""
+    member.require(Right.MANAGE)
+    return patients_of(member).get(pk=surviving_id(get_object_or_404(patients_of(member), pk=patient_id)))

@@ -1,0 +1,234 @@
+"""Says whose a row, a message or a file is: the erased patient's, another's, or nobody's that it names."""
+
+import datetime as dt
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from chartsift.apps.documents.intake import arrivals
+from chartsift.apps.documents.intake.filing import key_of
+from chartsift.apps.documents.intake.uploads import clean_name
+from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier, Upload
+from chartsift.apps.erasure.letters import plain_forms
+from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
+from chartsift.apps.erasure.scope import ErasureScope
+from chartsift.parsers.decoding import clean
+from chartsift.parsers.record import Patient as StatedPatient
+from chartsift.parsers.record import Record
+
+SHORTEST_LONE_NUMBER = 5  # A shorter one that stands in no column of record numbers may be anything.
+LONGEST_NAME = 100
+_ROUNDED = re.compile(r"\d[.,](\d+)E\+\d+")
+
+
+class Whose(Enum):
+    THEIRS = auto()
+    ANOTHERS = auto()
+    UNKNOWN = auto()
+
+
+def hash_of(content: str | bytes) -> UUID:
+    if isinstance(content, bytes):
+        return UUID(bytes=hashlib.sha256(content).digest()[:16])
+    return arrivals.hash_of_text(clean(content))
+
+
+def shape_of(key: str) -> str:
+    return re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", key.partition("@")[0]))
+
+
+def _bare(key: str) -> str:
+    """Without its authority, and whatever a typist or a spreadsheet adds or drops."""
+    return re.sub(r"\W", "", key.partition("@")[0].removesuffix(".0")).lstrip("0").casefold()
+
+
+def _forms(name: str) -> set[frozenset[str]]:
+    """Its words, in each way of writing them without accents."""
+    return {frozenset(words_of(form.replace("'", ""))) for form in plain_forms(name)} - {frozenset()}
+
+
+@dataclass(frozen=True)
+class Owners:
+    theirs: ErasureScope
+
+    def of_person(self, key: str, name: str) -> Whose:
+        """By a stated record number and name. A part that gives their name with a wrong number is theirs."""
+        if key in self.keys or (self.own_names.are_in(name) and self._is_their_name(_forms(name))):
+            return Whose.THEIRS
+        if key in self.others_keys:
+            return Whose.ANOTHERS
+        forms = _forms(name)
+        if not key:
+            return Whose.UNKNOWN if not forms else Whose.THEIRS if self._is_their_name(forms) else Whose.ANOTHERS
+        is_alike = _bare(key) in self._bare_numbers or self.theirs.sure_marks.are_in(key)
+        may_be_named = not forms or any(words & name for words in forms for name in self._names)
+        return Whose.THEIRS if is_alike and may_be_named else Whose.ANOTHERS
+
+    def of_patient(self, stated: StatedPatient) -> Whose:
+        """By whichever of a message's numbers is on file."""
+        if self._is_shared_server_id(stated):
+            return Whose.UNKNOWN
+        known = (key for key in stated.keys if key in self.keys or key in self.others_keys)
+        return self.of_person(next(known, stated.key), stated.name)
+
+    def _is_shared_server_id(self, stated: StatedPatient) -> bool:
+        """It gives only an id that they have on one FHIR server, and another patient on another."""
+        return stated.key in stated.server_ids and stated.key in self._shared_keys
+
+    def of_text(self, text: str) -> Whose:
+        """For a report that states no patient."""
+        content = hash_of(text)
+        if self.is_only_theirs(content) or (self.any_marks.are_in(text) and not self.on_file.get(content)):
+            return Whose.THEIRS
+        return Whose.ANOTHERS if content in self.on_file else Whose.UNKNOWN
+
+    def has(self, record: Record) -> bool:
+        content = hash_of(record.text if record.attachment is None else record.attachment)
+        who = record.patient.key if record.patient else ""
+        if who in self.keys or self.was_filed(who, record.source_id, content, [record.clinical_date]):
+            return True
+        # A message's later versions follow a report that was moved, and may be merged into another text.
+        keys = (key_of(record.patient), *(record.patient.keys if record.patient else ()))
+        if record.patient and self._is_shared_server_id(record.patient) and not self.on_file.get(content):
+            keys += tuple(self.keys)
+        if record.version and not self._identities.isdisjoint(
+            arrivals.identity(key, record.source_id, content, record.clinical_date) for key in keys
+        ):
+            return True
+        if record.patient and (who or record.patient.name):
+            return False
+        return self.is_only_theirs(content) or self.of_text(record.text) is Whose.THEIRS
+
+    def was_filed(self, who: str, source_id: str, content: UUID, dates: Iterable[dt.date | None]) -> bool:
+        """A report that a person moved to this patient does not name them, so it is known by its identity."""
+        identities = (arrivals.identity(who, source_id, content, date) for date in dates)
+        return content in self.hashes and not self._identities.isdisjoint(identities)
+
+    def has_report(self, who: str, source_id: str) -> bool:
+        """For a row that was joined with others, whose own text is no document's."""
+        return arrivals.identity(who, source_id, UUID(int=0), None) in self._identities
+
+    def is_only_theirs(self, content: UUID) -> bool:
+        return content in self.hashes and content not in self.on_file
+
+    def are_named_in(self, cells: Sequence[str]) -> bool:
+        """Also by a name that another patient shares, or whose parts stand in cells far apart."""
+        short = (cell.strip() for cell in cells if len(cell) < LONGEST_NAME)
+        lone = {form.replace("'", "") for cell in short for form in plain_forms(cell)}
+        return (
+            self.any_marks.are_in("\0".join(cells))
+            or any(len(cell) >= SHORTEST_LONE_NUMBER and cell in self._numbers for cell in lone)
+            or any(len(words) > 1 and words <= lone for words in self._names)
+        )
+
+    def is_another_named_in(self, cells: Sequence[str]) -> bool:
+        lone = {cell.strip() for cell in cells if len(cell) < LONGEST_NAME}
+        numbers = (cell for cell in lone if len(cell) >= SHORTEST_LONE_NUMBER)
+        names = (words for cell in lone for words in _forms(cell))
+        return not (self._others_numbers.isdisjoint(numbers) and self._others_names.isdisjoint(names))
+
+    def may_be_their_number(self, cell: str) -> bool:
+        """However short it is, and even if a spreadsheet has rounded it."""
+        if rounded := _ROUNDED.fullmatch(cell := cell.strip()):
+            digits = (number for number in self._bare_numbers if number.isdecimal())
+            return float(cell.replace(",", ".")) in {float(f"{int(n):.{len(rounded[1])}E}") for n in digits}
+        return cell.casefold() in self._numbers
+
+    def is_their_scan(self, written: str, batch: UUID | None = None) -> bool:
+        """A table may leave out the first folders and the suffix. Scanners use a name again in another batch."""
+        ending = f"/{clean_name(written).casefold()}"
+        sent = (name for sent_with, name in self._scans if batch in (None, sent_with))
+        return any(f"/{one}".endswith(ending) for name in sent for one in (name, name.rpartition(".")[0]))
+
+    def _is_their_name(self, forms: set[frozenset[str]]) -> bool:
+        return any(words <= name or name <= words for words in forms for name in self._names)
+
+    @cached_property
+    def keys(self) -> set[str]:
+        return self.theirs.keys
+
+    @cached_property
+    def _shared_keys(self) -> set[str]:
+        theirs = PatientIdentifier.objects.filter(patient__in=self.theirs.patient_ids)
+        return set(theirs.values_list("key", flat=True)) - self.keys
+
+    @cached_property
+    def own_names(self) -> Marks:
+        return Marks((), self.theirs.names, fewest_digits=0)
+
+    @cached_property
+    def mention_marks(self) -> Marks:
+        """What is replaced in another patient's part, where a wrong guess would spoil a value."""
+        numbers = self.theirs.numbers - self._others_numbers  # Two hospitals may give out the same one.
+        return replace(self.theirs.sure_marks, numbers=numbers, spares_codes=True)
+
+    @cached_property
+    def any_marks(self) -> Marks:
+        names = {words for patient in self.theirs.patients for words in spellings_of(patient.name)}
+        return Marks(self.theirs.numbers, names, self.theirs.sure_marks.fewest_digits)
+
+    @cached_property
+    def hashes(self) -> set[UUID]:
+        return set(self.theirs.documents.values_list("content_hash", flat=True))
+
+    @cached_property
+    def _scans(self) -> set[tuple[UUID, str]]:
+        """The batch and the name of each file that is one of their documents."""
+        stored = set(self.theirs.documents.values_list("file", flat=True)) - {""}
+        theirs = Q(file__in=stored) | Q(pk__in=self.theirs.documents.values("upload"))
+        sent = Upload.objects.filter(theirs, project=self.theirs.member.project_id, kind="document")
+        return {(batch, name.casefold()) for batch, name in sent.values_list("batch", "name")}
+
+    @cached_property
+    def on_file(self) -> dict[UUID, int | None]:
+        """The patient of each document that stays, by its content."""
+        others = Document.objects.filter(project=self.theirs.member.project_id).exclude(pk__in=self.theirs.document_ids)
+        return dict(others.order_by("-patient").values_list("content_hash", "patient"))
+
+    @cached_property
+    def others_keys(self) -> set[str]:
+        others = PatientIdentifier.objects.filter(patient__in=self._others).values_list("key", flat=True)
+        return {*self._others.values_list("record_number", flat=True), *others}
+
+    @cached_property
+    def shapes(self) -> set[str]:
+        return {shape_of(key) for key in self.keys | self.others_keys}
+
+    @property
+    def _others(self) -> QuerySet[Patient]:
+        return Patient.objects.filter(project=self.theirs.member.project_id).exclude(pk__in=self.theirs.patient_ids)
+
+    @cached_property
+    def _others_numbers(self) -> set[str]:
+        return numbers_of(self.others_keys)
+
+    @cached_property
+    def _others_names(self) -> set[frozenset[str]]:
+        names = filter(spellings_of, self._others.values_list("name", flat=True))
+        return {words for name in names for words in _forms(name)}
+
+    @cached_property
+    def _names(self) -> set[frozenset[str]]:
+        return {words for patient in self.theirs.patients for words in _forms(patient.name)}
+
+    @cached_property
+    def _numbers(self) -> set[str]:
+        return {number.casefold() for number in self.theirs.numbers}
+
+    @cached_property
+    def _bare_numbers(self) -> set[str]:
+        return {_bare(patient.record_number) for patient in self.theirs.patients} - {""}
+
+    @cached_property
+    def _identities(self) -> set[UUID | None]:
+        own = {one for both in self.theirs.documents.values_list("identity", "plain_identity") for one in both}
+        others = DocumentIdentifier.objects.filter(
+            document__in=self.theirs.documents, kind=DocumentIdentifier.Kind.IDENTITY
+        )
+        return own | set(map(UUID, others.values_list("value", flat=True)))

@@ -1,0 +1,192 @@
+"""The one transaction in which a patient's rows go. It notes the files, which are deleted once it has committed."""
+
+from collections import Counter
+from datetime import timedelta
+from typing import Any
+
+import pgtrigger
+from django.apps import apps
+from django.db import transaction
+from django.db.models import Count, Model, Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member, Project
+from chartsift.apps.annotation.form import changing_form
+from chartsift.apps.annotation.models import Answer, Subject, Term
+from chartsift.apps.annotation.vocabularies import learned_terms
+from chartsift.apps.annotation.vocabularies.lookup import term_key
+from chartsift.apps.datasets.models import Dataset, DatasetFile
+from chartsift.apps.datasets.versions import erase_from_datasets
+from chartsift.apps.documents.intake import progress
+from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
+from chartsift.apps.erasure import cleaning, faxes, returns, rewritten_files, uploads
+from chartsift.apps.erasure.models import Erasure
+from chartsift.apps.erasure.rules import FOLLOWS, rules_for
+from chartsift.apps.erasure.scope import ErasureScope, family_of, ids_of
+from chartsift.apps.mailroom.models import Delivery, MailSettings
+from chartsift.apps.mailroom.schedule import enqueue_delivery
+from chartsift.apps.models.erasure import erase_from_models
+from chartsift.apps.models.models import TrainingFile, Version
+from chartsift.errors import UserError
+from chartsift.jobs.models import Job, State
+
+HOLD_BACK = timedelta(seconds=10)
+UNSORTED = "A fax that names this patient waits in the mail room. File it first, so that no other patient loses a page."
+
+
+@transaction.atomic
+def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_for: list[Any]) -> str:
+    """Returns what it must wait for, and then has removed nothing."""
+    project_id = erasure.project_id
+    take_turn(project_id)  # Nothing is filed, moved or merged from here on.
+    if family_of(erasure.patient_ids[0]) != erasure.patient_ids or not _is_unmerged(erasure.patient_ids[0]):
+        raise UserError("The patient has been merged or parted since. Nothing was erased. Ask for it again.")
+    theirs = ErasureScope(member, erasure.patient_ids)
+    if cause := obstacle(theirs):
+        raise UserError(cause)
+    if theirs.unsent_corrections().exists():
+        enqueue_delivery(project_id)
+        return "a correction or withdrawal to go to the record system"
+    holders = Upload.objects.filter(pk__in=(upload_ids := theirs.upload_ids(erasure.found_in)))
+    if unmapped := holders.filter(state=Upload.State.MAPPING).first():
+        raise UserError(
+            f"Upload {unmapped.pk} is a table that holds this patient, and waits for its columns to be mapped. "
+            "Import it or cancel it, and then try again."
+        )
+    if holders.active().filter(is_opened=False).exists():
+        return "an import that holds the patient"
+    if made_for != basis_of_rests(theirs) or holders.exclude(file__in=["", *made]).exists():
+        return "files that have changed to be written again"
+    if not _take_jobs(theirs):
+        return "a worker that is reading the patient's pages"
+
+    Project.objects.select_for_update(no_key=True).get(pk=project_id)  # No dataset is begun.
+    with changing_form(project_id) as settings:  # No subject is added.
+        sure, likely, everything = theirs.sure_marks, theirs.likely_marks, theirs.all_marks
+        faxes.keep_others_pages(theirs, made)
+        erasure.files = _files_at_stake(theirs, upload_ids) + _rests_in_hand(project_id)
+        sent = holders.exclude(file="").values_list("sha256", flat=True)
+        erasure.file_hashes = sorted({uploads.fingerprint(member.project, sha256) for sha256 in sent})
+        erasure.number_hashes = returns.hashes_of(member.project, erasure.patient_ids)
+        titles = set(theirs.documents.values_list("title", flat=True))
+        datasets = erase_from_datasets(member, erasure.patient_ids, list(theirs.document_ids))
+        counts = Counter(models=erase_from_models(project_id, theirs.subject_ids))
+        counts["datasets"] = sum(dataset.state != Dataset.State.SPREADSHEET for dataset in datasets)
+        if Delivery.objects.filter(document__in=theirs.document_ids, sent_at=None).exclude(stage=None).exists():
+            enqueue_delivery(project_id)  # That job also clears away what was staged in the outbound folder.
+        counts.update(_remove_records(theirs))
+        counts.update(uploads.clear(upload_ids, everything, titles, rewritten_files.put_in_place(holders, made, sure)))
+        counts.update(rewritten_files.counts_of(made))
+        counts["edited"] = cleaning.clean_typed_text(project_id, sure, likely)
+        settings.refresh_from_db()
+    cleaning.drop_replies(project_id)
+    cleaning.drop_messages(project_id)
+
+    erasure.counts, erasure.removed_at, erasure.waits_for = dict(counts), timezone.now(), ""
+    erasure.save()
+    gone = {"patients": erasure.patient_ids, "documents": sorted(theirs.document_ids), "uploads": sorted(upload_ids)}
+    audit.record(member, "patient.erased", erasure, **gone, datasets=[dataset.pk for dataset in datasets])
+    return ""
+
+
+def obstacle(theirs: ErasureScope) -> str:
+    """What a person must do first."""
+    if theirs.unsorted_faxes().exists():
+        return UNSORTED
+    if failed := theirs.unsent_corrections().filter(state=Delivery.State.FAILED).first():
+        return (
+            f"Delivery {failed.pk}, a {failed.kind}, has not reached the record system, which may keep a wrongly filed "
+            f"document. {failed.error} Send it from the mail room's deliveries first."
+        )
+    if MailSettings.of(theirs.member.project_id).is_held and theirs.unsent_corrections().exists():
+        return "A correction for the record system is held, since this is a restored copy. Resume deliveries first."
+    return ""
+
+
+def basis_of_rests(theirs: ErasureScope) -> list[Any]:
+    """If a document is moved or a fax refiled, what was made of the shared files is out of date."""
+    return [sorted(theirs.document_ids), faxes.pages_that_stay(theirs)]
+
+
+def _is_unmerged(patient_id: int) -> bool:
+    return Patient.objects.filter(pk=patient_id, merged_into=None).exists()
+
+
+def _take_jobs(theirs: ErasureScope) -> bool:
+    """Drops the jobs about their documents, unless one is running. That one may finish, and no other may start."""
+    jobs = Job.objects.filter(project=theirs.member.project_id, payload__document__in=list(theirs.document_ids))
+    idle = ids_of(jobs.filter(worker="").select_for_update(skip_locked=True))
+    if jobs.exclude(pk__in=idle).exists():
+        Job.objects.filter(pk__in=idle, state=State.WAITING).update(run_after=Now() + HOLD_BACK)
+        return False
+    Job.objects.filter(pk__in=idle).delete()
+    return True
+
+
+def _files_at_stake(theirs: ErasureScope, upload_ids: set[int]) -> list[str]:
+    """With every model and dataset, since their own deletions after the commit would not survive a kill."""
+    project_id = theirs.member.project_id
+    naming: list[tuple[Any, str]] = [
+        (theirs.documents, "file"),
+        (Page.objects.filter(pk__in=theirs.page_ids), "image"),
+        (Upload.objects.filter(pk__in=upload_ids), "file"),
+        (DatasetFile.objects.filter(dataset__project=project_id), "file"),
+        (Version.objects.filter(model__question__project=project_id), "file"),
+        (TrainingFile.objects.filter(training__model__question__project=project_id), "file"),
+    ]
+    return sorted({name for rows, column in naming for name in rows.values_list(column, flat=True)} - {""})
+
+
+def _rests_in_hand(project_id: int) -> list[str]:
+    """What an erasure that stopped has made of a file still holds this patient."""
+    jobs = Job.objects.filter(project=project_id, group__startswith="erasure:").exclude(state=State.DONE)
+    noted = jobs.values_list("payload__rests", flat=True)
+    return [rest["stored"] for made in noted if made for rest in made.values() if rest]
+
+
+def _remove_records(theirs: ErasureScope) -> Counter[str]:
+    going: dict[type[Model], set[int]] = {
+        Subject: theirs.subject_ids,
+        Page: theirs.page_ids,
+        Document: theirs.document_ids,
+        Patient: set(theirs.patient_ids),
+    }
+    for locked in (Document, Subject, Patient):
+        # Whoever is writing about one finishes first. Whoever comes later finds it gone.
+        ids_of(locked._default_manager.filter(pk__in=going[locked]).order_by("pk").select_for_update())
+    answers, pages = Answer.objects.filter(subject__in=theirs.subject_ids), Page.objects.filter(pk__in=theirs.page_ids)
+    counts = Counter(documents=len(theirs.document_ids), pages=len(theirs.page_ids), answers=answers.count())
+    taught = list(answers.exclude(question__vocabulary=None).values_list("question__vocabulary", "values"))
+    unread = list(pages.filter(reading=None, error="").values_list("document__upload").annotate(Count("pk")))
+
+    with pgtrigger.ignore("annotation.Answer:answers_are_kept"):
+        for model in apps.get_models(include_auto_created=True):
+            if FOLLOWS in rules_for(model._meta.label):
+                pointing = Q(pk__in=[])
+                for field in model._meta.concrete_fields:
+                    if field.related_model in going:
+                        pointing |= Q(**{f"{field.name}__in": going[field.related_model]})
+                model._default_manager.filter(pointing).delete()
+    pages.update(reading=None)
+    Reading.objects.filter(page__in=theirs.page_ids).only("pk").delete()
+    Patient.objects.filter(pk__in=theirs.patient_ids).update(merged_into=None)
+    for model, ids in going.items():
+        model._default_manager.filter(pk__in=ids).delete()
+
+    _unlearn_terms(taught)
+    for upload_id, count in unread:
+        if upload := Upload.objects.filter(pk=upload_id or 0).first():
+            progress.count(upload, pages=-count)  # Else it would wait for those pages for ever.
+            progress.settle(upload)
+    return counts
+
+
+def _unlearn_terms(taught: list[tuple[Any, Any]]) -> None:
+    """A term that was learned from answers stays only while another patient's answer gives it."""
+    for vocabulary_id in sorted({pk for pk, _ in taught}):
+        learned_terms.recount(vocabulary_id)
+        keys = {term_key(value.get("text", "")) for pk, values in taught if pk == vocabulary_id for value in values}
+        Term.objects.filter(vocabulary=vocabulary_id, is_learned=True, accepted=0, names__key__in=keys).delete()

@@ -1,0 +1,146 @@
+"""What is left of a file that others share. Looking for a patient in a file is writing it without them."""
+
+import re
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypedDict
+
+from django.core.files.storage import default_storage
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from chartsift.apps.documents.intake import batches, files, mappings, uploads
+from chartsift.apps.documents.intake.ocr_jobs import reader
+from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.erasure.marks import Marks
+from chartsift.apps.erasure.owners import Owners
+from chartsift.apps.erasure.scope import ErasureScope
+from chartsift.jobs.models import Job
+from chartsift.ocr.pages import UnreadableFileError
+from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
+from chartsift.parsers.fhir.rewriter import FhirExport
+from chartsift.parsers.rewriter import rewrite_file
+from chartsift.parsers.rows import Source
+from chartsift.parsers.tables.headers import header_key
+
+REST = " (rest)"
+IS_WHOLE = Q(is_opened=True, skipped=0, updated=0, failed=0, warnings=0)
+_NAME = re.compile(r"(?is)(.*?)((?:\.\w+)?(?:\.gz)?)")
+
+
+class Rest(TypedDict):
+    """A stored file that no row names yet. It has a `suffix` if the old one may not fit, and a scan's has `pages`."""
+
+    stored: str
+    sha256: str
+    size: int
+    suffix: str
+    pages: list[int]
+    counts: dict[str, int]
+
+
+Rests = dict[str, Rest | None]
+"""By the stored file that each was made from. None where nothing stays."""
+
+
+def unaccounted(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
+    """Those that may hold more than the documents, or the files, that they gave."""
+    gave = Exists(Document.objects.filter(upload=OuterRef("pk")))
+    return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind="zip") & IS_WHOLE))
+
+
+class Cutter:
+    """For one slice of an erasure's job."""
+
+    def __init__(self, theirs: ErasureScope) -> None:
+        self.theirs, self.owners = theirs, Owners(theirs)
+        self._export: FhirExport | None = None
+        self._began = time.monotonic()
+
+    def has_had(self, seconds: float) -> bool:
+        return time.monotonic() > self._began + seconds
+
+    def finds_them_in(self, upload: Upload) -> bool:
+        with suppress(FileNotFoundError), self._cut(upload) as (cut, _, _):
+            return cut.holds_them
+        return False
+
+    def rest_of(self, upload: Upload) -> Rest | None:
+        with suppress(FileNotFoundError), self._cut(upload) as (cut, out, suffix):
+            # If it gave one of their documents and no part is known for it, any part may be that one.
+            is_missed = not cut.tally[REMOVED] and REST not in upload.name
+            if cut.tally[KEPT] and not (is_missed and self.theirs.documents.filter(upload=upload).exists()):
+                counts = {"mentions": cut.tally[MENTIONS], "doubtful_parts": cut.tally[UNATTRIBUTED]}
+                return self._store(out, suffix, [], counts)
+        return None
+
+    def rest_of_scan(self, stored: str, numbers: list[int]) -> Rest | None:
+        with suppress(FileNotFoundError), files.on_disk(stored) as path, TemporaryDirectory() as room:
+            with suppress(UnreadableFileError):
+                suffix, copied = reader().write_excerpt(path, numbers, out := Path(room, "rest"))
+                if reader().count_pages(out) == len(copied):
+                    return self._store(out, suffix, copied, {})
+            # A full disk looks like damage to the reader. Then this raises, and the erasure stops with nothing lost.
+            shutil.copyfile(path, Path(room, "room"))
+        return None
+
+    @contextmanager
+    def _cut(self, upload: Upload) -> Iterator[tuple[FileErasure, Path, str]]:
+        choices, stored = mappings.Choices.from_json(upload.mapping or {}), upload.file.name or ""
+        expected = frozenset(map(header_key, choices.roles.used_columns))
+        with files.on_disk(stored) as path, TemporaryDirectory() as room:
+            source = Source(
+                path, upload.name.rpartition("/")[2], expected, choices.encoding or upload.chosen_encoding or None
+            )
+            cut = FileErasure(
+                self.owners,
+                choices.roles,
+                upload.batch,
+                is_from_their_chart=upload.patient_id in self.theirs.patient_ids,
+                export=(export, stored) if upload.kind == "fhir" and (export := self._export_with(upload)) else None,
+                unpacked=set(upload.members.values_list("sha256", flat=True)),
+            )
+            yield cut, (out := Path(room, "rest")), rewrite_file(cut, source, upload.kind, out)
+
+    def _export_with(self, upload: Upload) -> FhirExport | None:
+        """It names a patient in one file, and refers to them from the others."""
+        if self._export and upload.file.name in self._export.objects:
+            return self._export
+        began = time.monotonic()
+        if not (companions := [name for name in batches.fhir_companions(upload) if default_storage.exists(name)]):
+            return None
+        with ExitStack() as stack:
+            names = [*companions, upload.file.name or ""]
+            self._export = FhirExport(self.owners, {name: stack.enter_context(files.on_disk(name)) for name in names})
+        self._began += 3 * (time.monotonic() - began)  # The next slice must read it all again.
+        return self._export
+
+    def _store(self, path: Path, suffix: str, pages: list[int], counts: dict[str, int]) -> Rest:
+        with path.open("rb") as content:
+            new = uploads.stored(self.theirs.member.project_id, content, "")
+        stored = new.file.name or ""
+        return Rest(stored=stored, sha256=new.sha256, size=new.size, suffix=suffix, pages=pages, counts=counts)
+
+
+def counts_of(made: Rests) -> Counter[str]:
+    return sum((Counter(rest["counts"]) for rest in made.values() if rest), Counter())
+
+
+def put_in_place(holders: QuerySet[Upload], made: Rests, marks: Marks) -> set[int]:
+    """Returns the uploads that have a rest."""
+    kept = set()
+    for upload in holders.exclude(file=""):
+        if (rest := made[upload.file.name or ""]) and (parts := _NAME.fullmatch(upload.name)):
+            upload.name = f"{parts[1].removesuffix(REST)}{REST}{rest['suffix'] or parts[2]}"
+            upload.file, upload.sha256, upload.size = rest["stored"], rest["sha256"], rest["size"]
+            upload.mapping = marks.removed_from(upload.mapping)
+            upload.save(update_fields=["name", "file", "sha256", "size", "mapping"])
+            kept.add(upload.pk)
+    # An import that stopped would go on from a count of rows that are no longer the same.
+    stopped = list(holders.filter(pk__in=kept, is_opened=False).values_list("pk", flat=True))
+    Job.objects.filter(kind=uploads.OPEN, payload__upload__in=stopped).update(done=0)
+    return kept

@@ -1,0 +1,161 @@
+"""What is a patient's: the rows that go, and the names and numbers to look for in the rest."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Coalesce
+
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, PatientIdentifier, Upload
+from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
+from chartsift.apps.mailroom.models import RESENT, Delivery, Fax, Sheet
+from chartsift.apps.search.matching import Search
+from chartsift.parsers.record import is_server_id
+
+SHORTEST_WORD = 3
+
+
+def family_of(patient_id: int) -> list[int]:
+    """The patient, and then everyone who was merged into them."""
+    merged = Patient.objects.filter(merged_into=patient_id).order_by("pk").values_list("pk", flat=True)
+    return [patient_id, *(pk for other in merged for pk in family_of(other))]
+
+
+def ids_of(rows: QuerySet[Any], column: str = "pk") -> set[int]:
+    return set(rows.values_list(column, flat=True)) - {None}
+
+
+@dataclass(frozen=True)
+class ErasureScope:
+    """Each part is looked up once, so make a new one after taking a lock."""
+
+    member: Member
+    patient_ids: list[int]
+
+    @cached_property
+    def patients(self) -> list[Patient]:
+        return list(Patient.objects.filter(pk__in=self.patient_ids).order_by("pk"))
+
+    @cached_property
+    def document_ids(self) -> set[int]:
+        """Those filed under them, and the history that holds their pages. Never another's current document."""
+        history = Document.objects.filter(project=self.member.project_id).exclude(superseded_at=None)
+        theirs = ids_of(Document.objects.filter(patient__in=self.patient_ids))
+        current = Page.objects.filter(document__in=theirs, document__superseded_at=None)
+        sheets = ids_of(current.annotate(first=Coalesce("origin", "pk", output_field=Page._meta.pk)), "first")
+        sheets |= self._sheets_set_aside()
+        holding = ids_of(Page.objects.filter(Q(pk__in=sheets) | Q(origin__in=sheets)), "document")
+        found: set[int] = set()
+        new = theirs | ids_of(history.filter(pk__in=holding))
+        while new := new - found:
+            found |= new
+            earlier = ids_of(Document.supersedes.through.objects.filter(from_document__in=new), "to_document")
+            repeats = ids_of(Fax.objects.filter(repeats__document__in=new), "document")
+            new = ids_of(history.filter(pk__in=earlier | repeats))
+        return found
+
+    def _sheets_set_aside(self) -> set[int]:
+        """A cover sheet is in no patient's document, and may name them all the same."""
+        aside = Sheet.objects.filter(fax__project=self.member.project_id).exclude(aside="")
+        texts = aside.filter(self.sure_marks.hinted_in("page__reading__text")).values_list(
+            "arrived", "page__reading__text"
+        )
+        naming = {page for page, text in texts if self.sure_marks.are_in(text or "")}
+        is_copy = Q(aside__in=RESENT, match__page__document__patient__in=self.patient_ids)
+        return naming | ids_of(aside.filter(Q(names__in=self.patient_ids) | is_copy), "arrived")
+
+    @property
+    def documents(self) -> DocumentQuerySet:
+        return Document.objects.filter(pk__in=self.document_ids)
+
+    @cached_property
+    def page_ids(self) -> set[int]:
+        return ids_of(Page.objects.filter(document__in=self.document_ids))
+
+    @cached_property
+    def subject_ids(self) -> set[int]:
+        return ids_of(Subject.objects.filter(Q(document__in=self.document_ids) | Q(patient__in=self.patient_ids)))
+
+    def unsorted_faxes(self) -> QuerySet[Fax]:
+        """Nobody has said yet which of their pages are whose."""
+        naming = Sheet.objects.filter(names__in=self.patient_ids, page__document__mail=Document.Mail.WAITING)
+        return Fax.objects.filter(pk__in=naming.filter(page__document__superseded_at=None).values("fax"))
+
+    def unsent_corrections(self) -> QuerySet[Delivery]:
+        """Without them, the record system would keep a document that was wrongly filed."""
+        theirs = Delivery.objects.filter(Q(document__in=self.document_ids) | Q(patient__in=self.patient_ids))
+        unsent = theirs.filter(state__in=[Delivery.State.WAITING, Delivery.State.FAILED])
+        return unsent.exclude(kind=Delivery.Kind.NEW).order_by("pk")
+
+    def upload_ids(self, found_in: Collection[int] = ()) -> set[int]:
+        """The uploads that rows tie to them, those in which they were found, and whatever was packed with those."""
+        uploads = Upload.objects.filter(project=self.member.project_id)
+        others = Document.objects.exclude(pk__in=self.document_ids)
+        ids = {*found_in, *ids_of(self.documents, "upload")}
+        ids |= ids_of(uploads.filter(file__in=set(self.documents.values_list("file", flat=True)) - {""}))
+        # A file that was sent twice, or from their chart, may have given no document of its own.
+        twins = Q(sha256__in=set(uploads.filter(pk__in=ids).values_list("sha256", flat=True)) - {""})
+        alike = ids_of(uploads.filter(twins | Q(patient__in=self.patient_ids)).exclude(kind="zip"))
+        ids |= alike - ids_of(others.filter(upload__in=alike), "upload")
+        return ids_of(uploads.filter(pk__in=ids | ids_of(uploads.filter(pk__in=ids), "archive")))
+
+    @cached_property
+    def numbers(self) -> set[str]:
+        """Without a FHIR server's own ids, which may be as short as 1."""
+        others = (key for key in self.keys if not is_server_id(key))
+        return numbers_of([*(patient.record_number for patient in self.patients), *others])
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Their record numbers, and the other keys that only they are known by."""
+        known = PatientIdentifier.objects.filter(patient__project=self.member.project_id)
+        theirs = set(known.filter(patient__in=self.patient_ids).values_list("key", flat=True))
+        shared = known.filter(key__in=theirs).exclude(patient__in=self.patient_ids).values_list("key", flat=True)
+        return {patient.record_number for patient in self.patients} | (theirs - set(shared))
+
+    @cached_property
+    def names(self) -> set[tuple[str, ...]]:
+        """A name that another patient shares tells nothing."""
+        return {words for patient in self.patients for words in spellings_of(patient.name) if self._is_own(words)}
+
+    @cached_property
+    def sure_marks(self) -> Marks:
+        """What can hardly stand for anything else."""
+        return Marks(self.numbers, self.names, fewest_digits=6)
+
+    @cached_property
+    def likely_marks(self) -> Marks:
+        """Also each part of their name that no other patient or document has."""
+        words = {word for word in self._words() if self._is_own((word,)) and not self.mentions([(word,)]).exists()}
+        return Marks(self.numbers, self.names | {(word,) for word in words}, fewest_digits=5)
+
+    @cached_property
+    def all_marks(self) -> Marks:
+        """For what is known to be about their own files."""
+        names = {words for patient in self.patients for words in spellings_of(patient.name)}
+        return Marks(self.numbers, names | {(word,) for word in self._words()}, fewest_digits=0)
+
+    def mentions(self, phrases: Iterable[tuple[str, ...]]) -> QuerySet[Document]:
+        """Current documents that are not theirs."""
+        quoted = [f'"{words}"' for phrase in phrases if (words := " ".join(words_of(" ".join(phrase))))]
+        if not quoted:
+            return Document.objects.none()
+        return Search(self.member, " OR ".join(quoted)).documents().exclude(pk__in=self.document_ids)
+
+    def _words(self) -> set[str]:
+        return {word for patient in self.patients for word in words_of(patient.name) if len(word) >= SHORTEST_WORD}
+
+    def _is_own(self, words: tuple[str, ...]) -> bool:
+        """Ann Lee shares her name with Ann Lee-Smith and with Annlee Fox, and not with Joanna Leeson."""
+        whole, *parts = (Marks((), [some], fewest_digits=0) for some in (words, *zip(words)))
+        return not any(whole.are_in(name) or all(part.are_in(name) for part in parts) for name in self._names_alike)
+
+    @cached_property
+    def _names_alike(self) -> set[str]:
+        words = Marks((), {(word,) for patient in self.patients for word in words_of(patient.name)}, fewest_digits=0)
+        others = Patient.objects.filter(project=self.member.project_id).exclude(pk__in=self.patient_ids)
+        return set(others.filter(words.hinted_in("name")).values_list("name", flat=True))

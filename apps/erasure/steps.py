@@ -1,0 +1,131 @@
+"""The jobs of an erasure. Each can be killed at any point, and run again."""
+
+from datetime import timedelta
+from functools import partial
+
+from django.apps import apps
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Role
+from chartsift.apps.documents.intake.backfill import backfill
+from chartsift.apps.documents.models import Upload
+from chartsift.apps.erasure import removing
+from chartsift.apps.erasure.models import Erasure
+from chartsift.apps.erasure.rewritten_files import Cutter, Rests, unaccounted
+from chartsift.apps.erasure.rules import Kept, rules_for
+from chartsift.apps.erasure.scope import ErasureScope
+from chartsift.apps.search.words import indexing
+from chartsift.backups import stored_files
+from chartsift.jobs.kinds import Continue
+from chartsift.jobs.leases import async_commit
+from chartsift.jobs.models import Job, Priority
+from chartsift.jobs.queue import enqueue
+
+ERASE, FORGET_WORDS, SWEEP = "erasure.erase", "erasure.words", "erasure.sweep"
+SLICE_SECONDS = 10.0
+PAUSE_SECONDS = 1.0
+STRAY_AFTER = timedelta(minutes=15)  # far longer than any file waits for its row
+
+
+def erase(job: Job) -> None:
+    erasure = Erasure.objects.select_related("project").get(pk=job.payload["erasure"])
+    if not erasure.removed_at:
+        # The order stands, even if whoever gave it has left.
+        member = Member(project=erasure.project, user=erasure.requested_by, roles=[Role.MANAGER])
+        backfill(erasure.project_id)  # It finds the patient's other numbers.
+        _wait_for(erasure, _search_uploads(job, erasure, member))
+        made = _make_rests(job, erasure, member)
+        with transaction.atomic():
+            job.report()
+            awaited = removing.remove(erasure, member, made, job.payload["rests_without"])
+        _wait_for(erasure, awaited)
+    for name in set(erasure.files) - {named.name for named in stored_files.still_referenced(erasure.files)}:
+        default_storage.delete(name)
+    with transaction.atomic():
+        Erasure.objects.filter(pk=erasure.pk).update(files=[])
+        # Under the index's own key: a slice of it that ran alongside might use a word that is being removed.
+        _ask(FORGET_WORDS, erasure, key=f"index:{erasure.project_id}", group=erasure.job_group, priority=Priority.HIGH)
+
+
+def forget_words(job: Job) -> None:
+    erasure = Erasure.objects.get(pk=job.payload["erasure"])
+    indexing.forget(erasure.project_id, [])
+    touched = [m for m in apps.get_models() if not all(isinstance(rule, Kept) for rule in rules_for(m._meta.label))]
+    with connection.cursor() as cursor:
+        # The planner's statistics hold samples of every column.
+        cursor.execute(f"ANALYZE {', '.join(model._meta.db_table for model in touched)}")
+    with transaction.atomic():
+        if Erasure.objects.filter(pk=erasure.pk, finished_at=None).update(finished_at=Now()):
+            _ask(SWEEP, erasure, priority=Priority.LOW)
+
+
+def sweep(job: Job) -> None:
+    """A worker that was killed may have left a file of theirs that no row named."""
+    for name in stored_files.orphaned_files(f"projects/{job.project_id}/", before=timezone.now() - STRAY_AFTER):
+        default_storage.delete(name)
+
+
+def start(erasure: Erasure) -> None:
+    _ask(ERASE, erasure, key=f"erasure:{erasure.project_id}", group=erasure.job_group, priority=Priority.HIGH)
+
+
+def _ask(kind: str, erasure: Erasure, **how: object) -> None:
+    enqueue(kind, project_id=erasure.project_id, payload={"erasure": erasure.pk}, **how)  # type: ignore[arg-type]
+
+
+def _wait_for(erasure: Erasure, awaited: str) -> None:
+    erasure.waits_for = awaited
+    erasure.save(update_fields=["waits_for"])
+    if awaited:
+        raise Continue(after=PAUSE_SECONDS)
+
+
+def _make_rests(job: Job, erasure: Erasure, member: Member) -> Rests:
+    """Made beforehand, since nothing is filed while the rows go. Another erasure may delete them meanwhile."""
+    cutter = Cutter(theirs := ErasureScope(member, erasure.patient_ids))
+    noted, basis = job.payload.get("rests", {}), removing.basis_of_rests(theirs)
+    if job.payload.get("rests_without") != basis:
+        for rest in filter(None, noted.values()):
+            default_storage.delete(rest["stored"])
+        job.checkpoint({"rests": (noted := {}), "rests_without": basis})
+    made = {name: rest for name, rest in noted.items() if not rest or default_storage.exists(rest["stored"])}
+    holders = Upload.objects.filter(pk__in=theirs.upload_ids(erasure.found_in)).exclude(file="")
+    # A scan that loses no pages of others goes whole, so it needs no look.
+    made = (
+        dict.fromkeys(holders.filter(kind="document").values_list("file", flat=True).exclude(file__in=basis[1])) | made
+    )
+    makers = {upload.file.name: partial(cutter.rest_of, upload) for upload in holders.order_by("batch", "pk")}
+    makers |= {name: partial(cutter.rest_of_scan, name, numbers) for name, numbers in basis[1].items()}
+    for name in [name for name in makers if name not in made]:
+        made[name] = makers[name]()
+        job.checkpoint({"rests": made})
+        if cutter.has_had(SLICE_SECONDS):
+            raise Continue
+    return made
+
+
+def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
+    earlier = Q(pk__lte=erasure.last_upload) | Q(archive__lte=erasure.last_upload)
+    uploads = Upload.objects.filter(earlier, project=erasure.project_id)
+    if uploads.active().filter(is_opened=False).exists():
+        return "the imports that were under way"
+    cutter = Cutter(theirs := ErasureScope(member, erasure.patient_ids))
+    left = unaccounted(uploads).exclude(pk__in=theirs.upload_ids())
+    left = left.filter(pk__gt=job.payload.get("searched", 0)).order_by("pk")
+    job.report(total=job.done + left.count())
+    for upload in left.iterator(100):
+        is_found = cutter.finds_them_in(upload)
+        with async_commit():  # A feed of messages may be a million small files.
+            job.checkpoint({"searched": upload.pk})
+            job.report(done=job.done + 1)
+            if is_found:
+                erasure.found_in.append(upload.pk)
+                erasure.save(update_fields=["found_in"])
+        if cutter.has_had(SLICE_SECONDS):
+            raise Continue
+    return ""
