@@ -15,9 +15,9 @@ from chartsift.errors import UserError
 from chartsift.linkage.page_classifier import STARTS, PageLearner
 from chartsift.ml import registry
 from chartsift.ml.classification.image_features import load_page_network
-from chartsift.ml.classification.pretrained import MissingWeightsError
 from chartsift.ml.classification.sentence_encoder import load_bert
 from chartsift.ml.extraction.groups import GroupLearner
+from chartsift.ml.hub import MissingWeightsError
 from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Item, Task
 from tests.ml.synthetic import SIGNS, TASK, examples, without_networks

@@ -7,8 +7,8 @@ from huggingface_hub import constants
 from chartsift.apps.models.deep import allowed_encoders
 from chartsift.cli.pretrained_models import models_in_use
 from chartsift.ml import hub
-from chartsift.ml.classification.pretrained import MissingWeightsError, find_files
 from chartsift.ml.classification.sentence_encoder import ENGLISH
+from chartsift.ml.hub import MissingWeightsError, find_files
 
 LATER = "f" * 40
 
@@ -35,12 +35,12 @@ def test_a_later_commit_is_used_only_when_it_is_named(tmp_path, monkeypatch):
 def test_the_hub_is_asked_for_the_revision(tmp_path, monkeypatch):
     asked = []
 
-    def unreachable(url, **options):
-        asked.append(url.partition("/resolve/")[2])
+    def unreachable(repository, file, revision):
+        asked.append(f"{revision}/{file}")
         raise OSError
 
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     for name in (ENGLISH, "clinic/encoder@v2"):
         with pytest.raises(MissingWeightsError):
             find_files(name, ["config.json"])

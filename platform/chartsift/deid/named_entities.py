@@ -12,8 +12,8 @@ from tokenizers import Tokenizer
 
 from chartsift.deid.replacements import Span
 from chartsift.deid.words import WORD, is_clinical, is_term
-from chartsift.ml.classification.pretrained import MissingWeightsError, find_files
 from chartsift.ml.classification.sentence_encoder import load_bert
+from chartsift.ml.hub import MissingWeightsError, find_files
 
 _TOKEN = re.compile(rf"{WORD.pattern}|[0-9]+|[!-~]|\n")
 _ENTITIES = ("PER", "LOC", "ORG")

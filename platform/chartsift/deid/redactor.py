@@ -112,7 +112,7 @@ class Redactor:
 def _load(name: str) -> "EntityModel":
     # Imported here, because a process that never redacts should not pay for onnx and scipy.
     from chartsift.deid.named_entities import load_model
-    from chartsift.ml.classification.pretrained import MissingWeightsError
+    from chartsift.ml.hub import MissingWeightsError
 
     try:
         return load_model(name)

@@ -1,5 +1,6 @@
-"""Files of models on the Hugging Face hub. A model is named `owner/model`, or `owner/model@revision`."""
+"""Model files, from a local folder or the Hugging Face hub (`owner/model`, or `owner/model@revision`)."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 # A publisher can replace a model's files at any time. These commits keep results the same on every machine.
@@ -13,8 +14,14 @@ PINNED = {
 }
 
 
+class MissingWeightsError(Exception):
+    """A model cannot be loaded. The message completes "It cannot be used: ..."."""
+
+
 def split_name(name: str) -> tuple[str, str]:
-    """The repository, and the revision: the one named, or else the pinned one, or else the main branch."""
+    """The repository or folder, and the revision: the one named, else the pinned one, else the main branch."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return str(folder), "main"
     repository, _, revision = name.partition("@")
     return repository, revision or PINNED.get(repository, "main")
 
@@ -27,12 +34,17 @@ def cached_file(name: str, file: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def download(name: str, file: str, patience_seconds: float) -> Path:
-    import huggingface_hub as hub
-    from huggingface_hub import constants
+def find_files(name: str, files: Sequence[str]) -> list[Path]:
+    """The local paths of a model's files. A file that is in the cache is never downloaded again."""
+    from huggingface_hub import constants, hf_hub_download
 
-    repository, revision = split_name(name)
+    source, revision = split_name(name)
+    if Path(source).is_dir():
+        if missing := [file for file in files if not Path(source, file).is_file()]:
+            raise MissingWeightsError(f"the folder has no {missing[0]}")
+        return [Path(source, file) for file in files]
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    # A download retries for minutes behind a firewall that drops packets. This gives up at once.
-    hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, revision=revision), timeout=patience_seconds)
-    return Path(hub.hf_hub_download(repository, file, revision=revision))
+    try:
+        return [cached_file(name, file) or Path(hf_hub_download(source, file, revision=revision)) for file in files]
+    except Exception as error:  # The hub's client raises the errors of whichever HTTP library it uses.
+        raise MissingWeightsError("it is not a folder, and could not be downloaded") from error

@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import subprocess
 import sys
 from io import BytesIO
@@ -119,19 +118,16 @@ def test_damaged_weights_are_reported_and_it_works_on(tiny_bert, file):
     assert "CHARTSIFT_ENCODER" in learner.notices[0]
 
 
-def test_a_hub_that_never_answers_does_not_hold_it_up(tmp_path):
+def test_learning_continues_when_the_encoder_cannot_be_downloaded(tmp_path):
     code = """
-from chartsift.ml.classification import learner, pretrained
+from chartsift.ml.classification import learner
 from tests.ml.synthetic import *
-pretrained._PATIENCE_SECONDS = 0.2
 taught, model = examples([*SIGNS] * 2), learner.ChoiceLearner(TASK)
 model.fit(taught)
 print(chosen(model, taught) == truth(taught), *model.notices)
 """
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path)}
-        environment = os.environ | hub | {"CHARTSIFT_ENCODER": "", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-        said = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True, timeout=120)
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "CHARTSIFT_ENCODER": ""}
+    said = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True, timeout=120)
     assert said.startswith("True Learning goes on without the sentence encoder")
 
 

@@ -211,18 +211,18 @@ def test_with_no_internet_it_fails_once_and_can_use_the_default_encoder(
 
     asked = []
 
-    def unreachable(url, **options):
-        asked.append(url)
+    def unreachable(repository, file, **options):
+        asked.append((repository, file))
         raise OSError
 
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     monkeypatch.setenv("CHARTSIFT_TRANSFORMER", "org/absent")
     for seed in ("first", "second"):
         label(kind, add_reports(project, 10, seed=seed))
         run_jobs()
     [failed] = training_statuses(get_report(manager, "type"))
     assert (failed.training.state, "name their folder in CHARTSIFT_TRANSFORMER" in failed.verdict) == ("failed", True)
-    assert asked == [huggingface_hub.hf_hub_url("org/absent", "config.json")]
+    assert asked == [("org/absent", "config.json")]
 
     monkeypatch.delenv("CHARTSIFT_TRANSFORMER")
     monkeypatch.setenv("CHARTSIFT_ENCODER", tiny["encoder"])

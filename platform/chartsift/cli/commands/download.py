@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> int:
         print(tesseract_command())
     if "models" in options.what:
         from chartsift.cli.pretrained_models import models_in_use
-        from chartsift.ml.classification.pretrained import MissingWeightsError
+        from chartsift.ml.hub import MissingWeightsError
 
         for network in models_in_use():
             try:

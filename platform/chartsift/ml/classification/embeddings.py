@@ -15,8 +15,8 @@ import numpy as np
 from chartsift.cores import usable_cores
 from chartsift.ml.classification.embedding_cache import EmbeddingCache
 from chartsift.ml.classification.image_features import PAGE_NETWORK, load_page_network
-from chartsift.ml.classification.pretrained import MissingWeightsError
 from chartsift.ml.classification.sentence_encoder import choose_encoder, load_encoder
+from chartsift.ml.hub import MissingWeightsError
 from chartsift.ml.protocol import Item
 
 Embedding = dict[str, np.ndarray]

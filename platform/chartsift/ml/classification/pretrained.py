@@ -1,8 +1,7 @@
-"""Pretrained networks without torch: find their weights, and run them as a graph on onnxruntime."""
+"""Pretrained networks without torch: read their weights, and run them as a graph on onnxruntime."""
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,25 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from chartsift.ml import hub
-
-_PATIENCE_SECONDS = 5
-
-
-class MissingWeightsError(Exception):
-    """The message completes "It cannot be used: ..."."""
-
-
-def find_files(name: str, files: Sequence[str]) -> list[Path]:
-    """The files of a model in a folder, or on the Hugging Face hub, which is asked only for what is not cached."""
-    if Path(name).is_dir():
-        if missing := [file for file in files if not Path(name, file).is_file()]:
-            raise MissingWeightsError(f"the folder has no {missing[0]}")
-        return [Path(name, file) for file in files]
-    try:
-        return [hub.cached_file(name, file) or hub.download(name, file, _PATIENCE_SECONDS) for file in files]
-    except Exception as error:  # The hub's client raises those of whichever HTTP library it uses.
-        raise MissingWeightsError("it is not a folder, and could not be downloaded") from error
+from chartsift.ml.hub import MissingWeightsError, find_files
 
 
 def read_weights(name: str) -> dict[str, np.ndarray]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from chartsift.ml.classification.pretrained import MissingWeightsError, OnnxGraph, find_files, read_weights
+from chartsift.ml.classification.pretrained import OnnxGraph, read_weights
 from chartsift.ml.classification.term_features import find_words
+from chartsift.ml.hub import MissingWeightsError, find_files
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -6,9 +6,9 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from chartsift.ml.classification.pretrained import MissingWeightsError
 from chartsift.ml.classification.sentence_encoder import ENGLISH, load_encoder
 from chartsift.ml.extraction.tokens import SMALL_WORDS, Array, Words
+from chartsift.ml.hub import MissingWeightsError
 
 DIMENSIONS = 384
 """A wider encoder's vectors are cut to this."""
