@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.apps import AppConfig
 
 
@@ -12,21 +10,10 @@ class AnnotationConfig(AppConfig):
         from chartsift.apps.annotation.vocabularies import learned_terms
         from chartsift.apps.documents import signals
 
-        handlers = {
-            signals.documents_ready: subjects.add_subjects,
-            signals.documents_reread: subjects.reread_subjects,
-            signals.documents_changed: subjects.documents_changed,
-            signals.documents_superseded: subjects.supersede_subjects,
-        }
-
-        def receive(signal: Any, project_id: int, document_ids: list[int], **_: Any) -> None:
-            handlers[signal](project_id, document_ids)
-
-        def refresh_patients(project_id: int, patient_ids: list[int], **_: Any) -> None:
-            subjects.refresh_patients(project_id, patient_ids)
-
-        for signal in handlers:
-            signal.connect(receive, weak=False)
+        signals.documents_ready.connect(subjects.add_subjects)
+        signals.documents_reread.connect(subjects.reread_subjects)
+        signals.documents_changed.connect(subjects.documents_changed)
+        signals.documents_superseded.connect(subjects.supersede_subjects)
+        signals.patients_changed.connect(subjects.refresh_patients)
         signals.reading_changed.connect(subjects.after_text_settings_change)
         answers_changed.connect(learned_terms.after_answers)
-        signals.patients_changed.connect(refresh_patients, weak=False)

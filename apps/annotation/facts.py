@@ -67,13 +67,13 @@ def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
         if state not in (Subject.State.WAITING, Subject.State.HELD):
             relieved += [a.pk for a in working[subject.pk] if a.state not in LEASED_OR_DONE]
         place = state, seats if form.has_slots(subject.level) else 0, is_started
-        if place != (subject.state, subject.open_seats, subject.is_started):
-            subject.state, subject.open_seats, subject.is_started = place
+        if place != (subject.state, subject.open_slots, subject.is_started):
+            subject.state, subject.open_slots, subject.is_started = place
             moved[place].append(subject.pk)
 
     _replace_facts(ids, facts)
     for (state, seats, is_started), pks in moved.items():
-        Subject.objects.filter(pk__in=pks).update(state=state, open_seats=seats, is_started=is_started)
+        Subject.objects.filter(pk__in=pks).update(state=state, open_slots=seats, is_started=is_started)
     if recalled:
         Assignment.objects.filter(pk__in=recalled).update(state=Assignment.State.RELEASED)
     if relieved:  # others have answered what was sent back to them

@@ -1,7 +1,8 @@
-"""What this app tells the apps above it. Each is sent inside the transaction that made the change."""
+"""Signals for the apps above this one. Each is sent inside the transaction that made the change."""
 
 from django.dispatch import Signal
 
-subjects_added = Signal()  # project_id
-answers_changed = Signal()  # project_id, subject_ids, question_ids: what a model may learn from has changed
+# project_id, document_ids. A receiver that needs a new document's subjects uses this, not `documents_ready`.
+subjects_added = Signal()
+answers_changed = Signal()  # project_id, subject_ids, question_ids: the training data has changed
 form_changed = Signal()  # project_id

@@ -23,7 +23,7 @@ _IDENTITY = "document.identity || coalesce(page.number, 0)"
 _PEOPLE = "CROSS JOIN LATERAL (SELECT CASE WHEN draw < %(share)s THEN %(people)s ELSE 1 END AS people) wanted"
 _ADD_SUBJECTS = f"""
     INSERT INTO annotation_subject
-        (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_seats, priority,
+        (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_slots, priority,
         state, reason)
     SELECT project.id, %(level)s, document.id, page.id, document.is_audit, draw, people, people * %(has_seats)s,
         CASE WHEN document.is_audit THEN {_DRAW.format(f"'order' || {_IDENTITY}")} ELSE {DEFAULT_PRIORITY} END,
@@ -41,7 +41,7 @@ _ADD_SUBJECTS = f"""
 """
 _ADD_PATIENTS = f"""
     INSERT INTO annotation_subject
-        (project_id, level, patient_id, is_audit, overlap_draw, people_wanted, open_seats, priority)
+        (project_id, level, patient_id, is_audit, overlap_draw, people_wanted, open_slots, priority)
     SELECT project.id, 'patient', patient.id, false, draw, people, people, {DEFAULT_PRIORITY}
     FROM documents_patient patient
     JOIN accounts_project project ON project.id = patient.project_id
@@ -53,17 +53,17 @@ _ADD_PATIENTS = f"""
 """
 
 
-def add_subjects(project_id: int, document_ids: Sequence[int]) -> None:
+def add_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
     settings = lock_settings(project_id)
     form = form_for_settings(settings)
     _insert(settings, form, document_ids)
     if any(question.stems for question in form.live()):
         _refresh(form, Subject.objects.filter(document__in=document_ids))
     refresh_patients(project_id, _patients_of(document_ids))
-    signals.subjects_added.send(None, project_id=project_id)
+    signals.subjects_added.send(None, project_id=project_id, document_ids=document_ids)
 
 
-def refresh_patients(project_id: int, patient_ids: Iterable[int]) -> None:
+def refresh_patients(project_id: int, patient_ids: Iterable[int], **_: Any) -> None:
     """Call when their documents have changed. A patient without any is asked about no more, until some return."""
     settings = lock_settings(project_id)
     form = form_for_settings(settings)
@@ -80,15 +80,15 @@ def refresh_patients(project_id: int, patient_ids: Iterable[int]) -> None:
     _refresh(form, theirs)
 
 
-def documents_changed(project_id: int, document_ids: Sequence[int]) -> None:
+def documents_changed(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
     refresh_patients(project_id, _patients_of(document_ids))
 
 
-def reread_subjects(project_id: int, document_ids: Sequence[int]) -> None:
+def reread_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
     _refresh(form_of(project_id), Subject.objects.filter(document__in=document_ids))
 
 
-def supersede_subjects(project_id: int, document_ids: Sequence[int]) -> None:
+def supersede_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
     """Their answers stay as history, and their facts end."""
     lock_settings(project_id)  # before the subjects, as a change of form locks them, or the two could deadlock
     theirs = Subject.objects.filter(document__in=document_ids)

@@ -32,7 +32,7 @@ def parted(theirs: ErasureScope) -> Iterator[Parted]:
     hit |= ids_of(Sheet.objects.filter(page__document__in=ids), "fax")
     for fax in Fax.objects.filter(Q(pk__in=hit) | Q(document__in=ids)).order_by("pk"):
         rows = fax.sheets.select_related("arrived__document", "page__document", "page__reading")
-        sheets = list(rows.defer("cues", "page__reading__words").order_by("number"))
+        sheets = list(rows.defer("features", "page__reading__words").order_by("number"))
         staying = set(_staying(theirs, sheets))
         yield Parted(fax, [s for s in sheets if s in staying], [s for s in sheets if s not in staying])
 
@@ -96,7 +96,7 @@ def _move_out(theirs: ErasureScope, one: Parted, rests: Rests) -> None:
     staying = Sheet.objects.filter(pk__in=[sheet.pk for sheet in one.staying])
     staying.filter(page__document__in=theirs.document_ids).update(page=F("arrived"))
     # What was noted of a page compares it with its neighbours, so the fax is studied again.
-    staying.update(cues=None, reason="")
+    staying.update(features=None, reason="")
     one.fax.proposals.all().delete()
     document_id = one.fax.document_id
     if document_id in theirs.document_ids:

@@ -37,7 +37,7 @@ def matches_of(sheets: Sequence[Sheet]) -> dict[Sheet, Sheet]:
     """The copy in another fax, for each waiting sheet that has one."""
     waiting = [sheet for sheet in sheets if sheet.match_id and sheet.page.document.mail == Document.Mail.WAITING]
     others = Sheet.objects.exclude(fax=sheets[0].fax_id if sheets else None).select_related("page__document")
-    found = others.defer("cues").in_bulk([sheet.match_id for sheet in waiting])
+    found = others.defer("features").in_bulk([sheet.match_id for sheet in waiting])
     return {sheet: found[sheet.match_id] for sheet in waiting if sheet.match_id in found}
 
 

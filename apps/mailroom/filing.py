@@ -40,12 +40,13 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
     request = digest_of(json.dumps([member.user_id, version, plan], sort_keys=True))
     if fax.filing_hash == request:
         return fax
-    leases.check_free(member, fax, version)
+    leases.check_free(member, fax)
+    fax.check_version(version)
     answer_copying.lock_documents(project_id, _locked_documents(fax))
     sheets = plans.sheets_of(fax)
     plans.validate_plan(plan, sheets)
     parts, by_number = plan["parts"], {sheet.number: sheet for sheet in sheets}
-    found = {tuple(pages): one for pages, one in fax.proposals.values_list("pages", "found")}
+    found = {tuple(pages): one for pages, one in fax.proposals.values_list("pages", "details")}
     proposals = [found.get(tuple(part["pages"]), {}) for part in parts]
     pieces = _pieces(member, fax, plan, by_number, proposals)
     candidates = duplicates.replaceable(sheets, duplicates.matches_of(sheets))
@@ -93,7 +94,7 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
     page_labels.record_page_labels(member, sheets, _page_labels_of(plan, sheets))
 
     fax.state, fax.filed_by, fax.filed_at, fax.filing_hash = Fax.State.FILED, member.user, timezone.now(), request
-    fax.draft, fax.held_until, fax.version = None, None, version + 1
+    fax.draft, fax.expires_at, fax.version = None, timezone.now(), version + 1
     fax.save()
     fax.proposals.all().delete()
     patients = sorted(set(filter(None, patient_ids)))

@@ -100,7 +100,7 @@ def _join(member: Member, fax: Fax, others: list[Fax], documents: list[Document]
     faxes = [fax, *others]
     for one in faxes:
         leases.check_free(member, one)
-    theirs = Sheet.objects.filter(fax__in=faxes).select_related("page").defer("cues")
+    theirs = Sheet.objects.filter(fax__in=faxes).select_related("page").defer("features")
     sheets = sorted(theirs, key=lambda sheet: (faxes.index(Fax(pk=sheet.fax_id)), sheet.number))
     places = {document.pk: place for place, document in enumerate(documents, 1)}
     first = next((n for n, sheet in enumerate(sheets) if sheet.page.document_id == documents[0].pk), 0)

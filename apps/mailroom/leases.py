@@ -17,7 +17,6 @@ from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import ConflictError
 
 LEASE_DURATION = timedelta(minutes=15)
-OUTDATED = "This fax has changed since you opened it, in another tab or by someone else. Reload to see it as it is."
 
 
 def faxes_of(member: Member) -> QuerySet[Fax]:
@@ -29,19 +28,17 @@ def locked(member: Member, fax_id: int) -> Fax:
     return get_object_or_404(faxes_of(member).select_for_update(no_key=True), pk=fax_id)
 
 
-def check_free(member: Member, fax: Fax, version: int | None = None) -> None:
+def check_free(member: Member, fax: Fax) -> None:
     if fax.state == Fax.State.READING:
         raise ConflictError("This fax is still being read. Try again when it is ready.")
     if fax.held_by and fax.holder_id != member.user_id:
         raise ConflictError(f"{fax.held_by.username} has this fax open. Take another, or take it over.")
-    if version not in (None, fax.version):
-        raise ConflictError(OUTDATED)
 
 
 @transaction.atomic
 def take_next(member: Member, *, skipping: Collection[int] = ()) -> Fax | None:
     """The oldest that waits and that nobody else has."""
-    is_free = Q(held_until=None) | Q(held_until__lt=timezone.now()) | Q(holder=member.user_id)
+    is_free = Q(expires_at__lte=timezone.now()) | Q(holder=member.user_id)
     waiting = faxes_of(member).filter(is_free, state=Fax.State.WAITING).exclude(pk__in=skipping)
     fax = waiting.order_by("received_at", "pk").select_for_update(no_key=True, skip_locked=True).first()
     return fax and _hold(member, fax)
@@ -52,7 +49,7 @@ def take(member: Member, fax_id: int, *, take_over: bool = False) -> Fax:
     fax = locked(member, fax_id)
     if take_over and fax.held_by not in (None, member.user):
         audit.record(member, "fax.taken_over", fax, holder=fax.holder_id)
-        fax.held_until, fax.version = None, fax.version + 1
+        fax.expires_at, fax.version = timezone.now(), fax.version + 1
     check_free(member, fax)
     _drop_outdated_proposals(fax)
     schedule.enqueue_for_fax(schedule.PROPOSE, fax)
@@ -61,27 +58,26 @@ def take(member: Member, fax_id: int, *, take_over: bool = False) -> Fax:
 
 def _drop_outdated_proposals(fax: Fax) -> None:
     """One that found no patient is made again if any has been added since, as often happens in the fax before."""
-    unmatched = fax.proposals.filter(found__is_sure=False)
+    unmatched = fax.proposals.filter(details__is_sure=False)
     if unmatched.exists() and (newest := Patient.objects.filter(project=fax.project_id).order_by("pk").last()):
-        unmatched.filter(found__newest_patient__lt=newest.pk).delete()
+        unmatched.filter(details__newest_patient__lt=newest.pk).delete()
 
 
 def release(member: Member, fax_id: int) -> None:
     theirs = faxes_of(member).filter(pk=get_object_or_404(faxes_of(member), pk=fax_id).pk, holder=member.user_id)
-    theirs.update(held_until=None)
+    theirs.update(expires_at=timezone.now())
 
 
 @transaction.atomic
 def save_draft(member: Member, fax_id: int, *, version: int, plan: plans.FilingPlan) -> Fax:
     """Keep unfinished work, renew the lease, and have proposals made for any new part."""
     fax = locked(member, fax_id)
-    if (fax.version, fax.draft, fax.holder_id) == (version + 1, plan, member.user_id):
-        return fax  # a retry whose first reply was lost
-    check_free(member, fax, version)
+    check_free(member, fax)
+    fax.holder = member.user
+    fax.save_draft(plan, based_on=version, lease=LEASE_DURATION)
     plans.validate_plan(plan, plans.sheets_of(fax))
-    fax.draft, fax.version = plan, version + 1
     schedule.enqueue_for_fax(schedule.PROPOSE, fax)
-    return _hold(member, fax)
+    return fax
 
 
 @transaction.atomic
@@ -97,6 +93,7 @@ def drop_draft(member: Member, fax_id: int) -> Fax:
 
 
 def _hold(member: Member, fax: Fax) -> Fax:
-    fax.holder, fax.held_until = member.user, timezone.now() + LEASE_DURATION
-    fax.save(update_fields=["holder", "held_until", "version", "draft", "state"])
+    fax.holder = member.user
+    fax.start_lease(LEASE_DURATION)
+    fax.save(update_fields=["holder", "expires_at", "version", "draft", "state"])
     return fax

@@ -6,6 +6,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from chartsift.accounts.models import Project, User
+from chartsift.apps.annotation.models.leases import LeasedWork
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 
 
@@ -27,13 +28,15 @@ class MailSettings(models.Model):
         return cls.objects.filter(pk=project_id).first() or cls(project_id=project_id)
 
 
-class Fax(models.Model):
+class Fax(LeasedWork):
     """Pages that a clerk sorts in one sitting. Its row is the lock on its sheets and its draft."""
 
     class State(models.TextChoices):
         READING = "reading"
         WAITING = "waiting"
         FILED = "filed"
+
+    STALE_MESSAGE = "This fax has changed since you opened it, in another tab or by someone else. Reload to see it."
 
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     document = models.ForeignKey(Document, models.CASCADE, related_name="+")  # as it came
@@ -43,10 +46,6 @@ class Fax(models.Model):
     repeats = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
 
     holder = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
-    held_until = models.DateTimeField(null=True)
-    # A write must name the current version, so a late or repeated one changes nothing.
-    version = models.PositiveIntegerField(default=0)
-    draft = models.JSONField(null=True)  # see `plans.Plan`
     filed_by = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
     filed_at = models.DateTimeField(null=True)
     filing_hash = models.CharField(max_length=64, blank=True)  # of the request that filed it
@@ -60,7 +59,7 @@ class Fax(models.Model):
 
     @property
     def held_by(self) -> User | None:
-        return self.holder if self.held_until and self.held_until > timezone.now() else None
+        return self.holder if self.expires_at > timezone.now() else None
 
 
 class Aside(models.TextChoices):
@@ -85,7 +84,7 @@ class Sheet(models.Model):
     aside = models.CharField(max_length=10, choices=Aside.choices, blank=True)
     turned = models.PositiveSmallIntegerField(default=0, db_default=0)  # quarters clockwise, since it arrived
 
-    cues = models.JSONField(null=True)  # what the model of cuts goes by; it holds a few of the page's words
+    features = models.JSONField(null=True)  # what the model of cuts goes by; it holds a few of the page's words
     guess = models.CharField(max_length=10, blank=True)  # one of `cuts.OPTIONS`
     confidence = models.FloatField(null=True)
     reason = models.CharField(max_length=100, blank=True)
@@ -106,7 +105,7 @@ class Proposal(models.Model):
 
     fax = models.ForeignKey(Fax, models.CASCADE, related_name="proposals")
     pages = ArrayField(models.PositiveIntegerField())
-    found = models.JSONField()  # see `proposing`
+    details = models.JSONField()  # see `proposals`
 
 
 class Delivery(models.Model):

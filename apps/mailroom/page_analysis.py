@@ -21,13 +21,13 @@ def analyse_pages(job: Job, fax: Fax) -> None:
         boundary_features.Sheet(text or "", words or (), partial(stored_image, name) if name else None)
         for text, words, name in rows
     )
-    sheets = [Sheet(pk=pk, cues=found) for pk, found in zip(ids, boundary_features.bundle_cues(pages), strict=True)]
+    sheets = [Sheet(pk=pk, features=found) for pk, found in zip(ids, boundary_features.bundle_cues(pages), strict=True)]
     texts = texts_of(fax)
     fax.signature = duplicate_pages.lookup_keys(texts)
     with transaction.atomic():
         job.report()
         Fax.objects.filter(pk=fax.pk).update(signature=fax.signature)
-        update_rows(Sheet, ("cues",), sheets)
+        update_rows(Sheet, ("features",), sheets)
     # After the commit, so that of two copies that are studied at once, at least one sees the other.
     matched = match_pages(fax)
     for other in Fax.objects.filter(pk__in=matched).exclude(state=Fax.State.FILED):

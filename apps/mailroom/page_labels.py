@@ -73,7 +73,7 @@ def _question(project_id: int) -> Question:
 
 def _subjects(project_id: int, documents: Mapping[int, int]) -> list[Subject]:
     closed = {"state": Subject.State.SUPERSEDED, "is_audit": False, "is_started": True, "people_wanted": 1}
-    closed |= {"overlap_draw": 1, "open_seats": 0, "priority": 0}
+    closed |= {"overlap_draw": 1, "open_slots": 0, "priority": 0}
     Subject.objects.bulk_create(
         (
             Subject(project_id=project_id, level=Level.PAGE, document_id=document_id, page_id=page_id, **closed)

@@ -44,7 +44,7 @@ class FilingPlan(TypedDict):
 
 def sheets_of(fax: Fax) -> list[Sheet]:
     """In order, each with its page and that page's document."""
-    sheets = list(fax.sheets.select_related("page").defer("cues").order_by("number"))
+    sheets = list(fax.sheets.select_related("page").defer("features").order_by("number"))
     documents = Document.objects.in_bulk({sheet.page.document_id for sheet in sheets})
     for sheet in sheets:
         sheet.page.document = documents[sheet.page.document_id]

@@ -132,8 +132,8 @@ def _types(form: Form, question: Question | None) -> list[dict[str, Any]]:
 
 
 def _proposals(member: Member, fax: Fax, proposals: Sequence[Proposal], more: Collection[int | None]) -> dict[str, Any]:
-    named = {match["id"] for one in proposals for match in one.found["patients"]}
-    named |= {pk for one in proposals for pk in one.found["names"]}
+    named = {match["id"] for one in proposals for match in one.details["patients"]}
+    named |= {pk for one in proposals for pk in one.details["names"]}
     people = _patient_rows(patients.patients_of(member).filter(pk__in={pk for pk in (*named, *more) if pk}))
     form, known = form_of(member.project_id), {person["id"] for person in people}
     question = type_question(member.project_id, form)
@@ -146,7 +146,7 @@ def _proposals(member: Member, fax: Fax, proposals: Sequence[Proposal], more: Co
 
 def _proposal(proposal: Proposal, known: set[int], offered: dict[int, str]) -> dict[str, Any]:
     """Less any patient who has since been erased, and any type that has been retired."""
-    found = proposal.found
+    found = proposal.details
     types = [{"key": offered[pk], "confidence": chance} for pk, chance in found.get("types", ()) if pk in offered]
     best, second, *_ = *(one["confidence"] for one in types), 0, 0
     first = found["patients"][0]["id"] if found["is_sure"] else None

@@ -37,7 +37,7 @@ def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
     """Give each sheet its guess, confidence and reason."""
     taught = page_labels.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
     starts, covers, blanks = _page_classifiers(project_id, *taught.values())
-    items = [PageItem(str(sheet.pk), "", cues=sheet.cues or {}) for sheet in sheets]
+    items = [PageItem(str(sheet.pk), "", cues=sheet.features or {}) for sheet in sheets]
     for sheet, item, start, cover in zip(sheets, items, starts.predict(items), covers.predict(items), strict=True):
         sheet.reason = ""
         if sheet.page.trouble == Page.Trouble.FAILED:
@@ -59,10 +59,10 @@ def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageLearn
         page_labels.current_answers(project_id).order_by("-pk").values_list("subject__page", "values")[:MOST_LESSONS]
     )
     said = {page_id: keys[values[0]["option"]] for page_id, values in newest}
-    taught = Sheet.objects.filter(arrived__in=list(said), cues__isnull=False).order_by("pk")
+    taught = Sheet.objects.filter(arrived__in=list(said), features__isnull=False).order_by("pk")
     lessons = [
         (PageItem(str(page_id), "", str(fax_id), cues=found or {}), said[page_id])
-        for page_id, fax_id, found in taught.values_list("arrived", "fax", "cues")
+        for page_id, fax_id, found in taught.values_list("arrived", "fax", "features")
     ]
     starts, covers = PageLearner(STARTS), PageLearner(COVER)
     for learner, wanted in ((starts, (page_labels.STARTS, page_labels.COVER)), (covers, (page_labels.COVER,))):

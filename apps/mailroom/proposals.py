@@ -34,11 +34,11 @@ def propose_splits(job: Job, fax: Fax) -> None:
     """What a clerk has been shown stays as it is."""
     if _is_unopened(fax):
         looking, sheets = _PartProposer(fax), plans.sheets_of(fax)
-        cues = dict(fax.sheets.values_list("pk", "cues"))
+        cues = dict(fax.sheets.values_list("pk", "features"))
         turns = training_examples.rotation_model(fax)
         for sheet in sheets:
-            sheet.cues = cues.get(sheet.pk)
-            sheet.turn_guess = turns.propose(sheet.cues or {}) if sheet.page.image else 0
+            sheet.features = cues.get(sheet.pk)
+            sheet.turn_guess = turns.propose(sheet.features or {}) if sheet.page.image else 0
         classify_pages(fax.project_id, sheets)
         looking.cut_between_patients(sheets)
         by_number = {sheet.number: sheet for sheet in sheets}
@@ -91,7 +91,7 @@ def _is_unopened(fax: Fax) -> bool:
 
 
 def _is_up_to_date(proposal: Proposal | None, part: plans.PlanPart) -> bool:
-    return proposal is not None and (not part.get("patient") or str(part["patient"]) in proposal.found["strangers"])
+    return proposal is not None and (not part.get("patient") or str(part["patient"]) in proposal.details["strangers"])
 
 
 def _texts(sheets: Sequence[Sheet]) -> list[str]:
@@ -133,12 +133,12 @@ class _PartProposer:
 
     def at(self, sheets: Sequence[Sheet], part: plans.PlanPart, earlier: Proposal | None = None) -> Proposal:
         texts = _texts(sheets)
-        found = earlier.found if earlier else self._first_look(sheets, texts)
+        found = earlier.details if earlier else self._first_look(sheets, texts)
         proposed = found["patients"][0]["id"] if found["is_sure"] else None
         for pk in filter(None, {proposed, part.get("patient")}):
             others = (s.number for s, text in zip(sheets, texts, strict=True) if names_another(text, pk, self.taught))
             found["strangers"][str(pk)] = list(others)
-        return Proposal(fax=self.fax, pages=part["pages"], found=found)
+        return Proposal(fax=self.fax, pages=part["pages"], details=found)
 
     def _first_look(self, sheets: Sequence[Sheet], texts: list[str]) -> dict[str, Any]:
         def place(index: int, start: int, end: int) -> dict[str, int]:

@@ -115,7 +115,7 @@ def _word_pattern(word: str, *, is_exact: bool) -> str:
 
 
 def _found(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[FoundPage]:
-    newest = sheets.select_related("fax", "page__reading").defer("cues", "fax__draft", "page__reading__words")
+    newest = sheets.select_related("fax", "page__reading").defer("features", "fax__draft", "page__reading__words")
     found = list(newest.order_by("-pk")[:MAX_PAGES])
     audit.record_shown(member, "faxes.listed", documents=[sheet.page.document_id for sheet in found])
     patterns = [_pattern(leaf) for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, Words)]

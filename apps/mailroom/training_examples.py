@@ -20,8 +20,8 @@ def latest_examples(fax: Fax) -> list[Lesson]:
 
 
 def rotation_model(fax: Fax) -> Turns:
-    filed = Sheet.objects.filter(fax__in=_latest_faxes(fax), aside="", cues__isnull=False).order_by("-pk")
-    rows = filed.values_list("cues", "fax", "turned")[:MAX_PAGES] if filed.exclude(turned=0).exists() else ()
+    filed = Sheet.objects.filter(fax__in=_latest_faxes(fax), aside="", features__isnull=False).order_by("-pk")
+    rows = filed.values_list("features", "fax", "turned")[:MAX_PAGES] if filed.exclude(turned=0).exists() else ()
     return Turns((cues or {}, fax_id, quarters) for cues, fax_id, quarters in rows)
 
 

@@ -183,7 +183,7 @@ def test_every_file_for_the_mail_room_becomes_a_fax_or_a_notice_that_stays_until
         receive(clerk, io.BytesIO(content), name=name, mail=True)
         drain()
     fax, pages = Fax.objects.get(), pages_as(clerk)
-    assert fax.proposals.get().found["patients"][0]["id"] == people["ada"].pk
+    assert fax.proposals.get().details["patients"][0]["id"] == people["ada"].pk
     [document] = file(clerk, fax, part([1], people["ada"]))
     assert texts_of([document.pk])[document.pk].text == report("ada")
     receive(clerk, io.BytesIO(files["letter.txt"]), name="once-more.txt", mail=True)

@@ -81,7 +81,7 @@ def test_a_page_of_the_audit_sample_stays_in_it_and_nobody_is_asked_for_a_second
     answer(manager, whole, page=2, organ="heart")
     _, second = file(manager, intake.open_as_fax(manager, [whole.pk]), part([1], None), part([2], None))
     page = subject_of(second, 1)
-    assert (second.is_audit, page.is_audit, page.open_seats) == (False, True, 1)
+    assert (second.is_audit, page.is_audit, page.open_slots) == (False, True, 1)
     assert page.answers.get().is_independent
     assert queue.take(manager, document_id=second.pk, page=1).state == "done"
     answer(join("second", "manager"), second, page=1, organ="heart")

@@ -138,7 +138,7 @@ def test_only_the_frozen_version_accepts(project, kind, annotator, pool, audited
     sure = [document for document in later if document.pk in accepted()]
     assert sure
     assert all(facts_of(document) == {"type": ("auto_accepted", [later[document]])} for document in sure)
-    assert all(subject_of(document).open_seats == document.is_audit for document in sure)
+    assert all(subject_of(document).open_slots == document.is_audit for document in sure)
 
 
 def test_removing_the_goal_withdraws_and_keeps_its_ledger(project, manager, annotator, pool, audited, monkeypatch):

@@ -16,7 +16,6 @@ from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, serialize_reply
 from chartsift.apps.annotation.blinding import grant_access, record_exposure
 from chartsift.apps.annotation.form import Form, form_for_settings, form_of
-from chartsift.apps.annotation.labelling.queue import lease_end
 from chartsift.apps.annotation.labelling.snapshots import ScreenSnapshot
 from chartsift.apps.annotation.labelling.undo import AnswerEdit, undo_edit
 from chartsift.apps.annotation.models import (
@@ -37,8 +36,6 @@ from chartsift.apps.annotation.serializers import CommentSerializer
 from chartsift.apps.annotation.suggestions import serialize_suggestion
 from chartsift.apps.annotation.validation import AnswerInput, validate_form, validate_rows
 from chartsift.errors import ConflictError
-
-OUTDATED = "This item changed in another tab, or was sent back. The newer work is kept: reload to see it."
 
 
 def own_assignments(member: Member) -> QuerySet[Assignment]:
@@ -104,13 +101,8 @@ def present_assignment(member: Member, assignment: Assignment, *, is_handed_out:
 def save_draft(member: Member, assignment_id: int, *, version: int, draft_version: int, draft: Any) -> int:
     """Keep unfinished work, renew the lease, and return the draft's new version."""
     assignment = _locked(member, assignment_id)
-    if (version, draft_version) != (assignment.version, assignment.draft_version):
-        if version == assignment.version and draft == assignment.draft:
-            return assignment.draft_version  # a retry whose first reply was lost
-        raise ConflictError(OUTDATED)
-    assignment.draft, assignment.draft_version = draft, draft_version + 1
-    assignment.expires_at = max(assignment.expires_at, lease_end(LabellingSettings.of(member.project_id)))
-    assignment.save()
+    assignment.check_version(version)
+    assignment.save_draft(draft, based_on=draft_version, lease=LabellingSettings.of(member.project_id).lease)
     return assignment.draft_version
 
 
@@ -129,8 +121,7 @@ def submit(
     assignment = _locked(member, assignment_id)
     if request_id and request_id == assignment.last_request:
         return assignment
-    if version != assignment.version:
-        raise ConflictError(OUTDATED)
+    assignment.check_version(version)
     if shown:
         screen = ScreenSnapshot.unsign(member, assignment.pk, shown)
         assignment.asked, assignment.shown = screen.revisions, screen.suggestions
@@ -187,12 +178,12 @@ def submit(
 def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
     """Undo the last submit. An edit gives way to the answers before it, and a first answer becomes a draft."""
     assignment = _locked(member, assignment_id)
-    if version != assignment.version:
-        raise ConflictError(OUTDATED)
+    assignment.check_version(version)
     if not assignment.finished_at or assignment.note:
         raise ConflictError("This item has no answer to undo.")
     settings = LabellingSettings.of(member.project_id)
-    form, assignment.expires_at = form_for_settings(settings), lease_end(settings)
+    form = form_for_settings(settings)
+    assignment.start_lease(settings.lease)
     is_exposed = Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists()
     if assignment.edits:
         added = undo_edit(form, assignment, is_exposed=is_exposed)

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Collection, Iterator
-from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
@@ -79,7 +78,7 @@ def take(
             return mine
         if not form.has_slots(subject.level):
             raise ConflictError(f"No question is asked about a {subject.level}.")
-        if not subject.open_seats:
+        if not subject.open_slots:
             is_taken = subject.state == Subject.State.WAITING
             why = "Someone else is labelling it" if is_taken else f"It is {subject.state}"
             raise ConflictError(f"{why}, so it needs no other answer now.")
@@ -89,7 +88,7 @@ def take(
 def _page_to_answer(member: Member, subjects: QuerySet[Subject]) -> int:
     """Of a document whose questions are all about pages: the first that the member holds or could take."""
     held = _leases(member.project_id).filter(user=member.user_id).values("subject")
-    is_free = Q(~_is_assigned_to(member.user_id, OuterRef("pk")), open_seats__gt=0)
+    is_free = Q(~_is_assigned_to(member.user_id, OuterRef("pk")), open_slots__gt=0)
     return subjects.filter(is_free | Q(pk__in=held)).aggregate(first=Min("page__number"))["first"] or 1
 
 
@@ -100,10 +99,6 @@ def release_expired(project_id: int) -> None:
             subjects = facts.lock_subjects(subject_ids, skip_busy=True)
             expired.filter(subject__in=subjects).update(state=Assignment.State.RELEASED)
             facts.update_facts(subjects)
-
-
-def lease_end(settings: LabellingSettings) -> datetime:
-    return timezone.now() + timedelta(minutes=settings.lease_minutes)
 
 
 def _leases(project_id: int) -> QuerySet[Assignment]:
@@ -124,7 +119,7 @@ def _candidates(member: Member, settings: LabellingSettings) -> Iterator[QuerySe
         yield subjects.filter(unseen, ~Exists(ever_had), is_check=True, state=Subject.State.COMPLETE).order_by("?")
 
     # Half-labelled subjects go first, so that agreement and disputes show early.
-    seats = subjects.filter(~_IS_UNFILED_FAX, open_seats__gt=0).order_by("batch", "-is_started", "-priority", "pk")
+    seats = subjects.filter(~_IS_UNFILED_FAX, open_slots__gt=0).order_by("batch", "-is_started", "-priority", "pk")
     is_audit_turn = random.random() < settings.audit_turns
     names = list(Batch.objects.filter(project=member.project_id).order_by("pk").values_list("pk", "people"))
     batches = [pk for pk, user_id in names if user_id in (member.user_id, None)]
@@ -172,16 +167,16 @@ def _is_assigned_to(user: int | OuterRef, subject: OuterRef) -> Exists:
 
 
 def _lease(member: Member, subject: Subject, settings: LabellingSettings) -> Assignment:
-    is_check = not subject.open_seats
+    is_check = not subject.open_slots
     assignment = Assignment.objects.filter(subject=subject, user=member.user_id).first() or Assignment(
         project_id=member.project_id, user_id=member.user_id
     )
-    assignment.subject, assignment.is_check = subject, is_check
-    assignment.state, assignment.expires_at = Assignment.State.LEASED, lease_end(settings)
+    assignment.subject, assignment.is_check, assignment.state = subject, is_check, Assignment.State.LEASED
+    assignment.start_lease(settings.lease)
     assignment.save()
     if not is_check:
-        subject.open_seats, subject.is_started = subject.open_seats - 1, True
-        subject.save(update_fields=["open_seats", "is_started"])
+        subject.open_slots, subject.is_started = subject.open_slots - 1, True
+        subject.save(update_fields=["open_slots", "is_started"])
     grant_access(member.user_id, subject)
     audit.record(member, "assignment.leased", assignment, document=subject.document_id)
     return assignment

@@ -1,6 +1,7 @@
 """What there is to label, and who has it."""
 
 import uuid
+from datetime import timedelta
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -8,6 +9,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from chartsift.accounts.models import Project, User
+from chartsift.apps.annotation.models.leases import LeasedWork
 from chartsift.apps.annotation.models.questions import Level
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient
 
@@ -28,6 +30,10 @@ class LabellingSettings(models.Model):
     @classmethod
     def of(cls, project_id: int) -> "LabellingSettings":
         return cls.objects.get_or_create(project_id=project_id)[0]
+
+    @property
+    def lease(self) -> timedelta:
+        return timedelta(minutes=self.lease_minutes)
 
 
 class Batch(models.Model):
@@ -62,7 +68,7 @@ class Subject(models.Model):
     is_check = models.BooleanField(db_default=False)  # its settled answer tests annotators
     overlap_draw = models.FloatField()
     people_wanted = models.PositiveSmallIntegerField()
-    open_seats = models.PositiveSmallIntegerField()
+    open_slots = models.PositiveSmallIntegerField()
     is_started = models.BooleanField(db_default=False)
     # Higher goes first. Models set it, except in the audit sample, where it is drawn at random.
     priority = models.FloatField()
@@ -84,7 +90,7 @@ class Subject(models.Model):
             models.Index(fields=["patient"], condition=Q(patient__isnull=False), name="subject_patient"),
             models.Index(
                 fields=["project", "is_audit", "batch", "-is_started", "-priority", "id"],
-                condition=Q(open_seats__gt=0),
+                condition=Q(open_slots__gt=0),
                 name="subject_queue",
             ),
             models.Index(fields=["project", "state", "id"], condition=~Q(state="waiting"), name="subject_state"),
@@ -108,7 +114,7 @@ class Subject(models.Model):
         return self.is_audit or self.is_check or self.people_wanted > 1
 
 
-class Assignment(models.Model):
+class Assignment(LeasedWork):
     """One person's work on one subject: the lease, the draft, and what they were shown."""
 
     class State(models.TextChoices):
@@ -118,20 +124,18 @@ class Assignment(models.Model):
         RELEASED = "released"  # the lease ran out, or there is more to answer: they may be given it again
 
     FINISHED = Q(finished_at__isnull=False, note="")
+    STALE_MESSAGE = "This item changed in another tab, or was sent back. The newer work is kept: reload to see it."
+    DRAFT_COUNTER = "draft_version"  # `version` counts submissions
 
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
     subject = models.ForeignKey(Subject, models.PROTECT, db_index=False, related_name="assignments")
     user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
     state = models.CharField(max_length=10, choices=State.choices, default=State.LEASED)
     is_check = models.BooleanField(default=False)
-    expires_at = models.DateTimeField()
     note = models.TextField(blank=True)  # why it was returned or sent back
     asked = models.JSONField(default=dict)  # a question's id to the revision that was shown
     shown = models.JSONField(default=dict)  # a question's id to the suggestion that it was handed out with
-    # A write must name the current version, so a late or repeated one changes nothing.
-    version = models.PositiveIntegerField(default=0)
     last_request = models.UUIDField(null=True)
-    draft = models.JSONField(null=True)
     draft_version = models.PositiveIntegerField(default=0)
     seconds = models.FloatField(default=0)
     finished_at = models.DateTimeField(null=True)

@@ -180,7 +180,7 @@ def return_to_annotator(member: Member, subject_id: int, *, username: str, note:
     if assignment is None:
         raise UserError("It can be returned only to someone who answered it and may still label.")
     assignment.subject, assignment.note = subject, note
-    assignment.expires_at = timezone.now() + RETURNED_LEASE
+    assignment.start_lease(RETURNED_LEASE)
     reopen(form_of(member.project_id), assignment)
     comments.add_comment(member, subject, note, to=[assignment.user_id])
     record_exposure(assignment.user_id, [subject.pk])  # the note may name a value

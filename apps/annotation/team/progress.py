@@ -70,7 +70,7 @@ def team_progress(member: Member) -> TeamProgress:
     member.require(Right.MANAGE)
     levels = form_of(member.project_id).asked_levels or {"document"}
     subjects = Subject.objects.filter(project=member.project_id, level__in=levels)
-    counts = list(subjects.values_list("state", "is_audit").annotate(Count("pk"), Sum("open_seats")))
+    counts = list(subjects.values_list("state", "is_audit").annotate(Count("pk"), Sum("open_slots")))
     states = {state: 0 for state in Subject.State.values if state != Subject.State.SUPERSEDED}
     audit: Counter[str] = Counter()
     for state, is_audit, count, _ in counts:

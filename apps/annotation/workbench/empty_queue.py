@@ -56,7 +56,7 @@ REASONS = {
         NextStep("Upload documents", "uploads/", Right.UPLOAD),
     ),
     "skipped": EmptyReason(
-        lambda member: assignments_in_tab(member, "skipped").filter(subject__open_seats__gt=0).exists(),
+        lambda member: assignments_in_tab(member, "skipped").filter(subject__open_slots__gt=0).exists(),
         "Only what you skipped is left",
         "It still needs an answer, from you or from someone else.",
         NextStep("See what you skipped", "my-answers/?show=skipped", Right.LABEL),

@@ -105,7 +105,7 @@ def _is_due(online: OnlineModel, *, is_asked: bool) -> bool:
 
 def _head_of_queue(project_id: int) -> list[int]:
     """Each batch has a head of its own."""
-    seats: QuerySet[Subject] = Subject.objects.filter(project=project_id, is_audit=False, open_seats__gt=0)
+    seats: QuerySet[Subject] = Subject.objects.filter(project=project_id, is_audit=False, open_slots__gt=0)
     seats = seats.order_by("batch", "-is_started", "-priority", "pk")
     batches = [*Batch.objects.filter(project=project_id).values_list("pk", flat=True), None]
     each = CANDIDATES // len(batches) + 1

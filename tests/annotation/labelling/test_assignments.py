@@ -165,7 +165,7 @@ def test_revising_and_undoing_keep_the_history(project, desk):
     assert (restored["state"], facts_of(document)) == ("done", {"kind": ("one_person", ["lab"])})
     reopened = mine.client.post(f"{mine.url}/undo/", {"version": 3}).json()
     assert (reopened["state"], reopened["draft"]["kind"]["values"][0]["value"]) == ("leased", "lab")
-    assert (facts_of(document), subject_of(document).open_seats) == ({}, 0)
+    assert (facts_of(document), subject_of(document).open_slots) == ({}, 0)
     assert list(Answer.objects.order_by("pk").values_list("standing", flat=True)) == ["withdrawn", "withdrawn"]
 
 

@@ -170,7 +170,7 @@ def test_a_new_page_question_leaves_an_excluded_document_out(project, kind, mana
     add_question(project, "cover", "yes", "no", level="page")
     assert queue.next_assignment(annotator) is None
     set_state(manager, subject.pk, state="waiting")
-    assert set(subject.document.subjects.values_list("state", "open_seats")) == {("waiting", 1)}
+    assert set(subject.document.subjects.values_list("state", "open_slots")) == {("waiting", 1)}
 
 
 def test_a_replaced_document_leaves_the_hands_of_whoever_held_it(project, kind, annotator):

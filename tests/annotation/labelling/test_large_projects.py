@@ -36,7 +36,7 @@ def test_a_new_question_fills_the_queue_at_once_and_a_worker_does_the_rest(
 
 def test_the_queue_holds_documents_only_while_a_question_is_about_them(project, manager):
     def queued():
-        return sorted(Subject.objects.filter(open_seats__gt=0).values_list("level", flat=True))
+        return sorted(Subject.objects.filter(open_slots__gt=0).values_list("level", flat=True))
 
     add_document(project)
     add_question(project, "kind", "lab", level="page")

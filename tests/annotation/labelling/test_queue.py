@@ -146,7 +146,7 @@ def test_a_skipped_item_goes_to_others_and_can_be_taken_up_again(project, kind, 
     document = add_document(project)
     assignments.skip(annotator, queue.next_assignment(annotator).pk)
     assert queue.next_assignment(annotator) is None
-    assert subject_of(document).open_seats == 1
+    assert subject_of(document).open_slots == 1
     assert queue.take(annotator, document_id=document.pk).state == "leased"
 
 
@@ -201,4 +201,4 @@ def test_a_document_with_a_failed_page_is_never_accepted_automatically(project, 
     document = add_document(project, "A blood test.", None)
     document.pages.filter(reading=None).update(trouble="failed")
     add_suggestion(document, kind, "lab", is_accepted=True)
-    assert (facts_of(document), subject_of(document).open_seats) == ({"kind": ("suggested", ["lab"])}, 1)
+    assert (facts_of(document), subject_of(document).open_slots) == ({"kind": ("suggested", ["lab"])}, 1)

@@ -151,7 +151,7 @@ def test_excluding_needs_a_reason_and_takes_the_pages_along(project, annotator, 
     client.put(url(document, "state/"), {"state": "excluded", "reason": "Another clinic's"})
     assert queue.next_assignment(annotator) is None
     client.put(url(document, "state/"), {"state": "waiting"})
-    assert set(document.subjects.values_list("state", "open_seats")) == {("waiting", 2)}
+    assert set(document.subjects.values_list("state", "open_slots")) == {("waiting", 2)}
 
 
 @pytest.mark.parametrize(("rows", "size"), [(2, ("adjudicated", ["5", "9"])), (1, ("disputed", "unanswered"))])

@@ -40,7 +40,7 @@ def test_the_overlap_is_typed_as_a_percentage_and_reaches_waiting_documents(proj
     document = add_document(project)
     typed = {"overlap_share": 100, "overlap_people": 3, "audit_turns": 12.5, "check_turns": 0, "lease_minutes": 10}
     pages_as(manager).post("/p/study/settings/labelling/", typed)
-    assert (LabellingSettings.of(project.pk).audit_turns, subject_of(document).open_seats) == (0.125, 3)
+    assert (LabellingSettings.of(project.pk).audit_turns, subject_of(document).open_slots) == (0.125, 3)
     assert b'value="12.5"' in pages_as(manager).get("/p/study/settings/labelling/").content
     assert api_as(manager).patch(f"{API}/settings/labelling/", {"overlap_share": 20}).status_code == 400
 
