@@ -9,7 +9,7 @@ import, labelling   from sending the rows until they can be labelled.
 import, searchable  until a search finds them all. ChartSift builds a word index; Label Studio needs none.
 list                a page of 25 documents: the median over the first pages.
 search              the same, of documents that hold a word: the median over very common, common and rare words. Both
-                    results are checked against the rows. Label Studio counts every match, and ChartSift stops at 10,000.
+                    results are checked against the rows. Label Studio counts every match; ChartSift stops at 10,000.
 answer              save an answer and get the next item: the median. ChartSift retrains its model meanwhile.
 export              a second project in which every document has an answer, until the file is on the disk: as CSV, and
                     in Label Studio's JSON format. Every answer in the four files is checked.

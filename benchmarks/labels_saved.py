@@ -4,8 +4,8 @@
 
 The first 70% of a set's rows are the pool, and the rest are the test rows. No learner is told the classes in advance.
 
-Active learning gets --budget labels. A saving is the number of random labels that reach the same test accuracy, over the
-labels that it is compared with. That number is interpolated on a learning curve: the mean over the seeds, made monotonic.
+Active learning gets --budget labels. A saving is the number of random labels that reach the same test accuracy, over
+the labels that it is compared with. It is interpolated on a learning curve: the mean over the seeds, made monotonic.
 
 - total: the papers' logistic regression on random labels, against active learning. It is model * active_learning.
 - model: the papers' logistic regression against the default learner, both on random labels.

@@ -45,7 +45,7 @@ class Evaluator:
         return [self._proposer.propose(prediction) for prediction in predictions]
 
     def evaluation(self, among: Collection[int] | None = None) -> dict[str, Any]:
-        """`metrics.evaluate` with subjects' ids, the subjects `judged`, and how many were left out as `overlaps_with`."""
+        """`metrics.evaluate` with subject ids, the subjects `judged`, and the count left out as `overlaps_with`."""
         answered = {lesson.subject_id for lesson in self._audit if among is None or lesson.subject_id in among}
         cases = {pk: case for pk, case in self.cases.items() if pk in answered}
         counts = {"items": len(cases), "related": len(answered) - len(cases)}
