@@ -1,5 +1,5 @@
 from django.urls import path
 
-from chartsift.apps.overview import views
+from chartsift.apps.overview import pages as views
 
 pages = [path("overview/", views.overview, name="overview")]

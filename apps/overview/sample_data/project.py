@@ -22,9 +22,9 @@ from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.versions import freeze, release
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.overview.sample_data.faxes import fax
+from chartsift.apps.overview.sample_data.reports import MARK, REGULARS, Report, synthetic_reports
 from chartsift.apps.search.browsing.saved_searches import save_search
-from chartsift.cli.demo.faxes import fax
-from chartsift.cli.demo.reports import MARK, REGULARS, Report, synthetic_reports
 from chartsift.errors import UserError
 
 REPORTS, FAXES = 450, 10
