@@ -110,8 +110,8 @@ def purge_worker_caches() -> None:
     erased = QuestionModel.objects.filter(erasures__gt=0).values_list("question__project").annotate(Sum("erasures"))
     for project_id, erasures in erased:
         if _purged_at.get(project_id) != erasures:
-            if students := sys.modules.get("chartsift.apps.models.online.model_cache"):
-                students.dismiss(project_id)
+            if model_cache := sys.modules.get("chartsift.apps.models.online.model_cache"):
+                model_cache.evict(project_id)
             if os.environ.get("Q_CLUSTER_NAME") != "read":
                 _clear_vectors(project_id)
             _purged_at[project_id] = erasures

@@ -15,8 +15,8 @@ JOBS = {
     schedule.SCORE_ALL: ("learn", "Updating all suggestions", "online.batch_prediction:score_pool"),
     schedule.EVALUATE: ("train", "Evaluating models", "evaluation.evaluation_job:evaluate_project"),
     schedule.COMPARE: ("train", "Comparing methods", "evaluation.baselines:compare_methods"),
-    schedule.TRAIN: ("train", "Training a deep model", "deep.sandbox:run_apart"),
-    schedule.PREDICT: ("train", "Predicting with a deep model", "deep.sandbox:run_apart"),
+    schedule.TRAIN: ("train", "Training a deep model", "deep.job_runner:run_in_sandbox"),
+    schedule.PREDICT: ("train", "Predicting with a deep model", "deep.job_runner:run_in_sandbox"),
 }
 
 
