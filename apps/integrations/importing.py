@@ -15,7 +15,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
 from chartsift.apps.annotation.form import Form, form_of, load_form
 from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
-from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS, OptionSerializer, parse_definition
+from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS
 from chartsift.apps.annotation.questions.editing import editing_questions, write_questions
 from chartsift.apps.annotation.questions.option_trees import write_options
 from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
@@ -28,6 +28,7 @@ from chartsift.apps.integrations.marks import Mark, Task
 from chartsift.apps.integrations.reading import read_tasks
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
+from chartsift.parsers.questions import OPTION, parse_definition
 from chartsift.parsers.record import Record
 
 KIND = "project"
@@ -95,7 +96,7 @@ def _add_questions(member: Member, used: dict[str, Used]) -> None:
             if question := _question(form, label):
                 new = [name for name in use.options.values() if not form.find_options(question, name)]
                 if question.kind == Kind.CHOICE:
-                    write_options(question, [parse_definition(name, OptionSerializer) for name in new], is_whole=False)
+                    write_options(question, [parse_definition(name, OPTION) for name in new], is_whole=False)
                 continue
             if any(other.name.casefold() == label.casefold() for other in form.live()):
                 raise UserError(f"“{label}” is a question about pages or patients here. Rename that first.")

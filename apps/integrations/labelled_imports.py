@@ -13,12 +13,12 @@ from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
-from chartsift.apps.annotation.questions.definitions import OptionSerializer, parse_definition
 from chartsift.apps.annotation.questions.options import add_options
 from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
 from chartsift.apps.documents.intake import progress
 from chartsift.apps.documents.models import Document, LabelledRow, Problem, Upload
 from chartsift.errors import UserError
+from chartsift.parsers.questions import OPTION, parse_definition
 
 # One name for every table, so that a file sent twice does not agree with itself.
 UNNAMED_RATER = "Imported"
@@ -142,4 +142,4 @@ def _add_unknown_options(upload: Upload, rows: Sequence[LabelledRow]) -> None:
                     unknown[question.key].setdefault(name.casefold(), name)
     for key, names in unknown.items():
         with suppress(UserError):
-            add_options(member, key, [parse_definition(name, OptionSerializer) for name in names.values()])
+            add_options(member, key, [parse_definition(name, OPTION) for name in names.values()])

@@ -5,13 +5,13 @@ import pytest
 from chartsift.apps.annotation.blinding import show_patient_facts
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Fact, Subject
-from chartsift.apps.annotation.questions.definitions import parse_definition
 from chartsift.apps.annotation.questions.editing import create_question
 from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.errors import UserError
+from chartsift.parsers.questions import parse_definition
 from testing.factories import (
     add_document,
     add_question,

@@ -60,13 +60,14 @@ def fill():
     from chartsift.apps.documents.text import Span
     from chartsift.apps.models.versions import change_model, choose_learner
     from chartsift.jobs.worker import drain
+    from chartsift.parsers.questions import read_question_file
     from testing.factories import answer
     from tests.backups import legacy_imports
     from tests.documents.making import scan, table
 
     project = Project.objects.create(name="Sample", slug="sample", key="sample", is_synthetic=True)
     manager = Member.objects.create(project=project, user=User.objects.create_user("manager"), roles=["manager"])
-    files.load_file(manager, files.read_file(QUESTIONS))
+    files.load_file(manager, read_question_file(QUESTIONS))
     change_model(manager, "desk", method="whole")
     choose_learner(manager, "logistic-regression")
     rows = [(n, f"S{n // 2}", f"Synthetic Patient{n // 2}", f"2025-01-{n + 1:02}", report(n)[0]) for n in range(10)]

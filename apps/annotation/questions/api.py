@@ -14,13 +14,10 @@ from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.form import Form, form_for_settings, form_of
 from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.questions import editing, files, options, relabelling
-from chartsift.apps.annotation.questions.definitions import (
-    Definition,
-    OptionSerializer,
-    QuestionSerializer,
-    definition_of,
-)
+from chartsift.apps.annotation.questions.definitions import definition_of
 from chartsift.apps.annotation.questions.removals import refuse_unseen_removals
+from chartsift.apps.annotation.questions.serializers import OptionSerializer, QuestionSerializer
+from chartsift.parsers.questions import MAX_FILE_BYTES, Definition, read_question_file
 from chartsift.web.concurrency import etag_field, etag_of, one_save_at_a_time, refuse_stale
 
 READERS = (Right.LABEL, Right.BROWSE)
@@ -190,7 +187,7 @@ class QuestionFileView(QuestionView):
     @extend_schema(responses=FormSerializer)
     def post(self, request: Request) -> Response:
         """Add the file's questions, and update those that exist."""
-        files.load_file(self.member, files.read_file(self.validated_body()["file"].read(files.MAX_FILE_BYTES + 1)))
+        files.load_file(self.member, read_question_file(self.validated_body()["file"].read(MAX_FILE_BYTES + 1)))
         return self.whole_form()
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Question, Rollup
-from chartsift.apps.annotation.questions.definitions import MAX_OPTION_DEPTH, MAX_OPTIONS
+from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS
 from chartsift.apps.annotation.validation import SORT_KEYS
 from chartsift.errors import UserError
+from chartsift.parsers.questions import MAX_OPTION_DEPTH
 
 FINDING_KEYS = ("positive", "negative", "uncertain", "not_mentioned")
 FIELD_KINDS = (Kind.TEXT, Kind.NUMBER, Kind.DATE, Kind.CODE)

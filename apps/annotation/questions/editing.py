@@ -25,11 +25,12 @@ from chartsift.apps.annotation.models import (
     Vocabulary,
 )
 from chartsift.apps.annotation.questions.consistency import check_consistency, question_error
-from chartsift.apps.annotation.questions.definitions import COLUMNS, MAX_QUESTIONS, Definition, definition_of
+from chartsift.apps.annotation.questions.definitions import COLUMNS, definition_of
 from chartsift.apps.annotation.questions.keys import key_for
 from chartsift.apps.annotation.questions.option_trees import FINDING_OPTIONS, write_options
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.errors import ConflictError, UserError
+from chartsift.parsers.questions import MAX_QUESTIONS, Definition
 from chartsift.text.field_values import normalise
 
 # With another value here, the answers given so far would mean something else.

@@ -8,14 +8,10 @@ from django import forms
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Level, Option, Question, Rollup
 from chartsift.apps.annotation.questions.consistency import ALLOWED_KINDS
-from chartsift.apps.annotation.questions.definitions import (
-    Definition,
-    OptionSerializer,
-    definition_of,
-    parse_definition,
-)
+from chartsift.apps.annotation.questions.definitions import definition_of
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
 from chartsift.apps.annotation.validation import SORT_KEYS
+from chartsift.parsers.questions import OPTION, Definition, parse_definition
 from chartsift.web.concurrency import EditForm
 
 ROLLED_UP = "rolled-up"
@@ -181,7 +177,7 @@ class NewOptionsForm(forms.Form):
     options = forms.CharField(label="New options", strip=False, widget=_box(3), help_text=TREE_HELP)
 
     def definitions(self) -> list[Definition]:
-        return [parse_definition(option, OptionSerializer) for option in tree_from_lines(self.cleaned_data["options"])]
+        return [parse_definition(option, OPTION) for option in tree_from_lines(self.cleaned_data["options"])]
 
 
 class OptionForm(EditForm):
@@ -196,9 +192,7 @@ class OptionForm(EditForm):
     retired = forms.BooleanField(label="Retired: no longer offered, though its answers stay", required=False)
 
     def definition(self) -> Definition:
-        return parse_definition(
-            {part: value for part, value in self.cleaned_data.items() if part != "parent"}, OptionSerializer
-        )
+        return parse_definition({part: value for part, value in self.cleaned_data.items() if part != "parent"}, OPTION)
 
 
 class SendBackForm(forms.Form):

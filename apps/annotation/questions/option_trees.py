@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from chartsift.apps.annotation.models import Option, Question
 from chartsift.apps.annotation.questions.consistency import question_error
-from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS, Definition, OptionSerializer, parse_definition
+from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS
 from chartsift.apps.annotation.questions.keys import key_for
+from chartsift.parsers.questions import OPTION, Definition, parse_definition
 
 FINDING_OPTIONS = [
-    parse_definition(option, OptionSerializer)
+    parse_definition(option, OPTION)
     for option in (
         {"key": "positive", "name": "Positive", "help": "The text says that the patient has it."},
         {"key": "negative", "name": "Negative", "help": "The text says that the patient does not have it."},

@@ -10,9 +10,9 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Option, Question
 from chartsift.apps.annotation.questions.consistency import question_error
-from chartsift.apps.annotation.questions.definitions import Definition
 from chartsift.apps.annotation.questions.editing import editing_questions, get_question
 from chartsift.apps.annotation.questions.option_trees import fill_option, write_options
+from chartsift.parsers.questions import Definition
 
 
 def get_option(question: Question, key: str) -> Option:

@@ -12,7 +12,7 @@ from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Kind, Option
 from chartsift.apps.annotation.questions import editing, files, options, relabelling
-from chartsift.apps.annotation.questions.definitions import definition_of, option_definition, parse_definition
+from chartsift.apps.annotation.questions.definitions import definition_of, option_definition
 from chartsift.apps.annotation.questions.forms import (
     KINDS,
     NewOptionsForm,
@@ -23,6 +23,7 @@ from chartsift.apps.annotation.questions.forms import (
     set_choices,
 )
 from chartsift.apps.annotation.questions.removals import describe_removals
+from chartsift.parsers.questions import MAX_FILE_BYTES, parse_definition, read_question_file
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.filters import when
 from chartsift.web.forms import MOVE_STEPS, errors_on, posted
@@ -35,7 +36,7 @@ def question_list(request: HttpRequest, member: Member) -> HttpResponse:
         messages.success(request, f"Added {count} of the template's questions. Change them as you like.")
     elif file := request.FILES.get("file"):
         before = form_of(member.project_id)
-        count = files.load_file(member, files.read_file(file.read(files.MAX_FILE_BYTES + 1)))
+        count = files.load_file(member, read_question_file(file.read(MAX_FILE_BYTES + 1)))
         messages.success(request, f"Loaded {count} from the file.")
         for removal in describe_removals(before, form_of(member.project_id)):
             messages.warning(request, removal)

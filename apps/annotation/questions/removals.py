@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Question
-from chartsift.apps.annotation.questions.definitions import Definition
 from chartsift.errors import ConflictError
+from chartsift.parsers.questions import Definition
 
 LISTS = {"terms": "term", "stems": "stem", "mappings": "mapping"}
 MAX_NAMED = 10

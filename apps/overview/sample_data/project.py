@@ -26,6 +26,7 @@ from chartsift.apps.overview.sample_data.faxes import fax
 from chartsift.apps.overview.sample_data.reports import MARK, REGULARS, Report, synthetic_reports
 from chartsift.apps.search.browsing.saved_searches import save_search
 from chartsift.errors import UserError
+from chartsift.parsers.questions import read_question_file
 
 REPORTS, FAXES = 450, 10
 TURNS = 80
@@ -73,7 +74,7 @@ def install_demo() -> list[tuple[str, str, str]]:
     faxed = [report for report in drawable if report.patient in on_file]
     uploads = Upload.objects.filter(project=manager.project)
     if not uploads.exists():
-        files.load_file(manager, files.read_file((resources.files(__package__) / "questions.yaml").read_bytes()))
+        files.load_file(manager, read_question_file((resources.files(__package__) / "questions.yaml").read_bytes()))
         change_settings(manager, overlap_share=0.3, audit_turns=0.4)
         receive(manager, _table(typed), name="synthetic-reports.csv", mapping=COLUMNS)
     _wait_for(uploads.earliest("pk"), Upload.State.WAITING, Upload.State.READING)

@@ -5,7 +5,7 @@ import pytest
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer, Fact
-from chartsift.apps.annotation.questions.files import load_file, read_file, write_file
+from chartsift.apps.annotation.questions.files import load_file, write_file
 from chartsift.apps.annotation.questions.options import merge_option
 from chartsift.apps.annotation.questions.relabelling import affected_subjects, send_back
 from chartsift.apps.annotation.review.adjudication import adjudicate, return_to_annotator
@@ -19,6 +19,7 @@ from chartsift.apps.annotation.workbench.empty_queue import why_empty
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.errors import ConflictError, UserError
+from chartsift.parsers.questions import read_question_file
 from testing.factories import (
     add_document,
     add_question,
@@ -202,7 +203,7 @@ def test_patients_are_sent_back_by_words_in_their_charts(project, manager, annot
 def test_a_default_that_was_merged_is_saved_as_what_it_became(project, manager, outsider):
     add_question(project, "pneumonia", "yes", "no", "none", stems=["pneumoni"], default="none")
     merge_option(manager, "pneumonia", "none", into="no")
-    load_file(outsider, read_file(write_file(manager).encode()))
+    load_file(outsider, read_question_file(write_file(manager).encode()))
     assert form_of(outsider.project_id).question("pneumonia").default == "no"
 
 

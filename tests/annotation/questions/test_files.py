@@ -4,6 +4,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Question
 from chartsift.apps.annotation.questions import files
 from chartsift.errors import UserError
+from chartsift.parsers.questions import read_question_file
 from testing.factories import add_document, answer, facts_of, subject_of
 
 TYPED = """\
@@ -18,7 +19,7 @@ Questions:
 
 
 def load(member, text, encoding="utf-8"):
-    return files.load_file(member, files.read_file(text.encode(encoding)))
+    return files.load_file(member, read_question_file(text.encode(encoding)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -54,11 +55,14 @@ def test_loading_a_file_without_an_option_retires_it_and_keeps_its_answers(manag
     ("text", "cause"),
     [
         ("questions:\n  - name: A\n   kind: text", "line 3"),
-        ("questions:\n- name: A\n  kind: text\n  name: B", "stands twice"),
+        ("questions:\n- name: A\n  kind: text\n  name: B", "appears twice"),
         ("questions:\n- name: A\n  kind: colour", "Question 1: kind"),
         ("questions:\n- {name: A, kind: text}\n- {name: a, kind: date}", "listed twice"),
         ("a: &a [x]\nquestions: [*a]", "alias"),
         ("[" * 5000, "nests too deeply"),
+        ('{"Day": {"type": "date", "day_first": true}}', "order of dates"),
+        ('[{"name": "A", "name": "B"}]', "appears twice"),
+        ('[{"name": "A\\u0000"}]', "plain text"),
         ("name,kind\nA,text", "needs a list"),
         ("guideline: x\nquestions: [{name: A, kind: text}]", "guideline"),
     ],
@@ -67,6 +71,15 @@ def test_a_bad_file_names_its_fault_and_changes_nothing(manager, text, cause):
     with pytest.raises(UserError, match=cause):
         load(manager, text)
     assert not Question.objects.exists()
+
+
+def test_the_json_form_of_the_extract_command_loads_too(manager):
+    load(
+        manager, '{\n\t"Size": {"type": "number", "unit": "mm"},\n\t"Grade": {"type": "choice", "options": [1.10, 2]}}'
+    )
+    form = form_of(manager.project_id)
+    size, grade = form.live()
+    assert (size.kind, size.unit, [option.name for option in form.offered(grade)]) == ("number", "mm", ["1.10", "2"])
 
 
 def test_the_document_types_are_34_in_12_groups(manager):

@@ -9,12 +9,12 @@ from django.utils import timezone
 from django.utils.html import escape
 from PIL import Image
 
-from chartsift.apps.annotation.questions.definitions import parse_definition
 from chartsift.apps.annotation.questions.editing import create_question
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Merge, Patient, Problem, Upload
 from chartsift.apps.documents.patients import move_document, undo_merge
 from chartsift.jobs.worker import drain
+from chartsift.parsers.questions import parse_definition
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling
 
 API = "/api/v1/projects/study"

@@ -36,6 +36,20 @@ def test_json_lines_and_a_registrys_spreadsheet_teach_the_same(extract):
     assert extract("\n".join(sheet), "train.csv") == wanted
 
 
+def test_a_projects_question_file_fills_in_the_same_form(extract):
+    questions = [
+        {"name": "Total", "kind": "number", "minimum": 0},
+        {"name": "side", "options": [{"name": "Left"}, "Right", {"name": "Both", "retired": True}]},
+        {"name": "Pneumonia", "kind": "finding"},
+        {"name": "Old", "kind": "text", "retired": True},
+    ]
+    rows = [{"text": text(n), "Total": f"{n}.50", "side": ["Left", "Right"][n % 2]} for n in range(8)]
+    status, lines, err = extract("\n".join(map(json.dumps, rows)), form={"questions": questions})
+    assert (status, lines) == (0, [{"Total": ["77.25"], "side": ["Right"]}])
+    assert "without its minimum" in err
+    assert "“Pneumonia” is left out" in err
+
+
 def test_an_unclear_answer_is_named_and_not_learned(extract):
     status, lines, err = extract(json.dumps({"text": text(1), "fields": {"Total": ["<5"]}}))
     assert (status, len(lines)) == (0, 1)
@@ -49,7 +63,7 @@ def test_an_unclear_answer_is_named_and_not_learned(extract):
         ([], {}, "as an object"),
         ({"a": {"type": "colour"}}, {}, "needs a type"),
         ({"a": {"type": "choice"}}, {}, "list of options"),
-        ({"a": {"type": "text", "many": "no"}}, {}, "true or false"),
+        ({"a": {"type": "text", "many": "several"}}, {}, "true or false"),
         (FORM, {"fields": [1]}, "row 1: “fields” must be a JSON object"),
         (FORM, {"spans": [{"field": "side", "start": 0, "end": 99}]}, "row 1: Each span"),
     ],

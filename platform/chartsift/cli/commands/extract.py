@@ -2,7 +2,8 @@
 
 F is a JSON object such as {"Size": {"type": "number", "unit": "mm"}, "Side": {"type": "choice", "options": ["Left",
 "Right"]}}. A type is choice, text, number, date or code. A field may also have many, day_first, mappings, and a
-vocabulary file, whose path starts from F's folder.
+vocabulary file, whose path starts from F's folder. F may also be a project's question file: each field then has its
+question's name, and a vocabulary is read from NAME.csv in F's folder.
 
 TABLE has the columns id and text. T has text, and a column for each field, with ";" between values and a blank for
 unknown. Or it has one column `fields`, such as {"Side": ["Left"], "Size": []}, where an empty list means "not stated".
@@ -47,7 +48,8 @@ def run(options: argparse.Namespace) -> int:
     from chartsift.parsers.tables.reader import read_rows
 
     deep, training = is_deep(options), deep_settings(options)
-    learners = [FieldLearner(task, settings) for task, settings in read_form(options.fields)]
+    form = read_form(options.fields, warn=lambda notice: print(notice, file=sys.stderr))
+    learners = [FieldLearner(task, settings) for task, settings in form]
     rows = read_rows(options.table, ("id", "text"))
     items = [Item(f"{options.table.name}, row {number}", str(row["text"] or "")) for number, row in enumerate(rows, 1)]
     examples = _examples(options.train, learners) if options.train else {}

@@ -1,45 +1,47 @@
-"""A form given as a JSON file, and its answers given as the rows of a table."""
+"""A form given as a file, and its answers given as the rows of a table."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from chartsift.errors import UserError
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.protocol import Example, Item, Span, Task, TaskOption
+from chartsift.parsers.questions import MAX_FILE_BYTES, Definition, QuestionFile, read_question_file
 from chartsift.parsers.vocabularies import read_vocabulary
 from chartsift.text.field_values import UnclearValueError, comparison_key, normalise
+from chartsift.text.tokens import folded_words
 
-_TYPES = ("choice", "text", "number", "date", "code")
-_SETTINGS: dict[str, tuple[type, str]] = {
-    "type": (str, "text"),
-    "many": (bool, "true or false"),
-    "options": (list, "a list"),
-    "unit": (str, "text"),
-    "day_first": (bool, "true or false"),
-    "mappings": (dict, "an object"),
-    "vocabulary": (str, "a file's name"),
-}
+# These take effect in a project's queue and workbench, which the command does not have.
+_NOT_APPLIED = ("when", "stems", "section", "group", "minimum", "maximum", "at_most")
 _NUMBER_AND_SIGN = re.compile(r"[^\d<>≤≥~.,−-]{0,4}(-?[\d.,]*\d)[^\d+]*")
 
 
-def read_form(path: Path) -> list[tuple[Task, FieldSettings]]:
-    form = _json(path.name, _read(path))
-    if not isinstance(form, dict) or not form:
-        raise UserError(f'{path.name}: Write the form as an object, such as {{"size": {{"type": "number"}}}}.')
+def read_form(path: Path, warn: Callable[[str], object]) -> list[tuple[Task, FieldSettings]]:
+    """The fields of a JSON form or of a project's question file. `warn` is told what cannot be applied."""
     try:
-        return [_field(name, described, path.parent) for name, described in form.items()]
-    except UserError as error:
-        raise UserError(f"{path.name}: {error}") from error
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
+        with path.open("rb") as opened:
+            file = read_question_file(opened.read(MAX_FILE_BYTES + 1))
+        fields: list[tuple[Task, FieldSettings]] = []
+        for question in (one for one in file.questions if not one["retired"] and not one["rolls_up"]):
+            name = question["name"]
+            if question["kind"] == "finding":
+                warn(f"“{name}” is left out, because it is a finding. Use `chartsift findings`.")
+                continue
+            if ignored := [key for key in _NOT_APPLIED if question[key]]:
+                warn(f"“{name}” is filled in without its {', '.join(ignored)}, which only a project applies.")
+            if any(task.name == name for task, _ in fields):
+                raise UserError(f"Two questions are called “{name}”. Rename one.")
+            fields.append(_field(question, _vocabulary_file(file, question, path.parent, warn)))
+        if not fields:
+            raise UserError("It has no choice, text, number, date or code to fill in.")
+        return fields
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
+    except UserError as error:
+        raise UserError(f"{path.name}: {error}") from error
 
 
 def _json(name: str, written: str | bytes) -> Any:
@@ -49,28 +51,36 @@ def _json(name: str, written: str | bytes) -> Any:
         raise UserError(f"{name} is not JSON: {error}") from error
 
 
-def _field(name: str, described: object, folder: Path) -> tuple[Task, FieldSettings]:
-    given = (
-        {key.lower(): value for key, value in described.items() if value is not None}
-        if isinstance(described, dict)
-        else {}
-    )
-    kind: Any = str(given.get("type")).strip().lower()
-    if kind not in _TYPES:
-        raise UserError(f"The field “{name}” needs a type, one of {', '.join(_TYPES)}.")
-    for key, (wanted, in_words) in _SETTINGS.items():
-        if not isinstance(given.get(key, wanted()), wanted):
-            raise UserError(f"In the field “{name}”, “{key}” must be {in_words}.")
-    options = [TaskOption(str(option), str(option)) for option in dict.fromkeys(map(str, given.get("options", ())))]
-    if "vocabulary" in given:
-        options += [
-            TaskOption(t.code, t.name, examples=t.synonyms) for t in read_vocabulary(folder / given["vocabulary"])
-        ]
-    if kind == "choice" and not options:
-        raise UserError(f"The choice “{name}” needs a list of options.")
-    mappings = {written: str(meant) for written, meant in given.get("mappings", {}).items()}
-    task = Task(name, kind, given.get("many", False), tuple(options), given.get("unit", ""))
-    return task, FieldSettings(given.get("day_first"), mappings)
+def _vocabulary_file(
+    file: QuestionFile, question: Definition, folder: Path, warn: Callable[[str], object]
+) -> Path | None:
+    """A question file gives a vocabulary's name, so its terms are looked for in NAME.csv."""
+    if not (name := question["vocabulary"]):
+        return None
+    if file.is_field_form:
+        return Path(folder, name)
+    found = next((path for path in folder.glob("*.csv") if folded_words(path.stem) == folded_words(name)), None)
+    if not found:
+        warn(f"“{question['name']}” is filled in without its vocabulary. Export that to {folder / name}.csv.")
+    return found
+
+
+def _field(question: Definition, vocabulary: Path | None) -> tuple[Task, FieldSettings]:
+    options = list({option.name: option for option in _options(question)}.values())
+    if vocabulary:
+        options += [TaskOption(term.code, term.name, examples=term.synonyms) for term in read_vocabulary(vocabulary)]
+    if question["kind"] == "choice" and not options:
+        raise UserError(f"The choice “{question['name']}” needs a list of options.")
+    many = question["many"] or bool(question["group"])
+    task = Task(question["name"], question["kind"], many, tuple(options), question["unit"])
+    return task, FieldSettings(question.get("day_first"), question["mappings"])
+
+
+def _options(definition: Definition) -> Iterator[TaskOption]:
+    for option in definition["options"]:
+        if not option["retired"]:
+            yield TaskOption(option["name"], option["name"], examples=tuple(option["examples"]))
+            yield from _options(option)
 
 
 def answers_in(row: Mapping[str, Any], tasks: list[Task]) -> dict[str, list[str]]:
