@@ -11,8 +11,8 @@ from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.team.batches import create_batch
 from chartsift.apps.annotation.vocabularies import editing as vocabularies
 from chartsift.apps.charts.triage.rules import save_rule
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.versions import freeze
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
@@ -66,10 +66,10 @@ def populate(slug, telltale, *, with_model):
     if not with_model:
         Job.objects.filter(project=project).exclude(cluster="read").delete()
     drain()
-    recipe = Recipe(questions=["type"], columns=["name"], is_identified=True)
+    definition = DatasetDefinition(questions=["type"], columns=["name"], is_identified=True)
     datasets = []
     for _ in range(2):
-        datasets.append(freeze(manager, name="Cohort", recipe=recipe))
+        datasets.append(create_dataset(manager, name="Cohort", definition=definition))
         drain()
     vocabulary = vocabularies.import_vocabulary(manager, name="Sites", file=ContentFile(b"name\nlung\n", "sites.csv"))
     tokens.create_token(manager.user, name="notebook")

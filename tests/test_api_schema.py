@@ -22,8 +22,8 @@ from schemathesis.specs.openapi.checks import (
 from chartsift.accounts.tokens import create_token
 from chartsift.apps.annotation.vocabularies.editing import import_vocabulary
 from chartsift.apps.charts.triage.rules import save_rule
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.versions import freeze
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document
 from chartsift.jobs.worker import drain
@@ -46,7 +46,7 @@ def known(project, manager, annotator):
     drain()
     document = Document.objects.earliest("pk")
     assignment = answer(manager, document, kind="lab")
-    dataset = freeze(manager, name="Kinds", recipe=Recipe(questions=["kind"]))
+    dataset = create_dataset(manager, name="Kinds", definition=DatasetDefinition(questions=["kind"]))
     drain()
     return {
         "project": project.slug,

@@ -11,8 +11,8 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import AuditEvent, Member, Project
 from chartsift.accounts.roles import Right
+from chartsift.apps.datasets.deidentification.pseudonyms import key_of
 from chartsift.apps.datasets.models import Dataset, DatasetRow
-from chartsift.apps.datasets.pseudonyms import key_of
 from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Upload
 

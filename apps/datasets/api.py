@@ -12,12 +12,13 @@ from rest_framework.utils.urls import replace_query_param
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.datasets import comparing, files, identified, preview, searching, serializers, versions
-from chartsift.apps.datasets.checking import usual_questions
-from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets import comparison, exports, identified_exports, row_search, serializers, versions
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.deidentification import preview
 from chartsift.apps.datasets.formats import FORMATS
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.serializers import DatasetSerializer
+from chartsift.apps.datasets.validation import default_questions
 from chartsift.web.concurrency import one_save_at_a_time, refuse_stale
 
 
@@ -25,7 +26,7 @@ def _files(*formats: str, status: int = 200) -> dict[Any, Any]:
     return {(status, FORMATS[name].media_type.partition(";")[0]): OpenApiTypes.BINARY for name in formats}
 
 
-class ReaderView(ProjectView):
+class DatasetReaderView(ProjectView):
     rights = (Right.DATASETS,)
     serializer_class = DatasetSerializer
 
@@ -42,16 +43,16 @@ class ReaderView(ProjectView):
         return Response({"next": following, "results": page.rows})
 
 
-class ManagerView(ReaderView):
+class DatasetManagerView(DatasetReaderView):
     rights = (Right.MANAGE,)
 
     def valid_edit(self, serializer_class: Any, dataset_id: int) -> dict[str, Any]:
         sent = self.validated_body(serializer_class)
-        refuse_stale(sent.pop("etag", ""), DatasetSerializer().get_etag(versions.find(self.member, dataset_id)))
+        refuse_stale(sent.pop("etag", ""), DatasetSerializer().get_etag(versions.get_dataset(self.member, dataset_id)))
         return sent
 
 
-class Datasets(ReaderView, generics.ListAPIView[Dataset]):
+class DatasetList(DatasetReaderView, generics.ListAPIView[Dataset]):
     """The datasets that you may read."""
 
     def get_queryset(self) -> QuerySet[Dataset]:
@@ -63,26 +64,28 @@ class Datasets(ReaderView, generics.ListAPIView[Dataset]):
         self.member.require(Right.MANAGE)
         chosen = self.validated_body(serializers.NewDatasetSerializer)
         named = {name: chosen.pop(name) for name in ("name", "description", "query", "accepts_wider_search")}
-        chosen.setdefault("questions", usual_questions(form_of(self.member.project_id), chosen["unit"]))
-        return self.described(versions.freeze(self.member, recipe=Recipe(**chosen), **named), 201)
+        chosen.setdefault("questions", default_questions(form_of(self.member.project_id), chosen["unit"]))
+        return self.described(
+            versions.create_dataset(self.member, definition=DatasetDefinition(**chosen), **named), 201
+        )
 
 
-class OneDataset(ReaderView):
+class DatasetDetail(DatasetReaderView):
     def get(self, request: Request, dataset_id: int) -> Response:
         """A dataset's state and description."""
-        return self.described(versions.find(self.member, dataset_id))
+        return self.described(versions.get_dataset(self.member, dataset_id))
 
 
-class Sheet(ReaderView):
+class DataSheet(DatasetReaderView):
     @extend_schema(responses=OpenApiTypes.OBJECT)
     def get(self, request: Request, dataset_id: int) -> Response:
         """The data sheet: exclusions, splits, columns, guidelines, agreement, models and de-identification."""
-        dataset = versions.frozen(self.member, dataset_id)
+        dataset = versions.get_frozen(self.member, dataset_id)
         cited = {name: getattr(dataset, name) for name in ("name", "version", "description", "checksum", "frozen_at")}
         return Response(cited | dataset.sheet)
 
 
-class File(ReaderView):
+class DatasetDownload(DatasetReaderView):
     @extend_schema(
         operation_id="datasets_download",
         parameters=[
@@ -94,32 +97,32 @@ class File(ReaderView):
     def get(self, request: Request, dataset_id: int, extension: str) -> HttpResponseBase:
         """The ETag is the file's SHA-256. A large file in a format that nobody has asked for yet answers 409 until a
         job has written it."""
-        return files.download(self.member, dataset_id, extension, request._request)
+        return exports.download(self.member, dataset_id, extension, request._request)
 
 
-class Rows(ReaderView):
+class DatasetRows(DatasetReaderView):
     @extend_schema(parameters=[serializers.DatasetRowQuerySerializer], responses=serializers.DatasetRowsSerializer)
     def get(self, request: Request, dataset_id: int) -> Response:
         """A dataset's rows, a page at a time."""
-        return self.paged(searching.rows_of, dataset_id)
+        return self.paged(row_search.read_rows, dataset_id)
 
 
-class Comparison(ReaderView):
+class DatasetComparison(DatasetReaderView):
     serializer_class = serializers.DatasetComparisonSerializer  # type: ignore[assignment]
 
     def get(self, request: Request, dataset_id: int, earlier_id: int) -> Response:
         """What changes in going from the version `earlier_id` to this one."""
-        return Response(self.get_serializer(comparing.compare(self.member, earlier_id, dataset_id)).data)
+        return Response(self.get_serializer(comparison.compare(self.member, earlier_id, dataset_id)).data)
 
 
-class Preview(ManagerView):
+class DatasetPreview(DatasetManagerView):
     @extend_schema(parameters=[serializers.DatasetRowQuerySerializer], responses=serializers.DatasetRowsSerializer)
     def get(self, request: Request, dataset_id: int) -> Response:
         """The redacted text of a dataset that waits for approval."""
         return self.paged(preview.preview, dataset_id)
 
 
-class Phrases(ManagerView):
+class DatasetPhrases(DatasetManagerView):
     @extend_schema(request=serializers.DatasetPhrasesSerializer)
     @one_save_at_a_time
     def put(self, request: Request, dataset_id: int) -> Response:
@@ -128,7 +131,7 @@ class Phrases(ManagerView):
         return self.described(preview.redact_again(self.member, dataset_id, phrases))
 
 
-class Approval(ManagerView):
+class DatasetApproval(DatasetManagerView):
     @extend_schema(request=serializers.DatasetApprovalSerializer)
     def post(self, request: Request, dataset_id: int) -> Response:
         """Accept the text that you have previewed. The dataset is then frozen, and can be released."""
@@ -136,7 +139,7 @@ class Approval(ManagerView):
         return self.described(preview.approve(self.member, dataset_id, checksum))
 
 
-class Release(ManagerView):
+class DatasetRelease(DatasetManagerView):
     @extend_schema(request=serializers.DatasetReleaseSerializer)
     @one_save_at_a_time
     def put(self, request: Request, dataset_id: int) -> Response:
@@ -145,24 +148,24 @@ class Release(ManagerView):
         return self.described(versions.release(self.member, dataset_id, researchers))
 
 
-class Withdrawal(ManagerView):
+class DatasetWithdrawal(DatasetManagerView):
     @extend_schema(request=None)
     def post(self, request: Request, dataset_id: int) -> Response:
         """Delete its files for good."""
         return self.described(versions.withdraw(self.member, dataset_id))
 
 
-class Key(ManagerView):
+class PseudonymKey(DatasetManagerView):
     @extend_schema(responses=_files("csv"))
     def get(self, request: Request, dataset_id: int) -> HttpResponseBase:
         """Links the dataset's pseudonyms to record numbers and documents. Each download is audited."""
-        return identified.pseudonym_key(self.member, dataset_id)
+        return identified_exports.pseudonym_key(self.member, dataset_id)
 
 
-class Spreadsheet(ManagerView):
+class SearchSpreadsheet(DatasetManagerView):
     @extend_schema(parameters=[serializers.SpreadsheetQuerySerializer], responses=_files("xlsx", "csv"))
     def get(self, request: Request) -> HttpResponseBase:
         """An identified table of what a search finds. Each download is audited."""
         asked = self.validated_query(serializers.SpreadsheetQuerySerializer)
-        recipe = identified.spreadsheet_recipe(self.member, asked["columns"] or (), asked["level"])
-        return identified.spreadsheet(self.member, asked["q"], recipe, asked["format"])
+        definition = identified_exports.spreadsheet_definition(self.member, asked["columns"] or (), asked["level"])
+        return identified_exports.spreadsheet(self.member, asked["q"], definition, asked["format"])

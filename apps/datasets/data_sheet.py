@@ -8,11 +8,11 @@ from typing import Any
 from chartsift import __version__
 from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.review.agreement import AgreementRow, compute_agreement
-from chartsift.apps.datasets.definitions import AGE, PROVENANCES, words_of
-from chartsift.apps.datasets.deidentify import GROUPED_AGE, LONGEST_SHIFT
-from chartsift.apps.datasets.details import Column
+from chartsift.apps.datasets.definitions import AGE, PROVENANCES, heading_words
+from chartsift.apps.datasets.deidentification.rows import AGE_CAP, MAX_SHIFT_DAYS
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.datasets.selection import Selection
+from chartsift.apps.datasets.record_columns import DatasetColumn
+from chartsift.apps.datasets.selection import SelectionCounts
 from chartsift.apps.datasets.table import raters_of
 from chartsift.apps.search.language.fields import Qualifier
 from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Or, Together, Words, write
@@ -31,24 +31,26 @@ MEASURES = {
 }
 
 
-def begun(dataset: Dataset, search: Search, selection: Selection) -> dict[str, Any]:
+def initial_sheet(dataset: Dataset, search: Search, selection: SelectionCounts) -> dict[str, Any]:
     """What is known at the instant of freezing."""
-    recipe, raters = dataset.recipe, raters_of(dataset)
+    definition, raters = dataset.definition, raters_of(dataset)
     return {
         **asdict(selection),
         "made_with": f"ChartSift {__version__}",
         "is_synthetic": dataset.project.is_synthetic,
         "search": write(_masked(search, search.tree)),
         "search_uses_facts": search.uses_facts,
-        "provenance": PROVENANCES[recipe.provenance][0],
+        "provenance": PROVENANCES[definition.provenance][0],
         "guidelines": LabellingSettings.of(dataset.project_id).guidelines,
-        "questions": [_described(search, question, raters) for question in recipe.asked(search.form)],
+        "questions": [
+            _describe_question(search, question, raters) for question in definition.get_questions(search.form)
+        ],
     }
 
 
-def finished(dataset: Dataset, columns: Sequence[Column], tally: Counter[str]) -> dict[str, Any]:
+def final_sheet(dataset: Dataset, columns: Sequence[DatasetColumn], counts: Counter[str]) -> dict[str, Any]:
     def counted(prefix: str) -> dict[str, int]:
-        return {name.removeprefix(prefix): n for name, n in sorted(tally.items()) if name.startswith(prefix)}
+        return {name.removeprefix(prefix): n for name, n in sorted(counts.items()) if name.startswith(prefix)}
 
     return {
         **dataset.sheet,
@@ -57,7 +59,7 @@ def finished(dataset: Dataset, columns: Sequence[Column], tally: Counter[str]) -
             {**asked, "statuses": counted(f"status {asked['key']} ")} for asked in dataset.sheet["questions"]
         ],
         "models": counted("model "),
-        "spans_lost": tally["spans lost"],
+        "spans_lost": counts["spans lost"],
         "replaced": counted("replaced "),
         "redacted_with": list(counted("redactor ")),
         "de_identification": _de_identification(dataset, columns, list(counted("redactor "))),
@@ -78,7 +80,7 @@ def _masked(search: Search, node: Node) -> Node:
     return Words("words withheld")
 
 
-def _described(search: Search, question: Question, raters: dict[int, str]) -> dict[str, Any]:
+def _describe_question(search: Search, question: Question, raters: dict[int, str]) -> dict[str, Any]:
     form = search.form
     # Options' examples are left out: they are often copied from real documents.
     options = [
@@ -104,20 +106,20 @@ def _figures(who: str, row: AgreementRow) -> list[dict[str, Any]]:
     ]
 
 
-def _de_identification(dataset: Dataset, columns: Sequence[Column], redacted_with: list[str]) -> list[str]:
-    if dataset.recipe.is_identified:
+def _de_identification(dataset: Dataset, columns: Sequence[DatasetColumn], redacted_with: list[str]) -> list[str]:
+    if dataset.definition.is_identified:
         return ["None. This dataset is identified: its ids, dates, ages and text are the real ones."]
     ages = ", ".join(column.name for column in columns if _is_age(dataset, column))
     free = ", ".join(column.name for column in columns if column.is_free_text)
     statements = [
         "Patients, documents and raters have keyed pseudonyms, which are the same in every dataset of this project. "
         "Rows are in the order of their pseudonyms. The project's managers can link them to patients.",
-        f"All of a patient's dates are moved back by one secret number of days, from 1 to {LONGEST_SHIFT}. Intervals "
+        f"All of a patient's dates are moved back by one secret number of days, from 1 to {MAX_SHIFT_DAYS}. Intervals "
         "within a patient are true; weekdays, seasons and the order between patients are not. Shifted dates do not "
         "meet HIPAA's Safe Harbor rule.",
-        f"Dates from {GROUPED_AGE} or more years before the freezing, such as birth dates, are withheld.",
+        f"Dates from {AGE_CAP} or more years before the freezing, such as birth dates, are withheld.",
         ages
-        and f"Ages over 89 are given as {GROUPED_AGE} years in: {ages}. The earlier ages of a patient whose birth date "
+        and f"Ages over 89 are given as {AGE_CAP} years in: {ages}. The earlier ages of a patient whose birth date "
         "shows that they reached 90 are withheld.",
         "Options and other numbers are as they were answered. A rare value, or a rare combination, can still single a "
         "patient out.",
@@ -130,7 +132,7 @@ def _de_identification(dataset: Dataset, columns: Sequence[Column], redacted_wit
     return [statement for statement in statements if isinstance(statement, str) and statement]
 
 
-def _is_age(dataset: Dataset, column: Column) -> bool:
-    if column.part == "value" and column.question in (dataset.recipe.ages or ()):
+def _is_age(dataset: Dataset, column: DatasetColumn) -> bool:
+    if column.part == "value" and column.question in (dataset.definition.ages or ()):
         return True
-    return column.name == "patient_age" or (column.is_free_text and bool(AGE.search(words_of(column.description))))
+    return column.name == "patient_age" or (column.is_free_text and bool(AGE.search(heading_words(column.description))))

@@ -12,8 +12,8 @@ from chartsift.errors import UserError
 
 SPLITS = ("train", "validation", "test")
 UNITS = {Level.DOCUMENT.value: "A row for each document", Level.PATIENT.value: "A row for each patient"}
-MOST_COLUMNS = 500
-FREE_KINDS = (Kind.TEXT, Kind.CODE)  # a code may be typed freely
+MAX_COLUMNS = 500
+FREE_TEXT_KINDS = (Kind.TEXT, Kind.CODE)  # a code may be typed freely
 
 _BY_PEOPLE = (*Fact.BY_PEOPLE, Fact.State.RULE)
 PROVENANCES: dict[str, tuple[str, Sequence[str]]] = {
@@ -28,7 +28,7 @@ PROVENANCES: dict[str, tuple[str, Sequence[str]]] = {
 
 
 @dataclass(frozen=True)
-class Detail:
+class ColumnChoice:
     """Something of a document or a patient that can be a column."""
 
     label: str
@@ -37,19 +37,19 @@ class Detail:
     identifies: bool = False
 
 
-DETAILS = {
-    "date": Detail("Date", is_of_patient=True),
-    "age": Detail("Age", is_of_patient=True),
-    "sex": Detail("Sex", is_of_patient=True),
-    "birth_date": Detail("Birth date", is_of_patient=True),
-    "pages": Detail("Number of pages"),
-    "report_status": Detail("Report status"),
-    "text": Detail("Text, with spans", is_free_text=True),
-    "title": Detail("Title or file name", is_free_text=True),
-    "name": Detail("Patient's name", is_of_patient=True, identifies=True),
-    "record_number": Detail("Record number", is_of_patient=True, identifies=True),
-    "source_id": Detail("Report number", identifies=True),
-    "scans": Detail("Scans, in a ZIP", identifies=True),
+COLUMN_CHOICES = {
+    "date": ColumnChoice("Date", is_of_patient=True),
+    "age": ColumnChoice("Age", is_of_patient=True),
+    "sex": ColumnChoice("Sex", is_of_patient=True),
+    "birth_date": ColumnChoice("Birth date", is_of_patient=True),
+    "pages": ColumnChoice("Number of pages"),
+    "report_status": ColumnChoice("Report status"),
+    "text": ColumnChoice("Text, with spans", is_free_text=True),
+    "title": ColumnChoice("Title or file name", is_free_text=True),
+    "name": ColumnChoice("Patient's name", is_of_patient=True, identifies=True),
+    "record_number": ColumnChoice("Record number", is_of_patient=True, identifies=True),
+    "source_id": ColumnChoice("Report number", identifies=True),
+    "scans": ColumnChoice("Scans, in a ZIP", identifies=True),
 }
 METADATA, ATTRIBUTE = "meta.", "patient."
 # What the heading of an imported column says about its cells.
@@ -67,11 +67,11 @@ _AGE_UNITS = {"y|yrs?|years?|세": 1, "mos?|months?|개월": 12, "wks?|weeks?": 
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DatasetDefinition:
     unit: str = Level.DOCUMENT.value
     questions: Sequence[str] = ()
     columns: Sequence[str] = ("date",)
-    """Keys of `DETAILS`, or a key of documents' metadata or patients' attributes behind its prefix."""
+    """Keys of `COLUMN_CHOICES`, or a key of documents' metadata or patients' attributes behind its prefix."""
     provenance: str = "people"
     only_answered: bool = False
     with_answers: bool = False
@@ -95,35 +95,35 @@ class Recipe:
         return [*PROVENANCES[self.provenance][1], Fact.State.DISPUTED]
 
     @property
-    def has_models_values(self) -> bool:
+    def has_model_values(self) -> bool:
         return Fact.State.AUTO_ACCEPTED in self.states
 
-    def asked(self, form: Form) -> list[Question]:
-        return [question_called(form, key) for key in self.questions]
+    def get_questions(self, form: Form) -> list[Question]:
+        return [find_question(form, key) for key in self.questions]
 
 
 @lru_cache(maxsize=1024)
-def words_of(heading: str) -> str:
+def heading_words(heading: str) -> str:
     return slug(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).replace("_", " ")
 
 
 def is_called_age(question: Question) -> bool:
-    return any(AGE.search(words_of(name)) for name in (question.key, question.name))
+    return any(AGE.search(heading_words(name)) for name in (question.key, question.name))
 
 
-def year_in(written: str, heading: str) -> int:
+def units_per_year(written: str, heading: str) -> int:
     """A year's length in the unit of an age `written` like "120 days", or else under a heading like "Age in months".
 
     In doubt, as with "Age at 30 days", it is in years, so that no age over 89 gets through.
     """
     for names, length in _AGE_UNITS.items():
-        if re.fullmatch(rf"[\d ]*({names})( old)?", words_of(written)):
+        if re.fullmatch(rf"[\d ]*({names})( old)?", heading_words(written)):
             return length
-    named = re.search(r"\bin (months|weeks|days)\b|(?<!\d )\b(months|weeks|days)$", words_of(heading))
-    return year_in(named[1] or named[2], "") if named else 1
+    named = re.search(r"\bin (months|weeks|days)\b|(?<!\d )\b(months|weeks|days)$", heading_words(heading))
+    return units_per_year(named[1] or named[2], "") if named else 1
 
 
-def question_called(form: Form, key: str) -> Question:
+def find_question(form: Form, key: str) -> Question:
     if question := form.question(key):
         return question
     problem = f"There is no question “{key}”. {nearest(key, [question.key for question in form.live()])}"

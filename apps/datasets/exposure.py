@@ -12,7 +12,7 @@ _SHOWN = """
     SELECT (said ->> 0)::bigint FROM shown, jsonb_array_elements(coalesce(facts, '[]') || coalesce(answers, '[]')) said
 """
 # That a row was found by its facts says something about them.
-_SOUGHT = """
+_SEARCHED = """
     UNION ALL SELECT subject_id FROM annotation_fact JOIN shown USING (document_id)
     UNION ALL SELECT fact.subject_id FROM annotation_fact fact
     JOIN documents_document document ON document.id = fact.document_id
@@ -23,7 +23,7 @@ _SOUGHT = """
 
 
 @transaction.atomic
-def expose_to(member: Member, dataset: Dataset, keys: Sequence[int] | None = None) -> None:
+def record_exposure(member: Member, dataset: Dataset, keys: Sequence[int] | None = None) -> None:
     """The rows with these keys, or all of them."""
     if not member.may(Right.LABEL) or dataset.seen_by.filter(pk=member.user_id).exists():
         return
@@ -36,7 +36,7 @@ def expose_to(member: Member, dataset: Dataset, keys: Sequence[int] | None = Non
             )
             INSERT INTO annotation_exposure (subject_id, user_id)
             SELECT id, %(user)s FROM annotation_subject
-            WHERE id IN ({_SHOWN} {_SOUGHT if dataset.sheet["search_uses_facts"] else ""})
+            WHERE id IN ({_SHOWN} {_SEARCHED if dataset.sheet["search_uses_facts"] else ""})
             ORDER BY id ON CONFLICT DO NOTHING
             """,
             {"dataset": dataset.pk, "keys": list(keys or ()), "user": member.user_id},

@@ -5,13 +5,13 @@ from django import forms
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Kind, Level, Question
-from chartsift.apps.datasets import checking, definitions
-from chartsift.apps.datasets.definitions import Detail, Recipe
-from chartsift.apps.datasets.serializers import LONGEST_DESCRIPTION
+from chartsift.apps.datasets import definitions, validation
+from chartsift.apps.datasets.definitions import ColumnChoice, DatasetDefinition
+from chartsift.apps.datasets.serializers import MAX_DESCRIPTION_LENGTH
 from chartsift.web.concurrency import EditForm
 
 
-def _ticks(label: str, help_text: str = "") -> forms.MultipleChoiceField:
+def _checkboxes(label: str, help_text: str = "") -> forms.MultipleChoiceField:
     return forms.MultipleChoiceField(
         label=label, help_text=help_text, required=False, widget=forms.CheckboxSelectMultiple({"class": "ticks"})
     )
@@ -25,7 +25,7 @@ class DatasetForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="A name that is in use gets its next version.")
     description = forms.CharField(
         required=False,
-        max_length=LONGEST_DESCRIPTION,
+        max_length=MAX_DESCRIPTION_LENGTH,
         widget=forms.Textarea({"rows": 2}),
         help_text="Researchers see the name, the description and your guidelines, so name no patient in them.",
     )
@@ -33,36 +33,36 @@ class DatasetForm(forms.Form):
     accepts_wider_search = forms.BooleanField(required=False, label="Use this search although it now finds more")
     unit = forms.ChoiceField(label="Rows", choices=definitions.UNITS, widget=forms.RadioSelect({"class": "ticks"}))
     only_answered = forms.BooleanField(required=False, label="Only rows that have every question answered")
-    questions = _ticks("Questions", "A patient's row takes only questions about patients.")
+    questions = _checkboxes("Questions", "A patient's row takes only questions about patients.")
     provenance = forms.ChoiceField(
         label="Which values count",
         choices={name: label for name, (label, _) in definitions.PROVENANCES.items()},
         help_text="A model's value is always marked as one.",
     )
     with_answers = forms.BooleanField(required=False, label="Add each rater's answers")
-    ages = _ticks("Numbers that are a patient's age", "Their values over 89 are grouped.")
-    plain_columns = _ticks("Columns", "Dates are shifted, and ages over 89 are grouped.")
-    free_columns = _ticks("Free text", "It is redacted, and you preview it before anyone else can have it.")
+    ages = _checkboxes("Numbers that are a patient's age", "Their values over 89 are grouped.")
+    plain_columns = _checkboxes("Columns", "Dates are shifted, and ages over 89 are grouped.")
+    free_columns = _checkboxes("Free text", "It is redacted, and you preview it before anyone else can have it.")
     is_identified = forms.BooleanField(
         required=False,
         label="Keep real ids, dates and text",
         help_text="Only managers can download an identified dataset, and each download is audited.",
     )
-    identifying_columns = _ticks("Columns that identify")
+    identifying_columns = _checkboxes("Columns that identify")
     validation_percent = _share("Validation (%)")
     test_percent = _share("Test (%)")
 
-    def __init__(self, member: Member, data: Any, recipe: Recipe, **initial: Any) -> None:
-        form, details = form_of(member.project_id), checking.details_of(member.project_id)
+    def __init__(self, member: Member, data: Any, definition: DatasetDefinition, **initial: Any) -> None:
+        form, details = form_of(member.project_id), validation.column_choices(member.project_id)
         numbers = [question for question in form.live() if question.kind == Kind.NUMBER]
         # A question that an earlier version did not hold is judged by its name.
-        judged = [q for q in numbers if recipe.ages is None or q.key not in recipe.questions]
+        judged = [q for q in numbers if definition.ages is None or q.key not in definition.questions]
         initial |= {
-            **vars(recipe),
-            **dict.fromkeys(("plain_columns", "free_columns", "identifying_columns"), recipe.columns),
-            "ages": [*(recipe.ages or ()), *(q.key for q in judged if checking.looks_like_age(q))],
-            "validation_percent": f"{recipe.validation_share * 100:g}",
-            "test_percent": f"{recipe.test_share * 100:g}",
+            **vars(definition),
+            **dict.fromkeys(("plain_columns", "free_columns", "identifying_columns"), definition.columns),
+            "ages": [*(definition.ages or ()), *(q.key for q in judged if validation.looks_like_age(q))],
+            "validation_percent": f"{definition.validation_share * 100:g}",
+            "test_percent": f"{definition.test_share * 100:g}",
         }
         super().__init__(data, initial=initial)
         choices: dict[str, list[tuple[str, str]]] = {
@@ -74,10 +74,10 @@ class DatasetForm(forms.Form):
         for name, offered in choices.items():
             self.fields[name].choices = offered  # type: ignore[attr-defined]
 
-    def recipe(self) -> Recipe:
+    def definition(self) -> DatasetDefinition:
         chosen = self.cleaned_data
-        return Recipe(
-            **{name: chosen[name] for name in vars(Recipe()) if name in chosen},
+        return DatasetDefinition(
+            **{name: chosen[name] for name in vars(DatasetDefinition()) if name in chosen},
             columns=chosen["identifying_columns"] + chosen["plain_columns"] + chosen["free_columns"],
             validation_share=chosen["validation_percent"] / 100,
             test_share=chosen["test_percent"] / 100,
@@ -92,11 +92,11 @@ class ReleaseForm(EditForm):
     researchers = forms.Field(required=False, widget=forms.CheckboxSelectMultiple)
 
 
-def _field_for(detail: Detail) -> str:
+def _field_for(detail: ColumnChoice) -> str:
     return "identifying_columns" if detail.identifies else "free_columns" if detail.is_free_text else "plain_columns"
 
 
 def _labelled(question: Question) -> str:
     notes = [] if question.level == Level.DOCUMENT else [f"of the {question.level}"]
-    notes += ["free text"] if question.kind in definitions.FREE_KINDS else []
+    notes += ["free text"] if question.kind in definitions.FREE_TEXT_KINDS else []
     return f"{question.name} ({', '.join(notes)})" if notes else question.name

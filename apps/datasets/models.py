@@ -12,7 +12,7 @@ from django.dispatch import receiver
 from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right, Role
 from chartsift.accounts.signals import member_changed
-from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.definitions import DatasetDefinition
 
 FROZEN_COLUMNS = ("name", "version", "choices", "sheet", "checksum", "frozen_at")
 
@@ -92,8 +92,8 @@ class Dataset(models.Model):
         return f"{self.name}, version {self.version}"
 
     @cached_property
-    def recipe(self) -> Recipe:
-        return Recipe(**self.choices)
+    def definition(self) -> DatasetDefinition:
+        return DatasetDefinition(**self.choices)
 
     @property
     def job_group(self) -> str:

@@ -14,12 +14,13 @@ from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.datasets import comparing, files, identified, preview, searching, versions
-from chartsift.apps.datasets.checking import usual_questions
-from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets import comparison, exports, identified_exports, row_search, versions
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.deidentification import preview
 from chartsift.apps.datasets.forms import DatasetForm, PhrasesForm, ReleaseForm
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.serializers import SpreadsheetQuerySerializer
+from chartsift.apps.datasets.validation import default_questions
 from chartsift.apps.search.language.syntax import QueryError
 from chartsift.errors import ConflictError, UserError
 from chartsift.web.api import problems_in
@@ -27,7 +28,7 @@ from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, parse_int
 
-LONGEST_CELL = 160
+MAX_CELL_LENGTH = 160
 _PLACEHOLDER = re.compile(r"(\[[A-Z][A-Z0-9_ +-]*\])")
 
 
@@ -40,32 +41,40 @@ def dataset_list(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.MANAGE)
 @posted_once()
 def new_dataset(request: HttpRequest, member: Member) -> HttpResponse:
-    recipe = Recipe(questions=usual_questions(form_of(member.project_id), Recipe.unit))
+    definition = DatasetDefinition(questions=default_questions(form_of(member.project_id), DatasetDefinition.unit))
     initial, earlier = {"query": request.GET.get("q", "")}, None
     if earlier_id := parse_int(request.GET.get("after")):
-        earlier = versions.find(member, earlier_id)
-        recipe, initial = earlier.recipe, {name: getattr(earlier, name) for name in ("name", "description", "query")}
+        earlier = versions.get_dataset(member, earlier_id)
+        definition, initial = (
+            earlier.definition,
+            {name: getattr(earlier, name) for name in ("name", "description", "query")},
+        )
     elif "spreadsheet" in request.GET:
-        recipe = _spreadsheet_asked(request, member)[1]
-    form = DatasetForm(member, posted(request), recipe, **initial)
+        definition = _spreadsheet_request(request, member)[1]
+    form = DatasetForm(member, posted(request), definition, **initial)
     if form.is_valid():
         with errors_on(form):
             named = {name: form.cleaned_data[name] for name in ("name", "description", "query", "accepts_wider_search")}
-            dataset = versions.freeze(member, recipe=form.recipe(), copy_of=earlier, **named)
+            dataset = versions.create_dataset(member, definition=form.definition(), copy_of=earlier, **named)
             return redirect("dataset", member.project.slug, dataset.pk)
     return render(request, "datasets/new.html", {"form": form, "dataset": earlier})
 
 
 @project_page(Right.DATASETS)
 def dataset_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    dataset = versions.find(member, dataset_id)
+    dataset = versions.get_dataset(member, dataset_id)
     return _dataset_page(request, member, dataset, _release_form(None, dataset))
 
 
 def _dataset_page(request: HttpRequest, member: Member, dataset: Dataset, release_form: ReleaseForm) -> HttpResponse:
-    offers = files.offers(dataset)
+    offers = exports.available_downloads(dataset)
     is_busy = dataset.state == Dataset.State.FREEZING or any(offer.job and offer.job.is_active for offer in offers)
-    context = {**_heading(member, dataset), "job": versions.job_of(dataset), "offers": offers, "is_busy": is_busy}
+    context = {
+        **_heading(member, dataset),
+        "job": versions.build_job_of(dataset),
+        "downloads": offers,
+        "is_busy": is_busy,
+    }
     if request.headers.get("HX-Request"):
         return render(request, "datasets/dataset.html#progress", context) if is_busy else HttpResponseClientRefresh()
     if member.may(Right.MANAGE):
@@ -76,17 +85,17 @@ def _dataset_page(request: HttpRequest, member: Member, dataset: Dataset, releas
 
 @project_page(Right.DATASETS)
 def rows_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    context = _searched(request, member, dataset_id, searching.rows_of, limit=50)
-    context["table"] = [[_in_brief(cell) for cell in row.values()] for row in context["rows"]]
+    context = _search_context(request, member, dataset_id, row_search.read_rows, limit=50)
+    context["table"] = [[_truncate(cell) for cell in row.values()] for row in context["rows"]]
     return render(request, "datasets/rows.html", context)
 
 
 @project_page(Right.DATASETS)
 def comparison_page(request: HttpRequest, member: Member, dataset_id: int, earlier_id: int) -> HttpResponse:
     # From the older to the newer, whichever of the two the page belongs to.
-    found = comparing.compare(member, *sorted((earlier_id, dataset_id)))
+    found = comparison.compare(member, *sorted((earlier_id, dataset_id)))
     dataset = found.after if found.after.pk == dataset_id else found.before
-    examples = [(c.id, c.column, *_where_they_part(c.before, c.after)) for c in found.examples]
+    examples = [(c.id, c.column, *_first_difference(c.before, c.after)) for c in found.examples]
     context = {**_heading(member, dataset), "comparison": found, "other_id": earlier_id, "examples": examples}
     return render(request, "datasets/comparison.html", context)
 
@@ -94,14 +103,16 @@ def comparison_page(request: HttpRequest, member: Member, dataset_id: int, earli
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def preview_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    form = PhrasesForm(posted(request), initial={"phrases": "\n".join(versions.find(member, dataset_id).phrases)})
+    form = PhrasesForm(
+        posted(request), initial={"phrases": "\n".join(versions.get_dataset(member, dataset_id).phrases)}
+    )
     if form.is_valid():
         with errors_on(form):
             preview.redact_again(member, dataset_id, form.cleaned_data["phrases"].splitlines())
             return redirect("dataset", member.project.slug, dataset_id)
-    context = _searched(request, member, dataset_id, preview.preview, limit=10)
+    context = _search_context(request, member, dataset_id, preview.preview, limit=10)
     context["texts"] = [
-        (row_id, [(name, _PLACEHOLDER.split(_spelled(cell))) for name, cell in cells if cell])
+        (row_id, [(name, _PLACEHOLDER.split(_cell_text(cell))) for name, cell in cells if cell])
         for (_, row_id), *cells in (row.items() for row in context["rows"])
     ]
     return render(request, "datasets/preview.html", {**context, "form": form})
@@ -119,7 +130,7 @@ def approve(request: HttpRequest, member: Member, dataset_id: int) -> HttpRespon
 @require_POST
 @one_save_at_a_time
 def release(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    dataset = versions.find(member, dataset_id)
+    dataset = versions.get_dataset(member, dataset_id)
     form = _release_form(request.POST, dataset)
     if not form.is_valid():
         return _dataset_page(request, member, dataset, form)
@@ -140,7 +151,7 @@ def withdraw(request: HttpRequest, member: Member, dataset_id: int) -> HttpRespo
 @require_safe
 def download(request: HttpRequest, member: Member, dataset_id: int, extension: str) -> HttpResponseBase:
     try:
-        return files.download(member, dataset_id, extension, request)
+        return exports.download(member, dataset_id, extension, request)
     except ConflictError as error:
         messages.info(request, str(error))
         return redirect("dataset", member.project.slug, dataset_id)
@@ -149,26 +160,26 @@ def download(request: HttpRequest, member: Member, dataset_id: int, extension: s
 @project_page(Right.MANAGE)
 @require_POST
 def download_key(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponseBase:
-    return identified.pseudonym_key(member, dataset_id)
+    return identified_exports.pseudonym_key(member, dataset_id)
 
 
 @project_page(Right.MANAGE)
 @require_GET
 def export_table(request: HttpRequest, member: Member) -> HttpResponseBase:
-    asked, recipe = _spreadsheet_asked(request, member)
+    asked, definition = _spreadsheet_request(request, member)
     try:
-        return identified.spreadsheet(member, asked["q"], recipe, asked["format"])
-    except identified.TooManyRowsError as error:
+        return identified_exports.spreadsheet(member, asked["q"], definition, asked["format"])
+    except identified_exports.TooManyRowsError as error:
         messages.info(request, str(error))
         return redirect(f"{reverse('new-dataset', args=[member.project.slug])}?spreadsheet&{request.GET.urlencode()}")
 
 
-def _spreadsheet_asked(request: HttpRequest, member: Member) -> tuple[dict[str, Any], Recipe]:
+def _spreadsheet_request(request: HttpRequest, member: Member) -> tuple[dict[str, Any], DatasetDefinition]:
     serializer = SpreadsheetQuerySerializer(data=request.GET)
     if not serializer.is_valid():
         raise UserError(" ".join(f"{name}: {problem}" for name, problem in problems_in(serializer.errors).items()))
     asked = serializer.validated_data
-    return asked, identified.spreadsheet_recipe(member, asked["columns"] or (), asked["level"])
+    return asked, identified_exports.spreadsheet_definition(member, asked["columns"] or (), asked["level"])
 
 
 def _heading(member: Member, dataset: Dataset) -> dict[str, Any]:
@@ -176,11 +187,11 @@ def _heading(member: Member, dataset: Dataset) -> dict[str, Any]:
     return {"dataset": dataset, "sheet": dataset.sheet, "others": others.order_by("-version").only("version")[:8]}
 
 
-def _searched(
-    request: HttpRequest, member: Member, dataset_id: int, read: Callable[..., searching.RowPage], limit: int
+def _search_context(
+    request: HttpRequest, member: Member, dataset_id: int, read: Callable[..., row_search.RowPage], limit: int
 ) -> dict[str, Any]:
     query, start = request.GET.get("q", ""), parse_int(request.GET.get("start")) or 0
-    context = {**_heading(member, versions.find(member, dataset_id)), "query": query, "rows": []}
+    context = {**_heading(member, versions.get_dataset(member, dataset_id)), "query": query, "rows": []}
     try:
         page = read(member, dataset_id, query=query, start=start, limit=limit)
     except QueryError as error:
@@ -188,23 +199,27 @@ def _searched(
     return {**context, "rows": page.rows, "next": page.next}
 
 
-def _spelled(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     if isinstance(cell, dict):
-        return " ".join(_spelled(cell[name]) for name in ("rater", "question", "value") if cell.get(name))
+        return " ".join(_cell_text(cell[name]) for name in ("rater", "question", "value") if cell.get(name))
     if isinstance(cell, list):
-        return "; ".join(_spelled(inner) or "–" for inner in cell)
+        return "; ".join(_cell_text(inner) or "–" for inner in cell)
     return "" if cell is None else f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
-def _in_brief(cell: Any, start: int = 0) -> str:
-    text = _spelled(cell)
-    return ("…" if start else "") + text[start : start + LONGEST_CELL] + ("…" if text[start + LONGEST_CELL :] else "")
+def _truncate(cell: Any, start: int = 0) -> str:
+    text = _cell_text(cell)
+    return (
+        ("…" if start else "")
+        + text[start : start + MAX_CELL_LENGTH]
+        + ("…" if text[start + MAX_CELL_LENGTH :] else "")
+    )
 
 
-def _where_they_part(before: Any, after: Any) -> tuple[str, str]:
-    same = next((n for n, (a, b) in enumerate(zip(_spelled(before), _spelled(after), strict=False)) if a != b), 0)
-    start = same - LONGEST_CELL // 4 if same > LONGEST_CELL // 2 else 0
-    return _in_brief(before, start), _in_brief(after, start)
+def _first_difference(before: Any, after: Any) -> tuple[str, str]:
+    same = next((n for n, (a, b) in enumerate(zip(_cell_text(before), _cell_text(after), strict=False)) if a != b), 0)
+    start = same - MAX_CELL_LENGTH // 4 if same > MAX_CELL_LENGTH // 2 else 0
+    return _truncate(before, start), _truncate(after, start)
 
 
 def _release_form(data: QueryDict | None, dataset: Dataset) -> ReleaseForm:

@@ -13,7 +13,7 @@ _RANGE = re.compile(r"bytes=(\d{1,19})-(\d{0,19})|bytes=-(\d{1,19})", re.ASCII |
 CHUNK = 2**20
 
 
-def resumable(request: HttpRequest, stored: DatasetFile, name: str, media_type: str) -> HttpResponseBase:
+def ranged_response(request: HttpRequest, stored: DatasetFile, name: str, media_type: str) -> HttpResponseBase:
     """The ETag is the file's SHA-256. A range that is malformed, or one of several, gets the whole file."""
     etag, size = f'"{stored.sha256}"', stored.size
     headers = {"ETag": etag, "Accept-Ranges": "bytes"}

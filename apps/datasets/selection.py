@@ -9,19 +9,19 @@ from django.db import connection
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.datasets.definitions import SPLITS
+from chartsift.apps.datasets.deidentification.pseudonyms import MAX_KEY, key_in_sql
 from chartsift.apps.datasets.models import Dataset, DatasetRow
-from chartsift.apps.datasets.pseudonyms import LARGEST_KEY, key_in_sql
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.matching import Search
 from chartsift.errors import UserError
 
 MANY_ROWS = 5000
-_IN_PLAY = "subject.state <> ALL(%(set_aside)s)"
+_IS_ACTIVE = "subject.state <> ALL(%(set_aside)s)"
 _FACTS = f"""
     SELECT fact.*, page.number AS page FROM annotation_fact fact
     JOIN annotation_subject subject ON subject.id = fact.subject_id
     LEFT JOIN documents_page page ON page.id = subject.page_id
-    WHERE {{whose}} AND {_IN_PLAY} AND fact.question_id = ANY(%(questions)s) AND fact.state = ANY(%(states)s)
+    WHERE {{whose}} AND {_IS_ACTIVE} AND fact.question_id = ANY(%(questions)s) AND fact.state = ANY(%(states)s)
 """
 _MODEL = """
     CASE WHEN state IN ('auto_accepted', 'suggested') THEN (
@@ -37,7 +37,7 @@ _ANSWERS = f"""
     SELECT answer.*, page.number AS page FROM annotation_subject subject
     JOIN annotation_answer answer ON answer.subject_id = subject.id
     LEFT JOIN documents_page page ON page.id = subject.page_id
-    WHERE {{whose}} AND {_IN_PLAY} AND question_id = ANY(%(questions)s) AND role IN ('label', 'adjudication')
+    WHERE {{whose}} AND {_IS_ACTIVE} AND question_id = ANY(%(questions)s) AND role IN ('label', 'adjudication')
         AND (standing = 'current' OR standing = 'revised' AND is_independent)
 """
 # A patient whose records were ever on the training side stays there, even if merged with one from the test side.
@@ -72,7 +72,7 @@ _PATIENTS = """
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectionCounts:
     steps: list[dict[str, Any]]
     """What is left after each step of exclusion."""
     splits: list[dict[str, Any]]
@@ -83,21 +83,21 @@ class Selection:
     """Patients who have changed sides since an earlier version."""
 
 
-def select(dataset: Dataset, search: Search) -> Selection:
+def select_rows(dataset: Dataset, search: Search) -> SelectionCounts:
     """Writes the dataset's `DatasetRow`s."""
-    recipe = dataset.recipe
-    questions = recipe.asked(search.form)
+    definition = dataset.definition
+    questions = definition.get_questions(search.form)
     exclusions = _exclusions(dataset, questions)
     earlier = dataset.versions().exclude(frozen_at=None).values_list("pk", flat=True)
     parameters: dict[str, Any] = {
         "dataset": dataset.pk,
         "project": dataset.project_id,
         "questions": [question.pk for question in questions],
-        "states": [str(state) for state in recipe.states],
+        "states": [str(state) for state in definition.states],
         "set_aside": [] if dataset.state == Dataset.State.SPREADSHEET else [str(state) for state in INACTIVE_STATES],
         "earlier": list(earlier),
-        "test": int(recipe.test_share * LARGEST_KEY),
-        "validation": int((1 - recipe.validation_share) * LARGEST_KEY),
+        "test": int(definition.test_share * MAX_KEY),
+        "validation": int((1 - definition.validation_share) * MAX_KEY),
     }
     with connection.cursor() as cursor:
         cursor.execute(_statement(dataset, search, questions, list(exclusions.values())), parameters)
@@ -109,7 +109,7 @@ def select(dataset: Dataset, search: Search) -> Selection:
 
     dropped = dict(left_out or [])
     left = rows + sum(dropped.values())
-    steps = [{"step": f"{recipe.unit.capitalize()}s in the project", "excluded": 0, "left": everything}]
+    steps = [{"step": f"{definition.unit.capitalize()}s in the project", "excluded": 0, "left": everything}]
     steps.append({"step": "Not found by the search", "excluded": everything - left, "left": left})
     for number, step in enumerate(exclusions, 1):
         left -= dropped.get(number, 0)
@@ -118,20 +118,20 @@ def select(dataset: Dataset, search: Search) -> Selection:
         causes = "; ".join(f"{step['step'].lower()}: {step['excluded']:,}" for step in steps if step["excluded"])
         raise UserError(f"It would have no rows. {steps[0]['step']}: {everything:,}{causes and '; '}{causes}.")
     splits = [{"split": SPLITS[s["split"]], "rows": s["rows"], "patients": s["patients"]} for s in kept]
-    return Selection(steps, splits, rows, patients, alone, moved)
+    return SelectionCounts(steps, splits, rows, patients, alone, moved)
 
 
 def _exclusions(dataset: Dataset, questions: list[Question]) -> dict[str, str]:
     """In order, each with its condition."""
     if dataset.state == Dataset.State.SPREADSHEET:
         return {}
-    unit = dataset.recipe.unit
+    unit = dataset.definition.unit
     set_aside = f"""EXISTS (
         SELECT FROM annotation_subject subject WHERE subject.{unit}_id = found.{unit}_id
         AND subject.page_id IS NULL AND subject.state IN ('excluded', 'held')
     )"""
     steps = {"Unreadable, or still being read": "NOT is_read", "Excluded or held by the team": set_aside}
-    if dataset.recipe.only_answered and questions:
+    if dataset.definition.only_answered and questions:
         on_pages = sum(question.level == Level.PAGE for question in questions)
         wanted = f"{len(questions) - on_pages} + {on_pages} * page_count"
         steps["A question unanswered or disputed"] = f"answered < {wanted}"
@@ -139,7 +139,7 @@ def _exclusions(dataset: Dataset, questions: list[Question]) -> dict[str, str]:
 
 
 def _statement(dataset: Dataset, search: Search, questions: list[Question], exclusions: list[str]) -> str:
-    recipe, project = dataset.recipe, dataset.project
+    definition, project = dataset.definition, dataset.project
     whose = {"patient" if question.level == Level.PATIENT else "document" for question in questions}
 
     def of_row(template: str) -> str:
@@ -154,25 +154,25 @@ def _statement(dataset: Dataset, search: Search, questions: list[Question], excl
         ) ORDER BY id) FROM ({of_row(_ANSWERS)}) answer
     )"""
     step = "".join(f" WHEN {condition} THEN {number}" for number, condition in enumerate(exclusions, 1))
-    own_id = f"{recipe.unit}_id"
-    everything = "count(DISTINCT patient_id)" if recipe.is_by_patient else "count(*)"
+    own_id = f"{definition.unit}_id"
+    everything = "count(DISTINCT patient_id)" if definition.is_by_patient else "count(*)"
     return f"""
         WITH RECURSIVE {_EARLIER}, judged AS MATERIALIZED (
             SELECT found.*, facts, CASE WHEN false THEN 0 {step} ELSE 0 END AS step
             FROM ({_found(dataset, search)}) found CROSS JOIN LATERAL (
-                SELECT {answered if recipe.only_answered else 0} AS answered, jsonb_agg(jsonb_build_array(
+                SELECT {answered if definition.only_answered else 0} AS answered, jsonb_agg(jsonb_build_array(
                     coalesce(origin_id, subject_id), question_id, page, state, status, "row", option_id, text, code,
-                    confidence, is_uncertain, {"spans" if recipe.has_text else "NULL"},
-                    {_MODEL if recipe.has_models_values else "NULL"}
+                    confidence, is_uncertain, {"spans" if definition.has_text else "NULL"},
+                    {_MODEL if definition.has_model_values else "NULL"}
                 )) AS facts FROM ({of_row(_FACTS)}) fact
             ) known
         ), written AS (
             INSERT INTO datasets_datasetrow
                 (dataset_id, key, document_id, patient_id, split, day, documents, facts, answers)
-            SELECT %(dataset)s, {own_id if recipe.is_identified else key_in_sql(project, recipe.unit, own_id)},
+            SELECT %(dataset)s, {own_id if definition.is_identified else key_in_sql(project, definition.unit, own_id)},
                 document_id, patient_id,
                 coalesce(earlier.split, CASE WHEN draw < %(test)s THEN 2 WHEN draw > %(validation)s THEN 1 ELSE 0 END),
-                day, documents, facts, {answers if recipe.with_answers else "NULL"}
+                day, documents, facts, {answers if definition.with_answers else "NULL"}
             FROM (SELECT *, {key_in_sql(project, "split", "drawn")} AS draw FROM judged WHERE step = 0 OFFSET 0) found
             LEFT JOIN earlier ON earlier.owner = coalesce(patient_id, -document_id)
             RETURNING patient_id, split
@@ -194,7 +194,7 @@ def _statement(dataset: Dataset, search: Search, questions: list[Question], excl
 
 def _found(dataset: Dataset, search: Search) -> str:
     found: Any
-    if dataset.recipe.is_by_patient:
+    if dataset.definition.is_by_patient:
         template, found = _PATIENTS, search.patients().values_list("pk")
     else:
         columns = ("pk", "patient", "clinical_date", "page_count", "state", "content_hash")

@@ -5,40 +5,43 @@ from rest_framework import serializers
 from rest_framework.reverse import reverse
 
 from chartsift.accounts.roles import Right
-from chartsift.apps.datasets import files, preview, versions
-from chartsift.apps.datasets.definitions import DETAILS, MOST_COLUMNS, PROVENANCES, UNITS, Recipe
+from chartsift.apps.datasets import exports, versions
+from chartsift.apps.datasets.definitions import COLUMN_CHOICES, MAX_COLUMNS, PROVENANCES, UNITS, DatasetDefinition
+from chartsift.apps.datasets.deidentification import preview
 from chartsift.apps.datasets.formats import FORMATS
-from chartsift.apps.datasets.identified import SPREADSHEET_FORMATS
+from chartsift.apps.datasets.identified_exports import SPREADSHEET_FORMATS
 from chartsift.apps.datasets.models import Dataset
 from chartsift.web.concurrency import etag_field, etag_of
 
-LONGEST_DESCRIPTION = 5000
+MAX_DESCRIPTION_LENGTH = 5000
 
 
 def _names(help_text: str, **details: Any) -> serializers.ListField:
     return serializers.ListField(
-        child=serializers.CharField(max_length=300), max_length=MOST_COLUMNS, help_text=help_text, **details
+        child=serializers.CharField(max_length=300), max_length=MAX_COLUMNS, help_text=help_text, **details
     )
 
 
-class DatasetRecipeSerializer(serializers.Serializer[Any]):
-    unit = serializers.ChoiceField(list(UNITS), default=Recipe.unit, help_text="What a row stands for.")
+class DatasetDefinitionSerializer(serializers.Serializer[Any]):
+    unit = serializers.ChoiceField(list(UNITS), default=DatasetDefinition.unit, help_text="What a row stands for.")
     questions = _names("Their keys. Left out, it takes all that fit and hold no free text.", required=False)
-    columns = _names(f"Of {', '.join(DETAILS)}, meta.KEY and patient.KEY.", default=list(Recipe.columns))
+    columns = _names(
+        f"Of {', '.join(COLUMN_CHOICES)}, meta.KEY and patient.KEY.", default=list(DatasetDefinition.columns)
+    )
     provenance = serializers.ChoiceField(
-        [(name, label) for name, (label, _) in PROVENANCES.items()], default=Recipe.provenance
+        [(name, label) for name, (label, _) in PROVENANCES.items()], default=DatasetDefinition.provenance
     )
     only_answered = serializers.BooleanField(default=False, help_text="Only rows that have every question answered.")
     with_answers = serializers.BooleanField(default=False, help_text="Add each rater's answers.")
     is_identified = serializers.BooleanField(default=False, help_text="Real ids, dates and text, for managers only.")
     ages = _names("The number questions that hold ages. Left out, their names and units decide.", required=False)
-    validation_share = serializers.FloatField(min_value=0, max_value=1, default=Recipe.validation_share)
-    test_share = serializers.FloatField(min_value=0, max_value=1, default=Recipe.test_share)
+    validation_share = serializers.FloatField(min_value=0, max_value=1, default=DatasetDefinition.validation_share)
+    test_share = serializers.FloatField(min_value=0, max_value=1, default=DatasetDefinition.test_share)
 
 
-class NewDatasetSerializer(DatasetRecipeSerializer):
+class NewDatasetSerializer(DatasetDefinitionSerializer):
     name = serializers.CharField(max_length=100, help_text="A name in use gets its next version. Researchers see it.")
-    description = serializers.CharField(max_length=LONGEST_DESCRIPTION, allow_blank=True, default="")
+    description = serializers.CharField(max_length=MAX_DESCRIPTION_LENGTH, allow_blank=True, default="")
     query = serializers.CharField(allow_blank=True, default="", help_text="In the search language.")
     accepts_wider_search = serializers.BooleanField(
         default=False, help_text="Needed to reuse the last version's search if an erasure has made it find more."
@@ -61,7 +64,7 @@ class DatasetProgressSerializer(serializers.Serializer[Any]):
 class DatasetSerializer(serializers.ModelSerializer[Dataset]):
     """Only managers get `query`, `phrases`, `erasure_notes`, `researchers` and `etag`."""
 
-    recipe = DatasetRecipeSerializer()
+    recipe = DatasetDefinitionSerializer(source="definition")
     row_count = serializers.IntegerField(source="sheet.rows", allow_null=True, default=None)
     progress = serializers.SerializerMethodField()
     downloads = serializers.SerializerMethodField()
@@ -87,7 +90,7 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
 
     @extend_schema_field(DatasetProgressSerializer(allow_null=True))
     def get_progress(self, dataset: Dataset) -> Any:
-        job = versions.job_of(dataset)
+        job = versions.build_job_of(dataset)
         return job and DatasetProgressSerializer(job).data
 
     @extend_schema_field(DatasetFileSerializer(many=True))
@@ -100,7 +103,7 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
                 "size": offer.file and offer.file.size,
                 "sha256": offer.file and offer.file.sha256,
             }
-            for offer in files.offers(dataset)
+            for offer in exports.available_downloads(dataset)
         ]
 
 
@@ -111,7 +114,7 @@ class DatasetReleaseSerializer(serializers.Serializer[Any]):
 
 class DatasetPhrasesSerializer(serializers.Serializer[Any]):
     phrases = serializers.ListField(
-        child=serializers.CharField(max_length=preview.LONGEST_PHRASE), max_length=preview.MOST_PHRASES
+        child=serializers.CharField(max_length=preview.MAX_PHRASE_LENGTH), max_length=preview.MAX_PHRASES
     )
     etag = etag_field()
 
@@ -154,7 +157,7 @@ class DatasetComparisonSerializer(serializers.Serializer[Any]):
 class SpreadsheetQuerySerializer(serializers.Serializer[Any]):
     q = serializers.CharField(allow_blank=True, default="")
     columns = serializers.CharField(allow_blank=True, default="", help_text="Questions' keys, with commas between.")
-    level = serializers.ChoiceField(list(UNITS), default=Recipe.unit)
+    level = serializers.ChoiceField(list(UNITS), default=DatasetDefinition.unit)
     format = serializers.ChoiceField(SPREADSHEET_FORMATS, default=SPREADSHEET_FORMATS[0])
 
     def validate_columns(self, columns: str) -> list[str]:

@@ -12,13 +12,13 @@ from chartsift.apps.annotation.answer_values import Value
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Level
 from chartsift.apps.annotation.review.ratings import rater_names
-from chartsift.apps.datasets.deidentify import Disguised, Plain, Secrets
-from chartsift.apps.datasets.details import Column, detail_columns
-from chartsift.apps.datasets.erased_phrases import ErasedPhrases
+from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
+from chartsift.apps.datasets.deidentification.pseudonyms import pseudonym
+from chartsift.apps.datasets.deidentification.rows import DeidentifiedRow, Deidentifier, IdentifiedRow
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.datasets.pseudonyms import pseudonym
-from chartsift.apps.datasets.rows import Row
-from chartsift.apps.datasets.values import Values
+from chartsift.apps.datasets.question_columns import QuestionColumns
+from chartsift.apps.datasets.record_columns import DatasetColumn, record_columns
+from chartsift.apps.datasets.snapshot import SnapshotRow
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.documents.text import Span
 
@@ -26,8 +26,10 @@ _WHICH = {"question": pa.string(), "page": pa.int32(), "row": pa.int32(), "value
 _RANGE = {"start": pa.int32(), "end": pa.int32()}
 _HOW = {"rater": pa.string(), "role": pa.string(), "status": pa.string()}
 _HOW |= dict.fromkeys(("is_current", "is_independent", "took_suggestion"), pa.bool_())
-SPANS = Column("spans", pa.list_(pa.struct(_WHICH | _RANGE)), "Where each value stands in `text`, in code points")
-ANSWERS = Column(
+SPANS = DatasetColumn(
+    "spans", pa.list_(pa.struct(_WHICH | _RANGE)), "Where each value stands in `text`, in code points"
+)
+ANSWERS = DatasetColumn(
     "answers",
     pa.list_(pa.struct(_HOW | _WHICH | {"spans": pa.list_(pa.struct(_RANGE))})),
     "Each rater's answers, with an entry for each value",
@@ -36,82 +38,89 @@ ANSWERS = Column(
 
 def raters_of(dataset: Dataset) -> dict[int, str]:
     names = rater_names(dataset.project_id)
-    return names if dataset.recipe.is_identified else {pk: pseudonym(dataset.project, "rater", pk) for pk in names}
+    return names if dataset.definition.is_identified else {pk: pseudonym(dataset.project, "rater", pk) for pk in names}
 
 
-class Table:
-    """`tally` gains the counts that the data sheet reports."""
+class TableBuilder:
+    """`counts` gains the counts that the data sheet reports."""
 
-    def __init__(self, dataset: Dataset, tally: Counter[str]) -> None:
-        self.recipe, self.tally = dataset.recipe, tally
+    def __init__(self, dataset: Dataset, counts: Counter[str]) -> None:
+        self.definition, self.counts = dataset.definition, counts
         form = form_of(dataset.project_id)
         today = timezone.localdate(dataset.created_at)
         erased = ErasedPhrases(dataset.project, dataset.erased_phrases)
-        self.secrets = Secrets(dataset.project, dataset.phrases, erased, today, tally, self.recipe.has_text)
+        self.deidentifier = Deidentifier(
+            dataset.project, dataset.phrases, erased, today, counts, self.definition.has_text
+        )
         self.raters = raters_of(dataset)
-        self.details = detail_columns(self.recipe)
-        self.values = {question.pk: Values(form, self.recipe, question, tally) for question in self.recipe.asked(form)}
-        self.nested = [(SPANS, self._spans)] if self.recipe.has_text and self.values else []
-        self.nested += [(ANSWERS, self._answers)] if self.recipe.with_answers else []
+        self.details = record_columns(self.definition)
+        self.values = {
+            question.pk: QuestionColumns(form, self.definition, question, counts)
+            for question in self.definition.get_questions(form)
+        }
+        self.nested = [(SPANS, self._spans)] if self.definition.has_text and self.values else []
+        self.nested += [(ANSWERS, self._answers)] if self.definition.with_answers else []
         asked = [column for values in self.values.values() for column in values.columns()]
-        self.columns = _named_apart([*(column for column, _ in self.details), *asked, *(c for c, _ in self.nested)])
+        self.columns = _with_unique_names(
+            [*(column for column, _ in self.details), *asked, *(c for c, _ in self.nested)]
+        )
         self.schema = pa.schema((column.name, column.type) for column in self.columns)
 
     @property
     def redacts(self) -> bool:
-        return not self.recipe.is_identified and any(column.is_free_text for column in self.columns)
+        return not self.definition.is_identified and any(column.is_free_text for column in self.columns)
 
     @property
     def reads_text(self) -> bool:
         """A field's value is redacted by the light of its document's text, even if that is not released."""
-        return self.recipe.has_text or (self.redacts and any(c.question and c.is_free_text for c in self.columns))
+        return self.definition.has_text or (self.redacts and any(c.question and c.is_free_text for c in self.columns))
 
-    def batch(self, rows: list[Row]) -> pa.RecordBatch:
+    def batch(self, rows: list[SnapshotRow]) -> pa.RecordBatch:
         columns = zip(*map(self._cells, rows), strict=True)
         arrays = [pa.array(cells, field.type) for cells, field in zip(columns, self.schema, strict=True)]
         return pa.record_batch(arrays, self.schema)
 
-    def _cells(self, row: Row) -> list[Any]:
-        shown = Plain(row) if self.recipe.is_identified else Disguised(row, self.secrets)
-        cells = [cell(shown) for _, cell in self.details]
+    def _cells(self, row: SnapshotRow) -> list[Any]:
+        view = IdentifiedRow(row) if self.definition.is_identified else DeidentifiedRow(row, self.deidentifier)
+        cells = [cell(view) for _, cell in self.details]
         for values in self.values.values():
-            cells += values.cells(shown)
-        return cells + [cell(shown) for _, cell in self.nested]
+            cells += values.cells(view)
+        return cells + [cell(view) for _, cell in self.nested]
 
-    def _spans(self, shown: Plain) -> list[dict[str, Any]]:
+    def _spans(self, view: IdentifiedRow) -> list[dict[str, Any]]:
         found = []
-        for fact in shown.row.facts:
+        for fact in view.row.facts:
             if fact.spans:
                 value = Value.load({"option": fact.option, "text": fact.text, "code": fact.code, "spans": fact.spans})
-                which = self._which(shown, fact.question, fact.page, replace(value, row=fact.row))
-                found += [which | place for place in self._places(shown, fact.question, value)]
+                which = self._which(view, fact.question, fact.page, replace(value, row=fact.row))
+                found += [which | place for place in self._places(view, fact.question, value)]
         return sorted(found, key=lambda span: (span["start"], span["end"], span["question"], span["value"] or ""))
 
-    def _answers(self, shown: Plain) -> list[dict[str, Any]]:
+    def _answers(self, view: IdentifiedRow) -> list[dict[str, Any]]:
         found = []
-        for answer in shown.row.answers:
+        for answer in view.row.answers:
             how = {name: self.raters[answer.source] if name == "rater" else getattr(answer, name) for name in _HOW}
             for value in [Value.load(stored) for stored in answer.values] or [Value()]:
-                spans = list(self._places(shown, answer.question, value)) if self.recipe.has_text else None
-                found.append(how | self._which(shown, answer.question, answer.page, value) | {"spans": spans})
+                spans = list(self._places(view, answer.question, value)) if self.definition.has_text else None
+                found.append(how | self._which(view, answer.question, answer.page, value) | {"spans": spans})
         # By pseudonym, and so not in the order in which the raters worked.
         return sorted(found, key=lambda answer: (answer["question"], answer["page"] or 0, answer["rater"]))
 
-    def _which(self, shown: Plain, question_id: int, page: int | None, value: Value) -> dict[str, Any]:
+    def _which(self, view: IdentifiedRow, question_id: int, page: int | None, value: Value) -> dict[str, Any]:
         values = self.values[question_id]
-        written = values.value(shown, value.option, value.text, value.code) if value.option or value.text else None
+        written = values.value(view, value.option, value.text, value.code) if value.option or value.text else None
         written = f"{written:.15g}" if isinstance(written, int | float) else written and str(written)
         return {"question": values.question.key, "page": page, "row": value.row, "value": written}
 
-    def _places(self, shown: Plain, question_id: int, value: Value) -> Iterator[dict[str, int]]:
+    def _places(self, view: IdentifiedRow, question_id: int, value: Value) -> Iterator[dict[str, int]]:
         for span in value.spans:
-            if place := shown.pages.range_of(span) or _in_newer_reading(shown.row, span):
-                yield dict(zip(_RANGE, shown.text.move(*place), strict=True))
+            if place := view.pages.range_of(span) or _in_newer_reading(view.row, span):
+                yield dict(zip(_RANGE, view.text.move(*place), strict=True))
             elif self.values[question_id].question.level != Level.PATIENT:  # a patient's may be in another document
-                self.tally["spans lost"] += 1
+                self.counts["spans lost"] += 1
 
 
-def _in_newer_reading(row: Row, span: Span) -> tuple[int, int] | None:
+def _in_newer_reading(row: SnapshotRow, span: Span) -> tuple[int, int] | None:
     """Where a page that was read again has the same words, if it has them as often as before."""
     marked = Reading.objects.filter(pk=span.reading, page__document=row.document_id or 0)
     for page_id, before in marked.values_list("page", "text"):
@@ -124,7 +133,7 @@ def _in_newer_reading(row: Row, span: Span) -> tuple[int, int] | None:
     return None
 
 
-def _named_apart(columns: list[Column]) -> list[Column]:
+def _with_unique_names(columns: list[DatasetColumn]) -> list[DatasetColumn]:
     """Where a question's column would have another's name, it gains an underscore."""
     taken: set[str] = set()
     names = {}

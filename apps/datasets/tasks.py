@@ -1,6 +1,6 @@
 """The web process imports this too, so the table's libraries load only when a job runs."""
 
-from chartsift.apps.datasets import files
+from chartsift.apps.datasets import exports
 from chartsift.apps.datasets.models import Dataset
 from chartsift.jobs.kinds import job_kind
 from chartsift.jobs.models import Job
@@ -25,13 +25,13 @@ def _resumed(job: Job) -> None:
     on_retry=_resumed,
 )
 def freeze(job: Job) -> None:
-    from chartsift.apps.datasets import freezing
+    from chartsift.apps.datasets import build_job
 
-    freezing.freeze(job)
+    build_job.build_dataset(job)
 
 
-@job_kind(files.JOB, cluster="read", label="Writing a dataset in another format")
+@job_kind(exports.JOB, cluster="read", label="Writing a dataset in another format")
 def convert(job: Job) -> None:
     if dataset := Dataset.objects.filter(pk=job.payload["dataset"], state=Dataset.State.FROZEN).first():
         job.report(done=0, total=dataset.sheet["rows"])
-        files.make(dataset, job.payload["format"], lambda rows: job.report(done=job.done + rows))
+        exports.convert(dataset, job.payload["format"], lambda rows: job.report(done=job.done + rows))

@@ -11,10 +11,10 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member, Project
 from chartsift.accounts.roles import Right, Role
-from chartsift.apps.datasets import storing
-from chartsift.apps.datasets.checking import checked
-from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets import storage
+from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.models import Dataset, DatasetRow
+from chartsift.apps.datasets.validation import validate_definition
 from chartsift.apps.search.exposure import note_what_it_tells
 from chartsift.apps.search.matching import Search
 from chartsift.errors import ConflictError, UserError
@@ -29,26 +29,26 @@ NOT_FROZEN: dict[str, str] = {
 }
 
 
-def find(member: Member, dataset_id: int) -> Dataset:
+def get_dataset(member: Member, dataset_id: int) -> Dataset:
     return get_object_or_404(Dataset.objects.visible_to(member), pk=dataset_id)
 
 
-def frozen(member: Member, dataset_id: int) -> Dataset:
+def get_frozen(member: Member, dataset_id: int) -> Dataset:
     """Where every read of a dataset's rows starts, apart from the preview."""
-    return _if_frozen(find(member, dataset_id))
+    return _require_frozen(get_dataset(member, dataset_id))
 
 
-def locked(member: Member, dataset_id: int) -> Dataset:
+def lock_dataset(member: Member, dataset_id: int) -> Dataset:
     member.require(Right.MANAGE)
     return get_object_or_404(Dataset.objects.visible_to(member).select_for_update(no_key=True), pk=dataset_id)
 
 
 @transaction.atomic
-def freeze(
+def create_dataset(
     member: Member,
     *,
     name: str,
-    recipe: Recipe,
+    definition: DatasetDefinition,
     query: str = "",
     description: str = "",
     copy_of: Dataset | None = None,
@@ -57,8 +57,8 @@ def freeze(
     """A name that is in use gets its next version. It also redacts what was added to the last, and to `copy_of`."""
     member.require(Right.MANAGE)
     search = Search(member, query)
-    recipe = checked(member.project_id, search.form, recipe)
-    note_what_it_tells(search, search.tree, of_patients=recipe.is_by_patient)
+    definition = validate_definition(member.project_id, search.form, definition)
+    note_what_it_tells(search, search.tree, of_patients=definition.is_by_patient)
     Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
     dataset = Dataset(project=member.project, name=" ".join(name.split()), version=1, created_by=member.user)
     if last := dataset.versions().order_by("version").last():
@@ -71,20 +71,20 @@ def freeze(
         dataset.phrases = list(dict.fromkeys([*dataset.phrases, *earlier.phrases]))
         dataset.erased_phrases = sorted({*dataset.erased_phrases, *earlier.erased_phrases})
     dataset.erased = [Dataset.Erased.PHRASE] if dataset.erased_phrases else []
-    dataset.query, dataset.description, dataset.choices = query, description, asdict(recipe)
+    dataset.query, dataset.description, dataset.choices = query, description, asdict(definition)
     dataset.save()
-    action = "dataset.identified_frozen" if recipe.is_identified else "dataset.frozen"
-    audit.record(member, action, dataset, with_text=recipe.has_text)
-    start(dataset)
+    action = "dataset.identified_frozen" if definition.is_identified else "dataset.frozen"
+    audit.record(member, action, dataset, with_text=definition.has_text)
+    enqueue_build(dataset)
     return dataset
 
 
-def start(dataset: Dataset, delay: float = 0) -> None:
+def enqueue_build(dataset: Dataset, delay: float = 0) -> None:
     project_id, payload, group = dataset.project_id, {"dataset": dataset.pk}, dataset.job_group
     enqueue("dataset.freeze", project_id=project_id, payload=payload, group=group, delay=delay)
 
 
-def job_of(dataset: Dataset) -> Job | None:
+def build_job_of(dataset: Dataset) -> Job | None:
     """While it is being frozen."""
     if dataset.state != Dataset.State.FREEZING:
         return None
@@ -100,8 +100,8 @@ def researchers(member: Member) -> QuerySet[Member]:
 @transaction.atomic
 def release(member: Member, dataset_id: int, usernames: Sequence[str]) -> Dataset:
     """To exactly these researchers. Anyone else loses it."""
-    dataset = _if_frozen(locked(member, dataset_id))
-    if dataset.recipe.is_identified and usernames:
+    dataset = _require_frozen(lock_dataset(member, dataset_id))
+    if dataset.definition.is_identified and usernames:
         raise UserError("An identified dataset is for managers only. Freeze a de-identified one for researchers.")
     wanted = {username.strip().lower() for username in usernames}
     named = researchers(member).annotate(lowered=Lower("user__username")).filter(lowered__in=wanted)
@@ -117,13 +117,15 @@ def release(member: Member, dataset_id: int, usernames: Sequence[str]) -> Datase
 @transaction.atomic
 def withdraw(member: Member, dataset_id: int) -> Dataset:
     """Deletes its files. Its readers still see that it existed, and its patients keep their splits."""
-    dataset = locked(member, dataset_id)
+    dataset = lock_dataset(member, dataset_id)
     if dataset.state != Dataset.State.WITHDRAWN:
         _withdraw(member, dataset)
     return dataset
 
 
-def holding(project_id: int, patient_ids: Iterable[int], document_ids: Iterable[int] = ()) -> QuerySet[Dataset]:
+def datasets_containing(
+    project_id: int, patient_ids: Iterable[int], document_ids: Iterable[int] = ()
+) -> QuerySet[Dataset]:
     """With spreadsheets. Name the patients' documents too, since one may have been frozen under another patient."""
     rows = _rows_of(project_id, patient_ids, document_ids)
     return Dataset.objects.filter(project=project_id, pk__in=rows.values("dataset"))
@@ -135,7 +137,9 @@ def erase_from_datasets(member: Member, patient_ids: Sequence[int], document_ids
     member.require(Right.MANAGE)
     # One that is choosing its rows at this instant may hold them too.
     choosing = Q(project=member.project_id, state=Dataset.State.FREEZING, sheet={})
-    held = Dataset.objects.filter(Q(pk__in=holding(member.project_id, patient_ids, document_ids)) | choosing)
+    held = Dataset.objects.filter(
+        Q(pk__in=datasets_containing(member.project_id, patient_ids, document_ids)) | choosing
+    )
     datasets = list(held.order_by("pk").select_for_update(no_key=True))
     for dataset in datasets:
         if dataset.state not in (Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET):
@@ -154,11 +158,11 @@ def _withdraw(member: Member, dataset: Dataset) -> None:
     dataset.state = Dataset.State.WITHDRAWN
     dataset.save(update_fields=["state"])
     cancel(group=dataset.job_group)
-    storing.discard(dataset.files.all())
+    storage.delete_files(dataset.files.all())
     audit.record(member, "dataset.withdrawn", dataset)
 
 
-def _if_frozen(dataset: Dataset) -> Dataset:
+def _require_frozen(dataset: Dataset) -> Dataset:
     if dataset.state != Dataset.State.FROZEN:
         raise ConflictError(NOT_FROZEN[dataset.state])
     return dataset

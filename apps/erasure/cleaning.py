@@ -12,7 +12,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 
 from chartsift.accounts.models import Member, Receipt
-from chartsift.apps.datasets.erased_phrases import ErasedPhrases
+from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.erasure.marks import Marks
 from chartsift.apps.erasure.queries import QueryCleaner

@@ -11,7 +11,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.datasets.versions import holding
+from chartsift.apps.datasets.versions import datasets_containing
 from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patients import patients_of
@@ -99,7 +99,7 @@ def preview(member: Member, patient_id: int) -> Preview:
     others = Document.objects.exclude(pk__in=theirs.document_ids)
     shared = ids_of(others.filter(upload__in=upload_ids), "upload")
     shared |= ids_of(Upload.objects.filter(archive__in=upload_ids).exclude(pk__in=upload_ids - shared), "archive")
-    held = holding(member.project_id, theirs.patient_ids, theirs.document_ids).order_by("pk")
+    held = datasets_containing(member.project_id, theirs.patient_ids, theirs.document_ids).order_by("pk")
     stating = Q(patient=None, **{"metadata__Stated record number__in": list(theirs.numbers)})
     naming = ids_of(others.current().filter(stating, project=member.project_id)[:MOST_MENTIONS])
     naming |= ids_of(theirs.mentions(theirs.sure_marks.phrases)[:MOST_MENTIONS])

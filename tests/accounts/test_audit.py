@@ -3,12 +3,12 @@ from django.db import DatabaseError, connection, transaction
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import AuditEvent
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.versions import freeze, release
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.versions import create_dataset, release
 from chartsift.apps.documents import patients
 from chartsift.jobs.worker import drain
 from testing.factories import add_document
-from tests.datasets.freezing import add_patient
+from tests.datasets.helpers import add_patient
 
 API = "/api/v1/projects/study"
 
@@ -97,7 +97,9 @@ def test_whoever_saw_a_whole_fax_saw_each_patient_in_it(project, two, looks, see
 @pytest.mark.parametrize("unit", ["document", "patient"])
 def test_a_dataset_counts_for_those_in_it(two, seen_by, manager, researcher, api_as, unit):
     ada, bo, *_ = two
-    dataset = freeze(manager, name="Coughs", recipe=Recipe(unit=unit, columns=["sex"]), query="cough")
+    dataset = create_dataset(
+        manager, name="Coughs", definition=DatasetDefinition(unit=unit, columns=["sex"]), query="cough"
+    )
     drain()
     release(manager, dataset.pk, ["researcher"])
     assert api_as(researcher).get(f"{API}/datasets/{dataset.pk}/rows/").status_code == 200

@@ -53,8 +53,8 @@ def fill():
     from chartsift.accounts.models import Member, Project, User
     from chartsift.apps.annotation.questions import files
     from chartsift.apps.annotation.validation import InputValue
-    from chartsift.apps.datasets.definitions import Recipe
-    from chartsift.apps.datasets.versions import freeze
+    from chartsift.apps.datasets.definitions import DatasetDefinition
+    from chartsift.apps.datasets.versions import create_dataset
     from chartsift.apps.documents.intake.uploads import receive
     from chartsift.apps.documents.models import Document
     from chartsift.apps.documents.text import Span
@@ -81,7 +81,7 @@ def fill():
             key: Span(reading, text.rindex(seen), text.rindex(seen) + len(seen)) for key, (_, seen) in truth.items()
         }
         answer(manager, document, **{key: InputValue(value, spans=(spans[key],)) for key, (value, _) in truth.items()})
-    freeze(manager, name="Sample", recipe=Recipe(questions=["type", "size"], columns=["date"]))
+    create_dataset(manager, name="Sample", definition=DatasetDefinition(questions=["type", "size"], columns=["date"]))
     drain()
     fill_other_apps()
     legacy_imports.fill()
@@ -191,7 +191,7 @@ def show():
     from chartsift.apps.annotation.answer_values import Reply, format_reply
     from chartsift.apps.annotation.form import form_of
     from chartsift.apps.annotation.models import Answer, Fact
-    from chartsift.apps.datasets.files import batches_of
+    from chartsift.apps.datasets.exports import read_batches
     from chartsift.apps.datasets.models import Dataset
     from chartsift.apps.documents.models import Page, Reading, Upload
     from chartsift.apps.models.learners import load_version
@@ -230,7 +230,7 @@ def show():
             for scope, _ in project_models(manager.project_id)
             for version in usable_versions(scope)
         },
-        "dataset": [str(row) for batch in batches_of(Dataset.objects.get()) for row in batch.to_pylist()],
+        "dataset": [str(row) for batch in read_batches(Dataset.objects.get()) for row in batch.to_pylist()],
         "found": Search(manager, "radiograph size>12").documents().count(),
         "pseudonym": manager.project.keyed_hash("sample", "S1").hex(),
         **show_other_apps(),

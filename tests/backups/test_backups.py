@@ -10,8 +10,8 @@ from django.core.files.storage import default_storage
 from django.db import connection, transaction
 
 from chartsift.apps.annotation.models import Fact
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.versions import freeze
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Page, Upload
@@ -119,7 +119,7 @@ def test_damage_to_any_kind_of_file_is_found_and_repaired(manager, project, tmp_
     Page.objects.update(image=keep(project.pk, "pages", ContentFile(b"picture"), ".png"))
     model = keep(project.pk, "models", ContentFile(b"model"), ".tar")
     add_version(project_models(project.pk)[0][0], "default", [], file=model, size=5)
-    dataset = freeze(manager, name="All", recipe=Recipe(questions=["type"]))
+    dataset = create_dataset(manager, name="All", definition=DatasetDefinition(questions=["type"]))
     while job := claim("test", ["read"]):
         run_job(job)
     names = {

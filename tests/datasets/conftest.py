@@ -5,11 +5,11 @@ import pytest
 def freeze(manager, api_as, monkeypatch):
     from chartsift.jobs import worker
     from chartsift.jobs.models import Job
-    from tests.datasets import freezing
+    from tests.datasets import helpers
 
     def drain_without_learning():
         Job.objects.exclude(cluster="read").delete()
         return worker.drain()
 
-    monkeypatch.setattr(freezing, "drain", drain_without_learning)
-    return freezing.Freezer(api_as(manager))
+    monkeypatch.setattr(helpers, "drain", drain_without_learning)
+    return helpers.DatasetClient(api_as(manager))

@@ -16,8 +16,8 @@ from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import Span
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
 from tests.browser_helpers import add_scan
-from tests.datasets import freezing
-from tests.datasets.freezing import API, add_patient, body
+from tests.datasets import helpers
+from tests.datasets.helpers import API, add_patient, body
 
 TEXT = "=1+1 😀 Nodule of 12 mm. HER2 positive\u2028and ER negative."
 read_excel = partial(pd.read_excel, engine="openpyxl")
@@ -201,7 +201,7 @@ def test_scans_come_only_with_an_identified_dataset(freeze, pathology):
     assert freeze.api.post(f"{API}datasets/", {"name": "Scans", "columns": ["scans"]}).status_code == 400
     url = freeze(is_identified=True, columns=["scans"])
     assert freeze.api.get(f"{url}data.zip").status_code == 409
-    freezing.drain()
+    helpers.drain()
     assert ZipFile(BytesIO(freeze.file(url, "zip"))).namelist() == [f"{pathology.pk}/1.png"]
 
 
@@ -245,7 +245,7 @@ def test_a_spreadsheet_of_a_search(freeze, pathology, join, pages_as, monkeypatc
     assert Exposure.objects.get(user=other.user).subject == subject_of(pathology)
     assert freeze.api.get(f"{API}datasets/").data["results"] == []
     assert b"00417733" in body(freeze.api.get(f"{API}spreadsheet/?level=patient&format=csv"))
-    monkeypatch.setattr("chartsift.apps.datasets.identified.SPREADSHEET_ROWS", 1)
+    monkeypatch.setattr("chartsift.apps.datasets.identified_exports.SPREADSHEET_ROWS", 1)
     assert pages.get("/p/study/spreadsheet/?columns=size", follow=True).context["form"]["is_identified"].value()
 
 

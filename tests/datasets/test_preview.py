@@ -8,8 +8,8 @@ from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import Span
 from testing.factories import add_document, add_question, answer, set_labelling
 from tests.browser_helpers import accessibility_violations
-from tests.datasets import freezing
-from tests.datasets.freezing import add_patient
+from tests.datasets import helpers
+from tests.datasets.helpers import add_patient
 
 FIRST = "marisol quintero, 00417733, once known as ibarra. Seen by Dr. Okonkwo on 5 March 2024."
 SECOND = "😀 The zither maker of Greywater has a nodule of 12 mm."
@@ -41,10 +41,10 @@ def test_all_free_text_is_redacted_and_spans_still_fit(freeze, report):
     assert "model was turned off" in " ".join(freeze.sheet(url)["de_identification"])
 
 
-@pytest.mark.parametrize("recipe", [{"columns": ["text"]}, {"questions": ["site"]}])
-def test_redacted_text_waits_for_a_managers_preview(freeze, report, researcher, recipe):
-    api, url = freeze.api, freeze.start(**recipe)
-    freezing.drain()
+@pytest.mark.parametrize("definition", [{"columns": ["text"]}, {"questions": ["site"]}])
+def test_redacted_text_waits_for_a_managers_preview(freeze, report, researcher, definition):
+    api, url = freeze.api, freeze.start(**definition)
+    helpers.drain()
     first = api.get(url).data["checksum"]
     assert api.put(f"{url}release/", {"researchers": ["researcher"]}).status_code == 409
     assert [api.get(url + path).status_code for path in ("data.parquet", "rows/")] == [409, 409]
@@ -52,24 +52,24 @@ def test_redacted_text_waits_for_a_managers_preview(freeze, report, researcher, 
 
     assert len(api.get(f"{url}preview/?q=zither OR lung").data["results"]) == 1
     api.put(f"{url}phrases/", {"phrases": ["Zither  maker", "lung"]})
-    freezing.drain()
+    helpers.drain()
     assert api.post(f"{url}approve/", {"checksum": first}).status_code == 409
     assert "[REDACTED]" in str(api.get(f"{url}preview/").data)
     assert api.post(f"{url}approve/", {"checksum": api.get(url).data["checksum"]}).data["state"] == "frozen"
     assert api.put(f"{url}phrases/", {"phrases": []}).status_code == 409
-    assert "[REDACTED]" in str(freeze.rows(freeze(**recipe)))
+    assert "[REDACTED]" in str(freeze.rows(freeze(**definition)))
 
 
 def test_the_preview_shows_what_only_a_rater_typed(freeze, report, manager):
     answer(manager, report, size="12", seen_by="the night porter", site="lung")
     url = freeze.start(questions=["size", "seen_by"], with_answers=True)
-    freezing.drain()
+    helpers.drain()
     assert freeze.api.get(f"{url}preview/").data["results"][0]["answers"] == [ANY, "the night porter"]
 
 
 def test_a_manager_adds_what_was_missed_in_the_browser(report, manager, visit, freeze):
     url = freeze.start(columns=["text"])
-    freezing.drain()
+    helpers.drain()
     tab = visit(manager, f"datasets/{url.split('/')[-2]}/preview/")
     tab.get_by_text("zither").evaluate("""(text) => {
         const node = [...text.childNodes].find((node) => node.textContent.includes("zither"));
@@ -85,7 +85,7 @@ def test_a_manager_adds_what_was_missed_in_the_browser(report, manager, visit, f
     expect(tab.get_by_role("button", name="Approve")).to_be_disabled()
     tab.get_by_role("button", name="Redact again").click()
     expect(tab.get_by_role("progressbar")).to_be_visible()
-    freezing.drain()
+    helpers.drain()
     tab.get_by_role("link", name="Preview the text").click()
     expect(tab.get_by_text("The [REDACTED] of")).to_be_visible()
     tab.get_by_role("button", name="Approve").click()

@@ -7,15 +7,14 @@ from django.db import DatabaseError, transaction
 
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.models import Exposure, Subject
-from chartsift.apps.datasets import freezing as freezing_job
-from chartsift.apps.datasets import versions
+from chartsift.apps.datasets import build_job, versions
 from chartsift.apps.datasets.models import Dataset, DatasetFile, DatasetRow
 from chartsift.apps.documents.models import Document
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
-from tests.datasets import freezing
-from tests.datasets.freezing import API, add_patient, body
+from tests.datasets import helpers
+from tests.datasets.helpers import API, add_patient, body
 
 
 @pytest.fixture
@@ -74,9 +73,9 @@ def test_relabelling_changes_only_the_next_version(freeze, project, report, mana
 
 def test_slices_resume_to_the_same_file_and_ignore_later_answers(freeze, project, kind, manager, monkeypatch):
     documents = [add_document(project) for _ in range(5)]
-    monkeypatch.setattr(freezing_job, "ROWS_IN_A_BATCH", 2)
+    monkeypatch.setattr(build_job, "BATCH_ROWS", 2)
     whole = freeze("Whole")
-    monkeypatch.setattr(freezing_job, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(build_job, "SLICE_SECONDS", 0)
     url = freeze.start()
     worker.run_job(worker.claim("test", ["read"]))
     assert freeze.api.get(url).data["progress"]["done"] == 2
@@ -87,7 +86,7 @@ def test_slices_resume_to_the_same_file_and_ignore_later_answers(freeze, project
     for document in documents:
         answer(manager, document, kind="scan")
     freeze.api.post(f"{API}jobs/retry/", {"kind": "dataset.freeze"})
-    freezing.drain()
+    helpers.drain()
     assert freeze.file(url) == freeze.file(whole)
     assert freeze.sheet(url)["questions"][0]["statuses"] == {"unanswered": 5}
     assert not DatasetFile.objects.filter(format="part")
@@ -115,7 +114,7 @@ def test_an_empty_dataset_fails_and_says_why(freeze, report):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "cause"),
+    ("definition", "cause"),
     [
         ({"questions": ["knd"]}, "Did you mean kind"),
         ({"columns": ["record_number"]}, "only an identified dataset"),
@@ -125,8 +124,8 @@ def test_an_empty_dataset_fails_and_says_why(freeze, report):
         ({"test_share": 0.6, "validation_share": 0.6}, "more than all"),
     ],
 )
-def test_a_wrong_recipe_is_refused_at_once(freeze, kind, recipe, cause):
-    assert cause in freeze.api.post(f"{API}datasets/", {"name": "Cohort", **recipe}).data["error"]["message"]
+def test_a_wrong_recipe_is_refused_at_once(freeze, kind, definition, cause):
+    assert cause in freeze.api.post(f"{API}datasets/", {"name": "Cohort", **definition}).data["error"]["message"]
 
 
 def test_splits_keep_patients_together_and_in_place(freeze, project):
@@ -134,8 +133,8 @@ def test_splits_keep_patients_together_and_in_place(freeze, project):
     for patient in patients * 2:
         add_document(project, patient=patient)
 
-    def sides(**recipe):
-        url = freeze(is_identified=True, **recipe)
+    def sides(**definition):
+        url = freeze(is_identified=True, **definition)
         pairs = {(row["patient_id"], row["split"]) for row in freeze.rows(url)}
         assert len(pairs) == len(dict(pairs))
         return dict(pairs), freeze.sheet(url)
@@ -209,9 +208,9 @@ def test_a_download_resumes(freeze, report):
 
 
 def test_a_large_file_is_written_by_a_job(freeze, report, monkeypatch):
-    monkeypatch.setattr("chartsift.apps.datasets.files.CELLS_AT_ONCE", 0)
+    monkeypatch.setattr("chartsift.apps.datasets.exports.MAX_INLINE_CELLS", 0)
     url = freeze()
     assert [freeze.api.get(f"{url}data.jsonl").status_code for _ in range(2)] == [409, 409]
-    assert freezing.drain() == 1
+    assert helpers.drain() == 1
     assert b'"kind": "scan"' in freeze.file(url, "jsonl")
     assert freeze.api.get(f"{url}data.conll").status_code == 404

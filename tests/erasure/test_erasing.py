@@ -11,8 +11,8 @@ from django.db import connection
 from django_q.signals import pre_execute
 
 from chartsift.apps.annotation.labelling import assignments, queue
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.versions import freeze
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.intake import uploads
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.intake.folders import files_in
@@ -127,7 +127,9 @@ def test_a_lease_and_a_dataset_that_were_under_way_bring_nothing_back(manager, p
     add_question(project, "note", kind="text")
     leased = queue.take(manager, document_id=patient.documents.get().pk)
     assignments.present_assignment(manager, leased)
-    dataset = freeze(manager, name="All", recipe=Recipe(questions=["note"], columns=["text"], is_identified=True))
+    dataset = create_dataset(
+        manager, name="All", definition=DatasetDefinition(questions=["note"], columns=["text"], is_identified=True)
+    )
     slice_of(order())
     late = {"version": leased.version, "answers": {"note": "xyzq"}}
     assert api_as(manager).post(f"/api/v1/projects/study/assignments/{leased.pk}/answers/", late).status_code == 404

@@ -19,9 +19,9 @@ from chartsift.apps.annotation.review.subject_states import set_state
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.charts.triage.marks import follow, mark_seen, sign_off
 from chartsift.apps.charts.triage.rules import save_rule
-from chartsift.apps.datasets import files
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.versions import freeze
+from chartsift.apps.datasets import exports
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.intake import downloads, uploads
 from chartsift.apps.documents.intake.files import keep
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
@@ -125,11 +125,13 @@ def work_on_them(manager, patient, api, browser):
     (session := browser.session)["_messages"] = f"Merged {NAME}."
     session.save()
     drain()
-    recipe = Recipe(questions=["site"], columns=["name", "text"], is_identified=True)
-    datasets = [freeze(manager, name=NAME, recipe=recipe, query=q) for q in (f"patient:{NUMBER},{OTHER}", "knee")]
+    recipe = DatasetDefinition(questions=["site"], columns=["name", "text"], is_identified=True)
+    datasets = [
+        create_dataset(manager, name=NAME, definition=recipe, query=q) for q in (f"patient:{NUMBER},{OTHER}", "knee")
+    ]
     drain()
     datasets[0].refresh_from_db()
-    files.make(datasets[0], "csv")
+    exports.convert(datasets[0], "csv")
     return datasets
 
 

@@ -7,14 +7,14 @@ from django.db import connection
 
 from chartsift.apps.charts.models import TriageRule
 from chartsift.apps.datasets import versions
-from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.erasure import orders
 from chartsift.apps.search.models import SavedSearch
 from chartsift.jobs.worker import drain
 from testing.factories import add_document
 from tests.datasets.conftest import freeze as freeze
-from tests.datasets.freezing import API, add_patient
+from tests.datasets.helpers import API, add_patient
 from tests.erasure.traces import traces_of
 
 NAME, NUMBER = "Zoë Quillfeather", "770319"
@@ -85,7 +85,9 @@ def test_the_next_version_is_the_same_cohort_with_the_same_redactions(project, m
     assert all(words in page for words in ("a patient in it was erased", "Only that part changed", "still apply"))
     [row] = freeze.rows(freeze(query=found["query"], columns=["text"]))
     assert row["text"] == "The knee was seen with [REDACTED], a [REDACTED]."
-    copy = versions.freeze(manager, name="Renamed", recipe=Recipe(), copy_of=Dataset.objects.get(pk=found["id"]))
+    copy = versions.create_dataset(
+        manager, name="Renamed", definition=DatasetDefinition(), copy_of=Dataset.objects.get(pk=found["id"])
+    )
     assert (copy.phrases, len(copy.erased_phrases)) == (["zither maker"], 1)
 
 

@@ -10,7 +10,7 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, answer, set_labelling
 from tests.browser_helpers import accessibility_violations
-from tests.datasets.freezing import add_patient
+from tests.datasets.helpers import add_patient
 
 
 def freeze(tab):

@@ -8,8 +8,8 @@ from django.db.models import F
 
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.charts.triage.rules import save_rule
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.versions import freeze
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import move_document
@@ -100,7 +100,7 @@ def test_a_waiting_fax_is_shown_to_clinicians_and_given_to_no_annotator_or_datas
         move_document(clinician, fax.document_id, record_number=people["ada"].record_number)
     assert queue.next_assignment(annotator) is None
     other = add_document(project)
-    dataset = freeze(manager, name="All", recipe=Recipe(questions=["type"], is_identified=True))
+    dataset = create_dataset(manager, name="All", definition=DatasetDefinition(questions=["type"], is_identified=True))
     drain()
     assert list(dataset.rows.values_list("document_id", flat=True)) == [other.pk]
     answer(manager, other, type="lab")

@@ -13,9 +13,9 @@ from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Answer, Fact, Subject
 from chartsift.apps.annotation.review.suggestion_reliance import reliance_by_person
 from chartsift.apps.annotation.validation import InputValue
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.rows import rows_after
-from chartsift.apps.datasets.versions import freeze
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.snapshot import rows_after
+from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.intake.arrivals import of_record
 from chartsift.apps.documents.intake.filing import file_documents
 from chartsift.apps.documents.models import Document, Reading, Upload
@@ -50,7 +50,9 @@ def test_a_split_keeps_page_answers_and_asks_the_documents_questions_again(proje
     whole = add_fax(project, report("ada"), report("bo", "xray"), is_mail=False, patient=people["ada"])
     answer(manager, whole, type="lab", urgency="urgent")
     answer(manager, whole, page=2, organ=marked(whole, 2, "lungs"))
-    dataset = freeze(manager, name="Before", recipe=Recipe(questions=["urgency"], is_identified=True))
+    dataset = create_dataset(
+        manager, name="Before", definition=DatasetDefinition(questions=["urgency"], is_identified=True)
+    )
     drain()
 
     fax = intake.open_as_fax(manager, [whole.pk])

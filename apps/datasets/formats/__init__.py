@@ -6,16 +6,16 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Format:
+class ExportFormat:
     label: str
     module: str
     media_type: str
     needs: str = ""
-    """A column of the recipe."""
+    """A column of the definition."""
 
 
 @dataclass(frozen=True)
-class Source:
+class ExportTable:
     columns: Sequence[dict[str, Any]]
     """As the data sheet describes them."""
     rows: int
@@ -24,10 +24,10 @@ class Source:
 
 
 FORMATS = {
-    "parquet": Format("Parquet", "parquet", "application/vnd.apache.parquet"),
-    "csv": Format("CSV", "delimited", "text/csv; charset=utf-8"),
-    "xlsx": Format("Excel", "excel", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
-    "jsonl": Format("JSON Lines", "json_lines", "application/jsonl"),
-    "conll": Format("CoNLL", "conll", "text/plain; charset=utf-8", needs="text"),
-    "zip": Format("Scans", "scans", "application/zip", needs="scans"),
+    "parquet": ExportFormat("Parquet", "parquet", "application/vnd.apache.parquet"),
+    "csv": ExportFormat("CSV", "delimited", "text/csv; charset=utf-8"),
+    "xlsx": ExportFormat("Excel", "excel", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+    "jsonl": ExportFormat("JSON Lines", "json_lines", "application/jsonl"),
+    "conll": ExportFormat("CoNLL", "conll", "text/plain; charset=utf-8", needs="text"),
+    "zip": ExportFormat("Scans", "scans", "application/zip", needs="scans"),
 }

@@ -7,13 +7,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from chartsift.apps.datasets.formats import Source
+from chartsift.apps.datasets.formats import ExportTable
 
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)+|\w+|\S")
 UNKNOWN = "_"
 
 
-def write(path: Path, source: Source) -> None:
+def write(path: Path, source: ExportTable) -> None:
     values, statuses = (
         {column["question"]: column["name"] for column in source.columns if column["part"] == part}
         for part in ("value", "status")

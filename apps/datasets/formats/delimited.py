@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from chartsift.apps.datasets.formats import Source
+from chartsift.apps.datasets.formats import ExportTable
 from chartsift.apps.datasets.formats.json_lines import as_json
 
 # A spreadsheet would run these, so they gain an apostrophe. So does an apostrophe, which makes it reversible.
 FORMULA = r"^(?:'|\s*[=@]|\s*[-+][\s\S])"
 
 
-def write(path: Path, source: Source) -> None:
+def write(path: Path, source: ExportTable) -> None:
     with path.open("wb") as file:
         file.writelines(chunks(source.batches))
 
@@ -36,19 +36,19 @@ def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
         if pa.types.is_list(cells.type):
             lists = cells.to_pylist()
             if pa.types.is_struct(cells.type.value_type) and "text" in batch.schema.names:
-                _follow_apostrophes(lists, pc.match_substring_regex(batch["text"], FORMULA).to_pylist())
+                _shift_spans(lists, pc.match_substring_regex(batch["text"], FORMULA).to_pylist())
             cells = pa.array([None if cell is None else as_json(cell) for cell in lists], pa.string())
         elif pa.types.is_string(cells.type):
-            cells = _as_text(cells)
+            cells = _escape_formulas(cells)
         columns[name] = cells
-    return pa.record_batch(list(columns.values()), _as_text(pa.array(list(columns))).to_pylist())
+    return pa.record_batch(list(columns.values()), _escape_formulas(pa.array(list(columns))).to_pylist())
 
 
-def _as_text(cells: pa.Array) -> pa.Array:
+def _escape_formulas(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(cells, FORMULA), pc.binary_join_element_wise("'", cells, ""), cells)
 
 
-def _follow_apostrophes(lists: list[Any], has_gained_one: list[bool]) -> None:
+def _shift_spans(lists: list[Any], has_gained_one: list[bool]) -> None:
     """So that spans point at the same words in the cell as it is written."""
     for entries, has_moved in zip(lists, has_gained_one, strict=True):
         for entry in entries if has_moved else ():

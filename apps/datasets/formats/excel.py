@@ -7,21 +7,21 @@ from typing import Any
 
 from xlsxwriter import Workbook
 
-from chartsift.apps.datasets.formats import Source
+from chartsift.apps.datasets.formats import ExportTable
 from chartsift.apps.datasets.formats.json_lines import as_json
 from chartsift.errors import UserError
 
-MOST_ROWS = 1_048_575
-LONGEST_CELL = 32_767  # in UTF-16 units
+MAX_ROWS = 1_048_575
+MAX_CELL_LENGTH = 32_767  # in UTF-16 units
 FIRST_DAY = dt.date(1900, 3, 1)  # Excel's calendar is wrong before it.
 # XML cannot hold these, and some readers leave their escapes in place, which would move every span.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
-def write(path: Path, source: Source) -> None:
+def write(path: Path, source: ExportTable) -> None:
     """What is too long for one cell goes on in a second sheet."""
-    if source.rows > MOST_ROWS:
-        raise UserError(f"Excel holds {MOST_ROWS:,} rows, and this dataset has {source.rows:,}. Use Parquet or CSV.")
+    if source.rows > MAX_ROWS:
+        raise UserError(f"Excel holds {MAX_ROWS:,} rows, and this dataset has {source.rows:,}. Use Parquet or CSV.")
     names = [column["name"] for column in source.columns]
     options = {"constant_memory": True, "use_zip64": True, "tmpdir": path.parent, "default_date_format": "yyyy-mm-dd"}
     with Workbook(path, options) as book:
@@ -35,18 +35,18 @@ def write(path: Path, source: Source) -> None:
         for number, row in enumerate(rows, 1):
             for place, cell in enumerate(row):
                 for part, text in enumerate(_write_cell(sheet, number, place, cell), 2):
-                    rest = rest or _Continued(book, bold)
+                    rest = rest or _OverflowSheet(book, bold)
                     rest.add(row[0], names[place], part, text)
 
 
-class _Continued:
+class _OverflowSheet:
     def __init__(self, book: Workbook, bold: Any) -> None:
         self.sheet, self.rows = book.add_worksheet("Continued"), 0
         self.sheet.write_row(0, 0, ("id", "column", "part", "text"), bold)
 
     def add(self, *cells: Any) -> None:
         self.rows += 1
-        if self.rows > MOST_ROWS:
+        if self.rows > MAX_ROWS:
             raise UserError("This dataset's texts are too long for Excel. Use Parquet or CSV.")
         for place, cell in enumerate(cells):
             _write_cell(self.sheet, self.rows, place, cell)
@@ -60,7 +60,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> list[str]:
         sheet.write(row, column, cell)
         return []
     cell = _CONTROL.sub(" ", cell)
-    size = LONGEST_CELL if cell.isascii() or max(cell) <= "\uffff" else LONGEST_CELL // 2
+    size = MAX_CELL_LENGTH if cell.isascii() or max(cell) <= "\uffff" else MAX_CELL_LENGTH // 2
     text = cell[:size]
     if text.startswith("<r>") and text.endswith("</r>"):
         sheet.write_rich_string(row, column, text[0], text[1], text[2:])  # Else it would be written as markup.

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from chartsift.apps.datasets.formats import Source
+from chartsift.apps.datasets.formats import ExportTable
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -13,7 +13,7 @@ def as_json(value: object) -> str:
     return _encode(value).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
 
 
-def write(path: Path, source: Source) -> None:
+def write(path: Path, source: ExportTable) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for batch in source.batches:
             file.writelines(f"{as_json(row)}\n" for row in batch.to_pylist())

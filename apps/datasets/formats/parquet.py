@@ -7,8 +7,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-ROWS_IN_A_GROUP = 20_000
-BYTES_IN_A_GROUP = 4_000_000
+ROW_GROUP_ROWS = 20_000
+ROW_GROUP_BYTES = 4_000_000
 
 
 def write_batches(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -34,7 +34,7 @@ def _groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]
     group: list[pa.RecordBatch] = []
     for batch in batches:
         group.append(batch)
-        if sum(map(len, group)) >= ROWS_IN_A_GROUP or sum(part.nbytes for part in group) >= BYTES_IN_A_GROUP:
+        if sum(map(len, group)) >= ROW_GROUP_ROWS or sum(part.nbytes for part in group) >= ROW_GROUP_BYTES:
             yield group
             group = []
     if group:

@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 from zipfile import ZipFile
 
-from chartsift.apps.datasets.formats import Source
+from chartsift.apps.datasets.formats import ExportTable
 from chartsift.apps.documents.models import Page
 
 
-def write(path: Path, source: Source) -> None:
+def write(path: Path, source: ExportTable) -> None:
     with ZipFile(path, "w") as archive:
         for batch in source.batches:
             pages = Page.objects.filter(document__in=batch["document_id"].to_pylist()).exclude(image="")

@@ -17,9 +17,9 @@ from chartsift.apps.annotation.team.settings import change_settings
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.charts.triage.marks import follow
 from chartsift.apps.charts.triage.rules import rules_of, save_rule
-from chartsift.apps.datasets.definitions import Recipe
+from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.datasets.versions import freeze, release
+from chartsift.apps.datasets.versions import create_dataset, release
 from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.overview.sample_data.faxes import fax
@@ -172,8 +172,10 @@ def _set_up_the_clinic(team: dict[str, Member]) -> None:
 
 def _release_a_dataset(team: dict[str, Member]) -> None:
     manager = team[Role.MANAGER]
-    recipe = Recipe(questions=["type", "pneumonia", "ejection_fraction", "size"], columns=["date", "age", "sex"])
-    dataset = freeze(manager, name="Synthetic reports", recipe=recipe)
+    recipe = DatasetDefinition(
+        questions=["type", "pneumonia", "ejection_fraction", "size"], columns=["date", "age", "sex"]
+    )
+    dataset = create_dataset(manager, name="Synthetic reports", definition=recipe)
     _wait_for(dataset, Dataset.State.FREEZING)
     release(manager, dataset.pk, [team[Role.RESEARCHER].user.username])
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.apps.datasets import files, versions
-from chartsift.apps.datasets.conditions import RowSearch
-from chartsift.apps.datasets.exposure import expose_to
+from chartsift.apps.datasets import exports, versions
+from chartsift.apps.datasets.deidentification.pseudonyms import parse_row_id
+from chartsift.apps.datasets.exposure import record_exposure
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.datasets.pseudonyms import key_behind
+from chartsift.apps.datasets.row_filter import RowFilter
 
 SCAN_SECONDS = 5.0
-BYTES_IN_A_PAGE = 8_000_000
+MAX_PAGE_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,25 @@ class RowPage:
 
     @property
     def keys(self) -> list[int]:
-        return [key_behind(next(iter(row.values()))) for row in self.rows]
+        return [parse_row_id(next(iter(row.values()))) for row in self.rows]
 
 
-def rows_of(member: Member, dataset_id: int, *, query: str = "", start: int = 0, limit: int = 100) -> RowPage:
-    dataset = versions.frozen(member, dataset_id)
+def read_rows(member: Member, dataset_id: int, *, query: str = "", start: int = 0, limit: int = 100) -> RowPage:
+    dataset = versions.get_frozen(member, dataset_id)
     page = scan(dataset, query, start, limit)
-    expose_to(member, dataset, page.keys)
-    action = "dataset.identified_read" if dataset.recipe.is_identified else "dataset.read"
+    record_exposure(member, dataset, page.keys)
+    action = "dataset.identified_read" if dataset.definition.is_identified else "dataset.read"
     audit.record(member, action, dataset, rows=len(page.rows), start=start, is_search=bool(query))
     return page
 
 
 def scan(dataset: Dataset, query: str, start: int, limit: int, columns: Sequence[str] | None = None) -> RowPage:
-    search = RowSearch(dataset.sheet, query)
+    search = RowFilter(dataset.sheet, query)
     names = [column["name"] for column in dataset.sheet["columns"]]
     shown = names if columns is None else [names[0], *columns]
     rows: list[dict[str, Any]] = []
     size, until = 0, time.monotonic() + SCAN_SECONDS
-    for batch in files.batches_of(dataset, start=start):
+    for batch in exports.read_batches(dataset, start=start):
         found = []
         for place, row in enumerate(batch.select(search.columns or names[:1]).to_pylist()):
             if search.matches(row):
@@ -56,6 +56,6 @@ def scan(dataset: Dataset, query: str, start: int, limit: int, columns: Sequence
         if found:
             taken = batch.select(shown).take(found)
             rows, size = rows + taken.to_pylist(), size + taken.nbytes
-        if is_over or size > BYTES_IN_A_PAGE:
+        if is_over or size > MAX_PAGE_BYTES:
             break
     return RowPage(rows, start if start < dataset.sheet["rows"] else None, search.uses_values)

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from chartsift.accounts.models import Project
-from chartsift.apps.datasets import pseudonyms
-from chartsift.apps.datasets.definitions import AGE, words_of, year_in
-from chartsift.apps.datasets.erased_phrases import ErasedPhrases
-from chartsift.apps.datasets.identifiers import known_of, merged_patients
-from chartsift.apps.datasets.rows import Row
+from chartsift.apps.datasets.definitions import AGE, heading_words, units_per_year
+from chartsift.apps.datasets.deidentification import pseudonyms
+from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
+from chartsift.apps.datasets.deidentification.known_identifiers import merged_patients, row_identifiers
+from chartsift.apps.datasets.snapshot import SnapshotRow
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import JoinedText
 from chartsift.deid.known_identifiers import Known
@@ -21,26 +21,26 @@ from chartsift.deid.replacements import Redacted
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
 
-LONGEST_SHIFT = 365  # days
-GROUPED_AGE = 90
+MAX_SHIFT_DAYS = 365  # days
+AGE_CAP = 90
 BIRTH = re.compile(r"\b(birth\w*|born|[dy]ob)\b|출생|생년")
 
 
 @dataclass(frozen=True)
-class Secrets:
+class Deidentifier:
     """What all the rows of a de-identified dataset share."""
 
     project: Project
     phrases: list[str]
     erased_phrases: ErasedPhrases
     today: dt.date
-    tally: Counter[str]
+    counts: Counter[str]
     releases_text: bool
 
     @cached_property
     def longest_ago(self) -> dt.date:
         """An earlier date, such as a birth date, could show an age over 89."""
-        return self.today - dt.timedelta(GROUPED_AGE * 365.25 - 1)
+        return self.today - dt.timedelta(AGE_CAP * 365.25 - 1)
 
     @cached_property
     def merged(self) -> dict[int, list[Patient]]:
@@ -50,8 +50,8 @@ class Secrets:
         if erased := self.erased_phrases.found_in(text):
             known = replace(known, phrases=[*known.phrases, *erased])
         redacted = self._redactor.redact(text, known)
-        self.tally[f"redactor {self._redactor.description}"] += 1
-        self.tally.update(f"replaced {replacement.kind}" for replacement in redacted.replacements if is_released)
+        self.counts[f"redactor {self._redactor.description}"] += 1
+        self.counts.update(f"replaced {replacement.kind}" for replacement in redacted.replacements if is_released)
         return redacted
 
     @cached_property
@@ -59,8 +59,8 @@ class Secrets:
         return Redactor()
 
 
-class Plain:
-    def __init__(self, row: Row) -> None:
+class IdentifiedRow:
+    def __init__(self, row: SnapshotRow) -> None:
         self.row = row
 
     def own_id(self) -> int | str:
@@ -93,31 +93,31 @@ class Plain:
         return self.row.joined
 
 
-class Disguised(Plain):
-    def __init__(self, row: Row, secrets: Secrets) -> None:
-        self.row, self.secrets = row, secrets
+class DeidentifiedRow(IdentifiedRow):
+    def __init__(self, row: SnapshotRow, deidentifier: Deidentifier) -> None:
+        self.row, self.deidentifier = row, deidentifier
         self._redacted: dict[str, str] = {}
 
     def own_id(self) -> str:
-        return pseudonyms.written("document" if self.row.document_id else "patient", self.row.key)
+        return pseudonyms.format_pseudonym("document" if self.row.document_id else "patient", self.row.key)
 
     def patient_id(self) -> str | None:
         patient_id = self.row.patient_id
-        return pseudonyms.pseudonym(self.secrets.project, "patient", patient_id) if patient_id else None
+        return pseudonyms.pseudonym(self.deidentifier.project, "patient", patient_id) if patient_id else None
 
     def day(self, day: dt.date | None) -> dt.date | None:
-        return day - self._shift if day and day > self.secrets.longest_ago else None
+        return day - self._shift if day and day > self.deidentifier.longest_ago else None
 
     def age(self, age: float, year: float = 1) -> float | None:
-        if age >= GROUPED_AGE * year:
-            return GROUPED_AGE * year
+        if age >= AGE_CAP * year:
+            return AGE_CAP * year
         # An earlier age and the time between two rows would add up to the age that was grouped.
         born, last_day = self.row.birth_date, self.row.last_day
-        return None if born and last_day and years_between(born, last_day) >= GROUPED_AGE else age
+        return None if born and last_day and years_between(born, last_day) >= AGE_CAP else age
 
     @cached_property
     def text(self) -> Redacted:
-        return self.secrets.redact(self.row.text, self._known, is_released=self.secrets.releases_text)
+        return self.deidentifier.redact(self.row.text, self._known, is_released=self.deidentifier.releases_text)
 
     def free_text(self, text: str) -> str:
         if text not in self._redacted:
@@ -125,15 +125,17 @@ class Disguised(Plain):
             found = [(kind, words) for kind, words in self._found_in_text if kind == "name" or words in text]
             names = [*self._known.names, *(words for kind, words in found if kind == "name")]
             phrases = [*self._known.phrases, *(words for kind, words in found if kind != "name")]
-            self._redacted[text] = self.secrets.redact(text, replace(self._known, names=names, phrases=phrases)).text
+            self._redacted[text] = self.deidentifier.redact(
+                text, replace(self._known, names=names, phrases=phrases)
+            ).text
         return self._redacted[text]
 
     def imported(self, heading: str, cell: str) -> str | None:
-        if AGE.search(words_of(heading)) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
+        if AGE.search(heading_words(heading)) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
             stated = max(map(float, numbers))
-            if (age := self.age(stated, year_in(cell, heading))) != stated or cell in numbers:
+            if (age := self.age(stated, units_per_year(cell, heading))) != stated or cell in numbers:
                 return None if age is None else f"{age:g}"
-        if BIRTH.search(words_of(heading)) and re.fullmatch(r"[12]\d{3}", cell):
+        if BIRTH.search(heading_words(heading)) and re.fullmatch(r"[12]\d{3}", cell):
             return cell if self.day(dt.date(int(cell), 1, 1)) else None  # an early year tells an age over 89
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):
@@ -143,7 +145,9 @@ class Disguised(Plain):
 
     @cached_property
     def _known(self) -> Known:
-        return known_of(self.row, self.secrets.merged.get(self.row.patient_id or 0, ()), self.secrets.phrases)
+        return row_identifiers(
+            self.row, self.deidentifier.merged.get(self.row.patient_id or 0, ()), self.deidentifier.phrases
+        )
 
     @cached_property
     def _found_in_text(self) -> list[tuple[str, str]]:
@@ -153,7 +157,7 @@ class Disguised(Plain):
     @property
     def _shift(self) -> dt.timedelta:
         owner = self.row.patient_id or -(self.row.document_id or 0)
-        return dt.timedelta(1 + pseudonyms.key_of(self.secrets.project, "date shift", owner) % LONGEST_SHIFT)
+        return dt.timedelta(1 + pseudonyms.key_of(self.deidentifier.project, "date shift", owner) % MAX_SHIFT_DAYS)
 
 
 def years_between(born: dt.date, day: dt.date) -> int:

@@ -21,20 +21,20 @@ def body(response):
     return b"".join(response.streaming_content)
 
 
-class Freezer:
+class DatasetClient:
     """A manager's API client."""
 
     def __init__(self, api):
         self.api = api
 
-    def start(self, name="Cohort", **recipe):
-        response = self.api.post(f"{API}datasets/", {"name": name, **recipe})
+    def start(self, name="Cohort", **definition):
+        response = self.api.post(f"{API}datasets/", {"name": name, **definition})
         assert response.status_code == 201, response.data
         return f"{API}datasets/{response.data['id']}/"
 
-    def __call__(self, name="Cohort", **recipe):
+    def __call__(self, name="Cohort", **definition):
         """The address of a frozen dataset. Redacted text is previewed and approved."""
-        url = self.start(name, **recipe)
+        url = self.start(name, **definition)
         drain()
         if (found := self.api.get(url).data)["state"] == "preview":
             self.api.get(f"{url}preview/")

@@ -13,15 +13,15 @@ import pyarrow as pa
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.annotation.rollups import STATE_RANKING
-from chartsift.apps.datasets.definitions import FREE_KINDS, Recipe, is_called_age, year_in
-from chartsift.apps.datasets.deidentify import Plain
-from chartsift.apps.datasets.details import Column
-from chartsift.apps.datasets.rows import FrozenFact
+from chartsift.apps.datasets.definitions import FREE_TEXT_KINDS, DatasetDefinition, is_called_age, units_per_year
+from chartsift.apps.datasets.deidentification.rows import IdentifiedRow
+from chartsift.apps.datasets.record_columns import DatasetColumn
+from chartsift.apps.datasets.snapshot import FrozenFact
 from chartsift.errors import UserError
 from chartsift.text.quantities import parse_number
 
 WITHHELD = "withheld"
-MOST_REMEMBERED = 2000
+MAX_CACHED_CELLS = 2000
 TYPES = {Kind.NUMBER.value: pa.float64(), Kind.DATE.value: pa.date32()}
 PARTS = {
     "status": (pa.string(), "given, not_stated, not_applicable, unanswered, disputed or withheld"),
@@ -33,22 +33,22 @@ PARTS = {
 
 
 @dataclass(frozen=True)
-class Values:
+class QuestionColumns:
     """A page's question has a list with an entry for each page. A group's has one with an entry for each row."""
 
     form: Form
-    recipe: Recipe
+    definition: DatasetDefinition
     question: Question
-    tally: Counter[str]
+    counts: Counter[str]
     _remembered: dict[tuple[Any, ...], list[Any]] = field(default_factory=dict)
 
     @cached_property
     def parts(self) -> list[str]:
         by_model = ["confidence", *([] if self.question.has_options else ["hedged"])]
-        found = ["value", "status", "provenance", *(by_model if self.recipe.has_models_values else [])]
+        found = ["value", "status", "provenance", *(by_model if self.definition.has_model_values else [])]
         return [*found, "code"] if self.question.kind == Kind.CODE else found
 
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[DatasetColumn]:
         question, found = self.question, []
         for part in self.parts:
             name = f"{question.name}, in {question.unit}" if question.unit else question.name
@@ -59,58 +59,58 @@ class Values:
             lists += ["value"] if is_each_value and question.takes_many else []
             for _ in lists:
                 kind = pa.list_(kind)
-            is_free_text = part == "value" and question.kind in FREE_KINDS
+            is_free_text = part == "value" and question.kind in FREE_TEXT_KINDS
             name = question.key if part == "value" else f"{question.key}_{part}"
-            found.append(Column(name, kind, description, is_free_text, question.key, part, lists))
+            found.append(DatasetColumn(name, kind, description, is_free_text, question.key, part, lists))
         return found
 
-    def cells(self, shown: Plain) -> Sequence[Any]:
+    def cells(self, view: IdentifiedRow) -> Sequence[Any]:
         if not self._is_of_pages:
-            return self._cells(shown, shown.row.facts)
-        by_page: list[list[FrozenFact]] = [[] for _ in range(shown.row.page_count or 0)]
-        for fact in shown.row.facts:
+            return self._cells(view, view.row.facts)
+        by_page: list[list[FrozenFact]] = [[] for _ in range(view.row.page_count or 0)]
+        for fact in view.row.facts:
             if fact.page:
                 by_page[fact.page - 1].append(fact)
-        pages = [self._cells(shown, facts) for facts in by_page]
+        pages = [self._cells(view, facts) for facts in by_page]
         return [[page[place] for page in pages] for place in range(len(self.parts))]
 
-    def value(self, shown: Plain, option: int | None, text: str, code: str) -> Any:
+    def value(self, view: IdentifiedRow, option: int | None, text: str, code: str) -> Any:
         """None if it is withheld."""
         if option:
             return self.form.resolve(option).key
         if self.question.kind == Kind.NUMBER:
-            return shown.age(float(text), self._year) if self._year else float(text)
+            return view.age(float(text), self._year) if self._year else float(text)
         if self.question.kind == Kind.DATE:
-            return shown.day(dt.date.fromisoformat(text))
+            return view.day(dt.date.fromisoformat(text))
         # A value with a code is a vocabulary's own name for it. Any other was typed, or taken from the text.
         if code:
             return text
-        return shown.imported(self._age_heading, text) if self._age_heading else shown.free_text(text)
+        return view.imported(self._age_heading, text) if self._age_heading else view.free_text(text)
 
-    def _cells(self, shown: Plain, nearby: list[FrozenFact]) -> list[Any]:
+    def _cells(self, view: IdentifiedRow, nearby: list[FrozenFact]) -> list[Any]:
         question_id = self.question.id
         facts = [fact for fact in nearby if fact.question == question_id]
         if len(facts) > 1 or self._depends_on_row:
-            cells = self._worked_out(shown, facts, nearby)
+            cells = self._worked_out(view, facts, nearby)
         elif not (cells := self._remembered.get(gist := facts[0].gist if facts else (), [])):
-            cells = self._worked_out(shown, facts, nearby)
-            if len(self._remembered) < MOST_REMEMBERED:
+            cells = self._worked_out(view, facts, nearby)
+            if len(self._remembered) < MAX_CACHED_CELLS:
                 self._remembered[gist] = cells
-        self.tally[f"status {self.question.key} {cells[1]}"] += 1
+        self.counts[f"status {self.question.key} {cells[1]}"] += 1
         for fact in facts:
             if fact.model:
-                self.tally[f"model {fact.model}"] += 1
+                self.counts[f"model {fact.model}"] += 1
         return cells
 
-    def _worked_out(self, shown: Plain, facts: list[FrozenFact], nearby: list[FrozenFact]) -> list[Any]:
+    def _worked_out(self, view: IdentifiedRow, facts: list[FrozenFact], nearby: list[FrozenFact]) -> list[Any]:
         given = [
-            (fact.row, self.value(shown, fact.option, fact.text, fact.code), fact.code or None)
+            (fact.row, self.value(view, fact.option, fact.text, fact.code), fact.code or None)
             for fact in facts
             if fact.status == Status.GIVEN
         ]
-        # Sorted as shown, so that the order says nothing about what was redacted.
+        # Sorted as view, so that the order says nothing about what was redacted.
         given.sort(key=lambda found: (found[1] is None, found[1], found[2] or ""))
-        found = _standing(facts)
+        found = _status_cells(facts)
         if given and given[0][1] is None:
             found["status"] = WITHHELD
         rows = [fact.row for fact in nearby if fact.question in self._group and fact.status == Status.GIVEN]
@@ -139,7 +139,11 @@ class Values:
     @cached_property
     def _group(self) -> set[int]:
         place = (self.question.level, self.question.group)
-        return {question.pk for question in self.recipe.asked(self.form) if (question.level, question.group) == place}
+        return {
+            question.pk
+            for question in self.definition.get_questions(self.form)
+            if (question.level, question.group) == place
+        }
 
     @cached_property
     def _age_heading(self) -> str:
@@ -150,15 +154,15 @@ class Values:
     @cached_property
     def _year(self) -> float:
         """In the question's unit, or 0 if it is not an age."""
-        if self.question.key not in (self.recipe.ages or ()):
+        if self.question.key not in (self.definition.ages or ()):
             return 0
         if self.question.unit:
             with suppress(UserError):
                 return float(parse_number("1 y", self.question.unit))
-        return year_in(self.question.unit, self._age_heading)
+        return units_per_year(self.question.unit, self._age_heading)
 
 
-def _standing(facts: list[FrozenFact]) -> dict[str, Any]:
+def _status_cells(facts: list[FrozenFact]) -> dict[str, Any]:
     """Of several values, the least supported speaks for all."""
     if not facts:
         return {"status": Status.UNANSWERED.value}

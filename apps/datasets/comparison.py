@@ -7,17 +7,17 @@ from typing import Any
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.apps.datasets import files, versions
-from chartsift.apps.datasets.exposure import expose_to
+from chartsift.apps.datasets import exports, versions
+from chartsift.apps.datasets.deidentification.pseudonyms import parse_row_id
+from chartsift.apps.datasets.exposure import record_exposure
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.datasets.pseudonyms import key_behind
 from chartsift.errors import UserError
 
-MOST_EXAMPLES = 50
+MAX_EXAMPLES = 50
 
 
 @dataclass(frozen=True)
-class Change:
+class CellChange:
     id: str
     column: str
     before: Any
@@ -25,7 +25,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class VersionComparison:
     before: Dataset
     after: Dataset
     added: int
@@ -35,40 +35,40 @@ class Comparison:
     columns_added: list[str]
     columns_removed: list[str]
     changes_by_column: dict[str, int]
-    examples: list[Change]
+    examples: list[CellChange]
     """The first few changes."""
 
 
-def compare(member: Member, before_id: int, after_id: int) -> Comparison:
-    before, after = versions.frozen(member, before_id), versions.frozen(member, after_id)
-    if len({(dataset.recipe.unit, dataset.recipe.is_identified) for dataset in (before, after)}) > 1:
+def compare(member: Member, before_id: int, after_id: int) -> VersionComparison:
+    before, after = versions.get_frozen(member, before_id), versions.get_frozen(member, after_id)
+    if len({(dataset.definition.unit, dataset.definition.is_identified) for dataset in (before, after)}) > 1:
         raise UserError("These two have different kinds of id, so their rows cannot be matched.")
     old, new = ([column["name"] for column in dataset.sheet["columns"]] for dataset in (before, after))
     shared = [name for name in new if name in old]
     by_column: Counter[str] = Counter()
-    examples: list[Change] = []
+    examples: list[CellChange] = []
     keys, matched, changed = [], 0, 0
-    for was, now in _paired(files.batches_of(before, shared), files.batches_of(after, shared)):
+    for was, now in _common_rows(exports.read_batches(before, shared), exports.read_batches(after, shared)):
         matched += len(now)
-        differing: dict[int, list[Change]] = {}
+        differing: dict[int, list[CellChange]] = {}
         for name in shared:
             if not was[name].equals(now[name]):
                 ids, pairs = now[0].to_pylist(), zip(was[name].to_pylist(), now[name].to_pylist(), strict=True)
                 for place, (one, other) in enumerate(pairs):
                     if one != other:
-                        differing.setdefault(key_behind(ids[place]), []).append(
-                            Change(str(ids[place]), name, one, other)
+                        differing.setdefault(parse_row_id(ids[place]), []).append(
+                            CellChange(str(ids[place]), name, one, other)
                         )
                         by_column[name] += 1
         changed += len(differing)
         for key in sorted(differing):
-            if len(examples) < MOST_EXAMPLES:
+            if len(examples) < MAX_EXAMPLES:
                 examples += differing[key]
                 keys.append(key)
     for dataset in (before, after):
-        expose_to(member, dataset, keys)
+        record_exposure(member, dataset, keys)
     audit.record(member, "dataset.compared", after, other=before.pk)
-    return Comparison(
+    return VersionComparison(
         before,
         after,
         added=after.sheet["rows"] - matched,
@@ -82,7 +82,7 @@ def compare(member: Member, before_id: int, after_id: int) -> Comparison:
     )
 
 
-def _paired(olds: Iterator[Any], news: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+def _common_rows(olds: Iterator[Any], news: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
     """Batches of the rows that both have."""
     import pyarrow.compute as pc
 

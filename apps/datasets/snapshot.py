@@ -10,9 +10,9 @@ from django.db import connection, transaction
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.documents.text import PAGE_BREAK, JoinedText, PageText
 
-ROWS_IN_A_BATCH = 2000
-CHARACTERS_IN_A_BATCH = 4_000_000
-ROWS_IN_A_FETCH = 100
+BATCH_ROWS = 2000
+BATCH_CHARACTERS = 4_000_000
+FETCH_ROWS = 100
 
 
 class FrozenFact(NamedTuple):
@@ -48,7 +48,7 @@ class FrozenAnswer(NamedTuple):
     values: list[dict[str, Any]]
 
 
-class Row(NamedTuple):
+class SnapshotRow(NamedTuple):
     """Nothing here is disguised yet. What most datasets never need stays as JSON until it is asked for."""
 
     facts: list[FrozenFact]
@@ -111,8 +111,8 @@ _LAST_DAY = """
 
 
 @transaction.atomic
-def rows_after(dataset: Dataset, key: int, most: int = ROWS_IN_A_BATCH, *, with_text: bool) -> list[Row]:
-    rows: list[Row] = []
+def rows_after(dataset: Dataset, key: int, most: int = BATCH_ROWS, *, with_text: bool) -> list[SnapshotRow]:
+    rows: list[SnapshotRow] = []
     characters = 0
     with connection.chunked_cursor() as cursor:
         # OFFSET 0 keeps each join a look-up, so that the rows come in order and the rest of them cost nothing.
@@ -132,16 +132,16 @@ def rows_after(dataset: Dataset, key: int, most: int = ROWS_IN_A_BATCH, *, with_
             """,
             {"dataset": dataset.pk, "key": key, "most": most, "page_break": PAGE_BREAK},
         )
-        while characters < CHARACTERS_IN_A_BATCH and (fetched := cursor.fetchmany(ROWS_IN_A_FETCH)):
+        while characters < BATCH_CHARACTERS and (fetched := cursor.fetchmany(FETCH_ROWS)):
             facts = f"[{','.join(stored[0] or '[]' for stored in fetched)}]"
             for own, stored in zip(json.loads(facts), fetched, strict=True):
-                rows.append(row := Row(list(map(FrozenFact._make, own)), *stored[1:]))
+                rows.append(row := SnapshotRow(list(map(FrozenFact._make, own)), *stored[1:]))
                 characters += len(row.text) + len(row.stored_answers or "") + len(row.stored_metadata or "")
             characters += len(facts)
     return rows
 
 
-def all_rows(dataset: Dataset, *, with_text: bool) -> Iterator[list[Row]]:
+def all_rows(dataset: Dataset, *, with_text: bool) -> Iterator[list[SnapshotRow]]:
     key = -1
     while rows := rows_after(dataset, key, with_text=with_text):
         yield rows

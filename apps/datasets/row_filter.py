@@ -16,16 +16,16 @@ from chartsift.apps.search.language.parser import parse
 from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Or, Range, Together, Words, leaves
 from chartsift.errors import UserError
 
-Row = dict[str, Any]
-Place = dict[str, int]
+Cells = dict[str, Any]
+ListIndexes = dict[str, int]
 """Inside braces: the page, and the row of a group."""
-Test = Callable[[Row, Place], bool]
+Predicate = Callable[[Cells, ListIndexes], bool]
 
 STATUSES = ("not_stated", "not_applicable", "unanswered", "disputed", "withheld")
 ALIASES = {"age": "patient_age", "sex": "patient_sex", "born": "patient_birth_date", "patient": "patient_id"}
 
 
-class RowSearch:
+class RowFilter:
     def __init__(self, sheet: dict[str, Any], query: str) -> None:
         self._offered = {c["name"]: c for c in sheet["columns"] if "struct" not in c["type"]}
         self._questions = {question["key"]: question for question in sheet["questions"]}
@@ -37,10 +37,10 @@ class RowSearch:
     def uses_values(self) -> bool:
         return any(self._offered[name]["question"] for name in self.columns)
 
-    def matches(self, row: Row) -> bool:
+    def matches(self, row: Cells) -> bool:
         return self._test(row, {})
 
-    def _compile(self, node: Node) -> Test:
+    def _compile(self, node: Node) -> Predicate:
         match node:
             case And(parts) | Or(parts):
                 tests, join = [self._compile(part) for part in parts], all if isinstance(node, And) else any
@@ -51,11 +51,11 @@ class RowSearch:
             case Together(part):
                 inner = self._compile(part)
                 named = [self._column(leaf.name) for leaf, _ in leaves(part) if isinstance(leaf, Condition)]
-                return lambda row, place: any(inner(row, each) for each in _places(row, named, place))
+                return lambda row, place: any(inner(row, each) for each in _list_indexes(row, named, place))
         with pointing_at(node):
             return self._words(node) if isinstance(node, Words) else self._condition(node)
 
-    def _words(self, words: Words) -> Test:
+    def _words(self, words: Words) -> Predicate:
         free = [column for column in self._offered.values() if column["is_free_text"]]
         if not free or words.mode == "affirmed":
             cause = "affirmed: does not work on a dataset" if free else "This dataset holds no text"
@@ -64,18 +64,18 @@ class RowSearch:
         pattern = re.compile(r"(?<!\w)" + r"\W+".join(parts) + r"(?!\w)", re.IGNORECASE)
         return self._any_cell(free, lambda cell: bool(pattern.search(cell)))
 
-    def _condition(self, condition: Condition) -> Test:
+    def _condition(self, condition: Condition) -> Predicate:
         column = self._column(condition.name)
         tests = [self._has(column, value) for value in condition.values] or [self._any_cell([column], lambda _: True)]
         return lambda row, place: any(test(row, place) for test in tests)
 
-    def _has(self, column: dict[str, Any], value: str | Range) -> Test:
+    def _has(self, column: dict[str, Any], value: str | Range) -> Predicate:
         question = self._questions.get(column["question"], {}) if column["part"] == "value" else {}
         keys = [option["key"] for option in question.get("options", ())]
         if question and isinstance(value, str) and slug(value) in STATUSES and value not in keys:
             return self._any_cell([self._part(question["key"], "status")], slug(value).__eq__)
         if keys:
-            return self._any_cell([column], _chosen(question, value).__contains__)
+            return self._any_cell([column], _option_keys(question, value).__contains__)
         if column["part"] == "provenance" and slug(one_value(value)) in SOURCES:
             return self._any_cell([column], SOURCES[slug(str(value))].__contains__)
         if "date32" in column["type"]:
@@ -84,9 +84,9 @@ class RowSearch:
             return self._any_cell([column], _within(limits.number_limits(value, question.get("unit", ""))))
         coded = [self._part(question["key"], "code")] if question.get("kind") == "code" else []
         pieces = one_value(value).strip().casefold().split("*")
-        return self._any_cell([column, *coded], lambda cell: _fits(str(cell).casefold(), pieces))
+        return self._any_cell([column, *coded], lambda cell: _matches_glob(str(cell).casefold(), pieces))
 
-    def _any_cell(self, columns: list[dict[str, Any]], holds: Callable[[Any], bool]) -> Test:
+    def _any_cell(self, columns: list[dict[str, Any]], holds: Callable[[Any], bool]) -> Predicate:
         self.columns = list(dict.fromkeys([*self.columns, *(column["name"] for column in columns)]))
         return lambda row, place: any(
             holds(cell) for c in columns for cell in _cells(row[c["name"]], c["lists"], place)
@@ -105,7 +105,7 @@ class RowSearch:
         return next(column for column in self._offered.values() if (column["question"], column["part"]) == (key, part))
 
 
-def _cells(cell: Any, lists: list[str], place: Place) -> Iterator[Any]:
+def _cells(cell: Any, lists: list[str], place: ListIndexes) -> Iterator[Any]:
     if cell is not None and not lists:
         yield cell
     elif cell:
@@ -114,7 +114,7 @@ def _cells(cell: Any, lists: list[str], place: Place) -> Iterator[Any]:
             yield from _cells(inner, lists[1:], place)
 
 
-def _places(row: Row, columns: list[dict[str, Any]], place: Place) -> Iterator[Place]:
+def _list_indexes(row: Cells, columns: list[dict[str, Any]], place: ListIndexes) -> Iterator[ListIndexes]:
     """Each page, and on it each row of each group, that the columns have."""
     for column in columns:
         for depth, each in enumerate(column["lists"]):
@@ -122,19 +122,21 @@ def _places(row: Row, columns: list[dict[str, Any]], place: Place) -> Iterator[P
                 for number in range(
                     max(map(len, _cells(row[column["name"]], column["lists"][:depth], place)), default=1)
                 ):
-                    yield from _places(row, columns, {**place, each: number})
+                    yield from _list_indexes(row, columns, {**place, each: number})
                 return
     yield place
 
 
-def _chosen(question: dict[str, Any], value: str | Range) -> set[str]:
+def _option_keys(question: dict[str, Any], value: str | Range) -> set[str]:
     """Options' keys, with their descendants'. Parents come before their children."""
     options = question["options"]
     keys = [option["key"] for option in options]
 
     def named(typed: str) -> list[str]:
         pieces = typed.casefold().split("*")
-        called = [o["key"] for o in options if any(_fits(name.casefold(), pieces) for name in (o["key"], o["name"]))]
+        called = [
+            o["key"] for o in options if any(_matches_glob(name.casefold(), pieces) for name in (o["key"], o["name"]))
+        ]
         found = [typed] if typed in keys else called
         if not found:
             raise UserError(f"{question['key']} has no option “{typed}”. {nearest(typed, keys)}")
@@ -159,7 +161,7 @@ def _within(ends: limits.Limits) -> Callable[[Any], bool]:
     return holds
 
 
-def _fits(text: str, pieces: list[str]) -> bool:
+def _matches_glob(text: str, pieces: list[str]) -> bool:
     return fnmatchcase(text, "*".join(map(glob.escape, pieces)))
 
 

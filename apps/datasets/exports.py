@@ -10,66 +10,66 @@ from django.utils.text import slugify
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.apps.datasets import storing, versions
-from chartsift.apps.datasets.exposure import expose_to
-from chartsift.apps.datasets.formats import FORMATS, Format, Source
+from chartsift.apps.datasets import storage, versions
+from chartsift.apps.datasets.exposure import record_exposure
+from chartsift.apps.datasets.formats import FORMATS, ExportFormat, ExportTable
 from chartsift.apps.datasets.models import Dataset, DatasetFile
-from chartsift.apps.datasets.range_requests import resumable
+from chartsift.apps.datasets.range_requests import ranged_response
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
 JOB = "dataset.convert"
 # Up to these, a format is written while the request waits.
-CELLS_AT_ONCE = 200_000
-BYTES_AT_ONCE = 3_000_000  # of Parquet
+MAX_INLINE_CELLS = 200_000
+MAX_INLINE_BYTES = 3_000_000  # of Parquet
 
 
 @dataclass(frozen=True)
-class Offer:
+class Download:
     name: str
-    format: Format
+    format: ExportFormat
     file: DatasetFile | None
     job: Job | None
     """The last one that was to write it."""
 
 
 def formats_of(dataset: Dataset) -> list[str]:
-    return [name for name, format in FORMATS.items() if format.needs in ("", *dataset.recipe.columns)]
+    return [name for name, format in FORMATS.items() if format.needs in ("", *dataset.definition.columns)]
 
 
-def offers(dataset: Dataset) -> list[Offer]:
+def available_downloads(dataset: Dataset) -> list[Download]:
     if dataset.state != Dataset.State.FROZEN:
         return []
     files = {file.format: file for file in dataset.files.all()}
     jobs = {job.payload["format"]: job for job in Job.objects.filter(group=dataset.job_group, kind=JOB).order_by("pk")}
-    return [Offer(name, FORMATS[name], files.get(name), jobs.get(name)) for name in formats_of(dataset)]
+    return [Download(name, FORMATS[name], files.get(name), jobs.get(name)) for name in formats_of(dataset)]
 
 
 def download(member: Member, dataset_id: int, format: str, request: HttpRequest) -> HttpResponseBase:
-    dataset = versions.frozen(member, dataset_id)
-    offer = next((offer for offer in offers(dataset) if offer.name == format), None)
+    dataset = versions.get_frozen(member, dataset_id)
+    offer = next((offer for offer in available_downloads(dataset) if offer.name == format), None)
     if offer is None:
         raise Http404
-    stored = offer.file or _prepared(dataset, offer)
+    stored = offer.file or _convert_or_enqueue(dataset, offer)
     name = f"{slugify(dataset.name) or 'dataset'}-v{dataset.version}.{format}"
-    response = resumable(request, stored, name, offer.format.media_type)
+    response = ranged_response(request, stored, name, offer.format.media_type)
     if request.method == "GET" and response.streaming:
-        expose_to(member, dataset)
-        action = "dataset.identified_downloaded" if dataset.recipe.is_identified else "dataset.downloaded"
+        record_exposure(member, dataset)
+        action = "dataset.identified_downloaded" if dataset.definition.is_identified else "dataset.downloaded"
         audit.record(member, action, dataset, format=format, part=response.get("Content-Range", ""))
     return response
 
 
-def make(dataset: Dataset, format: str, on_progress: Callable[[int], None] = lambda rows: None) -> DatasetFile:
+def convert(dataset: Dataset, format: str, on_progress: Callable[[int], None] = lambda rows: None) -> DatasetFile:
     def reported() -> Iterator[Any]:
-        for batch in batches_of(dataset):
+        for batch in read_batches(dataset):
             yield batch
             on_progress(batch.num_rows)
 
-    with storing.scratch_file() as path:
-        writer_of(format)(path, Source(dataset.sheet["columns"], dataset.sheet["rows"], reported()))
-        with storing.kept(dataset, path, Dataset.State.FROZEN, format) as stored:
+    with storage.scratch_file() as path:
+        writer_of(format)(path, ExportTable(dataset.sheet["columns"], dataset.sheet["rows"], reported()))
+        with storage.store_file(dataset, path, Dataset.State.FROZEN, format) as stored:
             return stored
 
 
@@ -77,7 +77,7 @@ def writer_of(format: str) -> Callable[..., None]:
     return import_module(f"chartsift.apps.datasets.formats.{FORMATS[format].module}").write
 
 
-def batches_of(dataset: Dataset, columns: list[str] | None = None, start: int = 0) -> Iterator[Any]:
+def read_batches(dataset: Dataset, columns: list[str] | None = None, start: int = 0) -> Iterator[Any]:
     """Arrow record batches."""
     from chartsift.apps.datasets.formats import parquet
 
@@ -85,11 +85,11 @@ def batches_of(dataset: Dataset, columns: list[str] | None = None, start: int = 
         yield from parquet.read_batches(file, columns, start)
 
 
-def _prepared(dataset: Dataset, offer: Offer) -> DatasetFile:
+def _convert_or_enqueue(dataset: Dataset, offer: Download) -> DatasetFile:
     cells = dataset.sheet["rows"] * len(dataset.sheet["columns"])
-    is_small = cells <= CELLS_AT_ONCE and dataset.files.get(format="parquet").size <= BYTES_AT_ONCE
+    is_small = cells <= MAX_INLINE_CELLS and dataset.files.get(format="parquet").size <= MAX_INLINE_BYTES
     if is_small and offer.format.needs != "scans":
-        return make(dataset, offer.name)
+        return convert(dataset, offer.name)
     if offer.job and offer.job.state == State.FAILED:
         raise UserError(offer.job.error)
     if not (offer.job and offer.job.is_active):

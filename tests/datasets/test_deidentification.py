@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from chartsift.accounts.models import AuditEvent
-from chartsift.apps.datasets.definitions import year_in
-from chartsift.apps.datasets.pseudonyms import pseudonym
+from chartsift.apps.datasets.definitions import units_per_year
+from chartsift.apps.datasets.deidentification.pseudonyms import pseudonym
 from testing.factories import add_document, add_question, answer, set_labelling
-from tests.datasets.freezing import add_patient, body
+from tests.datasets.helpers import add_patient, body
 
 DAY = dt.date(2024, 3, 5)
 
@@ -143,7 +143,7 @@ def test_an_age_is_grouped_in_a_text_field_and_in_its_own_unit(freeze, project, 
     ],
 )
 def test_an_age_is_in_years_unless_it_plainly_is_not(written, heading, length):
-    assert year_in(written, heading) == length
+    assert units_per_year(written, heading) == length
 
 
 def test_a_rolled_up_age_is_grouped_whatever_it_is_called(freeze, project, manager):

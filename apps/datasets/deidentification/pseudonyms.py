@@ -2,12 +2,12 @@
 
 from chartsift.accounts.models import Project
 
-LARGEST_KEY = 2**63 - 1
+MAX_KEY = 2**63 - 1
 _BLOCK = 64  # bytes, of SHA-256
 
 
 def key_of(project: Project, purpose: str, pk: int) -> int:
-    return int.from_bytes(project.keyed_hash(purpose, str(pk))[:8]) & LARGEST_KEY
+    return int.from_bytes(project.keyed_hash(purpose, str(pk))[:8]) & MAX_KEY
 
 
 def key_in_sql(project: Project, purpose: str, expression: str) -> str:
@@ -16,18 +16,18 @@ def key_in_sql(project: Project, purpose: str, expression: str) -> str:
     inner, outer = (bytes(byte ^ pad for byte in key) for pad in (0x36, 0x5C))
     message = f"'\\x{inner.hex()}{purpose.encode().hex()}00'::bytea || convert_to(({expression})::text, 'UTF8')"
     digest = f"sha256('\\x{outer.hex()}'::bytea || sha256({message}))"
-    return f"(('x' || encode(substr({digest}, 1, 8), 'hex'))::bit(64)::bigint & {LARGEST_KEY})"
+    return f"(('x' || encode(substr({digest}, 1, 8), 'hex'))::bit(64)::bigint & {MAX_KEY})"
 
 
-def written(purpose: str, key: int) -> str:
+def format_pseudonym(purpose: str, key: int) -> str:
     """The letter keeps spreadsheets from taking it for a number."""
     return f"{purpose[0].upper()}{key:016x}"
 
 
-def key_behind(released_id: str | int) -> int:
+def parse_row_id(released_id: str | int) -> int:
     return released_id if isinstance(released_id, int) else int(released_id[1:], 16)
 
 
 def pseudonym(project: Project, purpose: str, pk: int) -> str:
     """`purpose` is "document", "patient" or "rater"."""
-    return written(purpose, key_of(project, purpose, pk))
+    return format_pseudonym(purpose, key_of(project, purpose, pk))

@@ -17,14 +17,15 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Level
-from chartsift.apps.datasets import files, pseudonyms, storing, versions
-from chartsift.apps.datasets.checking import checked
-from chartsift.apps.datasets.definitions import Recipe
-from chartsift.apps.datasets.exposure import expose_to
-from chartsift.apps.datasets.formats import FORMATS, Source
+from chartsift.apps.datasets import exports, storage, versions
+from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.deidentification import pseudonyms
+from chartsift.apps.datasets.exposure import record_exposure
+from chartsift.apps.datasets.formats import FORMATS, ExportTable
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.datasets.rows import ROWS_IN_A_BATCH, all_rows
-from chartsift.apps.datasets.selection import select
+from chartsift.apps.datasets.selection import select_rows
+from chartsift.apps.datasets.snapshot import BATCH_ROWS, all_rows
+from chartsift.apps.datasets.validation import validate_definition
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.exposure import note_what_it_tells
 from chartsift.apps.search.matching import Search, time_limit
@@ -46,8 +47,8 @@ def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
     from chartsift.apps.datasets.formats import delimited
 
     member.require(Right.MANAGE)
-    dataset = versions.frozen(member, dataset_id)
-    if dataset.recipe.is_identified:
+    dataset = versions.get_frozen(member, dataset_id)
+    if dataset.definition.is_identified:
         raise UserError("This dataset is identified, so it has no pseudonyms.")
     audit.record(member, "dataset.key_downloaded", dataset)
     project = dataset.project
@@ -60,50 +61,56 @@ def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
     reports = Subquery(Document.objects.filter(pk=OuterRef("document_id")).values("source_id"))
     rows = dataset.rows.order_by("key").values_list("key", "patient_id", "document_id", numbers, reports)
     entries = (
-        (pseudonym_of(patient_id), number, pseudonyms.written("document", key), report or None, str(document_id))
-        for key, patient_id, document_id, number, report in rows.iterator(ROWS_IN_A_BATCH)
+        (
+            pseudonym_of(patient_id),
+            number,
+            pseudonyms.format_pseudonym("document", key),
+            report or None,
+            str(document_id),
+        )
+        for key, patient_id, document_id, number, report in rows.iterator(BATCH_ROWS)
     )
-    names = KEY_COLUMNS[:2] if dataset.recipe.is_by_patient else KEY_COLUMNS
+    names = KEY_COLUMNS[:2] if dataset.definition.is_by_patient else KEY_COLUMNS
     schema = pa.schema((name, pa.string()) for name in names)
     batches = (
         pa.record_batch([*zip(*some, strict=True)][: len(names)], schema=schema)
-        for some in iter(lambda: list(islice(entries, ROWS_IN_A_BATCH)), [])
+        for some in iter(lambda: list(islice(entries, BATCH_ROWS)), [])
     )
     headers = {"Content-Disposition": content_disposition_header(True, f"key-to-dataset-{dataset.pk}.csv")}
     return StreamingHttpResponse(delimited.chunks(batches), content_type=FORMATS["csv"].media_type, headers=headers)
 
 
-def spreadsheet_recipe(member: Member, names: Sequence[str], unit: str) -> Recipe:
+def spreadsheet_definition(member: Member, names: Sequence[str], unit: str) -> DatasetDefinition:
     """`names` are questions' keys, or other columns. With none, it takes every question that fits."""
     member.require(Right.MANAGE)
     form, is_by_patient = form_of(member.project_id), unit == Level.PATIENT
     questions = [name for name in names if form.question(name)]
     usual = _OF_PATIENT if is_by_patient else ("title", "source_id", "date", *_OF_PATIENT)
-    recipe = Recipe(
+    definition = DatasetDefinition(
         unit=unit,
         questions=questions if names else [q.key for q in form.live(Level.PATIENT if is_by_patient else None)],
         columns=[*usual, *(name for name in names if name not in questions)],
         provenance="suggested",
         is_identified=True,
     )
-    return checked(member.project_id, form, recipe)
+    return validate_definition(member.project_id, form, definition)
 
 
-def spreadsheet(member: Member, query: str, recipe: Recipe, format: str) -> FileResponse:
+def spreadsheet(member: Member, query: str, definition: DatasetDefinition, format: str) -> FileResponse:
     """Every row that the search lists, with a model's values marked. Only the record of whom it held is kept."""
     member.require(Right.MANAGE)
     search = Search(member, query)
     with time_limit():  # a transaction of its own, since the refusal of an empty table tells something too
-        note_what_it_tells(search, search.tree, of_patients=recipe.is_by_patient)
-    return _written(member, search, recipe, format)
+        note_what_it_tells(search, search.tree, of_patients=definition.is_by_patient)
+    return _write_spreadsheet(member, search, definition, format)
 
 
 @transaction.atomic
-def _written(member: Member, search: Search, recipe: Recipe, format: str) -> FileResponse:
-    from chartsift.apps.datasets.table import Table
+def _write_spreadsheet(member: Member, search: Search, definition: DatasetDefinition, format: str) -> FileResponse:
+    from chartsift.apps.datasets.table import TableBuilder
 
     with time_limit():
-        found = search.patients() if recipe.is_by_patient else search.documents()
+        found = search.patients() if definition.is_by_patient else search.documents()
         if found[SPREADSHEET_ROWS:].exists():
             raise TooManyRowsError(
                 f"A spreadsheet has at most {SPREADSHEET_ROWS:,} rows. For more, freeze an identified dataset."
@@ -111,21 +118,23 @@ def _written(member: Member, search: Search, recipe: Recipe, format: str) -> Fil
     dataset = Dataset.objects.create(
         project=member.project,
         name="Spreadsheet",
-        choices=asdict(recipe),
+        choices=asdict(definition),
         state=Dataset.State.SPREADSHEET,
         sheet={"search_uses_facts": search.uses_facts},
         created_by=member.user,
     )
-    count, table = select(dataset, search).rows, Table(dataset, Counter())
+    count, table = select_rows(dataset, search).rows, TableBuilder(dataset, Counter())
 
     def batches() -> Iterator[Any]:
-        for rows in all_rows(dataset, with_text=recipe.has_text):
+        for rows in all_rows(dataset, with_text=definition.has_text):
             yield table.batch(rows).drop_columns("split")
 
-    with storing.scratch_file() as path:
-        files.writer_of(format)(path, Source([vars(c) for c in table.columns if c.name != "split"], count, batches()))
+    with storage.scratch_file() as path:
+        exports.writer_of(format)(
+            path, ExportTable([vars(c) for c in table.columns if c.name != "split"], count, batches())
+        )
         written = path.open("rb")
-    expose_to(member, dataset)
+    record_exposure(member, dataset)
     dataset.rows.update(facts=None)
     audit.record(member, "search.exported", dataset, rows=count, format=format)
     return FileResponse(

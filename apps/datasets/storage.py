@@ -26,7 +26,7 @@ def scratch_file() -> Iterator[Path]:
 
 
 @contextmanager
-def kept(dataset: Dataset, path: Path, state: str, format: str, number: int = 0) -> Iterator[DatasetFile]:
+def store_file(dataset: Dataset, path: Path, state: str, format: str, number: int = 0) -> Iterator[DatasetFile]:
     """Stores a file, and opens the transaction that records it. Of two files that race, the first stays."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -48,7 +48,7 @@ def kept(dataset: Dataset, path: Path, state: str, format: str, number: int = 0)
             default_storage.delete(name)
 
 
-def discard(files: QuerySet[DatasetFile]) -> None:
+def delete_files(files: QuerySet[DatasetFile]) -> None:
     for name in files.values_list("file", flat=True):
         transaction.on_commit(partial(default_storage.delete, name))
     files.delete()

@@ -11,12 +11,12 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.datasets import data_sheet, storing, versions
+from chartsift.apps.datasets import data_sheet, storage, versions
 from chartsift.apps.datasets.formats import parquet
 from chartsift.apps.datasets.models import Dataset, DatasetFile
-from chartsift.apps.datasets.rows import ROWS_IN_A_BATCH, rows_after
-from chartsift.apps.datasets.selection import select
-from chartsift.apps.datasets.table import Table
+from chartsift.apps.datasets.selection import select_rows
+from chartsift.apps.datasets.snapshot import BATCH_ROWS, rows_after
+from chartsift.apps.datasets.table import TableBuilder
 from chartsift.apps.search.language.parser import parse
 from chartsift.apps.search.language.syntax import Words, leaves
 from chartsift.apps.search.matching import Search
@@ -27,24 +27,24 @@ from chartsift.jobs.models import Job
 
 SLICE_SECONDS = 30.0
 PAUSE_SECONDS = 3.0
-ROWS_TO_REDACT = 20  # at a time, so that progress moves and a slice ends soon after its time
+REDACTION_BATCH_ROWS = 20  # at a time, so that progress moves and a slice ends soon after its time
 
 
-def freeze(job: Job) -> None:
+def build_dataset(job: Job) -> None:
     dataset = Dataset.objects.filter(pk=job.payload["dataset"], state=Dataset.State.FREEZING).first()
     if dataset is None:
         return
     if not dataset.sheet:
         if _waits_for_index(dataset):
-            versions.start(dataset, delay=PAUSE_SECONDS)
+            versions.enqueue_build(dataset, delay=PAUSE_SECONDS)
             return
         _select(job, dataset)
     total = dataset.sheet["rows"]
     place = {"after": -1, "written": 0, "parts": 0, "tally": {}} | job.payload
     job.report(done=place["written"], total=total)
-    tally = Counter(place["tally"])
-    table = Table(dataset, tally)
-    most = ROWS_TO_REDACT if table.redacts else ROWS_IN_A_BATCH
+    counts = Counter(place["tally"])
+    table = TableBuilder(dataset, counts)
+    most = REDACTION_BATCH_ROWS if table.redacts else BATCH_ROWS
 
     def batches() -> Iterator[pa.RecordBatch]:
         until = time.monotonic() + SLICE_SECONDS
@@ -57,11 +57,11 @@ def freeze(job: Job) -> None:
             if time.monotonic() > until:
                 return
 
-    with storing.scratch_file() as path:
+    with storage.scratch_file() as path:
         parquet.write_batches(path, table.schema, batches())
         if place["parts"] or place["written"] < total:
-            with storing.kept(dataset, path, Dataset.State.FREEZING, DatasetFile.PART, place["parts"]):
-                job.checkpoint({**place, "parts": place["parts"] + 1, "tally": tally})
+            with storage.store_file(dataset, path, Dataset.State.FREEZING, DatasetFile.PART, place["parts"]):
+                job.checkpoint({**place, "parts": place["parts"] + 1, "tally": counts})
             if place["written"] < total:
                 raise Continue
             parquet.write_batches(path, table.schema, _parts(dataset))
@@ -84,7 +84,7 @@ def _select(job: Job, dataset: Dataset) -> None:
     if not manager or not manager.may(Right.MANAGE):
         raise UserError("Whoever asked for this dataset no longer manages the project.")
     search = Search(manager, dataset.query)
-    dataset.sheet = data_sheet.begun(dataset, search, select(dataset, search))
+    dataset.sheet = data_sheet.initial_sheet(dataset, search, select_rows(dataset, search))
     job.report()  # It may have been withdrawn meanwhile.
     dataset.save(update_fields=["sheet"])
 
@@ -95,11 +95,11 @@ def _parts(dataset: Dataset) -> Iterator[pa.RecordBatch]:
             yield from parquet.read_batches(file)
 
 
-def _finish(job: Job, dataset: Dataset, path: Path, table: Table) -> None:
-    with storing.kept(dataset, path, Dataset.State.FREEZING, "parquet") as stored:
+def _finish(job: Job, dataset: Dataset, path: Path, table: TableBuilder) -> None:
+    with storage.store_file(dataset, path, Dataset.State.FREEZING, "parquet") as stored:
         job.report()
-        storing.discard(dataset.files.filter(format=DatasetFile.PART))
-        dataset.sheet, dataset.checksum = data_sheet.finished(dataset, table.columns, table.tally), stored.sha256
+        storage.delete_files(dataset.files.filter(format=DatasetFile.PART))
+        dataset.sheet, dataset.checksum = data_sheet.final_sheet(dataset, table.columns, table.counts), stored.sha256
         if dataset.sheet["redacted_with"]:
             dataset.state = Dataset.State.PREVIEW
         else:

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from chartsift.apps.datasets.definitions import IDENTIFYING, NAMING, words_of
-from chartsift.apps.datasets.rows import Row
+from chartsift.apps.datasets.definitions import IDENTIFYING, NAMING, heading_words
+from chartsift.apps.datasets.snapshot import SnapshotRow
 from chartsift.apps.documents.models import Patient
 from chartsift.deid.known_identifiers import Known
 
@@ -24,16 +24,16 @@ def merged_patients(project_id: int) -> dict[int, list[Patient]]:
     return dict(found)
 
 
-def known_of(row: Row, merged: Sequence[Patient], phrases: Sequence[str]) -> Known:
-    people: list[Row | Patient] = [row, *merged]
+def row_identifiers(row: SnapshotRow, merged: Sequence[Patient], phrases: Sequence[str]) -> Known:
+    people: list[SnapshotRow | Patient] = [row, *merged]
     names = [person.name for person in people]
     # A number is stored with the authority that assigned it, after an @.
     numbers = [(number or "").partition("@")[0] for number in (row.source_id, *(p.record_number for p in people))]
     for cells in (row.metadata, *(person.attributes for person in people)):
         for heading, cell in cells.items():
-            if NAMING.search(words_of(heading)):
+            if NAMING.search(heading_words(heading)):
                 names.append(str(cell))
-            elif IDENTIFYING.search(words_of(heading)) or _LONG_NUMBER.fullmatch(str(cell)):
+            elif IDENTIFYING.search(heading_words(heading)) or _LONG_NUMBER.fullmatch(str(cell)):
                 numbers.append(str(cell))
     dates = [row.day, *(person.birth_date for person in people)]
     return Known(list(filter(None, names)), list(filter(None, numbers)), list(filter(None, dates)), phrases)

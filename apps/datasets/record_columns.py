@@ -1,0 +1,97 @@
+"""The columns that come from a document or a patient, and not from a question."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from chartsift.apps.datasets.definitions import ATTRIBUTE, METADATA, SPLITS, DatasetDefinition
+from chartsift.apps.datasets.deidentification.rows import IdentifiedRow, years_between
+from chartsift.apps.search.language.comparing import slug
+
+SEXES = ("female", "male", "other")
+
+
+@dataclass(frozen=True)
+class DatasetColumn:
+    name: str
+    type: pa.DataType
+    description: str
+    is_free_text: bool = False
+    question: str = ""
+    part: str = ""
+    """Of a question: "value", "status", "provenance" and so on."""
+    lists: Sequence[str] = ()
+    """What its lists have an entry for, from the outermost."""
+
+
+CellGetter = Callable[[IdentifiedRow], Any]
+
+
+def record_columns(definition: DatasetDefinition) -> list[tuple[DatasetColumn, CellGetter]]:
+    id_type, kind = (pa.int64(), "id") if definition.is_identified else (pa.string(), "pseudonym")
+    found: list[tuple[DatasetColumn, CellGetter]] = [
+        (DatasetColumn(f"{definition.unit}_id", id_type, f"The {definition.unit}'s {kind}"), lambda view: view.own_id())
+    ]
+    if definition.is_by_patient:
+        found.append((DatasetColumn("documents", pa.int32(), "How many they have"), lambda view: view.row.documents))
+    else:
+        found.append((DatasetColumn("patient_id", id_type, f"The patient's {kind}"), lambda view: view.patient_id()))
+    found.append(
+        (DatasetColumn("split", pa.string(), "train, validation or test"), lambda view: SPLITS[view.row.split])
+    )
+    return found + [_record_column(definition, name) for name in definition.columns if name != "scans"]
+
+
+def _record_column(definition: DatasetDefinition, name: str) -> tuple[DatasetColumn, CellGetter]:
+    if name.startswith((METADATA, ATTRIBUTE)):
+        prefix, _, key = name.partition(".")
+        is_metadata = name.startswith(METADATA)
+        column = DatasetColumn(f"{prefix}_{slug(key)}", pa.string(), f"“{key}”, as imported", is_free_text=True)
+        return column, lambda view: _imported(view, key, view.row.metadata if is_metadata else view.row.attributes)
+    when = "the patient's first document" if definition.is_by_patient else "the document"
+    columns: dict[str, tuple[DatasetColumn, CellGetter]] = {
+        "date": (DatasetColumn("date", pa.date32(), f"The date of {when}"), lambda view: view.day(view.row.day)),
+        "age": (DatasetColumn("patient_age", pa.int32(), f"In whole years, on the date of {when}"), _age),
+        "sex": (
+            DatasetColumn("patient_sex", pa.string(), ", ".join(SEXES)),
+            lambda view: view.row.sex if view.row.sex in SEXES else None,
+        ),
+        "birth_date": (
+            DatasetColumn("patient_birth_date", pa.date32(), "The patient's birth date"),
+            lambda view: view.day(view.row.birth_date),
+        ),
+        "pages": (DatasetColumn("pages", pa.int32(), "How many it has"), lambda view: view.row.page_count),
+        "report_status": (
+            DatasetColumn("report_status", pa.string(), "Preliminary, final or corrected, if its sender said so"),
+            lambda view: view.row.status or None,
+        ),
+        "text": (
+            DatasetColumn("text", pa.string(), "The text, with a form feed between pages", is_free_text=True),
+            lambda view: view.text.text,
+        ),
+        "title": (
+            DatasetColumn("title", pa.string(), "The title or file name", is_free_text=True),
+            lambda view: view.free_text(view.row.title) if view.row.title else None,
+        ),
+        "name": (DatasetColumn("patient_name", pa.string(), "The patient's name"), lambda view: view.row.name or None),
+        "record_number": (
+            DatasetColumn("record_number", pa.string(), "The patient's record number"),
+            lambda view: view.row.record_number,
+        ),
+        "source_id": (
+            DatasetColumn("report_number", pa.string(), "The document's id where it came from"),
+            lambda view: view.row.source_id or None,
+        ),
+    }
+    return columns[name]
+
+
+def _age(view: IdentifiedRow) -> float | None:
+    born, day = view.row.birth_date, view.row.day
+    return view.age(years_between(born, day)) if born and day and born <= day else None
+
+
+def _imported(view: IdentifiedRow, heading: str, cells: dict[str, Any]) -> str | None:
+    return None if cells.get(heading) in (None, "") else view.imported(heading, str(cells[heading]))
