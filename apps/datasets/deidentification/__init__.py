@@ -1,0 +1,1 @@
+"""De-identification of a dataset: its rows, the preview, and the checks of what redaction missed."""
