@@ -30,15 +30,15 @@ OPENED = """async () => {
         while (!holds()) await new Promise(requestAnimationFrame);
         return performance.now();
     };
-    const page = await until(() => document.querySelector("#paper img")?.naturalWidth);
-    return [page, await until(() => [...document.querySelectorAll("#strip img")].every((image) => image.naturalWidth))];
+    const page = await until(() => document.querySelector("#page-view img")?.naturalWidth);
+    return [page, await until(() => [...document.querySelectorAll("#thumbnails img")].every((image) => image.naturalWidth))];
 }"""
 SCROLLED = """async (step) => {
-    const [strip, times] = [document.getElementById("strip"), []];
-    strip.scrollTop = 0;
+    const [list, times] = [document.getElementById("thumbnails"), []];
+    list.scrollTop = 0;
     for (let frame = 0; frame <= 300; frame++) {
         times.push(await new Promise(requestAnimationFrame));
-        strip.scrollTop += step || strip.scrollHeight / 300;
+        list.scrollTop += step || list.scrollHeight / 300;
     }
     return times.slice(1).map((time, frame) => time - times[frame]);
 }"""

@@ -28,7 +28,7 @@ def copy_answers(project_id: int, pieces: Sequence[Piece], copies: Copies) -> No
     """A page keeps its answers. A document keeps its own only if it has the same pages as before."""
     involved = {*copies.documents, *(source for piece in pieces for source in piece.sources)}
     subjects = {(s.document_id, s.page_id): s for s in Subject.objects.filter(document__in=involved)}
-    heirs: dict[int, Subject] = {}
+    copies_by_id: dict[int, Subject] = {}
     alike: dict[int, list[int]] = defaultdict(list)
     for piece, document in zip(pieces, copies.documents, strict=True):
         places: list[tuple[int, int | None, int | None]] = [(source.pk, None, None) for source in piece.sources]
@@ -38,18 +38,20 @@ def copy_answers(project_id: int, pieces: Sequence[Piece], copies: Copies) -> No
             if old and new:
                 alike[old.pk].append(new.pk)
                 if page_id or piece.whole:
-                    heirs[old.pk] = new
+                    copies_by_id[old.pk] = new
     seen = Exposure.objects.filter(subject__in=list(alike)).values_list("subject", "user")
     Exposure.objects.bulk_create(
         (Exposure(subject_id=pk, user_id=user_id) for old_id, user_id in seen for pk in alike[old_id]),
         ignore_conflicts=True,
         batch_size=2000,
     )
-    _copy_to_new_subjects(project_id, [old for old in subjects.values() if old.pk in heirs], heirs, copies.readings)
+    _copy_to_new_subjects(
+        project_id, [old for old in subjects.values() if old.pk in copies_by_id], copies_by_id, copies.readings
+    )
 
 
 def _copy_to_new_subjects(
-    project_id: int, olds: list[Subject], heirs: dict[int, Subject], readings: dict[int, int]
+    project_id: int, olds: list[Subject], copies_by_id: dict[int, Subject], readings: dict[int, int]
 ) -> None:
     # Rules have answered for the copies already.
     said = Answer.objects.filter(subject__in=olds, question__is_built_in=False).exclude(role=Answer.Role.RULE)
@@ -60,21 +62,21 @@ def _copy_to_new_subjects(
         return
     for old in olds:
         kept = (*SAMPLING_FIELDS, "state", "reason") if old.state in KEPT_STATES else SAMPLING_FIELDS
-        Subject.objects.filter(pk=heirs[old.pk].pk).update(**{name: getattr(old, name) for name in kept})
+        Subject.objects.filter(pk=copies_by_id[old.pk].pk).update(**{name: getattr(old, name) for name in kept})
     for answer in given:
-        answer.pk, answer.subject_id = None, heirs[answer.subject_id].pk
+        answer.pk, answer.subject_id = None, copies_by_id[answer.subject_id].pk
         answer.values, answer.suggestion_shown = _with_new_readings([answer.values, answer.suggestion_shown], readings)
     for old in olds:
         for table in (Flag, Comment):
-            table.objects.filter(subject=old).update(subject=heirs[old.pk])
+            table.objects.filter(subject=old).update(subject=copies_by_id[old.pk])
     # Whoever has answered keeps their place, so that they are not asked for a second opinion on themselves.
     for work in Assignment.objects.filter(Q(version__gt=0) | Q(state=Assignment.State.SKIPPED), subject__in=olds):
-        work.subject, work.edits = heirs[work.subject_id], []
+        work.subject, work.edits = copies_by_id[work.subject_id], []
         work.draft, work.shown = _with_new_readings([work.draft, work.shown], readings)
         work.state = Assignment.State.RELEASED if work.state == Assignment.State.LEASED else work.state
         work.save()
         grant_access(work.user_id, work.subject)
-    answers.add_answers(form_of(project_id), facts.lock_subjects(heirs[old.pk].pk for old in olds), given, [])
+    answers.add_answers(form_of(project_id), facts.lock_subjects(copies_by_id[old.pk].pk for old in olds), given, [])
 
 
 def _with_new_readings(stored: Any, readings: dict[int, int]) -> Any:

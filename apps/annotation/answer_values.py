@@ -61,16 +61,16 @@ class Reply:
     def of(cls, form: Form, said: Answer | Suggestion) -> "Reply":
         return cls.load(form, said.status, said.values, said.question_id)
 
-    def meaning(self, question: Question) -> Hashable:
+    def comparison_key(self, question: Question) -> Hashable:
         """Equal for two replies that agree, whatever their spans and spelling."""
         return self.status, frozenset((value.row, value.option or value.key(question)) for value in self.values)
 
-    def unordered_meaning(self, question: Question) -> Hashable:
+    def unordered_comparison_key(self, question: Question) -> Hashable:
         """The same, for replies whose rows have not been matched."""
         cells = Counter(value.option or value.key(question) for value in distinct_values(question, self.values))
         return self.status, frozenset(cells.items())
 
-    def opens(self, form: Form, question: Question) -> bool:
+    def meets_condition_of(self, form: Form, question: Question) -> bool:
         """Whether `question` applies, given this reply to the one that it depends on."""
         wanted = {form.resolve(option_id) for option_id in question.depends_on_options}
         return any(wanted.intersection(form.lineage(value.option)) for value in self.values if value.option)

@@ -16,4 +16,4 @@ class AnnotationConfig(AppConfig):
         signals.documents_superseded.connect(subjects.supersede_subjects)
         signals.patients_changed.connect(subjects.refresh_patients)
         signals.reading_changed.connect(subjects.after_text_settings_change)
-        answers_changed.connect(learned_terms.after_answers)
+        answers_changed.connect(learned_terms.on_answers_changed)

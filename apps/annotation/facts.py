@@ -1,4 +1,4 @@
-"""Keeps facts, and the queue's count of open seats, in step with answers, suggestions and leases."""
+"""Keeps facts, and the queue's count of open slots, in step with answers, suggestions and leases."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,7 +39,7 @@ def load_responses(subject_ids: Sequence[int]) -> dict[int, dict[int, Responses]
 
 
 def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
-    """Derive the facts, state and open seats of locked subjects of one project, writing only what changed.
+    """Derive the facts, state and open slots of locked subjects of one project, writing only what changed.
 
     Pass `form` only if it was loaded after the lock was taken.
     """
@@ -63,17 +63,17 @@ def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
         found = resolve_questions(form, subject, said[subject.pk])
         facts.extend(_subject_facts(form, subject, found))
         recalled += [a.pk for a in working[subject.pk] if _has_more_to_answer(a, found, said[subject.pk])]
-        state, seats, is_started = _queue_state(subject, found, said[subject.pk], working[subject.pk])
+        state, slots, is_started = _queue_state(subject, found, said[subject.pk], working[subject.pk])
         if state not in (Subject.State.WAITING, Subject.State.HELD):
             relieved += [a.pk for a in working[subject.pk] if a.state not in LEASED_OR_DONE]
-        place = state, seats if form.has_slots(subject.level) else 0, is_started
+        place = state, slots if form.has_slots(subject.level) else 0, is_started
         if place != (subject.state, subject.open_slots, subject.is_started):
             subject.state, subject.open_slots, subject.is_started = place
             moved[place].append(subject.pk)
 
     _replace_facts(ids, facts)
-    for (state, seats, is_started), pks in moved.items():
-        Subject.objects.filter(pk__in=pks).update(state=state, open_slots=seats, is_started=is_started)
+    for (state, slots, is_started), pks in moved.items():
+        Subject.objects.filter(pk__in=pks).update(state=state, open_slots=slots, is_started=is_started)
     if recalled:
         Assignment.objects.filter(pk__in=recalled).update(state=Assignment.State.RELEASED)
     if relieved:  # others have answered what was sent back to them
@@ -109,42 +109,42 @@ def _withdrawn_answers(subject_ids: set[int]) -> set[tuple[int, int]]:
 def _has_more_to_answer(assignment: Assignment, found: dict[int, Resolution], said: dict[int, Responses]) -> bool:
     """After a question is added, sent back or found to apply, those who finished may be asked again."""
     return assignment.state == Assignment.State.DONE and any(
-        verdict.people_needed and own_answer(said[question_id], assignment.user_id) not in verdict.counted
-        for question_id, verdict in found.items()
+        resolution.people_needed and own_answer(said[question_id], assignment.user_id) not in resolution.counted
+        for question_id, resolution in found.items()
     )
 
 
 def _queue_state(
     subject: Subject, found: dict[int, Resolution], said: dict[int, Responses], working: list[Assignment]
 ) -> tuple[str, int, bool]:
-    needed = max((verdict.people_needed for verdict in found.values()), default=subject.people_wanted)
+    needed = max((resolution.people_needed for resolution in found.values()), default=subject.people_wanted)
     leases = sum(assignment.state == Assignment.State.LEASED for assignment in working)
     is_started = bool(leases) or any(part.by(Answer.Role.LABEL) for part in said.values())
     if subject.state in INACTIVE_STATES:
         return subject.state, 0, is_started
     # Raters who differ wait for the rest of them; an objection goes to the reviewers at once.
     is_objected_to = any(said[question_id].by(Answer.Role.DISPUTE) for question_id in found)
-    if is_objected_to or (not needed and any(verdict.state == Fact.State.DISPUTED for verdict in found.values())):
+    if is_objected_to or (not needed and any(resolution.state == Fact.State.DISPUTED for resolution in found.values())):
         return Subject.State.DISPUTED, 0, is_started
     return Subject.State.WAITING if needed else Subject.State.COMPLETE, max(needed - leases, 0), is_started
 
 
 def _subject_facts(form: Form, subject: Subject, found: dict[int, Resolution]) -> Iterator[Fact]:
     if subject.state != Subject.State.SUPERSEDED:
-        for question_id, verdict in found.items():
-            yield from _question_facts(subject, form.questions[question_id], verdict)
+        for question_id, resolution in found.items():
+            yield from _question_facts(subject, form.questions[question_id], resolution)
 
 
-def _question_facts(subject: Subject, question: Question, verdict: Resolution) -> Iterator[Fact]:
-    if verdict.state is None:
+def _question_facts(subject: Subject, question: Question, resolution: Resolution) -> Iterator[Fact]:
+    if resolution.state is None:
         return
-    for value in distinct_values(question, verdict.reply.values) or [Value()]:
+    for value in distinct_values(question, resolution.reply.values) or [Value()]:
         yield Fact(
             subject_id=subject.pk,
             document_id=subject.document_id,
             question_id=question.pk,
-            state=verdict.state,
-            status=verdict.reply.status,
+            state=resolution.state,
+            status=resolution.reply.status,
             row=value.row,
             option_id=value.option,
             text=value.text,
@@ -153,7 +153,7 @@ def _question_facts(subject: Subject, question: Question, verdict: Resolution) -
             number=float(value.text) if value.text and question.kind == Kind.NUMBER else None,
             date=date.fromisoformat(value.text) if value.text and question.kind == Kind.DATE else None,
             spans=value.stored().get("spans", []),
-            confidence=verdict.confidence if value.confidence is None else value.confidence,
+            confidence=resolution.confidence if value.confidence is None else value.confidence,
             is_uncertain=value.is_uncertain,
         )
 

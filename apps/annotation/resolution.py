@@ -31,7 +31,7 @@ class Resolution:
     people_needed: int = 0
     confidence: float | None = None
     counted: Sequence[Answer] = ()
-    """The people's answers that fill its seats."""
+    """The people's answers that fill its slots."""
 
     @property
     def is_settled(self) -> bool:
@@ -39,7 +39,7 @@ class Resolution:
 
 
 def resolve_questions(form: Form, subject: Subject, said: Mapping[int, Responses]) -> dict[int, Resolution]:
-    """A verdict for each question that is asked at the subject's level."""
+    """A resolution for each question that is asked at the subject's level."""
     found: dict[int, Resolution] = {}
     said = with_rows_matched(form, said)
     for question in form.asked(subject.level):
@@ -47,25 +47,29 @@ def resolve_questions(form: Form, subject: Subject, said: Mapping[int, Responses
         if parent and is_inapplicable(form, question, found):
             # What follows from a model's value is still a model's value.
             by_model = parent.state == Fact.State.AUTO_ACCEPTED
-            verdict = replace(parent, reply=NOT_APPLICABLE) if by_model else Resolution(Fact.State.RULE, NOT_APPLICABLE)
+            resolution = (
+                replace(parent, reply=NOT_APPLICABLE) if by_model else Resolution(Fact.State.RULE, NOT_APPLICABLE)
+            )
             if parent.state is None:
-                verdict = Resolution(None)
+                resolution = Resolution(None)
         else:
             surely_applies = bool(parent and parent.is_settled) or not question.depends_on_id
-            verdict = _resolve(form, subject, question, said.get(question.pk, Responses()), surely_applies)
-            if parent and verdict.state in Fact.BY_MODEL and not parent.reply.opens(form, question):
-                verdict = Resolution(None, people_needed=subject.people_wanted)
-            elif parent and (parent.state, verdict.state) == (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED):
+            resolution = _resolve(form, subject, question, said.get(question.pk, Responses()), surely_applies)
+            if parent and resolution.state in Fact.BY_MODEL and not parent.reply.meets_condition_of(form, question):
+                resolution = Resolution(None, people_needed=subject.people_wanted)
+            elif parent and (parent.state, resolution.state) == (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED):
                 # Its guarantee holds where it applies, and that is still a guess.
-                verdict = replace(verdict, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
+                resolution = replace(resolution, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
         if said.get(question.pk, Responses()).by(Answer.Role.DISPUTE):
-            verdict = replace(verdict, state=Fact.State.DISPUTED, reply=UNANSWERED, confidence=None)
-        found[question.pk] = _with_default(form, question, verdict)
-    replies = {pk: verdict.reply for pk, verdict in found.items()}
-    for pk, verdict in found.items():
+            resolution = replace(resolution, state=Fact.State.DISPUTED, reply=UNANSWERED, confidence=None)
+        found[question.pk] = _with_default(form, question, resolution)
+    replies = {pk: resolution.reply for pk, resolution in found.items()}
+    for pk, resolution in found.items():
         # Only a person can give a reason to keep a value that breaks a check.
-        if verdict.state == Fact.State.AUTO_ACCEPTED and any(range_violations(form, form.questions[pk], replies, ())):
-            found[pk] = replace(verdict, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
+        if resolution.state == Fact.State.AUTO_ACCEPTED and any(
+            range_violations(form, form.questions[pk], replies, ())
+        ):
+            found[pk] = replace(resolution, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
     return found
 
 
@@ -93,27 +97,32 @@ def _sources_to_match(form: Form, group: Sequence[Responses]) -> list[Sequence[A
         by_source[answer.role if answer.role == Answer.Role.ADJUDICATION else (answer.role, answer.source_id)].append(
             answer
         )
-    rulings = by_source.pop(Answer.Role.ADJUDICATION, [])
+    adjudications = by_source.pop(Answer.Role.ADJUDICATION, [])
     labels = [theirs for theirs in by_source.values() if theirs[0].role == Answer.Role.LABEL]
     checks = [theirs for theirs in by_source.values() if theirs[0].role == Answer.Role.CHECK]
     # The fewest rows first, so that nobody's rows have a gap.
     labels.sort(key=lambda theirs: row_count({a.question_id: Reply.of(form, a) for a in theirs}))
     # Rulings are written in the order that the labels had. They set the order once a label has changed.
-    is_outdated = rulings and (not labels or any(theirs[-1].pk > rulings[0].pk for theirs in labels))
-    return [rulings if is_outdated else [], *labels, *checks, [said.suggestion for said in group if said.suggestion]]
+    is_outdated = adjudications and (not labels or any(theirs[-1].pk > adjudications[0].pk for theirs in labels))
+    return [
+        adjudications if is_outdated else [],
+        *labels,
+        *checks,
+        [said.suggestion for said in group if said.suggestion],
+    ]
 
 
 def is_inapplicable(form: Form, question: Question, found: Mapping[int, Resolution]) -> bool:
     """Whether the question that it depends on is settled, with a value under which it does not apply."""
     parent = found.get(question.depends_on_id or 0)
-    return bool(parent and parent.is_settled and not parent.reply.opens(form, question))
+    return bool(parent and parent.is_settled and not parent.reply.meets_condition_of(form, question))
 
 
 def _resolve(form: Form, subject: Subject, question: Question, said: Responses, surely_applies: bool) -> Resolution:
     # "Not applicable" followed from its author's answer to another question, which may have been overruled.
     stale = (Status.NOT_APPLICABLE,) if surely_applies else ()
-    if rulings := [answer for answer in said.by(Answer.Role.ADJUDICATION) if answer.status not in stale]:
-        reply = Reply.of(form, max(rulings, key=lambda answer: answer.pk))
+    if adjudications := [answer for answer in said.by(Answer.Role.ADJUDICATION) if answer.status not in stale]:
+        reply = Reply.of(form, max(adjudications, key=lambda answer: answer.pk))
         # A ruling is not blind, so it cannot stand in for an audit answer.
         labels = said.by(Answer.Role.LABEL)
         needed = int(subject.is_audit and not _slots_filled(subject, labels))
@@ -124,7 +133,7 @@ def _resolve(form: Form, subject: Subject, question: Question, said: Responses, 
         labels = []
     needed = max(subject.people_wanted - _slots_filled(subject, labels), 0)
     replies = [Reply.of(form, answer) for answer in labels if answer.status not in (*stale, Status.UNANSWERED)]
-    if len({reply.meaning(question) for reply in replies}) > 1:
+    if len({reply.comparison_key(question) for reply in replies}) > 1:
         return Resolution(Fact.State.DISPUTED, people_needed=needed, counted=labels)
     if replies:
         together = Reply(
@@ -151,12 +160,12 @@ def _slots_filled(subject: Subject, labels: Sequence[Answer]) -> int:
     return sum(not (wants_blind and answer.suggestion_shown) for answer in labels)
 
 
-def _with_default(form: Form, question: Question, verdict: Resolution) -> Resolution:
-    if verdict.reply.status != Status.NOT_APPLICABLE or not question.default:
-        return verdict
+def _with_default(form: Form, question: Question, resolution: Resolution) -> Resolution:
+    if resolution.reply.status != Status.NOT_APPLICABLE or not question.default:
+        return resolution
     if question.has_options:
         value = Value(option=form.find_options(question, question.default)[0].pk)
     else:
         value = Value(text=question.default)
-    state = verdict.state if verdict.state in Fact.BY_MODEL else Fact.State.RULE
-    return replace(verdict, state=state, reply=Reply(Status.GIVEN, (value,)))
+    state = resolution.state if resolution.state in Fact.BY_MODEL else Fact.State.RULE
+    return replace(resolution, state=state, reply=Reply(Status.GIVEN, (value,)))

@@ -43,20 +43,20 @@ def select_facts(
     form: Form, question: Question, by: str, facts: list[Fact], dated: Container[int | None]
 ) -> list[Fact]:
     """The facts that speak for a patient. Theirs come in date order, with those not of `dated` documents last."""
-    telling = [fact for fact in facts if _is_informative(form, question, fact)]
-    if not telling:
+    informative = [fact for fact in facts if _is_informative(form, question, fact)]
+    if not informative:
         return sorted(facts, key=lambda fact: (fact.status != Status.NOT_APPLICABLE, _state_rank(fact)))[-1:]
     if by in (Rollup.FIRST, Rollup.LATEST):
-        in_time = [fact for fact in telling if fact.document_id in dated] or telling
+        in_time = [fact for fact in informative if fact.document_id in dated] or informative
         end = in_time[0 if by == Rollup.FIRST else -1]
         if question.kind == Kind.FINDING:
             # A page that denies it does not undo another page of the same document that reports it.
             return select_facts(
-                form, question, Rollup.ANY, [f for f in telling if f.document_id == end.document_id], dated
+                form, question, Rollup.ANY, [f for f in informative if f.document_id == end.document_id], dated
             )
-        return _distinct_facts([fact for fact in telling if fact.subject_id == end.subject_id])
-    disputed = [fact for fact in telling if fact.state == Fact.State.DISPUTED]
-    given = [fact for fact in telling if fact.state != Fact.State.DISPUTED]
+        return _distinct_facts([fact for fact in informative if fact.subject_id == end.subject_id])
+    disputed = [fact for fact in informative if fact.state == Fact.State.DISPUTED]
+    given = [fact for fact in informative if fact.state != Fact.State.DISPUTED]
     if by == Rollup.ANY and question.kind != Kind.FINDING:
         return _distinct_facts(given) or disputed[:1]
     size = _sort_key(form, question)

@@ -25,7 +25,7 @@ _ADD_SUBJECTS = f"""
     INSERT INTO annotation_subject
         (project_id, level, document_id, page_id, is_audit, overlap_draw, people_wanted, open_slots, priority,
         state, reason)
-    SELECT project.id, %(level)s, document.id, page.id, document.is_audit, draw, people, people * %(has_seats)s,
+    SELECT project.id, %(level)s, document.id, page.id, document.is_audit, draw, people, people * %(has_slots)s,
         CASE WHEN document.is_audit THEN {_DRAW.format(f"'order' || {_IDENTITY}")} ELSE {DEFAULT_PRIORITY} END,
         coalesce(whole.state, 'waiting'), coalesce(whole.reason, '')
     FROM documents_document document
@@ -165,7 +165,7 @@ def _insert(settings: LabellingSettings, form: Form, document_ids: Sequence[int]
     shared: dict[str, Any] = {**_overlap(settings), "documents": list(document_ids)}
     with connection.cursor() as cursor:
         for level in (Level.DOCUMENT, Level.PAGE) if form.live(Level.PAGE) else (Level.DOCUMENT,):
-            own = {"for_pages": level == Level.PAGE, "has_seats": int(form.has_slots(level))}
+            own = {"for_pages": level == Level.PAGE, "has_slots": int(form.has_slots(level))}
             cursor.execute(_ADD_SUBJECTS, {**shared, "level": level.value, **own})
 
 

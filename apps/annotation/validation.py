@@ -118,7 +118,7 @@ def validate_form(
         try:
             if question.depends_on_id in unread:
                 unread.add(question.pk)
-            elif parent and not _with_default(reader, question, parent).opens(form, question):
+            elif parent and not _with_default(reader, question, parent).meets_condition_of(form, question):
                 if entry and entry.values:
                     raise UserError("It does not apply, given the other answers.")
                 replies[question.pk] = NOT_APPLICABLE

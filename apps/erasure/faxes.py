@@ -11,7 +11,7 @@ from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.erasure.rewritten_files import Rests
 from chartsift.apps.erasure.scope import ErasureScope, ids_of
 from chartsift.apps.mailroom import schedule
-from chartsift.apps.mailroom.models import Aside, Fax, Sheet
+from chartsift.apps.mailroom.models import Fax, SetAsideReason, Sheet
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
             stays = follows_another = False
         else:
             # A page that was sent twice may be the copy of anyone's.
-            stays = sheet.aside in (Aside.COVER, Aside.BLANK) or (follows_another and sheet.aside != Aside.REPEAT)
+            stays = sheet.aside in (SetAsideReason.COVER, SetAsideReason.BLANK) or (
+                follows_another and sheet.aside != SetAsideReason.REPEAT
+            )
         is_shared |= follows_another
         staying += [sheet] * stays
     return staying if is_shared else []

@@ -12,7 +12,7 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, PatientIdentifier, Upload
 from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
-from chartsift.apps.mailroom.models import RESENT, Delivery, Fax, Sheet
+from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Delivery, Fax, Sheet
 from chartsift.apps.search.matching import Search
 from chartsift.parsers.record import is_server_id
 
@@ -65,7 +65,7 @@ class ErasureScope:
             "arrived", "page__reading__text"
         )
         naming = {page for page, text in texts if self.sure_marks.are_in(text or "")}
-        is_copy = Q(aside__in=RESENT, match__page__document__patient__in=self.patient_ids)
+        is_copy = Q(aside__in=DUPLICATE_REASONS, match__page__document__patient__in=self.patient_ids)
         return naming | ids_of(aside.filter(Q(names__in=self.patient_ids) | is_copy), "arrived")
 
     @property

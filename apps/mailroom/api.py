@@ -39,11 +39,11 @@ class FaxList(MailView):
         audit.record_shown(self.member, "faxes.listed", documents=[fax.document_id for fax in faxes])
         return self.get_paginated_response([presenters.summary(fax) for fax in faxes])
 
-    @extend_schema(request=serializers.TakeInSerializer, responses={201: FaxSummarySerializer})
+    @extend_schema(request=serializers.SplitOrJoinSerializer, responses={201: FaxSummarySerializer})
     def post(self, request: Request) -> Response:
         """Put scans that are on file into one fax, to split or join them. To send a new fax, upload it with `mail`."""
         return self.summary(
-            intake.open_as_fax(self.member, self.validated_body(serializers.TakeInSerializer)["documents"]), 201
+            intake.open_as_fax(self.member, self.validated_body(serializers.SplitOrJoinSerializer)["documents"]), 201
         )
 
 
@@ -189,11 +189,11 @@ class ResumeDeliveries(MailView):
 
 
 class ConfirmDelivery(MailView):
-    @extend_schema(request=serializers.DeliveryDoubtSerializer, responses={204: None})
+    @extend_schema(request=serializers.DeliveryConfirmationSerializer, responses={204: None})
     def post(self, request: Request, delivery_id: int) -> Response:
         """Say whether a delivery that is in doubt has reached the record system."""
         deliveries.confirm_delivery(
-            self.member, delivery_id, **self.validated_body(serializers.DeliveryDoubtSerializer)
+            self.member, delivery_id, **self.validated_body(serializers.DeliveryConfirmationSerializer)
         )
         return Response(status=204)
 

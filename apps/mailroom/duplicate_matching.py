@@ -14,7 +14,7 @@ from chartsift.apps.mailroom.models import Fax, Sheet
 from chartsift.linkage import duplicate_pages
 
 MAX_CANDIDATES = 20
-MATCHED_AT_ONCE = 3
+MATCHED_INLINE = 3
 
 
 def texts_of(fax: Fax) -> list[str]:
@@ -64,7 +64,7 @@ def rematch_after_filing(filed: Fax) -> None:
     linked = Sheet.objects.filter(match__in=Sheet.objects.filter(fax__in=involved).exclude(aside=""))
     waiting = Fax.objects.filter(pk__in=linked.values("fax")).exclude(state=Fax.State.FILED)
     for place, fax in enumerate(waiting.order_by("received_at", "pk")):
-        if place < MATCHED_AT_ONCE:
+        if place < MATCHED_INLINE:
             match_pages(fax)
         else:
             schedule.enqueue_for_fax(schedule.ANALYSE, fax)

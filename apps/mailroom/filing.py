@@ -23,7 +23,7 @@ from chartsift.apps.documents.models import Document, Page, Patient
 from chartsift.apps.documents.patients import can_be_dated
 from chartsift.apps.documents.splitting import Piece, copy_pieces
 from chartsift.apps.mailroom import document_types, duplicates, leases, page_labels, plans, schedule
-from chartsift.apps.mailroom.models import RESENT, Aside, Fax, Sheet
+from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Fax, SetAsideReason, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
@@ -40,7 +40,7 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
     request = digest_of(json.dumps([member.user_id, version, plan], sort_keys=True))
     if fax.filing_hash == request:
         return fax
-    leases.check_free(member, fax)
+    leases.check_available(member, fax)
     fax.check_version(version)
     answer_copying.lock_documents(project_id, _locked_documents(fax))
     sheets = plans.sheets_of(fax)
@@ -152,7 +152,7 @@ def _unreadable_page_warnings(fax: Fax, plan: plans.FilingPlan, sheets: Mapping[
     for number, sheet in sheets.items():
         if number not in aside:
             last = number
-        elif sheet.page.trouble == Page.Trouble.FAILED and aside[number] not in RESENT:
+        elif sheet.page.trouble == Page.Trouble.FAILED and aside[number] not in DUPLICATE_REASONS:
             found[last].append(f"Page {number} of fax {fax.pk} could not be read, and may belong to this document.")
     return found
 
@@ -218,7 +218,11 @@ def _correct(member: Member, document: Document, piece: Piece) -> None:
 
 def _page_labels_of(plan: plans.FilingPlan, sheets: Sequence[Sheet]) -> dict[int, str]:
     """A page teaches nothing about cuts if it was moved, is unreadable, or is set aside for what it says."""
-    said = {one["page"]: one["reason"] for one in plan["aside"] if one["reason"] in (Aside.COVER, Aside.BLANK)}
+    said = {
+        one["page"]: one["reason"]
+        for one in plan["aside"]
+        if one["reason"] in (SetAsideReason.COVER, SetAsideReason.BLANK)
+    }
     neighbours = set(pairwise(sorted(page for part in plan["parts"] for page in part["pages"])))
     for part in plan["parts"]:
         said |= {pair[1]: page_labels.CONTINUES for pair in pairwise(part["pages"]) if pair in neighbours}

@@ -14,7 +14,7 @@ from chartsift.apps.documents.intake.bulk_writes import update_rows
 from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom import leases, schedule
-from chartsift.apps.mailroom.models import Aside, Fax, MailSettings, Sheet
+from chartsift.apps.mailroom.models import Fax, MailSettings, SetAsideReason, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.errors import ConflictError, UserError
 
@@ -49,7 +49,7 @@ def after_replacement(project_id: int, document_ids: list[int], is_regrouped: bo
         return
     faxes = Fax.objects.filter(pk__in=fax_ids)
     faxes.update(draft=None, version=F("version") + 1)
-    sheets.update(aside=Aside.REPLACED)
+    sheets.update(aside=SetAsideReason.REPLACED)
     Document.objects.filter(pk__in=document_ids, mail=Document.Mail.WAITING).update(mail=Document.Mail.SORTED)
     faxes.exclude(sheets__page__document__mail=Document.Mail.WAITING).update(state=Fax.State.FILED)
     deliveries.queue_deliveries(project_id, [], document_ids)
@@ -99,7 +99,7 @@ def _fax_containing(member: Member, document: Document) -> Fax:
 def _join(member: Member, fax: Fax, others: list[Fax], documents: list[Document]) -> None:
     faxes = [fax, *others]
     for one in faxes:
-        leases.check_free(member, one)
+        leases.check_available(member, one)
     theirs = Sheet.objects.filter(fax__in=faxes).select_related("page").defer("features")
     sheets = sorted(theirs, key=lambda sheet: (faxes.index(Fax(pk=sheet.fax_id)), sheet.number))
     places = {document.pk: place for place, document in enumerate(documents, 1)}

@@ -28,7 +28,7 @@ def locked(member: Member, fax_id: int) -> Fax:
     return get_object_or_404(faxes_of(member).select_for_update(no_key=True), pk=fax_id)
 
 
-def check_free(member: Member, fax: Fax) -> None:
+def check_available(member: Member, fax: Fax) -> None:
     if fax.state == Fax.State.READING:
         raise ConflictError("This fax is still being read. Try again when it is ready.")
     if fax.held_by and fax.holder_id != member.user_id:
@@ -41,7 +41,7 @@ def take_next(member: Member, *, skipping: Collection[int] = ()) -> Fax | None:
     is_free = Q(expires_at__lte=timezone.now()) | Q(holder=member.user_id)
     waiting = faxes_of(member).filter(is_free, state=Fax.State.WAITING).exclude(pk__in=skipping)
     fax = waiting.order_by("received_at", "pk").select_for_update(no_key=True, skip_locked=True).first()
-    return fax and _hold(member, fax)
+    return fax and _lease(member, fax)
 
 
 @transaction.atomic
@@ -50,10 +50,10 @@ def take(member: Member, fax_id: int, *, take_over: bool = False) -> Fax:
     if take_over and fax.held_by not in (None, member.user):
         audit.record(member, "fax.taken_over", fax, holder=fax.holder_id)
         fax.expires_at, fax.version = timezone.now(), fax.version + 1
-    check_free(member, fax)
+    check_available(member, fax)
     _drop_outdated_proposals(fax)
     schedule.enqueue_for_fax(schedule.PROPOSE, fax)
-    return _hold(member, fax)
+    return _lease(member, fax)
 
 
 def _drop_outdated_proposals(fax: Fax) -> None:
@@ -72,7 +72,7 @@ def release(member: Member, fax_id: int) -> None:
 def save_draft(member: Member, fax_id: int, *, version: int, plan: plans.FilingPlan) -> Fax:
     """Keep unfinished work, renew the lease, and have proposals made for any new part."""
     fax = locked(member, fax_id)
-    check_free(member, fax)
+    check_available(member, fax)
     fax.holder = member.user
     fax.save_draft(plan, based_on=version, lease=LEASE_DURATION)
     plans.validate_plan(plan, plans.sheets_of(fax))
@@ -84,15 +84,15 @@ def save_draft(member: Member, fax_id: int, *, version: int, plan: plans.FilingP
 def drop_draft(member: Member, fax_id: int) -> Fax:
     """Start again: from how it is filed, or from fresh proposals."""
     fax = locked(member, fax_id)
-    check_free(member, fax)
+    check_available(member, fax)
     fax.draft, fax.version = None, fax.version + 1
     if fax.state == Fax.State.WAITING:
         fax.state = Fax.State.READING
         schedule.enqueue_for_fax(schedule.ANALYSE, fax)
-    return _hold(member, fax)
+    return _lease(member, fax)
 
 
-def _hold(member: Member, fax: Fax) -> Fax:
+def _lease(member: Member, fax: Fax) -> Fax:
     fax.holder = member.user
     fax.start_lease(LEASE_DURATION)
     fax.save(update_fields=["holder", "expires_at", "version", "draft", "state"])

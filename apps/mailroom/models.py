@@ -62,7 +62,7 @@ class Fax(LeasedWork):
         return self.holder if self.expires_at > timezone.now() else None
 
 
-class Aside(models.TextChoices):
+class SetAsideReason(models.TextChoices):
     COVER = "cover", "Cover sheet"
     BLANK = "blank", "Blank"
     REPEAT = "repeat", "Sent twice"
@@ -70,7 +70,7 @@ class Aside(models.TextChoices):
     REPLACED = "replaced", "Replaced by its sender"
 
 
-RESENT = (Aside.REPEAT, Aside.REPLACED)
+DUPLICATE_REASONS = (SetAsideReason.REPEAT, SetAsideReason.REPLACED)
 """Why a page is set aside when another copy takes its place."""
 
 
@@ -81,7 +81,7 @@ class Sheet(models.Model):
     number = models.PositiveIntegerField()
     arrived = models.ForeignKey(Page, models.CASCADE, related_name="+")
     page = models.OneToOneField(Page, models.CASCADE, related_name="sheet")  # the newest copy
-    aside = models.CharField(max_length=10, choices=Aside.choices, blank=True)
+    aside = models.CharField(max_length=10, choices=SetAsideReason.choices, blank=True)
     turned = models.PositiveSmallIntegerField(default=0, db_default=0)  # quarters clockwise, since it arrived
 
     features = models.JSONField(null=True)  # what the model of cuts goes by; it holds a few of the page's words

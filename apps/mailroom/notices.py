@@ -15,7 +15,7 @@ from chartsift.apps.documents.intake.filing import take_turn
 from chartsift.apps.documents.intake.versions import NOT_READ
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.mailroom import daily_counts, leases
-from chartsift.apps.mailroom.models import RESENT, Aside, DismissedUpload, Fax, Sheet
+from chartsift.apps.mailroom.models import DUPLICATE_REASONS, DismissedUpload, Fax, SetAsideReason, Sheet
 
 RECENT = timedelta(days=7)
 
@@ -36,20 +36,24 @@ def files_without_fax(member: Member) -> QuerySet[Upload]:
 
 def incomplete_faxes(member: Member) -> QuerySet[Fax]:
     """Filed ones that lack something, unless a later fax has replaced the part."""
-    follows_resent = Sheet.objects.filter(fax=OuterRef("fax"), number=OuterRef("number") - 1, aside=Aside.REPLACED)
-    failed = Sheet.objects.filter(~Exists(follows_resent), page__trouble=Page.Trouble.FAILED).exclude(aside__in=RESENT)
+    follows_resent = Sheet.objects.filter(
+        fax=OuterRef("fax"), number=OuterRef("number") - 1, aside=SetAsideReason.REPLACED
+    )
+    failed = Sheet.objects.filter(~Exists(follows_resent), page__trouble=Page.Trouble.FAILED).exclude(
+        aside__in=DUPLICATE_REASONS
+    )
     filed = leases.faxes_of(member).filter(state=Fax.State.FILED, is_warning_dismissed=False)
     return filed.filter(pk__in=failed.values("fax"))
 
 
-def warned_documents(fax: Fax) -> QuerySet[Document]:
+def documents_with_warnings(fax: Fax) -> QuerySet[Document]:
     holding_pages = Document.objects.current().filter(pk__in=fax.sheets.values("page__document"))
     return holding_pages.filter(metadata__has_key=NOT_READ).order_by("pk")
 
 
 def warnings_of(fax: Fax) -> list[str]:
     """What its documents are known to lack, and why any page could not be read."""
-    found = list(dict.fromkeys(document.metadata[NOT_READ] for document in warned_documents(fax)))
+    found = list(dict.fromkeys(document.metadata[NOT_READ] for document in documents_with_warnings(fax)))
     failed = fax.sheets.filter(page__trouble=Page.Trouble.FAILED).order_by("number")
     if first := failed.values_list("number", "page__error").first():
         more = failed.count() - 1
@@ -62,8 +66,8 @@ def clear_warnings(member: Member, fax_id: int) -> None:
     """A person has made sure that a filed fax's documents lack nothing. A page that is unreadable stays marked."""
     take_turn(member.project_id)
     fax = leases.locked(member, fax_id)
-    leases.check_free(member, fax)
-    documents = list(warned_documents(fax).filter(mail=Document.Mail.FILED))
+    leases.check_available(member, fax)
+    documents = list(documents_with_warnings(fax).filter(mail=Document.Mail.FILED))
     for document in documents:
         del document.metadata[NOT_READ]
         document.save(update_fields=["metadata"])

@@ -9,10 +9,10 @@ from chartsift.apps.annotation import answers, facts
 from chartsift.apps.annotation.answer_values import Reply, Value
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Level, Option, Question, Source, Status, Subject
-from chartsift.apps.mailroom.models import Aside, Sheet
+from chartsift.apps.mailroom.models import SetAsideReason, Sheet
 
 QUESTION = "mail:cut"  # No manager's key can have a colon.
-STARTS, CONTINUES, COVER, BLANK = "starts", "continues", Aside.COVER.value, Aside.BLANK.value
+STARTS, CONTINUES, COVER, BLANK = "starts", "continues", SetAsideReason.COVER.value, SetAsideReason.BLANK.value
 OPTIONS = {STARTS: "Starts a document", CONTINUES: "Continues a document", COVER: "Cover sheet", BLANK: "Blank"}
 
 

@@ -35,7 +35,7 @@ FIELD_KEYS = [("patient", "Patient", "p"), ("date", "Date", "d"), ("type", "Type
 # Asked for at once, where the browser would find them one after another.
 MODULES = [
     f"js/mailroom/{name}.js"
-    for name in ("duplicates", "panel", "paper", "picker", "plan", "server", "strip", "wording")
+    for name in ("duplicates", "panel", "page_view", "picker", "plan", "api", "thumbnails", "formatting")
 ]
 
 
@@ -133,7 +133,7 @@ def take_next(request: HttpRequest, member: Member) -> HttpResponse:
 
 @project_page(Right.FILE)
 @require_POST
-def take_in(request: HttpRequest, member: Member) -> HttpResponse:
+def split_or_join(request: HttpRequest, member: Member) -> HttpResponse:
     ids = _ids(request, "document")
     if not 0 < len(ids) <= MAX_JOINED:
         raise UserError(f"Choose from 1 to {MAX_JOINED} faxes or documents.")
@@ -155,14 +155,14 @@ def fax_detail(request: HttpRequest, member: Member, fax_id: int) -> HttpRespons
     if request.headers.get("HX-Request"):
         return HttpResponseClientRefresh()
     context = {"fax": fax, "fields": FIELD_KEYS, "sexes": SEXES, "modules": MODULES}
-    context |= {"warnings": notices.warnings_of(fax), "can_clear": notices.warned_documents(fax).exists()}
+    context |= {"warnings": notices.warnings_of(fax), "can_clear": notices.documents_with_warnings(fax).exists()}
     return render(request, "mailroom/fax.html", {**context, "before": _just_filed(request, member)})
 
 
 @project_page(Right.FILE)
 @require_safe
-def count(request: HttpRequest, member: Member) -> HttpResponse:
-    return _render(request, member, "count", days=daily_counts.daily_count(member))
+def daily_count(request: HttpRequest, member: Member) -> HttpResponse:
+    return _render(request, member, "daily_count", days=daily_counts.daily_count(member))
 
 
 @project_page(Right.FILE)

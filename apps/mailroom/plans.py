@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom import document_types, page_labels
-from chartsift.apps.mailroom.models import Aside, Fax, Sheet
+from chartsift.apps.mailroom.models import Fax, SetAsideReason, Sheet
 from chartsift.errors import UserError
 
 MAX_ROTATED = 200
@@ -64,9 +64,9 @@ def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> FilingPlan:
     for sheet in ordered:
         document = sheet.page.document
         is_waiting = document.mail == Document.Mail.WAITING
-        if reason := sheet.aside or (is_waiting and sheet.guess in Aside.values and sheet.guess):
+        if reason := sheet.aside or (is_waiting and sheet.guess in SetAsideReason.values and sheet.guess):
             plan["aside"].append({"page": sheet.number, "reason": reason})
-            last = None if is_waiting and reason == Aside.COVER else last
+            last = None if is_waiting and reason == SetAsideReason.COVER else last
             continue
         if document != last or (is_waiting and sheet.guess == page_labels.STARTS):
             plan["parts"].append({"pages": []} if is_waiting else _as_filed(document, types.get(document.pk)))

@@ -23,7 +23,7 @@ from chartsift.linkage.date_labels import learn_captions
 from chartsift.linkage.patient_matching import Match, find_patient, named_in, names_another
 from chartsift.linkage.service_date import DateProposal, find_date
 
-FIRST_PARTS = 25
+PARTS_PROPOSED_FIRST = 25
 """A fax is handed out once so many of its parts have proposals. The rest follow while the clerk works."""
 SLICE_SECONDS = 0.5
 MIN_DATE_OCR_CONFIDENCE = 0.8
@@ -33,17 +33,17 @@ MIN_DATE_OCR_CONFIDENCE = 0.8
 def propose_splits(job: Job, fax: Fax) -> None:
     """What a clerk has been shown stays as it is."""
     if _is_unopened(fax):
-        looking, sheets = _PartProposer(fax), plans.sheets_of(fax)
+        proposer, sheets = _PartProposer(fax), plans.sheets_of(fax)
         cues = dict(fax.sheets.values_list("pk", "features"))
         turns = training_examples.rotation_model(fax)
         for sheet in sheets:
             sheet.features = cues.get(sheet.pk)
             sheet.turn_guess = turns.propose(sheet.features or {}) if sheet.page.image else 0
         classify_pages(fax.project_id, sheets)
-        looking.cut_between_patients(sheets)
+        proposer.cut_between_patients(sheets)
         by_number = {sheet.number: sheet for sheet in sheets}
-        parts = plans.plan_of(fax, sheets)["parts"][:FIRST_PARTS]
-        proposals = [looking.at([by_number[number] for number in part["pages"]], part) for part in parts]
+        parts = plans.plan_of(fax, sheets)["parts"][:PARTS_PROPOSED_FIRST]
+        proposals = [proposer.propose([by_number[number] for number in part["pages"]], part) for part in parts]
         with transaction.atomic():
             job.report()
             today = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
@@ -64,13 +64,13 @@ def propose_details(job: Job, fax: Fax) -> None:
     sheets = {sheet.number: sheet for sheet in plans.sheets_of(fax)}
     known = {tuple(proposal.pages): proposal for proposal in fax.proposals.all()}
     parts = plans.plan_of(fax, list(sheets.values()))["parts"]
-    wanting = [(part, old) for part in parts if not _is_up_to_date(old := known.get(tuple(part["pages"])), part)]
-    if not wanting:
+    outdated = [(part, old) for part in parts if not _is_up_to_date(old := known.get(tuple(part["pages"])), part)]
+    if not outdated:
         return
-    looking, turn = _PartProposer(fax), TimeSlice(SLICE_SECONDS)
+    proposer, turn = _PartProposer(fax), TimeSlice(SLICE_SECONDS)
     made, replaced = [], []
-    for part, old in wanting:
-        made.append(looking.at([sheets[number] for number in part["pages"]], part, old))
+    for part, old in outdated:
+        made.append(proposer.propose([sheets[number] for number in part["pages"]], part, old))
         replaced += [old.pk] if old else []
         if turn.is_over:
             break
@@ -82,7 +82,7 @@ def propose_details(job: Job, fax: Fax) -> None:
             update_rows(Sheet, ("names_id",), [sheets[number] for proposal in made for number in proposal.pages])
             Proposal.objects.filter(pk__in=replaced).delete()
             Proposal.objects.bulk_create(made)
-    if len(made) < len(wanting):
+    if len(made) < len(outdated):
         raise Continue
 
 
@@ -131,16 +131,16 @@ class _PartProposer:
                 last = named.id if named else None
             sheet.names_id = named.id if named else None
 
-    def at(self, sheets: Sequence[Sheet], part: plans.PlanPart, earlier: Proposal | None = None) -> Proposal:
+    def propose(self, sheets: Sequence[Sheet], part: plans.PlanPart, earlier: Proposal | None = None) -> Proposal:
         texts = _texts(sheets)
-        found = earlier.details if earlier else self._first_look(sheets, texts)
+        found = earlier.details if earlier else self._details(sheets, texts)
         proposed = found["patients"][0]["id"] if found["is_sure"] else None
         for pk in filter(None, {proposed, part.get("patient")}):
             others = (s.number for s, text in zip(sheets, texts, strict=True) if names_another(text, pk, self.taught))
             found["strangers"][str(pk)] = list(others)
         return Proposal(fax=self.fax, pages=part["pages"], details=found)
 
-    def _first_look(self, sheets: Sequence[Sheet], texts: list[str]) -> dict[str, Any]:
+    def _details(self, sheets: Sequence[Sheet], texts: list[str]) -> dict[str, Any]:
         def place(index: int, start: int, end: int) -> dict[str, int]:
             return {"page": sheets[index].number, "start": int(start), "end": int(end)}
 

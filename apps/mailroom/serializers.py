@@ -3,7 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from chartsift.apps.documents.patients import SEXES
-from chartsift.apps.mailroom.models import Aside, Delivery, Fax, MailSettings
+from chartsift.apps.mailroom.models import Delivery, Fax, MailSettings, SetAsideReason
 from chartsift.apps.mailroom.outbound.file_names import FIELDS
 from chartsift.apps.mailroom.page_labels import OPTIONS
 from chartsift.web.concurrency import EditSerializer
@@ -42,10 +42,10 @@ class FaxPartSerializer(serializers.Serializer[Any]):
 
 class FaxAsideSerializer(serializers.Serializer[Any]):
     page = _number()
-    reason = serializers.ChoiceField(Aside.choices)
+    reason = serializers.ChoiceField(SetAsideReason.choices)
 
 
-class FaxTurnSerializer(serializers.Serializer[Any]):
+class FaxRotationSerializer(serializers.Serializer[Any]):
     page = _number()
     quarters = serializers.IntegerField(min_value=1, max_value=3, help_text="Clockwise.")
 
@@ -55,7 +55,7 @@ class FaxPlanSerializer(serializers.Serializer[Any]):
 
     parts = serializers.ListField(child=FaxPartSerializer(), max_length=MAX_PAGES)
     aside = serializers.ListField(child=FaxAsideSerializer(), max_length=MAX_PAGES, default=list)
-    turns = serializers.ListField(child=FaxTurnSerializer(), max_length=MAX_PAGES, default=list)
+    turns = serializers.ListField(child=FaxRotationSerializer(), max_length=MAX_PAGES, default=list)
     order = _numbers("Every sheet's number, if some have been moved. The parts follow it.", required=False)
 
 
@@ -132,7 +132,7 @@ class FaxPatientSerializer(serializers.Serializer[Any]):
     )
 
 
-class FaxPlaceSerializer(serializers.Serializer[Any]):
+class FaxSpanSerializer(serializers.Serializer[Any]):
     page = serializers.IntegerField(help_text="A sheet's number.")
     start = serializers.IntegerField(help_text="In code points.")
     end = serializers.IntegerField()
@@ -142,7 +142,7 @@ class FaxMatchSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     confidence = serializers.FloatField()
     agrees = serializers.ListField(child=serializers.CharField())
-    evidence = FaxPlaceSerializer(many=True)
+    evidence = FaxSpanSerializer(many=True)
     learned = serializers.CharField(allow_blank=True, help_text="What earlier filings added, if anything.")
 
 
@@ -166,7 +166,7 @@ class FaxProposalSerializer(serializers.Serializer[Any]):
     date_is_doubtful = serializers.BooleanField(help_text="The pages give a date, but a person must read it.")
     dates = serializers.ListField(child=serializers.DateField())
     date_reason = serializers.CharField(allow_blank=True)
-    date_evidence = FaxPlaceSerializer(many=True)
+    date_evidence = FaxSpanSerializer(many=True)
     type = serializers.CharField(allow_null=True)
     types = LikelyTypeSerializer(many=True)
 
@@ -200,7 +200,7 @@ class FaxFilterSerializer(serializers.Serializer[Any]):
     state = serializers.ChoiceField(Fax.State.choices, required=False)
 
 
-class TakeInSerializer(serializers.Serializer[Any]):
+class SplitOrJoinSerializer(serializers.Serializer[Any]):
     documents = _numbers("Scans to split, or to join in this order.", allow_empty=False, max_length=MAX_JOINED)
 
 
@@ -262,7 +262,7 @@ class DeliveryFilterSerializer(serializers.Serializer[Any]):
     state = serializers.ChoiceField(Delivery.State.choices, required=False)
 
 
-class DeliveryDoubtSerializer(serializers.Serializer[Any]):
+class DeliveryConfirmationSerializer(serializers.Serializer[Any]):
     has_arrived = serializers.BooleanField(help_text="False sends it again.")
 
 

@@ -13,7 +13,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import find_patients
 from chartsift.apps.mailroom import leases
-from chartsift.apps.mailroom.models import Aside, Fax, Sheet
+from chartsift.apps.mailroom.models import Fax, SetAsideReason, Sheet
 from chartsift.apps.search.language.parser import parse
 from chartsift.apps.search.language.syntax import And, Node, Not, Or, QueryError, Together, Words, leaves
 from chartsift.apps.search.words.spelling import fold
@@ -45,7 +45,7 @@ def filed_faxes(member: Member, typed: str) -> QuerySet[Fax]:
         return faxes
     sheets = Sheet.objects.filter(fax__project=member.project_id)
     matches = Q(document__title__icontains=typed) | Q(pk=parse_int(typed.lower().removeprefix("fax").strip(" #")))
-    for condition in (_about_patient(member, typed), _having(_typed_words(typed))):
+    for condition in (_about_patient(member, typed), _text_filter(_typed_words(typed))):
         matches |= Q(pk__in=sheets.filter(condition).values("fax"))
     return faxes.filter(matches)
 
@@ -53,18 +53,18 @@ def filed_faxes(member: Member, typed: str) -> QuerySet[Fax]:
 def set_aside_pages(member: Member, typed: str) -> list[FoundPage]:
     """The newest that have the words, or that name a patient whom the words find."""
     words = _typed_words(typed)
-    return _found(member, _set_aside(member).filter(_having(words) | _about_patient(member, typed)), words)
+    return _with_snippets(member, _set_aside(member).filter(_text_filter(words) | _about_patient(member, typed)), words)
 
 
 def set_aside_pages_for_query(member: Member, query: str) -> list[FoundPage]:
     """The newest whose text fits the words of a query. They have no facts, so its other conditions are ignored."""
     # A page that was replaced or sent twice would be found beside every copy of it that is on file.
-    has_copy = Q(aside=Aside.REPLACED) | Q(aside=Aside.REPEAT, is_same=True, match__aside="")
+    has_copy = Q(aside=SetAsideReason.REPLACED) | Q(aside=SetAsideReason.REPEAT, is_same=True, match__aside="")
     pages = _set_aside(member).exclude(has_copy)
     with suppress(QueryError):
         tree = parse(query)
         if wanted := [leaf for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, Words)]:
-            return _found(member, pages.filter(_having(tree), _having(Or(tuple(wanted)))), tree)
+            return _with_snippets(member, pages.filter(_text_filter(tree), _text_filter(Or(tuple(wanted)))), tree)
     return []
 
 
@@ -82,18 +82,18 @@ def _typed_words(typed: str) -> Node:
     return And(tuple(Words(f"{word}*") for word in typed.replace('"', " ").split()[:MAX_WORDS] or [typed]))
 
 
-def _having(node: Node) -> Q:
+def _text_filter(node: Node) -> Q:
     match node:
         case Words():
             return Q(page__reading__text__iregex=_pattern(node))
         case And(parts):
-            return Q(*filter(None, map(_having, parts)))
+            return Q(*filter(None, map(_text_filter, parts)))
         case Or(parts):
-            return Q(*filter(None, map(_having, parts)), _connector=Q.OR)
+            return Q(*filter(None, map(_text_filter, parts)), _connector=Q.OR)
         case Not(part):
-            return ~_having(part)
+            return ~_text_filter(part)
         case Together(part):
-            return _having(part)
+            return _text_filter(part)
     return Q()
 
 
@@ -114,7 +114,7 @@ def _word_pattern(word: str, *, is_exact: bool) -> str:
     return _LINE_BREAK.join(spellings.get(letter, letter) for letter in word) + ending
 
 
-def _found(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[FoundPage]:
+def _with_snippets(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[FoundPage]:
     newest = sheets.select_related("fax", "page__reading").defer("features", "fax__draft", "page__reading__words")
     found = list(newest.order_by("-pk")[:MAX_PAGES])
     audit.record_shown(member, "faxes.listed", documents=[sheet.page.document_id for sheet in found])

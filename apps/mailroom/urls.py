@@ -6,12 +6,12 @@ from chartsift.apps.mailroom import pages as views
 pages = [
     path("mail/", views.waiting, name="mail"),
     path("mail/filed/", views.filed, name="filed-mail"),
-    path("mail/count/", views.count, name="mail-count"),
+    path("mail/count/", views.daily_count, name="mail-count"),
     path("mail/outbound/", views.outbound, name="outbound"),
     path("mail/set-aside/", views.set_aside, name="set-aside"),
     path("mail/dismiss/", views.dismiss, name="dismiss-mail"),
     path("mail/next/", views.take_next, name="next-fax"),
-    path("mail/take-in/", views.take_in, name="take-in"),
+    path("mail/take-in/", views.split_or_join, name="take-in"),
     path("mail/<int:fax_id>/", views.fax_detail, name="fax"),
     path("settings/mail/", views.settings, name="mail-settings"),
 ]

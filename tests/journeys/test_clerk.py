@@ -43,7 +43,7 @@ def test_five_documents_whose_proposals_are_right_take_seven_keys(project, clerk
     assert accessibility_violations(tab) == []
     tab.keyboard.press("o")
     expect(tab.locator("#patient-value .chip.model")).to_contain_text("Avocet Alder")
-    expect(tab.locator("#paper i")).not_to_have_count(0)
+    expect(tab.locator("#page-view i")).not_to_have_count(0)
     assert accessibility_violations(tab) == []
     for key in ["Enter"] * 5 + ["f"]:
         tab.keyboard.press(key)
@@ -62,7 +62,7 @@ def test_a_proposal_says_what_was_learned_from_earlier_faxes(project, clerk, vis
     expect(tab.locator("#patient-value .chip.model")).to_contain_text("Linnet Cedar")
     expect(tab.locator("#patient-notes")).to_contain_text("Its labels were learned from earlier faxes.")
     expect(tab.locator("#why-turn")).to_contain_text("Rotated, as pages with this heading were before")
-    expect(tab.locator("#strip .chip.model").last).to_have_text("Proposed: Rotated")
+    expect(tab.locator("#thumbnails .chip.model").last).to_have_text("Proposed: Rotated")
     assert accessibility_violations(tab) == []
 
 
@@ -139,7 +139,9 @@ def test_a_doubtful_date_is_not_confirmed_by_the_key_that_confirms_the_rest(proj
     drain()
 
     tab = visit(clerk, f"mail/{fax.pk}/")
-    expect(tab.locator("#strip .chip.warn")).to_have_text(["Check the date", "Before their birth", "Check the date"])
+    expect(tab.locator("#thumbnails .chip.warn")).to_have_text(
+        ["Check the date", "Before their birth", "Check the date"]
+    )
     for why, typed in (("hard to read", ""), ("Before their birth", "5 Mar 2025"), ("in the future", "6 Mar 2025")):
         tab.keyboard.press("Enter")
         expect(tab.locator("#picker")).to_contain_text(why)
@@ -168,7 +170,7 @@ def test_a_changed_dose_is_shown_and_no_one_key_loses_it_even_on_a_phone(project
     expect(tab.locator("#left")).to_have_text("2 of 2 to confirm · 1 page set aside")
     for width in (768, 390):
         tab.set_viewport_size({"width": width, "height": 800})
-        tab.wait_for_function("() => document.querySelector('#paper img').width > 280")
+        tab.wait_for_function("() => document.querySelector('#page-view img').width > 280")
         assert tab.evaluate("document.documentElement.scrollWidth") == width
     tab.locator("#confirm").dblclick()
     tab.get_by_role("option", name="Replace the filed one").click()

@@ -47,18 +47,18 @@ class AssignmentSerializer(serializers.Serializer[Any]):
     draft_version = serializers.IntegerField()
 
 
-class HoldingSerializer(serializers.Serializer[Any]):
+class OpenAssignmentsSerializer(serializers.Serializer[Any]):
     holding = serializers.ListField(
         child=serializers.IntegerField(), max_length=50, default=list, write_only=True, help_text="Ids to pass over."
     )
 
 
-class PrefetchSerializer(HoldingSerializer):
+class PrefetchSerializer(OpenAssignmentsSerializer):
     document = serializers.IntegerField(read_only=True, allow_null=True, help_text="Null when nothing is left for you.")
     page = serializers.IntegerField(read_only=True, allow_null=True)
 
 
-class NextSerializer(HoldingSerializer):
+class NextSerializer(OpenAssignmentsSerializer):
     next = AssignmentSerializer(read_only=True, allow_null=True, help_text="Null when nothing is left for you.")
 
 

@@ -245,7 +245,9 @@ def comment(member: Member, assignment_id: int, *, text: str) -> list[comments.T
 def _is_as_suggested(form: Form, question: Question, reply: Reply, shown: Mapping[str, Any] | None) -> bool:
     if shown is None or reply == UNANSWERED:
         return False
-    return reply.meaning(question) == Reply.load(form, shown["status"], shown["values"], question.pk).meaning(question)
+    return reply.comparison_key(question) == Reply.load(
+        form, shown["status"], shown["values"], question.pk
+    ).comparison_key(question)
 
 
 def _release(assignment: Assignment) -> None:
@@ -306,7 +308,7 @@ def _questions_to_ask(
     groups: set[str] = set()
 
     def is_due(question: Question) -> bool:
-        verdict, is_by_rule = found[question.pk], bool(said[question.pk].by(Answer.Role.RULE))
+        resolution, is_by_rule = found[question.pk], bool(said[question.pk].by(Answer.Role.RULE))
         # Leaving it out would tell a blind annotator what the others answered.
         if question.depends_on_id in asked and not is_by_rule:
             return True
@@ -315,9 +317,9 @@ def _questions_to_ask(
         # Under a ruling, their own answer no longer decides anything, not even which questions follow.
         is_theirs = question.pk in own or question.key in (assignment.draft or {})
         return bool(
-            verdict.people_needed
-            or (is_theirs and verdict.state != Fact.State.ADJUDICATED)
-            or (assignment.is_check and verdict.state in Fact.BY_PEOPLE)
+            resolution.people_needed
+            or (is_theirs and resolution.state != Fact.State.ADJUDICATED)
+            or (assignment.is_check and resolution.state in Fact.BY_PEOPLE)
             # Values are paired by row, so nobody can answer a part of a group.
             or (question.group in groups and not is_by_rule)
         )

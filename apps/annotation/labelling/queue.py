@@ -44,12 +44,12 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
             if len(leases) >= MAX_LEASES:
                 raise ConflictError(f"You hold {len(leases)} items already. Answer or skip one first.")
             tried = []
-            for lane in _candidates(member, settings):
-                tried.append(lane := lane.filter(level__in=levels))
-                if subject := lane.select_for_update(no_key=True, skip_locked=True, of=["self"]).first():
+            for candidates in _candidates(member, settings):
+                tried.append(candidates := candidates.filter(level__in=levels))
+                if subject := candidates.select_for_update(no_key=True, skip_locked=True, of=["self"]).first():
                     return _lease(member, subject, settings)
         # The last subjects may only have been locked. Wait for one, holding no lock meanwhile, and look again.
-        busy = next(filter(None, (lane.values_list("pk", flat=True).first() for lane in tried)), None)
+        busy = next(filter(None, (candidates.values_list("pk", flat=True).first() for candidates in tried)), None)
         if busy is None:
             break
         with transaction.atomic():
@@ -60,7 +60,7 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
 def take(
     member: Member, *, document_id: int | None = None, page: int | None = None, patient_id: int | None = None
 ) -> Assignment:
-    """Open a chosen subject: one's own again, or any with a free seat for a reviewer or manager."""
+    """Open a chosen subject: one's own again, or any with a free slot for a reviewer or manager."""
     member.require(Right.LABEL)
     release_expired(member.project_id)
     subjects = Subject.objects.filter(project=member.project_id, document=document_id, patient=patient_id)
@@ -119,7 +119,7 @@ def _candidates(member: Member, settings: LabellingSettings) -> Iterator[QuerySe
         yield subjects.filter(unseen, ~Exists(ever_had), is_check=True, state=Subject.State.COMPLETE).order_by("?")
 
     # Half-labelled subjects go first, so that agreement and disputes show early.
-    seats = subjects.filter(~_IS_UNFILED_FAX, open_slots__gt=0).order_by("batch", "-is_started", "-priority", "pk")
+    slots = subjects.filter(~_IS_UNFILED_FAX, open_slots__gt=0).order_by("batch", "-is_started", "-priority", "pk")
     is_audit_turn = random.random() < settings.audit_turns
     names = list(Batch.objects.filter(project=member.project_id).order_by("pk").values_list("pk", "people"))
     batches = [pk for pk, user_id in names if user_id in (member.user_id, None)]
@@ -127,22 +127,22 @@ def _candidates(member: Member, settings: LabellingSettings) -> Iterator[QuerySe
 
     def turns(batch: int | None) -> Iterator[QuerySet[Subject]]:
         for is_audit in (is_audit_turn, not is_audit_turn):
-            yield seats.filter(NOT_BLIND | Q(unseen), batch=batch, is_audit=is_audit)
+            yield slots.filter(NOT_BLIND | Q(unseen), batch=batch, is_audit=is_audit)
 
     for batch in batches:
         yield from turns(batch)
     # A batch's people cannot give a second opinion on their own work, nor answer what they have all skipped.
     if others:
-        yield _unreachable_in_batches(member, seats, others).filter(is_started=True)
+        yield _stranded_in_batches(member, slots, others).filter(is_started=True)
     yield from turns(None)
     if others:
-        yield _unreachable_in_batches(member, seats, others)
+        yield _stranded_in_batches(member, slots, others)
 
     # A blind subject that everyone left has seen still needs its answer, though that will not be independent.
-    yield seats.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(_eligible_members(member, fresh=True)))
+    yield slots.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(_eligible_members(member, fresh=True)))
 
 
-def _unreachable_in_batches(member: Member, seats: QuerySet[Subject], batches: Collection[int]) -> QuerySet[Subject]:
+def _stranded_in_batches(member: Member, slots: QuerySet[Subject], batches: Collection[int]) -> QuerySet[Subject]:
     """What the member could answer in these batches, and none of their own people can."""
     named = Batch.people.through.objects.filter(batch=OuterRef(OuterRef("batch"))).values("user")
     has_nobody, has_nobody_fresh = (
@@ -150,7 +150,7 @@ def _unreachable_in_batches(member: Member, seats: QuerySet[Subject], batches: C
     )
     is_blind_for_me = ~NOT_BLIND & Q(~seen_by(member.user_id))
     stranded = (NOT_BLIND & Q(has_nobody)) | (is_blind_for_me & Q(has_nobody_fresh))
-    return seats.filter(stranded, batch__in=batches, is_audit__in=(False, True))  # both, so that the index serves
+    return slots.filter(stranded, batch__in=batches, is_audit__in=(False, True))  # both, so that the index serves
 
 
 def _eligible_members(member: Member, *, fresh: bool) -> QuerySet[Member]:

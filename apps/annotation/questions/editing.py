@@ -110,7 +110,7 @@ def _existing(member: Member, definition: Definition) -> Question | None:
 
 
 def _write(member: Member, definition: Definition) -> Question:
-    question, definition = _existing(member, definition), _as_rolled_up(member, definition)
+    question, definition = _existing(member, definition), _with_rollup_attributes(member, definition)
     if question is None:
         siblings = Question.objects.filter(project=member.project_id).values_list("key", flat=True)
         taken = {key.casefold() for key in siblings}
@@ -134,7 +134,7 @@ def _write(member: Member, definition: Definition) -> Question:
     return question
 
 
-def _as_rolled_up(member: Member, definition: Definition) -> Definition:
+def _with_rollup_attributes(member: Member, definition: Definition) -> Definition:
     """With what a rolled-up question takes from its source."""
     rolls_up = definition["rolls_up"]
     if not rolls_up:

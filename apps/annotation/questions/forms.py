@@ -14,7 +14,7 @@ from chartsift.apps.annotation.validation import SORT_KEYS
 from chartsift.parsers.questions import OPTION, Definition, parse_definition
 from chartsift.web.concurrency import EditForm
 
-ROLLED_UP = "rolled-up"
+PATIENT_SUMMARY = "rolled-up"
 KINDS = {
     Kind.CHOICE: "One or more of your options, which may form a tree",
     Kind.FINDING: "Positive, negative, uncertain or not mentioned",
@@ -22,19 +22,19 @@ KINDS = {
     Kind.NUMBER: "With a unit and a range, if you like",
     Kind.DATE: "A day, in any spelling",
     Kind.CODE: "A term from a vocabulary",
-    ROLLED_UP: "A patient's value, worked out from their documents. Nobody is asked",
+    PATIENT_SUMMARY: "A patient's value, worked out from their documents. Nobody is asked",
 }
 FOR_KINDS = {part: kinds for part, _, kinds in ALLOWED_KINDS} | {"at_most": tuple(SORT_KEYS), "options": (Kind.CHOICE,)}
 TREE_HELP = "One on each line. Indent a line to put it under the one above."
 
 
-def _box(rows: int) -> forms.Textarea:
+def _textarea(rows: int) -> forms.Textarea:
     return forms.Textarea({"rows": rows})
 
 
 class LinesField(forms.CharField):
     def __init__(self, **details: Any) -> None:
-        super().__init__(required=False, widget=_box(3), **details)
+        super().__init__(required=False, widget=_textarea(3), **details)
 
     def prepare_value(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -56,11 +56,11 @@ def option_choices(form: Form, options: Iterable[Option]) -> list[tuple[str, str
 
 class QuestionEditForm(EditForm):
     name = forms.CharField(max_length=200)
-    options = forms.CharField(strip=False, widget=_box(6), help_text=TREE_HELP)
+    options = forms.CharField(strip=False, widget=_textarea(6), help_text=TREE_HELP)
     terms = LinesField(
         label="Words that name it", help_text="A word or stem on each line. If empty, the question's name."
     )
-    help = forms.CharField(label="Guideline", required=False, widget=_box(4), help_text="Annotators see this.")
+    help = forms.CharField(label="Guideline", required=False, widget=_textarea(4), help_text="Annotators see this.")
     level = forms.ChoiceField(label="Asked of", choices=[(level, f"Each {level}") for level in Level.values])
     required = forms.BooleanField(required=False, initial=True)
     many = forms.BooleanField(label="Takes several values", required=False)
@@ -168,13 +168,13 @@ class RollupForm(EditForm):
 
 def editor_for(data: Any, form: Form, kind: str, question: Question | None = None) -> QuestionEditForm | RollupForm:
     initial = definition_of(form, question) if question else {}
-    if kind == ROLLED_UP or (question and question.rollup_of_id):
+    if kind == PATIENT_SUMMARY or (question and question.rollup_of_id):
         return RollupForm(data, form, initial)
     return QuestionEditForm(data, form, kind, question, initial)
 
 
 class NewOptionsForm(forms.Form):
-    options = forms.CharField(label="New options", strip=False, widget=_box(3), help_text=TREE_HELP)
+    options = forms.CharField(label="New options", strip=False, widget=_textarea(3), help_text=TREE_HELP)
 
     def definitions(self) -> list[Definition]:
         return [parse_definition(option, OPTION) for option in tree_from_lines(self.cleaned_data["options"])]
@@ -185,7 +185,7 @@ class OptionForm(EditForm):
     shortcut = forms.CharField(
         required=False, max_length=1, help_text="A letter or digit. Without one it gets a number."
     )
-    help = forms.CharField(required=False, widget=_box(3), help_text="When to choose it. Annotators see this.")
+    help = forms.CharField(required=False, widget=_textarea(3), help_text="When to choose it. Annotators see this.")
     examples = LinesField(help_text="A phrase on each line. They guide annotators, and give the model a start.")
     parent = forms.ChoiceField(label="Lies under", required=False)
     key = forms.CharField(max_length=100, help_text="Its name in search, the API and exports.")

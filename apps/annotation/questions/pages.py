@@ -99,7 +99,7 @@ def question_detail(request: HttpRequest, member: Member, key: str) -> HttpRespo
 @project_page(Right.MANAGE)
 @require_POST
 @one_save_at_a_time
-def rearrange(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+def move_or_retire(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     question = editing.get_question(member, key)
     if steps := MOVE_STEPS.get(request.POST.get("move", "")):
         editing.move_question(member, key, steps)

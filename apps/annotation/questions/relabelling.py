@@ -35,8 +35,8 @@ def affected_subjects(
     member.require(Right.MANAGE)
     given = _by_people(question.pk).filter(standing=Answer.Standing.CURRENT).exclude(role=Answer.Role.CHECK)
     given = given.exclude(subject__state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
-    rulings = given.filter(subject=OuterRef("subject"), role=Answer.Role.ADJUDICATION)
-    given = given.filter(Q(role=Answer.Role.ADJUDICATION) | ~Exists(rulings))
+    adjudications = given.filter(subject=OuterRef("subject"), role=Answer.Role.ADJUDICATION)
+    given = given.filter(Q(role=Answer.Role.ADJUDICATION) | ~Exists(adjudications))
     if options:
         form = form_of(member.project_id)
         chosen = {form.resolve(get_option(question, key).pk) for key in options}

@@ -7,7 +7,7 @@ pages = [
     path("questions/", views.question_list, name="questions"),
     path("questions/+/", views.new_question, name="new-question"),  # no key can hold a plus
     path("questions/<str:key>/", views.question_detail, name="question"),
-    path("questions/<str:key>/rearrange/", views.rearrange, name="rearrange-question"),
+    path("questions/<str:key>/rearrange/", views.move_or_retire, name="rearrange-question"),
     path("questions/<str:key>/send-back/", views.send_back, name="send-back"),
     path("questions/<str:key>/options/<int:option_id>/", views.option_detail, name="option"),
 ]

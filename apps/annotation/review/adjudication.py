@@ -61,7 +61,7 @@ def adjudicate(
     found = resolve_questions(form, subject, said)
     matched = with_rows_matched(form, said)
     chosen = [next((one for one in matched[a.question_id].answers if one == a), a) for a in chosen]
-    chosen += _rest_of_rows(form, chosen, sent.keys(), found, matched)
+    chosen += _paired_answers(form, chosen, sent.keys(), found, matched)
     picked = {answer.question_id: Reply.of(form, answer) for answer in chosen}
     decided = picked.keys() | sent.keys()
     settled = {pk: v.reply for pk, v in found.items() if v.is_settled and v.reply != UNANSWERED}
@@ -77,8 +77,8 @@ def adjudicate(
     reasons = {pk: entry.override_reason for pk, entry in sent.items()}
     reasons |= _reasons_for_picks(form, chosen, said, {**settled, **replies}, sent)
 
-    rulings = {pk: said[pk].by(Answer.Role.ADJUDICATION) + said[pk].by(Answer.Role.DISPUTE) for pk in decided}
-    changed = [pk for pk in decided if [Reply.of(form, ruling) for ruling in rulings[pk]] != [replies[pk]]]
+    adjudications = {pk: said[pk].by(Answer.Role.ADJUDICATION) + said[pk].by(Answer.Role.DISPUTE) for pk in decided}
+    changed = [pk for pk in decided if [Reply.of(form, ruling) for ruling in adjudications[pk]] != [replies[pk]]]
     if last_answer is not None and subject.answers.filter(question__in=changed, pk__gt=last_answer).exists():
         raise ConflictError("Someone answered or settled this while you were looking. Nothing changed: look again.")
     source = Source.of_person(member.project_id, member.user)
@@ -94,7 +94,7 @@ def adjudicate(
         )
         for pk in changed
     ]
-    answers.add_answers(form, [subject], new, [ruling for pk in changed for ruling in rulings[pk]])
+    answers.add_answers(form, [subject], new, [ruling for pk in changed for ruling in adjudications[pk]])
     _close_inapplicable_disputes(form, subject, decided)
     if subject.state in (Subject.State.WAITING, Subject.State.COMPLETE):
         subject.flags.filter(resolved_at=None).update(resolved_at=timezone.now())
@@ -127,7 +127,7 @@ def _reasons_for_picks(
     return reasons
 
 
-def _rest_of_rows(
+def _paired_answers(
     form: Form,
     chosen: Sequence[Answer],
     sent: Collection[int],
@@ -140,9 +140,9 @@ def _rest_of_rows(
     """
     decided = {*sent, *(answer.question_id for answer in chosen)}
     rest = []
-    for pk, verdict in found.items():
+    for pk, resolution in found.items():
         group = {question.pk for question in form.group_of(form.questions[pk])}
-        if pk in decided or not group & decided or verdict.state == Fact.State.ADJUDICATED:
+        if pk in decided or not group & decided or resolution.state == Fact.State.ADJUDICATED:
             continue
         has_rows = any(value.get("row") for other in group for answer in said[other].answers for value in answer.values)
         authors = {answer.source_id for answer in chosen if answer.question_id in group}
@@ -151,7 +151,7 @@ def _rest_of_rows(
             for answer in said[pk].by(Answer.Role.LABEL)
             if has_rows
             and answer.status == Status.GIVEN
-            and (verdict.is_settled or (verdict.state == Fact.State.DISPUTED and answer.source_id in authors))
+            and (resolution.is_settled or (resolution.state == Fact.State.DISPUTED and answer.source_id in authors))
         ][:1]
     return rest
 

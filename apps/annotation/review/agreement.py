@@ -13,7 +13,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Question, Status
 from chartsift.apps.annotation.review.ratings import NOT_STATED, Rating, as_categories, independent_ratings, rater_names
 from chartsift.ml.agreement import cohen_kappa, field_f1, multi_rater
-from chartsift.ml.agreement.ratings import Ratings, Value, options_in
+from chartsift.ml.agreement.ratings import Label, Ratings, options_in
 from chartsift.ml.agreement.statistic import Statistic
 
 TREND_STEPS = 10
@@ -89,7 +89,7 @@ def _choice_agreement(
         categories = as_categories(question, part)
         return multi_rater.by_level(categories, parents)[: depth or 0][-1] if depth and part else categories
 
-    def name(value: Value) -> str:
+    def name(value: Label) -> str:
         return ", ".join(form.options[int(v)].name for v in sorted(options_in(value) - {NOT_STATED})) or "Not stated"
 
     def summary(title: str, categories: Ratings) -> AgreementRow:
@@ -182,5 +182,5 @@ def _trend_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Ra
     return [(math.ceil((n + 1) * len(finished) / steps), max(r.at for r in part), part) for n, part in enumerate(parts)]
 
 
-def _cell_key(value: Value) -> str:
+def _cell_key(value: Label) -> str:
     return "-".join(sorted(options_in(value))) or NOT_STATED

@@ -56,7 +56,7 @@ def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpR
 
 
 @project_page(Right.REVIEW)
-def cell_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+def confusion_cell_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     found, _ = requested_agreement(request, member, key)
     place = request.GET.get("row", ""), request.GET.get("column", "")
     subject_ids = found.confusion.cells.get(place, []) if found.confusion else []
@@ -68,4 +68,4 @@ def cell_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
         "names": [found.confusion.names.get(part, "") for part in place] if found.confusion else [],
         "withheld": len(subject_ids) - subjects.count(),
     }
-    return render(request, "review/cell.html", {**context, "page": page})
+    return render(request, "review/confusion_cell.html", {**context, "page": page})

@@ -63,14 +63,14 @@ class PastAnswerSerializer(ReplySerializer):
     created_at = serializers.DateTimeField()
 
 
-class ProposalSerializer(serializers.Serializer[Any]):
+class ConsensusSerializer(serializers.Serializer[Any]):
     answer = serializers.IntegerField()
     confidence = serializers.FloatField()
 
 
 class ResolutionSerializer(ReplySerializer):
     state = serializers.ChoiceField(Fact.State.choices, allow_null=True)
-    proposal = ProposalSerializer(allow_null=True, help_text="The consensus of three or more raters.")
+    proposal = ConsensusSerializer(allow_null=True, help_text="The consensus of three or more raters.")
 
 
 class CaseSerializer(SubjectSerializer):
@@ -110,7 +110,7 @@ class GoldStandardSerializer(serializers.Serializer[Any]):
     is_check = serializers.BooleanField()
 
 
-class FigureSerializer(serializers.Serializer[Any]):
+class StatisticSerializer(serializers.Serializer[Any]):
     value = serializers.FloatField(allow_null=True)
     low = serializers.FloatField(allow_null=True, help_text="Of the 95% interval.")
     high = serializers.FloatField(allow_null=True)
@@ -118,17 +118,17 @@ class FigureSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField(help_text="Why it is not defined.")
 
 
-class FigureRowSerializer(serializers.Serializer[Any]):
+class AgreementRowSerializer(serializers.Serializer[Any]):
     name = serializers.CharField()
     items = serializers.IntegerField()
-    figures = serializers.DictField(child=FigureSerializer())
+    figures = serializers.DictField(child=StatisticSerializer())
     raters = serializers.ListField(child=serializers.IntegerField(), allow_null=True)
 
 
 class TrendStepSerializer(serializers.Serializer[Any]):
     items = serializers.IntegerField()
     until = serializers.DateTimeField()
-    figure = FigureSerializer()
+    figure = StatisticSerializer()
 
 
 class ConfusionCellSerializer(serializers.Serializer[Any]):
@@ -147,10 +147,10 @@ class RelianceSerializer(serializers.Serializer[Any]):
 
 class AgreementSerializer(serializers.Serializer[Any]):
     raters = serializers.DictField(child=serializers.CharField())
-    team = FigureRowSerializer()
-    pairs = FigureRowSerializer(many=True)
-    options = FigureRowSerializer(many=True)
-    levels = FigureRowSerializer(many=True)
+    team = AgreementRowSerializer()
+    pairs = AgreementRowSerializer(many=True)
+    options = AgreementRowSerializer(many=True)
+    levels = AgreementRowSerializer(many=True)
     trend = TrendStepSerializer(many=True)
     confusion = ConfusionCellSerializer(many=True)
     suggestions = RelianceSerializer(many=True)
@@ -274,15 +274,15 @@ def _serialize_case(case: ReviewCase) -> dict[str, Any]:
         "flags": [] if case.is_withheld else [flag.comment for flag in case.subject.flags.all()],
         "comments": CommentSerializer(case.thread, many=True).data,
         "facts": {
-            matter.question.key: {
-                **serialize_reply(case.form, matter.verdict.reply),
-                "state": matter.verdict.state,
+            reviewed.question.key: {
+                **serialize_reply(case.form, reviewed.resolution.reply),
+                "state": reviewed.resolution.state,
                 "proposal": next(
-                    ({"answer": s.answers[0].pk, "confidence": s.confidence} for s in matter.sides if s.confidence),
+                    ({"answer": s.answers[0].pk, "confidence": s.confidence} for s in reviewed.groups if s.confidence),
                     None,
                 ),
             }
-            for matter in case.matters
+            for reviewed in case.questions
         },
         "answers": [
             {

@@ -25,18 +25,18 @@ class AnswerGroup:
     reply: Reply
     answers: list[Answer] = field(default_factory=list)
     confidence: float | None = None
-    """Set on the side that the consensus proposes."""
+    """Set on the group that the consensus proposes."""
 
 
 @dataclass(frozen=True)
 class ReviewedQuestion:
     question: Question
-    verdict: Resolution
-    sides: list[AnswerGroup]
+    resolution: Resolution
+    groups: list[AnswerGroup]
 
     @property
     def is_disputed(self) -> bool:
-        return self.verdict.state == Fact.State.DISPUTED
+        return self.resolution.state == Fact.State.DISPUTED
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class ReviewCase:
     subject: Subject
     form: Form
     is_withheld: bool
-    """The reviewer may yet be asked to label it blind, so it has no matters, history or comments."""
-    matters: list[ReviewedQuestion]
+    """The reviewer may yet be asked to label it blind, so it has no questions, history or comments."""
+    questions: list[ReviewedQuestion]
     history: list[Answer]
     thread: list[ThreadMessage]
 
@@ -66,23 +66,24 @@ def open_case(member: Member, subject_id: int, *, reveal: bool = False) -> Revie
     history = list(subject.answers.filter(question__is_built_in=False).select_related("source").order_by("-pk"))
     said = facts.load_responses([subject.pk])[subject.pk]
     found, matched = resolve_questions(form, subject, said), with_rows_matched(form, said)
-    matters = [
-        _reviewed_question(form, subject, form.questions[pk], verdict, matched[pk]) for pk, verdict in found.items()
+    questions = [
+        _reviewed_question(form, subject, form.questions[pk], resolution, matched[pk])
+        for pk, resolution in found.items()
     ]
-    return ReviewCase(subject, form, False, matters, history, read_as_reviewer(subject))
+    return ReviewCase(subject, form, False, questions, history, read_as_reviewer(subject))
 
 
 def _reviewed_question(
-    form: Form, subject: Subject, question: Question, verdict: Resolution, said: Responses
+    form: Form, subject: Subject, question: Question, resolution: Resolution, said: Responses
 ) -> ReviewedQuestion:
-    is_disputed = verdict.state == Fact.State.DISPUTED
+    is_disputed = resolution.state == Fact.State.DISPUTED
     proposal: ConsensusAnswer | None = consensus_answer(form, question, subject.pk) if is_disputed else None
-    sides: dict[object, AnswerGroup] = {}
+    groups: dict[object, AnswerGroup] = {}
     for answer in said.by(Answer.Role.LABEL):
         if answer.status != Status.UNANSWERED:
             reply = Reply.of(form, answer)
-            side = sides.setdefault(reply.meaning(question), AnswerGroup(reply))
-            side.answers.append(answer)
+            group = groups.setdefault(reply.comparison_key(question), AnswerGroup(reply))
+            group.answers.append(answer)
             if proposal and proposal.answer_id == answer.pk:
-                side.confidence = proposal.confidence
-    return ReviewedQuestion(question, verdict, list(sides.values()))
+                group.confidence = proposal.confidence
+    return ReviewedQuestion(question, resolution, list(groups.values()))

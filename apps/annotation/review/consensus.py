@@ -31,7 +31,7 @@ def consensus_answer(form: Form, question: Question, subject_id: int) -> Consens
     rows, answer_with = [], {}
     for pk, subject, source, status, values in recent.values_list("pk", "subject", "source", "status", "values"):
         category = classes.setdefault(
-            Reply.load(form, status, values, question.pk).unordered_meaning(question), str(len(classes))
+            Reply.load(form, status, values, question.pk).unordered_comparison_key(question), str(len(classes))
         )
         rows.append((subject, source, category))
         if subject == subject_id:

@@ -30,8 +30,8 @@ def dispute(member: Member, subject_id: int, *, question: str, comment: str = ""
     said = facts.load_responses([subject.pk])[subject.pk]
     if facts.own_answer(said[asked.pk], member.user_id, Answer.Role.DISPUTE):
         return
-    verdict = resolve_questions(form, subject, said)[asked.pk]
-    value = "" if verdict.state == Fact.State.DISPUTED else f" “{format_reply(form, asked, verdict.reply)}”"
+    resolution = resolve_questions(form, subject, said)[asked.pk]
+    value = "" if resolution.state == Fact.State.DISPUTED else f" “{format_reply(form, asked, resolution.reply)}”"
     Flag.objects.create(
         subject=subject, user_id=member.user_id, comment=f"Disputes {asked.name}{value}. {comment}".strip()
     )

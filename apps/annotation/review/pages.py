@@ -52,13 +52,13 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
     if request.method == "POST":
         return redirect(request.get_full_path())
     # The number keys belong to the first question that wants a ruling.
-    active = next((matter for matter in case.matters if matter.is_disputed), None)
+    active = next((reviewed for reviewed in case.questions if reviewed.is_disputed), None)
     colours = itertools.count()
     # One that a rule has answered stays, so that a reviewer can overrule it.
-    matters = [
-        _question_context(case, matter, colours, is_active=matter is active)
-        for matter in case.matters
-        if matter.verdict.reply != NOT_APPLICABLE or not matter.question.depends_on_id
+    questions = [
+        _question_context(case, reviewed, colours, is_active=reviewed is active)
+        for reviewed in case.questions
+        if reviewed.resolution.reply != NOT_APPLICABLE or not reviewed.question.depends_on_id
     ]
     documents = list(case.subject.documents())
     chosen = next((d for d in documents if d.pk == parse_int(request.GET.get("document"))), None)
@@ -67,9 +67,9 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
         "subject": case.subject,
         "documents": documents,
         "document": chosen or next(iter(documents), None),
-        "matters": sorted(matters, key=lambda shown: not shown["matter"].is_disputed),
-        "highlights": [mark for shown in matters for side in shown["sides"] for mark in side["highlights"]],
-        "confirmable": [] if active else [m.sides[0].answers[0].pk for m in case.matters if _is_confirmable(m)],
+        "questions": sorted(questions, key=lambda shown: not shown["reviewed"].is_disputed),
+        "highlights": [mark for shown in questions for group in shown["groups"] for mark in group["highlights"]],
+        "confirmable": [] if active else [m.groups[0].answers[0].pk for m in case.questions if _is_confirmable(m)],
         "history": [
             (answer, *_formatted(case, answer.question_id, Reply.of(case.form, answer))) for answer in case.history
         ],
@@ -118,9 +118,9 @@ def _answer_input(question: Question, sent: QueryDict) -> AnswerInput:
     return AnswerInput([] if is_not_stated else values, is_not_stated, sent.get("override_reason", "").strip())
 
 
-def _is_confirmable(matter: ReviewedQuestion) -> bool:
-    is_open = matter.verdict.state in (Fact.State.ONE_PERSON, Fact.State.AGREED)
-    return is_open and [side.reply.status != Status.NOT_APPLICABLE for side in matter.sides] == [True]
+def _is_confirmable(reviewed: ReviewedQuestion) -> bool:
+    is_open = reviewed.resolution.state in (Fact.State.ONE_PERSON, Fact.State.AGREED)
+    return is_open and [group.reply.status != Status.NOT_APPLICABLE for group in reviewed.groups] == [True]
 
 
 def _formatted(case: ReviewCase, question_id: int, reply: Reply) -> tuple[Question, str]:
@@ -129,26 +129,26 @@ def _formatted(case: ReviewCase, question_id: int, reply: Reply) -> tuple[Questi
 
 
 def _question_context(
-    case: ReviewCase, matter: ReviewedQuestion, colours: Iterator[int], *, is_active: bool
+    case: ReviewCase, reviewed: ReviewedQuestion, colours: Iterator[int], *, is_active: bool
 ) -> dict[str, Any]:
-    question, sides = matter.question, []
-    for side in matter.sides:
+    question, groups = reviewed.question, []
+    for group in reviewed.groups:
         colour = next(colours) % COLOURS
         highlights = [
             {**vars(span), "colour": colour, "label": f"{question.name}: {answer.source}"}
-            for answer in side.answers
+            for answer in group.answers
             for value in Reply.of(case.form, answer).values
             for span in value.spans
         ]
-        words = format_reply(case.form, question, side.reply)
-        sides.append({"side": side, "words": words, "colour": colour, "highlights": highlights})
+        words = format_reply(case.form, question, group.reply)
+        groups.append({"group": group, "words": words, "colour": colour, "highlights": highlights})
     return {
-        "matter": matter,
+        "reviewed": reviewed,
         "is_active": is_active,
         "question": question,
-        "sides": sides,
-        "words": format_reply(case.form, question, matter.verdict.reply),
-        "state": matter.verdict.state and Fact.State(matter.verdict.state).label.capitalize(),
-        "is_by_model": matter.verdict.state in Fact.BY_MODEL,
+        "groups": groups,
+        "words": format_reply(case.form, question, reviewed.resolution.reply),
+        "state": reviewed.resolution.state and Fact.State(reviewed.resolution.state).label.capitalize(),
+        "is_by_model": reviewed.resolution.state in Fact.BY_MODEL,
         "options": [] if question.group else option_choices(case.form, case.form.offered(question)),
     }

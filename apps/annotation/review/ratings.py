@@ -10,7 +10,7 @@ from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Question, Source, Status, Subject
 from chartsift.apps.annotation.repeating_groups import match_rows, renumbered
-from chartsift.ml.agreement.ratings import Ratings, Value, collect_ratings
+from chartsift.ml.agreement.ratings import Label, Ratings, collect_ratings
 
 NOT_STATED = "not stated"
 
@@ -68,7 +68,7 @@ def rater_names(project_id: int) -> dict[int, str]:
 def as_categories(question: Question, ratings: list[Rating]) -> Ratings:
     """A choice's replies as the statistics take them: options' ids, as text."""
 
-    def category(reply: Reply) -> Value:
+    def category(reply: Reply) -> Label:
         chosen = [str(value.option) for value in reply.values]
         return frozenset(chosen) if question.takes_many else chosen[0] if chosen else NOT_STATED
 

@@ -37,14 +37,14 @@ def reliance_by_person(member: Member, question: Question) -> list[Reliance]:
         dict(answers.values_list("source").annotate(Count("subject", distinct=True)))
         for answers in (prompted, prompted.filter(took_suggestion=True))
     )
-    rulings = current_adjudications().filter(question=question)
-    ruled = prompted.filter(Exists(rulings.filter(subject=OuterRef("subject"))), took_suggestion=True)
+    adjudications = current_adjudications().filter(question=question)
+    ruled = prompted.filter(Exists(adjudications.filter(subject=OuterRef("subject"))), took_suggestion=True)
     truth = {
-        r.subject_id: Reply.of(form, r).unordered_meaning(question)
-        for r in rulings.filter(subject__in=ruled.values("subject"))
+        r.subject_id: Reply.of(form, r).unordered_comparison_key(question)
+        for r in adjudications.filter(subject__in=ruled.values("subject"))
     }
     outcomes = Counter(
-        (answer.source_id, Reply.of(form, answer).unordered_meaning(question) != truth[answer.subject_id])
+        (answer.source_id, Reply.of(form, answer).unordered_comparison_key(question) != truth[answer.subject_id])
         for answer in ruled.order_by("subject", "source", "pk").distinct("subject", "source")
     )
     return [

@@ -9,7 +9,7 @@ pages = [
     path("review/<int:subject_id>/", views.case_page, name="case"),
     path("agreement/", agreement_pages.agreement_page, name="agreement"),
     path("agreement/<str:key>/", agreement_pages.agreement_page, name="agreement"),
-    path("agreement/<str:key>/documents/", agreement_pages.cell_page, name="agreement-cell"),
+    path("agreement/<str:key>/documents/", agreement_pages.confusion_cell_page, name="agreement-cell"),
 ]
 api = [
     path("subjects/", endpoints.SubjectList.as_view(), name="subjects"),

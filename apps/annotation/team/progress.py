@@ -88,7 +88,7 @@ def team_progress(member: Member) -> TeamProgress:
         states=states,
         audit_total=audit.total() - audit[Subject.State.EXCLUDED],
         audit_done=audit[Subject.State.COMPLETE],
-        answers_left=sum(seats for *_, seats in counts) + sum(person.holding for person in people),
+        answers_left=sum(slots for *_, slots in counts) + sum(person.holding for person in people),
         median_seconds=finished.filter(seconds__gt=0).aggregate(median=Median("seconds"))["median"],
         answers_a_day=recent["count"] / ((today - recent["first"]).days + 1) if recent["count"] else None,
         days=[(day, by_day.get(day, 0)) for day in (today - timedelta(days=n) for n in reversed(range(CHART_DAYS)))],
@@ -132,9 +132,9 @@ def _gold_standard_results(project_id: int) -> Counter[tuple[int, bool]]:
     results: Counter[tuple[int, bool]] = Counter()
     for subject in subjects:
         matched = with_rows_matched(form, said[subject.pk])
-        for question_id, verdict in resolve_questions(form, subject, said[subject.pk]).items():
+        for question_id, resolution in resolve_questions(form, subject, said[subject.pk]).items():
             question = form.questions[question_id]
-            for answer in matched[question_id].by(Answer.Role.CHECK) if verdict.state in Fact.BY_PEOPLE else ():
-                is_right = Reply.of(form, answer).meaning(question) == verdict.reply.meaning(question)
+            for answer in matched[question_id].by(Answer.Role.CHECK) if resolution.state in Fact.BY_PEOPLE else ():
+                is_right = Reply.of(form, answer).comparison_key(question) == resolution.reply.comparison_key(question)
                 results[vars(answer)["user_id"], is_right] += 1
     return results

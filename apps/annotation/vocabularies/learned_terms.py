@@ -15,7 +15,7 @@ from chartsift.text.vocabulary.term import Term as PlainTerm
 RECOUNT_DELAY_SECONDS = 2
 
 
-def after_answers(project_id: int, question_ids: list[int], **_: object) -> None:
+def on_answers_changed(project_id: int, question_ids: list[int], **_: object) -> None:
     questions = form_of(project_id).questions
     for vocabulary_id in {questions[pk].vocabulary_id for pk in question_ids if pk in questions} - {None}:
         enqueue_recount(project_id, vocabulary_id or 0)

@@ -48,7 +48,7 @@ class EmptyQueueSerializer(serializers.Serializer[Any]):
     url = serializers.CharField()
 
 
-class TrialValueSerializer(serializers.Serializer[Any]):
+class ParsedValueSerializer(serializers.Serializer[Any]):
     value = serializers.CharField(max_length=MAX_VALUE_LENGTH)
     code = serializers.CharField(read_only=True)
 
@@ -71,7 +71,7 @@ class OwnAssignments(LabellingView):
         return self.get_paginated_response(OwnItemSerializer(items, many=True, context={"labels": labels}).data)
 
 
-class WhyEmpty(LabellingView):
+class EmptyQueueReason(LabellingView):
     serializer_class = EmptyQueueSerializer
 
     def get(self, request: Request) -> Response:
@@ -79,8 +79,8 @@ class WhyEmpty(LabellingView):
         return Response(why_empty(self.member))
 
 
-class TryValue(LabellingView):
-    serializer_class = TrialValueSerializer
+class ParseValue(LabellingView):
+    serializer_class = ParsedValueSerializer
 
     def post(self, request: Request, key: str) -> Response:
         """What a value would be stored as, or why it cannot be read. Nothing is saved."""

@@ -38,9 +38,9 @@ TABS = {
 }
 
 
-def assignments_in_tab(member: Member, shelf: str) -> QuerySet[Assignment]:
+def assignments_in_tab(member: Member, tab: str) -> QuerySet[Assignment]:
     flags = Flag.objects.filter(subject=OuterRef("subject"), user=member.user_id, resolved_at=None)
-    items = own_assignments(member).filter(TABS[shelf].holds).annotate(is_flagged=Exists(flags))
+    items = own_assignments(member).filter(TABS[tab].holds).annotate(is_flagged=Exists(flags))
     return items.select_related("subject__document", "subject__page", "subject__patient")
 
 

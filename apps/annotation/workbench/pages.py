@@ -34,10 +34,10 @@ def my_answers(request: HttpRequest, member: Member) -> HttpResponse:
     values = assignment_tabs.own_values(member, page.rows)
     questions = {question.key: question for question in form_of(member.project_id).questions.values()}
     context = {
-        "tabs": [(key, shelf.name, sizes[key]) for key, shelf in assignment_tabs.TABS.items()],
+        "tabs": [(key, tab.name, sizes[key]) for key, tab in assignment_tabs.TABS.items()],
         "shown": shown,
         "unread": unread,
-        "shelf": assignment_tabs.TABS[shown],
+        "tab": assignment_tabs.TABS[shown],
         "page": page,
         "rows": [
             (item, [(questions[key], labels) for key, labels in values[item.subject_id].items()]) for item in page.rows

@@ -10,7 +10,7 @@ pages = [
 ]
 api = [
     path("assignments/", endpoints.OwnAssignments.as_view(), name="assignments"),
-    path("queue/why-empty/", endpoints.WhyEmpty.as_view(), name="why-empty"),
-    path("questions/<str:key>/try-value/", endpoints.TryValue.as_view(), name="try-value"),
+    path("queue/why-empty/", endpoints.EmptyQueueReason.as_view(), name="why-empty"),
+    path("questions/<str:key>/try-value/", endpoints.ParseValue.as_view(), name="try-value"),
     path("questions/<str:key>/selection/", endpoints.ReadSelection.as_view(), name="selection"),
 ]

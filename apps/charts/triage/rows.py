@@ -147,4 +147,4 @@ def _applies(form: Form, question: Question, facts: Sequence[Fact]) -> bool:
     if question.level == Level.PATIENT:
         return False
     parents = described(form, (fact for fact in facts if fact.question_id == question.depends_on_id))
-    return not question.depends_on_id or any(parent.reply.opens(form, question) for parent in parents)
+    return not question.depends_on_id or any(parent.reply.meets_condition_of(form, question) for parent in parents)

@@ -19,13 +19,13 @@ def after_change(project_id: int, document_ids: Collection[int], **_: Any) -> No
     """The caller holds the filing lock."""
     sent = _current_deliveries(project_id).filter(document__in=document_ids)
     if filed := _as_filed(project_id, sent):
-        queue_deliveries(project_id, filed, [], mended=_with_newly_read_pages(sent))
+        queue_deliveries(project_id, filed, [], force=_with_newly_read_pages(sent))
 
 
 def after_patient_change(project_id: int, patient_ids: Collection[int], **_: Any) -> None:
     """Also for what is not sent yet, since a worker may be writing its index with the old details."""
     if filed := _as_filed(project_id, _current_deliveries(project_id).filter(patient__in=patient_ids)):
-        queue_deliveries(project_id, filed, [], mended={one.document_id for one in filed})
+        queue_deliveries(project_id, filed, [], force={one.document_id for one in filed})
 
 
 def after_answers(project_id: int, subject_ids: list[int], question_ids: list[int], **_: Any) -> None:

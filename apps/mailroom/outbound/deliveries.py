@@ -32,11 +32,11 @@ class FiledDocument:
 
 
 def queue_deliveries(
-    project_id: int, filed: Sequence[FiledDocument], ended: Collection[int], *, mended: Collection[int] = ()
+    project_id: int, filed: Sequence[FiledDocument], ended: Collection[int], *, force: Collection[int] = ()
 ) -> None:
     """Whatever takes the place of something that was sent is a correction. Where nothing does, it is withdrawn.
 
-    The `mended` documents go again though the same is said of them, because their PDF or index would differ.
+    The `force` documents go again though the same is said of them, because their PDF or index would differ.
     """
     theirs = Delivery.objects.filter(document__in={*ended, *(one.document_id for one in filed)}, is_replaced=False)
     standing = {delivery.document_id: delivery for delivery in theirs.order_by("pk").select_for_update()}
@@ -45,18 +45,18 @@ def queue_deliveries(
     for one in filed:
         said = {"patient_id": one.patient_id, "clinical_date": one.clinical_date, "type": one.type}
         own = standing.get(one.document_id)
-        if own and said.items() <= vars(own).items() and one.document_id not in mended:
+        if own and said.items() <= vars(own).items() and one.document_id not in force:
             continue
         earlier = [standing[pk] for pk in one.sources if pk in standing]
         if earlier or (is_on and one.is_mail):
-            replaces = sorted({pk for delivery in earlier for pk in _as_received(delivery)})
+            replaces = sorted({pk for delivery in earlier for pk in _received_numbers(delivery)})
             kind = Kind.CORRECTION if replaces else Kind.NEW
             new.append(Delivery(document_id=one.document_id, kind=kind, replaces=replaces, **said))
             replaced.update(earlier)
     gone = [standing[pk] for pk in ended if pk in standing and standing[pk] not in replaced]
-    for old in filter(_as_received, gone):
+    for old in filter(_received_numbers, gone):
         said = {name: getattr(old, name) for name in ("document_id", "patient_id", "clinical_date", "type")}
-        new.append(Delivery(kind=Kind.WITHDRAWAL, replaces=_as_received(old), is_replaced=True, **said))
+        new.append(Delivery(kind=Kind.WITHDRAWAL, replaces=_received_numbers(old), is_replaced=True, **said))
     outdated = Delivery.objects.filter(pk__in=[delivery.pk for delivery in (*replaced, *gone)])
     outdated.update(is_replaced=True)
     outdated.filter(stage=None).update(state=State.DROPPED, error="")
@@ -66,7 +66,7 @@ def queue_deliveries(
         schedule.enqueue_delivery(project_id)
 
 
-def _as_received(delivery: Delivery) -> list[int]:
+def _received_numbers(delivery: Delivery) -> list[int]:
     """What the receiver has of it. One that was never staged is dropped, and leaves what it was to replace."""
     return [delivery.pk] if delivery.stage else delivery.replaces
 

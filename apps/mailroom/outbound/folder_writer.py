@@ -96,7 +96,7 @@ def _stage(job: Job, project: Project, delivery: Delivery) -> bool:
         raise UserError(f"It corrects delivery {first}, which must go first.")
     stage = _staging(project, root) / token.hex
     stage.mkdir(parents=True)
-    values = _values(delivery)
+    values = _index_values(delivery)
     name, file, checksum = file_name(settings.pattern, values, delivery.pk), "", ""
     if delivery.kind != Delivery.Kind.WITHDRAWAL:
         file = f"{name}.pdf"
@@ -117,7 +117,7 @@ def _stage(job: Job, project: Project, delivery: Delivery) -> bool:
         return bool(_still_waiting(delivery).filter(stage=None).update(folder=settings.folder, stage=token, name=name))
 
 
-def _values(delivery: Delivery) -> dict[str, str]:
+def _index_values(delivery: Delivery) -> dict[str, str]:
     values = {
         **{name: getattr(delivery.patient, name, "") for name in ("record_number", "name", "birth_date")},
         "date": delivery.clinical_date,

@@ -13,7 +13,7 @@ from typing import Any
 
 from chartsift.cli.output import with_progress
 from chartsift.errors import UserError
-from chartsift.ml.agreement.ratings import fold
+from chartsift.ml.agreement.ratings import label_key
 from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task, TaskOption
 from chartsift.ml.registry import DEEP_NAMES, check_name
 from chartsift.ocr.client import OcrClient
@@ -95,8 +95,8 @@ def build_examples(entries: Sequence[LabelledRow], options: Sequence[str] = ()) 
     labelled = [(entry.item, entry.labels) for entry in entries if entry.item and entry.labels is not None]
     spellings: dict[str, str] = {}
     for label in [*options, *dict(Counter(label for _, labels in labelled for label in labels).most_common())]:
-        spellings.setdefault(fold(label), label)
-    examples = [Example(item, tuple({spellings[fold(one)]: 0 for one in labels})) for item, labels in labelled]
+        spellings.setdefault(label_key(label), label)
+    examples = [Example(item, tuple({spellings[label_key(one)]: 0 for one in labels})) for item, labels in labelled]
     many = any(len(example.values) > 1 for example in examples)
     return task_of(spellings.values(), many=many), examples
 
@@ -135,7 +135,7 @@ def _read_file(reader: OcrClient, path: Path, reading: ReadOptions) -> tuple[str
 
 
 def _item(text: str, image: bytes | None, row: Mapping[str, Any]) -> Item:
-    patient = next((fold(str(row[name])) for name in row if _PATIENT.fullmatch(name) and row[name]), "")
+    patient = next((label_key(str(row[name])) for name in row if _PATIENT.fullmatch(name) and row[name]), "")
     text = "\n".join(text.splitlines())
     digest = hashlib.sha256(text.encode(errors="replace") + b"\0" + (image or b"")).hexdigest()
     return Item(digest, text, patient, partial(bytes, image) if image else None)

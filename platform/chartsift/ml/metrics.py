@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtr, betaincinv
 
-from chartsift.ml.agreement.ratings import fold
+from chartsift.ml.agreement.ratings import label_key
 from chartsift.ml.protocol import Example, Prediction, Task
 
 Json = dict[str, Any]
@@ -199,4 +199,4 @@ def _chosen(prediction: Prediction) -> list[str]:
 
 
 def _folded(values: Iterable[str]) -> set[str]:
-    return set(map(fold, values))
+    return set(map(label_key, values))

@@ -28,7 +28,7 @@ def kind(project):
     return add_question(project, "kind", "radiology", "radiology/ct", "lab")
 
 
-class Desk:
+class AssignmentClient:
     """An annotator's calls on their next item."""
 
     def __init__(self, client):
@@ -52,15 +52,15 @@ class Desk:
 
 
 @pytest.fixture
-def desk(api_as, annotator):
-    return lambda: Desk(api_as(annotator))
+def open_assignment(api_as, annotator):
+    return lambda: AssignmentClient(api_as(annotator))
 
 
-def test_an_answer_becomes_a_fact_and_keeps_the_suggestion_shown(project, kind, desk):
+def test_an_answer_becomes_a_fact_and_keeps_the_suggestion_shown(project, kind, open_assignment):
     document = add_document(project)
     add_suggestion(document, kind, "lab", 0.8)
     assert facts_of(document) == {"kind": ("suggested", ["lab"])}
-    mine = desk()
+    mine = open_assignment()
     assert mine.item["suggestions"]["kind"]["values"][0]["value"] == "lab"
     add_suggestion(document, kind, "radiology")
     assert mine.submit(kind="CT").status_code == 200
@@ -71,9 +71,9 @@ def test_an_answer_becomes_a_fact_and_keeps_the_suggestion_shown(project, kind, 
 
 
 @pytest.mark.parametrize(("screen", "confidence", "took"), [(None, 0.8, False), (0, 0.8, False), (1, 0.6, True)])
-def test_an_answer_keeps_the_suggestion_of_its_own_screen(project, kind, desk, screen, confidence, took):
+def test_an_answer_keeps_the_suggestion_of_its_own_screen(project, kind, open_assignment, screen, confidence, took):
     add_suggestion(document := add_document(project), kind, "lab", 0.8)
-    mine = desk()
+    mine = open_assignment()
     screens = [mine.item]
     for value, newer in (("radiology", 0.6), ("lab", 0.7)):
         add_suggestion(document, kind, value, newer)
@@ -81,36 +81,36 @@ def test_an_answer_keeps_the_suggestion_of_its_own_screen(project, kind, desk, s
     body = {"version": 0, "answers": {"kind": "radiology"}}
     if screen is not None:
         body["shown"] = screens[screen]["shown"]
-        desk()  # Another tab is handed the same item.
+        open_assignment()  # Another tab is handed the same item.
     assert mine.client.post(f"{mine.url}/answers/", body).status_code == 200
     saved = Answer.objects.get()
     assert (saved.suggestion_shown["confidence"], saved.took_suggestion) == (confidence, took)
 
 
-def test_another_items_screen_is_refused(project, kind, desk):
+def test_another_items_screen_is_refused(project, kind, open_assignment):
     add_document(project, "One"), add_document(project, "Two")
-    mine = desk()
+    mine = open_assignment()
     other = mine.client.post(f"{API}/queue/next/", {"holding": [mine.item["id"]]}).json()["next"]
     body = {"version": 0, "answers": {"kind": "lab"}, "shown": other["shown"]}
     assert mine.client.post(f"{mine.url}/answers/", body).json()["error"]["fields"].keys() == {"shown"}
     assert not Answer.objects.exists()
 
 
-def test_the_suggestion_of_a_hidden_question_is_not_kept_as_shown(project, kind, desk):
+def test_the_suggestion_of_a_hidden_question_is_not_kept_as_shown(project, kind, open_assignment):
     side = add_question(project, "side", "left", "right", when=("kind", "radiology"))
     add_suggestion(add_document(project), side, "left")
-    mine = desk()
+    mine = open_assignment()
     assert "side" in mine.item["suggestions"]
     assert mine.submit(kind="lab").status_code == 200
     assert Answer.objects.get(question=side).suggestion_shown is None
 
 
-def test_a_blind_item_carries_no_suggestion_and_nobody_elses_answer(project, kind, desk, manager):
+def test_a_blind_item_carries_no_suggestion_and_nobody_elses_answer(project, kind, open_assignment, manager):
     set_labelling(project, overlap_share=1)
     document = add_document(project)
     add_suggestion(document, kind, "lab")
     answer(manager, document, kind="radiology")
-    mine = desk()
+    mine = open_assignment()
     for shown in (str(mine.item), mine.client.get(f"{mine.url}/").content.decode()):
         assert "lab'" not in shown.replace('"', "'")
         assert "radiology" not in shown
@@ -130,22 +130,22 @@ def test_a_blind_item_carries_no_suggestion_and_nobody_elses_answer(project, kin
         ({}, "kind"),
     ],
 )
-def test_an_answer_that_the_question_does_not_allow_is_refused(project, desk, answers, where):
+def test_an_answer_that_the_question_does_not_allow_is_refused(project, open_assignment, answers, where):
     add_document(project)
-    assert list(desk().problems(**answers)) == [where]
+    assert list(open_assignment().problems(**answers)) == [where]
 
 
-def test_a_retry_or_a_double_click_makes_one_answer(project, desk):
+def test_a_retry_or_a_double_click_makes_one_answer(project, open_assignment):
     add_document(project)
-    mine, request_id = desk(), str(uuid.uuid4())
+    mine, request_id = open_assignment(), str(uuid.uuid4())
     assert [mine.submit(kind="lab", request_id=request_id).status_code for _ in range(2)] == [200, 200]
     assert mine.submit(kind="lab").status_code == 409
     assert Answer.objects.count() == 1
 
 
-def test_a_late_autosave_or_a_second_tab_overwrites_nothing(project, desk):
+def test_a_late_autosave_or_a_second_tab_overwrites_nothing(project, open_assignment):
     document = add_document(project)
-    first, second = desk(), desk()
+    first, second = open_assignment(), open_assignment()
     assert first.draft({"kind": "lab"}).json() == {"draft_version": 1}
     assert second.draft({"kind": "ct"}).status_code == 409
     first.submit(kind="lab")
@@ -155,9 +155,9 @@ def test_a_late_autosave_or_a_second_tab_overwrites_nothing(project, desk):
     assert facts_of(document) == {"kind": ("one_person", ["lab"])}
 
 
-def test_revising_and_undoing_keep_the_history(project, desk):
+def test_revising_and_undoing_keep_the_history(project, open_assignment):
     document = add_document(project)
-    mine = desk()
+    mine = open_assignment()
     mine.submit(kind="lab")
     mine.submit(version=1, kind="ct")
     assert facts_of(document) == {"kind": ("one_person", ["ct"])}
@@ -177,12 +177,12 @@ def test_the_database_refuses_to_alter_or_delete_an_answer(project, annotator):
             change()
 
 
-def test_spans_count_code_points_and_must_lie_in_the_document(project, desk):
+def test_spans_count_code_points_and_must_lie_in_the_document(project, open_assignment):
     add_question(project, "site", kind="text")
     text = "😀 폐렴 e\u0301\r\nleft lung"
     reading = add_document(project, text).pages.get().reading_id
     elsewhere = add_document(project, text).pages.get().reading_id
-    mine, start = desk(), text.index("left")
+    mine, start = open_assignment(), text.index("left")
 
     def site(reading, end):
         return {"value": "left lung", "spans": [{"reading": reading, "start": start, "end": end}]}
@@ -208,11 +208,11 @@ def test_two_spellings_of_one_value_agree(project, manager, annotator):
     }
 
 
-def test_a_range_and_a_check_across_fields_take_a_reason_to_override(project, desk):
+def test_a_range_and_a_check_across_fields_take_a_reason_to_override(project, open_assignment):
     examined = add_question(project, "examined", kind="number", minimum="0", maximum="100")
     add_question(project, "positive", kind="number", at_most=examined)
     add_document(project)
-    mine = desk()
+    mine = open_assignment()
     assert list(mine.problems(kind="lab", examined="120", positive="3")) == ["examined.override_reason"]
     assert list(mine.problems(kind="lab", examined="9", positive="10")) == ["positive.override_reason"]
     overridden = {"values": ["10"], "override_reason": "The report says so."}
@@ -234,10 +234,10 @@ def test_a_repeating_group_keeps_its_values_paired(project, annotator):
     assert facts_of(document)["size"][1] == ["4", "4"]
 
 
-def test_a_question_applies_under_its_condition_and_takes_its_default_elsewhere(project, desk, annotator):
+def test_a_question_applies_under_its_condition_and_takes_its_default_elsewhere(project, open_assignment, annotator):
     add_question(project, "contrast", "yes", "no", when=("kind", "radiology"), default="no")
     scan, lab = add_document(project), add_document(project)
-    mine = desk()
+    mine = open_assignment()
     assert "needs an answer" in mine.problems(kind="ct")["contrast"]
     assert "does not apply" in mine.problems(kind="lab", contrast="yes")["contrast"]
     mine.submit(kind="ct", contrast="yes")
@@ -280,9 +280,9 @@ def test_a_superseded_document_keeps_its_answers_and_loses_its_facts(project, an
     assert (facts_of(document), Answer.objects.count()) == ({}, 1)
 
 
-def test_nobody_else_reaches_an_assignment(project, desk, api_as, manager, outsider):
+def test_nobody_else_reaches_an_assignment(project, open_assignment, api_as, manager, outsider):
     add_document(project)
-    url = desk().url
+    url = open_assignment().url
     for client in (api_as(manager), api_as(outsider)):
         assert client.get(f"{url}/").status_code == 404
         assert client.post(f"{url}/answers/", {"version": 0, "answers": {"kind": "lab"}}).status_code == 404

@@ -119,7 +119,7 @@ def test_a_late_autosave_does_not_touch_the_answer(two, annotator, visit):
     assert late.value.status == 409
     assert facts_of(two[0])["side"] == ("one_person", ["right"])
     assert not Assignment.objects.exclude(draft=None).exists()
-    expect(tab.locator("#trouble")).to_be_empty()
+    expect(tab.locator("#errors")).to_be_empty()
 
 
 def test_a_second_tab_overwrites_nothing_unless_the_person_chooses_to(two, annotator, visit):
@@ -127,7 +127,7 @@ def test_a_second_tab_overwrites_nothing_unless_the_person_chooses_to(two, annot
     press(first, "2", "Enter")
     wait_for_item(first, "Second")
     press(second, "1", "Enter")
-    expect(second.locator("#trouble")).to_contain_text("changed in another tab")
+    expect(second.locator("#errors")).to_contain_text("changed in another tab")
     assert facts_of(two[0])["side"] == ("one_person", ["right"])
     second.get_by_role("button", name="Show the newer work").click()
     expect(chosen(second, "side")).to_contain_text("Right")
@@ -146,17 +146,17 @@ def test_a_failed_submit_stays_on_screen_and_its_retry_counts_once(two, annotato
     tab = wait_for_item(visit(annotator, "label/"), "First")
     tab.route("**/answers/", lose_the_reply, times=1)
     press(tab, "2", "Enter")
-    expect(tab.locator("#trouble")).to_contain_text("Saving your answer failed")
+    expect(tab.locator("#errors")).to_contain_text("Saving your answer failed")
     expect(chosen(wait_for_item(tab, "First"), "side")).to_contain_text("Right")
     tab.get_by_role("button", name="Try again").click()
     wait_for_item(tab, "Second")
-    expect(tab.locator("#trouble")).to_be_empty()
+    expect(tab.locator("#errors")).to_be_empty()
     assert Answer.objects.count() == 1
 
     # A change made after a lost reply must not pass for a retry of the first answer.
     tab.route("**/answers/", lose_the_reply, times=1)
     press(tab, "Enter")
-    expect(tab.locator("#trouble")).to_contain_text("Saving your answer failed")
+    expect(tab.locator("#errors")).to_contain_text("Saving your answer failed")
     press(tab, "2", "Enter")
     tab.get_by_role("button", name="Keep what is here").click()
     expect(tab.get_by_role("button", name="Save changes")).to_be_visible()
@@ -171,16 +171,16 @@ def test_a_draft_survives_the_network_the_login_and_the_tab(project, annotator, 
     tab = wait_for_item(visit(annotator, "label/"), "Report")
     tab.route("**/draft/", lose_the_reply, times=1)
     tab.keyboard.type("left")
-    expect(tab.locator("#trouble")).to_contain_text("not saved yet")
+    expect(tab.locator("#errors")).to_contain_text("not saved yet")
     tab.keyboard.type(" upper")
     draft_is_saved(tab)
 
     Session.objects.all().delete()
     tab.keyboard.type(" lobe")
-    expect(tab.locator("#trouble").get_by_role("link", name="Sign in")).to_be_visible()
+    expect(tab.locator("#errors").get_by_role("link", name="Sign in")).to_be_visible()
     sign_in(tab.context, pages_as(annotator), live_server.url)
     draft_is_saved(tab)
-    expect(tab.locator("#trouble")).to_be_empty()
+    expect(tab.locator("#errors")).to_be_empty()
     assert "lobe" not in tab.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
     tab.keyboard.type(", apex")

@@ -53,10 +53,10 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _read(table: Path, separator: str | None) -> "Ratings":
-    from chartsift.ml.agreement.ratings import Value, collect_ratings, commonest_spellings, plain
+    from chartsift.ml.agreement.ratings import Label, collect_ratings, commonest_spellings, plain
     from chartsift.parsers.tables.reader import read_rows
 
-    rows: list[tuple[str, str, Value]] = []
+    rows: list[tuple[str, str, Label]] = []
     for number, row in enumerate(read_rows(table, required=("item", "rater", "answer")), 1):
         given = row.get("answer")
         if not (written := _text(given)):

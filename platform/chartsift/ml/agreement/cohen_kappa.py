@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from chartsift.ml.agreement.confidence_intervals import kappa_with_interval
-from chartsift.ml.agreement.ratings import Codes, Numbers, Ratings, Value, concatenated_ranges, count_keys, label, ranks
+from chartsift.ml.agreement.ratings import (
+    Codes,
+    Label,
+    Numbers,
+    Ratings,
+    concatenated_ranges,
+    count_keys,
+    format_label,
+    ranks,
+)
 from chartsift.ml.agreement.statistic import NO_ORDER, Statistic, undefined, why_undefined
 
 CELLS_PER_BATCH = 10_000
@@ -28,8 +37,8 @@ class PairAgreement:
 
 @dataclass(frozen=True)
 class ConfusionMatrix:
-    values: list[Value]
-    cells: dict[tuple[Value, Value], list[Any]]
+    values: list[Label]
+    cells: dict[tuple[Label, Label], list[Any]]
     """The items of each cell that has any."""
 
 
@@ -80,7 +89,7 @@ def confusion_matrix(ratings: Ratings, raters: tuple[Hashable, Hashable] | None 
     for item, places in given.items():
         for row, column in places:
             cells[ratings.values[row], ratings.values[column]].append(ratings.items[item])
-    return ConfusionMatrix(sorted({value for cell in cells for value in cell}, key=label), dict(cells))
+    return ConfusionMatrix(sorted({value for cell in cells for value in cell}, key=format_label), dict(cells))
 
 
 def _answers_of(ratings: Ratings, rater: Hashable) -> dict[int, int]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from chartsift.ml.agreement.ratings import Codes, Numbers, Ratings, Value, concatenated_ranges, options_in
+from chartsift.ml.agreement.ratings import Codes, Label, Numbers, Ratings, concatenated_ranges, options_in
 
 PRIOR_ANSWERS = 4.0
 """An accuracy starts from the team's, which weighs as much as this many answers."""
@@ -27,7 +27,7 @@ MAX_VOTED_OPTIONS = 200
 
 @dataclass(frozen=True)
 class ConsensusLabel:
-    value: Value
+    value: Label
     confidence: float
     """The model's chance that it is right. It takes raters' mistakes to be independent, so it leans high."""
 
@@ -59,7 +59,7 @@ def consensus(ratings: Ratings) -> Consensus:
     )
 
 
-def _option_by_option(ratings: Ratings, options: list[str]) -> tuple[Codes, list[Value], Numbers, Numbers]:
+def _option_by_option(ratings: Ratings, options: list[str]) -> tuple[Codes, list[Label], Numbers, Numbers]:
     chosen, confidences, accuracies = [], [], []
     for option in options:
         alone = ratings.recoded(partial(_only, option))
@@ -68,11 +68,11 @@ def _option_by_option(ratings: Ratings, options: list[str]) -> tuple[Codes, list
         confidences.append(confidence)
         accuracies.append(accuracy)
     names = np.array(options, object)
-    values: list[Value] = [frozenset(names[row]) for row in np.transpose(chosen)]
+    values: list[Label] = [frozenset(names[row]) for row in np.transpose(chosen)]
     return items, values, np.prod(confidences, axis=0), np.mean(accuracies, axis=0)
 
 
-def _only(option: str, value: Value) -> Value:
+def _only(option: str, value: Label) -> Label:
     return options_in(value) & {option}
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from chartsift.ml.agreement.ratings import fold
+from chartsift.ml.agreement.ratings import label_key
 from chartsift.ml.agreement.statistic import NO_OVERLAP, NOTHING_MARKED, Statistic, undefined
 
 Span = tuple[Any, ...]
 """Start and end, after anything that tells texts apart: (start, end) or (reading, start, end)."""
-Marks = Iterable[tuple[Hashable, Hashable, Collection[Any]]]
+Annotations = Iterable[tuple[Hashable, Hashable, Collection[Any]]]
 
 
 @dataclass(frozen=True)
@@ -20,17 +20,17 @@ class FieldAgreement:
     pairs: dict[tuple[Any, Any], Statistic]
 
 
-def value_f1(answers: Marks) -> FieldAgreement:
+def value_f1(answers: Annotations) -> FieldAgreement:
     """From (item, rater, values). Letter case and spacing do not count."""
-    return _f1(((item, rater, [fold(value) for value in values]) for item, rater, values in answers), _identical)
+    return _f1(((item, rater, [label_key(value) for value in values]) for item, rater, values in answers), _identical)
 
 
-def span_f1(answers: Marks, *, exact: bool = True) -> FieldAgreement:
+def span_f1(answers: Annotations, *, exact: bool = True) -> FieldAgreement:
     """From (item, rater, spans). Unless `exact`, spans match if they overlap, each with at most one other."""
     return _f1(answers, _identical if exact else _overlapping)
 
 
-def _f1(answers: Marks, matches: Callable[[set[Any], set[Any]], int]) -> FieldAgreement:
+def _f1(answers: Annotations, matches: Callable[[set[Any], set[Any]], int]) -> FieldAgreement:
     """F1 = 2 × matches / (one's marks + the other's), summed over shared items. It favours neither rater."""
     by_item: dict[Hashable, dict[Hashable, set[Any]]] = defaultdict(lambda: defaultdict(set))
     for item, rater, marks in answers:
@@ -43,11 +43,13 @@ def _f1(answers: Marks, matches: Callable[[set[Any], set[Any]], int]) -> FieldAg
             total[1] += len(marked[first]) + len(marked[second])
             total[2] += 1
     shared = sum(len(marked) > 1 for marked in by_item.values())
-    overall = _figure(sum(total[0] for total in totals.values()), sum(total[1] for total in totals.values()), shared)
-    return FieldAgreement(overall, {pair: _figure(*total) for pair, total in totals.items()})
+    overall = _f1_statistic(
+        sum(total[0] for total in totals.values()), sum(total[1] for total in totals.values()), shared
+    )
+    return FieldAgreement(overall, {pair: _f1_statistic(*total) for pair, total in totals.items()})
 
 
-def _figure(matches: int, marks: int, items: int) -> Statistic:
+def _f1_statistic(matches: int, marks: int, items: int) -> Statistic:
     return Statistic(2 * matches / marks, items) if marks else undefined(NOTHING_MARKED if items else NO_OVERLAP, items)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from chartsift.ml.agreement.ratings import (
     Codes,
+    Label,
     Numbers,
     Ratings,
-    Value,
     as_numbers,
     concatenated_ranges,
     options_in,
@@ -133,7 +133,7 @@ def by_level(ratings: Ratings, parents: Mapping[str, str | None]) -> list[Rating
             path.insert(0, parent)
         paths[option] = path
 
-    def lift(depth: int, value: Value) -> Value:
+    def lift(depth: int, value: Label) -> Label:
         lifted = [paths[option][: depth + 1][-1] for option in options_in(value)]
         return lifted[0] if isinstance(value, str) else frozenset(lifted)
 
@@ -154,7 +154,7 @@ def trend(ratings: Ratings, periods: Mapping[Any, Any]) -> list[tuple[Any, TeamA
     return found
 
 
-def _options(values: Sequence[Value]) -> tuple[list[str], Codes, Codes]:
+def _options(values: Sequence[Label]) -> tuple[list[str], Codes, Codes]:
     """The options, the codes of each value's options one after another, and how many each value has."""
     codes: dict[str, int] = {}
     owned = [codes.setdefault(option, len(codes)) for value in values for option in sorted(options_in(value))]

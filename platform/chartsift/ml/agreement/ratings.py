@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from chartsift.errors import UserError
 
-Value = str | frozenset[str]
+Label = str | frozenset[str]
 Codes = NDArray[np.intp]
 Numbers = NDArray[np.float64]
 CONFLICTS_NAMED = 5
@@ -38,7 +38,7 @@ class Ratings:
 
     items: Sequence[Any]
     raters: Sequence[Any]
-    values: Sequence[Value]
+    values: Sequence[Label]
     item: Codes
     rater: Codes
     value: Codes
@@ -68,12 +68,12 @@ class Ratings:
     def where(self, keep: NDArray[np.bool_]) -> Self:
         return replace(self, item=self.item[keep], rater=self.rater[keep], value=self.value[keep])
 
-    def recoded(self, change: Callable[[Value], Value]) -> Self:
+    def recoded(self, change: Callable[[Label], Label]) -> Self:
         values, codes = _encode([change(value) for value in self.values])
         return replace(self, values=values, value=codes[self.value])
 
 
-def collect_ratings(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Ratings:
+def collect_ratings(ratings: Iterable[tuple[Hashable, Hashable, Label]]) -> Ratings:
     """Gather (item, rater, value) rows. A many-valued answer is a frozenset.
 
     Answers with the same `answer_key` are one, under their commonest spelling. A repeated row counts once.
@@ -94,7 +94,7 @@ def collect_ratings(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Rati
     if len(conflicts):
         named = "; ".join(
             f"{raters[found.rater[at]]!r} answered item {items[found.item[at]]!r} with both "
-            + " and ".join(repr(label(found.values[code])) for code in found.value[at - 1 : at + 1])
+            + " and ".join(repr(format_label(found.values[code])) for code in found.value[at - 1 : at + 1])
             for at in conflicts[:CONFLICTS_NAMED]
         )
         more = f"; and {len(conflicts) - CONFLICTS_NAMED} more" if len(conflicts) > CONFLICTS_NAMED else ""
@@ -102,7 +102,7 @@ def collect_ratings(ratings: Iterable[tuple[Hashable, Hashable, Value]]) -> Rati
     return found.where(~repeated)
 
 
-def fold(text: str) -> str:
+def label_key(text: str) -> str:
     """The same for texts that differ only in letter case or spacing."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
@@ -114,30 +114,30 @@ def plain(text: str) -> str:
 
 def answer_key(text: str) -> str:
     """The same for all spellings of one answer: Yes and ｙｅｓ, or 1, +1, 1.0 and 1,0."""
-    key = fold(plain(text))
+    key = label_key(plain(text))
     if not (number := _NUMBER.fullmatch(key.replace(",", "") if _GROUPED.fullmatch(key) else key)):
         return key
     digits = f"{number[2] or 0}.{number[3] or number[4] or ''}".rstrip("0").rstrip(".")
     return f"-{digits}" if number[1] == "-" and digits != "0" else digits
 
 
-def commonest_spellings(uses: Counter[str], key: Callable[[str], str] = fold) -> dict[str, str]:
+def commonest_spellings(uses: Counter[str], key: Callable[[str], str] = label_key) -> dict[str, str]:
     """For each text, the commonest way in which it was written."""
     usual: dict[str, str] = {}
     return {text: usual.setdefault(key(text), " ".join(text.split())) for text, _ in uses.most_common()}
 
 
-def options_in(value: Value) -> frozenset[str]:
+def options_in(value: Label) -> frozenset[str]:
     return frozenset([value]) if isinstance(value, str) else value
 
 
-def label(value: Value) -> str:
+def format_label(value: Label) -> str:
     return ", ".join(sorted(options_in(value))) or "(none)"
 
 
-def as_numbers(values: Sequence[Value]) -> Numbers | None:
+def as_numbers(values: Sequence[Label]) -> Numbers | None:
     try:
-        numbers = [float(answer_key(label(value))) for value in values]
+        numbers = [float(answer_key(format_label(value))) for value in values]
     except ValueError:
         return None
     return np.array(numbers) if all(map(math.isfinite, numbers)) else None
@@ -151,7 +151,7 @@ def ranks(ratings: Ratings, order: Sequence[str] | None) -> Numbers | None:
         numbers = as_numbers(ratings.values)
         return None if numbers is None else np.unique(numbers, return_inverse=True)[1].astype(float)
     steps = {answer_key(name): float(step) for step, name in enumerate(order)}
-    names = [label(value) for value in ratings.values]
+    names = [format_label(value) for value in ratings.values]
     if missing := [name for name in names if answer_key(name) not in steps]:
         raise UserError(f"The order of answers leaves out {missing[0]!r}. List every answer, from lowest to highest.")
     return np.array([steps[answer_key(name)] for name in names])

@@ -1,18 +1,18 @@
 // What the screen says of pages that came in another fax too.
 
 import { element } from "../page.js";
-import { part, root } from "./server.js";
-import { chip, counted, pageRange } from "./wording.js";
+import { byId, root } from "./api.js";
+import { chip, counted, pageRange } from "./formatting.js";
 
 const STATES = { filed: "is filed", waiting: "still waits", set_aside: "was set aside" };
-const MOST_LISTED = 60;
+const MAX_LISTED = 60;
 
 const link = (fax) => element("a", { href: `${root.dataset.home}${fax}/`, target: "_blank" }, element("u", {}, `fax ${fax}`));
 const strong = (words) => element("strong", {}, words, " ");
 
 export function drawRepeatNotice(plan) {
   const copies = plan.parts.map((own) => plan.copyOf(own)).filter(Boolean);
-  part("repeat").hidden = !copies.length;
+  byId("repeat").hidden = !copies.length;
   if (!copies.length) return;
   const [repeats, differing] = [plan.parts.filter((own) => plan.isRepeat(own)), copies.find((copy) => copy.differs)];
   const { fax, state } = differing ?? copies.find((copy) => copy.state === "set_aside") ?? copies[0];
@@ -21,24 +21,24 @@ export function drawRepeatNotice(plan) {
   let words = [strong("Sent twice, in part."), "Some of its pages are also in ", ...other];
   if (differing) words = [strong("It differs"), "from ", ...other, " Read the differences beside each document."];
   else if (isWhole) words = [strong("Sent twice?"), "It says the same as ", ...other, " Cover sheets, handwriting and drawings are not compared."];
-  part("repeat-words").replaceChildren(...words);
-  part("repeat-aside").hidden = !repeats.length;
-  part("repeat-aside-label").textContent = repeats.length === plan.parts.length ? "Set it all aside" : `Set aside ${counted(repeats.length, "repeated document")}`;
+  byId("repeat-words").replaceChildren(...words);
+  byId("repeat-aside").hidden = !repeats.length;
+  byId("repeat-aside-label").textContent = repeats.length === plan.parts.length ? "Set it all aside" : `Set aside ${counted(repeats.length, "repeated document")}`;
 }
 
 export function drawCopy(plan, own) {
   const copy = plan.copyOf(own);
-  part("replaces-field").hidden = !copy;
+  byId("replaces-field").hidden = !copy;
   if (!copy) return;
   const pages = own.pages.map((page) => plan.byNumber.get(page)).filter(({ match }) => match && !match.is_same);
   const lines = pages.flatMap(({ number, match }) => [
     ...match.differences.map((one) => difference(number, one)),
     match.has_more_differences && element("li", {}, `Page ${number} differs in more places. Compare the two.`),
   ]).filter(Boolean);
-  part("replaces-value").replaceChildren(choiceChip(own, copy));
-  part("replaces-notes").replaceChildren(element("div", {},
+  byId("replaces-value").replaceChildren(choiceChip(own, copy));
+  byId("replaces-notes").replaceChildren(element("div", {},
     element("small", {}, copy.differs ? "What differs from " : "Also in ", link(copy.fax), copy.differs ? ":" : "."),
-    element("ul", { class: "differences" }, lines.slice(0, MOST_LISTED), lines.length > MOST_LISTED && element("li", {}, `And ${lines.length - MOST_LISTED} more. Compare the two.`)),
+    element("ul", { class: "differences" }, lines.slice(0, MAX_LISTED), lines.length > MAX_LISTED && element("li", {}, `And ${lines.length - MAX_LISTED} more. Compare the two.`)),
     copy.newPages.length > 0 && element("small", {}, `${pageRange(copy.newPages)}: not found there.`)));
 }
 

@@ -2,11 +2,11 @@
 
 import { element } from "../page.js";
 import { drawCopy, drawRepeatNotice } from "./duplicates.js";
-import { part } from "./server.js";
-import { REASONS, counted, dateReason, detailsOf, doubtChip, nameOf, pageRange, percent, valueChip } from "./wording.js";
+import { byId } from "./api.js";
+import { REASONS, counted, dateReason, detailsOf, dateWarningChip, nameOf, pageRange, percent, valueChip } from "./formatting.js";
 
-const MOST_NAMED = 5;
-const say = (id, ...words) => part(id).replaceChildren(...words.filter(Boolean));
+const MAX_NAMED = 5;
+const say = (id, ...words) => byId(id).replaceChildren(...words.filter(Boolean));
 const note = (words) => words && element("small", {}, words);
 
 // What stands under each field's value.
@@ -21,7 +21,7 @@ const NOTES = {
       others.length && note(`${value ? "Or" : "Perhaps"}: ${others.map((other) => `${nameOf(other)} (${other.record_number})`).join("; ")}`),
     ];
   },
-  date: (plan, proposal, { isDecided }, own) => [doubtChip(plan, own), !isDecided && proposal && note(dateReason(proposal))],
+  date: (plan, proposal, { isDecided }, own) => [dateWarningChip(plan, own), !isDecided && proposal && note(dateReason(proposal))],
   type(plan, proposal, { isModel, isDecided }) {
     const [best] = proposal?.types ?? [];
     return [!isDecided && best && note(isModel ? `${percent(best.confidence)} sure` : `Perhaps ${plan.types.get(best.key)?.name} (${percent(best.confidence)})`)];
@@ -31,8 +31,8 @@ const NOTES = {
 export function drawPanel(plan, sheet) {
   const own = plan.partAt(sheet.number);
   const [place, reason] = [plan.placeOf.get(sheet.number), plan.aside.get(sheet.number)];
-  part("fields").hidden = !own;
-  part("type-field").hidden = !plan.types.size;
+  byId("fields").hidden = !own;
+  byId("type-field").hidden = !plan.types.size;
   say("heading", own ? `Document ${(place + 1).toLocaleString()} of ${plan.parts.length.toLocaleString()}` : "Set aside");
   say("extent", own ? pageRange(own.pages) : REASONS[reason]);
   if (own) drawFields(plan, own);
@@ -44,15 +44,15 @@ export function drawPanel(plan, sheet) {
   say("why-turn", sheet.turn_guess === plan.turns.get(sheet.number) && "◇ Rotated, as pages with this heading were before");
   say("cut-label", starts ? "Join to the one before" : "Start a document here");
   say("aside-label", own ? "Set aside" : "Put back");
-  part("cut").disabled = !own || (starts && place === 0);
-  part("move-up").disabled = !plan.canMove(sheet.number, -1);
-  part("move-down").disabled = !plan.canMove(sheet.number, 1);
-  part("rotate").disabled = !sheet.has_image;
+  byId("cut").disabled = !own || (starts && place === 0);
+  byId("move-up").disabled = !plan.canMove(sheet.number, -1);
+  byId("move-down").disabled = !plan.canMove(sheet.number, 1);
+  byId("rotate").disabled = !sheet.has_image;
 
   const left = plan.unconfirmed().length;
   say("left", left ? `${left.toLocaleString()} of ${plan.parts.length.toLocaleString()} to confirm` : "All confirmed", plan.aside.size && ` · ${counted(plan.aside.size, "page")} set aside`);
   say("file-label", plan.parts.length ? `File ${counted(plan.parts.length, "document")}` : "File nothing");
-  part("file").classList.toggle("primary", !left);
+  byId("file").classList.toggle("primary", !left);
 }
 
 function drawFields(plan, own) {
@@ -62,11 +62,11 @@ function drawFields(plan, own) {
     say(`${field}-notes`, ...notes(plan, proposal, plan.shown(own, field), own));
   }
   drawCopy(plan, own);
-  const strangers = plan.strangers(own);
+  const strangers = plan.otherPatientPages(own);
   const named = plan.patients.get(plan.byNumber.get(strangers[0])?.names);
   const whom = named && named.id !== plan.shown(own, "patient").value ? `${nameOf(named)} (${named.record_number})` : "someone else";
-  part("strangers").hidden = !strangers.length;
-  say("strangers-words", `Page ${strangers[0]} seems to name ${whom}.`, strangers.length > 1 && ` Check ${strangers.slice(1, MOST_NAMED).join(", ")}${strangers.length > MOST_NAMED ? " and more" : ""} too.`);
+  byId("strangers").hidden = !strangers.length;
+  say("strangers-words", `Page ${strangers[0]} seems to name ${whom}.`, strangers.length > 1 && ` Check ${strangers.slice(1, MAX_NAMED).join(", ")}${strangers.length > MAX_NAMED ? " and more" : ""} too.`);
   say("confirm-label", own.is_confirmed ? "✓ Confirmed" : "Confirm");
-  part("confirm").classList.toggle("primary", !own.is_confirmed);
+  byId("confirm").classList.toggle("primary", !own.is_confirmed);
 }

@@ -3,15 +3,15 @@
 import { toast } from "../page.js";
 import { Typeahead } from "../workbench/typeahead.js";
 import { copyChoices } from "./duplicates.js";
-import { call, callFax, part } from "./server.js";
-import { day, detailsOf, nameOf, percent } from "./wording.js";
+import { byId, call, callFax } from "./api.js";
+import { day, detailsOf, nameOf, percent } from "./formatting.js";
 
 const PAUSE_MILLISECONDS = 120;
 const HINTS = { patient: "Name, record number or birth date", date: "Type a date, such as 4 Mar 2025", type: "Type to narrow the list", replaces: "Point with the arrows" };
 
 const WHY = {
   patient: (plan, own) => (plan.shown(own, "patient").value ? "" : plan.proposal(own)?.patient_reason),
-  date: (plan, own) => (plan.shown(own, "date").value ? plan.dateDoubt(own) : plan.proposal(own)?.date_reason),
+  date: (plan, own) => (plan.shown(own, "date").value ? plan.dateWarning(own) : plan.proposal(own)?.date_reason),
   type: (plan, own) => (plan.shown(own, "type").value ? "" : "It needs a type, or No type."),
   replaces: (plan, own) => `Fax ${plan.copyOf(own).fax} has these pages on file.`,
 };
@@ -25,7 +25,7 @@ const LINES = {
     const rest = [{ name: "Add a patient…", isNew: true }, { name: "No patient", value: null }];
     if (!typed) return [...(proposal?.patients ?? []).map(({ id, agrees }) => patientLine(plan.patients.get(id), `◇ fits ${agrees.join(", ")}`)), ...rest];
     const patients = await callFax("GET", `patients/?q=${encodeURIComponent(typed)}`);
-    plan.learn({ proposals: [], patients });
+    plan.addProposals({ proposals: [], patients });
     return [...patients.map((patient) => patientLine(patient)), ...rest];
   },
   async date(plan, proposal, typed) {
@@ -48,7 +48,7 @@ export class Picker {
   #pause;
 
   constructor(plan, onDecide, onRepeat) {
-    Object.assign(this, { plan, onDecide, onRepeat, node: part("picker"), input: part("typed"), dialog: part("new-patient") });
+    Object.assign(this, { plan, onDecide, onRepeat, node: byId("picker"), input: byId("typed"), dialog: byId("new-patient") });
     this.list = new Typeahead("Choices", (line) => this.#choose(line));
     this.list.attach(this.input);
     this.node.append(this.list.node);
@@ -72,13 +72,13 @@ export class Picker {
 
   open(own, field) {
     Object.assign(this, { own, field });
-    part(`${field}-field`).append(this.node);
+    byId(`${field}-field`).append(this.node);
     Object.assign(this.input, { value: "", placeholder: HINTS[field], ariaLabel: field === "replaces" ? "Choose which copy to keep" : `Choose the ${field}` });
     this.node.hidden = false;
     this.list.close();
     this.input.focus();
     // The list covers the field's notes.
-    part("picker-why").textContent = field in own ? "" : (WHY[field](this.plan, own) ?? "");
+    byId("picker-why").textContent = field in own ? "" : (WHY[field](this.plan, own) ?? "");
     this.#offer();
   }
 
@@ -101,14 +101,14 @@ export class Picker {
   #close() {
     this.#asked += 1;
     this.node.hidden = true;
-    part("strip").focus({ preventScroll: true });
+    byId("thumbnails").focus({ preventScroll: true });
   }
 
   #askForDetails() {
     const [form, typed] = [this.dialog.querySelector("form"), this.input.value.trim()];
     form.reset();
     form.elements[/\d/.test(typed) ? "record_number" : "name"].value = typed;
-    part("new-patient-problem").hidden = form.elements.anyway.hidden = true;
+    byId("new-patient-problem").hidden = form.elements.anyway.hidden = true;
     this.dialog.showModal();
   }
 
@@ -118,11 +118,11 @@ export class Picker {
     const [form, details] = [event.target, [...new FormData(event.target)].filter(([, value]) => value)];
     try {
       const patient = await callFax("POST", "patients/", { ...Object.fromEntries(details), check_duplicates: event.submitter !== form.elements.anyway });
-      this.plan.learn({ proposals: [], patients: [patient] });
+      this.plan.addProposals({ proposals: [], patients: [patient] });
       this.dialog.close();
       this.onDecide(this.own, "patient", patient.id);
     } catch (error) {
-      Object.assign(part("new-patient-problem"), { textContent: error.message, hidden: false });
+      Object.assign(byId("new-patient-problem"), { textContent: error.message, hidden: false });
       form.elements.anyway.hidden = !error.fields?.check_duplicates;
     }
   }

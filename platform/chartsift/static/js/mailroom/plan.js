@@ -1,7 +1,7 @@
 // A fax as the clerk has it. A part holds only what a person decided: the models' proposals are kept beside it.
 
 const FIELDS = ["patient", "date", "type"];
-const MOST_UNDONE = 50;
+const MAX_UNDONE = 50;
 const DAY_MILLISECONDS = 24 * 60 * 60 * 1000;
 
 export class Plan {
@@ -17,7 +17,7 @@ export class Plan {
     this.types = new Map(fax.types.map((type) => [type.key, type]));
     this.byNumber = new Map(fax.sheets.map((sheet) => [sheet.number, sheet]));
     this.#load(fax.plan);
-    this.learn(fax);
+    this.addProposals(fax);
     // A patient may have been erased, or a type retired, since the draft was saved.
     for (const part of this.parts) {
       if (part.patient && !this.patients.has(part.patient)) this.#forget(part, "patient");
@@ -35,7 +35,7 @@ export class Plan {
     };
   }
 
-  learn({ proposals, patients }) {
+  addProposals({ proposals, patients }) {
     for (const patient of patients) this.patients.set(patient.id, patient);
     for (const proposal of proposals) {
       this.proposals.set(String(proposal.pages), proposal);
@@ -44,8 +44,8 @@ export class Plan {
     }
     // What arrives after a part was confirmed has not been seen.
     for (const part of this.parts.filter((part) => part.is_confirmed)) {
-      const isNews = FIELDS.some((field) => this.shown(part, field).isModel) || (!("date" in part) && this.dateDoubt(part));
-      if (isNews || this.isCopyUndecided(part) || this.strangers(part).length) part.is_confirmed = false;
+      const isNews = FIELDS.some((field) => this.shown(part, field).isModel) || (!("date" in part) && this.dateWarning(part));
+      if (isNews || this.isCopyUndecided(part) || this.otherPatientPages(part).length) part.is_confirmed = false;
     }
   }
 
@@ -60,7 +60,7 @@ export class Plan {
   }
 
   // The pages that seem to name someone other than the part's patient.
-  strangers(part) {
+  otherPatientPages(part) {
     const patient = this.shown(part, "patient").value;
     if (!patient || part.keeps_strangers) return [];
     const found = new Set(this.proposal(part)?.strangers[patient]);
@@ -99,14 +99,14 @@ export class Plan {
   }
 
   // Why the date on show needs a second look, if it does.
-  dateDoubt(part) {
+  dateWarning(part) {
     const { value, isDecided } = this.shown(part, "date");
     if (!value) return !isDecided && this.proposal(part)?.date_is_doubtful ? "Check the date" : "";
     if (value < (this.patients.get(this.shown(part, "patient").value)?.birth_date ?? "")) return "Before their birth";
     return Date.parse(value) > this.receivedAt + DAY_MILLISECONDS ? "After the fax came" : "";
   }
 
-  isWanting() {
+  lacksProposals() {
     return this.parts.some((part) => {
       const proposal = this.proposal(part);
       return !proposal || (part.patient && !(part.patient in proposal.strangers));
@@ -114,7 +114,7 @@ export class Plan {
   }
 
   change(edit) {
-    this.#history = [...this.#history.slice(1 - MOST_UNDONE), JSON.stringify(this)];
+    this.#history = [...this.#history.slice(1 - MAX_UNDONE), JSON.stringify(this)];
     edit();
     this.#index();
   }
@@ -128,17 +128,17 @@ export class Plan {
     const [place, part] = [this.placeOf.get(page), this.partAt(page)];
     if (part.pages[0] !== page) {
       const later = part.pages.slice(part.pages.indexOf(page));
-      this.#repage(part, part.pages.slice(0, -later.length));
+      this.#setPages(part, part.pages.slice(0, -later.length));
       this.parts.splice(place + 1, 0, { pages: later });
     } else if (place > 0) {
-      this.#repage(this.parts[place - 1], [...this.parts[place - 1].pages, ...part.pages]);
+      this.#setPages(this.parts[place - 1], [...this.parts[place - 1].pages, ...part.pages]);
       this.parts.splice(place, 1);
     }
   }
 
   setAside(pages, reason) {
     for (const page of pages) this.aside.set(page, reason);
-    for (const part of new Set(pages.map(this.partAt).filter(Boolean))) this.#repage(part, part.pages.filter((page) => !this.aside.has(page)));
+    for (const part of new Set(pages.map(this.partAt).filter(Boolean))) this.#setPages(part, part.pages.filter((page) => !this.aside.has(page)));
     this.parts = this.parts.filter((part) => part.pages.length);
   }
 
@@ -146,7 +146,7 @@ export class Plan {
   putBack(page) {
     const place = this.parts.findLastIndex((part) => this.compare(part.pages[0], page) < 0);
     const part = this.parts[place];
-    if (part && (this.compare(part.pages.at(-1), page) > 0 || this.aside.get(page) === "blank")) this.#repage(part, [...part.pages, page].sort(this.compare));
+    if (part && (this.compare(part.pages.at(-1), page) > 0 || this.aside.get(page) === "blank")) this.#setPages(part, [...part.pages, page].sort(this.compare));
     else this.parts.splice(place + 1, 0, { pages: [page] });
     this.aside.delete(page);
   }
@@ -159,10 +159,10 @@ export class Plan {
     if (neighbour) {
       const swapped = (one) => (one === page ? neighbour : one === neighbour ? page : one);
       this.order = this.order.map(swapped);
-      this.#repage(part, part.pages.map(swapped));
+      this.#setPages(part, part.pages.map(swapped));
     } else if (other) {
-      this.#repage(other, step < 0 ? [...other.pages, page] : [page, ...other.pages]);
-      this.#repage(part, part.pages.filter((one) => one !== page));
+      this.#setPages(other, step < 0 ? [...other.pages, page] : [page, ...other.pages]);
+      this.#setPages(part, part.pages.filter((one) => one !== page));
       this.parts = this.parts.filter((one) => one.pages.length);
     }
   }
@@ -188,7 +188,7 @@ export class Plan {
     part.is_confirmed = true;
   }
 
-  #repage(part, pages) {
+  #setPages(part, pages) {
     const proposal = this.proposal(part);
     for (const field of FIELDS) if (proposal && part[field] === proposal[field]) delete part[field];
     delete part.replaces;

@@ -12,7 +12,7 @@ function entryOf(sent) {
   return { ...entry, values: [entry.values ?? []].flat().map(valueOf) };
 }
 
-function opens(when, parent, chosen) {
+function meetsCondition(when, parent, chosen) {
   const lineage = chosen.map((key) => parent.byKey.get(key)).flatMap((option) => (option ? [option, ...option.above] : []));
   return lineage.some(({ key }) => when.options.includes(key));
 }
@@ -60,7 +60,7 @@ export class Answers {
   // The first row of its group that others have filled in, and in which this question applies and has no answer.
   emptyRow(question) {
     const parent = this.#members(question.group).find(({ key }) => key === question.when?.question);
-    const rows = parent ? this.kept(parent).filter(({ value }) => opens(question.when, parent, [value])).map(({ row }) => row) : this.#usedRows(question.group);
+    const rows = parent ? this.kept(parent).filter(({ value }) => meetsCondition(question.when, parent, [value])).map(({ row }) => row) : this.#usedRows(question.group);
     return rows.find((row) => !this.values(question, row).some(hasText) && !this.isNotStated(question, row));
   }
 
@@ -68,7 +68,7 @@ export class Answers {
     const parent = when && this.questions.find(({ key }) => key === when.question);
     if (!parent) return true;
     const chosen = this.applies(parent) ? this.entry(parent).values.map(({ value }) => value) : [parent.default];
-    return opens(when, parent, chosen);
+    return meetsCondition(when, parent, chosen);
   }
 
   // Changes that name the same `run`, such as the letters of one word, are undone together.

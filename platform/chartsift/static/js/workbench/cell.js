@@ -3,13 +3,13 @@
 
 import { element } from "../page.js";
 import { isSame } from "./answers.js";
-import { button } from "./server.js";
+import { button } from "./api.js";
 
 const RUNNERS_UP_SHOWN = 3;
-const DOUBTFUL = 0.7;
+const LOW_CONFIDENCE = 0.7;
 
 export const percent = (share) => `${Math.round(share * 100)}%`;
-export const small = (label, onclick, looks) => button(label, onclick, { tabindex: -1, class: "plain", ...looks });
+export const small = (label, onclick, attributes) => button(label, onclick, { tabindex: -1, class: "plain", ...attributes });
 export const hedged = () => element("span", { class: "chip warn", title: "The text is not sure of this value." }, "Hedged: check it");
 
 export class Cell {
@@ -17,7 +17,7 @@ export class Cell {
     Object.assign(this, { form, question, row, answers: form.answers });
     this.label = question.group ? `${question.name}, ${question.group} ${row + 1}` : question.name;
     this.badge = element("span", { class: "badge" });
-    this.notStated = small(["Not stated ", element("kbd", {}, ";")], () => this.sayNotStated(), { class: "plain not-stated", hidden: question.kind === "finding" });
+    this.notStated = small(["Not stated ", element("kbd", {}, ";")], () => this.toggleNotStated(), { class: "plain not-stated", hidden: question.kind === "finding" });
     this.body = element("div", { class: "body" });
     this.guesses = element("div", { class: "guesses" });
     this.problem = element("p", { class: "problem", role: "alert" });
@@ -75,7 +75,7 @@ export class Cell {
     this.answers.set(this.question, this.row, []);
   }
 
-  sayNotStated() {
+  toggleNotStated() {
     this.answers.toggleNotStated(this.question, this.row);
     if (this.isNotStated) this.form.advance(this);
   }
@@ -94,7 +94,7 @@ export class Cell {
     return [...offers.slice(after), ...offers.slice(0, after)].filter((offer) => !isHeld(offer));
   }
 
-  takeGuess(guess = this.#untaken[0]) {
+  takeAlternative(guess = this.#untaken[0]) {
     if (!guess) return;
     this.answers.add(this.question, this.row, guess);
     this.form.reveal(guess.spans[0]);
@@ -105,9 +105,9 @@ export class Cell {
     const { isNotStated } = this;
     const guessed = this.values.filter((value) => value.by_model);
     const confidence = isNotStated && entry.by_model ? entry.confidence : guessed.length ? Math.min(...guessed.map((value) => value.confidence)) : null;
-    const looks = { class: `chip model ${confidence < DOUBTFUL ? "doubtful" : ""}`, title: "Suggested by the model, with its confidence" };
+    const attributes = { class: `chip model ${confidence < LOW_CONFIDENCE ? "doubtful" : ""}`, title: "Suggested by the model, with its confidence" };
     this.badge.replaceChildren(...[
-      confidence !== null && element("span", looks, percent(confidence), confidence < DOUBTFUL && " unsure"),
+      confidence !== null && element("span", attributes, percent(confidence), confidence < LOW_CONFIDENCE && " unsure"),
       this.form.updated.has(this.question.key) && element("span", { class: "chip model updated", title: "The model learned from your last answer" }, "updated"),
     ].filter(Boolean));
     this.notStated.setAttribute("aria-pressed", isNotStated);
@@ -115,7 +115,7 @@ export class Cell {
 
     const guesses = this.#untaken.slice(0, RUNNERS_UP_SHOWN).map((guess, index) => small(
       [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.confidence !== null && element("small", {}, percent(guess.confidence))],
-      () => this.takeGuess(guess), { class: "guess", title: "Another of the model's guesses" }));
+      () => this.takeAlternative(guess), { class: "guess", title: "Another of the model's guesses" }));
     this.guesses.replaceChildren(...guesses);
 
     const problem = this.form.problems.get(this.question.key);

@@ -4,7 +4,7 @@ import { element } from "../page.js";
 import { overlaps } from "./answers.js";
 import { Cell, hedged, small } from "./cell.js";
 import { fold, optionsMatching } from "./questions.js";
-import { singleClick } from "./server.js";
+import { singleClick } from "./api.js";
 import { Typeahead } from "./typeahead.js";
 
 const PASSAGES_SHOWN = 3;
@@ -34,9 +34,9 @@ class Choice extends Cell {
     this.answers.set(this.question, this.row, this.values.slice(0, -1));
   }
 
-  sayNotStated() {
+  toggleNotStated() {
     if (this.question.kind === "finding") this.choose("not_mentioned");
-    else super.sayNotStated();
+    else super.toggleNotStated();
   }
 
   // Words that name an option choose it. Any others are the evidence for the option that is, or will be, chosen.
@@ -89,8 +89,8 @@ export class FewOptions extends Choice {
       { role: "option", title: aboutOption(option), style: `--depth: ${option.above.length}`, "aria-keyshortcuts": option.shortcut, onclick: singleClick(() => this.choose(option.key)) },
       element("kbd", { "aria-hidden": "true" }, option.shortcut), option.name));
     const isColumn = this.form.isSingle || offered.some((option) => option.above.length);
-    const looks = { class: `options ${isColumn ? "column" : ""}`, role: "listbox", "aria-label": this.label, "aria-multiselectable": String(many) };
-    this.body.append(element("div", { ...looks, tabindex: 0, "data-stop": true }, this.options));
+    const attributes = { class: `options ${isColumn ? "column" : ""}`, role: "listbox", "aria-label": this.label, "aria-multiselectable": String(many) };
+    this.body.append(element("div", { ...attributes, tabindex: 0, "data-stop": true }, this.options));
   }
 
   press(event) {

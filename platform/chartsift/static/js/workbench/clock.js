@@ -1,6 +1,6 @@
 // Seconds for which this tab has been visible.
 
-const LONGEST_SITTING = 24 * 60 * 60;
+const MAX_SECONDS = 24 * 60 * 60;
 let counted = 0;
 let since = document.hidden ? null : performance.now();
 
@@ -13,5 +13,5 @@ document.addEventListener("visibilitychange", () => {
 
 export function stopwatch(earlier) {
   const start = visibleSeconds() - earlier;
-  return () => Math.min(Math.round((visibleSeconds() - start) * 10) / 10, LONGEST_SITTING);
+  return () => Math.min(Math.round((visibleSeconds() - start) * 10) / 10, MAX_SECONDS);
 }

@@ -1,10 +1,10 @@
 // An item's comment thread, and the dialog in which an annotator flags the item or comments on it.
 
 import { element } from "../page.js";
-import { part } from "./server.js";
+import { byId } from "./api.js";
 
 const TIMES = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
-const box = part("flag-comment");
+const box = byId("flag-comment");
 let itemId = null;
 
 export function showThread({ id, comments, note }) {
@@ -13,9 +13,9 @@ export function showThread({ id, comments, note }) {
   itemId = id;
   const lines = comments.filter(({ text }) => text !== note).map(({ author, text, created_at, is_flag }) =>
     element("li", {}, element("strong", {}, author), " ", element("small", {}, is_flag && "flagged it, ", TIMES.format(new Date(created_at))), element("p", {}, text)));
-  part("thread").replaceChildren(...lines);
-  part("thread").hidden = !lines.length;
-  part("thread").scrollTop = part("thread").scrollHeight;
+  byId("thread").replaceChildren(...lines);
+  byId("thread").hidden = !lines.length;
+  byId("thread").scrollTop = byId("thread").scrollHeight;
 }
 
 // Each action gets the text. It stays in the box until the action has cleared it.
@@ -28,7 +28,7 @@ export function onComment(actions) {
   box.form.addEventListener("submit", (event) => {
     if (event.submitter?.value === "cancel") return;
     event.preventDefault();
-    part("flag").close();
+    byId("flag").close();
     actions[event.submitter?.value || "flag"](box.value);
   });
 }

@@ -3,9 +3,9 @@
 
 import { element } from "../page.js";
 import "../viewer/viewer.js";
-import { button, part, root } from "./server.js";
+import { button, byId, root } from "./api.js";
 
-const stage = part("stage");
+const stage = byId("stage");
 const DATES = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
 export function preload({ document, page }) {
@@ -27,7 +27,7 @@ export class Documents {
     [...stage.children].filter((viewer) => viewer !== first).forEach((viewer) => viewer.remove());
     this.tabs = item.chart.map(({ title, clinical_date }, index) =>
       button([element("small", {}, clinical_date ? DATES.format(new Date(clinical_date)) : "Undated"), element("span", {}, title)], () => this.open(index), { title }));
-    part("chart").replaceChildren(...this.tabs);
+    byId("chart").replaceChildren(...this.tabs);
     this.ready = first ? this.open(0) : Promise.resolve();
   }
 

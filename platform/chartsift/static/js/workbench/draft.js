@@ -1,6 +1,6 @@
 // Keeps one item's unfinished work on the server, one request at a time, and tries until it is there.
 
-import { call, part, reportFailure, setTrouble } from "./server.js";
+import { byId, call, reportFailure, setError } from "./api.js";
 
 const TYPING_MILLISECONDS = 400;
 const RETRY_MILLISECONDS = 3000;
@@ -50,7 +50,7 @@ export class Draft {
   close() {
     this.pause();
     this.#newest = this.#unsure = null;
-    setTrouble("draft");
+    setError("draft");
   }
 
   #later(milliseconds) {
@@ -72,7 +72,7 @@ export class Draft {
         return false;
       }
       this.#unsure = null;
-      if (!this.isUnsaved && !this.isPaused) say("Draft saved"), setTrouble("draft");
+      if (!this.isUnsaved && !this.isPaused) say("Draft saved"), setError("draft");
     }
     return !this.isUnsaved;
   }
@@ -87,4 +87,4 @@ export class Draft {
   }
 }
 
-const say = (words) => (part("saving").textContent = words);
+const say = (words) => (byId("saving").textContent = words);

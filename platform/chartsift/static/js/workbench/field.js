@@ -3,7 +3,7 @@
 import { element } from "../page.js";
 import { isWhollySelected } from "../viewer/toolbar.js";
 import { Cell, hedged, percent, setText, small } from "./cell.js";
-import { call } from "./server.js";
+import { call } from "./api.js";
 import { Typeahead } from "./typeahead.js";
 
 const TYPING_MILLISECONDS = 200;
@@ -22,7 +22,7 @@ function hintOf({ kind, minimum, maximum, unit }) {
 export class Field extends Cell {
   lines = [];
   // What the server made of each text: {value, code}, or {problem}.
-  readings = new Map();
+  parsed = new Map();
 
   constructor(...parts) {
     super(...parts);
@@ -100,7 +100,7 @@ export class Field extends Cell {
     if (input.value !== text) setText(input, text), document.activeElement === input && input.select();
     input.placeholder = this.isNotStated ? "Not stated" : index ? "Add another" : hintOf(this.question);
     const isUnread = value?.spans.length && !value.raw && !value.label;
-    const read = value?.label === text ? value : isUnread ? null : this.readings.get(text);
+    const read = value?.label === text ? value : isUnread ? null : this.parsed.get(text);
     // Half a date is not yet a mistake.
     const problem = !(this.form.isTyping && document.activeElement === input) && read?.problem;
     const stored = read?.value && read.value !== text.trim() && `Stored as ${read.value} ${this.question.unit}`.trim();
@@ -159,11 +159,11 @@ export class Field extends Cell {
 
   #tryValues() {
     for (const { value, label } of this.values) {
-      if (!value.trim() || value === label || this.readings.has(value)) continue;
-      this.readings.set(value, null);
+      if (!value.trim() || value === label || this.parsed.has(value)) continue;
+      this.parsed.set(value, null);
       call("POST", `${this.#path}try-value/`, { value })
-        .then((read) => this.readings.set(value, read))
-        .catch((error) => (error.status === 400 ? this.readings.set(value, { problem: error.message }) : this.readings.delete(value)))
+        .then((read) => this.parsed.set(value, read))
+        .catch((error) => (error.status === 400 ? this.parsed.set(value, { problem: error.message }) : this.parsed.delete(value)))
         .then(() => this.#drawLines());
     }
   }

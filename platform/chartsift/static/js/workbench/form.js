@@ -5,10 +5,10 @@ import { Answers } from "./answers.js";
 import { small } from "./cell.js";
 import { FewOptions, ManyOptions } from "./choice.js";
 import { Field } from "./field.js";
-import { part } from "./server.js";
+import { byId } from "./api.js";
 
 const cellKind = (question) => (!question.isChoice ? Field : question.isLong ? ManyOptions : FewOptions);
-const gist = ({ status, values }) => JSON.stringify([status === "not_stated", values.map(({ row, value }) => [row, value])]);
+const signature = ({ status, values }) => JSON.stringify([status === "not_stated", values.map(({ row, value }) => [row, value])]);
 
 export class Form {
   problems = new Map();
@@ -81,7 +81,7 @@ export class Form {
 
   activate(cell) {
     if (cell === this.active) return;
-    if (part("stage").contains(getSelection().anchorNode)) getSelection().removeAllRanges();
+    if (byId("stage").contains(getSelection().anchorNode)) getSelection().removeAllRanges();
     this.active?.node.classList.remove("active");
     this.active = cell;
     cell.node.classList.add("active");
@@ -125,9 +125,9 @@ export class Form {
 
   // Says whether a value on the form changed.
   takeSuggestions(suggestions) {
-    const before = this.questions.map((question) => gist(this.answers.entry(question)));
+    const before = this.questions.map((question) => signature(this.answers.entry(question)));
     this.answers.suggest(suggestions);
-    const changed = this.questions.filter((question, index) => gist(this.answers.entry(question)) !== before[index]);
+    const changed = this.questions.filter((question, index) => signature(this.answers.entry(question)) !== before[index]);
     for (const { key } of changed) this.updated.add(key);
     this.draw();
     return changed.length > 0;

@@ -1,6 +1,6 @@
 // The project's questions, made ready for the form: each with a colour, and each option with a key to press.
 
-import { call } from "./server.js";
+import { call } from "./api.js";
 
 const DIGITS = [..."1234567890"];
 let loaded = null;

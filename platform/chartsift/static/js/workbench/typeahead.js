@@ -1,9 +1,9 @@
 // A list under an input, walked with the arrows. Each line is {name, detail, shortcut, depth, isChosen}.
 
 import { element } from "../page.js";
-import { singleClick } from "./server.js";
+import { singleClick } from "./api.js";
 
-const MOST_LINES = 200;
+const MAX_LINES = 200;
 let made = 0;
 
 export class Typeahead {
@@ -12,15 +12,15 @@ export class Typeahead {
 
   constructor(label, onChoose) {
     this.onChoose = onChoose;
-    const looks = { class: "typeahead", id: `typeahead-${made++}`, role: "listbox", "aria-label": label, hidden: true };
-    this.node = element("div", { ...looks, onmousedown: (event) => event.preventDefault() });
+    const attributes = { class: "typeahead", id: `typeahead-${made++}`, role: "listbox", "aria-label": label, hidden: true };
+    this.node = element("div", { ...attributes, onmousedown: (event) => event.preventDefault() });
   }
 
   attach(input) {
     for (const [name, value] of Object.entries({ role: "combobox", "aria-controls": this.node.id, "aria-expanded": false })) input.setAttribute(name, value);
   }
 
-  show(input, lines, at, most = MOST_LINES) {
+  show(input, lines, at, most = MAX_LINES) {
     Object.assign(this, { input, lines: lines.slice(0, most) });
     const drawn = this.lines.map((line, index) => element("div",
       { role: "option", id: `${this.node.id}-${index}`, "aria-selected": String(Boolean(line.isChosen)), title: line.help, style: `--depth: ${line.depth ?? 0}`, class: line.isParent && "parent", onclick: singleClick(() => this.onChoose(line)) },

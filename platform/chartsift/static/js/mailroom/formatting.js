@@ -3,7 +3,7 @@
 import { element } from "../page.js";
 
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
-const MOST_NAMED = 6;
+const MAX_NAMED = 6;
 export const REASONS = { cover: "Cover sheet", blank: "Blank", repeat: "Sent twice", other: "Not for the record", replaced: "Replaced by its sender" };
 
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
@@ -14,7 +14,7 @@ export const detailsOf = (patient) => [patient.record_number, patient.birth_date
 export function pageRange(pages) {
   if (pages.length === 1) return `Page ${pages[0]}`;
   if (pages.every((page, at) => page === pages[0] + at)) return `Pages ${pages[0]}–${pages.at(-1)}`;
-  return `Pages ${pages.slice(0, MOST_NAMED).join(", ")}${pages.length > MOST_NAMED ? "…" : ""}`;
+  return `Pages ${pages.slice(0, MAX_NAMED).join(", ")}${pages.length > MAX_NAMED ? "…" : ""}`;
 }
 
 export function day(written) {
@@ -31,7 +31,7 @@ export function dateReason({ date_is_unclear, dates, date_reason, date_evidence,
   return date_evidence.length && pages.length > 1 ? `${words} (page ${date_evidence[0].page})` : words;
 }
 
-export const doubtChip = (plan, part) => plan.dateDoubt(part) && chip(plan.dateDoubt(part), "warn");
+export const dateWarningChip = (plan, part) => plan.dateWarning(part) && chip(plan.dateWarning(part), "warn");
 
 // Null where nobody and nothing has given a value.
 export function valueChip(plan, part, field) {

@@ -2,7 +2,7 @@
 
 import { element, toast } from "../page.js";
 import { loadQuestions } from "./questions.js";
-import { part } from "./server.js";
+import { byId } from "./api.js";
 
 function guidelineOf(question) {
   const explained = question.offered.filter((option) => option.help || option.examples.length);
@@ -17,10 +17,10 @@ function guidelineOf(question) {
 
 export async function showHelp(active) {
   const loaded = await loadQuestions().catch((error) => toast(error.message));
-  if (!loaded || part("help").open) return;
+  if (!loaded || byId("help").open) return;
   const questions = [...loaded.questions.values()].sort((a, b) => (b.key === active?.key) - (a.key === active?.key));
   const sections = questions.flatMap(guidelineOf);
   const general = loaded.guidelines || (sections.length ? "" : "The manager has written no guidelines yet.");
-  part("guidelines").replaceChildren(element("h2", {}, "Guidelines"), ...(general ? [element("p", {}, general)] : []), ...sections);
-  part("help").showModal();
+  byId("guidelines").replaceChildren(element("h2", {}, "Guidelines"), ...(general ? [element("p", {}, general)] : []), ...sections);
+  byId("help").showModal();
 }

@@ -4,12 +4,12 @@ import { ApiError, element, toast } from "../page.js";
 import { clearComment, showThread } from "./comments.js";
 import { closeDocuments, preload } from "./documents.js";
 import { loadQuestions } from "./questions.js";
-import { button, call, part, reportFailure, root, setTrouble, take } from "./server.js";
-import { Sitting } from "./sitting.js";
+import { button, byId, call, reportFailure, root, setError, take } from "./api.js";
+import { OpenItem } from "./open_item.js";
 
 const WAITING_MILLISECONDS = 5000;
 
-export let sitting = null;
+export let openItem = null;
 export const isBusy = () => root.ariaBusy === "true";
 // How to take back each submit and skip of this visit, the latest last.
 const undoable = [];
@@ -20,7 +20,7 @@ let waiting;
 const urlOf = (item) => root.dataset.home + (item ? `${item.id}/` : "");
 const fetchItem = (id) => call("GET", `assignments/${id}/`);
 const nextItem = async () => (await call("POST", "queue/next/", {})).next;
-const tally = (by) => (part("done-today").textContent = Math.max(Number(part("done-today").textContent) + by, 0));
+const tally = (by) => (byId("done-today").textContent = Math.max(Number(byId("done-today").textContent) + by, 0));
 
 // `steps` may return a further step, which fails and is retried on its own.
 async function attempt(consequence, steps) {
@@ -29,7 +29,7 @@ async function attempt(consequence, steps) {
   let further;
   try {
     further = await steps();
-    setTrouble("action");
+    setError("action");
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     reportFailure("action", consequence, error, ![400, 404, 409].includes(error.status) && (() => attempt(consequence, steps)));
@@ -41,40 +41,40 @@ async function attempt(consequence, steps) {
 
 function leave() {
   clearTimeout(waiting);
-  sitting?.close();
-  sitting = null;
-  setTrouble("conflict");
+  openItem?.close();
+  openItem = null;
+  setError("conflict");
 }
 
 async function saveDraft() {
-  if (sitting && !(await sitting.draft.flush())) throw sitting.draft.error;
+  if (openItem && !(await openItem.draft.flush())) throw openItem.draft.error;
 }
 
-async function show(item, { isNewPlace = true } = {}) {
+async function show(item, { addsHistory = true } = {}) {
   const [definitions, why] = await Promise.all([item && loadQuestions(item.form_version), !item && call("GET", "queue/why-empty/")]);
   leave();
-  if (location.pathname + location.search !== urlOf(item)) history[isNewPlace ? "pushState" : "replaceState"](null, "", urlOf(item));
+  if (location.pathname + location.search !== urlOf(item)) history[addsHistory ? "pushState" : "replaceState"](null, "", urlOf(item));
   root.dataset.showing = item ? "item" : "nothing";
-  part("nothing").hidden = Boolean(item);
+  byId("nothing").hidden = Boolean(item);
   // People stay on this page all day, so the counts of returned items and new comments are read again.
   document.body.dispatchEvent(new Event("item-opened"));
   if (!item) return showEmpty(why);
-  const opened = (sitting = new Sitting(item, definitions, showConflict));
-  opened.awaitLearning(() => reopen(false));
+  const opened = (openItem = new OpenItem(item, definitions, showConflict));
+  opened.pollSuggestions(() => reopen(false));
   // Only a head start: what comes next is decided when this one is answered.
   // It takes a rater's slot, so a reviewer who has only looked in gets none.
   if (item.state !== "leased" || (root.hasAttribute("data-reviewer") && !undoable.length)) return;
-  opened.documents.ready.then(() => call("POST", "queue/prefetch/", { holding: [item.id] })).then((next) => next.document && sitting === opened && preload(next), () => {});
+  opened.documents.ready.then(() => call("POST", "queue/prefetch/", { holding: [item.id] })).then((next) => next.document && openItem === opened && preload(next), () => {});
 }
 
 function showEmpty({ title, message, step, url }) {
   closeDocuments();
-  part("nothing").replaceChildren(element("h2", {}, title), element("p", {}, message), element("a", { class: "button", href: url }, step));
+  byId("nothing").replaceChildren(element("h2", {}, title), element("p", {}, message), element("a", { class: "button", href: url }, step));
   const look = async () => {
     const next = !document.hidden && !isBusy() && (await nextItem().catch(() => null));
-    if (sitting) return;
+    if (openItem) return;
     waiting = setTimeout(look, WAITING_MILLISECONDS);
-    if (next) attempt("The next item could not be opened.", () => show(next, { isNewPlace: false }));
+    if (next) attempt("The next item could not be opened.", () => show(next, { addsHistory: false }));
   };
   waiting = setTimeout(look, WAITING_MILLISECONDS);
 }
@@ -86,27 +86,27 @@ function moveOn(done, findNext) {
     try {
       await show(await findNext());
     } finally {
-      if (!sitting) root.dataset.showing = "nothing";
+      if (!openItem) root.dataset.showing = "nothing";
     }
   });
 }
 
 // Opens the item afresh, with this tab's work over it if that is to be kept.
 function reopen(isKept) {
-  const { item, work } = sitting;
+  const { item, work } = openItem;
   return attempt("The item could not be opened.", async () => {
     const newest = await fetchItem(item.id);
     await show(isKept ? { ...newest, draft: work } : newest);
-    if (isKept) sitting.draft.keep(work);
+    if (isKept) openItem.draft.keep(work);
   });
 }
 
 function showConflict() {
   const words = [element("strong", {}, "This item changed in another tab, or was sent back."), " That work is kept. What you see here is not saved."];
-  setTrouble("conflict", element("span", { class: "grow" }, words), button("Show the newer work", () => reopen(false)), button("Keep what is here", () => reopen(true)));
+  setError("conflict", element("span", { class: "grow" }, words), button("Show the newer work", () => reopen(false)), button("Keep what is here", () => reopen(true)));
 }
 
-export function openAddress() {
+export function openUrl() {
   return attempt("This item could not be opened.", async () => {
     const id = location.pathname.slice(root.dataset.home.length).split("/")[0];
     const asked = Object.fromEntries(new URLSearchParams(location.search));
@@ -114,17 +114,17 @@ export function openAddress() {
       await saveDraft();
       let item = await (id ? fetchItem(id) : asked.document || asked.patient ? take(asked) : nextItem());
       if (item?.state === "released") item = await take(item).catch(() => item);
-      await show(item, { isNewPlace: false });
+      await show(item, { addsHistory: false });
     } catch (error) {
-      if (sitting) history.pushState(null, "", urlOf(sitting.item));
+      if (openItem) history.pushState(null, "", urlOf(openItem.item));
       throw error;
     }
   });
 }
 
 export function submit() {
-  if (!sitting || isBusy()) return;
-  const open = sitting;
+  if (!openItem || isBusy()) return;
+  const open = openItem;
   const { item, form } = open;
   if (open.isUnseen) return form.updated.size && toast("A suggestion has just changed. Check it, then submit.", "warn");
   open.isTouched = true;
@@ -145,7 +145,7 @@ export function submit() {
       if (error.status === 400 && form.showProblems(error.fields)) return;
       const newest = [400, 409].includes(error.status) && (await fetchItem(item.id));
       if (newest && newest.version !== item.version) return showConflict();
-      if (!newest || open.asksTheSameAs(newest)) throw error;
+      if (!newest || open.hasSameQuestions(newest)) throw error;
       const change = newest.is_blind && !item.is_blind ? "This item is now labelled without suggestions." : "The questions have changed.";
       toast(`${change} Your work is kept: check it, then submit.`, "warn");
       return () => reopen(true);
@@ -153,8 +153,8 @@ export function submit() {
   });
 }
 
-function giveUp(action, done, body) {
-  const item = sitting?.item;
+function release(action, done, body) {
+  const item = openItem?.item;
   return item && attempt(`The item was not ${done}.`, async () => {
     await saveDraft();
     await call("POST", `assignments/${item.id}/${action}/`, body);
@@ -164,11 +164,11 @@ function giveUp(action, done, body) {
   });
 }
 
-export const skip = () => !sitting?.isUnseen && giveUp("skip", "skipped");
-export const flag = (comment) => giveUp("flag", "flagged", { comment });
+export const skip = () => !openItem?.isUnseen && release("skip", "skipped");
+export const flag = (comment) => release("flag", "flagged", { comment });
 
 export function comment(text) {
-  const item = sitting?.item;
+  const item = openItem?.item;
   return item && attempt("Your comment was not sent.", async () => {
     item.comments = await call("POST", `assignments/${item.id}/comments/`, { text });
     clearComment();
@@ -177,7 +177,7 @@ export function comment(text) {
 }
 
 export function undo() {
-  if (isBusy() || sitting?.form.answers.undo()) return;
+  if (isBusy() || openItem?.form.answers.undo()) return;
   if (!undoable.length) return toast("There is nothing to undo. Earlier items are under My answers.", "");
   return attempt("Nothing was undone.", async () => {
     await saveDraft();

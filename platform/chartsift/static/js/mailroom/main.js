@@ -3,13 +3,13 @@
 import { isShortcut } from "../guards.js";
 import { toast } from "../page.js";
 import { drawPanel } from "./panel.js";
-import { Paper } from "./paper.js";
+import { PageView } from "./page_view.js";
 import { Picker } from "./picker.js";
 import { Plan } from "./plan.js";
-import { Draft, button, call, callFax, part, reportFailure, root } from "./server.js";
-import { Strip } from "./strip.js";
+import { Draft, button, byId, call, callFax, reportFailure, root } from "./api.js";
+import { Thumbnails } from "./thumbnails.js";
 
-const MOST_SKIPPED = 100;
+const MAX_SKIPPED = 100;
 const MOVES = { j: "down", ArrowDown: "down", k: "up", ArrowUp: "up", ArrowRight: "next", ArrowLeft: "previous", Home: "first", End: "last" };
 const KEYS = {
   ...MOVES, Enter: "confirm", f: "file", p: "patient", d: "date", t: "type", e: "replaces", a: "asideRepeat", s: "same", n: "nobody", y: "keep", c: "cut",
@@ -19,7 +19,7 @@ const WITH_SHIFT = { down: "moveDown", up: "moveUp" };
 // A double click on any other control counts once.
 const REPEATABLE = ["rotate", "undo", "moveUp", "moveDown"];
 
-let plan, draft, strip, paper, picker, at, isBusy, isLeaving;
+let plan, draft, thumbnails, pageView, picker, at, isBusy, isLeaving;
 
 const skipped = () => JSON.parse(sessionStorage.getItem("skipped-faxes")) ?? [];
 const sheet = () => plan.sheets[at];
@@ -30,8 +30,8 @@ const nextUnconfirmed = () => plan.unconfirmed().find((one) => plan.compare(one.
 
 function show(place = at, follow = true) {
   at = Math.min(Math.max(place, 0), plan.sheets.length - 1);
-  strip.draw(at, follow);
-  paper.draw(sheet());
+  thumbnails.draw(at, follow);
+  pageView.draw(sheet());
   drawPanel(plan, sheet());
 }
 
@@ -59,11 +59,11 @@ function confirmPart() {
   const own = current();
   if (own && !own.is_confirmed) {
     const { value, isDecided } = plan.shown(own, "patient");
-    const [stranger] = plan.strangers(own);
+    const [stranger] = plan.otherPatientPages(own);
     if (!value && !isDecided) return picker.open(own, "patient");
     if (stranger) return goTo(stranger);
     if (plan.isCopyUndecided(own) && !plan.copyOf(own).completed.length) return picker.open(own, "replaces");
-    if (!("date" in own) && (plan.dateDoubt(own) || !plan.shown(own, "date").value)) return askForDate(own);
+    if (!("date" in own) && (plan.dateWarning(own) || !plan.shown(own, "date").value)) return askForDate(own);
     if (plan.types.size && !("type" in own) && !plan.shown(own, "type").value) return picker.open(own, "type");
     change(() => plan.confirm(own));
   }
@@ -71,7 +71,7 @@ function confirmPart() {
   if (next) {
     goTo(next.pages[0]);
     // On a phone the button lies below the page, which must be seen before it is confirmed.
-    part("paper").scrollIntoView({ block: "nearest" });
+    byId("page-view").scrollIntoView({ block: "nearest" });
   }
   fetchAhead();
 }
@@ -84,7 +84,7 @@ function askForDate(own) {
 
 function fetchAhead() {
   const ahead = plan.byNumber.get(plan.parts[plan.placeOf.get(sheet().number) + 1]?.pages[0]);
-  if (ahead?.has_image) paper.image(ahead);
+  if (ahead?.has_image) pageView.image(ahead);
 }
 
 async function file() {
@@ -122,7 +122,7 @@ async function leave(consequence, act) {
 }
 
 function later() {
-  sessionStorage.setItem("skipped-faxes", JSON.stringify([...skipped(), Number(root.dataset.fax)].slice(-MOST_SKIPPED)));
+  sessionStorage.setItem("skipped-faxes", JSON.stringify([...skipped(), Number(root.dataset.fax)].slice(-MAX_SKIPPED)));
   leave("It is still yours.", () => callFax("DELETE", "hold/").then(() => ""));
 }
 
@@ -159,7 +159,7 @@ const ACTIONS = {
     if (before && "patient" in before) decide(own, "patient", before.patient);
     else toast("Confirm the patient of the document before this one first.", "warn");
   }),
-  keep: withPart((own) => plan.strangers(own).length && change(() => Object.assign(own, { patient: plan.shown(own, "patient").value, keeps_strangers: true }))),
+  keep: withPart((own) => plan.otherPatientPages(own).length && change(() => Object.assign(own, { patient: plan.shown(own, "patient").value, keeps_strangers: true }))),
   cut: withPart(() => change(() => plan.cut(sheet().number))),
   aside: () => setAside(),
   cover: () => setAside("cover"),
@@ -169,9 +169,9 @@ const ACTIONS = {
   moveUp: () => move(-1),
   moveDown: () => move(1),
   rotate: () => sheet().has_image && change(() => plan.rotate(sheet().number)),
-  zoom: () => paper.zoom(),
+  zoom: () => pageView.zoom(),
   undo: () => save(() => plan.undo()),
-  help: () => part("keys").showModal(),
+  help: () => byId("keys").showModal(),
 };
 
 function act(name) {
@@ -181,7 +181,7 @@ function act(name) {
 }
 
 function takeProposals(found) {
-  plan.learn(found);
+  plan.addProposals(found);
   show(at, false);
 }
 
@@ -198,7 +198,7 @@ function listen() {
   root.addEventListener("mousedown", (event) => event.detail > 1 && event.target.closest("[data-do]") && event.preventDefault());
   root.addEventListener("click", ({ target, detail }) => {
     const name = target.closest("[data-do]")?.dataset.do;
-    if (name && detail === 1) part("strip").focus({ preventScroll: true });
+    if (name && detail === 1) byId("thumbnails").focus({ preventScroll: true });
     if (name && (detail < 2 || REPEATABLE.includes(name))) act(name);
   });
   addEventListener("beforeunload", (event) => draft.isUnsaved && !isLeaving && event.preventDefault());
@@ -212,16 +212,16 @@ async function open(takeOver) {
   } catch (error) {
     return reportFailure("It cannot be opened.", error, error.status === 409 && button("Take it over", () => open(true)));
   }
-  part("trouble").replaceChildren();
+  byId("errors").replaceChildren();
   root.classList.add("open");
   plan = new Plan(fax);
   draft = new Draft(plan, fax.version, takeProposals);
-  [strip, paper, picker] = [new Strip(plan, show), new Paper(plan), new Picker(plan, decide, setAsideAsRepeats)];
-  part("saved").textContent = fax.has_draft ? "Draft restored" : "";
+  [thumbnails, pageView, picker] = [new Thumbnails(plan, show), new PageView(plan), new Picker(plan, decide, setAsideAsRepeats)];
+  byId("saved").textContent = fax.has_draft ? "Draft restored" : "";
   goTo(Number(new URLSearchParams(location.search).get("page")) || plan.unconfirmed()[0]?.pages[0]);
   fetchAhead();
   listen();
-  part("strip").focus({ preventScroll: true });
+  byId("thumbnails").focus({ preventScroll: true });
 }
 
 open(false);

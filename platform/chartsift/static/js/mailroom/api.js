@@ -7,14 +7,14 @@ const RETRY_MILLISECONDS = 3000;
 const RENEW_MILLISECONDS = 5 * 60 * 1000;
 const FIRST_POLL_MILLISECONDS = 150;
 
-export const root = document.querySelector(".desk");
-export const part = (id) => document.getElementById(id);
+export const root = document.querySelector(".fax-editor");
+export const byId = (id) => document.getElementById(id);
 export const call = (method, path, body, options) => api(method, root.dataset.api + path, body, options);
 export const callFax = (method, path, body, options) => call(method, `mail/faxes/${root.dataset.fax}/${path}`, body, options);
 export const button = (label, onclick) => element("button", { type: "button", onclick }, label);
 
 export function showTrouble(...words) {
-  part("trouble").replaceChildren(...(words.length ? [element("div", { class: "notice bad row" }, words)] : []));
+  byId("errors").replaceChildren(...(words.length ? [element("div", { class: "notice bad row" }, words)] : []));
 }
 
 export function reportFailure(consequence, error, ...actions) {
@@ -38,7 +38,7 @@ export class Draft {
 
   changed(wait = SAVE_MILLISECONDS) {
     this.isUnsaved = true;
-    part("saved").textContent = "Saving…";
+    byId("saved").textContent = "Saving…";
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.save(), wait);
   }
@@ -64,7 +64,7 @@ export class Draft {
       const isRefused = [400, 404, 409].includes(error.status);
       if (isRefused) this.unanswered = undefined;
       else this.changed(RETRY_MILLISECONDS);
-      part("saved").textContent = "Not saved";
+      byId("saved").textContent = "Not saved";
       return reportFailure("Your last changes are not saved.", error);
     }
     showTrouble();
@@ -72,13 +72,13 @@ export class Draft {
     this.#savedAt = Date.now();
     if (sent !== JSON.stringify(this.plan)) return this.#send();
     this.isUnsaved = false;
-    part("saved").textContent = "Draft saved";
+    byId("saved").textContent = "Draft saved";
     this.#poll(FIRST_POLL_MILLISECONDS);
   }
 
   #poll(wait) {
     clearTimeout(this.#poller);
-    if (!this.plan.isWanting()) return;
+    if (!this.plan.lacksProposals()) return;
     this.#poller = setTimeout(async () => {
       const found = await callFax("GET", `proposals/?after=${this.plan.lastProposal}`).catch(() => null);
       if (found?.proposals.length) this.onProposals(found);

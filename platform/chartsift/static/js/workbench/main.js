@@ -2,18 +2,18 @@
 // No command is a letter or a digit: a manager may give any of those to an option.
 
 import { isPassed, isPlain, isTyping } from "../viewer/toolbar.js";
-import * as bench from "./bench.js";
+import * as actions from "./actions.js";
 import { onComment } from "./comments.js";
-import { showHelp } from "./help.js";
-import { part, root } from "./server.js";
+import { showHelp } from "./guidelines.js";
+import { byId, root } from "./api.js";
 
-const form = () => bench.sitting?.form;
+const form = () => actions.openItem?.form;
 
 const COMMANDS = {
-  submit: bench.submit,
-  skip: bench.skip,
-  undo: bench.undo,
-  flag: () => bench.sitting && part("flag").showModal(),
+  submit: actions.submit,
+  skip: actions.skip,
+  undo: actions.undo,
+  flag: () => actions.openItem && byId("flag").showModal(),
   help: () => showHelp(form()?.active?.question),
   menu: (button) => (button.ariaExpanded = String(button.ariaExpanded !== "true")),
 };
@@ -21,11 +21,11 @@ const KEYS = {
   "#": COMMANDS.skip,
   "!": COMMANDS.flag,
   "?": COMMANDS.help,
-  ",": () => form()?.active?.takeGuess(),
-  ";": () => form()?.active?.sayNotStated(),
+  ",": () => form()?.active?.takeAlternative(),
+  ";": () => form()?.active?.toggleNotStated(),
   "*": () => form()?.addRow(),
-  "}": () => bench.sitting?.documents.step(1),
-  "{": () => bench.sitting?.documents.step(-1),
+  "}": () => actions.openItem?.documents.step(1),
+  "{": () => actions.openItem?.documents.step(-1),
   Delete: () => form()?.active?.clear(),
   Backspace: () => form()?.active?.clear(),
 };
@@ -36,14 +36,14 @@ let hasEscaped = false;
 // Says whether it took the key.
 function press(event) {
   const { key, target } = event;
-  const isInForm = part("form").contains(target);
+  const isInForm = byId("form").contains(target);
   if (target.closest("dialog, .sidebar") || (isTyping(event) && !isInForm) || event.isComposing) return false;
   const isCommand = event.ctrlKey || event.metaKey;
   if (isCommand && key.toLowerCase() === "z" && !event.shiftKey) return event.repeat || COMMANDS.undo(), true;
   if (isCommand && key === "Enter") return event.repeat || COMMANDS.submit(), true;
   if (!isPlain(event) || (target.matches("button, a") && ["Enter", " "].includes(key))) return false;
   // What is typed while an answer is on its way would belong to neither item.
-  if (bench.isBusy()) return key.length === 1 || key === "Enter" || Object.hasOwn(KEYS, key);
+  if (actions.isBusy()) return key.length === 1 || key === "Enter" || Object.hasOwn(KEYS, key);
   if (event.repeat && key === "Enter") return true;
 
   const cell = form()?.active;
@@ -60,14 +60,14 @@ function press(event) {
 }
 
 function touch() {
-  if (bench.sitting) bench.sitting.isTouched = true;
+  if (actions.openItem) actions.openItem.isTouched = true;
 }
 
 document.addEventListener("keydown", (event) => {
-  if (!event.repeat && !/^(Page|Shift|[[\]])/.test(event.key) && !(event.key === "Enter" && bench.sitting?.isUnseen)) touch();
+  if (!event.repeat && !/^(Page|Shift|[[\]])/.test(event.key) && !(event.key === "Enter" && actions.openItem?.isUnseen)) touch();
   if (press(event)) event.preventDefault();
 }, { capture: true });
-part("form").addEventListener("pointerdown", touch);
+byId("form").addEventListener("pointerdown", touch);
 for (const name of ["focusin", "pointerdown"]) root.addEventListener(name, () => (hasEscaped = false));
 
 // A clicked button leaves the focus where it was, so that Enter still submits.
@@ -76,15 +76,15 @@ root.addEventListener("click", ({ target, detail: clicks }) => {
   const button = target.closest("[data-command]");
   if (button && clicks < 2) COMMANDS[button.dataset.command](button);
 });
-root.addEventListener("pick", ({ detail }) => !bench.isBusy() && form()?.pick(detail));
+root.addEventListener("pick", ({ detail }) => !actions.isBusy() && form()?.pick(detail));
 
-onComment({ flag: bench.flag, comment: bench.comment });
-part("help").addEventListener("keydown", (event) => event.key === "?" && (event.preventDefault(), part("help").close()));
-part("help").addEventListener("click", ({ target }) => target === part("help") && target.close());
+onComment({ flag: actions.flag, comment: actions.comment });
+byId("help").addEventListener("keydown", (event) => event.key === "?" && (event.preventDefault(), byId("help").close()));
+byId("help").addEventListener("click", ({ target }) => target === byId("help") && target.close());
 
-addEventListener("popstate", bench.openAddress);
-addEventListener("pagehide", () => bench.sitting?.draft.sendLast());
-addEventListener("beforeunload", (event) => bench.sitting?.draft.isUnsaved && part("trouble").firstChild && event.preventDefault());
-for (const name of ["online", "focus", "blur"]) addEventListener(name, () => bench.sitting?.draft.flush());
+addEventListener("popstate", actions.openUrl);
+addEventListener("pagehide", () => actions.openItem?.draft.sendLast());
+addEventListener("beforeunload", (event) => actions.openItem?.draft.isUnsaved && byId("errors").firstChild && event.preventDefault());
+for (const name of ["online", "focus", "blur"]) addEventListener(name, () => actions.openItem?.draft.flush());
 
-bench.openAddress();
+actions.openUrl();

@@ -1,20 +1,20 @@
 // The large view of one page, with the words behind its proposals marked.
 
 import { element } from "../page.js";
-import { call, part } from "./server.js";
-import { pageUrl, recent } from "./strip.js";
+import { byId, call } from "./api.js";
+import { pageUrl, cached } from "./thumbnails.js";
 
 const MARGIN_PIXELS = 24;
 const KEPT = 12;
 const ZOOM = 1.8;
 
-export class Paper {
+export class PageView {
   isZoomed = false;
   #images = new Map();
   #contents = new Map();
 
   constructor(plan) {
-    Object.assign(this, { plan, node: part("paper") });
+    Object.assign(this, { plan, node: byId("page-view") });
     new ResizeObserver(() => this.sheet && this.#size()).observe(this.node);
   }
 
@@ -22,8 +22,8 @@ export class Paper {
     if (sheet !== this.sheet) {
       this.sheet = sheet;
       this.marks = element("div");
-      this.leaf = element("div", { class: "leaf" }, sheet.has_image && this.image(sheet), this.marks);
-      this.frame = element("div", { class: sheet.has_image ? "mount" : "typed" }, this.leaf);
+      this.page = element("div", { class: "page" }, sheet.has_image && this.image(sheet), this.marks);
+      this.frame = element("div", { class: sheet.has_image ? "mount" : "typed" }, this.page);
       this.node.replaceChildren(this.frame);
       this.node.scrollTo(0, 0);
     }
@@ -40,7 +40,7 @@ export class Paper {
 
   // Asking for one ahead of need makes the next key quick.
   image(sheet) {
-    return recent(this.#images, KEPT, sheet, () => element("img", { src: `${pageUrl(sheet)}image/`, alt: `Page ${sheet.number} of the fax` }));
+    return cached(this.#images, KEPT, sheet, () => element("img", { src: `${pageUrl(sheet)}image/`, alt: `Page ${sheet.number} of the fax` }));
   }
 
   zoom() {
@@ -56,7 +56,7 @@ export class Paper {
     const fit = Math.min((this.node.offsetWidth - MARGIN_PIXELS) / across, (this.node.offsetHeight - MARGIN_PIXELS) / down);
     const scale = fit * (this.isZoomed ? ZOOM : 1);
     Object.assign(this.frame.style, { width: `${scale * across}px`, height: `${scale * down}px` });
-    Object.assign(this.leaf.style, { width: `${scale * width}px`, height: `${scale * height}px`, rotate: `${90 * quarters}deg` });
+    Object.assign(this.page.style, { width: `${scale * width}px`, height: `${scale * height}px`, rotate: `${90 * quarters}deg` });
   }
 
   #evidence(sheet) {
@@ -69,7 +69,7 @@ export class Paper {
   }
 
   async #content(sheet) {
-    const asked = recent(this.#contents, KEPT, sheet, () => call("GET", `documents/${sheet.document}/pages/?first=${sheet.page}&count=1`));
+    const asked = cached(this.#contents, KEPT, sheet, () => call("GET", `documents/${sheet.document}/pages/?first=${sheet.page}&count=1`));
     return (await asked.catch(() => this.#contents.delete(sheet)))[0];
   }
 }

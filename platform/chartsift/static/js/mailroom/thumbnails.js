@@ -1,8 +1,8 @@
 // The thumbnails. Only the rows in view exist, and a row asks for its picture once the scrolling rests.
 
 import { element } from "../page.js";
-import { part, root } from "./server.js";
-import { REASONS, chip, doubtChip, valueChip } from "./wording.js";
+import { byId, root } from "./api.js";
+import { REASONS, chip, dateWarningChip, valueChip } from "./formatting.js";
 
 const ROW_PIXELS = 112;
 const SPARE_ROWS = 3;
@@ -13,7 +13,7 @@ const TROUBLES = { poor: "Hard to read", failed: "Unreadable" };
 export const pageUrl = (sheet) => `${root.dataset.api}documents/${sheet.document}/pages/${sheet.page}/`;
 
 // The value for a key, made on first use. Those used longest ago are let go.
-export function recent(kept, most, key, make) {
+export function cached(kept, most, key, make) {
   const value = kept.get(key) ?? make();
   kept.delete(key);
   kept.set(key, value);
@@ -21,13 +21,13 @@ export function recent(kept, most, key, make) {
   return value;
 }
 
-export class Strip {
+export class Thumbnails {
   #rows = new Map();
   #pictures = new Map();
   #rest;
 
   constructor(plan, onChoose) {
-    Object.assign(this, { plan, onChoose, node: part("strip") });
+    Object.assign(this, { plan, onChoose, node: byId("thumbnails") });
     this.node.style.setProperty("--row", `${ROW_PIXELS}px`);
     this.node.style.setProperty("--rows", plan.sheets.length);
     this.node.addEventListener("scroll", () => this.#fill(), { passive: true });
@@ -67,13 +67,13 @@ export class Strip {
     const sheet = plan.sheets[at];
     const [own, reason] = [plan.partAt(sheet.number), plan.aside.get(sheet.number)];
     const starts = own?.pages[0] === sheet.number;
-    const looks = ["sheet", reason && "aside", starts && "starts", starts && sheet.guess === "starts" && !own.is_confirmed && "proposed", sheet.trouble in TROUBLES && "troubled", own && own === plan.partAt(plan.sheets[this.at].number) && "current"];
-    const picture = sheet.has_image && recent(this.#pictures, PICTURES_KEPT, sheet, () => element("img", { alt: "", decoding: "async", "data-source": `${pageUrl(sheet)}thumbnail/` }));
+    const classes = ["sheet", reason && "aside", starts && "starts", starts && sheet.guess === "starts" && !own.is_confirmed && "proposed", sheet.trouble in TROUBLES && "troubled", own && own === plan.partAt(plan.sheets[this.at].number) && "current"];
+    const picture = sheet.has_image && cached(this.#pictures, PICTURES_KEPT, sheet, () => element("img", { alt: "", decoding: "async", "data-source": `${pageUrl(sheet)}thumbnail/` }));
     if (picture) picture.style.rotate = `${90 * (plan.turns.get(sheet.number) ?? 0)}deg`;
     const heading = starts && element("strong", {}, `Document ${plan.placeOf.get(sheet.number) + 1}`, own.is_confirmed && element("span", { class: "done", role: "img", "aria-label": "confirmed" }, " ✓"));
     const chips = [
       starts && (valueChip(plan, own, "patient") ?? (plan.proposal(own) && chip("Choose a patient", "warn"))),
-      starts && (doubtChip(plan, own) || valueChip(plan, own, "date")),
+      starts && (dateWarningChip(plan, own) || valueChip(plan, own, "date")),
       starts && valueChip(plan, own, "type"),
       reason && chip(REASONS[reason], reason === sheet.guess ? "model" : "person"),
       own && plan.turns.has(sheet.number) && chip("Rotated", plan.turns.get(sheet.number) === sheet.turn_guess ? "model" : "person"),
@@ -81,17 +81,17 @@ export class Strip {
     // Warnings come first, since a row has room for only a few chips.
     if (sheet.trouble in TROUBLES) chips.unshift(chip(TROUBLES[sheet.trouble], "warn"));
     if (own && sheet.match?.is_same === false) chips.unshift(chip(`Differs from fax ${sheet.match.fax}`, "warn"));
-    if (own && this.#strangersIn(own).has(sheet.number)) chips.unshift(chip("Names someone else", "bad"));
+    if (own && this.#otherPatientPagesOf(own).has(sheet.number)) chips.unshift(chip("Names someone else", "bad"));
     const states = { role: "option", id: `sheet-${at}`, "aria-selected": String(at === this.at), "aria-posinset": at + 1, "aria-setsize": plan.sheets.length };
-    return element("div", { ...states, class: looks.filter(Boolean).join(" "), style: `--at: ${at}`, onclick: () => this.onChoose(at) },
+    return element("div", { ...states, class: classes.filter(Boolean).join(" "), style: `--at: ${at}`, onclick: () => this.onChoose(at) },
       element("div", { class: "picture" }, picture),
       element("div", { class: "about" }, element("div", { class: "line" }, heading, !starts && element("small", {}, own ? `Continues ${plan.placeOf.get(sheet.number) + 1}` : "Set aside"), element("small", { class: "push" }, `p. ${sheet.number}`)), chips.filter(Boolean)));
   }
 
   // A part may have thousands of pages, so neighbouring rows share the answer until the next frame.
-  #strangersIn(own) {
+  #otherPatientPagesOf(own) {
     if (this.flagged?.own !== own) {
-      this.flagged = { own, pages: new Set(this.plan.strangers(own)) };
+      this.flagged = { own, pages: new Set(this.plan.otherPatientPages(own)) };
       queueMicrotask(() => (this.flagged = undefined));
     }
     return this.flagged.pages;

@@ -6,14 +6,14 @@ import { showThread } from "./comments.js";
 import { Documents } from "./documents.js";
 import { Draft } from "./draft.js";
 import { Form } from "./form.js";
-import { button, call, part, take } from "./server.js";
+import { button, byId, call, take } from "./api.js";
 
 // No question's key can hold an "@", so the time spent can travel in the draft.
 const SECONDS = "@seconds";
-const LEARNING_MILLISECONDS = 1100;
-const MOST_LOOKS = 6;
-const GLANCE_MILLISECONDS = 300;
-const SECOND_LOOK_MILLISECONDS = 1200;
+const POLL_MILLISECONDS = 1100;
+const MAX_POLLS = 6;
+const ACCEPT_DELAY_MILLISECONDS = 300;
+const UPDATE_DELAY_MILLISECONDS = 1200;
 const STATES = {
   done: "You have answered this. Submit again to change your answers.",
   skipped: "You skipped or flagged this. Submit to take it up again.",
@@ -23,7 +23,7 @@ const STATES = {
 // Not crypto.randomUUID, which a page served without HTTPS lacks.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 
-export class Sitting {
+export class OpenItem {
   isTouched = false;
 
   constructor(item, definitions, onConflict) {
@@ -38,9 +38,9 @@ export class Sitting {
       this.draft.keep(this.work);
       this.#nameButton();
     });
-    this.unseenUntil = performance.now() + GLANCE_MILLISECONDS;
-    part("form").replaceChildren(this.form.node);
-    part("form").scrollTop = 0;
+    this.unseenUntil = performance.now() + ACCEPT_DELAY_MILLISECONDS;
+    byId("form").replaceChildren(this.form.node);
+    byId("form").scrollTop = 0;
     this.#describe();
     showThread(item);
     this.#nameButton();
@@ -56,24 +56,24 @@ export class Sitting {
     return performance.now() < this.unseenUntil;
   }
 
-  asksTheSameAs({ form_version, questions }) {
+  hasSameQuestions({ form_version, questions }) {
     return form_version === this.item.form_version && `${questions}` === `${this.item.questions}`;
   }
 
   // The model learns from the last answer, in a second or, on a busy machine, in many. So this looks again after
   // ever longer waits. Once the person has begun, nothing changes any more.
-  awaitLearning(onNewForm, look = 0) {
-    if (this.item.is_blind || this.item.state !== "leased" || this.isTouched || look === MOST_LOOKS) return;
+  pollSuggestions(onNewForm, look = 0) {
+    if (this.item.is_blind || this.item.state !== "leased" || this.isTouched || look === MAX_POLLS) return;
     this.learning = setTimeout(async () => {
       const newer = !this.isTouched && (await call("GET", `assignments/${this.item.id}/`).catch(() => null));
       if (newer && !this.isTouched) {
-        if (!this.asksTheSameAs(newer)) return onNewForm();
+        if (!this.hasSameQuestions(newer)) return onNewForm();
         this.item.shown = newer.shown;
-        if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + SECOND_LOOK_MILLISECONDS;
+        if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + UPDATE_DELAY_MILLISECONDS;
         this.#nameButton();
       }
-      this.awaitLearning(onNewForm, look + 1);
-    }, LEARNING_MILLISECONDS * 2 ** Math.max(look - 1, 0));
+      this.pollSuggestions(onNewForm, look + 1);
+    }, POLL_MILLISECONDS * 2 ** Math.max(look - 1, 0));
   }
 
   // A retry of the same answers keeps its id, so it counts once. Changed answers must not pass for a retry.
@@ -102,13 +102,13 @@ export class Sitting {
   #nameButton() {
     const { answers, questions } = this.form;
     const { length } = questions.filter((question) => answers.applies(question) && answers.isAnswered(question) && answers.entry(question).by_model);
-    part("submit-label").textContent = this.item.state === "done" ? "Save changes" : ["Submit", "Accept"][length] ?? `Accept ${length}`;
+    byId("submit-label").textContent = this.item.state === "done" ? "Save changes" : ["Submit", "Accept"][length] ?? `Accept ${length}`;
   }
 
   #describe() {
     const { page, patient, is_blind, note, state } = this.item;
     const blind = element("span", { class: "chip", title: "It measures agreement or the model, so no suggestion is shown." }, "No suggestions");
-    part("about").replaceChildren(...[
+    byId("about").replaceChildren(...[
       element("div", { class: "row" },
         page ? button(`About page ${page}`, () => this.documents.open(0), { class: "plain about-page", title: "Go to this page" }) : element("h2", {}, patient ? "About this patient" : "About this document"),
         is_blind && blind),
