@@ -18,7 +18,7 @@ from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.apps.search.browsing.saved_searches import save_search
+from chartsift.apps.search.saved_searches import save_search
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Role
-from chartsift.apps.access_report.finding import who_saw
+from chartsift.apps.access_report.report import access_report
 from testing.routes import METHODS, PART, routes
 from tests.populated_project import join, populate
 
@@ -147,7 +147,7 @@ def test_whatever_shows_a_patient_is_in_their_trail_and_needs_no_inline_script(s
             assert study.telltale not in str(list(new.values())), route.pattern
             if study.telltale in body:
                 shown, ids = shown + 1, list(new.values_list("pk", flat=True))
-                if not (ids and who_saw(study.manager, study.ids["patient_id"]).events.filter(pk__in=ids)):
+                if not (ids and access_report(study.manager, study.ids["patient_id"]).events.filter(pk__in=ids)):
                     unaudited.append(route.pattern)
         assert other.telltale not in body, route.pattern
         if body.lstrip().startswith("<!doctype html>"):

@@ -12,7 +12,7 @@ from chartsift.accounts.access import ProjectView, project_page
 from chartsift.accounts.api import AuditEventSerializer
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.access_report.finding import who_saw
+from chartsift.apps.access_report.report import access_report
 from chartsift.web.paging import newest_first
 
 
@@ -25,9 +25,9 @@ class SeenBySerializer(serializers.Serializer[Any]):
 
 @project_page(Right.MANAGE)
 def seen_by(request: HttpRequest, member: Member, patient_id: int) -> HttpResponse:
-    sightings = who_saw(member, patient_id)
-    page = newest_first(request, sightings.events_of(request.GET.get("person", "")))
-    context = {"patient": sightings.patient, "people": sightings.by_person(), "page": page}
+    report = access_report(member, patient_id)
+    page = newest_first(request, report.events_of(request.GET.get("person", "")))
+    context = {"patient": report.patient, "people": report.by_person(), "page": page}
     return render(request, "access_report/report.html", context)
 
 
@@ -38,7 +38,7 @@ class SeenBy(ProjectView):
     @extend_schema(responses=SeenBySerializer(many=True))
     def get(self, request: Request, patient_id: int) -> Response:
         """Everyone who saw, changed or exported this patient's records."""
-        return Response(SeenBySerializer(who_saw(self.member, patient_id).by_person(), many=True).data)
+        return Response(SeenBySerializer(access_report(self.member, patient_id).by_person(), many=True).data)
 
 
 @extend_schema(parameters=[OpenApiParameter("person")])
@@ -49,4 +49,6 @@ class PatientTrail(ProjectView, generics.ListAPIView[AuditEvent]):
     serializer_class = AuditEventSerializer
 
     def get_queryset(self) -> QuerySet[AuditEvent]:
-        return who_saw(self.member, self.kwargs["patient_id"]).events_of(self.request.query_params.get("person", ""))
+        return access_report(self.member, self.kwargs["patient_id"]).events_of(
+            self.request.query_params.get("person", "")
+        )

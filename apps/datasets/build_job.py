@@ -17,10 +17,10 @@ from chartsift.apps.datasets.models import Dataset, DatasetFile
 from chartsift.apps.datasets.selection import select_rows
 from chartsift.apps.datasets.snapshot import BATCH_ROWS, rows_after
 from chartsift.apps.datasets.table import TableBuilder
-from chartsift.apps.search.language.parser import parse
-from chartsift.apps.search.language.syntax import Words, leaves
-from chartsift.apps.search.matching import Search
-from chartsift.apps.search.words import indexing
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.index import indexing
+from chartsift.apps.search.query.parser import parse
+from chartsift.apps.search.query.syntax import TextTerm, leaves
 from chartsift.errors import UserError
 from chartsift.jobs.kinds import Continue
 from chartsift.jobs.models import Job
@@ -70,11 +70,15 @@ def build_dataset(job: Job) -> None:
 
 def _waits_for_index(dataset: Dataset) -> bool:
     """A search for words would silently miss the documents that are not indexed yet."""
-    if not any(isinstance(leaf, Words) for leaf, _ in leaves(parse(dataset.query))):
+    if not any(isinstance(leaf, TextTerm) for leaf, _ in leaves(parse(dataset.query))):
         return False
-    if not indexing.waiting(dataset.project_id).filter(document__received_at__lte=dataset.created_at).exists():
+    if (
+        not indexing.pending_documents(dataset.project_id)
+        .filter(document__received_at__lte=dataset.created_at)
+        .exists()
+    ):
         return False
-    indexing.ask_for_indexing(dataset.project_id)
+    indexing.schedule_indexing(dataset.project_id)
     return True
 
 

@@ -14,9 +14,9 @@ from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.record_columns import DatasetColumn
 from chartsift.apps.datasets.selection import SelectionCounts
 from chartsift.apps.datasets.table import raters_of
-from chartsift.apps.search.language.fields import Qualifier
-from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Or, Together, Words, write
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.query.fields import Qualifier
+from chartsift.apps.search.query.syntax import And, Braces, Condition, Node, Not, Or, TextTerm, format_query
 
 MEASURES = {
     "observed": "Share agreed",
@@ -38,7 +38,7 @@ def initial_sheet(dataset: Dataset, search: Search, selection: SelectionCounts) 
         **asdict(selection),
         "made_with": f"ChartSift {__version__}",
         "is_synthetic": dataset.project.is_synthetic,
-        "search": write(_masked(search, search.tree)),
+        "search": format_query(_masked(search, search.tree)),
         "search_uses_facts": search.uses_facts,
         "provenance": PROVENANCES[definition.provenance][0],
         "guidelines": LabellingSettings.of(dataset.project_id).guidelines,
@@ -71,13 +71,13 @@ def _masked(search: Search, node: Node) -> Node:
     match node:
         case And(parts) | Or(parts):
             return replace(node, parts=tuple(_masked(search, part) for part in parts))
-        case Not(part) | Together(part):
+        case Not(part) | Braces(part):
             return replace(node, part=_masked(search, part))
         case Condition(_, values):
             field = search.compiler.field(node)
             is_safe = isinstance(field, Qualifier) or (isinstance(field, Question) and field.has_options)
             return node if is_safe or not values else replace(node, values=("withheld",))
-    return Words("words withheld")
+    return TextTerm("words withheld")
 
 
 def _describe_question(search: Search, question: Question, raters: dict[int, str]) -> dict[str, Any]:

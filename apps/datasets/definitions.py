@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question
-from chartsift.apps.search.language.comparing import nearest, slug
+from chartsift.apps.search.query.comparisons import did_you_mean, slug
 from chartsift.errors import UserError
 
 SPLITS = ("train", "validation", "test")
@@ -126,5 +126,5 @@ def units_per_year(written: str, heading: str) -> int:
 def find_question(form: Form, key: str) -> Question:
     if question := form.question(key):
         return question
-    problem = f"There is no question “{key}”. {nearest(key, [question.key for question in form.live()])}"
+    problem = f"There is no question “{key}”. {did_you_mean(key, [question.key for question in form.live()])}"
     raise UserError(problem, fields={"questions": problem})

@@ -27,8 +27,8 @@ from chartsift.apps.datasets.selection import select_rows
 from chartsift.apps.datasets.snapshot import BATCH_ROWS, all_rows
 from chartsift.apps.datasets.validation import validate_definition
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.search.exposure import note_what_it_tells
-from chartsift.apps.search.matching import Search, time_limit
+from chartsift.apps.search.engine import Search, time_limit
+from chartsift.apps.search.exposure import record_search_exposure
 from chartsift.errors import UserError
 
 SPREADSHEET_FORMATS = ("xlsx", "csv")
@@ -101,7 +101,7 @@ def spreadsheet(member: Member, query: str, definition: DatasetDefinition, forma
     member.require(Right.MANAGE)
     search = Search(member, query)
     with time_limit():  # a transaction of its own, since the refusal of an empty table tells something too
-        note_what_it_tells(search, search.tree, of_patients=definition.is_by_patient)
+        record_search_exposure(search, search.tree, of_patients=definition.is_by_patient)
     return _write_spreadsheet(member, search, definition, format)
 
 

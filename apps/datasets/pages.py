@@ -21,7 +21,7 @@ from chartsift.apps.datasets.forms import DatasetForm, PhrasesForm, ReleaseForm
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.serializers import SpreadsheetQuerySerializer
 from chartsift.apps.datasets.validation import default_questions
-from chartsift.apps.search.language.syntax import QueryError
+from chartsift.apps.search.query.syntax import QueryError
 from chartsift.errors import ConflictError, UserError
 from chartsift.web.api import problems_in
 from chartsift.web.concurrency import one_save_at_a_time

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from chartsift.apps.datasets.definitions import ATTRIBUTE, METADATA, SPLITS, DatasetDefinition
 from chartsift.apps.datasets.deidentification.rows import IdentifiedRow, years_between
-from chartsift.apps.search.language.comparing import slug
+from chartsift.apps.search.query.comparisons import slug
 
 SEXES = ("female", "male", "other")
 

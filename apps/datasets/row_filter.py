@@ -8,12 +8,12 @@ from typing import Any
 
 from django.utils import timezone
 
-from chartsift.apps.search.language import limits
-from chartsift.apps.search.language.comparing import nearest, one_value, slug
-from chartsift.apps.search.language.compiler import pointing_at
-from chartsift.apps.search.language.facts import SOURCES
-from chartsift.apps.search.language.parser import parse
-from chartsift.apps.search.language.syntax import And, Condition, Node, Not, Or, Range, Together, Words, leaves
+from chartsift.apps.search.query import bounds
+from chartsift.apps.search.query.comparisons import did_you_mean, one_value, slug
+from chartsift.apps.search.query.compiler import errors_at
+from chartsift.apps.search.query.facts import SOURCES
+from chartsift.apps.search.query.parser import parse
+from chartsift.apps.search.query.syntax import And, Braces, Condition, Node, Not, Or, Range, TextTerm, leaves
 from chartsift.errors import UserError
 
 Cells = dict[str, Any]
@@ -48,14 +48,14 @@ class RowFilter:
             case Not(part):
                 opposite = self._compile(part)
                 return lambda row, place: not opposite(row, place)
-            case Together(part):
+            case Braces(part):
                 inner = self._compile(part)
                 named = [self._column(leaf.name) for leaf, _ in leaves(part) if isinstance(leaf, Condition)]
                 return lambda row, place: any(inner(row, each) for each in _list_indexes(row, named, place))
-        with pointing_at(node):
-            return self._words(node) if isinstance(node, Words) else self._condition(node)
+        with errors_at(node):
+            return self._words(node) if isinstance(node, TextTerm) else self._condition(node)
 
-    def _words(self, words: Words) -> Predicate:
+    def _words(self, words: TextTerm) -> Predicate:
         free = [column for column in self._offered.values() if column["is_free_text"]]
         if not free or words.mode == "affirmed":
             cause = "affirmed: does not work on a dataset" if free else "This dataset holds no text"
@@ -79,9 +79,9 @@ class RowFilter:
         if column["part"] == "provenance" and slug(one_value(value)) in SOURCES:
             return self._any_cell([column], SOURCES[slug(str(value))].__contains__)
         if "date32" in column["type"]:
-            return self._any_cell([column], _within(limits.date_limits(value, timezone.localdate())))
+            return self._any_cell([column], _within(bounds.date_bounds(value, timezone.localdate())))
         if re.search("double|int", column["type"]):
-            return self._any_cell([column], _within(limits.number_limits(value, question.get("unit", ""))))
+            return self._any_cell([column], _within(bounds.number_bounds(value, question.get("unit", ""))))
         coded = [self._part(question["key"], "code")] if question.get("kind") == "code" else []
         pieces = one_value(value).strip().casefold().split("*")
         return self._any_cell([column, *coded], lambda cell: _matches_glob(str(cell).casefold(), pieces))
@@ -99,7 +99,7 @@ class RowFilter:
             if found := next((column for own, column in self._offered.items() if own.casefold() == name), None):
                 self.columns += [] if found["name"] in self.columns else [found["name"]]
                 return found
-        raise UserError(f"This dataset has no column “{typed}”. {nearest(typed, list(self._offered))}")
+        raise UserError(f"This dataset has no column “{typed}”. {did_you_mean(typed, list(self._offered))}")
 
     def _part(self, key: str, part: str) -> dict[str, Any]:
         return next(column for column in self._offered.values() if (column["question"], column["part"]) == (key, part))
@@ -139,7 +139,7 @@ def _option_keys(question: dict[str, Any], value: str | Range) -> set[str]:
         ]
         found = [typed] if typed in keys else called
         if not found:
-            raise UserError(f"{question['key']} has no option “{typed}”. {nearest(typed, keys)}")
+            raise UserError(f"{question['key']} has no option “{typed}”. {did_you_mean(typed, keys)}")
         for option in options:
             found += [option["key"]] if option["parent"] in found else []
         return found
@@ -153,7 +153,7 @@ def _option_keys(question: dict[str, Any], value: str | Range) -> set[str]:
     return {keys[place] for place in (span - {*low, *high} if value.is_strict else span)}
 
 
-def _within(ends: limits.Limits) -> Callable[[Any], bool]:
+def _within(ends: bounds.Bounds) -> Callable[[Any], bool]:
     def holds(cell: Any) -> bool:
         is_inside = (ends.low is None or cell >= ends.low) and (ends.high is None or cell <= ends.high)
         return is_inside and not (ends.is_strict and cell in (ends.low, ends.high))

@@ -12,7 +12,7 @@ from chartsift.apps.datasets.definitions import SPLITS
 from chartsift.apps.datasets.deidentification.pseudonyms import MAX_KEY, key_in_sql
 from chartsift.apps.datasets.models import Dataset, DatasetRow
 from chartsift.apps.documents.models import Document
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.engine import Search
 from chartsift.errors import UserError
 
 MANY_ROWS = 5000

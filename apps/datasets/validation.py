@@ -18,8 +18,8 @@ from chartsift.apps.datasets.definitions import (
     heading_words,
     is_called_age,
 )
-from chartsift.apps.search.language.columns import extra_keys
-from chartsift.apps.search.language.comparing import nearest, slug
+from chartsift.apps.search.query.columns import extra_keys
+from chartsift.apps.search.query.comparisons import did_you_mean, slug
 from chartsift.errors import UserError
 
 
@@ -78,7 +78,7 @@ def _column_name(offered: dict[str, ColumnChoice], typed: str) -> str:
         return typed
     alike = [name for name in offered if slug(name) == slug(typed)]
     if len(alike) != 1:
-        raise _field_error("columns", f"There is no column “{typed}”. {nearest(typed, alike or list(offered))}")
+        raise _field_error("columns", f"There is no column “{typed}”. {did_you_mean(typed, alike or list(offered))}")
     return alike[0]
 
 

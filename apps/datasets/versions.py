@@ -15,8 +15,8 @@ from chartsift.apps.datasets import storage
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.models import Dataset, DatasetRow
 from chartsift.apps.datasets.validation import validate_definition
-from chartsift.apps.search.exposure import note_what_it_tells
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.exposure import record_search_exposure
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import cancel, enqueue
@@ -58,7 +58,7 @@ def create_dataset(
     member.require(Right.MANAGE)
     search = Search(member, query)
     definition = validate_definition(member.project_id, search.form, definition)
-    note_what_it_tells(search, search.tree, of_patients=definition.is_by_patient)
+    record_search_exposure(search, search.tree, of_patients=definition.is_by_patient)
     Project.objects.select_for_update(no_key=True).get(pk=member.project_id)
     dataset = Dataset(project=member.project, name=" ".join(name.split()), version=1, created_by=member.user)
     if last := dataset.versions().order_by("version").last():

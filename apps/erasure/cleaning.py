@@ -17,7 +17,7 @@ from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.erasure.marks import Marks
 from chartsift.apps.erasure.queries import QueryCleaner
 from chartsift.apps.erasure.rules import Cleaned, rules_for
-from chartsift.apps.search.language.comparing import any_of
+from chartsift.apps.search.query.comparisons import any_of
 
 WIDENED = " (widened by an erasure)"
 

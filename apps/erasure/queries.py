@@ -12,12 +12,13 @@ from itertools import accumulate
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents.models import Document
 from chartsift.apps.erasure.marks import ERASED, Marks
-from chartsift.apps.search.language import columns
-from chartsift.apps.search.language.compiler import Compiler
-from chartsift.apps.search.language.fields import name_of
-from chartsift.apps.search.language.parser import parse
-from chartsift.apps.search.language.syntax import (
+from chartsift.apps.search.query import columns
+from chartsift.apps.search.query.compiler import Compiler
+from chartsift.apps.search.query.fields import name_of
+from chartsift.apps.search.query.parser import parse
+from chartsift.apps.search.query.syntax import (
     And,
+    Braces,
     Condition,
     Leaf,
     Node,
@@ -25,10 +26,9 @@ from chartsift.apps.search.language.syntax import (
     Or,
     QueryError,
     Range,
-    Together,
-    Words,
+    TextTerm,
+    format_query,
     leaves,
-    write,
 )
 from chartsift.errors import UserError
 
@@ -62,7 +62,7 @@ class QueryCleaner:
         pairs = list(zip(found, removed, strict=True))
         new_leaves = (self._without(leaf, texts) if texts else leaf for (leaf, _), texts in pairs)
         is_wider = any(texts and not is_wanted and self._matches(leaf, texts) for (leaf, is_wanted), texts in pairs)
-        return CleanedQuery(write(_with_leaves(tree, new_leaves)), is_wider)
+        return CleanedQuery(format_query(_with_leaves(tree, new_leaves)), is_wider)
 
     def _naming(self, terms: list[Leaf]) -> list[list[str]]:
         """For each term, its texts that name the patient. A name may run over several, as in `name:Ann name:Lee`."""
@@ -77,7 +77,7 @@ class QueryCleaner:
         return naming
 
     def _without(self, leaf: Leaf, texts: list[str]) -> Node:
-        if isinstance(leaf, Words):
+        if isinstance(leaf, TextTerm):
             return self.nobody
         if _is_record_number(leaf):
             return replace(leaf, values=tuple(ERASED if value in texts else value for value in leaf.values))
@@ -85,7 +85,7 @@ class QueryCleaner:
         return Or((replace(leaf, values=kept), self.nobody)) if kept else self.nobody
 
     def _matches(self, leaf: Leaf, texts: list[str]) -> bool:
-        removed = leaf if isinstance(leaf, Words) else replace(leaf, values=tuple(texts))
+        removed = leaf if isinstance(leaf, TextTerm) else replace(leaf, values=tuple(texts))
         with suppress(UserError):  # A search that no longer works finds nothing.
             return self.documents.filter(self.compiler.on_documents(removed)).exists()
         return False
@@ -93,13 +93,13 @@ class QueryCleaner:
 
 def _texts_of(leaf: Leaf) -> list[str]:
     """The ends of a range and the ids of rows name nobody, even if they equal a record number."""
-    if isinstance(leaf, Words):
+    if isinstance(leaf, TextTerm):
         return [leaf.text]
     is_id = _column_of(leaf) in [columns.COLUMNS[name] for name in ("list", "id", "upload")]
     return [] if is_id else [value for value in leaf.values if not isinstance(value, Range)]
 
 
-def _column_of(leaf: Leaf) -> columns.Column | None:
+def _column_of(leaf: Leaf) -> columns.BuiltinField | None:
     return columns.BY_NAME.get(leaf.name.casefold()) if isinstance(leaf, Condition) else None
 
 
@@ -111,6 +111,6 @@ def _with_leaves(node: Node, new_leaves: Iterator[Node]) -> Node:
     match node:
         case And(parts) | Or(parts):
             return replace(node, parts=tuple(_with_leaves(part, new_leaves) for part in parts))
-        case Not(part) | Together(part):
+        case Not(part) | Braces(part):
             return replace(node, part=_with_leaves(part, new_leaves))
     return next(new_leaves)

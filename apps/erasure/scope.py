@@ -13,7 +13,7 @@ from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, PatientIdentifier, Upload
 from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
 from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Delivery, Fax, Sheet
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.engine import Search
 from chartsift.parsers.record import is_server_id
 
 SHORTEST_WORD = 3

@@ -19,7 +19,7 @@ from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.erasure.rewritten_files import Cutter, Rests, unaccounted
 from chartsift.apps.erasure.rules import Kept, rules_for
 from chartsift.apps.erasure.scope import ErasureScope
-from chartsift.apps.search.words import indexing
+from chartsift.apps.search.index import indexing
 from chartsift.backups import stored_files
 from chartsift.jobs.kinds import Continue
 from chartsift.jobs.leases import async_commit
@@ -54,7 +54,7 @@ def erase(job: Job) -> None:
 
 def forget_words(job: Job) -> None:
     erasure = Erasure.objects.get(pk=job.payload["erasure"])
-    indexing.forget(erasure.project_id, [])
+    indexing.remove_documents(erasure.project_id, [])
     touched = [m for m in apps.get_models() if not all(isinstance(rule, Kept) for rule in rules_for(m._meta.label))]
     with connection.cursor() as cursor:
         # The planner's statistics hold samples of every column.

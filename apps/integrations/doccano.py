@@ -6,26 +6,26 @@ from typing import Any
 
 from chartsift.apps.annotation.models import Kind
 from chartsift.apps.integrations import offsets
-from chartsift.apps.integrations.marks import Mark, Task, storable
+from chartsift.apps.integrations.imported_task import ImportedTask, ImportedValue, sanitise
 from chartsift.errors import UserError
 
 LABELS = ("label", "labels", "cats", "entities")
 LEFT_OUT = ("relations", "Comments")
-Candidate = tuple[offsets.Place | None, ...]
+Candidate = tuple[offsets.OffsetPair | None, ...]
 """A text's spans under one way of counting. None is a span that does not fit."""
 
 
-def read_task(line: int, written: dict[str, Any], rater: str) -> Task:
+def read_task(line: int, written: dict[str, Any], rater: str) -> ImportedTask:
     text = written.get("text", written.get("data"))
     if not isinstance(text, str) or not text.strip():
         raise UserError("It has no text. Export from Label Studio as JSON, or from doccano as JSONL.")
     if any(isinstance(part, list) and any(map(_is_label_studios, part)) for part in written.values()):
         raise UserError("This looks like Label Studio's JSON-MIN, which drops too much. Export it as JSON.")
-    task = Task(line, storable(written.get("id", "")), storable(text), marks={rater: []})
+    task = ImportedTask(line, sanitise(written.get("id", "")), sanitise(text), values_by_rater={rater: []})
     extra = {name: part for name, part in written.items() if name not in ("id", "text", "data", *LABELS, *LEFT_OUT)}
-    task.metadata = {storable(k): storable(v if isinstance(v, str) else json.dumps(v)) for k, v in extra.items()}
-    task.lost += [f"Its {name.lower()} were left out." for name in LEFT_OUT if written.get(name)]
-    regions: list[tuple[str, offsets.Place]] = []
+    task.metadata = {sanitise(k): sanitise(v if isinstance(v, str) else json.dumps(v)) for k, v in extra.items()}
+    task.warnings += [f"Its {name.lower()} were left out." for name in LEFT_OUT if written.get(name)]
+    regions: list[tuple[str, offsets.OffsetPair]] = []
     for name in LABELS:
         given = written.get(name) or []
         for label in given if isinstance(given, list) else [given]:
@@ -33,16 +33,16 @@ def read_task(line: int, written: dict[str, Any], rater: str) -> Task:
                 label = [label["start_offset"], label["end_offset"], label["label"]]
             if isinstance(label, list):
                 start, end, label = label
-                regions.append((storable(label), (int(start), int(end))))
+                regions.append((sanitise(label), (int(start), int(end))))
             else:
-                task.marks[rater].append(Mark("label", Kind.CHOICE, storable(label)))
+                task.values_by_rater[rater].append(ImportedValue("label", Kind.CHOICE, sanitise(label)))
     if regions:
         _add_regions(task, rater, regions)
-    task.drop_if_untouched(rater)
+    task.drop_if_unlabelled(rater)
     return task
 
 
-def _add_regions(task: Task, rater: str, regions: list[tuple[str, offsets.Place]]) -> None:
+def _add_regions(task: ImportedTask, rater: str, regions: list[tuple[str, offsets.OffsetPair]]) -> None:
     """doccano counts UTF-16 units, or graphemes if the project says so. Spans that a script loaded into it count code
     points. It quotes no words, so the counting is told by which one puts the spans around whole words."""
     text = task.text
@@ -54,11 +54,11 @@ def _add_regions(task: Task, rater: str, regions: list[tuple[str, offsets.Place]
     chosen = _best_candidate(text, candidates, is_doubtful)
     if chosen is None and usual == candidates[1]:
         chosen = usual
-        task.lost.append("Its spans are shifted if doccano counted grapheme clusters as one character. Check them.")
+        task.warnings.append("Its spans are shifted if doccano counted grapheme clusters as one character. Check them.")
     for number, (label, _) in enumerate(regions):
         if chosen is None and is_doubtful[number]:
-            task.lost_regions.add((rater, label))
-            task.lost.append(
+            task.skipped_regions.add((rater, label))
+            task.warnings.append(
                 f"A “{label}” span was left out: it is unclear how an emoji or rare character was counted."
             )
         else:

@@ -12,15 +12,15 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ProjectView, project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.integrations import exporting
-from chartsift.apps.integrations.importing import receive_project
+from chartsift.apps.integrations import label_studio_export
+from chartsift.apps.integrations.project_import import receive_project
 
 
 @project_page(Right.MANAGE)
 def interchange_page(request: HttpRequest, member: Member) -> HttpResponse:
     if file := request.FILES.get("file"):
         return redirect("upload", member.project.slug, receive_project(member, file).pk)
-    return render(request, "integrations/import_export.html", {"not_carried": exporting.NOT_CARRIED})
+    return render(request, "integrations/import_export.html", {"not_carried": label_studio_export.NOT_EXPORTED})
 
 
 class ProjectFileSerializer(serializers.Serializer[Any]):
@@ -50,7 +50,7 @@ class LabelStudioTasks(ProjectView):
     def get(self, request: Request) -> StreamingHttpResponse:
         """Every document's text, identified, with each rater's answers."""
         headers = _download("tasks.json", "application/json")
-        return StreamingHttpResponse(exporting.tasks_json(self.member), headers=headers)
+        return StreamingHttpResponse(label_studio_export.tasks_json(self.member), headers=headers)
 
 
 class LabelStudioConfig(ProjectView):
@@ -59,4 +59,6 @@ class LabelStudioConfig(ProjectView):
     @extend_schema(responses={(200, "application/xml"): OpenApiTypes.STR})
     def get(self, request: Request) -> HttpResponse:
         """The labelling config that goes with the tasks."""
-        return HttpResponse(exporting.labelling_config(self.member), headers=_download("config.xml", "application/xml"))
+        return HttpResponse(
+            label_studio_export.labelling_config(self.member), headers=_download("config.xml", "application/xml")
+        )

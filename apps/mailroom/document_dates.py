@@ -6,7 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from chartsift.apps.charts.patients.dating import ProposedDate
+from chartsift.apps.charts.patients.date_proposals import ProposedDate
 from chartsift.apps.documents.models import Document, Page, ReadingSettings
 from chartsift.linkage.identifiers import MAX_PAGES
 from chartsift.linkage.service_date import find_date

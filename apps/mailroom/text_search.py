@@ -14,9 +14,9 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import find_patients
 from chartsift.apps.mailroom import leases
 from chartsift.apps.mailroom.models import Fax, SetAsideReason, Sheet
-from chartsift.apps.search.language.parser import parse
-from chartsift.apps.search.language.syntax import And, Node, Not, Or, QueryError, Together, Words, leaves
-from chartsift.apps.search.words.spelling import fold
+from chartsift.apps.search.index.word_forms import fold
+from chartsift.apps.search.query.parser import parse
+from chartsift.apps.search.query.syntax import And, Braces, Node, Not, Or, QueryError, TextTerm, leaves
 from chartsift.web.paging import parse_int
 
 MAX_QUERY_LENGTH, MAX_WORDS, MAX_PAGES = 200, 8, 20
@@ -63,7 +63,7 @@ def set_aside_pages_for_query(member: Member, query: str) -> list[FoundPage]:
     pages = _set_aside(member).exclude(has_copy)
     with suppress(QueryError):
         tree = parse(query)
-        if wanted := [leaf for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, Words)]:
+        if wanted := [leaf for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, TextTerm)]:
             return _with_snippets(member, pages.filter(_text_filter(tree), _text_filter(Or(tuple(wanted)))), tree)
     return []
 
@@ -79,12 +79,12 @@ def _about_patient(member: Member, typed: str) -> Q:
 
 
 def _typed_words(typed: str) -> Node:
-    return And(tuple(Words(f"{word}*") for word in typed.replace('"', " ").split()[:MAX_WORDS] or [typed]))
+    return And(tuple(TextTerm(f"{word}*") for word in typed.replace('"', " ").split()[:MAX_WORDS] or [typed]))
 
 
 def _text_filter(node: Node) -> Q:
     match node:
-        case Words():
+        case TextTerm():
             return Q(page__reading__text__iregex=_pattern(node))
         case And(parts):
             return Q(*filter(None, map(_text_filter, parts)))
@@ -92,12 +92,12 @@ def _text_filter(node: Node) -> Q:
             return Q(*filter(None, map(_text_filter, parts)), _connector=Q.OR)
         case Not(part):
             return ~_text_filter(part)
-        case Together(part):
+        case Braces(part):
             return _text_filter(part)
     return Q()
 
 
-def _pattern(sought: Words) -> str:
+def _pattern(sought: TextTerm) -> str:
     """For both PostgreSQL and Python. A word may be hyphenated across lines, and `*` stands for more letters."""
     typed = re.findall(r"[\w*]+", re.sub(r"\*+", "*", sought.text[:MAX_QUERY_LENGTH]))
     words = [_word_pattern(word, is_exact=sought.mode == "exact") for word in typed if word != "*"]
@@ -118,7 +118,7 @@ def _with_snippets(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[
     newest = sheets.select_related("fax", "page__reading").defer("features", "fax__draft", "page__reading__words")
     found = list(newest.order_by("-pk")[:MAX_PAGES])
     audit.record_shown(member, "faxes.listed", documents=[sheet.page.document_id for sheet in found])
-    patterns = [_pattern(leaf) for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, Words)]
+    patterns = [_pattern(leaf) for leaf, is_wanted in leaves(tree) if is_wanted and isinstance(leaf, TextTerm)]
     return [_with_snippet(sheet, patterns) for sheet in found]
 
 

@@ -6,7 +6,7 @@ class SearchConfig(AppConfig):
 
     def ready(self) -> None:
         from chartsift.apps.documents import signals
-        from chartsift.apps.search.words import indexing
+        from chartsift.apps.search.index import indexing
 
-        signals.documents_ready.connect(indexing.note_read)
-        signals.documents_reread.connect(indexing.note_read)
+        signals.documents_ready.connect(indexing.queue_documents)
+        signals.documents_reread.connect(indexing.queue_documents)

@@ -8,26 +8,26 @@ from django.db.models import Q, QuerySet
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Assignment, Fact, Subject
-from chartsift.apps.search.language.comparing import any_of
-from chartsift.apps.search.language.syntax import And, Node, Not, Or, Together
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.query.comparisons import any_of
+from chartsift.apps.search.query.syntax import And, Braces, Node, Not, Or
 
-FEW = 100  # among so few, a count or an empty list gives away each one's facts
+SMALL_RESULT = 100  # among so few, a count or an empty list gives away each one's facts
 _ALL, _NONE = Q(pk__isnull=False), Q(pk__in=[])
 
 
-def note_what_it_tells(search: Search, tree: Node, *, of_patients: bool = False) -> None:
+def record_search_exposure(search: Search, tree: Node, *, of_patients: bool = False) -> None:
     """`id:7 type:ct` tells the type of document 7 by finding nothing, too.
 
     So whoever runs it has seen a value of the few documents on whose facts it turns, and of any that they hold.
     """
     member = search.member
-    if not member.may(Right.LABEL) or not search.turns_on_facts(tree):
+    if not member.may(Right.LABEL) or not search.depends_on_facts(tree):
         return
-    in_question = _in_question(search, tree, of_patients)
+    in_question = _undecided_without_facts(search, tree, of_patients)
     held = Assignment.objects.filter(project=member.project_id, user=member.user_id, state=Assignment.State.LEASED)
     told = list(held.values_list("subject", flat=True))
-    if len(ids := list(in_question.values_list("pk", flat=True)[: FEW + 1])) <= FEW:
+    if len(ids := list(in_question.values_list("pk", flat=True)[: SMALL_RESULT + 1])) <= SMALL_RESULT:
         documents = search.everything.filter(**{"patient__in" if of_patients else "pk__in": ids})
         rows = list(documents.values_list("pk", "patient"))
         theirs = Q(document__in=[pk for pk, _ in rows]) | Q(patient__in=[patient for _, patient in rows if patient])
@@ -37,7 +37,7 @@ def note_what_it_tells(search: Search, tree: Node, *, of_patients: bool = False)
     record_exposure(member.user_id, [*known.values_list("subject", flat=True).distinct(), *behind])
 
 
-def _in_question(search: Search, tree: Node, of_patients: bool) -> QuerySet[Any]:
+def _undecided_without_facts(search: Search, tree: Node, of_patients: bool) -> QuerySet[Any]:
     """The documents or patients that are found or not, depending on their facts."""
     across_documents = of_patients and not search.is_same_document
     at_most, at_least = _bounds(search, tree, across_documents)
@@ -50,7 +50,7 @@ def _in_question(search: Search, tree: Node, of_patients: bool) -> QuerySet[Any]
 def _bounds(search: Search, node: Node, of_patients: bool) -> tuple[Q, Q]:
     """What may match, and what must, whatever the facts are."""
     bounds = partial(_bounds, search, of_patients=of_patients)
-    if not search.turns_on_facts(node):
+    if not search.depends_on_facts(node):
         compiler = search.compiler
         known = compiler.on_patients(node, search.everything) if of_patients else compiler.on_documents(node)
         return known, known
@@ -61,6 +61,6 @@ def _bounds(search: Search, node: Node, of_patients: bool) -> tuple[Q, Q]:
         case Not(part):
             may, must = bounds(part)
             return ~must, ~may
-        case Together(part):
+        case Braces(part):
             return bounds(part)
     return _ALL, _NONE

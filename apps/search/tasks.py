@@ -1,4 +1,4 @@
-from chartsift.apps.search.words import indexing
+from chartsift.apps.search.index import indexing
 from chartsift.jobs.kinds import Continue, job_kind
 from chartsift.jobs.models import Job
 
@@ -7,10 +7,10 @@ from chartsift.jobs.models import Job
 def index(job: Job) -> None:
     assert job.project_id
     if indexing.would_slow_an_import(job.project_id):
-        indexing.ask_for_indexing(job.project_id, delay=indexing.WAIT_FOR_IMPORT)
+        indexing.schedule_indexing(job.project_id, delay=indexing.WAIT_FOR_IMPORT)
         return
     done = job.done + indexing.index_slice(job.project_id)
-    left = indexing.waiting(job.project_id).count()
+    left = indexing.pending_documents(job.project_id).count()
     job.report(done=done, total=done + left)
     if left:
         raise Continue

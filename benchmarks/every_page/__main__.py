@@ -21,7 +21,7 @@ from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.every_page.visitor import Record, Visitor
-from benchmarks.searching import signed_in
+from benchmarks.search_speed import signed_in
 from chartsift.launcher.environment import start_django
 from testing.oidc_provider import CLIENT, SECRET, running_provider
 from testing.routes import NAMES, PART, routes

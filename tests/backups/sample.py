@@ -197,7 +197,7 @@ def show():
     from chartsift.apps.models.learners import load_version
     from chartsift.apps.models.scopes import project_models
     from chartsift.apps.models.versions import usable_versions
-    from chartsift.apps.search.matching import Search
+    from chartsift.apps.search.engine import Search
     from chartsift.ml.protocol import Item
 
     manager = Member.objects.get(project__slug="sample")

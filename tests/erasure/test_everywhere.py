@@ -17,8 +17,8 @@ from chartsift.apps.annotation.models import Answer, Fact, Subject, Term, Vocabu
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.annotation.review.subject_states import set_state
 from chartsift.apps.annotation.validation import InputValue
-from chartsift.apps.charts.triage.marks import follow, mark_seen, sign_off
 from chartsift.apps.charts.triage.rules import save_rule
+from chartsift.apps.charts.triage.sign_offs import follow, mark_seen, sign_off
 from chartsift.apps.datasets import exports
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
@@ -31,8 +31,8 @@ from chartsift.apps.erasure import rules
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.models.erasure import purge_worker_caches
 from chartsift.apps.models.models import Version
-from chartsift.apps.search.browsing.saved_searches import make_batch, paste_list, save_search
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.saved_searches import make_batch, paste_list, save_search
 from chartsift.backups import stored_files, verify
 from chartsift.errors import ConflictError
 from chartsift.jobs.worker import drain

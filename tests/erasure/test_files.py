@@ -21,7 +21,7 @@ from chartsift.apps.documents.intake.ocr_jobs import reader
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.erasure import orders
-from chartsift.apps.integrations.importing import receive_project
+from chartsift.apps.integrations.project_import import receive_project
 from chartsift.jobs.worker import drain
 from tests.documents.making import oru, pdf, scan, table, zipped
 from tests.erasure.traces import traces_of, unpacked

@@ -12,8 +12,8 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.text import Span, texts_of
-from chartsift.apps.integrations.marks import Task
-from chartsift.apps.integrations.reading import task_of
+from chartsift.apps.integrations.formats import task_of
+from chartsift.apps.integrations.imported_task import ImportedTask
 from chartsift.jobs.worker import drain
 from chartsift.parsers.rows import BadRow
 from testing.factories import add_document, add_question, answer, set_labelling
@@ -163,13 +163,13 @@ def test_spans_stay_put_in_copies_of_a_text_that_differ_only_in_spacing(project,
 def test_offsets_come_right_however_the_tool_counted(before, counting):
     prefix = "".join(before)
     start = {"points": len(prefix), "utf-16": len(prefix.encode("utf-16-le")) // 2, "unix": len(before)}[counting]
-    task = Task(1, "", f"{prefix}word end")
+    task = ImportedTask(1, "", f"{prefix}word end")
     task.add_region("rater", "Label", [(start, start + 4)], "word")
-    assert task.marks["rater"][0].spans == ((len(prefix), len(prefix) + 4),)
+    assert task.values_by_rater["rater"][0].spans == ((len(prefix), len(prefix) + 4),)
 
 
 def words_of(task):
-    return {rater: [mark.value for mark in marks] for rater, marks in task.marks.items()}
+    return {rater: [mark.value for mark in marks] for rater, marks in task.values_by_rater.items()}
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
@@ -182,14 +182,14 @@ def test_doccanos_spans_come_right_however_it_counted(before, counting):
     start = {"points": len(prefix), "utf-16": len(prefix.encode("utf-16-le")) // 2, "graphemes": len(before)}[counting]
     text = f"{prefix} hydrochlorothiazide discontinued_yesterday"
     task = task_of(1, {"text": text, "label": [[start + 1, start + 20, "Drug"]]}, "one")
-    assert (words_of(task), task.lost) == ({"one": ["hydrochlorothiazide"]}, [])
+    assert (words_of(task), task.warnings) == ({"one": ["hydrochlorothiazide"]}, [])
 
 
 def test_a_doccano_span_that_fits_in_several_ways_is_never_silently_chosen():
     emoji = task_of(1, {"text": "肺炎😀服用华法林每天", "label": [[0, 2, "Sign"], [5, 8, "Drug"]]}, "one")
-    assert (words_of(emoji), "unclear" in emoji.lost[0]) == ({"one": ["肺炎"]}, True)
+    assert (words_of(emoji), "unclear" in emoji.warnings[0]) == ({"one": ["肺炎"]}, True)
     lines = task_of(1, {"text": "肺炎\r\n服用华法林每天", "label": [[6, 9, "Drug"]]}, "one")
-    assert (words_of(lines), "Check them" in lines.lost[0]) == ({"one": ["华法林"]}, True)
+    assert (words_of(lines), "Check them" in lines.warnings[0]) == ({"one": ["华法林"]}, True)
 
 
 def test_an_untouched_text_or_a_lost_span_is_no_answer(project, manager, send):
@@ -243,7 +243,10 @@ def test_raters_keep_their_answers_when_label_studio_reorders_deletes_and_copies
 def test_an_export_without_result_ids_is_matched_only_while_it_is_whole():
     def raters(*numbers):
         made = ({"id": n, "completed_by": 1, "result": [region(5, "aspirin", f"drug{n}")]} for n in numbers)
-        return {rater: marks[0].question for rater, marks in task_of(1, ours(["one", "two"], *made), "").marks.items()}
+        return {
+            rater: marks[0].question
+            for rater, marks in task_of(1, ours(["one", "two"], *made), "").values_by_rater.items()
+        }
 
     assert raters(8, 7) == {"one": "drug7", "two": "drug8"}
     unmatched = raters(8, 20)

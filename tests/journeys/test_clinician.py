@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.search.words import indexing
+from chartsift.apps.search.index import indexing
 from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling
 from tests.browser_helpers import accessibility_violations
 

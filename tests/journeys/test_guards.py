@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from chartsift.apps.charts.models import SignOff, TriageRule
 from chartsift.apps.charts.triage.rules import save_rule
-from chartsift.apps.search.words import indexing
+from chartsift.apps.search.index import indexing
 from testing.factories import add_document, add_question, add_suggestion, set_labelling
 
 

@@ -2,7 +2,7 @@
 
 from chartsift.accounts.models import Project, User
 from chartsift.apps.annotation.models import Option, Question
-from chartsift.apps.charts.triage.marks import sign_off
+from chartsift.apps.charts.triage.sign_offs import sign_off
 from testing.routes import routes
 from tests.populated_project import populate
 

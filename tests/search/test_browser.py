@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
-from chartsift.apps.search.words.indexing import index_slice
+from chartsift.apps.search.index.indexing import index_slice
 from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
 from tests.browser_helpers import accessibility_violations, add_scan
 from tests.search.test_filters import add_reports

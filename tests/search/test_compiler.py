@@ -10,11 +10,11 @@ import pytest
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.search.browsing.facets import facets_of
-from chartsift.apps.search.browsing.gaps import gaps_of
-from chartsift.apps.search.browsing.refining import with_values
-from chartsift.apps.search.matching import Search
-from chartsift.apps.search.words.indexing import index_slice
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.facets import facets_of
+from chartsift.apps.search.filters import with_values
+from chartsift.apps.search.index.indexing import index_slice
+from chartsift.apps.search.missing_values import count_missing_values
 from testing.factories import add_document, add_question
 
 WORDS = ["mass", "lobe", "left", "cyst", "node"]
@@ -250,7 +250,7 @@ def test_a_facet_s_count_is_what_choosing_it_finds(papers, clinician, of_patient
             for choice in facet.choices
             if choice.count is not None
         ]
-        counted += [(gap.count, gap.query) for gap in gaps_of(search, of_patients=of_patients)]
+        counted += [(gap.count, gap.query) for gap in count_missing_values(search, of_patients=of_patients)]
         assert len(counted) > 6
         for tally, refined in counted:
             assert tally.number == count(refined), (query, refined)

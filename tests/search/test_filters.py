@@ -9,13 +9,13 @@ import pytest
 from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.search import exposure
-from chartsift.apps.search.browsing.ranges import shown_ends, with_ends
-from chartsift.apps.search.language.columns import COLUMNS
-from chartsift.apps.search.language.limits import date_limits
-from chartsift.apps.search.language.syntax import QueryError, Range
-from chartsift.apps.search.matching import Search
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.index.indexing import index_slice
 from chartsift.apps.search.models import SavedSearch
-from chartsift.apps.search.words.indexing import index_slice
+from chartsift.apps.search.query.bounds import date_bounds
+from chartsift.apps.search.query.columns import COLUMNS
+from chartsift.apps.search.query.syntax import QueryError, Range
+from chartsift.apps.search.range_filters import shown_ends, with_ends
 from chartsift.errors import UserError
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling
 
@@ -79,7 +79,7 @@ def test_a_patient_found_by_one_document_shows_only_such_documents(reports, clin
 
 
 def test_a_search_in_one_document_tells_of_the_patient_it_singles_out(project, manager, api_as, monkeypatch):
-    monkeypatch.setattr(exposure, "FEW", 1)
+    monkeypatch.setattr(exposure, "SMALL_RESULT", 1)
     kind = add_question(project, "type", "ct", "note")
     for number, documents in (("1", [("Blind", 2020)]), ("2", [("Blind", 2021), ("Other", 2020)])):
         patient = Patient.objects.create(project=project, record_number=number)
@@ -134,11 +134,11 @@ def test_a_month_is_read_as_people_write_it():
         "09.2026",
         "2026년 9월",
     ):
-        days = date_limits(text, today)
+        days = date_bounds(text, today)
         assert (days.low, days.high) == (dt.date(2026, 9, 1), dt.date(2026, 9, 30)), text
     for text in ("13/2026", "Foo 2026", "Sep", "92026"):
         with pytest.raises(UserError):
-            date_limits(text, today)
+            date_bounds(text, today)
 
 
 @pytest.mark.parametrize(

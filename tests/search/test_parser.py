@@ -4,9 +4,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.apps.search.language.limits import Limits, age_limits, date_limits, number_limits
-from chartsift.apps.search.language.parser import parse
-from chartsift.apps.search.language.syntax import And, Condition, Not, Or, QueryError, Range, Together, Words, write
+from chartsift.apps.search.query.bounds import Bounds, age_bounds, date_bounds, number_bounds
+from chartsift.apps.search.query.parser import parse
+from chartsift.apps.search.query.syntax import (
+    And,
+    Braces,
+    Condition,
+    Not,
+    Or,
+    QueryError,
+    Range,
+    TextTerm,
+    format_query,
+)
 
 
 def test_the_example_of_the_manual():
@@ -15,7 +25,7 @@ def test_the_example_of_the_manual():
             Condition("type", ("radiology",)),
             Condition("age", (Range("65"),)),
             Condition("date", (Range("2025-01", "2025-06"),)),
-            Words("pleural effusion"),
+            TextTerm("pleural effusion"),
             Not(Condition("source", ("model",))),
         )
     )
@@ -78,7 +88,7 @@ def test_a_mistake_is_named_and_placed(query, problem, start):
 TEXT = st.text('ab1 .,:-"\\(){}<é“폐', max_size=6).filter(lambda text: any(map(str.isalnum, text))) | st.just("OR")
 VALUE = TEXT | st.builds(Range, TEXT, TEXT) | st.builds(Range, high=TEXT)
 LEAF = (
-    st.builds(Words, TEXT, st.sampled_from(["", "affirmed", "exact"]), st.just((0, 0)))
+    st.builds(TextTerm, TEXT, st.sampled_from(["", "affirmed", "exact"]), st.just((0, 0)))
     | st.builds(Condition, st.sampled_from(["a", "meta.b_c"]), st.lists(VALUE, max_size=3).map(tuple))
     | st.builds(Condition, st.just("n"), st.tuples(st.builds(Range, TEXT, is_strict=st.booleans())))
 )
@@ -86,13 +96,13 @@ LEAF = (
 
 def joined(inner):
     several = st.lists(inner, min_size=2, max_size=3).map(tuple)
-    return st.builds(Not, inner) | st.builds(Together, inner) | st.builds(And, several) | st.builds(Or, several)
+    return st.builds(Not, inner) | st.builds(Braces, inner) | st.builds(And, several) | st.builds(Or, several)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.recursive(LEAF, joined, max_leaves=6))
 def test_a_tree_is_written_as_text_that_parses_back_to_it(tree):
-    assert parse(write(tree)) == tree
+    assert parse(format_query(tree)) == tree
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)
@@ -106,18 +116,18 @@ def test_any_text_is_parsed_or_refused_at_a_place_within_it(query):
         start = error.at[0]
     else:
         start = 0
-        assert parse(write(tree)) == tree
+        assert parse(format_query(tree)) == tree
     assert 0 <= start <= len(query)
 
 
 def test_limits_cover_whole_periods_and_convert_units():
     today = dt.date(2025, 3, 10)
-    assert date_limits(Range("2024-01", "2024-02"), today) == Limits(dt.date(2024, 1, 1), dt.date(2024, 2, 29))
-    assert date_limits(Range("2024", is_strict=True), today).lookups() == {"gt": dt.date(2024, 12, 31)}
-    assert date_limits(Range("-1w"), today) == Limits(dt.date(2025, 3, 3))
-    assert number_limits(Range("1", "2.5cm"), "mm") == Limits(10, 25)
-    assert (age_limits("65"), age_limits("6 mo"), age_limits(Range("", "0"))) == (
-        Limits(780, 791),
-        Limits(6, 6),
-        Limits(None, 11),
+    assert date_bounds(Range("2024-01", "2024-02"), today) == Bounds(dt.date(2024, 1, 1), dt.date(2024, 2, 29))
+    assert date_bounds(Range("2024", is_strict=True), today).lookups() == {"gt": dt.date(2024, 12, 31)}
+    assert date_bounds(Range("-1w"), today) == Bounds(dt.date(2025, 3, 3))
+    assert number_bounds(Range("1", "2.5cm"), "mm") == Bounds(10, 25)
+    assert (age_bounds("65"), age_bounds("6 mo"), age_bounds(Range("", "0"))) == (
+        Bounds(780, 791),
+        Bounds(6, 6),
+        Bounds(None, 11),
     )

@@ -12,10 +12,10 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.charts.patients.chart import open_chart
-from chartsift.apps.charts.triage import marks
+from chartsift.apps.charts.triage import sign_offs
 from chartsift.apps.documents import patients
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.search.browsing.serializers import (
+from chartsift.apps.search.serializers import (
     FoundDocumentSerializer,
     FoundFactSerializer,
     FoundPatientSerializer,
@@ -75,7 +75,7 @@ class PatientView(ProjectView):
     rights = (Right.BROWSE,)
 
 
-class Patients(PatientView, generics.ListAPIView[Patient]):
+class PatientListView(PatientView, generics.ListAPIView[Patient]):
     serializer_class = EditablePatientSerializer
 
     def get_queryset(self) -> QuerySet[Patient]:
@@ -97,7 +97,7 @@ class Patients(PatientView, generics.ListAPIView[Patient]):
         return Response(EditablePatientSerializer(patient).data, 201)
 
 
-class OnePatient(PatientView):
+class ChartView(PatientView):
     @extend_schema(parameters=[OpenApiParameter("reveal", bool)], responses=ChartSerializer)
     def get(self, request: Request, patient_id: int) -> Response:
         """Their chart."""
@@ -115,19 +115,19 @@ class OnePatient(PatientView):
 
 
 @extend_schema(request=None, responses={204: None})
-class Mine(PatientView):
+class FollowPatientView(PatientView):
     def put(self, request: Request, patient_id: int) -> Response:
         """Count them among your own patients."""
-        marks.follow(self.member, patient_id, True)
+        sign_offs.follow(self.member, patient_id, True)
         return Response(status=204)
 
     def delete(self, request: Request, patient_id: int) -> Response:
         """Take the patient off your own list."""
-        marks.follow(self.member, patient_id, False)
+        sign_offs.follow(self.member, patient_id, False)
         return Response(status=204)
 
 
-class Merges(ProjectView):
+class MergePatientsView(ProjectView):
     rights = (Right.MANAGE,)
     serializer_class = RecordNumberSerializer
 
@@ -138,7 +138,7 @@ class Merges(ProjectView):
         return Response(FoundPatientSerializer(merge.merged).data, 201)
 
 
-class OneMerge(ProjectView):
+class UndoMergeView(ProjectView):
     rights = (Right.MANAGE,)
 
     @extend_schema(responses={204: None})
@@ -148,7 +148,7 @@ class OneMerge(ProjectView):
         return Response(status=204)
 
 
-class Refiling(PatientView):
+class RefileDocumentView(PatientView):
     serializer_class = RefilingSerializer
 
     @extend_schema(responses={204: None})
@@ -156,7 +156,7 @@ class Refiling(PatientView):
     def patch(self, request: Request, document_id: int) -> Response:
         """Move a document to another patient, or give it a date. Its facts follow."""
         sent = self.validated_body()
-        marks.document_of(self.member, document_id)
+        sign_offs.document_of(self.member, document_id)
         if "record_number" in sent:
             patients.move_document(self.member, document_id, record_number=sent["record_number"])
         if "clinical_date" in sent:

@@ -15,11 +15,11 @@ from chartsift.apps.annotation.blinding import show_facts, show_patient_facts
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
 from chartsift.apps.annotation.rollups import select_facts
-from chartsift.apps.charts.triage.rows import page_troubles
+from chartsift.apps.charts.triage.rows import page_warnings
 from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Problem, Upload
 from chartsift.apps.documents.patients import patients_of
-from chartsift.apps.search.shown import Described, described
+from chartsift.apps.search.fact_display import DisplayedFact, display_facts
 
 JUST_ARRIVED = timedelta(minutes=3)
 RECENT = timedelta(days=14)
@@ -27,19 +27,19 @@ _DOCUMENT_TYPE = re.compile(r"((doc|document|report|note)_?)?type")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ChartEntry:
     document: Document
-    facts: list[Described]
+    facts: list[DisplayedFact]
     is_withheld: bool
-    type: Described | None
+    type: DisplayedFact | None
     troubles: list[str]
 
 
 @dataclass(frozen=True)
-class Statement:
+class ReportedValue:
     """A value, and the document that gives it."""
 
-    fact: Described
+    fact: DisplayedFact
     document: Document
 
 
@@ -53,20 +53,20 @@ class Measurement:
 class Chart:
     patient: Patient
     form: Form
-    entries: list[Entry]
+    entries: list[ChartEntry]
     """Newest first, with the undated last."""
-    own_facts: list[Described]
-    latest: list[Statement]
-    undated: list[Statement]
+    own_facts: list[DisplayedFact]
+    latest: list[ReportedValue]
+    undated: list[ReportedValue]
     """Values that differ from the latest, and may be newer, as their documents have no date."""
-    onsets: list[Statement]
+    onsets: list[ReportedValue]
     measurements: dict[Question, list[Measurement]]
     uploads: list[Upload]
     """Recent ones from this chart that are being read, have failed, have a warning, or were on file already."""
     is_withheld: bool
 
     @property
-    def latest_with_undated(self) -> list[tuple[Statement, list[Statement]]]:
+    def latest_with_undated(self) -> list[tuple[ReportedValue, list[ReportedValue]]]:
         return [(one, [u for u in self.undated if u.fact.question == one.fact.question]) for one in self.latest]
 
     @property
@@ -92,13 +92,13 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
         audit.record(member, "chart.viewed", patient, documents=list(documents))
     shown, own = show_facts(member, documents, reveal=reveal), show_patient_facts(member, [patient.pk], reveal=reveal)
     in_order = [fact for pk in documents for fact in shown.by_document.get(pk, [])]
-    by_document: dict[int | None, list[Described]] = defaultdict(list)
-    for fact in described(form, in_order):
+    by_document: dict[int | None, list[DisplayedFact]] = defaultdict(list)
+    for fact in display_facts(form, in_order):
         by_document[fact.first.document_id].append(fact)
 
-    type_question, troubles = _type_question(form), page_troubles(list(documents.values()))
+    type_question, troubles = _type_question(form), page_warnings(list(documents.values()))
     entries = [
-        Entry(
+        ChartEntry(
             document,
             sorted(filter(_has_value, by_document[pk]), key=lambda fact: fact.is_not_mentioned),
             pk in shown.withheld,
@@ -119,7 +119,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
         patient,
         form,
         sorted(entries, key=lambda entry: not entry.document.clinical_date),
-        described(form, own.by_patient.get(patient.pk, [])),
+        display_facts(form, own.by_patient.get(patient.pk, [])),
         latest,
         _undated(form, documents, values, latest),
         _onsets(form, documents, by_question),
@@ -140,7 +140,7 @@ def _uploads_to_report(member: Member, patient: Patient) -> list[Upload]:
     return list(reported.annotate(first_problem=Subquery(first_problem)).order_by("pk"))
 
 
-def _has_value(fact: Described) -> bool:
+def _has_value(fact: DisplayedFact) -> bool:
     return bool(fact.reply.values) or fact.is_disputed
 
 
@@ -151,7 +151,7 @@ def _type_question(form: Form) -> Question | None:
     return min(typed, key=lambda question: not _DOCUMENT_TYPE.fullmatch(question.key), default=None)
 
 
-def _latest(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[Statement]:
+def _latest(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[ReportedValue]:
     dated = {pk for pk, document in documents.items() if document.clinical_date}
     chosen = [
         fact
@@ -159,13 +159,15 @@ def _latest(form: Form, documents: dict[int, Document], by_question: dict[Questi
         for fact in select_facts(form, question, Rollup.LATEST, facts, dated)
     ]
     return [
-        Statement(fact, documents[fact.first.document_id or 0]) for fact in described(form, chosen) if _has_value(fact)
+        ReportedValue(fact, documents[fact.first.document_id or 0])
+        for fact in display_facts(form, chosen)
+        if _has_value(fact)
     ]
 
 
 def _undated(
-    form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]], latest: list[Statement]
-) -> list[Statement]:
+    form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]], latest: list[ReportedValue]
+) -> list[ReportedValue]:
     theirs: dict[tuple[Question, int], list[Fact]] = defaultdict(list)
     for question, facts in by_question.items():
         for fact in facts:
@@ -175,21 +177,24 @@ def _undated(
     known = {(one.fact.question, one.fact.label) for one in latest}
     # Of those that say the same, the last to arrive stands for all.
     differing = {
-        (fact.question, fact.label): Statement(fact, documents[fact.first.document_id or 0])
-        for fact in described(form, chosen)
+        (fact.question, fact.label): ReportedValue(fact, documents[fact.first.document_id or 0])
+        for fact in display_facts(form, chosen)
         if _has_value(fact) and not fact.is_not_mentioned
     }
     return [statement for key, statement in differing.items() if key not in known]
 
 
-def _onsets(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[Statement]:
+def _onsets(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[ReportedValue]:
     """The first positive report of each finding."""
     firsts = (
         next((fact for fact in facts if _option_key(form, fact.option_id) == "positive"), None)
         for question, facts in by_question.items()
         if question.kind == Kind.FINDING
     )
-    return [Statement(fact, documents[fact.first.document_id or 0]) for fact in described(form, filter(None, firsts))]
+    return [
+        ReportedValue(fact, documents[fact.first.document_id or 0])
+        for fact in display_facts(form, filter(None, firsts))
+    ]
 
 
 def _measurements(

@@ -8,13 +8,13 @@ from typing import Any
 from django.utils.safestring import SafeString
 
 from chartsift.apps.annotation.models import Fact
-from chartsift.apps.charts.patients.chart import Chart, Entry, Measurement
+from chartsift.apps.charts.patients.chart import Chart, ChartEntry, Measurement
 from chartsift.web.plots import Axis, PlotPoint, Series, line_chart, scatter_chart
 
 NO_TYPE = "No type"
 
 
-def lane_of(chart: Chart, entry: Entry) -> str:
+def lane_of(chart: Chart, entry: ChartEntry) -> str:
     values = entry.type.reply.values if entry.type else ()
     return chart.form.resolve(values[0].option).name if values and values[0].option else NO_TYPE
 
@@ -25,7 +25,7 @@ def timeline(chart: Chart) -> dict[str, Any] | None:
     if len(set(days.values())) < 2:
         return None
     first, last = min(days.values()), max(days.values())
-    lanes: dict[str, list[tuple[float, Entry]]] = defaultdict(list)
+    lanes: dict[str, list[tuple[float, ChartEntry]]] = defaultdict(list)
     for entry in chart.entries:
         if day := days.get(entry.document.pk):
             lanes[lane_of(chart, entry)].append((round(100 * (day - first) / (last - first), 2), entry))

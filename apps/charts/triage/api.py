@@ -11,10 +11,10 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.serializers import MAX_ID
 from chartsift.apps.charts.models import TriageRule
-from chartsift.apps.charts.triage import marks, rules
+from chartsift.apps.charts.triage import rules, sign_offs
 from chartsift.apps.charts.triage.inbox import open_inbox
-from chartsift.apps.charts.triage.rows import fill
-from chartsift.apps.search.browsing.serializers import FoundDocumentSerializer, FoundSnippetSerializer
+from chartsift.apps.charts.triage.rows import load_tray_pages
+from chartsift.apps.search.serializers import FoundDocumentSerializer, FoundSnippetSerializer
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 
 
@@ -22,7 +22,7 @@ class TriageRuleSerializer(EditSerializer, serializers.ModelSerializer[TriageRul
     class Meta:
         model = TriageRule
         fields = ["id", "name", "query", "action", "overdue_hours", "position"]
-        extra_kwargs = {"overdue_hours": {"max_value": rules.LONGEST_WAIT}, "position": {"max_value": 10**6}}
+        extra_kwargs = {"overdue_hours": {"max_value": rules.MAX_OVERDUE_HOURS}, "position": {"max_value": 10**6}}
 
 
 class InboxFilterSerializer(serializers.Serializer[Any]):
@@ -65,7 +65,7 @@ class TriageView(ProjectView):
     pagination_class = None
 
 
-class TheInbox(TriageView):
+class InboxView(TriageView):
     serializer_class = InboxSerializer
 
     @extend_schema(parameters=[InboxFilterSerializer])
@@ -75,7 +75,7 @@ class TheInbox(TriageView):
         serializer.is_valid(raise_exception=True)
         asked = serializer.validated_data
         inbox = open_inbox(self.member, mine=asked["mine"], new=asked["new"])
-        trays = fill(self.member, inbox, only=asked["tray"], cursor=asked["cursor"])
+        trays = load_tray_pages(self.member, inbox, only=asked["tray"], cursor=asked["cursor"])
         if not trays:
             raise Http404
         found = {"trays": trays, "broken_rules": [f"{rule.name}: {problem}" for rule, problem in inbox.broken]}
@@ -83,33 +83,33 @@ class TheInbox(TriageView):
 
 
 @extend_schema(request=None, responses={204: None})
-class SeenMark(TriageView):
+class SeenView(TriageView):
     def put(self, request: Request, document_id: int) -> Response:
         """Mark it as seen by you."""
-        marks.mark_seen(self.member, document_id)
+        sign_offs.mark_seen(self.member, document_id)
         return Response(status=204)
 
     def delete(self, request: Request, document_id: int) -> Response:
         """Mark the document as not seen by you."""
-        marks.mark_seen(self.member, document_id, is_seen=False)
+        sign_offs.mark_seen(self.member, document_id, is_seen=False)
         return Response(status=204)
 
 
-class SignOffMark(TriageView):
+class SignOffView(TriageView):
     serializer_class = SignOffSerializer
 
     @extend_schema(request=None)
     def put(self, request: Request, document_id: int) -> Response:
         """Sign it off, which takes it out of everyone's inbox."""
-        return Response(SignOffSerializer(marks.sign_off(self.member, document_id)).data)
+        return Response(SignOffSerializer(sign_offs.sign_off(self.member, document_id)).data)
 
     def delete(self, request: Request, document_id: int) -> Response:
         """Take a sign-off back, which returns the document to the inbox."""
-        marks.take_back_sign_off(self.member, document_id)
+        sign_offs.undo_sign_off(self.member, document_id)
         return Response(status=204)
 
 
-class TriageRules(TriageView):
+class TriageRuleListView(TriageView):
     serializer_class = TriageRuleSerializer
 
     @extend_schema(responses=TriageRuleSerializer(many=True))
@@ -125,7 +125,7 @@ class TriageRules(TriageView):
         return Response(TriageRuleSerializer(rules.save_rule(self.member, **self.validated_body())).data, 201)
 
 
-class OneTriageRule(TriageView):
+class TriageRuleView(TriageView):
     rights = (Right.MANAGE,)
     serializer_class = TriageRuleSerializer
 

@@ -12,13 +12,13 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Question
 from chartsift.apps.charts.models import SeenDocument, TriageRule
-from chartsift.apps.charts.triage.doubts import Doubt, Doubts, Ranks, uncertain_options
-from chartsift.apps.charts.triage.marks import my_patients
 from chartsift.apps.charts.triage.rules import rules_of, search_of
+from chartsift.apps.charts.triage.sign_offs import my_patients
+from chartsift.apps.charts.triage.uncertainty import Ranks, Uncertainty, UncertaintyFinder, uncertain_options
 from chartsift.apps.documents.models import Document
-from chartsift.apps.search.language.syntax import And, Condition, leaves
-from chartsift.apps.search.matching import Search, time_limit
-from chartsift.apps.search.subqueries import Ids, as_arrays
+from chartsift.apps.search.engine import Search, time_limit
+from chartsift.apps.search.query.syntax import And, Condition, leaves
+from chartsift.apps.search.raw_sql import Ids, as_arrays
 from chartsift.errors import UserError
 
 REST, SIGNED = -1, -2
@@ -64,7 +64,7 @@ class Inbox:
     questions: list[Question] = field(default_factory=list)
     """Those on which the rules turn."""
     broken: list[tuple[TriageRule, str]] = field(default_factory=list)
-    stated_elsewhere: dict[Question, Ids] = field(default_factory=dict)
+    affirmed_elsewhere: dict[Question, Ids] = field(default_factory=dict)
     """See `Doubts`."""
 
 
@@ -87,20 +87,23 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
         documents = documents.filter(patient__in=my_patients(member))
     if new:
         documents = documents.filter(~Exists(SeenDocument.objects.filter(document=OuterRef("pk"), user=member.user_id)))
-    doubts = Doubts(member, form)
+    doubts = UncertaintyFinder(member, form)
     with time_limit():
-        inbox.trays = _sorted(documents, searches, doubts, inbox.questions)
-    inbox.stated_elsewhere = doubts.stated_elsewhere
+        inbox.trays = _sort_into_trays(documents, searches, doubts, inbox.questions)
+    inbox.affirmed_elsewhere = doubts.affirmed_elsewhere
     return inbox
 
 
-def _sorted(
-    documents: QuerySet[Document], searches: dict[TriageRule, Search], doubts: Doubts, questions: list[Question]
+def _sort_into_trays(
+    documents: QuerySet[Document],
+    searches: dict[TriageRule, Search],
+    doubts: UncertaintyFinder,
+    questions: list[Question],
 ) -> list[Tray]:
     places, ids = _first_rules(documents, searches)
     urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
-    ranks = np.where(np.isin(places, [SIGNED, *urgent]), Doubt.NONE, doubts.of_urgency(ids, urgent.values()))
-    is_possible = ranks != Doubt.NONE
+    ranks = np.where(np.isin(places, [SIGNED, *urgent]), Uncertainty.NONE, doubts.of_urgency(ids, urgent.values()))
+    is_possible = ranks != Uncertainty.NONE
     hedges = uncertain_options(doubts.form, (question for search in urgent.values() for question in search.questions))
     possible = Tray("possibly-urgent", "Possibly urgent", ids[is_possible], ranks=ranks[is_possible], hedges=hedges)
     places, ids = places[~is_possible], ids[~is_possible]
@@ -128,15 +131,15 @@ def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Searc
             is_open = (
                 Q(sign_off__isnull=True) | Q(sign_off__change__gt="") | ~Q(sign_off__met_rules__contains=[rule.pk])
             )
-            urgent.append(When(is_open & _placed_by(rule, search), then=rule.pk))
+            urgent.append(When(is_open & _rule_condition(rule, search), then=rule.pk))
         else:
-            others.append(When(_placed_by(rule, search), then=rule.pk))
+            others.append(When(_rule_condition(rule, search), then=rule.pk))
     signed = When(sign_off__change="", then=SIGNED)
     first = Case(*urgent, signed, *others, default=REST, output_field=BigIntegerField())
     return as_arrays(documents.values_list(first, "pk"), columns=2)
 
 
-def _placed_by(rule: TriageRule, search: Search) -> Q:
+def _rule_condition(rule: TriageRule, search: Search) -> Q:
     """A rule such as `-type:radiology` must not fold a document away only because nothing has classified it yet."""
     condition = search.condition or Q(pk__isnull=False)
     if rule.action != TriageRule.Action.FOLD:

@@ -9,11 +9,11 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.charts.models import SignOff, TriageRule
-from chartsift.apps.search.matching import Search, check
+from chartsift.apps.search.engine import Search, validate_query
 from chartsift.errors import UserError
 
-MOST_RULES = 30
-LONGEST_WAIT = 24 * 366
+MAX_RULES = 30
+MAX_OVERDUE_HOURS = 24 * 366
 
 
 def rules_of(member: Member) -> list[TriageRule]:
@@ -40,12 +40,12 @@ def rule_of(member: Member, rule_id: int) -> TriageRule:
 def save_rule(member: Member, rule_id: int | None = None, **parts: Any) -> TriageRule:
     member.require(Right.MANAGE)
     try:
-        check(member, parts["query"])
+        validate_query(member, parts["query"])
     except UserError as error:
         raise UserError(str(error), fields={"query": str(error)}) from None
     others = rules_of(member)
-    if not rule_id and len(others) >= MOST_RULES:
-        raise UserError(f"A project may have {MOST_RULES} rules. Join some with OR.")
+    if not rule_id and len(others) >= MAX_RULES:
+        raise UserError(f"A project may have {MAX_RULES} rules. Join some with OR.")
     last = max((other.position for other in others), default=0)
     rule = rule_of(member, rule_id) if rule_id else TriageRule(project_id=member.project_id, position=last + 1)
     vars(rule).update(parts)
@@ -54,7 +54,7 @@ def save_rule(member: Member, rule_id: int | None = None, **parts: Any) -> Triag
     return rule
 
 
-def count_returning(member: Member, rule: TriageRule) -> int:
+def count_reopened(member: Member, rule: TriageRule) -> int:
     """Signed-off documents that this rule puts back in the inbox."""
     if rule.action != TriageRule.Action.URGENT:
         return 0

@@ -15,8 +15,8 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.questions import files
 from chartsift.apps.annotation.team.settings import change_settings
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
-from chartsift.apps.charts.triage.marks import follow
 from chartsift.apps.charts.triage.rules import rules_of, save_rule
+from chartsift.apps.charts.triage.sign_offs import follow
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.versions import create_dataset, release
@@ -24,7 +24,7 @@ from chartsift.apps.documents.intake.uploads import receive
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.overview.sample_data.faxes import fax
 from chartsift.apps.overview.sample_data.reports import MARK, REGULARS, Report, synthetic_reports
-from chartsift.apps.search.browsing.saved_searches import save_search
+from chartsift.apps.search.saved_searches import save_search
 from chartsift.errors import UserError
 from chartsift.parsers.questions import read_question_file
 

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from uuid import UUID
 
 from chartsift.apps.erasure.owners import Whose
-from chartsift.apps.integrations.importing import KIND as TASKS
+from chartsift.apps.integrations.project_import import KIND as TASKS
 from chartsift.checksums import sha256_of
 from chartsift.errors import UserError
 from chartsift.parsers import archives, decoding, text_files

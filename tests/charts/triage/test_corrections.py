@@ -4,9 +4,9 @@ import io
 
 import pytest
 
-from chartsift.apps.charts.triage import marks
+from chartsift.apps.charts.triage import sign_offs
 from chartsift.apps.charts.triage.inbox import open_inbox
-from chartsift.apps.charts.triage.rows import fill
+from chartsift.apps.charts.triage.rows import load_tray_pages
 from chartsift.apps.documents.intake.uploads import map_columns, receive
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
@@ -24,7 +24,7 @@ def imported(manager, name, content):
 
 
 def warnings_in_inbox(member):
-    return [row.doubts for tray in fill(member, open_inbox(member)) for row in tray.rows]
+    return [row.doubts for tray in load_tray_pages(member, open_inbox(member)) for row in tray.rows]
 
 
 @pytest.mark.parametrize(
@@ -36,8 +36,8 @@ def test_mapping_a_table_again_reopens_what_it_changes(manager, clinician, colum
     upload = receive(manager, io.BytesIO(TABLE.encode()), name="reports.csv", mapping=roles)
     drain()
     document = Document.objects.get()
-    shown = marks.state_shown(document, False)
-    marks.sign_off(clinician, document.pk, shown=shown)
+    shown = sign_offs.state_shown(document, False)
+    sign_offs.sign_off(clinician, document.pk, shown=shown)
     upload.refresh_from_db()
     other = {"text": {"text": ["other_text"]}, "mrn": {"record_number": "other_mrn"}, "title": {"title": "other_title"}}
     map_columns(manager, upload, roles | other[column])
@@ -46,15 +46,15 @@ def test_mapping_a_table_again_reopens_what_it_changes(manager, clinician, colum
     assert warnings_in_inbox(clinician) == [[f"{change} after it was signed off"] for change in expected]
     if expected:
         with pytest.raises(ConflictError):
-            marks.sign_off(clinician, document.pk, shown=shown)
-    marks.sign_off(clinician, document.pk)
+            sign_offs.sign_off(clinician, document.pk, shown=shown)
+    sign_offs.sign_off(clinician, document.pk)
     assert warnings_in_inbox(clinician) == []
 
 
 @pytest.mark.parametrize(("status", "expected"), [("C", [["Corrected after it was signed off"]]), ("F", [])])
 def test_the_same_text_returns_if_its_sender_marks_it_corrected(manager, clinician, status, expected):
     imported(manager, "first.hl7", prose("Clear.", "P"))
-    marks.sign_off(clinician, Document.objects.get().pk)
+    sign_offs.sign_off(clinician, Document.objects.get().pk)
     imported(manager, "second.hl7", prose("Clear.", status))
     assert Document.objects.get().status != Document.Status.PRELIMINARY
     assert warnings_in_inbox(clinician) == expected

@@ -14,7 +14,7 @@ from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.documents.text import Span
-from chartsift.apps.search.words import indexing
+from chartsift.apps.search.index import indexing
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, add_suggestion, answer, answer_next, set_labelling, subject_of
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.apps.erasure.owners import Whose, hash_of
-from chartsift.apps.integrations.reading import task_of
+from chartsift.apps.integrations.formats import task_of
 from chartsift.errors import UserError
 from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure, open_like
 from chartsift.parsers.json_objects import as_json, read_as_written, row_of

@@ -1,0 +1,161 @@
+"""Documents that a rule may have missed, or may fold away wrongly."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import IntEnum
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from django.db.models import BigIntegerField, Q, QuerySet
+from django.db.models.functions import Coalesce
+from numpy.typing import NDArray
+
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question
+from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.index import indexing
+from chartsift.apps.search.query.syntax import Node, TextTerm, conjuncts, leaves
+from chartsift.apps.search.raw_sql import Ids, as_arrays
+from chartsift.errors import UserError
+
+Ranks = NDArray[np.int64]
+
+
+class Uncertainty(IntEnum):
+    """Why a document may be urgent, the gravest first."""
+
+    DISPUTED = 0
+    UNCERTAIN = 1  # the report hedges, or states the finding outside the section that is read
+    UNREAD = 2
+    NO_VALUE = 3
+    LOW_CONFIDENCE = 4
+    NONE = 5
+
+
+def is_unreliable(fact: Fact) -> bool:
+    is_guess = fact.state == Fact.State.SUGGESTED and (fact.confidence or 0) < Fact.SURE
+    return is_guess or fact.state == Fact.State.DISPUTED
+
+
+def uncertain_options(form: Form, questions: Iterable[Question]) -> set[int]:
+    findings = (question for question in questions if question.kind == Kind.FINDING)
+    return {option.pk for finding in findings for option in form.options_of(finding) if option.key == "uncertain"}
+
+
+def any_phrase(terms: Iterable[str], *, affirmed: bool) -> str:
+    """A search for a finding's terms or an option's name."""
+    phrases = ('"{}"'.format(re.sub(r"-$", "*", term.strip()).replace('"', " ")) for term in terms)
+    return " OR ".join(("affirmed:" if affirmed else "") + phrase for phrase in phrases)
+
+
+class UncertaintyFinder:
+    """Those of one project, for the length of a request."""
+
+    def __init__(self, member: Member, form: Form) -> None:
+        self.member, self.form = member, form
+        self.affirmed_elsewhere: dict[Question, Ids] = {}
+        """For a finding that is read from one section: the documents that affirm it anywhere."""
+        self._values: dict[Question, list[Ids]] = {}
+
+    def of_any_kind(self, questions: list[Question]) -> Ids:
+        unsorted = Document.objects.filter(project=self.member.project_id, mail=Document.Mail.WAITING)
+        unsure = _documents_of(Fact.objects.filter(Fact.UNSURE, question__in=questions))
+        return np.concatenate([self._unread, self._unindexed, _ids(unsorted.values("pk")), unsure])
+
+    def of_urgency(self, ids: Ids, urgent: Iterable[Search]) -> Ranks:
+        """For each document, the gravest doubt but for which an urgent rule might match it."""
+        return reduce(np.minimum, (self._of_rule(ids, search) for search in urgent), _none(ids))
+
+    def _of_rule(self, ids: Ids, search: Search) -> Ranks:
+        parts = [(part, self._of_part(ids, search, part)) for part in conjuncts(search.tree)]
+        ranks = reduce(np.minimum, (own for _, own in parts), _none(ids))
+        # In `type:xray pneumonia:positive`, no doubt about pneumonia makes what is surely a letter urgent.
+        for part, own in parts:
+            if ((own == Uncertainty.NONE) & (ranks != Uncertainty.NONE)).any():
+                ranks[(own == Uncertainty.NONE) & ~np.isin(ids, _ids(search.documents(part).values("pk")))] = (
+                    Uncertainty.NONE
+                )
+        return ranks
+
+    def _of_part(self, ids: Ids, search: Search, part: Node) -> Ranks:
+        ranks = _none(ids)
+        for leaf, _ in leaves(part):
+            if isinstance(leaf, TextTerm):
+                ranks = _marked(
+                    ranks, np.isin(ids, np.concatenate([self._unread, self._unindexed])), Uncertainty.UNREAD
+                )
+            elif (question := search.compiler.question_of(leaf)) and question.level != Level.PATIENT:
+                ranks = np.minimum(ranks, self._of_question(ids, question))
+        return ranks
+
+    def _of_question(self, ids: Ids, question: Question) -> Ranks:
+        unsure = Fact.objects.filter(Fact.UNSURE, question=question)
+        doubted = [
+            (Uncertainty.DISPUTED, _documents_of(unsure.filter(state=Fact.State.DISPUTED))),
+            (Uncertainty.UNCERTAIN, self._answered(question, uncertain_options(self.form, [question]))),
+            (Uncertainty.UNCERTAIN, self._affirmed_elsewhere(question)),
+            (Uncertainty.UNREAD, self._unread),
+            (Uncertainty.LOW_CONFIDENCE, _documents_of(unsure)),
+        ]
+        ranks = _none(ids)
+        for doubt, theirs in doubted:
+            ranks = _marked(ranks, np.isin(ids, theirs), doubt)
+        is_unanswered = ~np.isin(ids, self._answered(question))
+        if not question.depends_on_id or not is_unanswered.any():
+            return _marked(ranks, is_unanswered, Uncertainty.NO_VALUE)
+        # It has no value where it does not apply, and that is only as sure as the answer that it depends on.
+        parent = self.form.questions[question.depends_on_id]
+        opening = {option.pk for pk in question.depends_on_options for option in self.form.with_descendants(pk)}
+        applies = np.isin(ids, self._answered(parent, opening))
+        inherited = np.where(applies, Uncertainty.NO_VALUE, self._of_question(ids, parent))
+        return np.where(is_unanswered, np.minimum(ranks, inherited), ranks)
+
+    def _answered(self, question: Question, options: set[int] | None = None) -> Ids:
+        """The documents that have any value, or one of these options. Each question's facts are read once."""
+        if question not in self._values:
+            facts = Fact.objects.filter(question=question, document__isnull=False).order_by()
+            option = Coalesce("option", 0, output_field=BigIntegerField())
+            self._values[question] = as_arrays(facts.values_list("document", option), columns=2)
+        documents, chosen = self._values[question]
+        return documents if options is None else documents[np.isin(chosen, list(options))]
+
+    def _affirmed_elsewhere(self, question: Question) -> Ids:
+        """A study may read only the findings, and so miss what the impression says. A person has seen both."""
+        # A term that the search language refuses must not cost the clinician their inbox.
+        with suppress(UserError):
+            if question.kind == Kind.FINDING and question.section:
+                seen = Fact.objects.filter(Q(state__in=Fact.BY_PEOPLE) | Q(option__key="positive"), question=question)
+                search = Search(self.member, any_phrase(question.terms or [question.name], affirmed=True))
+                affirming = _ids(search.documents().values("pk"))
+                self.affirmed_elsewhere[question] = np.setdiff1d(affirming, _documents_of(seen))
+        return self.affirmed_elsewhere.get(question, np.empty(0, np.int64))
+
+    @cached_property
+    def _unread(self) -> Ids:
+        unread = Document.objects.filter(project=self.member.project_id).exclude(state=Document.State.READY)
+        hard_to_read = Page.objects.exclude(trouble="").exclude(trouble=Page.Trouble.BLANK)
+        return np.concatenate([_ids(unread.values("pk")), _documents_of(hard_to_read)])
+
+    @cached_property
+    def _unindexed(self) -> Ids:
+        return _documents_of(indexing.pending_documents(self.member.project_id))
+
+
+def _ids(rows: QuerySet[Any, Any]) -> Ids:
+    return as_arrays(rows.order_by(), columns=1)[0]
+
+
+def _documents_of(rows: QuerySet[Any, Any]) -> Ids:
+    return _ids(rows.filter(document__isnull=False).values("document"))
+
+
+def _none(ids: Ids) -> Ranks:
+    return np.full(len(ids), Uncertainty.NONE, np.int64)
+
+
+def _marked(ranks: Ranks, where: NDArray[np.bool_], doubt: Uncertainty) -> Ranks:
+    return np.where(where, np.minimum(ranks, doubt), ranks)

@@ -1,0 +1,151 @@
+"""What a query finds. The search box, the API, triage rules, batches and datasets all start here."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from django.db import OperationalError, connection, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from psycopg.errors import QueryCanceled
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Fact, Question
+from chartsift.apps.documents.models import Document, DocumentQuerySet, Patient
+from chartsift.apps.search.query.columns import BuiltinField
+from chartsift.apps.search.query.comparisons import any_of
+from chartsift.apps.search.query.compiler import Compiler
+from chartsift.apps.search.query.parser import parse
+from chartsift.apps.search.query.same_document import spans_documents
+from chartsift.apps.search.query.syntax import (
+    SAME_DOCUMENT,
+    Condition,
+    Node,
+    TextTerm,
+    all_of,
+    conjuncts,
+    format_query,
+    leaves,
+)
+from chartsift.errors import UserError
+
+TIME_LIMIT = 10.0  # seconds for one statement
+
+
+class Search:
+    """One member's query, for the length of a request: its words are looked up once. Raises `QueryError`."""
+
+    def __init__(self, member: Member, query: str) -> None:
+        member.require(Right.BROWSE)
+        self.member, self.query = member, query
+        parts = conjuncts(parse(query))
+        self.tree = all_of(part for part in parts if part != SAME_DOCUMENT)
+        self.is_same_document = SAME_DOCUMENT in parts
+        self.form = form_of(member.project_id)
+        self.compiler = Compiler(member.project_id, self.form)
+        with deadline():
+            self.condition = self.compiler.on_documents(self.tree)
+        """On `Document`."""
+
+    @property
+    def everything(self) -> DocumentQuerySet:
+        return Document.objects.visible_to(self.member).current()
+
+    def documents(self, tree: Node | None = None) -> DocumentQuerySet:
+        return self.everything.filter(self.condition if tree is None else self.compiler.on_documents(tree))
+
+    def patients(self, tree: Node | None = None) -> QuerySet[Patient]:
+        """Those who have documents. Each condition may hold in a different one, unless it says `same:document`."""
+        if self.is_same_document:
+            return self.patients_of(self.documents(tree))
+        condition = self.compiler.on_patients(self.tree if tree is None else tree, self.everything)
+        return self.patients_of(self.everything).filter(condition)
+
+    def patients_of(self, documents: DocumentQuerySet) -> QuerySet[Patient]:
+        return Patient.objects.filter(Exists(documents.filter(patient=OuterRef("pk"))), project=self.member.project_id)
+
+    def write(self, tree: Node) -> str:
+        """The text of a changed query. It keeps `same:document` where that makes a difference."""
+        is_needed = self.is_same_document and spans_documents(self.compiler, tree)
+        return format_query(all_of([*conjuncts(tree), SAME_DOCUMENT]) if is_needed else tree)
+
+    def matching_facts(self, facts: Sequence[Fact]) -> list[Fact]:
+        """Those that it asked for. Another page's "no pneumonia" is no evidence for `pneumonia:positive`."""
+        used = {question.pk for question in self.questions}
+        facts = [fact for fact in facts if fact.question_id in used]
+        asked = (leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, Condition))
+        tests: list[Q] = [self.compiler.fact_test(leaf) for leaf in asked if self.compiler.question_of(leaf)]
+        if not facts or not tests:
+            return facts
+        met = set(Fact.objects.filter(any_of(tests), pk__in=[fact.pk for fact in facts]).values_list("pk", flat=True))
+        return [fact for fact in facts if fact.pk in met]
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        named = (self.compiler.question_of(leaf) for leaf, _ in leaves(self.tree))
+        return list(dict.fromkeys(question for question in named if question))
+
+    @cached_property
+    def has_fields(self) -> bool:
+        return any(isinstance(leaf, Condition) for leaf, _ in leaves(self.tree))
+
+    @cached_property
+    def uses_facts(self) -> bool:
+        """If so, to list a document is to reveal something of its facts."""
+        return self.depends_on_facts(self.tree)
+
+    def depends_on_facts(self, node: Node) -> bool:
+        conditions = (leaf for leaf, _ in leaves(node) if isinstance(leaf, Condition))
+        return any(not isinstance(self.compiler.field(condition), BuiltinField) for condition in conditions)
+
+    @cached_property
+    def words(self) -> list[TextTerm]:
+        """Those that it asks for, rather than against."""
+        return [leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, TextTerm)]
+
+
+def matching_documents(member: Member, query: str) -> DocumentQuerySet:
+    return Search(member, query).documents()
+
+
+def validate_query(member: Member, query: str) -> None:
+    """Raises `QueryError` unless the query would run. It reads no document."""
+    Search(member, query)
+
+
+@contextmanager
+def time_limit(seconds: float | None = None) -> Iterator[None]:
+    """A transaction in which a statement that takes too long becomes a `UserError`."""
+    seconds = seconds or TIME_LIMIT
+    is_inner = connection.in_atomic_block
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL statement_timeout = {max(int(seconds * 1000), 1)}")
+            yield
+            if is_inner:
+                cursor.execute("SET LOCAL statement_timeout TO DEFAULT")
+    except OperationalError as error:
+        if not isinstance(error.__cause__, QueryCanceled):
+            raise
+        raise _timeout_error(seconds) from error
+
+
+@contextmanager
+def deadline() -> Iterator[None]:
+    """For work of many statements, each quick enough: none starts after the time limit."""
+    end = time.monotonic() + TIME_LIMIT
+
+    def in_time(execute: Callable[..., Any], *statement: Any) -> Any:
+        if time.monotonic() > end:
+            raise _timeout_error(TIME_LIMIT)
+        return execute(*statement)
+
+    with connection.execute_wrapper(in_time):
+        yield
+
+
+def _timeout_error(seconds: float) -> UserError:
+    return UserError(f"This search was stopped after {seconds:g} seconds. Narrow it with a rarer word or a field.")

@@ -1,0 +1,61 @@
+"""Facts as a page or the API shows them. Pass only facts that `blinding` has let through."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from chartsift.apps.annotation.answer_values import Reply, Value, format_reply
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Fact, Level, Question, Status, Subject
+from chartsift.apps.documents.text import Span
+
+
+@dataclass(frozen=True)
+class DisplayedFact:
+    """All of one subject's values for one question."""
+
+    question: Question
+    facts: tuple[Fact, ...]
+    reply: Reply
+    label: str
+    page: int | None
+    is_not_mentioned: bool
+    """A finding that the text is silent on."""
+
+    @property
+    def first(self) -> Fact:
+        return self.facts[0]
+
+    @property
+    def is_model(self) -> bool:
+        return any(fact.state in Fact.BY_MODEL for fact in self.facts)
+
+    @property
+    def is_disputed(self) -> bool:
+        return self.first.state == Fact.State.DISPUTED
+
+    @property
+    def confidence(self) -> float | None:
+        return min((fact.confidence for fact in self.facts if fact.confidence is not None), default=None)
+
+
+def display_facts(form: Form, facts: Iterable[Fact]) -> list[DisplayedFact]:
+    """In the order given, which `blinding` makes that of the form. Retired questions are left out."""
+    live = [fact for fact in facts if (question := form.questions.get(fact.question_id)) and not question.is_retired]
+    of_pages = {fact.subject_id for fact in live if form.questions[fact.question_id].level == Level.PAGE}
+    pages = dict(Subject.objects.filter(pk__in=of_pages).values_list("pk", "page__number")) if of_pages else {}
+    found = []
+    for (subject_id, question_id), same in groupby(live, key=lambda fact: (fact.subject_id, fact.question_id)):
+        question, rows = form.questions[question_id], tuple(same)
+        reply = Reply(rows[0].status, tuple(_value(fact) for fact in rows if fact.status == Status.GIVEN))
+        label = "Disputed" if rows[0].state == Fact.State.DISPUTED else format_reply(form, question, reply)
+        is_not_mentioned = rows[0].state != Fact.State.DISPUTED and any(
+            value.option and form.options[value.option].key == "not_mentioned" for value in reply.values
+        )
+        found.append(DisplayedFact(question, rows, reply, label, pages.get(subject_id), is_not_mentioned))
+    return found
+
+
+def _value(fact: Fact) -> Value:
+    spans = tuple(Span(**span) for span in fact.spans)
+    return Value(fact.option_id, fact.text, "", fact.code, fact.row, spans, fact.confidence, fact.is_uncertain)

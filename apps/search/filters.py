@@ -1,0 +1,90 @@
+"""Edits to a query's text, as the facets make them: AND across fields, OR within one."""
+
+import copy
+
+from chartsift.apps.annotation.models import Question
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.query.columns import BuiltinField
+from chartsift.apps.search.query.fields import QueryField
+from chartsift.apps.search.query.same_document import spans_documents
+from chartsift.apps.search.query.syntax import (
+    SAME_DOCUMENT,
+    Braces,
+    Condition,
+    Node,
+    Not,
+    Range,
+    all_of,
+    conjuncts,
+    format_query,
+    leaves,
+)
+
+
+def for_filters(search: Search, *, of_patients: bool) -> Search:
+    """Filters mean one document. Only a query that already looks across a patient's documents goes on doing so."""
+    filtered = copy.copy(search)
+    filtered.is_same_document |= not (of_patients and spans_documents(search.compiler, search.tree))
+    return filtered
+
+
+def with_other_scope(search: Search) -> str | None:
+    """The query with `same:document` put in or taken out, if that could change which patients it finds."""
+    if not spans_documents(search.compiler, search.tree):
+        return None
+    return format_query(search.tree if search.is_same_document else all_of([*conjuncts(search.tree), SAME_DOCUMENT]))
+
+
+def filter_condition(search: Search, field: QueryField) -> Node | None:
+    """The first part of the query that a field's facet could have written."""
+    for part in conjuncts(search.tree):
+        inner = part.part if isinstance(part, Not) and part.part == Condition(getattr(part.part, "name", "")) else part
+        if isinstance(inner, Condition) and is_same(search.compiler.field(inner), field):
+            return part
+    return None
+
+
+def is_same(one: QueryField, other: QueryField) -> bool:
+    return one.name == other.name if isinstance(one, BuiltinField) and isinstance(other, BuiltinField) else one == other
+
+
+def chosen_values(search: Search, field: QueryField) -> tuple[str | Range, ...]:
+    part = filter_condition(search, field)
+    return part.values if isinstance(part, Condition) else ()
+
+
+def replaced(search: Search, old: Node | None, new: Node | None) -> str:
+    parts = [new if part is old else part for part in conjuncts(search.tree)]
+    return search.write(all_of(filter(None, parts if old else [*parts, new])))
+
+
+def with_values(search: Search, name: str, values: tuple[str | Range, ...]) -> str:
+    """With no values, the field's condition is dropped."""
+    own = filter_condition(search, search.compiler.field(Condition(name)))
+    return replaced(search, own, Condition(name, values) if values else None)
+
+
+def with_ticked(search: Search, name: str, value: str, *, is_ticked: bool) -> str:
+    """A name that starts with a minus leaves the value out."""
+    if name.startswith("-"):
+        part = Not(Condition(name[1:], (value,)))
+        old = next((other for other in conjuncts(search.tree) if other == part), None)
+        return replaced(search, old, part if is_ticked else None)
+    chosen = chosen_values(search, search.compiler.field(Condition(name)))
+    others = tuple(typed for typed in chosen if str(typed).casefold() != value.casefold())
+    return with_values(search, name, (*others, value) if is_ticked else others)
+
+
+def with_braces(search: Search) -> str | None:
+    """The query with braces, if it names several questions of a repeating group that may hold in different rows."""
+    groups: dict[str, list[Node]] = {}
+    for part in conjuncts(search.tree):
+        question = search.compiler.question_of(part) if isinstance(part, Condition) else None
+        if question and question.group:
+            groups.setdefault(question.group, []).append(part)
+    for parts in groups.values():
+        asked: list[Question | None] = [search.compiler.question_of(leaf) for part in parts for leaf, _ in leaves(part)]
+        if len(set(asked)) == len(asked) > 1:
+            others = (part for part in conjuncts(search.tree) if part not in parts)
+            return search.write(all_of([*others, Braces(all_of(parts))]))
+    return None

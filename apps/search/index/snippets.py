@@ -1,0 +1,124 @@
+"""The words that a search found, in their surroundings."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from chartsift.apps.annotation.models import Fact
+from chartsift.apps.documents.models import Reading
+from chartsift.apps.documents.text import JoinedText, Span, texts_of
+from chartsift.apps.search.engine import Search
+from chartsift.apps.search.index import sequences, word_forms
+from chartsift.apps.search.models import Wording
+
+CONTEXT_CHARACTERS = 110  # characters on each side
+MAX_HITS = 200  # for each word or phrase
+
+_SENTENCE_END = re.compile(r"(?<!\b[A-Za-z])[.!?]\s+|\n\s*\n")
+Offsets = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Snippet:
+    parts: tuple[tuple[str, bool], ...]
+    """Pieces of text, each with whether it is highlighted."""
+    spans: tuple[Span, ...]
+    """Of what is highlighted."""
+    page: int
+
+    @property
+    def text(self) -> str:
+        return "".join(part for part, _ in self.parts)
+
+
+def snippets(search: Search, document_ids: Iterable[int], *, most: int = 2) -> dict[int, list[Snippet]]:
+    """The sentences that hold the query's words, or else the opening of the text. Pass only documents it found."""
+    texts = texts_of(document_ids)
+    found = hits(search, texts)
+    return {pk: _snippets(text, found.get(pk, []), most) for pk, text in texts.items()}
+
+
+def hits(search: Search, texts: dict[int, JoinedText]) -> dict[int, list[list[Offsets]]]:
+    """For each document, the places in its text of each word or phrase that it has."""
+    patterns = [re.compile("|".join(p)) for words in search.words if (p := search.compiler.expand(words).patterns())]
+    found = {}
+    rows = Wording.objects.filter(pk__in=list(texts)).values_list("pk", "sequence", "newest_reading")
+    for pk, sequence, newest_reading in rows if patterns else ():
+        # Between a new reading and its indexing, the positions are those of another text.
+        if newest_reading == max((page.reading_id for page in texts[pk].pages), default=0):
+            places = [list(islice(_positions(pattern, sequence), MAX_HITS)) for pattern in patterns]
+            reached = max((each[-1][1] + 1 for each in places if each), default=0)
+            words = list(map(re.Match.span, islice(word_forms.words_in(texts[pk].text), reached)))
+            found[pk] = [[(words[first][0], words[last][1]) for first, last in each] for each in places if each]
+    return found
+
+
+def evidence(facts: Sequence[Fact]) -> dict[int, Snippet]:
+    """By a fact's id, the sentence of its first span. Pass only facts that `blinding` has let through."""
+    spans = {fact.pk: [Span(**span) for span in fact.spans] for fact in facts if fact.spans}
+    readings = Reading.objects.filter(pk__in={each[0].reading for each in spans.values()})
+    pages = {pk: (text, page) for pk, text, page in readings.values_list("pk", "text", "page__number")}
+    found = {}
+    for pk, each in spans.items():
+        text, page = pages[each[0].reading]
+        ranges = [(span.start, span.end) for span in each if span.reading == each[0].reading]
+        found[pk] = Snippet(_parts(text, _window(text, ranges[0]), sorted(ranges)), tuple(each), page)
+    return found
+
+
+def snippet_at(joined: JoinedText, place: Offsets) -> Snippet:
+    return _snippets(joined, [[place]], 1)[0]
+
+
+def _positions(pattern: re.Pattern[str], sequence: str) -> Iterator[Offsets]:
+    """The first and last word of each match. A match ends with the mark that starts the next word."""
+    start = position = 0
+    while match := pattern.search(sequence, start):
+        first = position + sequences.words_in(sequence[start : match.start()])
+        start, position = match.end() - 1, first + sequences.words_in(match[0][:-1])
+        yield first, position - 1
+
+
+def _snippets(joined: JoinedText, found: list[list[Offsets]], most: int) -> list[Snippet]:
+    if not found:
+        page = next((page for page in joined.pages if page.text.strip()), None)
+        opening = page and _parts(page.text, (0, min(len(page.text), 2 * CONTEXT_CHARACTERS)), [])
+        return [Snippet(opening, (), page.number)] if page and opening else []
+    text, ranges = joined.text, sorted({place for each in found for place in each})
+    windows: list[Offsets] = []
+    # The first place of every word comes before the second of any.
+    for place in [*(each[0] for each in found), *ranges]:
+        if len(windows) < most and not any(start <= place[0] < end for start, end in windows):
+            windows.append(_window(text, place))
+    pages = {page.reading_id: page.number for page in joined.pages}
+    made = []
+    for start, end in sorted(windows):
+        inside = [place for place in ranges if start <= place[0] < end]
+        spans = tuple(span for place in inside for span in joined.spans(*place))
+        made.append(Snippet(_parts(text, (start, end), inside), spans, pages[spans[0].reading]))
+    return made
+
+
+def _window(text: str, place: Offsets) -> Offsets:
+    """The sentence around a place, as far as `CONTEXT_CHARACTERS`."""
+    start, end = max(place[0] - CONTEXT_CHARACTERS, 0), min(place[1], place[0] + 4 * CONTEXT_CHARACTERS)
+    start = max([start, *(stop.end() for stop in _SENTENCE_END.finditer(text, start, place[0] + 1))])
+    stop = _SENTENCE_END.search(text, end, end + CONTEXT_CHARACTERS)
+    return min(start, place[0]), stop.start() + 1 if stop else min(end + CONTEXT_CHARACTERS, len(text))
+
+
+def _parts(text: str, window: Offsets, ranges: list[Offsets]) -> tuple[tuple[str, bool], ...]:
+    (start, end), parts = window, []
+    position = start
+    for first, last in ranges:
+        if first < end and last > position:
+            first, last = max(first, position), min(last, end)
+            parts += [(text[position:first], False), (text[first:last], True)]
+            position = last
+    parts.append((text[position:end], False))
+    if start and not text[start - 1].isspace():
+        parts[0] = ("…" + re.sub(r"^\S*\s", "", parts[0][0]), False)
+    if end < len(text) and not text[end].isspace():
+        parts[-1] = (re.sub(r"\s\S*$", "", parts[-1][0]) + "…", False)
+    return tuple((re.sub(r"\s+", " ", part), is_marked) for part, is_marked in parts if part)

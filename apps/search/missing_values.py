@@ -1,0 +1,49 @@
+"""What a search cannot decide: documents or patients that have no value for a field that it uses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chartsift.apps.annotation.models import Question, Status
+from chartsift.apps.search.engine import Search, deadline, time_limit
+from chartsift.apps.search.exposure import record_search_exposure
+from chartsift.apps.search.query.columns import BuiltinField
+from chartsift.apps.search.query.fields import name_of
+from chartsift.apps.search.query.syntax import Condition, Node, Not, all_of, conjuncts, leaves
+from chartsift.apps.search.results import CappedCount
+
+
+@dataclass(frozen=True)
+class MissingValues:
+    """They have no value for this field, though they have the words, or are of the patients, that it asks for."""
+
+    name: str
+    label: str
+    count: CappedCount
+    query: str
+
+
+def count_missing_values(search: Search, *, of_patients: bool = False) -> list[MissingValues]:
+    parts = conjuncts(search.tree)
+    qualifiers, used = search.compiler.qualifiers_among(parts), [dict(_fields(search, part)) for part in parts]
+    others = [part for part, fields in zip(parts, used, strict=True) if not fields and part not in qualifiers]
+    found = []
+    with time_limit(), deadline():
+        record_search_exposure(search, search.tree, of_patients=of_patients)
+        for name, field in {name: field for fields in used for name, field in fields.items()}.items():
+            lacking = [*others, Not(Condition(name))]
+            if isinstance(field, Question) and field.depends_on_id:
+                lacking.append(Not(Condition(name, (Status.NOT_APPLICABLE.value,))))
+            tree = all_of(lacking)
+            count = CappedCount.of(search.patients(tree) if of_patients else search.documents(tree))
+            label = field.name if isinstance(field, Question) else field.help
+            found.append(MissingValues(name, label, count, search.write(tree)))
+    return found
+
+
+def _fields(search: Search, node: Node) -> Iterator[tuple[str, Question | BuiltinField]]:
+    for leaf, _ in leaves(node):
+        field = search.compiler.field(leaf) if isinstance(leaf, Condition) else None
+        if isinstance(field, Question):
+            yield field.key, field
+        elif isinstance(field, BuiltinField) and field.reports_missing:
+            yield name_of(search.form, field), field

@@ -1,0 +1,210 @@
+"""Conditions on what a document and its patient arrived with."""
+
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Case, DateField, F, FloatField, Func, Q, QuerySet, TextField, Value, When, lookups
+from django.db.models.functions import Cast, Coalesce, Left, TruncDate, Upper
+from django.utils import timezone
+
+from chartsift.apps.documents.intake.patients import surviving_id
+from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.search.models.saved import PatientList
+from chartsift.apps.search.query import bounds
+from chartsift.apps.search.query.comparisons import any_of, like, one_value, slug, within
+from chartsift.apps.search.query.syntax import Range
+from chartsift.errors import UserError
+from chartsift.parsers.record import sex_of
+from chartsift.web.paging import parse_int
+
+SAMPLE = 200
+_NUMBER = r"^\s*-?[0-9]{1,20}(\.[0-9]{1,20})?\s*$"
+_DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+
+
+@dataclass(frozen=True)
+class BuiltinField:
+    name: str
+    """In full, as it is written when a question has taken the short name."""
+    help: str
+    present: Q
+    has: Callable[[int, str | Range], Q]
+    """Takes the project's id and one value."""
+    choices: tuple[str, ...] = ()
+
+    @property
+    def reports_missing(self) -> bool:
+        """Whether a search on it should say how many documents have no value."""
+        return self.present not in (_ALWAYS, _HAS_PATIENT) and (
+            self.name == "document.date" or "document." not in self.name
+        )
+
+    def condition(self, project_id: int, values: tuple[str | Range, ...]) -> Q:
+        return any_of(self.has(project_id, value) for value in values) if values else self.present
+
+
+def _day(column: Any) -> Callable[[int, str | Range], Q]:
+    return lambda _, value: within(column, bounds.date_bounds(value, timezone.localdate()))
+
+
+def _integer(column: str) -> Callable[[int, str | Range], Q]:
+    return lambda _, value: within(column, bounds.number_bounds(value))
+
+
+def _contains(column: str) -> Callable[[int, str | Range], Q]:
+    return lambda _, value: Q(
+        *(like(column, f"*{word}*") for word in one_value(value).replace(",", " ").split() or "*")
+    )
+
+
+def _age(_: int, value: str | Range) -> Q:
+    """On the document's date, or else on the day that it arrived."""
+    day = Coalesce("clinical_date", TruncDate("received_at"))
+    months, found = bounds.age_bounds(value), _BORN
+    if months.low is not None:
+        found &= Q(lookups.LessThanOrEqual(_date_at_age(months.low + months.is_strict), day))
+    if months.high is not None:
+        found &= Q(lookups.GreaterThan(_date_at_age(months.high + (not months.is_strict)), day))
+    return found
+
+
+def _date_at_age(months: int) -> Func:
+    """The day on which the patient is this old."""
+    return Func(
+        "patient__birth_date", template=f"(%(expressions)s + interval '{months} months')", output_field=DateField()
+    )
+
+
+def _sex(_: int, value: str | Range) -> Q:
+    if not (sex := sex_of(one_value(value))):
+        raise UserError(f"“{value}” is not a sex on file. Choose female, male or other, or write missing:sex.")
+    return Q(patient__sex=sex)
+
+
+def _state(_: int, value: str | Range) -> Q:
+    if (state := one_value(value).casefold()) not in Document.State.values:
+        raise UserError(f"“{value}” is not a document's state. Choose from {', '.join(Document.State.values)}.")
+    return Q(state=state)
+
+
+def _status(_: int, value: str | Range) -> Q:
+    if (status := one_value(value).casefold()) not in _STATUSES:
+        raise UserError(f"“{value}” is not a report's status. Choose from {', '.join(_STATUSES)}.")
+    return Q(status=status)
+
+
+def _source_id(_: int, value: str | Range) -> Q:
+    typed = one_value(value)
+    return (like("source_id", typed) if "*" in typed else Q(source_id__in={typed, typed.upper()})) & ~Q(source_id="")
+
+
+def _record_number(project_id: int, value: str | Range) -> Q:
+    typed = one_value(value)
+    if "*" in typed:
+        return like("patient__record_number", typed)
+    return Q(patient__in=patients_by_number(project_id, [typed])[typed] or [0])
+
+
+def patients_by_number(project_id: int, numbers: Collection[str]) -> dict[str, set[int]]:
+    """The ids of who has each number today. Failing an exact match, its letter case and its issuer may be left out."""
+    patients = Patient.objects.filter(project=project_id)
+    exact = {patient.record_number: {surviving_id(patient)} for patient in patients.filter(record_number__in=numbers)}
+    alike: dict[str, set[int]] = {number.upper(): set() for number in numbers if number not in exact}
+    whole = Upper("record_number")
+    bare = Func(whole, Value("@"), Value(1), function="split_part", output_field=TextField())
+    for patient in patients.annotate(whole=whole, bare=bare).filter(Q(whole__in=alike) | Q(bare__in=alike)):
+        for spelling in {patient.whole, patient.bare} & alike.keys():
+            alike[spelling].add(surviving_id(patient))
+    return {number: exact.get(number) or alike[number.upper()] for number in numbers}
+
+
+def _listed(project_id: int, value: str | Range) -> Q:
+    pasted = PatientList.objects.filter(project=project_id, pk=parse_int(one_value(value)) or 0).first()
+    if pasted is None:
+        raise UserError(f"There is no list {value}. Paste the record numbers again.")
+    merged = [surviving_id(patient) for patient in pasted.patients.exclude(merged_into=None)]
+    listed = Q(patient__in=PatientList.patients.through.objects.filter(patientlist=pasted).values("patient"))
+    return listed | Q(patient__in=merged)
+
+
+_STATUSES = (Document.Status.PRELIMINARY.value, Document.Status.FINAL.value, Document.Status.CORRECTED.value)
+_ALWAYS, _HAS_PATIENT, _BORN = Q(pk__isnull=False), Q(patient__isnull=False), Q(patient__birth_date__isnull=False)
+COLUMNS = {
+    "date": BuiltinField("document.date", "Clinical date", Q(clinical_date__isnull=False), _day("clinical_date")),
+    "received": BuiltinField("document.received", "Day of arrival", _ALWAYS, _day(TruncDate("received_at"))),
+    "title": BuiltinField("document.title", "Title", ~Q(title=""), _contains("title")),
+    "pages": BuiltinField("document.pages", "Number of pages", _ALWAYS, _integer("page_count")),
+    "state": BuiltinField("document.state", "State of reading", _ALWAYS, _state, tuple(Document.State.values)),
+    "report_status": BuiltinField("document.status", "Status that its sender gave", ~Q(status=""), _status, _STATUSES),
+    "id": BuiltinField("document.id", "Document's id", _ALWAYS, _integer("pk")),
+    "source_id": BuiltinField("document.source_id", "Id in the sending system", ~Q(source_id=""), _source_id),
+    "upload": BuiltinField("document.upload", "Upload's id", Q(upload__isnull=False), _integer("upload")),
+    "patient": BuiltinField("patient.number", "Record number", _HAS_PATIENT, _record_number),
+    "name": BuiltinField("patient.name", "Patient's name", Q(patient__name__gt=""), _contains("patient__name")),
+    "age": BuiltinField("patient.age", "Age", _BORN, _age),
+    "born": BuiltinField("patient.born", "Birth date", _BORN, _day("patient__birth_date")),
+    "sex": BuiltinField("patient.sex", "Sex", Q(patient__sex__gt=""), _sex, ("female", "male", "other")),
+    "list": BuiltinField("patient.list", "A pasted list of record numbers", _HAS_PATIENT, _listed),
+}
+BY_NAME = {**COLUMNS, **{column.name: column for column in COLUMNS.values()}, "mrn": COLUMNS["patient"]}
+
+# The other columns of an imported table, by the prefix that a query gives them.
+EXTRAS: dict[str, tuple[Any, str, str]] = {
+    "meta": (Document, "metadata", ""),
+    "patient": (Patient, "attributes", "patient__"),
+}
+
+
+def extra_keys(project_id: int, prefix: str, *, thorough: bool = False) -> dict[str, list[str]]:
+    """Keys as they are stored, by their spelling in a query. Unless thorough, it looks only at recent rows."""
+    model, column, _ = EXTRAS[prefix]
+    rows: QuerySet[Any] = model.objects.filter(project=project_id)
+    rows = rows if thorough else model.objects.filter(pk__in=rows.order_by("-pk").values("pk")[:SAMPLE])
+    keys = rows.annotate(key=Func(column, function="jsonb_object_keys", output_field=TextField()))
+    found: dict[str, list[str]] = {}
+    for key in sorted(keys.values_list("key", flat=True).distinct()):
+        found.setdefault(slug(key), []).append(key)
+    return found
+
+
+def extra_column(project_id: int, prefix: str, name: str) -> BuiltinField | None:
+    keys = extra_keys(project_id, prefix).get(name) or extra_keys(project_id, prefix, thorough=True).get(name)
+    if not keys:
+        return None
+    spellings = dict.fromkeys([*keys, *(case(keys[0]) for case in (str.lower, str.upper, str.capitalize, str.title))])
+    _, column, path = EXTRAS[prefix]
+    cell = Coalesce(*_cells(f"{path}{column}", spellings), Value(""), output_field=TextField())
+    normalised = Coalesce(*_cells(f"{path}normalised_{column}", spellings), cell, output_field=TextField())
+
+    def by_date(value: str | Range) -> Q:
+        days = bounds.date_bounds(value, timezone.localdate())
+        as_text = bounds.Bounds(days.low and str(days.low), days.high and str(days.high), days.is_strict)
+        return within(Case(When(lookups.Regex(normalised, _DAY), then=Left(normalised, 10))), as_text)
+
+    def by_number(value: str | Range) -> Q:
+        number = Case(When(lookups.Regex(normalised, _NUMBER), then=Cast(normalised, FloatField())))
+        return within(number, bounds.number_bounds(value))
+
+    def has(_: int, value: str | Range) -> Q:
+        if isinstance(value, str):
+            found = like(cell, value) | like(normalised, value) if re.search(r"\d", value) else like(cell, value)
+            return found | _if_valid(by_date, value) if re.match(r"\d{4}(-|$)", value) else found
+        if re.match(r"\d{4}-\d", value.low or value.high):
+            return by_date(value)
+        # `>2024` may be a number or a year, and each cell shows which it holds.
+        return (_if_valid(by_date, value) | _if_valid(by_number, value)) or by_number(value)
+
+    return BuiltinField(f"{prefix}.{name}", keys[0], Q(lookups.GreaterThan(cell, "")), has)
+
+
+def _cells(column: str, keys: Collection[str]) -> list[Func]:
+    return [Func(F(column), Value(key), arg_joiner=" ->> ", function="", output_field=TextField()) for key in keys]
+
+
+def _if_valid(condition: Callable[[str | Range], Q], value: str | Range) -> Q:
+    with suppress(UserError):
+        return condition(value)
+    return Q()

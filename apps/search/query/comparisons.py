@@ -1,0 +1,58 @@
+"""The comparisons that every kind of field shares."""
+
+import difflib
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from django.db.models import BooleanField, Expression, F, Func, Q, Value, lookups
+
+from chartsift.apps.search.query.bounds import Bounds
+from chartsift.apps.search.query.syntax import Range
+from chartsift.errors import UserError
+
+MAX_SUGGESTIONS = 12
+_COMPARISONS = {
+    "gt": lookups.GreaterThan,
+    "gte": lookups.GreaterThanOrEqual,
+    "lt": lookups.LessThan,
+    "lte": lookups.LessThanOrEqual,
+}
+
+
+def any_of(conditions: Iterable[Q]) -> Q:
+    return reduce(operator.or_, conditions)
+
+
+def within(column: str | Expression, limits: Bounds) -> Q:
+    """False, and not unknown, where there is no value: so its negation includes those."""
+    value = F(column) if isinstance(column, str) else column
+    return Q(lookups.IsNull(value, False), *(_COMPARISONS[name](value, end) for name, end in limits.lookups().items()))
+
+
+def like(column: str | Expression, typed: str) -> Q:
+    """In any letter case, with * for any characters."""
+    value = F(column) if isinstance(column, str) else column
+    pattern = re.sub(r"[\\%_]", r"\\\g<0>", typed.strip()).replace("*", "%")
+    fits = Func(value, Value(pattern), arg_joiner=" ILIKE ", function="", output_field=BooleanField())
+    return Q(lookups.IsNull(value, False), fits)
+
+
+def one_value(value: str | Range) -> str:
+    if isinstance(value, Range):
+        raise UserError("This field holds no numbers or dates, so it takes a value and not a range.")
+    return value
+
+
+def slug(name: str) -> str:
+    """How a query spells a name such as "Ordering doctor"."""
+    return "_".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def did_you_mean(typed: str, names: Sequence[str]) -> str:
+    if close := difflib.get_close_matches(typed.casefold(), names, n=3):
+        return f"Did you mean {' or '.join(close)}?"
+    return (
+        f"Choose from {', '.join(names[:MAX_SUGGESTIONS])}{', …' if names[MAX_SUGGESTIONS:] else '.'}" if names else ""
+    )

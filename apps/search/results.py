@@ -1,0 +1,244 @@
+"""One page of what a search finds, and what it could not look at."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from django.db import connection
+from django.db.models import Count, F, OuterRef, QuerySet, Subquery, Window
+from django.db.models.functions import Coalesce, RowNumber
+
+from chartsift.accounts import audit
+from chartsift.apps.annotation import blinding
+from chartsift.apps.annotation.models import Level
+from chartsift.apps.documents.models import Document, Page, Patient
+from chartsift.apps.search import ordering
+from chartsift.apps.search.engine import Search, time_limit
+from chartsift.apps.search.exposure import record_search_exposure
+from chartsift.apps.search.fact_display import DisplayedFact, display_facts
+from chartsift.apps.search.index import indexing
+from chartsift.apps.search.index.snippets import Snippet, evidence, snippets
+from chartsift.apps.search.ordering import Order
+from chartsift.apps.search.query.same_document import is_about_patient
+from chartsift.apps.search.query.syntax import Condition, Or, leaves
+from chartsift.apps.search.raw_sql import sql_of
+
+PAGE_SIZE = 25
+MAX_COUNT = 10_000
+MAX_SCANNED_IDS = 30_000  # ids
+DOCUMENTS_PER_PATIENT = 5
+
+
+@dataclass(frozen=True)
+class CappedCount:
+    number: int
+    is_capped: bool = False
+    """There may be more."""
+
+    def __str__(self) -> str:
+        return f"{self.number:,}{'+' if self.is_capped else ''}"
+
+    def __bool__(self) -> bool:
+        return bool(self.number)
+
+    @classmethod
+    def of(cls, rows: QuerySet[Any]) -> "CappedCount":
+        return cls.capped(rows.values("pk")[: MAX_COUNT + 1].count())
+
+    @classmethod
+    def capped(cls, number: int) -> "CappedCount":
+        return cls(min(number, MAX_COUNT), number > MAX_COUNT)
+
+
+@dataclass(frozen=True)
+class DocumentHit:
+    document: Document
+    facts: list[DisplayedFact]
+    """Its own, then its patient's."""
+    is_withheld: bool
+    snippets: list[Snippet]
+
+
+@dataclass(frozen=True)
+class PatientHit:
+    patient: Patient
+    facts: list[DisplayedFact]
+    hits: list[DocumentHit]
+    """The latest of the documents that meet any condition."""
+    documents: int
+
+
+@dataclass(frozen=True)
+class Unsearched:
+    """Documents of the whole project whose words a search cannot see."""
+
+    unread: int
+    unreadable: int
+    unindexed: int
+    partly_read: int
+
+
+@dataclass(frozen=True)
+class SearchResults:
+    count: CappedCount
+    older: int | None
+    """The `before` of the next page."""
+    unsearched: Unsearched
+    rows: list[Any] = field(default_factory=list)
+
+
+_Page = tuple[CappedCount, list[int], int | None]
+"""The count, the ids, and the cursor of the next page."""
+
+
+def find_documents(
+    search: Search, *, before: int | None = None, size: int = PAGE_SIZE, order: str = Order.NEWEST, reveal: bool = False
+) -> SearchResults:
+    with time_limit():
+        record_search_exposure(search, search.tree)
+        count, ids, older = _page(search, search.documents(), before, size, order, ordering.rank(search, order))
+        documents = Document.objects.select_related("patient").in_bulk(ids)
+        hits = _hits(search, [documents[pk] for pk in ids if pk in documents], reveal)
+        _audit_search(search, found=count.number, documents=ids)
+        return SearchResults(count, older, unsearched(search), hits)
+
+
+def find_patients(
+    search: Search, *, before: int | None = None, size: int = PAGE_SIZE, order: str = Order.NEWEST
+) -> SearchResults:
+    """A patient ranks as the first of their documents would."""
+    with time_limit():
+        record_search_exposure(search, search.tree, of_patients=True)
+        theirs = _supporting_documents(search)
+        ranks = theirs.filter(patient=OuterRef("pk")).annotate(rank=ordering.rank(search, order))
+        best = Coalesce(Subquery(ranks.order_by("-rank").values("rank")[:1]), 0)
+        count, ids, older = _page(search, search.patients(), before, size, order, best)
+        theirs = theirs.filter(patient__in=ids)
+        latest = [F("clinical_date").desc(nulls_last=True), F("pk").desc()]
+        theirs = theirs.annotate(place=Window(RowNumber(), "patient", latest), siblings=Window(Count("pk"), "patient"))
+        documents = list(theirs.filter(place__lte=DOCUMENTS_PER_PATIENT).select_related("patient").order_by("place"))
+        hits = defaultdict(list)
+        for hit in _hits(search, documents, reveal=False, with_patients=False):
+            hits[hit.document.patient_id].append(hit)
+        facts = blinding.show_patient_facts(search.member, ids, reveal=search.uses_facts).by_patient
+        rows = [
+            PatientHit(
+                patient,
+                display_facts(search.form, facts[patient.pk]),
+                hits[patient.pk],
+                max((vars(hit.document)["siblings"] for hit in hits[patient.pk]), default=0),
+            )
+            for patient in sorted(Patient.objects.filter(pk__in=ids), key=lambda patient: ids.index(patient.pk))
+        ]
+        _audit_search(search, found=count.number, patients=ids, documents=[d.pk for d in documents])
+        return SearchResults(count, older, unsearched(search), rows)
+
+
+def unsearched(search: Search) -> Unsearched:
+    states = search.everything.exclude(state=Document.State.READY).values_list("state").annotate(Count("pk"))
+    counts = dict(states)
+    unindexed = indexing.pending_documents(search.member.project_id).count()
+    failed = Page.objects.filter(trouble=Page.Trouble.FAILED).values("document")
+    partly_read = search.everything.filter(pk__in=failed, state=Document.State.READY).count()
+    unread, unreadable = (counts.get(state, 0) for state in (Document.State.READING, Document.State.UNREADABLE))
+    return Unsearched(unread, unreadable, unindexed, partly_read)
+
+
+def _supporting_documents(search: Search) -> QuerySet[Document]:
+    """The documents that are shown under the patients found."""
+    if search.is_same_document:
+        return search.documents()
+    wanted = (leaf for leaf, is_wanted in leaves(search.tree) if is_wanted)
+    telling = tuple(leaf for leaf in wanted if not is_about_patient(search.compiler, leaf))
+    return search.documents(Or(telling)) if telling else search.everything
+
+
+def _page(search: Search, found: QuerySet[Any], before: int | None, size: int, order: str, rank: Any) -> _Page:
+    if order == Order.NEWEST:
+        return _newest(search, found, before, size)
+    placed = found.annotate(position=ordering.position(rank, order))
+    rest = placed if before is None else placed.filter(position__lt=before)
+    rows = list(rest.order_by("-position").values_list("pk", "position")[: size + 1])
+    return CappedCount.of(found), [pk for pk, _ in rows[:size]], rows[size - 1][1] if len(rows) > size else None
+
+
+def _newest(search: Search, found: QuerySet[Any], before: int | None, size: int) -> _Page:
+    """PostgreSQL cannot tell how rare a phrase is, nor where its matches lie, so the way to the newest is chosen here.
+
+    Few matches are all gathered and sorted. Many are met by walking back from the newest row, unless they are all old.
+    """
+    # Starting a helper process costs more than it saves here, and testing a row's words costs more than is assumed.
+    scans = ("enable_seqscan", "enable_mergejoin") if search.words and not search.has_fields else ()
+    with _planned_without("max_parallel_workers_per_gather", *scans):
+        number, ids = _count_and_newest(found.values("pk")[: MAX_COUNT + 1], before, size + 1)
+    count = CappedCount.capped(number)
+    if count.is_capped:
+        rest = found if before is None else found.filter(pk__lt=before)
+        ids = _scan_backwards(search.member.project_id, rest, before, size + 1)
+        if len(ids) <= size:
+            _, ids = _count_and_newest(rest.values("pk"), None, size + 1)
+    return count, ids[:size], ids[size - 1] if len(ids) > size else None
+
+
+def _count_and_newest(ids: QuerySet[Any, Any], before: int | None, most: int) -> tuple[int, list[int]]:
+    sql, parameters = sql_of(ids)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"
+            f" FROM ({sql} OFFSET 0) found (id)",
+            [before, most, *parameters],
+        )
+        number, newest = cursor.fetchone()
+    return number, newest or []
+
+
+def _scan_backwards(project_id: int, found: QuerySet[Any], before: int | None, most: int) -> list[int]:
+    top = before or found.model.objects.filter(project=project_id).order_by("-pk").values_list("pk", flat=True)[0]
+    with _planned_without("enable_sort", "enable_bitmapscan"):
+        return list(found.filter(pk__gt=top - MAX_SCANNED_IDS).order_by("-pk").values_list("pk", flat=True)[:most])
+
+
+@contextmanager
+def _planned_without(*settings: str) -> Iterator[None]:
+    """Inside a transaction, which also undoes it after an error."""
+    with connection.cursor() as cursor:
+        cursor.execute("; ".join(f"SET LOCAL {name} = 0" for name in settings))
+        yield
+        cursor.execute("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in settings))
+
+
+def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_patients: bool = True) -> list[DocumentHit]:
+    # To be listed by a search on facts tells of those facts, so whoever ran it can no longer label the document blind.
+    ids, reveal = [document.pk for document in documents], reveal or search.uses_facts
+    own = blinding.show_facts(search.member, ids, reveal=reveal)
+    personal = blinding.ShownPatientFacts()
+    if with_patients and search.form.live(Level.PATIENT):
+        patient_ids = {document.patient_id for document in documents if document.patient_id}
+        personal = blinding.show_patient_facts(search.member, patient_ids, reveal=reveal)
+    facts = defaultdict(list)
+    for one in display_facts(search.form, chain(*own.by_document.values())):
+        facts[one.first.document_id].append(one)
+    used = search.matching_facts(list(chain(*own.by_document.values())))
+    sentences, words = evidence(used), snippets(search, ids)
+    reasons = defaultdict(list)
+    for fact in used:
+        if fact.pk in sentences:
+            reasons[fact.document_id].append(sentences[fact.pk])
+    return [
+        DocumentHit(
+            document,
+            facts[document.pk] + display_facts(search.form, personal.by_patient[document.patient_id or 0]),
+            document.pk in own.withheld or document.patient_id in personal.withheld,
+            [s for s in words[document.pk] if s.spans] or reasons[document.pk][:2] or words[document.pk],
+        )
+        for document in documents
+    ]
+
+
+def _audit_search(search: Search, **shown: Any) -> None:
+    """The audit trail gets the fields that were searched, and never what was sought in them."""
+    used = {leaf.name.partition(".")[0] if isinstance(leaf, Condition) else "text" for leaf, _ in leaves(search.tree)}
+    audit.record(search.member, "search.run", fields=sorted(used), **shown)

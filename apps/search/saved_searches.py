@@ -1,0 +1,125 @@
+"""What is made from a search: a saved one, a list of patients to limit it to, or a labelling batch."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.shortcuts import get_object_or_404
+
+from chartsift.accounts import audit
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation.blinding import record_exposure
+from chartsift.apps.annotation.models import Batch, Question
+from chartsift.apps.annotation.team import batches
+from chartsift.apps.documents.models import Document
+from chartsift.apps.search.engine import Search, time_limit, validate_query
+from chartsift.apps.search.index import indexing
+from chartsift.apps.search.models import PatientList, SavedSearch
+from chartsift.apps.search.query.columns import patients_by_number
+from chartsift.apps.search.query.syntax import Condition, TextTerm, leaves
+from chartsift.errors import ConflictError, UserError
+
+MAX_SAVED_SEARCHES = 200
+MAX_LIST_LENGTH = 50_000
+BATCH_SECONDS = 60.0
+_NUMBER = re.compile(r"""[^\s,;"'\ufeff\u200b]+""")
+
+
+@dataclass(frozen=True)
+class PastedList:
+    list_id: int
+    patients: int
+    unknown: list[str]
+    ambiguous: list[str]
+    """Several issuers have given out each of these. They are left out."""
+
+
+def saved_searches(member: Member) -> QuerySet[SavedSearch]:
+    member.require(Right.BROWSE)
+    searches = SavedSearch.objects.filter(Q(owner=member.user_id) | Q(is_shared=True), project=member.project_id)
+    return searches.select_related("owner").order_by("name", "pk")
+
+
+@transaction.atomic
+def save_search(
+    member: Member,
+    *,
+    name: str,
+    query: str = "",
+    view: str = SavedSearch.View.DOCUMENTS,
+    columns: Sequence[str] = (),
+    order: str = SavedSearch.Order.NEWEST,
+    is_shared: bool = False,
+    replace: bool = False,
+) -> SavedSearch:
+    """Raises `ConflictError` if the member has a different search of this name, unless told to replace it."""
+    validate_query(member, query)
+    if saved_searches(member).filter(owner=member.user_id).exclude(name=name).count() >= MAX_SAVED_SEARCHES:
+        raise UserError(f"You may keep {MAX_SAVED_SEARCHES} searches. Delete one first.")
+    kept = {"query": query, "view": view, "columns": list(columns), "order": order, "is_shared": is_shared}
+    save = SavedSearch.objects.update_or_create if replace else SavedSearch.objects.get_or_create
+    saved, _ = save(kept, project_id=member.project_id, owner=member.user, name=name)
+    if any(getattr(saved, field) != value for field, value in kept.items()):
+        raise ConflictError(f"You already have a search called “{name}”. Choose another name, or replace it.")
+    audit.record(member, "search.saved", saved, is_shared=is_shared)
+    return saved
+
+
+@transaction.atomic
+def delete_search(member: Member, search_id: int) -> None:
+    """A manager may delete one that another has shared."""
+    searches = saved_searches(member)
+    saved = get_object_or_404(
+        searches if member.may(Right.MANAGE) else searches.filter(owner=member.user), pk=search_id
+    )
+    audit.record(member, "search.deleted", saved)
+    saved.delete()
+
+
+@transaction.atomic
+def paste_list(member: Member, text: str) -> PastedList:
+    """Numbers stand apart by spaces, lines, commas or semicolons. A line that is one number may hold spaces."""
+    member.require(Right.BROWSE)
+    lines = {line: _NUMBER.findall(line) for line in dict.fromkeys(map(str.strip, text.splitlines()))}
+    if sum(map(len, lines.values())) > MAX_LIST_LENGTH:
+        raise UserError(f"A list may have {MAX_LIST_LENGTH:,} record numbers.")
+    known = patients_by_number(
+        member.project_id, {*lines, *(number for numbers in lines.values() for number in numbers)}
+    )
+    numbers = dict.fromkeys(n for line, parts in lines.items() for n in ([line] if known[line] else parts))
+    ids = {pk for number in numbers if len(known[number]) == 1 for pk in known[number]}
+    if not ids:
+        problem = "None of these is the record number of one patient. Has a spreadsheet dropped leading zeros?"
+        raise UserError(problem, fields={"numbers": problem})
+    pasted = PatientList.objects.create(project_id=member.project_id)
+    pasted.patients.add(*ids)
+    audit.record(member, "patient_list.created", pasted, patients=len(ids))
+    return PastedList(
+        pasted.pk, len(ids), [n for n in numbers if not known[n]], [n for n in numbers if len(known[n]) > 1]
+    )
+
+
+def make_batch(
+    member: Member, *, name: str, query: str = "", people: Sequence[str] = (), of_patients: bool = False
+) -> Batch:
+    """With `of_patients`, it takes every document of the patients that the query finds."""
+    member.require(Right.MANAGE)
+    with time_limit(BATCH_SECONDS):
+        search = Search(member, query)
+        has_words = any(isinstance(leaf, TextTerm) for leaf, _ in leaves(search.tree))
+        if has_words and (waiting := indexing.pending_documents(member.project_id).count()):
+            raise ConflictError(
+                f"{waiting:,} documents are still being indexed, and would be missed. Try again shortly."
+            )
+        documents: QuerySet[Document] = (
+            search.everything.filter(patient__in=search.patients()) if of_patients else search.documents()
+        )
+        batch = batches.create_batch(member, name=name, query=query, people=people, documents=documents)
+        # Whoever asked for a value knows it of everything in the batch, and cannot answer that blind.
+        conditions = (leaf for leaf, _ in leaves(search.tree) if isinstance(leaf, Condition) and leaf.values)
+        if any(isinstance(search.compiler.field(condition), Question) for condition in conditions):
+            record_exposure(member.user_id, batch.subjects.values_list("pk", flat=True))
+        return batch

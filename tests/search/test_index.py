@@ -1,0 +1,210 @@
+from importlib import import_module
+
+import pytest
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from chartsift.apps.documents import signals
+from chartsift.apps.documents.models import Upload
+from chartsift.apps.search.engine import Search, matching_documents
+from chartsift.apps.search.index import indexing
+from chartsift.apps.search.index.snippets import snippets
+from chartsift.apps.search.index.word_forms import words_in
+from chartsift.apps.search.models import Word
+from chartsift.apps.search.query.syntax import QueryError
+from chartsift.jobs.worker import claim, drain, run_job
+from chartsift.ml.findings import hyphenation
+from testing.factories import add_document
+
+# A query, texts that it finds, and texts that it must not find.
+CASES = [
+    ("effusion", ["Small EFFUSIONS.", "effusi0n", "effusiou", "effussion"], ["diffusion", "infusion"]),
+    ("granuloma", ["granul0mas"], ["granular"]),
+    ("metastasis", ["two metastases"], ["metaplasia"]),
+    ("emboli", ["an embolus"], []),
+    ("biopsied", ["the biopsy"], []),
+    ("positive", ["positivity"], ["in good position"]),
+    ("carcinoma", ["carcinorna", "CARC1NOMA", "carcnoma", "carclnoma"], ["sarcoma", "carcinoid"]),
+    ("lung", ["the 1ung"], ["long", "lunch"]),
+    ("hypertension", ["hypertensive", "hypertensi0n"], ["hypotension"]),
+    ("hypokalemia", ["Hypokalemia"], ["hyperkalemia"]),
+    ("ureteral", ["ureteral"], ["urethral"]),
+    ("typical", ["typically"], ["atypical"]),
+    ("00123456", ["MRN: 00123456."], ["00123457", "123456", "0O123456"]),
+    ("AB1058", ["ab1058"], ["AB1O58", "AB1059"]),
+    ("1.5", ["is 1.5 cm"], ["15 cm", "1-5 cm", "11.5 cm"]),
+    ('"7 mm"', ["a 7mm node", "7 mm"], ["17 mm", "0.7 mm"]),
+    ("her2", ["HER-2/neu", "HER2+", "Her 2"], ["HER3"]),
+    ("ER+", ["ER+, PR-"], ["ER-, PR+", "ER status"]),
+    ("meniere", ["Ménière’s disease", "Me\u0301nie\u0300re"], []),
+    ('"crohn disease"', ["Crohn's\n disease"], ["disease of Crohn"]),
+    ("폐렴", ["폐렴이 의심됨", "우하엽 폐렴으로", "CT상 폐렴"], ["폐암이"]),
+    ("결절은", ["결절이 보임", "결절"], ["결과"]),
+    ("정상", ["정상입니다"], ["비정상입니다"]),
+    ("*경화*", ["간경화증"], []),
+    ("pneumo*", ["pneumothorax"], ["bronchopneumonia"]),
+    ("exact:nodes", ["Nodes"], ["node", "n0des"]),
+    (
+        "affirmed:pneumonia",
+        ["There is pneumonia.", "No pneumonia on the left. Right pneumonia.", "History of pneumonia."],
+        ["No pneumonia.", "Pneumonia was ruled out.", "Possible pneumonia.", "Her mother had pneumonia."],
+    ),
+    ('affirmed:"pleural fluid"', ["No fracture, but new pleural fluid."], ["There is no pleural fluid."]),
+    ('affirmed:"non-small cell"', ["Non-small cell lung cancer."], []),
+    (
+        "pneumonia",
+        [
+            "pneu-\nmonia",
+            "PNEU- \r\n  MONIAS",
+            "pneu\u00ad\nmonia",
+            "pneu\u2010\nmonia",
+            "pneu¬\nmonia",
+            "pn-\neu-\nmonia",
+        ],
+        ["pneu\nmonia", "pneu -\nmonia", "pneu-\nMonia"],
+    ),
+    ('"lower lobe pneumonia seen"', ["low-\ner lobe pneu-\nmonia seen"], ["lower lobe pneu-\nmonia not seen"]),
+    ('"a non-small cell"', ["a non-\nsmall cell", "a non-small\ncell"], ["a small cell"]),
+    ("sided", ["right-\nsided"], []),
+    ("ER-", ["ER-\nPR+"], ["ER+\nPR-"]),
+    ("PR+", ["ER-\nPR+"], ["ER-\nPR-"]),
+    ("1020", ["1020"], ["10-\n20"]),
+    ("exact:effusions", ["effu-\nsions"], ["effu-\nsion"]),
+    ("atelec*", ["ate-\nlectasis"], []),
+    (
+        "affirmed:edema",
+        ["There is ede-\nma.", "A no-\ndule with edema."],
+        ["No ede-\nma.", "ede-\nma was ruled out.", "With-\nout edema.", "Edema was ruled-\nout."],
+    ),
+    ("affirmed:기흉", ["기흉이 보임."], ["기흉은 없음."]),
+]
+
+
+def found(member, query):
+    return set(matching_documents(member, query).values_list("pk", flat=True))
+
+
+def test_words_match_through_forms_and_misreadings_but_never_change_their_meaning(project, clinician):
+    ids = {text: add_document(project, text).pk for _, hits, misses in CASES for text in hits + misses}
+    drain()
+    for query, hits, misses in CASES:
+        result = found(clinician, query)
+        assert [text for text in hits + misses if ids[text] in result] == hits, query
+
+
+def test_a_phrase_at_the_end_of_a_very_long_document_is_found_and_placed(project, clinician):
+    filler = "The left atrium and the dilated aorta are described. " * 1000
+    long = add_document(project, filler, filler, filler + "😀 Severely dilated", "left atrium. The end.")
+    add_document(project, filler)
+    drain()
+    search = Search(clinician, '"dilated left atrium"')
+    assert list(search.documents()) == [long]
+    [snippet] = snippets(search, [long.pk])[long.pk]
+    pages = {page.reading_id: page.reading.text for page in long.pages.all()}
+    assert [pages[span.reading][span.start : span.end] for span in snippet.spans] == ["dilated", "left atrium"]
+    assert snippet.page == 3
+
+
+def test_a_hyphenated_word_is_highlighted_whole_and_shifts_no_other(project, clinician):
+    document = add_document(project, "Non-\nsmall effu-\nsion and pneu-", "monia today.")
+    drain()
+    shown = snippets(Search(clinician, "small effusion pneumonia today"), [document.pk])[document.pk]
+    pages = {page.reading_id: page.reading.text for page in document.pages.all()}
+    marked = [pages[span.reading][span.start : span.end] for snippet in shown for span in snippet.spans]
+    assert marked == ["small", "effu-\nsion", "pneu-", "monia", "today"]
+
+
+def test_an_upgrade_indexes_again_only_documents_with_hyphenated_words(project, clinician, monkeypatch):
+    broken = [add_document(project, *pages) for pages in (["pneu-\nmonia"], ["pneu\u00ad", "monia"])]
+    add_document(project, "Follow-up -\n10-\n20")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(hyphenation, "broken_words", lambda *_: [])
+        drain()
+    assert found(clinician, "pneumonia") == set()
+    [name] = (name for app, name in MigrationLoader(None).disk_migrations if name.endswith("index_hyphenated_words"))
+    connection.cursor().execute(import_module(f"chartsift.apps.search.migrations.{name}").INDEX_AGAIN)
+    assert indexing.pending_documents(project.pk).count() == 2
+    drain()
+    assert found(clinician, "pneumonia") == {document.pk for document in broken}
+
+
+def test_a_snippet_is_the_sentence_with_only_the_mentions_that_count(project, clinician):
+    document = add_document(project, "No pneumonia at first. Later, pneumonia and <b>effusions</b>. Follow up.")
+    drain()
+    [snippet] = snippets(Search(clinician, "affirmed:pneumonia effusion -fracture"), [document.pk])[document.pk]
+    assert snippet.text == "Later, pneumonia and <b>effusions</b>."
+    assert [part for part, is_marked in snippet.parts if is_marked] == ["pneumonia", "effusions"]
+
+
+def test_a_document_that_is_not_indexed_is_neither_a_hit_nor_a_miss(project, clinician):
+    document = add_document(project, "Pneumonia.")
+    assert found(clinician, "pneumonia") == found(clinician, "-pneumonia") == set()
+    assert found(clinician, "") == found(clinician, "pneumonia OR pages:1") == {document.pk}
+
+
+def test_a_page_that_is_read_again_is_found_by_its_new_words_only(project, clinician):
+    document = add_document(project, "Some garble first.")
+    drain()
+    page = document.pages.get()
+    page.reading = page.readings.create(text="Clear.", method="careful")
+    page.save()
+    signals.documents_reread.send(None, project_id=project.pk, document_ids=[document.pk])
+    assert snippets(Search(clinician, "first"), [document.pk])[document.pk][0].parts == (("Clear.", False),)
+    drain()
+    assert (found(clinician, "garble"), found(clinician, "clear")) == (set(), {document.pk})
+
+
+def test_indexing_goes_on_in_slices_and_survives_odd_documents(project, clinician, monkeypatch):
+    monkeypatch.setattr(indexing, "PAGES_IN_A_SLICE", 2)
+    texts = [("a", "b", "c"), (None,), ("",), ("x" * 9000,), ('null NULL | " \\ {} ͺ ﷺ ⑴',), ("last",)]
+    documents = [add_document(project, *pages) for pages in texts]
+    drain()
+    assert found(clinician, "-nothing") == {document.pk for document in documents}
+    assert found(clinician, "null ﷺ ⑴") == {documents[4].pk}
+    assert found(clinician, "x" * 1500) == {documents[3].pk}
+
+
+def test_another_project_s_words_are_never_found(project, clinician, outsider):
+    add_document(outsider.project, "Zebra.")
+    drain()
+    assert found(clinician, "zebra") == found(clinician, "zeb*") == set()
+
+
+def test_forgetting_a_document_drops_the_words_that_only_it_had(project):
+    erased = add_document(project, "Report of Quillfeather")
+    add_document(project, "Report")
+    drain()
+    indexing.remove_documents(project.pk, [erased.pk])
+    assert list(Word.objects.values_list("text", flat=True)) == ["report"]
+
+
+def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
+    add_document(project, " ".join(f"ab{number}" for number in range(1100)))
+    drain()
+    for query, problem in (("ab*", "more than 1,000"), ("a*", "at least 2")):
+        with pytest.raises(QueryError, match=problem):
+            matching_documents(clinician, query)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.text("as1.'+-_* ", max_size=12))
+def test_a_text_is_cut_into_the_same_words_whatever_else_it_holds(text):
+    plain, mixed = ([(word.span(), word.groups()) for word in words_in(each)] for each in (text, f"{text} °"))
+    assert plain == mixed
+
+
+def test_a_large_table_is_filed_before_any_of_it_is_indexed(project, manager, monkeypatch):
+    filed, index_slice = [], indexing.index_slice
+    monkeypatch.setattr(
+        indexing, "index_slice", lambda pk: filed.append(matching_documents(manager, "").count()) or index_slice(pk)
+    )
+    upload = Upload.objects.create(project=project, size=1, state="reading", added=2000)
+    add_document(project, "First")
+    run_job(claim("test", ["read"]))
+    assert filed == []
+    last = add_document(project, "Last")
+    Upload.objects.filter(pk=upload.pk).update(is_opened=True)
+    drain()
+    assert (filed, found(manager, "last")) == ([2], {last.pk})
