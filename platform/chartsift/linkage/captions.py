@@ -6,8 +6,9 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from chartsift.linkage.labels import WORD, Form, Label, word_key
+from chartsift.linkage.labels import WORD, Form, Label
 from chartsift.linkage.written_dates import written_dates
+from chartsift.text.names import ocr_name_key
 
 _MOST_WORDS, _REACH, _MOST_CAPTIONS = 3, 80, 200
 _MARK = re.compile(r"[:;]|\.{3,}")
@@ -35,7 +36,7 @@ def captions_of(form: Form) -> tuple[Caption, ...]:
     spans = [by_end[end] for end in sorted(by_end) if end - 1 not in in_dates][:_MOST_CAPTIONS]
     starts, seen, before = [words[0].start() for words, _ in spans], set(), ""
     for at, (words, value) in enumerate(spans):
-        own, cell = "".join(word_key(word[0]) for word in words), _CELL.match(text, value)
+        own, cell = "".join(ocr_name_key(word[0]) for word in words), _CELL.match(text, value)
         end = min([cell.end() if cell else value, *(start for start in starts[at + 1 : at + 2] if start >= value)])
         key = before + own if own in seen else own
         found.append(Caption(words[0].start(), words[-1].end(), value, end, key, own in seen))

@@ -2,8 +2,8 @@
 
 import re
 
-from chartsift.deid.ocr_confusions import any_of
 from chartsift.linkage.labels import read_form
+from chartsift.text.ocr_confusions import lookalike_pattern
 
 _TITLES = """
     cover_sheet cover_page fax_cover facsimile_cover fax_transmi facsimile_transmi fax_message facsimile_message
@@ -12,12 +12,13 @@ _TITLES = """
 _COUNTS = "number_of_pages no_of_pages total_pages pages_including including_cover including_this pages_to_follow"
 _NOTICES = "intended_recipient in_error intended_only not_receive_all"
 _MARKS = {
-    "cover title": rf"{any_of(_TITLES)}|^\W*{any_of('fax facsimile telefax')}\W*$|팩스 ?(?:표지|송부|전송)",
-    "counts its pages": rf"{any_of(_COUNTS)}|\b{any_of('pages')} ?[:(]|매 ?수 ?:",
-    "says to whom": rf"(?:^|\t)(?:{any_of('to attn attention recipient deliver_to')}|수 ?신) ?[:;]",
-    "says from whom": rf"(?:^|\t)(?:{any_of('from sender')}|발 ?신) ?[:;]",
-    "fax number": rf"\b{any_of('fax facsimile')}[^\n\d]{{0,12}}\d{{2}}",
-    "notice": any_of(_NOTICES),
+    "cover title": rf"{lookalike_pattern(_TITLES)}|^\W*{lookalike_pattern('fax facsimile telefax')}\W*$"
+    r"|팩스 ?(?:표지|송부|전송)",
+    "counts its pages": rf"{lookalike_pattern(_COUNTS)}|\b{lookalike_pattern('pages')} ?[:(]|매 ?수 ?:",
+    "says to whom": rf"(?:^|\t)(?:{lookalike_pattern('to attn attention recipient deliver_to')}|수 ?신) ?[:;]",
+    "says from whom": rf"(?:^|\t)(?:{lookalike_pattern('from sender')}|발 ?신) ?[:;]",
+    "fax number": rf"\b{lookalike_pattern('fax facsimile')}[^\n\d]{{0,12}}\d{{2}}",
+    "notice": lookalike_pattern(_NOTICES),
 }
 _PATTERNS = {name: re.compile(source, re.MULTILINE) for name, source in _MARKS.items()}
 _SHORT, _LONG = 120, 260  # words

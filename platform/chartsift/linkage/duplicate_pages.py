@@ -19,8 +19,9 @@ from rapidfuzz.distance import Indel, Levenshtein
 from chartsift.linkage.cover_sheets import cover_odds, is_cover
 from chartsift.linkage.differences import compared_words, differences, without_printing
 from chartsift.linkage.identifiers import MAX_PAGES, number_key, read_identity
-from chartsift.linkage.labels import read_form, word_key
+from chartsift.linkage.labels import read_form
 from chartsift.linkage.written_dates import written_dates
+from chartsift.text.names import ocr_name_key
 
 _TOKEN = re.compile(r"[^\W_]{1,24}")
 _FEWEST_WORDS = 8  # on a page that says anything
@@ -47,7 +48,7 @@ def signature(texts: Sequence[str]) -> list[int]:
     if not pages:
         return []
     words = [word for page in pages for word in _TOKEN.findall(page)]
-    by_words = _min_hashes([word_key(word) for word in words], 2 * _PLAIN_KEYS)
+    by_words = _min_hashes([ocr_name_key(word) for word in words], 2 * _PLAIN_KEYS)
     by_numbers = _min_hashes([word for word in words if word.isdigit()], _KEYS_FOR_A_DETAIL // 2)
     details = _details(pages)
     samples = [*by_words[: _KEYS_FOR_A_DETAIL // 2], *by_numbers]
@@ -126,7 +127,7 @@ def _min_hashes(words: Sequence[str], count: int) -> list[int]:
 
 def _details_differ(one: str, other: str) -> bool:
     """Whether their visits or patients are further apart than a slip would put them."""
-    letters = [word_key.__wrapped__("".join(_TOKEN.findall(read_form(text).text))) for text in (other, one)]
+    letters = [ocr_name_key.__wrapped__("".join(_TOKEN.findall(read_form(text).text))) for text in (other, one)]
     for values in zip(_values(one), _values(other), strict=True):
         pairs = zip(values, reversed(values), letters, strict=True)
         sides = [Counter(_slips(value, others, text) for value in own) for own, others, text in pairs]
@@ -160,5 +161,5 @@ def _values(text: str) -> tuple[set[str], set[str]]:
             name.role == "unknown" and form.text.rfind("\n", 0, name.start) in beside
         ):
             patient += name.parts
-    keys = [{word_key("".join(_TOKEN.findall(value))) for value in values} - {""} for values in (visit, patient)]
+    keys = [{ocr_name_key("".join(_TOKEN.findall(value))) for value in values} - {""} for values in (visit, patient)]
     return keys[0], keys[1]

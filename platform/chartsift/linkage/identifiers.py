@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 from chartsift.deid.words import NEVER_NAMES, PARTICLES
 from chartsift.linkage.captions import captions_of
-from chartsift.linkage.labels import NAME_KINDS, WORD, Form, Label, read_form, word_key
+from chartsift.linkage.labels import NAME_KINDS, WORD, Form, Label, read_form
 from chartsift.linkage.written_dates import written_dates
+from chartsift.text.names import ocr_name_key
 
 MAX_PAGES = 20  # A document says whose it is, and of when, in its first pages.
 SENDERS_NUMBER = "senders_number"
@@ -79,10 +80,10 @@ def name_parts(name: str) -> tuple[str, ...]:
         name = unicodedata.normalize("NFC", name).replace("’", "'")
         if _SYLLABLES.fullmatch(whole := re.sub(r"[ ,^]", "", name)):
             whole = _HONORIFIC.sub("", whole)
-            return tuple(word_key(part) for part in (whole[0], whole[1:]) if part)
+            return tuple(ocr_name_key(part) for part in (whole[0], whole[1:]) if part)
     words = [word for word in WORD.findall(name.lower()) if word not in _TITLES and word not in _SUFFIXES]
     full = [word for word in words if word not in PARTICLES]
-    return tuple(map(word_key, full if len(full) > 1 else words))
+    return tuple(map(ocr_name_key, full if len(full) > 1 else words))
 
 
 def read_identity(text: str, taught: tuple[Label, ...] = ()) -> Identity:
@@ -123,7 +124,7 @@ def names_in_two_fields(text: str, taught: tuple[Label, ...] = ()) -> Iterator[N
         if all(map(_PIECE.fullmatch, values)) and not (
             form.kind_of(one.value_start) or form.kind_of(other.value_start)
         ):
-            pieces = [(word_key(value),) if _SYLLABLES.fullmatch(value) else name_parts(value) for value in values]
+            pieces = [(ocr_name_key(value),) if _SYLLABLES.fullmatch(value) else name_parts(value) for value in values]
             if min(map(len, pieces)) == 1 and not form.is_relatives(one.value_start):
                 yield NameMention(one.value_start, other.value_end, pieces[0] + pieces[1], "unknown")
 

@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,8 +13,10 @@ from typing import NamedTuple
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from chartsift.deid.ocr_confusions import plain, repaired, shape
 from chartsift.linkage.fax_headers import split_fax_lines
+from chartsift.text.folding import unaccent
+from chartsift.text.names import ocr_name_key
+from chartsift.text.ocr_confusions import repair_ocr
 
 MAX_CHARACTERS = 30_000  # of one page. A text file is one page, however long.
 WORD = re.compile(r"[^\W\d_]++(?:'(?![sS]\b)[^\W\d_]*+){0,4}|#")
@@ -34,16 +35,9 @@ _LINK = re.compile(
 )
 
 
-@lru_cache(100_000)
-def word_key(word: str) -> str:
-    """The same whatever the case, accents and lookalike letters. Hangul comes apart into its letters."""
-    letters = unicodedata.normalize("NFKD", plain(unicodedata.normalize("NFC", word.casefold())))
-    return shape(letters.replace("'", "").replace("rn", "m"))
-
-
 _TABLE: dict[str, str] = tomllib.loads(files(__package__).joinpath("labels.toml").read_text("utf-8"))
 _RANKS = {kind: rank for rank, kind in enumerate(_TABLE)}
-_KINDS = {word_key(label.replace("_", "")): kind for kind, labels in _TABLE.items() for label in labels.split()}
+_KINDS = {ocr_name_key(label.replace("_", "")): kind for kind, labels in _TABLE.items() for label in labels.split()}
 _LONG_LABELS = [label for label in _KINDS if len(label.rstrip(":")) >= _SHORTEST_MISREAD - 1]
 
 
@@ -114,14 +108,14 @@ class Form:
 
 @lru_cache(64)
 def read_form(text: str) -> Form:
-    text, fax_pages = split_fax_lines(repaired(plain(text[:MAX_CHARACTERS])))
+    text, fax_pages = split_fax_lines(repair_ocr(unaccent(text[:MAX_CHARACTERS])))
     labels = list(_labels(text))
     return Form(text, tuple(_joined(text, labels)), tuple(_relatives(text, labels)), tuple(fax_pages))
 
 
 def _labels(text: str) -> Iterator[Label]:
     words = list(WORD.finditer(text))
-    keys = [word_key(word[0]) for word in words]
+    keys = [ocr_name_key(word[0]) for word in words]
     joins = [bool(_WITHIN.fullmatch(text, one.end(), other.start())) for one, other in pairwise(words)]
     ends = [end.lastgroup if (end := _AFTER.match(text, word.end())) else None for word in words]
     taken, before = 0, None
@@ -148,7 +142,7 @@ def _kind_before_value(key: str, has_colon: bool, opens_cell: bool) -> str | Non
         return kind
     if len(key) < _SHORTEST_MISREAD - 2 * has_colon:
         return None
-    choices = _LONG_LABELS if len(key) >= _SHORTEST_MISREAD - 1 else [word_key("name"), word_key("date")]
+    choices = _LONG_LABELS if len(key) >= _SHORTEST_MISREAD - 1 else [ocr_name_key("name"), ocr_name_key("date")]
     slips = 1 + (len(key) >= (11 if key.isascii() else 8))
     near = process.extractOne(key, choices, scorer=Levenshtein.distance, score_cutoff=slips)
     return _KINDS[near[0]] if near else None

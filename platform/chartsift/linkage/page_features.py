@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chartsift.deid.ocr_confusions import any_of
 from chartsift.linkage.cover_sheets import cover_cues
 from chartsift.linkage.identifiers import number_key, read_identity
-from chartsift.linkage.labels import read_form, word_key
+from chartsift.linkage.labels import read_form
 from chartsift.linkage.page_appearance import Look, measure_look
 from chartsift.linkage.page_numbers import PageNumber, page_number
 from chartsift.linkage.written_dates import written_dates
+from chartsift.text.names import ocr_name_key
+from chartsift.text.ocr_confusions import lookalike_pattern
 
 _HEAD, _HEAD_OF_WORDS, _OPENING, _FOOT = 6, 4, 22, 3  # lines
 _TITLES = """
@@ -24,26 +25,28 @@ _CLOSINGS = """
     sincerely truly faithfully regards cordially respectfully best_wishes electronically_signed signed_by dictated_by
     verified_by authorised_by end_of_report end_of_document
 """
+_ANNEXES = "table figure fig appendix attachment exhibit annex addendum references"
 _PLACES = "street avenue ave road boulevard blvd drive suite box plaza telephone tel phone fax www"
 _BODIES = """
     hospital clinic center centre laboratory laboratories university department institute associates practice company
     corporation inc ltd llc division services health
 """
-_MEMO_LINE = re.compile(rf"(?:^|\t)({any_of('to from subject re date attn')}) ?(?:[:;]|\t)", re.M)
+_MEMO_LINE = re.compile(rf"(?:^|\t)({lookalike_pattern('to from subject re date attn')}) ?(?:[:;]|\t)", re.M)
 _IN_OPENING = {
-    "greeting": rf"^\W{{0,2}}(?:{any_of('dear gentlemen to_whom_it_may sehr_geehrte')}|Hi |Hello )",
+    "greeting": rf"^\W{{0,2}}(?:{lookalike_pattern('dear gentlemen to_whom_it_may sehr_geehrte')}|Hi |Hello )",
     "address": r"\b[A-Z][A-Za-z.]{1,14},? {1,2}\d{5}(?:-\d{4})?\b|\b[A-Z]{1,2}\d\d? ?\d[A-Z]{2}\b",
 }
 _IN_HEAD = {
-    "title": rf"^(?=[^\n]{{0,50}}$)[^\n:]*?\b(?=[A-Z]){any_of(_TITLES)}\b|보고서|결과지|의뢰서|소견서|진단서|기록지",
-    "letterhead": rf"\b(?=[A-Zw]){any_of(_PLACES)}\b|\(\d{{3}}\) ?\d{{3}}-\d{{4}}",
-    "institution": rf"\b(?=[A-Z]){any_of(_BODIES)}\b|병원|의원",
-    "continued": rf"\b{any_of('continued continuation')}\b|\b(?i:cont'?d|cont\.?\))|계속",
-    "annex": rf"^\W*(?:{any_of('table figure fig appendix attachment exhibit annex addendum references')})\b",
+    "title": rf"^(?=[^\n]{{0,50}}$)[^\n:]*?\b(?=[A-Z]){lookalike_pattern(_TITLES)}\b"
+    "|보고서|결과지|의뢰서|소견서|진단서|기록지",
+    "letterhead": rf"\b(?=[A-Zw]){lookalike_pattern(_PLACES)}\b|\(\d{{3}}\) ?\d{{3}}-\d{{4}}",
+    "institution": rf"\b(?=[A-Z]){lookalike_pattern(_BODIES)}\b|병원|의원",
+    "continued": rf"\b{lookalike_pattern('continued continuation')}\b|\b(?i:cont'?d|cont\.?\))|계속",
+    "annex": rf"^\W*(?:{lookalike_pattern(_ANNEXES)})\b",
 }
 _IN_END = {
-    "signed": rf"(?:^|\t)[^\n\t]{{0,14}}{any_of(_CLOSINGS)}|^\W*(?i:cc|encl?s?|enclosures?|attachments?)\b",
-    "to be continued": rf"\b{any_of('continued')}(?: on|\W*(?:\n.*){{0,2}}\Z)|\(over\)|(?i:see next page)",
+    "signed": rf"(?:^|\t)[^\n\t]{{0,14}}{lookalike_pattern(_CLOSINGS)}|^\W*(?i:cc|encl?s?|enclosures?|attachments?)\b",
+    "to be continued": rf"\b{lookalike_pattern('continued')}(?: on|\W*(?:\n.*){{0,2}}\Z)|\(over\)|(?i:see next page)",
 }
 _PATTERNS = [
     (lines, name, re.compile(source, re.M))
@@ -52,7 +55,9 @@ _PATTERNS = [
 ]
 _WORD = re.compile(r"[^\W\d_]{3,}|[가-힣]{2}")
 _SERIAL = re.compile(r"(?<![\d-])(?:\d{4,5}\s{1,2})?\d{4,12}(?![\d-])")
-_LEFT_BLANK = re.compile(rf"{any_of('intentionally_left_blank left_blank_intentionally intentionally_blank')}")
+_LEFT_BLANK = re.compile(
+    rf"{lookalike_pattern('intentionally_left_blank left_blank_intentionally intentionally_blank')}"
+)
 _MEASURE = re.compile(r"\d[.,]\d|\d ?(?:%|(?!of)[a-zA-Zµ]{1,2}\b)|\b[A-OQ-Z][A-Za-z]?:? \d")  # "K 6.8", "40 mg"
 _PROSE_WORDS, _FEW_WORDS = 7, 12
 _SPECKS = 0.002  # the share of a blank page that may be ink
@@ -86,7 +91,7 @@ def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
     form, identity = read_form(sheet.text), read_identity(sheet.text)
     lines = [line.strip() for line in form.text.splitlines() if line.strip()]
     worded = [line for line in lines if _WORD.search(line)]
-    words = Counter(map(word_key, _WORD.findall(form.text)))
+    words = Counter(map(ocr_name_key, _WORD.findall(form.text)))
     look, number = measure_look(form.text, sheet.words), page_number(lines)
     opening = "\n".join(worded[:_OPENING])
     opening_end = form.text.find(worded[:_OPENING][-1]) if worded else 0
@@ -119,7 +124,7 @@ def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
         is_all_head &= len(re.findall(r"\d+", form.text)) <= (1 + bool(number.total) if number else 0)
         own["ink"] = is_all_head * max(0.1, 1000 * float(ink[2:-2, 2:-2].mean()))
     own |= {f"cover: {name}": value for name, value in cover_cues(sheet.text).items()}
-    own |= {f"head: {word}": 1 for word in map(word_key, _WORD.findall(" ".join(worded[:_HEAD_OF_WORDS]))[:30])}
+    own |= {f"head: {word}": 1 for word in map(ocr_name_key, _WORD.findall(" ".join(worded[:_HEAD_OF_WORDS]))[:30])}
     details = {
         "record number": {number_key(one.value) for one in identity.numbers if one.role == "patient"},
         "birth date": {one.value for one in identity.dates if one.role == "patient"},
@@ -136,8 +141,8 @@ def read_traits(sheet: Sheet, ink: np.ndarray | None) -> Traits:
     return Traits(
         own={name: float(value) for name, value in own.items() if value},
         words=words,
-        head=word_key.__wrapped__(" ".join(worded[:3])[:200]),
-        foot=word_key.__wrapped__(" ".join(worded[-2:])[-200:]),
+        head=ocr_name_key.__wrapped__(" ".join(worded[:3])[:200]),
+        foot=ocr_name_key.__wrapped__(" ".join(worded[-2:])[-200:]),
         number=number,
         fax_pages=form.fax_pages,
         serials=frozenset(list(dict.fromkeys("".join(one.split()) for one in _SERIAL.findall(edges)))[-12:]),

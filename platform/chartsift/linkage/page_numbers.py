@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple
 
-from chartsift.deid.ocr_confusions import any_of
+from chartsift.text.ocr_confusions import lookalike_pattern
 
 _EDGE_LINES = 6, 3
 _WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_PAGE = rf"(?:\b{any_of('page pg seite pagina')}|페이지)"
+_PAGE = rf"(?:\b{lookalike_pattern('page pg seite pagina')}|페이지)"
 _NUMBER = rf"(?P<number>\d{{1,3}}|[lI]|(?i:{'|'.join(_WORDS)}))"
-_OF = rf" ?(?:{any_of('of von de sur di van')}|/) ?(?P<total>\d{{1,3}}|[lI])"
+_OF = rf" ?(?:{lookalike_pattern('of von de sur di van')}|/) ?(?P<total>\d{{1,3}}|[lI])"
 _CELL, _CELL_END = r"(?:^|(?<=\t))", r"(?=[ .]?(?:$|\t))"
 _STATED = [
     re.compile(rf"{_PAGE}[ \t.:#-]{{0,3}}(?i:no\.? ?)?{_NUMBER}{_OF}(?![\d/])"),

@@ -15,12 +15,13 @@ from rapidfuzz.distance import OSA
 
 from chartsift.linkage.captions import caption_keys, captions_of
 from chartsift.linkage.identifiers import SENDERS_NUMBER, Role, name_parts, number_key, read_identity
-from chartsift.linkage.labels import NAME_KINDS, Form, Label, read_form, word_key
+from chartsift.linkage.labels import NAME_KINDS, Form, Label, read_form
 from chartsift.linkage.names import compare_names
 from chartsift.linkage.patient_index import Person, Register
 from chartsift.linkage.scoring import one_digit_from
 from chartsift.linkage.training_examples import FEWEST_FILINGS, LEAST_SHARE, MOST_LESSONS, Lesson, agreed
-from chartsift.linkage.written_dates import days_of
+from chartsift.text.date_finder import possible_past_dates
+from chartsift.text.names import ocr_name_key
 
 _FORM_CAPTIONS = 10  # the first ones, since a table of results has others each time
 _LEAST_SHARE = 0.75  # lower than for dates, since some patients go by two names
@@ -104,7 +105,7 @@ def _outline(text: str) -> tuple[str, ...]:
     form = read_form(text)
     keys = [one.key for one in captions_of(form) if form.text[one.start - 1 : one.start] in "\n\t"][:_FORM_CAPTIONS]
     first_line = form.text.strip().partition("\n")[0][:80]
-    return word_key(first_line), *keys
+    return ocr_name_key(first_line), *keys
 
 
 def _traits(outline: Sequence[str]) -> frozenset[object]:
@@ -187,8 +188,8 @@ def _values(text: str, rows: Sequence[Person]) -> dict[str, list[_Value]]:
         slips = {OSA.distance(number_key(one), number) for one in written for number in numbers}
         found["record"].append(value(start, role, 0 in slips, 1 in slips or bool(_BROKEN_DATE.search(written[-1]))))
     for start, _, spelling, role in identity.dates if births else ():
-        is_theirs = not births.isdisjoint(days := days_of(spelling))
-        misread = (day for one in one_digit_from(spelling) for day in days_of(one)) if start in keys else ()
+        is_theirs = not births.isdisjoint(days := possible_past_dates(spelling))
+        misread = (day for one in one_digit_from(spelling) for day in possible_past_dates(one)) if start in keys else ()
         found["birth"].append(value(start, role, is_theirs, is_theirs or not days or not births.isdisjoint(misread)))
     for start, _, parts, role in identity.names if names else ():
         is_theirs = any(compare_names(parts, name, _NOBODY, "expected").verdict == "same" for name in names)

@@ -29,7 +29,7 @@ from chartsift.linkage.identifiers import (
 from chartsift.linkage.labels import Label
 from chartsift.linkage.names import Trust, compare_names
 from chartsift.linkage.patient_index import Person, Register
-from chartsift.linkage.written_dates import day_in_order, days_of
+from chartsift.text.date_finder import past_date_in_order, possible_past_dates
 
 _NUMBER = {"patient": 14.0, "unknown": 9.0, "other": 3.0}
 _BIRTH = {"patient": 10.0, "unknown": 8.0, "other": 3.0}
@@ -142,12 +142,12 @@ class Pages:
 
     def _add_date(self, mention: Mention, place: Place) -> None:
         spelling = mention.value
-        days = days_of(spelling) | set(filter(None, [day_in_order(spelling, "year_first")]))
+        days = possible_past_dates(spelling) | set(filter(None, [past_date_in_order(spelling, "year_first")]))
         found = dict.fromkeys(days, Finding(_BIRTH[mention.role], place, True))
         if mention.role == "patient":
             self.gives_birth |= (is_possible := any(1900 <= day.year <= dt.datetime.now(dt.UTC).year for day in days))
             near = Finding(_NEAR_BIRTH if is_possible else _MISREAD_BIRTH, place, is_guess=is_possible)
-            found = {day: near for one in one_digit_from(spelling) for day in days_of(one)} | found
+            found = {day: near for one in one_digit_from(spelling) for day in possible_past_dates(one)} | found
         for day, finding in found.items():
             if finding.weight > self.days.get(day, Finding()).weight:
                 self.days[day] = finding

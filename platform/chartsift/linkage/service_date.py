@@ -9,7 +9,8 @@ from chartsift.linkage.captions import caption_keys
 from chartsift.linkage.cover_sheets import is_cover
 from chartsift.linkage.identifiers import MAX_PAGES, Place
 from chartsift.linkage.labels import Form, Label, read_form
-from chartsift.linkage.written_dates import WrittenDate, day_in_order, written_dates
+from chartsift.linkage.written_dates import WrittenDate, written_dates
+from chartsift.text.date_finder import past_date_in_order
 from chartsift.text.dates import Order, needs_order
 
 # The best first.
@@ -147,7 +148,7 @@ def _orders_shown(
                     yield "year_first"
                     continue
                 days = written.days(latest)
-                by_day = day_in_order(written.spelling, "day_first", latest)
+                by_day = past_date_in_order(written.spelling, "day_first", latest)
                 if len(days) == 2 and birth_date in days:
                     yield "day_first" if by_day == birth_date else "month_first"
                 elif len(days) == 1 and (day := days.pop()).day != day.month:
@@ -161,7 +162,7 @@ def _days(
 
     def possible(orders: Sequence[Order] | set[Order]) -> tuple[dt.date, ...]:
         # Read in a later year, a two-digit year that lies ahead is not taken for last century's.
-        days = (day_in_order(written.spelling, order, latest + dt.timedelta(days=3650)) for order in orders)
+        days = (past_date_in_order(written.spelling, order, latest + dt.timedelta(days=3650)) for order in orders)
         return tuple(sorted({day for day in days if day and day <= latest}))
 
     if "year_first" not in shown and len(written.days(latest)) < 2:

@@ -15,8 +15,8 @@ from chartsift.ml.findings.cues import FARTHEST, Cue, spelling
 from chartsift.ml.findings.hyphenation import dehyphenate
 from chartsift.ml.findings.phrases import ANSWER_MARKS, Phrase, phrases_in
 from chartsift.ml.findings.sentences import sentences
-from chartsift.ml.protocol import Span
 from chartsift.text.sections import Section, find_sections
+from chartsift.text.tokens import Span
 
 POSITIVE, NEGATIVE, UNCERTAIN = LABELS = ("positive", "negative", "uncertain")
 
