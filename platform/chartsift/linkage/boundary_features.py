@@ -16,8 +16,6 @@ from chartsift.linkage.cover_sheets import COVER_WEIGHTS
 from chartsift.linkage.page_appearance import Look, ink_map
 from chartsift.linkage.page_features import Sheet, Traits, read_traits
 
-__all__ = ["Cues", "Sheet", "bundle_cues"]
-
 Cues = dict[str, float]
 
 _OF_THE_PAGE_BEFORE = ("signed", "to be continued", "ends mid-sentence", "ends early", "hardly any words")
