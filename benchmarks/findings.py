@@ -18,9 +18,9 @@ from pathlib import Path
 
 
 def chartsift():
-    from chartsift.ml.findings.assertion import judge
+    from chartsift.text.assertion.rules import detect_assertions
 
-    return lambda text, span: judge(text, [span])[0].label == "negative"
+    return lambda text, span: detect_assertions(text, [span])[0].label == "negative"
 
 
 def with_mention(nlp, text, span):
@@ -48,7 +48,7 @@ def negspacy():
     return lambda text, span: with_mention(nlp, text, span)._.negex
 
 
-JUDGES = {judge.__name__: judge for judge in (chartsift, medspacy, negspacy)}
+JUDGES = {detect_assertions.__name__: detect_assertions for detect_assertions in (chartsift, medspacy, negspacy)}
 
 
 def load(path):

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from benchmarks.patient_matching import Tally, real_prose
 from benchmarks.senders import Senders, Sent
-from chartsift.linkage.aliases import Taught
-from chartsift.linkage.patient_index import Register
-from chartsift.linkage.patient_matching import find_patient
-from chartsift.linkage.training_examples import MOST_LESSONS, Lesson
+from chartsift.linkage.patients.aliases import LinkageModel
+from chartsift.linkage.patients.index import PatientLookup
+from chartsift.linkage.patients.matching import find_patient
+from chartsift.linkage.training_examples import MAX_EXAMPLES, FilingExample
 from testing.synthetic.faxes import HALVES, RECEIVED, Faxes, is_registered, make_people
 
 
@@ -29,11 +29,11 @@ def filed(documents, people, mistaken):
             likely = [people[patient.relative]] if patient.relative is not None else []
             others = (*likely, one.payer, *chance.sample(people, 20))
             patient = next(other for other in others if other != one.patient and is_registered(other))
-        yield Lesson(one.pages[0], RECEIVED, patient=patient.id if is_registered(patient) else None, fax=at)
+        yield FilingExample(one.pages[0], RECEIVED, patient=patient.id if is_registered(patient) else None, fax=at)
 
 
 def judge(tally, row, register, lessons, documents, people):
-    taught = Taught(register, lessons[-MOST_LESSONS:], lambda ids: [one for one in lessons if one.patient in ids])
+    taught = LinkageModel(register, lessons[-MAX_EXAMPLES:], lambda ids: [one for one in lessons if one.patient in ids])
     for one in documents:
         patient, found = one.patient, tally.timed(find_patient, one.pages, taught)
         details = (
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--show", type=int, default=0, metavar="N", help="print N misses of each kind")
     options = parser.parse_args()
     people, tally = make_people(round(options.patients / 0.9)), Tally(options.show)
-    register = Register(someone.row for someone in people if is_registered(someone))
+    register = PatientLookup(someone.row for someone in people if is_registered(someone))
     faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
 
     def usual():

@@ -16,11 +16,11 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
-from chartsift.linkage.aliases import Taught
 from chartsift.linkage.duplicate_pages import is_repeat, lookup_keys, match_pages
-from chartsift.linkage.patient_index import Register
-from chartsift.linkage.patient_matching import find_patient, names_another
-from chartsift.linkage.service_date import find_date
+from chartsift.linkage.patients.aliases import LinkageModel
+from chartsift.linkage.patients.index import PatientLookup
+from chartsift.linkage.patients.matching import find_patient, names_another_patient
+from chartsift.linkage.service_date import find_service_date
 from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 from testing.synthetic.faxes import HALVES, RECEIVED, Faxes, drawn, is_registered, make_people, save_fax
@@ -75,17 +75,19 @@ def judge_patient(tally, faxes, taught, paper, texts):
     else:
         is_offered = patient.id in [match.id for match in found.runners_up]
         tally.add("patient", "none, but a runner-up" if is_offered else "none", *details)
-    flagged = any(names_another(text, patient.id, taught) for text in texts)
+    flagged = any(names_another_patient(text, patient.id, taught) for text in texts)
     tally.add("the right patient chosen", *(("flagged", *details) if flagged else ("not flagged",)))
     other = faxes.patient() if patient.relative is None else faxes.people[patient.relative]
     if is_registered(other) and other != patient:
-        flagged = names_another(texts[0], other.id, taught)
+        flagged = names_another_patient(texts[0], other.id, taught)
         tally.add("another patient chosen", *(("flagged",) if flagged else ("not flagged", other.row, *details)))
 
 
 def judge_date(tally, paper, texts):
     for row, day_first in (("date, order set", paper.day_first), ("date, order not set", None)):
-        found = tally.timed(find_date, texts, received=RECEIVED, day_first=day_first, birth_date=paper.patient.birth)
+        found = tally.timed(
+            find_service_date, texts, received=RECEIVED, day_first=day_first, birth_date=paper.patient.birth
+        )
         if found.date == paper.service or paper.service in found.choices:
             tally.add(row, "right" if found.date else "one of two choices")
         else:
@@ -124,15 +126,15 @@ def main():
     options = parser.parse_args()
     people, tally = make_people(round(options.patients / 0.9)), Tally(options.show)
     registered = list(filter(is_registered, people))
-    register = tally.timed(Register, [someone.row for someone in registered])
+    register = tally.timed(PatientLookup, [someone.row for someone in registered])
     tally.timed(register.update, [registered[0].row])
     if options.memory:
         tracemalloc.start()
-        second = Register(someone.row for someone in registered)
+        second = PatientLookup(someone.row for someone in registered)
         print(f"{len(second)} patients: {tracemalloc.get_traced_memory()[0] / 2**20:.0f} MiB")
         tracemalloc.stop()
     faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
-    holders, shared, taught = defaultdict(list), 0, Taught(register)
+    holders, shared, taught = defaultdict(list), 0, LinkageModel(register)
     with OcrClient() as reader:
         send = partial(read_drawn, reader, faxes) if options.drawn else faxes.sent
         for at in range(options.drawn or options.documents):

@@ -20,9 +20,10 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.patient_matching import real_prose
-from chartsift.linkage.boundary_features import Sheet, bundle_cues
 from chartsift.linkage.duplicate_pages import is_repeat, match_pages, signature
-from chartsift.linkage.page_classifier import COVER, NO, STARTS, YES, PageItem, PageLearner
+from chartsift.linkage.splitting.boundary_features import fax_features
+from chartsift.linkage.splitting.page_classifier import COVER, NO, STARTS, YES, PageClassifier, PageItem
+from chartsift.linkage.splitting.page_features import FaxPageInput
 from chartsift.ml.protocol import Example
 from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
@@ -37,12 +38,15 @@ def sheets_of(path, cache):
             pages = reader.read(path, range(1, reader.count_pages(path) + 1), ReadOptions())
             rows = [(one.text, [*map(astuple, one.words)], base64.b64encode(one.image).decode()) for one in pages]
         kept.write_text(json.dumps(rows))
-    return [Sheet(text, words, partial(base64.b64decode, image)) for text, words, image in json.loads(kept.read_text())]
+    return [
+        FaxPageInput(text, words, partial(base64.b64decode, image))
+        for text, words, image in json.loads(kept.read_text())
+    ]
 
 
 def labelled(sheets, pages):
     """An example for each page, which says yes for these page numbers."""
-    items = [PageItem("", sheet.text, cues=cues) for sheet, cues in zip(sheets, bundle_cues(sheets), strict=True)]
+    items = [PageItem("", sheet.text, features=cues) for sheet, cues in zip(sheets, fax_features(sheets), strict=True)]
     return [Example(item, (YES if at in pages else NO,)) for at, item in enumerate(items, 1)]
 
 
@@ -55,13 +59,15 @@ def score(name, task, trials, show=False):
     """A trial is the faxes to learn from, and those to judge on."""
     right = extra = missed = 0
     for taught, asked in trials:
-        learner = PageLearner(task)
+        learner = PageClassifier(task)
         learner.fit([example for fax in taught for example in fax])
         for example in (example for fax in asked for example in fax[task == STARTS :]):
             found, wanted = learner.predict([example.item])[0].chosen[0].value == YES, example.values == (YES,)
             right, extra, missed = right + (found and wanted), extra + (found > wanted), missed + (found < wanted)
             if show and found != wanted:
-                print(wanted, repr(example.item.text[:200]), [cue for cue in example.item.cues if "head: " not in cue])
+                print(
+                    wanted, repr(example.item.text[:200]), [cue for cue in example.item.features if "head: " not in cue]
+                )
     print(f"{name}: F1 {2 * right / (2 * right + extra + missed):.3f} ({right} right, {extra} extra, {missed} missed)")
 
 
@@ -72,7 +78,7 @@ def synthetic(faxes):
     has_cover = chance.random() < 0.7
     documents = [[faxes.cover()]] * has_cover + [faxes.paper(patient).pages for _ in range(chance.randrange(1, 8))]
     pages, firsts = joined([[side for page in one for side in [page, ""][: 1 + has_backs]] for one in documents])
-    cuts = labelled([Sheet(text) for text in faxes.sent(pages)], firsts)
+    cuts = labelled([FaxPageInput(text) for text in faxes.sent(pages)], firsts)
     return cuts, [Example(one.item, (YES if has_cover and not at else NO,)) for at, one in enumerate(cuts)]
 
 
@@ -126,7 +132,7 @@ def main():
         started = time.process_time()
         examples = labelled(list(islice(cycle(every), count)), range(1, count, 3))
         between = time.process_time()
-        PageLearner(STARTS).fit(examples)
+        PageClassifier(STARTS).fit(examples)
         print(f"{count} pages: cues {between - started:.1f} s, fit {time.process_time() - between:.2f} s")
 
 

@@ -21,12 +21,14 @@ MISREADINGS = (("m", "rn"), ("l", "1"), ("o", "0"), ("e", "c"), ("i", "l"), ("n"
 
 
 def chartsift():
-    from chartsift.text.vocabulary.matcher import Matcher
-    from chartsift.text.vocabulary.term import Term
+    from chartsift.text.vocabulary.matcher import TermMatcher
+    from chartsift.text.vocabulary.term import VocabularyEntry
 
     def build(names):
-        matcher = Matcher(Term(name, name) for name in names)
-        return lambda text: [match.term.code for match in matcher.find(text)], lambda new: matcher.add(Term(new, new))
+        matcher = TermMatcher(VocabularyEntry(name, name) for name in names)
+        return lambda text: [match.term.code for match in matcher.find(text)], lambda new: matcher.add(
+            VocabularyEntry(new, new)
+        )
 
     return build
 

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from chartsift.apps.charts.patients.date_proposals import ProposedDate
 from chartsift.apps.documents.models import Document, Page, ReadingSettings
-from chartsift.linkage.identifiers import MAX_PAGES
-from chartsift.linkage.service_date import find_date
+from chartsift.linkage.page_text.identifiers import MAX_PAGES
+from chartsift.linkage.service_date import find_service_date
 
 MAX_PAGE_CHARACTERS = 20_000  # characters; a text file is one page, however long
 MAX_LABEL_CHARACTERS = 40
@@ -26,7 +26,9 @@ def find_dates(documents: Sequence[Document], **_: Any) -> dict[int, ProposedDat
 
 def _proposal(document: Document, texts: list[str], day_first: bool | None) -> ProposedDate:
     born = document.patient.birth_date if document.patient else None
-    found = find_date(texts, received=timezone.localdate(document.received_at), day_first=day_first, birth_date=born)
+    found = find_service_date(
+        texts, received=timezone.localdate(document.received_at), day_first=day_first, birth_date=born
+    )
     quote = ""
     if found.evidence:
         page, start, end = found.evidence

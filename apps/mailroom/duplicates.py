@@ -92,7 +92,7 @@ def inherited_warnings(
 
 def serialize_matches(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
     """By the sheets' numbers."""
-    from chartsift.linkage.differences import differences
+    from chartsift.linkage.page_differences import differences
 
     changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MAX_COMPARED_PAGES]
     readings = Reading.objects.filter(pk__in=[sheet.page.reading_id or 0 for pair in changed for sheet in pair])

@@ -8,9 +8,11 @@ from django.db import transaction
 from chartsift.apps.documents.intake.bulk_writes import update_rows
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.duplicate_matching import match_pages, texts_of
-from chartsift.apps.mailroom.models import Fax, Sheet
+from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.models import Job
-from chartsift.linkage import boundary_features, duplicate_pages
+from chartsift.linkage import duplicate_pages
+from chartsift.linkage.splitting import boundary_features
+from chartsift.linkage.splitting.page_features import FaxPageInput
 
 
 def analyse_pages(job: Job, fax: Fax) -> None:
@@ -18,16 +20,19 @@ def analyse_pages(job: Job, fax: Fax) -> None:
     rows = theirs.values_list("page__reading__text", "page__reading__words", "page__image").iterator(100)
     ids = list(theirs.values_list("pk", flat=True))
     pages = (
-        boundary_features.Sheet(text or "", words or (), partial(stored_image, name) if name else None)
+        FaxPageInput(text or "", words or (), partial(stored_image, name) if name else None)
         for text, words, name in rows
     )
-    sheets = [Sheet(pk=pk, features=found) for pk, found in zip(ids, boundary_features.bundle_cues(pages), strict=True)]
+    sheets = [
+        FaxPageInput(pk=pk, features=found)
+        for pk, found in zip(ids, boundary_features.fax_features(pages), strict=True)
+    ]
     texts = texts_of(fax)
     fax.signature = duplicate_pages.lookup_keys(texts)
     with transaction.atomic():
         job.report()
         Fax.objects.filter(pk=fax.pk).update(signature=fax.signature)
-        update_rows(Sheet, ("features",), sheets)
+        update_rows(FaxPageInput, ("features",), sheets)
     # After the commit, so that of two copies that are studied at once, at least one sees the other.
     matched = match_pages(fax)
     for other in Fax.objects.filter(pk__in=matched).exclude(state=Fax.State.FILED):

@@ -18,9 +18,9 @@ from chartsift.apps.models.online.model_cache import TimeSlice, get_model_cache
 from chartsift.apps.models.scopes import digest
 from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.jobs.queue import Continue
-from chartsift.linkage.blank_pages import Blanks
-from chartsift.linkage.page_classifier import COVER, STARTS, PageItem, PageLearner
-from chartsift.linkage.patient_index import Person, Register
+from chartsift.linkage.patients.index import IndexedPatient, PatientLookup
+from chartsift.linkage.splitting.blank_pages import BlankPageModel
+from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier, PageItem
 from chartsift.ml.protocol import Example, Item
 from chartsift.text.sections import section_span
 
@@ -37,13 +37,13 @@ def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
     """Give each sheet its guess, confidence and reason."""
     taught = page_labels.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
     starts, covers, blanks = _page_classifiers(project_id, *taught.values())
-    items = [PageItem(str(sheet.pk), "", cues=sheet.features or {}) for sheet in sheets]
+    items = [PageItem(str(sheet.pk), "", features=sheet.features or {}) for sheet in sheets]
     for sheet, item, start, cover in zip(sheets, items, starts.predict(items), covers.predict(items), strict=True):
         sheet.reason = ""
         if sheet.page.trouble == Page.Trouble.FAILED:
             # Nothing is known of it, so it stays with the pages before, whose document then says that it lacks one.
             sheet.guess, sheet.confidence = page_labels.CONTINUES, None
-        elif item.cues.get("blank") or blanks.include(item.cues):
+        elif item.features.get("blank") or blanks.include(item.features):
             sheet.guess, sheet.confidence = page_labels.BLANK, None
         elif cover.chosen[0].value == "yes":
             sheet.guess, sheet.confidence = page_labels.COVER, round(cover.confidence, 2)
@@ -53,7 +53,7 @@ def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
 
 
 @lru_cache(maxsize=CACHED_PROJECTS)
-def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageLearner, PageLearner, Blanks]:
+def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageClassifier, PageClassifier, BlankPageModel]:
     keys = page_labels.option_keys(project_id)
     newest = (
         page_labels.current_answers(project_id).order_by("-pk").values_list("subject__page", "values")[:MOST_LESSONS]
@@ -61,18 +61,18 @@ def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageLearn
     said = {page_id: keys[values[0]["option"]] for page_id, values in newest}
     taught = Sheet.objects.filter(arrived__in=list(said), features__isnull=False).order_by("pk")
     lessons = [
-        (PageItem(str(page_id), "", str(fax_id), cues=found or {}), said[page_id])
+        (PageItem(str(page_id), "", str(fax_id), features=found or {}), said[page_id])
         for page_id, fax_id, found in taught.values_list("arrived", "fax", "features")
     ]
-    starts, covers = PageLearner(STARTS), PageLearner(COVER)
+    starts, covers = PageClassifier(STARTS), PageClassifier(COVER)
     for learner, wanted in ((starts, (page_labels.STARTS, page_labels.COVER)), (covers, (page_labels.COVER,))):
         learner.fit([Example(item, ("yes" if key in wanted else "no",)) for item, key in lessons])
-    return starts, covers, Blanks((item.cues, key == page_labels.BLANK) for item, key in lessons)
+    return starts, covers, BlankPageModel((item.features, key == page_labels.BLANK) for item, key in lessons)
 
 
 @dataclass
 class _CachedIndex:
-    register: Register = field(default_factory=lambda: Register([]))
+    register: PatientLookup = field(default_factory=lambda: PatientLookup([]))
     last_id: int = 0
     checksum: int | None = None
 
@@ -82,7 +82,7 @@ def _cached_index(project_id: int) -> _CachedIndex:
     return _CachedIndex()
 
 
-def patient_index_of(project_id: int) -> Register:
+def patient_index_of(project_id: int) -> PatientLookup:
     """New patients are added to it. Any other change builds it anew."""
     known = _cached_index(project_id)
     with connection.cursor() as cursor:
@@ -93,19 +93,19 @@ def patient_index_of(project_id: int) -> Register:
         if known.last_id and of_the_known == known.checksum and not is_merged:
             known.register.update(_people(project_id, after=known.last_id))
         else:
-            known.register = Register(_people(project_id, after=0))
+            known.register = PatientLookup(_people(project_id, after=0))
         known.last_id, known.checksum = last_id or 0, checksum
     return known.register
 
 
-def _people(project_id: int, after: int) -> Iterator[Person]:
+def _people(project_id: int, after: int) -> Iterator[IndexedPatient]:
     patients = Patient.objects.filter(project=project_id)
     became = dict(patients.exclude(merged_into=None).values_list("pk", "merged_into"))
     rows = patients.filter(pk__gt=after).values_list("pk", "record_number", "name", "birth_date")
     for pk, record_number, name, born in rows:
         while pk in became:
             pk = became[pk]
-        yield Person(pk, record_number, name, born)
+        yield IndexedPatient(pk, record_number, name, born)
 
 
 class TypeProposer:

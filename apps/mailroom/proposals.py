@@ -18,10 +18,10 @@ from chartsift.apps.mailroom.proposal_models import TypeProposer, classify_pages
 from chartsift.apps.models.online.model_cache import TimeSlice
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
-from chartsift.linkage.aliases import Taught
-from chartsift.linkage.date_labels import learn_captions
-from chartsift.linkage.patient_matching import Match, find_patient, named_in, names_another
-from chartsift.linkage.service_date import DateProposal, find_date
+from chartsift.linkage.patients.aliases import LinkageModel
+from chartsift.linkage.patients.matching import PatientMatch, best_match, find_patient, names_another_patient
+from chartsift.linkage.service_date import DateProposal, find_service_date
+from chartsift.linkage.service_date_learning import learn_captions
 
 PARTS_PROPOSED_FIRST = 25
 """A fax is handed out once so many of its parts have proposals. The rest follow while the clerk works."""
@@ -114,7 +114,7 @@ class _PartProposer:
     def __init__(self, fax: Fax) -> None:
         self.newest_patient = Patient.objects.order_by("pk").values_list("pk", flat=True).last() or 0
         self.fax, self.types, latest = fax, TypeProposer(fax.project_id), training_examples.latest_examples(fax)
-        self.taught = Taught(
+        self.taught = LinkageModel(
             patient_index_of(fax.project_id), latest, partial(training_examples.examples_of_patients, fax)
         )
         self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, learn_captions(latest)
@@ -123,7 +123,7 @@ class _PartProposer:
         """However alike two pages are, they are not one document if they name two patients who are on file."""
         last = None
         for sheet, text in zip(sheets, _texts(sheets), strict=True):
-            named = named_in([text], self.taught)
+            named = best_match([text], self.taught)
             if named and sheet.guess == page_labels.CONTINUES and last not in (None, named.id):
                 sheet.guess, sheet.reason = page_labels.STARTS, "Names another patient"
                 sheet.confidence = round(float(named.confidence), 2)
@@ -136,7 +136,9 @@ class _PartProposer:
         found = earlier.details if earlier else self._details(sheets, texts)
         proposed = found["patients"][0]["id"] if found["is_sure"] else None
         for pk in filter(None, {proposed, part.get("patient")}):
-            others = (s.number for s, text in zip(sheets, texts, strict=True) if names_another(text, pk, self.taught))
+            others = (
+                s.number for s, text in zip(sheets, texts, strict=True) if names_another_patient(text, pk, self.taught)
+            )
             found["strangers"][str(pk)] = list(others)
         return Proposal(fax=self.fax, pages=part["pages"], details=found)
 
@@ -144,7 +146,7 @@ class _PartProposer:
         def place(index: int, start: int, end: int) -> dict[str, int]:
             return {"page": sheets[index].number, "start": int(start), "end": int(end)}
 
-        def described(match: Match) -> dict[str, Any]:
+        def described(match: PatientMatch) -> dict[str, Any]:
             evidence = [place(*where) for where in match.evidence]
             confidence = min(round(float(match.confidence), 2), 0.99)
             why = {"agrees": list(match.agrees), "evidence": evidence, "learned": match.learned}
@@ -152,11 +154,11 @@ class _PartProposer:
 
         who = find_patient(texts, self.taught)
         for sheet, text in zip(sheets, texts, strict=True):
-            named = who.chosen if len(sheets) == 1 else named_in([text], self.taught)
+            named = who.chosen if len(sheets) == 1 else best_match([text], self.taught)
             sheet.names_id = named.id if named else None
         born = Patient.objects.filter(pk=who.chosen.id if who.chosen else 0).values_list("birth_date", flat=True)
         received = timezone.localdate(self.fax.received_at)
-        when = find_date(
+        when = find_service_date(
             texts, received=received, day_first=self.day_first, birth_date=born.first(), learned=self.captions
         )
         when = _unsure_if_poor_ocr(when, sheets)

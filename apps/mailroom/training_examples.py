@@ -7,25 +7,25 @@ from django.db.models.functions import Left, RowNumber, TruncDate
 
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom.models import Fax, Sheet
-from chartsift.linkage.labels import MAX_CHARACTERS
-from chartsift.linkage.rotation import Turns
-from chartsift.linkage.training_examples import MOST_LESSONS, Lesson
+from chartsift.linkage.page_text.labels import MAX_CHARACTERS
+from chartsift.linkage.splitting.rotation import RotationModel
+from chartsift.linkage.training_examples import MAX_EXAMPLES, FilingExample
 
 MAX_PER_PATIENT, MAX_PAGES = 20, 2000
 
 
-def latest_examples(fax: Fax) -> list[Lesson]:
+def latest_examples(fax: Fax) -> list[FilingExample]:
     """Of the other faxes in its project."""
     return _lessons(_first_pages(fax).filter(fax__in=_latest_faxes(fax)))
 
 
-def rotation_model(fax: Fax) -> Turns:
+def rotation_model(fax: Fax) -> RotationModel:
     filed = Sheet.objects.filter(fax__in=_latest_faxes(fax), aside="", features__isnull=False).order_by("-pk")
     rows = filed.values_list("features", "fax", "turned")[:MAX_PAGES] if filed.exclude(turned=0).exists() else ()
-    return Turns((cues or {}, fax_id, quarters) for cues, fax_id, quarters in rows)
+    return RotationModel((cues or {}, fax_id, quarters) for cues, fax_id, quarters in rows)
 
 
-def examples_of_patients(fax: Fax, patient_ids: Collection[int]) -> list[Lesson]:
+def examples_of_patients(fax: Fax, patient_ids: Collection[int]) -> list[FilingExample]:
     """However long ago they were filed."""
     theirs = _first_pages(fax).filter(page__document__patient__in=list(patient_ids))
     newest = theirs.annotate(place=Window(RowNumber(), partition_by="page__document__patient", order_by="-pk"))
@@ -34,7 +34,7 @@ def examples_of_patients(fax: Fax, patient_ids: Collection[int]) -> list[Lesson]
 
 def _latest_faxes(fax: Fax) -> QuerySet[Fax]:
     return Fax.objects.filter(project=fax.project_id, state=Fax.State.FILED).order_by("-received_at", "-pk")[
-        :MOST_LESSONS
+        :MAX_EXAMPLES
     ]
 
 
@@ -43,7 +43,7 @@ def _first_pages(fax: Fax) -> QuerySet[Sheet]:
     return filed.filter(page__number=1, page__reading__isnull=False)
 
 
-def _lessons(sheets: QuerySet[Sheet]) -> list[Lesson]:
+def _lessons(sheets: QuerySet[Sheet]) -> list[FilingExample]:
     text, received = Left("page__reading__text", MAX_CHARACTERS), TruncDate("fax__received_at")
     rows = sheets.values_list(text, received, "page__document__clinical_date", "page__document__patient", "fax")
-    return [Lesson(*row) for row in rows.order_by("-pk")[:MOST_LESSONS]]
+    return [FilingExample(*row) for row in rows.order_by("-pk")[:MAX_EXAMPLES]]

@@ -24,8 +24,8 @@ from chartsift.apps.models.scopes import ModelScope, lock_model
 from chartsift.apps.models.training_examples import LabelledSubject, decode_row, encode_rows
 from chartsift.apps.models.versions import add_version
 from chartsift.ml.extraction.field import FieldSettings
-from chartsift.ml.extraction.groups import GroupExample, GroupLearner
 from chartsift.ml.extraction.learner import FieldLearner
+from chartsift.ml.extraction.repeating_groups import GroupExample, GroupLearner
 from chartsift.ml.protocol import Candidate, Example, Item, Learner, Prediction, Task, TaskOption
 from chartsift.ml.registry import DEFAULT, load_learner, make_learner, save_learner
 

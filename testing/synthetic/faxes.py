@@ -14,7 +14,7 @@ from itertools import accumulate
 from faker import Faker
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from chartsift.linkage.patient_index import Person
+from chartsift.linkage.patients.index import IndexedPatient
 from testing.synthetic import faxes_held_out
 
 RECEIVED = dt.date(2025, 10, 20)
@@ -138,7 +138,7 @@ class Someone:
     def row(self):
         names = f"{self.given} {self.middle} {self.surname}", f"{self.surname}, {self.given}"
         name = self.surname + self.given if self.is_korean else " ".join(names[self.id % 2].split())
-        return Person(self.id, self.number, name, self.birth)
+        return IndexedPatient(self.id, self.number, name, self.birth)
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 from chartsift.errors import UserError
-from chartsift.linkage.page_classifier import STARTS, PageLearner
+from chartsift.linkage.splitting.page_classifier import STARTS, PageClassifier
 from chartsift.ml import registry
 from chartsift.ml.classification.image_features import load_page_network
 from chartsift.ml.classification.sentence_encoder import load_bert
-from chartsift.ml.extraction.groups import GroupLearner
+from chartsift.ml.extraction.repeating_groups import GroupLearner
 from chartsift.ml.hub import MissingWeightsError
 from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Item, Task
@@ -100,7 +100,7 @@ def test_a_saved_learner(kind, trap, tmp_path, encoder):
     load_with_each_file_swapped(registry.load_learner, saved(kind, tmp_path / "model", encoder), trap)
 
 
-@pytest.mark.parametrize("make", [lambda: PageLearner(STARTS), lambda: GroupLearner([SIZE])], ids=["cuts", "group"])
+@pytest.mark.parametrize("make", [lambda: PageClassifier(STARTS), lambda: GroupLearner([SIZE])], ids=["cuts", "group"])
 def test_a_learner_outside_the_registry(make, trap, tmp_path):
     learner = make()
     learner.save(tmp_path)

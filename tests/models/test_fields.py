@@ -19,7 +19,7 @@ from chartsift.apps.models.reports import get_report
 from chartsift.apps.models.scopes import get_model
 from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.ml.protocol import Candidate, Prediction
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.term import VocabularyEntry
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 from tests.models.factories import add_reports, label, noise, report, run_jobs, suggested, suggestion
 
@@ -95,7 +95,10 @@ def test_a_vocabulary_reaches_the_learner(project, manager):
     files.add_template(manager, "pathology-form")
     Question.objects.exclude(key="diagnosis").update(is_retired=True)
     question = form_of(project.pk).question("diagnosis")
-    terms = [Term("IDC", "Invasive ductal carcinoma", ("infiltrating duct carcinoma",)), Term("ILC", "Lobular cancer")]
+    terms = [
+        VocabularyEntry("IDC", "Invasive ductal carcinoma", ("infiltrating duct carcinoma",)),
+        VocabularyEntry("ILC", "Lobular cancer"),
+    ]
     storage.store_terms(question.vocabulary_id, terms)
     storage.mark_changed(question.vocabulary_id)
     set_labelling(project)
@@ -193,7 +196,7 @@ def test_a_term_that_gets_another_code_is_suggested_under_it(project, manager, p
 
 def test_a_term_that_was_turned_down_is_offered_again_once_it_is_given(project):
     vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
-    storage.store_terms(vocabulary.pk, [Term("ILC", "Lobular cancer")])
+    storage.store_terms(vocabulary.pk, [VocabularyEntry("ILC", "Lobular cancer")])
     vocabulary.terms.update(rejected=3)
     question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
     run_jobs()

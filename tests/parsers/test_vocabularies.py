@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from chartsift.errors import UserError
 from chartsift.parsers.vocabularies import read_vocabulary, write_vocabulary
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.term import VocabularyEntry
 
 OBO = r"""format-version: 1.2
 
@@ -42,8 +42,8 @@ def read(tmp_path, name, text, encoding="utf-8"):
 def test_a_plain_list(tmp_path, encoding):
     terms = read(tmp_path, "list.txt", "Carcinoma, NOS\r\n\r\n Ménière disease \r\ncarcinoma, nos\r\n", encoding)
     assert terms == [
-        Term("Carcinoma, NOS", "Carcinoma, NOS", ("carcinoma, nos",)),
-        Term("Ménière disease", "Ménière disease"),
+        VocabularyEntry("Carcinoma, NOS", "Carcinoma, NOS", ("carcinoma, nos",)),
+        VocabularyEntry("Ménière disease", "Ménière disease"),
     ]
 
 
@@ -52,20 +52,26 @@ def test_a_table_with_a_title_other_headers_and_a_row_for_each_synonym(tmp_path)
         'Our terms\n\nID;Term;Synonyms;Parent\n01;CML;"t(9;22); Ph+";L\n01;chronic myeloid leukemia;;\nL;Leukemia;;\n'
     )
     assert read(tmp_path, "terms.csv", text) == [
-        Term("01", "CML", ("t(9;22)", "Ph+", "chronic myeloid leukemia"), ("L",)),
-        Term("L", "Leukemia"),
+        VocabularyEntry("01", "CML", ("t(9;22)", "Ph+", "chronic myeloid leukemia"), ("L",)),
+        VocabularyEntry("L", "Leukemia"),
     ]
 
 
 def test_obo(tmp_path):
-    expected = [Term("X:1", "cancer"), Term("X:2", "Wilms, tumor", ('the "nephroblastoma"',), ("X:1",))]
+    expected = [
+        VocabularyEntry("X:1", "cancer"),
+        VocabularyEntry("X:2", "Wilms, tumor", ('the "nephroblastoma"',), ("X:1",)),
+    ]
     assert read(tmp_path, "terms.obo", OBO) == expected
 
 
 def test_oncotree_as_a_tree_and_as_a_list(tmp_path):
     root, leaf = {"code": "T", "name": "Tissue", "parent": None}, {"code": "B", "name": "Breast", "parent": "T"}
     for whole in ({"T": root | {"children": {"B": leaf}}}, [root, leaf]):
-        assert read(tmp_path, "tree.json", json.dumps(whole)) == [Term("T", "Tissue"), Term("B", "Breast", (), ("T",))]
+        assert read(tmp_path, "tree.json", json.dumps(whole)) == [
+            VocabularyEntry("T", "Tissue"),
+            VocabularyEntry("B", "Breast", (), ("T",)),
+        ]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +100,7 @@ NAME = st.text("ab1=+-@'\",;|\\() é폐", min_size=1, max_size=8).map(lambda tex
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(st.lists(NAME, min_size=2, max_size=5, unique=True), min_size=1, max_size=4, unique_by=lambda n: n[0]))
 def test_a_written_vocabulary_reads_back_the_same_and_holds_no_formula(tmp_path_factory, entries):
-    terms = [Term(code, name, tuple(synonyms), ("=root",)) for code, name, *synonyms in entries]
+    terms = [VocabularyEntry(code, name, tuple(synonyms), ("=root",)) for code, name, *synonyms in entries]
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", encoding="utf-8-sig", newline="") as stream:
         write_vocabulary(terms, stream)

@@ -15,7 +15,7 @@ from chartsift.apps.search.index.word_forms import words_in
 from chartsift.apps.search.models import Word
 from chartsift.apps.search.query.syntax import QueryError
 from chartsift.jobs.worker import claim, drain, run_job
-from chartsift.ml.findings import hyphenation
+from chartsift.text.assertion import hyphenation
 from testing.factories import add_document
 
 # A query, texts that it finds, and texts that it must not find.

@@ -2,13 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.text.vocabulary.matcher import Matcher
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.matcher import TermMatcher
+from chartsift.text.vocabulary.term import VocabularyEntry
 
 NAMES = """carcinoma|ductal carcinoma|hypertension|type 1 diabetes|HER2|BRCA1|ER+|ALL|atypical|ureteral stone|
 microcytic anemia|dysphagia|Hodgkin lymphoma|Sjögren's syndrome|폐렴|암|
 contusion|patent|stage 12|ileum|symptomatic|Tumor, NOS"""
-TERMS = [Term(name.strip(), name.strip()) for name in NAMES.split("|")] + [Term("MI", "heart attack", ("infarct",))]
+TERMS = [VocabularyEntry(name.strip(), name.strip()) for name in NAMES.split("|")] + [
+    VocabularyEntry("MI", "heart attack", ("infarct",))
+]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,7 @@ TERMS = [Term(name.strip(), name.strip()) for name in NAMES.split("|")] + [Term(
     ],
 )
 def test_terms_are_found_where_they_stand(text, code, written):
-    assert [(match.term.code, text[match.start : match.end]) for match in Matcher(TERMS).find(text)] == [
+    assert [(match.term.code, text[match.start : match.end]) for match in TermMatcher(TERMS).find(text)] == [
         (code, written)
     ]
 
@@ -46,18 +48,18 @@ macrocytic anemia|dysphasia|non-Hodgkin lymphoma|adenocarcinoma|stage 1.2|asympt
 
 @pytest.mark.parametrize("text", OTHERS.split("|"))
 def test_a_different_term_is_not_taken_for_a_misreading(text):
-    assert Matcher(TERMS).find(text) == []
+    assert TermMatcher(TERMS).find(text) == []
 
 
 def test_a_slip_that_could_be_either_of_two_terms_matches_neither():
-    matcher = Matcher([Term("1", "perineal"), Term("2", "perinoal")])
+    matcher = TermMatcher([VocabularyEntry("1", "perineal"), VocabularyEntry("2", "perinoal")])
     assert matcher.find("perincal") == []
     found = matcher.find("perineal perlneal")
     assert [(match.term.code, match.exact) for match in found] == [("1", True), ("1", False)]
 
 
 def test_nested_and_shared_names():
-    matcher = Matcher([*TERMS, Term("DC", "duct cancer", ("Ductal carcinoma",))])
+    matcher = TermMatcher([*TERMS, VocabularyEntry("DC", "duct cancer", ("Ductal carcinoma",))])
     found = matcher.find("ductal carcinoma", nested=True)
     assert [match.term.code for match in found] == ["ductal carcinoma", "DC", "carcinoma"]
 
@@ -66,12 +68,12 @@ def test_nested_and_shared_names():
 @given(st.lists(st.sampled_from(TERMS), unique=True), st.lists(st.sampled_from(TERMS), unique=True))
 def test_adding_and_discarding_equal_building_anew(added, discarded):
     text = "; ".join(term.name for term in TERMS)
-    matcher = Matcher()
+    matcher = TermMatcher()
     for term in added:
         matcher.add(term)
         matcher.find(text)
     for term in discarded:
         matcher.discard(term)
     kept = [term for term in added if term not in discarded]
-    assert matcher.find(text) == Matcher(kept).find(text)
+    assert matcher.find(text) == TermMatcher(kept).find(text)
     assert {match.term for match in matcher.find(text)} == set(kept)

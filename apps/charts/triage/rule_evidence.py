@@ -17,7 +17,7 @@ from chartsift.apps.documents.text import JoinedText, texts_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index.snippets import Offsets, Snippet, evidence, hits, snippet_at, snippets
 from chartsift.errors import UserError
-from chartsift.ml.findings.assertion import Passage
+from chartsift.text.assertion.rules import AssertionDetector
 
 MAX_MENTIONS = 50
 ASSERTION_CONTEXT = 200  # characters around a mention, in which the words that deny or doubt it are looked for
@@ -92,7 +92,9 @@ def _matching_assertion_first(text: str, places: list[Offsets], label: str) -> l
     def says_so(place: Offsets) -> bool:
         start = max(0, place[0] - ASSERTION_CONTEXT)
         return (
-            Passage(text[start : place[1] + ASSERTION_CONTEXT]).judge((place[0] - start, place[1] - start)).label
+            AssertionDetector(text[start : place[1] + ASSERTION_CONTEXT])
+            .assertion_at((place[0] - start, place[1] - start))
+            .label
             == label
         )
 

@@ -14,8 +14,8 @@ from chartsift.apps.documents.text import texts_of
 from chartsift.apps.search.index import sequences, word_forms
 from chartsift.apps.search.models import Unindexed, Word, Wording
 from chartsift.jobs.queue import Priority, enqueue
-from chartsift.ml.findings import hyphenation
-from chartsift.ml.findings.assertion import POSITIVE, Passage
+from chartsift.text.assertion import hyphenation
+from chartsift.text.assertion.rules import POSITIVE, AssertionDetector
 from chartsift.text.ocr_confusions import lookalike_key
 
 JOB = "search.index"
@@ -125,7 +125,7 @@ def _ids_of(project_id: int, words: Iterable[str]) -> dict[str, int]:
 
 def _doubted(text: str, words: list[re.Match[str]]) -> set[int]:
     """The positions of the words that are denied, doubted, or said of a relative."""
-    passage = Passage(text)
+    passage = AssertionDetector(text)
     stretches = (range(*(bisect_left(words, end, key=re.Match.start) for end in span)) for span in passage.qualified())
-    judged = ((place, passage.judge(words[place].span())) for place in set(chain(*stretches)))
+    judged = ((place, passage.assertion_at(words[place].span())) for place in set(chain(*stretches)))
     return {place for place, said in judged if said.label != POSITIVE or said.relative}

@@ -16,11 +16,11 @@ import numpy as np
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel, Levenshtein
 
-from chartsift.linkage.cover_sheets import cover_odds, is_cover
-from chartsift.linkage.differences import compared_words, differences, without_printing
-from chartsift.linkage.identifiers import MAX_PAGES, number_key, read_identity
-from chartsift.linkage.labels import read_form
-from chartsift.linkage.written_dates import written_dates
+from chartsift.linkage.page_differences import compared_words, differences, without_stamps
+from chartsift.linkage.page_text.dates import labelled_dates
+from chartsift.linkage.page_text.identifiers import MAX_PAGES, find_identifiers, number_key
+from chartsift.linkage.page_text.labels import label_page
+from chartsift.linkage.splitting.cover_sheets import cover_odds, is_cover
 from chartsift.text.names import ocr_name_key
 
 _TOKEN = re.compile(r"[^\W_]{1,24}")
@@ -54,7 +54,7 @@ def signature(texts: Sequence[str]) -> list[int]:
     samples = [*by_words[: _KEYS_FOR_A_DETAIL // 2], *by_numbers]
     keys = [f"{detail} {sample}" for detail in details for sample in samples]
     if len(details) < 2:
-        dates = [one.spelling for page in pages for one in written_dates(read_form(page)) if one.days()]
+        dates = [one.spelling for page in pages for one in labelled_dates(label_page(page)) if one.days()]
         salts = cycle(list(dict.fromkeys(dates))[:3] or [""])
         keys += [f"{next(salts)} {one} {other}" for one, other in zip(by_words[::2], by_words[1::2], strict=True)]
     return sorted(set(map(_hash, keys)))
@@ -78,7 +78,7 @@ def match_pages(texts: Sequence[str], others: Sequence[str]) -> dict[int, PageMa
             if shares[place] < _SHARED_WORDS:
                 break
             is_same = not differences(text, others[place])
-            if is_same or not _details_differ(without_printing(text), without_printing(others[place])):
+            if is_same or not _details_differ(without_stamps(text), without_stamps(others[place])):
                 found[index], expected = PageMatch(place, is_same), place + 1
                 del free[place]
                 break
@@ -94,14 +94,14 @@ def is_repeat(texts: Sequence[str], earlier: Sequence[str]) -> bool:
 
 def _content(texts: Sequence[str]) -> list[str]:
     """The pages that say something, without what changes each time that they are sent."""
-    pages = [text for text in texts if len(read_form(text).text.split()) >= _FEWEST_WORDS and not is_cover(text)]
+    pages = [text for text in texts if len(label_page(text).text.split()) >= _FEWEST_WORDS and not is_cover(text)]
     has_cover = len(pages) > 1 and pages[0] == texts[0] and cover_odds(texts[0]) > _MAY_BE_COVER
-    return list(map(without_printing, pages[has_cover:]))
+    return list(map(without_stamps, pages[has_cover:]))
 
 
 def _details(pages: Sequence[str]) -> list[str]:
     """The first record number, birth date and name that are said to be a patient's."""
-    identities = [read_identity(page) for page in pages]
+    identities = [find_identifiers(page) for page in pages]
     kinds = (
         (number_key(one.value) for page in identities for one in page.numbers if one.role == "patient"),
         (one.value for page in identities for one in page.dates if one.role == "patient"),
@@ -127,7 +127,7 @@ def _min_hashes(words: Sequence[str], count: int) -> list[int]:
 
 def _details_differ(one: str, other: str) -> bool:
     """Whether their visits or patients are further apart than a slip would put them."""
-    letters = [ocr_name_key.__wrapped__("".join(_TOKEN.findall(read_form(text).text))) for text in (other, one)]
+    letters = [ocr_name_key.__wrapped__("".join(_TOKEN.findall(label_page(text).text))) for text in (other, one)]
     for values in zip(_values(one), _values(other), strict=True):
         pairs = zip(values, reversed(values), letters, strict=True)
         sides = [Counter(_slips(value, others, text) for value in own) for own, others, text in pairs]
@@ -148,8 +148,8 @@ def _slips(value: str, others: set[str], text: str) -> int:
 
 def _values(text: str) -> tuple[set[str], set[str]]:
     """What tells one visit from another, and what tells one patient from another."""
-    form, identity = read_form(text), read_identity(text)
-    dates = [one for one in written_dates(form) if one.kind != "unrelated" and (one.kind or one.start < _HEAD)]
+    form, identity = label_page(text), find_identifiers(text)
+    dates = [one for one in labelled_dates(form) if one.kind != "unrelated" and (one.kind or one.start < _HEAD)]
     numbers = {one.start: one for one in reversed(identity.numbers) if one.role != "other" and one.start < _HEAD}
     visit = [form.text[one.start : one.end] for one in dates if one.kind != "birth"] + sorted(identity.codes)
     patient = [form.text[one.start : one.end] for one in dates if one.kind == "birth"]

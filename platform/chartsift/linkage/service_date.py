@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from chartsift.linkage.captions import caption_keys
-from chartsift.linkage.cover_sheets import is_cover
-from chartsift.linkage.identifiers import MAX_PAGES, Place
-from chartsift.linkage.labels import Form, Label, read_form
-from chartsift.linkage.written_dates import WrittenDate, written_dates
+from chartsift.linkage.page_text.captions import caption_keys
+from chartsift.linkage.page_text.dates import LabelledDate, labelled_dates
+from chartsift.linkage.page_text.identifiers import MAX_PAGES, PageSpan
+from chartsift.linkage.page_text.labels import FieldLabel, LabelledPage, label_page
+from chartsift.linkage.splitting.cover_sheets import is_cover
 from chartsift.text.date_finder import past_date_in_order
 from chartsift.text.dates import Order, needs_order
 
@@ -37,7 +37,7 @@ _SOME_DATE = re.compile(r" ?[:;][ \t]{0,3}(?:\d|[^\t\n:]{0,14}\d{3})")
 class DateProposal:
     date: dt.date | None = None
     reason: str = "No date of service was found"
-    evidence: Place | None = None
+    evidence: PageSpan | None = None
     choices: tuple[dt.date, ...] = ()
     """Both readings of a date whose order nothing settles."""
     others: tuple[dt.date, ...] = ()
@@ -46,13 +46,13 @@ class DateProposal:
 @dataclass(frozen=True)
 class _Found:
     page: int
-    written: WrittenDate
+    written: LabelledDate
     kind: str
     days: tuple[dt.date, ...]
     note: str
 
 
-def find_date(
+def find_service_date(
     texts: Sequence[str],
     *,
     received: dt.date,
@@ -61,7 +61,7 @@ def find_date(
     learned: Collection[str] = (),
 ) -> DateProposal:
     """`learned` are the captions that outrank every general label. See `date_labels`."""
-    forms = {page: read_form(text) for page, text in enumerate(texts[:MAX_PAGES]) if not is_cover(text)}
+    forms = {page: label_page(text) for page, text in enumerate(texts[:MAX_PAGES]) if not is_cover(text)}
     latest = received + dt.timedelta(days=1)  # The sender may be in another time zone.
     # Labelled dates come from the system that wrote the date of service. Those in prose were typed.
     shown = set(_orders_shown(list(forms.values()), latest, birth_date, labelled=True))
@@ -69,7 +69,7 @@ def find_date(
     found = []
     for page, form in forms.items():
         captions = caption_keys(form) if learned else {}
-        for written in written_dates(form):
+        for written in labelled_dates(form):
             kind = "learned" if captions.get(written.start) in learned else _kind(form, written)
             if kind in _RANKS and (kind in ("learned", "service") or birth_date not in written.days(latest)):
                 found.append(_Found(page, written, kind, *_days(written, shown, day_first, latest)))
@@ -102,7 +102,7 @@ def _is_shortly_before(days: Sequence[dt.date], own: Sequence[dt.date], latest: 
     return any(dt.timedelta() <= end - day <= longest for end in ends for day in days)
 
 
-def _kind(form: Form, written: WrittenDate) -> str:
+def _kind(form: LabelledPage, written: LabelledDate) -> str:
     text, start = form.text, written.start
     label = form.label_of(start)
     before = [label] if label else []
@@ -125,22 +125,22 @@ def _kind(form: Form, written: WrittenDate) -> str:
     return "date" if opens_cell and re.match(r"[ .]*(?:[\n\t]|\Z)", text[written.end : written.end + 8]) else ""
 
 
-def _is_in_sentence(text: str, label: Label) -> bool:
+def _is_in_sentence(text: str, label: FieldLabel) -> bool:
     return text[label.start].isascii() and text[label.end : label.end + 1] not in ":;\t"
 
 
-def _has_unread_service(form: Form) -> bool:
-    read = {label.end for one in written_dates(form) if (label := form.label_of(one.start))}
+def _has_unread_service(form: LabelledPage) -> bool:
+    read = {label.end for one in labelled_dates(form) if (label := form.label_of(one.start))}
     unread = (label for label in form.labels if label.kind in ("service", "discharge") and label.end not in read)
     return any(_SOME_DATE.match(form.text, label.end) for label in unread)
 
 
 def _orders_shown(
-    forms: Sequence[Form], latest: dt.date, birth_date: dt.date | None, *, labelled: bool
+    forms: Sequence[LabelledPage], latest: dt.date, birth_date: dt.date | None, *, labelled: bool
 ) -> Iterator[Order]:
     """The order of each date that can be read in only one way."""
     for form in forms:
-        for written in written_dates(form):
+        for written in labelled_dates(form):
             if needs_order(written.spelling) and labelled == (
                 written.kind == "birth" or _kind(form, written) not in ("", "told")
             ):
@@ -156,7 +156,7 @@ def _orders_shown(
 
 
 def _days(
-    written: WrittenDate, shown: set[Order], day_first: bool | None, latest: dt.date
+    written: LabelledDate, shown: set[Order], day_first: bool | None, latest: dt.date
 ) -> tuple[tuple[dt.date, ...], str]:
     """The days that it may mean, and what settled the order, if that was needed."""
 

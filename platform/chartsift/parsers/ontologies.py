@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from chartsift.errors import UserError
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.term import VocabularyEntry
 
 _ESCAPES = {"n": " ", "t": " ", "W": " "}
 # A value ends at a comment or at trailing {modifiers}, unless the mark is escaped.
@@ -14,7 +14,7 @@ _VALUE = re.compile(r"(?:\\.|[^\\!{]|\{(?!\w+=))*+")
 _SYNONYM = re.compile(r'"((?:\\.|[^"\\])*+)"\s*(\w*)')
 
 
-def obo_terms(lines: Iterable[str]) -> Iterator[Term]:
+def obo_terms(lines: Iterable[str]) -> Iterator[VocabularyEntry]:
     """Leaves out obsolete terms, and broad, narrow and related synonyms, which name something else."""
     for line_number, tags in _stanzas(lines):
         if "true" in map(_value, tags["is_obsolete"]):
@@ -24,7 +24,9 @@ def obo_terms(lines: Iterable[str]) -> Iterator[Term]:
         if tags["name"]:
             quoted = filter(None, map(_SYNONYM.match, tags["synonym"] + tags["exact_synonym"]))
             synonyms = tuple(_unescape(found[1]) for found in quoted if found[2] in ("EXACT", ""))
-            yield Term(_value(tags["id"][0]), _value(tags["name"][0]), synonyms, tuple(map(_value, tags["is_a"])))
+            yield VocabularyEntry(
+                _value(tags["id"][0]), _value(tags["name"][0]), synonyms, tuple(map(_value, tags["is_a"]))
+            )
 
 
 def _stanzas(lines: Iterable[str]) -> Iterator[tuple[int, defaultdict[str, list[str]]]]:
@@ -50,7 +52,7 @@ def _unescape(written: str) -> str:
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), written)
 
 
-def oncotree_terms(text: str) -> Iterator[Term]:
+def oncotree_terms(text: str) -> Iterator[VocabularyEntry]:
     """Reads both the tree and the flat list that OncoTree publishes."""
     try:
         whole = json.loads(text)
@@ -64,7 +66,7 @@ def oncotree_terms(text: str) -> Iterator[Term]:
         if not isinstance(node, dict) or not all(isinstance(node.get(key), str) for key in ("code", "name")):
             raise UserError("This JSON is not OncoTree's: each entry needs a “code” and a “name”.")
         parent = node.get("parent") or above
-        yield Term(node["code"], node["name"], parents=(parent,) if isinstance(parent, str) else ())
+        yield VocabularyEntry(node["code"], node["name"], parents=(parent,) if isinstance(parent, str) else ())
         waiting += [(child, node["code"]) for child in _nodes(node.get("children") or [])]
 
 

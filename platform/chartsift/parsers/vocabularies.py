@@ -16,7 +16,7 @@ from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.headers import header_key
 from chartsift.parsers.tables.reader import open_table
 from chartsift.text.spelling import comparison_key
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.term import VocabularyEntry
 
 MOST_TERMS = 2_000_000
 LONGEST_NAME = 2000
@@ -33,7 +33,7 @@ _ENTRY = re.compile(r"(?:\\.|\([^()|\n\\]*\)|[^|;\n])++")
 _FORMULA_STARTS = tuple("=+-@\t\r'＝＋－＠")
 
 
-def read_vocabulary(path: Path | str, *, name: str | None = None) -> list[Term]:
+def read_vocabulary(path: Path | str, *, name: str | None = None) -> list[VocabularyEntry]:
     """A list with a name on each line, OBO, OncoTree JSON or a table. `name` is the file's, if the path hides it."""
     source = Source(Path(path), name or Path(path).name)
     try:
@@ -45,7 +45,7 @@ def read_vocabulary(path: Path | str, *, name: str | None = None) -> list[Term]:
     return terms
 
 
-def write_vocabulary(terms: Iterable[Term], stream: TextIO) -> None:
+def write_vocabulary(terms: Iterable[VocabularyEntry], stream: TextIO) -> None:
     """Open `stream` with `newline=""`, and as "utf-8-sig" so that Excel reads it as UTF-8."""
     writer = csv.writer(stream, quoting=csv.QUOTE_ALL)
     writer.writerow(HEADERS)
@@ -54,7 +54,7 @@ def write_vocabulary(terms: Iterable[Term], stream: TextIO) -> None:
         writer.writerow(f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells)
 
 
-def _terms_in(source: Source) -> Iterable[Term]:
+def _terms_in(source: Source) -> Iterable[VocabularyEntry]:
     if source.suffix == ".obo" or re.search(r"^(format-version:|\[Term\])", source.text, re.MULTILINE):
         return obo_terms(_lines(source))
     if source.suffix == ".json":
@@ -62,7 +62,7 @@ def _terms_in(source: Source) -> Iterable[Term]:
     first_line = source.text.strip().partition("\n")[0]
     has_header = _KNOWN_HEADERS.issuperset(map(header_key, re.split("[\t,;]", first_line)[:2]))
     if source.suffix in ("", ".txt", ".list") and "\t" not in first_line and not has_header:
-        return (Term("", line) for line in _lines(source))
+        return (VocabularyEntry("", line) for line in _lines(source))
     return _table_terms(source)
 
 
@@ -73,7 +73,7 @@ def _lines(source: Source) -> Iterator[str]:
         yield line.removeprefix("\ufeff")
 
 
-def _table_terms(source: Source) -> Iterator[Term]:
+def _table_terms(source: Source) -> Iterator[VocabularyEntry]:
     table = open_table(source.path, name=source.name, expected=chain(*HEADERS.values()))
     present = {header_key(column): column for column in table.columns}
     columns = {
@@ -94,7 +94,7 @@ def _table_terms(source: Source) -> Iterator[Term]:
         if not name.strip() and (code or synonyms or parents).strip():
             raise UserError(f"Line {row.line}: The term has no name.")
         listed = row.nested.get(columns["synonyms"]), row.nested.get(columns["parents"])
-        yield Term(code, name, _split(listed[0] or synonyms), _split(listed[1] or parents))
+        yield VocabularyEntry(code, name, _split(listed[0] or synonyms), _split(listed[1] or parents))
 
 
 def _unguard(cell: str) -> str:
@@ -111,7 +111,7 @@ def _split(cell: str | list[object]) -> tuple[str, ...]:
     return tuple(re.sub(r"\\([\\|;])", r"\1", entry) for entry in _ENTRY.findall(cell))
 
 
-def _merge(found: Iterable[Term]) -> list[Term]:
+def _merge(found: Iterable[VocabularyEntry]) -> list[VocabularyEntry]:
     """One term for each code, in the file's order. Further names for a code become synonyms."""
     names: dict[str, list[str]] = {}
     parents: dict[str, list[str]] = {}
@@ -128,7 +128,7 @@ def _merge(found: Iterable[Term]) -> list[Term]:
     terms = []
     for code, spellings in names.items():
         name, *synonyms = _distinct(spellings)
-        terms.append(Term(code, name, tuple(synonyms), _distinct(parents[code])))
+        terms.append(VocabularyEntry(code, name, tuple(synonyms), _distinct(parents[code])))
     try:
         TopologicalSorter({term.code: term.parents for term in terms if term.parents}).prepare()
     except CycleError as error:

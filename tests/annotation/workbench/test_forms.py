@@ -11,7 +11,7 @@ from chartsift.apps.annotation.models import Answer, Fact, Vocabulary
 from chartsift.apps.annotation.vocabularies.storage import store_terms
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import Span
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.term import VocabularyEntry
 from testing.factories import add_document, add_question, facts_of
 from tests.annotation.workbench.browser_steps import (
     add_suggestion,
@@ -72,7 +72,7 @@ def test_choices_by_shortcut_type_ahead_and_condition(project, annotator, visit)
 
 def test_fields_are_normalised_checked_and_never_guessed(project, annotator, visit):
     sites = Vocabulary.objects.create(project=project, name="Sites")
-    store_terms(sites.pk, [Term("C64", "Kidney"), Term("C34", "Lung")])
+    store_terms(sites.pk, [VocabularyEntry("C64", "Kidney"), VocabularyEntry("C34", "Lung")])
     add_question(project, "site", kind="code", vocabulary=sites)
     add_question(project, "size", kind="number", unit="mm")
     add_question(project, "seen", kind="date")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from chartsift.apps.annotation.models import Assignment, Fact, Vocabulary
 from chartsift.apps.annotation.review.adjudication import comment
 from chartsift.apps.annotation.vocabularies.storage import store_terms
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.term import VocabularyEntry
 from testing.factories import add_document, add_question, answer_next, facts_of
 from tests.annotation.workbench.browser_steps import cell, press, stored_span_texts, wait_for_empty_queue, wait_for_item
 from tests.browser_helpers import PLACE_OF_WORDS, add_scan, select_words
@@ -13,7 +13,7 @@ from tests.browser_helpers import PLACE_OF_WORDS, add_scan, select_words
 
 def test_selecting_typing_and_undoing_an_edit(project, annotator, visit):
     sites = Vocabulary.objects.create(project=project, name="Sites")
-    store_terms(sites.pk, [Term(f"K{n}", f"Kidney part {n}") for n in range(40)])
+    store_terms(sites.pk, [VocabularyEntry(f"K{n}", f"Kidney part {n}") for n in range(40)])
     add_question(project, "site", kind="code", vocabulary=sites)
     add_question(project, "specimen", kind="text", group="Part")
     add_question(project, "size", kind="number", unit="mm", group="Part")

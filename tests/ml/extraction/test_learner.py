@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from chartsift.ml.extraction import learner as learner_module
 from chartsift.ml.extraction.field import FieldSettings
-from chartsift.ml.extraction.groups import GroupExample, GroupLearner
 from chartsift.ml.extraction.learner import FieldLearner
+from chartsift.ml.extraction.repeating_groups import GroupExample, GroupLearner
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from chartsift.ml.registry import load_learner, save_learner
 
@@ -310,5 +310,5 @@ def test_unanswered_documents_show_what_a_measurement_implies():
 
 def test_a_text_past_the_limit_gets_no_suggestion():
     learner, text = taught(SIZE, sizes()), sized("2 cm", "4 mm")
-    assert values(learner, text.ljust(learner_module.LONGEST_TEXT)) == ["20"]
-    assert values(learner, text.ljust(learner_module.LONGEST_TEXT + 1)) == []
+    assert values(learner, text.ljust(learner_module.MAX_TEXT_LENGTH)) == ["20"]
+    assert values(learner, text.ljust(learner_module.MAX_TEXT_LENGTH + 1)) == []

@@ -41,9 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.ml.extraction.batch_prediction import fill_in
+    from chartsift.ml.extraction.batch_prediction import predict_forms
     from chartsift.ml.extraction.forms import read_form
-    from chartsift.ml.extraction.learner import LONGEST_TEXT, FieldLearner
+    from chartsift.ml.extraction.learner import MAX_TEXT_LENGTH, FieldLearner
     from chartsift.ml.protocol import Item
     from chartsift.parsers.tables.reader import read_rows
 
@@ -59,11 +59,11 @@ def run(options: argparse.Namespace) -> int:
         learner.fit(examples.get(learner.task.name, ()), items)
         if deep:  # It is large, so it is used at once and let go.
             by_deep.append(learner.predict(items))
-    forms = zip(*by_deep, strict=True) if deep else fill_in(learners, items, usable_cores())
+    forms = zip(*by_deep, strict=True) if deep else predict_forms(learners, items, usable_cores())
     notices = [*dict.fromkeys(notice for learner in learners for notice in learner.notices)]
     for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
-        if len(item.text) > LONGEST_TEXT:
-            notices.append(f"{item.id}: The text has over {LONGEST_TEXT:,} characters, and was left out.")
+        if len(item.text) > MAX_TEXT_LENGTH:
+            notices.append(f"{item.id}: The text has over {MAX_TEXT_LENGTH:,} characters, and was left out.")
     for notice in notices:
         print(notice, file=sys.stderr)
     print_rows(_lines(rows, [learner.task.name for learner in learners], forms), ("id", "fields"))

@@ -20,9 +20,9 @@ from chartsift.cli.output import print_rows
 from chartsift.errors import UserError
 
 if TYPE_CHECKING:
-    from chartsift.ml.findings.assertion import Passage
+    from chartsift.text.assertion.rules import AssertionDetector
 
-Places = list[tuple["Passage", tuple[int, int]]]
+Places = list[tuple["AssertionDetector", tuple[int, int]]]
 SLICE = 500  # rows at a time, since a parsed text takes twenty times its own size
 _SPAN = re.compile(r"[\[(]?\s*(\d{1,12})\s*[\s,;:–-]\s*(\d{1,12})\s*[\])]?")
 
@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.ml.findings.assertion import LABELS, Passage
     from chartsift.parsers.tables.reader import read_rows
+    from chartsift.text.assertion.rules import LABELS, AssertionDetector
 
     deep, settings = is_deep(options), deep_settings(options)
     rows = read_rows(options.table, ("id", "text", "span"))
@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> int:
     if unknown := [answer for answer in answers if answer not in LABELS]:
         raise UserError(f"{options.train.name}: The label “{unknown[0][:40]}” is not one of {', '.join(LABELS)}.")
     spans = [_span(row, options.table, number) for number, row in enumerate(rows, 1)]
-    passage_of = lru_cache(maxsize=SLICE)(Passage)
+    passage_of = lru_cache(maxsize=SLICE)(AssertionDetector)
     taught = ((passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1))
 
     def lines(label_all: Callable[[Places], list[str]] | None, size: int) -> Iterator[dict[str, Any]]:
@@ -64,17 +64,17 @@ def run(options: argparse.Namespace) -> int:
             len(rows) or 1,
         )
     else:
-        from chartsift.ml.findings.mentions import mention_at, train_unless_worse
+        from chartsift.ml.findings.mention_classifier import mention_features, train_unless_worse
 
-        model = train_unless_worse(LABELS, [mention_at(*place) for place in taught], answers)
-        found = lines(lambda places: model.decide([mention_at(*place) for place in places]), SLICE)
+        model = train_unless_worse(LABELS, [mention_features(*place) for place in taught], answers)
+        found = lines(lambda places: model.decide([mention_features(*place) for place in places]), SLICE)
     print_rows(found, ("id", "mention", "label", "past", "relative", "cue"))
     return 0
 
 
-def _line(row: Mapping[str, Any], place: "tuple[Passage, tuple[int, int]]", learned: str) -> dict[str, Any]:
+def _line(row: Mapping[str, Any], place: "tuple[AssertionDetector, tuple[int, int]]", learned: str) -> dict[str, Any]:
     passage, span = place
-    judgement = passage.judge(span)
+    judgement = passage.assertion_at(span)
     label = learned or judgement.label
     return {
         "id": row["id"],

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.linkage.page_classifier import COVER, NO, STARTS, YES, PageItem, PageLearner
+    from chartsift.linkage.splitting.page_classifier import COVER, NO, STARTS, YES, PageClassifier, PageItem
     from chartsift.ml.protocol import Example
 
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", options.languages.lower())))
@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
     files = with_folders_opened(options.files)
     bundles = dict(_read_bundles([*known, *files], reading, options.jobs))
     items = {
-        file: [PageItem(f"{file} {number}", "", file, cues=cues) for number, cues in enumerate(pages, 1)]
+        file: [PageItem(f"{file} {number}", "", file, features=cues) for number, cues in enumerate(pages, 1)]
         for file, (pages, _) in bundles.items()
     }
     examples = []
@@ -54,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
             raise UserError(f"{options.train.name}: {file} has {len(items[file])} pages, so no page {max(firsts)}.")
         else:
             examples += [Example(item, (YES if at in firsts else NO,)) for at, item in enumerate(items[file], 1)]
-    starts, covers = PageLearner(STARTS), PageLearner(COVER)
+    starts, covers = PageClassifier(STARTS), PageClassifier(COVER)
     starts.fit(examples)
 
     def row(file: str) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
         found = {
             "first_pages": [at for at, chance in enumerate(chances, 1) if chance > 0.5],
             "cover_pages": [at for at, one in enumerate(covers.predict(pages), 1) if one.chosen[0].value == YES],
-            "blank_pages": [at for at, item in enumerate(pages, 1) if item.cues.get("blank")],
+            "blank_pages": [at for at, item in enumerate(pages, 1) if item.features.get("blank")],
             "chances": [round(chance, 3) for chance in chances],
             "reasons": [starts.reason(item) for item in pages],
         }
@@ -93,24 +93,25 @@ def _read_table(table: Path) -> dict[str, set[int]]:
 
 
 def _read_bundles(files: Sequence[str], reading: ReadOptions, jobs: int | None) -> Iterator[tuple[str, Bundle]]:
-    from chartsift.linkage.boundary_features import Sheet, bundle_cues
+    from chartsift.linkage.splitting.boundary_features import fax_features
+    from chartsift.linkage.splitting.page_features import FaxPageInput
     from chartsift.ocr.parallel import Outcome, read_files
 
-    def sheets(outcomes: Iterator[tuple[str, Outcome]], errors: dict[int, str]) -> Iterator[Sheet]:
+    def sheets(outcomes: Iterator[tuple[str, Outcome]], errors: dict[int, str]) -> Iterator[FaxPageInput]:
         for _, page in outcomes:
             if isinstance(page, str):
                 errors[0] = page
             elif isinstance(page, FailedPage):
                 errors[page.number] = f"Page {page.number}: {page.error}"
-                yield Sheet("")
+                yield FaxPageInput("")
             else:
                 image = partial(bytes, page.image) if page.image else None
-                yield Sheet(page.text, [astuple(word) for word in page.words], image)
+                yield FaxPageInput(page.text, [astuple(word) for word in page.words], image)
 
     outcomes = with_progress(read_files(dict.fromkeys(files), reading, jobs, images=True), "Reading")
     for file, pages in groupby(outcomes, key=lambda outcome: outcome[0]):
         errors: dict[int, str] = {}
-        cues = bundle_cues(sheets(pages, errors))
+        cues = fax_features(sheets(pages, errors))
         for number in filter(None, errors):
             del cues[number - 1]["blank"]  # Nobody knows what is on it.
         yield file, (cues, " ".join(list(errors.values())[:3]))

@@ -21,7 +21,7 @@ TEXTS_WORTH_A_PROCESS = 400
 _AT_A_TIME = 50
 
 
-def fill_in(learners: Sequence[FieldLearner], items: Sequence[Item], cores: int) -> Iterator[list[Prediction]]:
+def predict_forms(learners: Sequence[FieldLearner], items: Sequence[Item], cores: int) -> Iterator[list[Prediction]]:
     """For each item in turn, each learner's suggestion. The fields share the work of parsing a text."""
     processes = min(cores, len(items) // TEXTS_WORTH_A_PROCESS)
     if processes < 2:

@@ -10,12 +10,12 @@ from chartsift.ml.extraction.tokens import Array
 
 _PRIOR = np.array([0.8, 0.0])
 _PRIOR_PRECISION = np.array([25.0, 4.0])
-Trial = tuple[float, bool]
+CalibrationPoint = tuple[float, bool]
 """A raw confidence, and whether the suggestion was right."""
 
 
 @dataclass(frozen=True)
-class Calibration:
+class PlattScaling:
     """Platt's scaling."""
 
     slope: float = float(_PRIOR[0])
@@ -29,7 +29,7 @@ def _log_odds(chances: Array) -> Array:
     return logit(chances.clip(1e-6, 0.999))
 
 
-def calibrate(trials: Sequence[Trial]) -> Calibration:
+def calibrate(trials: Sequence[CalibrationPoint]) -> PlattScaling:
     chances, right = np.array(trials, float).reshape(-1, 2).T
     design = np.stack([_log_odds(chances), np.ones(len(right))], 1)
     weights = _PRIOR.copy()
@@ -38,4 +38,4 @@ def calibrate(trials: Sequence[Trial]) -> Calibration:
     for _ in range(30):
         slope = design.T @ (expit(design @ weights) - right) + _PRIOR_PRECISION * (weights - _PRIOR)
         weights -= np.linalg.solve(curvature, slope)
-    return Calibration(max(0.1, float(weights[0])), float(weights[1]))
+    return PlattScaling(max(0.1, float(weights[0])), float(weights[1]))

@@ -7,18 +7,18 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from chartsift.ml.extraction.layout import layout_of
-from chartsift.ml.extraction.mentions import Mentions
-from chartsift.ml.extraction.name_features import name_traits
-from chartsift.ml.extraction.numbers import fraction_roles, written_dates
-from chartsift.ml.extraction.priors import TRAIT
-from chartsift.ml.extraction.tokens import Array, Words, at, code_of
-from chartsift.ml.extraction.word_embeddings import DIMENSIONS, lexicon, word_numbers
+from chartsift.ml.extraction.mentions import MentionTable
+from chartsift.ml.extraction.name_features import name_features
+from chartsift.ml.extraction.numbers import date_spans, fraction_roles
+from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
+from chartsift.ml.extraction.word_embeddings import DIMENSIONS, word_embeddings, word_ids
 from chartsift.ml.protocol import Task
 
 _BITS = 20
 ROLES = np.array([0, 1, 2, 3, 3, 3, 3, 3])
 """Of the words whose meaning counts: a phrase's last, the one before it, the one after it, and those inside."""
-MEANING = slice(len(TRAIT), len(TRAIT) + 4 * DIMENSIONS)
+MEANING = slice(len(DENSE_COLUMN), len(DENSE_COLUMN) + 4 * DIMENSIONS)
 SLOTS = MEANING.stop + (1 << _BITS)
 """Weights: the traits', then a direction of meaning for each role, then the cues'."""
 _ROLE_STRENGTHS = np.array([3.2, 1.6, 1.6, 4.8], np.float32)
@@ -31,7 +31,7 @@ _MIXER = np.int64(-7046029254386353131)
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class FeatureRows:
     """One row for each candidate: its score is `traits @ weights[:len(TRAIT)] + sum(strengths * weights[slots])`."""
 
     traits: Array
@@ -41,7 +41,7 @@ class Rows:
     """Numbers in the lexicon, with a column for each of `ROLES`, or with none."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence["FeatureRows"]) -> "FeatureRows":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def meanings(self) -> tuple[Array, csr_array]:
@@ -51,13 +51,13 @@ class Rows:
         strengths = (_ROLE_STRENGTHS[ROLES] / np.where(ROLES == 3, inside, 1)).astype(np.float32)
         columns, ends = which.reshape(self.words.shape) * 4 + ROLES, np.arange(len(self.words) + 1) * len(ROLES)
         uses = csr_array((strengths.ravel(), columns.ravel(), ends), (len(self.words), 4 * len(distinct)))
-        return lexicon().vectors[distinct], uses
+        return word_embeddings().vectors[distinct], uses
 
-    def __getitem__(self, some: Array | slice) -> "Rows":
-        return Rows(self.traits[some], self.slots[some], self.strengths[some], self.words[some])
+    def __getitem__(self, some: Array | slice) -> "FeatureRows":
+        return FeatureRows(self.traits[some], self.slots[some], self.strengths[some], self.words[some])
 
     def scores(self, weights: Array) -> Array:
-        scores = self.traits @ weights[: len(TRAIT)] + np.einsum("ij,ij->i", weights[self.slots], self.strengths)
+        scores = self.traits @ weights[: len(DENSE_COLUMN)] + np.einsum("ij,ij->i", weights[self.slots], self.strengths)
         if self.words.size:
             scores += scores_by_meaning(*self.meanings(), weights)
         return scores
@@ -67,8 +67,8 @@ def scores_by_meaning(vectors: Array, uses: csr_array, weights: Array) -> Array:
     return uses @ (vectors @ weights[MEANING].reshape(DIMENSIONS, -1)).ravel()
 
 
-def slots_of(cue: str, codes: Array) -> Array:
-    return _hashed(code_of(cue), codes)
+def hashed_slots(cue: str, codes: Array) -> Array:
+    return _hashed(hash_of(cue), codes)
 
 
 def _hashed(cues: int | Array, codes: Array) -> Array:
@@ -84,7 +84,7 @@ def _both(first: Array, *more: Array) -> Array:
     return first
 
 
-def describe(words: Words, mentions: Mentions, task: Task, name: Sequence[str]) -> Rows:
+def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, name: Sequence[str]) -> FeatureRows:
     phrases = task.kind in ("text", "code")
     first, last = words.covering(mentions.start, mentions.end)
     cues = [*_context(words, first, last), *_place(words, first, last)]
@@ -93,46 +93,49 @@ def describe(words: Words, mentions: Mentions, task: Task, name: Sequence[str]) 
         if phrases
         else [("shape", 0.7, words.shape[first]), ("fraction", 1.0, fraction_roles(words)[first])]
     )
-    cues += [("reading", 1.0, _both(mentions.way, mentions.detail) * (mentions.detail != code_of("")))]
-    traits = np.zeros((len(mentions), len(TRAIT)), np.float32)
+    cues += [("reading", 1.0, _both(mentions.way, mentions.detail) * (mentions.detail != hash_of("")))]
+    traits = np.zeros((len(mentions), len(DENSE_COLUMN)), np.float32)
     traits[np.arange(len(mentions)), mentions.way] = 1
-    found = name_traits(words, first, last, name) | _standing(words, mentions, first, last)
+    found = name_features(words, first, last, name) | _standing(words, mentions, first, last)
     if task.kind == "number":
         amounts = np.array([float(key) for key in mentions.keys])
         size = np.log2(1 + abs(amounts))[mentions.value]
         cues += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
         found |= _rank_among_alike(amounts[mentions.value])
-        summed = mentions.way == TRAIT["sum"]
+        summed = mentions.way == DENSE_COLUMN["sum"]
         found["part of a sum"] = np.isin(first, first[summed]) & ~summed
         # Small whole numbers are all over any text.
         found["small and repeated"] = found["repeated"] * np.isin(amounts, range(1, 10))[mentions.value]
         found["measurement"] = words.has_unit[last]
     meant = np.zeros((len(mentions), 0), np.int32)
     if phrases:
-        meant = at(word_numbers(words), np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
+        meant = take_or_zero(word_ids(words), np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
         found |= _phrasing(words, first, last) | {"means the name": _nearness_in_meaning(words, first, last, task.name)}
     for trait, values in found.items():
-        traits[:, TRAIT[trait]] = values
+        traits[:, DENSE_COLUMN[trait]] = values
     columns = [codes[:, None] if codes.ndim == 1 else codes for _, _, codes in cues]
     widths = [column.shape[1] for column in columns]
     codes = np.hstack(columns)
     strengths = np.concatenate([np.full(width, cue[1], np.float32) for cue, width in zip(cues, widths, strict=True)])
     strengths *= _STRENGTHS.get(task.kind, _OTHER_STRENGTH)
     # Around the field's name, a word speaks for one option and against another.
-    codes += (codes != 0) * ((mentions.way == TRAIT["field named"]) * mentions.detail)[:, None]
-    return Rows(
-        traits, _hashed(np.repeat([code_of(cue[0]) for cue in cues], widths), codes), (codes != 0) * strengths, meant
+    codes += (codes != 0) * ((mentions.way == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]
+    return FeatureRows(
+        traits, _hashed(np.repeat([hash_of(cue[0]) for cue in cues], widths), codes), (codes != 0) * strengths, meant
     )
 
 
 Cue = tuple[str, float | Array, Array]
 
 
-def _context(words: Words, first: Array, last: Array) -> Iterator[Cue]:
-    l1, l2, l3 = at(words.stem, first[:, None] - [1, 2, 3]).T
-    r1, r2, r3 = at(words.stem, last[:, None] + [1, 2, 3]).T
-    left, right = (at(words.stem, side) for side in words.around(first, last, len(_BEFORE), len(_AFTER)))
-    kinds_before, kinds_after = at(words.sort, first[:, None] - [1, 2]).T, at(words.sort, last[:, None] + [1, 2]).T
+def _context(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
+    l1, l2, l3 = take_or_zero(words.stem, first[:, None] - [1, 2, 3]).T
+    r1, r2, r3 = take_or_zero(words.stem, last[:, None] + [1, 2, 3]).T
+    left, right = (take_or_zero(words.stem, side) for side in words.around(first, last, len(_BEFORE), len(_AFTER)))
+    kinds_before, kinds_after = (
+        take_or_zero(words.sort, first[:, None] - [1, 2]).T,
+        take_or_zero(words.sort, last[:, None] + [1, 2]).T,
+    )
     edge_before = _both(kinds_before[0], words.glued[first], words.opens_line[first])
     edge_after = _both(kinds_after[0], words.glued[last + 1], words.opens_line[last + 1])
     yield "before", _BEFORE, left
@@ -157,14 +160,18 @@ def _context(words: Words, first: Array, last: Array) -> Iterator[Cue]:
     ]
 
 
-def _place(words: Words, first: Array, last: Array) -> Iterator[Cue]:
+def _place(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
     line_opener = np.searchsorted(words.line, words.line[first])
     yield "section", 0.5, words.section[first]
     yield "line", 0.5, np.log2(1 + words.line[first]).astype(np.int64) + 1
     yield "line opens with", 0.3, words.stem[line_opener] * (line_opener < first)
     layout = layout_of(words)
     beside, above, cell = (
-        (at(words.stem, layout.beside[first]), at(words.stem, layout.above[first]), layout.cell[first] + 1)
+        (
+            take_or_zero(words.stem, layout.beside[first]),
+            take_or_zero(words.stem, layout.above[first]),
+            layout.cell[first] + 1,
+        )
         if layout
         else (np.zeros((len(first), width), np.int64) for width in (2, 3, 1))
     )
@@ -173,10 +180,10 @@ def _place(words: Words, first: Array, last: Array) -> Iterator[Cue]:
     yield "cell", 0.7, cell
 
 
-def _nearness_in_meaning(words: Words, first: Array, last: Array, title: str) -> Array:
-    vectors = lexicon().vectors
-    (number,) = lexicon().number([title.replace("_", " ").casefold()])
-    return (vectors[word_numbers(words)] @ vectors[number])[last]
+def _nearness_in_meaning(words: TokenisedText, first: Array, last: Array, title: str) -> Array:
+    vectors = word_embeddings().vectors
+    (number,) = word_embeddings().number([title.replace("_", " ").casefold()])
+    return (vectors[word_ids(words)] @ vectors[number])[last]
 
 
 def _inside(first: Array, last: Array) -> Array:
@@ -187,47 +194,57 @@ def _inside(first: Array, last: Array) -> Array:
     return places
 
 
-def _wording(words: Words, first: Array, last: Array) -> Iterator[Cue]:
+def _wording(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
     places = _inside(first, last)
     length = last - first + 1
-    shapes = at(words.shape, places)
+    shapes = take_or_zero(words.shape, places)
     yield from [
-        ("inside", 0.6, at(words.stem, places)),
+        ("inside", 0.6, take_or_zero(words.stem, places)),
         ("inside shape", 0.3, shapes),
         ("first", 0.7, words.stem[first]),
         ("last", 0.7, words.stem[last]),
         ("first shape", 0.5, words.shape[first]),
         ("last shape", 0.5, words.shape[last]),
         ("shape", 1.0, _both(*shapes.T, length)),
-        ("outline", 1.0, _both(*at(words.sort, places).T)),
-        ("wording", 0.7, _both(*at(words.stem, places).T, length)),
+        ("outline", 1.0, _both(*take_or_zero(words.sort, places).T)),
+        ("wording", 0.7, _both(*take_or_zero(words.stem, places).T, length)),
         ("ending", 0.8, words.ending[last]),
         ("long ending", 0.6, words.long_ending[last]),
         ("first ending", 0.4, words.ending[first]),
         ("beginning", 0.5, words.beginning[last]),
-        ("ending before", 0.4, at(words.ending, first - 1)),
-        ("ending after", 0.4, at(words.ending, last + 1)),
-        ("date", 2.0, np.isin(words.start[first] << 32 | words.end[last], written_dates(words)) * 1),
+        ("ending before", 0.4, take_or_zero(words.ending, first - 1)),
+        ("ending after", 0.4, take_or_zero(words.ending, last + 1)),
+        ("date", 2.0, np.isin(words.start[first] << 32 | words.end[last], date_spans(words)) * 1),
         ("tokens", 0.5, np.minimum(length, 8)),
         ("letters", 0.5, np.minimum(words.end[last] - words.start[last], 12) // 2 + 1),
     ]
 
 
-def _standing(words: Words, mentions: Mentions, first: Array, last: Array) -> dict[str, Array]:
+def _standing(words: TokenisedText, mentions: MentionTable, first: Array, last: Array) -> dict[str, Array]:
     earliest = np.full(len(mentions.keys), len(words.tokens))
     np.minimum.at(earliest, mentions.value, first)
     solid = words.is_word | words.is_number
-    joined = (words.glued[first] & at(solid, first - 1)) | (words.glued[last + 1] & at(solid, last + 1))
-    chained = (words.glued[first] & at(words.glued, first - 1) & at(solid, first - 2) & ~at(solid, first - 1)) | (
-        words.glued[last + 1] & at(words.glued, last + 2) & at(solid, last + 2) & ~at(solid, last + 1)
+    joined = (words.glued[first] & take_or_zero(solid, first - 1)) | (
+        words.glued[last + 1] & take_or_zero(solid, last + 1)
+    )
+    chained = (
+        words.glued[first]
+        & take_or_zero(words.glued, first - 1)
+        & take_or_zero(solid, first - 2)
+        & ~take_or_zero(solid, first - 1)
+    ) | (
+        words.glued[last + 1]
+        & take_or_zero(words.glued, last + 2)
+        & take_or_zero(solid, last + 2)
+        & ~take_or_zero(solid, last + 1)
     )
     coded = np.isin(
-        mentions.way, [TRAIT[way] for way in ("option", "broader than the option", "narrower than the option")]
+        mentions.way, [DENSE_COLUMN[way] for way in ("option", "broader than the option", "narrower than the option")]
     )
-    mark_before, mark_after = at(words.exact, first - 1), at(words.exact, last + 1)
-    opens = words.opens_line[first] | (mark_before == code_of("."))
+    mark_before, mark_after = take_or_zero(words.exact, first - 1), take_or_zero(words.exact, last + 1)
+    opens = words.opens_line[first] | (mark_before == hash_of("."))
     listed = (
-        opens & np.isin(mark_after, [code_of(mark) for mark in ".):-"]) & ~words.opens_line.take(last + 2, mode="clip")
+        opens & np.isin(mark_after, [hash_of(mark) for mark in ".):-"]) & ~words.opens_line.take(last + 2, mode="clip")
     )
     return {
         "repeated": np.log(np.bincount(mentions.value)[mentions.value]),
@@ -236,25 +253,25 @@ def _standing(words: Words, mentions: Mentions, first: Array, last: Array) -> di
         "nearness to the top": 1 - np.log1p(first) / 4,
         "part of a word": joined & ~coded,
         "part of a code": chained & ~coded & (fraction_roles(words)[first] < 2),
-        "numbers an item": words.is_number[first] & (first == last) & (listed | (mark_before == code_of("#"))),
+        "numbers an item": words.is_number[first] & (first == last) & (listed | (mark_before == hash_of("#"))),
         "whole line": words.opens_line[first] & words.opens_line[last + 1],
-        "after a colon": mark_before == code_of(":"),
+        "after a colon": mark_before == hash_of(":"),
         "crosses lines": np.log2(1 + words.line[last] - words.line[first]),
     }
 
 
-def _phrasing(words: Words, first: Array, last: Array) -> dict[str, Array]:
+def _phrasing(words: TokenisedText, first: Array, last: Array) -> dict[str, Array]:
     def count_inside(flags: Array) -> Array:
         total = np.concatenate([[0], np.cumsum(flags)])
         return total[last + 1] - total[first]
 
     capitals = np.array([token[0].isupper() for token in words.tokens], bool)
-    stops = np.isin(words.exact, [code_of(mark) for mark in ".,;:"]) & ~words.glued[1:]
+    stops = np.isin(words.exact, [hash_of(mark) for mark in ".,;:"]) & ~words.glued[1:]
     return {
         "opens a line": words.opens_line[first],
         "closes a line": words.opens_line[last + 1],
-        "cuts a name": (capitals[first] & at(capitals, first - 1) & ~words.opens_line[first]) * 1
-        + (capitals[last] & at(capitals, last + 1) & ~words.opens_line[last + 1]),
+        "cuts a name": (capitals[first] & take_or_zero(capitals, first - 1) & ~words.opens_line[first]) * 1
+        + (capitals[last] & take_or_zero(capitals, last + 1) & ~words.opens_line[last + 1]),
         "length": np.log1p(last - first),
         "small word at an end": words.is_small[first] | words.is_small[last],
         "small word inside": count_inside(words.is_small) > 0,

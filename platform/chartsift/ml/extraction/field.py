@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from chartsift.ml.extraction.features import Rows, describe
-from chartsift.ml.extraction.mentions import NO_MENTIONS, Mention, Mentions
+from chartsift.ml.extraction.features import FeatureRows, mention_rows
+from chartsift.ml.extraction.mentions import NO_MENTIONS, MentionTable, ValueMention
 from chartsift.ml.extraction.name_features import name_stems
-from chartsift.ml.extraction.numbers import find_dates, find_numbers
+from chartsift.ml.extraction.numbers import find_date_mentions, find_numbers
 from chartsift.ml.extraction.options import OptionFinder
 from chartsift.ml.extraction.phrases import find_phrases, phrase_key
-from chartsift.ml.extraction.tokens import Words
+from chartsift.ml.extraction.tokens import TokenisedText
 from chartsift.ml.protocol import Task
 from chartsift.text.field_values import UnclearValueError, normalise
 from chartsift.text.folding import normalise_text
-from chartsift.text.vocabulary.matcher import Matcher
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.matcher import TermMatcher
+from chartsift.text.vocabulary.term import VocabularyEntry
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class FieldSettings:
     """Below it, the field is left empty."""
 
 
-class Field:
+class ExtractionField:
     """A key names a value whatever its spelling: an option's key, a plain number, an ISO date or a phrase's key."""
 
     def __init__(self, task: Task, settings: FieldSettings) -> None:
@@ -39,9 +39,11 @@ class Field:
         self.takes_phrases = task.kind in ("text", "code")
         self.seeded = {option.key: option for option in task.options}
         self._options = OptionFinder(task) if task.kind == "choice" else None
-        self._terms = Matcher(Term(o.key, o.name, o.examples) for o in task.options if self.takes_phrases)
+        self._terms = TermMatcher(
+            VocabularyEntry(o.key, o.name, o.examples) for o in task.options if self.takes_phrases
+        )
         self._targets = {phrase_key(target): target for target in settings.mappings.values()}
-        self._aliases = Matcher(Term(target, written) for written, target in settings.mappings.items())
+        self._aliases = TermMatcher(VocabularyEntry(target, written) for written, target in settings.mappings.items())
         self.blocked = {self.key_of(value) for value in settings.blocked}
 
     def key_of(self, value: str) -> str | None:
@@ -69,32 +71,32 @@ class Field:
             return option.key if self.task.kind == "code" else option.name
         return self._targets.get(key) or normalise_text(written)
 
-    def find(self, words: Words) -> Mentions:
+    def find(self, words: TokenisedText) -> MentionTable:
         if self._options:
             return NO_MENTIONS.plus(self._options.find(words))
         if self.task.kind == "date":
-            return NO_MENTIONS.plus(find_dates(words, self.settings.day_first))
+            return NO_MENTIONS.plus(find_date_mentions(words, self.settings.day_first))
         text = words.item.text
         known = [
-            Mention(match.start, match.end, key, "term")
+            ValueMention(match.start, match.end, key, "term")
             for match in (self._aliases.find(text) if self.settings.mappings else ())
             if (key := self.key_of(match.term.code))
         ]
         if self.task.kind == "number":
             return NO_MENTIONS.plus([*find_numbers(words, self.task.unit), *known])
         known += [
-            Mention(match.start, match.end, _term_key(match.term.code), "term" if match.exact else "misread term")
+            ValueMention(match.start, match.end, _term_key(match.term.code), "term" if match.exact else "misread term")
             for match in (self._terms.find(text) if self.seeded else ())
         ]
         return (find_phrases(words) if self.settings.adaptive else NO_MENTIONS).overruled_by(known)
 
-    def mentions_each(self, words: Words, values: Iterable[str | None]) -> list[bool]:
+    def mentions_each(self, words: TokenisedText, values: Iterable[str | None]) -> list[bool]:
         keys = self.find(words).keys
         return [value is not None and self.key_of(value) in keys for value in values]
 
-    def describe(self, words: Words, mentions: Mentions) -> Rows:
+    def describe(self, words: TokenisedText, mentions: MentionTable) -> FeatureRows:
         name = self._options.name if self._options else name_stems(self.task.name)
-        return describe(words, mentions, self.task, name)
+        return mention_rows(words, mentions, self.task, name)
 
 
 def _term_key(code: str) -> str:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from chartsift.ml.extraction.tokens import Array, Words
+from chartsift.ml.extraction.tokens import Array, TokenisedText
 
 _ROWS_AT_ONCE = 256
 _FURTHEST_ABOVE = 0.1
@@ -13,7 +13,7 @@ _FURTHEST_ABOVE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class TokenLayout:
     """One row for each token. -1 stands for "none"."""
 
     beside: Array
@@ -25,7 +25,7 @@ class Layout:
 
 
 @lru_cache(maxsize=256)
-def layout_of(words: Words) -> Layout | None:
+def layout_of(words: TokenisedText) -> TokenLayout | None:
     boxes = np.array(sorted(words.item.boxes()) if words.item.boxes else [], float).reshape(-1, 7)
     if not len(boxes) or not words.tokens:
         return None
@@ -49,7 +49,7 @@ def layout_of(words: Words) -> Layout | None:
     near_left[touching] = left_of[touching]
     beside, above = left_of[box_of], over[box_of]
     cell = np.append(np.minimum(boxes[:, 2], 3) * 100 + (boxes[:, 3] * 4) // 1 * 20 + (boxes[:, 4] * 10) // 1, -1)
-    return Layout(
+    return TokenLayout(
         word_in[np.stack([beside, near_left[beside]], 1)],
         word_in[np.stack([above, near_left[above], right_of[above]], 1)],
         cell[box_of].astype(np.int64),

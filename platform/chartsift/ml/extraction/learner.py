@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 
 from chartsift.ml.extraction.calibration import calibrate
-from chartsift.ml.extraction.field import Field, FieldSettings
-from chartsift.ml.extraction.implied import DocumentVector, gist_of
-from chartsift.ml.extraction.model import Model
-from chartsift.ml.extraction.prediction import choose, look, predict, verdict_on, weigh
+from chartsift.ml.extraction.document_similarity import DocumentVector, document_vector
+from chartsift.ml.extraction.field import ExtractionField, FieldSettings
+from chartsift.ml.extraction.model import FieldModel
+from chartsift.ml.extraction.prediction import choose, find_candidates, predict, score_candidates, score_item
 from chartsift.ml.extraction.serialisation import load_model, save_model
-from chartsift.ml.extraction.summary import Learned, find_cues, known_terms
-from chartsift.ml.extraction.tokens import words_of
-from chartsift.ml.extraction.training_examples import Lesson, contests_of, draw_sample
-from chartsift.ml.extraction.word_embeddings import lexicon
+from chartsift.ml.extraction.summary import FieldSummary, context_words, known_terms
+from chartsift.ml.extraction.tokens import tokenise_item
+from chartsift.ml.extraction.training_examples import FieldExample, draw_sample, ranking_groups
+from chartsift.ml.extraction.word_embeddings import word_embeddings
 from chartsift.ml.protocol import Example, Item, Prediction, Task
 
-LONGEST_TEXT = 200_000
+MAX_TEXT_LENGTH = 200_000
 """In characters, about 70 pages. A longer text is neither learned from nor suggested for."""
 BATCH = 100
 _COMPARED = 200
@@ -35,7 +35,7 @@ _QUICK_STEPS, _FULL_STEPS = 8, 40
 
 
 def _fits(item: Item) -> bool:
-    return len(item.text) <= LONGEST_TEXT
+    return len(item.text) <= MAX_TEXT_LENGTH
 
 
 class FieldLearner:
@@ -43,15 +43,15 @@ class FieldLearner:
 
     def __init__(self, task: Task, settings: FieldSettings | None = None) -> None:
         self.task, self.settings = task, settings or FieldSettings()
-        self._model = Model(Field(self.task, self.settings))
+        self._model = FieldModel(ExtractionField(self.task, self.settings))
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         field = self._model.field
         if (field.task, field.settings) != (self.task, self.settings):
-            field = Field(self.task, self.settings)
-        self._model = Model(field)
-        self._lessons: dict[Example, Lesson] = {}
+            field = ExtractionField(self.task, self.settings)
+        self._model = FieldModel(field)
+        self._lessons: dict[Example, FieldExample] = {}
         self._clock = 0
         self._presumed: dict[Item, tuple[DocumentVector, list[str]]] = {}
         self._saved_cues: dict[str, list[str]] = {}
@@ -94,28 +94,28 @@ class FieldLearner:
         model, answered = self._model, {example.item for example in self._lessons}
         self._presumed = {}
         for item in islice((item for item in pool if item not in answered and _fits(item)), _STUDIED):
-            verdict = verdict_on(model, item)
+            verdict = score_item(model, item)
             keys, confidence = choose(model, verdict)
             if keys and confidence >= _SURE and all(verdict.ranked[key].evidence for key in keys):
-                self._presumed[item] = gist_of(words_of(item)), keys
+                self._presumed[item] = document_vector(tokenise_item(item)), keys
         self._refit(max(lesson.batch for lesson in self._lessons.values()), 0, _FULL_STEPS)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         return [
-            predict(self._model, verdict_on(self._model, item), evidence=evidence) if _fits(item) else Prediction((), 0)
+            predict(self._model, score_item(self._model, item), evidence=evidence) if _fits(item) else Prediction((), 0)
             for item in items
         ]
 
     @property
-    def field(self) -> Field:
+    def field(self) -> ExtractionField:
         return self._model.field
 
     @property
     def notices(self) -> list[str]:
-        return lexicon().notices if self.field.takes_phrases else []
+        return word_embeddings().notices if self.field.takes_phrases else []
 
-    def learned(self) -> Learned:
-        return Learned(**self._cues(), terms=known_terms(self._model))
+    def learned(self) -> FieldSummary:
+        return FieldSummary(**self._cues(), terms=known_terms(self._model))
 
     def save(self, folder: Path) -> None:
         save_model(self._model, self._cues(), folder)
@@ -130,19 +130,19 @@ class FieldLearner:
 
     def _cues(self) -> dict[str, Any]:
         newest = list(self._lessons.values())[-_READ_FOR_CUES:]
-        return self._saved_cues or find_cues(self._model, ((one.example.item, one.answer) for one in newest))
+        return self._saved_cues or context_words(self._model, ((one.example.item, one.answer) for one in newest))
 
     def _take_in(self, examples: Sequence[Example], batch: int) -> None:
         model, lessons = self._model, []
         for example in examples:
             answer = {key: value for value in example.values if (key := model.field.key_of(value)) is not None}
-            lesson, words = Lesson(example, answer, batch, sampled_at=self._clock), words_of(example.item)
-            mentions, slate = look(model, words)
+            lesson, words = FieldExample(example, answer, batch, sampled_at=self._clock), tokenise_item(example.item)
+            mentions, slate = find_candidates(model, words)
             lesson.sample = draw_sample(model, lesson, mentions, slate)
             if not lesson.sample.right.any():
                 lesson.unmentioned = frozenset(answer)
             if len(self._lessons) >= 2:
-                verdict = weigh(model, words, mentions, slate)
+                verdict = score_candidates(model, words, mentions, slate)
                 keys, confidence = choose(model, verdict)
                 lesson.value_trials = [(found.confidence, key in answer) for key, found in verdict.ranked.items()][:20]
                 lesson.answer_trials = [(confidence, set(keys) == set(answer))]
@@ -154,7 +154,7 @@ class FieldLearner:
             model.unmentioned.update(lesson.unmentioned)
             model.unstated += not lesson.answer
 
-    def _unlearn(self, lesson: Lesson) -> None:
+    def _unlearn(self, lesson: FieldExample) -> None:
         model = self._model
         del self._lessons[lesson.example]
         model.vocabulary.withdraw(lesson.answer)
@@ -163,11 +163,11 @@ class FieldLearner:
         model.unmentioned.subtract(lesson.unmentioned)
         model.unstated -= not lesson.answer
 
-    def _compare(self) -> dict[Lesson, np.ndarray]:
+    def _compare(self) -> dict[FieldExample, np.ndarray]:
         """Returns how each of the newest lessons looks, judged by the others."""
         newest = list(self._lessons.values())[-_COMPARED:]
         for lesson in newest:
-            lesson.gist = lesson.gist or gist_of(words_of(lesson.example.item))
+            lesson.gist = lesson.gist or document_vector(tokenise_item(lesson.example.item))
         answered = {lesson.example.item for lesson in self._lessons.values()}
         known: list[tuple[DocumentVector, Collection[str]]] = [
             (lesson.gist, lesson.answer) for lesson in newest if lesson.gist
@@ -185,14 +185,14 @@ class FieldLearner:
             return
         for place, lesson in enumerate(sorted(lessons, key=lambda lesson: lesson.sampled_at)):
             if place < redrawn or not lesson.sample:
-                lesson.sample = draw_sample(model, lesson, *look(model, words_of(lesson.example.item)))
+                lesson.sample = draw_sample(model, lesson, *find_candidates(model, tokenise_item(lesson.example.item)))
                 lesson.sampled_at = self._clock
             known = (model.vocabulary.accepted.keys() & lesson.sample.mentioned) | lesson.sample.seeded
             passed_over = frozenset(known - lesson.answer.keys())
             model.vocabulary.revise_passed_over(lesson.passed_over, passed_over)
             lesson.passed_over = passed_over
         model.ranker.fit(
-            batch, contests_of(model, lessons, [alike.get(lesson, np.zeros(())) for lesson in lessons]), steps
+            batch, ranking_groups(model, lessons, [alike.get(lesson, np.zeros(())) for lesson in lessons]), steps
         )
         for lesson in list(self._lessons.values())[:-_KEPT_READY]:
             lesson.sample = lesson.gist = None

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chartsift.ml.extraction.priors import TRAIT
-from chartsift.ml.extraction.tokens import Array, Words, code_of
+from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of
 
 _CODE_OR_NUMBER = re.compile(r"[^\W\d]{0,2} ?\d|[A-Z] ?[OoXxlI][a-d]?(?![a-z])|[IVl]{1,3}\b")
 NOT_STATED, SOMETHING_ELSE = "\0not stated", "\0something else"
 """Keys that no value has."""
 
 
-class Mention(NamedTuple):
+class ValueMention(NamedTuple):
     start: int
     end: int
     key: str
@@ -26,7 +26,7 @@ class Mention(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Mentions:
+class MentionTable:
     """Many mentions, as columns. `value` counts into `keys`."""
 
     keys: dict[str, int]
@@ -39,31 +39,33 @@ class Mentions:
     def __len__(self) -> int:
         return len(self.value)
 
-    def plus(self, more: Iterable[Mention]) -> "Mentions":
+    def plus(self, more: Iterable[ValueMention]) -> "MentionTable":
         keys = dict(self.keys)
-        rows = [(keys.setdefault(m.key, len(keys)), m.start, m.end, TRAIT[m.way], code_of(m.detail)) for m in more]
+        rows = [
+            (keys.setdefault(m.key, len(keys)), m.start, m.end, DENSE_COLUMN[m.way], hash_of(m.detail)) for m in more
+        ]
         added = np.array(rows, np.int64).reshape(-1, 5).T
         columns = self.value, self.start, self.end, self.way, self.detail
-        return Mentions(keys, *map(np.concatenate, zip(columns, added, strict=True)))
+        return MentionTable(keys, *map(np.concatenate, zip(columns, added, strict=True)))
 
-    def overruled_by(self, better: list[Mention]) -> "Mentions":
+    def overruled_by(self, better: list[ValueMention]) -> "MentionTable":
         """With these mentions, in place of any that have the same span."""
         if not better:
             return self
         kept = ~np.isin(self.start << 32 | self.end, [mention.start << 32 | mention.end for mention in better])
         columns = self.value, self.start, self.end, self.way, self.detail
-        return Mentions(self.keys, *(column[kept] for column in columns)).plus(better)
+        return MentionTable(self.keys, *(column[kept] for column in columns)).plus(better)
 
 
-NO_MENTIONS = Mentions({}, *np.zeros((5, 0), np.int64))
+NO_MENTIONS = MentionTable({}, *np.zeros((5, 0), np.int64))
 
 
-def token_mention(words: Words, first: int, last: int, key: str, way: str, detail: str = "") -> Mention:
-    return Mention(int(words.start[first]), int(words.end[last]), key, way, detail)
+def token_mention(words: TokenisedText, first: int, last: int, key: str, way: str, detail: str = "") -> ValueMention:
+    return ValueMention(int(words.start[first]), int(words.end[last]), key, way, detail)
 
 
-def is_denied(words: Words, start: int, end: int) -> bool:
-    judgement = words.passage.judge((start, end))
+def is_denied(words: TokenisedText, start: int, end: int) -> bool:
+    judgement = words.passage.assertion_at((start, end))
     if judgement.label != "negative" or not judgement.cue:
         return judgement.label == "negative"
     # A code or a number is a statement of its own: "no tumour in the nodes, pN0" does not deny the N0.

@@ -7,21 +7,21 @@ from functools import lru_cache
 
 import numpy as np
 
-from chartsift.ml.extraction.calibration import Calibration
-from chartsift.ml.extraction.features import Rows
-from chartsift.ml.extraction.field import Field, is_seeded
-from chartsift.ml.extraction.implied import VIEWS, DocumentVector, KernelRidgeModel, targets_of
+from chartsift.ml.extraction.accepted_values import AcceptedValues
+from chartsift.ml.extraction.calibration import PlattScaling
+from chartsift.ml.extraction.document_similarity import VIEWS, DocumentVector, KernelRidgeModel, targets_of
+from chartsift.ml.extraction.features import FeatureRows
+from chartsift.ml.extraction.field import ExtractionField, is_seeded
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE
-from chartsift.ml.extraction.priors import FROM_ANSWERS, TRAIT
+from chartsift.ml.extraction.priors import DENSE_COLUMN, FROM_ANSWERS
 from chartsift.ml.extraction.ranker import Ranker
 from chartsift.ml.extraction.tokens import Array
-from chartsift.ml.extraction.vocabulary import Vocabulary
 
 _SIZES = 96
 _PATIENCE = 3
 _MOST_IMPLIED = 40
 _COMMON_SHARE = 0.1
-_VIEW_COLUMNS = [TRAIT[view] for view in VIEWS]
+_VIEW_COLUMNS = [DENSE_COLUMN[view] for view in VIEWS]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Candidates:
 
     keys: list[str]
     value: Array
-    rows: Rows
+    rows: FeatureRows
 
 
 @lru_cache(maxsize=100_000)
@@ -59,11 +59,11 @@ _LENGTH_CLASSES = [int(4 * np.log2(1 + length)) * 2 for length in range(1000)]
 _SPREAD = _spread()
 
 
-class Model:
-    def __init__(self, field: Field) -> None:
+class FieldModel:
+    def __init__(self, field: ExtractionField) -> None:
         self.field = field
         self.ranker = Ranker()
-        self.vocabulary = Vocabulary()
+        self.vocabulary = AcceptedValues()
         self.answered = 0
         self.unstated = 0
         self.unmentioned: Counter[str] = Counter()
@@ -72,8 +72,8 @@ class Model:
         """The answers that may be implied."""
         self.likeness = KernelRidgeModel([], targets_of([], []))
         self._sizes: Array = np.zeros(_SIZES)
-        self.of_value = Calibration()
-        self.of_answer = Calibration()
+        self.of_value = PlattScaling()
+        self.of_answer = PlattScaling()
 
     def is_retired(self, key: str) -> bool:
         accepted = self.vocabulary.accepted[key]
@@ -109,7 +109,7 @@ class Model:
         self,
         keys: dict[str, int],
         value: Array,
-        rows: Rows,
+        rows: FeatureRows,
         likeness: Array,
         answer: Collection[str] | None = None,
         passed_over: Collection[str] = (),
@@ -122,37 +122,37 @@ class Model:
         unmentioned = [*self.common, *[SOMETHING_ELSE] * (not task.many)]
         extra = np.array([keys.setdefault(key, len(keys)) for key in unmentioned], np.int64)
         common = extra[: len(self.common)]
-        by_value = np.zeros((len(keys), len(TRAIT)), np.float32)
+        by_value = np.zeros((len(keys), len(DENSE_COLUMN)), np.float32)
         if self.field.takes_phrases and self.field.settings.adaptive:
             for key in keys.keys() & vocabulary.accepted.keys():
                 count = vocabulary.accepted[key] - (key in own)
-                by_value[keys[key], TRAIT["accepted before"]] = count / (count + 0.5) * 1.5
+                by_value[keys[key], DENSE_COLUMN["accepted before"]] = count / (count + 0.5) * 1.5
             for key in keys.keys() & vocabulary.passed_over.keys():
                 if (count := vocabulary.accepted[key] - (key in own)) or is_seeded(key):
                     passes = vocabulary.passed_over[key] - (key in passed_over)
-                    by_value[keys[key], TRAIT["passed over before"]] = np.log1p(passes / max(count, 0.5))
+                    by_value[keys[key], DENSE_COLUMN["passed over before"]] = np.log1p(passes / max(count, 0.5))
         known = self.likeness.targets
         counts = np.maximum(0, known.sum(0) - [key in own for key in self.common])
         usual = np.log((counts + 0.3) / (max(0, len(known) - (answer is not None)) + 1))
         if not len(known):
             usual[:] = np.log(0.3 / (self.answered + 1))
         if task.kind == "number" or self.field.takes_phrases:
-            by_value[:, TRAIT["typical size"]] = self._typicality(list(keys), own)
+            by_value[:, DENSE_COLUMN["typical size"]] = self._typicality(list(keys), own)
         by_value[common[:, None], _VIEW_COLUMNS] = likeness
         if task.kind == "choice":
-            by_value[:, TRAIT["usual"]] = np.log(0.3 / (len(known) + 1)) + 1
-            by_value[common, TRAIT["usual"]] = usual + 1
+            by_value[:, DENSE_COLUMN["usual"]] = np.log(0.3 / (len(known) + 1)) + 1
+            by_value[common, DENSE_COLUMN["usual"]] = usual + 1
 
-        traits = np.zeros((len(extra), len(TRAIT)), np.float32)
-        implied = TRAIT["implied" if task.kind == "choice" else "common value"]
-        ways = {NOT_STATED: TRAIT["not stated"], SOMETHING_ELSE: TRAIT["something else"]}
+        traits = np.zeros((len(extra), len(DENSE_COLUMN)), np.float32)
+        implied = DENSE_COLUMN["implied" if task.kind == "choice" else "common value"]
+        ways = {NOT_STATED: DENSE_COLUMN["not stated"], SOMETHING_ELSE: DENSE_COLUMN["something else"]}
         traits[np.arange(len(extra)), [ways.get(key, implied) for key in unmentioned]] = 1
-        traits[: len(common), TRAIT["usual when implied"]] = usual
+        traits[: len(common), DENSE_COLUMN["usual when implied"]] = usual
         value = np.concatenate([value, extra])
         blanks = (
             np.zeros((len(extra), part.shape[1]), part.dtype) for part in (rows.slots, rows.strengths, rows.words)
         )
-        rows = Rows.joined([rows, Rows(traits, *blanks)])
+        rows = FeatureRows.joined([rows, FeatureRows(traits, *blanks)])
         rows.traits[:, FROM_ANSWERS] += by_value[value, FROM_ANSWERS]
         return Candidates(list(keys), value, rows)
 
@@ -162,7 +162,7 @@ class Model:
         return np.append(np.log(counts / counts.max()), 0)[self._size_classes(keys)]
 
     @staticmethod
-    def without_answers(rows: Rows) -> Rows:
+    def without_answers(rows: FeatureRows) -> FeatureRows:
         """Undo what `slate` added, which goes stale with the next answer."""
         rows.traits[:, FROM_ANSWERS] = 0
         return rows

@@ -8,7 +8,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from chartsift.ml.extraction.layout import layout_of
-from chartsift.ml.extraction.tokens import SMALL_WORDS, Array, Words, at, code_of, stem_of
+from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, hash_of, stem_of, take_or_zero
 
 _REACH = 7
 _SHORTEST_MISREAD = 5
@@ -16,20 +16,20 @@ _SHORTEST_MISREAD = 5
 
 def name_stems(name: str) -> tuple[str, ...]:
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
-    return tuple(dict.fromkeys(stem_of(word) for word in words if word not in SMALL_WORDS))
+    return tuple(dict.fromkeys(stem_of(word) for word in words if word not in STOP_WORDS))
 
 
-def named_tokens(words: Words, stems: Sequence[str]) -> Array:
+def named_tokens(words: TokenisedText, stems: Sequence[str]) -> Array:
     """For each stem, which tokens spell it."""
     named = np.zeros((len(stems), len(words.tokens)), bool)
     for row, stem in zip(named, stems, strict=True):
         slips = int(len(stem) >= _SHORTEST_MISREAD)
         for spelling, *_ in process.extract(stem, words.stems, scorer=OSA.distance, score_cutoff=slips, limit=None):
-            row |= words.stem == code_of(spelling)
+            row |= words.stem == hash_of(spelling)
     return named
 
 
-def name_traits(words: Words, first: Array, last: Array, stems: Sequence[str]) -> dict[str, Array]:
+def name_features(words: TokenisedText, first: Array, last: Array, stems: Sequence[str]) -> dict[str, Array]:
     if not stems:
         return {}
     left, right = words.around(first, last, _REACH, _REACH)
@@ -41,7 +41,11 @@ def name_traits(words: Words, first: Array, last: Array, stems: Sequence[str]) -
     on_page = (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), 1), -1),) * 2
     seen = []
     for named in named_tokens(words, stems):
-        before, after, total = at(named, left), at(named, right), np.concatenate([[0], np.cumsum(named)])
+        before, after, total = (
+            take_or_zero(named, left),
+            take_or_zero(named, right),
+            np.concatenate([[0], np.cumsum(named)]),
+        )
         seen.append(
             [
                 before[:, 0] & unspent,
@@ -49,7 +53,7 @@ def name_traits(words: Words, first: Array, last: Array, stems: Sequence[str]) -
                 (after * nearness).max(1),
                 before[:, :5].any(1) | after[:, :5].any(1),
                 total[last + 1] > total[first],
-                *(at(named, side).any(1) for side in on_page),
+                *(take_or_zero(named, side).any(1) for side in on_page),
             ]
         )
     just_before, before, after, nearby, inside, beside, above = np.array(seen, np.float32).transpose(1, 0, 2)

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from chartsift.ml.extraction.mentions import Mention
-from chartsift.ml.extraction.tokens import Array, Words, stem_of
+from chartsift.ml.extraction.mentions import ValueMention
+from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
 from chartsift.text.field_values import UnclearValueError, normalise
 from chartsift.text.quantities import NUMBER_WORDS, convert, is_unit, plain_decimal
 
@@ -60,7 +60,7 @@ def unit_after(text: str, place: int, wanted: str = "") -> str:
     return word if word == wanted.casefold() or (word != "in" and is_unit(word.partition("/")[0])) else ""
 
 
-def written_numbers(text: str) -> Iterator[Mention]:
+def written_numbers(text: str) -> Iterator[ValueMention]:
     done = 0
     for found in _NUMBER.finditer(text):
         (start, end), written, way = found.span(), found[0], "number"
@@ -75,10 +75,12 @@ def written_numbers(text: str) -> Iterator[Mention]:
             written, way = written.translate(AS_DIGITS).replace(" ", ""), "misread number"
         readings = _readings(written)
         for number, value in enumerate(readings):
-            yield Mention(start, end, value, *((way, "") if len(readings) == 1 else ("either notation", str(number))))
+            yield ValueMention(
+                start, end, value, *((way, "") if len(readings) == 1 else ("either notation", str(number)))
+            )
 
 
-def find_numbers(words: Words, unit: str) -> list[Mention]:
+def find_numbers(words: TokenisedText, unit: str) -> list[ValueMention]:
     text = words.item.text
     found = list(written_numbers(text))
     if unit:
@@ -86,7 +88,7 @@ def find_numbers(words: Words, unit: str) -> list[Mention]:
     return [*found, *_sums(words, found)]
 
 
-def _in_unit(mention: Mention, text: str, unit: str) -> Mention | None:
+def _in_unit(mention: ValueMention, text: str, unit: str) -> ValueMention | None:
     written = unit_after(text, mention.end, unit)
     if not written:
         return mention._replace(way="unit left out") if mention.way == "number" else mention
@@ -95,7 +97,7 @@ def _in_unit(mention: Mention, text: str, unit: str) -> Mention | None:
 
 
 @lru_cache(maxsize=256)
-def fraction_roles(words: Words) -> Array:
+def fraction_roles(words: TokenisedText) -> Array:
     """For each token: 2 above the line of "3/12" or "three (3) of twelve", 3 below it, and otherwise 1."""
     roles = np.ones(len(words.tokens), np.int64)
     for found in _FRACTION.finditer(words.item.text):
@@ -105,7 +107,7 @@ def fraction_roles(words: Words) -> Array:
     return roles
 
 
-def _sums(words: Words, numbers: list[Mention]) -> Iterator[Mention]:
+def _sums(words: TokenisedText, numbers: list[ValueMention]) -> Iterator[ValueMention]:
     """A count is often given part by part, each in the same words, and its total nowhere."""
     series, roles = defaultdict(list), fraction_roles(words)
     firsts, lasts = words.covering(*np.array([mention[:2] for mention in numbers], int).reshape(-1, 2).T)
@@ -124,15 +126,17 @@ def _sums(words: Words, numbers: list[Mention]) -> Iterator[Mention]:
             # The text has said one thing twice, or has given the total itself.
             restated = total == 2 * largest > 2 or (largest > 3 and counts.count(largest) > 1)
             way = "doubtful sum" if restated else "sum"
-            yield from (Mention(part.start, part.end, str(total), way, pattern) for part in parts if total > largest)
+            yield from (
+                ValueMention(part.start, part.end, str(total), way, pattern) for part in parts if total > largest
+            )
 
 
 @lru_cache(maxsize=256)
-def written_dates(words: Words) -> list[int]:
-    return [mention.start << 32 | mention.end for mention in find_dates(words, None)]
+def date_spans(words: TokenisedText) -> list[int]:
+    return [mention.start << 32 | mention.end for mention in find_date_mentions(words, None)]
 
 
-def find_dates(words: Words, day_first: bool | None) -> Iterator[Mention]:
+def find_date_mentions(words: TokenisedText, day_first: bool | None) -> Iterator[ValueMention]:
     """Where the order of day and month is not known, both readings are offered and the answers teach it."""
     for found in _DATE.finditer(words.item.text):
         group = "numeric" if found["numeric"] else "worded"
@@ -143,4 +147,4 @@ def find_dates(words: Words, day_first: bool | None) -> Iterator[Mention]:
                 readings[normalise("date", written, day_first=order)] = order
         for value, order in readings.items():
             way = ("date", "") if len(readings) == 1 else ("either order", f"day first: {order}")
-            yield Mention(*found.span(group), value, *way)
+            yield ValueMention(*found.span(group), value, *way)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from chartsift.ml.extraction.mentions import NOT_STATED, Mention, is_denied, token_mention
+from chartsift.ml.extraction.mentions import NOT_STATED, ValueMention, is_denied, token_mention
 from chartsift.ml.extraction.name_features import name_stems, named_tokens
-from chartsift.ml.extraction.tokens import Array, Words, stem_of
+from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
 from chartsift.ml.protocol import Task
 from chartsift.text.quantities import NUMBER_WORDS
-from chartsift.text.vocabulary.matcher import Matcher
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.matcher import TermMatcher
+from chartsift.text.vocabulary.term import VocabularyEntry
 
 _ROMAN = ["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"]
 _LOOKALIKES = {"0": "[0OoQ]", "1": "[1lI!]", "5": "[5S]", "8": "[8B]", "-": "[-–−]"}
@@ -49,7 +49,9 @@ class OptionFinder:
         self._own_name = name_stems(task.name) if len(options) <= _FEW else ()
         self._keys = list(pieces)
         coded = {option.key for option in options if self._is_code(option.name)}
-        self._names = Matcher(Term(o.key, o.name, o.examples) for o in options if o.key not in coded or o.examples)
+        self._names = TermMatcher(
+            VocabularyEntry(o.key, o.name, o.examples) for o in options if o.key not in coded or o.examples
+        )
         self._index_codes({key: parts for key, parts in pieces.items() if key in coded})
         self._stems: Meanings = defaultdict(list)
         self._tokens: Meanings = defaultdict(list)
@@ -88,19 +90,19 @@ class OptionFinder:
         patterns = "|".join(f"({_code_pattern(parts)})" for parts, _ in self._forms) or "(?!)"
         self._codes = re.compile(patterns, re.IGNORECASE)
 
-    def find(self, words: Words) -> Iterator[Mention]:
+    def find(self, words: TokenisedText) -> Iterator[ValueMention]:
         """A denied option is a mention of "not stated"."""
         for mention in self._find_options(words):
             if not is_denied(words, mention.start, mention.end):
                 yield mention
             elif mention.way == "option":
-                yield Mention(mention.start, mention.end, NOT_STATED, "denied option", mention.key)
+                yield ValueMention(mention.start, mention.end, NOT_STATED, "denied option", mention.key)
         yield from self._find_name(words)
 
-    def _find_options(self, words: Words) -> Iterator[Mention]:
+    def _find_options(self, words: TokenisedText) -> Iterator[ValueMention]:
         for match in self._names.find(words.item.text):
             if not match.name.isdigit():
-                yield Mention(match.start, match.end, match.term.code, "option", match.term.code)
+                yield ValueMention(match.start, match.end, match.term.code, "option", match.term.code)
         named = named_tokens(words, self.name).sum(0) > 0
         yield from self._find_codes(words, named)
         for place, token in enumerate(words.tokens):
@@ -116,7 +118,7 @@ class OptionFinder:
                         words, place, place, key, way if len(sharing) == 1 else "shared word", f"{lower} {key}"
                     )
 
-    def _find_codes(self, words: Words, named: Array) -> Iterator[Mention]:
+    def _find_codes(self, words: TokenisedText, named: Array) -> Iterator[ValueMention]:
         """Codes are often run together, as in pT2N1MX, so a letter may stand next to one."""
         text = words.item.text
         for found in self._codes.finditer(text):
@@ -135,9 +137,9 @@ class OptionFinder:
                 place = int(words.covering(start, end)[0])
                 if after or not (_FOLLOWS_A_CODE.search(lead) or named[max(0, place - 3) : place].any()):
                     continue
-            yield from (Mention(start, end, key, way, f"{parts} {key}") for key, way in meanings)
+            yield from (ValueMention(start, end, key, way, f"{parts} {key}") for key, way in meanings)
 
-    def _find_name(self, words: Words) -> Iterator[Mention]:
+    def _find_name(self, words: TokenisedText) -> Iterator[ValueMention]:
         """Where the field is named, the words around it may imply any option: "Necrosis: not seen" is a No."""
         if not self._own_name or self._forms:
             return
@@ -145,13 +147,13 @@ class OptionFinder:
         for last in np.flatnonzero(named[-1]).tolist():
             first = max(0, last - len(named) + 1)
             if named[:, max(0, first - 1) : last + 1].any(1).mean() > 0.5:
-                label = words.passage.judge((int(words.start[first]), int(words.end[last]))).label
+                label = words.passage.assertion_at((int(words.start[first]), int(words.end[last]))).label
                 yield from (
                     token_mention(words, first, last, key, "field named", f"{label} {key}") for key in self._keys
                 )
 
 
-def _follows_name(words: Words, named: Array, place: int) -> bool:
+def _follows_name(words: TokenisedText, named: Array, place: int) -> bool:
     near = slice(max(0, place - _NAME_REACH), place)
     names = np.flatnonzero(named[near])
     return len(names) > 0 and not words.is_number[near][names[-1] :].any()

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from chartsift.ml.extraction.mentions import Mentions
-from chartsift.ml.extraction.priors import TRAIT
-from chartsift.ml.extraction.tokens import TOKEN, Array, Words, at, code_of
+from chartsift.ml.extraction.mentions import MentionTable
+from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.extraction.tokens import TOKEN, Array, TokenisedText, hash_of, take_or_zero
 from chartsift.text.folding import normalise_text
 
 SHORT, LONG = 7, 60
 """In tokens."""
 _MOST_CLAUSES = 8
 _KEPT_MARKS = frozenset("+<>≤≥%?±")
-_CLOSERS = [code_of(mark) for mark in ")]+-%"]
-_OPENERS = [code_of(mark) for mark in "<>≤≥$€£#"]
-_BREAKS = [code_of(mark) for mark in ":;|.,()"]
+_CLOSERS = [hash_of(mark) for mark in ")]+-%"]
+_OPENERS = [hash_of(mark) for mark in "<>≤≥$€£#"]
+_BREAKS = [hash_of(mark) for mark in ":;|.,()"]
 
 
 def _key_parts(tokens: list[str]) -> list[str]:
@@ -30,43 +30,43 @@ def phrase_key(value: str) -> str:
     return "".join(_key_parts(tokens)) + ("-" if "".join(tokens[-2:]).removesuffix(")").endswith("-") else "")
 
 
-def find_phrases(words: Words) -> Mentions:
+def find_phrases(words: TokenisedText) -> MentionTable:
     first, last = _runs(words)
     parts = _key_parts(words.tokens)
     joined, offsets = "".join(parts), np.cumsum([0, *map(len, parts)])
-    dash, bracket = words.exact == code_of("-"), words.exact == code_of(")")
-    minus = dash[last] | (bracket[last] & at(dash, last - 1))
+    dash, bracket = words.exact == hash_of("-"), words.exact == hash_of(")")
+    minus = dash[last] | (bracket[last] & take_or_zero(dash, last - 1))
     keys: dict[str, int] = {}
     value = [
         keys.setdefault(joined[start:end] + "-" * sign, len(keys))
         for start, end, sign in zip(offsets[first].tolist(), offsets[last + 1].tolist(), minus.tolist(), strict=True)
     ]
-    way, detail = np.full(len(first), TRAIT["phrase"]), np.full(len(first), code_of(""))
-    return Mentions(keys, np.array(value, np.int64), words.start[first], words.end[last], way, detail)
+    way, detail = np.full(len(first), DENSE_COLUMN["phrase"]), np.full(len(first), hash_of(""))
+    return MentionTable(keys, np.array(value, np.int64), words.start[first], words.end[last], way, detail)
 
 
-def _runs(words: Words) -> tuple[Array, Array]:
+def _runs(words: TokenisedText) -> tuple[Array, Array]:
     count, solid = len(words.tokens), words.is_word | words.is_number
     places = np.arange(count)
     may_open = solid | np.isin(words.exact, _OPENERS)
-    closes = np.isin(words.exact, _CLOSERS) & words.glued[:-1] & ~(words.glued[1:] & at(solid, places + 1))
+    closes = np.isin(words.exact, _CLOSERS) & words.glued[:-1] & ~(words.glued[1:] & take_or_zero(solid, places + 1))
     # No value starts or ends with a word like "of", unless its capital or its place says so.
     linking = words.is_small & np.array([token.islower() for token in words.tokens], bool)
-    colon = words.exact == code_of(":")
-    may_open &= ~linking | words.opens_line[:-1] | at(colon, places - 1)
-    may_close = (solid | closes) & (~linking | words.opens_line[1:] | at(colon, places - 1))
+    colon = words.exact == hash_of(":")
+    may_open &= ~linking | words.opens_line[:-1] | take_or_zero(colon, places - 1)
+    may_close = (solid | closes) & (~linking | words.opens_line[1:] | take_or_zero(colon, places - 1))
     first = np.repeat(places[may_open], SHORT)
     last = first + np.tile(np.arange(SHORT), may_open.sum())
 
     breaks = np.isin(words.exact, _BREAKS)
-    openings = places[may_open & (words.opens_line[:-1] | at(colon, places - 1))]
-    closings = places[may_close & (words.opens_line[1:] | at(breaks, places + 1))]
+    openings = places[may_open & (words.opens_line[:-1] | take_or_zero(colon, places - 1))]
+    closings = places[may_close & (words.opens_line[1:] | take_or_zero(breaks, places + 1))]
     ahead = np.searchsorted(closings, openings + SHORT)[:, None] + np.arange(_MOST_CLAUSES)
     first = np.concatenate([first, np.repeat(openings, _MOST_CLAUSES)])
-    last = np.concatenate([last, at(closings + 1, ahead).ravel() - 1])
+    last = np.concatenate([last, take_or_zero(closings + 1, ahead).ravel() - 1])
 
-    kept = at(may_close, last) & (last - first < LONG)
+    kept = take_or_zero(may_close, last) & (last - first < LONG)
     first, last = first[kept], last[kept]
-    depth = np.concatenate([[0], np.cumsum((words.exact == code_of("(")) * 1 - (words.exact == code_of(")")))])
+    depth = np.concatenate([[0], np.cumsum((words.exact == hash_of("(")) * 1 - (words.exact == hash_of(")")))])
     balanced = depth[last + 1] == depth[first]
     return first[balanced], last[balanced]

@@ -5,12 +5,12 @@ from math import prod
 
 import numpy as np
 
+from chartsift.ml.extraction.document_similarity import document_vector
 from chartsift.ml.extraction.field import is_seeded
-from chartsift.ml.extraction.implied import gist_of
-from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, Mentions, is_denied
-from chartsift.ml.extraction.model import Candidates, Model
-from chartsift.ml.extraction.priors import TRAIT
-from chartsift.ml.extraction.tokens import Array, Words, code_of, words_of
+from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, MentionTable, is_denied
+from chartsift.ml.extraction.model import Candidates, FieldModel
+from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, tokenise_item
 from chartsift.ml.protocol import Candidate, Item, Prediction, Span
 
 _RUNNERS_UP = 4
@@ -18,11 +18,11 @@ _MOST_EVIDENCE = 5
 _NEGLIGIBLE = 0.005
 _FAINTEST = 0.002
 """The least share of a value's odds for which a mention counts as its evidence."""
-_GUESSED = (TRAIT["either order"], TRAIT["either notation"])
+_GUESSED = (DENSE_COLUMN["either order"], DENSE_COLUMN["either notation"])
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class ScoredValues:
     """Confidences here are not yet calibrated."""
 
     ranked: dict[str, Candidate]
@@ -31,7 +31,7 @@ class Verdict:
     chances: dict[str, float]
 
 
-def look(model: Model, words: Words) -> tuple[Mentions, Candidates]:
+def find_candidates(model: FieldModel, words: TokenisedText) -> tuple[MentionTable, Candidates]:
     mentions = model.field.find(words)
     if model.field.settings.adaptive:
         mentions = mentions.overruled_by(model.vocabulary.misread_in(words.item.text))
@@ -39,16 +39,18 @@ def look(model: Model, words: Words) -> tuple[Mentions, Candidates]:
     return mentions, model.slate(mentions.keys, mentions.value, rows, _judge_likeness(model, words))
 
 
-def verdict_on(model: Model, item: Item) -> Verdict:
-    words = words_of(item)
-    return weigh(model, words, *look(model, words))
+def score_item(model: FieldModel, item: Item) -> ScoredValues:
+    words = tokenise_item(item)
+    return score_candidates(model, words, *find_candidates(model, words))
 
 
-def _judge_likeness(model: Model, words: Words) -> Array:
-    return model.likeness.judge([gist_of(words)])[0] if model.likeness.gists else np.zeros(())
+def _judge_likeness(model: FieldModel, words: TokenisedText) -> Array:
+    return model.likeness.judge([document_vector(words)])[0] if model.likeness.gists else np.zeros(())
 
 
-def weigh(model: Model, words: Words, mentions: Mentions, slate: Candidates) -> Verdict:
+def score_candidates(
+    model: FieldModel, words: TokenisedText, mentions: MentionTable, slate: Candidates
+) -> ScoredValues:
     field, many = model.field, model.field.task.many
     odds = np.exp(slate.rows.scores(model.ranker.weights).clip(-200, 200), dtype=float)
     if field.takes_phrases:
@@ -74,15 +76,15 @@ def weigh(model: Model, words: Words, mentions: Mentions, slate: Candidates) -> 
             for place in places[free]:
                 taken[mentions.start[place] : mentions.end[place]] = True
         spans = tuple(dict.fromkeys((int(mentions.start[p]), int(mentions.end[p])) for p in places[:_MOST_EVIDENCE]))
-        hedged = all(words.passage.judge(span).label == "uncertain" for span in spans)
+        hedged = all(words.passage.assertion_at(span).label == "uncertain" for span in spans)
         doubtful = len(places) > 0 and (hedged or mentions.way[places[0]] in _GUESSED)
         ranked[key] = Candidate(_value(model, key, words, spans), chance, spans, bool(doubtful))
     by_key = dict(zip(slate.keys, chances.tolist(), strict=True)) if not field.takes_phrases else {}
     not_stated = 0.0 if many else float(chances[slate.keys.index(NOT_STATED)])
-    return Verdict(dict(sorted(ranked.items(), key=lambda pair: -pair[1].confidence)), not_stated, by_key)
+    return ScoredValues(dict(sorted(ranked.items(), key=lambda pair: -pair[1].confidence)), not_stated, by_key)
 
 
-def _heed_negation(words: Words, mentions: Mentions, slate: Candidates, odds: Array, total: float) -> None:
+def _heed_negation(words: TokenisedText, mentions: MentionTable, slate: Candidates, odds: Array, total: float) -> None:
     """Give denied phrases' odds to "not stated". A value that is only denied is not implied either."""
     denied = np.zeros(len(slate.keys))
     for place in np.flatnonzero(odds[: len(mentions)] > total * _NEGLIGIBLE / 10):
@@ -95,15 +97,15 @@ def _heed_negation(words: Words, mentions: Mentions, slate: Candidates, odds: Ar
         odds[slate.value == slate.keys.index(NOT_STATED)] += denied.sum()
 
 
-def _strike_denied_options(mentions: Mentions, slate: Candidates, odds: Array) -> None:
-    denied = mentions.detail[mentions.way == TRAIT["denied option"]]
-    stated = mentions.value[mentions.way == TRAIT["option"]]
+def _strike_denied_options(mentions: MentionTable, slate: Candidates, odds: Array) -> None:
+    denied = mentions.detail[mentions.way == DENSE_COLUMN["denied option"]]
+    stated = mentions.value[mentions.way == DENSE_COLUMN["option"]]
     for value, key in enumerate(slate.keys if len(denied) else ()):
-        if code_of(key) in denied and value not in stated:
+        if hash_of(key) in denied and value not in stated:
             odds[slate.value == value] = 0
 
 
-def _may_offer(model: Model, key: str) -> bool:
+def _may_offer(model: FieldModel, key: str) -> bool:
     field = model.field
     if key in field.blocked:
         return False
@@ -113,12 +115,12 @@ def _may_offer(model: Model, key: str) -> bool:
     return (is_seeded(key) or (field.settings.adaptive and model.answered > 0)) and not model.is_retired(key)
 
 
-def _value(model: Model, key: str, words: Words, spans: tuple[Span, ...]) -> str:
+def _value(model: FieldModel, key: str, words: TokenisedText, spans: tuple[Span, ...]) -> str:
     written = model.vocabulary.spelling.get(key) or (words.item.text[slice(*spans[0])] if spans else "")
     return model.field.value_of(key, written)
 
 
-def choose(model: Model, verdict: Verdict) -> tuple[list[str], float]:
+def choose(model: FieldModel, verdict: ScoredValues) -> tuple[list[str], float]:
     """The keys to fill in, and the chance, not yet calibrated, that they are the whole answer."""
     least = model.field.settings.least_confidence
     likely = [key for key, candidate in verdict.ranked.items() if model.of_value(candidate.confidence) >= least]
@@ -130,7 +132,7 @@ def choose(model: Model, verdict: Verdict) -> tuple[list[str], float]:
     return [], verdict.not_stated
 
 
-def predict(model: Model, verdict: Verdict, *, evidence: bool) -> Prediction:
+def predict(model: FieldModel, verdict: ScoredValues, *, evidence: bool) -> Prediction:
     keys, confidence = choose(model, verdict)
     shown = {
         key: replace(found, confidence=model.of_value(found.confidence), evidence=found.evidence if evidence else ())
@@ -141,7 +143,7 @@ def predict(model: Model, verdict: Verdict, *, evidence: bool) -> Prediction:
     return Prediction(chosen, whole, tuple(shown.values())[:_RUNNERS_UP], _probabilities(model, verdict))
 
 
-def _probabilities(model: Model, verdict: Verdict) -> dict[str, float]:
+def _probabilities(model: FieldModel, verdict: ScoredValues) -> dict[str, float]:
     if model.field.task.kind != "choice":
         return {}
     options = model.field.seeded

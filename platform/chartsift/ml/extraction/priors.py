@@ -75,6 +75,6 @@ PRIORS: dict[str, tuple[float, float]] = {
     "similar codes": (2, 1),
     "similar fractions": (3, 1),
 }
-TRAIT = {name: column for column, name in enumerate(PRIORS)}
+DENSE_COLUMN = {name: column for column, name in enumerate(PRIORS)}
 PRIOR_MEAN, PRIOR_SPREAD = np.array(list(PRIORS.values()), float).T
-FROM_ANSWERS = slice(TRAIT["accepted before"], None)
+FROM_ANSWERS = slice(DENSE_COLUMN["accepted before"], None)

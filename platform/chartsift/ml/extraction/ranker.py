@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
-from chartsift.ml.extraction.features import MEANING, SLOTS, Rows, scores_by_meaning
-from chartsift.ml.extraction.priors import PRIOR_MEAN, PRIOR_SPREAD, TRAIT
+from chartsift.ml.extraction.features import MEANING, SLOTS, FeatureRows, scores_by_meaning
+from chartsift.ml.extraction.priors import DENSE_COLUMN, PRIOR_MEAN, PRIOR_SPREAD
 from chartsift.ml.extraction.tokens import Array
 
 
@@ -16,7 +16,7 @@ from chartsift.ml.extraction.tokens import Array
 class RankingGroups:
     """Candidates, each in one contest. A contest's likelihood is the total chance of its right candidates."""
 
-    rows: Rows
+    rows: FeatureRows
     offset: Array
     """Added to a score, so that a sampled candidate stands for those left out."""
     contest: Array
@@ -43,7 +43,7 @@ class Ranker:
 
     def __init__(self) -> None:
         self.weights = np.zeros(SLOTS, np.float32)
-        self.weights[: len(TRAIT)] = PRIOR_MEAN
+        self.weights[: len(DENSE_COLUMN)] = PRIOR_MEAN
         self._shares: dict[int, _Share] = {}
 
     def forget(self, batch: int) -> None:
@@ -53,7 +53,7 @@ class Ranker:
 
     def _belief(self, slots: Array, without: int) -> tuple[Array, Array]:
         precision, pull = np.ones(SLOTS, np.float32), np.zeros(SLOTS, np.float32)
-        precision[: len(TRAIT)], pull[: len(TRAIT)] = PRIOR_SPREAD**-2, PRIOR_MEAN * PRIOR_SPREAD**-2
+        precision[: len(DENSE_COLUMN)], pull[: len(DENSE_COLUMN)] = PRIOR_SPREAD**-2, PRIOR_MEAN * PRIOR_SPREAD**-2
         for batch, share in self._shares.items():
             if batch != without:
                 precision[share.slots] += share.precision
@@ -89,7 +89,7 @@ class Ranker:
 class _Design:
     """Rows as a matrix over just the slots that they use."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: FeatureRows) -> None:
         present = rows.strengths != 0
         slots = rows.slots[present]
         column = np.zeros(SLOTS, np.int32)
@@ -103,7 +103,7 @@ class _Design:
 
     def scores(self, weights: Array) -> Array:
         weights = weights.astype(np.float32)
-        scores = self._cues @ weights + self._traits @ weights[: len(TRAIT)]
+        scores = self._cues @ weights + self._traits @ weights[: len(DENSE_COLUMN)]
         if self._meanings:
             scores += scores_by_meaning(*self._meanings, weights)
         return scores
@@ -124,7 +124,7 @@ class _Design:
 
         by_row = by_row.astype(np.float32)
         total = raised(self._cues).T @ by_row
-        total[: len(TRAIT)] = by_row @ raised(self._traits)
+        total[: len(DENSE_COLUMN)] = by_row @ raised(self._traits)
         if self._meanings:
             vectors, uses = map(raised, self._meanings)
             total[MEANING] = (vectors.T @ (uses.T @ by_row).reshape(len(vectors), -1)).ravel()

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from chartsift.ml.extraction.calibration import Calibration
-from chartsift.ml.extraction.field import Field, FieldSettings
-from chartsift.ml.extraction.implied import DocumentVector, KernelRidgeModel
-from chartsift.ml.extraction.model import Model
+from chartsift.ml.extraction.calibration import PlattScaling
+from chartsift.ml.extraction.document_similarity import DocumentVector, KernelRidgeModel
+from chartsift.ml.extraction.field import ExtractionField, FieldSettings
+from chartsift.ml.extraction.model import FieldModel
 from chartsift.ml.protocol import Task, TaskOption
 
 _FACTS, _ARRAYS = "field.json", "field.npz"
 
 
-def save_model(model: Model, cues: dict[str, list[str]], folder: Path) -> None:
+def save_model(model: FieldModel, cues: dict[str, list[str]], folder: Path) -> None:
     settings, gists = model.field.settings, model.likeness.gists
     facts = {
         "task": asdict(model.field.task),
@@ -44,18 +44,20 @@ def save_model(model: Model, cues: dict[str, list[str]], folder: Path) -> None:
     )
 
 
-def load_model(folder: Path) -> tuple[Model, dict[str, list[str]]]:
+def load_model(folder: Path) -> tuple[FieldModel, dict[str, list[str]]]:
     facts = json.loads((folder / _FACTS).read_text())
     options = tuple(TaskOption(**_frozen(option)) for option in facts["task"]["options"])
-    model = Model(
-        Field(Task(**_frozen(facts["task"] | {"options": options})), FieldSettings(**_frozen(facts["settings"])))
+    model = FieldModel(
+        ExtractionField(
+            Task(**_frozen(facts["task"] | {"options": options})), FieldSettings(**_frozen(facts["settings"]))
+        )
     )
     model.vocabulary.accepted, model.vocabulary.passed_over = Counter(facts["accepted"]), Counter(facts["passed_over"])
     for key, value in facts["spelling"].items():
         model.vocabulary.spell(key, value)
     model.answered, model.unstated = facts["counts"]
     model.common = facts["common"]
-    model.of_value, model.of_answer = (Calibration(**calibration) for calibration in facts["calibrations"])
+    model.of_value, model.of_answer = (PlattScaling(**calibration) for calibration in facts["calibrations"])
     with np.load(folder / _ARRAYS) as arrays:
         model.ranker.weights[:] = 0
         model.ranker.weights[arrays["slots"]] = arrays["weights"]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chartsift.ml.extraction.features import slots_of
+from chartsift.ml.extraction.features import hashed_slots
 from chartsift.ml.extraction.layout import layout_of
-from chartsift.ml.extraction.model import Model
-from chartsift.ml.extraction.prediction import look
-from chartsift.ml.extraction.tokens import code_of, stem_of, words_of
+from chartsift.ml.extraction.model import FieldModel
+from chartsift.ml.extraction.prediction import find_candidates
+from chartsift.ml.extraction.tokens import hash_of, stem_of, tokenise_item
 from chartsift.ml.protocol import Item
 
 _MOST_CUES = 10
@@ -27,7 +27,7 @@ class KnownTerm:
 
 
 @dataclass(frozen=True)
-class Learned:
+class FieldSummary:
     """Cue words and sections come strongest first, and terms commonest first."""
 
     before: Sequence[str] = ()
@@ -38,12 +38,12 @@ class Learned:
     terms: Sequence[KnownTerm] = ()
 
 
-def find_cues(model: Model, answered: Iterable[tuple[Item, Iterable[str]]]) -> dict[str, list[str]]:
+def context_words(model: FieldModel, answered: Iterable[tuple[Item, Iterable[str]]]) -> dict[str, list[str]]:
     """The model keeps only hashes of cues, so their words are read again from around accepted values."""
     seen: dict[str, Counter[str]] = {cue: Counter() for cue in ("before", "after", "beside", "above", "section")}
     for item, keys in answered:
-        words = words_of(item)
-        mentions, slate = look(model, words)
+        words = tokenise_item(item)
+        mentions, slate = find_candidates(model, words)
         right = np.flatnonzero(np.isin(mentions.value, [mentions.keys.get(key, -1) for key in keys]))
         if not len(right):
             continue
@@ -57,15 +57,15 @@ def find_cues(model: Model, answered: Iterable[tuple[Item, Iterable[str]]]) -> d
         seen["section"].update(name for name, start, end in words.section_names if start <= mentions.start[best] < end)
     cues = {}
     for cue, counts in seen.items():
-        codes = np.array([code_of(word if cue == "section" else stem_of(word)) for word in counts], np.int64)
-        weights = dict(zip(counts, model.ranker.weights[slots_of(cue, codes)], strict=True))
+        codes = np.array([hash_of(word if cue == "section" else stem_of(word)) for word in counts], np.int64)
+        weights = dict(zip(counts, model.ranker.weights[hashed_slots(cue, codes)], strict=True))
         helpful = [word for word in counts if weights[word] > 0 and counts[word] > 1]
         cues[cue] = sorted(helpful, key=lambda word: (-weights[word] * counts[word], word))[:_MOST_CUES]
     cues["sections"] = cues.pop("section")
     return cues
 
 
-def known_terms(model: Model) -> list[KnownTerm]:
+def known_terms(model: FieldModel) -> list[KnownTerm]:
     vocabulary, field = model.vocabulary, model.field
     keys = vocabulary.accepted.keys() | vocabulary.passed_over.keys() if field.takes_phrases else ()
     terms = (

@@ -9,8 +9,8 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chartsift.ml.findings.assertion import Passage
 from chartsift.ml.protocol import Item
+from chartsift.text.assertion.rules import AssertionDetector
 from chartsift.text.quantities import NUMBER_WORDS, is_unit
 from chartsift.text.sections import find_sections
 
@@ -19,11 +19,11 @@ TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|\S")
 STEM_LENGTH = 6
 _SMALL_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
     or she than that the their then there these they this to was we were which who with without"""
-SMALL_WORDS = frozenset(_SMALL_WORDS.split())
+STOP_WORDS = frozenset(_SMALL_WORDS.split())
 _RUNS = re.compile(r"(.)\1{2,}")
 
 
-def code_of(text: str) -> int:
+def hash_of(text: str) -> int:
     return crc32(text.encode(errors="replace")) + 1
 
 
@@ -38,12 +38,12 @@ def _describe(token: str) -> tuple[int, ...]:
     letters = "".join("9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in token)
     shape = _RUNS.sub(r"\1\1\1", letters) if token[0].isdigit() else _RUNS.sub(r"\1\1", letters)
     lower = token.casefold()
-    codes = map(code_of, (lower, stem_of(token), shape, letters.lower()[0], lower[-3:], lower[-5:], lower[:4]))
+    codes = map(hash_of, (lower, stem_of(token), shape, letters.lower()[0], lower[-3:], lower[-5:], lower[:4]))
     return *codes, token[0].isalpha(), token[0].isdigit()
 
 
 @dataclass(frozen=True, eq=False)
-class Words:
+class TokenisedText:
     """Each array has one entry for each token. The codes are hashes, and 0 stands for "nothing here"."""
 
     item: Item
@@ -73,7 +73,7 @@ class Words:
 
     @cached_property
     def word_tokens(self) -> Array:
-        return np.flatnonzero(self.is_word & (self.stem != code_of("9")))
+        return np.flatnonzero(self.is_word & (self.stem != hash_of("9")))
 
     @cached_property
     def words_before(self) -> Array:
@@ -91,16 +91,16 @@ class Words:
     def section(self) -> Array:
         codes = np.zeros(len(self.tokens), np.int64)
         for name, start, end in self.section_names:
-            codes[slice(*np.searchsorted(self.start, (start, end)))] = code_of(name)
+            codes[slice(*np.searchsorted(self.start, (start, end)))] = hash_of(name)
         return codes
 
     @cached_property
-    def passage(self) -> Passage:
-        return Passage(self.item.text)
+    def passage(self) -> AssertionDetector:
+        return AssertionDetector(self.item.text)
 
     @cached_property
     def is_small(self) -> Array:
-        return np.isin(self.exact, [code_of(word) for word in SMALL_WORDS])
+        return np.isin(self.exact, [hash_of(word) for word in STOP_WORDS])
 
     @cached_property
     def has_unit(self) -> Array:
@@ -112,8 +112,8 @@ class Words:
     def around(self, first: Array, last: Array, before: int, after: int) -> tuple[Array, Array]:
         """The tokens of the nearest words on each side, nearest first, with -1 past the ends of the text."""
         places = self.word_tokens + 1
-        left = at(places, self.words_before[first][:, None] - 1 - np.arange(before))
-        right = at(places, self.words_before[last + 1][:, None] + np.arange(after))
+        left = take_or_zero(places, self.words_before[first][:, None] - 1 - np.arange(before))
+        right = take_or_zero(places, self.words_before[last + 1][:, None] + np.arange(after))
         return left - 1, right - 1
 
     def covering(self, starts: ArrayLike, ends: ArrayLike) -> tuple[Array, Array]:
@@ -121,7 +121,7 @@ class Words:
         return self.end.searchsorted(np.asarray(starts), "right"), self.start.searchsorted(np.asarray(ends)) - 1
 
 
-def at(values: Array, places: Array) -> Array:
+def take_or_zero(values: Array, places: Array) -> Array:
     """`values[places]`, with 0 outside the array."""
     padded = np.zeros(len(values) + 2, values.dtype)
     padded[1:-1] = values
@@ -129,7 +129,7 @@ def at(values: Array, places: Array) -> Array:
 
 
 @lru_cache(maxsize=256)
-def words_of(item: Item) -> Words:
+def tokenise_item(item: Item) -> TokenisedText:
     found = list(TOKEN.finditer(item.text))
     tokens = [match[0] for match in found]
     start, end = np.array([match.span() for match in found], np.int64).reshape(-1, 2).T
@@ -137,7 +137,7 @@ def words_of(item: Item) -> Words:
     breaks = [match.end() for match in re.finditer(r"[\r\n\f]\s*", item.text)]
     exact, stem, shape, sort, ending, long_ending, beginning = codes
     line = np.searchsorted(breaks, start, "right")
-    return Words(
+    return TokenisedText(
         item,
         tokens,
         start,

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from chartsift.ml.extraction.calibration import Trial
-from chartsift.ml.extraction.features import Rows
+from chartsift.ml.extraction.calibration import CalibrationPoint
+from chartsift.ml.extraction.document_similarity import DocumentVector
+from chartsift.ml.extraction.features import FeatureRows
 from chartsift.ml.extraction.field import is_seeded
-from chartsift.ml.extraction.implied import DocumentVector
-from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, Mentions
-from chartsift.ml.extraction.model import Candidates, Model
+from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, MentionTable
+from chartsift.ml.extraction.model import Candidates, FieldModel
 from chartsift.ml.extraction.ranker import RankingGroups
-from chartsift.ml.extraction.tokens import Array, code_of
+from chartsift.ml.extraction.tokens import Array, hash_of
 from chartsift.ml.protocol import Example
 
 _SAMPLE, _SAMPLE_OF_MANY = 50, 120
@@ -22,10 +22,10 @@ _BY_CHANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CandidateSample:
     keys: dict[str, int]
     value: Array
-    rows: Rows
+    rows: FeatureRows
     offset: Array
     right: Array
     mentioned: frozenset[str]
@@ -34,21 +34,21 @@ class Sample:
 
 
 @dataclass(eq=False)
-class Lesson:
+class FieldExample:
     example: Example
     answer: dict[str, str]
     """Values by key."""
     batch: int
     unmentioned: frozenset[str] = frozenset()
     gist: DocumentVector | None = None
-    sample: Sample | None = None
+    sample: CandidateSample | None = None
     sampled_at: int = 0
     passed_over: frozenset[str] = frozenset()
-    value_trials: list[Trial] = field(default_factory=list)
-    answer_trials: list[Trial] = field(default_factory=list)
+    value_trials: list[CalibrationPoint] = field(default_factory=list)
+    answer_trials: list[CalibrationPoint] = field(default_factory=list)
 
 
-def draw_sample(model: Model, lesson: Lesson, mentions: Mentions, slate: Candidates) -> Sample:
+def draw_sample(model: FieldModel, lesson: FieldExample, mentions: MentionTable, slate: Candidates) -> CandidateSample:
     """Every right mention, and wrong ones in proportion to how much the model likes them."""
     count, many = len(mentions), model.field.task.many
     right = _right_mentions(model, lesson, mentions)
@@ -63,16 +63,16 @@ def draw_sample(model: Model, lesson: Lesson, mentions: Mentions, slate: Candida
             liking = np.minimum(1, liking * 0.7 * size / liking.sum())
         chance = np.minimum(1, liking + 0.3 * size / count)
     chance[right] = 1
-    drawn = np.flatnonzero(np.random.default_rng(code_of(lesson.example.item.text[:200])).random(count) < chance)
+    drawn = np.flatnonzero(np.random.default_rng(hash_of(lesson.example.item.text[:200])).random(count) < chance)
     used, value = np.unique(mentions.value[drawn], return_inverse=True)
     keys = {slate.keys[old]: new for new, old in enumerate(used)}
     rows = model.without_answers(slate.rows[drawn])
     mentioned = frozenset(mentions.keys if model.field.takes_phrases else ())
     seeded = frozenset(filter(is_seeded, mentioned if model.field.seeded else ()))
-    return Sample(keys, value, rows, -np.log(chance[drawn]), right[drawn], mentioned, seeded)
+    return CandidateSample(keys, value, rows, -np.log(chance[drawn]), right[drawn], mentioned, seeded)
 
 
-def _right_mentions(model: Model, lesson: Lesson, mentions: Mentions) -> Array:
+def _right_mentions(model: FieldModel, lesson: FieldExample, mentions: MentionTable) -> Array:
     """Those that hold an accepted value. Where a person marked some of a value's mentions, only these."""
     marked = np.zeros(len(mentions), bool)
     for start, end in lesson.example.spans:
@@ -91,7 +91,7 @@ def _right_mentions(model: Model, lesson: Lesson, mentions: Mentions) -> Array:
     return right
 
 
-def contests_of(model: Model, lessons: Sequence[Lesson], likeness: Sequence[Array]) -> RankingGroups:
+def ranking_groups(model: FieldModel, lessons: Sequence[FieldExample], likeness: Sequence[Array]) -> RankingGroups:
     many = model.field.task.many
     rows, parts, count = [], [], 0
     for lesson, alike in zip(lessons, likeness, strict=True):
@@ -110,4 +110,4 @@ def contests_of(model: Model, lessons: Sequence[Lesson], likeness: Sequence[Arra
         parts.append((offset, contest + count, right, weight))
         count += len(weight)
     offset, contest, right, weight = map(np.concatenate, zip(*parts, strict=True))
-    return RankingGroups(Rows.joined(rows), offset, contest, right, weight, many)
+    return RankingGroups(FeatureRows.joined(rows), offset, contest, right, weight, many)

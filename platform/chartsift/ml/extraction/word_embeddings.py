@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from chartsift.ml.classification.sentence_encoder import ENGLISH, load_encoder
-from chartsift.ml.extraction.tokens import SMALL_WORDS, Array, Words
+from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText
 from chartsift.ml.hub import MissingWeightsError
 
 DIMENSIONS = 384
@@ -17,7 +17,7 @@ _LONGEST_WORD = 30
 _SETTING = "CHARTSIFT_ENCODER"
 
 
-class Lexicon:
+class WordEmbeddings:
     """Vectors by a word's number. Number 0 has no meaning, and nor has any word without an encoder."""
 
     def __init__(self, name: str) -> None:
@@ -34,7 +34,7 @@ class Lexicon:
                 f"Text fields learn without the meaning of words, so they take more answers. {name} cannot be used: "
                 f"{error}. Set {_SETTING} to a folder with the model's files, or to off, and start again."
             ]
-        self._centre = self.vectors[self.number(sorted(SMALL_WORDS))].mean(0)
+        self._centre = self.vectors[self.number(sorted(STOP_WORDS))].mean(0)
 
     def number(self, words: Iterable[str]) -> Array:
         return np.array([self._numbers.get(word) or self._enter(word) for word in words], np.int32)
@@ -51,12 +51,12 @@ class Lexicon:
 
 
 @cache
-def lexicon() -> Lexicon:
-    return Lexicon(os.environ.get(_SETTING, "").strip() or ENGLISH)
+def word_embeddings() -> WordEmbeddings:
+    return WordEmbeddings(os.environ.get(_SETTING, "").strip() or ENGLISH)
 
 
 @lru_cache(maxsize=256)
-def word_numbers(words: Words) -> Array:
+def word_ids(words: TokenisedText) -> Array:
     numbers = np.zeros(len(words.tokens), np.int32)
-    numbers[words.word_tokens] = lexicon().number(words.tokens[place].casefold() for place in words.word_tokens)
+    numbers[words.word_tokens] = word_embeddings().number(words.tokens[place].casefold() for place in words.word_tokens)
     return numbers

@@ -8,12 +8,20 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Self
 
-from chartsift.ml.findings.assertion import NEGATIVE, POSITIVE, UNCERTAIN
-from chartsift.ml.findings.finding_terms import Names, missing_terms
-from chartsift.ml.findings.mentions import HEAD_START, MentionModel, train
-from chartsift.ml.findings.reports import NOT_MENTIONED, Report, Sighting
-from chartsift.ml.findings.rollup import OUTCOMES, Chances, Verdict, answer_of, explain, overlap, roll_up
+from chartsift.ml.findings.aggregation import (
+    OUTCOMES,
+    Probabilities,
+    ReportOutcome,
+    aggregate,
+    answer_of,
+    infer_mention_labels,
+    overlap,
+)
+from chartsift.ml.findings.mention_classifier import RULE_BIAS, MentionClassifier, train
+from chartsift.ml.findings.reports import NOT_MENTIONED, AnalysedReport, FindingMention
+from chartsift.ml.findings.terms import FindingTerms, missing_terms
 from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, task_from_dict
+from chartsift.text.assertion.rules import NEGATIVE, POSITIVE, UNCERTAIN
 
 FILE = "finding.json"
 FOLDS = 3
@@ -27,22 +35,22 @@ little under what chest X-ray reports show, since other reports are harder."""
 TRUST_IN_ANSWERS = 4
 """FIRST_TRUST counts for as many answers."""
 
-Case = tuple[Example, list[Sighting]]
+Case = tuple[Example, list[FindingMention]]
 
 
 class FindingLearner:
     def __init__(self, task: Task) -> None:
         self.task = task
-        self._names = Names(self._given_terms())
-        self._model = MentionModel(OUTCOMES)
+        self._names = FindingTerms(self._given_terms())
+        self._model = MentionClassifier(OUTCOMES)
         self._record: Counter[str] = Counter()
         """For held-out reports: how often each verdict, on each of its grounds, met each answer."""
-        self._reports: dict[Item, Report] = {}
+        self._reports: dict[Item, AnalysedReport] = {}
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         examples = [e for e in examples if answer_of(e) in OUTCOMES and e.weight > 0][-MOST_EXAMPLES:]
         self._reports = {e.item: self._report(e.item) for e in examples}
-        self._names = Names(self._given_terms())
+        self._names = FindingTerms(self._given_terms())
         self._widen(self._highlighted_terms(examples))
         self._widen(self._implied_terms(examples))
         cases = [(example, self._sightings(example.item)) for example in examples]
@@ -66,7 +74,7 @@ class FindingLearner:
         pulls = [
             (max(weights), feature.partition(":")[2], OUTCOMES[list(weights).index(max(weights))])
             for feature, weights in self._model.weights.items()
-            if feature.startswith(("phrase:", "inside:")) and max(weights) >= HEAD_START / 6
+            if feature.startswith(("phrase:", "inside:")) and max(weights) >= RULE_BIAS / 6
         ]
         rules = [(words, outcome) for _, words, outcome in sorted(pulls, reverse=True)[:20]]
         return {"terms": [term for term in self._names.terms if term not in self._given_terms()], "rules": rules}
@@ -85,18 +93,18 @@ class FindingLearner:
     def load(cls, folder: Path) -> Self:
         state = json.loads((folder / FILE).read_text(encoding="utf-8"))
         learner = cls(task_from_dict(state["task"]))
-        learner._names = Names(state["terms"])
-        learner._model = MentionModel(OUTCOMES, state["weights"])
+        learner._names = FindingTerms(state["terms"])
+        learner._model = MentionClassifier(OUTCOMES, state["weights"])
         learner._record = Counter(state["record"])
         return learner
 
     def _given_terms(self) -> tuple[str, ...]:
         return self.task.terms or (self.task.name.strip(" ?"),)
 
-    def _report(self, item: Item) -> Report:
-        return self._reports.get(item) or Report(item.text)
+    def _report(self, item: Item) -> AnalysedReport:
+        return self._reports.get(item) or AnalysedReport(item.text)
 
-    def _sightings(self, item: Item) -> list[Sighting]:
+    def _sightings(self, item: Item) -> list[FindingMention]:
         report = self._report(item)
         if self._names.terms not in report.sightings:
             # Keep what every fit passes through: the given terms, then the highlighted ones.
@@ -106,7 +114,7 @@ class FindingLearner:
 
     def _widen(self, terms: Sequence[str]) -> None:
         if terms:
-            self._names = Names([*self._names.terms, *terms])
+            self._names = FindingTerms([*self._names.terms, *terms])
 
     def _highlighted_terms(self, examples: Sequence[Example]) -> list[str]:
         """What people marked in reports where they saw the finding and marked no known term."""
@@ -132,7 +140,7 @@ class FindingLearner:
                 unexplained.append(self._report(example.item))
         return missing_terms(unexplained, contrary)
 
-    def _predict(self, verdict: Verdict) -> Prediction:
+    def _predict(self, verdict: ReportOutcome) -> Prediction:
         offered = [option.key for option in self.task.options if option.key in OUTCOMES] or list(OUTCOMES)
         # A study that has no "not mentioned" counts silence as negative.
         expected = verdict.outcome if verdict.outcome in offered else NEGATIVE
@@ -152,25 +160,25 @@ class FindingLearner:
         )
 
 
-def _learn(cases: Sequence[Case]) -> MentionModel:
+def _learn(cases: Sequence[Case]) -> MentionClassifier:
     reports = [sightings for _, sightings in cases]
     mentions, labels, weights = [], [], []
-    for (example, sightings), chances in zip(cases, _chances(MentionModel(OUTCOMES), reports), strict=True):
-        for position, label in explain(example, sightings, chances).items():
+    for (example, sightings), chances in zip(cases, _chances(MentionClassifier(OUTCOMES), reports), strict=True):
+        for position, label in infer_mention_labels(example, sightings, chances).items():
             mentions.append(sightings[position].mention)
             labels.append(label)
             weights.append(example.weight)
     return train(OUTCOMES, mentions, labels, weights)
 
 
-def _chances(model: MentionModel, reports: Sequence[Sequence[Sighting]]) -> list[Chances]:
+def _chances(model: MentionClassifier, reports: Sequence[Sequence[FindingMention]]) -> list[Probabilities]:
     chances = model.probabilities([sighting.mention for sightings in reports for sighting in sightings])
     return [chances[start:end] for start, end in pairwise(accumulate(map(len, reports), initial=0))]
 
 
-def _verdicts(model: MentionModel, reports: Sequence[Sequence[Sighting]]) -> list[Verdict]:
-    return list(map(roll_up, reports, _chances(model, reports)))
+def _verdicts(model: MentionClassifier, reports: Sequence[Sequence[FindingMention]]) -> list[ReportOutcome]:
+    return list(map(aggregate, reports, _chances(model, reports)))
 
 
-def _entry(verdict: Verdict, answer: str) -> str:
+def _entry(verdict: ReportOutcome, answer: str) -> str:
     return f"{verdict.outcome} {verdict.grounds} {answer}"

@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from chartsift.ml.findings.assertion import UNCERTAIN, Passage
-from chartsift.ml.findings.mentions import Mention, mention_at
+from chartsift.ml.findings.mention_classifier import MentionFeatures, mention_features
 from chartsift.ml.protocol import Span
+from chartsift.text.assertion.rules import UNCERTAIN, AssertionDetector
 
 NOT_MENTIONED = "not_mentioned"
 BACKGROUND, BODY, CONCLUSION, ADDENDUM = range(4)
@@ -21,18 +21,18 @@ PHRASE_STRENGTH = 1.5
 
 
 @dataclass(frozen=True)
-class Sighting:
-    mention: Mention
+class FindingMention:
+    mention: MentionFeatures
     rank: int
     cue: Span | None
 
 
-class Report:
+class AnalysedReport:
     """Everything here is worked out when first asked for, and kept from one fit to the next."""
 
     def __init__(self, text: str) -> None:
-        self.passage = Passage(text)
-        self.sightings: dict[tuple[str, ...], list[Sighting]] = {}
+        self.passage = AssertionDetector(text)
+        self.sightings: dict[tuple[str, ...], list[FindingMention]] = {}
         """For each list of terms."""
         self._affirmed: dict[str, bool] = {}
 
@@ -58,14 +58,14 @@ class Report:
             if rest:
                 phrase = re.compile(r"\W+".join([first, *rest]), re.IGNORECASE)
                 spans = [found.span() for text in self.texts for found in phrase.finditer(text)]
-            self._affirmed[name] = any(self.passage.judge(span).present for span in spans)
+            self._affirmed[name] = any(self.passage.assertion_at(span).present for span in spans)
         return self._affirmed[name]
 
     def name_in(self, span: Span) -> str:
         return " ".join(WORD.findall(self.passage.dehyphenated[slice(*span)])).lower()
 
-    def sight(self, span: Span) -> Sighting:
-        judgement, section = self.passage.judge(span), self.passage.section_at(span[0])
+    def sight(self, span: Span) -> FindingMention:
+        judgement, section = self.passage.assertion_at(span), self.passage.section_at(span[0])
         rank = RANKS.get(section, BODY)
         # "Indication: rule out pneumonia" is the question, not an answer.
         asked = rank == BACKGROUND and judgement.label == UNCERTAIN
@@ -74,10 +74,10 @@ class Report:
         # A project's own rules tend to be about a phrase, such as "organizing pneumonia".
         phrases = ([*before[-1:], *inside] if before else [], [*inside, *after[:1]] if after else [])
         features = {
-            **mention_at(self.passage, span).features,
+            **mention_features(self.passage, span).features,
             **{f"phrase:{' '.join(phrase)}": PHRASE_STRENGTH for phrase in phrases if phrase},
             f"place:{section}:{verdict}:{judgement.past}:{judgement.relative}": 1.0
             if section or verdict == NOT_MENTIONED
             else 0.0,
         }
-        return Sighting(Mention(span, verdict, features), rank, judgement.cue)
+        return FindingMention(MentionFeatures(span, verdict, features), rank, judgement.cue)

@@ -4,19 +4,19 @@ import hashlib
 from collections.abc import Sequence
 
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.findings.assertion import LABELS, Passage
-from chartsift.ml.findings.mentions import MentionModel, mention_at
+from chartsift.ml.findings.mention_classifier import MentionClassifier, mention_features
 from chartsift.ml.neural.ensemble import combine, fit_ensemble_weights
 from chartsift.ml.neural.learner import DeepLearner
 from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
 from chartsift.ml.protocol import Example, Item, Prediction, Span, Task, TaskOption
 from chartsift.ml.registry import TRANSFORMER, architecture_in, is_ensemble
+from chartsift.text.assertion.rules import LABELS, AssertionDetector
 
 _TASK = Task("mention", options=tuple(TaskOption(label, label) for label in LABELS))
 _BEFORE, _AFTER = 160, 80
 _UNMARKED = str.maketrans("[]", "()")
 
-MentionInText = tuple[Passage, Span]
+MentionInText = tuple[AssertionDetector, Span]
 
 
 def label_mentions(
@@ -40,7 +40,7 @@ def label_mentions(
     return [prediction.chosen[0].value for prediction in said]
 
 
-def _item(passage: Passage, span: Span) -> Item:
+def _item(passage: AssertionDetector, span: Span) -> Item:
     """The mention in square brackets, among its neighbouring words. The mentions of one text form a group."""
     text, (start, end) = passage.text, span
     parts = text[max(0, start - _BEFORE) : start], text[start:end], text[end : end + _AFTER]
@@ -51,5 +51,5 @@ def _item(passage: Passage, span: Span) -> Item:
 def _by_rules(places: Sequence[MentionInText]) -> list[Prediction]:
     if not places:
         return []
-    chances = MentionModel(LABELS).probabilities([mention_at(*place) for place in places])
+    chances = MentionClassifier(LABELS).probabilities([mention_features(*place) for place in places])
     return list(map(OptionTree(_TASK).predict, chances))

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 
 from chartsift.errors import UserError
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.findings.rollup import OUTCOMES, answer_of
+from chartsift.ml.findings.aggregation import OUTCOMES, answer_of
 from chartsift.ml.neural import checkpoints
 from chartsift.ml.neural.augmentation import excerpts
 from chartsift.ml.neural.batches import score

@@ -12,11 +12,11 @@ import numpy as np
 
 from chartsift.errors import UserError
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.extraction.calibration import Calibration, calibrate
-from chartsift.ml.extraction.field import Field, FieldSettings
-from chartsift.ml.extraction.learner import LONGEST_TEXT
-from chartsift.ml.extraction.mentions import Mentions
-from chartsift.ml.extraction.tokens import words_of
+from chartsift.ml.extraction.calibration import PlattScaling, calibrate
+from chartsift.ml.extraction.field import ExtractionField, FieldSettings
+from chartsift.ml.extraction.learner import MAX_TEXT_LENGTH
+from chartsift.ml.extraction.mentions import MentionTable
+from chartsift.ml.extraction.tokens import tokenise_item
 from chartsift.ml.neural.evidence import whole_word
 from chartsift.ml.neural.learner import DeepLearner
 from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
@@ -46,14 +46,14 @@ class FieldTagger(DeepLearner):
     ) -> None:
         super().__init__(task, name, settings, watch)
         self.field = FieldSettings()
-        self._field = Field(task, self.field)
-        self._of_value = self._of_answer = Calibration(slope=1.0)
+        self._field = ExtractionField(task, self.field)
+        self._of_value = self._of_answer = PlattScaling(slope=1.0)
         self._trust: dict[str, float] = {}
         """How often each way of reading the right words, such as day first, gave the right value."""
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
-        self._field = Field(self.task, self.field)
-        self._of_value = self._of_answer = Calibration(slope=1.0)
+        self._field = ExtractionField(self.task, self.field)
+        self._of_value = self._of_answer = PlattScaling(slope=1.0)
         super().fit(examples, pool)
         values, answers = [], []
         for example, said in zip(self.held_out, self.predict([e.item for e in self.held_out]), strict=True):
@@ -74,8 +74,8 @@ class FieldTagger(DeepLearner):
         try:
             about = json.loads((folder / _FILE).read_text())
             learner.field = FieldSettings(**about["field"] | {"blocked": tuple(about["field"]["blocked"])})
-            learner._of_value, learner._of_answer = (Calibration(**one) for one in about["calibrations"])
-            learner._field, learner._trust = Field(learner.task, learner.field), about["trust"]
+            learner._of_value, learner._of_answer = (PlattScaling(**one) for one in about["calibrations"])
+            learner._field, learner._trust = ExtractionField(learner.task, learner.field), about["trust"]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         return learner
@@ -90,9 +90,9 @@ class FieldTagger(DeepLearner):
         """Each with the spans to tag. One whose values stand nowhere in its text would teach that it has none."""
         usable, met, right = [], Counter[str](), Counter[str]()
         for example in examples:
-            if example.weight <= 0 or len(example.item.text) > LONGEST_TEXT:
+            if example.weight <= 0 or len(example.item.text) > MAX_TEXT_LENGTH:
                 continue
-            mentions = self._field.find(words_of(example.item))
+            mentions = self._field.find(tokenise_item(example.item))
             holding = np.isin(mentions.value, [mentions.keys.get(key, -1) for key in self._keys(example)])
             spans = self._spans(example, mentions, holding) if example.values else ()
             if spans or not example.values:
@@ -106,7 +106,7 @@ class FieldTagger(DeepLearner):
     def _keys(self, example: Example) -> set[str]:
         return {key for value in example.values if (key := self._field.key_of(value)) is not None}
 
-    def _spans(self, example: Example, mentions: Mentions, holding: np.ndarray) -> tuple[Span, ...]:
+    def _spans(self, example: Example, mentions: MentionTable, holding: np.ndarray) -> tuple[Span, ...]:
         """A value's mentions within what was marked, since people also mark its label or unit."""
         spans, starts, ends = set[Span](), mentions.start, mentions.end
         for start, end in example.spans:
@@ -144,7 +144,7 @@ class FieldTagger(DeepLearner):
         found = []
         for item, tokens, scores in zip(items, texts, logits, strict=True):
             tags = tree.probabilities(scores.astype(float) * self.outcome.sharpness, ignorance=0)
-            fits = len(item.text) <= LONGEST_TEXT
+            fits = len(item.text) <= MAX_TEXT_LENGTH
             found.append(self._choose(item.text, self._readings(item, tokens, tags)) if fits else self._guess(tree))
         return found
 
@@ -155,7 +155,7 @@ class FieldTagger(DeepLearner):
                 if key := field.key_of(item.text[slice(*span)]):
                     yield key, span, chance
             return
-        mentions = field.find(words_of(item))
+        mentions = field.find(tokenise_item(item))
         keys, tagged = list(mentions.keys), np.concatenate([[0], np.cumsum(1 - tags[:, 0])])
         first, after = _covering(tokens, mentions.start, mentions.end)
         chances = ((tagged[after] - tagged[first]) / (after - first).clip(1)).clip(max=1)
@@ -182,7 +182,7 @@ class FieldTagger(DeepLearner):
         return Prediction(chosen, self._of_answer(whole), others[:_RUNNERS_UP])
 
 
-def _interpretations(mentions: Mentions, which: np.ndarray) -> list[str]:
+def _interpretations(mentions: MentionTable, which: np.ndarray) -> list[str]:
     return [f"{way} {detail}" for way, detail in zip(mentions.way[which], mentions.detail[which], strict=True)]
 
 

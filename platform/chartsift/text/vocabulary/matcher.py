@@ -18,7 +18,7 @@ from chartsift.text.ocr_confusions import (
     lookalike_key,
     one_error_variants,
 )
-from chartsift.text.vocabulary.term import Term
+from chartsift.text.vocabulary.term import VocabularyEntry
 
 LONGEST_ABBREVIATION = 4
 LONGEST_WORD = 60
@@ -35,8 +35,8 @@ _SMALL_WORDS = frozenset({"a", "an", "and", "as", "at", "be", "in", "is", "no", 
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
-    term: Term
+class TermMatch:
+    term: VocabularyEntry
     start: int
     end: int
     """In code points."""
@@ -46,22 +46,22 @@ class Match:
     """False if a word had to be put right."""
 
 
-class Matcher:
-    def __init__(self, terms: Iterable[Term] = ()) -> None:
-        self._entries: dict[str, tuple[tuple[Term, str], ...]] = {}
+class TermMatcher:
+    def __init__(self, terms: Iterable[VocabularyEntry] = ()) -> None:
+        self._entries: dict[str, tuple[tuple[VocabularyEntry, str], ...]] = {}
         self._words: set[str] = set()
         self._by_outline: dict[str, tuple[str, ...]] = {}
         self._read = lru_cache(REMEMBERED_WORDS)(self._readings)
         self._step = lru_cache(REMEMBERED_WORDS)(self._extend)
         self._keys = sorted(key for term in terms for key in self._enter(term))
 
-    def add(self, term: Term) -> None:
+    def add(self, term: VocabularyEntry) -> None:
         for key in self._enter(term):
             insort(self._keys, key)
         self._read.cache_clear()
         self._step.cache_clear()
 
-    def discard(self, term: Term) -> None:
+    def discard(self, term: VocabularyEntry) -> None:
         for name in (term.name, *term.synonyms):
             key = _run_together(_words_of(name))
             if key in self._entries:
@@ -70,14 +70,14 @@ class Matcher:
                     del self._entries[key], self._keys[bisect_left(self._keys, key)]
         self._step.cache_clear()
 
-    def find(self, text: str, *, nested: bool = False) -> list[Match]:
+    def find(self, text: str, *, nested: bool = False) -> list[TermMatch]:
         """The longest matches, from left to right. A name that several terms share gives a match for each.
 
         With `nested`, also those that lie in or across a longer one.
         """
         tokens = list(_WORD.finditer(text))
         words = list(map(str.lower if text.isascii() else _plain, map(re.Match.group, tokens)))
-        found: list[Match] = []
+        found: list[TermMatch] = []
         covered = 0
         for first, word in enumerate(words):
             stems, keys = self._step(_NOTHING, word)
@@ -99,7 +99,7 @@ class Matcher:
                     break
         return found
 
-    def _enter(self, term: Term) -> list[str]:
+    def _enter(self, term: VocabularyEntry) -> list[str]:
         """Returns the keys that are new."""
         new = []
         for name in (term.name, *term.synonyms):
@@ -141,7 +141,7 @@ class Matcher:
                     longer.append(key)
         return (tuple(longer), tuple(filter(self._entries.__contains__, longer))) if longer else ((), ())
 
-    def _confirm(self, text: str, tokens: list[re.Match[str]], words: list[str], keys: Keys) -> Iterator[Match]:
+    def _confirm(self, text: str, tokens: list[re.Match[str]], words: list[str], keys: Keys) -> Iterator[TermMatch]:
         start, end = tokens[0].start(), tokens[-1].end()
         spelled = _run_together(words)
         exact = spelled == keys[0]
@@ -159,7 +159,7 @@ class Matcher:
             if _fits(text[start:end], words, name)
         }
         for term, name in reversed(fitting.values()):
-            yield Match(term, start, end, name, exact)
+            yield TermMatch(term, start, end, name, exact)
 
 
 def _fits(written: str, words: list[str], name: str) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Term:
+class VocabularyEntry:
     code: str
     """Unique in its vocabulary. A term that came without one has its name as its code."""
     name: str

@@ -1,0 +1,107 @@
+"""A project's patients, indexed by record number, birth date and name."""
+
+import datetime as dt
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from chartsift.linkage.page_text.identifiers import name_parts, number_key
+
+_UNSEEN = 3000  # people imagined beside those who are registered, so that a small register has rare names too
+_MOST_PARTS = 6
+
+
+class IndexedPatient(NamedTuple):
+    id: int
+    record_number: str
+    name: str
+    birth_date: dt.date | None
+
+
+Row = tuple[int, str, str, dt.date | None]
+
+
+class PatientLookup:
+    """One sorted array of hashes points to the rows. A hash that collides only adds a candidate."""
+
+    def __init__(self, people: Iterable[Row] = ()) -> None:
+        self._people = np.empty(0, object)
+        self._ids = np.empty(0, np.int64)
+        self._keys = np.empty(0, np.int64)
+        self._rows = np.empty(0, np.int32)
+        self._bearers: Counter[str] = Counter()
+        self.update(people)
+
+    def __len__(self) -> int:
+        return len(self._people)
+
+    def update(self, people: Iterable[Row]) -> None:
+        """Adds these rows, in place of all that have their ids. Rows may share an id, as after a merge."""
+        added = [IndexedPatient(*row) for row in people]
+        ids = np.array([person.id for person in added], np.int64)
+        self.forget(ids.tolist())
+        keys, counts, borne = list[int](), list[int](), list[str]()
+        for person in added:
+            parts = name_parts(person.name)
+            own = [hash(number_key(person.record_number)), *name_keys(parts)]
+            own += [person.birth_date.toordinal()] if person.birth_date else []
+            keys += own
+            borne += parts
+            counts.append(len(own))
+        self._bearers.update(borne)
+        rows = np.repeat(np.arange(len(self), len(self) + len(added), dtype=np.int32), counts)
+        all_keys = np.concatenate([self._keys, np.array(keys, np.int64)])
+        order = np.argsort(all_keys, kind="stable")
+        self._keys, self._rows = all_keys[order], np.concatenate([self._rows, rows])[order]
+        self._people = np.concatenate([self._people, np.fromiter(added, object, len(added))])
+        self._ids = np.concatenate([self._ids, ids])
+
+    def forget(self, ids: Iterable[int]) -> None:
+        kept = ~np.isin(self._ids, list(ids))
+        if kept.all():
+            return
+        self._bearers -= Counter(part for person in self._people[~kept] for part in name_parts(person.name))
+        entries = kept[self._rows]
+        self._keys, self._rows = self._keys[entries], (np.cumsum(kept, dtype=np.int32) - 1)[self._rows[entries]]
+        self._people, self._ids = self._people[kept], self._ids[kept]
+
+    def rows_of(self, patient_id: int) -> list[IndexedPatient]:
+        return list(self._people[self._ids == patient_id])
+
+    def find(
+        self, numbers: Iterable[str], days: Iterable[dt.date], names: Iterable[Sequence[str]]
+    ) -> list[IndexedPatient]:
+        """Everyone who has one of these number keys or birth dates, or two parts of one of these names."""
+        wanted = {*map(hash, filter(None, numbers)), *(day.toordinal() for day in days)}
+        for parts in names:
+            letters = list(map(_letters, parts))
+            wanted.update(name_keys(parts), letters, map(sum, zip(letters, letters[1:], letters[2:], strict=False)))
+        keys = np.fromiter(wanted, np.int64)
+        ranges = zip(self._keys.searchsorted(keys), self._keys.searchsorted(keys, "right"), strict=True)
+        rows = [self._rows[first:last] for first, last in ranges if last > first]
+        return list(self._people[np.unique(np.concatenate(rows))]) if rows else []
+
+    def is_name(self, part: str) -> bool:
+        return part in self._bearers
+
+    def rarity(self, part: str) -> float:
+        """Minus the logarithm of the share of people who have this in their name."""
+        return math.log((len(self) + _UNSEEN) / (self._bearers[part] + 1))
+
+
+def name_keys(parts: Sequence[str]) -> Iterator[int]:
+    letters = [_letters(part) for part in parts[:_MOST_PARTS]]
+    yield from map(sum, combinations(letters, 2))
+    if len(letters) not in (0, 2):
+        yield sum(letters)
+
+
+@lru_cache(100_000)
+def _letters(part: str) -> int:
+    """A sum over the letters, so that the order of the parts, and where they are parted, do not matter."""
+    return sum(hash(letter) >> 16 for letter in part[:100])

@@ -1,0 +1,73 @@
+"""Words that a hyphen breaks across lines.
+
+The text cannot tell "pneu-monia" from "non-small" there, so both the whole word and its parts are looked at.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache
+
+from chartsift.text.assertion.triggers import lexicon
+
+# Some OCR programs write ¬ for a hyphen at the end of a line.
+_LINE_END = re.compile("[-\u2010\u2011\u00ad¬][ \t]*+[\r\n\f]\\s*+")
+_WORD = re.compile(r"([^\W_]+)")
+
+Matches = Sequence[re.Match[str]]
+"""A text's words. The first group of each is its letters."""
+
+
+def broken_words(text: str, words: Matches) -> list[range]:
+    """For each, the positions of its parts among the words."""
+    broken: list[range] = []
+    for line_end in _LINE_END.finditer(text):
+        after = bisect_left(words, line_end.end(), key=re.Match.start)
+        if 0 < after < len(words) and _continues(words[after - 1], line_end, words[after]):
+            first = broken.pop().start if broken and broken[-1].stop == after else after - 1
+            broken.append(range(first, after + 1))
+    return broken
+
+
+def whole_word(words: Matches, parts: range) -> str:
+    return "".join(_letters(words[place]) for place in parts)
+
+
+def dehyphenate(text: str) -> tuple[str, dict[int, int]]:
+    """The text with each broken word on one line, and padded with spaces so that no other word moves.
+
+    Also maps where each joined word now ends to where it ends in the original.
+    """
+    words = list(_WORD.finditer(text)) if _LINE_END.search(text) else []
+    pieces, ends, done = [], {}, 0
+    for parts in broken_words(text, words):
+        start, end, whole = words[parts[0]].start(), words[parts[-1]].end(), whole_word(words, parts)
+        # A real hyphen joins a cue to a word: "non-invasive", "tumor-free". A break may split a cue: "with-out".
+        has_cue = words[parts[0]][1].lower() == "non" or words[parts[-1]][1].lower() in _cue_words()
+        if has_cue and whole.lower() not in _cue_words():
+            joined = _LINE_END.sub(lambda line_end: " " * len(line_end[0]), text[start:end])
+        else:
+            joined, ends[start + len(whole)] = whole.ljust(end - start), end
+        pieces += [text[done:start], joined]
+        done = end
+    return "".join([*pieces, text[done:]]), ends
+
+
+def _continues(before: re.Match[str], line_end: re.Match[str], after: re.Match[str]) -> bool:
+    """Not a range of numbers, a dash, or a minus sign before a new sentence."""
+    first, second = _letters(before), _letters(after)
+    touches = before.start() + len(first) == line_end.start() and after.start() == line_end.end()
+    return touches and first[-1].isalpha() and (second[0].islower() or (first.isupper() and second.isupper()))
+
+
+def _letters(word: re.Match[str]) -> str:
+    return word[1].rstrip("\u00ad")
+
+
+@cache
+def _cue_words() -> set[str]:
+    words, branches = set[str](), [lexicon().root]
+    for branch in branches:
+        words.update(branch.onward)
+        branches += branch.onward.values()
+    return words

@@ -1,0 +1,78 @@
+"""Cutting a text into sentences of tokens, across the hard line breaks of scanned pages."""
+
+import re
+from collections.abc import Iterator
+
+from chartsift.text.assertion.triggers import TOKEN, lexicon, normalise_token
+
+FULL_LINE = 50
+"""A line of at least this many characters may have been broken only because it was full."""
+
+_ITEM = re.compile(r"[-*•·]|\(?\w{1,2}[.)]\s")
+_LABEL = re.compile(r"[^\W\d][^\n:.,]{0,40}:")
+_NEVER_LAST = frozenset({":", ",", "of", "or", "and", "for", "the", "with"})
+_BREAK = re.compile(r"[\n\f?]\s*")
+_STOPS = frozenset(".;!。")
+_BULLET = re.compile(r"[-*•·]")
+
+
+def sentences(text: str) -> Iterator[list[re.Match[str]]]:
+    """Each sentence's tokens, without the mark that ends it."""
+    sentence: list[re.Match[str]] = []
+    after_breaks = {found.end() for found in _BREAK.finditer(text)}
+    for token in TOKEN.finditer(text):
+        if token.start() in after_breaks and sentence and _starts_anew(text, sentence, token):
+            yield sentence
+            sentence = []
+        if token[0] not in _STOPS:
+            sentence.append(token)
+        elif sentence and (token[0] != "." or _is_full_stop(text, sentence, token)):
+            yield sentence
+            sentence = []
+    if sentence:
+        yield sentence
+
+
+def _is_full_stop(text: str, sentence: list[re.Match[str]], dot: re.Match[str]) -> bool:
+    last = sentence[-1][0]
+    word, following = normalise_token(last), text[dot.end() : dot.end() + 2].lstrip()[:1]
+    if len(last) == 1 and last.isascii() and last.isalpha():
+        return not following.islower()  # "E. coli", "e.g."
+    if word in lexicon().abbreviations:
+        return last.isupper() and word != "vs"  # "No MR. Mild TR."
+    # Some OCR engines end every line with a dot.
+    return word not in _NEVER_LAST or bool(_LABEL.match(text, dot.end() + 1))
+
+
+def _starts_anew(text: str, sentence: list[re.Match[str]], token: re.Match[str]) -> bool:
+    previous, start = sentence[-1], token.start()
+    if previous[0] == "?" and len(sentence) > 1 and sentence[-2].end() == previous.start():
+        return normalise_token(token[0]) not in ("no", "none", ":", ")")
+    breaks = text.count("\n", previous.end(), start)
+    if not breaks:
+        return "\f" in text[previous.end() : start]
+    last = normalise_token(previous[0])
+    if _LABEL.match(text, start):
+        return True
+    if last == ":":
+        return False
+    if _ITEM.match(text, start):
+        return not _continues_list(sentence, token)
+    if last in lexicon().unfinished:
+        return False
+    if breaks > 1:
+        return True
+    line = text[max(0, previous.end() - 2 * FULL_LINE) : previous.end()].rpartition("\n")[2]
+    if last == "no":
+        return ":" in line
+    if token[0][0].islower():
+        return (
+            len(line) < FULL_LINE and line.lstrip()[:1].islower() and sentence[0].start() >= previous.end() - len(line)
+        )
+    return len(line) < FULL_LINE or (token[0].istitle() and len(token[0]) > 1) or ":" in line[-20:]
+
+
+def _continues_list(sentence: list[re.Match[str]], bullet: re.Match[str]) -> bool:
+    """Whether this is one more bullet under a lead such as "Negative for:"."""
+    lead = [normalise_token(token[0]) for token in sentence[:6]]
+    return bool(_BULLET.match(bullet[0])) and ":" in lead[1:] and lead[lead.index(":") - 1] in ("for", "of", "denies")
