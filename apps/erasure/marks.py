@@ -11,8 +11,8 @@ from django.db.models import Q
 
 from chartsift.apps.erasure.letters import ACCENTS, pattern_of, plain, plain_forms, steady_parts
 from chartsift.deid.words import PARTICLES
+from chartsift.parsers.erasure import ERASED
 
-ERASED = "erased"
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
 _PART = re.compile(rf"(?i)(?:(?:{'|'.join(sorted(PARTICLES))})\s+)*{_WORD.pattern}")
 _LETTER = rf"[^\W\d_]|[{ACCENTS}]"

@@ -1,11 +1,9 @@
 """Says whose a row, a message or a file is: the erased patient's, another's, or nobody's that it names."""
 
 import datetime as dt
-import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from functools import cached_property
 from uuid import UUID
 
@@ -18,29 +16,12 @@ from chartsift.apps.documents.models import Document, DocumentIdentifier, Patien
 from chartsift.apps.erasure.letters import plain_forms
 from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
 from chartsift.apps.erasure.scope import ErasureScope
-from chartsift.parsers.decoding import clean
+from chartsift.parsers.erasure import SHORTEST_LONE_NUMBER, Owner, hash_of, shape_of
 from chartsift.parsers.record import Patient as StatedPatient
 from chartsift.parsers.record import Record
 
-SHORTEST_LONE_NUMBER = 5  # A shorter one that stands in no column of record numbers may be anything.
 LONGEST_NAME = 100
 _ROUNDED = re.compile(r"\d[.,](\d+)E\+\d+")
-
-
-class Whose(Enum):
-    THEIRS = auto()
-    ANOTHERS = auto()
-    UNKNOWN = auto()
-
-
-def hash_of(content: str | bytes) -> UUID:
-    if isinstance(content, bytes):
-        return UUID(bytes=hashlib.sha256(content).digest()[:16])
-    return arrivals.hash_of_text(clean(content))
-
-
-def shape_of(key: str) -> str:
-    return re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", key.partition("@")[0]))
 
 
 def _bare(key: str) -> str:
@@ -57,23 +38,29 @@ def _forms(name: str) -> set[frozenset[str]]:
 class Owners:
     theirs: ErasureScope
 
-    def of_person(self, key: str, name: str) -> Whose:
+    def of_person(self, key: str, name: str) -> Owner:
         """By a stated record number and name. A part that gives their name with a wrong number is theirs."""
         if key in self.keys or (self.own_names.are_in(name) and self._is_their_name(_forms(name))):
-            return Whose.THEIRS
+            return Owner.ERASED_PATIENT
         if key in self.others_keys:
-            return Whose.ANOTHERS
+            return Owner.OTHER_PATIENT
         forms = _forms(name)
         if not key:
-            return Whose.UNKNOWN if not forms else Whose.THEIRS if self._is_their_name(forms) else Whose.ANOTHERS
+            return (
+                Owner.UNKNOWN
+                if not forms
+                else Owner.ERASED_PATIENT
+                if self._is_their_name(forms)
+                else Owner.OTHER_PATIENT
+            )
         is_alike = _bare(key) in self._bare_numbers or self.theirs.sure_marks.are_in(key)
         may_be_named = not forms or any(words & name for words in forms for name in self._names)
-        return Whose.THEIRS if is_alike and may_be_named else Whose.ANOTHERS
+        return Owner.ERASED_PATIENT if is_alike and may_be_named else Owner.OTHER_PATIENT
 
-    def of_patient(self, stated: StatedPatient) -> Whose:
+    def of_patient(self, stated: StatedPatient) -> Owner:
         """By whichever of a message's numbers is on file."""
         if self._is_shared_server_id(stated):
-            return Whose.UNKNOWN
+            return Owner.UNKNOWN
         known = (key for key in stated.keys if key in self.keys or key in self.others_keys)
         return self.of_person(next(known, stated.key), stated.name)
 
@@ -81,12 +68,12 @@ class Owners:
         """It gives only an id that they have on one FHIR server, and another patient on another."""
         return stated.key in stated.server_ids and stated.key in self._shared_keys
 
-    def of_text(self, text: str) -> Whose:
+    def of_text(self, text: str) -> Owner:
         """For a report that states no patient."""
         content = hash_of(text)
         if self.is_only_theirs(content) or (self.any_marks.are_in(text) and not self.on_file.get(content)):
-            return Whose.THEIRS
-        return Whose.ANOTHERS if content in self.on_file else Whose.UNKNOWN
+            return Owner.ERASED_PATIENT
+        return Owner.OTHER_PATIENT if content in self.on_file else Owner.UNKNOWN
 
     def has(self, record: Record) -> bool:
         content = hash_of(record.text if record.attachment is None else record.attachment)
@@ -103,7 +90,7 @@ class Owners:
             return True
         if record.patient and (who or record.patient.name):
             return False
-        return self.is_only_theirs(content) or self.of_text(record.text) is Whose.THEIRS
+        return self.is_only_theirs(content) or self.of_text(record.text) is Owner.ERASED_PATIENT
 
     def was_filed(self, who: str, source_id: str, content: UUID, dates: Iterable[dt.date | None]) -> bool:
         """A report that a person moved to this patient does not name them, so it is known by its identity."""
@@ -167,6 +154,10 @@ class Owners:
         """What is replaced in another patient's part, where a wrong guess would spoil a value."""
         numbers = self.theirs.numbers - self._others_numbers  # Two hospitals may give out the same one.
         return replace(self.theirs.sure_marks, numbers=numbers, spares_codes=True)
+
+    @property
+    def sure_marks(self) -> Marks:
+        return self.theirs.sure_marks
 
     @cached_property
     def any_marks(self) -> Marks:

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents.models import Document
-from chartsift.apps.erasure.marks import ERASED, Marks
+from chartsift.apps.erasure.marks import Marks
 from chartsift.apps.search.query import columns
 from chartsift.apps.search.query.compiler import Compiler
 from chartsift.apps.search.query.fields import name_of
@@ -31,6 +31,7 @@ from chartsift.apps.search.query.syntax import (
     leaves,
 )
 from chartsift.errors import UserError
+from chartsift.parsers.erasure import ERASED
 
 RECORD_NUMBER = columns.COLUMNS["patient"]
 

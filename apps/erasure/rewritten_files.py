@@ -19,6 +19,8 @@ from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.erasure.marks import Marks
 from chartsift.apps.erasure.owners import Owners
 from chartsift.apps.erasure.scope import ErasureScope
+from chartsift.apps.erasure.task_rewriter import rewrite_tasks
+from chartsift.apps.integrations.project_import import KIND as TASKS
 from chartsift.jobs.models import Job
 from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
@@ -66,15 +68,15 @@ class Cutter:
 
     def finds_them_in(self, upload: Upload) -> bool:
         with suppress(FileNotFoundError), self._cut(upload) as (cut, _, _):
-            return cut.holds_them
+            return cut.found_patient
         return False
 
     def rest_of(self, upload: Upload) -> Rest | None:
         with suppress(FileNotFoundError), self._cut(upload) as (cut, out, suffix):
             # If it gave one of their documents and no part is known for it, any part may be that one.
-            is_missed = not cut.tally[REMOVED] and REST not in upload.name
-            if cut.tally[KEPT] and not (is_missed and self.theirs.documents.filter(upload=upload).exists()):
-                counts = {"mentions": cut.tally[MENTIONS], "doubtful_parts": cut.tally[UNATTRIBUTED]}
+            is_missed = not cut.counts[REMOVED] and REST not in upload.name
+            if cut.counts[KEPT] and not (is_missed and self.theirs.documents.filter(upload=upload).exists()):
+                counts = {"mentions": cut.counts[MENTIONS], "doubtful_parts": cut.counts[UNATTRIBUTED]}
                 return self._store(out, suffix, [], counts)
         return None
 
@@ -100,9 +102,10 @@ class Cutter:
                 self.owners,
                 choices.roles,
                 upload.batch,
-                is_from_their_chart=upload.patient_id in self.theirs.patient_ids,
+                is_from_patient_chart=upload.patient_id in self.theirs.patient_ids,
                 export=(export, stored) if upload.kind == "fhir" and (export := self._export_with(upload)) else None,
                 unpacked=set(upload.members.values_list("sha256", flat=True)),
+                task_rewriter=rewrite_tasks if upload.kind == TASKS else None,
             )
             yield cut, (out := Path(room, "rest")), rewrite_file(cut, source, upload.kind, out)
 

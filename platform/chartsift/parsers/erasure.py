@@ -1,20 +1,24 @@
-"""What every format is told about a file, and what it tells back."""
+"""What the rewriters of all formats share. A rewriter copies a file, leaving out one erased patient."""
 
+import datetime as dt
 import gzip
 import io
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Protocol, TypeVar
 from uuid import UUID
 
-from chartsift.apps.erasure.marks import Marks
-from chartsift.apps.erasure.owners import Owners
 from chartsift.errors import UserError
-from chartsift.parsers.decoding import codec_of, is_wide
+from chartsift.parsers.decoding import clean, codec_of, is_wide
 from chartsift.parsers.gzip_files import is_gzipped
+from chartsift.parsers.hashes import hash_content
+from chartsift.parsers.record import Patient, Record
+from chartsift.parsers.rows import Source
 from chartsift.parsers.tables.grids import as_shown
 from chartsift.parsers.tables.mapping import Mapping
 
@@ -22,71 +26,141 @@ if TYPE_CHECKING:
     from chartsift.parsers.fhir.rewriter import FhirExport
 
 T = TypeVar("T")
-# What a tally counts. DOUBTFUL parts went because nobody can know whose they are.
-KEPT, REMOVED, UNATTRIBUTED, MENTIONS = "kept", "theirs", "doubtful", "mentions"
+Rewriter = Callable[["FileErasure", Source, Path], None]
+ERASED = "erased"
+SHORTEST_LONE_NUMBER = 5  # Outside a column of record numbers, a shorter number could mean anything.
+# The keys of `FileErasure.counts`. A part that cannot be attributed to any patient is deleted too.
+KEPT, REMOVED, UNATTRIBUTED, MENTIONS = "kept", "removed", "unattributed", "mentions"
+
+
+class Owner(Enum):
+    """Whom a row, a message or a resource is about. Where evidence conflicts, the first member wins."""
+
+    ERASED_PATIENT = auto()
+    OTHER_PATIENT = auto()
+    UNKNOWN = auto()
+
+
+class MentionMatcher(Protocol):
+    """Finds and replaces the erased patient's names and record numbers in text."""
+
+    def are_in(self, text: str) -> bool: ...
+    def removed_from(self, value: Any) -> Any: ...
+    def removed_between(self, text: str, separators: str, *, keeps_length: bool = False) -> str: ...
+
+
+class OwnerResolver(Protocol):
+    """What a rewriter needs to know from the database. The erasure app implements it."""
+
+    def of_person(self, key: str, name: str) -> Owner: ...
+    def of_patient(self, stated: Patient) -> Owner: ...
+    def of_text(self, text: str) -> Owner: ...
+    def has(self, record: Record) -> bool: ...
+    def has_report(self, who: str, source_id: str) -> bool: ...
+    def was_filed(self, who: str, source_id: str, content: UUID, dates: Iterable[dt.date | None]) -> bool: ...
+    def is_only_theirs(self, content: UUID) -> bool: ...
+    def is_their_scan(self, written: str, batch: UUID | None = None) -> bool: ...
+    def are_named_in(self, cells: Sequence[str]) -> bool: ...
+    def is_another_named_in(self, cells: Sequence[str]) -> bool: ...
+    def may_be_their_number(self, cell: str) -> bool: ...
+    @property
+    def keys(self) -> set[str]: ...
+    @property
+    def others_keys(self) -> set[str]: ...
+    @property
+    def shapes(self) -> set[str]: ...
+    @property
+    def hashes(self) -> set[UUID]: ...
+    @property
+    def on_file(self) -> dict[UUID, int | None]: ...
+    @property
+    def own_names(self) -> MentionMatcher: ...
+    @property
+    def any_marks(self) -> MentionMatcher: ...
+    @property
+    def sure_marks(self) -> MentionMatcher: ...
+    @property
+    def mention_marks(self) -> MentionMatcher: ...
+
+
+def hash_of(content: str | bytes) -> UUID:
+    """The content hash that an import would have stored."""
+    return hash_content(clean(content) if isinstance(content, str) else content)
+
+
+def shape_of(key: str) -> str:
+    """A record number's format, with `a` for each letter and `9` for each digit."""
+    return re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", key.partition("@")[0]))
 
 
 @dataclass(frozen=True)
 class FileErasure:
-    owners: Owners
+    """A rewriter's input for one file, and its counts of what it kept and removed."""
+
+    owners: OwnerResolver
     roles: Mapping = field(default_factory=Mapping)
     batch: UUID | None = None
-    is_from_their_chart: bool = False
+    is_from_patient_chart: bool = False
     export: "tuple[FhirExport, str] | None" = None
-    """The FHIR export that it is part of, and its name there."""
+    """The FHIR export that the file is part of, and the file's name in it."""
     unpacked: Collection[str] = ()
-    """The checksums of a ZIP's files that are uploads of their own."""
-    tally: Counter[str] = field(default_factory=Counter)
+    """Checksums of the ZIP members that are stored as separate uploads."""
+    task_rewriter: Rewriter | None = None
+    """Set if the file was imported as another labelling tool's export."""
+    counts: Counter[str] = field(default_factory=Counter)
 
     @property
-    def marks(self) -> Marks:
+    def mentions(self) -> MentionMatcher:
         return self.owners.mention_marks
 
     @property
-    def holds_them(self) -> bool:
-        return bool(self.tally[REMOVED] or self.tally[MENTIONS])
+    def found_patient(self) -> bool:
+        return bool(self.counts[REMOVED] or self.counts[MENTIONS])
 
-    def readable(self, parts: Iterable[T]) -> Iterator[T]:
+    def until_damage(self, parts: Iterable[T]) -> Iterator[T]:
         try:
             yield from parts
         except UserError as error:
             self.note_damage(error)
 
     def note_damage(self, error: Exception) -> None:
-        """A disk that is full or fails says nothing of the file, and must cost nobody their part."""
+        """Count a damaged part. A disk error is raised instead, so that it cannot delete other patients' data."""
         if isinstance(error.__cause__, OSError) and error.__cause__.errno:
             raise error.__cause__
-        self.tally[UNATTRIBUTED] += 1
+        self.counts[UNATTRIBUTED] += 1
 
     def without_mentions(
         self, cells: list[str], own: Collection[int] = (), separators: str = "", *, keeps_length: bool = False
     ) -> list[str]:
-        """The same list if it has none. A number at one of its `own` places is another's id or date, however alike."""
-        if not self.marks.are_in("\0".join(cells)):
+        """The cells with mentions of the patient replaced, or the same list object if there are none.
+
+        `own` indexes the cells that hold the row's own ids and dates. Only names are replaced in those.
+        """
+        if not self.mentions.are_in("\0".join(cells)):
             return cells
-        open_cells = "\0".join("" if place in own else cell.replace("\0", "") for place, cell in enumerate(cells))
-        left = self.marks.removed_between(open_cells, "\0" + separators, keeps_length=keeps_length).split("\0")
-        for place in (place for place in own if place < len(cells)):
-            left[place] = self.owners.own_names.removed_between(cells[place], "\0" + separators)
-        if left == cells:
+        searchable = "\0".join("" if index in own else cell.replace("\0", "") for index, cell in enumerate(cells))
+        redacted = self.mentions.removed_between(searchable, "\0" + separators, keeps_length=keeps_length).split("\0")
+        for index in (index for index in own if index < len(cells)):
+            redacted[index] = self.owners.own_names.removed_between(cells[index], "\0" + separators)
+        if redacted == cells:
             return cells
-        self.tally[MENTIONS] += 1
-        return left
+        self.counts[MENTIONS] += 1
+        return redacted
 
     def value_without_mentions(self, value: Any, own: Collection[str] = (), *, keeps_length: bool = False) -> Any:
-        """Of JSON or a Parquet row: the same object if it has none. `own` are keys. A numeric mention is emptied."""
+        """As `without_mentions`, for JSON or a Parquet row. `own` holds keys. A numeric mention becomes null."""
         leaves = list(_leaves(value, ""))
         texts = [leaf.decode("latin-1") if isinstance(leaf, bytes) else as_shown(leaf) for _, leaf in leaves]
-        places = {place for place, (key, _) in enumerate(leaves) if key in own}
-        left = self.without_mentions(texts, places, keeps_length=keeps_length)
-        if left is texts and not self.marks.are_in("\n".join({key for key, _ in leaves})):
+        indexes = {index for index, (key, _) in enumerate(leaves) if key in own}
+        redacted = self.without_mentions(texts, indexes, keeps_length=keeps_length)
+        if redacted is texts and not self.mentions.are_in("\n".join({key for key, _ in leaves})):
             return value
-        self.tally[MENTIONS] += left is texts
+        self.counts[MENTIONS] += redacted is texts
         changed = (
-            leaf if new == old else _as_kind_of(leaf, new)
-            for (_, leaf), old, new in zip(leaves, texts, left, strict=True)
+            leaf if new == old else _with_type_of(leaf, new)
+            for (_, leaf), old, new in zip(leaves, texts, redacted, strict=True)
         )
-        return _rebuilt(value, changed, self.marks)
+        return _rebuilt(value, changed, self.mentions)
 
 
 def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
@@ -100,21 +174,21 @@ def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
-def _as_kind_of(leaf: Any, text: str) -> Any:
+def _with_type_of(leaf: Any, text: str) -> Any:
     return text if isinstance(leaf, str) else text.encode("latin-1") if isinstance(leaf, bytes) else None
 
 
-def _rebuilt(value: Any, leaves: Iterator[Any], marks: Marks) -> Any:
+def _rebuilt(value: Any, leaves: Iterator[Any], mentions: MentionMatcher) -> Any:
     if isinstance(value, dict):
-        return {marks.removed_from(key): _rebuilt(part, leaves, marks) for key, part in value.items()}
+        return {mentions.removed_from(key): _rebuilt(part, leaves, mentions) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)([_rebuilt(part, leaves, marks) for part in value])
+        return type(value)([_rebuilt(part, leaves, mentions) for part in value])
     return next(leaves)
 
 
 @contextmanager
 def open_like(original: Path, encoding: str, path: Path) -> Iterator[IO[str]]:
-    """A new file in the original's encoding, and gzipped if that is."""
+    """Open a new text file with the original's encoding and compression."""
     errors = "replace" if is_wide(encoding) else "surrogateescape"
     with path.open("wb") as file:
         packed = gzip.GzipFile("", "wb", 3, file, mtime=0) if is_gzipped(original) else file

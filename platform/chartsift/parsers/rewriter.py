@@ -1,11 +1,11 @@
-"""Hands a file to its format. A ZIP is written again with the files in it that are neither theirs nor uploads."""
+"""Rewrites a file without one patient, using its format's rewriter. ZIP files are rewritten member by member."""
 
 import copy
 import re
 import struct
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,110 +13,113 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from uuid import UUID
 
-from chartsift.apps.erasure.owners import Whose
-from chartsift.apps.integrations.project_import import KIND as TASKS
 from chartsift.checksums import sha256_of
 from chartsift.errors import UserError
 from chartsift.parsers import archives, decoding, text_files
-from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
-from chartsift.parsers.fhir import rewriter as fhir_rewriter
+from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure, Owner, Rewriter
+from chartsift.parsers.fhir.rewriter import rewrite_fhir
 from chartsift.parsers.file_types import kind_of
-from chartsift.parsers.hl7 import rewriter
+from chartsift.parsers.hl7.rewriter import rewrite_hl7
 from chartsift.parsers.rows import Source
 from chartsift.parsers.tables import delimited_rewriter, json_rewriter, workbook_rewriter
 from chartsift.parsers.tables.formats import json_rows, ods, parquet, xls, xlsx
 from chartsift.parsers.tables.reader import format_of
 
-Cutter = Callable[[FileErasure, Source, Path], None]
-TABLES: dict[object, Cutter] = {
-    None: delimited_rewriter.cut_delimited,
-    json_rows: json_rewriter.cut_json,
-    parquet: json_rewriter.cut_parquet,
-    xlsx: partial(workbook_rewriter.cut_workbook, xlsx.worksheets),
-    xls: partial(workbook_rewriter.cut_workbook, xls.worksheets),
-    ods: partial(workbook_rewriter.cut_workbook, ods.worksheets),
+TABLE_REWRITERS: dict[object, Rewriter] = {
+    None: delimited_rewriter.rewrite_delimited,
+    json_rows: json_rewriter.rewrite_json,
+    parquet: json_rewriter.rewrite_parquet,
+    xlsx: partial(workbook_rewriter.rewrite_workbook, xlsx.worksheets),
+    xls: partial(workbook_rewriter.rewrite_workbook, xls.worksheets),
+    ods: partial(workbook_rewriter.rewrite_workbook, ods.worksheets),
 }
-OTHERS: dict[str, Cutter] = {"hl7": rewriter.cut_hl7, "fhir": fhir_rewriter.cut_fhir, TASKS: json_rewriter.cut_tasks}
-_HEADER_BYTES, _HAS_DESCRIPTOR, _MOST_IN_A_DESCRIPTOR = 30, 0x8, 2**32 - 1
+MESSAGE_REWRITERS: dict[str, Rewriter] = {"hl7": rewrite_hl7, "fhir": rewrite_fhir}
+_HEADER_BYTES, _HAS_DESCRIPTOR, _MAX_32_BIT_SIZE = 30, 0x8, 2**32 - 1
 
 
-def rewrite_file(cut: FileErasure, source: Source, kind: str, out: Path) -> str:
-    """Writes what stays, if the tally then has any. Returns the suffix that it needs in place of its own, if any."""
+def rewrite_file(erasure: FileErasure, source: Source, kind: str, out: Path) -> str:
+    """Write what is kept to `out`, which is usable only if `counts[KEPT]` is positive.
+
+    Returns the new file's suffix if its format has changed, and otherwise an empty string.
+    """
     kind = kind or kind_of(source.path, source.name, source.chosen_encoding)
     try:
-        if kind == "zip" or (kind == TASKS and kind_of(source.path, source.name) == "zip"):
-            _cut_zip(cut, source, out, has_tasks=kind == TASKS)
+        if kind == "zip" or (erasure.task_rewriter and kind_of(source.path, source.name) == "zip"):
+            _rewrite_zip(erasure, source, out)
+        elif erasure.task_rewriter:
+            erasure.task_rewriter(erasure, source, out)
         elif kind == "document":
-            cut.tally[REMOVED] += _is_their_document(cut, source)
+            erasure.counts[REMOVED] += _is_patients_document(erasure, source)
         elif kind != "table":
-            OTHERS[kind](cut, source, out)
-        elif (form := format_of(source)) or source.chosen_encoding or text_files.is_plain_text(source):
-            TABLES[form](cut, source, out)
-            return ".xlsx" if form in (xlsx, xls, ods) else ""
+            MESSAGE_REWRITERS[kind](erasure, source, out)
+        elif (table_format := format_of(source)) or source.chosen_encoding or text_files.is_plain_text(source):
+            TABLE_REWRITERS[table_format](erasure, source, out)
+            return ".xlsx" if table_format in (xlsx, xls, ods) else ""
         else:
             raise UserError("It is not a table.")
     except (UserError, RecursionError) as error:
-        cut.note_damage(error)
-        cut.tally[KEPT] = 0
-        cut.tally[REMOVED] += _names_them(cut, source)
+        erasure.note_damage(error)
+        erasure.counts[KEPT] = 0
+        erasure.counts[REMOVED] += _mentions_patient(erasure, source)
     return ""
 
 
-def _names_them(cut: FileErasure, source: Source) -> bool:
-    """In a file that no reader can make sense of."""
+def _mentions_patient(erasure: FileErasure, source: Source) -> bool:
+    """Search the lines of a file that could not be parsed."""
     with suppress(UserError):
         lines = decoding.read_lines(source.path, source.encoding) if text_files.is_plain_text(source) else ()
-        return any(map(cut.owners.theirs.sure_marks.are_in, lines))
+        return any(map(erasure.owners.sure_marks.are_in, lines))
     return False
 
 
-def _is_their_document(cut: FileErasure, source: Source) -> bool:
-    if cut.owners.theirs.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in cut.owners.hashes:
+def _is_patients_document(erasure: FileErasure, source: Source) -> bool:
+    if erasure.owners.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in erasure.owners.hashes:
         return True
     return (
         text_files.is_text_file(source.path)
-        and cut.owners.of_text(text_files.read_text_file(source.path, source.chosen_encoding).text) is Whose.THEIRS
+        and erasure.owners.of_text(text_files.read_text_file(source.path, source.chosen_encoding).text)
+        is Owner.ERASED_PATIENT
     )
 
 
-def _cut_zip(cut: FileErasure, source: Source, out: Path, *, has_tasks: bool) -> None:
-    gone = set(_their_brat_texts(cut, source)) if has_tasks else set()
-    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as rest, TemporaryDirectory() as room:
-        for member in cut.readable(archives.members(source.path)):
-            path = member.path if isinstance(member, archives.Member) else _unpacked(member, Path(room, "refused"))
-            if cut.owners.theirs.sure_marks.are_in(member.name) or _stem(member.name) in gone:
-                cut.tally[REMOVED] += 1
-            elif any(map(cut.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
-                cut.tally[UNATTRIBUTED] += not (path and sha256_of(path) in cut.unpacked)
+def _rewrite_zip(erasure: FileErasure, source: Source, out: Path) -> None:
+    removed = set(_patients_brat_texts(erasure, source)) if erasure.task_rewriter else set()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as new_zip, TemporaryDirectory() as scratch:
+        for member in erasure.until_damage(archives.members(source.path)):
+            path = member.path if isinstance(member, archives.Member) else _unpacked(member, Path(scratch, "refused"))
+            if erasure.owners.sure_marks.are_in(member.name) or _stem(member.name) in removed:
+                erasure.counts[REMOVED] += 1
+            elif any(map(erasure.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
+                erasure.counts[UNATTRIBUTED] += not (path and sha256_of(path) in erasure.unpacked)
             elif isinstance(member, archives.BadMember) and not path:
-                is_anothers = cut.owners.is_another_named_in(_pieces_of(member.name))
-                cut.tally[KEPT if is_anothers else UNATTRIBUTED] += 1
-                if is_anothers:
-                    _copy_sealed(member, rest)
-            elif path and sha256_of(path) not in cut.unpacked:
-                _add_member(cut, Source(path, member.name), rest, Path(room, "rest"), has_tasks)
+                is_other_patients = erasure.owners.is_another_named_in(_name_parts(member.name))
+                erasure.counts[KEPT if is_other_patients else UNATTRIBUTED] += 1
+                if is_other_patients:
+                    _copy_raw(member, new_zip)
+            elif path and sha256_of(path) not in erasure.unpacked:
+                _add_member(erasure, Source(path, member.name), new_zip, Path(scratch, "rest"))
 
 
 def _stem(name: str) -> str:
     return name.rpartition(".")[0]
 
 
-def _pieces_of(name: str) -> list[str]:
+def _name_parts(name: str) -> list[str]:
     return [*PurePosixPath(_stem(name) or name).parts, *re.split(r"[\W_]+", name)]
 
 
-def _their_brat_texts(cut: FileErasure, source: Source) -> Iterator[str]:
-    """Each takes its annotations with it."""
+def _patients_brat_texts(erasure: FileErasure, source: Source) -> Iterator[str]:
+    """The stems of the patient's brat texts, whose annotation files are removed with them."""
     with suppress(UserError):
         for member in archives.members(source.path):
             if isinstance(member, archives.Member) and member.name.lower().endswith(".txt"):
                 with suppress(UserError):
-                    if _is_their_document(cut, Source(member.path, member.name)):
+                    if _is_patients_document(erasure, Source(member.path, member.name)):
                         yield _stem(member.name)
 
 
 def _unpacked(member: archives.BadMember, path: Path) -> Path | None:
-    """One that was refused only for its path can be looked into. A ZIP that is nested too deeply cannot."""
+    """Unpack a member that was refused only for its path. A ZIP that is nested too deeply stays closed."""
     with suppress(UserError):
         if member.packed:
             archives.unpack(*member.packed, path)
@@ -124,34 +127,35 @@ def _unpacked(member: archives.BadMember, path: Path) -> Path | None:
     return None
 
 
-def _add_member(cut: FileErasure, source: Source, rest: zipfile.ZipFile, out: Path, has_tasks: bool) -> None:
-    inner = replace(cut, unpacked=(), tally=Counter())
-    kind = TASKS if has_tasks and source.suffix in (".json", ".jsonl") else kind_of(source.path, source.name)
-    if has_tasks and source.suffix in (".txt", ".ann") and text_files.is_text_file(source.path):
+def _add_member(erasure: FileErasure, source: Source, new_zip: zipfile.ZipFile, out: Path) -> None:
+    task_rewriter = erasure.task_rewriter if source.suffix in (".json", ".jsonl") else None
+    inner = replace(erasure, unpacked=(), counts=Counter(), task_rewriter=task_rewriter)
+    kind = "tasks" if task_rewriter else kind_of(source.path, source.name)
+    if erasure.task_rewriter and source.suffix in (".txt", ".ann") and text_files.is_text_file(source.path):
         with suppress(UserError):
             text = [decoding.clean(decoding.decode_marked(source.path.read_bytes()))]
             out.write_bytes(inner.without_mentions(text, separators="\t\r\n", keeps_length=True)[0].encode())
-        suffix, inner.tally[KEPT] = "", 1
-    elif kind == "zip":  # Under another suffix, so it was never opened.
-        cut.tally[UNATTRIBUTED] += 1
+        suffix, inner.counts[KEPT] = "", 1
+    elif kind == "zip":  # A ZIP with another suffix, which the import never opened.
+        erasure.counts[UNATTRIBUTED] += 1
         return
     else:
         suffix = rewrite_file(inner, source, kind, out)
-    if not inner.holds_them:
+    if not inner.found_patient:
         path, name = source.path, source.name
     else:
-        cut.tally.update({count: inner.tally[count] for count in (REMOVED, MENTIONS, UNATTRIBUTED)})
+        erasure.counts.update({count: inner.counts[count] for count in (REMOVED, MENTIONS, UNATTRIBUTED)})
         path, name = out, _stem(source.name) + suffix if suffix else source.name
-    if inner.tally[KEPT] or not inner.holds_them:
-        cut.tally[KEPT] += 1
-        rest.write(path, name)
+    if inner.counts[KEPT] or not inner.found_patient:
+        erasure.counts[KEPT] += 1
+        new_zip.write(path, name)
 
 
-def _copy_sealed(member: archives.BadMember, rest: zipfile.ZipFile) -> None:
-    """Its packed bytes as they are, which `zipfile` has no call for."""
+def _copy_raw(member: archives.BadMember, new_zip: zipfile.ZipFile) -> None:
+    """Copy a member's compressed bytes without unpacking them. `zipfile` has no method for this."""
     assert member.packed
     archive, entry = member.packed
-    old, new, copied = archive.fp, rest.fp, copy.copy(entry)
+    old, new, copied = archive.fp, new_zip.fp, copy.copy(entry)
     assert old
     assert new
     old.seek(entry.header_offset)
@@ -159,11 +163,11 @@ def _copy_sealed(member: archives.BadMember, rest: zipfile.ZipFile) -> None:
     old.seek(sum(lengths), 1)
     copied.filename, copied.comment, copied.header_offset = member.name, b"", new.tell()
     new.write(copied.FileHeader())
-    left = entry.compress_size
-    while chunk := old.read(min(left, 2**20)):
-        left -= new.write(chunk)
+    remaining = entry.compress_size
+    while chunk := old.read(min(remaining, 2**20)):
+        remaining -= new.write(chunk)
     if entry.flag_bits & _HAS_DESCRIPTOR:
-        layout = "<4sLQQ" if max(entry.file_size, entry.compress_size) > _MOST_IN_A_DESCRIPTOR else "<4sLLL"
+        layout = "<4sLQQ" if max(entry.file_size, entry.compress_size) > _MAX_32_BIT_SIZE else "<4sLLL"
         new.write(struct.pack(layout, b"PK\x07\x08", entry.CRC, entry.compress_size, entry.file_size))
-    rest.filelist.append(copied)
-    rest.start_dir = new.tell()
+    new_zip.filelist.append(copied)
+    new_zip.start_dir = new.tell()

@@ -128,10 +128,10 @@ def _is_changed_observation(resource: Resource) -> bool:
 
 def _members(item: tuple[int, Resource] | BadRow) -> Iterator[str]:
     for name in () if isinstance(item, BadRow) else ("result", "hasMember"):
-        yield from (_short(get(one, "reference")) for one in listed(item[1].get(name)))  # type: ignore[index]
+        yield from (relative_address(get(one, "reference")) for one in listed(item[1].get(name)))  # type: ignore[index]
 
 
-def _short(address: str) -> str:
+def relative_address(address: str) -> str:
     """`Patient/1`, without a server or a version."""
     return "/".join(address.partition("/_history")[0].split("/")[-2:])
 
@@ -153,7 +153,7 @@ def _deletions(bundle: Resource) -> Iterator[tuple[str, Resource]]:
     """A history or a Bulk export's list of deleted resources names a report, and does not hold it."""
     for entry in bundle.get("entry", []) if bundle.get("resourceType") == "Bundle" else ():
         if get(entry, "request", "method") == "DELETE":
-            kind, _, number = _short(get(entry, "request", "url")).partition("/")
+            kind, _, number = relative_address(get(entry, "request", "url")).partition("/")
             meta = {"lastUpdated": get(entry, "response", "lastModified") or get(bundle, "meta", "lastUpdated")}
             if number and "?" not in number:
                 yield get(entry, "fullUrl"), {"resourceType": kind, "id": number, "status": "cancelled", "meta": meta}
@@ -188,7 +188,7 @@ def _finder(report: Resource, server: str, in_bundle: dict[str, Resource], in_fi
         address = get(reference, "reference").partition("/_history")[0]
         if not address or address.startswith("#"):
             return contained.get(address, {})
-        return in_bundle.get(server + address) or in_bundle.get(address) or in_file(_short(address))
+        return in_bundle.get(server + address) or in_bundle.get(address) or in_file(relative_address(address))
 
     return find
 
@@ -259,7 +259,7 @@ def _replaced_ids(target: Any, server: str, find: Find) -> list[str]:
     if found := find(target):
         return [one for one in ids_of(found, server)[:2] if one.endswith(address_of(found))]
     if address := get(target, "reference").partition("/_history")[0]:
-        return list(dict.fromkeys((address if ":" in address else server + address, _short(address))))
+        return list(dict.fromkeys((address if ":" in address else server + address, relative_address(address))))
     return list(filter(None, [_identifier(target.get("identifier"))]))
 
 
@@ -343,7 +343,7 @@ def _results(record: Record, report: Resource, find: Find) -> list[Observation]:
     """An incremental export leaves out an observation that has not changed."""
     written, found = Observations(report, find), []
     for reference in listed(report.get("result")):
-        address = _short(get(reference, "reference"))
+        address = relative_address(get(reference, "reference"))
         if not (observation := find(reference)):
             found.append(Observation(address, "", status=UNCHANGED))
         elif _is_about_another(observation, report):
@@ -358,7 +358,7 @@ def _results(record: Record, report: Resource, find: Find) -> list[Observation]:
 
 
 def _is_about_another(observation: Resource, report: Resource) -> bool:
-    one, other = (_short(get(resource, "subject", "reference")) for resource in (observation, report))
+    one, other = (relative_address(get(resource, "subject", "reference")) for resource in (observation, report))
     return one != other and one.startswith("Patient/") and other.startswith("Patient/")
 
 

@@ -1,4 +1,4 @@
-"""CSV and its like. A row that stays is copied as it was written."""
+"""Rewrites CSV and other delimited files. A row without mentions is copied exactly."""
 
 import csv
 import io
@@ -11,29 +11,31 @@ from chartsift.parsers import decoding
 from chartsift.parsers.erasure import FileErasure, open_like
 from chartsift.parsers.rows import BadRow, Source
 from chartsift.parsers.tables import delimited
-from chartsift.parsers.tables.row_filter import Line, staying_lines
+from chartsift.parsers.tables.row_filter import TableLine, kept_lines
 
 
-def cut_delimited(cut: FileErasure, source: Source, out: Path) -> None:
+def rewrite_delimited(erasure: FileErasure, source: Source, out: Path) -> None:
     separator, encoding = delimited.separator_of(source), decoding.codec_of(source.encoding)
-    with open_like(source.path, encoding, out) as rest:
+    with open_like(source.path, encoding, out) as output:
         if delimited.STATED_SEPARATOR.match(source.text):
-            rest.write(source.text.splitlines(keepends=True)[0])
-        for line in staying_lines(cut, "", _lines(source, separator), ragged=False):
-            rest.write(_written_again(line, separator, encoding) if line.is_changed else line.written)
+            output.write(source.text.splitlines(keepends=True)[0])
+        for line in kept_lines(erasure, "", _lines(source, separator), ragged=False):
+            output.write(_serialised(line, separator, encoding) if line.is_changed else line.written)
 
 
-def _lines(source: Source, separator: str) -> Iterator[Line]:
-    taken: list[str] = []
+def _lines(source: Source, separator: str) -> Iterator[TableLine]:
+    raw_lines: list[str] = []
     lines = decoding.read_lines(source.path, source.encoding, exactly=True)
-    for found in delimited.split(lines, separator, padded=delimited.is_padded(source, separator), taken=taken):
-        written = taken[0] if isinstance(found, BadRow) and found.cause == delimited.BROKEN_QUOTES else "".join(taken)
+    for found in delimited.split(lines, separator, padded=delimited.is_padded(source, separator), taken=raw_lines):
+        written = (
+            raw_lines[0] if isinstance(found, BadRow) and found.cause == delimited.BROKEN_QUOTES else "".join(raw_lines)
+        )
         if not isinstance(found, BadRow) and decoding.clean(written) == written:
-            yield Line(*found, written)
+            yield TableLine(*found, written)
         else:
             number = found.line if isinstance(found, BadRow) else found[0]
             text = _in_own_encoding(written, decoding.codec_of(source.encoding)).rstrip("\r\n")
-            yield Line(number, next(csv.reader([text], delimiter=separator)), written, is_whole=False)
+            yield TableLine(number, next(csv.reader([text], delimiter=separator)), written, is_whole=False)
 
 
 def _in_own_encoding(written: str, encoding: str) -> str:
@@ -43,7 +45,7 @@ def _in_own_encoding(written: str, encoding: str) -> str:
     return decoding.clean(written)
 
 
-def _written_again(line: Line, separator: str, encoding: str) -> str:
+def _serialised(line: TableLine, separator: str, encoding: str) -> str:
     csv.writer(row := io.StringIO(), delimiter=separator).writerow(line.values)
     ending: str = line.written[len(line.written.rstrip("\r\n")) :]
     return row.getvalue().removesuffix("\r\n").encode(encoding, "replace").decode(encoding) + ending

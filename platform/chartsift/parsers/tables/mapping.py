@@ -8,10 +8,10 @@ from itertools import chain, islice
 from typing import Any, Self
 
 from chartsift.errors import UserError
-from chartsift.parsers.record import Label, Patient, Record, sex_of
+from chartsift.parsers.record import Label, Patient, Record, qualified, sex_of
 from chartsift.parsers.rows import BadRow, Row
 from chartsift.parsers.tables import column_types, names, repeated_ids
-from chartsift.parsers.tables.identifiers import identifier
+from chartsift.parsers.tables.identifiers import identifier, usable_identifier
 from chartsift.parsers.tables.mapping_proposal import propose_roles
 from chartsift.parsers.tables.profile import Profile, profile_of
 from chartsift.parsers.tables.reader import Table
@@ -89,6 +89,9 @@ class Mapping:
     @property
     def not_metadata(self) -> set[str]:
         return {*self.used_columns, *self.ignored} - set(self.metadata)
+
+    def patient_key(self, row: Row) -> str:
+        return qualified(usable_identifier(row, self.record_number), row.cells.get(self.authority, "").strip())
 
     def labels_of(self, row: Row) -> Iterator[Label]:
         rater = row.cells.get(self.rater, "").strip()

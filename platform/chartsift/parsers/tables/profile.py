@@ -7,10 +7,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from chartsift.errors import UserError
-from chartsift.parsers.record import qualified
 from chartsift.parsers.rows import BadRow, Row, Sheet
 from chartsift.parsers.tables.column_types import ColumnType, TypeDetector
-from chartsift.parsers.tables.identifiers import usable_identifier
 from chartsift.parsers.tables.reader import Table
 from chartsift.parsers.tables.repeated_ids import RepeatedIds, RepeatFinder
 from chartsift.text import dates
@@ -73,10 +71,7 @@ def profile_of(table: Table, mapping: "Mapping") -> Profile:
             for place, row in chunk.items():
                 repeats.add(place, row)
         if mapping.record_number and len(numbers) < MOST_RECORD_NUMBERS:
-            numbers.update(
-                qualified(usable_identifier(row, mapping.record_number), row.cells.get(mapping.authority, "").strip())
-                for row in rows
-            )
+            numbers.update(map(mapping.patient_key, rows))
     orders = {name: dates.infer_order(found.unordered_dates) for name, found in dated.items() if found.unordered_dates}
     return Profile(orders, _types(extra, mapping), repeats.found, numbers - {""})
 

@@ -1,4 +1,4 @@
-"""Which rows of a sheet stay. One that names nobody is taken for the patient's of the row before."""
+"""Decides which rows of a sheet survive an erasure. A row that names no patient goes with the row before it."""
 
 import datetime as dt
 import re
@@ -9,9 +9,17 @@ from itertools import chain
 from typing import Any
 from uuid import UUID
 
-from chartsift.apps.erasure.owners import SHORTEST_LONE_NUMBER, Owners, Whose, hash_of, shape_of
-from chartsift.parsers.erasure import KEPT, REMOVED, UNATTRIBUTED, FileErasure
-from chartsift.parsers.record import qualified
+from chartsift.parsers.erasure import (
+    KEPT,
+    REMOVED,
+    SHORTEST_LONE_NUMBER,
+    UNATTRIBUTED,
+    FileErasure,
+    Owner,
+    OwnerResolver,
+    hash_of,
+    shape_of,
+)
 from chartsift.parsers.rows import Row, Sheet
 from chartsift.parsers.tables import grids
 from chartsift.parsers.tables.headers import header_key
@@ -21,12 +29,12 @@ from chartsift.parsers.tables.mapping_proposal import SAMPLE_ROWS
 from chartsift.parsers.tables.reader import Table
 from chartsift.text import dates
 
-_LONG_NUMBER = re.compile(rf"\S*9{{{SHORTEST_LONE_NUMBER}}}\S*")  # as a shape
+_LONG_NUMBER = re.compile(rf"\S*9{{{SHORTEST_LONE_NUMBER}}}\S*")  # matched against `shape_of`
 
 
 @dataclass(slots=True)
-class Line:
-    """`written` is the format's own. One that is not whole may have cells in the wrong columns, or be a fragment."""
+class TableLine:
+    """`written` is the row in its format's own form. If not `is_whole`, it is a fragment or has shifted cells."""
 
     number: int
     values: list[str]
@@ -35,114 +43,114 @@ class Line:
     cells: dict[str, str] = field(default_factory=dict)
     is_changed: bool = False
     emptied: Collection[int] = ()
-    """The places of the columns that were theirs."""
+    """Indexes of the columns that belonged to the erased patient."""
 
     @property
     def is_blank(self) -> bool:
         return not any(map(str.strip, self.values))
 
 
-class Sorter:
-    """Goes through one sheet, from the top."""
+class RowFilter:
+    """Filters one sheet's rows, which it must be given in order."""
 
-    def __init__(self, cut: FileErasure, sheet: Sheet) -> None:
-        self.cut, self.owners = cut, cut.owners
-        proposed, given = propose_mapping(Table(sheet.columns, (), (sheet,))), cut.roles
+    def __init__(self, erasure: FileErasure, sheet: Sheet) -> None:
+        self.erasure, self.owners = erasure, erasure.owners
+        proposed, given = propose_mapping(Table(sheet.columns, (), (sheet,))), erasure.roles
         fits = given.used_columns and set(given.used_columns) <= set(sheet.columns)
         self.roles = roles = proposed if not fits else _with_patient(given, proposed)
         self.is_filed_by_number = not fits or bool(given.record_number)
         self.own_columns = {roles.source_id, roles.record_number, *roles.date_columns} - {""}
         ahead = sheet.columns[: sheet.columns.index(roles.record_number)] if roles.record_number else ()
         self.text_comes_first = not set(ahead).isdisjoint(roles.text)
-        self.shapes = set(map(_outline, self.owners.shapes))
-        self.is_after_theirs = self.is_their_sheet = False
+        self.shapes = set(map(_collapsed, self.owners.shapes))
+        self.follows_patient = self.is_patients_sheet = False
 
-    def head(self, name: str, lines: Sequence[Line]) -> Iterator[Line]:
-        """The titles and the header. If they name the patient, a sheet without record numbers is about them."""
-        self.is_after_theirs = self.owners.are_named_in([name])
+    def kept_heading(self, name: str, lines: Sequence[TableLine]) -> Iterator[TableLine]:
+        """Filter the titles and header. If they name the patient, a sheet with no record numbers is theirs."""
+        self.follows_patient = self.owners.are_named_in([name])
         for line in lines:
             is_named = self.owners.are_named_in(line.values)
-            is_header = line is lines[-1] and (self.roles.record_number or _is_familiar(line.values))
-            self.is_after_theirs = is_named or (
-                self.is_after_theirs and not self.owners.is_another_named_in(line.values)
+            is_header = line is lines[-1] and (self.roles.record_number or _has_known_headers(line.values))
+            self.follows_patient = is_named or (
+                self.follows_patient and not self.owners.is_another_named_in(line.values)
             )
-            if line.is_blank or is_header or not self.is_after_theirs:
+            if line.is_blank or is_header or not self.follows_patient:
                 yield line
             else:
-                self.cut.tally[REMOVED if is_named else UNATTRIBUTED] += 1
-        self.is_after_theirs = self.is_their_sheet = self.is_after_theirs and not self.roles.record_number
+                self.erasure.counts[REMOVED if is_named else UNATTRIBUTED] += 1
+        self.follows_patient = self.is_patients_sheet = self.follows_patient and not self.roles.record_number
 
-    def staying(self, lines: Iterable[Line], header: Sequence[str] = ()) -> Iterator[Line]:
-        # A line break without quotes, ahead of the record number, leaves the start of a text above its row.
-        fragments: list[Line] = []
+    def kept(self, lines: Iterable[TableLine], header: Sequence[str] = ()) -> Iterator[TableLine]:
+        # An unquoted line break before the record number puts the start of a text on lines above its row.
+        fragments: list[TableLine] = []
         for line in lines:
             is_filler = line.is_blank or line.values == header
-            whose = Whose.UNKNOWN if is_filler else self._whose(line)
-            if whose is Whose.THEIRS:
-                self.is_after_theirs = True
-                self.cut.tally.update({REMOVED: 1, UNATTRIBUTED: len(fragments)})
+            owner = Owner.UNKNOWN if is_filler else self._owner(line)
+            if owner is Owner.ERASED_PATIENT:
+                self.follows_patient = True
+                self.erasure.counts.update({REMOVED: 1, UNATTRIBUTED: len(fragments)})
                 fragments.clear()
-            elif whose is Whose.UNKNOWN and self.is_after_theirs and not is_filler:
-                self.cut.tally[UNATTRIBUTED] += 1
-            elif whose is Whose.UNKNOWN and self.text_comes_first and (fragments if is_filler else not line.is_whole):
+            elif owner is Owner.UNKNOWN and self.follows_patient and not is_filler:
+                self.erasure.counts[UNATTRIBUTED] += 1
+            elif owner is Owner.UNKNOWN and self.text_comes_first and (fragments if is_filler else not line.is_whole):
                 fragments.append(line)
             else:
-                self.is_after_theirs &= is_filler
-                self.cut.tally[KEPT] += len(fragments) + (not is_filler)
+                self.follows_patient &= is_filler
+                self.erasure.counts[KEPT] += len(fragments) + (not is_filler)
                 yield from fragments
                 yield line
                 fragments.clear()
-        self.cut.tally[KEPT] += len(fragments)
+        self.erasure.counts[KEPT] += len(fragments)
         yield from fragments
 
-    def _whose(self, line: Line) -> Whose:
+    def _owner(self, line: TableLine) -> Owner:
         owners, roles, row = self.owners, self.roles, Row(line.number, line.cells)
-        stated = qualified(usable_identifier(row, roles.record_number), row.cells.get(roles.authority, "").strip())
+        stated = roles.patient_key(row)
         name = " ".join([row.cells.get(column, "") for column in roles.name_columns])
         content = hash_of(text_of(row, roles.text))
-        if (person := owners.of_person(stated, name)) is Whose.THEIRS:
-            self.shapes.add(_outline(shape_of(stated)) if any(map(str.isdigit, stated)) else "")
+        if (person := owners.of_person(stated, name)) is Owner.ERASED_PATIENT:
+            self.shapes.add(_collapsed(shape_of(stated)) if any(map(str.isdigit, stated)) else "")
             return person
-        who = stated if self.is_filed_by_number else ""
+        patient_key = stated if self.is_filed_by_number else ""
         source_id = usable_identifier(row, roles.source_id)
         if content in owners.hashes and any(
-            owners.was_filed(who, one, content, self._dates(row))
+            owners.was_filed(patient_key, one, content, self._dates(row))
             for one in {source_id, "" if roles.repeated_ids == "separate" else source_id}
         ):
-            return Whose.THEIRS
-        if roles.repeated_ids == "join" and source_id and owners.has_report(who, source_id):
-            return Whose.THEIRS
+            return Owner.ERASED_PATIENT
+        if roles.repeated_ids == "join" and source_id and owners.has_report(patient_key, source_id):
+            return Owner.ERASED_PATIENT
         scan = row.cells.get(roles.file, "").strip()
-        if scan and owners.is_their_scan(scan, self.cut.batch):
-            return Whose.THEIRS
-        if stated and self._is_a_number(stated, line.is_whole):
-            return Whose.ANOTHERS
-        return self._whose_without_number(line, "" if stated or not line.is_whole else name, content, scan)
+        if scan and owners.is_their_scan(scan, self.erasure.batch):
+            return Owner.ERASED_PATIENT
+        if stated and self._is_record_number(stated, line.is_whole):
+            return Owner.OTHER_PATIENT
+        return self._owner_without_number(line, "" if stated or not line.is_whole else name, content, scan)
 
-    def _is_a_number(self, key: str, is_in_place: bool) -> bool:
-        """And not a piece of text, or another column's cell."""
+    def _is_record_number(self, key: str, is_in_place: bool) -> bool:
+        """Whether the cell is a record number, and not a text fragment or a shifted cell."""
         if key in self.owners.others_keys:
             return True
         shape = shape_of(key)
         if is_in_place:
-            return "9" in shape and (_outline(shape) in self.shapes or bool(_LONG_NUMBER.fullmatch(shape)))
+            return "9" in shape and (_collapsed(shape) in self.shapes or bool(_LONG_NUMBER.fullmatch(shape)))
         return len(shape) >= SHORTEST_LONE_NUMBER and "9" in shape and shape in self.owners.shapes
 
-    def _whose_without_number(self, line: Line, name: str, content: UUID, scan: str) -> Whose:
+    def _owner_without_number(self, line: TableLine, name: str, content: UUID, scan: str) -> Owner:
         owners, values = self.owners, line.values
-        is_anothers = owners.of_person("", name) is Whose.ANOTHERS and not self.is_their_sheet
-        if is_anothers or owners.on_file.get(content):
-            return Whose.ANOTHERS
+        is_other_patient = owners.of_person("", name) is Owner.OTHER_PATIENT and not self.is_patients_sheet
+        if is_other_patient or owners.on_file.get(content):
+            return Owner.OTHER_PATIENT
         numbers = [line.cells.get(self.roles.record_number, "")] if line.is_whole else values
         if (
-            self.cut.is_from_their_chart
+            self.erasure.is_from_patient_chart
             or owners.are_named_in(values)
             or any(map(owners.may_be_their_number, numbers))
             or any(owners.is_only_theirs(hash_of(value)) for value in values if value.strip())
             or (scan and owners.is_their_scan(scan))
         ):
-            return Whose.THEIRS
-        return Whose.ANOTHERS if content in owners.on_file or owners.is_another_named_in(values) else Whose.UNKNOWN
+            return Owner.ERASED_PATIENT
+        return Owner.OTHER_PATIENT if content in owners.on_file or owners.is_another_named_in(values) else Owner.UNKNOWN
 
     def _dates(self, row: Row) -> Iterator[dt.date | None]:
         if not (written := row.cells.get(self.roles.clinical_date)):
@@ -153,69 +161,71 @@ class Sorter:
 
 
 def _with_patient(given: Mapping, proposed: Mapping) -> Mapping:
-    """Columns that say whose a row is count, even if the import ignored them."""
+    """Use the proposed patient columns even if the import ignored them."""
     number, name = given.record_number or proposed.record_number, given.name_columns or proposed.name_columns
     return replace(given, record_number=number, patient_name=name)
 
 
-def _outline(shape: str) -> str:
+def _collapsed(shape: str) -> str:
     return re.sub(r"(.)\1+", r"\1", shape)
 
 
-def _is_familiar(header: list[str]) -> bool:
+def _has_known_headers(header: list[str]) -> bool:
     return grids.known_headers(header, frozenset()) > 1
 
 
-def _their_columns(owners: Owners, header: list[str], sample: Sequence[list[str]]) -> set[int]:
-    """Of a sheet with a column for each patient. A sheet with no header may also start with a row that names two."""
+def _patients_columns(owners: OwnerResolver, header: list[str], sample: Sequence[list[str]]) -> set[int]:
+    """The patient's columns, in a sheet with one column per patient. One row naming two is not enough."""
 
-    def names_both(values: list[str], place: int) -> bool:
-        return owners.are_named_in(values[place : place + 1]) and owners.is_another_named_in(values)
+    def names_both(values: list[str], index: int) -> bool:
+        return owners.are_named_in(values[index : index + 1]) and owners.is_another_named_in(values)
 
-    places = {place for place in range(len(header)) if names_both(header, place)}
-    if not places:
-        return places
+    indexes = {index for index in range(len(header)) if names_both(header, index)}
+    if not indexes:
+        return indexes
     naming = [values for values in sample if owners.are_named_in(values) or owners.is_another_named_in(values)]
-    is_by_column = len(naming) < len(sample) and all(names_both(values, place) for values in naming for place in places)
-    return places if is_by_column else set()
+    is_by_column = len(naming) < len(sample) and all(
+        names_both(values, index) for values in naming for index in indexes
+    )
+    return indexes if is_by_column else set()
 
 
-def _emptied(line: Line, places: set[int]) -> Line:
-    values = ["" if place in places else value for place, value in enumerate(line.values)]
-    line.values, line.is_changed, line.emptied = values, values != line.values, places
+def _emptied(line: TableLine, indexes: set[int]) -> TableLine:
+    values = ["" if index in indexes else value for index, value in enumerate(line.values)]
+    line.values, line.is_changed, line.emptied = values, values != line.values, indexes
     return line
 
 
-def staying_lines(cut: FileErasure, name: str, lines: Iterable[Line], *, ragged: bool) -> Iterator[Line]:
-    """Of a delimited file or a workbook's sheet, with mentions replaced. A `ragged` line may end early."""
-    lines, first, filled = cut.readable(lines), [], 0
+def kept_lines(erasure: FileErasure, name: str, lines: Iterable[TableLine], *, ragged: bool) -> Iterator[TableLine]:
+    """The lines to keep of a CSV file or worksheet, with mentions replaced. `ragged` allows short lines."""
+    lines, first, filled = erasure.until_damage(lines), [], 0
     for line in lines:
         first.append(line)
         if (filled := filled + (not line.is_blank)) > SAMPLE_ROWS:
             break
-    sound = [line for line in first if line.is_whole and not line.is_blank] or first
-    if not (sample := grids.sample_of((line.number, line.values) for line in sound)):
+    intact = [line for line in first if line.is_whole and not line.is_blank] or first
+    if not (sample := grids.sample_of((line.number, line.values) for line in intact)):
         return
-    top, header = grids.find_header(sample, frozenset(map(header_key, cut.roles.used_columns)))
-    if places := _their_columns(cut.owners, header, [values for _, values in sample]):
-        cut.tally[REMOVED] += 1
-        first, lines = [_emptied(line, places) for line in first], (_emptied(line, places) for line in lines)
-        header = _emptied(Line(top, header), places).values
-    spelling = {column.casefold(): column for column in cut.roles.used_columns}
+    header_line, header = grids.find_header(sample, frozenset(map(header_key, erasure.roles.used_columns)))
+    if indexes := _patients_columns(erasure.owners, header, [values for _, values in sample]):
+        erasure.counts[REMOVED] += 1
+        first, lines = [_emptied(line, indexes) for line in first], (_emptied(line, indexes) for line in lines)
+        header = _emptied(TableLine(header_line, header), indexes).values
+    spelling = {column.casefold(): column for column in erasure.roles.used_columns}
     columns = tuple(spelling.get(column.casefold(), column) for column in grids.column_names(header))
-    width = max(place for place, cell in enumerate(header, 1) if cell.strip())
+    width = max(index for index, cell in enumerate(header, 1) if cell.strip())
 
-    def in_columns(line: Line) -> Line:
+    def in_columns(line: TableLine) -> TableLine:
         line.cells = dict(zip(columns, line.values, strict=False))
         if not ragged and len(line.values) != len(header):
             line.is_whole &= len(line.values) >= width and not any(map(str.strip, line.values[len(header) :]))
         return line
 
-    body = [in_columns(line) for line in first if line.number > top]
-    sorter = Sorter(cut, Sheet(name, columns, lambda: (Row(line.number, line.cells) for line in body)))
-    own = {place for place, column in enumerate(columns) if column in sorter.own_columns}
-    head = sorter.head(name, first[: len(first) - len(body)])
-    for line in chain(head, sorter.staying(chain(body, map(in_columns, lines)), header)):
-        values = cut.without_mentions(line.values, own if line.number > top else ())
+    body = [in_columns(line) for line in first if line.number > header_line]
+    row_filter = RowFilter(erasure, Sheet(name, columns, lambda: (Row(line.number, line.cells) for line in body)))
+    own = {index for index, column in enumerate(columns) if column in row_filter.own_columns}
+    kept_heading = row_filter.kept_heading(name, first[: len(first) - len(body)])
+    for line in chain(kept_heading, row_filter.kept(chain(body, map(in_columns, lines)), header)):
+        values = erasure.without_mentions(line.values, own if line.number > header_line else ())
         line.values, line.is_changed = values, line.is_changed or values is not line.values
         yield line

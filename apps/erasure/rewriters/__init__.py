@@ -1,1 +1,0 @@
-"""Writes a file again without one patient. A module for each format reads the old file and builds a new one."""
