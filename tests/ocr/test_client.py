@@ -30,7 +30,7 @@ from tests.ocr.synthetic_pages import REPORT, bilevel, pdf, printed, saved, stre
 
 
 def readers():
-    return {child for child in psutil.Process().children() if "ocr.subprocess_server" in " ".join(child.cmdline())}
+    return {child for child in psutil.Process().children() if "ocr.server" in " ".join(child.cmdline())}
 
 
 @pytest.fixture
@@ -176,7 +176,7 @@ sys.addaudithook(refuse)
 from chartsift.ocr import engines, formats, pages, pipeline
 sheet = formats.open_file(Path(sys.argv[1])).decode_page(0)
 for profile in "fast", "careful":
-    print(pipeline.read_sheet(1, sheet, engines.choose_engine(pages.ReadOptions(profile)), keep_image=True).method)
+    print(pipeline.read_page(1, sheet, engines.choose_engine(pages.ReadOptions(profile)), keep_image=True).method)
 print(psutil.Process().net_connections("inet"), [name for name in sys.modules if "telemetry" in name])
 """
 
@@ -196,7 +196,7 @@ def test_the_gpu_s_code_reads_the_same_on_the_processor(monkeypatch):
     from chartsift.ocr.engines import gpu, ppocr, weights
 
     monkeypatch.setattr(gpu, "PROVIDERS", {"CPUExecutionProvider"})
-    monkeypatch.setattr(ppocr.runtime, "on_processor", None)
+    monkeypatch.setattr(ppocr.runtime, "load_on_cpu", None)
     lines = ppocr.load(weights.find(), ReadOptions("careful")).read(np.asarray(printed()), 24)
     assert sorted(map(text_of, lines)) == sorted(REPORT)
 
@@ -209,7 +209,7 @@ from chartsift.ocr import engines, formats, pages, pipeline
 from chartsift.ocr.engines import runtime
 runtime.SETTINGS["INFERENCE_PRECISION_HINT"] = "f32"  # as OpenVINO would choose on a real one
 sheet = formats.open_file(Path(sys.argv[1])).decode_page(0)
-print(pipeline.read_sheet(1, sheet, engines.choose_engine(pages.ReadOptions()), keep_image=False).text)
+print(pipeline.read_page(1, sheet, engines.choose_engine(pages.ReadOptions()), keep_image=False).text)
 """
 
 

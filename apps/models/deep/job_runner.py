@@ -1,13 +1,8 @@
-"""Runs a job that needs torch in a process of its own, which gives all its memory back and dies with its worker."""
+"""Runs a job that needs torch in a sandbox, so that its memory is freed when it ends."""
 
-import signal
-import subprocess
-import sys
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from django.conf import settings
 from django.db.models.functions import Now
 
 from chartsift.errors import UserError
@@ -15,12 +10,12 @@ from chartsift.jobs.leases import release
 from chartsift.jobs.liveness import WORKER_PREFIX, live_workers
 from chartsift.jobs.models import Cancelled, Job, State
 from chartsift.jobs.queue import Continue
-from chartsift.launcher.scratch import sweep_scratch
 from chartsift.ml.registry import INSTALL_DEEP_HINT, deep_installed
 from chartsift.outages import OutageError
+from chartsift.sandbox import KilledError, Message, Sandbox, SandboxError
 
 PROCESS = "chartsift.apps.models.deep.job_process"
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 HANDOVER_SECONDS = 1
 SLICE_SECONDS = 300
 MAX_KILLS = 3
@@ -34,16 +29,14 @@ CRASHED = "Its process ended unexpectedly. The server's log says where."
 def run_in_sandbox(job: Job, project_id: int) -> None:
     if not deep_installed():
         _leave_to_another_worker(job)
-    job.checkpoint({"ending": None})
-    status = _run(job)
+    ending, message = _run(job)
     job.refresh_from_db(fields=["payload", "done", "total"])
-    kills = job.payload.get("kills", 0) + 1 if status == -signal.SIGKILL else 0
+    kills = job.payload.get("kills", 0) + 1 if ending == "killed" else 0
     job.checkpoint({"kills": kills % MAX_KILLS})
     if kills:
         raise UserError(NO_MEMORY) if kills == MAX_KILLS else Continue()
-    how, message = job.payload["ending"] or ("failed", CRASHED)
-    if how != "done":
-        raise {"paused": Continue(), "outage": OutageError(message), "failed": UserError(message)}[how]
+    if ending != "done":
+        raise {"paused": Continue(), "outage": OutageError(message), "failed": UserError(message)}[ending]
 
 
 def _leave_to_another_worker(job: Job) -> None:
@@ -59,18 +52,18 @@ def _leave_to_another_worker(job: Job) -> None:
     raise Cancelled
 
 
-def _run(job: Job) -> int:
-    command = [sys.executable, "-P", "-m", PROCESS, str(job.pk), job.worker]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE)
+def _run(job: Job) -> tuple[str, str]:
+    """How the job ended, and the message for the user."""
     try:
-        while Job.objects.filter(pk=job.pk, state=State.RUNNING, worker=job.worker).exists():
-            with suppress(subprocess.TimeoutExpired):
-                return process.wait(LOOK_SECONDS)
-        raise Cancelled
-    finally:
-        process.kill()
-        process.communicate()
-        sweep_scratch(settings.DATA)
+        with Sandbox(PROCESS) as sandbox:
+            sandbox.send(Message({"job_id": job.pk, "worker": job.worker}))
+            while not sandbox.has_replied(POLL_SECONDS):
+                if not Job.objects.filter(pk=job.pk, state=State.RUNNING, worker=job.worker).exists():
+                    raise Cancelled
+            reply = sandbox.receive().fields
+    except SandboxError as error:
+        return "killed" if isinstance(error, KilledError) else "failed", CRASHED
+    return reply["ending"], reply["message"]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,8 @@
-"""The process behind a Reader. It answers one request at a time, until its parent goes."""
+"""The sandboxed process behind an `OcrClient`."""
 
 import contextlib
-import json
-import resource
-import signal
-import sys
 import warnings
 from collections.abc import Iterator
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -17,46 +12,41 @@ from chartsift.ocr.engines import choose_engine
 from chartsift.ocr.limits import MAX_PAGES, OcrLimits
 from chartsift.ocr.pages import ReadOptions, ReadPage, UnreadableFileError
 from chartsift.parsers.parsed_text import Text
+from chartsift.sandbox import Message, serve, time_limit
 
-PATIENCE = 5
+# Limits are in processor time, so that a busy machine fails no page. The clock catches a process that only waits.
+CLOCK_FACTOR = 5
 
 
-@contextlib.contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """The timers' signals have no handler, so they end the process even in the middle of a library's loop.
-
-    The limit is on processor time, so that a busy machine fails no page. The clock catches a process that only waits.
-    """
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    signal.setitimer(signal.ITIMER_REAL, seconds * PATIENCE)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.setitimer(signal.ITIMER_REAL, 0)
+def _limited(seconds: float) -> contextlib.AbstractContextManager[None]:
+    return time_limit(processor_seconds=seconds, clock_seconds=CLOCK_FACTOR * seconds)
 
 
 class OcrServer:
-    def __init__(self, limits: OcrLimits) -> None:
-        self.limits = limits
+    def __init__(self) -> None:
+        self.limits = OcrLimits()
         # The last file stays open, so that its next page is cheap to reach.
         self.opened: tuple[object, formats.PagedFile] | None = None
         self.pages_decoded = 0
 
-    def answer(self, request: dict[str, Any], payload: bytes) -> tuple[dict[str, Any], bytes]:
-        if request["do"] == "count":
+    def answer(self, message: Message) -> Message:
+        self.limits = OcrLimits(**message.fields["limits"])
+        try:
+            return self.dispatch(*message)
+        except UserError as error:
+            return Message({"error": str(error)})
+
+    def dispatch(self, request: dict[str, Any], image: bytes) -> Message:
+        action = request["do"]
+        if action in ("count", "header"):
             with self.decoding():
-                return {"count": self.source(Path(request["path"])).count}, b""
-        if request["do"] == "header":
-            with self.decoding():
-                return {"header": self.source(Path(request["path"])).header}, b""
-        if request["do"] == "excerpt":
-            return self.excerpt(Path(request["path"]), request["numbers"], Path(request["out"])), b""
+                return Message({action: getattr(self.source(Path(request["path"])), action)})
+        if action == "excerpt":
+            return Message(self.excerpt(Path(request["path"]), request["numbers"], Path(request["out"])))
         options = ReadOptions(**request["options"] | {"languages": tuple(request["options"]["languages"])})
-        page = self.read_stored_image(payload, options) if request["do"] == "again" else self.read(request, options)
-        return {**vars(page), "words": [list(vars(word).values()) for word in page.words], "image": None}, (
-            page.image or b""
-        )
+        page = self.read(request, options) if action == "read" else self.read_stored_image(image, options)
+        words = [list(vars(word).values()) for word in page.words]
+        return Message({**vars(page), "words": words, "image": None}, page.image or b"")
 
     def read(self, request: dict[str, Any], options: ReadOptions) -> ReadPage:
         number = request["number"]
@@ -65,12 +55,12 @@ class OcrServer:
             if not 1 <= number <= source.count:
                 raise UnreadableFileError(f"The file has no page {number}: its last is {source.count}.")
             self.pages_decoded += 1
-            sheet = source.text(options.encoding) if source.text else source.decode_page(number - 1)
-        if isinstance(sheet, Text):
-            return pipeline.read_text(number, sheet)
+            decoded = source.text(options.encoding) if source.text else source.decode_page(number - 1)
+        if isinstance(decoded, Text):
+            return pipeline.read_text(number, decoded)
         engine = choose_engine(options)  # outside the limits, as a first use may install Tesseract
-        with time_limit(self.limits.recognising_seconds):
-            return pipeline.read_page(number, sheet, engine, keep_image=request["images"])
+        with _limited(self.limits.recognising_seconds):
+            return pipeline.read_page(number, decoded, engine, keep_image=request["images"])
 
     def excerpt(self, path: Path, numbers: list[int], out: Path) -> dict[str, Any]:
         from chartsift.ocr.page_extraction import write_excerpt
@@ -82,7 +72,7 @@ class OcrServer:
 
     def read_stored_image(self, image: bytes, options: ReadOptions) -> ReadPage:
         engine = choose_engine(options)
-        with time_limit(self.limits.recognising_seconds):
+        with _limited(self.limits.recognising_seconds):
             return pipeline.read_stored_image(image, engine)
 
     def source(self, path: Path) -> formats.PagedFile:
@@ -101,7 +91,7 @@ class OcrServer:
     @contextlib.contextmanager
     def decoding(self, pages: int = 1) -> Iterator[None]:
         try:
-            with time_limit(self.limits.decoding_seconds * pages):
+            with _limited(self.limits.decoding_seconds * pages):
                 yield
         except UserError:
             raise
@@ -115,20 +105,6 @@ class OcrServer:
             ) from None
 
 
-def serve(connection: Connection, limits: OcrLimits) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold patients' pages
-    warnings.simplefilter("ignore")  # libraries quote the file in their warnings
-    server = OcrServer(limits)
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            request, payload = json.loads(connection.recv_bytes()), connection.recv_bytes()
-            try:
-                reply, image = server.answer(request, payload)
-            except UserError as error:
-                reply, image = {"error": str(error)}, b""
-            connection.send_bytes(json.dumps(reply).encode())
-            connection.send_bytes(image)
-
-
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])), OcrLimits(**json.loads(sys.argv[2])))
+    warnings.simplefilter("ignore")  # Libraries quote the file in their warnings.
+    serve(OcrServer().answer)

@@ -1,33 +1,25 @@
-"""Work that a request must wait for, and that is too large to do beside other people's requests.
-
-Each machine does one such piece at a time, in a process of its own, at a low priority and within limits.
-"""
+"""Runs heavy work that a request must wait for in a sandbox, at a low priority, and one at a time on each machine."""
 
 import logging
-import os
 import pickle  # noqa: TID251 (between this process and its own child; no stored file is ever loaded)
-import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from tempfile import TemporaryFile
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import TypeVar
 
 import django
-import psutil
 
 from chartsift.errors import UserError
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.locks import locked
 from chartsift.outages import OutageError, outage_in
+from chartsift.sandbox import MemoryLimitError, Message, Sandbox, SandboxError, TimeLimitError, serve, time_limit
 
 logger = logging.getLogger("chartsift.web.offload")
 
-MAX_WAITING = 3  # Of a web process's eight threads. The others stay free for everybody else.
+MAX_WAITING = 3  # Out of a web process's eight threads, so that the rest can serve other requests.
 MAX_MEMORY_MIB = 2048
 MAX_SECONDS = 600
-WATCH_SECONDS = 0.1
 NICENESS = 10
 BUSY = "The server is busy with other large files."
 
@@ -37,50 +29,40 @@ _waiting = threading.BoundedSemaphore(MAX_WAITING)
 
 @contextmanager
 def offload_slot() -> Iterator[None]:
-    """Wait for this machine's turn, unless too many are waiting."""
+    """Take this machine's one slot, or refuse if too many requests are waiting for it."""
     if not _waiting.acquire(blocking=False):
         raise OutageError(BUSY)
     try:
-        with locked(data_folder().run / "heavy.lock"):
+        with locked(data_folder().run / "offload.lock"):
             yield
     finally:
         _waiting.release()
 
 
 def offload(work: Callable[..., Result], *arguments: object) -> Result:
-    """Call a module's function in another process. Take a `offload_slot` first."""
-    with TemporaryFile() as asked, TemporaryFile() as told:
-        pickle.dump((work, arguments), asked)
-        asked.seek(0)
-        with psutil.Popen([sys.executable, "-P", "-m", __name__], stdin=asked, stdout=told) as process:
-            try:
-                status = _watched(process)
-            finally:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-        if status == -signal.SIGALRM:
-            raise UserError(f"It took over {MAX_SECONDS // 60} minutes, the limit. Split it.")
-        if status:
-            raise OutageError("The process that works on large files was stopped.")
-        told.seek(0)
-        outcome: Result | Exception = pickle.load(told)
+    """Call a top-level function in a sandbox. Take the `offload_slot` first."""
+    try:
+        with Sandbox(__name__, memory_mib=MAX_MEMORY_MIB) as sandbox:
+            sandbox.send(Message({}, pickle.dumps((work, arguments))))
+            outcome: Result | Exception = pickle.loads(sandbox.receive().content)
+    except TimeLimitError:
+        raise UserError(f"It took over {MAX_SECONDS // 60} minutes, the limit. Split it.") from None
+    except MemoryLimitError:
+        raise UserError(f"It took over {MAX_MEMORY_MIB:,} MiB of memory, the limit. Split it.") from None
+    except SandboxError:
+        raise OutageError("The process that works on large files was stopped.") from None
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _watched(process: psutil.Popen) -> int:
-    while True:
-        with suppress(psutil.TimeoutExpired):
-            return int(process.wait(WATCH_SECONDS))
-        if process.memory_info().rss > MAX_MEMORY_MIB << 20:
-            raise UserError(f"It took over {MAX_MEMORY_MIB:,} MiB of memory, the limit. Split it.")
-
-
-def _outcome() -> Any:
+def _call(pickled: bytes) -> object:
+    """The function's result, or an exception that is safe to show."""
+    django.setup()
     try:
-        work, arguments = pickle.load(sys.stdin.buffer)
-        return work(*arguments)
+        work, arguments = pickle.loads(pickled)
+        with time_limit(clock_seconds=MAX_SECONDS):
+            return work(*arguments)
     except Exception as error:
         if outage := outage_in(error):
             return OutageError(outage)
@@ -91,9 +73,4 @@ def _outcome() -> Any:
 
 
 if __name__ == "__main__":
-    signal.alarm(MAX_SECONDS)  # It ends this process even if the web server is gone.
-    os.nice(NICENESS)
-    with os.fdopen(os.dup(1), "wb") as reply:
-        os.dup2(2, 1)  # What a library prints, even from C, must not land in the reply.
-        django.setup()
-        pickle.dump(_outcome(), reply)
+    serve(lambda request: Message({}, pickle.dumps(_call(request.content))), niceness=NICENESS)

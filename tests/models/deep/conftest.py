@@ -20,7 +20,7 @@ def in_this_process(monkeypatch):
     """Another process would not see the test's transaction, and would load torch again."""
     from chartsift.apps.models.deep import job_process, job_runner
 
-    monkeypatch.setattr(job_runner, "_run", lambda job: job_process.work(job.pk, job.worker) or 0)
+    monkeypatch.setattr(job_runner, "_run", lambda job: job_process.work(job.pk, job.worker))
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Starting a training, and all that can stop one."""
 
-import signal
 from functools import partialmethod
 
 from django.core.files.storage import default_storage
@@ -54,7 +53,7 @@ def test_without_the_extra_it_waits_for_a_worker_that_has_it(order, manager, tin
     run_jobs()
     trainings.start_training(manager, "order", **tiny)
     here, there = (f"chartsift worker train {name} 1" for name in ("here", "there"))
-    monkeypatch.setattr(job_runner, "living_workers", lambda: {here, there})
+    monkeypatch.setattr(job_runner, "live_workers", lambda: {here, there})
     monkeypatch.setattr(job_runner, "HANDOVER_SECONDS", 0)
     worker.run_job(worker.claim(here, ["train"]))
     assert state(api_as(manager))[0] == "waiting"
@@ -71,7 +70,7 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
     def exhaust(*_):
         raise MemoryError
 
-    for place, name, failure in ((job_runner, "_run", lambda job: -signal.SIGKILL), (Loop, "_find_gradients", exhaust)):
+    for place, name, failure in ((job_runner, "_run", lambda job: ("killed", "")), (Loop, "_find_gradients", exhaust)):
         with monkeypatch.context() as short:
             short.setattr(place, name, failure)
             run_jobs()

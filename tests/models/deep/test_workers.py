@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 from django.db import connection
 from playwright.sync_api import expect
@@ -52,10 +53,9 @@ def learn_until(condition):
 
 def processes_of(training):
     """Its worker's id and its own, once it runs."""
-    name = Job.objects.get(pk=training.job_id).worker
-    for command in Path("/proc").glob("[0-9]*/cmdline") if name else ():
-        if is_running(command.parent.name, name):
-            return int(name.rpartition(" ")[2]), int(command.parent.name)
+    if name := Job.objects.get(pk=training.job_id).worker:
+        parent = int(name.rpartition(" ")[2])
+        return next(((parent, child.pid) for child in psutil.Process(parent).children() if is_running(child.pid)), None)
     return None
 
 
