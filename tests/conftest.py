@@ -5,7 +5,6 @@ import gc
 import os
 import shutil
 import tempfile
-from contextlib import nullcontext
 
 import pytest
 from django.conf import settings
@@ -35,12 +34,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = sorted(
         (item for item in items if item not in slow), key=lambda item: not item.nodeid.startswith(LONGEST)
     )
-    gc.freeze()  # With torch and its like imported, each collection would take a good part of a second.
+    gc.freeze()  # With torch imported, each full collection would take most of a second.
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_setupnodes():
-    # Else each worker would read the settings before it has a data folder of its own.
+    # Otherwise each worker would read the settings before it has a data folder of its own.
     del os.environ["DJANGO_SETTINGS_MODULE"]
 
 
@@ -53,5 +52,12 @@ def django_db_modify_db_settings():
 
     [(trail, guard)] = pgtrigger.registered("accounts.AuditEvent:audit_is_never_emptied")
     DATABASE["OPTIONS"]["options"] += f" -c pgtrigger.ignore={{{guard.get_pgid(trail)}}}"
-    with nullcontext() if os.environ.get("DATABASE_URL") else private_postgres(DATA):
+    if os.environ.get("DATABASE_URL"):
+        yield
+        return
+    from testing.database_template import with_migrated_database
+
+    with_migrated_database(DATA.path)
+    DATABASE["TEST"]["TEMPLATE"] = "postgres"
+    with private_postgres(DATA):
         yield

@@ -24,6 +24,7 @@ from chartsift.backups import stored_files, tables
 from chartsift.backups.archive import DELETED, FILES, ArchiveWriter, HashingStream, Manifest
 from chartsift.backups.problems import ALTERED, MISSING, IntegrityProblem, file_problem
 from chartsift.errors import UserError
+from chartsift.launcher.environment import pending_migrations
 
 MAX_SNAPSHOTS = 50
 
@@ -60,7 +61,7 @@ def create_backup(stream: IO[bytes]) -> BackupSummary:
             writer.add_bytes(DELETED, json.dumps(_copied_but_deleted()).encode())
             faults = [file_problem(file, troubles[file.name]) for file in stored_files.still_referenced(list(troubles))]
         checksum = writer.finish()
-        if tables.is_migrated():
+        if not pending_migrations():
             record_in_all_projects("backup.made", checksum=checksum)
         return BackupSummary(
             checksum, writer.out.size, files, rows, [fault for fault in faults if fault.kind != stored_files.JOB]

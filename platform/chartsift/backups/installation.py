@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chartsift.errors import UserError
 from chartsift.launcher.data_folder import DataFolder, data_folder
-from chartsift.launcher.environment import start_database, use_data_folder
+from chartsift.launcher.environment import connect_to_database, start_database, use_data_folder
 
 PROBLEMS_FOUND = 3  # The exit status. 1 means that the command could not do its work, and 2 that it was mistyped.
 
@@ -34,11 +34,7 @@ def require_secret_key() -> None:
 def connect() -> None:
     """Unlike `start_django`, it migrates nothing."""
     import django
-    from django.db import OperationalError, connection
 
     start_database(use_data_folder())
     django.setup()
-    try:
-        connection.ensure_connection()
-    except OperationalError as error:
-        raise UserError(f"Cannot reach the database: {str(error).splitlines()[0]}") from error
+    connect_to_database()

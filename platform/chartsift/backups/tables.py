@@ -13,6 +13,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from psycopg import sql
 
 from chartsift.backups.archive import SEQUENCES, TABLES, ArchiveWriter, Backup
+from chartsift.launcher.environment import fewer_collections
 
 CHUNK_BYTES = 4 * 2**20
 
@@ -56,11 +57,6 @@ def unknown_migrations(migrations: list[str]) -> set[str]:
     return set(migrations) - {f"{app}.{name}" for app, name in known}
 
 
-def is_migrated() -> bool:
-    executor = MigrationExecutor(connection)
-    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
-
-
 @contextmanager
 def snapshot() -> Iterator[None]:
     """Every query inside sees one instant, and blocks no reader or writer."""
@@ -98,7 +94,8 @@ def load(backup: Backup) -> list[str]:
         for node, migration in executor.loader.graph.nodes.items()
         if all(".".join(name) in backup.manifest.migrations for name in migration.replaces or [node])
     ]
-    executor.migrate(wanted, plan=_migration_plan(executor, wanted))
+    with fewer_collections():
+        executor.migrate(wanted, plan=_migration_plan(executor, wanted))
     tables, built_last = columns(), _rows(_DEFERRED_DDL)
     with connection.cursor() as cursor, connection.wrap_database_errors:
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")

@@ -6,13 +6,16 @@ import sys
 
 import django
 
+from chartsift.launcher.environment import fewer_collections
+
 if __name__ == "__main__":
     os.environ["Q_CLUSTER_NAME"] = sys.argv[1]
     if sys.argv[1] == "learn":
-        # Its matrices are small. More threads only spin, on the cores that serve the next answer.
+        # Its matrices are small, so more threads would only take cores from the web server.
         os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    django.setup()
+    with fewer_collections():
+        django.setup()
     from chartsift.jobs.sentinel import run_cluster
 
-    gc.freeze()  # Else each fork's collector would copy the memory that they share.
+    gc.freeze()  # Otherwise garbage collection in each worker would copy the memory that they share.
     run_cluster(sys.argv[1])

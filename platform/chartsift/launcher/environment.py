@@ -2,8 +2,10 @@
 
 import argparse
 import atexit
+import gc
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from chartsift.errors import UserError
@@ -52,26 +54,51 @@ def start_django(data: Path | str | None = None) -> None:
     if apps.ready:
         return
     start_database(use_data_folder(data))
-    django.setup()
+    with fewer_collections():
+        django.setup()
     migrate()
 
 
-def migrate() -> None:
-    from django.core.management import call_command
-    from django.db import OperationalError, ProgrammingError, connection
-    from django.db.migrations.exceptions import MigrationSchemaMissing
-    from django.db.migrations.executor import MigrationExecutor
+@contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Imports and migrations create many long-lived objects, and would spend a third of their time collecting."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def connect_to_database() -> None:
+    from django.db import OperationalError, connection
 
     try:
         connection.ensure_connection()
     except OperationalError as error:
         raise UserError(f"Cannot reach the database: {str(error).splitlines()[0]}") from error
+
+
+def pending_migrations() -> int:
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    executor = MigrationExecutor(connection)
+    return len(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+@fewer_collections()
+def migrate() -> None:
+    from django.core.management import call_command
+    from django.db import ProgrammingError, connection
+    from django.db.migrations.exceptions import MigrationSchemaMissing
+
+    connect_to_database()
     try:
         with connection.cursor() as cursor:
-            # Commands that start together, on any machine, take turns. Closing the connection ends the turn.
+            # One command migrates at a time, across machines. Closing the connection releases the lock.
             cursor.execute("SELECT pg_advisory_lock(hashtext('chartsift migrate'))")
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if pending_migrations():
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     except (MigrationSchemaMissing, ProgrammingError) as error:
         cause = str(error).splitlines()[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from chartsift.cli.checks import CheckResult, ok, problem, warning
 from chartsift.errors import UserError
 from chartsift.launcher.data_folder import data_folder
-from chartsift.launcher.environment import start_database, use_data_folder
+from chartsift.launcher.environment import pending_migrations, start_database, use_data_folder
 
 TIMEOUT_SECONDS = 5
 _SERVER_SETTINGS = """
@@ -43,16 +43,15 @@ def database() -> Iterator[CheckResult]:
 
 def migrations() -> Iterator[CheckResult]:
     import django
-    from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
 
     use_data_folder()
     django.setup()
-    executor = MigrationExecutor(connection)
-    if executor.loader.applied_migrations.keys() - executor.loader.disk_migrations.keys():
+    from chartsift.backups import tables
+
+    if tables.unknown_migrations(tables.applied_migrations()):
         yield problem("A newer ChartSift has used this database. Install that version here.")
-    elif waiting := executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        yield problem(f"{len(waiting)} have not been applied. Run `chartsift migrate`.")
+    elif waiting := pending_migrations():
+        yield problem(f"{waiting} have not been applied. Run `chartsift migrate`.")
     else:
         yield ok("All are applied.")
 
