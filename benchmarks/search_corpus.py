@@ -48,7 +48,7 @@ COPIED = {
     "documents_reading": {"text": "text || ' acc' || (id + {shift})"},  # it has its document's id
     "annotation_subject": {},
     "annotation_fact": {},
-    "search_wording": {
+    "search_indexentry": {
         "words": "words || (document_id + {shift})::int",
         "sequence": "sequence || to_hex(document_id + {shift}) || ' '",
     },
@@ -107,12 +107,12 @@ def multiply(copies: int) -> None:
         list(pool.map(partial(_copy, copies=copies), COPIED))
     with connection.cursor() as cursor:
         cursor.execute(
-            "INSERT INTO search_word (id, project_id, text, stem, outline)"
+            "INSERT INTO search_indexedword (id, project_id, text, stem, lookalike_key)"
             f" SELECT id, project_id, 'acc' || id, '', '' FROM documents_document WHERE id > {STEP} ORDER BY id"
         )
-        for table in {*COPIED, "search_word"} - {"search_wording"}:
+        for table in {*COPIED, "search_indexedword"} - {"search_indexentry"}:
             cursor.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), {copies * STEP})")
-        cursor.execute("VACUUM ANALYZE search_word")
+        cursor.execute("VACUUM ANALYZE search_indexedword")
 
 
 def _copy(table: str, copies: int) -> None:

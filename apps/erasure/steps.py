@@ -54,7 +54,7 @@ def erase(job: Job) -> None:
 
 def forget_words(job: Job) -> None:
     erasure = Erasure.objects.get(pk=job.payload["erasure"])
-    indexing.remove_documents(erasure.project_id, [])
+    indexing.remove_unused_words(erasure.project_id)
     touched = [m for m in apps.get_models() if not all(isinstance(rule, Kept) for rule in rules_for(m._meta.label))]
     with connection.cursor() as cursor:
         # The planner's statistics hold samples of every column.

@@ -14,9 +14,9 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import find_patients
 from chartsift.apps.mailroom import leases
 from chartsift.apps.mailroom.models import Fax, SetAsideReason, Sheet
-from chartsift.apps.search.index.word_forms import fold
 from chartsift.apps.search.query.parser import parse
 from chartsift.apps.search.query.syntax import And, Braces, Node, Not, Or, QueryError, TextTerm, leaves
+from chartsift.text.folding import fold
 from chartsift.web.paging import parse_int
 
 MAX_QUERY_LENGTH, MAX_WORDS, MAX_PAGES = 200, 8, 20

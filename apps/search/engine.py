@@ -15,6 +15,8 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Patient
+from chartsift.apps.search.index import indexing
+from chartsift.apps.search.models import PendingDocument
 from chartsift.apps.search.query.columns import BuiltinField
 from chartsift.apps.search.query.comparisons import any_of
 from chartsift.apps.search.query.compiler import Compiler
@@ -66,6 +68,12 @@ class Search:
 
     def patients_of(self, documents: DocumentQuerySet) -> QuerySet[Patient]:
         return Patient.objects.filter(Exists(documents.filter(patient=OuterRef("pk"))), project=self.member.project_id)
+
+    def pending_documents(self) -> QuerySet[PendingDocument]:
+        """The documents that are not indexed far enough for this query's words."""
+        terms = (leaf for leaf, _ in leaves(self.tree) if isinstance(leaf, TextTerm))
+        words_only = all(term.mode != "affirmed" for term in terms)
+        return indexing.pending_documents(self.member.project_id, words_only=words_only)
 
     def write(self, tree: Node) -> str:
         """The text of a changed query. It keeps `same:document` where that makes a difference."""

@@ -35,5 +35,7 @@ def rank(search: Search, order: str) -> Any:
 
 
 def _mentions(patterns: list[str]) -> Any:
-    count = Func("wording__sequence", Value("|".join(patterns)), function="regexp_count", output_field=IntegerField())
+    count = Func(
+        "index_entry__sequence", Value("|".join(patterns)), function="regexp_count", output_field=IntegerField()
+    )
     return Coalesce(count, 0)

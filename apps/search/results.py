@@ -19,7 +19,6 @@ from chartsift.apps.search import ordering
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.exposure import record_search_exposure
 from chartsift.apps.search.fact_display import DisplayedFact, display_facts
-from chartsift.apps.search.index import indexing
 from chartsift.apps.search.index.snippets import Snippet, evidence, snippets
 from chartsift.apps.search.ordering import Order
 from chartsift.apps.search.query.same_document import is_about_patient
@@ -140,7 +139,7 @@ def find_patients(
 def unsearched(search: Search) -> Unsearched:
     states = search.everything.exclude(state=Document.State.READY).values_list("state").annotate(Count("pk"))
     counts = dict(states)
-    unindexed = indexing.pending_documents(search.member.project_id).count()
+    unindexed = search.pending_documents().count()
     failed = Page.objects.filter(trouble=Page.Trouble.FAILED).values("document")
     partly_read = search.everything.filter(pk__in=failed, state=Document.State.READY).count()
     unread, unreadable = (counts.get(state, 0) for state in (Document.State.READING, Document.State.UNREADABLE))

@@ -16,7 +16,6 @@ from chartsift.apps.annotation.models import Batch, Question
 from chartsift.apps.annotation.team import batches
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.engine import Search, time_limit, validate_query
-from chartsift.apps.search.index import indexing
 from chartsift.apps.search.models import PatientList, SavedSearch
 from chartsift.apps.search.query.columns import patients_by_number
 from chartsift.apps.search.query.syntax import Condition, TextTerm, leaves
@@ -110,7 +109,7 @@ def make_batch(
     with time_limit(BATCH_SECONDS):
         search = Search(member, query)
         has_words = any(isinstance(leaf, TextTerm) for leaf, _ in leaves(search.tree))
-        if has_words and (waiting := indexing.pending_documents(member.project_id).count()):
+        if has_words and (waiting := search.pending_documents().count()):
             raise ConflictError(
                 f"{waiting:,} documents are still being indexed, and would be missed. Try again shortly."
             )

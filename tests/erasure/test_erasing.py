@@ -84,7 +84,7 @@ def test_the_page_shows_what_goes_and_wants_the_record_number(manager, project, 
 
 @pytest.mark.parametrize(
     "victim",
-    ["removing.returns.hashes_of", "removing.audit.record", "steps.default_storage.delete", "steps.indexing.forget"],
+    ["removing.returns.hashes_of", "removing.audit.record", "steps.default_storage.delete", "steps.indexing.remove_unused_words"],
 )
 def test_an_erasure_that_is_killed_goes_on(victim, order, monkeypatch):
     erasure = order()

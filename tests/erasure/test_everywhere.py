@@ -161,7 +161,7 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
         annotation_labellingsettings annotation_subject annotation_suggestion annotation_term annotation_termname
         django_session documents_document documents_patient documents_problem documents_reading documents_upload
         mailroom_delivery mailroom_sheet models_version datasets_dataset search_savedsearch
-        charts_triagerule search_word
+        charts_triagerule search_indexedword
         datasets/ models/ uploads/
     """
     assert set(planted.split()) - traces_of(MARKERS) == set()

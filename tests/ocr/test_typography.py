@@ -1,6 +1,6 @@
 import pytest
 
-from chartsift.apps.search.index.word_forms import fold
+from chartsift.text.folding import fold
 from chartsift.text.typography import subscript, superscript, symbol_text
 
 

@@ -2,19 +2,18 @@ from importlib import import_module
 
 import pytest
 from django.db import connection
-from django.db.migrations.loader import MigrationLoader
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.models import Upload
 from chartsift.apps.search.engine import Search, matching_documents
-from chartsift.apps.search.index import indexing
+from chartsift.apps.search.index import encoding, indexing, sequences
 from chartsift.apps.search.index.snippets import snippets
-from chartsift.apps.search.index.word_forms import words_in
-from chartsift.apps.search.models import Word
+from chartsift.apps.search.index.word_forms import SIGNED_WORD
+from chartsift.apps.search.models import IndexedWord, IndexEntry
 from chartsift.apps.search.query.syntax import QueryError
-from chartsift.jobs.worker import claim, drain, run_job
+from chartsift.apps.search.results import find_documents
+from chartsift.jobs.worker import drain
 from chartsift.text.assertion import hyphenation
 from testing.factories import add_document
 
@@ -38,6 +37,9 @@ CASES = [
     ('"7 mm"', ["a 7mm node", "7 mm"], ["17 mm", "0.7 mm"]),
     ("her2", ["HER-2/neu", "HER2+", "Her 2"], ["HER3"]),
     ("ER+", ["ER+, PR-"], ["ER-, PR+", "ER status"]),
+    ("soren", ["Søren", "SØREN", "Sören"], ["Soon"]),
+    ("Łukasz", ["Lukasz", "łukasz"], []),
+    ("निमोनिया", ["निमोनिया है"], ["न म न य"]),
     ("meniere", ["Ménière’s disease", "Me\u0301nie\u0300re"], []),
     ('"crohn disease"', ["Crohn's\n disease"], ["disease of Crohn"]),
     ("폐렴", ["폐렴이 의심됨", "우하엽 폐렴으로", "CT상 폐렴"], ["폐암이"]),
@@ -86,6 +88,10 @@ def found(member, query):
     return set(matching_documents(member, query).values_list("pk", flat=True))
 
 
+def migration(name):
+    return import_module(f"chartsift.apps.search.migrations.{name}")
+
+
 def test_words_match_through_forms_and_misreadings_but_never_change_their_meaning(project, clinician):
     ids = {text: add_document(project, text).pk for _, hits, misses in CASES for text in hits + misses}
     drain()
@@ -123,8 +129,8 @@ def test_an_upgrade_indexes_again_only_documents_with_hyphenated_words(project, 
         earlier_release.setattr(hyphenation, "broken_words", lambda *_: [])
         drain()
     assert found(clinician, "pneumonia") == set()
-    [name] = (name for app, name in MigrationLoader(None).disk_migrations if name.endswith("index_hyphenated_words"))
-    connection.cursor().execute(import_module(f"chartsift.apps.search.migrations.{name}").INDEX_AGAIN)
+    sql = migration("0006_index_hyphenated_words").INDEX_AGAIN
+    connection.cursor().execute(sql.replace("_unindexed", "_pendingdocument").replace("_wording", "_indexentry"))
     assert indexing.pending_documents(project.pk).count() == 2
     drain()
     assert found(clinician, "pneumonia") == {document.pk for document in broken}
@@ -157,7 +163,7 @@ def test_a_page_that_is_read_again_is_found_by_its_new_words_only(project, clini
 
 
 def test_indexing_goes_on_in_slices_and_survives_odd_documents(project, clinician, monkeypatch):
-    monkeypatch.setattr(indexing, "PAGES_IN_A_SLICE", 2)
+    monkeypatch.setattr(indexing, "WORDS_SLICE", 2)
     texts = [("a", "b", "c"), (None,), ("",), ("x" * 9000,), ('null NULL | " \\ {} ͺ ﷺ ⑴',), ("last",)]
     documents = [add_document(project, *pages) for pages in texts]
     drain()
@@ -172,12 +178,13 @@ def test_another_project_s_words_are_never_found(project, clinician, outsider):
     assert found(clinician, "zebra") == found(clinician, "zeb*") == set()
 
 
-def test_forgetting_a_document_drops_the_words_that_only_it_had(project):
+def test_words_that_only_a_deleted_document_had_are_removed(project):
     erased = add_document(project, "Report of Quillfeather")
     add_document(project, "Report")
     drain()
-    indexing.remove_documents(project.pk, [erased.pk])
-    assert list(Word.objects.values_list("text", flat=True)) == ["report"]
+    IndexEntry.objects.filter(document=erased).delete()
+    indexing.remove_unused_words(project.pk)
+    assert list(IndexedWord.objects.values_list("text", flat=True)) == ["report"]
 
 
 def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
@@ -189,22 +196,42 @@ def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.text("as1.'+-_* ", max_size=12))
-def test_a_text_is_cut_into_the_same_words_whatever_else_it_holds(text):
-    plain, mixed = ([(word.span(), word.groups()) for word in words_in(each)] for each in (text, f"{text} °"))
-    assert plain == mixed
+@given(st.text("asS1.'+-_* \n\u00adé\u0301폐", max_size=14))
+def test_encoding_by_chunks_gives_the_words_of_the_whole_text(text):
+    encoder = encoding.TextEncoder([text], lambda words: {word: pk for pk, word in enumerate(words)})
+    _, sequence = encoder.encode(text)
+    words = list(SIGNED_WORD.finditer(text))
+    assert sequences.count_words(sequence) - 1 == len(words)
+    assert sequence.count("=") == len(hyphenation.broken_words(text, words))
+    assert [sign for sign in sequence if sign in "+-"] == [word[2] for word in words if word[2]]
 
 
-def test_a_large_table_is_filed_before_any_of_it_is_indexed(project, manager, monkeypatch):
-    filed, index_slice = [], indexing.index_slice
-    monkeypatch.setattr(
-        indexing, "index_slice", lambda pk: filed.append(matching_documents(manager, "").count()) or index_slice(pk)
-    )
-    upload = Upload.objects.create(project=project, size=1, state="reading", added=2000)
-    add_document(project, "First")
-    run_job(claim("test", ["read"]))
-    assert filed == []
-    last = add_document(project, "Last")
-    Upload.objects.filter(pk=upload.pk).update(is_opened=True)
+def test_a_backlog_is_searchable_by_words_before_its_assertions_are_known(project, clinician, monkeypatch):
+    monkeypatch.setattr(indexing, "SINGLE_PASS_SIZE", 0)
+    affirming, negating, other = (add_document(project, text).pk for text in ("Edema.", "No edema.", "Clear."))
+
+    def search(query):
+        results = find_documents(Search(clinician, query))
+        return {hit.document.pk for hit in results.rows}, results.unsearched.unindexed
+
+    indexing.index_slice(project.pk)
+    assert search("edema") == ({affirming, negating}, 0)
+    assert search("affirmed:edema") == (set(), 3)
+    assert search("-affirmed:edema") == ({other}, 3)
     drain()
-    assert (filed, found(manager, "last")) == ([2], {last.pk})
+    assert search("affirmed:edema") == ({affirming}, 0)
+    assert search("-affirmed:edema") == ({negating, other}, 0)
+
+
+def test_an_upgrade_folds_more_letters_and_reports_the_documents_until_then(project, clinician, monkeypatch):
+    danish = add_document(project, "Søren has edema.")
+    add_document(project, "Plain – “폐렴” at 37°")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(encoding, "index_form", str.lower)
+        drain()
+    connection.cursor().execute(migration("0010_fold_more_letters").INDEX_AGAIN)
+    during = find_documents(Search(clinician, "soren"))
+    assert (during.rows, during.unsearched.unindexed) == ([], 1)
+    assert [hit.document for hit in find_documents(Search(clinician, "edema")).rows] == [danish]
+    drain()
+    assert found(clinician, "soren") == found(clinician, "SØREN") == {danish.pk}

@@ -1,131 +1,135 @@
-"""Keeps the index in step with the readings, a slice at a time, in the background."""
+"""Keeps the word index up to date with the documents' text, in a background job.
 
-import re
-from bisect import bisect_left
-from collections.abc import Collection, Iterable
-from itertools import accumulate, chain
+Negation detection, which only `affirmed:` needs, takes several times as long as everything else. So a large backlog
+is indexed in two passes: first the words of every document, then each document again with its assertions.
+"""
+
+from collections.abc import Collection
+from itertools import accumulate
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Func, IntegerField, QuerySet, Sum
 
 from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids
-from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.text import texts_of
-from chartsift.apps.search.index import sequences, word_forms
-from chartsift.apps.search.models import Unindexed, Word, Wording
+from chartsift.apps.search.index import word_forms
+from chartsift.apps.search.index.encoding import TextEncoder, mark_assertions
+from chartsift.apps.search.models import IndexedWord, IndexEntry, PendingDocument
 from chartsift.jobs.queue import Priority, enqueue
-from chartsift.text.assertion import hyphenation
-from chartsift.text.assertion.rules import POSITIVE, AssertionDetector
 from chartsift.text.ocr_confusions import lookalike_key
 
 JOB = "search.index"
-PAGES_IN_A_SLICE = 1000
-WAIT_FOR_IMPORT = 3.0  # seconds
+# Bytes of text in one slice of each pass. Either takes about a second, after which more urgent jobs go first.
+WORDS_SLICE, ASSERTIONS_SLICE = 10_000_000, 1_500_000
+MAX_SLICE_DOCUMENTS = 7000
+SINGLE_PASS_SIZE = 200_000
 
 
 def queue_documents(project_id: int, document_ids: list[int], **_: object) -> None:
-    """Runs inside an import's transaction, so it only takes note."""
+    """Runs inside an import's transaction, so it leaves the work to the job."""
     if document_ids:
         with connection.cursor() as cursor:
             cursor.execute(
-                "INSERT INTO search_unindexed (project_id, document_id) SELECT %s, unnest(%s::bigint[])",
+                "INSERT INTO search_pendingdocument (project_id, document_id) SELECT %s, unnest(%s::bigint[])",
                 [project_id, list(document_ids)],
             )
         schedule_indexing(project_id)
 
 
-def schedule_indexing(project_id: int, delay: float = 0.0) -> None:
-    enqueue(JOB, project_id=project_id, key=f"index:{project_id}", priority=Priority.LOW, delay=delay)
+def schedule_indexing(project_id: int) -> None:
+    enqueue(JOB, project_id=project_id, key=f"index:{project_id}", priority=Priority.LOW)
 
 
-def pending_documents(project_id: int) -> QuerySet[Unindexed]:
-    return Unindexed.objects.filter(project=project_id)
-
-
-def would_slow_an_import(project_id: int) -> bool:
-    """A large table that is still being filed gets the processor first."""
-    filing = Upload.objects.filter(project=project_id, state=Upload.State.READING, is_opened=False)
-    return filing.filter(added__gt=PAGES_IN_A_SLICE).exists()
+def pending_documents(project_id: int, *, words_only: bool = False) -> QuerySet[PendingDocument]:
+    """With `words_only`, documents that wait only for the second pass are left out."""
+    pending = PendingDocument.objects.filter(project=project_id)
+    return pending.filter(has_words=False) if words_only else pending
 
 
 @transaction.atomic
 def index_slice(project_id: int) -> int:
-    """Index the newest of the documents that wait, and return how many. Only one may run in a project at a time."""
-    rows = list(pending_documents(project_id).order_by("-pk").values_list("pk", "document")[:PAGES_IN_A_SLICE])
-    pages = dict(Document.objects.filter(pk__in=[row[1] for row in rows]).values_list("pk", "page_count"))
-    before = accumulate((pages.get(document_id, 0) for _, document_id in rows), initial=0)
-    rows = [row for row, earlier in zip(rows, before, strict=False) if earlier < PAGES_IN_A_SLICE]
-    texts = texts_of(sorted({document_id for _, document_id in rows} & pages.keys()))
-    found, doubted, broken = {}, {}, {}
-    for document_id, text in texts.items():
-        words = list(word_forms.words_in(text.text))
-        breaks = hyphenation.broken_words(text.text, words)
-        found[document_id] = list(map(re.Match.groups, words))
-        doubted[document_id] = _doubted(text.text, words)
-        broken[document_id] = {parts: word_forms.fold(hyphenation.whole_word(words, parts)) for parts in breaks}
-    folded = {token: word_forms.fold(token[0]) for token in set(chain(*found.values()))}
-    ids = _ids_of(project_id, set(folded.values()).union(*(each.values() for each in broken.values())))
-    id_of = {token: ids[word] for token, word in folded.items()}
-    codes = {token: sequences.code(pk, (token[1] or "").replace("−", "-")) for token, pk in id_of.items()}
-    wholes = {pk: {parts: ids[word] for parts, word in each.items()} for pk, each in broken.items()}
-    wordings = [
-        (
-            document_id,
-            sorted({*map(id_of.__getitem__, tokens), *wholes[document_id].values()}),
-            sequences.sequence(map(codes.__getitem__, tokens), doubted[document_id], wholes[document_id]),
-            max((page.reading_id for page in texts[document_id].pages), default=0),
+    """Index the newest pending documents, and return how many. Only one may run in a project at a time."""
+    rows, size = _next_slice(pending_documents(project_id, words_only=True), WORDS_SLICE, MAX_SLICE_DOCUMENTS)
+    with_assertions = size <= SINGLE_PASS_SIZE
+    if not rows:
+        rows, _ = _next_slice(
+            pending_documents(project_id).filter(has_words=True), ASSERTIONS_SLICE, MAX_SLICE_DOCUMENTS // 5
         )
-        for document_id, tokens in found.items()
-    ]
-    Wording.objects.filter(pk__in=list(texts)).delete()
-    copy_rows(Wording, ("document_id", "words", "sequence", "newest_reading"), wordings)
-    Unindexed.objects.filter(pk__in=[pk for pk, _ in rows]).delete()
-    with connection.cursor() as cursor:
-        # Every search reads the whole of a GIN index's pending list.
-        cursor.execute("SELECT gin_clean_pending_list('wording_words')")
+    _write_entries(project_id, sorted({pk for pk in rows.values() if pk}), with_assertions)
+    done = PendingDocument.objects.filter(pk__in=list(rows))
+    if with_assertions:
+        done.delete()
+    else:
+        done.update(has_words=True)
     return len(rows)
 
 
-def refresh_statistics() -> None:
-    """So that the first searches after a large import are planned well, without waiting for autovacuum."""
-    with connection.cursor() as cursor:
-        cursor.execute("ANALYZE (SKIP_LOCKED) search_wording, search_word, search_unindexed, documents_document")
+def clean_up(*, quick: bool) -> None:
+    """Free the space of replaced entries without waiting for autovacuum. Unless quick, refresh the statistics too."""
+    if not connection.in_atomic_block:
+        with connection.cursor() as cursor:
+            options = "INDEX_CLEANUP OFF" if quick else "ANALYZE"
+            cursor.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE OFF, {options}) search_indexentry, search_pendingdocument")
+            if not quick:
+                cursor.execute("ANALYZE (SKIP_LOCKED) search_indexedword, documents_document")
 
 
-def remove_documents(project_id: int, document_ids: Collection[int]) -> None:
-    """For an erasure: drop these documents from the index, and every word that no other document has."""
-    Wording.objects.filter(pk__in=document_ids).delete()
-    pending_documents(project_id).filter(document__in=document_ids).delete()
+def remove_unused_words(project_id: int) -> None:
+    """For an erasure, once the patient's documents are deleted."""
     with connection.cursor() as cursor:
         cursor.execute(
-            "DELETE FROM search_word WHERE id IN (SELECT id FROM search_word WHERE project_id = %(project)s EXCEPT"
-            " SELECT DISTINCT unnest(words) FROM search_wording JOIN documents_document d ON d.id = document_id"
+            "DELETE FROM search_indexedword WHERE id IN ("
+            " SELECT id FROM search_indexedword WHERE project_id = %(project)s EXCEPT"
+            " SELECT DISTINCT unnest(words) FROM search_indexentry JOIN documents_document d ON d.id = document_id"
             " WHERE d.project_id = %(project)s)",
             {"project": project_id},
         )
 
 
-def _ids_of(project_id: int, words: Iterable[str]) -> dict[str, int]:
+def _next_slice(pending: QuerySet[PendingDocument], max_size: int, max_rows: int) -> tuple[dict[int, int | None], int]:
+    """Each chosen row's document (None if it has been deleted), and the size of their text."""
+    rows = dict(pending.order_by("-pk").values_list("pk", "document")[:max_rows])
+    page_size = Func("pages__reading__text", function="octet_length", output_field=IntegerField())
+    documents = Document.objects.filter(pk__in=list(rows.values()))
+    sizes = dict(documents.values_list("pk").annotate(size=Sum(page_size, default=0)))
+    before = accumulate((sizes.get(pk, 0) for pk in rows.values()), initial=0)
+    chosen = {row: pk for (row, pk), earlier in zip(rows.items(), before, strict=False) if earlier < max_size}
+    return {row: pk if pk in sizes else None for row, pk in chosen.items()}, sum(sizes.values())
+
+
+def _write_entries(project_id: int, document_ids: list[int], with_assertions: bool) -> None:
+    joined = texts_of(document_ids)
+    texts = {pk: text.text for pk, text in joined.items()}
+    encoder = TextEncoder(texts.values(), lambda words: _word_ids(project_id, words))
+    IndexEntry.objects.filter(pk__in=document_ids).delete()
+    # In COPY's text format, because the driver takes ten times as long to write arrays in binary.
+    statement = "COPY search_indexentry (document_id, words, sequence, has_assertions, newest_reading) FROM STDIN"
+    with connection.cursor() as cursor:
+        with connection.wrap_database_errors, cursor.copy(statement) as copy:
+            for pk, text in texts.items():
+                words, sequence = encoder.encode(text)
+                sequence = mark_assertions(sequence, text) if with_assertions else sequence
+                newest_reading = max((page.reading_id for page in joined[pk].pages), default=0)
+                copy.write_row((pk, words, sequence, with_assertions, newest_reading))
+        # Otherwise every search would read the whole pending list of the GIN index.
+        cursor.execute("SELECT gin_clean_pending_list('index_entry_words')")
+
+
+def _word_ids(project_id: int, words: Collection[str]) -> dict[str, int]:
+    """Adds the words that are new."""
     with connection.cursor() as cursor:
         cursor.execute(
-            "SELECT wanted, (SELECT id FROM search_word WHERE project_id = %s AND text = wanted)"
+            "SELECT wanted, (SELECT id FROM search_indexedword WHERE project_id = %s AND text = wanted)"
             " FROM string_to_table(%s, '|') wanted",
             [project_id, "|".join(words)],
         )
         ids = dict(cursor.fetchall())
     new = sorted(word for word, pk in ids.items() if pk is None)
-    ids.update(zip(new, new_ids(Word, len(new)), strict=True))
+    ids.update(zip(new, new_ids(IndexedWord, len(new)), strict=True))
     rows = [
         (ids[word], project_id, word, *("" if other == word else other for other in (stem, lookalike_key(word))))
         for word, stem in zip(new, word_forms.stems(new), strict=True)
     ]
-    copy_rows(Word, ("id", "project_id", "text", "stem", "outline"), rows)
+    copy_rows(IndexedWord, ("id", "project_id", "text", "stem", "lookalike_key"), rows)
     return ids
-
-
-def _doubted(text: str, words: list[re.Match[str]]) -> set[int]:
-    """The positions of the words that are denied, doubted, or said of a relative."""
-    passage = AssertionDetector(text)
-    stretches = (range(*(bisect_left(words, end, key=re.Match.start) for end in span)) for span in passage.qualified())
-    judged = ((place, passage.assertion_at(words[place].span())) for place in set(chain(*stretches)))
-    return {place for place, said in judged if said.label != POSITIVE or said.relative}

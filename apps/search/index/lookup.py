@@ -1,4 +1,4 @@
-"""From a query's word or phrase to the ids of the spellings that count as it, and to a condition on documents."""
+"""Query expansion: from a word or phrase to the ids of its spellings, and to a condition on documents."""
 
 import re
 from collections.abc import Iterable
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import chain
 
 from django.db import connection
-from django.db.models import BooleanField, F, Func, Q, Value
+from django.db.models import BooleanField, Case, F, Func, Q, Value, When
 
 from chartsift.apps.search.index import sequences, word_forms
 from chartsift.apps.search.index.sequences import PhraseWord
-from chartsift.apps.search.models import Word
+from chartsift.apps.search.models import IndexedWord
 from chartsift.apps.search.query.syntax import QueryError, TextTerm
 from chartsift.text.ocr_confusions import lookalike_key
 
@@ -20,8 +20,8 @@ MIN_WILDCARD_LETTERS = 2
 
 _LETTERS_OR_DIGITS = re.compile(r"[\d.]+|[^\d.]+")
 _FIND_WORDS = """
-    SELECT id, text, stem FROM search_word WHERE project_id = %(project)s AND text = ANY(%(texts)s::text[])
-    UNION ALL SELECT id, text, stem FROM search_word
+    SELECT id, text, stem FROM search_indexedword WHERE project_id = %(project)s AND text = ANY(%(texts)s::text[])
+    UNION ALL SELECT id, text, stem FROM search_indexedword
     WHERE project_id = %(project)s AND {column} = ANY(%(others)s::text[]) AND {column} <> ''
 """
 
@@ -32,29 +32,29 @@ SignedWords = tuple[tuple[str, str], ...]
 @dataclass(frozen=True)
 class ExpandedTerm:
     phrases: tuple[tuple[PhraseWord, ...], ...]
-    """Any of them. None is left if no document has the words."""
+    """Alternatives. It is empty if no document has the words."""
     only_affirmed: bool
 
     def patterns(self) -> list[str]:
         return [sequences.pattern(phrase, only_affirmed=self.only_affirmed) for phrase in self.phrases]
 
     def condition(self) -> Q:
-        """Neither true nor false of a document that is not indexed yet, so its negation leaves that out too."""
+        """NULL for a document that is not indexed far enough to tell, so its negation leaves that document out too."""
+        sequence = F("index_entry__sequence")
+        tested = Case(When(index_entry__has_assertions=True, then=sequence)) if self.only_affirmed else sequence
         found = Q()
         for phrase, pattern in zip(self.phrases, self.patterns(), strict=True):
             has_all = Q(*(_has_any(ids) for ids in dict.fromkeys(slot.ids for slot in phrase)))
             if len(phrase) > 1 or phrase[0].sign or self.only_affirmed:
-                # Given the operator ~ instead, the planner would expect a single row.
-                has_all &= Q(
-                    Func(F("wording__sequence"), Value(pattern), function="regexp_like", output_field=BooleanField())
-                )
+                # With the ~ operator instead, the planner would expect a single row.
+                has_all &= Q(Func(tested, Value(pattern), function="regexp_like", output_field=BooleanField()))
             found |= has_all
         return found or Q(_has_any(()))
 
 
 def expand_term(project_id: int, words: TextTerm) -> ExpandedTerm:
-    found = word_forms.WORD_OR_PATTERN.findall(words.text)
-    written = tuple((word_forms.fold(word), sign.replace("−", "-")) for word, sign in found if word.strip("*"))
+    found = word_forms.WILDCARD_WORD.findall(words.text)
+    written = tuple((word_forms.index_form(word), sign.replace("−", "-")) for word, sign in found)
     if not 0 < len(written) <= MAX_PHRASE_WORDS:
         raise QueryError(f"A phrase may have from 1 to {MAX_PHRASE_WORDS} words.", words.at)
     is_exact = words.mode == "exact"
@@ -92,7 +92,7 @@ def _is_pure(*words: str) -> bool:
 
 
 def _variant_ids(project_id: int, words: list[str], is_exact: bool) -> dict[str, frozenset[int]]:
-    """Each word's other forms, and then what OCR may have made of each form."""
+    """The ids of each word's inflected forms, and of the OCR errors of each form."""
     if is_exact:
         known = _find_words(project_id, words, "stem", [])
         return {word: frozenset(pk for pk, text, _ in known if text == word) for word in words}
@@ -102,8 +102,8 @@ def _variant_ids(project_id: int, words: list[str], is_exact: bool) -> dict[str,
     for word in words:
         forms[word].update(text for _, text, stem in known if (stem or text) == stems[word])
     if meant := set(filter(word_forms.may_be_misread, chain(*forms.values()))):
-        outlines = [lookalike_key(form) for form in meant]
-        misread = _find_words(project_id, chain(outlines, *map(word_forms.misreadings, meant)), "outline", outlines)
+        keys = [lookalike_key(form) for form in meant]
+        misread = _find_words(project_id, chain(keys, *map(word_forms.misreadings, meant)), "lookalike_key", keys)
         known += misread
         for spellings in forms.values():
             own = spellings & meant
@@ -123,14 +123,14 @@ def _find_words(
 
 
 def _array(words: Iterable[object]) -> str:
-    """Several times quicker than the driver's own. A word holds no quote or backslash."""
+    """An array literal, which is several times faster than the driver's. A word holds no quote or backslash."""
     return "{" + ",".join(f'"{word}"' for word in words) + "}"
 
 
 def _wildcard_ids(project_id: int, pattern: str, words: TextTerm) -> frozenset[int]:
     if len(pattern.replace("*", "")) < (MIN_WILDCARD_LETTERS if pattern.isascii() else 1):
         raise QueryError(f"A word with * needs at least {MIN_WILDCARD_LETTERS} letters.", words.at)
-    fits = Word.objects.filter(_test("text", "LIKE", pattern.replace("*", "%")), project=project_id)
+    fits = IndexedWord.objects.filter(_test("text", "LIKE", pattern.replace("*", "%")), project=project_id)
     ids = frozenset(fits.values_list("pk", flat=True)[: MAX_WILDCARD_MATCHES + 1])
     if len(ids) > MAX_WILDCARD_MATCHES:
         raise QueryError(f"“{pattern}” fits more than {MAX_WILDCARD_MATCHES:,} words. Give more letters.", words.at)
@@ -138,7 +138,7 @@ def _wildcard_ids(project_id: int, pattern: str, words: TextTerm) -> frozenset[i
 
 
 def _has_any(ids: Iterable[int]) -> Func:
-    return _test("wording__words", "&&", _array(sorted(ids)))
+    return _test("index_entry__words", "&&", _array(sorted(ids)))
 
 
 def _test(column: str, operator: str, value: str) -> Func:

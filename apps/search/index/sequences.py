@@ -1,58 +1,65 @@
-"""A document's words in order, as text that a regular expression can search in PostgreSQL and in Python alike.
+"""A document's words in order, as a string that a regular expression can search in PostgreSQL and in Python.
 
-Each word is a mark, its id in hexadecimal, and its sign if it has one. A last mark ends the sequence.
-A word that is broken across lines stands before its parts, with a mark of its own: "=whole: first- second;".
+Each word is an assertion mark, its id in hexadecimal, and its sign if it has one. A final mark ends the sequence.
+A word that is hyphenated across lines precedes its parts, with a mark of its own: "=whole: first- second;".
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-AFFIRMED, DOUBTED = " ", "!"
-_WHOLE_MARKS = {AFFIRMED: "=", DOUBTED: "~"}
-_SURE, _EITHER = "[ =]", "[ =!~]"
+AFFIRMED, UNAFFIRMED = " ", "!"
+_WHOLE_AFFIRMED, _WHOLE_UNAFFIRMED = "=", "~"
+_AFFIRMED_MARK, _ANY_MARK = "[ =]", "[ =!~]"
 _SKIPPED_WHOLE = "(?:[=~][0-9a-f]+:)?"
 
 
 @dataclass(frozen=True)
 class PhraseWord:
-    """One word of a phrase: any of these ids."""
+    """Matches any of these word ids."""
 
     ids: frozenset[int]
     sign: str = ""
 
 
 def code(word_id: int, sign: str) -> str:
-    return f"{AFFIRMED}{word_id:x}{sign}"
+    return f"{AFFIRMED}{word_id:x}{sign.replace('−', '-')}"
 
 
-def sequence(codes: Iterable[str], doubted: Collection[int], broken: Mapping[range, int]) -> str:
-    """`broken` gives the id of a whole word by the positions of its parts."""
-    marked = list(codes)
-    for position in doubted:
-        marked[position] = DOUBTED + marked[position][1:]
-    for parts, whole in broken.items():
-        first, last = marked[parts[0]], marked[parts[-1]]
+def with_whole_words(codes: list[str], whole_ids: Mapping[range, int]) -> str:
+    """Join the codes. `whole_ids` gives the id of each hyphenated word by the positions of its parts."""
+    for parts, whole in whole_ids.items():
+        last = codes[parts[-1]]
         unsigned = last.rstrip("+-")
-        marked[parts[0]] = f"{_WHOLE_MARKS[first[0]]}{whole:x}:{first}"
-        marked[parts[-1]] = f"{unsigned};{last[len(unsigned) :]}"
-    return "".join(marked) + AFFIRMED
+        codes[parts[0]] = f"{_WHOLE_AFFIRMED}{whole:x}:{codes[parts[0]]}"
+        codes[parts[-1]] = f"{unsigned};{last[len(unsigned) :]}"
+    return "".join(codes)
+
+
+def with_unaffirmed(sequence: str, positions: Iterable[int]) -> str:
+    """Change the marks of the words at these positions, in a sequence whose words are all affirmed."""
+    before = sequence.split(AFFIRMED)
+    marks = [AFFIRMED] * (len(before) - 1)
+    for position in positions:
+        before[position] = before[position].replace(_WHOLE_AFFIRMED, _WHOLE_UNAFFIRMED)
+        marks[position] = UNAFFIRMED
+    return "".join(map(str.__add__, before, marks))
 
 
 def pattern(phrase: Sequence[PhraseWord], *, only_affirmed: bool) -> str:
-    """A phrase is affirmed if its first or last word is: either of "non-small cell", "fever without source"."""
-    words = list(map(_word, phrase))
-    ways = (
-        _SKIPPED_WHOLE.join((_SURE if position == sure else _EITHER) + word for position, word in enumerate(words))
-        for sure in (dict.fromkeys((0, len(words) - 1)) if only_affirmed else [-1])
+    """A phrase is affirmed if its first or last word is, as in "non-small cell" and "fever without source"."""
+    words = list(map(_word_pattern, phrase))
+    choices = (
+        _SKIPPED_WHOLE.join((_AFFIRMED_MARK if at == affirmed else _ANY_MARK) + word for at, word in enumerate(words))
+        for affirmed in (dict.fromkeys((0, len(words) - 1)) if only_affirmed else [-1])
     )
-    return f"(?:{'|'.join(ways)}){_EITHER}"
+    return f"(?:{'|'.join(choices)}){_ANY_MARK}"
 
 
-def _word(slot: PhraseWord) -> str:
-    """It matches a plain word, a part of a broken word, or all of one."""
-    ids = "|".join(f"{pk:x}" for pk in sorted(slot.ids))
-    return f"(?:{ids})(?::[^;]+)?;?[{slot.sign or '+-'}]{'' if slot.sign else '?'}"
+def _word_pattern(word: PhraseWord) -> str:
+    """Matches a plain word, a part of a hyphenated word, or all of one."""
+    ids = "|".join(f"{pk:x}" for pk in sorted(word.ids))
+    return f"(?:{ids})(?::[^;]+)?;?[{word.sign or '+-'}]{'' if word.sign else '?'}"
 
 
-def words_in(part: str) -> int:
-    return part.count(AFFIRMED) + part.count(DOUBTED)
+def count_words(sequence: str) -> int:
+    return sequence.count(AFFIRMED) + sequence.count(UNAFFIRMED)

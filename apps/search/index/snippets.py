@@ -1,4 +1,4 @@
-"""The words that a search found, in their surroundings."""
+"""Snippets: a search's hits, highlighted in their sentences."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ from chartsift.apps.documents.models import Reading
 from chartsift.apps.documents.text import JoinedText, Span, texts_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import sequences, word_forms
-from chartsift.apps.search.models import Wording
+from chartsift.apps.search.models import IndexEntry
 
 CONTEXT_CHARACTERS = 110  # characters on each side
 MAX_HITS = 200  # for each word or phrase
@@ -24,7 +24,7 @@ class Snippet:
     parts: tuple[tuple[str, bool], ...]
     """Pieces of text, each with whether it is highlighted."""
     spans: tuple[Span, ...]
-    """Of what is highlighted."""
+    """The highlighted parts."""
     page: int
 
     @property
@@ -40,16 +40,16 @@ def snippets(search: Search, document_ids: Iterable[int], *, most: int = 2) -> d
 
 
 def hits(search: Search, texts: dict[int, JoinedText]) -> dict[int, list[list[Offsets]]]:
-    """For each document, the places in its text of each word or phrase that it has."""
+    """For each document, the offsets in its text of each word or phrase that it has."""
     patterns = [re.compile("|".join(p)) for words in search.words if (p := search.compiler.expand(words).patterns())]
     found = {}
-    rows = Wording.objects.filter(pk__in=list(texts)).values_list("pk", "sequence", "newest_reading")
+    rows = IndexEntry.objects.filter(pk__in=list(texts)).values_list("pk", "sequence", "newest_reading")
     for pk, sequence, newest_reading in rows if patterns else ():
-        # Between a new reading and its indexing, the positions are those of another text.
+        # Until a new reading is indexed, the stored positions belong to the old text.
         if newest_reading == max((page.reading_id for page in texts[pk].pages), default=0):
             places = [list(islice(_positions(pattern, sequence), MAX_HITS)) for pattern in patterns]
             reached = max((each[-1][1] + 1 for each in places if each), default=0)
-            words = list(map(re.Match.span, islice(word_forms.words_in(texts[pk].text), reached)))
+            words = list(map(re.Match.span, islice(word_forms.SIGNED_WORD.finditer(texts[pk].text), reached)))
             found[pk] = [[(words[first][0], words[last][1]) for first, last in each] for each in places if each]
     return found
 
@@ -75,8 +75,8 @@ def _positions(pattern: re.Pattern[str], sequence: str) -> Iterator[Offsets]:
     """The first and last word of each match. A match ends with the mark that starts the next word."""
     start = position = 0
     while match := pattern.search(sequence, start):
-        first = position + sequences.words_in(sequence[start : match.start()])
-        start, position = match.end() - 1, first + sequences.words_in(match[0][:-1])
+        first = position + sequences.count_words(sequence[start : match.start()])
+        start, position = match.end() - 1, first + sequences.count_words(match[0][:-1])
         yield first, position - 1
 
 
@@ -87,7 +87,7 @@ def _snippets(joined: JoinedText, found: list[list[Offsets]], most: int) -> list
         return [Snippet(opening, (), page.number)] if page and opening else []
     text, ranges = joined.text, sorted({place for each in found for place in each})
     windows: list[Offsets] = []
-    # The first place of every word comes before the second of any.
+    # Show the first hit of every word before the second hit of any.
     for place in [*(each[0] for each in found), *ranges]:
         if len(windows) < most and not any(start <= place[0] < end for start, end in windows):
             windows.append(_window(text, place))
@@ -101,7 +101,7 @@ def _snippets(joined: JoinedText, found: list[list[Offsets]], most: int) -> list
 
 
 def _window(text: str, place: Offsets) -> Offsets:
-    """The sentence around a place, as far as `CONTEXT_CHARACTERS`."""
+    """The sentence around a hit, limited by `CONTEXT_CHARACTERS`."""
     start, end = max(place[0] - CONTEXT_CHARACTERS, 0), min(place[1], place[0] + 4 * CONTEXT_CHARACTERS)
     start = max([start, *(stop.end() for stop in _SENTENCE_END.finditer(text, start, place[0] + 1))])
     stop = _SENTENCE_END.search(text, end, end + CONTEXT_CHARACTERS)

@@ -1,12 +1,11 @@
-"""What a word is, and which other spellings may mean it."""
+"""What the index takes for a word, and which other spellings a search treats as the same word."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
 import Stemmer
 
-from chartsift.text.folding import normalise_text
+from chartsift.text.folding import fold
 from chartsift.text.ocr_confusions import (
     MIN_LENGTH_FOR_ANY_ERROR,
     MIN_LENGTH_TO_CORRECT,
@@ -14,22 +13,15 @@ from chartsift.text.ocr_confusions import (
     lookalike_key,
     one_error_variants,
 )
+from chartsift.text.tokens import WORD
 
-LONGEST_WORD = 80
+MAX_WORD_LENGTH = 80
 
-_HANGUL, _IDEOGRAPHS = "가-힣\u1100-\u11ff", "\u3040-\u30ff\u3400-\u9fff"
-_LETTER = f"[^\\W_{_HANGUL}{_IDEOGRAPHS}]"
-# The first group is the word, and the second its sign, as in HER2+. A decimal is one word; a possessive is dropped.
-_WORD = (
-    "((?:{star}[{hangul}]{star})++|(?:{letter}++(?:[\u0300-\u036f\u00ad]++|(?<=\\d)\\.(?=\\d))?+)++|[{ideographs}])"
-    "(?:['’][sS]\\b|([+−-])(?![\\w*-]))?"
-)
-_ANY_WORD = re.compile(_WORD.format(star="", letter=_LETTER, hangul=_HANGUL, ideographs=_IDEOGRAPHS))
-_ASCII_WORD = re.compile(r"([A-Za-z0-9]++(?:(?<=\d)\.(?=\d)[A-Za-z0-9]++)*+)(?:'[sS]\b|([+-])(?![\w*-]))?")
-WORD_OR_PATTERN = re.compile(
-    _WORD.format(star=r"\**+", letter=f"(?:{_LETTER}|\\*)", hangul=_HANGUL, ideographs=_IDEOGRAPHS)
-)
-_ACCENTS = re.compile("[\u0300-\u036f]")
+_JOINER = r"\u00ad++|(?<=\d)\.(?=\d)"  # a soft hyphen, or a decimal point
+_ENDING = r"(?:['’][sS]\b|([+−-])(?![\w*-]))?"
+SIGNED_WORD = re.compile(f"((?:{WORD.pattern})(?:(?:{_JOINER})(?:{WORD.pattern}))*+){_ENDING}")
+"""The groups are the word, without a possessive, and its sign, as in HER2+. Changing this needs a migration."""
+WILDCARD_WORD = re.compile(rf"(\**+(?:{WORD.pattern})(?:(?:{_JOINER}|\*++)(?:{WORD.pattern}))*+\**+){_ENDING}")
 _KOREAN = re.compile("[가-힣]+")
 
 _LATIN_PLURALS = (
@@ -37,10 +29,10 @@ _LATIN_PLURALS = (
     (re.compile(r"(?<=...[^o])us$"), "i"),
     (re.compile(r"(?<=....)um$"), "a"),
 )
-# Snowball would take these for "position" and "negate".
+# Snowball would stem these like "position" and "negate".
 _OWN_STEMS = re.compile(r"(positiv|negativ)(?:e|es|ely|ity)")
 
-# After these, one syllable is still a word. The others end too many nouns: 결과 is not 결 with 과.
+# These may follow a word of one syllable. The others end too many nouns: 결과 is not 결 with 과.
 _SURE_PARTICLES = "은 는 을 를 에 에서 에는 에도 에서는 에서도 에게 으로 으로는 부터 까지 입니다"
 _OTHER_PARTICLES = (
     "이 가 의 와 과 도 로 만 나 이나 보다 처럼 로는 로서 으로서 과의 와의 에서의 이며 이고 이다 임 들 들이 들은 들을"
@@ -52,18 +44,8 @@ _SURE = _SURE_PARTICLES.split()
 _ENDINGS = [*_SURE, *_OTHER_PARTICLES.split(), *_VERB_ENDINGS.split()]
 
 
-def words_in(text: str) -> Iterator[re.Match[str]]:
-    """The two patterns agree. The plain one is several times quicker."""
-    return (_ASCII_WORD if text.isascii() else _ANY_WORD).finditer(text)
-
-
-def fold(word: str) -> str:
-    """Without letter case or accents."""
-    if not word.isascii():
-        word = unicodedata.normalize(
-            "NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", normalise_text(word).casefold()))
-        )
-    return word.lower()[:LONGEST_WORD]
+def index_form(word: str) -> str:
+    return fold(word)[:MAX_WORD_LENGTH]
 
 
 def stems(words: list[str]) -> list[str]:
@@ -82,7 +64,7 @@ def stems(words: list[str]) -> list[str]:
 
 
 def singular_or_plural(word: str) -> list[str]:
-    """The plain plural or singular, which may stand in the documents only as OCR misread it."""
+    """Needed besides stemming, because the documents may have this form only with an OCR error."""
     other = word.removesuffix("s") if word.endswith("s") else f"{word}s"
     return [other] if len(set(stems([word, other]))) == 1 else []
 
@@ -96,13 +78,13 @@ def with_particles(word: str) -> set[str]:
 
 
 def may_be_misread(word: str) -> bool:
-    """Never a number or a code: those are a character apart from each other."""
+    """False for numbers and codes, where one different character is a different value."""
     return len(word) >= MIN_LENGTH_TO_CORRECT and word.isascii() and word.isalpha()
 
 
 def misreadings(word: str) -> Iterator[str]:
-    """The word with one slip. Those that only print alike are found by their outline instead."""
-    # An outline takes "cl" for "d", and so misses the l in "carclnoma".
+    """The word with one OCR error. Spellings with look-alike characters are found by `lookalike_key` instead."""
+    # `lookalike_key` reads "cl" as "d", and so misses the l in "carclnoma".
     yield word.replace("ci", "cl")
     yield word.replace("cl", "ci")
     if len(word) >= MIN_LENGTH_FOR_ANY_ERROR:

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.search.models.saved import PatientList
+from chartsift.apps.search.models import PatientList
 from chartsift.apps.search.query import bounds
 from chartsift.apps.search.query.comparisons import any_of, like, one_value, slug, within
 from chartsift.apps.search.query.syntax import Range

@@ -11,7 +11,7 @@ from functools import cache
 from chartsift.text.assertion.triggers import lexicon
 
 # Some OCR programs write ¬ for a hyphen at the end of a line.
-_LINE_END = re.compile("[-\u2010\u2011\u00ad¬][ \t]*+[\r\n\f]\\s*+")
+LINE_END_HYPHEN = re.compile("[-\u2010\u2011\u00ad¬][ \t]*+[\r\n\f]\\s*+")
 _WORD = re.compile(r"([^\W_]+)")
 
 Matches = Sequence[re.Match[str]]
@@ -21,7 +21,7 @@ Matches = Sequence[re.Match[str]]
 def broken_words(text: str, words: Matches) -> list[range]:
     """For each, the positions of its parts among the words."""
     broken: list[range] = []
-    for line_end in _LINE_END.finditer(text):
+    for line_end in LINE_END_HYPHEN.finditer(text):
         after = bisect_left(words, line_end.end(), key=re.Match.start)
         if 0 < after < len(words) and _continues(words[after - 1], line_end, words[after]):
             first = broken.pop().start if broken and broken[-1].stop == after else after - 1
@@ -38,14 +38,14 @@ def dehyphenate(text: str) -> tuple[str, dict[int, int]]:
 
     Also maps where each joined word now ends to where it ends in the original.
     """
-    words = list(_WORD.finditer(text)) if _LINE_END.search(text) else []
+    words = list(_WORD.finditer(text)) if LINE_END_HYPHEN.search(text) else []
     pieces, ends, done = [], {}, 0
     for parts in broken_words(text, words):
         start, end, whole = words[parts[0]].start(), words[parts[-1]].end(), whole_word(words, parts)
         # A real hyphen joins a cue to a word: "non-invasive", "tumor-free". A break may split a cue: "with-out".
         has_cue = words[parts[0]][1].lower() == "non" or words[parts[-1]][1].lower() in _cue_words()
         if has_cue and whole.lower() not in _cue_words():
-            joined = _LINE_END.sub(lambda line_end: " " * len(line_end[0]), text[start:end])
+            joined = LINE_END_HYPHEN.sub(lambda line_end: " " * len(line_end[0]), text[start:end])
         else:
             joined, ends[start + len(whole)] = whole.ljust(end - start), end
         pieces += [text[done:start], joined]

@@ -1,0 +1,55 @@
+"""Turns documents' text into what the index stores: a set of word ids, and their sequence."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable
+from itertools import chain
+
+from chartsift.apps.search.index import sequences
+from chartsift.apps.search.index.word_forms import SIGNED_WORD, index_form
+from chartsift.text.assertion import hyphenation
+from chartsift.text.assertion.rules import POSITIVE, AssertionDetector
+
+_SPACE_AFTER_WORD = re.compile(r"(?<=[\w.,:;])\s+")
+
+
+class TextEncoder:
+    """For one batch of texts. Each distinct run between spaces is tokenised only once, since most of them repeat."""
+
+    def __init__(self, texts: Iterable[str], word_ids: Callable[[Collection[str]], dict[str, int]]) -> None:
+        tokens = {chunk: SIGNED_WORD.findall(chunk) for chunk in set(chain.from_iterable(map(_chunks, texts)))}
+        hyphenated = {chunk: _hyphenated_words(chunk) for chunk in filter(hyphenation.LINE_END_HYPHEN.search, tokens)}
+        forms = {token: index_form(token[0]) for token in set(chain.from_iterable(tokens.values()))}
+        ids = word_ids(set(forms.values()).union(*(wholes.values() for wholes in hyphenated.values())))
+        code_of = {token: sequences.code(ids[form], token[1]) for token, form in forms.items()}.__getitem__
+        id_of = {token: str(ids[form]) for token, form in forms.items()}.__getitem__
+        self._codes = {chunk: "".join(map(code_of, found)) for chunk, found in tokens.items()}
+        self._ids = {chunk: tuple(map(id_of, found)) for chunk, found in tokens.items()}
+        for chunk, wholes in hyphenated.items():
+            whole_ids = {parts: ids[word] for parts, word in wholes.items()}
+            self._codes[chunk] = sequences.with_whole_words(list(map(code_of, tokens[chunk])), whole_ids)
+            self._ids[chunk] += tuple(map(str, whole_ids.values()))
+
+    def encode(self, text: str) -> tuple[str, str]:
+        """The word ids as a PostgreSQL array, and the sequence, of a text of the batch."""
+        chunks = _chunks(text)
+        ids = set(chain.from_iterable(map(self._ids.__getitem__, chunks)))
+        return f"{{{','.join(ids)}}}", "".join(map(self._codes.__getitem__, chunks)) + sequences.AFFIRMED
+
+
+def mark_assertions(sequence: str, text: str) -> str:
+    """Mark the words that are negated, uncertain, or about a relative."""
+    detector, words = AssertionDetector(text), list(map(re.Match.span, SIGNED_WORD.finditer(text)))
+    ranges = (range(*(bisect_left(words, (end,)) for end in span)) for span in detector.spans_with_triggers())
+    judged = ((position, detector.assertion_at(words[position])) for position in set(chain(*ranges)))
+    return sequences.with_unaffirmed(sequence, {at for at, said in judged if said.label != POSITIVE or said.relative})
+
+
+def _chunks(text: str) -> list[str]:
+    """Split at spaces, but not within a word that is hyphenated across lines."""
+    return _SPACE_AFTER_WORD.split(text) if hyphenation.LINE_END_HYPHEN.search(text) else text.split()
+
+
+def _hyphenated_words(text: str) -> dict[range, str]:
+    words = list(SIGNED_WORD.finditer(text))
+    return {parts: index_form(hyphenation.whole_word(words, parts)) for parts in hyphenation.broken_words(text, words)}
