@@ -1,5 +1,6 @@
 from django.urls import path
 
-from chartsift.apps.overview import pages as views
+from chartsift.apps.overview.pages import overview, project_home, sample_project
 
-pages = [path("overview/", views.overview, name="overview")]
+urlpatterns = [path("sample-project/", sample_project, name="sample-project")]
+pages = [path("", project_home, name="project"), path("overview/", overview, name="overview")]

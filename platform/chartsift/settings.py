@@ -105,7 +105,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "chartsift.accounts.navigation.navigation",
+                "chartsift.apps.overview.navigation.navigation",
             ],
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",

@@ -52,7 +52,12 @@ def manager_tab(installation, sign_up):
 
 
 def go(tab, place):
-    tab.get_by_role("navigation", name="Main").get_by_role("link", name=place, exact=True).click()
+    menu = tab.get_by_role("navigation", name="Main")
+    link = menu.get_by_role("link", name=place, exact=True, include_hidden=True)
+    link.wait_for(state="attached")
+    if not link.is_visible():
+        menu.get_by_text("More", exact=True).click()
+    link.click()
 
 
 def new_token(tab):
@@ -186,3 +191,12 @@ def test_the_examples_of_the_api_guide_run(installation, manager_tab, pytestconf
         else:
             exec(code, notebook)
     assert len(notebook["frame"]) == 1
+
+
+def test_a_sample_project_fills_while_its_overview_is_open(installation, manager_tab):
+    manager_tab.goto(installation.url)
+    manager_tab.get_by_role("button", name="Open a sample project").click()
+    expect(manager_tab.get_by_text("Adding sample reports")).to_be_visible()
+    expect(manager_tab.get_by_text("Adding sample reports")).to_be_hidden(timeout=240_000)
+    expect(manager_tab.get_by_role("link", name="urgent documents to sign off")).to_be_visible()
+    assert not accessibility_violations(manager_tab)

@@ -1,14 +1,14 @@
+"""Fills a project with reports, answers, triage rules, a dataset and faxes."""
+
 import csv
 import io
 import itertools
-import secrets
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 
 from django.db import transaction
 
-from chartsift.accounts.models import Member, Project, User
+from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Role
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer
@@ -25,12 +25,11 @@ from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.overview.sample_data.faxes import fax
 from chartsift.apps.overview.sample_data.reports import MARK, REGULARS, Report, synthetic_reports
 from chartsift.apps.search.saved_searches import save_search
-from chartsift.errors import UserError
 from chartsift.parsers.questions import read_question_file
 
 REPORTS, FAXES = 450, 10
 TURNS = 80
-SLIPS = {"xray": "ct", "ct": "xray", "insurance": "consent", "uncertain": "positive"}
+MISTAKES = {"xray": "ct", "ct": "xray", "insurance": "consent", "uncertain": "positive"}
 TRIAGE = (
     ("Pneumonia", "pneumonia:positive,uncertain", "urgent"),
     ("Weak heart", "ejection_fraction<35", "urgent"),
@@ -47,7 +46,7 @@ COVER = (
     f"{MARK}\n\nThis transmission is confidential. If you have received it in error, please tell the sender."
 )
 CONTINUED = f"(continued)\n\nReviewed and signed electronically.\n\n{MARK}"
-PATIENCE_SECONDS = 180
+TABLE, DAMAGED_FAX = "synthetic-reports.csv", "synthetic-fax-cut-short.pdf"
 COLUMNS = {
     "text": ["text"],
     "source_id": "id",
@@ -60,63 +59,31 @@ COLUMNS = {
 }
 
 
-def install_demo() -> list[tuple[str, str, str]]:
-    """Add what the demo lacks, and return a role, username and new password for each of its people.
-
-    The workers must be running. They go on reading the faxes after this returns.
-    """
-    team = _team()
+def fill_project(team: Mapping[str, Member]) -> bool:
+    """Add what the project lacks, given a member for each role. False means: call again after the workers have run."""
     manager = team[Role.MANAGER]
     reports = synthetic_reports(REPORTS + 10 * FAXES)
     typed = reports[:REPORTS]
+    uploads = Upload.objects.filter(project=manager.project)
+    if not uploads.filter(name=TABLE).exists():
+        files.load_file(manager, read_question_file((resources.files(__package__) / "questions.yaml").read_bytes()))
+        change_settings(manager, overlap_share=0.3, audit_turns=0.4)
+        receive(manager, _table(typed), name=TABLE, mapping=COLUMNS)
+    if uploads.filter(name=TABLE).active().exists():
+        return False
+    if not Answer.objects.filter(subject__project=manager.project).exists():
+        _label([team[Role.ANNOTATOR], team[Role.REVIEWER]], {report.id: report for report in typed})
+    if uploads.filter(name=DAMAGED_FAX).exists():
+        return True
+    _set_up_the_clinic(team)
+    if not _release_a_dataset(team):
+        return False
     on_file = {report.patient for report in typed}
     drawable = [report for report in reports[REPORTS:] if report.text.isascii()]
     faxed = [report for report in drawable if report.patient in on_file]
-    uploads = Upload.objects.filter(project=manager.project)
-    if not uploads.exists():
-        files.load_file(manager, read_question_file((resources.files(__package__) / "questions.yaml").read_bytes()))
-        change_settings(manager, overlap_share=0.3, audit_turns=0.4)
-        receive(manager, _table(typed), name="synthetic-reports.csv", mapping=COLUMNS)
-    _wait_for(uploads.earliest("pk"), Upload.State.WAITING, Upload.State.READING)
-    if not Answer.objects.filter(subject__project=manager.project).exists():
-        _label([team[Role.ANNOTATOR], team[Role.REVIEWER]], {report.id: report for report in typed})
-    if uploads.count() == 1:
-        _set_up_the_clinic(team)
-        _release_a_dataset(team)
-        _send_mail(team[Role.CLERK], faxed[FAXES:], next(one for one in drawable if one.patient not in on_file))
-        _send_faxes(team[Role.CLERK], faxed[:FAXES])
-    return [(role, member.user.username, _new_password(member.user)) for role, member in team.items()]
-
-
-@transaction.atomic
-def _team() -> dict[str, Member]:
-    project = Project.objects.filter(is_synthetic=True).first() or Project.objects.create(
-        name="Demo clinic",
-        slug=_unused("demo", Project.objects.values_list("slug", flat=True)),
-        description="Synthetic faxes and reports. No real patient is in them.",
-        is_synthetic=True,
-    )
-    team = {}
-    for role in Role.values:
-        # Someone whom the demo's manager invited has a password of their own, which must stay.
-        member = project.members.filter(user__first_name=f"Demo {role}").first()
-        if member is None:
-            name = _unused(f"demo-{role}", User.objects.values_list("username", flat=True))
-            user = User.objects.create_user(name, first_name=f"Demo {role}")
-            member = project.members.create(user=user, roles=[role])
-        team[role] = member
-    return team
-
-
-def _unused(name: str, taken: Iterable[str]) -> str:
-    folded = {other.casefold() for other in taken}
-    return next(free for n in itertools.count(1) if (free := name if n == 1 else f"{name}-{n}") not in folded)
-
-
-def _new_password(user: User) -> str:
-    user.set_password(password := secrets.token_hex(8))
-    user.save(update_fields=["password"])
-    return password
+    _send_mail(team[Role.CLERK], faxed[FAXES:], next(one for one in drawable if one.patient not in on_file))
+    _send_faxes(team[Role.CLERK], faxed[:FAXES])
+    return True
 
 
 def _table(reports: Sequence[Report]) -> io.BytesIO:
@@ -129,19 +96,10 @@ def _table(reports: Sequence[Report]) -> io.BytesIO:
     return io.BytesIO(text.getvalue().encode())
 
 
-def _wait_for(work: Upload | Dataset, *unfinished: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while work.state in unfinished:
-        if time.monotonic() > deadline:
-            raise UserError("The workers did not prepare the demo in time. Start again to go on.")
-        time.sleep(0.1)
-        work.refresh_from_db()
-
-
 @transaction.atomic
 def _label(labellers: Sequence[Member], reports: dict[str, Report]) -> None:
     """Answer from the queue as two people would, so that there are facts, a κ, disputes and a model."""
-    slipping = itertools.cycle([True, False, False])
+    is_mistaken = itertools.cycle([True, False, False])
     for member in itertools.islice(itertools.cycle(labellers), 2 * TURNS):
         assignment = queue.next_assignment(member)
         if assignment is None:
@@ -151,14 +109,14 @@ def _label(labellers: Sequence[Member], reports: dict[str, Report]) -> None:
         if report is None:
             assignments.skip(member, assignment.pk)
             continue
-        can_slip = assignment.subject.people_wanted > 1 and not SLIPS.keys().isdisjoint(report.truth.values())
-        slips: dict[str, str] = SLIPS if can_slip and next(slipping) else {}
-        entries = {key: AnswerInput([InputValue(slips.get(value, value))]) for key, value in report.truth.items()}
+        can_err = assignment.subject.people_wanted > 1 and not MISTAKES.keys().isdisjoint(report.truth.values())
+        mistakes: dict[str, str] = MISTAKES if can_err and next(is_mistaken) else {}
+        entries = {key: AnswerInput([InputValue(mistakes.get(value, value))]) for key, value in report.truth.items()}
         assignments.submit(member, assignment.pk, version=assignment.version, entries=entries)
 
 
 @transaction.atomic
-def _set_up_the_clinic(team: dict[str, Member]) -> None:
+def _set_up_the_clinic(team: Mapping[str, Member]) -> None:
     manager = team[Role.MANAGER]
     if rules_of(manager):
         return
@@ -170,14 +128,19 @@ def _set_up_the_clinic(team: dict[str, Member]) -> None:
         follow(team[Role.CLINICIAN], patient.pk, True)
 
 
-def _release_a_dataset(team: dict[str, Member]) -> None:
-    manager = team[Role.MANAGER]
-    recipe = DatasetDefinition(
+def _release_a_dataset(team: Mapping[str, Member]) -> bool:
+    manager, researcher = team[Role.MANAGER], team[Role.RESEARCHER]
+    definition = DatasetDefinition(
         questions=["type", "pneumonia", "ejection_fraction", "size"], columns=["date", "age", "sex"]
     )
-    dataset = create_dataset(manager, name="Synthetic reports", definition=recipe)
-    _wait_for(dataset, Dataset.State.FREEZING)
-    release(manager, dataset.pk, [team[Role.RESEARCHER].user.username])
+    dataset = Dataset.objects.visible_to(manager).first() or create_dataset(
+        manager, name="Synthetic reports", definition=definition
+    )
+    if dataset.state == Dataset.State.FREEZING:
+        return False
+    if researcher != manager:
+        release(manager, dataset.pk, [researcher.user.username])
+    return True
 
 
 def _send_mail(clerk: Member, known: Sequence[Report], unknown: Report) -> None:
@@ -197,4 +160,4 @@ def _send_faxes(clerk: Member, reports: Sequence[Report]) -> None:
         content = fax([report.text], kind, seed=number, is_upside_down=number == 2)
         patient = Patient.objects.filter(project=clerk.project, record_number=report.patient.record_number).first()
         receive(clerk, io.BytesIO(content), name=f"synthetic-fax-{number:02}.{kind}", patient=patient)
-    receive(clerk, io.BytesIO(b"%PDF-1.7\n"), name="synthetic-fax-cut-short.pdf")
+    receive(clerk, io.BytesIO(b"%PDF-1.7\n"), name=DAMAGED_FAX)

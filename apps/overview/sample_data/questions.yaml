@@ -1,5 +1,5 @@
 guidelines: |
-  Every record here is synthetic. The first answers came from a script, which slips now and then so that there is
+  Every record here is synthetic. The first answers came from a script, which errs now and then so that there is
   something to adjudicate.
 
   Choose the most exact type that fits. Judge pneumonia by the findings and the impression, not by the history.

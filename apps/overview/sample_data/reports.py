@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+DESCRIPTION = "Synthetic faxes and reports. No real patient is in them."
 MARK = "SYNTHETIC RECORD - NOT A REAL PATIENT"
 # Trees and birds, so that nobody takes a name for a person's.
 FAMILY_NAMES = ("Alder", "Birch", "Cedar", "Hazel", "Juniper", "Larch", "Maple", "Rowan", "Spruce", "Willow")

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from chartsift.accounts import administration, audit, invitations, projects, tokens
 from chartsift.accounts.access import AdministratorView, ProjectView, SignedInView
 from chartsift.accounts.audit_names import with_names
-from chartsift.accounts.models import AuditEvent, Invitation, Member, Token, User
+from chartsift.accounts.models import AuditEvent, Invitation, Member, Purpose, Token, User
 from chartsift.accounts.roles import Right, Role
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
@@ -25,6 +25,13 @@ class ProjectSerializer(EditSerializer):
     slug = serializers.CharField(source="project.slug", read_only=True)
     name = serializers.CharField(source="project.name", max_length=100)
     description = serializers.CharField(source="project.description", max_length=2000, allow_blank=True, default="")
+    purpose = serializers.ChoiceField(
+        Purpose.values,
+        source="project.purpose",
+        required=False,
+        allow_blank=True,
+        help_text="Chooses the menu and, in a new project, the first settings.",
+    )
     is_synthetic = serializers.BooleanField(source="project.is_synthetic", read_only=True)
     roles = RolesField(read_only=True, help_text="Your roles in the project.")
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django import forms
 
-from chartsift.accounts.models import User
+from chartsift.accounts.models import Purpose, User
 from chartsift.accounts.projects import memberships
 from chartsift.accounts.roles import SUMMARIES, Role
 from chartsift.accounts.tokens import DEFAULT_DAYS, MAX_DAYS
@@ -28,6 +28,13 @@ class SignUpForm(forms.Form):
 class ProjectForm(EditForm):
     name = forms.CharField(max_length=100)
     description = forms.CharField(required=False, max_length=2000, widget=forms.Textarea({"rows": 2}))
+    purpose = forms.ChoiceField(
+        label="What is it for?",
+        required=False,
+        choices=Purpose.choices,
+        widget=forms.RadioSelect,
+        help_text="This chooses the first steps and the menu. Every feature stays available.",
+    )
 
 
 class RolesForm(EditForm):

@@ -55,10 +55,17 @@ class User(AbstractUser):
         return self.needs_totp and not self.totp_secret
 
 
+class Purpose(models.TextChoices):
+    STUDY = "study", "A labelling study: annotate documents, measure agreement, and train models"
+    REGISTRY = "registry", "A registry: abstract fields from each patient's reports"
+    CLINIC = "clinic", "A clinic's inbox and faxes: split, file and triage what arrives"
+
+
 class Project(models.Model):
     name = models.CharField(max_length=100)
     slug = models.SlugField(unique=True, max_length=60)
     description = models.TextField(blank=True)
+    purpose = models.CharField(max_length=10, choices=Purpose.choices, blank=True, default="", db_default="")
     is_synthetic = models.BooleanField(default=False)
     key = models.CharField(max_length=64, default=new_secret, editable=False)
     created_at = models.DateTimeField(db_default=Now())

@@ -11,7 +11,6 @@ from chartsift.accounts.auth.sessions import start_sign_in
 from chartsift.accounts.forms import InvitationForm, ProjectForm, RolesForm, SignUpForm, TokenForm
 from chartsift.accounts.idempotency import posted_once
 from chartsift.accounts.models import Member, User
-from chartsift.accounts.navigation import places_for
 from chartsift.accounts.roles import Right
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
@@ -85,11 +84,6 @@ def change_account(request: HttpRequest, user: User, user_id: int) -> HttpRespon
 def account_events(request: HttpRequest, user: User) -> HttpResponse:
     events = administration.account_events(request.GET.get("person", ""))
     return render(request, "accounts/sign_ins.html", {"page": newest_first(request, events)})
-
-
-@project_page(Right.ENTER)
-def project_home(request: HttpRequest, member: Member) -> HttpResponse:
-    return redirect(places_for(member)[0]["url"])
 
 
 @project_page(Right.MANAGE)

@@ -12,7 +12,7 @@ from django.utils.text import slugify
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right, Role
-from chartsift.accounts.signals import member_changed
+from chartsift.accounts.signals import member_changed, project_created
 from chartsift.errors import UserError
 
 
@@ -31,24 +31,29 @@ def may_create_projects(user: User) -> bool:
 
 
 @transaction.atomic
-def create_project(user: User, *, name: str, description: str = "") -> Member:
+def create_project(
+    user: User, *, name: str, description: str = "", purpose: str = "", is_synthetic: bool = False
+) -> Member:
     if not may_create_projects(user):
         raise UserError("Only an administrator, or the manager of another project, can create a project.")
     stem = slugify(name)[:50].strip("-_") or "project"
+    details = {"name": name, "description": description, "purpose": purpose, "is_synthetic": is_synthetic}
     for slug in itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2))):
-        project, is_new = Project.objects.get_or_create(slug=slug, defaults={"name": name, "description": description})
+        project, is_new = Project.objects.get_or_create(slug=slug, defaults=details)
         if is_new:
             break
     member = Member.objects.create(project=project, user=user, roles=[Role.MANAGER.value])
     audit.record(member, "project.created", project)
+    project_created.send(None, member=member)
     return member
 
 
 @transaction.atomic
-def update_project(member: Member, *, name: str, description: str) -> None:
+def update_project(member: Member, **changes: str) -> None:
+    """A new purpose changes the menu and the next steps, and no setting."""
     member.require(Right.MANAGE)
-    member.project.name, member.project.description = name, description
-    member.project.save(update_fields=["name", "description"])
+    vars(member.project).update(changes)
+    member.project.save(update_fields=changes)
     audit.record(member, "project.changed", member.project)
 
 

@@ -25,7 +25,6 @@ urlpatterns = [
     path("account/tokens/<int:token_id>/revoke/", views.revoke_token, name="revoke-token"),
 ]
 pages = [
-    path("", views.project_home, name="project"),
     path("settings/", views.project_settings, name="settings"),
     path("people/", views.people, name="people"),
     path("people/<int:member_id>/", views.change_member, name="change-member"),

@@ -108,7 +108,7 @@ def print_sign_in_details(url: str, *, demo: bool) -> None:
     from chartsift.accounts.invitations import first_account_path
 
     if demo:
-        from chartsift.apps.overview.sample_data import install_demo
+        from chartsift.apps.overview.sample_data.team import install_demo
 
         logins = install_demo()
         print_now("\nThe demo project holds synthetic records. Sign in as:")

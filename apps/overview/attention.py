@@ -1,0 +1,56 @@
+"""What in a project waits for a person."""
+
+from dataclasses import dataclass
+
+from django.template.defaultfilters import pluralize
+from django.urls import reverse
+
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.review.lists import list_subjects
+from chartsift.apps.charts.triage.inbox import open_inbox
+from chartsift.apps.charts.triage.rules import rules_of
+from chartsift.apps.datasets.models import Dataset
+from chartsift.apps.documents.intake.overview import needing_attention
+from chartsift.apps.documents.models import Upload
+from chartsift.apps.mailroom.models import Fax
+from chartsift.jobs import project_jobs
+from chartsift.jobs.models import State
+
+
+@dataclass(frozen=True)
+class Notice:
+    count: int
+    text: str
+    url: str
+
+
+def notices(member: Member) -> list[Notice]:
+    """The most urgent first."""
+    urgent = possibly_urgent = broken_rules = 0
+    if rules_of(member):
+        inbox = open_inbox(member)
+        urgent = sum(len(tray.ids) for tray in inbox.trays if tray.is_urgent)
+        possibly_urgent = sum(len(tray.ids) for tray in inbox.trays if tray.key == "possibly-urgent")
+        broken_rules = len(inbox.broken)
+    faxes = Fax.objects.filter(project=member.project_id, state=Fax.State.WAITING)
+    uploads = needing_attention(Upload.objects.visible_to(member))
+    datasets = Dataset.objects.visible_to(member).filter(state=Dataset.State.PREVIEW)
+    failed_jobs = project_jobs.visible_to(member, state=State.FAILED)
+    disputed, held, comments = (list_subjects(member, name).count() for name in ("disputed", "held", "comments"))
+    rows = (
+        (urgent, "urgent document,urgent documents", "to sign off", "inbox", ""),
+        (possibly_urgent, "document,documents", "that may be urgent", "inbox", ""),
+        (broken_rules, "triage rule,triage rules", "no longer working", "inbox", ""),
+        (faxes.count(), "fax,faxes", "to file", "mail", ""),
+        (uploads.count(), "upload,uploads", "to check", "uploads", "?show=attention"),
+        (disputed, "disagreement,disagreements", "to adjudicate", "review", "?list=disputed"),
+        (held, "item,items", "flagged or held", "review", "?list=held"),
+        (comments, "item,items", "with new comments", "review", "?list=comments"),
+        (datasets.count(), "dataset,datasets", "to check before release", "datasets", ""),
+        (failed_jobs.count(), "job,jobs", "that failed", "jobs", ""),
+    )
+    return [
+        Notice(count, f"{pluralize(count, nouns)} {text}", reverse(page, args=[member.project.slug]) + query)
+        for count, nouns, text, page, query in rows
+        if count
+    ]
