@@ -30,7 +30,8 @@ def fill(data: Path, count: int, folder: Path) -> None:
     from django.core.files.base import ContentFile
 
     from chartsift.accounts.models import Member, Project, User
-    from chartsift.apps.documents.intake import files, uploads
+    from chartsift.apps.documents import stored_files
+    from chartsift.apps.documents.importing import uploads
     from chartsift.apps.documents.models import Page
     from chartsift.jobs.worker import claim, run_job
     from testing.factories import add_question
@@ -45,7 +46,7 @@ def fill(data: Path, count: int, folder: Path) -> None:
     while job := claim("benchmark", ["read"]):
         run_job(job)
     for pk in Page.objects.order_by("pk").values_list("pk", flat=True)[::10]:
-        image = files.keep(project.pk, "pages", ContentFile(random.randbytes(IMAGE_BYTES)), ".jpg")
+        image = stored_files.save_file(project.pk, "pages", ContentFile(random.randbytes(IMAGE_BYTES)), ".jpg")
         Page.objects.filter(pk=pk).update(image=image)
 
 

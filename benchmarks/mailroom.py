@@ -56,15 +56,14 @@ def add_fax(bundle: Path, count: int) -> None:
     from django.db import transaction
 
     from chartsift.accounts.models import Project
-    from chartsift.apps.documents import signals
-    from chartsift.apps.documents.intake import files
+    from chartsift.apps.documents import signals, stored_files
     from chartsift.apps.documents.models import Document, Page, Reading
     from testing.factories import add_question
 
     project, identity = Project.objects.get(), uuid.uuid4()
     with OcrClient() as reader:
         read = list(reader.read(bundle, range(1, READ_PAGES + 1), ReadOptions()))
-    stored = [(page, files.keep(project.pk, "pages", ContentFile(page.image), ".png")) for page in read]
+    stored = [(page, stored_files.save_file(project.pk, "pages", ContentFile(page.image), ".png")) for page in read]
     with transaction.atomic():
         add_question(project, "type", "letter", "form", "report")
         columns = {"title": bundle.name, "state": "ready", "is_audit": False, "page_count": count}

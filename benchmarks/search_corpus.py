@@ -64,7 +64,7 @@ def load(data: Path, count: int) -> None:
     from chartsift.accounts.models import Member, Project, User
     from chartsift.apps.annotation.form import changing_form
     from chartsift.apps.annotation.models import Question
-    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.documents.importing.uploads import receive
     from chartsift.jobs.worker import drain
 
     project = Project.objects.create(name="Benchmark", slug="benchmark")

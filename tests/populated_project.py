@@ -13,7 +13,7 @@ from chartsift.apps.annotation.vocabularies import editing as vocabularies
 from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.erasure.models import Erasure

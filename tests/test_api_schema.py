@@ -24,11 +24,11 @@ from chartsift.apps.annotation.vocabularies.editing import import_vocabulary
 from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, answer, set_labelling
-from tests.documents.making import table
+from tests.documents.sample_files import table
 from tests.mailroom.fax_factories import COVER, add_fax, add_patients, report
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]

@@ -13,8 +13,8 @@ from chartsift.accounts.models import AuditEvent, Member, Project
 from chartsift.accounts.roles import Right
 from chartsift.apps.datasets.deidentification.pseudonyms import key_of
 from chartsift.apps.datasets.models import Dataset, DatasetRow
-from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.documents.patient_details import surviving_id
 
 NO_CUTOFF = 2**63 - 1
 # One look-up in an index for each id. Asked for all at once, the planner would read the whole table.

@@ -11,7 +11,7 @@ from chartsift.apps.annotation.blinding import grant_access
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Comment, Exposure, Flag, Subject
 from chartsift.apps.annotation.subjects import lock_settings
-from chartsift.apps.documents.splitting import Copies, Piece
+from chartsift.apps.documents.splitting import CopiedRows, DocumentPart
 
 # An audit answer must never come to train a model, nor a trained-on one to judge it.
 SAMPLING_FIELDS = ("is_audit", "overlap_draw", "people_wanted", "is_check", "priority", "batch_id", "sent_back")
@@ -24,7 +24,7 @@ def lock_documents(project_id: int, document_ids: Collection[int]) -> None:
     facts.lock_subjects(Subject.objects.filter(document__in=document_ids).values_list("pk", flat=True))
 
 
-def copy_answers(project_id: int, pieces: Sequence[Piece], copies: Copies) -> None:
+def copy_answers(project_id: int, pieces: Sequence[DocumentPart], copies: CopiedRows) -> None:
     """A page keeps its answers. A document keeps its own only if it has the same pages as before."""
     involved = {*copies.documents, *(source for piece in pieces for source in piece.sources)}
     subjects = {(s.document_id, s.page_id): s for s in Subject.objects.filter(document__in=involved)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from chartsift.apps.annotation.form import Form, spelling_digest
 from chartsift.apps.annotation.models import Answer, Kind, Question, Status, Suggestion
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.text.field_values import comparison_key
 
 MAX_KEY_LENGTH = 400  # characters; four bytes each must fit a row of an index
@@ -22,7 +22,7 @@ class Value:
     """As it was typed, or as it stood in the text."""
     code: str = ""
     row: int = 0
-    spans: tuple[Span, ...] = ()
+    spans: tuple[ReadingSpan, ...] = ()
     confidence: float | None = None
     is_uncertain: bool = False
 
@@ -32,7 +32,7 @@ class Value:
 
     @classmethod
     def load(cls, stored: Mapping[str, Any]) -> "Value":
-        return cls(**{**stored, "spans": tuple(Span(**span) for span in stored.get("spans", ()))})
+        return cls(**{**stored, "spans": tuple(ReadingSpan(**span) for span in stored.get("spans", ()))})
 
     def key(self, question: Question) -> str:
         """Equal for two spellings of one field's value."""

@@ -8,7 +8,7 @@ from rest_framework import serializers
 from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.models import Status
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 
 MAX_VALUE_LENGTH = 5000
 MAX_VALUES = 1000
@@ -33,7 +33,7 @@ class ValueSerializer(serializers.Serializer[Any]):
 
     def to_internal_value(self, data: Any) -> InputValue:
         sent = super().to_internal_value(data if isinstance(data, dict) else {"value": data})
-        return InputValue(sent["value"], sent["row"], tuple(Span(**span) for span in sent["spans"]), sent["raw"])
+        return InputValue(sent["value"], sent["row"], tuple(ReadingSpan(**span) for span in sent["spans"]), sent["raw"])
 
 
 class ReplySerializer(serializers.Serializer[Any]):

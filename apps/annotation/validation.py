@@ -16,7 +16,7 @@ from chartsift.apps.annotation.models import Kind, Question, Status, Subject
 from chartsift.apps.annotation.repeating_groups import empty_rows, format_rows
 from chartsift.apps.annotation.vocabularies.lookup import find_term
 from chartsift.apps.documents.models import Reading, ReadingSettings
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.errors import UserError
 from chartsift.text.field_values import normalise
 
@@ -29,7 +29,7 @@ class InputValue:
 
     value: str
     row: int = 0
-    spans: tuple[Span, ...] = ()
+    spans: tuple[ReadingSpan, ...] = ()
     raw: str = ""
     """The words behind `value`, where `value` is already canonical, as in an accepted suggestion."""
 

@@ -13,7 +13,7 @@ from django.db import DatabaseError, transaction
 from django.db.models import QuerySet
 
 from chartsift.apps.datasets.models import Dataset, DatasetFile
-from chartsift.apps.documents.intake.files import keep
+from chartsift.apps.documents.stored_files import save_file
 from chartsift.errors import ConflictError
 from chartsift.outages import outage_in
 
@@ -30,7 +30,7 @@ def store_file(dataset: Dataset, path: Path, state: str, format: str, number: in
     """Stores a file, and opens the transaction that records it. Of two files that race, the first stays."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-        name = keep(dataset.project_id, "datasets", File(file))
+        name = save_file(dataset.project_id, "datasets", File(file))
     is_needed = False
     try:
         with transaction.atomic():

@@ -20,7 +20,7 @@ from chartsift.apps.datasets.question_columns import QuestionColumns
 from chartsift.apps.datasets.record_columns import DatasetColumn, record_columns
 from chartsift.apps.datasets.snapshot import SnapshotRow
 from chartsift.apps.documents.models import Reading
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 
 _WHICH = {"question": pa.string(), "page": pa.int32(), "row": pa.int32(), "value": pa.string()}
 _RANGE = {"start": pa.int32(), "end": pa.int32()}
@@ -120,7 +120,7 @@ class TableBuilder:
                 self.counts["spans lost"] += 1
 
 
-def _in_newer_reading(row: SnapshotRow, span: Span) -> tuple[int, int] | None:
+def _in_newer_reading(row: SnapshotRow, span: ReadingSpan) -> tuple[int, int] | None:
     """Where a page that was read again has the same words, if it has them as often as before."""
     marked = Reading.objects.filter(pk=span.reading, page__document=row.document_id or 0)
     for page_id, before in marked.values_list("page", "text"):

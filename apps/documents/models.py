@@ -112,7 +112,7 @@ class Upload(models.Model):
     earlier_mappings = models.JSONField(default=list, db_default=[])  # under which its rows may be on file
     # Not null while its `changes` are only a preview. Empty for the file's own encoding.
     preview_encoding = models.CharField(max_length=40, null=True, blank=True)  # noqa: DJ001
-    needs_backfill = models.BooleanField(default=False, db_default=False)  # see `intake.backfill`
+    needs_backfill = models.BooleanField(default=False, db_default=False)  # see `importing.backfill`
 
     added = models.IntegerField(default=0)
     skipped = models.IntegerField(default=0)

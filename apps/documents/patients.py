@@ -13,11 +13,16 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import patient_search, signals
-from chartsift.apps.documents.intake.arrivals import identity
-from chartsift.apps.documents.intake.filing import take_turn
-from chartsift.apps.documents.intake.patients import DETAILS, lend_attributes, surviving_id, tell_of_details
+from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Document, Merge, Patient
+from chartsift.apps.documents.patient_details import (
+    DETAILS,
+    inherit_merged_attributes,
+    send_details_changed,
+    surviving_id,
+)
 from chartsift.errors import ConflictError, UserError
+from chartsift.parsers.hashes import document_identity
 from chartsift.text.dates import EARLIEST_YEAR
 
 SEXES = ("female", "male", "other")
@@ -72,7 +77,7 @@ def add_patient(member: Member, *, record_number: str, check_duplicates: bool = 
     """With `check_duplicates`, raises `DuplicatePatientError` in place of adding someone who seems to be on file."""
     patients, details = patients_of(member), _checked(details)
     with transaction.atomic():
-        take_turn(member.project_id)
+        lock_project(member.project_id)
         if patients.filter(record_number__iexact=record_number).exists():
             problem = "A patient has this record number already."
             raise ConflictError(problem, fields={"record_number": problem})
@@ -91,14 +96,14 @@ def add_patient(member: Member, *, record_number: str, check_duplicates: bool = 
 @transaction.atomic
 def change_patient(member: Member, patient_id: int, **details: Any) -> Patient:
     member.require(Right.BROWSE)
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     patient = get_object_or_404(patients_of(member), pk=patient_id)
     changes = {name: value for name, value in _checked(details).items() if value != getattr(patient, name)}
     vars(patient).update(changes)
     if "name" in changes:
         patient.family_name = patient.given_name = ""  # They were the parts of the old name.
     patient.save(update_fields=[*DETAILS, "family_name", "given_name"])
-    tell_of_details(member.project_id, {patient.pk: changes})
+    send_details_changed(member.project_id, {patient.pk: changes})
     audit.record(member, "patient.changed", patient)
     return patient
 
@@ -107,20 +112,20 @@ def change_patient(member: Member, patient_id: int, **details: Any) -> Patient:
 def merge_patients(member: Member, kept_id: int, *, record_number: str) -> Merge:
     """Move the other's documents here. Whatever arrives under their number comes here too."""
     member.require(Right.MANAGE)
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     kept = get_object_or_404(patients_of(member), pk=kept_id, merged_into=None)
     merged = patient_numbered(member, record_number)
     if merged == kept:
         raise UserError("That record number is this patient's already.")
     filled = [name for name in DETAILS if getattr(merged, name) and not getattr(kept, name)]
     Patient.objects.filter(pk=kept.pk).update(**{name: getattr(merged, name) for name in filled})
-    tell_of_details(member.project_id, {kept.pk: filled})
+    send_details_changed(member.project_id, {kept.pk: filled})
     Patient.objects.filter(pk=merged.pk).update(merged_into=kept)
     ids = list(merged.documents.values_list("pk", flat=True))
     _move(member, ids, merged.pk, kept.pk)
     audit.record(member, "patient.merged", kept, merged=merged.pk)
     merge = Merge.objects.create(kept=kept, merged=merged, document_ids=ids, filled=filled)
-    lend_attributes(kept.pk)
+    inherit_merged_attributes(kept.pk)
     return merge
 
 
@@ -128,26 +133,28 @@ def merge_patients(member: Member, kept_id: int, *, record_number: str) -> Merge
 def undo_merge(member: Member, kept_id: int, merged_id: int) -> None:
     """The other patient gets back their documents, and those that have arrived under their number since."""
     member.require(Right.MANAGE)
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     merge = get_object_or_404(Merge, kept=kept_id, merged=merged_id, kept__project=member.project_id)
     kept, merged = merge.kept, merge.merged
     if kept.merged_into_id:
         raise ConflictError("This patient has since been merged into another. Undo that first.")
     numbers, moved = _numbers_of(merged), set(merge.document_ids)
-    moves = _noted("document.moved", list(kept.documents.values_list("pk", flat=True)))
+    moves = _audit_events("document.moved", list(kept.documents.values_list("pk", flat=True)))
     filed_by_hand = set(moves.filter(at__lt=merge.created_at).values_list("target_id", flat=True))
 
     def is_theirs(document: Document) -> bool:
         parts = document.source_id, document.content_hash
-        known_as = {identity(number, *parts, day) for number in numbers for day in (document.clinical_date, None)}
+        known_as = {
+            document_identity(number, *parts, day) for number in numbers for day in (document.clinical_date, None)
+        }
         return document.pk in moved or (document.identity in known_as and document.pk not in filed_by_hand)
 
     Patient.objects.filter(pk=merged.pk).update(merged_into=None)
     taken = [name for name in merge.filled if getattr(kept, name) == getattr(merged, name)]
     Patient.objects.filter(pk=kept.pk).update(**{name: getattr(Patient(), name) for name in taken})
     _move(member, [document.pk for document in kept.documents.all() if is_theirs(document)], kept.pk, merged.pk)
-    tell_of_details(member.project_id, {kept.pk: taken})
-    lend_attributes(kept.pk, ended=merge)
+    send_details_changed(member.project_id, {kept.pk: taken})
+    inherit_merged_attributes(kept.pk, ended=merge)
     merge.delete()
     audit.record(member, "patient.unmerged", kept, merged=merged.pk)
 
@@ -156,7 +163,7 @@ def undo_merge(member: Member, kept_id: int, merged_id: int) -> None:
 def move_document(member: Member, document_id: int, *, record_number: str) -> None:
     """File it under another patient, or under none if the number is empty. Its answers and facts go with it."""
     member.require(Right.BROWSE)
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     document = get_object_or_404(Document.objects.visible_to(member).current(), pk=document_id)
     if document.mail == Document.Mail.WAITING:
         raise ConflictError("This fax waits in the mail room, and may hold several patients' pages. File it there.")
@@ -170,7 +177,7 @@ def move_document(member: Member, document_id: int, *, record_number: str) -> No
 @transaction.atomic
 def date_document(member: Member, document_id: int, *, clinical_date: date | None) -> None:
     member.require(Right.BROWSE)
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     document = get_object_or_404(Document.objects.visible_to(member).current(), pk=document_id)
     if not can_be_dated(document):
         raise UserError("Its date came from its source. Import a corrected report to change it.")
@@ -196,10 +203,10 @@ def date_problem(day: date, patient: Patient | None) -> str:
 def can_be_dated(document: Document) -> bool:
     """Another date than its source's would make the same report, imported again, look like a correction."""
     has_source_date = document.clinical_date and not (document.mail and not document.file)
-    return not has_source_date or _noted("document.dated", [document.pk]).exists()
+    return not has_source_date or _audit_events("document.dated", [document.pk]).exists()
 
 
-def _noted(action: str, document_ids: Sequence[int]) -> QuerySet[AuditEvent]:
+def _audit_events(action: str, document_ids: Sequence[int]) -> QuerySet[AuditEvent]:
     return AuditEvent.objects.filter(action=action, target_type="document", target_id__in=document_ids)
 
 

@@ -14,11 +14,11 @@ from django.db import connection
 from PIL import Image
 
 from chartsift.accounts.models import Project
-from chartsift.apps.documents.intake import files, ocr_jobs
-from chartsift.apps.documents.intake.bulk_writes import new_ids
-from chartsift.apps.documents.intake.filing import is_in_audit_sample
-from chartsift.apps.documents.intake.versions import NOT_READ, Version
-from chartsift.apps.documents.models import Document, Page, Reading
+from chartsift.apps.documents import ocr_jobs, stored_files
+from chartsift.apps.documents.bulk_writes import new_ids
+from chartsift.apps.documents.importing.document_batch import DocumentRow
+from chartsift.apps.documents.importing.filing import is_in_evaluation_sample
+from chartsift.apps.documents.models import NOT_READ, Document, Page, Reading
 
 _COPY_READINGS = """
     INSERT INTO documents_reading (id, page_id, text, words, method, quality, is_blank, created_at)
@@ -29,7 +29,7 @@ _COPY_READINGS = """
 
 
 @dataclass(frozen=True)
-class Piece:
+class DocumentPart:
     """A document to be."""
 
     pages: Sequence[Page]
@@ -54,7 +54,7 @@ class Piece:
 
 
 @dataclass
-class Copies:
+class CopiedRows:
     documents: list[Document] = field(default_factory=list)
     """One for each piece."""
     pages: dict[int, Page] = field(default_factory=dict)
@@ -62,9 +62,9 @@ class Copies:
     readings: dict[int, int] = field(default_factory=dict)
 
 
-def copy_pieces(project: Project, pieces: Sequence[Piece], turns: Mapping[int, int]) -> Copies:
+def copy_parts(project: Project, pieces: Sequence[DocumentPart], turns: Mapping[int, int]) -> CopiedRows:
     """Write the rows, and tell nobody yet. `turns` gives some pages' ids a number of quarter turns clockwise."""
-    copies = Copies(Document.objects.bulk_create(_document(project, piece) for piece in pieces))
+    copies = CopiedRows(Document.objects.bulk_create(_document(project, piece) for piece in pieces))
     link = Document.supersedes.through
     link.objects.bulk_create(
         link(from_document_id=document.pk, to_document_id=source.pk)
@@ -91,11 +91,11 @@ def copy_pieces(project: Project, pieces: Sequence[Piece], turns: Mapping[int, i
     Reading.objects.bulk_create(turned)
     # A page that lay the wrong way and read badly may read well upright.
     if poor := [reading.page_id for reading in turned if reading.page.trouble == Page.Trouble.POOR]:
-        ocr_jobs.ask_to_read_again(project.pk, Page.objects.filter(pk__in=poor))
+        ocr_jobs.enqueue_reread(project.pk, Page.objects.filter(pk__in=poor))
     return copies
 
 
-def _document(project: Project, piece: Piece) -> Document:
+def _document(project: Project, piece: DocumentPart) -> Document:
     sources = piece.sources
     # The same pages always make the same identity, so nobody can cut again to draw another audit sample.
     paper = ",".join(str(page.origin_id or page.pk) for page in piece.pages)
@@ -121,11 +121,13 @@ def _document(project: Project, piece: Piece) -> Document:
         state=Document.State.READY if any(page.reading_id for page in piece.pages) else Document.State.UNREADABLE,
         mail=Document.Mail.FILED,
     )
-    document.is_audit = piece.whole.is_audit if piece.whole else is_in_audit_sample(project, cast(Version, document))
+    document.is_audit = (
+        piece.whole.is_audit if piece.whole else is_in_evaluation_sample(project, cast(DocumentRow, document))
+    )
     return document
 
 
-def _not_read(piece: Piece) -> dict[str, str]:
+def _not_read(piece: DocumentPart) -> dict[str, str]:
     """A warning follows the pages to any patient, since nobody can say which of them it is about."""
     inherited = " ".join(dict.fromkeys(filter(None, (source.metadata.get(NOT_READ) for source in piece.sources))))
     said = " ".join([inherited, *(warning for warning in piece.not_read if warning not in inherited)]).strip()
@@ -151,7 +153,9 @@ def _turned_image(project_id: int, page: Page, quarters: int) -> str:
     saved = BytesIO()
     with page.image.open("rb") as stored, Image.open(stored, formats=["PNG", "JPEG"]) as image:
         image.rotate(-90 * quarters, expand=True).save(saved, image.format, quality=92)
-    return files.keep(project_id, "pages", ContentFile(saved.getvalue()), PurePath(page.image.name or "").suffix)
+    return stored_files.save_file(
+        project_id, "pages", ContentFile(saved.getvalue()), PurePath(page.image.name or "").suffix
+    )
 
 
 def _turned_word(word: list[float], quarters: int) -> list[float]:

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 
-from chartsift.apps.documents.intake import import_job, ocr_jobs, progress, rereading, uploads
+from chartsift.apps.documents import ocr_jobs
+from chartsift.apps.documents.importing import import_job, progress, reimport, uploads
 from chartsift.apps.documents.models import Upload
 from chartsift.jobs.kinds import Handler, job_kind
 from chartsift.jobs.models import Job
@@ -21,22 +22,27 @@ _cancelled = _for_its_upload(lambda upload, _: progress.stop(upload, Upload.Stat
 @_for_its_upload
 def _retried(upload: Upload, job: Job) -> None:
     if job.kind == ocr_jobs.READ:
-        ocr_jobs.wait_again(job)
-    if job.kind == uploads.OPEN or ocr_jobs.pages_of(job).filter(is_waiting=True).exists():
+        ocr_jobs.on_job_retried(job)
+    if job.kind == uploads.IMPORT_JOB or ocr_jobs.pages_of(job).filter(is_waiting=True).exists():
         progress.resume(upload)
-    if job.kind == uploads.OPEN:
-        progress.settle(upload)
+    if job.kind == uploads.IMPORT_JOB:
+        progress.finish_if_complete(upload)
 
 
 job_kind(
-    uploads.OPEN, cluster="read", label="Opening uploads", on_failure=_failed, on_cancel=_cancelled, on_retry=_retried
-)(import_job.open_upload)
+    uploads.IMPORT_JOB,
+    cluster="read",
+    label="Opening uploads",
+    on_failure=_failed,
+    on_cancel=_cancelled,
+    on_retry=_retried,
+)(import_job.import_upload)
 
 job_kind(
     ocr_jobs.READ,
     cluster="read",
     label="Reading pages",
-    on_failure=ocr_jobs.give_up,
+    on_failure=ocr_jobs.on_job_stopped,
     on_cancel=_cancelled,
     on_retry=_retried,
 )(ocr_jobs.read_slice)
@@ -45,10 +51,10 @@ job_kind(
     ocr_jobs.READ_AGAIN,
     cluster="read",
     label="Reading pages again",
-    on_failure=ocr_jobs.give_up,
-    on_cancel=ocr_jobs.give_up,
-    on_retry=ocr_jobs.wait_again,
+    on_failure=ocr_jobs.on_job_stopped,
+    on_cancel=ocr_jobs.on_job_stopped,
+    on_retry=ocr_jobs.on_job_retried,
 )(ocr_jobs.read_slice)
 
-job_kind(rereading.PREVIEW, cluster="read", label="Previewing changes to uploads")(import_job.preview_upload)
-job_kind(rereading.PREVIEW_PAGES, cluster="read", label="Previewing changes to pages")(rereading.preview_pages)
+job_kind(reimport.PREVIEW, cluster="read", label="Previewing changes to uploads")(import_job.preview_upload)
+job_kind(reimport.PREVIEW_PAGES, cluster="read", label="Previewing changes to pages")(reimport.preview_pages)

@@ -10,7 +10,7 @@ PAGE_BREAK = "\n\f\n"
 
 
 @dataclass(frozen=True)
-class Span:
+class ReadingSpan:
     """Characters of one reading, counted in code points."""
 
     reading: int
@@ -43,15 +43,15 @@ class JoinedText:
             yield page, offset
             offset += len(page.text) + len(PAGE_BREAK)
 
-    def spans(self, start: int, end: int) -> list[Span]:
+    def spans(self, start: int, end: int) -> list[ReadingSpan]:
         """A range of `text`, as one span for each page that it touches."""
         clipped = (
-            Span(page.reading_id, max(start - offset, 0), min(end - offset, len(page.text)))
+            ReadingSpan(page.reading_id, max(start - offset, 0), min(end - offset, len(page.text)))
             for page, offset in self.offsets()
         )
         return [span for span in clipped if span.start < span.end]
 
-    def range_of(self, span: Span) -> tuple[int, int] | None:
+    def range_of(self, span: ReadingSpan) -> tuple[int, int] | None:
         """Where a span lies in `text`, or None if it belongs to an older reading."""
         for page, offset in self.offsets():
             if page.reading_id == span.reading:

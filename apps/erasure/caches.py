@@ -10,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
-from chartsift.apps.documents.intake.ocr_jobs import reader
+from chartsift.apps.documents.ocr_jobs import ocr_client
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.models.erasure import purge_worker_caches
 from chartsift.launcher.scratch import sweep_scratch
@@ -43,7 +43,7 @@ def _clear() -> None:
         # The bounded caches hold words. The others hold pretrained networks.
         if str(getattr(cache, "__module__", "")).startswith("chartsift.") and cache.cache_parameters()["maxsize"]:
             cache.cache_clear()
-    reader().close()  # Its process keeps the last file open.
+    ocr_client().close()  # Its process keeps the last file open.
     sweep_scratch(settings.DATA)
 
 

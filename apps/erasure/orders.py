@@ -12,8 +12,8 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.versions import datasets_containing
-from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.documents.patients import patients_of
 from chartsift.apps.erasure import steps
 from chartsift.apps.erasure.faxes import Parted, parted

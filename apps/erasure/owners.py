@@ -9,16 +9,15 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from chartsift.apps.documents.intake import arrivals
-from chartsift.apps.documents.intake.filing import key_of
-from chartsift.apps.documents.intake.uploads import clean_name
+from chartsift.apps.documents.importing.filing import patient_key
+from chartsift.apps.documents.importing.uploads import clean_name
 from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier, Upload
 from chartsift.apps.erasure.letters import plain_forms
 from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
 from chartsift.apps.erasure.scope import ErasureScope
 from chartsift.parsers.erasure import SHORTEST_LONE_NUMBER, Owner, hash_of, shape_of
-from chartsift.parsers.record import Patient as StatedPatient
-from chartsift.parsers.record import Record
+from chartsift.parsers.hashes import document_identity
+from chartsift.parsers.record import PatientDetails, Record
 
 LONGEST_NAME = 100
 _ROUNDED = re.compile(r"\d[.,](\d+)E\+\d+")
@@ -57,14 +56,14 @@ class Owners:
         may_be_named = not forms or any(words & name for words in forms for name in self._names)
         return Owner.ERASED_PATIENT if is_alike and may_be_named else Owner.OTHER_PATIENT
 
-    def of_patient(self, stated: StatedPatient) -> Owner:
+    def of_patient(self, stated: PatientDetails) -> Owner:
         """By whichever of a message's numbers is on file."""
         if self._is_shared_server_id(stated):
             return Owner.UNKNOWN
         known = (key for key in stated.keys if key in self.keys or key in self.others_keys)
         return self.of_person(next(known, stated.key), stated.name)
 
-    def _is_shared_server_id(self, stated: StatedPatient) -> bool:
+    def _is_shared_server_id(self, stated: PatientDetails) -> bool:
         """It gives only an id that they have on one FHIR server, and another patient on another."""
         return stated.key in stated.server_ids and stated.key in self._shared_keys
 
@@ -81,11 +80,11 @@ class Owners:
         if who in self.keys or self.was_filed(who, record.source_id, content, [record.clinical_date]):
             return True
         # A message's later versions follow a report that was moved, and may be merged into another text.
-        keys = (key_of(record.patient), *(record.patient.keys if record.patient else ()))
+        keys = (patient_key(record.patient), *(record.patient.keys if record.patient else ()))
         if record.patient and self._is_shared_server_id(record.patient) and not self.on_file.get(content):
             keys += tuple(self.keys)
         if record.version and not self._identities.isdisjoint(
-            arrivals.identity(key, record.source_id, content, record.clinical_date) for key in keys
+            document_identity(key, record.source_id, content, record.clinical_date) for key in keys
         ):
             return True
         if record.patient and (who or record.patient.name):
@@ -94,12 +93,12 @@ class Owners:
 
     def was_filed(self, who: str, source_id: str, content: UUID, dates: Iterable[dt.date | None]) -> bool:
         """A report that a person moved to this patient does not name them, so it is known by its identity."""
-        identities = (arrivals.identity(who, source_id, content, date) for date in dates)
+        identities = (document_identity(who, source_id, content, date) for date in dates)
         return content in self.hashes and not self._identities.isdisjoint(identities)
 
     def has_report(self, who: str, source_id: str) -> bool:
         """For a row that was joined with others, whose own text is no document's."""
-        return arrivals.identity(who, source_id, UUID(int=0), None) in self._identities
+        return document_identity(who, source_id, UUID(int=0), None) in self._identities
 
     def is_only_theirs(self, content: UUID) -> bool:
         return content in self.hashes and content not in self.on_file

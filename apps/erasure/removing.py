@@ -19,8 +19,8 @@ from chartsift.apps.annotation.vocabularies import learned_terms
 from chartsift.apps.annotation.vocabularies.lookup import term_key
 from chartsift.apps.datasets.models import Dataset, DatasetFile
 from chartsift.apps.datasets.versions import erase_from_datasets
-from chartsift.apps.documents.intake import progress
-from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.importing import progress
+from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
 from chartsift.apps.erasure import cleaning, faxes, returns, rewritten_files, uploads
 from chartsift.apps.erasure.models import Erasure
@@ -41,7 +41,7 @@ UNSORTED = "A fax that names this patient waits in the mail room. File it first,
 def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_for: list[Any]) -> str:
     """Returns what it must wait for, and then has removed nothing."""
     project_id = erasure.project_id
-    take_turn(project_id)  # Nothing is filed, moved or merged from here on.
+    lock_project(project_id)  # Nothing is filed, moved or merged from here on.
     if family_of(erasure.patient_ids[0]) != erasure.patient_ids or not _is_unmerged(erasure.patient_ids[0]):
         raise UserError("The patient has been merged or parted since. Nothing was erased. Ask for it again.")
     theirs = ErasureScope(member, erasure.patient_ids)
@@ -180,7 +180,7 @@ def _remove_records(theirs: ErasureScope) -> Counter[str]:
     for upload_id, count in unread:
         if upload := Upload.objects.filter(pk=upload_id or 0).first():
             progress.count(upload, pages=-count)  # Else it would wait for those pages for ever.
-            progress.settle(upload)
+            progress.finish_if_complete(upload)
     return counts
 
 

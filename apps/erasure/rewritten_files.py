@@ -13,9 +13,10 @@ from typing import TypedDict
 from django.core.files.storage import default_storage
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from chartsift.apps.documents.intake import batches, files, mappings, uploads
-from chartsift.apps.documents.intake.ocr_jobs import reader
+from chartsift.apps.documents import stored_files
+from chartsift.apps.documents.importing import mappings, related_uploads, uploads
 from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.ocr_jobs import ocr_client
 from chartsift.apps.erasure.marks import Marks
 from chartsift.apps.erasure.owners import Owners
 from chartsift.apps.erasure.scope import ErasureScope
@@ -26,7 +27,7 @@ from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
 from chartsift.parsers.fhir.rewriter import FhirExport
 from chartsift.parsers.rewriter import rewrite_file
-from chartsift.parsers.rows import Source
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables.headers import header_key
 
 REST = " (rest)"
@@ -81,10 +82,10 @@ class Cutter:
         return None
 
     def rest_of_scan(self, stored: str, numbers: list[int]) -> Rest | None:
-        with suppress(FileNotFoundError), files.on_disk(stored) as path, TemporaryDirectory() as room:
+        with suppress(FileNotFoundError), stored_files.local_path(stored) as path, TemporaryDirectory() as room:
             with suppress(UnreadableFileError):
-                suffix, copied = reader().write_excerpt(path, numbers, out := Path(room, "rest"))
-                if reader().count_pages(out) == len(copied):
+                suffix, copied = ocr_client().write_excerpt(path, numbers, out := Path(room, "rest"))
+                if ocr_client().count_pages(out) == len(copied):
                     return self._store(out, suffix, copied, {})
             # A full disk looks like damage to the reader. Then this raises, and the erasure stops with nothing lost.
             shutil.copyfile(path, Path(room, "room"))
@@ -92,10 +93,10 @@ class Cutter:
 
     @contextmanager
     def _cut(self, upload: Upload) -> Iterator[tuple[FileErasure, Path, str]]:
-        choices, stored = mappings.Choices.from_json(upload.mapping or {}), upload.file.name or ""
+        choices, stored = mappings.TableOptions.from_json(upload.mapping or {}), upload.file.name or ""
         expected = frozenset(map(header_key, choices.roles.used_columns))
-        with files.on_disk(stored) as path, TemporaryDirectory() as room:
-            source = Source(
+        with stored_files.local_path(stored) as path, TemporaryDirectory() as room:
+            source = InputFile(
                 path, upload.name.rpartition("/")[2], expected, choices.encoding or upload.chosen_encoding or None
             )
             cut = FileErasure(
@@ -114,17 +115,21 @@ class Cutter:
         if self._export and upload.file.name in self._export.objects:
             return self._export
         began = time.monotonic()
-        if not (companions := [name for name in batches.fhir_companions(upload) if default_storage.exists(name)]):
+        if not (
+            companions := [name for name in related_uploads.other_fhir_files(upload) if default_storage.exists(name)]
+        ):
             return None
         with ExitStack() as stack:
             names = [*companions, upload.file.name or ""]
-            self._export = FhirExport(self.owners, {name: stack.enter_context(files.on_disk(name)) for name in names})
+            self._export = FhirExport(
+                self.owners, {name: stack.enter_context(stored_files.local_path(name)) for name in names}
+            )
         self._began += 3 * (time.monotonic() - began)  # The next slice must read it all again.
         return self._export
 
     def _store(self, path: Path, suffix: str, pages: list[int], counts: dict[str, int]) -> Rest:
         with path.open("rb") as content:
-            new = uploads.stored(self.theirs.member.project_id, content, "")
+            new = uploads.store_upload(self.theirs.member.project_id, content, "")
         stored = new.file.name or ""
         return Rest(stored=stored, sha256=new.sha256, size=new.size, suffix=suffix, pages=pages, counts=counts)
 
@@ -145,5 +150,5 @@ def put_in_place(holders: QuerySet[Upload], made: Rests, marks: Marks) -> set[in
             kept.add(upload.pk)
     # An import that stopped would go on from a count of rows that are no longer the same.
     stopped = list(holders.filter(pk__in=kept, is_opened=False).values_list("pk", flat=True))
-    Job.objects.filter(kind=uploads.OPEN, payload__upload__in=stopped).update(done=0)
+    Job.objects.filter(kind=uploads.IMPORT_JOB, payload__upload__in=stopped).update(done=0)
     return kept

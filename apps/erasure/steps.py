@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Role
-from chartsift.apps.documents.intake.backfill import backfill
+from chartsift.apps.documents.importing.backfill import backfill
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.erasure import removing
 from chartsift.apps.erasure.models import Erasure

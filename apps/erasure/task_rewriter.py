@@ -6,12 +6,12 @@ from typing import Any
 from chartsift.apps.integrations.formats import task_of
 from chartsift.parsers.erasure import KEPT, REMOVED, UNATTRIBUTED, FileErasure, Owner, hash_of
 from chartsift.parsers.json_objects import read_as_written, row_of
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.tables.headers import KEYS_BY_ROLE, header_key
 from chartsift.parsers.tables.json_rewriter import json_like, json_of
 
 
-def rewrite_tasks(erasure: FileErasure, source: Source, out: Path) -> None:
+def rewrite_tasks(erasure: FileErasure, source: InputFile, out: Path) -> None:
     """A mention is replaced by as many characters, so that span offsets stay valid."""
     with json_like(source, out) as add:
         for found, written in erasure.until_damage(read_as_written(source, exactly=True)):

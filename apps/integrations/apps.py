@@ -7,11 +7,11 @@ class IntegrationsConfig(AppConfig):
     def ready(self) -> None:
         from chartsift.apps.charts.patients import date_proposals
         from chartsift.apps.documents import signals
-        from chartsift.apps.documents.intake.import_job import OPENERS
+        from chartsift.apps.documents.importing.import_job import IMPORTERS
         from chartsift.apps.integrations import label_columns, project_import
         from chartsift.apps.mailroom import document_dates
 
-        OPENERS[project_import.KIND] = project_import.import_project
+        IMPORTERS[project_import.KIND] = project_import.import_project
         date_proposals.dates_wanted.connect(document_dates.find_dates)
 
         # This app is the last, so a document has its subject by the time that these hear of it.

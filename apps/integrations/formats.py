@@ -12,7 +12,7 @@ from chartsift.parsers import archives
 from chartsift.parsers.decoding import decode
 from chartsift.parsers.file_types import kind_of
 from chartsift.parsers.json_objects import is_json, read_objects
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 
 EXPECTED = "Label Studio's JSON, doccano's JSONL, or a ZIP of doccano's files or of a brat folder"
 TaskOrError = ImportedTask | BadRow | archives.BadMember
@@ -21,7 +21,7 @@ TaskOrError = ImportedTask | BadRow | archives.BadMember
 def read_tasks(path: Path, name: str) -> Iterator[TaskOrError]:
     if kind_of(path, name) == "zip":
         return _warn_of_unlabelled(_from_zip(path))
-    if not is_json(Source(path, name).text):
+    if not is_json(InputFile(path, name).text):
         raise UserError(f"The file is not {EXPECTED}.")
     return _warn_of_unlabelled(_from_json(path, name))
 
@@ -40,7 +40,7 @@ def _warn_of_unlabelled(tasks: Iterator[TaskOrError]) -> Iterator[TaskOrError]:
 
 
 def _from_json(path: Path, name: str, part: str = "") -> Iterator[TaskOrError]:
-    for number, found in enumerate(read_objects(Source(path, name)), 1):
+    for number, found in enumerate(read_objects(InputFile(path, name)), 1):
         task = found if isinstance(found, BadRow) else task_of(*found, PurePosixPath(name).stem, number)
         yield replace(task, sheet=part) if isinstance(task, BadRow) else replace(task, part=part)
 

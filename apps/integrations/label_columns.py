@@ -15,7 +15,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Kind, Level, Question, Source, Subject
 from chartsift.apps.annotation.questions.options import add_options
 from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
-from chartsift.apps.documents.intake import progress
+from chartsift.apps.documents.importing import progress
 from chartsift.apps.documents.models import Document, LabelledRow, Problem, Upload
 from chartsift.errors import UserError
 from chartsift.parsers.questions import OPTION, parse_definition

@@ -19,9 +19,9 @@ from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS
 from chartsift.apps.annotation.questions.editing import editing_questions, write_questions
 from chartsift.apps.annotation.questions.option_trees import write_options
 from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
-from chartsift.apps.documents.intake import arrivals, filing, progress
-from chartsift.apps.documents.intake.import_job import import_items
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing import filing, incoming_documents, progress
+from chartsift.apps.documents.importing.import_job import import_items
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Problem, Upload
 from chartsift.apps.documents.text import JoinedText, texts_of
 from chartsift.apps.integrations.formats import read_tasks
@@ -107,7 +107,7 @@ def _add_questions(member: Member, used: dict[str, LabelUsage]) -> None:
 
 
 def _import_tasks(regions: Sequence[str], upload: Upload, tasks: Sequence[ImportedTask]) -> None:
-    versions = filing.file_documents(upload, [arrivals.of_record(_record(task)) for task in tasks])
+    versions = filing.file_documents(upload, [incoming_documents.from_record(_record(task)) for task in tasks])
     ids = [version.id for version in versions]
     texts, form = texts_of(ids), form_of(upload.project_id)
     current = Subject.objects.filter(document__in=ids, page=None).exclude(state=Subject.State.SUPERSEDED)

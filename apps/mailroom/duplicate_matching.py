@@ -6,8 +6,8 @@ from django.db import transaction
 from django.db.models import IntegerField, QuerySet
 from django.db.models.expressions import RawSQL
 
-from chartsift.apps.documents.intake.bulk_writes import update_rows
-from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.bulk_writes import update_rows
+from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Page
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.models import Fax, Sheet
@@ -48,7 +48,7 @@ def match_pages(fax: Fax) -> list[int]:
         if other.pk < fax.pk and is_read and duplicate_pages.is_repeat(texts, texts_of(other)):
             repeated = other.pk
     with transaction.atomic():
-        take_turn(fax.project_id)  # Filing updates these rows in another order.
+        lock_project(fax.project_id)  # Filing updates these rows in another order.
         # A filed fax keeps its link, by which erasure finds it.
         Fax.objects.filter(pk=fax.pk).exclude(state=Fax.State.FILED).update(repeats=repeated)
         update_rows(Sheet, ("match_id", "is_same"), sheets)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from chartsift.apps.documents.intake.versions import NOT_READ
-from chartsift.apps.documents.models import Document, Page, Reading
+from chartsift.apps.documents.models import NOT_READ, Document, Page, Reading
 from chartsift.apps.mailroom import plans
 from chartsift.apps.mailroom.models import Sheet
 from chartsift.errors import ConflictError

@@ -16,12 +16,12 @@ from chartsift.accounts.models import Member, digest_of
 from chartsift.apps.annotation import answer_copying
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake.bulk_writes import update_rows
-from chartsift.apps.documents.intake.filing import take_turn
-from chartsift.apps.documents.intake.patients import surviving_id
+from chartsift.apps.documents.bulk_writes import update_rows
+from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Document, Page, Patient
+from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.documents.patients import can_be_dated
-from chartsift.apps.documents.splitting import Piece, copy_pieces
+from chartsift.apps.documents.splitting import DocumentPart, copy_parts
 from chartsift.apps.mailroom import document_types, duplicates, leases, page_labels, plans, schedule
 from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Fax, SetAsideReason, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
@@ -35,7 +35,7 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
     from chartsift.apps.mailroom.duplicate_matching import rematch_after_filing  # It loads numpy.
 
     project_id = member.project_id
-    take_turn(project_id)
+    lock_project(project_id)
     fax = leases.locked(member, fax_id)
     request = digest_of(json.dumps([member.user_id, version, plan], sort_keys=True))
     if fax.filing_hash == request:
@@ -117,7 +117,7 @@ def _pieces(
     plan: plans.FilingPlan,
     sheets: Mapping[int, Sheet],
     proposals: Sequence[dict[str, Any]],
-) -> list[Piece]:
+) -> list[DocumentPart]:
     parts, losses = plan["parts"], _unreadable_page_warnings(fax, plan, sheets)
     wanted = {part.get("patient") for part in parts} | {sheet.names_id for sheet in sheets.values()}
     known = Patient.objects.filter(project=member.project_id, pk__in=[pk for pk in wanted if pk])
@@ -140,7 +140,7 @@ def _pieces(
         day = dt.date.fromisoformat(written) if (written := part.get("date")) else None
         not_read = [warning for number in numbers for warning in losses[number]]
         pieces.append(
-            Piece([sheets[number].page for number in numbers], f"{title}, {where}", patient_id, day, not_read)
+            DocumentPart([sheets[number].page for number in numbers], f"{title}, {where}", patient_id, day, not_read)
         )
     return pieces
 
@@ -157,7 +157,7 @@ def _unreadable_page_warnings(fax: Fax, plan: plans.FilingPlan, sheets: Mapping[
     return found
 
 
-def _unchanged_document(piece: Piece, turns: Mapping[int, int]) -> Document | None:
+def _unchanged_document(piece: DocumentPart, turns: Mapping[int, int]) -> Document | None:
     """The filed document that the piece is already, but for what can be corrected in place."""
     document = piece.whole
     if not document or document.superseded_at or document.mail != Document.Mail.FILED:
@@ -171,14 +171,14 @@ def _regroup(
     member: Member,
     sheets: Sequence[Sheet],
     plan: plans.FilingPlan,
-    pieces: Sequence[Piece],
+    pieces: Sequence[DocumentPart],
     ended: list[int],
     turns: Mapping[int, int],
 ) -> list[Document]:
     project_id = member.project_id
     Document.objects.filter(pk__in=ended).update(superseded_at=timezone.now())
     Document.objects.filter(pk__in=ended, mail=Document.Mail.WAITING).update(mail=Document.Mail.SORTED)
-    copies = copy_pieces(member.project, pieces, turns)
+    copies = copy_parts(member.project, pieces, turns)
     reasons = {one["page"]: one["reason"] for one in plan["aside"]}
     for sheet in sheets:
         if sheet.page_id in copies.pages:
@@ -203,7 +203,7 @@ def _replace(member: Member, replaced: Mapping[Document, Sequence[Document]]) ->
             audit.record(member, "document.replaced", document, documents=ids)
 
 
-def _correct(member: Member, document: Document, piece: Piece) -> None:
+def _correct(member: Member, document: Document, piece: DocumentPart) -> None:
     left, joined = document.patient_id, piece.patient_id
     if (left, document.clinical_date) == (joined, piece.clinical_date):
         return

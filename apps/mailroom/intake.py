@@ -10,8 +10,8 @@ from django.http import Http404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, Role
-from chartsift.apps.documents.intake.bulk_writes import update_rows
-from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.bulk_writes import update_rows
+from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom import leases, schedule
 from chartsift.apps.mailroom.models import Fax, MailSettings, SetAsideReason, Sheet
@@ -59,7 +59,7 @@ def after_replacement(project_id: int, document_ids: list[int], is_regrouped: bo
 def open_as_fax(member: Member, document_ids: Sequence[int]) -> Fax:
     """Put scans on one screen, to be split or joined. Each brings the rest of its fax, and follows the one before."""
     member.require(Right.FILE)
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     found = Document.objects.visible_to(member).in_bulk(document_ids)
     if found.keys() != set(document_ids):
         raise Http404

@@ -11,9 +11,8 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake.filing import take_turn
-from chartsift.apps.documents.intake.versions import NOT_READ
-from chartsift.apps.documents.models import Document, Page, Upload
+from chartsift.apps.documents.importing.filing import lock_project
+from chartsift.apps.documents.models import NOT_READ, Document, Page, Upload
 from chartsift.apps.mailroom import daily_counts, leases
 from chartsift.apps.mailroom.models import DUPLICATE_REASONS, DismissedUpload, Fax, SetAsideReason, Sheet
 
@@ -64,7 +63,7 @@ def warnings_of(fax: Fax) -> list[str]:
 @transaction.atomic
 def clear_warnings(member: Member, fax_id: int) -> None:
     """A person has made sure that a filed fax's documents lack nothing. A page that is unreadable stays marked."""
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     fax = leases.locked(member, fax_id)
     leases.check_available(member, fax)
     documents = list(documents_with_warnings(fax).filter(mail=Document.Mail.FILED))

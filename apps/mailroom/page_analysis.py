@@ -5,7 +5,7 @@ from functools import partial
 from django.core.files.storage import default_storage
 from django.db import transaction
 
-from chartsift.apps.documents.intake.bulk_writes import update_rows
+from chartsift.apps.documents.bulk_writes import update_rows
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.duplicate_matching import match_pages, texts_of
 from chartsift.apps.mailroom.models import Fax

@@ -15,9 +15,8 @@ from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.documents.intake.uploads import MAX_BYTES
-from chartsift.apps.documents.intake.versions import NOT_READ
-from chartsift.apps.documents.models import Document, Page, Upload
+from chartsift.apps.documents.importing.uploads import MAX_BYTES
+from chartsift.apps.documents.models import NOT_READ, Document, Page, Upload
 from chartsift.apps.documents.patients import SEXES
 from chartsift.apps.mailroom import daily_counts, intake, leases, notices, page_labels, presenters, text_search
 from chartsift.apps.mailroom.models import Delivery, Fax, MailSettings, Sheet

@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from chartsift.apps.documents.intake.bulk_writes import update_rows
+from chartsift.apps.documents.bulk_writes import update_rows
 from chartsift.apps.documents.models import Patient, Reading, ReadingSettings
 from chartsift.apps.documents.text import PAGE_BREAK
 from chartsift.apps.mailroom import page_labels, plans, schedule, training_examples

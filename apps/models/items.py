@@ -11,7 +11,7 @@ from django.core.files.storage import default_storage
 from django.db import connection
 
 from chartsift.apps.documents.models import Reading, ReadingSettings
-from chartsift.apps.documents.text import JoinedText, PageText, Span
+from chartsift.apps.documents.text import JoinedText, PageText, ReadingSpan
 from chartsift.ml.protocol import Item, WordBox
 from chartsift.text.sections import section_span
 
@@ -38,10 +38,10 @@ class SubjectText:
     whole: JoinedText
     start: int
 
-    def spans(self, ranges: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
+    def spans(self, ranges: Iterable[tuple[int, int]]) -> tuple[ReadingSpan, ...]:
         return tuple(span for start, end in ranges for span in self.whole.spans(self.start + start, self.start + end))
 
-    def ranges(self, spans: Iterable[Span]) -> tuple[tuple[int, int], ...]:
+    def ranges(self, spans: Iterable[ReadingSpan]) -> tuple[tuple[int, int], ...]:
         """Spans outside the section, or in an older reading, are left out."""
         moved = [(r[0] - self.start, r[1] - self.start) for span in spans if (r := self.whole.range_of(span))]
         return tuple((start, end) for start, end in moved if start >= 0 and end <= len(self.item.text))

@@ -14,8 +14,8 @@ from django.db import transaction
 
 from chartsift.apps.annotation.models import Kind, Question
 from chartsift.apps.annotation.vocabularies.storage import imported_terms, withheld_values
-from chartsift.apps.documents.intake.files import keep, on_disk
 from chartsift.apps.documents.models import ReadingSettings
+from chartsift.apps.documents.stored_files import local_path, save_file
 from chartsift.apps.models.deep.serving import DeepVersion
 from chartsift.apps.models.erasure import MODEL_FOLDER, cache_folder
 from chartsift.apps.models.external_models import ExternalModel
@@ -152,7 +152,7 @@ def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
             save_learner(learner, folder)
         archive = Path(shutil.make_archive(str(folder), "tar", folder))
         with archive.open("rb") as content:
-            file = keep(scope.question.project_id, MODEL_FOLDER, File(content), ".tar")
+            file = save_file(scope.question.project_id, MODEL_FOLDER, File(content), ".tar")
         return {"file": file, "size": archive.stat().st_size, "learned": _learned(scope, learner)}
 
 
@@ -168,7 +168,7 @@ def load_version(scope: ModelScope, version: Version) -> Learner:
 
 def load_stored_learner(scope: ModelScope, version: Version) -> Learner:
     """The learner in a version's file."""
-    with tempfile.TemporaryDirectory() as scratch, on_disk(version.file) as archive:
+    with tempfile.TemporaryDirectory() as scratch, local_path(version.file) as archive:
         folder = Path(scratch)
         shutil.unpack_archive(archive, folder, format="tar", filter="data")
         cache = cache_folder(scope.question.project_id)

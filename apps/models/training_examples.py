@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Term
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.models.items import SubjectText, TextLoader
 from chartsift.apps.models.scopes import ModelScope
 from chartsift.ml.protocol import Example
@@ -156,7 +156,7 @@ def _example(scope: ModelScope, excerpt: SubjectText, facts: Collection[Fact], *
             for row in sorted({fact.row for fact, _ in named})
         ]
         return Example(excerpt.item, encode_rows(rows))
-    spans = excerpt.ranges(Span(**span) for fact, _ in named for span in fact.spans)
+    spans = excerpt.ranges(ReadingSpan(**span) for fact, _ in named for span in fact.spans)
     values = tuple(dict.fromkeys(value for _, value in named))
     return Example(excerpt.item, values, spans, BORROWED_WEIGHT if is_borrowed else 1.0)
 

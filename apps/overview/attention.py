@@ -10,7 +10,7 @@ from chartsift.apps.annotation.review.lists import list_subjects
 from chartsift.apps.charts.triage.inbox import open_inbox
 from chartsift.apps.charts.triage.rules import rules_of
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.documents.intake.overview import needing_attention
+from chartsift.apps.documents.importing.upload_status import needing_attention
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs import project_jobs

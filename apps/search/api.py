@@ -13,7 +13,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Level
 from chartsift.apps.annotation.team.api import LabellingBatchSerializer
 from chartsift.apps.annotation.team.batches import batches
-from chartsift.apps.documents.viewing.opening import keep_reading
+from chartsift.apps.documents.viewer.audited_access import open_document_part
 from chartsift.apps.search import filters, results, saved_searches, serializers
 from chartsift.apps.search.autocomplete import complete
 from chartsift.apps.search.document_detail import load_document_detail
@@ -66,7 +66,7 @@ class DocumentDetailView(SearchView):
     def get(self, request: Request, document_id: int) -> Response:
         """A superseded one too. Its text is under `pages/`."""
         reveal = request.query_params.get("reveal") == "true"
-        record = load_document_detail(self.member, keep_reading(self.member, document_id).pk, reveal=reveal)
+        record = load_document_detail(self.member, open_document_part(self.member, document_id).pk, reveal=reveal)
         return Response(self.serializer_class(record, context={"form": form_of(self.member.project_id)}).data)
 
 

@@ -13,8 +13,8 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level
 from chartsift.apps.annotation.review.disputes import dispute
-from chartsift.apps.documents.text import Span, texts_of
-from chartsift.apps.documents.viewing.opening import keep_reading
+from chartsift.apps.documents.text import ReadingSpan, texts_of
+from chartsift.apps.documents.viewer.audited_access import open_document_part
 from chartsift.apps.search.document_detail import DocumentDetail, load_document_detail
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index.snippets import hits
@@ -32,7 +32,7 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
     if request.method == "POST":
         _act(request, member, document_id)
         return redirect(request.get_full_path())
-    record = load_document_detail(member, keep_reading(member, document_id).pk)
+    record = load_document_detail(member, open_document_part(member, document_id).pk)
     found = _found(member, document_id, request.GET.get("q", ""))
     marks = [{**vars(span), "colour": FOUND_COLOUR, "label": "Found", "key": "found"} for span in found]
     marks += _evidence_marks(record)
@@ -63,7 +63,7 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
 
 def _act(request: HttpRequest, member: Member, document_id: int) -> None:
     member.require(Right.BROWSE)
-    keep_reading(member, document_id)
+    open_document_part(member, document_id)
     if "reveal" in request.POST:
         load_document_detail(member, document_id, reveal=True)
         return
@@ -74,7 +74,7 @@ def _act(request: HttpRequest, member: Member, document_id: int) -> None:
     messages.success(request, "The value is disputed, and has gone to the reviewers.")
 
 
-def _found(member: Member, document_id: int, query: str) -> list[Span]:
+def _found(member: Member, document_id: int, query: str) -> list[ReadingSpan]:
     # The document opens even if the search that led here has stopped being valid.
     with suppress(QueryError):
         if query and member.may(Right.BROWSE):

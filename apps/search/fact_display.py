@@ -7,7 +7,7 @@ from itertools import groupby
 from chartsift.apps.annotation.answer_values import Reply, Value, format_reply
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Level, Question, Status, Subject
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 
 
 @dataclass(frozen=True)
@@ -57,5 +57,5 @@ def display_facts(form: Form, facts: Iterable[Fact]) -> list[DisplayedFact]:
 
 
 def _value(fact: Fact) -> Value:
-    spans = tuple(Span(**span) for span in fact.spans)
+    spans = tuple(ReadingSpan(**span) for span in fact.spans)
     return Value(fact.option_id, fact.text, "", fact.code, fact.row, spans, fact.confidence, fact.is_uncertain)

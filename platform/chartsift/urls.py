@@ -14,7 +14,7 @@ URL_MODULES = [
         "accounts",
         "jobs",
         "apps.documents",
-        "apps.documents.viewing",
+        "apps.documents.viewer",
         "apps.annotation.questions",
         "apps.annotation.vocabularies",
         "apps.annotation.labelling",

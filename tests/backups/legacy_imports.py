@@ -3,7 +3,7 @@
 import io
 import json
 
-from tests.documents.making import table, zipped
+from tests.documents.sample_files import table, zipped
 
 
 def _oru(order, *results, numbers="41^^^NORTH^MR", status="F", issued="202503050900", common=""):
@@ -63,7 +63,7 @@ ROWS = table(("mrn", "born", "date", "text"), ("48", "01/02/1970", "03/04/2025",
 
 def fill():
     from chartsift.accounts.models import Member, Project, User
-    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.documents.importing.uploads import receive
     from chartsift.apps.documents.models import Document
     from chartsift.jobs.worker import drain
     from testing.factories import add_question, answer
@@ -87,7 +87,7 @@ def check():
     """After the upgrade, in a backup that has them."""
     from chartsift.accounts.models import Member
     from chartsift.apps.annotation.models import Fact
-    from chartsift.apps.documents.intake import rereading, uploads
+    from chartsift.apps.documents.importing import reimport, uploads
     from chartsift.apps.documents.models import Document, Patient, Upload
     from chartsift.apps.documents.text import texts_of
     from chartsift.jobs.worker import claim, run_job
@@ -108,9 +108,9 @@ def check():
         uploads.receive(member, io.BytesIO(content if isinstance(content, bytes) else content.encode()), name="again")
 
     def read_again(name):
-        rereading.preview(member, ours[name])
+        reimport.preview(member, ours[name])
         unchanged = state()
-        rereading.apply(member, ours[name])
+        reimport.apply(member, ours[name])
         return unchanged
 
     before = texts, answers, patients = state()

@@ -55,15 +55,15 @@ def fill():
     from chartsift.apps.annotation.validation import InputValue
     from chartsift.apps.datasets.definitions import DatasetDefinition
     from chartsift.apps.datasets.versions import create_dataset
-    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.documents.importing.uploads import receive
     from chartsift.apps.documents.models import Document
-    from chartsift.apps.documents.text import Span
+    from chartsift.apps.documents.text import ReadingSpan
     from chartsift.apps.models.versions import change_model, choose_learner
     from chartsift.jobs.worker import drain
     from chartsift.parsers.questions import read_question_file
     from testing.factories import answer
     from tests.backups import legacy_imports
-    from tests.documents.making import scan, table
+    from tests.documents.sample_files import scan, table
 
     project = Project.objects.create(name="Sample", slug="sample", key="sample", is_synthetic=True)
     manager = Member.objects.create(project=project, user=User.objects.create_user("manager"), roles=["manager"])
@@ -78,7 +78,8 @@ def fill():
     for document in Document.objects.exclude(source_id="").order_by("pk"):
         (text, truth), reading = report(int(document.source_id)), document.pages.get().reading_id
         spans = {
-            key: Span(reading, text.rindex(seen), text.rindex(seen) + len(seen)) for key, (_, seen) in truth.items()
+            key: ReadingSpan(reading, text.rindex(seen), text.rindex(seen) + len(seen))
+            for key, (_, seen) in truth.items()
         }
         answer(manager, document, **{key: InputValue(value, spans=(spans[key],)) for key, (value, _) in truth.items()})
     create_dataset(manager, name="Sample", definition=DatasetDefinition(questions=["type", "size"], columns=["date"]))
@@ -92,7 +93,7 @@ def fill_other_apps():
     """A second project, with a deep model, faxes, deliveries and an erasure, and a person who signs on with an app."""
     from chartsift.accounts.auth import totp
     from chartsift.accounts.models import Member, Project, User
-    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.documents.importing.uploads import receive
     from chartsift.apps.erasure.orders import erase
     from chartsift.apps.mailroom.models import Fax
     from chartsift.apps.mailroom.settings import change_settings
@@ -100,7 +101,7 @@ def fill_other_apps():
     from chartsift.jobs.worker import drain
     from testing.factories import add_question
     from tests.accounts.auth_helpers import totp_code
-    from tests.documents.making import pdf
+    from tests.documents.sample_files import pdf
     from tests.mailroom import fax_factories
     from tests.ml.neural.factories import tiny_encoder
     from tests.models.deep.factories import teach

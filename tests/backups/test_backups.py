@@ -12,9 +12,9 @@ from django.db import connection, transaction
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
-from chartsift.apps.documents.intake.files import keep
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Page, Upload
+from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.scopes import project_models
 from chartsift.apps.models.versions import add_version
@@ -116,8 +116,8 @@ def test_a_backup_is_of_one_instant_while_work_goes_on(manager, project, tmp_pat
 def test_damage_to_any_kind_of_file_is_found_and_repaired(manager, project, tmp_path):
     add_question(project, "type", "lab", "scan")
     document = add_document(project)
-    Page.objects.update(image=keep(project.pk, "pages", ContentFile(b"picture"), ".png"))
-    model = keep(project.pk, "models", ContentFile(b"model"), ".tar")
+    Page.objects.update(image=save_file(project.pk, "pages", ContentFile(b"picture"), ".png"))
+    model = save_file(project.pk, "models", ContentFile(b"model"), ".tar")
     add_version(project_models(project.pk)[0][0], "default", [], file=model, size=5)
     dataset = create_dataset(manager, name="All", definition=DatasetDefinition(questions=["type"]))
     while job := claim("test", ["read"]):
@@ -165,7 +165,7 @@ def test_a_changed_lost_or_doubled_fact_is_found_and_derived_again(manager, proj
 
 def test_only_old_files_that_no_row_names_are_strays(manager, project, tmp_path):
     named = upload(manager, "A note").file.name
-    old, young = (keep(project.pk, "pages", ContentFile(b"picture")) for _ in range(2))
+    old, young = (save_file(project.pk, "pages", ContentFile(b"picture")) for _ in range(2))
     foreign = {default_storage.save(name, ContentFile(b"more")) for name in ("backup.tar", f"staging/{old}")}
     for name in (named, old, *foreign):
         os.utime(tmp_path / "files" / name, (time.time() - 90_000,) * 2)

@@ -13,7 +13,7 @@ import pytest
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.annotation.validation import InputValue
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling, subject_of
 from tests.browser_helpers import add_scan
 from tests.datasets import helpers
@@ -26,7 +26,7 @@ read_excel = partial(pd.read_excel, engine="openpyxl")
 def marked(document, value, words, row=0, page=1):
     reading = document.pages.get(number=page).reading
     start = reading.text.index(words)
-    return InputValue(value, row, (Span(reading.pk, start, start + len(words)),))
+    return InputValue(value, row, (ReadingSpan(reading.pk, start, start + len(words)),))
 
 
 def by_id(rows):
@@ -253,7 +253,9 @@ def test_conll_calls_nothing_outside_while_one_of_several_values_has_no_span(fre
     add_question(project, "drug", kind="text", takes_many=True)
     document = add_document(project, "aspirin and heparin")
     answer(
-        manager, document, drug=[InputValue("aspirin", spans=(Span(document.pages.get().reading_id, 0, 7),)), "heparin"]
+        manager,
+        document,
+        drug=[InputValue("aspirin", spans=(ReadingSpan(document.pages.get().reading_id, 0, 7),)), "heparin"],
     )
     url = freeze(is_identified=True, questions=["drug"], columns=["text"])
     assert "aspirin\tB-drug\nand\t_\nheparin\t_\n" in freeze.file(url, "conll").decode()

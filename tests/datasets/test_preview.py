@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.annotation.validation import InputValue
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from testing.factories import add_document, add_question, answer, set_labelling
 from tests.browser_helpers import accessibility_violations
 from tests.datasets import helpers
@@ -25,7 +25,7 @@ def report(project, manager):
     add_patient(project, "88", "Marisol Ibarra", merged_into=patient)
     document = add_document(project, FIRST, SECOND, patient=patient, title="quintero_00417733.pdf")
     start = SECOND.index("12 mm")
-    size = InputValue("12", spans=(Span(document.pages.get(number=2).reading_id, start, start + 5),))
+    size = InputValue("12", spans=(ReadingSpan(document.pages.get(number=2).reading_id, start, start + 5),))
     answer(manager, document, size=size, seen_by="Okonkwo", site="lung of Quintero")
     return document
 

@@ -8,7 +8,7 @@ import pytest
 @pytest.fixture
 def send(manager):
     """`send(name, content)` gives the upload once all work is done. A table takes the proposed mapping."""
-    from chartsift.apps.documents.intake.uploads import receive
+    from chartsift.apps.documents.importing.uploads import receive
     from chartsift.jobs.worker import drain
 
     def send(name, content, member=manager, wait=True, **options):

@@ -5,14 +5,14 @@ from decimal import Decimal
 
 import pytest
 
-from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.search.engine import matching_documents
 from chartsift.jobs.worker import drain
-from chartsift.parsers.tables.mapping import Mapping, preview
+from chartsift.parsers.tables.mapping import ColumnMapping, preview
 from chartsift.parsers.tables.reader import open_table
-from tests.documents.making import outcome, table
+from tests.documents.sample_files import outcome, table
 
 
 def with_column(*cells):
@@ -25,7 +25,7 @@ def read(tmp_path):
 
     def read(*cells, **mapping):
         (path := tmp_path / "a.csv").write_text(with_column(*cells))
-        found = preview(open_table(path), Mapping(text=("text",), record_number="mrn", **mapping), len(cells))
+        found = preview(open_table(path), ColumnMapping(text=("text",), record_number="mrn", **mapping), len(cells))
         values = [record.normalised.get("x", record.metadata.get("x")) for record in found.records]
         return found.profile.types["x"].type, found.profile.types["x"].doubt, values
 

@@ -3,11 +3,11 @@ from contextlib import nullcontext
 
 import pytest
 
-from chartsift.apps.documents.intake import folders
+from chartsift.apps.documents.importing import watched_folders
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.cli import folder_imports, main
 from chartsift.jobs.worker import drain
-from tests.documents.making import current_texts, pdf, table
+from tests.documents.sample_files import current_texts, pdf, table
 
 
 @pytest.fixture
@@ -73,8 +73,8 @@ def test_scans_go_to_the_mail_room_only_if_asked(run, tmp_path):
 
 def test_a_file_is_given_only_once_it_has_stopped_growing(tmp_path, monkeypatch):
     clock = iter(range(0, 1000, 4))
-    monkeypatch.setattr(folders, "monotonic", lambda: next(clock))
-    watcher, given = folders.Watcher([tmp_path], 6), []
+    monkeypatch.setattr(watched_folders, "monotonic", lambda: next(clock))
+    watcher, given = watched_folders.Watcher([tmp_path], 6), []
     for text in ("One", "One, two", "One, two, three", None, None, None, "Again", None, None):
         if text:
             (tmp_path / "fax.txt").write_text(text)

@@ -4,12 +4,12 @@ import pytest
 
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.questions.consistency import FINDING_KEYS
-from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, LabelledRow
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, facts_of
-from tests.documents.making import outcome, pdf, table, zipped
+from tests.documents.sample_files import outcome, pdf, table, zipped
 
 LABELS = {"labels": {"kind": "type"}}
 

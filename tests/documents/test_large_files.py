@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 import pytest
 from django.db import connection
 
-from chartsift.apps.documents.intake import downloads, mappings
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents import downloads
+from chartsift.apps.documents.importing import mappings
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.launcher.data_folder import data_folder
@@ -18,7 +19,7 @@ from chartsift.outages import OutageError
 from chartsift.web import offload
 from testing.factories import add_document
 from testing.server import wait_for
-from tests.documents.making import table
+from tests.documents.sample_files import table
 
 API = "/api/v1/projects/study"
 
@@ -43,12 +44,12 @@ def test_a_large_tables_preview_is_the_same_when_made_apart(manager, monkeypatch
     content = table(("mrn", "date", "text"), ("1", "03/04/2025", "A cough."), ("2", "13/04/2025", "A rash.")).encode()
     upload = receive(manager, io.BytesIO(gzip.compress(content)), name="reports.csv.gz")
     drain()
-    usual = mappings.trial_of_upload(manager, upload, mappings.checked(manager, {}))
-    monkeypatch.setattr(mappings, "LIGHT_BYTES", 10)
+    usual = mappings.preview_upload(manager, upload, mappings.parse_options(manager, {}))
+    monkeypatch.setattr(mappings, "SMALL_BYTES", 10)
     monkeypatch.setattr(mappings, "open_table", never_here)
-    assert mappings.trial_of_upload(manager, upload, mappings.checked(manager, {})) == usual
+    assert mappings.preview_upload(manager, upload, mappings.parse_options(manager, {})) == usual
     with pytest.raises(UserError, match="is not known"):
-        mappings.trial_of_upload(manager, upload, mappings.checked(manager, {"encoding": "none such"}))
+        mappings.preview_upload(manager, upload, mappings.parse_options(manager, {"encoding": "none such"}))
 
 
 def test_work_that_takes_too_much_memory_is_stopped(monkeypatch):

@@ -11,7 +11,7 @@ from chartsift.apps.documents.models import Document, Patient, ReadingSettings
 from chartsift.apps.documents.patients import move_document
 from chartsift.parsers import observations
 from testing.factories import add_question, answer, facts_of
-from tests.documents.making import current_texts, outcome, pdf, table
+from tests.documents.sample_files import current_texts, outcome, pdf, table
 
 
 def oru(*results, status="F", issued="", sent="20250310", order="|F1", numbers="7^^^North^MR", mode="P", more=""):

@@ -7,17 +7,17 @@ from django.core.files.storage import default_storage
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.annotation.validation import InputValue
-from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake import ocr_jobs, uploads
+from chartsift.apps.documents import ocr_jobs, signals
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Page, Reading
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.jobs import worker
 from chartsift.jobs.leases import recover_abandoned
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from chartsift.ocr.pages import FailedPage, ReadPage
 from testing.factories import add_question, answer
-from tests.documents.making import current_texts, outcome, pdf, scan
+from tests.documents.sample_files import current_texts, outcome, pdf, scan
 
 
 class Killed(BaseException):
@@ -54,9 +54,9 @@ def bundle(pages, mark=""):
 def script(monkeypatch):
     script = Script()
     monkeypatch.setattr("chartsift.ocr.client.OcrClient", lambda: script)
-    ocr_jobs.reader.cache_clear()
+    ocr_jobs.ocr_client.cache_clear()
     yield script
-    ocr_jobs.reader.cache_clear()
+    ocr_jobs.ocr_client.cache_clear()
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_a_scan_is_read_read_again_and_downloaded_and_its_span_stays(send, proje
     upload = send("fax.png", scan("Synthetic report\nThe kidney is normal in size"))
     document, first = upload.documents.get(), Reading.objects.get()
     start = first.text.index("kidney")
-    answer(manager, document, organ=InputValue("kidney", spans=(Span(first.pk, start, start + 6),)))
+    answer(manager, document, organ=InputValue("kidney", spans=(ReadingSpan(first.pk, start, start + 6),)))
     assert [start, start + 6] in [word[:2] for word in first.words]
 
     sent = api_as(manager).post("/api/v1/projects/study/read-again/", {"document": document.pk, "profile": "tesseract"})

@@ -8,12 +8,12 @@ import openpyxl
 import pytest
 
 from chartsift.apps.annotation.models import Answer
-from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.jobs.worker import drain
 from chartsift.parsers.tables import profile
 from testing.factories import add_question
-from tests.documents.making import current_texts, outcome, table
+from tests.documents.sample_files import current_texts, outcome, table
 
 HEADER = ("report_id", "mrn", "text")
 REPEATED = table(

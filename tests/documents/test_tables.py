@@ -7,13 +7,13 @@ import uuid
 
 import pytest
 
-from chartsift.apps.documents.intake import feeds, import_job, overview, uploads
+from chartsift.apps.documents.importing import feeds, import_job, upload_status, uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import worker
 from chartsift.jobs.worker import drain
 from chartsift.parsers.hl7.reader import read_hl7
-from tests.documents.making import current_texts, oru, outcome, pdf, table, zipped
+from tests.documents.sample_files import current_texts, oru, outcome, pdf, table, zipped
 
 SCANS = {"a.pdf": pdf("Synthetic echo report, first."), "b.pdf": pdf("Synthetic referral letter, second.")}
 
@@ -107,8 +107,8 @@ def test_the_preview_warns_of_ids_that_would_supersede(send, manager, clerk):
 
 def test_an_import_resumes_after_any_batch_without_doubling_a_count(send, monkeypatch):
     monkeypatch.setattr(import_job, "BATCH_ITEMS", 3)
-    monkeypatch.setattr(import_job, "LONGEST_TURN", -1)
-    monkeypatch.setattr(import_job, "SHORTEST_TURN", -100)
+    monkeypatch.setattr(import_job, "MAX_RUN_SECONDS", -1)
+    monkeypatch.setattr(import_job, "MIN_RUN_SECONDS", -100)
     upload = send(
         "a.csv", table(("mrn", "text"), *((n, f"Report {n}." if n % 5 else "") for n in range(10))), wait=False
     )
@@ -118,8 +118,8 @@ def test_an_import_resumes_after_any_batch_without_doubling_a_count(send, monkey
 
 def test_a_cancelled_import_keeps_its_rows_and_resumes(send, manager, monkeypatch):
     monkeypatch.setattr(import_job, "BATCH_ITEMS", 3)
-    monkeypatch.setattr(import_job, "LONGEST_TURN", -1)
-    monkeypatch.setattr(import_job, "SHORTEST_TURN", -100)
+    monkeypatch.setattr(import_job, "MAX_RUN_SECONDS", -1)
+    monkeypatch.setattr(import_job, "MIN_RUN_SECONDS", -100)
     upload = send("a.csv", table(("text",), *((f"Report {n}.",) for n in range(10))), wait=False)
     worker.run_job(worker.claim("one", ["read"]))
     uploads.cancel(manager, upload)
@@ -224,7 +224,7 @@ def test_a_table_shows_its_rows_and_time_left(send, manager, pages_as, monkeypat
 
     def watched(job, upload, *args, **options):
         commit(job, upload, *args, **options)
-        (summary,) = overview.summaries(manager, [Upload.objects.get()])
+        (summary,) = upload_status.summaries(manager, [Upload.objects.get()])
         page = pages_as(manager).get(f"/p/{manager.project.slug}/uploads/").text
         seen.append((bool(summary.seconds_left), "10 rows ·" in page))
 

@@ -9,7 +9,7 @@ from chartsift.accounts.models import AuditEvent
 from chartsift.apps.documents.models import Document, Patient, ReadingSettings, Upload
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, facts_of
-from tests.documents.making import current_texts, table, zipped
+from tests.documents.sample_files import current_texts, table, zipped
 
 API, PAGES = "/api/v1/projects/study/", "/p/study/"
 

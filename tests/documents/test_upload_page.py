@@ -3,7 +3,7 @@
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.jobs.worker import drain
 from tests.browser_helpers import accessibility_violations
-from tests.documents.making import table
+from tests.documents.sample_files import table
 
 DROP = """() => {
     const dataTransfer = new DataTransfer();

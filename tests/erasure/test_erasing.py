@@ -13,11 +13,11 @@ from django_q.signals import pre_execute
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
-from chartsift.apps.documents.intake import uploads
-from chartsift.apps.documents.intake.files import keep
-from chartsift.apps.documents.intake.folders import files_in
+from chartsift.apps.documents.importing import uploads
+from chartsift.apps.documents.importing.watched_folders import files_in
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
+from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.erasure import caches, orders, removing, steps
 from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of
 from chartsift.apps.erasure.models import Erasure
@@ -32,7 +32,7 @@ from chartsift.jobs.worker import claim, drain, run_job
 from chartsift.storage import storage_settings
 from testing.factories import add_document, add_question
 from testing.faults.seaweed import running_seaweed
-from tests.documents.making import current_texts, oru, pdf, table, zipped
+from tests.documents.sample_files import current_texts, oru, pdf, table, zipped
 from tests.erasure.traces import traces_of
 from tests.mailroom import fax_factories
 
@@ -84,7 +84,12 @@ def test_the_page_shows_what_goes_and_wants_the_record_number(manager, project, 
 
 @pytest.mark.parametrize(
     "victim",
-    ["removing.returns.hashes_of", "removing.audit.record", "steps.default_storage.delete", "steps.indexing.remove_unused_words"],
+    [
+        "removing.returns.hashes_of",
+        "removing.audit.record",
+        "steps.default_storage.delete",
+        "steps.indexing.remove_unused_words",
+    ],
 )
 def test_an_erasure_that_is_killed_goes_on(victim, order, monkeypatch):
     erasure = order()
@@ -191,12 +196,12 @@ def test_they_are_found_in_an_upload_that_gave_no_document_of_theirs(case, order
 def test_a_folder_does_not_bring_the_file_back_and_a_return_is_shown(manager, order, send, tmp_path, api_as):
     (folder := tmp_path / "inbox").mkdir()
     (folder / "renamed.csv").write_bytes(BOTH.encode())
-    stray = keep(manager.project_id, "pages", ContentFile(b"What a killed worker left"))
+    stray = save_file(manager.project_id, "pages", ContentFile(b"What a killed worker left"))
     os.utime(tmp_path / "files" / stray, (0, 0))
     order()
     drain()
     assert not default_storage.exists(stray)
-    (row,) = folder_imports.take_turn(manager, set(files_in([folder], set())), [], {}, is_quiet=True)
+    (row,) = folder_imports.poll_once(manager, set(files_in([folder], set())), [], {}, is_quiet=True)
     assert "was erased" in row["problems"][0]
     assert traces_of("xyzq") == set()
 

@@ -22,11 +22,12 @@ from chartsift.apps.charts.triage.sign_offs import follow, mark_seen, sign_off
 from chartsift.apps.datasets import exports
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
-from chartsift.apps.documents.intake import downloads, uploads
-from chartsift.apps.documents.intake.files import keep
+from chartsift.apps.documents import downloads
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
 from chartsift.apps.documents.patients import merge_patients, move_document
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.stored_files import save_file
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.erasure import rules
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.models.erasure import purge_worker_caches
@@ -37,7 +38,7 @@ from chartsift.backups import stored_files, verify
 from chartsift.errors import ConflictError
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, answer, set_labelling, subject_of
-from tests.documents.making import oru, pdf, table, zipped
+from tests.documents.sample_files import oru, pdf, table, zipped
 from tests.erasure.traces import traces_of
 from tests.mailroom import fax_factories
 
@@ -88,7 +89,7 @@ def bring_records(manager, send):
         f"Patient: {NAME}\nMRN: {NUMBER}\nxyzqfaxed",
         fax_factories.report("bo"),
     )
-    original = keep(manager.project_id, "uploads", ContentFile(pdf(*pages)))
+    original = save_file(manager.project_id, "uploads", ContentFile(pdf(*pages)))
     fax = fax_factories.add_fax(manager.project, *pages, file=original)
     other = Patient.objects.get(record_number=OTHER)
     part, _ = fax_factories.file(
@@ -103,7 +104,7 @@ def work_on_them(manager, patient, api, browser):
     for document in reports:
         reading = document.pages.get().reading
         value = reading.text.partition("Site: ")[2]
-        span = Span(reading.pk, reading.text.index(value), len(reading.text))
+        span = ReadingSpan(reading.pk, reading.text.index(value), len(reading.text))
         answer(manager, document, site=InputValue(value, spans=(span,)), type="lab" if "xyzq" in value else "scan")
     first, second, third, another, *_ = reports
     letter, faxed = (patient.documents.get(pages__reading__text__contains=w) for w in ("xyzqletter", "xyzqfaxed"))
@@ -210,7 +211,7 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
     assert Upload.objects.get(name="erased and others (rest).csv").problems.get().cause.startswith("Column “date”: “…”")
     assert b"Sodium is normal" in Upload.objects.get(name="lab (rest).hl7").file.read()
     with pytest.raises(ConflictError, match="a patient in it was erased"):
-        downloads.whole_upload(manager, Upload.objects.get(name="all.zip").pk)
+        downloads.original_file(manager, Upload.objects.get(name="all.zip").pk)
     assert uploads.read_again(manager, document=Document.objects.get(title="knee.pdf").pk) == 1
 
 

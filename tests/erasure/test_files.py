@@ -15,15 +15,15 @@ from PIL import Image, ImageSequence
 from pypdf.annotations import Link
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject, RectangleObject
 
-from chartsift.apps.documents.intake import uploads
-from chartsift.apps.documents.intake.files import keep
-from chartsift.apps.documents.intake.ocr_jobs import reader
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
+from chartsift.apps.documents.ocr_jobs import ocr_client
 from chartsift.apps.documents.patients import move_document
+from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.erasure import orders
 from chartsift.apps.integrations.project_import import receive_project
 from chartsift.jobs.worker import drain
-from tests.documents.making import oru, pdf, scan, table, zipped
+from tests.documents.sample_files import oru, pdf, scan, table, zipped
 from tests.erasure.traces import traces_of, unpacked
 from tests.mailroom import fax_factories
 
@@ -229,7 +229,7 @@ def test_pages_of_a_pdf_come_without_what_they_share_with_the_rest(tmp_path):
     forms = {"A": text_at(100, "xyzq"), "B": text_at(100, "Well"), "Long": text_at(400, "xyzq") + text_at(100, "Fine")}
     (path := tmp_path / "fax").write_bytes(sharing_pdf("/A Do /Long Do", "/B Do", "/Long Do", "/B Do", **forms))
     out = tmp_path / "rest"
-    assert reader().write_excerpt(path, [2, 3, 4], out) == (".pdf", [2, 3, 4])
+    assert ocr_client().write_excerpt(path, [2, 3, 4], out) == (".pdf", [2, 3, 4])
     assert b"xyzq" not in b"".join(unpacked(out.read_bytes()))
     old, new = pypdfium2.PdfDocument(path), pypdfium2.PdfDocument(out)
     assert [page.get_textpage().get_text_range() for page in new] == ["Well", "", "Well"]
@@ -242,7 +242,7 @@ def test_pages_of_a_tiff_keep_their_pixels_and_a_damaged_one_is_left_out(tmp_pat
     first.save(path := tmp_path / "fax", "TIFF", save_all=True, append_images=more, dpi=(204, 98), description="xyzq")
     path.write_bytes(path.read_bytes()[:-500])
     out = tmp_path / "rest"
-    assert reader().write_excerpt(path, [2, 3, 4], out) == (".tif", [2, 3])
+    assert ocr_client().write_excerpt(path, [2, 3, 4], out) == (".tif", [2, 3])
     frames = [(one.mode, one.tobytes(), one.info["dpi"]) for one in ImageSequence.Iterator(Image.open(out))]
     assert frames == [(one.mode, one.tobytes(), (204, 98)) for one in more[:2]]
     assert b"xyzq" not in out.read_bytes()
@@ -251,7 +251,7 @@ def test_pages_of_a_tiff_keep_their_pixels_and_a_damaged_one_is_left_out(tmp_pat
 def test_anothers_page_that_was_never_read_can_be_read_from_the_rest_of_the_fax(manager, project, patient, erase):
     second, third = (Patient.objects.create(project=project, record_number=number) for number in (OTHER, "68853190"))
     texts = f"{NAME} has xyzq and nothing else", "The second page was read at once", "The third page failed at first"
-    stored = keep(project.pk, "uploads", ContentFile(pdf(*texts)))
+    stored = save_file(project.pk, "uploads", ContentFile(pdf(*texts)))
     upload = Upload.objects.create(project=project, name="fax.pdf", file=stored, size=1, kind="document", state="done")
     fax = fax_factories.add_fax(project, *texts[:2], None, file=stored, upload=upload)
     *_, document = fax_factories.file(manager, fax, *map(fax_factories.part, ([1], [2], [3]), (patient, second, third)))

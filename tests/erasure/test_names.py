@@ -10,7 +10,7 @@ from chartsift.apps.documents.models import Patient, Upload
 from chartsift.apps.erasure import orders
 from chartsift.apps.erasure.marks import Marks, spellings_of
 from chartsift.jobs.worker import drain
-from tests.documents.making import oru, table
+from tests.documents.sample_files import oru, table
 from tests.erasure.traces import traces_of
 
 NUMBER, OTHER = "770319", "522964"

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 from django.db import connection
 
-from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Page, Patient, Upload
 from chartsift.apps.erasure import orders, removing
 from chartsift.apps.erasure.models import Erasure
@@ -12,7 +12,7 @@ from chartsift.apps.mailroom import daily_counts, intake, plans
 from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
-from tests.documents.making import current_texts, table
+from tests.documents.sample_files import current_texts, table
 from tests.erasure.test_erasing import now, slice_of
 from tests.erasure.traces import traces_of
 from tests.mailroom import fax_factories

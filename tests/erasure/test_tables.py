@@ -23,7 +23,7 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from openpyxl.workbook.defined_name import DefinedName
 
-from chartsift.apps.documents.intake import uploads
+from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.erasure import orders
@@ -33,9 +33,9 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from chartsift.parsers.erasure import FileErasure
 from chartsift.parsers.rewriter import rewrite_file
-from chartsift.parsers.rows import Row, Source
+from chartsift.parsers.rows import InputFile, Row
 from chartsift.parsers.tables.reader import open_table
-from tests.documents.making import current_texts, table, zipped
+from tests.documents.sample_files import current_texts, table, zipped
 from tests.erasure.test_everywhere import workbook
 from tests.erasure.traces import traces_of, unpacked
 
@@ -68,7 +68,7 @@ def cut(manager, project, tmp_path):
 
     def cut(name, content):
         (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        rewrite_file(FileErasure(owners), Source(path, name), "table", tmp_path / "rest")
+        rewrite_file(FileErasure(owners), InputFile(path, name), "table", tmp_path / "rest")
         return tmp_path / "rest"
 
     return cut

@@ -11,13 +11,13 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.models import Document, Upload
-from chartsift.apps.documents.text import Span, texts_of
+from chartsift.apps.documents.text import ReadingSpan, texts_of
 from chartsift.apps.integrations.formats import task_of
 from chartsift.apps.integrations.imported_task import ImportedTask
 from chartsift.jobs.worker import drain
 from chartsift.parsers.rows import BadRow
 from testing.factories import add_document, add_question, answer, set_labelling
-from tests.documents.making import zipped
+from tests.documents.sample_files import zipped
 
 TEXT = "😀 폐렴 e\u0301\r\nTook aspirin, then more Aspirin."
 
@@ -117,11 +117,11 @@ def test_a_round_trip_through_label_studios_format_keeps_every_offset(project, m
     add_question(project, "drug", kind="text", takes_many=True)
     document = add_document(project, "First page 😀", TEXT)
     reading, at = document.pages.get(number=2).reading_id, TEXT.index("aspirin")
-    spans = (Span(reading, at, at + 7), Span(reading, len(TEXT) - 8, len(TEXT) - 1))
+    spans = (ReadingSpan(reading, at, at + 7), ReadingSpan(reading, len(TEXT) - 8, len(TEXT) - 1))
     answer(
         manager,
         document,
-        kind=[InputValue("note", spans=(Span(reading, 2, 4),))],
+        kind=[InputValue("note", spans=(ReadingSpan(reading, 2, 4),))],
         drug=[InputValue("ASA", spans=spans), "heparin"],
     )
     client, url = api_as(manager), "/api/v1/projects/study/interchange/label-studio"

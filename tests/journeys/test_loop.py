@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from testing.server import clean_environment, running_server, wait_for
 from tests.browser_helpers import accessibility_violations, collect_errors
-from tests.documents.making import scan
+from tests.documents.sample_files import scan
 
 PASSWORD = "quiet harbour lantern"
 REPORTS = {

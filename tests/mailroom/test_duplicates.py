@@ -5,7 +5,7 @@ import io
 import pytest
 from PIL import Image
 
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom import leases, notices, plans, presenters
 from chartsift.apps.mailroom.daily_counts import daily_count

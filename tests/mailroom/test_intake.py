@@ -10,7 +10,7 @@ from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document, Page, Upload
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.documents.text import texts_of
@@ -25,7 +25,7 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, answer
 from testing.synthetic.filed_faxes import ON_FILE
-from tests.documents.making import outcome, pdf, table
+from tests.documents.sample_files import outcome, pdf, table
 from tests.mailroom.fax_factories import COVER, SECOND_PAGE, add_fax, file, part, report
 
 MAIL = "/api/v1/projects/study/mail/"

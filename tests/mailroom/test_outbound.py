@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.review.adjudication import adjudicate
 from chartsift.apps.documents import signals
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import change_patient, merge_patients, move_document, undo_merge
 from chartsift.apps.mailroom import leases, presenters

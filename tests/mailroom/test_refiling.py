@@ -16,10 +16,10 @@ from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.snapshot import rows_after
 from chartsift.apps.datasets.versions import create_dataset
-from chartsift.apps.documents.intake.arrivals import of_record
-from chartsift.apps.documents.intake.filing import file_documents
+from chartsift.apps.documents.importing.filing import file_documents
+from chartsift.apps.documents.importing.incoming_documents import from_record
 from chartsift.apps.documents.models import Document, Reading, Upload
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.mailroom import intake, plans
 from chartsift.apps.mailroom.daily_counts import daily_count
 from chartsift.errors import UserError
@@ -35,7 +35,7 @@ API = "/api/v1/projects/study/"
 def marked(document, page, words):
     reading = document.pages.get(number=page).reading
     start = reading.text.index(words)
-    return InputValue(words, spans=(Span(reading.pk, start, start + len(words)),))
+    return InputValue(words, spans=(ReadingSpan(reading.pk, start, start + len(words)),))
 
 
 def words_behind(document, key):
@@ -165,5 +165,5 @@ def test_its_sender_can_still_correct_a_report_that_was_split(project, manager, 
     whole = add_fax(project, "Benign.", "Signed.", is_mail=False, patient=ada, source_id="S1")
     file(manager, intake.open_as_fax(manager, [whole.pk]), part([1], ada), part([2], ada))
     upload = Upload.objects.create(project=project, size=0, patient=ada)
-    file_documents(upload, [of_record(Record(1, "S1", "Malignant.", version=ReportVersion("corrected", "1")))])
+    file_documents(upload, [from_record(Record(1, "S1", "Malignant.", version=ReportVersion("corrected", "1")))])
     assert Document.objects.current().get().pages.get().reading.text == "Malignant."

@@ -12,8 +12,8 @@ from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Fact, Question, Suggestion
 from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.subjects import after_form_change
-from chartsift.apps.documents.intake.settings import change_settings
 from chartsift.apps.documents.models import Patient
+from chartsift.apps.documents.reading_settings import change_settings
 from chartsift.apps.erasure import orders
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.models import Goal, LearningSettings

@@ -1,11 +1,11 @@
 import pytest
 
 from chartsift.errors import UserError
-from chartsift.parsers.archives import Member, members
+from chartsift.parsers.archives import ArchiveMember, members
 
 
 def listed(path):
-    return {one.name: one.path.read_bytes() if isinstance(one, Member) else one.cause for one in members(path)}
+    return {one.name: one.path.read_bytes() if isinstance(one, ArchiveMember) else one.cause for one in members(path)}
 
 
 def test_files_come_out_and_clutter_does_not(save):

@@ -6,7 +6,7 @@ import pytest
 
 from chartsift.errors import UserError
 from chartsift.parsers.fhir.reader import read_fhir
-from chartsift.parsers.record import Patient
+from chartsift.parsers.record import PatientDetails
 
 PERSON = {
     "resourceType": "Patient",
@@ -16,7 +16,7 @@ PERSON = {
     "birthDate": "1962",
     "gender": "female",
 }
-ANN = Patient("007", "north", "Ann Lee", None, "female", "Lee", "Ann")
+ANN = PatientDetails("007", "north", "Ann Lee", None, "female", "Lee", "Ann")
 
 
 def report(reference="Patient/p", **more):

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from chartsift.parsers.hl7.reader import read_hl7
-from chartsift.parsers.record import Patient
+from chartsift.parsers.record import PatientDetails
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -30,7 +30,9 @@ def message(*results, numbers="007^^^North^MR", status="F", kind="ORU^R01", faci
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
 def test_batches_frames_and_line_endings(save, ending, frame, encoding):
     first, second = read_hl7(save(frame.format(message()).replace("\r", ending), encoding=encoding))
-    assert first.patient == Patient("007", "North", "Ann Müller", dt.date(1962, 3, 14), "female", "Müller", "Ann")
+    assert first.patient == PatientDetails(
+        "007", "North", "Ann Müller", dt.date(1962, 3, 14), "female", "Müller", "Ann"
+    )
     assert (first.text, second.text, first.title) == ("Clear.", "Clear.", "Chest film")
     assert (first.clinical_date, first.source_id) == (dt.date(2025, 3, 4), "A1/CXR@Lab")
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from chartsift.errors import UserError
-from chartsift.parsers.record import Label, Patient, Record
-from chartsift.parsers.tables.mapping import Mapping, preview, propose_mapping, records
+from chartsift.parsers.record import PatientDetails, Record, RowLabel
+from chartsift.parsers.tables.mapping import ColumnMapping, preview, propose_mapping, records
 from chartsift.parsers.tables.reader import open_table
 
 PROSE = "The lungs are clear and the heart is normal."
@@ -24,12 +24,12 @@ def test_a_usual_export_needs_no_help(save):
             2,
             "A1",
             "NA",
-            patient=Patient(
+            patient=PatientDetails(
                 "00012345", "", "Ann Lee", dt.date(1962, 3, 14), "female", family_name="Lee", given_name="Ann"
             ),
             clinical_date=dt.date(2025, 3, 24),
             metadata={"Site": "None"},
-            labels=(Label("Label", "normal", "bo"),),
+            labels=(RowLabel("Label", "normal", "bo"),),
         )
     ]
 
@@ -58,7 +58,7 @@ def test_a_usual_export_needs_no_help(save):
 def test_proposals(save, text, roles):
     mapping = propose_mapping(open_table(save(text)))
     assert {role: getattr(mapping, role) for role in roles} == roles
-    assert Mapping.from_json(json.loads(json.dumps(mapping.to_json()))) == mapping
+    assert ColumnMapping.from_json(json.loads(json.dumps(mapping.to_json()))) == mapping
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_proposals(save, text, roles):
 )
 def test_a_misshapen_mapping_is_refused(data):
     with pytest.raises(UserError):
-        Mapping.from_json(data)
+        ColumnMapping.from_json(data)
 
 
 def test_each_date_column_is_decided_by_all_its_rows(save):
@@ -98,10 +98,10 @@ def test_bad_rows_say_why_and_the_rest_go_on(save):
 
 def test_several_texts_raters_and_ignored_columns(save):
     table = open_table(save('{"F": "x", "I": "y", "ann": ["a", "b"], "bo": "a", "ssn": "1", "sex": "2"}'))
-    mapping = Mapping(text=("F", "I"), sex="sex", labels={"ann": "q", "bo": "q"}, ignored=("ssn",))
+    mapping = ColumnMapping(text=("F", "I"), sex="sex", labels={"ann": "q", "bo": "q"}, ignored=("ssn",))
     [record] = records(table, mapping)
     assert (record.text, record.metadata, record.patient) == ("F:\nx\n\nI:\ny", {"sex": "2"}, None)
-    assert record.labels == (Label("q", ("a", "b"), "ann"), Label("q", "a", "bo"))
+    assert record.labels == (RowLabel("q", ("a", "b"), "ann"), RowLabel("q", "a", "bo"))
     with pytest.raises(UserError, match="no column “gone”"):
         records(table, replace(mapping, title="gone"))
 
@@ -125,7 +125,9 @@ def test_a_participants_number_is_not_proposed_as_a_reports_id(save, ids, propos
 def test_the_headers_of_real_patient_lists(save, header):
     [record] = proposed(save(f"{header}\n0042,Okafor,Margaret,A,1962-03-14\n"))
     born = dt.date(1962, 3, 14)
-    assert record.patient == Patient("0042", "", "Margaret A Okafor", born, family_name="Okafor", given_name="Margaret")
+    assert record.patient == PatientDetails(
+        "0042", "", "Margaret A Okafor", born, family_name="Okafor", given_name="Margaret"
+    )
 
 
 @pytest.mark.parametrize(
@@ -145,9 +147,9 @@ def test_a_name_in_one_column_is_split_only_where_it_shows_its_parts(save, writt
 
 
 def test_a_list_of_name_columns_keeps_its_order(save):
-    mapping = Mapping(record_number="mrn", patient_name=("Last", "First"), of_patients=True)
+    mapping = ColumnMapping(record_number="mrn", patient_name=("Last", "First"), of_patients=True)
     [record] = records(open_table(save("mrn,First,Last\n1,Min,Kim\n")), mapping)
-    assert record.patient == Patient("1", name="Kim Min", family_name="Kim", given_name="Min")
+    assert record.patient == PatientDetails("1", name="Kim Min", family_name="Kim", given_name="Min")
 
 
 def test_an_impossible_birth_date_is_refused_and_a_placeholder_is_no_date(save):

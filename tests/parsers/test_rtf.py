@@ -5,7 +5,7 @@ import pytest
 
 from chartsift.errors import UserError
 from chartsift.parsers.formatting.runs import NotRead
-from chartsift.parsers.rtf import rtf_text
+from chartsift.parsers.rtf.reader import rtf_text
 
 HEADER = (
     r"{\rtf1\ansi\ansicpg1251\deff0{\fonttbl{\f0\fcharset0 Arial;}{\f1\fcharset2{\*\panose 0505}Symbol{\*\falt S};}"

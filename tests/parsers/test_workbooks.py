@@ -6,7 +6,7 @@ import xlwt
 
 from chartsift.errors import UserError
 from chartsift.parsers.rows import BadRow, Row
-from chartsift.parsers.tables.mapping import Mapping, records
+from chartsift.parsers.tables.mapping import ColumnMapping, records
 from chartsift.parsers.tables.reader import open_table, read_rows
 
 FORMULA = object()
@@ -121,7 +121,7 @@ def test_cells_read_as_they_are_shown(workbook):
         {"mrn": "012345", "text": "10⁵ cells, 50 µg", "value": "45%"},
         {"mrn": "012345", "text": "Margins involved", "value": "250.10"},
     ]
-    found = records(open_table(workbook), Mapping(text=("text",)))
+    found = records(open_table(workbook), ColumnMapping(text=("text",)))
     assert [len(one.not_read) for one in found if not isinstance(one, BadRow)] == [0, 1]
 
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.search.index.indexing import index_slice
 from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling
 from tests.browser_helpers import accessibility_violations, add_scan
@@ -33,7 +33,7 @@ def test_a_search_is_typed_refined_and_opened_at_its_words(project, manager, vis
         project, "Fax cover sheet", "CT chest.\nA 12 mm nodule.\nSmall pleural effusi0ns.", title="CT", **filed
     )
     add_scan(ct)
-    answer(manager, ct, type="ct", size=InputValue("12", spans=(Span(add_scan(ct, 2).pk, 12, 17),)))
+    answer(manager, ct, type="ct", size=InputValue("12", spans=(ReadingSpan(add_scan(ct, 2).pk, 12, 17),)))
     add_suggestion(
         add_document(project, "Heart normal. No pleural effusion.", title="X-ray", **filed), kind, "xray", 0.8
     )

@@ -11,7 +11,7 @@ from chartsift.apps.annotation.models import Exposure, Subject, Term, TermName, 
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.annotation.vocabularies.lookup import term_key
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.search import exposure, facets, results
 from chartsift.apps.search.engine import matching_documents, time_limit
 from chartsift.apps.search.index.indexing import index_slice
@@ -33,7 +33,7 @@ def study(project, manager):
     ct = add_document(project, "Chest. A 12 mm <i>nodule</i> is seen.", patient=kim, title="CT")
     note = add_document(project, "Cough for a week.", patient=kim, title="Note", metadata={"Ward": "ICU"})
     other = add_document(project, "A nodule was felt.", patient=lee, title="Other")
-    answer(manager, ct, type="ct", size=InputValue("12", spans=(Span(ct.pages.get().reading_id, 9, 14),)))
+    answer(manager, ct, type="ct", size=InputValue("12", spans=(ReadingSpan(ct.pages.get().reading_id, 9, 14),)))
     add_suggestion(note, kind, "note", confidence=0.7)
     index_slice(project.pk)
     return ct, note, other

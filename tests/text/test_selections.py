@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.apps.annotation.validation import InputValue
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.text.field_values import UnclearValueError, normalise
 from chartsift.text.selections import quantity_at, trim
 from testing.factories import add_document, add_question, answer, facts_of
@@ -85,8 +85,8 @@ def test_a_submit_reads_selected_words_and_leaves_a_typed_value_alone(project, m
     add_question(project, "site", kind="text")
     document = add_document(project, "Kidney. 2 x 1.1 cm")
     reading = document.pages.get().reading_id
-    site = InputValue("Kidney.", spans=(Span(reading, 0, 7),))
-    answer(manager, document, site=site, size=InputValue(value, spans=(Span(reading, 8, 9),), raw=raw))
+    site = InputValue("Kidney.", spans=(ReadingSpan(reading, 0, 7),))
+    answer(manager, document, site=site, size=InputValue(value, spans=(ReadingSpan(reading, 8, 9),), raw=raw))
     assert facts_of(document) == {"site": ("one_person", ["Kidney"]), "size": ("one_person", [size])}
 
 

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from chartsift.apps.annotation.models import Term, TermName, Vocabulary
 from chartsift.apps.annotation.vocabularies.lookup import term_key
-from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids
+from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.errors import UserError
 from chartsift.text.vocabulary.term import VocabularyEntry as PlainTerm
 

@@ -16,8 +16,8 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
 from chartsift.apps.annotation.rollups import select_facts
 from chartsift.apps.charts.triage.rows import page_warnings
-from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient, Problem, Upload
+from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.documents.patients import patients_of
 from chartsift.apps.search.fact_display import DisplayedFact, display_facts
 

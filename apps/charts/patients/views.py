@@ -17,7 +17,7 @@ from chartsift.apps.charts.patients.chart import open_chart
 from chartsift.apps.charts.patients.date_proposals import propose_dates
 from chartsift.apps.charts.triage import sign_offs
 from chartsift.apps.documents import patients
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.patient_search import same_number
 from chartsift.errors import UserError

@@ -13,8 +13,8 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.charts.models import FollowedPatient, SeenDocument, SignOff, TriageRule
 from chartsift.apps.charts.triage.rules import rules_of, search_of
-from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.documents.patients import patients_of
 from chartsift.errors import ConflictError, UserError
 

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom import document_types, schedule
 from chartsift.apps.mailroom.models import Delivery, MailSettings, Sheet
@@ -31,7 +31,7 @@ def unsent(member: Member) -> QuerySet[Document]:
 @transaction.atomic
 def send_unsent(member: Member) -> int:
     member.require(Right.MANAGE)
-    take_turn(member.project_id)
+    lock_project(member.project_id)
     if not MailSettings.of(member.project_id).folder:
         raise ConflictError("Choose an outbound folder in the mail room's settings first.")
     found = list(unsent(member).order_by("pk").values_list("pk", "patient", "clinical_date"))

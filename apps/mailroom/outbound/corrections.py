@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from chartsift.apps.annotation.models import Question
-from chartsift.apps.documents.intake.filing import take_turn
+from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Page, Reading
 from chartsift.apps.mailroom import document_types, schedule
 from chartsift.apps.mailroom.models import Delivery, MailSettings
@@ -49,7 +49,7 @@ def correct(job: Job) -> None:
     """A job, since whoever answers or reads holds locks that must not be taken before the filing lock."""
     assert job.project_id
     job.report()
-    take_turn(job.project_id)
+    lock_project(job.project_id)
     after_change(job.project_id, job.payload["documents"])
 
 

@@ -19,7 +19,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Project
 from chartsift.apps.datasets.formats import delimited
-from chartsift.apps.documents.intake.downloads import read_pages
+from chartsift.apps.documents.downloads import read_pages
 from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.outbound.file_names import file_name
 from chartsift.apps.mailroom.settings import allowed_folders

@@ -8,7 +8,7 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import transaction
 
-from chartsift.apps.documents.intake.files import keep
+from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.models.deep.trainings import drop_files
 from chartsift.apps.models.erasure import MODEL_FOLDER
 from chartsift.apps.models.models import Training
@@ -60,7 +60,7 @@ class CheckpointStore:
     def _keep(self, path: str) -> str:
         assert self.job.project_id
         with (self.folder / path).open("rb") as content:
-            return keep(self.job.project_id, MODEL_FOLDER, File(content))
+            return save_file(self.job.project_id, MODEL_FOLDER, File(content))
 
     def _on_disk(self) -> dict[str, int]:
         files = (path for path in self.checkpoints.rglob("*") if path.is_file())

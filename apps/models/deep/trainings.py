@@ -15,7 +15,7 @@ from django.utils.text import slugify
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.intake.files import keep
+from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep.allowed_encoders import check_encoder
 from chartsift.apps.models.models import Goal, QuestionModel, Training, TrainingFile
@@ -79,7 +79,7 @@ def start_training(
         )
     _require_idle(model)
     # Stored before the lock is taken, which every suggestion for this question needs.
-    files = {paths[name]: keep(member.project_id, "vectors", file) for name, file in uploads.items()}
+    files = {paths[name]: save_file(member.project_id, "vectors", file) for name, file in uploads.items()}
     with transaction.atomic():
         _require_idle(lock_model(model.pk))
         training = create_training(model, architecture, settings, files)

@@ -20,7 +20,7 @@ from chartsift.apps.charts.triage.sign_offs import follow
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.versions import create_dataset, release
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.overview.sample_data.faxes import fax
 from chartsift.apps.overview.sample_data.reports import MARK, REGULARS, Report, synthetic_reports

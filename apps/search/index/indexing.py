@@ -10,7 +10,7 @@ from itertools import accumulate
 from django.db import connection, transaction
 from django.db.models import Func, IntegerField, QuerySet, Sum
 
-from chartsift.apps.documents.intake.bulk_writes import copy_rows, new_ids
+from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.text import texts_of
 from chartsift.apps.search.index import word_forms

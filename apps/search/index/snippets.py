@@ -7,7 +7,7 @@ from itertools import islice
 
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.documents.models import Reading
-from chartsift.apps.documents.text import JoinedText, Span, texts_of
+from chartsift.apps.documents.text import JoinedText, ReadingSpan, texts_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import sequences, word_forms
 from chartsift.apps.search.models import IndexEntry
@@ -23,7 +23,7 @@ Offsets = tuple[int, int]
 class Snippet:
     parts: tuple[tuple[str, bool], ...]
     """Pieces of text, each with whether it is highlighted."""
-    spans: tuple[Span, ...]
+    spans: tuple[ReadingSpan, ...]
     """The highlighted parts."""
     page: int
 
@@ -56,7 +56,7 @@ def hits(search: Search, texts: dict[int, JoinedText]) -> dict[int, list[list[Of
 
 def evidence(facts: Sequence[Fact]) -> dict[int, Snippet]:
     """By a fact's id, the sentence of its first span. Pass only facts that `blinding` has let through."""
-    spans = {fact.pk: [Span(**span) for span in fact.spans] for fact in facts if fact.spans}
+    spans = {fact.pk: [ReadingSpan(**span) for span in fact.spans] for fact in facts if fact.spans}
     readings = Reading.objects.filter(pk__in={each[0].reading for each in spans.values()})
     pages = {pk: (text, page) for pk, text, page in readings.values_list("pk", "text", "page__number")}
     found = {}

@@ -10,8 +10,8 @@ from django.db.models import Case, DateField, F, FloatField, Func, Q, QuerySet, 
 from django.db.models.functions import Cast, Coalesce, Left, TruncDate, Upper
 from django.utils import timezone
 
-from chartsift.apps.documents.intake.patients import surviving_id
 from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.search.models import PatientList
 from chartsift.apps.search.query import bounds
 from chartsift.apps.search.query.comparisons import any_of, like, one_value, slug, within

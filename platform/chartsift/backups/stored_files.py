@@ -15,7 +15,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import FileField, Model
 
-from chartsift.apps.documents.intake.files import checksum_in
+from chartsift.apps.documents.stored_files import checksum_in
 
 BATCH_SIZE = 1000
 JOB = "job"

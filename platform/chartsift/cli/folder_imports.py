@@ -16,9 +16,9 @@ from rich.progress import Progress
 
 from chartsift.accounts.models import Member, Project
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.intake import mappings, overview, uploads
-from chartsift.apps.documents.intake.folders import Found, Watcher, files_in
-from chartsift.apps.documents.intake.serializers import trial_json
+from chartsift.apps.documents.importing import mappings, upload_status, uploads
+from chartsift.apps.documents.importing.serializers import preview_json
+from chartsift.apps.documents.importing.watched_folders import FoundFile, Watcher, files_in
 from chartsift.apps.documents.models import Page, Upload
 from chartsift.apps.erasure.uploads import was_erased
 from chartsift.checksums import sha256_of
@@ -52,11 +52,13 @@ def sender(project_name: str, username: str | None) -> Member:
 
 def preview(member: Member, paths: Sequence[Path], mapping: dict[str, Any]) -> int:
     rows: list[dict[str, Any]] = []
-    choices = mappings.checked(member, mapping)
+    choices = mappings.parse_options(member, mapping)
     for found in files_in(paths, set()):
         try:
             if kind_of(found.path, found.name) == "table":
-                rows.append({"file": found.name, **trial_json(mappings.trial(member, found.path, found.name, choices))})
+                rows.append(
+                    {"file": found.name, **preview_json(mappings.preview_file(member, found.path, found.name, choices))}
+                )
         except (UserError, OSError) as error:
             rows.append({"file": found.name, "problems": [str(error)], "warnings": []})
     if not rows:
@@ -70,7 +72,7 @@ def preview(member: Member, paths: Sequence[Path], mapping: dict[str, Any]) -> i
 def import_once(
     member: Member, paths: Sequence[Path], mapping: dict[str, Any], seconds: float, mail: bool | None = None
 ) -> int:
-    mappings.checked(member, mapping)
+    mappings.parse_options(member, mapping)
     watcher = Watcher(paths, seconds, trusts_clock=True)
     complete = {found.path: found for found in watcher.complete()}
     unfinished = {found.path for found in watcher.changing}
@@ -93,7 +95,7 @@ def import_once(
             theirs.filter(pk=sent[0].pk).update(batch_size=len(sent))
         with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
             bar = progress.add_task("Reading", total=None)
-            while (left := overview.backlog_of(theirs)).files:
+            while (left := upload_status.backlog_of(theirs)).files:
                 about = f"Reading {left.files:,} files"
                 progress.update(bar, description=about, completed=left.pages_read, total=left.pages or None)
                 pause(PAUSE_SECONDS)
@@ -108,9 +110,9 @@ def import_once(
 def watch(
     member: Member, paths: Sequence[Path], mapping: dict[str, Any], seconds: float, mail: bool | None = None
 ) -> int:
-    mappings.checked(member, mapping)
+    mappings.parse_options(member, mapping)
     watcher = Watcher(paths, seconds)
-    unsent: set[Found] = set()
+    unsent: set[FoundFile] = set()
     unfinished: list[int] = []
     with until_stopped(), workers():
         print("Watching for files (Ctrl-C stops it)", file=sys.stderr, flush=True)
@@ -119,7 +121,7 @@ def watch(
                 found for found in watcher.complete() if found.stamp[0]
             )  # An empty file is yet to be written.
             try:
-                _print(take_turn(member, unsent, unfinished, mapping, is_quiet=not watcher.changing, mail=mail))
+                _print(poll_once(member, unsent, unfinished, mapping, is_quiet=not watcher.changing, mail=mail))
             except (DatabaseError, InterfaceError):
                 connection.close()
                 print("The database cannot be reached. Trying again.", file=sys.stderr, flush=True)
@@ -134,9 +136,9 @@ def _print(rows: list[dict[str, Any]]) -> None:
         print_rows(rows, COLUMNS)
 
 
-def take_turn(
+def poll_once(
     member: Member,
-    unsent: set[Found],
+    unsent: set[FoundFile],
     unfinished: list[int],
     mapping: dict[str, Any],
     *,
@@ -177,7 +179,7 @@ def workers() -> Iterator[None]:
         yield
 
 
-def _was_sent(member: Member, found: Found) -> bool:
+def _was_sent(member: Member, found: FoundFile) -> bool:
     """By an earlier run of the watcher."""
     return (
         Upload.objects.visible_to(member)
@@ -187,7 +189,7 @@ def _was_sent(member: Member, found: Found) -> bool:
 
 
 @transaction.atomic
-def _send(member: Member, found: Found, **details: Any) -> Upload:
+def _send(member: Member, found: FoundFile, **details: Any) -> Upload:
     if was_erased(member.project, sha256_of(found.path)):
         raise UserError("It holds a patient who was erased, so it was not taken. Remove it from the folder.")
     with found.path.open("rb") as file:
@@ -204,15 +206,15 @@ def _refusal(name: str, cause: object) -> dict[str, Any]:
 
 def _results(member: Member, ended: Sequence[Upload]) -> list[dict[str, Any]]:
     rows = []
-    for summary in overview.summaries(member, ended):
+    for summary in upload_status.summaries(member, ended):
         upload, counts = summary.upload, summary.counts
         hidden = ("pages_read", "accepted" if "added" in counts else "")
         stuck = list(upload.members.exclude(error="").order_by("pk")[:MOST_PROBLEMS]) if upload.kind == "zip" else []
         problems = [upload.error] if upload.error else [f"{one.name}: {one.error}" for one in stuck]
         if counts["failed"] or counts["warnings"]:
-            problems += map(str, overview.problems(upload).order_by("pk")[:MOST_PROBLEMS])
+            problems += map(str, upload_status.problems(upload).order_by("pk")[:MOST_PROBLEMS])
         if counts["failed_pages"] and not upload.error:
-            failed = overview.troubled_pages(upload).filter(trouble=Page.Trouble.FAILED).order_by("pk")
+            failed = upload_status.troubled_pages(upload).filter(trouble=Page.Trouble.FAILED).order_by("pk")
             problems += (f"Page {page.number}: {page.error}" for page in failed[:MOST_PROBLEMS])
         shown = {name: count for name, count in counts.items() if count and name not in hidden}
         rows.append({"file": upload.name, "upload": upload.pk, "state": upload.state, "counts": shown})

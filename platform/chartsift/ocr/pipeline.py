@@ -17,13 +17,13 @@ from chartsift.ocr.geometry import PageGeometry, Rotation
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.lines import Box, Line, bounding_box, mean_confidence, text_of
 from chartsift.ocr.pages import ReadPage, WordBox
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.parsed_text import ParsedText
 
 MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying another way
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
 
-def read_text(number: int, found: Text) -> ReadPage:
+def read_text(number: int, found: ParsedText) -> ReadPage:
     return ReadPage(number, _database_safe(found.text), is_blank=not found.text.strip(), not_read=found.not_read)
 
 

@@ -11,7 +11,7 @@ from chartsift.ocr import formats, pipeline
 from chartsift.ocr.engines import choose_engine
 from chartsift.ocr.limits import MAX_PAGES, OcrLimits
 from chartsift.ocr.pages import ReadOptions, ReadPage, UnreadableFileError
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.parsed_text import ParsedText
 from chartsift.sandbox import Message, serve, time_limit
 
 # Limits are in processor time, so that a busy machine fails no page. The clock catches a process that only waits.
@@ -56,7 +56,7 @@ class OcrServer:
                 raise UnreadableFileError(f"The file has no page {number}: its last is {source.count}.")
             self.pages_decoded += 1
             decoded = source.text(options.encoding) if source.text else source.decode_page(number - 1)
-        if isinstance(decoded, Text):
+        if isinstance(decoded, ParsedText):
             return pipeline.read_text(number, decoded)
         engine = choose_engine(options)  # outside the limits, as a first use may install Tesseract
         with _limited(self.limits.recognising_seconds):

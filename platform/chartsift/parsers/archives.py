@@ -34,7 +34,7 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 @dataclass(frozen=True)
-class Member:
+class ArchiveMember:
     """`name` is a relative path with forward slashes. `path` is a temporary copy, gone when the next is asked for."""
 
     name: str
@@ -101,12 +101,12 @@ def parse_part(
         yield from ElementTree.iterparse(part, events)
 
 
-def members(path: Path) -> Iterator[Member | BadMember]:
+def members(path: Path) -> Iterator[ArchiveMember | BadMember]:
     """Each file in the archive's order. A `.zip` inside is opened too, and its name becomes a folder."""
     yield from _members(path, "", 1, _budget(path))
 
 
-def _members(path: Path, folder: str, depth: int, budget: _Budget) -> Iterator[Member | BadMember]:
+def _members(path: Path, folder: str, depth: int, budget: _Budget) -> Iterator[ArchiveMember | BadMember]:
     if depth > MAX_DEPTH:
         raise UserError(f"ZIP files are nested more than {MAX_DEPTH} deep. Unpack them first.")
     with open_zip(path) as archive, TemporaryDirectory(prefix="chartsift-zip-") as scratch:
@@ -118,7 +118,7 @@ def _members(path: Path, folder: str, depth: int, budget: _Budget) -> Iterator[M
                 if name.lower().endswith(".zip"):
                     yield from _members(copy, f"{folder}{name}/", depth + 1, budget)
                 else:
-                    yield Member(folder + name, copy)
+                    yield ArchiveMember(folder + name, copy)
             except UserError as error:
                 yield BadMember(folder + name, str(error), (archive, entry))
             copy.unlink(missing_ok=True)

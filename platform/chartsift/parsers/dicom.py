@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from chartsift.parsers.observations import FINAL, PRELIMINARY
-from chartsift.parsers.record import Patient, Record, sex_of, stated_birth_date, stated_date
+from chartsift.parsers.record import PatientDetails, Record, sex_of, stated_birth_date, stated_date
 from chartsift.parsers.report_versions import ReportVersion, sortable_time
 from chartsift.text.dates import NO_VALUE
 
@@ -52,7 +52,7 @@ def with_header(record: Record, header: dict[str, str], digest: str) -> Record:
     )
 
 
-def _patient(header: dict[str, str], metadata: dict[str, str]) -> Patient | None:
+def _patient(header: dict[str, str], metadata: dict[str, str]) -> PatientDetails | None:
     number = "" if header["PatientID"].casefold() in _NOBODY else header["PatientID"]
     family, *others = next(filter(None, header["PatientName"].split("=")), "").split("^")
     given = " ".join(filter(None, others[:2]))
@@ -60,4 +60,4 @@ def _patient(header: dict[str, str], metadata: dict[str, str]) -> Patient | None
         family = given = ""
     born, sex = stated_birth_date(header["PatientBirthDate"], metadata), sex_of(header["PatientSex"]) or ""
     name, authority = f"{given} {family}".strip(), number and header["IssuerOfPatientID"]
-    return Patient(number, authority, name, born, sex, family, given) if number or name else None
+    return PatientDetails(number, authority, name, born, sex, family, given) if number or name else None

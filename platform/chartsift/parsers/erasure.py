@@ -17,16 +17,16 @@ from chartsift.errors import UserError
 from chartsift.parsers.decoding import clean, codec_of, is_wide
 from chartsift.parsers.gzip_files import is_gzipped
 from chartsift.parsers.hashes import hash_content
-from chartsift.parsers.record import Patient, Record
-from chartsift.parsers.rows import Source
+from chartsift.parsers.record import PatientDetails, Record
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables.grids import as_shown
-from chartsift.parsers.tables.mapping import Mapping
+from chartsift.parsers.tables.mapping import ColumnMapping
 
 if TYPE_CHECKING:
     from chartsift.parsers.fhir.rewriter import FhirExport
 
 T = TypeVar("T")
-Rewriter = Callable[["FileErasure", Source, Path], None]
+Rewriter = Callable[["FileErasure", InputFile, Path], None]
 ERASED = "erased"
 SHORTEST_LONE_NUMBER = 5  # Outside a column of record numbers, a shorter number could mean anything.
 # The keys of `FileErasure.counts`. A part that cannot be attributed to any patient is deleted too.
@@ -53,7 +53,7 @@ class OwnerResolver(Protocol):
     """What a rewriter needs to know from the database. The erasure app implements it."""
 
     def of_person(self, key: str, name: str) -> Owner: ...
-    def of_patient(self, stated: Patient) -> Owner: ...
+    def of_patient(self, stated: PatientDetails) -> Owner: ...
     def of_text(self, text: str) -> Owner: ...
     def has(self, record: Record) -> bool: ...
     def has_report(self, who: str, source_id: str) -> bool: ...
@@ -98,7 +98,7 @@ class FileErasure:
     """A rewriter's input for one file, and its counts of what it kept and removed."""
 
     owners: OwnerResolver
-    roles: Mapping = field(default_factory=Mapping)
+    roles: ColumnMapping = field(default_factory=ColumnMapping)
     batch: UUID | None = None
     is_from_patient_chart: bool = False
     export: "tuple[FhirExport, str] | None" = None

@@ -8,7 +8,7 @@ from chartsift.parsers import text_files
 from chartsift.parsers.decoding import SAMPLE_BYTES
 from chartsift.parsers.fhir.reader import is_fhir
 from chartsift.parsers.hl7.syntax import is_hl7
-from chartsift.parsers.rows import Source
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables import delimited, grids
 from chartsift.parsers.tables.headers import KEYS_BY_ROLE, header_key
 from chartsift.parsers.tables.reader import format_of
@@ -21,7 +21,7 @@ _OFFICE_MARKS = {"[Content_Types].xml", "mimetype"}
 
 def kind_of(path: Path | str, name: str, encoding: str | None = None) -> Kind:
     """By content, and by name only where that cannot tell. A damaged file goes to the reader that will say so."""
-    source = Source(Path(path), name, chosen_encoding=encoding)
+    source = InputFile(Path(path), name, chosen_encoding=encoding)
     try:
         if source.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return "table" if format_of(source) else "document" if source.parts & _OFFICE_MARKS else "zip"
@@ -38,7 +38,7 @@ def kind_of(path: Path | str, name: str, encoding: str | None = None) -> Kind:
         return "table" if source.suffix in _TABLE_SUFFIXES else "zip" if source.suffix == ".zip" else "document"
 
 
-def _is_exported_table(source: Source) -> bool:
+def _is_exported_table(source: InputFile) -> bool:
     """Excel saves “Unicode text” as .txt. Commas alone prove nothing: familiar headers must stand over even rows."""
     separator = delimited.separator_of(source)
     if len(sample := delimited.sample_with(source, separator)) < 2:

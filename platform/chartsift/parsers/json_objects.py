@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from chartsift.parsers.decoding import MAX_LINE_CHARACTERS, SAMPLE_BYTES, UNDECODED, clean, open_text, read_lines
-from chartsift.parsers.rows import BadRow, Row, Source
+from chartsift.parsers.rows import BadRow, InputFile, Row
 from chartsift.parsers.tables.grids import as_shown
 
 Object = tuple[int, dict[str, Any]] | BadRow
@@ -34,12 +34,12 @@ def is_json(text: str) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', text))
 
 
-def read_objects(source: Source) -> Iterator[Object]:
+def read_objects(source: InputFile) -> Iterator[Object]:
     """Each object with the line that it starts on."""
     return (found for found, _ in read_as_written(source))
 
 
-def read_as_written(source: Source, *, exactly: bool = False) -> Iterator[tuple[Object, str]]:
+def read_as_written(source: InputFile, *, exactly: bool = False) -> Iterator[tuple[Object, str]]:
     text = source.text.lstrip().replace("\r", "\n")
     is_spread = text.startswith("[") or (
         re.match(r"\{\s*\n|.*[,\[{]\s*\n", text) and not _OBJECT_ON_ONE_LINE.search(text)
@@ -72,7 +72,7 @@ def _cause(error: Exception) -> str:
     return "The JSON is nested too deeply, or holds a number that is too long."
 
 
-def _line_objects(source: Source, exactly: bool) -> Iterator[tuple[Object, str]]:
+def _line_objects(source: InputFile, exactly: bool) -> Iterator[tuple[Object, str]]:
     for number, line in enumerate(read_lines(source.path, source.encoding, exactly=exactly), 1):
         if line := line.strip().removeprefix("\ufeff"):
             try:
@@ -81,7 +81,7 @@ def _line_objects(source: Source, exactly: bool) -> Iterator[tuple[Object, str]]
                 yield BadRow(number, _cause(error)), line
 
 
-def _spread_objects(source: Source, exactly: bool) -> Iterator[tuple[Object, str]]:
+def _spread_objects(source: InputFile, exactly: bool) -> Iterator[tuple[Object, str]]:
     """An array or indented objects, holding only one object in memory at a time."""
     with open_text(source.path, source.encoding, exactly=exactly) as file:
         text, place, line, closed = "", 0, 1, True

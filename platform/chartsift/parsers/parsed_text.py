@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Text:
+class ParsedText:
     """The text of a file or an attachment. `not_read` has a sentence for each kind of content that it lacks."""
 
     text: str

@@ -25,7 +25,7 @@ _SEXES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Patient:
+class PatientDetails:
     """A record number means something only together with the `authority` that assigned it."""
 
     record_number: str = ""
@@ -64,7 +64,7 @@ class Patient:
 
 
 @dataclass(frozen=True, slots=True)
-class Label:
+class RowLabel:
     question: str
     value: str | tuple[str, ...]
     rater: str = ""
@@ -80,13 +80,13 @@ class Record:
     attachment: bytes | None = None
     attachment_type: str = ""
     file: str = ""
-    patient: Patient | None = None
+    patient: PatientDetails | None = None
     clinical_date: dt.date | None = None
     title: str = ""
     metadata: dict[str, str] = field(default_factory=dict)
     normalised: dict[str, str] = field(default_factory=dict)
     """The numbers and dates in `metadata` that are not written like 1080.25 or 2025-03-04, in that form."""
-    labels: tuple[Label, ...] = ()
+    labels: tuple[RowLabel, ...] = ()
     not_read: tuple[str, ...] = ()
     """A sentence for each thing that the source holds and the document lacks."""
     sheet: str = ""

@@ -20,7 +20,7 @@ from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, Fil
 from chartsift.parsers.fhir.rewriter import rewrite_fhir
 from chartsift.parsers.file_types import kind_of
 from chartsift.parsers.hl7.rewriter import rewrite_hl7
-from chartsift.parsers.rows import Source
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables import delimited_rewriter, json_rewriter, workbook_rewriter
 from chartsift.parsers.tables.formats import json_rows, ods, parquet, xls, xlsx
 from chartsift.parsers.tables.reader import format_of
@@ -37,7 +37,7 @@ MESSAGE_REWRITERS: dict[str, Rewriter] = {"hl7": rewrite_hl7, "fhir": rewrite_fh
 _HEADER_BYTES, _HAS_DESCRIPTOR, _MAX_32_BIT_SIZE = 30, 0x8, 2**32 - 1
 
 
-def rewrite_file(erasure: FileErasure, source: Source, kind: str, out: Path) -> str:
+def rewrite_file(erasure: FileErasure, source: InputFile, kind: str, out: Path) -> str:
     """Write what is kept to `out`, which is usable only if `counts[KEPT]` is positive.
 
     Returns the new file's suffix if its format has changed, and otherwise an empty string.
@@ -64,7 +64,7 @@ def rewrite_file(erasure: FileErasure, source: Source, kind: str, out: Path) -> 
     return ""
 
 
-def _mentions_patient(erasure: FileErasure, source: Source) -> bool:
+def _mentions_patient(erasure: FileErasure, source: InputFile) -> bool:
     """Search the lines of a file that could not be parsed."""
     with suppress(UserError):
         lines = decoding.read_lines(source.path, source.encoding) if text_files.is_plain_text(source) else ()
@@ -72,7 +72,7 @@ def _mentions_patient(erasure: FileErasure, source: Source) -> bool:
     return False
 
 
-def _is_patients_document(erasure: FileErasure, source: Source) -> bool:
+def _is_patients_document(erasure: FileErasure, source: InputFile) -> bool:
     if erasure.owners.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in erasure.owners.hashes:
         return True
     return (
@@ -82,11 +82,15 @@ def _is_patients_document(erasure: FileErasure, source: Source) -> bool:
     )
 
 
-def _rewrite_zip(erasure: FileErasure, source: Source, out: Path) -> None:
+def _rewrite_zip(erasure: FileErasure, source: InputFile, out: Path) -> None:
     removed = set(_patients_brat_texts(erasure, source)) if erasure.task_rewriter else set()
     with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as new_zip, TemporaryDirectory() as scratch:
         for member in erasure.until_damage(archives.members(source.path)):
-            path = member.path if isinstance(member, archives.Member) else _unpacked(member, Path(scratch, "refused"))
+            path = (
+                member.path
+                if isinstance(member, archives.ArchiveMember)
+                else _unpacked(member, Path(scratch, "refused"))
+            )
             if erasure.owners.sure_marks.are_in(member.name) or _stem(member.name) in removed:
                 erasure.counts[REMOVED] += 1
             elif any(map(erasure.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
@@ -97,7 +101,7 @@ def _rewrite_zip(erasure: FileErasure, source: Source, out: Path) -> None:
                 if is_other_patients:
                     _copy_raw(member, new_zip)
             elif path and sha256_of(path) not in erasure.unpacked:
-                _add_member(erasure, Source(path, member.name), new_zip, Path(scratch, "rest"))
+                _add_member(erasure, InputFile(path, member.name), new_zip, Path(scratch, "rest"))
 
 
 def _stem(name: str) -> str:
@@ -108,13 +112,13 @@ def _name_parts(name: str) -> list[str]:
     return [*PurePosixPath(_stem(name) or name).parts, *re.split(r"[\W_]+", name)]
 
 
-def _patients_brat_texts(erasure: FileErasure, source: Source) -> Iterator[str]:
+def _patients_brat_texts(erasure: FileErasure, source: InputFile) -> Iterator[str]:
     """The stems of the patient's brat texts, whose annotation files are removed with them."""
     with suppress(UserError):
         for member in archives.members(source.path):
-            if isinstance(member, archives.Member) and member.name.lower().endswith(".txt"):
+            if isinstance(member, archives.ArchiveMember) and member.name.lower().endswith(".txt"):
                 with suppress(UserError):
-                    if _is_patients_document(erasure, Source(member.path, member.name)):
+                    if _is_patients_document(erasure, InputFile(member.path, member.name)):
                         yield _stem(member.name)
 
 
@@ -127,7 +131,7 @@ def _unpacked(member: archives.BadMember, path: Path) -> Path | None:
     return None
 
 
-def _add_member(erasure: FileErasure, source: Source, new_zip: zipfile.ZipFile, out: Path) -> None:
+def _add_member(erasure: FileErasure, source: InputFile, new_zip: zipfile.ZipFile, out: Path) -> None:
     task_rewriter = erasure.task_rewriter if source.suffix in (".json", ".jsonl") else None
     inner = replace(erasure, unpacked=(), counts=Counter(), task_rewriter=task_rewriter)
     kind = "tasks" if task_rewriter else kind_of(source.path, source.name)

@@ -38,7 +38,7 @@ class BadRow:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TableSheet:
     """`about_rows` is an estimate that costs no reading, or 0. `margin` counts the empty columns before the first."""
 
     name: str
@@ -50,7 +50,7 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """A file that may be a table. `expected` are headers that the caller looks for, which help to find their row."""
 
     path: Path

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from chartsift.errors import UserError
 from chartsift.parsers import decoding, docx, gzip_files
-from chartsift.parsers.html import html_text
-from chartsift.parsers.parsed_text import Text
-from chartsift.parsers.rows import Source
-from chartsift.parsers.rtf import rtf_text
+from chartsift.parsers.docx.reader import read_word
+from chartsift.parsers.html.reader import html_text
+from chartsift.parsers.parsed_text import ParsedText
+from chartsift.parsers.rows import InputFile
+from chartsift.parsers.rtf.reader import rtf_text
 
 MAX_TEXT_BYTES = 64 * 2**20
 # A PDF, and the start of some images, can consist of printable characters alone.
@@ -21,18 +22,18 @@ _HTML = re.compile(r"\s*+(?:(?:<\?xml[^<>]*+>|<!--[^>]*+>)\s*+)*+<(?:!doctype\s+
 _CONTROL = re.compile("[\x01-\x08\x0e-\x19]")
 
 
-def is_plain_text(source: Source) -> bool:
+def is_plain_text(source: InputFile) -> bool:
     text = "" if _BINARY.match(source.head) else source.text
     return bool(text) and len(_CONTROL.findall(text)) <= 1 + len(text) // 100
 
 
-def _is_word(source: Source) -> bool:
+def _is_word(source: InputFile) -> bool:
     return any(map(docx.BODY.fullmatch, source.parts))
 
 
 def is_text_file(path: Path | str, encoding: str | None = None) -> bool:
     """Whether the content is plain text, Word or RTF, whatever the file is called."""
-    source = Source(Path(path), "", chosen_encoding=encoding)
+    source = InputFile(Path(path), "", chosen_encoding=encoding)
     try:
         return _is_word(source) or bool(_RTF.match(source.head)) or is_plain_text(source)
     except UserError:
@@ -41,18 +42,18 @@ def is_text_file(path: Path | str, encoding: str | None = None) -> bool:
 
 def encoding_used(path: Path | str, chosen: str | None = None) -> str:
     """The encoding that the file is read in. Empty for Word, RTF, PDF, images and whatever else is not plain text."""
-    source = Source(Path(path), "", chosen_encoding=chosen)
+    source = InputFile(Path(path), "", chosen_encoding=chosen)
     try:
         return source.encoding if is_plain_text(source) and not _RTF.match(source.head) else ""
     except UserError:
         return ""  # Its reader says what is wrong with it.
 
 
-def read_text_file(path: Path | str, encoding: str | None = None) -> Text:
+def read_text_file(path: Path | str, encoding: str | None = None) -> ParsedText:
     """The whole text, with its own line endings, and nothing that PostgreSQL cannot store."""
-    source = Source(Path(path), "", chosen_encoding=encoding)
+    source = InputFile(Path(path), "", chosen_encoding=encoding)
     if _is_word(source):
-        return docx.read_word(source.path)
+        return read_word(source.path)
     if not source.head:
         raise UserError("The file is empty.")
     if not is_text_file(path, encoding):
@@ -64,22 +65,22 @@ def read_text_file(path: Path | str, encoding: str | None = None) -> Text:
     if _RTF.match(data):
         return _text_of(data, encoding)
     found = _text_of(data, source.encoding)
-    found = Text(found.text, source.found_encoding.warnings + found.not_read)
+    found = ParsedText(found.text, source.found_encoding.warnings + found.not_read)
     return _page_text(found) if _HTML.match(found.text) else found
 
 
-def _text_of(data: bytes, encoding: str | None = None) -> Text:
+def _text_of(data: bytes, encoding: str | None = None) -> ParsedText:
     if _RTF.match(data) and (not encoding or b"\\bin" in data):
         return rtf_text(data)
     encoding, warnings = decoding.encoding_of(data, encoding)
     marked = decoding.decode_marked(data, encoding)
-    found = rtf_text(decoding.clean(marked)) if _RTF.match(data) else Text(decoding.clean(marked))
+    found = rtf_text(decoding.clean(marked)) if _RTF.match(data) else ParsedText(decoding.clean(marked))
     if decoding.UNDECODED in marked:
         warnings += (f"Some characters are not valid {encoding}, and are shown as \ufffd.",)
-    return Text(found.text, found.not_read + warnings)
+    return ParsedText(found.text, found.not_read + warnings)
 
 
-def attachment_text(data: bytes, content_type: str) -> Text | None:
+def attachment_text(data: bytes, content_type: str) -> ParsedText | None:
     """The text of a plain, RTF or HTML attachment. None for a PDF or anything else that is read as a file."""
     media_type = content_type.partition(";")[0].strip().lower()
     is_html = media_type in ("text/html", "application/xhtml+xml")
@@ -90,6 +91,6 @@ def attachment_text(data: bytes, content_type: str) -> Text | None:
     return _page_text(found) if is_html else found
 
 
-def _page_text(html: Text) -> Text:
+def _page_text(html: ParsedText) -> ParsedText:
     page = html_text(html.text)
-    return Text(page.text, html.not_read + page.not_read)
+    return ParsedText(page.text, html.not_read + page.not_read)

@@ -11,7 +11,7 @@ from typing import TextIO
 from chartsift.errors import UserError
 from chartsift.parsers import decoding
 from chartsift.parsers.ontologies import obo_terms, oncotree_terms
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.headers import header_key
 from chartsift.parsers.tables.reader import open_table
@@ -35,7 +35,7 @@ _FORMULA_STARTS = tuple("=+-@\t\r'＝＋－＠")
 
 def read_vocabulary(path: Path | str, *, name: str | None = None) -> list[VocabularyEntry]:
     """A list with a name on each line, OBO, OncoTree JSON or a table. `name` is the file's, if the path hides it."""
-    source = Source(Path(path), name or Path(path).name)
+    source = InputFile(Path(path), name or Path(path).name)
     try:
         terms = _merge(_terms_in(source))
     except UserError as error:
@@ -54,7 +54,7 @@ def write_vocabulary(terms: Iterable[VocabularyEntry], stream: TextIO) -> None:
         writer.writerow(f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells)
 
 
-def _terms_in(source: Source) -> Iterable[VocabularyEntry]:
+def _terms_in(source: InputFile) -> Iterable[VocabularyEntry]:
     if source.suffix == ".obo" or re.search(r"^(format-version:|\[Term\])", source.text, re.MULTILINE):
         return obo_terms(_lines(source))
     if source.suffix == ".json":
@@ -66,14 +66,14 @@ def _terms_in(source: Source) -> Iterable[VocabularyEntry]:
     return _table_terms(source)
 
 
-def _lines(source: Source) -> Iterator[str]:
+def _lines(source: InputFile) -> Iterator[str]:
     for number, line in enumerate(decoding.read_lines(source.path, source.encoding), 1):
         if decoding.UNDECODED in line:
             raise UserError(f"Line {number}: Some characters cannot be read. Save the file as UTF-8.")
         yield line.removeprefix("\ufeff")
 
 
-def _table_terms(source: Source) -> Iterator[VocabularyEntry]:
+def _table_terms(source: InputFile) -> Iterator[VocabularyEntry]:
     table = open_table(source.path, name=source.name, expected=chain(*HEADERS.values()))
     present = {header_key(column): column for column in table.columns}
     columns = {

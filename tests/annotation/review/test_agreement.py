@@ -10,7 +10,7 @@ from chartsift.apps.annotation.labelling import assignments
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.review.adjudication import adjudicate, return_to_annotator
 from chartsift.apps.annotation.validation import InputValue
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from testing.factories import add_document, add_question, add_suggestion, answer, entries, set_labelling, subject_of
 
 API = "/api/v1/projects/study/agreement"
@@ -104,10 +104,10 @@ def test_fields_agree_by_value_and_by_span(project, rate, figures, reviewer, pag
     document = add_document(project, "Given aspirin 81 and heparin.")
     reading = document.pages.get().reading_id
     first = [
-        InputValue("aspirin", spans=(Span(reading, 6, 13),)),
-        InputValue("heparin", spans=(Span(reading, 21, 28),)),
+        InputValue("aspirin", spans=(ReadingSpan(reading, 6, 13),)),
+        InputValue("heparin", spans=(ReadingSpan(reading, 21, 28),)),
     ]
-    rate("drug", first, [InputValue("ASPIRIN", spans=(Span(reading, 6, 16),))], document=document)
+    rate("drug", first, [InputValue("ASPIRIN", spans=(ReadingSpan(reading, 6, 16),))], document=document)
     found = {name: figure["value"] for name, figure in figures("drug")["pairs"][0]["figures"].items()}
     assert found == pytest.approx({"value_f1": 2 / 3, "span_f1": 0, "overlap_f1": 2 / 3})
     assert b"Span F1" in pages_as(reviewer).get("/p/study/agreement/drug/").content

@@ -10,7 +10,7 @@ from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.models import Answer, Fact, Vocabulary
 from chartsift.apps.annotation.vocabularies.storage import store_terms
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.text.vocabulary.term import VocabularyEntry
 from testing.factories import add_document, add_question, facts_of
 from tests.annotation.workbench.browser_steps import (
@@ -155,10 +155,10 @@ def test_suggestions_show_their_evidence_and_runners_up(project, annotator, visi
     side = add_question(project, "side", "left", "right")
     document = add_document(project, "Perhaps 2,5 cm\nor 4 cm left")
     reading = add_scan(document).pk
-    first = Value(text="25", raw="2,5 cm", spans=(Span(reading, 8, 14),), is_uncertain=True)
-    second = Value(text="40", raw="4 cm", spans=(Span(reading, 18, 22),), confidence=0.2)
+    first = Value(text="25", raw="2,5 cm", spans=(ReadingSpan(reading, 8, 14),), is_uncertain=True)
+    second = Value(text="40", raw="4 cm", spans=(ReadingSpan(reading, 18, 22),), confidence=0.2)
     add_suggestion(document, size, first, confidence=0.62, runners_up=(second,))
-    add_suggestion(document, side, option(side, "left", spans=(Span(reading, 23, 27),)))
+    add_suggestion(document, side, option(side, "left", spans=(ReadingSpan(reading, 23, 27),)))
     tab = wait_for_item(visit(annotator, "label/", color_scheme="dark"), "Report")
 
     for words in ("62% unsure", "Hedged", "“2,5 cm”"):

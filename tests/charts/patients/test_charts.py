@@ -10,7 +10,7 @@ from django.utils.html import escape
 from PIL import Image
 
 from chartsift.apps.annotation.questions.editing import create_question
-from chartsift.apps.documents.intake.uploads import receive
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document, Merge, Patient, Problem, Upload
 from chartsift.apps.documents.patients import move_document, undo_merge
 from chartsift.jobs.worker import drain

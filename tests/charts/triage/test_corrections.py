@@ -7,7 +7,7 @@ import pytest
 from chartsift.apps.charts.triage import sign_offs
 from chartsift.apps.charts.triage.inbox import open_inbox
 from chartsift.apps.charts.triage.rows import load_tray_pages
-from chartsift.apps.documents.intake.uploads import map_columns, receive
+from chartsift.apps.documents.importing.uploads import map_columns, receive
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
 from chartsift.jobs.worker import drain

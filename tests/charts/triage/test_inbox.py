@@ -13,7 +13,7 @@ from chartsift.apps.charts.models import TriageRule
 from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
-from chartsift.apps.documents.text import Span
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.search.index import indexing
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, add_suggestion, answer, answer_next, set_labelling, subject_of
@@ -144,7 +144,7 @@ def test_the_evidence_in_a_long_fax_is_the_page_that_the_rule_asked_for(project,
     save_rule(manager, name="Pneumonia", query="pneumonia:positive", action="urgent")
     fax = add_document(project, *["No pneumonia."] * 4, "New pneumonia.", "No pneumonia.")
     for page in fax.pages.all():
-        said = InputValue("positive" if page.number == 5 else "negative", spans=(Span(page.reading_id, 4, 12),))
+        said = InputValue("positive" if page.number == 5 else "negative", spans=(ReadingSpan(page.reading_id, 4, 12),))
         answer(manager, fax, page=page.number, pneumonia=said)
     [row] = inbox()["Pneumonia"]
     assert [fact["values"][0]["value"] for fact in row["facts"]] == ["positive", "negative"]

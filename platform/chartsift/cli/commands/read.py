@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from chartsift.apps.documents.intake.folders import with_folders_opened
+from chartsift.apps.documents.importing.watched_folders import expand_folders
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.ocr.pages import PROFILES, FailedPage, ReadOptions
 
@@ -37,9 +37,7 @@ def run(options: argparse.Namespace) -> int:
 
     def rows() -> Iterator[dict[str, Any]]:
         nonlocal failed
-        for file, page in with_progress(
-            read_files(with_folders_opened(options.files), reading, options.jobs), "Reading"
-        ):
+        for file, page in with_progress(read_files(expand_folders(options.files), reading, options.jobs), "Reading"):
             if isinstance(page, str | FailedPage):
                 failed = True
                 yield {"file": file, **({"error": page} if isinstance(page, str) else _failure(page))}

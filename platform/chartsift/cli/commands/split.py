@@ -18,7 +18,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from chartsift.apps.documents.intake.folders import with_folders_opened
+from chartsift.apps.documents.importing.watched_folders import expand_folders
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
 from chartsift.ocr.pages import FailedPage, ReadOptions
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
 
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", options.languages.lower())))
     known = _read_table(options.train) if options.train else {}
-    files = with_folders_opened(options.files)
+    files = expand_folders(options.files)
     bundles = dict(_read_bundles([*known, *files], reading, options.jobs))
     items = {
         file: [PageItem(f"{file} {number}", "", file, features=cues) for number, cues in enumerate(pages, 1)]

@@ -17,7 +17,7 @@ import numpy as np
 
 from chartsift.ocr.lines import Line
 from chartsift.ocr.pages import UnreadableFileError
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.parsed_text import ParsedText
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -47,13 +47,13 @@ class PagedFile:
     """An open file. `decode_page` decodes the page at an index from 0, to a Text if it has no pixels."""
 
     count: int
-    decode_page: Callable[[int], DecodedPage | Text]
+    decode_page: Callable[[int], DecodedPage | ParsedText]
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
     raw_image: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
     """The page at an index with the very pixels that the file holds, and their dots an inch."""
     header: dict[str, str] = field(default_factory=dict)
     """What a DICOM file says of its patient and its study, by keyword."""
-    text: Callable[[str], Text] | None = None
+    text: Callable[[str], ParsedText] | None = None
     """The one page of a text file, read in a named encoding, or in its own if the name is empty."""
 
 

@@ -12,7 +12,7 @@ from chartsift.ocr.formats import DecodedPage, PagedFile
 from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.decoding import clean
 from chartsift.parsers.dicom import CONCEPT, KEYWORDS, PREDECESSORS, is_dicom
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.parsed_text import ParsedText
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -63,7 +63,7 @@ def _content(path: Path, dataset: "Dataset") -> PagedFile:
 
         return open_pdf(dataset.EncapsulatedDocument)
     if "ContentSequence" in dataset:
-        return PagedFile(1, lambda _: Text("\n".join(_report_lines(dataset))))
+        return PagedFile(1, lambda _: ParsedText("\n".join(_report_lines(dataset))))
     if "Rows" in dataset:
         return PagedFile(int(dataset.get("NumberOfFrames") or 1), lambda index: _frame(path, dataset, index))
     raise UnreadableFileError("This DICOM file holds no image, PDF or structured report.")

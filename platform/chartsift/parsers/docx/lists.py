@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from chartsift.parsers.docx.package import is_on, setting
 from chartsift.parsers.docx.styles import Properties
-from chartsift.parsers.formatting.lists import LEVELS, Level, next_label, without_bullet
+from chartsift.parsers.formatting.lists import LEVELS, ListLevel, next_label, without_bullet
 from chartsift.text.typography import symbol_text
 
 
@@ -16,12 +16,12 @@ class _List:
     """Lists with the same `definition` count on from each other, except at the first item of a level in `restarts`."""
 
     definition: str
-    levels: dict[int, Level]
+    levels: dict[int, ListLevel]
     levels_by_style: dict[str, int]
     restarts: dict[int, int]
 
 
-def _level(element: Element) -> Level:
+def _level(element: Element) -> ListLevel:
     number_format = setting(element, ".//numFmt")
     template = setting(element, "lvlText")
     if number_format == "custom":
@@ -29,7 +29,7 @@ def _level(element: Element) -> Level:
     if number_format == "bullet":
         font = setting(element, "rPr/rFonts", "ascii") or setting(element, "rPr/rFonts", "hAnsi")
         template = without_bullet(symbol_text(font, template))
-    return Level(
+    return ListLevel(
         template="" if is_on(element.find("rPr/vanish")) else template,
         number_format=number_format,
         start=int(setting(element, "start") or (number_format not in ("", "decimal"))),

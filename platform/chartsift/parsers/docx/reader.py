@@ -13,10 +13,10 @@ from chartsift.parsers.archives import open_office
 from chartsift.parsers.docx.chunks import chunk_text
 from chartsift.parsers.docx.lists import Lists
 from chartsift.parsers.docx.package import Budget, Package, is_on, setting
-from chartsift.parsers.docx.styles import Style, Styles, font_for, paragraph_properties, run_properties, shaded
+from chartsift.parsers.docx.styles import DocxStyles, Style, font_for, paragraph_properties, run_properties, shaded
 from chartsift.parsers.docx.tables import cell_styles
 from chartsift.parsers.formatting.equations import STRUCTURES, equation_text
-from chartsift.parsers.formatting.fields import Field
+from chartsift.parsers.formatting.fields import FieldCode
 from chartsift.parsers.formatting.lists import numeral
 from chartsift.parsers.formatting.runs import (
     GAP,
@@ -31,7 +31,7 @@ from chartsift.parsers.formatting.runs import (
     hex_color,
 )
 from chartsift.parsers.html.css import points
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.parsed_text import ParsedText
 from chartsift.text.typography import is_symbol_font, symbol_text
 
 BODY = re.compile(r"word/document\d*\.xml")
@@ -45,7 +45,7 @@ _MARGIN = re.compile("header|footer")
 _OBJECTS = {"object", "OLEObject", "control", "chart", "relIds", "contentPart"}
 
 
-class _Place(NamedTuple):
+class _DocxContext(NamedTuple):
     """What an element inherits from those around it. `depth` counts tables."""
 
     writer: Writer
@@ -56,7 +56,7 @@ class _Place(NamedTuple):
     paragraph_style: Style = Style()
     depth: int = 0
 
-    def formatted(self, **changes: Any) -> "_Place":
+    def formatted(self, **changes: Any) -> "_DocxContext":
         return self._replace(format=self.format._replace(**changes))
 
 
@@ -67,7 +67,7 @@ class _Document:
         self.not_read: set[str] = set()
         self.main = next(filter(BODY.fullmatch, package.names), "")
         self.body = package.xml(self.main)
-        self.styles = Styles(self._related("styles"))
+        self.styles = DocxStyles(self._related("styles"))
         self.lists = Lists(self._related("numbering"))
         self.cell_styles: dict[Element, Style] = {}
         self.note_counts: Counter[str] = Counter()
@@ -79,12 +79,12 @@ class _Document:
         self.note_mark = ""
         self.is_paragraph_continued = False
         # For each open field: the field while its instruction is read, then whether its stored result is skipped.
-        self.fields: list[Field | bool] = []
+        self.fields: list[FieldCode | bool] = []
 
     def _related(self, kind: str) -> Element:
         return self.package.xml(self.package.targets(self.main).get(kind, f"word/{kind}.xml"))
 
-    def text(self) -> Text:
+    def text(self) -> ParsedText:
         body = self._flow(self.body, self.main)
         texts = [
             *self._margins("header"),
@@ -101,7 +101,7 @@ class _Document:
             "z-index:-" in shape.get("style", "") for shape in root.iterfind(".//pict/*")
         )
         page = hex_color(setting(self.body, "background", "color")) or WHITE
-        place = _Place(
+        place = _DocxContext(
             Writer(self.not_read), part, Format(background=None if has_backdrop else page, is_hidden=is_hidden)
         )
         self.fields.clear()
@@ -130,16 +130,16 @@ class _Document:
             texts.append(self._flow(note, f"word/{kind}s.xml", is_hidden=mark is None))
         return "\n".join(filter(str.strip, texts))
 
-    def _children(self, element: Element, place: _Place) -> None:
+    def _children(self, element: Element, place: _DocxContext) -> None:
         for child in element:
             self._element(child, place)
 
-    def _text_of(self, element: Element, place: _Place) -> str:
+    def _text_of(self, element: Element, place: _DocxContext) -> str:
         writer = Writer(self.not_read)
         self._children(element, place._replace(writer=writer))
         return writer.text()
 
-    def _element(self, element: Element, place: _Place) -> None:
+    def _element(self, element: Element, place: _DocxContext) -> None:
         match tag := element.tag:
             case "r":
                 own = run_properties(*element.findall("rPr"))
@@ -173,7 +173,7 @@ class _Document:
             case "fldSimple":
                 first_run = run_properties(element.find("r/rPr"))
                 style, _ = self.styles.run_format(first_run, (place.table_style, place.paragraph_style), place.format)
-                if not Field([element.get("instr", "")]).write(place.writer, style):
+                if not FieldCode([element.get("instr", "")]).write(place.writer, style):
                     self._children(element, place)
             case "checkBox" | "ddList":
                 self._write(_form_value(element), place)
@@ -192,7 +192,7 @@ class _Document:
             case "txbxContent":
                 anchor = place.format
                 style = Format(background=None, is_hidden=anchor.is_hidden, is_deleted=anchor.is_deleted)
-                place.writer.add_text_box(self._text_of(element, _Place(place.writer, place.part, style)))
+                place.writer.add_text_box(self._text_of(element, _DocxContext(place.writer, place.part, style)))
             case "textpath" if not place.format.is_removed:  # A watermark, such as "Draft".
                 place.writer.add_text_box(element.get("string", ""))
             case "altChunk":
@@ -212,27 +212,27 @@ class _Document:
             case _:
                 self._children(element, place)
 
-    def _equation(self, element: Element, place: _Place) -> None:
+    def _equation(self, element: Element, place: _DocxContext) -> None:
         settings = [(child.tag, child.get("val", "")) for child in element.iterfind(f"{element.tag}Pr/*")]
         arguments = [(child.tag, self._argument(child, place)) for child in element]
         if any(text for _, text in arguments):
             place.writer.write(equation_text(element.tag, settings + arguments))
 
-    def _argument(self, element: Element, place: _Place) -> str:
+    def _argument(self, element: Element, place: _DocxContext) -> str:
         if element.tag == "mr":
             return equation_text("mr", [("e", self._text_of(cell, place)) for cell in element])
         return self._text_of(element, place)
 
-    def _write(self, text: str, place: _Place, *, is_instruction: bool = False) -> None:
+    def _write(self, text: str, place: _DocxContext, *, is_instruction: bool = False) -> None:
         if not is_instruction and any(map(is_symbol_font, place.fonts)):
             spans = groupby(text, lambda character: font_for(character, place.fonts))
             text = "".join(symbol_text(font, "".join(span)) for font, span in spans)
-        if self.fields and isinstance(self.fields[-1], Field):
+        if self.fields and isinstance(self.fields[-1], FieldCode):
             self.fields[-1].instruction.append(text)
         elif not is_instruction and not any(self.fields):
             place.writer.write(text, place.format)
 
-    def _paragraph(self, element: Element, place: _Place) -> None:
+    def _paragraph(self, element: Element, place: _DocxContext) -> None:
         own = paragraph_properties(element.find("pPr"))
         style = self.styles.get("paragraph", setting(own.get("pStyle")))
         properties = style.paragraph | own
@@ -252,7 +252,7 @@ class _Document:
         elif not mark.is_deleted:
             place.writer.end_block(place.depth)
 
-    def _table(self, element: Element, place: _Place) -> None:
+    def _table(self, element: Element, place: _DocxContext) -> None:
         style = self.styles.get("table", setting(element, "tblPr/tblStyle"))
         background = shaded(element.find("tblPr/shd"), None if style.has_shading else place.format.background)
         self.cell_styles |= cell_styles(element, style)
@@ -261,7 +261,7 @@ class _Document:
             element, place.formatted(background=background)._replace(table_style=style, depth=place.depth + 1)
         )
 
-    def _row(self, element: Element, place: _Place) -> None:
+    def _row(self, element: Element, place: _DocxContext) -> None:
         is_deleted, is_hidden = element.find("trPr/del") is not None, is_on(element.find("trPr/hidden"))
         if is_deleted or is_hidden:
             self._text_of(element, place.formatted(is_deleted=is_deleted, is_hidden=is_hidden))
@@ -273,14 +273,14 @@ class _Document:
         )
         place.writer.end_row(place.depth)
 
-    def _cell(self, element: Element, place: _Place) -> None:
+    def _cell(self, element: Element, place: _DocxContext) -> None:
         place = place.formatted(background=shaded(element.find("tcPr/shd"), place.format.background))
         place = place._replace(table_style=self.cell_styles.pop(element, place.table_style))
         self._children(element, place if element.find("tcPr/cellDel") is None else place.formatted(is_deleted=True))
         for _ in range(min(int(setting(element, "tcPr/gridSpan") or 1), _MAX_COLUMNS)):
             place.writer.end_cell(place.depth)
 
-    def _field_mark(self, element: Element, place: _Place) -> None:
+    def _field_mark(self, element: Element, place: _DocxContext) -> None:
         kind = element.get("fldCharType")
         if kind == "begin":
             control = next(
@@ -288,14 +288,14 @@ class _Document:
             )
             if len(self.fields) > _MAX_NESTED_FIELDS:
                 raise ValueError("Fields are opened and never closed.")
-            self.fields.append(Field(value=None if control is None else _form_value(control)))
+            self.fields.append(FieldCode(value=None if control is None else _form_value(control)))
         elif self.fields:
-            if isinstance(field := self.fields.pop(), Field) and not any(self.fields):
+            if isinstance(field := self.fields.pop(), FieldCode) and not any(self.fields):
                 field = field.write(place.writer, place.format._replace(font=place.fonts[0]))
             if kind == "separate":
                 self.fields.append(field is True)
 
-    def _note_reference(self, element: Element, place: _Place) -> None:
+    def _note_reference(self, element: Element, place: _DocxContext) -> None:
         kind = element.tag.removesuffix("Reference")
         mark = ""
         if not place.format.is_removed and element.get("customMarkFollows") not in ("1", "true", "on"):
@@ -305,7 +305,7 @@ class _Document:
         self.note_marks[kind, element.get("id")] = None if place.format.omission else mark
         place.writer.write(mark, place.format._replace(shift=0))
 
-    def _drawing(self, element: Element, place: _Place) -> None:
+    def _drawing(self, element: Element, place: _DocxContext) -> None:
         shape_style = setting(element, "*[@style]", "style")
         if setting(element, "*/docPr", "hidden") in ("1", "true") or "visibility:hidden" in shape_style:
             place = place.formatted(is_hidden=True)
@@ -317,7 +317,7 @@ class _Document:
                 place.writer.picture(*_size(element, shape_style))
         self._children(element, place)
 
-    def _chunk(self, element: Element, place: _Place) -> None:
+    def _chunk(self, element: Element, place: _DocxContext) -> None:
         name = self.package.targets(place.part).get(element.get("id", ""), "")
         if (data := self.package.read(name)).startswith(b"PK\x03\x04"):
             with NamedTemporaryFile(prefix="chartsift-docx-") as copy:
@@ -345,17 +345,17 @@ def _size(drawing: Element, shape_style: str) -> tuple[float | None, float | Non
     return points(style.get("width", "")), points(style.get("height", ""))
 
 
-def _read(path: Path, budget: Budget, nesting: int) -> Text:
+def _read(path: Path, budget: Budget, nesting: int) -> ParsedText:
     if nesting > MAX_NESTED_FILES:
         raise UserError(f"Word files are nested more than {MAX_NESTED_FILES} deep. Open it in Word, and save it again.")
     with open_office(path) as archive:
         if not any(map(BODY.fullmatch, archive.namelist())):
-            return Text("", (NotRead.OBJECTS,))
+            return ParsedText("", (NotRead.OBJECTS,))
         try:
             return _Document(Package(archive, budget), nesting).text()
         except (ParseError, ValueError, LookupError, OverflowError, RecursionError) as error:
             raise UserError("The Word file is damaged. Open it in Word, and save it again.") from error
 
 
-def read_word(path: Path) -> Text:
+def read_word(path: Path) -> ParsedText:
     return _read(path, Budget(), 1)

@@ -87,7 +87,7 @@ def font_for(character: str, fonts: tuple[str, ...]) -> str:
     return fonts[0] if character.isascii() else fonts[1]
 
 
-class Styles:
+class DocxStyles:
     def __init__(self, root: Element) -> None:
         self._elements = {style.get("styleId", ""): style for style in root.findall("style")}
         self._default_ids = {

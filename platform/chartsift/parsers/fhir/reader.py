@@ -26,12 +26,12 @@ from chartsift.parsers.fhir.elements import (
     named,
     specimen_text,
 )
-from chartsift.parsers.html import html_text
+from chartsift.parsers.html.reader import html_text
 from chartsift.parsers.json_objects import as_json, from_json, is_json, read_objects
 from chartsift.parsers.observations import CORRECTED, FINAL, PRELIMINARY, UNCHANGED, Observation
 from chartsift.parsers.record import (
     ANY_SERVER,
-    Patient,
+    PatientDetails,
     Record,
     as_report,
     from_base64,
@@ -42,7 +42,7 @@ from chartsift.parsers.record import (
     withdrawal,
 )
 from chartsift.parsers.report_versions import SUPERSEDED, WITHDRAWN, MergedReport, ReportVersion, sortable_time
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.text_files import attachment_text
 
 SHORTEST_REPORT = 200
@@ -74,19 +74,19 @@ def is_fhir(text: str) -> bool:
 
 def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | None = None) -> Iterator[Record | BadRow]:
     """The reports of a Bundle, a single resource or NDJSON. `related` are the other files of the same export."""
-    source = Source(Path(path), "", chosen_encoding=encoding)
+    source = InputFile(Path(path), "", chosen_encoding=encoding)
     # A patient may come after the report. The index is a private file that SQLite deletes, so memory stays flat.
     with closing(sqlite3.connect("", check_same_thread=False)) as index:
         index.execute("CREATE TABLE resources (address TEXT PRIMARY KEY, recency TEXT, resource TEXT)")
         changed: dict[str, int] = {}
         used: set[str] = set()
-        for file in (*(Source(other, "") for other in related), source):
+        for file in (*(InputFile(other, "") for other in related), source):
             for line, resource in (item for item in read_objects(file) if not isinstance(item, BadRow)):
                 if resource.get("resourceType") in _REFERRED_TO:
                     index.execute(_KEEP_LATEST, (address_of(resource), _recency(resource), as_json(resource)))
                 if file is source and _is_changed_observation(resource):
                     changed[address_of(resource)] = line
-        for file in (*(Source(other, "") for other in related), source) if changed else ():
+        for file in (*(InputFile(other, "") for other in related), source) if changed else ():
             used.update(address for item in read_objects(file) for address in _members(item) if address in changed)
 
         def in_file(address: str) -> Resource:
@@ -263,7 +263,7 @@ def _replaced_ids(target: Any, server: str, find: Find) -> list[str]:
     return list(filter(None, [_identifier(target.get("identifier"))]))
 
 
-def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) -> Patient | None:
+def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) -> PatientDetails | None:
     if not subject:
         return None
     person, address = find(subject), get(subject, "reference").partition("/_history")[0]
@@ -278,7 +278,7 @@ def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) 
     given, family = clean(" ".join(listed(name.get("given")))).strip(), get(name, "family")
     # A server's own id is not a record number. A contained patient's id means nothing outside its report.
     base, _, number = ("" if address.startswith("#") or "?" in address else address).rpartition("Patient/")
-    patient = Patient.of(
+    patient = PatientDetails.of(
         patient_identifiers.best_first(_number(one) for one in stated if get(one, "use") != "old"),
         given_name=given,
         family_name=family,

@@ -22,7 +22,7 @@ from chartsift.parsers.fhir import reader as fhir
 from chartsift.parsers.fhir.elements import MISSHAPEN, Resource, listed
 from chartsift.parsers.json_objects import read_as_written
 from chartsift.parsers.record import Record, from_base64
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.tables.json_rewriter import json_like, json_of, pairs_in
 from chartsift.parsers.text_files import attachment_text
 
@@ -60,7 +60,7 @@ class FhirExport:
     def _read(self, path: Path, related: list[Path]) -> list[list[ResourceNode]]:
         objects: list[list[ResourceNode]] = []
         with suppress(UserError):
-            for found, _ in read_as_written(Source(path, ""), exactly=True):
+            for found, _ in read_as_written(InputFile(path, ""), exactly=True):
                 objects.append([] if isinstance(found, BadRow) else list(self._nodes(*found)))
         if reports := [node for nodes in objects for node in nodes if node.report]:
             moved = set(self._moved(path, [other for other in related if other != path]))
@@ -182,7 +182,7 @@ def _links(resource: Resource) -> Iterator[str]:
     return _texts(resource, ("reference", "url"))
 
 
-def rewrite_fhir(erasure: FileErasure, source: Source, out: Path) -> None:
+def rewrite_fhir(erasure: FileErasure, source: InputFile, out: Path) -> None:
     export, name = erasure.export or (FhirExport(erasure.owners, {"": source.path}), "")
     objects, to_remove = export.objects[name], export.to_remove
     with json_like(source, out) as add:

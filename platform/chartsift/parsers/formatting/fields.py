@@ -15,7 +15,7 @@ _SWITCH = re.compile(r"\\(f|r|s\s*+\\up|s\s*+\\do)[\s\d]*+\(([^()\\]*+)\)", re.I
 
 
 @dataclass
-class Field:
+class FieldCode:
     """`value` is a form field's box or choice."""
 
     instruction: list[str] = field(default_factory=list)

@@ -70,7 +70,7 @@ def without_bullet(label: str) -> str:
 
 
 @dataclass(frozen=True)
-class Level:
+class ListLevel:
     """In `template`, %1 is the first level's number. Items of the first `restart_after` levels restart it."""
 
     template: str = ""
@@ -80,7 +80,7 @@ class Level:
     is_all_decimal: bool = False
 
 
-def next_label(levels: Mapping[int, Level], counts: dict[int, int], index: int) -> str:
+def next_label(levels: Mapping[int, ListLevel], counts: dict[int, int], index: int) -> str:
     """Counts an item of the level `index` in `counts`, and gives its label."""
     if (own := levels.get(index)) is None:
         return ""

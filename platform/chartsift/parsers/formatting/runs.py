@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from chartsift.parsers.decoding import clean
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.parsed_text import ParsedText
 from chartsift.text.typography import UNKNOWN, subscript, superscript, symbol_text
 
 Color = tuple[int, int, int]
@@ -237,7 +237,7 @@ def _shifted(text: str, shift: float, before: str, after: str) -> str:
     return superscript(text) if shift > 0 else subscript(text)
 
 
-def finished(text: str, not_read: set[str]) -> Text:
+def finished(text: str, not_read: set[str]) -> ParsedText:
     if _ANY_PICTURE in not_read and not text.strip():
         not_read.add(NotRead.PICTURES)
-    return Text(clean(text), tuple(kind.value for kind in NotRead if kind in not_read))
+    return ParsedText(clean(text), tuple(kind.value for kind in NotRead if kind in not_read))

@@ -12,7 +12,7 @@ from chartsift.parsers.hl7.results import STATUSES, Order, read_results, value_o
 from chartsift.parsers.hl7.syntax import Message, Segment, is_hl7, messages, segments_of
 from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Observation
 from chartsift.parsers.record import (
-    Patient,
+    PatientDetails,
     Record,
     as_report,
     qualified,
@@ -22,7 +22,7 @@ from chartsift.parsers.record import (
     withdrawal,
 )
 from chartsift.parsers.report_versions import WITHDRAWN, MergedReport, ReportVersion, sortable_time
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 
 # HL7 table 0123.
 _ORDER_STATUSES = {**dict.fromkeys("OISAPRN", PRELIMINARY), "F": FINAL, "C": CORRECTED, "M": CORRECTED, "X": WITHDRAWN}
@@ -37,7 +37,7 @@ _MAY_BE_CUT = "The message does not end as it should, so its last value may be c
 
 def read_hl7(path: Path | str, encoding: str | None = None) -> Iterator[Record | BadRow]:
     """A message that cannot be read is a BadRow with the line of its MSH, and the others go on."""
-    source = Source(Path(path), "", chosen_encoding=encoding)
+    source = InputFile(Path(path), "", chosen_encoding=encoding)
     if not is_hl7(source.text):
         raise UserError("The file does not start with an HL7 message (MSH).")
     for message in with_fragments_joined(messages(source)):
@@ -51,7 +51,7 @@ def read_message(message: Message) -> Sequence[Record | BadRow]:
         return [BadRow(message.line, str(error))]
 
 
-def patient_in(message: Message) -> Patient | None:
+def patient_in(message: Message) -> PatientDetails | None:
     """The first in a message of any type."""
     header, *segments = segments_of(message)
     return next((_patient(one, header, {}) for one in segments if one.name == "PID"), None)
@@ -95,7 +95,7 @@ def _records(message: Message) -> Iterator[Record]:
     header = segments[0]
     if header.get(9) != "ORU":
         raise UserError(f"The message is of type “{header.get(9)[:10]}”. Only results (ORU) are read.")
-    not_read = _doubts_about_end(message, segments)
+    not_read = _truncation_warnings(message, segments)
     # Orders that share an id within one message are parts of one report, and must not supersede each other.
     reports: dict[object, tuple[Record, list[Order]]] = {}
     for place, (person, order) in enumerate(_orders(segments)):
@@ -116,7 +116,7 @@ def _organisms(segments: list[Segment]) -> dict[tuple[str, str], str]:
     return {named: value_of(one) for one in results if (named := (one.get(3), one.get(4))) in parents}
 
 
-def _doubts_about_end(message: Message, segments: list[Segment]) -> tuple[str, ...]:
+def _truncation_warnings(message: Message, segments: list[Segment]) -> tuple[str, ...]:
     *earlier, last = segments
     lacks_status = message.is_line_open and last.name == "OBX" and not last.get(_STATUS_FIELD)
     others_have_it = any(one.name == "OBX" and one.get(_STATUS_FIELD) for one in earlier)
@@ -212,17 +212,17 @@ def _identifiers(person: Segment, header: Segment) -> tuple[patient_identifiers.
     return patient_identifiers.best_first(current or expired, facility)
 
 
-def _patient(person: Segment, header: Segment, metadata: dict[str, str]) -> Patient | None:
+def _patient(person: Segment, header: Segment, metadata: dict[str, str]) -> PatientDetails | None:
     names = [one for one in person.repeats(5) if person.part(one, 1) or person.part(one, 2)]
     name = min(names, key=lambda one: _NAME_TYPES.get(person.part(one, 7), len(_NAME_TYPES)), default="")
-    patient = Patient.of(
+    patient = PatientDetails.of(
         _identifiers(person, header),
         given_name=" ".join(filter(None, (person.part(name, 2), person.part(name, 3)))),
         family_name=person.part(name, 1),
         birth_date=stated_birth_date(person.get(7), metadata),
         sex=sex_of(person.get(8)) or "",
     )
-    return patient if patient != Patient() else None
+    return patient if patient != PatientDetails() else None
 
 
 def _status(orders: list[Order]) -> str:
@@ -294,7 +294,7 @@ def _report(
 
 def _text_part(record: Record, version: ReportVersion) -> list[Record]:
     """It may have no text of its own, if it only changes the results of an earlier message."""
-    if not any(map(_says_something, version.observations)):
+    if not any(map(_has_content, version.observations)):
         return []
     alone = MergedReport().after(version)
     if record.source_id:
@@ -304,6 +304,6 @@ def _text_part(record: Record, version: ReportVersion) -> list[Record]:
     return [part] if part.text.strip() else []
 
 
-def _says_something(one: Observation) -> bool:
+def _has_content(one: Observation) -> bool:
     """A specimen alone is no report."""
     return one.status in (DELETED, UNCHANGED) or (one.kind != "specimen" and bool((one.value + one.notes).strip()))

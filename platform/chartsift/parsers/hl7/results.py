@@ -8,7 +8,7 @@ from chartsift.errors import UserError
 from chartsift.parsers.hl7.syntax import TEXT_TYPES, Segment
 from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Observation
 from chartsift.parsers.record import from_base64
-from chartsift.parsers.rtf import rtf_text
+from chartsift.parsers.rtf.reader import rtf_text
 from chartsift.parsers.text_files import attachment_text
 
 # HL7 table 0085.

@@ -9,16 +9,16 @@ from chartsift.parsers.erasure import KEPT, REMOVED, UNATTRIBUTED, FileErasure, 
 from chartsift.parsers.hl7 import reader as hl7
 from chartsift.parsers.hl7 import syntax
 from chartsift.parsers.hl7.syntax import Message
-from chartsift.parsers.record import Patient, Record
-from chartsift.parsers.rows import Source
+from chartsift.parsers.record import PatientDetails, Record
+from chartsift.parsers.rows import InputFile
 
 # Fields that hold a message's own ids and dates, by their index after the segment name.
 OWN_FIELDS = {"MSH": range(12), "PID": (2, 3, 7), "ORC": (2, 3), "OBR": (2, 3, 7)}
 
 
-def rewrite_hl7(erasure: FileErasure, source: Source, out: Path) -> None:
+def rewrite_hl7(erasure: FileErasure, source: InputFile, out: Path) -> None:
     ending = found[0] if (found := re.search(r"\r\n?|\n", source.text)) else "\r"
-    carrier = syntax.carrier_of(source)
+    carrier = syntax.transport_encoding(source)
     with open_like(source.path, carrier, out) as output:
         for message in hl7.with_fragments_joined(erasure.until_damage(syntax.messages(source))):
             lines = message.lines
@@ -46,7 +46,7 @@ def _kept_lines(erasure: FileErasure, lines: list[str], separator: str) -> list[
 
 def _kept_for_patient(erasure: FileErasure, head: list[str], segments: list[str], separator: str) -> list[str]:
     owners, readable = erasure.owners, [decoding.clean(line) for line in head + segments]
-    patient = hl7.patient_in(Message(0, readable)) or Patient()
+    patient = hl7.patient_in(Message(0, readable)) or PatientDetails()
     owner = owners.of_patient(patient)
     if owner is Owner.ERASED_PATIENT or (
         owner is Owner.UNKNOWN and (erasure.is_from_patient_chart or owners.are_named_in(readable))

@@ -9,7 +9,7 @@ from itertools import islice
 
 from chartsift.errors import UserError
 from chartsift.parsers import decoding
-from chartsift.parsers.rows import Source
+from chartsift.parsers.rows import InputFile
 
 MAX_MESSAGE_CHARACTERS = 64_000_000
 BYTES = "ascii"  # Read exactly, it carries any other byte as a surrogate, until a message's own encoding is known.
@@ -113,14 +113,14 @@ class Segment:
         return {".br": "\n", ".sp": "\n", ".ce": "\n", ".sk": " ", "P": "#"}.get(code[:3], "")
 
 
-def carrier_of(source: Source) -> str:
+def transport_encoding(source: InputFile) -> str:
     """The encoding in which the file is split into messages."""
     is_marked = source.head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return source.encoding if is_marked or b"\0S\0" in source.head[:64] else BYTES
 
 
-def messages(source: Source) -> Iterator[Message]:
-    carrier = carrier_of(source)
+def messages(source: InputFile) -> Iterator[Message]:
+    carrier = transport_encoding(source)
     for message in _split(decoding.read_lines(source.path, carrier, exactly=True)):
         if carrier != BYTES:
             yield replace(message, encoding=decoding.codec_of(carrier))
@@ -134,13 +134,13 @@ def messages(source: Source) -> Iterator[Message]:
         yield replace(message, lines=lines, encoding=encoding)
 
 
-def encoding_of(source: Source) -> str:
+def encoding_of(source: InputFile) -> str:
     """That of the first message in which it matters."""
     found = (one.encoding for one in islice(messages(source), 1000) if not all(map(str.isascii, one.lines)))
     return next(found, source.chosen_encoding or "utf-8")
 
 
-def _encoding_of(data: bytes, header: str, source: Source) -> str:
+def _encoding_of(data: bytes, header: str, source: InputFile) -> str:
     """Empty for plain ASCII that declares nothing."""
     if source.chosen_encoding:
         return decoding.codec_of(source.chosen_encoding)

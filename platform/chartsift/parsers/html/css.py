@@ -134,7 +134,7 @@ def _color(value: str) -> Color | None:
     return _SYSTEM_COLORS.get(value) or hex_color(value)  # An attribute may leave out the #.
 
 
-def is_out_of_sight(properties: Properties) -> bool:
+def is_invisible(properties: Properties) -> bool:
     """Whether nothing inside the element can be seen, whatever its own style."""
     if not properties:
         return False

@@ -13,8 +13,8 @@ from chartsift.parsers.decoding import clean
 from chartsift.parsers.formatting.equations import equation_text
 from chartsift.parsers.formatting.lists import numeral
 from chartsift.parsers.formatting.runs import BLACK, GAP, TICKED, UNTICKED, WHITE, Format, NotRead, Writer, finished
-from chartsift.parsers.html.css import Cascade, Properties, generated_text, is_out_of_sight, points, text_format
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.html.css import Cascade, Properties, generated_text, is_invisible, points, text_format
+from chartsift.parsers.parsed_text import ParsedText
 
 # The parser flattens what lies deeper than 512, which would part text from its formatting.
 MAX_DEPTH = 500
@@ -99,7 +99,7 @@ class _Grid:
     spans: dict[int, int] = field(default_factory=dict)
 
 
-class _Place(NamedTuple):
+class _HtmlContext(NamedTuple):
     """What an element inherits from those around it. `depth` counts tables."""
 
     writer: Writer
@@ -135,12 +135,12 @@ def _properties(element: Element, cascade: Cascade) -> Properties:
     return properties | cascade.properties(element)
 
 
-def _visit(element: Element, place: _Place, cascade: Cascade) -> _Visit:
+def _visit(element: Element, place: _HtmlContext, cascade: Cascade) -> _Visit:
     tag, writer = element.tag, place.writer
     if tag in _NOT_CONTENT:
         return
     properties = _properties(element, cascade)
-    if is_out_of_sight(properties):
+    if is_invisible(properties):
         if element.text.strip():
             writer.not_read.add(NotRead.HIDDEN)
         return
@@ -188,9 +188,9 @@ def _visit(element: Element, place: _Place, cascade: Cascade) -> _Visit:
         writer.write(GAP, style)
 
 
-def _write_generated(element: Element, properties: Properties, place: _Place) -> None:
+def _write_generated(element: Element, properties: Properties, place: _HtmlContext) -> None:
     """The text of ::before or ::after. A browser shows none on a picture or a field to type in."""
-    if "content" not in properties or element.tag in ("img", "input", "select", "br") or is_out_of_sight(properties):
+    if "content" not in properties or element.tag in ("img", "input", "select", "br") or is_invisible(properties):
         return
     text, is_whole = generated_text(properties["content"], element)
     is_apart = properties.get("display", "inline") != "inline" or properties.get("position") == "absolute"
@@ -200,7 +200,7 @@ def _write_generated(element: Element, properties: Properties, place: _Place) ->
         place.writer.not_read.add(NotRead.GENERATED)
 
 
-def _content(element: Element, place: _Place, cascade: Cascade) -> _Visit:
+def _content(element: Element, place: _HtmlContext, cascade: Cascade) -> _Visit:
     tag, writer = element.tag, place.writer
     if tag == "br":
         writer.end_block(place.depth)
@@ -228,7 +228,7 @@ def _content(element: Element, place: _Place, cascade: Cascade) -> _Visit:
         yield from _children(element, place, cascade)
 
 
-def _children(element: Element, place: _Place, cascade: Cascade) -> _Visit:
+def _children(element: Element, place: _HtmlContext, cascade: Cascade) -> _Visit:
     for child in element.children:
         if isinstance(child, Element):
             yield _visit(child, place, cascade)
@@ -239,7 +239,7 @@ def _children(element: Element, place: _Place, cascade: Cascade) -> _Visit:
                 place.writer.write_words(child.text, place.format)
 
 
-def _write_label(item: Element, counter: _Counter, place: _Place) -> None:
+def _write_label(item: Element, counter: _Counter, place: _HtmlContext) -> None:
     number = _number(item, "value", counter.next)
     counter.next = number + counter.step
     number_format = next((_NUMBER_FORMATS[word] for word in place.list_style.split() if word in _NUMBER_FORMATS), "")
@@ -247,13 +247,13 @@ def _write_label(item: Element, counter: _Counter, place: _Place) -> None:
         place.writer.write_label(numeral(number, number_format) + ".")
 
 
-def _skip_spanned_cells(place: _Place) -> None:
+def _skip_spanned_cells(place: _HtmlContext) -> None:
     while place.grid.spans.get(place.grid.column, -1) >= place.grid.row:
         place.writer.end_cell(place.depth or 1)
         place.grid.column += 1
 
 
-def _end_cell(cell: Element, place: _Place) -> None:
+def _end_cell(cell: Element, place: _HtmlContext) -> None:
     rows = _number(cell, "rowspan", 1)
     for _ in range(max(1, min(_number(cell, "colspan", 1), _MAX_COLUMNS))):
         place.writer.end_cell(place.depth or 1)
@@ -279,7 +279,7 @@ def _control_value(control: Element) -> str:
     return (control.attr("value") or "") + GAP if is_shown else ""
 
 
-def html_text(html: str) -> Text:
+def html_text(html: str) -> ParsedText:
     html = _SELF_CLOSED.sub(lambda tag: f"<{tag[1]}{tag[2][:-1]}></{tag[1]}>", _BARE_SIGN.sub("&lt;", clean(html)))
     if not re.search("<table", html, re.IGNORECASE):  # Or a fragment's cells would run together.
         html = re.sub(r"(?=<t[rdh]\b)", "<table>", html, count=1, flags=re.IGNORECASE)
@@ -287,7 +287,7 @@ def html_text(html: str) -> Text:
     cascade = Cascade(document, html.count("<"))
     # A style sheet that is not in the file may give any element a background.
     page = None if document.select_one("link[rel~=stylesheet i]") else WHITE
-    place = _Place(Writer(), Format(size=12, color=BLACK, background=page), _Counter(), _Grid())
+    place = _HtmlContext(Writer(), Format(size=12, color=BLACK, background=page), _Counter(), _Grid())
     visits = [_visit(root, place, cascade) for root in document.children if isinstance(root, Element)]
     while visits:
         if child := next(visits[-1], None):

@@ -4,7 +4,7 @@ import codecs
 import re
 from typing import NamedTuple
 
-from chartsift.parsers.formatting.lists import LEVELS, Level, without_bullet
+from chartsift.parsers.formatting.lists import LEVELS, ListLevel, without_bullet
 from chartsift.parsers.formatting.runs import Color
 from chartsift.parsers.rtf.syntax import Tokens, numbers, split_at
 from chartsift.text.typography import is_symbol_font
@@ -24,7 +24,7 @@ _NUMBER_FORMATS = {
 }
 
 
-class Font(NamedTuple):
+class RtfFont(NamedTuple):
     """With no `encoding` the document's applies. `is_unknown` marks a symbol font whose signs have no table."""
 
     name: str = ""
@@ -40,16 +40,16 @@ def encoding_of_page(code_page: int) -> str:
         return ""
 
 
-def font_table(rtf: str) -> dict[int, Font]:
+def font_table(rtf: str) -> dict[int, RtfFont]:
     fonts = {}
     for entry in split_at("f", re.sub(r"\{\\\*[^{}]*+\}", "", rtf)):
         settings = numbers("\\f" + entry)
         name = "".join(token[-1] for token in Tokens("\\f" + entry)).partition(";")[0].strip()
         charset = settings.get("fcharset", 1)
         if is_symbol_font(name) or charset == _SYMBOL_CHARSET:
-            font = Font(name, "latin-1", is_unknown=not is_symbol_font(name))
+            font = RtfFont(name, "latin-1", is_unknown=not is_symbol_font(name))
         else:
-            font = Font(name, encoding_of_page(settings.get("cpg") or _CHARSET_PAGES.get(charset, 0)))
+            font = RtfFont(name, encoding_of_page(settings.get("cpg") or _CHARSET_PAGES.get(charset, 0)))
         fonts[settings.get("f", 0)] = font
     return fonts
 
@@ -60,13 +60,13 @@ def color_table(rtf: str) -> dict[int, Color]:
     return {index: (rgb["red"], rgb.get("green", 0), rgb.get("blue", 0)) for index, rgb in entries if "red" in rgb}
 
 
-def _level(rtf: str) -> Level:
+def _level(rtf: str) -> ListLevel:
     settings = numbers(rtf)
     number_format = _NUMBER_FORMATS.get(settings.get("levelnfc", 0), "decimal")
     # The level's text starts with its length, and has the bytes 0 to 8 where the levels' numbers go.
     found = re.search(r"\\'[0-9a-f]{2}([^;{}]*+)", rtf.partition("\\leveltext")[2], re.IGNORECASE)
     template = re.sub(r"\\'0([0-8])", lambda number: f"%{int(number[1]) + 1}", found[1] if found else "")
-    return Level(
+    return ListLevel(
         template="" if number_format == "bullet" else without_bullet("".join(token[-1] for token in Tokens(template))),
         number_format=number_format,
         start=settings.get("levelstartat", 1),
@@ -75,7 +75,7 @@ def _level(rtf: str) -> Level:
     )
 
 
-def list_table(rtf: str) -> dict[int, dict[int, Level]]:
+def list_table(rtf: str) -> dict[int, dict[int, ListLevel]]:
     """Each list's levels, by its id."""
     return {
         numbers(entry).get("listid", 0): dict(enumerate(map(_level, split_at("listlevel", entry)[:LEVELS])))

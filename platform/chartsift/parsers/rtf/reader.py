@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 
 from chartsift.errors import UserError
 from chartsift.parsers.formatting.equations import STRUCTURES, equation_text
-from chartsift.parsers.formatting.fields import Field
-from chartsift.parsers.formatting.lists import Level, next_label, without_bullet
+from chartsift.parsers.formatting.fields import FieldCode
+from chartsift.parsers.formatting.lists import ListLevel, next_label, without_bullet
 from chartsift.parsers.formatting.runs import PLAIN, TICKED, UNTICKED, WHITE, Color, Format, NotRead, Writer, finished
-from chartsift.parsers.parsed_text import Text
+from chartsift.parsers.parsed_text import ParsedText
 from chartsift.parsers.rtf import header, tables
 from chartsift.parsers.rtf.formatting import FORMATTING_WORDS, Formatting, Shading
-from chartsift.parsers.rtf.header import Font
+from chartsift.parsers.rtf.header import RtfFont
 from chartsift.parsers.rtf.syntax import Tokens, numbers
 
 MAX_DEPTH = 256
 _TWIPS_PER_POINT = 20
 _DEFAULT_NUMBERS = {"up": 6, "dn": 6, "fs": 24}
 _NOT_SET_BY_USER = 25
-_NO_FONT = Font()
+_NO_FONT = RtfFont()
 _CHARACTERS = {
     "tab": "\t",
     "emdash": "—",
@@ -95,22 +95,22 @@ class _Reader:
         self.outer: list[_Group] = []
         self.encoding = "cp1252"
         self.default_font = 0
-        self.fonts: dict[int, Font] = {}
+        self.fonts: dict[int, RtfFont] = {}
         self.colors: dict[int, Color] = {}
-        self.lists: dict[int, dict[int, Level]] = {}
+        self.lists: dict[int, dict[int, ListLevel]] = {}
         self.list_overrides: dict[int, dict[str, int]] = {}
         self.list_counts: defaultdict[int, dict[int, int]] = defaultdict(dict)
         self.has_label = False
         self.shown_margins = {"": True, "r": True, "f": "\\titlepg" in rtf, "l": "\\facingp" in rtf}
         self.flows: defaultdict[str, list[str]] = defaultdict(list)
         self.note_count = 0
-        self.table = tables.Table()
+        self.table = tables.RtfTable()
         self.changes: dict[tuple[Formatting, str, int], Formatting] = {}
         self.is_next_group_skipped = False
         self.pending = bytearray()
         self.to_skip = 0
 
-    def text(self) -> Text:
+    def text(self) -> ParsedText:
         is_optional = False
         for word, number, hexadecimal, symbol, brace, text in self.tokens:
             if self.to_skip and not brace:
@@ -181,7 +181,7 @@ class _Reader:
         self.group.flow = flow
 
     @property
-    def _font(self) -> Font:
+    def _font(self) -> RtfFont:
         number = self.group.formatting.font
         return self.fonts.get(self.default_font if number is None else number, _NO_FONT)
 
@@ -362,7 +362,7 @@ class _Reader:
 
     def _write_field(self, group: _FieldGroup) -> bool:
         was_done, group.is_done = group.is_done, True
-        return not was_done and Field(group.instruction, group.value()).write(self.group.writer, group.format)
+        return not was_done and FieldCode(group.instruction, group.value()).write(self.group.writer, group.format)
 
     def equation_part(self, word: str, _: int) -> None:
         name, around = word[1:], self.group.equation
@@ -409,7 +409,7 @@ _ACTIONS: dict[str, Callable[[_Reader, str, int], None]] = {
 }
 
 
-def rtf_text(rtf: str | bytes) -> Text:
+def rtf_text(rtf: str | bytes) -> ParsedText:
     """Give a file's bytes: each font names its own encoding, and pictures may be binary."""
     if isinstance(rtf, bytes) and b"\\bin" not in rtf:
         with suppress(UnicodeDecodeError):

@@ -10,7 +10,7 @@ WORDS = ("trowd", "cellx", "clcbpat", "clshdng")
 _MAX_COLUMNS = 63
 
 
-class Table:
+class RtfTable:
     """The outermost table. An inner table's cells are described only after their text, which is too late."""
 
     def __init__(self) -> None:

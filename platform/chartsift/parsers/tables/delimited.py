@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from chartsift.errors import UserError
 from chartsift.parsers.decoding import MAX_LINE_CHARACTERS, UNDECODED, read_lines
-from chartsift.parsers.rows import BadRow, Sheet, Source
+from chartsift.parsers.rows import BadRow, InputFile, TableSheet
 from chartsift.parsers.tables import grids
 from chartsift.parsers.text_files import is_plain_text
 
@@ -23,7 +23,7 @@ _ANY_SEPARATOR = re.compile(f"[{re.escape(SEPARATORS)}]")
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 
-def sheets(source: Source) -> list[Sheet]:
+def sheets(source: InputFile) -> list[TableSheet]:
     if source.head and not source.chosen_encoding and not is_plain_text(source):
         raise UserError(f"{source.name} is not a table. Save it as CSV, Excel, JSON Lines or Parquet.")
     separator, encoding = separator_of(source), source.encoding
@@ -36,14 +36,14 @@ def sheets(source: Source) -> list[Sheet]:
     return grids.sheet_of("", lines, source.expected, ragged=False, about_rows=source.in_whole_file(in_head))
 
 
-def is_padded(source: Source, separator: str) -> bool:
+def is_padded(source: InputFile, separator: str) -> bool:
     """A space after every separator of the header is the writer's habit, and not part of the cells."""
     sample = sample_with(source, separator)
     header = grids.find_header(sample, source.expected)[1] if sample else []
     return len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
 
 
-def separator_of(source: Source) -> str:
+def separator_of(source: InputFile) -> str:
     """The one that most lines hold outside quotes. If a line has familiar headers, it must be one of that line's."""
     if stated := STATED_SEPARATOR.match(source.text):
         return stated[1]
@@ -55,7 +55,7 @@ def separator_of(source: Source) -> str:
     return max(marks, key=lambda mark: sum(mark in line for line in lines[top:]))
 
 
-def sample_with(source: Source, separator: str) -> list[grids.Line]:
+def sample_with(source: InputFile, separator: str) -> list[grids.Line]:
     return grids.sample_of(split(io.StringIO(source.text, newline=""), separator))
 
 

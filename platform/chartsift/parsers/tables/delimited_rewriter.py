@@ -9,12 +9,12 @@ from pathlib import Path
 from chartsift.errors import UserError
 from chartsift.parsers import decoding
 from chartsift.parsers.erasure import FileErasure, open_like
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.tables import delimited
 from chartsift.parsers.tables.row_filter import TableLine, kept_lines
 
 
-def rewrite_delimited(erasure: FileErasure, source: Source, out: Path) -> None:
+def rewrite_delimited(erasure: FileErasure, source: InputFile, out: Path) -> None:
     separator, encoding = delimited.separator_of(source), decoding.codec_of(source.encoding)
     with open_like(source.path, encoding, out) as output:
         if delimited.STATED_SEPARATOR.match(source.text):
@@ -23,7 +23,7 @@ def rewrite_delimited(erasure: FileErasure, source: Source, out: Path) -> None:
             output.write(_serialised(line, separator, encoding) if line.is_changed else line.written)
 
 
-def _lines(source: Source, separator: str) -> Iterator[TableLine]:
+def _lines(source: InputFile, separator: str) -> Iterator[TableLine]:
     raw_lines: list[str] = []
     lines = decoding.read_lines(source.path, source.encoding, exactly=True)
     for found in delimited.split(lines, separator, padded=delimited.is_padded(source, separator), taken=raw_lines):

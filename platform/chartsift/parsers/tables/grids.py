@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import median_low
 
 from chartsift.errors import UserError
-from chartsift.parsers.rows import BadRow, Row, Sheet
+from chartsift.parsers.rows import BadRow, Row, TableSheet
 from chartsift.parsers.tables.headers import KNOWN_KEYS, header_key
 
 MAX_COLUMNS = 16_384
@@ -80,7 +80,7 @@ def sheet_of(
     *,
     ragged: bool,
     about_rows: int = 0,
-) -> list[Sheet]:
+) -> list[TableSheet]:
     """One sheet, or none if it is empty. A `ragged` format leaves out the empty cells at the end of a line."""
     if not (sample := sample_of(lines())):
         return []
@@ -110,7 +110,7 @@ def sheet_of(
                 cells = (cells + [""] * width)[:width]
             yield Row(number, dict(zip(columns, cells, strict=True)), {}, name)
 
-    return [Sheet(name, columns[len(margin) :], rows, about_rows, len(margin))]
+    return [TableSheet(name, columns[len(margin) :], rows, about_rows, len(margin))]
 
 
 def as_shown(value: object) -> str:

@@ -11,16 +11,16 @@ from typing import Any
 from chartsift.errors import UserError
 from chartsift.parsers.erasure import MENTIONS, FileErasure, open_like
 from chartsift.parsers.json_objects import as_json, read_as_written, row_of
-from chartsift.parsers.rows import BadRow, Source
+from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.tables.formats import json_rows, parquet
-from chartsift.parsers.tables.row_filter import RowFilter, TableLine
+from chartsift.parsers.tables.row_filter import ErasureRowFilter, TableLine
 
 GROUP_ROWS = 10_000
 _PAIR = re.compile(r'"([^"\\]*)"\s*:\s*("(?:[^"\\]|\\.)*+"?|[\w.+-]+)')
 
 
 @contextmanager
-def json_like(source: Source, out: Path) -> Iterator[Callable[[str], object]]:
+def json_like(source: InputFile, out: Path) -> Iterator[Callable[[str], object]]:
     """Yields a function that appends one JSON value, in the source's layout: an array, or JSON Lines."""
     is_array = source.text.lstrip().startswith("[")
     with open_like(source.path, source.encoding, out) as output:
@@ -45,11 +45,11 @@ def _unquoted(value: str) -> str:
     return value
 
 
-def rewrite_json(erasure: FileErasure, source: Source, out: Path) -> None:
+def rewrite_json(erasure: FileErasure, source: InputFile, out: Path) -> None:
     sheets = json_rows.sheets(source)
     if not sheets:
         raise UserError("It has no columns.")
-    row_filter = RowFilter(erasure, sheets[0])
+    row_filter = ErasureRowFilter(erasure, sheets[0])
     with json_like(source, out) as add:
         for line in row_filter.kept(erasure.until_damage(_json_lines(erasure, source, row_filter.roles.record_number))):
             value, written = line.written
@@ -57,7 +57,7 @@ def rewrite_json(erasure: FileErasure, source: Source, out: Path) -> None:
             add(redacted if isinstance(redacted, str) else json_of(erasure, redacted, value, written))
 
 
-def _json_lines(erasure: FileErasure, source: Source, number_column: str) -> Iterator[TableLine]:
+def _json_lines(erasure: FileErasure, source: InputFile, number_column: str) -> Iterator[TableLine]:
     for found, written in read_as_written(source, exactly=True):
         if not isinstance(found, BadRow):
             cells = row_of(*found).cells
@@ -70,12 +70,12 @@ def _json_lines(erasure: FileErasure, source: Source, number_column: str) -> Ite
             yield TableLine(found.line, values, (written, written), not is_mixed, {} if is_mixed else dict(pairs))
 
 
-def rewrite_parquet(erasure: FileErasure, source: Source, out: Path) -> None:
+def rewrite_parquet(erasure: FileErasure, source: InputFile, out: Path) -> None:
     """Built from plain values, since the old file's dictionaries, statistics and metadata hold the patient too."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    row_filter = RowFilter(erasure, parquet.sheets(source)[0])
+    row_filter = ErasureRowFilter(erasure, parquet.sheets(source)[0])
     with parquet.opened(source) as file:
         schema = pa.schema([pa.field(column.name, column.type) for column in file.schema_arrow])
         rows = (row for batch in file.iter_batches(parquet.BATCH_ROWS, use_threads=False) for row in batch.to_pylist())

@@ -8,18 +8,18 @@ from itertools import chain, islice
 from typing import Any, Self
 
 from chartsift.errors import UserError
-from chartsift.parsers.record import Label, Patient, Record, qualified, sex_of
+from chartsift.parsers.record import PatientDetails, Record, RowLabel, qualified, sex_of
 from chartsift.parsers.rows import BadRow, Row
 from chartsift.parsers.tables import column_types, names, repeated_ids
 from chartsift.parsers.tables.identifiers import identifier, usable_identifier
 from chartsift.parsers.tables.mapping_proposal import propose_roles
 from chartsift.parsers.tables.profile import Profile, profile_of
-from chartsift.parsers.tables.reader import Table
+from chartsift.parsers.tables.reader import TableFile
 from chartsift.text import dates
 
 
 @dataclass(frozen=True)
-class Mapping:
+class ColumnMapping:
     """Each role names its column or columns. A column that is named nowhere becomes metadata, so none is lost."""
 
     text: tuple[str, ...] = ()
@@ -93,7 +93,7 @@ class Mapping:
     def patient_key(self, row: Row) -> str:
         return qualified(usable_identifier(row, self.record_number), row.cells.get(self.authority, "").strip())
 
-    def labels_of(self, row: Row) -> Iterator[Label]:
+    def labels_of(self, row: Row) -> Iterator[RowLabel]:
         rater = row.cells.get(self.rater, "").strip()
         # Without a column of raters, several columns that answer one question are a rater each.
         questions = list(self.labels.values())
@@ -103,7 +103,7 @@ class Mapping:
                 items = json.loads(row.cells[column])
                 value = tuple(item if isinstance(item, str) else json.dumps(item) for item in items)
             if value:
-                yield Label(question, value, rater or (column if questions.count(question) > 1 else ""))
+                yield RowLabel(question, value, rater or (column if questions.count(question) > 1 else ""))
 
 
 _SHAPES = {str: "a name", tuple: "a list of columns", dict: "an object of columns", bool: "true or false"}
@@ -120,7 +120,7 @@ def _choices_for(role: str) -> str:
 
 
 @dataclass(frozen=True)
-class Preview:
+class TablePreview:
     """`problems` must be settled before the table is imported. `profile` is empty until the roles fit the table."""
 
     columns: tuple[str, ...]
@@ -130,20 +130,20 @@ class Preview:
     problems: list[str]
 
 
-def propose_mapping(table: Table) -> Mapping:
-    return Mapping(**propose_roles(table))
+def propose_mapping(table: TableFile) -> ColumnMapping:
+    return ColumnMapping(**propose_roles(table))
 
 
-def preview(table: Table, mapping: Mapping, count: int = 10) -> Preview:
+def preview(table: TableFile, mapping: ColumnMapping, count: int = 10) -> TablePreview:
     rows = list(islice(table, count))
     if problems := _role_problems(table, mapping):
-        return Preview(table.columns, rows, [], Profile({}, {}, repeated_ids.RepeatedIds({}), set()), problems)
+        return TablePreview(table.columns, rows, [], Profile({}, {}, repeated_ids.RepeatedIds({}), set()), problems)
     profile = profile_of(table, mapping)
     first = list(islice(_RecordReader(mapping, profile).records(table), count))
-    return Preview(table.columns, rows, first, profile, _open_questions(mapping, profile))
+    return TablePreview(table.columns, rows, first, profile, _open_questions(mapping, profile))
 
 
-def records(table: Table, mapping: Mapping, profile: Profile | None = None) -> Iterator[Record | BadRow]:
+def records(table: TableFile, mapping: ColumnMapping, profile: Profile | None = None) -> Iterator[Record | BadRow]:
     """Raises UserError at once if the mapping does not fit the table, or leaves a question open.
 
     A preview's `profile` saves reading the table for it again.
@@ -157,7 +157,7 @@ def records(table: Table, mapping: Mapping, profile: Profile | None = None) -> I
     return chain(warnings, _RecordReader(mapping, profile).records(table))
 
 
-def _role_problems(table: Table, mapping: Mapping) -> list[str]:
+def _role_problems(table: TableFile, mapping: ColumnMapping) -> list[str]:
     absent = [column for column in dict.fromkeys(mapping.used_columns) if column not in table.columns]
     checks = {
         "Choose the column of record numbers.": mapping.of_patients and not mapping.record_number,
@@ -171,7 +171,7 @@ def _role_problems(table: Table, mapping: Mapping) -> list[str]:
     return [f"The table has no column “{name}”." for name in absent] + [say for say, fails in checks.items() if fails]
 
 
-def _open_questions(mapping: Mapping, profile: Profile) -> list[str]:
+def _open_questions(mapping: ColumnMapping, profile: Profile) -> list[str]:
     questions = [_date_problem(column, found) for column, found in profile.date_orders.items() if found.problem]
     if profile.repeated.last_rows and not mapping.repeated_ids:
         questions.append(profile.repeated.question)
@@ -183,13 +183,13 @@ def _date_problem(column: str, found: dates.ColumnOrder) -> str:
 
 
 class _RecordReader:
-    def __init__(self, mapping: Mapping, profile: Profile) -> None:
+    def __init__(self, mapping: ColumnMapping, profile: Profile) -> None:
         self.mapping, self.profile = mapping, profile
         self.not_metadata = mapping.not_metadata
         self.typed = {column: found for column, found in profile.types.items() if found.type != "text"}
         self.has_name_parts = bool(mapping.name_columns and not mapping.patient_name)
 
-    def records(self, table: Table) -> Iterator[Record | BadRow]:
+    def records(self, table: TableFile) -> Iterator[Record | BadRow]:
         if self.profile.repeated.last_rows and self.mapping.repeated_ids:
             return repeated_ids.resolved(table, self.mapping, self.profile.repeated, self.read)
         return map(self.read, table)
@@ -257,7 +257,7 @@ class _RecordReader:
         name, born = self._name(row, bool(number)), self._birth_date(row, record)
         if number or name.full or born or sex:
             authority = cell(mapping.authority, "").strip()
-            record.patient = Patient(
+            record.patient = PatientDetails(
                 number, authority, name.full, born, sex or "", family_name=name.family, given_name=name.given
             )
         if not (number if mapping.of_patients else record.text or record.file):

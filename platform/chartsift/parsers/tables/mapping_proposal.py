@@ -7,7 +7,7 @@ from typing import Any
 
 from chartsift.parsers.rows import Row
 from chartsift.parsers.tables.headers import KEYS_BY_ROLE, VAGUE_KEYS, column_key
-from chartsift.parsers.tables.reader import Table
+from chartsift.parsers.tables.reader import TableFile
 from chartsift.text import dates
 
 SAMPLE_ROWS = 200
@@ -22,7 +22,7 @@ _REMARK_KEYS = {"note", "history", "clinicalhistory", "indication", "내용"}  #
 _DATE_OF_DOCUMENT = re.compile("exam|study|service|report|note|visit|collect|perform|encounter|chart|result|datum")
 
 
-def propose_roles(table: Table) -> dict[str, Any]:
+def propose_roles(table: TableFile) -> dict[str, Any]:
     """The fields of a Mapping."""
     rows = [row.cells for row in islice(table, SAMPLE_ROWS) if isinstance(row, Row)]
     values = {column: [cell for row in rows if (cell := row.get(column, "").strip())] for column in table.columns}

@@ -4,7 +4,7 @@ from functools import cache
 from xml.etree.ElementTree import Element
 
 from chartsift.parsers.tables.number_formats import MAX_CODE_LENGTH
-from chartsift.parsers.tables.workbooks import Font
+from chartsift.parsers.tables.workbooks import CellFont
 
 TABLE, TEXT, OFFICE, _STYLE, _NUMBER, _SVG, _FO = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
@@ -15,7 +15,7 @@ _NUMBER_STYLES = (f"{_NUMBER}number-style", f"{_NUMBER}percentage-style", f"{_NU
 _USUAL_CONDITIONS = ([">=0"], [">0", "<0"], [">0", "<0", "=0"])
 
 
-class Styles:
+class OdsStyles:
     def __init__(self) -> None:
         self.by_name: dict[str, Element] = {}
         self.families: dict[str, str] = {}
@@ -32,7 +32,7 @@ class Styles:
     def hides_sheet(self, name: str) -> bool:
         return any(one.get(f"{TABLE}display") == "false" for one in self.by_name.get(name, ()))
 
-    def font(self, name: str, inherited: Font) -> Font:
+    def font(self, name: str, inherited: CellFont) -> CellFont:
         if (style := self.by_name.get(name)) is None:
             return inherited
         font = self.font(style.get(f"{_STYLE}parent-style-name", ""), inherited)
@@ -47,8 +47,8 @@ class Styles:
             font = font._replace(position="" if height.startswith("0%") else position)
         return font
 
-    def _of_cell(self, name: str) -> tuple[Font, str]:
-        return self.font(name, Font()), self._number_format(name)
+    def _of_cell(self, name: str) -> tuple[CellFont, str]:
+        return self.font(name, CellFont()), self._number_format(name)
 
     def _number_format(self, name: str) -> str:
         if (style := self.by_name.get(name)) is None:

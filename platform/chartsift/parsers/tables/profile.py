@@ -7,14 +7,14 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from chartsift.errors import UserError
-from chartsift.parsers.rows import BadRow, Row, Sheet
+from chartsift.parsers.rows import BadRow, Row, TableSheet
 from chartsift.parsers.tables.column_types import ColumnType, TypeDetector
-from chartsift.parsers.tables.reader import Table
+from chartsift.parsers.tables.reader import TableFile
 from chartsift.parsers.tables.repeated_ids import RepeatedIds, RepeatFinder
 from chartsift.text import dates
 
 if TYPE_CHECKING:
-    from chartsift.parsers.tables.mapping import Mapping
+    from chartsift.parsers.tables.mapping import ColumnMapping
 
 CHUNK_ROWS = 200
 MOST_RECORD_NUMBERS = 200_000
@@ -35,13 +35,13 @@ class Profile:
         return [f"Column “{column}”: {found.doubt}" for column, found in self.types.items() if found.doubt]
 
 
-def cached(table: Table) -> Table:
+def cached(table: TableFile) -> TableFile:
     """A workbook is slow to parse, and its texts are in memory anyway, so the import reuses the profile's rows."""
     most_rows = MOST_CACHED_CELLS // max(1, len(table.columns) * len(table.sheets))
     return replace(table, sheets=tuple(_cached(one, most_rows) for one in table.sheets)) if table.sheet_names else table
 
 
-def _cached(sheet: Sheet, most_rows: int) -> Sheet:
+def _cached(sheet: TableSheet, most_rows: int) -> TableSheet:
     kept: list[Row | BadRow] = []
 
     def read() -> Iterator[Row | BadRow]:
@@ -57,7 +57,7 @@ def _cached(sheet: Sheet, most_rows: int) -> Sheet:
     return replace(sheet, rows=lambda: iter(kept) if kept else read())
 
 
-def profile_of(table: Table, mapping: "Mapping") -> Profile:
+def profile_of(table: TableFile, mapping: "ColumnMapping") -> Profile:
     extra = {name: TypeDetector(mapping.types.get(name)) for name in table.columns if name not in mapping.not_metadata}
     dated = {name: TypeDetector("date") for name in mapping.date_columns if name not in mapping.date_orders}
     repeats = RepeatFinder(mapping)
@@ -76,12 +76,12 @@ def profile_of(table: Table, mapping: "Mapping") -> Profile:
     return Profile(orders, _types(extra, mapping), repeats.found, numbers - {""})
 
 
-def _rows(table: Table) -> Iterator[tuple[int, Row]]:
+def _rows(table: TableFile) -> Iterator[tuple[int, Row]]:
     with suppress(UserError):  # The import keeps what comes before the damage, and then reports it.
         yield from ((place, row) for place, row in enumerate(table) if isinstance(row, Row))
 
 
-def _types(detectors: dict[str, TypeDetector], mapping: "Mapping") -> dict[str, ColumnType]:
+def _types(detectors: dict[str, TypeDetector], mapping: "ColumnMapping") -> dict[str, ColumnType]:
     marks = {mark for found in detectors.values() if found.type == "number" for mark in found.marks}
     types = dict.fromkeys(detectors, ColumnType())
     for column, found in detectors.items():

@@ -12,7 +12,7 @@ from typing import Any
 
 from chartsift.errors import UserError
 from chartsift.parsers.decoding import codec_of
-from chartsift.parsers.rows import BadRow, Row, Sheet, Source
+from chartsift.parsers.rows import BadRow, InputFile, Row, TableSheet
 from chartsift.parsers.tables import delimited, formats
 from chartsift.parsers.tables.formats import json_rows
 from chartsift.parsers.tables.grids import known_headers
@@ -20,12 +20,12 @@ from chartsift.parsers.tables.headers import header_key
 
 
 @dataclass(frozen=True)
-class Table:
+class TableFile:
     """Each iteration reads the file again. It raises UserError only where the rest of the file cannot be read."""
 
     columns: tuple[str, ...]
     sheet_names: tuple[str, ...]
-    sheets: tuple[Sheet, ...]
+    sheets: tuple[TableSheet, ...]
     encoding: str = ""
     warnings: tuple[str, ...] = ()
 
@@ -58,7 +58,7 @@ def _formats() -> list[ModuleType]:
     ]
 
 
-def format_of(source: Source) -> ModuleType | None:
+def format_of(source: InputFile) -> ModuleType | None:
     """The module that reads this file, unless it is delimited text or no table at all."""
     return next((module for module in _formats() if module.recognises(source)), None)
 
@@ -70,13 +70,13 @@ def open_table(
     sheet: str | None = None,
     encoding: str | None = None,
     expected: Iterable[str] = (),
-) -> Table:
+) -> TableFile:
     """Sheets with the same columns are read as one table, unless `sheet` chooses one. Any other is a BadRow."""
     if encoding:
         codec_of(encoding)
-    source = Source(Path(path), name or Path(path).name, frozenset(map(header_key, expected)), encoding)
+    source = InputFile(Path(path), name or Path(path).name, frozenset(map(header_key, expected)), encoding)
     form = format_of(source) or delimited
-    found: list[Sheet] = form.sheets(source)
+    found: list[TableSheet] = form.sheets(source)
     if not found:
         raise UserError(f"{source.name} is empty, or has no header that can be read.")
     names = tuple(one.name for one in found if one.name)
@@ -88,8 +88,8 @@ def open_table(
         raise UserError(f"{source.name} has data only on hidden sheets: {', '.join(names)}. Unhide one, or choose it.")
     main = max(visible, key=lambda one: min(2, known_headers(list(one.columns), source.expected)))
     if form not in (delimited, json_rows):
-        return Table(main.columns, names, tuple(chosen))
-    return Table(main.columns, names, tuple(chosen), source.encoding, source.found_encoding.warnings)
+        return TableFile(main.columns, names, tuple(chosen))
+    return TableFile(main.columns, names, tuple(chosen), source.encoding, source.found_encoding.warnings)
 
 
 def read_rows(path: Path | str, required: Sequence[str] = (), one_of: Sequence[str] = ()) -> list[dict[str, Any]]:

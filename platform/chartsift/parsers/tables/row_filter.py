@@ -20,13 +20,13 @@ from chartsift.parsers.erasure import (
     hash_of,
     shape_of,
 )
-from chartsift.parsers.rows import Row, Sheet
+from chartsift.parsers.rows import Row, TableSheet
 from chartsift.parsers.tables import grids
 from chartsift.parsers.tables.headers import header_key
 from chartsift.parsers.tables.identifiers import usable_identifier
-from chartsift.parsers.tables.mapping import Mapping, propose_mapping, text_of
+from chartsift.parsers.tables.mapping import ColumnMapping, propose_mapping, text_of
 from chartsift.parsers.tables.mapping_proposal import SAMPLE_ROWS
-from chartsift.parsers.tables.reader import Table
+from chartsift.parsers.tables.reader import TableFile
 from chartsift.text import dates
 
 _LONG_NUMBER = re.compile(rf"\S*9{{{SHORTEST_LONE_NUMBER}}}\S*")  # matched against `shape_of`
@@ -50,12 +50,12 @@ class TableLine:
         return not any(map(str.strip, self.values))
 
 
-class RowFilter:
+class ErasureRowFilter:
     """Filters one sheet's rows, which it must be given in order."""
 
-    def __init__(self, erasure: FileErasure, sheet: Sheet) -> None:
+    def __init__(self, erasure: FileErasure, sheet: TableSheet) -> None:
         self.erasure, self.owners = erasure, erasure.owners
-        proposed, given = propose_mapping(Table(sheet.columns, (), (sheet,))), erasure.roles
+        proposed, given = propose_mapping(TableFile(sheet.columns, (), (sheet,))), erasure.roles
         fits = given.used_columns and set(given.used_columns) <= set(sheet.columns)
         self.roles = roles = proposed if not fits else _with_patient(given, proposed)
         self.is_filed_by_number = not fits or bool(given.record_number)
@@ -160,7 +160,7 @@ class RowFilter:
                 yield dates.parse_in_order(written or "", order)
 
 
-def _with_patient(given: Mapping, proposed: Mapping) -> Mapping:
+def _with_patient(given: ColumnMapping, proposed: ColumnMapping) -> ColumnMapping:
     """Use the proposed patient columns even if the import ignored them."""
     number, name = given.record_number or proposed.record_number, given.name_columns or proposed.name_columns
     return replace(given, record_number=number, patient_name=name)
@@ -222,7 +222,9 @@ def kept_lines(erasure: FileErasure, name: str, lines: Iterable[TableLine], *, r
         return line
 
     body = [in_columns(line) for line in first if line.number > header_line]
-    row_filter = RowFilter(erasure, Sheet(name, columns, lambda: (Row(line.number, line.cells) for line in body)))
+    row_filter = ErasureRowFilter(
+        erasure, TableSheet(name, columns, lambda: (Row(line.number, line.cells) for line in body))
+    )
     own = {index for index, column in enumerate(columns) if column in row_filter.own_columns}
     kept_heading = row_filter.kept_heading(name, first[: len(first) - len(body)])
     for line in chain(kept_heading, row_filter.kept(chain(body, map(in_columns, lines)), header)):

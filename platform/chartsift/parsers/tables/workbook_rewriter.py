@@ -11,7 +11,7 @@ from typing import Any
 
 from chartsift.parsers import archives
 from chartsift.parsers.erasure import MENTIONS, FileErasure, Owner
-from chartsift.parsers.rows import Source
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.formats import xlsx
 from chartsift.parsers.tables.headers import header_key
@@ -31,7 +31,7 @@ Comments = dict[int, dict[int, Any]]
 
 
 def rewrite_workbook(
-    read: Callable[[Source], list[Worksheet]], erasure: FileErasure, source: Source, out: Path
+    read: Callable[[InputFile], list[Worksheet]], erasure: FileErasure, source: InputFile, out: Path
 ) -> None:
     import openpyxl
     from openpyxl.utils.datetime import MAC_EPOCH
@@ -63,7 +63,7 @@ def _text(erasure: FileErasure, cell: Cell) -> str:
     return cell.text or cell.unseen or cell.uncalculated_formula
 
 
-def _comments(source: Source, sheet: Worksheet) -> Comments:
+def _comments(source: InputFile, sheet: Worksheet) -> Comments:
     from openpyxl.comments.comment_sheet import CommentSheet
     from openpyxl.utils import coordinate_to_tuple
     from openpyxl.xml.functions import fromstring
@@ -119,13 +119,13 @@ def _cells(erasure: FileErasure, sheet: Any, line: TableLine, comments: dict[int
         yield cell
 
 
-def _finish(erasure: FileErasure, book: Any, source: Source, out: Path) -> None:
+def _finish(erasure: FileErasure, book: Any, source: InputFile, out: Path) -> None:
     book.save(out)
     if not erasure.found_patient and any(map(erasure.mentions.are_in, _hidden_texts(source))):
         erasure.counts[MENTIONS] += 1
 
 
-def _hidden_texts(source: Source) -> Iterator[str]:
+def _hidden_texts(source: InputFile) -> Iterator[str]:
     """Text outside the cells: pivot caches, defined names, properties and unused shared strings."""
     if not source.parts:
         content = source.path.read_bytes()

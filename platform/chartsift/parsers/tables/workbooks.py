@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from chartsift.errors import UserError
 from chartsift.parsers.decoding import clean
-from chartsift.parsers.rows import BadRow, Row, Sheet
+from chartsift.parsers.rows import BadRow, Row, TableSheet
 from chartsift.parsers.tables import grids
 from chartsift.parsers.tables.headers import header_key
 from chartsift.parsers.tables.number_formats import PLAIN_FORMATS, format_number, format_text
@@ -25,7 +25,7 @@ _UNSEEN_TEXT = "Text that is struck through or hidden in its cell is left out."
 _DRAWINGS = "Comments, text boxes and pictures are not read."
 
 
-class Font(NamedTuple):
+class CellFont(NamedTuple):
     """`position` is "superscript", "subscript" or empty. Only the name of a symbol font matters."""
 
     name: str = ""
@@ -54,7 +54,7 @@ class CellRow(NamedTuple):
     is_hidden: bool = False
 
 
-class Merge(NamedTuple):
+class MergedCells(NamedTuple):
     """Rows count from 1 and columns from 0."""
 
     rows: range
@@ -67,7 +67,7 @@ class Worksheet:
     rows: Callable[[], Iterator[CellRow]]
     is_hidden: bool = False
     hidden_columns: frozenset[int] = frozenset()
-    merges: Sequence[Merge] = ()
+    merges: Sequence[MergedCells] = ()
     has_drawings: bool = False
     about_rows: int = 0
     is_1904: bool = False
@@ -86,13 +86,13 @@ def iso_date(written: str) -> str:
 
 
 @lru_cache(maxsize=2**13)  # Dates and measurements repeat.
-def number_cell(number: float, number_format: str, font: Font, is_1904: bool = False) -> Cell:
+def number_cell(number: float, number_format: str, font: CellFont, is_1904: bool = False) -> Cell:
     if not (text := format_number(number, number_format, is_1904=is_1904)):
         return Cell(unseen=format_number(number, "") if number else "")
     return Cell(unseen=text) if font.is_struck else Cell(text, "", number, number_format)
 
 
-def text_cell(runs: Sequence[tuple[Font, str]], number_format: str = "") -> Cell:
+def text_cell(runs: Sequence[tuple[CellFont, str]], number_format: str = "") -> Cell:
     if len(runs) == 1 and number_format in PLAIN_FORMATS:
         font, text = runs[0]
         if not font.is_struck and not typography.is_symbol_font(font.name):
@@ -117,7 +117,7 @@ def rows_with_merges(sheet: Worksheet, expected: frozenset[str]) -> Iterator[Cel
     starting = defaultdict(list)
     for merge in sheet.merges:
         starting[merge.rows.start].append(merge)
-    active: dict[int, tuple[Merge, Cell]] = {}
+    active: dict[int, tuple[MergedCells, Cell]] = {}
     for row in sheet.rows():
         if active or row.number in starting:
             cells = list(row.cells)
@@ -132,7 +132,7 @@ def rows_with_merges(sheet: Worksheet, expected: frozenset[str]) -> Iterator[Cel
         yield row
 
 
-def _fill_merged(number: int, cells: list[Cell], merged: Iterable[tuple[Merge, Cell]]) -> None:
+def _fill_merged(number: int, cells: list[Cell], merged: Iterable[tuple[MergedCells, Cell]]) -> None:
     repeated = {}
     for (rows, columns), cell in merged:
         for column in range(columns.start + (number == rows.start), min(columns.stop, len(cells))):
@@ -165,7 +165,7 @@ def _lines(sheet: Worksheet, expected: frozenset[str]) -> grids.Lines:
             yield number, list(texts)
 
 
-def _with_warnings(found: Sheet, sheet: Worksheet, expected: frozenset[str]) -> Sheet:
+def _with_warnings(found: TableSheet, sheet: Worksheet, expected: frozenset[str]) -> TableSheet:
     """A hidden column is left out, unless the caller asks for it by name."""
     hidden = [name for place, name in enumerate(found.columns, found.margin) if place in sheet.hidden_columns]
     left_out = [name for name in hidden if header_key(name) not in expected]
@@ -194,7 +194,7 @@ def _with_warnings(found: Sheet, sheet: Worksheet, expected: frozenset[str]) -> 
     return replace(found, columns=columns, rows=rows, is_hidden=sheet.is_hidden)
 
 
-def sheets(worksheets: Iterable[Worksheet], expected: frozenset[str]) -> list[Sheet]:
+def sheets(worksheets: Iterable[Worksheet], expected: frozenset[str]) -> list[TableSheet]:
     return [
         _with_warnings(found, sheet, expected)
         for sheet in worksheets

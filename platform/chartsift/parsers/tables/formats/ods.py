@@ -8,11 +8,11 @@ from xml.etree.ElementTree import Element, ParseError
 
 from chartsift.errors import UserError
 from chartsift.parsers.archives import open_office, parse_part
-from chartsift.parsers.rows import Sheet, Source
+from chartsift.parsers.rows import InputFile, TableSheet
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.grids import MAX_COLUMNS
-from chartsift.parsers.tables.ods_styles import OFFICE, TABLE, TEXT, Styles
-from chartsift.parsers.tables.workbooks import EMPTY, Cell, CellRow, Font, Merge, Worksheet
+from chartsift.parsers.tables.ods_styles import OFFICE, TABLE, TEXT, OdsStyles
+from chartsift.parsers.tables.workbooks import EMPTY, Cell, CellFont, CellRow, MergedCells, Worksheet
 
 MAX_SPACES = 1000
 _MARKS = {f"{TEXT}s": " ", f"{TEXT}tab": "\t", f"{TEXT}line-break": "\n"}
@@ -29,11 +29,11 @@ _DAMAGE = (ParseError, ValueError, LookupError, ArithmeticError, RecursionError)
 _DAMAGED = "The spreadsheet is damaged or locked with a password. Save it again."
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: InputFile) -> bool:
     return "content.xml" in source.parts and (b"opendocument.spreadsheet" in source.head or source.suffix == ".ods")
 
 
-def _elements(source: Source, part: str) -> Iterator[Element]:
+def _elements(source: InputFile, part: str) -> Iterator[Element]:
     """Each sheet as it starts, and each list of styles, column and row when it is complete."""
     parents: list[Element] = []
     with open_office(source.path) as archive:
@@ -51,7 +51,7 @@ def _is_hidden(element: Element) -> bool:
     return element.get(f"{TABLE}visibility", "visible") != "visible"
 
 
-def _runs(element: Element, font: Font, styles: Styles) -> Iterator[tuple[Font, str]]:
+def _runs(element: Element, font: CellFont, styles: OdsStyles) -> Iterator[tuple[CellFont, str]]:
     font = styles.font(element.get(f"{TEXT}style-name", ""), font)
     yield font, _MARKS.get(element.tag, "") * min(int(element.get(f"{TEXT}c", 1)), MAX_SPACES) + (element.text or "")
     for child in element:
@@ -59,7 +59,7 @@ def _runs(element: Element, font: Font, styles: Styles) -> Iterator[tuple[Font, 
         yield font, child.tail or ""
 
 
-def _cell(cell: Element, style: str, styles: Styles) -> Cell:
+def _cell(cell: Element, style: str, styles: OdsStyles) -> Cell:
     stated = cell.attrib
     font, code = styles.of_cell(stated.get(_STYLE_NAME, style))
     if len(cell) == 1 and cell[0].tag == _PARAGRAPH and not len(cell[0]) and not cell[0].attrib:
@@ -84,7 +84,7 @@ def _cell(cell: Element, style: str, styles: Styles) -> Cell:
     return workbooks.text_cell(runs or [(font, stated.get(_STRING, ""))])
 
 
-def _cells(row: Element, column_styles: list[str], styles: Styles) -> list[Cell]:
+def _cells(row: Element, column_styles: list[str], styles: OdsStyles) -> list[Cell]:
     cells: list[Cell] = []
     width, row_style = 0, row.get(_DEFAULT_STYLE)
     for element in row:
@@ -97,7 +97,7 @@ def _cells(row: Element, column_styles: list[str], styles: Styles) -> list[Cell]
     return cells
 
 
-def _rows(source: Source, styles: Styles, sheet_number: int) -> Iterator[CellRow]:
+def _rows(source: InputFile, styles: OdsStyles, sheet_number: int) -> Iterator[CellRow]:
     sheets_begun, number = 0, 1
     column_styles: list[str] = []
     try:
@@ -117,17 +117,17 @@ def _rows(source: Source, styles: Styles, sheet_number: int) -> Iterator[CellRow
         raise UserError(_DAMAGED) from error
 
 
-def _merges(row: Element, number: int) -> Iterator[Merge]:
+def _merges(row: Element, number: int) -> Iterator[MergedCells]:
     column = 0
     for cell in row:
         if (size := (int(cell.get(_ROWS_SPANNED, 1)), int(cell.get(_COLUMNS_SPANNED, 1)))) != (1, 1):
-            yield Merge(range(number, number + size[0]), range(column, column + size[1]))
+            yield MergedCells(range(number, number + size[0]), range(column, column + size[1]))
         column += int(cell.get(_COLUMNS_REPEATED, 1))
 
 
-def worksheets(source: Source) -> list[Worksheet]:
-    styles, found = Styles(), list[Worksheet]()
-    merges: list[Merge] = []
+def worksheets(source: InputFile) -> list[Worksheet]:
+    styles, found = OdsStyles(), list[Worksheet]()
+    merges: list[MergedCells] = []
     row, column = 1, 0
     try:
         for part in [name for name in ("styles.xml", "content.xml") if name in source.parts]:
@@ -154,5 +154,5 @@ def worksheets(source: Source) -> list[Worksheet]:
     return found
 
 
-def sheets(source: Source) -> list[Sheet]:
+def sheets(source: InputFile) -> list[TableSheet]:
     return workbooks.sheets(worksheets(source), source.expected)

@@ -7,18 +7,18 @@ from typing import Any
 from chartsift.errors import UserError
 from chartsift.parsers.archives import ALLOWANCE_BYTES
 from chartsift.parsers.json_objects import row_of
-from chartsift.parsers.rows import BadRow, Row, Sheet, Source
+from chartsift.parsers.rows import BadRow, InputFile, Row, TableSheet
 
 BATCH_ROWS = 256
 MAX_GROUP_BYTES = 4 * ALLOWANCE_BYTES
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: InputFile) -> bool:
     return source.head.startswith(b"PAR1\x15")
 
 
 @contextmanager
-def opened(source: Source) -> Iterator[Any]:
+def opened(source: InputFile) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 
@@ -32,7 +32,7 @@ def opened(source: Source) -> Iterator[Any]:
         raise UserError("The Parquet file is damaged or cut short. Copy or export it again.") from error
 
 
-def sheets(source: Source) -> list[Sheet]:
+def sheets(source: InputFile) -> list[TableSheet]:
     def rows() -> Iterator[Row | BadRow]:
         with opened(source) as file:
             batches = file.iter_batches(BATCH_ROWS, use_threads=False)
@@ -40,4 +40,6 @@ def sheets(source: Source) -> list[Sheet]:
                 yield row_of(number, values)
 
     with opened(source) as file:
-        return [Sheet("", tuple(row_of(0, dict.fromkeys(file.schema_arrow.names)).cells), rows, file.metadata.num_rows)]
+        return [
+            TableSheet("", tuple(row_of(0, dict.fromkeys(file.schema_arrow.names)).cells), rows, file.metadata.num_rows)
+        ]

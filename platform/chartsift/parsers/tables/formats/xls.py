@@ -8,18 +8,18 @@ from itertools import count, pairwise, repeat
 from typing import Any
 
 from chartsift.errors import UserError
-from chartsift.parsers.rows import Sheet, Source
+from chartsift.parsers.rows import InputFile, TableSheet
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.grids import as_shown
 from chartsift.parsers.tables.number_formats import built_in_format
-from chartsift.parsers.tables.workbooks import Cell, CellRow, Font, Merge, Worksheet
+from chartsift.parsers.tables.workbooks import Cell, CellFont, CellRow, MergedCells, Worksheet
 
 MAX_BYTES = 256 * 2**20
 _FORMULA, _END, _RECALCULATION_ID = 0x0006, 0x000A, 0x01C1
 _ZERO, _EMPTY_TEXT = bytes(8), b"\x03\0\0\0\0\0\xff\xff"
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: InputFile) -> bool:
     # Word's old files and locked Office files start alike.
     return source.head.startswith(b"\xd0\xcf\x11\xe0") and source.suffix not in (".doc", ".docx", ".msg", ".ppt")
 
@@ -47,12 +47,12 @@ def _rows(book: Any, sheet: Any, uncalculated: set[tuple[int, int]]) -> Iterator
 
     positions = {1: "superscript", 2: "subscript"}
     fonts = {
-        index: Font(font.name, bool(font.struck_out), positions.get(font.escapement, ""))
+        index: CellFont(font.name, bool(font.struck_out), positions.get(font.escapement, ""))
         for index, font in enumerate(book.font_list)
     }
     codes = {key: found.format_str or built_in_format(key) for key, found in book.format_map.items()}
 
-    styles = [(codes.get(style.format_key, ""), fonts.get(style.font_index, Font())) for style in book.xf_list]
+    styles = [(codes.get(style.format_key, ""), fonts.get(style.font_index, CellFont())) for style in book.xf_list]
     is_1904 = bool(book.datemode)
 
     def read(row: int, column: int, kind: int, value: Any) -> Cell:
@@ -84,14 +84,14 @@ def _worksheet(book: Any, sheet: Any) -> Worksheet:
         partial(_rows, book, sheet, _uncalculated(book, sheet)),
         is_hidden=bool(sheet.visibility),
         hidden_columns=frozenset(column for column, info in sheet.colinfo_map.items() if info.hidden),
-        merges=[Merge(range(top + 1, end + 1), range(*columns)) for top, end, *columns in sheet.merged_cells],
+        merges=[MergedCells(range(top + 1, end + 1), range(*columns)) for top, end, *columns in sheet.merged_cells],
         has_drawings=bool(sheet.cell_note_map),
         about_rows=sheet.nrows,
         is_1904=bool(book.datemode),
     )
 
 
-def worksheets(source: Source) -> list[Worksheet]:
+def worksheets(source: InputFile) -> list[Worksheet]:
     import xlrd
 
     if source.path.stat().st_size > MAX_BYTES:
@@ -106,5 +106,5 @@ def worksheets(source: Source) -> list[Worksheet]:
         ) from error
 
 
-def sheets(source: Source) -> list[Sheet]:
+def sheets(source: InputFile) -> list[TableSheet]:
     return workbooks.sheets(worksheets(source), source.expected)

@@ -17,11 +17,11 @@ from defusedxml.ElementTree import fromstring
 
 from chartsift.errors import UserError
 from chartsift.parsers.archives import DAMAGE, open_office, parse_part
-from chartsift.parsers.rows import Sheet, Source
+from chartsift.parsers.rows import InputFile, TableSheet
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.grids import MAX_COLUMNS, as_shown
 from chartsift.parsers.tables.number_formats import built_in_format
-from chartsift.parsers.tables.workbooks import EMPTY, Cell, CellRow, Font, Merge, Worksheet
+from chartsift.parsers.tables.workbooks import EMPTY, Cell, CellFont, CellRow, MergedCells, Worksheet
 
 WORKBOOK = "xl/workbook.xml"
 _TRUE = ("1", "true")
@@ -29,11 +29,11 @@ _TRUE = ("1", "true")
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f]|005[Ff])_")
 _MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):([A-Z]{1,3})(\d{1,7})["']\s*/?>""")
 
-Runs = list[tuple[Font | None, str]]
+Runs = list[tuple[CellFont | None, str]]
 """A run without a font has the cell's."""
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: InputFile) -> bool:
     return WORKBOOK in source.parts
 
 
@@ -65,22 +65,22 @@ def _setting(parent: Element, path: str, name: str, if_unstated: str = "") -> st
     return "" if element is None else element.get(name, if_unstated)
 
 
-def _font(element: Element) -> Font:
+def _font(element: Element) -> CellFont:
     position = _setting(element, "{*}vertAlign", "val")
-    return Font(
+    return CellFont(
         _setting(element, "{*}name", "val") or _setting(element, "{*}rFont", "val"),
         _setting(element, "{*}strike", "val", "1") in _TRUE,
         "" if position == "baseline" else position,
     )
 
 
-def _styles(root: Element) -> list[tuple[str, Font]]:
+def _styles(root: Element) -> list[tuple[str, CellFont]]:
     codes = {one.get("numFmtId"): one.get("formatCode") for one in root.iterfind("{*}numFmts/{*}numFmt")}
     fonts = dict(enumerate(map(_font, root.iterfind("{*}fonts/{*}font"))))
     return [
         (
             codes.get(style.get("numFmtId")) or built_in_format(int(style.get("numFmtId", 0))),
-            fonts.get(int(style.get("fontId", 0)), Font()),
+            fonts.get(int(style.get("fontId", 0)), CellFont()),
         )
         for style in root.iterfind("{*}cellXfs/{*}xf")
     ]
@@ -97,7 +97,7 @@ def _column(letters: str) -> int:
     return reduce(lambda number, letter: 26 * number + ord(letter) - ord("@"), letters, 0) - 1
 
 
-def _merges(archive: zipfile.ZipFile, part: str) -> list[Merge]:
+def _merges(archive: zipfile.ZipFile, part: str) -> list[MergedCells]:
     """They are listed after the cells. Searching the bytes is far quicker than parsing those twice."""
     found, tail = set(), b""
     with archive.open(part) as content:
@@ -105,7 +105,7 @@ def _merges(archive: zipfile.ZipFile, part: str) -> list[Merge]:
             found.update(_MERGE.findall(tail + chunk))
             tail = chunk[-100:]
     return [
-        Merge(range(int(top), int(bottom) + 1), range(_column(left.decode()), _column(right.decode()) + 1))
+        MergedCells(range(int(top), int(bottom) + 1), range(_column(left.decode()), _column(right.decode()) + 1))
         for left, top, right, bottom in sorted(found)
     ]
 
@@ -195,7 +195,7 @@ class _Workbook:
 
     def _cell(self, element: Element) -> Cell:
         kind, value = element.get("t", "n"), element.findtext(self.value_tag)
-        code, font = self.styles.get(int(element.get("s") or 0)) or ("", Font())
+        code, font = self.styles.get(int(element.get("s") or 0)) or ("", CellFont())
         formula = element.findtext(self.formula_tag)
         inline = element.find(self.inline_tag)
         if formula is not None and inline is None:
@@ -226,10 +226,10 @@ def _is_hidden(element: Element, size: str) -> bool:
     return element.get("hidden") in _TRUE or element.get(size) == "0"
 
 
-def worksheets(source: Source) -> list[Worksheet]:
+def worksheets(source: InputFile) -> list[Worksheet]:
     with opened(source.path) as archive:
         return list(_Workbook(source.path, archive).worksheets(archive))
 
 
-def sheets(source: Source) -> list[Sheet]:
+def sheets(source: InputFile) -> list[TableSheet]:
     return workbooks.sheets(worksheets(source), source.expected)

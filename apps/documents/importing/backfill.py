@@ -1,0 +1,134 @@
+"""Releases up to 0.3.0 kept neither a message's versions nor a patient's other numbers.
+
+Both are read from the stored files, once, before the project next files a message. No document changes.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+
+from chartsift.apps.documents import stored_files
+from chartsift.apps.documents.importing import feeds, filing, incoming_documents
+from chartsift.apps.documents.importing.document_batch import Kind
+from chartsift.apps.documents.models import (
+    Document,
+    DocumentIdentifier,
+    PatientIdentifier,
+    SourceVersion,
+    Upload,
+)
+from chartsift.errors import UserError
+from chartsift.jobs.queue import Continue
+from chartsift.parsers.hashes import document_identity
+from chartsift.parsers.record import Record
+from chartsift.text.names import names_agree
+
+SLICE_SECONDS = 10.0
+MOST_CANDIDATES = 200  # of documents with no id and one title
+
+
+@dataclass(eq=False)
+class _Filed:
+    document: Document
+    is_linked: bool = False
+
+
+def backfill(project_id: int) -> None:
+    """For a job. It raises `Continue` while uploads are left."""
+    until = time.monotonic() + SLICE_SECONDS
+    pending = Upload.objects.filter(project=project_id, needs_backfill=True).order_by("pk")
+    while upload := pending.first():
+        if time.monotonic() > until:
+            raise Continue
+        with transaction.atomic():
+            filing.lock_project(project_id)
+            if pending.filter(pk=upload.pk).exists():
+                _link(upload)
+                Upload.objects.filter(pk=upload.pk).update(needs_backfill=False)
+
+
+def _records(upload: Upload) -> Iterator[Record]:
+    with suppress(UserError), stored_files.local_path(upload.file.name) as path:
+        yield from (one for one in feeds.read(upload, path) if isinstance(one, Record))
+
+
+def _link(upload: Upload) -> None:
+    by_id: dict[str, list[_Filed]] = defaultdict(list)
+    by_title: dict[str, list[_Filed]] = defaultdict(list)
+    for document in (
+        upload.documents.filter(pages__number=1, pages__origin=None).select_related("patient").order_by("pk")
+    ):
+        (by_id[document.source_id] if document.source_id else by_title[document.title]).append(_Filed(document))
+    sources, identifiers, numbers, seen = [], set(), set(), set()
+    for record in _records(upload) if upload.file else ():
+        assert record.version
+        content, who = incoming_documents.content_hash(record), filing.patient_key(record.patient)
+        if (key := (who, record.source_id, record.version.digest)) in seen:
+            continue
+        seen.add(key)
+        ids = [record.report_id, *record.other_ids]
+        named = [filed for one in ids for filed in by_id.get(one + record.version.part, ())]
+        unnamed = by_title.get(record.title, []) if record.title else [x for xs in by_title.values() for x in xs[:5]]
+        if not (filed := _best(record, content, named or unnamed[:MOST_CANDIDATES])):
+            continue
+        filed.is_linked, document = True, filed.document
+        if not named:
+            by_title[document.title].remove(filed)
+        found = {(Kind.IDENTITY, document_identity(who, record.source_id, content, record.clinical_date).hex)}
+        if record.source_id:
+            sources.append(SourceVersion(document=document, data=record.version.to_json()))
+            found |= {(Kind.REPORT, one) for one in ids if one != document.source_id}
+            found |= {(Kind.REPLACES, one) for one in record.replaces}
+        identifiers |= {(document.pk, kind, value) for kind, value in found if value != document.identity.hex}
+        if record.patient and document.patient and _is_unmoved(document):
+            keys = {*record.patient.keys, *record.patient.server_ids} - {document.patient.record_number}
+            numbers |= {(document.patient.pk, key) for key in keys}
+    SourceVersion.objects.bulk_create(sources, batch_size=2000)
+    DocumentIdentifier.objects.bulk_create(
+        (DocumentIdentifier(document_id=pk, kind=kind, value=value) for pk, kind, value in identifiers), batch_size=2000
+    )
+    PatientIdentifier.objects.bulk_create(
+        (PatientIdentifier(patient_id=pk, key=key) for pk, key in numbers), batch_size=2000, ignore_conflicts=True
+    )
+
+
+def _is_unmoved(document: Document) -> bool:
+    assert document.patient
+    parts = document.source_id, document.content_hash, document.clinical_date
+    return document.identity == document_identity(document.patient.record_number, *parts)
+
+
+def _best(record: Record, content: UUID, candidates: list[_Filed]) -> _Filed | None:
+    """Documents were added in the order of their messages, so among equals the first that is free is the one."""
+    stated = record.patient
+
+    def is_anothers(document: Document) -> bool:
+        if (
+            not stated
+            or not document.patient
+            or not _is_unmoved(document)
+            or document.patient.record_number in stated.keys
+        ):
+            return False
+        patient = document.patient
+        return patient.birth_date != stated.birth_date or not (stated.name and names_agree(patient.name, stated.name))
+
+    def fit(filed: _Filed) -> tuple[bool, ...]:
+        document = filed.document
+        return (
+            bool(stated and document.patient and document.patient.record_number in stated.keys),
+            document.content_hash == content,
+            not filed.is_linked,
+            document.metadata.get("status") == record.metadata.get("status"),
+            document.clinical_date == record.clinical_date,
+        )
+
+    possible = [one for one in candidates if not is_anothers(one.document)]
+    # An earlier release may have chosen another number or name. An id that only one document has is enough.
+    is_only_one = len({one.document.patient_id for one in candidates}) == 1 and candidates[0].document.source_id
+    return max(possible or (candidates if is_only_one else ()), key=fit, default=None)

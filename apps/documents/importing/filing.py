@@ -1,0 +1,310 @@
+"""Files one batch of an upload's records, all in the caller's transaction."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
+
+from django.contrib.postgres.functions import RandomUUID
+from django.core.files.base import ContentFile
+from django.db import connection, transaction
+from django.utils import timezone
+
+from chartsift.accounts.models import Project
+from chartsift.apps.documents import ocr_jobs, signals, stored_files
+from chartsift.apps.documents.bulk_writes import copy_rows, new_ids, update_rows
+from chartsift.apps.documents.importing import deduplication, progress, reimport_changes, versioning
+from chartsift.apps.documents.importing.document_batch import DocumentBatch, DocumentRow, ImportItem, import_item
+from chartsift.apps.documents.importing.incoming_documents import IncomingDocument
+from chartsift.apps.documents.importing.patient_index import NAME_THE_AUTHORITY, PatientIndex
+from chartsift.apps.documents.models import (
+    NOT_READ,
+    Document,
+    DocumentIdentifier,
+    LabelledRow,
+    Page,
+    Problem,
+    Reading,
+    ReadingSettings,
+    SourceVersion,
+    Upload,
+)
+from chartsift.apps.documents.patient_details import check_same_person, surviving_id
+from chartsift.errors import UserError
+from chartsift.parsers.record import PatientDetails, Record
+
+EVALUATION_ONE_IN = 10
+UPDATED_COLUMNS = (
+    "identity",
+    "plain_identity",
+    "content_hash",
+    "source_id",
+    "patient_id",
+    "clinical_date",
+    "title",
+    "metadata",
+    "normalised_metadata",
+    "status",
+    "issued_at",
+)
+TEST_MESSAGE = (
+    "Its sender marks it as a {} message (MSH-11), so it is about no real patient. "
+    "A project for testing can accept these under Settings › Reading."
+)
+
+
+def file_patients(upload: Upload, records: Sequence[Record]) -> None:
+    lock_project(upload.project_id)
+    authority = ReadingSettings.of(upload.project_id).record_authority
+    index = PatientIndex(upload.project_id, (record.patient for record in records), authority)
+    counts: Counter[str] = Counter()
+    problems = []
+    for record in records:
+        assert record.patient
+        try:
+            match = index.enter(record.patient, record, record.earlier if upload.is_rereading else ())
+            counts[match.outcome] += 1
+            problems += [_problem(record, match.warning, is_warning=True)] if match.warning else []
+        except UserError as error:
+            problems.append(_problem(record, str(error)))
+    if upload.is_rereading:
+        reimport_changes.save(upload, reimport_changes.of_patients(index))
+    if upload.preview_encoding is None:
+        index.save()
+        progress.count(upload, **counts)
+        progress.report(upload, problems)
+
+
+def file_documents(
+    upload: Upload, arrivals: Sequence[IncomingDocument], meanwhile: Callable[[], None] = lambda: None
+) -> list[DocumentRow]:
+    """Returns the admitted arrivals' documents. `meanwhile` is called when only the commit's checks are left."""
+    lock_project(upload.project_id)
+    with transaction.atomic(savepoint=upload.preview_encoding is not None):
+        index, versions, admitted, problems = _classify_batch(upload, arrivals)
+        changed = reimport_changes.of_batch(versions, index) if upload.is_rereading else []
+        if upload.preview_encoding is not None:
+            transaction.set_rollback(True)
+    if upload.preview_encoding is not None:
+        reimport_changes.save(upload, changed + reimport_changes.of_problems(upload, problems))
+        return []
+    reimport_changes.save(upload, changed)
+    # Pages of these may be finishing now. The lock decides who sees the other's work.
+    unread = {one.id for _, one, _ in admitted if one.state == Document.State.READING and not one.arrival}
+    list(Document.objects.filter(pk__in=unread).order_by("pk").select_for_update(no_key=True).values_list("pk"))
+    _write(upload, versions)
+    _send_signals(upload.project_id, versions)
+    _store_labels(upload, [(record, version) for record, version, _ in admitted])
+    ocr_jobs.resume_cancelled(unread)
+    pages = sum(version.arrival.pages for version in versions.new if version.arrival)
+    progress.count(upload, pages=pages, **Counter(outcome for *_, outcome in admitted))
+    progress.report(upload, problems)
+    meanwhile()
+    return [version for _, version, _ in admitted]
+
+
+def _classify_batch(
+    upload: Upload, arrivals: Sequence[IncomingDocument]
+) -> tuple[PatientIndex, DocumentBatch, list[tuple[Record, DocumentRow, str]], list[Problem]]:
+    """Writes the patients, and decides about the documents."""
+    settings, problems = ReadingSettings.of(upload.project_id), []
+    if not settings.accept_test_messages and (tests := [one.record for one in arrivals if one.record.test_mode]):
+        problems += [_problem(record, TEST_MESSAGE.format(record.test_mode)) for record in tests]
+        arrivals = [arrival for arrival in arrivals if not arrival.record.test_mode]
+    stated = (one.record.patient for arrival in arrivals for one in (arrival, *arrival.earlier))
+    index = PatientIndex(upload.project_id, stated, settings.record_authority)
+    claims = [_match_patient(upload, index, arrival, problems) for arrival in arrivals]
+    index.save()
+    versions, admitted = DocumentBatch(upload, claims), []
+    for one in claims:
+        record = one.record
+        try:
+            version, outcome = (versioning if record.version and record.source_id else deduplication).admit(
+                versions, one
+            )
+            if not version.arrival and version.is_current and (version.is_scan or NOT_READ in version.metadata):
+                _check_pages(versions, one, version)
+            admitted.append((record, version, outcome))
+        except UserError as error:
+            problems.append(_problem(record, str(error)))
+    for version in versions.new:
+        assert version.arrival
+        record = version.arrival.record
+        # A later version in the same batch may have changed what was not read.
+        if version.is_current and (record.not_read or record.version) and NOT_READ in version.metadata:
+            problems.append(_problem(record, version.metadata[NOT_READ], is_warning=True))
+    problems += versions.warnings
+    # Advice about the whole feed is given once.
+    advice = [problem for problem in problems if problem.cause == NAME_THE_AUTHORITY]
+    is_given = advice and upload.problems.filter(cause=NAME_THE_AUTHORITY).exists()
+    problems = [problem for problem in problems if problem.cause != NAME_THE_AUTHORITY] + advice[: not is_given]
+    return index, versions, admitted, problems
+
+
+def _check_pages(versions: DocumentBatch, claim: ImportItem, version: DocumentRow) -> None:
+    """A file that comes again has the faults that it had the first time."""
+    if NOT_READ in version.metadata:
+        versions.warn(claim, version.metadata[NOT_READ])
+    failed_pages = Page.objects.filter(document=version.id, trouble=Page.Trouble.FAILED)
+    if version.is_scan and (failed := failed_pages.first()):
+        if version.state == Document.State.UNREADABLE:
+            raise UserError(failed.error)
+        versions.warn(claim, f"Page {failed.number} could not be read. {failed.error}")
+
+
+def _problem(record: Record, cause: str, *, is_warning: bool = False) -> Problem:
+    return Problem(line=record.line, part=record.sheet, cause=cause, is_warning=is_warning)
+
+
+def is_in_evaluation_sample(project: Project, version: DocumentRow) -> bool:
+    return int.from_bytes(project.keyed_hash("audit", version.identity.hex)[:8]) % EVALUATION_ONE_IN == 0
+
+
+def lock_project(project_id: int) -> None:
+    """One batch of a project is filed at a time, so two imports of one file cannot both find a document new."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('chartsift filing', %s))", [project_id])
+
+
+def patient_key(stated: PatientDetails | None) -> str:
+    """What stands for a patient in a document's identity, until they are matched."""
+    return "" if stated is None else stated.key or _as_stated(stated)
+
+
+def _details(stated: PatientDetails) -> dict[str, object]:
+    return {"record number": stated.key, "name": stated.name, "birth date": stated.birth_date, "sex": stated.sex}
+
+
+def _as_stated(stated: PatientDetails) -> str:
+    return "\0".join(str(value or "").casefold() for value in _details(stated).values())
+
+
+def _match_patient(
+    upload: Upload, index: PatientIndex, arrival: IncomingDocument, warnings: list[Problem]
+) -> ImportItem:
+    record, stated, chart = arrival.record, arrival.record.patient, upload.patient
+    earlier = [import_item(was, keys) for was in arrival.earlier for keys in _earlier_keys(upload, index, was.record)]
+    keys: Mapping[str, int | None] = {"": None}
+    try:
+        # A file's header may give the chart's number without its authority.
+        is_charts = chart and stated and not stated.authority and stated.key == chart.record_number.partition("@")[0]
+        if stated and stated.key and not is_charts:
+            match = index.enter(stated, None, record.earlier if upload.is_rereading else ())
+            keys = match.keys
+            if match.warning:
+                warnings.append(_problem(record, match.warning, is_warning=True))
+            if chart and match.patient_id != surviving_id(chart):
+                cause = f"It was sent from another patient's chart, and is filed under {stated.key}, whom it names."
+                warnings.append(_problem(record, cause, is_warning=True))
+        elif chart:
+            if stated:
+                check_same_person(chart, stated)
+            keys = {chart.record_number: surviving_id(chart)}
+    except UserError as error:
+        warnings.append(_problem(record, f"{error} The document is kept, with no patient.", is_warning=True))
+    if stated and "" in keys:
+        record.metadata = record.metadata | {
+            f"Stated {what}": str(said) for what, said in _details(stated).items() if said
+        }
+        keys = {_as_stated(stated): None}
+    found = import_item(arrival, keys)
+    found.earlier = earlier
+    return found
+
+
+def _earlier_keys(upload: Upload, index: PatientIndex, was: Record) -> Iterator[Mapping[str, int | None]]:
+    """Each way in which it may have been filed."""
+    if was.patient and was.patient.key:
+        yield from ({key: patient_id} for key, patient_id in index.on_file(was.patient))
+    elif upload.patient:
+        yield {upload.patient.record_number: surviving_id(upload.patient)}
+    yield {_as_stated(was.patient) if was.patient else "": None}
+
+
+def _write(upload: Upload, versions: DocumentBatch) -> None:
+    superseded = [version.id for version in versions.superseded]
+    Document.objects.filter(pk__in=superseded).update(superseded_at=timezone.now())
+    if versions.revised:
+        # One may take the identity that another gives up, and the constraint is checked row by row.
+        Document.objects.filter(pk__in=[one.id for one in versions.revised]).update(identity=RandomUUID())
+    update_rows(Document, UPDATED_COLUMNS, {*versions.updated.values(), *versions.revised})
+    _add(upload, versions.new)
+    link = Document.supersedes.through
+    pairs = {(new.id, old.id) for new, old in versions.links}
+    link.objects.bulk_create(
+        (link(from_document_id=new, to_document_id=old) for new, old in pairs), ignore_conflicts=True
+    )
+    for version, revision in versions.revised.items():
+        if revision.text is not None:
+            page = Page.objects.get(document=version.id)
+            page.reading = Reading.objects.create(page=page, text=revision.text, method="text")
+            page.save(update_fields=["reading"])
+    identifiers = [(version.id, kind, value) for version, kind, value in versions.identifiers]
+    copy_rows(DocumentIdentifier, ("document_id", "kind", "value"), identifiers)
+    sources = [(source.id, version.id, source.version.to_json()) for source, version in versions.sources.items()]
+    copy_rows(SourceVersion, ("document_id", "data"), [row[1:] for row in sources if row[0] <= 0])
+    rewritten = [SourceVersion(pk, document_id=document, data=data) for pk, document, data in sources if pk > 0]
+    SourceVersion.objects.bulk_update(rewritten, ["document", "data"], batch_size=500)
+
+
+def _send_signals(project_id: int, versions: DocumentBatch) -> None:
+    ready = [version.id for version in versions.new if version.is_current and version.state == Document.State.READY]
+    for signal, ids in (
+        (signals.documents_superseded, [version.id for version in versions.superseded]),
+        (signals.documents_changed, list(versions.updated)),
+        (signals.documents_reread, [one.id for one, revision in versions.revised.items() if revision.text is not None]),
+        (signals.documents_ready, ready),
+    ):
+        if ids:
+            signal.send(None, project_id=project_id, document_ids=ids)
+    if versions.patients_left:
+        signals.patients_changed.send(None, project_id=project_id, patient_ids=sorted(versions.patients_left))
+
+
+def _add(upload: Upload, new: Sequence[DocumentRow]) -> None:
+    project, now = upload.project, timezone.now()
+    own_columns = ("id", "state", *UPDATED_COLUMNS)
+    own_values = attrgetter(*own_columns)
+    documents, texts, scans = [], [], []
+    for version, pk in zip(new, new_ids(Document, len(new)), strict=True):
+        version.id, arrival = pk, version.arrival
+        assert arrival
+        if arrival.record.attachment is not None:
+            arrival.file = stored_files.save_file(project.pk, "attachments", ContentFile(arrival.record.attachment))
+        is_audit, superseded_at = is_in_evaluation_sample(project, version), None if version.is_current else now
+        documents.append(
+            (*own_values(version), project.pk, upload.pk, arrival.file, arrival.pages or 1, is_audit, superseded_at)
+        )
+        if arrival.pages:
+            scans.append((pk, arrival.pages))
+        else:
+            texts.append((pk, arrival.record.text))
+    more_columns = ("project_id", "upload_id", "file", "page_count", "is_audit", "superseded_at")
+    copy_rows(Document, (*own_columns, *more_columns), documents)
+    _add_texts(texts)
+    for pk, count in scans:
+        ocr_jobs.add_pages(upload, pk, count)
+
+
+def _add_texts(texts: Sequence[tuple[int, str]]) -> None:
+    rows = list(zip(texts, new_ids(Page, len(texts)), new_ids(Reading, len(texts)), strict=True))
+    copy_rows(
+        Page,
+        ("id", "document_id", "reading_id", "number", "image", "width", "height", "error"),
+        [(page, document, reading, 1, "", 0, 0, "") for (document, _), page, reading in rows],
+    )
+    copy_rows(
+        Reading,
+        ("id", "page_id", "text", "method", "is_blank"),
+        [(reading, page, text, "text", False) for (_, text), page, reading in rows],
+    )
+
+
+def _store_labels(upload: Upload, filed: Sequence[tuple[Record, DocumentRow]]) -> None:
+    rows = [
+        (upload.pk, version.id, record.line, record.sheet, [[x.question, x.value, x.rater] for x in record.labels])
+        for record, version in filed
+        if record.labels and version.is_current
+    ]
+    if rows:
+        copy_rows(LabelledRow, ("upload_id", "document_id", "line", "sheet", "labels"), rows)
+        signals.labels_arrived.send(None, project_id=upload.project_id, document_ids=[row[1] for row in rows])

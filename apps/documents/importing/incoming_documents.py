@@ -1,0 +1,113 @@
+"""A document on its way in, and the hashes by which it is known."""
+
+import datetime as dt
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from uuid import UUID
+
+from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.ocr_jobs import ocr_client, read_options
+from chartsift.errors import UserError
+from chartsift.ocr.pages import FailedPage
+from chartsift.parsers import dicom
+from chartsift.parsers.record import Record
+from chartsift.parsers.text_files import is_text_file
+
+LONGEST_IDENTIFIER = 400
+TITLE_LENGTH = 80
+
+
+@dataclass(slots=True)
+class IncomingDocument:
+    """A text is in its record. A scan has `pages`, which lie in the stored `file` or in the record's attachment."""
+
+    record: Record
+    content_hash: UUID
+    name: str = ""
+    file: str = ""
+    pages: int = 0
+    earlier: Sequence["IncomingDocument"] = ()
+    """The same row or file as an earlier mapping, encoding or release read it."""
+
+    @property
+    def title(self) -> str:
+        record = self.record
+        return record.title or self.name or record.source_id or record.text.lstrip()[:TITLE_LENGTH].splitlines()[0]
+
+
+def identity(who: str, source_id: str, content_hash: UUID, date: dt.date | None) -> UUID:
+    """Sources number their reports independently, so an id means something only for one patient."""
+    return _hash(f"{who}\0{source_id}" if source_id else f"{who}\0\0{content_hash.int}\0{date}")
+
+
+def _hash(text: str) -> UUID:
+    return UUID(bytes=hashlib.sha256(text.encode()).digest()[:16])
+
+
+def hash_of_text(text: str) -> UUID:
+    """Saving a table again may change its line endings, which corrects nothing."""
+    return _hash(text.replace("\r\n", "\n").strip())
+
+
+def content_hash(record: Record) -> UUID:
+    """Without opening an attachment."""
+    return (
+        hash_of_text(record.text)
+        if record.attachment is None
+        else UUID(hashlib.sha256(record.attachment).hexdigest()[:32])
+    )
+
+
+def from_record(record: Record) -> IncomingDocument:
+    if record.attachment is None:
+        return IncomingDocument(record, hash_of_text(record.text))
+    with NamedTemporaryFile(prefix="chartsift-attachment-") as copy:
+        copy.write(record.attachment)
+        copy.flush()
+        arrival = _from_file(record, Path(copy.name), hashlib.sha256(record.attachment).hexdigest())
+    arrival.name = record.source_id or "Attachment"
+    return arrival
+
+
+def from_upload(record: Record, upload: Upload, path: Path) -> IncomingDocument:
+    with path.open("rb") as file:
+        if dicom.is_dicom(file.read(dicom.HEAD_BYTES)):
+            record = dicom.with_header(record, ocr_client().read_header(path), upload.sha256[:32])
+            check_identifiers(record)
+    arrival = _from_file(record, path, upload.sha256, upload.chosen_encoding)
+    arrival.name = upload.name.rpartition("/")[2]
+    arrival.file = upload.file.name if arrival.pages else ""
+    # The same bytes are the same document, though another encoding or release reads other words in them.
+    twins = Document.objects.filter(project=upload.project_id, upload__sha256=upload.sha256, upload__kind="document")
+    hashes = set(twins.filter(pages__origin=None).values_list("content_hash", flat=True))
+    if not record.version:
+        hashes.discard(arrival.content_hash)
+    plain = Record(record.line) if record.version else record
+    arrival.earlier = [replace(arrival, record=plain, content_hash=one) for one in hashes]
+    return arrival
+
+
+def _from_file(record: Record, path: Path, sha256: str, encoding: str = "") -> IncomingDocument:
+    if not is_text_file(path, encoding or None):
+        if not (pages := ocr_client().count_pages(path)):
+            raise UserError("The file has no pages.")
+        return IncomingDocument(record, UUID(sha256[:32]), pages=pages)
+    (page,) = ocr_client().read(path, [1], replace(read_options(), encoding=encoding))
+    if isinstance(page, FailedPage):
+        raise UserError(page.error)
+    if not page.text.strip():
+        raise UserError(" ".join(("The file has no text.", *page.not_read)))
+    record.text, record.attachment, record.not_read = page.text, None, record.not_read + page.not_read
+    return from_record(record)
+
+
+def check_identifiers(record: Record) -> None:
+    stated, longest = record.patient, len(record.source_id)
+    if record.version:
+        keys = (*stated.keys, *stated.server_ids) if stated else ()
+        longest = max(map(len, (record.source_id, *record.other_ids, *record.replaces, *keys)))
+    if max(longest, len(stated.key) if stated else 0) > LONGEST_IDENTIFIER:
+        raise UserError(f"An id or a record number is longer than {LONGEST_IDENTIFIER} characters, the limit.")

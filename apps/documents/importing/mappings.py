@@ -1,0 +1,188 @@
+"""How a table's columns are to be read: what is proposed, what a person chose, and what would come of it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
+
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents import signals, stored_files
+from chartsift.apps.documents.importing import table_warnings
+from chartsift.apps.documents.models import Upload
+from chartsift.errors import UserError
+from chartsift.parsers.archives import open_zip
+from chartsift.parsers.gzip_files import is_gzipped
+from chartsift.parsers.rows import InputFile, Row
+from chartsift.parsers.tables.formats import parquet
+from chartsift.parsers.tables.mapping import ColumnMapping, TablePreview, preview, propose_mapping
+from chartsift.parsers.tables.profile import cached
+from chartsift.parsers.tables.reader import TableFile, format_of, open_table
+from chartsift.web import offload
+
+T = TypeVar("T")
+SMALL_BYTES = 8 * 2**20
+_OWN = {"sheet": "", "encoding": "", "add_options": False}
+NO_ROWS = "The table has a header, but no rows under it."
+_UNSTORABLE = re.compile(r"(?<!\\)\\(x00|ud[89a-f])")  # as `repr` spells a NUL or a surrogate
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The roles of the columns, and the rest that a person may say about a table."""
+
+    roles: ColumnMapping
+    sheet: str = ""
+    encoding: str = ""
+    add_options: bool = False
+
+    @classmethod
+    def from_json(cls, data: object) -> Self:
+        if not isinstance(data, dict):
+            raise UserError("A mapping is an object of roles and their columns.")
+        own = {name: data.get(name) or usual for name, usual in _OWN.items()}
+        for name, value in own.items():
+            if type(value) is not type(_OWN[name]):
+                raise UserError(f"“{name}” must be {'text' if _OWN[name] == '' else 'true or false'}.")
+        return cls(ColumnMapping.from_json({role: value for role, value in data.items() if role not in _OWN}), **own)  # type: ignore[arg-type]
+
+    def to_json(self) -> dict[str, Any]:
+        return self.roles.to_json() | {name: getattr(self, name) for name in _OWN}
+
+
+@dataclass(frozen=True)
+class ImportPreview:
+    """What importing a table would give. It can go ahead when `problems` is empty."""
+
+    choices: TableOptions
+    sheet_names: tuple[str, ...]
+    encoding: str
+    preview: TablePreview
+    problems: list[str]
+    warnings: list[str]
+    would_supersede: int = 0
+
+
+def parse_options(member: Member, mapping: object) -> TableOptions:
+    choices = TableOptions.from_json(mapping)
+    if (choices.roles.labels or choices.add_options) and not member.may(Right.MANAGE):
+        raise UserError("Only a manager can import labels.")
+    if _UNSTORABLE.search(repr(choices)):
+        raise UserError("The mapping holds a character that no column's name can.")
+    return choices
+
+
+def questions_of(project_id: int) -> dict[str, str]:
+    answers = signals.questions_wanted.send(None, project_id=project_id)
+    return {key: name for _, questions in answers for key, name in cast(dict[str, str], questions).items()}
+
+
+def open_with_options(path: Path, name: str, choices: TableOptions) -> tuple[TableFile, TableOptions]:
+    """The table, and the choices in full. If they do not say what a row is, the rest is as proposed."""
+    roles = choices.roles
+    settings: dict[str, Any] = {"sheet": choices.sheet or None, "encoding": choices.encoding or None}
+    table = cached(open_table(path, name=name.rpartition("/")[2], expected=roles.used_columns, **settings))
+    is_complete = roles.text or roles.file or (roles.of_patients and roles.record_number)
+    return table, choices if is_complete else replace(choices, roles=_filled_in(roles, propose_mapping(table)))
+
+
+def preview_file(member: Member, path: Path, name: str, choices: TableOptions) -> ImportPreview:
+    return _for_member(member, _read(path, name, choices))
+
+
+def preview_upload(member: Member, upload: Upload, choices: TableOptions) -> ImportPreview:
+    return _for_member(member, _on_upload(_read, upload, choices))
+
+
+def columns_of_upload(upload: Upload, choices: TableOptions) -> tuple[str, ...]:
+    return _on_upload(_columns, upload, choices)
+
+
+def _on_upload(work: Callable[[Path, str, TableOptions], T], upload: Upload, choices: TableOptions) -> T:
+    """A workbook is loaded whole, and a preview reads every row, so a large table takes a turn.
+
+    Delimited text is read line by line, and so is not worth the second that a process of its own takes to start.
+    """
+    if upload.size <= SMALL_BYTES:
+        with stored_files.local_path(upload.file.name) as path:
+            if _is_small(path):
+                return work(path, upload.name, choices)
+    with offload.offload_slot(), stored_files.local_path(upload.file.name) as path:
+        if _is_delimited(path, upload.name):
+            return work(path, upload.name, choices)
+        return offload.offload(work, path, upload.name, choices)
+
+
+def _is_delimited(path: Path, name: str) -> bool:
+    return not is_gzipped(path) and not format_of(InputFile(path, name))
+
+
+def _is_small(path: Path) -> bool:
+    source = InputFile(path, "")
+    if source.parts:
+        with open_zip(path) as archive:
+            return sum(entry.file_size for entry in archive.infolist()) <= SMALL_BYTES
+    # The size of these says nothing of what they hold.
+    return not (is_gzipped(path) or parquet.recognises(source))
+
+
+def _read(path: Path, name: str, choices: TableOptions) -> ImportPreview:
+    return _previewed(*open_with_options(path, name, choices))
+
+
+def _columns(path: Path, name: str, choices: TableOptions) -> tuple[str, ...]:
+    return open_with_options(path, name, choices)[0].columns
+
+
+def _for_member(member: Member, found: ImportPreview) -> ImportPreview:
+    found = _with_labels_checked(member.project_id, found)
+    if not member.may(Right.BROWSE):
+        return found
+    zeros = table_warnings.leading_zeros_warning(member.project_id, found.preview.profile.record_numbers)
+    superseded = table_warnings.would_supersede(member, found.preview.records if found.choices.roles.text else ())
+    return replace(found, warnings=[*filter(None, [zeros]), *found.warnings], would_supersede=superseded)
+
+
+def _filled_in(given: ColumnMapping, proposed: ColumnMapping) -> ColumnMapping:
+    taken = {*given.used_columns, *given.metadata, *given.ignored}
+    if given.patient_name:
+        proposed = replace(proposed, family_name="", given_name="", middle_name="")
+    if given.name_columns:
+        proposed = replace(proposed, patient_name=())
+    # A guess must not put labels in, since only a manager may. Nor may they show as metadata to those who label.
+    ignored = (*given.ignored, *(column for column in (*proposed.ignored, *proposed.labels) if column not in taken))
+    roles: dict[str, Any] = {"labels": {}, "ignored": ignored}
+    for role, value in vars(replace(proposed, text=(), file="") if given.of_patients else proposed).items():
+        if isinstance(value, tuple):
+            roles.setdefault(role, tuple(column for column in value if column not in taken))
+        elif role != "labels" and not (isinstance(value, str) and value in taken):
+            roles[role] = value
+    return ColumnMapping(**roles | {role: value for role, value in vars(given).items() if value and role != "ignored"})
+
+
+def check_table(project_id: int, table: TableFile, choices: TableOptions) -> ImportPreview:
+    """For the import itself. No mapping can help a table without rows, so that raises UserError."""
+    found = _previewed(table, choices)
+    if NO_ROWS in found.problems:
+        raise UserError(NO_ROWS)
+    return _with_labels_checked(project_id, found)
+
+
+def _previewed(table: TableFile, choices: TableOptions) -> ImportPreview:
+    found = preview(table, choices.roles)
+    has_rows = any(isinstance(row, Row) or not row.is_warning for row in chain(found.rows, table))
+    problems = found.problems if has_rows else [NO_ROWS]
+    return ImportPreview(choices, table.sheet_names, table.encoding, found, problems, found.profile.warnings)
+
+
+def _with_labels_checked(project_id: int, trial: ImportPreview) -> ImportPreview:
+    choices, problems = trial.choices, list(trial.problems)
+    if choices.roles.labels:
+        known = {key.casefold() for key in questions_of(project_id)}
+        unknown = [key for key in dict.fromkeys(choices.roles.labels.values()) if key.casefold() not in known]
+        problems += [f"No question about a document has the key “{key[:80]}”." for key in unknown]
+        if choices.roles.of_patients:
+            problems.append("A table of patients has no labels.")
+    return replace(trial, problems=problems)

@@ -1,0 +1,64 @@
+"""An upload's state and counts. A transaction locks its job first, then an upload, then that upload's ZIP."""
+
+from collections.abc import Sequence
+
+from django.db.models import Exists, F, OuterRef
+from django.db.models.functions import Coalesce, Now
+
+from chartsift.apps.documents.models import Problem, Upload
+
+State = Upload.State
+
+
+def group_of(upload: Upload) -> str:
+    return f"upload:{upload.archive_id or upload.pk}"
+
+
+def count(upload: Upload, **amounts: int) -> None:
+    if changes := {name: F(name) + int(amount) for name, amount in amounts.items() if amount}:
+        for pk in _with_archive(upload):
+            Upload.objects.filter(pk=pk).update(**changes)
+
+
+def report(upload: Upload, problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        problem.upload = upload
+    Problem.objects.bulk_create(problems, batch_size=2000)
+    warnings = sum(problem.is_warning for problem in problems)
+    count(upload, failed=len(problems) - warnings, warnings=warnings)
+
+
+def begin(upload: Upload) -> None:
+    waiting = Upload.objects.filter(pk=upload.pk, state=State.WAITING)
+    waiting.update(state=State.READING, started_at=Coalesce("started_at", Now()))
+
+
+def finish_if_complete(upload: Upload) -> None:
+    """Mark it done if nothing is left to do, and then its ZIP."""
+    for pk in _with_archive(upload):
+        # The lock comes in a statement of its own, so the last of two workers sees what the other has finished.
+        Upload.objects.filter(pk=pk).select_for_update(no_key=True).values_list("pk").first()
+        busy = Exists(Upload.objects.active().filter(project=upload.project_id, archive=OuterRef("pk")))
+        finished = Upload.objects.active().filter(~busy, pk=pk, is_opened=True)
+        if upload.kind != "zip" and pk == upload.pk:
+            finished = finished.filter(pages_read__gte=F("pages"))
+        finished.update(state=State.DONE)
+
+
+def stop(upload: Upload, state: str, error: str = "") -> None:
+    """It goes no further until someone acts."""
+    if Upload.objects.active().filter(pk=upload.pk).update(state=state, error=error):
+        count(upload, failed=state == State.FAILED)
+        finish_if_complete(upload)
+
+
+def resume(upload: Upload) -> None:
+    stopped = Upload.objects.filter(pk=upload.pk).exclude(state__in=[State.WAITING, State.READING])
+    if state := stopped.select_for_update(no_key=True).values_list("state", flat=True).first():
+        stopped.update(state=State.READING if upload.is_opened else State.WAITING, error="")
+        count(upload, failed=-(state == State.FAILED))
+        Upload.objects.filter(pk=upload.archive_id or 0, is_opened=True).update(state=State.READING)
+
+
+def _with_archive(upload: Upload) -> list[int]:
+    return [upload.pk, upload.archive_id] if upload.archive_id else [upload.pk]

@@ -1,0 +1,99 @@
+"""Describes what reading an upload again does to its documents and patients."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from chartsift.apps.documents.importing.document_batch import DocumentBatch, DocumentRow, Revision
+from chartsift.apps.documents.importing.patient_index import PatientIndex
+from chartsift.apps.documents.models import NOT_READ, Change, Patient, Problem, Upload
+from chartsift.apps.documents.text import texts_of
+
+MOST_DIFF_LINES = 40
+MOST_COMPARED_LINES = 2000
+LONGEST_LINE = 500
+_NAMES = {
+    "clinical_date": "Date",
+    "title": "Title",
+    "source_id": "Report id",
+    "status": "Status",
+    "patient_id": "Patient",
+}
+
+
+def save(upload: Upload, found: list[Change]) -> None:
+    for change in found:
+        change.upload = upload
+    Change.objects.bulk_create(found, batch_size=2000)
+
+
+def of_batch(versions: DocumentBatch, index: PatientIndex) -> list[Change]:
+    """Call it before they are written, while the old texts are current."""
+    compared = [one.id for one, revision in versions.revised.items() if revision.text is not None]
+    texts = {pk: joined.text for pk, joined in texts_of([*compared, *(one.id for one in versions.superseded)]).items()}
+    moved = [(one.patient_id, revision.before.get("patient_id")) for one, revision in versions.revised.items()]
+    patients = Patient.objects.filter(pk__in={pk for both in moved for pk in both if pk})
+    numbers = dict(patients.values_list("pk", "record_number")) if moved else {}
+    found = of_patients(index)
+    for version, revision in versions.revised.items():
+        if summary := "; ".join(_revised(version, revision, numbers)):
+            diff = "" if revision.text is None else diff_of(texts[version.id], revision.text)
+            found.append(Change(document_id=version.id, line=revision.line, summary=summary, diff=diff))
+    successors = {old: new for new, old in versions.links}
+    for old in versions.superseded:
+        new = successors.get(old)
+        if new and new.is_current and new.arrival:
+            diff = "" if new.arrival.pages else diff_of(texts[old.id], new.arrival.record.text)
+            summary = f"Superseded by the {new.status or 'later'} version, whose questions are asked again"
+            found.append(Change(document_id=old.id, line=new.arrival.record.line, summary=summary, diff=diff))
+        else:
+            found.append(Change(document_id=old.id, summary="Withdrawn or superseded, and kept as history"))
+    added = (one.arrival for one in versions.new if one.is_current and not one.supersedes)
+    return found + [Change(line=arrival.record.line, summary="A new document") for arrival in added if arrival]
+
+
+def of_problems(upload: Upload, problems: Iterable[Problem]) -> list[Change]:
+    """What is left out now, and was not before. A cause may quote any patient's cell, so it is not kept."""
+    lines = {problem.line for problem in problems if not problem.is_warning}
+    lines -= set(upload.problems.filter(line__in=lines, is_warning=False).values_list("line", flat=True))
+    summary = "Left out, and any document that it gave stays as it is"
+    return [Change(line=line, summary=summary) for line in sorted(filter(None, lines))]
+
+
+def of_patients(index: PatientIndex) -> list[Change]:
+    return [
+        Change(patient_id=pk, summary=_from_to(name.replace("_", " ").capitalize(), old, new))
+        for pk, name, old, new in index.corrections
+        if pk not in index.new
+    ]
+
+
+def _revised(version: DocumentRow, revision: Revision, numbers: dict[int, str]) -> Iterator[str]:
+    if revision.text is not None:
+        yield "Its text"
+    for column in (column for column in _NAMES if column in revision.before):
+        old, new = revision.before[column], getattr(version, column)
+        yield _from_to(
+            _NAMES[column], *((numbers.get(old), numbers.get(new)) if column == "patient_id" else (old, new))
+        )
+    before = revision.before.get("metadata", version.metadata)
+    for name in dict.fromkeys((*before, *version.metadata)):
+        if before.get(name) != version.metadata.get(name):
+            yield _from_to("Not read" if name == NOT_READ else name, before.get(name), version.metadata.get(name))
+
+
+def _from_to(name: str, old: Any, new: Any) -> str:
+    return f"{name}: {str(old or 'none')[:LONGEST_LINE]} → {str(new or 'none')[:LONGEST_LINE]}"
+
+
+def diff_of(old: str, new: str) -> str:
+    """The lines that differ, each after a - or a +."""
+    before, after = old.splitlines(), new.splitlines()
+    same = next(
+        (n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), min(len(before), len(after))
+    )
+    before, after = (lines[same : same + MOST_COMPARED_LINES] for lines in (before, after))
+    differing = (line for line in islice(difflib.unified_diff(before, after, n=0), 2, None) if line[0] != "@")
+    lines = [f"{line[0]} {line[1:LONGEST_LINE]}" for line in islice(differing, MOST_DIFF_LINES + 1)]
+    return "\n".join(lines[:MOST_DIFF_LINES] + ["…"] * (len(lines) > MOST_DIFF_LINES))

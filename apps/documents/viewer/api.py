@@ -1,0 +1,147 @@
+from typing import Any
+
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Q
+from django.http import FileResponse, HttpResponse
+from django.shortcuts import get_object_or_404
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chartsift.accounts.access import ProjectView
+from chartsift.accounts.roles import Right
+from chartsift.apps.documents.models import NOT_READ, Page, Reading
+from chartsift.apps.documents.viewer import find_in_document
+from chartsift.apps.documents.viewer.audited_access import open_document, open_document_part
+from chartsift.apps.documents.viewer.thumbnails import thumbnail
+from chartsift.ocr.pages import POOR_QUALITY
+
+MOST_PAGES = 50
+LAST_PAGE = 2**31 - 1
+
+
+class PageOutlineSerializer(serializers.Serializer[Any]):
+    number = serializers.IntegerField()
+    has_image = serializers.BooleanField()
+    width = serializers.IntegerField()
+    height = serializers.IntegerField()
+    readings = serializers.ListField(child=serializers.IntegerField(), help_text="Every reading that it has had.")
+
+
+class OutlineSerializer(serializers.Serializer[Any]):
+    title = serializers.CharField()
+    status = serializers.CharField(help_text="Its sender's, such as preliminary.")
+    not_read = serializers.CharField(help_text="What its source holds and it lacks.")
+    is_superseded = serializers.BooleanField()
+    pages = PageOutlineSerializer(many=True)
+
+
+class PageReadingSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    text = serializers.CharField()
+    words = serializers.JSONField(
+        help_text="A row for each: start, end, left, top, right, bottom, confidence. Boxes are shares of the image."
+    )
+    quality = serializers.FloatField(allow_null=True)
+    is_blank = serializers.BooleanField()
+    is_poor = serializers.SerializerMethodField()
+
+    def get_is_poor(self, reading: Reading) -> bool:
+        return reading.quality is not None and reading.quality < POOR_QUALITY and not reading.is_blank
+
+
+class PageContentSerializer(serializers.Serializer[Any]):
+    number = serializers.IntegerField()
+    has_image = serializers.BooleanField(source="image.name")
+    width = serializers.IntegerField()
+    height = serializers.IntegerField()
+    reading = PageReadingSerializer(allow_null=True, help_text="Null while it waits, or if it could not be read.")
+    error = serializers.CharField()
+
+
+class PageRangeSerializer(serializers.Serializer[Any]):
+    first = serializers.IntegerField(min_value=1, max_value=LAST_PAGE, default=1)
+    count = serializers.IntegerField(min_value=1, max_value=MOST_PAGES, default=10)
+
+
+class FindWordsSerializer(serializers.Serializer[Any]):
+    q = serializers.CharField(max_length=500)
+
+
+class FoundWordsSerializer(serializers.Serializer[Any]):
+    reading = serializers.IntegerField()
+    start = serializers.IntegerField(help_text="In code points.")
+    end = serializers.IntegerField()
+
+
+class ViewerView(ProjectView):
+    rights = (Right.BROWSE, Right.LABEL, Right.UPLOAD)
+    pagination_class = None
+
+
+class Outline(ViewerView):
+    serializer_class = OutlineSerializer
+
+    def get(self, request: Request, document_id: int) -> Response:
+        """Open a document: its title and the list of its pages."""
+        document = open_document(self.member, document_id)
+        rows = document.pages.order_by("number").values_list("number", "image", "width", "height")
+        read = rows.annotate(ids=ArrayAgg("readings", filter=Q(readings__isnull=False), default=[]))
+        pages = [
+            {"number": number, "has_image": bool(image), "width": width, "height": height, "readings": readings}
+            for number, image, width, height, readings in read
+        ]
+        about = {"title": document.title, "status": document.status, "not_read": document.metadata.get(NOT_READ, "")}
+        return Response({**about, "is_superseded": bool(document.superseded_at), "pages": pages})
+
+
+class PageRange(ViewerView):
+    @extend_schema(parameters=[PageRangeSerializer], responses=PageContentSerializer(many=True))
+    def get(self, request: Request, document_id: int) -> Response:
+        """A run of pages, each with its newest text and word boxes."""
+        document, asked = open_document_part(self.member, document_id), self.validated_query(PageRangeSerializer)
+        pages = document.pages.filter(number__gte=asked["first"]).select_related("reading").order_by("number")
+        return Response(PageContentSerializer(pages[: asked["count"]], many=True).data)
+
+
+class OneReading(ViewerView):
+    serializer_class = PageReadingSerializer
+
+    def get(self, request: Request, document_id: int, reading_id: int) -> Response:
+        """The text that a span points into, even if its page has been read again since."""
+        readings = Reading.objects.filter(page__document=open_document_part(self.member, document_id))
+        return Response(PageReadingSerializer(get_object_or_404(readings, pk=reading_id)).data)
+
+
+class Find(ViewerView):
+    @extend_schema(parameters=[FindWordsSerializer], responses=FoundWordsSerializer(many=True))
+    def get(self, request: Request, document_id: int) -> Response:
+        """The first 1,000 places of a phrase. Where it stands nowhere, those of each of its words."""
+        document = open_document_part(self.member, document_id)
+        return Response(
+            [
+                vars(span)
+                for span in find_in_document.find_matches(document, self.validated_query(FindWordsSerializer)["q"])
+            ]
+        )
+
+
+class ScanView(ViewerView):
+    def scanned_page(self, document_id: int, number: int) -> Page:
+        return get_object_or_404(open_document_part(self.member, document_id).pages.exclude(image=""), number=number)
+
+
+class Scan(ScanView):
+    @extend_schema(responses={(200, "image/*"): OpenApiTypes.BINARY})
+    def get(self, request: Request, document_id: int, number: int) -> FileResponse:
+        """The image of a page."""
+        return FileResponse(self.scanned_page(document_id, number).image.open("rb"))
+
+
+class Thumbnail(ScanView):
+    @extend_schema(responses={(200, "image/jpeg"): OpenApiTypes.BINARY})
+    def get(self, request: Request, document_id: int, number: int) -> HttpResponse:
+        """A small JPEG of a page."""
+        return HttpResponse(thumbnail(self.scanned_page(document_id, number)), content_type="image/jpeg")
