@@ -118,9 +118,8 @@ def _classify_batch(
     for one in claims:
         record = one.record
         try:
-            version, outcome = (versioning if record.version and record.source_id else deduplication).admit(
-                versions, one
-            )
+            add = versioning.file_version if record.version and record.source_id else deduplication.deduplicate
+            version, outcome = add(versions, one)
             if not version.arrival and version.is_current and (version.is_scan or NOT_READ in version.metadata):
                 _check_pages(versions, one, version)
             admitted.append((record, version, outcome))
