@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
-from chartsift.apps.erasure import orders, returns
+from chartsift.apps.erasure import actions, reimports
 from chartsift.apps.erasure.models import Erasure
 
 
@@ -26,7 +26,7 @@ class LostSheetsSerializer(serializers.Serializer[Any]):
     )
 
 
-class ErasurePreviewSerializer(serializers.Serializer[orders.Preview]):
+class ErasurePreviewSerializer(serializers.Serializer[actions.ErasurePreview]):
     patient = _Id()
     merged = serializers.ListField(child=_Id(), help_text="Patients who were merged into this one, and go too.")
     documents = serializers.IntegerField()
@@ -69,7 +69,7 @@ class ErasureSerializer(serializers.Serializer[Erasure]):
     def returned(self) -> dict[int, list[int]]:
         """One query for a whole list."""
         shown: Any = self.parent.instance if self.parent else [self.instance]
-        return returns.on_file_again(shown[0].project, shown)
+        return reimports.on_file_again(shown[0].project, shown)
 
 
 class ErasureView(ProjectView):
@@ -77,34 +77,34 @@ class ErasureView(ProjectView):
     serializer_class = ErasureSerializer
 
 
-class PatientErasure(ErasureView):
+class PatientErasureView(ErasureView):
     @extend_schema(responses=ErasurePreviewSerializer)
     def get(self, request: Request, patient_id: int) -> Response:
         """What erasing this patient would remove."""
-        return Response(ErasurePreviewSerializer(orders.preview(self.member, patient_id)).data)
+        return Response(ErasurePreviewSerializer(actions.preview(self.member, patient_id)).data)
 
     @extend_schema(request=ErasureOrderSerializer, responses={202: ErasureSerializer})
     def post(self, request: Request, patient_id: int) -> Response:
         """Erase the patient for good. Poll the erasure until its state is `done` or `stopped`."""
-        erasure = orders.erase(self.member, patient_id, **self.validated_body(ErasureOrderSerializer))
+        erasure = actions.erase(self.member, patient_id, **self.validated_body(ErasureOrderSerializer))
         return Response(self.get_serializer(erasure).data, 202)
 
 
-class Erasures(ErasureView, generics.ListAPIView[Erasure]):
+class ErasureListView(ErasureView, generics.ListAPIView[Erasure]):
     """The project's erasures."""
 
     def get_queryset(self) -> QuerySet[Erasure]:
-        return orders.erasures(self.member)
+        return actions.erasures(self.member)
 
 
-class OneErasure(ErasureView):
+class ErasureDetailView(ErasureView):
     def get(self, request: Request, erasure_id: int) -> Response:
         """An erasure's state and outcome."""
-        return Response(self.get_serializer(get_object_or_404(orders.erasures(self.member), pk=erasure_id)).data)
+        return Response(self.get_serializer(get_object_or_404(actions.erasures(self.member), pk=erasure_id)).data)
 
 
-class RetryErasure(ErasureView):
+class RetryErasureView(ErasureView):
     @extend_schema(request=None)
     def post(self, request: Request, erasure_id: int) -> Response:
         """Let one that has stopped go on."""
-        return Response(self.get_serializer(orders.try_again(self.member, erasure_id)).data)
+        return Response(self.get_serializer(actions.retry(self.member, erasure_id)).data)

@@ -9,4 +9,4 @@ class ErasureConfig(AppConfig):
 
         from chartsift.apps.erasure import caches
 
-        pre_execute.connect(caches.before_work)
+        pre_execute.connect(caches.clear_after_erasure)

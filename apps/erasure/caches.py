@@ -17,16 +17,16 @@ from chartsift.launcher.scratch import sweep_scratch
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 1
+CHECK_SECONDS = 1
 _CACHE = type(lru_cache(print))
 _caught_up_with = 0
 _looked_at = 0.0
 
 
-def before_work(**_: Any) -> None:
+def clear_after_erasure(**_: Any) -> None:
     """A job reaches only one worker, but each is woken every few seconds, even with nothing to do."""
     global _caught_up_with, _looked_at
-    if time.monotonic() < _looked_at + LOOK_SECONDS:
+    if time.monotonic() < _looked_at + CHECK_SECONDS:
         return
     _looked_at = time.monotonic()
     try:

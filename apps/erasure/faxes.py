@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from django.db.models import F, Q
 
 from chartsift.apps.documents.models import Document, Page
-from chartsift.apps.erasure.rewritten_files import Rests
+from chartsift.apps.erasure.rewritten_files import RewrittenFiles
 from chartsift.apps.erasure.scope import ErasureScope, ids_of
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.models import Fax, SetAsideReason, Sheet
 
 
 @dataclass(frozen=True)
-class Parted:
+class FaxPartition:
     fax: Fax
     staying: list[Sheet]
     going: list[Sheet]
@@ -25,7 +25,7 @@ class Parted:
         return [sheet.number for sheet in self.going if sheet.aside]
 
 
-def parted(theirs: ErasureScope) -> Iterator[Parted]:
+def partition_faxes(theirs: ErasureScope) -> Iterator[FaxPartition]:
     """Each fax that has a page in a document that goes."""
     ids = theirs.document_ids
     hit = ids_of(Sheet.objects.filter(arrived__document__in=ids), "fax")
@@ -34,7 +34,7 @@ def parted(theirs: ErasureScope) -> Iterator[Parted]:
         rows = fax.sheets.select_related("arrived__document", "page__document", "page__reading")
         sheets = list(rows.defer("features", "page__reading__words").order_by("number"))
         staying = set(_staying(theirs, sheets))
-        yield Parted(fax, [s for s in sheets if s in staying], [s for s in sheets if s not in staying])
+        yield FaxPartition(fax, [s for s in sheets if s in staying], [s for s in sheets if s not in staying])
 
 
 def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
@@ -46,9 +46,9 @@ def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
         if is_here or not document.superseded_at:
             stays = follows_another = document.pk not in theirs.document_ids
         elif sheet.names_id:
-            is_theirs = sheet.names_id in theirs.patient_ids or theirs.likely_marks.are_in(text or "")
+            is_theirs = sheet.names_id in theirs.patient_ids or theirs.likely_identifiers.are_in(text or "")
             stays = follows_another = not is_theirs
-        elif text is None or document.patient_id in theirs.patient_ids or theirs.all_marks.are_in(text):
+        elif text is None or document.patient_id in theirs.patient_ids or theirs.possible_identifiers.are_in(text):
             stays = follows_another = False
         else:
             # A page that was sent twice may be the copy of anyone's.
@@ -63,15 +63,15 @@ def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
 def pages_that_stay(theirs: ErasureScope) -> dict[str, list[int]]:
     """Their numbers, by the stored file that they came in, where that goes."""
     numbers = defaultdict(set)
-    for page in (sheet.arrived for one in parted(theirs) for sheet in one.staying):
+    for page in (sheet.arrived for one in partition_faxes(theirs) for sheet in one.staying):
         if page.document_id in theirs.document_ids and page.document.file:
             numbers[page.document.file.name or ""].add(page.number)
     return {name: sorted(theirs) for name, theirs in numbers.items()}
 
 
-def keep_others_pages(theirs: ErasureScope, rests: Rests) -> None:
+def keep_others_pages(theirs: ErasureScope, rests: RewrittenFiles) -> None:
     """Call it before anything asks which pages are theirs."""
-    for one in list(parted(theirs)):
+    for one in list(partition_faxes(theirs)):
         if one.staying:
             _move_out(theirs, one, rests)
     # A page that names them, in another's document. Without its sheet, refiling that document would drop it.
@@ -79,7 +79,7 @@ def keep_others_pages(theirs: ErasureScope, rests: Rests) -> None:
     naming.exclude(page__document__in=theirs.document_ids).update(names=None, reason="")
 
 
-def _move_out(theirs: ErasureScope, one: Parted, rests: Rests) -> None:
+def _move_out(theirs: ErasureScope, one: FaxPartition, rests: RewrittenFiles) -> None:
     by_document = defaultdict(list)
     for sheet in one.staying:
         if sheet.arrived.document_id in theirs.document_ids:
@@ -90,7 +90,9 @@ def _move_out(theirs: ErasureScope, one: Parted, rests: Rests) -> None:
         copied = excerpt["pages"] if excerpt else []
         sheets.sort(key=lambda sheet: (sheet.arrived.number not in copied, sheet.arrived.number))
         fits = excerpt and copied == [sheet.arrived.number for sheet in sheets[: len(copied)]]
-        rest = _rest_of(old, one.fax, len(sheets), theirs.patient_ids, excerpt["stored"] if excerpt and fits else "")
+        rest = _remainder_document(
+            old, one.fax, len(sheets), theirs.patient_ids, excerpt["stored"] if excerpt and fits else ""
+        )
         for number, sheet in enumerate(sheets, 1):
             sheet.arrived.document, sheet.arrived.number, sheet.arrived.is_waiting = rest, number, False
         Page.objects.bulk_update([sheet.arrived for sheet in sheets], ["document", "number", "is_waiting"], 500)
@@ -107,7 +109,7 @@ def _move_out(theirs: ErasureScope, one: Parted, rests: Rests) -> None:
     schedule.enqueue_for_fax(schedule.ANALYSE, one.fax)
 
 
-def _rest_of(old: Document, fax: Fax, pages: int, erased: list[int], file: str) -> Document:
+def _remainder_document(old: Document, fax: Fax, pages: int, erased: list[int], file: str) -> Document:
     """With none of its title or metadata, which may be theirs."""
     return Document.objects.create(
         **{name: getattr(old, name) for name in ("project_id", "upload_id", "received_at", "superseded_at", "mail")},

@@ -17,8 +17,8 @@ from chartsift.apps.documents import stored_files
 from chartsift.apps.documents.importing import mappings, related_uploads, uploads
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.ocr_jobs import ocr_client
-from chartsift.apps.erasure.marks import Marks
-from chartsift.apps.erasure.owners import Owners
+from chartsift.apps.erasure.attribution import DatabaseOwnerResolver
+from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.apps.erasure.scope import ErasureScope
 from chartsift.apps.erasure.task_rewriter import rewrite_tasks
 from chartsift.apps.integrations.project_import import KIND as TASKS
@@ -30,12 +30,12 @@ from chartsift.parsers.rewriter import rewrite_file
 from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables.headers import header_key
 
-REST = " (rest)"
-IS_WHOLE = Q(is_opened=True, skipped=0, updated=0, failed=0, warnings=0)
+REWRITTEN_SUFFIX = " (rest)"
+FULLY_IMPORTED = Q(is_opened=True, skipped=0, updated=0, failed=0, warnings=0)
 _NAME = re.compile(r"(?is)(.*?)((?:\.\w+)?(?:\.gz)?)")
 
 
-class Rest(TypedDict):
+class RewrittenFile(TypedDict):
     """A stored file that no row names yet. It has a `suffix` if the old one may not fit, and a scan's has `pages`."""
 
     stored: str
@@ -46,42 +46,42 @@ class Rest(TypedDict):
     counts: dict[str, int]
 
 
-Rests = dict[str, Rest | None]
+RewrittenFiles = dict[str, RewrittenFile | None]
 """By the stored file that each was made from. None where nothing stays."""
 
 
-def unaccounted(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
+def uploads_to_search(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
     """Those that may hold more than the documents, or the files, that they gave."""
     gave = Exists(Document.objects.filter(upload=OuterRef("pk")))
-    return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind="zip") & IS_WHOLE))
+    return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind="zip") & FULLY_IMPORTED))
 
 
-class Cutter:
+class UploadRewriter:
     """For one slice of an erasure's job."""
 
     def __init__(self, theirs: ErasureScope) -> None:
-        self.theirs, self.owners = theirs, Owners(theirs)
+        self.theirs, self.owners = theirs, DatabaseOwnerResolver(theirs)
         self._export: FhirExport | None = None
         self._began = time.monotonic()
 
-    def has_had(self, seconds: float) -> bool:
+    def has_run_for(self, seconds: float) -> bool:
         return time.monotonic() > self._began + seconds
 
-    def finds_them_in(self, upload: Upload) -> bool:
+    def contains_patient(self, upload: Upload) -> bool:
         with suppress(FileNotFoundError), self._cut(upload) as (cut, _, _):
             return cut.found_patient
         return False
 
-    def rest_of(self, upload: Upload) -> Rest | None:
+    def rewrite(self, upload: Upload) -> RewrittenFile | None:
         with suppress(FileNotFoundError), self._cut(upload) as (cut, out, suffix):
             # If it gave one of their documents and no part is known for it, any part may be that one.
-            is_missed = not cut.counts[REMOVED] and REST not in upload.name
+            is_missed = not cut.counts[REMOVED] and REWRITTEN_SUFFIX not in upload.name
             if cut.counts[KEPT] and not (is_missed and self.theirs.documents.filter(upload=upload).exists()):
                 counts = {"mentions": cut.counts[MENTIONS], "doubtful_parts": cut.counts[UNATTRIBUTED]}
                 return self._store(out, suffix, [], counts)
         return None
 
-    def rest_of_scan(self, stored: str, numbers: list[int]) -> Rest | None:
+    def rewrite_scan(self, stored: str, numbers: list[int]) -> RewrittenFile | None:
         with suppress(FileNotFoundError), stored_files.local_path(stored) as path, TemporaryDirectory() as room:
             with suppress(UnreadableFileError):
                 suffix, copied = ocr_client().write_excerpt(path, numbers, out := Path(room, "rest"))
@@ -127,25 +127,25 @@ class Cutter:
         self._began += 3 * (time.monotonic() - began)  # The next slice must read it all again.
         return self._export
 
-    def _store(self, path: Path, suffix: str, pages: list[int], counts: dict[str, int]) -> Rest:
+    def _store(self, path: Path, suffix: str, pages: list[int], counts: dict[str, int]) -> RewrittenFile:
         with path.open("rb") as content:
             new = uploads.store_upload(self.theirs.member.project_id, content, "")
         stored = new.file.name or ""
-        return Rest(stored=stored, sha256=new.sha256, size=new.size, suffix=suffix, pages=pages, counts=counts)
+        return RewrittenFile(stored=stored, sha256=new.sha256, size=new.size, suffix=suffix, pages=pages, counts=counts)
 
 
-def counts_of(made: Rests) -> Counter[str]:
+def counts_of(made: RewrittenFiles) -> Counter[str]:
     return sum((Counter(rest["counts"]) for rest in made.values() if rest), Counter())
 
 
-def put_in_place(holders: QuerySet[Upload], made: Rests, marks: Marks) -> set[int]:
+def replace_files(holders: QuerySet[Upload], made: RewrittenFiles, identifiers: IdentifierMatcher) -> set[int]:
     """Returns the uploads that have a rest."""
     kept = set()
     for upload in holders.exclude(file=""):
         if (rest := made[upload.file.name or ""]) and (parts := _NAME.fullmatch(upload.name)):
-            upload.name = f"{parts[1].removesuffix(REST)}{REST}{rest['suffix'] or parts[2]}"
+            upload.name = f"{parts[1].removesuffix(REWRITTEN_SUFFIX)}{REWRITTEN_SUFFIX}{rest['suffix'] or parts[2]}"
             upload.file, upload.sha256, upload.size = rest["stored"], rest["sha256"], rest["size"]
-            upload.mapping = marks.removed_from(upload.mapping)
+            upload.mapping = identifiers.removed_from(upload.mapping)
             upload.save(update_fields=["name", "file", "sha256", "size", "mapping"])
             kept.add(upload.pk)
     # An import that stopped would go on from a count of rows that are no longer the same.

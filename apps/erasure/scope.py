@@ -11,18 +11,18 @@ from django.db.models.functions import Coalesce
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, PatientIdentifier, Upload
-from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
+from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants, spellings_of, words_of
 from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Delivery, Fax, Sheet
 from chartsift.apps.search.engine import Search
 from chartsift.parsers.record import is_server_id
 
-SHORTEST_WORD = 3
+MIN_WORD_LENGTH = 3
 
 
-def family_of(patient_id: int) -> list[int]:
+def with_merged_patients(patient_id: int) -> list[int]:
     """The patient, and then everyone who was merged into them."""
     merged = Patient.objects.filter(merged_into=patient_id).order_by("pk").values_list("pk", flat=True)
-    return [patient_id, *(pk for other in merged for pk in family_of(other))]
+    return [patient_id, *(pk for other in merged for pk in with_merged_patients(other))]
 
 
 def ids_of(rows: QuerySet[Any], column: str = "pk") -> set[int]:
@@ -61,10 +61,10 @@ class ErasureScope:
     def _sheets_set_aside(self) -> set[int]:
         """A cover sheet is in no patient's document, and may name them all the same."""
         aside = Sheet.objects.filter(fax__project=self.member.project_id).exclude(aside="")
-        texts = aside.filter(self.sure_marks.hinted_in("page__reading__text")).values_list(
+        texts = aside.filter(self.certain_identifiers.may_be_in("page__reading__text")).values_list(
             "arrived", "page__reading__text"
         )
-        naming = {page for page, text in texts if self.sure_marks.are_in(text or "")}
+        naming = {page for page, text in texts if self.certain_identifiers.are_in(text or "")}
         is_copy = Q(aside__in=DUPLICATE_REASONS, match__page__document__patient__in=self.patient_ids)
         return naming | ids_of(aside.filter(Q(names__in=self.patient_ids) | is_copy), "arrived")
 
@@ -80,7 +80,7 @@ class ErasureScope:
     def subject_ids(self) -> set[int]:
         return ids_of(Subject.objects.filter(Q(document__in=self.document_ids) | Q(patient__in=self.patient_ids)))
 
-    def unsorted_faxes(self) -> QuerySet[Fax]:
+    def unfiled_faxes(self) -> QuerySet[Fax]:
         """Nobody has said yet which of their pages are whose."""
         naming = Sheet.objects.filter(names__in=self.patient_ids, page__document__mail=Document.Mail.WAITING)
         return Fax.objects.filter(pk__in=naming.filter(page__document__superseded_at=None).values("fax"))
@@ -107,7 +107,7 @@ class ErasureScope:
     def numbers(self) -> set[str]:
         """Without a FHIR server's own ids, which may be as short as 1."""
         others = (key for key in self.keys if not is_server_id(key))
-        return numbers_of([*(patient.record_number for patient in self.patients), *others])
+        return number_variants([*(patient.record_number for patient in self.patients), *others])
 
     @cached_property
     def keys(self) -> set[str]:
@@ -123,21 +123,21 @@ class ErasureScope:
         return {words for patient in self.patients for words in spellings_of(patient.name) if self._is_own(words)}
 
     @cached_property
-    def sure_marks(self) -> Marks:
+    def certain_identifiers(self) -> IdentifierMatcher:
         """What can hardly stand for anything else."""
-        return Marks(self.numbers, self.names, fewest_digits=6)
+        return IdentifierMatcher(self.numbers, self.names, min_digits=6)
 
     @cached_property
-    def likely_marks(self) -> Marks:
+    def likely_identifiers(self) -> IdentifierMatcher:
         """Also each part of their name that no other patient or document has."""
         words = {word for word in self._words() if self._is_own((word,)) and not self.mentions([(word,)]).exists()}
-        return Marks(self.numbers, self.names | {(word,) for word in words}, fewest_digits=5)
+        return IdentifierMatcher(self.numbers, self.names | {(word,) for word in words}, min_digits=5)
 
     @cached_property
-    def all_marks(self) -> Marks:
+    def possible_identifiers(self) -> IdentifierMatcher:
         """For what is known to be about their own files."""
         names = {words for patient in self.patients for words in spellings_of(patient.name)}
-        return Marks(self.numbers, names | {(word,) for word in self._words()}, fewest_digits=0)
+        return IdentifierMatcher(self.numbers, names | {(word,) for word in self._words()}, min_digits=0)
 
     def mentions(self, phrases: Iterable[tuple[str, ...]]) -> QuerySet[Document]:
         """Current documents that are not theirs."""
@@ -147,15 +147,17 @@ class ErasureScope:
         return Search(self.member, " OR ".join(quoted)).documents().exclude(pk__in=self.document_ids)
 
     def _words(self) -> set[str]:
-        return {word for patient in self.patients for word in words_of(patient.name) if len(word) >= SHORTEST_WORD}
+        return {word for patient in self.patients for word in words_of(patient.name) if len(word) >= MIN_WORD_LENGTH}
 
     def _is_own(self, words: tuple[str, ...]) -> bool:
         """Ann Lee shares her name with Ann Lee-Smith and with Annlee Fox, and not with Joanna Leeson."""
-        whole, *parts = (Marks((), [some], fewest_digits=0) for some in (words, *zip(words)))
+        whole, *parts = (IdentifierMatcher((), [some], min_digits=0) for some in (words, *zip(words)))
         return not any(whole.are_in(name) or all(part.are_in(name) for part in parts) for name in self._names_alike)
 
     @cached_property
     def _names_alike(self) -> set[str]:
-        words = Marks((), {(word,) for patient in self.patients for word in words_of(patient.name)}, fewest_digits=0)
+        words = IdentifierMatcher(
+            (), {(word,) for patient in self.patients for word in words_of(patient.name)}, min_digits=0
+        )
         others = Patient.objects.filter(project=self.member.project_id).exclude(pk__in=self.patient_ids)
-        return set(others.filter(words.hinted_in("name")).values_list("name", flat=True))
+        return set(others.filter(words.may_be_in("name")).values_list("name", flat=True))

@@ -1,6 +1,6 @@
-from chartsift.apps.erasure import steps
+from chartsift.apps.erasure import jobs
 from chartsift.jobs.kinds import job_kind
 
-job_kind(steps.ERASE, cluster="read", label="Erasing a patient")(steps.erase)
-job_kind(steps.FORGET_WORDS, cluster="read", label="Removing an erased patient's words")(steps.forget_words)
-job_kind(steps.SWEEP, cluster="read", label="Sweeping up after an erasure")(steps.sweep)
+job_kind(jobs.ERASE, cluster="read", label="Erasing a patient")(jobs.erase)
+job_kind(jobs.REMOVE_WORDS, cluster="read", label="Removing an erased patient's words")(jobs.remove_index_words)
+job_kind(jobs.DELETE_ORPHANS, cluster="read", label="Sweeping up after an erasure")(jobs.delete_orphaned_files)

@@ -8,8 +8,8 @@ from django.db.models import Exists, F, Func, OuterRef, QuerySet, TextField, Val
 
 from chartsift.accounts.models import Project
 from chartsift.apps.documents.models import Document, LabelledRow, Problem, Upload
-from chartsift.apps.erasure.cleaning import clean
-from chartsift.apps.erasure.marks import Marks
+from chartsift.apps.erasure.free_text import clean
+from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.apps.erasure.models import Erasure
 from chartsift.jobs.models import Job
 
@@ -24,7 +24,9 @@ def was_erased(project: Project, sha256: str) -> bool:
     return Erasure.objects.filter(project=project, file_hashes__contains=[fingerprint(project, sha256)]).exists()
 
 
-def clear(upload_ids: Collection[int], marks: Marks, titles: Collection[str], rewritten: set[int]) -> Counter[str]:
+def clear(
+    upload_ids: Collection[int], identifiers: IdentifierMatcher, titles: Collection[str], rewritten: set[int]
+) -> Counter[str]:
     """Once their documents have gone. One that was not rewritten loses its file, and goes if it is left bare."""
     uploads = Upload.objects.filter(pk__in=upload_ids)
     bare = uploads.exclude(pk__in=rewritten).filter(~Exists(Document.objects.filter(upload=OuterRef("pk"))))
@@ -39,8 +41,8 @@ def clear(upload_ids: Collection[int], marks: Marks, titles: Collection[str], re
     problems.filter(part__in=titles).exclude(part="").delete()
     for rows, column in ((problems, "cause"), (uploads, "error"), (jobs, "error")):
         _drop_quotations(rows, column)
-        clean(rows, [column], marks)
-    clean(problems, ["part"], marks)
+        clean(rows, [column], identifiers)
+    clean(problems, ["part"], identifiers)
     emptied = uploads.exclude(file="").exclude(pk__in=rewritten).update(file="", sha256="")
     tables = uploads.filter(pk__in=rewritten, kind="table").count()
     return Counter(

@@ -94,7 +94,7 @@ def fill_other_apps():
     from chartsift.accounts.auth import totp
     from chartsift.accounts.models import Member, Project, User
     from chartsift.apps.documents.importing.uploads import receive
-    from chartsift.apps.erasure.orders import erase
+    from chartsift.apps.erasure.actions import erase
     from chartsift.apps.mailroom.models import Fax
     from chartsift.apps.mailroom.settings import change_settings
     from chartsift.apps.models.deep.trainings import start_training
@@ -142,7 +142,7 @@ def show_other_apps():
     from chartsift.accounts.models import Member
     from chartsift.apps.documents.models import Patient
     from chartsift.apps.erasure.models import Erasure
-    from chartsift.apps.erasure.returns import on_file_again
+    from chartsift.apps.erasure.reimports import on_file_again
     from chartsift.apps.mailroom import plans
     from chartsift.apps.mailroom.models import Delivery, Fax
     from chartsift.apps.models.learners import load_stored_learner, load_version

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.apps.documents.models import Patient, Upload
-from chartsift.apps.erasure import orders
-from chartsift.apps.erasure.marks import Marks, spellings_of
+from chartsift.apps.erasure import actions
+from chartsift.apps.erasure.identifiers import IdentifierMatcher, spellings_of
 from chartsift.jobs.worker import drain
 from tests.documents.sample_files import oru, table
 from tests.erasure.traces import traces_of
@@ -35,7 +35,7 @@ SPELLINGS = [
 def erase(manager, project):
     def erase(name):
         patient, _ = Patient.objects.update_or_create(project=project, record_number=NUMBER, defaults={"name": name})
-        orders.erase(manager, patient.pk, record_number=NUMBER)
+        actions.erase(manager, patient.pk, record_number=NUMBER)
         drain()
         return {upload.name: upload.file.read().decode() for upload in Upload.objects.exclude(file="")}
 
@@ -94,7 +94,7 @@ WORDS = st.text("aeostuhäöüßøåæþéİłậ'йς한", min_size=1, max_size
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(first=WORDS, last=WORDS, form=st.sampled_from(["NFC", "NFD"]), case=st.sampled_from([str, str.upper]))
 def test_any_name_is_found_as_it_is_written(first, last, form, case):
-    marks = Marks((), spellings_of(f"{first} {last}"), fewest_digits=6)
+    marks = IdentifierMatcher((), spellings_of(f"{first} {last}"), min_digits=6)
     text = f"To {unicodedata.normalize(form, case(f'{last}, {first}'))}."
     assert marks.are_in(text)
     assert marks.removed_from(text) == "To erased."

@@ -7,7 +7,7 @@ from PIL import Image
 
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.patients import merge_patients, move_document
-from chartsift.apps.erasure import orders
+from chartsift.apps.erasure import actions
 from chartsift.apps.mailroom import leases, presenters
 from chartsift.jobs.worker import drain
 from tests.mailroom.fax_factories import add_fax, claim_form, file, part, report
@@ -36,7 +36,7 @@ def test_what_an_erased_patients_documents_taught_goes_with_them(project, manage
     for who in ("ada", "bo"):
         file(clerk, add_fax(project, claim_form(who)), part([1], people[who]))
     assert proposed(clerk, claim_form("cy"))
-    orders.erase(manager, people["bo"].pk, record_number=people["bo"].record_number)
+    actions.erase(manager, people["bo"].pk, record_number=people["bo"].record_number)
     drain()
     assert proposed(clerk, claim_form("cy")) is None
 

@@ -14,7 +14,7 @@ from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.reading_settings import change_settings
-from chartsift.apps.erasure import orders
+from chartsift.apps.erasure import actions
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.models import Goal, LearningSettings
 from chartsift.errors import UserError
@@ -115,7 +115,7 @@ def test_it_turns_on_again_after_an_erasure_without_more_answers(
     lost = Goal.objects.get().version_id
     if is_before_upgrade:
         monkeypatch.setattr(goals, "revoke_and_test_again", goals.revoke)
-    orders.erase(manager, patient.pk, record_number="770319")
+    actions.erase(manager, patient.pk, record_number="770319")
     run_jobs()
     if is_before_upgrade:
         assert not accepted()

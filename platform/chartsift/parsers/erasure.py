@@ -76,11 +76,11 @@ class OwnerResolver(Protocol):
     @property
     def own_names(self) -> MentionMatcher: ...
     @property
-    def any_marks(self) -> MentionMatcher: ...
+    def full_identifiers(self) -> MentionMatcher: ...
     @property
-    def sure_marks(self) -> MentionMatcher: ...
+    def certain_identifiers(self) -> MentionMatcher: ...
     @property
-    def mention_marks(self) -> MentionMatcher: ...
+    def mention_identifiers(self) -> MentionMatcher: ...
 
 
 def hash_of(content: str | bytes) -> UUID:
@@ -111,7 +111,7 @@ class FileErasure:
 
     @property
     def mentions(self) -> MentionMatcher:
-        return self.owners.mention_marks
+        return self.owners.mention_identifiers
 
     @property
     def found_patient(self) -> bool:

@@ -68,12 +68,15 @@ def _mentions_patient(erasure: FileErasure, source: InputFile) -> bool:
     """Search the lines of a file that could not be parsed."""
     with suppress(UserError):
         lines = decoding.read_lines(source.path, source.encoding) if text_files.is_plain_text(source) else ()
-        return any(map(erasure.owners.sure_marks.are_in, lines))
+        return any(map(erasure.owners.certain_identifiers.are_in, lines))
     return False
 
 
 def _is_patients_document(erasure: FileErasure, source: InputFile) -> bool:
-    if erasure.owners.sure_marks.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in erasure.owners.hashes:
+    if (
+        erasure.owners.certain_identifiers.are_in(source.name)
+        or UUID(sha256_of(source.path)[:32]) in erasure.owners.hashes
+    ):
         return True
     return (
         text_files.is_text_file(source.path)
@@ -91,7 +94,7 @@ def _rewrite_zip(erasure: FileErasure, source: InputFile, out: Path) -> None:
                 if isinstance(member, archives.ArchiveMember)
                 else _unpacked(member, Path(scratch, "refused"))
             )
-            if erasure.owners.sure_marks.are_in(member.name) or _stem(member.name) in removed:
+            if erasure.owners.certain_identifiers.are_in(member.name) or _stem(member.name) in removed:
                 erasure.counts[REMOVED] += 1
             elif any(map(erasure.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
                 erasure.counts[UNATTRIBUTED] += not (path and sha256_of(path) in erasure.unpacked)

@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> int:
     start_django()
     from chartsift.accounts.roles import Right
     from chartsift.apps.documents.patients import patient_numbered
-    from chartsift.apps.erasure import api, orders
+    from chartsift.apps.erasure import actions, api
     from chartsift.cli.folder_imports import sender, workers
 
     member = sender(options.project, options.user)
@@ -37,14 +37,14 @@ def run(options: argparse.Namespace) -> int:
         raise UserError("Only a manager can erase a patient. Name one with --user.")
     patient = patient_numbered(member, options.record_number)
     if (typed := options.confirm) is None:
-        shown = {**api.ErasurePreviewSerializer(orders.preview(member, patient.pk)).data, "name": patient.name}
+        shown = {**api.ErasurePreviewSerializer(actions.preview(member, patient.pk)).data, "name": patient.name}
         print_rows([shown], PREVIEWED)
         if not sys.stdin.isatty():
             raise UserError("Nothing was erased. Add --confirm with the record number.")
         typed = input(f"This cannot be undone. Type {patient.record_number} to erase: ")
-    erasure = orders.erase(member, patient.pk, record_number=typed)
+    erasure = actions.erase(member, patient.pk, record_number=typed)
     with workers():
-        while (erasure := orders.erasures(member).get(pk=erasure.pk)).state == erasure.State.RUNNING:
+        while (erasure := actions.erasures(member).get(pk=erasure.pk)).state == erasure.State.RUNNING:
             time.sleep(0.2)
     if not erasure.finished_at:
         raise UserError(erasure.note)

@@ -26,8 +26,8 @@ from openpyxl.workbook.defined_name import DefinedName
 from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patients import move_document
-from chartsift.apps.erasure import orders
-from chartsift.apps.erasure.owners import Owners
+from chartsift.apps.erasure import actions
+from chartsift.apps.erasure.attribution import DatabaseOwnerResolver
 from chartsift.apps.erasure.scope import ErasureScope
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import drain
@@ -36,7 +36,7 @@ from chartsift.parsers.rewriter import rewrite_file
 from chartsift.parsers.rows import InputFile, Row
 from chartsift.parsers.tables.reader import open_table
 from tests.documents.sample_files import current_texts, table, zipped
-from tests.erasure.test_everywhere import workbook
+from tests.erasure.test_no_trace_left import workbook
 from tests.erasure.traces import traces_of, unpacked
 
 NUMBER, NAME, OTHER = "00770319", "Zoë Quillfeather", "52296408"
@@ -51,7 +51,7 @@ def erase(manager, project):
     patient = Patient.objects.create(project=project, record_number=NUMBER, name=NAME)
 
     def erase(upload):
-        orders.erase(manager, patient.pk, record_number=NUMBER)
+        actions.erase(manager, patient.pk, record_number=NUMBER)
         drain()
         assert traces_of(MARKERS) == set()
         return Upload.objects.get(pk=upload.pk).file.read()
@@ -64,7 +64,7 @@ def cut(manager, project, tmp_path):
     """What is left of a file, without importing it."""
     patient = Patient.objects.create(project=project, record_number=NUMBER, name=NAME)
     Patient.objects.create(project=project, record_number=OTHER, name="Dunlin Birch")
-    owners = Owners(ErasureScope(manager, [patient.pk]))
+    owners = DatabaseOwnerResolver(ErasureScope(manager, [patient.pk]))
 
     def cut(name, content):
         (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -9,7 +9,7 @@ from chartsift.apps.charts.models import TriageRule
 from chartsift.apps.datasets import versions
 from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.erasure import orders
+from chartsift.apps.erasure import actions
 from chartsift.apps.search.models import SavedSearch
 from chartsift.jobs.worker import drain
 from testing.factories import add_document
@@ -37,7 +37,7 @@ def erase(project, manager):
 
     def erase():
         drain()
-        orders.erase(manager, patient.pk, record_number=NUMBER)
+        actions.erase(manager, patient.pk, record_number=NUMBER)
         drain()
 
     return erase

@@ -20,7 +20,7 @@ from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.ocr_jobs import ocr_client
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.documents.stored_files import save_file
-from chartsift.apps.erasure import orders
+from chartsift.apps.erasure import actions
 from chartsift.apps.integrations.project_import import receive_project
 from chartsift.jobs.worker import drain
 from tests.documents.sample_files import oru, pdf, scan, table, zipped
@@ -33,7 +33,7 @@ NUMBER, NAME, OTHER = "77031955", "Zebedee Quillfeather", "52296408"
 @pytest.fixture
 def erase(manager):
     def erase(key=NUMBER):
-        orders.erase(manager, Patient.objects.get(record_number=key).pk, record_number=key)
+        actions.erase(manager, Patient.objects.get(record_number=key).pk, record_number=key)
         drain()
         assert traces_of(f"quillfeather|xyzq|{NUMBER}|{base64.b64encode(b'xyzqxy').decode()}") == set()
         return {upload.name: upload.file.read() for upload in Upload.objects.exclude(file="")}

@@ -6,14 +6,14 @@ from django.db import connection
 
 from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Page, Patient, Upload
-from chartsift.apps.erasure import orders, removing
+from chartsift.apps.erasure import actions, deletion
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom import daily_counts, intake, plans
 from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from tests.documents.sample_files import current_texts, table
-from tests.erasure.test_erasing import now, slice_of
+from tests.erasure.test_erasure import now, slice_of
 from tests.erasure.traces import traces_of
 from tests.mailroom import fax_factories
 
@@ -23,7 +23,7 @@ CY = ("19", "Cy Cedar", "someday", "Uncle", "Never imported")
 
 
 def order(manager, number):
-    return orders.erase(manager, Patient.objects.get(record_number=number).pk, record_number=number)
+    return actions.erase(manager, Patient.objects.get(record_number=number).pk, record_number=number)
 
 
 def test_a_table_keeps_the_rows_that_failed_and_the_columns_that_were_ignored(manager, send):
@@ -48,12 +48,12 @@ def test_a_table_keeps_the_rows_that_failed_and_the_columns_that_were_ignored(ma
 def test_two_erasures_of_one_table_bring_neither_back(manager, send, monkeypatch):
     send("all.csv", table(HEADER, ADA, BO, CY))
     with monkeypatch.context() as patch:
-        patch.setattr(removing, "_take_jobs", Mock(side_effect=UserError("Not yet.")))
+        patch.setattr(deletion, "_delete_jobs", Mock(side_effect=UserError("Not yet.")))
         stopped = slice_of(order(manager, "18"))
     order(manager, "17")
     drain()
     assert (now(stopped).state, traces_of("xyzq")) == ("stopped", set())
-    orders.try_again(manager, stopped.pk)
+    actions.retry(manager, stopped.pk)
     drain()
     assert Upload.objects.get(name="all (rest).csv").file.read().decode().splitlines() == table(HEADER, CY).splitlines()
 

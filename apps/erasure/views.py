@@ -6,14 +6,14 @@ from django.views.decorators.http import require_POST
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.erasure import orders, returns
+from chartsift.apps.erasure import actions, reimports
 from chartsift.apps.erasure.models import Erasure
 from chartsift.web.forms import errors_on, posted
 
-NEWEST = 200
+MAX_LISTED = 200
 
 
-class Confirmation(forms.Form):
+class ConfirmErasureForm(forms.Form):
     record_number = forms.CharField(
         label="Type the record number to confirm", widget=forms.TextInput({"autocomplete": "off"})
     )
@@ -21,23 +21,23 @@ class Confirmation(forms.Form):
 
 @project_page(Right.MANAGE)
 def erase_page(request: HttpRequest, member: Member, patient_id: int) -> HttpResponse:
-    form = Confirmation(posted(request))
+    form = ConfirmErasureForm(posted(request))
     if form.is_valid():
         with errors_on(form):
-            orders.erase(member, patient_id, **form.cleaned_data)
+            actions.erase(member, patient_id, **form.cleaned_data)
             return redirect("erasures", member.project.slug)
-    return render(request, "erasure/erase.html", {"form": form, "preview": orders.preview(member, patient_id)})
+    return render(request, "erasure/erase.html", {"form": form, "preview": actions.preview(member, patient_id)})
 
 
 @project_page(Right.MANAGE)
 def erasures_page(request: HttpRequest, member: Member) -> HttpResponse:
-    erasures = list(orders.erasures(member)[:NEWEST])
-    back = returns.on_file_again(member.project, erasures)
+    erasures = list(actions.erasures(member)[:MAX_LISTED])
+    back = reimports.on_file_again(member.project, erasures)
     rows = [
         {
             "erasure": erasure,
             "back": back[erasure.pk],
-            "counts": [(n, what) for key, what in orders.COUNTS.items() if (n := erasure.counts.get(key))],
+            "counts": [(n, what) for key, what in actions.COUNT_LABELS.items() if (n := erasure.counts.get(key))],
         }
         for erasure in erasures
     ]
@@ -47,6 +47,6 @@ def erasures_page(request: HttpRequest, member: Member) -> HttpResponse:
 
 @project_page(Right.MANAGE)
 @require_POST
-def try_again(request: HttpRequest, member: Member, erasure_id: int) -> HttpResponse:
-    orders.try_again(member, erasure_id)
+def retry(request: HttpRequest, member: Member, erasure_id: int) -> HttpResponse:
+    actions.retry(member, erasure_id)
     return redirect("erasures", member.project.slug)

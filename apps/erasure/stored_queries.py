@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents.models import Document
-from chartsift.apps.erasure.marks import Marks
+from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.apps.search.query import columns
 from chartsift.apps.search.query.compiler import Compiler
 from chartsift.apps.search.query.fields import name_of
@@ -46,8 +46,8 @@ class CleanedQuery:
 class QueryCleaner:
     """For use once the patient's own documents have gone."""
 
-    def __init__(self, project_id: int, marks: Marks) -> None:
-        self.marks, self.compiler = marks, Compiler(project_id, form_of(project_id))
+    def __init__(self, project_id: int, identifiers: IdentifierMatcher) -> None:
+        self.identifiers, self.compiler = identifiers, Compiler(project_id, form_of(project_id))
         self.documents = Document.objects.filter(project=project_id).current()
         self.nobody = Condition(name_of(self.compiler.form, RECORD_NUMBER), (ERASED,))
 
@@ -55,7 +55,7 @@ class QueryCleaner:
         try:
             tree = parse(query)
         except QueryError:
-            return CleanedQuery(self.marks.removed_from(query))
+            return CleanedQuery(self.identifiers.removed_from(query))
         found = list(leaves(tree))
         removed = self._naming([leaf for leaf, _ in found])
         if not any(removed):
@@ -68,8 +68,8 @@ class QueryCleaner:
     def _naming(self, terms: list[Leaf]) -> list[list[str]]:
         """For each term, its texts that name the patient. A name may run over several, as in `name:Ann name:Lee`."""
         texts = [(place, text) for place, term in enumerate(terms) for text in _texts_of(term)]
-        spans = [found.span() for found in self.marks.pattern.finditer(" ".join(text for _, text in texts))]
-        numbers = {number.lower() for number in self.marks.numbers}
+        spans = [found.span() for found in self.identifiers.pattern.finditer(" ".join(text for _, text in texts))]
+        numbers = {number.lower() for number in self.identifiers.numbers}
         naming: list[list[str]] = [[] for _ in terms]
         for (place, text), after in zip(texts, accumulate(len(text) + 1 for _, text in texts), strict=True):
             is_their_number = _is_record_number(terms[place]) and text.lower() in numbers

@@ -12,38 +12,38 @@ from django.db.models import Q, QuerySet
 from chartsift.apps.documents.importing.filing import patient_key
 from chartsift.apps.documents.importing.uploads import clean_name
 from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier, Upload
+from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants, spellings_of, words_of
 from chartsift.apps.erasure.letters import plain_forms
-from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of, words_of
 from chartsift.apps.erasure.scope import ErasureScope
 from chartsift.parsers.erasure import SHORTEST_LONE_NUMBER, Owner, hash_of, shape_of
 from chartsift.parsers.hashes import document_identity
 from chartsift.parsers.record import PatientDetails, Record
 
-LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
 _ROUNDED = re.compile(r"\d[.,](\d+)E\+\d+")
 
 
-def _bare(key: str) -> str:
+def _bare_number(key: str) -> str:
     """Without its authority, and whatever a typist or a spreadsheet adds or drops."""
     return re.sub(r"\W", "", key.partition("@")[0].removesuffix(".0")).lstrip("0").casefold()
 
 
-def _forms(name: str) -> set[frozenset[str]]:
+def _name_forms(name: str) -> set[frozenset[str]]:
     """Its words, in each way of writing them without accents."""
     return {frozenset(words_of(form.replace("'", ""))) for form in plain_forms(name)} - {frozenset()}
 
 
 @dataclass(frozen=True)
-class Owners:
+class DatabaseOwnerResolver:
     theirs: ErasureScope
 
     def of_person(self, key: str, name: str) -> Owner:
         """By a stated record number and name. A part that gives their name with a wrong number is theirs."""
-        if key in self.keys or (self.own_names.are_in(name) and self._is_their_name(_forms(name))):
+        if key in self.keys or (self.own_names.are_in(name) and self._is_their_name(_name_forms(name))):
             return Owner.ERASED_PATIENT
         if key in self.others_keys:
             return Owner.OTHER_PATIENT
-        forms = _forms(name)
+        forms = _name_forms(name)
         if not key:
             return (
                 Owner.UNKNOWN
@@ -52,7 +52,7 @@ class Owners:
                 if self._is_their_name(forms)
                 else Owner.OTHER_PATIENT
             )
-        is_alike = _bare(key) in self._bare_numbers or self.theirs.sure_marks.are_in(key)
+        is_alike = _bare_number(key) in self._bare_numbers or self.theirs.certain_identifiers.are_in(key)
         may_be_named = not forms or any(words & name for words in forms for name in self._names)
         return Owner.ERASED_PATIENT if is_alike and may_be_named else Owner.OTHER_PATIENT
 
@@ -70,7 +70,7 @@ class Owners:
     def of_text(self, text: str) -> Owner:
         """For a report that states no patient."""
         content = hash_of(text)
-        if self.is_only_theirs(content) or (self.any_marks.are_in(text) and not self.on_file.get(content)):
+        if self.is_only_theirs(content) or (self.full_identifiers.are_in(text) and not self.on_file.get(content)):
             return Owner.ERASED_PATIENT
         return Owner.OTHER_PATIENT if content in self.on_file else Owner.UNKNOWN
 
@@ -105,18 +105,18 @@ class Owners:
 
     def are_named_in(self, cells: Sequence[str]) -> bool:
         """Also by a name that another patient shares, or whose parts stand in cells far apart."""
-        short = (cell.strip() for cell in cells if len(cell) < LONGEST_NAME)
+        short = (cell.strip() for cell in cells if len(cell) < MAX_NAME_LENGTH)
         lone = {form.replace("'", "") for cell in short for form in plain_forms(cell)}
         return (
-            self.any_marks.are_in("\0".join(cells))
+            self.full_identifiers.are_in("\0".join(cells))
             or any(len(cell) >= SHORTEST_LONE_NUMBER and cell in self._numbers for cell in lone)
             or any(len(words) > 1 and words <= lone for words in self._names)
         )
 
     def is_another_named_in(self, cells: Sequence[str]) -> bool:
-        lone = {cell.strip() for cell in cells if len(cell) < LONGEST_NAME}
+        lone = {cell.strip() for cell in cells if len(cell) < MAX_NAME_LENGTH}
         numbers = (cell for cell in lone if len(cell) >= SHORTEST_LONE_NUMBER)
-        names = (words for cell in lone for words in _forms(cell))
+        names = (words for cell in lone for words in _name_forms(cell))
         return not (self._others_numbers.isdisjoint(numbers) and self._others_names.isdisjoint(names))
 
     def may_be_their_number(self, cell: str) -> bool:
@@ -145,23 +145,23 @@ class Owners:
         return set(theirs.values_list("key", flat=True)) - self.keys
 
     @cached_property
-    def own_names(self) -> Marks:
-        return Marks((), self.theirs.names, fewest_digits=0)
+    def own_names(self) -> IdentifierMatcher:
+        return IdentifierMatcher((), self.theirs.names, min_digits=0)
 
     @cached_property
-    def mention_marks(self) -> Marks:
+    def mention_identifiers(self) -> IdentifierMatcher:
         """What is replaced in another patient's part, where a wrong guess would spoil a value."""
         numbers = self.theirs.numbers - self._others_numbers  # Two hospitals may give out the same one.
-        return replace(self.theirs.sure_marks, numbers=numbers, spares_codes=True)
+        return replace(self.theirs.certain_identifiers, numbers=numbers, ignores_codes=True)
 
     @property
-    def sure_marks(self) -> Marks:
-        return self.theirs.sure_marks
+    def certain_identifiers(self) -> IdentifierMatcher:
+        return self.theirs.certain_identifiers
 
     @cached_property
-    def any_marks(self) -> Marks:
+    def full_identifiers(self) -> IdentifierMatcher:
         names = {words for patient in self.theirs.patients for words in spellings_of(patient.name)}
-        return Marks(self.theirs.numbers, names, self.theirs.sure_marks.fewest_digits)
+        return IdentifierMatcher(self.theirs.numbers, names, self.theirs.certain_identifiers.min_digits)
 
     @cached_property
     def hashes(self) -> set[UUID]:
@@ -196,16 +196,16 @@ class Owners:
 
     @cached_property
     def _others_numbers(self) -> set[str]:
-        return numbers_of(self.others_keys)
+        return number_variants(self.others_keys)
 
     @cached_property
     def _others_names(self) -> set[frozenset[str]]:
         names = filter(spellings_of, self._others.values_list("name", flat=True))
-        return {words for name in names for words in _forms(name)}
+        return {words for name in names for words in _name_forms(name)}
 
     @cached_property
     def _names(self) -> set[frozenset[str]]:
-        return {words for patient in self.theirs.patients for words in _forms(patient.name)}
+        return {words for patient in self.theirs.patients for words in _name_forms(patient.name)}
 
     @cached_property
     def _numbers(self) -> set[str]:
@@ -213,7 +213,7 @@ class Owners:
 
     @cached_property
     def _bare_numbers(self) -> set[str]:
-        return {_bare(patient.record_number) for patient in self.theirs.patients} - {""}
+        return {_bare_number(patient.record_number) for patient in self.theirs.patients} - {""}
 
     @cached_property
     def _identities(self) -> set[UUID | None]:

@@ -14,36 +14,40 @@ from django.db.models import Q, QuerySet
 from chartsift.accounts.models import Member, Receipt
 from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.erasure.marks import Marks
-from chartsift.apps.erasure.queries import QueryCleaner
-from chartsift.apps.erasure.rules import Cleaned, rules_for
+from chartsift.apps.erasure.identifiers import IdentifierMatcher
+from chartsift.apps.erasure.stored_queries import QueryCleaner
+from chartsift.apps.erasure.table_rules import RedactColumns, rules_for
 from chartsift.apps.search.query.comparisons import any_of
 
 WIDENED = " (widened by an erasure)"
 
 
-def clean_typed_text(project_id: int, sure: Marks, likely: Marks) -> int:
+def clean_typed_text(project_id: int, sure: IdentifierMatcher, likely: IdentifierMatcher) -> int:
     """Returns how many rows changed."""
     count = 0
     for model in apps.get_models():
         for rule in rules_for(model._meta.label):
-            if isinstance(rule, Cleaned):
+            if isinstance(rule, RedactColumns):
                 rows = model._default_manager.filter(**{rule.project: project_id})
-                marks = sure if rule.only_if_sure else likely
-                changed = _clean_queries(rows, QueryCleaner(project_id, marks)) if "query" in rule.columns else set()
-                changed |= _hash_phrases(rows, marks) if "phrases" in rule.columns else set()
+                identifiers = sure if rule.only_if_certain else likely
+                changed = (
+                    _clean_queries(rows, QueryCleaner(project_id, identifiers)) if "query" in rule.columns else set()
+                )
+                changed |= _hash_phrases(rows, identifiers) if "phrases" in rule.columns else set()
                 with pgtrigger.ignore("datasets.Dataset:frozen_datasets_never_change"):
-                    changed |= _rename_datasets(rows, marks) if model is Dataset and "name" in rule.columns else set()
-                    changed |= clean(rows, [name for name in rule.columns if name != "query"], marks)
+                    changed |= (
+                        _rename_datasets(rows, identifiers) if model is Dataset and "name" in rule.columns else set()
+                    )
+                    changed |= clean(rows, [name for name in rule.columns if name != "query"], identifiers)
                 count += len(changed)
     return count
 
 
-def clean(rows: QuerySet[Any], columns: Sequence[str], marks: Marks) -> set[int]:
+def clean(rows: QuerySet[Any], columns: Sequence[str], identifiers: IdentifierMatcher) -> set[int]:
     changed = set()
-    hinted = rows.filter(any_of(marks.hinted_in(column) for column in columns))
+    hinted = rows.filter(any_of(identifiers.may_be_in(column) for column in columns))
     for row in hinted.select_for_update(no_key=True, of=["self"]).values("pk", *columns):
-        changes = {name: _within_limit(rows, name, marks.removed_from(row[name])) for name in columns}
+        changes = {name: _within_limit(rows, name, identifiers.removed_from(row[name])) for name in columns}
         if changes := {name: value for name, value in changes.items() if value != row[name]}:
             _update(rows, row["pk"], changes)
             changed.add(row["pk"])
@@ -52,8 +56,10 @@ def clean(rows: QuerySet[Any], columns: Sequence[str], marks: Marks) -> set[int]
 
 def _clean_queries(rows: QuerySet[Any], cleaner: QueryCleaner) -> set[int]:
     """A dataset notes what changed. Any other search says in its name if it now finds more."""
-    changed, marks = set(), cleaner.marks
-    hinted = rows.filter(any_of([marks.hinted_in("query"), *(Q(query__icontains=number) for number in marks.numbers)]))
+    changed, identifiers = set(), cleaner.identifiers
+    hinted = rows.filter(
+        any_of([identifiers.may_be_in("query"), *(Q(query__icontains=number) for number in identifiers.numbers)])
+    )
     for row in hinted.select_for_update(no_key=True, of=["self"]):
         if (cleaned := cleaner.clean(row.query)).text == row.query:
             continue
@@ -62,16 +68,16 @@ def _clean_queries(rows: QuerySet[Any], cleaner: QueryCleaner) -> set[int]:
             row.note_erased(Dataset.Erased.EXCLUSION if cleaned.is_wider else Dataset.Erased.TERM)
         elif cleaned.is_wider and not row.name.endswith(WIDENED):
             room = rows.model._meta.get_field("name").max_length - len(WIDENED)
-            changes["name"] = marks.removed_from(row.name)[:room] + WIDENED
+            changes["name"] = identifiers.removed_from(row.name)[:room] + WIDENED
         _update(rows, row.pk, changes)
         changed.add(row.pk)
     return changed
 
 
-def _hash_phrases(datasets: QuerySet[Any], marks: Marks) -> set[int]:
+def _hash_phrases(datasets: QuerySet[Any], identifiers: IdentifierMatcher) -> set[int]:
     changed = set()
-    for dataset in datasets.filter(marks.hinted_in("phrases")).select_for_update(no_key=True, of=["self"]):
-        if naming := [phrase for phrase in dataset.phrases if marks.are_in(phrase)]:
+    for dataset in datasets.filter(identifiers.may_be_in("phrases")).select_for_update(no_key=True, of=["self"]):
+        if naming := [phrase for phrase in dataset.phrases if identifiers.are_in(phrase)]:
             hashes = set(dataset.erased_phrases).union(*map(ErasedPhrases(dataset.project).hashes_of, naming))
             kept = [phrase for phrase in dataset.phrases if phrase not in naming]
             _update(datasets, dataset.pk, {"phrases": kept, "erased_phrases": sorted(hashes)})
@@ -80,11 +86,11 @@ def _hash_phrases(datasets: QuerySet[Any], marks: Marks) -> set[int]:
     return changed
 
 
-def _rename_datasets(datasets: QuerySet[Any], marks: Marks) -> set[int]:
+def _rename_datasets(datasets: QuerySet[Any], identifiers: IdentifierMatcher) -> set[int]:
     """Versions belong together by their name, so all of them get the same one, and no other dataset has it."""
     changed = set()
-    for name in sorted(set(datasets.filter(marks.hinted_in("name")).values_list("name", flat=True))):
-        if (cleaned := marks.removed_from(name)) == name:
+    for name in sorted(set(datasets.filter(identifiers.may_be_in("name")).values_list("name", flat=True))):
+        if (cleaned := identifiers.removed_from(name)) == name:
             continue
         versions = datasets.filter(name=name)
         changed |= set(versions.values_list("pk", flat=True))

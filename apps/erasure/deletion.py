@@ -22,10 +22,10 @@ from chartsift.apps.datasets.versions import erase_from_datasets
 from chartsift.apps.documents.importing import progress
 from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
-from chartsift.apps.erasure import cleaning, faxes, returns, rewritten_files, uploads
+from chartsift.apps.erasure import faxes, free_text, reimports, rewritten_files, uploads
 from chartsift.apps.erasure.models import Erasure
-from chartsift.apps.erasure.rules import FOLLOWS, rules_for
-from chartsift.apps.erasure.scope import ErasureScope, family_of, ids_of
+from chartsift.apps.erasure.scope import ErasureScope, ids_of, with_merged_patients
+from chartsift.apps.erasure.table_rules import CASCADE, rules_for
 from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.schedule import enqueue_delivery
 from chartsift.apps.models.erasure import erase_from_models
@@ -33,16 +33,18 @@ from chartsift.apps.models.models import TrainingFile, Version
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 
-HOLD_BACK = timedelta(seconds=10)
-UNSORTED = "A fax that names this patient waits in the mail room. File it first, so that no other patient loses a page."
+JOB_DELAY = timedelta(seconds=10)
+UNFILED_FAX = (
+    "A fax that names this patient waits in the mail room. File it first, so that no other patient loses a page."
+)
 
 
 @transaction.atomic
-def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_for: list[Any]) -> str:
+def remove(erasure: Erasure, member: Member, made: rewritten_files.RewrittenFiles, made_for: list[Any]) -> str:
     """Returns what it must wait for, and then has removed nothing."""
     project_id = erasure.project_id
     lock_project(project_id)  # Nothing is filed, moved or merged from here on.
-    if family_of(erasure.patient_ids[0]) != erasure.patient_ids or not _is_unmerged(erasure.patient_ids[0]):
+    if with_merged_patients(erasure.patient_ids[0]) != erasure.patient_ids or not _is_unmerged(erasure.patient_ids[0]):
         raise UserError("The patient has been merged or parted since. Nothing was erased. Ask for it again.")
     theirs = ErasureScope(member, erasure.patient_ids)
     if cause := obstacle(theirs):
@@ -58,19 +60,19 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_f
         )
     if holders.active().filter(is_opened=False).exists():
         return "an import that holds the patient"
-    if made_for != basis_of_rests(theirs) or holders.exclude(file__in=["", *made]).exists():
+    if made_for != rewrite_inputs(theirs) or holders.exclude(file__in=["", *made]).exists():
         return "files that have changed to be written again"
-    if not _take_jobs(theirs):
+    if not _delete_jobs(theirs):
         return "a worker that is reading the patient's pages"
 
     Project.objects.select_for_update(no_key=True).get(pk=project_id)  # No dataset is begun.
     with changing_form(project_id) as settings:  # No subject is added.
-        sure, likely, everything = theirs.sure_marks, theirs.likely_marks, theirs.all_marks
+        sure, likely, everything = theirs.certain_identifiers, theirs.likely_identifiers, theirs.possible_identifiers
         faxes.keep_others_pages(theirs, made)
-        erasure.files = _files_at_stake(theirs, upload_ids) + _rests_in_hand(project_id)
+        erasure.files = _files_to_check(theirs, upload_ids) + _files_of_unfinished_erasures(project_id)
         sent = holders.exclude(file="").values_list("sha256", flat=True)
         erasure.file_hashes = sorted({uploads.fingerprint(member.project, sha256) for sha256 in sent})
-        erasure.number_hashes = returns.hashes_of(member.project, erasure.patient_ids)
+        erasure.number_hashes = reimports.hashes_of(member.project, erasure.patient_ids)
         titles = set(theirs.documents.values_list("title", flat=True))
         datasets = erase_from_datasets(member, erasure.patient_ids, list(theirs.document_ids))
         counts = Counter(models=erase_from_models(project_id, theirs.subject_ids))
@@ -78,12 +80,12 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_f
         if Delivery.objects.filter(document__in=theirs.document_ids, sent_at=None).exclude(stage=None).exists():
             enqueue_delivery(project_id)  # That job also clears away what was staged in the outbound folder.
         counts.update(_remove_records(theirs))
-        counts.update(uploads.clear(upload_ids, everything, titles, rewritten_files.put_in_place(holders, made, sure)))
+        counts.update(uploads.clear(upload_ids, everything, titles, rewritten_files.replace_files(holders, made, sure)))
         counts.update(rewritten_files.counts_of(made))
-        counts["edited"] = cleaning.clean_typed_text(project_id, sure, likely)
+        counts["edited"] = free_text.clean_typed_text(project_id, sure, likely)
         settings.refresh_from_db()
-    cleaning.drop_replies(project_id)
-    cleaning.drop_messages(project_id)
+    free_text.drop_replies(project_id)
+    free_text.drop_messages(project_id)
 
     erasure.counts, erasure.removed_at, erasure.waits_for = dict(counts), timezone.now(), ""
     erasure.save()
@@ -94,8 +96,8 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.Rests, made_f
 
 def obstacle(theirs: ErasureScope) -> str:
     """What a person must do first."""
-    if theirs.unsorted_faxes().exists():
-        return UNSORTED
+    if theirs.unfiled_faxes().exists():
+        return UNFILED_FAX
     if failed := theirs.unsent_corrections().filter(state=Delivery.State.FAILED).first():
         return (
             f"Delivery {failed.pk}, a {failed.kind}, has not reached the record system, which may keep a wrongly filed "
@@ -106,7 +108,7 @@ def obstacle(theirs: ErasureScope) -> str:
     return ""
 
 
-def basis_of_rests(theirs: ErasureScope) -> list[Any]:
+def rewrite_inputs(theirs: ErasureScope) -> list[Any]:
     """If a document is moved or a fax refiled, what was made of the shared files is out of date."""
     return [sorted(theirs.document_ids), faxes.pages_that_stay(theirs)]
 
@@ -115,18 +117,18 @@ def _is_unmerged(patient_id: int) -> bool:
     return Patient.objects.filter(pk=patient_id, merged_into=None).exists()
 
 
-def _take_jobs(theirs: ErasureScope) -> bool:
+def _delete_jobs(theirs: ErasureScope) -> bool:
     """Drops the jobs about their documents, unless one is running. That one may finish, and no other may start."""
     jobs = Job.objects.filter(project=theirs.member.project_id, payload__document__in=list(theirs.document_ids))
     idle = ids_of(jobs.filter(worker="").select_for_update(skip_locked=True))
     if jobs.exclude(pk__in=idle).exists():
-        Job.objects.filter(pk__in=idle, state=State.WAITING).update(run_after=Now() + HOLD_BACK)
+        Job.objects.filter(pk__in=idle, state=State.WAITING).update(run_after=Now() + JOB_DELAY)
         return False
     Job.objects.filter(pk__in=idle).delete()
     return True
 
 
-def _files_at_stake(theirs: ErasureScope, upload_ids: set[int]) -> list[str]:
+def _files_to_check(theirs: ErasureScope, upload_ids: set[int]) -> list[str]:
     """With every model and dataset, since their own deletions after the commit would not survive a kill."""
     project_id = theirs.member.project_id
     naming: list[tuple[Any, str]] = [
@@ -140,7 +142,7 @@ def _files_at_stake(theirs: ErasureScope, upload_ids: set[int]) -> list[str]:
     return sorted({name for rows, column in naming for name in rows.values_list(column, flat=True)} - {""})
 
 
-def _rests_in_hand(project_id: int) -> list[str]:
+def _files_of_unfinished_erasures(project_id: int) -> list[str]:
     """What an erasure that stopped has made of a file still holds this patient."""
     jobs = Job.objects.filter(project=project_id, group__startswith="erasure:").exclude(state=State.DONE)
     noted = jobs.values_list("payload__rests", flat=True)
@@ -164,7 +166,7 @@ def _remove_records(theirs: ErasureScope) -> Counter[str]:
 
     with pgtrigger.ignore("annotation.Answer:answers_are_kept"):
         for model in apps.get_models(include_auto_created=True):
-            if FOLLOWS in rules_for(model._meta.label):
+            if CASCADE in rules_for(model._meta.label):
                 pointing = Q(pk__in=[])
                 for field in model._meta.concrete_fields:
                     if field.related_model in going:
@@ -176,7 +178,7 @@ def _remove_records(theirs: ErasureScope) -> Counter[str]:
     for model, ids in going.items():
         model._default_manager.filter(pk__in=ids).delete()
 
-    _unlearn_terms(taught)
+    _remove_learned_terms(taught)
     for upload_id, count in unread:
         if upload := Upload.objects.filter(pk=upload_id or 0).first():
             progress.count(upload, pages=-count)  # Else it would wait for those pages for ever.
@@ -184,7 +186,7 @@ def _remove_records(theirs: ErasureScope) -> Counter[str]:
     return counts
 
 
-def _unlearn_terms(taught: list[tuple[Any, Any]]) -> None:
+def _remove_learned_terms(taught: list[tuple[Any, Any]]) -> None:
     """A term that was learned from answers stays only while another patient's answer gives it."""
     for vocabulary_id in sorted({pk for pk, _ in taught}):
         learned_terms.recount(vocabulary_id)

@@ -14,11 +14,11 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Role
 from chartsift.apps.documents.importing.backfill import backfill
 from chartsift.apps.documents.models import Upload
-from chartsift.apps.erasure import removing
+from chartsift.apps.erasure import deletion
 from chartsift.apps.erasure.models import Erasure
-from chartsift.apps.erasure.rewritten_files import Cutter, Rests, unaccounted
-from chartsift.apps.erasure.rules import Kept, rules_for
+from chartsift.apps.erasure.rewritten_files import RewrittenFiles, UploadRewriter, uploads_to_search
 from chartsift.apps.erasure.scope import ErasureScope
+from chartsift.apps.erasure.table_rules import Kept, rules_for
 from chartsift.apps.search.index import indexing
 from chartsift.backups import stored_files
 from chartsift.jobs.kinds import Continue
@@ -26,10 +26,10 @@ from chartsift.jobs.leases import async_commit
 from chartsift.jobs.models import Job, Priority
 from chartsift.jobs.queue import enqueue
 
-ERASE, FORGET_WORDS, SWEEP = "erasure.erase", "erasure.words", "erasure.sweep"
+ERASE, REMOVE_WORDS, DELETE_ORPHANS = "erasure.erase", "erasure.words", "erasure.sweep"
 SLICE_SECONDS = 10.0
 PAUSE_SECONDS = 1.0
-STRAY_AFTER = timedelta(minutes=15)  # far longer than any file waits for its row
+ORPHAN_AGE = timedelta(minutes=15)  # far longer than any file waits for its row
 
 
 def erase(job: Job) -> None:
@@ -39,20 +39,22 @@ def erase(job: Job) -> None:
         member = Member(project=erasure.project, user=erasure.requested_by, roles=[Role.MANAGER])
         backfill(erasure.project_id)  # It finds the patient's other numbers.
         _wait_for(erasure, _search_uploads(job, erasure, member))
-        made = _make_rests(job, erasure, member)
+        made = _rewrite_files(job, erasure, member)
         with transaction.atomic():
             job.report()
-            awaited = removing.remove(erasure, member, made, job.payload["rests_without"])
+            awaited = deletion.remove(erasure, member, made, job.payload["rests_without"])
         _wait_for(erasure, awaited)
     for name in set(erasure.files) - {named.name for named in stored_files.still_referenced(erasure.files)}:
         default_storage.delete(name)
     with transaction.atomic():
         Erasure.objects.filter(pk=erasure.pk).update(files=[])
         # Under the index's own key: a slice of it that ran alongside might use a word that is being removed.
-        _ask(FORGET_WORDS, erasure, key=f"index:{erasure.project_id}", group=erasure.job_group, priority=Priority.HIGH)
+        _enqueue(
+            REMOVE_WORDS, erasure, key=f"index:{erasure.project_id}", group=erasure.job_group, priority=Priority.HIGH
+        )
 
 
-def forget_words(job: Job) -> None:
+def remove_index_words(job: Job) -> None:
     erasure = Erasure.objects.get(pk=job.payload["erasure"])
     indexing.remove_unused_words(erasure.project_id)
     touched = [m for m in apps.get_models() if not all(isinstance(rule, Kept) for rule in rules_for(m._meta.label))]
@@ -61,20 +63,20 @@ def forget_words(job: Job) -> None:
         cursor.execute(f"ANALYZE {', '.join(model._meta.db_table for model in touched)}")
     with transaction.atomic():
         if Erasure.objects.filter(pk=erasure.pk, finished_at=None).update(finished_at=Now()):
-            _ask(SWEEP, erasure, priority=Priority.LOW)
+            _enqueue(DELETE_ORPHANS, erasure, priority=Priority.LOW)
 
 
-def sweep(job: Job) -> None:
+def delete_orphaned_files(job: Job) -> None:
     """A worker that was killed may have left a file of theirs that no row named."""
-    for name in stored_files.orphaned_files(f"projects/{job.project_id}/", before=timezone.now() - STRAY_AFTER):
+    for name in stored_files.orphaned_files(f"projects/{job.project_id}/", before=timezone.now() - ORPHAN_AGE):
         default_storage.delete(name)
 
 
 def start(erasure: Erasure) -> None:
-    _ask(ERASE, erasure, key=f"erasure:{erasure.project_id}", group=erasure.job_group, priority=Priority.HIGH)
+    _enqueue(ERASE, erasure, key=f"erasure:{erasure.project_id}", group=erasure.job_group, priority=Priority.HIGH)
 
 
-def _ask(kind: str, erasure: Erasure, **how: object) -> None:
+def _enqueue(kind: str, erasure: Erasure, **how: object) -> None:
     enqueue(kind, project_id=erasure.project_id, payload={"erasure": erasure.pk}, **how)  # type: ignore[arg-type]
 
 
@@ -85,10 +87,10 @@ def _wait_for(erasure: Erasure, awaited: str) -> None:
         raise Continue(after=PAUSE_SECONDS)
 
 
-def _make_rests(job: Job, erasure: Erasure, member: Member) -> Rests:
+def _rewrite_files(job: Job, erasure: Erasure, member: Member) -> RewrittenFiles:
     """Made beforehand, since nothing is filed while the rows go. Another erasure may delete them meanwhile."""
-    cutter = Cutter(theirs := ErasureScope(member, erasure.patient_ids))
-    noted, basis = job.payload.get("rests", {}), removing.basis_of_rests(theirs)
+    rewriter = UploadRewriter(theirs := ErasureScope(member, erasure.patient_ids))
+    noted, basis = job.payload.get("rests", {}), deletion.rewrite_inputs(theirs)
     if job.payload.get("rests_without") != basis:
         for rest in filter(None, noted.values()):
             default_storage.delete(rest["stored"])
@@ -99,12 +101,12 @@ def _make_rests(job: Job, erasure: Erasure, member: Member) -> Rests:
     made = (
         dict.fromkeys(holders.filter(kind="document").values_list("file", flat=True).exclude(file__in=basis[1])) | made
     )
-    makers = {upload.file.name: partial(cutter.rest_of, upload) for upload in holders.order_by("batch", "pk")}
-    makers |= {name: partial(cutter.rest_of_scan, name, numbers) for name, numbers in basis[1].items()}
+    makers = {upload.file.name: partial(rewriter.rewrite, upload) for upload in holders.order_by("batch", "pk")}
+    makers |= {name: partial(rewriter.rewrite_scan, name, numbers) for name, numbers in basis[1].items()}
     for name in [name for name in makers if name not in made]:
         made[name] = makers[name]()
         job.checkpoint({"rests": made})
-        if cutter.has_had(SLICE_SECONDS):
+        if rewriter.has_run_for(SLICE_SECONDS):
             raise Continue
     return made
 
@@ -114,18 +116,18 @@ def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
     uploads = Upload.objects.filter(earlier, project=erasure.project_id)
     if uploads.active().filter(is_opened=False).exists():
         return "the imports that were under way"
-    cutter = Cutter(theirs := ErasureScope(member, erasure.patient_ids))
-    left = unaccounted(uploads).exclude(pk__in=theirs.upload_ids())
+    rewriter = UploadRewriter(theirs := ErasureScope(member, erasure.patient_ids))
+    left = uploads_to_search(uploads).exclude(pk__in=theirs.upload_ids())
     left = left.filter(pk__gt=job.payload.get("searched", 0)).order_by("pk")
     job.report(total=job.done + left.count())
     for upload in left.iterator(100):
-        is_found = cutter.finds_them_in(upload)
+        is_found = rewriter.contains_patient(upload)
         with async_commit():  # A feed of messages may be a million small files.
             job.checkpoint({"searched": upload.pk})
             job.report(done=job.done + 1)
             if is_found:
                 erasure.found_in.append(upload.pk)
                 erasure.save(update_fields=["found_in"])
-        if cutter.has_had(SLICE_SECONDS):
+        if rewriter.has_run_for(SLICE_SECONDS):
             raise Continue
     return ""

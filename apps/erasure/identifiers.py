@@ -39,24 +39,24 @@ def spellings_of(name: str) -> set[tuple[str, ...]]:
     return whole | {(*one, *two) for one, two in pairs} | {(one[-1], two[-1]) for one, two in pairs}
 
 
-def numbers_of(record_numbers: Iterable[str]) -> set[str]:
+def number_variants(record_numbers: Iterable[str]) -> set[str]:
     """With and without the authority that assigned each."""
     return {spelling for number in record_numbers for spelling in (number, number.rpartition("@")[0]) if spelling}
 
 
 @dataclass(frozen=True)
-class Marks:
-    """A number of fewer than `fewest_digits` may mean anything, so it counts only after a search's `patient:`."""
+class IdentifierMatcher:
+    """A number of fewer than `min_digits` may mean anything, so it counts only after a search's `patient:`."""
 
     numbers: Collection[str]
     names: Collection[tuple[str, ...]]
-    fewest_digits: int
-    spares_codes: bool = False
+    min_digits: int
+    ignores_codes: bool = False
     """Then a number counts in `MRN123456`, and not in `LOT123456` or `0.123456`."""
 
     @cached_property
     def phrases(self) -> list[tuple[str, ...]]:
-        long = [(n,) for n in self.numbers if len(n) >= self.fewest_digits - (0 if n.isdigit() else 2)]
+        long = [(n,) for n in self.numbers if len(n) >= self.min_digits - (0 if n.isdigit() else 2)]
         return sorted({*long, *self.names}, key=lambda words: (-len("".join(words)), words))
 
     @cached_property
@@ -65,7 +65,7 @@ class Marks:
         parts = ([part for word in words for part in steady_parts(plain(word))] for words in self._plain_phrases)
         return {max(some, key=len) for some in parts}
 
-    def hinted_in(self, column: str) -> Q:
+    def may_be_in(self, column: str) -> Q:
         """The rows that may hold a mark."""
         hints = (pattern_of(normalize("NFC", hint)) for hint in sorted(self.hints))
         return Q(**{f"{column}__iregex": "|".join(hints)}) if self.hints else Q(pk__in=[])
@@ -77,7 +77,7 @@ class Marks:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        start, end = (_NOT_IN_A_CODE, _NO_DECIMALS) if self.spares_codes else ("", "")
+        start, end = (_NOT_IN_A_CODE, _NO_DECIMALS) if self.ignores_codes else ("", "")
         return re.compile(f"{start}(?:{'|'.join(map(_pattern, self._plain_phrases)) or '(?!)'}){end}", re.IGNORECASE)
 
     def are_in(self, text: str) -> bool:
@@ -110,10 +110,10 @@ class Marks:
 
 def _pattern(words: tuple[str, ...]) -> str:
     """It matches in `MRN123456_scan.pdf`, and not in `91234567`."""
-    before, after = _alike(words[0][0]), _alike(words[-1][-1])
+    before, after = _same_class(words[0][0]), _same_class(words[-1][-1])
     joined = r"[\W_]*".join(map(pattern_of, words))
     return (before and f"(?<!{before})") + joined + (after and f"(?!{after})")
 
 
-def _alike(character: str) -> str:
+def _same_class(character: str) -> str:
     return r"\d" if character.isdigit() else _LETTER if character < _FIRST_UNSPACED else ""

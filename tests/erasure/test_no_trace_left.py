@@ -28,7 +28,7 @@ from chartsift.apps.documents.models import Document, Page, Patient, Reading, Up
 from chartsift.apps.documents.patients import merge_patients, move_document
 from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.documents.text import ReadingSpan
-from chartsift.apps.erasure import rules
+from chartsift.apps.erasure import table_rules
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.models.erasure import purge_worker_caches
 from chartsift.apps.models.models import Version
@@ -217,9 +217,11 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
 
 def test_every_table_has_a_rule():
     models = apps.get_models(include_auto_created=True)
-    lacking = [model._meta.label for model in models if not rules.rules_for(model._meta.label)]
-    assert not lacking, "Say in apps/erasure/rules.py what erasing a patient does to these tables."
+    lacking = [model._meta.label for model in models if not table_rules.rules_for(model._meta.label)]
+    assert not lacking, "Say in apps/erasure/table_rules.py what erasing a patient does to these tables."
     for model in models:
         points = any(field.related_model in (Patient, Document, Page, Subject) for field in model._meta.concrete_fields)
-        stated = rules.rules_for(model._meta.label)
-        assert points == (rules.FOLLOWS in stated) or {rules.RECORDS, rules.UPLOADS} & set(stated), model._meta.label
+        stated = table_rules.rules_for(model._meta.label)
+        assert points == (table_rules.CASCADE in stated) or {table_rules.RECORDS, table_rules.UPLOADS} & set(stated), (
+            model._meta.label
+        )

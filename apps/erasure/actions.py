@@ -15,18 +15,18 @@ from chartsift.apps.datasets.versions import datasets_containing
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.documents.patients import patients_of
-from chartsift.apps.erasure import steps
-from chartsift.apps.erasure.faxes import Parted, parted
+from chartsift.apps.erasure import jobs
+from chartsift.apps.erasure.deletion import obstacle
+from chartsift.apps.erasure.faxes import FaxPartition, partition_faxes
 from chartsift.apps.erasure.models import Erasure
-from chartsift.apps.erasure.removing import obstacle
-from chartsift.apps.erasure.rewritten_files import IS_WHOLE, unaccounted
-from chartsift.apps.erasure.scope import ErasureScope, family_of, ids_of
+from chartsift.apps.erasure.rewritten_files import FULLY_IMPORTED, uploads_to_search
+from chartsift.apps.erasure.scope import ErasureScope, ids_of, with_merged_patients
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.project_jobs import retry_jobs
 
-MOST_MENTIONS = 50
-COUNTS = {
+MAX_MENTIONS = 50
+COUNT_LABELS = {
     "documents": "documents and versions",
     "pages": "pages",
     "answers": "answers",
@@ -42,7 +42,7 @@ COUNTS = {
 }
 
 
-FATES = {
+SHARED_UPLOAD_OUTCOMES = {
     "table": "Others' rows stay. A row that follows one of theirs, with no number or known name, goes too.",
     "hl7": "Others' messages stay. Lines that belong to no message go too.",
     "fhir": "Others' resources stay. What only theirs refer to goes too, and broken JSON that names nobody.",
@@ -53,18 +53,18 @@ FATES = {
 
 
 @dataclass(frozen=True)
-class Original:
+class SharedUpload:
     """A file that others share."""
 
     upload: Upload
 
     @property
-    def fate(self) -> str:
-        return FATES.get(self.upload.kind, "The file goes.")
+    def outcome(self) -> str:
+        return SHARED_UPLOAD_OUTCOMES.get(self.upload.kind, "The file goes.")
 
 
 @dataclass(frozen=True)
-class Preview:
+class ErasurePreview:
     patient: Patient
     merged: list[Patient]
     documents: int
@@ -74,10 +74,10 @@ class Preview:
     uploads: int
     shared_uploads: list[Upload]
     searched_uploads: list[Upload]
-    """Any in which the patient is found shares the fate of `shared_uploads`."""
+    """Any in which the patient is found shares the outcome of `shared_uploads`."""
     searched_messages: int
     """The same for HL7 files that were imported whole, which are too many to list."""
-    faxes: list[Parted]
+    faxes: list[FaxPartition]
     """Those that lose pages which were set aside."""
     datasets: list[Dataset]
     spreadsheets: int
@@ -88,32 +88,32 @@ class Preview:
     obstacle: str
 
     @property
-    def originals(self) -> list[Original]:
-        return list(map(Original, self.shared_uploads))
+    def originals(self) -> list[SharedUpload]:
+        return list(map(SharedUpload, self.shared_uploads))
 
 
-def preview(member: Member, patient_id: int) -> Preview:
+def preview(member: Member, patient_id: int) -> ErasurePreview:
     patient = _patient(member, patient_id)
-    theirs = ErasureScope(member, family_of(patient.pk))
+    theirs = ErasureScope(member, with_merged_patients(patient.pk))
     uploads = Upload.objects.filter(pk__in=(upload_ids := theirs.upload_ids()))
     others = Document.objects.exclude(pk__in=theirs.document_ids)
     shared = ids_of(others.filter(upload__in=upload_ids), "upload")
     shared |= ids_of(Upload.objects.filter(archive__in=upload_ids).exclude(pk__in=upload_ids - shared), "archive")
     held = datasets_containing(member.project_id, theirs.patient_ids, theirs.document_ids).order_by("pk")
     stating = Q(patient=None, **{"metadata__Stated record number__in": list(theirs.numbers)})
-    naming = ids_of(others.current().filter(stating, project=member.project_id)[:MOST_MENTIONS])
-    naming |= ids_of(theirs.mentions(theirs.sure_marks.phrases)[:MOST_MENTIONS])
-    mentions = list(Document.objects.filter(pk__in=naming).order_by("-patient", "pk")[:MOST_MENTIONS])
+    naming = ids_of(others.current().filter(stating, project=member.project_id)[:MAX_MENTIONS])
+    naming |= ids_of(theirs.mentions(theirs.certain_identifiers.phrases)[:MAX_MENTIONS])
+    mentions = list(Document.objects.filter(pk__in=naming).order_by("-patient", "pk")[:MAX_MENTIONS])
     audit.record(member, "erasure.previewed", patient, documents=[document.pk for document in mentions])
-    current, faxes = theirs.documents.current().count(), list(parted(theirs))
+    current, faxes = theirs.documents.current().count(), list(partition_faxes(theirs))
     spared = {sheet.arrived_id for one in faxes for sheet in one.staying}
     shared |= {sheet.arrived.document.upload_id or 0 for one in faxes for sheet in one.staying} & upload_ids
-    searched = unaccounted(Upload.objects.filter(project=member.project_id)).exclude(pk__in=upload_ids)
-    is_of_a_feed = Q(kind="hl7") & IS_WHOLE
+    searched = uploads_to_search(Upload.objects.filter(project=member.project_id)).exclude(pk__in=upload_ids)
+    is_of_a_feed = Q(kind="hl7") & FULLY_IMPORTED
     # A file that has given nobody else a document may hold their rows all the same.
     may_hold_more = Q(failed__gt=0) | Q(skipped__gt=0) | Q(is_opened=False) | Q(kind="fhir")
     shared |= ids_of(uploads.filter(may_hold_more).exclude(kind="document"))
-    return Preview(
+    return ErasurePreview(
         patient=patient,
         merged=[other for other in theirs.patients if other != patient],
         documents=current,
@@ -140,7 +140,7 @@ def erase(member: Member, patient_id: int, *, record_number: str) -> Erasure:
     if record_number.strip() != patient.record_number:
         problem = "That is not this patient's record number. Nothing was erased."
         raise UserError(problem, fields={"record_number": problem})
-    family = family_of(patient.pk)
+    family = with_merged_patients(patient.pk)
     if cause := obstacle(ErasureScope(member, family)):
         raise ConflictError(cause)
     for earlier in erasures(member).filter(removed_at=None, patient_ids__overlap=family):
@@ -153,7 +153,7 @@ def erase(member: Member, patient_id: int, *, record_number: str) -> Erasure:
         project=member.project, requested_by=member.user, patient_ids=family, last_upload=last_upload
     )
     audit.record(member, "erasure.ordered", patient, erasure=erasure.pk, patients=family)
-    steps.start(erasure)
+    jobs.start(erasure)
     return erasure
 
 
@@ -163,7 +163,7 @@ def erasures(member: Member) -> QuerySet[Erasure]:
 
 
 @transaction.atomic
-def try_again(member: Member, erasure_id: int) -> Erasure:
+def retry(member: Member, erasure_id: int) -> Erasure:
     erasure = get_object_or_404(erasures(member), pk=erasure_id)
     if not retry_jobs(member, group=erasure.job_group):
         raise ConflictError("This erasure has not stopped.")

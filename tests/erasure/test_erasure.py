@@ -18,8 +18,8 @@ from chartsift.apps.documents.importing.watched_folders import files_in
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.documents.stored_files import save_file
-from chartsift.apps.erasure import caches, orders, removing, steps
-from chartsift.apps.erasure.marks import Marks, numbers_of, spellings_of
+from chartsift.apps.erasure import actions, caches, deletion, jobs
+from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants, spellings_of
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom import proposal_models
 from chartsift.apps.mailroom.models import Delivery
@@ -48,7 +48,7 @@ def patient(send):
 
 @pytest.fixture
 def order(manager, patient):
-    return lambda: orders.erase(manager, patient.pk, record_number="17")
+    return lambda: actions.erase(manager, patient.pk, record_number="17")
 
 
 def now(erasure):
@@ -85,10 +85,10 @@ def test_the_page_shows_what_goes_and_wants_the_record_number(manager, project, 
 @pytest.mark.parametrize(
     "victim",
     [
-        "removing.returns.hashes_of",
-        "removing.audit.record",
-        "steps.default_storage.delete",
-        "steps.indexing.remove_unused_words",
+        "deletion.reimports.hashes_of",
+        "deletion.audit.record",
+        "jobs.default_storage.delete",
+        "jobs.indexing.remove_unused_words",
     ],
 )
 def test_an_erasure_that_is_killed_goes_on(victim, order, monkeypatch):
@@ -99,7 +99,7 @@ def test_an_erasure_that_is_killed_goes_on(victim, order, monkeypatch):
 
     with monkeypatch.context() as patch:
         holder, *path, name = victim.split(".")
-        patch.setattr(getattr({"removing": removing, "steps": steps}[holder], *path), name, kill)
+        patch.setattr(getattr({"removing": deletion, "steps": jobs}[holder], *path), name, kill)
         with pytest.raises(KeyboardInterrupt):
             drain()
     assert now(erasure).state == "running"
@@ -150,7 +150,7 @@ def test_a_table_that_is_not_imported_yet_stops_it_until_it_is(manager, order, s
     assert (now(erasure).state, len(current_texts())) == ("stopped", 2)
     assert f"Upload {waiting.pk} " in now(erasure).note
     uploads.map_columns(manager, waiting, {})
-    orders.try_again(manager, erasure.pk)
+    actions.retry(manager, erasure.pk)
     drain()
     assert (traces_of("xyzq"), current_texts()) == (set(), ["Well at 17", "New"])
 
@@ -159,7 +159,7 @@ def test_a_fax_that_names_them_must_be_filed_first(manager, project):
     people = fax_factories.add_patients(project)
     fax_factories.add_fax(project, fax_factories.report("ada"), fax_factories.report("bo"))
     with pytest.raises(ConflictError, match="mail room"):
-        orders.erase(manager, people["ada"].pk, record_number=people["ada"].record_number)
+        actions.erase(manager, people["ada"].pk, record_number=people["ada"].record_number)
 
 
 def test_a_patient_who_is_merged_after_the_order_is_not_erased_with_it(manager, order, patient):
@@ -226,7 +226,9 @@ def test_a_folder_does_not_bring_the_file_back_and_a_return_is_shown(manager, or
     ],
 )
 def test_only_their_name_and_number_are_taken_out_of_a_text(typed, left):
-    marks = Marks(numbers_of(["123456@LAB", "17"]), spellings_of("Mary Jane O'Neil") | spellings_of("홍길동"), 6)
+    marks = IdentifierMatcher(
+        number_variants(["123456@LAB", "17"]), spellings_of("Mary Jane O'Neil") | spellings_of("홍길동"), 6
+    )
     assert marks.removed_from(typed) == left
 
 
@@ -237,19 +239,19 @@ def test_it_does_not_drop_what_the_record_system_must_still_be_told(kind, manage
     with pytest.raises(ConflictError, match=f"Delivery {unsent.pk}, a {kind}, .* folder is not there"):
         order()
     Delivery.objects.update(state="waiting")
-    assert orders.preview(manager, patient.pk).unsent == 1
+    assert actions.preview(manager, patient.pk).unsent == 1
     erasure = slice_of(order())
     assert ("record system" in erasure.note, erasure.removed_at) == (True, None)
     drain()  # It fails again, since the project has no outbound folder.
     assert (now(erasure).state, f"Delivery {unsent.pk}" in now(erasure).note) == ("stopped", True)
     Delivery.objects.update(state="sent")
-    orders.try_again(manager, erasure.pk)
+    actions.retry(manager, erasure.pk)
     drain()
     assert (now(erasure).state, traces_of("xyzq")) == ("done", set())
 
 
 def test_a_worker_forgets_them_in_a_project_with_no_model(project, order, monkeypatch):
-    monkeypatch.setattr(caches, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(caches, "CHECK_SECONDS", 0)
     monkeypatch.setattr(caches, "_caught_up_with", 0)
     register = weakref.ref(proposal_models.patient_index_of(project.pk))
     pre_execute.send(None, func=print, task={})
@@ -270,7 +272,7 @@ def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
         send("letter.pdf", pdf("A letter about xyzq and nothing else at all"), patient=patient)
         images = list(Page.objects.exclude(image="").values_list("image", flat=True))
         assert (len(images), traces_of("xyzq") >= {"uploads/"}, (tmp_path / "files").exists()) == (1, True, False)
-        orders.erase(manager, patient.pk, record_number="17")
+        actions.erase(manager, patient.pk, record_number="17")
         drain()
         shared.refresh_from_db()
         assert (traces_of("xyzq|quill"), set(stored_files.list_files()) - {"first"}) == (set(), {shared.file.name})

@@ -1,0 +1,143 @@
+"""What an erasure does to each table. A test fails for a table that is not here."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """A row goes with any patient, document, page or subject that it points at."""
+
+
+@dataclass(frozen=True)
+class RedactColumns:
+    """People type these columns, so the patient's name and record number are taken out of them.
+
+    Where a wrong guess would change how the project works, only a whole name or a long number counts.
+    """
+
+    columns: tuple[str, ...]
+    project: str = "project"
+    only_if_certain: bool = False
+
+
+@dataclass(frozen=True)
+class HandledBy:
+    """It has a step of its own."""
+
+    step: str
+
+
+@dataclass(frozen=True)
+class Kept:
+    why: str
+
+
+Rule = Cascade | RedactColumns | HandledBy | Kept
+CASCADE = Cascade()
+STAFF = Kept("It is about the people who use ChartSift.")
+SETTINGS = Kept("It holds settings, ids and figures.")
+RECORDS, UPLOADS, MODELS = (
+    HandledBy("deletion._remove_records"),
+    HandledBy("uploads.clear"),
+    HandledBy("models.erasure.erase_from_models"),
+)
+DATASETS, TERMS = HandledBy("datasets.versions.erase_from_datasets"), HandledBy("deletion._remove_learned_terms")
+FAXES = HandledBy("faxes.keep_others_pages")
+
+# A library's tables may be named all at once, by its label.
+RULES: dict[str, Rule | tuple[Rule, ...]] = {
+    "account": STAFF,
+    "auth": STAFF,
+    "axes": STAFF,
+    "contenttypes": SETTINGS,
+    "django_q": Kept("Its tables stay empty."),
+    "mfa": STAFF,
+    "socialaccount": STAFF,
+    "sessions.Session": HandledBy("free_text.drop_messages"),
+    "accounts.AuditEvent": Kept("It holds ids, and is never altered."),
+    "accounts.Invitation": STAFF,
+    "accounts.Member": STAFF,
+    "accounts.Project": RedactColumns(("description",), "pk", only_if_certain=True),
+    "accounts.Receipt": HandledBy("free_text.drop_replies"),
+    "accounts.RequestCount": STAFF,
+    "accounts.Token": STAFF,
+    "accounts.User": STAFF,
+    "accounts.User_groups": STAFF,
+    "accounts.User_user_permissions": STAFF,
+    "jobs.Job": (HandledBy("deletion._delete_jobs"), UPLOADS, RedactColumns(("error",))),
+    "documents.Change": (CASCADE, RedactColumns(("summary", "diff"), "upload__project")),
+    "documents.Document": RECORDS,
+    "documents.DocumentIdentifier": CASCADE,
+    "documents.Document_supersedes": CASCADE,
+    "documents.Grant": CASCADE,
+    "documents.LabelledRow": CASCADE,
+    "documents.Merge": CASCADE,
+    "documents.Page": RECORDS,
+    "documents.Patient": RECORDS,
+    "documents.PatientIdentifier": CASCADE,
+    "documents.Problem": (UPLOADS, RedactColumns(("part", "cause"), "upload__project")),
+    "documents.Reading": RECORDS,
+    "documents.ReadingSettings": SETTINGS,
+    "documents.SourceVersion": CASCADE,
+    "documents.Upload": (UPLOADS, RedactColumns(("name", "error"))),
+    "annotation.Answer": CASCADE,
+    "annotation.Assignment": (CASCADE, RedactColumns(("note",))),
+    "annotation.Batch": RedactColumns(("name", "query")),
+    "annotation.Batch_people": STAFF,
+    "annotation.Comment": (CASCADE, RedactColumns(("text",), "subject__project")),
+    "annotation.Exposure": CASCADE,
+    "annotation.Fact": CASCADE,
+    "annotation.Flag": (CASCADE, RedactColumns(("comment",), "subject__project")),
+    "annotation.LabellingSettings": RedactColumns(("guidelines",), only_if_certain=True),
+    "annotation.Option": RedactColumns(("help", "examples"), "question__project", only_if_certain=True),
+    "annotation.Question": RedactColumns(("help",), only_if_certain=True),
+    "annotation.QuestionRevision": RedactColumns(("definition",), "question__project", only_if_certain=True),
+    "annotation.Source": STAFF,
+    "annotation.Subject": (RECORDS, RedactColumns(("reason",))),
+    "annotation.Suggestion": (CASCADE, MODELS),
+    "annotation.Term": TERMS,
+    "annotation.TermName": TERMS,
+    "annotation.Vocabulary": SETTINGS,
+    "models.Forecast": CASCADE,
+    "models.Goal": SETTINGS,
+    "models.LearningSettings": MODELS,
+    "models.Posted": CASCADE,
+    "models.QuestionModel": SETTINGS,
+    "models.Suspect": CASCADE,
+    "models.Training": MODELS,
+    "models.TrainingFile": MODELS,
+    "models.TrainingSet": MODELS,
+    "models.Validation": MODELS,
+    "models.Version": MODELS,
+    "datasets.Dataset": (
+        DATASETS,
+        RedactColumns(("name", "description", "query", "phrases", "error")),
+        RedactColumns(("sheet",), only_if_certain=True),
+    ),
+    "datasets.Dataset_readers": STAFF,
+    "datasets.Dataset_seen_by": STAFF,
+    "datasets.DatasetFile": DATASETS,
+    "datasets.DatasetRow": DATASETS,
+    "charts.FollowedPatient": CASCADE,
+    "search.PatientList": SETTINGS,
+    "search.PatientList_patients": CASCADE,
+    "search.SavedSearch": RedactColumns(("name", "query")),
+    "charts.SeenDocument": CASCADE,
+    "charts.SignOff": CASCADE,
+    "charts.TriageRule": RedactColumns(("name", "query"), only_if_certain=True),
+    "search.PendingDocument": CASCADE,
+    "search.IndexedWord": HandledBy("jobs.remove_index_words"),
+    "search.IndexEntry": CASCADE,
+    "mailroom.Delivery": CASCADE,
+    "mailroom.DismissedUpload": Kept("It holds an upload's id."),
+    "mailroom.Fax": (FAXES, CASCADE),
+    "mailroom.MailSettings": SETTINGS,
+    "mailroom.Proposal": Kept("It holds ids, dates and offsets, and goes with its fax."),
+    "mailroom.Sheet": (FAXES, CASCADE),
+    "erasure.Erasure": Kept("It holds ids, counts and keyed hashes."),
+}
+
+
+def rules_for(label: str) -> tuple[Rule, ...]:
+    found = RULES.get(label) or RULES.get(label.partition(".")[0], ())
+    return found if isinstance(found, tuple) else (found,)
