@@ -58,10 +58,10 @@ def ours(options, labels, train, test, epochs, seed):
     _, training = timed(lambda: learner.fit(examples))
     said, predicting = timed(lambda: learner.predict([Item(row["id"], row["text"]) for row in test], evidence=False))
     return {
-        "training": (len(train) - len(learner.held_out)) * len(learner.outcome.epochs) / training,
+        "training": (len(train) - len(learner.held_out)) * len(learner.result.epochs) / training,
         "prediction": len(test) / predicting,
         "accuracy": accuracy([one.chosen[0].value for one in said], test),
-        "losses": [epoch.loss for epoch in learner.outcome.epochs],
+        "losses": [epoch.loss for epoch in learner.result.epochs],
     }
 
 

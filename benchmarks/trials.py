@@ -41,7 +41,7 @@ def measure(
     if notices := getattr(learner, "notices", ()):
         raise UserError(notices[0])
     evaluation = evaluate(task, test, predictions)
-    outcome = getattr(getattr(learner, "deep", learner), "outcome", None)
+    result = getattr(getattr(learner, "deep", learner), "result", None)
     return {
         "accuracy": evaluation["accuracy"]["value"],
         "macro_f1": evaluation["levels"][-1]["macro_f1"],
@@ -49,8 +49,8 @@ def measure(
         "seconds": seconds,
         "trained_on": len(train),
         "tested_on": len(test),
-        "device": outcome.device if outcome else "CPU",
-        "held_out_losses": [epoch.held_out_loss for epoch in outcome.epochs] if outcome else [],
+        "device": result.device if result else "CPU",
+        "held_out_losses": [epoch.held_out_loss for epoch in result.epochs] if result else [],
     }
 
 

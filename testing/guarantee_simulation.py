@@ -60,11 +60,11 @@ class SimulatedVersion:
     def __init__(self, case: Scenario, progress: float, answers: int, random: np.random.Generator) -> None:
         self.goal, self.pool = case.goal, random.random(2000)
         scores = random.random(answers)
-        self._audit = np.c_[scores, random.random(answers) < case.chance(scores, progress)]
+        self._sample = np.c_[scores, random.random(answers) < case.chance(scores, progress)]
         self._case, self._progress = case, progress
 
-    def audit(self, answers: int) -> np.ndarray:
-        known = self._audit[:answers]
+    def sample(self, answers: int) -> np.ndarray:
+        known = self._sample[:answers]
         return known[known[:, 1] > 0] if self.goal.option else known
 
     def misses_goal(self, threshold: float) -> bool:
@@ -73,13 +73,13 @@ class SimulatedVersion:
 
 def simulate(case: Scenario, answers: int, seed: int) -> tuple[bool, dict[int, float]]:
     """Whether the goal was ever missed, and the work saved after each batch by the best threshold so far."""
-    random, ledger = np.random.default_rng(seed), SequentialState()
+    random, state = np.random.default_rng(seed), SequentialState()
     counting, missed, best, saved = SimulatedVersion(case, 0, answers, random), False, 0.0, {}
     for count in range(BATCH, answers + 1, BATCH):
-        if answers_until_test(case.goal, ledger, len(counting.audit(count))) == 0:
+        if answers_until_test(case.goal, state, len(counting.sample(count))) == 0:
             version = SimulatedVersion(case, count / answers, answers, random)
-            decision = choose_threshold(case.goal, ledger, version.audit(count), version.pool)
-            ledger = decision.ledger
+            decision = choose_threshold(case.goal, state, version.sample(count), version.pool)
+            state = decision.state
             if decision.threshold is not None:
                 missed |= version.misses_goal(decision.threshold)
                 best = max(best, 1 - decision.threshold)
@@ -92,7 +92,7 @@ def plain_misses_goal(case: Scenario, answers: int, seed: int) -> bool:
     for count in range(BATCH, answers + 1, BATCH):
         version = SimulatedVersion(case, count / answers, count, random)
         threshold = choose_threshold(
-            replace(case.goal, once=True), SequentialState(), version.audit(count), version.pool
+            replace(case.goal, once=True), SequentialState(), version.sample(count), version.pool
         ).threshold
         if threshold is not None and version.misses_goal(threshold):
             return True

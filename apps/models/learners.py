@@ -161,8 +161,8 @@ def load_version(scope: ModelScope, version: Version) -> Learner:
     if version.is_outside:
         return cast(Learner, ExternalModel(scope, version.pk))
     if training := version.training:
-        quick = load_stored_learner(scope, training.versions.get(learner__endswith=DEFAULT))
-        return cast(Learner, DeepVersion(training, version.is_joined, quick, spec_for(scope).tasks[0]))
+        base = load_stored_learner(scope, training.versions.get(learner__endswith=DEFAULT))
+        return cast(Learner, DeepVersion(training, version.is_joined, base, spec_for(scope).tasks[0]))
     return load_stored_learner(scope, version)
 
 

@@ -80,7 +80,7 @@ def remove_versions(versions: QuerySet[Version]) -> None:
 
 def compare_versions(first: Version, second: Version) -> dict[str, Any]:
     """On the audit answers that both were judged on."""
-    from chartsift.ml.metrics import mcnemar_from_counts
+    from chartsift.ml.significance import mcnemar_from_counts
 
     shared = set(first.evaluation.get("judged", ())).intersection(second.evaluation.get("judged", ()))
     first_wrong, second_wrong = (shared.intersection(one.evaluation.get("wrong", ())) for one in (first, second))
@@ -151,8 +151,8 @@ def _ensemble_file(version: Version) -> IO[bytes]:
     assert version.training
     network = version.training.versions.exclude(pk=version.pk).get()
     file = TemporaryFile()  # noqa: SIM115  The response closes it.
-    with default_storage.open(version.file) as quick, default_storage.open(network.file) as deep:
-        write_ensemble(file, quick=quick, deep=deep, blend=version.training.blend)
+    with default_storage.open(version.file) as base, default_storage.open(network.file) as deep:
+        write_ensemble(file, base=base, deep=deep, weights=version.training.blend)
     file.seek(0)
     return file
 

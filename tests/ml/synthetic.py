@@ -26,9 +26,9 @@ def examples(labels, seed=0, signs=SIGNS):
     """One for each of `labels`, in which spaces part several keys."""
     random = np.random.default_rng(seed)
     found = []
-    for at, keys in enumerate(map(str.split, labels)):
+    for i, keys in enumerate(map(str.split, labels)):
         words = [*random.choice(FILLER, 12), *(word for key in keys for word in random.permutation(signs[key])[:3])]
-        found.append(Example(Item(f"{seed}-{at}", " ".join(random.permutation(words))), tuple(keys)))
+        found.append(Example(Item(f"{seed}-{i}", " ".join(random.permutation(words))), tuple(keys)))
     return found
 
 

@@ -50,15 +50,17 @@ def test_wrong_answers_lead_the_relabel_queue(name, task):
     learner.fit(given)
     before = learner.predict(items(given))
     suspects = rank_label_errors(learner, given)
-    assert {(s.example.item.id, s.instead.chosen[0].value) for s in suspects[:2]} == {("0-0", "ct"), ("0-2", "lab")}
-    assert suspects[1].chance_wrong > 0.3 > suspects[2].chance_wrong
+    assert {(s.example.item.id, s.prediction.chosen[0].value) for s in suspects[:2]} == {("0-0", "ct"), ("0-2", "lab")}
+    assert suspects[1].error_probability > 0.3 > suspects[2].error_probability
     assert learner.predict(items(given)) == before
 
 
 @pytest.mark.parametrize("count", [0, 1, 2])
 def test_the_relabel_queue_accuses_nobody_on_little_evidence(count):
     given = examples(["ct", "lab"][:count])
-    assert [s.chance_wrong < 0.3 for s in rank_label_errors(make_learner("default", TASK), given)] == [True] * count
+    assert [s.error_probability < 0.3 for s in rank_label_errors(make_learner("default", TASK), given)] == [
+        True
+    ] * count
 
 
 def test_neighbours_on_the_map_are_of_one_kind():
@@ -66,12 +68,12 @@ def test_neighbours_on_the_map_are_of_one_kind():
     short = [replace(e.item, text=" ".join(w for w in e.item.text.split() if w not in FILLER[10:])) for e in given]
     places = np.array(map_coordinates(short))
     nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[:, 1]
-    assert np.mean([given[at].values == given[other].values for at, other in enumerate(nearest)]) > 0.85
+    assert np.mean([given[i].values == given[other].values for i, other in enumerate(nearest)]) > 0.85
 
 
 @pytest.mark.parametrize("texts", [[], ["one"], [""] * 5, ["the same"] * 70])
 def test_the_map_stays_in_its_frame(texts):
-    places = map_coordinates([Item(str(at), text) for at, text in enumerate(texts)])
+    places = map_coordinates([Item(str(i), text) for i, text in enumerate(texts)])
     assert [0 <= x <= 1 and 0 <= y <= 1 for x, y in places] == [True] * len(texts)
 
 

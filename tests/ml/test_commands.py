@@ -39,7 +39,7 @@ def test_classify_labels_every_row(run, model):
 
 
 def test_a_spreadsheets_table_gives_the_same_as_a_clean_one(run):
-    cells = [f"{r['id']};{r['text']};{r['label'].upper() if at < 4 else r['label']} " for at, r in enumerate(ROWS)]
+    cells = [f"{r['id']};{r['text']};{r['label'].upper() if i < 4 else r['label']} " for i, r in enumerate(ROWS)]
     assert run("classify", train="\r\n".join(["ID;Text;Label", *cells, ";;"]).encode("utf-16")) == run("classify")
 
 
@@ -92,3 +92,21 @@ def test_simulate_sees_no_label_that_it_has_not_asked_for(run):
     own_labels = [row | {"label": row["text"]} for row in ROWS]
     _, lines, _ = run("simulate", "--budgets", "3", train=own_labels, asked=ROWS)
     assert len({line["label"] for line in lines}) == 3
+
+
+def test_simulate_takes_spellings_and_multi_label_only_from_the_rows_it_asked_for(run):
+    def simulate(rows):
+        return run("simulate", "--budgets", "1", train=rows)[1]
+
+    numbered = [row | {"label": row["id"]} for row in ROWS]
+    queried = simulate(numbered)[0]["label"]
+    for hidden in ("LAB", ["ct", "mri"]):
+        rows = [row | {"label": "Lab" if row["id"] == queried else hidden} for row in ROWS]
+        assert [line["label"] for line in simulate(rows)] == ["Lab"] * len(ASKED)
+
+
+def test_simulate_merges_spellings_and_becomes_multi_label_as_answers_arrive(run):
+    rows = [row | {"label": [row["label"].upper() if i % 3 else row["label"]]} for i, row in enumerate(ROWS)]
+    rows[0]["label"] = ["ct", "CT", "lab"]
+    _, lines, _ = run("simulate", "--budgets", "999", "--options", "Ct,Mri,Lab,Bill", train=rows)
+    assert [line["label"] for line in lines] == [[key.title()] for key in SIGNS]

@@ -16,7 +16,7 @@ from tests.ml.synthetic import MANY, SIGNS, TASK, chosen, examples, items, truth
 
 TAUGHT = examples([*SIGNS] * 8)
 ASKED = examples([*SIGNS] * 3, seed=1)
-ODD = [Item(f"odd {at}", text) for at, text in enumerate(["", " \n", "\0\ud800", "😀 serum İß", "폐렴", "x" * 20_000])]
+ODD = [Item(f"odd {i}", text) for i, text in enumerate(["", " \n", "\0\ud800", "😀 serum İß", "폐렴", "x" * 20_000])]
 
 
 @pytest.fixture(autouse=True)
@@ -44,14 +44,14 @@ def fitted(name, task=TASK, taught=TAUGHT):
 
 
 def check(task, item, said):
-    chances = said.probabilities
-    assert set(chances) == {option.key for option in task.options}
-    assert all(0 <= chance <= 1 for chance in (said.confidence, *chances.values()))
-    assert all(chances[o.key] <= chances[o.parent] + 1e-9 for o in task.options if o.parent)
+    probabilities = said.probabilities
+    assert set(probabilities) == {option.key for option in task.options}
+    assert all(0 <= probability <= 1 for probability in (said.confidence, *probabilities.values()))
+    assert all(probabilities[o.key] <= probabilities[o.parent] + 1e-9 for o in task.options if o.parent)
     if not task.many:
-        assert chances["scan"] == pytest.approx(chances["ct"] + chances["mri"])
-        assert chances["scan"] + chances["lab"] + chances["bill"] == pytest.approx(1)
-        assert said.confidence == chances[said.chosen[0].value] == max(chances[key] for key in SIGNS)
+        assert probabilities["scan"] == pytest.approx(probabilities["ct"] + probabilities["mri"])
+        assert probabilities["scan"] + probabilities["lab"] + probabilities["bill"] == pytest.approx(1)
+        assert said.confidence == probabilities[said.chosen[0].value] == max(probabilities[key] for key in SIGNS)
     assert all(0 <= start < end <= len(item.text) for one in said.chosen for start, end in one.evidence)
 
 

@@ -5,8 +5,9 @@ import pytest
 from sklearn import metrics as reference
 from statsmodels.stats import contingency_tables, proportion
 
-from chartsift.ml.metrics import evaluate, mcnemar
+from chartsift.ml.metrics import evaluate
 from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, TaskOption
+from chartsift.ml.significance import mcnemar
 
 TREE = (
     TaskOption("scan", "Scan"),
@@ -17,7 +18,7 @@ TREE = (
 
 
 def truths(*answers):
-    return [Example(Item(str(at), ""), tuple(answer.split())) for at, answer in enumerate(answers)]
+    return [Example(Item(str(i), ""), tuple(answer.split())) for i, answer in enumerate(answers)]
 
 
 def said(*answers):
@@ -28,24 +29,24 @@ def said(*answers):
 def test_figures_match_scikit_learn_and_statsmodels(seed):
     random, keys = np.random.default_rng(seed), np.array(list("abc"))
     true = random.integers(3, size=300)
-    chances = ((random.dirichlet([1, 1, 1], 300) + 0.3 * np.eye(3)[true]) / 1.3).round(1)
-    chosen = chances.argmax(axis=1)
+    probabilities = ((random.dirichlet([1, 1, 1], 300) + 0.3 * np.eye(3)[true]) / 1.3).round(1)
+    chosen = probabilities.argmax(axis=1)
     predictions = [
         Prediction((Candidate(keys[row.argmax()], row.max()),), row.max(), (), dict(zip(keys, row, strict=True)))
-        for row in chances
+        for row in probabilities
     ]
     found = evaluate(Task("q"), truths(*keys[true]), predictions)
     interval = proportion.proportion_confint((true == chosen).sum(), 300, method="beta")
     assert (found["accuracy"]["low"], found["accuracy"]["high"]) == pytest.approx(interval)
     assert found["levels"][0]["macro_f1"] == pytest.approx(reference.f1_score(true, chosen, average="macro"))
     assert len(found["levels"][0]["classes"]) == 3
-    for at, one in enumerate(found["levels"][0]["classes"]):
+    for i, one in enumerate(found["levels"][0]["classes"]):
         expected = {
-            "precision": reference.precision_score(true == at, chosen == at),
-            "recall": reference.recall_score(true == at, chosen == at),
-            "specificity": reference.recall_score(true != at, chosen != at),
-            "auroc": reference.roc_auc_score(true == at, chances[:, at]),
-            "average_precision": reference.average_precision_score(true == at, chances[:, at]),
+            "precision": reference.precision_score(true == i, chosen == i),
+            "recall": reference.recall_score(true == i, chosen == i),
+            "specificity": reference.recall_score(true != i, chosen != i),
+            "auroc": reference.roc_auc_score(true == i, probabilities[:, i]),
+            "average_precision": reference.average_precision_score(true == i, probabilities[:, i]),
         }
         assert {name: one[name] for name in expected} == pytest.approx(expected)
     assert json.loads(json.dumps(found, allow_nan=False)) == found

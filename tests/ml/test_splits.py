@@ -13,8 +13,8 @@ def texts(count, seed=0, words=WORDS[:400]):
     return [" ".join(row) for row in np.random.default_rng(seed).choice(words, (count, 80))]
 
 
-def items(written, prefix="", group=lambda at: ""):
-    return [Item(f"{prefix}{at}", text, group(at)) for at, text in enumerate(written)]
+def items(written, prefix="", group=lambda i: ""):
+    return [Item(f"{prefix}{i}", text, group(i)) for i, text in enumerate(written)]
 
 
 def rescanned(text):
@@ -23,7 +23,7 @@ def rescanned(text):
 
 def test_copies_and_patients_stay_together():
     originals = texts(100)
-    both = items(originals, group=lambda at: f"patient {at // 2}") + items(map(rescanned, originals), "copy")
+    both = items(originals, group=lambda i: f"patient {i // 2}") + items(map(rescanned, originals), "copy")
     assert len(set(leakage_groups(both))) == 50
     fold = assign_folds(both, 5)
     assert fold[:100] == fold[100:]
@@ -41,7 +41,7 @@ def test_a_split_is_even_in_labels_and_follows_its_seed():
     labels, pool = ["rare"] * 8 + ["common"] * 91 + ["single"], items(texts(100))
     train, test = train_test_split(pool, 0.25, labels)
     assert sorted(train + test) == list(range(100))
-    assert Counter(labels[at] for at in test) == {"rare": 2, "common": 23}
+    assert Counter(labels[i] for i in test) == {"rare": 2, "common": 23}
     assert train_test_split(pool, 0.25, labels) == (train, test) != train_test_split(pool, 0.25, labels, seed=1)
     assert train_test_split([]) == ([], [])
 
@@ -62,6 +62,6 @@ def test_a_new_kind_of_document_is_drift():
 def test_a_steady_stream_or_one_long_chart_is_not():
     earlier = items(texts(100))
     assert not any(detect_drift(earlier, items(texts(40, seed))).drifted for seed in range(1, 11))
-    chart = items(texts(40, 2, WORDS[400:460]), "chart", lambda at: "ann")
+    chart = items(texts(40, 2, WORDS[400:460]), "chart", lambda i: "ann")
     assert not detect_drift(earlier, items(texts(40, 1)) + chart).drifted
     assert "20 unrelated" in detect_drift(earlier, chart).reason

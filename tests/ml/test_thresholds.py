@@ -24,32 +24,32 @@ def flawless(count):
 def test_one_test_of_98_percent_takes_149_without_an_error():
     goal = GoalSpec(0.98, once=True)
     early = choose_threshold(goal, SequentialState(), flawless(148), POOL)
-    assert (early.threshold, early.needed, early.ledger) == (None, 1, SequentialState())
+    assert (early.threshold, early.needed, early.state) == (None, 1, SequentialState())
     granted = choose_threshold(goal, SequentialState(), flawless(149), POOL)
     assert granted.saved == 1
     assert granted.bound == pytest.approx(proportion_confint(149, 149, 0.1, "beta")[0])
     failed = choose_threshold(goal, SequentialState(), [*flawless(148), (0.5, True)], POOL)
     assert failed.threshold is None
-    assert choose_threshold(goal, failed.ledger, flawless(5000), POOL).threshold is None
+    assert choose_threshold(goal, failed.state, flawless(5000), POOL).threshold is None
 
 
 def test_asking_again_is_no_second_chance():
     goal = GoalSpec(0.98)
     size = answers_until_test(goal, SequentialState(), 0)
     assert choose_threshold(goal, SequentialState(), flawless(size), POOL).saved == 1
-    audit = [*flawless(size - 1), (0.9, True)]
-    failed = choose_threshold(goal, SequentialState(), audit, POOL)
-    again = choose_threshold(goal, failed.ledger, flawless(size + 1), POOL)
-    assert (failed.threshold, again.threshold, again.ledger) == (None, None, failed.ledger)
-    assert choose_threshold(goal, failed.ledger, audit + flawless(failed.needed), POOL).saved == 1
+    sample = [*flawless(size - 1), (0.9, True)]
+    failed = choose_threshold(goal, SequentialState(), sample, POOL)
+    again = choose_threshold(goal, failed.state, flawless(size + 1), POOL)
+    assert (failed.threshold, again.threshold, again.state) == (None, None, failed.state)
+    assert choose_threshold(goal, failed.state, sample + flawless(failed.needed), POOL).saved == 1
 
 
 def test_the_threshold_stops_above_the_errors():
-    audit = [(score, score < 0.3) for score, _ in flawless(2000)]
-    decision = choose_threshold(GoalSpec(0.98), SequentialState(), audit, POOL)
+    sample = [(score, score < 0.3) for score, _ in flawless(2000)]
+    decision = choose_threshold(GoalSpec(0.98), SequentialState(), sample, POOL)
     assert decision.threshold == pytest.approx(0.3, abs=0.011)
     assert decision.saved == pytest.approx(0.7, abs=0.02)
-    assert not is_contradicted(GoalSpec(0.98), decision.threshold, audit)
+    assert not is_contradicted(GoalSpec(0.98), decision.threshold, sample)
     assert is_contradicted(GoalSpec(0.98), decision.threshold, [*flawless(50), *[(0.9, True)] * 6])
 
 
@@ -59,11 +59,11 @@ def test_missing_few_of_an_option_counts_its_descendants():
         "q", options=(TaskOption("relevant", "R"), TaskOption("ct", "CT", "relevant"), TaskOption("card", "Card"))
     )
 
-    def said(chance):
-        return Prediction((Candidate("ct", chance),), chance, (), {"relevant": chance})
+    def prediction(probability):
+        return Prediction((Candidate("ct", probability),), probability, (), {"relevant": probability})
 
-    audit = score_answers(goal, task, [(("ct",), said(0.595))] * 600 + [(("card",), said(0.01))] * 900)
-    decision = choose_threshold(goal, SequentialState(), audit, POOL)
+    sample = score_answers(goal, task, [(("ct",), prediction(0.595))] * 600 + [(("card",), prediction(0.01))] * 900)
+    decision = choose_threshold(goal, SequentialState(), sample, POOL)
     assert (decision.answers, decision.errors, decision.threshold) == (600, 0, pytest.approx(0.41))
 
 

@@ -10,7 +10,7 @@ from chartsift.ml.neural.ensemble import EnsembleWeights, combine
 from chartsift.ml.protocol import Item, Learner, Prediction, Task
 
 NO_PREDICTION = Prediction((), 0.0)
-DEEP_ALONE = EnsembleWeights(quick=0, deep=1)
+DEEP_ALONE = EnsembleWeights(base=0, deep=1)
 FULL_OVERRIDE_AT = 0.5
 """Later answers that move one of the default's probabilities this far overrule the network."""
 DEEP_EPSILON, BASE_EPSILON = 1e-4, 1e-3
@@ -21,14 +21,14 @@ DEEP_EPSILON, BASE_EPSILON = 1e-4, 1e-3
 class DeepVersion:
     training: Training
     is_joined: bool
-    quick: Learner
+    base: Learner
     """The default learner, frozen on the answers that the network learned from."""
     task: Task
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         """As it was judged. Without a forecast it says nothing, since half of it has earned no threshold."""
         deep = stored_predictions(self.training, items)
-        found = self._joined(self.quick.predict(items, evidence=evidence), deep) if self.is_joined else deep
+        found = self._joined(self.base.predict(items, evidence=evidence), deep) if self.is_joined else deep
         return [said if said and forecast else NO_PREDICTION for said, forecast in zip(found, deep, strict=True)]
 
     def follow(self, items: Sequence[Item], live: Sequence[Prediction]) -> list[Prediction]:
@@ -37,9 +37,9 @@ class DeepVersion:
         A network can be sure and wrong about a new kind of document, so the default gains a say over it as far as later
         answers have changed the default's mind.
         """
-        deep, then = stored_predictions(self.training, items), self.quick.predict(items, evidence=False)
+        deep, then = stored_predictions(self.training, items), self.base.predict(items, evidence=False)
         found = self._joined(live, deep) if self.is_joined else deep
-        if self.task.kind in ("choice", "finding"):
+        if self.task.has_classes:
             moved = [self._following(*case) for case in zip(deep, found, then, live, strict=True)]
             return list(map(_with_evidence, combine(self.task, live, moved, DEEP_ALONE), found))
         # A field's values have no common scale, so the two vote wherever the default's value has changed.
@@ -54,8 +54,8 @@ class DeepVersion:
             return None
         return _interpolate(said if self.is_joined else _update_odds(said, before, now), before, now)
 
-    def _joined(self, quick: Sequence[Prediction], deep: Sequence[Prediction | None]) -> list[Prediction]:
-        found = combine(self.task, quick, deep, EnsembleWeights(**self.training.blend))
+    def _joined(self, base: Sequence[Prediction], deep: Sequence[Prediction | None]) -> list[Prediction]:
+        found = combine(self.task, base, deep, EnsembleWeights.from_json(self.training.blend))
         # For a finding or a field, the default's evidence is the very mention.
         return list(map(_with_evidence, found, deep)) if self.task.kind == "choice" else found
 

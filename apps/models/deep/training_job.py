@@ -70,10 +70,10 @@ def train(job: Job) -> None:
     # Files of vectors are named relative to it, so that a checkpoint is known again on any machine.
     with TemporaryDirectory() as folder, chdir(folder):
         deep = _fit(turn, training, CheckpointStore(job, training, Path(folder)), recipe, lessons, pool)
-    quick, blend = _fit_base_learner(
+    base, weights = _fit_base_learner(
         scope, recipe, deep, [lesson.example for lesson in lessons], pool[:POOL_SAMPLE_SIZE]
     )
-    _save(job, scope, training, {"": deep, f"+{DEFAULT}": quick}, blend, lessons)
+    _save(job, scope, training, {"": deep, f"+{DEFAULT}": base}, weights, lessons)
     store_predictions(job, scope, training, deep, list(evaluation_subjects(scope)))
     schedule.enqueue_job(schedule.EVALUATE, scope.question.project_id)
 
@@ -98,7 +98,7 @@ def _fit(
         turn.job.report()
         Training.objects.filter(pk=training.pk).update(progress={"stage": describe_stage(stage, share)})
 
-    watch = TrainingCallbacks(
+    callbacks = TrainingCallbacks(
         progress=show,
         preparing=show_stage,
         cancelled=lambda: turn.is_over(MIN_RUN_TO_STARTUP_RATIO * sum(start_seconds)),
@@ -107,7 +107,7 @@ def _fit(
     )
     mirror.fetch()
     deep: Any = make_learner(
-        training.architecture, recipe.tasks[0], settings=TrainingSettings(**training.settings), watch=watch
+        training.architecture, recipe.tasks[0], settings=TrainingSettings(**training.settings), callbacks=callbacks
     )
     if deep.per_token:
         deep.field = recipe.settings[0]
@@ -131,10 +131,10 @@ def _fit_base_learner(
 ) -> tuple[Learner, EnsembleWeights]:
     """The default learner as the `learn` worker would fit it on these answers, and its weight beside the network."""
     examples = examples if scope.is_choice and recipe.name == DEFAULT else examples[-MAX_FIELD_EXAMPLES:]
-    quick = recipe.build(scope.question.project_id)
-    blend = fit_weights_on_held_out(quick, deep, examples, pool)
-    quick.fit(examples, pool)
-    return quick, blend
+    base = recipe.build(scope.question.project_id)
+    weights = fit_weights_on_held_out(base, deep, examples, pool)
+    base.fit(examples, pool)
+    return base, weights
 
 
 def _save(
@@ -142,7 +142,7 @@ def _save(
     scope: ModelScope,
     training: Training,
     parts: dict[str, Learner],
-    blend: EnsembleWeights,
+    weights: EnsembleWeights,
     lessons: Sequence[LabelledSubject],
 ) -> None:
     stored = {ending: store_learner(scope, learner) for ending, learner in parts.items()}
@@ -154,7 +154,7 @@ def _save(
             for ending, columns in stored.items():
                 add_version(scope, training.architecture + ending, lessons, training=training, **columns)
             this = Training.objects.filter(pk=training.pk)
-            this.update(trained_at=Now(), blend=asdict(blend))
+            this.update(trained_at=Now(), blend=weights.to_json())
             drop_checkpoints(this)
             # In case this process ends before it has read the audit sample.
             schedule.enqueue_job(schedule.EVALUATE, scope.question.project_id)

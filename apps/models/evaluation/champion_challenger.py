@@ -63,7 +63,7 @@ def run_challenge(training: Training, rival: Version, audited: int) -> None:
 
 def sign_test(rival: Version, deep: Version) -> dict[str, Any]:
     """One patient's documents are alike, so each patient votes once, for the version that gets more of them right."""
-    from scipy.special import bdtr
+    from chartsift.ml import significance
 
     shared = set(rival.evaluation.get("judged", ())).intersection(deep.evaluation.get("judged", ()))
     rival_wrong, deep_wrong = (shared.intersection(one.evaluation.get("wrong", ())) for one in (rival, deep))
@@ -82,5 +82,5 @@ def sign_test(rival: Version, deep: Version) -> dict[str, Any]:
         "rival_errors": len(rival_wrong),
         "only_deep": wins,
         "only_rival": losses,
-        "p": float(bdtr(losses, wins + losses, 0.5)),
+        "p": significance.sign_test(wins, losses),
     }

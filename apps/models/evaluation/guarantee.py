@@ -48,12 +48,12 @@ def review_goal(
         replace(_goal_spec(scope, goal), picked_among=champion_challenger.candidate_count(scope)),
         _state(goal),
     )
-    ledger = thresholds.SequentialState(goal.tests, goal.tested_on)
+    state = thresholds.SequentialState(goal.tests, goal.tested_on)
     objection = _revocation_reason(scope, goal, exam_of(goal.version)) if goal.version else ""
     audit = _scored_answers(scope, goal, exams[0])
-    needed = thresholds.answers_until_test(aim, ledger, len(audit))
+    needed = thresholds.answers_until_test(aim, state, len(audit))
     pool, share = _pool(scope, goal, exams[0]) if needed == 0 and exams[0].is_whole else ([], 0)
-    decision = thresholds.choose_threshold(aim, ledger, list(audit.values()), pool) if pool else None
+    decision = thresholds.choose_threshold(aim, state, list(audit.values()), pool) if pool else None
 
     with transaction.atomic():
         lock_model(scope.question.pk)
@@ -68,7 +68,7 @@ def review_goal(
             goals.revoke(goal, project_id, objection)
         if decision:
             needed = decision.needed
-            goal.tests, goal.tested_on = decision.ledger.tests, decision.ledger.audited
+            goal.tests, goal.tested_on = decision.state.tests, decision.state.sample_size
             goal.has_spent_single_test |= goal.is_single_test
             if decision.threshold is None and not goal.version_id:
                 goal.note = f"The last test proved only {decision.bound:.1%}, on {decision.answers:,} audit answers."
@@ -77,7 +77,7 @@ def review_goal(
                 goal.bound, goal.saved, goal.evidence, goal.note = decision.bound, decision.saved * share, [*audit], ""
                 schedule.enqueue_job(schedule.SCORE_ALL, project_id)
             if goal.version_id:
-                needed = thresholds.answers_until_test(aim, decision.ledger, len(audit))
+                needed = thresholds.answers_until_test(aim, decision.state, len(audit))
         elif needed and goal.needed and goal.tests and not goal.version_id:
             # A failed test said how many more it takes, which may be several tests away.
             needed = max(needed, goal.needed - (len(audit) - goal.answers))

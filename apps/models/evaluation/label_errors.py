@@ -12,10 +12,10 @@ from chartsift.apps.models.models import QuestionModel, Suspect
 from chartsift.apps.models.scopes import ModelScope
 from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.apps.models.training_examples import LabelledSubject, load_labelled, training_subjects
-from chartsift.ml import metrics
 from chartsift.ml.label_errors import rank_label_errors
-from chartsift.ml.protocol import Prediction
+from chartsift.ml.protocol import Prediction, is_exact_match, option_paths
 from chartsift.ml.registry import DEFAULT
+from chartsift.ml.significance import mcnemar
 from chartsift.ml.splits import assign_folds
 
 MIN_ANSWERS = 20
@@ -39,7 +39,7 @@ def find_label_errors(scope: ModelScope, model: QuestionModel, chosen: str) -> N
         learner, examples = spec_for(scope).build(scope.question.project_id), [lesson.example for lesson in lessons]
         learner.fit(examples)
         by_item = {suspect.example.item.id: suspect for suspect in rank_label_errors(learner, examples)}
-        judged = [(by_item[e.item.id].instead, by_item[e.item.id].chance_wrong) for e in examples]
+        judged = [(by_item[e.item.id].prediction, by_item[e.item.id].error_probability) for e in examples]
     else:
         name = MENTIONS if scope.is_choice else DEFAULT
         blocks = max(round(len(lessons) / FIELD_BLOCK), 1)
@@ -65,7 +65,7 @@ def _out_of_fold(scope: ModelScope, name: str, lessons: Sequence[LabelledSubject
 def _choose_method(scope: ModelScope, model: QuestionModel, lessons: Sequence[LabelledSubject]) -> None:
     """A document's type is told by the whole text, and a tumour's side by one mention. The answers show which."""
     whole, mentions = (_out_of_fold(scope, name, lessons) for name in (DEFAULT, MENTIONS))
-    contest = metrics.mcnemar(task_for(scope), [lesson.example for lesson in lessons], whole, mentions)
+    contest = mcnemar(task_for(scope), [lesson.example for lesson in lessons], whole, mentions)
     better = model.Method.WHOLE if contest["only_first"] > contest["only_second"] else model.Method.MENTIONS
     if contest["p"] < METHOD_SWITCH_P and better != model.better_method:
         was, model.better_method = scope.reads_mentions(model), better
@@ -79,13 +79,13 @@ def _store(
     scope: ModelScope, lessons: Sequence[LabelledSubject], judged: Sequence[tuple[Prediction, float]], *, among: int
 ) -> None:
     proposer, task = SuggestionBuilder(scope), task_for(scope)
-    parents = metrics.option_paths(task)
+    parents = option_paths(task)
     suspects = []
     for lesson, (prediction, chance) in zip(lessons, judged, strict=True):
         proposal, values = proposer.propose(prediction), proposer.comparable(lesson.example).values
-        said = [found.value for found in proposal.prediction.chosen]
+        said = proposal.prediction.values
         is_coarser = len(said) == len(values) == 1 and values[0] in parents.get(said[0], ())
-        if proposal.may_be_accepted and not is_coarser and not metrics.is_right(task, values, proposal.prediction):
+        if proposal.may_be_accepted and not is_coarser and not is_exact_match(task, values, proposal.prediction):
             instead = _describe(scope, {pk: one.reply for pk, one in proposal.suggested.items()})
             about = {"model_id": scope.question.pk, "subject_id": lesson.subject_id, "fact_id": lesson.fact_id}
             suspects.append(Suspect(**about, chance_wrong=chance, instead=instead))

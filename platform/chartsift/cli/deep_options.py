@@ -27,7 +27,7 @@ def add_deep_arguments(parser: argparse.ArgumentParser, *, checkpoints: bool = F
     if not any("--seed" in action.option_strings for action in parser._actions):
         group.add_argument("--seed", type=int, default=0, metavar="N")
     if checkpoints:
-        group.add_argument("--checkpoints", type=Path, metavar="FOLDER", help="to resume from: guard it like T")
+        group.add_argument("--checkpoints", type=Path, metavar="FOLDER", help="to resume from: protect it like T")
 
 
 def deep_settings(options: argparse.Namespace) -> TrainingSettings:
@@ -52,10 +52,10 @@ def terminal_callbacks(checkpoints: Path | None = None) -> TrainingCallbacks:
         if sys.stderr.isatty():
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
-    def tell(progress: TrainingProgress) -> None:
+    def show_progress(progress: TrainingProgress) -> None:
         ending = f", at most {progress.seconds_left / 60:.1f} minutes left" if progress.share < 1 else "\n"
         show(f"Training on {progress.device}: {progress.share:.0%}, loss {progress.loss:.3f}{ending}")
 
     return TrainingCallbacks(
-        progress=tell, preparing=lambda *stage: show(describe_stage(*stage)), checkpoints=checkpoints
+        progress=show_progress, preparing=lambda *stage: show(describe_stage(*stage)), checkpoints=checkpoints
     )

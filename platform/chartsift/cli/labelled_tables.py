@@ -1,4 +1,4 @@
-"""Tables of texts or files, as the learners' items and examples."""
+"""Reads tables of texts or files as the learners' items and examples."""
 
 import argparse
 import hashlib
@@ -13,8 +13,7 @@ from typing import Any
 
 from chartsift.cli.output import with_progress
 from chartsift.errors import UserError
-from chartsift.ml.agreement.ratings import label_key
-from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task, TaskOption
+from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task, TaskOption, label_key
 from chartsift.ml.registry import DEEP_NAMES, check_name
 from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import FailedPage, ReadOptions, UnreadableFileError
@@ -25,7 +24,7 @@ _PATIENT = re.compile(r"patient([ _-]?id)?|mrn|group")
 
 @dataclass(frozen=True)
 class LabelledRow:
-    """A row. It has no item if its file could not be read, and no labels if nobody has labelled it."""
+    """`item` is None if the row's file could not be read, and `labels` is None if the row is unlabelled."""
 
     id: str
     item: Item | None
@@ -34,7 +33,7 @@ class LabelledRow:
 
 
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
-    """What `classify` and `simulate` both take."""
+    """The arguments that `classify` and `simulate` share."""
     deep = ", ".join(DEEP_NAMES)
     parser.add_argument("table", type=Path, metavar="TABLE")
     parser.add_argument(
@@ -44,13 +43,13 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"or a paper's method (see `compare --help`), or {deep}, alone or as default+NAME",
     )
     parser.add_argument("--options", default="", metavar="A,B", help="labels to offer even before one is seen in T")
-    parser.add_argument("--separator", metavar="TEXT", help="what parts several labels in one cell, such as ';'")
+    parser.add_argument("--separator", metavar="TEXT", help="separates several labels in one cell, such as ';'")
     parser.add_argument("--languages", default="eng", help="of the files: codes such as kor,eng (default: eng)")
-    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep vectors for next time: guard it like T")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="cache the encoder's vectors: protect it like T")
 
 
 def read_tables(options: argparse.Namespace) -> tuple[list[LabelledRow], list[LabelledRow]]:
-    """The entries of T and of TABLE. Mistakes that are quick to find are found before any file is read."""
+    """The rows of T and of TABLE. The model's name and TABLE's columns are checked before any slow OCR."""
     check_name(options.model)
     read_rows(options.table, ("id",), one_of=("text", "file"))
     read = partial(read_labelled_rows, separator=options.separator, languages=options.languages)
@@ -58,7 +57,7 @@ def read_tables(options: argparse.Namespace) -> tuple[list[LabelledRow], list[La
 
 
 def report_problems(entries: Sequence[LabelledRow], learner: Learner | None) -> int:
-    """Tell of unread files and missing weights. The exit status is 1 if a file was not read."""
+    """Print unreadable files and missing weights. Returns the exit status: 1 if a file was not read."""
     errors = [f"Row {entry.id} was left out. {entry.error}" for entry in entries if entry.error]
     for line in (*errors, *(learner.notices if isinstance(learner, CachingLearner) else ())):
         print("chartsift:", "".join(c if c.isprintable() else " " for c in line), file=sys.stderr)
@@ -68,7 +67,7 @@ def report_problems(entries: Sequence[LabelledRow], learner: Learner | None) -> 
 def read_labelled_rows(
     table: Path, required: Sequence[str], *, separator: str | None = None, languages: str = "eng"
 ) -> list[LabelledRow]:
-    """A row's text is its `text`, or else what its `file` says. Files are found from the table's folder."""
+    """A row's text is its `text`, or else is read from its `file`, whose path is relative to the table."""
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", languages.lower())))
     rows = read_rows(table, required, one_of=("text", "file"))
     entries = []
@@ -110,8 +109,7 @@ def split_labels(text: str, separator: str) -> list[str]:
 
 
 def label_of(task: Task, prediction: Prediction) -> list[str] | str | None:
-    values = [candidate.value for candidate in prediction.chosen]
-    return values if task.many else next(iter(values), None)
+    return prediction.values if task.many else next(iter(prediction.values), None)
 
 
 def _labels(cell: Any, separator: str | None, where: str) -> tuple[str, ...] | None:
@@ -119,7 +117,7 @@ def _labels(cell: Any, separator: str | None, where: str) -> tuple[str, ...] | N
     if any(isinstance(label, list | dict) for label in written):
         raise UserError(f"{where}: A label is a word or phrase, or a list of them.")
     labels = [label for one in written if one is not None for label in split_labels(str(one), separator or "\0")]
-    # An empty list says that no label applies. An empty cell says nothing.
+    # An empty list means that no label applies. An empty cell means that the row is unlabelled.
     return tuple(labels) if labels or isinstance(cell, list) else None
 
 

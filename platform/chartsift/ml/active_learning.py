@@ -1,4 +1,4 @@
-"""Which subjects to ask about next."""
+"""Active learning: which items to label next."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from itertools import cycle
 import numpy as np
 
 from chartsift.ml.classification.learner import ChoiceLearner
-from chartsift.ml.protocol import Example, Item, Learner, Prediction, TaskOption
+from chartsift.ml.protocol import Example, Item, Learner, Prediction, Task, TaskOption, label_key
 
 RESCORED_PER_ANSWER = 300
 POOL_RESCORE_INTERVAL = 10
@@ -18,9 +18,9 @@ POOL_CHUNK = 5000
 def predict_with_priorities(
     learner: Learner, candidates: Sequence[Item], *, evidence: bool = False
 ) -> list[tuple[Prediction, float]]:
-    """Each candidate's suggestion, and its priority in 0..1, which does not depend on the other candidates.
+    """Each candidate's prediction, and its priority in 0..1, which is independent of the other candidates.
 
-    Ask the highest first. The default learner for choices weighs doubt, novelty and rare options; others, doubt alone.
+    The default classifier uses its acquisition function. Other learners use least-confidence sampling.
     """
     if isinstance(learner, ChoiceLearner):
         return learner.predict_with_priorities(candidates, evidence=evidence)
@@ -28,30 +28,40 @@ def predict_with_priorities(
 
 
 def simulate_queue(learner: Learner, hidden: Sequence[Example], seed: int) -> Iterator[Example]:
-    """Ask about each example in turn, as a project's queue would. Each is yielded once it has been learned from.
+    """Query the examples in the order that a project's queue would, and yield each after training on it.
 
-    After an answer only the leading candidates are scored again, and the whole pool at first and every few answers.
-    A project's sweep of a large pool lasts for many answers, so here one takes the next `POOL_CHUNK` examples in turn.
-    A label that the task lacks becomes an option once it has been given.
+    After an answer only the top candidates are rescored. The pool is rescored at first and every few answers, one
+    `POOL_CHUNK` at a time, because a project's pass over a large pool also lasts for many answers.
     """
-    hidden = [hidden[at] for at in np.random.default_rng(seed).permutation(len(hidden))]
+    hidden = [hidden[i] for i in np.random.default_rng(seed).permutation(len(hidden))]
     items = [example.item for example in hidden]
     learner.fit([], items)
     priorities = np.zeros(len(items))
     answered: list[Example] = []
-    turns = cycle(range(math.ceil(len(items) / POOL_CHUNK)))
+    chunks = cycle(range(math.ceil(len(items) / POOL_CHUNK)))
     while len(answered) < len(hidden):
         waiting = np.argsort(-priorities, kind="stable")[: len(items) - len(answered)]
         is_scored = np.arange(len(waiting)) < RESCORED_PER_ANSWER
         if len(answered) % POOL_RESCORE_INTERVAL == 0 or len(answered) < POOL_RESCORE_INTERVAL:
-            is_scored |= waiting // POOL_CHUNK == next(turns)
-        leading = waiting[is_scored]
-        priorities[leading] = [p for _, p in predict_with_priorities(learner, [items[at] for at in leading])]
-        asked = int(priorities.argmax())
-        priorities[asked] = -1
-        answered.append(hidden[asked])
-        options = learner.task.options
-        new = [TaskOption(value, value) for value in hidden[asked].values if all(value != o.key for o in options)]
-        learner.task = replace(learner.task, options=(*options, *new))
+            is_scored |= waiting // POOL_CHUNK == next(chunks)
+        rescored = waiting[is_scored]
+        priorities[rescored] = [p for _, p in predict_with_priorities(learner, [items[i] for i in rescored])]
+        queried = int(priorities.argmax())
+        priorities[queried] = -1
+        learner.task, example = _reveal(learner.task, hidden[queried])
+        answered.append(example)
         learner.fit(answered)
-        yield hidden[asked]
+        yield example
+
+
+def _reveal(task: Task, example: Example) -> tuple[Task, Example]:
+    """Extend the task by one answer, and respell the answer's labels as the task's options.
+
+    The options, their spellings and `many` must come only from answers already given, or hidden labels would leak.
+    """
+    known = {label_key(option.key): option.key for option in task.options}
+    spellings = dict(known)
+    values = tuple(dict.fromkeys(spellings.setdefault(label_key(value), value) for value in example.values))
+    new = [TaskOption(value, value) for key, value in spellings.items() if key not in known]
+    task = replace(task, many=task.many or len(values) > 1, options=(*task.options, *new))
+    return task, replace(example, values=values)

@@ -1,4 +1,4 @@
-"""A map of the documents, on which those that are alike lie close together."""
+"""A two-dimensional map of documents, on which similar ones lie close together."""
 
 from collections.abc import Sequence
 
@@ -17,18 +17,18 @@ _DIMENSIONS = 40
 
 
 def map_coordinates(items: Sequence[Item]) -> list[tuple[float, float]]:
-    """Each item's place, with both coordinates in 0..1. It is t-SNE of the texts: only nearness means anything."""
+    """t-SNE of the texts, scaled to 0..1. Only the distances between near neighbours are meaningful."""
     if len(items) > MAX_ITEMS:
         raise UserError(f"A map shows up to {MAX_ITEMS:,} documents. Give it a sample.")
     if len(items) < 4:
         return [((index + 0.5) / len(items), 0.5) for index in range(len(items))]
     terms = [find_terms(item.text) for item in items]
-    likeness = gram(term_matrix(fit_feature_space({}, terms, []).place(terms, [])))
-    directions, strengths, _ = randomized_svd(likeness, min(_DIMENSIONS, len(items)), random_state=0)
+    similarity = gram(term_matrix(fit_feature_space({}, terms, []).transform(terms, [])))
+    components, eigenvalues, _ = randomized_svd(similarity, min(_DIMENSIONS, len(items)), random_state=0)
     # A little noise, as t-SNE fails on points that all coincide.
-    sketches = l2_normalise(directions * np.sqrt(strengths)) + np.random.default_rng(0).normal(
-        0, 1e-4, directions.shape
+    reduced = l2_normalise(components * np.sqrt(eigenvalues)) + np.random.default_rng(0).normal(
+        0, 1e-4, components.shape
     )
-    places = TSNE(perplexity=min(30, (len(items) - 1) / 3), max_iter=400, random_state=0).fit_transform(sketches)
-    places = (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
-    return [(x, y) for x, y in places.tolist()]
+    coordinates = TSNE(perplexity=min(30, (len(items) - 1) / 3), max_iter=400, random_state=0).fit_transform(reduced)
+    coordinates = (coordinates - coordinates.min(axis=0)) / np.ptp(coordinates, axis=0).clip(1e-9)
+    return [(x, y) for x, y in coordinates.tolist()]

@@ -1,4 +1,4 @@
-"""Whether recent documents differ from earlier ones."""
+"""Drift detection: whether recent documents differ from earlier ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,9 +28,9 @@ class Drift:
     drifted: bool
     p: float | None = None
     distance: float | None = None
-    """About 0 when the periods are mixed through, and 1 when they have nothing in common."""
+    """About 0 when the periods are indistinguishable, and 1 when they are fully separated."""
     words: tuple[str, ...] = ()
-    """Those that rose most."""
+    """The words whose frequency rose most."""
     ids: tuple[str, ...] = ()
     """The recent items that show the change best."""
     reason: str = ""
@@ -44,16 +44,16 @@ def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
     """
     random = np.random.default_rng(0)
     sampled = [
-        (side[at], late)
-        for late, side in enumerate((earlier, recent))
-        for at in random.permutation(len(side))[:MAX_DOCUMENTS].tolist()
+        (side[i], is_late)
+        for is_late, side in enumerate((earlier, recent))
+        for i in random.permutation(len(side))[:MAX_DOCUMENTS].tolist()
     ]
-    sampled = [sampled[at] for at in random.permutation(len(sampled))]
+    sampled = [sampled[i] for i in random.permutation(len(sampled))]
     chosen = list(dict(zip(leakage_groups([item for item, _ in sampled]), sampled, strict=True)).values())
-    is_recent = np.array([late for _, late in chosen], bool)
+    is_recent = np.array([is_late for _, is_late in chosen], bool)
     if min(is_recent.sum(), (~is_recent).sum()) < MIN_DOCUMENTS:
         return Drift(False, reason=f"it takes {MIN_DOCUMENTS} unrelated documents from each period")
-    # Numbers are left out because dates always move on.
+    # Numbers are left out because dates always change.
     vectorizer = TfidfVectorizer(
         token_pattern=r"[^\W\d_]{2,}", min_df=MIN_DOCUMENT_FREQUENCY, binary=True, dtype=np.float32
     )
@@ -61,22 +61,22 @@ def detect_drift(earlier: Sequence[Item], recent: Sequence[Item]) -> Drift:
         vectors = vectorizer.fit_transform([item.text for item, _ in chosen])
     except ValueError:
         return Drift(False, reason="the documents have no words in common")
-    likeness = (vectors @ vectors.T).toarray()
-    np.fill_diagonal(likeness, -1)
-    neighbours = np.argpartition(-likeness, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    similarity = (vectors @ vectors.T).toarray()
+    np.fill_diagonal(similarity, -1)
+    neighbours = np.argpartition(-similarity, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
     new, old = int(is_recent.sum()), int((~is_recent).sum())
 
-    def apartness(late: NDArray[np.bool_]) -> float:
-        among_recent = late[neighbours].mean(axis=1)
-        return float(among_recent[late].mean() - among_recent[~late].mean())
+    def separation(is_late: NDArray[np.bool_]) -> float:
+        among_recent = is_late[neighbours].mean(axis=1)
+        return float(among_recent[is_late].mean() - among_recent[~is_late].mean())
 
-    distance = apartness(is_recent)
-    p = (1 + sum(apartness(random.permutation(is_recent)) >= distance for _ in range(PERMUTATIONS))) / (
+    distance = separation(is_recent)
+    p = (1 + sum(separation(random.permutation(is_recent)) >= distance for _ in range(PERMUTATIONS))) / (
         PERMUTATIONS + 1
     )
     if p > ALPHA or distance < MIN_DISTANCE:
         return Drift(False, p, distance)
     rise = np.where(is_recent, 1 / new, -1 / old) @ vectors
     words = vectorizer.get_feature_names_out()[np.argsort(-rise)[: min(MAX_SHOWN, (rise > 0).sum())]]
-    telling = np.argsort(np.where(is_recent, -(vectors @ rise), np.inf))[:MAX_SHOWN]
-    return Drift(True, p, distance, tuple(words), tuple(chosen[at][0].id for at in telling))
+    typical = np.argsort(np.where(is_recent, -(vectors @ rise), np.inf))[:MAX_SHOWN]
+    return Drift(True, p, distance, tuple(words), tuple(chosen[i][0].id for i in typical))

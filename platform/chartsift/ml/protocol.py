@@ -1,9 +1,11 @@
-"""What every learner is given, and what it gives back."""
+"""The interface of every learner, and the types of its inputs and predictions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, runtime_checkable
+
+from chartsift.text.folding import normalise_text
 
 TaskKind = Literal["choice", "finding", "text", "number", "date", "code"]
 Span = tuple[int, int]
@@ -32,16 +34,20 @@ class Task:
     terms: tuple[str, ...] = ()
     """The words or stems that name a finding."""
 
+    @property
+    def has_classes(self) -> bool:
+        return self.kind in ("choice", "finding")
 
-def task_from_dict(written: Mapping[str, Any]) -> Task:
-    """The task that `asdict` and JSON wrote."""
-    options = tuple(TaskOption(**option | {"examples": tuple(option["examples"])}) for option in written["options"])
-    return replace(Task(**written), options=options, terms=tuple(written["terms"]))
+
+def task_from_dict(data: Mapping[str, Any]) -> Task:
+    """The inverse of `asdict` and a round trip through JSON."""
+    options = tuple(TaskOption(**option | {"examples": tuple(option["examples"])}) for option in data["options"])
+    return replace(Task(**data), options=options, terms=tuple(data["terms"]))
 
 
 @dataclass(frozen=True)
 class Item:
-    """One subject. Its `id` changes whenever its text does, so features may be cached under it."""
+    """A document or page. Its `id` changes whenever its text does, so features may be cached under it."""
 
     id: str
     text: str
@@ -54,7 +60,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Example:
-    """A settled answer: option keys, or a field's values. None at all means "not stated"."""
+    """A labelled item. `values` are option keys or a field's values, and are empty for "not stated"."""
 
     item: Item
     values: tuple[str, ...]
@@ -75,17 +81,21 @@ class Candidate:
 class Prediction:
     chosen: tuple[Candidate, ...]
     confidence: float
-    """The chance that `chosen`, as a whole, is right."""
+    """The probability that `chosen` is an exact match."""
     runners_up: tuple[Candidate, ...] = ()
     probabilities: Mapping[str, float] = field(default_factory=dict)
     """For each option. A parent's includes its descendants'."""
+
+    @property
+    def values(self) -> list[str]:
+        return [candidate.value for candidate in self.chosen]
 
 
 class Learner(Protocol):
     task: Task
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
-        """Learn from these examples alone, reusing earlier work where it can. `pool` is unlabelled."""
+        """Train on exactly these examples, reusing cached work where possible. `pool` is unlabelled."""
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]: ...
 
@@ -102,7 +112,28 @@ class CachingLearner(Learner, Protocol):
 
     @property
     def notices(self) -> list[str]:
-        """What the manager should know, such as that it is working without its encoder."""
+        """Warnings for the manager, such as that the encoder is missing."""
 
     def prepare(self, items: Sequence[Item]) -> None:
-        """Compute these items' slow features ahead of need."""
+        """Compute and cache these items' slow features in advance."""
+
+
+def option_paths(task: Task, others: Iterable[str] = ()) -> dict[str, list[str]]:
+    """Each option's path of keys from the root of the tree. Keys in `others` that the task lacks become roots."""
+    parents = {option.key: option.parent for option in task.options}
+    paths = {key: [key] for key in (*parents, *sorted(others))}
+    for path in paths.values():
+        while (parent := parents.get(path[0])) is not None and parent not in path:
+            path.insert(0, parent)
+    return paths
+
+
+def label_key(label: str) -> str:
+    """Equal for labels that differ only in case, spacing or typography."""
+    return normalise_text(label).casefold()
+
+
+def is_exact_match(task: Task, values: Iterable[str], prediction: Prediction) -> bool:
+    """Whether exactly these values were predicted. A field's values are compared by `label_key`."""
+    key = str if task.has_classes else label_key
+    return set(map(key, values)) == set(map(key, prediction.values))

@@ -1,12 +1,12 @@
-"""Learners by name. The web process lists the names, so no learner is imported before it is used."""
+"""Creates, saves and loads learners by name. Each is imported on first use, to keep the web process light."""
 
 import json
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 
 from chartsift.errors import UserError
+from chartsift.ml.baselines.spec import METHODS, BaselineSpec
 from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
 from chartsift.ml.protocol import Learner, Task
 
@@ -15,13 +15,14 @@ TRANSFORMER = "transformer"
 _PACKAGE = "chartsift.ml"
 ARCHITECTURES = {
     TRANSFORMER: f"{_PACKAGE}.neural.transformer.network:Transformer",
-    "lstm": f"{_PACKAGE}.neural.small:Lstm",
-    "cnn": f"{_PACKAGE}.neural.small:Cnn",
-    "cnn-lstm": f"{_PACKAGE}.neural.small:CnnLstm",
-    "bilstm-attention": f"{_PACKAGE}.neural.small:BilstmAttention",
+    "lstm": f"{_PACKAGE}.neural.small.architectures:Lstm",
+    "cnn": f"{_PACKAGE}.neural.small.architectures:Cnn",
+    "cnn-lstm": f"{_PACKAGE}.neural.small.architectures:CnnLstm",
+    "bilstm-attention": f"{_PACKAGE}.neural.small.architectures:BilstmAttention",
 }
 DEEP_NAMES = tuple(ARCHITECTURES)
 INSTALL_DEEP_HINT = "Deep models need torch and transformers. Add them with: pip install 'chartsift[deep]'"
+# The keys are stored in saved models.
 _LEARNER_CLASSES = {
     "choices": f"{_PACKAGE}.classification.learner:ChoiceLearner",
     "papers": f"{_PACKAGE}.baselines.learner:BaselineLearner",
@@ -36,13 +37,13 @@ KIND_FILE = "kind.json"
 
 
 def learner_names(*, deep: bool = False) -> tuple[str, ...]:
-    """The learners on offer for a choice: those that train in seconds, or all. The papers' names also take options."""
-    return (DEFAULT, *resolve_name(f"{_PACKAGE}.baselines:LEARNERS"), *(DEEP_NAMES if deep else ()))
+    """The learners for a choice: those that train in seconds, or with `deep` all of them."""
+    return (DEFAULT, *METHODS, *(DEEP_NAMES if deep else ()))
 
 
 def deep_names(task: Task) -> tuple[str, ...]:
     """The architectures that can answer this question."""
-    return DEEP_NAMES if task.kind in ("choice", "finding") else (TRANSFORMER,)
+    return DEEP_NAMES if task.has_classes else (TRANSFORMER,)
 
 
 def deep_installed() -> bool:
@@ -62,12 +63,14 @@ def check_name(name: str) -> None:
     """Raises UserError, which lists the choices, unless a learner has this name and can run here."""
     if architecture := architecture_in(name):
         if _name_parts(name) - {DEFAULT, architecture}:
-            raise UserError(f"A deep model stands alone or joins the default, as in {DEFAULT}+{architecture}.")
+            raise UserError(
+                f"A deep model runs alone or in an ensemble with the default, as in {DEFAULT}+{architecture}."
+            )
         if not deep_installed():
             raise UserError(INSTALL_DEEP_HINT)
     elif _name_parts(name) != {DEFAULT}:
         try:
-            resolve_name(f"{_PACKAGE}.baselines.spec:BaselineSpec").parse(name)
+            BaselineSpec.parse(name)
         except UserError as error:
             raise UserError(f"{error} The deep models are {', '.join(DEEP_NAMES)}.") from None
 
@@ -78,33 +81,32 @@ def make_learner(
     *,
     cache: Path | None = None,
     settings: TrainingSettings | None = None,
-    watch: TrainingCallbacks | None = None,
+    callbacks: TrainingCallbacks | None = None,
 ) -> Learner:
     """A new learner. `cache` is a folder for slow features, and must be guarded like the documents.
 
-    Only deep models use `settings` and `watch`.
+    Only deep models use `settings` and `callbacks`.
     """
     check_name(name)
     if architecture := architecture_in(name):
         if architecture not in deep_names(task):
             raise UserError(f"The model {architecture!r} cannot fill in fields. Use {TRANSFORMER!r} for {task.name!r}.")
-        kind = "deep" if task.kind in ("choice", "finding") else "tagger"
-        deep = resolve_name(_LEARNER_CLASSES[kind])(task, architecture, settings, watch)
+        kind = "deep" if task.has_classes else "tagger"
+        deep = resolve_name(_LEARNER_CLASSES[kind])(task, architecture, settings, callbacks)
         if not is_ensemble(name):
             return deep
         return resolve_name(_LEARNER_CLASSES["joined"])(make_learner(DEFAULT, task, cache=cache), deep)
     if _name_parts(name) != {DEFAULT}:
         if task.kind != "choice":
             raise UserError(f"The model {name!r} only answers choices. Use {DEFAULT!r} for {task.name!r}.")
-        factory: Callable[[Task], Learner] = resolve_name(f"{_PACKAGE}.baselines:parse")(name)
-        return factory(task)
+        return resolve_name(_LEARNER_CLASSES["papers"])(task, name)
     if task.kind == "choice":
         return resolve_name(_LEARNER_CLASSES["choices"])(task, cache=cache)
     return resolve_name(_LEARNER_CLASSES["findings" if task.kind == "finding" else "fields"])(task)
 
 
 def save_learner(learner: Learner, folder: Path) -> None:
-    """Save any learner so that `load_learner` knows it again."""
+    """Save a learner with its kind, so that `load_learner` can find its class."""
     kinds = {address: kind for kind, address in _LEARNER_CLASSES.items()}
     kind = kinds[f"{type(learner).__module__}:{type(learner).__name__}"]
     folder.mkdir(parents=True, exist_ok=True)

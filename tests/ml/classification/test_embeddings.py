@@ -48,7 +48,7 @@ def tiny_bert(tmp_path, monkeypatch):
         "added_tokens": [],
         "pre_tokenizer": {"type": "BertPreTokenizer"},
         "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", 2], "cls": ["[CLS]", 1]},
-        "model": pieces | {"max_input_chars_per_word": 100, "vocab": {word: at for at, word in enumerate(VOCABULARY)}},
+        "model": pieces | {"max_input_chars_per_word": 100, "vocab": {word: i for i, word in enumerate(VOCABULARY)}},
     }
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     without_networks(monkeypatch)

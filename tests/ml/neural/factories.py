@@ -40,9 +40,9 @@ def tiny_encoder(folder, positions=66):
 def ordered(count, seed=0):
     """Each text has a twin with the same words and the other label."""
     random, found = np.random.default_rng(seed), []
-    for at in range(count // 2):
+    for i in range(count // 2):
         words, place = list(random.choice(FILLER[:12], random.integers(3, 7))), random.integers(4)
         for label, pair in (("before", ["fever", "surgery"]), ("after", ["surgery", "fever"])):
             text = " ".join([*words[:place], *pair, *words[place:]])
-            found.append(Example(Item(f"{seed}-{at}-{label}", text, f"{seed}-{at}"), (label,)))
+            found.append(Example(Item(f"{seed}-{i}-{label}", text, f"{seed}-{i}"), (label,)))
     return found

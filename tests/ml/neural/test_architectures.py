@@ -10,7 +10,7 @@ from chartsift.ml.registry import ARCHITECTURES, load_learner, make_learner, sav
 from tests.ml.neural.factories import ORDER, ordered
 from tests.ml.synthetic import chosen, items, truth
 
-ODD = [Item(str(at), text) for at, text in enumerate(["", " \n", "\0\ud800", "😀 fever İß", "폐렴", "fever x " * 300])]
+ODD = [Item(str(i), text) for i, text in enumerate(["", " \n", "\0\ud800", "😀 fever İß", "폐렴", "fever x " * 300])]
 ASKED = ordered(40, seed=1)
 
 
@@ -18,7 +18,7 @@ def share_right(learner):
     return sum(a == b for a, b in zip(chosen(learner, ASKED), truth(ASKED), strict=True)) / len(ASKED)
 
 
-@pytest.mark.parametrize("name", [name for name, at in ARCHITECTURES.items() if find_spec(at.partition(":")[0])])
+@pytest.mark.parametrize("name", [name for name, i in ARCHITECTURES.items() if find_spec(i.partition(":")[0])])
 def test_it_learns_word_order_and_answers_alike_alone_together_and_from_disk(name, tmp_path):
     learner, asked = (
         make_learner(name, ORDER, settings=TrainingSettings(epochs=14, learning_rate=5e-3)),

@@ -56,7 +56,7 @@ def test_findings_learns_a_cue_that_the_rules_do_not_know(run, model):
 @pytest.mark.parametrize("model", ["transformer", "default+transformer"])
 def test_extract(run, tmp_path, model):
     (form := tmp_path / "form.json").write_text('{"size": {"type": "number"}}')
-    rows = [{"id": at, "text": f"😀 {word} size {at % 9}.", "size": at % 9} for at, word in enumerate(FILLER)]
+    rows = [{"id": i, "text": f"😀 {word} size {i % 9}.", "size": i % 9} for i, word in enumerate(FILLER)]
     _, lines, _ = run("extract", "--model", model, "--fields", str(form), train=rows[3:], asked=rows[:3])
     assert [line["fields"]["size"] for line in lines] == [["0"], ["1"], ["2"]]
     assert lines[0]["details"]["size"][0]["evidence"] == [[13, 14]]

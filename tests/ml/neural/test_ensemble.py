@@ -23,40 +23,40 @@ def predictions(task, logits):
 
 @pytest.mark.parametrize("task", [TASK, MANY])
 def test_a_blend_of_one_side_is_that_side_and_a_missing_prediction_changes_nothing(task):
-    quick, deep = (predictions(task, logits) for logits in np.random.default_rng(0).normal(size=(2, 5, 5)))
-    for blend, side in ((EnsembleWeights(1, 0), quick), (EnsembleWeights(0, 1), deep)):
-        for joined, own in zip(combine(task, quick, deep, blend), side, strict=True):
+    base, deep = (predictions(task, logits) for logits in np.random.default_rng(0).normal(size=(2, 5, 5)))
+    for weights, side in ((EnsembleWeights(1, 0), base), (EnsembleWeights(0, 1), deep)):
+        for joined, own in zip(combine(task, base, deep, weights), side, strict=True):
             assert joined.probabilities == pytest.approx(own.probabilities, abs=0.005)
-    assert combine(task, quick, [None, *deep[1:]])[0] == quick[0]
+    assert combine(task, base, [None, *deep[1:]])[0] == base[0]
 
 
 def test_the_blend_learns_which_side_to_believe():
     random = np.random.default_rng(0)
     answers = random.integers(2, size=300)
     good, noise = (predictions(ORDER, random.normal(size=(300, 2)) + lead * np.eye(2)[answers]) for lead in (2, 0))
-    taught = [Example(Item("", ""), (ORDER.options[at].key,)) for at in answers]
-    blend = fit_ensemble_weights(ORDER, good, noise, taught)
-    assert blend.deep < EnsembleWeights().deep < 1 < blend.quick
+    taught = [Example(Item("", ""), (ORDER.options[i].key,)) for i in answers]
+    weights = fit_ensemble_weights(ORDER, good, noise, taught)
+    assert weights.deep < EnsembleWeights().deep < 1 < weights.base
     assert fit_ensemble_weights(ORDER, noise, good, taught).deep > 1
     assert fit_ensemble_weights(ORDER, [], [], []) == EnsembleWeights()
 
 
 def test_an_option_added_after_the_deep_model_was_trained_can_win():
     task = replace(TASK, options=(*OPTIONS, TaskOption("letter", "Letter")))
-    quick = make_learner("default", task)
-    quick.fit(examples([*SIGNS, "letter"] * 8, signs=SIGNS | {"letter": ["dear", "sincerely", "regards"]}))
+    base = make_learner("default", task)
+    base.fit(examples([*SIGNS, "letter"] * 8, signs=SIGNS | {"letter": ["dear", "sincerely", "regards"]}))
     frozen = predictions(TASK, [[0, 0, 0, 9, 0]])
-    (said,) = combine(task, quick.predict([Item("new", "dear sincerely regards")]), frozen)
+    (said,) = combine(task, base.predict([Item("new", "dear sincerely regards")]), frozen)
     assert said.chosen[0].value == "letter"
     assert said.chosen[0].evidence
 
 
 def test_a_fields_values_are_put_to_a_vote():
     task, five, seven = Task("size", "number"), Candidate("5", 0.5, ((0, 1),)), Candidate("7", 0.4, ((4, 5),))
-    quick = Prediction((five,), 0.5, (seven,))
-    (said,) = combine(task, [quick], [Prediction((replace(seven, confidence=0.9),), 0.9)], EnsembleWeights(1, 1))
+    base = Prediction((five,), 0.5, (seven,))
+    (said,) = combine(task, [base], [Prediction((replace(seven, confidence=0.9),), 0.9)], EnsembleWeights(1, 1))
     assert said.chosen == (replace(seven, confidence=0.65),)
-    assert combine(task, [quick], [Prediction((), 0.0)]) == [quick]
+    assert combine(task, [base], [Prediction((), 0.0)]) == [base]
     assert combine(task, [Prediction((), 0.95)], [Prediction((seven,), 0.4)])[0].chosen == ()
 
 
@@ -65,7 +65,7 @@ def test_the_joined_learner_gets_what_only_its_deep_side_can_learn(tmp_path):
     learner.fit(ordered(200))
     asked = ordered(20, seed=1)
     assert chosen(learner, asked) == truth(asked)
-    assert learner.blend.deep > EnsembleWeights().deep
+    assert learner.weights.deep > EnsembleWeights().deep
     save_learner(learner, tmp_path)
     assert load_learner(tmp_path).predict(items(asked)) == learner.predict(items(asked))
 

@@ -18,7 +18,7 @@ from tests.ml.synthetic import FILLER, SIGNS, TASK, chosen, examples, items, tru
 NAMES = ("lstm", "cnn", "cnn-lstm", "bilstm-attention")
 QUICK = TrainingSettings(epochs=15, learning_rate=0.01)
 TAUGHT, ASKED = examples([*SIGNS] * 40), examples([*SIGNS] * 3, seed=1)
-KOREAN = {word: chr(ord("가") + 28 * at) * 2 for at, word in enumerate(w for words in SIGNS.values() for w in words)}
+KOREAN = {word: chr(ord("가") + 28 * i) * 2 for i, word in enumerate(w for words in SIGNS.values() for w in words)}
 
 
 def fitted(name="bilstm-attention", taught=TAUGHT, pool=(), task=TASK, **changes):
@@ -68,7 +68,7 @@ def test_evidence_is_the_telling_words_of_a_long_text_even_after_cleaning(name):
 def test_attention_answers_a_finding_and_shows_its_cue():
     cues, draw = {"positive": "관찰됨", "negative": "없음", "uncertain": "의심됨"}, random.Random(0)
     texts = [(f"{' '.join(draw.sample(FILLER, 6))}. Pneumonia {cues[key]}.", key) for key in [*cues] * 13]
-    given = [Example(Item(str(at), text), (key,)) for at, (text, key) in enumerate(texts)]
+    given = [Example(Item(str(i), text), (key,)) for i, (text, key) in enumerate(texts)]
     learner = fitted(taught=given[3:], task=Task("Pneumonia", "finding"))
     for example, said in zip(given[:3], learner.predict(items(given[:3])), strict=True):
         (answer,) = said.chosen
@@ -79,7 +79,7 @@ def test_attention_answers_a_finding_and_shows_its_cue():
 def test_unlabelled_text_teaches_words_that_no_answer_has():
     first, last = ({key: words[part] * 2 for key, words in SIGNS.items()} for part in (slice(2), slice(2, None)))
     taught, asked = examples([*SIGNS] * 40, signs=first), examples([*SIGNS] * 5, seed=1, signs=last)
-    pool = [Item(f"{key} {at}", " ".join(words)) for key, words in SIGNS.items() for at in range(100)]
+    pool = [Item(f"{key} {i}", " ".join(words)) for key, words in SIGNS.items() for i in range(100)]
     right = [np.mean(np.array(chosen(fitted(taught=taught, pool=p), asked)) == truth(asked)) for p in ((), pool)]
     assert right[0] <= 0.5 < 0.8 <= right[1]
 
@@ -95,7 +95,7 @@ def test_english_answers_serve_korean_texts_through_two_files_which_the_saved_mo
 
 def test_korean_is_mapped_from_the_project_s_own_text():
     reports = write_reports(split_patterns(0)[0], 1000, 0.5, random.Random(0))
-    pool = [Item(f"report {at}", report.text) for at, report in enumerate(reports)]
+    pool = [Item(f"report {i}", report.text) for i, report in enumerate(reports)]
     network = fitted(pool=pool, epochs=1, switches={"Korean": " Map "}).network
     pairs = {"폐렴": "pneumonia", "골절": "fracture", "삼출": "effusion", "결절": "nodule"}
     korean, english = (network.embedding.weight[[network.ids[w] for w in side]] for side in (pairs, pairs.values()))

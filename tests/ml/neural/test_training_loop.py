@@ -20,9 +20,9 @@ TAUGHT = examples([*SIGNS] * 12)
 QUICK = TrainingSettings(epochs=3, learning_rate=5e-3)
 
 
-def fitted(taught=TAUGHT, settings=QUICK, task=TASK, **watch):
+def fitted(taught=TAUGHT, settings=QUICK, task=TASK, **callbacks):
     learner = registry.make_learner(
-        "transformer", task, settings=settings, watch=TrainingCallbacks(every_seconds=0, **watch)
+        "transformer", task, settings=settings, callbacks=TrainingCallbacks(every_seconds=0, **callbacks)
     )
     learner.fit(taught)
     return learner
@@ -33,9 +33,9 @@ def test_progress_rises_to_the_end_and_a_seed_decides_the_result():
     learner = fitted(progress=told.append)
     assert [one.share for one in told] == pytest.approx(np.arange(1, 10) / 9)
     assert told[0].seconds_left > 0 == told[-1].seconds_left
-    assert told[-1].epochs == learner.outcome.epochs
+    assert told[-1].epochs == learner.result.epochs
     assert told[-1].epochs[-1].loss < told[-1].epochs[0].loss
-    assert fitted().outcome == learner.outcome != fitted(settings=replace(QUICK, seed=1)).outcome
+    assert fitted().result == learner.result != fitted(settings=replace(QUICK, seed=1)).result
 
 
 @pytest.mark.parametrize("how", ["cancelled", "killed"])
@@ -58,19 +58,19 @@ def test_a_resumed_training_ends_as_an_unbroken_one(how, tmp_path):
 def test_other_answers_or_a_damaged_checkpoint_start_afresh(tmp_path):
     fitted(checkpoints=tmp_path, checkpoint_seconds=0)
     changed = [replace(TAUGHT[0], values=("lab",)), *TAUGHT[1:]]
-    wanted = fitted(changed).outcome
-    assert fitted(changed, checkpoints=tmp_path, checkpoint_seconds=0).outcome == wanted
+    wanted = fitted(changed).result
+    assert fitted(changed, checkpoints=tmp_path, checkpoint_seconds=0).result == wanted
     (tmp_path / "checkpoint.safetensors").write_bytes(b"half")
-    assert fitted(changed, checkpoints=tmp_path).outcome == wanted
+    assert fitted(changed, checkpoints=tmp_path).result == wanted
 
 
 def test_it_stops_early_on_noise_and_keeps_patients_whole(monkeypatch):
     random = np.random.default_rng(0)
     noise = [replace(e, values=(str(random.choice(["before", "after"])),)) for e in ordered(100)]
-    monkeypatch.setattr(Transformer, "schedule", TrainingSchedule(30, 32, 0, patience=3, fewest_steps=0))
+    monkeypatch.setattr(Transformer, "schedule", TrainingSchedule(30, 32, 0, patience=3, min_steps=0))
     learner = fitted(noise, TrainingSettings(learning_rate=5e-3), ORDER)
-    losses = [epoch.held_out_loss for epoch in learner.outcome.epochs]
-    assert learner.outcome.best_epoch == np.argmin(losses) + 1 == len(losses) - 3 < 20
+    losses = [epoch.held_out_loss for epoch in learner.result.epochs]
+    assert learner.result.best_epoch == np.argmin(losses) + 1 == len(losses) - 3 < 20
     groups = {e.item.group for e in learner.held_out}
     assert groups
     assert [e for e in noise if e.item.group in groups] == learner.held_out
@@ -90,9 +90,9 @@ def test_running_out_of_memory_shrinks_the_batch_or_says_so(monkeypatch, error):
     monkeypatch.setattr("gc.collect", lambda: 0)
     big = replace(QUICK, batch_size=32)
     learner = fitted(settings=big)
-    assert learner.network.room == 256 < roomy.network.room
+    assert learner.network.token_budget == 256 < roomy.network.token_budget
     limit = 10**6
-    assert learner.outcome.epochs[-1].loss == pytest.approx(fitted(settings=big).outcome.epochs[-1].loss, abs=0.01)
+    assert learner.result.epochs[-1].loss == pytest.approx(fitted(settings=big).result.epochs[-1].loss, abs=0.01)
     limit = 0
     with pytest.raises(UserError, match="ran out of memory"):
         fitted()
@@ -102,7 +102,7 @@ def test_running_out_of_memory_shrinks_the_batch_or_says_so(monkeypatch, error):
 def test_the_loss_is_the_surprise_of_the_probabilities_that_users_see(task):
     tree, logits = OptionTree(task), np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
     logits[:, 0] = logits.max() + 1  # A parent likelier than its children, as it is once it has learned.
-    targets = tree.targets(tree.named([["ct"], ["scan"], ["lab"], ["mri"]]))
+    targets = tree.targets(tree.binarise([["ct"], ["scan"], ["lab"], ["mri"]]))
     wanted = -np.log(tree.likelihood(tree.probabilities(logits, 0), targets)).sum(axis=1)
     found = Loss(tree, torch.device("cpu"))(torch.from_numpy(logits), torch.from_numpy(targets))
     assert found.numpy() == pytest.approx(wanted, abs=1e-4)
@@ -113,7 +113,7 @@ def test_bad_settings_and_names_are_refused_with_the_cause(monkeypatch):
         TrainingSettings(batch_size=0)
     with pytest.raises(UserError, match="learning rate"):
         TrainingSettings(learning_rate=float("nan"))
-    with pytest.raises(UserError, match="stands alone"):
+    with pytest.raises(UserError, match="runs alone"):
         registry.check_name("svm+cnn")
     with pytest.raises(UserError, match="bilstm-attention"):
         registry.check_name("bert")

@@ -38,14 +38,14 @@ def filler(count, seed):
 def test_words_at_the_very_end_of_a_long_text_decide_and_are_shown():
     def long(labels, seed, length):
         return [
-            replace(e, item=Item(e.item.id, f"😀 {filler(length, seed + at)} {e.item.text}"))
-            for at, e in enumerate(examples(labels, seed))
+            replace(e, item=Item(e.item.id, f"😀 {filler(length, seed + i)} {e.item.text}"))
+            for i, e in enumerate(examples(labels, seed))
         ]
 
     learner = fitted(TASK, long(["lab", "bill"] * 40, 0, 70), replace(QUICK, epochs=12))
     asked = long(["lab", "bill"] * 3, 1000, 1000)
     assert chosen(learner, asked) == truth(asked)
-    shown = " ".join(e.item.text[slice(*at)] for e in asked for at in learner.predict([e.item])[0].chosen[0].evidence)
+    shown = " ".join(e.item.text[slice(*i)] for e in asked for i in learner.predict([e.item])[0].chosen[0].evidence)
     assert set(shown.split()) & {*SIGNS["lab"], *SIGNS["bill"]}
 
 
@@ -62,7 +62,7 @@ def test_highlights_or_a_findings_terms_give_short_lessons():
 def test_a_text_larger_than_the_room_gives_the_same_scores_and_gradients():
     network = Transformer.create([], 2, TrainingSettings()).eval()
     texts, found = network.tokenise([filler(900, 0)]), []
-    for network.room in (4096, 256):
+    for network.token_budget in (4096, 256):
         network.zero_grad()
         logits = network(texts).logits
         logits[0, 0].backward()
@@ -74,9 +74,9 @@ def test_a_text_larger_than_the_room_gives_the_same_scores_and_gradients():
 @given(st.lists(st.integers(1, 400), min_size=1, max_size=4), st.sampled_from([16, 62, 128]), st.integers(0, 2))
 def test_windows_speak_for_every_token_once_and_in_order(lengths, width, margin):
     texts = [TokenSequence(np.tile(np.arange(n)[:, None] + 10, 2), np.zeros((n, 2))) for n in lengths]
-    cut = WindowSplitter(width, margin, (2,), (3,)).cut(texts)
+    cut = WindowSplitter(width, margin, (2,), (3,)).split(texts)
     for owner, text in enumerate(texts):
-        cells = cut.cells[cut.owners == owner]
+        cells = cut.cells[cut.text_index == owner]
         assert cells[cells[..., ROLE] == OWN][:, 0].tolist() == text.ids[:, 0].tolist()
     assert all(row[0, 0] == 2 and row[row[:, ROLE] != PADDING][-1, 0] == 3 for row in cut.cells)
 

@@ -65,7 +65,7 @@ def test_any_numbers_come_back(read, seed, size, write):
 
 
 def test_a_long_file_gives_its_first_words_and_those_of_the_project(read):
-    words, rows = [f"w{at}" for at in range(3000)], np.arange(3000 * 200, dtype=np.float32).reshape(-1, 200) / 7
+    words, rows = [f"w{i}" for i in range(3000)], np.arange(3000 * 200, dtype=np.float32).reshape(-1, 200) / 7
     vectors = read(binary(words, rows), wanted={"w2999", "absent"}, commonest=2)
     assert vectors.words == ["w0", "w1", "w2999"]
     assert np.array_equal(vectors.rows, rows[[0, 1, 2999]])

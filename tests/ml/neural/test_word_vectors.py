@@ -17,7 +17,7 @@ TOPICS = [["pneumonia", "cough", "sputum", "의심됨"], ["fracture", "splint", 
 
 def topical(count=200):
     draw = random.Random(0)
-    return [draw.choices(TOPICS[at % 2], k=6) for at in range(count)]
+    return [draw.choices(TOPICS[i % 2], k=6) for i in range(count)]
 
 
 def nearest(vectors, word, among):
@@ -57,15 +57,15 @@ def test_the_mapping_finds_translations_without_a_dictionary(alike):
     draw = np.random.default_rng(0)
     meanings = (draw.exponential(size=(200, 20)) ** 2).astype(np.float32)
     turned = (meanings + draw.normal(0, 0.2, meanings.shape)) @ np.linalg.qr(draw.normal(size=(20, 20)))[0]
-    english = [f"w{at}" for at in range(200)]
-    korean = [*english[:alike], *(chr(ord("가") + at) for at in range(alike, 200))]
+    english = [f"w{i}" for i in range(200)]
+    korean = [*english[:alike], *(chr(ord("가") + i) for i in range(alike, 200))]
     order = draw.permutation(200)
     sides = (
-        WordVectors([korean[at] for at in order], [], turned[order].astype(np.float32)),
+        WordVectors([korean[i] for i in order], [], turned[order].astype(np.float32)),
         WordVectors(english, [], meanings),
     )
     mapped = map_onto_english(*(side.centred() for side in sides))
-    assert np.mean([nearest(mapped, korean[at], english) == english[at] for at in range(alike, 200)]) > 0.9
+    assert np.mean([nearest(mapped, korean[i], english) == english[i] for i in range(alike, 200)]) > 0.9
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -61,7 +61,7 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     joined = load_learner(tmp_path)
     said = joined.predict([Item(str(n), note(answer, "new")) for n, answer in enumerate(("before", "after"))])
     assert [one.chosen[0].value for one in said] == ["before", "after"]
-    assert vars(joined.blend) == Training.objects.get().blend
+    assert joined.weights.to_json() == Training.objects.get().blend
     backlog |= add_notes(project, 4, "later")
     run_jobs()
     assert {document: suggested(document, order) for document in backlog} == backlog

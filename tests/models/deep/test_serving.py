@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from chartsift.apps.models.deep import serving
+from chartsift.ml.neural.ensemble import EnsembleWeights
 from chartsift.ml.protocol import Candidate, Item, Prediction, Task, TaskOption
 
 TASK = Task("scan", options=(TaskOption("ct", "CT"), TaskOption("mri", "MRI")))
@@ -19,8 +20,10 @@ def said(chance):
 
 def followed(forecast, then, today, monkeypatch, is_joined=False):
     monkeypatch.setattr(serving, "recall", lambda *_: [forecast])
-    quick = SimpleNamespace(predict=lambda *_, **__: [then])
-    return serving.DeepVersion(SimpleNamespace(blend={}), is_joined, quick, TASK).follow([Item("1", "")], [today])[0]
+    base = SimpleNamespace(predict=lambda *_, **__: [then])
+    return serving.DeepVersion(SimpleNamespace(blend=EnsembleWeights().to_json()), is_joined, base, TASK).follow(
+        [Item("1", "")], [today]
+    )[0]
 
 
 @pytest.mark.parametrize(

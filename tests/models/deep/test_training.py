@@ -94,7 +94,7 @@ def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny
     assert (broken.state, len(broken.progress["epochs"])) == ("waiting", 1)
     assert all(default_storage.exists(row.file) for row in broken.files.all())
     label(order, {next(iter(taught)): "after"})
-    steps, learn = [], Loop._learn
+    steps, learn = [], Loop._train_step
     monkeypatch.setattr(Loop, "_learn", lambda loop, batch: (steps.append(loop.step), learn(loop, batch)))
     run_jobs()
     first, second = Training.objects.order_by("number")
@@ -118,14 +118,14 @@ def test_the_work_before_the_first_epoch_shows_and_can_be_cancelled(
     teach(order, 40, 0)
     api, seen, train = api_as(manager), [], sources.train_vectors
 
-    def watched(*given, tell, **options):
+    def watched(*given, on_stage, **options):
         def look(stage, share):
-            tell(stage, share)
+            on_stage(stage, share)
             seen.append(state(api)[1])
             if share >= 0.02:
                 api.post(f"{API}trainings/1/cancel/")
 
-        return train(*given, tell=look, **options)
+        return train(*given, on_stage=look, **options)
 
     monkeypatch.setattr(sources, "train_vectors", watched)
     monkeypatch.setattr(TrainingCallbacks, "__init__", partialmethod(TrainingCallbacks.__init__, every_seconds=0))

@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
     from chartsift.ml.protocol import CachingLearner
     from chartsift.ml.registry import architecture_in, make_learner
 
-    settings, watch = deep_settings(options), terminal_callbacks(options.checkpoints)
+    settings, callbacks = deep_settings(options), terminal_callbacks(options.checkpoints)
     known, asked = read_tables(options)
     task, examples = build_examples(known, split_labels(options.options, ","))
     if not task.options:
@@ -49,11 +49,11 @@ def run(options: argparse.Namespace) -> int:
     if architecture_in(options.model) and not examples:
         report_problems(known, None)
         raise UserError("A deep model learns only from labelled rows. Give --train a table with some.")
-    learner = make_learner(options.model, task, cache=options.cache, settings=settings, watch=watch)
+    learner = make_learner(options.model, task, cache=options.cache, settings=settings, callbacks=callbacks)
     # Ids are hashes, so this is a random order that does not depend on the rows'.
     pool = sorted({entry.item.id: entry.item for entry in (*known, *asked) if entry.item}.values(), key=lambda i: i.id)
     items = [entry.item for entry in asked if entry.item]
-    # Only torch gains from more threads than one.
+    # Only torch benefits from more than one thread.
     with threadpool_limits(1, "blas" if architecture_in(options.model) else None), use_all_cores():
         if isinstance(learner, CachingLearner):
             for start in with_progress(range(0, len(pool), 200), "Encoding"):

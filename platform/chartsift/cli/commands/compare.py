@@ -7,7 +7,7 @@ accuracy is the share of documents with every label right, and low and high are 
 rare classes like common ones. calibration_error is the mean distance between confidence and accuracy. p is McNemar's
 exact test against the first row, not corrected for the number of rows. seconds is processor time.
 
-The papers' own recipes are pp1 (ocr-repair+no-numbers+no-stop-words), pp2 (spelling) and medicai
+The papers' own cleaning pipelines are pp1 (ocr-repair+no-numbers+no-stop-words), pp2 (spelling) and medicai
 (no-numbers+no-stop-words+lemmas).
 """
 

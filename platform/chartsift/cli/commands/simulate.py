@@ -1,10 +1,10 @@
-"""See what the queue would achieve with a few answers.
+"""Simulate active learning: the predictions after a few answers.
 
-The tables are those of `classify`. The learner sees a label in T only once its queue has asked for that row, and
-not even its name before then, unless --options gives it. After each budget of answers it labels every row of TABLE.
+The tables are those of `classify`. The learner sees a row's label in T only after its queue has asked for that row. So
+it knows only the labels in --options and those given so far, each spelled as it was first given, and predicts lists
+only after an answer with several labels. After each budget of answers it labels every row of TABLE.
 
-As in a project, a deep model does not choose what is asked: it is trained at each budget, on the answers that the
-default learner's queue has gathered.
+As in a project, a deep model does not choose the rows: it is trained at each budget on the default learner's answers.
 """
 
 import argparse
@@ -21,7 +21,6 @@ from chartsift.cli.labelled_tables import (
     read_tables,
     report_problems,
     split_labels,
-    task_of,
 )
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
@@ -43,33 +42,38 @@ def run(options: argparse.Namespace) -> int:
     from chartsift.ml.protocol import Example
     from chartsift.ml.registry import DEFAULT, architecture_in, make_learner
 
-    written = split_labels(options.budgets, ",")
-    if not written or not all(re.fullmatch(r"0*[1-9][0-9]{0,8}", budget) for budget in written):
+    budgets = split_labels(options.budgets, ",")
+    if not budgets or not all(re.fullmatch(r"0*[1-9][0-9]{0,8}", budget) for budget in budgets):
         raise UserError("Write the budgets as whole numbers above zero, such as --budgets 25,100.")
     settings, is_deep = deep_settings(options), architecture_in(options.model)
     known, asked = read_tables(options)
-    offered = split_labels(options.options, ",")
-    task, hidden = build_examples(known, offered)
+    task, _ = build_examples([], split_labels(options.options, ","))
+    hidden = [Example(row.item, row.labels) for row in known if row.item and row.labels is not None]
     if not hidden:
         report_problems(known, None)
         raise UserError(f"{options.train.name} has no labelled row to ask about.")
-    learner = make_learner(DEFAULT if is_deep else options.model, task_of(offered, many=task.many), cache=options.cache)
+    learner = make_learner(DEFAULT if is_deep else options.model, task, cache=options.cache)
     queue = simulate_queue(learner, hidden, abs(options.seed))
     readable = [(entry.id, entry.item) for entry in asked if entry.item]
 
     def lines() -> Iterator[dict[str, Any]]:
         answered: list[Example] = []
-        for budget in sorted(set(map(int, written))):
+        for budget in sorted(set(map(int, budgets))):
             # A budget beyond the pool is spent once every row has been asked about.
             for _ in with_progress(range(len(answered), min(budget, len(hidden))), f"Asking up to {budget}"):
                 answered.append(next(queue))
-            judge = learner
+            model = learner
             if is_deep:
-                judge = make_learner(options.model, learner.task, cache=options.cache, settings=settings)
-                judge.fit(answered, [example.item for example in hidden])
-            predictions = judge.predict([item for _, item in readable], evidence=False)
+                model = make_learner(options.model, learner.task, cache=options.cache, settings=settings)
+                model.fit(answered, [example.item for example in hidden])
+            predictions = model.predict([item for _, item in readable], evidence=False)
             for (name, _), found in zip(readable, predictions, strict=True):
-                yield {"budget": budget, "id": name, "label": label_of(task, found), "confidence": found.confidence}
+                yield {
+                    "budget": budget,
+                    "id": name,
+                    "label": label_of(learner.task, found),
+                    "confidence": found.confidence,
+                }
 
     with threadpool_limits(1, "blas" if is_deep else None), use_all_cores():
         print_rows(lines(), ("budget", "id", "label", "confidence"))

@@ -11,10 +11,11 @@ from typing import Any
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from chartsift.errors import UserError
+from chartsift.text.tokens import LETTERS
 
 _LETTER = r"[^\W\d_]"
-_WORD = re.compile(rf"{_LETTER}+")
-# A letter on one side, and a letter or a space on the other.
+# The scanned-records paper's own OCR repair, kept as published: five digits, with a letter on one side and a letter or
+# a space on the other.
 _MISREAD = re.compile(rf"(?<={_LETTER})[50248](?={_LETTER}|\s|$)|(?<!\S)[50248](?={_LETTER})")
 _DIGIT_TO_LETTER = dict(zip("50248", "sozab", strict=True))
 _MAX_WORD_LENGTH = 30
@@ -28,8 +29,8 @@ def clean(text: str, steps: Iterable[str]) -> str:
 
 
 def _each_word(change: Callable[[str], str]) -> Callable[[str], str]:
-    remembered = lru_cache(maxsize=200_000)(change)
-    return lambda text: _WORD.sub(lambda word: remembered(word[0]), text)
+    cached = lru_cache(maxsize=200_000)(change)
+    return lambda text: LETTERS.sub(lambda word: cached(word[0]), text)
 
 
 def _correct_spelling(word: str) -> str:
@@ -55,7 +56,7 @@ def _import_extra(name: str) -> ModuleType:
 
 _STEPS: dict[str, Callable[[str], str]] = {
     "ocr-repair": lambda text: _MISREAD.sub(lambda digit: _DIGIT_TO_LETTER[digit[0]], text),
-    "no-numbers": lambda text: " ".join(_WORD.findall(text)),
+    "no-numbers": lambda text: " ".join(LETTERS.findall(text)),
     "spelling": _each_word(_correct_spelling),
     "no-stop-words": _each_word(lambda word: "" if word in ENGLISH_STOP_WORDS else word),
     "lemmas": _each_word(lambda word: _import_extra("simplemma").lemmatize(word, lang="en").lower()),

@@ -1,14 +1,15 @@
-"""Learners side by side, trained and tested on the same items."""
+"""Compares learners on the same training and test items."""
 
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from chartsift.errors import UserError
-from chartsift.ml.metrics import Json, evaluate, mcnemar
+from chartsift.ml.metrics import Json, evaluate
 from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Prediction, Task
 from chartsift.ml.registry import learner_names, make_learner
+from chartsift.ml.significance import mcnemar
 from chartsift.ml.splits import overlaps_with, train_test_split
 
 
@@ -19,7 +20,7 @@ def hold_out(
     items = [example.item for example in examples]
     if test is None:
         fitted, held = train_test_split(items, 0.25, [frozenset(example.values) for example in examples], seed)
-        return [examples[at] for at in fitted], [examples[at] for at in held]
+        return [examples[i] for i in fitted], [examples[i] for i in held]
     leaks = overlaps_with(items, [example.item for example in test])
     return [example for example, leak in zip(examples, leaks, strict=True) if not leak], list(test)
 

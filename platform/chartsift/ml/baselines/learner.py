@@ -1,4 +1,4 @@
-"""A paper's method behind the learner protocol."""
+"""A baseline method behind the `Learner` protocol."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from zipfile import ZIP_DEFLATED
 
 import numpy as np
@@ -17,8 +17,16 @@ from chartsift.errors import UserError
 from chartsift.ml.baselines.cleaning import clean
 from chartsift.ml.baselines.methods import BaselineClassifier, FloatArray, train
 from chartsift.ml.baselines.spec import BaselineSpec
-from chartsift.ml.metrics import Json, option_paths
-from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Span, Task, TaskOption
+from chartsift.ml.protocol import (
+    Candidate,
+    Example,
+    Item,
+    Prediction,
+    Span,
+    Task,
+    option_paths,
+    task_from_dict,
+)
 from chartsift.ml.splits import train_test_split
 
 MIN_TO_CALIBRATE = 20
@@ -27,17 +35,17 @@ KEYWORDS_PER_CLASS = 300
 WORDS_TRIED = 8
 WORDS_SHOWN = 5
 RUNNERS_UP = 3
-_WORD = re.compile(r"\w{2,}")
+_WORD = re.compile(r"\w{2,}")  # CountVectorizer's tokens
 _TRUSTED = ["scipy.sparse._csr.csr_matrix", "scipy.sparse._csr.csr_array", "sklearn.tree._tree.Tree"]
 
 
 class BaselineLearner:
     def __init__(self, task: Task, name: str) -> None:
         self.task = task
-        self.recipe = BaselineSpec.parse(name)
+        self.spec = BaselineSpec.parse(name)
         self._classifier: BaselineClassifier | None = None
         self._classes: list[str] = []
-        self._telling: dict[str, list[str]] = {}
+        self._keywords: dict[str, list[str]] = {}
         self._temperature = 1.0
         self._examples = 0
 
@@ -54,13 +62,13 @@ class BaselineLearner:
         classes = sorted({value for example in usable for value in example.values})
         classifier, temperature = None, 1.0
         if classes:
-            texts = [clean(example.item.text, self.recipe.cleaning) for example in usable]
-            has = np.array([[key in example.values for key in classes] for example in usable])
+            texts = [clean(example.item.text, self.spec.cleaning) for example in usable]
+            labels = np.array([[key in example.values for key in classes] for example in usable])
             weights = np.array([example.weight for example in usable], float)
-            classifier = train(self.recipe, texts, has, weights, self.task.many)
-            temperature = self._calibrate(usable, texts, has, weights)
+            classifier = train(self.spec, texts, labels, weights, self.task.many)
+            temperature = self._calibrate(usable, texts, labels, weights)
         self._classifier, self._classes, self._temperature = classifier, classes, temperature
-        self._examples, self._telling = len(usable), _class_keywords(usable, classes)
+        self._examples, self._keywords = len(usable), _class_keywords(usable, classes)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         leaves = self._leaves(self._classes)
@@ -68,11 +76,11 @@ class BaselineLearner:
             return [Prediction((), 0.0) for _ in items]
         learned = np.zeros((len(items), len(leaves)))
         if self._classifier:
-            chances = self._chances(self._scores([item.text for item in items]) / self._temperature)
+            probabilities = self._probabilities(self._scores([item.text for item in items]) / self._temperature)
             for column, key in enumerate(self._classes):
                 if key in leaves:
-                    learned[:, leaves.index(key)] = chances[:, column]
-        # One imagined answer, spread over all options, keeps a chance for those that have no example yet.
+                    learned[:, leaves.index(key)] = probabilities[:, column]
+        # Additive smoothing by one example, so that an option with no examples keeps some probability.
         smoothed = (learned * self._examples + 1 / (len(leaves) + self.task.many)) / (self._examples + 1)
         if not self.task.many:
             smoothed /= smoothed.sum(axis=1, keepdims=True)
@@ -84,8 +92,8 @@ class BaselineLearner:
         import skops.io
 
         folder.mkdir(parents=True, exist_ok=True)
-        state: Json = {"task": asdict(self.task), "name": str(self.recipe), "classes": self._classes}
-        state |= {"telling": self._telling, "temperature": self._temperature, "examples": self._examples}
+        state: dict[str, Any] = {"task": asdict(self.task), "name": str(self.spec), "classes": self._classes}
+        state |= {"telling": self._keywords, "temperature": self._temperature, "examples": self._examples}
         if fitted := self._classifier:
             state |= {"terms": fitted.terms, "separate": fitted.separate}
             skops.io.dump([fitted.steps, fitted.heads], folder / "estimators.skops", compression=ZIP_DEFLATED)
@@ -97,17 +105,15 @@ class BaselineLearner:
         from skops.io.exceptions import UntrustedTypesFoundException
 
         state = json.loads((folder / "paper.json").read_text())
-        task = state["task"]
-        options = tuple(TaskOption(**option | {"examples": tuple(option["examples"])}) for option in task["options"])
-        learner = cls(Task(**task | {"options": options, "terms": tuple(task["terms"])}), state["name"])
-        learner._classes, learner._telling = state["classes"], state["telling"]
+        learner = cls(task_from_dict(state["task"]), state["name"])
+        learner._classes, learner._keywords = state["classes"], state["telling"]
         learner._temperature, learner._examples = state["temperature"], state["examples"]
         if "terms" in state:
             try:
                 steps, heads = skops.io.load(folder / "estimators.skops", trusted=_TRUSTED)
             except UntrustedTypesFoundException:
                 raise UserError(f"{folder} holds something other than a model, so it was not loaded.") from None
-            learner._classifier = BaselineClassifier(learner.recipe, state["terms"], steps, heads, state["separate"])
+            learner._classifier = BaselineClassifier(learner.spec, state["terms"], steps, heads, state["separate"])
         return learner
 
     def _leaves(self, otherwise: Sequence[str]) -> list[str]:
@@ -116,76 +122,82 @@ class BaselineLearner:
 
     def _scores(self, texts: Sequence[str]) -> FloatArray:
         assert self._classifier
-        return self._classifier.scores([clean(text, self.recipe.cleaning) for text in texts])
+        return self._classifier.scores([clean(text, self.spec.cleaning) for text in texts])
 
-    def _chances(self, scores: FloatArray) -> FloatArray:
+    def _probabilities(self, scores: FloatArray) -> FloatArray:
         return expit(scores) if self.task.many else softmax(scores, axis=1)
 
     def _calibrate(
-        self, examples: list[Example], texts: list[str], has: NDArray[np.bool_], weights: FloatArray
+        self, examples: list[Example], texts: list[str], labels: NDArray[np.bool_], weights: FloatArray
     ) -> float:
-        """The temperature that best fits a held-out quarter. It changes how sure the method is, never its choice."""
+        """Temperature scaling on a held-out quarter. It changes the confidence, never the predicted class."""
         if len(examples) < MIN_TO_CALIBRATE:
             return 1.0
         fitted, held = train_test_split(
             [example.item for example in examples], 0.25, [example.values for example in examples]
         )
-        known = has[fitted].any(axis=0)
-        held = [at for at in held if self.task.many or has[at, known].any()]
+        known = labels[fitted].any(axis=0)
+        held = [i for i in held if self.task.many or labels[i, known].any()]
         if not held or not known.any():
             return 1.0
-        trial = train(self.recipe, [texts[at] for at in fitted], has[fitted][:, known], weights[fitted], self.task.many)
-        scores, truth = trial.scores([texts[at] for at in held]), has[held][:, known]
-        # Platt's softened targets: a few held-out answers without an error do not make the method certain.
+        held_out_model = train(
+            self.spec, [texts[i] for i in fitted], labels[fitted][:, known], weights[fitted], self.task.many
+        )
+        scores, truth = held_out_model.scores([texts[i] for i in held]), labels[held][:, known]
+        # Platt's smoothed targets, so that a few held-out examples without an error do not give certainty.
         target = (truth * len(held) + 1 / (known.sum() + self.task.many)) / (len(held) + 1)
 
         def loss(temperature: float) -> float:
-            chances = self._chances(scores / temperature).clip(1e-12, 1 - 1e-12)
-            return -float((target * np.log(chances) + self.task.many * (1 - target) * np.log1p(-chances)).sum())
+            probabilities = self._probabilities(scores / temperature).clip(1e-12, 1 - 1e-12)
+            return -float(
+                (target * np.log(probabilities) + self.task.many * (1 - target) * np.log1p(-probabilities)).sum()
+            )
 
         return float(min(TEMPERATURES, key=loss))
 
-    def _predict(self, chances: dict[str, float], paths: dict[str, list[str]]) -> Prediction:
-        ranked = [Candidate(key, chances[key]) for key in sorted(chances, key=lambda key: -chances[key])]
-        probabilities = dict.fromkeys(paths, 0.0)
-        for leaf, chance in chances.items():
+    def _predict(self, probabilities: dict[str, float], paths: dict[str, list[str]]) -> Prediction:
+        ranked = [
+            Candidate(key, probabilities[key]) for key in sorted(probabilities, key=lambda key: -probabilities[key])
+        ]
+        by_option = dict.fromkeys(paths, 0.0)
+        for leaf, probability in probabilities.items():
             for key in paths[leaf]:
-                before = probabilities.get(key, 0.0)
-                probabilities[key] = min(1.0, before + chance * (1 - before * self.task.many))
+                before = by_option.get(key, 0.0)
+                by_option[key] = min(1.0, before + probability * (1 - before * self.task.many))
         if self.task.many:
-            count = sum(chance > 0.5 for chance in chances.values())
-            confidence = float(np.prod([max(chance, 1 - chance) for chance in chances.values()]))
+            count = sum(probability > 0.5 for probability in probabilities.values())
+            confidence = float(np.prod([max(probability, 1 - probability) for probability in probabilities.values()]))
         else:
             count, confidence = 1, ranked[0].confidence
-        return Prediction(tuple(ranked[:count]), confidence, tuple(ranked[count : count + RUNNERS_UP]), probabilities)
+        return Prediction(tuple(ranked[:count]), confidence, tuple(ranked[count : count + RUNNERS_UP]), by_option)
 
     def _explain(self, items: Sequence[Item], predictions: list[Prediction]) -> list[Prediction]:
-        """Of the words typical of a chosen option, those whose removal costs it most."""
-        trials: list[tuple[int, str, list[Span]]] = []
-        for at, (item, prediction) in enumerate(zip(items, predictions, strict=True)):
+        """Evidence by ablation: of the chosen option's keywords, those whose removal lowers its score most."""
+        ablations: list[tuple[int, str, list[Span]]] = []
+        for i, (item, prediction) in enumerate(zip(items, predictions, strict=True)):
             places: dict[str, list[Span]] = {}
             for word in _WORD.finditer(item.text):
                 places.setdefault(word[0].lower(), []).append(word.span())
             for key in (candidate.value for candidate in prediction.chosen):
-                typical = [word for word in self._telling.get(key, ()) if word in places][:WORDS_TRIED]
-                trials += [(at, key, spans) for spans in [[], *map(places.__getitem__, typical)] if typical]
-        if not trials:
+                typical = [word for word in self._keywords.get(key, ()) if word in places][:WORDS_TRIED]
+                ablations += [(i, key, spans) for spans in [[], *map(places.__getitem__, typical)] if typical]
+        if not ablations:
             return predictions
-        scores = self._scores([_without(items[at].text, spans) for at, _, spans in trials])
+        scores = self._scores([_without(items[i].text, spans) for i, _, spans in ablations])
         if not self.task.many:
             scores -= scores.mean(axis=1, keepdims=True)
         tried: dict[tuple[int, str], list[tuple[float, list[Span]]]] = {}
-        for (at, key, spans), row in zip(trials, scores, strict=True):
-            tried.setdefault((at, key), []).append((row[self._classes.index(key)], spans))
+        for (i, key, spans), row in zip(ablations, scores, strict=True):
+            tried.setdefault((i, key), []).append((row[self._classes.index(key)], spans))
 
-        def shown(at: int, candidate: Candidate) -> Candidate:
-            (whole, _), *words = tried.get((at, candidate.value), [(0.0, [])])
+        def shown(i: int, candidate: Candidate) -> Candidate:
+            (whole, _), *words = tried.get((i, candidate.value), [(0.0, [])])
             best = [spans[0] for left, spans in sorted(words, key=lambda word: word[0]) if left <= whole + 1e-9]
             return replace(candidate, evidence=tuple(sorted(best[:WORDS_SHOWN])))
 
         return [
-            replace(prediction, chosen=tuple(shown(at, candidate) for candidate in prediction.chosen))
-            for at, prediction in enumerate(predictions)
+            replace(prediction, chosen=tuple(shown(i, candidate) for candidate in prediction.chosen))
+            for i, prediction in enumerate(predictions)
         ]
 
 
@@ -195,7 +207,7 @@ def _without(text: str, spans: list[Span]) -> str:
 
 
 def _class_keywords(examples: Sequence[Example], classes: Sequence[str]) -> dict[str, list[str]]:
-    """For each class, the words that it holds more often than other classes do, the most telling first."""
+    """For each class, the words that are more frequent in it than overall, the most distinctive first."""
     everywhere: Counter[str] = Counter()
     inside: dict[str, Counter[str]] = {key: Counter() for key in classes}
     for example in examples:
@@ -203,9 +215,9 @@ def _class_keywords(examples: Sequence[Example], classes: Sequence[str]) -> dict
         for counter in (everywhere, *(inside[key] for key in set(example.values))):
             counter.update(words)
     sizes = Counter(key for example in examples for key in set(example.values))
-    telling = {}
+    keywords = {}
     for key, counts in inside.items():
         share = sizes[key] / len(examples)
-        lead = Counter({word: (n - share * everywhere[word]) / everywhere[word] ** 0.5 for word, n in counts.items()})
-        telling[key] = [word for word, ahead in lead.most_common(KEYWORDS_PER_CLASS) if ahead > 1e-9]
-    return telling
+        scores = Counter({word: (n - share * everywhere[word]) / everywhere[word] ** 0.5 for word, n in counts.items()})
+        keywords[key] = [word for word, score in scores.most_common(KEYWORDS_PER_CLASS) if score > 1e-9]
+    return keywords

@@ -1,4 +1,4 @@
-"""From cleaned texts to a score for each class, with the papers' settings."""
+"""Trains the scikit-learn classifiers, with the papers' settings."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -32,7 +32,7 @@ _MIN_PROBABILITY = 1e-3
 class EstimatorSpec:
     build: Callable[[int], Any]
     """Takes the number of examples."""
-    one_against_rest: bool = False
+    one_vs_rest: bool = False
     pca: bool = False
 
 
@@ -56,21 +56,21 @@ _VECTORIZER_OPTIONS: dict[str, dict[str, Any]] = {
 
 @dataclass
 class BaselineClassifier:
-    recipe: BaselineSpec
+    spec: BaselineSpec
     terms: list[str]
     steps: list[Any]
     heads: list[Any]
-    """One estimator for all classes, or one for each. A list of numbers stands where there was nothing to learn."""
+    """One estimator for all classes, or one for each. A list of constant scores replaces one with a single class."""
     separate: bool
 
     @cached_property
     def _vectorizer(self) -> CountVectorizer:
         return CountVectorizer(
-            vocabulary=self.terms or [" "], dtype=np.float64, **_VECTORIZER_OPTIONS[self.recipe.features]
+            vocabulary=self.terms or [" "], dtype=np.float64, **_VECTORIZER_OPTIONS[self.spec.features]
         )
 
     def scores(self, texts: Sequence[str]) -> FloatArray:
-        """A row for each text: log odds, log chances or margins."""
+        """A row for each text: log odds, log probabilities or margins."""
         rows = []
         for start in range(0, len(texts), BATCH):
             features = self._vectorizer.transform(texts[start : start + BATCH])
@@ -93,20 +93,20 @@ class BaselineClassifier:
 
 
 def train(
-    recipe: BaselineSpec, texts: Sequence[str], has: NDArray[np.bool_], weights: FloatArray, many: bool
+    spec: BaselineSpec, texts: Sequence[str], indicators: NDArray[np.bool_], weights: FloatArray, many: bool
 ) -> BaselineClassifier:
-    """`has` holds a row for each text and a column for each class. Unless `many`, every class must occur."""
-    method = _METHODS[recipe.method]
-    separate = many or method.one_against_rest
-    share = (has.sum(axis=0) + 0.5) / (len(has) + 1)
+    """`indicators` holds a row for each text and a column for each class. Unless `many`, every class must occur."""
+    method = _METHODS[spec.method]
+    separate = many or method.one_vs_rest
+    share = (indicators.sum(axis=0) + 0.5) / (len(indicators) + 1)
     constants = np.log(share / (1 - share)).tolist()
-    vectorizer = CountVectorizer(max_features=MAX_TERMS, dtype=np.float64, **_VECTORIZER_OPTIONS[recipe.features])
+    vectorizer = CountVectorizer(max_features=MAX_TERMS, dtype=np.float64, **_VECTORIZER_OPTIONS[spec.features])
     try:
         features = vectorizer.fit_transform(texts)
     except ValueError:  # No text holds a term.
-        return BaselineClassifier(recipe, [], [], [constants], separate)
+        return BaselineClassifier(spec, [], [], [constants], separate)
     steps = []
-    if recipe.features != "counts":
+    if spec.features != "counts":
         steps.append(TfidfTransformer().fit(features))
         features = steps[-1].transform(features)
     if method.pca and (pca := _principal_components(features)):
@@ -119,15 +119,15 @@ def train(
         estimator = method.build(len(texts))
         weighted = {"sample_weight": weights} if has_fit_parameter(estimator, "sample_weight") else {}
         with warnings.catch_warnings():
-            # A new project has about as many classes as answers, which scikit-learn takes for a mistake.
+            # A new project has about as many classes as examples, which scikit-learn warns about.
             warnings.filterwarnings("ignore", "The number of unique classes")
             return estimator.fit(features, labels, **weighted)
 
     if separate:
-        heads = [head(column, [constant]) for column, constant in zip(has.T, constants, strict=True)]
+        heads = [head(column, [constant]) for column, constant in zip(indicators.T, constants, strict=True)]
     else:
-        heads = [head(has.argmax(axis=1), constants)]
-    return BaselineClassifier(recipe, vectorizer.get_feature_names_out().tolist(), steps, heads, separate)
+        heads = [head(indicators.argmax(axis=1), constants)]
+    return BaselineClassifier(spec, vectorizer.get_feature_names_out().tolist(), steps, heads, separate)
 
 
 def _principal_components(features: Any) -> KernelPCA | None:

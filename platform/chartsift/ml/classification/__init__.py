@@ -1,8 +1,6 @@
-"""The default learner for choices, and the features it learns from.
+"""The default classifier, and its features.
 
-An item is seen by its terms (`term_features`), topics (`projection`), meaning (`sentence_encoder`) and look
-(`image_features`). Two linear models are blended (`ensemble`), and calibrated by cross-validation. Options' names and
-examples give a start, and count for less as answers arrive. A rare option gets a wider margin, so that it is still
-suggested. Past 4,000 answers, the models of shards are averaged, which keeps time linear and costs a little accuracy.
-One encoder serves a whole project.
+The features are hashed terms (`term_features`), topics (`feature_space`), text embeddings (`sentence_encoder`) and page
+image embeddings (`image_features`). Two linear SVMs (`svm`) are combined and calibrated by cross-validation. Options'
+names and examples act as a prior that fades as labels arrive. One encoder serves a whole project.
 """

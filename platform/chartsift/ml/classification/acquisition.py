@@ -1,9 +1,9 @@
-"""How much an answer would teach about the rest of the pool.
+"""The acquisition function for active learning: expected variance reduction over the pool.
 
-Items are sketched in a few dimensions, where a Bayesian linear model says how much each candidate's answer would
-shrink the variance at a reference sample of the pool (Cohn, Ghahramani and Jordan 1996). Before any answer, that
-favours the middle of a large cluster; afterwards, whatever is unlike the answered items. Doubtful items, and those
-that may be of a rare option, count for more, both in the reference and as candidates.
+Items are projected to a few dimensions, where a Bayesian linear model gives how much each candidate's label would
+reduce the variance on a reference sample of the pool (Cohn, Ghahramani and Jordan 1996). With no labels this favours
+the centre of a large cluster, and later whatever is unlike the labelled items. Uncertain items, and those that may
+belong to a rare option, get more weight, both in the reference and as candidates.
 """
 
 from collections.abc import Sequence
@@ -28,22 +28,22 @@ _RARITY_POWER = 0.25
 class AcquisitionFunction:
     axes: np.ndarray
     covariance: np.ndarray
-    wanted: np.ndarray
-    """The second moment of the reference sample, weighted by interest."""
+    reference_moment: np.ndarray
+    """The second moment of the reference sample, weighted by importance."""
     rarity: np.ndarray
-    high_gain: float = 1.0
+    gain_scale: float = 1.0
 
-    def priorities(self, tree: OptionTree, points: Sequence[FeatureVector], chances: np.ndarray) -> np.ndarray:
-        """From 0 to 1. A half is what the best tenth of the reference reaches, so the scale outlasts a refit."""
-        gains = self._gains(_project(points, self.axes), _importance(tree, chances, self.rarity))
-        return gains / (gains + self.high_gain)
+    def priorities(self, tree: OptionTree, vectors: Sequence[FeatureVector], probabilities: np.ndarray) -> np.ndarray:
+        """From 0 to 1. The reference's 90th percentile maps to 0.5, so priorities stay comparable after a refit."""
+        gains = self._gains(_project(vectors, self.axes), _importance(tree, probabilities, self.rarity))
+        return gains / (gains + self.gain_scale)
 
-    def _gains(self, sketches: np.ndarray, interest: np.ndarray) -> np.ndarray:
-        spread = sketches @ self.covariance
-        variance = (spread * sketches).sum(axis=1).clip(0)
-        # A candidate also counts for itself, so that one unlike the whole reference is not passed over.
-        taught = ((spread @ self.wanted) * spread).sum(axis=1).clip(0) + interest * variance**2
-        return interest * taught / (variance + _NOISE)
+    def _gains(self, projections: np.ndarray, importance: np.ndarray) -> np.ndarray:
+        covariances = projections @ self.covariance
+        variance = (covariances * projections).sum(axis=1).clip(0)
+        # The candidate's own variance counts too, so that an outlier is not ignored.
+        reduction = ((covariances @ self.reference_moment) * covariances).sum(axis=1).clip(0) + importance * variance**2
+        return importance * reduction / (variance + _NOISE)
 
 
 def principal_axes(reference: Sequence[FeatureVector]) -> np.ndarray:
@@ -56,23 +56,25 @@ def fit_acquisition(
     tree: OptionTree,
     axes: np.ndarray,
     answered: Sequence[FeatureVector],
-    named: np.ndarray,
+    labels: np.ndarray,
     reference: Sequence[FeatureVector],
-    chances: np.ndarray,
+    probabilities: np.ndarray,
 ) -> AcquisitionFunction:
-    known, sketches = _project(answered, axes), _project(reference, axes)
-    covariance = np.linalg.inv(np.eye(known.shape[1]) + known.T @ known / _NOISE)
-    counts = named.sum(axis=0) + 1
+    answered_projections, projections = _project(answered, axes), _project(reference, axes)
+    covariance = np.linalg.inv(
+        np.eye(answered_projections.shape[1]) + answered_projections.T @ answered_projections / _NOISE
+    )
+    counts = labels.sum(axis=0) + 1
     rarity = (counts.max() / counts) ** _RARITY_POWER * tree.is_leaf
-    interest = _importance(tree, chances, rarity)
-    survey = AcquisitionFunction(axes, covariance, (sketches.T * interest) @ sketches, rarity)
-    return replace(survey, high_gain=max(float(np.quantile(survey._gains(sketches, interest), 0.9)), 1e-12))
+    importance = _importance(tree, probabilities, rarity)
+    function = AcquisitionFunction(axes, covariance, (projections.T * importance) @ projections, rarity)
+    return replace(function, gain_scale=max(float(np.quantile(function._gains(projections, importance), 0.9)), 1e-12))
 
 
-def _project(points: Sequence[FeatureVector], axes: np.ndarray) -> np.ndarray:
-    placed = dense_matrix(points).reshape(len(points), len(axes)) @ axes
-    return l2_normalise(np.column_stack([placed, np.full(len(points), _INTERCEPT)]))
+def _project(vectors: Sequence[FeatureVector], axes: np.ndarray) -> np.ndarray:
+    projected = dense_matrix(vectors).reshape(len(vectors), len(axes)) @ axes
+    return l2_normalise(np.column_stack([projected, np.full(len(vectors), _INTERCEPT)]))
 
 
-def _importance(tree: OptionTree, chances: np.ndarray, rarity: np.ndarray) -> np.ndarray:
-    return tree.doubt(chances) * (chances @ rarity) / (chances @ tree.is_leaf)
+def _importance(tree: OptionTree, probabilities: np.ndarray, rarity: np.ndarray) -> np.ndarray:
+    return tree.uncertainty(probabilities) * (probabilities @ rarity) / (probabilities @ tree.is_leaf)

@@ -1,4 +1,4 @@
-"""The networks' vectors, kept by item so that each is computed once."""
+"""A cache of embeddings by item id, so that each is computed once."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ _TABLE = "CREATE TABLE IF NOT EXISTS vectors (item TEXT, network TEXT, vector BL
 
 
 class EmbeddingCache:
-    """In a folder that processes share, or else in memory."""
+    """Stored in a folder that processes share, or else in memory."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -20,21 +20,21 @@ class EmbeddingCache:
     def get(self, network: str, item_ids: Sequence[str]) -> dict[str, bytes]:
         found = {key: self._memory[key, network] for key in item_ids if (key, network) in self._memory}
         if self._folder and item_ids:
-            with self._carrying_on(), _connect(self._folder) as database:
+            with self._falling_back_to_memory(), _connect(self._folder) as database:
                 query = "SELECT item, vector FROM vectors WHERE item = ? AND network = ?"
                 found.update(row for key in item_ids for row in database.execute(query, (key, network)))
         return found
 
     def put(self, network: str, vectors: Mapping[str, bytes]) -> None:
         if self._folder and vectors:
-            with self._carrying_on(), _connect(self._folder) as database:
+            with self._falling_back_to_memory(), _connect(self._folder) as database:
                 rows = [(key, network, vector) for key, vector in vectors.items()]
                 database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
         if not self._folder:
             self._memory.update(((key, network), vector) for key, vector in vectors.items())
 
     @contextmanager
-    def _carrying_on(self) -> Iterator[None]:
+    def _falling_back_to_memory(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
@@ -52,7 +52,7 @@ def cached_items(folder: Path) -> list[str]:
 
 
 def delete_items(folder: Path, item_ids: Iterable[str]) -> None:
-    """Overwrite what the cache holds about these items."""
+    """Delete these items' vectors, overwriting them on disk."""
     if (folder / _FILE).exists():
         with _connect(folder) as database:
             database.executemany("DELETE FROM vectors WHERE item = ?", [(key,) for key in item_ids])

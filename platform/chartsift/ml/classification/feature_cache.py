@@ -1,4 +1,4 @@
-"""Items as points, kept warm between one answer and the next."""
+"""Caches feature vectors between refits, and refits the feature space when the items change."""
 
 import hashlib
 from collections import OrderedDict
@@ -28,9 +28,9 @@ class FeatureCache:
         self.sample: list[Item] = []
         self._pool: Sequence[Item] = ()
         self._networks: dict[str, str] = {}
-        self._held: dict[str, FeatureVector] = {}
-        self._warm: OrderedDict[str, FeatureVector] = OrderedDict()
-        self._warm_bytes = 0
+        self._pinned: dict[str, FeatureVector] = {}
+        self._recent: OrderedDict[str, FeatureVector] = OrderedDict()
+        self._recent_bytes = 0
         self._phrases: tuple[Sequence[str], list[FeatureVector]] | None = None
 
     def prepare(self, items: Sequence[Item]) -> None:
@@ -39,8 +39,8 @@ class FeatureCache:
         for start in range(0, len(items), BATCH_SIZE):
             self.embedder.embed(items[start : start + BATCH_SIZE], self._networks)
 
-    def keep_up(self, labelled: Sequence[Item], pool: Sequence[Item], phrases: Sequence[str]) -> None:
-        """Study the items again if they have changed much. Without a pool, only while that is quick."""
+    def update_space(self, labelled: Sequence[Item], pool: Sequence[Item], phrases: Sequence[str]) -> None:
+        """Refit the space if the sample has changed much. Without a pool, do so only while the sample is small."""
         if len(self.sample) >= _SMALL_SAMPLE and not pool:
             return
         self._pool = pool[:SAMPLE_SIZE] or self._pool
@@ -51,60 +51,66 @@ class FeatureCache:
         if self.space and len(before ^ after) <= _STALE_SHARE * len(before) and had_scans == has_scans and before:
             return
         # With no item at all, the options' names are the only text there is.
-        studied = sample or [_phrase(text) for text in phrases]
-        networks = choose_networks(studied)
+        fitted_on = sample or [_phrase(text) for text in phrases]
+        networks = choose_networks(fitted_on)
         self.use(
             fit_feature_space(
-                networks, [find_terms(item.text) for item in studied], self.embedder.embed(studied, networks)
+                networks, [find_terms(item.text) for item in fitted_on], self.embedder.embed(fitted_on, networks)
             )
         )
         self.sample = sample
 
     def use(self, space: FeatureSpace) -> None:
         self.space, self.sample, self._networks = space, [], dict(space.networks)
-        self._held, self._warm, self._warm_bytes, self._phrases = {}, OrderedDict(), 0, None
+        self._pinned, self._recent, self._recent_bytes, self._phrases = {}, OrderedDict(), 0, None
 
-    def hold(self, items: Sequence[Item]) -> list[FeatureVector]:
-        """These items' points, which stay in memory until the next call."""
-        points = self.points(items)
-        self._held = {item.id: point for item, point in zip(items, points, strict=True)}
-        return points
+    def pin(self, items: Sequence[Item]) -> list[FeatureVector]:
+        """These items' vectors, which are exempt from eviction until the next call."""
+        vectors = self.vectors(items)
+        self._pinned = {item.id: vector for item, vector in zip(items, vectors, strict=True)}
+        return vectors
 
-    def points(self, items: Sequence[Item]) -> list[FeatureVector]:
+    def vectors(self, items: Sequence[Item]) -> list[FeatureVector]:
         assert self.space
-        found = {item.id: point for item in items if (point := self._held.get(item.id) or self._warm.get(item.id))}
+        found = {
+            item.id: vector for item in items if (vector := self._pinned.get(item.id) or self._recent.get(item.id))
+        }
         new = list({item.id: item for item in items if item.id not in found}.values())
         for start in range(0, len(new), BATCH_SIZE):
             part = new[start : start + BATCH_SIZE]
             networks = self.space.networks if self.space.centres else {}
-            placed = self.space.place([find_terms(item.text) for item in part], self.embedder.embed(part, networks))
-            found.update(zip((item.id for item in part), placed, strict=True))
-        self._keep_warm(found)
+            transformed = self.space.transform(
+                [find_terms(item.text) for item in part], self.embedder.embed(part, networks)
+            )
+            found.update(zip((item.id for item in part), transformed, strict=True))
+        self._remember(found)
         return [found[item.id] for item in items]
 
-    def phrase_points(self, phrases: Sequence[str]) -> list[FeatureVector]:
-        """Options' names and examples. Only their words and meaning count, as they look like no document."""
+    def phrase_vectors(self, phrases: Sequence[str]) -> list[FeatureVector]:
+        """Vectors for options' names and examples. Layout features are left out, since these are not documents."""
         assert self.space
         if not self._phrases or self._phrases[0] != phrases:
             embeddings = self.embedder.embed([_phrase(text) for text in phrases], self.space.networks)
-            # Centred on each other, they lose what all short phrases have in common.
+            # Centring on their own mean removes what all short phrases have in common.
             centres = dict(self.space.centres)
             for view in ("meaning", "opening meaning"):
                 if view in centres and (rows := [embedding[view] for embedding in embeddings if view in embedding]):
                     centres[view] = np.mean(rows, axis=0)
-            meanings = [{view: row for view, row in one.items() if view != "style"} for one in embeddings]
-            terms = [find_terms(text).only("words", "letters", "pairs", "opening letters") for text in phrases]
+            embedded = [{view: row for view, row in one.items() if view != "style"} for one in embeddings]
+            terms = [
+                find_terms(text).subset("words", "characters", "bigrams", "opening characters") for text in phrases
+            ]
             space = replace(self.space, centres=centres, topics=np.zeros_like(self.space.topics))
-            self._phrases = phrases, space.place(terms, meanings)
+            self._phrases = phrases, space.transform(terms, embedded)
         return self._phrases[1]
 
-    def _keep_warm(self, points: dict[str, FeatureVector]) -> None:
-        for key, point in points.items():
-            self._warm_bytes += point.size * (key not in self._warm)
-            self._warm[key] = point
-            self._warm.move_to_end(key)
-        while self._warm_bytes > _MAX_CACHE_BYTES:
-            self._warm_bytes -= self._warm.popitem(last=False)[1].size
+    def _remember(self, vectors: dict[str, FeatureVector]) -> None:
+        for key, vector in vectors.items():
+            self._recent_bytes += vector.size * (key not in self._recent)
+            self._recent[key] = vector
+            self._recent.move_to_end(key)
+        while self._recent_bytes > _MAX_CACHE_BYTES:
+            self._recent_bytes -= self._recent.popitem(last=False)[1].size
 
 
 def _phrase(text: str) -> Item:

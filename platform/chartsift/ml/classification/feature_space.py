@@ -1,4 +1,4 @@
-"""The space in which items are compared, learned from a sample of them without any label."""
+"""The feature space: TF-IDF weights, embedding centres and topics, fitted on an unlabelled sample."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +11,13 @@ from chartsift.ml.classification.embeddings import Embedding
 from chartsift.ml.classification.matrices import gram, l2_normalise, most_frequent
 from chartsift.ml.classification.term_features import COLUMNS, VIEW_BITS, VIEWS, HashedTerms
 
-# Each view's share in the kernel_cache of two items. Those of a text add up to about one.
+# Each view's weight in the kernel. The text views add up to about one. The embedding views' names are stored in saved
+# models: "meaning" and "style" are the encoder's last and middle layers, and "look" is the page image.
 VIEW_WEIGHTS = {
     "words": 0.07,
-    "letters": 0.13,
-    "opening letters": 0.07,
-    "print": 0.07,
+    "characters": 0.13,
+    "opening characters": 0.07,
+    "raw characters": 0.07,
     "line ends": 0.09,
     "shapes": 0.07,
     "meaning": 0.09,
@@ -25,13 +26,13 @@ VIEW_WEIGHTS = {
     "topics": 0.27,
     "look": 0.4,
 }
-# The views that the keyword member learns from.
-KEYWORD_VIEW_WEIGHTS = {"words": 1.0, "pairs": 0.5, "opening words": 1.0, "line ends": 1.0}
+# The views that the keyword SVM uses.
+KEYWORD_VIEW_WEIGHTS = {"words": 1.0, "bigrams": 0.5, "opening words": 1.0, "line ends": 1.0}
 
 _TOPICS = 31
 _ITEMS_PER_TOPIC = 16
 _TOPIC_COLUMNS = 60_000
-# A term that the sample holds at most once is mostly OCR noise.
+# A term that occurs at most once in the sample is mostly OCR noise.
 _RARE_TERM_WEIGHT = 0.3
 _TERM_VIEW_WEIGHTS = np.array([VIEW_WEIGHTS.get(view, 0) for view in VIEWS], np.float32)
 _IS_KEYWORD = np.array([view in KEYWORD_VIEW_WEIGHTS for view in VIEWS])
@@ -39,7 +40,7 @@ _IS_KEYWORD = np.array([view in KEYWORD_VIEW_WEIGHTS for view in VIEWS])
 
 @dataclass(frozen=True, eq=False)
 class FeatureVector:
-    """An item in the space. Half precision, since thousands are kept."""
+    """One item's features. They are in half precision, since thousands are cached."""
 
     columns: np.ndarray
     values: np.ndarray
@@ -54,27 +55,27 @@ class FeatureVector:
 @dataclass(frozen=True, eq=False)
 class FeatureSpace:
     networks: Mapping[str, str]
-    rarity: np.ndarray
-    """Each column's inverse document frequency."""
+    idf: np.ndarray
+
     centres: Mapping[str, np.ndarray]
     topic_columns: np.ndarray
     topics: np.ndarray
 
-    def place(self, terms: Sequence[HashedTerms], embeddings: Sequence[Embedding]) -> list[FeatureVector]:
-        weighed = [self._weigh(one) for one in terms]
+    def transform(self, terms: Sequence[HashedTerms], embeddings: Sequence[Embedding]) -> list[FeatureVector]:
+        weighted = [self._tfidf(one) for one in terms]
         blocks = [
-            l2_normalise(term_matrix(weighed)[:, self.topic_columns] @ self.topics) * VIEW_WEIGHTS["topics"] ** 0.5
+            l2_normalise(term_matrix(weighted)[:, self.topic_columns] @ self.topics) * VIEW_WEIGHTS["topics"] ** 0.5
         ]
         for view, centre in sorted(self.centres.items()):
-            # An item that lacks the view sits at its centre.
+            # An item without this view gets zeros after centring.
             rows = np.array([embedding.get(view, centre) for embedding in embeddings]).reshape(-1, len(centre))
             blocks.append(l2_normalise(rows - centre) * VIEW_WEIGHTS[view] ** 0.5)
         dense = np.hstack(blocks)
-        return [replace(point, dense=row.astype(np.float16)) for point, row in zip(weighed, dense, strict=True)]
+        return [replace(vector, dense=row.astype(np.float16)) for vector, row in zip(weighted, dense, strict=True)]
 
-    def _weigh(self, terms: HashedTerms) -> FeatureVector:
+    def _tfidf(self, terms: HashedTerms) -> FeatureVector:
         views = terms.columns >> VIEW_BITS
-        values = (1 + np.log(terms.counts, dtype=np.float32)) * self.rarity[terms.columns]
+        values = (1 + np.log(terms.counts, dtype=np.float32)) * self.idf[terms.columns]
         lengths = np.bincount(views, values**2, len(VIEWS)).clip(1e-9)
         values *= np.sqrt(_TERM_VIEW_WEIGHTS / lengths).astype(np.float32)[views]
         used = values > 0
@@ -85,7 +86,7 @@ class FeatureSpace:
 def fit_feature_space(
     networks: Mapping[str, str], terms: Sequence[HashedTerms], embeddings: Sequence[Embedding]
 ) -> FeatureSpace:
-    """Learn which terms are rare, where the embeddings centre, and the topics (latent semantic analysis)."""
+    """Fit the IDF weights, the embeddings' means, and the topics (latent semantic analysis)."""
     counts = np.bincount(_concatenate([one.columns for one in terms], np.int32), minlength=COLUMNS)
     by_count = np.log((len(terms) + 1) / np.arange(1, len(terms) + 2, dtype=np.float32)) + 1
     by_count[:2] *= _RARE_TERM_WEIGHT
@@ -98,24 +99,26 @@ def fit_feature_space(
     if count < 4:
         return space
     columns = most_frequent(counts * np.repeat(_TERM_VIEW_WEIGHTS > 0, 1 << VIEW_BITS), _TOPIC_COLUMNS, at_least=3)
-    matrix = term_matrix([space._weigh(one) for one in terms])[:, columns]
+    matrix = term_matrix([space._tfidf(one) for one in terms])[:, columns]
     directions, strengths, _ = randomized_svd(gram(matrix), count + 1, random_state=0)
-    # The first direction is only what all texts share.
+    # The first component is common to all texts, so it is dropped.
     kept = 1 + np.flatnonzero(strengths[1:] > 1e-3)
     return replace(space, topic_columns=columns, topics=matrix.T @ (directions[:, kept] / np.sqrt(strengths[kept])))
 
 
-def term_matrix(points: Sequence[FeatureVector]) -> sparse.csr_array:
-    return _matrix([point.columns for point in points], _concatenate([point.values for point in points], np.float32))
+def term_matrix(vectors: Sequence[FeatureVector]) -> sparse.csr_array:
+    return _matrix(
+        [vector.columns for vector in vectors], _concatenate([vector.values for vector in vectors], np.float32)
+    )
 
 
-def keyword_matrix(points: Sequence[FeatureVector]) -> sparse.csr_array:
-    keywords = [point.keywords for point in points]
+def keyword_matrix(vectors: Sequence[FeatureVector]) -> sparse.csr_array:
+    keywords = [vector.keywords for vector in vectors]
     return _matrix(keywords, np.ones(sum(map(len, keywords)), np.float32))
 
 
-def dense_matrix(points: Sequence[FeatureVector]) -> np.ndarray:
-    return np.array([point.dense for point in points], np.float32)
+def dense_matrix(vectors: Sequence[FeatureVector]) -> np.ndarray:
+    return np.array([vector.dense for vector in vectors], np.float32)
 
 
 def _matrix(columns: Sequence[np.ndarray], values: np.ndarray) -> sparse.csr_array:

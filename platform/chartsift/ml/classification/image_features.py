@@ -1,4 +1,4 @@
-"""How a page looks: ResNet-18's features for its top, middle and bottom."""
+"""Image features of a page: ResNet-18's, pooled over its top, middle and bottom."""
 
 from collections.abc import Callable
 from io import BytesIO
@@ -23,7 +23,7 @@ def load_page_network(name: str) -> Callable[[bytes], np.ndarray]:
     except KeyError as error:
         raise MissingWeightsError("its weights are not those of a ResNet-18") from error
 
-    def look(encoded: bytes) -> np.ndarray:
+    def embed(encoded: bytes) -> np.ndarray:
         with Image.open(BytesIO(encoded)) as page:
             page.draft("L", (_WIDTH, _HEIGHT))
             grey = np.asarray(page.convert("L").resize((_WIDTH, _HEIGHT), Image.Resampling.BOX), np.float32) / 255
@@ -31,7 +31,7 @@ def load_page_network(name: str) -> Callable[[bytes], np.ndarray]:
         bands = [band.mean(axis=(1, 2)) for band in np.array_split(maps, _BANDS, axis=1)]
         return np.sqrt(np.concatenate(bands))[None]
 
-    return look
+    return embed
 
 
 def _build(weights: dict[str, np.ndarray]) -> Any:
@@ -48,10 +48,10 @@ def _build(weights: dict[str, np.ndarray]) -> Any:
     state = graph.add("Relu", convolve(OnnxGraph.INPUT, "conv1", "bn1", 2))
     state = graph.add("MaxPool", state, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for block in (f"layer{layer}.{number}" for layer in (1, 2, 3, 4) for number in (0, 1)):
-        halves = f"{block}.downsample.0.weight" in weights
-        change = graph.add("Relu", convolve(state, f"{block}.conv1", f"{block}.bn1", 1 + halves))
+        downsamples = f"{block}.downsample.0.weight" in weights
+        change = graph.add("Relu", convolve(state, f"{block}.conv1", f"{block}.bn1", 1 + downsamples))
         change = convolve(change, f"{block}.conv2", f"{block}.bn2")
-        if halves:
+        if downsamples:
             state = convolve(state, f"{block}.downsample.0", f"{block}.downsample.1", 2)
         state = graph.add("Relu", graph.add("Add", state, change))
     return graph.start([1, 1, _HEIGHT, _WIDTH], [state])

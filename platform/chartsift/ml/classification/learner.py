@@ -1,4 +1,4 @@
-"""The default learner for choices."""
+"""The default classifier. It is refitted after every answer."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -31,12 +31,12 @@ class ChoiceLearner:
     def __init__(self, task: Task, *, cache: Path | None = None) -> None:
         self.task = task
         self._features = FeatureCache(cache)
-        self._likeness = KernelCache()
+        self._kernel_cache = KernelCache()
         self._model: ChoiceModel | None = None
-        self._answered: TrainingData | None = None
+        self._labelled: TrainingData | None = None
         self._calibrated_on: set[tuple[str, tuple[str, ...]]] = set()
         self._reference: tuple[FeatureSpace, list[FeatureVector], np.ndarray] | None = None
-        self._survey: AcquisitionFunction | None = None
+        self._acquisition: AcquisitionFunction | None = None
 
     @property
     def notices(self) -> list[str]:
@@ -46,46 +46,50 @@ class ChoiceLearner:
         self._features.prepare(items)
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
-        """A pool is remembered, so a refit after each answer need not be given one."""
+        """The pool is remembered, so a refit after each answer can omit it."""
         tree = OptionTree(self.task)
-        # An answer whose options have all been withdrawn does not mean "none of these".
+        # An answer whose options have all been retired does not mean "none of these".
         examples = [e for e in examples if e.weight > 0 and (not e.values or any(v in tree.column for v in e.values))]
-        self._features.keep_up([example.item for example in examples], pool, [o.name for o in self.task.options])
+        self._features.update_space([example.item for example in examples], pool, [o.name for o in self.task.options])
         if not tree.keys:
             self._model = None
             return
-        lessons = self._lessons(tree, self.task, examples)
-        members = train(lessons, self._likeness)
+        data = self._training_data(tree, self.task, examples)
+        svms = train(data, self._kernel_cache)
         assert self._features.space
-        calibration = self._calibrate(tree, examples, lessons, self._features.space)
-        self._model = ChoiceModel(self.task, self._features.space, members, calibration, len(examples))
-        self._answered, self._survey = lessons.only(np.arange(len(examples))), None
+        calibration = self._calibrate(tree, examples, data, self._features.space)
+        self._model = ChoiceModel(self.task, self._features.space, svms, calibration, len(examples))
+        self._labelled, self._acquisition = data.subset(np.arange(len(examples))), None
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        if not self._ready():
+        if not self._fitted_model():
             return [Prediction((), 0.0) for _ in items]
-        return [prediction for _, _, part in self._judge(items, evidence) for prediction in part]
+        return [prediction for _, _, part in self._predict_batches(items, evidence) for prediction in part]
 
     def predict_with_priorities(self, items: Sequence[Item], *, evidence: bool) -> list[tuple[Prediction, float]]:
-        model = self._ready()
+        model = self._fitted_model()
         if not model:
             return [(Prediction((), 0.0), 1.0) for _ in items]
-        survey = self._survey = self._survey or self._take_survey(model)
+        acquisition = self._acquisition = self._acquisition or self._fit_acquisition(model)
         found: list[tuple[Prediction, float]] = []
-        for points, chances, predictions in self._judge(items, evidence):
-            priorities = survey.priorities(model.tree, points, chances) if survey else model.tree.doubt(chances)
+        for vectors, probabilities, predictions in self._predict_batches(items, evidence):
+            priorities = (
+                acquisition.priorities(model.tree, vectors, probabilities)
+                if acquisition
+                else model.tree.uncertainty(probabilities)
+            )
             found += zip(predictions, priorities.tolist(), strict=True)
         return found
 
-    def suggest_unseen(self, examples: Sequence[Example], fold_of: Sequence[int]) -> list[Prediction]:
-        """For each example, the suggestion of a model that learned from the other folds. This model stays as it is."""
-        model = self._ready()
+    def cross_val_predict(self, examples: Sequence[Example], fold_of: Sequence[int]) -> list[Prediction]:
+        """Each example's prediction by a model trained on the other folds. The fitted model is unchanged."""
+        model = self._fitted_model()
         if not model or not examples:
             return [Prediction((), 0.0) for _ in examples]
-        lessons = self._lessons(model.tree, model.task, examples)
-        rows, scores = self._held_out(lessons, np.array(fold_of), len(examples))
-        chances = model.calibration.chances(model.tree, scores[:, np.argsort(rows)], len(examples))
-        return [model.tree.predict(row) for row in chances]
+        data = self._training_data(model.tree, model.task, examples)
+        rows, scores = self._held_out_scores(data, np.array(fold_of), len(examples))
+        probabilities = model.calibration.probabilities(model.tree, scores[:, np.argsort(rows)], len(examples))
+        return [model.tree.predict(row) for row in probabilities]
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.task, self._model)
@@ -99,46 +103,46 @@ class ChoiceLearner:
             learner._features.use(model.space)
         return learner
 
-    def _ready(self) -> ChoiceModel | None:
+    def _fitted_model(self) -> ChoiceModel | None:
         if not self._model:
             self.fit([])
         elif self._model.space is not self._features.space:  # A fit failed half way.
             self._features.use(self._model.space)
         return self._model
 
-    def _judge(
+    def _predict_batches(
         self, items: Sequence[Item], evidence: bool
     ) -> Iterator[tuple[list[FeatureVector], np.ndarray, list[Prediction]]]:
         model = self._model
         assert model
         for start in range(0, len(items), BATCH_SIZE):
             part = items[start : start + BATCH_SIZE]
-            points = self._features.points(part)
-            chances = model.chances(points)
-            predictions = [model.tree.predict(row) for row in chances]
+            vectors = self._features.vectors(part)
+            probabilities = model.probabilities(vectors)
+            predictions = [model.tree.predict(row) for row in probabilities]
             if evidence:
                 predictions = [
-                    explain(prediction, item.text, point, model)
-                    for prediction, item, point in zip(predictions, part, points, strict=True)
+                    explain(prediction, item.text, vector, model)
+                    for prediction, item, vector in zip(predictions, part, vectors, strict=True)
                 ]
-            yield points, chances, predictions
+            yield vectors, probabilities, predictions
 
-    def _lessons(self, tree: OptionTree, task: Task, examples: Sequence[Example]) -> TrainingData:
-        """The examples, then the options' names and phrases as light examples of their own."""
+    def _training_data(self, tree: OptionTree, task: Task, examples: Sequence[Example]) -> TrainingData:
+        """The examples, followed by the options' names and phrases as low-weight examples."""
         phrases = [(option.name, option.key, _NAME_WEIGHT) for option in task.options]
         phrases += [(text, option.key, _PHRASE_WEIGHT) for option in task.options for text in option.examples]
-        points = self._features.hold([example.item for example in examples])
-        points += self._features.phrase_points([text for text, _, _ in phrases])
-        named = tree.named([*(example.values for example in examples), *([key] for _, key, _ in phrases)])
+        vectors = self._features.pin([example.item for example in examples])
+        vectors += self._features.phrase_vectors([text for text, _, _ in phrases])
+        labels = tree.binarise([*(example.values for example in examples), *([key] for _, key, _ in phrases)])
         weights = np.array([*(example.weight for example in examples), *(weight for _, _, weight in phrases)])
-        targets = tree.targets(named)
+        targets = tree.targets(labels)
         describes = (targets[len(examples) :] > 0).astype(np.float32)
-        meanings = dense_matrix(points[len(examples) :]).T @ (describes / describes.sum(axis=0))
+        meanings = dense_matrix(vectors[len(examples) :]).T @ (describes / describes.sum(axis=0))
         prior = meanings * _PRIOR / (1 + len(examples) / _PRIOR_HALVES_AT)
-        return TrainingData(points, named, targets, weights.clip(1 / _MAX_WEIGHT**2, _MAX_WEIGHT), prior)
+        return TrainingData(vectors, labels, targets, weights.clip(1 / _MAX_WEIGHT**2, _MAX_WEIGHT), prior)
 
     def _calibrate(
-        self, tree: OptionTree, examples: Sequence[Example], lessons: TrainingData, space: FeatureSpace
+        self, tree: OptionTree, examples: Sequence[Example], data: TrainingData, space: FeatureSpace
     ) -> EnsembleCalibration:
         """Cross-validation costs several fits, so it waits until a tenth of the answers are new."""
         answers = {(example.item.id, example.values) for example in examples}
@@ -150,29 +154,31 @@ class ChoiceLearner:
         if len(examples) >= _MIN_TO_CALIBRATE:
             fold_of = np.array(assign_folds([e.item for e in examples], labels=[e.values for e in examples]))
             if len(set(fold_of)) > 1:
-                rows, scores = self._held_out(lessons, fold_of, _CALIBRATION_ROWS)
-                calibration = calibrate(tree, scores, lessons.targets[rows], len(examples))
+                rows, scores = self._held_out_scores(data, fold_of, _CALIBRATION_ROWS)
+                calibration = calibrate(tree, scores, data.targets[rows], len(examples))
         self._calibrated_on = answers
         return calibration
 
-    def _held_out(self, lessons: TrainingData, fold_of: np.ndarray, enough: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows, and their scores from models that did not see their fold. The smaller folds go first."""
+    def _held_out_scores(self, data: TrainingData, fold_of: np.ndarray, enough: int) -> tuple[np.ndarray, np.ndarray]:
+        """Row indices and their out-of-fold scores, from the smallest fold up until there are `enough`."""
         rows: list[np.ndarray] = []
         scores = []
         for fold in np.argsort(np.bincount(fold_of), kind="stable"):
             held = np.flatnonzero(fold_of == fold)
             if len(held) and sum(map(len, rows)) < enough:
-                members = train(lessons.only(np.setdiff1d(np.arange(len(lessons.points)), held)), self._likeness)
+                svms = train(data.subset(np.setdiff1d(np.arange(len(data.vectors)), held)), self._kernel_cache)
                 rows.append(held)
-                scores.append(score_in_batches(members, lessons.only(held).points))
+                scores.append(score_in_batches(svms, data.subset(held).vectors))
         return np.concatenate(rows), np.hstack(scores)
 
-    def _take_survey(self, model: ChoiceModel) -> AcquisitionFunction | None:
-        if not self._features.sample or not self._answered:
+    def _fit_acquisition(self, model: ChoiceModel) -> AcquisitionFunction | None:
+        if not self._features.sample or not self._labelled:
             return None
         if not self._reference or self._reference[0] is not model.space:
-            points = self._features.points(self._features.sample[:REFERENCE_SIZE])
-            self._reference = model.space, points, principal_axes(points)
-        _, points, axes = self._reference
-        answered = self._answered
-        return fit_acquisition(model.tree, axes, answered.points, answered.named, points, model.chances(points))
+            vectors = self._features.vectors(self._features.sample[:REFERENCE_SIZE])
+            self._reference = model.space, vectors, principal_axes(vectors)
+        _, vectors, axes = self._reference
+        labelled = self._labelled
+        return fit_acquisition(
+            model.tree, axes, labelled.vectors, labelled.labels, vectors, model.probabilities(vectors)
+        )

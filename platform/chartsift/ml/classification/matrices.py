@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-# A column held by more than this share of the rows is quicker to multiply as a dense one.
+# A column that is non-zero in more than this share of the rows is faster to multiply as a dense one.
 _DENSE_SHARE = 0.04
 _BLOCK = 2048
 

@@ -1,4 +1,4 @@
-"""A fitted model: all that suggesting needs, and its files."""
+"""A fitted classifier, and its file format."""
 
 import json
 from collections.abc import Sequence
@@ -19,14 +19,16 @@ from chartsift.ml.protocol import Task, task_from_dict
 
 _FORMAT = 1
 _CENTRE = "centre of "
-_SPACE_ARRAYS = ("rarity", "topic_columns", "topics")
+# Each attribute, and the name of its array in the file.
+_SPACE_ARRAYS = {"idf": "rarity", "topic_columns": "topic_columns", "topics": "topics"}
+_SVM_ARRAYS = {field.name: field.name for field in fields(SvmEnsemble)} | {"keyword_relevance": "telling"}
 
 
 @dataclass(frozen=True, eq=False)
 class ChoiceModel:
     task: Task
     space: FeatureSpace
-    members: SvmEnsemble
+    svms: SvmEnsemble
     calibration: EnsembleCalibration
     answers: int
 
@@ -34,12 +36,12 @@ class ChoiceModel:
     def tree(self) -> OptionTree:
         return OptionTree(self.task)
 
-    def chances(self, points: Sequence[FeatureVector]) -> np.ndarray:
-        return self.calibration.chances(self.tree, score_in_batches(self.members, points), self.answers)
+    def probabilities(self, vectors: Sequence[FeatureVector]) -> np.ndarray:
+        return self.calibration.probabilities(self.tree, score_in_batches(self.svms, vectors), self.answers)
 
 
-def score_in_batches(members: SvmEnsemble, points: Sequence[FeatureVector]) -> np.ndarray:
-    return np.hstack([members.score(points[start : start + BATCH_SIZE]) for start in range(0, len(points), BATCH_SIZE)])
+def score_in_batches(svms: SvmEnsemble, vectors: Sequence[FeatureVector]) -> np.ndarray:
+    return np.hstack([svms.score(vectors[start : start + BATCH_SIZE]) for start in range(0, len(vectors), BATCH_SIZE)])
 
 
 def save_model(folder: Path, task: Task, model: ChoiceModel | None) -> None:
@@ -47,7 +49,8 @@ def save_model(folder: Path, task: Task, model: ChoiceModel | None) -> None:
     about = {"format": _FORMAT, "task": asdict(model.task if model else task)}
     if model:
         about |= {"networks": model.space.networks, "calibration": asdict(model.calibration), "answers": model.answers}
-        arrays = vars(model.members) | {name: getattr(model.space, name) for name in _SPACE_ARRAYS}
+        arrays = {key: getattr(model.svms, name) for name, key in _SVM_ARRAYS.items()}
+        arrays |= {key: getattr(model.space, name) for name, key in _SPACE_ARRAYS.items()}
         arrays |= {_CENTRE + view: centre for view, centre in model.space.centres.items()}
         np.savez_compressed(folder / "weights.npz", allow_pickle=False, **arrays)
     (folder / "choices.json").write_text(json.dumps(about))
@@ -64,8 +67,8 @@ def load_model(folder: Path) -> tuple[Task, ChoiceModel | None]:
         with (folder / "weights.npz").open("rb") as file:
             arrays = dict(np.load(file, allow_pickle=False))
         centres = {name.removeprefix(_CENTRE): array for name, array in arrays.items() if name.startswith(_CENTRE)}
-        space = FeatureSpace(about["networks"], centres=centres, **{name: arrays[name] for name in _SPACE_ARRAYS})
-        members = SvmEnsemble(*(arrays[field.name] for field in fields(SvmEnsemble)))
-        return task, ChoiceModel(task, space, members, EnsembleCalibration(**about["calibration"]), about["answers"])
+        space = FeatureSpace(about["networks"], centres=centres, **{n: arrays[key] for n, key in _SPACE_ARRAYS.items()})
+        svms = SvmEnsemble(**{name: arrays[key] for name, key in _SVM_ARRAYS.items()})
+        return task, ChoiceModel(task, space, svms, EnsembleCalibration(**about["calibration"]), about["answers"])
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise UserError(f"The model in {folder} is damaged. Train it again.") from error

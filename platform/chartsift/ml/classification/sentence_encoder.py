@@ -1,4 +1,4 @@
-"""What a text means: a sentence encoder of the BERT family, in 8-bit arithmetic."""
+"""Text embeddings from a BERT sentence encoder, quantised to 8 bits."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -22,20 +22,22 @@ _MAX_CHARACTERS = 2500
 # The English encoder knows about 80% of the longer words of English, and under 30% of another language's.
 _ENGLISH_SHARE = 0.45
 
+Weights = dict[str, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Bert:
     config: dict[str, Any]
     session: Any
-    words: np.ndarray
-    places: np.ndarray
-    head: dict[str, np.ndarray]
+    word_embeddings: np.ndarray
+    position_embeddings: np.ndarray
+    head: Weights
     """The weights of its classifier, if it has one."""
 
     def states(self, tokens: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """A row for each token, from the middle layer and from the last."""
         (middle,), (last,) = self.session.run(
-            None, {OnnxGraph.INPUT: (self.words[tokens] + self.places[: len(tokens)])[None]}
+            None, {OnnxGraph.INPUT: (self.word_embeddings[tokens] + self.position_embeddings[: len(tokens)])[None]}
         )
         return middle, last
 
@@ -52,7 +54,7 @@ def choose_encoder(texts: Sequence[str]) -> str:
 
 
 def load_encoder(name: str) -> Callable[[str], np.ndarray]:
-    """Gives three rows for a text: its meaning, that of its opening, and its style, from the middle layer."""
+    """Returns a function that gives three mean-pooled rows: the last layer, its first tokens, and the middle layer."""
     tokenizer = _find_tokenizer(name)
     if isinstance(tokenizer, MissingWeightsError):
         raise tokenizer
@@ -61,34 +63,36 @@ def load_encoder(name: str) -> Callable[[str], np.ndarray]:
     def encode(text: str) -> np.ndarray:
         # One text at a time: the 8-bit scale is chosen for a whole batch, so texts would affect each other.
         *tokens, end = tokenizer.encode(text.strip()[:_MAX_CHARACTERS].encode(errors="replace").decode()).ids
-        middle, last = bert.states([*tokens[: len(bert.places) - 1], end])
+        middle, last = bert.states([*tokens[: len(bert.position_embeddings) - 1], end])
         return np.array([last.mean(axis=0), last[:_OPENING_TOKENS].mean(axis=0), middle.mean(axis=0)])
 
     return encode
 
 
-def load_bert(name: str) -> Bert:
+def load_bert(name: str, adapt: Callable[[Weights], Weights] | None = None) -> Bert:
+    """`adapt` may change the weights before the graph is built, such as by merging an adapter into them."""
     weights = {
         key.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): np.asarray(value, np.float32)
         for key, value in read_weights(name).items()
     }
     try:
+        weights = adapt(weights) if adapt else weights
         config = json.loads(find_files(name, ["config.json"])[0].read_bytes())
         if config["model_type"] != "bert":
             raise MissingWeightsError("it is not of the type bert")
         session = _build(config, weights)
         words = weights["embeddings.word_embeddings.weight"].astype(np.float16)
-        places = weights["embeddings.position_embeddings.weight"][:_TOKENS]
-        places = places + weights["embeddings.token_type_embeddings.weight"][0]
+        positions = weights["embeddings.position_embeddings.weight"][:_TOKENS]
+        positions = positions + weights["embeddings.token_type_embeddings.weight"][0]
     except (KeyError, ValueError) as error:
         raise MissingWeightsError("its files do not describe a BERT encoder") from error
     head = {key: value for key, value in weights.items() if key.startswith("classifier.")}
-    return Bert(config, session, words, places, head)
+    return Bert(config, session, words, positions, head)
 
 
 @cache
 def _find_tokenizer(name: str) -> Any:
-    """The tokenizer, or the error. That is remembered too, so that a machine with no network waits once."""
+    """The tokenizer, or the error. The error is cached too, so that an offline machine times out only once."""
     try:
         specification = json.loads(find_files(name, ["tokenizer.json"])[0].read_bytes())
         tokenizer: Any = Tokenizer.from_str(json.dumps(specification | {"padding": None, "truncation": None}))
@@ -100,7 +104,7 @@ def _find_tokenizer(name: str) -> Any:
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
-def _build(config: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
+def _build(config: dict[str, Any], weights: Weights) -> Any:
     graph = OnnxGraph()
 
     def normalise(given: str, name: str) -> str:
@@ -114,7 +118,7 @@ def _build(config: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
         rounded = np.round(matrix / scale).astype(np.int8)
         return graph.add("com.microsoft.DynamicQuantizeMatMul", given, rounded, scale, "", weights[f"{name}.bias"])
 
-    def add_back(state: str, change: str, name: str) -> str:
+    def add_residual(state: str, change: str, name: str) -> str:
         return normalise(graph.add("Add", state, linear(change, f"{name}.dense")), name)
 
     state = normalise(OnnxGraph.INPUT, "embeddings")
@@ -123,8 +127,8 @@ def _build(config: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
         layer = f"encoder.layer.{number}"
         parts = [linear(state, f"{layer}.attention.self.{part}") for part in ("query", "key", "value")]
         attended = graph.add("com.microsoft.MultiHeadAttention", *parts, num_heads=config["num_attention_heads"])
-        state = add_back(state, attended, f"{layer}.attention.output")
-        widened = graph.add("com.microsoft.Gelu", linear(state, f"{layer}.intermediate.dense"))
-        state = add_back(state, widened, f"{layer}.output")
+        state = add_residual(state, attended, f"{layer}.attention.output")
+        hidden = graph.add("com.microsoft.Gelu", linear(state, f"{layer}.intermediate.dense"))
+        state = add_residual(state, hidden, f"{layer}.output")
         states.append(state)
     return graph.start([1, "tokens", config["hidden_size"]], [states[len(states) // 2 - 1], state])

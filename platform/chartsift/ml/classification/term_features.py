@@ -1,4 +1,4 @@
-"""A text as hashed terms, seen in several views. No word lists, so it works in any language."""
+"""Hashed word, character and layout features, in groups called views. They need no vocabulary or language."""
 
 import re
 import unicodedata
@@ -10,22 +10,33 @@ from zlib import crc32
 import numpy as np
 
 from chartsift.ml.protocol import Span
+from chartsift.text.folding import fold_case
+from chartsift.text.tokens import MARKS, UNSPACED
 
-VIEWS = ("words", "letters", "pairs", "opening words", "opening letters", "print", "line ends", "shapes")
+VIEWS = (
+    "words",
+    "characters",
+    "bigrams",
+    "opening words",
+    "opening characters",
+    "raw characters",
+    "line ends",
+    "shapes",
+)
 VIEW_BITS = 18
 COLUMNS = len(VIEWS) << VIEW_BITS
 
-# Single words count throughout a text. The costlier views take its start.
+# Words are taken from the whole text, and the costlier views only from its start.
 _MAX_CHARACTERS = 1_000_000
 _MAX_NGRAM_CHARACTERS = 4000
 _MAX_BIGRAMS = 1500
 _OPENING_WORDS = 40
 _EDGE_LINES = 5
 _NGRAM_LENGTHS = (3, 5)
-# Chinese and Japanese have no spaces, so each character is a word. `\w` lacks the vowel marks of Indic scripts.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[{_UNSPACED}]|(?:[^\\W_{_UNSPACED}]+|[\u0300-\u036f\u0900-\u0963\u0966-\u0eff]+)+")
+# Unlike `tokens.WORD`, this does not split Hangul from Latin letters. Saved models depend on these hashes.
+_WORD = re.compile(f"[{UNSPACED}]|(?:[^\\W_{UNSPACED}]+|[{MARKS}]+)+")
 _MIXER = np.uint32(0x9E3779B1)
+_fold = lru_cache(maxsize=1 << 16)(fold_case)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +44,7 @@ class HashedTerms:
     columns: np.ndarray
     counts: np.ndarray
 
-    def only(self, *views: str) -> "HashedTerms":
+    def subset(self, *views: str) -> "HashedTerms":
         kept = np.isin(self.columns >> VIEW_BITS, [VIEWS.index(view) for view in views])
         return HashedTerms(self.columns[kept], self.counts[kept])
 
@@ -52,11 +63,11 @@ def find_terms(text: str) -> HashedTerms:
     shapes = _hash(shape for line in lines for shape in (*map(_shape, line), "\n"))
     views = {
         "words": [hashes],
-        "letters": [_ngrams(_characters(words), length) for length in _NGRAM_LENGTHS],
-        "pairs": [_combine(paired[:-1], paired[1:])],
+        "characters": [_ngrams(_characters(words), length) for length in _NGRAM_LENGTHS],
+        "bigrams": [_combine(paired[:-1], paired[1:])],
         "opening words": [hashes[:_OPENING_WORDS]],
-        "opening letters": [_ngrams(_characters(words[:_OPENING_WORDS]), 4)],
-        "print": [_ngrams(_code_points("\n".join(map(" ".join, lines))), 3)],
+        "opening characters": [_ngrams(_characters(words[:_OPENING_WORDS]), 4)],
+        "raw characters": [_ngrams(_code_points("\n".join(map(" ".join, lines))), 3)],
         "line ends": [_hash(_line_ends(lines))],
         "shapes": [shapes, _combine(shapes[:-1], shapes[1:])],
     }
@@ -66,21 +77,16 @@ def find_terms(text: str) -> HashedTerms:
 
 
 def locate_terms(text: str) -> tuple[list[Span], np.ndarray, np.ndarray]:
-    """The words' spans; then the column of each word and run of letters, and the number of the word it lies in."""
+    """The words' spans, the columns of the words and character n-grams, and the index of each column's word."""
     matches = list(_WORD.finditer(text[:_MAX_CHARACTERS]))
     words = [_fold(match[0]) for match in matches]
     numbers = np.arange(len(words))
     owners = np.repeat(numbers, [len(word) + 1 for word in words])
     columns, places = [_columns(_hash(words), "words")], [numbers]
     for length in _NGRAM_LENGTHS:
-        columns.append(_columns(_ngrams(_characters(words), length), "letters"))
+        columns.append(_columns(_ngrams(_characters(words), length), "characters"))
         places.append(owners[length // 2 - 1 :][: len(columns[-1])])
     return [match.span() for match in matches], np.concatenate(columns), np.concatenate(places)
-
-
-@lru_cache(maxsize=1 << 16)
-def _fold(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold()
 
 
 @lru_cache(maxsize=1 << 16)

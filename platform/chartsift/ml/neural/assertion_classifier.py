@@ -1,4 +1,4 @@
-"""Whether a mention is positive, negative or uncertain, as a deep model sees it."""
+"""Classifies a mention as positive, negative or uncertain with a deep model."""
 
 import hashlib
 from collections.abc import Sequence
@@ -21,28 +21,28 @@ MentionInText = tuple[AssertionDetector, Span]
 
 def label_mentions(
     name: str,
-    taught: Sequence[MentionInText],
+    train: Sequence[MentionInText],
     answers: Sequence[str],
-    asked: Sequence[MentionInText],
+    test: Sequence[MentionInText],
     settings: TrainingSettings,
-    watch: TrainingCallbacks,
+    callbacks: TrainingCallbacks,
 ) -> list[str]:
-    """With `default+` in the name, the rules have their say too."""
-    items = [_item(*place) for place in taught]
-    learner = DeepLearner(_TASK, architecture_in(name) or TRANSFORMER, settings, watch)
+    """With `default+` in the name, the model is combined with the rules."""
+    items = [_item(*place) for place in train]
+    learner = DeepLearner(_TASK, architecture_in(name) or TRANSFORMER, settings, callbacks)
     learner.fit([Example(item, (answer,)) for item, answer in zip(items, answers, strict=True)])
-    said = learner.predict([_item(*place) for place in asked], evidence=False)
+    predictions = learner.predict([_item(*place) for place in test], evidence=False)
     if is_ensemble(name):
-        place_of, held = dict(zip(items, taught, strict=True)), [example.item for example in learner.held_out]
-        by_rules = _by_rules([place_of[item] for item in held])
-        blend = fit_ensemble_weights(_TASK, by_rules, learner.predict(held, evidence=False), learner.held_out)
-        said = combine(_TASK, _by_rules(asked), said, blend)
-    return [prediction.chosen[0].value for prediction in said]
+        mention_of, held = dict(zip(items, train, strict=True)), [example.item for example in learner.held_out]
+        by_rules = _by_rules([mention_of[item] for item in held])
+        weights = fit_ensemble_weights(_TASK, by_rules, learner.predict(held, evidence=False), learner.held_out)
+        predictions = combine(_TASK, _by_rules(test), predictions, weights)
+    return [prediction.values[0] for prediction in predictions]
 
 
-def _item(passage: AssertionDetector, span: Span) -> Item:
+def _item(detector: AssertionDetector, span: Span) -> Item:
     """The mention in square brackets, among its neighbouring words. The mentions of one text form a group."""
-    text, (start, end) = passage.text, span
+    text, (start, end) = detector.text, span
     parts = text[max(0, start - _BEFORE) : start], text[start:end], text[end : end + _AFTER]
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
     return Item(f"{digest} {start} {end}", "{}[ {} ]{}".format(*(part.translate(_UNMARKED) for part in parts)), digest)
@@ -51,5 +51,5 @@ def _item(passage: AssertionDetector, span: Span) -> Item:
 def _by_rules(places: Sequence[MentionInText]) -> list[Prediction]:
     if not places:
         return []
-    chances = MentionClassifier(LABELS).probabilities([mention_features(*place) for place in places])
-    return list(map(OptionTree(_TASK).predict, chances))
+    probabilities = MentionClassifier(LABELS).probabilities([mention_features(*place) for place in places])
+    return list(map(OptionTree(_TASK).predict, probabilities))

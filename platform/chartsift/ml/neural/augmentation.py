@@ -1,4 +1,4 @@
-"""Short lessons cut from long texts. From labels alone, a network is slow to find the one sentence that matters."""
+"""Short examples cut from long texts. From labels alone, a network is slow to find the sentence that matters."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ _MAX_SHARE = 0.5
 
 
 def excerpts(task: Task, examples: Sequence[Example]) -> Iterator[Example]:
-    """What stands around each answer's highlights, or else around the terms that name its finding."""
+    """The text around each example's highlights, or else around the terms that name its finding."""
     if task.many:  # A highlight does not say which of the options it is for.
         return
     named = (task.terms or (task.name.strip(" ?"),)) if task.kind == "finding" else ()

@@ -1,4 +1,4 @@
-"""Batches of texts of like length, and scoring in them."""
+"""Batching by length, and batched inference."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,27 +14,27 @@ _CPU_SCORING_TOKENS = 2048
 
 
 def shuffled_batches(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
-    """Sorting a few batches' worth at a time saves most padding, and still mixes the texts anew in each epoch."""
+    """Sorting a few batches at a time avoids most padding, and still shuffles the texts in each epoch."""
     order, batches = random.permutation(len(lengths)), []
     for start in range(0, len(order), size * _BATCHES_SORTED_TOGETHER):
         part = order[start : start + size * _BATCHES_SORTED_TOGETHER]
         # Noise keeps a label that goes with length from filling whole batches.
         part = part[np.argsort(lengths[part] * random.uniform(0.9, 1.1, len(part)))]
-        batches += [part[at : at + size] for at in range(0, len(part), size)]
-    return [batches[at] for at in random.permutation(len(batches))]
+        batches += [part[i : i + size] for i in range(0, len(part), size)]
+    return [batches[i] for i in random.permutation(len(batches))]
 
 
-def micro_batches(room: int, network: NeuralNetwork, texts: Sequence[TokenSequence]) -> Iterator[list[int]]:
-    """Positions of texts that fit the room together. A text that is larger goes alone."""
+def micro_batches(token_budget: int, network: NeuralNetwork, texts: Sequence[TokenSequence]) -> Iterator[list[int]]:
+    """Indices of texts that fit the token budget together. A larger text gets a batch of its own."""
     part: list[int] = []
     rows = 0.0
-    for at in sorted(range(len(texts)), key=lambda at: network.padded(len(texts[at]))):
-        width = network.padded(len(texts[at]))
-        if part and rows * width + len(texts[at]) > room:
+    for i in sorted(range(len(texts)), key=lambda i: network.padded(len(texts[i]))):
+        width = network.padded(len(texts[i]))
+        if part and rows * width + len(texts[i]) > token_budget:
             yield part
             part, rows = [], 0
-        part.append(at)
-        rows += len(texts[at]) / width
+        part.append(i)
+        rows += len(texts[i]) / width
     if part:
         yield part
 
@@ -42,24 +42,27 @@ def micro_batches(room: int, network: NeuralNetwork, texts: Sequence[TokenSequen
 def score(
     network: NeuralNetwork, texts: Sequence[TokenSequence], *, per_token: bool = False, explain: bool = False
 ) -> tuple[list[np.ndarray], list[np.ndarray | None]]:
-    """For each text: its logits, as one row or a row for each token, and its tokens' pull."""
+    """For each text: its logits (one row, or one for each token), and its tokens' attributions."""
 
     def work() -> tuple[list[np.ndarray], list[np.ndarray | None]]:
-        room = network.room if network.device.type == "cuda" else min(network.room, _CPU_SCORING_TOKENS)
+        token_budget = (
+            network.token_budget if network.device.type == "cuda" else min(network.token_budget, _CPU_SCORING_TOKENS)
+        )
         logits: dict[int, np.ndarray] = {}
-        pulls: list[np.ndarray | None] = [None] * len(texts)
+        attributions: list[np.ndarray | None] = [None] * len(texts)
         with torch.no_grad(), autocast(network):
             done = [
-                (part, network([texts[at] for at in part], explain)) for part in micro_batches(room, network, texts)
+                (part, network([texts[i] for i in part], explain))
+                for part in micro_batches(token_budget, network, texts)
             ]
         # Fetched last, so that the GPU never waits for the next batch.
         for part, scores in done:
-            ends = np.cumsum([len(texts[at]) if per_token else 1 for at in part])
+            ends = np.cumsum([len(texts[i]) if per_token else 1 for i in part])
             logits.update(zip(part, np.split(scores.logits.float().numpy(force=True), ends[:-1]), strict=True))
-            if explain and scores.pull is not None:
-                for at, pull in zip(part, scores.pull, strict=True):
-                    pulls[at] = pull[: len(texts[at])].float().numpy(force=True)
-        return [logits[at] for at in range(len(texts))], pulls
+            if explain and scores.attribution is not None:
+                for i, attribution in zip(part, scores.attribution, strict=True):
+                    attributions[i] = attribution[: len(texts[i])].float().numpy(force=True)
+        return [logits[i] for i in range(len(texts))], attributions
 
     network.eval()
     return retry_on_out_of_memory(network, work)

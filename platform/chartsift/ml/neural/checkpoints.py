@@ -1,4 +1,4 @@
-"""A training's state in one safetensors file, which a kill never leaves half written."""
+"""Training checkpoints, each written atomically to one safetensors file."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Where a network runs, in what precision, and what happens when memory runs out."""
+"""Choice of device and precision, and recovery from running out of memory."""
 
 import gc
 import logging
@@ -40,7 +40,7 @@ def autocast(network: NeuralNetwork) -> torch.autocast:
 
 
 def retry_on_out_of_memory(network: NeuralNetwork, work: Callable[[], Result]) -> Result:
-    """Do the work, again with half the network's room each time that memory runs out."""
+    """Call `work`, halving the network's token budget each time that memory runs out."""
     while True:
         try:
             return work()
@@ -52,11 +52,11 @@ def retry_on_out_of_memory(network: NeuralNetwork, work: Callable[[], Result]) -
         network.release()
         gc.collect()
         torch.cuda.empty_cache()
-        if network.room <= MIN_TOKEN_BUDGET:
-            del network.room
+        if network.token_budget <= MIN_TOKEN_BUDGET:
+            del network.token_budget
             raise UserError(
                 f"The {where} ran out of memory, even with the smallest batch. "
                 "Stop other programs that use it, or choose a smaller model."
             )
-        network.room //= 2
-        logger.warning("Out of memory. Trying %d tokens at a time.", network.room)
+        network.token_budget //= 2
+        logger.warning("Out of memory. Trying %d tokens at a time.", network.token_budget)

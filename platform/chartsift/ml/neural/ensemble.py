@@ -1,12 +1,12 @@
-"""A frozen deep model's predictions, joined to those of the default learner. This does not load torch.
+"""Combines a deep model's predictions with the base (default) learner's. This does not load torch.
 
-The two sides' probabilities are multiplied, each raised to a power that is fitted on held-out answers. They mostly err
-on the same documents, so the gain is small. Longer training, noise, layout marks, a masked-word loss, stacking and an
-ensemble of ten runs did not raise it to a tenth of the errors.
+The two models' probabilities are multiplied, each raised to a power that is fitted on held-out examples. They mostly
+fail on the same documents, so the gain is small.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -22,56 +22,65 @@ _RUNNERS_UP = 3
 
 @dataclass(frozen=True)
 class EnsembleWeights:
-    """The power to which each side's probabilities are raised. For a field, each side's share of the vote."""
+    """The power to which each model's probabilities are raised. For a field, each model's share of the vote."""
 
-    quick: float = 0.7
+    base: float = 0.7
     deep: float = 0.35
+
+    def to_json(self) -> dict[str, float]:
+        return {"quick": self.base, "deep": self.deep}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, float]) -> Self:
+        return cls(stored["quick"], stored["deep"])
 
 
 def combine(
-    task: Task, quick: Sequence[Prediction], deep: Sequence[Prediction | None], blend: EnsembleWeights | None = None
+    task: Task, base: Sequence[Prediction], deep: Sequence[Prediction | None], weights: EnsembleWeights | None = None
 ) -> list[Prediction]:
-    """Where the deep model has said nothing yet, the quick prediction stands.
+    """Where the deep prediction is None, the base prediction is used.
 
     For a choice or a finding, a deep prediction needs only its `probabilities`.
     """
-    blend = blend or EnsembleWeights()
+    weights = weights or EnsembleWeights()
     found = [
-        _vote_on_values(task, q, d, blend) if d and d.confidence and not d.probabilities else q
-        for q, d in zip(quick, deep, strict=True)
+        _vote_on_values(task, b, d, weights) if d and d.confidence and not d.probabilities else b
+        for b, d in zip(base, deep, strict=True)
     ]
-    if pairs := _pairs(quick, deep):
+    if pairs := _pairs(base, deep):
         tree = _tree(task, pairs)
-        for (at, pair), row in zip(pairs.items(), _probabilities(tree, _logits(tree, pairs), blend), strict=True):
-            said = tree.predict(row)
-            found[at] = replace(said, chosen=tuple(_with_evidence(task, one, pair) for one in said.chosen))
+        for (i, pair), row in zip(pairs.items(), _probabilities(tree, _logits(tree, pairs), weights), strict=True):
+            prediction = tree.predict(row)
+            found[i] = replace(prediction, chosen=tuple(_with_evidence(task, one, pair) for one in prediction.chosen))
     return found
 
 
 def fit_ensemble_weights(
-    task: Task, quick: Sequence[Prediction], deep: Sequence[Prediction], examples: Sequence[Example]
+    task: Task, base: Sequence[Prediction], deep: Sequence[Prediction], examples: Sequence[Example]
 ) -> EnsembleWeights:
-    """The most probable blend, given answers that neither side learned from. With few, it stays near the usual."""
-    pairs = _pairs(quick, deep)
+    """The maximum a posteriori weights, on examples that neither model was trained on."""
+    pairs = _pairs(base, deep)
     if not pairs:
         return EnsembleWeights()
-    tree, usual = _tree(task, pairs), np.array([EnsembleWeights.quick, EnsembleWeights.deep])
-    logits, targets = _logits(tree, pairs), tree.targets(tree.named([examples[at].values for at in pairs]))
+    tree, prior = _tree(task, pairs), np.array([EnsembleWeights.base, EnsembleWeights.deep])
+    logits, targets = _logits(tree, pairs), tree.targets(tree.binarise([examples[i].values for i in pairs]))
 
-    def surprise(powers: np.ndarray) -> float:
+    def negative_log_posterior(powers: np.ndarray) -> float:
         fit = tree.likelihood(_probabilities(tree, logits, EnsembleWeights(*powers)), targets)
-        return -np.log(fit.clip(1e-12)).sum() + (((powers - usual) / _PRIOR_STD) ** 2).sum() / 2
+        return -np.log(fit.clip(1e-12)).sum() + (((powers - prior) / _PRIOR_STD) ** 2).sum() / 2
 
-    # The quick side keeps a say, so that new answers always move suggestions.
-    return EnsembleWeights(*minimize(surprise, usual, method="L-BFGS-B", bounds=[(0.3, 2), (0, 2)]).x.tolist())
+    # The base weight has a floor, so that new answers always affect suggestions.
+    return EnsembleWeights(
+        *minimize(negative_log_posterior, prior, method="L-BFGS-B", bounds=[(0.3, 2), (0, 2)]).x.tolist()
+    )
 
 
 Pairs = dict[int, tuple[Prediction, Prediction]]
 
 
-def _pairs(quick: Sequence[Prediction], deep: Sequence[Prediction | None]) -> Pairs:
-    both = enumerate(zip(quick, deep, strict=True))
-    return {at: (q, d) for at, (q, d) in both if d and d.probabilities and q.probabilities}
+def _pairs(base: Sequence[Prediction], deep: Sequence[Prediction | None]) -> Pairs:
+    both = enumerate(zip(base, deep, strict=True))
+    return {i: (b, d) for i, (b, d) in both if d and d.probabilities and b.probabilities}
 
 
 def _tree(task: Task, pairs: Pairs) -> OptionTree:
@@ -81,50 +90,50 @@ def _tree(task: Task, pairs: Pairs) -> OptionTree:
 
 
 def _logits(tree: OptionTree, pairs: Pairs) -> np.ndarray:
-    """[side, item, option]. On an option added after its training, the deep model follows the quick one."""
-    quick = np.array([[q.probabilities.get(key, 0.0) for key in tree.keys] for q, _ in pairs.values()])
+    """Indexed by model, item and option. For an option added after its training, the deep model copies the base."""
+    base = np.array([[b.probabilities.get(key, 0.0) for key in tree.keys] for b, _ in pairs.values()])
     deep = np.array([[d.probabilities.get(key, np.nan) for key in tree.keys] for _, d in pairs.values()])
     new = np.isnan(deep)
     if tree.many:
-        return logit(np.array([quick, np.where(new, quick, deep)]).clip(_FLOOR, 1 - _FLOOR))
+        return logit(np.array([base, np.where(new, base, deep)]).clip(_FLOOR, 1 - _FLOOR))
     # Siblings compete only with each other, so each option's log probability serves as its logit.
     depth = tree.within.sum(axis=1)
     siblings = (tree.within.astype(np.float32) @ tree.within.T >= depth - 1) & (depth[:, None] == depth)
-    left = (quick * ~new) @ siblings / (np.nan_to_num(deep) @ siblings).clip(_FLOOR)
-    return np.log(np.array([quick, np.where(new, quick, deep * left)]) + _FLOOR)
+    left = (base * ~new) @ siblings / (np.nan_to_num(deep) @ siblings).clip(_FLOOR)
+    return np.log(np.array([base, np.where(new, base, deep * left)]) + _FLOOR)
 
 
-def _probabilities(tree: OptionTree, logits: np.ndarray, blend: EnsembleWeights) -> np.ndarray:
-    return tree.probabilities(blend.quick * logits[0] + blend.deep * logits[1], ignorance=0)
+def _probabilities(tree: OptionTree, logits: np.ndarray, weights: EnsembleWeights) -> np.ndarray:
+    return tree.probabilities(weights.base * logits[0] + weights.deep * logits[1], smoothing=0)
 
 
 def _with_evidence(task: Task, candidate: Candidate, pair: tuple[Prediction, Prediction]) -> Candidate:
-    same = [one for said in pair for one in said.chosen if one.value == candidate.value and one.evidence]
+    same = [one for prediction in pair for one in prediction.chosen if one.value == candidate.value and one.evidence]
     uncertain = task.kind == "finding" and candidate.value == "uncertain"
     return replace(candidate, evidence=same[0].evidence if same else (), uncertain=uncertain)
 
 
-def _vote_on_values(task: Task, quick: Prediction, deep: Prediction, blend: EnsembleWeights) -> Prediction:
-    """A weighted vote. The deep side alone cannot add a value unless it is surer than the quick side is of none."""
-    share = blend.deep / (blend.quick + blend.deep)
+def _vote_on_values(task: Task, base: Prediction, deep: Prediction, weights: EnsembleWeights) -> Prediction:
+    """A weighted vote. A value that only the deep model predicts must outweigh the vote for no value."""
+    share = weights.deep / (weights.base + weights.deep)
     votes: dict[str, Candidate] = {}
-    nothing = 0.0
-    for said, weight in ((quick, 1 - share), (deep, share)):
-        offered = {one.value.casefold(): one for one in (*said.runners_up, *said.chosen)}
-        nothing += weight * (
-            max(0, 1 - sum(c.confidence for c in offered.values())) if said.chosen else said.confidence
+    no_value = 0.0
+    for prediction, weight in ((base, 1 - share), (deep, share)):
+        offered = {one.value.casefold(): one for one in (*prediction.runners_up, *prediction.chosen)}
+        no_value += weight * (
+            max(0, 1 - sum(c.confidence for c in offered.values())) if prediction.chosen else prediction.confidence
         )
         for key, one in offered.items():
             known = votes.get(key, replace(one, confidence=0))
             votes[key] = replace(known, confidence=known.confidence + weight * one.confidence)
     ranked = sorted(votes.values(), key=lambda one: -one.confidence)
     if task.many:
-        # The quick learner sets its own bar for a value, often under a half.
-        bar = min([0.5, *(one.confidence for one in quick.chosen)]) * (1 - share)
-        chosen = [one for one in ranked if one.confidence >= bar]
+        # The base learner has its own threshold for a value, often under a half.
+        threshold = min([0.5, *(one.confidence for one in base.chosen)]) * (1 - share)
+        chosen = [one for one in ranked if one.confidence >= threshold]
         confidence = float(np.prod([one.confidence if one in chosen else 1 - one.confidence for one in ranked]))
-        confidence = confidence if ranked else nothing
+        confidence = confidence if ranked else no_value
     else:
-        chosen = [one for one in ranked[:1] if quick.chosen or one.confidence > nothing]
-        confidence = chosen[0].confidence if chosen else nothing
-    return Prediction(tuple(chosen), confidence, tuple(ranked[len(chosen) :][:_RUNNERS_UP]), quick.probabilities)
+        chosen = [one for one in ranked[:1] if base.chosen or one.confidence > no_value]
+        confidence = chosen[0].confidence if chosen else no_value
+    return Prediction(tuple(chosen), confidence, tuple(ranked[len(chosen) :][:_RUNNERS_UP]), base.probabilities)

@@ -1,4 +1,4 @@
-"""The saved form of a joined model. It imports no learner, so the web process can put one together."""
+"""Builds an ensemble's file from its two parts. It imports no learner, so the web process can use it."""
 
 import json
 import tarfile
@@ -12,17 +12,17 @@ from chartsift.ml.registry import KIND_FILE
 BASE_FOLDER, DEEP_FOLDER, WEIGHTS_FILE = "quick", "deep", "blend.json"
 
 
-def write_ensemble(target: IO[bytes], *, quick: IO[bytes], deep: IO[bytes], blend: Mapping[str, float]) -> None:
+def write_ensemble(target: IO[bytes], *, base: IO[bytes], deep: IO[bytes], weights: Mapping[str, float]) -> None:
     """From the tar files of two saved learners, one that unpacks to what `EnsembleLearner.save` writes."""
-    with tarfile.open(fileobj=target, mode="w") as joined:
-        for name, value in ((KIND_FILE, "joined"), (WEIGHTS_FILE, blend)):
+    with tarfile.open(fileobj=target, mode="w") as archive:
+        for name, value in ((KIND_FILE, "joined"), (WEIGHTS_FILE, weights)):
             content = json.dumps(value).encode()
-            _add(joined, name, len(content), BytesIO(content))
-        for folder, file in ((BASE_FOLDER, quick), (DEEP_FOLDER, deep)):
+            _add(archive, name, len(content), BytesIO(content))
+        for folder, file in ((BASE_FOLDER, base), (DEEP_FOLDER, deep)):
             with tarfile.open(fileobj=file, mode="r|") as part:
                 for entry in part:
                     if entry.isfile():
-                        _add(joined, normpath(f"{folder}/{entry.name}"), entry.size, part.extractfile(entry))
+                        _add(archive, normpath(f"{folder}/{entry.name}"), entry.size, part.extractfile(entry))
 
 
 def _add(archive: tarfile.TarFile, name: str, size: int, content: IO[bytes] | None) -> None:

@@ -1,4 +1,4 @@
-"""From the pull of tokens to the words behind a suggestion."""
+"""Turns token attributions into the words shown as evidence."""
 
 from dataclasses import replace
 
@@ -9,21 +9,23 @@ from chartsift.ml.neural.network import TokenSequence
 from chartsift.ml.protocol import Prediction, Span
 
 _TOKENS_SHOWN = 6
-_MIN_RELATIVE_ATTRIBUTION = 0.25  # of the strongest token's pull
+_MIN_RELATIVE_ATTRIBUTION = 0.25  # of the highest
 _MAX_WORD_LENGTH = 30
 
 
-def explain(prediction: Prediction, text: str, tokens: TokenSequence, pull: np.ndarray, tree: OptionTree) -> Prediction:
+def explain(
+    prediction: Prediction, text: str, tokens: TokenSequence, attribution: np.ndarray, tree: OptionTree
+) -> Prediction:
     chosen = []
     for candidate in prediction.chosen:
-        own = pull
-        if pull.ndim == 2:
-            centred = pull if tree.many else pull - pull.mean(axis=1, keepdims=True)
+        own = attribution
+        if attribution.ndim == 2:
+            centred = attribution if tree.many else attribution - attribution.mean(axis=1, keepdims=True)
             own = centred[:, tree.within[tree.column[candidate.value]]].sum(axis=1)
         best = np.argsort(-own, kind="stable")[:_TOKENS_SHOWN]
         shown = tokens.spans[best[own[best] > max(_MIN_RELATIVE_ATTRIBUTION * own[best[0]], 0)]].tolist()
         words = sorted(whole_word(text, start, end) for start, end in shown if start < end)
-        # A comma is no reason to show, unless nothing else counts.
+        # Punctuation is shown only if there is nothing else.
         words = [span for span in words if any(map(str.isalnum, text[slice(*span)]))] or words
         chosen.append(replace(candidate, evidence=_merge(text, words)))
     return replace(prediction, chosen=tuple(chosen))

@@ -1,4 +1,4 @@
-"""The learner around any network: its lessons, its training, its suggestions and its files."""
+"""The `Learner` for any neural network: encoding, training, prediction and files."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ from chartsift.ml.neural.evidence import explain
 from chartsift.ml.neural.losses import EncodedExample, Loss
 from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
 from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
-from chartsift.ml.neural.training_loop import Trainer, TrainingResult, result_from_dict
+from chartsift.ml.neural.training_loop import Trainer, TrainingResult
 from chartsift.ml.protocol import Example, Item, Prediction, Task, TaskOption, task_from_dict
 from chartsift.ml.registry import ARCHITECTURES
 from chartsift.ml.splits import train_test_split
@@ -40,59 +40,68 @@ _BATCH_CHARACTERS = 2_000_000
 
 
 class DeepLearner:
-    """Answers a choice or a finding. Every `fit` trains anew."""
+    """For a choice or a finding. Every `fit` trains from scratch."""
 
     per_token = False
 
     def __init__(
-        self, task: Task, name: str, settings: TrainingSettings | None = None, watch: TrainingCallbacks | None = None
+        self,
+        task: Task,
+        name: str,
+        settings: TrainingSettings | None = None,
+        callbacks: TrainingCallbacks | None = None,
     ) -> None:
         self.task, self.name = task, name
-        self.settings, self.watch = settings or TrainingSettings(), watch or TrainingCallbacks()
+        self.settings, self.callbacks = settings or TrainingSettings(), callbacks or TrainingCallbacks()
         self.network: NeuralNetwork | None = None
-        self.outcome = TrainingResult()
+        self.result = TrainingResult()
         self.held_out: list[Example] = []
-        """The examples of the last `fit` that stopped and calibrated it, and that it did not learn from."""
-        self._taught = task
-        self._answers = 0
+        """The validation examples of the last `fit`, used for early stopping and calibration."""
+        self._fitted_task = task
+        self._example_count = 0
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         tree = self._tree(self.task)
         examples = self._usable(tree, examples)
-        network, outcome, held_out = None, TrainingResult(), list[Example]()
+        network, result, held_out = None, TrainingResult(), list[Example]()
         if examples and tree.keys:
-            learned, held_out = _hold_out(examples, self.settings.seed)
-            learned += [] if self.per_token else [*excerpts(self.task, learned)]
+            train, held_out = _hold_out(examples, self.settings.seed)
+            train += [] if self.per_token else [*excerpts(self.task, train)]
             device = choose_device(self.settings.device)
             with torch.random.fork_rng([torch.cuda.current_device()] if device.type == "cuda" else []):
                 torch.manual_seed(self.settings.seed)
-                network = self._start(examples, pool, len(tree.keys))
+                network = self._create_or_resume(examples, pool, len(tree.keys))
                 retry_on_out_of_memory(network, lambda: network.to(device))
-                lessons = [self._lessons(network, tree, part) for part in (learned, held_out)]
+                encoded = [self._encode(network, tree, part) for part in (train, held_out)]
                 loss = Loss(tree, device, per_token=self.per_token)
-                outcome = Trainer(network, loss, lessons[0], lessons[1], self.settings, self.watch).run()
-        self.network, self.outcome, self.held_out = network, outcome, held_out
-        self._taught, self._answers = self.task, len(examples)
+                result = Trainer(network, loss, encoded[0], encoded[1], self.settings, self.callbacks).run()
+        self.network, self.result, self.held_out = network, result, held_out
+        self._fitted_task, self._example_count = self.task, len(examples)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        tree = self._tree(self._taught)
+        tree = self._tree(self._fitted_task)
         if not self.network:
-            return [self._guess(tree) for _ in items]
+            return [self._untrained_prediction(tree) for _ in items]
         found: list[Prediction] = []
         # Evidence holds a number for each token and option.
         most = _BATCH_CHARACTERS // (1 + evidence * len(tree.keys) // 16)
         slices = np.cumsum([len(item.text) + 1 for item in items]) // most
         for number in np.unique(slices):
-            part = [items[at] for at in np.flatnonzero(slices == number).tolist()]
+            part = [items[i] for i in np.flatnonzero(slices == number).tolist()]
             texts = self.network.tokenise([_encodable(item.text) for item in part])
-            logits, pulls = score(self.network, texts, per_token=self.per_token, explain=evidence)
-            found += self._predictions(tree, part, texts, logits, pulls)
+            logits, attributions = score(self.network, texts, per_token=self.per_token, explain=evidence)
+            found += self._predictions(tree, part, texts, logits, attributions)
         return found
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        about = {"format": _FORMAT, "name": self.name, "task": asdict(self._taught), "answers": self._answers}
-        about |= {"settings": asdict(self.settings), "outcome": asdict(self.outcome)}
+        about = {
+            "format": _FORMAT,
+            "name": self.name,
+            "task": asdict(self._fitted_task),
+            "answers": self._example_count,
+        }
+        about |= {"settings": asdict(self.settings), "outcome": self.result.to_json()}
         if self.network:
             _save_network(self.network, folder)
         (folder / _METADATA).write_text(json.dumps(about))
@@ -106,8 +115,8 @@ class DeepLearner:
             learner = cls(
                 task_from_dict(about["task"]), about["name"], TrainingSettings(**about["settings"] | {"device": device})
             )
-            learner.outcome, learner._answers = result_from_dict(about["outcome"]), about["answers"]
-            if learner.outcome.epochs:
+            learner.result, learner._example_count = TrainingResult.from_json(about["outcome"]), about["answers"]
+            if learner.result.epochs:
                 learner.network = learner._load_network(folder, len(learner._tree(learner.task).keys))
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise UserError(f"The model in {folder} is damaged. Train it again.") from error
@@ -120,20 +129,20 @@ class DeepLearner:
 
     def _tree(self, task: Task) -> OptionTree:
         if task.kind == "finding" and not task.options:
-            task = replace(task, options=tuple(TaskOption(outcome, outcome) for outcome in OUTCOMES))
+            task = replace(task, options=tuple(TaskOption(key, key) for key in OUTCOMES))
         return OptionTree(task)
 
     def _usable(self, tree: OptionTree, examples: Sequence[Example]) -> list[Example]:
         if self.task.kind == "finding":
             examples = [replace(example, values=(answer_of(example),)) for example in examples]
-        # An answer whose options have all been withdrawn does not mean "none of these".
+        # An answer whose options have all been retired does not mean "none of these".
         return [
             example
             for example in examples
             if example.weight > 0 and (set(example.values) & set(tree.keys) or (tree.many and not example.values))
         ]
 
-    def _lessons(self, network: NeuralNetwork, tree: OptionTree, examples: Sequence[Example]) -> list[EncodedExample]:
+    def _encode(self, network: NeuralNetwork, tree: OptionTree, examples: Sequence[Example]) -> list[EncodedExample]:
         texts = network.tokenise([_encodable(example.item.text) for example in examples]) if examples else []
         return [
             EncodedExample(tokens, targets, example.weight)
@@ -143,12 +152,12 @@ class DeepLearner:
     def _targets(
         self, tree: OptionTree, examples: Sequence[Example], texts: Sequence[TokenSequence]
     ) -> list[np.ndarray]:
-        return list(tree.targets(tree.named([example.values for example in examples]))[:, None])
+        return list(tree.targets(tree.binarise([example.values for example in examples]))[:, None])
 
-    def _guess(self, tree: OptionTree) -> Prediction:
+    def _untrained_prediction(self, tree: OptionTree) -> Prediction:
         if not tree.keys:
             return Prediction((), 0.0)
-        return tree.predict(tree.probabilities(np.zeros((1, len(tree.keys))), ignorance=1)[0])
+        return tree.predict(tree.probabilities(np.zeros((1, len(tree.keys))), smoothing=1)[0])
 
     def _predictions(
         self,
@@ -156,21 +165,27 @@ class DeepLearner:
         items: Sequence[Item],
         texts: Sequence[TokenSequence],
         logits: Sequence[np.ndarray],
-        pulls: Sequence[np.ndarray | None],
+        attributions: Sequence[np.ndarray | None],
     ) -> list[Prediction]:
-        # Two imagined answers that say nothing keep a model from being sure on the strength of a few.
-        chances = tree.probabilities(np.vstack(logits).astype(float) * self.outcome.sharpness, 2 / (self._answers + 4))
+        # Smoothing by two uninformative examples prevents high confidence from only a few.
+        probabilities = tree.probabilities(
+            np.vstack(logits).astype(float) * self.result.inverse_temperature, 2 / (self._example_count + 4)
+        )
         found = []
-        for item, tokens, row, pull in zip(items, texts, chances, pulls, strict=True):
-            said = tree.predict(row)
+        for item, tokens, row, attribution in zip(items, texts, probabilities, attributions, strict=True):
+            prediction = tree.predict(row)
             if self.task.kind == "finding":
-                said = replace(said, chosen=tuple(replace(c, uncertain=c.value == "uncertain") for c in said.chosen))
-            found.append(said if pull is None else explain(said, item.text, tokens, pull, tree))
+                prediction = replace(
+                    prediction, chosen=tuple(replace(c, uncertain=c.value == "uncertain") for c in prediction.chosen)
+                )
+            found.append(
+                prediction if attribution is None else explain(prediction, item.text, tokens, attribution, tree)
+            )
         return found
 
-    def _start(self, examples: Sequence[Example], pool: Sequence[Item], outputs: int) -> NeuralNetwork:
-        """A new network, or the one that this same training began with before it was interrupted."""
-        folder = self.watch.checkpoints
+    def _create_or_resume(self, examples: Sequence[Example], pool: Sequence[Item], outputs: int) -> NeuralNetwork:
+        """A new network, or the initial network of this same training if it was interrupted."""
+        folder = self.callbacks.checkpoints
         if not folder:
             return self._create(examples, pool, outputs)
         answers = [(e.item.id, e.item.group, e.values, e.spans, e.weight) for e in examples]
@@ -190,21 +205,21 @@ class DeepLearner:
         texts = {item.id: item.text for item in (*(example.item for example in examples), *pool)}
         due: dict[str, float] = {}
 
-        def tell(stage: str, share: float) -> None:
+        def on_stage(stage: str, share: float) -> None:
             if (now := time.monotonic()) >= due.get(stage, now):
-                due[stage] = now + self.watch.every_seconds
-                self.watch.preparing(stage, share)
+                due[stage] = now + self.callbacks.every_seconds
+                self.callbacks.preparing(stage, share)
 
-        return self._architecture().create([*map(_encodable, texts.values())], outputs, self.settings, tell)
+        return self._architecture().create([*map(_encodable, texts.values())], outputs, self.settings, on_stage)
 
     def _load_network(self, folder: Path, outputs: int) -> NeuralNetwork:
-        network = self._architecture().rebuild(folder, outputs)
+        network = self._architecture().from_config(folder, outputs)
         network.load_state_dict(load_file(folder / _WEIGHTS))
         return network
 
 
 def _save_network(network: NeuralNetwork, folder: Path) -> None:
-    network.describe(folder)
+    network.save_config(folder)
     checkpoints.write_tensors(folder / _WEIGHTS, network.state_dict())
 
 
@@ -213,12 +228,12 @@ def _hold_out(examples: Sequence[Example], seed: int) -> tuple[list[Example], li
     if len(examples) < _MIN_TO_HOLD_OUT:
         return list(examples), []
     count = min(max(_HELD_OUT_SHARE * len(examples), _MIN_HELD_OUT), _MAX_HELD_OUT)
-    learned, held = train_test_split(
+    train, held = train_test_split(
         [e.item for e in examples], count / len(examples), [e.values for e in examples], seed
     )
-    if len(held) > len(learned):
+    if len(held) > len(train):
         return list(examples), []
-    return [examples[at] for at in learned], [examples[at] for at in held]
+    return [examples[i] for i in train], [examples[i] for i in held]
 
 
 def _encodable(text: str) -> str:

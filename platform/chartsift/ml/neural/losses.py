@@ -1,4 +1,4 @@
-"""How wrong a network's scores are, for one option or many, flat or in a tree."""
+"""The loss for single-label and multi-label tasks, flat or hierarchical."""
 
 from dataclasses import dataclass
 
@@ -23,13 +23,13 @@ class EncodedExample:
 
 
 class Loss:
-    """The surprise of each row's answer, under the probabilities that `OptionTree` gives."""
+    """Each row's cross-entropy, under the probabilities that `OptionTree` gives."""
 
     def __init__(self, tree: OptionTree, device: torch.device, *, per_token: bool = False) -> None:
         self.per_token = per_token
         self._many = tree.many
-        _, family = np.unique(tree.within & ~np.eye(len(tree.keys), dtype=bool), axis=0, return_inverse=True)
-        self._siblings = torch.tensor(family.reshape(-1, 1) == family.reshape(1, -1), device=device).float()
+        _, parent = np.unique(tree.within & ~np.eye(len(tree.keys), dtype=bool), axis=0, return_inverse=True)
+        self._siblings = torch.tensor(parent.reshape(-1, 1) == parent.reshape(1, -1), device=device).float()
 
     def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
         if self._many:
@@ -38,7 +38,7 @@ class Loss:
         return (((logits.exp() @ self._siblings).log() - logits) * (targets > 0)).sum(dim=1)
 
     def calibrate(self, logits: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-        """The factor that makes held-out logits honest, near 1 if they are few, and the total loss with it."""
+        """Temperature scaling: the best inverse temperature, with a prior near 1, and the total loss with it."""
         given, wanted = (torch.from_numpy(array).to(self._siblings.device) for array in (logits, targets))
         totals = torch.stack([self(given * factor, wanted).sum() for factor in _INVERSE_TEMPERATURES]).numpy(force=True)
         best = np.argmin(totals + (np.log(_INVERSE_TEMPERATURES) / _PRIOR_STD) ** 2 / 2)

@@ -1,4 +1,4 @@
-"""What an architecture must provide. The loop, the losses and the files are shared.
+"""The interface of an architecture. The training loop, the losses and the file format are shared.
 
 To add one, subclass `NeuralNetwork` and name it in `registry.ARCHITECTURES`. It then has the commands, and the tests in
 tests/ml/neural/test_architectures.py.
@@ -18,7 +18,7 @@ from chartsift.ml.neural.settings import StageCallback, TrainingSettings, ignore
 
 @dataclass(frozen=True, eq=False)
 class TokenSequence:
-    """A text as a network reads it. It has at least one token, if need be with an empty span."""
+    """A tokenised text. It has at least one token, which may have an empty span."""
 
     ids: np.ndarray
     """An integer, or a row of them, for each token."""
@@ -37,36 +37,38 @@ class TrainingSchedule:
     patience: int = 3
     """Epochs without a better held-out loss, after which it stops."""
     weight_decay: float = 0.01
-    fewest_steps: int = 150
+    min_steps: int = 150
     """A small set gets more epochs, up to five times as many, to reach this."""
 
 
 class NetworkOutput(NamedTuple):
     logits: Tensor
     """[texts, outputs]"""
-    pull: Tensor | Sequence[Tensor] | None = None
-    """For each text, how much each token counts: [tokens] or [tokens, outputs], padded or not. Only if explaining."""
+    attribution: Tensor | Sequence[Tensor] | None = None
+    """For each text: [tokens] or [tokens, outputs], padded or not. Only with `explain`."""
 
 
 class NeuralNetwork(nn.Module):
+    """The attribute names of layers and parameters are keys in saved weights, so they must not change."""
+
     schedule: TrainingSchedule
     mixed_precision = True
-    room = 1 << 16
+    token_budget = 1 << 16
     """The most tokens to hold at once, padding included. Running out of memory halves it."""
 
     @classmethod
     def create(
-        cls, texts: Sequence[str], outputs: int, settings: TrainingSettings, tell: StageCallback = ignore_stage
+        cls, texts: Sequence[str], outputs: int, settings: TrainingSettings, on_stage: StageCallback = ignore_stage
     ) -> Self:
         """An untrained network. `texts` are the project's, labelled or not. torch is seeded already."""
         raise NotImplementedError
 
-    def describe(self, folder: Path) -> None:
-        """Write what `rebuild` needs, such as the vocabulary. The state dict is saved by the caller."""
+    def save_config(self, folder: Path) -> None:
+        """Write what `from_config` needs, such as the vocabulary. The state dict is saved by the caller."""
         raise NotImplementedError
 
     @classmethod
-    def rebuild(cls, folder: Path, outputs: int) -> Self:
+    def from_config(cls, folder: Path, outputs: int) -> Self:
         """The same shapes, with any weights. It downloads nothing."""
         raise NotImplementedError
 
@@ -80,8 +82,8 @@ class NeuralNetwork(nn.Module):
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         return [{"params": [weight for weight in self.parameters() if weight.requires_grad], "lr": rate}]
 
-    def vary(self, text: TokenSequence, random: np.random.Generator) -> TokenSequence:
-        """The text as one step of training sees it."""
+    def augment(self, text: TokenSequence, random: np.random.Generator) -> TokenSequence:
+        """Data augmentation for one training step."""
         return text
 
     def padded(self, length: int) -> int:
@@ -89,7 +91,7 @@ class NeuralNetwork(nn.Module):
         return length
 
     def release(self) -> None:
-        """Give back the memory that only training needs."""
+        """Free the memory that only training needs."""
         self.zero_grad()
 
     @property

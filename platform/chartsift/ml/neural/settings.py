@@ -1,4 +1,4 @@
-"""What a user may set for a training, and how they watch it."""
+"""A training's settings and callbacks."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class TrainingSettings:
     seed: int = 0
     device: str = "auto"
     switches: Mapping[str, str] = field(default_factory=dict)
-    """What only one architecture understands."""
+    """Options that only some architectures take."""
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
@@ -46,12 +46,12 @@ class Epoch:
 @dataclass(frozen=True)
 class TrainingProgress:
     share: float
-    """Of the most steps that it may take. Early stopping ends it sooner."""
+    """Of the maximum number of steps. Early stopping may end the training sooner."""
     seconds_left: float
     loss: float
     """The mean of this epoch so far."""
     epochs: tuple[Epoch, ...]
-    """Those that are finished, before a resume too."""
+    """The finished epochs, including those before a resume."""
     device: str
 
 
@@ -77,7 +77,7 @@ class TrainingCallbacks:
     cancelled: Callable[[], bool] = lambda: False
     preparing: StageCallback = ignore_stage
     every_seconds: float = 1.0
-    """How often the three are called. The first two are also called after each epoch."""
+    """The interval between calls of the three callbacks. The first two are also called after each epoch."""
     checkpoints: Path | None = None
     """A folder for this training alone. The same answers and settings resume from it. It holds patients' words."""
     checkpoint_seconds: float = 60.0

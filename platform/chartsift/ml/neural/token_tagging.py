@@ -1,4 +1,4 @@
-"""Fields, by a transformer that tags each token as outside a value, at its start or inside it."""
+"""Field extraction by a transformer that tags tokens as outside, starting or inside a value (BIO tagging)."""
 
 import json
 from collections import Counter
@@ -28,45 +28,53 @@ _TAGS = Task("tags", options=tuple(TaskOption(tag, tag) for tag in ("outside", "
 _START, _INSIDE = 1, 2
 _FILE = "tagger.json"
 _MIN_PROBABILITY = 0.02
-_MAX_VALUE_TOKENS = 100  # tokens
+_MAX_VALUE_TOKENS = 100
 _MULTI_VALUE_THRESHOLD = 0.35
 _RUNNERS_UP = 3
 
 ScoredSpan = tuple[str, Span, float]
-"""A value's key, where it stands, and its chance."""
+"""A value's key, span and probability."""
 
 
 class FieldTagger(DeepLearner):
-    """It learns from marked spans, or else from wherever the text holds the answer's value."""
+    """Trained on highlighted spans, or else on the places where the text contains the answer's value."""
 
     per_token = True
 
     def __init__(
-        self, task: Task, name: str, settings: TrainingSettings | None = None, watch: TrainingCallbacks | None = None
+        self,
+        task: Task,
+        name: str,
+        settings: TrainingSettings | None = None,
+        callbacks: TrainingCallbacks | None = None,
     ) -> None:
-        super().__init__(task, name, settings, watch)
+        super().__init__(task, name, settings, callbacks)
         self.field = FieldSettings()
         self._field = ExtractionField(task, self.field)
-        self._of_value = self._of_answer = PlattScaling(slope=1.0)
-        self._trust: dict[str, float] = {}
-        """How often each way of reading the right words, such as day first, gave the right value."""
+        self._value_scaling = self._answer_scaling = PlattScaling(slope=1.0)
+        self._reliability: dict[str, float] = {}
+        """For each interpretation of a span, such as day first, how often it gave the right value."""
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         self._field = ExtractionField(self.task, self.field)
-        self._of_value = self._of_answer = PlattScaling(slope=1.0)
+        self._value_scaling = self._answer_scaling = PlattScaling(slope=1.0)
         super().fit(examples, pool)
         values, answers = [], []
-        for example, said in zip(self.held_out, self.predict([e.item for e in self.held_out]), strict=True):
+        for example, prediction in zip(self.held_out, self.predict([e.item for e in self.held_out]), strict=True):
             right, key_of = self._keys(example), self._field.key_of
-            values += [(one.confidence, key_of(one.value) in right) for one in (*said.chosen, *said.runners_up)]
-            answers.append((said.confidence, {key_of(one.value) for one in said.chosen} == right))
-        self._of_value, self._of_answer = calibrate(values), calibrate(answers)
+            values += [
+                (one.confidence, key_of(one.value) in right) for one in (*prediction.chosen, *prediction.runners_up)
+            ]
+            answers.append((prediction.confidence, {key_of(one.value) for one in prediction.chosen} == right))
+        self._value_scaling, self._answer_scaling = calibrate(values), calibrate(answers)
 
     def save(self, folder: Path) -> None:
         super().save(folder)
         field = vars(self._field.settings) | {"mappings": dict(self._field.settings.mappings)}
-        calibrations = [asdict(self._of_value), asdict(self._of_answer)]
-        (folder / _FILE).write_text(json.dumps({"field": field, "trust": self._trust, "calibrations": calibrations}))
+        calibrations = [asdict(self._value_scaling), asdict(self._answer_scaling)]
+        (folder / _FILE).write_text(
+            json.dumps({"field": field, "trust": self._reliability, "calibrations": calibrations})
+        )
 
     @classmethod
     def load(cls, folder: Path, *, device: str = "auto") -> Self:
@@ -74,8 +82,8 @@ class FieldTagger(DeepLearner):
         try:
             about = json.loads((folder / _FILE).read_text())
             learner.field = FieldSettings(**about["field"] | {"blocked": tuple(about["field"]["blocked"])})
-            learner._of_value, learner._of_answer = (PlattScaling(**one) for one in about["calibrations"])
-            learner._field, learner._trust = ExtractionField(learner.task, learner.field), about["trust"]
+            learner._value_scaling, learner._answer_scaling = (PlattScaling(**one) for one in about["calibrations"])
+            learner._field, learner._reliability = ExtractionField(learner.task, learner.field), about["trust"]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         return learner
@@ -87,7 +95,7 @@ class FieldTagger(DeepLearner):
         return OptionTree(_TAGS)
 
     def _usable(self, tree: OptionTree, examples: Sequence[Example]) -> list[Example]:
-        """Each with the spans to tag. One whose values stand nowhere in its text would teach that it has none."""
+        """Add the spans to tag. An example whose values are not in its text is dropped: it would teach "no value"."""
         usable, met, right = [], Counter[str](), Counter[str]()
         for example in examples:
             if example.weight <= 0 or len(example.item.text) > MAX_TEXT_LENGTH:
@@ -97,17 +105,17 @@ class FieldTagger(DeepLearner):
             spans = self._spans(example, mentions, holding) if example.values else ()
             if spans or not example.values:
                 usable.append(replace(example, spans=spans))
-            rivals = np.isin(mentions.start, [start for start, _ in spans])
-            met.update(_interpretations(mentions, rivals))
-            right.update(_interpretations(mentions, rivals & holding))
-        self._trust = {way: (right[way] + 1) / (count + 1) for way, count in met.items()}
+            same_start = np.isin(mentions.start, [start for start, _ in spans])
+            met.update(_interpretations(mentions, same_start))
+            right.update(_interpretations(mentions, same_start & holding))
+        self._reliability = {way: (right[way] + 1) / (count + 1) for way, count in met.items()}
         return usable
 
     def _keys(self, example: Example) -> set[str]:
         return {key for value in example.values if (key := self._field.key_of(value)) is not None}
 
     def _spans(self, example: Example, mentions: MentionTable, holding: np.ndarray) -> tuple[Span, ...]:
-        """A value's mentions within what was marked, since people also mark its label or unit."""
+        """The value's mentions within the highlights, since people also highlight its label or unit."""
         spans, starts, ends = set[Span](), mentions.start, mentions.end
         for start, end in example.spans:
             within = holding & (starts < end) & (ends > start)
@@ -130,7 +138,7 @@ class FieldTagger(DeepLearner):
             targets.append(2 * np.eye(len(tree.keys), dtype=np.float32)[tags] - 1)
         return targets
 
-    def _guess(self, tree: OptionTree) -> Prediction:
+    def _untrained_prediction(self, tree: OptionTree) -> Prediction:
         return Prediction((), 0.0)
 
     def _predictions(
@@ -139,47 +147,51 @@ class FieldTagger(DeepLearner):
         items: Sequence[Item],
         texts: Sequence[TokenSequence],
         logits: Sequence[np.ndarray],
-        pulls: Sequence[np.ndarray | None],
+        attributions: Sequence[np.ndarray | None],
     ) -> list[Prediction]:
         found = []
         for item, tokens, scores in zip(items, texts, logits, strict=True):
-            tags = tree.probabilities(scores.astype(float) * self.outcome.sharpness, ignorance=0)
+            tags = tree.probabilities(scores.astype(float) * self.result.inverse_temperature, smoothing=0)
             fits = len(item.text) <= MAX_TEXT_LENGTH
-            found.append(self._choose(item.text, self._readings(item, tokens, tags)) if fits else self._guess(tree))
+            found.append(
+                self._choose(item.text, self._scored_spans(item, tokens, tags))
+                if fits
+                else self._untrained_prediction(tree)
+            )
         return found
 
-    def _readings(self, item: Item, tokens: TokenSequence, tags: np.ndarray) -> Iterator[ScoredSpan]:
+    def _scored_spans(self, item: Item, tokens: TokenSequence, tags: np.ndarray) -> Iterator[ScoredSpan]:
         field = self._field
         if field.takes_phrases and field.settings.adaptive:
-            for span, chance in _phrases(item.text, tokens, tags):
+            for span, probability in _phrases(item.text, tokens, tags):
                 if key := field.key_of(item.text[slice(*span)]):
-                    yield key, span, chance
+                    yield key, span, probability
             return
         mentions = field.find(tokenise_item(item))
         keys, tagged = list(mentions.keys), np.concatenate([[0], np.cumsum(1 - tags[:, 0])])
         first, after = _covering(tokens, mentions.start, mentions.end)
-        chances = ((tagged[after] - tagged[first]) / (after - first).clip(1)).clip(max=1)
-        likely = np.flatnonzero(chances > _MIN_PROBABILITY)
-        for at, way in zip(likely, _interpretations(mentions, likely), strict=True):
-            span = int(mentions.start[at]), int(mentions.end[at])
-            yield keys[mentions.value[at]], span, float(chances[at]) * self._trust.get(way, 0.5)
+        probabilities = ((tagged[after] - tagged[first]) / (after - first).clip(1)).clip(max=1)
+        likely = np.flatnonzero(probabilities > _MIN_PROBABILITY)
+        for i, way in zip(likely, _interpretations(mentions, likely), strict=True):
+            span = int(mentions.start[i]), int(mentions.end[i])
+            yield keys[mentions.value[i]], span, float(probabilities[i]) * self._reliability.get(way, 0.5)
 
-    def _choose(self, text: str, readings: Iterator[ScoredSpan]) -> Prediction:
+    def _choose(self, text: str, scored: Iterator[ScoredSpan]) -> Prediction:
         field, many = self._field, self._field.task.many
         best: dict[str, Candidate] = {}
-        for key, span, chance in sorted(readings, key=lambda reading: -reading[2]):
+        for key, span, probability in sorted(scored, key=lambda reading: -reading[2]):
             if key not in field.blocked and key not in best:
-                best[key] = Candidate(field.value_of(key, text[slice(*span)]), chance, (span,))
-        # Where only one value can be right, rivals share the chance.
+                best[key] = Candidate(field.value_of(key, text[slice(*span)]), probability, (span,))
+        # In a single-valued field, the candidates share the probability.
         total = 1 if many else max(1, sum(one.confidence for one in best.values()))
-        ranked = [replace(one, confidence=self._of_value(one.confidence / total)) for one in best.values()]
+        ranked = [replace(one, confidence=self._value_scaling(one.confidence / total)) for one in best.values()]
         least = max(field.settings.least_confidence, _MULTI_VALUE_THRESHOLD * many)
         count = sum(one.confidence >= least for one in ranked[: None if many else 1])
         chosen, others = tuple(ranked[:count]), tuple(ranked[count:])
         if chosen and not many:
             return Prediction(chosen, chosen[0].confidence, others[:_RUNNERS_UP])
         whole = prod(one.confidence for one in chosen) * prod(1 - one.confidence for one in others)
-        return Prediction(chosen, self._of_answer(whole), others[:_RUNNERS_UP])
+        return Prediction(chosen, self._answer_scaling(whole), others[:_RUNNERS_UP])
 
 
 def _interpretations(mentions: MentionTable, which: np.ndarray) -> list[str]:
@@ -193,7 +205,7 @@ def _covering(tokens: TokenSequence, start: np.ndarray | int, end: np.ndarray | 
 
 
 def _phrases(text: str, tokens: TokenSequence, tags: np.ndarray) -> Iterator[tuple[Span, float]]:
-    """From each likely start, as far as the tokens are likelier inside it than not. The best of those that overlap."""
+    """Extend each likely start while the tokens are probably inside. Of overlapping spans, keep the best."""
     starts, taken = np.flatnonzero(tags[:, _START] > _MIN_PROBABILITY), np.zeros(len(text), bool)
     for first in starts[np.argsort(-tags[starts, _START], kind="stable")]:
         following = tags[first + 1 : first + _MAX_VALUE_TOKENS]

@@ -15,7 +15,7 @@ _FILTERS = 100
 _WIDTHS = (3, 4, 5)
 _POOL = 2
 _DROPOUT = 0.3
-_SCHEDULE = TrainingSchedule(epochs=20, batch_size=32, learning_rate=3e-3, patience=5, fewest_steps=300)
+_SCHEDULE = TrainingSchedule(epochs=20, batch_size=32, learning_rate=3e-3, patience=5, min_steps=300)
 _PUNCTUATION_PENALTY = 1e4
 
 
@@ -41,8 +41,8 @@ class Cnn(WordNetwork):
 
     def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
-        logits, pull = self.head(torch.cat([filters(vectors) for filters in self.filters], dim=2), mask, explain)
-        return NetworkOutput(logits, _smooth(pull, mask) if explain else None)
+        logits, attribution = self.head(torch.cat([filters(vectors) for filters in self.filters], dim=2), mask, explain)
+        return NetworkOutput(logits, _smooth(attribution, mask) if explain else None)
 
 
 class CnnLstm(WordNetwork):
@@ -60,17 +60,17 @@ class CnnLstm(WordNetwork):
     def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
         phrases = functional.max_pool1d((self.filters(vectors) * mask[..., None]).mT, _POOL, ceil_mode=True).mT
-        logits, pull = self.head(self.lstm(phrases)[0], mask[:, ::_POOL], explain)
+        logits, attribution = self.head(self.lstm(phrases)[0], mask[:, ::_POOL], explain)
         if not explain:
             return NetworkOutput(logits)
-        return NetworkOutput(logits, _smooth(pull.repeat_interleave(_POOL, dim=1)[:, : mask.shape[1]], mask))
+        return NetworkOutput(logits, _smooth(attribution.repeat_interleave(_POOL, dim=1)[:, : mask.shape[1]], mask))
 
 
 class BilstmAttention(WordNetwork):
     """The text is the mean of both directions' states, weighted by attention. Those weights are its evidence."""
 
     schedule = _SCHEDULE
-    usual_words = "subwords"
+    default_words = "subwords"
 
     def build(self, size: int, outputs: int) -> None:
         # Two LSTMs, since one that reads both ways needs packed batches, which train slowly on a CPU.
@@ -83,10 +83,10 @@ class BilstmAttention(WordNetwork):
     def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
         states = torch.cat([self.onward(vectors)[0], _reversed(self.back(_reversed(vectors, mask))[0], mask)], dim=2)
-        marks, _ = self.pad([TokenSequence(np.equal(*text.spans.T), text.spans) for text in texts])
-        # Attention would settle on full stops, which sum up a sentence but show a reader nothing.
-        interest = self.attention(states)[..., 0] - _PUNCTUATION_PENALTY * marks
-        weights = interest.masked_fill(~mask, -torch.inf).softmax(dim=1)
+        is_punctuation, _ = self.pad([TokenSequence(np.equal(*text.spans.T), text.spans) for text in texts])
+        # Attention would otherwise settle on full stops, which are useless as evidence.
+        scores = self.attention(states)[..., 0] - _PUNCTUATION_PENALTY * is_punctuation
+        weights = scores.masked_fill(~mask, -torch.inf).softmax(dim=1)
         return NetworkOutput(self.head((weights[:, None] @ states)[:, 0]), weights)
 
 
@@ -96,7 +96,7 @@ class _Lstm(nn.LSTM):
 
 
 class _Filters(nn.Conv1d):
-    """Over the words around each word."""
+    """A convolution centred on each word."""
 
     def __init__(self, size: int, width: int) -> None:
         super().__init__(size, _FILTERS, width, padding=width // 2)
@@ -106,7 +106,7 @@ class _Filters(nn.Conv1d):
 
 
 class _MaxPoolHead(nn.Module):
-    """Scores from each feature's highest value in the text. A word pulls by the features that peak at it."""
+    """Max pooling over the text. A word's attribution comes from the features that peak at it."""
 
     def __init__(self, features: int, outputs: int) -> None:
         super().__init__()
@@ -126,6 +126,6 @@ def _reversed(rows: Tensor, mask: Tensor) -> Tensor:
     return rows.gather(1, order[..., None].expand_as(rows))
 
 
-def _smooth(pull: Tensor, mask: Tensor) -> Tensor:
-    """A filter that peaks at one word saw the words beside it too."""
-    return functional.avg_pool1d((pull * mask[..., None]).mT, 3, stride=1, padding=1).mT
+def _smooth(attribution: Tensor, mask: Tensor) -> Tensor:
+    """Spread each attribution to the neighbouring words, which the filter also covered."""
+    return functional.avg_pool1d((attribution * mask[..., None]).mT, 3, stride=1, padding=1).mT

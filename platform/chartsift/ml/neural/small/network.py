@@ -1,4 +1,4 @@
-"""What the small networks share: from a text to a vector for each of its words."""
+"""The embedding layer and tokeniser that the small networks share."""
 
 import json
 from collections import Counter
@@ -39,22 +39,24 @@ _WORDS, _SUBWORDS = "words.json", "subwords.safetensors"
 
 @dataclass(frozen=True, eq=False)
 class WordSequence(TokenSequence):
-    guesses: Sequence[Matrix] = ()
-    """For each unknown word, what its subwords make of it."""
+    unknown_vectors: Sequence[Matrix] = ()
+    """For each out-of-vocabulary word, the mean of its subwords' vectors."""
 
 
 class WordNetwork(NeuralNetwork):
     mixed_precision = False
-    usual_words = "learned"
+    default_words = "learned"
 
-    def __init__(self, words: Sequence[str], spelling: WordVectors, cleaning: Sequence[str], outputs: int) -> None:
-        """`spelling` holds subwords only."""
+    def __init__(
+        self, words: Sequence[str], subword_vectors: WordVectors, cleaning: Sequence[str], outputs: int
+    ) -> None:
+        """`subword_vectors` holds subwords only."""
         super().__init__()
-        self.ids = {word: at for at, word in enumerate(words, _FIRST_WORD)}
-        self.spelling, self.cleaning = spelling, cleaning
-        self.embedding = nn.Embedding(_FIRST_WORD + len(words), spelling.size, padding_idx=_PADDING)
+        self.ids = {word: i for i, word in enumerate(words, _FIRST_WORD)}
+        self.subword_vectors, self.cleaning = subword_vectors, cleaning
+        self.embedding = nn.Embedding(_FIRST_WORD + len(words), subword_vectors.size, padding_idx=_PADDING)
         nn.init.normal_(self.embedding.weight, std=_INITIAL_STD)
-        self.build(spelling.size, outputs)
+        self.build(subword_vectors.size, outputs)
 
     def build(self, size: int, outputs: int) -> None:
         """Add the layers above vectors of this size."""
@@ -62,49 +64,53 @@ class WordNetwork(NeuralNetwork):
 
     @classmethod
     def create(
-        cls, texts: Sequence[str], outputs: int, settings: TrainingSettings, tell: StageCallback = ignore_stage
+        cls, texts: Sequence[str], outputs: int, settings: TrainingSettings, on_stage: StageCallback = ignore_stage
     ) -> Self:
-        options = WordOptions.read(settings, cls.usual_words)
-        studied, count = list[list[str]](), 0
+        options = WordOptions.read(settings, cls.default_words)
+        corpus, count = list[list[str]](), 0
         for words, _ in _split_words(texts, options.cleaning):
-            tell("Reading the documents", max(len(studied) / len(texts), count / MAX_CORPUS_WORDS))
-            studied.append(words)
+            on_stage("Reading the documents", max(len(corpus) / len(texts), count / MAX_CORPUS_WORDS))
+            corpus.append(words)
             if (count := count + len(words)) >= MAX_CORPUS_WORDS:
                 break
         if options.words == "learned":
-            known = vocabulary(Counter(word for words in studied for word in words))
+            known = vocabulary(Counter(word for words in corpus for word in words))
             return cls(known, WordVectors([], [], np.zeros((0, DIMENSIONS), np.float32)), options.cleaning, outputs)
-        vectors = make_vectors(studied, options, settings.seed, choose_device(settings.device), tell)
-        spelling = replace(vectors, words=[], rows=vectors.rows[len(vectors.words) :])
-        network = cls(vectors.words, spelling, options.cleaning, outputs)
+        vectors = make_vectors(corpus, options, settings.seed, choose_device(settings.device), on_stage)
+        subword_vectors = replace(vectors, words=[], rows=vectors.rows[len(vectors.words) :])
+        network = cls(vectors.words, subword_vectors, options.cleaning, outputs)
         network.embedding.weight.data[_FIRST_WORD:] = torch.from_numpy(_scaled(vectors, vectors.words))
         return network
 
-    def describe(self, folder: Path) -> None:
-        about = {"words": list(self.ids), "subwords": self.spelling.runs, "cleaning": self.cleaning}
+    def save_config(self, folder: Path) -> None:
+        about = {"words": list(self.ids), "subwords": self.subword_vectors.ngrams, "cleaning": self.cleaning}
         (folder / _WORDS).write_text(json.dumps(about))
-        save_file({"rows": self.spelling.rows}, folder / _SUBWORDS)
+        save_file({"rows": self.subword_vectors.rows}, folder / _SUBWORDS)
 
     @classmethod
-    def rebuild(cls, folder: Path, outputs: int) -> Self:
+    def from_config(cls, folder: Path, outputs: int) -> Self:
         about = json.loads((folder / _WORDS).read_text())
-        spelling = WordVectors([], about["subwords"], load_file(folder / _SUBWORDS)["rows"])
-        return cls(about["words"], spelling, about["cleaning"], outputs)
+        subword_vectors = WordVectors([], about["subwords"], load_file(folder / _SUBWORDS)["rows"])
+        return cls(about["words"], subword_vectors, about["cleaning"], outputs)
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
-        """Most words come up in few steps, so their vectors move faster."""
+        """Most words occur in few steps, so the embeddings get a higher learning rate."""
         above = [weight for weight in self.parameters() if weight is not self.embedding.weight]
         return [{"params": above, "lr": rate}, {"params": [self.embedding.weight], "lr": rate * _VECTOR_RATE}]
 
     def tokenise(self, texts: Sequence[str]) -> list[TokenSequence]:
         read = [(words or [""], spans or [(0, 0)]) for words, spans in _split_words(texts, self.cleaning)]
         unknown = list({word for words, _ in read for word in words if word not in self.ids})
-        guesses = dict(zip(unknown, _scaled(self.spelling, unknown), strict=True)) if self.spelling.runs else {}
+        unknown_vectors = (
+            dict(zip(unknown, _scaled(self.subword_vectors, unknown), strict=True))
+            if self.subword_vectors.ngrams
+            else {}
+        )
         return [
             WordSequence(
                 np.array([self.ids.get(word, _UNKNOWN) for word in words], np.int32),
                 np.array(spans, np.int32),
-                [guesses[word] for word in words if word in guesses],
+                [unknown_vectors[word] for word in words if word in unknown_vectors],
             )
             for words, spans in read
         ]
@@ -113,10 +119,12 @@ class WordNetwork(NeuralNetwork):
         """[texts, longest, size], with zeros for padding, and the mask of real words."""
         ids, mask = self.pad(texts)
         vectors = self.embedding(ids)
-        if guesses := [guess for text in texts if isinstance(text, WordSequence) for guess in text.guesses]:
-            unknown = [np.flatnonzero(text.ids == _UNKNOWN) + at * ids.shape[1] for at, text in enumerate(texts)]
+        if unknown_vectors := [
+            vector for text in texts if isinstance(text, WordSequence) for vector in text.unknown_vectors
+        ]:
+            unknown = [np.flatnonzero(text.ids == _UNKNOWN) + i * ids.shape[1] for i, text in enumerate(texts)]
             places = self.send(np.concatenate(unknown))
-            vectors = vectors.flatten(0, 1).index_add(0, places, self.send(np.array(guesses))).view_as(vectors)
+            vectors = vectors.flatten(0, 1).index_add(0, places, self.send(np.array(unknown_vectors))).view_as(vectors)
         kept = nn.functional.dropout(mask[..., None].float(), _WORD_DROPOUT, self.training)
         channels = nn.functional.dropout(torch.ones_like(vectors[:, :1]), _CHANNEL_DROPOUT, self.training)
         return vectors * kept * channels, mask
@@ -127,7 +135,7 @@ def _scaled(vectors: WordVectors, words: Sequence[str]) -> Matrix:
 
 
 def _split_words(texts: Iterable[str], cleaning: Sequence[str]) -> Iterator[tuple[list[str], list[Span]]]:
-    """Each text's words and their spans. A mark's span is empty, since it is no evidence."""
+    """Each text's words and their spans. Punctuation gets an empty span, so that it is never evidence."""
 
     @cache
     def cleaned(written: str) -> list[str]:

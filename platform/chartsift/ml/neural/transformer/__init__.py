@@ -1,6 +1,5 @@
 """A pretrained encoder, fine-tuned on whole documents.
 
-A text is cut into overlapping windows, and one answer is drawn from the tokens of all of them. Each token also carries
-its case, and whether it starts a line. In training, a long text loses words and lines at random, so that it is not
-learned by heart.
+A text is split into overlapping windows, and the logits of all their tokens are pooled. Each token also has embeddings
+for its case and for whether it starts a line. In training, words and lines of long texts are dropped at random.
 """

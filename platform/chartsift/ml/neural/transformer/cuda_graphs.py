@@ -18,7 +18,7 @@ class _CapturedGraph:
         learned = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
         self.weights = list(learned.values())
         self.forward, self.backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-        # These share the weights' memory, but not their ties to the stream of ordinary steps.
+        # The aliases share the weights' memory, but not their association with the default stream.
         aliases = {name: weight.detach().requires_grad_() for name, weight in learned.items()}
         leaves = list(aliases.values())
         # Casts that autocast had cached would be left out of the recording.
@@ -28,33 +28,33 @@ class _CapturedGraph:
             torch.autograd.grad(functional_call(module, aliases, cells).sum(), leaves)
         with torch.cuda.graph(self.forward, pool, stream), casting:
             states = functional_call(module, aliases, cells)
-        self.states, self.slopes = states.detach(), torch.zeros_like(states)
+        self.states, self.output_gradients = states.detach(), torch.zeros_like(states)
         with torch.cuda.graph(self.backward, pool, stream), torch.autocast("cuda", enabled=False):
-            self.gradients = [one.contiguous() for one in torch.autograd.grad(states, leaves, self.slopes)]
+            self.gradients = [one.contiguous() for one in torch.autograd.grad(states, leaves, self.output_gradients)]
 
 
 class _Replay(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, recording: _CapturedGraph, _: Tensor) -> Tensor:
-        context.recording = recording
-        recording.forward.replay()
-        return recording.states.detach()
+    def forward(context: Any, captured: _CapturedGraph, _: Tensor) -> Tensor:
+        context.captured = captured
+        captured.forward.replay()
+        return captured.states.detach()
 
     @staticmethod
-    def backward(context: Any, *slopes: Tensor) -> tuple[None, None]:
-        recording = context.recording
-        recording.slopes.copy_(slopes[0])
-        recording.backward.replay()
-        for weight, gradient in zip(recording.weights, recording.gradients, strict=True):
+    def backward(context: Any, *output_gradients: Tensor) -> tuple[None, None]:
+        captured = context.captured
+        captured.output_gradients.copy_(output_gradients[0])
+        captured.backward.replay()
+        for weight, gradient in zip(captured.weights, captured.gradients, strict=True):
             weight.grad = gradient
         return None, None
 
 
 class CudaGraphCache:
-    """Recordings share their memory, so a replay spoils the gradients of the last. Use one for each step at most."""
+    """The graphs share their memory, so a replay overwrites the last one's gradients. Run at most one in each step."""
 
     def __init__(self) -> None:
-        self._recordings: dict[tuple[int, int], _CapturedGraph] = {}
+        self._graphs: dict[tuple[int, int], _CapturedGraph] = {}
         self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
 
     def run(self, module: nn.Module, cells: Tensor, widest: int) -> Tensor:
@@ -64,8 +64,8 @@ class CudaGraphCache:
         # Spare rows are copies of the first, since a row of padding alone has nothing to attend to.
         cells = nn.functional.pad(cells, (0, 0, 0, shape[1] - width))
         cells = torch.cat([cells, cells[:1].expand(shape[0] - rows, -1, -1)])
-        if shape not in self._recordings:
-            self._recordings[shape] = _CapturedGraph(module, cells, self._stream, self._pool)
-        recording = self._recordings[shape]
-        recording.cells.copy_(cells)
-        return _Replay.apply(recording, recording.weights[0])[:rows, :width]
+        if shape not in self._graphs:
+            self._graphs[shape] = _CapturedGraph(module, cells, self._stream, self._pool)
+        captured = self._graphs[shape]
+        captured.cells.copy_(cells)
+        return _Replay.apply(captured, captured.weights[0])[:rows, :width]

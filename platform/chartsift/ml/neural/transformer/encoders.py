@@ -20,7 +20,7 @@ _SAMPLE = 200
 
 
 def default_encoder(texts: Sequence[str]) -> str:
-    """The administrator's choice, or else the default learner's, which is on this machine already."""
+    """The configured encoder, or else the default learner's, which is already on this machine."""
     for setting in ("CHARTSIFT_TRANSFORMER", "CHARTSIFT_ENCODER"):
         if (named := os.environ.get(setting, "").strip()) and named.lower() != "off":
             return named
@@ -44,7 +44,7 @@ def load_pretrained(name: str) -> tuple[Any, Tokenizer]:
         ) from error
     try:
         config = AutoConfig.from_pretrained(config_file.parent, trust_remote_code=False)
-        # Drawing a number for every pair of tokens would take a CPU longer than the rest of the step.
+        # On a CPU, attention dropout takes longer than the rest of the step.
         config.update({key: 0.0 for key in _ATTENTION_DROPOUTS if hasattr(config, key)})
         encoder, loading = AutoModel.from_pretrained(
             source,

@@ -1,4 +1,4 @@
-"""Texts as tokens with their look on the page, cut into windows that an encoder can take."""
+"""Tokenises texts, with each token's style, and splits them into windows that fit the encoder."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ STYLES = 1 + _GAPS * _CASES
 """Zero is not text. The rest say what stands before a token (nothing, a space, a new line or an empty line) and what
 its letters are (lower, title, upper or a digit)."""
 FIRST_LINE_START_STYLE = 1 + 2 * _CASES
-"""The first look of a token that starts a line."""
+"""The lowest style of a token that starts a line."""
 POSITIONS = 4
 """A window is the only one, the first, the last or a middle one."""
 PADDING, CONTEXT, OWN = range(3)
@@ -28,14 +28,14 @@ _SPACE, _UPPER, _DIGIT = (np.array(list(map(test, _PLANE))) for test in (str.iss
 
 
 def tokenise(tokenizer: Tokenizer, texts: Sequence[str]) -> list[TokenSequence]:
-    """Each token's id and look. Tokenizers drop line breaks and case, which say much about a scanned page."""
+    """Each token's id and style. Tokenizers drop line breaks and case, which say much about a scanned page."""
     encodings = tokenizer.encode_batch(list(texts), add_special_tokens=False)
     counts = np.array([len(encoding) for encoding in encodings])
     ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
     offsets = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
     shift = np.repeat(np.cumsum([2, *(len(text) + 2 for text in texts[:-1])]), counts)[:, None]
     spans = np.fromiter(offsets, np.int64, 2 * len(ids)).reshape(-1, 2) + shift
-    # All texts are looked at as one, each after an empty line.
+    # The texts are processed as one string, each after an empty line.
     points = np.frombuffer("\n\n".join(["", *texts, ""]).encode("utf-32-le"), np.uint32).clip(max=0xFFFF)
     # Some tokenizers count the space before a word as part of it.
     spans[:, 0] += _SPACE[points[spans[:, 0]]] & (spans[:, 0] < spans[:, 1])
@@ -46,8 +46,8 @@ def tokenise(tokenizer: Tokenizer, texts: Sequence[str]) -> list[TokenSequence]:
     rows, cuts = np.column_stack([ids, 1 + gap * _CASES + case]).astype(np.int32), np.cumsum(counts)[:-1]
     empty = TokenSequence(np.zeros((1, 2), np.int32), np.zeros((1, 2), np.int32))
     return [
-        TokenSequence(own, places) if len(own) else empty
-        for own, places in zip(np.split(rows, cuts), np.split((spans - shift).astype(np.int32), cuts), strict=True)
+        TokenSequence(own, positions) if len(own) else empty
+        for own, positions in zip(np.split(rows, cuts), np.split((spans - shift).astype(np.int32), cuts), strict=True)
     ]
 
 
@@ -55,7 +55,7 @@ def tokenise(tokenizer: Tokenizer, texts: Sequence[str]) -> list[TokenSequence]:
 class Windows:
     cells: np.ndarray
     """[window, position, column]. The cells whose role is OWN are the texts' tokens, in order."""
-    owners: np.ndarray
+    text_index: np.ndarray
     """Each window's text."""
 
 
@@ -70,10 +70,10 @@ class WindowSplitter:
     closing: tuple[int, ...]
 
     def stride(self, length: int) -> int:
-        room = self.width - len(self.opening) - len(self.closing)
-        return length if length <= room else math.ceil(length / math.ceil(length / (room - 2 * self.margin)))
+        capacity = self.width - len(self.opening) - len(self.closing)
+        return length if length <= capacity else math.ceil(length / math.ceil(length / (capacity - 2 * self.margin)))
 
-    def cut(self, texts: Sequence[TokenSequence]) -> Windows:
+    def split(self, texts: Sequence[TokenSequence]) -> Windows:
         plan = [
             (owner, text.ids, start, min(start + stride, len(text)))
             for owner, text in enumerate(texts)

@@ -1,8 +1,8 @@
-"""Korean vectors, turned onto English ones without a dictionary.
+"""Aligns Korean word vectors with English ones, without a dictionary.
 
 As in MUSE (Lample 2018), a rotation is fitted to pairs of words, new pairs are found with it by CSLS, and so on. MUSE
-gets its first pairs from an adversarial game. Here they are the words that both sides spell alike, such as numbers and
-English terms, or, with too few of those, words whose likeness to the rest of their side is alike (Artetxe 2018).
+gets its first pairs by adversarial training. Here they are the words spelled alike in both languages, such as numbers
+and English terms, or, with too few of those, words with similar similarity distributions (Artetxe 2018).
 """
 
 from collections.abc import Sequence
@@ -29,13 +29,13 @@ def map_onto_english(
     *,
     seed: int = 0,
     device: torch.device | str = "cpu",
-    tell: StageCallback = ignore_stage,
+    on_stage: StageCallback = ignore_stage,
 ) -> WordVectors:
     """One table for both languages. A word that both have is taken from the side of its script."""
     source, target = (
         torch.tensor(side.look_up(side.words[:ALIGNED_WORDS]), device=device) for side in (korean, english)
     )
-    alike = [word for word in korean.words if word in english.place and not is_korean(word)]
+    alike = [word for word in korean.words if word in english.index and not is_korean(word)]
     anchored = torch.tensor(korean.look_up(alike).T @ english.look_up(alike), device=device)
     if len(alike) >= MIN_SHARED_WORDS:
         rotation = _procrustes(anchored)
@@ -45,22 +45,22 @@ def map_onto_english(
     random = torch.Generator(device).manual_seed(seed)
     shares = np.repeat(_KEEP_PROBABILITIES, _ROUNDS).tolist()
     for done, share in enumerate(shares):
-        tell("Mapping Korean onto English", done / len(shares))
+        on_stage("Mapping Korean onto English", done / len(shares))
         scores = csls(source @ rotation @ target.T)
-        # Hiding most scores at first leads out of a poor start.
+        # Dropping most scores at first helps to escape a poor initialisation.
         scores.masked_fill_(torch.rand(scores.shape, generator=random, device=device) >= share, -torch.inf)
         pairs = _nearest(scores)
         rotation = _procrustes(source[pairs[0]].T @ target[pairs[1]] + anchored)
     return _merge_tables(english, replace(korean, rows=korean.rows @ rotation.cpu().numpy()))
 
 
-def csls(likeness: Tensor) -> Tensor:
-    """Cosines, less each word's mean cosine to its neighbours, so that no word is the nearest of too many."""
+def csls(similarity: Tensor) -> Tensor:
+    """Cross-domain similarity local scaling: cosines minus each word's mean cosine to its nearest neighbours."""
     rows, columns = (
-        likeness.topk(min(NEIGHBOURS, likeness.shape[axis]), dim=axis).values.mean(dim=axis, keepdim=True)
+        similarity.topk(min(NEIGHBOURS, similarity.shape[axis]), dim=axis).values.mean(dim=axis, keepdim=True)
         for axis in (1, 0)
     )
-    return 2 * likeness - rows - columns
+    return 2 * similarity - rows - columns
 
 
 def _nearest(scores: Tensor) -> Tensor:
@@ -91,5 +91,5 @@ def _merge_tables(english: WordVectors, korean: WordVectors) -> WordVectors:
         return rows | {key: row for key, row in others if is_korean(key) or key not in rows}
 
     words = merged(english.words, korean.words, 0, 0)
-    runs = merged(english.runs, korean.runs, len(english.words), len(korean.words))
-    return WordVectors(list(words), list(runs), np.array([*words.values(), *runs.values()]))
+    ngrams = merged(english.ngrams, korean.ngrams, len(english.words), len(korean.words))
+    return WordVectors(list(words), list(ngrams), np.array([*words.values(), *ngrams.values()]))

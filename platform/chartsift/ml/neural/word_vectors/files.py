@@ -44,7 +44,7 @@ class _UnreadableError(Exception):
 
 
 def read_vectors(
-    path: Path, wanted: Container[str] = (), commonest: int = KEPT_WORDS, tell: StageCallback = ignore_stage
+    path: Path, wanted: Container[str] = (), commonest: int = KEPT_WORDS, on_stage: StageCallback = ignore_stage
 ) -> WordVectors:
     """The file's first words, which are its commonest, and any later ones that are `wanted`.
 
@@ -55,7 +55,7 @@ def read_vectors(
             file = stack.enter_context(path.open("rb"))
             packed = file.peek(len(_GZIP)).startswith(_GZIP)
             plain, size = stack.enter_context(gzip.GzipFile(fileobj=file)) if packed else file, path.stat().st_size
-            return _read(plain, wanted, commonest, lambda: tell("Reading word vectors", file.tell() / size))
+            return _read(plain, wanted, commonest, lambda: on_stage("Reading word vectors", file.tell() / size))
     except _UnreadableError as error:
         cause = str(error)
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -65,7 +65,9 @@ def read_vectors(
     raise UserError(f"The word vectors in {path.name} cannot be read: {cause}")
 
 
-def _read(file: BufferedIOBase, wanted: Container[str], commonest: int, tell_place: Callable[[], None]) -> WordVectors:
+def _read(
+    file: BufferedIOBase, wanted: Container[str], commonest: int, report_position: Callable[[], None]
+) -> WordVectors:
     start = file.read(8)
     for marks, cause in _OTHER_FILES.items():
         if start.startswith(marks):
@@ -93,7 +95,7 @@ def _read(file: BufferedIOBase, wanted: Container[str], commonest: int, tell_pla
         if count > MAX_WORDS:
             raise too_many
         if count % _PROGRESS_INTERVAL == 1:
-            tell_place()
+            report_position()
         where = f"entry {number:,}" if binary else f"line {number:,}"
         word = _word(written, where)
         if word and word not in kept and (len(kept) < commonest or word in wanted):
@@ -142,19 +144,19 @@ def _is_binary(file: BufferedIOBase, size: int) -> bool:
 
 def _records(file: BufferedIOBase, size: int) -> Iterator[tuple[int, bytes, bytes]]:
     """A word, a space and 32-bit numbers. Some writers add a line feed."""
-    held, at, number, read = b"", 0, 0, 0
+    held, i, number, read = b"", 0, 0, 0
     while True:
-        if len(held) - at < _MAX_LINE_BYTES:
+        if len(held) - i < _MAX_LINE_BYTES:
             more = file.read(16 * _MAX_LINE_BYTES)
-            held, at, read = held[at:] + more, 0, _within_limit(read + len(more))
-        space = held.find(b" ", at, at + _MAX_LINE_BYTES // 2)
+            held, i, read = held[i:] + more, 0, _within_limit(read + len(more))
+        space = held.find(b" ", i, i + _MAX_LINE_BYTES // 2)
         end, number = space + 1 + 4 * size, number + 1
         if space < 0 or end > len(held):
-            if held[at:].strip():
+            if held[i:].strip():
                 raise _UnreadableError(f"it is damaged or cut short at entry {number:,}. Download it again.")
             return
-        yield number, held[at:space].strip(), held[space + 1 : end]
-        at = end
+        yield number, held[i:space].strip(), held[space + 1 : end]
+        i = end
 
 
 def _within_limit(read: int) -> int:

@@ -1,4 +1,4 @@
-"""How a small network reads words, as its switches say. Importing this loads no learning library."""
+"""The small networks' options for word vectors. Importing this loads no learning library."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +37,7 @@ class WordOptions:
     korean_file: Path | None
 
     @classmethod
-    def read(cls, settings: TrainingSettings, usual_words: str = "subwords") -> Self:
+    def read(cls, settings: TrainingSettings, default_words: str = "subwords") -> Self:
         given = {name.strip().lower().replace("_", "-"): value.strip() for name, value in settings.switches.items()}
         korean_file = given.pop(KOREAN_FILE, "")
         chosen = {name: value.lower() for name, value in given.items() if value}
@@ -48,7 +48,7 @@ class WordOptions:
                 raise UserError(f"The switch {name} is one of {', '.join(SWITCHES[name])}, not {value!r}.")
         map_korean = chosen.get("korean", "map" if korean_file else "together") == "map"
         needs_vectors = bool(settings.vectors or map_korean)
-        words = chosen.get("words", "word2vec" if needs_vectors and usual_words == "learned" else usual_words)
+        words = chosen.get("words", "word2vec" if needs_vectors and default_words == "learned" else default_words)
         if needs_vectors and words == "learned":
             raise UserError("A file of vectors, or mapping Korean, needs words=word2vec or words=subwords.")
         if korean_file and not map_korean:

@@ -40,18 +40,20 @@ def train_vectors(
     with_subwords: bool,
     seed: int = 0,
     device: torch.device | str = "cpu",
-    tell: StageCallback = ignore_stage,
+    on_stage: StageCallback = ignore_stage,
 ) -> WordVectors:
     """`texts` are lists of folded words."""
     uses = Counter(word for text in texts for word in text)
     words = vocabulary(uses)
-    runs = shared_subwords(words) if with_subwords else []
+    ngrams = shared_subwords(words) if with_subwords else []
     random = np.random.default_rng(seed)
-    vectors = WordVectors(words, runs, random.normal(0, 0.1, (len(words) + len(runs), DIMENSIONS)).astype(np.float32))
-    pairs = _count_pairs(texts, vectors.place, np.array([uses[word] for word in words]), tell)
+    vectors = WordVectors(
+        words, ngrams, random.normal(0, 0.1, (len(words) + len(ngrams), DIMENSIONS)).astype(np.float32)
+    )
+    pairs = _count_pairs(texts, vectors.index, np.array([uses[word] for word in words]), on_stage)
     if not pairs.nnz:
         return vectors
-    composing = averaging_matrix([[at, *vectors.parts(word)] for at, word in enumerate(words)], len(vectors.rows))
+    composing = averaging_matrix([[i, *vectors.subword_rows(word)] for i, word in enumerate(words)], len(vectors.rows))
     noise = pairs.sum(axis=0) ** 0.75
     noise = torch.tensor(NEGATIVES * noise / noise.sum(), device=device)
     rows = torch.tensor(vectors.rows, device=device)
@@ -63,11 +65,11 @@ def train_vectors(
     ]
     steps = max(PASSES * len(blocks), MIN_STEPS)
     for step in range(steps):
-        tell("Training word vectors", step / steps)
-        used, compose, share_out, counts = blocks[step % len(blocks)]
+        on_stage("Training word vectors", step / steps)
+        used, compose, compose_transposed, counts = blocks[step % len(blocks)]
         centres, seen = compose @ rows[used], counts.to_dense()
-        slope = (centres @ contexts.T).sigmoid_().mul_(torch.addr(seen, seen.sum(dim=1), noise)).sub_(seen)
-        to_rows, to_contexts = share_out @ (slope @ contexts), slope.T @ centres
+        gradient = (centres @ contexts.T).sigmoid_().mul_(torch.addr(seen, seen.sum(dim=1), noise)).sub_(seen)
+        to_rows, to_contexts = compose_transposed @ (gradient @ contexts), gradient.T @ centres
         # AdaGrad, with one rate for each vector.
         row_squares[used] += to_rows.square().mean(dim=1, keepdim=True)
         context_squares += to_contexts.square().mean(dim=1, keepdim=True)
@@ -78,16 +80,16 @@ def train_vectors(
 
 
 def _count_pairs(
-    texts: Sequence[Sequence[str]], place: dict[str, int], uses: np.ndarray, tell: StageCallback
+    texts: Sequence[Sequence[str]], index: dict[str, int], uses: np.ndarray, on_stage: StageCallback
 ) -> csr_array:
-    """How often word2vec would draw each pair: nearer words more often, and very common words less."""
-    shape = (len(place), min(len(place), MAX_CONTEXTS))
+    """The expected count of each pair in word2vec, with its dynamic window and subsampling of frequent words."""
+    shape = (len(index), min(len(index), MAX_CONTEXTS))
     kept = np.sqrt(_SUBSAMPLING * uses.sum() / uses).clip(max=1).astype(np.float32)
     pairs = csr_array(shape, dtype=np.float32)
     for start in range(0, len(texts), _BATCH_TEXTS):
-        tell("Counting pairs of words", start / len(texts))
+        on_stage("Counting pairs of words", start / len(texts))
         gap = [""] * WINDOW
-        ids = np.array([place.get(word, -1) for text in texts[start : start + _BATCH_TEXTS] for word in (*text, *gap)])
+        ids = np.array([index.get(word, -1) for text in texts[start : start + _BATCH_TEXTS] for word in (*text, *gap)])
         for distance in range(1, WINDOW + 1):
             before, after = ids[:-distance], ids[distance:]
             centre, context = np.r_[before, after], np.r_[after, before]

@@ -26,23 +26,23 @@ def make_vectors(
     options: WordOptions,
     seed: int = 0,
     device: torch.device | str = "cpu",
-    tell: StageCallback = ignore_stage,
+    on_stage: StageCallback = ignore_stage,
 ) -> WordVectors:
     """`texts` are lists of folded words."""
     if not options.file:
-        return _from_text(texts, options, seed, device, tell)
+        return _from_text(texts, options, seed, device, on_stage)
     wanted = {word for text in texts for word in text}
-    vectors = read_vectors(options.file, wanted, tell=tell).centred()
+    vectors = read_vectors(options.file, wanted, on_stage=on_stage).centred()
     if options.korean_file:
-        korean = _read_korean(options.korean_file, wanted, vectors.size, tell)
-        vectors = map_onto_english(korean, vectors, seed=seed, device=device, tell=tell)
-    if not any(word in vectors.place for word in wanted if word.isalpha()):
+        korean = _read_korean(options.korean_file, wanted, vectors.size, on_stage)
+        vectors = map_onto_english(korean, vectors, seed=seed, device=device, on_stage=on_stage)
+    if not any(word in vectors.index for word in wanted if word.isalpha()):
         raise UserError(f"{options.file.name} holds no word of these documents. Give vectors for their language.")
     return vectors.with_subwords() if options.words == "subwords" else vectors
 
 
-def _read_korean(path: Path, wanted: set[str], size: int, tell: StageCallback) -> WordVectors:
-    korean = read_vectors(path, wanted, tell=tell)
+def _read_korean(path: Path, wanted: set[str], size: int, on_stage: StageCallback) -> WordVectors:
+    korean = read_vectors(path, wanted, on_stage=on_stage)
     if not any(map(is_korean, korean.words)):
         raise UserError(f"{path.name} holds no Korean words. Were the two files swapped?")
     if korean.size != size:
@@ -54,10 +54,12 @@ def _read_korean(path: Path, wanted: set[str], size: int, tell: StageCallback) -
 
 
 def _from_text(
-    texts: Corpus, options: WordOptions, seed: int, device: torch.device | str, tell: StageCallback
+    texts: Corpus, options: WordOptions, seed: int, device: torch.device | str, on_stage: StageCallback
 ) -> WordVectors:
-    """To map, sentences with Korean words and sentences without are trained apart."""
-    train = partial(train_vectors, with_subwords=options.words == "subwords", seed=seed, device=device, tell=tell)
+    """For the mapping, sentences with and without Korean words are trained separately."""
+    train = partial(
+        train_vectors, with_subwords=options.words == "subwords", seed=seed, device=device, on_stage=on_stage
+    )
     if not options.map_korean:
         return train(texts)
     sides: tuple[list[Sequence[str]], list[Sequence[str]]] = ([], [])
@@ -70,7 +72,7 @@ def _from_text(
                 f"These documents have too few {language} sentences to map Korean onto English. "
                 "Train without the mapping, or give a file of vectors for each language."
             )
-    return map_onto_english(korean, english, seed=seed, device=device, tell=tell)
+    return map_onto_english(korean, english, seed=seed, device=device, on_stage=on_stage)
 
 
 def _sentences(texts: Corpus) -> Iterator[Sequence[str]]:

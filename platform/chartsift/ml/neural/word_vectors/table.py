@@ -1,4 +1,4 @@
-"""A vector for each word, and for subwords, from which a word that was never seen gets one."""
+"""Vectors for words and subwords. An unknown word gets the mean of its subwords' vectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from chartsift.ml.classification.matrices import l2_normalise
 from chartsift.ml.neural.word_vectors.words import shared_subwords, subwords
 
 Matrix = NDArray[np.float32]
@@ -18,48 +19,46 @@ Matrix = NDArray[np.float32]
 class WordVectors:
     words: Sequence[str]
     """The commonest first."""
-    runs: Sequence[str]
+    ngrams: Sequence[str]
     rows: Matrix
     """One for each word, then one for each subword."""
 
     @cached_property
-    def place(self) -> dict[str, int]:
-        return {word: at for at, word in enumerate(self.words)}
+    def index(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.words)}
 
     @cached_property
-    def _run_place(self) -> dict[str, int]:
-        return {run: at for at, run in enumerate(self.runs, len(self.words))}
+    def _ngram_index(self) -> dict[str, int]:
+        return {ngram: i for i, ngram in enumerate(self.ngrams, len(self.words))}
 
     @property
     def size(self) -> int:
         return self.rows.shape[1]
 
-    def parts(self, word: str) -> list[int]:
+    def subword_rows(self, word: str) -> list[int]:
         """The rows of those of its subwords that are known."""
-        return [self._run_place[run] for run in subwords(word) if run in self._run_place] if self.runs else []
+        return (
+            [self._ngram_index[ngram] for ngram in subwords(word) if ngram in self._ngram_index] if self.ngrams else []
+        )
 
     def look_up(self, words: Sequence[str]) -> Matrix:
         """Unit vectors. A word of which nothing is known gets zeros."""
-        bags = [[self.place[word]] if word in self.place else self.parts(word) for word in words]
-        return unit(averaging_matrix(bags, len(self.rows)) @ self.rows)
+        bags = [[self.index[word]] if word in self.index else self.subword_rows(word) for word in words]
+        return l2_normalise(averaging_matrix(bags, len(self.rows)) @ self.rows)
 
     def centred(self) -> Self:
-        """Without the direction that all words share, which tells none apart."""
+        """Subtract the mean word vector."""
         return replace(self, rows=self.rows - self.rows[: len(self.words)].sum(axis=0) / max(len(self.words), 1))
 
     def with_subwords(self) -> Self:
         """A file holds whole words only, so each subword gets the mean of the words that have it."""
         known = self.rows[: len(self.words)]
-        spelled = replace(self, runs=shared_subwords(self.words))
-        holders: list[list[int]] = [[] for _ in spelled.runs]
-        for at, word in enumerate(self.words):
-            for row in spelled.parts(word):
-                holders[row - len(known)].append(at)
-        return replace(spelled, rows=np.vstack([known, averaging_matrix(holders, len(known)) @ unit(known)]))
-
-
-def unit(rows: Matrix) -> Matrix:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
+        spelled = replace(self, ngrams=shared_subwords(self.words))
+        holders: list[list[int]] = [[] for _ in spelled.ngrams]
+        for i, word in enumerate(self.words):
+            for row in spelled.subword_rows(word):
+                holders[row - len(known)].append(i)
+        return replace(spelled, rows=np.vstack([known, averaging_matrix(holders, len(known)) @ l2_normalise(known)]))
 
 
 def averaging_matrix(bags: Sequence[Sequence[int]], columns: int) -> csr_array:

@@ -1,23 +1,23 @@
-"""A text as words, and a word as subwords."""
+"""The words and subwords that have vectors."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
+from chartsift.text import tokens
+from chartsift.text.folding import fold_case
+
 MAX_SUBWORDS = 50_000
 MAX_WORD_LENGTH = 40
 _NGRAM_LENGTHS = range(3, 7)
-_HANGUL = "\u1100-\u11ff\u3130-\u318f\uac00-\ud7a3"
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_MARKS = "\u0300-\u036f\u0900-\u0963\u0966-\u0eff"
-_KOREAN = re.compile(f"[{_HANGUL}]")
-WORD = re.compile(f"[{_HANGUL}]+|[{_UNSPACED}]|(?:[^\\W_{_HANGUL}{_UNSPACED}]|[{_MARKS}])+|[.,;:?+-]")
-"""A Korean particle is parted from the English word that it follows. Marks count, since they end or make a negation."""
+_KOREAN = re.compile(f"[{tokens.HANGUL}]")
+WORD = re.compile(f"{tokens.WORD.pattern}|[.,;:?+-]")
+"""Punctuation counts as a word, because it can end or express a negation."""
 
 
 def fold(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold()[:MAX_WORD_LENGTH]
+    return fold_case(word)[:MAX_WORD_LENGTH]
 
 
 def is_korean(text: str) -> bool:
@@ -25,13 +25,13 @@ def is_korean(text: str) -> bool:
 
 
 def subwords(word: str) -> list[str]:
-    """fastText's runs of 3 to 6 letters. Hangul is spelled out first, since an ending can change a stem's syllable."""
+    """fastText's character n-grams. Hangul is decomposed first, since an ending can change a stem's syllable."""
     letters = f"<{unicodedata.normalize('NFD', word)}>"
-    runs = (letters[start : start + size] for size in _NGRAM_LENGTHS for start in range(len(letters) - size + 1))
-    return list(dict.fromkeys(runs))
+    ngrams = (letters[start : start + size] for size in _NGRAM_LENGTHS for start in range(len(letters) - size + 1))
+    return list(dict.fromkeys(ngrams))
 
 
 def shared_subwords(words: Iterable[str]) -> list[str]:
-    """The commonest of those that several words have."""
-    counts = Counter(run for word in words for run in subwords(word))
-    return [run for run, count in counts.most_common(MAX_SUBWORDS) if count > 1]
+    """The most frequent of the subwords that occur in several words."""
+    counts = Counter(ngram for word in words for ngram in subwords(word))
+    return [ngram for ngram, count in counts.most_common(MAX_SUBWORDS) if count > 1]
