@@ -145,7 +145,7 @@ KOREAN = {
 }
 
 
-def judged(marked):
+def assertion_of(marked):
     marked = marked.replace("\\n", "\n")
     return detect_assertions(marked.replace("«", "").replace("»", ""), [(marked.index("«"), marked.index("»") - 1)])[0]
 
@@ -157,7 +157,7 @@ def cases(table):
 @pytest.mark.parametrize(("marked", "label"), cases(ENGLISH) + cases(KOREAN))
 def test_label_in_any_case_and_with_any_line_ending(marked, label):
     marked = marked.replace("\\n", "\n")
-    assert [judged(form).label for form in (marked, marked.upper(), marked.replace("\n", "\r\n"))] == [label] * 3
+    assert [assertion_of(form).label for form in (marked, marked.upper(), marked.replace("\n", "\r\n"))] == [label] * 3
 
 
 @pytest.mark.parametrize(
@@ -185,13 +185,13 @@ def test_label_in_any_case_and_with_any_line_ending(marked, label):
     ],
 )
 def test_past_and_relatives(marked, past, relative):
-    judgement = judged(marked)
-    assert (judgement.past, judgement.relative, judgement.present) == (past, relative, not (past or relative))
+    assertion = assertion_of(marked)
+    assert (assertion.past, assertion.relative, assertion.present) == (past, relative, not (past or relative))
 
 
 def test_the_cue_is_given_in_code_points():
     text = "😀 İ pneumonia cannot be excluded"
-    assert text[slice(*detect_assertions(text, [(4, 13)])[0].cue)] == "cannot be excluded"
+    assert text[slice(*detect_assertions(text, [(4, 13)])[0].trigger)] == "cannot be excluded"
 
 
 PIECES = ["no", "not seen", "possible", "mass", ":", ",", "(", ")", "\n", ".", "?", "없음", "-", "and", "was", "İ", "’"]
@@ -203,7 +203,7 @@ def test_any_span_is_judged_and_other_sentences_do_not_matter(pieces, data):
     text = " ".join(pieces)
     start = data.draw(st.integers(0, len(text)))
     assert AssertionDetector(text).assertion_at((start, data.draw(st.integers(start, len(text))))).label in LABELS
-    assert judged(f"{text.replace('«', '').replace('»', '')} end. Large «mass» here.").label == "positive"
+    assert assertion_of(f"{text.replace('«', '').replace('»', '')} end. Large «mass» here.").label == "positive"
 
 
 def test_judging_imports_no_learning_library():

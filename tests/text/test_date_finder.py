@@ -3,6 +3,7 @@ import datetime as dt
 import pytest
 
 from chartsift.text.date_finder import damaged_dates_at, find_dates, possible_past_dates
+from chartsift.text.dates import MONTHS, parse_date
 
 
 @pytest.mark.parametrize(
@@ -21,3 +22,9 @@ def test_measurements_are_not_dates():
 
 def test_a_damaged_date_is_read_where_one_is_expected():
     assert [found.spelling for found in damaged_dates_at("DOB 14(03 1950", 4)] == ["14/03/1950"]
+
+
+@pytest.mark.parametrize("month", [*MONTHS, "Dezember", "decembre", "de diciembre de"])
+def test_every_month_is_found_after_the_day(month):
+    (match,) = find_dates(f"Seen 2 {month} 2017.")
+    assert parse_date(match.spelling) == dt.date(2017, MONTHS.index(month) + 1 if month in MONTHS else 12, 2)

@@ -44,7 +44,7 @@ _NUMERIC = re.compile(
 _WITH_MONTH_NAME = [
     re.compile(pattern + _END, re.IGNORECASE)
     for pattern in (
-        rf"(?<![\d:]){_DAY}(?: of| de)?{_GAP}{_MONTH}(?: de)?{_GAP}'?(?P<year>{_YEAR}|\d\d(?![:\d]|,? {_YEAR}))",
+        rf"(?<![\d:]){_DAY}(?: of| de\b)?{_GAP}{_MONTH}(?: de)?{_GAP}'?(?P<year>{_YEAR}|\d\d(?![:\d]|,? {_YEAR}))",
         rf"(?<![a-z]){_MONTH}{_GAP}{_DAY}[-/., ]{{1,3}}'?(?P<year>{_YEAR}|\d\d(?![:\d]))",
         rf"(?<!\d)(?P<year>{_YEAR}){_GAP}{_MONTH}{_GAP}{_DAY}",
     )

@@ -127,7 +127,7 @@ def is_safe_correction(written: str, meant: str) -> bool:
 @cache
 def _substitutions() -> dict[str, list[str]]:
     """The confusions of lower-case characters that `lookalike_key` does not cover."""
-    others = defaultdict(list)
+    others: dict[str, list[str]] = defaultdict(list)
     for group in _groups(Resemblance.SIMILAR, Resemblance.SLIGHT):
         members = [member for member in group if not member.isupper()]
         for member in members:

@@ -83,7 +83,7 @@ def test_many_cores_give_the_same_lines_as_one(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("chartsift.ml.extraction.batch_prediction.TEXTS_WORTH_A_PROCESS", 4)
     printed = []
     for cores in (1, 2):
-        monkeypatch.setattr("chartsift.cli.commands.extract.cores", lambda cores=cores: cores)
+        monkeypatch.setattr("chartsift.cli.commands.extract.usable_cores", lambda cores=cores: cores)
         assert main(["extract", "--fields", str(form), "--train", str(table), str(table)]) == 0
         printed.append(capsys.readouterr().out.splitlines())
     assert printed[0] == printed[1]

@@ -220,7 +220,7 @@ def test_a_withdrawn_answer_leaves_no_word_behind(tmp_path):
 
 def test_old_batches_still_teach_and_can_be_corrected(monkeypatch):
     monkeypatch.setattr(learner_module, "BATCH", 6)
-    monkeypatch.setattr(learner_module, "_KEPT_READY", 8)
+    monkeypatch.setattr(learner_module, "_MAX_CACHED", 8)
     old = [Example(item(text), (value,)) for text, value in sizes(6)]
     new = [Example(item(f"Weighed {n} times. Span: {n + 30} mm."), (str(n + 30),)) for n in range(12)]
     learner, text = FieldLearner(SIZE), sized("22 mm", "23 mm")

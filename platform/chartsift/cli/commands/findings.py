@@ -22,7 +22,7 @@ from chartsift.errors import UserError
 if TYPE_CHECKING:
     from chartsift.text.assertion.rules import AssertionDetector
 
-Places = list[tuple["AssertionDetector", tuple[int, int]]]
+Mentions = list[tuple["AssertionDetector", tuple[int, int]]]
 SLICE = 500  # rows at a time, since a parsed text takes twenty times its own size
 _SPAN = re.compile(r"[\[(]?\s*(\d{1,12})\s*[\s,;:–-]\s*(\d{1,12})\s*[\])]?")
 
@@ -45,13 +45,13 @@ def run(options: argparse.Namespace) -> int:
     if unknown := [answer for answer in answers if answer not in LABELS]:
         raise UserError(f"{options.train.name}: The label “{unknown[0][:40]}” is not one of {', '.join(LABELS)}.")
     spans = [_span(row, options.table, number) for number, row in enumerate(rows, 1)]
-    passage_of = lru_cache(maxsize=SLICE)(AssertionDetector)
-    taught = ((passage_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1))
+    detector_of = lru_cache(maxsize=SLICE)(AssertionDetector)
+    training = ((detector_of(str(row["text"])), _span(row, options.train, n)) for n, row in enumerate(examples, 1))
 
-    def lines(label_all: Callable[[Places], list[str]] | None, size: int) -> Iterator[dict[str, Any]]:
+    def lines(label_all: Callable[[Mentions], list[str]] | None, size: int) -> Iterator[dict[str, Any]]:
         for start in range(0, len(rows), size):
             part = slice(start, start + size)
-            places = [(passage_of(str(row["text"])), span) for row, span in zip(rows[part], spans[part], strict=True)]
+            places = [(detector_of(str(row["text"])), span) for row, span in zip(rows[part], spans[part], strict=True)]
             yield from map(_line, rows[part], places, label_all(places) if label_all else repeat(""))
 
     if not examples:
@@ -60,29 +60,29 @@ def run(options: argparse.Namespace) -> int:
         from chartsift.ml.neural.assertion_classifier import label_mentions
 
         found = lines(
-            lambda places: label_mentions(options.model, [*taught], answers, places, settings, terminal_callbacks()),
+            lambda places: label_mentions(options.model, [*training], answers, places, settings, terminal_callbacks()),
             len(rows) or 1,
         )
     else:
         from chartsift.ml.findings.mention_classifier import mention_features, train_unless_worse
 
-        model = train_unless_worse(LABELS, [mention_features(*place) for place in taught], answers)
+        model = train_unless_worse(LABELS, [mention_features(*place) for place in training], answers)
         found = lines(lambda places: model.decide([mention_features(*place) for place in places]), SLICE)
     print_rows(found, ("id", "mention", "label", "past", "relative", "cue"))
     return 0
 
 
 def _line(row: Mapping[str, Any], place: "tuple[AssertionDetector, tuple[int, int]]", learned: str) -> dict[str, Any]:
-    passage, span = place
-    judgement = passage.assertion_at(span)
-    label = learned or judgement.label
+    detector, span = place
+    assertion = detector.assertion_at(span)
+    label = learned or assertion.label
     return {
         "id": row["id"],
-        "mention": passage.text[slice(*span)],
+        "mention": detector.text[slice(*span)],
         "label": label,
-        "past": judgement.past,
-        "relative": judgement.relative,
-        "cue": passage.text[slice(*judgement.cue)] if judgement.cue and label == judgement.label else None,
+        "past": assertion.past,
+        "relative": assertion.relative,
+        "cue": detector.text[slice(*assertion.trigger)] if assertion.trigger and label == assertion.label else None,
     }
 
 

@@ -1,7 +1,6 @@
-"""Fields that fill themselves in: find typed mentions, and learn which of them people accept.
+"""Field extraction: finds candidate values in a text, and learns from answers to rank them.
 
-Every place that could hold the value is a candidate (`mentions`). They are ranked by nearby words, the section, the
-value's shape, the label printed beside or above it, the field's name and earlier answers (`features`, `ranker`). A
-field stays empty when "not stated" is likelier than any value, or none is likely enough. Spans only settle which of
-several equal values was meant. Answers are learned in batches, so that a correction refits only its own.
+Candidates (`mentions`) are ranked by nearby words, section, shape, page layout, the field's name and earlier answers
+(`features`, `ranker`). A field stays empty when "not stated" is likeliest or no value is likely enough. Highlighted
+spans only decide between equal values. Examples are learned in batches, so a correction refits one batch.
 """

@@ -1,4 +1,4 @@
-"""The values that people have accepted, and those they have passed over."""
+"""The values that people have accepted, and those that were in a document but not accepted."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Filling in a whole form for many texts, on every core."""
+"""Predicts a whole form for many texts, on every core."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Values that a text implies without stating them, judged by its likeness to documents already answered."""
+"""Predicts values that a text implies without stating, from its similarity to labelled documents."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -69,42 +69,44 @@ def _measurements(text: str) -> list[float]:
 class KernelRidgeModel:
     """Kernel ridge regression of each answer on each view of the documents."""
 
-    def __init__(self, gists: Sequence[DocumentVector], targets: Array) -> None:
+    def __init__(self, vectors: Sequence[DocumentVector], targets: Array) -> None:
         """`targets` has a row for each document, with 1 under each of its answers."""
-        self.gists, self.targets = gists, targets
-        counts = np.bincount(np.concatenate([np.zeros(0, int), *(gist.terms for gist in gists)]), minlength=2 * _TERMS)
-        self._rarity = (np.log((1 + len(gists)) / (1 + counts)) + 0.1).astype(np.float32)
-        self._known_wording = self._wording(gists).T.tocsr()
-        self._known_measurements = np.array([gist.measurements for gist in gists]).reshape(-1, _SUMMARY)
+        self.vectors, self.targets = vectors, targets
+        counts = np.bincount(
+            np.concatenate([np.zeros(0, int), *(vector.terms for vector in vectors)]), minlength=2 * _TERMS
+        )
+        self._idf = (np.log((1 + len(vectors)) / (1 + counts)) + 0.1).astype(np.float32)
+        self._known_wording = self._wording(vectors).T.tocsr()
+        self._known_measurements = np.array([vector.measurements for vector in vectors]).reshape(-1, _SUMMARY)
         self._solutions, held_out = [], []
-        for kernel, ridge in zip(self._kernels(gists), _RIDGE, strict=True):
+        for kernel, ridge in zip(self._kernels(vectors), _RIDGE, strict=True):
             # The constant lets each answer have its own base rate, which is then taken out again.
-            inverse = np.linalg.inv(kernel + 1 + ridge * np.eye(len(gists)))
+            inverse = np.linalg.inv(kernel + 1 + ridge * np.eye(len(vectors)))
             solution = inverse @ targets
             self._solutions.append(solution)
-            others = (targets.sum(0) - targets) / max(1, len(gists) - 1)
+            others = (targets.sum(0) - targets) / max(1, len(vectors) - 1)
             held_out.append(targets - solution / inverse.diagonal()[:, None] - others)
         self.held_out = np.stack(held_out, -1)
-        """What `judge` would say of each known document, had it not been known."""
+        """Leave-one-out predictions for the training documents."""
 
-    def judge(self, gists: Sequence[DocumentVector]) -> Array:
+    def predict(self, vectors: Sequence[DocumentVector]) -> Array:
         """By document, answer and view: how much likelier than usual the answer is."""
         usual = self.targets.sum(0) / max(1, len(self.targets))
-        views = zip(self._kernels(gists), self._solutions, strict=True)
+        views = zip(self._kernels(vectors), self._solutions, strict=True)
         return np.stack([(kernel + 1) @ solution - usual for kernel, solution in views], -1)
 
-    def _wording(self, gists: Sequence[DocumentVector]) -> csr_array:
+    def _wording(self, vectors: Sequence[DocumentVector]) -> csr_array:
         """Two rows for each document: its words, then its codes."""
-        terms = np.concatenate([np.zeros(0, np.int32), *(gist.terms for gist in gists)])
-        row = 2 * np.repeat(np.arange(len(gists)), [len(gist.terms) for gist in gists]) + (terms >= _TERMS)
-        rarity = np.where(terms < _TERMS, self._rarity[terms], 1)
-        lengths = np.sqrt(np.bincount(row, rarity**2))
-        ends = np.searchsorted(row, np.arange(2 * len(gists) + 1))
-        return csr_array((rarity / lengths[row], terms, ends), (2 * len(gists), 2 * _TERMS))
+        terms = np.concatenate([np.zeros(0, np.int32), *(vector.terms for vector in vectors)])
+        row = 2 * np.repeat(np.arange(len(vectors)), [len(vector.terms) for vector in vectors]) + (terms >= _TERMS)
+        idf = np.where(terms < _TERMS, self._idf[terms], 1)
+        lengths = np.sqrt(np.bincount(row, idf**2))
+        ends = np.searchsorted(row, np.arange(2 * len(vectors) + 1))
+        return csr_array((idf / lengths[row], terms, ends), (2 * len(vectors), 2 * _TERMS))
 
-    def _kernels(self, gists: Sequence[DocumentVector]) -> list[Array]:
-        wording = (self._wording(gists) @ self._known_wording).toarray()
-        measurements = np.array([gist.measurements for gist in gists]).reshape(-1, _SUMMARY)
+    def _kernels(self, vectors: Sequence[DocumentVector]) -> list[Array]:
+        wording = (self._wording(vectors) @ self._known_wording).toarray()
+        measurements = np.array([vector.measurements for vector in vectors]).reshape(-1, _SUMMARY)
         near = np.nan_to_num(np.exp(-(((measurements[:, None] - self._known_measurements) / _WIDTH) ** 2) / 2))
         return [wording[::2, ::2], wording[1::2, 1::2], near[..., :-2].sum(-1) / 4, near[..., -2:].mean(-1)]
 

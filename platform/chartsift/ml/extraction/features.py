@@ -1,4 +1,4 @@
-"""What can be seen around a mention: hashed cues, which each field learns, and traits, which all fields share."""
+"""A mention's features: dense ones with priors that all fields share, and sparse hashed ones that each field learns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,68 +17,68 @@ from chartsift.ml.protocol import Task
 
 _BITS = 20
 ROLES = np.array([0, 1, 2, 3, 3, 3, 3, 3])
-"""Of the words whose meaning counts: a phrase's last, the one before it, the one after it, and those inside."""
-MEANING = slice(len(DENSE_COLUMN), len(DENSE_COLUMN) + 4 * DIMENSIONS)
-SLOTS = MEANING.stop + (1 << _BITS)
-"""Weights: the traits', then a direction of meaning for each role, then the cues'."""
-_ROLE_STRENGTHS = np.array([3.2, 1.6, 1.6, 4.8], np.float32)
+"""The role of each embedded word: a phrase's last word, the word before, the word after, and five words inside."""
+EMBEDDING = slice(len(DENSE_COLUMN), len(DENSE_COLUMN) + 4 * DIMENSIONS)
+SLOTS = EMBEDDING.stop + (1 << _BITS)
+"""The number of weights: dense features, then an embedding direction for each role, then hashed features."""
+_ROLE_SCALES = np.array([3.2, 1.6, 1.6, 4.8], np.float32)
 _BEFORE = np.array([0.6, 0.6, 0.5, 0.4, 0.3, 0.3, 0.2, 0.2])
 _AFTER = np.array([0.5, 0.5, 0.4, 0.3, 0.2, 0.2])
-_STRENGTHS = {"choice": 0.85, "text": 1.5, "code": 1.5}
-_OTHER_STRENGTH = 1.2
+_SCALES = {"choice": 0.85, "text": 1.5, "code": 1.5}
+_DEFAULT_SCALE = 1.2
 _INSIDE = 5
 _MIXER = np.int64(-7046029254386353131)
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureRows:
-    """One row for each candidate: its score is `traits @ weights[:len(TRAIT)] + sum(strengths * weights[slots])`."""
+    """One row for each candidate. `slots` and `scales` hold the sparse features' indices and values."""
 
-    traits: Array
+    dense: Array
     slots: Array
-    strengths: Array
+    scales: Array
     words: Array
-    """Numbers in the lexicon, with a column for each of `ROLES`, or with none."""
+    """Word embedding ids, with a column for each of `ROLES`, or with no columns."""
 
     @classmethod
     def joined(cls, parts: Sequence["FeatureRows"]) -> "FeatureRows":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def meanings(self) -> tuple[Array, csr_array]:
-        """The distinct words' vectors, and how strongly each row has each word in each role."""
+    def embeddings(self) -> tuple[Array, csr_array]:
+        """The distinct words' vectors, and each row's weight for each word in each role."""
         distinct, which = np.unique(self.words, return_inverse=True)
         inside = np.maximum(1, np.count_nonzero(self.words[:, 3:], 1))[:, None]
-        strengths = (_ROLE_STRENGTHS[ROLES] / np.where(ROLES == 3, inside, 1)).astype(np.float32)
+        scales = (_ROLE_SCALES[ROLES] / np.where(ROLES == 3, inside, 1)).astype(np.float32)
         columns, ends = which.reshape(self.words.shape) * 4 + ROLES, np.arange(len(self.words) + 1) * len(ROLES)
-        uses = csr_array((strengths.ravel(), columns.ravel(), ends), (len(self.words), 4 * len(distinct)))
+        uses = csr_array((scales.ravel(), columns.ravel(), ends), (len(self.words), 4 * len(distinct)))
         return word_embeddings().vectors[distinct], uses
 
     def __getitem__(self, some: Array | slice) -> "FeatureRows":
-        return FeatureRows(self.traits[some], self.slots[some], self.strengths[some], self.words[some])
+        return FeatureRows(self.dense[some], self.slots[some], self.scales[some], self.words[some])
 
     def scores(self, weights: Array) -> Array:
-        scores = self.traits @ weights[: len(DENSE_COLUMN)] + np.einsum("ij,ij->i", weights[self.slots], self.strengths)
+        scores = self.dense @ weights[: len(DENSE_COLUMN)] + np.einsum("ij,ij->i", weights[self.slots], self.scales)
         if self.words.size:
-            scores += scores_by_meaning(*self.meanings(), weights)
+            scores += embedding_scores(*self.embeddings(), weights)
         return scores
 
 
-def scores_by_meaning(vectors: Array, uses: csr_array, weights: Array) -> Array:
-    return uses @ (vectors @ weights[MEANING].reshape(DIMENSIONS, -1)).ravel()
+def embedding_scores(vectors: Array, uses: csr_array, weights: Array) -> Array:
+    return uses @ (vectors @ weights[EMBEDDING].reshape(DIMENSIONS, -1)).ravel()
 
 
-def hashed_slots(cue: str, codes: Array) -> Array:
-    return _hashed(hash_of(cue), codes)
+def hashed_slots(feature: str, codes: Array) -> Array:
+    return _hashed(hash_of(feature), codes)
 
 
-def _hashed(cues: int | Array, codes: Array) -> Array:
-    mixed = codes + (cues << 24)
+def _hashed(sparse: int | Array, codes: Array) -> Array:
+    mixed = codes + (sparse << 24)
     mixed *= _MIXER
     mixed >>= 64 - _BITS
-    return mixed.astype(np.int32) + ((1 << _BITS - 1) + MEANING.stop)
+    return mixed.astype(np.int32) + ((1 << _BITS - 1) + EMBEDDING.stop)
 
 
-def _both(first: Array, *more: Array) -> Array:
+def _combine(first: Array, *more: Array) -> Array:
     for codes in more:
         first = (first + 1) * _MIXER + codes
     return first
@@ -87,80 +87,87 @@ def _both(first: Array, *more: Array) -> Array:
 def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, name: Sequence[str]) -> FeatureRows:
     phrases = task.kind in ("text", "code")
     first, last = words.covering(mentions.start, mentions.end)
-    cues = [*_context(words, first, last), *_place(words, first, last)]
-    cues += (
+    sparse = [*_context(words, first, last), *_place(words, first, last)]
+    sparse += (
         _wording(words, first, last)
         if phrases
         else [("shape", 0.7, words.shape[first]), ("fraction", 1.0, fraction_roles(words)[first])]
     )
-    cues += [("reading", 1.0, _both(mentions.way, mentions.detail) * (mentions.detail != hash_of("")))]
-    traits = np.zeros((len(mentions), len(DENSE_COLUMN)), np.float32)
-    traits[np.arange(len(mentions)), mentions.way] = 1
-    found = name_features(words, first, last, name) | _standing(words, mentions, first, last)
+    sparse += [("reading", 1.0, _combine(mentions.way, mentions.detail) * (mentions.detail != hash_of("")))]
+    dense = np.zeros((len(mentions), len(DENSE_COLUMN)), np.float32)
+    dense[np.arange(len(mentions)), mentions.way] = 1
+    found = name_features(words, first, last, name) | _position_features(words, mentions, first, last)
     if task.kind == "number":
         amounts = np.array([float(key) for key in mentions.keys])
         size = np.log2(1 + abs(amounts))[mentions.value]
-        cues += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
+        sparse += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
         found |= _rank_among_alike(amounts[mentions.value])
         summed = mentions.way == DENSE_COLUMN["sum"]
         found["part of a sum"] = np.isin(first, first[summed]) & ~summed
         # Small whole numbers are all over any text.
         found["small and repeated"] = found["repeated"] * np.isin(amounts, range(1, 10))[mentions.value]
         found["measurement"] = words.has_unit[last]
-    meant = np.zeros((len(mentions), 0), np.int32)
+    embedded = np.zeros((len(mentions), 0), np.int32)
     if phrases:
-        meant = take_or_zero(word_ids(words), np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
-        found |= _phrasing(words, first, last) | {"means the name": _nearness_in_meaning(words, first, last, task.name)}
-    for trait, values in found.items():
-        traits[:, DENSE_COLUMN[trait]] = values
-    columns = [codes[:, None] if codes.ndim == 1 else codes for _, _, codes in cues]
+        embedded = take_or_zero(word_ids(words), np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
+        found |= _phrase_features(words, first, last) | {
+            "means the name": _similarity_to_name(words, first, last, task.name)
+        }
+    for feature_name, values in found.items():
+        dense[:, DENSE_COLUMN[feature_name]] = values
+    columns = [codes[:, None] if codes.ndim == 1 else codes for _, _, codes in sparse]
     widths = [column.shape[1] for column in columns]
     codes = np.hstack(columns)
-    strengths = np.concatenate([np.full(width, cue[1], np.float32) for cue, width in zip(cues, widths, strict=True)])
-    strengths *= _STRENGTHS.get(task.kind, _OTHER_STRENGTH)
-    # Around the field's name, a word speaks for one option and against another.
+    scales = np.concatenate(
+        [np.full(width, feature[1], np.float32) for feature, width in zip(sparse, widths, strict=True)]
+    )
+    scales *= _SCALES.get(task.kind, _DEFAULT_SCALE)
+    # Near the field's name, a word can favour one option over another, so its feature is specific to the option.
     codes += (codes != 0) * ((mentions.way == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]
     return FeatureRows(
-        traits, _hashed(np.repeat([hash_of(cue[0]) for cue in cues], widths), codes), (codes != 0) * strengths, meant
+        dense,
+        _hashed(np.repeat([hash_of(feature[0]) for feature in sparse], widths), codes),
+        (codes != 0) * scales,
+        embedded,
     )
 
 
-Cue = tuple[str, float | Array, Array]
+SparseFeature = tuple[str, float | Array, Array]
 
 
-def _context(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
+def _context(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
     l1, l2, l3 = take_or_zero(words.stem, first[:, None] - [1, 2, 3]).T
     r1, r2, r3 = take_or_zero(words.stem, last[:, None] + [1, 2, 3]).T
     left, right = (take_or_zero(words.stem, side) for side in words.around(first, last, len(_BEFORE), len(_AFTER)))
     kinds_before, kinds_after = (
-        take_or_zero(words.sort, first[:, None] - [1, 2]).T,
-        take_or_zero(words.sort, last[:, None] + [1, 2]).T,
+        take_or_zero(words.char_class, first[:, None] - [1, 2]).T,
+        take_or_zero(words.char_class, last[:, None] + [1, 2]).T,
     )
-    edge_before = _both(kinds_before[0], words.glued[first], words.opens_line[first])
-    edge_after = _both(kinds_after[0], words.glued[last + 1], words.opens_line[last + 1])
+    edge_before = _combine(kinds_before[0], words.no_space_before[first], words.opens_line[first])
+    edge_after = _combine(kinds_after[0], words.no_space_before[last + 1], words.opens_line[last + 1])
     yield "before", _BEFORE, left
     yield "after", _AFTER, right
     yield from [
         ("word before", 0.6, left[:, 0]),
         ("word after", 0.5, right[:, 0]),
-        ("two words before", 0.5, _both(left[:, 0], left[:, 1])),
-        ("two words after", 0.4, _both(right[:, 0], right[:, 1])),
+        ("two words before", 0.5, _combine(left[:, 0], left[:, 1])),
+        ("two words after", 0.4, _combine(right[:, 0], right[:, 1])),
         ("token before", 0.6, l1),
         ("token after", 0.6, r1),
-        ("two before", 0.6, _both(l1, l2)),
-        ("two after", 0.6, _both(r1, r2)),
-        ("three before", 0.5, _both(l1, l2, l3)),
-        ("three after", 0.5, _both(r1, r2, r3)),
-        ("between", 0.6, _both(l1, r1)),
+        ("two before", 0.6, _combine(l1, l2)),
+        ("two after", 0.6, _combine(r1, r2)),
+        ("three before", 0.5, _combine(l1, l2, l3)),
+        ("three after", 0.5, _combine(r1, r2, r3)),
+        ("between", 0.6, _combine(l1, r1)),
         ("edge before", 0.7, edge_before),
         ("edge after", 0.7, edge_after),
-        ("marks before", 0.5, _both(*kinds_before)),
-        ("marks after", 0.5, _both(*kinds_after)),
-        ("edges", 0.5, _both(edge_before, edge_after)),
+        ("marks before", 0.5, _combine(*kinds_before)),
+        ("marks after", 0.5, _combine(*kinds_after)),
+        ("edges", 0.5, _combine(edge_before, edge_after)),
     ]
 
 
-def _place(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
+def _place(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
     line_opener = np.searchsorted(words.line, words.line[first])
     yield "section", 0.5, words.section[first]
     yield "line", 0.5, np.log2(1 + words.line[first]).astype(np.int64) + 1
@@ -180,9 +187,9 @@ def _place(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
     yield "cell", 0.7, cell
 
 
-def _nearness_in_meaning(words: TokenisedText, first: Array, last: Array, title: str) -> Array:
+def _similarity_to_name(words: TokenisedText, first: Array, last: Array, title: str) -> Array:
     vectors = word_embeddings().vectors
-    (number,) = word_embeddings().number([title.replace("_", " ").casefold()])
+    (number,) = word_embeddings().ids([title.replace("_", " ").casefold()])
     return (vectors[word_ids(words)] @ vectors[number])[last]
 
 
@@ -194,7 +201,7 @@ def _inside(first: Array, last: Array) -> Array:
     return places
 
 
-def _wording(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
+def _wording(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
     places = _inside(first, last)
     length = last - first + 1
     shapes = take_or_zero(words.shape, places)
@@ -205,9 +212,9 @@ def _wording(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
         ("last", 0.7, words.stem[last]),
         ("first shape", 0.5, words.shape[first]),
         ("last shape", 0.5, words.shape[last]),
-        ("shape", 1.0, _both(*shapes.T, length)),
-        ("outline", 1.0, _both(*take_or_zero(words.sort, places).T)),
-        ("wording", 0.7, _both(*take_or_zero(words.stem, places).T, length)),
+        ("shape", 1.0, _combine(*shapes.T, length)),
+        ("outline", 1.0, _combine(*take_or_zero(words.char_class, places).T)),
+        ("wording", 0.7, _combine(*take_or_zero(words.stem, places).T, length)),
         ("ending", 0.8, words.ending[last]),
         ("long ending", 0.6, words.long_ending[last]),
         ("first ending", 0.4, words.ending[first]),
@@ -220,21 +227,21 @@ def _wording(words: TokenisedText, first: Array, last: Array) -> Iterator[Cue]:
     ]
 
 
-def _standing(words: TokenisedText, mentions: MentionTable, first: Array, last: Array) -> dict[str, Array]:
+def _position_features(words: TokenisedText, mentions: MentionTable, first: Array, last: Array) -> dict[str, Array]:
     earliest = np.full(len(mentions.keys), len(words.tokens))
     np.minimum.at(earliest, mentions.value, first)
     solid = words.is_word | words.is_number
-    joined = (words.glued[first] & take_or_zero(solid, first - 1)) | (
-        words.glued[last + 1] & take_or_zero(solid, last + 1)
+    joined = (words.no_space_before[first] & take_or_zero(solid, first - 1)) | (
+        words.no_space_before[last + 1] & take_or_zero(solid, last + 1)
     )
     chained = (
-        words.glued[first]
-        & take_or_zero(words.glued, first - 1)
+        words.no_space_before[first]
+        & take_or_zero(words.no_space_before, first - 1)
         & take_or_zero(solid, first - 2)
         & ~take_or_zero(solid, first - 1)
     ) | (
-        words.glued[last + 1]
-        & take_or_zero(words.glued, last + 2)
+        words.no_space_before[last + 1]
+        & take_or_zero(words.no_space_before, last + 2)
         & take_or_zero(solid, last + 2)
         & ~take_or_zero(solid, last + 1)
     )
@@ -260,21 +267,21 @@ def _standing(words: TokenisedText, mentions: MentionTable, first: Array, last: 
     }
 
 
-def _phrasing(words: TokenisedText, first: Array, last: Array) -> dict[str, Array]:
+def _phrase_features(words: TokenisedText, first: Array, last: Array) -> dict[str, Array]:
     def count_inside(flags: Array) -> Array:
         total = np.concatenate([[0], np.cumsum(flags)])
         return total[last + 1] - total[first]
 
     capitals = np.array([token[0].isupper() for token in words.tokens], bool)
-    stops = np.isin(words.exact, [hash_of(mark) for mark in ".,;:"]) & ~words.glued[1:]
+    stops = np.isin(words.exact, [hash_of(mark) for mark in ".,;:"]) & ~words.no_space_before[1:]
     return {
         "opens a line": words.opens_line[first],
         "closes a line": words.opens_line[last + 1],
         "cuts a name": (capitals[first] & take_or_zero(capitals, first - 1) & ~words.opens_line[first]) * 1
         + (capitals[last] & take_or_zero(capitals, last + 1) & ~words.opens_line[last + 1]),
         "length": np.log1p(last - first),
-        "small word at an end": words.is_small[first] | words.is_small[last],
-        "small word inside": count_inside(words.is_small) > 0,
+        "small word at an end": words.is_stop_word[first] | words.is_stop_word[last],
+        "small word inside": count_inside(words.is_stop_word) > 0,
         "stop inside": count_inside(stops) > 0,
     }
 

@@ -1,4 +1,4 @@
-"""One field: how its values are told apart, and where a text mentions them."""
+"""A field's settings, the keys of its values, and its candidate mentions in a text."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -25,12 +25,12 @@ MAX_TEXT_LENGTH = 200_000
 BATCH = 100
 _COMPARED = 200
 _CALIBRATED = 300
-_KEPT_READY = 500
-"""Older lessons give up their samples, and are read again if their batch changes."""
+_MAX_CACHED = 500
+"""Older examples drop their samples to save memory, and are parsed again if their batch changes."""
 _REDRAWN = 1
-_STUDIED = 200
-_SURE = 0.6
-_READ_FOR_CUES = 30
+_MAX_PSEUDO_LABELLED = 200
+_MIN_PSEUDO_CONFIDENCE = 0.6
+_READ_FOR_CONTEXT = 30
 _QUICK_STEPS, _FULL_STEPS = 8, 40
 
 
@@ -44,61 +44,61 @@ class FieldLearner:
     def __init__(self, task: Task, settings: FieldSettings | None = None) -> None:
         self.task, self.settings = task, settings or FieldSettings()
         self._model = FieldModel(ExtractionField(self.task, self.settings))
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         field = self._model.field
         if (field.task, field.settings) != (self.task, self.settings):
             field = ExtractionField(self.task, self.settings)
         self._model = FieldModel(field)
-        self._lessons: dict[Example, FieldExample] = {}
+        self._entries: dict[Example, FieldExample] = {}
         self._clock = 0
-        self._presumed: dict[Item, tuple[DocumentVector, list[str]]] = {}
-        self._saved_cues: dict[str, list[str]] = {}
-        self._compare()
+        self._pseudo_labels: dict[Item, tuple[DocumentVector, list[str]]] = {}
+        self._saved_context: dict[str, list[str]] = {}
+        self._refit_similarity()
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         """Examples are compared by value. One whose values the field cannot hold is left out."""
         wanted = dict.fromkeys(example for example in examples if example.weight > 0 and _fits(example.item))
-        gone = [lesson for example, lesson in self._lessons.items() if example not in wanted]
+        gone = [entry for example, entry in self._entries.items() if example not in wanted]
         field = self._model.field
         changed = (field.task, field.settings) != (self.task, self.settings)
-        if changed or 2 * len(gone) >= len(self._lessons):
-            self._start_afresh()
+        if changed or 2 * len(gone) >= len(self._entries):
+            self._reset()
             gone = []
-        for lesson in gone:
-            self._unlearn(lesson)
-        stale = {lesson.batch for lesson in gone}
-        new = (example for example in wanted if example not in self._lessons)
+        for entry in gone:
+            self._remove(entry)
+        stale = {entry.batch for entry in gone}
+        new = (example for example in wanted if example not in self._entries)
         waiting = [example for example in new if not example.values or any(map(self.field.key_of, example.values))]
         several = len(waiting) > 2
         while waiting:
-            # Each stage is first suggested for, which gives honest trials to calibrate on.
-            sizes = Counter(lesson.batch for lesson in self._lessons.values())
+            # Each stage is predicted before it is learned, which gives held-out points for calibration.
+            sizes = Counter(entry.batch for entry in self._entries.values())
             batch = min((old for old in stale if sizes[old] < BATCH), default=max(sizes, default=0))
             batch += sizes[batch] >= BATCH
-            count = min(BATCH - sizes[batch], max(2, len(self._lessons) // 2))
+            count = min(BATCH - sizes[batch], max(2, len(self._entries) // 2))
             stage, waiting = waiting[:count], waiting[count:]
-            self._take_in(stage, batch)
+            self._add(stage, batch)
             self._refit(batch, _REDRAWN, _QUICK_STEPS * (1 + several))
             if several and (not waiting or sizes[batch] + count == BATCH):
                 self._refit(batch, BATCH if batch == 0 else 0, _FULL_STEPS)
             stale.discard(batch)
         for batch in stale:
             self._refit(batch, 0, _FULL_STEPS)
-        if pool and self._lessons and self.task.kind == "choice":
-            self._study(pool)
+        if pool and self._entries and self.task.kind == "choice":
+            self._pseudo_label(pool)
 
-    def _study(self, pool: Sequence[Item]) -> None:
-        """Unanswered documents that state a value plainly show what those that only imply it look like."""
-        model, answered = self._model, {example.item for example in self._lessons}
-        self._presumed = {}
-        for item in islice((item for item in pool if item not in answered and _fits(item)), _STUDIED):
-            verdict = score_item(model, item)
-            keys, confidence = choose(model, verdict)
-            if keys and confidence >= _SURE and all(verdict.ranked[key].evidence for key in keys):
-                self._presumed[item] = document_vector(tokenise_item(item)), keys
-        self._refit(max(lesson.batch for lesson in self._lessons.values()), 0, _FULL_STEPS)
+    def _pseudo_label(self, pool: Sequence[Item]) -> None:
+        """Self-training: unlabelled documents that state a value become examples for the similarity model."""
+        model, answered = self._model, {example.item for example in self._entries}
+        self._pseudo_labels = {}
+        for item in islice((item for item in pool if item not in answered and _fits(item)), _MAX_PSEUDO_LABELLED):
+            scored = score_item(model, item)
+            keys, confidence = choose(model, scored)
+            if keys and confidence >= _MIN_PSEUDO_CONFIDENCE and all(scored.ranked[key].evidence for key in keys):
+                self._pseudo_labels[item] = document_vector(tokenise_item(item)), keys
+        self._refit(max(entry.batch for entry in self._entries.values()), 0, _FULL_STEPS)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         return [
@@ -115,87 +115,87 @@ class FieldLearner:
         return word_embeddings().notices if self.field.takes_phrases else []
 
     def learned(self) -> FieldSummary:
-        return FieldSummary(**self._cues(), terms=known_terms(self._model))
+        return FieldSummary(**self._context_words(), terms=known_terms(self._model))
 
     def save(self, folder: Path) -> None:
-        save_model(self._model, self._cues(), folder)
+        save_model(self._model, self._context_words(), folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """It suggests as it did. To go on learning, `fit` it on all the examples."""
+        """The loaded model predicts the same. To go on learning, `fit` it on all the examples."""
         learner = cls(Task(""))
-        learner._model, learner._saved_cues = load_model(folder)
+        learner._model, learner._saved_context = load_model(folder)
         learner.task, learner.settings = learner.field.task, learner.field.settings
         return learner
 
-    def _cues(self) -> dict[str, Any]:
-        newest = list(self._lessons.values())[-_READ_FOR_CUES:]
-        return self._saved_cues or context_words(self._model, ((one.example.item, one.answer) for one in newest))
+    def _context_words(self) -> dict[str, Any]:
+        newest = list(self._entries.values())[-_READ_FOR_CONTEXT:]
+        return self._saved_context or context_words(self._model, ((one.example.item, one.answer) for one in newest))
 
-    def _take_in(self, examples: Sequence[Example], batch: int) -> None:
-        model, lessons = self._model, []
+    def _add(self, examples: Sequence[Example], batch: int) -> None:
+        model, entries = self._model, []
         for example in examples:
             answer = {key: value for value in example.values if (key := model.field.key_of(value)) is not None}
-            lesson, words = FieldExample(example, answer, batch, sampled_at=self._clock), tokenise_item(example.item)
-            mentions, slate = find_candidates(model, words)
-            lesson.sample = draw_sample(model, lesson, mentions, slate)
-            if not lesson.sample.right.any():
-                lesson.unmentioned = frozenset(answer)
-            if len(self._lessons) >= 2:
-                verdict = score_candidates(model, words, mentions, slate)
-                keys, confidence = choose(model, verdict)
-                lesson.value_trials = [(found.confidence, key in answer) for key, found in verdict.ranked.items()][:20]
-                lesson.answer_trials = [(confidence, set(keys) == set(answer))]
-            lessons.append(lesson)
-        for lesson in lessons:
-            self._lessons[lesson.example] = lesson
-            model.vocabulary.accept(lesson.answer, as_terms=model.field.takes_phrases)
+            entry, words = FieldExample(example, answer, batch, sampled_at=self._clock), tokenise_item(example.item)
+            mentions, candidates = find_candidates(model, words)
+            entry.sample = draw_sample(model, entry, mentions, candidates)
+            if not entry.sample.right.any():
+                entry.unmentioned = frozenset(answer)
+            if len(self._entries) >= 2:
+                scored = score_candidates(model, words, mentions, candidates)
+                keys, confidence = choose(model, scored)
+                entry.value_points = [(found.confidence, key in answer) for key, found in scored.ranked.items()][:20]
+                entry.answer_points = [(confidence, set(keys) == set(answer))]
+            entries.append(entry)
+        for entry in entries:
+            self._entries[entry.example] = entry
+            model.vocabulary.accept(entry.answer, as_terms=model.field.takes_phrases)
             model.answered += 1
-            model.unmentioned.update(lesson.unmentioned)
-            model.unstated += not lesson.answer
+            model.unmentioned.update(entry.unmentioned)
+            model.unstated += not entry.answer
 
-    def _unlearn(self, lesson: FieldExample) -> None:
+    def _remove(self, entry: FieldExample) -> None:
         model = self._model
-        del self._lessons[lesson.example]
-        model.vocabulary.withdraw(lesson.answer)
-        model.vocabulary.revise_passed_over(lesson.passed_over, ())
+        del self._entries[entry.example]
+        model.vocabulary.withdraw(entry.answer)
+        model.vocabulary.revise_passed_over(entry.passed_over, ())
         model.answered -= 1
-        model.unmentioned.subtract(lesson.unmentioned)
-        model.unstated -= not lesson.answer
+        model.unmentioned.subtract(entry.unmentioned)
+        model.unstated -= not entry.answer
 
-    def _compare(self) -> dict[FieldExample, np.ndarray]:
-        """Returns how each of the newest lessons looks, judged by the others."""
-        newest = list(self._lessons.values())[-_COMPARED:]
-        for lesson in newest:
-            lesson.gist = lesson.gist or document_vector(tokenise_item(lesson.example.item))
-        answered = {lesson.example.item for lesson in self._lessons.values()}
+    def _refit_similarity(self) -> dict[FieldExample, np.ndarray]:
+        """Returns leave-one-out similarity scores for the newest examples."""
+        newest = list(self._entries.values())[-_COMPARED:]
+        for entry in newest:
+            entry.vector = entry.vector or document_vector(tokenise_item(entry.example.item))
+        answered = {entry.example.item for entry in self._entries.values()}
         known: list[tuple[DocumentVector, Collection[str]]] = [
-            (lesson.gist, lesson.answer) for lesson in newest if lesson.gist
+            (entry.vector, entry.answer) for entry in newest if entry.vector
         ]
-        known += [presumed for item, presumed in self._presumed.items() if item not in answered]
-        self._model.compare_with([gist for gist, _ in known], [answer for _, answer in known])
-        return dict(zip(newest, self._model.likeness.held_out, strict=False))
+        known += [pseudo_labelled for item, pseudo_labelled in self._pseudo_labels.items() if item not in answered]
+        self._model.fit_similarity([vector for vector, _ in known], [answer for _, answer in known])
+        return dict(zip(newest, self._model.similarity.held_out, strict=False))
 
     def _refit(self, batch: int, redrawn: int, steps: int) -> None:
         model, self._clock = self._model, self._clock + 1
-        lessons = [lesson for lesson in self._lessons.values() if lesson.batch == batch]
-        alike = self._compare()
-        if not lessons:
+        entries = [entry for entry in self._entries.values() if entry.batch == batch]
+        alike = self._refit_similarity()
+        if not entries:
             model.ranker.forget(batch)
             return
-        for place, lesson in enumerate(sorted(lessons, key=lambda lesson: lesson.sampled_at)):
-            if place < redrawn or not lesson.sample:
-                lesson.sample = draw_sample(model, lesson, *find_candidates(model, tokenise_item(lesson.example.item)))
-                lesson.sampled_at = self._clock
-            known = (model.vocabulary.accepted.keys() & lesson.sample.mentioned) | lesson.sample.seeded
-            passed_over = frozenset(known - lesson.answer.keys())
-            model.vocabulary.revise_passed_over(lesson.passed_over, passed_over)
-            lesson.passed_over = passed_over
+        for place, entry in enumerate(sorted(entries, key=lambda entry: entry.sampled_at)):
+            if place < redrawn or not entry.sample:
+                entry.sample = draw_sample(model, entry, *find_candidates(model, tokenise_item(entry.example.item)))
+                entry.sampled_at = self._clock
+            known = (model.vocabulary.accepted.keys() & entry.sample.mentioned) | entry.sample.seeded
+            passed_over = frozenset(known - entry.answer.keys())
+            model.vocabulary.revise_passed_over(entry.passed_over, passed_over)
+            entry.passed_over = passed_over
         model.ranker.fit(
-            batch, ranking_groups(model, lessons, [alike.get(lesson, np.zeros(())) for lesson in lessons]), steps
+            batch, ranking_groups(model, entries, [alike.get(entry, np.zeros(())) for entry in entries]), steps
         )
-        for lesson in list(self._lessons.values())[:-_KEPT_READY]:
-            lesson.sample = lesson.gist = None
-        newest = list(self._lessons.values())[-_CALIBRATED:]
-        model.of_value = calibrate([trial for lesson in newest for trial in lesson.value_trials])
-        model.of_answer = calibrate([trial for lesson in newest for trial in lesson.answer_trials])
+        for entry in list(self._entries.values())[:-_MAX_CACHED]:
+            entry.sample = entry.vector = None
+        newest = list(self._entries.values())[-_CALIBRATED:]
+        model.value_calibration = calibrate([point for entry in newest for point in entry.value_points])
+        model.answer_calibration = calibrate([point for entry in newest for point in entry.answer_points])

@@ -20,14 +20,14 @@ class ValueMention(NamedTuple):
     end: int
     key: str
     way: str
-    """The trait that says how the text was read."""
+    """How the text matched. It is the name of a dense feature."""
     detail: str = ""
-    """Anything finer about the reading that is worth a weight of its own."""
+    """A finer description of the match, hashed into a sparse feature."""
 
 
 @dataclass(frozen=True, eq=False)
 class MentionTable:
-    """Many mentions, as columns. `value` counts into `keys`."""
+    """Mentions as columns. `value` indexes `keys`."""
 
     keys: dict[str, int]
     value: Array
@@ -65,9 +65,9 @@ def token_mention(words: TokenisedText, first: int, last: int, key: str, way: st
 
 
 def is_denied(words: TokenisedText, start: int, end: int) -> bool:
-    judgement = words.passage.assertion_at((start, end))
-    if judgement.label != "negative" or not judgement.cue:
-        return judgement.label == "negative"
+    assertion = words.assertions.assertion_at((start, end))
+    if assertion.label != "negative" or not assertion.trigger:
+        return assertion.label == "negative"
     # A code or a number is a statement of its own: "no tumour in the nodes, pN0" does not deny the N0.
     stands_alone = _CODE_OR_NUMBER.match(words.item.text, start)
-    return not stands_alone or words.item.text[judgement.cue[1] : start].isspace()
+    return not stands_alone or words.item.text[assertion.trigger[1] : start].isspace()

@@ -1,4 +1,4 @@
-"""All that a field has learned, and the candidates that it sees in a document."""
+"""A field's learned state, and the features that depend on earlier answers."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -19,14 +19,14 @@ from chartsift.ml.extraction.tokens import Array
 
 _SIZES = 96
 _PATIENCE = 3
-_MOST_IMPLIED = 40
+_MAX_IMPLIED = 40
 _COMMON_SHARE = 0.1
 _VIEW_COLUMNS = [DENSE_COLUMN[view] for view in VIEWS]
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """A document's candidates: its mentions, then the answers that need none. `value` counts into `keys`."""
+    """A document's candidates: its mentions, then the answers that need no mention. `value` indexes `keys`."""
 
     keys: list[str]
     value: Array
@@ -46,7 +46,7 @@ def _class_of_phrase(key: str) -> int:
 
 
 def _spread() -> Array:
-    """An accepted value speaks for those near it in size. The last class is for keys that have no size."""
+    """A smoothing kernel over size classes. The last class is for keys that have no size."""
     size, other = np.arange(_SIZES)[:, None], np.arange(_SIZES)
     # A value with decimals or digits says that one without is possible too, but hardly the reverse.
     alike = np.where(size % 2 == other % 2, 1, np.where(size % 2, 0.3, 0.03)) * np.exp(
@@ -70,19 +70,19 @@ class FieldModel:
         """How often each value was accepted for a document that does not hold it."""
         self.common: list[str] = []
         """The answers that may be implied."""
-        self.likeness = KernelRidgeModel([], targets_of([], []))
+        self.similarity = KernelRidgeModel([], targets_of([], []))
         self._sizes: Array = np.zeros(_SIZES)
-        self.of_value = PlattScaling()
-        self.of_answer = PlattScaling()
+        self.value_calibration = PlattScaling()
+        self.answer_calibration = PlattScaling()
 
     def is_retired(self, key: str) -> bool:
         accepted = self.vocabulary.accepted[key]
-        # With one value to give, people pass over good ones all the time.
+        # In a single-valued field, valid values are often not the answer, so an accepted one is never retired.
         if not self.field.settings.adaptive or (accepted and not self.field.task.many):
             return False
         return self.vocabulary.passed_over[key] >= _PATIENCE * (1 + accepted)
 
-    def note_sizes(self) -> None:
+    def count_sizes(self) -> None:
         if self.field.task.kind == "number" or self.field.takes_phrases:
             accepted = self.vocabulary.accepted
             self._sizes = np.bincount(self._size_classes(accepted), list(accepted.values()), _SIZES + 1) @ _SPREAD
@@ -90,9 +90,9 @@ class FieldModel:
     def _size_classes(self, keys: Iterable[str]) -> Array:
         return np.fromiter(map(_class_of_phrase if self.field.takes_phrases else _class_of_number, keys), int)
 
-    def compare_with(self, gists: Sequence[DocumentVector], answers: Sequence[Collection[str]]) -> None:
+    def fit_similarity(self, vectors: Sequence[DocumentVector], answers: Sequence[Collection[str]]) -> None:
         task, accepted = self.field.task, self.vocabulary.accepted
-        self.note_sizes()
+        self.count_sizes()
         if task.kind == "choice":
             common = sorted(self.field.seeded, key=lambda key: -accepted[key])
         else:
@@ -100,22 +100,26 @@ class FieldModel:
             common = [key for key, count in accepted.items() if count >= least]
             if task.kind != "number":
                 common = [key for key in common if self.unmentioned[key] >= least / 2]
-        self.common = common[:_MOST_IMPLIED] + [NOT_STATED] * (not task.many)
+        self.common = common[:_MAX_IMPLIED] + [NOT_STATED] * (not task.many)
         if not common and not self.unstated:
-            gists, answers = [], []
-        self.likeness = KernelRidgeModel(gists, targets_of([answer or {NOT_STATED} for answer in answers], self.common))
+            vectors, answers = [], []
+        self.similarity = KernelRidgeModel(
+            vectors, targets_of([answer or {NOT_STATED} for answer in answers], self.common)
+        )
 
-    def slate(
+    def add_answer_features(
         self,
         keys: dict[str, int],
         value: Array,
         rows: FeatureRows,
-        likeness: Array,
+        similarity: Array,
         answer: Collection[str] | None = None,
         passed_over: Collection[str] = (),
     ) -> Candidates:
-        """Add what earlier answers say of each value. A document that was learned from must give its own `answer`,
-        which is left out of that."""
+        """Add the features that come from earlier answers, and the candidates that need no mention.
+
+        For a training document, pass its own `answer`, which is then left out of the counts.
+        """
         task, vocabulary = self.field.task, self.vocabulary
         own = () if answer is None else answer or (NOT_STATED,)
         keys = dict(keys)
@@ -131,29 +135,27 @@ class FieldModel:
                 if (count := vocabulary.accepted[key] - (key in own)) or is_seeded(key):
                     passes = vocabulary.passed_over[key] - (key in passed_over)
                     by_value[keys[key], DENSE_COLUMN["passed over before"]] = np.log1p(passes / max(count, 0.5))
-        known = self.likeness.targets
+        known = self.similarity.targets
         counts = np.maximum(0, known.sum(0) - [key in own for key in self.common])
         usual = np.log((counts + 0.3) / (max(0, len(known) - (answer is not None)) + 1))
         if not len(known):
             usual[:] = np.log(0.3 / (self.answered + 1))
         if task.kind == "number" or self.field.takes_phrases:
             by_value[:, DENSE_COLUMN["typical size"]] = self._typicality(list(keys), own)
-        by_value[common[:, None], _VIEW_COLUMNS] = likeness
+        by_value[common[:, None], _VIEW_COLUMNS] = similarity
         if task.kind == "choice":
             by_value[:, DENSE_COLUMN["usual"]] = np.log(0.3 / (len(known) + 1)) + 1
             by_value[common, DENSE_COLUMN["usual"]] = usual + 1
 
-        traits = np.zeros((len(extra), len(DENSE_COLUMN)), np.float32)
+        dense = np.zeros((len(extra), len(DENSE_COLUMN)), np.float32)
         implied = DENSE_COLUMN["implied" if task.kind == "choice" else "common value"]
         ways = {NOT_STATED: DENSE_COLUMN["not stated"], SOMETHING_ELSE: DENSE_COLUMN["something else"]}
-        traits[np.arange(len(extra)), [ways.get(key, implied) for key in unmentioned]] = 1
-        traits[: len(common), DENSE_COLUMN["usual when implied"]] = usual
+        dense[np.arange(len(extra)), [ways.get(key, implied) for key in unmentioned]] = 1
+        dense[: len(common), DENSE_COLUMN["usual when implied"]] = usual
         value = np.concatenate([value, extra])
-        blanks = (
-            np.zeros((len(extra), part.shape[1]), part.dtype) for part in (rows.slots, rows.strengths, rows.words)
-        )
-        rows = FeatureRows.joined([rows, FeatureRows(traits, *blanks)])
-        rows.traits[:, FROM_ANSWERS] += by_value[value, FROM_ANSWERS]
+        blanks = (np.zeros((len(extra), part.shape[1]), part.dtype) for part in (rows.slots, rows.scales, rows.words))
+        rows = FeatureRows.joined([rows, FeatureRows(dense, *blanks)])
+        rows.dense[:, FROM_ANSWERS] += by_value[value, FROM_ANSWERS]
         return Candidates(list(keys), value, rows)
 
     def _typicality(self, keys: list[str], own: Collection[str]) -> Array:
@@ -163,6 +165,6 @@ class FieldModel:
 
     @staticmethod
     def without_answers(rows: FeatureRows) -> FeatureRows:
-        """Undo what `slate` added, which goes stale with the next answer."""
-        rows.traits[:, FROM_ANSWERS] = 0
+        """Clear the features that come from earlier answers, since the next answer makes them stale."""
+        rows.dense[:, FROM_ANSWERS] = 0
         return rows

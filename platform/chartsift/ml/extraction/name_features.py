@@ -1,4 +1,4 @@
-"""A field's own name as a cue, which works before anything has been learned."""
+"""Features for the field's name appearing near a mention. They work before any training."""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +9,14 @@ from rapidfuzz.distance import OSA
 
 from chartsift.ml.extraction.layout import layout_of
 from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, hash_of, stem_of, take_or_zero
+from chartsift.text.tokens import LETTERS
 
 _REACH = 7
-_SHORTEST_MISREAD = 5
+_MIN_FUZZY_LENGTH = 5
 
 
 def name_stems(name: str) -> tuple[str, ...]:
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
+    words = LETTERS.findall(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
     return tuple(dict.fromkeys(stem_of(word) for word in words if word not in STOP_WORDS))
 
 
@@ -23,8 +24,8 @@ def named_tokens(words: TokenisedText, stems: Sequence[str]) -> Array:
     """For each stem, which tokens spell it."""
     named = np.zeros((len(stems), len(words.tokens)), bool)
     for row, stem in zip(named, stems, strict=True):
-        slips = int(len(stem) >= _SHORTEST_MISREAD)
-        for spelling, *_ in process.extract(stem, words.stems, scorer=OSA.distance, score_cutoff=slips, limit=None):
+        max_edits = int(len(stem) >= _MIN_FUZZY_LENGTH)
+        for spelling, *_ in process.extract(stem, words.stems, scorer=OSA.distance, score_cutoff=max_edits, limit=None):
             row |= words.stem == hash_of(spelling)
     return named
 
@@ -35,7 +36,7 @@ def name_features(words: TokenisedText, first: Array, last: Array, stems: Sequen
     left, right = words.around(first, last, _REACH, _REACH)
     nearness = 0.7 ** np.arange(_REACH)
     numbers = np.concatenate([[0], np.cumsum(words.is_number)])
-    # A label is spent on the first number after it.
+    # A label applies only to the first number after it.
     unspent = numbers[first] == numbers[left[:, 0] + 1]
     layout = layout_of(words)
     on_page = (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), 1), -1),) * 2

@@ -11,10 +11,13 @@ import numpy as np
 
 from chartsift.ml.extraction.mentions import ValueMention
 from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
+from chartsift.text.date_finder import find_dates
 from chartsift.text.field_values import UnclearValueError, normalise
+from chartsift.text.folding import unaccent
+from chartsift.text.names import ocr_name_key
+from chartsift.text.ocr_confusions import as_digits, repair_ocr
 from chartsift.text.quantities import NUMBER_WORDS, convert, is_unit, plain_decimal
 
-AS_DIGITS = str.maketrans("OoIlS", "00115")
 _NUMBER = re.compile(
     r"(?P<misread>(?<![^\W\d])(?=[\d.]*[OoIlS])(?=[OoIlS.]*[\d.]\w)[\dOoIlS]{1,4}(?:\.[\dOoIlS]+)?(?!\w)"
     r"|\b[Ol](?=/\d)|\b\d+ \.\d+)"
@@ -24,26 +27,19 @@ _NUMBER = re.compile(
 _ONES = re.compile(r"[- ]([a-z]{3,5})\b", re.IGNORECASE)
 # In "2 x 3 x 4 cm", the last number's unit is that of all three.
 _UNIT_AFTER = re.compile(r"(?: ?(?:[xX×-]|to|by) ?\d[\d.,]*){0,3}[\s-]{0,2}((?:[^\W\d_]+[23²³]?|%)(?:/[^\W\d_]+)?)")
-_MISREAD_UNITS = {"em": "cm", "crn": "cm", "rnm": "mm", "rnrn": "mm"}
-_DAY, _YEAR, _MONTH = r"\d{1,2}(?:st|nd|rd|th)?", r"'?(?:\d{4}|\d\d)", r"[^\W\d_]{3,9}\.?"
-_DIGIT = r"[\dOIl]"
-_DATE = re.compile(
-    rf"(?<!\d)(?=(?P<numeric>{_DIGIT}{{1,4}} ?[./-] ?{_DIGIT}{{1,2}} ?[./-] ?(?:{_DIGIT}{{4}}|{_DIGIT}{{1,2}})"
-    rf"|(?:19|20)\d{{6}})(?!\d)"
-    rf"|(?P<worded>{_DAY}\.?[ /-]?(?:of )?{_MONTH},?[ /-]?{_YEAR}|\b{_MONTH} ?{_DAY}(?:, ?| ){_YEAR}"
-    r"|\d{4} ?[년年] ?\d\d? ?[월月] ?\d\d? ?[일日])(?!\d))"
-)
+_UNIT_BY_KEY = {ocr_name_key(unit): unit for unit in ("cm", "mm")}
+_COMPACT_DATE = re.compile(r"(?<!\d)(?:19|20)\d{6}(?!\d)")
 _COUNT = rf"(?:\d{{1,3}}|[Ol](?=/)|(?i:{'|'.join(filter(str.isalpha, NUMBER_WORDS))})(?:-[a-zA-Z]+)?)"
 _REPEATED = r"(?: ?\(\d+\))?"
 _FRACTION = re.compile(
     rf"(?<![\w/])(?<!\d[.,])(?P<above>{_COUNT}{_REPEATED})(?: ?/ ?|(?i:\W{{1,3}}(?:out )?of\s{{1,3}}))"
     rf"(?P<below>{_COUNT}\b{_REPEATED})(?!/|[.,]\d)"
 )
-_MOST_SUMMED = 30
+_MAX_SUMMED = 30
 
 
 @lru_cache(maxsize=50_000)
-def _readings(written: str) -> tuple[str, ...]:
+def _parsed_values(written: str) -> tuple[str, ...]:
     """One value, none, or the two that `1,234` may mean."""
     with suppress(UnclearValueError):
         return (normalise("number", written),)
@@ -55,7 +51,7 @@ def _readings(written: str) -> tuple[str, ...]:
 def unit_after(text: str, place: int, wanted: str = "") -> str:
     found = _UNIT_AFTER.match(text, place)
     word = found[1].casefold() if found else ""
-    word = _MISREAD_UNITS.get(word, word)
+    word = word if word == "mrn" else _UNIT_BY_KEY.get(ocr_name_key(word), word)
     # In running text, "in" is nearly always the preposition.
     return word if word == wanted.casefold() or (word != "in" and is_unit(word.partition("/")[0])) else ""
 
@@ -72,8 +68,8 @@ def written_numbers(text: str) -> Iterator[ValueMention]:
                 written, end = f"{written}-{ones[1]}", ones.end()
                 done = end
         elif found["misread"]:
-            written, way = written.translate(AS_DIGITS).replace(" ", ""), "misread number"
-        readings = _readings(written)
+            written, way = as_digits(written).replace(" ", ""), "misread number"
+        readings = _parsed_values(written)
         for number, value in enumerate(readings):
             yield ValueMention(
                 start, end, value, *((way, "") if len(readings) == 1 else ("either notation", str(number)))
@@ -108,7 +104,7 @@ def fraction_roles(words: TokenisedText) -> Array:
 
 
 def _sums(words: TokenisedText, numbers: list[ValueMention]) -> Iterator[ValueMention]:
-    """A count is often given part by part, each in the same words, and its total nowhere."""
+    """Totals of counts that are given part by part in the same words, such as nodes for each specimen."""
     series, roles = defaultdict(list), fraction_roles(words)
     firsts, lasts = words.covering(*np.array([mention[:2] for mention in numbers], int).reshape(-1, 2).T)
     for mention, first, last in zip(numbers, firsts, lasts, strict=True):
@@ -120,10 +116,10 @@ def _sums(words: TokenisedText, numbers: list[ValueMention]) -> Iterator[ValueMe
             elif len(after) > 2:
                 series[f"{mention.way} {after}"].append(mention)
     for pattern, parts in series.items():
-        if 1 < len(parts) <= _MOST_SUMMED:
+        if 1 < len(parts) <= _MAX_SUMMED:
             counts = [int(part.key) for part in parts]
             total, largest = sum(counts), max(counts)
-            # The text has said one thing twice, or has given the total itself.
+            # A count may be repeated, or the total may be stated already.
             restated = total == 2 * largest > 2 or (largest > 3 and counts.count(largest) > 1)
             way = "doubtful sum" if restated else "sum"
             yield from (
@@ -137,14 +133,15 @@ def date_spans(words: TokenisedText) -> list[int]:
 
 
 def find_date_mentions(words: TokenisedText, day_first: bool | None) -> Iterator[ValueMention]:
-    """Where the order of day and month is not known, both readings are offered and the answers teach it."""
-    for found in _DATE.finditer(words.item.text):
-        group = "numeric" if found["numeric"] else "worded"
-        written = found[group].translate(AS_DIGITS).replace(" ", "") if found["numeric"] else found[group]
+    """Where the order of day and month is not known, both dates are candidates and the ranker learns it."""
+    text = repair_ocr(unaccent(words.item.text))
+    for start, end, written in sorted(
+        {*find_dates(text), *((*found.span(), found[0]) for found in _COMPACT_DATE.finditer(text))}
+    ):
         readings = {}
         for order in (True, False) if day_first is None else (day_first,):
             with suppress(UnclearValueError):
                 readings[normalise("date", written, day_first=order)] = order
         for value, order in readings.items():
             way = ("date", "") if len(readings) == 1 else ("either order", f"day first: {order}")
-            yield ValueMention(*found.span(group), value, *way)
+            yield ValueMention(start, end, value, *way)

@@ -10,12 +10,14 @@ from chartsift.ml.extraction.mentions import NOT_STATED, ValueMention, is_denied
 from chartsift.ml.extraction.name_features import name_stems, named_tokens
 from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
 from chartsift.ml.protocol import Task
+from chartsift.text.ocr_confusions import lookalikes
 from chartsift.text.quantities import NUMBER_WORDS
 from chartsift.text.vocabulary.matcher import TermMatcher
 from chartsift.text.vocabulary.term import VocabularyEntry
 
 _ROMAN = ["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"]
-_LOOKALIKES = {"0": "[0OoQ]", "1": "[1lI!]", "5": "[5S]", "8": "[8B]", "-": "[-–−]"}
+# A bar is left out, because it parts the cells of a table more often than it stands for 1.
+_MISREAD = {digit: f"[{lookalikes(digit).replace('|', '')}]" for digit in "0158"} | {"-": "[-–−]"}
 _PIECE = re.compile(r"\d+|[^\W\d_]+|[+-](?!\w)")
 _CODE = re.compile(r"[^\W\d_]{1,3} ?\d.{0,10}")
 # What may touch a code: a short prefix such as the p of pT2, or another code.
@@ -25,7 +27,7 @@ _FOLLOWS_A_CODE = re.compile(r"[A-Z] ?[\dlI]\w{0,2}\W+$")
 _FEW = 8
 _NAME_REACH = 4
 Meanings = dict[str, list[tuple[str, str]]]
-"""For something written, the options that it may stand for, each with its way."""
+"""For a written form, the options that it may mean, each with its match type."""
 
 
 def _numerals(piece: str) -> set[str]:
@@ -147,7 +149,7 @@ class OptionFinder:
         for last in np.flatnonzero(named[-1]).tolist():
             first = max(0, last - len(named) + 1)
             if named[:, max(0, first - 1) : last + 1].any(1).mean() > 0.5:
-                label = words.passage.assertion_at((int(words.start[first]), int(words.end[last]))).label
+                label = words.assertions.assertion_at((int(words.start[first]), int(words.end[last]))).label
                 yield from (
                     token_mention(words, first, last, key, "field named", f"{label} {key}") for key in self._keys
                 )
@@ -162,7 +164,7 @@ def _follows_name(words: TokenisedText, named: Array, place: int) -> bool:
 def _code_pattern(parts: tuple[str, ...]) -> str:
     pattern = ""
     for place, part in enumerate(parts):
-        body = "".join(_LOOKALIKES.get(character, re.escape(character)) for character in part)
+        body = "".join(_MISREAD.get(character, re.escape(character)) for character in part)
         if place < 2:
             pattern += (" ?" if place else "") + body
         elif part.isalpha():

@@ -21,7 +21,7 @@ DIVIDERS = {
 
 @dataclass(frozen=True)
 class Excerpt:
-    """Stretches of an item's text, read as an item of their own."""
+    """Spans of an item's text, as an item of their own."""
 
     whole: Item
     pieces: tuple[Span, ...]
@@ -51,11 +51,11 @@ class Excerpt:
         ]
 
 
-def divide(item: Item, way: str) -> list[Excerpt]:
+def divide(item: Item, divider: str) -> list[Excerpt]:
     """Passages with one label, such as specimen B's diagnosis and its description further down, are joined."""
-    divider = DIVIDERS[way]
+    pattern = DIVIDERS[divider]
     cuts = [
-        (found.start(), found["label"] if divider.groups else found.start()) for found in divider.finditer(item.text)
+        (found.start(), found["label"] if pattern.groups else found.start()) for found in pattern.finditer(item.text)
     ]
     pieces = defaultdict(list)
     for (start, label), (end, _) in pairwise([(0, -1), *cuts, (len(item.text), -1)]):

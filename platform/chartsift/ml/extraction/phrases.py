@@ -4,12 +4,13 @@ import numpy as np
 
 from chartsift.ml.extraction.mentions import MentionTable
 from chartsift.ml.extraction.priors import DENSE_COLUMN
-from chartsift.ml.extraction.tokens import TOKEN, Array, TokenisedText, hash_of, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
 from chartsift.text.folding import normalise_text
+from chartsift.text.tokens import TOKEN
 
 SHORT, LONG = 7, 60
 """In tokens."""
-_MOST_CLAUSES = 8
+_MAX_CLAUSES = 8
 _KEPT_MARKS = frozenset("+<>≤≥%?±")
 _CLOSERS = [hash_of(mark) for mark in ")]+-%"]
 _OPENERS = [hash_of(mark) for mark in "<>≤≥$€£#"]
@@ -49,9 +50,13 @@ def _runs(words: TokenisedText) -> tuple[Array, Array]:
     count, solid = len(words.tokens), words.is_word | words.is_number
     places = np.arange(count)
     may_open = solid | np.isin(words.exact, _OPENERS)
-    closes = np.isin(words.exact, _CLOSERS) & words.glued[:-1] & ~(words.glued[1:] & take_or_zero(solid, places + 1))
+    closes = (
+        np.isin(words.exact, _CLOSERS)
+        & words.no_space_before[:-1]
+        & ~(words.no_space_before[1:] & take_or_zero(solid, places + 1))
+    )
     # No value starts or ends with a word like "of", unless its capital or its place says so.
-    linking = words.is_small & np.array([token.islower() for token in words.tokens], bool)
+    linking = words.is_stop_word & np.array([token.islower() for token in words.tokens], bool)
     colon = words.exact == hash_of(":")
     may_open &= ~linking | words.opens_line[:-1] | take_or_zero(colon, places - 1)
     may_close = (solid | closes) & (~linking | words.opens_line[1:] | take_or_zero(colon, places - 1))
@@ -61,8 +66,8 @@ def _runs(words: TokenisedText) -> tuple[Array, Array]:
     breaks = np.isin(words.exact, _BREAKS)
     openings = places[may_open & (words.opens_line[:-1] | take_or_zero(colon, places - 1))]
     closings = places[may_close & (words.opens_line[1:] | take_or_zero(breaks, places + 1))]
-    ahead = np.searchsorted(closings, openings + SHORT)[:, None] + np.arange(_MOST_CLAUSES)
-    first = np.concatenate([first, np.repeat(openings, _MOST_CLAUSES)])
+    ahead = np.searchsorted(closings, openings + SHORT)[:, None] + np.arange(_MAX_CLAUSES)
+    first = np.concatenate([first, np.repeat(openings, _MAX_CLAUSES)])
     last = np.concatenate([last, take_or_zero(closings + 1, ahead).ravel() - 1])
 
     kept = take_or_zero(may_close, last) & (last - first < LONG)

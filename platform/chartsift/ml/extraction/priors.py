@@ -1,9 +1,9 @@
-"""What is believed of any field before its first answer: each trait's weight, and how far answers may move it."""
+"""The Gaussian prior of each dense feature's weight: its mean and standard deviation."""
 
 import numpy as np
 
 PRIORS: dict[str, tuple[float, float]] = {
-    # How a mention was read.
+    # How a mention matched.
     "phrase": (-3.5, 1.5),
     "number": (-2, 0.5),
     "spelled number": (-2.3, 0.5),

@@ -1,6 +1,6 @@
 """Fields that repeat together, such as each specimen's side, size and grade.
 
-The answers show how documents set their rows apart. Each passage is then a small document with one value a field.
+The answers decide how documents are divided into passages. Each passage then has one value for each field.
 """
 
 import json
@@ -18,9 +18,9 @@ from chartsift.ml.extraction.passages import DIVIDERS, Excerpt, divide
 from chartsift.ml.extraction.tokens import tokenise_item
 from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task
 
-_JUDGED_ON = 10
-_MOST_EMPTY = 6
-_LEAST_FOR_A_ROW = 0.5
+_DIVIDER_SAMPLE = 10
+_MAX_EMPTY = 6
+_MIN_ROW_CONFIDENCE = 0.5
 _FILE = "group.json"
 
 
@@ -32,7 +32,7 @@ class GroupExample:
 
 
 @dataclass(frozen=True)
-class _Placing:
+class _RowAssignment:
     found: float
     """The share of the values that stand in their row's passage."""
     passages: list[tuple[Item, tuple[str | None, ...]]]
@@ -42,15 +42,15 @@ class GroupLearner:
     def __init__(self, tasks: Sequence[Task], settings: Mapping[str, FieldSettings] | None = None) -> None:
         """`settings` are by task name."""
         self.learners = [FieldLearner(replace(task, many=False), (settings or {}).get(task.name)) for task in tasks]
-        self.way = next(iter(DIVIDERS))
-        self._placings: dict[tuple[GroupExample, str], _Placing] = {}
+        self.divider = next(iter(DIVIDERS))
+        self._assignments: dict[tuple[GroupExample, str], _RowAssignment] = {}
 
     def fit(self, examples: Sequence[GroupExample]) -> None:
         current = set(examples)
-        self._placings = {key: placing for key, placing in self._placings.items() if key[0] in current}
-        judged = [example for example in examples if example.rows][:_JUDGED_ON]
-        self.way = max(DIVIDERS, key=lambda way: sum(self._place(example, way).found for example in judged))
-        passages = [passage for example in examples for passage in self._place(example, self.way).passages]
+        self._assignments = {key: assignment for key, assignment in self._assignments.items() if key[0] in current}
+        judged = [example for example in examples if example.rows][:_DIVIDER_SAMPLE]
+        self.divider = max(DIVIDERS, key=lambda divider: sum(self._place(example, divider).found for example in judged))
+        passages = [passage for example in examples for passage in self._place(example, self.divider).passages]
         for column, learner in enumerate(self.learners):
             learner.fit([Example(item, (value,) if (value := row[column]) else ()) for item, row in passages])
 
@@ -61,27 +61,30 @@ class GroupLearner:
     def save(self, folder: Path) -> None:
         for column, learner in enumerate(self.learners):
             learner.save(folder / str(column))
-        (folder / _FILE).write_text(json.dumps({"way": self.way, "fields": len(self.learners)}))
+        (folder / _FILE).write_text(json.dumps({"way": self.divider, "fields": len(self.learners)}))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         facts, group = json.loads((folder / _FILE).read_text()), cls(())
-        group.way, group.learners = facts["way"], [FieldLearner.load(folder / str(n)) for n in range(facts["fields"])]
+        group.divider, group.learners = (
+            facts["way"],
+            [FieldLearner.load(folder / str(n)) for n in range(facts["fields"])],
+        )
         return group
 
     def _rows(self, item: Item) -> list[tuple[Prediction, ...]]:
-        excerpts = divide(item, self.way)
+        excerpts = divide(item, self.divider)
         columns = [learner.predict([excerpt.item for excerpt in excerpts]) for learner in self.learners]
         return [
             tuple(_in_whole(cell, excerpt) for cell in row)
             for excerpt, *row in zip(excerpts, *columns, strict=True)
-            if any(value.evidence and value.confidence >= _LEAST_FOR_A_ROW for cell in row for value in cell.chosen)
+            if any(value.evidence and value.confidence >= _MIN_ROW_CONFIDENCE for cell in row for value in cell.chosen)
         ]
 
-    def _place(self, example: GroupExample, way: str) -> _Placing:
+    def _place(self, example: GroupExample, divider: str) -> _RowAssignment:
         """Give each row the passage that holds most of its values."""
-        if (example, way) not in self._placings:
-            items = [excerpt.item for excerpt in divide(example.item, way)]
+        if (example, divider) not in self._assignments:
+            items = [excerpt.item for excerpt in divide(example.item, divider)]
             held = np.zeros((len(items), len(example.rows)))
             for column, learner in enumerate(self.learners):
                 for place, item in enumerate(items):
@@ -89,13 +92,13 @@ class GroupLearner:
                         tokenise_item(item), [row[column] for row in example.rows]
                     )
             pairs = {place: row for place, row in zip(*linear_sum_assignment(-held), strict=True) if held[place, row]}
-            empty = [place for place in np.argsort(-held.sum(1), kind="stable") if place not in pairs][:_MOST_EMPTY]
+            empty = [place for place in np.argsort(-held.sum(1), kind="stable") if place not in pairs][:_MAX_EMPTY]
             blank = (None,) * len(self.learners)
-            self._placings[example, way] = _Placing(
+            self._assignments[example, divider] = _RowAssignment(
                 sum(held[pair] for pair in pairs.items()) / max(1, len(example.rows) * len(self.learners)),
                 [(items[p], example.rows[pairs[p]] if p in pairs else blank) for p in sorted([*pairs, *empty])],
             )
-        return self._placings[example, way]
+        return self._assignments[example, divider]
 
 
 def _in_whole(prediction: Prediction, excerpt: Excerpt) -> Prediction:

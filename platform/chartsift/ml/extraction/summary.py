@@ -13,7 +13,7 @@ from chartsift.ml.extraction.prediction import find_candidates
 from chartsift.ml.extraction.tokens import hash_of, stem_of, tokenise_item
 from chartsift.ml.protocol import Item
 
-_MOST_CUES = 10
+_MAX_WORDS = 10
 _NEAR = 3
 
 
@@ -28,7 +28,7 @@ class KnownTerm:
 
 @dataclass(frozen=True)
 class FieldSummary:
-    """Cue words and sections come strongest first, and terms commonest first."""
+    """Context words and sections come strongest first, and terms commonest first."""
 
     before: Sequence[str] = ()
     after: Sequence[str] = ()
@@ -39,30 +39,32 @@ class FieldSummary:
 
 
 def context_words(model: FieldModel, answered: Iterable[tuple[Item, Iterable[str]]]) -> dict[str, list[str]]:
-    """The model keeps only hashes of cues, so their words are read again from around accepted values."""
-    seen: dict[str, Counter[str]] = {cue: Counter() for cue in ("before", "after", "beside", "above", "section")}
+    """The model keeps only hashes, so the words are recovered from around accepted values."""
+    seen: dict[str, Counter[str]] = {
+        position: Counter() for position in ("before", "after", "beside", "above", "section")
+    }
     for item, keys in answered:
         words = tokenise_item(item)
-        mentions, slate = find_candidates(model, words)
+        mentions, candidates = find_candidates(model, words)
         right = np.flatnonzero(np.isin(mentions.value, [mentions.keys.get(key, -1) for key in keys]))
         if not len(right):
             continue
-        best = right[[slate.rows[right].scores(model.ranker.weights).argmax()]]
+        best = right[[candidates.rows[right].scores(model.ranker.weights).argmax()]]
         first, last = words.covering(mentions.start[best], mentions.end[best])
         tokens = dict(zip(("before", "after"), words.around(first, last, _NEAR, _NEAR), strict=True))
         if layout := layout_of(words):
             tokens |= {"beside": layout.beside[first], "above": layout.above[first]}
-        for cue, places in tokens.items():
-            seen[cue].update({words.tokens[place].casefold() for place in places.ravel() if place >= 0})
+        for position, places in tokens.items():
+            seen[position].update({words.tokens[place].casefold() for place in places.ravel() if place >= 0})
         seen["section"].update(name for name, start, end in words.section_names if start <= mentions.start[best] < end)
-    cues = {}
-    for cue, counts in seen.items():
-        codes = np.array([hash_of(word if cue == "section" else stem_of(word)) for word in counts], np.int64)
-        weights = dict(zip(counts, model.ranker.weights[hashed_slots(cue, codes)], strict=True))
+    context = {}
+    for position, counts in seen.items():
+        codes = np.array([hash_of(word if position == "section" else stem_of(word)) for word in counts], np.int64)
+        weights = dict(zip(counts, model.ranker.weights[hashed_slots(position, codes)], strict=True))
         helpful = [word for word in counts if weights[word] > 0 and counts[word] > 1]
-        cues[cue] = sorted(helpful, key=lambda word: (-weights[word] * counts[word], word))[:_MOST_CUES]
-    cues["sections"] = cues.pop("section")
-    return cues
+        context[position] = sorted(helpful, key=lambda word: (-weights[word] * counts[word], word))[:_MAX_WORDS]
+    context["sections"] = context.pop("section")
+    return context
 
 
 def known_terms(model: FieldModel) -> list[KnownTerm]:

@@ -13,13 +13,13 @@ from chartsift.ml.protocol import Item
 from chartsift.text.assertion.rules import AssertionDetector
 from chartsift.text.quantities import NUMBER_WORDS, is_unit
 from chartsift.text.sections import find_sections
+from chartsift.text.tokens import TOKEN
 
 Array = NDArray[Any]
-TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|\S")
 STEM_LENGTH = 6
-_SMALL_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
+_STOP_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
     or she than that the their then there these they this to was we were which who with without"""
-STOP_WORDS = frozenset(_SMALL_WORDS.split())
+STOP_WORDS = frozenset(_STOP_WORDS.split())
 _RUNS = re.compile(r"(.)\1{2,}")
 
 
@@ -44,27 +44,27 @@ def _describe(token: str) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class TokenisedText:
-    """Each array has one entry for each token. The codes are hashes, and 0 stands for "nothing here"."""
+    """Each array has an entry for each token. From `exact` on they are hashes, with 0 for "no token"."""
 
     item: Item
     tokens: list[str]
     start: Array
     end: Array
+    line: Array
+    is_word: Array
+    is_number: Array
     exact: Array
     stem: Array
     shape: Array
-    sort: Array
-    """Letters, digits, or which mark."""
+    char_class: Array
+    """Letter, digit, or the punctuation mark itself."""
     ending: Array
     long_ending: Array
     beginning: Array
-    is_word: Array
-    is_number: Array
-    line: Array
 
     @cached_property
-    def glued(self) -> Array:
-        """Whether no space comes before the token. One entry more says no for the end of the text."""
+    def no_space_before(self) -> Array:
+        """It has one more entry, False, for the end of the text."""
         return np.concatenate([[False], self.start[1:] == self.end[:-1], [False]])[: len(self.tokens) + 1]
 
     @cached_property
@@ -95,11 +95,11 @@ class TokenisedText:
         return codes
 
     @cached_property
-    def passage(self) -> AssertionDetector:
+    def assertions(self) -> AssertionDetector:
         return AssertionDetector(self.item.text)
 
     @cached_property
-    def is_small(self) -> Array:
+    def is_stop_word(self) -> Array:
         return np.isin(self.exact, [hash_of(word) for word in STOP_WORDS])
 
     @cached_property
@@ -133,23 +133,8 @@ def tokenise_item(item: Item) -> TokenisedText:
     found = list(TOKEN.finditer(item.text))
     tokens = [match[0] for match in found]
     start, end = np.array([match.span() for match in found], np.int64).reshape(-1, 2).T
-    *codes, is_word, is_number = np.array([_describe(token) for token in tokens], np.int64).reshape(-1, 9).T
+    *hashes, is_word, is_number = np.array([_describe(token) for token in tokens], np.int64).reshape(-1, 9).T
     breaks = [match.end() for match in re.finditer(r"[\r\n\f]\s*", item.text)]
-    exact, stem, shape, sort, ending, long_ending, beginning = codes
-    line = np.searchsorted(breaks, start, "right")
     return TokenisedText(
-        item,
-        tokens,
-        start,
-        end,
-        exact,
-        stem,
-        shape,
-        sort,
-        ending,
-        long_ending,
-        beginning,
-        is_word > 0,
-        is_number > 0,
-        line,
+        item, tokens, start, end, np.searchsorted(breaks, start, "right"), is_word > 0, is_number > 0, *hashes
     )

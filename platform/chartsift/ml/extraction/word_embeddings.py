@@ -1,4 +1,4 @@
-"""What single words mean, from the sentence encoder, so that one accepted drug speaks for other drugs."""
+"""Word embeddings from the sentence encoder, so that one accepted drug raises the score of other drugs."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -12,19 +12,19 @@ from chartsift.ml.hub import MissingWeightsError
 
 DIMENSIONS = 384
 """A wider encoder's vectors are cut to this."""
-_MOST_WORDS = 200_000
-_LONGEST_WORD = 30
+_MAX_WORDS = 200_000
+_MAX_WORD_LENGTH = 30
 _SETTING = "CHARTSIFT_ENCODER"
 
 
 class WordEmbeddings:
-    """Vectors by a word's number. Number 0 has no meaning, and nor has any word without an encoder."""
+    """Vectors by word id. Id 0 is the zero vector, which every word gets when there is no encoder."""
 
     def __init__(self, name: str) -> None:
         self.notices: list[str] = []
         # Pages of zeros take no memory until they are written.
-        self.vectors = np.zeros((_MOST_WORDS, DIMENSIONS), np.float32)
-        self._numbers: dict[str, int] = {}
+        self.vectors = np.zeros((_MAX_WORDS, DIMENSIONS), np.float32)
+        self._ids: dict[str, int] = {}
         self._encode: Callable[[str], Array] | None = None
         self._centre = np.zeros(DIMENSIONS, np.float32)
         try:
@@ -34,19 +34,19 @@ class WordEmbeddings:
                 f"Text fields learn without the meaning of words, so they take more answers. {name} cannot be used: "
                 f"{error}. Set {_SETTING} to a folder with the model's files, or to off, and start again."
             ]
-        self._centre = self.vectors[self.number(sorted(STOP_WORDS))].mean(0)
+        self._centre = self.vectors[self.ids(sorted(STOP_WORDS))].mean(0)
 
-    def number(self, words: Iterable[str]) -> Array:
-        return np.array([self._numbers.get(word) or self._enter(word) for word in words], np.int32)
+    def ids(self, words: Iterable[str]) -> Array:
+        return np.array([self._ids.get(word) or self._enter(word) for word in words], np.int32)
 
     def _enter(self, word: str) -> int:
-        number = len(self._numbers) + 1
-        if not self._encode or number == _MOST_WORDS or len(word) > _LONGEST_WORD:
+        number = len(self._ids) + 1
+        if not self._encode or number == _MAX_WORDS or len(word) > _MAX_WORD_LENGTH:
             return 0
         vector = self._encode(word)[0][:DIMENSIONS]
         self.vectors[number, : len(vector)] = vector / np.linalg.norm(vector)
         self.vectors[number] -= self._centre / 2
-        self._numbers[word] = number
+        self._ids[word] = number
         return number
 
 
@@ -58,5 +58,5 @@ def word_embeddings() -> WordEmbeddings:
 @lru_cache(maxsize=256)
 def word_ids(words: TokenisedText) -> Array:
     numbers = np.zeros(len(words.tokens), np.int32)
-    numbers[words.word_tokens] = word_embeddings().number(words.tokens[place].casefold() for place in words.word_tokens)
+    numbers[words.word_tokens] = word_embeddings().ids(words.tokens[place].casefold() for place in words.word_tokens)
     return numbers

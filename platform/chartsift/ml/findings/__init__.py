@@ -1,5 +1,5 @@
-"""Whether a text affirms, denies or doubts what it mentions.
+"""Classifies a report as positive, negative or uncertain for a finding, from the assertions of its mentions.
 
-Answers teach a finding new terms (`finding_terms`) and a team's own rules (`mentions`). Its confidence is the share of
-similar reports that it got right when they were held out. Before there are answers, that is a fixed guess.
+It learns new terms (`terms`) and a team's own labelling rules (`mention_classifier`). Confidence is cross-validated
+accuracy on similar reports, smoothed towards a fixed prior.
 """

@@ -1,4 +1,4 @@
-"""From a report's mentions to its finding, and from a report's answer back to its mentions."""
+"""Aggregates mention labels into a report's label, and infers mention labels from a report's answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from chartsift.ml.protocol import Example, Span
 from chartsift.text.assertion.rules import LABELS, NEGATIVE, POSITIVE, UNCERTAIN
 
 OUTCOMES = (*LABELS, NOT_MENTIONED)
-SURE = 0.75
+MIN_CLEAR_CONFIDENCE = 0.75
 
 Probabilities = NDArray[np.float64]
 """A row for each mention, a column for each of OUTCOMES."""
@@ -20,54 +20,58 @@ Probabilities = NDArray[np.float64]
 @dataclass(frozen=True)
 class ReportOutcome:
     outcome: str
-    grounds: str
-    """`clear`; `mixed`, if mentions disagree or are doubtful; `background`, if only the history speaks;
-    `elsewhere`, if no mention is about the patient today; or `silent`, if there is none."""
+    basis: str
+    """How the outcome was reached: `clear`, or one of these.
+
+    `mixed`: the mentions disagree or have low confidence. `background`: only the history mentions it. `elsewhere`: no
+    mention is about the patient today. `silent`: there is no mention.
+    """
     evidence: tuple[Span, ...] = ()
 
 
-def aggregate(sightings: Sequence[FindingMention], chances: Probabilities) -> ReportOutcome:
-    """The weightiest section that speaks decides. In it, positive outweighs uncertain, and uncertain negative."""
-    labels = [OUTCOMES[best] for best in chances.argmax(axis=1)]
+def aggregate(mentions: Sequence[FindingMention], probabilities: Probabilities) -> ReportOutcome:
+    """The highest-ranked section with a mention decides. In it, positive beats uncertain, which beats negative."""
+    labels = [OUTCOMES[best] for best in probabilities.argmax(axis=1)]
     counting = [n for n, label in enumerate(labels) if label != NOT_MENTIONED]
     if not counting:
         return ReportOutcome(
-            NOT_MENTIONED, "elsewhere" if sightings else "silent", tuple(s.mention.span for s in sightings)
+            NOT_MENTIONED, "elsewhere" if mentions else "silent", tuple(s.features.span for s in mentions)
         )
-    rank = max(sightings[n].rank for n in counting)
-    deciding = [n for n in counting if sightings[n].rank == rank]
+    rank = max(mentions[n].rank for n in counting)
+    deciding = [n for n in counting if mentions[n].rank == rank]
     outcome = next(label for label in (POSITIVE, UNCERTAIN, NEGATIVE) if any(labels[n] == label for n in deciding))
     agreeing = [n for n in deciding if labels[n] == outcome]
-    sureness = chances[agreeing].max(axis=1)
+    confidences = probabilities[agreeing].max(axis=1)
     # One mention makes a report positive, but it takes all of them to make it negative.
-    sure = (sureness.min() if outcome == NEGATIVE else sureness.max()) >= SURE
+    sure = (confidences.min() if outcome == NEGATIVE else confidences.max()) >= MIN_CLEAR_CONFIDENCE
     # An impression that denies one term does not clear findings that affirm another.
     is_contradicted = outcome == NEGATIVE and any(
-        labels[n] != NEGATIVE and sightings[n].rank > BACKGROUND for n in counting
+        labels[n] != NEGATIVE and mentions[n].rank > BACKGROUND for n in counting
     )
     is_clear = sure and agreeing == deciding and not is_contradicted
-    grounds = "background" if rank == BACKGROUND else "clear" if is_clear else "mixed"
-    evidence = {span for n in agreeing for span in (sightings[n].mention.span, sightings[n].cue) if span}
-    return ReportOutcome(outcome, grounds, tuple(sorted(evidence)))
+    basis = "background" if rank == BACKGROUND else "clear" if is_clear else "mixed"
+    evidence = {span for n in agreeing for span in (mentions[n].features.span, mentions[n].trigger) if span}
+    return ReportOutcome(outcome, basis, tuple(sorted(evidence)))
 
 
 def infer_mention_labels(
-    example: Example, sightings: Sequence[FindingMention], chances: Probabilities
+    example: Example, mentions: Sequence[FindingMention], probabilities: Probabilities
 ) -> dict[int, str]:
-    """The fewest labels for mentions, by position, that would make the report roll up to its answer."""
+    """The fewest mention labels, by position, that make the report aggregate to its answer."""
     answer = answer_of(example)
-    if answer == NOT_MENTIONED or not sightings:
-        return dict.fromkeys(range(len(sightings)), NOT_MENTIONED)
-    labels = [OUTCOMES[best] for best in chances.argmax(axis=1)]
-    everything = range(len(sightings))
+    if answer == NOT_MENTIONED or not mentions:
+        return dict.fromkeys(range(len(mentions)), NOT_MENTIONED)
+    labels = [OUTCOMES[best] for best in probabilities.argmax(axis=1)]
+    everything = range(len(mentions))
     counting = [n for n in everything if labels[n] != NOT_MENTIONED]
-    marked = [n for n in everything if any(overlap(sightings[n].mention.span, span) for span in example.spans)]
-    rank = max(sightings[n].rank for n in marked or counting or everything)
+    marked = [n for n in everything if any(overlap(mentions[n].features.span, span) for span in example.spans)]
+    rank = max(mentions[n].rank for n in marked or counting or everything)
     likeliest = max(
-        marked or [n for n in everything if sightings[n].rank >= rank], key=lambda n: chances[n, OUTCOMES.index(answer)]
+        marked or [n for n in everything if mentions[n].rank >= rank],
+        key=lambda n: probabilities[n, OUTCOMES.index(answer)],
     )
     outweighing = {POSITIVE: (), UNCERTAIN: (POSITIVE,), NEGATIVE: LABELS}[answer]
-    wanted = {n: answer for n in counting if sightings[n].rank >= rank and labels[n] in outweighing}
+    wanted = {n: answer for n in counting if mentions[n].rank >= rank and labels[n] in outweighing}
     return wanted | {likeliest: answer}
 
 

@@ -1,7 +1,6 @@
-"""Learning where a team's labels for mentions part from the rules.
+"""Learns where a team's labels for mentions differ from the assertion rules.
 
-A multinomial logistic regression whose scores start from the rules' verdict. With no examples it is the rules, and each
-word moves it only as far as the examples insist.
+A multinomial logistic regression with a fixed bias towards the rules' label, so with no examples it equals the rules.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,36 +18,35 @@ from chartsift.text.assertion.rules import AssertionDetector
 from chartsift.text.assertion.triggers import normalised_tokens
 
 RULE_BIAS = 3.0
-"""The rules' verdict leads by this much: about 90% likely."""
+"""Added to the score of the rules' label, which gives it a probability of about 90%."""
 PENALTY = 0.5
 FOLDS = 5
-NEAR = 6
+WINDOW = 6
 """Words on each side."""
 
 
 @dataclass(frozen=True)
 class MentionFeatures:
     span: Span
-    verdict: str
-    """What the rules make of it."""
+    rule_label: str
     features: Mapping[str, float]
 
 
-def mention_features(passage: AssertionDetector, span: Span) -> MentionFeatures:
-    judgement = passage.assertion_at(span)
-    before, inside, after = passage.words_around(span)
-    label = judgement.label
-    cue = " ".join(normalised_tokens(passage.text[slice(*judgement.cue)])) if judgement.cue else ""
-    features = {f"verdict:{label}": 0.5, f"cue:{label}:{cue}": 1.0 if cue else 0.0}
+def mention_features(detector: AssertionDetector, span: Span) -> MentionFeatures:
+    assertion = detector.assertion_at(span)
+    before, inside, after = detector.words_around(span)
+    label = assertion.label
+    trigger = " ".join(normalised_tokens(detector.text[slice(*assertion.trigger)])) if assertion.trigger else ""
+    features = {f"verdict:{label}": 0.5, f"cue:{label}:{trigger}": 1.0 if trigger else 0.0}
     groups = {
-        "far before": (before[:-NEAR], 0.25),
-        "before": (before[-NEAR:], 0.5),
-        "pair before": (map(" ".join, pairwise(before[-NEAR:])), 0.5),
+        "far before": (before[:-WINDOW], 0.25),
+        "before": (before[-WINDOW:], 0.5),
+        "pair before": (map(" ".join, pairwise(before[-WINDOW:])), 0.5),
         "last": (before[-1:], 0.7),
         "inside": (inside, 0.5),
         "next": (after[:1], 0.5),
-        "after": (after[:NEAR], 0.5),
-        "pair after": (map(" ".join, pairwise(after[:NEAR])), 0.5),
+        "after": (after[:WINDOW], 0.5),
+        "pair after": (map(" ".join, pairwise(after[:WINDOW])), 0.5),
     }
     for place, (words, strength) in groups.items():
         features.update((f"{place}:{word}", strength) for word in words)
@@ -66,7 +64,7 @@ class MentionClassifier:
         columns = _columns(mentions)
         unknown = [0.0] * len(self.labels)
         weights = np.array([self.weights.get(name, unknown) for name in columns]).reshape(-1, len(self.labels))
-        scores = _head_starts(mentions, self.labels) + _matrix(mentions, columns) @ weights
+        scores = _rule_biases(mentions, self.labels) + _matrix(mentions, columns) @ weights
         return np.asarray(softmax(scores, axis=1))
 
     def decide(self, mentions: Sequence[MentionFeatures]) -> list[str]:
@@ -76,18 +74,18 @@ class MentionClassifier:
 def train(
     labels: Sequence[str], mentions: Sequence[MentionFeatures], answers: Sequence[str], weights: Sequence[float]
 ) -> MentionClassifier:
-    if all(mention.verdict == answer for mention, answer in zip(mentions, answers, strict=True)):
+    if all(mention.rule_label == answer for mention, answer in zip(mentions, answers, strict=True)):
         return MentionClassifier(labels)
     columns = _columns(mentions)
-    matrix, head_starts = _matrix(mentions, columns), _head_starts(mentions, labels)
+    matrix, biases = _matrix(mentions, columns), _rule_biases(mentions, labels)
     transposed = matrix.T.tocsr()
     importance = np.array(weights)[:, None]
     wanted = np.equal.outer(np.array(answers), np.array(labels)) * importance
 
     def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        logs = log_softmax(head_starts + matrix @ flat.reshape(-1, len(labels)), axis=1)
-        slope = transposed @ (np.exp(logs) * importance - wanted)
-        return PENALTY / 2 * np.square(flat).sum() - (wanted * logs).sum(), slope.ravel() + PENALTY * flat
+        logs = log_softmax(biases + matrix @ flat.reshape(-1, len(labels)), axis=1)
+        gradient = transposed @ (np.exp(logs) * importance - wanted)
+        return PENALTY / 2 * np.square(flat).sum() - (wanted * logs).sum(), gradient.ravel() + PENALTY * flat
 
     start = np.zeros(len(columns) * len(labels))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40, "maxcor": 5, "ftol": 1e-4})
@@ -106,8 +104,8 @@ def train_unless_worse(
         rest = [*mentions[:start], *mentions[end:]]
         model = train(labels, rest, [*answers[:start], *answers[end:]], [1.0] * len(rest))
         held_out += model.decide(mentions[start:end])
-    verdicts = [mention.verdict for mention in mentions]
-    if f1_score(answers, held_out, average="macro") < f1_score(answers, verdicts, average="macro"):
+    rule_labels = [mention.rule_label for mention in mentions]
+    if f1_score(answers, held_out, average="macro") < f1_score(answers, rule_labels, average="macro"):
         return MentionClassifier(labels)
     return train(labels, mentions, answers, [1.0] * len(mentions))
 
@@ -124,5 +122,5 @@ def _matrix(mentions: Sequence[MentionFeatures], columns: Mapping[str, int]) -> 
     return csr_array((strengths, places, rows), shape=(len(mentions), len(columns)), dtype=float)
 
 
-def _head_starts(mentions: Sequence[MentionFeatures], labels: Sequence[str]) -> NDArray[np.float64]:
-    return RULE_BIAS * np.eye(len(labels))[[labels.index(mention.verdict) for mention in mentions]]
+def _rule_biases(mentions: Sequence[MentionFeatures], labels: Sequence[str]) -> NDArray[np.float64]:
+    return RULE_BIAS * np.eye(len(labels))[[labels.index(mention.rule_label) for mention in mentions]]

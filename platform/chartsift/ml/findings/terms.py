@@ -5,17 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from math import comb
 
-from chartsift.ml.findings.reports import WORD, AnalysedReport
+from chartsift.ml.findings.reports import AnalysedReport
 from chartsift.ml.protocol import Span
 from chartsift.text.ocr_confusions import lookalike_key
+from chartsift.text.tokens import WORD
 from chartsift.text.vocabulary.matcher import TermMatcher
 from chartsift.text.vocabulary.term import VocabularyEntry
 
-FEWEST_REPORTS = 3
-MOST_REPORTS = 300
-MOST_NEW_TERMS = 20
-CHANCE = 0.1
-"""How likely it may be that any one of the words tried fits the answers as well by luck."""
+MIN_REPORTS = 3
+MAX_REPORTS = 300
+MAX_NEW_TERMS = 20
+SIGNIFICANCE = 0.1
+"""For Fisher's test, before the Bonferroni correction for the number of words tried."""
 
 _STEM_MARKS = ("-", "*")
 
@@ -43,29 +44,29 @@ class FindingTerms:
             if any(stem in shape for stem in self._stems):
                 spans.update(places)
         apart: list[Span] = []
-        for span in sorted(map(report.passage.original, spans), key=lambda span: (span[0], -span[1])):
+        for span in sorted(map(report.detector.original, spans), key=lambda span: (span[0], -span[1])):
             if not apart or span[0] >= apart[-1][1]:
                 apart.append(span)
         return apart
 
 
 def missing_terms(unexplained: Sequence[AnalysedReport], contrary: Sequence[AnalysedReport]) -> list[str]:
-    """Words affirmed where people saw the finding and no known term did, and hardly ever where they saw none."""
-    left, contrary = list(unexplained[-MOST_REPORTS:]), contrary[-MOST_REPORTS:]
+    """Words that are affirmed in positive reports with no known term, and hardly ever in negative reports."""
+    left, contrary = list(unexplained[-MAX_REPORTS:]), contrary[-MAX_REPORTS:]
     terms: list[str] = []
-    while len(left) >= FEWEST_REPORTS and len(terms) < MOST_NEW_TERMS:
+    while len(left) >= MIN_REPORTS and len(terms) < MAX_NEW_TERMS:
         counts = Counter(word for report in left for word in report.words if word.isalpha() and len(word) > 1)
-        tried = [word for word, count in counts.items() if count >= FEWEST_REPORTS]
+        tried = [word for word, count in counts.items() if count >= MIN_REPORTS]
         ranked = []
         for word in tried:
             if (against := _contradictions(word, contrary, counts[word] // 5)) is None:
                 continue
             support = sum(report.affirms(word) for report in left)
-            luck = _luck(support, len(left), against, len(contrary))
-            if support >= max(FEWEST_REPORTS, 5 * against) and luck * len(tried) <= CHANCE:
-                # Among equals, a finding's name is the word that other reports take care to deny.
+            p_value = _fisher_p_value(support, len(left), against, len(contrary))
+            if support >= max(MIN_REPORTS, 5 * against) and p_value * len(tried) <= SIGNIFICANCE:
+                # Break ties in favour of the word that negative reports negate most often.
                 denied = sum(word in report.words for report in contrary) - against
-                ranked.append((luck, -denied, -len(word), word))
+                ranked.append((p_value, -denied, -len(word), word))
         if not ranked:
             break
         terms.append(min(ranked)[-1])
@@ -82,7 +83,7 @@ def _contradictions(word: str, contrary: Sequence[AnalysedReport], allowed: int)
     return count
 
 
-def _luck(support: int, unexplained: int, against: int, contrary: int) -> float:
+def _fisher_p_value(support: int, unexplained: int, against: int, contrary: int) -> float:
     """Fisher's exact test, one-sided."""
     seen = support + against
     ways = sum(comb(unexplained, seen - fewer) * comb(contrary, fewer) for fewer in range(against + 1))

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from functools import cache
 
 from chartsift.text.assertion.triggers import lexicon
+from chartsift.text.tokens import WORD
 
 # Some OCR programs write ¬ for a hyphen at the end of a line.
 LINE_END_HYPHEN = re.compile("[-\u2010\u2011\u00ad¬][ \t]*+[\r\n\f]\\s*+")
-_WORD = re.compile(r"([^\W_]+)")
+_WORD = re.compile(f"({WORD.pattern})")
 
 Matches = Sequence[re.Match[str]]
 """A text's words. The first group of each is its letters."""
@@ -42,9 +43,9 @@ def dehyphenate(text: str) -> tuple[str, dict[int, int]]:
     pieces, ends, done = [], {}, 0
     for parts in broken_words(text, words):
         start, end, whole = words[parts[0]].start(), words[parts[-1]].end(), whole_word(words, parts)
-        # A real hyphen joins a cue to a word: "non-invasive", "tumor-free". A break may split a cue: "with-out".
-        has_cue = words[parts[0]][1].lower() == "non" or words[parts[-1]][1].lower() in _cue_words()
-        if has_cue and whole.lower() not in _cue_words():
+        # A real hyphen joins a trigger to a word: "non-invasive", "tumor-free". A line break may split one: "with-out".
+        has_trigger = words[parts[0]][1].lower() == "non" or words[parts[-1]][1].lower() in _trigger_words()
+        if has_trigger and whole.lower() not in _trigger_words():
             joined = LINE_END_HYPHEN.sub(lambda line_end: " " * len(line_end[0]), text[start:end])
         else:
             joined, ends[start + len(whole)] = whole.ljust(end - start), end
@@ -65,9 +66,9 @@ def _letters(word: re.Match[str]) -> str:
 
 
 @cache
-def _cue_words() -> set[str]:
-    words, branches = set[str](), [lexicon().root]
-    for branch in branches:
-        words.update(branch.onward)
-        branches += branch.onward.values()
+def _trigger_words() -> set[str]:
+    words, nodes = set[str](), [lexicon().root]
+    for node in nodes:
+        words.update(node.children)
+        nodes += node.children.values()
     return words

@@ -1,7 +1,7 @@
-"""Judging mentions by the cues around them, with no training.
+"""Rule-based assertion detection: whether a mention is negated, uncertain, historical or about a relative.
 
-From a mention we walk outwards through its sentence. The nearest cue that points at it decides, unless the clause
-ends first. The idea of triggers with scopes is NegEx's (Chapman et al. 2001) and ConText's (Harkema et al. 2009).
+The nearest trigger in the sentence that points at the mention decides, unless the clause ends first. Triggers with
+scopes come from NegEx (Chapman et al. 2001) and ConText (Harkema et al. 2009).
 """
 
 import re
@@ -20,7 +20,7 @@ from chartsift.text.tokens import Span
 
 POSITIVE, NEGATIVE, UNCERTAIN = LABELS = ("positive", "negative", "uncertain")
 
-_JOINS = frozenset({",", "and", "or", "nor"})
+_CONJUNCTIONS = frozenset({",", "and", "or", "nor"})
 _PATIENT = frozenset(map(normalise_token, ("patient", "pt", "personal")))
 _NEW_TOPIC = re.compile(r"\n[ \t\r]*\n|[\n.][ \t]*(?:[A-Z]\w+(?: [A-Z]\w+){1,4}|[A-Z]{4,}):")
 _FOLLOWING = normalise_token("following")
@@ -31,7 +31,7 @@ class Assertion:
     label: str = POSITIVE
     past: bool = False
     relative: bool = False
-    cue: Span | None = None
+    trigger: Span | None = None
     """The words that decided the label."""
 
     @property
@@ -40,17 +40,17 @@ class Assertion:
         return self.label != NEGATIVE and not self.past and not self.relative
 
 
-class _Mention(NamedTuple):
-    """Token positions of a mention, and of the part of its sentence that is within reach."""
+class _TokenRange(NamedTuple):
+    """Token positions of a mention and of its sentence, which is cut to `MAX_SCOPE` on each side."""
 
     first: int
     end: int
-    opening: int
-    closing: int
+    left: int
+    right: int
 
 
 class AssertionDetector:
-    """A text, analysed once. Each span is then judged in constant time."""
+    """Analyses a text once. Each span is then classified in constant time."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -58,30 +58,30 @@ class AssertionDetector:
         self._words: list[str] = []
         self._starts: list[int] = []
         self._ends: list[int] = []
-        self._openings = [0]
-        self._phrases: list[TriggerMatch] = []
+        self._sentence_starts = [0]
+        self._matches: list[TriggerMatch] = []
         for tokens in sentences(self.dehyphenated):
             offset, words = len(self._words), list(map(normalise_token, map(re.Match.group, tokens)))
-            self._phrases += find_triggers(words, offset)
+            self._matches += find_triggers(words, offset)
             self._words += words
             self._starts += map(re.Match.start, tokens)
             self._ends += map(re.Match.end, tokens)
-            self._openings.append(len(self._words))
-        self._firsts = [phrase.first for phrase in self._phrases]
-        self._sections = [_bounded(section, text) for section in find_sections(text)]
+            self._sentence_starts.append(len(self._words))
+        self._firsts = [match.first for match in self._matches]
+        self._sections = [_trim_history(section, text) for section in find_sections(text)]
 
     def assertion_at(self, span: Span) -> Assertion:
         mention = self._locate(span)
         before, after = self._before(mention), self._after(mention)
         leading, trailing = self._leading(mention, before), self._trailing(mention, before, after)
         # "No effusion is present" is negative; "possible pneumonia was ruled out" is too.
-        deciding = trailing if trailing and (not leading or trailing.cue.meaning == NEGATIVE) else leading
+        deciding = trailing if trailing and (not leading or trailing.trigger.category == NEGATIVE) else leading
         section = self.section_at(span[0])
         return Assertion(
-            label=deciding.cue.meaning if deciding else POSITIVE,
-            past=section == "Past history" or self._is("past", mention, before, after),
-            relative=section == "Family history" or self._is("relative", mention, before, after),
-            cue=self.original((self._starts[deciding.first], self._ends[deciding.end - 1])) if deciding else None,
+            label=deciding.trigger.category if deciding else POSITIVE,
+            past=section == "Past history" or self._has_context("past", mention, before, after),
+            relative=section == "Family history" or self._has_context("relative", mention, before, after),
+            trigger=self.original((self._starts[deciding.first], self._ends[deciding.end - 1])) if deciding else None,
         )
 
     def original(self, span: Span) -> Span:
@@ -89,10 +89,12 @@ class AssertionDetector:
         return span[0], self._original_ends.get(span[1], span[1])
 
     def spans_with_triggers(self) -> Iterator[Span]:
-        """The stretches outside of which every mention is positive, and the patient's own."""
-        cued = (phrase for phrase in self._phrases if phrase.cue.meaning in (NEGATIVE, UNCERTAIN, "relative"))
-        for sentence in dict.fromkeys(bisect_right(self._openings, phrase.first) for phrase in cued):
-            yield self.original((self._starts[self._openings[sentence - 1]], self._ends[self._openings[sentence] - 1]))
+        """Outside these spans, every mention is positive and about the patient."""
+        relevant = (match for match in self._matches if match.trigger.category in (NEGATIVE, UNCERTAIN, "relative"))
+        for sentence in dict.fromkeys(bisect_right(self._sentence_starts, match.first) for match in relevant):
+            yield self.original(
+                (self._starts[self._sentence_starts[sentence - 1]], self._ends[self._sentence_starts[sentence] - 1])
+            )
         yield from ((section.start, section.end) for section in self._sections if section.name == "Family history")
 
     def section_at(self, position: int) -> str:
@@ -101,166 +103,176 @@ class AssertionDetector:
 
     def words_around(self, span: Span) -> tuple[list[str], list[str], list[str]]:
         """The words of the sentence before the span, in it, and after it, in lower case."""
-        first, end, opening, closing = self._locate(span)
+        first, end, left, right = self._locate(span)
         before, inside, after = (
             [self.dehyphenated[self._starts[place] : self._ends[place]].lower() for place in places]
-            for places in (range(opening, first), range(first, min(end, first + MAX_SCOPE)), range(end, closing))
+            for places in (
+                range(left, first),
+                range(first, min(end, first + MAX_SCOPE)),
+                range(end, right),
+            )
         )
         return before, inside, after
 
-    def _locate(self, span: Span) -> _Mention:
+    def _locate(self, span: Span) -> _TokenRange:
         first = bisect_right(self._ends, span[0])
         end = max(first, bisect_left(self._starts, span[1]))
-        opening = self._openings[bisect_right(self._openings, first) - 1]
-        closing = self._openings[bisect_left(self._openings, end)]
-        return _Mention(first, end, max(opening, first - MAX_SCOPE), min(closing, end + MAX_SCOPE))
+        left = self._sentence_starts[bisect_right(self._sentence_starts, first) - 1]
+        right = self._sentence_starts[bisect_left(self._sentence_starts, end)]
+        return _TokenRange(first, end, max(left, first - MAX_SCOPE), min(right, end + MAX_SCOPE))
 
-    def _before(self, mention: _Mention) -> list[TriggerMatch]:
+    def _before(self, mention: _TokenRange) -> list[TriggerMatch]:
         """Nearest first."""
-        low, high = bisect_left(self._firsts, mention.opening), bisect_left(self._firsts, mention.first)
-        return self._phrases[low:high][::-1]
+        low, high = bisect_left(self._firsts, mention.left), bisect_left(self._firsts, mention.first)
+        return self._matches[low:high][::-1]
 
-    def _after(self, mention: _Mention) -> list[TriggerMatch]:
-        low, high = bisect_left(self._firsts, mention.end), bisect_left(self._firsts, mention.closing)
-        if low and self._phrases[low - 1].end > mention.end and self._phrases[low - 1].first > mention.first:
+    def _after(self, mention: _TokenRange) -> list[TriggerMatch]:
+        low, high = bisect_left(self._firsts, mention.end), bisect_left(self._firsts, mention.right)
+        if low and self._matches[low - 1].end > mention.end and self._matches[low - 1].first > mention.first:
             low -= 1
-        return self._phrases[low:high]
+        return self._matches[low:high]
 
-    def _leading(self, mention: _Mention, before: list[TriggerMatch]) -> TriggerMatch | None:
+    def _leading(self, mention: _TokenRange, before: list[TriggerMatch]) -> TriggerMatch | None:
         hedge = None
-        for phrase in before:
-            cue, between = phrase.cue, self._words[phrase.end : mention.first]
-            if hedge and {",", "and", ":"}.intersection(self._words[phrase.end : hedge.first]):
+        for match in before:
+            trigger, between = match.trigger, self._words[match.end : mention.first]
+            if hedge and {",", "and", ":"}.intersection(self._words[match.end : hedge.first]):
                 break
-            if cue.meaning in LABELS:
-                if not phrase.ahead:
+            if trigger.category in LABELS:
+                if not match.forward:
                     break
-                if not self._carries(phrase, mention, between):
+                if not self._reaches(match, mention, between):
                     continue
-                if not cue.yields:
-                    return phrase if not hedge or cue.meaning == NEGATIVE else hedge
-                hedge = hedge or phrase
-            elif cue.meaning == "shield":
-                if not hedge and not _JOINS.intersection(between):
-                    return self._hedge_over(phrase, before)
-            elif cue.meaning == "clause":
-                if not self._is_listed(phrase, mention):
+                if not trigger.is_weak:
+                    return match if not hedge or trigger.category == NEGATIVE else hedge
+                hedge = hedge or match
+            elif trigger.category == "presupposition":
+                if not hedge and not _CONJUNCTIONS.intersection(between):
+                    return self._hedge_before(match, before)
+            elif trigger.category == "clause":
+                if not self._is_listed(match, mention):
                     break
-            elif cue.meaning == "stop" or (cue.meaning == "verb" and not hedge):
+            elif trigger.category == "stop" or (trigger.category == "verb" and not hedge):
                 break
         return hedge
 
-    def _is_listed(self, clause: TriggerMatch, mention: _Mention) -> bool:
-        """What looks like a new statement is only an entry in "no fever, severe pain, or rash"."""
-        rest = self._words[clause.end : min(mention.closing, mention.end + 8)]
-        lead = self._words[max(mention.opening, clause.first - 4) : clause.first]
+    def _is_listed(self, clause: TriggerMatch, mention: _TokenRange) -> bool:
+        """Whether an apparent clause boundary only parts list items, as in "no fever, severe pain, or rash"."""
+        rest = self._words[clause.end : min(mention.right, mention.end + 8)]
+        lead = self._words[max(mention.left, clause.first - 4) : clause.first]
         return (",", "or") in pairwise(rest) or (self._words[clause.first] == "," and "," in lead and "or" in rest)
 
-    def _hedge_over(self, shield: TriggerMatch, before: list[TriggerMatch]) -> TriggerMatch | None:
-        """A doubt that stands right at a shield passes it: "possibly after aspiration"."""
-        return next((p for p in before if p.end == shield.first and p.cue.meaning == UNCERTAIN and p.ahead), None)
+    def _hedge_before(self, presupposition: TriggerMatch, before: list[TriggerMatch]) -> TriggerMatch | None:
+        """A hedge directly before a presupposition still applies: "possibly after aspiration"."""
+        return next(
+            (p for p in before if p.end == presupposition.first and p.trigger.category == UNCERTAIN and p.forward), None
+        )
 
-    def _carries(self, phrase: TriggerMatch, mention: _Mention, between: list[str]) -> bool:
-        """Whether a cue reaches a later mention."""
-        if not _within_reach(phrase.cue, between):
+    def _reaches(self, match: TriggerMatch, mention: _TokenRange, between: list[str]) -> bool:
+        """Whether a later mention is in the trigger's scope."""
+        if not _in_scope(match.trigger, between):
             return False
         # "He had no fever, and pneumonia was found": the mention is the subject of a new clause.
-        joins = [word for word in between if word in _JOINS]
-        if joins[-1:] in (["and"], [","]) and self._has_verb(mention.opening, phrase.end):
-            return not self._has_verb(mention.end, min(mention.closing, mention.end + 2))
+        conjunctions = [word for word in between if word in _CONJUNCTIONS]
+        if conjunctions[-1:] in (["and"], [","]) and self._has_verb(mention.left, match.end):
+            return not self._has_verb(mention.end, min(mention.right, mention.end + 2))
         return True
 
     def _has_verb(self, first: int, end: int) -> bool:
-        phrases = self._phrases[bisect_left(self._firsts, first) : bisect_left(self._firsts, end)]
+        matches = self._matches[bisect_left(self._firsts, first) : bisect_left(self._firsts, end)]
         return any(
-            p.cue.meaning == "verb" or self._words[p.first] in ("is", "was", "denies", "denied") for p in phrases
+            p.trigger.category == "verb" or self._words[p.first] in ("is", "was", "denies", "denied") for p in matches
         )
 
     def _trailing(
-        self, mention: _Mention, before: list[TriggerMatch], after: list[TriggerMatch]
+        self, mention: _TokenRange, before: list[TriggerMatch], after: list[TriggerMatch]
     ) -> TriggerMatch | None:
         hedge = None
-        for phrase, following in zip(after, [*after[1:], None], strict=False):
-            cue, between = phrase.cue, self._words[mention.end : phrase.first]
-            if cue.meaning in LABELS:
-                if not phrase.behind or not self._is_subject(phrase, mention, before, between):
+        for match, following in zip(after, [*after[1:], None], strict=False):
+            trigger, between = match.trigger, self._words[mention.end : match.first]
+            if trigger.category in LABELS:
+                if not match.backward or not self._is_subject(match, mention, before, between):
                     break
-                if not (cue.yields and cue.side == "after"):
-                    return phrase if not hedge or cue.meaning == NEGATIVE else hedge
-                hedge = phrase
-            elif cue.meaning in ("verb", "clause"):
-                # "which has since resolved" still speaks of the mention.
-                helps = cue.meaning == "verb" or (self._words[phrase.first] == "which" and len(between) <= 1)
-                if not (helps and following and following.first - phrase.end <= 1):
+                if not (trigger.is_weak and trigger.side == "after"):
+                    return match if not hedge or trigger.category == NEGATIVE else hedge
+                hedge = match
+            elif trigger.category in ("verb", "clause"):
+                # "which has since resolved" still refers to the mention.
+                is_auxiliary = trigger.category == "verb" or (self._words[match.first] == "which" and len(between) <= 1)
+                if not (is_auxiliary and following and following.first - match.end <= 1):
                     break
-            elif cue.meaning == "stop":
+            elif trigger.category == "stop":
                 break
         return hedge
 
     def _is_subject(
-        self, phrase: TriggerMatch, mention: _Mention, before: list[TriggerMatch], between: list[str]
+        self, match: TriggerMatch, mention: _TokenRange, before: list[TriggerMatch], between: list[str]
     ) -> bool:
-        """Whether a cue speaks of this earlier mention, and not only of something nearer."""
+        """Whether a trigger refers to this earlier mention, and not only to something nearer."""
         outside = list(_outside_brackets(between))
-        if phrase.cue.reach < sum(word not in ANSWER_MARKS for word in outside) and outside[-1] != ":":
+        if match.trigger.scope < sum(word not in ANSWER_MARKS for word in outside) and outside[-1] != ":":
             return False
         if ":" in outside[:-1] or ("(" in between[:-1] and _unopened(between[::-1], "(", ")")):
             return False
-        if self._words[phrase.first] >= "가":
+        if self._words[match.first] >= "가":
             return True
-        if not _JOINS.intersection(outside) or outside[-1] == "," or "which" in outside:
+        if not _CONJUNCTIONS.intersection(outside) or outside[-1] == "," or "which" in outside:
             return True
         # In "she had a fever, and cultures were negative", the fever already has its verb.
-        nearest = next((p for p in before if p.cue.meaning in ("verb", "stop", "clause", "shield")), None)
-        if nearest and (nearest.cue.meaning == "verb" or self._words[nearest.first] == "with"):
+        nearest = next((p for p in before if p.trigger.category in ("verb", "stop", "clause", "presupposition")), None)
+        if nearest and (nearest.trigger.category == "verb" or self._words[nearest.first] == "with"):
             lead = self._words[nearest.end : mention.first]
             return "that" in lead or (lead.count(",") == 1 and (",", "and") in pairwise(lead))
         return bool({"and", "or", "nor", ":"}.intersection(outside))
 
-    def _is(self, meaning: str, mention: _Mention, before: list[TriggerMatch], after: list[TriggerMatch]) -> bool:
-        for phrase in before:
-            cue, between = phrase.cue, self._words[phrase.end : mention.first]
-            if cue.meaning == meaning and phrase.ahead and _within_reach(cue, between):
+    def _has_context(
+        self, category: str, mention: _TokenRange, before: list[TriggerMatch], after: list[TriggerMatch]
+    ) -> bool:
+        for match in before:
+            trigger, between = match.trigger, self._words[match.end : mention.first]
+            if trigger.category == category and match.forward and _in_scope(trigger, between):
                 return True
-            if cue.meaning == "stop" or self._words[phrase.first] in _PATIENT:
+            if trigger.category == "stop" or self._words[match.first] in _PATIENT:
                 break
-            if meaning == "past" and cue.meaning == "verb" and not self._follows_past(phrase, before):
+            if category == "past" and trigger.category == "verb" and not self._follows_past(match, before):
                 break
-        for phrase in after:
-            cue, between = phrase.cue, self._words[mention.end : phrase.first]
-            if cue.meaning == meaning and phrase.behind:
-                return len(between) <= cue.reach and "," not in between
-            if cue.meaning in ("stop", "clause", *LABELS):
+        for match in after:
+            trigger, between = match.trigger, self._words[mention.end : match.first]
+            if trigger.category == category and match.backward:
+                return len(between) <= trigger.scope and "," not in between
+            if trigger.category in ("stop", "clause", *LABELS):
                 break
         return False
 
     def _follows_past(self, verb: TriggerMatch, before: list[TriggerMatch]) -> bool:
         """As in "past medical history is significant for"."""
-        return any(phrase.end == verb.first and phrase.cue.meaning == "past" for phrase in before)
+        return any(match.end == verb.first and match.trigger.category == "past" for match in before)
 
 
 def detect_assertions(text: str, spans: Iterable[Span]) -> list[Assertion]:
-    passage = AssertionDetector(text)
-    return [passage.assertion_at(span) for span in spans]
+    detector = AssertionDetector(text)
+    return [detector.assertion_at(span) for span in spans]
 
 
-def _bounded(section: Section, text: str) -> Section:
-    """A history must not swallow what follows it under a heading that we do not know."""
+def _trim_history(section: Section, text: str) -> Section:
+    """End a history section at a blank line or an unknown heading, so that later findings are not taken as past."""
     topic = _NEW_TOPIC.search(text, section.start, section.end) if section.name.lower().endswith("history") else None
     return Section(section.name, section.start, topic.start()) if topic else section
 
 
-def _within_reach(cue: Trigger, between: list[str]) -> bool:
+def _in_scope(trigger: Trigger, between: list[str]) -> bool:
     if (":" in between[3:] and _FOLLOWING not in between) or _unopened(between, ")", "("):
         return False
-    if cue.reach == MAX_SCOPE:
+    if trigger.scope == MAX_SCOPE:
         return True
-    # A cue of short reach goes further along alternatives: "not tender, distended or rigid".
-    return len(between) <= 3 * cue.reach if "or" in between else len(between) <= cue.reach and "," not in between
+    # A short scope extends along alternatives: "not tender, distended or rigid".
+    return (
+        len(between) <= 3 * trigger.scope if "or" in between else len(between) <= trigger.scope and "," not in between
+    )
 
 
 def _unopened(words: list[str], closing: str, opening: str) -> bool:
-    """Whether a bracket closes that these words did not open. "1)" has no opening, and ends a cue as well."""
+    """Whether these words close a bracket that they did not open. So "1)" also ends a scope."""
     depth = 0
     for word in words:
         depth += (word == opening) - (word == closing)

@@ -1,4 +1,4 @@
-"""Cutting a text into sentences of tokens, across the hard line breaks of scanned pages."""
+"""Sentence splitting that allows for the hard line breaks of scanned pages."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def sentences(text: str) -> Iterator[list[re.Match[str]]]:
     sentence: list[re.Match[str]] = []
     after_breaks = {found.end() for found in _BREAK.finditer(text)}
     for token in TOKEN.finditer(text):
-        if token.start() in after_breaks and sentence and _starts_anew(text, sentence, token):
+        if token.start() in after_breaks and sentence and _starts_sentence(text, sentence, token):
             yield sentence
             sentence = []
         if token[0] not in _STOPS:
@@ -44,7 +44,7 @@ def _is_full_stop(text: str, sentence: list[re.Match[str]], dot: re.Match[str]) 
     return word not in _NEVER_LAST or bool(_LABEL.match(text, dot.end() + 1))
 
 
-def _starts_anew(text: str, sentence: list[re.Match[str]], token: re.Match[str]) -> bool:
+def _starts_sentence(text: str, sentence: list[re.Match[str]], token: re.Match[str]) -> bool:
     previous, start = sentence[-1], token.start()
     if previous[0] == "?" and len(sentence) > 1 and sentence[-2].end() == previous.start():
         return normalise_token(token[0]) not in ("no", "none", ":", ")")
