@@ -52,21 +52,24 @@ def main() -> int:
         try:
             recoveries = []
             for fault, work in itertools.islice(plan, options.faults):
-                recoveries.append(trial.strike(fault, work))
+                recoveries.append(trial.inject(fault, work))
                 print(f"{len(recoveries)}. {fault}, while {work}: {recoveries[-1]:.1f} s", file=sys.stderr, flush=True)
             trial.wait_until_idle()
-            problems, ledger = consistency_checks.problems(trial.server, trial.team), trial.team.ledger
+            problems, writes = (
+                consistency_checks.problems(trial.server, trial.team),
+                trial.team.writes,
+            )
             harness.report(
                 faults=len(recoveries),
-                uploads=len(ledger.uploads),
-                pages=sum(len(sent.pages) for sent in ledger.uploads.values()),
-                answers=len(ledger.answers),
-                datasets=len(ledger.datasets),
-                deliveries=len(ledger.received),
-                deep_trainings=len(ledger.trainings),
+                uploads=len(writes.uploads),
+                pages=sum(len(sent.pages) for sent in writes.uploads.values()),
+                answers=len(writes.answers),
+                datasets=len(writes.datasets),
+                deliveries=len(writes.received),
+                deep_trainings=len(writes.trainings),
                 model_versions=len(trial.team.read("models/type/versions/").json()),
                 jobs=consistency_checks.query(trial.server, "SELECT count(*) FROM jobs_job")[0][0],
-                tries_refused=ledger.refusals,
+                tries_refused=writes.refusals,
                 median_recovery_seconds=statistics.median(recoveries),
                 longest_recovery_seconds=max(recoveries),
                 problems=problems,

@@ -50,7 +50,7 @@ ENV PATH=/opt/chartsift/venv/bin:$PATH \
     HF_HOME=/opt/chartsift/models \
     HF_HUB_DISABLE_XET=1
 
-# The proof leaves bytecode for the modules in use, and for no others. Its networks suit only the builder's processor.
+# The smoke test compiles bytecode for the modules in use. Its compiled networks suit only the builder's processor.
 COPY docker/smoke_test.py /opt/chartsift/
 RUN python /opt/chartsift/smoke_test.py \
     && rm -r /opt/chartsift/programs/networks \

@@ -1,4 +1,4 @@
-"""Load all of ChartSift, and use each library that trim.py changes, so that a build fails if it took too much."""
+"""Load all of ChartSift and use each library that trim.py changes, so that a build fails if it removed too much."""
 
 import io
 import json

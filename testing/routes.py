@@ -7,7 +7,7 @@ from django.urls import URLResolver, get_resolver
 
 METHODS = ("get", "post", "put", "patch", "delete", "head", "options")
 PART = re.compile(r"<\w+:(\w+)>")
-# What is the same in every project. Any other part of an address is a row's id, and needs a line in furnishing.py.
+# Parameters that are the same in every project. Any other is a row's id, from tests/populated_project.py.
 NAMES = {"key": "type", "number": 1, "extension": "parquet", "secret": "unknown", "provider_id": "sso"}
 
 
@@ -22,7 +22,7 @@ class Route:
 
     @property
     def methods(self):
-        """Those that it may serve."""
+        """The HTTP methods that it may serve."""
         return [name for name in METHODS[:5] if hasattr(self.view, name)] or ["get", "post"]
 
     def address(self, ids):

@@ -14,7 +14,7 @@ import pytest
 from chartsift.sandbox import (
     KilledError,
     MemoryLimitError,
-    Message,
+    Packet,
     Sandbox,
     SandboxError,
     TimeLimitError,
@@ -27,9 +27,9 @@ PATHS = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.pat
 PARENT = f"""
 from {MODULE} import *
 sandbox = Sandbox(MODULE)
-sandbox.send(Message({{"do": "start a program"}}))
+sandbox.send(Packet({{"do": "start a program"}}))
 print(sandbox.process.pid, sandbox.receive().fields["pid"], flush=True)
-sandbox.send(Message({{"do": "wait"}}))
+sandbox.send(Packet({{"do": "wait"}}))
 input()
 """
 
@@ -38,7 +38,7 @@ def answer(request):
     match request.fields["do"]:
         case "echo":
             print("Noise from a library")
-            return Message({"file": tempfile.mkstemp()[1], "niceness": os.nice(0)}, request.content)
+            return Packet({"file": tempfile.mkstemp()[1], "niceness": os.nice(0)}, request.content)
         case "allocate":
             _held = os.urandom(2**27)
             time.sleep(60)
@@ -51,7 +51,7 @@ def answer(request):
         case "wait":
             time.sleep(600)
         case "start a program":
-            return Message({"pid": subprocess.Popen(["sleep", "600"]).pid})
+            return Packet({"pid": subprocess.Popen(["sleep", "600"]).pid})
         case number:
             os.kill(os.getpid(), number)
     return None
@@ -60,7 +60,7 @@ def answer(request):
 def test_bytes_pass_both_ways_and_temporary_files_go_with_the_sandbox():
     content = os.urandom(2**22)
     with Sandbox(MODULE, environment=PATHS) as sandbox:
-        sandbox.send(Message({"do": "echo"}, content))
+        sandbox.send(Packet({"do": "echo"}, content))
         reply = sandbox.receive()
         assert (reply.content, reply.fields["niceness"]) == (content, min(os.nice(0) + 3, 19))
         assert Path(reply.fields["file"]).exists()
@@ -80,7 +80,7 @@ def test_bytes_pass_both_ways_and_temporary_files_go_with_the_sandbox():
 )
 def test_each_way_of_ending_has_its_own_error(action, error):
     with Sandbox(MODULE, memory_mib=100, environment=PATHS) as sandbox:
-        sandbox.send(Message({"do": action}))
+        sandbox.send(Packet({"do": action}))
         with pytest.raises(SandboxError) as raised:
             sandbox.receive()
     assert raised.type is error

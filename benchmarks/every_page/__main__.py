@@ -20,7 +20,7 @@ import traceback
 from pathlib import Path
 
 from benchmarks import harness
-from benchmarks.every_page.visitor import Record, Visitor
+from benchmarks.every_page.visitor import Timings, Visitor
 from benchmarks.search_speed import signed_in
 from chartsift.launcher.environment import start_django
 from testing.oidc_provider import CLIENT, SECRET, running_provider
@@ -49,7 +49,7 @@ def open_everything(send: Visitor, parts: dict[str, object], only: str = "") -> 
 def use_everything(send: Visitor, data: Path, outbound: Path, provider: object) -> None:
     from benchmarks.every_page import fixtures, labelling, learning, records, signing_in
 
-    parts = fixtures.furnish(send, data)
+    parts = fixtures.create_fixtures(send, data)
     parts |= {"draft_id": records.draft_with_text(send), "table_id": fixtures.unmapped_table(send)}
     parts |= {"outbound": str(outbound), "provider": provider}
     learning.wait_for_a_model(send)
@@ -79,14 +79,14 @@ def use_everything(send: Visitor, data: Path, outbound: Path, provider: object) 
             traceback.print_exc()
 
 
-def run(record: Record, folder: Path, *command: object) -> None:
+def run(record: Timings, folder: Path, *command: object) -> None:
     """Beside the running server, as a whole process."""
     began, environment = time.perf_counter(), clean_environment(**SETTINGS)
     subprocess.run([*CHARTSIFT, *command, "--data", folder], env=environment, stdout=sys.stderr, check=True)
     record.add("chartsift", command[0], time.perf_counter() - began)
 
 
-def not_timed(record: Record) -> list[str]:
+def not_timed(record: Timings) -> list[str]:
     """An API view declares its methods. A page takes a POST if a form leads to it, or if it refuses a GET."""
     wanted = {("POST", route) for route in record.forms} | {sent for sent in record.refused if sent[0] != "GET"}
     for route in routes():
@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--only", choices=("requests", "commands"))
-    options, record = parser.parse_args(), Record()
+    options, record = parser.parse_args(), Timings()
     scratch = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, scratch)  # after the database, which also stops at exit
     folder, backup = shutil.copytree(options.folder, scratch / "data"), scratch / "backup.tar"

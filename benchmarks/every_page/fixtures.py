@@ -22,7 +22,7 @@ def dataset(send: Visitor, **recipe: object) -> dict:
     )
 
 
-def furnish(send: Visitor, data: Path) -> dict[str, object]:
+def create_fixtures(send: Visitor, data: Path) -> dict[str, object]:
     """Returns a value for each part of an address."""
     User.objects.filter(username="manager").update(is_superuser=True)
     send("PATCH", "settings/learning/", {"learner": "default"})

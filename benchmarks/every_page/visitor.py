@@ -1,4 +1,4 @@
-"""Someone who sends requests, and the record of how long each took."""
+"""A client that times its requests."""
 
 import statistics
 import sys
@@ -16,7 +16,7 @@ BUSY = ("waiting", "reading", "freezing", "running")
 
 
 @dataclass
-class Record:
+class Timings:
     seconds: dict[tuple[str, str], float] = field(default_factory=dict)
     """For each method and route, the slowest of the requests that succeeded."""
     refused: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Forms(HTMLParser):
 @dataclass
 class Visitor:
     client: httpx.Client
-    record: Record
+    record: Timings
 
     def another(self) -> "Visitor":
         return Visitor(httpx.Client(base_url=self.client.base_url, timeout=None, trust_env=False), self.record)

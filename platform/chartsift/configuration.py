@@ -17,15 +17,15 @@ MIN_SECRET_KEY_LENGTH = 50
 class Setting:
     read: Callable[[str], Any]
     """Raises ValueError for a wrong value."""
-    wanted: str
+    expected: str
     default: Any = None
 
 
-def _number(least: int, default: int | None = None) -> Setting:
+def _number(minimum: int, default: int | None = None) -> Setting:
     def read(text: str) -> int:
-        return _require(int(text) >= least, int(text))
+        return _require(int(text) >= minimum, int(text))
 
-    return Setting(read, f"a whole number, {least} or more", default)
+    return Setting(read, f"a whole number, {minimum} or more", default)
 
 
 def _choice(**meanings: Any) -> Setting:
@@ -56,8 +56,8 @@ def _time_zone(text: str) -> str:
         raise ValueError from None
 
 
-def _require(is_right: object, value: Any) -> Any:
-    if not is_right:
+def _require(is_valid: object, value: Any) -> Any:
+    if not is_valid:
         raise ValueError
     return value
 
@@ -80,7 +80,7 @@ SETTINGS = {
     "CHARTSIFT_READING_MEMORY": _number(1),
     "CHARTSIFT_KEEP_FREE_MB": _number(0),
     "CHARTSIFT_CHECKPOINT_SECONDS": _number(0, 60),
-    # Whatever uses one of these judges its value.
+    # These are validated where they are used.
     "CHARTSIFT_DATA": _TEXT,
     "CHARTSIFT_CACHE": _TEXT,
     "CHARTSIFT_HOSTS": _TEXT,
@@ -110,7 +110,7 @@ def setting(name: str) -> Any:
     try:
         return known.read(text) if text else known.default
     except ValueError:
-        raise UserError(f"{name} is {text!r}. Set it to {known.wanted}.") from None
+        raise UserError(f"{name} is {text!r}. Set it to {known.expected}.") from None
 
 
 def configuration_errors() -> list[str]:

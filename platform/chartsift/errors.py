@@ -10,4 +10,4 @@ class UserError(Exception):
 
 
 class ConflictError(UserError):
-    """The request was fine when it was made, but something newer is in its way."""
+    """The request conflicts with a newer change."""

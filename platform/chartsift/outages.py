@@ -1,4 +1,4 @@
-"""Trouble with the installation, which is no fault of a request or a file: it passes, and the work can be redone."""
+"""Recognises outages: temporary failures of the disk, database or storage, after which work can be retried."""
 
 import errno
 
@@ -14,11 +14,11 @@ UNAVAILABLE_SQLSTATES = ("08", "53300", "57P")
 
 
 class OutageError(Exception):
-    """Its message says what is out of order, and holds nothing of a record."""
+    """Its message describes the outage, and never quotes a record."""
 
 
 def outage_in(error: BaseException | None) -> str:
-    """What is out of order, if that lies behind an error. Otherwise the empty string."""
+    """The description of the outage that caused an error, or the empty string."""
     seen: list[BaseException] = []
     while error is not None and error not in seen:
         if isinstance(error, OutageError):

@@ -1,6 +1,6 @@
 """A child process for work that may crash, hang or use too much memory: decoding, large files and deep models.
 
-The parent holds a `Sandbox`, and the child's module calls `serve`. A message is a JSON object and some bytes. The child
+The parent holds a `Sandbox`, and the child's module calls `serve`. A packet is a JSON object and some bytes. The child
 has a temporary folder of its own, writes no core dump, and ends with its parent.
 """
 
@@ -23,7 +23,7 @@ import psutil
 POLL_SECONDS = 0.06
 
 
-class Message(NamedTuple):
+class Packet(NamedTuple):
     fields: dict[str, Any]
     content: bytes = b""
 
@@ -73,7 +73,7 @@ class Sandbox:
     def is_alive(self) -> bool:
         return self.process.poll() is None
 
-    def send(self, request: Message) -> None:
+    def send(self, request: Packet) -> None:
         with self._reporting_exit():
             _send(self.connection, request)
 
@@ -81,7 +81,7 @@ class Sandbox:
         """Wait up to `seconds` for the reply, or for the child to end."""
         return self.connection.poll(seconds)
 
-    def receive(self) -> Message:
+    def receive(self) -> Packet:
         with self._reporting_exit():
             while not self.has_replied(POLL_SECONDS):
                 if self.memory_mib and psutil.Process(self.process.pid).memory_info().rss > self.memory_mib << 20:
@@ -105,7 +105,7 @@ class Sandbox:
             raise (KilledError if status == -signal.SIGKILL else SandboxError) from None
 
 
-def serve(answer: Callable[[Message], Message], *, niceness: int = 0) -> NoReturn:
+def serve(answer: Callable[[Packet], Packet], *, niceness: int = 0) -> NoReturn:
     """The child's main loop. Call it before slow imports, so that they run at the lower priority."""
     os.nice(niceness)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold patients' data.
@@ -141,10 +141,10 @@ def _exit_with_parent() -> None:
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def _send(connection: Connection, message: Message) -> None:
-    connection.send_bytes(json.dumps(message.fields).encode())
-    connection.send_bytes(message.content)
+def _send(connection: Connection, packet: Packet) -> None:
+    connection.send_bytes(json.dumps(packet.fields).encode())
+    connection.send_bytes(packet.content)
 
 
-def _receive(connection: Connection) -> Message:
-    return Message(json.loads(connection.recv_bytes()), connection.recv_bytes())
+def _receive(connection: Connection) -> Packet:
+    return Packet(json.loads(connection.recv_bytes()), connection.recv_bytes())

@@ -1,4 +1,4 @@
-"""Each app lists its `pages` and its `api`; both lie under a project."""
+"""Collects each app's `urlpatterns`, and its `pages` and `api`, which are mounted under a project."""
 
 from importlib import import_module
 
@@ -33,17 +33,17 @@ URL_MODULES = [
         "apps.overview",
     )
 ]
-project_pages = [url for room in URL_MODULES for url in getattr(room, "pages", [])]
-project_api = [url for room in URL_MODULES for url in getattr(room, "api", [])]
-describes_the_api = public_view("It is the same in every installation.")
+project_pages = [url for module in URL_MODULES for url in getattr(module, "pages", [])]
+project_api = [url for module in URL_MODULES for url in getattr(module, "api", [])]
+public_schema = public_view("It is the same in every installation.")
 api_docs = SpectacularSwaggerSplitView.as_view(url_name="api-schema", template_name="api_docs.html")
 
 urlpatterns = [
-    *(url for room in URL_MODULES for url in getattr(room, "urlpatterns", [])),
+    *(url for module in URL_MODULES for url in getattr(module, "urlpatterns", [])),
     path("p/<slug:project>/", include(project_pages)),
     path("api/v1/", include(([*accounts.site_api, path("projects/<slug:project>/", include(project_api))], "api"))),
-    path("api/schema/", describes_the_api(SpectacularAPIView.as_view()), name="api-schema"),
-    path("api/docs/", describes_the_api(api_docs), name="api-docs"),
+    path("api/schema/", public_schema(SpectacularAPIView.as_view()), name="api-schema"),
+    path("api/docs/", public_schema(api_docs), name="api-docs"),
 ]
 
 handler400 = "chartsift.web.error_pages.bad_request"

@@ -1,4 +1,4 @@
-"""Holds an installation against the ledger. Each check yields what is wrong."""
+"""Compares an installation with the writes that it acknowledged. Each check yields what is wrong."""
 
 import hashlib
 import io
@@ -34,9 +34,9 @@ FACTS = """
     JOIN annotation_option AS option ON option.id = fact.option_id WHERE fact.state <> 'suggested'
         AND fact.question_id IN (SELECT id FROM annotation_question WHERE key = 'type')
 """
-# New documents ask for a study five minutes later, and no trial waits for that.
-NOT_PUT_OFF = "(started_at IS NOT NULL OR run_after < created_at + '4 minutes')"
-UNFINISHED = f"SELECT FROM jobs_job WHERE finished_at IS NULL AND {NOT_PUT_OFF}"
+# New documents schedule an evaluation five minutes later, which a trial does not wait for.
+NOT_DEFERRED = "(started_at IS NOT NULL OR run_after < created_at + '4 minutes')"
+UNFINISHED = f"SELECT FROM jobs_job WHERE finished_at IS NULL AND {NOT_DEFERRED}"
 
 
 def query(server, statement, *values):
@@ -54,7 +54,7 @@ def uploads(server, team):
     found = query(
         server, "SELECT id, name, state, added, skipped, failed FROM documents_upload WHERE archive_id IS NULL"
     )
-    sent = team.ledger.uploads
+    sent = team.writes.uploads
     yield from differences("upload", [one.name for one in sent.values()], [row[1] for row in found])
     for upload, _, state, added, skipped, failed in found:
         if (state, skipped, failed) != ("done", 0, 0):
@@ -66,7 +66,7 @@ def uploads(server, team):
 def pages(server, team):
     rows = query(server, PAGES)
     read = [(upload, "".join(re.findall(r"\d", text))) for upload, *_, text in rows]
-    sent = [(upload, mark) for upload, one in team.ledger.uploads.items() for mark in one.pages]
+    sent = [(upload, mark) for upload, one in team.writes.uploads.items() for mark in one.pages]
     yield from differences("reading", sent, read)
     for _, document, number, image, _ in rows:
         if image and not team.api.get(f"documents/{document}/pages/{number}/image/").is_success:
@@ -74,8 +74,8 @@ def pages(server, team):
 
 
 def answers(server, team):
-    yield from differences("answer", team.ledger.answers, query(server, ANSWERS))
-    yield from differences("fact", team.ledger.answers, query(server, FACTS))
+    yield from differences("answer", team.writes.answers, query(server, ANSWERS))
+    yield from differences("fact", team.writes.answers, query(server, FACTS))
 
 
 def models(server, team):
@@ -89,31 +89,31 @@ def models(server, team):
 
 def datasets(server, team):
     found = query(server, "SELECT id, state, checksum FROM datasets_dataset")
-    yield from differences("dataset", list(team.ledger.datasets), [row[0] for row in found])
+    yield from differences("dataset", list(team.writes.datasets), [row[0] for row in found])
     for dataset, state, checksum in found:
         file = team.api.get(f"datasets/{dataset}/data.parquet").content
         if state != "frozen" or hashlib.sha256(file).hexdigest() != checksum:
             yield f"The dataset {dataset} is {state}, and has no sound file."
             continue
         texts = pyarrow.parquet.read_table(io.BytesIO(file))["text"].to_pylist()
-        if len(set(texts)) != len(texts) or len(texts) < team.ledger.datasets.get(dataset, 0):
+        if len(set(texts)) != len(texts) or len(texts) < team.writes.datasets.get(dataset, 0):
             yield f"The dataset {dataset} has lost or doubled rows."
-        if team.ledger.downloads.get(dataset) != team.read(f"datasets/{dataset}/data.csv").content:
+        if team.writes.downloads.get(dataset) != team.read(f"datasets/{dataset}/data.csv").content:
             yield f"The dataset {dataset} was downloaded cut short."
 
 
 def deliveries(server, team):
     team.receive()
-    received = [(int(row["document"]), marks_in(pdf)) for row, pdf in team.ledger.received if row["kind"] == "new"]
-    yield from differences("delivery", [(one, "".join(marks)) for one, marks in team.ledger.filed.items()], received)
-    for row, pdf in team.ledger.received:
+    received = [(int(row["document"]), marks_in(pdf)) for row, pdf in team.writes.received if row["kind"] == "new"]
+    yield from differences("delivery", [(one, "".join(marks)) for one, marks in team.writes.filed.items()], received)
+    for row, pdf in team.writes.received:
         if hashlib.sha256(pdf).hexdigest() != row["sha256"]:
             yield f"The delivery {row['delivery']} has another PDF than its index says."
     # Labelling a filed document changes its type, which the record system may be told.
-    labelled = [(document, "correction") for document, _ in team.ledger.answers if document in team.ledger.filed]
-    others = [(int(row["document"]), row["kind"]) for row, _ in team.ledger.received if row["kind"] != "new"]
+    labelled = [(document, "correction") for document, _ in team.writes.answers if document in team.writes.filed]
+    others = [(int(row["document"]), row["kind"]) for row, _ in team.writes.received if row["kind"] != "new"]
     yield from (f"The delivery {one} has no cause." for one in Counter(others) - Counter(labelled))
-    arrived = [(int(row["delivery"]), "sent") for row, _ in team.ledger.received]
+    arrived = [(int(row["delivery"]), "sent") for row, _ in team.writes.received]
     yield from differences("note of delivery", arrived, query(server, "SELECT id, state FROM mailroom_delivery"))
 
 
@@ -124,14 +124,14 @@ def marks_in(pdf):
 
 def trainings(server, team):
     found = query(server, "SELECT number FROM models_training WHERE trained_at IS NOT NULL")
-    yield from differences("training", list(team.ledger.trainings), [number for (number,) in found])
-    for number, versions in team.ledger.trainings.items():
+    yield from differences("training", list(team.writes.trainings), [number for (number,) in found])
+    for number, versions in team.writes.trainings.items():
         if versions != 2:  # alone, and joined to the default
             yield f"The training {number} gave {versions} versions."
 
 
 def jobs(server, team):
-    for job in query(server, f"SELECT id, kind, state, error FROM jobs_job WHERE state <> 'done' AND {NOT_PUT_OFF}"):
+    for job in query(server, f"SELECT id, kind, state, error FROM jobs_job WHERE state <> 'done' AND {NOT_DEFERRED}"):
         yield "The job {} ({}) is {}. {}".format(*job)
 
 

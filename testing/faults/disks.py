@@ -1,4 +1,4 @@
-"""Two ways to run out of room, neither of which fills this machine's own disk."""
+"""Two ways to simulate a full disk without filling the real one."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ import psutil
 from testing.processes import processes_of
 from testing.server import wait_for
 
-MOST_SLACK = 4096  # What is left, so that some writes begin and cannot end.
+MOST_SLACK = 4096  # Bytes left free, so that some writes start and cannot finish.
 
 
 class SmallDisks:
@@ -77,7 +77,7 @@ class SizeLimits:
             wait_for(self._lift)
 
     def _lift(self):
-        """Whether none was left. A child may have inherited a limit meanwhile."""
+        """Returns whether no limit was left. A child may have inherited one meanwhile."""
         limited = list(filter(_is_limited, processes_of(self.data)))
         for process in limited:
             _limit(process, "unlimited")

@@ -1,4 +1,4 @@
-"""Strikes a real `chartsift up` with faults while a team works on it. Nobody helps it to recover."""
+"""Injects faults into a real `chartsift up` while a simulated team works on it. It must recover by itself."""
 
 import os
 import random
@@ -16,7 +16,7 @@ import psycopg
 
 from testing.faults.consistency_checks import UNFINISHED, query
 from testing.faults.disks import MOST_SLACK
-from testing.faults.workload import PATIENCE, SimulatedTeam
+from testing.faults.workload import TIMEOUT_SECONDS, SimulatedTeam
 from testing.processes import health, processes_of
 from testing.server import CHARTSIFT, clean_environment, running_server, wait_for
 
@@ -30,7 +30,7 @@ WORK = {
     "filing": "mail.send",
     "deep_training": "models.train",
 }
-# The write that a fault should fall in. Else it would always meet the one that only leads up to it.
+# The request that a fault should interrupt. Otherwise it would always hit the one before.
 WATCHED = {"labelling": "/answers/", "filing": "/file/"}
 CLUSTERS = {"models.": "learn", "models.study": "train", "models.train": "train"}
 LIGHT = {
@@ -63,7 +63,7 @@ def kill(*processes):
 
 @contextmanager
 def busy_worker(server, kind, otherwise=lambda: None, of=None):
-    """One that is in the middle of such a job. It is held still, so that a fault cannot come too late."""
+    """A worker in the middle of such a job. It is suspended, so that the fault cannot come too late."""
 
     def catch():
         for job, worker in database.execute(BUSY, [kind]).fetchall():
@@ -79,7 +79,7 @@ def busy_worker(server, kind, otherwise=lambda: None, of=None):
         return None
 
     with psycopg.connect(server.database_url, autocommit=True) as database:
-        process = wait_for(catch, PATIENCE, pause=0.01)
+        process = wait_for(catch, TIMEOUT_SECONDS, pause=0.01)
     try:
         yield process
     finally:
@@ -120,7 +120,7 @@ def frozen(supervisor):
 class FaultTrial:
     def __init__(self, server, settings, seed, *, disks=None, seaweed=None):
         self.server, self.settings, self.disks, self.seaweed = server, settings, disks, seaweed
-        self.draw = random.Random(seed)
+        self.rng = random.Random(seed)
         self.team = SimulatedTeam(server, random.Random(f"team {seed}"), Path(settings["CHARTSIFT_OUTBOUND"]))
 
     def warm_up(self):
@@ -128,7 +128,7 @@ class FaultTrial:
         for _ in range(8):
             self.team.labelling()
 
-    def strike(self, fault, work):
+    def inject(self, fault, work):
         """Returns the seconds from the fault's end until everything that it held up is finished."""
         enough, self.team.watched = threading.Event(), WATCHED.get(work, "")
 
@@ -142,35 +142,35 @@ class FaultTrial:
             try:
                 FAULTS[fault](self, WORK[work])
                 ended = time.monotonic()
-                wait_for(lambda: health(self.server) == 200, PATIENCE, pause=0.3)
+                wait_for(lambda: health(self.server) == 200, TIMEOUT_SECONDS, pause=0.3)
             finally:
                 enough.set()
                 working.result()
-        ((now,),) = wait_for(lambda: self.look("SELECT now()"), PATIENCE, pause=0.3)
-        wait_for(lambda: self.look(OVERDUE, now) == [] and health(self.server) == 200, PATIENCE, pause=0.3)
+        ((now,),) = wait_for(lambda: self.try_query("SELECT now()"), TIMEOUT_SECONDS, pause=0.3)
+        wait_for(lambda: self.try_query(OVERDUE, now) == [] and health(self.server) == 200, TIMEOUT_SECONDS, pause=0.3)
         return time.monotonic() - ended
 
     def wait_until_idle(self):
-        wait_for(lambda: self.look(UNFINISHED) == [], PATIENCE, pause=0.3)
+        wait_for(lambda: self.try_query(UNFINISHED) == [], TIMEOUT_SECONDS, pause=0.3)
 
-    def look(self, statement, *values):
+    def try_query(self, statement, *values):
         with suppress(psycopg.OperationalError):
             return query(self.server, statement, *values)
         return None
 
     @contextmanager
     def during_a_write(self, kind=None):
-        delay = self.draw.uniform(0, 0.05)
-        assert self.team.is_writing.wait(PATIENCE)
+        delay = self.rng.uniform(0, 0.05)
+        assert self.team.is_writing.wait(TIMEOUT_SECONDS)
         time.sleep(delay)
         yield
 
     def during_a_job(self, kind):
-        time.sleep(self.draw.uniform(0, 15 if kind == "models.train" else 0.7))  # It takes seconds to load torch.
+        time.sleep(self.rng.uniform(0, 15 if kind == "models.train" else 0.7))  # It takes seconds to load torch.
         return busy_worker(self.server, kind)
 
     def during_either(self, kind):
-        return self.draw.choice([self.during_a_write, self.during_a_job])(kind)
+        return self.rng.choice([self.during_a_write, self.during_a_job])(kind)
 
     def kill_busy_worker(self, kind):
         with self.during_a_job(kind) as worker:
@@ -179,7 +179,7 @@ class FaultTrial:
     def kill_idle_worker(self, kind):
         with self.during_a_write():
             idle = wait_for(lambda: query(self.server, IDLE))
-            kill(process_of(idle[int(self.draw.random() * len(idle))][0]))
+            kill(process_of(idle[int(self.rng.random() * len(idle))][0]))
 
     def kill_cluster(self, kind):
         with self.during_a_job(kind) as worker:
@@ -202,19 +202,19 @@ class FaultTrial:
 
     def kill_database(self, kind):
         server = psutil.Process(int((self.server.data / "postgres/postmaster.pid").read_text().split()[0]))
-        victims = [server, *server.children()] if self.draw.random() < 0.5 else [server]
+        victims = [server, *server.children()] if self.rng.random() < 0.5 else [server]
         with self.during_either(kind):
             kill(*victims)
 
     def kill_database_process(self, kind):
         """The server then ends the others, and recovers."""
-        victim = self.draw.choice(["walwriter", "checkpointer"])
+        victim = self.rng.choice(["walwriter", "checkpointer"])
         ((pid,),) = query(self.server, "SELECT pid FROM pg_stat_activity WHERE backend_type = %s", victim)
         with self.during_either(kind):
             kill(psutil.Process(pid))
 
     def freeze_machine(self, kind):
-        """It joins, freezes in the middle of a job, and thaws once the others have taken that from it."""
+        """A second machine joins, freezes during a job, and resumes once another worker has taken the job."""
         with tempfile.TemporaryDirectory() as data:
             Path(data, "files").symlink_to(self.server.data / "files")
             with (
@@ -223,18 +223,18 @@ class FaultTrial:
             ):
                 held = "SELECT FROM jobs_job WHERE split_part(worker, ' ', -1) = %s"
                 with frozen(joining):
-                    wait_for(lambda: self.look(held, str(worker.pid)) == [], PATIENCE, pause=0.3)
-                    time.sleep(self.draw.uniform(0, 8))
+                    wait_for(lambda: self.try_query(held, str(worker.pid)) == [], TIMEOUT_SECONDS, pause=0.3)
+                    time.sleep(self.rng.uniform(0, 8))
                 time.sleep(2)
 
     def stop_s3(self, kind):
         with self.during_either(kind):
             self.seaweed.kill()
-        time.sleep(self.draw.uniform(2, 6))
+        time.sleep(self.rng.uniform(2, 6))
         self.seaweed.start()
 
     def fill(self, disk, kind):
-        slack, seconds, is_log_due = self.draw.randrange(MOST_SLACK), self.draw.uniform(2, 4), self.draw.random() < 0.5
+        slack, seconds, is_log_due = self.rng.randrange(MOST_SLACK), self.rng.uniform(2, 4), self.rng.random() < 0.5
         with ExitStack() as fault:
             with self.during_either(kind):
                 fault.enter_context(self.disks.full(disk, slack))

@@ -1,4 +1,4 @@
-"""People at work over HTTP. They repeat each write until it is acknowledged, and keep a ledger of what was."""
+"""A simulated team on the API. It retries each write until it is acknowledged, and records those writes."""
 
 import csv
 import io
@@ -15,9 +15,9 @@ from PIL import Image, ImageDraw, ImageFont
 from testing.processes import make_first_account
 from testing.server import wait_for
 
-PATIENCE = 240
+TIMEOUT_SECONDS = 240
 LOST_REPLIES = 0.3
-ANSWERS_FOR_A_NETWORK = 70  # Some are in the audit sample.
+ANSWERS_FOR_DEEP_MODEL = 70  # Some are in the audit sample.
 SURNAME = "Quillfeather"  # Every synthetic record holds it, and no log may.
 FINDINGS = {
     "radiology": ["chest radiograph", "pleural effusion", "no pneumothorax", "clear lungs", "contrast scan"],
@@ -52,29 +52,31 @@ class AcknowledgedWrites:
 
 
 class SimulatedTeam:
-    def __init__(self, server, draw, outbound):
+    def __init__(self, server, rng, outbound):
         self.outbound = outbound
-        self.draw, self.ledger, self.serial, self.documents = draw, AcknowledgedWrites(), 1000, 0
+        self.rng, self.writes, self.serial, self.documents = rng, AcknowledgedWrites(), 1000, 0
         self.is_writing, self.watched = threading.Event(), ""
         headers = {"Authorization": f"Bearer {make_first_account(server).json()['token']}"}
-        self.api = httpx.Client(base_url=f"{server.url}/api/v1/", headers=headers, timeout=PATIENCE, trust_env=False)
+        self.api = httpx.Client(
+            base_url=f"{server.url}/api/v1/", headers=headers, timeout=TIMEOUT_SECONDS, trust_env=False
+        )
         self.write("projects/", json={"name": "Trial"})
         self.api.base_url = self.api.base_url.join("projects/trial/")
         self.write("questions/", json={"name": "Type", "options": ["Radiology", "Laboratory"]})
         assert self.api.patch("settings/mail/", json={"folder": str(outbound)}).is_success
 
     def ask(self, method, path, **request):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             try:
                 response = self.api.request(method, path, **request)
                 if response.status_code < 500:
                     return response
-                self.ledger.refusals[response.status_code] += 1
+                self.writes.refusals[response.status_code] += 1
             except httpx.TransportError:
-                self.ledger.refusals["no reply"] += 1
+                self.writes.refusals["no reply"] += 1
             time.sleep(0.4)
-        raise TimeoutError(f"{path} has not been served for {PATIENCE} seconds.")
+        raise TimeoutError(f"{path} has not been served for {TIMEOUT_SECONDS} seconds.")
 
     def read(self, path):
         response = self.ask("GET", path)
@@ -86,14 +88,14 @@ class SimulatedTeam:
             self.is_writing.set()
         request["headers"] = {"Idempotency-Key": uuid.uuid4().hex}
         # A kill seldom falls between a commit and its reply, so some replies are lost on purpose.
-        for _ in range(1 + (self.draw.random() < LOST_REPLIES)):
+        for _ in range(1 + (self.rng.random() < LOST_REPLIES)):
             response = self.ask("POST", path, **request)
         self.is_writing.clear()
         assert response.is_success, f"{path}: {response.text}"
         return response.json() if response.content else None
 
     def wait_while(self, path, *states):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while (found := self.read(path).json())["state"] in states:
             assert time.monotonic() < deadline, f"{path} is still {found['state']}."
             time.sleep(0.3)
@@ -106,7 +108,7 @@ class SimulatedTeam:
     def table(self, rows=30):
         marks, lines = self.marks(rows), ["mrn,date,text"]
         for mark in marks:
-            words = " and ".join(self.draw.sample(self.draw.choice(list(FINDINGS.values())), 3))
+            words = " and ".join(self.rng.sample(self.rng.choice(list(FINDINGS.values())), 3))
             lines.append(f"P{mark},2025-03-04,Synthetic report {mark} on {SURNAME}: {words}.")
         return SentFile(f"{SURNAME}-{marks[0]}.csv", "\n".join(lines).encode(), marks)
 
@@ -129,14 +131,14 @@ class SimulatedTeam:
     def upload(self, sent, **more):
         file = (sent.name, sent.content)
         upload = self.write("uploads/", files={"file": file}, data={"mapping": "{}", **more})["id"]
-        self.ledger.uploads[upload] = sent
+        self.writes.uploads[upload] = sent
         return upload
 
     def finish(self, upload):
         self.documents += self.wait_while(f"uploads/{upload}/", "waiting", "reading")["counts"]["added"]
 
     def importing(self):
-        self.finish(self.upload(self.draw.choice([self.table, self.archive])()))
+        self.finish(self.upload(self.rng.choice([self.table, self.archive])()))
 
     def scanning(self):
         self.finish(self.upload(self.fax()))
@@ -148,7 +150,7 @@ class SimulatedTeam:
         value = "radiology" if any(words in text for words in FINDINGS["radiology"]) else "laboratory"
         sent = {"version": item["version"], "shown": item["shown"], "answers": {"type": value}}
         self.write(f"assignments/{item['id']}/answers/", json=sent)
-        self.ledger.answers.append((item["document"], value))
+        self.writes.answers.append((item["document"], value))
 
     def training(self):
         self.labelling()
@@ -158,32 +160,32 @@ class SimulatedTeam:
     def exporting(self):
         recipe = {"name": "Reports", "columns": ["text"], "is_identified": True}
         fewest, dataset = self.documents, self.write("datasets/", json=recipe)["id"]
-        self.ledger.datasets[dataset] = fewest
+        self.writes.datasets[dataset] = fewest
         if self.wait_while(f"datasets/{dataset}/", "freezing")["state"] == "frozen":
             # A download that a fault cuts short must not pass for a whole one.
-            self.ledger.downloads[dataset] = self.read(f"datasets/{dataset}/data.csv").content
+            self.writes.downloads[dataset] = self.read(f"datasets/{dataset}/data.csv").content
 
     def deep_training(self):
-        while len(self.ledger.answers) < ANSWERS_FOR_A_NETWORK:
+        while len(self.writes.answers) < ANSWERS_FOR_DEEP_MODEL:
             self.labelling()
         number = self.write("models/type/trainings/", json={"architecture": "cnn", "epochs": 6})["number"]
         ended = self.wait_while(f"models/type/trainings/{number}/", "waiting", "running")
-        self.ledger.trainings[number] = len(ended["versions"])
+        self.writes.trainings[number] = len(ended["versions"])
 
     def filing(self):
         self.finish(self.upload(sent := self.fax(3), mail="true"))
-        (fax,) = wait_for(lambda: self.read("mail/faxes/?state=waiting").json()["results"], PATIENCE, pause=0.3)
+        (fax,) = wait_for(lambda: self.read("mail/faxes/?state=waiting").json()["results"], TIMEOUT_SECONDS, pause=0.3)
         parts = [{"pages": pages, "patient": None} for pages in ([1, 2], [3])]
         plan = {"version": self.read(f"mail/faxes/{fax['id']}/").json()["version"], "plan": {"parts": parts}}
         documents = self.write(f"mail/faxes/{fax['id']}/file/", json=plan)["documents"]
-        self.ledger.filed.update(zip(documents, (sent.pages[:2], sent.pages[2:]), strict=True))
-        wait_for(lambda: set(documents) <= self.receive(), PATIENCE)
+        self.writes.filed.update(zip(documents, (sent.pages[:2], sent.pages[2:]), strict=True))
+        wait_for(lambda: set(documents) <= self.receive(), TIMEOUT_SECONDS)
 
     def receive(self):
         """As a record system does, it takes the files away. So one that is sent twice arrives twice."""
         for index in self.outbound.glob("trial/*.csv"):
             (row,) = csv.DictReader(index.read_text("utf-8-sig").splitlines())
-            self.ledger.received.append((row, (pdf := index.with_name(row["file"])).read_bytes()))
+            self.writes.received.append((row, (pdf := index.with_name(row["file"])).read_bytes()))
             index.unlink()
             pdf.unlink()
-        return {int(row["document"]) for row, _ in self.ledger.received}
+        return {int(row["document"]) for row, _ in self.writes.received}

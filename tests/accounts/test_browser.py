@@ -60,7 +60,7 @@ def test_joining_through_the_provider_with_a_required_app(provider, manager, vis
     assert tab.locator("img[alt^=QR]").evaluate("image => image.naturalWidth")
     assert not accessibility_violations(tab)
     tab.get_by_role("button", name="Turn on").click()
-    tab.get_by_role("link", name="Go on").click()
+    tab.get_by_role("link", name="Continue").click()
     expect(tab).to_have_url(re.compile("/p/study/inbox/"))
 
 

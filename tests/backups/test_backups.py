@@ -99,7 +99,7 @@ def test_a_backup_is_of_one_instant_while_work_goes_on(manager, project, tmp_pat
     monkeypatch.setattr(stored_files, "open_if_exists", open_amid_changes)
     monkeypatch.setattr(tables, "dump", dump_amid_changes)
     path, outcome = saved(tmp_path)
-    assert not outcome.faults
+    assert not outcome.problems
 
     before = schema()
     with archive.open_backup(path) as backup, transaction.atomic():
@@ -135,13 +135,13 @@ def test_damage_to_any_kind_of_file_is_found_and_repaired(manager, project, tmp_
         for name in names.values():
             content = (file := tmp_path / "files" / name).read_bytes()
             file.write_bytes(b"\0" + content[1:]) if problem == "altered" else file.unlink()
-        faults = verify.check_files(Counter())
-        assert {fault.kind: (fault.problem, fault.file) for fault in faults} == {
+        problems = verify.check_files(Counter())
+        assert {problem.kind: (problem.problem, problem.file) for problem in problems} == {
             kind: (problem, name) for kind, name in names.items()
         }
-        assert create_backup(io.BytesIO()).faults == faults
+        assert create_backup(io.BytesIO()).problems == problems
         with archive.open_backup(path) as backup:
-            verify.restore_files(faults, backup)
+            verify.restore_files(problems, backup)
         assert verify.check_files(Counter()) == []
 
 
@@ -156,9 +156,9 @@ def test_a_changed_lost_or_doubled_fact_is_found_and_derived_again(manager, proj
     documents[0].facts.update(number=9)
     documents[1].facts.all().delete()
     Fact.objects.bulk_create([Fact(**{**documents[2].facts.values().get(), "id": None})])
-    astray = [fault.id for fault in verify.check_facts(Counter())]
-    assert astray == [subject_of(document).pk for document in documents[:3]]
-    verify.rebuild_facts(astray)
+    inconsistent = [problem.id for problem in verify.check_facts(Counter())]
+    assert inconsistent == [subject_of(document).pk for document in documents[:3]]
+    verify.rebuild_facts(inconsistent)
     assert list(verify.check_facts(Counter())) == []
     assert [facts_of(document) for document in documents] == right
 

@@ -12,8 +12,8 @@ from testing.oidc_provider import running_provider
 from testing.server import CHARTSIFT, clean_environment
 
 
-def said(checkup):
-    return " ".join(f"{verdict.state}: {verdict.message}" for verdict in checkup())
+def output_of(check):
+    return " ".join(f"{result.state}: {result.message}" for result in check())
 
 
 def test_it_names_every_fault_at_once_though_django_cannot_start(tmp_path):
@@ -29,9 +29,9 @@ def test_it_names_every_fault_at_once_though_django_cannot_start(tmp_path):
         DATABASE_URL=f"postgresql://chartsift:hunter2@/records?host={tmp_path}",
     )
     done = subprocess.run([*CHARTSIFT, "doctor", "--json", "--data", tmp_path], env=env, capture_output=True, text=True)
-    verdicts = [json.loads(line) for line in done.stdout.splitlines()]
+    results = [json.loads(line) for line in done.stdout.splitlines()]
     assert (done.returncode, done.stderr) == (1, "")
-    broken = {one["part"] for one in verdicts if one["state"] == "problem"}
+    broken = {one["part"] for one in results if one["state"] == "problem"}
     assert broken == {"settings", "disk", "database", "Tesseract", "models"}
     for words in ("Europe/Paris", "READ_WORKERS is 'many'", "mean CHARTSIFT_IDLE_MINUTES?", "Check DATABASE_URL"):
         assert words in done.stdout
@@ -66,25 +66,25 @@ def test_a_setting_may_be_typed_loosely(monkeypatch):
 
 
 def test_it_tells_a_database_that_is_behind_from_one_that_is_ahead(db):
-    assert said(installation.migrations) == "ok: All are applied."
-    assert "`chartsift worker read learn train`" in said(installation.workers)
+    assert output_of(installation.migrations) == "ok: All are applied."
+    assert "`chartsift worker read learn train`" in output_of(installation.workers)
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM django_migrations WHERE app = 'sessions'")
-        assert "Run `chartsift migrate`" in said(installation.migrations)
+        assert "Run `chartsift migrate`" in output_of(installation.migrations)
         cursor.execute("INSERT INTO django_migrations (app, name, applied) VALUES ('accounts', '9999_later', now())")
-        assert "A newer ChartSift" in said(installation.migrations)
+        assert "A newer ChartSift" in output_of(installation.migrations)
 
 
 def test_it_asks_the_provider_and_the_proxy(monkeypatch):
     with running_provider() as provider:
         monkeypatch.setenv("CHARTSIFT_OIDC_ISSUER", provider.issuer)
-        assert said(network.single_sign_on).endswith("/sign-in/sso/callback/")
+        assert output_of(network.single_sign_on).endswith("/sign-in/sso/callback/")
         monkeypatch.setenv("CHARTSIFT_OIDC_ISSUER", f"{provider.issuer}/elsewhere")
         with pytest.raises(UserError, match="does not describe an OpenID provider"):
-            said(network.single_sign_on)
+            output_of(network.single_sign_on)
         monkeypatch.setenv("CHARTSIFT_PUBLIC_URL", provider.issuer.replace("http:", "https:"))
         with pytest.raises(UserError, match="Start the proxy"):
-            said(network.tls)
+            output_of(network.tls)
 
 
 def test_it_notices_a_card_that_nothing_uses(tmp_path, monkeypatch):
@@ -93,4 +93,4 @@ def test_it_notices_a_card_that_nothing_uses(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(machine, "find_spec", lambda name: None)
     monkeypatch.setattr(machine, "distributions", lambda name: [])
-    assert said(machine.gpu).count("does not use it") == 2
+    assert output_of(machine.gpu).count("does not use it") == 2

@@ -1,4 +1,4 @@
-"""A short trial, and proof that its reckoning can fail. `benchmarks/faults.py` runs the long one."""
+"""A short fault trial, and proof that its consistency checks can fail. `benchmarks/faults.py` runs the long one."""
 
 from contextlib import contextmanager
 
@@ -29,7 +29,7 @@ COPY = "INSERT INTO {0} SELECT (jsonb_populate_record(one, '{{\"id\": 9999}}')).
 def trial(tmp_path_factory):
     with fault_trial(tmp_path_factory.mktemp("faults"), SizeLimits, seed=1) as trial:
         for fault, work in PLAN:
-            trial.strike(fault, work)
+            trial.inject(fault, work)
         trial.wait_until_idle()
         yield trial
 
@@ -46,8 +46,8 @@ def tampered(server, table, statement):
 
 def test_nothing_that_was_acknowledged_is_lost_or_doubled_and_every_job_ends(trial):
     assert consistency_checks.problems(trial.server, trial.team) == []
-    assert trial.team.ledger.datasets
-    assert trial.team.ledger.filed
+    assert trial.team.writes.datasets
+    assert trial.team.writes.filed
     assert trial.team.read("models/type/versions/").json()
 
 
@@ -95,12 +95,12 @@ def test_the_databases_log_quotes_no_statement_when_it_crashes(trial):
         (consistency_checks.jobs, "jobs_job", "UPDATE {0} SET state = 'running'", "is running"),
     ],
 )
-def test_the_reckoning_notices(trial, check, table, statement, problem):
+def test_the_consistency_checks_find_tampering(trial, check, table, statement, problem):
     with tampered(trial.server, table, statement):
         assert any(problem in found for found in check(trial.server, trial.team))
 
 
-def test_the_reckoning_notices_a_name_in_the_log(trial):
+def test_the_consistency_checks_find_a_name_in_the_log(trial):
     with trial.server.log.open("a") as log:
         log.write(f"{SURNAME}\n")
     assert list(consistency_checks.logs(trial.server, trial.team))

@@ -21,7 +21,7 @@ from chartsift.storage import storage_settings
 from testing.faults import consistency_checks
 from testing.faults.injection import LIGHT, FaultTrial, busy_worker, frozen, machine
 from testing.faults.seaweed import running_seaweed, storage_for
-from testing.faults.workload import PATIENCE
+from testing.faults.workload import TIMEOUT_SECONDS
 from testing.processes import processes_of, startup_error
 from testing.server import running_server, wait_for
 
@@ -59,14 +59,14 @@ def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(se
 
         def take_over(dying, name, *clusters):
             upload = team.upload(team.fax(16))
-            wait_for(lambda: team.read(f"uploads/{upload}/").json()["counts"]["pages_read"], PATIENCE, pause=0.1)
+            wait_for(lambda: team.read(f"uploads/{upload}/").json()["counts"]["pages_read"], TIMEOUT_SECONDS, pause=0.1)
             with busy_worker(server, "documents.read", otherwise=keep_busy):
                 joining = machines.enter_context(machine(server, tmp_path / name, shared, *clusters))
-                wait_for(lambda: readers() == 2, PATIENCE, pause=0.3)
+                wait_for(lambda: readers() == 2, TIMEOUT_SECONDS, pause=0.3)
                 assert unfinished_uploads()
                 dying.kill()
-                wait_for(lambda: readers() == 1, PATIENCE, pause=0.3)
-            wait_for(lambda: not unfinished_uploads(), PATIENCE, pause=0.3)
+                wait_for(lambda: readers() == 1, TIMEOUT_SECONDS, pause=0.3)
+            wait_for(lambda: not unfinished_uploads(), TIMEOUT_SECONDS, pause=0.3)
             return joining
 
         first = machines.enter_context(machine(server, tmp_path / "first", shared, "read"))
@@ -78,13 +78,15 @@ def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(se
         for _ in range(12):
             team.labelling()
         team.training()
-        trial.strike("frozen machine", "scanning")
-        trial.strike("S3 server", "exporting")
-        wait_for(lambda: not consistency_checks.query(server, consistency_checks.UNFINISHED), PATIENCE, pause=0.3)
+        trial.inject("frozen machine", "scanning")
+        trial.inject("S3 server", "exporting")
+        wait_for(
+            lambda: not consistency_checks.query(server, consistency_checks.UNFINISHED), TIMEOUT_SECONDS, pause=0.3
+        )
 
         assert consistency_checks.problems(server, team) == []
         assert team.read("models/type/versions/").json()
-        address = f"datasets/{max(team.ledger.datasets)}/data.csv"
+        address = f"datasets/{max(team.writes.datasets)}/data.csv"
         assert team.api.get(address, headers={"Range": "bytes=100-199"}).content == team.read(address).content[100:200]
         assert list(tmp_path.glob("*/files/*")) == []
         wait_for(lambda: not list(tmp_path.glob("third/cache/scratch/*/chartsift-file-*")))

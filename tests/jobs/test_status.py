@@ -23,7 +23,7 @@ def _work(outsider, monkeypatch):
     Job.objects.create(**theirs, state="done", finished_at=now)
     worker = WorkerConnection("learn", "test")
     yield
-    worker.side.close()
+    worker.dedicated.close()
 
 
 def scraped(client):

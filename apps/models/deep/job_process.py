@@ -9,7 +9,7 @@ import django
 
 from chartsift.errors import UserError
 from chartsift.outages import outage_in
-from chartsift.sandbox import Message, serve
+from chartsift.sandbox import Packet, serve
 
 logger = logging.getLogger("chartsift.apps.models.deep")
 
@@ -42,7 +42,7 @@ def _explained(error: Exception) -> str:
     return f"It met an unexpected {type(error).__name__}. The server's log says where."
 
 
-def _answer(request: Message) -> Message:
+def _answer(request: Packet) -> Packet:
     django.setup()
     import torch
 
@@ -50,7 +50,7 @@ def _answer(request: Message) -> Message:
     if not os.environ.get("OMP_NUM_THREADS"):
         torch.set_num_threads(max(1, torch.get_num_threads() - 1))
     ending, message = work(**request.fields)
-    return Message({"ending": ending, "message": message})
+    return Packet({"ending": ending, "message": message})
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from chartsift.jobs.models import Cancelled, Job, State
 from chartsift.jobs.queue import Continue
 from chartsift.ml.registry import INSTALL_DEEP_HINT, deep_installed
 from chartsift.outages import OutageError
-from chartsift.sandbox import KilledError, Message, Sandbox, SandboxError
+from chartsift.sandbox import KilledError, Packet, Sandbox, SandboxError
 
 PROCESS = "chartsift.apps.models.deep.job_process"
 POLL_SECONDS = 0.5
@@ -56,7 +56,7 @@ def _run(job: Job) -> tuple[str, str]:
     """How the job ended, and the message for the user."""
     try:
         with Sandbox(PROCESS) as sandbox:
-            sandbox.send(Message({"job_id": job.pk, "worker": job.worker}))
+            sandbox.send(Packet({"job_id": job.pk, "worker": job.worker}))
             while not sandbox.has_replied(POLL_SECONDS):
                 if not Job.objects.filter(pk=job.pk, state=State.RUNNING, worker=job.worker).exists():
                     raise Cancelled

@@ -1,4 +1,4 @@
-"""The doors. Every page and API view states who may open it: in a project, by a right."""
+"""Access control. Every page and API view declares who may open it."""
 
 from collections.abc import Callable
 from functools import partial, wraps
@@ -37,7 +37,7 @@ def signed_in_page(view: View) -> View:
         if request.user.is_authenticated:
             return view(request, request.user, **parts)
         if request.headers.get("HX-Request"):
-            return HttpResponse(status=401)  # idle.js takes it from there
+            return HttpResponse(status=401)  # idle.js handles this.
         return redirect_to_login(request.get_full_path())
 
     guarded.audience = "account"  # type: ignore[attr-defined]
@@ -77,7 +77,7 @@ def project_page(*any_of: Right) -> Callable[[View], View]:
 
 
 class SignedInView(GenericAPIView[Any]):
-    # Its writes can be retried safely. A docstring here, or on another base view, would show in the API's schema.
+    # Supports Idempotency-Key. Base views have no docstring, because it would show in the API's schema.
     audience: ClassVar[str] = "account"
     keeps_reply: ClassVar[bool] = True
     """False if a reply holds a secret."""

@@ -1,4 +1,4 @@
-"""What an administrator can do for an account. None of it opens a project."""
+"""An administrator's actions on accounts. None gives access to a project."""
 
 import secrets
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def _set(**columns: object) -> Callable[[User], object]:
 
 def _disable(user: User) -> None:
     _set(is_active=False)(user)
-    # Else they could come back under a new name, through a link of their own.
+    # Otherwise they could make a new account with one of their own invitations.
     Invitation.objects.filter(created_by=user, closed_at=None).update(closed_at=timezone.now())
     _end_access(user)
 
@@ -66,12 +66,12 @@ def accounts() -> QuerySet[User]:
 
 @transaction.atomic
 def change_account(administrator: User | None, user_id: int, change: str) -> str:
-    """With no administrator, it is the operator at the command line. Returns what to tell them."""
+    """`administrator` is None at the command line. Returns the message to show."""
     user = get_object_or_404(User, pk=user_id)
     if change not in CHANGES:
         raise UserError(f"Choose one of these: {', '.join(CHANGES)}.")
     if user == administrator:
-        # Else a stolen token would be enough to take away its owner's second step.
+        # Otherwise a stolen token could remove its owner's second factor.
         raise UserError("For your own account, run `chartsift account` on the server.")
     CHANGES[change].make(user)
     audit.record(administrator, CHANGES[change].action, user)
@@ -80,7 +80,7 @@ def change_account(administrator: User | None, user_id: int, change: str) -> str
 
 @transaction.atomic
 def reset_password(user: User) -> str:
-    """The new one. Only the operator may: with it and a reset app, an administrator could enter anyone's projects."""
+    """Returns the new password. Command line only: an administrator could use it to take over an account."""
     if not settings.HAS_PASSWORDS:
         raise UserError("Passwords are turned off here. See CHARTSIFT_PASSWORDS.")
     user.set_password(password := secrets.token_urlsafe(12))
@@ -91,7 +91,7 @@ def reset_password(user: User) -> str:
 
 
 def account_events(username: str = "") -> QuerySet[AuditEvent]:
-    """What happened outside every project."""
+    """The audit events that belong to no project."""
     found = AuditEvent.objects.filter(project=None).select_related("user")
     if username:
         ids = list(User.objects.filter(username__iexact=username.strip()).values_list("pk", flat=True))

@@ -14,7 +14,7 @@ RECENT_ROWS = 200
 
 
 def record(actor: Member | User | None, action: str, target: Model | None = None, **details: object) -> None:
-    """Note an action such as `document.viewed`. Details are ids, counts and settings: never a patient's text."""
+    """Record an action such as `document.viewed`. Details are ids, counts and settings, never a patient's text."""
     AuditEvent.objects.create(
         project_id=actor.project_id if isinstance(actor, Member) else None,
         user_id=actor.user_id if isinstance(actor, Member) else actor.pk if actor else None,
@@ -33,7 +33,7 @@ def record_shown(
     documents: Iterable[int | None] = (),
     patients: Iterable[int | None] = (),
 ) -> None:
-    """Note whose records a list showed. A page that keeps refreshing itself adds a row only when that changes."""
+    """Record whose records a list showed. A page that refreshes itself adds a row only when they change."""
     named = {"documents": documents, "patients": patients}
     details = {name: kept for name, ids in named.items() if (kept := sorted({pk for pk in ids if pk}))}
     if not (details or target):

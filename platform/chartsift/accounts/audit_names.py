@@ -15,7 +15,7 @@ from chartsift.accounts.models import AuditEvent
 
 register = template.Library()
 
-# By `target_type`: the model, and how to write one of its rows.
+# For each `target_type`: the model, the format of a row's name, and the fields in that format.
 NAMES = {
     "user": ("accounts.User", "{username}", ["username"]),
     "project": ("accounts.Project", "{name}", ["name"]),
@@ -52,7 +52,7 @@ class NamedEvent:
 def with_names(events: Sequence[AuditEvent]) -> list[NamedEvent]:
     names = _look_up({reference for event in events for reference in _references(event)})
 
-    def written(key: str, value: Any) -> str:
+    def format_detail(key: str, value: Any) -> str:
         kind = TYPES_IN_DETAILS.get(key, "")
         parts = (names.get((kind, one), one) if isinstance(one, int) else one for one in _as_list(value))
         return ", ".join(str(part) for part in parts if part is not None) or "none"
@@ -62,7 +62,7 @@ def with_names(events: Sequence[AuditEvent]) -> list[NamedEvent]:
             event,
             TYPE_LABELS.get(event.target_type, event.target_type),
             names.get((event.target_type, event.target_id or 0), ""),
-            {key.replace("_", " "): written(key, value) for key, value in event.details.items()},
+            {key.replace("_", " "): format_detail(key, value) for key, value in event.details.items()},
         )
         for event in events
     ]
@@ -81,10 +81,10 @@ def _look_up(references: set[Reference]) -> dict[Reference, str]:
         ids[kind].append(pk)
     names = {}
     for kind, wanted in ids.items():
-        label, wording, columns = NAMES[kind]
+        label, name_format, columns = NAMES[kind]
         for row in apps.get_model(label)._default_manager.filter(pk__in=wanted).values("pk", *columns):
             # A spreadsheet is a dataset without a version.
-            names[kind, row["pk"]] = "" if None in row.values() else wording.format(**row)
+            names[kind, row["pk"]] = "" if None in row.values() else name_format.format(**row)
     return {reference: name for reference, name in names.items() if name}
 
 

@@ -32,21 +32,23 @@ register = template.Library()
 
 
 def write_once(request: Request, write: Callable[[], HttpResponseBase], *, keeps_reply: bool) -> HttpResponseBase:
-    """The receipt commits with the write, so neither exists without the other. A failed write leaves none."""
+    """The idempotency record commits with the write, so a failed write leaves none."""
     _delete_expired()
-    asked = digest_of(json.dumps([request.method, request.get_full_path(), request.data], default=_file_fingerprint))
+    request_digest = digest_of(
+        json.dumps([request.method, request.get_full_path(), request.data], default=_file_fingerprint)
+    )
     with transaction.atomic():
-        # A twin that is still running holds this row, so this waits for its outcome.
-        receipt, is_new = Receipt.objects.get_or_create(
-            user=cast(User, request.user), key=digest_of(request.headers[HEADER]), defaults={"request": asked}
+        # If a duplicate request is still running, this waits for its transaction.
+        record, is_new = Receipt.objects.get_or_create(
+            user=cast(User, request.user), key=digest_of(request.headers[HEADER]), defaults={"request": request_digest}
         )
         if not is_new:
-            return _replay(receipt, asked)
+            return _replay(record, request_digest)
         response = write()
-        receipt.status = response.status_code
+        record.status = response.status_code
         if keeps_reply and isinstance(response, Response):
-            receipt.reply = json.dumps(response.data, cls=JSONEncoder)
-        receipt.save()
+            record.reply = json.dumps(response.data, cls=JSONEncoder)
+        record.save()
     return response
 
 
@@ -56,7 +58,7 @@ def idempotency_key() -> str:
 
 
 def posted_once(advice: str = "") -> Callable[[View], View]:
-    """For a signed-in page whose form has an `{% idempotency_key %}`. A repeat goes where the first one led."""
+    """For a form with an `{% idempotency_key %}`. A repeated submission redirects to where the first one led."""
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -66,13 +68,13 @@ def posted_once(advice: str = "") -> Callable[[View], View]:
             _delete_expired()
             key = digest_of(json.dumps([request.path, sorted(request.POST.lists())]))
             with transaction.atomic():
-                receipt, is_new = Receipt.objects.get_or_create(user=cast(User, request.user), key=key)
+                record, is_new = Receipt.objects.get_or_create(user=cast(User, request.user), key=key)
                 if not is_new:
                     messages.info(request, f"{ALREADY_SENT} {advice}".strip())
-                    return redirect(receipt.reply or request.get_full_path())
+                    return redirect(record.reply or request.get_full_path())
                 response = view(request, *args, **parts)
-                receipt.status, receipt.reply = response.status_code, response.get("Location", "")
-                receipt.save()
+                record.status, record.reply = response.status_code, response.get("Location", "")
+                record.save()
             return response
 
         return guarded
@@ -84,12 +86,12 @@ def _delete_expired() -> None:
     Receipt.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
 
 
-def _replay(receipt: Receipt, asked: str) -> Response:
-    if receipt.request != asked:
+def _replay(record: Receipt, request_digest: str) -> Response:
+    if record.request != request_digest:
         raise ConflictError(f"This {HEADER} was used for another request. Use a new one for each write.")
-    if not receipt.reply:
+    if not record.reply:
         raise ConflictError("This was done already. Its reply held a secret, so it was not kept.")
-    return Response(json.loads(receipt.reply), receipt.status, headers={"Idempotent-Replayed": "true"})
+    return Response(json.loads(record.reply), record.status, headers={"Idempotent-Replayed": "true"})
 
 
 def _file_fingerprint(file: File) -> str:

@@ -29,8 +29,8 @@ class PerMinuteThrottle(BaseThrottle):
     seconds_left = 0.0
 
     def allow_request(self, request: Request, view: Any) -> bool:
-        is_known = request.user.is_authenticated
-        caller = f"user {request.user.pk}" if is_known else f"address {client_address(request)}"
+        is_signed_in = request.user.is_authenticated
+        caller = f"user {request.user.pk}" if is_signed_in else f"address {client_address(request)}"
         try:
             with connection.cursor() as cursor:
                 cursor.execute(COUNT_REQUEST, {"caller": caller, "window": WINDOW_SECONDS})
@@ -41,7 +41,7 @@ class PerMinuteThrottle(BaseThrottle):
             if outage_in(error):
                 return True  # With the database's disk full, people can still read.
             raise
-        return bool(count <= (settings.API_REQUESTS_A_MINUTE if is_known else ANONYMOUS_PER_MINUTE))
+        return bool(count <= (settings.API_REQUESTS_A_MINUTE if is_signed_in else ANONYMOUS_PER_MINUTE))
 
     def wait(self) -> float:
         return self.seconds_left

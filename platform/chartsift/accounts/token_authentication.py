@@ -8,7 +8,7 @@ from chartsift.accounts.models import Token, User, digest_of
 from chartsift.accounts.tokens import active_tokens, needs_sign_in
 
 READ_ONLY_POSTS = {"api:search", "api:try-value"}
-"""They change nothing, and are posted only to keep a patient's words out of the address."""
+"""These change nothing. They use POST to keep patients' text out of URLs."""
 
 
 def project_slug(request: Request) -> str:

@@ -1,4 +1,4 @@
-"""A backup is one plain tar file, followed by a line with the SHA-256 of all that stands before that line."""
+"""The backup format: a tar file, followed by one line with the SHA-256 of everything before it."""
 
 import hashlib
 import io
@@ -16,14 +16,14 @@ from chartsift.errors import UserError
 FORMAT = 1
 MANIFEST = "chartsift-backup.json"
 FILES, TABLES, SEQUENCES = "files/", "tables/", "sequences.json"
-DELETED = "deleted.json"  # files that were copied, and whose rows went before the snapshot
+DELETED = "deleted.json"  # files that were copied, but whose rows were deleted before the snapshot
 CHECKSUM_LINE_BYTES = 65
 CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """The first member."""
+    """The archive's first member."""
 
     version: str
     made_at: str
@@ -40,25 +40,25 @@ class HashingStream:
         self.stream, self.digest, self.size = stream, hashlib.sha256(), 0
 
     def read(self, size: int) -> bytes:
-        return self._passed(self.stream.read(size))
+        return self._update(self.stream.read(size))
 
     def write(self, content: bytes) -> None:
-        self.stream.write(self._passed(content))
+        self.stream.write(self._update(content))
 
     def tell(self) -> int:
         return self.size
 
-    def _passed(self, content: bytes) -> bytes:
+    def _update(self, content: bytes) -> bytes:
         self.digest.update(content)
         self.size += len(content)
         return content
 
 
 class ArchiveWriter:
-    def __init__(self, stream: IO[bytes], label: Manifest) -> None:
+    def __init__(self, stream: IO[bytes], manifest: Manifest) -> None:
         self.out = HashingStream(stream)
         self.tar = tarfile.TarFile(mode="w", fileobj=self.out, copybufsize=CHUNK_BYTES)  # type: ignore[arg-type]
-        self.add_bytes(MANIFEST, json.dumps(asdict(label)).encode())
+        self.add_bytes(MANIFEST, json.dumps(asdict(manifest)).encode())
 
     def add(self, name: str, content: Any, size: int) -> None:
         member = tarfile.TarInfo(name)
@@ -78,13 +78,13 @@ class ArchiveWriter:
 
 @dataclass(frozen=True)
 class Backup:
-    """One whose every byte has been checked."""
+    """An open backup whose checksum has been verified."""
 
     stream: IO[bytes]
     manifest: Manifest
 
     def members(self, prefix: str) -> Iterator[tuple[str, int, IO[bytes]]]:
-        """The name after the prefix, the size and the content of each."""
+        """The name (without the prefix), size and content of each member that has the prefix."""
         return _members(self.stream, prefix)
 
 
@@ -101,10 +101,10 @@ def open_backup(path: Path) -> Iterator[Backup]:
             raise UserError(f"{path} is not a ChartSift backup. If it was compressed or encrypted, undo that first.")
         if not _checksum_matches(stream):
             raise UserError(f"{path} is cut short or altered: its checksum is wrong. Nothing was changed.")
-        stated = json.load(next(_members(stream, MANIFEST))[2])
-        if stated["format"] > FORMAT:
-            raise newer_version_error(stated["version"])
-        yield Backup(stream, Manifest(**stated))
+        fields = json.load(next(_members(stream, MANIFEST))[2])
+        if fields["format"] > FORMAT:
+            raise newer_version_error(fields["version"])
+        yield Backup(stream, Manifest(**fields))
 
 
 def newer_version_error(version: str) -> UserError:
@@ -112,9 +112,9 @@ def newer_version_error(version: str) -> UserError:
 
 
 def _checksum_matches(stream: IO[bytes]) -> bool:
-    sealed, body = stream.seek(0, os.SEEK_END) - CHECKSUM_LINE_BYTES, HashingStream(stream)
+    body_size, body = stream.seek(0, os.SEEK_END) - CHECKSUM_LINE_BYTES, HashingStream(stream)
     stream.seek(0)
-    while body.size < sealed and body.read(min(CHUNK_BYTES, sealed - body.size)):
+    while body.size < body_size and body.read(min(CHUNK_BYTES, body_size - body.size)):
         pass
     return stream.read() == f"{body.digest.hexdigest()}\n".encode()
 

@@ -1,8 +1,8 @@
 """Writes a backup while ChartSift runs.
 
-Stored files never change, and each is stored before its row commits and deleted after that row has gone. So the
-files are copied first, and then, in one snapshot, those that have come since, and the rows. If a file of that
-snapshot has been deleted meanwhile, a newer snapshot is taken.
+Stored files never change, are saved before their row commits, and are deleted after it. So the files are copied
+first. Then one snapshot covers the rows and any files added meanwhile. If a file of that snapshot has been deleted,
+the backup takes a newer snapshot.
 """
 
 import json
@@ -35,58 +35,56 @@ class BackupSummary:
     size: int
     files: int
     rows: int
-    faults: list[IntegrityProblem]
+    problems: list[IntegrityProblem]
 
 
 def create_backup(stream: IO[bytes]) -> BackupSummary:
     tables.disable_timeouts()
     made_at = timezone.now().isoformat(timespec="seconds")
-    label = Manifest(__version__, made_at, settings.SECRET_KEY, tables.applied_migrations(), tables.columns())
-    if "accounts_project" not in label.columns:
+    manifest = Manifest(__version__, made_at, settings.SECRET_KEY, tables.applied_migrations(), tables.columns())
+    if "accounts_project" not in manifest.columns:
         raise UserError("This database holds no ChartSift installation.")
-    writer = ArchiveWriter(stream, label)
+    writer = ArchiveWriter(stream, manifest)
     with connection.cursor() as cursor:
         cursor.execute("DROP TABLE IF EXISTS pg_temp.copied; CREATE TEMPORARY TABLE copied (name text)")
-    troubles: dict[str, str] = {}
-    files = _copy_new_files(writer, troubles)
+    damaged: dict[str, str] = {}
+    files = _copy_new_files(writer, damaged)
     for _ in range(MAX_SNAPSHOTS):
         with tables.snapshot():
-            known = len(troubles)
-            files += _copy_new_files(writer, troubles)
-            if len(troubles) > known:
+            known = len(damaged)
+            files += _copy_new_files(writer, damaged)
+            if len(damaged) > known:
                 continue
-            rows = tables.dump(writer, label.columns)
-            if tables.applied_migrations() != label.migrations:
+            rows = tables.dump(writer, manifest.columns)
+            if tables.applied_migrations() != manifest.migrations:
                 raise UserError("ChartSift was upgraded during the backup. Back up again.")
             writer.add_bytes(DELETED, json.dumps(_copied_but_deleted()).encode())
-            faults = [file_problem(file, troubles[file.name]) for file in stored_files.still_referenced(list(troubles))]
+            problems = [file_problem(file, damaged[file.name]) for file in stored_files.still_referenced(list(damaged))]
         checksum = writer.finish()
         if not pending_migrations():
             record_in_all_projects("backup.made", checksum=checksum)
-        return BackupSummary(
-            checksum, writer.out.size, files, rows, [fault for fault in faults if fault.kind != stored_files.JOB]
-        )
+        problems = [problem for problem in problems if problem.kind != stored_files.JOB]
+        return BackupSummary(checksum, writer.out.size, files, rows, problems)
     raise UserError("Files were deleted faster than they could be copied. Back up again.")
 
 
 def record_in_all_projects(action: str, **details: object) -> None:
-    """In the audit trail of every project."""
     projects = Project.objects.values_list("pk", flat=True)
     AuditEvent.objects.bulk_create(AuditEvent(project_id=pk, action=action, details=details) for pk in projects)
 
 
-def _copy_new_files(writer: ArchiveWriter, troubles: dict[str, str]) -> int:
+def _copy_new_files(writer: ArchiveWriter, damaged: dict[str, str]) -> int:
     count = 0
     for batch in stored_files.file_references("NOT EXISTS (SELECT FROM pg_temp.copied WHERE copied.name = named.name)"):
         for named in batch:
             if (file := stored_files.open_if_exists(named.name)) is None:
-                troubles[named.name] = MISSING
+                damaged[named.name] = MISSING
                 continue
             with file:
                 writer.add(FILES + named.name, content := HashingStream(file), file.size)
             count += 1
             if not named.matches(content.digest.hexdigest(), content.size):
-                troubles[named.name] = ALTERED
+                damaged[named.name] = ALTERED
         with connection.cursor() as cursor:
             cursor.execute("INSERT INTO pg_temp.copied SELECT unnest(%s::text[])", [[named.name for named in batch]])
     return count
@@ -102,7 +100,7 @@ def _copied_but_deleted() -> list[str]:
 
 @contextmanager
 def atomic_private_file(path: Path) -> Iterator[IO[bytes]]:
-    """Only its owner can read it, and it has its name only once it is whole and on the disk."""
+    """Write a file that only its owner can read, and that appears under its name only once it is complete on disk."""
     if path.exists():
         raise UserError(f"{path} exists already. Name a new file, or a folder.")
     with NamedTemporaryFile(dir=path.parent, prefix=f"{path.name}.", suffix=".unfinished", delete=False) as draft:

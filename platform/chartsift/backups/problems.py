@@ -1,4 +1,4 @@
-"""What can be wrong with an installation's records, and how to put it right."""
+"""The problems that `verify` and `backup` report, with their repairs."""
 
 from dataclasses import dataclass
 

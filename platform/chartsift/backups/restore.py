@@ -17,7 +17,7 @@ from chartsift.jobs.models import Job, State
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.environment import migrate
 
-IN_PROGRESS_MARKER = "restore-under-way"  # The files beside it are an interrupted restore's.
+IN_PROGRESS_MARKER = "restore-under-way"  # Marks the stored files as left by an interrupted restore.
 
 
 def check_version(backup: Backup) -> None:
@@ -26,7 +26,7 @@ def check_version(backup: Backup) -> None:
 
 
 def restore(backup: Backup, folder: DataFolder) -> list[str]:
-    """Returns what the administrator should know."""
+    """Returns notes for the administrator."""
     tables.disable_timeouts()
     with connection.cursor() as cursor:
         # A ChartSift that starts meanwhile, on any machine, waits as it would for a migration.
@@ -39,7 +39,7 @@ def restore(backup: Backup, folder: DataFolder) -> list[str]:
             stored_files.overwrite(name, size, content)
     notes = _secret_key_warnings(folder, backup.manifest.secret_key)
     for cached in folder.cache.glob("models"):
-        shutil.rmtree(cached)  # It goes by ids, which now stand for other documents.
+        shutil.rmtree(cached)  # It is keyed by document ids, which now mean other documents.
     if foreign := tables.load(backup):
         notes.append(f"These tables are not ChartSift's, and were left out: {', '.join(foreign)}.")
     default_storage.delete(IN_PROGRESS_MARKER)
@@ -59,7 +59,7 @@ def _require_empty() -> None:
 
 
 def _secret_key_warnings(folder: DataFolder, key: str) -> list[str]:
-    """A key that was there is never replaced, since it may be another installation's. It only signs sessions."""
+    """An existing key is kept, because another installation may use it. It only signs sessions."""
     if folder.secret_key() == key:
         return []
     source = "CHARTSIFT_SECRET_KEY" if os.environ.get("CHARTSIFT_SECRET_KEY") else folder.key_file

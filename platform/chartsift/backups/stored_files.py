@@ -1,4 +1,4 @@
-"""The stored files that rows name, and the strays that none does."""
+"""Finds the stored files that rows refer to, and the orphans that no row refers to."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ from chartsift.apps.documents.stored_files import checksum_in
 
 BATCH_SIZE = 1000
 JOB = "job"
-# A job deletes its file just before it ends, and does without one that is gone.
+# A job deletes its file just before it ends, so a job's missing file is not damage.
 _JOB_FILES = f"""
     SELECT payload ->> 'file' AS name, '' AS sha256, NULL::bigint AS size, '{JOB}' AS kind, id AS row
     FROM jobs_job WHERE state <> 'done' AND payload ->> 'file' <> ''
@@ -34,7 +34,7 @@ _KINDS = {"page": "page image", "document": "scan", "version": "model version", 
 
 @dataclass(frozen=True)
 class FileReference:
-    """A file, what is known of its content, and a row that names it."""
+    """A stored file, its expected checksum and size, and a row that refers to it."""
 
     name: str
     sha256: str
@@ -44,7 +44,7 @@ class FileReference:
 
     @property
     def checksum(self) -> str:
-        """Its SHA-256, the start of that, or nothing."""
+        """The SHA-256, a prefix of it, or the empty string if it is unknown."""
         return self.sha256 or checksum_in(self.name)
 
     def matches(self, sha256: str, size: int) -> bool:
@@ -59,7 +59,7 @@ def _models_after(migrations: frozenset[tuple[str, str]]) -> list[type[Model]]:
 
 
 def references_query() -> str:
-    """It follows the tables as they are, since a backup is made without migrating them."""
+    """SQL for every file reference. It follows the applied migrations, because a backup does not migrate."""
     with connection.cursor() as cursor:
         cursor.execute(_EXISTING_COLUMNS)
         present = set(cursor.fetchall())
@@ -106,7 +106,7 @@ def list_files(folder: str = "") -> Iterator[str]:
 
 
 def orphaned_files(folder: str = "", *, before: datetime) -> Iterator[str]:
-    """A file is stored before its row commits, so one that is younger than `before` may yet be named."""
+    """A file is saved before its row commits, so files newer than `before` are left alone."""
     listed = filter(_OWN_NAMES.match, list_files(folder))
     with connection.cursor() as cursor:
         cursor.execute("DROP TABLE IF EXISTS pg_temp.listed; CREATE TEMPORARY TABLE listed (name text)")

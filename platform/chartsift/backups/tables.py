@@ -1,4 +1,4 @@
-"""The database's rows, out and in. A backup holds no schema: the migrations that it names build that again."""
+"""Dumps and loads the rows. A backup has no schema: it names the migrations that rebuild it."""
 
 import gzip
 import json
@@ -27,7 +27,7 @@ _SEQUENCES = """
     SELECT sequencename::text, last_value FROM pg_sequences
     WHERE schemaname = current_schema AND last_value IS NOT NULL AND sequencename <> 'django_migrations_id_seq'
 """
-# What is far quicker to build afterwards than to keep up row by row: how to drop each, and how to make it again.
+# Foreign keys, indexes and triggers are faster to restore after loading. Each row has a drop and a create statement.
 _DEFERRED_DDL = """
     SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
         format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
@@ -78,16 +78,16 @@ def dump(writer: ArchiveWriter, tables: dict[str, list[str]]) -> int:
         cursor.execute(f"LOCK {', '.join(map(connection.ops.quote_name, tables))} IN ACCESS SHARE MODE")
         for table, names in tables.items():
             with cursor.copy(_copy_statement(table, names, "TO STDOUT")) as rows:
-                for number, piece in enumerate(_chunks(rows)):
-                    writer.add_bytes(f"{TABLES}{table}/{number:06}.tsv.gz", gzip.compress(piece, 1, mtime=0))
-                    count += piece.count(b"\n")
+                for number, chunk in enumerate(_chunks(rows)):
+                    writer.add_bytes(f"{TABLES}{table}/{number:06}.tsv.gz", gzip.compress(chunk, 1, mtime=0))
+                    count += chunk.count(b"\n")
     writer.add_bytes(SEQUENCES, json.dumps(dict(_rows(_SEQUENCES))).encode())
     return count
 
 
 @transaction.atomic
 def load(backup: Backup) -> list[str]:
-    """Fill an empty database, all or nothing. Returns the tables that were left out as no migration makes them."""
+    """Fill an empty database atomically. Returns the skipped tables, which no migration creates."""
     executor = MigrationExecutor(connection)
     wanted = [
         node
@@ -96,25 +96,25 @@ def load(backup: Backup) -> list[str]:
     ]
     with fewer_collections():
         executor.migrate(wanted, plan=_migration_plan(executor, wanted))
-    tables, built_last = columns(), _rows(_DEFERRED_DDL)
+    tables, deferred = columns(), _rows(_DEFERRED_DDL)
     with connection.cursor() as cursor, connection.wrap_database_errors:
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
-        for drop, _ in built_last:
+        for drop, _ in deferred:
             cursor.execute(drop)
         # A migration may have added rows, which the backup holds too.
         cursor.execute(f"TRUNCATE {', '.join(map(connection.ops.quote_name, tables))}")
-        for name, _, piece in backup.members(TABLES):
+        for name, _, chunk in backup.members(TABLES):
             if (table := name.rpartition("/")[0]) in tables:
                 with cursor.copy(_copy_statement(table, backup.manifest.columns[table], "FROM STDIN")) as rows:
-                    rows.write(gzip.decompress(piece.read()))
-        for _, _, reached in backup.members(SEQUENCES):
-            # No id is given twice, though its row is gone: the audit trail still speaks of it.
+                    rows.write(gzip.decompress(chunk.read()))
+        for _, _, sequences in backup.members(SEQUENCES):
+            # Never reuse the id of a deleted row, because the audit trail still refers to it.
             cursor.execute(
                 "SELECT setval(to_regclass(quote_ident(key)), value::bigint) FROM json_each_text(%s)",
-                [reached.read().decode()],
+                [sequences.read().decode()],
             )
-        for _, make in built_last:
-            cursor.execute(make)
+        for _, create in deferred:
+            cursor.execute(create)
         cursor.execute(f"ANALYZE {', '.join(map(connection.ops.quote_name, tables))}")
     return sorted(backup.manifest.columns.keys() - tables.keys())
 
@@ -131,14 +131,14 @@ def _copy_statement(table: str, names: list[str], direction: str) -> sql.Compose
 
 
 def _chunks(rows: Any) -> Iterator[bytearray]:
-    piece = bytearray()
+    chunk = bytearray()
     for row in rows:
-        piece += row
-        if len(piece) >= CHUNK_BYTES:
-            yield piece
-            piece = bytearray()
-    if piece:
-        yield piece
+        chunk += row
+        if len(chunk) >= CHUNK_BYTES:
+            yield chunk
+            chunk = bytearray()
+    if chunk:
+        yield chunk
 
 
 def _rows(query: str) -> list[Any]:

@@ -27,20 +27,20 @@ SUBJECT_BATCH_SIZE = 1000
 ORPHAN_AGE = timedelta(days=1)
 
 
-def check_files(tally: Counter[str]) -> list[IntegrityProblem]:
-    troubles = {}
+def check_files(counts: Counter[str]) -> list[IntegrityProblem]:
+    damaged = {}
     for batch in stored_files.file_references(f"kind <> '{stored_files.JOB}'"):
         for named in batch:
-            tally["files"] += 1
-            tally["files without a checksum"] += not named.checksum
+            counts["files"] += 1
+            counts["files without a checksum"] += not named.checksum
             if (file := stored_files.open_if_exists(named.name)) is None:
-                troubles[named.name] = MISSING
+                damaged[named.name] = MISSING
                 continue
             with file:
                 if not _is_intact(named, file):
-                    troubles[named.name] = ALTERED
-    # A file that went together with its row is no fault.
-    return [file_problem(file, troubles[file.name]) for file in stored_files.still_referenced(list(troubles))]
+                    damaged[named.name] = ALTERED
+    # A file that was deleted along with its row is not damage.
+    return [file_problem(file, damaged[file.name]) for file in stored_files.still_referenced(list(damaged))]
 
 
 def _is_intact(named: stored_files.FileReference, file: File) -> bool:
@@ -62,23 +62,23 @@ def _is_intact(named: stored_files.FileReference, file: File) -> bool:
     return True
 
 
-def check_facts(tally: Counter[str]) -> Iterator[IntegrityProblem]:
+def check_facts(counts: Counter[str]) -> Iterator[IntegrityProblem]:
     for project_id in Project.objects.order_by("pk").values_list("pk", flat=True):
-        theirs, after = Subject.objects.filter(project=project_id).order_by("pk"), 0
-        catching_up = Job.objects.filter(
+        in_project, after = Subject.objects.filter(project=project_id).order_by("pk"), 0
+        refresh_jobs = Job.objects.filter(
             project=project_id, kind="annotation.refresh", state__in=[State.WAITING, State.RUNNING]
         )
         while True:
             form_of(project_id)  # The first call adds a row, which a snapshot might not be able to.
             with tables.snapshot():
-                if not (subjects := list(theirs.filter(pk__gt=after)[:SUBJECT_BATCH_SIZE])):
+                if not (subjects := list(in_project.filter(pk__gt=after)[:SUBJECT_BATCH_SIZE])):
                     break
-                is_behind = catching_up.exists()
-                astray = set() if is_behind else facts.find_inconsistent(subjects, form_of(project_id))
-            tally["subjects skipped while changed questions are applied" if is_behind else "subjects"] += len(subjects)
+                is_behind = refresh_jobs.exists()
+                inconsistent = set() if is_behind else facts.find_inconsistent(subjects, form_of(project_id))
+            counts["subjects skipped while changed questions are applied" if is_behind else "subjects"] += len(subjects)
             yield from (
                 IntegrityProblem(INCONSISTENT, "subject", pk, repair="Run `chartsift verify --repair`.")
-                for pk in sorted(astray)
+                for pk in sorted(inconsistent)
             )
             after = subjects[-1].pk
 
@@ -87,9 +87,9 @@ def old_orphans() -> Iterator[str]:
     return stored_files.orphaned_files(before=timezone.now() - ORPHAN_AGE)
 
 
-def remove_orphans(faults: Sequence[IntegrityProblem]) -> int:
-    """Under another installation's database, or where files were renamed, what looks stray is the only copy."""
-    if any(fault.problem == MISSING for fault in faults):
+def remove_orphans(problems: Sequence[IntegrityProblem]) -> int:
+    """With the wrong database, or after files were renamed, an apparent orphan may be the only copy."""
+    if any(problem.problem == MISSING for problem in problems):
         raise UserError("No stray was removed, because files are missing and may be among them. Repair those first.")
     return sum(1 for _ in map(default_storage.delete, old_orphans()))
 
@@ -102,9 +102,9 @@ def rebuild_facts(subject_ids: Sequence[int]) -> None:
             facts.update_facts(subjects)
 
 
-def restore_files(faults: Sequence[IntegrityProblem], backup: Backup) -> None:
-    """Only a file that a row still names comes back, and only if the backup's copy is sound."""
-    wanted = {named.name: named for named in stored_files.still_referenced([fault.file for fault in faults])}
+def restore_files(problems: Sequence[IntegrityProblem], backup: Backup) -> None:
+    """Restore only files that a row still refers to, and only from an intact copy."""
+    wanted = {named.name: named for named in stored_files.still_referenced([problem.file for problem in problems])}
     for name, size, content in backup.members(FILES):
         if name in wanted:
             copy = File(content, name)

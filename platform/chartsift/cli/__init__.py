@@ -19,7 +19,7 @@ INTERRUPTED = 130
 
 
 class ParagraphFormatter(argparse.HelpFormatter):
-    """argparse's own runs a description's paragraphs together."""
+    """Keeps the paragraphs of a description, which argparse would join."""
 
     def _fill_text(self, text: str, width: int, indent: str) -> str:
         fill = super()._fill_text
@@ -55,6 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # The reader left, as `head` does. Without this, Python complains while flushing at exit.
+        # The reader closed the pipe, as `head` does. This stops Python from complaining when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -8,7 +8,7 @@ UPLOADS_TO_CHECK = 5
 
 
 def check_shared_storage() -> None:
-    """A machine with a store of its own would fail every page that it is given, and hide the files that it writes."""
+    """Refuse a machine whose file storage is not the shared one: it could read no upload, and would hide its output."""
     newest = list(Upload.objects.exclude(file="").order_by("-pk").values_list("file", flat=True)[:UPLOADS_TO_CHECK])
     try:
         is_same = not newest or any(map(default_storage.exists, newest))

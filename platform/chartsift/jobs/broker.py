@@ -17,7 +17,7 @@ from chartsift.jobs.worker import delete_old_jobs
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 2.0  # Even with no news, a worker looks this often for jobs whose worker died.
+POLL_SECONDS = 2.0  # Without a notification, a worker still checks this often for abandoned jobs.
 RECONNECT_SECONDS = 0.5
 CLEANUP_SECONDS = 3600
 
@@ -37,11 +37,11 @@ class JobBroker(Broker):
         self.next_poll = self.next_cleanup = 0.0
 
     def dequeue(self) -> list[tuple[None, str]]:
-        is_back = self.listener is None
+        is_reconnecting = self.listener is None
         try:
             self._wait()
         except (psycopg.Error, DatabaseError):
-            if not is_back:
+            if not is_reconnecting:
                 logger.warning("The %s cluster lost the database, and waits for it.", self.list_key)
             if self.listener is not None:
                 self.listener.close()
@@ -51,8 +51,8 @@ class JobBroker(Broker):
             return []
         task = {"id": self.run, "name": "wake", "func": "chartsift.jobs.worker.work"}
         wake = (None, SignedPackage.dumps({**task, "args": (self.list_key, self.run), "kwargs": {}}))
-        # A worker that lost the database shows as present again once it is woken.
-        return [wake] * (Conf.WORKERS if is_back else 1)
+        # After a reconnection, wake every worker, so that each reopens its liveness connection.
+        return [wake] * (Conf.WORKERS if is_reconnecting else 1)
 
     def _wait(self) -> None:
         if self.listener is None:
@@ -63,6 +63,6 @@ class JobBroker(Broker):
             delete_old_jobs()
             connection.close()
         list(self.listener.notifies(timeout=max(self.next_poll - time.monotonic(), 0), stop_after=1))
-        # Asked before the worker looks, so that no job falls due between the two unseen.
+        # Query before waking the worker, so that no job can fall due unnoticed in between.
         (seconds,) = self.listener.execute(UNTIL_NEXT_JOB, [self.list_key, Priority.values]).fetchone() or [None]
         self.next_poll = time.monotonic() + min(seconds or POLL_SECONDS, POLL_SECONDS)

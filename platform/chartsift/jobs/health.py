@@ -1,4 +1,4 @@
-"""What those who run the installation can ask of it."""
+"""The health check, the metrics endpoint and the status page."""
 
 import os
 from typing import Any
@@ -31,8 +31,8 @@ def healthz(request: HttpRequest) -> JsonResponse:
         workers = workers_by_cluster()
     except DatabaseError:
         return JsonResponse({"database": False, "workers": {}}, status=503)
-    is_well = all(workers.values()) or request.GET.get("only") == "web"
-    return JsonResponse({"database": True, "workers": workers}, status=200 if is_well else 503)
+    is_healthy = all(workers.values()) or request.GET.get("only") == "web"
+    return JsonResponse({"database": True, "workers": workers}, status=200 if is_healthy else 503)
 
 
 @public_view("It has a token of its own, which works while the database is away.")

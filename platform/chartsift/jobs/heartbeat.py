@@ -1,7 +1,7 @@
-"""Cuts off a machine that froze. Its kernel may still answer, so its connections would keep its jobs and locks.
+"""Disconnects frozen machines, whose kernels keep their connections open, and with them their jobs and locks.
 
-Each machine names all its connections after itself, and asks one question every few seconds. The others end the
-connections of one that has stopped asking. If it thaws, it finds that it lost the database, and its jobs with it.
+Each machine puts its id in the names of its connections, and runs a query every few seconds. The others terminate the
+connections of a machine whose queries have stopped.
 """
 
 import logging
@@ -16,13 +16,13 @@ from chartsift.jobs.liveness import MACHINE_PREFIX, dedicated_connection
 
 logger = logging.getLogger(__name__)
 
-HEARTBEAT_PREFIX = "chartsift pulse "
+HEARTBEAT_PREFIX = "chartsift heartbeat "
 INTERVAL_SECONDS = 2
 SILENT_SECONDS = 20
 
 SILENT_MACHINES = """
-    SELECT substr(application_name, length(%(pulse)s) + 1) FROM pg_stat_activity
-    WHERE datname = current_database() AND starts_with(application_name, %(pulse)s)
+    SELECT substr(application_name, length(%(prefix)s) + 1) FROM pg_stat_activity
+    WHERE datname = current_database() AND starts_with(application_name, %(prefix)s)
     GROUP BY 1 HAVING max(state_change) < now() - make_interval(secs => %(seconds)s)
 """
 DISCONNECT_MACHINE = """
@@ -32,7 +32,7 @@ DISCONNECT_MACHINE = """
 
 
 def start_heartbeat() -> None:
-    """For the supervisor, before it starts the processes that it speaks for."""
+    """Call this in the supervisor before starting services, which inherit the machine's id."""
     machine = os.urandom(6).hex()
     os.environ["PGAPPNAME"] = f"{MACHINE_PREFIX}{machine}"
     threading.Thread(target=_run_heartbeat, args=[machine], daemon=True).start()
@@ -41,22 +41,23 @@ def start_heartbeat() -> None:
 def _run_heartbeat(machine: str) -> None:
     while True:
         try:
-            with dedicated_connection(f"{HEARTBEAT_PREFIX}{machine}") as side:
+            with dedicated_connection(f"{HEARTBEAT_PREFIX}{machine}") as connection:
                 suspects: set[str] = set()
                 while True:
-                    suspects = beat(side, suspects)
+                    suspects = beat(connection, suspects)
                     time.sleep(INTERVAL_SECONDS)
         except psycopg.Error:
             time.sleep(INTERVAL_SECONDS)
 
 
-def beat(side: psycopg.Connection[Any], suspects: set[str]) -> set[str]:
-    """Returns the silent machines, which are the next beat's suspects."""
+def beat(connection: psycopg.Connection[Any], suspects: set[str]) -> set[str]:
+    """Disconnect the `suspects` that are still silent, and return the silent machines for the next beat."""
     silent = {
-        machine for (machine,) in side.execute(SILENT_MACHINES, {"pulse": HEARTBEAT_PREFIX, "seconds": SILENT_SECONDS})
+        machine
+        for (machine,) in connection.execute(SILENT_MACHINES, {"prefix": HEARTBEAT_PREFIX, "seconds": SILENT_SECONDS})
     }
-    # Only at the second time of asking: after a pause of the database itself, every machine seems silent.
+    # Require two beats in a row, because every machine seems silent after a pause of the database itself.
     for machine in silent & suspects:
-        side.execute(DISCONNECT_MACHINE, [machine])
+        connection.execute(DISCONNECT_MACHINE, [machine])
         logger.warning("A machine has been silent for %s seconds, so its jobs go to others.", SILENT_SECONDS)
     return silent

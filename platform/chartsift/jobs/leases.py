@@ -1,4 +1,4 @@
-"""How a worker lets go of a job, and how a job is taken back from one that died."""
+"""Releasing jobs, and recovering the jobs of workers that died."""
 
 import logging
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 MAX_ATTEMPTS = 3
 FIRST_BACKOFF = timedelta(seconds=2)
 MAX_BACKOFF = timedelta(minutes=1)
-MAX_OUTAGES = 1500  # About a day of them.
+MAX_OUTAGES = 1500  # About a day of retries.
 MAX_DATABASE_OUTAGES = 10  # The job itself may be what brings the database down.
 
 WORKER_DIED = "Its worker stopped each time it ran, perhaps for lack of memory."
@@ -39,7 +39,7 @@ def async_commit() -> Iterator[None]:
 
 @async_commit()
 def release(held: Job, state: State, error: str = "", pause: timedelta = timedelta(0)) -> None:
-    """Let go of a job. Waiting with an error counts as a bad attempt, and too many of those fail it."""
+    """Release a job. An error counts as a failed attempt, and `MAX_ATTEMPTS` in a row fail the job."""
     if job := _lock_if_held(held):
         attempts = job.attempts + 1 if error else 0
         state = State.FAILED if attempts >= MAX_ATTEMPTS else state
@@ -48,12 +48,12 @@ def release(held: Job, state: State, error: str = "", pause: timedelta = timedel
 
 @async_commit()
 def postpone(held: Job, outage: str) -> None:
-    """Let go of a job that was not to blame. It waits, showing why, and fails only if the outage lasts."""
+    """Release a job that met an outage. This is no failed attempt: the job fails only if the outage lasts."""
     if job := _lock_if_held(held):
         outages = job.outages + 1 if job.error == outage else 1
-        is_hopeless = outages >= (MAX_DATABASE_OUTAGES if outage == DATABASE_UNREACHABLE else MAX_OUTAGES)
+        is_exhausted = outages >= (MAX_DATABASE_OUTAGES if outage == DATABASE_UNREACHABLE else MAX_OUTAGES)
         pause = min(FIRST_BACKOFF * outages, MAX_BACKOFF)
-        _finish_attempt(job, State.FAILED if is_hopeless else State.WAITING, outage, pause, outages=outages)
+        _finish_attempt(job, State.FAILED if is_exhausted else State.WAITING, outage, pause, outages=outages)
 
 
 def _lock_if_held(held: Job) -> Job | None:
@@ -81,7 +81,7 @@ def _run_failure_hook(job: Job) -> None:
                 on_failure(job)
         except Exception as error:
             if outage_in(error):
-                raise  # Else the job would fail, and its upload or dataset would wait for ever.
+                raise  # Otherwise the job would fail without its hook, and its upload or dataset would wait for ever.
             logger.exception("The failure of job %s (%s) could not be passed on.", job.pk, job.kind)
 
 
@@ -89,7 +89,7 @@ def recover_abandoned(cluster: str, me: str = "") -> None:
     """Take jobs back from workers that died, or that lost the database."""
     # Read before the list of workers, so that a job's worker cannot be too new to be in it.
     held = list(Job.objects.filter(cluster=cluster).exclude(worker=""))
-    # This worker holds nothing now, so a job in its name is one that it failed to settle.
+    # This worker is between jobs, so any job in its name is one that it failed to release.
     others = live_workers() - {me} if held else set()
     for job in held:
         if job.worker in others:

@@ -1,6 +1,6 @@
-"""Which workers are alive. Each keeps a connection open under its own name, and the database lists them.
+"""Which workers are alive. Each keeps a named connection open, which `pg_stat_activity` lists.
 
-A busy worker needs no thread to prove that it lives, and a dead one is missed at once, from any machine.
+So a busy worker needs no heartbeat thread, and any machine notices a dead one at once.
 """
 
 import os
@@ -15,7 +15,7 @@ from chartsift.jobs.clusters import CLUSTERS
 
 WORKER_PREFIX = "chartsift worker"
 MACHINE_PREFIX = "chartsift machine "
-# Either end misses a machine that vanished within half a minute. Its locks would else be held for two hours.
+# Both ends notice a lost machine within half a minute. By default its locks would be held for two hours.
 KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 SET_KEEPALIVES = "".join(f"SET tcp_{name} = {value};" for name, value in KEEPALIVES.items())
 
@@ -29,7 +29,7 @@ def configure_connections() -> None:
 
 
 def machine_id() -> str:
-    """The id that `heartbeat` gave it, if a supervisor started this process."""
+    """The id from `start_heartbeat`, if a supervisor started this process."""
     name = os.environ.get("PGAPPNAME", "")
     return name.removeprefix(MACHINE_PREFIX) if name.startswith(MACHINE_PREFIX) else ""
 
@@ -40,9 +40,9 @@ def _set_keepalives(connection: Any, **_: Any) -> None:
 
 def dedicated_connection(name: str) -> psycopg.Connection[Any]:
     """A connection that Django neither closes nor puts in a transaction."""
-    side = psycopg.connect(**{**connection.get_connection_params(), "application_name": name}, autocommit=True)
-    side.execute(f"{SET_KEEPALIVES} SET idle_session_timeout = 0")
-    return side
+    dedicated = psycopg.connect(**{**connection.get_connection_params(), "application_name": name}, autocommit=True)
+    dedicated.execute(f"{SET_KEEPALIVES} SET idle_session_timeout = 0")
+    return dedicated
 
 
 def worker_name(cluster: str, run: str, pid: int | str) -> str:
@@ -52,13 +52,13 @@ def worker_name(cluster: str, run: str, pid: int | str) -> str:
 class WorkerConnection:
     def __init__(self, cluster: str, run: str) -> None:
         self.name = worker_name(cluster, run, os.getpid())
-        self.side = dedicated_connection(self.name)
+        self.dedicated = dedicated_connection(self.name)
 
     def renew(self) -> None:
         try:
-            self.side.execute("")
+            self.dedicated.execute("")
         except psycopg.OperationalError:
-            self.side = dedicated_connection(self.name)
+            self.dedicated = dedicated_connection(self.name)
 
 
 def live_workers() -> set[str]:

@@ -24,7 +24,7 @@ class State(models.TextChoices):
 
 
 class Cancelled(BaseException):
-    """The job is no longer this worker's. It is no `Exception`, so that a handler does not catch it by accident."""
+    """The job was cancelled or taken by another worker. Not an `Exception`, so that handlers do not catch it."""
 
 
 def seconds_left(done: int, total: int, started_at: datetime | None) -> float | None:
@@ -95,7 +95,7 @@ class Job(models.Model):
         self._write(payload={**self.payload, **values})
 
     def _write(self, **values: Any) -> None:
-        # A worker that was taken for dead must not overwrite its successor's work.
+        # A worker that was presumed dead must not overwrite its successor's work.
         if not Job.objects.filter(pk=self.pk, state=State.RUNNING, worker=self.worker).update(**values):
             raise Cancelled
         vars(self).update(values)

@@ -1,4 +1,4 @@
-"""What a manager sees of a project's jobs, and may do to them."""
+"""A manager's view of a project's jobs, with cancel and retry."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,7 @@ def visible_to(member: Member, **matching: Any) -> QuerySet[Job]:
 
 
 def outages(jobs: QuerySet[Job]) -> list[str]:
-    """What holds these jobs up."""
+    """The outages that these jobs are waiting for."""
     return list(
         jobs.filter(state=State.WAITING, outages__gt=0).order_by("error").values_list("error", flat=True).distinct()
     )

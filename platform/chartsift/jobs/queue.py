@@ -1,4 +1,4 @@
-"""Ask for work, cancel it, or try it again. Each call is part of the caller's transaction."""
+"""Enqueue, cancel and retry jobs. Each call is part of the caller's transaction."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -17,8 +17,8 @@ from chartsift.jobs.models import Priority as Priority
 
 BATCH_SIZE = 1000
 
-# The row lock keeps the twin from starting before the asker commits. A twin that someone else has locked is
-# skipped, so askers never wait for each other: they add a job, and the worker merges the twins that it finds.
+# The row lock stops the duplicate from starting before the caller commits. One that is locked already is skipped, so
+# callers never wait for each other: they add a job, and the worker merges duplicates when it claims one.
 MERGE_DUPLICATE = """
     UPDATE jobs_job
     SET priority = greatest(priority, %(priority)s), run_after = least(run_after, statement_timestamp() + %(delay)s)
@@ -104,7 +104,7 @@ def retry(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
     """Run the failed and the cancelled among them again, each from its checkpoint."""
     found = _lock(jobs, group, State.FAILED, State.CANCELLED)
     _rows(found).update(
-        # A cancelled job that its worker has not let go of simply goes on.
+        # A cancelled job that its worker has not yet released keeps running.
         state=Case(When(worker="", then=Value(State.WAITING)), default=Value(State.RUNNING)),
         started_at=Case(When(worker="", then=None), default=F("started_at")),
         finished_at=None,
@@ -132,8 +132,8 @@ def _rows(jobs: list[Job]) -> QuerySet[Job]:
 
 
 def _run_hooks(jobs: list[Job], event: str) -> None:
-    told = [job for job in jobs if getattr(KINDS.get(job.kind), event, None)]
-    for job in _rows(told).order_by("id"):
+    with_hook = [job for job in jobs if getattr(KINDS.get(job.kind), event, None)]
+    for job in _rows(with_hook).order_by("id"):
         getattr(KINDS[job.kind], event)(job)
 
 
@@ -142,7 +142,7 @@ def channel(cluster: str) -> str:
 
 
 def wake(cluster: str) -> None:
-    """After the commit, because transactions that notify commit one at a time. A lost call only delays the job."""
+    """Notify after the commit, as notifying transactions commit one at a time. A lost one only delays the job."""
 
     def notify() -> None:
         with connection.cursor() as cursor:

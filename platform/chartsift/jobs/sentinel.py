@@ -1,4 +1,4 @@
-"""The process that runs one django-q2 cluster. It ends when the cluster is unsound, for a supervisor to restart."""
+"""The process that runs one django-q2 cluster. It exits if the cluster is stuck, and the supervisor restarts it."""
 
 import logging
 import os
@@ -29,7 +29,7 @@ STALLED_SECONDS = 60
 
 class ClusterSentinel(Sentinel):
     def status(self) -> str:
-        # Called on every round. If rounds stop, as on a lock that a dead worker holds, the alarm ends this process.
+        # Called on every loop. If the loop blocks, as on a dead worker's lock, the alarm ends this process.
         signal.alarm(STALLED_SECONDS)
         return str(super().status())
 
@@ -38,7 +38,7 @@ class ClusterSentinel(Sentinel):
             # It may have died holding the lock of a queue, which no successor could ever take.
             logger.warning("The %s cluster lost a process.", self.broker.list_key)
             self.end(1)
-        process.kill()  # One that is past its time limit may be deaf to anything gentler.
+        process.kill()  # A worker past its time limit may ignore SIGTERM.
         process.join()
         super().reincarnate(process)
 
@@ -63,18 +63,18 @@ def run_cluster(cluster: str) -> NoReturn:
     os.nice(CLUSTERS[cluster]["niceness"])
     _wait_for_database(cluster)
     forks = get_context("fork")
-    guard = ClusterSentinel(forks.Event(), forks.Event(), uuid.uuid4(), start=False)
-    signal.signal(signal.SIGTERM, lambda *_: guard.end(0))
+    sentinel = ClusterSentinel(forks.Event(), forks.Event(), uuid.uuid4(), start=False)
+    signal.signal(signal.SIGTERM, lambda *_: sentinel.end(0))
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     post_spawn.connect(lambda **_: use_own_scratch(settings.DATA), weak=False)
-    post_spawn.connect(lambda **_: worker_connection(cluster, guard.broker.run), weak=False)
+    post_spawn.connect(lambda **_: worker_connection(cluster, sentinel.broker.run), weak=False)
     connections.close_all()
-    guard.start()
-    guard.end(0)
+    sentinel.start()
+    sentinel.end(0)
 
 
 def _wait_for_database(cluster: str) -> None:
-    """Cheaper than to be started again and again."""
+    """Waiting is cheaper than being restarted repeatedly."""
     for tries in count():
         try:
             connection.ensure_connection()

@@ -1,4 +1,4 @@
 from django.dispatch import Signal
 
 worker_idle = Signal()
-"""Sent in a worker that found no job, every few seconds. It can let go of what it kept for the next one."""
+"""Sent every few seconds in a worker that has no job, so that it can free cached resources."""

@@ -1,4 +1,4 @@
-"""How the whole installation is doing. It holds counts only: nothing names a project, a person or a file."""
+"""The status of the whole installation. It holds only counts, and names no project, person or file."""
 
 import shutil
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ def status() -> SystemStatus:
 
 
 def disks() -> list[DiskUsage]:
-    """Those of this web server. The data folder's holds the private database."""
+    """This web server's disks. The data folder's disk also holds the private database."""
     places = {"data": settings.DATA.path}
     if isinstance(default_storage, FileSystemStorage):
         places["files"] = settings.DATA.files

@@ -46,14 +46,15 @@ CLAIM = """
         FROM next WHERE id = chosen
         RETURNING jobs_job.*, is_new
     ), merged AS (
-        -- These twins were committed before the job starts, so it sees whatever they were asked for.
+        -- These duplicates were committed before the job starts, so the job does their work too.
         DELETE FROM jobs_job WHERE id IN (
-            SELECT twin.id FROM jobs_job AS twin, claimed
-            WHERE is_new AND twin.state = 'waiting' AND twin.key <> '' AND twin.key = claimed.key
-                AND twin.started_at IS NULL AND twin.id <> claimed.id
-                AND twin.project_id IS NOT DISTINCT FROM claimed.project_id
-                AND (twin.kind, twin."group", twin.payload) = (claimed.kind, claimed."group", claimed.payload)
-            FOR UPDATE OF twin SKIP LOCKED
+            SELECT duplicate.id FROM jobs_job AS duplicate, claimed
+            WHERE is_new AND duplicate.state = 'waiting' AND duplicate.key <> '' AND duplicate.key = claimed.key
+                AND duplicate.started_at IS NULL AND duplicate.id <> claimed.id
+                AND duplicate.project_id IS NOT DISTINCT FROM claimed.project_id
+                AND (duplicate.kind, duplicate."group") = (claimed.kind, claimed."group")
+                AND duplicate.payload = claimed.payload
+            FOR UPDATE OF duplicate SKIP LOCKED
         )
     )
     SELECT * FROM claimed
@@ -65,18 +66,18 @@ worker_connection = cache(WorkerConnection)
 def work(cluster: str, run: str) -> None:
     """The one django-q2 task. It carries no job, so it may be lost or repeated without harm."""
     try:
-        me = worker_connection(cluster, run)
-        me.renew()
-        recover_abandoned(cluster, me.name)
+        own = worker_connection(cluster, run)
+        own.renew()
+        recover_abandoned(cluster, own.name)
         until = time.monotonic() + TASK_SECONDS
         while time.monotonic() < until:
-            if (job := claim(me.name, [cluster])) is None:
+            if (job := claim(own.name, [cluster])) is None:
                 worker_idle.send(None)
                 return
             wake(cluster)  # There may be more, for another worker, or for this one after its turn.
             if outage_in(run_job(job)):
                 time.sleep(OUTAGE_PAUSE_SECONDS)
-            me.renew()
+            own.renew()
         wake(cluster)
     except Exception:  # django-q2 would log its message, and store it.
         logger.exception("A worker of the %s cluster could not use the queue.", cluster)
@@ -107,11 +108,11 @@ def claim(worker: str, clusters: list[str], ahead: timedelta = timedelta(0)) -> 
 
 
 def run_job(job: Job) -> Exception | None:
-    """Run one slice, and return the error that nobody expected, if any."""
+    """Run one slice of a job, and return any unexpected error."""
     try:
         KINDS[job.kind].handler(job)
-    except Continue as going_on:
-        release(job, State.WAITING, pause=timedelta(seconds=going_on.after))
+    except Continue as paused:
+        release(job, State.WAITING, pause=timedelta(seconds=paused.after))
     except Cancelled:
         release(job, State.WAITING)
     except TimeoutException:

@@ -28,7 +28,7 @@ class DataFolder:
 
     @property
     def cache(self) -> Path:
-        """What workers can rebuild. It holds patients' words, so it is guarded like the rest."""
+        """What workers can rebuild. It holds patients' text, so it is as private as the rest."""
         return self.path / "cache"
 
     @property
@@ -60,7 +60,7 @@ class DataFolder:
         """`first_key` becomes its secret key, unless it has one."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # A folder that holds other things keeps its mode. Each of ours inside it is private anyway.
+            # A folder with other contents keeps its mode. Our subfolders are private anyway.
             if self.path.stat().st_uid == os.geteuid() and not any(self.path.iterdir()):
                 self.path.chmod(0o700)
             for folder in (self.files, self.cache, self.run):
@@ -72,7 +72,7 @@ class DataFolder:
             raise UserError(f"Cannot use {self.path} as the data folder: {error.strerror}.") from error
 
     def secret_key(self) -> str:
-        """CHARTSIFT_SECRET_KEY, or the folder's own. Until `create`, a throwaway, so that linters leave no trace."""
+        """CHARTSIFT_SECRET_KEY, or the folder's key. Before `create` it is random, so that settings write nothing."""
         if chosen := os.environ.get("CHARTSIFT_SECRET_KEY"):
             return chosen
         fresh = secrets.token_urlsafe(50)

@@ -34,18 +34,18 @@ def private_postgres(folder: DataFolder) -> Iterator[None]:
             _start(folder)
             yield
     finally:
-        # The last to leave waits, so that the folder can be copied or removed as soon as the command ends.
+        # The last user waits for the server to stop, so the folder can be copied or removed once the command ends.
         while is_locked(folder.run / KEEPER_LOCK) and not _has_users(folder):
             time.sleep(POLL_SECONDS)
 
 
 def _has_users(folder: DataFolder) -> bool:
-    # Users share the lock. The keeper takes it for itself, once they are gone.
+    # Users hold the lock shared. The keeper takes it exclusively once they are gone.
     return is_locked(folder.run / USERS_LOCK) and not is_locked(folder.run / USERS_LOCK, shared=True)
 
 
 def ensure_running(folder: DataFolder) -> None:
-    """For a long-running user: replace a keeper that was killed, or a link that was tidied out of /tmp."""
+    """For a long-running command: restart a killed keeper, or recreate a socket link that was removed from /tmp."""
     is_kept = is_locked(folder.run / KEEPER_LOCK) and folder.socket_folder.exists()
     if not is_kept and not os.environ.get("DATABASE_URL"):
         _start(folder)

@@ -64,7 +64,7 @@ def start(program: str, options: list[str], folder: Path, descriptor: int) -> su
 
 
 def change_owner(folder: Path, user_id: int) -> None:
-    # The folder itself goes last, as its owner tells that the rest is done.
+    # The folder comes last, because its owner shows that the change is complete.
     for path in [*folder.rglob("*"), folder]:
         os.chown(path, user_id, user_id, follow_symlinks=False)
 
@@ -87,7 +87,7 @@ def initialise(folder: DataFolder) -> None:
 
 def serve(folder: DataFolder, unused: threading.Event) -> int:
     with locked(folder.postgres) as descriptor:
-        # The lock proves that no server is left, whichever process has the old one's id by now.
+        # Holding the lock proves that no server is running, even if its old process id has been reused.
         for stale in ("postmaster.pid", f"{SOCKET_NAME}.lock"):
             (folder.postgres / stale).unlink(missing_ok=True)
         options = [f"--{name}={value}" for name, value in server_settings().items()]
@@ -107,7 +107,7 @@ def run_until_unused(folder: DataFolder) -> int:
     unused = threading.Event()
 
     def wait_for_last_user() -> None:
-        # Held until this process ends, so that a newcomer waits and then starts a keeper of its own.
+        # Held until this process ends, so that a new user waits and then starts its own keeper.
         with locked(folder.run / USERS_LOCK):
             unused.set()
             threading.Event().wait()

@@ -1,4 +1,4 @@
-"""Temporary files hold patients' words. Each process keeps its own in the data folder, and none outlives it long."""
+"""Temporary files may hold patients' text, so each process keeps them in the data folder, under a lock."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ _held = ExitStack()
 
 def use_own_scratch(folder: DataFolder) -> None:
     """Point `tempfile`, here and in this process's children, at a new folder. Remove those of processes that died."""
-    own = str(folder.cache)  # A full disk has no room for a folder, and the process must start all the same.
+    own = str(folder.cache)  # The fallback for a full disk, on which the process must still start.
     with suppress(OSError):
         folder.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(folder.scratch):

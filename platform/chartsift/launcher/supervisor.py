@@ -77,14 +77,14 @@ class Service:
 
 
 @contextmanager
-def supervised(services: Sequence[Service], folder: Path, also: Callable[[], None]) -> Iterator[None]:
-    """Run the services in `folder` for as long as the block lasts, and call `also` on every tick."""
+def supervised(services: Sequence[Service], folder: Path, on_tick: Callable[[], None]) -> Iterator[None]:
+    """Run the services in `folder` for as long as the block lasts, and call `on_tick` on every tick."""
     stopping = threading.Event()
 
     def watch() -> None:
         while not stopping.is_set():
             try:
-                also()
+                on_tick()
                 for service in services:
                     service.ensure_running(folder)
             except (UserError, OSError) as error:

@@ -41,7 +41,7 @@ def postgres_command(program: str = "postgres") -> str:
 def installed(cache: Path, package: str, version: int) -> Path:
     """The folder of a package's programs."""
     # A conda package has its folder's path written into it, so it cannot be built aside and renamed.
-    # The mark, written last, makes the install all or nothing.
+    # The marker file is written last, so that a partial install is never used.
     prefix = cache / f"{package}-{version}"
     mark = prefix / "installed"
     if not mark.exists():

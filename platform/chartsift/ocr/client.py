@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from chartsift.ocr.limits import OcrLimits
 from chartsift.ocr.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError, WordBox
-from chartsift.sandbox import KilledError, MemoryLimitError, Message, Sandbox, SandboxError, TimeLimitError
+from chartsift.sandbox import KilledError, MemoryLimitError, Packet, Sandbox, SandboxError, TimeLimitError
 
 MAX_STOPS_IN_A_ROW = 3
 PAGE_FILE_BYTES = 2**23
@@ -83,7 +83,7 @@ class OcrClient:
         reply, _ = self._ask(request)
         return reply["suffix"], reply["numbers"]
 
-    def _ask(self, request: dict[str, Any], image: bytes = b"", *, may_retry: bool = True) -> Message:
+    def _ask(self, request: dict[str, Any], image: bytes = b"", *, may_retry: bool = True) -> Packet:
         if self._sandbox and not self._sandbox.is_alive:
             self.close()
         sandbox = self._sandbox = self._sandbox or Sandbox(
@@ -91,7 +91,7 @@ class OcrClient:
         )
         reply = None
         try:
-            sandbox.send(Message(request | {"limits": asdict(self.limits)}, image))
+            sandbox.send(Packet(request | {"limits": asdict(self.limits)}, image))
             reply = sandbox.receive()
         except SandboxError as error:
             # A process that was killed from outside says nothing about the page, so that gets a second try.

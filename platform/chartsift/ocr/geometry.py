@@ -1,4 +1,4 @@
-"""What the ink on a page says before any of it is read: how tall the print is, and how it lies."""
+"""Measures a page before OCR: text height, orientation, skew, and whether it is blank."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class PageGeometry:
 
 @dataclass(frozen=True)
 class Rotation:
-    """How a page is stood upright: quarter turns clockwise, then `skew` degrees back."""
+    """The rotation that makes a page upright: quarter turns clockwise, then `skew` degrees back."""
 
     quarters: int = 0
     skew: float = 0
@@ -80,12 +80,12 @@ def measure_page(grey: np.ndarray) -> PageGeometry:
     marks = marks[1:]  # left, top, width, height, area
     long, short = marks[:, 2:4].max(1), marks[:, 2:4].min(1)
     is_letter = (long >= 5) & (short >= 3) & (long < 12 * short)
-    count, has_marks, is_bare = int(is_letter.sum()), bool((long >= 5).any()), _is_blank(small, marks[long >= 5])
+    count, has_marks, is_blank = int(is_letter.sum()), bool((long >= 5).any()), _is_blank(small, marks[long >= 5])
     # Pictures and headings can pass for the print, and must not make the rest too small to see.
     tallest = max(24, max(grey.shape) / 70)
     if count < 8 or np.median(short[is_letter]) > max(ink.shape) / 12:
         height = float(np.median(long[is_letter])) / scale if count else max(grey.shape) / 80
-        return PageGeometry(min(height, tallest), count, has_marks, is_bare)
+        return PageGeometry(min(height, tallest), count, has_marks, is_blank)
 
     # Specks and shading outnumber letters on a dirty page, but hold less ink.
     size = _quantile(short[is_letter], np.minimum(marks[is_letter, 4], 200), 0.5)
@@ -110,7 +110,7 @@ def measure_page(grey: np.ndarray) -> PageGeometry:
     skew = -_skew(centres[:, ::-1]) if sideways else _skew(centres)
     heights = np.maximum(words[:, 3] - words[:, 2] * abs(np.tan(np.radians(skew))) * 0.7, words[:, 3] / 3)
     height = _quantile(heights, words[:, 2] / words[:, 3], 0.4) / scale
-    return PageGeometry(min(height, tallest), count, has_marks, is_bare, sideways, skew)
+    return PageGeometry(min(height, tallest), count, has_marks, is_blank, sideways, skew)
 
 
 def _is_blank(small: np.ndarray, marks: np.ndarray) -> bool:
@@ -135,12 +135,12 @@ def _skew(centres: np.ndarray) -> float:
     """The angle at which the letters' centres fall into the fewest rows."""
     x, y = centres[:: len(centres) // 3000 + 1].T
 
-    def sharpness(degrees: float) -> float:
+    def projection_score(degrees: float) -> float:
         rows = y * np.cos(np.radians(degrees)) - x * np.sin(np.radians(degrees))
         counts = np.convolve(np.bincount((rows - rows.min()).astype(int)), [1, 2, 3, 2, 1])
         return float(counts @ counts)
 
-    rough = max(sorted(np.arange(-MAX_SKEW, MAX_SKEW + 0.1, 0.5), key=abs), key=sharpness)
-    best = max(rough + np.array(sorted(np.arange(-4, 5), key=abs)) / 10, key=sharpness)
+    rough = max(sorted(np.arange(-MAX_SKEW, MAX_SKEW + 0.1, 0.5), key=abs), key=projection_score)
+    best = max(rough + np.array(sorted(np.arange(-4, 5), key=abs)) / 10, key=projection_score)
     # A picture has no lines, and some angle always wins by chance.
-    return float(best) if abs(best) < 2 or sharpness(best) > 1.15 * sharpness(0) else 0.0
+    return float(best) if abs(best) < 2 or projection_score(best) > 1.15 * projection_score(0) else 0.0

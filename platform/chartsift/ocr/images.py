@@ -1,4 +1,4 @@
-"""Pixels in and out: any picture to square 8-bit pixels, and a page to bytes that a browser shows."""
+"""Decodes any image to square 8-bit pixels, and encodes a page for the browser."""
 
 from collections.abc import Sequence
 
@@ -83,10 +83,10 @@ def is_black_and_white(pixels: np.ndarray) -> bool:
     return pixels.ndim == 2 and int((pixels + np.uint8(1)).max()) <= 1  # 255 wraps round to 0
 
 
-def straighten(pixels: np.ndarray, pose: Rotation) -> np.ndarray:
-    """For keeping. A black and white page stays so, which takes a tenth of the room."""
-    straight = pose.apply(pixels)
-    if pose.skew and max(pixels.shape) >= LOW_RESOLUTION_SIDE and is_black_and_white(pixels):
+def straighten(pixels: np.ndarray, rotation: Rotation) -> np.ndarray:
+    """Rotate a page for storage. A black and white page stays bilevel, which takes a tenth of the space."""
+    straight = rotation.apply(pixels)
+    if rotation.skew and max(pixels.shape) >= LOW_RESOLUTION_SIDE and is_black_and_white(pixels):
         return cv2.threshold(straight, 140, 255, cv2.THRESH_BINARY)[1]
     return straight
 

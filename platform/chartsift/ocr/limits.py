@@ -1,11 +1,10 @@
-"""What one file may cost. Past a limit it fails alone, with a message that names the limit."""
+"""The limits on one file. A file that exceeds one fails with a message that names it."""
 
-import os
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from typing import Self
 
-from chartsift.errors import UserError
+from chartsift.configuration import setting
 
 MAX_PAGES = 20_000
 MAX_PIXELS = 120_000_000  # an A3 sheet at 600 dpi has 70 million
@@ -23,7 +22,4 @@ class OcrLimits:
     @classmethod
     def from_environment(cls) -> Self:
         usual = cls.memory_mib + GPU_LIBRARIES_MIB * any(distributions(name="onnxruntime-gpu"))
-        memory = os.environ.get("CHARTSIFT_READING_MEMORY") or str(usual)
-        if not memory.isdecimal():
-            raise UserError(f"CHARTSIFT_READING_MEMORY must be a number of MiB, not {memory!r}.")
-        return cls(int(memory))
+        return cls(setting("CHARTSIFT_READING_MEMORY") or usual)

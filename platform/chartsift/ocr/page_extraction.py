@@ -38,5 +38,5 @@ def _page_images(source: PagedFile, numbers: list[int]) -> Iterator[tuple[int, I
                 image = image.copy()
                 image.info.clear()
                 yield number, image, density
-            elif isinstance(sheet := source.decode_page(number - 1), DecodedPage):
-                yield number, Image.fromarray(sheet.pixels), (200, 200)
+            elif isinstance(page := source.decode_page(number - 1), DecodedPage):
+                yield number, Image.fromarray(page.pixels), (200, 200)

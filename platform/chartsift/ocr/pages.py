@@ -1,4 +1,4 @@
-"""What reading gives back. The web process imports this, so it uses no imaging library."""
+"""The options and results of OCR. The web process imports this, so it uses no imaging library."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""From a decoded page to its text: check the file's own words, stand the page upright, read it, and put it in order."""
+"""From a decoded page to its text: check the text layer, rotate the page upright, run OCR, and order the words."""
 
 import io
 import re
@@ -27,18 +27,19 @@ def read_text(number: int, found: ParsedText) -> ReadPage:
     return ReadPage(number, _database_safe(found.text), is_blank=not found.text.strip(), not_read=found.not_read)
 
 
-def read_page(number: int, sheet: DecodedPage, engine: Engine, *, keep_image: bool) -> ReadPage:
-    grey = images.to_grey(sheet.pixels) if sheet.for_ocr is None else sheet.for_ocr
-    own, overlays = (sheet.embedded_lines, sheet.overlays) if _matches_pixels(sheet.samples, grey, engine) else ((), ())
+def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: bool) -> ReadPage:
+    grey = images.to_grey(decoded.pixels) if decoded.for_ocr is None else decoded.for_ocr
+    is_trusted = _matches_pixels(decoded.samples, grey, engine)
+    own, overlays = (decoded.embedded_lines, decoded.overlays) if is_trusted else ((), ())
     unread = images.erase_boxes([bounding_box(word.box for word in line) for line in own], grey)
-    survey = geometry.measure_page(unread)
-    pose, lines = Rotation(), []
-    if own and survey.letters < sum(len(text_of(line)) for line in own):
-        lines = engine.read(unread, survey.line_height) if survey.letters else []
-    elif survey.has_marks:
-        pose, lines = _read_upright(unread, survey, engine)
+    measured = geometry.measure_page(unread)
+    rotation, lines = Rotation(), []
+    if own and measured.letters < sum(len(text_of(line)) for line in own):
+        lines = engine.read(unread, measured.line_height) if measured.letters else []
+    elif measured.has_marks:
+        rotation, lines = _read_upright(unread, measured, engine)
     own, overlays = (
-        [[word._replace(box=pose.move(word.box, grey.shape)) for word in line] for line in part]
+        [[word._replace(box=rotation.move(word.box, grey.shape)) for word in line] for line in part]
         for part in (own, overlays)
     )
     method = "pdf" if overlays and not lines else engine.name
@@ -48,23 +49,23 @@ def read_page(number: int, sheet: DecodedPage, engine: Engine, *, keep_image: bo
         method = f"pdf+{engine.name}" if lines else "pdf"
         overlays += [line for line in lines if _is_watermark(line, own)]
         lines = [line for line in lines if line not in overlays] + own
-    skew = 0 if own or pose.skew else survey.skew
-    page = _assemble(number, lines, pose.size(grey.shape), skew, survey, method, overlays)
-    page = replace(page, not_read=sheet.not_read + (engine.warnings if method != "pdf" else ()))
+    skew = 0 if own or rotation.skew else measured.skew
+    page = _assemble(number, lines, rotation.size(grey.shape), skew, measured, method, overlays)
+    page = replace(page, not_read=decoded.not_read + (engine.warnings if method != "pdf" else ()))
     if not keep_image:
         return page
-    image, image_type = images.encode(images.straighten(sheet.pixels, pose))
+    image, image_type = images.encode(images.straighten(decoded.pixels, rotation))
     return replace(page, image=image, image_type=image_type)
 
 
 def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
-    """The boxes are those of the image as it lies, even if it had to be turned to be read."""
+    """The boxes refer to the stored image, even if it had to be rotated for OCR."""
     stored = Image.open(io.BytesIO(image), formats=["PNG", "JPEG"])
     grey = np.asarray(stored.convert("L"))
-    survey = geometry.measure_page(grey)
-    pose, lines = _read_upright(grey, replace(survey, skew=0), engine) if survey.has_marks else (Rotation(), [])
-    page = _assemble(1, lines, pose.size(grey.shape), survey.skew, survey, engine.name)
-    words, back = [], Rotation(-pose.quarters)
+    measured = geometry.measure_page(grey)
+    rotation, lines = _read_upright(grey, replace(measured, skew=0), engine) if measured.has_marks else (Rotation(), [])
+    page = _assemble(1, lines, rotation.size(grey.shape), measured.skew, measured, engine.name)
+    words, back = [], Rotation(-rotation.quarters)
     for word in page.words:
         box = back.move(Box(word.left, word.top, word.right, word.bottom), (1, 1))
         words.append(replace(word, **box._asdict()))
@@ -100,20 +101,20 @@ def _is_watermark(line: Line, own: Sequence[Line]) -> bool:
     return sum(box.contains_centre_of(word.box) and box.height > 2 * word.box.height for one in own for word in one) > 1
 
 
-def _read_upright(grey: np.ndarray, survey: PageGeometry, engine: Engine) -> tuple[Rotation, list[Line]]:
-    pose = Rotation(int(survey.sideways), survey.skew if abs(survey.skew) >= NOTICEABLE_SKEW else 0)
-    straight = pose.apply(grey)
-    lines = engine.read(straight, survey.line_height)
+def _read_upright(grey: np.ndarray, measured: PageGeometry, engine: Engine) -> tuple[Rotation, list[Line]]:
+    rotation = Rotation(int(measured.sideways), measured.skew if abs(measured.skew) >= NOTICEABLE_SKEW else 0)
+    straight = rotation.apply(grey)
+    lines = engine.read(straight, measured.line_height)
     letters = sum(len(word.text) for line in lines for word in line)
-    doubtful = survey.letters and _expected_correct_letters(lines) <= MIN_UPRIGHT_SCORE * letters
-    if doubtful and (quarters := _better_rotation(straight, lines, survey.line_height, engine)):
-        pose = Rotation(pose.quarters + quarters, pose.skew)
-        lines = engine.read(pose.apply(grey), survey.line_height)
-    return pose, lines
+    doubtful = measured.letters and _expected_correct_letters(lines) <= MIN_UPRIGHT_SCORE * letters
+    if doubtful and (quarters := _better_rotation(straight, lines, measured.line_height, engine)):
+        rotation = Rotation(rotation.quarters + quarters, rotation.skew)
+        lines = engine.read(rotation.apply(grey), measured.line_height)
+    return rotation, lines
 
 
 def _better_rotation(grey: np.ndarray, lines: list[Line], line_height: float, engine: Engine) -> int:
-    """The quarters by which the wordiest patch of the page reads clearly better than it did, or 0."""
+    """The quarter turns that make the densest patch of text read clearly better, or 0."""
     words = [word for line in lines for word in line]
     patch, reach = Box(0, 0, grey.shape[1], grey.shape[0]), 12 * line_height
     if words:
@@ -149,7 +150,7 @@ def _assemble(
     lines: list[Line],
     size: tuple[int, int],
     skew: float,
-    survey: PageGeometry,
+    measured: PageGeometry,
     method: str,
     overlays: Sequence[Line] = (),
 ) -> ReadPage:
@@ -164,7 +165,7 @@ def _assemble(
         words.append(WordBox(start, position, left, top, right, bottom, round(word.confidence, 3)))
         parts += gap, word.text
     # Specks on bare paper pass for stray letters, but not for words.
-    if survey.is_blank and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
+    if measured.is_blank and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
         return ReadPage(number, "", (), None, "", width, height, None, True, method)
     quality = round(mean_confidence([*lines, *overlays]), 3)
     return ReadPage(

@@ -12,7 +12,7 @@ from chartsift.ocr.engines import choose_engine
 from chartsift.ocr.limits import MAX_PAGES, OcrLimits
 from chartsift.ocr.pages import ReadOptions, ReadPage, UnreadableFileError
 from chartsift.parsers.parsed_text import ParsedText
-from chartsift.sandbox import Message, serve, time_limit
+from chartsift.sandbox import Packet, serve, time_limit
 
 # Limits are in processor time, so that a busy machine fails no page. The clock catches a process that only waits.
 CLOCK_FACTOR = 5
@@ -29,24 +29,24 @@ class OcrServer:
         self.opened: tuple[object, formats.PagedFile] | None = None
         self.pages_decoded = 0
 
-    def answer(self, message: Message) -> Message:
+    def answer(self, message: Packet) -> Packet:
         self.limits = OcrLimits(**message.fields["limits"])
         try:
             return self.dispatch(*message)
         except UserError as error:
-            return Message({"error": str(error)})
+            return Packet({"error": str(error)})
 
-    def dispatch(self, request: dict[str, Any], image: bytes) -> Message:
+    def dispatch(self, request: dict[str, Any], image: bytes) -> Packet:
         action = request["do"]
         if action in ("count", "header"):
             with self.decoding():
-                return Message({action: getattr(self.source(Path(request["path"])), action)})
+                return Packet({action: getattr(self.source(Path(request["path"])), action)})
         if action == "excerpt":
-            return Message(self.excerpt(Path(request["path"]), request["numbers"], Path(request["out"])))
+            return Packet(self.excerpt(Path(request["path"]), request["numbers"], Path(request["out"])))
         options = ReadOptions(**request["options"] | {"languages": tuple(request["options"]["languages"])})
         page = self.read(request, options) if action == "read" else self.read_stored_image(image, options)
         words = [list(vars(word).values()) for word in page.words]
-        return Message({**vars(page), "words": words, "image": None}, page.image or b"")
+        return Packet({**vars(page), "words": words, "image": None}, page.image or b"")
 
     def read(self, request: dict[str, Any], options: ReadOptions) -> ReadPage:
         number = request["number"]

@@ -1,4 +1,4 @@
-"""Free space. Files stop short of filling a disk, so that the database beside them can still take answers."""
+"""Stored files leave a reserve of free space, so that a database on the same disk can still save answers."""
 
 import shutil
 from pathlib import Path

@@ -10,7 +10,7 @@ from chartsift.storage.disk_space import free_bytes, reserved_bytes
 
 
 class FolderStorage(FileSystemStorage):
-    """A file that was saved survives a power cut, and one that could not be saved leaves nothing."""
+    """Flushes each file to disk before returning, and removes a file that could not be saved."""
 
     def _save(self, name: str, content: Any) -> str:
         root = Path(self.location)

@@ -35,24 +35,24 @@ STALLED_SECONDS = 5
 
 
 class _ConcurrencyLimit:
-    """A server that hangs holds each caller for over a minute. It gets only a few, and the others are refused."""
+    """A hung server blocks each caller for over a minute, so only a few threads may wait for it."""
 
     def __init__(self) -> None:
-        self.places, self.moved_at = threading.BoundedSemaphore(MAX_CONCURRENT), 0.0
+        self.slots, self.last_progress = threading.BoundedSemaphore(MAX_CONCURRENT), 0.0
 
     @contextmanager
-    def place(self) -> Iterator[None]:
-        while not self.places.acquire(timeout=0.1):
-            if time.monotonic() > self.moved_at + STALLED_SECONDS:
+    def slot(self) -> Iterator[None]:
+        while not self.slots.acquire(timeout=0.1):
+            if time.monotonic() > self.last_progress + STALLED_SECONDS:
                 raise OutageError("The S3 server does not answer.")
-        self.moved()
+        self.note_progress()
         try:
             yield
         finally:
-            self.places.release()
+            self.slots.release()
 
-    def moved(self, **_: Any) -> None:
-        self.moved_at = time.monotonic()
+    def note_progress(self, **_: Any) -> None:
+        self.last_progress = time.monotonic()
 
 
 _limit = _ConcurrencyLimit()
@@ -61,7 +61,7 @@ _limit = _ConcurrencyLimit()
 @contextmanager
 def _s3_request() -> Iterator[None]:
     try:
-        with _limit.place():
+        with _limit.slot():
             yield
     except ClientError as error:
         code = error.response["Error"].get("Code")
@@ -95,13 +95,13 @@ class BucketStorage(S3Storage):
 
     def _create_session(self) -> Any:
         session = super()._create_session()
-        session.events.register("after-call.s3", _limit.moved)  # A large file holds its place for many requests.
+        session.events.register("after-call.s3", _limit.note_progress)  # A large file holds its slot for many requests.
         for operation in ("PutObject", "UploadPart"):
             session.events.register(f"before-call.s3.{operation}", _add_content_md5)
         return session
 
     def get_object_parameters(self, name: str) -> dict[str, str]:
-        # Else the type that a browser claimed would be kept, and a name ending in .gz would be taken for an encoding.
+        # Otherwise the browser's content type would be kept, and a name ending in .gz would set an encoding.
         return {"ContentType": "application/octet-stream"}
 
     def _open(self, name: str, mode: str = "rb") -> File:
@@ -124,10 +124,10 @@ class _S3File(File):
 
 
 class _S3Stream(io.RawIOBase):
-    """One request reads a file in order, and a seek costs one more. django-storages would fetch it whole first."""
+    """Streams a file with one request, and one more for each seek. django-storages would download it whole."""
 
     def __init__(self, source: Any) -> None:
-        self.source, self.place, self.reached, self.body = source, 0, 0, io.BytesIO()
+        self.source, self.position, self.body_position, self.body = source, 0, 0, io.BytesIO()
         with _s3_request():
             reply = source.get()
         self.body, self.size = reply["Body"], reply["ContentLength"]
@@ -139,19 +139,19 @@ class _S3Stream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.place = offset + (0, self.place, self.size)[whence]
-        return self.place
+        self.position = offset + (0, self.position, self.size)[whence]
+        return self.position
 
     def readinto(self, buffer: Any) -> int:
-        if self.place >= self.size:
+        if self.position >= self.size:
             return 0
         with _s3_request():
-            if self.place != self.reached:
+            if self.position != self.body_position:
                 self.body.close()
-                self.body = self.source.get(Range=f"bytes={self.place}-")["Body"]
+                self.body = self.source.get(Range=f"bytes={self.position}-")["Body"]
             data = self.body.read(len(buffer))
         buffer[: len(data)] = data
-        self.place = self.reached = self.place + len(data)
+        self.position = self.body_position = self.position + len(data)
         return len(data)
 
     def close(self) -> None:

@@ -6,9 +6,9 @@ from django.http import HttpRequest
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """The visitor's address. Each proxy adds one to X-Forwarded-For; what stands before theirs may be made up.
+    """The client's IP address. Each trusted proxy appends one to X-Forwarded-For, and earlier ones may be forged.
 
-    Where a proxy names no address, as with `unknown`, the proxy's own stands for the visitor.
+    If a proxy gives no address, such as `unknown`, the proxy's own is used.
     """
     hops = [*request.headers.get("X-Forwarded-For", "").replace(",", " ").split(), request.META.get("REMOTE_ADDR", "")]
     return next(filter(None, map(_address, hops[-1 - settings.PROXIES :])), None)

@@ -1,4 +1,4 @@
-"""One way to say that something went wrong: JSON for the API, a line for htmx, and otherwise a page."""
+"""Error responses: JSON for the API, a line of text for htmx, and otherwise a page."""
 
 import sys
 
@@ -18,7 +18,7 @@ CODES = {
     500: "server_error",
     503: "unavailable",
 }
-TITLES = {404: "Not found", 500: "Something broke", 503: "Out of order"}
+TITLES = {404: "Not found", 500: "Server error", 503: "Temporarily unavailable"}
 
 
 def error_body(status: int, message: str, fields: dict[str, str] | None = None) -> dict[str, object]:

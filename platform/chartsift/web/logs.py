@@ -8,7 +8,7 @@ from typing import Any
 
 from chartsift.outages import outage_in
 
-# Their words are our own, or hold only the names of processes. gunicorn's go through a filter of its own.
+# Loggers whose messages hold no record. gunicorn's have a formatter of their own.
 TRUSTED = re.compile(r"chartsift\.|gunicorn\.|django-q\.cluster$")
 WARNING_LOCATION = re.compile(r".*?:\d+: \w+")
 OUTAGE_REPORT_SECONDS = 60
@@ -60,7 +60,7 @@ class PrivateFormatter(logging.Formatter):
 
 
 def _without_values(record: logging.LogRecord) -> str:
-    """A library may quote a cell, a file's name or an address, so only its fixed words and its place are kept."""
+    """A library may quote a cell, a file name or a URL, so only its format string and location are kept."""
     if record.name == "py.warnings":
         return found[0] if (found := WARNING_LOCATION.match(record.message)) else ""
     if match := getattr(getattr(record, "request", None), "resolver_match", None):

@@ -21,7 +21,7 @@ class ShowUserErrors(MiddlewareMixin):
     """Shows the message of a `UserError` that a page let through."""
 
     def process_request(self, request: HttpRequest) -> HttpResponse | None:
-        # PostgreSQL cannot compare text with a NUL, so no view should have to meet one.
+        # PostgreSQL rejects NUL in text, so it is refused before any view runs.
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             return error_response(request, 400, "The address holds a NUL character.")
         if request.content_type == "application/x-www-form-urlencoded" and b"%00" in request.body:

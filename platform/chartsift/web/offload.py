@@ -13,7 +13,7 @@ from chartsift.errors import UserError
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.locks import locked
 from chartsift.outages import OutageError, outage_in
-from chartsift.sandbox import MemoryLimitError, Message, Sandbox, SandboxError, TimeLimitError, serve, time_limit
+from chartsift.sandbox import MemoryLimitError, Packet, Sandbox, SandboxError, TimeLimitError, serve, time_limit
 
 logger = logging.getLogger("chartsift.web.offload")
 
@@ -43,7 +43,7 @@ def offload(work: Callable[..., Result], *arguments: object) -> Result:
     """Call a top-level function in a sandbox. Take the `offload_slot` first."""
     try:
         with Sandbox(__name__, memory_mib=MAX_MEMORY_MIB) as sandbox:
-            sandbox.send(Message({}, pickle.dumps((work, arguments))))
+            sandbox.send(Packet({}, pickle.dumps((work, arguments))))
             outcome: Result | Exception = pickle.loads(sandbox.receive().content)
     except TimeLimitError:
         raise UserError(f"It took over {MAX_SECONDS // 60} minutes, the limit. Split it.") from None
@@ -73,4 +73,4 @@ def _call(pickled: bytes) -> object:
 
 
 if __name__ == "__main__":
-    serve(lambda request: Message({}, pickle.dumps(_call(request.content))), niceness=NICENESS)
+    serve(lambda request: Packet({}, pickle.dumps(_call(request.content))), niceness=NICENESS)

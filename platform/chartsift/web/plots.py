@@ -30,7 +30,7 @@ class Series:
     name: str
     points: Sequence[PlotPoint]
     colour: int | None = None
-    """Its place among the series, unless given."""
+    """Defaults to its index among the series."""
 
 
 @dataclass(frozen=True)
@@ -77,48 +77,60 @@ def line_chart(title: str, series: Sequence[Series], x: Axis, y: Axis, *, diagon
 
 
 def scatter_chart(title: str, series: Sequence[Series], x: Axis | None = None, y: Axis | None = None) -> SafeString:
-    """Without axes, it is a map."""
+    """Without axes, no scales are drawn."""
     return _plot(title, series, x or Axis(), y or Axis(), is_joined=False, is_map=x is None)
 
 
 def bar_chart(title: str, bars: Sequence[tuple[str, float]], x_label: str = "", y_label: str = "") -> SafeString:
-    up = _Scale.over([height for _, height in bars], Axis(y_label, low=0, high=1, least_step=1), BOTTOM, TOP)
+    y_scale = _Scale.over([height for _, height in bars], Axis(y_label, low=0, high=1, least_step=1), BOTTOM, TOP)
     width = (RIGHT - LEFT) / max(len(bars), 1)
     drawn = [
-        {"x": round(LEFT + (n + 0.1) * width, 1), "y": up.at(height), "height": round(BOTTOM - up.at(height), 1)}
+        {
+            "x": round(LEFT + (n + 0.1) * width, 1),
+            "y": y_scale.at(height),
+            "height": round(BOTTOM - y_scale.at(height), 1),
+        }
         | {"width": round(0.8 * width, 1), "title": f"{label}: {height:,.10g}"}
         for n, (label, height) in enumerate(bars)
     ]
     ticks = [(round(LEFT + (n + 0.5) * width, 1), label) for n, (label, _) in enumerate(bars)]
-    return _draw(title, x_label, up, bars=drawn, x_ticks=ticks[:: max(math.ceil(len(bars) / 7), 1)])
+    return _draw(title, x_label, y_scale, bars=drawn, x_ticks=ticks[:: max(math.ceil(len(bars) / 7), 1)])
 
 
 def _plot(title: str, series: Sequence[Series], x: Axis, y: Axis, *, is_joined: bool, **more: bool) -> SafeString:
     points = [point for one in series for point in one.points]
-    across = _Scale.over([point.x for point in points], x, LEFT, RIGHT)
-    up = _Scale.over([v for point in points for v in (point.y, point.low, point.high) if v is not None], y, BOTTOM, TOP)
+    x_scale = _Scale.over([point.x for point in points], x, LEFT, RIGHT)
+    y_scale = _Scale.over(
+        [v for point in points for v in (point.y, point.low, point.high) if v is not None], y, BOTTOM, TOP
+    )
 
     def dot(one: Series, point: PlotPoint) -> dict[str, Any]:
-        interval = None if point.low is None or point.high is None else (up.at(point.low), up.at(point.high))
+        interval = None if point.low is None or point.high is None else (y_scale.at(point.low), y_scale.at(point.high))
         about = point.title or f"{one.name} {x.show(point.x)}: {y.show(point.y)}".strip()
-        return {"x": across.at(point.x), "y": up.at(point.y), "interval": interval, "title": about, "url": point.url}
+        return {
+            "x": x_scale.at(point.x),
+            "y": y_scale.at(point.y),
+            "interval": interval,
+            "title": about,
+            "url": point.url,
+        }
 
     drawn = [
         {
             "name": one.name,
             "colour": n % COLOURS if one.colour is None else one.colour,
             "dash": DASHES[n % len(DASHES)],
-            "line": " ".join(f"{across.at(p.x)},{up.at(p.y)}" for p in one.points) if is_joined else "",
+            "line": " ".join(f"{x_scale.at(p.x)},{y_scale.at(p.y)}" for p in one.points) if is_joined else "",
             "dots": [dot(one, p) for p in one.points] if not is_joined or len(one.points) <= MAX_DOTS else [],
         }
         for n, one in enumerate(series)
     ]
-    return _draw(title, x.label, up, series=drawn, x_ticks=across.ticks(), **more)
+    return _draw(title, x.label, y_scale, series=drawn, x_ticks=x_scale.ticks(), **more)
 
 
-def _draw(title: str, x_label: str, up: _Scale, **parts: Any) -> SafeString:
+def _draw(title: str, x_label: str, y_scale: _Scale, **parts: Any) -> SafeString:
     frame = {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "top": TOP, "bottom": BOTTOM}
-    labels = {"title": title, "x_label": x_label, "y_label": up.axis.label, "y_ticks": up.ticks()}
+    labels = {"title": title, "x_label": x_label, "y_label": y_scale.axis.label, "y_ticks": y_scale.ticks()}
     return render_to_string("parts/chart.html", {**frame, **labels, **parts})
 
 

@@ -1,4 +1,4 @@
-"""Where people change their own ways to sign in. Each asks for proof, since a screen may have been left open."""
+"""Pages for changing one's own credentials. Each reauthenticates, in case a screen was left unattended."""
 
 from django.conf import settings
 from django.contrib import messages
@@ -50,19 +50,27 @@ def authenticator(request: HttpRequest, user: User) -> HttpResponse:
 
 
 def set_up_authenticator(
-    request: HttpRequest, user: User, passed: sessions.PendingSignIn | None = None
+    request: HttpRequest, user: User, pending: sessions.PendingSignIn | None = None
 ) -> HttpResponse:
     secret = request.session.setdefault("new_totp_secret", totp.new_secret())
-    proof, form = ReauthenticationForm(request, user, password=passed is None), FirstCodeForm(posted(request))
-    if proof.is_valid() and form.is_valid():
+    credentials_form, form = (
+        ReauthenticationForm(request, user, password=pending is None),
+        FirstCodeForm(posted(request)),
+    )
+    if credentials_form.is_valid() and form.is_valid():
         with errors_on(form):
             codes = totp.turn_on(user, secret, form.cleaned_data["code"])
             del request.session["new_totp_secret"]
-            if passed:
-                sessions.complete_sign_in(request, passed)
+            if pending:
+                sessions.complete_sign_in(request, pending)
             sessions.bind_authenticator(request, user)
-            return _show_recovery_codes(request, codes, passed.next_url if passed else reverse("account"))
-    context = {"proof": proof, "form": form, "secret": secret, "image": totp.qr_code(secret, user)}
+            return _show_recovery_codes(request, codes, pending.next_url if pending else reverse("account"))
+    context = {
+        "credentials_form": credentials_form,
+        "form": form,
+        "secret": secret,
+        "image": totp.qr_code(secret, user),
+    }
     return render(request, "accounts/set_up_authenticator.html", context)
 
 

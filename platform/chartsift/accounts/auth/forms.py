@@ -14,9 +14,9 @@ def _password_field(label: str) -> forms.CharField:
 
 
 def _code_field(help_text: str) -> forms.CharField:
-    looks = {"type": "text", "autofocus": True, "autocomplete": "one-time-code", "autocapitalize": "off"}
-    # This widget comes back empty, so the next code is not typed into a wrong one.
-    return forms.CharField(max_length=40, help_text=help_text, widget=forms.PasswordInput(looks))
+    attributes = {"type": "text", "autofocus": True, "autocomplete": "one-time-code", "autocapitalize": "off"}
+    # PasswordInput is rendered empty after an error, which clears a wrong code.
+    return forms.CharField(max_length=40, help_text=help_text, widget=forms.PasswordInput(attributes))
 
 
 class SignInForm(forms.Form):

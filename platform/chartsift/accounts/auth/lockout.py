@@ -22,13 +22,13 @@ from chartsift.web.error_pages import error_response
 
 class LockoutBackend(AxesStandaloneBackend):
     def authenticate(self, request: HttpRequest | None, **credentials: Any) -> None:
-        """Code that runs on the server has no request, and no need to guess."""
+        """A call without a request comes from the server's own code, and is never locked out."""
         if request is not None:
             super().authenticate(request, **credentials)
 
 
 def lockout_parameters(request: HttpRequest, credentials: dict[str, Any]) -> list[str]:
-    """By account, never by address: a whole hospital may come through one proxy, and a guesser through many."""
+    """Lock by account, not address: a hospital may share one proxy, and an attacker may use many addresses."""
     return ["username"]
 
 
@@ -46,24 +46,26 @@ def lockout_response(request: HttpRequest, *_: Any) -> HttpResponse:
 
 
 @transaction.atomic
-def check_credentials(request: HttpRequest, username: str, **proof: str) -> User | None:
+def check_credentials(request: HttpRequest, username: str, **secret: str) -> User | None:
     """The account, if the `password` or `code` is right and it is not locked."""
-    named = {"username": username}
+    identity = {"username": username}
     with connection.cursor() as cursor:
-        # One try at a time, so that many sent at once are all counted before the next is judged.
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"try {lockout_key(request, named)}"])
-    was_open = AxesProxyHandler.is_allowed(request, named)
-    user = authenticate(request, **named, **proof)
-    if user is None and was_open:
+        # Serialise attempts, so that parallel ones cannot exceed the limit.
+        cursor.execute(
+            "SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"try {lockout_key(request, identity)}"]
+        )
+    was_allowed = AxesProxyHandler.is_allowed(request, identity)
+    user = authenticate(request, **identity, **secret)
+    if user is None and was_allowed:
         target, address = _find_user(username), client_address(request)
-        audit.record(None, "user.sign_in_failed", target, wrong=next(iter(proof)), address=address)
-        if not AxesProxyHandler.is_allowed(request, named):
+        audit.record(None, "user.sign_in_failed", target, wrong=next(iter(secret)), address=address)
+        if not AxesProxyHandler.is_allowed(request, identity):
             audit.record(None, "user.locked_out", target, address=address)
     return user
 
 
 def is_locked() -> Exists:
-    """For a query of users."""
+    """An annotation for a query of users."""
     recent = AccessAttempt.objects.filter(attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME)
     theirs = recent.filter(username=Cast(OuterRef("pk"), TextField())).values("username")
     return Exists(theirs.annotate(wrong=Sum("failures_since_start")).filter(wrong__gte=settings.AXES_FAILURE_LIMIT))

@@ -1,4 +1,4 @@
-"""The way in and out."""
+"""Pages for signing in and out."""
 
 from allauth.socialaccount.providers.openid_connect.views import callback
 from django.conf import settings
@@ -30,23 +30,23 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 
 @sign_in_step
 def enter_code(request: HttpRequest) -> HttpResponse:
-    passed = sessions.pending_sign_in(request)
-    if not (passed and passed.user.totp_secret):
+    pending = sessions.pending_sign_in(request)
+    if not (pending and pending.user.totp_secret):
         return redirect("sign-in")
-    form = ReauthenticationForm(request, passed.user, code=True)
+    form = ReauthenticationForm(request, pending.user, code=True)
     if form.is_valid():
-        sessions.complete_sign_in(request, passed)
-        return redirect(passed.next_url)
+        sessions.complete_sign_in(request, pending)
+        return redirect(pending.next_url)
     return render(request, "accounts/code.html", {"form": form})
 
 
 @sign_in_step
 def set_up_required_authenticator(request: HttpRequest) -> HttpResponse:
     """For someone who must have an authenticator app, and has none yet."""
-    passed = sessions.pending_sign_in(request)
-    if not passed or passed.user.totp_secret:
+    pending = sessions.pending_sign_in(request)
+    if not pending or pending.user.totp_secret:
         return redirect("sign-in")
-    return set_up_authenticator(request, passed.user, passed)
+    return set_up_authenticator(request, pending.user, pending)
 
 
 @sign_in_step

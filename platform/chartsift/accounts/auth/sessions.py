@@ -1,4 +1,4 @@
-"""When a session begins and ends. Nobody is signed in until they have passed every step that their account needs."""
+"""Starts and ends sessions. A user is signed in only after every factor that their account requires."""
 
 import time
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ from chartsift.web.client_address import client_address
 
 BACKEND = "django.contrib.auth.backends.ModelBackend"
 SECOND_FACTOR_SECONDS = 10 * 60
-MAX_SAVES_PER_TIMEOUT = 30  # at most, so that few page loads have to save the session
+MAX_SAVES_PER_TIMEOUT = 30  # so that most page loads need not save the session
 
 
 @dataclass(frozen=True)
 class PendingSignIn:
-    """Someone who has passed the first step."""
+    """A user who has passed the first factor."""
 
     user: User
     way: str
@@ -33,7 +33,7 @@ class PendingSignIn:
 
 
 def start_sign_in(request: HttpRequest, user: User, way: str, next_url: str) -> HttpResponse:
-    """Go on from a right password, or from the provider's word."""
+    """Continue after a correct password or a successful single sign-on."""
     if not (user.totp_secret or user.needs_totp):
         complete_sign_in(request, PendingSignIn(user, way, next_url))
         return redirect(next_url)
@@ -44,19 +44,19 @@ def start_sign_in(request: HttpRequest, user: User, way: str, next_url: str) -> 
 
 
 def pending_sign_in(request: HttpRequest) -> PendingSignIn | None:
-    user_id, password_mark, until, way, next_url = request.session.get("halfway", [None, "", 0, "", ""])
+    user_id, password_hash, until, way, next_url = request.session.get("halfway", [None, "", 0, "", ""])
     user = User.objects.filter(pk=user_id, is_active=True).first()
-    is_fresh = user and user.get_session_auth_hash() == password_mark and time.time() < until
+    is_fresh = user and user.get_session_auth_hash() == password_hash and time.time() < until
     return PendingSignIn(user, way, next_url) if user and is_fresh else None
 
 
-def complete_sign_in(request: HttpRequest, passed: PendingSignIn) -> None:
-    user = passed.user
+def complete_sign_in(request: HttpRequest, pending: PendingSignIn) -> None:
+    user = pending.user
     request.session.pop("halfway", None)
     login(request, user, BACKEND)
     request.session.clear_expired()  # A session may hold a message that names a file.
-    noted = {"way": passed.way, "totp": bool(user.totp_secret), "address": client_address(request)}
-    audit.record(user, "user.signed_in", user, **noted)
+    details = {"way": pending.way, "totp": bool(user.totp_secret), "address": client_address(request)}
+    audit.record(user, "user.signed_in", user, **details)
 
 
 def on_signed_in(request: HttpRequest, user: User, **_: Any) -> None:
@@ -81,7 +81,7 @@ def record_activity(request: HttpRequest) -> None:
 
 
 def bind_authenticator(request: HttpRequest, user: User) -> None:
-    """This session goes on with the account's present app, or with none. Its other sessions end."""
+    """Bind this session to the account's current TOTP secret. Sessions bound to another are signed out."""
     request.session["authenticator"] = _authenticator_digest(user)
 
 

@@ -1,4 +1,4 @@
-"""OpenID Connect. django-allauth speaks the protocol, and this decides whose account it is.
+"""OpenID Connect. django-allauth handles the protocol, and this module finds the account.
 
 A person is known by the provider's issuer and its id for them, never by a name or an e-mail address. An unknown
 person gets an account only with an invitation.
@@ -40,14 +40,14 @@ def redirect_to_provider(request: HttpRequest, next_url: str, **purpose: object)
     if not settings.OIDC_ISSUER:
         raise Http404
     provider = OpenIDConnectOAuth2Adapter(request, PROVIDER).get_provider()
-    # Else the provider's own session would let a passer-by back in after a time-out.
+    # Otherwise the provider's session would sign anyone at the screen back in after a timeout.
     asked = {"max_age": 0 if "connect" in purpose else settings.IDLE_SECONDS}
     try:
         url = provider.redirect(request, "login", next_url, purpose, auth_params=asked).url
     except (OSError, KeyError) as error:
         logger.exception("The OpenID provider gave no configuration.")
         raise UserError(FAILED) from error
-    # A page that moves on, because the content security policy lets no form lead to another site.
+    # Redirect from a page, because the content security policy stops a form from leading to another site.
     page = render(request, "accounts/to_provider.html", {"url": url})
     page["Refresh"] = f"0; url={url}"
     return page
@@ -55,7 +55,7 @@ def redirect_to_provider(request: HttpRequest, next_url: str, **purpose: object)
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        """Ends allauth's part, so none of its ways to make or match accounts is ever used."""
+        """Take over from allauth, so that its ways of creating and matching accounts are never used."""
         try:
             response = _handle_callback(request, sociallogin.account.extra_data.get("id_token"), sociallogin.state)
         except UserError as error:

@@ -1,4 +1,4 @@
-"""The second step: a code from an authenticator app (RFC 6238), or a recovery code. Each code serves once."""
+"""The second factor: a code from an authenticator app (RFC 6238), or a recovery code. Each works once."""
 
 import base64
 import hmac
@@ -22,7 +22,7 @@ RECOVERY_CODES = 10
 
 
 class TotpBackend(BaseBackend):
-    """A backend, so that wrong codes count towards the lock-out. Ask it only after the first step."""
+    """An authentication backend, so that wrong codes count towards the lockout. Use it after the first factor."""
 
     @transaction.atomic
     def authenticate(self, request: HttpRequest | None, username: str, code: str) -> User | None:  # type: ignore[override]
@@ -46,7 +46,7 @@ def new_secret() -> str:
 
 
 def qr_code(secret: str, user: User) -> str:
-    """The address of an image for the app to scan."""
+    """A data URL of the QR code."""
     import qrcode
     from qrcode.image.svg import SvgPathFillImage
 
@@ -94,7 +94,7 @@ def _generator(secret: str) -> TOTP:
 
 
 def _matching_period(code: str, secret: str) -> int:
-    """When the app showed this code, or 0 if not just now."""
+    """The time step at which the code is valid, or 0 if it is not valid now."""
     now, typed = int(time.time()) // PERIOD, _normalise(code).encode()
     periods = (now + off for off in DRIFT)
     return next((at for at in periods if hmac.compare_digest(_generator(secret).generate(at * PERIOD), typed)), 0)

@@ -22,17 +22,17 @@ SECONDS_BETWEEN_FILES = 15 * 60
 
 @dataclass(frozen=True)
 class UploadPass:
-    began: float
+    started_at: float
 
 
 def next_pass(request: Request) -> dict[str, str]:
-    """Headers for the reply. A token gets no pass, since that would outlive its revoking."""
+    """Headers for the response. A token gets no pass, which would still work after the token was revoked."""
     if isinstance(request.auth, Token) or not isinstance(request.user, User):
         return {}
-    began = request.auth.began if isinstance(request.auth, UploadPass) else time.time()
+    started_at = request.auth.started_at if isinstance(request.auth, UploadPass) else time.time()
     return {
         HEADER: signing.dumps(
-            [request.user.pk, _credentials_digest(request.user), began], salt=f"{HEADER} {request.path}"
+            [request.user.pk, _credentials_digest(request.user), started_at], salt=f"{HEADER} {request.path}"
         )
     }
 
@@ -42,7 +42,7 @@ class UploadPassAuthentication(BaseAuthentication):
         if request.method != "POST" or HEADER not in request.headers:
             return None
         try:
-            user_id, mark, began = signing.loads(
+            user_id, digest, started_at = signing.loads(
                 request.headers[HEADER], salt=f"{HEADER} {request.path}", max_age=SECONDS_BETWEEN_FILES
             )
         except signing.BadSignature:
@@ -50,16 +50,16 @@ class UploadPassAuthentication(BaseAuthentication):
         user = User.objects.filter(pk=user_id, is_active=True).first()
         if (
             user
-            and mark == _credentials_digest(user)
+            and digest == _credentials_digest(user)
             and not user.lacks_totp
-            and time.time() - began < settings.SESSION_COOKIE_AGE
+            and time.time() - started_at < settings.SESSION_COOKIE_AGE
         ):
-            return user, UploadPass(began)
+            return user, UploadPass(started_at)
         return None
 
 
 class HiddenFromSchema(OpenApiAuthenticationExtension):
-    """Programs use tokens."""
+    """Only the upload page uses passes. API clients use tokens."""
 
     target_class = UploadPassAuthentication
     name: list[str] = []

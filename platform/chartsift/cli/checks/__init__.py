@@ -1,4 +1,4 @@
-"""What `chartsift doctor` looks at. A check-up yields verdicts, or raises UserError if its part is broken."""
+"""The checks of `chartsift doctor`. Each yields results, or raises UserError if its part is broken."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,7 @@ from typing import Literal
 class CheckResult:
     state: Literal["ok", "warning", "problem", "skipped"]
     message: str
-    """For a warning or a problem: what is wrong, then how to put it right."""
+    """For a warning or a problem: what is wrong, and how to fix it."""
 
 
 def ok(message: str) -> CheckResult:

@@ -1,4 +1,4 @@
-"""The database, and what only it can tell."""
+"""Checks that need the database."""
 
 import os
 from collections.abc import Iterator

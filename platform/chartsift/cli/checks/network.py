@@ -1,4 +1,4 @@
-"""The two other servers that the settings name: the proxy in front, and the OpenID provider."""
+"""Checks of the TLS proxy and the OpenID provider."""
 
 import ssl
 import time
@@ -40,7 +40,7 @@ def tls() -> Iterator[CheckResult]:
         yield problem(f"{url} answers {reply.status}. Have the proxy pass requests on, with their Host.")
     start, end = (ssl.cert_time_to_seconds(certificate[name]) for name in ("notBefore", "notAfter"))
     days = (end - time.time()) / 86_400
-    # One that lives only hours is renewed by its proxy.
+    # A short-lived certificate is renewed by the proxy, so it gets no warning.
     if days < min(MIN_CERTIFICATE_DAYS, (end - start) / 86_400 / 6):
         yield warning(f"The certificate ends in {days:.0f} days. Replace it.")
     else:

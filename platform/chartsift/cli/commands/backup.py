@@ -45,10 +45,10 @@ def run(options: argparse.Namespace) -> int:
     except DatabaseError as error:
         raise UserError("No backup was written, because the database broke off. Back up again.") from error
     written = "the backup" if is_piped else path
-    said = [f"Wrote {written}: {saved.rows:,} rows, {saved.files:,} files, {saved.size / 1e6:,.1f} MB."]
-    said.append(f"Checksum: {saved.checksum}")
-    said += (
-        f"The {one.kind} {one.file} is {one.problem}. Keep your older backups. {one.repair}" for one in saved.faults
+    lines = [f"Wrote {written}: {saved.rows:,} rows, {saved.files:,} files, {saved.size / 1e6:,.1f} MB."]
+    lines.append(f"Checksum: {saved.checksum}")
+    lines += (
+        f"The {one.kind} {one.file} is {one.problem}. Keep your older backups. {one.repair}" for one in saved.problems
     )
-    print(*said, sep="\n", file=sys.stderr)
-    return installation.PROBLEMS_FOUND if saved.faults else 0
+    print(*lines, sep="\n", file=sys.stderr)
+    return installation.PROBLEMS_FOUND if saved.problems else 0

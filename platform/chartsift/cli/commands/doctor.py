@@ -1,4 +1,4 @@
-"""Check this installation, and say what is wrong and how to put it right.
+"""Check this installation, and say what is wrong and how to fix it.
 
 It installs and migrates nothing. It ends with status 1 if something is broken, and 0 if there are only warnings.
 """
@@ -12,7 +12,7 @@ from chartsift.cli.checks import CheckResult, installation, machine, network, pr
 from chartsift.errors import UserError
 from chartsift.launcher.environment import add_data_option
 
-# Each part, its check-up, and the parts without which it cannot be judged.
+# Each part's check, and the parts that must work before it can run.
 CHECKS: dict[str, tuple[Callable[[], Iterator[CheckResult]], tuple[str, ...]]] = {
     "settings": (machine.settings, ()),
     "data folder": (machine.folder, ()),
@@ -32,37 +32,35 @@ CHECKS: dict[str, tuple[Callable[[], Iterator[CheckResult]], tuple[str, ...]]] =
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_option(parser)
-    parser.add_argument("--json", action="store_true", help="print one JSON line for each verdict")
+    parser.add_argument("--json", action="store_true", help="print one JSON line for each result")
 
 
 def run(options: argparse.Namespace) -> int:
     if options.data:
         os.environ["CHARTSIFT_DATA"] = str(options.data)
     is_broken = False
-    for part, verdict in run_checks():
-        is_broken |= verdict.state == "problem"
+    for part, result in run_checks():
+        is_broken |= result.state == "problem"
         if options.json:
-            print(json.dumps({"part": part, **vars(verdict)}), flush=True)
+            print(json.dumps({"part": part, **vars(result)}), flush=True)
         else:
-            print(f"{verdict.state:<9}{part:<16}{verdict.message}", flush=True)
+            print(f"{result.state:<9}{part:<16}{result.message}", flush=True)
     return int(is_broken)
 
 
 def run_checks() -> Iterator[tuple[str, CheckResult]]:
     unusable: set[str] = set()
-    for part, (checkup, needs) in CHECKS.items():
+    for part, (check, needs) in CHECKS.items():
         lacking = [need for need in needs if need in unusable]
-        for verdict in (
-            [CheckResult("skipped", f"See to the {lacking[0]} first.")] if lacking else _catch_errors(checkup)
-        ):
-            if verdict.state in ("problem", "skipped"):
+        for result in [CheckResult("skipped", f"See to the {lacking[0]} first.")] if lacking else _catch_errors(check):
+            if result.state in ("problem", "skipped"):
                 unusable.add(part)
-            yield part, verdict
+            yield part, result
 
 
-def _catch_errors(checkup: Callable[[], Iterator[CheckResult]]) -> Iterator[CheckResult]:
+def _catch_errors(check: Callable[[], Iterator[CheckResult]]) -> Iterator[CheckResult]:
     try:
-        yield from checkup()
+        yield from check()
     except UserError as error:
         yield problem(str(error))
     except Exception as error:  # One broken part must not hide the others. No record passes through here.

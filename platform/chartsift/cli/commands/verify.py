@@ -36,23 +36,23 @@ def run(options: argparse.Namespace) -> int:
     tables.disable_timeouts()
     if options.remove_strays and not Project.objects.exists():
         raise UserError("The database has no project, so every file would count as a stray. Check DATABASE_URL.")
-    tally: Counter[str] = Counter()
-    of_files, of_facts = verify.check_files(tally), list(verify.check_facts(tally))
-    found = len(of_files) + len(of_facts)
-    if of_files and options.backup:
+    counts: Counter[str] = Counter()
+    file_problems, fact_problems = verify.check_files(counts), list(verify.check_facts(counts))
+    found = len(file_problems) + len(fact_problems)
+    if file_problems and options.backup:
         with archive.open_backup(options.backup) as backup:
-            verify.restore_files(of_files, backup)
-        of_files = verify.check_files(Counter())
-    if of_facts and options.repair:
-        verify.rebuild_facts([fault.id for fault in of_facts])
-        of_facts = list(verify.check_facts(Counter()))
-    if faults := of_files + of_facts:
+            verify.restore_files(file_problems, backup)
+        file_problems = verify.check_files(Counter())
+    if fact_problems and options.repair:
+        verify.rebuild_facts([fault.id for fault in fact_problems])
+        fact_problems = list(verify.check_facts(Counter()))
+    if faults := file_problems + fact_problems:
         print_rows(map(asdict, faults), COLUMNS)
-    tally["faults repaired"] = found - len(faults)
+    counts["faults repaired"] = found - len(faults)
     if options.remove_strays:
-        tally["stray files removed"] = verify.remove_orphans(of_files)
+        counts["stray files removed"] = verify.remove_orphans(file_problems)
     else:
-        tally["stray files, which --remove-strays deletes"] = sum(1 for _ in verify.old_orphans())
-    said = [f"{what.capitalize()}: {count:,}." for what, count in tally.items() if count > 0]
-    print(*said, f"Faults: {len(faults):,}." if faults else "All is well.", file=sys.stderr)
+        counts["stray files, which --remove-strays deletes"] = sum(1 for _ in verify.old_orphans())
+    lines = [f"{what.capitalize()}: {count:,}." for what, count in counts.items() if count > 0]
+    print(*lines, f"Faults: {len(faults):,}." if faults else "All is well.", file=sys.stderr)
     return installation.PROBLEMS_FOUND if faults else 0

@@ -24,12 +24,12 @@ class Engine(Protocol):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Sentences for every page that it reads."""
+        """Warnings to attach to every page that it reads."""
 
     def read(self, grey: np.ndarray, line_height: float, *, quick: bool = False) -> list[Line]:
         """Lines in any order. Print that was seen but could not be read comes as words of confidence 0.
 
-        A `quick` need only show whether the print is legible.
+        A `quick` pass only has to show whether the text is legible.
         """
 
 

@@ -16,7 +16,7 @@ PROVIDERS = {"CUDAExecutionProvider", "MIGraphXExecutionProvider"}
 
 
 def find_provider(weights: Path) -> str | None:
-    """One that really starts: ONNX Runtime lists a provider even when its driver or card is missing."""
+    """A GPU provider that works. ONNX Runtime lists one even when its driver or card is missing."""
     onnxruntime.preload_dlls()  # CUDA's libraries, which pip puts where the system does not look
     for provider in sorted(PROVIDERS.intersection(onnxruntime.get_available_providers())):
         if provider in _session(weights, provider).get_providers():
@@ -28,8 +28,8 @@ def detector(weights: Path, provider: str) -> InferenceFunction:
     session = _session(weights, provider)
 
     def log_odds(tile: np.ndarray) -> np.ndarray:
-        chance = _run(session, tile).clip(1e-6, 1 - 1e-6)
-        return np.log(chance / (1 - chance))
+        probability = _run(session, tile).clip(1e-6, 1 - 1e-6)
+        return np.log(probability / (1 - probability))
 
     return log_odds
 
@@ -57,7 +57,7 @@ def recogniser(weights: Path, provider: str, classes: Mapping[int, float]) -> In
     graph.initializer.append(onnx.numpy_helper.from_array(np.log(list(classes.values()), dtype=np.float32), "priors"))
     graph.output[0].type.tensor_type.shape.dim[2].dim_value = len(classes)
     session = _session(model.SerializeToString(), provider)
-    return lambda strip, owners: _run(session, strip, apart=(owners[:, None] != owners) * np.float32(-1e4))
+    return lambda strip, line_ids: _run(session, strip, apart=(line_ids[:, None] != line_ids) * np.float32(-1e4))
 
 
 def _session(model: Path | bytes, provider: str) -> onnxruntime.InferenceSession:

@@ -11,7 +11,7 @@ from chartsift.ocr.engines.runtime import ov
 
 
 def build_detector(model: ov.Model, height: int, width: int, integers: bool) -> ov.Model:
-    """A tile in, and out the log-odds that each pixel lies in the core of a line."""
+    """Maps a tile to each pixel's logit of lying in the core of a line."""
     tile = _use_grey_input(model, height, width)
     model = ov.Model([_nodes(model, "Sigmoid")[-1].input_value(0)], [tile])
     model.validate_nodes_and_infer_types()
@@ -24,7 +24,7 @@ def build_detector(model: ov.Model, height: int, width: int, integers: bool) -> 
 def build_recogniser(
     model: ov.Model, height: int, width: int, classes: Mapping[int, float], integers: bool
 ) -> ov.Model:
-    """A strip of lines in, with the number of the line at each step. Out, each step's odds over `classes`."""
+    """Maps a strip of lines, and the line number at each step, to each step's probabilities over `classes`."""
     strip = _use_grey_input(model, height, width)
     pool = _nodes(model, "AvgPool")[-1]
     for name in ("kernel", "strides"):
@@ -35,15 +35,15 @@ def build_recogniser(
     bias = _constant(addition.get_node().input_value(1 - addition.get_index()))
     priors = np.log(np.array(list(classes.values()), np.float32))
     weights = np.ascontiguousarray(_constant(last.input_value(1))[:, list(classes)])
-    odds = ops.add(ops.matmul(last.input_value(0), weights, False, False), bias.reshape(-1)[list(classes)] + priors)
+    logits = ops.add(ops.matmul(last.input_value(0), weights, False, False), bias.reshape(-1)[list(classes)] + priors)
 
     # Lines share a strip only to save time, so attention must not reach from one into another.
-    owners = ops.parameter([width // STEP], np.float32)
-    together = ops.convert(ops.equal(ops.unsqueeze(owners, 0), ops.unsqueeze(owners, 1)), "f32")
-    apart = ops.multiply(ops.subtract(together, np.float32(1)), np.float32(1e4))
+    line_ids = ops.parameter([width // STEP], np.float32)
+    same_line = ops.convert(ops.equal(ops.unsqueeze(line_ids, 0), ops.unsqueeze(line_ids, 1)), "f32")
+    attention_mask = ops.multiply(ops.subtract(same_line, np.float32(1)), np.float32(1e4))
     for softmax in _nodes(model, "Softmax")[:-1]:
-        softmax.input(0).replace_source_output(ops.add(softmax.input_value(0), apart).output(0))
-    model = ov.Model([ops.softmax(odds, 2)], [strip, owners])
+        softmax.input(0).replace_source_output(ops.add(softmax.input_value(0), attention_mask).output(0))
+    model = ov.Model([ops.softmax(logits, 2)], [strip, line_ids])
     model.validate_nodes_and_infer_types()
     if not integers:
         return model
@@ -71,5 +71,5 @@ def _use_grey_input(model: ov.Model, height: int, width: int) -> ov.Node:
 
 
 def _quantisable_convolutions(model: ov.Model) -> list[ov.Node]:
-    """Not the first convolution, nor those that see only an average: they cost little, and rounding hurts them."""
+    """All but the first and those after global pooling, which cost little and suffer from rounding."""
     return [node for node in _nodes(model, "Convolution")[1:] if node.get_output_shape(0)[3] > 1]

@@ -21,8 +21,8 @@ MIN_LINE_CONFIDENCE = 0.65  # mean confidence of a line's letters, below which i
 class ProfileSettings:
     print_height: int  # pixels, as the detector sees it
     line_height: int  # pixels, as the recogniser sees it
-    view: CropSettings
-    # A line whose letters are less sure than the figure is read again in that view, and the surest reading wins.
+    crop: CropSettings
+    # Pairs of threshold and crop. A line below the threshold is read again, and the most confident result is kept.
     retries: tuple[tuple[float, CropSettings], ...]
 
 
@@ -50,25 +50,25 @@ class PpOcr:
     warnings: tuple[str, ...] = ()
 
     def read(self, grey: np.ndarray, line_height: float, *, quick: bool = False) -> list[Line]:
-        tuning = PROFILE_SETTINGS[self.name]
-        found = find_lines(self.detector, grey, tuning.print_height / line_height)
+        profile = PROFILE_SETTINGS[self.name]
+        found = find_lines(self.detector, grey, profile.print_height / line_height)
         choices = [_candidate_orientations(region, grey) for region in found]
-        every = [region for ways in choices for way in ways for region in way]
-        read = zip(every, self.recogniser.read(grey, every, tuning.view, quick=quick), strict=True)
+        all_regions = [region for candidates in choices for candidate in candidates for region in candidate]
+        read = zip(all_regions, self.recogniser.read(grey, all_regions, profile.crop, quick=quick), strict=True)
         best = [
             pair
-            for ways in choices
-            for pair in max((list(islice(read, len(way))) for way in ways), key=_orientation_score)
+            for candidates in choices
+            for pair in max((list(islice(read, len(candidate))) for candidate in candidates), key=_orientation_score)
         ]
         lines = [line for _, line in best]
-        for enough, view in () if quick else tuning.retries:
+        for threshold, crop in () if quick else profile.retries:
             # A small mark that gave no letter at all is dirt.
             doubtful = [
                 place
                 for place, (region, _) in enumerate(best)
-                if _letter_confidence(lines[place]) < enough and (lines[place] or region.length > 3 * region.height)
+                if _letter_confidence(lines[place]) < threshold and (lines[place] or region.length > 3 * region.height)
             ]
-            again = self.recogniser.read(grey, [best[place][0] for place in doubtful], view)
+            again = self.recogniser.read(grey, [best[place][0] for place in doubtful], crop)
             for place, line in zip(doubtful, again, strict=True):
                 lines[place] = max(lines[place], line, key=_letter_confidence)
         return [
@@ -108,8 +108,8 @@ def _candidate_orientations(region: Region, grey: np.ndarray) -> list[list[Regio
     """A tall region may be one narrow letter, a stack of short values, or print that runs along a margin."""
     if not region.is_tall:
         return [[region.fitted(grey)]]
-    ways = [region.stacked(grey), *([region.rotated(quarters).fitted(grey)] for quarters in (1, 3))]
-    return [[region], *ways] if region.height < 2.5 * region.length else ways
+    candidates = [region.stacked(grey), *([region.rotated(quarters).fitted(grey)] for quarters in (1, 3))]
+    return [[region], *candidates] if region.height < 2.5 * region.length else candidates
 
 
 def _letter_confidence(line: Line) -> float:
@@ -117,5 +117,5 @@ def _letter_confidence(line: Line) -> float:
     return math.exp(sum(math.log(word.confidence + 1e-30) for word in line) / letters) if letters else 0
 
 
-def _orientation_score(way: list[tuple[Region, Line]]) -> float:
-    return sum(len(word.text) * _letter_confidence([word]) ** 4 for _, line in way for word in line)
+def _orientation_score(candidate: list[tuple[Region, Line]]) -> float:
+    return sum(len(word.text) * _letter_confidence([word]) ** 4 for _, line in candidate for word in line)

@@ -1,6 +1,6 @@
-"""Turns a network's convolutions to 8-bit integers, which processors multiply up to four times as fast.
+"""Quantises a network's convolutions to 8-bit integers, which run up to four times as fast.
 
-Each channel gets its own range, measured on made-up print, and the ranges are folded into the weights.
+Each channel's range is calibrated on synthetic text, and folded into the weights.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def quantise(model: ov.Model, samples: Sequence[Sequence[np.ndarray]], convoluti
 def _replace(node: ov.Node, low: np.ndarray, high: np.ndarray, mean: np.ndarray) -> None:
     weights = node.input_value(1).get_node().get_data()
     span = (high - low) * HEADROOM
-    # A channel that the samples barely woke may be louder on real pages.
+    # A channel that the samples barely activate may have a wider range on real pages.
     span = np.maximum(span, 1e-6 * span.max()) ** PER_CHANNEL_WEIGHT * span.max() ** (1 - PER_CHANNEL_WEIGHT)
     # What follows a ReLU starts at 0, and what follows a GELU at -0.17. Anything else is centred.
     low = np.where(low < -0.2, (low + high - span) / 2, np.where(low.min() < 0, np.minimum(low, -0.17), 0))
@@ -42,7 +42,7 @@ def _replace(node: ov.Node, low: np.ndarray, high: np.ndarray, mean: np.ndarray)
     folded = weights * _channels(step)
     scale = np.abs(folded).max((1, 2, 3), keepdims=True) / WEIGHT_LEVELS + 1e-20
     integers = np.round(folded / scale)
-    # Whatever the rounding adds to the average output is taken off again.
+    # Bias correction: subtract the mean error that rounding adds.
     bias = (weights * _channels(mean) - integers * scale * _channels((mean - low) / step)).sum((1, 2, 3))
 
     bounds = _channels(low), _channels(low + span), np.float32(0), np.float32(255)

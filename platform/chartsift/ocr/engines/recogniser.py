@@ -1,4 +1,4 @@
-"""Reads lines of print. The network takes one size of strip, so lines are packed into strips side by side."""
+"""Text recognition. The network takes a fixed strip size, so lines are packed into strips side by side."""
 
 import math
 import re
@@ -23,7 +23,7 @@ CROWDED = re.compile(
     r"([1I])\x00*\1|(\d)\x00*\2\x00*\2"  # a run of one figure
     r"|[A-Za-z]\x00*[01]+\x00*[A-Za-z]|\d\x00*[OoIl]+\x00*\d"  # a figure among letters, or its lookalike among figures
 )
-SPACE_THRESHOLD = 0.15  # the network is shy of spaces, so this much belief in one is enough
+SPACE_THRESHOLD = 0.15  # the network under-predicts spaces, so this probability is enough
 
 
 @dataclass(frozen=True)
@@ -52,28 +52,28 @@ class Recogniser:
     height: int
 
     def read(
-        self, grey: np.ndarray, regions: Sequence[Region], view: CropSettings, *, quick: bool = False
+        self, grey: np.ndarray, regions: Sequence[Region], settings: CropSettings, *, quick: bool = False
     ) -> list[Line]:
         """The words of each region, which may be none."""
-        crops = [self._crop(grey, region, view) for region in regions]
+        crops = [self._crop(grey, region, settings) for region in regions]
         steps = self._run(crops)
-        if view.stretch < WIDE_STRETCH and not quick:
+        if settings.stretch < WIDE_STRETCH and not quick:
             crowded = [line for line, found in enumerate(steps) if self._is_crowded(found)]
-            wider = [self._crop(grey, regions[line], replace(view, stretch=WIDE_STRETCH)) for line in crowded]
+            wider = [self._crop(grey, regions[line], replace(settings, stretch=WIDE_STRETCH)) for line in crowded]
             for line, found in zip(crowded, self._run(wider), strict=True):
                 steps[line] = found
         return [self._words(region, found) for region, found in zip(regions, steps, strict=True)]
 
     def _is_crowded(self, steps: np.ndarray) -> bool:
-        """Two equal letters need an empty step between them. With no room for it, 1100 is read as 110, confidently.
+        """CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 
-        It happens to narrow figures and to runs of one figure, which are just what must not be miscounted.
+        This affects narrow digits and repeated digits, where a miscount matters most.
         Squeezing also makes O like 0, and l like 1.
         """
         path = "".join(self.alphabet[int(found)] or "\0" for found in steps[0])
         return CROWDED.search(path) is not None
 
-    def _crop(self, grey: np.ndarray, region: Region, view: CropSettings) -> np.ndarray:
+    def _crop(self, grey: np.ndarray, region: Region, settings: CropSettings) -> np.ndarray:
         """Time goes with width, and a letter needs a little over one step. So the width follows the count of
         strokes: a typewriter's wide letters are squeezed, and narrow print is stretched."""
         natural = max(3, round(region.length / region.height * 4))
@@ -81,9 +81,9 @@ class Recogniser:
         light = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[1]
         strokes = np.count_nonzero(light[:, 1:] > light[:, :-1]) / len(middle)
         steps = min(max(0.9 * strokes + 0.25 * natural + 1, 0.6 * natural, 3), 1.5 * natural)
-        shown = region.expanded(0, view.margin * region.height)
-        crop = shown.crop(grey, round(steps * view.stretch) * STEP, self.height)
-        if not view.smooth:
+        shown = region.expanded(0, settings.margin * region.height)
+        crop = shown.crop(grey, round(steps * settings.stretch) * STEP, self.height)
+        if not settings.smooth:
             return crop
         crop = cv2.GaussianBlur(crop, (0, 0), self.height / 36)
         crop = cv2.normalize(crop, crop, 0, 255, cv2.NORM_MINMAX)
@@ -93,12 +93,12 @@ class Recogniser:
         """For each crop, three rows: each step's best class, its probability, and that of a space."""
         results = [np.zeros((3, crop.shape[1] // STEP), np.float32) for crop in crops]
         for strip in _pack([piece for line, crop in enumerate(crops) for piece in _segments(line, crop)]):
-            pixels, owners = np.full((self.height, STRIP_WIDTH), 255, np.uint8), np.full(STRIP_STEPS, -1, np.float32)
+            pixels, line_ids = np.full((self.height, STRIP_WIDTH), 255, np.uint8), np.full(STRIP_STEPS, -1, np.float32)
             for at, (line, start, _, _, end) in strip:
                 pixels[:, at * STEP : (at + end - start) * STEP] = crops[line][:, start * STEP : end * STEP]
-                owners[at : at + end - start] = at
-            odds = self.network(pixels[None, None], owners)[0]
-            best = np.stack([odds.argmax(1), odds.max(1), odds[:, -1]])
+                line_ids[at : at + end - start] = at
+            probabilities = self.network(pixels[None, None], line_ids)[0]
+            best = np.stack([probabilities.argmax(1), probabilities.max(1), probabilities[:, -1]])
             for at, (line, start, first, last, _) in strip:
                 results[line][:, first:last] = best[:, at + first - start : at + last - start]
         return results
@@ -107,27 +107,27 @@ class Recogniser:
         """Greedy CTC decoding. A word's confidence is the product of its letters' probabilities."""
         words: list[list[tuple[str, int, float]]] = [[]]
         previous = ""
-        for step, (found, chance, space) in enumerate(steps.T.tolist()):
+        for step, (found, probability, space) in enumerate(steps.T.tolist()):
             letter = self.alphabet[int(found)]
             if letter.isspace() or (not letter and space > SPACE_THRESHOLD):
                 words.append([])
             elif letter and letter == previous:
-                words[-1][-1] = max(words[-1][-1], (letter, step, chance), key=lambda seen: seen[2])
+                words[-1][-1] = max(words[-1][-1], (letter, step, probability), key=lambda seen: seen[2])
             elif letter:
-                words[-1].append((letter, step, chance))
+                words[-1].append((letter, step, probability))
             previous = letter
         count, half_letter = steps.shape[1], 0.3 * region.height / region.length
         line = []
         for word in filter(None, words):
-            letters, places, chances = zip(*word, strict=True)
+            letters, places, scores = zip(*word, strict=True)
             start, end = (places[0] + 0.5) / count - half_letter, (places[-1] + 0.5) / count + half_letter
             text = unicodedata.normalize("NFC", "".join(letters))
-            line.append(RecognisedWord(text, region.box(max(0, start), min(1, end)), min(1, math.prod(chances))))
+            line.append(RecognisedWord(text, region.box(max(0, start), min(1, end)), min(1, math.prod(scores))))
         return line
 
 
 def _segments(line: int, crop: np.ndarray) -> Iterator[_Segment]:
-    """A line longer than a strip is parted where it has least ink: at a space, if there is one."""
+    """A line longer than a strip is split where it has least ink: at a space, if there is one."""
     steps, start, first = crop.shape[1] // STEP, 0, 0
     while steps - start > STRIP_STEPS:
         latest = start + STRIP_STEPS - CONTEXT_STEPS
@@ -138,7 +138,7 @@ def _segments(line: int, crop: np.ndarray) -> Iterator[_Segment]:
 
 
 def _pack(pieces: list[_Segment]) -> list[list[tuple[int, _Segment]]]:
-    """Strips of pieces, each with its first step: the longest first, into the first strip that has room."""
+    """First-fit decreasing bin packing. Each strip lists its segments with their first steps."""
     strips: list[list[tuple[int, _Segment]]] = []
     used: list[int] = []
     for piece in sorted(pieces, key=lambda piece: piece.start - piece.end):

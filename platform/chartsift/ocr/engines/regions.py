@@ -1,4 +1,4 @@
-"""Where a line of print lies, and its pixels cut out straight."""
+"""The rotated rectangle around a line of text, and cropping it upright."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -76,9 +76,9 @@ class Region:
     def fitted(self, grey: np.ndarray) -> "Region":
         """With an even margin above and below the letters, whose size decides how finely they must be read."""
         rows = 32
-        busy = self._strokes(grey, rows)
-        peak = rows // 4 + int(busy[rows // 4 : -rows // 4].argmax())
-        top, bottom = peak + 1 - _line_extent(busy[peak::-1]), peak + _line_extent(busy[peak:])
+        row_ink = self._strokes(grey, rows)
+        peak = rows // 4 + int(row_ink[rows // 4 : -rows // 4].argmax())
+        top, bottom = peak + 1 - _line_extent(row_ink[peak::-1]), peak + _line_extent(row_ink[peak:])
         middle, half = (top + bottom) / 2 / rows, max((bottom - top) / rows, 0.5) * (0.5 + MARGIN)
         fitted = self.rows(middle - half, middle + half)
         # The detector often stops just short of a long line's last full stop.
@@ -87,8 +87,8 @@ class Region:
     def stacked(self, grey: np.ndarray) -> list["Region"]:
         """One region for each run of inked rows, as in a table's column of short values."""
         rows = max(8, round(self.height / self.length * 32))
-        busy = self._strokes(grey, rows)
-        edges = np.flatnonzero(np.diff(busy > 0.05 * busy.max(), prepend=False, append=False)).tolist()
+        row_ink = self._strokes(grey, rows)
+        edges = np.flatnonzero(np.diff(row_ink > 0.05 * row_ink.max(), prepend=False, append=False)).tolist()
         runs = [(top, bottom, 0.2 * (bottom - top)) for top, bottom in zip(edges[::2], edges[1::2], strict=True)]
         return [self.rows((top - rim) / rows, (bottom + rim) / rows) for top, bottom, rim in runs if bottom - top > 5]
 
@@ -99,12 +99,12 @@ class Region:
         return np.square(cv2.absdiff(line[:, 3:], line[:, :-3]), dtype=np.float32).sum(1)
 
 
-def _line_extent(busy: np.ndarray) -> int:
+def _line_extent(row_ink: np.ndarray) -> int:
     """How many rows, going out from the busiest, belong to this line and not to the paper or the next line."""
-    lowest = np.minimum.accumulate(busy)
-    ends = (busy < 0.05 * busy[0]) | ((lowest < 0.3 * busy[0]) & (busy > lowest + 0.1 * busy[0]))
-    ends[-1] = lowest[-1] < 0.2 * busy[0]
-    return int(busy[: ends.argmax() + 1].argmin()) if ends.any() else len(busy)
+    lowest = np.minimum.accumulate(row_ink)
+    ends = (row_ink < 0.05 * row_ink[0]) | ((lowest < 0.3 * row_ink[0]) & (row_ink > lowest + 0.1 * row_ink[0]))
+    ends[-1] = lowest[-1] < 0.2 * row_ink[0]
+    return int(row_ink[: ends.argmax() + 1].argmin()) if ends.any() else len(row_ink)
 
 
 def join_overlapping(regions: list[Region]) -> list[Region]:

@@ -27,7 +27,7 @@ class Tesseract:
         # Tesseract reads on without a language that it lacks, and gives nonsense.
         if missing := set(languages) - set(pytesseract.get_languages()):
             raise UnreadableFileError(f"This Tesseract has no data for {', '.join(sorted(missing))}. Install it.")
-        # It turns to a later language only when the first is in doubt, and English is too sure of itself.
+        # Tesseract tries a later language only when unsure, and its English model is overconfident, so that goes last.
         self.languages = "+".join(sorted(languages, key=lambda code: code == "eng"))
 
     def read(self, grey: np.ndarray, line_height: float, *, quick: bool = False) -> list[Line]:
@@ -54,7 +54,7 @@ class Tesseract:
 
 
 def _prepare(grey: np.ndarray, zoom: float, line_height: float) -> np.ndarray:
-    """At Tesseract's size of print, and without ruled lines, which it takes for letters or for a picture."""
+    """Scale the text to Tesseract's preferred size, and erase ruled lines, which it takes for letters or pictures."""
     ink, length = find_ink(grey), max(25, round(4 * line_height))
     across, down = (
         cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones(shape, np.uint8)) for shape in ((1, length), (length, 1))

@@ -63,7 +63,7 @@ def find() -> OcrWeights | None:
 
 
 def classes_for(languages: Sequence[str], alphabet: Sequence[str]) -> dict[int, float] | None:
-    """The places in the alphabet that these languages need, each with a prior, or None if it lacks a letter.
+    """The indices in the alphabet that these languages need, with priors, or None if it lacks a letter.
 
     Leaving out the rest saves time, and keeps lookalikes from other scripts out of the text.
     """

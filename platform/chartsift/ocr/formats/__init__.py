@@ -1,8 +1,8 @@
-"""File formats, told by content. Each module here is one format, and defines:
+"""File formats, detected by content. Each module here is one format, and defines:
 
-- `RANK`, which says how early it is asked. A format that any bytes might pass for comes late.
-- `claims(path, head) -> bool`, where `head` is the file's first bytes.
-- `open_source(path) -> Source`.
+- `RANK`: lower ranks are tried first. A format that almost any bytes could match comes last.
+- `matches(path, head) -> bool`, where `head` is the file's first bytes.
+- `open_file(path) -> PagedFile`.
 """
 
 import importlib
@@ -50,7 +50,7 @@ class PagedFile:
     decode_page: Callable[[int], DecodedPage | ParsedText]
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
     raw_image: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
-    """The page at an index with the very pixels that the file holds, and their dots an inch."""
+    """The unprocessed image of the page at an index, and its resolution in dpi."""
     header: dict[str, str] = field(default_factory=dict)
     """What a DICOM file says of its patient and its study, by keyword."""
     text: Callable[[str], ParsedText] | None = None

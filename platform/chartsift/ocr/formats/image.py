@@ -36,8 +36,8 @@ def open_file(path: Path) -> PagedFile:
 
         register_heif_opener()
 
-    def sheet(_: int) -> DecodedPage:
+    def decode_page(_: int) -> DecodedPage:
         with Image.open(path, formats=[kind]) as image:
             return DecodedPage(decode(image, image.info.get("dpi", (1, 1))))
 
-    return PagedFile(1, sheet)
+    return PagedFile(1, decode_page)

@@ -33,11 +33,11 @@ def open_file(path: Path) -> PagedFile:
     file, size = path.open("rb"), path.stat().st_size
     image = TiffImagePlugin.TiffImageFile(file)
     frames = _list_frames(image, file, size)
-    last_whole = max((number for number, frame in enumerate(frames, 1) if frame is not None), default=0)
+    last_intact = max((number for number, frame in enumerate(frames, 1) if frame is not None), default=0)
 
-    def picture(index: int) -> tuple[Image.Image, tuple[float, float]]:
+    def raw_image(index: int) -> tuple[Image.Image, tuple[float, float]]:
         if (frame := frames[index]) is None:
-            raise UnreadableFileError(DAMAGED if index < last_whole else TRUNCATED)
+            raise UnreadableFileError(DAMAGED if index < last_intact else TRUNCATED)
         image.seek(frame)
         tags = image.tag_v2
         if image.info["compression"] in FAX_CODECS and _ends_in_zeros(image, file):
@@ -46,11 +46,13 @@ def open_file(path: Path) -> PagedFile:
         # Pillow turns a TIFF as it loads it, but not its resolution.
         return image, density[::-1] if tags.get(TAGS.Orientation, 1) in (5, 6, 7, 8) else density
 
-    def sheet(index: int) -> DecodedPage:
-        pixels = decode(*picture(index))
-        return DecodedPage(pixels, not_read=tuple(_missing_content_warnings(image, index + 1, last_whole, len(frames))))
+    def decode_page(index: int) -> DecodedPage:
+        pixels = decode(*raw_image(index))
+        return DecodedPage(
+            pixels, not_read=tuple(_missing_content_warnings(image, index + 1, last_intact, len(frames)))
+        )
 
-    return PagedFile(len(frames), sheet, raw_image=picture)
+    return PagedFile(len(frames), decode_page, raw_image=raw_image)
 
 
 def _list_frames(image: TiffImagePlugin.TiffImageFile, file: IO[bytes], size: int) -> list[int | None]:
@@ -106,13 +108,13 @@ def _ends_in_zeros(image: TiffImagePlugin.TiffImageFile, file: IO[bytes]) -> boo
 
 
 def _missing_content_warnings(
-    image: TiffImagePlugin.TiffImageFile, number: int, last_whole: int, count: int
+    image: TiffImagePlugin.TiffImageFile, number: int, last_intact: int, count: int
 ) -> Iterator[str]:
     """What the file is known to lack, on or after the current page."""
     tags = image.tag_v2
     if tags.get(CONSECUTIVE_BAD_FAX_LINES, 0) > MAX_BAD_LINES:
         yield f"Part of page {number} of the file was garbled in transmission. Ask for it to be sent again."
-    if number == last_whole < count:
+    if number == last_intact < count:
         yield f"The file breaks off after its page {number}, and the rest is missing. Ask for it to be sent again."
     elif number == count:
         page, total = [*tags.get(TAGS.PageNumber, ()), 0, 0][:2]

@@ -38,7 +38,7 @@ ANNOTATION_KEYS = {
     "/InkList",
 }
 NOT_DRAWN = ("/Metadata", "/PieceInfo", "/AF", "/Alternates", "/OPI", "/Ref", "/Parent")
-# Letters and colours, which say nothing of a page.
+# Fonts and colour spaces reveal nothing about a page, so pages may share them.
 SHAREABLE_KEYS = ("/Font", "/ColorSpace", "/CS")
 _NAME = re.compile(rb"/[^\s/\[\]<>(){}%]*")
 
@@ -65,7 +65,7 @@ def write_pdf(path: Path, numbers: list[int], out: Path) -> list[int]:
 
 
 def _stripped_copies(path: Path, count: int, numbers: list[int]) -> tuple[pdfium.PdfDocument | None, dict[int, int]]:
-    """A PDF of those that share nothing with the pages left out, and the index of each in it."""
+    """A PDF of the pages that share nothing with the omitted ones, and the index of each in it."""
     pages, writer = PdfReader(path).pages, PdfWriter()
     if len(pages) != count:
         return None, {}
@@ -79,7 +79,7 @@ def _stripped_copies(path: Path, count: int, numbers: list[int]) -> tuple[pdfium
 
 
 def _strip_page(page: Any) -> set[int]:
-    """Takes from the page all that it does not draw, and returns the streams that it does."""
+    """Remove everything that the page does not draw, and return the ids of the streams that it draws."""
     notes = [note.get_object() for note in (page["/Annots"] if "/Annots" in page else ())]  # noqa: SIM401  It resolves.
     shown = [note for note in notes if note.get("/Subtype") not in ("/Link", "/Popup", "/FileAttachment")]
     page[NameObject("/Annots")] = ArrayObject(_only(note, ANNOTATION_KEYS) for note in shown)
@@ -142,7 +142,7 @@ def _render_the_same(old: pdfium.PdfDocument, index: int, copies: pdfium.PdfDocu
 
 
 def _largest_image_side(page: pdfium.PdfPage) -> int:
-    """Along the side of any image on the page."""
+    """The longest side, in pixels, of any image on the page."""
     sizes = [item.get_px_size() for item in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
     for size in sizes:
         images.check_size(*size)

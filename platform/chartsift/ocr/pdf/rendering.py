@@ -1,4 +1,4 @@
-"""A PDF's pages as pixels, each with the text of its own that can be trusted."""
+"""Renders a PDF's pages, each with the part of its text layer that can be trusted."""
 
 import mmap
 from pathlib import Path
@@ -47,7 +47,7 @@ def open_pdf(file: Path | bytes) -> PagedFile:
     if document.formenv:
         raw.FPDF_SetFormFieldHighlightAlpha(document.formenv, 0)
 
-    def sheet(index: int) -> DecodedPage:
+    def decode_page(index: int) -> DecodedPage:
         page = document[index]
         try:
             return _decode_page(page, index == 0 and annotations.has_attached_files(document))
@@ -55,7 +55,7 @@ def open_pdf(file: Path | bytes) -> PagedFile:
             page.close()
 
     # PDFium keeps every object that it has parsed until the document is closed.
-    return PagedFile(len(document), sheet, reopen_after=50)
+    return PagedFile(len(document), decode_page, reopen_after=50)
 
 
 def _is_truncated(file: Path | bytes) -> bool:

@@ -80,7 +80,7 @@ def _bounds(item: Any) -> list[float]:
 def remove_text(
     characters: Sequence[Character], objects: Mapping[int, Any], grey: np.ndarray, render: Callable[[], np.ndarray]
 ) -> np.ndarray:
-    """Takes them off the open page, which looks like `grey`. Marks the visible ones, and returns the new look."""
+    """Remove the characters from the page, whose rendering is `grey`. Marks the visible ones, and renders again."""
     by_source = _by_source(characters)
     for group in _groups_without_overlap(by_source, grey.shape):
         for source in group:

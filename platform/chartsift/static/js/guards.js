@@ -1,4 +1,4 @@
-// Keeps a click or a key from doing what the person did not mean.
+// Guards against double submissions, clicks on buttons that have just moved, and shortcuts while typing.
 
 // A double click takes up to half a second, and a person needs as long to notice that a list has changed.
 export const REACTION_MILLISECONDS = 600;
@@ -86,7 +86,7 @@ addEventListener("keydown", (event) => {
     openedForm.open = false;
     openedForm.querySelector("summary").focus();
   }
-  // A letter that nothing took is probably part of a word that missed its box.
+  // An unhandled letter is probably typing that missed its field.
   if (!event.defaultPrevented && isPlain(event) && !isInField(event) && /^\p{L}$/u.test(event.key)) typedAt = event.timeStamp;
 });
 

@@ -1,4 +1,4 @@
-// Keeps the session alive while a person is at the screen, and takes the records off it when they are not.
+// Keeps the session alive while the user is active, and hides the page once it times out.
 // The server keeps the time, so work in any tab counts for all.
 
 import { api, element } from "./page.js";
@@ -6,7 +6,7 @@ import { api, element } from "./page.js";
 const { user, idleSeconds, session, signIn } = document.querySelector("meta[name=session]").dataset;
 const IDLE = idleSeconds * 1000;
 const WARNING = Math.min(60_000, IDLE / 4);
-const ASKING_WHILE_COVERED = 3000;
+const COVERED_POLL_MILLISECONDS = 3000;
 
 const title = document.title;
 const warning = element("div", { class: "notice warn" }, "You will soon be signed out. Press a key to stay.");
@@ -15,12 +15,12 @@ const cover = element("main", { class: "alone cover" },
   element("p", {}, "This tab still holds your work, and goes on sending any files. Sign in, in a new tab, then come back to this one."),
   element("a", { class: "button primary", href: signIn, target: "_blank" }, "Sign in"),
 );
-// Clock times and not timers, which stand still while a laptop sleeps.
-let [reportedAt, askedAt, endsAt] = [Date.now(), Date.now(), Date.now() + IDLE];
+// Timestamps rather than timers, which stop while a laptop sleeps.
+let [reportedAt, checkedAt, endsAt] = [Date.now(), Date.now(), Date.now() + IDLE];
 const typedIn = new Set();
 
-async function ask(method) {
-  askedAt = Date.now();
+async function checkSession(method) {
+  checkedAt = Date.now();
   const reply = await api(method, session).catch(() => null);
   if (!reply) return;
   const isMine = String(reply.user) === user;
@@ -29,8 +29,8 @@ async function ask(method) {
   if (!isMine && !hasUnsavedWork()) location.replace(`${signIn}?next=${encodeURIComponent(location.pathname + location.search)}`);
 }
 
-const objects = (kind) => !dispatchEvent(new Event(kind, { cancelable: true }));
-const hasUnsavedWork = () => [...typedIn].some((box) => box.isConnected) || ["beforeunload", "beforetimeout"].some(objects);
+const isPrevented = (kind) => !dispatchEvent(new Event(kind, { cancelable: true }));
+const hasUnsavedWork = () => [...typedIn].some((box) => box.isConnected) || ["beforeunload", "beforetimeout"].some(isPrevented);
 
 function show() {
   const left = endsAt - Date.now();
@@ -44,9 +44,9 @@ function show() {
 }
 
 function tick() {
-  const [left, sinceAsked] = [endsAt - Date.now(), Date.now() - askedAt];
-  const isDue = left <= 0 ? sinceAsked > ASKING_WHILE_COVERED || !cover.isConnected : left < 1.2 * WARNING && sinceAsked > WARNING / 5;
-  if (isDue) ask("GET");
+  const [left, sinceChecked] = [endsAt - Date.now(), Date.now() - checkedAt];
+  const isDue = left <= 0 ? sinceChecked > COVERED_POLL_MILLISECONDS || !cover.isConnected : left < 1.2 * WARNING && sinceChecked > WARNING / 5;
+  if (isDue) checkSession("GET");
   show();
 }
 
@@ -55,7 +55,7 @@ function noteInput(event) {
   if (cover.isConnected) return event.stopImmediatePropagation();
   if (!event.isTrusted || Date.now() - reportedAt < WARNING) return;
   reportedAt = Date.now();
-  ask("POST");
+  checkSession("POST");
 }
 
 for (const kind of ["keydown", "pointerdown", "pointermove", "wheel"]) addEventListener(kind, noteInput, { capture: true, passive: true });
@@ -64,13 +64,13 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   event.stopImmediatePropagation();
 }, { capture: true });
-// A part that refreshes itself rests behind the cover, and may be the first to learn that the session has ended.
+// Polling stops behind the cover. A poll may also be the first request to find that the session has ended.
 addEventListener("htmx:beforeRequest", (event) => cover.isConnected && event.preventDefault());
 addEventListener("htmx:beforeOnLoad", (event) => {
   if (event.detail.xhr.status !== 401) return;
   event.preventDefault();
-  ask("GET");
+  checkSession("GET");
 });
 addEventListener("input", ({ target }) => target.form?.method === "post" && typedIn.add(target));
-document.addEventListener("visibilitychange", () => document.hidden || ask("GET"));
+document.addEventListener("visibilitychange", () => document.hidden || checkSession("GET"));
 setInterval(tick, 500);
