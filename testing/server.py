@@ -1,8 +1,7 @@
-"""A real `chartsift up`, and a browser, for tests."""
+"""Runs a real `chartsift up`."""
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,9 +9,6 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import pytest
-from django.db import connections
 
 from chartsift.launcher.data_folder import DataFolder
 
@@ -46,7 +42,7 @@ class Server:
 
     @property
     def url(self):
-        """Its own, and not a proxy's. It has no slash at the end."""
+        """The web server's own address, not a proxy's, without a trailing slash."""
         return re.search(r"(?:listens|running) at (\S+)/ ", self.output)[1]
 
     @property
@@ -80,25 +76,3 @@ def running_server(data, *options, command=CHARTSIFT, env=None, **popen):
             process.terminate()
             process.wait(60)
             print(server.output)  # pytest shows it beside a failure.
-
-
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    """One installation with an empty data folder, shared by the whole run."""
-    with running_server(tmp_path_factory.mktemp("server")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """Chromium: the one that CHARTSIFT_TEST_BROWSER names, else the machine's, else Playwright's own."""
-    from playwright.sync_api import sync_playwright
-
-    path = os.environ.get("CHARTSIFT_TEST_BROWSER") or next(filter(None, map(shutil.which, BROWSERS)), None)
-    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
-        # Playwright's event loop makes Django think that the test is asynchronous.
-        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-        yield chromium
-        chromium.close()
-        connections.close_all()  # Inside that loop, Django opens connections of its own.

@@ -1,10 +1,15 @@
-"""A signed-in browser on a server in the test's own process, and what a person does to a document in it."""
+"""Browser fixtures, and helpers for selecting text and regions in the document viewer."""
 
+import os
 import re
+import shutil
 import threading
 from io import BytesIO
 
 import pytest
+from django.db import connections
+
+from testing.server import BROWSERS
 
 SCAN_SIZE = (850, 1100)
 PLACE_OF_WORDS = """(body, words) => {
@@ -27,6 +32,21 @@ PLACE_OF_WORDS = """(body, words) => {
     const middle = (box) => box.top + box.height / 2;
     return [boxes[0].left + 1, middle(boxes[0]), boxes.at(-1).right - 1, middle(boxes.at(-1))];
 }"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium: the one that CHARTSIFT_TEST_BROWSER names, else the machine's, else Playwright's own."""
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("CHARTSIFT_TEST_BROWSER") or next(filter(None, map(shutil.which, BROWSERS)), None)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        # Playwright's event loop makes Django think that the test is asynchronous.
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        yield chromium
+        chromium.close()
+        connections.close_all()  # Inside that loop, Django opens connections of its own.
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ DATABASE = settings.DATABASES["default"]
 if settings.DATA != DATA:
     raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE, which made Django open your own data folder.")
 
-pytest_plugins = ["tests.fixtures", "testing.server", "tests.browser_helpers"]
+pytest_plugins = ["tests.fixtures", "tests.browser_helpers"]
 # These start whole installations. They go first, so that no worker is left alone with one at the end.
 LONGEST = ("tests/faults/", "tests/launcher/", "tests/backups/", "tests/journeys/", "tests/models/deep/")
 

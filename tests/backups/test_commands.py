@@ -1,4 +1,4 @@
-"""The three commands, as an administrator runs them."""
+"""`backup`, `restore` and `verify`, run as commands."""
 
 import io
 import json
@@ -21,7 +21,7 @@ from testing.server import CHARTSIFT, clean_environment
 ROOT = Path(__file__).parents[2]
 RELEASED = sorted(Path(__file__).with_name("released").glob("*.tar.xz"))
 QUICK = {"CHARTSIFT_ENCODER": "off", "CHARTSIFT_PAGE_NETWORK": "off"}
-GO_ON = """
+READ_AND_RUN_JOBS = """
 import json
 from chartsift.launcher.environment import start_django
 start_django()
@@ -48,20 +48,33 @@ def unpacked(released, folder):
     return path
 
 
-@pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.name)
-def test_every_released_backup_is_restored_migrated_and_read(released, tmp_path):
+def restore_and_read(released, backup, data, **settings):
+    """Returns what `restore` printed, and the secret key in use afterwards."""
+    restored = run(*CHARTSIFT, "restore", backup, data=data, **settings)
+    assert restored.returncode == 0, restored.stderr
+    read = run(sys.executable, "-c", READ_AND_RUN_JOBS, data=data, **settings)
+    assert read.returncode == 0, read.stderr
+    expected = json.loads(released.with_name(released.name.replace(".tar.xz", ".json")).read_text())
+    assert ("Deliveries to the record system are held" in restored.stdout) == ("deliveries" in str(expected))
+    shown, key, newest = json.loads(read.stdout)
+    assert (shown, newest) == (expected, "waiting.txt")
+    return restored.stdout, key
+
+
+# A restore takes seconds, so the two oldest backups also serve the tests after this one.
+@pytest.mark.parametrize("released", RELEASED[2:], ids=lambda path: path.name)
+def test_a_released_backup_is_restored_migrated_and_read(released, tmp_path):
     backup, folder = unpacked(released, tmp_path), DataFolder(tmp_path / "data")
     folder.create(first_key="sample-key")
     with private_postgres(folder):
-        restored = run(*CHARTSIFT, "restore", backup, data=folder.path)
-        assert restored.returncode == 0, restored.stderr
-        read = run(sys.executable, "-c", GO_ON, data=folder.path)
-        assert read.returncode == 0, read.stderr
-        expected = json.loads(released.with_name(released.name.replace(".tar.xz", ".json")).read_text())
-        assert ("Deliveries to the record system are held" in restored.stdout) == ("deliveries" in str(expected))
-        assert json.loads(read.stdout) == [expected, "sample-key", "waiting.txt"]
-        if released != RELEASED[0]:
-            return  # What follows does not depend on the release, and the oldest is the hardest to migrate.
+        assert restore_and_read(released, backup, folder.path)[1] == "sample-key"
+
+
+def test_the_oldest_backup_is_restored_verified_repaired_and_backed_up_again(tmp_path):
+    backup, folder = unpacked(RELEASED[0], tmp_path), DataFolder(tmp_path / "data")
+    folder.create(first_key="sample-key")
+    with private_postgres(folder):
+        assert restore_and_read(RELEASED[0], backup, folder.path)[1] == "sample-key"
 
         (picture,) = folder.files.glob("projects/1/pages/*/*")
         picture.write_bytes(picture.read_bytes()[:-200])
@@ -82,14 +95,14 @@ def test_every_released_backup_is_restored_migrated_and_read(released, tmp_path)
 
 
 def test_a_restore_into_a_database_elsewhere_keeps_the_key_that_the_folder_has(tmp_path):
-    backup, used, new = unpacked(RELEASED[0], tmp_path), DataFolder(tmp_path / "used"), DataFolder(tmp_path / "new")
+    backup, used, new = unpacked(RELEASED[1], tmp_path), DataFolder(tmp_path / "used"), DataFolder(tmp_path / "new")
     used.create()
     key = used.secret_key()
     with private_postgres(used):
         elsewhere = {"DATABASE_URL": used.private_database_url()}
-        restored = run(*CHARTSIFT, "restore", backup, data=used.path, **elsewhere)
-        assert "everybody must sign in again" in restored.stdout, restored.stderr
-        assert used.secret_key() == key
+        printed, key_in_use = restore_and_read(RELEASED[1], backup, used.path, **elsewhere)
+        assert "everybody must sign in again" in printed
+        assert key_in_use == used.secret_key() == key
         assert "is not empty" in run(*CHARTSIFT, "restore", backup, data=new.path, **elsewhere).stderr
     assert (new.secret_key(), new.key_file.stat().st_mode & 0o777) == ("sample-key", 0o600)
 
@@ -108,7 +121,7 @@ def test_a_changed_or_missing_byte_anywhere_is_refused(tmp_path):
 def test_a_refused_restore_changes_nothing(tmp_path):
     path, folder = unpacked(RELEASED[-1], tmp_path), DataFolder(tmp_path / "data")
     with archive.open_backup(path) as backup:
-        label = backup.manifest
+        manifest = backup.manifest
     folder.create()
     key = folder.secret_key()
     with server_lock(folder):
@@ -116,8 +129,8 @@ def test_a_refused_restore_changes_nothing(tmp_path):
     assert (folder.secret_key(), folder.postgres.exists()) == (key, False)
 
     newer = io.BytesIO()
-    label.migrations.append("documents.9999_from_the_future")
-    archive.ArchiveWriter(newer, label).finish()
+    manifest.migrations.append("documents.9999_from_the_future")
+    archive.ArchiveWriter(newer, manifest).finish()
     for content, cause in ((newer.getvalue(), "newer ChartSift"), (os.urandom(99), "not a ChartSift backup")):
         path.write_bytes(content)
         refused = run(*CHARTSIFT, "restore", path, data=tmp_path / "new")

@@ -6,6 +6,7 @@ import psutil
 import psycopg
 import pytest
 
+from testing.database_template import with_migrated_database
 from testing.faults import consistency_checks
 from testing.faults.disks import SizeLimits
 from testing.faults.injection import fault_trial
@@ -27,7 +28,7 @@ COPY = "INSERT INTO {0} SELECT (jsonb_populate_record(one, '{{\"id\": 9999}}')).
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
-    with fault_trial(tmp_path_factory.mktemp("faults"), SizeLimits, seed=1) as trial:
+    with fault_trial(with_migrated_database(tmp_path_factory.mktemp("faults")), SizeLimits, seed=1) as trial:
         for fault, work in PLAN:
             trial.inject(fault, work)
         trial.wait_until_idle()

@@ -18,6 +18,7 @@ from chartsift.errors import UserError
 from chartsift.outages import OutageError
 from chartsift.storage import s3 as storage_s3
 from chartsift.storage import storage_settings
+from testing.database_template import with_migrated_database
 from testing.faults import consistency_checks
 from testing.faults.injection import LIGHT, FaultTrial, busy_worker, frozen, machine
 from testing.faults.seaweed import running_seaweed, storage_for
@@ -43,7 +44,10 @@ def s3(seaweed):
 def test_either_set_of_workers_can_join_die_or_freeze_and_the_bucket_can_stop(seaweed, tmp_path):
     (outbound := tmp_path / "outbound").mkdir()
     shared = LIGHT | seaweed.settings | {"CHARTSIFT_OUTBOUND": str(outbound)}
-    with running_server(tmp_path / "web", "--no-workers", env=shared) as server, ExitStack() as machines:
+    with (
+        running_server(with_migrated_database(tmp_path / "web"), "--no-workers", env=shared) as server,
+        ExitStack() as machines,
+    ):
         trial = FaultTrial(server, shared, seed=1, seaweed=seaweed)
         team = trial.team
 

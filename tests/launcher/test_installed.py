@@ -35,21 +35,27 @@ def visitor(server):
 
 
 @pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Shared, so that the wheel's migrations run once."""
+    return tmp_path_factory.mktemp("data")
+
+
+@pytest.fixture(scope="module")
 def wheel_command(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "-o", folder, CHECKOUT], check=True, cwd=folder)
     return install(folder / "venv", next(folder.glob("*.whl")), clean="CHARTSIFT_TEST_CLEAN_INSTALL" in os.environ)
 
 
-def test_the_wheel_serves_pages_and_their_styles_outside_the_checkout(wheel_command, tmp_path):
-    with running_server(tmp_path / "data", command=[wheel_command], cwd=tmp_path) as server, visitor(server) as web:
+def test_the_wheel_serves_pages_and_their_styles_outside_the_checkout(wheel_command, data, tmp_path):
+    with running_server(data, command=[wheel_command], cwd=tmp_path) as server, visitor(server) as web:
         assert health(server) == 200
         page = web.get(server.first_account_link)
         assert web.get(re.search(r'href="(/static/[^"]+\.css)', page.text)[1]).status_code == 200
 
 
-def test_the_wheels_demo_prints_a_working_login_for_each_role(wheel_command, tmp_path):
-    with running_server(tmp_path / "data", "--demo", command=[wheel_command], cwd=tmp_path) as server:
+def test_the_wheels_demo_prints_a_working_login_for_each_role(wheel_command, data, tmp_path):
+    with running_server(data, "--demo", command=[wheel_command], cwd=tmp_path) as server:
         assert set(server.logins) == set(Role.values)
         for username, password in server.logins.values():
             with visitor(server) as web:

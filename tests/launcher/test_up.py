@@ -17,6 +17,7 @@ import pytest
 from chartsift.launcher.data_folder import DataFolder
 from chartsift.launcher.postgres import private_postgres
 from chartsift.launcher.tools import cache_folder, postgres_command, tesseract_command
+from testing.database_template import with_migrated_database
 from testing.processes import health, make_first_account, processes_of, startup_error
 from testing.server import clean_environment, running_server, wait_for
 
@@ -115,7 +116,7 @@ def test_a_killed_service_comes_back(up, victim):
 
 
 def test_kill_9_leaves_nothing_and_a_restart_keeps_the_records_and_ctrl_c_stops_it(tmp_path):
-    with running_server(tmp_path) as first:
+    with running_server(with_migrated_database(tmp_path)) as first:
         token = make_first_account(first).json()["token"]
         assert make_first_account(first).status_code == 400
         port, secret, old = urlsplit(first.url).port, (tmp_path / "secret-key").read_text(), processes_of(tmp_path)
@@ -137,8 +138,7 @@ def test_kill_9_leaves_nothing_and_a_restart_keeps_the_records_and_ctrl_c_stops_
 
 
 def test_database_url_and_a_tesseract_setting_replace_the_private_ones(tmp_path):
-    own = DataFolder(tmp_path / "own")
-    own.create()
+    own = DataFolder(with_migrated_database(tmp_path / "own"))
     settings = {
         "DATABASE_URL": own.private_database_url(),
         "CHARTSIFT_TESSERACT": tesseract_command(),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chartsift.errors import UserError
 from chartsift.launcher.data_folder import DataFolder, data_folder
-from chartsift.launcher.environment import connect_to_database, start_database, use_data_folder
+from chartsift.launcher.environment import connect_to_database, fewer_collections, start_database, use_data_folder
 
 PROBLEMS_FOUND = 3  # The exit status. 1 means that the command failed, and 2 is a usage error.
 
@@ -36,5 +36,6 @@ def connect() -> None:
     import django
 
     start_database(use_data_folder())
-    django.setup()
+    with fewer_collections():
+        django.setup()
     connect_to_database()

@@ -16,6 +16,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import FileField, Model
 
 from chartsift.apps.documents.stored_files import checksum_in
+from chartsift.launcher.environment import fewer_collections
 
 BATCH_SIZE = 1000
 JOB = "job"
@@ -52,6 +53,7 @@ class FileReference:
 
 
 @cache
+@fewer_collections()
 def _models_after(migrations: frozenset[tuple[str, str]]) -> list[type[Model]]:
     """The models as these migrations leave them. Later ones may rename a table."""
     loader = MigrationLoader(None)

@@ -8,6 +8,7 @@ from typing import Any
 
 from chartsift.configuration import setting
 from chartsift.launcher.data_folder import data_folder
+from chartsift.launcher.environment import fewer_collections
 from chartsift.launcher.scratch import use_own_scratch
 from chartsift.web.logs import PrivateFormatter
 
@@ -40,7 +41,8 @@ def on_starting(server: Any) -> None:
     for handler in server.log.error_log.handlers:
         handler.setFormatter(UrlStrippingFormatter())
     # Import every view once, before the fork, so that workers share them and no visitor waits for it.
-    get_resolver().reverse_dict  # noqa: B018
+    with fewer_collections():
+        get_resolver().reverse_dict  # noqa: B018
     gc.freeze()
 
 
