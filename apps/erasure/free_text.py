@@ -11,7 +11,7 @@ from django.contrib.sessions.models import Session
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 
-from chartsift.accounts.models import Member, Receipt
+from chartsift.accounts.models import IdempotencyRecord, Member
 from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.erasure.identifiers import IdentifierMatcher
@@ -113,8 +113,8 @@ def _within_limit(rows: QuerySet[Any], column: str, value: Any) -> Any:
 
 
 def drop_replies(project_id: int) -> None:
-    """Any of them may quote a document. The receipts stay, so that no write happens twice."""
-    Receipt.objects.filter(user__memberships__project=project_id).exclude(reply="").update(reply="")
+    """Any of them may quote a document. The idempotency records stay, so that no write happens twice."""
+    IdempotencyRecord.objects.filter(user__memberships__project=project_id).exclude(reply="").update(reply="")
 
 
 def drop_messages(project_id: int) -> None:

@@ -58,7 +58,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "accounts.Invitation": STAFF,
     "accounts.Member": STAFF,
     "accounts.Project": RedactColumns(("description",), "pk", only_if_certain=True),
-    "accounts.Receipt": HandledBy("free_text.drop_replies"),
+    "accounts.IdempotencyRecord": HandledBy("free_text.drop_replies"),
     "accounts.RequestCount": STAFF,
     "accounts.Token": STAFF,
     "accounts.User": STAFF,

@@ -1,6 +1,6 @@
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from chartsift.accounts.models import Invitation, Project, Receipt, RequestCount
+from chartsift.accounts.models import IdempotencyRecord, Invitation, Project, RequestCount
 from chartsift.apps.documents.models import Upload
 
 API = "/api/v1/projects/study"
@@ -30,7 +30,7 @@ def test_a_refused_write_can_be_tried_again_and_a_link_is_not_kept(manager, api_
         return api_as(manager).post(f"{API}/invitations/", {"roles": [role]}, headers=KEY).status_code
 
     assert [invite("king"), invite("clerk"), invite("clerk")] == [400, 201, 409]
-    assert (Invitation.objects.count(), Receipt.objects.get().reply) == (1, "")
+    assert (Invitation.objects.count(), IdempotencyRecord.objects.get().reply) == (1, "")
 
 
 def test_a_former_member_gets_no_replay(manager, clinician, api_as):

@@ -158,7 +158,8 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
     patient, api = bring_records(manager, send), api_as(manager)
     withdrawn, untouched = work_on_them(manager, patient, api, pages_as(manager))
     planted = """
-        accounts_receipt annotation_answer annotation_assignment annotation_batch annotation_fact annotation_flag
+        accounts_idempotencyrecord
+        annotation_answer annotation_assignment annotation_batch annotation_fact annotation_flag
         annotation_labellingsettings annotation_subject annotation_suggestion annotation_term annotation_termname
         django_session documents_document documents_patient documents_problem documents_reading documents_upload
         mailroom_delivery mailroom_sheet models_version datasets_dataset search_savedsearch

@@ -19,7 +19,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.encoders import JSONEncoder
 
-from chartsift.accounts.models import Receipt, User, digest_of, new_secret
+from chartsift.accounts.models import IdempotencyRecord, User, digest_of, new_secret
 from chartsift.errors import ConflictError
 
 HEADER = "Idempotency-Key"
@@ -39,7 +39,7 @@ def write_once(request: Request, write: Callable[[], HttpResponseBase], *, keeps
     )
     with transaction.atomic():
         # If a duplicate request is still running, this waits for its transaction.
-        record, is_new = Receipt.objects.get_or_create(
+        record, is_new = IdempotencyRecord.objects.get_or_create(
             user=cast(User, request.user), key=digest_of(request.headers[HEADER]), defaults={"request": request_digest}
         )
         if not is_new:
@@ -68,7 +68,7 @@ def posted_once(advice: str = "") -> Callable[[View], View]:
             _delete_expired()
             key = digest_of(json.dumps([request.path, sorted(request.POST.lists())]))
             with transaction.atomic():
-                record, is_new = Receipt.objects.get_or_create(user=cast(User, request.user), key=key)
+                record, is_new = IdempotencyRecord.objects.get_or_create(user=cast(User, request.user), key=key)
                 if not is_new:
                     messages.info(request, f"{ALREADY_SENT} {advice}".strip())
                     return redirect(record.reply or request.get_full_path())
@@ -83,10 +83,10 @@ def posted_once(advice: str = "") -> Callable[[View], View]:
 
 
 def _delete_expired() -> None:
-    Receipt.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
+    IdempotencyRecord.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
 
 
-def _replay(record: Receipt, request_digest: str) -> Response:
+def _replay(record: IdempotencyRecord, request_digest: str) -> Response:
     if record.request != request_digest:
         raise ConflictError(f"This {HEADER} was used for another request. Use a new one for each write.")
     if not record.reply:

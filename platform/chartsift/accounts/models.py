@@ -34,7 +34,7 @@ class UserManager(BaseUserManager["User"]):
 class User(AbstractUser):
     sso_identity = models.TextField(null=True, blank=True, unique=True)  # the issuer, and its id for the person
     totp_secret = models.CharField(max_length=32, blank=True, default="", db_default="")
-    totp_used = models.BigIntegerField(default=0, db_default=0)  # the period of the last code, which cannot serve again
+    totp_used = models.BigIntegerField(default=0, db_default=0)  # the time step of the last code, to stop its reuse
     recovery_digests = ArrayField(models.CharField(max_length=64), blank=True, default=list, db_default=[])
 
     objects = UserManager()  # type: ignore[misc]
@@ -81,7 +81,7 @@ class MemberQuerySet(models.QuerySet["Member"]):
 
 
 class Member(models.Model):
-    """A person in a project. Every action takes one, and asks it for the right."""
+    """A user's membership of a project. Every service function takes one, and checks its rights."""
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="members")
     user = models.ForeignKey(User, models.PROTECT, related_name="memberships")
@@ -126,7 +126,7 @@ class Token(models.Model):
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="+")
-    # Slugs of the projects that its owner has been removed from. A new invitation does not revive it there.
+    # Slugs of projects that its owner was removed from. A new invitation does not restore the token's access.
     excluded_projects = ArrayField(models.CharField(max_length=60), default=list, db_default=[])
     is_read_only = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
@@ -134,8 +134,8 @@ class Token(models.Model):
     revoked_at = models.DateTimeField(null=True)
 
 
-class Receipt(models.Model):
-    """The outcome of a write that may be retried. Its reply may hold patients' words, so it is kept for a day only."""
+class IdempotencyRecord(models.Model):
+    """The response to a write that may be retried. It may hold patients' text, so it is kept for only a day."""
 
     user = models.ForeignKey(User, models.CASCADE, db_index=False, related_name="+")
     key = models.CharField(max_length=64)
@@ -145,7 +145,7 @@ class Receipt(models.Model):
     created_at = models.DateTimeField(db_default=Now(), db_index=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_receipt")]
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_record_for_a_key")]
 
 
 class RequestCount(models.Model):
@@ -175,7 +175,7 @@ class AuditEvent(models.Model):
         indexes = [
             models.Index(fields=["project", "-id"]),
             models.Index(fields=["target_type", "target_id"]),
-            # For "who saw this patient". A short pending list, because each id that is sought reads all of it.
+            # For the access report. The pending list is kept short, because every lookup scans it.
             *(
                 GinIndex(
                     OpClass(KeyTransform(name, "details"), "jsonb_path_ops"),
