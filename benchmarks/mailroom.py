@@ -31,7 +31,8 @@ OPENED = """async () => {
         return performance.now();
     };
     const page = await until(() => document.querySelector("#page-view img")?.naturalWidth);
-    return [page, await until(() => [...document.querySelectorAll("#thumbnails img")].every((image) => image.naturalWidth))];
+    const thumbnails = () => [...document.querySelectorAll("#thumbnails img")];
+    return [page, await until(() => thumbnails().every((image) => image.naturalWidth))];
 }"""
 SCROLLED = """async (step) => {
     const [list, times] = [document.getElementById("thumbnails"), []];

@@ -1,4 +1,4 @@
-"""When pages are copied into new documents, what people said of them goes along. The originals stay as history."""
+"""Copies answers to the new documents when pages are split, joined or rotated. The originals stay as history."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,13 +13,13 @@ from chartsift.apps.annotation.models import Answer, Assignment, Comment, Exposu
 from chartsift.apps.annotation.subjects import lock_settings
 from chartsift.apps.documents.splitting import CopiedRows, DocumentPart
 
-# An audit answer must never come to train a model, nor a trained-on one to judge it.
+# Copies keep these, so that no answer moves between the training data and the evaluation sample.
 SAMPLING_FIELDS = ("is_audit", "overlap_draw", "people_wanted", "is_check", "priority", "batch_id", "sent_back")
 KEPT_STATES = (Subject.State.HELD, Subject.State.EXCLUDED)
 
 
 def lock_documents(project_id: int, document_ids: Collection[int]) -> None:
-    """Call first, so that no answer arrives while their pages are copied."""
+    """Call before copying pages, so that no answer arrives meanwhile."""
     lock_settings(project_id)
     facts.lock_subjects(Subject.objects.filter(document__in=document_ids).values_list("pk", flat=True))
 
@@ -29,19 +29,19 @@ def copy_answers(project_id: int, pieces: Sequence[DocumentPart], copies: Copied
     involved = {*copies.documents, *(source for piece in pieces for source in piece.sources)}
     subjects = {(s.document_id, s.page_id): s for s in Subject.objects.filter(document__in=involved)}
     copies_by_id: dict[int, Subject] = {}
-    alike: dict[int, list[int]] = defaultdict(list)
+    derived: dict[int, list[int]] = defaultdict(list)
     for piece, document in zip(pieces, copies.documents, strict=True):
-        places: list[tuple[int, int | None, int | None]] = [(source.pk, None, None) for source in piece.sources]
-        places += [(page.document_id, page.pk, copies.pages[page.pk].pk) for page in piece.pages]
-        for source_id, page_id, copy_id in places:
+        pairs: list[tuple[int, int | None, int | None]] = [(source.pk, None, None) for source in piece.sources]
+        pairs += [(page.document_id, page.pk, copies.pages[page.pk].pk) for page in piece.pages]
+        for source_id, page_id, copy_id in pairs:
             old, new = subjects.get((source_id, page_id)), subjects.get((document.pk, copy_id))
             if old and new:
-                alike[old.pk].append(new.pk)
+                derived[old.pk].append(new.pk)
                 if page_id or piece.whole:
                     copies_by_id[old.pk] = new
-    seen = Exposure.objects.filter(subject__in=list(alike)).values_list("subject", "user")
+    seen = Exposure.objects.filter(subject__in=list(derived)).values_list("subject", "user")
     Exposure.objects.bulk_create(
-        (Exposure(subject_id=pk, user_id=user_id) for old_id, user_id in seen for pk in alike[old_id]),
+        (Exposure(subject_id=pk, user_id=user_id) for old_id, user_id in seen for pk in derived[old_id]),
         ignore_conflicts=True,
         batch_size=2000,
     )
@@ -51,36 +51,42 @@ def copy_answers(project_id: int, pieces: Sequence[DocumentPart], copies: Copied
 
 
 def _copy_to_new_subjects(
-    project_id: int, olds: list[Subject], copies_by_id: dict[int, Subject], readings: dict[int, int]
+    project_id: int, originals: list[Subject], copies_by_id: dict[int, Subject], readings: dict[int, int]
 ) -> None:
-    # Rules have answered for the copies already.
-    said = Answer.objects.filter(subject__in=olds, question__is_built_in=False).exclude(role=Answer.Role.RULE)
-    given = list(said.order_by("pk"))
+    # Rules have already run on the copies.
+    by_people = Answer.objects.filter(subject__in=originals, question__is_built_in=False).exclude(role=Answer.Role.RULE)
+    given = list(by_people.order_by("pk"))
     answered = {answer.subject_id for answer in given}
-    olds = [old for old in olds if old.pk in answered or old.state in KEPT_STATES]
-    if not olds:
+    originals = [old for old in originals if old.pk in answered or old.state in KEPT_STATES]
+    if not originals:
         return
-    for old in olds:
+    for old in originals:
         kept = (*SAMPLING_FIELDS, "state", "reason") if old.state in KEPT_STATES else SAMPLING_FIELDS
         Subject.objects.filter(pk=copies_by_id[old.pk].pk).update(**{name: getattr(old, name) for name in kept})
     for answer in given:
         answer.pk, answer.subject_id = None, copies_by_id[answer.subject_id].pk
         answer.values, answer.suggestion_shown = _with_new_readings([answer.values, answer.suggestion_shown], readings)
-    for old in olds:
+    for old in originals:
         for table in (Flag, Comment):
             table.objects.filter(subject=old).update(subject=copies_by_id[old.pk])
-    # Whoever has answered keeps their place, so that they are not asked for a second opinion on themselves.
-    for work in Assignment.objects.filter(Q(version__gt=0) | Q(state=Assignment.State.SKIPPED), subject__in=olds):
-        work.subject, work.edits = copies_by_id[work.subject_id], []
-        work.draft, work.shown = _with_new_readings([work.draft, work.shown], readings)
-        work.state = Assignment.State.RELEASED if work.state == Assignment.State.LEASED else work.state
-        work.save()
-        grant_access(work.user_id, work.subject)
-    answers.add_answers(form_of(project_id), facts.lock_subjects(copies_by_id[old.pk].pk for old in olds), given, [])
+    # Move the assignments too, so that nobody is asked to rate the same subject twice.
+    for assignment in Assignment.objects.filter(
+        Q(version__gt=0) | Q(state=Assignment.State.SKIPPED), subject__in=originals
+    ):
+        assignment.subject, assignment.edits = copies_by_id[assignment.subject_id], []
+        assignment.draft, assignment.shown = _with_new_readings([assignment.draft, assignment.shown], readings)
+        assignment.state = (
+            Assignment.State.RELEASED if assignment.state == Assignment.State.LEASED else assignment.state
+        )
+        assignment.save()
+        grant_access(assignment.user_id, assignment.subject)
+    answers.add_answers(
+        form_of(project_id), facts.lock_subjects(copies_by_id[old.pk].pk for old in originals), given, []
+    )
 
 
 def _with_new_readings(stored: Any, readings: dict[int, int]) -> Any:
-    """With every span in it pointing at the copy of its reading."""
+    """Point every span in stored JSON at the copy of its reading."""
     if isinstance(stored, list):
         return [_with_new_readings(part, readings) for part in stored]
     if not isinstance(stored, dict):

@@ -1,4 +1,4 @@
-"""A reply to one question, whoever gave it: the shape that answers, suggestions and facts share."""
+"""The content of an answer, a suggestion or a fact: a status and its values."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
@@ -47,7 +47,7 @@ class Reply:
 
     @classmethod
     def load(cls, form: Form, status: str, stored: Iterable[Mapping[str, Any]], question_id: int = 0) -> "Reply":
-        """With merged options replaced by what they became, and renamed terms too if the question is given."""
+        """Load stored values. Merged options are resolved, and so are renamed terms if the question is given."""
         renames = form.renames.get(question_id)
 
         def current(value: Value) -> Value:
@@ -58,15 +58,15 @@ class Reply:
         return cls(status, tuple(current(Value.load(value)) for value in stored))
 
     @classmethod
-    def of(cls, form: Form, said: Answer | Suggestion) -> "Reply":
-        return cls.load(form, said.status, said.values, said.question_id)
+    def of(cls, form: Form, stored: Answer | Suggestion) -> "Reply":
+        return cls.load(form, stored.status, stored.values, stored.question_id)
 
     def comparison_key(self, question: Question) -> Hashable:
-        """Equal for two replies that agree, whatever their spans and spelling."""
+        """Equal for two replies that agree, regardless of spans and spelling."""
         return self.status, frozenset((value.row, value.option or value.key(question)) for value in self.values)
 
     def unordered_comparison_key(self, question: Question) -> Hashable:
-        """The same, for replies whose rows have not been matched."""
+        """Like `comparison_key`, but it ignores row numbers. For replies whose rows have not been matched."""
         cells = Counter(value.option or value.key(question) for value in distinct_values(question, self.values))
         return self.status, frozenset(cells.items())
 
@@ -81,7 +81,7 @@ UNANSWERED = Reply(Status.UNANSWERED)
 
 
 def distinct_values(question: Question, values: Iterable[Value]) -> tuple[Value, ...]:
-    """Each value once, with the spans of all its repeats."""
+    """Remove duplicate values, merging their spans."""
     kept: dict[Hashable, Value] = {}
     for value in values:
         same = (value.row, value.option or value.key(question))
@@ -91,7 +91,7 @@ def distinct_values(question: Question, values: Iterable[Value]) -> tuple[Value,
 
 
 def serialize_value(form: Form, value: Value) -> dict[str, Any]:
-    """As the API shows it. `value` is what to send back to give the same answer."""
+    """Serialize for the API. A client sends `value` back to give the same answer."""
     option = form.resolve(value.option) if value.option else None
     return {
         "value": option.key if option else value.text,
@@ -106,7 +106,7 @@ def serialize_value(form: Form, value: Value) -> dict[str, Any]:
 
 
 def format_reply(form: Form, question: Question, reply: Reply) -> str:
-    """In a few words, for a page."""
+    """Format a reply for display."""
     rows: dict[int, list[str]] = {}
     for value in reply.values:
         written = form.resolve(value.option).name if value.option else f"{value.text} {question.unit}".strip()

@@ -1,4 +1,4 @@
-"""Adding answers. Whoever gives them, they go through `add_answers`."""
+"""Adds, withdraws and restores answers, and updates the facts that follow from them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,21 +50,21 @@ def deactivate_answers(form: Form, subjects: Sequence[Subject], answers: Sequenc
 def restore_answers(
     form: Form, subjects: Sequence[Subject], answers: Sequence[Answer], instead_of: Sequence[Answer]
 ) -> None:
-    """Let revised answers on locked subjects count again, now that those which replaced them no longer do."""
+    """Make revised answers on locked subjects current again, after the ones that replaced them were undone."""
     Answer.objects.filter(pk__in=[answer.pk for answer in answers]).update(standing=Answer.Standing.CURRENT)
     _update_facts_and_notify(form, subjects, instead_of)
 
 
 @transaction.atomic
 def import_labels(project_id: int, labels: Sequence[ImportedLabel]) -> int:
-    """Add raters' labels, and count those that were new. A rater's later label revises their earlier one."""
+    """Add raters' labels, and return how many were new. A rater's later label revises their earlier one."""
     subjects = facts.lock_subjects({label.subject_id for label in labels})
-    form, said = form_of(project_id), facts.load_responses([subject.pk for subject in subjects])
+    form, responses = form_of(project_id), facts.load_responses([subject.pk for subject in subjects])
     new, replaced = [], []
     for label in {(label.subject_id, label.question.pk, label.rater.pk): label for label in labels}.values():
-        theirs = [a for a in said[label.subject_id][label.question.pk].answers if a.source_id == label.rater.pk]
-        if not any(Reply.of(form, answer) == label.reply for answer in theirs):
-            replaced += theirs
+        earlier = [a for a in responses[label.subject_id][label.question.pk].answers if a.source_id == label.rater.pk]
+        if not any(Reply.of(form, answer) == label.reply for answer in earlier):
+            replaced += earlier
             new.append(new_answer(label.subject_id, label.question, label.rater, label.reply, is_independent=True))
     add_answers(form, subjects, new, replaced)
     return len(new)
@@ -83,10 +83,10 @@ def inputs_by_question(form: Form, level: str, entries: Mapping[str, AnswerInput
 
 def _update_facts_and_notify(form: Form, subjects: Sequence[Subject], changed: Sequence[Answer]) -> None:
     facts.update_facts(subjects, form)
-    if taught := [answer for answer in changed if answer.role != Answer.Role.CHECK]:
+    if training := [answer for answer in changed if answer.role != Answer.Role.CHECK]:
         signals.answers_changed.send(
             None,
             project_id=subjects[0].project_id,
-            subject_ids=sorted({answer.subject_id for answer in taught}),
-            question_ids=sorted({answer.question_id for answer in taught}),
+            subject_ids=sorted({answer.subject_id for answer in training}),
+            question_ids=sorted({answer.question_id for answer in training}),
         )

@@ -1,4 +1,4 @@
-"""Who has seen a value. Everything that shows a fact, a suggestion or another's answer goes through here."""
+"""Keeps blind labelling blind. Whatever shows a fact, suggestion or another's answer records the exposure here."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from chartsift.apps.documents.models import Grant
 class ShownFacts:
     by_document: dict[int, list[Fact]] = field(default_factory=lambda: defaultdict(list))
     withheld: set[int] = field(default_factory=set)
-    """Documents with facts kept back, because the viewer may yet be asked to label them blind."""
+    """Documents whose facts are hidden, because the viewer may still be asked to label them blind."""
 
 
 @dataclass
@@ -36,7 +36,7 @@ def seen_by(user_id: int | OuterRef, subject: OuterRef | None = None) -> Exists:
 
 
 def blind_subject_ids(member: Member, subject_ids: Iterable[int]) -> set[int]:
-    """Those of these subjects that the member could still answer independently, and is wanted to."""
+    """Which of these subjects need an independent answer that the member could still give."""
     if not member.may(Right.LABEL):
         return set()
     mine = Assignment.objects.filter(subject=OuterRef("pk"), user=member.user_id)
@@ -51,7 +51,7 @@ def blind_subject_ids(member: Member, subject_ids: Iterable[int]) -> set[int]:
 
 
 def show_facts(member: Member, document_ids: Iterable[int], *, reveal: bool = False) -> ShownFacts:
-    """The facts of documents that the member may open. With `reveal`, they give up labelling them blind."""
+    """The facts of documents that the member may open. `reveal` shows blind ones too, and records the exposure."""
     member.require(Right.BROWSE, Right.REVIEW)
     shown = ShownFacts()
     for fact, is_blind in _with_blind_flags(member, Fact.objects.filter(document__in=list(document_ids)), reveal):
@@ -63,7 +63,7 @@ def show_facts(member: Member, document_ids: Iterable[int], *, reveal: bool = Fa
 
 
 def show_patient_facts(member: Member, patient_ids: Iterable[int], *, reveal: bool = False) -> ShownPatientFacts:
-    """The same for what is known of patients themselves: answered, or rolled up from their documents."""
+    """Like `show_facts`, for patient-level answers and patient summaries."""
     member.require(Right.BROWSE)
     shown = ShownPatientFacts()
     theirs = Fact.objects.filter(subject__patient__in=list(patient_ids)).annotate(patient_id=F("subject__patient"))

@@ -28,7 +28,7 @@ class ThreadMessage:
 
 
 def add_comment(member: Member, subject: Subject, text: str, *, to: Collection[int] | None) -> None:
-    """On a locked subject. It goes `to` these users, or with None to the reviewers. A repeat adds nothing."""
+    """Add a comment to a locked subject, for the users in `to`, or for the reviewers if None. Idempotent."""
     last = subject.comments.order_by("pk").last()
     recipients = sorted(set(to or ()) - {member.user_id})
     if last and (last.user_id, last.text, last.recipients) == (member.user_id, text, recipients):
@@ -40,7 +40,7 @@ def add_comment(member: Member, subject: Subject, text: str, *, to: Collection[i
 
 
 def participants(subject: Subject) -> list[int]:
-    """Those who have answered, flagged, disputed or commented. A rater who has yet to do so stays blind."""
+    """The users who have answered, flagged, disputed or commented. Other raters must stay blind."""
     raters = subject.assignments.filter(Q(user__in=subject.comments.values("user")) | Q(version__gt=0))
     return [*raters.values_list("user", flat=True), *subject.flags.values_list("user", flat=True)]
 
@@ -65,7 +65,7 @@ def read_as_clinician(member: Member, document: Document) -> list[ThreadMessage]
     flags = list(own_flags(member, document).select_related("subject"))
     unread = {flag.subject for flag in flags if flag.has_unread_reply}
     subjects = dict.fromkeys(flag.subject for flag in flags)
-    return [said for one in subjects for said in _read_own(member.user_id, one, is_unread=one in unread)]
+    return [message for one in subjects for message in _read_own(member.user_id, one, is_unread=one in unread)]
 
 
 def unread_replies(member: Member) -> list[tuple[Flag, int]]:
@@ -86,7 +86,7 @@ def _read_own(user_id: int, subject: Subject, *, is_unread: bool) -> list[Thread
 
 
 def has_thread() -> Q:
-    """Of an assignment: whether its annotator has anything to read."""
+    """A filter for assignments whose annotator has a flag or a comment to read."""
     same = Q(subject=OuterRef("subject"))
     own = Q(user=OuterRef("user"))
     comments = Comment.objects.filter(same, own | Q(recipients__contains=[OuterRef("user")]))

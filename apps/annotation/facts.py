@@ -1,4 +1,4 @@
-"""Keeps facts, and the queue's count of open slots, in step with answers, suggestions and leases."""
+"""Derives each subject's facts, state and open rater slots from its answers, suggestions and leases."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,17 +25,17 @@ def lock_subjects(subject_ids: Iterable[int], *, skip_busy: bool = False) -> lis
 
 
 def load_responses(subject_ids: Sequence[int]) -> dict[int, dict[int, Responses]]:
-    """By subject, then by question. Each answer also has its author's `user_id`."""
-    said: dict[int, dict[int, Responses]] = defaultdict(lambda: defaultdict(Responses))
+    """The current answers and suggestions, by subject and then question. Answers are annotated with `user_id`."""
+    responses: dict[int, dict[int, Responses]] = defaultdict(lambda: defaultdict(Responses))
     current = Answer.objects.filter(subject__in=subject_ids, standing=Answer.Standing.CURRENT).order_by("pk")
     for answer in current.annotate(user_id=F("source__user")):
-        said[answer.subject_id][answer.question_id].answers.append(answer)
+        responses[answer.subject_id][answer.question_id].answers.append(answer)
     suggestions = list(Suggestion.objects.filter(subject__in=subject_ids))
-    recalled = _withdrawn_answers({suggestion.subject_id for suggestion in suggestions if suggestion.is_accepted})
+    withdrawn = _withdrawn_answers({suggestion.subject_id for suggestion in suggestions if suggestion.is_accepted})
     for suggestion in suggestions:
-        suggestion.is_accepted &= (suggestion.subject_id, suggestion.question_id) not in recalled
-        said[suggestion.subject_id][suggestion.question_id].suggestion = suggestion
-    return said
+        suggestion.is_accepted &= (suggestion.subject_id, suggestion.question_id) not in withdrawn
+        responses[suggestion.subject_id][suggestion.question_id].suggestion = suggestion
+    return responses
 
 
 def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
@@ -47,91 +47,97 @@ def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
         return
     form = form or form_of(subjects[0].project_id)
     ids = [subject.pk for subject in subjects]
-    said = load_responses(ids)
-    working: dict[int, list[Assignment]] = defaultdict(list)
-    at_work = Q(state__in=LEASED_OR_DONE) | ~Q(note="")
-    for assignment in Assignment.objects.filter(at_work, subject__in=ids, is_check=False).only(
+    responses = load_responses(ids)
+    assignments: dict[int, list[Assignment]] = defaultdict(list)
+    is_active = Q(state__in=LEASED_OR_DONE) | ~Q(note="")
+    for assignment in Assignment.objects.filter(is_active, subject__in=ids, is_check=False).only(
         "subject", "user", "state"
     ):
-        working[assignment.subject_id].append(assignment)
+        assignments[assignment.subject_id].append(assignment)
 
     facts = list(rollup_facts(form, subjects))
-    recalled: list[int] = []
-    relieved: list[int] = []
-    moved: dict[tuple[str, int, bool], list[int]] = defaultdict(list)
+    reopened: list[int] = []
+    resolved_notes: list[int] = []
+    by_queue_state: dict[tuple[str, int, bool], list[int]] = defaultdict(list)
     for subject in subjects:
-        found = resolve_questions(form, subject, said[subject.pk])
-        facts.extend(_subject_facts(form, subject, found))
-        recalled += [a.pk for a in working[subject.pk] if _has_more_to_answer(a, found, said[subject.pk])]
-        state, slots, is_started = _queue_state(subject, found, said[subject.pk], working[subject.pk])
+        resolutions = resolve_questions(form, subject, responses[subject.pk])
+        facts.extend(_subject_facts(form, subject, resolutions))
+        reopened += [
+            a.pk for a in assignments[subject.pk] if _has_more_to_answer(a, resolutions, responses[subject.pk])
+        ]
+        state, slots, is_started = _queue_state(subject, resolutions, responses[subject.pk], assignments[subject.pk])
         if state not in (Subject.State.WAITING, Subject.State.HELD):
-            relieved += [a.pk for a in working[subject.pk] if a.state not in LEASED_OR_DONE]
-        place = state, slots if form.has_slots(subject.level) else 0, is_started
-        if place != (subject.state, subject.open_slots, subject.is_started):
-            subject.state, subject.open_slots, subject.is_started = place
-            moved[place].append(subject.pk)
+            resolved_notes += [a.pk for a in assignments[subject.pk] if a.state not in LEASED_OR_DONE]
+        queue_state = state, slots if form.has_slots(subject.level) else 0, is_started
+        if queue_state != (subject.state, subject.open_slots, subject.is_started):
+            subject.state, subject.open_slots, subject.is_started = queue_state
+            by_queue_state[queue_state].append(subject.pk)
 
     _replace_facts(ids, facts)
-    for (state, slots, is_started), pks in moved.items():
+    for (state, slots, is_started), pks in by_queue_state.items():
         Subject.objects.filter(pk__in=pks).update(state=state, open_slots=slots, is_started=is_started)
-    if recalled:
-        Assignment.objects.filter(pk__in=recalled).update(state=Assignment.State.RELEASED)
-    if relieved:  # others have answered what was sent back to them
-        Assignment.objects.filter(pk__in=relieved).update(note="")
+    if reopened:
+        Assignment.objects.filter(pk__in=reopened).update(state=Assignment.State.RELEASED)
+    if resolved_notes:  # others have relabelled what was sent back to them
+        Assignment.objects.filter(pk__in=resolved_notes).update(note="")
     if any(question.rollup_of_id for question in form.live(Level.PATIENT)):
-        theirs = Subject.objects.filter(patient__documents__in={subject.document_id for subject in subjects} - {None})
-        update_facts(lock_subjects(theirs.values_list("pk", flat=True)), form)
+        patients = Subject.objects.filter(patient__documents__in={subject.document_id for subject in subjects} - {None})
+        update_facts(lock_subjects(patients.values_list("pk", flat=True)), form)
 
 
 def find_inconsistent(subjects: Sequence[Subject], form: Form) -> set[int]:
     """The subjects whose stored facts are not those that `update_facts` would derive."""
     ids = [subject.pk for subject in subjects]
-    said, due = load_responses(ids), list(rollup_facts(form, subjects))
+    responses, expected = load_responses(ids), list(rollup_facts(form, subjects))
     for subject in subjects:
-        due.extend(_subject_facts(form, subject, resolve_questions(form, subject, said[subject.pk])))
-    balance = Counter(_fingerprint([getattr(fact, column) for column in FACT_COLUMNS]) for fact in due)
+        expected.extend(_subject_facts(form, subject, resolve_questions(form, subject, responses[subject.pk])))
+    balance = Counter(_fingerprint([getattr(fact, column) for column in FACT_COLUMNS]) for fact in expected)
     balance.subtract(map(_fingerprint, Fact.objects.filter(subject__in=ids).values_list(*FACT_COLUMNS)))
     return {row[FACT_COLUMNS.index("subject_id")] for row, surplus in balance.items() if surplus}
 
 
-def own_answer(said: Responses, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
-    return next((answer for answer in said.by(role) if vars(answer)["user_id"] == user_id), None)
+def own_answer(responses: Responses, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
+    return next((answer for answer in responses.by(role) if vars(answer)["user_id"] == user_id), None)
 
 
 def _withdrawn_answers(subject_ids: set[int]) -> set[tuple[int, int]]:
-    """Subjects and questions whose answer was undone or sent back. They wait for a person, however sure a model is."""
+    """The (subject, question) pairs whose answer was undone or sent back. They are never auto-accepted."""
     if not subject_ids:
         return set()
     withdrawn = Answer.objects.filter(subject__in=subject_ids, standing=Answer.Standing.WITHDRAWN)
     return set(withdrawn.exclude(role=Answer.Role.RULE).values_list("subject", "question"))
 
 
-def _has_more_to_answer(assignment: Assignment, found: dict[int, Resolution], said: dict[int, Responses]) -> bool:
-    """After a question is added, sent back or found to apply, those who finished may be asked again."""
+def _has_more_to_answer(
+    assignment: Assignment, resolutions: dict[int, Resolution], responses: dict[int, Responses]
+) -> bool:
+    """A finished assignment reopens when a question is added, sent back or newly applicable."""
     return assignment.state == Assignment.State.DONE and any(
-        resolution.people_needed and own_answer(said[question_id], assignment.user_id) not in resolution.counted
-        for question_id, resolution in found.items()
+        resolution.people_needed and own_answer(responses[question_id], assignment.user_id) not in resolution.counted
+        for question_id, resolution in resolutions.items()
     )
 
 
 def _queue_state(
-    subject: Subject, found: dict[int, Resolution], said: dict[int, Responses], working: list[Assignment]
+    subject: Subject, resolutions: dict[int, Resolution], responses: dict[int, Responses], assignments: list[Assignment]
 ) -> tuple[str, int, bool]:
-    needed = max((resolution.people_needed for resolution in found.values()), default=subject.people_wanted)
-    leases = sum(assignment.state == Assignment.State.LEASED for assignment in working)
-    is_started = bool(leases) or any(part.by(Answer.Role.LABEL) for part in said.values())
+    needed = max((resolution.people_needed for resolution in resolutions.values()), default=subject.people_wanted)
+    leases = sum(assignment.state == Assignment.State.LEASED for assignment in assignments)
+    is_started = bool(leases) or any(part.by(Answer.Role.LABEL) for part in responses.values())
     if subject.state in INACTIVE_STATES:
         return subject.state, 0, is_started
-    # Raters who differ wait for the rest of them; an objection goes to the reviewers at once.
-    is_objected_to = any(said[question_id].by(Answer.Role.DISPUTE) for question_id in found)
-    if is_objected_to or (not needed and any(resolution.state == Fact.State.DISPUTED for resolution in found.values())):
+    # A disagreement goes to review once every rater has answered. A clinician's dispute goes at once.
+    has_dispute = any(responses[question_id].by(Answer.Role.DISPUTE) for question_id in resolutions)
+    if has_dispute or (
+        not needed and any(resolution.state == Fact.State.DISPUTED for resolution in resolutions.values())
+    ):
         return Subject.State.DISPUTED, 0, is_started
     return Subject.State.WAITING if needed else Subject.State.COMPLETE, max(needed - leases, 0), is_started
 
 
-def _subject_facts(form: Form, subject: Subject, found: dict[int, Resolution]) -> Iterator[Fact]:
+def _subject_facts(form: Form, subject: Subject, resolutions: dict[int, Resolution]) -> Iterator[Fact]:
     if subject.state != Subject.State.SUPERSEDED:
-        for question_id, resolution in found.items():
+        for question_id, resolution in resolutions.items():
             yield from _question_facts(subject, form.questions[question_id], resolution)
 
 

@@ -1,4 +1,4 @@
-"""A project's questions and options, loaded once for each version. Treat them as read-only."""
+"""A project's questions and options, cached per version. Treat them as read-only."""
 
 import hashlib
 import uuid
@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from django.db import transaction
 
 from chartsift.apps.annotation.models import Kind, LabellingSettings, Option, Question, Term
+from chartsift.ml.protocol import label_key
 
 
 @dataclass(frozen=True)
@@ -19,22 +20,23 @@ class Form:
     """In the order of the form, retired ones too."""
     options: dict[int, Option]
     renames: dict[int, dict[str, Term]] = field(default_factory=dict)
-    """For each coded question, the terms that answers hold under an earlier name or code."""
+    """By question id: the current term for each outdated name or code in its answers."""
 
     def live(self, level: str | None = None) -> list[Question]:
+        """The questions that are not retired."""
         return [q for q in self.questions.values() if not q.is_retired and level in (None, q.level)]
 
     def asked(self, level: str | None = None) -> list[Question]:
-        """The live questions that people answer: all but the rolled-up."""
+        """The live questions that people answer, which excludes patient summaries."""
         return [question for question in self.live(level) if not question.rollup_of_id]
 
     @cached_property
     def asked_levels(self) -> set[str]:
-        """Subjects of any other level have nothing to answer, though they count as waiting."""
+        """Subjects at other levels have no questions, although their state is "waiting"."""
         return {question.level for question in self.asked()}
 
     def has_slots(self, level: str) -> bool:
-        """Seats that nobody can fill would lie in the queue's way. Before the first question, all are kept ready."""
+        """Levels without questions get no rater slots, which would slow the queue. An empty form keeps them all."""
         return level in self.asked_levels or not self.asked_levels
 
     def group_of(self, question: Question) -> list[Question]:
@@ -45,12 +47,12 @@ class Form:
         return next((q for q in self.questions.values() if q.key.casefold() == key.casefold()), None)
 
     def options_of(self, question: Question) -> list[Option]:
-        """Those that have a meaning of their own: all but the merged."""
+        """The question's options, except merged ones."""
         options = self._options_by_question.get(question.rollup_of_id or question.pk, [])
         return [option for option in options if not option.merged_into_id]
 
     def tree(self, question: Question) -> list[Option]:
-        """The same, with each followed by its descendants."""
+        """The same options in depth-first order."""
         return sorted(
             self.options_of(question), key=lambda o: [(step.position, step.pk) for step in self.lineage(o.pk)]
         )
@@ -60,12 +62,12 @@ class Form:
         return [option for option in self.tree(question) if not option.is_retired]
 
     def resolve(self, option_id: int) -> Option:
-        """The option that an answer means today, after any merges."""
+        """The option that this one has been merged into, or itself."""
         option = self.options[option_id]
         return self.resolve(option.merged_into_id) if option.merged_into_id else option
 
     def lineage(self, option_id: int) -> list[Option]:
-        """From the top of the tree down to the option."""
+        """The path from the root of the option tree to the option."""
         option = self.resolve(option_id)
         return [*(self.lineage(option.parent_id) if option.parent_id else []), option]
 
@@ -76,7 +78,7 @@ class Form:
     def find_options(self, question: Question, typed: str) -> list[Option]:
         """The option with this key, or else those with this key or name in any letter case."""
         by_spelling, owner = self._options_by_spelling, question.rollup_of_id or question.pk
-        found = by_spelling.get((owner, "key", typed)) or by_spelling.get((owner, "any", _fold(typed)), [])
+        found = by_spelling.get((owner, "key", typed)) or by_spelling.get((owner, "any", label_key(typed)), [])
         found = list(dict.fromkeys(self.resolve(option.pk) for option in found))
         return [option for option in found if not option.is_retired] or found
 
@@ -91,17 +93,13 @@ class Form:
     def _options_by_spelling(self) -> dict[tuple[int, str, str], list[Option]]:
         grouped: dict[tuple[int, str, str], list[Option]] = {}
         for option in self.options.values():
-            for how, spelling in (("key", option.key), ("any", _fold(option.key)), ("any", _fold(option.name))):
+            for how, spelling in (("key", option.key), ("any", label_key(option.key)), ("any", label_key(option.name))):
                 grouped.setdefault((option.question_id, how, spelling), []).append(option)
         return grouped
 
 
-def _fold(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
 def spelling_digest(name: str, code: str) -> str:
-    """A digest, so that no word from a patient's record is kept where an erasure would miss it."""
+    """Stored in place of the text, which may come from a patient's record and must not outlive an erasure."""
     return hashlib.sha256(f"{name}\n{code}".encode()).hexdigest()[:24]
 
 
@@ -114,7 +112,7 @@ def form_for_settings(settings: LabellingSettings) -> Form:
 
 
 def load_form(project_id: int, version: uuid.UUID | None = None) -> Form:
-    """Straight from the tables, for use in the middle of a change."""
+    """Load without the cache, for use during a change."""
     questions = Question.objects.filter(project=project_id, is_built_in=False)
     questions = questions.select_related("vocabulary").order_by("position", "pk")
     options = Option.objects.filter(question__project=project_id).order_by("position", "pk")
@@ -133,11 +131,11 @@ _cached_form = lru_cache(maxsize=64)(load_form)
 
 @contextmanager
 def changing_form(project_id: int) -> Iterator[LabellingSettings]:
-    """Wrap every write to a question, an option or the labelling settings. One change goes at a time."""
+    """Wrap every write to questions, options or labelling settings. It serialises them and bumps the version."""
     LabellingSettings.of(project_id)
     with transaction.atomic():
         settings = LabellingSettings.objects.select_for_update().get(pk=project_id)
-        form_for_settings(settings)  # cached now, so that half a change is never kept under the old version
+        form_for_settings(settings)  # cache it now, or a half-made change could be cached under the old version
         yield settings
         settings.form_version = uuid.uuid4()
         settings.save()

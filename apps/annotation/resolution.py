@@ -1,4 +1,4 @@
-"""From what has been said about a subject to its current values. Nothing here touches the database."""
+"""Resolves a subject's answers and suggestions into one value per question. It makes no database queries."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -26,26 +26,26 @@ class Responses:
 @dataclass(frozen=True)
 class Resolution:
     state: str | None
-    """None while nobody and nothing has given a value."""
+    """None if there is no value yet."""
     reply: Reply = UNANSWERED
     people_needed: int = 0
     confidence: float | None = None
     counted: Sequence[Answer] = ()
-    """The people's answers that fill its slots."""
+    """The answers that fill its rater slots."""
 
     @property
     def is_settled(self) -> bool:
         return not self.people_needed and self.state != Fact.State.DISPUTED
 
 
-def resolve_questions(form: Form, subject: Subject, said: Mapping[int, Responses]) -> dict[int, Resolution]:
-    """A resolution for each question that is asked at the subject's level."""
-    found: dict[int, Resolution] = {}
-    said = with_rows_matched(form, said)
+def resolve_questions(form: Form, subject: Subject, responses: Mapping[int, Responses]) -> dict[int, Resolution]:
+    """Resolve each question that is asked at the subject's level."""
+    resolutions: dict[int, Resolution] = {}
+    responses = with_rows_matched(form, responses)
     for question in form.asked(subject.level):
-        parent = found.get(question.depends_on_id or 0)
-        if parent and is_inapplicable(form, question, found):
-            # What follows from a model's value is still a model's value.
+        parent = resolutions.get(question.depends_on_id or 0)
+        if parent and is_inapplicable(form, question, resolutions):
+            # If the parent's value is a model's, so is the "not applicable" that follows from it.
             by_model = parent.state == Fact.State.AUTO_ACCEPTED
             resolution = (
                 replace(parent, reply=NOT_APPLICABLE) if by_model else Resolution(Fact.State.RULE, NOT_APPLICABLE)
@@ -54,81 +54,86 @@ def resolve_questions(form: Form, subject: Subject, said: Mapping[int, Responses
                 resolution = Resolution(None)
         else:
             surely_applies = bool(parent and parent.is_settled) or not question.depends_on_id
-            resolution = _resolve(form, subject, question, said.get(question.pk, Responses()), surely_applies)
+            resolution = _resolve(form, subject, question, responses.get(question.pk, Responses()), surely_applies)
             if parent and resolution.state in Fact.BY_MODEL and not parent.reply.meets_condition_of(form, question):
                 resolution = Resolution(None, people_needed=subject.people_wanted)
             elif parent and (parent.state, resolution.state) == (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED):
-                # Its guarantee holds where it applies, and that is still a guess.
+                # The guarantee assumes that the question applies, which is only suggested so far.
                 resolution = replace(resolution, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
-        if said.get(question.pk, Responses()).by(Answer.Role.DISPUTE):
+        if responses.get(question.pk, Responses()).by(Answer.Role.DISPUTE):
             resolution = replace(resolution, state=Fact.State.DISPUTED, reply=UNANSWERED, confidence=None)
-        found[question.pk] = _with_default(form, question, resolution)
-    replies = {pk: resolution.reply for pk, resolution in found.items()}
-    for pk, resolution in found.items():
+        resolutions[question.pk] = _with_default(form, question, resolution)
+    replies = {pk: resolution.reply for pk, resolution in resolutions.items()}
+    for pk, resolution in resolutions.items():
         # Only a person can give a reason to keep a value that breaks a check.
         if resolution.state == Fact.State.AUTO_ACCEPTED and any(
             range_violations(form, form.questions[pk], replies, ())
         ):
-            found[pk] = replace(resolution, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
-    return found
+            resolutions[pk] = replace(resolution, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
+    return resolutions
 
 
-def with_rows_matched(form: Form, said: Mapping[int, Responses]) -> dict[int, Responses]:
-    """A copy in which a row's number means the same thing in every answer and suggestion of a repeating group."""
-    matched = defaultdict(Responses, said)
+def with_rows_matched(form: Form, responses: Mapping[int, Responses]) -> dict[int, Responses]:
+    """Return a copy in which the rows of repeating groups are numbered alike in all answers and suggestions."""
+    matched = defaultdict(Responses, responses)
     for group in {(q.level, q.group): q for q in form.asked() if q.group}.values():
-        ids = [question.pk for question in form.group_of(group) if question.pk in said]
-        if not any(said[pk].answers for pk in ids):
+        ids = [question.pk for question in form.group_of(group) if question.pk in responses]
+        if not any(responses[pk].answers for pk in ids):
             continue
-        copies = {pk: Responses([copy(answer) for answer in said[pk].answers], copy(said[pk].suggestion)) for pk in ids}
+        copies = {
+            pk: Responses([copy(answer) for answer in responses[pk].answers], copy(responses[pk].suggestion))
+            for pk in ids
+        }
         sources = _sources_to_match(form, list(copies.values()))
         replies = [{one.question_id: Reply.of(form, one) for one in source} for source in sources]
-        for source, theirs, numbers in zip(sources, replies, match_rows(form, replies), strict=True):
+        for source, own, numbers in zip(sources, replies, match_rows(form, replies), strict=True):
             for one in source:
-                one.values = [value.stored() for value in renumbered(theirs[one.question_id], numbers).values]
+                one.values = [value.stored() for value in renumbered(own[one.question_id], numbers).values]
         matched.update(copies)
     return matched
 
 
 def _sources_to_match(form: Form, group: Sequence[Responses]) -> list[Sequence[Answer | Suggestion]]:
-    """What each source said of one group, in the order in which they number its rows."""
+    """Each source's answers to one group, in the order in which `match_rows` should take them."""
     by_source: dict[Hashable, list[Answer]] = defaultdict(list)
-    for answer in sorted((answer for said in group for answer in said.answers), key=lambda answer: answer.pk):
+    for answer in sorted((answer for responses in group for answer in responses.answers), key=lambda answer: answer.pk):
         by_source[answer.role if answer.role == Answer.Role.ADJUDICATION else (answer.role, answer.source_id)].append(
             answer
         )
     adjudications = by_source.pop(Answer.Role.ADJUDICATION, [])
-    labels = [theirs for theirs in by_source.values() if theirs[0].role == Answer.Role.LABEL]
-    checks = [theirs for theirs in by_source.values() if theirs[0].role == Answer.Role.CHECK]
-    # The fewest rows first, so that nobody's rows have a gap.
-    labels.sort(key=lambda theirs: row_count({a.question_id: Reply.of(form, a) for a in theirs}))
-    # Rulings are written in the order that the labels had. They set the order once a label has changed.
-    is_outdated = adjudications and (not labels or any(theirs[-1].pk > adjudications[0].pk for theirs in labels))
+    labels = [own for own in by_source.values() if own[0].role == Answer.Role.LABEL]
+    checks = [own for own in by_source.values() if own[0].role == Answer.Role.CHECK]
+    # Shortest first, so that no source's row numbers have a gap.
+    labels.sort(key=lambda own: row_count({a.question_id: Reply.of(form, a) for a in own}))
+    # Adjudications use the row order of the labels at that time. Once a label changes, they define the order.
+    is_outdated = adjudications and (not labels or any(own[-1].pk > adjudications[0].pk for own in labels))
     return [
         adjudications if is_outdated else [],
         *labels,
         *checks,
-        [said.suggestion for said in group if said.suggestion],
+        [responses.suggestion for responses in group if responses.suggestion],
     ]
 
 
-def is_inapplicable(form: Form, question: Question, found: Mapping[int, Resolution]) -> bool:
-    """Whether the question that it depends on is settled, with a value under which it does not apply."""
-    parent = found.get(question.depends_on_id or 0)
+def is_inapplicable(form: Form, question: Question, resolutions: Mapping[int, Resolution]) -> bool:
+    """Whether its parent question is settled with a value that fails its condition."""
+    parent = resolutions.get(question.depends_on_id or 0)
     return bool(parent and parent.is_settled and not parent.reply.meets_condition_of(form, question))
 
 
-def _resolve(form: Form, subject: Subject, question: Question, said: Responses, surely_applies: bool) -> Resolution:
-    # "Not applicable" followed from its author's answer to another question, which may have been overruled.
+def _resolve(
+    form: Form, subject: Subject, question: Question, responses: Responses, surely_applies: bool
+) -> Resolution:
+    # Ignore "not applicable" if its author's answer to the parent question has been overruled.
     stale = (Status.NOT_APPLICABLE,) if surely_applies else ()
-    if adjudications := [answer for answer in said.by(Answer.Role.ADJUDICATION) if answer.status not in stale]:
+    if adjudications := [answer for answer in responses.by(Answer.Role.ADJUDICATION) if answer.status not in stale]:
         reply = Reply.of(form, max(adjudications, key=lambda answer: answer.pk))
-        # A ruling is not blind, so it cannot stand in for an audit answer.
-        labels = said.by(Answer.Role.LABEL)
+        # An adjudication is not blind, so the evaluation sample still needs a label.
+        labels = responses.by(Answer.Role.LABEL)
         needed = int(subject.is_audit and not _slots_filled(subject, labels))
         return Resolution(Fact.State.ADJUDICATED, reply, needed, counted=labels)
 
-    labels = said.by(Answer.Role.LABEL)
+    labels = responses.by(Answer.Role.LABEL)
     if all(answer.status in stale for answer in labels):
         labels = []
     needed = max(subject.people_wanted - _slots_filled(subject, labels), 0)
@@ -136,26 +141,26 @@ def _resolve(form: Form, subject: Subject, question: Question, said: Responses, 
     if len({reply.comparison_key(question) for reply in replies}) > 1:
         return Resolution(Fact.State.DISPUTED, people_needed=needed, counted=labels)
     if replies:
-        together = Reply(
+        merged = Reply(
             replies[0].status, distinct_values(question, (value for reply in replies for value in reply.values))
         )
         state = Fact.State.AGREED if len(replies) > 1 else Fact.State.ONE_PERSON
-        return Resolution(state, together, needed, counted=labels)
+        return Resolution(state, merged, needed, counted=labels)
 
-    if said.by(Answer.Role.RULE):
+    if responses.by(Answer.Role.RULE):
         return Resolution(Fact.State.RULE, NOT_APPLICABLE)
-    suggestion = said.suggestion
+    suggestion = responses.suggestion
     if labels or suggestion is None or suggestion.status == Status.UNANSWERED or question.pk in subject.sent_back:
         return Resolution(None, people_needed=needed, counted=labels)
     reply = Reply.of(form, suggestion)
     if suggestion.is_accepted:
-        # The audit sample goes to people all the same: it is how accepted values are checked.
+        # People still label the evaluation sample, which is how auto-accepted values are checked.
         return Resolution(Fact.State.AUTO_ACCEPTED, reply, needed if subject.is_audit else 0, suggestion.confidence)
     return Resolution(Fact.State.SUGGESTED, reply, needed, suggestion.confidence)
 
 
 def _slots_filled(subject: Subject, labels: Sequence[Answer]) -> int:
-    """An answer that a clerk gave with a suggestion on show counts as a value, but not in place of a blind one."""
+    """An answer given with a suggestion on screen, such as a clerk's, does not fill a blind slot."""
     wants_blind = subject.is_audit or subject.people_wanted > 1
     return sum(not (wants_blind and answer.suggestion_shown) for answer in labels)
 

@@ -1,4 +1,4 @@
-"""A patient's value, rolled up from the facts of their documents."""
+"""Patient summaries: a patient's value, rolled up from the facts of their documents."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -11,19 +11,21 @@ from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
 
 FINDING_ORDER = ("not_mentioned", "negative", "uncertain", "positive")
-# Among documents that give the same value, the best supported speaks for the patient.
+# When several documents give the same value, the fact whose state is latest in this list is used.
 STATE_RANKING = (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED, Fact.State.RULE, *reversed(Fact.BY_PEOPLE))
 
 
 def rollup_facts(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
-    """Each keeps the state of the fact behind it, so a model's value stays marked as one."""
+    """Each keeps the state of its source fact, so a model's value stays marked as one."""
     questions = [question for question in form.live(Level.PATIENT) if question.rollup_of_id]
     by_patient = {s.patient_id: s for s in subjects if s.patient_id and s.state != Subject.State.SUPERSEDED}
     if not questions or not by_patient:
         return
-    theirs = Fact.objects.filter(document__patient__in=by_patient, question__in=[q.rollup_of_id for q in questions])
-    theirs = theirs.exclude(subject__state=Subject.State.EXCLUDED)
-    in_order = theirs.order_by("document__clinical_date", "document__received_at", "subject", "pk")
+    source_facts = Fact.objects.filter(
+        document__patient__in=by_patient, question__in=[q.rollup_of_id for q in questions]
+    )
+    source_facts = source_facts.exclude(subject__state=Subject.State.EXCLUDED)
+    in_order = source_facts.order_by("document__clinical_date", "document__received_at", "subject", "pk")
     grouped: dict[tuple[int, int | None], list[Fact]] = defaultdict(list)
     dated = set()
     for row in in_order.annotate(patient_id=F("document__patient"), day=F("document__clinical_date")):
@@ -32,25 +34,25 @@ def rollup_facts(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
     for patient_id, subject in by_patient.items():
         for question in questions:
             chosen = select_facts(form, question, question.rollup, grouped[patient_id, question.rollup_of_id], dated)
-            for behind in {(fact.option_id, fact.key): fact for fact in sorted(chosen, key=_state_rank)}.values():
-                fact = copy(behind)
+            for source in {(fact.option_id, fact.key): fact for fact in sorted(chosen, key=_state_rank)}.values():
+                fact = copy(source)
                 fact.pk, fact.subject_id, fact.document_id, fact.question_id = None, subject.pk, None, question.pk
-                fact.origin_id, fact.row = behind.subject_id, 0
+                fact.origin_id, fact.row = source.subject_id, 0
                 yield fact
 
 
 def select_facts(
     form: Form, question: Question, by: str, facts: list[Fact], dated: Container[int | None]
 ) -> list[Fact]:
-    """The facts that speak for a patient. Theirs come in date order, with those not of `dated` documents last."""
+    """Select the facts that make up a patient summary. `facts` are in date order, with undated documents last."""
     informative = [fact for fact in facts if _is_informative(form, question, fact)]
     if not informative:
         return sorted(facts, key=lambda fact: (fact.status != Status.NOT_APPLICABLE, _state_rank(fact)))[-1:]
     if by in (Rollup.FIRST, Rollup.LATEST):
-        in_time = [fact for fact in informative if fact.document_id in dated] or informative
-        end = in_time[0 if by == Rollup.FIRST else -1]
+        with_dates = [fact for fact in informative if fact.document_id in dated] or informative
+        end = with_dates[0 if by == Rollup.FIRST else -1]
         if question.kind == Kind.FINDING:
-            # A page that denies it does not undo another page of the same document that reports it.
+            # Within one document, a positive page outweighs a negative one.
             return select_facts(
                 form, question, Rollup.ANY, [f for f in informative if f.document_id == end.document_id], dated
             )
@@ -59,16 +61,18 @@ def select_facts(
     given = [fact for fact in informative if fact.state != Fact.State.DISPUTED]
     if by == Rollup.ANY and question.kind != Kind.FINDING:
         return _distinct_facts(given) or disputed[:1]
-    size = _sort_key(form, question)
-    best = sorted(given, key=lambda fact: (size(fact), _state_rank(fact)))[-1:]
-    # A disputed value might be the highest, unless nothing can be higher.
-    is_beyond_doubt = question.kind == Kind.FINDING and best and size(best[0]) == len(FINDING_ORDER) - 1
-    return best if is_beyond_doubt or not disputed else disputed[:1]
+    order = _sort_key(form, question)
+    best = sorted(given, key=lambda fact: (order(fact), _state_rank(fact)))[-1:]
+    # A disputed value might be the highest, unless a finding is already positive.
+    is_positive = question.kind == Kind.FINDING and best and order(best[0]) == len(FINDING_ORDER) - 1
+    return best if is_positive or not disputed else disputed[:1]
 
 
 def _is_informative(form: Form, question: Question, fact: Fact) -> bool:
-    is_silent = question.kind == Kind.FINDING and fact.option_id and form.options[fact.option_id].key == "not_mentioned"
-    return fact.state == Fact.State.DISPUTED or (fact.status == Status.GIVEN and not is_silent)
+    is_unmentioned = (
+        question.kind == Kind.FINDING and fact.option_id and form.options[fact.option_id].key == "not_mentioned"
+    )
+    return fact.state == Fact.State.DISPUTED or (fact.status == Status.GIVEN and not is_unmentioned)
 
 
 def _sort_key(form: Form, question: Question) -> Callable[[Fact], Any]:

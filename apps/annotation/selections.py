@@ -1,4 +1,4 @@
-"""A field's value that was selected in a document, read together with the words around it."""
+"""Parses a value that was selected in a document, using the text around it for the sign and unit."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

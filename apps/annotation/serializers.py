@@ -1,4 +1,4 @@
-"""How answers, suggestions and facts look in the API."""
+"""Serializers for answers, suggestions, comments and drafts."""
 
 from typing import Any
 

@@ -15,9 +15,9 @@ from chartsift.apps.documents.models import Document
 from chartsift.jobs.queue import Priority, enqueue
 
 CHUNK_SIZE = 500
-FIRST_CHUNK_SIZE = 20  # documents that keep a large project's queue going until a worker catches up
+FIRST_CHUNK_SIZE = 20  # refreshed inline in a large project, so that the queue has work at once
 
-# Each draw is a keyed hash from 0 to 1, so nobody can choose or foresee it.
+# A random number from 0 to 1. It is a keyed hash, so it is repeatable and cannot be predicted.
 _DRAW = "('x' || left(md5(project.key || {}), 8))::bit(32)::bigint / 2 ^ 32"
 _IDENTITY = "document.identity || coalesce(page.number, 0)"
 _PEOPLE = "CROSS JOIN LATERAL (SELECT CASE WHEN draw < %(share)s THEN %(people)s ELSE 1 END AS people) wanted"
@@ -64,7 +64,7 @@ def add_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> None
 
 
 def refresh_patients(project_id: int, patient_ids: Iterable[int], **_: Any) -> None:
-    """Call when their documents have changed. A patient without any is asked about no more, until some return."""
+    """Call when patients' documents have changed. A patient with no documents leaves the queue."""
     settings = lock_settings(project_id)
     form = form_for_settings(settings)
     if not any(question.level == Level.PATIENT for question in form.questions.values()):
@@ -72,12 +72,12 @@ def refresh_patients(project_id: int, patient_ids: Iterable[int], **_: Any) -> N
     ids = list(patient_ids)
     with connection.cursor() as cursor:
         cursor.execute(_ADD_PATIENTS, {**_overlap(settings), "patients": ids})
-    theirs = Subject.objects.filter(patient__in=ids)
-    _redraw_overlap(settings, theirs)
+    affected = Subject.objects.filter(patient__in=ids)
+    _redraw_overlap(settings, affected)
     has_documents = Exists(Document.objects.filter(patient=OuterRef("patient")).current())
-    theirs.filter(has_documents, state=Subject.State.SUPERSEDED).update(state=Subject.State.WAITING)
-    theirs.filter(~has_documents).update(state=Subject.State.SUPERSEDED, is_check=False)
-    _refresh(form, theirs)
+    affected.filter(has_documents, state=Subject.State.SUPERSEDED).update(state=Subject.State.WAITING)
+    affected.filter(~has_documents).update(state=Subject.State.SUPERSEDED, is_check=False)
+    _refresh(form, affected)
 
 
 def documents_changed(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
@@ -89,11 +89,11 @@ def reread_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> N
 
 
 def supersede_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
-    """Their answers stay as history, and their facts end."""
-    lock_settings(project_id)  # before the subjects, as a change of form locks them, or the two could deadlock
-    theirs = Subject.objects.filter(document__in=document_ids)
-    ids = [subject.pk for subject in facts.lock_subjects(theirs.values_list("pk", flat=True))]
-    theirs.update(state=Subject.State.SUPERSEDED, is_check=False)
+    """Remove the documents' facts. Their answers stay as history."""
+    lock_settings(project_id)  # same lock order as a change of form, to avoid a deadlock
+    affected = Subject.objects.filter(document__in=document_ids)
+    ids = [subject.pk for subject in facts.lock_subjects(affected.values_list("pk", flat=True))]
+    affected.update(state=Subject.State.SUPERSEDED, is_check=False)
     Assignment.objects.filter(subject__in=ids, state=Assignment.State.LEASED).update(state=Assignment.State.RELEASED)
     facts.update_facts(facts.lock_subjects(ids))
     refresh_patients(project_id, _patients_of(document_ids))
@@ -114,7 +114,7 @@ def after_form_change(project_id: int) -> None:
 
 
 def after_text_settings_change(project_id: int, **_: Any) -> None:
-    """Headings and the order of dates decide what a question reads, so it counts as a change of form."""
+    """Section headings and the date order affect answers, so treat their change as a change of form."""
     with changing_form(project_id):
         pass
     after_form_change(project_id)
@@ -128,15 +128,15 @@ def refresh_chunk(project_id: int, *, after: int, size: int = CHUNK_SIZE) -> int
     read = Document.objects.filter(project=project_id, pk__gt=after).current().exclude(state=Document.State.READING)
     ids = list(read.order_by("pk").values_list("pk", flat=True)[:size])
     _insert(settings, form, ids)
-    theirs = Subject.objects.filter(document__in=ids)
-    _redraw_overlap(settings, theirs)
-    _refresh(form, theirs)
+    affected = Subject.objects.filter(document__in=ids)
+    _redraw_overlap(settings, affected)
+    _refresh(form, affected)
     refresh_patients(project_id, _patients_of(ids))
     return ids[-1] if len(ids) == size else None
 
 
 def _redraw_overlap(settings: LabellingSettings, subjects: QuerySet[Subject]) -> None:
-    """Overlap is drawn before the first answer. It applies to a subject that someone only holds, too."""
+    """Apply the overlap setting to subjects that have no answer yet, including leased ones."""
     ids = [subject.pk for subject in facts.lock_subjects(subjects.values_list("pk", flat=True))]
     labels = Answer.objects.filter(subject=OuterRef("pk"), role=Answer.Role.LABEL)
     unanswered = Subject.objects.filter(~Exists(labels.exclude(standing=Answer.Standing.WITHDRAWN)), pk__in=ids)
@@ -145,7 +145,7 @@ def _redraw_overlap(settings: LabellingSettings, subjects: QuerySet[Subject]) ->
 
 
 def _patients_of(document_ids: Sequence[int]) -> Iterator[int]:
-    """Asked only when it is read, which most projects never need."""
+    """A generator, so that the query runs only in projects with patient-level questions."""
     named = Document.objects.filter(pk__in=document_ids).values_list("patient", flat=True).distinct()
     yield from filter(None, named)
 
@@ -155,7 +155,7 @@ def _overlap(settings: LabellingSettings) -> dict[str, Any]:
 
 
 def lock_settings(project_id: int) -> LabellingSettings:
-    """The settings, which cannot change until this transaction ends, so no new subject misses a change."""
+    """Lock the settings against changes until the transaction ends, so that no new subject misses one."""
     LabellingSettings.of(project_id)
     locking = "SELECT * FROM annotation_labellingsettings WHERE project_id = %s FOR SHARE"
     return LabellingSettings.objects.raw(locking, [project_id])[0]

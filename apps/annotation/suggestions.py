@@ -1,4 +1,4 @@
-"""Where models leave their suggestions, and their wishes for the order of the queue."""
+"""Stores models' suggestions, and the queue priorities that active learning assigns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class NewSuggestion:
 
 @transaction.atomic
 def store_suggestions(question: Question, source: Source, by_subject: Mapping[int, NewSuggestion]) -> set[int]:
-    """Store what changed. Subjects that someone is answering this instant are left out, and their ids returned.
+    """Store the suggestions that changed. Locked subjects are skipped, and their ids returned.
 
     The subjects stay locked until it ends, so pass a hundred or so at a time.
     """
@@ -47,14 +47,14 @@ def store_suggestions(question: Question, source: Source, by_subject: Mapping[in
 
 
 def set_priorities(priorities: Mapping[int, float]) -> None:
-    """Higher goes first, from 0 to 1. The audit sample keeps its random order."""
+    """Priorities run from 0 to 1, and higher goes first. The evaluation sample keeps its random order."""
     with connection.cursor() as cursor:
         cursor.execute(
             """
             WITH moved AS (
-                SELECT id, wish.priority FROM annotation_subject subject
-                JOIN unnest(%s::bigint[], %s::float8[]) AS wish(id, priority) USING (id)
-                WHERE NOT is_audit AND abs(subject.priority - wish.priority) > %s
+                SELECT id, wanted.priority FROM annotation_subject subject
+                JOIN unnest(%s::bigint[], %s::float8[]) AS wanted(id, priority) USING (id)
+                WHERE NOT is_audit AND abs(subject.priority - wanted.priority) > %s
                 FOR NO KEY UPDATE OF subject SKIP LOCKED
             )
             UPDATE annotation_subject subject SET priority = moved.priority FROM moved WHERE subject.id = moved.id
@@ -73,7 +73,7 @@ def serialize_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:
 
 
 def _partly_read(subjects: Sequence[Subject]) -> set[int]:
-    """A page that failed may say otherwise, so a person must answer for its document."""
+    """Documents with an unreadable page, which might change the answer. They are never auto-accepted."""
     failed = Page.objects.filter(document__in=[s.document_id for s in subjects], trouble=Page.Trouble.FAILED)
     damaged = set(failed.values_list("document", flat=True))
     return {subject.pk for subject in subjects if subject.document_id in damaged and not subject.page_id}
@@ -96,10 +96,10 @@ def _row(subject_id: int, question: Question, source: Source, suggested: NewSugg
 
 
 def _rounded(confidence: float | None) -> float | None:
-    """Rounded, so that a refit rewrites few rows, and never up to certainty."""
+    """Round so that a refit rewrites few rows. The result is never 1."""
     return None if confidence is None else min(round(float(confidence), CONFIDENCE_PLACES), 0.99)
 
 
 def _comparable(row: Suggestion) -> tuple[object, ...]:
-    # An accepted value must name the very version that accepted it.
+    # An auto-accepted value records the model version that accepted it.
     return row.status, row.values, row.confidence, row.runners_up, row.is_accepted and row.source_id

@@ -21,7 +21,7 @@ def refresh(job: Job) -> None:
         raise Continue
 
 
-@job_kind("vocabulary.recount", cluster="read", label="Growing a vocabulary")
+@job_kind("vocabulary.recount", cluster="read", label="Updating a vocabulary from answers")
 def recount_vocabulary(job: Job) -> None:
     learned_terms.recount(job.payload["vocabulary"])
 

@@ -1,4 +1,4 @@
-"""Checks a filled-in form against its questions, and turns what was typed into values."""
+"""Validates submitted answers against their questions, and parses typed text into values."""
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class InputValue:
     row: int = 0
     spans: tuple[ReadingSpan, ...] = ()
     raw: str = ""
-    """The words behind `value`, where `value` is already canonical, as in an accepted suggestion."""
+    """The original text, if `value` is already canonical, as in an accepted suggestion."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class InputParser:
     project_id: int
     form: Form
     kept_options: frozenset[int] = field(default_factory=frozenset)
-    """Retired options that may stay, because the answer being revised holds them."""
+    """Retired options that are allowed, because the answer being revised has them."""
 
     @cached_property
     def day_first(self) -> bool | None:
@@ -103,38 +103,38 @@ def validate_form(
     entries: Mapping[int, AnswerInput],
     earlier: Mapping[int, Reply],
 ) -> dict[int, Reply]:
-    """A reply to each asked question. One that was not sent keeps its `earlier` reply.
+    """Return a reply to each asked question. One that was not sent keeps its `earlier` reply.
 
     Raises one error that lists every problem by the question's key. A broken range or check is listed under
     `KEY.override_reason`, since a reason overrides it.
     """
     kept = frozenset(value.option for reply in earlier.values() for value in reply.values if value.option)
-    reader = InputParser(subject.project_id, form, kept)
+    parser = InputParser(subject.project_id, form, kept)
     replies: dict[int, Reply] = {}
     problems: dict[str, str] = {}
-    unread: set[int | None] = set()
+    invalid: set[int | None] = set()
     for question in asked:
         entry, parent = entries.get(question.pk), replies.get(question.depends_on_id or 0)
         try:
-            if question.depends_on_id in unread:
-                unread.add(question.pk)
-            elif parent and not _with_default(reader, question, parent).meets_condition_of(form, question):
+            if question.depends_on_id in invalid:
+                invalid.add(question.pk)
+            elif parent and not _with_default(parser, question, parent).meets_condition_of(form, question):
                 if entry and entry.values:
                     raise UserError("It does not apply, given the other answers.")
                 replies[question.pk] = NOT_APPLICABLE
             else:
-                reply = reader.reply(question, entry) if entry else earlier.get(question.pk, UNANSWERED)
+                reply = parser.reply(question, entry) if entry else earlier.get(question.pk, UNANSWERED)
                 replies[question.pk] = reply = UNANSWERED if reply == NOT_APPLICABLE else reply
                 if question.is_required and reply == UNANSWERED:
                     raise UserError("It needs an answer.")
         except UserError as error:
             problems[question.key] = str(error)
-            unread.add(question.pk)
+            invalid.add(question.pk)
     for question_id, entry in entries.items():
         question = form.questions[question_id]
-        broken = list(range_violations(form, question, {**earlier, **replies}, entries))
-        if broken and not entry.override_reason:
-            problems[f"{question.key}.override_reason"] = f"{broken[0]} Correct it, or give a reason."
+        violations = list(range_violations(form, question, {**earlier, **replies}, entries))
+        if violations and not entry.override_reason:
+            problems[f"{question.key}.override_reason"] = f"{violations[0]} Correct it, or give a reason."
     problems |= _misplaced_spans(form, subject, {pk: replies[pk] for pk in entries.keys() & replies.keys()})
     if problems:
         names = {question.key: question.name for question in asked}
@@ -158,11 +158,11 @@ def validate_rows(
         raise UserError(listed, fields={question.key: problem for question, problem in problems.items()})
 
 
-def _with_default(reader: InputParser, question: Question, parent_reply: Reply) -> Reply:
-    parent = reader.form.questions[question.depends_on_id or 0]
+def _with_default(parser: InputParser, question: Question, parent_reply: Reply) -> Reply:
+    parent = parser.form.questions[question.depends_on_id or 0]
     if parent_reply != NOT_APPLICABLE or not parent.default:
         return parent_reply
-    return Reply(Status.GIVEN, (Value(option=reader.form.find_options(parent, parent.default)[0].pk),))
+    return Reply(Status.GIVEN, (Value(option=parser.form.find_options(parent, parent.default)[0].pk),))
 
 
 def range_violations(
@@ -176,7 +176,7 @@ def range_violations(
             yield f"{value.text} is below the minimum, {question.minimum}."
         if question.maximum and order(value.text) > order(question.maximum):
             yield f"{value.text} is above the maximum, {question.maximum}."
-    # A check is met on the question that has it, or on its limit if only that was sent.
+    # An `at_most` violation is reported on its own question, or on the limit if only that was sent.
     limited = [q for q in form.live() if q.at_most_id == question.pk and q.pk not in sent]
     for one in [question, *limited] if question.at_most_id else limited:
         other = form.questions[one.at_most_id or 0]

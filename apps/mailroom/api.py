@@ -15,7 +15,7 @@ from chartsift.web.concurrency import one_save_at_a_time
 
 
 class MailView(ProjectView):
-    """A fax may have thousands of sheets, so it is sent as `presenters` describes it, and checked only in tests."""
+    """For speed, `presenters` builds the responses without serializers. Tests check them against the schema."""
 
     rights = (Right.FILE,)
 
@@ -33,7 +33,7 @@ class FaxList(MailView):
         responses=FaxSummarySerializer(many=True),
     )
     def get(self, request: Request) -> Response:
-        """Oldest first."""
+        """The project's faxes, oldest first."""
         found = leases.faxes_of(self.member).filter(**self.validated_query(serializers.FaxFilterSerializer))
         faxes = self.paginate_queryset(found.select_related("document", "holder", "filed_by").defer("draft")) or []
         audit.record_shown(self.member, "faxes.listed", documents=[fax.document_id for fax in faxes])
@@ -50,7 +50,7 @@ class FaxList(MailView):
 class NextFax(MailView):
     @extend_schema(request=serializers.NextFaxSerializer, responses={200: FaxSummarySerializer, 204: None})
     def post(self, request: Request) -> Response:
-        """Take the oldest fax that waits and that nobody else has."""
+        """Lease the oldest waiting fax that nobody else has open."""
         fax = leases.take_next(self.member, **self.validated_body(serializers.NextFaxSerializer))
         return self.summary(fax) if fax else Response(status=204)
 
@@ -66,13 +66,13 @@ class FaxDetail(MailView):
 class FaxLease(MailView):
     @extend_schema(request=serializers.TakeFaxSerializer, responses=FaxSerializer)
     def post(self, request: Request, fax_id: int) -> Response:
-        """Keep others from it for fifteen minutes. Each saved draft renews that."""
+        """Lease it for fifteen minutes. Saving a draft renews the lease."""
         fax = leases.take(self.member, fax_id, **self.validated_body(serializers.TakeFaxSerializer))
         return Response(presenters.present_fax(self.member, fax))
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, fax_id: int) -> Response:
-        """Leave it to others. The draft stays."""
+        """Release the lease. The draft is kept."""
         leases.release(self.member, fax_id)
         return Response(status=204)
 
@@ -80,13 +80,13 @@ class FaxLease(MailView):
 class FaxDraft(MailView):
     @extend_schema(request=serializers.PlannedFaxSerializer, responses=serializers.FaxVersionSerializer)
     def put(self, request: Request, fax_id: int) -> Response:
-        """Keep unfinished work. Workers then make proposals for any new part."""
+        """Save a draft. Workers then make proposals for any new part."""
         fax = leases.save_draft(self.member, fax_id, **self.validated_body(serializers.PlannedFaxSerializer))
         return Response({"version": fax.version})
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, fax_id: int) -> Response:
-        """Start again. A fax that waits gets fresh proposals, and is `reading` until it has them."""
+        """Discard the draft. A waiting fax is `reading` until it has new proposals."""
         leases.drop_draft(self.member, fax_id)
         return Response(status=204)
 
@@ -141,7 +141,7 @@ class DailyCount(MailView):
 
     @extend_schema(parameters=[serializers.CountSinceSerializer], responses=serializers.MailDaySerializer(many=True))
     def get(self, request: Request) -> Response:
-        """What became of the pages that were received on each day."""
+        """For each day, how many pages were received, filed, set aside or are waiting."""
         days = daily_counts.daily_count(self.member, **self.validated_query(serializers.CountSinceSerializer))
         return Response(serializers.MailDaySerializer(days, many=True).data)
 

@@ -1,4 +1,4 @@
-"""The daily count. What arrived is counted from the files, and where it went from the sheets, so they can differ."""
+"""Daily page reconciliation. Pages received and pages placed are counted separately, so a lost page shows."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -35,7 +35,7 @@ class DayCount:
 
 
 def daily_count(member: Member, *, since: date | None = None) -> list[DayCount]:
-    """Newest first. Without `since`, the last thirty days, and back to the oldest page that still waits."""
+    """Newest first. By default the last thirty days, extended back to the oldest waiting page."""
     member.require(Right.FILE)
     documents = Document.objects.filter(project=member.project_id)
     if since is None:
@@ -46,7 +46,7 @@ def daily_count(member: Member, *, since: date | None = None) -> list[DayCount]:
     sheets = Sheet.objects.filter(arrived__document__in=faxes)
     unopened = Upload.objects.filter(UNOPENED, project=member.project_id, is_mail=True, created_at__gte=start)
     is_current = Q(aside="", page__document__superseded_at=None)
-    tallies = (
+    counts = (
         faxes.values(day=TruncDate("received_at")).annotate(faxes=Count("pk"), received=Sum("page_count")),
         sheets.values(day=TruncDate("arrived__document__received_at")).annotate(
             filed=Count("pk", filter=is_current & Q(page__document__mail=Document.Mail.FILED)),
@@ -56,6 +56,6 @@ def daily_count(member: Member, *, since: date | None = None) -> list[DayCount]:
         unopened.values(day=TruncDate("created_at")).annotate(unopened_files=Count("pk")),
     )
     days: dict[date, dict] = {}
-    for row in (row for tally in tallies for row in tally):
+    for row in (row for rows in counts for row in rows):
         days.setdefault(row["day"], {}).update(row)
     return [DayCount(**days[day]) for day in sorted(days, reverse=True)]

@@ -17,7 +17,7 @@ from chartsift.errors import UserError
 
 
 def type_keys(project_id: int, document_ids: Collection[int]) -> dict[int, str]:
-    """The keys of the types that reviewers ruled on for these documents, or else that clerks gave them."""
+    """Each document's type key: the adjudicated one, or else the clerk's."""
     form = form_of(project_id)
     question = type_question(project_id, form)
     found = _clerk_answers(question, document_ids).values_list("subject__document", "values")
@@ -28,7 +28,7 @@ def type_keys(project_id: int, document_ids: Collection[int]) -> dict[int, str]:
 
 
 def resolved_type_names(project_id: int, document_ids: Collection[int]) -> dict[int | None, str]:
-    """The names of the types that people have settled on. While they differ, a document has none."""
+    """Each document's type name, as people answered it. A disputed document has none."""
     form = form_of(project_id)
     found = Fact.objects.filter(subject__in=_subjects(document_ids), question=type_question(project_id, form))
     rows = found.filter(state__in=Fact.BY_PEOPLE).values_list("document", "option")
@@ -43,22 +43,22 @@ def get_type_option(form: Form, question: Question | None, typed: str) -> Option
 
 
 def record_type_exposure(member: Member, document_ids: Collection[int]) -> None:
-    """Whatever is cut from these documents inherits it, so no later answer of the member's counts as blind."""
+    """Record that the member saw these documents' types. Documents split from them inherit the exposure."""
     record_exposure(member.user_id, _subjects(document_ids).values_list("pk", flat=True))
 
 
 def record_types(
     member: Member, question: Question, chosen: Mapping[int, Option | None], proposed: Mapping[int, dict[str, Any]]
 ) -> None:
-    """Both are by document. A clerk's answer revises any other clerk's. Leaving a ruling as it is gives none."""
+    """Save types, by document id. A clerk's answer revises any other clerk's. An adjudicated type adds none."""
     subjects = facts.lock_subjects(_subjects(chosen).values_list("pk", flat=True))
     form, clerk = form_of(member.project_id), clerk_source(member)
     earlier = {answer.subject_id: answer for answer in _clerk_answers(question, chosen)}
     exposed = set(Exposure.objects.filter(subject__in=subjects, user=member.user_id).values_list("subject", flat=True))
-    new, replaced, cleared, ruled = [], [], [], _adjudicated(form, question, chosen)
+    new, replaced, cleared, adjudicated = [], [], [], _adjudicated(form, question, chosen)
     for subject in subjects:
         option, old = chosen[subject.document_id or 0], earlier.get(subject.pk)
-        if (subject.document_id, option) in ruled.items():
+        if (subject.document_id, option) in adjudicated.items():
             continue
         if option is None:
             cleared += [old] if old else []

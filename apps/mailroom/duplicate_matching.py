@@ -22,28 +22,28 @@ def texts_of(fax: Fax) -> list[str]:
 
 
 def similar_faxes(fax: Fax) -> QuerySet[Fax]:
-    """The faxes that share the most keys with it."""
+    """The faxes that share the most lookup keys with this one."""
     shared = RawSQL("SELECT count(*) FROM unnest(signature) key WHERE key = ANY(%s)", [fax.signature], IntegerField())
     others = Fax.objects.filter(project=fax.project_id, signature__overlap=fax.signature).exclude(pk=fax.pk)
     return others.order_by(shared.desc(), "-pk").only("pk")[:MAX_CANDIDATES]
 
 
 def match_pages(fax: Fax) -> list[int]:
-    """Link its sheets to their copies in the likest other fax. Returns every fax that has a copy of one."""
+    """Link its sheets to their duplicates in the most similar fax. Returns all the faxes that have a duplicate."""
     fields = ("pk", "page__reading__text", "page__trouble", "aside")
     own = list(fax.sheets.order_by("number").values_list(*fields, named=True))
     texts, candidates = [row.page__reading__text or "" for row in own], []
     for other in similar_faxes(fax) if fax.signature else ():
-        theirs = list(other.sheets.order_by("number").values_list(*fields, named=True))
-        if found := duplicate_pages.match_pages(texts, [row.page__reading__text or "" for row in theirs]):
-            # A copy that is on file matters more than one that was set aside.
-            kept = [match.is_same for match in found.values() if not theirs[match.place].aside]
-            candidates.append(((len(kept), sum(kept), len(found), -other.pk), other, theirs, found))
+        other_sheets = list(other.sheets.order_by("number").values_list(*fields, named=True))
+        if found := duplicate_pages.match_pages(texts, [row.page__reading__text or "" for row in other_sheets]):
+            # Prefer a filed copy to one that was set aside.
+            kept = [match.is_same for match in found.values() if not other_sheets[match.place].aside]
+            candidates.append(((len(kept), sum(kept), len(found), -other.pk), other, other_sheets, found))
     sheets, repeated = [Sheet(pk=row.pk) for row in own], None
     if candidates:
-        _, other, theirs, found = max(candidates, key=itemgetter(0))
+        _, other, other_sheets, found = max(candidates, key=itemgetter(0))
         for index, match in found.items():
-            sheets[index].match_id, sheets[index].is_same = theirs[match.place].pk, match.is_same
+            sheets[index].match_id, sheets[index].is_same = other_sheets[match.place].pk, match.is_same
         is_read = all(row.page__trouble != Page.Trouble.FAILED for row in own)
         if other.pk < fax.pk and is_read and duplicate_pages.is_repeat(texts, texts_of(other)):
             repeated = other.pk
@@ -56,15 +56,15 @@ def match_pages(fax: Fax) -> list[int]:
 
 
 def rematch_after_filing(filed: Fax) -> None:
-    """Waiting faxes whose copies this filing set aside or replaced may have another copy on file.
+    """Match waiting faxes again if this filing set aside or replaced their duplicates.
 
-    The oldest cannot wait for a worker, since the clerk opens the next one at once.
+    The oldest few are matched inline, because the clerk opens the next fax at once.
     """
     involved = [filed.pk, *filed.sheets.exclude(match=None).values_list("match__fax", flat=True).distinct()]
     linked = Sheet.objects.filter(match__in=Sheet.objects.filter(fax__in=involved).exclude(aside=""))
     waiting = Fax.objects.filter(pk__in=linked.values("fax")).exclude(state=Fax.State.FILED)
-    for place, fax in enumerate(waiting.order_by("received_at", "pk")):
-        if place < MATCHED_INLINE:
+    for index, fax in enumerate(waiting.order_by("received_at", "pk")):
+        if index < MATCHED_INLINE:
             match_pages(fax)
         else:
             schedule.enqueue_for_fax(schedule.ANALYSE, fax)

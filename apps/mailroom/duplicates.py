@@ -1,4 +1,4 @@
-"""Pages of a waiting fax that came in another one too: how they differ, and which filed documents they can replace."""
+"""Resent pages: how they differ from the earlier copy, and which filed documents they can replace."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,24 +11,24 @@ from chartsift.apps.mailroom.models import Sheet
 from chartsift.errors import ConflictError
 
 MAX_COMPARED_PAGES, MAX_DIFFERENCES = 100, 50
-UNREAD_PAGE = "The version that it replaced had a page that could not be read, and that page has not come again."
+UNREAD_PAGE = "The version that it replaced had a page that could not be read, and that page has not been resent."
 
 
 @dataclass(frozen=True)
 class ReplaceableDocument:
-    """A filed document, each of whose readable pages has come again."""
+    """A filed document whose readable pages have all been resent."""
 
     document: Document
     pages: list[int]
     """The numbers of the new sheets."""
     is_same: bool
     is_damaged: bool
-    """It has a page that could not be read, and the new fax has a new page after those that came again."""
+    """It has an unreadable page, and the new fax has an extra page after the resent ones."""
     warning: str
-    """What it is known to lack, unless there is such a new page."""
+    """Its warning about missing pages, unless the new fax has an extra page."""
 
     def is_completed_by(self, numbers: Sequence[int]) -> bool:
-        """Whether these sheets say all that it does, and make up for what it lacks."""
+        """Whether these sheets repeat the document exactly and add its missing pages."""
         return self.is_same and (self.is_damaged or len(numbers) > len(self.pages))
 
 
@@ -45,9 +45,9 @@ def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[Re
     for sheet, match in matches.items():
         if _state(match) == "filed":
             resent[match.page.document][match.page_id] = sheet
-    lacking = Page.objects.filter(document__in=resent).exclude(pk__in=[match.page_id for match in matches.values()])
-    damaged = set(lacking.filter(trouble=Page.Trouble.FAILED).values_list("document", flat=True))
-    readable = lacking.exclude(trouble__in=[Page.Trouble.FAILED, Page.Trouble.BLANK])
+    not_resent = Page.objects.filter(document__in=resent).exclude(pk__in=[match.page_id for match in matches.values()])
+    damaged = set(not_resent.filter(trouble=Page.Trouble.FAILED).values_list("document", flat=True))
+    readable = not_resent.exclude(trouble__in=[Page.Trouble.FAILED, Page.Trouble.BLANK])
     longer = set(readable.values_list("document", flat=True))
     unmatched = {sheet.number for sheet in sheets if sheet not in matches}
     found = []
@@ -56,10 +56,12 @@ def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[Re
             continue
         numbers = [sheet.number for sheet in copies.values()]
         is_same = all(sheet.is_same for sheet in copies.values())
-        is_damaged, goes_on = document.pk in damaged, max(numbers) + 1 in unmatched
+        is_damaged, has_extra_page = document.pk in damaged, max(numbers) + 1 in unmatched
         warning = UNREAD_PAGE if is_damaged else document.metadata.get(NOT_READ, "")
         found.append(
-            ReplaceableDocument(document, numbers, is_same, is_damaged and goes_on, "" if goes_on else warning)
+            ReplaceableDocument(
+                document, numbers, is_same, is_damaged and has_extra_page, "" if has_extra_page else warning
+            )
         )
     return found
 
@@ -67,7 +69,7 @@ def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[Re
 def replaced_by(
     part: plans.PlanPart, patient_id: int | None, candidates: Sequence[ReplaceableDocument]
 ) -> list[Document]:
-    """Those that the part names. If it names none, those that it completes, since nothing of them is lost."""
+    """The documents that a part replaces: those in its `replaces`, or by default those that it completes."""
     pages = set(part["pages"])
     allowed = [c for c in candidates if pages.issuperset(c.pages) and c.document.patient_id in (None, patient_id)]
     if "replaces" not in part:
@@ -76,7 +78,7 @@ def replaced_by(
     if refused := set(part["replaces"]) - {document.pk for document in chosen}:
         raise ConflictError(
             f"Document {min(refused)} cannot be replaced by {plans.format_pages(part['pages'])}. "
-            "It is another patient's, has pages that did not come again, or is no longer on file."
+            "It is another patient's, has pages that were not resent, or is no longer on file."
         )
     return chosen
 
@@ -84,13 +86,13 @@ def replaced_by(
 def inherited_warnings(
     part: plans.PlanPart, replaced: Sequence[Document], candidates: Sequence[ReplaceableDocument]
 ) -> list[str]:
-    """A part with no more pages than the document that it replaces lacks whatever that did."""
+    """A part inherits a replaced document's warning, unless it has more pages."""
     no_longer = (one for one in candidates if one.document in replaced and len(part["pages"]) <= len(one.pages))
     return [one.warning for one in no_longer if one.warning]
 
 
 def serialize_matches(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
-    """By the sheets' numbers."""
+    """Describe each match, by sheet number."""
     from chartsift.linkage.page_differences import differences
 
     changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MAX_COMPARED_PAGES]

@@ -31,7 +31,7 @@ from chartsift.errors import UserError
 
 @transaction.atomic
 def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPlan) -> Fax:
-    """The same request again changes nothing."""
+    """File a fax according to a plan. Repeating the request changes nothing."""
     from chartsift.apps.mailroom.duplicate_matching import rematch_after_filing  # It loads numpy.
 
     project_id = member.project_id
@@ -61,11 +61,13 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
     types = [document_types.get_type_option(form, question, key) if (key := p.get("type")) else None for p in parts]
 
     current = {sheet.page.document for sheet in sheets if not sheet.page.document.superseded_at}
-    turns = {by_number[turn["page"]].page_id: turn["quarters"] for turn in plan["turns"]}
-    kept = [_unchanged_document(piece, turns) for piece in pieces]
+    rotations = {by_number[turn["page"]].page_id: turn["quarters"] for turn in plan["turns"]}
+    kept = [_unchanged_document(piece, rotations) for piece in pieces]
     ended = [document.pk for document in current.difference(kept)]
-    made = iter(_regroup(member, sheets, plan, [p for p, k in zip(pieces, kept, strict=True) if not k], ended, turns))
-    documents = [document or next(made) for document in kept]
+    created = iter(
+        _regroup(member, sheets, plan, [p for p, k in zip(pieces, kept, strict=True) if not k], ended, rotations)
+    )
+    documents = [document or next(created) for document in kept]
 
     ids = [document.pk for document in documents]
     if question:
@@ -105,10 +107,10 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
 
 
 def _locked_documents(fax: Fax) -> list[int]:
-    """A page that is being read again waits, so a copy misses none of its readings."""
+    """Lock the documents against OCR reruns, so that their copies miss no reading."""
     ids = {pk for pair in fax.sheets.values_list("page__document", "match__page__document") for pk in pair if pk}
-    theirs = Document.objects.filter(pk__in=ids).order_by("pk")
-    return list(theirs.select_for_update(no_key=True).values_list("pk", flat=True))
+    documents = Document.objects.filter(pk__in=ids).order_by("pk")
+    return list(documents.select_for_update(no_key=True).values_list("pk", flat=True))
 
 
 def _pieces(
@@ -118,27 +120,29 @@ def _pieces(
     sheets: Mapping[int, Sheet],
     proposals: Sequence[dict[str, Any]],
 ) -> list[DocumentPart]:
-    parts, losses = plan["parts"], _unreadable_page_warnings(fax, plan, sheets)
+    parts, warnings = plan["parts"], _unreadable_page_warnings(fax, plan, sheets)
     wanted = {part.get("patient") for part in parts} | {sheet.names_id for sheet in sheets.values()}
     known = Patient.objects.filter(project=member.project_id, pk__in=[pk for pk in wanted if pk])
-    today: dict[int | None, int | None] = {None: None, **{patient.pk: surviving_id(patient) for patient in known}}
+    surviving: dict[int | None, int | None] = {None: None, **{patient.pk: surviving_id(patient) for patient in known}}
     pieces = []
     for part, proposal in zip(parts, proposals, strict=True):
         numbers, where = part["pages"], plans.format_pages(part["pages"])
         if "patient" not in part or not part.get("is_confirmed", True):
             raise UserError(f"Confirm the patient of {where}, or say that it has none.")
-        if part["patient"] not in today:
+        if part["patient"] not in surviving:
             raise UserError(f"The patient of {where} is not in this project.")
-        patient_id = today[part["patient"]]
-        strangers = [n for n in numbers if today[sheets[n].names_id] not in (None, patient_id)]
-        strangers += proposal.get("strangers", {}).get(str(patient_id), [])
-        if patient_id and strangers and not part.get("keeps_strangers"):
-            problem = f"Page {min(strangers)} seems to name another patient. Cut there, or say that it belongs."
+        patient_id = surviving[part["patient"]]
+        other_patient_pages = [n for n in numbers if surviving[sheets[n].names_id] not in (None, patient_id)]
+        other_patient_pages += proposal.get("strangers", {}).get(str(patient_id), [])
+        if patient_id and other_patient_pages and not part.get("keeps_strangers"):
+            problem = (
+                f"Page {min(other_patient_pages)} seems to name another patient. Split there, or say that it belongs."
+            )
             raise UserError(problem, fields={"keeps_strangers": problem})
         # The name of a fax's file may name another of its patients.
         title = fax.document.title if fax.document.patient_id == patient_id and patient_id else f"Fax {fax.pk}"
         day = dt.date.fromisoformat(written) if (written := part.get("date")) else None
-        not_read = [warning for number in numbers for warning in losses[number]]
+        not_read = [warning for number in numbers for warning in warnings[number]]
         pieces.append(
             DocumentPart([sheets[number].page for number in numbers], f"{title}, {where}", patient_id, day, not_read)
         )
@@ -146,7 +150,7 @@ def _pieces(
 
 
 def _unreadable_page_warnings(fax: Fax, plan: plans.FilingPlan, sheets: Mapping[int, Sheet]) -> dict[int, list[str]]:
-    """A warning for each unreadable page that is set aside, under the filed page that it may have belonged with."""
+    """Warnings about unreadable pages that are set aside, keyed by the filed page before each."""
     aside, found = {one["page"]: one["reason"] for one in plan["aside"]}, defaultdict(list)
     last = min(sheets.keys() - aside.keys(), default=0)
     for number, sheet in sheets.items():
@@ -157,12 +161,12 @@ def _unreadable_page_warnings(fax: Fax, plan: plans.FilingPlan, sheets: Mapping[
     return found
 
 
-def _unchanged_document(piece: DocumentPart, turns: Mapping[int, int]) -> Document | None:
-    """The filed document that the piece is already, but for what can be corrected in place."""
+def _unchanged_document(piece: DocumentPart, rotations: Mapping[int, int]) -> Document | None:
+    """The filed document that already has exactly these pages, if it can be corrected in place."""
     document = piece.whole
     if not document or document.superseded_at or document.mail != Document.Mail.FILED:
         return None
-    is_turned = any(page.pk in turns for page in piece.pages)
+    is_turned = any(page.pk in rotations for page in piece.pages)
     is_datable = document.clinical_date == piece.clinical_date or can_be_dated(document)
     return document if is_datable and not is_turned else None
 
@@ -173,16 +177,16 @@ def _regroup(
     plan: plans.FilingPlan,
     pieces: Sequence[DocumentPart],
     ended: list[int],
-    turns: Mapping[int, int],
+    rotations: Mapping[int, int],
 ) -> list[Document]:
     project_id = member.project_id
     Document.objects.filter(pk__in=ended).update(superseded_at=timezone.now())
     Document.objects.filter(pk__in=ended, mail=Document.Mail.WAITING).update(mail=Document.Mail.SORTED)
-    copies = copy_parts(member.project, pieces, turns)
+    copies = copy_parts(member.project, pieces, rotations)
     reasons = {one["page"]: one["reason"] for one in plan["aside"]}
     for sheet in sheets:
         if sheet.page_id in copies.pages:
-            sheet.turned = (sheet.turned + turns.get(sheet.page_id, 0)) % 4
+            sheet.turned = (sheet.turned + rotations.get(sheet.page_id, 0)) % 4
         sheet.page, sheet.aside = copies.pages.get(sheet.page_id, sheet.page), reasons.get(sheet.number, "")
     update_rows(Sheet, ("page_id", "aside", "turned"), sheets)
     if pieces:
@@ -194,7 +198,7 @@ def _regroup(
 
 
 def _replace(member: Member, replaced: Mapping[Document, Sequence[Document]]) -> None:
-    """The earlier documents become history, and their own fax has their pages set aside as replaced."""
+    """Supersede the earlier documents. Their own fax then shows their pages as replaced."""
     for document, earlier in replaced.items():
         if ids := [one.pk for one in earlier]:
             Document.objects.filter(pk__in=ids).update(superseded_at=timezone.now())
@@ -217,15 +221,15 @@ def _correct(member: Member, document: Document, piece: DocumentPart) -> None:
 
 
 def _page_labels_of(plan: plans.FilingPlan, sheets: Sequence[Sheet]) -> dict[int, str]:
-    """A page teaches nothing about cuts if it was moved, is unreadable, or is set aside for what it says."""
-    said = {
+    """Training labels for splitting. Moved and unreadable pages get none, nor those set aside for their content."""
+    labels = {
         one["page"]: one["reason"]
         for one in plan["aside"]
         if one["reason"] in (SetAsideReason.COVER, SetAsideReason.BLANK)
     }
     neighbours = set(pairwise(sorted(page for part in plan["parts"] for page in part["pages"])))
     for part in plan["parts"]:
-        said |= {pair[1]: page_labels.CONTINUES for pair in pairwise(part["pages"]) if pair in neighbours}
-        said[part["pages"][0]] = page_labels.STARTS
+        labels |= {pair[1]: page_labels.CONTINUES for pair in pairwise(part["pages"]) if pair in neighbours}
+        labels[part["pages"][0]] = page_labels.STARTS
     unread = {sheet.number for sheet in sheets if sheet.page.trouble == Page.Trouble.FAILED}
-    return {number: option for number, option in said.items() if number not in unread}
+    return {number: option for number, option in labels.items() if number not in unread}

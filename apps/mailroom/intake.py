@@ -1,4 +1,4 @@
-"""How scans come into the mail room, and how it keeps up with what happens to them elsewhere."""
+"""Turns incoming scans into faxes, and updates faxes when their documents change elsewhere."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,13 +37,13 @@ def after_ocr(project_id: int, document_ids: list[int], **_: Any) -> None:
 
 
 def after_change(document_ids: list[int], **_: Any) -> None:
-    """A draft that was begun before a document got another patient or date would put the old one back."""
+    """Discard drafts, which would otherwise restore the document's old patient or date."""
     changed = Sheet.objects.filter(page__document__in=document_ids, page__document__mail=Document.Mail.FILED)
     Fax.objects.filter(pk__in=changed.values("fax")).update(draft=None, version=F("version") + 1)
 
 
 def after_replacement(project_id: int, document_ids: list[int], is_regrouped: bool = False, **_: Any) -> None:
-    """An import has corrected or withdrawn them, or a later fax has replaced them."""
+    """Set pages aside when an import corrects or withdraws their document, or a later fax replaces it."""
     sheets = Sheet.objects.filter(page__document__in=document_ids, aside="")
     if is_regrouped or not (fax_ids := set(sheets.values_list("fax", flat=True))):
         return
@@ -57,7 +57,7 @@ def after_replacement(project_id: int, document_ids: list[int], is_regrouped: bo
 
 @transaction.atomic
 def open_as_fax(member: Member, document_ids: Sequence[int]) -> Fax:
-    """Put scans on one screen, to be split or joined. Each brings the rest of its fax, and follows the one before."""
+    """Combine scans into one fax, in order, to split or join them. Each brings the rest of its own fax."""
     member.require(Right.FILE)
     lock_project(member.project_id)
     found = Document.objects.visible_to(member).in_bulk(document_ids)
@@ -92,7 +92,7 @@ def _fax_containing(member: Member, document: Document) -> Fax:
     if not document.is_scan:
         raise UserError("Only a scan can be split or joined.")
     if document.state == Document.State.READING:
-        raise ConflictError("This document is still being read. Try again when it is ready.")
+        raise ConflictError("This document is still being processed. Try again when it is ready.")
     return _add_fax(document, Document.Mail.FILED, Fax.State.FILED)
 
 
@@ -100,12 +100,12 @@ def _join(member: Member, fax: Fax, others: list[Fax], documents: list[Document]
     faxes = [fax, *others]
     for one in faxes:
         leases.check_available(member, one)
-    theirs = Sheet.objects.filter(fax__in=faxes).select_related("page").defer("features")
-    sheets = sorted(theirs, key=lambda sheet: (faxes.index(Fax(pk=sheet.fax_id)), sheet.number))
-    places = {document.pk: place for place, document in enumerate(documents, 1)}
+    all_sheets = Sheet.objects.filter(fax__in=faxes).select_related("page").defer("features")
+    sheets = sorted(all_sheets, key=lambda sheet: (faxes.index(Fax(pk=sheet.fax_id)), sheet.number))
+    positions = {document.pk: place for place, document in enumerate(documents, 1)}
     first = next((n for n, sheet in enumerate(sheets) if sheet.page.document_id == documents[0].pk), 0)
-    before, after = {sheet.pk for sheet in sheets[:first]}, len(places) + 1
-    sheets.sort(key=lambda sheet: places.get(sheet.page.document_id, 0 if sheet.pk in before else after))
+    before, after = {sheet.pk for sheet in sheets[:first]}, len(positions) + 1
+    sheets.sort(key=lambda sheet: positions.get(sheet.page.document_id, 0 if sheet.pk in before else after))
     for number, sheet in enumerate(sheets, 1):
         sheet.fax_id, sheet.number = fax.pk, number
     update_rows(Sheet, ("fax_id", "number"), sheets)

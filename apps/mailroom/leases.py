@@ -1,4 +1,4 @@
-"""One clerk at a time has a fax. Their draft stays with it, for whoever has it next."""
+"""Leases a fax to one clerk at a time. The draft belongs to the fax, so the next clerk sees it."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -30,14 +30,14 @@ def locked(member: Member, fax_id: int) -> Fax:
 
 def check_available(member: Member, fax: Fax) -> None:
     if fax.state == Fax.State.READING:
-        raise ConflictError("This fax is still being read. Try again when it is ready.")
+        raise ConflictError("This fax is still being processed. Try again when it is ready.")
     if fax.held_by and fax.holder_id != member.user_id:
         raise ConflictError(f"{fax.held_by.username} has this fax open. Take another, or take it over.")
 
 
 @transaction.atomic
 def take_next(member: Member, *, skipping: Collection[int] = ()) -> Fax | None:
-    """The oldest that waits and that nobody else has."""
+    """Lease the oldest waiting fax that nobody else has open."""
     is_free = Q(expires_at__lte=timezone.now()) | Q(holder=member.user_id)
     waiting = faxes_of(member).filter(is_free, state=Fax.State.WAITING).exclude(pk__in=skipping)
     fax = waiting.order_by("received_at", "pk").select_for_update(no_key=True, skip_locked=True).first()
@@ -57,20 +57,20 @@ def take(member: Member, fax_id: int, *, take_over: bool = False) -> Fax:
 
 
 def _drop_outdated_proposals(fax: Fax) -> None:
-    """One that found no patient is made again if any has been added since, as often happens in the fax before."""
+    """Redo proposals that found no patient if patients have been added since, often from the previous fax."""
     unmatched = fax.proposals.filter(details__is_sure=False)
     if unmatched.exists() and (newest := Patient.objects.filter(project=fax.project_id).order_by("pk").last()):
         unmatched.filter(details__newest_patient__lt=newest.pk).delete()
 
 
 def release(member: Member, fax_id: int) -> None:
-    theirs = faxes_of(member).filter(pk=get_object_or_404(faxes_of(member), pk=fax_id).pk, holder=member.user_id)
-    theirs.update(expires_at=timezone.now())
+    leased = faxes_of(member).filter(pk=get_object_or_404(faxes_of(member), pk=fax_id).pk, holder=member.user_id)
+    leased.update(expires_at=timezone.now())
 
 
 @transaction.atomic
 def save_draft(member: Member, fax_id: int, *, version: int, plan: plans.FilingPlan) -> Fax:
-    """Keep unfinished work, renew the lease, and have proposals made for any new part."""
+    """Save a draft, renew the lease, and queue proposals for any new part."""
     fax = locked(member, fax_id)
     check_available(member, fax)
     fax.holder = member.user
@@ -82,7 +82,7 @@ def save_draft(member: Member, fax_id: int, *, version: int, plan: plans.FilingP
 
 @transaction.atomic
 def drop_draft(member: Member, fax_id: int) -> Fax:
-    """Start again: from how it is filed, or from fresh proposals."""
+    """Discard the draft. A waiting fax gets new proposals."""
     fax = locked(member, fax_id)
     check_available(member, fax)
     fax.draft, fax.version = None, fax.version + 1

@@ -29,7 +29,7 @@ class MailSettings(models.Model):
 
 
 class Fax(LeasedWork):
-    """Pages that a clerk sorts in one sitting. Its row is the lock on its sheets and its draft."""
+    """Pages that a clerk sorts and files together. Lock its row to change its sheets or its draft."""
 
     class State(models.TextChoices):
         READING = "reading"
@@ -39,17 +39,17 @@ class Fax(LeasedWork):
     STALE_MESSAGE = "This fax has changed since you opened it, in another tab or by someone else. Reload to see it."
 
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
-    document = models.ForeignKey(Document, models.CASCADE, related_name="+")  # as it came
+    document = models.ForeignKey(Document, models.CASCADE, related_name="+")  # as it arrived
     received_at = models.DateTimeField()
     state = models.CharField(max_length=10, choices=State.choices, default=State.READING)
-    signature = ArrayField(models.BigIntegerField(), default=list)
-    repeats = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    signature = ArrayField(models.BigIntegerField(), default=list)  # lookup keys for finding duplicates
+    repeats = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # an identical earlier fax
 
     holder = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
     filed_by = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
     filed_at = models.DateTimeField(null=True)
-    filing_hash = models.CharField(max_length=64, blank=True)  # of the request that filed it
-    is_warning_dismissed = models.BooleanField(db_default=False, default=False)  # about pages that it lacks
+    filing_hash = models.CharField(max_length=64, blank=True)  # of the request that filed it, to detect a retry
+    is_warning_dismissed = models.BooleanField(db_default=False, default=False)  # about missing pages
 
     class Meta:
         indexes = [
@@ -75,37 +75,37 @@ DUPLICATE_REASONS = (SetAsideReason.REPEAT, SetAsideReason.REPLACED)
 
 
 class Sheet(models.Model):
-    """One sheet of paper, through every copy of its page."""
+    """One page of a fax. Filing copies pages into new documents, and this row tracks the newest copy."""
 
     fax = models.ForeignKey(Fax, models.CASCADE, related_name="sheets")
     number = models.PositiveIntegerField()
-    arrived = models.ForeignKey(Page, models.CASCADE, related_name="+")
+    arrived = models.ForeignKey(Page, models.CASCADE, related_name="+")  # the original page
     page = models.OneToOneField(Page, models.CASCADE, related_name="sheet")  # the newest copy
     aside = models.CharField(max_length=10, choices=SetAsideReason.choices, blank=True)
-    turned = models.PositiveSmallIntegerField(default=0, db_default=0)  # quarters clockwise, since it arrived
+    turned = models.PositiveSmallIntegerField(default=0, db_default=0)  # clockwise quarter turns since it arrived
 
-    features = models.JSONField(null=True)  # what the model of cuts goes by; it holds a few of the page's words
-    guess = models.CharField(max_length=10, blank=True)  # one of `cuts.OPTIONS`
+    features = models.JSONField(null=True)  # the page classifier's input, which includes some words
+    guess = models.CharField(max_length=10, blank=True)  # the predicted key of `page_labels.OPTIONS`
     confidence = models.FloatField(null=True)
     reason = models.CharField(max_length=100, blank=True)
     turn_guess = models.PositiveSmallIntegerField(default=0, db_default=0)
-    names = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
+    names = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")  # the patient named on it
     match = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # this page in another fax
-    is_same = models.BooleanField(db_default=False, default=False)  # as its match, word for word
+    is_same = models.BooleanField(db_default=False, default=False)  # identical to `match`
 
 
 class DismissedUpload(models.Model):
-    """A file for the mail room that gave no fax, once someone has seen why."""
+    """An upload that produced no fax, and whose notice has been dismissed."""
 
     upload = models.OneToOneField(Upload, models.CASCADE, primary_key=True, related_name="+")
 
 
 class Proposal(models.Model):
-    """What the models make of a run of sheets. It is no document yet, so no suggestion can be about it."""
+    """The proposed patient, date and type of some pages. They are not yet a document, so have no `Suggestion`."""
 
     fax = models.ForeignKey(Fax, models.CASCADE, related_name="proposals")
     pages = ArrayField(models.PositiveIntegerField())
-    details = models.JSONField()  # see `proposals`
+    details = models.JSONField()  # see `proposals._PartProposer`
 
 
 class Delivery(models.Model):
@@ -135,7 +135,7 @@ class Delivery(models.Model):
     state = models.CharField(max_length=10, choices=State.choices, default=State.WAITING)
     error = models.TextField(blank=True)
     is_dismissed = models.BooleanField(db_default=False, default=False)  # it failed, and is not to be tried again
-    # Set together, once its files lie whole in `stage`. From then on they are only ever moved.
+    # Set together when its files are completely staged. After that they are only moved, never rewritten.
     folder = models.TextField(blank=True)
     stage = models.UUIDField(null=True)
     name = models.TextField(blank=True)

@@ -1,4 +1,4 @@
-"""What did not arrive as it should. It is shown in the mail room until a person dismisses it."""
+"""Notices about failed uploads and incomplete faxes, shown until someone dismisses them."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -20,7 +20,7 @@ RECENT = timedelta(days=7)
 
 
 def files_without_fax(member: Member) -> QuerySet[Upload]:
-    """Those that failed, and the member's own recent ones that went elsewhere, such as a table or a second copy."""
+    """Failed uploads, and the member's own recent ones that produced no fax, such as tables and duplicates."""
     member.require(Right.FILE)
     ended = Upload.objects.filter(project=member.project_id, is_mail=True).exclude(pk__in=Upload.objects.active())
     gave_fax = Document.objects.filter(upload=OuterRef("pk")).exclude(mail="")
@@ -34,7 +34,7 @@ def files_without_fax(member: Member) -> QuerySet[Upload]:
 
 
 def incomplete_faxes(member: Member) -> QuerySet[Fax]:
-    """Filed ones that lack something, unless a later fax has replaced the part."""
+    """Filed faxes with an unreadable page, unless a later fax has replaced that part."""
     follows_resent = Sheet.objects.filter(
         fax=OuterRef("fax"), number=OuterRef("number") - 1, aside=SetAsideReason.REPLACED
     )
@@ -51,7 +51,7 @@ def documents_with_warnings(fax: Fax) -> QuerySet[Document]:
 
 
 def warnings_of(fax: Fax) -> list[str]:
-    """What its documents are known to lack, and why any page could not be read."""
+    """Warnings about the fax's missing and unreadable pages."""
     found = list(dict.fromkeys(document.metadata[NOT_READ] for document in documents_with_warnings(fax)))
     failed = fax.sheets.filter(page__trouble=Page.Trouble.FAILED).order_by("number")
     if first := failed.values_list("number", "page__error").first():
@@ -62,7 +62,7 @@ def warnings_of(fax: Fax) -> list[str]:
 
 @transaction.atomic
 def clear_warnings(member: Member, fax_id: int) -> None:
-    """A person has made sure that a filed fax's documents lack nothing. A page that is unreadable stays marked."""
+    """Remove the missing-page warnings from a filed fax's documents. Unreadable pages stay marked."""
     lock_project(member.project_id)
     fax = leases.locked(member, fax_id)
     leases.check_available(member, fax)
@@ -78,7 +78,7 @@ def clear_warnings(member: Member, fax_id: int) -> None:
 
 @transaction.atomic
 def dismiss(member: Member, *, upload_ids: Collection[int], fax_ids: Collection[int]) -> None:
-    """Only the mail room's notice goes. The daily count and the filed documents keep theirs."""
+    """Dismiss notices. The daily count and the documents keep their own warnings."""
     uploads = list(files_without_fax(member).filter(pk__in=upload_ids).values_list("pk", flat=True))
     faxes = list(incomplete_faxes(member).filter(pk__in=fax_ids).values_list("pk", flat=True))
     DismissedUpload.objects.bulk_create([DismissedUpload(upload_id=pk) for pk in uploads], ignore_conflicts=True)

@@ -1,4 +1,4 @@
-"""The slow look through a fax that has been read: what its pages are like, and whether it has come before."""
+"""The job that runs after OCR: it extracts each page's features and looks for duplicates."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from django.db import transaction
 from chartsift.apps.documents.bulk_writes import update_rows
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.duplicate_matching import match_pages, texts_of
-from chartsift.apps.mailroom.models import Fax
+from chartsift.apps.mailroom.models import Fax, Sheet
 from chartsift.jobs.models import Job
 from chartsift.linkage import duplicate_pages
 from chartsift.linkage.splitting import boundary_features
@@ -16,24 +16,23 @@ from chartsift.linkage.splitting.page_features import FaxPageInput
 
 
 def analyse_pages(job: Job, fax: Fax) -> None:
-    theirs = fax.sheets.order_by("number")
-    rows = theirs.values_list("page__reading__text", "page__reading__words", "page__image").iterator(100)
-    ids = list(theirs.values_list("pk", flat=True))
+    in_order = fax.sheets.order_by("number")
+    rows = in_order.values_list("page__reading__text", "page__reading__words", "page__image").iterator(100)
+    ids = list(in_order.values_list("pk", flat=True))
     pages = (
         FaxPageInput(text or "", words or (), partial(stored_image, name) if name else None)
         for text, words, name in rows
     )
     sheets = [
-        FaxPageInput(pk=pk, features=found)
-        for pk, found in zip(ids, boundary_features.fax_features(pages), strict=True)
+        Sheet(pk=pk, features=found) for pk, found in zip(ids, boundary_features.fax_features(pages), strict=True)
     ]
     texts = texts_of(fax)
     fax.signature = duplicate_pages.lookup_keys(texts)
     with transaction.atomic():
         job.report()
         Fax.objects.filter(pk=fax.pk).update(signature=fax.signature)
-        update_rows(FaxPageInput, ("features",), sheets)
-    # After the commit, so that of two copies that are studied at once, at least one sees the other.
+        update_rows(Sheet, ("features",), sheets)
+    # Match after the commit, so that if two copies are analysed at once, at least one finds the other.
     matched = match_pages(fax)
     for other in Fax.objects.filter(pk__in=matched).exclude(state=Fax.State.FILED):
         match_pages(other)

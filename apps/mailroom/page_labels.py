@@ -1,4 +1,4 @@
-"""Where a clerk cuts a fax is kept as answers to a built-in question about its pages as they arrived."""
+"""Training labels for splitting faxes, stored as answers to a built-in question about the original pages."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,13 +11,13 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Level, Option, Question, Source, Status, Subject
 from chartsift.apps.mailroom.models import SetAsideReason, Sheet
 
-QUESTION = "mail:cut"  # No manager's key can have a colon.
+QUESTION = "mail:cut"  # Users' keys cannot contain a colon.
 STARTS, CONTINUES, COVER, BLANK = "starts", "continues", SetAsideReason.COVER.value, SetAsideReason.BLANK.value
 OPTIONS = {STARTS: "Starts a document", CONTINUES: "Continues a document", COVER: "Cover sheet", BLANK: "Blank"}
 
 
 def clerk_source(member: Member) -> Source:
-    """A source apart from the person's own, so that they can still be given the same subject to label."""
+    """A source separate from the user's own, so that they can still be assigned the same subject."""
     return Source.named(member.project_id, Source.Type.PERSON, f"{member.user.username} (mail room)")
 
 
@@ -30,10 +30,10 @@ def option_keys(project_id: int) -> dict[int, str]:
     return dict(Option.objects.filter(question__project=project_id, question__key=QUESTION).values_list("pk", "key"))
 
 
-def record_page_labels(member: Member, sheets: Sequence[Sheet], said: Mapping[int, str]) -> None:
-    """`said` has an option's key for each sheet's number that teaches something. Call it under the filing lock.
+def record_page_labels(member: Member, sheets: Sequence[Sheet], labels: Mapping[int, str]) -> None:
+    """Save `labels`, which maps sheet numbers to keys of `OPTIONS`. Call it under the filing lock.
 
-    Only superseded pages are asked about, so no queue, count or search meets these subjects.
+    Only superseded pages get labels, so these subjects appear in no queue, count or search.
     """
     history = Sheet.objects.filter(fax=sheets[0].fax_id, arrived__document__superseded_at__isnull=False)
     documents = dict(history.values_list("arrived", "arrived__document"))
@@ -46,7 +46,7 @@ def record_page_labels(member: Member, sheets: Sequence[Sheet], said: Mapping[in
     clerk, model = clerk_source(member), Source.named(member.project_id, Source.Type.MODEL, f"{QUESTION}, learning")
     new, replaced = [], []
     for sheet in (sheet for sheet in sheets if sheet.arrived_id in subjects):
-        subject, key = subjects[sheet.arrived_id], said.get(sheet.number)
+        subject, key = subjects[sheet.arrived_id], labels.get(sheet.number)
         old = earlier.get(subject.pk)
         if (old and old.values[0]["option"]) == (key and options[key]):
             continue
@@ -82,5 +82,5 @@ def _subjects(project_id: int, documents: Mapping[int, int]) -> list[Subject]:
         ignore_conflicts=True,
         batch_size=2000,
     )
-    theirs = Subject.objects.filter(document__in=set(documents.values()), page__in=list(documents))
-    return facts.lock_subjects(theirs.values_list("pk", flat=True))
+    subjects = Subject.objects.filter(document__in=set(documents.values()), page__in=list(documents))
+    return facts.lock_subjects(subjects.values_list("pk", flat=True))

@@ -31,10 +31,11 @@ from chartsift.web.paging import newest_first, parse_int
 
 MAX_LISTED = 100
 FIELD_KEYS = [("patient", "Patient", "p"), ("date", "Date", "d"), ("type", "Type", "t"), ("replaces", "Copy", "e")]
-# Asked for at once, where the browser would find them one after another.
+# Preloaded, so that the browser does not discover them one import at a time.
 MODULES = [
-    f"js/mailroom/{name}.js"
-    for name in ("duplicates", "panel", "page_view", "picker", "plan", "api", "thumbnails", "formatting")
+    *(f"js/mailroom/{name}.js" for name in ("api", "duplicates", "formatting", "page_view", "panel", "picker")),
+    *(f"js/mailroom/{name}.js" for name in ("plan", "thumbnails")),
+    *(f"js/workbench/{name}.js" for name in ("api", "draft", "questions", "typeahead")),
 ]
 
 
@@ -53,10 +54,9 @@ def _render(request: HttpRequest, member: Member, template: str, **context: Any)
 
 
 def _with_page_counts(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[str, Any]]]:
-    """Each with counts of its sheets."""
     audit.record_shown(member, "faxes.listed", documents=[fax.document_id for fax in faxes])
-    tallies = Sheet.objects.filter(fax__in=faxes).values("fax")
-    tallies = tallies.annotate(
+    counts = Sheet.objects.filter(fax__in=faxes).values("fax")
+    counts = counts.annotate(
         all=Count("pk"),
         set_aside=Count("pk", filter=~Q(aside="")),
         failed=Count("pk", filter=Q(page__trouble=Page.Trouble.FAILED)),
@@ -64,7 +64,7 @@ def _with_page_counts(member: Member, faxes: list[Fax]) -> list[tuple[Fax, dict[
         poor=Count("pk", filter=Q(page__trouble=Page.Trouble.POOR)),
         like_fax=Min("match__fax", filter=Q(guess=page_labels.STARTS)),
     )
-    by_fax = {row["fax"]: dict(row) for row in tallies}
+    by_fax = {row["fax"]: dict(row) for row in counts}
     return [(fax, by_fax.get(fax.pk, {})) for fax in faxes]
 
 
@@ -126,7 +126,7 @@ def set_aside(request: HttpRequest, member: Member) -> HttpResponse:
 def take_next(request: HttpRequest, member: Member) -> HttpResponse:
     if fax := leases.take_next(member):
         return redirect("fax", member.project.slug, fax.pk)
-    messages.info(request, "No fax is ready that someone else does not have open.")
+    messages.info(request, "No faxes are ready, or someone else has them open.")
     return redirect("mail", member.project.slug)
 
 
@@ -190,8 +190,8 @@ def _act_on_deliveries(request: HttpRequest, member: Member) -> None:
             backlog.send_unsent(member)
         case "dismiss":
             deliveries.dismiss(member, delivery_id)
-        case "arrived" | "did_not_arrive" as verdict:
-            deliveries.confirm_delivery(member, delivery_id, has_arrived=verdict == "arrived")
+        case "arrived" | "did_not_arrive" as action:
+            deliveries.confirm_delivery(member, delivery_id, has_arrived=action == "arrived")
         case _:
             deliveries.retry(member, delivery_id)
 
@@ -203,9 +203,9 @@ class MailSettingsForm(EditForm):
         help_text="Tables, messages and whatever is sent from a patient's chart never do.",
     )
     type_question = forms.ChoiceField(
-        label="The question that gives a document's type",
+        label="Document type question",
         required=False,
-        help_text="The clerk's choice is an answer to it, and teaches its model.",
+        help_text="The type that a clerk chooses answers this question, and trains its model.",
     )
     folder = forms.ChoiceField(
         label="Outbound folder",
@@ -226,7 +226,7 @@ def settings(request: HttpRequest, member: Member) -> HttpResponse:
     form = MailSettingsForm(posted(request), initial=vars(chosen))
     questions = {question.key: question.name for question in type_questions(form_of(member.project_id))}
     if chosen.type_question:
-        # Or saving before the question is added would choose None.
+        # Otherwise, saving the form before the question exists would reset it to None.
         questions.setdefault(chosen.type_question, f"“{chosen.type_question}”, once there is such a question")
     folders = {folder: f"{folder}/{member.project.slug}" for folder in (*allowed_folders(), chosen.folder) if folder}
     for name, choices in {
@@ -241,4 +241,4 @@ def settings(request: HttpRequest, member: Member) -> HttpResponse:
             if form.cleaned_data["folder"] and not chosen.folder and backlog.unsent(member).exists():
                 return redirect(f"{reverse('outbound', args=[member.project.slug])}?unsent")
             return redirect(request.path)
-    return render(request, "mailroom/settings.html", {"form": form})
+    return render(request, "accounts/settings.html", {"form": form})

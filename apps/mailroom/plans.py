@@ -1,4 +1,4 @@
-"""How a fax is to be filed. A draft and a filing have the same shape, and name sheets by their numbers."""
+"""Filing plans. A draft and a filing have the same shape, and refer to sheets by number."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ MAX_NAMED = 6
 
 
 class PlanPart(TypedDict):
-    """What a person has not decided is left out, so a model's value never stands here."""
+    """One document to be filed. It has only the clerk's decisions, never a model's proposals."""
 
     pages: list[int]
     patient: NotRequired[int | None]
@@ -43,7 +43,7 @@ class FilingPlan(TypedDict):
 
 
 def sheets_of(fax: Fax) -> list[Sheet]:
-    """In order, each with its page and that page's document."""
+    """The fax's sheets in order, with their pages and documents loaded."""
     sheets = list(fax.sheets.select_related("page").defer("features").order_by("number"))
     documents = Document.objects.in_bulk({sheet.page.document_id for sheet in sheets})
     for sheet in sheets:
@@ -52,8 +52,8 @@ def sheets_of(fax: Fax) -> list[Sheet]:
 
 
 def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> FilingPlan:
-    """The draft, or else what is filed as it stands, with the proposed cuts and turns for the rest."""
-    # An erasure may have taken pages from under the draft.
+    """The draft if there is one. Otherwise the current filing, with proposed splits and rotations for the rest."""
+    # An erasure may have deleted pages that the draft refers to.
     if fax.draft and sorted(_all_pages(fax.draft)) == [sheet.number for sheet in sheets]:
         return fax.draft
     filed = {sheet.page.document_id for sheet in sheets if sheet.page.document.mail == Document.Mail.FILED}
@@ -78,7 +78,7 @@ def plan_of(fax: Fax, sheets: Sequence[Sheet]) -> FilingPlan:
 
 
 def validate_plan(plan: FilingPlan, sheets: Sequence[Sheet]) -> None:
-    """Every page lies in exactly one part, or is set aside."""
+    """Check that every page is in exactly one part, or is set aside."""
     numbers, placed = {sheet.number for sheet in sheets}, Counter(_all_pages(plan))
     turned = Counter(turn["page"] for turn in plan["turns"])
     faults = {
@@ -107,7 +107,7 @@ def format_pages(numbers: Sequence[int]) -> str:
 
 
 def _in_filed_order(sheets: Sequence[Sheet]) -> list[Sheet]:
-    """Each document's pages together, as it has them. A page that is set aside keeps its place."""
+    """Order sheets as their documents have them. A page that is set aside keeps its position."""
     kept = [sheet for sheet in sheets if not sheet.aside]
     starts = {sheet.page.document_id: sheet.number for sheet in reversed(kept)}
     ordered = iter(sorted(kept, key=lambda sheet: (starts[sheet.page.document_id], sheet.page.number)))

@@ -1,4 +1,4 @@
-"""A fax as a clerk is shown it."""
+"""Builds the API's responses about a fax, and audits what they show."""
 
 from collections.abc import Collection, Sequence
 from datetime import date
@@ -20,7 +20,7 @@ from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
 
 MIN_TYPE_CONFIDENCE, MIN_TYPE_MARGIN = 0.5, 0.1
-"""A type that is more likely wrong than right, or hardly ahead of the next, is offered but not filled in."""
+"""A type below this confidence, or this close to the next, is offered but not filled in."""
 MAX_PATIENTS, MIN_SEARCH_LENGTH = 8, 2
 
 
@@ -52,7 +52,7 @@ def present_fax(member: Member, fax: Fax) -> dict[str, Any]:
     proposed = _proposals(member, fax, list(fax.proposals.order_by("pk")), named)
     matches = duplicates.matches_of(sheets)
     described = duplicates.serialize_matches(matches)
-    documents += sorted({match.page.document_id for match in matches.values()})  # Their differences quote them.
+    documents += sorted({match.page.document_id for match in matches.values()})  # The differences quote them.
     audit.record(member, "fax.viewed", fax, documents=documents, patients=[one["id"] for one in proposed["patients"]])
     return {
         **summary(fax),
@@ -79,7 +79,7 @@ def filed(fax: Fax) -> dict[str, Any]:
 
 
 def find_patients(member: Member, fax: Fax, typed: str) -> list[dict[str, Any]]:
-    """A clerk looks a patient up for a fax, and cannot list them all."""
+    """Search for patients. A clerk cannot list them all."""
     if len(typed.strip()) < MIN_SEARCH_LENGTH:
         return []
     found = _patient_rows(patients.best_matches(member, typed)[:MAX_PATIENTS])
@@ -89,7 +89,7 @@ def find_patients(member: Member, fax: Fax, typed: str) -> list[dict[str, Any]]:
 
 
 def possible_dates(member: Member, typed: str) -> list[date]:
-    """Both, where the project has not said whether the day comes first."""
+    """The dates that the text may mean: two, if it is ambiguous and the project has no date order."""
     day_first, found = ReadingSettings.of(member.project_id).day_first, []
     for order in (True, False) if day_first is None else (day_first,):
         try:
@@ -145,9 +145,11 @@ def _proposals(member: Member, fax: Fax, proposals: Sequence[Proposal], more: Co
 
 
 def _proposal(proposal: Proposal, known: set[int], offered: dict[int, str]) -> dict[str, Any]:
-    """Less any patient who has since been erased, and any type that has been retired."""
+    """Serialize a proposal, without erased patients and retired types."""
     found = proposal.details
-    types = [{"key": offered[pk], "confidence": chance} for pk, chance in found.get("types", ()) if pk in offered]
+    types = [
+        {"key": offered[pk], "confidence": confidence} for pk, confidence in found.get("types", ()) if pk in offered
+    ]
     best, second, *_ = *(one["confidence"] for one in types), 0, 0
     first = found["patients"][0]["id"] if found["is_sure"] else None
     plain = ("patient_reason", "strangers", "date", "date_is_unclear", "dates", "date_reason", "date_evidence")

@@ -1,4 +1,4 @@
-"""The models that the `learn` worker keeps warm for a project's mail room. Each checks that it is up to date."""
+"""The mail room's models, cached in the `learn` worker and refreshed when their data changes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -35,13 +35,13 @@ _PATIENTS = """
 
 def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
     """Give each sheet its guess, confidence and reason."""
-    taught = page_labels.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
-    starts, covers, blanks = _page_classifiers(project_id, *taught.values())
+    labelled = page_labels.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
+    starts, covers, blanks = _page_classifiers(project_id, *labelled.values())
     items = [PageItem(str(sheet.pk), "", features=sheet.features or {}) for sheet in sheets]
     for sheet, item, start, cover in zip(sheets, items, starts.predict(items), covers.predict(items), strict=True):
         sheet.reason = ""
         if sheet.page.trouble == Page.Trouble.FAILED:
-            # Nothing is known of it, so it stays with the pages before, whose document then says that it lacks one.
+            # An unreadable page stays with the previous document, which then shows a warning.
             sheet.guess, sheet.confidence = page_labels.CONTINUES, None
         elif item.features.get("blank") or blanks.include(item.features):
             sheet.guess, sheet.confidence = page_labels.BLANK, None
@@ -58,11 +58,11 @@ def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageClass
     newest = (
         page_labels.current_answers(project_id).order_by("-pk").values_list("subject__page", "values")[:MOST_LESSONS]
     )
-    said = {page_id: keys[values[0]["option"]] for page_id, values in newest}
-    taught = Sheet.objects.filter(arrived__in=list(said), features__isnull=False).order_by("pk")
+    labels = {page_id: keys[values[0]["option"]] for page_id, values in newest}
+    labelled = Sheet.objects.filter(arrived__in=list(labels), features__isnull=False).order_by("pk")
     lessons = [
-        (PageItem(str(page_id), "", str(fax_id), features=found or {}), said[page_id])
-        for page_id, fax_id, found in taught.values_list("arrived", "fax", "features")
+        (PageItem(str(page_id), "", str(fax_id), features=found or {}), labels[page_id])
+        for page_id, fax_id, found in labelled.values_list("arrived", "fax", "features")
     ]
     starts, covers = PageClassifier(STARTS), PageClassifier(COVER)
     for learner, wanted in ((starts, (page_labels.STARTS, page_labels.COVER)), (covers, (page_labels.COVER,))):
@@ -83,14 +83,14 @@ def _cached_index(project_id: int) -> _CachedIndex:
 
 
 def patient_index_of(project_id: int) -> PatientLookup:
-    """New patients are added to it. Any other change builds it anew."""
+    """The cached patient index. New patients are added to it, and any other change rebuilds it."""
     known = _cached_index(project_id)
     with connection.cursor() as cursor:
         cursor.execute(_PATIENTS, [known.last_id, project_id])
-        of_the_known, checksum, last_id = cursor.fetchone()
+        known_checksum, checksum, last_id = cursor.fetchone()
     if checksum != known.checksum:
         is_merged = Patient.objects.filter(project=project_id, pk__gt=known.last_id).exclude(merged_into=None).exists()
-        if known.last_id and of_the_known == known.checksum and not is_merged:
+        if known.last_id and known_checksum == known.checksum and not is_merged:
             known.register.update(_people(project_id, after=known.last_id))
         else:
             known.register = PatientLookup(_people(project_id, after=0))
@@ -100,16 +100,16 @@ def patient_index_of(project_id: int) -> PatientLookup:
 
 def _people(project_id: int, after: int) -> Iterator[IndexedPatient]:
     patients = Patient.objects.filter(project=project_id)
-    became = dict(patients.exclude(merged_into=None).values_list("pk", "merged_into"))
+    merged_into = dict(patients.exclude(merged_into=None).values_list("pk", "merged_into"))
     rows = patients.filter(pk__gt=after).values_list("pk", "record_number", "name", "birth_date")
     for pk, record_number, name, born in rows:
-        while pk in became:
-            pk = became[pk]
+        while pk in merged_into:
+            pk = merged_into[pk]
         yield IndexedPatient(pk, record_number, name, born)
 
 
 class TypeProposer:
-    """The model that suggests the type question's value everywhere else, asked about pages that are no subject yet."""
+    """Proposes a type with the type question's own model, for pages that are not yet a subject."""
 
     def __init__(self, project_id: int) -> None:
         question = type_question(project_id, form_of(project_id))
@@ -120,13 +120,13 @@ class TypeProposer:
             raise Continue
 
     def propose(self, text: str, image: Callable[[], bytes] | None) -> dict[str, Any]:
-        """`type` is as an answer keeps the suggestion that was shown. `types` are the likeliest options."""
+        """Returns `type`, in the format of `Answer.suggestion_shown`, and `types`, the likeliest options."""
         if not self.online or not text.strip():
             return {}
         scope, version = self.online.scope, self.online.model.frozen
         if scope.section:
             text = text[slice(*section_span(text, scope.section, ReadingSettings.of(self.project_id).headings))]
-        # A deep or an outside version can speak only of subjects, for which its predictions are stored.
+        # Deep and external models only have stored predictions for existing subjects.
         version = version if version and version.is_default and version.layout == scope.layout else None
         with self.online.catching_errors():
             if learner := self.online.load(version) if version else self.online.learner:

@@ -1,4 +1,4 @@
-"""Proposes a fax's cuts, and a patient, a date and a type for each part, as it is cut at the moment."""
+"""Proposes where to split a fax, and a patient, date and type for each part of its current plan."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,14 +24,14 @@ from chartsift.linkage.service_date import DateProposal, find_service_date
 from chartsift.linkage.service_date_learning import learn_captions
 
 PARTS_PROPOSED_FIRST = 25
-"""A fax is handed out once so many of its parts have proposals. The rest follow while the clerk works."""
+"""A fax becomes available once this many parts have proposals. The rest follow while the clerk works."""
 SLICE_SECONDS = 0.5
 MIN_DATE_OCR_CONFIDENCE = 0.8
-"""OCR's confidence in each word of a date that one key may confirm."""
+"""A date is filled in only if OCR is at least this confident of each of its words."""
 
 
 def propose_splits(job: Job, fax: Fax) -> None:
-    """What a clerk has been shown stays as it is."""
+    """Propose splits and rotations, unless a clerk has already opened the fax."""
     if _is_unopened(fax):
         proposer, sheets = _PartProposer(fax), plans.sheets_of(fax)
         cues = dict(fax.sheets.values_list("pk", "features"))
@@ -40,16 +40,16 @@ def propose_splits(job: Job, fax: Fax) -> None:
             sheet.features = cues.get(sheet.pk)
             sheet.turn_guess = turns.propose(sheet.features or {}) if sheet.page.image else 0
         classify_pages(fax.project_id, sheets)
-        proposer.cut_between_patients(sheets)
+        proposer.split_between_patients(sheets)
         by_number = {sheet.number: sheet for sheet in sheets}
         parts = plans.plan_of(fax, sheets)["parts"][:PARTS_PROPOSED_FIRST]
         proposals = [proposer.propose([by_number[number] for number in part["pages"]], part) for part in parts]
         with transaction.atomic():
             job.report()
-            today = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
-            if today and today.version != fax.version:
+            current = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
+            if current and current.version != fax.version:
                 raise Continue
-            if today and _is_unopened(today):
+            if current and _is_unopened(current):
                 update_rows(Sheet, ("guess", "confidence", "reason", "turn_guess", "names_id"), sheets)
                 fax.proposals.all().delete()
                 Proposal.objects.bulk_create(proposals)
@@ -58,7 +58,7 @@ def propose_splits(job: Job, fax: Fax) -> None:
 
 
 def propose_details(job: Job, fax: Fax) -> None:
-    """For the parts that lack a proposal, or whose pages have not been checked against the clerk's patient."""
+    """Make proposals for the parts that have none, or that have not been checked against the chosen patient."""
     if fax.state == Fax.State.READING or (fax.state == Fax.State.FILED and not fax.held_by):
         return
     sheets = {sheet.number: sheet for sheet in plans.sheets_of(fax)}
@@ -67,18 +67,18 @@ def propose_details(job: Job, fax: Fax) -> None:
     outdated = [(part, old) for part in parts if not _is_up_to_date(old := known.get(tuple(part["pages"])), part)]
     if not outdated:
         return
-    proposer, turn = _PartProposer(fax), TimeSlice(SLICE_SECONDS)
+    proposer, time_slice = _PartProposer(fax), TimeSlice(SLICE_SECONDS)
     made, replaced = [], []
     for part, old in outdated:
         made.append(proposer.propose([sheets[number] for number in part["pages"]], part, old))
         replaced += [old.pk] if old else []
-        if turn.is_over:
+        if time_slice.is_over:
             break
     with transaction.atomic():
         job.report()
-        today = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
+        current = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
         # Joining two faxes gives their sheets other numbers.
-        if today and dict(fax.sheets.values_list("number", "pk")) == {n: sheet.pk for n, sheet in sheets.items()}:
+        if current and dict(fax.sheets.values_list("number", "pk")) == {n: sheet.pk for n, sheet in sheets.items()}:
             update_rows(Sheet, ("names_id",), [sheets[number] for proposal in made for number in proposal.pages])
             Proposal.objects.filter(pk__in=replaced).delete()
             Proposal.objects.bulk_create(made)
@@ -99,15 +99,17 @@ def _texts(sheets: Sequence[Sheet]) -> list[str]:
     return [read.get(sheet.page.reading_id or 0, "") for sheet in sheets]
 
 
-def _unsure_if_poor_ocr(when: DateProposal, sheets: Sequence[Sheet]) -> DateProposal:
-    """One misread digit gives another possible day, so such a date is offered, and not filled in."""
-    if not (when.date and when.evidence):
-        return when
-    page, start, end = when.evidence
+def _unsure_if_poor_ocr(date_proposal: DateProposal, sheets: Sequence[Sheet]) -> DateProposal:
+    """One misread digit can give another valid date, so a poorly read date is offered but not filled in."""
+    if not (date_proposal.date and date_proposal.evidence):
+        return date_proposal
+    page, start, end = date_proposal.evidence
     words = Reading.objects.filter(pk=sheets[page].page.reading_id or 0).values_list("words", flat=True).first() or ()
     if all(word[-1] >= MIN_DATE_OCR_CONFIDENCE for word in words if word[0] < end and word[1] > start):
-        return when
-    return replace(when, date=None, reason="The date is hard to read", others=(when.date, *when.others))
+        return date_proposal
+    return replace(
+        date_proposal, date=None, reason="The date is hard to read", others=(date_proposal.date, *date_proposal.others)
+    )
 
 
 class _PartProposer:
@@ -119,8 +121,8 @@ class _PartProposer:
         )
         self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, learn_captions(latest)
 
-    def cut_between_patients(self, sheets: Sequence[Sheet]) -> None:
-        """However alike two pages are, they are not one document if they name two patients who are on file."""
+    def split_between_patients(self, sheets: Sequence[Sheet]) -> None:
+        """Start a new document wherever the named patient changes, however similar the pages are."""
         last = None
         for sheet, text in zip(sheets, _texts(sheets), strict=True):
             named = best_match([text], self.taught)
@@ -152,28 +154,30 @@ class _PartProposer:
             why = {"agrees": list(match.agrees), "evidence": evidence, "learned": match.learned}
             return {"id": match.id, "confidence": confidence, **why}
 
-        who = find_patient(texts, self.taught)
+        patient_match = find_patient(texts, self.taught)
         for sheet, text in zip(sheets, texts, strict=True):
-            named = who.chosen if len(sheets) == 1 else best_match([text], self.taught)
+            named = patient_match.chosen if len(sheets) == 1 else best_match([text], self.taught)
             sheet.names_id = named.id if named else None
-        born = Patient.objects.filter(pk=who.chosen.id if who.chosen else 0).values_list("birth_date", flat=True)
+        born = Patient.objects.filter(pk=patient_match.chosen.id if patient_match.chosen else 0).values_list(
+            "birth_date", flat=True
+        )
         received = timezone.localdate(self.fax.received_at)
-        when = find_service_date(
+        date_proposal = find_service_date(
             texts, received=received, day_first=self.day_first, birth_date=born.first(), learned=self.captions
         )
-        when = _unsure_if_poor_ocr(when, sheets)
+        date_proposal = _unsure_if_poor_ocr(date_proposal, sheets)
         image = next((sheet.page.image.name for sheet in sheets if sheet.page.image), None)
         return {
-            "is_sure": bool(who.chosen),
-            "patients": [described(match) for match in filter(None, (who.chosen, *who.runners_up))],
+            "is_sure": bool(patient_match.chosen),
+            "patients": [described(match) for match in filter(None, (patient_match.chosen, *patient_match.runners_up))],
             "newest_patient": self.newest_patient,
-            "patient_reason": who.reason,
+            "patient_reason": patient_match.reason,
             "names": [sheet.names_id for sheet in sheets],
             "strangers": {},
-            "date": when.date.isoformat() if when.date else None,
-            "date_is_unclear": bool(when.choices),
-            "dates": [day.isoformat() for day in dict.fromkeys((*when.choices, *when.others))],
-            "date_reason": when.reason,
-            "date_evidence": [place(*when.evidence)] if when.evidence else [],
+            "date": date_proposal.date.isoformat() if date_proposal.date else None,
+            "date_is_unclear": bool(date_proposal.choices),
+            "dates": [day.isoformat() for day in dict.fromkeys((*date_proposal.choices, *date_proposal.others))],
+            "date_reason": date_proposal.reason,
+            "date_evidence": [place(*date_proposal.evidence)] if date_proposal.evidence else [],
             **self.types.propose(PAGE_BREAK.join(texts), partial(stored_image, image) if image else None),
         }

@@ -1,4 +1,4 @@
-"""When the mail room's workers work. The jobs of one fax run one after another."""
+"""Queues the mail room's jobs. The jobs of one fax run one at a time."""
 
 from chartsift.apps.mailroom.models import Fax
 from chartsift.jobs.queue import Priority, enqueue
@@ -12,7 +12,7 @@ def enqueue_for_fax(kind: str, fax: Fax, priority: int = Priority.HIGH) -> None:
 
 
 def after_filing(project_id: int) -> None:
-    """The next few faxes gain from what was just taught, and from any patient who was just added."""
+    """Refresh the next few faxes' proposals with the new training example and any new patient."""
     unopened = Fax.objects.filter(project=project_id, state=Fax.State.WAITING, holder=None)
     for fax in unopened.order_by("received_at", "pk").only("project")[:REFRESHED_FAXES]:
         enqueue_for_fax(SPLIT, fax, Priority.NORMAL)

@@ -33,7 +33,7 @@ class FaxPartSerializer(serializers.Serializer[Any]):
     date = _IsoDateField(required=False, allow_null=True)
     type = serializers.CharField(required=False, allow_null=True, max_length=200, help_text="One of the fax's `types`.")
     is_confirmed = serializers.BooleanField(required=False, help_text="A part with false cannot be filed.")
-    keeps_strangers = serializers.BooleanField(required=False, help_text="Though a page seems to name someone else.")
+    keeps_strangers = serializers.BooleanField(required=False, help_text="File it even if a page names someone else.")
     replaces = _numbers(
         "Documents from the fax's `replaceable`. Left out, those that this part repeats word for word and completes.",
         required=False,
@@ -51,7 +51,7 @@ class FaxRotationSerializer(serializers.Serializer[Any]):
 
 
 class FaxPlanSerializer(serializers.Serializer[Any]):
-    """Every sheet lies in exactly one part, or is set aside."""
+    """Every sheet is in exactly one part, or is set aside."""
 
     parts = serializers.ListField(child=FaxPartSerializer(), max_length=MAX_PAGES)
     aside = serializers.ListField(child=FaxAsideSerializer(), max_length=MAX_PAGES, default=list)
@@ -70,7 +70,7 @@ class PlannedFaxSerializer(FaxVersionSerializer):
 class FaxSummarySerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     title = serializers.CharField()
-    document = serializers.IntegerField(help_text="The fax as it came.")
+    document = serializers.IntegerField(help_text="The fax as it arrived.")
     received_at = serializers.DateTimeField()
     state = serializers.ChoiceField(Fax.State.choices)
     held_by = serializers.CharField(allow_null=True)
@@ -99,7 +99,7 @@ class PageMatchSerializer(serializers.Serializer[Any]):
 class ReplaceableSerializer(serializers.Serializer[Any]):
     document = serializers.IntegerField()
     patient = serializers.IntegerField(allow_null=True)
-    pages = _numbers("The sheets of this fax that are its pages again.")
+    pages = _numbers("The sheets of this fax that repeat its pages.")
     is_same = serializers.BooleanField()
     is_damaged = serializers.BooleanField(help_text="It has an unreadable page, and this fax has a page in its place.")
 
@@ -152,7 +152,7 @@ class LikelyTypeSerializer(serializers.Serializer[Any]):
 
 
 class FaxProposalSerializer(serializers.Serializer[Any]):
-    """What the models make of a part with exactly these pages. A later one for the same pages takes its place."""
+    """The proposal for a part with exactly these pages. A later one for the same pages replaces it."""
 
     id = serializers.IntegerField()
     pages = _numbers()
@@ -185,8 +185,8 @@ class FaxTypeSerializer(serializers.Serializer[Any]):
 class FaxSerializer(FaxSummarySerializer, FaxVersionSerializer, FaxProposalsSerializer):
     has_draft = serializers.BooleanField()
     sheets = FaxSheetSerializer(many=True)
-    replaceable = ReplaceableSerializer(many=True, help_text="Filed documents whose pages have all come again.")
-    plan = FaxPlanSerializer(help_text="The draft, or else how it is filed, or else the proposed cuts.")
+    replaceable = ReplaceableSerializer(many=True, help_text="Filed documents whose pages have all been resent.")
+    plan = FaxPlanSerializer(help_text="The draft, or else how it is filed, or else the proposed splits.")
     types = FaxTypeSerializer(many=True)
 
 
@@ -205,7 +205,7 @@ class SplitOrJoinSerializer(serializers.Serializer[Any]):
 
 
 class NextFaxSerializer(serializers.Serializer[Any]):
-    skipping = _numbers("Faxes to pass over.", default=list, max_length=1000)
+    skipping = _numbers("Fax ids to skip.", default=list, max_length=1000)
 
 
 class TakeFaxSerializer(serializers.Serializer[Any]):

@@ -1,4 +1,4 @@
-"""What enters a project's mail room, what its clerks are asked, and where filed documents go."""
+"""The mail room's settings: intake, the document type question, and the outbound folder."""
 
 import os
 
@@ -15,13 +15,13 @@ from chartsift.errors import UserError
 
 
 def allowed_folders() -> list[str]:
-    """The operator's list. A manager chooses among them, and can name no other place on the server."""
+    """The outbound folders that the operator allows. A manager cannot choose any other path."""
     listed = (folder.strip() for folder in os.environ.get("CHARTSIFT_OUTBOUND", "").split(os.pathsep))
     return [folder for folder in listed if folder.startswith("/")]
 
 
 def type_questions(form: Form) -> list[Question]:
-    """Those that a clerk can answer with one choice, whatever else is known."""
+    """The questions that can give a document's type: unconditional single choices."""
     choices = (question for question in form.asked(Level.DOCUMENT) if question.kind == Kind.CHOICE)
     return [q for q in choices if not (q.takes_many or q.group or q.depends_on_id or q.stems)]
 

@@ -9,8 +9,8 @@ from chartsift.jobs.kinds import job_kind
 from chartsift.jobs.models import Job
 
 JOBS = {
-    schedule.ANALYSE: ("read", "Looking through a fax", "page_analysis:analyse_pages"),
-    schedule.SPLIT: ("learn", "Proposing a fax's cuts", "proposals:propose_splits"),
+    schedule.ANALYSE: ("read", "Analysing a fax", "page_analysis:analyse_pages"),
+    schedule.SPLIT: ("learn", "Proposing where to split a fax", "proposals:propose_splits"),
     schedule.PROPOSE: ("learn", "Proposing patients, dates and types", "proposals:propose_details"),
 }
 
@@ -21,7 +21,7 @@ def run_fax_job(job: Job) -> None:
 
 
 def release_without_proposals(job: Job) -> None:
-    """A clerk can sort a fax with no proposals, so it must not wait for them for ever."""
+    """If a job fails, make the fax available anyway. A clerk can file it without proposals."""
     Fax.objects.filter(pk=job.payload["fax"], state=Fax.State.READING).update(state=Fax.State.WAITING)
 
 
@@ -29,7 +29,7 @@ for name, (cluster, label, _) in JOBS.items():
     job_kind(
         name, cluster=cluster, label=label, on_failure=release_without_proposals, on_cancel=release_without_proposals
     )(run_fax_job)
-job_kind(schedule.CORRECT, cluster="read", label="Checking what the record system was told")(corrections.correct)
+job_kind(schedule.CORRECT, cluster="read", label="Sending corrections")(corrections.correct)
 
 
 @job_kind(

@@ -1,4 +1,4 @@
-"""Finds filed faxes, and pages that were set aside. The search index has only current documents, so this reads text."""
+"""Searches filed faxes and set-aside pages. It scans their text, since the index has only current documents."""
 
 import re
 from collections.abc import Sequence
@@ -16,18 +16,14 @@ from chartsift.apps.mailroom import leases
 from chartsift.apps.mailroom.models import Fax, SetAsideReason, Sheet
 from chartsift.apps.search.query.parser import parse
 from chartsift.apps.search.query.syntax import And, Braces, Node, Not, Or, QueryError, TextTerm, leaves
-from chartsift.text.folding import fold
+from chartsift.text.folding import accent_pattern, fold
+from chartsift.text.ocr_confusions import lookalikes
 from chartsift.web.paging import parse_int
 
 MAX_QUERY_LENGTH, MAX_WORDS, MAX_PAGES = 200, 8, 20
 CONTEXT = 70  # characters on either side of what was found
 _LINE_BREAK = r"(?:-\s*\n\s*)?"
-_MISREAD_AS = {"i": "l1", "l": "i1", "o": "0", "s": "5"}
-_PLAIN = {letter: fold(letter) for letter in map(chr, range(0xC0, 0x180)) if len(fold(letter)) == 1}
-_SPELLINGS = {
-    plain: f"[{plain}{_MISREAD_AS.get(plain, '')}{''.join(letter for letter in _PLAIN if _PLAIN[letter] == plain)}]"
-    for plain in ascii_lowercase
-}
+_LOOKALIKES = {letter: lookalikes(letter) for letter in ascii_lowercase}
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class FoundPage:
 
 
 def filed_faxes(member: Member, typed: str) -> QuerySet[Fax]:
-    """By number, file name, patient, or words that stand on one page, whether it is filed or set aside."""
+    """Find by fax number, file name, patient, or words on one page, whether filed or set aside."""
     faxes = leases.faxes_of(member).filter(state=Fax.State.FILED)
     if not typed:
         return faxes
@@ -51,14 +47,14 @@ def filed_faxes(member: Member, typed: str) -> QuerySet[Fax]:
 
 
 def set_aside_pages(member: Member, typed: str) -> list[FoundPage]:
-    """The newest that have the words, or that name a patient whom the words find."""
+    """The newest set-aside pages that contain the words, or that name a matching patient."""
     words = _typed_words(typed)
     return _with_snippets(member, _set_aside(member).filter(_text_filter(words) | _about_patient(member, typed)), words)
 
 
 def set_aside_pages_for_query(member: Member, query: str) -> list[FoundPage]:
-    """The newest whose text fits the words of a query. They have no facts, so its other conditions are ignored."""
-    # A page that was replaced or sent twice would be found beside every copy of it that is on file.
+    """The newest set-aside pages that match a query's words. They have no facts, so other conditions are ignored."""
+    # Leave out replaced and duplicate pages, whose filed copy is found anyway.
     has_copy = Q(aside=SetAsideReason.REPLACED) | Q(aside=SetAsideReason.REPEAT, is_same=True, match__aside="")
     pages = _set_aside(member).exclude(has_copy)
     with suppress(QueryError):
@@ -105,13 +101,14 @@ def _pattern(sought: TextTerm) -> str:
 
 
 def _word_pattern(word: str, *, is_exact: bool) -> str:
-    """Like the index, it forgives accents, plurals and OCR's look-alikes, except in a word with a digit."""
-    spellings, ending = {"*": r"\w*"}, ""
-    if not is_exact and not any(map(str.isdigit, word)):
-        word, spellings = "".join(_PLAIN.get(letter, letter) for letter in word.lower()), spellings | _SPELLINGS
-        if len(word) > 3 and word.isascii() and word.isalpha():
-            word, ending = re.sub("(?:ies|es|s|y|e)$", "", word), f"(?:{_LINE_BREAK}(?:ies|es|s|y|e))?"
-    return _LINE_BREAK.join(spellings.get(letter, letter) for letter in word) + ending
+    """Like the index, it ignores accents, plurals and OCR confusions, except in a word with a digit."""
+    wildcard, ending = rf"{_LINE_BREAK}\w*{_LINE_BREAK}", ""
+    if is_exact or any(map(str.isdigit, word)):
+        return wildcard.join(_LINE_BREAK.join(part) for part in word.split("*"))
+    word = fold(word)
+    if len(word) > 3 and word.isascii() and word.isalpha():
+        word, ending = re.sub("(?:ies|es|s|y|e)$", "", word), f"(?:{_LINE_BREAK}(?:ies|es|s|y|e))?"
+    return wildcard.join(accent_pattern(part, gap=_LINE_BREAK, also=_LOOKALIKES) for part in word.split("*")) + ending
 
 
 def _with_snippets(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[FoundPage]:

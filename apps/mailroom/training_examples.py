@@ -1,4 +1,4 @@
-"""The filed documents that proposals learn from. Nothing more is stored, so a correction made anywhere teaches."""
+"""Training examples for proposals, read from filed documents each time, so that any correction applies."""
 
 from collections.abc import Collection
 
@@ -15,7 +15,7 @@ MAX_PER_PATIENT, MAX_PAGES = 20, 2000
 
 
 def latest_examples(fax: Fax) -> list[FilingExample]:
-    """Of the other faxes in its project."""
+    """Examples from the project's most recently filed faxes, other than this one."""
     return _lessons(_first_pages(fax).filter(fax__in=_latest_faxes(fax)))
 
 
@@ -26,9 +26,9 @@ def rotation_model(fax: Fax) -> RotationModel:
 
 
 def examples_of_patients(fax: Fax, patient_ids: Collection[int]) -> list[FilingExample]:
-    """However long ago they were filed."""
-    theirs = _first_pages(fax).filter(page__document__patient__in=list(patient_ids))
-    newest = theirs.annotate(place=Window(RowNumber(), partition_by="page__document__patient", order_by="-pk"))
+    """Each patient's most recent examples, however old."""
+    first_pages = _first_pages(fax).filter(page__document__patient__in=list(patient_ids))
+    newest = first_pages.annotate(place=Window(RowNumber(), partition_by="page__document__patient", order_by="-pk"))
     return _lessons(Sheet.objects.filter(pk__in=newest.filter(place__lte=MAX_PER_PATIENT).values("pk")))
 
 

@@ -93,7 +93,7 @@ def test_facts_follow_a_moved_document_and_come_back_with_it(project, patient, m
         assert (known_of(owner), known_of(former)) == ({"latest": [("one_person", "4")]}, {})
 
 
-def test_a_roll_up_does_not_give_away_a_blind_document(project, patient, manager):
+def test_a_patient_summary_does_not_reveal_a_blind_document(project, patient, manager):
     kind = add_question(project, "kind", "lab", "letter")
     roll_up(manager, "kind", "latest")
     add_suggestion(report(patient, 1, is_audit=True), kind, "lab")
@@ -107,7 +107,7 @@ def test_only_what_has_an_order_has_a_highest_value(project, manager):
         roll_up(manager, "kind", "highest")
 
 
-def test_a_dispute_stands_until_the_next_ruling_even_over_an_earlier_one(project, patient, manager, clinician):
+def test_a_dispute_stands_until_the_next_adjudication_even_over_an_earlier_one(project, patient, manager, clinician):
     add_question(project, "kind", "lab", "letter")
     document = report(patient)
     subject = answer(manager, document, kind="lab").subject
@@ -120,7 +120,9 @@ def test_a_dispute_stands_until_the_next_ruling_even_over_an_earlier_one(project
         assert (facts_of(document), subject_of(document).state) == ({"kind": ("adjudicated", [ruling])}, "complete")
 
 
-def test_a_ruling_on_an_audit_document_does_not_spare_it_a_blind_answer(project, patient, manager, annotator):
+def test_an_adjudication_on_an_evaluation_document_does_not_spare_it_a_blind_answer(
+    project, patient, manager, annotator
+):
     add_question(project, "kind", "lab", "letter")
     document = report(patient, is_audit=True)
     adjudicate(manager, subject_of(document).pk, entries=entries(kind="lab"))

@@ -60,7 +60,7 @@ def test_the_same_values_paired_otherwise_are_disputed(document, raters):
     assert subject_of(document).state == "disputed"
 
 
-def test_a_ruling_stays_paired_when_raters_reorder_their_rows(document, raters, reviewer):
+def test_an_adjudication_stays_paired_when_raters_reorder_their_rows(document, raters, reviewer):
     first = answer_next(raters[0], **form(KIDNEY, LIVER))
     answer_next(raters[1], **form(("liver", "resection"), KIDNEY))
     assert f1(reviewer, "procedure") == 0.5

@@ -1,4 +1,4 @@
-"""An annotator's morning, by keyboard."""
+"""An annotator works through the queue by keyboard."""
 
 from playwright.sync_api import expect
 
@@ -54,7 +54,7 @@ def test_an_annotator_works_through_the_queue(project, annotator, manager, visit
     expect(tab.get_by_role("heading", name="Nothing is left to label")).to_be_visible()
 
     return_to_annotator(manager, subject_of(documents["D"]).pk, username="annotator", note="This is a report.")
-    tab.get_by_role("link", name="Look over your answers").click()
+    tab.get_by_role("link", name="See your answers").click()
     assert accessibility_violations(tab) == []
     tab.get_by_role("link", name="D", exact=True).click()
     expect(wait_for_item(tab, "D").get_by_text("This is a report.")).to_be_visible()

@@ -1,4 +1,4 @@
-"""A clerk's morning, by keyboard."""
+"""A clerk files faxes by keyboard."""
 
 from datetime import date
 from urllib.parse import urljoin
@@ -80,7 +80,7 @@ def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_k
             tab.keyboard.press(key)
 
     def let_workers_propose():
-        expect(tab.locator("#saved")).to_contain_text("Draft")
+        expect(tab.locator("#saving")).to_contain_text("Draft")
         drain()
         expect(tab.get_by_text("Looking…")).to_have_count(0)
 
@@ -103,7 +103,7 @@ def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_k
     choose("d", "9 feb 2025", "9 Feb 2025")
     choose("t", "xr", "Xray")
     press("Enter")
-    expect(tab.locator("#saved")).to_have_text("Draft saved")
+    expect(tab.locator("#saving")).to_have_text("Draft saved")
 
     tab.reload()
     expect(tab.get_by_text("1 of 3 to confirm · 1 page set aside")).to_be_visible()
@@ -117,7 +117,7 @@ def test_a_clerk_corrects_everything_and_loses_nothing_to_a_reload_or_a_double_k
         press("Enter")
         tab.get_by_role("option", name=nothing).click()
     press("Enter", "f", "f")
-    expect(tab.get_by_role("heading", name="No fax waits")).to_be_visible()
+    expect(tab.get_by_role("heading", name="No faxes waiting")).to_be_visible()
     assert [row[:3] for row in filed_from(fax)] == [
         ("Avocet Alder", date(2025, 3, 4), 1),
         ("Dunlin Birch", date(2025, 2, 9), 1),
@@ -140,9 +140,9 @@ def test_a_doubtful_date_is_not_confirmed_by_the_key_that_confirms_the_rest(proj
 
     tab = visit(clerk, f"mail/{fax.pk}/")
     expect(tab.locator("#thumbnails .chip.warn")).to_have_text(
-        ["Check the date", "Before their birth", "Check the date"]
+        ["Check the date", "Before birth date", "Check the date"]
     )
-    for why, typed in (("hard to read", ""), ("Before their birth", "5 Mar 2025"), ("in the future", "6 Mar 2025")):
+    for why, typed in (("hard to read", ""), ("Before birth date", "5 Mar 2025"), ("in the future", "6 Mar 2025")):
         tab.keyboard.press("Enter")
         expect(tab.locator("#picker")).to_contain_text(why)
         tab.keyboard.type(typed) if typed else tab.keyboard.press("ArrowDown")
@@ -177,7 +177,7 @@ def test_a_changed_dose_is_shown_and_no_one_key_loses_it_even_on_a_phone(project
     tab.locator("#confirm").click()
     tab.keyboard.press("Shift+ArrowDown")
     expect(tab.locator("#extent")).to_have_text("Pages 4, 3")
-    expect(tab.locator("#saved")).to_have_text("Draft saved")
+    expect(tab.locator("#saving")).to_have_text("Draft saved")
     drain()
     tab.reload()
     expect(tab.locator("#patient-value")).to_contain_text("Linnet Cedar")

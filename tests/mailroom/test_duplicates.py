@@ -54,7 +54,7 @@ def test_a_copy_of_a_fax_that_was_set_aside_is_not_said_to_be_filed(project, cle
 
 
 @pytest.mark.parametrize("keeps_damaged_page", [True, False])
-def test_a_fax_that_broke_off_warns_until_it_is_sent_in_full_and_then_is_filed_once(
+def test_a_fax_that_was_cut_short_warns_until_it_is_sent_in_full_and_then_is_filed_once(
     project, manager, clerk, people, pages_as, tmp_path, monkeypatch, keeps_damaged_page
 ):
     monkeypatch.setenv("CHARTSIFT_OUTBOUND", str(tmp_path))
@@ -101,7 +101,7 @@ def test_an_unreadable_page_may_come_again_as_a_document_of_its_own(project, cle
     assert {(one, not one.metadata) for one in Document.objects.current()} == {(one, True) for one in documents}
 
 
-def test_a_third_copy_is_set_beside_the_one_that_is_on_file_now(project, clerk, people):
+def test_a_third_copy_is_compared_with_the_one_that_is_on_file_now(project, clerk, people):
     file(clerk, add_fax(project, report("ada", of=2), None), part([1, 2], people["ada"]))
     full, broken = add_fax(project, report("ada", of=2), SECOND_PAGE), add_fax(project, report("ada", of=2), None)
     file(clerk, full, part([1, 2], people["ada"]))

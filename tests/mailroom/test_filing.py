@@ -51,7 +51,7 @@ def test_a_plan_that_would_lose_or_misfile_a_page_is_refused(project, clerk, peo
     assert Document.objects.current().get() == fax.document
 
 
-def test_a_page_that_names_someone_else_needs_a_second_yes(project, clerk, people):
+def test_a_page_that_names_someone_else_needs_confirmation(project, clerk, people):
     unknown = "Patient: Wren Juniper\nMRN: 11223344\nDate of birth: 2 Feb 1940\nA note."
     fax = add_fax(project, report("ada"), report("bo"), unknown)
     together = part([1, 2, 3], people["ada"])
@@ -112,7 +112,7 @@ def test_an_old_draft_cannot_undo_a_move_made_elsewhere(project, clerk, clinicia
     assert shown(clerk, fax)["plan"]["parts"][0]["patient"] == people["bo"].pk
 
 
-def test_cuts_are_answers_that_teach_the_next_fax_and_reach_no_queue(project, clerk, annotator, reviewer, people):
+def test_splits_are_answers_that_train_the_model_and_reach_no_queue(project, clerk, annotator, reviewer, people):
     def daily_log(who):
         return report(who), *(f"INSULIN DIARY\nPage 1 of 1\nWeek {week} glucose readings" for week in (1, 2))
 
@@ -138,7 +138,7 @@ def test_cuts_are_answers_that_teach_the_next_fax_and_reach_no_queue(project, cl
     assert not reviewable(reviewer).filter(level="page").exists()
 
 
-def test_a_type_that_is_a_toss_up_is_offered_and_not_filled_in(project, clerk, people):
+def test_a_type_with_a_narrow_margin_is_offered_and_not_filled_in(project, clerk, people):
     [proposal] = shown(clerk, add_fax(project, "We enclose our cheque."))["proposals"]
     assert (proposal["type"], [one["confidence"] for one in proposal["types"]]) == (None, [0.5, 0.5])
 

@@ -131,7 +131,7 @@ def test_a_page_that_names_another_patient_on_file_starts_a_document_whatever_it
 
 def test_a_fax_can_be_filed_though_its_proposals_never_came(project, clerk, people):
     fax = add_fax(project, report("ada"), None, wait=False)
-    with pytest.raises(ConflictError, match="still being read"):
+    with pytest.raises(ConflictError, match="still being processed"):
         file(clerk, fax, part([1, 2], people["ada"]))
     jobs.cancel(Job.objects.filter(kind="mail.study"))
     [document] = file(clerk, fax, part([1, 2], people["ada"]))

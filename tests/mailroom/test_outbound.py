@@ -130,7 +130,9 @@ def test_a_failure_is_shown_and_tried_again(project, clerk, people, folder, page
     assert len(collect(folder)) == 2
 
 
-def test_a_lost_stage_is_neither_taken_for_sent_nor_sent_again_unasked(project, clerk, people, folder, monkeypatch):
+def test_a_lost_staging_folder_is_neither_taken_for_sent_nor_sent_again_unasked(
+    project, clerk, people, folder, monkeypatch
+):
     file(clerk, add_fax(project, "A page."), part([1], people["ada"]))
     kill_at(monkeypatch, Path, "rename", 1)
     shutil.rmtree(folder.parent / ".staging")
@@ -182,7 +184,9 @@ def test_a_reviewers_type_goes_as_a_correction_and_filing_again_does_not_undo_it
     assert sent() == [("correction", "Xray", "2025-03-04")]
 
 
-def test_a_fax_that_is_opened_again_shows_the_ruling_and_keeps_the_clerks_own_answer(project, clerk, reviewer, people):
+def test_a_fax_that_is_opened_again_shows_the_adjudication_and_keeps_the_clerks_own_answer(
+    project, clerk, reviewer, people
+):
     fax = add_fax(project, "Clear lungs.")
     [document] = file(clerk, fax, part([1], people["ada"], type="lab"))
     adjudicate(reviewer, subject_of(document).pk, entries=entries(type="xray"))

@@ -74,7 +74,7 @@ def test_a_split_keeps_page_answers_and_asks_the_documents_questions_again(proje
     assert daily_count(manager) == []
 
 
-def test_a_page_of_the_audit_sample_stays_in_it_and_nobody_is_asked_for_a_second_opinion_on_themselves(
+def test_a_page_of_the_evaluation_sample_stays_in_it_and_nobody_is_asked_for_a_second_opinion_on_themselves(
     project, manager, join, people
 ):
     set_labelling(project, overlap_share=1)
@@ -130,7 +130,7 @@ def test_a_page_that_was_set_aside_can_be_filed_after_all(project, clerk, people
     assert (daily_count(clerk)[0].filed, daily_count(clerk)[0].set_aside) == (2, 0)
 
 
-def test_a_transmission_that_broke_off_is_joined_to_the_rest_of_it(project, clerk, people):
+def test_a_transmission_that_was_cut_short_is_joined_to_the_rest_of_it(project, clerk, people):
     begun, rest = add_fax(project, report("ada", of=2), report("bo")), add_fax(project, SECOND_PAGE)
     half, other = file(clerk, begun, part([1], people["ada"]), part([2], people["bo"]))
     fax = intake.open_as_fax(clerk, [half.pk, rest.document_id])
@@ -150,7 +150,7 @@ def test_a_clerk_takes_in_only_scans_that_they_may_open(project, clerk, manager,
         intake.open_as_fax(manager, [add_document(project).pk])
 
 
-def test_an_answer_that_was_carried_counts_once(project, manager, people):
+def test_a_copied_answer_counts_once(project, manager, people):
     question = add_question(project, "urgency", "calm", "urgent")
     whole = add_fax(project, "Clear lungs.", is_mail=False)
     add_suggestion(whole, question, "calm")

@@ -42,14 +42,18 @@ class AssignmentSerializer(serializers.Serializer[Any]):
     questions = serializers.ListField(child=serializers.CharField(), help_text="The keys of those to answer.")
     answers = AnswersField(help_text="Your own.")
     suggestions = serializers.DictField(child=SuggestionSerializer())
-    shown = serializers.CharField(help_text="Send it with the answer, which then keeps these very suggestions.")
+    shown = serializers.CharField(help_text="Send it back with the answer, to record the suggestions shown.")
     draft = DraftField(allow_null=True)
     draft_version = serializers.IntegerField()
 
 
 class OpenAssignmentsSerializer(serializers.Serializer[Any]):
     holding = serializers.ListField(
-        child=serializers.IntegerField(), max_length=50, default=list, write_only=True, help_text="Ids to pass over."
+        child=serializers.IntegerField(),
+        max_length=50,
+        default=list,
+        write_only=True,
+        help_text="Assignment ids to skip.",
     )
 
 
@@ -75,10 +79,10 @@ class VersionSerializer(serializers.Serializer[Any]):
 class SubmitSerializer(VersionSerializer, NextSerializer):
     answers = AnswersField(write_only=True)
     shown = serializers.CharField(
-        required=False, write_only=True, help_text="Of the item as you saw it. Left out: as a POST last handed it out."
+        required=False, write_only=True, help_text="The item's `shown`. By default, the one from the last POST."
     )
     seconds = serializers.FloatField(min_value=0, max_value=MAX_SECONDS, required=False, write_only=True)
-    request_id = serializers.UUIDField(required=False, write_only=True, help_text="Makes a retry succeed, once.")
+    request_id = serializers.UUIDField(required=False, write_only=True, help_text="An idempotency key for retries.")
     want_next = serializers.BooleanField(default=False, write_only=True, help_text="Also lease your next item.")
 
 
@@ -112,7 +116,7 @@ class PrefetchAssignment(LabellingView):
     serializer_class = PrefetchSerializer
 
     def post(self, request: Request) -> Response:
-        """Lease your next item to load its document ahead. It shows no value, so you can still answer it blind."""
+        """Lease your next item, to preload its document. No value is shown, so it stays blind."""
         assignment = queue.next_assignment(self.member, **self.validated_body())
         subject = assignment.subject if assignment else None
         document_id = subject and (subject.document_id or subject.documents().values_list("pk", flat=True).first())
@@ -141,7 +145,7 @@ class AssignmentDraft(LabellingView):
     serializer_class = DraftSerializer
 
     def put(self, request: Request, assignment_id: int) -> Response:
-        """Keep unfinished work, and renew the lease."""
+        """Save a draft and renew the lease."""
         return Response({"draft_version": assignments.save_draft(self.member, assignment_id, **self.validated_body())})
 
 
@@ -161,7 +165,7 @@ class UndoAnswers(LabellingView):
 
     @extend_schema(responses=AssignmentSerializer)
     def post(self, request: Request, assignment_id: int) -> Response:
-        """Undo your last submit. An edit gives way to the answers before it, and a first answer becomes a draft."""
+        """Undo your last submit. Undoing an edit restores the earlier answers. A first answer becomes a draft."""
         return Response(
             assignments.present_assignment(
                 self.member, assignments.undo(self.member, assignment_id, **self.validated_body())
@@ -193,6 +197,6 @@ class AddComment(LabellingView):
 
     @extend_schema(responses=CommentSerializer(many=True))
     def post(self, request: Request, assignment_id: int) -> Response:
-        """Write to the reviewers without holding the item. The reply is the thread as you may read it."""
+        """Send a comment to the reviewers without holding the item. Returns the comments that you may read."""
         thread = assignments.comment(self.member, assignment_id, **self.validated_body())
         return Response(CommentSerializer(thread, many=True).data)

@@ -1,4 +1,4 @@
-"""What a person does with a subject that they were given: see it, draft, answer, undo, skip and flag."""
+"""An annotator's actions on an assignment: view, save a draft, submit, undo, skip, flag and comment."""
 
 import uuid
 from collections.abc import Mapping
@@ -45,21 +45,21 @@ def own_assignments(member: Member) -> QuerySet[Assignment]:
 
 @transaction.atomic
 def present_assignment(member: Member, assignment: Assignment, *, is_handed_out: bool = True) -> dict[str, Any]:
-    """What the workbench shows. A blind item shows only the person's own.
+    """The assignment as the workbench shows it. A blind item has only the annotator's own answers.
 
-    What is handed out is remembered, for an answer that does not say what it was shown.
+    With `is_handed_out`, what was shown is stored, for clients that submit without `shown`.
     """
     subject, form = assignment.subject, form_of(member.project_id)
-    said = facts.load_responses([subject.pk])[subject.pk]
-    own = _own_answers(assignment, said)
-    asked = _questions_to_ask(form, assignment, said, own)
+    responses = facts.load_responses([subject.pk])[subject.pk]
+    own = _own_answers(assignment, responses)
+    asked = _questions_to_ask(form, assignment, responses, own)
     suggested = {
         question: suggestion
         for question in asked
-        if (suggestion := said[question.pk].suggestion)
+        if (suggestion := responses[question.pk].suggestion)
         and not subject.is_blind
         and question.pk not in subject.sent_back
-        # The model's rows need not be in the order of the person's.
+        # A suggestion's rows may not line up with rows that the annotator has already answered.
         and not any(other.pk in own for other in form.group_of(question))
     }
     if suggested:
@@ -75,7 +75,7 @@ def present_assignment(member: Member, assignment: Assignment, *, is_handed_out:
         Assignment.objects.filter(pk=assignment.pk).update(asked=screen.revisions, shown=screen.suggestions)
     chart = list(subject.documents().values("id", "title", "clinical_date")) if subject.patient_id else []
     if chart and assignment.state == Assignment.State.LEASED:
-        grant_access(member.user_id, subject)  # more may have arrived since the lease began
+        grant_access(member.user_id, subject)  # documents may have arrived since the lease began
     return {
         "id": assignment.pk,
         "state": assignment.state,
@@ -99,7 +99,7 @@ def present_assignment(member: Member, assignment: Assignment, *, is_handed_out:
 
 @transaction.atomic
 def save_draft(member: Member, assignment_id: int, *, version: int, draft_version: int, draft: Any) -> int:
-    """Keep unfinished work, renew the lease, and return the draft's new version."""
+    """Save a draft, renew the lease, and return the draft's new version."""
     assignment = _locked(member, assignment_id)
     assignment.check_version(version)
     assignment.save_draft(draft, based_on=draft_version, lease=LabellingSettings.of(member.project_id).lease)
@@ -117,7 +117,7 @@ def submit(
     seconds: float | None = None,
     request_id: uuid.UUID | None = None,
 ) -> Assignment:
-    """Answer, or revise an answer. It is kept even if the lease has run out, and a repeat changes nothing."""
+    """Submit or revise answers. They are accepted after the lease has expired, and a retry changes nothing."""
     assignment = _locked(member, assignment_id)
     if request_id and request_id == assignment.last_request:
         return assignment
@@ -159,7 +159,7 @@ def submit(
         if replies[question.pk] != earlier.get(question.pk)
     ]
     replaced = [own[answer.question_id] for answer in new if answer.question_id in own]
-    was = assignment.state, assignment.finished_at.isoformat() if assignment.finished_at else None
+    previous = assignment.state, assignment.finished_at.isoformat() if assignment.finished_at else None
     assignment.state, assignment.finished_at = Assignment.State.DONE, timezone.now()
     assignment.version, assignment.last_request = version + 1, request_id
     assignment.draft, assignment.note, assignment.seconds = None, "", assignment.seconds + (seconds or 0)
@@ -167,7 +167,7 @@ def submit(
     answers.add_answers(form, [subject], new, replaced)
     if own:
         assignment.edits.append(
-            vars(AnswerEdit([answer.pk for answer in new], [answer.pk for answer in replaced], *was))
+            vars(AnswerEdit([answer.pk for answer in new], [answer.pk for answer in replaced], *previous))
         )
         assignment.save(update_fields=["edits"])
     audit.record(member, "assignment.answered", assignment, document=subject.document_id)
@@ -176,7 +176,7 @@ def submit(
 
 @transaction.atomic
 def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
-    """Undo the last submit. An edit gives way to the answers before it, and a first answer becomes a draft."""
+    """Undo the last submit. Undoing an edit restores the earlier answers. A first answer becomes a draft."""
     assignment = _locked(member, assignment_id)
     assignment.check_version(version)
     if not assignment.finished_at or assignment.note:
@@ -191,11 +191,11 @@ def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
             assignment.draft = _serialize_answers(form, {answer.question_id: answer for answer in added})
             assignment.save(update_fields=["draft"])
     else:
-        theirs = _all_own_answers(assignment)
-        # Someone who has since seen a value cannot take a disagreement out of the figures.
+        undoable = _all_own_answers(assignment)
+        # After seeing a value, a rater cannot withdraw an independent answer from the agreement statistics.
         if is_exposed:
-            theirs = theirs.filter(is_independent=False, standing=Answer.Standing.CURRENT)
-        undone = list(theirs.values_list("pk", flat=True))
+            undoable = undoable.filter(is_independent=False, standing=Answer.Standing.CURRENT)
+        undone = list(undoable.values_list("pk", flat=True))
         reopen(form, assignment)
         Answer.objects.filter(pk__in=undone).update(standing=Answer.Standing.WITHDRAWN)
     audit.record(member, "assignment.undone", assignment, document=assignment.subject.document_id)
@@ -215,7 +215,7 @@ def reopen(form: Form, assignment: Assignment) -> None:
 
 @transaction.atomic
 def skip(member: Member, assignment_id: int) -> None:
-    """Leave it to others. The draft stays, and the person can take it up again."""
+    """Return the item to the queue. The draft is kept, and the annotator can reopen it."""
     assignment = _locked(member, assignment_id)
     _release(assignment)
     audit.record(member, "assignment.skipped", assignment, document=assignment.subject.document_id)
@@ -258,7 +258,7 @@ def _release(assignment: Assignment) -> None:
 
 
 def _locked(member: Member, assignment_id: int) -> Assignment:
-    """With its subject locked first, as everywhere else."""
+    """Fetch the member's assignment after locking its subject."""
     mine = own_assignments(member).filter(pk=assignment_id)
     subject = get_object_or_404(Subject.objects.select_for_update(no_key=True), pk__in=mine.values("subject"))
     assignment = mine.get()
@@ -270,8 +270,8 @@ def _role(assignment: Assignment) -> str:
     return Answer.Role.CHECK if assignment.is_check else Answer.Role.LABEL
 
 
-def _own_answers(assignment: Assignment, said: Mapping[int, Responses]) -> dict[int, Answer]:
-    found = {pk: facts.own_answer(part, assignment.user_id, _role(assignment)) for pk, part in said.items()}
+def _own_answers(assignment: Assignment, responses: Mapping[int, Responses]) -> dict[int, Answer]:
+    found = {pk: facts.own_answer(part, assignment.user_id, _role(assignment)) for pk, part in responses.items()}
     return {question_id: answer for question_id, answer in found.items() if answer}
 
 
@@ -300,25 +300,25 @@ def _serialize_answers(form: Form, own: Mapping[int, Answer]) -> dict[str, Any]:
 
 
 def _questions_to_ask(
-    form: Form, assignment: Assignment, said: Mapping[int, Responses], own: Mapping[int, Answer]
+    form: Form, assignment: Assignment, responses: Mapping[int, Responses], own: Mapping[int, Answer]
 ) -> list[Question]:
-    found = resolve_questions(form, assignment.subject, said)
+    resolutions = resolve_questions(form, assignment.subject, responses)
     questions = form.asked(assignment.subject.level)
     asked: set[int] = set()
     groups: set[str] = set()
 
     def is_due(question: Question) -> bool:
-        resolution, is_by_rule = found[question.pk], bool(said[question.pk].by(Answer.Role.RULE))
+        resolution, is_by_rule = resolutions[question.pk], bool(responses[question.pk].by(Answer.Role.RULE))
         # Leaving it out would tell a blind annotator what the others answered.
         if question.depends_on_id in asked and not is_by_rule:
             return True
-        if is_inapplicable(form, question, found):
+        if is_inapplicable(form, question, resolutions):
             return False
-        # Under a ruling, their own answer no longer decides anything, not even which questions follow.
-        is_theirs = question.pk in own or question.key in (assignment.draft or {})
+        # Once a question is adjudicated, the annotator's own answer no longer matters.
+        has_own_answer = question.pk in own or question.key in (assignment.draft or {})
         return bool(
             resolution.people_needed
-            or (is_theirs and resolution.state != Fact.State.ADJUDICATED)
+            or (has_own_answer and resolution.state != Fact.State.ADJUDICATED)
             or (assignment.is_check and resolution.state in Fact.BY_PEOPLE)
             # Values are paired by row, so nobody can answer a part of a group.
             or (question.group in groups and not is_by_rule)
@@ -327,6 +327,6 @@ def _questions_to_ask(
     while more := [question for question in questions if question.pk not in asked and is_due(question)]:
         asked.update(question.pk for question in more)
         groups.update(question.group for question in more if question.group)
-    # A subject may be settled while someone holds it. They still see what they were first asked.
+    # If the subject was settled during the lease, show the questions that were first asked.
     asked = asked or {q.pk for q in questions if str(q.pk) in assignment.asked or q.pk in own}
     return [question for question in questions if question.pk in asked]

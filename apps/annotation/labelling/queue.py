@@ -1,4 +1,4 @@
-"""Hands each person their next subject, under a lease."""
+"""The labelling queue: leases each annotator their next subject."""
 
 import random
 from collections.abc import Collection, Iterator
@@ -21,12 +21,12 @@ from chartsift.errors import ConflictError
 MAX_LEASES = 5
 MAX_LOCK_WAITS = 40
 NOT_BLIND = Q(is_audit=False, people_wanted=1)
-# A fax that waits in the mail room is not one document yet.
+# An unfiled fax may contain several documents, so it is not labelled yet.
 _IS_UNFILED_FAX = Exists(Document.objects.filter(pk=OuterRef("document"), mail=Document.Mail.WAITING))
 
 
 def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignment | None:
-    """Their oldest lease that is not in `holding`, or else a new one. None when nothing is left for them."""
+    """The member's oldest lease that is not in `holding`, or else a new one. None if nothing is left for them."""
     member.require(Right.LABEL)
     settings = LabellingSettings.of(member.project_id)
     levels = form_for_settings(settings).asked_levels
@@ -48,7 +48,7 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
                 tried.append(candidates := candidates.filter(level__in=levels))
                 if subject := candidates.select_for_update(no_key=True, skip_locked=True, of=["self"]).first():
                     return _lease(member, subject, settings)
-        # The last subjects may only have been locked. Wait for one, holding no lock meanwhile, and look again.
+        # The remaining subjects may only be locked. Wait for one, holding no other lock, and try again.
         busy = next(filter(None, (candidates.values_list("pk", flat=True).first() for candidates in tried)), None)
         if busy is None:
             break
@@ -86,7 +86,7 @@ def take(
 
 
 def _page_to_answer(member: Member, subjects: QuerySet[Subject]) -> int:
-    """Of a document whose questions are all about pages: the first that the member holds or could take."""
+    """The first page of a document that the member has leased or could lease."""
     held = _leases(member.project_id).filter(user=member.user_id).values("subject")
     is_free = Q(~_is_assigned_to(member.user_id, OuterRef("pk")), open_slots__gt=0)
     return subjects.filter(is_free | Q(pk__in=held)).aggregate(first=Min("page__number"))["first"] or 1
@@ -110,7 +110,7 @@ def _lock_member(member: Member) -> None:
 
 
 def _candidates(member: Member, settings: LabellingSettings) -> Iterator[QuerySet[Subject]]:
-    """Where to look, best first."""
+    """Querysets of candidate subjects, in order of preference."""
     subjects = Subject.objects.filter(project=member.project_id)
     subjects = subjects.filter(~_is_assigned_to(member.user_id, OuterRef("pk")))
     unseen = ~seen_by(member.user_id)
@@ -121,45 +121,45 @@ def _candidates(member: Member, settings: LabellingSettings) -> Iterator[QuerySe
     # Half-labelled subjects go first, so that agreement and disputes show early.
     slots = subjects.filter(~_IS_UNFILED_FAX, open_slots__gt=0).order_by("batch", "-is_started", "-priority", "pk")
     is_audit_turn = random.random() < settings.audit_turns
-    names = list(Batch.objects.filter(project=member.project_id).order_by("pk").values_list("pk", "people"))
-    batches = [pk for pk, user_id in names if user_id in (member.user_id, None)]
-    others = {pk for pk, _ in names}.difference(batches)
+    batch_members = list(Batch.objects.filter(project=member.project_id).order_by("pk").values_list("pk", "people"))
+    batches = [pk for pk, user_id in batch_members if user_id in (member.user_id, None)]
+    others = {pk for pk, _ in batch_members}.difference(batches)
 
-    def turns(batch: int | None) -> Iterator[QuerySet[Subject]]:
+    def by_sample(batch: int | None) -> Iterator[QuerySet[Subject]]:
         for is_audit in (is_audit_turn, not is_audit_turn):
             yield slots.filter(NOT_BLIND | Q(unseen), batch=batch, is_audit=is_audit)
 
     for batch in batches:
-        yield from turns(batch)
-    # A batch's people cannot give a second opinion on their own work, nor answer what they have all skipped.
+        yield from by_sample(batch)
+    # Others take over what a batch's own members cannot: second ratings, and items that they all skipped.
     if others:
         yield _stranded_in_batches(member, slots, others).filter(is_started=True)
-    yield from turns(None)
+    yield from by_sample(None)
     if others:
         yield _stranded_in_batches(member, slots, others)
 
-    # A blind subject that everyone left has seen still needs its answer, though that will not be independent.
-    yield slots.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(_eligible_members(member, fresh=True)))
+    # If every eligible member has seen a value, a blind subject is still assigned, though not independent.
+    yield slots.filter(Q(batch=None) | Q(batch__in=batches), ~Exists(_eligible_members(member, unexposed=True)))
 
 
 def _stranded_in_batches(member: Member, slots: QuerySet[Subject], batches: Collection[int]) -> QuerySet[Subject]:
-    """What the member could answer in these batches, and none of their own people can."""
+    """The subjects in these batches that this member could answer, and none of the batch's own members can."""
     named = Batch.people.through.objects.filter(batch=OuterRef(OuterRef("batch"))).values("user")
-    has_nobody, has_nobody_fresh = (
-        ~Exists(_eligible_members(member, fresh=fresh).filter(user__in=named)) for fresh in (False, True)
+    has_nobody, has_nobody_unexposed = (
+        ~Exists(_eligible_members(member, unexposed=unexposed).filter(user__in=named)) for unexposed in (False, True)
     )
     is_blind_for_me = ~NOT_BLIND & Q(~seen_by(member.user_id))
-    stranded = (NOT_BLIND & Q(has_nobody)) | (is_blind_for_me & Q(has_nobody_fresh))
-    return slots.filter(stranded, batch__in=batches, is_audit__in=(False, True))  # both, so that the index serves
+    stranded = (NOT_BLIND & Q(has_nobody)) | (is_blind_for_me & Q(has_nobody_unexposed))
+    return slots.filter(stranded, batch__in=batches, is_audit__in=(False, True))  # lets the queue's index be used
 
 
-def _eligible_members(member: Member, *, fresh: bool) -> QuerySet[Member]:
-    """Those who could be given the outer query's subject. The `fresh` have seen no value for it."""
+def _eligible_members(member: Member, *, unexposed: bool) -> QuerySet[Member]:
+    """The members who could be assigned the outer query's subject. With `unexposed`, only those who saw no value."""
     subject = OuterRef(OuterRef("pk"))
     people = Member.objects.active().filter(
         ~_is_assigned_to(OuterRef("user"), subject), project=member.project_id, roles__overlap=roles_with(Right.LABEL)
     )
-    return people.filter(~seen_by(OuterRef("user"), subject)) if fresh else people
+    return people.filter(~seen_by(OuterRef("user"), subject)) if unexposed else people
 
 
 def _is_assigned_to(user: int | OuterRef, subject: OuterRef) -> Exists:

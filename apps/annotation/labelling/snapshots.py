@@ -1,6 +1,6 @@
-"""What one screen showed of an item. It travels with the item, sealed, and comes back with the answer.
+"""A signed record of the revisions and suggestions that one screen showed. The client returns it with the answer.
 
-The server cannot know which of its replies a person is looking at: they may have two tabs, or fetch ahead.
+With two tabs or prefetching, the server cannot otherwise know which response the annotator saw.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from chartsift.errors import UserError
 
 @dataclass(frozen=True)
 class ScreenSnapshot:
-    """Both go by the question's id."""
+    """Both are keyed by question id."""
 
     revisions: dict[str, int]
     suggestions: dict[str, Any]
@@ -23,14 +23,14 @@ class ScreenSnapshot:
         return _signer(member, assignment_id).sign_object([self.revisions, self.suggestions])
 
     @classmethod
-    def unsign(cls, member: Member, assignment_id: int, sealed: str) -> Self:
+    def unsign(cls, member: Member, assignment_id: int, signed: str) -> Self:
         try:
-            return cls(*_signer(member, assignment_id).unsign_object(sealed))
+            return cls(*_signer(member, assignment_id).unsign_object(signed))
         except BadSignature:
             problem = "Send `shown` as it came with this item."
             raise UserError(problem, fields={"shown": problem}) from None
 
 
 def _signer(member: Member, assignment_id: int) -> Signer:
-    # With the project's key, so that a new secret key costs nobody the answer on their screen.
+    # Use the project's key, so that rotating SECRET_KEY does not invalidate open screens.
     return Signer(key=member.project.keyed_hash("screen", str(assignment_id)).hex(), salt="screen", fallback_keys=[])

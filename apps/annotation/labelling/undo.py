@@ -10,7 +10,7 @@ from chartsift.apps.annotation.models import Answer, Assignment
 
 @dataclass(frozen=True)
 class AnswerEdit:
-    """What a submit did to an item that had answers already. `Assignment.edits` holds these, the latest last."""
+    """One edit of an answered item. `Assignment.edits` is a stack of these."""
 
     added: list[int]
     replaced: list[int]
@@ -19,7 +19,7 @@ class AnswerEdit:
 
 
 def undo_edit(form: Form, assignment: Assignment, *, is_exposed: bool) -> list[Answer]:
-    """On a locked subject. Returns the answers that the edit had added."""
+    """Undo the last edit on a locked subject, and return the answers that it had added."""
     edit, subject = AnswerEdit(**assignment.edits.pop()), assignment.subject
     added = list(subject.answers.filter(pk__in=edit.added))
     assignment.state = Assignment.State.DONE if edit.state == Assignment.State.DONE else Assignment.State.LEASED
@@ -27,7 +27,7 @@ def undo_edit(form: Form, assignment: Assignment, *, is_exposed: bool) -> list[A
     assignment.version, assignment.last_request, assignment.draft = assignment.version + 1, None, None
     assignment.save()
     for answer in added:
-        # Someone who has since seen a value cannot take a disagreement out of the figures.
+        # After seeing a value, a rater cannot withdraw an independent answer from the agreement statistics.
         answer.standing = Answer.Standing.REVISED if is_exposed and answer.is_independent else Answer.Standing.WITHDRAWN
     Answer.objects.bulk_update(added, ["standing"])
     answers.restore_answers(form, [subject], list(subject.answers.filter(pk__in=edit.replaced)), instead_of=added)

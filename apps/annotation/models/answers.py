@@ -1,4 +1,4 @@
-"""What people, rules and models say, and the facts that follow."""
+"""Answers, model suggestions, and the facts derived from them."""
 
 import pgtrigger
 from django.db import models
@@ -22,6 +22,8 @@ class Status(models.TextChoices):
 
 
 class Source(models.Model):
+    """The author of an answer or a suggestion."""
+
     class Type(models.TextChoices):
         PERSON = "person"
         RATER = "rater", "Imported rater"
@@ -50,18 +52,18 @@ class Source(models.Model):
 
 
 class Answer(models.Model):
-    """One source's value. Only its standing ever changes."""
+    """One source's answer to one question. Rows are immutable, except for `standing`."""
 
     class Role(models.TextChoices):
         LABEL = "label"
         ADJUDICATION = "adjudication"
         RULE = "rule"
-        DISPUTE = "dispute"  # an objection to the fact, which stands until the next adjudication
-        CHECK = "check"  # to a known-answer check; it never changes a fact
+        DISPUTE = "dispute"  # objects to the fact, until the next adjudication
+        CHECK = "check"  # answers a gold-standard item, and never changes a fact
 
     class Standing(models.TextChoices):
         CURRENT = "current"
-        REVISED = "revised"  # still counts in agreement, if it is its author's last independent answer
+        REVISED = "revised"  # replaced, but counts in agreement if it is its author's last independent answer
         WITHDRAWN = "withdrawn"  # undone, or sent back for relabelling
 
     subject = models.ForeignKey(Subject, models.PROTECT, related_name="answers")
@@ -71,10 +73,10 @@ class Answer(models.Model):
     standing = models.CharField(max_length=10, choices=Standing.choices, default=Standing.CURRENT)
     revision = models.PositiveIntegerField()
     status = models.CharField(max_length=14, choices=Status.choices)
-    values = models.JSONField(default=list)  # see `replies.Value`
+    values = models.JSONField(default=list)  # see `answer_values.Value`
     override_reason = models.TextField(blank=True)
     is_independent = models.BooleanField()
-    seconds = models.FloatField(null=True)  # on the whole form
+    seconds = models.FloatField(null=True)  # spent on the whole form
     suggestion_shown = models.JSONField(null=True)
     took_suggestion = models.BooleanField(default=False)
     created_at = models.DateTimeField(db_default=Now())
@@ -101,7 +103,7 @@ class Suggestion(models.Model):
     values = models.JSONField(default=list)
     confidence = models.FloatField()
     runners_up = models.JSONField(default=list)
-    is_accepted = models.BooleanField(default=False)  # it passed its version's guaranteed threshold
+    is_accepted = models.BooleanField(default=False)  # auto-accepted: above its model version's guaranteed threshold
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["subject", "question"], name="one_suggestion")]
@@ -109,7 +111,7 @@ class Suggestion(models.Model):
 
 
 class Fact(models.Model):
-    """The current value, a row for each. Only `facts.settle` writes it.
+    """The current value of a question, one row per value. Only `facts.update_facts` writes it.
 
     "Not stated", "not applicable" and "disputed" are one row without a value. An unanswered question has no row.
     """

@@ -1,4 +1,4 @@
-"""What there is to label, and who has it."""
+"""The labelling queue: settings, subjects, batches, assignments, exposures, flags and comments."""
 
 import uuid
 from datetime import timedelta
@@ -24,7 +24,7 @@ class LabellingSettings(models.Model):
     audit_turns = models.FloatField(default=0.2)
     check_turns = models.FloatField(default=0.05)
     lease_minutes = models.PositiveIntegerField(default=30)
-    # Changes with any question or option, so that processes and browsers know when to load them again.
+    # Changes with any question or option. Processes and browsers use it to invalidate their caches.
     form_version = models.UUIDField(default=uuid.uuid4)
 
     @classmethod
@@ -37,7 +37,7 @@ class LabellingSettings(models.Model):
 
 
 class Batch(models.Model):
-    """Subjects that go first, to these people while any of them can answer, or to everyone if it names nobody."""
+    """Subjects that go to the front of the queue for `people`, or for everyone if that is empty."""
 
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     name = models.CharField(max_length=100)
@@ -47,7 +47,7 @@ class Batch(models.Model):
 
 
 class Subject(models.Model):
-    """What is asked about. Its row is the lock under which its answers, facts and leases change."""
+    """A document, page or patient to be labelled. Lock its row to change its answers, facts or leases."""
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -64,16 +64,16 @@ class Subject(models.Model):
     page = models.ForeignKey(Page, models.PROTECT, null=True, db_index=False, related_name="+")
     state = models.CharField(max_length=10, choices=State.choices, db_default=State.WAITING)
     reason = models.TextField(db_default="")  # why it is held or excluded
-    is_audit = models.BooleanField()
-    is_check = models.BooleanField(db_default=False)  # its settled answer tests annotators
-    overlap_draw = models.FloatField()
+    is_audit = models.BooleanField()  # it is in the evaluation sample
+    is_check = models.BooleanField(db_default=False)  # it is a gold-standard item, which tests annotators
+    overlap_draw = models.FloatField()  # random, from 0 to 1; below `overlap_share`, several people label it
     people_wanted = models.PositiveSmallIntegerField()
-    open_slots = models.PositiveSmallIntegerField()
+    open_slots = models.PositiveSmallIntegerField()  # raters still needed, less those who hold a lease
     is_started = models.BooleanField(db_default=False)
-    # Higher goes first. Models set it, except in the audit sample, where it is drawn at random.
+    # Higher goes first. Active learning sets it, except in the evaluation sample, where it is random.
     priority = models.FloatField()
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, db_index=False, related_name="subjects")
-    # The questions that were sent back for relabelling. No model's value stands in for their answers.
+    # The questions that were sent back for relabelling. Suggestions are not used for these.
     sent_back = ArrayField(models.BigIntegerField(), db_default=[], default=list)
 
     class Meta:
@@ -104,7 +104,7 @@ class Subject(models.Model):
         return f"{self.document and self.document.title}{f', page {self.page.number}' if self.page else ''}"
 
     def documents(self) -> DocumentQuerySet:
-        """What a person reads to answer: its document, or a patient's in date order with the undated last."""
+        """The documents to show: its own, or a patient's in date order with the undated last."""
         if self.patient_id:
             return Document.objects.filter(patient=self.patient_id).current().order_by("clinical_date", "pk")
         return Document.objects.filter(pk=self.document_id or 0)
@@ -121,7 +121,7 @@ class Assignment(LeasedWork):
         LEASED = "leased"
         DONE = "done"
         SKIPPED = "skipped"
-        RELEASED = "released"  # the lease ran out, or there is more to answer: they may be given it again
+        RELEASED = "released"  # the lease expired or questions were added, so it may be assigned again
 
     FINISHED = Q(finished_at__isnull=False, note="")
     STALE_MESSAGE = "This item changed in another tab, or was sent back. The newer work is kept: reload to see it."
@@ -133,13 +133,13 @@ class Assignment(LeasedWork):
     state = models.CharField(max_length=10, choices=State.choices, default=State.LEASED)
     is_check = models.BooleanField(default=False)
     note = models.TextField(blank=True)  # why it was returned or sent back
-    asked = models.JSONField(default=dict)  # a question's id to the revision that was shown
-    shown = models.JSONField(default=dict)  # a question's id to the suggestion that it was handed out with
+    asked = models.JSONField(default=dict)  # by question id: the revision that was shown
+    shown = models.JSONField(default=dict)  # by question id: the suggestion that was shown
     last_request = models.UUIDField(null=True)
     draft_version = models.PositiveIntegerField(default=0)
     seconds = models.FloatField(default=0)
     finished_at = models.DateTimeField(null=True)
-    edits = models.JSONField(db_default=[], default=list)  # see `labelling.undoing.Edit`
+    edits = models.JSONField(db_default=[], default=list)  # see `labelling.undo.AnswerEdit`
     has_unread_comment = models.BooleanField(db_default=False, default=False)
 
     class Meta:
@@ -151,7 +151,7 @@ class Assignment(LeasedWork):
 
 
 class Exposure(models.Model):
-    """This person has seen a value for this subject, so no later answer of theirs on it is independent."""
+    """Records that a user has seen a value for a subject. Their later answers on it are not independent."""
 
     subject = models.ForeignKey(Subject, models.CASCADE, db_index=False, related_name="+")
     user = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")

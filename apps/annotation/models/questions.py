@@ -39,8 +39,8 @@ class Question(models.Model):
     help = models.TextField(blank=True)
     is_required = models.BooleanField(default=True)
     takes_many = models.BooleanField(default=False)
-    is_ordered = models.BooleanField(default=False)  # its options form a scale, so near misses count in κ
-    group = models.CharField(max_length=100, blank=True)  # questions of one group repeat together, a value to a row
+    is_ordered = models.BooleanField(default=False)  # its options form a scale, for weighted κ
+    group = models.CharField(max_length=100, blank=True)  # questions of one group repeat together, in rows
     section = models.CharField(max_length=100, blank=True)
 
     unit = models.CharField(max_length=20, blank=True)
@@ -54,16 +54,16 @@ class Question(models.Model):
     depends_on = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     depends_on_options = ArrayField(models.BigIntegerField(), default=list)
     stems = ArrayField(models.TextField(), default=list)
-    # Where it does not apply: an option's key, or a field's canonical value.
+    # The value where it does not apply: an option's key, or a field's canonical value.
     default = models.TextField(blank=True)
 
-    # Nobody is asked a rolled-up question: a patient's value follows from their documents', with the same options.
+    # A patient summary is not asked. It is computed from this question about the patient's documents.
     rollup_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     rollup = models.CharField(max_length=10, choices=Rollup.choices, blank=True)
 
     revision = models.PositiveIntegerField(default=1)
     is_retired = models.BooleanField(default=False)
-    # It is asked on a screen of its own, so it is in no form, queue, search or dataset.
+    # A built-in question has its own screen, and is in no form, queue, search or dataset.
     is_built_in = models.BooleanField(db_default=False, default=False)
 
     class Meta:
@@ -75,7 +75,7 @@ class Question(models.Model):
 
 
 class Option(models.Model):
-    """Answers hold its id, so it can be renamed, merged or retired, but never deleted."""
+    """Answers refer to its id, so it can be renamed, merged or retired, but never deleted."""
 
     question = models.ForeignKey(Question, models.PROTECT, related_name="options")
     key = models.CharField(max_length=100)
@@ -93,7 +93,7 @@ class Option(models.Model):
 
 
 class QuestionRevision(models.Model):
-    """The question as those who answered this revision saw it."""
+    """A snapshot of a question's definition, which answers refer to by number."""
 
     question = models.ForeignKey(Question, models.PROTECT, related_name="revisions")
     number = models.PositiveIntegerField()

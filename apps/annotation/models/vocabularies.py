@@ -12,9 +12,9 @@ REJECTIONS_TO_WITHHOLD = 3
 class Vocabulary(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     name = models.CharField(max_length=100)
-    # Changes with the seeded terms, so that a learner knows when to index them again.
+    # Changes with the imported terms, so that learners rebuild their index.
     version = models.UUIDField(default=uuid.uuid4)
-    # From `form.spelling_digest` of a name and code that answers hold, to the id of the term that they now mean.
+    # Maps `form.spelling_digest` of a name and code in old answers to the id of the current term.
     renames = models.JSONField(db_default={}, default=dict)
 
     class Meta:
@@ -22,7 +22,7 @@ class Vocabulary(models.Model):
 
 
 class Term(models.Model):
-    # Turned down again and again, and never once accepted.
+    # Terms that are not offered: blocked, or repeatedly rejected and never accepted.
     WITHHELD = Q(is_blocked=True) | Q(accepted=0, rejected__gte=REJECTIONS_TO_WITHHOLD)
 
     vocabulary = models.ForeignKey(Vocabulary, models.CASCADE, db_index=False, related_name="terms")
@@ -30,7 +30,7 @@ class Term(models.Model):
     name = models.TextField()
     synonyms = ArrayField(models.TextField(), default=list)
     parents = ArrayField(models.TextField(), default=list)  # their codes
-    is_learned = models.BooleanField(db_default=False)  # from answers alone; editing it makes it a seeded one
+    is_learned = models.BooleanField(db_default=False)  # added from answers; editing it makes it an imported term
     is_blocked = models.BooleanField(db_default=False)
     accepted = models.PositiveIntegerField(db_default=0)
     rejected = models.PositiveIntegerField(db_default=0)

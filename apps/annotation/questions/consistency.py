@@ -1,4 +1,4 @@
-"""What must hold of a form as a whole, whichever way it was changed."""
+"""Checks that a project's questions are consistent with each other after any change."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from chartsift.parsers.questions import MAX_OPTION_DEPTH
 
 FINDING_KEYS = ("positive", "negative", "uncertain", "not_mentioned")
 FIELD_KINDS = (Kind.TEXT, Kind.NUMBER, Kind.DATE, Kind.CODE)
-# A part of a definition, its column, and the kinds that may have it.
+# An attribute, its column, and the kinds of question that may have it.
 ALLOWED_KINDS = (
     ("many", "takes_many", (Kind.CHOICE, *FIELD_KINDS)),
     ("group", "group", (Kind.CHOICE, *FIELD_KINDS)),
@@ -27,24 +27,24 @@ ALLOWED_KINDS = (
 Problem = tuple[str, str]
 
 
-def question_error(question: Question, part: str, problem: str) -> UserError:
-    return UserError(f"{question.name}: {problem}", fields={part: problem})
+def question_error(question: Question, attribute: str, problem: str) -> UserError:
+    return UserError(f"{question.name}: {problem}", fields={attribute: problem})
 
 
 def check_consistency(form: Form) -> None:
     for question in form.live():
-        for part, problem in (
+        for attribute, problem in (
             *_own_problems(question),
             *_link_problems(form, question),
             *_option_problems(form, question),
         ):
-            raise question_error(question, part, problem)
+            raise question_error(question, attribute, problem)
 
 
 def _own_problems(question: Question) -> Iterator[Problem]:
-    for part, column, kinds in ALLOWED_KINDS:
+    for attribute, column, kinds in ALLOWED_KINDS:
         if getattr(question, column) and question.kind not in kinds:
-            yield part, f"A {question.kind} question cannot have “{part}”."
+            yield attribute, f"A {question.kind} question cannot have “{attribute}”."
     if question.default and not (question.stems or question.depends_on_id):
         yield "default", "A default is used where the question does not apply, so it needs a condition or stems."
     if question.stems and question.level == Level.PATIENT:
@@ -60,7 +60,7 @@ def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
     if source := form.questions.get(question.rollup_of_id or 0):
         is_alike = (source.kind, source.unit) == (question.kind, question.unit)
         if source.is_retired or source.level == Level.PATIENT or not is_alike:
-            yield "rolls_up", f"It rolls up {source.name}, which must stay a question about documents, of its kind."
+            yield "rolls_up", f"It summarises {source.name}, which must stay a question about documents, of its kind."
         if (
             question.rollup == Rollup.HIGHEST
             and source.kind not in (*SORT_KEYS, Kind.FINDING)
@@ -68,7 +68,7 @@ def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
         ):
             yield "rolls_up", f"{source.name} has no order, so it has no highest value."
         if question.depends_on_id or question.at_most_id:
-            yield "rolls_up", "A rolled-up question takes no conditions or checks."
+            yield "rolls_up", "A patient summary takes no conditions or checks."
         return
     peers = form.asked(question.level)
     parent = form.questions.get(question.depends_on_id or 0)
@@ -99,6 +99,6 @@ def _option_problems(form: Form, question: Question) -> Iterator[Problem]:
         if len(above) >= MAX_OPTION_DEPTH:
             yield "options", f"Options may be nested {MAX_OPTION_DEPTH} deep at most."
         if above and above[-1].is_retired:
-            yield "options", f"“{option.name}” lies under a retired option. Move it or retire it too."
+            yield "options", f"“{option.name}” is under a retired option. Move it or retire it too."
     if question.default and form.find_options(question, question.default)[0].is_retired:
         yield "default", "Its default cannot be a retired option."

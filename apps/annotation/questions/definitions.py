@@ -1,5 +1,11 @@
 """Writes stored questions as definitions, the shape that files, the API, the editor and revisions share."""
 
+import itertools
+import re
+from collections.abc import Container
+
+from django.utils.text import slugify
+
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Option, Question
 from chartsift.parsers.questions import Definition
@@ -25,6 +31,16 @@ COLUMNS = {
     "default": "default",
     "retired": "is_retired",
 }
+# Keys spell these out, so that "HER2+" and "HER2-", or "<5" and ">5", get different ones.
+SPELLED = {r"\+": " plus ", r"[-−](?!\s*\w)": " minus ", "[<≤]": " under ", "[>≥]": " over ", r"[./-]": " "}
+
+
+def key_for(name: str, taken: Container[str], longest: int) -> str:
+    """A key for a question or option with this name."""
+    for sign, word in SPELLED.items():
+        name = re.sub(sign, word, name)
+    stem = slugify(name, allow_unicode=True).replace("-", "_")[: longest - 5] or "unnamed"
+    return next(key for n in itertools.count(1) if (key := stem if n == 1 else f"{stem}_{n}") not in taken)
 
 
 def definition_of(form: Form, question: Question) -> Definition:

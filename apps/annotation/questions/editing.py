@@ -25,21 +25,20 @@ from chartsift.apps.annotation.models import (
     Vocabulary,
 )
 from chartsift.apps.annotation.questions.consistency import check_consistency, question_error
-from chartsift.apps.annotation.questions.definitions import COLUMNS, definition_of
-from chartsift.apps.annotation.questions.keys import key_for
+from chartsift.apps.annotation.questions.definitions import COLUMNS, definition_of, key_for
 from chartsift.apps.annotation.questions.option_trees import FINDING_OPTIONS, write_options
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.errors import ConflictError, UserError
 from chartsift.parsers.questions import MAX_QUESTIONS, Definition
 from chartsift.text.field_values import normalise
 
-# With another value here, the answers given so far would mean something else.
+# Changing these would change the meaning of existing answers.
 FIXED_ONCE_ANSWERED = ("kind", "level", "unit")
 
 
 @contextmanager
 def editing_questions(member: Member, action: str) -> Iterator[LabellingSettings]:
-    """Afterwards the form is checked as a whole, each changed question gets a revision, and facts follow."""
+    """Wrap a change to questions. On exit it checks the form, adds revisions and updates the facts."""
     member.require(Right.MANAGE)
     with transaction.atomic():
         with changing_form(member.project_id) as settings:
@@ -123,8 +122,8 @@ def _write(member: Member, definition: Definition) -> Question:
     question.rollup_of, question.rollup = definition["rollup_of"], (definition["rolls_up"] or {}).get("by", "")
     needs_options = not question.rollup_of and not (question.pk and question.options.filter(key="positive").exists())
     became_finding = definition["kind"] == Kind.FINDING and needs_options
-    for part, column in COLUMNS.items():
-        setattr(question, column, definition[part])
+    for attribute, column in COLUMNS.items():
+        setattr(question, column, definition[attribute])
     question.vocabulary = _vocabulary(question, definition["vocabulary"])
     question.save()
     if options := definition.get("options") or (FINDING_OPTIONS if became_finding else None):
@@ -135,13 +134,13 @@ def _write(member: Member, definition: Definition) -> Question:
 
 
 def _with_rollup_attributes(member: Member, definition: Definition) -> Definition:
-    """With what a rolled-up question takes from its source."""
+    """Add the attributes that a patient summary inherits from its source question."""
     rolls_up = definition["rolls_up"]
     if not rolls_up:
         return {**definition, "rollup_of": None}
     source = _existing(member, {"key": rolls_up["question"]})
     if source is None:
-        raise question_error(Question(name=definition["name"]), "rolls_up", "It must roll up an earlier question.")
+        raise question_error(Question(name=definition["name"]), "rolls_up", "It must summarise an earlier question.")
     is_set = source.takes_many or bool(source.group) or (rolls_up["by"] == Rollup.ANY and source.kind != Kind.FINDING)
     taken = {"level": Level.PATIENT.value, "kind": source.kind, "unit": source.unit, "ordered": source.is_ordered}
     taken |= {"many": is_set and rolls_up["by"] != Rollup.HIGHEST}
@@ -154,8 +153,14 @@ def _with_rollup_attributes(member: Member, definition: Definition) -> Definitio
 
 
 def _refuse_change_of_meaning(question: Question, definition: Definition) -> None:
-    changed = [part for part in FIXED_ONCE_ANSWERED if definition[part] != getattr(question, COLUMNS[part])]
-    changed += [part for part in ("many", "group") if getattr(question, COLUMNS[part]) and not definition[part]]
+    changed = [
+        attribute for attribute in FIXED_ONCE_ANSWERED if definition[attribute] != getattr(question, COLUMNS[attribute])
+    ]
+    changed += [
+        attribute
+        for attribute in ("many", "group")
+        if getattr(question, COLUMNS[attribute]) and not definition[attribute]
+    ]
     changed += ["rolls_up"] if definition["rollup_of"] and not question.rollup_of_id else []
     if not changed:
         return
@@ -174,23 +179,23 @@ def _vocabulary(question: Question, name: str) -> Vocabulary | None:
 
 
 def _link(form: Form, question: Question, definition: Definition) -> None:
-    def other(part: str, key: str) -> Question:
+    def other(attribute: str, key: str) -> Question:
         if found := form.question(key):
             return found
-        raise question_error(question, part, f"No question has the key “{key}”.")
+        raise question_error(question, attribute, f"No question has the key “{key}”.")
 
-    def option(part: str, of: Question, typed: str) -> Any:
+    def option(attribute: str, of: Question, typed: str) -> Any:
         found = form.find_options(of, typed)
         if len(found) != 1:
-            raise question_error(question, part, f"“{typed}” does not name one option of {of.name}.")
+            raise question_error(question, attribute, f"“{typed}” does not name one option of {of.name}.")
         return found[0]
 
-    def canonical(part: str) -> str:
+    def canonical(attribute: str) -> str:
         try:
             kind: Any = question.kind
-            return definition[part] and normalise(kind, definition[part], unit=question.unit)
+            return definition[attribute] and normalise(kind, definition[attribute], unit=question.unit)
         except UserError as error:
-            raise question_error(question, part, str(error)) from None
+            raise question_error(question, attribute, str(error)) from None
 
     when = definition["when"]
     question.at_most = other("at_most", definition["at_most"]) if definition["at_most"] else None

@@ -58,7 +58,7 @@ def templates() -> dict[str, QuestionFile]:
 
 
 def add_template(member: Member, name: str) -> int:
-    """Add the template's questions that the project lacks, leaving alone those that it has made its own."""
+    """Add the template's questions, skipping any whose key the project already has."""
     if name not in templates():
         raise UserError(f"There is no such template. Choose from: {', '.join(templates())}.")
     with editing_questions(member, "questions.template_used"):
@@ -68,10 +68,10 @@ def add_template(member: Member, name: str) -> int:
 
 
 def _without_defaults(definition: Definition) -> Definition:
-    """Without the parts that have their usual value."""
+    """Drop the attributes that have their default value."""
     kept = {
-        part: value
-        for part, value in definition.items()
-        if value != DEFAULTS.get(part, type(value)()) or part == "kind"
+        attribute: value
+        for attribute, value in definition.items()
+        if value != DEFAULTS.get(attribute, type(value)()) or attribute == "kind"
     }
     return {**kept, "options": [_without_defaults(option) for option in kept["options"]]} if "options" in kept else kept

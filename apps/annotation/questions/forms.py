@@ -1,4 +1,4 @@
-"""The editor's forms. They only turn boxes into definitions; the rules are checked where the API's are."""
+"""The question editor's forms. They build definitions, which are validated in the same way as the API's."""
 
 from collections.abc import Iterable
 from typing import Any, cast
@@ -14,7 +14,7 @@ from chartsift.apps.annotation.validation import SORT_KEYS
 from chartsift.parsers.questions import OPTION, Definition, parse_definition
 from chartsift.web.concurrency import EditForm
 
-PATIENT_SUMMARY = "rolled-up"
+PATIENT_SUMMARY = "patient summary"
 KINDS = {
     Kind.CHOICE: "One or more of your options, which may form a tree",
     Kind.FINDING: "Positive, negative, uncertain or not mentioned",
@@ -22,7 +22,7 @@ KINDS = {
     Kind.NUMBER: "With a unit and a range, if you like",
     Kind.DATE: "A day, in any spelling",
     Kind.CODE: "A term from a vocabulary",
-    PATIENT_SUMMARY: "A patient's value, worked out from their documents. Nobody is asked",
+    PATIENT_SUMMARY: "One value for each patient, computed from their documents' answers",
 }
 FOR_KINDS = {part: kinds for part, _, kinds in ALLOWED_KINDS} | {"at_most": tuple(SORT_KEYS), "options": (Kind.CHOICE,)}
 TREE_HELP = "One on each line. Indent a line to put it under the one above."
@@ -54,19 +54,34 @@ def option_choices(form: Form, options: Iterable[Option]) -> list[tuple[str, str
     return [(option.key, " › ".join(step.name for step in form.lineage(option.pk))) for option in options]
 
 
-class QuestionEditForm(EditForm):
+class FormWithAdvanced(EditForm):
+    """`questions/fields.html` shows the `ADVANCED` fields in a collapsed section."""
+
+    ADVANCED: tuple[str, ...] = ()
+
+    def basics(self) -> list[forms.BoundField]:
+        return [field for field in self.visible_fields() if field.name not in self.ADVANCED]
+
+    def advanced(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name in self.ADVANCED]
+
+    def is_advanced_open(self) -> bool:
+        return any(field.errors for field in self.advanced())
+
+
+class QuestionEditForm(FormWithAdvanced):
     name = forms.CharField(max_length=200)
     options = forms.CharField(strip=False, widget=_textarea(6), help_text=TREE_HELP)
     terms = LinesField(
-        label="Words that name it", help_text="A word or stem on each line. If empty, the question's name."
+        label="Terms", help_text="Words or stems for this finding, one on each line. If empty, its name is used."
     )
     help = forms.CharField(label="Guideline", required=False, widget=_textarea(4), help_text="Annotators see this.")
-    level = forms.ChoiceField(label="Asked of", choices=[(level, f"Each {level}") for level in Level.values])
+    level = forms.ChoiceField(choices=Level.choices, help_text="It is answered once for each of these.")
     required = forms.BooleanField(required=False, initial=True)
-    many = forms.BooleanField(label="Takes several values", required=False)
-    ordered = forms.BooleanField(label="The options form a scale, so near misses count in κ", required=False)
+    many = forms.BooleanField(label="Allow several values", required=False)
+    ordered = forms.BooleanField(label="The options form a scale (adds weighted κ)", required=False)
     unit = forms.CharField(required=False, help_text="Such as mm. Values in other units are converted.")
-    minimum = forms.CharField(required=False, help_text="Going past a limit takes a reason.")
+    minimum = forms.CharField(required=False, help_text="A value outside the range needs a reason.")
     maximum = forms.CharField(required=False)
     at_most = forms.ChoiceField(label="May not exceed", required=False)
     vocabulary = forms.CharField(required=False, help_text="The name of one of the project's vocabularies.")
@@ -74,12 +89,10 @@ class QuestionEditForm(EditForm):
     when = forms.MultipleChoiceField(
         label="Ask only when an earlier answer is", required=False, widget=forms.SelectMultiple({"size": 6})
     )
-    stems = LinesField(label="Ask only when the text holds", help_text="A word or part of a word on each line.")
-    default = forms.CharField(
-        label="Where it is not asked, the value is", required=False, help_text="Marked as a rule's."
-    )
+    stems = LinesField(label="Ask only when the text contains", help_text="A word or part of a word on each line.")
+    default = forms.CharField(label="Default value", required=False, help_text="Used where the question is not asked.")
     section = forms.CharField(
-        required=False, help_text="Such as Findings. Stems and models look only there, if present."
+        required=False, help_text="Such as Findings. Rules and models read only that section, if the text has it."
     )
     group = forms.CharField(
         label="Repeating group", required=False, help_text="Such as Specimen. Its values stay paired."
@@ -87,7 +100,7 @@ class QuestionEditForm(EditForm):
     mappings = LinesField(help_text="One on each line, such as: her-2/neu = HER2")
     key = forms.CharField(required=False, help_text="Its name in search, the API and exports. It cannot change later.")
 
-    RULES = ("when", "stems", "default", "section", "group", "mappings", "key")
+    ADVANCED = ("when", "stems", "default", "section", "group", "mappings", "key")
 
     def __init__(self, data: Any, form: Form, kind: str, question: Question | None, initial: Definition) -> None:
         when = initial.get("when")
@@ -112,14 +125,8 @@ class QuestionEditForm(EditForm):
         limits = [(other.key, other.name) for other in live if other.kind == kind and other != question]
         set_choices(self, "at_most", [("", "No other question"), *limits])
 
-    def basics(self) -> list[forms.BoundField]:
-        return [field for field in self.visible_fields() if field.name not in self.RULES]
-
-    def rules(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name in self.RULES]
-
-    def has_rules(self) -> bool:
-        return any(field.value() or field.errors for field in self.rules())
+    def is_advanced_open(self) -> bool:
+        return any(field.value() or field.errors for field in self.advanced())
 
     def clean_when(self) -> Definition | None:
         chosen = [choice.split(":", 1) for choice in self.cleaned_data["when"]]
@@ -140,11 +147,11 @@ class QuestionEditForm(EditForm):
         return parse_definition({**self.cleaned_data, "kind": self.kind, "retired": self.initial.get("retired")})
 
 
-class RollupForm(EditForm):
+class RollupForm(FormWithAdvanced):
     name = forms.CharField(max_length=200, help_text="Such as “Ever had pneumonia”.")
-    question = forms.ChoiceField(label="From the documents' question")
+    question = forms.ChoiceField(label="Question to summarise")
     by = forms.ChoiceField(
-        label="Take",
+        label="Method",
         choices=[
             (Rollup.FIRST, "The first value, by clinical date"),
             (Rollup.LATEST, "The latest value, by clinical date"),
@@ -156,9 +163,6 @@ class RollupForm(EditForm):
     def __init__(self, data: Any, form: Form, initial: Definition) -> None:
         super().__init__(data, initial={**initial, **(initial.get("rolls_up") or {})})
         set_choices(self, "question", [(q.key, q.name) for q in form.asked() if q.level != Level.PATIENT])
-
-    def basics(self) -> list[forms.BoundField]:
-        return self.visible_fields()
 
     def definition(self) -> Definition:
         rolls_up = {part: self.cleaned_data[part] for part in ("question", "by")}
@@ -187,7 +191,7 @@ class OptionForm(EditForm):
     )
     help = forms.CharField(required=False, widget=_textarea(3), help_text="When to choose it. Annotators see this.")
     examples = LinesField(help_text="A phrase on each line. They guide annotators, and give the model a start.")
-    parent = forms.ChoiceField(label="Lies under", required=False)
+    parent = forms.ChoiceField(label="Parent", required=False)
     key = forms.CharField(max_length=100, help_text="Its name in search, the API and exports.")
     retired = forms.BooleanField(label="Retired: no longer offered, though its answers stay", required=False)
 
@@ -197,5 +201,5 @@ class OptionForm(EditForm):
 
 class SendBackForm(forms.Form):
     options = forms.MultipleChoiceField(label="Answered with", required=False, widget=forms.SelectMultiple({"size": 8}))
-    containing = forms.CharField(label="Whose text holds", required=False, max_length=200)
+    containing = forms.CharField(label="Text contains", required=False, max_length=200)
     before_revision = forms.TypedChoiceField(label="Answered", required=False, coerce=int, empty_value=None)

@@ -1,12 +1,11 @@
-"""Writes a tree of option definitions onto a question's options."""
+"""Saves a tree of option definitions as a question's options."""
 
 import itertools
 from collections.abc import Sequence
 
 from chartsift.apps.annotation.models import Option, Question
 from chartsift.apps.annotation.questions.consistency import question_error
-from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS
-from chartsift.apps.annotation.questions.keys import key_for
+from chartsift.apps.annotation.questions.definitions import MAX_OPTIONS, key_for
 from chartsift.parsers.questions import OPTION, Definition, parse_definition
 
 FINDING_OPTIONS = [
@@ -23,7 +22,7 @@ FINDING_OPTIONS = [
 def write_options(
     question: Question, definitions: Sequence[Definition], *, under: Option | None = None, is_whole: bool = True
 ) -> None:
-    """An option is known by its key, or else by its name. If the tree `is_whole`, those left out are retired."""
+    """Options are matched by key, or else by name. If `is_whole`, options that are not listed are retired."""
     known = list(question.options.order_by("-is_retired", "pk"))
     by_key = {option.key.casefold(): option for option in known}
     by_place = {(option.parent_id, option.name.casefold()): option for option in known}
@@ -64,7 +63,7 @@ def fill_option(option: Option, definition: Definition) -> None:
 
 
 def tree_from_lines(text: str) -> list[Definition]:
-    """An option on each line; one that is indented further lies under the one above."""
+    """Parse one option per line. Indentation makes an option a child of the one above."""
     top: list[Definition] = []
     open_lists = [(-1, top)]
     for line in text.expandtabs(4).splitlines():

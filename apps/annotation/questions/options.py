@@ -1,4 +1,4 @@
-"""Changing one option. Answers hold an option's id, so none of this touches an answer."""
+"""Adds, changes, moves and merges options. Answers refer to options by id, so no answer changes."""
 
 from collections.abc import Sequence
 
@@ -44,7 +44,7 @@ def change_option(member: Member, key: str, option_key: str, definition: Definit
         family = form_of(member.project_id).with_descendants(option.pk)
         option.parent = _unmerged(question, parent) if parent else None
         if option.parent in family:
-            raise question_error(question, "parent", "An option cannot lie under itself.")
+            raise question_error(question, "parent", "An option cannot be its own parent or ancestor.")
         new_key = definition["key"] or option.key
         if question.options.filter(key__iexact=new_key).exclude(pk=option.pk).exists():
             raise question_error(question, "key", f"Another option has the key “{new_key}”.")
@@ -67,7 +67,7 @@ def move_option(member: Member, key: str, option_key: str, steps: int) -> None:
 
 
 def merge_option(member: Member, key: str, option_key: str, *, into: str | None) -> None:
-    """Answers that gave it count as `into` from now on. With None, they get their own meaning back."""
+    """Count the option's answers as `into`. None undoes the merge."""
     with editing_questions(member, "option.merged" if into else "option.unmerged"):
         question, form = get_question(member, key), form_of(member.project_id)
         option = _unmerged(question, option_key) if into else get_option(question, option_key)

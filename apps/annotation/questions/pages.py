@@ -61,7 +61,7 @@ def new_question(request: HttpRequest, member: Member) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             question = editing.create_question(member, form.definition())
-            messages.success(request, f"{question.name} is on the form.")
+            messages.success(request, f"{question.name} was added.")
             return redirect("question", member.project.slug, question.key)
     return render(request, "questions/new.html", {"form": form, "kinds": KINDS, "kind": kind, "about": KINDS[kind]})
 
@@ -69,9 +69,9 @@ def new_question(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def question_detail(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    question, whole = editing.get_question(member, key), form_of(member.project_id)
+    question, questions = editing.get_question(member, key), form_of(member.project_id)
     is_adding = "options" in request.POST
-    form = editor_for(None if is_adding else posted(request), whole, question.kind, question)
+    form = editor_for(None if is_adding else posted(request), questions, question.kind, question)
     adding = NewOptionsForm(request.POST if is_adding else None)
     if form.is_valid():
         with errors_on(form):
@@ -87,8 +87,8 @@ def question_detail(request: HttpRequest, member: Member, key: str) -> HttpRespo
     uses = options.usage_counts(member, question)
     context = {
         "tree": [
-            {"option": o, "depth": len(whole.lineage(o.pk)) - 1, "uses": uses.get(o.pk, 0)}
-            for o in whole.tree(question)
+            {"option": o, "depth": len(questions.lineage(o.pk)) - 1, "uses": uses.get(o.pk, 0)}
+            for o in questions.tree(question)
         ],
         "merged": question.options.exclude(merged_into=None).select_related("merged_into"),
         "revisions": question.revisions.select_related("created_by").order_by("-number")[:50],
@@ -112,7 +112,7 @@ def move_or_retire(request: HttpRequest, member: Member, key: str) -> HttpRespon
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def option_detail(request: HttpRequest, member: Member, key: str, option_id: int) -> HttpResponse:
-    question, whole = editing.get_question(member, key), form_of(member.project_id)
+    question, questions = editing.get_question(member, key), form_of(member.project_id)
     option: Option = get_object_or_404(question.options, pk=option_id)
     back = redirect("question", member.project.slug, question.key)
     if steps := MOVE_STEPS.get(request.POST.get("move", "")):
@@ -120,14 +120,14 @@ def option_detail(request: HttpRequest, member: Member, key: str, option_id: int
         return back
     if "into" in request.POST:
         options.merge_option(member, key, option.key, into=request.POST["into"] or None)
-        messages.success(request, "Done. No answer was changed, and the facts follow.")
+        messages.success(request, "Done. No answer was changed.")
         return back
-    family = whole.with_descendants(option.pk)
-    others = option_choices(whole, (o for o in whole.tree(question) if o not in family and not o.is_retired))
+    family = questions.with_descendants(option.pk)
+    others = option_choices(questions, (o for o in questions.tree(question) if o not in family and not o.is_retired))
     is_splitting = "options" in request.POST
     initial = {**option_definition(option), "parent": option.parent and option.parent.key}
     form = OptionForm(None if is_splitting else posted(request), initial=initial)
-    set_choices(form, "parent", [("", "Nothing: it is at the top"), *others])
+    set_choices(form, "parent", [("", "None"), *others])
     splitting = NewOptionsForm(request.POST if is_splitting else None)
     if form.is_valid():
         with errors_on(form):
@@ -146,9 +146,9 @@ def option_detail(request: HttpRequest, member: Member, key: str, option_id: int
 
 @project_page(Right.MANAGE)
 def send_back(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    question, whole = editing.get_question(member, key), form_of(member.project_id)
+    question, questions = editing.get_question(member, key), form_of(member.project_id)
     form = SendBackForm(request.GET)
-    set_choices(form, "options", option_choices(whole, whole.tree(question)))
+    set_choices(form, "options", option_choices(questions, questions.tree(question)))
     later = question.revisions.filter(number__gt=1).order_by("-number")
     earlier = [(str(r.number), f"Before revision {r.number} ({when(localtime(r.created_at))})") for r in later]
     set_choices(form, "before_revision", [("", "At any time"), *earlier])

@@ -31,7 +31,7 @@ def affected_subjects(
     before_revision: int | None = None,
     containing: str = "",
 ) -> list[int]:
-    """The subjects with an answer that meets every condition given. A ruling speaks for those that it overruled."""
+    """The subjects with an answer that meets every condition. An adjudication replaces the answers it overruled."""
     member.require(Right.MANAGE)
     given = _by_people(question.pk).filter(standing=Answer.Standing.CURRENT).exclude(role=Answer.Role.CHECK)
     given = given.exclude(subject__state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
@@ -42,7 +42,7 @@ def affected_subjects(
         chosen = {form.resolve(get_option(question, key).pk) for key in options}
         meant = [pk for pk in form.options if form.resolve(pk) in chosen]
         given = given.filter(Q(*(Q(values__contains=[{"option": pk}]) for pk in meant), _connector=Q.OR))
-        # A ruling on an earlier question may have made this one not applicable.
+        # Adjudicating the parent question may have made this one inapplicable.
         valued = Fact.objects.filter(question=question, state__in=[*Fact.BY_PEOPLE, Fact.State.DISPUTED])
         given = given.filter(subject__in=valued.values("subject"))
     if before_revision:
@@ -55,7 +55,7 @@ def affected_subjects(
 
 @transaction.atomic
 def send_back(member: Member, question: Question, subject_ids: Sequence[int], *, note: str = "") -> int:
-    """Their answers stay as history, and leave the facts, the models and the agreement figures.
+    """Withdraw the answers from the facts, the models and the agreement statistics. They stay as history.
 
     A repeating group goes back whole, since new values could not be paired with the old rows.
     """
@@ -69,39 +69,39 @@ def send_back(member: Member, question: Question, subject_ids: Sequence[int], *,
         for subject in subjects:
             subject.sent_back = sorted({*subject.sent_back, *questions})
         Subject.objects.bulk_update(subjects, ["sent_back"])
-        theirs = _by_people(*questions).filter(subject__in=subjects).exclude(standing=Answer.Standing.WITHDRAWN)
-        _return_assignments(subjects, theirs, note)
-        answers.deactivate_answers(form, subjects, list(theirs), Answer.Standing.WITHDRAWN)
+        affected = _by_people(*questions).filter(subject__in=subjects).exclude(standing=Answer.Standing.WITHDRAWN)
+        _return_assignments(subjects, affected, note)
+        answers.deactivate_answers(form, subjects, list(affected), Answer.Standing.WITHDRAWN)
     audit.record(member, "question.sent_back", question, subjects=len(subject_ids))
     return len(subject_ids)
 
 
 def _return_assignments(subjects: Sequence[Subject], withdrawn: QuerySet[Answer], note: str) -> None:
-    """The item moves from their Done list to Returned, and a tab that still shows it cannot save over that."""
+    """Move assignments from Done to Returned, and bump their version so that an open tab cannot overwrite that."""
     own = Q(subject=OuterRef("subject"), source__user=OuterRef("user"), role=Answer.Role.LABEL)
-    work = Assignment.objects.filter(subject__in=subjects, is_check=False)
-    work.update(edits=[])
-    told = work.filter(Exists(withdrawn.filter(own)), finished_at__isnull=False)
-    # An earlier note stays, since what it asked for is still to be done.
+    assignments = Assignment.objects.filter(subject__in=subjects, is_check=False)
+    assignments.update(edits=[])
+    returned = assignments.filter(Exists(withdrawn.filter(own)), finished_at__isnull=False)
+    # Keep an earlier note, which still applies.
     notes = Case(
         When(note="", then=Value(note)),
         When(note__contains=note, then="note"),
         default=Concat("note", Value(f" {note}")),
         output_field=TextField(),
     )
-    told.update(note=notes, version=F("version") + 1, last_request=None)
-    told.filter(state=Assignment.State.DONE).update(state=Assignment.State.RELEASED)
+    returned.update(note=notes, version=F("version") + 1, last_request=None)
+    returned.filter(state=Assignment.State.DONE).update(state=Assignment.State.RELEASED)
     left = Answer.objects.filter(own, standing=Answer.Standing.CURRENT).exclude(pk__in=withdrawn)
-    told.filter(~Exists(left)).update(finished_at=None)
+    returned.filter(~Exists(left)).update(finished_at=None)
 
 
 def _lock_all(project_id: int, subject_ids: Sequence[int]) -> None:
-    """A slice ends by locking the patients that it rolls up to, which must come after every document."""
-    ahead = [Q(pk__in=subject_ids)]
+    """Lock all documents and then all patients. Locking chunk by chunk would break that order and could deadlock."""
+    in_order = [Q(pk__in=subject_ids)]
     if any(question.rollup_of_id for question in form_of(project_id).live(Level.PATIENT)):
-        ahead.append(Q(patient__in=Subject.objects.filter(pk__in=subject_ids).values("document__patient")))
-    for theirs in ahead:
-        list(Subject.objects.filter(theirs).order_by("pk").select_for_update(no_key=True).values_list("pk"))
+        in_order.append(Q(patient__in=Subject.objects.filter(pk__in=subject_ids).values("document__patient")))
+    for affected in in_order:
+        list(Subject.objects.filter(affected).order_by("pk").select_for_update(no_key=True).values_list("pk"))
 
 
 def _by_people(*question_ids: int) -> QuerySet[Answer]:

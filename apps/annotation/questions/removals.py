@@ -1,4 +1,4 @@
-"""What a new definition takes out of a question's lists, which its author may never have seen."""
+"""Detects the terms, stems, mappings and options that an update removes, so that none is lost by accident."""
 
 from collections.abc import Iterator, Sequence
 
@@ -30,7 +30,7 @@ def _removed(before: Question, after: Question) -> set[ListEntry]:
 
 
 def refuse_unseen_removals(member: Member, before: Question, after: Question, sent: Definition) -> None:
-    """Call before the change commits. People have seen what they added themselves, and what they name as retired."""
+    """Refuse to remove entries that others added, unless they are explicitly retired. Call before the commit."""
     named = {spelling.casefold() for o in _options(sent) for spelling in (o["key"], o["name"])}
     retired = after.options.filter(is_retired=True).values_list("key", "name")
     unseen = _removed(before, after)
@@ -41,9 +41,9 @@ def refuse_unseen_removals(member: Member, before: Question, after: Question, se
     history = before.revisions.filter(number__lte=before.revision).order_by("number")
     for author_id, definition in history.values_list("created_by", "definition").iterator(20):
         added_by = {entry: added_by.get(entry, author_id) for entry in _entries(definition) & unseen}
-    if theirs := [entry for entry, author_id in added_by.items() if author_id != member.user_id]:
+    if by_others := [entry for entry, author_id in added_by.items() if author_id != member.user_id]:
         raise ConflictError(
-            f"This would remove what someone else added: {_describe(theirs)}. Nothing was saved."
+            f"This would remove what someone else added: {_describe(by_others)}. Nothing was saved."
             " Read the question again, and send its “etag” with your change.",
             fields={"etag": "It is needed for this change."},
         )

@@ -1,4 +1,4 @@
-"""What a reviewer decides: the settled value, or that an annotator should look again."""
+"""A reviewer's actions: adjudicate, return an item to its annotator, and comment."""
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from datetime import timedelta
@@ -48,7 +48,7 @@ def adjudicate(
 ) -> Subject:
     """Settle questions, by picking answers or giving other values.
 
-    `last_answer` is the newest answer that the reviewer saw. If a later one bears on the ruling, it is refused.
+    `last_answer` is the newest answer that the reviewer saw. If a later one affects these questions, it is refused.
     """
     subject, form = locked_subject(member, subject_id), form_of(member.project_id)
     sent = answers.inputs_by_question(form, subject.level, entries or {})
@@ -57,14 +57,14 @@ def adjudicate(
     if len(picked) < len(set(picks)) or picked.keys() & sent.keys() or not (picked or sent):
         raise UserError("Pick one of this subject's answers, or give a value, for each question to settle.")
 
-    said = facts.load_responses([subject.pk])[subject.pk]
-    found = resolve_questions(form, subject, said)
-    matched = with_rows_matched(form, said)
+    responses = facts.load_responses([subject.pk])[subject.pk]
+    resolutions = resolve_questions(form, subject, responses)
+    matched = with_rows_matched(form, responses)
     chosen = [next((one for one in matched[a.question_id].answers if one == a), a) for a in chosen]
-    chosen += _paired_answers(form, chosen, sent.keys(), found, matched)
+    chosen += _paired_answers(form, chosen, sent.keys(), resolutions, matched)
     picked = {answer.question_id: Reply.of(form, answer) for answer in chosen}
     decided = picked.keys() | sent.keys()
-    settled = {pk: v.reply for pk, v in found.items() if v.is_settled and v.reply != UNANSWERED}
+    settled = {pk: v.reply for pk, v in resolutions.items() if v.is_settled and v.reply != UNANSWERED}
     parents = {form.questions[pk].depends_on_id for pk in decided} & settled.keys()
     asked = [question for pk, question in form.questions.items() if pk in decided | parents]
     replies = validate_form(form, subject, asked, sent, {**settled, **picked})
@@ -75,10 +75,14 @@ def adjudicate(
             raise UserError(f"{question.name}: {problem}", fields={question.key: problem})
 
     reasons = {pk: entry.override_reason for pk, entry in sent.items()}
-    reasons |= _reasons_for_picks(form, chosen, said, {**settled, **replies}, sent)
+    reasons |= _reasons_for_picks(form, chosen, responses, {**settled, **replies}, sent)
 
-    adjudications = {pk: said[pk].by(Answer.Role.ADJUDICATION) + said[pk].by(Answer.Role.DISPUTE) for pk in decided}
-    changed = [pk for pk in decided if [Reply.of(form, ruling) for ruling in adjudications[pk]] != [replies[pk]]]
+    adjudications = {
+        pk: responses[pk].by(Answer.Role.ADJUDICATION) + responses[pk].by(Answer.Role.DISPUTE) for pk in decided
+    }
+    changed = [
+        pk for pk in decided if [Reply.of(form, adjudication) for adjudication in adjudications[pk]] != [replies[pk]]
+    ]
     if last_answer is not None and subject.answers.filter(question__in=changed, pk__gt=last_answer).exists():
         raise ConflictError("Someone answered or settled this while you were looking. Nothing changed: look again.")
     source = Source.of_person(member.project_id, member.user)
@@ -94,7 +98,7 @@ def adjudicate(
         )
         for pk in changed
     ]
-    answers.add_answers(form, [subject], new, [ruling for pk in changed for ruling in adjudications[pk]])
+    answers.add_answers(form, [subject], new, [adjudication for pk in changed for adjudication in adjudications[pk]])
     _close_inapplicable_disputes(form, subject, decided)
     if subject.state in (Subject.State.WAITING, Subject.State.COMPLETE):
         subject.flags.filter(resolved_at=None).update(resolved_at=timezone.now())
@@ -106,22 +110,25 @@ def adjudicate(
 def _reasons_for_picks(
     form: Form,
     chosen: Sequence[Answer],
-    said: Mapping[int, Responses],
+    responses: Mapping[int, Responses],
     replies: Mapping[int, Reply],
     sent: Container[int],
 ) -> dict[int, str]:
-    """Values from two people may break a check that each of their forms met. Its author's reason goes with a pick."""
+    """Picks from two people may break a check that each person's form met. Returns the reasons that excuse that."""
     reasons = {}
     for answer in chosen:
         question = form.questions[answer.question_id]
-        if broken := list(range_violations(form, question, replies, sent)):
-            tied = [q.pk for q in form.live() if q.at_most_id == question.pk or q.pk == question.at_most_id]
-            theirs = [answer, *(a for pk in tied for a in said[pk].answers if a.source_id == answer.source_id)]
-            reasons[question.pk] = next((a.override_reason for a in theirs if a.override_reason), "")
-            # A reason speaks only for what its author's own values broke.
-            own = {a.question_id: Reply.of(form, a) for a in theirs}
+        if violations := list(range_violations(form, question, replies, sent)):
+            related = [q.pk for q in form.live() if q.at_most_id == question.pk or q.pk == question.at_most_id]
+            by_author = [
+                answer,
+                *(a for pk in related for a in responses[pk].answers if a.source_id == answer.source_id),
+            ]
+            reasons[question.pk] = next((a.override_reason for a in by_author if a.override_reason), "")
+            # A reason excuses only the violations in its author's own values.
+            own = {a.question_id: Reply.of(form, a) for a in by_author}
             excused = set(range_violations(form, question, own, ())) if reasons[question.pk] else set()
-            if unexcused := [one for one in broken if one not in excused]:
+            if unexcused := [one for one in violations if one not in excused]:
                 problem = f"{unexcused[0]} Pick another, or give it as another value, with a reason."
                 raise UserError(f"{question.name}: {problem}", fields={f"{question.key}.override_reason": problem})
     return reasons
@@ -131,24 +138,26 @@ def _paired_answers(
     form: Form,
     chosen: Sequence[Answer],
     sent: Collection[int],
-    found: Mapping[int, Resolution],
-    said: Mapping[int, Responses],
+    resolutions: Mapping[int, Resolution],
+    responses: Mapping[int, Responses],
 ) -> list[Answer]:
-    """A ruling in a group of several rows takes the group's other values along, so that no later answer unpairs them.
+    """The other answers of a multi-row group, which are adjudicated together so that the rows stay paired.
 
-    Those are the settled ones and, where people differ, those of the picked answer's author.
+    They are the settled answers and, where raters disagree, those of the picked answer's author.
     """
     decided = {*sent, *(answer.question_id for answer in chosen)}
     rest = []
-    for pk, resolution in found.items():
+    for pk, resolution in resolutions.items():
         group = {question.pk for question in form.group_of(form.questions[pk])}
         if pk in decided or not group & decided or resolution.state == Fact.State.ADJUDICATED:
             continue
-        has_rows = any(value.get("row") for other in group for answer in said[other].answers for value in answer.values)
+        has_rows = any(
+            value.get("row") for other in group for answer in responses[other].answers for value in answer.values
+        )
         authors = {answer.source_id for answer in chosen if answer.question_id in group}
         rest += [
             answer
-            for answer in said[pk].by(Answer.Role.LABEL)
+            for answer in responses[pk].by(Answer.Role.LABEL)
             if has_rows
             and answer.status == Status.GIVEN
             and (resolution.is_settled or (resolution.state == Fact.State.DISPUTED and answer.source_id in authors))
@@ -157,21 +166,23 @@ def _paired_answers(
 
 
 def _close_inapplicable_disputes(form: Form, subject: Subject, decided: Iterable[int]) -> None:
-    """A question that does not apply can take no ruling, so the ruling that closes it answers its objections."""
-    said, ruled = facts.load_responses([subject.pk])[subject.pk], set(decided)
-    ended: list[Answer] = []
+    """Close the disputes on questions that the adjudication made inapplicable, since they cannot be adjudicated."""
+    responses, adjudicated = facts.load_responses([subject.pk])[subject.pk], set(decided)
+    closed: list[Answer] = []
     for question in form.asked(subject.level):
-        if question.depends_on_id in ruled and is_inapplicable(form, question, resolve_questions(form, subject, said)):
-            ruled.add(question.pk)
-            ended += said[question.pk].by(Answer.Role.DISPUTE)
-            said[question.pk].answers = []
-    if ended:
-        answers.deactivate_answers(form, [subject], ended, Answer.Standing.REVISED)
+        if question.depends_on_id in adjudicated and is_inapplicable(
+            form, question, resolve_questions(form, subject, responses)
+        ):
+            adjudicated.add(question.pk)
+            closed += responses[question.pk].by(Answer.Role.DISPUTE)
+            responses[question.pk].answers = []
+    if closed:
+        answers.deactivate_answers(form, [subject], closed, Answer.Standing.REVISED)
 
 
 @transaction.atomic
 def return_to_annotator(member: Member, subject_id: int, *, username: str, note: str) -> None:
-    """Their answers stop counting until they send them again. Their first answer stays in the agreement figures."""
+    """Reopen the annotator's assignment. Their first answer still counts in the agreement statistics."""
     subject = locked_subject(member, subject_id)
     labellers = Member.objects.active().filter(project=member.project_id, roles__overlap=roles_with(Right.LABEL))
     assignment = subject.assignments.filter(
@@ -189,6 +200,6 @@ def return_to_annotator(member: Member, subject_id: int, *, username: str, note:
 
 @transaction.atomic
 def comment(member: Member, subject_id: int, *, text: str) -> None:
-    """It reaches those who have answered, flagged or commented on the subject."""
+    """Send a comment to those who have answered, flagged or commented on the subject."""
     subject = locked_subject(member, subject_id)
     comments.add_comment(member, subject, text, to=comments.participants(subject))

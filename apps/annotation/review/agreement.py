@@ -1,4 +1,4 @@
-"""How far a team agrees on one question."""
+"""Computes inter-annotator agreement on one question."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ MIN_SUBJECTS_PER_STEP = 10
 
 @dataclass(frozen=True)
 class AgreementRow:
-    """A named row of figures: a pair of raters, an option or a level of the tree."""
+    """A row of statistics for a pair of raters, an option or a level of the option tree."""
 
     name: str
     items: int
@@ -168,7 +168,7 @@ def _pair_rows(by_pair: dict[tuple[int, int], dict[str, Statistic]], raters: dic
 
 
 def _trend_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Rating]]]:
-    """Equal runs of subjects, so that an afternoon's study has a trend as a year's does."""
+    """Split the subjects into equal runs by finishing time, so that short and long studies both get a trend."""
     finished = dict(
         sorted({r.subject_id: r.at for r in sorted(ratings, key=lambda r: r.at)}.items(), key=lambda f: f[1])
     )

@@ -16,8 +16,8 @@ MEASURE_NAMES = {
     "fleiss": "Fleiss' κ",
     "krippendorff": "Krippendorff's α",
     "value_f1": "Value F1",
-    "span_f1": "Span F1, exact",
-    "overlap_f1": "Span F1, overlapping",
+    "span_f1": "Span F1, exact match",
+    "overlap_f1": "Span F1, partial match",
 }
 MAX_CATEGORIES = 40
 
@@ -30,40 +30,40 @@ def table(rows: Sequence[AgreementRow], **renamed: str) -> dict[str, Any]:
     }
 
 
-def pairwise_heat_map(found: AgreementReport, link: Callable[..., str]) -> SafeString | None:
-    if len(found.raters) < 3:
+def pairwise_heat_map(report: AgreementReport, link: Callable[..., str]) -> SafeString | None:
+    if len(report.raters) < 3:
         return None
-    by_pair = {frozenset(row.raters or ()): row for row in found.pairs}
+    by_pair = {frozenset(row.raters or ()): row for row in report.pairs}
 
     def cell(first: int, second: int) -> HeatMapCell:
         row = by_pair.get(frozenset((first, second)))
         if row is None:
-            return HeatMapCell(title="" if first == second else "They share no subject")
+            return HeatMapCell(title="" if first == second else "No items in common")
         figure = next(iter(row.figures.values()))
         text = "–" if figure.value is None else f"{figure.value:.2f}"
         return HeatMapCell(
             text, max(figure.value or 0, 0), f"{figure}, n = {row.items}", link(pair=f"{first}-{second}")
         )
 
-    rows = [(name, [cell(pk, other) for other in found.raters]) for pk, name in found.raters.items()]
-    return heat_map("Agreement of each pair", list(found.raters.values()), rows)
+    rows = [(name, [cell(pk, other) for other in report.raters]) for pk, name in report.raters.items()]
+    return heat_map("Agreement of each pair", list(report.raters.values()), rows)
 
 
-def trend_chart(found: AgreementReport) -> SafeString | None:
-    name = MEASURE_NAMES["krippendorff" if found.confusion else "value_f1"]
+def trend_chart(report: AgreementReport) -> SafeString | None:
+    name = MEASURE_NAMES["krippendorff" if report.confusion else "value_f1"]
     points = [
         PlotPoint(step.items, figure.value, figure.low, figure.high, f"Until {step.until:%d %b %Y}: {figure}")
-        for step in found.trend
+        for step in report.trend
         if (figure := step.figure).value is not None
     ]
-    x, y = Axis("Shared subjects, in the order of finishing", low=0, least_step=1), Axis(name, low=0, high=1)
+    x, y = Axis("Items with two or more raters, in order of completion", low=0, least_step=1), Axis(name, low=0, high=1)
     return line_chart("Trend of agreement", [Series(name, points)], x, y) if len(points) > 1 else None
 
 
-def confusion_heat_map(found: AgreementReport, link: Callable[..., str]) -> SafeString | None:
-    if not found.confusion or not found.confusion.cells:
+def confusion_heat_map(report: AgreementReport, link: Callable[..., str]) -> SafeString | None:
+    if not report.confusion or not report.confusion.cells:
         return None
-    names, cells = found.confusion.names, found.confusion.cells
+    names, cells = report.confusion.names, report.confusion.cells
     sizes = {key: sum(len(items) for place, items in cells.items() if key in place) for key in names}
     commonest = set(sorted(sizes, key=sizes.__getitem__, reverse=True)[:MAX_CATEGORIES])
     kept = [key for key in names if key in commonest]

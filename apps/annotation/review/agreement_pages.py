@@ -22,9 +22,8 @@ def requested_agreement(
 ) -> tuple[AgreementReport, tuple[int, int] | None]:
     first, _, second = (parse_int(part) for part in request.GET.get("pair", "").partition("-"))
     pair = (first, second) if first and second else None
-    return compute_agreement(
-        member, get_question(member, key), depth=parse_int(request.GET.get("depth")), pair=pair
-    ), pair
+    depth = parse_int(request.GET.get("depth"))
+    return compute_agreement(member, get_question(member, key), depth=depth, pair=pair), pair
 
 
 @project_page(Right.REVIEW)
@@ -32,40 +31,40 @@ def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpR
     questions = form_of(member.project_id).asked()
     if not questions and not key:
         return render(request, "review/agreement.html")
-    found, pair = requested_agreement(request, member, key or questions[0].key)
+    report, pair = requested_agreement(request, member, key or questions[0].key)
 
     def link(page: str, **changed: str) -> str:
-        return reverse(page, args=[member.project.slug, found.question.key], query={**request.GET.dict(), **changed})
+        return reverse(page, args=[member.project.slug, report.question.key], query={**request.GET.dict(), **changed})
 
-    headline = (found.pairs[0].figures if len(found.pairs) == 1 else {}) | found.team.figures
+    headline = (report.pairs[0].figures if len(report.pairs) == 1 else {}) | report.team.figures
     context = {
         "questions": questions,
-        "found": found,
+        "report": report,
         "settings": LabellingSettings.of(member.project_id),
         "headline": [(agreement_charts.MEASURE_NAMES[measure], figure) for measure, figure in headline.items()],
-        "pairs": agreement_charts.table(found.pairs),
-        "options": agreement_charts.table(found.options, kappa="κ against the rest"),
-        "levels": agreement_charts.table(found.levels),
-        "pair_map": agreement_charts.pairwise_heat_map(found, partial(link, "agreement")),
-        "trend": agreement_charts.trend_chart(found),
-        "confusion": agreement_charts.confusion_heat_map(found, partial(link, "agreement-cell")),
-        "pair": [found.raters.get(pk, "nobody") for pk in pair or ()],
-        "reliance": reliance_by_person(member, found.question),
+        "pairs": agreement_charts.table(report.pairs),
+        "options": agreement_charts.table(report.options, kappa="κ against the rest"),
+        "levels": agreement_charts.table(report.levels),
+        "pair_map": agreement_charts.pairwise_heat_map(report, partial(link, "agreement")),
+        "trend": agreement_charts.trend_chart(report),
+        "confusion": agreement_charts.confusion_heat_map(report, partial(link, "agreement-cell")),
+        "pair": [report.raters.get(pk, "nobody") for pk in pair or ()],
+        "reliance": reliance_by_person(member, report.question),
     }
     return render(request, "review/agreement.html", context)
 
 
 @project_page(Right.REVIEW)
 def confusion_cell_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
-    found, _ = requested_agreement(request, member, key)
+    report, _ = requested_agreement(request, member, key)
     place = request.GET.get("row", ""), request.GET.get("column", "")
-    subject_ids = found.confusion.cells.get(place, []) if found.confusion else []
+    subject_ids = report.confusion.cells.get(place, []) if report.confusion else []
     subjects = lists.confusion_cell_subjects(member, subject_ids)
     page = newest_first(request, subjects)
     record_exposure(member.user_id, [subject.pk for subject in page.rows])
     context = {
-        "question": found.question,
-        "names": [found.confusion.names.get(part, "") for part in place] if found.confusion else [],
+        "question": report.question,
+        "names": [report.confusion.names.get(part, "") for part in place] if report.confusion else [],
         "withheld": len(subject_ids) - subjects.count(),
     }
     return render(request, "review/confusion_cell.html", {**context, "page": page})

@@ -74,7 +74,7 @@ class ResolutionSerializer(ReplySerializer):
 
 
 class CaseSerializer(SubjectSerializer):
-    is_withheld = serializers.BooleanField(help_text="You may yet label it blind, so it shows no value.")
+    is_withheld = serializers.BooleanField(help_text="Values are hidden, since you may still label it blind.")
     facts = serializers.DictField(child=ResolutionSerializer())
     answers = PastAnswerSerializer(many=True)
     flags = serializers.ListField(child=serializers.CharField())
@@ -231,7 +231,7 @@ class SetGoldStandard(ReviewView):
     serializer_class = GoldStandardSerializer
 
     def put(self, request: Request, subject_id: int) -> Response:
-        """Use its settled answers to check annotators, or stop."""
+        """Mark or unmark it as a gold-standard item, which tests annotators."""
         subject_states.set_gold_standard(self.member, subject_id, **self.validated_body())
         return self.case(subject_id)
 
@@ -242,7 +242,7 @@ class DisputeFact(ProjectView):
 
     @extend_schema(responses={204: None})
     def post(self, request: Request, subject_id: int) -> Response:
-        """Send a fact to the reviewers."""
+        """Dispute a fact, which sends it to the reviewers."""
         dispute(self.member, subject_id, **self.validated_body())
         return Response(status=204)
 
@@ -258,10 +258,14 @@ class QuestionAgreement(ReviewView):
     )
     def get(self, request: Request, key: str) -> Response:
         """Agreement among independent answers."""
-        found, _ = requested_agreement(request, self.member, key)
-        names, cells = (found.confusion.names, found.confusion.cells) if found.confusion else ({}, {})
+        report, _ = requested_agreement(request, self.member, key)
+        names, cells = (report.confusion.names, report.confusion.cells) if report.confusion else ({}, {})
         confusion = [{"row": names[a], "column": names[b], "count": len(items)} for (a, b), items in cells.items()]
-        parts = {**vars(found), "confusion": confusion, "suggestions": reliance_by_person(self.member, found.question)}
+        parts = {
+            **vars(report),
+            "confusion": confusion,
+            "suggestions": reliance_by_person(self.member, report.question),
+        }
         return Response(AgreementSerializer(parts).data)
 
 

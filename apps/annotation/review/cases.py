@@ -20,7 +20,7 @@ from chartsift.apps.annotation.review.lists import reviewable, with_details
 
 @dataclass
 class AnswerGroup:
-    """The answers to one question that mean the same."""
+    """The answers to one question that agree with each other."""
 
     reply: Reply
     answers: list[Answer] = field(default_factory=list)
@@ -44,7 +44,7 @@ class ReviewCase:
     subject: Subject
     form: Form
     is_withheld: bool
-    """The reviewer may yet be asked to label it blind, so it has no questions, history or comments."""
+    """The reviewer may still be asked to label it blind, so its answers and comments are hidden."""
     questions: list[ReviewedQuestion]
     history: list[Answer]
     thread: list[ThreadMessage]
@@ -64,22 +64,22 @@ def open_case(member: Member, subject_id: int, *, reveal: bool = False) -> Revie
     record_exposure(member.user_id, [subject.pk])
     audit.record(member, "answers.viewed", subject.patient or subject.document)
     history = list(subject.answers.filter(question__is_built_in=False).select_related("source").order_by("-pk"))
-    said = facts.load_responses([subject.pk])[subject.pk]
-    found, matched = resolve_questions(form, subject, said), with_rows_matched(form, said)
+    responses = facts.load_responses([subject.pk])[subject.pk]
+    resolutions, matched = resolve_questions(form, subject, responses), with_rows_matched(form, responses)
     questions = [
         _reviewed_question(form, subject, form.questions[pk], resolution, matched[pk])
-        for pk, resolution in found.items()
+        for pk, resolution in resolutions.items()
     ]
     return ReviewCase(subject, form, False, questions, history, read_as_reviewer(subject))
 
 
 def _reviewed_question(
-    form: Form, subject: Subject, question: Question, resolution: Resolution, said: Responses
+    form: Form, subject: Subject, question: Question, resolution: Resolution, responses: Responses
 ) -> ReviewedQuestion:
     is_disputed = resolution.state == Fact.State.DISPUTED
     proposal: ConsensusAnswer | None = consensus_answer(form, question, subject.pk) if is_disputed else None
     groups: dict[object, AnswerGroup] = {}
-    for answer in said.by(Answer.Role.LABEL):
+    for answer in responses.by(Answer.Role.LABEL):
         if answer.status != Status.UNANSWERED:
             reply = Reply.of(form, answer)
             group = groups.setdefault(reply.comparison_key(question), AnswerGroup(reply))

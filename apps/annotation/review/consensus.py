@@ -1,4 +1,4 @@
-"""A proposal for a dispute among three or more raters, weighing how reliable each has been."""
+"""Proposes an answer when three or more raters disagree, weighting each by their reliability (Dawid-Skene)."""
 
 from dataclasses import dataclass
 

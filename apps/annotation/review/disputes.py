@@ -1,4 +1,4 @@
-"""A clinician's objection to a fact. It goes to the reviewers, and their ruling teaches the model."""
+"""A clinician's dispute of a fact. It goes to the reviewers, and their adjudication trains the model."""
 
 from django.db import transaction
 from django.shortcuts import get_object_or_404
@@ -18,7 +18,7 @@ from chartsift.errors import ConflictError
 
 @transaction.atomic
 def dispute(member: Member, subject_id: int, *, question: str, comment: str = "") -> None:
-    """The fact is disputed until a reviewer rules. A rolled-up one is disputed in the document behind it."""
+    """Mark a fact as disputed until it is adjudicated. For a patient summary, its source document is disputed."""
     member.require(Right.BROWSE)
     subjects = Subject.objects.filter(project=member.project_id).exclude(state=Subject.State.SUPERSEDED)
     shown = Fact.objects.filter(subject=get_object_or_404(subjects, pk=subject_id), question__key=question).first()
@@ -27,19 +27,17 @@ def dispute(member: Member, subject_id: int, *, question: str, comment: str = ""
     [subject] = facts.lock_subjects([shown.origin_id or subject_id])
     form = form_of(member.project_id)
     asked = form.questions[shown.question.rollup_of_id or shown.question_id]
-    said = facts.load_responses([subject.pk])[subject.pk]
-    if facts.own_answer(said[asked.pk], member.user_id, Answer.Role.DISPUTE):
+    responses = facts.load_responses([subject.pk])[subject.pk]
+    if facts.own_answer(responses[asked.pk], member.user_id, Answer.Role.DISPUTE):
         return
-    resolution = resolve_questions(form, subject, said)[asked.pk]
+    resolution = resolve_questions(form, subject, responses)[asked.pk]
     value = "" if resolution.state == Fact.State.DISPUTED else f" “{format_reply(form, asked, resolution.reply)}”"
     Flag.objects.create(
         subject=subject, user_id=member.user_id, comment=f"Disputes {asked.name}{value}. {comment}".strip()
     )
     source = Source.of_person(member.project_id, member.user)
-    objection = answers.new_answer(
-        subject.pk, asked, source, UNANSWERED, role=Answer.Role.DISPUTE, is_independent=False
-    )
-    answers.add_answers(form, [subject], [objection], [])
+    answer = answers.new_answer(subject.pk, asked, source, UNANSWERED, role=Answer.Role.DISPUTE, is_independent=False)
+    answers.add_answers(form, [subject], [answer], [])
     record_exposure(member.user_id, [subject.pk])
     audit.record(member, "fact.disputed", subject, document=subject.document_id, question=asked.pk)
 

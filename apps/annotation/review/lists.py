@@ -1,4 +1,4 @@
-"""The subjects that wait for a reviewer, and every other way to list them."""
+"""The review page's lists of subjects."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,8 +13,8 @@ from chartsift.apps.annotation.review.suggestion_reliance import current_adjudic
 
 def _unreviewed_acceptance() -> Q:
     accepted = Answer.objects.filter(subject=OuterRef("pk"), took_suggestion=True, standing=Answer.Standing.CURRENT)
-    ruled = current_adjudications().filter(subject=OuterRef("subject"), question=OuterRef("question"))
-    return Q(Exists(accepted.filter(~Exists(ruled))), state=Subject.State.COMPLETE)
+    adjudicated = current_adjudications().filter(subject=OuterRef("subject"), question=OuterRef("question"))
+    return Q(Exists(accepted.filter(~Exists(adjudicated))), state=Subject.State.COMPLETE)
 
 
 LISTS: dict[str, tuple[str, Callable[[], Q]]] = {
@@ -25,12 +25,12 @@ LISTS: dict[str, tuple[str, Callable[[], Q]]] = {
     "complete": ("Complete", lambda: Q(state=Subject.State.COMPLETE)),
     "waiting": ("Waiting", lambda: Q(state=Subject.State.WAITING)),
     "excluded": ("Excluded", lambda: Q(state=Subject.State.EXCLUDED)),
-    "checks": ("Known answers", lambda: Q(is_check=True)),
+    "checks": ("Gold standard", lambda: Q(is_check=True)),
 }
 
 
 def reviewable(member: Member) -> QuerySet[Subject]:
-    """A reviewer reaches what the team has worked on; only those who may browse reach the rest."""
+    """The subjects that a reviewer may open: those that the team has worked on, or all if they may browse."""
     member.require(Right.REVIEW)
     subjects = Subject.objects.filter(project=member.project_id)
     if member.may(Right.BROWSE):
@@ -56,7 +56,7 @@ def with_details(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
 
 
 def record_flag_exposure(member: Member, subjects: Sequence[Subject]) -> None:
-    """A flag's comment may well name a value."""
+    """Listing a flag's comment is an exposure, since it may mention a value."""
     record_exposure(member.user_id, [subject.pk for subject in subjects if subject.flags.all()])
 
 
@@ -67,6 +67,6 @@ def confusion_cell_subjects(member: Member, subject_ids: Sequence[int]) -> Query
 
 
 def next_after(member: Member, name: str, subject_id: int) -> Subject | None:
-    """Lists run from the newest down, and wrap round."""
+    """The next subject in a list, newest first and wrapping round."""
     others = reviewable(member).filter(LISTS[name][1]()).exclude(pk=subject_id).order_by("-pk")
     return others.filter(pk__lt=subject_id).first() or others.first()

@@ -51,10 +51,10 @@ def case_page(request: HttpRequest, member: Member, subject_id: int) -> HttpResp
     case = open_case(member, subject_id, reveal=request.method == "POST")
     if request.method == "POST":
         return redirect(request.get_full_path())
-    # The number keys belong to the first question that wants a ruling.
+    # The number keys apply to the first disputed question.
     active = next((reviewed for reviewed in case.questions if reviewed.is_disputed), None)
     colours = itertools.count()
-    # One that a rule has answered stays, so that a reviewer can overrule it.
+    # A question that the stem rule answered is shown, so that a reviewer can overrule it.
     questions = [
         _question_context(case, reviewed, colours, is_active=reviewed is active)
         for reviewed in case.questions
@@ -106,7 +106,7 @@ def _handle_action(request: HttpRequest, member: Member, subject_id: int, name: 
 
 
 def _answer_input(question: Question, sent: QueryDict) -> AnswerInput:
-    """In a repeating group each line is a row, whose values are parted by semicolons."""
+    """In a repeating group each line is a row, and semicolons separate its values."""
     lines = [line for text in sent.getlist("value") for line in text.splitlines()]
     values = [
         InputValue(part.strip(), row if question.group else 0)
@@ -140,14 +140,14 @@ def _question_context(
             for value in Reply.of(case.form, answer).values
             for span in value.spans
         ]
-        words = format_reply(case.form, question, group.reply)
-        groups.append({"group": group, "words": words, "colour": colour, "highlights": highlights})
+        text = format_reply(case.form, question, group.reply)
+        groups.append({"group": group, "text": text, "colour": colour, "highlights": highlights})
     return {
         "reviewed": reviewed,
         "is_active": is_active,
         "question": question,
         "groups": groups,
-        "words": format_reply(case.form, question, reviewed.resolution.reply),
+        "text": format_reply(case.form, question, reviewed.resolution.reply),
         "state": reviewed.resolution.state and Fact.State(reviewed.resolution.state).label.capitalize(),
         "is_by_model": reviewed.resolution.state in Fact.BY_MODEL,
         "options": [] if question.group else option_choices(case.form, case.form.offered(question)),

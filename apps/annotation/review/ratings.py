@@ -1,4 +1,4 @@
-"""The answers that agreement may count: each rater's last independent one, on subjects that two answered."""
+"""The ratings for agreement statistics: each rater's last independent answer on subjects with two or more."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
@@ -66,7 +66,7 @@ def rater_names(project_id: int) -> dict[int, str]:
 
 
 def as_categories(question: Question, ratings: list[Rating]) -> Ratings:
-    """A choice's replies as the statistics take them: options' ids, as text."""
+    """Convert a choice's ratings to categories, which are option ids as text."""
 
     def category(reply: Reply) -> Label:
         chosen = [str(value.option) for value in reply.values]

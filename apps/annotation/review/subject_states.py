@@ -1,4 +1,4 @@
-"""Holding, excluding and releasing subjects, and choosing those that test annotators."""
+"""Holds, excludes and releases subjects, and marks gold-standard items."""
 
 from django.db import transaction
 from django.db.models import Q
@@ -18,14 +18,14 @@ SETTABLE = (Subject.State.WAITING, Subject.State.HELD, Subject.State.EXCLUDED)
 
 
 def state_etag(subject: Subject) -> str:
-    """Changes with whatever a release would clear: why it is set aside, and its open flags."""
+    """Changes with anything that releasing the subject would clear: its state, reason and open flags."""
     flags = Flag.objects.filter(subject=subject, resolved_at=None).order_by("pk").values_list("pk", flat=True)
     return etag_of([subject.state in facts.INACTIVE_STATES and subject.state, subject.reason, list(flags)])
 
 
 @transaction.atomic
 def set_state(member: Member, subject_id: int, *, state: str, reason: str = "", etag: str = "") -> Subject:
-    """Waiting means back in the running: it becomes whatever its answers make it. A document takes its pages along."""
+    """Set the state of a subject and its pages. After "waiting", the state is derived from the answers again."""
     subject = locked_subject(member, subject_id)
     if etag and etag != state_etag(subject):
         raise ConflictError(
@@ -40,7 +40,7 @@ def set_state(member: Member, subject_id: int, *, state: str, reason: str = "", 
         if subject.document and not subject.page
         else Subject.objects.filter(pk=subject.pk)
     )
-    # A page that was set aside for a reason of its own stays as it is.
+    # A page that was held or excluded for another reason keeps its state.
     family = family.filter(~Q(state__in=facts.INACTIVE_STATES) | Q(state=subject.state, reason=subject.reason))
     ids = [locked.pk for locked in facts.lock_subjects(family.values_list("pk", flat=True))]
     Subject.objects.filter(pk__in=ids).update(state=state, reason="" if state == Subject.State.WAITING else reason)
@@ -66,12 +66,12 @@ def set_state(member: Member, subject_id: int, *, state: str, reason: str = "", 
 
 @transaction.atomic
 def set_gold_standard(member: Member, subject_id: int, *, is_check: bool) -> Subject:
-    """Mix it, blind, into everyone's queue, to be compared with its settled answers."""
+    """A gold-standard item is given blind to every annotator, whose answers are scored against the settled ones."""
     member.require(Right.MANAGE)
     subject = locked_subject(member, subject_id)
     is_known = subject.state == Subject.State.COMPLETE and subject.facts.filter(state__in=Fact.BY_PEOPLE).exists()
     if is_check and not is_known:
-        raise UserError("Only a subject that people have answered and settled can serve as a known answer.")
+        raise UserError("Only an item that people have answered and settled can be a gold standard.")
     subject.is_check = is_check
     subject.save(update_fields=["is_check"])
     audit.record(member, "subject.check_set", subject, is_check=is_check)

@@ -19,7 +19,7 @@ class Reliance:
     shown: int
     accepted: int
     reviewed: int
-    """Accepted ones that a reviewer has since ruled on. Only these can be known to be wrong."""
+    """Accepted suggestions that have since been adjudicated. Only these can be known to be wrong."""
     wrong: int
 
     @property
@@ -31,21 +31,23 @@ def reliance_by_person(member: Member, question: Question) -> list[Reliance]:
     member.require(Right.REVIEW)
     form = form_of(member.project_id)
     # A revised answer counts too, or returning a wrong one to its author would clear their record.
-    prompted = Answer.objects.filter(question=question, suggestion_shown__isnull=False)
-    prompted = prompted.exclude(standing=Answer.Standing.WITHDRAWN).exclude(subject__state=Subject.State.SUPERSEDED)
+    with_suggestion = Answer.objects.filter(question=question, suggestion_shown__isnull=False)
+    with_suggestion = with_suggestion.exclude(standing=Answer.Standing.WITHDRAWN).exclude(
+        subject__state=Subject.State.SUPERSEDED
+    )
     shown, accepted = (
         dict(answers.values_list("source").annotate(Count("subject", distinct=True)))
-        for answers in (prompted, prompted.filter(took_suggestion=True))
+        for answers in (with_suggestion, with_suggestion.filter(took_suggestion=True))
     )
     adjudications = current_adjudications().filter(question=question)
-    ruled = prompted.filter(Exists(adjudications.filter(subject=OuterRef("subject"))), took_suggestion=True)
+    reviewed = with_suggestion.filter(Exists(adjudications.filter(subject=OuterRef("subject"))), took_suggestion=True)
     truth = {
         r.subject_id: Reply.of(form, r).unordered_comparison_key(question)
-        for r in adjudications.filter(subject__in=ruled.values("subject"))
+        for r in adjudications.filter(subject__in=reviewed.values("subject"))
     }
     outcomes = Counter(
         (answer.source_id, Reply.of(form, answer).unordered_comparison_key(question) != truth[answer.subject_id])
-        for answer in ruled.order_by("subject", "source", "pk").distinct("subject", "source")
+        for answer in reviewed.order_by("subject", "source", "pk").distinct("subject", "source")
     )
     return [
         Reliance(name, shown[pk], accepted.get(pk, 0), outcomes[pk, True] + outcomes[pk, False], outcomes[pk, True])

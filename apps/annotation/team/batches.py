@@ -1,4 +1,4 @@
-"""Batches: chosen documents that go first, to chosen people."""
+"""Batches: documents that go to the front of the queue, optionally for chosen annotators."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def batches(member: Member) -> QuerySet[Batch]:
 def create_batch(
     member: Member, *, name: str, query: str, people: Sequence[str], documents: QuerySet[Document]
 ) -> Batch:
-    """It takes the documents' subjects that still need an answer, even from an earlier batch."""
+    """The batch takes the documents' subjects that still need an answer, even from an earlier batch."""
     wanted = {username.lower() for username in people}
     chosen = labellers(member).annotate(lowered=Lower("user__username")).filter(lowered__in=wanted)
     if len(chosen) < len(wanted):
@@ -43,8 +43,8 @@ def create_batch(
         )
     batch = Batch.objects.create(project_id=member.project_id, name=name, query=query)
     batch.people.set([colleague.user_id for colleague in chosen])
-    theirs = Q(document__in=documents) | Q(patient__in=documents.values("patient"))
-    waiting = Subject.objects.filter(theirs, project=member.project_id, state=Subject.State.WAITING)
+    of_documents = Q(document__in=documents) | Q(patient__in=documents.values("patient"))
+    waiting = Subject.objects.filter(of_documents, project=member.project_id, state=Subject.State.WAITING)
     size = _in_lock_order(waiting).update(batch=batch)
     if not size:
         raise UserError("None of these documents is waiting for an answer, so the batch would be empty.")
@@ -54,7 +54,7 @@ def create_batch(
 
 @transaction.atomic
 def close_batch(member: Member, batch_id: int) -> None:
-    """What is left of it returns to the common queue."""
+    """Its unfinished subjects return to the common queue."""
     member.require(Right.MANAGE)
     batch = get_object_or_404(Batch, project=member.project_id, pk=batch_id)
     audit.record(member, "batch.closed", batch)

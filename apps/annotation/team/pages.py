@@ -10,10 +10,11 @@ from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import LabellingSettings
+from chartsift.apps.annotation.questions.forms import FormWithAdvanced
 from chartsift.apps.annotation.team import batches
 from chartsift.apps.annotation.team.progress import team_progress
 from chartsift.apps.annotation.team.settings import LIMITS, MAX_GUIDELINES_LENGTH, change_settings
-from chartsift.web.concurrency import EditForm, one_save_at_a_time
+from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import posted
 from chartsift.web.plots import bar_chart
 
@@ -33,34 +34,38 @@ def _count(name: str, **details: Any) -> forms.IntegerField:
     return forms.IntegerField(min_value=int(LIMITS[name][0]), max_value=int(LIMITS[name][1]), **details)
 
 
-class LabellingSettingsForm(EditForm):
+class LabellingSettingsForm(FormWithAdvanced):
     overlap_share = PercentField(
         "overlap_share",
         label="Overlap (%)",
-        help_text="This share, drawn at random, is labelled blind by several people. Agreement comes from it.",
+        help_text="A random share of items that several people label blind, to measure agreement.",
     )
     overlap_people = _count(
-        "overlap_people", label="People for each", help_text="A change applies to documents that nobody has answered."
+        "overlap_people",
+        label="Raters per overlap item",
+        help_text="A change applies to documents that nobody has answered.",
     )
     audit_turns = PercentField(
         "audit_turns",
-        label="Audit turns (%)",
-        help_text="This share of the queue's turns goes to the audit sample, by which models are judged.",
+        label="Evaluation sample (% of items served)",
+        help_text="These items are labelled blind, to measure the models' accuracy.",
     )
     check_turns = PercentField(
         "check_turns",
-        label="Known-answer turns (%)",
-        help_text="This share goes to documents that you have marked as known answers in Review.",
+        label="Gold standard (% of items served)",
+        help_text="These items test annotators. Mark them under Review.",
     )
     lease_minutes = _count(
-        "lease_minutes", label="Lease (minutes)", help_text="An idle item then goes to someone else."
+        "lease_minutes", label="Timeout (minutes)", help_text="An idle item then goes to someone else."
     )
     guidelines = forms.CharField(
         required=False,
         max_length=MAX_GUIDELINES_LENGTH,
         widget=forms.Textarea({"rows": 10}),
-        help_text="One key away in the workbench. Each question has a guideline of its own too.",
+        help_text="Annotators press ? to read them. Each question also has its own guideline.",
     )
+
+    ADVANCED = ("audit_turns", "check_turns", "lease_minutes")
 
 
 @project_page(Right.MANAGE)
@@ -71,15 +76,15 @@ def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
         change_settings(member, **form.cleaned_data)
         messages.success(request, "Saved.")
         return redirect(request.path)
-    return render(request, "accounts/settings.html", {"form": form})
+    return render(request, "team/settings.html", {"form": form})
 
 
 @project_page(Right.MANAGE)
 def progress_page(request: HttpRequest, member: Member) -> HttpResponse:
-    found = team_progress(member)
+    progress = team_progress(member)
     context = {
-        "progress": found,
-        "chart": bar_chart("Answers each day", [(f"{day.day} {day:%b}", count) for day, count in found.days]),
+        "progress": progress,
+        "chart": bar_chart("Answers each day", [(f"{day.day} {day:%b}", count) for day, count in progress.days]),
         "batches": batches.batches(member),
         "labellers": batches.labellers(member).count(),
         "settings": LabellingSettings.of(member.project_id),

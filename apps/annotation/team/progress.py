@@ -1,4 +1,4 @@
-"""How far the labelling has come, how fast it goes, and what is left."""
+"""Labelling progress: counts, pace, remaining work and gold-standard accuracy."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -72,22 +72,22 @@ def team_progress(member: Member) -> TeamProgress:
     subjects = Subject.objects.filter(project=member.project_id, level__in=levels)
     counts = list(subjects.values_list("state", "is_audit").annotate(Count("pk"), Sum("open_slots")))
     states = {state: 0 for state in Subject.State.values if state != Subject.State.SUPERSEDED}
-    audit: Counter[str] = Counter()
+    evaluation: Counter[str] = Counter()
     for state, is_audit, count, _ in counts:
         if state in states:
             states[state] += count
-            audit[state] += count * is_audit
+            evaluation[state] += count * is_audit
 
     today = timezone.localdate()
-    theirs = Assignment.objects.filter(project=member.project_id)
-    finished = theirs.filter(Assignment.FINISHED).annotate(day=TruncDate("finished_at"))
+    assignments = Assignment.objects.filter(project=member.project_id)
+    finished = assignments.filter(Assignment.FINISHED).annotate(day=TruncDate("finished_at"))
     by_day = dict(finished.filter(day__gt=today - timedelta(days=CHART_DAYS)).values_list("day").annotate(Count("pk")))
     recent = finished.filter(day__gt=today - timedelta(days=PACE_DAYS)).aggregate(count=Count("pk"), first=Min("day"))
     people = _people(member)
     return TeamProgress(
         states=states,
-        audit_total=audit.total() - audit[Subject.State.EXCLUDED],
-        audit_done=audit[Subject.State.COMPLETE],
+        audit_total=evaluation.total() - evaluation[Subject.State.EXCLUDED],
+        audit_done=evaluation[Subject.State.COMPLETE],
         answers_left=sum(slots for *_, slots in counts) + sum(person.holding for person in people),
         median_seconds=finished.filter(seconds__gt=0).aggregate(median=Median("seconds"))["median"],
         answers_a_day=recent["count"] / ((today - recent["first"]).days + 1) if recent["count"] else None,
@@ -124,15 +124,15 @@ def _people(member: Member) -> list[AnnotatorProgress]:
 
 
 def _gold_standard_results(project_id: int) -> Counter[tuple[int, bool]]:
-    """For each person, how many of their answers to known-answer checks were right and wrong."""
+    """Counts of gold-standard answers, by (user id, whether it was correct)."""
     form = form_of(project_id)
     tested = Assignment.objects.filter(project=project_id, is_check=True).values("subject")
     subjects = list(Subject.objects.filter(pk__in=tested))
-    said = facts.load_responses([subject.pk for subject in subjects])
+    responses = facts.load_responses([subject.pk for subject in subjects])
     results: Counter[tuple[int, bool]] = Counter()
     for subject in subjects:
-        matched = with_rows_matched(form, said[subject.pk])
-        for question_id, resolution in resolve_questions(form, subject, said[subject.pk]).items():
+        matched = with_rows_matched(form, responses[subject.pk])
+        for question_id, resolution in resolve_questions(form, subject, responses[subject.pk]).items():
             question = form.questions[question_id]
             for answer in matched[question_id].by(Answer.Role.CHECK) if resolution.state in Fact.BY_PEOPLE else ():
                 is_right = Reply.of(form, answer).comparison_key(question) == resolution.reply.comparison_key(question)

@@ -1,4 +1,4 @@
-"""How the team labels: guidelines, overlap, and the queue's mix."""
+"""The labelling settings: guidelines, overlap, sampling shares and the lease timeout."""
 
 from typing import Any
 

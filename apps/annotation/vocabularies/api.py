@@ -79,7 +79,7 @@ class VocabularyDetail(VocabularyView):
 
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
     def get(self, request: Request, vocabulary_id: int) -> StreamingHttpResponse:
-        """Its terms as a CSV, which can seed a vocabulary in another project."""
+        """Its terms as a CSV, which another project can import."""
         vocabulary = self.vocabulary
         disposition = content_disposition_header(True, f"{slugify(vocabulary.name) or 'vocabulary'}.csv") or ""
         headers = {"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
@@ -120,7 +120,7 @@ class TermDetail(VocabularyView):
         return Response(TermSerializer(editing.save_term(self.member, self.vocabulary, term_id, **sent)).data)
 
     def delete(self, request: Request, vocabulary_id: int, term_id: int) -> Response:
-        """Remove it, or block it if answers hold it."""
+        """Remove it, or block it if answers use it."""
         editing.remove_term(self.member, self.vocabulary, term_id)
         return Response(status=204)
 
@@ -131,7 +131,7 @@ class TermCompletions(ProjectView):
 
     @extend_schema(parameters=[CompletionQuerySerializer], responses=CompletionSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
-        """Terms of a question's vocabulary that hold these letters. If it gives `limit` terms, there may be more."""
+        """Terms of a question's vocabulary that contain `q`. If it gives `limit` terms, there may be more."""
         vocabulary_id = get_question(self.member, key).vocabulary_id
         asked = self.validated_query(CompletionQuerySerializer)
         terms: Any = completions(vocabulary_id, asked["q"][:200], limit=asked["limit"]) if vocabulary_id else []

@@ -1,4 +1,4 @@
-"""What a manager does with vocabularies."""
+"""Imports, edits, exports and deletes vocabularies."""
 
 import io
 import shutil
@@ -118,7 +118,7 @@ def save_term(
 
 
 def refuse_unseen_synonyms(member: Member, term: Term, kept: Sequence[str]) -> None:
-    """For a write that does not say which version of the term its author read."""
+    """For a write without an etag: refuse to drop synonyms if someone else has edited the term."""
     events = AuditEvent.objects.filter(target_type="vocabulary", target_id=term.vocabulary_id)
     saves = events.filter(action="vocabulary.term_saved", details__term=term.pk)
     if (dropped := set(term.synonyms) - set(kept)) and saves.exclude(user=member.user_id).exists():
@@ -130,7 +130,7 @@ def refuse_unseen_synonyms(member: Member, term: Term, kept: Sequence[str]) -> N
 
 @transaction.atomic
 def remove_term(member: Member, vocabulary: Vocabulary, term_id: int) -> None:
-    """Answers keep their words. A term that they hold would only grow back, so it is blocked instead."""
+    """Delete a term, or block it if answers use it, since it would be learned again. Answers do not change."""
     member.require(Right.MANAGE)
     term = get_object_or_404(vocabulary.terms, pk=term_id)
     if term.accepted:
@@ -153,7 +153,7 @@ def delete_vocabulary(member: Member, vocabulary: Vocabulary) -> None:
 
 
 def export(member: Member, vocabulary: Vocabulary) -> Iterator[str]:
-    """A CSV that seeds a vocabulary in any project. Blocked terms are left out."""
+    """Export as a CSV that any project can import. Blocked terms are left out."""
     member.require(Right.MANAGE)
     audit.record(member, "vocabulary.exported", vocabulary)
 
@@ -174,13 +174,15 @@ def _check_parents(others: QuerySet[Term], own_codes: set[str], parents: Sequenc
     above, seen = set(parents), set[str]()
     while above := above - seen:
         if above & own_codes:
-            raise UserError("A term cannot lie under itself.", fields={"parents": "A term cannot lie under itself."})
+            raise UserError(
+                "A term cannot be its own ancestor.", fields={"parents": "A term cannot be its own ancestor."}
+            )
         seen |= above
         above = {code for codes in others.filter(code__in=above).values_list("parents", flat=True) for code in codes}
 
 
 def terms_changed(vocabulary: Vocabulary) -> None:
-    # A learner that is running reads its terms again only under a new version of the form.
+    # Running learners reload their terms only when the form's version changes.
     with changing_form(vocabulary.project_id):
         has_renames = record_renames(vocabulary.pk)
         enqueue_recount(vocabulary.project_id, vocabulary.pk)

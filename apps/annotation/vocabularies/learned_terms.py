@@ -1,4 +1,4 @@
-"""A vocabulary grows from what people accept, and counts what they turn down."""
+"""Adds people's answers to a vocabulary as terms, and counts accepted and rejected suggestions."""
 
 from collections import Counter
 
@@ -36,7 +36,7 @@ def enqueue_recount(project_id: int, vocabulary_id: int) -> None:
 def recount(vocabulary_id: int) -> None:
     if not Vocabulary.objects.select_for_update(no_key=True).filter(pk=vocabulary_id).first():
         return
-    # Completions would carry an unfinished blind answer to the other rater, and an audit answer to the model.
+    # Terms from unfinished or evaluation items would leak to the other rater or to the model.
     counted = Q(question__vocabulary=vocabulary_id, subject__is_audit=False, subject__state=Subject.State.COMPLETE)
     counted &= Q(question__kind__in=[Kind.TEXT, Kind.CODE])
     given = Fact.objects.filter(counted, state__in=Fact.BY_PEOPLE).exclude(key="").values_list("key", "code")
@@ -66,14 +66,16 @@ def _write_counts(vocabulary_id: int, accepted: Counter[tuple[str, str]], reject
                 found[terms[0].pk] += count
         return found
 
-    yes, no = by_term(accepted), by_term(rejected)
+    accepted_by_term, rejected_by_term = by_term(accepted), by_term(rejected)
     terms = Term.objects.filter(vocabulary=vocabulary_id)
-    involved = terms.filter(Q(accepted__gt=0) | Q(rejected__gt=0)) | terms.filter(pk__in=yes + no)
+    involved = terms.filter(Q(accepted__gt=0) | Q(rejected__gt=0)) | terms.filter(
+        pk__in=accepted_by_term + rejected_by_term
+    )
     changed = [
-        Term(pk=pk, accepted=yes[pk], rejected=no[pk])
+        Term(pk=pk, accepted=accepted_by_term[pk], rejected=rejected_by_term[pk])
         for pk, *stored in involved.values_list("pk", "accepted", "rejected")
-        if stored != [yes[pk], no[pk]]
+        if stored != [accepted_by_term[pk], rejected_by_term[pk]]
     ]
     Term.objects.bulk_update(changed, ["accepted", "rejected"], batch_size=500)
-    # A slip that was undone or corrected leaves no term behind.
+    # Delete learned terms whose only answers were undone or corrected.
     terms.filter(pk__in=[term.pk for term in changed], is_learned=True, accepted=0, is_blocked=False).delete()

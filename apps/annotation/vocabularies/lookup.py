@@ -1,4 +1,4 @@
-"""From what a person typed to a vocabulary's terms."""
+"""Looks up and autocompletes vocabulary terms."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -44,12 +44,12 @@ def find_term(question: Question, text: str) -> Term | None:
 def completions(
     vocabulary_id: int, typed: str, *, limit: int = DEFAULT_COMPLETIONS, withheld: bool = False
 ) -> list[Term]:
-    """Those that the team has used come first, then those that start with the letters, then those that hold them."""
+    """Terms that the team has used come first, then prefix matches, then substring matches."""
     key, terms = term_key(typed) if typed.strip() else "", Term.objects.filter(vocabulary=vocabulary_id)
     terms = terms if withheld else terms.exclude(Term.WITHHELD)
     names = TermName.objects.filter(vocabulary=vocabulary_id)
-    holds = Exists(TermName.objects.filter(term=OuterRef("pk"), key__contains=key))
-    found = {term.pk: term for term in terms.filter(holds, accepted__gt=0).order_by("-accepted")[:limit]}
+    matches = Exists(TermName.objects.filter(term=OuterRef("pk"), key__contains=key))
+    found = {term.pk: term for term in terms.filter(matches, accepted__gt=0).order_by("-accepted")[:limit]}
     searches = [names.filter(key__startswith=key).order_by("key")]
     if len(key) >= MIN_SUBSTRING_LENGTH:
         searches.append(names.filter(key__contains=key))

@@ -80,7 +80,7 @@ def term_detail(request: HttpRequest, member: Member, vocabulary_id: int, term_i
     back = redirect("vocabulary", member.project.slug, vocabulary.pk)
     if term and "remove" in request.POST:
         editing.remove_term(member, vocabulary, term.pk)
-        messages.success(request, "It is no longer offered. Answers that hold it stay as they are.")
+        messages.success(request, "It is no longer offered. Answers that use it stay as they are.")
         return back
     form = TermForm(posted(request), initial={**vars(term), "code": term.real_code} if term else {})
     if form.is_valid():

@@ -1,4 +1,4 @@
-"""Terms in the database, written in bulk and read back as the learners take them."""
+"""Bulk storage of terms, and cached reads for the learners."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ COLUMNS = ["id", "vocabulary_id", "code", "name", "synonyms", "parents", "is_lea
 
 @transaction.atomic
 def store_terms(vocabulary_id: int, terms: Sequence[PlainTerm], *, is_learned: bool = False) -> None:
-    """Add them. One takes the place of a term with its code, and of a learned term that it names."""
+    """Add terms. Each replaces a term with the same code, and any learned term with one of its names."""
     Vocabulary.objects.select_for_update(no_key=True).get(pk=vocabulary_id)
     if long := next((term for term in terms if len(term.code) > MAX_CODE_LENGTH), None):
         raise UserError(f"“{long.code[:60]}…” needs a code of at most {MAX_CODE_LENGTH} characters.")
@@ -55,7 +55,7 @@ def plain_terms(vocabulary_id: int, **conditions: bool) -> Iterator[PlainTerm]:
 
 
 def imported_terms(vocabulary_id: int) -> tuple[PlainTerm, ...]:
-    """The very same tuple until a manager changes them. Learners find the learned terms in their examples."""
+    """Returns the same object until the terms change. Learners get learned terms from their training examples."""
     return _cached_terms(vocabulary_id, Vocabulary.objects.values_list("version", flat=True).get(pk=vocabulary_id))
 
 

@@ -61,7 +61,7 @@ class SelectionSerializer(serializers.Serializer[Any]):
 class OwnAssignments(LabellingView):
     @extend_schema(parameters=[TabSerializer], responses=OwnItemSerializer(many=True))
     def get(self, request: Request) -> Response:
-        """Your own items of one kind."""
+        """Your own items in one tab of My answers."""
         asked = TabSerializer(data=request.query_params)
         asked.is_valid(raise_exception=True)
         items = list(
@@ -75,7 +75,7 @@ class EmptyQueueReason(LabellingView):
     serializer_class = EmptyQueueSerializer
 
     def get(self, request: Request) -> Response:
-        """Ask this when the queue gives you nothing."""
+        """Why the queue has nothing for you."""
         return Response(why_empty(self.member))
 
 
@@ -96,7 +96,7 @@ class ParseValue(LabellingView):
 class ReadSelection(LabellingView):
     @extend_schema(request=ValueSerializer, responses=SelectionSerializer)
     def post(self, request: Request, key: str) -> Response:
-        """What selected words mean as a value: without stray punctuation, and a number with its unit in the text."""
+        """Parse selected text as a value: punctuation is trimmed, and a number gets its unit from the text."""
         form = form_of(self.member.project_id)
         if not (question := form.question(key)):
             raise Http404

@@ -1,4 +1,4 @@
-"""A person's own items: what they have answered, skipped, drafted or been sent back."""
+"""The tabs of My answers: done, returned, drafts, skipped and comments."""
 
 from dataclasses import dataclass
 
@@ -19,8 +19,8 @@ UNFINISHED = Q(state__in=[State.LEASED, State.RELEASED])
 @dataclass(frozen=True)
 class AssignmentTab:
     name: str
-    holds: Q
-    if_empty: str
+    condition: Q
+    empty_message: str
 
 
 TABS = {
@@ -40,18 +40,18 @@ TABS = {
 
 def assignments_in_tab(member: Member, tab: str) -> QuerySet[Assignment]:
     flags = Flag.objects.filter(subject=OuterRef("subject"), user=member.user_id, resolved_at=None)
-    items = own_assignments(member).filter(TABS[tab].holds).annotate(is_flagged=Exists(flags))
+    items = own_assignments(member).filter(TABS[tab].condition).annotate(is_flagged=Exists(flags))
     return items.select_related("subject__document", "subject__page", "subject__patient")
 
 
 def tab_counts(member: Member) -> dict[str, int]:
-    return own_assignments(member).aggregate(**{key: Count("pk", filter=s.holds) for key, s in TABS.items()})
+    return own_assignments(member).aggregate(**{key: Count("pk", filter=s.condition) for key, s in TABS.items()})
 
 
 def attention_counts(member: Member) -> dict[str, int]:
     unread = Q(has_unread_comment=True, note="")
     return own_assignments(member).aggregate(
-        returned=Count("pk", filter=TABS["returned"].holds), unread=Count("pk", filter=unread)
+        returned=Count("pk", filter=TABS["returned"].condition), unread=Count("pk", filter=unread)
     )
 
 

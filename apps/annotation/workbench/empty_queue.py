@@ -1,4 +1,4 @@
-"""Why the queue has nothing for someone, and what they can do next. It counts nothing that they may not see."""
+"""Explains an empty queue and suggests a next step, without revealing counts that the member may not see."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class NextStep:
 
 @dataclass(frozen=True)
 class EmptyReason:
-    holds: Callable[[Member], bool]
+    applies: Callable[[Member], bool]
     title: str
     message: str
     step: NextStep
@@ -35,7 +35,7 @@ def _has_subjects(member: Member, *states: str) -> bool:
     return Subject.objects.filter(project=member.project_id, state__in=states, level__in=levels).exists()
 
 
-# The first that holds is given.
+# The first reason that applies is shown.
 REASONS = {
     "no_questions": EmptyReason(
         lambda member: not form_of(member.project_id).asked(),
@@ -45,7 +45,7 @@ REASONS = {
     ),
     "reading": EmptyReason(
         lambda member: _has_documents(member, state=Document.State.READING),
-        "Documents are being read",
+        "Documents are being processed",
         "The next one opens here as soon as it is ready.",
         NextStep("See the uploads", "uploads/", Right.UPLOAD),
     ),
@@ -77,14 +77,14 @@ REASONS = {
         lambda member: True,
         "Nothing is left to label",
         "New documents open here as they arrive.",
-        NextStep("Look over your answers", "my-answers/", Right.LABEL),
+        NextStep("See your answers", "my-answers/", Right.LABEL),
     ),
 }
 
 
 def why_empty(member: Member) -> dict[str, str]:
     member.require(Right.LABEL)
-    key, reason = next((key, reason) for key, reason in REASONS.items() if reason.holds(member))
+    key, reason = next((key, reason) for key, reason in REASONS.items() if reason.applies(member))
     step = reason.step if member.may(reason.step.right) else REASONS["finished"].step
     url = f"/p/{member.project.slug}/{step.path}"
     return {"reason": key, "title": reason.title, "message": reason.message, "step": step.label, "url": url}

@@ -1,4 +1,4 @@
-"""What goes to the record system only when a person says so: earlier filings, and anything from a restored copy."""
+"""Deliveries that need a manager's approval: earlier filings, and everything after a restore."""
 
 from itertools import islice
 
@@ -47,9 +47,9 @@ def send_unsent(member: Member) -> int:
 
 @transaction.atomic
 def hold_all() -> int:
-    """After a restore, since the copy may be a trial, and the original may still run. Returns how many projects."""
+    """Hold deliveries after a restore, since the original may still be running. Returns the number of projects."""
     with connection.cursor() as cursor:
-        # The original has used the next numbers since its backup, and a correction names deliveries by number.
+        # Skip the numbers that the original may have used since the backup. Corrections refer to them.
         cursor.execute(
             "SELECT setval(name, nextval(name) + %s) FROM pg_get_serial_sequence('mailroom_delivery', 'id') name",
             [SKIPPED_NUMBERS],

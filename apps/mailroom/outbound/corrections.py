@@ -1,4 +1,4 @@
-"""Keeps the record system in step with what happens to a filed document outside the mail room."""
+"""Sends corrections when a filed document changes outside the mail room."""
 
 from collections.abc import Collection
 from typing import Any
@@ -23,7 +23,7 @@ def after_change(project_id: int, document_ids: Collection[int], **_: Any) -> No
 
 
 def after_patient_change(project_id: int, patient_ids: Collection[int], **_: Any) -> None:
-    """Also for what is not sent yet, since a worker may be writing its index with the old details."""
+    """This includes unsent deliveries, since a worker may be writing an index with the old details."""
     if filed := _as_filed(project_id, _current_deliveries(project_id).filter(patient__in=patient_ids)):
         queue_deliveries(project_id, filed, [], force={one.document_id for one in filed})
 
@@ -37,7 +37,7 @@ def after_answers(project_id: int, subject_ids: list[int], question_ids: list[in
 
 def after_ocr(project_id: int, document_ids: list[int], **_: Any) -> None:
     if not _current_deliveries(project_id).exists():
-        return  # Spares a table's import a look-up of each batch.
+        return  # Saves a lookup for each batch of a large import.
     if ids := list(
         _current_deliveries(project_id).filter(document__in=document_ids).values_list("document", flat=True)
     ):
@@ -46,7 +46,7 @@ def after_ocr(project_id: int, document_ids: list[int], **_: Any) -> None:
 
 @transaction.atomic
 def correct(job: Job) -> None:
-    """A job, since whoever answers or reads holds locks that must not be taken before the filing lock."""
+    """This is a job because answering and OCR hold locks that must not be taken before the filing lock."""
     assert job.project_id
     job.report()
     lock_project(job.project_id)

@@ -1,4 +1,4 @@
-"""Decides what the record system must be told. The caller holds the project's filing lock."""
+"""Queues deliveries, corrections and withdrawals for the record system. The caller holds the filing lock."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -26,37 +26,37 @@ class FiledDocument:
     clinical_date: date | None
     type: str
     sources: Sequence[int]
-    """The documents that had its pages until now, which may be itself."""
+    """The documents that its pages came from, which may include itself."""
     is_mail: bool
-    """What was only taken in to be split may well have come from the record system."""
+    """False for a scan that was only opened to be split. It may have come from the record system."""
 
 
 def queue_deliveries(
     project_id: int, filed: Sequence[FiledDocument], ended: Collection[int], *, force: Collection[int] = ()
 ) -> None:
-    """Whatever takes the place of something that was sent is a correction. Where nothing does, it is withdrawn.
+    """A document that replaces a delivered one is a correction. An `ended` one with no successor is withdrawn.
 
-    The `force` documents go again though the same is said of them, because their PDF or index would differ.
+    The documents in `force` are resent even if their patient, date and type are unchanged.
     """
-    theirs = Delivery.objects.filter(document__in={*ended, *(one.document_id for one in filed)}, is_replaced=False)
-    standing = {delivery.document_id: delivery for delivery in theirs.order_by("pk").select_for_update()}
+    unreplaced = Delivery.objects.filter(document__in={*ended, *(one.document_id for one in filed)}, is_replaced=False)
+    current = {delivery.document_id: delivery for delivery in unreplaced.order_by("pk").select_for_update()}
     is_on = bool(MailSettings.of(project_id).folder)
     new, replaced = [], set()
     for one in filed:
-        said = {"patient_id": one.patient_id, "clinical_date": one.clinical_date, "type": one.type}
-        own = standing.get(one.document_id)
-        if own and said.items() <= vars(own).items() and one.document_id not in force:
+        details = {"patient_id": one.patient_id, "clinical_date": one.clinical_date, "type": one.type}
+        own = current.get(one.document_id)
+        if own and details.items() <= vars(own).items() and one.document_id not in force:
             continue
-        earlier = [standing[pk] for pk in one.sources if pk in standing]
+        earlier = [current[pk] for pk in one.sources if pk in current]
         if earlier or (is_on and one.is_mail):
             replaces = sorted({pk for delivery in earlier for pk in _received_numbers(delivery)})
             kind = Kind.CORRECTION if replaces else Kind.NEW
-            new.append(Delivery(document_id=one.document_id, kind=kind, replaces=replaces, **said))
+            new.append(Delivery(document_id=one.document_id, kind=kind, replaces=replaces, **details))
             replaced.update(earlier)
-    gone = [standing[pk] for pk in ended if pk in standing and standing[pk] not in replaced]
+    gone = [current[pk] for pk in ended if pk in current and current[pk] not in replaced]
     for old in filter(_received_numbers, gone):
-        said = {name: getattr(old, name) for name in ("document_id", "patient_id", "clinical_date", "type")}
-        new.append(Delivery(kind=Kind.WITHDRAWAL, replaces=_received_numbers(old), is_replaced=True, **said))
+        details = {name: getattr(old, name) for name in ("document_id", "patient_id", "clinical_date", "type")}
+        new.append(Delivery(kind=Kind.WITHDRAWAL, replaces=_received_numbers(old), is_replaced=True, **details))
     outdated = Delivery.objects.filter(pk__in=[delivery.pk for delivery in (*replaced, *gone)])
     outdated.update(is_replaced=True)
     outdated.filter(stage=None).update(state=State.DROPPED, error="")
@@ -67,7 +67,7 @@ def queue_deliveries(
 
 
 def _received_numbers(delivery: Delivery) -> list[int]:
-    """What the receiver has of it. One that was never staged is dropped, and leaves what it was to replace."""
+    """The delivery numbers that the receiver knows it by. If it was never staged, those that it replaces."""
     return [delivery.pk] if delivery.stage else delivery.replaces
 
 
@@ -82,14 +82,14 @@ def failed(member: Member) -> QuerySet[Delivery]:
 
 @transaction.atomic
 def dismiss(member: Member, delivery_id: int) -> None:
-    """Stop warning of a failure. It stays listed, and can still be tried again."""
+    """Dismiss a failure's warning. It stays listed, and can still be retried."""
     if failed(member).filter(pk=delivery_id).update(is_dismissed=True):
         audit.record(member, "delivery.dismissed", Delivery(pk=delivery_id))
 
 
 @transaction.atomic
 def retry(member: Member, delivery_id: int | None = None) -> int:
-    """Try one failed delivery again, or all but the dismissed. Each goes on where it stopped, so none arrives twice."""
+    """Retry one failed delivery, or all but the dismissed. Each resumes where it stopped, so none arrives twice."""
     chosen = deliveries_of(member).filter(pk=delivery_id, state=State.FAILED) if delivery_id else failed(member)
     count = chosen.update(state=State.WAITING, error="", is_dismissed=False)
     if count:
@@ -100,10 +100,10 @@ def retry(member: Member, delivery_id: int | None = None) -> int:
 
 @transaction.atomic
 def confirm_delivery(member: Member, delivery_id: int, *, has_arrived: bool) -> Delivery:
-    """Only a person who has looked in the record system can say what became of a delivery whose stage is gone."""
+    """Record whether a delivery arrived, after its staged files were lost. Someone must check the record system."""
     delivery = get_object_or_404(deliveries_of(member).select_for_update(), pk=delivery_id)
     if not delivery.is_in_doubt:
-        raise ConflictError("There is no doubt about this delivery.")
+        raise ConflictError("This delivery needs no confirmation.")
     delivery.state, delivery.error = State.SENT if has_arrived else State.WAITING, ""
     delivery.stage, delivery.is_dismissed = delivery.stage if has_arrived else None, False
     delivery.save()

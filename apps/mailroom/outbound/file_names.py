@@ -1,4 +1,4 @@
-"""File names from a manager's pattern. Whatever a name or a type holds, the result is one plain name."""
+"""Builds safe file names from a manager's pattern."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ def check_pattern(pattern: str) -> None:
 
 
 def file_name(pattern: str, values: Mapping[str, str], number: int) -> str:
-    """Without a suffix. It ends in the delivery's number, so no two are alike."""
+    """The name without a suffix. It ends in the delivery's number, so it is unique."""
 
     def plain(field: re.Match[str]) -> str:
         # Underscores are left to the pattern, so that a receiver can split a name at them.

@@ -1,7 +1,7 @@
 """Puts each delivery's files in the outbound folder exactly once.
 
-They are written to a stage beside that folder, the stage is noted in the database, and only then are they moved. So
-after a crash, a file that is missing from a noted stage has been delivered, whether or not the receiver still has it.
+Files are written to a staging folder, that folder is recorded in the database, and only then are they moved. After a
+crash, a file that is missing from a recorded staging folder has therefore been delivered.
 """
 
 import hashlib
@@ -41,7 +41,7 @@ SUFFIXES = (".pdf", ".csv")  # The index comes last, so a receiver that waits fo
 def send_waiting(job: Job) -> None:
     project = Project.objects.get(pk=job.project_id or 0)
     if MailSettings.of(project.pk).is_held:
-        return  # Nor is anything swept, since the stages may be the original installation's.
+        return  # Do not clean up either: the staging folders may belong to the original installation.
     waiting = Delivery.objects.filter(project=project, state=State.WAITING)
     due = waiting.exclude(stage=None, document__pages__is_waiting=True)
     for delivery in due.select_related("document", "patient").order_by("pk")[:DELIVERIES_PER_RUN]:
@@ -77,7 +77,7 @@ def _still_waiting(delivery: Delivery) -> QuerySet[Delivery]:
 def _root(folder: str) -> Path:
     if folder not in allowed_folders():
         raise UserError("The project has no outbound folder that the operator allows. Choose one in its settings.")
-    # Made here, the folder of a share that is not mounted would swallow the files.
+    # Never create it. If its share is not mounted, files written there would be lost.
     if not Path(folder).is_dir():
         raise UserError("The outbound folder is not there. Perhaps its share is not mounted.")
     return Path(folder)
@@ -88,7 +88,7 @@ def _staging(project: Project, root: Path) -> Path:
 
 
 def _stage(job: Job, project: Project, delivery: Delivery) -> bool:
-    """False if the document was refiled meanwhile."""
+    """Write the files to a staging folder. Returns False if the document was refiled meanwhile."""
     settings = MailSettings.of(project.pk)
     root, token = _root(settings.folder), uuid.uuid4()
     earlier = Delivery.objects.filter(pk__in=delivery.replaces, state__in=[State.WAITING, State.FAILED])
@@ -147,7 +147,7 @@ def _deliver(project: Project, delivery: Delivery) -> None:
 
 
 def _allow_group(path: Path, bits: int) -> None:
-    """With the folder's group, which the receiver is in, and with nobody else. Some shares have no modes."""
+    """Give access to the group, which the receiver is in, and not to others. Some shares ignore modes."""
     with suppress(OSError):
         path.chmod(path.stat().st_mode & 0o2700 | bits)
 
@@ -162,13 +162,13 @@ def _fsync(*paths: Path) -> None:
 
 
 def _remove_old_stages(project: Project) -> None:
-    """Remove the stages that are finished with, or that a killed worker never noted."""
+    """Remove staging folders that are finished with, or that a killed worker never recorded."""
     unsent = Delivery.objects.filter(project=project, state__in=[State.WAITING, State.FAILED])
     for folder in allowed_folders():
         with suppress(OSError):
-            # Listed first, so that a worker who was frozen meanwhile cannot take its successor's stage for a stray.
+            # List before querying, so that a paused worker cannot delete a folder that its successor has just made.
             stages = list(_staging(project, Path(folder)).iterdir())
-            noted = {token.hex for token in unsent.values_list("stage", flat=True) if token}
+            recorded = {token.hex for token in unsent.values_list("stage", flat=True) if token}
             for stage in stages:
-                if stage.name not in noted:
+                if stage.name not in recorded:
                     shutil.rmtree(stage)

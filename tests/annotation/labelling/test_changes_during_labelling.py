@@ -60,7 +60,7 @@ def test_an_undone_answer_is_asked_again_though_a_model_has_since_accepted_a_val
     assert asked_next(annotator) == ["kind", "urgent"]
 
 
-def test_a_question_that_a_ruling_closed_is_not_asked_again(project, kind, annotator, reviewer):
+def test_a_question_that_an_adjudication_closed_is_not_asked_again(project, kind, annotator, reviewer):
     add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
     add_question(project, "urgent", "yes", "no")
     subject = subject_of(add_document(project))
@@ -84,7 +84,9 @@ def test_a_group_is_asked_whole_so_that_its_rows_stay_paired(project, kind, anno
 
 
 @pytest.mark.parametrize("first", [{"kind": "lab"}, {"kind": "radiology", "contrast": "yes"}])
-def test_a_ruling_ends_an_objection_to_a_question_that_it_closes(project, kind, annotator, reviewer, clinician, first):
+def test_an_adjudication_ends_a_dispute_to_a_question_that_it_closes(
+    project, kind, annotator, reviewer, clinician, first
+):
     add_question(project, "contrast", "yes", "no", when=("kind", "radiology"), default="no")
     document = add_document(project)
     answer_next(annotator, **first)
@@ -94,7 +96,7 @@ def test_a_ruling_ends_an_objection_to_a_question_that_it_closes(project, kind, 
     assert not subject.flags.filter(resolved_at=None).exists()
 
 
-def test_an_objection_stands_where_its_question_still_applies(project, kind, annotator, reviewer, clinician):
+def test_a_dispute_stands_where_its_question_still_applies(project, kind, annotator, reviewer, clinician):
     add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
     subject = subject_of(add_document(project))
     answer_next(annotator, kind="radiology", contrast="yes")
@@ -174,7 +176,7 @@ def test_a_new_page_question_leaves_an_excluded_document_out(project, kind, mana
     assert set(subject.document.subjects.values_list("state", "open_slots")) == {("waiting", 1)}
 
 
-def test_a_replaced_document_leaves_the_hands_of_whoever_held_it(project, kind, annotator):
+def test_a_replaced_document_ends_its_lease(project, kind, annotator):
     document = add_document(project)
     queue.next_assignment(annotator)
     signals.documents_superseded.send(None, project_id=project.pk, document_ids=[document.pk])

@@ -1,4 +1,4 @@
-"""What must not grow with a project, or goes in slices there."""
+"""Work that must not grow with a project, or that a large project does in chunks."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,7 +50,7 @@ def test_the_queue_holds_documents_only_while_a_question_is_about_them(project, 
 
 @pytest.mark.django_db(transaction=True)
 def test_sending_back_holds_no_patient_while_a_document_is_still_to_lock(project, manager, monkeypatch):
-    """Else whoever answers that document, and then wants its patient, would deadlock with it."""
+    """Otherwise it would deadlock with someone who answers that document and then locks its patient."""
     kind = add_question(project, "kind", "lab")
     add_question(project, "ever", level="patient", rollup_of=kind, rollup="any")
     for number in range(2):
@@ -64,12 +64,12 @@ def test_sending_back_holds_no_patient_while_a_document_is_still_to_lock(project
             free.append(facts.lock_subjects(everything, skip_busy=True))
         connection.close()
 
-    def one_slice(*parts):
+    def one_chunk(*parts):
         set_aside(*parts)
         with ThreadPoolExecutor() as pool:
             pool.submit(look_for_free_subjects).result()
 
-    monkeypatch.setattr(relabelling, "SLICE", 1)
-    monkeypatch.setattr(answers, "deactivate_answers", one_slice)
+    monkeypatch.setattr(relabelling, "CHUNK_SIZE", 1)
+    monkeypatch.setattr(answers, "deactivate_answers", one_chunk)
     assert relabelling.send_back(manager, kind, relabelling.affected_subjects(manager, kind)) == 2
     assert free == [[], []]

@@ -81,14 +81,14 @@ def test_the_overlap_share_is_met_and_a_new_share_leaves_started_subjects_alone(
     assert list(Subject.objects.filter(people_wanted=1)) == [started]
 
 
-def test_the_highest_priority_goes_first_and_the_audit_sample_keeps_its_draw(project, kind, annotator):
+def test_the_highest_priority_goes_first_and_the_evaluation_sample_keeps_its_draw(project, kind, annotator):
     sure, unsure, audited = (subject_of(add_document(project, is_audit=n == 2)) for n in range(3))
     set_priorities({sure.pk: 0.1, unsure.pk: 0.9, audited.pk: 2})
     assert Subject.objects.get(pk=audited.pk).priority == audited.priority < 1
     assert [answer_next(annotator, kind="lab").subject for _ in range(3)] == [unsure, sure, audited]
 
 
-def test_an_audit_turn_serves_the_sample_blind_even_where_a_model_was_accepted(project, kind, annotator):
+def test_the_evaluation_sample_is_served_blind_even_where_a_model_was_accepted(project, kind, annotator):
     set_labelling(project, audit_turns=1)
     plain, audited = add_document(project), add_document(project, is_audit=True)
     for document in (plain, audited):
@@ -130,7 +130,7 @@ def test_a_batch_goes_first_and_only_to_its_people(project, kind, annotator, rev
     assert queue.next_assignment(annotator).subject.document == batched
 
 
-def test_a_known_answer_check_is_blind_comes_once_and_changes_no_fact(project, kind, manager, annotator):
+def test_a_gold_standard_item_is_blind_comes_once_and_changes_no_fact(project, kind, manager, annotator):
     document = add_document(project)
     answer(manager, document, kind="lab")
     document.subjects.update(is_check=True)
@@ -167,7 +167,7 @@ def test_an_annotator_opens_only_what_the_queue_gave_them(project, kind, annotat
         queue.take(manager, document_id=given.pk)
 
 
-def test_nobody_can_hoard_the_pool(project, kind, annotator):
+def test_one_person_cannot_lease_the_whole_queue(project, kind, annotator):
     held = []
     for _ in range(queue.MAX_LEASES):
         add_document(project)

@@ -2,7 +2,7 @@ import pytest
 
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Answer, Option, Question
-from chartsift.apps.annotation.questions.keys import key_for
+from chartsift.apps.annotation.questions.definitions import key_for
 from chartsift.errors import UserError
 from testing.factories import add_document, answer, answer_next, facts_of, set_labelling, subject_of
 

@@ -56,7 +56,9 @@ def test_picking_an_answer_settles_it_and_opens_the_next_dispute(dispute, review
     assert (facts_of(newer), subject_of(newer).state) == ({"kind": ("adjudicated", ["letter"])}, "complete")
 
 
-def test_a_ruling_may_be_a_third_value_and_a_repeat_or_a_stale_one_changes_nothing(dispute, reviewer, manager, api_as):
+def test_an_adjudication_may_be_a_third_value_and_a_repeat_or_a_stale_one_changes_nothing(
+    dispute, reviewer, manager, api_as
+):
     document = dispute()
     seen = api_as(reviewer).get(url(document)).json()["last_answer"]
 
@@ -85,7 +87,7 @@ def test_settling_a_question_settles_the_one_that_depends_on_it(project, dispute
     assert (facts_of(document)["contrast"], subject_of(document).state) == (contrast, "complete")
 
 
-def test_a_ruling_that_makes_a_question_apply_sends_it_to_the_queue(project, dispute, raters, reviewer, api_as):
+def test_an_adjudication_that_makes_a_question_apply_sends_it_to_the_queue(project, dispute, raters, reviewer, api_as):
     add_question(project, "contrast", "yes", "no", when=("kind", "radiology"))
     document = dispute()
     api_as(reviewer).post(url(document, "adjudication/"), {"answers": {"kind": "radiology"}})

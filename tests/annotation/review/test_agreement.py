@@ -58,7 +58,7 @@ def test_kappa_plain_and_weighted_match_statsmodels_and_the_interval_is_a_little
 def test_it_says_why_a_figure_is_not_defined(project, rate, figures, reviewer, pages_as):
     add_question(project, "kind", "lab", "letter")
     assert "no item" in figures("kind")["team"]["figures"]["fleiss"]["reason"]
-    assert b"Not defined: no document has two" in pages_as(reviewer).get("/p/study/agreement/").content
+    assert b"No document has two" in pages_as(reviewer).get("/p/study/agreement/").content
     rate("kind", "lab", "lab")
     rate("kind", "lab", "lab")
     kappa = figures("kind")["pairs"][0]["figures"]["kappa"]
@@ -78,7 +78,7 @@ def test_only_independent_answers_count_and_review_does_not_raise_the_figure(pro
     assert (team["items"], team["figures"]["observed"]["value"]) == (1, 0)
 
 
-def test_an_undone_slip_does_not_count(project, raters, rate, figures):
+def test_an_undone_answer_does_not_count(project, raters, rate, figures):
     add_question(project, "kind", "lab", "letter")
     document = rate("kind", "lab", "letter")
     slip = Assignment.objects.get(user=raters[1].user)

@@ -17,7 +17,9 @@ def kind(project):
     return add_question(project, "kind", "lab", "letter")
 
 
-def test_progress_counts_states_pace_time_left_and_checks(project, manager, annotator, api_as, pages_as):
+def test_progress_counts_states_pace_time_left_and_gold_standard_accuracy(
+    project, manager, annotator, api_as, pages_as
+):
     known, excluded, *_ = [add_document(project) for _ in range(6)]
     with pytest.raises(UserError, match="answered and settled"):
         set_gold_standard(manager, subject_of(known).pk, is_check=True)

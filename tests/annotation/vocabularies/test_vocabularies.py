@@ -54,7 +54,7 @@ def test_a_synonym_or_a_code_becomes_its_term_and_an_ambiguous_one_is_not_guesse
         answer(manager, add_document(project), diagnosis="MS")
 
 
-def test_it_grows_from_answers_puts_them_first_and_forgets_an_undone_slip(project, manager, offered):
+def test_it_grows_from_answers_puts_them_first_and_forgets_an_undone_answer(project, manager, offered):
     assert offered("carc") == ["Carcinoma", "Renal cell carcinoma"]
     answer(manager, add_document(project), diagnosis="Small cell carcinoma")
     assert offered("carc") == ["Small cell carcinoma", "Carcinoma", "Renal cell carcinoma"]
@@ -62,7 +62,7 @@ def test_it_grows_from_answers_puts_them_first_and_forgets_an_undone_slip(projec
     assert offered("small") == []
 
 
-def test_a_blind_or_audit_answer_does_not_show_in_completions(project, manager, offered):
+def test_a_blind_or_evaluation_answer_does_not_show_in_completions(project, manager, offered):
     answer(manager, add_document(project, is_audit=True), diagnosis="Melanoma")
     set_labelling(project, overlap_share=1)
     answer(manager, add_document(project), diagnosis="Melanosis")
@@ -80,7 +80,7 @@ def test_it_stops_offering_what_people_keep_rejecting_until_someone_gives_it(pro
     assert offered("mitral") == ["Mitral stenosis"]
 
 
-def test_seeding_later_takes_over_a_learned_term(project, manager, vocabulary, offered):
+def test_a_later_import_replaces_a_learned_term(project, manager, vocabulary, offered):
     answer(manager, add_document(project), diagnosis="wilms tumour")
     drain()
     editing.import_vocabulary(
@@ -98,8 +98,8 @@ def test_editing_keeps_the_old_name_and_the_children_and_refuses_a_loop(manager,
     assert [term.parents for term in imported_terms(vocabulary.pk) if term.code == "C2"] == [("E1",)]
 
 
-def test_an_export_seeds_another_project_with_the_same_terms(manager, outsider, vocabulary, api_as, monkeypatch):
-    monkeypatch.setattr(editing, "SLICE", 3)
+def test_an_export_imports_the_same_terms_into_another_project(manager, outsider, vocabulary, api_as, monkeypatch):
+    monkeypatch.setattr(editing, "CHUNK_SIZE", 3)
     monkeypatch.setattr(editing, "MAX_INLINE_BYTES", 0)
     exported = b"".join(api_as(manager).get(f"{API}/vocabularies/{vocabulary.pk}/").streaming_content)
     sent = {"name": "Copied", "file": SimpleUploadedFile("diagnoses.csv", exported)}

@@ -5,7 +5,7 @@ from testing.factories import add_document, add_question, answer_next
 API = "/api/v1/projects/study"
 
 
-def test_each_person_sees_their_own_items_on_the_right_shelf(project, annotator, manager, join, api_as, pages_as):
+def test_each_person_sees_their_own_items_on_the_right_tab(project, annotator, manager, join, api_as, pages_as):
     add_question(project, "side", "left", "right")
     for title in ("Done", "Returned", "Flagged", "Drafted", "Theirs"):
         add_document(project, title=title)
@@ -27,7 +27,7 @@ def test_each_person_sees_their_own_items_on_the_right_shelf(project, annotator,
     assert [item["title"] for item in shelf("drafts")] == ["Drafted"]
     pages = pages_as(annotator)
     assert "Look at &lt;page&gt; two" in pages.get("/p/study/my-answers/").text
-    for name, title in (("done", "Left"), ("skipped", "waits for a reviewer"), ("drafts", "Drafted")):
+    for name, title in (("done", "Left"), ("skipped", "awaiting review"), ("drafts", "Drafted")):
         page = pages.get("/p/study/my-answers/", {"show": name}).text
         assert title in page
         assert "Theirs" not in page

@@ -1,4 +1,4 @@
-"""The faults that users of other tools report, and the ways in which a browser can fail a person."""
+"""Drafts, retries, second tabs and network failures in the workbench."""
 
 import re
 
@@ -205,7 +205,7 @@ def test_a_question_added_meanwhile_is_asked_and_the_work_kept(project, two, ann
 def test_time_counts_only_while_the_tab_is_visible(two, annotator, visit):
     tab = visit(annotator, "my-answers/")
     tab.clock.install()
-    tab.get_by_role("link", name="Label the next").click()
+    tab.get_by_role("link", name="Continue labelling").click()
     wait_for_item(tab, "First")
     set_hidden = """(value) => {
         Object.defineProperty(document, "hidden", { value, configurable: true });

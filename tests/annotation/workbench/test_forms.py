@@ -183,7 +183,7 @@ def test_newer_suggestions_arrive_only_until_the_person_begins(project, annotato
         add_suggestion(document, side, option(side, "left"))
     tab = visit(annotator, "my-answers/")
     tab.clock.install(time=0)
-    tab.get_by_role("link", name="Label the next").click()
+    tab.get_by_role("link", name="Continue labelling").click()
     wait_for_item(tab, "A")
     tab.clock.pause_at(300)
     press(tab, "Enter")
@@ -235,7 +235,7 @@ def test_a_question_about_a_patient_takes_spans_from_each_document(project, anno
         press(tab, key)
         wait_for_item(tab, then)
     press(tab, "Enter")
-    tab.get_by_role("link", name="Look over your answers").click()
+    tab.get_by_role("link", name="See your answers").click()
     expect(tab.get_by_role("row", name="Chart of S-1")).to_contain_text("Colon, liver")
     readings = [value["spans"][0]["reading"] for value in Answer.objects.get().values]
     assert readings == [document.pages.get().reading_id for document in (earlier, later)]

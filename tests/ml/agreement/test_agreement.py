@@ -63,7 +63,7 @@ def test_a_pairs_figures_do_not_depend_on_the_other_raters():
         ]
 
 
-def test_one_positive_each_rules_out_little_whoever_comes_first():
+def test_one_positive_each_gives_a_wide_interval_in_either_order():
     first, second = "y" + "n" * 99, "nyy" + "n" * 97
     one, other = (pairwise_kappa(grid(*raters))[0].kappa for raters in [(first, second), (second, first)])
     assert one.low < one.value < 0 < 0.6 < one.high
@@ -131,7 +131,7 @@ def test_undefined_figures_say_why():
     assert pairwise_kappa(grid("ab", "ab"))[0].linear.reason == statistic.NO_ORDER
 
 
-def test_perfect_agreement_on_few_items_proves_little():
+def test_perfect_agreement_on_few_items_has_a_wide_interval():
     few, many = (pairwise_kappa(grid("ab" * n, "ab" * n))[0].kappa for n in (3, 300))
     assert few.value == many.value == 1
     assert few.low < 0.2 < 0.98 < many.low
@@ -154,12 +154,10 @@ def test_any_table_gives_finite_figures_or_reasons(raters, many):
     assert all(0 < proposal.confidence <= 1 for proposal in proposals.values())
 
 
-def test_levels_trend_and_confusion():
+def test_tree_levels_and_confusion_matrix():
     ratings = grid(["ct", "mri", "lab", "lab"], ["mri", "mri", "lab", "lab"])
     top, leaves = multi_rater.by_level(ratings, {"ct": "scan", "mri": "scan"})
     assert [multi_rater.team_agreement(level).observed.value for level in (top, leaves)] == [1, 0.75]
-    weeks = multi_rater.trend(ratings, {0: 2, 1: 2, 2: 1, 3: 1})
-    assert [(week, summary.observed.value) for week, summary in weeks] == [(1, 1), (2, 0.5)]
     agreed = {("mri", "mri"): [1], ("lab", "lab"): [2, 3]}
     assert confusion_matrix(ratings, ("r1", "r0")).cells == agreed | {("mri", "ct"): [0]}
     assert confusion_matrix(ratings).cells == agreed | {("mri", "ct"): [0], ("ct", "mri"): [0]}
@@ -175,7 +173,7 @@ def test_field_agreement():
 
 
 @pytest.mark.parametrize("classes", [2, 5, 40])
-def test_consensus_trusts_the_reliable_and_knows_how_sure_it_is(classes):
+def test_consensus_favours_reliable_raters_and_is_calibrated(classes):
     random = np.random.default_rng(0)
     truth, skill = random.integers(classes, size=1500), np.array([[0.9], [0.8], [0.4], [0.3], [0.2]])
     answers = np.where(random.random((5, 1500)) < skill, truth, random.integers(classes, size=(5, 1500)))

@@ -1,4 +1,4 @@
-name: Cancer registry
+name: Fill in a cancer registry
 about: Site, laterality, grade, pT, pN and lymph nodes, from a surgical pathology report.
 questions:
 - {key: site, name: Primary site, kind: code, vocabulary: Sites}

@@ -1,8 +1,7 @@
-name: Scanned document types
+name: Sort faxes and scans by type
 about: >-
-  34 types in 12 groups, under clinical relevance, after “Automatic Classification of Scanned Electronic Health
-  Record Documents”. The types and the groups' names are the paper's; which type lies in which group is our
-  reconstruction.
+  34 document types in 12 groups, by clinical relevance. The types and groups are from “Automatic Classification of
+  Scanned Electronic Health Record Documents”. Which type belongs to which group is our reconstruction.
 questions:
 - key: type
   name: Document type

@@ -1,5 +1,7 @@
-name: Organ system
-about: The four classes of MedicAI, for routing a report to a specialty.
+name: Route reports to a specialty
+about: >-
+  Heart, brain, reproductive or digestive. The classes are those of MedicAI, in “Improving Clinical Efficiency and
+  Reducing Medical Errors through NLP-enabled diagnosis of Health Conditions from Transcription Reports”.
 questions:
 - key: organ_system
   name: Organ system

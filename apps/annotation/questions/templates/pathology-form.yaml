@@ -1,5 +1,7 @@
-name: Pathology form
-about: "The five fields of IDEAL-X: age, sex, diagnosis, genetic marker and therapy."
+name: Abstract pathology reports
+about: >-
+  Age, sex, diagnosis, genetic marker and therapy. The fields are those of IDEAL-X, in “Support patient search on
+  pathology reports with interactive online learning based data extraction”.
 questions:
 - {key: age, name: Age, kind: number, unit: years, minimum: 0, maximum: 120, help: At the time of the report.}
 - key: sex

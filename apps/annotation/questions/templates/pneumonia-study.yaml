@@ -1,7 +1,8 @@
-name: "Study protocol: pneumonia after surgery"
+name: Study pneumonia after surgery
 about: >-
-  Not for triage: it ignores the impression. It repeats the study of bilingual reports at Asan Medical Center, with its
-  labelling rules, the Findings section, and eight stems without which a report is negative.
+  For research, not triage: it reads only the Findings section, and a report with none of eight keywords is negative.
+  The rules are from “An Attention Model With Transfer Embeddings to Classify Pneumonia-Related Bilingual Imaging
+  Reports” (Asan Medical Center).
 questions:
 - key: pneumonia_study
   name: Pneumonia (study)

@@ -1,5 +1,5 @@
-name: Pneumonia in chest imaging
-about: For triage. It reads the whole report, and the impression outweighs the findings and the history.
+name: Triage chest imaging for pneumonia
+about: It reads the whole report, and the impression outweighs the findings and the history.
 questions:
 - key: pneumonia
   name: Pneumonia

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from chartsift.cli.output import print_rows, print_table
 from chartsift.errors import UserError
+from chartsift.text.folding import normalise_characters
 
 if TYPE_CHECKING:
     from chartsift.ml.agreement.ratings import Ratings
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LOW,...,HIGH",
         help="the answers in order, for weighted kappa and ordinal alpha (numbers need none)",
     )
-    parser.add_argument("--many", metavar="SEPARATOR", help="an answer holds several options, parted by this")
+    parser.add_argument("--many", metavar="SEPARATOR", help="an answer holds several options, separated by this")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -53,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _read(table: Path, separator: str | None) -> "Ratings":
-    from chartsift.ml.agreement.ratings import Label, collect_ratings, commonest_spellings, plain
+    from chartsift.ml.agreement.ratings import Label, collect_ratings, commonest_spellings
     from chartsift.parsers.tables.reader import read_rows
 
     rows: list[tuple[str, str, Label]] = []
@@ -61,10 +62,16 @@ def _read(table: Path, separator: str | None) -> "Ratings":
         given = row.get("answer")
         if not (written := _text(given)):
             continue
-        item, rater = (_WHOLE.sub(r"\1", plain(_text(row.get(name)))) for name in ("item", "rater"))
+        item, rater = (_WHOLE.sub(r"\1", normalise_characters(_text(row.get(name)))) for name in ("item", "rater"))
         if not (item and rater):
             raise UserError(f"Answer {number} of {table.name} has no {'rater' if item else 'item'}. Fill it in.")
-        parts = given if isinstance(given, list) else plain(written).split(plain(separator)) if separator else None
+        parts = (
+            given
+            if isinstance(given, list)
+            else normalise_characters(written).split(normalise_characters(separator))
+            if separator
+            else None
+        )
         rows.append((item, rater, written if parts is None else frozenset(filter(None, map(_text, parts)))))
     if not rows:
         raise UserError(f"{table.name} holds no answers.")

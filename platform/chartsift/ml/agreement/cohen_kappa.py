@@ -1,4 +1,4 @@
-"""Agreement between two raters: Cohen's κ, and where their answers part."""
+"""Agreement between two raters: Cohen's κ and the confusion matrix."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -48,7 +48,7 @@ def pairwise_kappa(ratings: Ratings, order: Sequence[str] | None = None) -> list
     width = len(ratings.values)
     found: list[PairAgreement] = []
     tables = _tables(ratings.overlap)
-    # Small tables are computed together, since a crowd has thousands of pairs.
+    # All pairs of a batch are computed at once. A crowd has thousands, too many for a scikit-learn call each.
     while batch := list(islice(tables, max(1, CELLS_PER_BATCH // max(1, width**2)))):
         raters, own_cells, own_counts = zip(*batch, strict=True)
         cells, columns = np.unique(np.concatenate(own_cells), return_inverse=True)
@@ -63,8 +63,8 @@ def pairwise_kappa(ratings: Ratings, order: Sequence[str] | None = None) -> list
             else _kappas(steps[first], steps[second], counts, power)
             for power in (1, 2)
         )
-        plain = _kappas(first.astype(float), second.astype(float), counts, 0)
-        found += map(PairAgreement, raters, items, observed, plain, linear, quadratic)
+        unweighted = _kappas(first.astype(float), second.astype(float), counts, 0)
+        found += map(PairAgreement, raters, items, observed, unweighted, linear, quadratic)
     return found
 
 
@@ -116,17 +116,17 @@ def _tables(ratings: Ratings) -> Iterator[tuple[tuple[Any, Any], Codes, Codes]]:
 
 
 def _kappas(first: Numbers, second: Numbers, counts: Codes, power: int) -> list[Statistic]:
-    """A figure for each row of `counts`. `first` and `second` are the two answers of each cell."""
+    """κ for each row of `counts`. `first` and `second` are the two answers of each cell."""
     points, codes = np.unique(np.concatenate([first, second]), return_inverse=True)
     rows, columns = np.split(codes, 2)
     items = counts.sum(axis=1).tolist()
     lowest = np.where(counts, np.minimum(rows, columns), len(points)).min(axis=1)
     highest = np.where(counts, np.maximum(rows, columns), -1).max(axis=1)
-    figures = [
+    statistics = [
         undefined(why_undefined(n, 1 + varies), n) for n, varies in zip(items, (lowest < highest).tolist(), strict=True)
     ]
-    if defined := [at for at, figure in enumerate(figures) if not figure.reason]:
+    if defined := [at for at, statistic in enumerate(statistics) if not statistic.reason]:
         estimates = np.transpose(kappa_with_interval(points, rows, columns, counts[defined], power)).tolist()
         for at, (kappa, low, high) in zip(defined, estimates, strict=True):
-            figures[at] = Statistic(kappa, items[at], low, high)
-    return figures
+            statistics[at] = Statistic(kappa, items[at], low, high)
+    return statistics

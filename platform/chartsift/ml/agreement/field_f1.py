@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from chartsift.ml.agreement.ratings import label_key
 from chartsift.ml.agreement.statistic import NO_OVERLAP, NOTHING_MARKED, Statistic, undefined
+from chartsift.ml.protocol import label_key
 
 Span = tuple[Any, ...]
 """Start and end, after anything that tells texts apart: (start, end) or (reading, start, end)."""
@@ -31,7 +31,7 @@ def span_f1(answers: Annotations, *, exact: bool = True) -> FieldAgreement:
 
 
 def _f1(answers: Annotations, matches: Callable[[set[Any], set[Any]], int]) -> FieldAgreement:
-    """F1 = 2 × matches / (one's marks + the other's), summed over shared items. It favours neither rater."""
+    """F1 = 2 × matches / (the sum of both raters' annotations), over shared items. It is symmetric."""
     by_item: dict[Hashable, dict[Hashable, set[Any]]] = defaultdict(lambda: defaultdict(set))
     for item, rater, marks in answers:
         by_item[item][rater].update(marks)
@@ -58,17 +58,10 @@ def _identical(first: set[Any], second: set[Any]) -> int:
 
 
 def _overlapping(first: set[Span], second: set[Span]) -> int:
-    """The most one-to-one matches: the span that ends first takes the partner that ends first."""
-    waiting = sorted((span[:-2], span[-1], span[-2], side) for side in (0, 1) for span in (first, second)[side])
-    taken: set[int] = set()
-    for at, (text, end, _, side) in enumerate(waiting):
-        if at in taken:
-            continue
-        for later in range(at + 1, len(waiting)):
-            other_text, _, other_start, other_side = waiting[later]
-            if other_text != text:
-                break
-            if other_side != side and other_start < end and later not in taken:
-                taken.add(later)
-                break
-    return len(taken)
+    """The size of the largest one-to-one matching of overlapping spans."""
+    from scipy.sparse import csgraph, csr_array  # Slow to import, and few pages need it.
+
+    overlaps = [[a[:-2] == b[:-2] and a[-2] < b[-1] and b[-2] < a[-1] for b in second] for a in first]
+    if min(len(first), len(second)) < 2:
+        return int(any(map(any, overlaps)))
+    return int((csgraph.maximum_bipartite_matching(csr_array(overlaps)) >= 0).sum())

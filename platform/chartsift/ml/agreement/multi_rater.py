@@ -1,9 +1,9 @@
-"""Agreement of a whole team: Fleiss' κ and Krippendorff's α, overall, by option, by tree level and over time."""
+"""Agreement among any number of raters: Fleiss' κ and Krippendorff's α, overall, by option and by tree level."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class OptionAgreement:
     uses: int
     kappa: Statistic
     specific: float
-    """When one person chose it, the chance that another did too."""
+    """Specific agreement: the probability that a second rater chose it, given that one did."""
 
 
 def team_agreement(ratings: Ratings, scale: Scale | None = None, order: Sequence[str] | None = None) -> TeamAgreement:
@@ -138,20 +138,6 @@ def by_level(ratings: Ratings, parents: Mapping[str, str | None]) -> list[Rating
         return lifted[0] if isinstance(value, str) else frozenset(lifted)
 
     return [ratings.recoded(partial(lift, depth)) for depth in range(max(map(len, paths.values()), default=1))]
-
-
-def trend(ratings: Ratings, periods: Mapping[Any, Any]) -> list[tuple[Any, TeamAgreement]]:
-    """A summary for each period, in order. `periods` gives each item's, such as the week of its last answer."""
-    shared = ratings.overlap
-    codes = {period: code for code, period in enumerate(sorted(set(periods.values())))}
-    period_of = np.array([codes.get(periods.get(item), -1) for item in shared.items], int)[shared.item]
-    found = []
-    for period, code in codes.items():
-        part = shared.where(period_of == code)
-        if len(part.item):
-            kept, item = np.unique(part.item, return_inverse=True)
-            found.append((period, team_agreement(replace(part, items=[part.items[at] for at in kept], item=item))))
-    return found
 
 
 def _options(values: Sequence[Label]) -> tuple[list[str], Codes, Codes]:

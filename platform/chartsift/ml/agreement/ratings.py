@@ -1,8 +1,7 @@
-"""Who gave which answer to which item, as arrays of codes that every statistic shares."""
+"""The (item, rater, label) table that the agreement statistics take, encoded as integer arrays."""
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,19 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chartsift.errors import UserError
+from chartsift.ml.protocol import label_key
 
 Label = str | frozenset[str]
 Codes = NDArray[np.intp]
 Numbers = NDArray[np.float64]
 CONFLICTS_NAMED = 5
-# Not all of NFKC, which would make 10² the same as 102. Ligatures are undone by case folding.
-_PLAIN = (
-    {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFFEF)}  # Full and half width.
-    | dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"), "")  # Invisible.
-    | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), "-")
-    | dict.fromkeys(map(ord, "\u2018\u2019"), "'")
-    | dict.fromkeys(map(ord, "\u201c\u201d"), '"')
-)
 # A leading zero marks a code, and a comma before three digits may separate thousands.
 _NUMBER = re.compile(r"(?=.*\d)([-+]?)(0|[1-9]\d*|)(?:\.(\d*)|,(\d\d?))?")
 # With a decimal point or a second comma, the commas can only separate thousands.
@@ -102,19 +94,9 @@ def collect_ratings(ratings: Iterable[tuple[Hashable, Hashable, Label]]) -> Rati
     return found.where(~repeated)
 
 
-def label_key(text: str) -> str:
-    """The same for texts that differ only in letter case or spacing."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
-
-
-def plain(text: str) -> str:
-    """The text with ordinary letters, digits, dashes and quotes, and without invisible characters."""
-    return text.translate(_PLAIN)
-
-
 def answer_key(text: str) -> str:
     """The same for all spellings of one answer: Yes and ｙｅｓ, or 1, +1, 1.0 and 1,0."""
-    key = label_key(plain(text))
+    key = label_key(text)
     if not (number := _NUMBER.fullmatch(key.replace(",", "") if _GROUPED.fullmatch(key) else key)):
         return key
     digits = f"{number[2] or 0}.{number[3] or number[4] or ''}".rstrip("0").rstrip(".")

@@ -1,10 +1,10 @@
-// What the screen says of pages that came in another fax too.
+// Notices and differences for pages that also arrived in another fax.
 
 import { element } from "../page.js";
-import { byId, root } from "./api.js";
+import { byId, root } from "../workbench/api.js";
 import { chip, counted, pageRange } from "./formatting.js";
 
-const STATES = { filed: "is filed", waiting: "still waits", set_aside: "was set aside" };
+const STATES = { filed: "is filed", waiting: "is still waiting", set_aside: "was set aside" };
 const MAX_LISTED = 60;
 
 const link = (fax) => element("a", { href: `${root.dataset.home}${fax}/`, target: "_blank" }, element("u", {}, `fax ${fax}`));
@@ -18,12 +18,12 @@ export function drawRepeatNotice(plan) {
   const { fax, state } = differing ?? copies.find((copy) => copy.state === "set_aside") ?? copies[0];
   const other = [link(fax), state === "set_aside" ? ", where it was set aside. No copy is on file." : `, which ${STATES[state]}.`];
   const isWhole = copies.length === plan.parts.length && copies.every((copy) => !copy.newPages.length);
-  let words = [strong("Sent twice, in part."), "Some of its pages are also in ", ...other];
+  let words = [strong("Partial duplicate."), "Some of its pages are also in ", ...other];
   if (differing) words = [strong("It differs"), "from ", ...other, " Read the differences beside each document."];
-  else if (isWhole) words = [strong("Sent twice?"), "It says the same as ", ...other, " Cover sheets, handwriting and drawings are not compared."];
+  else if (isWhole) words = [strong("Possible duplicate."), "It says the same as ", ...other, " Cover sheets, handwriting and drawings are not compared."];
   byId("repeat-words").replaceChildren(...words);
   byId("repeat-aside").hidden = !repeats.length;
-  byId("repeat-aside-label").textContent = repeats.length === plan.parts.length ? "Set it all aside" : `Set aside ${counted(repeats.length, "repeated document")}`;
+  byId("repeat-aside-label").textContent = repeats.length === plan.parts.length ? "Set it all aside" : `Set aside ${counted(repeats.length, "duplicate document")}`;
 }
 
 export function drawCopy(plan, own) {

@@ -1,4 +1,4 @@
-// How the screen words things.
+// Formats pages, dates, patients and chips for display.
 
 import { element } from "../page.js";
 
@@ -33,7 +33,7 @@ export function dateReason({ date_is_unclear, dates, date_reason, date_evidence,
 
 export const dateWarningChip = (plan, part) => plan.dateWarning(part) && chip(plan.dateWarning(part), "warn");
 
-// Null where nobody and nothing has given a value.
+// Null if there is no value and no decision.
 export function valueChip(plan, part, field) {
   const { value, isModel, isDecided } = plan.shown(part, field);
   if (value === null) return isDecided ? chip(`No ${field}`, "person") : null;

@@ -1,15 +1,19 @@
-// The mail room's screen: takes the fax, and turns keys and clicks into changes to its plan.
+// The fax editor's entry point: it leases the fax, and turns keys and clicks into changes to its plan.
 
 import { isShortcut } from "../guards.js";
 import { toast } from "../page.js";
+import { button, byId, call, root, setError } from "../workbench/api.js";
+import { Draft } from "../workbench/draft.js";
+import { callFax, pollProposals, reportFaxFailure } from "./api.js";
 import { drawPanel } from "./panel.js";
 import { PageView } from "./page_view.js";
 import { Picker } from "./picker.js";
 import { Plan } from "./plan.js";
-import { Draft, button, byId, call, callFax, reportFailure, root } from "./api.js";
 import { Thumbnails } from "./thumbnails.js";
 
 const MAX_SKIPPED = 100;
+const AUTOSAVE_MILLISECONDS = 150;
+const RENEW_MILLISECONDS = 5 * 60 * 1000;
 const MOVES = { j: "down", ArrowDown: "down", k: "up", ArrowUp: "up", ArrowRight: "next", ArrowLeft: "previous", Home: "first", End: "last" };
 const KEYS = {
   ...MOVES, Enter: "confirm", f: "file", p: "patient", d: "date", t: "type", e: "replaces", a: "asideRepeat", s: "same", n: "nobody", y: "keep", c: "cut",
@@ -25,6 +29,7 @@ const skipped = () => JSON.parse(sessionStorage.getItem("skipped-faxes")) ?? [];
 const sheet = () => plan.sheets[at];
 const current = () => plan.partAt(sheet().number);
 const goTo = (page) => show(plan.positionOf.get(page) ?? 0);
+const keepDraft = () => draft.keep(structuredClone(plan.toJSON()));
 const withPart = (act) => () => current() && act(current());
 const nextUnconfirmed = () => plan.unconfirmed().find((one) => plan.compare(one.pages.at(-1), sheet().number) >= 0) ?? plan.unconfirmed()[0];
 
@@ -39,7 +44,7 @@ function show(place = at, follow = true) {
 function save(edit) {
   const page = sheet().number;
   edit();
-  draft.changed();
+  keepDraft();
   goTo(page);
 }
 
@@ -92,7 +97,7 @@ async function file() {
     toast("Confirm this document first.", "warn");
     return goTo(nextUnconfirmed().pages[0]);
   }
-  // No key has been needed so far, so this one may have been meant for the fax before.
+  // With nothing to confirm, this key press may have been meant for the previous fax.
   const isAllProposed = plan.sheets.every(({ number, guess }) => plan.aside.get(number) === guess);
   if (isAllProposed && !confirm("Every page seems to be a cover sheet or blank. Set the whole fax aside?")) return;
   await leave("Nothing was filed.", async () => {
@@ -101,19 +106,18 @@ async function file() {
   });
 }
 
-// Ends this sitting with `act`, and goes on to the next fax.
+// Run `act`, then go to the next fax.
 async function leave(consequence, act) {
   isBusy = true;
   root.ariaBusy = "true";
   try {
-    await draft.save();
-    if (draft.isUnsaved) return;
+    if (!(await draft.flush())) return;
     const query = await act();
     const next = await call("POST", "mail/next/", { skipping: skipped() }).catch(() => null);
     isLeaving = true;
     location.assign(`${root.dataset.home}${next ? `${next.id}/` : ""}${query}`);
   } catch (error) {
-    reportFailure(error.status ? consequence : "It is not known whether that was done. Trying again is safe.", error);
+    reportFaxFailure("action", error.status ? consequence : "It is not known whether that was done. Trying again is safe.", error);
     if (error.fields?.keeps_strangers) takeProposals(await callFax("GET", "proposals/"));
   } finally {
     isBusy = isLeaving;
@@ -128,13 +132,13 @@ function later() {
 
 async function startAgain() {
   if (!confirm("Drop your changes to this fax, and start again?")) return;
-  await draft.save();
+  await draft.flush();
   try {
     await callFax("DELETE", "draft/");
     isLeaving = true;
     location.reload();
   } catch (error) {
-    reportFailure("Nothing was dropped.", error);
+    reportFaxFailure("action", "Nothing was dropped.", error);
   }
 }
 
@@ -176,7 +180,8 @@ const ACTIONS = {
 
 function act(name) {
   if (isBusy) return;
-  draft.renew();
+  // Paging through a long fax changes nothing, but must still renew the lease.
+  if (!draft.isUnsaved && Date.now() - draft.savedAt > RENEW_MILLISECONDS) keepDraft();
   ACTIONS[name]();
 }
 
@@ -210,14 +215,19 @@ async function open(takeOver) {
   try {
     fax = await callFax("POST", "hold/", { take_over: takeOver });
   } catch (error) {
-    return reportFailure("It cannot be opened.", error, error.status === 409 && button("Take it over", () => open(true)));
+    return reportFaxFailure("action", "It cannot be opened.", error, error.status === 409 && button("Take it over", () => open(true)));
   }
-  byId("errors").replaceChildren();
+  setError("action");
   root.classList.add("open");
   plan = new Plan(fax);
-  draft = new Draft(plan, fax.version, takeProposals);
+  draft = new Draft({
+    put: async (saved, version) => (await callFax("PUT", "draft/", { version, plan: saved })).version,
+    version: fax.version, delay: AUTOSAVE_MILLISECONDS, isRestored: fax.has_draft,
+    onConflict: (error) => reportFaxFailure("draft", "Your latest changes are not saved.", error),
+    onSaved: () => (setError("action"), pollProposals(plan, takeProposals)),
+  });
+  pollProposals(plan, takeProposals);
   [thumbnails, pageView, picker] = [new Thumbnails(plan, show), new PageView(plan), new Picker(plan, decide, setAsideAsRepeats)];
-  byId("saved").textContent = fax.has_draft ? "Draft restored" : "";
   goTo(Number(new URLSearchParams(location.search).get("page")) || plan.unconfirmed()[0]?.pages[0]);
   fetchAhead();
   listen();

@@ -1,7 +1,7 @@
-// The large view of one page, with the words behind its proposals marked.
+// The large view of one page, with the evidence for its proposals highlighted.
 
 import { element } from "../page.js";
-import { byId, call } from "./api.js";
+import { byId, call } from "../workbench/api.js";
 import { pageUrl, cached } from "./thumbnails.js";
 
 const MARGIN_PIXELS = 24;
@@ -38,7 +38,7 @@ export class PageView {
     this.marks.replaceChildren(...words.map(([, , left, top, right, bottom]) => element("i", { style: `inset: ${100 * top}% ${100 - 100 * right}% ${100 - 100 * bottom}% ${100 * left}%` })));
   }
 
-  // Asking for one ahead of need makes the next key quick.
+  // Also called ahead of time, to preload the next document.
   image(sheet) {
     return cached(this.#images, KEPT, sheet, () => element("img", { src: `${pageUrl(sheet)}image/`, alt: `Page ${sheet.number} of the fax` }));
   }

@@ -1,13 +1,15 @@
-// Choosing a part's patient, date or type: the proposals first, and then whatever is typed.
+// The picker for a part's patient, date or type. It lists proposals until something is typed.
 
 import { toast } from "../page.js";
+import { byId, call } from "../workbench/api.js";
+import { fold } from "../workbench/questions.js";
 import { Typeahead } from "../workbench/typeahead.js";
 import { copyChoices } from "./duplicates.js";
-import { byId, call, callFax } from "./api.js";
+import { callFax } from "./api.js";
 import { day, detailsOf, nameOf, percent } from "./formatting.js";
 
 const PAUSE_MILLISECONDS = 120;
-const HINTS = { patient: "Name, record number or birth date", date: "Type a date, such as 4 Mar 2025", type: "Type to narrow the list", replaces: "Point with the arrows" };
+const HINTS = { patient: "Name, record number or birth date", date: "Type a date, such as 4 Mar 2025", type: "Type to narrow the list", replaces: "Choose with the arrow keys" };
 
 const WHY = {
   patient: (plan, own) => (plan.shown(own, "patient").value ? "" : plan.proposal(own)?.patient_reason),
@@ -23,7 +25,7 @@ const dateLine = (value) => ({ name: day(value), value });
 const LINES = {
   async patient(plan, proposal, typed) {
     const rest = [{ name: "Add a patient…", isNew: true }, { name: "No patient", value: null }];
-    if (!typed) return [...(proposal?.patients ?? []).map(({ id, agrees }) => patientLine(plan.patients.get(id), `◇ fits ${agrees.join(", ")}`)), ...rest];
+    if (!typed) return [...(proposal?.patients ?? []).map(({ id, agrees }) => patientLine(plan.patients.get(id), `◇ matches ${agrees.join(", ")}`)), ...rest];
     const patients = await callFax("GET", `patients/?q=${encodeURIComponent(typed)}`);
     plan.addProposals({ proposals: [], patients });
     return [...patients.map((patient) => patientLine(patient)), ...rest];
@@ -35,7 +37,7 @@ const LINES = {
   },
   async type(plan, proposal, typed) {
     const all = [...plan.types.values()].map(({ key, name, depth }) => ({ name, value: key, depth: typed ? 0 : depth }));
-    const place = ({ name }) => name.toLowerCase().indexOf(typed.toLowerCase());
+    const place = ({ name }) => fold(name).indexOf(fold(typed));
     if (typed) return all.filter((line) => place(line) >= 0).sort((one, other) => place(one) - place(other));
     const likely = (proposal?.types ?? []).map(({ key, confidence }) => ({ name: plan.types.get(key)?.name, detail: `◇ ${percent(confidence)}`, value: key }));
     return [...likely, { name: "No type", value: null }, ...all];
@@ -53,7 +55,7 @@ export class Picker {
     this.list.attach(this.input);
     this.node.append(this.list.node);
     this.input.addEventListener("input", () => {
-      // Enter must never take a line that was offered for other words.
+      // Enter must never choose a result of an earlier search.
       this.#asked += 1;
       this.list.close();
       clearTimeout(this.#pause);
@@ -86,7 +88,7 @@ export class Picker {
     const [asked, typed] = [++this.#asked, this.input.value.trim()];
     const lines = await LINES[this.field](this.plan, this.plan.proposal(this.own), typed, this.own).catch((error) => toast(error.message));
     if (asked !== this.#asked || !lines) return;
-    // Where a guess could be the wrong person or day, a line is chosen only by pointing at it.
+    // Preselect nothing where that could choose the wrong patient or date.
     const found = lines.filter((line) => line.value).length;
     this.list.show(this.input, lines, typed && this.field !== "replaces" && (this.field === "type" || found === 1) ? 0 : -1);
   }

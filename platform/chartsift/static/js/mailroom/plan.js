@@ -1,4 +1,4 @@
-// A fax as the clerk has it. A part holds only what a person decided: the models' proposals are kept beside it.
+// The filing plan being edited. A part holds only the clerk's decisions. Proposals are stored separately.
 
 const FIELDS = ["patient", "date", "type"];
 const MAX_UNDONE = 50;
@@ -42,10 +42,10 @@ export class Plan {
       this.lastProposal = Math.max(this.lastProposal, proposal.id);
       for (const [at, page] of proposal.pages.entries()) Object.assign(this.byNumber.get(page) ?? {}, { names: proposal.names[at] });
     }
-    // What arrives after a part was confirmed has not been seen.
+    // A proposal that arrives after its part was confirmed has not been seen, so confirm it again.
     for (const part of this.parts.filter((part) => part.is_confirmed)) {
-      const isNews = FIELDS.some((field) => this.shown(part, field).isModel) || (!("date" in part) && this.dateWarning(part));
-      if (isNews || this.isCopyUndecided(part) || this.otherPatientPages(part).length) part.is_confirmed = false;
+      const isUnseen = FIELDS.some((field) => this.shown(part, field).isModel) || (!("date" in part) && this.dateWarning(part));
+      if (isUnseen || this.isCopyUndecided(part) || this.otherPatientPages(part).length) part.is_confirmed = false;
     }
   }
 
@@ -67,13 +67,13 @@ export class Plan {
     return part.pages.filter((page) => found.has(page) || (this.byNumber.get(page).names ?? patient) !== patient);
   }
 
-  // What another fax has of the part, if anything. `replaceable` and `completed` are filed documents' ids.
+  // The part's duplicate in another fax, if any. `replaceable` and `completed` are ids of filed documents.
   copyOf(part) {
     const matches = part.pages.map((page) => this.byNumber.get(page).match);
     if (!matches.some(Boolean)) return null;
     const [pages, patient] = [new Set(part.pages), this.shown(part, "patient").value];
     const filed = this.replaceable.filter((one) => one.pages.every((page) => pages.has(page)) && (one.patient ?? patient) === patient);
-    // Later pages alone may be a form's small print.
+    // Ignore a match on later pages only, which may be a form's boilerplate.
     if (!matches[0] && !filed.length) return null;
     const found = matches.filter(Boolean);
     const { fax, state } = found.find((match) => match.state === "set_aside") ?? found[0];
@@ -81,7 +81,7 @@ export class Plan {
       fax,
       state,
       isFiled: found.some((match) => match.state === "filed"),
-      // Of two that wait only the later may be set aside, or both could be.
+      // If both copies are waiting, only the later may be set aside. Otherwise both could be.
       isKept: state === "filed" || (state === "waiting" && fax < this.id),
       differs: found.some((match) => !match.is_same),
       newPages: part.pages.filter((page, at) => !matches[at]),
@@ -92,18 +92,18 @@ export class Plan {
 
   isCopyUndecided = (part) => !("replaces" in part) && Boolean(this.copyOf(part)?.isFiled);
 
-  // Whether setting it aside loses no word.
+  // Whether it is an exact duplicate, so that setting it aside loses nothing.
   isRepeat(part) {
     const copy = this.copyOf(part);
     return Boolean(copy?.isKept && !copy.differs && !copy.newPages.length && !copy.completed.length);
   }
 
-  // Why the date on show needs a second look, if it does.
+  // A warning about the displayed date, if it needs one.
   dateWarning(part) {
     const { value, isDecided } = this.shown(part, "date");
     if (!value) return !isDecided && this.proposal(part)?.date_is_doubtful ? "Check the date" : "";
-    if (value < (this.patients.get(this.shown(part, "patient").value)?.birth_date ?? "")) return "Before their birth";
-    return Date.parse(value) > this.receivedAt + DAY_MILLISECONDS ? "After the fax came" : "";
+    if (value < (this.patients.get(this.shown(part, "patient").value)?.birth_date ?? "")) return "Before birth date";
+    return Date.parse(value) > this.receivedAt + DAY_MILLISECONDS ? "After fax was received" : "";
   }
 
   lacksProposals() {
@@ -142,7 +142,7 @@ export class Plan {
     this.parts = this.parts.filter((part) => part.pages.length);
   }
 
-  // Into the document around it. A blank page goes to the one before, and any other stands alone.
+  // A page rejoins the document around it. Otherwise a blank joins the previous one, and any other starts a new one.
   putBack(page) {
     const place = this.parts.findLastIndex((part) => this.compare(part.pages[0], page) < 0);
     const part = this.parts[place];
@@ -181,7 +181,7 @@ export class Plan {
     part[field] = value;
   }
 
-  // What is on show becomes the clerk's own.
+  // Accept the displayed proposals as the clerk's decisions.
   confirm(part) {
     for (const field of FIELDS) if (this.shown(part, field).isModel) part[field] = this.shown(part, field).value;
     if (this.isCopyUndecided(part)) part.replaces = this.copyOf(part).completed;

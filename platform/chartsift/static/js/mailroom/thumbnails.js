@@ -1,7 +1,7 @@
-// The thumbnails. Only the rows in view exist, and a row asks for its picture once the scrolling rests.
+// A virtualised list of thumbnails. Images load once scrolling stops.
 
 import { element } from "../page.js";
-import { byId, root } from "./api.js";
+import { byId, root } from "../workbench/api.js";
 import { REASONS, chip, dateWarningChip, valueChip } from "./formatting.js";
 
 const ROW_PIXELS = 112;
@@ -12,7 +12,7 @@ const TROUBLES = { poor: "Hard to read", failed: "Unreadable" };
 
 export const pageUrl = (sheet) => `${root.dataset.api}documents/${sheet.document}/pages/${sheet.page}/`;
 
-// The value for a key, made on first use. Those used longest ago are let go.
+// A least-recently-used cache in the Map `kept`.
 export function cached(kept, most, key, make) {
   const value = kept.get(key) ?? make();
   kept.delete(key);
@@ -37,7 +37,7 @@ export class Thumbnails {
   draw(at, follow) {
     this.at = at;
     const { scrollTop, clientHeight } = this.node;
-    // A neighbour stays in view on either side, since a cut is judged by both.
+    // Keep one page visible on either side, since a split is judged by both.
     if (follow) this.node.scrollTop = Math.min(Math.max(scrollTop, (at + 2) * ROW_PIXELS - clientHeight), (at - 1) * ROW_PIXELS);
     this.#rows.clear();
     this.node.replaceChildren();

@@ -1,4 +1,4 @@
-// Moves from item to item. One step runs at a time, and a step that fails leaves the person's work on the screen.
+// The workbench's actions: open, submit, skip, flag, comment and undo. A failed one leaves the work on screen.
 
 import { ApiError, element, toast } from "../page.js";
 import { clearComment, showThread } from "./comments.js";
@@ -11,7 +11,7 @@ const WAITING_MILLISECONDS = 5000;
 
 export let openItem = null;
 export const isBusy = () => root.ariaBusy === "true";
-// How to take back each submit and skip of this visit, the latest last.
+// A stack of functions that undo this visit's submits and skips.
 const undoable = [];
 // Each item's version after this visit's last write to it.
 const versions = new Map();
@@ -20,7 +20,7 @@ let waiting;
 const urlOf = (item) => root.dataset.home + (item ? `${item.id}/` : "");
 const fetchItem = (id) => call("GET", `assignments/${id}/`);
 const nextItem = async () => (await call("POST", "queue/next/", {})).next;
-const tally = (by) => (byId("done-today").textContent = Math.max(Number(byId("done-today").textContent) + by, 0));
+const countDone = (by) => (byId("done-today").textContent = Math.max(Number(byId("done-today").textContent) + by, 0));
 
 // `steps` may return a further step, which fails and is retried on its own.
 async function attempt(consequence, steps) {
@@ -32,7 +32,7 @@ async function attempt(consequence, steps) {
     setError("action");
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    reportFailure("action", consequence, error, ![400, 404, 409].includes(error.status) && (() => attempt(consequence, steps)));
+    reportFailure("action", consequence, error, ![400, 404, 409].includes(error.status) && button("Try again", () => attempt(consequence, steps)));
   } finally {
     root.ariaBusy = "false";
   }
@@ -61,8 +61,8 @@ async function show(item, { addsHistory = true } = {}) {
   if (!item) return showEmpty(why);
   const opened = (openItem = new OpenItem(item, definitions, showConflict));
   opened.pollSuggestions(() => reopen(false));
-  // Only a head start: what comes next is decided when this one is answered.
-  // It takes a rater's slot, so a reviewer who has only looked in gets none.
+  // Preload the likely next item. The queue still decides when this one is answered.
+  // That takes a lease, so it is skipped for a reviewer who has answered nothing yet.
   if (item.state !== "leased" || (root.hasAttribute("data-reviewer") && !undoable.length)) return;
   opened.documents.ready.then(() => call("POST", "queue/prefetch/", { holding: [item.id] })).then((next) => next.document && openItem === opened && preload(next), () => {});
 }
@@ -70,16 +70,16 @@ async function show(item, { addsHistory = true } = {}) {
 function showEmpty({ title, message, step, url }) {
   closeDocuments();
   byId("nothing").replaceChildren(element("h2", {}, title), element("p", {}, message), element("a", { class: "button", href: url }, step));
-  const look = async () => {
+  const poll = async () => {
     const next = !document.hidden && !isBusy() && (await nextItem().catch(() => null));
     if (openItem) return;
-    waiting = setTimeout(look, WAITING_MILLISECONDS);
+    waiting = setTimeout(poll, WAITING_MILLISECONDS);
     if (next) attempt("The next item could not be opened.", () => show(next, { addsHistory: false }));
   };
-  waiting = setTimeout(look, WAITING_MILLISECONDS);
+  waiting = setTimeout(poll, WAITING_MILLISECONDS);
 }
 
-// The item is behind them even if the next cannot be opened.
+// Close the item even if the next cannot be opened.
 function moveOn(done, findNext) {
   leave();
   return () => attempt(`${done} The next item could not be opened.`, async () => {
@@ -91,7 +91,7 @@ function moveOn(done, findNext) {
   });
 }
 
-// Opens the item afresh, with this tab's work over it if that is to be kept.
+// Reload the item. With `isKept`, this tab's work becomes its draft.
 function reopen(isKept) {
   const { item, work } = openItem;
   return attempt("The item could not be opened.", async () => {
@@ -132,12 +132,12 @@ export function submit() {
   return attempt("Saving your answer failed. It is still on this screen.", async () => {
     try {
       const { version, next } = await open.submit();
-      if (item.state !== "done") tally(1);
+      if (item.state !== "done") countDone(1);
       versions.set(item.id, version);
       undoable.push(async () => {
         const reopened = await call("POST", `assignments/${item.id}/undo/`, { version: versions.get(item.id) });
         versions.set(item.id, reopened.version);
-        if (reopened.state !== "done") tally(-1);
+        if (reopened.state !== "done") countDone(-1);
         return reopened;
       });
       return moveOn("Your answer is saved.", () => next);
@@ -158,7 +158,7 @@ function release(action, done, body) {
   return item && attempt(`The item was not ${done}.`, async () => {
     await saveDraft();
     await call("POST", `assignments/${item.id}/${action}/`, body);
-    if (action === "skip") undoable.push(() => take(item)), toast("Skipped. Undo takes it back.", "");
+    if (action === "skip") undoable.push(() => take(item)), toast("Skipped. Undo reopens it.", "");
     else toast("Flagged for a reviewer.", "good"), clearComment();
     return moveOn(`The item is ${done}.`, nextItem);
   });
@@ -187,6 +187,6 @@ export function undo() {
     });
     undoable.pop();
     await show(item);
-    toast(item.state === "done" ? "Your edit is undone. Your earlier answers stand." : "Taken back. It counts again when you submit it.", "");
+    toast(item.state === "done" ? "Your edit is undone. Your earlier answers stand." : "Undone. It counts again when you submit it.", "");
   });
 }

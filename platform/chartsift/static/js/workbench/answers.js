@@ -1,11 +1,11 @@
-// What the form holds. Everything that is submitted comes from here, never from what happens to be on the screen.
+// The form's state. Submissions are built from it, never from the DOM.
 
 const EMPTY = { status: "unanswered", values: [] };
 const hasText = (value) => value.value.trim() !== "";
 export const isSame = (one, other) => one.value === other.value && (one.code ?? "") === (other.code ?? "");
 export const overlaps = (one, other) => one.reading === other.reading && one.start < other.end && other.start < one.end;
 
-// A draft is unchecked, and one saved through the API may use its short forms.
+// Drafts are not validated, and one saved through the API may use the short forms.
 function entryOf(sent) {
   const entry = sent?.values && !Array.isArray(sent) || sent?.status ? sent : { values: sent ?? [] };
   const valueOf = (value) => ({ row: 0, spans: [], ...(value instanceof Object && value), value: String(value?.value ?? value ?? "") });
@@ -30,8 +30,8 @@ export class Answers {
   }
 
   suggest(suggestions) {
-    const fromModel = (said) => ({ ...said, by_model: true, values: said.values.map((value) => ({ ...value, confidence: value.confidence ?? said.confidence, by_model: true })) });
-    this.suggested = new Map(Object.entries(suggestions).map(([key, said]) => [key, fromModel(said)]));
+    const fromModel = (reply) => ({ ...reply, by_model: true, values: reply.values.map((value) => ({ ...value, confidence: value.confidence ?? reply.confidence, by_model: true })) });
+    this.suggested = new Map(Object.entries(suggestions).map(([key, reply]) => [key, fromModel(reply)]));
   }
 
   entry({ key }) {
@@ -83,7 +83,7 @@ export class Answers {
     this.onChange(entries.map(([question]) => question));
   }
 
-  // Corrects a value that is still on the form, as a part of the change that put it there.
+  // Update a value that is still on the form, without adding an undo step.
   refine(question, old, changes) {
     const entry = this.entry(question);
     if (!entry.values.includes(old)) return;
@@ -112,12 +112,12 @@ export class Answers {
     const isReplaced = (other) => isSame(other, value) || !hasText(other) ||
       (!question.isChoice && other.spans.some((span) => value.spans.some((own) => overlaps(span, own))));
     const others = question.many ? this.values(question, row).filter((other) => !isReplaced(other)) : [];
-    const twin = question.many && this.values(question, row).find((other) => isSame(other, value) && !other.by_model);
-    const spans = [...(twin ? twin.spans.filter((span) => !value.spans.some((own) => overlaps(span, own))) : []), ...value.spans];
+    const duplicate = question.many && this.values(question, row).find((other) => isSame(other, value) && !other.by_model);
+    const spans = [...(duplicate ? duplicate.spans.filter((span) => !value.spans.some((own) => overlaps(span, own))) : []), ...value.spans];
     this.set(question, row, [...others, { ...value, spans, by_model: false }]);
   }
 
-  // In a group it is said of one row.
+  // In a repeating group, it applies to one row.
   toggleNotStated(question, row) {
     const entry = this.entry(question);
     if (question.group) this.set(question, row, [], { isNotStated: !this.isNotStated(question, row) || entry.by_model });
@@ -181,10 +181,10 @@ export class Answers {
 
   get highlights() {
     return this.questions.filter((question) => this.applies(question)).flatMap((question) => {
-      const look = { colour: question.colour, label: question.name, key: question.key };
+      const style = { colour: question.colour, label: question.name, key: question.key };
       const { values, evidence = {} } = this.entry(question);
-      const ofValues = values.flatMap((value) => value.spans.map((span) => ({ ...span, ...look, isModel: value.by_model })));
-      return [...ofValues, ...Object.values(evidence).flat().map((span) => ({ ...span, ...look }))];
+      const ofValues = values.flatMap((value) => value.spans.map((span) => ({ ...span, ...style, isModel: value.by_model })));
+      return [...ofValues, ...Object.values(evidence).flat().map((span) => ({ ...span, ...style }))];
     });
   }
 }

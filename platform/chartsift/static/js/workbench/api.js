@@ -1,8 +1,8 @@
-// The project's API, and the one bar that says when talking to it failed.
+// API calls and the error bar, shared by the workbench and the mail room's fax editor.
 
 import { api, element } from "../page.js";
 
-export const root = document.querySelector(".workbench");
+export const root = document.querySelector(".workbench, .fax-editor");
 export const byId = (id) => document.getElementById(id);
 export const call = (method, path, body, options) => api(method, root.dataset.api + path, body, options);
 export const take = ({ patient, document, page }) => call("POST", "queue/take/", patient ? { patient } : { document, page });
@@ -12,7 +12,7 @@ export const button = (label, act, attributes = {}) => element("button", { type:
 
 const errors = new Map();
 
-// Each cause keeps its line until it is mended, so that a saved draft never hides a failed submit.
+// An error stays until its own cause is cleared, so that a saved draft never hides a failed submit.
 export function setError(cause, ...words) {
   errors.delete(cause);
   if (words.length) errors.set(cause, element("div", { class: "notice bad row" }, words));
@@ -20,10 +20,10 @@ export function setError(cause, ...words) {
   byId("errors").replaceChildren(...(worst ? [errors.get(worst)] : []));
 }
 
-export function reportFailure(cause, consequence, error, retry) {
+export function reportFailure(cause, consequence, error, ...buttons) {
   const isSignedOut = [401, 403].includes(error.status);
   const why = isSignedOut ? "You are signed out. Sign in, in a new tab, then come back to this one." : error.message;
   const signIn = element("a", { class: "button", href: root.dataset.signIn, target: "_blank" }, "Sign in");
   const words = element("span", { class: "grow" }, element("strong", {}, consequence), " ", why);
-  setError(cause, words, isSignedOut && signIn, retry && button("Try again", retry));
+  setError(cause, words, isSignedOut && signIn, ...buttons);
 }

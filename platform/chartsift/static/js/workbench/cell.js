@@ -1,4 +1,4 @@
-// What every question on the form has: a name, "not stated", the model's other guesses, and room for a problem.
+// The base class of a question on the form: its name, "not stated", alternative suggestions and error message.
 // In a repeating group there is one cell for each row.
 
 import { element } from "../page.js";
@@ -32,7 +32,7 @@ export class Cell {
     this.node.onmousedown = (event) => {
       if (event.target.matches("input")) return;
       event.preventDefault();
-      this.#takeKeys();
+      this.#takeFocus();
     };
   }
 
@@ -45,12 +45,12 @@ export class Cell {
   }
 
   focus() {
-    this.#takeKeys();
+    this.#takeFocus();
     this.node.scrollIntoView({ block: "nearest" });
   }
 
   // On a tablet, focusing an input would cover the document with a keyboard.
-  #takeKeys() {
+  #takeFocus() {
     this.form.activate(this);
     if (!matchMedia("(pointer: coarse)").matches) this.focusInput();
   }
@@ -82,11 +82,11 @@ export class Cell {
 
   // The model's values for this cell, best first.
   get #offers() {
-    const said = this.answers.suggested.get(this.question.key);
-    return [...(said?.values ?? []), ...(said?.runners_up ?? [])].filter(({ row }) => row === this.row);
+    const suggestion = this.answers.suggested.get(this.question.key);
+    return [...(suggestion?.values ?? []), ...(suggestion?.runners_up ?? [])].filter(({ row }) => row === this.row);
   }
 
-  // Those that the cell does not hold, starting after the one that it does, so that one key goes round them all.
+  // The suggestions that are not chosen, starting after the current one, so that one key cycles through them.
   get #untaken() {
     const offers = this.#offers;
     const isHeld = (offer) => this.values.some((value) => isSame(value, offer));
@@ -115,7 +115,7 @@ export class Cell {
 
     const guesses = this.#untaken.slice(0, RUNNERS_UP_SHOWN).map((guess, index) => small(
       [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.confidence !== null && element("small", {}, percent(guess.confidence))],
-      () => this.takeAlternative(guess), { class: "guess", title: "Another of the model's guesses" }));
+      () => this.takeAlternative(guess), { class: "guess", title: "Another suggestion" }));
     this.guesses.replaceChildren(...guesses);
 
     const problem = this.form.problems.get(this.question.key);
@@ -129,7 +129,7 @@ export class Cell {
   }
 }
 
-// Setting a value, even the same one, would move the caret and break a Hangul syllable in the making.
+// Setting the same value would move the caret and interrupt IME composition.
 export function setText(input, text) {
   if (input.value !== text) input.value = text;
 }

@@ -1,4 +1,4 @@
-// A choice or a finding: a few options as keys to press, or many behind a type-ahead.
+// Inputs for choices and findings: shortcut keys for a few options, or a type-ahead for many.
 
 import { element } from "../page.js";
 import { overlaps } from "./answers.js";
@@ -10,7 +10,7 @@ import { Typeahead } from "./typeahead.js";
 const PASSAGES_SHOWN = 3;
 const SIGNS = ",;*?{}[]/\\";
 
-const bare = (text) => fold(text).replace(/^[\s,;:.("“[]+|[\s,;:.)"”\]]+$/g, "");
+const trimmed = (text) => fold(text).replace(/^[\s,;:.("“[]+|[\s,;:.)"”\]]+$/g, "");
 
 const aboutOption = (option) => [option.help, option.examples.length && `For example: ${option.examples.join("; ")}`].filter(Boolean).join("\n") || null;
 
@@ -42,7 +42,7 @@ class Choice extends Cell {
   // Words that name an option choose it. Any others are the evidence for the option that is, or will be, chosen.
   pick({ text, spans, isClick }) {
     if (isClick) return;
-    const named = this.question.offered.filter((option) => bare(option.name) === bare(text));
+    const named = this.question.offered.filter((option) => trimmed(option.name) === trimmed(text));
     if (named.length === 1) return this.answers.add(this.question, this.row, { value: named[0].key, spans });
     const others = this.answers.evidence(this.question, this.row).filter((span) => !spans.some((own) => overlaps(span, own)));
     const evidence = [...others, ...spans];
@@ -115,12 +115,12 @@ export class ManyOptions extends Choice {
     const placeholder = hasShortcuts ? "Press a key, or Space to search" : "Type to search";
     const passed = [...SIGNS].filter((sign) => !this.question.offered.some(({ name }) => name.startsWith(sign))).join("");
     this.input = element("input", { "aria-label": this.label, placeholder, autocomplete: "off", "data-stop": true, "data-passes-keys": passed });
-    this.list = new Typeahead(this.label, (line) => (this.#rest(), this.choose(line.key)));
+    this.list = new Typeahead(this.label, (line) => (this.#reset(), this.choose(line.key)));
     this.list.attach(this.input);
     this.list.node.classList.toggle("resting", this.form.isSingle);
     this.chips = element("span", { class: "chips" });
     this.input.oninput = this.input.onclick = () => this.#search();
-    this.input.onblur = () => !this.form.isSingle && this.#rest();
+    this.input.onblur = () => !this.form.isSingle && this.#reset();
     this.body.append(element("div", { class: "searcher" }, this.chips, this.input), this.list.node);
     if (this.form.isSingle) this.node.append(this.list.node);
   }
@@ -138,8 +138,8 @@ export class ManyOptions extends Choice {
     this.input.setAttribute("aria-invalid", !found.length);
   }
 
-  // Alone on the form, its whole tree stays in sight.
-  #rest() {
+  // If it is the only question, keep its whole option tree visible.
+  #reset() {
     this.input.value = "";
     this.input.removeAttribute("aria-invalid");
     if (this.form.isSingle) this.#search();
@@ -149,8 +149,8 @@ export class ManyOptions extends Choice {
   press(event) {
     if (this.list.press(event)) return true;
     const typed = this.input.value;
-    if (event.key === "Escape" && (typed || (!this.form.isSingle && this.list.lines.length))) return this.#rest(), true;
-    // Words that match nothing must not let Enter submit the value that they were meant to replace.
+    if (event.key === "Escape" && (typed || (!this.form.isSingle && this.list.lines.length))) return this.#reset(), true;
+    // If the typed text matches nothing, Enter must not submit the old value.
     if (event.key === "Enter") return typed.trim() !== "";
     return !typed && this.pressShortcut(event);
   }

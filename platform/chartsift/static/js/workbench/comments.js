@@ -8,7 +8,7 @@ const box = byId("flag-comment");
 let itemId = null;
 
 export function showThread({ id, comments, note }) {
-  // Words that were typed about one item must not be sent about the next.
+  // Text typed about one item must not be sent with the next.
   if (id !== itemId) box.form.reset();
   itemId = id;
   const lines = comments.filter(({ text }) => text !== note).map(({ author, text, created_at, is_flag }) =>

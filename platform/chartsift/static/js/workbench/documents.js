@@ -1,5 +1,5 @@
-// What one item shows on the left: its document, or each of a patient's in turn.
-// Behind the viewer in sight lies the next one, already loaded.
+// The document viewers of one item: its document, or each of a patient's documents.
+// The next document is preloaded in a hidden viewer.
 
 import { element } from "../page.js";
 import "../viewer/viewer.js";
@@ -63,16 +63,16 @@ export class Documents {
   }
 
   async reveal(span) {
-    const [index, viewer] = await this.#holding(span);
+    const [index, viewer] = await this.#viewerWith(span);
     if (viewer?.isConnected && index !== this.index) await this.open(index);
     viewer?.reveal(span);
   }
 
   async quote(span) {
-    return (await this.#holding(span))[1]?.quote(span);
+    return (await this.#viewerWith(span))[1]?.quote(span);
   }
 
-  async #holding(span) {
+  async #viewerWith(span) {
     await this.ready;
     return [...this.#opened].find(([, viewer]) => viewer.holds(span)) ?? [];
   }

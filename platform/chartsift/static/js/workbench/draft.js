@@ -1,28 +1,29 @@
-// Keeps one item's unfinished work on the server, one request at a time, and tries until it is there.
+// Autosaves a draft, one request at a time, retrying on failure. Used by the workbench and the mail room.
 
-import { byId, call, reportFailure, setError } from "./api.js";
+import { byId, reportFailure, setError } from "./api.js";
 
-const TYPING_MILLISECONDS = 400;
 const RETRY_MILLISECONDS = 3000;
 
 export class Draft {
   #newest = null;
-  // Sent, but not acknowledged. It is sent again unchanged, which the server takes for a retry.
-  #unsure = null;
+  // After a lost response this is sent again unchanged, which the server treats as a retry.
+  #unacknowledged = null;
+  savedAt = Date.now();
 
-  constructor(item, onConflict) {
-    Object.assign(this, { item, onConflict });
-    say(item.draft ? "Draft restored" : "");
+  // `put(draft, version, options)` resolves to the new version. `delay` is the milliseconds from a change to its save.
+  constructor({ put, version, delay, isRestored, onConflict, onSaved }) {
+    Object.assign(this, { put, version, delay, onConflict, onSaved });
+    setStatus(isRestored ? "Draft restored" : "");
   }
 
   get isUnsaved() {
-    return Boolean(this.#newest ?? this.#unsure);
+    return Boolean(this.#newest ?? this.#unacknowledged);
   }
 
   keep(draft) {
     this.#newest = draft;
-    say("Saving…");
-    this.#later(TYPING_MILLISECONDS);
+    setStatus("Saving…");
+    this.#later(this.delay);
   }
 
   // Resolves to whether everything is saved.
@@ -32,10 +33,10 @@ export class Draft {
     return this.saving;
   }
 
-  // The page is going away and cannot wait for a reply, so a save that is under way is taken to succeed.
+  // The page is closing and cannot wait for a response, so assume that a save in flight succeeds.
   sendLast() {
-    const draft = this.#newest ?? this.#unsure;
-    if (draft) this.#put(draft, this.item.draft_version + Boolean(this.#newest && this.#unsure), { keepalive: true }).catch(() => {});
+    const draft = this.#newest ?? this.#unacknowledged;
+    if (draft) this.put(draft, this.version + Boolean(this.#newest && this.#unacknowledged), { keepalive: true }).catch(() => {});
   }
 
   pause() {
@@ -49,7 +50,7 @@ export class Draft {
 
   close() {
     this.pause();
-    this.#newest = this.#unsure = null;
+    this.#newest = this.#unacknowledged = null;
     setError("draft");
   }
 
@@ -58,33 +59,29 @@ export class Draft {
     this.timer = setTimeout(() => this.flush(), milliseconds);
   }
 
-  #put(draft, draft_version, options) {
-    return call("PUT", `assignments/${this.item.id}/draft/`, { version: this.item.version, draft_version, draft }, options);
-  }
-
   async #saveAll() {
     while (this.isUnsaved && !this.isPaused) {
-      if (!this.#unsure) [this.#unsure, this.#newest] = [this.#newest, null];
+      if (!this.#unacknowledged) [this.#unacknowledged, this.#newest] = [this.#newest, null];
       try {
-        this.item.draft_version = (await this.#put(this.#unsure, this.item.draft_version)).draft_version;
+        this.version = await this.put(this.#unacknowledged, this.version);
       } catch (error) {
         if (!this.isPaused) this.#fail(error);
         return false;
       }
-      this.#unsure = null;
-      if (!this.isUnsaved && !this.isPaused) say("Draft saved"), setError("draft");
+      [this.#unacknowledged, this.savedAt] = [null, Date.now()];
+      if (!this.isUnsaved && !this.isPaused) setStatus("Draft saved"), setError("draft"), this.onSaved?.();
     }
     return !this.isUnsaved;
   }
 
   #fail(error) {
     this.error = error;
-    say("Not saved");
-    if (error.status === 409) return this.onConflict();
+    setStatus("Not saved");
+    if (error.status === 409) return this.onConflict(error);
     reportFailure("draft", "Your latest changes are not saved yet. Keep this tab open.", error);
-    if (error.status === 400) [this.#newest, this.#unsure] = [this.#newest ?? this.#unsure, null];
+    if ([400, 404].includes(error.status)) [this.#newest, this.#unacknowledged] = [this.#newest ?? this.#unacknowledged, null];
     else this.#later(RETRY_MILLISECONDS);
   }
 }
 
-const say = (words) => (byId("saving").textContent = words);
+const setStatus = (words) => (byId("saving").textContent = words);

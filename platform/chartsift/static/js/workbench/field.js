@@ -1,4 +1,4 @@
-// A text, number, date or code: a line for each value, with what it will be stored as beside it.
+// Inputs for text, numbers, dates and codes. Each value shows how it will be stored.
 
 import { element } from "../page.js";
 import { isWhollySelected } from "../viewer/toolbar.js";
@@ -9,7 +9,7 @@ import { Typeahead } from "./typeahead.js";
 const TYPING_MILLISECONDS = 200;
 const RETRY_MILLISECONDS = 2000;
 const TERMS_SHOWN = 30;
-// The signs that stay commands in an empty field. Words may begin with the others, as "#1 node" or "?cyst" do.
+// Keys that remain shortcuts in an empty field. Text may begin with the others, as in "#1 node" or "?cyst".
 const PASSED_BY_WORDS = ",;{}]\\";
 const PASSED_BY_NUMBERS = `${PASSED_BY_WORDS}*?[/`;
 
@@ -21,7 +21,7 @@ function hintOf({ kind, minimum, maximum, unit }) {
 
 export class Field extends Cell {
   lines = [];
-  // What the server made of each text: {value, code}, or {problem}.
+  // The server's parse of each text: {value, code}, or {problem}.
   parsed = new Map();
 
   constructor(...parts) {
@@ -101,7 +101,7 @@ export class Field extends Cell {
     input.placeholder = this.isNotStated ? "Not stated" : index ? "Add another" : hintOf(this.question);
     const isUnread = value?.spans.length && !value.raw && !value.label;
     const read = value?.label === text ? value : isUnread ? null : this.parsed.get(text);
-    // Half a date is not yet a mistake.
+    // Show no error while the value is still being typed.
     const problem = !(this.form.isTyping && document.activeElement === input) && read?.problem;
     const stored = read?.value && read.value !== text.trim() && `Stored as ${read.value} ${this.question.unit}`.trim();
     const original = value?.raw && value.raw.toLowerCase() !== text.toLowerCase() && `“${value.raw}”`;
@@ -129,7 +129,7 @@ export class Field extends Cell {
     this.#replace(index, null);
   }
 
-  // Mending a value keeps its place in the document. Typing over it does not.
+  // Editing a value keeps its spans. Typing over all of it drops them.
   #type(index, input, isReplacing) {
     const { spans = [], raw, value: before } = (!isReplacing && input.value && this.values[index]) || {};
     this.form.isTyping = true;
@@ -140,7 +140,7 @@ export class Field extends Cell {
   async #offerTerms(index, input) {
     const typed = input.value;
     this.list.close();
-    // Without the list a term can still be typed, so a failure here stops nobody.
+    // A term can be typed without the list, so failures are ignored.
     const terms = typed.trim() ? await call("GET", `${this.#path}terms/?${new URLSearchParams({ q: typed, limit: TERMS_SHOWN + 1 })}`).catch(() => []) : [];
     if (input.value !== typed || document.activeElement !== input) return;
     this.list.show(input, terms.map((term) => ({ ...term, detail: term.code || null, index })), -1, TERMS_SHOWN);

@@ -1,4 +1,4 @@
-// One item's form: its cells, which of them is active, and what is wrong with them.
+// One item's form: its cells, the active cell, and validation errors.
 
 import { element, toast } from "../page.js";
 import { Answers } from "./answers.js";
@@ -33,7 +33,7 @@ export class Form {
     this.draw();
   }
 
-  // Those that apply, from the top.
+  // The cells of the questions that apply, in order.
   get cells() {
     return Array.from(this.node.querySelectorAll(".cell:not([hidden])"), (node) => this.#cells.get(node));
   }
@@ -98,7 +98,7 @@ export class Form {
     cells[cells.indexOf(from) + 1]?.focus();
   }
 
-  // To the next or previous place to type or choose. Says whether there was one.
+  // Focus the next or previous input. Returns whether there was one.
   step(by) {
     const stops = [...this.node.querySelectorAll(".cell:not([hidden]) [data-stop]:not([hidden])")];
     const here = stops.includes(document.activeElement) ? document.activeElement : this.active?.node.querySelector("[data-stop]");
@@ -108,7 +108,7 @@ export class Form {
     return Boolean(next);
   }
 
-  // Enter finishes a value that was just typed or selected, before it submits anything.
+  // After typing or selecting a value, Enter moves to the next field instead of submitting.
   finishValue() {
     return (this.isTyping || this.hasPicked) && this.step(1);
   }
@@ -116,14 +116,14 @@ export class Form {
   pick(picked) {
     if (!picked.spans.length) return toast("No words were read there. Type the value instead.", "warn");
     this.isTyping = false;
-    // A finger's selection stays, so that its handles can still be dragged.
+    // A touch selection stays, so that its handles can still be dragged.
     if (!picked.isAdjustable) getSelection().removeAllRanges();
     this.active?.pick(picked);
     if (!picked.isAdjustable) this.active?.focus();
     this.hasPicked = this.active instanceof Field;
   }
 
-  // Says whether a value on the form changed.
+  // Returns whether a value on the form changed.
   takeSuggestions(suggestions) {
     const before = this.questions.map((question) => signature(this.answers.entry(question)));
     this.answers.suggest(suggestions);
@@ -133,7 +133,7 @@ export class Form {
     return changed.length > 0;
   }
 
-  // Shows the first required cell that is empty. Says whether there was one.
+  // Shows the first required cell that is empty. Returns whether there was one.
   showMissing() {
     const { answers } = this;
     for (const question of this.questions.filter((one) => one.required && answers.applies(one))) {
@@ -144,7 +144,7 @@ export class Form {
     return false;
   }
 
-  // Takes the API's problems, by question. Says whether each of them has a place on the form.
+  // Takes the API's problems, by question. Returns whether each of them has a place on the form.
   showProblems(fields, row) {
     const listed = Object.entries(fields).map(([path, message]) => [path.replace(/^answers\.(?=.*\.values)/, "").split(".")[0], { message, row, takesReason: path.endsWith(".override_reason") }]);
     this.problems = new Map(listed);

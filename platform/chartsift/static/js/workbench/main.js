@@ -1,5 +1,5 @@
-// Ties keys, buttons and the browser's events to the workbench.
-// No command is a letter or a digit: a manager may give any of those to an option.
+// The workbench's entry point: keyboard shortcuts, buttons and browser events.
+// No command uses a letter or digit, since those are for options' shortcuts.
 
 import { isPassed, isPlain, isTyping } from "../viewer/toolbar.js";
 import * as actions from "./actions.js";
@@ -30,10 +30,10 @@ const KEYS = {
   Backspace: () => form()?.active?.clear(),
 };
 const STEPS = { ArrowDown: 1, ArrowUp: -1 };
-// After Esc every sign is a command, until the person turns to a field again.
+// After Esc, punctuation keys are commands until a field is focused again.
 let hasEscaped = false;
 
-// Says whether it took the key.
+// Returns whether it handled the key.
 function press(event) {
   const { key, target } = event;
   const isInForm = byId("form").contains(target);
@@ -42,7 +42,7 @@ function press(event) {
   if (isCommand && key.toLowerCase() === "z" && !event.shiftKey) return event.repeat || COMMANDS.undo(), true;
   if (isCommand && key === "Enter") return event.repeat || COMMANDS.submit(), true;
   if (!isPlain(event) || (target.matches("button, a") && ["Enter", " "].includes(key))) return false;
-  // What is typed while an answer is on its way would belong to neither item.
+  // Ignore keys while a submit is in flight, since they would belong to neither item.
   if (actions.isBusy()) return key.length === 1 || key === "Enter" || Object.hasOwn(KEYS, key);
   if (event.repeat && key === "Enter") return true;
 
@@ -52,7 +52,7 @@ function press(event) {
   if (key === "Escape") return (hasEscaped = true), isInForm && (target.blur(), true);
   if (Object.hasOwn(STEPS, key) && (isInForm || target === document.body)) return form()?.step(STEPS[key]), true;
   if (isTyping(event) && !isPassed(event)) return false;
-  // A click on the document leaves the active field without the focus, though its value is what comes next.
+  // A click on the document takes the focus from the active field. Give it back when typing starts.
   if (!isInForm && !hasEscaped && Object.hasOwn(KEYS, key) && cell?.takesAsText(key)) return cell.focusInput(), false;
   if (Object.hasOwn(KEYS, key)) return event.repeat || KEYS[key](), true;
   if (!isInForm && /^[\p{L}\p{N}]$/u.test(key)) cell?.focus(), cell?.focusInput();

@@ -1,17 +1,18 @@
-// One item while it is open: its document, form, draft and clock.
+// The open item: its documents, form, draft and timer.
 
 import { element } from "../page.js";
-import { stopwatch } from "./clock.js";
 import { showThread } from "./comments.js";
 import { Documents } from "./documents.js";
 import { Draft } from "./draft.js";
 import { Form } from "./form.js";
 import { button, byId, call, take } from "./api.js";
 
-// No question's key can hold an "@", so the time spent can travel in the draft.
+// The draft also holds the time spent. No question's key can contain "@".
 const SECONDS = "@seconds";
 const POLL_MILLISECONDS = 1100;
 const MAX_POLLS = 6;
+const MAX_SECONDS = 24 * 60 * 60;
+const AUTOSAVE_MILLISECONDS = 400;
 const ACCEPT_DELAY_MILLISECONDS = 300;
 const UPDATE_DELAY_MILLISECONDS = 1200;
 const STATES = {
@@ -23,6 +24,20 @@ const STATES = {
 // Not crypto.randomUUID, which a page served without HTTPS lacks.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 
+// Time counts only while the tab is visible.
+let countedSeconds = 0;
+let visibleSince = document.hidden ? null : performance.now();
+const visibleSeconds = () => countedSeconds + (visibleSince === null ? 0 : (performance.now() - visibleSince) / 1000);
+document.addEventListener("visibilitychange", () => {
+  countedSeconds = visibleSeconds();
+  visibleSince = document.hidden ? null : performance.now();
+});
+
+function stopwatch(earlier) {
+  const start = visibleSeconds() - earlier;
+  return () => Math.min(Math.round((visibleSeconds() - start) * 10) / 10, MAX_SECONDS);
+}
+
 export class OpenItem {
   isTouched = false;
 
@@ -30,20 +45,24 @@ export class OpenItem {
     this.item = item;
     this.documents = new Documents(item);
     this.seconds = stopwatch(Math.max(Number(item.draft?.[SECONDS]) || 0, 0));
-    // After a submit whose reply was lost, the newer work on the server may be that very submit.
-    this.draft = new Draft(item, () => this.isInDoubt || onConflict());
+    this.draft = new Draft({
+      put: async (draft, draft_version, options) => (await call("PUT", `assignments/${item.id}/draft/`, { version: item.version, draft_version, draft }, options)).draft_version,
+      version: item.draft_version, delay: AUTOSAVE_MILLISECONDS, isRestored: item.draft,
+      // If a submit's response was lost, the conflict may be with that same submit.
+      onConflict: () => this.isInDoubt || onConflict(),
+    });
     const questions = item.questions.map((key) => definitions.questions.get(key)).filter(Boolean);
     this.form = new Form(questions, item, this.documents, () => {
       [this.isTouched, this.unseenUntil] = [true, 0];
       this.draft.keep(this.work);
-      this.#nameButton();
+      this.#labelSubmitButton();
     });
     this.unseenUntil = performance.now() + ACCEPT_DELAY_MILLISECONDS;
     byId("form").replaceChildren(this.form.node);
     byId("form").scrollTop = 0;
     this.#describe();
     showThread(item);
-    this.#nameButton();
+    this.#labelSubmitButton();
     this.form.cells[0]?.focus();
   }
 
@@ -51,7 +70,7 @@ export class OpenItem {
     return { ...this.form.answers.draft, [SECONDS]: this.seconds() };
   }
 
-  // Values that have only just appeared are not accepted by a press that was meant for what stood there before.
+  // Ignore Enter just after values appear, since it was probably meant for the previous ones.
   get isUnseen() {
     return performance.now() < this.unseenUntil;
   }
@@ -60,20 +79,20 @@ export class OpenItem {
     return form_version === this.item.form_version && `${questions}` === `${this.item.questions}`;
   }
 
-  // The model learns from the last answer, in a second or, on a busy machine, in many. So this looks again after
-  // ever longer waits. Once the person has begun, nothing changes any more.
-  pollSuggestions(onNewForm, look = 0) {
-    if (this.item.is_blind || this.item.state !== "leased" || this.isTouched || look === MAX_POLLS) return;
-    this.learning = setTimeout(async () => {
+  // The model may take seconds to learn from the last answer, so poll for new suggestions with backoff.
+  // Polling stops once the annotator touches the form.
+  pollSuggestions(onNewForm, poll = 0) {
+    if (this.item.is_blind || this.item.state !== "leased" || this.isTouched || poll === MAX_POLLS) return;
+    this.poller = setTimeout(async () => {
       const newer = !this.isTouched && (await call("GET", `assignments/${this.item.id}/`).catch(() => null));
       if (newer && !this.isTouched) {
         if (!this.hasSameQuestions(newer)) return onNewForm();
         this.item.shown = newer.shown;
         if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + UPDATE_DELAY_MILLISECONDS;
-        this.#nameButton();
+        this.#labelSubmitButton();
       }
-      this.pollSuggestions(onNewForm, look + 1);
-    }, POLL_MILLISECONDS * 2 ** Math.max(look - 1, 0));
+      this.pollSuggestions(onNewForm, poll + 1);
+    }, POLL_MILLISECONDS * 2 ** Math.max(poll - 1, 0));
   }
 
   // A retry of the same answers keeps its id, so it counts once. Changed answers must not pass for a retry.
@@ -95,11 +114,11 @@ export class OpenItem {
 
   close() {
     this.isTouched = true;
-    clearTimeout(this.learning);
+    clearTimeout(this.poller);
     this.draft.close();
   }
 
-  #nameButton() {
+  #labelSubmitButton() {
     const { answers, questions } = this.form;
     const { length } = questions.filter((question) => answers.applies(question) && answers.isAnswered(question) && answers.entry(question).by_model);
     byId("submit-label").textContent = this.item.state === "done" ? "Save changes" : ["Submit", "Accept"][length] ?? `Accept ${length}`;

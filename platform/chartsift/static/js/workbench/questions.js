@@ -1,4 +1,4 @@
-// The project's questions, made ready for the form: each with a colour, and each option with a key to press.
+// Loads the project's questions, and gives each a colour and each option a shortcut.
 
 import { call } from "./api.js";
 
@@ -32,16 +32,18 @@ function prepared(question, index) {
 const flattened = (options, above) =>
   options.flatMap((option) => [{ ...option, above }, ...flattened(option.options, [...above, option])]);
 
-export const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/\s+/g, " ").trim();
+// Letters that Unicode does not decompose, as in `chartsift.text.folding`.
+const BASE_LETTERS = { ø: "o", ł: "l", đ: "d", ı: "i", ð: "d", ħ: "h", æ: "ae", œ: "oe", þ: "th", ß: "ss" };
+export const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(/[^ -~]/g, (letter) => BASE_LETTERS[letter] ?? letter).replace(/\s+/g, " ").trim();
 
-// Those whose own name fits come before those found through a parent or an example.
+// Options that match by name come before those that match by a parent or an example.
 export function optionsMatching(question, typed) {
   const wanted = fold(typed);
-  const holds = (text) => wanted.split(" ").every((word) => text.includes(word));
+  const contains = (text) => wanted.split(" ").every((word) => text.includes(word));
   const ranked = question.offered.map((option) => {
     option.folded ??= [option.name, [option.key, option.name, ...option.above.map((o) => o.name), ...option.examples].join(" ")].map(fold);
     const [name, all] = option.folded;
-    return { option, rank: [name === wanted, name.startsWith(wanted), ` ${name}`.includes(` ${wanted}`), holds(name), holds(all)].indexOf(true) };
+    return { option, rank: [name === wanted, name.startsWith(wanted), ` ${name}`.includes(` ${wanted}`), contains(name), contains(all)].indexOf(true) };
   });
   return ranked.filter(({ rank }) => rank >= 0).sort((a, b) => a.rank - b.rank).map(({ option }) => option);
 }

@@ -1,4 +1,4 @@
-// A list under an input, walked with the arrows. Each line is {name, detail, shortcut, depth, isChosen}.
+// A listbox under an input, navigated with the arrow keys. Each line is {name, detail, shortcut, depth, isChosen}.
 
 import { element } from "../page.js";
 import { singleClick } from "./api.js";
@@ -36,7 +36,7 @@ export class Typeahead {
     if (this.input) this.show(this.input, [], -1);
   }
 
-  // Says whether it took the key.
+  // Returns whether it handled the key.
   press({ key }) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[key];
     if (this.node.hidden) return false;
