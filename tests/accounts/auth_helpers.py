@@ -1,4 +1,4 @@
-"""What a person does at the door."""
+"""Helpers that sign in, set up TOTP and use single sign-on."""
 
 import base64
 import hmac

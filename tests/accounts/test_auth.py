@@ -23,7 +23,7 @@ def enter(browser, code):
     ("wanted", "given"),
     [("/p/study/%3Fq=1", "/p/study/?q=1"), ("//example.org/", "/"), ("https://example.org/", "/"), ("account", "/")],
 )
-def test_signing_in_leads_on_only_within_the_site(ann, wanted, given):
+def test_signing_in_redirects_only_within_the_site(ann, wanted, given):
     assert sign_in("ANN-LI", path=f"/sign-in/?next={wanted}")[1].url == given
 
 
@@ -124,7 +124,7 @@ def test_a_wrong_code_leaves_its_box_empty_for_the_next(ann):
     assert ("is wrong" in page, "mistyped" in page, 'type="text" name="code"' in page) == (True, False, True)
 
 
-def test_with_an_app_a_password_is_not_enough_and_a_code_serves_once(ann):
+def test_with_an_app_a_password_is_not_enough_and_a_code_works_once(ann):
     (first, _), (earlier, _) = sign_in(), sign_in()
     secret, _ = set_up_totp(first)
     assert (is_signed_in(first), is_signed_in(earlier)) == (True, False)
@@ -150,7 +150,7 @@ def test_setting_up_an_app_needs_the_password_and_a_code_needs_the_first_step(an
     assert not is_signed_in(stranger)
 
 
-def test_a_recovery_code_serves_once_and_new_ones_replace_the_old(ann):
+def test_a_recovery_code_works_once_and_new_ones_replace_the_old(ann):
     _, codes = set_up_totp(sign_in()[0])
     assert len(set(codes)) == 10
     assert codes[0].replace("-", "") not in str(User.objects.values())

@@ -1,4 +1,4 @@
-"""Messages and files that today's readers read otherwise than the release that imported them."""
+"""Messages and files that the current parsers read differently from the release that imported them."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""What docker/trim.py would take, tried on copies, and the proof that follows it."""
+"""What docker/trim.py would take, tried on copies, and the smoke test that follows it."""
 
 import os
 import platform
@@ -69,7 +69,7 @@ def test_a_missing_library_ends_the_build(trimmed_tesseract):
 
 
 @pytest.mark.slow
-def test_the_builds_proof_passes_and_fails_without_the_reading_networks(tmp_path):
+def test_the_smoke_test_passes_and_fails_without_the_reading_networks(tmp_path):
     prove = [sys.executable, CHECKOUT / "docker/smoke_test.py"]
     subprocess.run(prove, env=clean_environment(), check=True)
     env = clean_environment(CHARTSIFT_OCR_MODELS=str(tmp_path))

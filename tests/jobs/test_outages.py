@@ -1,4 +1,4 @@
-"""A full disk or an absent server is nobody's fault: the work waits, says why, and goes on."""
+"""During an outage a job waits, shows the cause, and then resumes."""
 
 import errno
 import os

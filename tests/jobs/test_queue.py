@@ -70,7 +70,7 @@ def test_the_most_urgent_job_runs_first_then_the_oldest(handle):
     assert order == ["high", "a", "b", "low", "late"]
 
 
-def test_a_job_is_rolled_back_with_its_asker():
+def test_a_job_is_rolled_back_with_the_transaction_that_enqueued_it():
     with rolled_back():
         ask()
     assert drain() == 0
@@ -106,7 +106,7 @@ def test_a_key_is_held_from_the_first_slice_to_the_last():
 
 
 @committed
-def test_a_job_does_not_start_before_an_asker_who_joined_it_commits():
+def test_a_job_does_not_start_before_a_merged_duplicate_commits():
     job = ask(key="k")
     with transaction.atomic():
         assert ask(key="k") is None
@@ -255,7 +255,7 @@ def test_a_group_is_cancelled_alone_and_in_few_queries(django_assert_max_num_que
         cancel(group="")
 
 
-def test_a_worker_taken_for_dead_cannot_write_over_its_successor(handle):
+def test_a_worker_presumed_dead_cannot_overwrite_its_successor(handle):
     handle(lambda job: job.checkpoint({"by": job.worker}))
     ask()
     stale = claim("gone")
@@ -267,7 +267,7 @@ def test_a_worker_taken_for_dead_cannot_write_over_its_successor(handle):
     assert Job.objects.values_list("state", "payload").get() == ("done", {"by": "next"})
 
 
-def test_only_old_jobs_that_ended_well_are_forgotten():
+def test_only_old_jobs_that_succeeded_are_deleted():
     for state, days in [("done", 8), ("done", 6), ("failed", 8)]:
         Job.objects.filter(pk=ask().pk).update(state=state, finished_at=timezone.now() - timedelta(days=days))
     worker.delete_old_jobs()

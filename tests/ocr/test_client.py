@@ -1,4 +1,4 @@
-"""Bad files fail alone, and reading keeps to itself."""
+"""A bad file fails only its own pages, and OCR opens no network connection."""
 
 import io
 import json
@@ -29,7 +29,7 @@ from chartsift.ocr.pages import FailedPage, ReadOptions, UnreadableFileError
 from tests.ocr.synthetic_pages import REPORT, bilevel, pdf, printed, saved, stream
 
 
-def readers():
+def ocr_processes():
     return {child for child in psutil.Process().children() if "ocr.server" in " ".join(child.cmdline())}
 
 
@@ -86,7 +86,7 @@ def test_a_picture_of_enormous_size_is_refused_unread(read_page, tmp_path):
 @pytest.mark.parametrize(
     ("limits", "cause"), [(OcrLimits(memory_mib=200), "200 MiB"), (OcrLimits(decoding_seconds=0.5), "too long")]
 )
-def test_a_file_that_swells_or_hangs_fails_alone(tmp_path, note, limits, cause):
+def test_a_file_that_exceeds_a_limit_does_not_affect_the_next(tmp_path, note, limits, cause):
     with OcrClient(limits) as reader:
         (page,) = reader.read(endless_pdf(tmp_path), [1], ReadOptions())
         assert cause in page.error
@@ -94,32 +94,32 @@ def test_a_file_that_swells_or_hangs_fails_alone(tmp_path, note, limits, cause):
 
 
 def test_a_crash_fails_one_page(tmp_path, note):
-    others = readers()
+    others = ocr_processes()
     with OcrClient() as reader:
         reader.count_pages(note)
-        (child,) = readers() - others
+        (child,) = ocr_processes() - others
         threading.Timer(0.1, child.send_signal, [signal.SIGSEGV]).start()
         (page,) = reader.read(endless_pdf(tmp_path), [1], ReadOptions())
         assert "crashed" in page.error
         assert [page.text for page in reader.read(note, [1], ReadOptions())] == ["One\nTwo\nThree"]
-    assert readers() == others
+    assert ocr_processes() == others
 
 
-def test_a_page_is_not_blamed_when_its_reader_is_killed(note):
-    others = readers()
+def test_a_page_is_retried_when_the_ocr_process_is_killed(note):
+    others = ocr_processes()
     with OcrClient() as reader:
         reader.count_pages(note)
-        (child,) = readers() - others
+        (child,) = ocr_processes() - others
         child.suspend()
         threading.Timer(0.1, child.kill).start()
         assert [page.text for page in reader.read(note, [1], ReadOptions())] == ["One\nTwo\nThree"]
 
 
-def test_a_page_is_not_blamed_for_a_crash_on_a_full_disk(tmp_path, note):
-    others, endless, usual = readers(), endless_pdf(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+def test_a_crash_on_a_full_disk_is_an_outage_and_not_a_bad_page(tmp_path, note):
+    others, endless, usual = ocr_processes(), endless_pdf(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
     with OcrClient() as reader:
         reader.count_pages(note)
-        (child,) = readers() - others
+        (child,) = ocr_processes() - others
         threading.Timer(0.1, child.send_signal, [signal.SIGSEGV]).start()
         resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, usual[1]))
         try:
@@ -139,14 +139,14 @@ def test_any_page_is_read_in_any_order(shared_reader, tmp_path):
 
 
 def test_the_command_reads_on_past_a_bad_file_and_leaves_no_process(tmp_path, note, capsys):
-    others, files = readers(), [str(bundle(tmp_path, 6)), str(tmp_path / "missing"), str(note)]
+    others, files = ocr_processes(), [str(bundle(tmp_path, 6)), str(tmp_path / "missing"), str(note)]
     assert main(["read", "--jobs", "2", *files]) == 1
     *pages, missing, text = map(json.loads, capsys.readouterr().out.splitlines())
     assert [(row["file"], row["page"], row["text"]) for row in pages] == [
         (files[0], number, f"This is sheet {number}") for number in range(1, 7)
     ]
     assert (set(missing), text["text"]) == ({"file", "error"}, "One\nTwo\nThree")
-    assert readers() == others
+    assert ocr_processes() == others
 
 
 def test_without_weights_it_says_so_and_reads_with_tesseract(tmp_path, monkeypatch, capfd):
