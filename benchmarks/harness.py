@@ -8,7 +8,6 @@ import json
 import os
 import random
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -21,30 +20,11 @@ from pathlib import Path
 import httpx
 import psutil
 
-from testing.server import Server, clean_environment, running_server
+from testing.server import Server, running_server
 
 TEXT_SETS = ("classify/*.jsonl.gz", "extract/*.jsonl.gz")
 COLUMNS = ("report_id", "mrn", "date", "source", "text")
 PASSWORD = "only for this benchmark"
-FIRST_MANAGER = f"""
-import sys
-from chartsift.launcher.environment import start_django
-start_django(sys.argv[1])
-from chartsift.accounts import models, tokens
-user = models.User.objects.create_superuser("manager", password={PASSWORD!r})
-print(tokens.create_token(user, name="benchmark"))
-"""
-ANNOTATORS = """
-import sys
-from chartsift.launcher.environment import start_django
-start_django(sys.argv[1])
-from chartsift.accounts import models, tokens
-project = models.Project.objects.get(slug=sys.argv[2])
-for number in range(int(sys.argv[3])):
-    user = models.User.objects.create_user(f"annotator{number}")
-    models.Member.objects.create(project=project, user=user, roles=["annotator"])
-    print(tokens.create_token(user, name="benchmark"))
-"""
 
 
 @dataclass(frozen=True)
@@ -60,16 +40,18 @@ class Installation:
         return client(f"{self.api.base_url}projects/{slug}/", self.api.headers["Authorization"])
 
     def annotators(self, project: httpx.Client, count: int) -> list[httpx.Client]:
-        slug = project.base_url.path.split("/")[-2]
-        return [
-            client(str(project.base_url), f"Bearer {token}")
-            for token in _run(ANNOTATORS, self.server.data, slug, count)
-        ]
+        links = [project.post("invitations/", json={"roles": ["annotator"]}).json()["link"] for _ in range(count)]
+        tokens = [_join(self.server, link, f"annotator{number}") for number, link in enumerate(links)]
+        return [client(str(project.base_url), token) for token in tokens]
 
 
-def _run(script: str, *arguments: object) -> list[str]:
-    command = [sys.executable, "-P", "-c", script, *map(str, arguments)]
-    return subprocess.check_output(command, env=clean_environment(), text=True).split()
+def _join(server: Server, link: str, username: str) -> str:
+    """Make an account, and return its Authorization header."""
+    account = {"link": link, "username": username, "password": PASSWORD}
+    url = f"{server.url}/api/v1/join/"
+    while (reply := httpx.post(url, json=account, timeout=60, trust_env=False)).status_code == 429:
+        time.sleep(1)
+    return f"Bearer {reply.raise_for_status().json()['token']}"
 
 
 def client(url: str, authorization: str) -> httpx.Client:
@@ -89,8 +71,9 @@ def chartsift(**environment: str) -> Iterator[Installation]:
     with tempfile.TemporaryDirectory(prefix="chartsift-benchmark-") as data, contextlib.ExitStack() as stack:
         server = stack.enter_context(running_server(data, env=environment))
         try:
-            [token] = _run(FIRST_MANAGER, data)
-            yield Installation(server, client(f"{server.url}/api/v1/", f"Bearer {token}"))
+            yield Installation(
+                server, client(f"{server.url}/api/v1/", _join(server, server.first_account_link, "manager"))
+            )
         finally:
             with contextlib.redirect_stdout(sys.stderr):  # Stopping prints the server's log.
                 stack.close()

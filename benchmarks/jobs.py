@@ -1,23 +1,23 @@
 """What the job queue costs: `python -m benchmarks.jobs [--backlog N]`. Needs the test extra."""
 
 import argparse
-import json
 import os
 import signal
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import django
 import psutil
 
+from benchmarks import harness
 from chartsift.jobs.clusters import CLUSTERS
 from chartsift.launcher.environment import migrate, use_data_folder
 from chartsift.launcher.postgres import private_postgres
 from chartsift.launcher.supervisor import Service, supervised
+from testing.server import wait_for
 
 IDLE_SECONDS = 10
 
@@ -36,16 +36,6 @@ def declare_kinds() -> None:
         job.checkpoint({"began": time.time()})
 
 
-def show(**figures: float) -> None:
-    print(json.dumps({name: round(value, 2) for name, value in figures.items()}), flush=True)
-
-
-def until(condition: Callable[[], Any]) -> Any:
-    while not (value := condition()):
-        time.sleep(0.1)
-    return value
-
-
 def measure_idle() -> None:
     processes = [process for process in psutil.Process().children(recursive=True) if process.status() != "zombie"]
 
@@ -55,7 +45,7 @@ def measure_idle() -> None:
     before = seconds_used()
     time.sleep(IDLE_SECONDS)
     memory = sum(process.memory_full_info().pss for process in processes)
-    show(idle_percent_of_a_core=100 * (seconds_used() - before) / IDLE_SECONDS, idle_mib=memory / 2**20)
+    harness.report(idle_percent_of_a_core=100 * (seconds_used() - before) / IDLE_SECONDS, idle_mib=memory / 2**20)
 
 
 def measure_work(backlog: int) -> None:
@@ -69,24 +59,26 @@ def measure_work(backlog: int) -> None:
         with transaction.atomic():
             job = enqueue(kind, project_id=None, key=kind)
         committed = time.time()
-        return asked, committed, until(Job.objects.filter(pk=job.pk, state="done").first).payload
+        return asked, committed, wait_for(Job.objects.filter(pk=job.pk, state="done").first).payload
 
     runs = [run("stamp") for _ in range(100)]
     waits = [1000 * (payload["began"] - asked) for asked, _, payload in runs]
-    show(
+    harness.report(
         enqueue_ms=statistics.median(1000 * (committed - asked) for asked, committed, _ in runs),
         ask_to_start_ms=statistics.median(waits),
         ask_to_start_p95_ms=statistics.quantiles(waits, n=20)[-1],
     )
     payload = run("die")[2]
-    show(death_to_next_try_seconds=payload["began"] - payload["died"])
+    harness.report(death_to_next_try_seconds=payload["began"] - payload["died"])
 
     began = time.time()
     enqueue_many("nothing", project_id=None, payloads=({"n": number} for number in range(backlog)))
     queued = time.time()
     time.sleep(5)
     done = Job.objects.filter(kind="nothing", state="done").count()
-    show(backlog=backlog, enqueue_many_seconds=queued - began, empty_jobs_a_second=done / (time.time() - queued))
+    harness.report(
+        backlog=backlog, enqueue_many_seconds=queued - began, empty_jobs_a_second=done / (time.time() - queued)
+    )
 
 
 def main() -> None:
@@ -111,7 +103,7 @@ def main() -> None:
         path = {"PYTHONPATH": str(Path(__file__).parents[1])}
         services = [Service(name, ["benchmarks.jobs", "--cluster", name], path) for name in CLUSTERS]
         with supervised(services, folder.run, lambda: None):
-            until(lambda: all(workers_by_cluster().values()))
+            wait_for(lambda: all(workers_by_cluster().values()))
             time.sleep(3)
             measure_idle()
             measure_work(options.backlog)

@@ -8,7 +8,7 @@ from chartsift.cli.checks import machine
 from chartsift.configuration import SETTINGS
 from chartsift.storage import storage_settings
 
-CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[1]
 NAME = re.compile(r"CHARTSIFT_(?!S3\b)[A-Z0-9_]*[A-Z0-9]\b")
 
 

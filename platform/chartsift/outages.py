@@ -1,6 +1,7 @@
 """Recognises outages: temporary failures of the disk, database or storage, after which work can be retried."""
 
 import errno
+from collections.abc import Iterator
 
 import psycopg
 
@@ -17,10 +18,18 @@ class OutageError(Exception):
     """Its message describes the outage, and never quotes a record."""
 
 
-def outage_in(error: BaseException | None) -> str:
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then what caused it, and so on."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def outage_in(raised: BaseException | None) -> str:
     """The description of the outage that caused an error, or the empty string."""
-    seen: list[BaseException] = []
-    while error is not None and error not in seen:
+    for error in causes_of(raised):
         if isinstance(error, OutageError):
             return str(error)
         if isinstance(error, OSError) and error.errno in NO_SPACE_ERRNOS:
@@ -31,6 +40,4 @@ def outage_in(error: BaseException | None) -> str:
             return DATABASE_UNREACHABLE
         if isinstance(error, psycopg.Error) and error.diag.severity_nonlocalized == "PANIC":
             return DATABASE_UNREACHABLE
-        seen.append(error)
-        error = error.__cause__ or error.__context__
     return ""

@@ -61,7 +61,7 @@ def test_joining_through_the_provider_with_a_required_app(provider, manager, vis
     assert not accessibility_violations(tab)
     tab.get_by_role("button", name="Turn on").click()
     tab.get_by_role("link", name="Continue").click()
-    expect(tab).to_have_url(re.compile("/p/study/inbox/"))
+    expect(tab).to_have_url(re.compile("/p/study/documents/"))
 
 
 def test_an_unattended_screen_stops_showing_records_and_loses_no_work(

@@ -54,9 +54,8 @@ def test_the_upgrade_ends_the_releases_of_those_who_lost_the_role(project, manag
     def readable_after_upgrade():
         for dataset in (before, after):
             dataset.readers.add(researcher.user)
-        connection.cursor().execute(
-            import_module("chartsift.apps.search.migrations.0007_dataset_erasures").END_RELEASES
-        )
+        statement = import_module("chartsift.apps.search.migrations.0007_dataset_erasures").END_RELEASES
+        connection.cursor().execute(statement.replace("search_dataset", "datasets_dataset"))  # Renamed since.
         return set(Dataset.objects.filter(readers=researcher.user))
 
     versions.release(manager, before.pk, ["researcher"])

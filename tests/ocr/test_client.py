@@ -173,8 +173,9 @@ def refuse(event, arguments):
         raise RuntimeError(event)
 
 sys.addaudithook(refuse)
-from chartsift.ocr import engines, formats, pages, pipeline
-sheet = formats.open_file(Path(sys.argv[1])).decode_page(0)
+from chartsift.ocr import engines, pages, pipeline
+from chartsift.ocr.formats.detection import open_file
+sheet = open_file(Path(sys.argv[1])).decode_page(0)
 for profile in "fast", "careful":
     print(pipeline.read_page(1, sheet, engines.choose_engine(pages.ReadOptions(profile)), keep_image=True).method)
 print(psutil.Process().net_connections("inet"), [name for name in sys.modules if "telemetry" in name])
@@ -205,10 +206,11 @@ OTHER_PROCESSOR = """
 import platform, sys
 from pathlib import Path
 platform.machine = lambda: sys.argv[2]
-from chartsift.ocr import engines, formats, pages, pipeline
+from chartsift.ocr import engines, pages, pipeline
+from chartsift.ocr.formats.detection import open_file
 from chartsift.ocr.engines import runtime
 runtime.SETTINGS["INFERENCE_PRECISION_HINT"] = "f32"  # as OpenVINO would choose on a real one
-sheet = formats.open_file(Path(sys.argv[1])).decode_page(0)
+sheet = open_file(Path(sys.argv[1])).decode_page(0)
 print(pipeline.read_page(1, sheet, engines.choose_engine(pages.ReadOptions()), keep_image=False).text)
 """
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, TiffImagePlugin
 
-from chartsift.ocr.formats import open_file
+from chartsift.ocr.formats.detection import open_file
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PAGES = [np.random.default_rng(seed).random((24, 96)) < 0.8 for seed in range(3)]

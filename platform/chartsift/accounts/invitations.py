@@ -51,11 +51,8 @@ def withdraw(member: Member, invitation_id: int) -> None:
 
 
 def find(secret: str, *, lock: bool = False) -> Invitation:
-    invitation = (
-        (_open_invitations().select_for_update() if lock else _open_invitations())
-        .filter(digest=digest_of(secret))
-        .first()
-    )
+    matching = _open_invitations().filter(digest=digest_of(secret))
+    invitation = (matching.select_for_update() if lock else matching).first()
     if invitation is None:
         raise UserError("This link has been used or has expired. Ask whoever sent it for a new one.")
     return invitation

@@ -22,9 +22,10 @@ from chartsift import __version__
 from chartsift.accounts.models import AuditEvent, Project
 from chartsift.backups import stored_files, tables
 from chartsift.backups.archive import DELETED, FILES, ArchiveWriter, HashingStream, Manifest
-from chartsift.backups.problems import ALTERED, MISSING, IntegrityProblem, file_problem
+from chartsift.backups.stored_files import ALTERED, MISSING, IntegrityProblem
 from chartsift.errors import UserError
 from chartsift.launcher.environment import pending_migrations
+from chartsift.storage.folder import fsync_path
 
 MAX_SNAPSHOTS = 50
 
@@ -59,11 +60,10 @@ def create_backup(stream: IO[bytes]) -> BackupSummary:
             if tables.applied_migrations() != manifest.migrations:
                 raise UserError("ChartSift was upgraded during the backup. Back up again.")
             writer.add_bytes(DELETED, json.dumps(_copied_but_deleted()).encode())
-            problems = [file_problem(file, damaged[file.name]) for file in stored_files.still_referenced(list(damaged))]
+            problems = stored_files.problems_of(damaged)
         checksum = writer.finish()
         if not pending_migrations():
             record_in_all_projects("backup.made", checksum=checksum)
-        problems = [problem for problem in problems if problem.kind != stored_files.JOB]
         return BackupSummary(checksum, writer.out.size, files, rows, problems)
     raise UserError("Files were deleted faster than they could be copied. Back up again.")
 
@@ -111,6 +111,4 @@ def atomic_private_file(path: Path) -> Iterator[IO[bytes]]:
             Path(draft.name).rename(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    os.fsync(folder)
-    os.close(folder)
+    fsync_path(path.parent)

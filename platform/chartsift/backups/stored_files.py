@@ -1,4 +1,4 @@
-"""Finds the stored files that rows refer to, and the orphans that no row refers to."""
+"""Finds the stored files that rows refer to, the orphans that none does, and the damaged ones."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,15 @@ from chartsift.launcher.environment import fewer_collections
 
 BATCH_SIZE = 1000
 JOB = "job"
+MISSING, ALTERED, INCONSISTENT = "missing", "altered", "disagrees with its answers"
+FROM_BACKUP = "Run `chartsift verify --repair --backup FILE`."
+WITHOUT_BACKUP = {
+    "upload": "What was imported from it is unharmed.",
+    "scan": "Its pages that were read are unharmed.",
+    "page image": "The page's text and answers are unharmed.",
+    "model version": "Or save a new version on the model's page.",
+    "dataset": "Or withdraw the dataset, and freeze another.",
+}
 # A job deletes its file just before it ends, so a job's missing file is not damage.
 _JOB_FILES = f"""
     SELECT payload ->> 'file' AS name, '' AS sha256, NULL::bigint AS size, '{JOB}' AS kind, id AS row
@@ -50,6 +59,17 @@ class FileReference:
 
     def matches(self, sha256: str, size: int) -> bool:
         return sha256.startswith(self.checksum) and self.size in (None, size)
+
+
+@dataclass(frozen=True)
+class IntegrityProblem:
+    """It holds ids, and never a patient's text."""
+
+    problem: str
+    kind: str
+    id: int
+    file: str = ""
+    repair: str = ""
 
 
 @cache
@@ -88,6 +108,21 @@ def file_references(where: str = "true", values: Sequence[Any] = ()) -> Iterator
 
 def still_referenced(names: Sequence[str]) -> list[FileReference]:
     return [file for batch in file_references("name = ANY(%s)", [list(names)]) for file in batch]
+
+
+def problems_of(damaged: dict[str, str]) -> list[IntegrityProblem]:
+    """`damaged` maps a file's name to what is wrong. One that was deleted along with its row is left out."""
+    return [
+        IntegrityProblem(
+            damaged[file.name],
+            file.kind,
+            file.row,
+            file.name,
+            f"{FROM_BACKUP} {WITHOUT_BACKUP.get(file.kind, '')}".strip(),
+        )
+        for file in still_referenced(list(damaged))
+        if file.kind != JOB
+    ]
 
 
 def open_if_exists(name: str) -> File | None:

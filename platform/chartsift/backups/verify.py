@@ -19,7 +19,7 @@ from chartsift.apps.annotation.models import Fact, Subject
 from chartsift.apps.documents.models import Document
 from chartsift.backups import stored_files, tables
 from chartsift.backups.archive import FILES, Backup
-from chartsift.backups.problems import ALTERED, INCONSISTENT, MISSING, IntegrityProblem, file_problem
+from chartsift.backups.stored_files import ALTERED, INCONSISTENT, MISSING, IntegrityProblem
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 
@@ -39,8 +39,7 @@ def check_files(counts: Counter[str]) -> list[IntegrityProblem]:
             with file:
                 if not _is_intact(named, file):
                     damaged[named.name] = ALTERED
-    # A file that was deleted along with its row is not damage.
-    return [file_problem(file, damaged[file.name]) for file in stored_files.still_referenced(list(damaged))]
+    return stored_files.problems_of(damaged)
 
 
 def _is_intact(named: stored_files.FileReference, file: File) -> bool:

@@ -1,3 +1,8 @@
+"""Checks of the file storage, for start-up and `chartsift doctor`."""
+
+import uuid
+
+from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
 from chartsift.apps.documents.models import Upload
@@ -5,6 +10,19 @@ from chartsift.errors import UserError
 from chartsift.outages import OutageError
 
 UPLOADS_TO_CHECK = 5
+SAMPLE = b"ChartSift wrote this to check its store."
+
+
+def check_writable_storage() -> None:
+    try:
+        name = default_storage.save(f"check-{uuid.uuid4().hex}", ContentFile(SAMPLE))
+        with default_storage.open(name) as file:
+            found = file.read()
+        default_storage.delete(name)
+    except (OutageError, OSError) as error:
+        raise UserError(f"Files cannot be stored. {error}") from error
+    if found != SAMPLE:
+        raise UserError("The store gave back other bytes than it was given.")
 
 
 def check_shared_storage() -> None:

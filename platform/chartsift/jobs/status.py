@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.core.files.storage import FileSystemStorage, default_storage
 from django.db import connection
-from django.db.models import Count, Max, Min, Q
-from django.db.models.functions import Now
+from django.db.models import Count, FloatField, Max, Min, Q
+from django.db.models.functions import Coalesce, Extract, Now
 
 from chartsift.jobs import project_jobs
 from chartsift.jobs.kinds import label_of
@@ -80,6 +80,7 @@ def disks() -> list[DiskUsage]:
 
 def _queues() -> list[QueueStatus]:
     is_waiting = Q(state=State.WAITING)
+    wait = Now() - Min("run_after", filter=is_waiting & Q(run_after__lte=Now()))
     rows = (
         Job.objects.filter(project_jobs.ACTIVE)
         .values("cluster")
@@ -87,16 +88,11 @@ def _queues() -> list[QueueStatus]:
             running=Count("id", filter=~is_waiting),
             waiting=Count("id", filter=is_waiting),
             held_up=Count("id", filter=is_waiting & Q(outages__gt=0)),
-            wait=Now() - Min("run_after", filter=is_waiting & Q(run_after__lte=Now())),
+            oldest_wait_seconds=Coalesce(Extract(wait, "epoch"), 0.0, output_field=FloatField()),
         )
     )
-    queues = {cluster: QueueStatus(cluster, workers) for cluster, workers in workers_by_cluster().items()}
-    for row in rows:
-        cluster, wait = row["cluster"], row["wait"].total_seconds() if row["wait"] else 0.0
-        queues[cluster] = QueueStatus(
-            cluster, queues[cluster].workers, row["running"], row["waiting"], row["held_up"], wait
-        )
-    return list(queues.values())
+    counts = {row.pop("cluster"): row for row in map(dict, rows)}
+    return [QueueStatus(name, workers, **counts.get(name, {})) for name, workers in workers_by_cluster().items()]
 
 
 def _failures() -> list[FailedJobs]:

@@ -7,15 +7,13 @@ from pathlib import Path
 from PIL import Image, TiffImagePlugin
 
 from chartsift.ocr import images
-from chartsift.ocr.formats import HEAD_BYTES, DecodedPage, PagedFile, dicom, pdf
+from chartsift.ocr.formats import DecodedPage, PagedFile
 from chartsift.ocr.pages import UnreadableFileError
 
 
 def write_excerpt(path: Path, source: PagedFile, numbers: list[int], out: Path) -> tuple[str, list[int]]:
     """Returns its suffix, and the numbers of the pages in it. A page that is damaged is left out."""
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-    if pdf.matches(path, head) and not (source.raw_image or dicom.matches(path, head)):
+    if source.is_pdf:
         from chartsift.ocr.pdf.page_extraction import write_pdf
 
         return ".pdf", write_pdf(path, numbers, out)

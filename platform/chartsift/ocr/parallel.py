@@ -1,9 +1,10 @@
-"""Reading many files on every core."""
+"""OCR of many files on every core."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from queue import LifoQueue
 
 from chartsift.cores import usable_cores
@@ -41,28 +42,23 @@ def read_files(
         with borrowed() as reader:
             return list(reader.read(file, numbers, options, images=images))
 
-    def slices() -> Iterator[tuple[str, Future[list[Outcome]] | str]]:
+    def submit_batches() -> Iterator[tuple[str, Future[list[Outcome]]]]:
         for file in files:
             try:
                 numbers = range(1, pool.submit(count, file).result() + 1)
             except UnreadableFileError as error:
-                yield file, str(error)
+                yield file, pool.submit(list, [str(error)])
                 continue
             for start in range(0, len(numbers), BATCH_PAGES):
                 yield file, pool.submit(read, file, numbers[start : start + BATCH_PAGES])
 
-    def finished(file: str, work: Future[list[Outcome]] | str) -> list[tuple[str, Outcome]]:
-        return [(file, outcome) for outcome in ([work] if isinstance(work, str) else work.result())]
-
-    pool = ThreadPoolExecutor(len(readers))
-    waiting: deque[tuple[str, Future[list[Outcome]] | str]] = deque()
+    pool, batches = ThreadPoolExecutor(len(readers)), submit_batches()
     try:
-        for piece in slices():
-            waiting.append(piece)
-            if len(waiting) > BATCHES_AHEAD * len(readers):
-                yield from finished(*waiting.popleft())
+        waiting = deque(islice(batches, BATCHES_AHEAD * len(readers)))
         while waiting:
-            yield from finished(*waiting.popleft())
+            file, batch = waiting.popleft()
+            waiting.extend(islice(batches, 1))
+            yield from ((file, outcome) for outcome in batch.result())
     finally:
         pool.shutdown(cancel_futures=True)
         for reader in readers:

@@ -9,6 +9,7 @@ from typing import Any
 from chartsift.errors import UserError
 from chartsift.ocr import formats, pipeline
 from chartsift.ocr.engines import choose_engine
+from chartsift.ocr.formats.detection import open_file
 from chartsift.ocr.limits import MAX_PAGES, OcrLimits
 from chartsift.ocr.pages import ReadOptions, ReadPage, UnreadableFileError
 from chartsift.parsers.parsed_text import ParsedText
@@ -80,7 +81,7 @@ class OcrServer:
         identity = (path, status.st_ino, status.st_size, status.st_ctime_ns)
         if not self.opened or self.opened[0] != identity or self.pages_decoded >= self.opened[1].reopen_after:
             self.opened, self.pages_decoded = None, 0
-            source = formats.open_file(path)
+            source = open_file(path)
             if not source.count:
                 raise UnreadableFileError("The file has no pages.")
             if source.count > MAX_PAGES:

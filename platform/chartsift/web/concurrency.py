@@ -100,11 +100,9 @@ def _quote(field: forms.BoundField) -> str:
     labels = {str(value): str(label) for value, label in getattr(field.field, "choices", ()) if isinstance(label, str)}
     lines = [line for text in _inputs(field, field.initial) for line in labels.get(text, text).splitlines()]
     text = "; ".join(lines) or "(empty)"
-    return (
-        text
-        if len(text) <= MAX_QUOTE_LENGTH
-        else f"{text[:MAX_QUOTE_LENGTH]}… Open this page in a new tab for the rest."
-    )
+    if len(text) > MAX_QUOTE_LENGTH:
+        return f"{text[:MAX_QUOTE_LENGTH]}… Open this page in a new tab for the rest."
+    return text
 
 
 def etag_field() -> serializers.CharField:

@@ -6,7 +6,7 @@ import traceback
 from collections import Counter
 from typing import Any
 
-from chartsift.outages import outage_in
+from chartsift.outages import causes_of, outage_in
 
 # Loggers whose messages hold no record. gunicorn's have a formatter of their own.
 TRUSTED = re.compile(r"chartsift\.|gunicorn\.|django-q\.cluster$")
@@ -49,14 +49,10 @@ class PrivateFormatter(logging.Formatter):
         return super().formatMessage(record)
 
     def formatException(self, ei: Any) -> str:  # noqa: N802
-        error: BaseException | None = ei[1]
-        lines: list[str] = []
-        seen = set()
-        while error is not None and id(error) not in seen:
-            seen.add(id(error))
-            lines = [*traceback.format_tb(error.__traceback__), f"{type(error).__qualname__}\n", *lines]
-            error = error.__cause__ or error.__context__
-        return "".join(lines).rstrip()
+        parts = [
+            f"{''.join(traceback.format_tb(one.__traceback__))}{type(one).__qualname__}" for one in causes_of(ei[1])
+        ]
+        return "\n".join(reversed(parts))
 
 
 def _without_values(record: logging.LogRecord) -> str:

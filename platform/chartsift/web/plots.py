@@ -82,55 +82,43 @@ def scatter_chart(title: str, series: Sequence[Series], x: Axis | None = None, y
 
 
 def bar_chart(title: str, bars: Sequence[tuple[str, float]], x_label: str = "", y_label: str = "") -> SafeString:
-    y_scale = _Scale.over([height for _, height in bars], Axis(y_label, low=0, high=1, least_step=1), BOTTOM, TOP)
+    ys = _Scale.over([height for _, height in bars], Axis(y_label, low=0, high=1, least_step=1), BOTTOM, TOP)
     width = (RIGHT - LEFT) / max(len(bars), 1)
     drawn = [
-        {
-            "x": round(LEFT + (n + 0.1) * width, 1),
-            "y": y_scale.at(height),
-            "height": round(BOTTOM - y_scale.at(height), 1),
-        }
+        {"x": round(LEFT + (n + 0.1) * width, 1), "y": ys.at(height), "height": round(BOTTOM - ys.at(height), 1)}
         | {"width": round(0.8 * width, 1), "title": f"{label}: {height:,.10g}"}
         for n, (label, height) in enumerate(bars)
     ]
     ticks = [(round(LEFT + (n + 0.5) * width, 1), label) for n, (label, _) in enumerate(bars)]
-    return _draw(title, x_label, y_scale, bars=drawn, x_ticks=ticks[:: max(math.ceil(len(bars) / 7), 1)])
+    return _draw(title, x_label, ys, bars=drawn, x_ticks=ticks[:: max(math.ceil(len(bars) / 7), 1)])
 
 
 def _plot(title: str, series: Sequence[Series], x: Axis, y: Axis, *, is_joined: bool, **more: bool) -> SafeString:
     points = [point for one in series for point in one.points]
-    x_scale = _Scale.over([point.x for point in points], x, LEFT, RIGHT)
-    y_scale = _Scale.over(
-        [v for point in points for v in (point.y, point.low, point.high) if v is not None], y, BOTTOM, TOP
-    )
+    xs = _Scale.over([point.x for point in points], x, LEFT, RIGHT)
+    ys = _Scale.over([v for point in points for v in (point.y, point.low, point.high) if v is not None], y, BOTTOM, TOP)
 
     def dot(one: Series, point: PlotPoint) -> dict[str, Any]:
-        interval = None if point.low is None or point.high is None else (y_scale.at(point.low), y_scale.at(point.high))
+        interval = None if point.low is None or point.high is None else (ys.at(point.low), ys.at(point.high))
         about = point.title or f"{one.name} {x.show(point.x)}: {y.show(point.y)}".strip()
-        return {
-            "x": x_scale.at(point.x),
-            "y": y_scale.at(point.y),
-            "interval": interval,
-            "title": about,
-            "url": point.url,
-        }
+        return {"x": xs.at(point.x), "y": ys.at(point.y), "interval": interval, "title": about, "url": point.url}
 
     drawn = [
         {
             "name": one.name,
             "colour": n % COLOURS if one.colour is None else one.colour,
             "dash": DASHES[n % len(DASHES)],
-            "line": " ".join(f"{x_scale.at(p.x)},{y_scale.at(p.y)}" for p in one.points) if is_joined else "",
+            "line": " ".join(f"{xs.at(p.x)},{ys.at(p.y)}" for p in one.points) if is_joined else "",
             "dots": [dot(one, p) for p in one.points] if not is_joined or len(one.points) <= MAX_DOTS else [],
         }
         for n, one in enumerate(series)
     ]
-    return _draw(title, x.label, y_scale, series=drawn, x_ticks=x_scale.ticks(), **more)
+    return _draw(title, x.label, ys, series=drawn, x_ticks=xs.ticks(), **more)
 
 
-def _draw(title: str, x_label: str, y_scale: _Scale, **parts: Any) -> SafeString:
+def _draw(title: str, x_label: str, ys: _Scale, **parts: Any) -> SafeString:
     frame = {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "top": TOP, "bottom": BOTTOM}
-    labels = {"title": title, "x_label": x_label, "y_label": y_scale.axis.label, "y_ticks": y_scale.ticks()}
+    labels = {"title": title, "x_label": x_label, "y_label": ys.axis.label, "y_ticks": ys.ticks()}
     return render_to_string("parts/chart.html", {**frame, **labels, **parts})
 
 

@@ -30,11 +30,8 @@ def next_pass(request: Request) -> dict[str, str]:
     if isinstance(request.auth, Token) or not isinstance(request.user, User):
         return {}
     started_at = request.auth.started_at if isinstance(request.auth, UploadPass) else time.time()
-    return {
-        HEADER: signing.dumps(
-            [request.user.pk, _credentials_digest(request.user), started_at], salt=f"{HEADER} {request.path}"
-        )
-    }
+    content = [request.user.pk, _credentials_digest(request.user), started_at]
+    return {HEADER: signing.dumps(content, salt=f"{HEADER} {request.path}")}
 
 
 class UploadPassAuthentication(BaseAuthentication):

@@ -57,10 +57,9 @@ def migrations() -> Iterator[CheckResult]:
 
 
 def storage() -> Iterator[CheckResult]:
-    from chartsift.cli.storage_check import check_shared_storage
-    from chartsift.storage.checks import check_storage
+    from chartsift.cli.storage_check import check_shared_storage, check_writable_storage
 
-    check_storage()
+    check_writable_storage()
     check_shared_storage()
     yield ok("A file was written, read and deleted.")
 

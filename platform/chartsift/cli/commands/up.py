@@ -16,6 +16,7 @@ from http.client import HTTPConnection
 from chartsift.errors import UserError
 from chartsift.jobs.clusters import CLUSTERS
 from chartsift.launcher.environment import add_data_option, start_django, use_data_folder
+from chartsift.launcher.postgres import ensure_running
 from chartsift.launcher.services import LOOPBACK, allow_host, cluster_service, listen, server_lock, web_service
 from chartsift.launcher.supervisor import Service, supervised, until_stopped, warn
 from chartsift.launcher.tools import tesseract_command
@@ -33,8 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.launcher.postgres import ensure_running
-
     folder = use_data_folder(options.data)
     with until_stopped(), server_lock(folder), listen(options.host, options.port) as listener:
         address, port = listener.getsockname()[:2]

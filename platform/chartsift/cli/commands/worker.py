@@ -9,6 +9,7 @@ from functools import partial
 
 from chartsift.jobs.clusters import CLUSTERS
 from chartsift.launcher.environment import add_data_option, start_django, use_data_folder
+from chartsift.launcher.postgres import ensure_running
 from chartsift.launcher.services import cluster_service
 from chartsift.launcher.supervisor import supervised, until_stopped
 
@@ -19,8 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.launcher.postgres import ensure_running
-
     folder = use_data_folder(options.data)
     clusters = list(dict.fromkeys(options.clusters))
     with until_stopped():

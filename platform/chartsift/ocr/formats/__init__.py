@@ -1,28 +1,14 @@
-"""File formats, detected by content. Each module here is one format, and defines:
+"""What a decoder returns. `detection` chooses the decoder for a file."""
 
-- `RANK`: lower ranks are tried first. A format that almost any bytes could match comes last.
-- `matches(path, head) -> bool`, where `head` is the file's first bytes.
-- `open_file(path) -> PagedFile`.
-"""
-
-import importlib
 import math
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL.Image import Image
 
 from chartsift.ocr.lines import Line
-from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.parsed_text import ParsedText
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-HEAD_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -49,25 +35,10 @@ class PagedFile:
     count: int
     decode_page: Callable[[int], DecodedPage | ParsedText]
     reopen_after: float = math.inf  # pages, for a decoder whose memory grows with each
-    raw_image: "Callable[[int], tuple[Image, tuple[float, float]]] | None" = None
+    raw_image: Callable[[int], tuple[Image, tuple[float, float]]] | None = None
     """The unprocessed image of the page at an index, and its resolution in dpi."""
     header: dict[str, str] = field(default_factory=dict)
     """What a DICOM file says of its patient and its study, by keyword."""
     text: Callable[[str], ParsedText] | None = None
     """The one page of a text file, read in a named encoding, or in its own if the name is empty."""
-
-
-def open_file(path: Path) -> PagedFile:
-    if path.exists() and not path.is_file():
-        raise UnreadableFileError("This is a folder or a device, not a file.")
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-    if not head:
-        raise UnreadableFileError("The file is empty.")
-    modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
-    for module in sorted(modules, key=lambda module: module.RANK):
-        if module.matches(path, head):
-            return module.open_file(path)
-    raise UnreadableFileError(
-        "This kind of file cannot be read as pages. Send a PDF, TIFF, JPEG, PNG, WebP, HEIC, DICOM, DOCX, RTF or text."
-    )
+    is_pdf: bool = False  # and not a PDF inside another format

@@ -3,33 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import pydicom
 from PIL import Image
+from pydicom import Dataset, pixels
 
 from chartsift.ocr import images
 from chartsift.ocr.formats import DecodedPage, PagedFile
 from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.decoding import clean
-from chartsift.parsers.dicom import CONCEPT, KEYWORDS, PREDECESSORS, is_dicom
+from chartsift.parsers.dicom import CONCEPT, KEYWORDS, PREDECESSORS
 from chartsift.parsers.parsed_text import ParsedText
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
-RANK = 0  # its preamble may hold another format's signature
 UNDEFINED_LENGTH = 0xFFFFFFFF  # the length of an element that marks its own end
 MAX_VALUE_LENGTH = 400
 PLAIN_VALUES = "TextValue", "PersonName", "DateTime", "Date", "Time"
 
 
-def matches(path: Path, head: bytes) -> bool:
-    return is_dicom(head)
-
-
-def open_file(path: Path) -> PagedFile:
-    import pydicom
-
+def open_dicom(path: Path) -> PagedFile:
     dataset = pydicom.dcmread(path, stop_before_pixels=True)
     # pydicom reads what there is of an element that is cut short.
     for element in dataset.elements():
@@ -41,7 +32,7 @@ def open_file(path: Path) -> PagedFile:
     return replace(_content(path, dataset), header=_header(dataset))
 
 
-def _header(dataset: "Dataset") -> dict[str, str]:
+def _header(dataset: Dataset) -> dict[str, str]:
     earlier = (
         str(instance.get("ReferencedSOPInstanceUID", ""))
         for study in dataset.get("PredecessorDocumentsSequence") or ()
@@ -55,7 +46,7 @@ def _header(dataset: "Dataset") -> dict[str, str]:
     }
 
 
-def _content(path: Path, dataset: "Dataset") -> PagedFile:
+def _content(path: Path, dataset: Dataset) -> PagedFile:
     if dataset.get("MIMETypeOfEncapsulatedDocument", "").lower() == "application/pdf" or (
         dataset.get("EncapsulatedDocument") or b""
     ).startswith(b"%PDF"):
@@ -69,7 +60,7 @@ def _content(path: Path, dataset: "Dataset") -> PagedFile:
     raise UnreadableFileError("This DICOM file holds no image, PDF or structured report.")
 
 
-def _report_lines(item: "Dataset") -> Iterator[str]:
+def _report_lines(item: Dataset) -> Iterator[str]:
     values = [str(item.get(name)) for name in PLAIN_VALUES if item.get(name)]
     values += _meanings(item, "ConceptCodeSequence")
     for measured in item.get("MeasuredValueSequence") or ():
@@ -83,13 +74,11 @@ def _report_lines(item: "Dataset") -> Iterator[str]:
         yield from _report_lines(child)
 
 
-def _meanings(item: "Dataset", sequence: str) -> list[str]:
+def _meanings(item: Dataset, sequence: str) -> list[str]:
     return [code.get("CodeMeaning") or "" for code in item.get(sequence) or ()]
 
 
-def _frame(path: Path, dataset: "Dataset", index: int) -> DecodedPage:
-    from pydicom import pixels
-
+def _frame(path: Path, dataset: Dataset, index: int) -> DecodedPage:
     images.check_size(dataset.Columns, dataset.Rows)
     syntax = dataset.file_meta.TransferSyntaxUID
     if not pixels.get_decoder(syntax).is_available:

@@ -8,7 +8,6 @@ from PIL import Image
 from chartsift.ocr.formats import DecodedPage, PagedFile
 from chartsift.ocr.images import decode
 
-RANK = 1
 SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
     "PNG": rb"\x89PNG",
@@ -20,17 +19,11 @@ SIGNATURES = {
 }
 
 
-def _image_format(head: bytes) -> str | None:
+def image_format(head: bytes) -> str | None:
     return next((kind for kind, signature in SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
 
 
-def matches(path: Path, head: bytes) -> bool:
-    return _image_format(head) is not None
-
-
-def open_file(path: Path) -> PagedFile:
-    with path.open("rb") as file:
-        kind = str(_image_format(file.read(16)))
+def open_image(path: Path, kind: str) -> PagedFile:
     if kind == "HEIF":
         from pi_heif import register_heif_opener
 

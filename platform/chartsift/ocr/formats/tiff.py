@@ -12,7 +12,7 @@ from chartsift.ocr.images import decode
 from chartsift.ocr.limits import MAX_PAGES
 from chartsift.ocr.pages import UnreadableFileError
 
-RANK = 1
+SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 TAGS = ExifTags.Base
 CONSECUTIVE_BAD_FAX_LINES = 328  # a tag of RFC 2306
 THUMBNAIL_OR_MASK = 0b101
@@ -24,11 +24,7 @@ TRUNCATED = "The file is damaged or cut short here, and any later pages are miss
 DAMAGED = "This page is damaged or cut short. Scan or send it again."
 
 
-def matches(path: Path, head: bytes) -> bool:
-    return head[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
-
-def open_file(path: Path) -> PagedFile:
+def open_tiff(path: Path) -> PagedFile:
     # Given a name, Pillow would map the file, and scramble an uncompressed page that lies on its side.
     file, size = path.open("rb"), path.stat().st_size
     image = TiffImagePlugin.TiffImageFile(file)
