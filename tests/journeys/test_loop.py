@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from testing.database_template import with_migrated_database
 from testing.server import clean_environment, running_server, wait_for
 from tests.browser_helpers import accessibility_violations, collect_errors
 from tests.documents.sample_files import scan
@@ -22,7 +23,7 @@ REPORTS = {
 
 @pytest.fixture(scope="module")
 def installation(tmp_path_factory):
-    with running_server(tmp_path_factory.mktemp("loop")) as server:
+    with running_server(with_migrated_database(tmp_path_factory.mktemp("loop"))) as server:
         yield server
 
 
