@@ -32,14 +32,14 @@ def filed(documents, people, mistaken):
         yield FilingExample(one.pages[0], RECEIVED, patient=patient.id if is_registered(patient) else None, fax=at)
 
 
-def judge(tally, row, register, lessons, documents, people):
-    taught = LinkageModel(register, lessons[-MAX_EXAMPLES:], lambda ids: [one for one in lessons if one.patient in ids])
+def judge(tally, row, lookup, examples, documents, people):
+    model = LinkageModel(lookup, examples[-MAX_EXAMPLES:], lambda ids: [one for one in examples if one.patient in ids])
     for one in documents:
-        patient, found = one.patient, tally.timed(find_patient, one.pages, taught)
+        patient, found = one.patient, tally.timed(find_patient, one.pages, model)
         details = (
             patient.row,
             found.reason,
-            taught.labels.on(one.pages),
+            model.labels.on(one.pages),
             found.chosen and people[found.chosen.id].row,
             one.pages[0][:400],
         )
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--show", type=int, default=0, metavar="N", help="print N misses of each kind")
     options = parser.parse_args()
     people, tally = make_people(round(options.patients / 0.9)), Tally(options.show)
-    register = PatientLookup(someone.row for someone in people if is_registered(someone))
+    lookup = PatientLookup(someone.row for someone in people if is_registered(someone))
     faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
 
     def usual():
@@ -80,9 +80,9 @@ def main():
     later = [make() for _ in range(options.documents)]
     earlier = [make() for _ in range(max(options.filed))]
     for mistaken in options.mistaken:
-        lessons = list(filed(earlier, people, mistaken))
+        examples = list(filed(earlier, people, mistaken))
         for count in (count for count in options.filed if count or not mistaken):
-            judge(tally, f"{count} filed, {mistaken:.0%} mistaken", register, lessons[:count], later, people)
+            judge(tally, f"{count} filed, {mistaken:.0%} mistaken", lookup, examples[:count], later, people)
     tally.print()
 
 

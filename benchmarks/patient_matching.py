@@ -64,8 +64,8 @@ def read_drawn(reader, faxes, pages):
         return [page.text for page in reader.read(path, range(1, len(pages) + 1), ReadOptions(), images=False)]
 
 
-def judge_patient(tally, faxes, taught, paper, texts):
-    patient, found = paper.patient, tally.timed(find_patient, texts, taught)
+def judge_patient(tally, faxes, model, paper, texts):
+    patient, found = paper.patient, tally.timed(find_patient, texts, model)
     details = (patient.row, found, found.chosen and faxes.people[found.chosen.id].row, texts[0][:420])
     if not is_registered(patient):
         tally.add("unregistered patient", *(("wrong", *details) if found.chosen else ("none",)))
@@ -75,11 +75,11 @@ def judge_patient(tally, faxes, taught, paper, texts):
     else:
         is_offered = patient.id in [match.id for match in found.runners_up]
         tally.add("patient", "none, but a runner-up" if is_offered else "none", *details)
-    flagged = any(names_another_patient(text, patient.id, taught) for text in texts)
+    flagged = any(names_another_patient(text, patient.id, model) for text in texts)
     tally.add("the right patient chosen", *(("flagged", *details) if flagged else ("not flagged",)))
     other = faxes.patient() if patient.relative is None else faxes.people[patient.relative]
     if is_registered(other) and other != patient:
-        flagged = names_another_patient(texts[0], other.id, taught)
+        flagged = names_another_patient(texts[0], other.id, model)
         tally.add("another patient chosen", *(("flagged",) if flagged else ("not flagged", other.row, *details)))
 
 
@@ -126,21 +126,21 @@ def main():
     options = parser.parse_args()
     people, tally = make_people(round(options.patients / 0.9)), Tally(options.show)
     registered = list(filter(is_registered, people))
-    register = tally.timed(PatientLookup, [someone.row for someone in registered])
-    tally.timed(register.update, [registered[0].row])
+    lookup = tally.timed(PatientLookup, [someone.row for someone in registered])
+    tally.timed(lookup.update, [registered[0].row])
     if options.memory:
         tracemalloc.start()
         second = PatientLookup(someone.row for someone in registered)
         print(f"{len(second)} patients: {tracemalloc.get_traced_memory()[0] / 2**20:.0f} MiB")
         tracemalloc.stop()
     faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
-    holders, shared, taught = defaultdict(list), 0, LinkageModel(register)
+    holders, shared, model = defaultdict(list), 0, LinkageModel(lookup)
     with OcrClient() as reader:
         send = partial(read_drawn, reader, faxes) if options.drawn else faxes.sent
         for at in range(options.drawn or options.documents):
             paper = faxes.paper(latin=bool(options.drawn))
             texts = send(paper.pages)
-            judge_patient(tally, faxes, taught, paper, texts)
+            judge_patient(tally, faxes, model, paper, texts)
             judge_date(tally, paper, texts)
             keys = lookup_keys(texts)
             shared += len({other for key in keys for other in holders[key] if other[1] != paper.patient.id})

@@ -46,7 +46,10 @@ def sheets_of(path, cache):
 
 def labelled(sheets, pages):
     """An example for each page, which says yes for these page numbers."""
-    items = [PageItem("", sheet.text, features=cues) for sheet, cues in zip(sheets, fax_features(sheets), strict=True)]
+    items = [
+        PageItem("", sheet.text, features=features)
+        for sheet, features in zip(sheets, fax_features(sheets), strict=True)
+    ]
     return [Example(item, (YES if at in pages else NO,)) for at, item in enumerate(items, 1)]
 
 
@@ -66,7 +69,9 @@ def score(name, task, trials, show=False):
             right, extra, missed = right + (found and wanted), extra + (found > wanted), missed + (found < wanted)
             if show and found != wanted:
                 print(
-                    wanted, repr(example.item.text[:200]), [cue for cue in example.item.features if "head: " not in cue]
+                    wanted,
+                    repr(example.item.text[:200]),
+                    [name for name in example.item.features if "head: " not in name],
                 )
     print(f"{name}: F1 {2 * right / (2 * right + extra + missed):.3f} ({right} right, {extra} extra, {missed} missed)")
 
@@ -133,7 +138,7 @@ def main():
         examples = labelled(list(islice(cycle(every), count)), range(1, count, 3))
         between = time.process_time()
         PageClassifier(STARTS).fit(examples)
-        print(f"{count} pages: cues {between - started:.1f} s, fit {time.process_time() - between:.2f} s")
+        print(f"{count} pages: features {between - started:.1f} s, fit {time.process_time() - between:.2f} s")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ COVER = "FAX COVER SHEET\nTo: Records\tFrom: Northside\nPages: 2\nSending this a
 LETTER = "Dear Dr Okoro,\nThank you for seeing this pleasant man about his painful left knee."
 
 
-def test_another_cover_fax_line_and_reading():
+def test_a_duplicate_is_found_despite_another_cover_header_and_ocr():
     misread = REPORT.replace("Potassium", "Potasslum").replace("0.92", "O.92").replace("Quist", "Ouist")
     reprinted = misread.replace("03/15/2025 10:02", "04/27/2025 16:41")
     again = [COVER, f"Apr. 27. 2025 4:45PM\tNORTHSIDE\tNo. 8812\tP. 2\n{reprinted}", ""]
@@ -49,7 +49,7 @@ def test_an_only_date_may_not_differ_even_by_a_digit_that_looks_alike():
     assert not is_repeat([unnumbered.replace("03/14/2025", "03/11/2025")], [unnumbered])
 
 
-def test_only_a_fax_that_brings_nothing_new():
+def test_a_fax_is_a_duplicate_only_if_it_has_no_new_page():
     assert is_repeat([REPORT], [LETTER, FIRST])
     assert not is_repeat([LETTER, REPORT], [FIRST])
     assert not is_repeat([REPORT, "ECG lead II"], [FIRST])

@@ -27,14 +27,14 @@ OTHERS_NUMBERS = [
 ]
 
 
-def taught(*filings):
+def model(*filings):
     """Each page and its patient, in a fax of its own."""
-    lessons = [FilingExample(page, dt.date(2025, 1, 1), None, who.id, fax) for fax, (page, who) in enumerate(filings)]
-    return LinkageModel(REGISTER, lessons, lambda ids: [one for one in lessons if one.patient in ids])
+    examples = [FilingExample(page, dt.date(2025, 1, 1), None, who.id, fax) for fax, (page, who) in enumerate(filings)]
+    return LinkageModel(REGISTER, examples, lambda ids: [one for one in examples if one.patient in ids])
 
 
 def chosen(page, *filings):
-    match = find_patient([page], taught(*filings)).chosen
+    match = find_patient([page], model(*filings)).chosen
     return match and match.id
 
 
@@ -59,11 +59,11 @@ def filled(form, who, payer=None):
 def test_two_patients_teach_a_form_and_one_does_not(form):
     page, filings = filled(form, OTHER_JOHN), [(filled(form, who), who) for who in (ODILE, MARIA)]
     assert [chosen(page), chosen(page, filings[0], filings[0])] == [None, None]
-    found = find_patient([page], taught(*filings)).chosen
+    found = find_patient([page], model(*filings)).chosen
     assert (found.id, found.learned) == (OTHER_JOHN.id, "Its labels were learned from earlier faxes")
 
 
-def test_a_learned_label_is_known_through_a_slip_and_only_on_its_own_form():
+def test_a_learned_label_is_known_through_an_ocr_error_and_only_on_its_own_form():
     form = "Harbor Dental\nInsured: {name}\tDOB: {born}\nPlan: Basic"
     filings = [(filled(form, who), who) for who in (ODILE, MARIA)]
     assert chosen(filled(form, JOHN).replace("Insured", "Insred"), *filings) == JOHN.id
@@ -83,11 +83,11 @@ def test_a_senders_own_number_stops_pointing_at_whoever_has_it_here():
 def test_learned_labels_do_not_make_a_name_alone_enough():
     form = "Harbor Lab\nPatient: {name}\nMRN: 2299{number}\nWard: East"
     filings = [(filled(f"{form}\nDOB: {{born}}", who), who) for who in (ODILE, MARIA)]
-    found = find_patient([filled(form, RUTH._replace(record_number="5501"))], taught(*filings))
+    found = find_patient([filled(form, RUTH._replace(record_number="5501"))], model(*filings))
     assert (found.chosen, found.runners_up[0].id) == (None, RUTH.id)
 
 
-def test_whoever_pays_is_not_taken_for_the_patient():
+def test_the_guarantor_is_not_taken_for_the_patient():
     form = "Harbor Lab\nPotilas: {name}\tFodd: {born}\nMaksaja: {payer}\tFodd: {payer_born}"
     own = [(filled(form, who), who) for who in (ODILE, MARIA, JOHN, RUTH)]
     children = [(filled(form, who, RUTH), who) for who in (MARIO, OTHER_JOHN)]
@@ -96,16 +96,16 @@ def test_whoever_pays_is_not_taken_for_the_patient():
     assert chosen(filled(form, MARIA, ODILE), *own, *children) == MARIA.id
 
 
-def test_two_filings_under_the_payer_among_many_right_ones_do_not_turn_a_form_round():
+def test_two_filings_under_the_payer_among_many_right_ones_do_not_reverse_a_forms_labels():
     form = "Harbor Lab\nPatient: {name}\tDOB: {born}\nMaksaja: {payer}"
     filings = [(filled(form, who), who) for who in ADULTS] + [(filled(form, MARIA, who), who) for who in (RUTH, ODILE)]
-    lessons = [FilingExample(page, dt.date(2025, 1, 1), None, who.id) for page, who in filings]
-    knowing = LinkageModel(PatientLookup([*PEOPLE, ODILE, *ADULTS]), lessons)
+    examples = [FilingExample(page, dt.date(2025, 1, 1), None, who.id) for page, who in filings]
+    knowing = LinkageModel(PatientLookup([*PEOPLE, ODILE, *ADULTS]), examples)
     assert find_patient([filled(form, MARIO, RUTH)], knowing).chosen.id == MARIO.id
 
 
 @pytest.mark.parametrize("label", ["Patient", "Potilas"])
-def test_patients_who_go_by_another_name_and_pay_by_the_one_on_file_do_not_turn_a_form_round(label):
+def test_patients_who_go_by_another_name_and_pay_by_the_one_on_file_do_not_reverse_a_forms_labels(label):
     form = f"Harbor Lab\n{label}: {{name}}\tWard: 4\nMaksaja: {{payer}}\tFodd: {{payer_born}}"
     renamed = ((ODILE, "Odile Marchand"), (HANA, "Hana Park"))
     filings = [(filled(form, who._replace(name=name), who), who) for who, name in renamed]
@@ -118,7 +118,7 @@ def test_a_guarantor_who_is_mostly_the_patient_does_not_outweigh_a_twins_number(
     assert chosen(filled(form, MARIO, MARIA), *filings) == MARIO.id
 
 
-def test_an_unknown_label_of_whoever_pays_is_not_learned_on_a_form_that_names_no_patient():
+def test_an_unknown_label_of_the_guarantor_is_not_learned_on_a_form_that_names_no_patient():
     form = "Harbor Lab\nMRN: {number}\tDOB: {born}\nMaksaja: {payer}"
     filings = [(filled(form, who), who) for who in (ODILE, JOHN, RUTH)]
     twin = ODILE._replace(record_number="8830462")
@@ -128,7 +128,7 @@ def test_an_unknown_label_of_whoever_pays_is_not_learned_on_a_form_that_names_no
 @pytest.mark.parametrize(("name", "who"), [("Odile Marchand", ODILE), ("Hana Park", HANA)])
 def test_another_name_is_offered_after_one_filing_and_proposed_after_two(name, who):
     page = f"Patient: {name}\tDOB: {who.birth_date:%d %b %Y}"
-    once = find_patient([page], taught((page, who)))
+    once = find_patient([page], model((page, who)))
     assert (once.chosen, once.runners_up[0].id) == (None, who.id)
     turned = page.replace(name, ", ".join(reversed(name.upper().split())))
     assert [chosen(turned, (page, who), (page, who)), chosen(page, (f"{page}\tMRN: {who.record_number}", who))] == [
@@ -140,15 +140,15 @@ def test_another_name_is_offered_after_one_filing_and_proposed_after_two(name, w
 
 def test_a_page_with_their_other_name_is_not_flagged():
     page = "Patient: Odile Marchand\tDOB: 17 Feb 1966"
-    head, knowing = "Patient: Odile Marchand\nPage 2", taught((page, ODILE), (page, ODILE))
-    assert [names_another_patient(head, ODILE.id, one) for one in (taught(), knowing)] == [True, False]
+    head, knowing = "Patient: Odile Marchand\nPage 2", model((page, ODILE), (page, ODILE))
+    assert [names_another_patient(head, ODILE.id, one) for one in (model(), knowing)] == [True, False]
     assert names_another_patient("Patient: Odile Marchand\tDOB: 1 Jan 2001", ODILE.id, knowing)
 
 
 def test_two_documents_of_one_fax_are_one_filing():
     page = "Patient: Odile Marchand\tDOB: 17 Feb 1966"
-    lessons = [FilingExample(text, dt.date(2025, 1, 1), None, ODILE.id, fax=1) for text in (page, f"{page}\nMore")]
-    assert find_patient([page], LinkageModel(REGISTER, lessons, lambda _: lessons)).chosen is None
+    examples = [FilingExample(text, dt.date(2025, 1, 1), None, ODILE.id, fax=1) for text in (page, f"{page}\nMore")]
+    assert find_patient([page], LinkageModel(REGISTER, examples, lambda _: examples)).chosen is None
 
 
 def test_no_filing_gives_a_twin_the_others_name_or_one_that_fits_both():
@@ -161,7 +161,7 @@ def test_no_filing_gives_a_twin_the_others_name_or_one_that_fits_both():
 def test_a_senders_number_tells_namesakes_apart():
     slip = "Patient: John Smith\tMRN: 55501234"
     referral = f"{slip}\tDOB: 2 Nov 1955"
-    found = find_patient([slip], taught((referral, JOHN), *OTHERS_NUMBERS)).chosen
+    found = find_patient([slip], model((referral, JOHN), *OTHERS_NUMBERS)).chosen
     assert (found.id, [slip[start:end] for _, start, end in found.evidence]) == (JOHN.id, ["John Smith", "55501234"])
     assert chosen(slip, (referral, OTHER_JOHN), *OTHERS_NUMBERS) is None
     assert [chosen(slip, *[(slip, OTHER_JOHN)] * times, *OTHERS_NUMBERS) for times in (1, 2)] == [None, OTHER_JOHN.id]
@@ -178,7 +178,7 @@ def test_a_number_that_is_on_all_of_a_senders_faxes_is_nobodys(number):
 
 def test_a_number_is_only_offered_until_its_label_has_been_seen_to_differ_between_patients():
     slip = "Patient: John Smith\tOur ref: 7001234"
-    found = find_patient([slip], taught((f"{slip}\tDOB: 2 Nov 1955", JOHN)))
+    found = find_patient([slip], model((f"{slip}\tDOB: 2 Nov 1955", JOHN)))
     assert (found.chosen, found.runners_up[0].id) == (None, JOHN.id)
 
 
@@ -193,11 +193,11 @@ def test_the_same_digits_as_a_telephone_or_specimen_number_are_not_the_senders_n
 def test_a_familys_number_does_not_give_a_childs_report_to_the_parent_who_pays(layout):
     own = [(layout.format(one.name, one.name).replace("555", f"5{one.id}"), one) for one in ADULTS[:2]]
     hers = layout.format(RUTH.name, RUTH.name) + "\nDOB: 30 Dec 1948", RUTH
-    lessons = [
+    examples = [
         FilingExample(page, dt.date(2025, 1, 1), None, who.id, fax) for fax, (page, who) in enumerate([*own, hers])
     ]
     knowing = LinkageModel(
-        PatientLookup([*PEOPLE, *ADULTS]), lessons, lambda ids: [one for one in lessons if one.patient in ids]
+        PatientLookup([*PEOPLE, *ADULTS]), examples, lambda ids: [one for one in examples if one.patient in ids]
     )
     assert find_patient([layout.format("Zed Vole", RUTH.name)], knowing).chosen is None
 
@@ -209,9 +209,9 @@ def test_one_filing_under_the_parent_who_pays_does_not_give_them_the_childs_numb
 
 def test_a_baby_who_was_filed_under_the_mothers_number_is_not_hers_once_registered():
     page, baby = "Patient: Ann Quist\tMRN: 8830461", IndexedPatient(20, "9100300", "Ann Quist", dt.date(2024, 12, 1))
-    lessons = [FilingExample(page, dt.date(2025, 1, 1), None, ODILE.id, fax) for fax in (1, 2)]
+    examples = [FilingExample(page, dt.date(2025, 1, 1), None, ODILE.id, fax) for fax in (1, 2)]
     found = [
-        find_patient([page], LinkageModel(PatientLookup(people), [], lambda ids: lessons * (ODILE.id in ids))).chosen
+        find_patient([page], LinkageModel(PatientLookup(people), [], lambda ids: examples * (ODILE.id in ids))).chosen
         for people in ([ODILE], [ODILE, baby, baby._replace(id=21, record_number="3100300")])
     ]
     assert [match and match.id for match in found] == [ODILE.id, None]
@@ -221,6 +221,6 @@ def test_a_baby_who_was_filed_under_the_mothers_number_is_not_hers_once_register
 @given(st.lists(st.sampled_from([*PIECES, "Smith", "....", "Folio", "2 Nov 1955"]), max_size=40).map("".join))
 def test_any_text_can_be_filed_and_learned_from(text):
     assert all(0 <= one.start < one.end <= one.value_start <= one.value_end for one in find_captions(label_page(text)))
-    found = find_patient([text], taught((text, JOHN), (text, OTHER_JOHN), (text, JOHN)))
+    found = find_patient([text], model((text, JOHN), (text, OTHER_JOHN), (text, JOHN)))
     places = [place for match in (found.chosen, *found.runners_up) if match for place in match.evidence]
     assert all(0 <= start < end <= len(text) for _, start, end in places)

@@ -127,21 +127,21 @@ def test_a_page_that_names_someone_else(text, differs, people):
     assert names_another_patient(text, MARIA.id, LinkageModel(PatientLookup(people))) == differs
 
 
-def test_the_register_follows_changes_and_merges():
-    register, page = PatientLookup(PEOPLE), ["Patient: Paula Quist\tMRN: 7700312"]
-    register.update([JOHN._replace(name="Paula Quist")])
-    assert find_patient(page, LinkageModel(register)).chosen.id == JOHN.id
-    register.forget([JOHN.id])
-    assert find_patient(page, LinkageModel(register)).chosen is None
-    register.update([RUTH, IndexedPatient(RUTH.id, "7700312", "Paula Quist", None)])
-    assert (find_patient(page, LinkageModel(register)).chosen.id, len(register)) == (RUTH.id, len(PEOPLE))
+def test_the_index_follows_changes_and_merges():
+    lookup, page = PatientLookup(PEOPLE), ["Patient: Paula Quist\tMRN: 7700312"]
+    lookup.update([JOHN._replace(name="Paula Quist")])
+    assert find_patient(page, LinkageModel(lookup)).chosen.id == JOHN.id
+    lookup.forget([JOHN.id])
+    assert find_patient(page, LinkageModel(lookup)).chosen is None
+    lookup.update([RUTH, IndexedPatient(RUTH.id, "7700312", "Paula Quist", None)])
+    assert (find_patient(page, LinkageModel(lookup)).chosen.id, len(lookup)) == (RUTH.id, len(PEOPLE))
 
 
-def test_synthetic_faxes_with_slips():
+def test_synthetic_faxes_with_ocr_errors():
     people = make_people(3000)
-    register, faxes = PatientLookup(one.row for one in people if is_registered(one)), Faxes("tuning", people)
+    lookup, faxes = PatientLookup(one.row for one in people if is_registered(one)), Faxes("tuning", people)
     papers = [faxes.paper() for _ in range(250)]
-    found = [(paper.patient, find_patient(faxes.sent(paper.pages), LinkageModel(register)).chosen) for paper in papers]
+    found = [(paper.patient, find_patient(faxes.sent(paper.pages), LinkageModel(lookup)).chosen) for paper in papers]
     assert sum(match.id != patient.id for patient, match in found if match) <= 1
     assert sum(bool(match) for _, match in found) >= 0.95 * sum(is_registered(patient) for patient, _ in found)
 

@@ -25,7 +25,7 @@ def found(*pages, **options):
     ],
 )
 @pytest.mark.parametrize("time", ["", " 08:34"])
-def test_any_spelling(written, time):
+def test_a_date_is_read_in_any_format(written, time):
     page = f"{FAX_LINE}DOB: 1 Jan 1970\tCollected: {written}{time}\tReported: 16 Mar 2025\nPrinted: 19 Oct 2025"
     proposal = found(page)
     assert (proposal.date, page[slice(*proposal.evidence[1:])]) == (DAY, written)
@@ -43,7 +43,7 @@ def test_any_spelling(written, time):
         "검사일: 25.03.14\t출력일: 25.10.19",
     ],
 )
-def test_the_service_among_other_dates(page):
+def test_the_date_of_service_is_chosen_among_other_dates(page):
     assert found(page).date == DAY
 
 

@@ -21,7 +21,7 @@ LAB = "LABORATORY REPORT\nPatient: {}\tMRN: {}\nPotassium\t4.1\nSodium\t139"
 
 
 def items(*texts):
-    return [PageItem(str(at), features=cues) for at, cues in enumerate(fax_features(map(FaxPageInput, texts)))]
+    return [PageItem(str(at), features=features) for at, features in enumerate(fax_features(map(FaxPageInput, texts)))]
 
 
 def pages_that(learner, *texts):

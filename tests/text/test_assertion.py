@@ -189,7 +189,7 @@ def test_past_and_relatives(marked, past, relative):
     assert (assertion.past, assertion.relative, assertion.present) == (past, relative, not (past or relative))
 
 
-def test_the_cue_is_given_in_code_points():
+def test_the_trigger_is_given_in_code_points():
     text = "😀 İ pneumonia cannot be excluded"
     assert text[slice(*detect_assertions(text, [(4, 13)])[0].trigger)] == "cannot be excluded"
 
@@ -199,13 +199,13 @@ PIECES = ["no", "not seen", "possible", "mass", ":", ",", "(", ")", "\n", ".", "
 
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=14), st.data())
-def test_any_span_is_judged_and_other_sentences_do_not_matter(pieces, data):
+def test_any_span_is_classified_and_other_sentences_do_not_matter(pieces, data):
     text = " ".join(pieces)
     start = data.draw(st.integers(0, len(text)))
     assert AssertionDetector(text).assertion_at((start, data.draw(st.integers(start, len(text))))).label in LABELS
     assert assertion_of(f"{text.replace('«', '').replace('»', '')} end. Large «mass» here.").label == "positive"
 
 
-def test_judging_imports_no_learning_library():
+def test_assertion_detection_imports_no_learning_library():
     code = f"import sys, {detect_assertions.__module__}; sys.exit(bool({{'numpy', 'django'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

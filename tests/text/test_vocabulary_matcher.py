@@ -51,7 +51,7 @@ def test_a_different_term_is_not_taken_for_a_misreading(text):
     assert TermMatcher(TERMS).find(text) == []
 
 
-def test_a_slip_that_could_be_either_of_two_terms_matches_neither():
+def test_an_ocr_error_that_could_be_either_of_two_terms_matches_neither():
     matcher = TermMatcher([VocabularyEntry("1", "perineal"), VocabularyEntry("2", "perinoal")])
     assert matcher.find("perincal") == []
     found = matcher.find("perineal perlneal")

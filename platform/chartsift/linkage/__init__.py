@@ -1,1 +1,1 @@
-"""Record linkage for faxes: where to split one, whose each part is, its date, and whether it came before."""
+"""Record linkage for faxes: splitting into documents, patient matching, dates of service and duplicate pages."""

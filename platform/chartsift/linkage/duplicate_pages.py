@@ -1,8 +1,7 @@
-"""Finds the pages of a fax that were sent before, though their pixels, their fax lines and OCR's slips differ.
+"""Finds pages that were faxed before, although their pixels, fax headers and OCR errors differ.
 
-A fax's keys each join a sample of its text to a detail of the patient, or else to a date, so that a common form shares
-none with its copies for other patients. Faxes that share a key are compared page by page. Two pages match if they are
-about the same patient and visit and share most of their words. `differences` says whether they say the same.
+Faxes that share a `signature` key are compared page by page. Two pages match if they are about the same patient and
+visit and share most of their words. `page_differences` then says whether their content is the same.
 """
 
 import re
@@ -24,10 +23,10 @@ from chartsift.linkage.splitting.cover_sheets import cover_odds, is_cover
 from chartsift.text.names import ocr_name_key
 
 _TOKEN = re.compile(r"[^\W_]{1,24}")
-_FEWEST_WORDS = 8  # on a page that says anything
+_MIN_WORDS = 8  # on a page that says anything
 _KEYS_FOR_A_DETAIL, _PLAIN_KEYS = 8, 24
 _SHARED_WORDS = 0.5  # the least share, for two pages to match
-_SHORTEST_VALUE = 6
+_MIN_FUZZY_LENGTH = 6
 _MAY_BE_COVER = -3.0  # log odds
 _HEAD = 400  # characters
 _PAGES_AROUND = 30
@@ -39,10 +38,10 @@ class PageMatch(NamedTuple):
 
 
 def signature(texts: Sequence[str]) -> list[int]:
-    """Keys of which a repeat shares at least one. Change how they are made, and stored ones stop matching.
+    """MinHash keys, of which a duplicate shares at least one. They are stored, so a change here invalidates old ones.
 
-    Each joins a min-hash of the text to one of the patient's details, so that a common form does not share its keys
-    with all its other copies. A fax with fewer than two details gets more keys, in which its dates stand for them.
+    Each key includes a patient identifier, so that copies of a standard form for other patients share none. A fax with
+    fewer than two identifiers gets more keys, which use its dates instead.
     """
     pages = _content(texts[:MAX_PAGES])
     if not pages:
@@ -61,7 +60,7 @@ def signature(texts: Sequence[str]) -> list[int]:
 
 
 def lookup_keys(texts: Sequence[str]) -> list[int]:
-    """With those of its first page alone, which is all that a transmission that broke off may share with it."""
+    """The signature, plus that of the first page alone, which is all that an interrupted transmission may share."""
     return sorted({*signature(texts), *signature(_content(texts[:MAX_PAGES])[:1])})
 
 
@@ -94,7 +93,7 @@ def is_repeat(texts: Sequence[str], earlier: Sequence[str]) -> bool:
 
 def _content(texts: Sequence[str]) -> list[str]:
     """The pages that say something, without what changes each time that they are sent."""
-    pages = [text for text in texts if len(label_page(text).text.split()) >= _FEWEST_WORDS and not is_cover(text)]
+    pages = [text for text in texts if len(label_page(text).text.split()) >= _MIN_WORDS and not is_cover(text)]
     has_cover = len(pages) > 1 and pages[0] == texts[0] and cover_odds(texts[0]) > _MAY_BE_COVER
     return list(map(without_stamps, pages[has_cover:]))
 
@@ -126,22 +125,22 @@ def _min_hashes(words: Sequence[str], count: int) -> list[int]:
 
 
 def _details_differ(one: str, other: str) -> bool:
-    """Whether their visits or patients are further apart than a slip would put them."""
+    """Whether their visit or patient identifiers differ by more than OCR errors would explain."""
     letters = [ocr_name_key.__wrapped__("".join(_TOKEN.findall(label_page(text).text))) for text in (other, one)]
     for values in zip(_values(one), _values(other), strict=True):
         pairs = zip(values, reversed(values), letters, strict=True)
-        sides = [Counter(_slips(value, others, text) for value in own) for own, others, text in pairs]
+        sides = [Counter(_edits(value, others, text) for value in own) for own, others, text in pairs]
         is_far = any(side[2] for side in sides) and all(side[1] + side[2] for side in sides)
         if is_far or all(side[1] >= max(1, side[0]) + (side[0] == 1) for side in sides):
             return True
     return False
 
 
-def _slips(value: str, others: set[str], text: str) -> int:
-    """0, 1, or 2 for any more. Something like a short value stands on every page, so only other values count."""
+def _edits(value: str, others: set[str], text: str) -> int:
+    """The edit distance, capped at 2. A short value nearly matches any page, so only `others` count for it."""
     if value in text:
         return 0
-    if len(value) < _SHORTEST_VALUE:
+    if len(value) < _MIN_FUZZY_LENGTH:
         return min((Levenshtein.distance(value, other, score_cutoff=1) for other in others), default=2)
     return 1 if fuzz.partial_ratio(value, text) > 99.9 - 100 / len(value) else 2
 

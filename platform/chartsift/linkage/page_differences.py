@@ -1,11 +1,10 @@
-"""Where two readings of a page differ.
+"""The differences between two OCR texts of a page.
 
-A corrected digit cannot be told from a misread one, so every difference counts, and a person judges it. Only case,
-spacing, punctuation around a word, fax lines, times of printing and characters that are printed alike are ignored.
+A corrected digit cannot be told from a misread one, so every difference is shown to a person. Only case, spacing,
+surrounding punctuation, fax headers, print times and identically printed characters are ignored.
 """
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,11 +13,12 @@ from rapidfuzz.distance import Levenshtein
 
 from chartsift.linkage.page_text.dates import labelled_dates
 from chartsift.linkage.page_text.labels import MAX_CHARACTERS, label_page
+from chartsift.text.folding import normalise_characters
+from chartsift.text.ocr_confusions import Resemblance, as_digits, merge_letter_pairs
 
 CONTEXT = 40  # characters on either side of a difference
 MAX_QUOTE_LENGTH = 300
-# No two digits are alike here. A leading point, a sign and a comparator belong to the number.
-_PRINTED_ALIKE = str.maketrans("OoQIil|‐‑–—−’‘", "0001111-----''")
+# A leading point, a sign and a comparator belong to the number.
 _PUNCTUATION = re.compile(r"""\A(?:[(\["“'`_:;]|[.,](?!\d))+|(?<![)\]"”'`_:;.,])[)\]"”'`_:;.,]++\Z""")
 _SPACE_BESIDE_LETTER = re.compile(r"(?<![\d.,]) | (?![\d.,])")
 _PRINTED = re.compile(r"(?i)\b(?:date|re)?pr.nt|\bgenerate|\bfax|\bsent\b|\brun\b|출력")
@@ -61,14 +61,14 @@ def differences(text: str, earlier: str) -> list[PageDifference]:
 
 @lru_cache(64)
 def compared_words(text: str) -> tuple[ComparedWord, ...]:
-    # The page's own characters are compared, since its plain form makes ½ and ¼ one.
+    # Compare the original characters, since `unaccent` maps both ½ and ¼ to 1.
     kept = re.finditer(r"\S+", without_stamps(text))
     words = (ComparedWord(_key(text[word.start() : word.end()]), *word.span()) for word in kept)
     return tuple(word for word in words if word.key)
 
 
 def without_stamps(text: str) -> str:
-    """Plain text of the same length, with spaces for what is stamped anew each time that it is printed or sent."""
+    """The unaccented text, with fax headers and print times blanked out, since they change each time it is sent."""
     form = label_page(text)
     page = form.text
     for date in reversed(labelled_dates(form)):
@@ -89,8 +89,9 @@ def without_stamps(text: str) -> str:
 
 
 def _key(word: str) -> str:
-    bare = _PUNCTUATION.sub("", unicodedata.normalize("NFC", word))
-    return bare.translate(_PRINTED_ALIKE).replace("rn", "m").casefold()
+    """Only characters that are printed identically are merged, so no two digits are."""
+    bare = normalise_characters(_PUNCTUATION.sub("", word))
+    return merge_letter_pairs(as_digits(bare, Resemblance.IDENTICAL)).casefold()
 
 
 def _changed_runs(new: list[str], old: list[str]) -> Iterator[tuple[slice, slice]]:

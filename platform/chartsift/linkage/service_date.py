@@ -19,16 +19,16 @@ _REASONS = {
     "service": "The date of service or collection",
     "discharge": "The date of discharge",
     "admission": "The date of admission",
-    "told": "The date of service, from a sentence",
+    "narrative": "The date of service, from a sentence",
     "date": "The document's own date",
     "report": "No date of service was found, so this is when it was ordered, received or reported",
 }
 _RANKS = {kind: rank for rank, kind in enumerate(_REASONS)}
-_LONGEST_WAIT = dt.timedelta(days=60)  # from a service to its report
+_MAX_REPORT_DELAY = dt.timedelta(days=60)  # from a service to its report
 _HEAD_LINES, _HEAD_CHARACTERS = 12, 1500
 _UP_TO_ON = re.compile(r"(?i)[^.:;\d\t]{0,70}\son\s{1,2}(?:\w{3,6}day,? )?(?:the )?")
 _SAME_PHRASE = re.compile(r":?[^.:\d\t\n]{0,30}")
-_OLDEST_TOLD = dt.timedelta(days=365)
+_MAX_NARRATIVE_AGE = dt.timedelta(days=365)
 _YEAR_FIRST_SCRIPT = re.compile(r"[가-힣一-鿿]{2}")
 _SOME_DATE = re.compile(r" ?[:;][ \t]{0,3}(?:\d|[^\t\n:]{0,14}\d{3})")
 
@@ -44,7 +44,7 @@ class DateProposal:
 
 
 @dataclass(frozen=True)
-class _Found:
+class _DateCandidate:
     page: int
     written: LabelledDate
     kind: str
@@ -60,7 +60,7 @@ def find_service_date(
     birth_date: dt.date | None = None,
     learned: Collection[str] = (),
 ) -> DateProposal:
-    """`learned` are the captions that outrank every general label. See `date_labels`."""
+    """`learned` are the captions that outrank every general label. See `service_date_learning`."""
     forms = {page: label_page(text) for page, text in enumerate(texts[:MAX_PAGES]) if not is_cover(text)}
     latest = received + dt.timedelta(days=1)  # The sender may be in another time zone.
     # Labelled dates come from the system that wrote the date of service. Those in prose were typed.
@@ -72,10 +72,10 @@ def find_service_date(
         for written in labelled_dates(form):
             kind = "learned" if captions.get(written.start) in learned else _kind(form, written)
             if kind in _RANKS and (kind in ("learned", "service") or birth_date not in written.days(latest)):
-                found.append(_Found(page, written, kind, *_days(written, shown, day_first, latest)))
-    # Prose tells of the past too. Only what happened shortly before it was written is the document's own visit.
+                found.append(_DateCandidate(page, written, kind, *_days(written, shown, day_first, latest)))
+    # Prose mentions past events too, so a date in a sentence counts only if it is shortly before the document's own.
     own = [day for one in found if one.kind in ("date", "report") for day in one.days]
-    found = [one for one in found if one.kind != "told" or _is_shortly_before(one.days, own, latest)]
+    found = [one for one in found if one.kind != "narrative" or _is_shortly_before(one.days, own, latest)]
     found.sort(key=lambda one: _RANKS[one.kind])
     others = tuple(dict.fromkeys(day for one in found for day in one.days))
     if not found:
@@ -98,7 +98,7 @@ def find_service_date(
 
 
 def _is_shortly_before(days: Sequence[dt.date], own: Sequence[dt.date], latest: dt.date) -> bool:
-    ends, longest = (own, _LONGEST_WAIT) if own else ([latest], _OLDEST_TOLD)
+    ends, longest = (own, _MAX_REPORT_DELAY) if own else ([latest], _MAX_NARRATIVE_AGE)
     return any(dt.timedelta() <= end - day <= longest for end in ends for day in days)
 
 
@@ -118,7 +118,7 @@ def _kind(form: LabelledPage, written: LabelledDate) -> str:
         kinds = {one.kind for one in before}
         if label and (text[label.start].lower() != text[label.start] or not _is_in_sentence(text, label)):
             return label.kind
-        return "told" if kinds & {"service", "discharge", "admission"} and "unrelated" not in kinds else ""
+        return "narrative" if kinds & {"service", "discharge", "admission"} and "unrelated" not in kinds else ""
     if start > _HEAD_CHARACTERS or len(re.findall(r"\S *\n", text[:start])) >= _HEAD_LINES:
         return ""
     opens_cell = re.search(r"(?:\A|[\n\t]) *(?:\w+, )?\Z", text[max(0, start - 24) : start])
@@ -142,7 +142,7 @@ def _orders_shown(
     for form in forms:
         for written in labelled_dates(form):
             if needs_order(written.spelling) and labelled == (
-                written.kind == "birth" or _kind(form, written) not in ("", "told")
+                written.kind == "birth" or _kind(form, written) not in ("", "narrative")
             ):
                 if len(written.spelling.rpartition("/")[2]) == 2 and _YEAR_FIRST_SCRIPT.search(form.text):
                     yield "year_first"

@@ -10,20 +10,20 @@ from chartsift.linkage.service_date import DateProposal, find_service_date
 from chartsift.linkage.training_examples import MAX_EXAMPLES, FilingExample, consensus
 
 
-def learn_captions(lessons: Iterable[FilingExample]) -> frozenset[str]:
-    """Those that nearly always gave the filed date, on the pages where the general labels give another or none."""
-    outcomes = consensus(outcome for lesson in lessons if lesson.date for outcome in _taught_by(lesson))
+def learn_captions(examples: Iterable[FilingExample]) -> frozenset[str]:
+    """Captions that nearly always gave the filed date, on pages where the built-in labels gave another or none."""
+    outcomes = consensus(outcome for example in examples if example.date for outcome in _outcomes_of(example))
     return frozenset(caption for caption, was_right in outcomes.items() if was_right)
 
 
 @lru_cache(4 * MAX_EXAMPLES)
-def _taught_by(lesson: FilingExample) -> tuple[tuple[str, bool], ...]:
+def _outcomes_of(example: FilingExample) -> tuple[tuple[str, bool], ...]:
     """Each caption that would have changed the proposal, and whether to the date that was filed."""
-    general, form = find_service_date([lesson.first_page], received=lesson.received), label_page(lesson.first_page)
+    general, form = find_service_date([example.first_page], received=example.received), label_page(example.first_page)
     proposed = {general.date, *general.choices} - {None}
     if not proposed and general != DateProposal():
         return ()  # The date was misread, which says nothing about its label.
     keys = caption_keys(form)
-    firsts = {keys.get(one.start): one.days(lesson.received) for one in reversed(labelled_dates(form))}
+    firsts = {keys.get(one.start): one.days(example.received) for one in reversed(labelled_dates(form))}
     rivals = {caption: days for caption, days in firsts.items() if caption and days and proposed.isdisjoint(days)}
-    return tuple((caption, lesson.date in days) for caption, days in rivals.items())
+    return tuple((caption, example.date in days) for caption, days in rivals.items())

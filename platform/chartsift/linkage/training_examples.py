@@ -1,4 +1,4 @@
-"""What is learned from filed documents is worked out from them afresh, so it ends when they are refiled or erased."""
+"""Training examples from filed documents. Nothing learned is stored, so refiling or erasing one undoes it."""
 
 import datetime as dt
 from collections import Counter
@@ -9,12 +9,12 @@ MAX_EXAMPLES = 500
 MIN_FILINGS = 2
 MIN_SHARE = 0.9
 
-_Thing = TypeVar("_Thing", bound=Hashable)
-_Meaning = TypeVar("_Meaning", bound=Hashable)
+_Key = TypeVar("_Thing", bound=Hashable)
+_Outcome = TypeVar("_Meaning", bound=Hashable)
 
 
 class FilingExample(NamedTuple):
-    """A document as it is filed today."""
+    """A document with its current patient and date."""
 
     first_page: str
     received: dt.date
@@ -23,11 +23,9 @@ class FilingExample(NamedTuple):
     fax: int = 0
 
 
-def consensus(filings: Iterable[tuple[_Thing, _Meaning]], share: float = MIN_SHARE) -> dict[_Thing, _Meaning]:
-    """What each thing meant in at least two filings, and in that share of them. So one mistake teaches nothing."""
-    counts, totals = Counter(filings), Counter[_Thing]()
-    for (thing, _), count in counts.items():
-        totals[thing] += count
-    return {
-        thing: meaning for (thing, meaning), count in counts.items() if count >= max(MIN_FILINGS, share * totals[thing])
-    }
+def consensus(filings: Iterable[tuple[_Key, _Outcome]], share: float = MIN_SHARE) -> dict[_Key, _Outcome]:
+    """The outcome that each key had in at least two filings and in `share` of them, so one mistake changes nothing."""
+    counts, totals = Counter(filings), Counter[_Key]()
+    for (key, _), count in counts.items():
+        totals[key] += count
+    return {key: outcome for (key, outcome), count in counts.items() if count >= max(MIN_FILINGS, share * totals[key])}

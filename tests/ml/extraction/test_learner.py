@@ -79,7 +79,7 @@ def test_spans_say_which_of_two_equal_values_was_meant():
         assert values(learner, "Opening 31 today. Closing 47 today.") == [wanted]
 
 
-def test_the_fields_name_is_a_cue():
+def test_the_fields_name_is_a_feature():
     text = "Slides made: 4. Blocks taken: 9. Jars sent: 2."
     for name, wanted in (("blocks_taken", "9"), ("Jars sent", "2")):
         assert values(taught(Task(name, "number"), []), text) == [wanted]

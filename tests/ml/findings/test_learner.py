@@ -55,11 +55,11 @@ USUAL = reports("Right lower lobe pneumonia.", "positive", 8) + reports("No pneu
         ("", "not_mentioned"),
     ],
 )
-def test_mentions_roll_up_with_no_examples(text, expected):
+def test_mentions_are_aggregated_with_no_examples(text, expected):
     assert answer(taught([]), text) == expected
 
 
-def test_stems_match_inside_words_and_evidence_shows_mention_and_cue():
+def test_stems_match_inside_words_and_evidence_shows_mention_and_trigger():
     text = "Heart is normal. Bronchopneumonia는 보이지 않음. No GGOs."
     learner = FindingLearner(Task("Study", "finding", terms=("pneumoni-", "GGO")))
     chosen = learner.predict([item(text)])[0].chosen[0]
@@ -67,7 +67,7 @@ def test_stems_match_inside_words_and_evidence_shows_mention_and_cue():
     assert [text[start:end] for start, end in chosen.evidence] == ["Bronchopneumonia", "보이지 않", "No", "GGOs"]
 
 
-def test_silence_is_negative_where_the_options_or_the_answers_say_so():
+def test_no_mention_is_negative_where_the_options_or_the_answers_say_so():
     three = tuple(TaskOption(key, key) for key in ("positive", "negative", "uncertain"))
     assert answer(taught([], Task("Pneumonia", "finding", options=three)), "Clear.") == "negative"
     assert answer(taught(USUAL + reports("Clear lungs.", "negative", 5)), "Clear.") == "negative"
@@ -117,7 +117,7 @@ def labels(capsys, *arguments):
     return [json.loads(line)["label"] for line in capsys.readouterr().out.splitlines()]
 
 
-def test_the_command_judges_and_learns(tmp_path, capsys):
+def test_the_command_classifies_and_learns(tmp_path, capsys):
     asked, known = tmp_path / "asked.csv", tmp_path / "known.jsonl"
     asked.write_text('ID;Text;Span\n1;No fever.;"[3, 8]"\n2;Nil fever today.;4-9\n3;High fever.;5,10\n')
     rows = [{"text": f"Nil {word}.", "span": [4, 8], "label": "Negative"} for word in ("rash", "pain", "mass", "lump")]

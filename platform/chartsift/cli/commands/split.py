@@ -1,6 +1,6 @@
 """Say where each document starts in a fax or scan that holds several.
 
-It needs no database, and runs the code that the mail room runs. Without --train it goes by general cues. T has the
+It needs no database, and runs the code that the mail room runs. Without --train it uses built-in rules. T has the
 columns file and first_pages, such as "1, 4, 9", and its files are found from its own folder. A file or page that
 cannot be read is reported with its cause, and the exit status is 1 once the rest are done.
 
@@ -23,8 +23,8 @@ from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
 from chartsift.ocr.pages import FailedPage, ReadOptions
 
-Bundle = tuple[list[dict[str, float]], str]
-"""Each page's cues, and what could not be read."""
+FaxFeatures = tuple[list[dict[str, float]], str]
+"""Each page's features, and what could not be read."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,14 +41,14 @@ def run(options: argparse.Namespace) -> int:
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", options.languages.lower())))
     known = _read_table(options.train) if options.train else {}
     files = expand_folders(options.files)
-    bundles = dict(_read_bundles([*known, *files], reading, options.jobs))
+    faxes = dict(_read_faxes([*known, *files], reading, options.jobs))
     items = {
-        file: [PageItem(f"{file} {number}", "", file, features=cues) for number, cues in enumerate(pages, 1)]
-        for file, (pages, _) in bundles.items()
+        file: [PageItem(f"{file} {number}", "", file, features=features) for number, features in enumerate(pages, 1)]
+        for file, (pages, _) in faxes.items()
     }
     examples = []
     for file, firsts in known.items():
-        if error := bundles[file][1]:
+        if error := faxes[file][1]:
             print(f"chartsift: {file!r} was left out of the training. {error}", file=sys.stderr)
         elif max(firsts) > len(items[file]):
             raise UserError(f"{options.train.name}: {file} has {len(items[file])} pages, so no page {max(firsts)}.")
@@ -58,19 +58,19 @@ def run(options: argparse.Namespace) -> int:
     starts.fit(examples)
 
     def row(file: str) -> dict[str, Any]:
-        pages, error = items[file], bundles[file][1]
-        chances = [prediction.probabilities[YES] for prediction in starts.predict(pages)]
+        pages, error = items[file], faxes[file][1]
+        probabilities = [prediction.probabilities[YES] for prediction in starts.predict(pages)]
         found = {
-            "first_pages": [at for at, chance in enumerate(chances, 1) if chance > 0.5],
+            "first_pages": [at for at, probability in enumerate(probabilities, 1) if probability > 0.5],
             "cover_pages": [at for at, one in enumerate(covers.predict(pages), 1) if one.chosen[0].value == YES],
             "blank_pages": [at for at, item in enumerate(pages, 1) if item.features.get("blank")],
-            "chances": [round(chance, 3) for chance in chances],
+            "chances": [round(probability, 3) for probability in probabilities],
             "reasons": [starts.reason(item) for item in pages],
         }
         return {"file": file} | (found if pages else {}) | ({"error": error} if error else {})
 
     print_rows(map(row, files), ("file", "first_pages", "cover_pages", "blank_pages", "error"))
-    return int(any(error for _, error in bundles.values()))
+    return int(any(error for _, error in faxes.values()))
 
 
 def _read_table(table: Path) -> dict[str, set[int]]:
@@ -92,12 +92,12 @@ def _read_table(table: Path) -> dict[str, set[int]]:
     return known
 
 
-def _read_bundles(files: Sequence[str], reading: ReadOptions, jobs: int | None) -> Iterator[tuple[str, Bundle]]:
+def _read_faxes(files: Sequence[str], reading: ReadOptions, jobs: int | None) -> Iterator[tuple[str, FaxFeatures]]:
     from chartsift.linkage.splitting.boundary_features import fax_features
     from chartsift.linkage.splitting.page_features import FaxPageInput
     from chartsift.ocr.parallel import Outcome, read_files
 
-    def sheets(outcomes: Iterator[tuple[str, Outcome]], errors: dict[int, str]) -> Iterator[FaxPageInput]:
+    def page_inputs(outcomes: Iterator[tuple[str, Outcome]], errors: dict[int, str]) -> Iterator[FaxPageInput]:
         for _, page in outcomes:
             if isinstance(page, str):
                 errors[0] = page
@@ -111,7 +111,7 @@ def _read_bundles(files: Sequence[str], reading: ReadOptions, jobs: int | None) 
     outcomes = with_progress(read_files(dict.fromkeys(files), reading, jobs, images=True), "Reading")
     for file, pages in groupby(outcomes, key=lambda outcome: outcome[0]):
         errors: dict[int, str] = {}
-        cues = fax_features(sheets(pages, errors))
+        features = fax_features(page_inputs(pages, errors))
         for number in filter(None, errors):
-            del cues[number - 1]["blank"]  # Nobody knows what is on it.
-        yield file, (cues, " ".join(list(errors.values())[:3]))
+            del features[number - 1]["blank"]  # Nobody knows what is on it.
+        yield file, (features, " ".join(list(errors.values())[:3]))

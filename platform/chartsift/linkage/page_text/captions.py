@@ -10,11 +10,11 @@ from chartsift.linkage.page_text.dates import labelled_dates
 from chartsift.linkage.page_text.labels import NAME_WORD, FieldLabel, LabelledPage
 from chartsift.text.names import ocr_name_key
 
-_MOST_WORDS, _REACH, _MOST_CAPTIONS = 3, 80, 200
+_MAX_WORDS, _REACH, _MAX_CAPTIONS = 3, 80, 200
 _MARK = re.compile(r"[:;]|\.{3,}")
 _STOP = re.compile(r"([\n\t\d:;]|\.{3})")
 _LINE, _CELL = re.compile(r"[^\n]+"), re.compile(r"[^\n\t]+")
-_WORDS = rf"(?:(?:{NAME_WORD.pattern})[ ./-]{{0,2}}){{1,{_MOST_WORDS}}}+"
+_WORDS = rf"(?:(?:{NAME_WORD.pattern})[ ./-]{{0,2}}){{1,{_MAX_WORDS}}}+"
 _ALONE, _LEADING = re.compile(rf" ?{_WORDS}[:;]? ?"), re.compile(rf"{_WORDS}(?<![\w-])(?=\d)")
 
 
@@ -25,7 +25,7 @@ class Caption(NamedTuple):
     value_end: int
     key: str
     is_repeat: bool
-    """It stands a second time, as a guarantor's "DOB" does. Its key then begins with that of the caption before."""
+    """It is the second such caption, like a guarantor's "DOB". Its key then starts with the previous caption's."""
 
 
 @lru_cache(64)
@@ -33,7 +33,7 @@ def find_captions(form: LabelledPage) -> tuple[Caption, ...]:
     text, found = form.text, list[Caption]()
     in_dates = {at for date in labelled_dates(form) for at in range(date.start, date.end)}
     by_end = {words[-1].end(): (words, value) for words, value in (*_before_marks(form), *_in_cells(text)) if words}
-    spans = [by_end[end] for end in sorted(by_end) if end - 1 not in in_dates][:_MOST_CAPTIONS]
+    spans = [by_end[end] for end in sorted(by_end) if end - 1 not in in_dates][:_MAX_CAPTIONS]
     starts, seen, before = [words[0].start() for words, _ in spans], set(), ""
     for at, (words, value) in enumerate(spans):
         own, cell = "".join(ocr_name_key(word[0]) for word in words), _CELL.match(text, value)
@@ -54,7 +54,7 @@ def _before_marks(form: LabelledPage) -> Iterator[tuple[list[re.Match[str]], int
     for mark in _MARK.finditer(text):
         *earlier, own = _STOP.split(text[max(0, mark.start() - _REACH) : mark.start()])
         # In "Name: Ana Kim Born:", nothing but the spaces says where the value ends.
-        most = 1 if earlier and earlier[-1] in (":", ";", "...") else _MOST_WORDS
+        most = 1 if earlier and earlier[-1] in (":", ";", "...") else _MAX_WORDS
         if words := list(NAME_WORD.finditer(text, mark.start() - len(own), mark.start()))[-most:]:
             value = form.value_after(FieldLabel(words[0].start(), words[-1].end(), ""))
             yield words, value + (text[value : value + 1] == "\n")

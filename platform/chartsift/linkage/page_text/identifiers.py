@@ -1,4 +1,4 @@
-"""The record numbers, birth dates and names on a page, and whose each seems to be."""
+"""The record numbers, birth dates and names on a page, each with its likely role."""
 
 import re
 import unicodedata
@@ -8,24 +8,22 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from chartsift.deid.words import NEVER_NAMES, PARTICLES
+from chartsift.deid.words import NEVER_NAMES
 from chartsift.linkage.page_text.captions import find_captions
 from chartsift.linkage.page_text.dates import labelled_dates
 from chartsift.linkage.page_text.labels import NAME_KINDS, NAME_WORD, FieldLabel, LabelledPage, label_page
-from chartsift.text.names import ocr_name_key
+from chartsift.text.names import PARTICLES, SUFFIXES, TITLES, ocr_name_key
+from chartsift.text.ocr_confusions import as_digits
 
 MAX_PAGES = 20  # A document says whose it is, and of when, in its first pages.
 SENDER_NUMBER = "senders_number"
-"""A kind of label that is only ever learned: its number is none of ours, though it may look like one."""
+"""A label kind that is only ever learned: the sender's own record number, which may look like a local one."""
 
 PageSpan = tuple[int, int, int]
 """A page's index, and a start and end in its text."""
 Role = Literal["patient", "likely", "unknown", "other"]
 
-_TITLES = frozenset({"mr", "mrs", "ms", "miss", "mx", "master", "mme", "herr", "frau", "sra"})
-_SUFFIXES = frozenset({"jr", "sr", "ii", "iii", "iv"})
 _NOT_NAMES = NEVER_NAMES - {"a"}
-_AS_DIGITS = str.maketrans("ODQIL|SBZG", "0001115826")
 _NOT_DIGITS, _NOT_LETTERS = re.compile(r"[^0-9]+"), re.compile(r"[^A-Z]+")
 _SYLLABLES = re.compile(r"[가-힣一-鿿 ]+")
 _HONORIFIC = re.compile(r"(?<=..)(?:님|씨|귀하|환자)[은는이가의께서]{0,2}$")
@@ -39,7 +37,7 @@ _DEGREE = re.compile(
 )
 _BROKEN_OFF = re.compile(r" [a-z]{1,5}(?:[,\t]| [A-Z(])")
 _PIECE = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+){0,2}")
-_LONGEST_NAME = 7  # words
+_MAX_NAME_WORDS = 7  # words
 
 
 class IdentifierMention(NamedTuple):
@@ -67,11 +65,16 @@ class PageIdentifiers:
 
 def number_key(number: str) -> str:
     """Its digits, and the letters that look like digits, without leading zeros."""
-    return _NOT_DIGITS.sub("", number.upper().translate(_AS_DIGITS)).lstrip("0")
+    return _NOT_DIGITS.sub("", _as_digits(number)).lstrip("0")
 
 
 def number_letters(number: str) -> str:
-    return _NOT_LETTERS.sub("", number.upper().translate(_AS_DIGITS))
+    return _NOT_LETTERS.sub("", _as_digits(number))
+
+
+def _as_digits(number: str) -> str:
+    """Case is ignored, so L counts as l."""
+    return as_digits(number.upper().replace("L", "l"))
 
 
 def name_parts(name: str) -> tuple[str, ...]:
@@ -81,13 +84,13 @@ def name_parts(name: str) -> tuple[str, ...]:
         if _SYLLABLES.fullmatch(whole := re.sub(r"[ ,^]", "", name)):
             whole = _HONORIFIC.sub("", whole)
             return tuple(ocr_name_key(part) for part in (whole[0], whole[1:]) if part)
-    words = [word for word in NAME_WORD.findall(name.lower()) if word not in _TITLES and word not in _SUFFIXES]
+    words = [word for word in NAME_WORD.findall(name.lower()) if word not in TITLES and word not in SUFFIXES]
     full = [word for word in words if word not in PARTICLES]
     return tuple(map(ocr_name_key, full if len(full) > 1 else words))
 
 
-def find_identifiers(text: str, taught: tuple[FieldLabel, ...] = ()) -> PageIdentifiers:
-    return _identity(label_page(text).relabelled(taught))
+def find_identifiers(text: str, learned: tuple[FieldLabel, ...] = ()) -> PageIdentifiers:
+    return _identity(label_page(text).relabelled(learned))
 
 
 @lru_cache(64)
@@ -115,10 +118,10 @@ def _identity(form: LabelledPage) -> PageIdentifiers:
     return PageIdentifiers(tuple(numbers), tuple(dates), tuple(_names(form)), frozenset(codes))
 
 
-def names_in_two_fields(text: str, taught: tuple[FieldLabel, ...] = ()) -> Iterator[NameMention]:
+def names_in_two_fields(text: str, learned: tuple[FieldLabel, ...] = ()) -> Iterator[NameMention]:
     """Two fields in a row with unknown labels, one of them a single word, may be a surname and a given name."""
     general = label_page(text)
-    form = general.relabelled(taught)
+    form = general.relabelled(learned)
     for one, other in pairwise(find_captions(general)):
         values = [form.text[field.value_start : field.value_end].strip() for field in (one, other)]
         if all(map(_PIECE.fullmatch, values)) and not (
@@ -146,7 +149,7 @@ def _names(form: LabelledPage) -> list[NameMention]:
             parts = ("".join(parts),)
         goes_on = names and names[-1].role == role and start - names[-1].end < 60
         if goes_on and "name_part" in (kind, last_kind) and kind in NAME_KINDS and last_kind in NAME_KINDS:
-            names[-1] = NameMention(names[-1].start, end, (names[-1].parts + parts)[:_LONGEST_NAME], role)
+            names[-1] = NameMention(names[-1].start, end, (names[-1].parts + parts)[:_MAX_NAME_WORDS], role)
         elif len(parts) > 1 or role in ("patient", "likely"):
             names.append(NameMention(start, end, parts, role))
         else:
@@ -163,7 +166,7 @@ def _role(form: LabelledPage, label: FieldLabel | None, start: int, end: int) ->
         return _own(form, start, "likely" if is_prose else "patient")
     if kind in ("staff", "relative") or _DEGREE.match(form.text, end):
         return "other"
-    has_title = form.text[start:end].split()[0].lower().rstrip(".") in _TITLES
+    has_title = form.text[start:end].split()[0].lower().rstrip(".") in TITLES
     return "likely" if kind == "about" or has_title else "unknown"
 
 
@@ -173,10 +176,10 @@ def _runs(form: LabelledPage) -> Iterator[tuple[int, int]]:
     in_labels = {at for label in form.labels for at in range(label.start, label.end)}
     for word in NAME_WORD.finditer(text):
         written, lower = word[0], word[0].lower()
-        goes_on = 0 < length < _LONGEST_NAME and bool(_WITHIN_NAME.fullmatch(text, end, word.start()))
+        goes_on = 0 < length < _MAX_NAME_WORDS and bool(_WITHIN_NAME.fullmatch(text, end, word.start()))
         if (
             (word.start() in in_labels and lower not in PARTICLES)
-            or (lower in _NOT_NAMES and lower not in _TITLES)
+            or (lower in _NOT_NAMES and lower not in TITLES)
             or written == "#"
         ):
             continue

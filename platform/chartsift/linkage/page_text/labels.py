@@ -1,4 +1,4 @@
-"""What a value on a page is, by the label before it or above it, however OCR read that label."""
+"""Finds field labels such as "DOB" on a page, allowing for OCR errors, and the label that belongs to each value."""
 
 import re
 import tomllib
@@ -22,8 +22,8 @@ MAX_CHARACTERS = 30_000  # of one page. A text file is one page, however long.
 NAME_WORD = re.compile(r"[^\W\d_]++(?:'(?![sS]\b)[^\W\d_]*+){0,4}|#")
 NAME_KINDS = ("patient", "name", "name_part")
 
-_LONGEST_LABEL = 4  # words
-_SHORTEST_MISREAD = 6
+_MAX_LABEL_WORDS = 4  # words
+_MIN_FUZZY_LENGTH = 6
 _SECTION_LINES = 4
 _WITHIN = re.compile(r"[ ./-]{0,2}")
 _BETWEEN = re.compile(r"(?i)(?:'s)?[ ./&-]{0,3}(?:(?:of|and) )?")
@@ -38,7 +38,7 @@ _LINK = re.compile(
 _TABLE: dict[str, str] = tomllib.loads(files(__package__).joinpath("labels.toml").read_text("utf-8"))
 _RANKS = {kind: rank for rank, kind in enumerate(_TABLE)}
 _KINDS = {ocr_name_key(label.replace("_", "")): kind for kind, labels in _TABLE.items() for label in labels.split()}
-_LONG_LABELS = [label for label in _KINDS if len(label.rstrip(":")) >= _SHORTEST_MISREAD - 1]
+_LONG_LABELS = [label for label in _KINDS if len(label.rstrip(":")) >= _MIN_FUZZY_LENGTH - 1]
 
 
 class FieldLabel(NamedTuple):
@@ -49,23 +49,23 @@ class FieldLabel(NamedTuple):
 
 @dataclass(frozen=True)
 class LabelledPage:
-    """A page's text, made plain and without fax lines, but with every character in its place."""
+    """A page's text, unaccented and with its fax headers blanked out, at the original offsets."""
 
     text: str
     labels: tuple[FieldLabel, ...]
     relatives: tuple[tuple[int, int], ...]
-    """The stretches that are about a relative."""
+    """The spans that are about a relative."""
     fax_pages: tuple[int, ...]
 
-    def relabelled(self, taught: tuple[FieldLabel, ...]) -> "LabelledPage":
+    def relabelled(self, learned: tuple[FieldLabel, ...]) -> "LabelledPage":
         """With these labels in place of any that they overlap."""
-        if not taught:
+        if not learned:
             return self
-        covered = {at for label in taught for at in range(label.start, label.end)}
+        covered = {at for label in learned for at in range(label.start, label.end)}
         kept = [label for label in self.labels if covered.isdisjoint(range(label.start, label.end))]
-        named = {at for label in taught if label.kind in NAME_KINDS for at in range(label.start, label.end)}
+        named = {at for label in learned if label.kind in NAME_KINDS for at in range(label.start, label.end)}
         relatives = tuple(stretch for stretch in self.relatives if stretch[0] not in named)
-        return replace(self, labels=tuple(sorted([*kept, *taught])), relatives=relatives)
+        return replace(self, labels=tuple(sorted([*kept, *learned])), relatives=relatives)
 
     def label_before(self, start: int) -> FieldLabel | None:
         at = bisect_right(self.labels, start, key=lambda label: label.end)
@@ -123,7 +123,7 @@ def _labels(text: str) -> Iterator[FieldLabel]:
         if first < taken:
             continue
         key, found, opens_cell = "", None, text[word.start() - 1 : word.start()] in "\n\t"
-        for last in range(first, min(len(words), first + _LONGEST_LABEL)):
+        for last in range(first, min(len(words), first + _MAX_LABEL_WORDS)):
             key += keys[last]
             has_value = ends[last] and (opens_cell or ends[last] != "cell")
             if kind := _KINDS.get(key) or (has_value and _kind_before_value(key, ends[last] == "colon", opens_cell)):
@@ -140,11 +140,11 @@ def _labels(text: str) -> Iterator[FieldLabel]:
 def _kind_before_value(key: str, has_colon: bool, opens_cell: bool) -> str | None:
     if has_colon and (kind := _KINDS.get(f"{key}:") or _KINDS.get(f"{'^' * opens_cell}{key}:")):
         return kind
-    if len(key) < _SHORTEST_MISREAD - 2 * has_colon:
+    if len(key) < _MIN_FUZZY_LENGTH - 2 * has_colon:
         return None
-    choices = _LONG_LABELS if len(key) >= _SHORTEST_MISREAD - 1 else [ocr_name_key("name"), ocr_name_key("date")]
-    slips = 1 + (len(key) >= (11 if key.isascii() else 8))
-    near = process.extractOne(key, choices, scorer=Levenshtein.distance, score_cutoff=slips)
+    choices = _LONG_LABELS if len(key) >= _MIN_FUZZY_LENGTH - 1 else [ocr_name_key("name"), ocr_name_key("date")]
+    edits = 1 + (len(key) >= (11 if key.isascii() else 8))
+    near = process.extractOne(key, choices, scorer=Levenshtein.distance, score_cutoff=edits)
     return _KINDS[near[0]] if near else None
 
 

@@ -1,6 +1,6 @@
-"""Knows a patient by another name, or by a sender's own number, from the faxes that were filed under them before.
+"""Matches a patient by another name, or by a sender's own number, learned from faxes filed under them.
 
-Neither counts alone. Another name needs their birth date or record number beside it, and a number needs their name.
+Neither counts alone: another name needs the birth date or record number too, and a number needs the name.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -14,124 +14,135 @@ from chartsift.linkage.patients.scoring import PatientEvidence, PatientScore
 from chartsift.linkage.training_examples import MIN_FILINGS, FilingExample, consensus
 
 NAME, NUMBER = "other name", "number at the sender"
-_MOST_CANDIDATES = 30
+_MAX_CANDIDATES = 30
 
 FilingHistory = Callable[[Collection[int]], Iterable[FilingExample]]
 """The latest documents that are filed under these patients."""
 
 
 class AliasMatch(NamedTuple):
-    case: PatientScore
+    score: PatientScore
     by: str
     place: PageSpan
     is_sure: bool
 
 
 class LinkageModel:
-    """All that a project's filed documents say about finding patients."""
+    """A project's patients, with the labels and aliases that are learned from its filed documents."""
 
     def __init__(
-        self, register: PatientLookup, latest: Iterable[FilingExample] = (), earlier: FilingHistory = lambda _: ()
+        self, lookup: PatientLookup, latest: Iterable[FilingExample] = (), earlier: FilingHistory = lambda _: ()
     ) -> None:
-        self.register, self.labels, self._earlier = register, LearnedLabels(latest, register), earlier
+        self.lookup, self.labels, self._earlier = lookup, LearnedLabels(latest, lookup), earlier
         self._filed: dict[int | None, list[FilingExample]] = {}
         self._read: dict[FilingExample, tuple[PatientEvidence, list[PatientScore]]] = {}
 
     def read(self, texts: Sequence[str]) -> PatientEvidence:
-        return PatientEvidence(texts, self.register, self.labels.on(texts))
+        return PatientEvidence(texts, self.lookup, self.labels.on(texts))
 
-    def recall(self, pages: PatientEvidence, cases: Sequence[PatientScore]) -> list[AliasMatch]:
+    def find_aliases(self, evidence: PatientEvidence, scores: Sequence[PatientScore]) -> list[AliasMatch]:
         """The candidates under whom the pages' name or number was filed before. At most one is sure."""
-        cases = [case for case in cases if case.birth.weight >= 0]
-        named = [case for case in cases if case.name.exact and case.name.weight > 0]
-        by_number = self._by_number(pages, named[:_MOST_CANDIDATES]) if named else []
-        # A name that fits someone as it stands is nobody else's other name.
-        if by_number or any(map(_is_anchored, named)):
+        scores = [score for score in scores if score.birth.weight >= 0]
+        named = [score for score in scores if score.name.exact and score.name.weight > 0]
+        by_number = self._by_number(evidence, named[:_MAX_CANDIDATES]) if named else []
+        # A name that matches a patient directly is not treated as another patient's alias.
+        if by_number or any(map(_has_number_or_birth, named)):
             return by_number
-        return self._by_name(pages, [case for case in cases if _is_anchored(case)][:_MOST_CANDIDATES], named)
+        return self._by_name(
+            evidence, [score for score in scores if _has_number_or_birth(score)][:_MAX_CANDIDATES], named
+        )
 
-    def is_other_name(self, pages: PatientEvidence, patient_id: int) -> bool:
-        name = _name_on(pages)
-        return bool(name and consensus(self._votes([patient_id], lambda *filed: _bears(name[0], *filed))))
+    def is_other_name(self, evidence: PatientEvidence, patient_id: int) -> bool:
+        name = _name_on(evidence)
+        return bool(name and consensus(self._votes([patient_id], lambda *filed: _has_name(name[0], *filed))))
 
-    def _by_number(self, pages: PatientEvidence, cases: Sequence[PatientScore]) -> list[AliasMatch]:
-        if not (numbers := self.labels.senders_numbers(pages.texts[0])):
+    def _by_number(self, evidence: PatientEvidence, scores: Sequence[PatientScore]) -> list[AliasMatch]:
+        if not (numbers := self.labels.senders_numbers(evidence.texts[0])):
             return []
-        found = [(number_key(one.value), (0, one.start, one.end)) for one in find_identifiers(pages.texts[0]).numbers]
+        found = [
+            (number_key(one.value), (0, one.start, one.end)) for one in find_identifiers(evidence.texts[0]).numbers
+        ]
         places, matched = {key: place for key, place in found if key in numbers}, list[str]()
 
-        def has_number(filed: PatientEvidence, case: PatientScore) -> bool:
-            own = find_identifiers(filed.texts[0]).numbers if case.name.exact else ()
+        def has_number(filed: PatientEvidence, score: PatientScore) -> bool:
+            own = find_identifiers(filed.texts[0]).numbers if score.name.exact else ()
             matched.extend(shared := sorted(numbers.keys() & {number_key(n.value) for n in own if n.role != "other"}))
             return bool(shared)
 
         # A family may have one number, and a child's report names the parent who pays.
-        by_id = {case.person.id: case for case in reversed(cases) if not may_be_payer(case, pages)}
+        by_id = {score.person.id: score for score in reversed(scores) if not may_be_payer(score, evidence)}
         if not (votes := list(self._votes(by_id, has_number))):
             return []
-        return _recalled(votes, by_id, NUMBER, places[matched[0]], may_be_sure=all(map(numbers.get, matched)))
+        return _alias_matches(votes, by_id, NUMBER, places[matched[0]], may_be_sure=all(map(numbers.get, matched)))
 
     def _by_name(
-        self, pages: PatientEvidence, cases: Sequence[PatientScore], named: Sequence[PatientScore]
+        self, evidence: PatientEvidence, scores: Sequence[PatientScore], named: Sequence[PatientScore]
     ) -> list[AliasMatch]:
-        if not cases or not (name := _name_on(pages)):
+        if not scores or not (name := _name_on(evidence)):
             return []
-        by_id = {case.person.id: case for case in reversed(cases)}
-        votes = list(self._votes(by_id, lambda *filed: _bears(name[0], *filed)))
+        by_id = {score.person.id: score for score in reversed(scores)}
+        votes = list(self._votes(by_id, lambda *filed: _has_name(name[0], *filed)))
         # "Baby Girl Kim" is either twin, and a baby's report may have the mother's number.
-        is_clear = not any(_may_be_twin(by_id[pk], cases, pages) for _, pk in votes)
-        is_clear &= not any(case.name.place == name[1] for case in named)
-        return _recalled(votes, by_id, NAME, name[1], may_be_sure=is_clear)
+        is_clear = not any(_may_be_twin(by_id[pk], scores, evidence) for _, pk in votes)
+        is_clear &= not any(score.name.place == name[1] for score in named)
+        return _alias_matches(votes, by_id, NAME, name[1], may_be_sure=is_clear)
 
     def _votes(
         self, patient_ids: Collection[int], fits: Callable[[PatientEvidence, PatientScore], bool]
     ) -> Iterator[tuple[None, int]]:
-        """One for each fax that fits. A page that also gave two of the patient's details is no clerk's slip."""
+        """A vote for each matching fax. A page with two of the patient's details is enough alone."""
         if unknown := [pk for pk in patient_ids if pk not in self._filed]:
             self._filed |= {pk: [] for pk in unknown}
-            for lesson in self._earlier(unknown):
-                self._filed[lesson.patient].append(lesson)
+            for example in self._earlier(unknown):
+                self._filed[example.patient].append(example)
         for pk in patient_ids:
             by_fax: dict[int, int] = {}
-            for lesson in self._filed[pk]:
-                if lesson not in self._read:
-                    filed = self.read([lesson.first_page])
-                    self._read[lesson] = filed, filed.cases(self.register.rows_of(pk))
-                filed, cases = self._read[lesson]
-                for case in (case for case in cases if case.birth.weight >= 0 and fits(filed, case)):
-                    is_proven = case.name.exact + case.has_number + case.has_birth > 1 and not may_be_payer(case, filed)
-                    by_fax[lesson.fax] = max(by_fax.get(lesson.fax, 0), MIN_FILINGS if is_proven else 1)
+            for example in self._filed[pk]:
+                if example not in self._read:
+                    filed = self.read([example.first_page])
+                    self._read[example] = filed, filed.scores(self.lookup.rows_of(pk))
+                filed, scores = self._read[example]
+                for score in (score for score in scores if score.birth.weight >= 0 and fits(filed, score)):
+                    is_proven = score.name.exact + score.has_number + score.has_birth > 1 and not may_be_payer(
+                        score, filed
+                    )
+                    by_fax[example.fax] = max(by_fax.get(example.fax, 0), MIN_FILINGS if is_proven else 1)
             yield from [(None, pk)] * sum(by_fax.values())
 
 
-def _recalled(
-    votes: Sequence[tuple[None, int]], cases: Mapping[int, PatientScore], by: str, place: PageSpan, *, may_be_sure: bool
+def _alias_matches(
+    votes: Sequence[tuple[None, int]],
+    scores: Mapping[int, PatientScore],
+    by: str,
+    place: PageSpan,
+    *,
+    may_be_sure: bool,
 ) -> list[AliasMatch]:
     sure = consensus(votes).get(None) if may_be_sure else None
     most_first = sorted(dict.fromkeys(votes), key=votes.count, reverse=True)
-    return [AliasMatch(cases[pk], by, place, pk == sure) for _, pk in most_first]
+    return [AliasMatch(scores[pk], by, place, pk == sure) for _, pk in most_first]
 
 
-def _is_anchored(case: PatientScore) -> bool:
-    return case.has_birth or case.has_number
+def _has_number_or_birth(score: PatientScore) -> bool:
+    return score.has_birth or score.has_number
 
 
-def _bears(name: str, filed: PatientEvidence, case: PatientScore) -> bool:
+def _has_name(name: str, filed: PatientEvidence, score: PatientScore) -> bool:
     found = _name_on(filed)
-    return bool(found and found[0] == name) and _is_anchored(case) and not case.name.exact
+    return bool(found and found[0] == name) and _has_number_or_birth(score) and not score.name.exact
 
 
-def _name_on(pages: PatientEvidence) -> tuple[str, PageSpan] | None:
-    """Whichever part comes first, and however it is spaced. No slip is forgiven, since twins' names are alike."""
-    for page, name in pages.names:
+def _name_on(evidence: PatientEvidence) -> tuple[str, PageSpan] | None:
+    """A key for the name that ignores word order and spacing. It allows no edits, since twins' names are alike."""
+    for page, name in evidence.names:
         if name.role != "unknown" and len(name.parts) > 1:
             letters = "".join(name.parts)
             return min(letters[at:] + letters[:at] for at in range(len(letters))), (page, name.start, name.end)
     return None
 
 
-def _may_be_twin(case: PatientScore, cases: Sequence[PatientScore], pages: PatientEvidence) -> bool:
-    own, parts = case.person, set(name_parts(case.person.name))
-    others = (one.person for one in cases if one.person.id != own.id and one.person.birth_date == own.birth_date)
+def _may_be_twin(score: PatientScore, scores: Sequence[PatientScore], evidence: PatientEvidence) -> bool:
+    own, parts = score.person, set(name_parts(score.person.name))
+    others = (one.person for one in scores if one.person.id != own.id and one.person.birth_date == own.birth_date)
     has_twin = any(parts.intersection(name_parts(other.name)) for other in others)
-    return not case.has_number and (has_twin or number_key(own.record_number) in pages.family)
+    return not score.has_number and (has_twin or number_key(own.record_number) in evidence.family)

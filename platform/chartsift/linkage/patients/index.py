@@ -12,8 +12,8 @@ import numpy as np
 
 from chartsift.linkage.page_text.identifiers import name_parts, number_key
 
-_UNSEEN = 3000  # people imagined beside those who are registered, so that a small register has rare names too
-_MOST_PARTS = 6
+_SMOOTHING = 3000  # Added to the number of patients, so that names in a small project count as rare too.
+_MAX_PARTS = 6
 
 
 class IndexedPatient(NamedTuple):
@@ -34,7 +34,7 @@ class PatientLookup:
         self._ids = np.empty(0, np.int64)
         self._keys = np.empty(0, np.int64)
         self._rows = np.empty(0, np.int32)
-        self._bearers: Counter[str] = Counter()
+        self._name_counts: Counter[str] = Counter()
         self.update(people)
 
     def __len__(self) -> int:
@@ -45,15 +45,15 @@ class PatientLookup:
         added = [IndexedPatient(*row) for row in people]
         ids = np.array([person.id for person in added], np.int64)
         self.forget(ids.tolist())
-        keys, counts, borne = list[int](), list[int](), list[str]()
+        keys, counts, all_parts = list[int](), list[int](), list[str]()
         for person in added:
             parts = name_parts(person.name)
             own = [hash(number_key(person.record_number)), *name_keys(parts)]
             own += [person.birth_date.toordinal()] if person.birth_date else []
             keys += own
-            borne += parts
+            all_parts += parts
             counts.append(len(own))
-        self._bearers.update(borne)
+        self._name_counts.update(all_parts)
         rows = np.repeat(np.arange(len(self), len(self) + len(added), dtype=np.int32), counts)
         all_keys = np.concatenate([self._keys, np.array(keys, np.int64)])
         order = np.argsort(all_keys, kind="stable")
@@ -65,7 +65,7 @@ class PatientLookup:
         kept = ~np.isin(self._ids, list(ids))
         if kept.all():
             return
-        self._bearers -= Counter(part for person in self._people[~kept] for part in name_parts(person.name))
+        self._name_counts -= Counter(part for person in self._people[~kept] for part in name_parts(person.name))
         entries = kept[self._rows]
         self._keys, self._rows = self._keys[entries], (np.cumsum(kept, dtype=np.int32) - 1)[self._rows[entries]]
         self._people, self._ids = self._people[kept], self._ids[kept]
@@ -87,15 +87,15 @@ class PatientLookup:
         return list(self._people[np.unique(np.concatenate(rows))]) if rows else []
 
     def is_name(self, part: str) -> bool:
-        return part in self._bearers
+        return part in self._name_counts
 
     def rarity(self, part: str) -> float:
-        """Minus the logarithm of the share of people who have this in their name."""
-        return math.log((len(self) + _UNSEEN) / (self._bearers[part] + 1))
+        """The inverse document frequency of this name part among patients."""
+        return math.log((len(self) + _SMOOTHING) / (self._name_counts[part] + 1))
 
 
 def name_keys(parts: Sequence[str]) -> Iterator[int]:
-    letters = [_letters(part) for part in parts[:_MOST_PARTS]]
+    letters = [_letters(part) for part in parts[:_MAX_PARTS]]
     yield from map(sum, combinations(letters, 2))
     if len(letters) not in (0, 2):
         yield sum(letters)
@@ -103,5 +103,5 @@ def name_keys(parts: Sequence[str]) -> Iterator[int]:
 
 @lru_cache(100_000)
 def _letters(part: str) -> int:
-    """A sum over the letters, so that the order of the parts, and where they are parted, do not matter."""
+    """A sum of letter hashes, so it does not depend on the order of the parts or on where they are split."""
     return sum(hash(letter) >> 16 for letter in part[:100])

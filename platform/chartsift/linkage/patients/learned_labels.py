@@ -24,15 +24,15 @@ from chartsift.text.date_finder import possible_past_dates
 from chartsift.text.names import ocr_name_key
 
 _FORM_CAPTIONS = 10  # the first ones, since a table of results has others each time
-_LEAST_SHARE = 0.75  # lower than for dates, since some patients go by two names
+_MIN_LABEL_SHARE = 0.75  # lower than for dates, since some patients go by two names
 _OFTEN = 0.2  # of the pages with a caption
-_SHORTEST_MISREAD = 5
-_SHORTEST_NUMBER, _FEWEST_NUMBERED = 5, 5
+_MIN_FUZZY_LENGTH = 5
+_MIN_DIGITS, _MIN_NUMBERED = 5, 5
 _NEAR_NAME = 75  # of 100
 _BROKEN_DATE = re.compile(r"[-./]\d+[-./]|/(?:19|20)\d\d|\d/\d{6}")
-_NOBODY = PatientLookup()
+_NO_PATIENTS = PatientLookup()
 _UNDECIDED, _IN_TWO_PLACES = "undecided", "in two places"
-# For each kind that says "the patient's": the general kinds that say so already, and what it is if it is not theirs.
+# For each patient field: the built-in label kinds for it, and the kind to use when it is someone else's.
 _FIELDS = {
     "record": (("record",), SENDER_NUMBER),
     "birth": (("birth",), "unrelated"),
@@ -41,19 +41,19 @@ _FIELDS = {
 _OPPOSITES = {opposite: kinds for kinds, opposite in _FIELDS.values()}
 
 
-class _Value(NamedTuple):
+class _CaptionedValue(NamedTuple):
     caption: str | None
     role: Role
-    likeness: Literal["theirs", "near", "another"]
-    """What is near to the patient's may be misread."""
+    similarity: Literal["theirs", "near", "another"]
+    """A `near` value may be the patient's, misread."""
 
 
 class LearnedLabels:
-    def __init__(self, lessons: Iterable[FilingExample], register: PatientLookup) -> None:
-        filed = [(_outline(one.first_page), one.first_page, one.patient) for one in lessons if one.patient]
-        self._lessons = [(_traits(outline), page, patient) for outline, page, patient in filed]
-        self._usual = sorted(consensus((key, True) for outline, _, _ in filed for key in set(outline)))
-        self._rows_of = cache(lambda patient_id: tuple(register.rows_of(patient_id)))
+    def __init__(self, examples: Iterable[FilingExample], lookup: PatientLookup) -> None:
+        filed = [(_layout(one.first_page), one.first_page, one.patient) for one in examples if one.patient]
+        self._examples = [(_layout_features(layout), page, patient) for layout, page, patient in filed]
+        self._usual = sorted(consensus((key, True) for layout, _, _ in filed for key in set(layout)))
+        self._rows_of = cache(lambda patient_id: tuple(lookup.rows_of(patient_id)))
 
     def on(self, texts: Sequence[str]) -> list[tuple[FieldLabel, ...]]:
         """For each page of a document, the labels that take the place of general ones."""
@@ -61,46 +61,46 @@ class LearnedLabels:
         said = {
             (patient, outcome)
             for page, patient in (self._alike(texts[0]) if texts else ())
-            for outcome in _taught_by(page, self._rows_of(patient))
+            for outcome in _outcomes_of(page, self._rows_of(patient))
         }
         kinds = _decided([outcome for _, outcome in said])
         return [tuple(_labels(label_page(text), kinds)) if kinds else () for text in texts]
 
     def senders_numbers(self, text: str) -> dict[str, bool]:
-        """Those that may stand for one patient each, unlike the sender's own account, and whether that was seen."""
-        bearers: dict[tuple[str | None, Role], dict[int, str]] = defaultdict(dict)
+        """Numbers that may identify one patient at the sender, each with whether filings have shown that it does."""
+        numbers_by_caption: dict[tuple[str | None, Role], dict[int, str]] = defaultdict(dict)
         for page, patient in self._alike(text):
             for caption, role, number in _numbers(page):
-                bearers[caption, role].setdefault(patient, number)
+                numbers_by_caption[caption, role].setdefault(patient, number)
         found = {}
         for caption, role, number in _numbers(text):
-            seen = bearers[caption, role].values()
-            may_be_theirs = role == "patient" or (role == "unknown" and caption and len(seen) >= _FEWEST_NUMBERED)
+            seen = numbers_by_caption[caption, role].values()
+            may_be_theirs = role == "patient" or (role == "unknown" and caption and len(seen) >= _MIN_NUMBERED)
             if may_be_theirs and len(set(seen)) >= MIN_SHARE * len(seen):
                 found[number] = len(seen) >= MIN_FILINGS
         return found
 
     def _alike(self, text: str) -> list[tuple[str, int]]:
-        """The filed pages that are at least half like this one in form."""
-        own = _traits([_mended(key, self._usual) for key in _outline(text)] if self._lessons else [])
+        """The filed pages that share at least half of this page's layout features."""
+        own = _layout_features([_nearest_key(key, self._usual) for key in _layout(text)] if self._examples else [])
         return [
             (page, patient)
-            for form, page, patient in self._lessons
+            for form, page, patient in self._examples
             if len(form & own) >= max(2, (len(form) + len(own)) / 4)
         ]
 
 
 def _decided(outcomes: Sequence[tuple[str, str]]) -> dict[str, str]:
-    """It takes less to doubt a caption than to trust it, but more than a few mistakes among many pages."""
+    """Rejecting a caption needs less evidence than trusting it, but more than a few misfilings among many pages."""
     pages = Counter(key for key, _ in outcomes)
     often = [one for one, count in Counter(outcomes).items() if count >= max(MIN_FILINGS, _OFTEN * pages[one[0]])]
-    trusted = consensus((outcome for outcome in outcomes if outcome[1] != _IN_TWO_PLACES), _LEAST_SHARE)
+    trusted = consensus((outcome for outcome in outcomes if outcome[1] != _IN_TWO_PLACES), _MIN_LABEL_SHARE)
     doubts = {key: kind for key, kind in often if kind in _OPPOSITES}
     return doubts | {key: kind for key, kind in often if kind == trusted.get(key) and kind != _UNDECIDED}
 
 
 @lru_cache(4 * MAX_EXAMPLES)
-def _outline(text: str) -> tuple[str, ...]:
+def _layout(text: str) -> tuple[str, ...]:
     """Its first line, and its first captions outside prose."""
     form = label_page(text)
     keys = [one.key for one in find_captions(form) if form.text[one.start - 1 : one.start] in "\n\t"][:_FORM_CAPTIONS]
@@ -108,12 +108,12 @@ def _outline(text: str) -> tuple[str, ...]:
     return ocr_name_key(first_line), *keys
 
 
-def _traits(outline: Sequence[str]) -> frozenset[object]:
-    return frozenset([*outline[1:], *pairwise(outline)])
+def _layout_features(layout: Sequence[str]) -> frozenset[object]:
+    return frozenset([*layout[1:], *pairwise(layout)])
 
 
-def _mended(key: str, known: Sequence[str]) -> str:
-    if len(key) < _SHORTEST_MISREAD:
+def _nearest_key(key: str, known: Sequence[str]) -> str:
+    if len(key) < _MIN_FUZZY_LENGTH:
         return key
     nearest = process.extractOne(key, known, scorer=OSA.distance, score_cutoff=1)
     return nearest[0] if nearest else key
@@ -125,70 +125,72 @@ def _numbers(text: str) -> tuple[tuple[str | None, Role, str], ...]:
     longest = {
         one.start: (keys.get(one.start), one.role, number_key(one.value)) for one in find_identifiers(text).numbers
     }
-    return tuple(one for one in longest.values() if len(one[2]) >= _SHORTEST_NUMBER)
+    return tuple(one for one in longest.values() if len(one[2]) >= _MIN_DIGITS)
 
 
 def _labels(form: LabelledPage, kinds: Mapping[str, str]) -> Iterator[FieldLabel]:
     captions = find_captions(form)
     missing = sorted(kinds.keys() - {one.key for one in captions})
-    taught = {one: kind for one in captions if (kind := kinds.get(one.key) or kinds.get(_mended(one.key, missing)))}
+    learned = {
+        one: kind for one in captions if (kind := kinds.get(one.key) or kinds.get(_nearest_key(one.key, missing)))
+    }
     standing = {
         form.kind_of(one.value_start)
         for one in captions
-        if taught.get(one) not in _OPPOSITES and not form.is_relatives(one.value_start)
+        if learned.get(one) not in _OPPOSITES and not form.is_relatives(one.value_start)
     }
-    for caption, kind in taught.items():
+    for caption, kind in learned.items():
         general = form.kind_of(caption.value_start)
         if kind in _OPPOSITES:
-            is_news = general in ("", "about", *_OPPOSITES[kind])
+            overrides = general in ("", "about", *_OPPOSITES[kind])
         else:
             # A page that has "Patient:" as well is another form, however like it looks.
-            is_news = kind == "name_part" or standing.isdisjoint(_FIELDS[kind][0])
-        if is_news:
+            overrides = kind == "name_part" or standing.isdisjoint(_FIELDS[kind][0])
+        if overrides:
             yield FieldLabel(caption.start, caption.end, kind)
 
 
 @lru_cache(4 * MAX_EXAMPLES)
-def _taught_by(text: str, rows: tuple[IndexedPatient, ...]) -> tuple[tuple[str, str], ...]:
+def _outcomes_of(text: str, rows: tuple[IndexedPatient, ...]) -> tuple[tuple[str, str], ...]:
     """The kind that each caption proved to be. A page with none of the patient's details may be misfiled."""
     values, pieces = _values(text, rows), _name_pieces(label_page(text), rows)
     outcomes = dict.fromkeys(pieces, "name_part") if len(pieces) > 1 else {}
-    if not outcomes and not any(value.likeness == "theirs" for field in values.values() for value in field):
+    if not outcomes and not any(value.similarity == "theirs" for field in values.values() for value in field):
         return ()
-    has_number, has_birth = (any(one.likeness != "another" for one in values[kind]) for kind in ("record", "birth"))
+    has_number, has_birth = (any(one.similarity != "another" for one in values[kind]) for kind in ("record", "birth"))
     for kind, field in values.items():
-        places = {value.caption for value in field if value.likeness != "another"}
+        places = {value.caption for value in field if value.similarity != "another"}
         places.update(pieces if kind == "patient" else ())
-        for caption, role, likeness in field:
+        for caption, role, similarity in field:
             if not caption or caption in outcomes:
                 continue
             is_relatives = kind == "patient" and role == "other"
-            # An adult is often their own guarantor. So a value that stands in two places speaks for neither, and a
-            # name's label is not trusted on a form that can do without it.
-            if likeness == "theirs" and places == {caption}:
+            # An adult is often their own guarantor, so a value under two captions supports neither. A name's caption is
+            # not learned from a page that has the number and birth date too.
+            if similarity == "theirs" and places == {caption}:
                 outcomes[caption] = _UNDECIDED if kind == "patient" and has_number and has_birth else kind
-            elif likeness != "another" and places != {caption}:
+            elif similarity != "another" and places != {caption}:
                 outcomes[caption] = _IN_TWO_PLACES
             # A name beside their birth date may be their own other name.
-            elif likeness == "another" and (places or kind != "patient" or (is_relatives and not has_birth)):
+            elif similarity == "another" and (places or kind != "patient" or (is_relatives and not has_birth)):
                 outcomes[caption] = _FIELDS[kind][1]
     return tuple(outcomes.items())
 
 
-def _values(text: str, rows: Sequence[IndexedPatient]) -> dict[str, list[_Value]]:
+def _values(text: str, rows: Sequence[IndexedPatient]) -> dict[str, list[_CaptionedValue]]:
     identity, keys = find_identifiers(text), caption_keys(label_page(text))
     numbers, births = {number_key(row.record_number) for row in rows}, {row.birth_date for row in rows} - {None}
     names = [name_parts(row.name) for row in rows if row.name]
 
-    def value(start: int, role: Role, is_theirs: bool, is_near: bool) -> _Value:
-        return _Value(keys.get(start), role, "theirs" if is_theirs else "near" if is_near else "another")
+    def value(start: int, role: Role, is_theirs: bool, is_near: bool) -> _CaptionedValue:
+        return _CaptionedValue(keys.get(start), role, "theirs" if is_theirs else "near" if is_near else "another")
 
-    found: dict[str, list[_Value]] = {kind: [] for kind in _FIELDS}
+    found: dict[str, list[_CaptionedValue]] = {kind: [] for kind in _FIELDS}
     # A number with spaces in it is mentioned once for each place where it may end.
     for (start, role), mentions in groupby(identity.numbers, key=lambda one: (one.start, one.role)):
         written = [one.value for one in mentions]
-        slips = {OSA.distance(number_key(one), number) for one in written for number in numbers}
-        found["record"].append(value(start, role, 0 in slips, 1 in slips or bool(_BROKEN_DATE.search(written[-1]))))
+        edits = {OSA.distance(number_key(one), number) for one in written for number in numbers}
+        found["record"].append(value(start, role, 0 in edits, 1 in edits or bool(_BROKEN_DATE.search(written[-1]))))
     for start, _, spelling, role in identity.dates if births else ():
         is_theirs = not births.isdisjoint(days := possible_past_dates(spelling))
         misread = (
@@ -196,10 +198,10 @@ def _values(text: str, rows: Sequence[IndexedPatient]) -> dict[str, list[_Value]
         )
         found["birth"].append(value(start, role, is_theirs, is_theirs or not days or not births.isdisjoint(misread)))
     for start, _, parts, role in identity.names if names else ():
-        is_theirs = any(compare_names(parts, name, _NOBODY, "expected").verdict == "same" for name in names)
+        is_theirs = any(compare_names(parts, name, _NO_PATIENTS, "lenient").verdict == "same" for name in names)
         is_near = any(fuzz.token_sort_ratio(" ".join(parts), " ".join(name)) > _NEAR_NAME for name in names)
         # Their married or romanised name may come first, and the one on file stand for them as the payer.
-        is_first = not any(one.likeness == "theirs" for one in found["patient"])
+        is_first = not any(one.similarity == "theirs" for one in found["patient"])
         is_near |= is_first and role != "other" and any(_may_be_other_name(parts, name) for name in names)
         found["patient"].append(value(start, role, is_theirs, is_near))
     return found

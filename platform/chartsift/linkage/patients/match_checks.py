@@ -1,4 +1,4 @@
-"""Why the best candidate may not be the patient: doctors and parents are patients too."""
+"""Checks that reject the best candidate, since a page's doctor or guarantor may be a registered patient too."""
 
 from itertools import pairwise
 
@@ -7,37 +7,37 @@ from chartsift.linkage.page_text.identifiers import find_identifiers, name_parts
 from chartsift.linkage.page_text.labels import NAME_KINDS, label_page
 from chartsift.linkage.patients.scoring import PatientEvidence, PatientScore, are_consecutive
 
-_LONGEST_NAME = 4  # words
+_MAX_NAME_WORDS = 4  # words
 _SAYS_PATIENT = ("patient", "name_part")
 
 
-def reason_to_doubt(case: PatientScore, pages: PatientEvidence) -> str:
+def reason_to_doubt(score: PatientScore, evidence: PatientEvidence) -> str:
     """Empty if there is none."""
-    if may_be_payer(case, pages):
+    if may_be_payer(score, evidence):
         return "This may be whoever pays"
-    place = case.name.place if case.number.weight <= 0 and case.birth.weight <= 0 else None
-    # Learning that a number or a birth date is none of ours does not make the name any likelier to be theirs.
-    if place and (any(pages.taught) or _Page(case, pages, *place[:2]).may_be_anothers()):
+    place = score.name.place if score.number.weight <= 0 and score.birth.weight <= 0 else None
+    # A learned label that discounts a conflicting number or birth date must not turn a name alone into a match.
+    if place and (any(evidence.learned) or _NamePage(score, evidence, *place[:2]).may_be_anothers()):
         return "Only the name fits, and the page may be about someone else"
     return ""
 
 
-def may_be_payer(case: PatientScore, pages: PatientEvidence) -> bool:
+def may_be_payer(score: PatientScore, evidence: PatientEvidence) -> bool:
     """A form seldom gives the record number of whoever pays."""
-    place = None if case.has_number else case.name.place
-    return bool(place and _Page(case, pages, *place[:2]).may_name_a_payer())
+    place = None if score.has_number else score.name.place
+    return bool(place and _NamePage(score, evidence, *place[:2]).may_name_a_payer())
 
 
-class _Page:
-    """The one that has the candidate's name, at `start`."""
+class _NamePage:
+    """The page that has the candidate's name, at `start`."""
 
-    def __init__(self, case: PatientScore, pages: PatientEvidence, page: int, start: int) -> None:
-        general = label_page(pages.texts[page])
-        self.form, self.captions = general.relabelled(pages.taught[page]), find_captions(general)
-        self.identity, self.register = find_identifiers(pages.texts[page], pages.taught[page]), pages.register
-        self.own, self.number = set(name_parts(case.person.name)), number_key(case.person.record_number)
+    def __init__(self, score: PatientScore, evidence: PatientEvidence, page: int, start: int) -> None:
+        general = label_page(evidence.texts[page])
+        self.form, self.captions = general.relabelled(evidence.learned[page]), find_captions(general)
+        self.identity, self.lookup = find_identifiers(evidence.texts[page], evidence.learned[page]), evidence.lookup
+        self.own, self.number = set(name_parts(score.person.name)), number_key(score.person.record_number)
         self.start, self.dated = start, {date.start for date in self.identity.dates}
-        self.born_at = case.birth.place[1] if case.birth.place and case.birth.place[0] == page else None
+        self.born_at = score.birth.place[1] if score.birth.place and score.birth.place[0] == page else None
 
     def may_name_a_payer(self) -> bool:
         """They fit by a name with an unknown label, or the birth date after it, and the page is about someone else."""
@@ -58,7 +58,7 @@ class _Page:
         return any(map(self._names_another, rivals))
 
     def may_be_anothers(self) -> bool:
-        """A field may hold a birth date or a record number. Or another name, where theirs is only "Name" or "Re"."""
+        """Whether an unknown field may hold a birth date or number, or another name competes with theirs."""
         unknown = {one.value_start for one in self.captions if not self._kind(one)}
         coded = {one.value_start for one in self.captions if self._kind(one) == "code"}
         numbers = {one.start for one in self.identity.numbers if len(number_key(one.value)) == len(self.number)}
@@ -76,6 +76,6 @@ class _Page:
         kind, parts = self._kind(caption), self._parts(caption)
         if kind in NAME_KINDS:
             return bool(parts - self.own)
-        is_name = len(parts) <= _LONGEST_NAME and any(map(self.register.is_name, parts - self.own))
+        is_name = len(parts) <= _MAX_NAME_WORDS and any(map(self.lookup.is_name, parts - self.own))
         is_date = caption.value_start in self.dated
         return is_name and kind != "staff" and not is_date

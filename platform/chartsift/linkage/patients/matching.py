@@ -1,4 +1,4 @@
-"""Whose document it is. The candidates compete with each other, and with someone who is not in the register."""
+"""Proposes a document's patient. Candidates are scored against each other and against "not registered"."""
 
 import math
 from collections.abc import Sequence
@@ -33,101 +33,112 @@ class PatientProposal:
     reason: str
 
 
-def find_patient(texts: Sequence[str], taught: LinkageModel) -> PatientProposal:
-    pages = taught.read(texts[:MAX_PAGES])
-    found = _propose(pages, taught)
-    if found.chosen and not found.chosen.learned and any(pages.taught):
-        untaught = best_match(texts, LinkageModel(taught.register))
-        if not untaught or untaught.id != found.chosen.id:
+def find_patient(texts: Sequence[str], model: LinkageModel) -> PatientProposal:
+    document = model.read(texts[:MAX_PAGES])
+    found = _propose(document, model)
+    if found.chosen and not found.chosen.learned and any(document.learned):
+        without_learning = best_match(texts, LinkageModel(model.lookup))
+        if not without_learning or without_learning.id != found.chosen.id:
             found = replace(found, chosen=replace(found.chosen, learned=_BY_LABELS))
     return found
 
 
-def best_match(texts: Sequence[str], taught: LinkageModel) -> PatientMatch | None:
-    """Quicker, where nobody is told why."""
-    return _propose(taught.read(texts[:MAX_PAGES]), taught).chosen
+def best_match(texts: Sequence[str], model: LinkageModel) -> PatientMatch | None:
+    """As `find_patient`, but faster, since it gives no reason."""
+    return _propose(model.read(texts[:MAX_PAGES]), model).chosen
 
 
-def names_another_patient(text: str, patient_id: int, taught: LinkageModel) -> bool:
+def names_another_patient(text: str, patient_id: int, model: LinkageModel) -> bool:
     """Whether the page names someone else, who need not be in the register."""
-    page = taught.read([text])
-    if chosen := _propose(page, taught).chosen:
+    page = model.read([text])
+    if chosen := _propose(page, model).chosen:
         return chosen.id != patient_id
-    cases = page.cases(taught.register.rows_of(patient_id)) if page.names_someone else []
-    if not cases or not all(map(_is_ruled_out, cases)):
+    scores = page.scores(model.lookup.rows_of(patient_id)) if page.names_someone else []
+    if not scores or not all(map(_is_ruled_out, scores)):
         return False
-    return all(case.birth.weight < 0 for case in cases) or not taught.is_other_name(page, patient_id)
+    return all(score.birth.weight < 0 for score in scores) or not model.is_other_name(page, patient_id)
 
 
-def _propose(pages: PatientEvidence, taught: LinkageModel) -> PatientProposal:
-    """Earlier faxes are asked only where the register leaves it open, so they never overrule it."""
-    by_id = {case.person.id: case for case in sorted(pages.cases(pages.candidates()), key=lambda case: case.weight)}
-    cases = sorted(by_id.values(), key=lambda case: (-case.weight, case.person.id))
-    found = _compete(cases, pages)
-    if found.chosen or found.reason == _SEVERAL_NAMED or not (recalled := taught.recall(pages, cases)):
+def _propose(document: PatientEvidence, model: LinkageModel) -> PatientProposal:
+    """Aliases are tried only if the registered details give no match, so they never override one."""
+    by_id = {
+        score.person.id: score
+        for score in sorted(document.scores(document.candidates()), key=lambda score: score.weight)
+    }
+    scores = sorted(by_id.values(), key=lambda score: (-score.weight, score.person.id))
+    found = _decide(scores, document)
+    if found.chosen or found.reason == _SEVERAL_NAMED or not (aliases := model.find_aliases(document, scores)):
         return found
-    first, *others = matches = [_recalled_match(one) for one in recalled]
+    first, *others = matches = [_alias_match(one) for one in aliases]
     others += [match for match in found.runners_up if match.id not in {one.id for one in matches}]
-    if recalled[0].is_sure:
+    if aliases[0].is_sure:
         return PatientProposal(first, tuple(others), first.learned)
     return PatientProposal(None, (first, *others), "Not sure. Earlier faxes point to the first of these")
 
 
-def _compete(cases: Sequence[PatientScore], pages: PatientEvidence) -> PatientProposal:
-    total = math.exp(pages.stranger) + sum(math.exp(case.weight) for case in cases)
-    likely = [case for case in cases[:5] if case.weight > pages.stranger - 4 or case.number.exact]
-    matches = [_match(case, math.exp(case.weight) / total) for case in likely if _agreeing(case)]
+def _decide(scores: Sequence[PatientScore], document: PatientEvidence) -> PatientProposal:
+    total = math.exp(document.unregistered_weight) + sum(math.exp(score.weight) for score in scores)
+    likely = [score for score in scores[:5] if score.weight > document.unregistered_weight - 4 or score.number.exact]
+    matches = [_match(score, math.exp(score.weight) / total) for score in likely if _agreeing(score)]
     if not matches:
-        reason = "The patient is not in the register" if pages.names_someone else "No patient is named"
+        reason = "The patient is not in the register" if document.names_someone else "No patient is named"
         return PatientProposal(None, (), reason)
-    best = cases[0]
-    if any(_stands_apart(case, best, pages.stranger) for case in cases[1:]):
+    best = scores[0]
+    if any(_is_also_named(score, best, document.unregistered_weight) for score in scores[1:]):
         return PatientProposal(None, tuple(matches), _SEVERAL_NAMED)
     if matches[0].confidence < MIN_CONFIDENCE:
-        is_close = len(cases) > 1 and cases[1].weight > pages.stranger
+        is_close = len(scores) > 1 and scores[1].weight > document.unregistered_weight
         return PatientProposal(
             None, tuple(matches), "Several patients fit" if is_close else f"Not sure. {_reason(best)}"
         )
-    if doubt := reason_to_doubt(best, pages):
+    if doubt := reason_to_doubt(best, document):
         return PatientProposal(None, tuple(matches), f"Not sure. {doubt}")
     return PatientProposal(matches[0], tuple(matches[1:]), _reason(best))
 
 
-def _is_ruled_out(case: PatientScore) -> bool:
-    """A birth date does not outweigh a twin's name. It does outweigh one that is unlike, as OCR's nonsense is."""
-    if case.number.exact:
-        return case.name.weight < 0 and case.birth.weight < 0
-    return case.birth.weight < 0 or case.name.weight == RELATIVE_NAME or (case.name.weight < 0 and not case.birth.exact)
+def _is_ruled_out(score: PatientScore) -> bool:
+    """A matching birth date outweighs an unrelated name, which may be OCR noise, but not a twin's name."""
+    if score.number.exact:
+        return score.name.weight < 0 and score.birth.weight < 0
+    return (
+        score.birth.weight < 0
+        or score.name.weight == RELATIVE_NAME
+        or (score.name.weight < 0 and not score.birth.exact)
+    )
 
 
-def _agreeing(case: PatientScore) -> dict[str, PageSpan]:
-    return {field: one.place for field, one in case.findings.items() if one.weight > 0 and one.place}
+def _agreeing(score: PatientScore) -> dict[str, PageSpan]:
+    return {field: one.place for field, one in score.fields.items() if one.weight > 0 and one.place}
 
 
-def _match(case: PatientScore, confidence: float) -> PatientMatch:
-    agreeing = _agreeing(case)
-    return PatientMatch(case.person.id, min(0.999, confidence), tuple(agreeing), tuple(agreeing.values()))
+def _match(score: PatientScore, confidence: float) -> PatientMatch:
+    agreeing = _agreeing(score)
+    return PatientMatch(score.person.id, min(0.999, confidence), tuple(agreeing), tuple(agreeing.values()))
 
 
-def _recalled_match(one: AliasMatch) -> PatientMatch:
-    agreeing = {field: place for field, place in _agreeing(one.case).items() if one.case.findings[field].exact}
+def _alias_match(one: AliasMatch) -> PatientMatch:
+    agreeing = {field: place for field, place in _agreeing(one.score).items() if one.score.fields[field].exact}
     agreeing[one.by] = one.place
-    chance = MIN_CONFIDENCE if one.is_sure else _OFFERED
-    return PatientMatch(one.case.person.id, chance, tuple(agreeing), tuple(agreeing.values()), _FILED_BEFORE[one.by])
+    probability = MIN_CONFIDENCE if one.is_sure else _OFFERED
+    return PatientMatch(
+        one.score.person.id, probability, tuple(agreeing), tuple(agreeing.values()), _FILED_BEFORE[one.by]
+    )
 
 
-def _reason(case: PatientScore) -> str:
+def _reason(score: PatientScore) -> str:
     groups: dict[str, list[str]] = {"Same": [], "Nearly the same": [], "Another": []}
-    for field, finding in case.findings.items():
-        if finding.weight:
-            groups["Another" if finding.weight < 0 else "Same" if finding.exact else "Nearly the same"].append(field)
+    for field, field_score in score.fields.items():
+        if field_score.weight:
+            groups["Another" if field_score.weight < 0 else "Same" if field_score.exact else "Nearly the same"].append(
+                field
+            )
     return ". ".join(f"{how} {', '.join(fields)}" for how, fields in groups.items() if fields)
 
 
-def _stands_apart(case: PatientScore, best: PatientScore, stranger: float) -> bool:
+def _is_also_named(score: PatientScore, best: PatientScore, unregistered_weight: float) -> bool:
     """Whether another patient is named as well, in another place."""
-    own, shared = _agreeing(case), set(_agreeing(best).values())
-    if case.has_number and case.has_birth and shared.isdisjoint(own.values()) and not best.has_number:
+    own, shared = _agreeing(score), set(_agreeing(best).values())
+    if score.has_number and score.has_birth and shared.isdisjoint(own.values()) and not best.has_number:
         return True
-    apart = [field for field, place in own.items() if place not in shared and case.findings[field].exact]
-    return "name" in apart and len(apart) > 1 and case.weight > stranger + 8
+    apart = [field for field, place in own.items() if place not in shared and score.fields[field].exact]
+    return "name" in apart and len(apart) > 1 and score.weight > unregistered_weight + 8

@@ -1,4 +1,4 @@
-"""Whether a name on a page is a registered one, in any order and through OCR's slips."""
+"""Scores a name on a page against a registered name, in any word order and allowing for OCR errors."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -7,35 +7,38 @@ from rapidfuzz.distance import OSA
 
 from chartsift.linkage.patients.index import PatientLookup
 
-_SLIP = 2.5  # what each misread letter takes from the weight
+_EDIT_PENALTY = 2.5  # Subtracted from the weight for each misread letter.
 _INITIAL = 2.0
 
-Strictness = Literal["expected", "usual", "wary"]
-"""Mario is no misread Maria if someone is called Mario. He may be if the record number is Maria's, and he never is if
-the number is next to hers."""
+Strictness = Literal["lenient", "usual", "strict"]
+"""When a written word may be a misreading, as Mario may be of Maria.
+
+`lenient`: always, since the record number matches. `usual`: unless it is a registered patient's name. `strict`: never,
+since the record number is next to hers and may be a relative's.
+"""
 
 
 class NameSimilarity(NamedTuple):
-    """`kin` shares a part and differs in another, as a twin's name does. `weight` is a log likelihood ratio."""
+    """`relative` shares one part and differs in another, as a twin's name does. `weight` is a log likelihood ratio."""
 
-    verdict: Literal["same", "partly", "kin", "different"]
+    verdict: Literal["same", "partly", "relative", "different"]
     weight: float = 0.0
 
 
 def compare_names(
-    written: Sequence[str], known: Sequence[str], register: PatientLookup, trust: Strictness
+    written: Sequence[str], known: Sequence[str], lookup: PatientLookup, strictness: Strictness
 ) -> NameSimilarity:
     seen: set[int] = set()
     matched: set[int] = set()
     weight = 0.0
-    for slips, _, words, parts in sorted(_pairs(written, known)):
-        is_another_name = trust == "wary" or (trust == "usual" and register.is_name(written[words[0]]))
-        if slips and len(words) == 1 and is_another_name:
+    for edits, _, words, parts in sorted(_pairs(written, known)):
+        is_another_name = strictness == "strict" or (strictness == "usual" and lookup.is_name(written[words[0]]))
+        if edits and len(words) == 1 and is_another_name:
             continue
         if seen.isdisjoint(words) and matched.isdisjoint(parts):
             seen.update(words)
             matched.update(parts)
-            weight += max(1, sum(register.rarity(known[at]) for at in parts) - _SLIP * slips)
+            weight += max(1, sum(lookup.rarity(known[at]) for at in parts) - _EDIT_PENALTY * edits)
     if not matched:
         return NameSimilarity("different")
     # Words further off than the name is long belong to something else.
@@ -52,27 +55,27 @@ def compare_names(
             initials += 1
     weight += _INITIAL * initials
     if parts_left and words_left:
-        # A stray letter, or another middle initial, is a doubt and no more.
+        # A stray letter or another middle initial only lowers the weight.
         if len(matched) < 2 or (max(map(len, words_left)) > 1 and max(map(len, parts_left)) > 1):
-            return NameSimilarity("kin")
+            return NameSimilarity("relative")
         weight -= 2 * _INITIAL
     return NameSimilarity("same" if len(matched) >= min(2, len(known)) else "partly", weight)
 
 
-def _allowed_slips(length: int) -> int:
+def _max_edits(length: int) -> int:
     return (length >= 3) + (length >= 7) + (length >= 12)
 
 
 def _pairs(written: Sequence[str], known: Sequence[str]) -> Iterator[tuple[int, int, tuple[int, ...], tuple[int, ...]]]:
-    """Slips, minus the length, and the places on each side. OCR breaks words and runs them together."""
+    """Edit distance, negative length, and the positions on each side. OCR splits words and joins them."""
     parts = [*_pieces(known), *([(known[-1] + known[0], (len(known) - 1, 0))] if len(known) > 1 else [])]
     for word, words_at in _pieces(written):
         for part, parts_at in parts:
-            limit = _allowed_slips(min(len(part), len(word) + 1)) if len(words_at) == len(parts_at) == 1 else 0
+            limit = _max_edits(min(len(part), len(word) + 1)) if len(words_at) == len(parts_at) == 1 else 0
             if len(words_at) != len(parts_at) and len(part) >= 9:
                 limit = int(all(len(known[at]) > 2 for at in parts_at))
-            if (slips := OSA.distance(word, part, score_cutoff=limit)) <= limit:
-                yield slips, -len(part), words_at, parts_at
+            if (edits := OSA.distance(word, part, score_cutoff=limit)) <= limit:
+                yield edits, -len(part), words_at, parts_at
 
 
 def _pieces(parts: Sequence[str]) -> Iterator[tuple[str, tuple[int, ...]]]:

@@ -1,6 +1,6 @@
-"""How much a document's pages speak for or against a candidate.
+"""Scores the evidence in a document's pages for and against each candidate patient.
 
-The record number, birth date and name each add or take away a log likelihood ratio (Fellegi and Sunter, 1969).
+The record number, birth date and name each add a log likelihood ratio (Fellegi and Sunter, 1969).
 """
 
 import datetime as dt
@@ -37,10 +37,10 @@ _NAME_DOUBT = {"patient": 0.0, "likely": 0.5, "unknown": 3.0}
 _NEAR_NUMBER, _NEAR_BIRTH, _MISREAD_BIRTH = 8.5, 4.0, 6.0
 # A sender often gives its own record number, so another number says little.
 _OTHER_NUMBER, _OTHER_BIRTH, _OTHER_NAME, RELATIVE_NAME = -2.0, -9.0, -7.0, -8.0
-_RAREST_NAME = 5.6  # above the weight of someone unregistered: however rare a name is, a relative may bear it
-_SHORTEST_NEAR, _LONGEST_NEAR = 5, 20  # digits
-_FAMILY = 10
-_MOST_NUMBERS, _MOST_DATES, _MOST_NAMES = 60, 30, 200
+_RAREST_NAME = 5.6  # The most that a name may add above "not registered", since a relative may share it.
+_MIN_FUZZY_DIGITS, _MAX_FUZZY_DIGITS = 5, 20  # digits
+_MAX_FAMILY_GAP = 10
+_MAX_NUMBERS, _MAX_DATES, _MAX_NAMES = 60, 30, 200
 _Mention = TypeVar("_Mention", IdentifierMention, NameMention)
 _FIELDS = ("record number", "name", "birth date")
 
@@ -50,7 +50,7 @@ class FieldScore(NamedTuple):
     place: PageSpan | None = None
     exact: bool = False
     is_guess: bool = False
-    """It is a slip away from what is written, though that may be just what was meant."""
+    """It is one edit away from what is written, which may itself be correct."""
 
 
 class PatientScore(NamedTuple):
@@ -61,9 +61,9 @@ class PatientScore(NamedTuple):
 
     @property
     def weight(self) -> float:
-        findings = self.number, self.name, self.birth
-        is_contradicted = any(finding.weight < 0 for finding in findings)
-        return sum(finding.weight for finding in findings if not (finding.is_guess and is_contradicted))
+        fields = self.number, self.name, self.birth
+        is_contradicted = any(field_score.weight < 0 for field_score in fields)
+        return sum(field_score.weight for field_score in fields if not (field_score.is_guess and is_contradicted))
 
     @property
     def has_number(self) -> bool:
@@ -74,59 +74,63 @@ class PatientScore(NamedTuple):
         return self.birth.exact and self.birth.weight > _BIRTH["other"]
 
     @property
-    def findings(self) -> dict[str, FieldScore]:
+    def fields(self) -> dict[str, FieldScore]:
         return dict(zip(_FIELDS, (self.number, self.name, self.birth), strict=True))
 
 
 class PatientEvidence:
-    """What a document's pages say, arranged so that each candidate is weighed by a few look-ups."""
+    """The identifiers on a document's pages, indexed so that scoring a candidate takes a few look-ups."""
 
     def __init__(
-        self, texts: Sequence[str], register: PatientLookup, taught: Sequence[tuple[FieldLabel, ...]] = ()
+        self, texts: Sequence[str], lookup: PatientLookup, learned: Sequence[tuple[FieldLabel, ...]] = ()
     ) -> None:
-        """`taught` has the learned labels of each page."""
-        self.texts, self.register, self.taught = texts, register, taught or [()] * len(texts)
-        self.stranger = math.log((len(register) + 10_000) / 9)  # One document in ten is about someone unregistered.
+        """`learned` has the learned labels of each page."""
+        self.texts, self.lookup, self.learned = texts, lookup, learned or [()] * len(texts)
+        self.unregistered_weight = math.log(
+            (len(lookup) + 10_000) / 9
+        )  # One document in ten is about someone unregistered.
         self.numbers: dict[str, tuple[FieldScore, str]] = {}
         self.family: set[str] = set()
         self.days: dict[dt.date, FieldScore] = {}
         self.gives_number = self.gives_birth = False
-        identities = list(enumerate(map(find_identifiers, texts[:MAX_PAGES], self.taught)))
-        for page, number in _most_telling(
-            [(page, one) for page, on in identities for one in on.numbers], _MOST_NUMBERS
+        identities = list(enumerate(map(find_identifiers, texts[:MAX_PAGES], self.learned)))
+        for page, number in _most_relevant(
+            [(page, one) for page, on in identities for one in on.numbers], _MAX_NUMBERS
         ):
             self._add_number(number, (page, number.start, number.end))
-        for page, date in _most_telling([(page, one) for page, on in identities for one in on.dates], _MOST_DATES):
+        for page, date in _most_relevant([(page, one) for page, on in identities for one in on.dates], _MAX_DATES):
             self._add_date(date, (page, date.start, date.end))
         names = [(page, one) for page, on in identities for one in on.names if one.role != "other"]
-        names += [(page, one) for page, _ in identities for one in names_in_two_fields(texts[page], self.taught[page])]
-        self.names = _most_telling(names, _MOST_NAMES)
+        names += [(page, one) for page, _ in identities for one in names_in_two_fields(texts[page], self.learned[page])]
+        self.names = _most_relevant(names, _MAX_NAMES)
         self.given_names = [name for _, name in self.names if self._is_given(name)]
         self.names_someone = bool(self.given_names or self.gives_number or self.gives_birth)
 
     def candidates(self) -> list[IndexedPatient]:
-        return self.register.find(self.numbers, self.days, (name.parts for _, name in self.names))
+        return self.lookup.find(self.numbers, self.days, (name.parts for _, name in self.names))
 
-    def cases(self, people: Sequence[IndexedPatient]) -> list[PatientScore]:
+    def scores(self, people: Sequence[IndexedPatient]) -> list[PatientScore]:
         parts = {person.name: name_parts(person.name) for person in people}
         near = self._mentions_near({part for name in parts.values() for part in name})
 
         @cache
-        def name(own: tuple[str, ...], trust: Strictness) -> FieldScore:
-            return self._name(own, [one for part in own for one in near.get(part, ())], trust)
+        def name(own: tuple[str, ...], strictness: Strictness) -> FieldScore:
+            return self._name(own, [one for part in own for one in near.get(part, ())], strictness)
 
         numbers = {person: self._number(person) for person in people}
         return [
-            PatientScore(person, number, name(parts[person.name], self._trust(person, number)), self._birth(person))
+            PatientScore(
+                person, number, name(parts[person.name], self._strictness(person, number)), self._birth(person)
+            )
             for person, number in numbers.items()
         ]
 
-    def _trust(self, person: IndexedPatient, number: FieldScore) -> Strictness:
-        return "expected" if number.exact else "wary" if number_key(person.record_number) in self.family else "usual"
+    def _strictness(self, person: IndexedPatient, number: FieldScore) -> Strictness:
+        return "lenient" if number.exact else "strict" if number_key(person.record_number) in self.family else "usual"
 
     def _is_given(self, name: NameMention) -> bool:
         """Whether this is said to be the patient's name, and looks like one."""
-        known = sum(map(self.register.is_name, name.parts))
+        known = sum(map(self.lookup.is_name, name.parts))
         return len(name.parts) > 1 and (name.role == "patient" or (name.role == "likely" and known > 1))
 
     def _add_number(self, mention: IdentifierMention, place: PageSpan) -> None:
@@ -134,13 +138,13 @@ class PatientEvidence:
         found = {key: FieldScore(_NUMBER[mention.role], place, True)}
         if mention.role == "patient":
             self.gives_number = True
-            slips = one_digit_variants(key) if _SHORTEST_NEAR <= len(key) <= _LONGEST_NEAR else ()
-            near = {number.lstrip("0") for number in slips}
+            edits = one_digit_variants(key) if _MIN_FUZZY_DIGITS <= len(key) <= _MAX_FUZZY_DIGITS else ()
+            near = {number.lstrip("0") for number in edits}
             self.family |= (family := {number for number in near if are_consecutive(number, key)})
             found = dict.fromkeys(near - family, FieldScore(_NEAR_NUMBER, place, is_guess=True)) | found
-        for number, finding in found.items():
-            if number not in self.numbers or finding.weight > self.numbers[number][0].weight:
-                self.numbers[number] = finding, letters
+        for number, field_score in found.items():
+            if number not in self.numbers or field_score.weight > self.numbers[number][0].weight:
+                self.numbers[number] = field_score, letters
 
     def _add_date(self, mention: IdentifierMention, place: PageSpan) -> None:
         spelling = mention.value
@@ -150,34 +154,36 @@ class PatientEvidence:
             self.gives_birth |= (is_possible := any(1900 <= day.year <= dt.datetime.now(dt.UTC).year for day in days))
             near = FieldScore(_NEAR_BIRTH if is_possible else _MISREAD_BIRTH, place, is_guess=is_possible)
             found = {day: near for one in one_digit_variants(spelling) for day in possible_past_dates(one)} | found
-        for day, finding in found.items():
-            if finding.weight > self.days.get(day, FieldScore()).weight:
-                self.days[day] = finding
+        for day, field_score in found.items():
+            if field_score.weight > self.days.get(day, FieldScore()).weight:
+                self.days[day] = field_score
 
     def _number(self, person: IndexedPatient) -> FieldScore:
         key = number_key(person.record_number)
         if not key or key not in self.numbers:
             return FieldScore(_OTHER_NUMBER * self.gives_number)
-        finding, letters = self.numbers[key]
+        field_score, letters = self.numbers[key]
         if letters and (own := number_letters(person.record_number)) and own != letters:
-            return FieldScore(max(0, finding.weight - _NUMBER["patient"] + _NEAR_NUMBER), finding.place, is_guess=True)
-        return finding
+            return FieldScore(
+                max(0, field_score.weight - _NUMBER["patient"] + _NEAR_NUMBER), field_score.place, is_guess=True
+            )
+        return field_score
 
     def _birth(self, person: IndexedPatient) -> FieldScore:
         if not person.birth_date:
             return FieldScore()
-        finding = self.days.get(person.birth_date, FieldScore())
-        return FieldScore(_OTHER_BIRTH) if self.gives_birth and finding.weight <= _BIRTH["other"] else finding
+        field_score = self.days.get(person.birth_date, FieldScore())
+        return FieldScore(_OTHER_BIRTH) if self.gives_birth and field_score.weight <= _BIRTH["other"] else field_score
 
     def _mentions_near(self, parts: set[str]) -> dict[str, list[tuple[int, NameMention]]]:
         """For each part of a name, the mentions that are worth comparing with it."""
         mentions, listed = self.names, list(parts)
         words = [(word, at) for at, (_, name) in enumerate(mentions) for word in name.parts]
         near: dict[str, list[tuple[int, NameMention]]] = {}
-        likeness = process.cdist(
+        similarity = process.cdist(
             listed, [word for word, _ in words], scorer=OSA.normalized_similarity, score_cutoff=0.66
         )
-        for part, word in zip(*np.nonzero(likeness), strict=True):
+        for part, word in zip(*np.nonzero(similarity), strict=True):
             near.setdefault(listed[part], []).append(mentions[words[word][1]])
         for mention in mentions:
             if mention[1].role != "unknown":
@@ -187,36 +193,36 @@ class PatientEvidence:
                         near.setdefault(part, []).append(mention)
         return near
 
-    def _name(self, parts: tuple[str, ...], mentions: list[tuple[int, NameMention]], trust: Strictness) -> FieldScore:
+    def _name(
+        self, parts: tuple[str, ...], mentions: list[tuple[int, NameMention]], strictness: Strictness
+    ) -> FieldScore:
         # A name in another script may be the same name.
         given = [name for name in self.given_names if parts and name.parts[0].isascii() == parts[0].isascii()]
-        best, is_kin, is_given = FieldScore(), False, False
-        compared = {one: compare_names(one[1].parts, parts, self.register, trust) for one in dict.fromkeys(mentions)}
-        kin = [set(one.parts) for (_, one), likeness in compared.items() if likeness.verdict == "kin"]
+        best, is_relative, is_given = FieldScore(), False, False
+        compared = {one: compare_names(one[1].parts, parts, self.lookup, strictness) for one in dict.fromkeys(mentions)}
+        relatives = [set(one.parts) for (_, one), similarity in compared.items() if similarity.verdict == "relative"]
         for (page, mention), (verdict, weight) in compared.items():
             # A double surname is not their name if it also stands with another given name.
-            if mention.role == "unknown" and any(set(mention.parts) < other for other in kin):
-                verdict = "kin"
-            is_kin |= verdict == "kin" and (
+            if mention.role == "unknown" and any(set(mention.parts) < other for other in relatives):
+                verdict = "relative"
+            is_relative |= verdict == "relative" and (
                 mention in given or mention.role == "likely" or len(mention.parts) == len(parts)
             )
             if verdict == "same" or (verdict == "partly" and mention.role != "unknown"):
                 is_given |= mention in given
-                weight = min(weight, self.stranger + _RAREST_NAME) - _NAME_DOUBT[mention.role]
+                weight = min(weight, self.unregistered_weight + _RAREST_NAME) - _NAME_DOUBT[mention.role]
                 weight = weight if verdict == "same" else min(weight / 2, 4.0)
                 if weight > best.weight:
                     best = FieldScore(weight, (page, mention.start, mention.end), verdict == "same")
-        if (given and not is_given) or (is_kin and not best.exact):
-            return (
-                FieldScore(RELATIVE_NAME if is_kin else _OTHER_NAME)
-                if not best.exact
-                else best._replace(weight=best.weight + _OTHER_NAME)
-            )
+        if (given and not is_given) or (is_relative and not best.exact):
+            if best.exact:
+                return best._replace(weight=best.weight + _OTHER_NAME)
+            return FieldScore(RELATIVE_NAME if is_relative else _OTHER_NAME)
         return best
 
 
-def _most_telling(mentions: list[tuple[int, _Mention]], most: int) -> list[tuple[int, _Mention]]:
-    """Each once, and those with a patient's label first, so that a long list of people takes no longer."""
+def _most_relevant(mentions: list[tuple[int, _Mention]], most: int) -> list[tuple[int, _Mention]]:
+    """Distinct mentions, those with a patient's label first. The limit bounds the time for a long list of people."""
     distinct: dict[tuple[object, ...], tuple[int, _Mention]] = {}
     for page, mention in sorted(mentions, key=lambda one: get_args(Role).index(one[1].role)):
         distinct.setdefault(mention[2:], (page, mention))
@@ -224,9 +230,9 @@ def _most_telling(mentions: list[tuple[int, _Mention]], most: int) -> list[tuple
 
 
 def are_consecutive(one: str, other: str) -> bool:
-    """A family that is registered together gets such record numbers, so they are not taken for slips."""
-    are_long = all(_SHORTEST_NEAR <= len(key) <= _LONGEST_NEAR for key in (one, other))
-    return are_long and 0 < abs(int(one) - int(other)) < _FAMILY
+    """A family that is registered together gets such record numbers, so they are not treated as misreadings."""
+    are_long = all(_MIN_FUZZY_DIGITS <= len(key) <= _MAX_FUZZY_DIGITS for key in (one, other))
+    return are_long and 0 < abs(int(one) - int(other)) < _MAX_FAMILY_GAP
 
 
 def one_digit_variants(text: str) -> set[str]:

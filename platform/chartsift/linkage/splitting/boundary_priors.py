@@ -1,4 +1,4 @@
-"""What each cue says of a new document before anyone has answered, in log odds, and how the screen words it."""
+"""Each boundary feature's prior weight, in log odds, and the reason that is shown for it."""
 
 BOUNDARY_PRIORS = {
     "always": (-0.5, ""),
@@ -60,7 +60,7 @@ BOUNDARY_PRIORS = {
     "before: to be continued": (-3.0, "The page before says that it continues"),
     "before: ends mid-sentence": (-0.8, "The page before ends in the middle of a sentence"),
     "before: hardly any words": (0.0, "Follows a page with hardly any words"),
-    # NameSimilarity
+    # Similarity to the page before
     "shared words": (-1.5, "Shares words with the page before"),
     "no shared words": (0.8, "Shares few words with the page before"),
     "same head": (-1.5, "Has the same heading as the page before"),

@@ -1,4 +1,4 @@
-"""What marks a fax's cover sheet."""
+"""Features and prior weights for detecting fax cover sheets."""
 
 import re
 
@@ -41,14 +41,14 @@ COVER_WEIGHTS = {
 def cover_features(text: str) -> dict[str, float]:
     form = label_page(text)
     words = len(form.text.split())
-    cues = {name: bool(pattern.search(form.text, 0, 4000)) for name, pattern in _PATTERNS.items()}
-    cues |= {"always": True, "few words": words < _SHORT, "many words": words > _LONG}
-    cues["clinical dates"] = any(one.kind == "service" and form.text[one.end :][:1] == ":" for one in form.labels)
-    return {name: 1.0 for name, holds in cues.items() if holds}
+    features = {name: bool(pattern.search(form.text, 0, 4000)) for name, pattern in _PATTERNS.items()}
+    features |= {"always": True, "few words": words < _SHORT, "many words": words > _LONG}
+    features["clinical dates"] = any(one.kind == "service" and form.text[one.end :][:1] == ":" for one in form.labels)
+    return {name: 1.0 for name, holds in features.items() if holds}
 
 
 def cover_odds(text: str) -> float:
-    """By general cues alone."""
+    """The log odds from the prior weights alone."""
     return sum(COVER_WEIGHTS[name] for name in cover_features(text))
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 _GRID = 24, 32
-_FEWEST_WORDS = 5
+_MIN_WORDS = 5
 
 
 @dataclass(frozen=True)
 class PageAppearance:
-    """Places and sizes are shares of the page."""
+    """Positions and sizes are fractions of the page."""
 
     left: float
     right: float
@@ -29,9 +29,9 @@ class PageAppearance:
 
 
 def measure_appearance(text: str, words: Sequence[Sequence[float]]) -> PageAppearance | None:
-    """`words` are a reading's rows: start, end, left, top, right, bottom and confidence."""
+    """Each word is its start, end, left, top, right, bottom and confidence."""
     rows = np.array([word[:6] for word in words if text[int(word[0]) : int(word[1])].strip()]).reshape(-1, 6)
-    if len(rows) < _FEWEST_WORDS:
+    if len(rows) < _MIN_WORDS:
         return None
     start, end, left, top, right, bottom = rows.T
     breaks = [at for at, character in enumerate(text) if character == "\n"]

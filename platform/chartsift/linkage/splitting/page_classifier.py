@@ -1,7 +1,7 @@
-"""Learns a yes or no about a page: whether it starts a document, or whether it is a cover sheet.
+"""Classifies whether a page starts a document, or whether it is a cover sheet.
 
-It is a logistic regression whose weights start at general values, and are pulled back towards them. So it is of use
-before anyone has answered, and a few answers cannot lead it far astray.
+It is a logistic regression that is regularised towards hand-set prior weights, so it works with no training and a few
+wrong answers cannot move it far.
 """
 
 import json
@@ -32,8 +32,8 @@ _PRIORS = {
     STARTS.name: {name: weight for name, (weight, _) in BOUNDARY_PRIORS.items()},
     COVER.name: {f"cover: {name}": weight for name, weight in COVER_WEIGHTS.items()},
 }
-# How far a weight is expected to lie from where it starts: a general cue's, and a word's.
-_SPREADS = {STARTS.name: (1.0, 0.4), COVER.name: (1.0, 1.0)}
+# The prior standard deviation of a built-in feature's weight, and of a heading word's.
+_PRIOR_DEVIATIONS = {STARTS.name: (1.0, 0.4), COVER.name: (1.0, 1.0)}
 _FILE = "pages.json"
 
 
@@ -51,26 +51,26 @@ class PageClassifier:
         self._weights = dict(self._prior)
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
-        taught = [(_cues(one.item), one) for one in examples[-MAX_EXAMPLES:] if one.values]
-        taught = [(cues, one) for cues, one in taught if self._settled(cues) is None]
+        labelled = [(_features_of(one.item), one) for one in examples[-MAX_EXAMPLES:] if one.values]
+        labelled = [(features, one) for features, one in labelled if self._fixed_answer(features) is None]
         columns = {name: at for at, name in enumerate(self._prior)}
         places, values, starts = [], [], [0]
-        for cues, _ in taught:
-            for name, value in cues.items():
+        for features, _ in labelled:
+            for name, value in features.items():
                 if name in self._prior or name.startswith("head: "):
                     places.append(columns.setdefault(name, len(columns)))
                     values.append(value)
             starts.append(len(places))
-        matrix = csr_array((values, places, starts), shape=(len(taught), len(columns)), dtype=float)
-        is_yes = np.array([one.values == (YES,) for _, one in taught], float)
-        counts = np.array([one.weight for _, one in taught], float)
+        matrix = csr_array((values, places, starts), shape=(len(labelled), len(columns)), dtype=float)
+        is_yes = np.array([one.values == (YES,) for _, one in labelled], float)
+        counts = np.array([one.weight for _, one in labelled], float)
         prior = np.array([self._prior.get(name, 0.0) for name in columns])
-        spread = np.where(np.arange(len(columns)) < len(self._prior), *_SPREADS[self.task.name])
+        spread = np.where(np.arange(len(columns)) < len(self._prior), *_PRIOR_DEVIATIONS[self.task.name])
 
         def loss(shift: np.ndarray) -> tuple[float, np.ndarray]:
             odds = matrix @ (prior + spread * shift)
-            misfit = counts @ (np.logaddexp(0, odds) - is_yes * odds)
-            return misfit + (shift**2).sum() / 2, spread * ((counts * (expit(odds) - is_yes)) @ matrix) + shift
+            log_loss = counts @ (np.logaddexp(0, odds) - is_yes * odds)
+            return log_loss + (shift**2).sum() / 2, spread * ((counts * (expit(odds) - is_yes)) @ matrix) + shift
 
         shift = minimize(loss, np.zeros(len(columns)), jac=True, method="L-BFGS-B", options={"maxiter": 80}).x
         self._weights = dict(zip(columns, (prior + spread * shift).round(4).tolist(), strict=True))
@@ -78,21 +78,23 @@ class PageClassifier:
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         predictions = []
         for item in items:
-            chance = self._chance(_cues(item))
-            chances = {YES: chance, NO: 1 - chance}
-            best, other = (Candidate(key, chances[key]) for key in ((YES, NO) if chance > 0.5 else (NO, YES)))
-            predictions.append(Prediction((best,), best.confidence, (other,), chances))
+            probability = self._probability(_features_of(item))
+            probabilities = {YES: probability, NO: 1 - probability}
+            best, other = (
+                Candidate(key, probabilities[key]) for key in ((YES, NO) if probability > 0.5 else (NO, YES))
+            )
+            predictions.append(Prediction((best,), best.confidence, (other,), probabilities))
         return predictions
 
     def reason(self, item: Item) -> str:
-        """The cue that did most for the suggestion. It quotes nothing from the page."""
-        cues = _cues(item)
-        if settled := self._settled(cues):
-            return settled[1]
-        sign = 1 if self._chance(cues) > 0.5 else -1
+        """Describes the feature that contributed most. It quotes nothing from the page."""
+        features = _features_of(item)
+        if fixed := self._fixed_answer(features):
+            return fixed[1]
+        sign = 1 if self._probability(features) > 0.5 else -1
         if self.task == COVER:
             return "Looks like a cover sheet" if sign > 0 else "Does not look like a cover sheet"
-        shares = {name: sign * value * self._weights.get(name, 0) for name, value in cues.items()}
+        shares = {name: sign * value * self._weights.get(name, 0) for name, value in features.items()}
         reasons = {BOUNDARY_PRIORS[name][1]: share for name, share in shares.items() if name in BOUNDARY_PRIORS}
         reasons["Its heading is like those of pages that were filed so"] = sum(
             share for name, share in shares.items() if name.startswith("head: ")
@@ -115,19 +117,19 @@ class PageClassifier:
             raise UserError(f"{folder} does not hold a saved model.") from None
         return learner
 
-    def _settled(self, cues: Mapping[str, float]) -> tuple[float, str] | None:
-        if self.task == STARTS and cues.get("first"):
+    def _fixed_answer(self, features: Mapping[str, float]) -> tuple[float, str] | None:
+        if self.task == STARTS and features.get("first"):
             return 1.0, "The first page of the fax"
-        return (0.0, "A blank page") if cues.get("blank") else None
+        return (0.0, "A blank page") if features.get("blank") else None
 
-    def _chance(self, cues: Mapping[str, float]) -> float:
-        if settled := self._settled(cues):
-            return settled[0]
-        return float(expit(sum(value * self._weights.get(name, 0) for name, value in cues.items())))
+    def _probability(self, features: Mapping[str, float]) -> float:
+        if fixed := self._fixed_answer(features):
+            return fixed[0]
+        return float(expit(sum(value * self._weights.get(name, 0) for name, value in features.items())))
 
 
-def _cues(item: Item) -> Mapping[str, float]:
-    """An item that comes without its fax is judged by itself."""
+def _features_of(item: Item) -> Mapping[str, float]:
+    """An item without its fax is classified by its own features."""
     if isinstance(item, PageItem):
         return item.features
     return fax_features([FaxPageInput(item.text, image=item.image)])[0] | {"first": 0}

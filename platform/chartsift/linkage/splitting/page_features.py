@@ -1,8 +1,8 @@
-"""What is worth knowing of one page, before it is set beside its neighbours."""
+"""The features of a single page, before it is compared with its neighbours."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,8 @@ from chartsift.linkage.splitting.page_appearance import PageAppearance, measure_
 from chartsift.linkage.splitting.page_numbers import PageNumber, page_number
 from chartsift.text.names import ocr_name_key
 from chartsift.text.ocr_confusions import lookalike_pattern
+
+Features = Mapping[str, float]
 
 _HEAD, _HEAD_OF_WORDS, _OPENING, _FOOT = 6, 4, 22, 3  # lines
 _TITLES = """
@@ -67,14 +69,14 @@ _SPECKS = 0.002  # the share of a blank page that may be ink
 class FaxPageInput:
     text: str
     words: Sequence[Sequence[float]] = ()
-    """A reading's rows: start, end, left, top, right, bottom and confidence."""
+    """Each is its start, end, left, top, right, bottom and confidence."""
     image: Callable[[], bytes] | None = None
 
 
 @dataclass(frozen=True)
 class PageFeatures:
     own: dict[str, float]
-    """The cues that need no other page."""
+    """The features that need no other page."""
     words: Counter[str]
     head: str
     foot: str
@@ -83,16 +85,16 @@ class PageFeatures:
     serials: frozenset[str]
     """Long numbers near an edge, such as a stamp that counts sheets."""
     details: dict[str, frozenset[str]]
-    look: PageAppearance | None
+    appearance: PageAppearance | None
     ink: np.ndarray | None
 
 
-def page_features(sheet: FaxPageInput, ink: np.ndarray | None) -> PageFeatures:
-    form, identity = label_page(sheet.text), find_identifiers(sheet.text)
+def page_features(page_input: FaxPageInput, ink: np.ndarray | None) -> PageFeatures:
+    form, identity = label_page(page_input.text), find_identifiers(page_input.text)
     lines = [line.strip() for line in form.text.splitlines() if line.strip()]
     worded = [line for line in lines if _WORD.search(line)]
     words = Counter(map(ocr_name_key, _WORD.findall(form.text)))
-    look, number = measure_appearance(form.text, sheet.words), page_number(lines)
+    appearance, number = measure_appearance(form.text, page_input.words), page_number(lines)
     opening = "\n".join(worded[:_OPENING])
     opening_end = form.text.find(worded[:_OPENING][-1]) if worded else 0
     prose = [at for at, line in enumerate(worded) if _is_prose(line)]
@@ -114,16 +116,22 @@ def page_features(sheet: FaxPageInput, ink: np.ndarray | None) -> PageFeatures:
         "starts mid-list": any(re.match(r"\(?(?:[2-9]|1\d|[b-h]|I{2,3}|IV)[.)]\s", line) for line in worded[:2]),
         "ends mid-sentence": bool(prose) and prose[-1] >= len(worded) - 3 and worded[prose[-1]][-1].isalpha(),
     }
-    if look:
-        own |= {"large heading": min(1, max(0, look.heading - 1.2) * 2), "centred heading": min(1, look.centred / 3)}
-        own |= {"starts low": min(1, max(0, look.top - 0.15) * 6), "ends early": min(1, max(0, 0.75 - look.bottom) * 4)}
+    if appearance:
+        own |= {
+            "large heading": min(1, max(0, appearance.heading - 1.2) * 2),
+            "centred heading": min(1, appearance.centred / 3),
+        }
+        own |= {
+            "starts low": min(1, max(0, appearance.top - 0.15) * 6),
+            "ends early": min(1, max(0, 0.75 - appearance.bottom) * 4),
+        }
     if ink is not None:
         own["heavy ink at the top"] = min(1, max(0, float(ink[1:7, 1:-1].max()) - 0.2) * 5)
-        # In thousandths, where the cues hold all that the page says but its number. See `blanks`.
+        # In thousandths, and only where the heading words are all of the page's text. See `blank_pages`.
         is_all_head = len(form.text.split()) < _FEW_WORDS and len(lines) <= _HEAD_OF_WORDS
         is_all_head &= len(re.findall(r"\d+", form.text)) <= (1 + bool(number.total) if number else 0)
         own["ink"] = is_all_head * max(0.1, 1000 * float(ink[2:-2, 2:-2].mean()))
-    own |= {f"cover: {name}": value for name, value in cover_features(sheet.text).items()}
+    own |= {f"cover: {name}": value for name, value in cover_features(page_input.text).items()}
     own |= {f"head: {word}": 1 for word in map(ocr_name_key, _WORD.findall(" ".join(worded[:_HEAD_OF_WORDS]))[:30])}
     details = {
         "record number": {number_key(one.value) for one in identity.numbers if one.role == "patient"},
@@ -147,7 +155,7 @@ def page_features(sheet: FaxPageInput, ink: np.ndarray | None) -> PageFeatures:
         fax_pages=form.fax_pages,
         serials=frozenset(list(dict.fromkeys("".join(one.split()) for one in _SERIAL.findall(edges)))[-12:]),
         details={name: frozenset(sorted(values)[:20]) for name, values in details.items()},
-        look=look,
+        appearance=appearance,
         ink=ink,
     )
 

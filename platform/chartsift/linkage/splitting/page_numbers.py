@@ -4,9 +4,10 @@ import re
 from typing import NamedTuple
 
 from chartsift.text.ocr_confusions import lookalike_pattern
+from chartsift.text.quantities import NUMBER_WORDS
 
 _EDGE_LINES = 6, 3
-_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_WORDS = [word for word, value in NUMBER_WORDS.items() if 1 <= value <= 10]
 _PAGE = rf"(?:\b{lookalike_pattern('page pg seite pagina')}|페이지)"
 _NUMBER = rf"(?P<number>\d{{1,3}}|[lI]|(?i:{'|'.join(_WORDS)}))"
 _OF = rf" ?(?:{lookalike_pattern('of von de sur di van')}|/) ?(?P<total>\d{{1,3}}|[lI])"
@@ -44,5 +45,5 @@ def page_number(lines: list[str]) -> PageNumber | None:
 
 def _value(written: str) -> int:
     if written.lower() in _WORDS:
-        return _WORDS.index(written.lower()) + 1
+        return NUMBER_WORDS[written.lower()]
     return int(written) if written.isdigit() else 1
