@@ -1,6 +1,6 @@
-"""Fields: a fixed vocabulary against an adaptive one, the worth of a confidence, and the delay after an answer.
+"""Field extraction: F1, a fixed vocabulary against an adaptive one, calibration, and the delay after an answer.
 
-python -m benchmarks.extraction --data DIR [vocabulary] [calibration] [delay] [--documents 2000]
+python -m benchmarks.extraction --data DIR [accuracy] [vocabulary] [calibration] [delay] [--answers 50]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from chartsift.ml.protocol import Item, Task, TaskOption
 from chartsift.parsers.vocabularies import read_vocabulary
 from chartsift.text.field_values import comparison_key
 
-TAUGHT = 50
+TRAINING = 50
 TURNS = 5
 
 
@@ -44,21 +44,46 @@ def example(task, row):
     return example_of(task, FieldSettings(), Item(row["id"], row["text"]), row["fields"][task.name], spans)
 
 
+def datasets(data):
+    return [path.name.split(".")[0] for path in sorted((data / "extract").glob("*.jsonl.gz"))]
+
+
+def accuracy(options):
+    """Each field's F1 after its first answers, on the documents after the 50th. Case and punctuation are ignored."""
+    for count in options.answers:
+        means = []
+        for name in datasets(options.data):
+            scores = {task.name: field_f1(task, known, count) for task, known in load(options.data, name).items()}
+            means.append(statistics.mean(scores.values()))
+            fields = ", ".join(f"{field} {score:.2f}" for field, score in scores.items())
+            print(f"{name}, {count} answers: F1 {means[-1]:.3f} ({fields})", flush=True)
+        print(f"mean of the datasets, {count} answers: F1 {statistics.mean(means):.3f}")
+
+
+def field_f1(task, examples, count):
+    learner, test = FieldLearner(task), examples[max(TRAINING, count) :]
+    items = [example.item for example in test]
+    learner.fit(examples[:count], items)
+    found = [{comparison_key(value.value) for value in one.chosen} for one in learner.predict(items, evidence=False)]
+    wanted = [set(map(comparison_key, example.values)) for example in test]
+    return 2 * sum(len(a & b) for a, b in zip(found, wanted, strict=True)) / sum(map(len, found + wanted))
+
+
 def vocabulary(options):
     """A suggestion is right if it has an accepted value's key, so a term's synonyms count as that term."""
     task, examples = next(pair for pair in load(options.data, "case-reports").items() if pair[0].name == "diagnosis")
     terms = read_vocabulary(next((options.data / "vocabularies").glob("*.obo*")))
     seeded = replace(task, options=tuple(TaskOption(term.code, term.name, examples=term.synonyms) for term in terms))
-    print(f"{len(terms)} terms; precision, recall and F1 on {len(examples) - TAUGHT} reports")
+    print(f"{len(terms)} terms; precision, recall and F1 on {len(examples) - TRAINING} reports")
     for name, learner in {
         "seeded, fixed": FieldLearner(seeded, FieldSettings(adaptive=False)),
         "seeded, adaptive": FieldLearner(seeded),
         "empty, adaptive": FieldLearner(task),
     }.items():
-        for seen in (0, 20, TAUGHT):
+        for seen in (0, 20, TRAINING):
             learner.fit(examples[:seen])
             hits = found = wanted = 0
-            for asked in examples[TAUGHT:]:
+            for asked in examples[TRAINING:]:
                 ours = {learner.field.key_of(value.value) for value in learner.predict([asked.item])[0].chosen}
                 theirs = set(map(learner.field.key_of, asked.values))
                 hits, found, wanted = hits + len(ours & theirs), found + len(ours), wanted + len(theirs)
@@ -67,11 +92,11 @@ def vocabulary(options):
 
 def calibration(options):
     trials = []
-    for path in sorted((options.data / "extract").glob("*.jsonl.gz")):
-        for task, examples in load(options.data, path.name.split(".")[0]).items():
+    for name in datasets(options.data):
+        for task, examples in load(options.data, name).items():
             learner = FieldLearner(task)
-            learner.fit(examples[:TAUGHT])
-            for asked in examples[TAUGHT : 2 * TAUGHT]:
+            learner.fit(examples[:TRAINING])
+            for asked in examples[TRAINING : 2 * TRAINING]:
                 right = set(map(comparison_key, asked.values))
                 chosen = learner.predict([asked.item])[0].chosen
                 trials += [(value.confidence, comparison_key(value.value) in right) for value in chosen]
@@ -87,7 +112,7 @@ def delay(options):
     side = next(task for task in form if task.name == "laterality")
     form[Task("side", "text")] = form[side]
     learners = {task: FieldLearner(task) for task in form}
-    for size in (TAUGHT, 100, options.documents):
+    for size in (TRAINING, 100, options.documents):
         streams = {
             task: [replace(one := known[n % len(known)], item=Item(str(n), one.item.text)) for n in range(size + 2)]
             for task, known in form.items()
@@ -103,10 +128,11 @@ def delay(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (vocabulary, calibration, delay)}
+    parts = {part.__name__: part for part in (accuracy, vocabulary, calibration, delay)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--answers", type=int, nargs="+", default=[5, 20, TRAINING])
     parser.add_argument("--documents", type=int, default=2000)
     options = parser.parse_args()
     for name in options.parts:

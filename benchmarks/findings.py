@@ -5,6 +5,8 @@
 PYTHON is the interpreter of another environment, with `medspacy` and `negspacy` installed. Times are processor
 seconds after loading, and include tokenising.
 
+The triggers were tuned on the first 70% of the rows, so F1 is scored on the case reports that come after those.
+
 The learner is asked whether any lymph node is involved, and judged by the cancer registry's counts.
 """
 
@@ -16,11 +18,13 @@ import sys
 import time
 from pathlib import Path
 
+TUNED_SHARE = 0.7
+
 
 def chartsift():
     from chartsift.text.assertion.rules import detect_assertions
 
-    return lambda text, span: detect_assertions(text, [span])[0].label == "negative"
+    return lambda text, span: detect_assertions(text, [span])[0].label
 
 
 def with_mention(nlp, text, span):
@@ -35,7 +39,7 @@ def medspacy():
 
     logger.remove()
     nlp = medspacy.load(medspacy_enable=["medspacy_pyrush", "medspacy_context"])
-    return lambda text, span: with_mention(nlp, text, span)._.is_negated
+    return lambda text, span: "negative" if with_mention(nlp, text, span)._.is_negated else "positive"
 
 
 def negspacy():
@@ -45,10 +49,10 @@ def negspacy():
     nlp = spacy.blank("en")
     nlp.add_pipe("sentencizer")
     nlp.add_pipe("negex")
-    return lambda text, span: with_mention(nlp, text, span)._.negex
+    return lambda text, span: "negative" if with_mention(nlp, text, span)._.negex else "positive"
 
 
-JUDGES = {detect_assertions.__name__: detect_assertions for detect_assertions in (chartsift, medspacy, negspacy)}
+DETECTORS = {detect_assertions.__name__: detect_assertions for detect_assertions in (chartsift, medspacy, negspacy)}
 
 
 def load(path):
@@ -56,15 +60,23 @@ def load(path):
         return [json.loads(line) for line in file]
 
 
+def f1(pairs, label):
+    right = sum(found == wanted == label for found, wanted in pairs)
+    return 2 * right / sum((found == label) + (wanted == label) for found, wanted in pairs)
+
+
 def measure(name, rows):
-    is_negated = JUDGES[name]()
-    is_negated("No fever.", (3, 8))
+    detect = DETECTORS[name]()
+    detect("No fever.", (3, 8))
     start = time.process_time()
-    found = [is_negated(row["text"], row["span"]) for row in rows]
-    seconds = time.process_time() - start
-    wanted = [row["label"] == "negative" for row in rows]
-    right = sum(one and other for one, other in zip(found, wanted, strict=True))
-    print(f"{name}: F1 {2 * right / (sum(found) + sum(wanted)):.3f}, {len(rows) / seconds:,.0f} mentions a second")
+    pairs = [(detect(row["text"], row["span"]), row["label"]) for row in rows]
+    print(f"{name}: {len(rows) / (time.process_time() - start):,.0f} mentions a second")
+    tuned = {row["group"] for row in rows[: int(TUNED_SHARE * len(rows))]}
+    held_out = [pair for pair, row in zip(pairs, rows, strict=True) if row["group"] not in tuned]
+    for label in ("negative", "uncertain") if name == "chartsift" else ("negative",):
+        count = sum(wanted == label for _, wanted in held_out)
+        print(f"  {label}: F1 {f1(held_out, label):.3f} on {len(held_out)} held-out mentions, {count} of them {label}")
+    print(f"  negative, with the rows used for tuning: F1 {f1(pairs, 'negative'):.3f} on {len(pairs)} mentions")
 
 
 def refit(texts):
@@ -110,7 +122,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--peers")
-    parser.add_argument("--only", choices=JUDGES)
+    parser.add_argument("--only", choices=DETECTORS)
     options = parser.parse_args()
     measure(options.only or "chartsift", load(options.data / "findings/case-reports.jsonl.gz"))
     if options.only:
