@@ -1,5 +1,6 @@
 """A field's value as someone wrote it, turned into the one text that is stored, compared and searched."""
 
+import re
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Literal
@@ -7,13 +8,20 @@ from typing import Literal
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
 from chartsift.text.folding import normalise_text
-from chartsift.text.quantities import parse_number
-from chartsift.text.spelling import UnclearValueError, comparison_key
-
-__all__ = ["MAX_VALUE_LENGTH", "UnclearValueError", "ValueKind", "comparison_key", "normalise"]
+from chartsift.text.quantities import UnclearValueError, parse_number
 
 ValueKind = Literal["text", "number", "date", "code"]
 MAX_VALUE_LENGTH = 2000
+
+_HARMLESS = re.compile(
+    r"""(?P<between>(?<=\d)[\s.,;:'"()\[\]_/-]+(?=\d))   # 1.5 is not 15
+      | (?P<kept>(?<![\w.])[-.](?=\.?\d)                 # a minus sign, or .5
+               | (?<=[\w(])-(?!\w)                       # HER2-
+               | -(?=[\s.)]*$))
+      | [\s.,;:'"()\[\]_/-]""",
+    re.VERBOSE,
+)
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)(?!\d{3}(?!\d))")
 
 
 def normalise(
@@ -44,6 +52,21 @@ def normalise(
             raise UnclearValueError(f"“{text}” is not a date. If there is none, answer “not stated”.")
         return date.isoformat()
     return text
+
+
+def comparison_key(text: str) -> str:
+    """Equal for spellings that differ only in case, spacing or harmless punctuation.
+
+    Signs and whatever separates two digits are kept: `HER2+` is not `HER2-`, nor `1.5` `15`.
+    """
+    plain = _DECIMAL_COMMA.sub(".", normalise_text(text).casefold())
+    return _HARMLESS.sub(_significant_marks, plain) or plain
+
+
+def _significant_marks(marks: re.Match[str]) -> str:
+    if marks["between"]:
+        return marks["between"].replace(" ", "") or " "
+    return marks["kept"] or ""
 
 
 def _mapped(text: str, mappings: Mapping[str, str]) -> str:

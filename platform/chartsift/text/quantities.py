@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal
 
+from chartsift.errors import UserError
 from chartsift.text.folding import normalise_text
-from chartsift.text.spelling import UnclearValueError
 
 _SIZES: dict[str, dict[str, str]] = {
     "length": {
@@ -71,6 +71,10 @@ _GROUPED = re.compile(
 )
 MAX_DIGITS = 20
 _ROUNDING = Decimal("1e-12")
+
+
+class UnclearValueError(UserError):
+    """A value cannot be read without guessing. The message says why."""
 
 
 def parse_number(raw: str, unit: str = "") -> str:

@@ -5,12 +5,12 @@ cost, a binary search says whether any name starts with what has been read so fa
 """
 
 import re
-import unicodedata
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from chartsift.text.folding import ACCENTS, fold, fold_case
 from chartsift.text.ocr_confusions import (
     MIN_LENGTH_FOR_LOOKALIKES,
     MIN_LENGTH_TO_CORRECT,
@@ -18,20 +18,29 @@ from chartsift.text.ocr_confusions import (
     lookalike_key,
     one_error_variants,
 )
-from chartsift.text.vocabulary.term import VocabularyEntry
 
-LONGEST_ABBREVIATION = 4
-LONGEST_WORD = 60
-REMEMBERED_WORDS = 100_000
+MAX_ABBREVIATION_LENGTH = 4
+MAX_WORD_LENGTH = 60
+CACHE_SIZE = 100_000
 
 Keys = tuple[str, ...]
 _NOTHING: Keys = ("",)
 
 # A Hangul syllable is a word, so particles never hide a term. The signs of "ER+" and "ER-" are words too.
-_WORD = re.compile(r"[가-힣]|(?:[^\W_가-힣]++[\u0300-\u036f]*+)++|\+|(?<=\w)-(?=[ ,;/)]|$)")
+_WORD = re.compile(rf"[가-힣]|(?:[^\W_가-힣]++[{ACCENTS}]*+)++|\+|(?<=\w)-(?=[ ,;/)]|$)")
 _DIVIDERS = re.compile(r"[.,;:!?]|\n\s*\n")
 _NON = re.compile(r"\bnon[-\s]{1,3}$", re.IGNORECASE)
-_SMALL_WORDS = frozenset({"a", "an", "and", "as", "at", "be", "in", "is", "no", "of", "on", "or", "the", "to"})
+_STOP_WORDS = frozenset({"a", "an", "and", "as", "at", "be", "in", "is", "no", "of", "on", "or", "the", "to"})
+
+
+@dataclass(frozen=True, slots=True)
+class VocabularyEntry:
+    code: str
+    """Unique in its vocabulary. A term that came without one has its name as its code."""
+    name: str
+    synonyms: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+    """Their codes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +52,22 @@ class TermMatch:
     name: str
     """The name or synonym that matched."""
     exact: bool
-    """False if a word had to be put right."""
+    """False if a word had to be corrected."""
 
 
 class TermMatcher:
     def __init__(self, terms: Iterable[VocabularyEntry] = ()) -> None:
         self._entries: dict[str, tuple[tuple[VocabularyEntry, str], ...]] = {}
         self._words: set[str] = set()
-        self._by_outline: dict[str, tuple[str, ...]] = {}
-        self._read = lru_cache(REMEMBERED_WORDS)(self._readings)
-        self._step = lru_cache(REMEMBERED_WORDS)(self._extend)
+        self._by_lookalike_key: dict[str, tuple[str, ...]] = {}
+        self._correct = lru_cache(CACHE_SIZE)(self._corrections)
+        self._step = lru_cache(CACHE_SIZE)(self._extend)
         self._keys = sorted(key for term in terms for key in self._enter(term))
 
     def add(self, term: VocabularyEntry) -> None:
         for key in self._enter(term):
             insort(self._keys, key)
-        self._read.cache_clear()
+        self._correct.cache_clear()
         self._step.cache_clear()
 
     def discard(self, term: VocabularyEntry) -> None:
@@ -76,7 +85,7 @@ class TermMatcher:
         With `nested`, also those that lie in or across a longer one.
         """
         tokens = list(_WORD.finditer(text))
-        words = list(map(str.lower if text.isascii() else _plain, map(re.Match.group, tokens)))
+        words = list(map(str.lower if text.isascii() else _fold, map(re.Match.group, tokens)))
         found: list[TermMatch] = []
         covered = 0
         for first, word in enumerate(words):
@@ -116,17 +125,18 @@ class TermMatcher:
                     self._words.add(word)
                     if len(word) >= MIN_LENGTH_TO_CORRECT:
                         shape = lookalike_key(word)
-                        self._by_outline[shape] = (*self._by_outline.get(shape, ()), word)
+                        self._by_lookalike_key[shape] = (*self._by_lookalike_key.get(shape, ()), word)
         return new
 
-    def _readings(self, word: str) -> Keys:
+    def _corrections(self, word: str) -> Keys:
         """The word, then what it may stand for. One that the vocabulary knows is never taken for another."""
-        if not MIN_LENGTH_TO_CORRECT <= len(word) <= LONGEST_WORD or word.isdigit():
+        if not MIN_LENGTH_TO_CORRECT <= len(word) <= MAX_WORD_LENGTH or word.isdigit():
             return (word,)
         meant = {word[:-1]} & self._words if word.endswith("s") else set()
         if word not in self._words:
             meant.update(
-                self._by_outline.get(lookalike_key(word), ()) or self._words.intersection(one_error_variants(word))
+                self._by_lookalike_key.get(lookalike_key(word), ())
+                or self._words.intersection(one_error_variants(word))
             )
         return (word, *sorted(meant))
 
@@ -134,7 +144,7 @@ class TermMatcher:
         """With one more word: the beginnings of keys that are left, and those of them that are whole keys."""
         longer = []
         for stem in stems:
-            for reading in self._read(word):
+            for reading in self._correct(word):
                 key = _append(stem, reading)
                 position = bisect_left(self._keys, key)
                 if position < len(self._keys) and self._keys[position].startswith(key):
@@ -148,7 +158,7 @@ class TermMatcher:
         if not exact and not is_safe_correction(spelled, keys[0]):
             return
         if not exact and len({term.code for key in keys for term, _ in self._entries[key]}) > 1 and len(keys) > 1:
-            return  # It could be a slip for either of two terms.
+            return  # It could be a misreading of either of two terms.
         if _NON.search(text, max(0, start - 6), start):
             return  # "non-Hodgkin lymphoma" is no Hodgkin lymphoma.
         if len(keys[0]) == 1 and start and text[start - 1].isalpha():
@@ -164,7 +174,7 @@ class TermMatcher:
 
 def _fits(written: str, words: list[str], name: str) -> bool:
     """Whether the capitals, punctuation and spaces of the text allow what its letters spell."""
-    is_abbreviation = len(name) <= LONGEST_ABBREVIATION and name.isalpha() and name.isupper()
+    is_abbreviation = len(name) <= MAX_ABBREVIATION_LENGTH and name.isalpha() and name.isupper()
     if is_abbreviation and written.removesuffix("s") != name:
         return False  # "all" is not ALL, nor "AIDS" AID.
     if len(words) == 1:
@@ -176,21 +186,19 @@ def _fits(written: str, words: list[str], name: str) -> bool:
         return True
     # OCR splits words, but "a typical" is not "atypical".
     return len(name) >= MIN_LENGTH_FOR_LOOKALIKES and (
-        "-" in written or not _SMALL_WORDS.intersection(words).difference(own)
+        "-" in written or not _STOP_WORDS.intersection(words).difference(own)
     )
 
 
-def _plain(word: str) -> str:
-    if word.isascii():
-        return word.lower()
-    unaccented = "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
-    return unicodedata.normalize("NFC", unaccented).casefold()
+def _fold(word: str) -> str:
+    """Superscripts count as digits here, so that "m²" matches "m2"."""
+    return fold(fold_case(word))
 
 
 def _words_of(name: str) -> list[str]:
     if name.isascii():
         return _WORD.findall(name.lower())
-    return [_plain(word) for word in _WORD.findall(name)]
+    return [_fold(word) for word in _WORD.findall(name)]
 
 
 def _append(stem: str, word: str) -> str:
