@@ -22,9 +22,9 @@ TUNED_SHARE = 0.7
 
 
 def chartsift():
-    from chartsift.text.assertion.rules import detect_assertions
+    from chartsift.text.assertion.rules import AssertionDetector
 
-    return lambda text, span: detect_assertions(text, [span])[0].label
+    return lambda text, span: AssertionDetector(text).assertion_at(span).label
 
 
 def with_mention(nlp, text, span):
@@ -52,7 +52,7 @@ def negspacy():
     return lambda text, span: "negative" if with_mention(nlp, text, span)._.negex else "positive"
 
 
-DETECTORS = {detect_assertions.__name__: detect_assertions for detect_assertions in (chartsift, medspacy, negspacy)}
+DETECTORS = {detector.__name__: detector for detector in (chartsift, medspacy, negspacy)}
 
 
 def load(path):

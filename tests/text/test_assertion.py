@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.text.assertion.rules import LABELS, AssertionDetector, detect_assertions
+from chartsift.text.assertion.rules import LABELS, AssertionDetector
 
 ENGLISH = {
     "negative": """
@@ -147,7 +147,8 @@ KOREAN = {
 
 def assertion_of(marked):
     marked = marked.replace("\\n", "\n")
-    return detect_assertions(marked.replace("«", "").replace("»", ""), [(marked.index("«"), marked.index("»") - 1)])[0]
+    span = marked.index("«"), marked.index("»") - 1
+    return AssertionDetector(marked.replace("«", "").replace("»", "")).assertion_at(span)
 
 
 def cases(table):
@@ -191,7 +192,7 @@ def test_past_and_relatives(marked, past, relative):
 
 def test_the_trigger_is_given_in_code_points():
     text = "😀 İ pneumonia cannot be excluded"
-    assert text[slice(*detect_assertions(text, [(4, 13)])[0].trigger)] == "cannot be excluded"
+    assert text[slice(*AssertionDetector(text).assertion_at((4, 13)).trigger)] == "cannot be excluded"
 
 
 PIECES = ["no", "not seen", "possible", "mass", ":", ",", "(", ")", "\n", ".", "?", "없음", "-", "and", "was", "İ", "’"]
@@ -207,5 +208,5 @@ def test_any_span_is_classified_and_other_sentences_do_not_matter(pieces, data):
 
 
 def test_assertion_detection_imports_no_learning_library():
-    code = f"import sys, {detect_assertions.__module__}; sys.exit(bool({{'numpy', 'django'}} & set(sys.modules)))"
+    code = f"import sys, {AssertionDetector.__module__}; sys.exit(bool({{'numpy', 'django'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

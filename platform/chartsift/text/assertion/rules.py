@@ -6,7 +6,7 @@ scopes come from NegEx (Chapman et al. 2001) and ConText (Harkema et al. 2009).
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -247,11 +247,6 @@ class AssertionDetector:
     def _follows_past(self, verb: TriggerMatch, before: list[TriggerMatch]) -> bool:
         """As in "past medical history is significant for"."""
         return any(match.end == verb.first and match.trigger.category == "past" for match in before)
-
-
-def detect_assertions(text: str, spans: Iterable[Span]) -> list[Assertion]:
-    detector = AssertionDetector(text)
-    return [detector.assertion_at(span) for span in spans]
 
 
 def _trim_history(section: Section, text: str) -> Section:
