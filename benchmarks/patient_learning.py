@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.patient_matching import Tally, real_prose
 from benchmarks.senders import Senders, Sent
 from chartsift.linkage.patients.aliases import LinkageModel
-from chartsift.linkage.patients.index import PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex
 from chartsift.linkage.patients.matching import find_patient
 from chartsift.linkage.training_examples import MAX_EXAMPLES, FilingExample
 from testing.synthetic.faxes import HALVES, RECEIVED, Faxes, is_registered, make_people
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--show", type=int, default=0, metavar="N", help="print N misses of each kind")
     options = parser.parse_args()
     people, tally = make_people(round(options.patients / 0.9)), Tally(options.show)
-    lookup = PatientLookup(someone.row for someone in people if is_registered(someone))
+    lookup = CandidateIndex(someone.row for someone in people if is_registered(someone))
     faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))
 
     def usual():

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from chartsift.linkage.duplicate_pages import is_repeat, lookup_keys, match_pages
 from chartsift.linkage.patients.aliases import LinkageModel
-from chartsift.linkage.patients.index import PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex
 from chartsift.linkage.patients.matching import find_patient, names_another_patient
 from chartsift.linkage.service_date import find_service_date
 from chartsift.ocr.client import OcrClient
@@ -126,11 +126,11 @@ def main():
     options = parser.parse_args()
     people, tally = make_people(round(options.patients / 0.9)), Tally(options.show)
     registered = list(filter(is_registered, people))
-    lookup = tally.timed(PatientLookup, [someone.row for someone in registered])
+    lookup = tally.timed(CandidateIndex, [someone.row for someone in registered])
     tally.timed(lookup.update, [registered[0].row])
     if options.memory:
         tracemalloc.start()
-        second = PatientLookup(someone.row for someone in registered)
+        second = CandidateIndex(someone.row for someone in registered)
         print(f"{len(second)} patients: {tracemalloc.get_traced_memory()[0] / 2**20:.0f} MiB")
         tracemalloc.stop()
     faxes = Faxes(options.half, people, options.seed, prose=real_prose(options.data))

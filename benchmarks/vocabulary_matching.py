@@ -21,8 +21,7 @@ MISREADINGS = (("m", "rn"), ("l", "1"), ("o", "0"), ("e", "c"), ("i", "l"), ("n"
 
 
 def chartsift():
-    from chartsift.text.vocabulary.matcher import TermMatcher
-    from chartsift.text.vocabulary.term import VocabularyEntry
+    from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
 
     def build(names):
         matcher = TermMatcher(VocabularyEntry(name, name) for name in names)

@@ -18,7 +18,7 @@ from chartsift.apps.models.online.model_cache import TimeSlice, get_model_cache
 from chartsift.apps.models.scopes import digest
 from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.jobs.queue import Continue
-from chartsift.linkage.patients.index import IndexedPatient, PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex, IndexedPatient
 from chartsift.linkage.splitting.blank_pages import BlankPageModel
 from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier, PageItem
 from chartsift.ml.protocol import Example, Item
@@ -72,7 +72,7 @@ def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageClass
 
 @dataclass
 class _CachedIndex:
-    register: PatientLookup = field(default_factory=lambda: PatientLookup([]))
+    register: CandidateIndex = field(default_factory=lambda: CandidateIndex([]))
     last_id: int = 0
     checksum: int | None = None
 
@@ -82,7 +82,7 @@ def _cached_index(project_id: int) -> _CachedIndex:
     return _CachedIndex()
 
 
-def patient_index_of(project_id: int) -> PatientLookup:
+def patient_index_of(project_id: int) -> CandidateIndex:
     """The cached patient index. New patients are added to it, and any other change rebuilds it."""
     known = _cached_index(project_id)
     with connection.cursor() as cursor:
@@ -93,7 +93,7 @@ def patient_index_of(project_id: int) -> PatientLookup:
         if known.last_id and known_checksum == known.checksum and not is_merged:
             known.register.update(_people(project_id, after=known.last_id))
         else:
-            known.register = PatientLookup(_people(project_id, after=0))
+            known.register = CandidateIndex(_people(project_id, after=0))
         known.last_id, known.checksum = last_id or 0, checksum
     return known.register
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from chartsift.linkage.page_text.captions import find_captions
 from chartsift.linkage.page_text.labels import label_page
 from chartsift.linkage.patients.aliases import LinkageModel
-from chartsift.linkage.patients.index import IndexedPatient, PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex, IndexedPatient
 from chartsift.linkage.patients.matching import find_patient, names_another_patient
 from chartsift.linkage.training_examples import FilingExample
 from tests.linkage.test_patient_matching import JOHN, MARIA, MARIO, MINJUN, MINSEO, OTHER_JOHN, PEOPLE, PIECES, RUTH
@@ -20,7 +20,7 @@ NAMES = ["Ann", "Bert", "Cleo", "Dirk", "Edna", "Finn", "Gwen", "Hugo", "Iris", 
 ADULTS = [
     IndexedPatient(20 + n, f"61{n}00{n}7", f"{name} Quist", dt.date(1960 + n, 1, 20)) for n, name in enumerate(NAMES)
 ]
-REGISTER = PatientLookup([*PEOPLE, HANA, ODILE])
+REGISTER = CandidateIndex([*PEOPLE, HANA, ODILE])
 OTHERS_NUMBERS = [
     ("Patient: Odile Ferrand\tMRN: 55507777\tDOB: 17 Feb 1966", ODILE),
     ("Patient: Mario Garcia Lopez\tMRN: 55508888\tDOB: 14 Mar 1980", MARIO),
@@ -100,7 +100,7 @@ def test_two_filings_under_the_payer_among_many_right_ones_do_not_reverse_a_form
     form = "Harbor Lab\nPatient: {name}\tDOB: {born}\nMaksaja: {payer}"
     filings = [(filled(form, who), who) for who in ADULTS] + [(filled(form, MARIA, who), who) for who in (RUTH, ODILE)]
     examples = [FilingExample(page, dt.date(2025, 1, 1), None, who.id) for page, who in filings]
-    knowing = LinkageModel(PatientLookup([*PEOPLE, ODILE, *ADULTS]), examples)
+    knowing = LinkageModel(CandidateIndex([*PEOPLE, ODILE, *ADULTS]), examples)
     assert find_patient([filled(form, MARIO, RUTH)], knowing).chosen.id == MARIO.id
 
 
@@ -197,7 +197,7 @@ def test_a_familys_number_does_not_give_a_childs_report_to_the_parent_who_pays(l
         FilingExample(page, dt.date(2025, 1, 1), None, who.id, fax) for fax, (page, who) in enumerate([*own, hers])
     ]
     knowing = LinkageModel(
-        PatientLookup([*PEOPLE, *ADULTS]), examples, lambda ids: [one for one in examples if one.patient in ids]
+        CandidateIndex([*PEOPLE, *ADULTS]), examples, lambda ids: [one for one in examples if one.patient in ids]
     )
     assert find_patient([layout.format("Zed Vole", RUTH.name)], knowing).chosen is None
 
@@ -211,7 +211,7 @@ def test_a_baby_who_was_filed_under_the_mothers_number_is_not_hers_once_register
     page, baby = "Patient: Ann Quist\tMRN: 8830461", IndexedPatient(20, "9100300", "Ann Quist", dt.date(2024, 12, 1))
     examples = [FilingExample(page, dt.date(2025, 1, 1), None, ODILE.id, fax) for fax in (1, 2)]
     found = [
-        find_patient([page], LinkageModel(PatientLookup(people), [], lambda ids: examples * (ODILE.id in ids))).chosen
+        find_patient([page], LinkageModel(CandidateIndex(people), [], lambda ids: examples * (ODILE.id in ids))).chosen
         for people in ([ODILE], [ODILE, baby, baby._replace(id=21, record_number="3100300")])
     ]
     assert [match and match.id for match in found] == [ODILE.id, None]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from chartsift.linkage.duplicate_pages import is_repeat, signature
 from chartsift.linkage.patients.aliases import LinkageModel
-from chartsift.linkage.patients.index import IndexedPatient, PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex, IndexedPatient
 from chartsift.linkage.patients.matching import find_patient, names_another_patient
 from chartsift.linkage.service_date import find_service_date
 from chartsift.linkage.splitting.boundary_features import fax_features
@@ -27,7 +27,7 @@ PEOPLE = [MARIA, MARIO, JOHN, OTHER_JOHN, MINJUN, MINSEO, RUTH]
 
 
 def chosen(text, people=PEOPLE):
-    match = find_patient([text], LinkageModel(PatientLookup(people))).chosen
+    match = find_patient([text], LinkageModel(CandidateIndex(people))).chosen
     return match and next(person for person in people if person.id == match.id)
 
 
@@ -97,13 +97,13 @@ def test_an_unregistered_twin_or_child_is_not_taken_for_the_registered_one():
 
 
 def test_namesakes_are_runners_up():
-    found = find_patient(["Patient: John Smith"], LinkageModel(PatientLookup(PEOPLE)))
+    found = find_patient(["Patient: John Smith"], LinkageModel(CandidateIndex(PEOPLE)))
     assert ({match.id for match in found.runners_up}, found.reason) == ({3, 4}, "Several patients fit")
 
 
 def test_the_evidence_is_where_it_stands():
     pages = ["😀 Résumé\nPatient: GARCÍA, María", "MRN: 48152O\tDOB: 14 Mar 1980"]
-    match = find_patient(pages, LinkageModel(PatientLookup(PEOPLE))).chosen
+    match = find_patient(pages, LinkageModel(CandidateIndex(PEOPLE))).chosen
     quoted = [pages[page][start:end] for page, start, end in match.evidence]
     assert dict(zip(match.agrees, quoted, strict=True)) == {
         "record number": "48152O",
@@ -124,11 +124,11 @@ def test_the_evidence_is_where_it_stands():
     ],
 )
 def test_a_page_that_names_someone_else(text, differs, people):
-    assert names_another_patient(text, MARIA.id, LinkageModel(PatientLookup(people))) == differs
+    assert names_another_patient(text, MARIA.id, LinkageModel(CandidateIndex(people))) == differs
 
 
 def test_the_index_follows_changes_and_merges():
-    lookup, page = PatientLookup(PEOPLE), ["Patient: Paula Quist\tMRN: 7700312"]
+    lookup, page = CandidateIndex(PEOPLE), ["Patient: Paula Quist\tMRN: 7700312"]
     lookup.update([JOHN._replace(name="Paula Quist")])
     assert find_patient(page, LinkageModel(lookup)).chosen.id == JOHN.id
     lookup.forget([JOHN.id])
@@ -139,7 +139,7 @@ def test_the_index_follows_changes_and_merges():
 
 def test_synthetic_faxes_with_ocr_errors():
     people = make_people(3000)
-    lookup, faxes = PatientLookup(one.row for one in people if is_registered(one)), Faxes("tuning", people)
+    lookup, faxes = CandidateIndex(one.row for one in people if is_registered(one)), Faxes("tuning", people)
     papers = [faxes.paper() for _ in range(250)]
     found = [(paper.patient, find_patient(faxes.sent(paper.pages), LinkageModel(lookup)).chosen) for paper in papers]
     assert sum(match.id != patient.id for patient, match in found if match) <= 1
@@ -170,7 +170,7 @@ PIECES += [":", " ", "\t", "\n", "/", ",", "#", "'", "03", "14", "1955", "770031
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=40).map("".join))
 def test_any_text_gives_evidence_inside_it(text):
     found, date = (
-        find_patient([text], LinkageModel(PatientLookup(PEOPLE))),
+        find_patient([text], LinkageModel(CandidateIndex(PEOPLE))),
         find_service_date([text], received=dt.date(2025, 1, 1)),
     )
     places = [place for match in (found.chosen, *found.runners_up) if match for place in match.evidence]

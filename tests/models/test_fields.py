@@ -19,7 +19,7 @@ from chartsift.apps.models.reports import get_report
 from chartsift.apps.models.scopes import get_model
 from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.ml.protocol import Candidate, Prediction
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import VocabularyEntry
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
 from tests.models.factories import add_reports, label, noise, report, run_jobs, suggested, suggestion
 

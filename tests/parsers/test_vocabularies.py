@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from chartsift.errors import UserError
 from chartsift.parsers.vocabularies import read_vocabulary, write_vocabulary
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import VocabularyEntry
 
 OBO = r"""format-version: 1.2
 

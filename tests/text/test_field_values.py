@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.text.field_values import UnclearValueError, comparison_key, normalise
+from chartsift.text.field_values import comparison_key, normalise
+from chartsift.text.quantities import UnclearValueError
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import ReadingSpan
-from chartsift.text.field_values import UnclearValueError, normalise
+from chartsift.text.field_values import normalise
+from chartsift.text.quantities import UnclearValueError
 from chartsift.text.selections import quantity_at, trim
 from testing.factories import add_document, add_question, answer, facts_of
 

@@ -28,7 +28,7 @@ from chartsift.apps.annotation.vocabularies.storage import CHUNK_SIZE, mark_chan
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.queue import Priority, enqueue
 from chartsift.parsers.vocabularies import read_vocabulary, write_vocabulary
-from chartsift.text.vocabulary.term import VocabularyEntry as PlainTerm
+from chartsift.text.term_matcher import VocabularyEntry as PlainTerm
 
 MAX_INLINE_BYTES = 2**20
 MAX_FILE_BYTES = 2**30

@@ -10,7 +10,7 @@ from chartsift.apps.annotation.models import Answer, Fact, Kind, Subject, Term, 
 from chartsift.apps.annotation.vocabularies.lookup import term_key, terms_by_key
 from chartsift.apps.annotation.vocabularies.storage import MAX_CODE_LENGTH, store_terms
 from chartsift.jobs.queue import Priority, enqueue
-from chartsift.text.vocabulary.term import VocabularyEntry as PlainTerm
+from chartsift.text.term_matcher import VocabularyEntry as PlainTerm
 
 RECOUNT_DELAY_SECONDS = 2
 

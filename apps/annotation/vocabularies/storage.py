@@ -10,7 +10,7 @@ from chartsift.apps.annotation.models import Term, TermName, Vocabulary
 from chartsift.apps.annotation.vocabularies.lookup import term_key
 from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.errors import UserError
-from chartsift.text.vocabulary.term import VocabularyEntry as PlainTerm
+from chartsift.text.term_matcher import VocabularyEntry as PlainTerm
 
 CHUNK_SIZE = 5000
 MAX_CODE_LENGTH = 600

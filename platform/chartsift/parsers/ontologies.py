@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from chartsift.errors import UserError
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import VocabularyEntry
 
 _ESCAPES = {"n": " ", "t": " ", "W": " "}
 # A value ends at a comment or at trailing {modifiers}, unless the mark is escaped.

@@ -15,8 +15,8 @@ from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.headers import header_key
 from chartsift.parsers.tables.reader import open_table
-from chartsift.text.spelling import comparison_key
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.field_values import comparison_key
+from chartsift.text.term_matcher import VocabularyEntry
 
 MOST_TERMS = 2_000_000
 LONGEST_NAME = 2000

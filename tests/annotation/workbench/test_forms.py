@@ -11,7 +11,7 @@ from chartsift.apps.annotation.models import Answer, Fact, Vocabulary
 from chartsift.apps.annotation.vocabularies.storage import store_terms
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import ReadingSpan
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import VocabularyEntry
 from testing.factories import add_document, add_question, facts_of
 from tests.annotation.workbench.browser_steps import (
     add_suggestion,

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from chartsift.apps.annotation.models import Assignment, Fact, Vocabulary
 from chartsift.apps.annotation.review.adjudication import comment
 from chartsift.apps.annotation.vocabularies.storage import store_terms
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import VocabularyEntry
 from testing.factories import add_document, add_question, answer_next, facts_of
 from tests.annotation.workbench.browser_steps import cell, press, stored_span_texts, wait_for_empty_queue, wait_for_item
 from tests.browser_helpers import PLACE_OF_WORDS, add_scan, select_words

@@ -86,7 +86,7 @@ def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Ex
     from chartsift.ml.protocol import Item
     from chartsift.parsers.tables.reader import read_rows
     from chartsift.text.dates import infer_order
-    from chartsift.text.field_values import UnclearValueError
+    from chartsift.text.quantities import UnclearValueError
 
     tasks = [learner.task for learner in learners]
     answered = []

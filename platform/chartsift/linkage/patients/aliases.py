@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import NamedTuple
 
 from chartsift.linkage.page_text.identifiers import PageSpan, find_identifiers, name_parts, number_key
-from chartsift.linkage.patients.index import PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex
 from chartsift.linkage.patients.learned_labels import LearnedLabels
 from chartsift.linkage.patients.match_checks import may_be_payer
 from chartsift.linkage.patients.scoring import PatientEvidence, PatientScore
@@ -31,7 +31,7 @@ class LinkageModel:
     """A project's patients, with the labels and aliases that are learned from its filed documents."""
 
     def __init__(
-        self, lookup: PatientLookup, latest: Iterable[FilingExample] = (), earlier: FilingHistory = lambda _: ()
+        self, lookup: CandidateIndex, latest: Iterable[FilingExample] = (), earlier: FilingHistory = lambda _: ()
     ) -> None:
         self.lookup, self.labels, self._earlier = lookup, LearnedLabels(latest, lookup), earlier
         self._filed: dict[int | None, list[FilingExample]] = {}

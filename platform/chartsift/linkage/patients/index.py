@@ -26,7 +26,7 @@ class IndexedPatient(NamedTuple):
 Row = tuple[int, str, str, dt.date | None]
 
 
-class PatientLookup:
+class CandidateIndex:
     """One sorted array of hashes points to the rows. A hash that collides only adds a candidate."""
 
     def __init__(self, people: Iterable[Row] = ()) -> None:

@@ -16,7 +16,7 @@ from rapidfuzz.distance import OSA
 from chartsift.linkage.page_text.captions import caption_keys, find_captions
 from chartsift.linkage.page_text.identifiers import SENDER_NUMBER, Role, find_identifiers, name_parts, number_key
 from chartsift.linkage.page_text.labels import NAME_KINDS, FieldLabel, LabelledPage, label_page
-from chartsift.linkage.patients.index import IndexedPatient, PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex, IndexedPatient
 from chartsift.linkage.patients.name_comparison import compare_names
 from chartsift.linkage.patients.scoring import one_digit_variants
 from chartsift.linkage.training_examples import MAX_EXAMPLES, MIN_FILINGS, MIN_SHARE, FilingExample, consensus
@@ -30,7 +30,7 @@ _MIN_FUZZY_LENGTH = 5
 _MIN_DIGITS, _MIN_NUMBERED = 5, 5
 _NEAR_NAME = 75  # of 100
 _BROKEN_DATE = re.compile(r"[-./]\d+[-./]|/(?:19|20)\d\d|\d/\d{6}")
-_NO_PATIENTS = PatientLookup()
+_NO_PATIENTS = CandidateIndex()
 _UNDECIDED, _IN_TWO_PLACES = "undecided", "in two places"
 # For each patient field: the built-in label kinds for it, and the kind to use when it is someone else's.
 _FIELDS = {
@@ -49,7 +49,7 @@ class _CaptionedValue(NamedTuple):
 
 
 class LearnedLabels:
-    def __init__(self, examples: Iterable[FilingExample], lookup: PatientLookup) -> None:
+    def __init__(self, examples: Iterable[FilingExample], lookup: CandidateIndex) -> None:
         filed = [(_layout(one.first_page), one.first_page, one.patient) for one in examples if one.patient]
         self._examples = [(_layout_features(layout), page, patient) for layout, page, patient in filed]
         self._usual = sorted(consensus((key, True) for layout, _, _ in filed for key in set(layout)))

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import OSA
 
-from chartsift.linkage.patients.index import PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex
 
 _EDIT_PENALTY = 2.5  # Subtracted from the weight for each misread letter.
 _INITIAL = 2.0
@@ -26,7 +26,7 @@ class NameSimilarity(NamedTuple):
 
 
 def compare_names(
-    written: Sequence[str], known: Sequence[str], lookup: PatientLookup, strictness: Strictness
+    written: Sequence[str], known: Sequence[str], lookup: CandidateIndex, strictness: Strictness
 ) -> NameSimilarity:
     seen: set[int] = set()
     matched: set[int] = set()

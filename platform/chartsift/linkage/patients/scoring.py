@@ -27,7 +27,7 @@ from chartsift.linkage.page_text.identifiers import (
     number_letters,
 )
 from chartsift.linkage.page_text.labels import FieldLabel
-from chartsift.linkage.patients.index import IndexedPatient, PatientLookup
+from chartsift.linkage.patients.index import CandidateIndex, IndexedPatient
 from chartsift.linkage.patients.name_comparison import Strictness, compare_names
 from chartsift.text.date_finder import past_date_in_order, possible_past_dates
 
@@ -82,7 +82,7 @@ class PatientEvidence:
     """The identifiers on a document's pages, indexed so that scoring a candidate takes a few look-ups."""
 
     def __init__(
-        self, texts: Sequence[str], lookup: PatientLookup, learned: Sequence[tuple[FieldLabel, ...]] = ()
+        self, texts: Sequence[str], lookup: CandidateIndex, learned: Sequence[tuple[FieldLabel, ...]] = ()
     ) -> None:
         """`learned` has the learned labels of each page."""
         self.texts, self.lookup, self.learned = texts, lookup, learned or [()] * len(texts)

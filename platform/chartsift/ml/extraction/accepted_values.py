@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from chartsift.ml.extraction.field import is_seeded
 from chartsift.ml.extraction.mentions import ValueMention
-from chartsift.text.vocabulary.matcher import TermMatcher
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
 
 
 @dataclass

@@ -93,16 +93,16 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, name:
         if phrases
         else [("shape", 0.7, words.shape[first]), ("fraction", 1.0, fraction_roles(words)[first])]
     )
-    sparse += [("reading", 1.0, _combine(mentions.way, mentions.detail) * (mentions.detail != hash_of("")))]
+    sparse += [("reading", 1.0, _combine(mentions.match_type, mentions.detail) * (mentions.detail != hash_of("")))]
     dense = np.zeros((len(mentions), len(DENSE_COLUMN)), np.float32)
-    dense[np.arange(len(mentions)), mentions.way] = 1
+    dense[np.arange(len(mentions)), mentions.match_type] = 1
     found = name_features(words, first, last, name) | _position_features(words, mentions, first, last)
     if task.kind == "number":
         amounts = np.array([float(key) for key in mentions.keys])
         size = np.log2(1 + abs(amounts))[mentions.value]
         sparse += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
         found |= _rank_among_alike(amounts[mentions.value])
-        summed = mentions.way == DENSE_COLUMN["sum"]
+        summed = mentions.match_type == DENSE_COLUMN["sum"]
         found["part of a sum"] = np.isin(first, first[summed]) & ~summed
         # Small whole numbers are all over any text.
         found["small and repeated"] = found["repeated"] * np.isin(amounts, range(1, 10))[mentions.value]
@@ -123,7 +123,7 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, name:
     )
     scales *= _SCALES.get(task.kind, _DEFAULT_SCALE)
     # Near the field's name, a word can favour one option over another, so its feature is specific to the option.
-    codes += (codes != 0) * ((mentions.way == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]
+    codes += (codes != 0) * ((mentions.match_type == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]
     return FeatureRows(
         dense,
         _hashed(np.repeat([hash_of(feature[0]) for feature in sparse], widths), codes),
@@ -246,7 +246,8 @@ def _position_features(words: TokenisedText, mentions: MentionTable, first: Arra
         & ~take_or_zero(solid, last + 1)
     )
     coded = np.isin(
-        mentions.way, [DENSE_COLUMN[way] for way in ("option", "broader than the option", "narrower than the option")]
+        mentions.match_type,
+        [DENSE_COLUMN[match_type] for match_type in ("option", "broader than the option", "narrower than the option")],
     )
     mark_before, mark_after = take_or_zero(words.exact, first - 1), take_or_zero(words.exact, last + 1)
     opens = words.opens_line[first] | (mark_before == hash_of("."))

@@ -11,10 +11,10 @@ from chartsift.ml.extraction.options import OptionFinder
 from chartsift.ml.extraction.phrases import find_phrases, phrase_key
 from chartsift.ml.extraction.tokens import TokenisedText
 from chartsift.ml.protocol import Task
-from chartsift.text.field_values import UnclearValueError, normalise
+from chartsift.text.field_values import normalise
 from chartsift.text.folding import normalise_text
-from chartsift.text.vocabulary.matcher import TermMatcher
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.quantities import UnclearValueError
+from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.protocol import Example, Item, Span, Task, TaskOption
 from chartsift.parsers.questions import MAX_FILE_BYTES, Definition, QuestionFile, read_question_file
 from chartsift.parsers.vocabularies import read_vocabulary
-from chartsift.text.field_values import UnclearValueError, comparison_key, normalise
+from chartsift.text.field_values import comparison_key, normalise
+from chartsift.text.quantities import UnclearValueError
 from chartsift.text.tokens import folded_words
 
 # These take effect in a project's queue and workbench, which the command does not have.

@@ -19,7 +19,7 @@ class ValueMention(NamedTuple):
     start: int
     end: int
     key: str
-    way: str
+    match_type: str
     """How the text matched. It is the name of a dense feature."""
     detail: str = ""
     """A finer description of the match, hashed into a sparse feature."""
@@ -33,7 +33,7 @@ class MentionTable:
     value: Array
     start: Array
     end: Array
-    way: Array
+    match_type: Array
     detail: Array
 
     def __len__(self) -> int:
@@ -42,10 +42,11 @@ class MentionTable:
     def plus(self, more: Iterable[ValueMention]) -> "MentionTable":
         keys = dict(self.keys)
         rows = [
-            (keys.setdefault(m.key, len(keys)), m.start, m.end, DENSE_COLUMN[m.way], hash_of(m.detail)) for m in more
+            (keys.setdefault(m.key, len(keys)), m.start, m.end, DENSE_COLUMN[m.match_type], hash_of(m.detail))
+            for m in more
         ]
         added = np.array(rows, np.int64).reshape(-1, 5).T
-        columns = self.value, self.start, self.end, self.way, self.detail
+        columns = self.value, self.start, self.end, self.match_type, self.detail
         return MentionTable(keys, *map(np.concatenate, zip(columns, added, strict=True)))
 
     def overruled_by(self, better: list[ValueMention]) -> "MentionTable":
@@ -53,15 +54,17 @@ class MentionTable:
         if not better:
             return self
         kept = ~np.isin(self.start << 32 | self.end, [mention.start << 32 | mention.end for mention in better])
-        columns = self.value, self.start, self.end, self.way, self.detail
+        columns = self.value, self.start, self.end, self.match_type, self.detail
         return MentionTable(self.keys, *(column[kept] for column in columns)).plus(better)
 
 
 NO_MENTIONS = MentionTable({}, *np.zeros((5, 0), np.int64))
 
 
-def token_mention(words: TokenisedText, first: int, last: int, key: str, way: str, detail: str = "") -> ValueMention:
-    return ValueMention(int(words.start[first]), int(words.end[last]), key, way, detail)
+def token_mention(
+    words: TokenisedText, first: int, last: int, key: str, match_type: str, detail: str = ""
+) -> ValueMention:
+    return ValueMention(int(words.start[first]), int(words.end[last]), key, match_type, detail)
 
 
 def is_denied(words: TokenisedText, start: int, end: int) -> bool:

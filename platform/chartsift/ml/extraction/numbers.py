@@ -12,11 +12,11 @@ import numpy as np
 from chartsift.ml.extraction.mentions import ValueMention
 from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
 from chartsift.text.date_finder import find_dates
-from chartsift.text.field_values import UnclearValueError, normalise
+from chartsift.text.field_values import normalise
 from chartsift.text.folding import unaccent
 from chartsift.text.names import ocr_name_key
 from chartsift.text.ocr_confusions import as_digits, repair_ocr
-from chartsift.text.quantities import NUMBER_WORDS, convert, is_unit, plain_decimal
+from chartsift.text.quantities import NUMBER_WORDS, UnclearValueError, convert, is_unit, plain_decimal
 
 _NUMBER = re.compile(
     r"(?P<misread>(?<![^\W\d])(?=[\d.]*[OoIlS])(?=[OoIlS.]*[\d.]\w)[\dOoIlS]{1,4}(?:\.[\dOoIlS]+)?(?!\w)"
@@ -59,20 +59,20 @@ def unit_after(text: str, place: int, wanted: str = "") -> str:
 def written_numbers(text: str) -> Iterator[ValueMention]:
     done = 0
     for found in _NUMBER.finditer(text):
-        (start, end), written, way = found.span(), found[0], "number"
+        (start, end), written, match_type = found.span(), found[0], "number"
         if found["spelled"]:
-            written, way = written.casefold(), "spelled number"
+            written, match_type = written.casefold(), "spelled number"
             if written not in NUMBER_WORDS or start < done:
                 continue
             if (ones := _ONES.match(text, end)) and f"{written}-{ones[1].casefold()}" in NUMBER_WORDS:
                 written, end = f"{written}-{ones[1]}", ones.end()
                 done = end
         elif found["misread"]:
-            written, way = as_digits(written).replace(" ", ""), "misread number"
+            written, match_type = as_digits(written).replace(" ", ""), "misread number"
         readings = _parsed_values(written)
         for number, value in enumerate(readings):
             yield ValueMention(
-                start, end, value, *((way, "") if len(readings) == 1 else ("either notation", str(number)))
+                start, end, value, *((match_type, "") if len(readings) == 1 else ("either notation", str(number)))
             )
 
 
@@ -87,7 +87,7 @@ def find_numbers(words: TokenisedText, unit: str) -> list[ValueMention]:
 def _in_unit(mention: ValueMention, text: str, unit: str) -> ValueMention | None:
     written = unit_after(text, mention.end, unit)
     if not written:
-        return mention._replace(way="unit left out") if mention.way == "number" else mention
+        return mention._replace(match_type="unit left out") if mention.match_type == "number" else mention
     amount = convert(Decimal(mention.key), written, unit)
     return None if amount is None else mention._replace(key=plain_decimal(amount))
 
@@ -114,16 +114,16 @@ def _sums(words: TokenisedText, numbers: list[ValueMention]) -> Iterator[ValueMe
                 if "/" in words.tokens[max(0, first - 1) : last + 2]:
                     series[f"{roles[first]} {words.tokens[first - roles[first] * 2 + 3] == '('}"].append(mention)
             elif len(after) > 2:
-                series[f"{mention.way} {after}"].append(mention)
+                series[f"{mention.match_type} {after}"].append(mention)
     for pattern, parts in series.items():
         if 1 < len(parts) <= _MAX_SUMMED:
             counts = [int(part.key) for part in parts]
             total, largest = sum(counts), max(counts)
             # A count may be repeated, or the total may be stated already.
             restated = total == 2 * largest > 2 or (largest > 3 and counts.count(largest) > 1)
-            way = "doubtful sum" if restated else "sum"
+            match_type = "doubtful sum" if restated else "sum"
             yield from (
-                ValueMention(part.start, part.end, str(total), way, pattern) for part in parts if total > largest
+                ValueMention(part.start, part.end, str(total), match_type, pattern) for part in parts if total > largest
             )
 
 
@@ -143,5 +143,5 @@ def find_date_mentions(words: TokenisedText, day_first: bool | None) -> Iterator
             with suppress(UnclearValueError):
                 readings[normalise("date", written, day_first=order)] = order
         for value, order in readings.items():
-            way = ("date", "") if len(readings) == 1 else ("either order", f"day first: {order}")
-            yield ValueMention(start, end, value, *way)
+            match_type = ("date", "") if len(readings) == 1 else ("either order", f"day first: {order}")
+            yield ValueMention(start, end, value, *match_type)

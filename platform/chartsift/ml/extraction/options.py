@@ -12,8 +12,7 @@ from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
 from chartsift.ml.protocol import Task
 from chartsift.text.ocr_confusions import lookalikes
 from chartsift.text.quantities import NUMBER_WORDS
-from chartsift.text.vocabulary.matcher import TermMatcher
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
 
 _ROMAN = ["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"]
 # A bar is left out, because it parts the cells of a table more often than it stands for 1.
@@ -97,7 +96,7 @@ class OptionFinder:
         for mention in self._find_options(words):
             if not is_denied(words, mention.start, mention.end):
                 yield mention
-            elif mention.way == "option":
+            elif mention.match_type == "option":
                 yield ValueMention(mention.start, mention.end, NOT_STATED, "denied option", mention.key)
         yield from self._find_name(words)
 
@@ -109,15 +108,15 @@ class OptionFinder:
         yield from self._find_codes(words, named)
         for place, token in enumerate(words.tokens):
             lower = token.casefold()
-            for key, way in self._tokens.get(lower, ()):
-                if not way.startswith("numeral") or _follows_name(words, named, place):
-                    yield token_mention(words, place, place, key, way, f"{lower} {key}")
-                elif way == "numeral":
+            for key, match_type in self._tokens.get(lower, ()):
+                if not match_type.startswith("numeral") or _follows_name(words, named, place):
+                    yield token_mention(words, place, place, key, match_type, f"{lower} {key}")
+                elif match_type == "numeral":
                     yield token_mention(words, place, place, key, "stray numeral")
             if len(sharing := self._stems.get(stem_of(token), ())) <= _FEW:
-                for key, way in sharing:
+                for key, match_type in sharing:
                     yield token_mention(
-                        words, place, place, key, way if len(sharing) == 1 else "shared word", f"{lower} {key}"
+                        words, place, place, key, match_type if len(sharing) == 1 else "shared word", f"{lower} {key}"
                     )
 
     def _find_codes(self, words: TokenisedText, named: Array) -> Iterator[ValueMention]:
@@ -139,7 +138,7 @@ class OptionFinder:
                 place = int(words.covering(start, end)[0])
                 if after or not (_FOLLOWS_A_CODE.search(lead) or named[max(0, place - 3) : place].any()):
                     continue
-            yield from (ValueMention(start, end, key, way, f"{parts} {key}") for key, way in meanings)
+            yield from (ValueMention(start, end, key, match_type, f"{parts} {key}") for key, match_type in meanings)
 
     def _find_name(self, words: TokenisedText) -> Iterator[ValueMention]:
         """Where the field is named, the words around it may imply any option: "Necrosis: not seen" is a No."""

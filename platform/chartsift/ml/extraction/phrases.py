@@ -42,8 +42,8 @@ def find_phrases(words: TokenisedText) -> MentionTable:
         keys.setdefault(joined[start:end] + "-" * sign, len(keys))
         for start, end, sign in zip(offsets[first].tolist(), offsets[last + 1].tolist(), minus.tolist(), strict=True)
     ]
-    way, detail = np.full(len(first), DENSE_COLUMN["phrase"]), np.full(len(first), hash_of(""))
-    return MentionTable(keys, np.array(value, np.int64), words.start[first], words.end[last], way, detail)
+    match_type, detail = np.full(len(first), DENSE_COLUMN["phrase"]), np.full(len(first), hash_of(""))
+    return MentionTable(keys, np.array(value, np.int64), words.start[first], words.end[last], match_type, detail)
 
 
 def _runs(words: TokenisedText) -> tuple[Array, Array]:

@@ -79,7 +79,7 @@ def score_candidates(
                 taken[mentions.start[place] : mentions.end[place]] = True
         spans = tuple(dict.fromkeys((int(mentions.start[p]), int(mentions.end[p])) for p in places[:_MAX_EVIDENCE]))
         hedged = all(words.assertions.assertion_at(span).label == "uncertain" for span in spans)
-        doubtful = len(places) > 0 and (hedged or mentions.way[places[0]] in _GUESSED)
+        doubtful = len(places) > 0 and (hedged or mentions.match_type[places[0]] in _GUESSED)
         ranked[key] = Candidate(_value(model, key, words, spans), probability, spans, bool(doubtful))
     by_key = dict(zip(candidates.keys, probabilities.tolist(), strict=True)) if not field.takes_phrases else {}
     not_stated = 0.0 if many else float(probabilities[candidates.keys.index(NOT_STATED)])
@@ -102,8 +102,8 @@ def _apply_negation(
 
 
 def _zero_negated_options(mentions: MentionTable, candidates: Candidates, odds: Array) -> None:
-    denied = mentions.detail[mentions.way == DENSE_COLUMN["denied option"]]
-    stated = mentions.value[mentions.way == DENSE_COLUMN["option"]]
+    denied = mentions.detail[mentions.match_type == DENSE_COLUMN["denied option"]]
+    stated = mentions.value[mentions.match_type == DENSE_COLUMN["option"]]
     for value, key in enumerate(candidates.keys if len(denied) else ()):
         if hash_of(key) in denied and value not in stated:
             odds[candidates.value == value] = 0

@@ -8,9 +8,8 @@ from math import comb
 from chartsift.ml.findings.reports import AnalysedReport
 from chartsift.ml.protocol import Span
 from chartsift.text.ocr_confusions import lookalike_key
+from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
 from chartsift.text.tokens import WORD
-from chartsift.text.vocabulary.matcher import TermMatcher
-from chartsift.text.vocabulary.term import VocabularyEntry
 
 MIN_REPORTS = 3
 MAX_REPORTS = 300

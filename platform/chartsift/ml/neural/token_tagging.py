@@ -195,7 +195,7 @@ class FieldTagger(DeepLearner):
 
 
 def _interpretations(mentions: MentionTable, which: np.ndarray) -> list[str]:
-    return [f"{way} {detail}" for way, detail in zip(mentions.way[which], mentions.detail[which], strict=True)]
+    return [f"{way} {detail}" for way, detail in zip(mentions.match_type[which], mentions.detail[which], strict=True)]
 
 
 def _covering(tokens: TokenSequence, start: np.ndarray | int, end: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,5 @@
 """One entry of a vocabulary."""
 
-from chartsift.text.vocabulary.matcher import VocabularyEntry
+from chartsift.text.term_matcher import VocabularyEntry
 
 __all__ = ["VocabularyEntry"]

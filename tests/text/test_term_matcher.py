@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.text.vocabulary.matcher import TermMatcher
-from chartsift.text.vocabulary.term import VocabularyEntry
+from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
 
 NAMES = """carcinoma|ductal carcinoma|hypertension|type 1 diabetes|HER2|BRCA1|ER+|ALL|atypical|ureteral stone|
 microcytic anemia|dysphagia|Hodgkin lymphoma|Sjögren's syndrome|폐렴|암|
