@@ -1,1 +1,0 @@
-"""Finds a vocabulary's terms in a text."""
