@@ -28,7 +28,7 @@ def copy_answers(project_id: int, pieces: Sequence[DocumentPart], copies: Copied
     """A page keeps its answers. A document keeps its own only if it has the same pages as before."""
     involved = {*copies.documents, *(source for piece in pieces for source in piece.sources)}
     subjects = {(s.document_id, s.page_id): s for s in Subject.objects.filter(document__in=involved)}
-    copies_by_id: dict[int, Subject] = {}
+    copy_of: dict[int, Subject] = {}
     derived: dict[int, list[int]] = defaultdict(list)
     for piece, document in zip(pieces, copies.documents, strict=True):
         pairs: list[tuple[int, int | None, int | None]] = [(source.pk, None, None) for source in piece.sources]
@@ -38,20 +38,19 @@ def copy_answers(project_id: int, pieces: Sequence[DocumentPart], copies: Copied
             if old and new:
                 derived[old.pk].append(new.pk)
                 if page_id or piece.whole:
-                    copies_by_id[old.pk] = new
+                    copy_of[old.pk] = new
     seen = Exposure.objects.filter(subject__in=list(derived)).values_list("subject", "user")
     Exposure.objects.bulk_create(
         (Exposure(subject_id=pk, user_id=user_id) for old_id, user_id in seen for pk in derived[old_id]),
         ignore_conflicts=True,
         batch_size=2000,
     )
-    _copy_to_new_subjects(
-        project_id, [old for old in subjects.values() if old.pk in copies_by_id], copies_by_id, copies.readings
-    )
+    originals = [old for old in subjects.values() if old.pk in copy_of]
+    _copy_to_new_subjects(project_id, originals, copy_of, copies.readings)
 
 
 def _copy_to_new_subjects(
-    project_id: int, originals: list[Subject], copies_by_id: dict[int, Subject], readings: dict[int, int]
+    project_id: int, originals: list[Subject], copy_of: dict[int, Subject], readings: dict[int, int]
 ) -> None:
     # Rules have already run on the copies.
     by_people = Answer.objects.filter(subject__in=originals, question__is_built_in=False).exclude(role=Answer.Role.RULE)
@@ -62,27 +61,24 @@ def _copy_to_new_subjects(
         return
     for old in originals:
         kept = (*SAMPLING_FIELDS, "state", "reason") if old.state in KEPT_STATES else SAMPLING_FIELDS
-        Subject.objects.filter(pk=copies_by_id[old.pk].pk).update(**{name: getattr(old, name) for name in kept})
+        Subject.objects.filter(pk=copy_of[old.pk].pk).update(**{name: getattr(old, name) for name in kept})
     for answer in given:
-        answer.pk, answer.subject_id = None, copies_by_id[answer.subject_id].pk
+        answer.pk, answer.subject_id = None, copy_of[answer.subject_id].pk
         answer.values, answer.suggestion_shown = _with_new_readings([answer.values, answer.suggestion_shown], readings)
     for old in originals:
         for table in (Flag, Comment):
-            table.objects.filter(subject=old).update(subject=copies_by_id[old.pk])
+            table.objects.filter(subject=old).update(subject=copy_of[old.pk])
     # Move the assignments too, so that nobody is asked to rate the same subject twice.
     for assignment in Assignment.objects.filter(
         Q(version__gt=0) | Q(state=Assignment.State.SKIPPED), subject__in=originals
     ):
-        assignment.subject, assignment.edits = copies_by_id[assignment.subject_id], []
+        assignment.subject, assignment.edits = copy_of[assignment.subject_id], []
         assignment.draft, assignment.shown = _with_new_readings([assignment.draft, assignment.shown], readings)
-        assignment.state = (
-            Assignment.State.RELEASED if assignment.state == Assignment.State.LEASED else assignment.state
-        )
+        if assignment.state == Assignment.State.LEASED:
+            assignment.state = Assignment.State.RELEASED
         assignment.save()
         grant_access(assignment.user_id, assignment.subject)
-    answers.add_answers(
-        form_of(project_id), facts.lock_subjects(copies_by_id[old.pk].pk for old in originals), given, []
-    )
+    answers.add_answers(form_of(project_id), facts.lock_subjects(copy_of[old.pk].pk for old in originals), given, [])
 
 
 def _with_new_readings(stored: Any, readings: dict[int, int]) -> Any:

@@ -65,6 +65,9 @@ class Reply:
         """Equal for two replies that agree, regardless of spans and spelling."""
         return self.status, frozenset((value.row, value.option or value.key(question)) for value in self.values)
 
+    def agrees_with(self, other: "Reply", question: Question) -> bool:
+        return self.comparison_key(question) == other.comparison_key(question)
+
     def unordered_comparison_key(self, question: Question) -> Hashable:
         """Like `comparison_key`, but it ignores row numbers. For replies whose rows have not been matched."""
         cells = Counter(value.option or value.key(question) for value in distinct_values(question, self.values))
@@ -78,6 +81,13 @@ class Reply:
 
 NOT_APPLICABLE = Reply(Status.NOT_APPLICABLE)
 UNANSWERED = Reply(Status.UNANSWERED)
+
+
+def default_reply(form: Form, question: Question) -> Reply:
+    """The value of a question that has a default, where it does not apply."""
+    if question.has_options:
+        return Reply(Status.GIVEN, (Value(option=form.find_options(question, question.default)[0].pk),))
+    return Reply(Status.GIVEN, (Value(text=question.default),))
 
 
 def distinct_values(question: Question, values: Iterable[Value]) -> tuple[Value, ...]:

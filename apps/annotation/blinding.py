@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from chartsift.accounts.models import Member
-from chartsift.accounts.roles import Right
+from chartsift.accounts.roles import Right, roles_with
 from chartsift.apps.annotation.models import Assignment, Exposure, Fact, Subject
 from chartsift.apps.documents.models import Grant
 
@@ -33,6 +33,10 @@ def record_exposure(user_id: int, subject_ids: Iterable[int]) -> None:
 
 def seen_by(user_id: int | OuterRef, subject: OuterRef | None = None) -> Exists:
     return Exists(Exposure.objects.filter(subject=subject or OuterRef("pk"), user=user_id))
+
+
+def labellers(project_id: int) -> QuerySet[Member]:
+    return Member.objects.active().filter(project=project_id, roles__overlap=roles_with(Right.LABEL))
 
 
 def blind_subject_ids(member: Member, subject_ids: Iterable[int]) -> set[int]:
@@ -82,9 +86,7 @@ def grant_access(user_id: int, subject: Subject) -> None:
 
 
 def _with_blind_flags(member: Member, found: QuerySet[Fact], reveal: bool) -> list[tuple[Fact, bool]]:
-    facts = list(
-        found.filter(question__project=member.project_id).order_by("subject", "question__position", "row", "pk")
-    )
+    facts = found.filter(question__project=member.project_id).order_by("subject", "question__position", "row", "pk")
     subject_ids = {fact.origin_id or fact.subject_id for fact in facts}
     blind = set() if reveal else blind_subject_ids(member, subject_ids)
     record_exposure(member.user_id, subject_ids - blind)

@@ -53,9 +53,7 @@ class Form:
 
     def tree(self, question: Question) -> list[Option]:
         """The same options in depth-first order."""
-        return sorted(
-            self.options_of(question), key=lambda o: [(step.position, step.pk) for step in self.lineage(o.pk)]
-        )
+        return sorted(self.options_of(question), key=lambda o: [(p.position, p.pk) for p in self.lineage(o.pk)])
 
     def offered(self, question: Question) -> list[Option]:
         """The options that a person may choose."""

@@ -60,9 +60,7 @@ def empty_rows(form: Form, question: Question, replies: Replies) -> list[int]:
     group = {q.pk: replies.get(q.pk, UNANSWERED) for q in form.group_of(question)}
     rows = {value.row for reply in group.values() for value in reply.values}
     if parent := group.get(question.depends_on_id or 0):
-        rows = {
-            value.row for value in parent.values if replace(parent, values=(value,)).meets_condition_of(form, question)
-        }
+        rows = {v.row for v in parent.values if Reply(parent.status, (v,)).meets_condition_of(form, question)}
     return sorted(rows - {value.row for value in own.values})
 
 

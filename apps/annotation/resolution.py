@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 
-from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct_values
+from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, default_reply, distinct_values
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Suggestion
 from chartsift.apps.annotation.repeating_groups import match_rows, renumbered, row_count
@@ -47,9 +47,7 @@ def resolve_questions(form: Form, subject: Subject, responses: Mapping[int, Resp
         if parent and is_inapplicable(form, question, resolutions):
             # If the parent's value is a model's, so is the "not applicable" that follows from it.
             by_model = parent.state == Fact.State.AUTO_ACCEPTED
-            resolution = (
-                replace(parent, reply=NOT_APPLICABLE) if by_model else Resolution(Fact.State.RULE, NOT_APPLICABLE)
-            )
+            resolution = replace(parent if by_model else Resolution(Fact.State.RULE), reply=NOT_APPLICABLE)
             if parent.state is None:
                 resolution = Resolution(None)
         else:
@@ -80,10 +78,7 @@ def with_rows_matched(form: Form, responses: Mapping[int, Responses]) -> dict[in
         ids = [question.pk for question in form.group_of(group) if question.pk in responses]
         if not any(responses[pk].answers for pk in ids):
             continue
-        copies = {
-            pk: Responses([copy(answer) for answer in responses[pk].answers], copy(responses[pk].suggestion))
-            for pk in ids
-        }
+        copies = {pk: Responses(list(map(copy, responses[pk].answers)), copy(responses[pk].suggestion)) for pk in ids}
         sources = _sources_to_match(form, list(copies.values()))
         replies = [{one.question_id: Reply.of(form, one) for one in source} for source in sources]
         for source, own, numbers in zip(sources, replies, match_rows(form, replies), strict=True):
@@ -97,9 +92,8 @@ def _sources_to_match(form: Form, group: Sequence[Responses]) -> list[Sequence[A
     """Each source's answers to one group, in the order in which `match_rows` should take them."""
     by_source: dict[Hashable, list[Answer]] = defaultdict(list)
     for answer in sorted((answer for responses in group for answer in responses.answers), key=lambda answer: answer.pk):
-        by_source[answer.role if answer.role == Answer.Role.ADJUDICATION else (answer.role, answer.source_id)].append(
-            answer
-        )
+        key = answer.role if answer.role == Answer.Role.ADJUDICATION else (answer.role, answer.source_id)
+        by_source[key].append(answer)
     adjudications = by_source.pop(Answer.Role.ADJUDICATION, [])
     labels = [own for own in by_source.values() if own[0].role == Answer.Role.LABEL]
     checks = [own for own in by_source.values() if own[0].role == Answer.Role.CHECK]
@@ -141,9 +135,7 @@ def _resolve(
     if len({reply.comparison_key(question) for reply in replies}) > 1:
         return Resolution(Fact.State.DISPUTED, people_needed=needed, counted=labels)
     if replies:
-        merged = Reply(
-            replies[0].status, distinct_values(question, (value for reply in replies for value in reply.values))
-        )
+        merged = Reply(replies[0].status, distinct_values(question, (v for reply in replies for v in reply.values)))
         state = Fact.State.AGREED if len(replies) > 1 else Fact.State.ONE_PERSON
         return Resolution(state, merged, needed, counted=labels)
 
@@ -168,9 +160,5 @@ def _slots_filled(subject: Subject, labels: Sequence[Answer]) -> int:
 def _with_default(form: Form, question: Question, resolution: Resolution) -> Resolution:
     if resolution.reply.status != Status.NOT_APPLICABLE or not question.default:
         return resolution
-    if question.has_options:
-        value = Value(option=form.find_options(question, question.default)[0].pk)
-    else:
-        value = Value(text=question.default)
     state = resolution.state if resolution.state in Fact.BY_MODEL else Fact.State.RULE
-    return replace(resolution, state=state, reply=Reply(Status.GIVEN, (value,)))
+    return replace(resolution, state=state, reply=default_reply(form, question))

@@ -21,9 +21,8 @@ def rollup_facts(form: Form, subjects: Sequence[Subject]) -> Iterator[Fact]:
     by_patient = {s.patient_id: s for s in subjects if s.patient_id and s.state != Subject.State.SUPERSEDED}
     if not questions or not by_patient:
         return
-    source_facts = Fact.objects.filter(
-        document__patient__in=by_patient, question__in=[q.rollup_of_id for q in questions]
-    )
+    source_ids = [question.rollup_of_id for question in questions]
+    source_facts = Fact.objects.filter(document__patient__in=by_patient, question__in=source_ids)
     source_facts = source_facts.exclude(subject__state=Subject.State.EXCLUDED)
     in_order = source_facts.order_by("document__clinical_date", "document__received_at", "subject", "pk")
     grouped: dict[tuple[int, int | None], list[Fact]] = defaultdict(list)
@@ -53,9 +52,8 @@ def select_facts(
         end = with_dates[0 if by == Rollup.FIRST else -1]
         if question.kind == Kind.FINDING:
             # Within one document, a positive page outweighs a negative one.
-            return select_facts(
-                form, question, Rollup.ANY, [f for f in informative if f.document_id == end.document_id], dated
-            )
+            of_document = [fact for fact in informative if fact.document_id == end.document_id]
+            return select_facts(form, question, Rollup.ANY, of_document, dated)
         return _distinct_facts([fact for fact in informative if fact.subject_id == end.subject_id])
     disputed = [fact for fact in informative if fact.state == Fact.State.DISPUTED]
     given = [fact for fact in informative if fact.state != Fact.State.DISPUTED]

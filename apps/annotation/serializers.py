@@ -60,9 +60,8 @@ class AnswerInputSerializer(ReplySerializer):
         sent = super().to_internal_value(data)
         if sent["values"] and sent["status"] != Status.GIVEN:
             raise serializers.ValidationError(f"An answer that is {sent['status']} has no values.")
-        return AnswerInput(
-            sent["values"], sent["status"] == Status.NOT_STATED, sent["override_reason"], sent["not_stated_rows"]
-        )
+        is_not_stated = sent["status"] == Status.NOT_STATED
+        return AnswerInput(sent["values"], is_not_stated, sent["override_reason"], sent["not_stated_rows"])
 
 
 class AnswersField(serializers.DictField):

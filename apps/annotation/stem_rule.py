@@ -45,9 +45,7 @@ def _without_stems(form: Form, subjects: Sequence[Subject]) -> set[tuple[int, in
     # Poor OCR may hide a stem, so such a subject goes to a person.
     pages = Page.objects.filter(document__in=document_ids)
     poor = pages.filter(reading=None) | pages.filter(reading__quality__lt=POOR_QUALITY, reading__is_blank=False)
-    poorly_read = {
-        key for document, page in poor.values_list("document", "pk") for key in ((document, None), (document, page))
-    }
+    poorly_read = {(document, pk) for document, page in poor.values_list("document", "pk") for pk in (None, page)}
     found = set()
     for subject in subjects:
         whole = texts[subject.document_id or 0]

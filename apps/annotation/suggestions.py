@@ -65,11 +65,8 @@ def set_priorities(priorities: Mapping[int, float]) -> None:
 
 def serialize_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:
     runners_up = [serialize_value(form, Value.load(value)) for value in suggestion.runners_up]
-    return {
-        **serialize_reply(form, Reply.of(form, suggestion)),
-        "confidence": suggestion.confidence,
-        "runners_up": runners_up,
-    }
+    reply = serialize_reply(form, Reply.of(form, suggestion))
+    return {**reply, "confidence": suggestion.confidence, "runners_up": runners_up}
 
 
 def _partly_read(subjects: Sequence[Subject]) -> set[int]:

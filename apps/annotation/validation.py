@@ -10,7 +10,14 @@ from typing import Any
 
 from django.db.models.functions import Length
 
-from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, Value, distinct_values
+from chartsift.apps.annotation.answer_values import (
+    NOT_APPLICABLE,
+    UNANSWERED,
+    Reply,
+    Value,
+    default_reply,
+    distinct_values,
+)
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Kind, Question, Status, Subject
 from chartsift.apps.annotation.repeating_groups import empty_rows, format_rows
@@ -118,7 +125,7 @@ def validate_form(
         try:
             if question.depends_on_id in invalid:
                 invalid.add(question.pk)
-            elif parent and not _with_default(parser, question, parent).meets_condition_of(form, question):
+            elif parent and not _with_default(form, question, parent).meets_condition_of(form, question):
                 if entry and entry.values:
                     raise UserError("It does not apply, given the other answers.")
                 replies[question.pk] = NOT_APPLICABLE
@@ -158,11 +165,9 @@ def validate_rows(
         raise UserError(listed, fields={question.key: problem for question, problem in problems.items()})
 
 
-def _with_default(parser: InputParser, question: Question, parent_reply: Reply) -> Reply:
-    parent = parser.form.questions[question.depends_on_id or 0]
-    if parent_reply != NOT_APPLICABLE or not parent.default:
-        return parent_reply
-    return Reply(Status.GIVEN, (Value(option=parser.form.find_options(parent, parent.default)[0].pk),))
+def _with_default(form: Form, question: Question, parent_reply: Reply) -> Reply:
+    parent = form.questions[question.depends_on_id or 0]
+    return default_reply(form, parent) if parent_reply == NOT_APPLICABLE and parent.default else parent_reply
 
 
 def range_violations(
@@ -190,9 +195,7 @@ def _misplaced_spans(form: Form, subject: Subject, replies: Mapping[int, Reply])
     spans = [(pk, span) for pk, reply in replies.items() for value in reply.values for span in value.spans]
     if not spans:
         return {}
-    readings = Reading.objects.filter(
-        pk__in={span.reading for _, span in spans}, page__document__in=subject.documents()
-    )
+    readings = Reading.objects.filter(pk__in={s.reading for _, s in spans}, page__document__in=subject.documents())
     lengths = dict(readings.values_list("pk", Length("text")))
     return {
         form.questions[pk].key: f"The span {span.start} to {span.end} is not in this document's text."

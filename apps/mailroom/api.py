@@ -42,9 +42,8 @@ class FaxList(MailView):
     @extend_schema(request=serializers.SplitOrJoinSerializer, responses={201: FaxSummarySerializer})
     def post(self, request: Request) -> Response:
         """Put scans that are on file into one fax, to split or join them. To send a new fax, upload it with `mail`."""
-        return self.summary(
-            intake.open_as_fax(self.member, self.validated_body(serializers.SplitOrJoinSerializer)["documents"]), 201
-        )
+        sent = self.validated_body(serializers.SplitOrJoinSerializer)
+        return self.summary(intake.open_as_fax(self.member, sent["documents"]), 201)
 
 
 class NextFax(MailView):
@@ -95,9 +94,8 @@ class FaxProposals(MailView):
     @extend_schema(parameters=[serializers.ProposalsAfterSerializer], responses=serializers.FaxProposalsSerializer)
     def get(self, request: Request, fax_id: int) -> Response:
         fax = presenters.get_fax(self.member, fax_id)
-        return Response(
-            presenters.new_proposals(self.member, fax, **self.validated_query(serializers.ProposalsAfterSerializer))
-        )
+        asked = self.validated_query(serializers.ProposalsAfterSerializer)
+        return Response(presenters.new_proposals(self.member, fax, **asked))
 
 
 class FileFax(MailView):
@@ -115,10 +113,8 @@ class FaxPatients(MailView):
     @extend_schema(parameters=[serializers.SearchTextSerializer], responses=FaxPatientSerializer(many=True))
     def get(self, request: Request, fax_id: int) -> Response:
         """A few patients, by the start of a record number, a birth date, or parts of a name."""
-        fax, typed = (
-            presenters.get_fax(self.member, fax_id),
-            self.validated_query(serializers.SearchTextSerializer)["q"],
-        )
+        fax = presenters.get_fax(self.member, fax_id)
+        typed = self.validated_query(serializers.SearchTextSerializer)["q"]
         return Response(presenters.find_patients(self.member, fax, typed))
 
     @extend_schema(responses={201: FaxPatientSerializer})
@@ -154,9 +150,8 @@ class DeliveryList(MailView):
     )
     def get(self, request: Request) -> Response:
         """What has gone, or is to go, to the outbound folder."""
-        found = deliveries.deliveries_of(self.member).filter(
-            **self.validated_query(serializers.DeliveryFilterSerializer)
-        )
+        asked = self.validated_query(serializers.DeliveryFilterSerializer)
+        found = deliveries.deliveries_of(self.member).filter(**asked)
         shown = self.paginate_queryset(found) or []
         audit.record_shown(self.member, "deliveries.listed", documents=[delivery.document_id for delivery in shown])
         return self.get_paginated_response(list(serializers.DeliverySerializer(shown, many=True).data))
@@ -192,9 +187,8 @@ class ConfirmDelivery(MailView):
     @extend_schema(request=serializers.DeliveryConfirmationSerializer, responses={204: None})
     def post(self, request: Request, delivery_id: int) -> Response:
         """Say whether a delivery that is in doubt has reached the record system."""
-        deliveries.confirm_delivery(
-            self.member, delivery_id, **self.validated_body(serializers.DeliveryConfirmationSerializer)
-        )
+        sent = self.validated_body(serializers.DeliveryConfirmationSerializer)
+        deliveries.confirm_delivery(self.member, delivery_id, **sent)
         return Response(status=204)
 
 

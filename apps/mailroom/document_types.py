@@ -21,10 +21,9 @@ def type_keys(project_id: int, document_ids: Collection[int]) -> dict[int, str]:
     form = form_of(project_id)
     question = type_question(project_id, form)
     found = _clerk_answers(question, document_ids).values_list("subject__document", "values")
-    options = {pk: form.resolve(values[0]["option"]) for pk, values in found} | _adjudicated(
-        form, question, document_ids
-    )
-    return {pk: option.key for pk, option in options.items() if option and not option.is_retired}
+    options = {pk: form.resolve(values[0]["option"]) for pk, values in found}
+    resolved = options | _adjudicated(form, question, document_ids)
+    return {pk: option.key for pk, option in resolved.items() if option and not option.is_retired}
 
 
 def resolved_type_names(project_id: int, document_ids: Collection[int]) -> dict[int | None, str]:

@@ -58,11 +58,8 @@ def replaceable(sheets: Sequence[Sheet], matches: dict[Sheet, Sheet]) -> list[Re
         is_same = all(sheet.is_same for sheet in copies.values())
         is_damaged, has_extra_page = document.pk in damaged, max(numbers) + 1 in unmatched
         warning = UNREAD_PAGE if is_damaged else document.metadata.get(NOT_READ, "")
-        found.append(
-            ReplaceableDocument(
-                document, numbers, is_same, is_damaged and has_extra_page, "" if has_extra_page else warning
-            )
-        )
+        warning = "" if has_extra_page else warning
+        found.append(ReplaceableDocument(document, numbers, is_same, is_damaged and has_extra_page, warning))
     return found
 
 
@@ -98,10 +95,7 @@ def serialize_matches(matches: dict[Sheet, Sheet]) -> dict[int, dict[str, Any]]:
     changed = [(sheet, match) for sheet, match in matches.items() if not sheet.is_same][:MAX_COMPARED_PAGES]
     readings = Reading.objects.filter(pk__in=[sheet.page.reading_id or 0 for pair in changed for sheet in pair])
     texts: dict[int | None, str] = dict(readings.values_list("pk", "text"))
-    found = {
-        sheet: differences(texts.get(sheet.page.reading_id, ""), texts.get(match.page.reading_id, ""))
-        for sheet, match in changed
-    }
+    found = {new: differences(*(texts.get(s.page.reading_id, "") for s in (new, old))) for new, old in changed}
     return {
         sheet.number: {
             "fax": match.fax_id,

@@ -23,7 +23,7 @@ from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.documents.patients import can_be_dated
 from chartsift.apps.documents.splitting import DocumentPart, copy_parts
 from chartsift.apps.mailroom import document_types, duplicates, leases, page_labels, plans, schedule
-from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Fax, SetAsideReason, Sheet
+from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Fax, Sheet
 from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
@@ -64,9 +64,8 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
     rotations = {by_number[turn["page"]].page_id: turn["quarters"] for turn in plan["turns"]}
     kept = [_unchanged_document(piece, rotations) for piece in pieces]
     ended = [document.pk for document in current.difference(kept)]
-    created = iter(
-        _regroup(member, sheets, plan, [p for p, k in zip(pieces, kept, strict=True) if not k], ended, rotations)
-    )
+    changed = [piece for piece, document in zip(pieces, kept, strict=True) if not document]
+    created = iter(_regroup(member, sheets, plan, changed, ended, rotations))
     documents = [document or next(created) for document in kept]
 
     ids = [document.pk for document in documents]
@@ -132,20 +131,16 @@ def _pieces(
         if part["patient"] not in surviving:
             raise UserError(f"The patient of {where} is not in this project.")
         patient_id = surviving[part["patient"]]
-        other_patient_pages = [n for n in numbers if surviving[sheets[n].names_id] not in (None, patient_id)]
-        other_patient_pages += proposal.get("strangers", {}).get(str(patient_id), [])
-        if patient_id and other_patient_pages and not part.get("keeps_strangers"):
-            problem = (
-                f"Page {min(other_patient_pages)} seems to name another patient. Split there, or say that it belongs."
-            )
+        mismatched = [n for n in numbers if surviving[sheets[n].names_id] not in (None, patient_id)]
+        mismatched += proposal.get("strangers", {}).get(str(patient_id), [])
+        if patient_id and mismatched and not part.get("keeps_strangers"):
+            problem = f"Page {min(mismatched)} seems to name another patient. Split there, or say that it belongs."
             raise UserError(problem, fields={"keeps_strangers": problem})
         # The name of a fax's file may name another of its patients.
         title = fax.document.title if fax.document.patient_id == patient_id and patient_id else f"Fax {fax.pk}"
         day = dt.date.fromisoformat(written) if (written := part.get("date")) else None
         not_read = [warning for number in numbers for warning in warnings[number]]
-        pieces.append(
-            DocumentPart([sheets[number].page for number in numbers], f"{title}, {where}", patient_id, day, not_read)
-        )
+        pieces.append(DocumentPart([sheets[n].page for n in numbers], f"{title}, {where}", patient_id, day, not_read))
     return pieces
 
 
@@ -222,11 +217,7 @@ def _correct(member: Member, document: Document, piece: DocumentPart) -> None:
 
 def _page_labels_of(plan: plans.FilingPlan, sheets: Sequence[Sheet]) -> dict[int, str]:
     """Training labels for splitting. Moved and unreadable pages get none, nor those set aside for their content."""
-    labels = {
-        one["page"]: one["reason"]
-        for one in plan["aside"]
-        if one["reason"] in (SetAsideReason.COVER, SetAsideReason.BLANK)
-    }
+    labels = {one["page"]: one["reason"] for one in plan["aside"] if one["reason"] in page_labels.OPTIONS}
     neighbours = set(pairwise(sorted(page for part in plan["parts"] for page in part["pages"])))
     for part in plan["parts"]:
         labels |= {pair[1]: page_labels.CONTINUES for pair in pairwise(part["pages"]) if pair in neighbours}

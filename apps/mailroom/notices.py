@@ -35,12 +35,9 @@ def files_without_fax(member: Member) -> QuerySet[Upload]:
 
 def incomplete_faxes(member: Member) -> QuerySet[Fax]:
     """Filed faxes with an unreadable page, unless a later fax has replaced that part."""
-    follows_resent = Sheet.objects.filter(
-        fax=OuterRef("fax"), number=OuterRef("number") - 1, aside=SetAsideReason.REPLACED
-    )
-    failed = Sheet.objects.filter(~Exists(follows_resent), page__trouble=Page.Trouble.FAILED).exclude(
-        aside__in=DUPLICATE_REASONS
-    )
+    previous = Sheet.objects.filter(fax=OuterRef("fax"), number=OuterRef("number") - 1)
+    failed = Sheet.objects.filter(page__trouble=Page.Trouble.FAILED).exclude(aside__in=DUPLICATE_REASONS)
+    failed = failed.filter(~Exists(previous.filter(aside=SetAsideReason.REPLACED)))
     filed = leases.faxes_of(member).filter(state=Fax.State.FILED, is_warning_dismissed=False)
     return filed.filter(pk__in=failed.values("fax"))
 

@@ -1,6 +1,6 @@
 """The job that runs after OCR: it extracts each page's features and looks for duplicates."""
 
-from functools import partial
+from collections.abc import Callable
 
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -19,13 +19,9 @@ def analyse_pages(job: Job, fax: Fax) -> None:
     in_order = fax.sheets.order_by("number")
     rows = in_order.values_list("page__reading__text", "page__reading__words", "page__image").iterator(100)
     ids = list(in_order.values_list("pk", flat=True))
-    pages = (
-        FaxPageInput(text or "", words or (), partial(stored_image, name) if name else None)
-        for text, words, name in rows
-    )
-    sheets = [
-        Sheet(pk=pk, features=found) for pk, found in zip(ids, boundary_features.fax_features(pages), strict=True)
-    ]
+    pages = (FaxPageInput(text or "", words or (), image_loader(name)) for text, words, name in rows)
+    features = boundary_features.fax_features(pages)
+    sheets = [Sheet(pk=pk, features=found) for pk, found in zip(ids, features, strict=True)]
     texts = texts_of(fax)
     fax.signature = duplicate_pages.lookup_keys(texts)
     with transaction.atomic():
@@ -39,6 +35,9 @@ def analyse_pages(job: Job, fax: Fax) -> None:
     schedule.enqueue_for_fax(schedule.SPLIT, fax)
 
 
-def stored_image(name: str) -> bytes:
-    with default_storage.open(name) as file:
-        return bytes(file.read())
+def image_loader(name: str | None) -> Callable[[], bytes] | None:
+    def load() -> bytes:
+        with default_storage.open(name or "") as file:
+            return bytes(file.read())
+
+    return load if name else None

@@ -105,9 +105,8 @@ def dismiss(request: HttpRequest, member: Member) -> HttpResponse:
 @require_safe
 def filed(request: HttpRequest, member: Member) -> HttpResponse:
     typed = _search_text(request)
-    page = newest_first(
-        request, text_search.filed_faxes(member, typed).select_related("document", "holder", "filed_by")
-    )
+    faxes = text_search.filed_faxes(member, typed)
+    page = newest_first(request, faxes.select_related("document", "holder", "filed_by"))
     found = text_search.set_aside_pages(member, typed) if typed and "before" not in request.GET else []
     search = {"typed": typed, "found": found, "most": text_search.MAX_PAGES}
     return _render(request, member, "filed", page=page, faxes=_with_page_counts(member, page.rows), **search)

@@ -147,9 +147,7 @@ def _proposals(member: Member, fax: Fax, proposals: Sequence[Proposal], more: Co
 def _proposal(proposal: Proposal, known: set[int], offered: dict[int, str]) -> dict[str, Any]:
     """Serialize a proposal, without erased patients and retired types."""
     found = proposal.details
-    types = [
-        {"key": offered[pk], "confidence": confidence} for pk, confidence in found.get("types", ()) if pk in offered
-    ]
+    types = [{"key": offered[pk], "confidence": share} for pk, share in found.get("types", ()) if pk in offered]
     best, second, *_ = *(one["confidence"] for one in types), 0, 0
     first = found["patients"][0]["id"] if found["is_sure"] else None
     plain = ("patient_reason", "strangers", "date", "date_is_unclear", "dates", "date_reason", "date_evidence")

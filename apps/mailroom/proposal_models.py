@@ -25,7 +25,7 @@ from chartsift.ml.protocol import Example, Item
 from chartsift.text.sections import section_span
 
 CACHED_PROJECTS = 8
-MOST_LESSONS = 5000
+MAX_LABELLED_PAGES = 5000
 _PATIENTS = """
     SELECT sum(hash) FILTER (WHERE id <= %s), sum(hash), max(id) FROM documents_patient,
         hashtextextended((id, record_number, name, birth_date, merged_into_id)::text, 0) AS hash
@@ -55,19 +55,17 @@ def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
 @lru_cache(maxsize=CACHED_PROJECTS)
 def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageClassifier, PageClassifier, BlankPageModel]:
     keys = page_labels.option_keys(project_id)
-    newest = (
-        page_labels.current_answers(project_id).order_by("-pk").values_list("subject__page", "values")[:MOST_LESSONS]
-    )
-    labels = {page_id: keys[values[0]["option"]] for page_id, values in newest}
+    newest = page_labels.current_answers(project_id).order_by("-pk")[:MAX_LABELLED_PAGES]
+    labels = {page_id: keys[values[0]["option"]] for page_id, values in newest.values_list("subject__page", "values")}
     labelled = Sheet.objects.filter(arrived__in=list(labels), features__isnull=False).order_by("pk")
-    lessons = [
+    examples = [
         (PageItem(str(page_id), "", str(fax_id), features=found or {}), labels[page_id])
         for page_id, fax_id, found in labelled.values_list("arrived", "fax", "features")
     ]
     starts, covers = PageClassifier(STARTS), PageClassifier(COVER)
     for learner, wanted in ((starts, (page_labels.STARTS, page_labels.COVER)), (covers, (page_labels.COVER,))):
-        learner.fit([Example(item, ("yes" if key in wanted else "no",)) for item, key in lessons])
-    return starts, covers, BlankPageModel((item.features, key == page_labels.BLANK) for item, key in lessons)
+        learner.fit([Example(item, ("yes" if key in wanted else "no",)) for item, key in examples])
+    return starts, covers, BlankPageModel((item.features, key == page_labels.BLANK) for item, key in examples)
 
 
 @dataclass

@@ -13,7 +13,7 @@ from chartsift.apps.documents.models import Patient, Reading, ReadingSettings
 from chartsift.apps.documents.text import PAGE_BREAK
 from chartsift.apps.mailroom import page_labels, plans, schedule, training_examples
 from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
-from chartsift.apps.mailroom.page_analysis import stored_image
+from chartsift.apps.mailroom.page_analysis import image_loader
 from chartsift.apps.mailroom.proposal_models import TypeProposer, classify_pages, patient_index_of
 from chartsift.apps.models.online.model_cache import TimeSlice
 from chartsift.jobs.models import Job
@@ -34,10 +34,10 @@ def propose_splits(job: Job, fax: Fax) -> None:
     """Propose splits and rotations, unless a clerk has already opened the fax."""
     if _is_unopened(fax):
         proposer, sheets = _PartProposer(fax), plans.sheets_of(fax)
-        cues = dict(fax.sheets.values_list("pk", "features"))
+        features = dict(fax.sheets.values_list("pk", "features"))
         turns = training_examples.rotation_model(fax)
         for sheet in sheets:
-            sheet.features = cues.get(sheet.pk)
+            sheet.features = features.get(sheet.pk)
             sheet.turn_guess = turns.propose(sheet.features or {}) if sheet.page.image else 0
         classify_pages(fax.project_id, sheets)
         proposer.split_between_patients(sheets)
@@ -99,33 +99,30 @@ def _texts(sheets: Sequence[Sheet]) -> list[str]:
     return [read.get(sheet.page.reading_id or 0, "") for sheet in sheets]
 
 
-def _unsure_if_poor_ocr(date_proposal: DateProposal, sheets: Sequence[Sheet]) -> DateProposal:
+def _unsure_if_poor_ocr(proposal: DateProposal, sheets: Sequence[Sheet]) -> DateProposal:
     """One misread digit can give another valid date, so a poorly read date is offered but not filled in."""
-    if not (date_proposal.date and date_proposal.evidence):
-        return date_proposal
-    page, start, end = date_proposal.evidence
+    if not (proposal.date and proposal.evidence):
+        return proposal
+    page, start, end = proposal.evidence
     words = Reading.objects.filter(pk=sheets[page].page.reading_id or 0).values_list("words", flat=True).first() or ()
     if all(word[-1] >= MIN_DATE_OCR_CONFIDENCE for word in words if word[0] < end and word[1] > start):
-        return date_proposal
-    return replace(
-        date_proposal, date=None, reason="The date is hard to read", others=(date_proposal.date, *date_proposal.others)
-    )
+        return proposal
+    return replace(proposal, date=None, reason="The date is hard to read", others=(proposal.date, *proposal.others))
 
 
 class _PartProposer:
     def __init__(self, fax: Fax) -> None:
         self.newest_patient = Patient.objects.order_by("pk").values_list("pk", flat=True).last() or 0
         self.fax, self.types, latest = fax, TypeProposer(fax.project_id), training_examples.latest_examples(fax)
-        self.taught = LinkageModel(
-            patient_index_of(fax.project_id), latest, partial(training_examples.examples_of_patients, fax)
-        )
+        examples_of = partial(training_examples.examples_of_patients, fax)
+        self.linkage = LinkageModel(patient_index_of(fax.project_id), latest, examples_of)
         self.day_first, self.captions = ReadingSettings.of(fax.project_id).day_first, learn_captions(latest)
 
     def split_between_patients(self, sheets: Sequence[Sheet]) -> None:
         """Start a new document wherever the named patient changes, however similar the pages are."""
         last = None
         for sheet, text in zip(sheets, _texts(sheets), strict=True):
-            named = best_match([text], self.taught)
+            named = best_match([text], self.linkage)
             if named and sheet.guess == page_labels.CONTINUES and last not in (None, named.id):
                 sheet.guess, sheet.reason = page_labels.STARTS, "Names another patient"
                 sheet.confidence = round(float(named.confidence), 2)
@@ -139,7 +136,7 @@ class _PartProposer:
         proposed = found["patients"][0]["id"] if found["is_sure"] else None
         for pk in filter(None, {proposed, part.get("patient")}):
             others = (
-                s.number for s, text in zip(sheets, texts, strict=True) if names_another_patient(text, pk, self.taught)
+                n for n, text in zip(part["pages"], texts, strict=True) if names_another_patient(text, pk, self.linkage)
             )
             found["strangers"][str(pk)] = list(others)
         return Proposal(fax=self.fax, pages=part["pages"], details=found)
@@ -154,11 +151,11 @@ class _PartProposer:
             why = {"agrees": list(match.agrees), "evidence": evidence, "learned": match.learned}
             return {"id": match.id, "confidence": confidence, **why}
 
-        patient_match = find_patient(texts, self.taught)
+        matched = find_patient(texts, self.linkage)
         for sheet, text in zip(sheets, texts, strict=True):
-            named = patient_match.chosen if len(sheets) == 1 else best_match([text], self.taught)
+            named = matched.chosen if len(sheets) == 1 else best_match([text], self.linkage)
             sheet.names_id = named.id if named else None
-        born = Patient.objects.filter(pk=patient_match.chosen.id if patient_match.chosen else 0).values_list(
+        born = Patient.objects.filter(pk=matched.chosen.id if matched.chosen else 0).values_list(
             "birth_date", flat=True
         )
         received = timezone.localdate(self.fax.received_at)
@@ -168,10 +165,10 @@ class _PartProposer:
         date_proposal = _unsure_if_poor_ocr(date_proposal, sheets)
         image = next((sheet.page.image.name for sheet in sheets if sheet.page.image), None)
         return {
-            "is_sure": bool(patient_match.chosen),
-            "patients": [described(match) for match in filter(None, (patient_match.chosen, *patient_match.runners_up))],
+            "is_sure": bool(matched.chosen),
+            "patients": [described(match) for match in filter(None, (matched.chosen, *matched.runners_up))],
             "newest_patient": self.newest_patient,
-            "patient_reason": patient_match.reason,
+            "patient_reason": matched.reason,
             "names": [sheet.names_id for sheet in sheets],
             "strangers": {},
             "date": date_proposal.date.isoformat() if date_proposal.date else None,
@@ -179,5 +176,5 @@ class _PartProposer:
             "dates": [day.isoformat() for day in dict.fromkeys((*date_proposal.choices, *date_proposal.others))],
             "date_reason": date_proposal.reason,
             "date_evidence": [place(*date_proposal.evidence)] if date_proposal.evidence else [],
-            **self.types.propose(PAGE_BREAK.join(texts), partial(stored_image, image) if image else None),
+            **self.types.propose(PAGE_BREAK.join(texts), image_loader(image)),
         }

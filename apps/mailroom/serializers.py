@@ -244,18 +244,8 @@ class DeliverySerializer(serializers.ModelSerializer[Delivery]):
 
     class Meta:
         model = Delivery
-        fields = [
-            "id",
-            "document",
-            "kind",
-            "replaces",
-            "state",
-            "error",
-            "is_dismissed",
-            "is_in_doubt",
-            "name",
-            "sent_at",
-        ]
+        fields = ["id", "document", "kind", "replaces", "name", "sent_at"]
+        fields += ["state", "error", "is_dismissed", "is_in_doubt"]
 
 
 class DeliveryFilterSerializer(serializers.Serializer[Any]):

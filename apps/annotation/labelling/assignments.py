@@ -166,9 +166,7 @@ def submit(
     assignment.save()
     answers.add_answers(form, [subject], new, replaced)
     if own:
-        assignment.edits.append(
-            vars(AnswerEdit([answer.pk for answer in new], [answer.pk for answer in replaced], *previous))
-        )
+        assignment.edits.append(vars(AnswerEdit([a.pk for a in new], [a.pk for a in replaced], *previous)))
         assignment.save(update_fields=["edits"])
     audit.record(member, "assignment.answered", assignment, document=subject.document_id)
     return assignment
@@ -245,9 +243,7 @@ def comment(member: Member, assignment_id: int, *, text: str) -> list[comments.T
 def _is_as_suggested(form: Form, question: Question, reply: Reply, shown: Mapping[str, Any] | None) -> bool:
     if shown is None or reply == UNANSWERED:
         return False
-    return reply.comparison_key(question) == Reply.load(
-        form, shown["status"], shown["values"], question.pk
-    ).comparison_key(question)
+    return reply.agrees_with(Reply.load(form, shown["status"], shown["values"], question.pk), question)
 
 
 def _release(assignment: Assignment) -> None:

@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.accounts.roles import Right, roles_with
+from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import facts
-from chartsift.apps.annotation.blinding import grant_access, seen_by
+from chartsift.apps.annotation.blinding import grant_access, labellers, seen_by
 from chartsift.apps.annotation.form import form_for_settings, form_of
 from chartsift.apps.annotation.models import Assignment, Batch, LabellingSettings, Level, Subject
 from chartsift.apps.documents.models import Document
@@ -36,9 +36,7 @@ def next_assignment(member: Member, *, holding: Collection[int] = ()) -> Assignm
     for _ in range(MAX_LOCK_WAITS):
         with transaction.atomic():
             _lock_member(member)
-            leases = list(
-                _leases(member.project_id).filter(user=member.user_id).select_related("subject").order_by("pk")
-            )
+            leases = _leases(member.project_id).filter(user=member.user_id).select_related("subject").order_by("pk")
             if free := [lease for lease in leases if lease.pk not in holding]:
                 return free[0]
             if len(leases) >= MAX_LEASES:
@@ -156,9 +154,7 @@ def _stranded_in_batches(member: Member, slots: QuerySet[Subject], batches: Coll
 def _eligible_members(member: Member, *, unexposed: bool) -> QuerySet[Member]:
     """The members who could be assigned the outer query's subject. With `unexposed`, only those who saw no value."""
     subject = OuterRef(OuterRef("pk"))
-    people = Member.objects.active().filter(
-        ~_is_assigned_to(OuterRef("user"), subject), project=member.project_id, roles__overlap=roles_with(Right.LABEL)
-    )
+    people = labellers(member.project_id).filter(~_is_assigned_to(OuterRef("user"), subject))
     return people.filter(~seen_by(OuterRef("user"), subject)) if unexposed else people
 
 

@@ -144,18 +144,12 @@ def _with_rollup_attributes(member: Member, definition: Definition) -> Definitio
     is_set = source.takes_many or bool(source.group) or (rolls_up["by"] == Rollup.ANY and source.kind != Kind.FINDING)
     taken = {"level": Level.PATIENT.value, "kind": source.kind, "unit": source.unit, "ordered": source.is_ordered}
     taken |= {"many": is_set and rolls_up["by"] != Rollup.HIGHEST}
-    return {
-        **definition,
-        **taken,
-        "vocabulary": source.vocabulary.name if source.vocabulary else "",
-        "rollup_of": source,
-    }
+    taken |= {"vocabulary": source.vocabulary.name if source.vocabulary else "", "rollup_of": source}
+    return definition | taken
 
 
 def _refuse_change_of_meaning(question: Question, definition: Definition) -> None:
-    changed = [
-        attribute for attribute in FIXED_ONCE_ANSWERED if definition[attribute] != getattr(question, COLUMNS[attribute])
-    ]
+    changed = [name for name in FIXED_ONCE_ANSWERED if definition[name] != getattr(question, COLUMNS[name])]
     changed += [
         attribute
         for attribute in ("many", "group")

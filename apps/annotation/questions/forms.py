@@ -72,9 +72,7 @@ class FormWithAdvanced(EditForm):
 class QuestionEditForm(FormWithAdvanced):
     name = forms.CharField(max_length=200)
     options = forms.CharField(strip=False, widget=_textarea(6), help_text=TREE_HELP)
-    terms = LinesField(
-        label="Terms", help_text="Words or stems for this finding, one on each line. If empty, its name is used."
-    )
+    terms = LinesField(help_text="Words or stems for this finding, one on each line. If empty, its name is used.")
     help = forms.CharField(label="Guideline", required=False, widget=_textarea(4), help_text="Annotators see this.")
     level = forms.ChoiceField(choices=Level.choices, help_text="It is answered once for each of these.")
     required = forms.BooleanField(required=False, initial=True)
@@ -91,12 +89,8 @@ class QuestionEditForm(FormWithAdvanced):
     )
     stems = LinesField(label="Ask only when the text contains", help_text="A word or part of a word on each line.")
     default = forms.CharField(label="Default value", required=False, help_text="Used where the question is not asked.")
-    section = forms.CharField(
-        required=False, help_text="Such as Findings. Rules and models read only that section, if the text has it."
-    )
-    group = forms.CharField(
-        label="Repeating group", required=False, help_text="Such as Specimen. Its values stay paired."
-    )
+    section = forms.CharField(required=False, help_text="Such as Findings. If present, only that section is read.")
+    group = forms.CharField(label="Repeating group", required=False, help_text="Such as Specimen, with a row for each.")
     mappings = LinesField(help_text="One on each line, such as: her-2/neu = HER2")
     key = forms.CharField(required=False, help_text="Its name in search, the API and exports. It cannot change later.")
 
@@ -186,9 +180,7 @@ class NewOptionsForm(forms.Form):
 
 class OptionForm(EditForm):
     name = forms.CharField(max_length=200)
-    shortcut = forms.CharField(
-        required=False, max_length=1, help_text="A letter or digit. Without one it gets a number."
-    )
+    shortcut = forms.CharField(required=False, max_length=1, help_text="A letter or digit. By default, a number.")
     help = forms.CharField(required=False, widget=_textarea(3), help_text="When to choose it. Annotators see this.")
     examples = LinesField(help_text="A phrase on each line. They guide annotators, and give the model a start.")
     parent = forms.ChoiceField(label="Parent", required=False)

@@ -40,9 +40,7 @@ def write_options(
         if len(written) >= MAX_OPTIONS:
             raise question_error(question, "options", f"A choice may have {MAX_OPTIONS:,} options at most.")
         if option.merged_into_id:
-            raise question_error(
-                question, "options", f"“{option.name}” was merged into another. Leave it out, or unmerge it."
-            )
+            raise question_error(question, "options", f"“{option.name}” was merged. Leave it out, or unmerge it.")
         if is_whole or not option.pk or option.is_retired:
             fill_option(option, definition)
             option.parent, option.position = parent, next(positions)

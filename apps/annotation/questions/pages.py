@@ -137,9 +137,7 @@ def option_detail(request: HttpRequest, member: Member, key: str, option_id: int
         with errors_on(splitting):
             options.add_options(member, key, splitting.definitions(), under=option.key)
             messages.success(request, f"Split. Earlier answers stay with {option.name}, unless you send them back.")
-            return redirect(
-                reverse("send-back", args=[member.project.slug, question.key], query={"options": option.key})
-            )
+            return redirect(reverse("send-back", args=[member.project.slug, key], query={"options": option.key}))
     context = {"question": question, "option": option, "form": form, "splitting": splitting, "others": others}
     return render(request, "questions/option.html", context)
 

@@ -22,10 +22,9 @@ def describe_removals(before: Form, after: Form) -> Iterator[str]:
 
 
 def _removed(before: Question, after: Question) -> set[ListEntry]:
-    revisions = dict(
-        after.revisions.filter(number__in=[before.revision, after.revision]).values_list("number", "definition")
-    )
-    old, new = (_entries(revisions.get(question.revision, {})) for question in (before, after))
+    revisions = after.revisions.filter(number__in=[before.revision, after.revision])
+    definitions = dict(revisions.values_list("number", "definition"))
+    old, new = (_entries(definitions.get(question.revision, {})) for question in (before, after))
     return old - new
 
 

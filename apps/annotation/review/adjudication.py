@@ -9,10 +9,9 @@ from django.utils import timezone
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.accounts.roles import Right, roles_with
 from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.answer_values import UNANSWERED, Reply
-from chartsift.apps.annotation.blinding import record_exposure
+from chartsift.apps.annotation.blinding import labellers, record_exposure
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.labelling.assignments import reopen
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Source, Status, Subject
@@ -77,12 +76,8 @@ def adjudicate(
     reasons = {pk: entry.override_reason for pk, entry in sent.items()}
     reasons |= _reasons_for_picks(form, chosen, responses, {**settled, **replies}, sent)
 
-    adjudications = {
-        pk: responses[pk].by(Answer.Role.ADJUDICATION) + responses[pk].by(Answer.Role.DISPUTE) for pk in decided
-    }
-    changed = [
-        pk for pk in decided if [Reply.of(form, adjudication) for adjudication in adjudications[pk]] != [replies[pk]]
-    ]
+    earlier = {pk: responses[pk].by(Answer.Role.ADJUDICATION) + responses[pk].by(Answer.Role.DISPUTE) for pk in decided}
+    changed = [pk for pk in decided if [Reply.of(form, answer) for answer in earlier[pk]] != [replies[pk]]]
     if last_answer is not None and subject.answers.filter(question__in=changed, pk__gt=last_answer).exists():
         raise ConflictError("Someone answered or settled this while you were looking. Nothing changed: look again.")
     source = Source.of_person(member.project_id, member.user)
@@ -98,7 +93,7 @@ def adjudicate(
         )
         for pk in changed
     ]
-    answers.add_answers(form, [subject], new, [adjudication for pk in changed for adjudication in adjudications[pk]])
+    answers.add_answers(form, [subject], new, [answer for pk in changed for answer in earlier[pk]])
     _close_inapplicable_disputes(form, subject, decided)
     if subject.state in (Subject.State.WAITING, Subject.State.COMPLETE):
         subject.flags.filter(resolved_at=None).update(resolved_at=timezone.now())
@@ -120,10 +115,7 @@ def _reasons_for_picks(
         question = form.questions[answer.question_id]
         if violations := list(range_violations(form, question, replies, sent)):
             related = [q.pk for q in form.live() if q.at_most_id == question.pk or q.pk == question.at_most_id]
-            by_author = [
-                answer,
-                *(a for pk in related for a in responses[pk].answers if a.source_id == answer.source_id),
-            ]
+            by_author = [answer] + [a for q in related for a in responses[q].answers if a.source_id == answer.source_id]
             reasons[question.pk] = next((a.override_reason for a in by_author if a.override_reason), "")
             # A reason excuses only the violations in its author's own values.
             own = {a.question_id: Reply.of(form, a) for a in by_author}
@@ -151,9 +143,7 @@ def _paired_answers(
         group = {question.pk for question in form.group_of(form.questions[pk])}
         if pk in decided or not group & decided or resolution.state == Fact.State.ADJUDICATED:
             continue
-        has_rows = any(
-            value.get("row") for other in group for answer in responses[other].answers for value in answer.values
-        )
+        has_rows = any(value.get("row") for other in group for a in responses[other].answers for value in a.values)
         authors = {answer.source_id for answer in chosen if answer.question_id in group}
         rest += [
             answer
@@ -184,10 +174,8 @@ def _close_inapplicable_disputes(form: Form, subject: Subject, decided: Iterable
 def return_to_annotator(member: Member, subject_id: int, *, username: str, note: str) -> None:
     """Reopen the annotator's assignment. Their first answer still counts in the agreement statistics."""
     subject = locked_subject(member, subject_id)
-    labellers = Member.objects.active().filter(project=member.project_id, roles__overlap=roles_with(Right.LABEL))
-    assignment = subject.assignments.filter(
-        Assignment.FINISHED, user__username__iexact=username, user__in=labellers.values("user")
-    ).first()
+    annotator = labellers(member.project_id).filter(user__username__iexact=username)
+    assignment = subject.assignments.filter(Assignment.FINISHED, user__in=annotator.values("user")).first()
     if assignment is None:
         raise UserError("It can be returned only to someone who answered it and may still label.")
     assignment.subject, assignment.note = subject, note

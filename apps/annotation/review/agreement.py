@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import datetime
 
 from django.http import Http404
@@ -139,10 +139,7 @@ def _field_agreement(question: Question, ratings: list[Rating], raters: dict[int
             (r.subject_id, r.rater_id, [f"{v.row} {v.option or v.key(question)}" for v in r.reply.values]) for r in part
         )
 
-    spans = [
-        (r.subject_id, r.rater_id, [(s.reading, s.start, s.end) for value in r.reply.values for s in value.spans])
-        for r in ratings
-    ]
+    spans = [(r.subject_id, r.rater_id, [astuple(s) for v in r.reply.values for s in v.spans]) for r in ratings]
     measures = {
         "value_f1": value_f1(ratings),
         "span_f1": field_f1.span_f1(spans, exact=True),
@@ -152,11 +149,9 @@ def _field_agreement(question: Question, ratings: list[Rating], raters: dict[int
     for measure, found in measures.items():
         for two, figure in found.pairs.items():
             by_pair.setdefault((min(two), max(two)), {})[measure] = figure
-    everyone = AgreementRow(
-        "Everyone", len({r.subject_id for r in ratings}), {m: f.overall for m, f in measures.items()}
-    )
+    team = AgreementRow("Everyone", len({r.subject_id for r in ratings}), {m: f.overall for m, f in measures.items()})
     trend = [TrendStep(count, until, value_f1(part).overall) for count, until, part in _trend_steps(ratings)]
-    return AgreementReport(question, raters, everyone, _pair_rows(by_pair, raters), trend)
+    return AgreementReport(question, raters, team, _pair_rows(by_pair, raters), trend)
 
 
 def _pair_rows(by_pair: dict[tuple[int, int], dict[str, Statistic]], raters: dict[int, str]) -> list[AgreementRow]:
@@ -169,9 +164,8 @@ def _pair_rows(by_pair: dict[tuple[int, int], dict[str, Statistic]], raters: dic
 
 def _trend_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Rating]]]:
     """Split the subjects into equal runs by finishing time, so that short and long studies both get a trend."""
-    finished = dict(
-        sorted({r.subject_id: r.at for r in sorted(ratings, key=lambda r: r.at)}.items(), key=lambda f: f[1])
-    )
+    last_rated = {r.subject_id: r.at for r in sorted(ratings, key=lambda r: r.at)}
+    finished = sorted(last_rated, key=last_rated.__getitem__)
     steps = min(len(finished) // MIN_SUBJECTS_PER_STEP, TREND_STEPS)
     if steps < 2:
         return []

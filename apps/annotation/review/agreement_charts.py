@@ -41,9 +41,8 @@ def pairwise_heat_map(report: AgreementReport, link: Callable[..., str]) -> Safe
             return HeatMapCell(title="" if first == second else "No items in common")
         figure = next(iter(row.figures.values()))
         text = "–" if figure.value is None else f"{figure.value:.2f}"
-        return HeatMapCell(
-            text, max(figure.value or 0, 0), f"{figure}, n = {row.items}", link(pair=f"{first}-{second}")
-        )
+        title = f"{figure}, n = {row.items}"
+        return HeatMapCell(text, max(figure.value or 0, 0), title, link(pair=f"{first}-{second}"))
 
     rows = [(name, [cell(pk, other) for other in report.raters]) for pk, name in report.raters.items()]
     return heat_map("Agreement of each pair", list(report.raters.values()), rows)

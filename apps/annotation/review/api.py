@@ -29,18 +29,8 @@ class SubjectSerializer(serializers.ModelSerializer[Subject]):
 
     class Meta:
         model = Subject
-        fields = [
-            "id",
-            "patient",
-            "document",
-            "page",
-            "state",
-            "reason",
-            "people_wanted",
-            "is_audit",
-            "is_check",
-            "people",
-        ]
+        fields = ["id", "patient", "document", "page", "state", "reason"]
+        fields += ["people_wanted", "is_audit", "is_check", "people"]
 
 
 class SubjectFilterSerializer(serializers.Serializer[Any]):
@@ -170,10 +160,9 @@ class SubjectList(ReviewView, generics.ListAPIView[Subject]):
     serializer_class = SubjectSerializer
 
     def get_queryset(self) -> QuerySet[Subject]:
-        asked = SubjectFilterSerializer(data=self.request.query_params)
-        asked.is_valid(raise_exception=True)
-        subjects = lists.list_subjects(self.member, asked.validated_data["list"], person=asked.validated_data["person"])
-        return subjects.filter(document=pk) if (pk := asked.validated_data.get("document")) else subjects
+        asked = self.validated_query(SubjectFilterSerializer)
+        subjects = lists.list_subjects(self.member, asked["list"], person=asked["person"])
+        return subjects.filter(document=pk) if (pk := asked.get("document")) else subjects
 
 
 class SubjectDetail(ReviewView):
@@ -261,12 +250,8 @@ class QuestionAgreement(ReviewView):
         report, _ = requested_agreement(request, self.member, key)
         names, cells = (report.confusion.names, report.confusion.cells) if report.confusion else ({}, {})
         confusion = [{"row": names[a], "column": names[b], "count": len(items)} for (a, b), items in cells.items()]
-        parts = {
-            **vars(report),
-            "confusion": confusion,
-            "suggestions": reliance_by_person(self.member, report.question),
-        }
-        return Response(AgreementSerializer(parts).data)
+        reliance = reliance_by_person(self.member, report.question)
+        return Response(AgreementSerializer({**vars(report), "confusion": confusion, "suggestions": reliance}).data)
 
 
 def _serialize_case(case: ReviewCase) -> dict[str, Any]:

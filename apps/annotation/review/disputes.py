@@ -10,7 +10,7 @@ from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.answer_values import UNANSWERED, format_reply
 from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Answer, Fact, Flag, Source, Subject
+from chartsift.apps.annotation.models import Answer, Fact, Source, Subject
 from chartsift.apps.annotation.resolution import resolve_questions
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
@@ -32,9 +32,7 @@ def dispute(member: Member, subject_id: int, *, question: str, comment: str = ""
         return
     resolution = resolve_questions(form, subject, responses)[asked.pk]
     value = "" if resolution.state == Fact.State.DISPUTED else f" “{format_reply(form, asked, resolution.reply)}”"
-    Flag.objects.create(
-        subject=subject, user_id=member.user_id, comment=f"Disputes {asked.name}{value}. {comment}".strip()
-    )
+    subject.flags.create(user_id=member.user_id, comment=f"Disputes {asked.name}{value}. {comment}".strip())
     source = Source.of_person(member.project_id, member.user)
     answer = answers.new_answer(subject.pk, asked, source, UNANSWERED, role=Answer.Role.DISPUTE, is_independent=False)
     answers.add_answers(form, [subject], [answer], [])

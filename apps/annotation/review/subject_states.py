@@ -9,7 +9,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import facts, signals
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Assignment, Fact, Flag, Subject
+from chartsift.apps.annotation.models import Assignment, Fact, Flag, Level, Subject
 from chartsift.apps.annotation.review.adjudication import locked_subject
 from chartsift.errors import ConflictError, UserError
 from chartsift.web.concurrency import etag_of
@@ -28,33 +28,26 @@ def set_state(member: Member, subject_id: int, *, state: str, reason: str = "", 
     """Set the state of a subject and its pages. After "waiting", the state is derived from the answers again."""
     subject = locked_subject(member, subject_id)
     if etag and etag != state_etag(subject):
-        raise ConflictError(
-            "Someone flagged, held or excluded this while you were looking, so it stays as it is. Look again."
-        )
+        raise ConflictError("Someone flagged, held or excluded this while you were looking. Nothing was changed.")
     if state not in SETTABLE:
         raise UserError(f"The state is one of: {', '.join(SETTABLE)}.")
     if state == Subject.State.EXCLUDED and not reason.strip():
         raise UserError("Say why it is excluded.", fields={"reason": "Say why it is excluded."})
-    family = (
-        subject.document.subjects.all()
-        if subject.document and not subject.page
-        else Subject.objects.filter(pk=subject.pk)
+    family = Subject.objects.filter(
+        Q(document=subject.document_id) if subject.level == Level.DOCUMENT else Q(pk=subject.pk)
     )
     # A page that was held or excluded for another reason keeps its state.
     family = family.filter(~Q(state__in=facts.INACTIVE_STATES) | Q(state=subject.state, reason=subject.reason))
     ids = [locked.pk for locked in facts.lock_subjects(family.values_list("pk", flat=True))]
     Subject.objects.filter(pk__in=ids).update(state=state, reason="" if state == Subject.State.WAITING else reason)
+    assignments = Assignment.objects.filter(subject__in=ids)
     if state != Subject.State.HELD:
         flags = Flag.objects.filter(subject__in=ids, resolved_at=None)
-        flagged = Assignment.objects.filter(
-            subject__in=ids, state=Assignment.State.SKIPPED, user__in=flags.values("user")
-        )
+        flagged = assignments.filter(state=Assignment.State.SKIPPED, user__in=flags.values("user"))
         flagged.update(state=Assignment.State.RELEASED)
         flags.update(resolved_at=timezone.now())
     if state != Subject.State.WAITING:
-        Assignment.objects.filter(subject__in=ids, state=Assignment.State.LEASED).update(
-            state=Assignment.State.RELEASED
-        )
+        assignments.filter(state=Assignment.State.LEASED).update(state=Assignment.State.RELEASED)
     form = form_of(member.project_id)
     facts.update_facts(facts.lock_subjects(ids), form)
     questions = [question.pk for question in form.live()]

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from django.db.models import Count, Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
@@ -31,10 +31,8 @@ def reliance_by_person(member: Member, question: Question) -> list[Reliance]:
     member.require(Right.REVIEW)
     form = form_of(member.project_id)
     # A revised answer counts too, or returning a wrong one to its author would clear their record.
-    with_suggestion = Answer.objects.filter(question=question, suggestion_shown__isnull=False)
-    with_suggestion = with_suggestion.exclude(standing=Answer.Standing.WITHDRAWN).exclude(
-        subject__state=Subject.State.SUPERSEDED
-    )
+    is_obsolete = Q(standing=Answer.Standing.WITHDRAWN) | Q(subject__state=Subject.State.SUPERSEDED)
+    with_suggestion = Answer.objects.filter(~is_obsolete, question=question, suggestion_shown__isnull=False)
     shown, accepted = (
         dict(answers.values_list("source").annotate(Count("subject", distinct=True)))
         for answers in (with_suggestion, with_suggestion.filter(took_suggestion=True))

@@ -9,7 +9,8 @@ from django.shortcuts import get_object_or_404
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.accounts.roles import Right, roles_with
+from chartsift.accounts.roles import Right
+from chartsift.apps.annotation import blinding
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Batch, Level, Subject
 from chartsift.apps.documents.models import Document
@@ -18,8 +19,7 @@ from chartsift.errors import UserError
 
 def labellers(member: Member) -> QuerySet[Member]:
     member.require(Right.MANAGE)
-    able = Member.objects.active().filter(project=member.project_id, roles__overlap=roles_with(Right.LABEL))
-    return able.select_related("user").order_by("user__username")
+    return blinding.labellers(member.project_id).select_related("user").order_by("user__username")
 
 
 def batches(member: Member) -> QuerySet[Batch]:
@@ -38,9 +38,7 @@ def create_batch(
     wanted = {username.lower() for username in people}
     chosen = labellers(member).annotate(lowered=Lower("user__username")).filter(lowered__in=wanted)
     if len(chosen) < len(wanted):
-        raise UserError(
-            "Someone named is not a member who may label.", fields={"people": "Choose people who may label."}
-        )
+        raise UserError("Choose members who may label.", fields={"people": "Choose members who may label."})
     batch = Batch.objects.create(project_id=member.project_id, name=name, query=query)
     batch.people.set([colleague.user_id for colleague in chosen])
     of_documents = Q(document__in=documents) | Q(patient__in=documents.values("patient"))
@@ -63,6 +61,5 @@ def close_batch(member: Member, batch_id: int) -> None:
 
 
 def _in_lock_order(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
-    return Subject.objects.filter(
-        pk__in=subjects.order_by("pk").select_for_update(no_key=True, of=["self"]).values("pk")
-    )
+    locked = subjects.order_by("pk").select_for_update(no_key=True, of=["self"])
+    return Subject.objects.filter(pk__in=locked.values("pk"))

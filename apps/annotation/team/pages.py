@@ -55,9 +55,7 @@ class LabellingSettingsForm(FormWithAdvanced):
         label="Gold standard (% of items served)",
         help_text="These items test annotators. Mark them under Review.",
     )
-    lease_minutes = _count(
-        "lease_minutes", label="Timeout (minutes)", help_text="An idle item then goes to someone else."
-    )
+    lease_minutes = _count("lease_minutes", label="Timeout (minutes)", help_text="An idle item is then reassigned.")
     guidelines = forms.CharField(
         required=False,
         max_length=MAX_GUIDELINES_LENGTH,

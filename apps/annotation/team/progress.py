@@ -135,6 +135,6 @@ def _gold_standard_results(project_id: int) -> Counter[tuple[int, bool]]:
         for question_id, resolution in resolve_questions(form, subject, responses[subject.pk]).items():
             question = form.questions[question_id]
             for answer in matched[question_id].by(Answer.Role.CHECK) if resolution.state in Fact.BY_PEOPLE else ():
-                is_right = Reply.of(form, answer).comparison_key(question) == resolution.reply.comparison_key(question)
+                is_right = Reply.of(form, answer).agrees_with(resolution.reply, question)
                 results[vars(answer)["user_id"], is_right] += 1
     return results

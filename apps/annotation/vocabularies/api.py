@@ -102,9 +102,8 @@ class TermList(VocabularyView, generics.ListAPIView[Term]):
     @extend_schema(responses={201: TermSerializer})
     def post(self, request: Request, vocabulary_id: int) -> Response:
         """Add a term."""
-        return Response(
-            TermSerializer(editing.save_term(self.member, self.vocabulary, **self.validated_body())).data, 201
-        )
+        term = editing.save_term(self.member, self.vocabulary, **self.validated_body())
+        return Response(TermSerializer(term).data, 201)
 
 
 class TermDetail(VocabularyView):

@@ -103,9 +103,8 @@ def save_term(
             child.parents = [code if parent == old.code else parent for parent in child.parents]
             child.save(update_fields=["parents"])
         old.delete()
-    store_terms(
-        vocabulary.pk, [PlainTerm(code, name, tuple(s for s in dict.fromkeys(synonyms) if s != name), tuple(parents))]
-    )
+    other_names = tuple(synonym for synonym in dict.fromkeys(synonyms) if synonym != name)
+    store_terms(vocabulary.pk, [PlainTerm(code, name, other_names, tuple(parents))])
     if term_id:
         # It keeps its id, so that a form that someone else has open still finds it.
         TermName.objects.filter(term__in=vocabulary.terms.filter(code=code)).update(term=term_id)
@@ -174,9 +173,8 @@ def _check_parents(others: QuerySet[Term], own_codes: set[str], parents: Sequenc
     above, seen = set(parents), set[str]()
     while above := above - seen:
         if above & own_codes:
-            raise UserError(
-                "A term cannot be its own ancestor.", fields={"parents": "A term cannot be its own ancestor."}
-            )
+            problem = "A term cannot be its own ancestor."
+            raise UserError(problem, fields={"parents": problem})
         seen |= above
         above = {code for codes in others.filter(code__in=above).values_list("parents", flat=True) for code in codes}
 

@@ -68,9 +68,7 @@ def _write_counts(vocabulary_id: int, accepted: Counter[tuple[str, str]], reject
 
     accepted_by_term, rejected_by_term = by_term(accepted), by_term(rejected)
     terms = Term.objects.filter(vocabulary=vocabulary_id)
-    involved = terms.filter(Q(accepted__gt=0) | Q(rejected__gt=0)) | terms.filter(
-        pk__in=accepted_by_term + rejected_by_term
-    )
+    involved = terms.filter(Q(accepted__gt=0) | Q(rejected__gt=0) | Q(pk__in=accepted_by_term + rejected_by_term))
     changed = [
         Term(pk=pk, accepted=accepted_by_term[pk], rejected=rejected_by_term[pk])
         for pk, *stored in involved.values_list("pk", "accepted", "rejected")

@@ -24,9 +24,7 @@ def terms_by_key(vocabulary_id: int, keys: Iterable[str]) -> dict[str, list[Term
     found: dict[str, list[Term]] = defaultdict(list)
     for name in TermName.objects.filter(vocabulary=vocabulary_id, key__in=list(keys)).select_related("term"):
         found[name.key].append(name.term)
-    return {
-        key: [t for t in terms if key in (term_key(t.name), term_key(t.code))] or terms for key, terms in found.items()
-    }
+    return {key: [t for t in ts if key in (term_key(t.name), term_key(t.code))] or ts for key, ts in found.items()}
 
 
 def find_term(question: Question, text: str) -> Term | None:

@@ -38,15 +38,11 @@ def vocabulary_list(request: HttpRequest, member: Member) -> HttpResponse:
     form = VocabularyForm(posted(request), request.FILES or None)
     if form.is_valid():
         with errors_on(form):
-            return redirect(
-                "vocabulary", member.project.slug, editing.import_vocabulary(member, **form.cleaned_data).pk
-            )
-    counted = editing.vocabularies(member).annotate(
-        size=Count("terms"), learned=Count("terms", filter=Q(terms__is_learned=True))
-    )
-    return render(
-        request, "vocabularies/list.html", {"vocabularies": counted.prefetch_related("questions"), "form": form}
-    )
+            vocabulary = editing.import_vocabulary(member, **form.cleaned_data)
+            return redirect("vocabulary", member.project.slug, vocabulary.pk)
+    counts = {"size": Count("terms"), "learned": Count("terms", filter=Q(terms__is_learned=True))}
+    vocabularies = editing.vocabularies(member).annotate(**counts).prefetch_related("questions")
+    return render(request, "vocabularies/list.html", {"vocabularies": vocabularies, "form": form})
 
 
 @project_page(Right.MANAGE)
@@ -62,14 +58,8 @@ def vocabulary_detail(request: HttpRequest, member: Member, vocabulary_id: int) 
     found = completions(vocabulary.pk, typed[:200], limit=PAGE_SIZE + 1, withheld=True) if typed else []
     page = Listing(found[:PAGE_SIZE], None) if typed else newest_first(request, vocabulary.terms.all())
     job = Job.objects.filter(project=member.project_id, group=f"vocabulary:{vocabulary.pk}").order_by("pk").last()
-    context = {
-        "vocabulary": vocabulary,
-        "page": page,
-        "job": job,
-        "file_help": FILE_HELP,
-        "has_more": len(found) > PAGE_SIZE,
-    }
-    return render(request, "vocabularies/vocabulary.html", context)
+    context = {"vocabulary": vocabulary, "page": page, "job": job, "has_more": len(found) > PAGE_SIZE}
+    return render(request, "vocabularies/vocabulary.html", {**context, "file_help": FILE_HELP})
 
 
 @project_page(Right.MANAGE)

@@ -1,6 +1,5 @@
 from typing import Any
 
-from django.http import Http404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -10,6 +9,7 @@ from chartsift.apps.annotation.answer_values import serialize_value
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling.api import LabellingView
 from chartsift.apps.annotation.models import Assignment
+from chartsift.apps.annotation.questions.editing import get_question
 from chartsift.apps.annotation.selections import read_selections
 from chartsift.apps.annotation.serializers import MAX_VALUE_LENGTH, SpanSerializer, ValueSerializer
 from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
@@ -62,11 +62,8 @@ class OwnAssignments(LabellingView):
     @extend_schema(parameters=[TabSerializer], responses=OwnItemSerializer(many=True))
     def get(self, request: Request) -> Response:
         """Your own items in one tab of My answers."""
-        asked = TabSerializer(data=request.query_params)
-        asked.is_valid(raise_exception=True)
-        items = list(
-            self.paginate_queryset(assignment_tabs.assignments_in_tab(self.member, asked.validated_data["show"])) or []
-        )
+        tab = self.validated_query(TabSerializer)["show"]
+        items = list(self.paginate_queryset(assignment_tabs.assignments_in_tab(self.member, tab)) or [])
         labels = assignment_tabs.own_values(self.member, items)
         return self.get_paginated_response(OwnItemSerializer(items, many=True, context={"labels": labels}).data)
 
@@ -84,12 +81,9 @@ class ParseValue(LabellingView):
 
     def post(self, request: Request, key: str) -> Response:
         """What a value would be stored as, or why it cannot be read. Nothing is saved."""
-        form = form_of(self.member.project_id)
-        if not (question := form.question(key)):
-            raise Http404
-        value = serialize_value(
-            form, InputParser(question.project_id, form).value(question, InputValue(self.validated_body()["value"]))
-        )
+        form, question = form_of(self.member.project_id), get_question(self.member, key)
+        parser = InputParser(question.project_id, form)
+        value = serialize_value(form, parser.value(question, InputValue(self.validated_body()["value"])))
         return Response({"value": value["value"], "code": value["code"]})
 
 
@@ -97,9 +91,7 @@ class ReadSelection(LabellingView):
     @extend_schema(request=ValueSerializer, responses=SelectionSerializer)
     def post(self, request: Request, key: str) -> Response:
         """Parse selected text as a value: punctuation is trimmed, and a number gets its unit from the text."""
-        form = form_of(self.member.project_id)
-        if not (question := form.question(key)):
-            raise Http404
+        form, question = form_of(self.member.project_id), get_question(self.member, key)
         sent = ValueSerializer(data=request.data)
         sent.is_valid(raise_exception=True)
         entries = {question.pk: AnswerInput([sent.validated_data])}

@@ -60,9 +60,7 @@ def _current_deliveries(project_id: int) -> QuerySet[Delivery]:
 def _as_filed(project_id: int, sent: QuerySet[Delivery]) -> list[FiledDocument]:
     rows = list(sent.values_list("document", "document__patient", "document__clinical_date", "type"))
     settled = document_types.resolved_type_names(project_id, [row[0] for row in rows]) if rows else {}
-    return [
-        FiledDocument(pk, patient, day, settled.get(pk, kind), [pk], is_mail=True) for pk, patient, day, kind in rows
-    ]
+    return [FiledDocument(pk, patient, day, settled.get(pk, old), [pk], is_mail=True) for pk, patient, day, old in rows]
 
 
 def _with_newly_read_pages(sent: QuerySet[Delivery]) -> set[int]:

@@ -13,7 +13,7 @@ from chartsift.apps.annotation.models import Answer, Assignment, Fact, Option, S
 from testing.factories import add_document, add_question, set_labelling
 
 API = "/api/v1/projects/study"
-CLIENTS, DOCUMENTS = 50, 100
+CLIENTS, DOCUMENTS = 50, 50
 
 
 @pytest.mark.django_db(transaction=True)

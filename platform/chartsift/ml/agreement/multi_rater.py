@@ -41,9 +41,9 @@ class OptionAgreement:
     """Specific agreement: the probability that a second rater chose it, given that one did."""
 
 
-def team_agreement(ratings: Ratings, scale: Scale | None = None, order: Sequence[str] | None = None) -> TeamAgreement:
+def team_agreement(ratings: Ratings) -> TeamAgreement:
     observed = observed_agreement(ratings)
-    return TeamAgreement(observed.items, observed, fleiss_kappa(ratings), krippendorff_alpha(ratings, scale, order))
+    return TeamAgreement(observed.items, observed, fleiss_kappa(ratings), krippendorff_alpha(ratings))
 
 
 def observed_agreement(ratings: Ratings) -> Statistic:
