@@ -16,7 +16,7 @@ const AUTOSAVE_MILLISECONDS = 150;
 const RENEW_MILLISECONDS = 5 * 60 * 1000;
 const MOVES = { j: "down", ArrowDown: "down", k: "up", ArrowUp: "up", ArrowRight: "next", ArrowLeft: "previous", Home: "first", End: "last" };
 const KEYS = {
-  ...MOVES, Enter: "confirm", f: "file", p: "patient", d: "date", t: "type", e: "replaces", a: "asideRepeat", s: "same", n: "nobody", y: "keep", c: "cut",
+  ...MOVES, Enter: "confirm", f: "file", p: "patient", d: "date", t: "type", e: "replaces", a: "asideRepeat", s: "same", n: "nobody", y: "keep", c: "split",
   x: "aside", v: "cover", b: "blank", "#": "asideDocument", r: "rotate", z: "zoom", u: "undo", l: "later", "?": "help",
 };
 const WITH_SHIFT = { down: "moveDown", up: "moveUp" };
@@ -164,7 +164,7 @@ const ACTIONS = {
     else toast("Confirm the patient of the document before this one first.", "warn");
   }),
   keep: withPart((own) => plan.otherPatientPages(own).length && change(() => Object.assign(own, { patient: plan.shown(own, "patient").value, keeps_strangers: true }))),
-  cut: withPart(() => change(() => plan.cut(sheet().number))),
+  split: withPart(() => change(() => plan.split(sheet().number))),
   aside: () => setAside(),
   cover: () => setAside("cover"),
   blank: () => setAside("blank"),

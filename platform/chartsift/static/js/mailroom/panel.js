@@ -40,11 +40,11 @@ export function drawPanel(plan, sheet) {
 
   const starts = own?.pages[0] === sheet.number;
   setText("page-heading", `Page ${sheet.number.toLocaleString()}`);
-  setText("why-cut", starts && place > 0 && sheet.guess === "starts" && `◇ Split proposed, ${percent(sheet.confidence)} sure. ${sheet.reason}`);
+  setText("why-split", starts && place > 0 && sheet.guess === "starts" && `◇ Split proposed, ${percent(sheet.confidence)} sure. ${sheet.reason}`);
   setText("why-turn", sheet.turn_guess === plan.turns.get(sheet.number) && "◇ Rotated, as pages with this heading were before");
-  setText("cut-label", starts ? "Join to the one before" : "Start a document here");
+  setText("split-label", starts ? "Join to the one before" : "Start a document here");
   setText("aside-label", own ? "Set aside" : "Put back");
-  byId("cut").disabled = !own || (starts && place === 0);
+  byId("split").disabled = !own || (starts && place === 0);
   byId("move-up").disabled = !plan.canMove(sheet.number, -1);
   byId("move-down").disabled = !plan.canMove(sheet.number, 1);
   byId("rotate").disabled = !sheet.has_image;

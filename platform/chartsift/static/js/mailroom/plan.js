@@ -124,7 +124,7 @@ export class Plan {
   }
 
   // Starts a document at the page, or joins the one that starts there to the one before.
-  cut(page) {
+  split(page) {
     const [place, part] = [this.placeOf.get(page), this.partAt(page)];
     if (part.pages[0] !== page) {
       const later = part.pages.slice(part.pages.indexOf(page));
