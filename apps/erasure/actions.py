@@ -106,8 +106,8 @@ def preview(member: Member, patient_id: int) -> ErasurePreview:
     mentions = list(Document.objects.filter(pk__in=naming).order_by("-patient", "pk")[:MAX_MENTIONS])
     audit.record(member, "erasure.previewed", patient, documents=[document.pk for document in mentions])
     current, faxes = theirs.documents.current().count(), list(partition_faxes(theirs))
-    spared = {sheet.arrived_id for one in faxes for sheet in one.staying}
-    shared |= {sheet.arrived.document.upload_id or 0 for one in faxes for sheet in one.staying} & upload_ids
+    spared = {sheet.original_page_id for one in faxes for sheet in one.staying}
+    shared |= {sheet.original_page.document.upload_id or 0 for one in faxes for sheet in one.staying} & upload_ids
     searched = uploads_to_search(Upload.objects.filter(project=member.project_id)).exclude(pk__in=upload_ids)
     is_of_a_feed = Q(kind="hl7") & FULLY_IMPORTED
     # A file that has given nobody else a document may hold their rows all the same.

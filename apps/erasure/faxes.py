@@ -28,10 +28,10 @@ class FaxPartition:
 def partition_faxes(theirs: ErasureScope) -> Iterator[FaxPartition]:
     """Each fax that has a page in a document that goes."""
     ids = theirs.document_ids
-    hit = ids_of(Sheet.objects.filter(arrived__document__in=ids), "fax")
+    hit = ids_of(Sheet.objects.filter(original_page__document__in=ids), "fax")
     hit |= ids_of(Sheet.objects.filter(page__document__in=ids), "fax")
     for fax in Fax.objects.filter(Q(pk__in=hit) | Q(document__in=ids)).order_by("pk"):
-        rows = fax.sheets.select_related("arrived__document", "page__document", "page__reading")
+        rows = fax.sheets.select_related("original_page__document", "page__document", "page__reading")
         sheets = list(rows.defer("features", "page__reading__words").order_by("number"))
         staying = set(_staying(theirs, sheets))
         yield FaxPartition(fax, [s for s in sheets if s in staying], [s for s in sheets if s not in staying])
@@ -42,11 +42,11 @@ def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
     staying, is_shared, follows_another = [], False, False
     for sheet in sheets:
         document, text = sheet.page.document, sheet.page.reading.text if sheet.page.reading else None
-        is_here = theirs.document_ids.isdisjoint([document.pk, sheet.arrived.document_id])
+        is_here = theirs.document_ids.isdisjoint([document.pk, sheet.original_page.document_id])
         if is_here or not document.superseded_at:
             stays = follows_another = document.pk not in theirs.document_ids
-        elif sheet.names_id:
-            is_theirs = sheet.names_id in theirs.patient_ids or theirs.likely_identifiers.are_in(text or "")
+        elif sheet.named_patient_id:
+            is_theirs = sheet.named_patient_id in theirs.patient_ids or theirs.likely_identifiers.are_in(text or "")
             stays = follows_another = not is_theirs
         elif text is None or document.patient_id in theirs.patient_ids or theirs.possible_identifiers.are_in(text):
             stays = follows_another = False
@@ -63,7 +63,7 @@ def _staying(theirs: ErasureScope, sheets: Sequence[Sheet]) -> list[Sheet]:
 def pages_that_stay(theirs: ErasureScope) -> dict[str, list[int]]:
     """Their numbers, by the stored file that they came in, where that goes."""
     numbers = defaultdict(set)
-    for page in (sheet.arrived for one in partition_faxes(theirs) for sheet in one.staying):
+    for page in (sheet.original_page for one in partition_faxes(theirs) for sheet in one.staying):
         if page.document_id in theirs.document_ids and page.document.file:
             numbers[page.document.file.name or ""].add(page.number)
     return {name: sorted(theirs) for name, theirs in numbers.items()}
@@ -75,36 +75,40 @@ def keep_others_pages(theirs: ErasureScope, rests: RewrittenFiles) -> None:
         if one.staying:
             _move_out(theirs, one, rests)
     # A page that names them, in another's document. Without its sheet, refiling that document would drop it.
-    naming = Sheet.objects.filter(names__in=theirs.patient_ids, page__document__superseded_at=None)
-    naming.exclude(page__document__in=theirs.document_ids).update(names=None, reason="")
+    naming = Sheet.objects.filter(named_patient__in=theirs.patient_ids, page__document__superseded_at=None)
+    naming.exclude(page__document__in=theirs.document_ids).update(named_patient=None, reason="")
 
 
 def _move_out(theirs: ErasureScope, one: FaxPartition, rests: RewrittenFiles) -> None:
     by_document = defaultdict(list)
     for sheet in one.staying:
-        if sheet.arrived.document_id in theirs.document_ids:
-            by_document[sheet.arrived.document].append(sheet)
+        if sheet.original_page.document_id in theirs.document_ids:
+            by_document[sheet.original_page.document].append(sheet)
     for old, sheets in by_document.items():
         excerpt = rests.get(old.file.name or "")
         # A page is read by its number. One that could not be copied comes after the file's last.
         copied = excerpt["pages"] if excerpt else []
-        sheets.sort(key=lambda sheet: (sheet.arrived.number not in copied, sheet.arrived.number))
-        fits = excerpt and copied == [sheet.arrived.number for sheet in sheets[: len(copied)]]
+        sheets.sort(key=lambda sheet: (sheet.original_page.number not in copied, sheet.original_page.number))
+        fits = excerpt and copied == [sheet.original_page.number for sheet in sheets[: len(copied)]]
         rest = _remainder_document(
             old, one.fax, len(sheets), theirs.patient_ids, excerpt["stored"] if excerpt and fits else ""
         )
         for number, sheet in enumerate(sheets, 1):
-            sheet.arrived.document, sheet.arrived.number, sheet.arrived.is_waiting = rest, number, False
-        Page.objects.bulk_update([sheet.arrived for sheet in sheets], ["document", "number", "is_waiting"], 500)
+            sheet.original_page.document, sheet.original_page.number, sheet.original_page.is_waiting = (
+                rest,
+                number,
+                False,
+            )
+        Page.objects.bulk_update([sheet.original_page for sheet in sheets], ["document", "number", "is_waiting"], 500)
         rest.superseded_by.add(*{sheet.page.document_id for sheet in sheets} - theirs.document_ids)
     staying = Sheet.objects.filter(pk__in=[sheet.pk for sheet in one.staying])
-    staying.filter(page__document__in=theirs.document_ids).update(page=F("arrived"))
+    staying.filter(page__document__in=theirs.document_ids).update(page=F("original_page"))
     # What was noted of a page compares it with its neighbours, so the fax is studied again.
     staying.update(features=None, reason="")
     one.fax.proposals.all().delete()
     document_id = one.fax.document_id
     if document_id in theirs.document_ids:
-        document_id = one.staying[0].arrived.document_id
+        document_id = one.staying[0].original_page.document_id
     Fax.objects.filter(pk=one.fax.pk).update(document=document_id, signature=[], draft=None, version=F("version") + 1)
     schedule.enqueue_for_fax(schedule.ANALYSE, one.fax)
 

@@ -62,11 +62,11 @@ class ErasureScope:
         """A cover sheet is in no patient's document, and may name them all the same."""
         aside = Sheet.objects.filter(fax__project=self.member.project_id).exclude(aside="")
         texts = aside.filter(self.certain_identifiers.may_be_in("page__reading__text")).values_list(
-            "arrived", "page__reading__text"
+            "original_page", "page__reading__text"
         )
         naming = {page for page, text in texts if self.certain_identifiers.are_in(text or "")}
         is_copy = Q(aside__in=DUPLICATE_REASONS, match__page__document__patient__in=self.patient_ids)
-        return naming | ids_of(aside.filter(Q(names__in=self.patient_ids) | is_copy), "arrived")
+        return naming | ids_of(aside.filter(Q(named_patient__in=self.patient_ids) | is_copy), "original_page")
 
     @property
     def documents(self) -> DocumentQuerySet:
@@ -82,7 +82,7 @@ class ErasureScope:
 
     def unfiled_faxes(self) -> QuerySet[Fax]:
         """Nobody has said yet which of their pages are whose."""
-        naming = Sheet.objects.filter(names__in=self.patient_ids, page__document__mail=Document.Mail.WAITING)
+        naming = Sheet.objects.filter(named_patient__in=self.patient_ids, page__document__mail=Document.Mail.WAITING)
         return Fax.objects.filter(pk__in=naming.filter(page__document__superseded_at=None).values("fax"))
 
     def unsent_corrections(self) -> QuerySet[Delivery]:

@@ -43,12 +43,12 @@ def daily_count(member: Member, *, since: date | None = None) -> list[DayCount]:
         since = min(timezone.localdate() - timedelta(days=DAYS - 1), timezone.localdate(oldest))
     start = timezone.make_aware(datetime.combine(max(since, date(1970, 1, 1)), time()))
     faxes = documents.filter(mail__in=[Document.Mail.WAITING, Document.Mail.SORTED], received_at__gte=start)
-    sheets = Sheet.objects.filter(arrived__document__in=faxes)
+    sheets = Sheet.objects.filter(original_page__document__in=faxes)
     unopened = Upload.objects.filter(UNOPENED, project=member.project_id, is_mail=True, created_at__gte=start)
     is_current = Q(aside="", page__document__superseded_at=None)
     counts = (
         faxes.values(day=TruncDate("received_at")).annotate(faxes=Count("pk"), received=Sum("page_count")),
-        sheets.values(day=TruncDate("arrived__document__received_at")).annotate(
+        sheets.values(day=TruncDate("original_page__document__received_at")).annotate(
             filed=Count("pk", filter=is_current & Q(page__document__mail=Document.Mail.FILED)),
             waiting=Count("pk", filter=is_current & Q(page__document__mail=Document.Mail.WAITING)),
             set_aside=Count("pk", filter=~Q(aside="")),

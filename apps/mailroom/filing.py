@@ -74,7 +74,7 @@ def file_fax(member: Member, fax_id: int, *, version: int, plan: plans.FilingPla
         document_types.record_types(member, question, dict(zip(ids, types, strict=True)), proposed)
 
     settled = document_types.resolved_type_names(project_id, ids)
-    is_mail = fax.sheets.filter(arrived__document__mail=Document.Mail.SORTED).exists()
+    is_mail = fax.sheets.filter(original_page__document__mail=Document.Mail.SORTED).exists()
     sent = [
         deliveries.FiledDocument(
             document.pk,
@@ -120,7 +120,7 @@ def _pieces(
     proposals: Sequence[dict[str, Any]],
 ) -> list[DocumentPart]:
     parts, warnings = plan["parts"], _unreadable_page_warnings(fax, plan, sheets)
-    wanted = {part.get("patient") for part in parts} | {sheet.names_id for sheet in sheets.values()}
+    wanted = {part.get("patient") for part in parts} | {sheet.named_patient_id for sheet in sheets.values()}
     known = Patient.objects.filter(project=member.project_id, pk__in=[pk for pk in wanted if pk])
     surviving: dict[int | None, int | None] = {None: None, **{patient.pk: surviving_id(patient) for patient in known}}
     pieces = []
@@ -131,7 +131,7 @@ def _pieces(
         if part["patient"] not in surviving:
             raise UserError(f"The patient of {where} is not in this project.")
         patient_id = surviving[part["patient"]]
-        mismatched = [n for n in numbers if surviving[sheets[n].names_id] not in (None, patient_id)]
+        mismatched = [n for n in numbers if surviving[sheets[n].named_patient_id] not in (None, patient_id)]
         mismatched += proposal.get("strangers", {}).get(str(patient_id), [])
         if patient_id and mismatched and not part.get("keeps_strangers"):
             problem = f"Page {min(mismatched)} seems to name another patient. Split there, or say that it belongs."
@@ -181,9 +181,9 @@ def _regroup(
     reasons = {one["page"]: one["reason"] for one in plan["aside"]}
     for sheet in sheets:
         if sheet.page_id in copies.pages:
-            sheet.turned = (sheet.turned + rotations.get(sheet.page_id, 0)) % 4
+            sheet.rotation = (sheet.rotation + rotations.get(sheet.page_id, 0)) % 4
         sheet.page, sheet.aside = copies.pages.get(sheet.page_id, sheet.page), reasons.get(sheet.number, "")
-    update_rows(Sheet, ("page_id", "aside", "turned"), sheets)
+    update_rows(Sheet, ("page_id", "aside", "rotation"), sheets)
     if pieces:
         signals.documents_ready.send(None, project_id=project_id, document_ids=[new.pk for new in copies.documents])
         answer_copying.copy_answers(project_id, pieces, copies)

@@ -77,7 +77,7 @@ def _add_fax(document: Document, mail: str, state: str) -> Fax:
         project_id=document.project_id, document=document, received_at=document.received_at, state=state
     )
     pages = document.pages.values_list("pk", "number")
-    Sheet.objects.bulk_create(Sheet(fax=fax, number=n, arrived_id=pk, page_id=pk) for pk, n in pages)
+    Sheet.objects.bulk_create(Sheet(fax=fax, number=n, original_page_id=pk, page_id=pk) for pk, n in pages)
     if document.state != Document.State.READING:
         schedule.enqueue_for_fax(schedule.ANALYSE, fax)
     return fax
@@ -85,7 +85,10 @@ def _add_fax(document: Document, mail: str, state: str) -> Fax:
 
 def _fax_containing(member: Member, document: Document) -> Fax:
     sheets = Sheet.objects.values_list("fax", flat=True)
-    if fax_id := sheets.filter(page__document=document).first() or sheets.filter(arrived__document=document).first():
+    if (
+        fax_id := sheets.filter(page__document=document).first()
+        or sheets.filter(original_page__document=document).first()
+    ):
         return leases.locked(member, fax_id)
     if document.superseded_at:
         raise ConflictError("This document has been superseded. Open the one that took its place.")

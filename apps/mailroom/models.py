@@ -79,17 +79,17 @@ class Sheet(models.Model):
 
     fax = models.ForeignKey(Fax, models.CASCADE, related_name="sheets")
     number = models.PositiveIntegerField()
-    arrived = models.ForeignKey(Page, models.CASCADE, related_name="+")  # the original page
+    original_page = models.ForeignKey(Page, models.CASCADE, related_name="+")
     page = models.OneToOneField(Page, models.CASCADE, related_name="sheet")  # the newest copy
     aside = models.CharField(max_length=10, choices=SetAsideReason.choices, blank=True)
-    turned = models.PositiveSmallIntegerField(default=0, db_default=0)  # clockwise quarter turns since it arrived
+    rotation = models.PositiveSmallIntegerField(default=0, db_default=0)  # clockwise quarter turns since it arrived
 
     features = models.JSONField(null=True)  # the page classifier's input, which includes some words
     guess = models.CharField(max_length=10, blank=True)  # the predicted key of `page_labels.OPTIONS`
     confidence = models.FloatField(null=True)
     reason = models.CharField(max_length=100, blank=True)
     turn_guess = models.PositiveSmallIntegerField(default=0, db_default=0)
-    names = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")  # the patient named on it
+    named_patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
     match = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # this page in another fax
     is_same = models.BooleanField(db_default=False, default=False)  # identical to `match`
 

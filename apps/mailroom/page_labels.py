@@ -35,8 +35,8 @@ def record_page_labels(member: Member, sheets: Sequence[Sheet], labels: Mapping[
 
     Only superseded pages get labels, so these subjects appear in no queue, count or search.
     """
-    history = Sheet.objects.filter(fax=sheets[0].fax_id, arrived__document__superseded_at__isnull=False)
-    documents = dict(history.values_list("arrived", "arrived__document"))
+    history = Sheet.objects.filter(fax=sheets[0].fax_id, original_page__document__superseded_at__isnull=False)
+    documents = dict(history.values_list("original_page", "original_page__document"))
     if not documents:
         return
     question = _question(member.project_id)
@@ -45,8 +45,8 @@ def record_page_labels(member: Member, sheets: Sequence[Sheet], labels: Mapping[
     earlier = {a.subject_id: a for a in current_answers(member.project_id).filter(subject__in=subjects.values())}
     clerk, model = clerk_source(member), Source.named(member.project_id, Source.Type.MODEL, f"{QUESTION}, learning")
     new, replaced = [], []
-    for sheet in (sheet for sheet in sheets if sheet.arrived_id in subjects):
-        subject, key = subjects[sheet.arrived_id], labels.get(sheet.number)
+    for sheet in (sheet for sheet in sheets if sheet.original_page_id in subjects):
+        subject, key = subjects[sheet.original_page_id], labels.get(sheet.number)
         old = earlier.get(subject.pk)
         if (old and old.values[0]["option"]) == (key and options[key]):
             continue

@@ -48,7 +48,7 @@ def present_fax(member: Member, fax: Fax) -> dict[str, Any]:
     documents = sorted({sheet.page.document_id for sheet in sheets})
     if any(part.get("type") for part in plan["parts"]):
         document_types.record_type_exposure(member, documents)
-    named = {part.get("patient") for part in plan["parts"]} | {sheet.names_id for sheet in sheets}
+    named = {part.get("patient") for part in plan["parts"]} | {sheet.named_patient_id for sheet in sheets}
     proposed = _proposals(member, fax, list(fax.proposals.order_by("pk")), named)
     matches = duplicates.matches_of(sheets)
     described = duplicates.serialize_matches(matches)
@@ -115,7 +115,7 @@ def _sheet(sheet: Sheet) -> dict[str, Any]:
         "confidence": sheet.confidence if is_waiting else None,
         "reason": sheet.reason if is_waiting else "",
         "turn_guess": sheet.turn_guess if is_waiting else 0,
-        "names": sheet.names_id,
+        "names": sheet.named_patient_id,
     }
 
 

@@ -57,10 +57,10 @@ def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageClass
     keys = page_labels.option_keys(project_id)
     newest = page_labels.current_answers(project_id).order_by("-pk")[:MAX_LABELLED_PAGES]
     labels = {page_id: keys[values[0]["option"]] for page_id, values in newest.values_list("subject__page", "values")}
-    labelled = Sheet.objects.filter(arrived__in=list(labels), features__isnull=False).order_by("pk")
+    labelled = Sheet.objects.filter(original_page__in=list(labels), features__isnull=False).order_by("pk")
     examples = [
         (PageItem(str(page_id), "", str(fax_id), features=found or {}), labels[page_id])
-        for page_id, fax_id, found in labelled.values_list("arrived", "fax", "features")
+        for page_id, fax_id, found in labelled.values_list("original_page", "fax", "features")
     ]
     starts, covers = PageClassifier(STARTS), PageClassifier(COVER)
     for learner, wanted in ((starts, (page_labels.STARTS, page_labels.COVER)), (covers, (page_labels.COVER,))):

@@ -50,7 +50,7 @@ def propose_splits(job: Job, fax: Fax) -> None:
             if current and current.version != fax.version:
                 raise Continue
             if current and _is_unopened(current):
-                update_rows(Sheet, ("guess", "confidence", "reason", "turn_guess", "names_id"), sheets)
+                update_rows(Sheet, ("guess", "confidence", "reason", "turn_guess", "named_patient_id"), sheets)
                 fax.proposals.all().delete()
                 Proposal.objects.bulk_create(proposals)
                 Fax.objects.filter(pk=fax.pk).update(state=Fax.State.WAITING)
@@ -79,7 +79,9 @@ def propose_details(job: Job, fax: Fax) -> None:
         current = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
         # Joining two faxes gives their sheets other numbers.
         if current and dict(fax.sheets.values_list("number", "pk")) == {n: sheet.pk for n, sheet in sheets.items()}:
-            update_rows(Sheet, ("names_id",), [sheets[number] for proposal in made for number in proposal.pages])
+            update_rows(
+                Sheet, ("named_patient_id",), [sheets[number] for proposal in made for number in proposal.pages]
+            )
             Proposal.objects.filter(pk__in=replaced).delete()
             Proposal.objects.bulk_create(made)
     if len(made) < len(outdated):
@@ -128,7 +130,7 @@ class _PartProposer:
                 sheet.confidence = round(float(named.confidence), 2)
             if named or sheet.guess in (page_labels.STARTS, page_labels.COVER):
                 last = named.id if named else None
-            sheet.names_id = named.id if named else None
+            sheet.named_patient_id = named.id if named else None
 
     def propose(self, sheets: Sequence[Sheet], part: plans.PlanPart, earlier: Proposal | None = None) -> Proposal:
         texts = _texts(sheets)
@@ -154,7 +156,7 @@ class _PartProposer:
         matched = find_patient(texts, self.linkage)
         for sheet, text in zip(sheets, texts, strict=True):
             named = matched.chosen if len(sheets) == 1 else best_match([text], self.linkage)
-            sheet.names_id = named.id if named else None
+            sheet.named_patient_id = named.id if named else None
         born = Patient.objects.filter(pk=matched.chosen.id if matched.chosen else 0).values_list(
             "birth_date", flat=True
         )
@@ -169,7 +171,7 @@ class _PartProposer:
             "patients": [described(match) for match in filter(None, (matched.chosen, *matched.runners_up))],
             "newest_patient": self.newest_patient,
             "patient_reason": matched.reason,
-            "names": [sheet.names_id for sheet in sheets],
+            "names": [sheet.named_patient_id for sheet in sheets],
             "strangers": {},
             "date": date_proposal.date.isoformat() if date_proposal.date else None,
             "date_is_unclear": bool(date_proposal.choices),

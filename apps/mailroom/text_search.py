@@ -71,7 +71,7 @@ def _set_aside(member: Member) -> QuerySet[Sheet]:
 
 def _about_patient(member: Member, typed: str) -> Q:
     patients = find_patients(member, typed).values("pk")
-    return Q(page__document__patient__in=patients) | Q(names__in=patients)
+    return Q(page__document__patient__in=patients) | Q(named_patient__in=patients)
 
 
 def _typed_words(typed: str) -> Node:

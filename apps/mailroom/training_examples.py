@@ -21,7 +21,7 @@ def latest_examples(fax: Fax) -> list[FilingExample]:
 
 def rotation_model(fax: Fax) -> RotationModel:
     filed = Sheet.objects.filter(fax__in=_latest_faxes(fax), aside="", features__isnull=False).order_by("-pk")
-    rows = filed.values_list("features", "fax", "turned")[:MAX_PAGES] if filed.exclude(turned=0).exists() else ()
+    rows = filed.values_list("features", "fax", "rotation")[:MAX_PAGES] if filed.exclude(rotation=0).exists() else ()
     return RotationModel((features or {}, fax_id, quarters) for features, fax_id, quarters in rows)
 
 

@@ -22,7 +22,7 @@ SKIPPED_NUMBERS = 1_000_000
 def unsent(member: Member) -> QuerySet[Document]:
     """The documents that were filed while the project had no outbound folder."""
     member.require(Right.FILE)
-    from_mail = Sheet.objects.filter(page__document=OuterRef("pk"), arrived__document__mail=Document.Mail.SORTED)
+    from_mail = Sheet.objects.filter(page__document=OuterRef("pk"), original_page__document__mail=Document.Mail.SORTED)
     sent = Delivery.objects.filter(document=OuterRef("pk"))
     filed = Document.objects.current().filter(project=member.project_id, mail=Document.Mail.FILED)
     return filed.filter(Exists(from_mail), ~Exists(sent))
