@@ -140,7 +140,7 @@ def main() -> None:
                 frames = tab.evaluate(SCROLLED, step)
                 figures[f"{name}_frames_a_second"] = round(1000 / statistics.fmean(frames))
                 figures[f"{name}_slowest_frame_ms"] = round(max(frames))
-            for name, key in (("next_page", "j"), ("cut", "c")):
+            for name, key in (("next_page", "j"), ("split", "c")):
                 figures[f"{name}_ms"] = round(statistics.median(tab.evaluate(PRESSED, key) for _ in range(20)))
             tab.get_by_text("Draft saved").wait_for()
         harness.wait_until_idle(project)

@@ -7,7 +7,7 @@ def people(project, monkeypatch):
     from testing.factories import add_question, set_labelling
     from tests.mailroom.fax_factories import add_patients
 
-    monkeypatch.setattr("chartsift.apps.documents.splitting.is_in_audit_sample", lambda *_: False)
+    monkeypatch.setattr("chartsift.apps.documents.splitting.is_in_evaluation_sample", lambda *_: False)
     set_labelling(project, overlap_share=0, check_turns=0)
     add_question(project, "type", "lab", "xray")
     return add_patients(project)

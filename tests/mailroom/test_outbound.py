@@ -98,11 +98,11 @@ def test_a_filed_document_goes_out_as_a_searchable_pdf_with_its_index(project, m
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
     [
-        (folder_writer, "_flush", 1),  # written, and not yet noted
-        (Path, "rename", 1),  # noted
+        (folder_writer, "_fsync", 1),  # written, and not yet recorded
+        (Path, "rename", 1),  # recorded
         (Path, "rename", 2),  # the PDF has gone
-        (folder_writer, "_flush", 2),  # both have gone, and that is not yet noted
-        (folder_writer, "_sweep", 1),
+        (folder_writer, "_fsync", 2),  # both have gone, and that is not yet recorded
+        (folder_writer, "_remove_old_stages", 1),
     ],
 )
 def test_each_file_arrives_once_wherever_its_worker_dies(
