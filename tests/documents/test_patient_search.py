@@ -49,6 +49,9 @@ def test_patients_are_found_as_people_type_them(clinician):
         for typed in searches:
             found = find_patients(clinician, typed).values_list("record_number", flat=True)
             assert sorted(found) == numbers.split(), typed
+    for typed in ("MRN 731", "mrn: 731", "MRN731", "MRN #0731", "id 731", "obrien MRN 731"):
+        assert [patient.record_number for patient in find_patients(clinician, typed)] == ["0000731"], typed
+    assert not find_patients(clinician, "MRN 1948")
     assert [patient.record_number for patient in best_matches(clinician, "731")] == ["0000731", "7310022"]
 
 
