@@ -11,7 +11,7 @@ from typing import NamedTuple
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection
-from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet, Value
+from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet
 
 from chartsift.accounts import audit
 from chartsift.accounts.roles import Right
@@ -25,7 +25,7 @@ from chartsift.apps.search.query.columns import COLUMNS, BuiltinField
 from chartsift.apps.search.query.comparisons import slug
 from chartsift.apps.search.query.fields import name_of
 from chartsift.apps.search.query.syntax import And, Condition, Node, Not, Range, conjuncts
-from chartsift.apps.search.raw_sql import sql_of
+from chartsift.apps.search.raw_sql import among, sql_of
 from chartsift.apps.search.results import MAX_COUNT, CappedCount
 
 MAX_VALUES = 10
@@ -94,7 +94,7 @@ class _FacetCounter:
         self.search, self.of_patients = search, of_patients
         # Otherwise the ids are those of documents, even if their patients are counted.
         self.has_patient_ids = of_patients and not search.is_same_document
-        self.qualifiers = search.compiler.qualifiers_among(conjuncts(search.tree))
+        self.qualifiers = search.compiler.qualifiersamong(conjuncts(search.tree))
         self.known: dict[Node, list[int]] = {}
 
     def ids(self, tree: Node) -> list[int]:
@@ -139,7 +139,7 @@ class _FacetCounter:
         rest = self._without(filters.filter_condition(self.search, sex))
         model, column_name = (Patient, "sex") if self.has_patient_ids else (Document, "patient__sex")
         count = Count("*") if self.of_patients == self.has_patient_ids else Count("patient", distinct=True)
-        counts = dict(model.objects.filter(_among("pk", self.ids(rest))).values_list(column_name).annotate(count=count))
+        counts = dict(model.objects.filter(among("pk", self.ids(rest))).values_list(column_name).annotate(count=count))
         listed = [_ValueCount(value.capitalize(), value, counts.get(value, 0)) for value in sex.choices]
         yield self._choosing(Facet(name_of(self.search.form, sex), "Patient's sex"), sex, rest, listed)
         if self.search.form.live():
@@ -168,9 +168,7 @@ class _FacetCounter:
         facts = Fact.objects.annotate(
             found=F(_OWNERS[self.has_patient_ids, is_personal]), owner=F(_OWNERS[self.of_patients, is_personal])
         )
-        facts = facts.filter(
-            _among("found", ids), self.search.compiler.on_fact(And(self.qualifiers)), question=question
-        )
+        facts = facts.filter(among("found", ids), self.search.compiler.on_fact(And(self.qualifiers)), question=question)
         if member.may(Right.LABEL) and self._are_few(ids):
             behind = {origin or subject for origin, subject in facts.values_list("origin", "subject")}
             blind = blind_subject_ids(member, behind)
@@ -180,7 +178,7 @@ class _FacetCounter:
     def _are_few(self, ids: list[int]) -> bool:
         if len(ids) <= SMALL_RESULT or self.of_patients == self.has_patient_ids:
             return len(ids) <= SMALL_RESULT
-        return Document.objects.filter(_among("pk", ids)).values("patient").distinct().count() <= SMALL_RESULT
+        return Document.objects.filter(among("pk", ids)).values("patient").distinct().count() <= SMALL_RESULT
 
     def _count_options(self, question: Question, rest: Node) -> Iterator[_ValueCount]:
         form, owners, confirmed = self.search.form, defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
@@ -226,11 +224,3 @@ class _FacetCounter:
 
 def _spells(typed: str, label: str, value: str) -> bool:
     return typed.casefold() in (label.casefold(), value.casefold()) or slug(typed) == value
-
-
-def _among(column: str, ids: list[int]) -> Func:
-    """Quicker to build and to plan than a list of 10,000 parameters."""
-    listed = Value("{" + ",".join(map(str, ids)) + "}")
-    return Func(
-        F(column), listed, template="%(expressions)s::bigint[])", arg_joiner=" = ANY(", output_field=BooleanField()
-    )

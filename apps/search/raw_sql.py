@@ -1,10 +1,11 @@
-"""A queryset as SQL, for a statement to be written around it."""
+"""SQL for large sets of ids, where the ORM is too slow."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import BooleanField, F, Func, QuerySet, Value
 from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
@@ -15,8 +16,16 @@ def sql_of(rows: QuerySet[Any, Any]) -> tuple[str, Any]:
     return rows.query.get_compiler(connection=connection, elide_empty=False).as_sql()
 
 
+def among(column: str, ids: Iterable[int]) -> Func:
+    """Like `column__in`, but faster to build and to plan for thousands of ids."""
+    listed = Value("{" + ",".join(map(str, ids)) + "}")
+    return Func(
+        F(column), listed, template="%(expressions)s::bigint[])", arg_joiner=" = ANY(", output_field=BooleanField()
+    )
+
+
 def as_arrays(rows: QuerySet[Any, Any], columns: int) -> list[Ids]:
-    """Whole numbers travel as bytes, since 100,000 rows would take longer to receive than to find."""
+    """Integer columns, fetched as bytes because 100,000 rows would take longer to receive than to find."""
     sql, values = sql_of(rows)
     names = [f"c{number}" for number in range(columns)]
     packed = ", ".join(f"string_agg(int8send({name}), '')" for name in names)

@@ -164,7 +164,7 @@ def test_a_page_that_is_read_again_is_found_by_its_new_words_only(project, clini
 
 def test_indexing_goes_on_in_slices_and_survives_odd_documents(project, clinician, monkeypatch):
     monkeypatch.setattr(indexing, "WORDS_SLICE", 2)
-    texts = [("a", "b", "c"), (None,), ("",), ("x" * 9000,), ('null NULL | " \\ {} ͺ ﷺ ⑴',), ("last",)]
+    texts = [("a", "b", "c"), (None,), ("",), ("x" * 9000,), ('null NULL | " \\ {} ͺ ﷺ ⑴',), ("last",), ("\u0301",)]
     documents = [add_document(project, *pages) for pages in texts]
     drain()
     assert found(clinician, "-nothing") == {document.pk for document in documents}

@@ -11,30 +11,31 @@ from chartsift.text.assertion import hyphenation
 from chartsift.text.assertion.rules import POSITIVE, AssertionDetector
 
 _SPACE_AFTER_WORD = re.compile(r"(?<=[\w.,:;])\s+")
+_WORD_OR_NUL = re.compile(f"{SIGNED_WORD.pattern}|\0")
+_NUL = ("", "")  # its groups
 
 
 class TextEncoder:
     """For one batch of texts. Each distinct run between spaces is tokenised only once, since most of them repeat."""
 
     def __init__(self, texts: Iterable[str], word_ids: Callable[[Collection[str]], dict[str, int]]) -> None:
-        tokens = {chunk: SIGNED_WORD.findall(chunk) for chunk in set(chain.from_iterable(map(_chunks, texts)))}
-        hyphenated = {chunk: _hyphenated_words(chunk) for chunk in filter(hyphenation.LINE_END_HYPHEN.search, tokens)}
-        forms = {token: index_form(token[0]) for token in set(chain.from_iterable(tokens.values()))}
+        chunks = list(set(chain.from_iterable(map(_chunks, texts))))
+        # One string for all chunks keeps the loops in C. PostgreSQL's text cannot hold a NUL.
+        tokens = _WORD_OR_NUL.findall("\0".join(chunks))
+        forms = {token: index_form(token[0]) for token in set(tokens) - {_NUL}}
+        hyphenated = {chunk: _hyphenated_words(chunk) for chunk in filter(hyphenation.LINE_END_HYPHEN.search, chunks)}
         ids = word_ids(set(forms.values()).union(*(wholes.values() for wholes in hyphenated.values())))
-        code_of = {token: sequences.code(ids[form], token[1]) for token, form in forms.items()}.__getitem__
-        id_of = {token: str(ids[form]) for token, form in forms.items()}.__getitem__
-        self._codes = {chunk: "".join(map(code_of, found)) for chunk, found in tokens.items()}
-        self._ids = {chunk: tuple(map(id_of, found)) for chunk, found in tokens.items()}
+        codes = {token: sequences.code(ids[form], token[1]) for token, form in forms.items()} | {_NUL: "\0"}
+        self._codes = dict(zip(chunks, "".join(map(codes.__getitem__, tokens)).split("\0"), strict=False))
         for chunk, wholes in hyphenated.items():
-            whole_ids = {parts: ids[word] for parts, word in wholes.items()}
-            self._codes[chunk] = sequences.with_whole_words(list(map(code_of, tokens[chunk])), whole_ids)
-            self._ids[chunk] += tuple(map(str, whole_ids.values()))
+            own = [codes[token] for token in SIGNED_WORD.findall(chunk)]
+            self._codes[chunk] = sequences.with_whole_words(own, {parts: ids[word] for parts, word in wholes.items()})
+        self._decimal = {f"{pk:x}": str(pk) for pk in ids.values()}
 
     def encode(self, text: str) -> tuple[str, str]:
         """The word ids as a PostgreSQL array, and the sequence, of a text of the batch."""
-        chunks = _chunks(text)
-        ids = set(chain.from_iterable(map(self._ids.__getitem__, chunks)))
-        return f"{{{','.join(ids)}}}", "".join(map(self._codes.__getitem__, chunks)) + sequences.AFFIRMED
+        sequence = "".join(map(self._codes.__getitem__, _chunks(text))) + sequences.AFFIRMED
+        return f"{{{','.join(map(self._decimal.__getitem__, sequences.hex_ids(sequence)))}}}", sequence
 
 
 def mark_assertions(sequence: str, text: str) -> str:

@@ -16,6 +16,7 @@ from chartsift.apps.documents.text import texts_of
 from chartsift.apps.search.index import word_forms
 from chartsift.apps.search.index.encoding import TextEncoder, mark_assertions
 from chartsift.apps.search.models import IndexedWord, IndexEntry, PendingDocument
+from chartsift.apps.search.raw_sql import among
 from chartsift.jobs.queue import Priority, enqueue
 from chartsift.text.ocr_confusions import lookalike_key
 
@@ -57,7 +58,7 @@ def index_slice(project_id: int) -> int:
             pending_documents(project_id).filter(has_words=True), ASSERTIONS_SLICE, MAX_SLICE_DOCUMENTS // 5
         )
     _write_entries(project_id, sorted({pk for pk in rows.values() if pk}), with_assertions)
-    done = PendingDocument.objects.filter(pk__in=list(rows))
+    done = PendingDocument.objects.filter(among("pk", rows))
     if with_assertions:
         done.delete()
     else:
@@ -91,7 +92,7 @@ def _next_slice(pending: QuerySet[PendingDocument], max_size: int, max_rows: int
     """Each chosen row's document (None if it has been deleted), and the size of their text."""
     rows = dict(pending.order_by("-pk").values_list("pk", "document")[:max_rows])
     page_size = Func("pages__reading__text", function="octet_length", output_field=IntegerField())
-    documents = Document.objects.filter(pk__in=list(rows.values()))
+    documents = Document.objects.filter(among("pk", rows.values()))
     sizes = dict(documents.values_list("pk").annotate(size=Sum(page_size, default=0)))
     before = accumulate((sizes.get(pk, 0) for pk in rows.values()), initial=0)
     chosen = {row: pk for (row, pk), earlier in zip(rows.items(), before, strict=False) if earlier < max_size}
@@ -102,7 +103,7 @@ def _write_entries(project_id: int, document_ids: list[int], with_assertions: bo
     joined = texts_of(document_ids)
     texts = {pk: text.text for pk, text in joined.items()}
     encoder = TextEncoder(texts.values(), lambda words: _word_ids(project_id, words))
-    IndexEntry.objects.filter(pk__in=document_ids).delete()
+    IndexEntry.objects.filter(among("pk", document_ids)).delete()
     # In COPY's text format, because the driver takes ten times as long to write arrays in binary.
     statement = "COPY search_indexentry (document_id, words, sequence, has_assertions, newest_reading) FROM STDIN"
     with connection.cursor() as cursor:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 AFFIRMED, UNAFFIRMED = " ", "!"
 _WHOLE_AFFIRMED, _WHOLE_UNAFFIRMED = "=", "~"
 _AFFIRMED_MARK, _ANY_MARK = "[ =]", "[ =!~]"
+_MARKS_AS_SPACES = str.maketrans("!=~:;+-", " " * 7)
 _SKIPPED_WHOLE = "(?:[=~][0-9a-f]+:)?"
 
 
@@ -59,6 +60,10 @@ def _word_pattern(word: PhraseWord) -> str:
     """Matches a plain word, a part of a hyphenated word, or all of one."""
     ids = "|".join(f"{pk:x}" for pk in sorted(word.ids))
     return f"(?:{ids})(?::[^;]+)?;?[{word.sign or '+-'}]{'' if word.sign else '?'}"
+
+
+def hex_ids(sequence: str) -> set[str]:
+    return set(sequence.translate(_MARKS_AS_SPACES).split())
 
 
 def count_words(sequence: str) -> int:

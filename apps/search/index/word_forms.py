@@ -45,7 +45,7 @@ _ENDINGS = [*_SURE, *_OTHER_PARTICLES.split(), *_VERB_ENDINGS.split()]
 
 
 def index_form(word: str) -> str:
-    return fold(word)[:MAX_WORD_LENGTH]
+    return (fold(word) or word)[:MAX_WORD_LENGTH]  # A lone accent folds to nothing.
 
 
 def stems(words: list[str]) -> list[str]:
