@@ -15,7 +15,7 @@ def _of_subject(subject: Subject) -> tuple[int | None, int | None]:
     return subject.document_id, subject.patient_id
 
 
-# A row's document and patient. Search, the inbox and the register keep their own, fuller record.
+# A row's document and patient. Search, the inbox and the patient list record fuller events themselves.
 DOCUMENT_AND_PATIENT: dict[type, Callable[[Any], tuple[int | None, int | None]]] = {
     Document: lambda document: (document.pk, None),
     Page: lambda page: (page.document_id, None),

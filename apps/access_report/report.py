@@ -1,4 +1,4 @@
-"""Who saw a patient: every row of the audit trail that names them, or something that held their records."""
+"""A patient's access report: every audit event about them, or about anything that held their records."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ def access_report(member: Member, patient_id: int) -> AccessReport:
 
 
 def _documents_of(patient_ids: Collection[int]) -> dict[int, int]:
-    """Each with the last audit row that counts: one that was moved to someone else is theirs only until then."""
+    """Each document's last relevant audit event: a document that was moved away counts only until the move."""
     moves = AuditEvent.objects.filter(pk__in=_event_ids(_in_details("left"), dict.fromkeys(patient_ids, NO_CUTOFF)))
     until = dict(moves.filter(target_type="document").order_by("pk").values_list("target_id", "pk"))
     earlier = Document.supersedes.through.objects.values_list("to_document", flat=True)

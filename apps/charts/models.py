@@ -40,16 +40,16 @@ class SignOff(models.Model):
     at = models.DateTimeField(db_default=Now())
     # The urgent rules that matched when it was signed. It returns to the inbox if any other does.
     met_rules = ArrayField(models.BigIntegerField(), db_default=[], default=list)
-    # Copies of the document's columns, to tell when they change.
+    # Copies of the document's columns, to detect a change.
     patient = models.ForeignKey(Patient, models.SET_NULL, null=True, related_name="+")
     content_hash = models.UUIDField(null=True)
     status = models.CharField(max_length=12, blank=True, db_default="", default="")
-    # What has happened to the document since. With any, it needs a new sign-off.
+    # How the document has changed since. Any change needs a new sign-off.
     change = models.CharField(max_length=10, choices=Change.choices, blank=True, db_default="", default="")
 
     @property
     def why_outdated(self) -> str:
-        """For one that no longer stands."""
+        """For a sign-off that is no longer current."""
         return f"{self.get_change_display() or 'Turned urgent'} after it was signed off"
 
 

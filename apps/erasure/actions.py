@@ -1,4 +1,4 @@
-"""What a manager does: see what would go, order an erasure, and follow it."""
+"""A manager's actions: preview, start, list and retry erasures."""
 
 from dataclasses import dataclass
 
@@ -32,8 +32,8 @@ COUNT_LABELS = {
     "answers": "answers",
     "uploads": "uploads removed",
     "shared_uploads": "shared uploads without their file",
-    "rewritten_tables": "tables written again without them",
-    "rewritten_files": "other files written again without them",
+    "rewritten_tables": "tables rewritten without them",
+    "rewritten_files": "other files rewritten without them",
     "mentions": "mentions replaced in those files",
     "doubtful_parts": "parts of files removed that may have been theirs",
     "datasets": "datasets withdrawn",
@@ -54,7 +54,7 @@ SHARED_UPLOAD_OUTCOMES = {
 
 @dataclass(frozen=True)
 class SharedUpload:
-    """A file that others share."""
+    """An upload that also holds other patients' data."""
 
     upload: Upload
 
@@ -74,17 +74,17 @@ class ErasurePreview:
     uploads: int
     shared_uploads: list[Upload]
     searched_uploads: list[Upload]
-    """Any in which the patient is found shares the outcome of `shared_uploads`."""
+    """Each is treated like `shared_uploads` if the patient is found in it."""
     searched_messages: int
     """The same for HL7 files that were imported whole, which are too many to list."""
     faxes: list[FaxPartition]
-    """Those that lose pages which were set aside."""
+    """The faxes that lose set-aside pages."""
     datasets: list[Dataset]
     spreadsheets: int
     unsent: int
     """Corrections and withdrawals that it will wait for."""
     mentions: list[Document]
-    """Not filed under them, so they stay."""
+    """Documents that name the patient but are filed elsewhere, and so are kept."""
     obstacle: str
 
     @property
@@ -94,32 +94,32 @@ class ErasurePreview:
 
 def preview(member: Member, patient_id: int) -> ErasurePreview:
     patient = _patient(member, patient_id)
-    theirs = ErasureScope(member, with_merged_patients(patient.pk))
-    uploads = Upload.objects.filter(pk__in=(upload_ids := theirs.upload_ids()))
-    others = Document.objects.exclude(pk__in=theirs.document_ids)
+    scope = ErasureScope(member, with_merged_patients(patient.pk))
+    uploads = Upload.objects.filter(pk__in=(upload_ids := scope.upload_ids()))
+    others = Document.objects.exclude(pk__in=scope.document_ids)
     shared = ids_of(others.filter(upload__in=upload_ids), "upload")
     shared |= ids_of(Upload.objects.filter(archive__in=upload_ids).exclude(pk__in=upload_ids - shared), "archive")
-    held = datasets_containing(member.project_id, theirs.patient_ids, theirs.document_ids).order_by("pk")
-    stating = Q(patient=None, **{"metadata__Stated record number__in": list(theirs.numbers)})
+    held = datasets_containing(member.project_id, scope.patient_ids, scope.document_ids).order_by("pk")
+    stating = Q(patient=None, **{"metadata__Stated record number__in": list(scope.numbers)})
     naming = ids_of(others.current().filter(stating, project=member.project_id)[:MAX_MENTIONS])
-    naming |= ids_of(theirs.mentions(theirs.certain_identifiers.phrases)[:MAX_MENTIONS])
+    naming |= ids_of(scope.mentions(scope.certain_identifiers.phrases)[:MAX_MENTIONS])
     mentions = list(Document.objects.filter(pk__in=naming).order_by("-patient", "pk")[:MAX_MENTIONS])
     audit.record(member, "erasure.previewed", patient, documents=[document.pk for document in mentions])
-    current, faxes = theirs.documents.current().count(), list(partition_faxes(theirs))
+    current, faxes = scope.documents.current().count(), list(partition_faxes(scope))
     spared = {sheet.original_page_id for one in faxes for sheet in one.staying}
     shared |= {sheet.original_page.document.upload_id or 0 for one in faxes for sheet in one.staying} & upload_ids
     searched = uploads_to_search(Upload.objects.filter(project=member.project_id)).exclude(pk__in=upload_ids)
     is_of_a_feed = Q(kind="hl7") & FULLY_IMPORTED
-    # A file that has given nobody else a document may hold their rows all the same.
+    # A file may hold other patients' rows even if no document was made from them.
     may_hold_more = Q(failed__gt=0) | Q(skipped__gt=0) | Q(is_opened=False) | Q(kind="fhir")
     shared |= ids_of(uploads.filter(may_hold_more).exclude(kind="document"))
     return ErasurePreview(
         patient=patient,
-        merged=[other for other in theirs.patients if other != patient],
+        merged=[other for other in scope.patients if other != patient],
         documents=current,
-        earlier_versions=len(theirs.document_ids) - current,
-        pages=len(theirs.page_ids - spared),
-        answers=Answer.objects.filter(subject__in=theirs.subject_ids).count(),
+        earlier_versions=len(scope.document_ids) - current,
+        pages=len(scope.page_ids - spared),
+        answers=Answer.objects.filter(subject__in=scope.subject_ids).count(),
         uploads=len(upload_ids - shared),
         shared_uploads=list(uploads.filter(pk__in=shared).exclude(file="").order_by("pk")),
         searched_uploads=list(searched.exclude(is_of_a_feed).only("name").order_by("-pk")),
@@ -127,9 +127,9 @@ def preview(member: Member, patient_id: int) -> ErasurePreview:
         faxes=[one for one in faxes if one.lost_aside],
         datasets=list(held.exclude(state__in=[Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET])),
         spreadsheets=held.filter(state=Dataset.State.SPREADSHEET).count(),
-        unsent=theirs.unsent_corrections().count(),
+        unsent=scope.unsent_corrections().count(),
         mentions=mentions,
-        obstacle=obstacle(theirs),
+        obstacle=obstacle(scope),
     )
 
 
@@ -171,6 +171,6 @@ def retry(member: Member, erasure_id: int) -> Erasure:
 
 
 def _patient(member: Member, patient_id: int) -> Patient:
-    """One who was merged into another is erased with them."""
+    """For a merged patient, the patient they were merged into."""
     member.require(Right.MANAGE)
     return patients_of(member).get(pk=surviving_id(get_object_or_404(patients_of(member), pk=patient_id)))

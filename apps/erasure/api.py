@@ -34,7 +34,7 @@ class ErasurePreviewSerializer(serializers.Serializer[actions.ErasurePreview]):
     pages = serializers.IntegerField()
     answers = serializers.IntegerField()
     uploads = serializers.IntegerField()
-    shared_uploads = serializers.ListField(child=_Id(), help_text="Each is written again without the patient.")
+    shared_uploads = serializers.ListField(child=_Id(), help_text="Each is rewritten without the patient.")
     searched_uploads = serializers.ListField(child=_Id(), help_text="The same, for each that holds the patient.")
     searched_messages = serializers.IntegerField(help_text="HL7 files that were imported whole, and are searched too.")
     faxes = LostSheetsSerializer(many=True)
@@ -106,5 +106,5 @@ class ErasureDetailView(ErasureView):
 class RetryErasureView(ErasureView):
     @extend_schema(request=None)
     def post(self, request: Request, erasure_id: int) -> Response:
-        """Let one that has stopped go on."""
+        """Retry an erasure that has stopped."""
         return Response(self.get_serializer(actions.retry(self.member, erasure_id)).data)

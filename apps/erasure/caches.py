@@ -1,4 +1,4 @@
-"""Every worker drops what it remembers of patients' words, within seconds of an erasure."""
+"""Clears every worker's in-memory caches of patients' text, within seconds of an erasure."""
 
 import gc
 import logging
@@ -19,21 +19,21 @@ logger = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
 _CACHE = type(lru_cache(print))
-_caught_up_with = 0
-_looked_at = 0.0
+_erasures_seen = 0
+_checked_at = 0.0
 
 
 def clear_after_erasure(**_: Any) -> None:
-    """A job reaches only one worker, but each is woken every few seconds, even with nothing to do."""
-    global _caught_up_with, _looked_at
-    if time.monotonic() < _looked_at + CHECK_SECONDS:
+    """Runs whenever a worker wakes, every few seconds. A job would reach only one worker."""
+    global _erasures_seen, _checked_at
+    if time.monotonic() < _checked_at + CHECK_SECONDS:
         return
-    _looked_at = time.monotonic()
+    _checked_at = time.monotonic()
     try:
         purge_worker_caches()
-        if (erasures := Erasure.objects.exclude(removed_at=None).count()) != _caught_up_with:
+        if (erasures := Erasure.objects.exclude(removed_at=None).count()) != _erasures_seen:
             _clear()
-            _caught_up_with = erasures
+            _erasures_seen = erasures
     except Exception:
         logger.exception("A worker could not clear its caches of erased patients. It will try again.")
 
@@ -48,7 +48,7 @@ def _clear() -> None:
 
 
 def _caches() -> Iterator[Any]:
-    """The collector knows those that belong to an object, and not those that were frozen before the worker forked."""
+    """`gc` finds the caches on objects, but not the module-level ones that were frozen before the worker forked."""
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("chartsift.")]
     named = [one for module in modules for one in list(vars(module).values())]
     return (one for one in (*named, *gc.get_objects()) if type(one) is _CACHE)

@@ -1,4 +1,4 @@
-"""The one transaction in which a patient's rows go. It notes the files, which are deleted once it has committed."""
+"""The single transaction that deletes a patient's rows. It lists their files, which are deleted after the commit."""
 
 from collections import Counter
 from datetime import timedelta
@@ -41,18 +41,18 @@ UNFILED_FAX = (
 
 @transaction.atomic
 def remove(erasure: Erasure, member: Member, made: rewritten_files.RewrittenFiles, made_for: list[Any]) -> str:
-    """Returns what it must wait for, and then has removed nothing."""
+    """Returns "" when done. Otherwise it returns what it must wait for, and has removed nothing."""
     project_id = erasure.project_id
     lock_project(project_id)  # Nothing is filed, moved or merged from here on.
     if with_merged_patients(erasure.patient_ids[0]) != erasure.patient_ids or not _is_unmerged(erasure.patient_ids[0]):
-        raise UserError("The patient has been merged or parted since. Nothing was erased. Ask for it again.")
-    theirs = ErasureScope(member, erasure.patient_ids)
-    if cause := obstacle(theirs):
+        raise UserError("The patient has been merged or unmerged since. Nothing was erased. Ask for it again.")
+    scope = ErasureScope(member, erasure.patient_ids)
+    if cause := obstacle(scope):
         raise UserError(cause)
-    if theirs.unsent_corrections().exists():
+    if scope.unsent_corrections().exists():
         enqueue_delivery(project_id)
         return "a correction or withdrawal to go to the record system"
-    holders = Upload.objects.filter(pk__in=(upload_ids := theirs.upload_ids(erasure.found_in)))
+    holders = Upload.objects.filter(pk__in=(upload_ids := scope.upload_ids(erasure.found_in)))
     if unmapped := holders.filter(state=Upload.State.MAPPING).first():
         raise UserError(
             f"Upload {unmapped.pk} is a table that holds this patient, and waits for its columns to be mapped. "
@@ -60,26 +60,26 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.RewrittenFile
         )
     if holders.active().filter(is_opened=False).exists():
         return "an import that holds the patient"
-    if made_for != rewrite_inputs(theirs) or holders.exclude(file__in=["", *made]).exists():
-        return "files that have changed to be written again"
-    if not _delete_jobs(theirs):
+    if made_for != rewrite_inputs(scope) or holders.exclude(file__in=["", *made]).exists():
+        return "changed files to be rewritten"
+    if not _delete_jobs(scope):
         return "a worker that is reading the patient's pages"
 
-    Project.objects.select_for_update(no_key=True).get(pk=project_id)  # No dataset is begun.
-    with changing_form(project_id) as settings:  # No subject is added.
-        sure, likely, everything = theirs.certain_identifiers, theirs.likely_identifiers, theirs.possible_identifiers
-        faxes.keep_others_pages(theirs, made)
-        erasure.files = _files_to_check(theirs, upload_ids) + _files_of_unfinished_erasures(project_id)
+    Project.objects.select_for_update(no_key=True).get(pk=project_id)  # Blocks new datasets.
+    with changing_form(project_id) as settings:  # Blocks new subjects.
+        sure, likely, everything = scope.certain_identifiers, scope.likely_identifiers, scope.possible_identifiers
+        faxes.keep_others_pages(scope, made)
+        erasure.files = _files_to_check(scope, upload_ids) + _files_of_unfinished_erasures(project_id)
         sent = holders.exclude(file="").values_list("sha256", flat=True)
         erasure.file_hashes = sorted({uploads.fingerprint(member.project, sha256) for sha256 in sent})
         erasure.number_hashes = reimports.hashes_of(member.project, erasure.patient_ids)
-        titles = set(theirs.documents.values_list("title", flat=True))
-        datasets = erase_from_datasets(member, erasure.patient_ids, list(theirs.document_ids))
-        counts = Counter(models=erase_from_models(project_id, theirs.subject_ids))
+        titles = set(scope.documents.values_list("title", flat=True))
+        datasets = erase_from_datasets(member, erasure.patient_ids, list(scope.document_ids))
+        counts = Counter(models=erase_from_models(project_id, scope.subject_ids))
         counts["datasets"] = sum(dataset.state != Dataset.State.SPREADSHEET for dataset in datasets)
-        if Delivery.objects.filter(document__in=theirs.document_ids, sent_at=None).exclude(stage=None).exists():
+        if Delivery.objects.filter(document__in=scope.document_ids, sent_at=None).exclude(stage=None).exists():
             enqueue_delivery(project_id)  # That job also clears away what was staged in the outbound folder.
-        counts.update(_remove_records(theirs))
+        counts.update(_remove_records(scope))
         counts.update(uploads.clear(upload_ids, everything, titles, rewritten_files.replace_files(holders, made, sure)))
         counts.update(rewritten_files.counts_of(made))
         counts["edited"] = free_text.clean_typed_text(project_id, sure, likely)
@@ -89,37 +89,37 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.RewrittenFile
 
     erasure.counts, erasure.removed_at, erasure.waits_for = dict(counts), timezone.now(), ""
     erasure.save()
-    gone = {"patients": erasure.patient_ids, "documents": sorted(theirs.document_ids), "uploads": sorted(upload_ids)}
+    gone = {"patients": erasure.patient_ids, "documents": sorted(scope.document_ids), "uploads": sorted(upload_ids)}
     audit.record(member, "patient.erased", erasure, **gone, datasets=[dataset.pk for dataset in datasets])
     return ""
 
 
-def obstacle(theirs: ErasureScope) -> str:
-    """What a person must do first."""
-    if theirs.unfiled_faxes().exists():
+def obstacle(scope: ErasureScope) -> str:
+    """What a person must do before the erasure can run, or ""."""
+    if scope.unfiled_faxes().exists():
         return UNFILED_FAX
-    if failed := theirs.unsent_corrections().filter(state=Delivery.State.FAILED).first():
+    if failed := scope.unsent_corrections().filter(state=Delivery.State.FAILED).first():
         return (
             f"Delivery {failed.pk}, a {failed.kind}, has not reached the record system, which may keep a wrongly filed "
             f"document. {failed.error} Send it from the mail room's deliveries first."
         )
-    if MailSettings.of(theirs.member.project_id).is_held and theirs.unsent_corrections().exists():
+    if MailSettings.of(scope.member.project_id).is_held and scope.unsent_corrections().exists():
         return "A correction for the record system is held, since this is a restored copy. Resume deliveries first."
     return ""
 
 
-def rewrite_inputs(theirs: ErasureScope) -> list[Any]:
-    """If a document is moved or a fax refiled, what was made of the shared files is out of date."""
-    return [sorted(theirs.document_ids), faxes.pages_that_stay(theirs)]
+def rewrite_inputs(scope: ErasureScope) -> list[Any]:
+    """If a document is moved or a fax refiled, the rewritten files are out of date."""
+    return [sorted(scope.document_ids), faxes.pages_that_stay(scope)]
 
 
 def _is_unmerged(patient_id: int) -> bool:
     return Patient.objects.filter(pk=patient_id, merged_into=None).exists()
 
 
-def _delete_jobs(theirs: ErasureScope) -> bool:
-    """Drops the jobs about their documents, unless one is running. That one may finish, and no other may start."""
-    jobs = Job.objects.filter(project=theirs.member.project_id, payload__document__in=list(theirs.document_ids))
+def _delete_jobs(scope: ErasureScope) -> bool:
+    """Delete their documents' jobs. If one is running, delay the others instead and return False."""
+    jobs = Job.objects.filter(project=scope.member.project_id, payload__document__in=list(scope.document_ids))
     idle = ids_of(jobs.filter(worker="").select_for_update(skip_locked=True))
     if jobs.exclude(pk__in=idle).exists():
         Job.objects.filter(pk__in=idle, state=State.WAITING).update(run_after=Now() + JOB_DELAY)
@@ -128,12 +128,12 @@ def _delete_jobs(theirs: ErasureScope) -> bool:
     return True
 
 
-def _files_to_check(theirs: ErasureScope, upload_ids: set[int]) -> list[str]:
-    """With every model and dataset, since their own deletions after the commit would not survive a kill."""
-    project_id = theirs.member.project_id
+def _files_to_check(scope: ErasureScope, upload_ids: set[int]) -> list[str]:
+    """Files to delete if unreferenced. Models and datasets delete their own after the commit, but not if killed."""
+    project_id = scope.member.project_id
     naming: list[tuple[Any, str]] = [
-        (theirs.documents, "file"),
-        (Page.objects.filter(pk__in=theirs.page_ids), "image"),
+        (scope.documents, "file"),
+        (Page.objects.filter(pk__in=scope.page_ids), "image"),
         (Upload.objects.filter(pk__in=upload_ids), "file"),
         (DatasetFile.objects.filter(dataset__project=project_id), "file"),
         (Version.objects.filter(model__question__project=project_id), "file"),
@@ -143,24 +143,24 @@ def _files_to_check(theirs: ErasureScope, upload_ids: set[int]) -> list[str]:
 
 
 def _files_of_unfinished_erasures(project_id: int) -> list[str]:
-    """What an erasure that stopped has made of a file still holds this patient."""
+    """Files that another, stopped erasure has rewritten still hold this patient."""
     jobs = Job.objects.filter(project=project_id, group__startswith="erasure:").exclude(state=State.DONE)
     noted = jobs.values_list("payload__rests", flat=True)
     return [rest["stored"] for made in noted if made for rest in made.values() if rest]
 
 
-def _remove_records(theirs: ErasureScope) -> Counter[str]:
+def _remove_records(scope: ErasureScope) -> Counter[str]:
     going: dict[type[Model], set[int]] = {
-        Subject: theirs.subject_ids,
-        Page: theirs.page_ids,
-        Document: theirs.document_ids,
-        Patient: set(theirs.patient_ids),
+        Subject: scope.subject_ids,
+        Page: scope.page_ids,
+        Document: scope.document_ids,
+        Patient: set(scope.patient_ids),
     }
     for locked in (Document, Subject, Patient):
-        # Whoever is writing about one finishes first. Whoever comes later finds it gone.
+        # Wait for transactions that are writing to these rows. Later ones find them deleted.
         ids_of(locked._default_manager.filter(pk__in=going[locked]).order_by("pk").select_for_update())
-    answers, pages = Answer.objects.filter(subject__in=theirs.subject_ids), Page.objects.filter(pk__in=theirs.page_ids)
-    counts = Counter(documents=len(theirs.document_ids), pages=len(theirs.page_ids), answers=answers.count())
+    answers, pages = Answer.objects.filter(subject__in=scope.subject_ids), Page.objects.filter(pk__in=scope.page_ids)
+    counts = Counter(documents=len(scope.document_ids), pages=len(scope.page_ids), answers=answers.count())
     taught = list(answers.exclude(question__vocabulary=None).values_list("question__vocabulary", "values"))
     unread = list(pages.filter(reading=None, error="").values_list("document__upload").annotate(Count("pk")))
 
@@ -173,15 +173,15 @@ def _remove_records(theirs: ErasureScope) -> Counter[str]:
                         pointing |= Q(**{f"{field.name}__in": going[field.related_model]})
                 model._default_manager.filter(pointing).delete()
     pages.update(reading=None)
-    Reading.objects.filter(page__in=theirs.page_ids).only("pk").delete()
-    Patient.objects.filter(pk__in=theirs.patient_ids).update(merged_into=None)
+    Reading.objects.filter(page__in=scope.page_ids).only("pk").delete()
+    Patient.objects.filter(pk__in=scope.patient_ids).update(merged_into=None)
     for model, ids in going.items():
         model._default_manager.filter(pk__in=ids).delete()
 
     _remove_learned_terms(taught)
     for upload_id, count in unread:
         if upload := Upload.objects.filter(pk=upload_id or 0).first():
-            progress.count(upload, pages=-count)  # Else it would wait for those pages for ever.
+            progress.count(upload, pages=-count)  # Otherwise the upload would wait for those pages forever.
             progress.finish_if_complete(upload)
     return counts
 

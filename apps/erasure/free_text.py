@@ -1,4 +1,4 @@
-"""Takes a patient's name and record number out of rows that stay."""
+"""Removes a patient's name and record number from the free text of rows that are kept."""
 
 import itertools
 from collections.abc import Sequence
@@ -87,7 +87,7 @@ def _hash_phrases(datasets: QuerySet[Any], identifiers: IdentifierMatcher) -> se
 
 
 def _rename_datasets(datasets: QuerySet[Any], identifiers: IdentifierMatcher) -> set[int]:
-    """Versions belong together by their name, so all of them get the same one, and no other dataset has it."""
+    """A dataset's versions are linked by name, so they all get the same new, unused name."""
     changed = set()
     for name in sorted(set(datasets.filter(identifiers.may_be_in("name")).values_list("name", flat=True))):
         if (cleaned := identifiers.removed_from(name)) == name:
@@ -104,7 +104,7 @@ def _update(rows: QuerySet[Any], pk: int, changes: dict[str, Any]) -> None:
     try:
         with transaction.atomic():
             rows.filter(pk=pk).update(**changes)
-    except IntegrityError:  # Another erasure has left that name.
+    except IntegrityError:  # An earlier erasure produced the same name.
         rows.filter(pk=pk).update(**{**changes, "name": _within_limit(rows, "name", f"{pk} {changes['name']}")})
 
 
@@ -113,12 +113,12 @@ def _within_limit(rows: QuerySet[Any], column: str, value: Any) -> Any:
 
 
 def drop_replies(project_id: int) -> None:
-    """Any of them may quote a document. The idempotency records stay, so that no write happens twice."""
+    """Stored API replies may quote a document. Their idempotency records stay, so that no write happens twice."""
     IdempotencyRecord.objects.filter(user__memberships__project=project_id).exclude(reply="").update(reply="")
 
 
 def drop_messages(project_id: int) -> None:
-    """A message that waits for someone's next page may name a patient or a file."""
+    """A pending flash message may name a patient or a file."""
     people = {str(pk) for pk in Member.objects.filter(project=project_id).values_list("user", flat=True)}
     for session in Session.objects.iterator():
         held = session.get_decoded()

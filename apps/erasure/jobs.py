@@ -35,7 +35,7 @@ ORPHAN_AGE = timedelta(minutes=15)  # far longer than any file waits for its row
 def erase(job: Job) -> None:
     erasure = Erasure.objects.select_related("project").get(pk=job.payload["erasure"])
     if not erasure.removed_at:
-        # The order stands, even if whoever gave it has left.
+        # The erasure goes ahead even if the manager who requested it has left the project.
         member = Member(project=erasure.project, user=erasure.requested_by, roles=[Role.MANAGER])
         backfill(erasure.project_id)  # It finds the patient's other numbers.
         _wait_for(erasure, _search_uploads(job, erasure, member))
@@ -48,7 +48,7 @@ def erase(job: Job) -> None:
         default_storage.delete(name)
     with transaction.atomic():
         Erasure.objects.filter(pk=erasure.pk).update(files=[])
-        # Under the index's own key: a slice of it that ran alongside might use a word that is being removed.
+        # The indexing job's key keeps the two from running together, where one might use a word being removed.
         _enqueue(
             REMOVE_WORDS, erasure, key=f"index:{erasure.project_id}", group=erasure.job_group, priority=Priority.HIGH
         )
@@ -67,7 +67,7 @@ def remove_index_words(job: Job) -> None:
 
 
 def delete_orphaned_files(job: Job) -> None:
-    """A worker that was killed may have left a file of theirs that no row named."""
+    """A killed worker may have left a file of theirs that no row refers to."""
     for name in stored_files.orphaned_files(f"projects/{job.project_id}/", before=timezone.now() - ORPHAN_AGE):
         default_storage.delete(name)
 
@@ -88,16 +88,16 @@ def _wait_for(erasure: Erasure, awaited: str) -> None:
 
 
 def _rewrite_files(job: Job, erasure: Erasure, member: Member) -> RewrittenFiles:
-    """Made beforehand, since nothing is filed while the rows go. Another erasure may delete them meanwhile."""
-    rewriter = UploadRewriter(theirs := ErasureScope(member, erasure.patient_ids))
-    noted, basis = job.payload.get("rests", {}), deletion.rewrite_inputs(theirs)
+    """Done before the deletion, which blocks all filing. Another erasure may delete these files meanwhile."""
+    rewriter = UploadRewriter(scope := ErasureScope(member, erasure.patient_ids))
+    noted, basis = job.payload.get("rests", {}), deletion.rewrite_inputs(scope)
     if job.payload.get("rests_without") != basis:
         for rest in filter(None, noted.values()):
             default_storage.delete(rest["stored"])
         job.checkpoint({"rests": (noted := {}), "rests_without": basis})
     made = {name: rest for name, rest in noted.items() if not rest or default_storage.exists(rest["stored"])}
-    holders = Upload.objects.filter(pk__in=theirs.upload_ids(erasure.found_in)).exclude(file="")
-    # A scan that loses no pages of others goes whole, so it needs no look.
+    holders = Upload.objects.filter(pk__in=scope.upload_ids(erasure.found_in)).exclude(file="")
+    # A scan without other patients' pages is deleted whole, so it is not opened.
     made = (
         dict.fromkeys(holders.filter(kind="document").values_list("file", flat=True).exclude(file__in=basis[1])) | made
     )
@@ -116,8 +116,8 @@ def _search_uploads(job: Job, erasure: Erasure, member: Member) -> str:
     uploads = Upload.objects.filter(earlier, project=erasure.project_id)
     if uploads.active().filter(is_opened=False).exists():
         return "the imports that were under way"
-    rewriter = UploadRewriter(theirs := ErasureScope(member, erasure.patient_ids))
-    left = uploads_to_search(uploads).exclude(pk__in=theirs.upload_ids())
+    rewriter = UploadRewriter(scope := ErasureScope(member, erasure.patient_ids))
+    left = uploads_to_search(uploads).exclude(pk__in=scope.upload_ids())
     left = left.filter(pk__gt=job.payload.get("searched", 0)).order_by("pk")
     job.report(total=job.done + left.count())
     for upload in left.iterator(100):

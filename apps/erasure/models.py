@@ -9,7 +9,7 @@ from chartsift.jobs.models import Job
 
 
 class Erasure(models.Model):
-    """A manager's order to erase a patient, and how far it has got. It holds ids, counts and keyed hashes."""
+    """A request to erase a patient, and its progress. It holds only ids, counts and keyed hashes."""
 
     class State(models.TextChoices):
         RUNNING = "running", "Under way"
@@ -25,12 +25,12 @@ class Erasure(models.Model):
     files = ArrayField(models.TextField(), default=list)  # to delete, unless a row still names them
     counts = models.JSONField(default=dict)
 
-    # By these, an import from a folder knows their files, and a manager learns that they are on file again.
+    # With these, a folder import refuses their files, and a manager is told if they are on file again.
     file_hashes = ArrayField(models.CharField(max_length=32), default=list)
     number_hashes = ArrayField(models.CharField(max_length=32), default=list)
 
     created_at = models.DateTimeField(db_default=Now())
-    removed_at = models.DateTimeField(null=True)  # when the rows went
+    removed_at = models.DateTimeField(null=True)  # when the rows were deleted
     finished_at = models.DateTimeField(null=True)
 
     @property

@@ -1,4 +1,4 @@
-"""Erasing a patient bars no later visit. But a source may also send them back by mistake, so a manager is told."""
+"""Detects an erased patient who is on file again, either after a new visit or because a source resent them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

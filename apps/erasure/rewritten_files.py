@@ -1,4 +1,4 @@
-"""What is left of a file that others share. Looking for a patient in a file is writing it without them."""
+"""Rewrites shared uploads without the erased patient. Searching an upload for them uses the same rewriters."""
 
 import re
 import shutil
@@ -36,7 +36,7 @@ _NAME = re.compile(r"(?is)(.*?)((?:\.\w+)?(?:\.gz)?)")
 
 
 class RewrittenFile(TypedDict):
-    """A stored file that no row names yet. It has a `suffix` if the old one may not fit, and a scan's has `pages`."""
+    """A stored file that no row refers to yet. `suffix` is set if the format changed, and `pages` for a scan."""
 
     stored: str
     sha256: str
@@ -47,11 +47,11 @@ class RewrittenFile(TypedDict):
 
 
 RewrittenFiles = dict[str, RewrittenFile | None]
-"""By the stored file that each was made from. None where nothing stays."""
+"""By the stored file that each was made from. None if nothing of it is kept."""
 
 
 def uploads_to_search(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
-    """Those that may hold more than the documents, or the files, that they gave."""
+    """The uploads that may hold more than the documents or files that were imported from them."""
     gave = Exists(Document.objects.filter(upload=OuterRef("pk")))
     return uploads.exclude(file="").exclude(Q(gave, kind="document") | (Q(kind="zip") & FULLY_IMPORTED))
 
@@ -59,8 +59,8 @@ def uploads_to_search(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
 class UploadRewriter:
     """For one slice of an erasure's job."""
 
-    def __init__(self, theirs: ErasureScope) -> None:
-        self.theirs, self.owners = theirs, DatabaseOwnerResolver(theirs)
+    def __init__(self, scope: ErasureScope) -> None:
+        self.scope, self.owners = scope, DatabaseOwnerResolver(scope)
         self._export: FhirExport | None = None
         self._began = time.monotonic()
 
@@ -74,9 +74,9 @@ class UploadRewriter:
 
     def rewrite(self, upload: Upload) -> RewrittenFile | None:
         with suppress(FileNotFoundError), self._cut(upload) as (cut, out, suffix):
-            # If it gave one of their documents and no part is known for it, any part may be that one.
+            # If one of their documents came from it but no part matched, any part may be theirs, so none is kept.
             is_missed = not cut.counts[REMOVED] and REWRITTEN_SUFFIX not in upload.name
-            if cut.counts[KEPT] and not (is_missed and self.theirs.documents.filter(upload=upload).exists()):
+            if cut.counts[KEPT] and not (is_missed and self.scope.documents.filter(upload=upload).exists()):
                 counts = {"mentions": cut.counts[MENTIONS], "doubtful_parts": cut.counts[UNATTRIBUTED]}
                 return self._store(out, suffix, [], counts)
         return None
@@ -103,7 +103,7 @@ class UploadRewriter:
                 self.owners,
                 choices.roles,
                 upload.batch,
-                is_from_patient_chart=upload.patient_id in self.theirs.patient_ids,
+                is_from_patient_chart=upload.patient_id in self.scope.patient_ids,
                 export=(export, stored) if upload.kind == "fhir" and (export := self._export_with(upload)) else None,
                 unpacked=set(upload.members.values_list("sha256", flat=True)),
                 task_rewriter=rewrite_tasks if upload.kind == TASKS else None,
@@ -111,7 +111,7 @@ class UploadRewriter:
             yield cut, (out := Path(room, "rest")), rewrite_file(cut, source, upload.kind, out)
 
     def _export_with(self, upload: Upload) -> FhirExport | None:
-        """It names a patient in one file, and refers to them from the others."""
+        """A FHIR bulk export names a patient in one file, and refers to them from the others."""
         if self._export and upload.file.name in self._export.objects:
             return self._export
         began = time.monotonic()
@@ -129,7 +129,7 @@ class UploadRewriter:
 
     def _store(self, path: Path, suffix: str, pages: list[int], counts: dict[str, int]) -> RewrittenFile:
         with path.open("rb") as content:
-            new = uploads.store_upload(self.theirs.member.project_id, content, "")
+            new = uploads.store_upload(self.scope.member.project_id, content, "")
         stored = new.file.name or ""
         return RewrittenFile(stored=stored, sha256=new.sha256, size=new.size, suffix=suffix, pages=pages, counts=counts)
 
@@ -139,7 +139,7 @@ def counts_of(made: RewrittenFiles) -> Counter[str]:
 
 
 def replace_files(holders: QuerySet[Upload], made: RewrittenFiles, identifiers: IdentifierMatcher) -> set[int]:
-    """Returns the uploads that have a rest."""
+    """Returns the uploads that still hold other patients' data."""
     kept = set()
     for upload in holders.exclude(file=""):
         if (rest := made[upload.file.name or ""]) and (parts := _NAME.fullmatch(upload.name)):
@@ -148,7 +148,7 @@ def replace_files(holders: QuerySet[Upload], made: RewrittenFiles, identifiers: 
             upload.mapping = identifiers.removed_from(upload.mapping)
             upload.save(update_fields=["name", "file", "sha256", "size", "mapping"])
             kept.add(upload.pk)
-    # An import that stopped would go on from a count of rows that are no longer the same.
+    # A stopped import must restart, since its row count no longer fits the file.
     stopped = list(holders.filter(pk__in=kept, is_opened=False).values_list("pk", flat=True))
     Job.objects.filter(kind=uploads.IMPORT_JOB, payload__upload__in=stopped).update(done=0)
     return kept

@@ -1,4 +1,4 @@
-"""What is a patient's: the rows that go, and the names and numbers to look for in the rest."""
+"""The scope of an erasure: the rows to delete, and the names and numbers to look for in the rest."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ from django.db.models.functions import Coalesce
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, PatientIdentifier, Upload
-from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants, spellings_of, words_of
+from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants
 from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Delivery, Fax, Sheet
 from chartsift.apps.search.engine import Search
 from chartsift.parsers.record import is_server_id
+from chartsift.text.names import name_orders, written_words
 
 MIN_WORD_LENGTH = 3
 
@@ -42,7 +43,7 @@ class ErasureScope:
 
     @cached_property
     def document_ids(self) -> set[int]:
-        """Those filed under them, and the history that holds their pages. Never another's current document."""
+        """Their documents, and superseded ones that hold their pages. Never another patient's current document."""
         history = Document.objects.filter(project=self.member.project_id).exclude(superseded_at=None)
         theirs = ids_of(Document.objects.filter(patient__in=self.patient_ids))
         current = Page.objects.filter(document__in=theirs, document__superseded_at=None)
@@ -59,7 +60,7 @@ class ErasureScope:
         return found
 
     def _sheets_set_aside(self) -> set[int]:
-        """A cover sheet is in no patient's document, and may name them all the same."""
+        """A cover sheet is in no patient's document, but may still name them."""
         aside = Sheet.objects.filter(fax__project=self.member.project_id).exclude(aside="")
         texts = aside.filter(self.certain_identifiers.may_be_in("page__reading__text")).values_list(
             "original_page", "page__reading__text"
@@ -81,7 +82,7 @@ class ErasureScope:
         return ids_of(Subject.objects.filter(Q(document__in=self.document_ids) | Q(patient__in=self.patient_ids)))
 
     def unfiled_faxes(self) -> QuerySet[Fax]:
-        """Nobody has said yet which of their pages are whose."""
+        """Faxes that name them and whose pages are not yet assigned to patients."""
         naming = Sheet.objects.filter(named_patient__in=self.patient_ids, page__document__mail=Document.Mail.WAITING)
         return Fax.objects.filter(pk__in=naming.filter(page__document__superseded_at=None).values("fax"))
 
@@ -92,7 +93,7 @@ class ErasureScope:
         return unsent.exclude(kind=Delivery.Kind.NEW).order_by("pk")
 
     def upload_ids(self, found_in: Collection[int] = ()) -> set[int]:
-        """The uploads that rows tie to them, those in which they were found, and whatever was packed with those."""
+        """The uploads linked to them or found to hold them, and the ZIP files that those came in."""
         uploads = Upload.objects.filter(project=self.member.project_id)
         others = Document.objects.exclude(pk__in=self.document_ids)
         ids = {*found_in, *ids_of(self.documents, "upload")}
@@ -119,12 +120,12 @@ class ErasureScope:
 
     @cached_property
     def names(self) -> set[tuple[str, ...]]:
-        """A name that another patient shares tells nothing."""
-        return {words for patient in self.patients for words in spellings_of(patient.name) if self._is_own(words)}
+        """The orders of their names, without any that another patient shares."""
+        return {words for patient in self.patients for words in name_orders(patient.name) if self._is_own(words)}
 
     @cached_property
     def certain_identifiers(self) -> IdentifierMatcher:
-        """What can hardly stand for anything else."""
+        """Full names and long numbers, which are unlikely to mean anything else."""
         return IdentifierMatcher(self.numbers, self.names, min_digits=6)
 
     @cached_property
@@ -135,19 +136,21 @@ class ErasureScope:
 
     @cached_property
     def possible_identifiers(self) -> IdentifierMatcher:
-        """For what is known to be about their own files."""
-        names = {words for patient in self.patients for words in spellings_of(patient.name)}
+        """Every word of their names and every number, for text that is known to be about their files."""
+        names = {words for patient in self.patients for words in name_orders(patient.name)}
         return IdentifierMatcher(self.numbers, names | {(word,) for word in self._words()}, min_digits=0)
 
     def mentions(self, phrases: Iterable[tuple[str, ...]]) -> QuerySet[Document]:
-        """Current documents that are not theirs."""
-        quoted = [f'"{words}"' for phrase in phrases if (words := " ".join(words_of(" ".join(phrase))))]
+        """Other current documents that contain any of these phrases."""
+        quoted = [f'"{words}"' for phrase in phrases if (words := " ".join(written_words(" ".join(phrase))))]
         if not quoted:
             return Document.objects.none()
         return Search(self.member, " OR ".join(quoted)).documents().exclude(pk__in=self.document_ids)
 
     def _words(self) -> set[str]:
-        return {word for patient in self.patients for word in words_of(patient.name) if len(word) >= MIN_WORD_LENGTH}
+        return {
+            word for patient in self.patients for word in written_words(patient.name) if len(word) >= MIN_WORD_LENGTH
+        }
 
     def _is_own(self, words: tuple[str, ...]) -> bool:
         """Ann Lee shares her name with Ann Lee-Smith and with Annlee Fox, and not with Joanna Leeson."""
@@ -157,7 +160,7 @@ class ErasureScope:
     @cached_property
     def _names_alike(self) -> set[str]:
         words = IdentifierMatcher(
-            (), {(word,) for patient in self.patients for word in words_of(patient.name)}, min_digits=0
+            (), {(word,) for patient in self.patients for word in written_words(patient.name)}, min_digits=0
         )
         others = Patient.objects.filter(project=self.member.project_id).exclude(pk__in=self.patient_ids)
         return set(others.filter(words.may_be_in("name")).values_list("name", flat=True))

@@ -40,11 +40,11 @@ RECORD_NUMBER = columns.COLUMNS["patient"]
 class CleanedQuery:
     text: str
     is_wider: bool = False
-    """It left out other patients' documents by naming this one, and no longer does."""
+    """The query excluded other patients' documents by naming this patient, and no longer does."""
 
 
 class QueryCleaner:
-    """For use once the patient's own documents have gone."""
+    """Use it after the patient's own documents are deleted."""
 
     def __init__(self, project_id: int, identifiers: IdentifierMatcher) -> None:
         self.identifiers, self.compiler = identifiers, Compiler(project_id, form_of(project_id))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Cascade:
-    """A row goes with any patient, document, page or subject that it points at."""
+    """A row is deleted with any patient, document, page or subject that it refers to."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class RedactColumns:
 
 @dataclass(frozen=True)
 class HandledBy:
-    """It has a step of its own."""
+    """The named function deals with the table."""
 
     step: str
 

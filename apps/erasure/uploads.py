@@ -1,4 +1,4 @@
-"""What becomes of the uploads that held an erased patient, and how one is known if a folder offers it again."""
+"""Deletes or cleans the uploads that held an erased patient, and recognises such a file if it is imported again."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -27,7 +27,7 @@ def was_erased(project: Project, sha256: str) -> bool:
 def clear(
     upload_ids: Collection[int], identifiers: IdentifierMatcher, titles: Collection[str], rewritten: set[int]
 ) -> Counter[str]:
-    """Once their documents have gone. One that was not rewritten loses its file, and goes if it is left bare."""
+    """Call it after deleting their documents. An upload that was not rewritten loses its file, and goes if empty."""
     uploads = Upload.objects.filter(pk__in=upload_ids)
     bare = uploads.exclude(pk__in=rewritten).filter(~Exists(Document.objects.filter(upload=OuterRef("pk"))))
     bare = bare.filter(~Exists(LabelledRow.objects.filter(upload=OuterRef("pk"))))
@@ -51,7 +51,7 @@ def clear(
 
 
 def _drop_quotations(rows: QuerySet[Any], column: str) -> None:
-    """Nothing tells whose cell a message quotes."""
+    """An error message may quote any patient's cell."""
     without = Func(
         F(column), Value(_QUOTED), Value("“…”"), Value("g"), function="regexp_replace", output_field=TextField()
     )

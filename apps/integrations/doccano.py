@@ -44,7 +44,7 @@ def read_task(line: int, written: dict[str, Any], rater: str) -> ImportedTask:
 
 def _add_regions(task: ImportedTask, rater: str, regions: list[tuple[str, offsets.OffsetPair]]) -> None:
     """doccano counts UTF-16 units, or graphemes if the project says so. Spans that a script loaded into it count code
-    points. It quotes no words, so the counting is told by which one puts the spans around whole words."""
+    points. It stores no span text, so the counting that puts the spans around whole words is chosen."""
     text = task.text
     usual, *_ = candidates = [
         tuple(offsets.convert(place, counting) for _, place in regions)

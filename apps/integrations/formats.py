@@ -1,4 +1,4 @@
-"""Tells which tool wrote a file, and reads its tasks."""
+"""Detects which labelling tool exported a file, and reads its tasks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -47,8 +47,8 @@ def _from_json(path: Path, name: str, part: str = "") -> Iterator[TaskOrError]:
 
 def task_of(line: int, written: dict[str, Any], rater: str, number: int = 1) -> ImportedTask | BadRow:
     try:
-        is_theirs = label_studio.is_task(written)
-        return label_studio.read_task(line, written) if is_theirs else doccano.read_task(line, written, rater)
+        is_label_studio = label_studio.is_task(written)
+        return label_studio.read_task(line, written) if is_label_studio else doccano.read_task(line, written, rater)
     except UserError as error:
         return BadRow(line, str(error))
     except (AttributeError, KeyError, TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""A labelled text, the same whichever tool wrote it."""
+"""A labelled text in one form, whichever tool exported it."""
 
 import re
 from collections.abc import Callable
@@ -33,7 +33,7 @@ class ImportedTask:
     values_by_rater: dict[str, list[ImportedValue]] = field(default_factory=dict)
     """By rater."""
     warnings: list[str] = field(default_factory=list)
-    """What could not be carried over."""
+    """What could not be imported."""
     skipped_regions: set[tuple[str, str]] = field(default_factory=set)
     """The rater and label of each span that was left out. Its absence does not mean "not stated"."""
     unlabelled_by: str = ""
@@ -43,7 +43,7 @@ class ImportedTask:
     def add_region(
         self, rater: str, label: str, places: list[tuple[int, int]], quoted: str = "", value: str = ""
     ) -> None:
-        """`quoted` is what the tool says that the places hold. It shows how the tool counted.
+        """`quoted` is the text that the tool stored for the span. It shows how the tool counted offsets.
 
         `value` comes from our own export, where a rater without such a region may never have been asked.
         """
@@ -77,5 +77,5 @@ class ImportedTask:
 
 
 def sanitise(text: object) -> str:
-    """Of the same length, so that no offset moves."""
+    """Replace what PostgreSQL cannot store, keeping every offset."""
     return _UNSTORABLE.sub("\ufffd", str(text))

@@ -41,7 +41,7 @@ def questions_for_labels(project_id: int, **_: Any) -> dict[str, str]:
 def import_pending_labels(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
     """Import the waiting labels of those documents that have been read."""
     if not LabelledRow.objects.exists():
-        return  # Spares a table without labels a look-up of each batch.
+        return  # Saves a lookup for each batch of a table without labels.
     waiting = LabelledRow.objects.filter(document__in=document_ids).exclude(document__state=Document.State.READING)
     by_upload: dict[int, list[LabelledRow]] = defaultdict(list)
     for row in waiting.order_by("pk"):
@@ -128,7 +128,7 @@ def _synonym(form: Form, question: Question, word: str) -> str:
 
 
 def _add_unknown_options(upload: Upload, rows: Sequence[LabelledRow]) -> None:
-    """One that cannot be added stays unknown, and so is reported with its rows."""
+    """An option that cannot be added stays unknown, and is reported with its rows."""
     member = Member.objects.active().filter(project=upload.project_id, user=upload.mapped_by_id or 0).first()
     if member is None or not member.may(Right.MANAGE):
         return

@@ -12,7 +12,7 @@ from chartsift.errors import UserError
 NO_TEXT = "(The export holds no text for this task.)"
 OUR_REGIONS = "chartsift_spans"
 OUR_RATERS = "chartsift_raters"
-# Label Studio renumbers and reorders annotations, but keeps each result's id. Ours hold a place in OUR_RATERS.
+# Label Studio renumbers and reorders annotations, but keeps each result's id. Ours hold an index into OUR_RATERS.
 OUR_RESULT_ID = "chartsift-{rater}-{number}"
 _OUR_RESULT_ID = re.compile(r"chartsift-(\d{1,9})-\d+")
 # A URL, a file in cloud storage, or one that Label Studio serves itself. A file's name may hold spaces.
@@ -65,7 +65,7 @@ def read_task(line: int, written: dict[str, Any]) -> ImportedTask:
         task.values_by_rater[rater] = []
         task.warnings += [f"Its {part} could not be kept." for part in ("reviews", "history") if annotation.get(part)]
         if annotation.get("ground_truth"):
-            task.warnings.append("Its ground truth came as one rater's answer, not as a ruling.")
+            task.warnings.append("Its ground truth came as one rater's answer, not as an adjudication.")
         for result in annotation.get("result") or []:
             _read_result(task, rater, result, name)
     return task
@@ -77,7 +77,7 @@ def _our_raters(task: ImportedTask, raters: list[Any], annotations: list[dict[st
     found: dict[int, int] = {}
     for at in by_age:
         ids = (_OUR_RESULT_ID.fullmatch(str(result.get("id"))) for result in annotations[at].get("result") or [])
-        # A copy that someone made in Label Studio is younger than its original, and is theirs.
+        # A copy that someone made in Label Studio is newer than its original, and is that person's.
         if (ours := next(filter(None, ids), None)) and int(ours[1]) < len(raters):
             found.setdefault(int(ours[1]), at)
     if found:
@@ -95,7 +95,7 @@ def _our_raters(task: ImportedTask, raters: list[Any], annotations: list[dict[st
     task.warnings.append(
         "An annotation was deleted or changed, so the others could not be matched to their raters' names."
     )
-    # They are different people's, though all bear the name of whoever imported them.
+    # They are by different people, though all have the name of whoever imported them.
     users = [_rater(one) for one in annotations]
     return {at: f"{user}, annotation {at + 1}" for at, user in enumerate(users) if users.count(user) > 1}
 

@@ -83,24 +83,24 @@ def _tasks(member: Member, form: Form, titles: dict[int, str]) -> Iterator[dict[
     subjects = set()
     for subject, document, role, source, question, status, values in answers.values_list(*columns):
         subjects.add(subject)
-        is_ruling = role == Answer.Role.ADJUDICATION
+        is_adjudication = role == Answer.Role.ADJUDICATION
         reply = Reply.load(form, status, values, question)
         results = _results(form, form.questions[question], reply, texts[document])
-        theirs[document]["Adjudication" if is_ruling else source, is_ruling] += results
+        theirs[document]["Adjudication" if is_adjudication else source, is_adjudication] += results
     record_exposure(member.user_id, subjects)
     for pk, title in titles.items():
         yield {
             "id": pk,
-            # Label Studio refuses annotations by people whom it does not know, so their names travel as data.
+            # Label Studio refuses annotations by people whom it does not know, so their names go in the task's data.
             "data": {"text": texts[pk].text, "title": title, OUR_RATERS: [name for name, _ in theirs[pk]]},
             "annotations": [
                 {
-                    "ground_truth": is_ruling,
+                    "ground_truth": is_adjudication,
                     "result": [
                         {"id": OUR_RESULT_ID.format(rater=rater, number=n), **one} for n, one in enumerate(given)
                     ],
                 }
-                for rater, ((_, is_ruling), given) in enumerate(theirs[pk].items())
+                for rater, ((_, is_adjudication), given) in enumerate(theirs[pk].items())
             ],
         }
 

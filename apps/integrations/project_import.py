@@ -1,4 +1,4 @@
-"""Brings in another tool's project: its texts as documents, its labels as questions, its people as raters."""
+"""Imports another tool's project: its texts as documents, its labels as questions, its people as raters."""
 
 import hashlib
 from collections import Counter

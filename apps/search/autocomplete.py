@@ -1,4 +1,4 @@
-"""What may come next in a query that is being typed."""
+"""Autocomplete for the search box: field names, values, and the query's first error."""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ SECONDS = 2.0
 KEYWORDS = {
     "has": "It has a value for a field",
     "missing": "It has no value for a field",
-    "affirmed": "A word that is not denied or doubted",
+    "affirmed": "A word that is not negated or uncertain",
     "exact": "A word in this spelling only",
     "same": "All conditions hold in one document of a patient",
 }
@@ -111,7 +111,7 @@ def _answers(form: Form, question: Question, typed: str) -> dict[str, str]:
 
 
 def _matching_names(names: dict[str, str], typed: str) -> dict[str, str]:
-    """Those that start with the letters, then those with a word that does."""
+    """Prefix matches first, then names whose description or later word starts with the letters."""
     inside = re.compile(rf"(?<![^\W_]){re.escape(typed)}", re.IGNORECASE)
     fitting: Iterable[str] = (name for name, about in names.items() if inside.search(f"{name} {about}"))
     best = sorted(fitting, key=lambda name: not name.casefold().startswith(typed.casefold()))

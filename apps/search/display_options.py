@@ -1,4 +1,4 @@
-"""How the search page shows its results. All of it stands in the page's address."""
+"""The search page's view, columns and order, all of which are in its URL."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class DisplayOptions:
 
     @property
     def parameters(self) -> dict[str, str]:
-        """Those that differ from the defaults."""
+        """The URL parameters that differ from the defaults."""
         parts = {"view": self.view, "columns": ",".join(self.columns), "order": self.order}
         defaults = {"view": View.DOCUMENTS, "columns": "", "order": Order.NEWEST}
         return {name: value for name, value in parts.items() if value != defaults[name]}

@@ -1,4 +1,4 @@
-"""All that is known of one document, for its page and the API."""
+"""One document with its facts, evidence and versions, for its page and the API."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,19 +19,19 @@ from chartsift.apps.search.index.snippets import Snippet, evidence
 class DocumentDetail:
     document: Document
     earlier: list[Document]
-    """What it supersedes."""
+    """The documents that it supersedes."""
     later: list[Document]
     facts: list[DisplayedFact] = field(default_factory=list)
-    """Its own, its pages', then its patient's."""
+    """The document's, then its pages', then its patient's."""
     evidence: dict[int, Snippet] = field(default_factory=dict)
-    """By a fact's id."""
+    """By fact id."""
     is_withheld: bool = False
     subject: Subject | None = None
     page_states: dict[str, int] = field(default_factory=dict)
 
 
 def load_document_detail(member: Member, document_id: int, *, reveal: bool = False) -> DocumentDetail:
-    """With `reveal`, the member gives up labelling it blind. One who may not browse sees no facts."""
+    """With `reveal`, the member can no longer label it blind. Without the right to browse, there are no facts."""
     visible = Document.objects.visible_to(member)
     document = get_object_or_404(visible.select_related("patient"), pk=document_id)
     earlier, later = (list(visible.filter(**{tie: document}).order_by("pk")) for tie in ("superseded_by", "supersedes"))

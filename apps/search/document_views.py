@@ -1,4 +1,4 @@
-"""One document beside its facts."""
+"""The page that shows a document beside its facts."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -50,11 +50,11 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
         "document": record.document,
         "groups": [
             (title, [row for row in rows if row[0].question.level == level])
-            for level, title in ((Level.DOCUMENT, "Facts"), (Level.PAGE, "Pages"), (Level.PATIENT, "Of the patient"))
+            for level, title in ((Level.DOCUMENT, "Facts"), (Level.PAGE, "Pages"), (Level.PATIENT, "Patient summary"))
         ],
         "metadata": sorted(record.document.metadata.items()),
         "found": len(found),
-        # The viewer opens at the first highlight, or with none asked for, at the top.
+        # The viewer opens at the first highlight, or at the top if none was requested.
         "highlights": sorted(marks, key=lambda mark: mark["key"] != wanted),
         "page": parse_int(request.GET.get("page")) or (None if found or "fact" in request.GET else 1),
     }

@@ -1,4 +1,4 @@
-"""What a query finds. The search box, the API, triage rules, batches and datasets all start here."""
+"""Runs a query. The search box, the API, triage rules, batches and datasets all start here."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +38,7 @@ TIME_LIMIT = 10.0  # seconds for one statement
 
 
 class Search:
-    """One member's query, for the length of a request: its words are looked up once. Raises `QueryError`."""
+    """One member's compiled query. It caches word lookups, so keep it for one request. Raises `QueryError`."""
 
     def __init__(self, member: Member, query: str) -> None:
         member.require(Right.BROWSE)
@@ -50,7 +50,6 @@ class Search:
         self.compiler = Compiler(member.project_id, self.form)
         with deadline():
             self.condition = self.compiler.on_documents(self.tree)
-        """On `Document`."""
 
     @property
     def everything(self) -> DocumentQuerySet:
@@ -60,7 +59,7 @@ class Search:
         return self.everything.filter(self.condition if tree is None else self.compiler.on_documents(tree))
 
     def patients(self, tree: Node | None = None) -> QuerySet[Patient]:
-        """Those who have documents. Each condition may hold in a different one, unless it says `same:document`."""
+        """Each condition may hold in a different document of the patient, unless the query has `same:document`."""
         if self.is_same_document:
             return self.patients_of(self.documents(tree))
         condition = self.compiler.on_patients(self.tree if tree is None else tree, self.everything)
@@ -81,7 +80,7 @@ class Search:
         return format_query(all_of([*conjuncts(tree), SAME_DOCUMENT]) if is_needed else tree)
 
     def matching_facts(self, facts: Sequence[Fact]) -> list[Fact]:
-        """Those that it asked for. Another page's "no pneumonia" is no evidence for `pneumonia:positive`."""
+        """The facts that meet a condition. Another page's "no pneumonia" is not evidence for `pneumonia:positive`."""
         used = {question.pk for question in self.questions}
         facts = [fact for fact in facts if fact.question_id in used]
         asked = (leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, Condition))
@@ -102,7 +101,7 @@ class Search:
 
     @cached_property
     def uses_facts(self) -> bool:
-        """If so, to list a document is to reveal something of its facts."""
+        """If so, listing a document reveals something about its facts."""
         return self.depends_on_facts(self.tree)
 
     def depends_on_facts(self, node: Node) -> bool:
@@ -111,7 +110,7 @@ class Search:
 
     @cached_property
     def words(self) -> list[TextTerm]:
-        """Those that it asks for, rather than against."""
+        """The text terms that are not negated."""
         return [leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, TextTerm)]
 
 
@@ -143,7 +142,7 @@ def time_limit(seconds: float | None = None) -> Iterator[None]:
 
 @contextmanager
 def deadline() -> Iterator[None]:
-    """For work of many statements, each quick enough: none starts after the time limit."""
+    """A time limit for many short statements together: none may start after it."""
     end = time.monotonic() + TIME_LIMIT
 
     def in_time(execute: Callable[..., Any], *statement: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a search gives away about documents that it does not list."""
+"""Records what a search reveals about documents that it does not list, so that blind labelling stays blind."""
 
 from functools import partial
 from typing import Any
@@ -12,29 +12,29 @@ from chartsift.apps.search.engine import Search
 from chartsift.apps.search.query.comparisons import any_of
 from chartsift.apps.search.query.syntax import And, Braces, Node, Not, Or
 
-SMALL_RESULT = 100  # among so few, a count or an empty list gives away each one's facts
+SMALL_RESULT = 100  # Up to this size, a count or an empty list reveals each document's facts.
 _ALL, _NONE = Q(pk__isnull=False), Q(pk__in=[])
 
 
 def record_search_exposure(search: Search, tree: Node, *, of_patients: bool = False) -> None:
-    """`id:7 type:ct` tells the type of document 7 by finding nothing, too.
+    """`id:7 type:ct` reveals the type of document 7 even if it finds nothing.
 
-    So whoever runs it has seen a value of the few documents on whose facts it turns, and of any that they hold.
+    So the searcher is exposed to the few documents whose match depends on facts, and to any that they have leased.
     """
     member = search.member
     if not member.may(Right.LABEL) or not search.depends_on_facts(tree):
         return
-    in_question = _undecided_without_facts(search, tree, of_patients)
+    undecided = _undecided_without_facts(search, tree, of_patients)
     held = Assignment.objects.filter(project=member.project_id, user=member.user_id, state=Assignment.State.LEASED)
-    told = list(held.values_list("subject", flat=True))
-    if len(ids := list(in_question.values_list("pk", flat=True)[: SMALL_RESULT + 1])) <= SMALL_RESULT:
+    exposed = list(held.values_list("subject", flat=True))
+    if len(ids := list(undecided.values_list("pk", flat=True)[: SMALL_RESULT + 1])) <= SMALL_RESULT:
         documents = search.everything.filter(**{"patient__in" if of_patients else "pk__in": ids})
         rows = list(documents.values_list("pk", "patient"))
         theirs = Q(document__in=[pk for pk, _ in rows]) | Q(patient__in=[patient for _, patient in rows if patient])
-        told += Subject.objects.filter(theirs).values_list("pk", flat=True)
-    known = Fact.objects.filter(subject__in=told)
-    behind = known.filter(question__in=search.questions, origin__isnull=False).values_list("origin", flat=True)
-    record_exposure(member.user_id, [*known.values_list("subject", flat=True).distinct(), *behind])
+        exposed += Subject.objects.filter(theirs).values_list("pk", flat=True)
+    known = Fact.objects.filter(subject__in=exposed)
+    origins = known.filter(question__in=search.questions, origin__isnull=False).values_list("origin", flat=True)
+    record_exposure(member.user_id, [*known.values_list("subject", flat=True).distinct(), *origins])
 
 
 def _undecided_without_facts(search: Search, tree: Node, of_patients: bool) -> QuerySet[Any]:
@@ -48,7 +48,7 @@ def _undecided_without_facts(search: Search, tree: Node, of_patients: bool) -> Q
 
 
 def _bounds(search: Search, node: Node, of_patients: bool) -> tuple[Q, Q]:
-    """What may match, and what must, whatever the facts are."""
+    """Two conditions that ignore the facts: what may match, and what must."""
     bounds = partial(_bounds, search, of_patients=of_patients)
     if not search.depends_on_facts(node):
         compiler = search.compiler

@@ -37,7 +37,7 @@ _NEAR_MISSES = """
         WHERE cardinality(array_positions(holds, false)) <= 1 LIMIT %s
     ) near GROUP BY 1
 """
-# From a fact to what is counted: by whether patients are, and whether the fact is a patient's.
+# The path from a fact to what is counted, by (patients are counted, the fact is about a patient).
 _OWNERS = {
     (False, False): "document",
     (False, True): "subject__patient__documents",
@@ -56,7 +56,7 @@ class FacetChoice:
     """With this choice ticked, or unticked if it is chosen."""
     depth: int = 0
     model_count: int = 0
-    """Of the count, those that only a model gave this value."""
+    """How many of `count` have this value only from a model."""
 
 
 class _ValueCount(NamedTuple):
@@ -108,7 +108,7 @@ class _FacetCounter:
         return found.exclude(patient=None) if self.of_patients else found
 
     def prefetch_matches(self) -> None:
-        """Each ticked field needs the matches of the rest of the query. One pass finds them, unless they are many."""
+        """Each ticked field needs the matches of the rest of the query. One statement finds all, if they are few."""
         listing = (question for question in self.search.form.live() if question.kind not in _RANGED)
         ticked = [part for q in listing if isinstance(part := filters.filter_condition(self.search, q), Condition)]
         if self.has_patient_ids or not ticked:
@@ -150,7 +150,7 @@ class _FacetCounter:
             yield Facet(
                 name,
                 "Source of values",
-                (FacetChoice("Leave out a model's", "-model", None, bool(old), query),),
+                (FacetChoice("Exclude model values", "-model", None, bool(old), query),),
                 is_qualifier=True,
             )
 
@@ -158,7 +158,7 @@ class _FacetCounter:
         return And(tuple(part for part in conjuncts(self.search.tree) if not any(part is other for other in dropped)))
 
     def _others(self, *dropped: Node | None) -> And:
-        """For a question. Qualifiers will speak of its values, so they must not stand alone."""
+        """The rest of the query, for a question's facet. Qualifiers go too if no condition is left for them."""
         rest = self._without(*dropped)
         return rest if self.search.compiler.asks_for_values(rest) else self._without(*dropped, *self.qualifiers)
 
@@ -170,8 +170,8 @@ class _FacetCounter:
         )
         facts = facts.filter(among("found", ids), self.search.compiler.on_fact(And(self.qualifiers)), question=question)
         if member.may(Right.LABEL) and self._are_few(ids):
-            behind = {origin or subject for origin, subject in facts.values_list("origin", "subject")}
-            blind = blind_subject_ids(member, behind)
+            origins = {origin or subject for origin, subject in facts.values_list("origin", "subject")}
+            blind = blind_subject_ids(member, origins)
             facts = facts.exclude(subject__in=blind).exclude(origin__in=blind)
         return facts
 

@@ -20,7 +20,7 @@ class DisplayedFact:
     label: str
     page: int | None
     is_not_mentioned: bool
-    """A finding that the text is silent on."""
+    """A finding that the text does not mention."""
 
     @property
     def first(self) -> Fact:
@@ -40,7 +40,7 @@ class DisplayedFact:
 
 
 def display_facts(form: Form, facts: Iterable[Fact]) -> list[DisplayedFact]:
-    """In the order given, which `blinding` makes that of the form. Retired questions are left out."""
+    """Keeps the order given; `blinding` sorts facts in the form's order. Retired questions are left out."""
     live = [fact for fact in facts if (question := form.questions.get(fact.question_id)) and not question.is_retired]
     of_pages = {fact.subject_id for fact in live if form.questions[fact.question_id].level == Level.PAGE}
     pages = dict(Subject.objects.filter(pk__in=of_pages).values_list("pk", "page__number")) if of_pages else {}

@@ -1,4 +1,4 @@
-"""Edits to a query's text, as the facets make them: AND across fields, OR within one."""
+"""Applies the filters beside the results by editing the query: AND across fields, OR within one."""
 
 import copy
 
@@ -22,7 +22,7 @@ from chartsift.apps.search.query.syntax import (
 
 
 def for_filters(search: Search, *, of_patients: bool) -> Search:
-    """Filters mean one document. Only a query that already looks across a patient's documents goes on doing so."""
+    """Filters apply to one document, unless the query already spans several documents of a patient."""
     filtered = copy.copy(search)
     filtered.is_same_document |= not (of_patients and spans_documents(search.compiler, search.tree))
     return filtered

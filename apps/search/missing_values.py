@@ -1,4 +1,4 @@
-"""What a search cannot decide: documents or patients that have no value for a field that it uses."""
+"""Counts the documents or patients that a search cannot decide, because they have no value for a field."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from chartsift.apps.search.results import CappedCount
 
 @dataclass(frozen=True)
 class MissingValues:
-    """They have no value for this field, though they have the words, or are of the patients, that it asks for."""
+    """Those that lack this field's value but meet the search's conditions on words and patients."""
 
     name: str
     label: str

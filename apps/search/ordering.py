@@ -23,7 +23,7 @@ def position(rank: Any, order: str) -> Any:
 
 
 def rank(search: Search, order: str) -> Any:
-    """Of a document. One with no date is last, whichever way the dates run."""
+    """A document's rank. Undated documents come last in both date orders."""
     if order == Order.RELEVANCE:
         sought = (search.compiler.expand(words).patterns() for words in search.words)
         return Least(sum(map(_mentions, filter(None, sought)), Value(0)), RANKS)

@@ -1,4 +1,4 @@
-"""The From and To boxes of a filter. An end that is itself left out is written >65 or <80."""
+"""The From and To boxes of a filter. An exclusive end is written >65 or <80."""
 
 import re
 

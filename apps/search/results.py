@@ -1,4 +1,4 @@
-"""One page of what a search finds, and what it could not look at."""
+"""One page of search results, with counts of the documents that could not be searched."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -56,7 +56,7 @@ class CappedCount:
 class DocumentHit:
     document: Document
     facts: list[DisplayedFact]
-    """Its own, then its patient's."""
+    """The document's, then its patient's."""
     is_withheld: bool
     snippets: list[Snippet]
 
@@ -108,7 +108,7 @@ def find_documents(
 def find_patients(
     search: Search, *, before: int | None = None, size: int = PAGE_SIZE, order: str = Order.NEWEST
 ) -> SearchResults:
-    """A patient ranks as the first of their documents would."""
+    """A patient has the rank of their best document."""
     with time_limit():
         record_search_exposure(search, search.tree, of_patients=True)
         theirs = _supporting_documents(search)
@@ -151,8 +151,8 @@ def _supporting_documents(search: Search) -> QuerySet[Document]:
     if search.is_same_document:
         return search.documents()
     wanted = (leaf for leaf, is_wanted in leaves(search.tree) if is_wanted)
-    telling = tuple(leaf for leaf in wanted if not is_about_patient(search.compiler, leaf))
-    return search.documents(Or(telling)) if telling else search.everything
+    conditions = tuple(leaf for leaf in wanted if not is_about_patient(search.compiler, leaf))
+    return search.documents(Or(conditions)) if conditions else search.everything
 
 
 def _page(search: Search, found: QuerySet[Any], before: int | None, size: int, order: str, rank: Any) -> _Page:
@@ -165,11 +165,11 @@ def _page(search: Search, found: QuerySet[Any], before: int | None, size: int, o
 
 
 def _newest(search: Search, found: QuerySet[Any], before: int | None, size: int) -> _Page:
-    """PostgreSQL cannot tell how rare a phrase is, nor where its matches lie, so the way to the newest is chosen here.
+    """PostgreSQL cannot estimate how rare a phrase is, or where its matches are, so the plan is chosen here.
 
-    Few matches are all gathered and sorted. Many are met by walking back from the newest row, unless they are all old.
+    A few matches are all fetched and sorted. Many are found by scanning back from the newest row, unless all are old.
     """
-    # Starting a helper process costs more than it saves here, and testing a row's words costs more than is assumed.
+    # A parallel worker costs more than it saves here, and the planner underestimates the cost of testing words.
     scans = ("enable_seqscan", "enable_mergejoin") if search.words and not search.has_fields else ()
     with _planned_without("max_parallel_workers_per_gather", *scans):
         number, ids = _count_and_newest(found.values("pk")[: MAX_COUNT + 1], before, size + 1)
@@ -202,7 +202,7 @@ def _scan_backwards(project_id: int, found: QuerySet[Any], before: int | None, m
 
 @contextmanager
 def _planned_without(*settings: str) -> Iterator[None]:
-    """Inside a transaction, which also undoes it after an error."""
+    """Turn off planner settings. Use it inside a transaction, which resets them after an error."""
     with connection.cursor() as cursor:
         cursor.execute("; ".join(f"SET LOCAL {name} = 0" for name in settings))
         yield
@@ -210,7 +210,7 @@ def _planned_without(*settings: str) -> Iterator[None]:
 
 
 def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_patients: bool = True) -> list[DocumentHit]:
-    # To be listed by a search on facts tells of those facts, so whoever ran it can no longer label the document blind.
+    # A search on facts reveals the facts of what it lists, so the searcher can no longer label those blind.
     ids, reveal = [document.pk for document in documents], reveal or search.uses_facts
     own = blinding.show_facts(search.member, ids, reveal=reveal)
     personal = blinding.ShownPatientFacts()
@@ -238,6 +238,6 @@ def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_pati
 
 
 def _audit_search(search: Search, **shown: Any) -> None:
-    """The audit trail gets the fields that were searched, and never what was sought in them."""
+    """The audit trail gets the fields that were searched, and never the search terms."""
     used = {leaf.name.partition(".")[0] if isinstance(leaf, Condition) else "text" for leaf, _ in leaves(search.tree)}
     audit.record(search.member, "search.run", fields=sorted(used), **shown)

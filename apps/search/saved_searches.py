@@ -1,4 +1,4 @@
-"""What is made from a search: a saved one, a list of patients to limit it to, or a labelling batch."""
+"""Saved searches, pasted lists of patients, and labelling batches made from a search."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class PastedList:
     patients: int
     unknown: list[str]
     ambiguous: list[str]
-    """Several issuers have given out each of these. They are left out."""
+    """Numbers that several issuers use. They are left out."""
 
 
 def saved_searches(member: Member) -> QuerySet[SavedSearch]:
@@ -80,7 +80,7 @@ def delete_search(member: Member, search_id: int) -> None:
 
 @transaction.atomic
 def paste_list(member: Member, text: str) -> PastedList:
-    """Numbers stand apart by spaces, lines, commas or semicolons. A line that is one number may hold spaces."""
+    """Numbers are separated by spaces, lines, commas or semicolons. A number on its own line may hold spaces."""
     member.require(Right.BROWSE)
     lines = {line: _NUMBER.findall(line) for line in dict.fromkeys(map(str.strip, text.splitlines()))}
     if sum(map(len, lines.values())) > MAX_LIST_LENGTH:
@@ -117,7 +117,7 @@ def make_batch(
             search.everything.filter(patient__in=search.patients()) if of_patients else search.documents()
         )
         batch = batches.create_batch(member, name=name, query=query, people=people, documents=documents)
-        # Whoever asked for a value knows it of everything in the batch, and cannot answer that blind.
+        # The manager now knows a value of every document in the batch, and cannot label them blind.
         conditions = (leaf for leaf, _ in leaves(search.tree) if isinstance(leaf, Condition) and leaf.values)
         if any(isinstance(search.compiler.field(condition), Question) for condition in conditions):
             record_exposure(member.user_id, batch.subjects.values_list("pk", flat=True))

@@ -122,7 +122,7 @@ class FoundPageSerializer(serializers.Serializer[Any]):
     unread = serializers.IntegerField(source="unsearched.unread", help_text="Documents that OCR has yet to read.")
     unreadable = serializers.IntegerField(source="unsearched.unreadable")
     partly_read = serializers.IntegerField(source="unsearched.partly_read", help_text="A page could not be read.")
-    unindexed = serializers.IntegerField(source="unsearched.unindexed", help_text="Their words are not found yet.")
+    unindexed = serializers.IntegerField(source="unsearched.unindexed", help_text="Not indexed yet for this search.")
     cursor = serializers.IntegerField(source="older", allow_null=True, help_text="Of the next page.")
     next = serializers.SerializerMethodField()
 
@@ -149,7 +149,7 @@ class FacetChoiceSerializer(SearchCountSerializer):
     value = serializers.CharField()
     depth = serializers.IntegerField()
     is_chosen = serializers.BooleanField()
-    model_count = serializers.IntegerField(help_text="Of `count`, those that only a model gave this value.")
+    model_count = serializers.IntegerField(help_text="How many of `count` have this value only from a model.")
 
 
 class FacetSerializer(serializers.Serializer[Any]):
@@ -197,7 +197,7 @@ class SavedSearchSerializer(serializers.ModelSerializer[SavedSearch]):
 
 
 class PatientListSerializer(serializers.Serializer[Any]):
-    numbers = serializers.CharField(write_only=True, help_text="Record numbers, apart by lines, spaces or commas.")
+    numbers = serializers.CharField(write_only=True, help_text="Record numbers, separated by lines, spaces or commas.")
     id = serializers.IntegerField(source="list_id", read_only=True, help_text="Search for `list:ID`.")
     patients = serializers.IntegerField(read_only=True)
     unknown = serializers.ListField(child=serializers.CharField(), read_only=True)

@@ -1,4 +1,4 @@
-"""The search page, and what is made from it."""
+"""The search page and its forms."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -45,7 +45,7 @@ class SaveForm(forms.Form):
 class ListForm(forms.Form):
     numbers = forms.CharField(
         label="Record numbers",
-        help_text="One on each line, or apart by commas. A column copied from a spreadsheet works.",
+        help_text="One on each line, or separated by commas. A column copied from a spreadsheet works.",
         widget=forms.Textarea({"rows": 12, "autofocus": True, "spellcheck": "false"}),
     )
 
@@ -197,7 +197,7 @@ def _listing(search: Search, layout: DisplayOptions, before: int | None) -> dict
 
 
 def _cell(question: Question, facts: list[DisplayedFact]) -> list[DisplayedFact]:
-    """The pages of a long document repeat their values."""
+    """The distinct values, since the pages of a long document repeat them."""
     return list({(one.label, one.is_model): one for one in reversed(facts) if one.question == question}.values())[::-1]
 
 

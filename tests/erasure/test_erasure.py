@@ -19,7 +19,7 @@ from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.erasure import actions, caches, deletion, jobs
-from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants, spellings_of
+from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom import proposal_models
 from chartsift.apps.mailroom.models import Delivery
@@ -30,6 +30,7 @@ from chartsift.jobs.leases import recover_abandoned
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, drain, run_job
 from chartsift.storage import storage_settings
+from chartsift.text.names import name_orders
 from testing.factories import add_document, add_question
 from testing.faults.seaweed import running_seaweed
 from tests.documents.sample_files import current_texts, oru, pdf, table, zipped
@@ -227,7 +228,7 @@ def test_a_folder_does_not_bring_the_file_back_and_a_return_is_shown(manager, or
 )
 def test_only_their_name_and_number_are_taken_out_of_a_text(typed, left):
     marks = IdentifierMatcher(
-        number_variants(["123456@LAB", "17"]), spellings_of("Mary Jane O'Neil") | spellings_of("홍길동"), 6
+        number_variants(["123456@LAB", "17"]), name_orders("Mary Jane O'Neil") | name_orders("홍길동"), 6
     )
     assert marks.removed_from(typed) == left
 

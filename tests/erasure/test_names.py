@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from chartsift.apps.documents.models import Patient, Upload
 from chartsift.apps.erasure import actions
-from chartsift.apps.erasure.identifiers import IdentifierMatcher, spellings_of
+from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.jobs.worker import drain
+from chartsift.text.names import name_orders
 from tests.documents.sample_files import oru, table
 from tests.erasure.traces import traces_of
 
@@ -94,7 +95,7 @@ WORDS = st.text("aeostuhäöüßøåæþéİłậ'йς한", min_size=1, max_size
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(first=WORDS, last=WORDS, form=st.sampled_from(["NFC", "NFD"]), case=st.sampled_from([str, str.upper]))
 def test_any_name_is_found_as_it_is_written(first, last, form, case):
-    marks = IdentifierMatcher((), spellings_of(f"{first} {last}"), min_digits=6)
+    marks = IdentifierMatcher((), name_orders(f"{first} {last}"), min_digits=6)
     text = f"To {unicodedata.normalize(form, case(f'{last}, {first}'))}."
     assert marks.are_in(text)
     assert marks.removed_from(text) == "To erased."

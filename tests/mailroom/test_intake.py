@@ -93,7 +93,7 @@ def test_a_waiting_fax_is_shown_to_clinicians_and_given_to_no_annotator_or_datas
     save_rule(manager, name="Routine", query="haemoglobin", action="fold")
     fax = add_fax(project, report("ada"), report("bo"))
     inbox = pages_as(clinician).get("/p/study/inbox/").text
-    assert "Waits in the mail room" in inbox
+    assert "Waiting in the mail room" in inbox
     assert "Folded away" not in inbox
     assert "waits in the mail room" in pages_as(clinician).get(f"/p/study/documents/{fax.document_id}/").text
     with pytest.raises(ConflictError, match="File it there"):

@@ -58,7 +58,7 @@ def test_a_search_is_typed_refined_and_opened_at_its_words(project, manager, vis
         tab.get_by_label("Views").get_by_role("link", name=view).click()
         tab.locator(".facet").first.wait_for()
         assert tab.evaluate("document.documentElement.scrollWidth") <= TABLET["width"]
-    tab.get_by_role("link", name="Leave out a model's").click()
+    tab.get_by_role("link", name="Exclude model values").click()
     expect(box).to_have_value('"pleural effusion" type:radiology -source:model')
 
     tab.set_viewport_size({"width": 1400, "height": 900})
@@ -105,7 +105,7 @@ def test_filters_work_together_on_a_phone(project, manager, clinician, visit):
     box.fill("fever")
     box.blur()
     filters.click()
-    tab.get_by_role("link", name="Leave out a model's").click()
+    tab.get_by_role("link", name="Exclude model values").click()
     expect(box).to_have_value(re.compile("^fever -source:model"))
     box.fill("rash")
     box.blur()

@@ -110,7 +110,7 @@ def test_facets_build_and_across_fields_and_or_within_one(study, clinician, api_
     asked = {"q": "size>1 cough", "field": "size", "low": "1 cm", "high": "20"}
     refined = pages_as(clinician).get(f"{PAGES}documents/", asked, follow=True).context["q"]
     assert refined == 'size:"1 cm"..20 cough same:document'
-    monkeypatch.setattr(facets, "MOST_COUNTED", 2)
+    monkeypatch.setattr(facets, "MAX_COUNT", 2)
     assert choices("")["ct"][1]
 
 

@@ -117,7 +117,7 @@ class ChartView(PatientView):
 @extend_schema(request=None, responses={204: None})
 class FollowPatientView(PatientView):
     def put(self, request: Request, patient_id: int) -> Response:
-        """Count them among your own patients."""
+        """Add the patient to your own list."""
         sign_offs.follow(self.member, patient_id, True)
         return Response(status=204)
 

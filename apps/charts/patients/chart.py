@@ -1,4 +1,4 @@
-"""A patient's chart: their documents in time, and what those say."""
+"""A patient's chart: their documents by date, with the latest values, onsets and measurements."""
 
 import re
 from collections import defaultdict
@@ -130,7 +130,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
 
 
 def _uploads_to_report(member: Member, patient: Patient) -> list[Upload]:
-    """One that failed or has a warning may be missing from the chart, which says so until it is sent again."""
+    """An upload that failed or has a warning may be missing from the chart, so it is listed until sent again."""
     uploads = Upload.objects.visible_to(member).filter(patient=patient, created_at__gt=timezone.now() - RECENT)
     sent_again = uploads.filter(name=OuterRef("name"), state=Upload.State.DONE, pk__gt=OuterRef("pk"))
     is_repeat = Q(added=0, skipped__gt=0, created_at__gt=timezone.now() - JUST_ARRIVED)
@@ -146,7 +146,7 @@ def _has_value(fact: DisplayedFact) -> bool:
 
 def _type_question(form: Form) -> Question | None:
     choices = [q for q in form.asked(Level.DOCUMENT) if q.kind == Kind.CHOICE and not q.takes_many and not q.group]
-    # A tumour's type, or a blood type, serves only if nothing is plainly the document's.
+    # Prefer a key that clearly means the document's type to one such as tumour_type.
     typed = [question for question in choices if "type" in question.key.casefold()]
     return min(typed, key=lambda question: not _DOCUMENT_TYPE.fullmatch(question.key), default=None)
 
@@ -175,7 +175,7 @@ def _undated(
                 theirs[question, fact.document_id or 0].append(fact)
     chosen = [fact for (q, _), facts in theirs.items() for fact in select_facts(form, q, Rollup.LATEST, facts, ())]
     known = {(one.fact.question, one.fact.label) for one in latest}
-    # Of those that say the same, the last to arrive stands for all.
+    # Of equal values, the last to arrive is shown.
     differing = {
         (fact.question, fact.label): ReportedValue(fact, documents[fact.first.document_id or 0])
         for fact in display_facts(form, chosen)

@@ -37,7 +37,7 @@ def refile(request: HttpRequest, member: Member, document_id: int) -> HttpRespon
 
 
 def _candidates(request: HttpRequest, member: Member, document: Document) -> HttpResponse:
-    """A move is made only from this list, so the person has seen to whom it goes."""
+    """A document can be moved only from this list, so the person has seen the patient's details."""
     typed = request.GET.get("q", "")[:200].strip()
     found = list(patients.best_matches(member, typed)[: MAX_CANDIDATES + 1]) if typed else []
     audit.record(member, "patients.listed", document, patients=[patient.pk for patient in found[:MAX_CANDIDATES]])

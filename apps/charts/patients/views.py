@@ -54,7 +54,7 @@ def patient_list(request: HttpRequest, member: Member) -> HttpResponse:
     found = found.filter(pk__in=mine) if "mine" in request.GET else found
     page = newest_first(request, found)
     if len(page.rows) > 1 and "before" not in request.GET and any(map(str.isdigit, typed)):
-        # The very number that was typed leads those that only begin with it.
+        # An exact record number comes before prefix matches.
         page.rows[:] = dict.fromkeys([*found.filter(same_number(typed))[:PAGE_SIZE], *page.rows])
     audit.record(member, "patients.listed", patients=[patient.pk for patient in page.rows])
     theirs = Document.objects.visible_to(member).current().filter(patient__in=page.rows)

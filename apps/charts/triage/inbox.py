@@ -1,4 +1,4 @@
-"""Sorts the documents that nobody has signed off into trays, most urgent first. Each lies in exactly one."""
+"""Sorts the documents that nobody has signed off into trays, most urgent first. Each is in exactly one."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
@@ -33,9 +33,9 @@ class Tray:
     rule: TriageRule | None = None
     search: Search | None = None
     ranks: Ranks | None = None
-    """The `Doubt` of each id, in the tray of those that may be urgent."""
+    """Each document's `Uncertainty`, in the "Possibly urgent" tray."""
     hedges: Container[int | None] = ()
-    """The Uncertain options that put a document there."""
+    """The Uncertain options that put a document in that tray."""
 
     @property
     def is_urgent(self) -> bool:
@@ -46,7 +46,7 @@ class Tray:
         return bool(self.rule and self.rule.action == TriageRule.Action.FOLD)
 
     def page(self, size: int, cursor: int | None = None) -> tuple[list[int], int | None]:
-        """Ids, and the next page's cursor. What is or may be urgent comes longest waiting first, the rest newest."""
+        """Ids, and the next page's cursor. Urgent trays are oldest first, and the others newest first."""
         keys = np.sort(self.ids if self.ranks is None else self.ranks * RANK_STEP + self.ids)
         is_oldest_first = self.is_urgent or self.ranks is not None
         keys = keys[keys > (cursor or 0)] if is_oldest_first else keys[keys < (cursor or np.inf)][::-1]
@@ -62,10 +62,10 @@ class Inbox:
     trays: list[Tray] = field(default_factory=list)
     """The last holds what is signed off."""
     questions: list[Question] = field(default_factory=list)
-    """Those on which the rules turn."""
+    """The questions that the rules depend on."""
     broken: list[tuple[TriageRule, str]] = field(default_factory=list)
     affirmed_elsewhere: dict[Question, Ids] = field(default_factory=dict)
-    """See `Doubts`."""
+    """See `UncertaintyFinder`."""
 
 
 def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbox:
@@ -109,16 +109,16 @@ def _sort_into_trays(
     places, ids = places[~is_possible], ids[~is_possible]
 
     trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]
-    calm = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
+    routine = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
     doubtful = doubts.of_any_kind(questions)
-    in_doubt = [np.isin(tray.ids, doubtful) for tray in calm]
-    lifted = np.concatenate([tray.ids[mask] for tray, mask in zip(calm, in_doubt, strict=True)])
+    in_doubt = [np.isin(tray.ids, doubtful) for tray in routine]
+    promoted = np.concatenate([tray.ids[mask] for tray, mask in zip(routine, in_doubt, strict=True)])
     return [
         *(tray for tray in trays if tray.is_urgent),
         possible,
         *(tray for tray in trays if not tray.is_urgent and not tray.is_folded),
-        Tray("doubtful", "Unread, unreadable or unsure", lifted),
-        *(replace(tray, ids=tray.ids[~mask]) for tray, mask in zip(calm, in_doubt, strict=True)),
+        Tray("doubtful", "Unread, unreadable or unsure", promoted),
+        *(replace(tray, ids=tray.ids[~mask]) for tray, mask in zip(routine, in_doubt, strict=True)),
         Tray("signed", "Signed off", ids[places == SIGNED]),
     ]
 

@@ -65,7 +65,7 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
     ids = [pk for _, pk in placed]
     documents = Document.objects.select_related("patient", "sign_off__user").in_bulk(ids)
     seen = set(SeenDocument.objects.filter(document__in=ids, user=member.user_id).values_list("document", flat=True))
-    # A rule that turns on facts gives them away by listing a document, and by passing it on to a later tray.
+    # A rule on facts reveals them both by listing a document and by leaving it to a later tray.
     shown = show_facts(member, ids, reveal=any(tray.search and tray.search.uses_facts for tray in inbox.trays))
     facts = shown.by_document
     if any(question.level == Level.PATIENT for question in inbox.questions):
@@ -79,7 +79,7 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
     sentences = evidence_sentences(member, form, placed, reasons)
 
     def worth_showing(tray: Tray, pk: int) -> list[DisplayedFact]:
-        telling = [f for f in facts.get(pk, []) if f.status == Status.GIVEN or f.state == Fact.State.DISPUTED]
+        given = [f for f in facts.get(pk, []) if f.status == Status.GIVEN or f.state == Fact.State.DISPUTED]
         first = tray.search.questions if tray.search else inbox.questions
         places = {fact.pk: place for place, fact in enumerate(reasons[pk])}
 
@@ -88,7 +88,7 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
 
         # The pages of a long document repeat their values.
         distinct: dict[tuple[Question, str], DisplayedFact] = {}
-        for one in sorted(display_facts(form, telling), key=order):
+        for one in sorted(display_facts(form, given), key=order):
             if one.question in first or not one.is_not_mentioned:
                 distinct.setdefault((one.question, one.label), one)
         return list(distinct.values())[:MAX_FACTS]
@@ -121,7 +121,7 @@ def _warnings(
     for pk in (
         indexing.pending_documents(member.project_id).filter(document__in=documents).values_list("document", flat=True)
     ):
-        doubts[pk].append("Its words are not searchable yet")
+        doubts[pk].append("Still being indexed")
     for document in documents:
         if document.state in STATES:
             doubts[document.pk] = [STATES[document.state]]
@@ -136,7 +136,7 @@ def _warnings(
                 doubts[document.pk].append(f"The text affirms {question.name}, but only {question.section} was read")
     for document in documents:
         if document.mail == Document.Mail.WAITING:
-            doubts[document.pk].insert(0, "Waits in the mail room")
+            doubts[document.pk].insert(0, "Waiting in the mail room")
     return doubts
 
 

@@ -18,9 +18,11 @@ from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index.snippets import Offsets, Snippet, evidence, hits, snippet_at, snippets
 from chartsift.errors import UserError
 from chartsift.text.assertion.rules import AssertionDetector
+from chartsift.text.folding import fold
+from chartsift.text.tokens import folded_words
 
 MAX_MENTIONS = 50
-ASSERTION_CONTEXT = 200  # characters around a mention, in which the words that deny or doubt it are looked for
+ASSERTION_CONTEXT = 200  # characters around a mention, in which negation is looked for
 Mentions = Iterator[tuple[Fact, list[Offsets]]]
 
 
@@ -42,7 +44,7 @@ def matching_facts(placed: Sequence[tuple[Tray, int]], facts: dict[int, list[Fac
 def evidence_sentences(
     member: Member, form: Form, placed: Sequence[tuple[Tray, int]], reasons: dict[int, list[Fact]]
 ) -> dict[int, Snippet]:
-    """The words that the rule asked for, or the evidence of its first reason, or else where the text states that."""
+    """The words that the rule asked for, or else its first fact's evidence, or else where the text has that value."""
     found: dict[int, Snippet] = {}
     for search in {tray.search for tray, _ in placed if tray.search}:
         if search.words:
@@ -62,14 +64,14 @@ def evidence_sentences(
 def _best_sentence(
     form: Form, fact: Fact, joined: JoinedText, places: list[Offsets], page: int | None
 ) -> Snippet | None:
-    """A number or a "yes" may answer anything, so among several only one beside the question's name will do."""
+    """A number or a "yes" may answer anything, so if there are several, the sentence must name the question."""
     on_page = [(start, start + len(one.text)) for one, start in joined.offsets() if page in (None, one.number)]
     places = [place for place in places if on_page and on_page[0][0] <= place[0] < on_page[-1][1]]
     sentences = [snippet_at(joined, place) for place in places[:MAX_MENTIONS]]
-    names = re.findall(r"\w{3,}", form.questions[fact.question_id].name.casefold())
-    named = [sentence for sentence in sentences if any(name in sentence.text.casefold() for name in names)]
-    speaks_for_itself = fact.option_id and form.resolve(fact.option_id).name.casefold() not in ("yes", "no")
-    return next(iter(named or (sentences if speaks_for_itself or len(sentences) == 1 else ())), None)
+    names = [word for word in folded_words(form.questions[fact.question_id].name) if len(word) >= 3]
+    named = [sentence for sentence in sentences if any(name in fold(sentence.text) for name in names)]
+    is_specific = fact.option_id and form.resolve(fact.option_id).name.casefold() not in ("yes", "no")
+    return next(iter(named or (sentences if is_specific or len(sentences) == 1 else ())), None)
 
 
 def _option_mentions(member: Member, form: Form, facts: Sequence[Fact], texts: dict[int, JoinedText]) -> Mentions:
@@ -78,7 +80,7 @@ def _option_mentions(member: Member, form: Form, facts: Sequence[Fact], texts: d
         terms = question.terms or [question.name] if question.kind == Kind.FINDING else [option.name]
         is_asserted = question.kind != Kind.FINDING or option.key == "positive"
         theirs = {f.document_id or 0: f for f in facts if f.option_id and form.resolve(f.option_id) == option}
-        # A term that the search language refuses costs the row its sentence, and not the clinician their inbox.
+        # A term that is not a valid query leaves the row without a sentence, and must not break the inbox.
         with suppress(UserError):
             search = Search(member, any_phrase(terms, affirmed=is_asserted))
             for pk, places in hits(search, {pk: texts[pk] for pk in theirs}).items():
@@ -87,9 +89,9 @@ def _option_mentions(member: Member, form: Form, facts: Sequence[Fact], texts: d
 
 
 def _matching_assertion_first(text: str, places: list[Offsets], label: str) -> list[Offsets]:
-    """Those that say so come first. The last of them leads, since a report asks its question before it answers."""
+    """Mentions with this assertion first, latest first, since a report states its question before its answer."""
 
-    def says_so(place: Offsets) -> bool:
+    def has_label(place: Offsets) -> bool:
         start = max(0, place[0] - ASSERTION_CONTEXT)
         return (
             AssertionDetector(text[start : place[1] + ASSERTION_CONTEXT])
@@ -100,7 +102,7 @@ def _matching_assertion_first(text: str, places: list[Offsets], label: str) -> l
 
     if len(places) < 2:
         return places
-    return sorted(places[-MAX_MENTIONS:], key=lambda place: (says_so(place), place), reverse=True)
+    return sorted(places[-MAX_MENTIONS:], key=lambda place: (has_label(place), place), reverse=True)
 
 
 def _value_mentions(facts: Sequence[Fact], texts: dict[int, JoinedText]) -> Mentions:
@@ -116,7 +118,7 @@ def _value_mentions(facts: Sequence[Fact], texts: dict[int, JoinedText]) -> Ment
 
 
 def _whole_value_pattern(spellings: set[str]) -> re.Pattern[str]:
-    """Not as a part of a word, a longer number or a date. A unit may follow a number with no space."""
+    """Does not match inside a word, a longer number or a date. A unit may follow a number with no space."""
     longest_first = sorted(filter(str.strip, spellings), key=len, reverse=True)
     either = "|".join(r"\s*".join(map(re.escape, words.split())) for words in longest_first)
     return re.compile(rf"(?<!\w)(?<!\d[.,/:-])(?:{either})(?![.,/:-]?\d)(?!(?<=\D)\w)", re.IGNORECASE)

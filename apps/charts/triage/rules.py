@@ -1,4 +1,4 @@
-"""The rules of the inbox, which a manager writes."""
+"""Creating, ordering and deleting triage rules."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ MAX_OVERDUE_HOURS = 24 * 366
 
 
 def rules_of(member: Member) -> list[TriageRule]:
-    """In the order in which they are tried, so that no rule can fold away what another raises."""
+    """In the order in which they are tried: urgent first, so that no rule folds away what another raises."""
     member.require(Right.BROWSE)
     rules = TriageRule.objects.filter(project=member.project_id).order_by("position", "pk")
     return sorted(rules, key=lambda rule: TriageRule.Action.values.index(rule.action))

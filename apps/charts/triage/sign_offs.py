@@ -1,4 +1,4 @@
-"""What a clinician marks: seen and own patients for themselves, signed off for everyone."""
+"""Sign-offs, which apply to everyone, and each clinician's seen documents and followed patients."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +39,7 @@ def state_shown(document: Document, is_urgent: bool) -> str:
 
 @transaction.atomic
 def sign_off(member: Member, document_id: int, *, shown: str = "") -> SignOff:
-    """It leaves everyone's inbox. The first to sign stays on record, unless it has changed or turned urgent since."""
+    """Remove a document from every inbox. The first sign-off is kept, unless the document changed or became urgent."""
     member.require(Right.BROWSE)
     # The lock makes a move wait, so that it finds this sign-off.
     document = get_object_or_404(Document.objects.visible_to(member).select_for_update(no_key=True), pk=document_id)
@@ -76,7 +76,7 @@ def is_current(signature: SignOff, met: Sequence[int]) -> bool:
 
 
 def reopen_changed(document_ids: Sequence[int], **_: Any) -> None:
-    """A sign-off stands for one patient and one text. An import may correct either in place."""
+    """A sign-off is valid for one patient and one text, and an import may correct either in place."""
     for signature in SignOff.objects.filter(document__in=document_ids).select_related("document", "patient"):
         if change := _change_since(signature):
             SeenDocument.objects.filter(document=signature.document_id).delete()
@@ -86,7 +86,7 @@ def reopen_changed(document_ids: Sequence[int], **_: Any) -> None:
 
 def _change_since(signature: SignOff) -> str:
     document, earlier = signature.document, signature.patient
-    # A merge changes nobody's identity.
+    # A merge is not a move to another patient.
     if signature.patient_id != document.patient_id and (not earlier or surviving_id(earlier) != document.patient_id):
         return SignOff.Change.MOVED
     # A status that was unknown is only being filled in.

@@ -1,4 +1,4 @@
-"""Documents that a rule may have missed, or may fold away wrongly."""
+"""Finds the documents that a triage rule may have missed or wrongly folded away, because their values are unsure."""
 
 import re
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ Ranks = NDArray[np.int64]
 
 
 class Uncertainty(IntEnum):
-    """Why a document may be urgent, the gravest first."""
+    """Why a document may be urgent, the most serious first."""
 
     DISPUTED = 0
     UNCERTAIN = 1  # the report hedges, or states the finding outside the section that is read
@@ -53,7 +53,7 @@ def any_phrase(terms: Iterable[str], *, affirmed: bool) -> str:
 
 
 class UncertaintyFinder:
-    """Those of one project, for the length of a request."""
+    """It caches its queries, so keep it for one request."""
 
     def __init__(self, member: Member, form: Form) -> None:
         self.member, self.form = member, form
@@ -67,13 +67,13 @@ class UncertaintyFinder:
         return np.concatenate([self._unread, self._unindexed, _ids(unsorted.values("pk")), unsure])
 
     def of_urgency(self, ids: Ids, urgent: Iterable[Search]) -> Ranks:
-        """For each document, the gravest doubt but for which an urgent rule might match it."""
+        """For each document, the most serious reason why an urgent rule may have missed it."""
         return reduce(np.minimum, (self._of_rule(ids, search) for search in urgent), _none(ids))
 
     def _of_rule(self, ids: Ids, search: Search) -> Ranks:
         parts = [(part, self._of_part(ids, search, part)) for part in conjuncts(search.tree)]
         ranks = reduce(np.minimum, (own for _, own in parts), _none(ids))
-        # In `type:xray pneumonia:positive`, no doubt about pneumonia makes what is surely a letter urgent.
+        # In `type:xray pneumonia:positive`, a document that is certainly a letter cannot be urgent.
         for part, own in parts:
             if ((own == Uncertainty.NONE) & (ranks != Uncertainty.NONE)).any():
                 ranks[(own == Uncertainty.NONE) & ~np.isin(ids, _ids(search.documents(part).values("pk")))] = (
@@ -107,7 +107,7 @@ class UncertaintyFinder:
         is_unanswered = ~np.isin(ids, self._answered(question))
         if not question.depends_on_id or not is_unanswered.any():
             return _marked(ranks, is_unanswered, Uncertainty.NO_VALUE)
-        # It has no value where it does not apply, and that is only as sure as the answer that it depends on.
+        # A question that does not apply has no value, which is only as certain as its parent's answer.
         parent = self.form.questions[question.depends_on_id]
         opening = {option.pk for pk in question.depends_on_options for option in self.form.with_descendants(pk)}
         applies = np.isin(ids, self._answered(parent, opening))
@@ -124,8 +124,8 @@ class UncertaintyFinder:
         return documents if options is None else documents[np.isin(chosen, list(options))]
 
     def _affirmed_elsewhere(self, question: Question) -> Ids:
-        """A study may read only the findings, and so miss what the impression says. A person has seen both."""
-        # A term that the search language refuses must not cost the clinician their inbox.
+        """A question that reads only the findings may miss the impression. A person's answer covers both."""
+        # A term that is not a valid query must not break the inbox.
         with suppress(UserError):
             if question.kind == Kind.FINDING and question.section:
                 seen = Fact.objects.filter(Q(state__in=Fact.BY_PEOPLE) | Q(option__key="positive"), question=question)

@@ -52,7 +52,7 @@ def inbox_page(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.BROWSE)
 @require_POST
 def controls(request: HttpRequest, member: Member, document_id: int) -> HttpResponse:
-    """The clinician's part of a document's page. To load it is to have seen the document."""
+    """The clinician's controls on a document's page. Loading them marks the document as seen."""
     sign_offs.mark_seen(member, document_id)
     if "sign_off" in request.POST:
         sign_offs.sign_off(member, document_id, shown=request.POST.get("shown", ""))

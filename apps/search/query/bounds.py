@@ -1,4 +1,4 @@
-"""What a condition's value means for a number, a date or an age. Each reader raises `UserError`."""
+"""Parses a condition's value as bounds on a number, a date or an age. Each parser raises `UserError`."""
 
 import calendar
 import datetime as dt
@@ -9,11 +9,11 @@ from typing import Any
 
 from chartsift.apps.search.query.syntax import Range
 from chartsift.errors import UserError
+from chartsift.text.dates import MONTHS
 from chartsift.text.field_values import normalise
 from chartsift.text.quantities import parse_number
 
 MAX_AGE = 200
-_MONTH_NAMES = "january february march april may june july august september october november december"
 _PERIODS = (
     re.compile(r"(?P<year>\d{4})년?(?:[-/., ]+(?P<month>\d\d?|[a-z]{3,})[.월]?)?"),
     re.compile(r"(?P<month>\d\d?(?=\D)|[a-z]{3,})[-/., ]*(?P<year>\d{4})"),
@@ -25,7 +25,7 @@ _UNIT = re.compile(r"[-+]?[\d.,]+ ?([^\d.,].*)")
 
 @dataclass(frozen=True)
 class Bounds:
-    """None is unlimited."""
+    """An end that is None is unbounded."""
 
     low: Any = None
     high: Any = None
@@ -103,8 +103,8 @@ def _days_of(text: str, today: dt.date) -> tuple[dt.date, dt.date]:
 
 
 def _month(text: str) -> int:
-    """0 if it is no month."""
-    named = (number for number, name in enumerate(_MONTH_NAMES.split(), 1) if name.startswith(text))
+    """The month's number, or 0."""
+    named = (number for number, name in enumerate(MONTHS, 1) if name.startswith(text))
     return int(text) if text.isdigit() else next(named, 0)
 
 

@@ -1,4 +1,4 @@
-"""Conditions on what a document and its patient arrived with."""
+"""The built-in search fields: columns of documents and patients, and the extra columns of imported tables."""
 
 import re
 from collections.abc import Callable, Collection
@@ -28,7 +28,7 @@ _DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 @dataclass(frozen=True)
 class BuiltinField:
     name: str
-    """In full, as it is written when a question has taken the short name."""
+    """The qualified name, which is needed when a question has the short one."""
     help: str
     present: Q
     has: Callable[[int, str | Range], Q]
@@ -61,7 +61,7 @@ def _contains(column: str) -> Callable[[int, str | Range], Q]:
 
 
 def _age(_: int, value: str | Range) -> Q:
-    """On the document's date, or else on the day that it arrived."""
+    """The age on the document's date, or else on the day that it arrived."""
     day = Coalesce("clinical_date", TruncDate("received_at"))
     months, found = bounds.age_bounds(value), _BORN
     if months.low is not None:
@@ -72,7 +72,6 @@ def _age(_: int, value: str | Range) -> Q:
 
 
 def _date_at_age(months: int) -> Func:
-    """The day on which the patient is this old."""
     return Func(
         "patient__birth_date", template=f"(%(expressions)s + interval '{months} months')", output_field=DateField()
     )
@@ -109,7 +108,7 @@ def _record_number(project_id: int, value: str | Range) -> Q:
 
 
 def patients_by_number(project_id: int, numbers: Collection[str]) -> dict[str, set[int]]:
-    """The ids of who has each number today. Failing an exact match, its letter case and its issuer may be left out."""
+    """Patient ids for each number, after merges. Without an exact match, case and issuer are ignored."""
     patients = Patient.objects.filter(project=project_id)
     exact = {patient.record_number: {surviving_id(patient)} for patient in patients.filter(record_number__in=numbers)}
     alike: dict[str, set[int]] = {number.upper(): set() for number in numbers if number not in exact}
@@ -134,11 +133,11 @@ _STATUSES = (Document.Status.PRELIMINARY.value, Document.Status.FINAL.value, Doc
 _ALWAYS, _HAS_PATIENT, _BORN = Q(pk__isnull=False), Q(patient__isnull=False), Q(patient__birth_date__isnull=False)
 COLUMNS = {
     "date": BuiltinField("document.date", "Clinical date", Q(clinical_date__isnull=False), _day("clinical_date")),
-    "received": BuiltinField("document.received", "Day of arrival", _ALWAYS, _day(TruncDate("received_at"))),
+    "received": BuiltinField("document.received", "Date received", _ALWAYS, _day(TruncDate("received_at"))),
     "title": BuiltinField("document.title", "Title", ~Q(title=""), _contains("title")),
     "pages": BuiltinField("document.pages", "Number of pages", _ALWAYS, _integer("page_count")),
-    "state": BuiltinField("document.state", "State of reading", _ALWAYS, _state, tuple(Document.State.values)),
-    "report_status": BuiltinField("document.status", "Status that its sender gave", ~Q(status=""), _status, _STATUSES),
+    "state": BuiltinField("document.state", "OCR state", _ALWAYS, _state, tuple(Document.State.values)),
+    "report_status": BuiltinField("document.status", "Report status, as sent", ~Q(status=""), _status, _STATUSES),
     "id": BuiltinField("document.id", "Document's id", _ALWAYS, _integer("pk")),
     "source_id": BuiltinField("document.source_id", "Id in the sending system", ~Q(source_id=""), _source_id),
     "upload": BuiltinField("document.upload", "Upload's id", Q(upload__isnull=False), _integer("upload")),
@@ -159,7 +158,7 @@ EXTRAS: dict[str, tuple[Any, str, str]] = {
 
 
 def extra_keys(project_id: int, prefix: str, *, thorough: bool = False) -> dict[str, list[str]]:
-    """Keys as they are stored, by their spelling in a query. Unless thorough, it looks only at recent rows."""
+    """The stored keys for each field name. Unless `thorough`, only recent rows are sampled."""
     model, column, _ = EXTRAS[prefix]
     rows: QuerySet[Any] = model.objects.filter(project=project_id)
     rows = rows if thorough else model.objects.filter(pk__in=rows.order_by("-pk").values("pk")[:SAMPLE])
@@ -194,7 +193,7 @@ def extra_column(project_id: int, prefix: str, name: str) -> BuiltinField | None
             return found | _if_valid(by_date, value) if re.match(r"\d{4}(-|$)", value) else found
         if re.match(r"\d{4}-\d", value.low or value.high):
             return by_date(value)
-        # `>2024` may be a number or a year, and each cell shows which it holds.
+        # `>2024` may be a number or a year, so both are tried on each cell.
         return (_if_valid(by_date, value) | _if_valid(by_number, value)) or by_number(value)
 
     return BuiltinField(f"{prefix}.{name}", keys[0], Q(lookups.GreaterThan(cell, "")), has)

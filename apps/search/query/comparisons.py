@@ -26,13 +26,13 @@ def any_of(conditions: Iterable[Q]) -> Q:
 
 
 def within(column: str | Expression, limits: Bounds) -> Q:
-    """False, and not unknown, where there is no value: so its negation includes those."""
+    """False rather than NULL where there is no value, so that its negation includes those rows."""
     value = F(column) if isinstance(column, str) else column
     return Q(lookups.IsNull(value, False), *(_COMPARISONS[name](value, end) for name, end in limits.lookups().items()))
 
 
 def like(column: str | Expression, typed: str) -> Q:
-    """In any letter case, with * for any characters."""
+    """A case-insensitive match, with * as the wildcard."""
     value = F(column) if isinstance(column, str) else column
     pattern = re.sub(r"[\\%_]", r"\\\g<0>", typed.strip()).replace("*", "%")
     fits = Func(value, Value(pattern), arg_joiner=" ILIKE ", function="", output_field=BooleanField())

@@ -1,4 +1,4 @@
-"""From a query's tree to a condition on documents or on patients."""
+"""Compiles a query's syntax tree to a Django `Q` on documents or on patients."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -37,13 +37,13 @@ class _Scope:
     among: DocumentQuerySet | None = None
     """Set while the condition is on a patient: the documents in which each leaf may hold."""
     row: dict[str, Any] | None = None
-    """Set inside braces: how a fact is tied to the page or the row of a group."""
+    """Set inside braces: how a fact is joined to the page or the row of a group."""
     qualifier: Q = field(default_factory=Q)
     is_wanted: bool = True
 
 
 class Compiler:
-    """It remembers each word and field that it has looked up, so keep one only for the length of a request."""
+    """It caches word and field lookups, so keep it for one request."""
 
     def __init__(self, project_id: int, form: Form) -> None:
         self.project_id, self.form = project_id, form
@@ -68,7 +68,7 @@ class Compiler:
         return self._expanded[words]
 
     def fact_test(self, condition: Condition) -> Q:
-        """Of a condition on a question or a qualifier."""
+        """A `Q` on `Fact`, for a condition on a question or a qualifier."""
         named = self.field(condition)
         with errors_at(condition):
             if isinstance(named, Question):
@@ -116,7 +116,7 @@ class Compiler:
         return Q(Exists(Fact.objects.filter(test, **(scope.row or _join_to(question.level if question else "")))))
 
     def _qualified(self, parts: tuple[Node, ...], scope: _Scope) -> tuple[tuple[Node, ...], _Scope]:
-        """`source` and `confidence` speak of the values that are asked for beside them, if there are any."""
+        """`source` and `confidence` restrict the question conditions beside them, if there are any."""
         qualifiers = self.qualifiers_among(parts)
         if not qualifiers or not self.asks_for_values(And(parts)):
             return parts, scope
@@ -129,7 +129,7 @@ class Compiler:
         return isinstance(leaf, Condition) and isinstance(named := self.field(leaf), Qualifier) and not named.question
 
     def on_fact(self, node: Node) -> Q:
-        """Of qualifiers alone."""
+        """A `Q` on `Fact`, for a node that holds only qualifiers."""
         match node:
             case And(parts):
                 return Q(*map(self.on_fact, parts))

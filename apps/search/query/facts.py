@@ -1,4 +1,4 @@
-"""Conditions on one row of `Fact`: its value, where it came from, and how sure that source was."""
+"""Conditions on one row of `Fact`: its value, source and confidence."""
 
 import re
 from collections.abc import Callable
@@ -50,7 +50,7 @@ def has_value(form: Form, question: Question, values: tuple[str | Range, ...]) -
     if not values:
         return _GIVEN.get(question.kind, Q(status=Status.GIVEN))
     if question.kind == Kind.NUMBER and any(_THOUSANDS.match(str(getattr(v, "low", v))) for v in values[1:]):
-        raise UserError("A comma could part two values or mark thousands. Write 1000, or join two values with OR.")
+        raise UserError("A comma could separate two values or mark thousands. Write 1000, or join two values with OR.")
     return any_of(_has(form, question, value) for value in values)
 
 
@@ -77,7 +77,7 @@ QUALIFIERS: dict[str, Callable[[tuple[str | Range, ...]], Q]] = {
 
 
 def chosen_options(form: Form, question: Question, value: str | Range) -> list[Option]:
-    """With their descendants."""
+    """The options that a value or range names, with their descendants."""
     if isinstance(value, Range):
         if not question.is_ordered:
             raise UserError(f"The options of {question.key} have no order. List them with commas, as in a:x,y.")
@@ -123,7 +123,7 @@ def _has_text(question: Question, typed: str) -> Q:
     if "*" in typed:
         return like("text", typed) | like("code", typed)
     keys = {term_key(typed), term_key(normalise("text", typed, mappings=question.mappings))}
-    found = Q(key__in=keys) & ~Q(key="")  # spelled out, so that the partial index serves
+    found = Q(key__in=keys) & ~Q(key="")  # spelled out, so that the partial index is used
     if not question.vocabulary_id:
         return found
     roots = [term.pk for terms in terms_by_key(question.vocabulary_id, keys).values() for term in terms]

@@ -1,4 +1,4 @@
-"""What the name in a condition stands for, in one project."""
+"""Resolves a field name in a query to a question, a qualifier or a built-in field."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from chartsift.errors import UserError
 
 @dataclass(frozen=True)
 class Qualifier:
-    """`source` or `confidence`: of one question, or with none, of the values asked for beside it."""
+    """`source` or `confidence`. Without a question, it applies to the conditions beside it."""
 
     name: str
     question: Question | None = None
@@ -24,7 +24,7 @@ QueryField = Question | Qualifier | BuiltinField
 
 
 def field_named(project_id: int, form: Form, typed: str) -> QueryField:
-    """A question's key comes first, so `patient.sex` is the way to the column where `sex` is a question."""
+    """A question's key comes first, so if `sex` is a question, the built-in field is `patient.sex`."""
     name = typed.casefold()
     prefix, _, last = name.rpartition(".")
     if question := form.question(name):
@@ -47,7 +47,7 @@ def field_named(project_id: int, form: Form, typed: str) -> QueryField:
 
 
 def field_names(project_id: int, form: Form) -> dict[str, str]:
-    """What a query may call each field, with a few words about it."""
+    """Every field's name in a query, with a short description."""
     names = {question.key: question.name for question in form.live()}
     names |= {name_of(form, column): column.help for column in columns.COLUMNS.values()}
     names |= {"by" if form.question("source") else "source": "Who gave the value", "confidence": "A model's confidence"}

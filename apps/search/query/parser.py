@@ -1,4 +1,4 @@
-"""From a query's text to its tree. It is written by hand so that every mistake gets a message of its own."""
+"""A recursive-descent parser for queries, written by hand so that each syntax error has its own message."""
 
 import re
 

@@ -7,7 +7,6 @@ from chartsift.apps.search.query.syntax import And, Condition, Leaf, Node, Not, 
 
 
 def is_about_patient(compiler: Compiler, leaf: Leaf) -> bool:
-    """It is about the patient, not about what a document says."""
     named = compiler.field(leaf) if isinstance(leaf, Condition) else None
     if isinstance(named, BuiltinField):
         return named.name.startswith("patient.")
@@ -29,7 +28,7 @@ def spans_documents(compiler: Compiler, node: Node) -> bool:
 
 
 def _varies(compiler: Compiler, node: Node) -> bool:
-    """It may hold in only some of a patient's documents. An age does."""
+    """Whether it may hold in only some of a patient's documents, as an age may."""
     return any(
         not is_about_patient(compiler, leaf) or (isinstance(leaf, Condition) and compiler.field(leaf) is COLUMNS["age"])
         for leaf, _ in leaves(node)

@@ -1,4 +1,4 @@
-"""A query as a tree, and the way back to its text. Nothing here knows a project's fields."""
+"""A query's syntax tree, and formatting it as text. It is independent of any project's fields."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -41,7 +41,7 @@ class TextTerm:
 
 @dataclass(frozen=True)
 class Condition:
-    """The field has one of the values, or with no values, any at all: `has:field`."""
+    """The field has one of the values. Without values it means `has:field`."""
 
     name: str
     values: tuple[str | Range, ...] = ()
@@ -67,7 +67,7 @@ class Or:
 
 @dataclass(frozen=True)
 class Braces:
-    """In braces: it must hold in one document, on one page, and in one row of a repeating group."""
+    """The part must hold in one document, on one page, and in one row of a repeating group."""
 
     part: "Node"
 
@@ -80,7 +80,7 @@ SAME_DOCUMENT = Condition("same", ("document",))
 
 
 def leaves(node: Node, is_wanted: bool = True) -> Iterator[tuple[Leaf, bool]]:
-    """Each with whether it is asked for, rather than negated."""
+    """Each leaf, with False if it is negated."""
     match node:
         case And(parts) | Or(parts):
             for part in parts:

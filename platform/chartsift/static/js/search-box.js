@@ -28,7 +28,7 @@ customElements.define("search-box", class extends HTMLElement {
     this.list.addEventListener("mousedown", (event) => event.preventDefault());
   }
 
-  // Until the reply comes, the list speaks of older text, and must not be chosen from.
+  // Until the reply comes, the list is for older text, so nothing may be chosen from it.
   askSoon() {
     this.list.inert = true;
     this.activate(-1);
@@ -51,7 +51,7 @@ customElements.define("search-box", class extends HTMLElement {
     this.point([...value], reply.error, caret);
   }
 
-  // What is still being typed is not yet a mistake.
+  // Do not report an error in the word that is still being typed.
   point(characters, error, caret) {
     const isSettled = error && caret > error.at[1] && !/never closed/.test(error.problem);
     this.mistake.hidden = !isSettled;
