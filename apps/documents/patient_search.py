@@ -94,15 +94,20 @@ def _in_name(word: str) -> Q:
     return found
 
 
-def _fits(column: str, letters: str, pattern: str) -> Q:
-    """An ASCII value can match only if it has these letters in order, which is several times faster to test."""
-    subsequence = "%".join(["", *re.findall("[a-z0-9]", letters.lower()), ""])
-    has_letters = Func(
-        Lower(Collate(column, "C")), Value(subsequence), arg_joiner=" LIKE ", function="", output_field=BooleanField()
-    )
-    is_not_ascii = lookups.LessThan(Length(column), Length(column, function="octet_length"))
+def _fits(column: str, text: str, pattern: str) -> Q:
+    """Test the pattern only on values that have the text's digits in order, or else its letters, which is far faster."""
+    if digits := re.findall("[0-9]", text):
+        may_fit = _has_in_order(F(column), digits)
+    else:
+        is_not_ascii = lookups.LessThan(Length(column), Length(column, function="octet_length"))
+        may_fit = _has_in_order(Lower(Collate(column, "C")), re.findall("[a-z]", text.lower())) | Q(is_not_ascii)
     # CASE fixes the order, since PostgreSQL takes a regular expression to be the cheaper test.
-    return Q(Case(When(Q(has_letters) | Q(is_not_ascii), then=lookups.IRegex(F(column), pattern)), default=False))
+    return Q(Case(When(may_fit, then=lookups.IRegex(F(column), pattern)), default=False))
+
+
+def _has_in_order(value: F | Func, characters: list[str]) -> Q:
+    wanted = Value("%".join(["", *characters, ""]))
+    return Q(Func(value, wanted, arg_joiner=" LIKE ", function="", output_field=BooleanField()))
 
 
 def _days(typed: str) -> set[date]:

@@ -94,7 +94,7 @@ class _FacetCounter:
         self.search, self.of_patients = search, of_patients
         # Otherwise the ids are those of documents, even if their patients are counted.
         self.has_patient_ids = of_patients and not search.is_same_document
-        self.qualifiers = search.compiler.qualifiersamong(conjuncts(search.tree))
+        self.qualifiers = search.compiler.qualifiers_among(conjuncts(search.tree))
         self.known: dict[Node, list[int]] = {}
 
     def ids(self, tree: Node) -> list[int]:

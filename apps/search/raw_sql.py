@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from django.db import connection
-from django.db.models import BooleanField, F, Func, QuerySet, Value
+from django.db.models import BigIntegerField, BooleanField, ExpressionWrapper, F, Func, QuerySet, Value
+from django.db.models.functions import Cast
 from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
+ID_BITS = 36
 
 
 def sql_of(rows: QuerySet[Any, Any]) -> tuple[str, Any]:
@@ -24,12 +26,17 @@ def among(column: str, ids: Iterable[int]) -> Func:
     )
 
 
-def as_arrays(rows: QuerySet[Any, Any], columns: int) -> list[Ids]:
-    """Integer columns, fetched as bytes because 100,000 rows would take longer to receive than to find."""
-    sql, values = sql_of(rows)
-    names = [f"c{number}" for number in range(columns)]
-    packed = ", ".join(f"string_agg(int8send({name}), '')" for name in names)
+def fetch_ids(rows: QuerySet[Any, Any]) -> Ids:
+    """One integer column, sent as bytes because 100,000 rows would take longer to receive than to find."""
+    sql, values = sql_of(rows.order_by())
     with connection.cursor() as cursor:
         # Without OFFSET 0, PostgreSQL looks up each row's facts in turn, where it could hash them once.
-        cursor.execute(f"SELECT {packed} FROM ({sql} OFFSET 0) found ({', '.join(names)})", values)
-        return [np.frombuffer(column or b"", ">i8").astype(np.int64) for column in cursor.fetchone()]
+        cursor.execute(f"SELECT string_agg(int8send(id), '') FROM ({sql} OFFSET 0) found (id)", values)
+        return np.frombuffer(cursor.fetchone()[0] or b"", ">i8").astype(np.int64)
+
+
+def fetch_pairs(rows: QuerySet[Any, Any], value: Any, id_column: str) -> tuple[Ids, Ids]:
+    """A small integer and an id for each row. They travel as one number, which halves the cost."""
+    pair = ExpressionWrapper(Cast(value, BigIntegerField()) * (1 << ID_BITS) + F(id_column), BigIntegerField())
+    pairs = fetch_ids(rows.values_list(pair))
+    return pairs >> ID_BITS, pairs & ((1 << ID_BITS) - 1)

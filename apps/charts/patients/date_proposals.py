@@ -1,32 +1,32 @@
-"""The date that an undated document prints, for a person to confirm."""
+"""Proposes the date that an undated document prints, for a person to confirm."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
-from typing import cast
 
-from django.dispatch import Signal
+from django.utils import timezone
 
-from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.models import Document, Page, ReadingSettings
 from chartsift.apps.documents.patients import date_problem
+from chartsift.linkage.page_text.identifiers import MAX_PAGES
+from chartsift.linkage.service_date import find_service_date
 
-MAX_DOCUMENTS = 20  # for one page
-
-# The date finder belongs to the mail room, which is a layer above. Carries `documents`, of one project.
-# The receiver returns a `ProposedDate` for each id.
-dates_wanted = Signal()
+MAX_DOCUMENTS = 20  # for one request
+MAX_PAGE_CHARACTERS = 20_000  # A text file is one page, however long.
+MAX_LABEL_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
 class ProposedDate:
     days: Sequence[date]
-    """Two, if it cannot be told whether the day comes first."""
+    """Two, if it is unclear whether the day or the month comes first."""
     reason: str
     quote: str
 
 
 def propose_dates(documents: Sequence[Document]) -> dict[int, ProposedDate]:
-    """A fax that waits for a clerk may hold several documents, and gets its dates when it is filed."""
+    """Faxes in the mail room are skipped: each may hold several documents, which are dated when they are filed."""
     undated = [
         document
         for document in documents
@@ -34,9 +34,24 @@ def propose_dates(documents: Sequence[Document]) -> dict[int, ProposedDate]:
     ][:MAX_DOCUMENTS]
     if not undated:
         return {}
-    found = cast(dict[int, ProposedDate], dates_wanted.send(None, documents=undated)[0][1])
-    return {
-        document.pk: replace(found[document.pk], days=days)
-        for document in undated
-        if (days := [day for day in found[document.pk].days if not date_problem(day, document.patient)])
-    }
+    pages = Page.objects.filter(document__in=undated, number__lte=MAX_PAGES, reading__isnull=False)
+    texts: dict[int, list[str]] = defaultdict(list)
+    for document_id, text in pages.order_by("number").values_list("document", "reading__text"):
+        texts[document_id].append(text[:MAX_PAGE_CHARACTERS])
+    day_first = ReadingSettings.of(undated[0].project_id).day_first
+    proposals = {document.pk: _proposal(document, texts[document.pk], day_first) for document in undated}
+    return {pk: proposal for pk, proposal in proposals.items() if proposal.days}
+
+
+def _proposal(document: Document, texts: list[str], day_first: bool | None) -> ProposedDate:
+    born = document.patient.birth_date if document.patient else None
+    received = timezone.localdate(document.received_at)
+    found = find_service_date(texts, received=received, day_first=day_first, birth_date=born)
+    quote = ""
+    if found.evidence:
+        page, start, end = found.evidence
+        cells = texts[page][max(0, start - MAX_LABEL_CHARACTERS) : end].splitlines()[-1].split("\t")
+        # The label may be in the cell before the date's.
+        quote = cells[-1] if ":" in cells[-1] else " ".join(cells[-2:])
+    days = [day for day in ([found.date] if found.date else found.choices) if not date_problem(day, document.patient)]
+    return ProposedDate(days, found.reason, quote.strip())

@@ -18,7 +18,7 @@ from chartsift.apps.charts.triage.uncertainty import Ranks, Uncertainty, Uncerta
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.query.syntax import And, Condition, leaves
-from chartsift.apps.search.raw_sql import Ids, as_arrays
+from chartsift.apps.search.raw_sql import Ids, fetch_pairs
 from chartsift.errors import UserError
 
 REST, SIGNED = -1, -2
@@ -87,30 +87,32 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
         documents = documents.filter(patient__in=my_patients(member))
     if new:
         documents = documents.filter(~Exists(SeenDocument.objects.filter(document=OuterRef("pk"), user=member.user_id)))
-    doubts = UncertaintyFinder(member, form)
+    uncertainty = UncertaintyFinder(member, form, inbox.questions)
     with time_limit():
-        inbox.trays = _sort_into_trays(documents, searches, doubts, inbox.questions)
-    inbox.affirmed_elsewhere = doubts.affirmed_elsewhere
+        inbox.trays = _sort_into_trays(documents, searches, uncertainty)
+    inbox.affirmed_elsewhere = uncertainty.affirmed_elsewhere
     return inbox
 
 
 def _sort_into_trays(
     documents: QuerySet[Document],
     searches: dict[TriageRule, Search],
-    doubts: UncertaintyFinder,
+    uncertainty: UncertaintyFinder,
     questions: list[Question],
 ) -> list[Tray]:
     places, ids = _first_rules(documents, searches)
     urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
-    ranks = np.where(np.isin(places, [SIGNED, *urgent]), Uncertainty.NONE, doubts.of_urgency(ids, urgent.values()))
+    ranks = np.where(np.isin(places, [SIGNED, *urgent]), Uncertainty.NONE, uncertainty.of_urgency(ids, urgent.values()))
     is_possible = ranks != Uncertainty.NONE
-    hedges = uncertain_options(doubts.form, (question for search in urgent.values() for question in search.questions))
+    hedges = uncertain_options(
+        uncertainty.form, (question for search in urgent.values() for question in search.questions)
+    )
     possible = Tray("possibly-urgent", "Possibly urgent", ids[is_possible], ranks=ranks[is_possible], hedges=hedges)
     places, ids = places[~is_possible], ids[~is_possible]
 
     trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]
     routine = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
-    doubtful = doubts.of_any_kind(questions)
+    doubtful = uncertainty.of_any_kind()
     in_doubt = [np.isin(tray.ids, doubtful) for tray in routine]
     promoted = np.concatenate([tray.ids[mask] for tray, mask in zip(routine, in_doubt, strict=True)])
     return [
@@ -123,7 +125,7 @@ def _sort_into_trays(
     ]
 
 
-def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Search]) -> list[Ids]:
+def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Search]) -> tuple[Ids, Ids]:
     """Each document's first rule and its id, in one pass. Words that are not indexed yet match none."""
     urgent, others = [], []
     for rule, search in searches.items():
@@ -136,7 +138,7 @@ def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Searc
             others.append(When(_rule_condition(rule, search), then=rule.pk))
     signed = When(sign_off__change="", then=SIGNED)
     first = Case(*urgent, signed, *others, default=REST, output_field=BigIntegerField())
-    return as_arrays(documents.values_list(first, "pk"), columns=2)
+    return fetch_pairs(documents, first, "pk")
 
 
 def _rule_condition(rule: TriageRule, search: Search) -> Q:

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from django.db.models import BigIntegerField, Q, QuerySet
+from django.db.models import BigIntegerField, Case, F, Q, QuerySet, When
 from django.db.models.functions import Coalesce
 from numpy.typing import NDArray
 
@@ -19,7 +19,7 @@ from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import indexing
 from chartsift.apps.search.query.syntax import Node, TextTerm, conjuncts, leaves
-from chartsift.apps.search.raw_sql import Ids, as_arrays
+from chartsift.apps.search.raw_sql import Ids, fetch_ids, fetch_pairs
 from chartsift.errors import UserError
 
 Ranks = NDArray[np.int64]
@@ -55,16 +55,16 @@ def any_phrase(terms: Iterable[str], *, affirmed: bool) -> str:
 class UncertaintyFinder:
     """It caches its queries, so keep it for one request."""
 
-    def __init__(self, member: Member, form: Form) -> None:
-        self.member, self.form = member, form
+    def __init__(self, member: Member, form: Form, questions: list[Question]) -> None:
+        """`questions` are those of all the rules, with the questions that they depend on."""
+        self.member, self.form, self.questions = member, form, questions
         self.affirmed_elsewhere: dict[Question, Ids] = {}
         """For a finding that is read from one section: the documents that affirm it anywhere."""
-        self._values: dict[Question, list[Ids]] = {}
+        self._values: dict[Question, tuple[Ids, Ids]] = {}
 
-    def of_any_kind(self, questions: list[Question]) -> Ids:
+    def of_any_kind(self) -> Ids:
         unsorted = Document.objects.filter(project=self.member.project_id, mail=Document.Mail.WAITING)
-        unsure = _documents_of(Fact.objects.filter(Fact.UNSURE, question__in=questions))
-        return np.concatenate([self._unread, self._unindexed, _ids(unsorted.values("pk")), unsure])
+        return np.concatenate([self._unread, self._unindexed, fetch_ids(unsorted.values("pk")), self._unsure[1]])
 
     def of_urgency(self, ids: Ids, urgent: Iterable[Search]) -> Ranks:
         """For each document, the most serious reason why an urgent rule may have missed it."""
@@ -76,7 +76,7 @@ class UncertaintyFinder:
         # In `type:xray pneumonia:positive`, a document that is certainly a letter cannot be urgent.
         for part, own in parts:
             if ((own == Uncertainty.NONE) & (ranks != Uncertainty.NONE)).any():
-                ranks[(own == Uncertainty.NONE) & ~np.isin(ids, _ids(search.documents(part).values("pk")))] = (
+                ranks[(own == Uncertainty.NONE) & ~np.isin(ids, fetch_ids(search.documents(part).values("pk")))] = (
                     Uncertainty.NONE
                 )
         return ranks
@@ -93,17 +93,17 @@ class UncertaintyFinder:
         return ranks
 
     def _of_question(self, ids: Ids, question: Question) -> Ranks:
-        unsure = Fact.objects.filter(Fact.UNSURE, question=question)
+        keys, unsure = self._unsure
         doubted = [
-            (Uncertainty.DISPUTED, _documents_of(unsure.filter(state=Fact.State.DISPUTED))),
+            (Uncertainty.DISPUTED, unsure[keys == -question.pk]),
             (Uncertainty.UNCERTAIN, self._answered(question, uncertain_options(self.form, [question]))),
             (Uncertainty.UNCERTAIN, self._affirmed_elsewhere(question)),
             (Uncertainty.UNREAD, self._unread),
-            (Uncertainty.LOW_CONFIDENCE, _documents_of(unsure)),
+            (Uncertainty.LOW_CONFIDENCE, unsure[keys == question.pk]),
         ]
         ranks = _none(ids)
         for doubt, theirs in doubted:
-            ranks = _marked(ranks, np.isin(ids, theirs), doubt)
+            ranks = _marked(ranks, np.isin(ids, theirs), doubt) if len(theirs) else ranks
         is_unanswered = ~np.isin(ids, self._answered(question))
         if not question.depends_on_id or not is_unanswered.any():
             return _marked(ranks, is_unanswered, Uncertainty.NO_VALUE)
@@ -117,10 +117,10 @@ class UncertaintyFinder:
     def _answered(self, question: Question, options: set[int] | None = None) -> Ids:
         """The documents that have any value, or one of these options. Each question's facts are read once."""
         if question not in self._values:
-            facts = Fact.objects.filter(question=question, document__isnull=False).order_by()
+            facts = Fact.objects.filter(question=question, document__isnull=False)
             option = Coalesce("option", 0, output_field=BigIntegerField())
-            self._values[question] = as_arrays(facts.values_list("document", option), columns=2)
-        documents, chosen = self._values[question]
+            self._values[question] = fetch_pairs(facts, option, "document")
+        chosen, documents = self._values[question]
         return documents if options is None else documents[np.isin(chosen, list(options))]
 
     def _affirmed_elsewhere(self, question: Question) -> Ids:
@@ -130,27 +130,34 @@ class UncertaintyFinder:
             if question.kind == Kind.FINDING and question.section:
                 seen = Fact.objects.filter(Q(state__in=Fact.BY_PEOPLE) | Q(option__key="positive"), question=question)
                 search = Search(self.member, any_phrase(question.terms or [question.name], affirmed=True))
-                affirming = _ids(search.documents().values("pk"))
+                affirming = fetch_ids(search.documents().values("pk"))
                 self.affirmed_elsewhere[question] = np.setdiff1d(affirming, _documents_of(seen))
         return self.affirmed_elsewhere.get(question, np.empty(0, np.int64))
+
+    @cached_property
+    def _unsure(self) -> tuple[Ids, Ids]:
+        """Each unsure fact's question id, which is negative if the fact is disputed, and its document."""
+        facts = Fact.objects.filter(Fact.UNSURE, question__in=self.questions, document__isnull=False)
+        key = Case(
+            When(state=Fact.State.DISPUTED, then=0 - F("question")),
+            default=F("question"),
+            output_field=BigIntegerField(),
+        )
+        return fetch_pairs(facts, key, "document")
 
     @cached_property
     def _unread(self) -> Ids:
         unread = Document.objects.filter(project=self.member.project_id).exclude(state=Document.State.READY)
         hard_to_read = Page.objects.exclude(trouble="").exclude(trouble=Page.Trouble.BLANK)
-        return np.concatenate([_ids(unread.values("pk")), _documents_of(hard_to_read)])
+        return np.concatenate([fetch_ids(unread.values("pk")), _documents_of(hard_to_read)])
 
     @cached_property
     def _unindexed(self) -> Ids:
         return _documents_of(indexing.pending_documents(self.member.project_id))
 
 
-def _ids(rows: QuerySet[Any, Any]) -> Ids:
-    return as_arrays(rows.order_by(), columns=1)[0]
-
-
 def _documents_of(rows: QuerySet[Any, Any]) -> Ids:
-    return _ids(rows.filter(document__isnull=False).values("document"))
+    return fetch_ids(rows.filter(document__isnull=False).values("document"))
 
 
 def _none(ids: Ids) -> Ranks:
