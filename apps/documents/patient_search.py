@@ -95,7 +95,7 @@ def _in_name(word: str) -> Q:
 
 
 def _fits(column: str, text: str, pattern: str) -> Q:
-    """Test the pattern only on values that have the text's digits in order, or else its letters, which is far faster."""
+    """Test the pattern only on values that have the text's digits in order, or else its letters, for speed."""
     if digits := re.findall("[0-9]", text):
         may_fit = _has_in_order(F(column), digits)
     else:

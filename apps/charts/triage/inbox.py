@@ -95,10 +95,7 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
 
 
 def _sort_into_trays(
-    documents: QuerySet[Document],
-    searches: dict[TriageRule, Search],
-    uncertainty: UncertaintyFinder,
-    questions: list[Question],
+    documents: QuerySet[Document], searches: dict[TriageRule, Search], uncertainty: UncertaintyFinder
 ) -> list[Tray]:
     places, ids = _first_rules(documents, searches)
     urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
