@@ -5,20 +5,21 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 import numpy as np
-from django.db.models import BigIntegerField, Case, Exists, OuterRef, Q, QuerySet, When
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Question
-from chartsift.apps.charts.models import SeenDocument, TriageRule
+from chartsift.apps.charts.models import SeenDocument, SignOff, TriageRule
+from chartsift.apps.charts.triage.matching import Mask, documents_of, matches
 from chartsift.apps.charts.triage.rules import rules_of, search_of
 from chartsift.apps.charts.triage.sign_offs import my_patients
 from chartsift.apps.charts.triage.uncertainty import Ranks, Uncertainty, UncertaintyFinder, uncertain_options
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.query.syntax import And, Condition, leaves
-from chartsift.apps.search.raw_sql import Ids, fetch_pairs
+from chartsift.apps.search.raw_sql import Ids, fetch_ids
 from chartsift.errors import UserError
 
 REST, SIGNED = -1, -2
@@ -87,17 +88,21 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
         documents = documents.filter(patient__in=my_patients(member))
     if new:
         documents = documents.filter(~Exists(SeenDocument.objects.filter(document=OuterRef("pk"), user=member.user_id)))
-    uncertainty = UncertaintyFinder(member, form, inbox.questions)
+    uncertainty = UncertaintyFinder(member, form)
     with time_limit():
-        inbox.trays = _sort_into_trays(documents, searches, uncertainty)
+        inbox.trays = _sort_into_trays(documents, searches, uncertainty, inbox.questions)
     inbox.affirmed_elsewhere = uncertainty.affirmed_elsewhere
     return inbox
 
 
 def _sort_into_trays(
-    documents: QuerySet[Document], searches: dict[TriageRule, Search], uncertainty: UncertaintyFinder
+    documents: QuerySet[Document],
+    searches: dict[TriageRule, Search],
+    uncertainty: UncertaintyFinder,
+    questions: list[Question],
 ) -> list[Tray]:
-    places, ids = _first_rules(documents, searches)
+    ids = fetch_ids(documents.values("pk"))
+    places = _first_rules(uncertainty.member, ids, searches)
     urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
     ranks = np.where(np.isin(places, [SIGNED, *urgent]), Uncertainty.NONE, uncertainty.of_urgency(ids, urgent.values()))
     is_possible = ranks != Uncertainty.NONE
@@ -109,7 +114,7 @@ def _sort_into_trays(
 
     trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]
     routine = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
-    doubtful = uncertainty.of_any_kind()
+    doubtful = uncertainty.of_any_kind(questions)
     in_doubt = [np.isin(tray.ids, doubtful) for tray in routine]
     promoted = np.concatenate([tray.ids[mask] for tray, mask in zip(routine, in_doubt, strict=True)])
     return [
@@ -122,27 +127,23 @@ def _sort_into_trays(
     ]
 
 
-def _first_rules(documents: QuerySet[Document], searches: dict[TriageRule, Search]) -> tuple[Ids, Ids]:
-    """Each document's first rule and its id, in one pass. Words that are not indexed yet match none."""
-    urgent, others = [], []
-    for rule, search in searches.items():
+def _first_rules(member: Member, ids: Ids, searches: dict[TriageRule, Search]) -> Ids:
+    """Each document's first matching rule. Only an urgent rule that its sign-off did not cover beats a sign-off."""
+    signed = SignOff.objects.filter(change="", document__project=member.project_id)
+    is_signed = np.isin(ids, documents_of(signed))
+    places = np.where(is_signed, SIGNED, REST)
+    for rule, search in reversed(searches.items()):
+        is_open = ~is_signed
         if rule.action == TriageRule.Action.URGENT:
-            is_open = (
-                Q(sign_off__isnull=True) | Q(sign_off__change__gt="") | ~Q(sign_off__met_rules__contains=[rule.pk])
-            )
-            urgent.append(When(is_open & _rule_condition(rule, search), then=rule.pk))
-        else:
-            others.append(When(_rule_condition(rule, search), then=rule.pk))
-    signed = When(sign_off__change="", then=SIGNED)
-    first = Case(*urgent, signed, *others, default=REST, output_field=BigIntegerField())
-    return fetch_pairs(documents, first, "pk")
+            is_open |= np.isin(ids, documents_of(signed.exclude(met_rules__contains=[rule.pk])))
+        places[is_open & _matches_rule(rule, search, ids)] = rule.pk
+    return places
 
 
-def _rule_condition(rule: TriageRule, search: Search) -> Q:
+def _matches_rule(rule: TriageRule, search: Search, ids: Ids) -> Mask:
     """A rule such as `-type:radiology` must not fold a document away only because nothing has classified it yet."""
-    condition = search.condition or Q(pk__isnull=False)
+    found = matches(search, search.tree, ids)
     if rule.action != TriageRule.Action.FOLD:
-        return condition
+        return found
     negated = {search.compiler.question_of(leaf) for leaf, is_wanted in leaves(search.tree) if not is_wanted}
-    answered = And(tuple(Condition(f"{question.key}.source") for question in negated if question))
-    return condition & search.compiler.on_documents(answered)
+    return found & matches(search, And(tuple(Condition(f"{q.key}.source") for q in negated if q)), ids)

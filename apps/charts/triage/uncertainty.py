@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import IntEnum
-from functools import cached_property, reduce
-from typing import Any
+from functools import cache, cached_property, reduce
 
 import numpy as np
-from django.db.models import BigIntegerField, Case, F, Q, QuerySet, When
+from django.db.models import BigIntegerField, Q
 from django.db.models.functions import Coalesce
 from numpy.typing import NDArray
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question
+from chartsift.apps.charts.triage.matching import Mask, documents_of, matches
 from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import indexing
@@ -55,16 +55,18 @@ def any_phrase(terms: Iterable[str], *, affirmed: bool) -> str:
 class UncertaintyFinder:
     """It caches its queries, so keep it for one request."""
 
-    def __init__(self, member: Member, form: Form, questions: list[Question]) -> None:
-        """`questions` are those of all the rules, with the questions that they depend on."""
-        self.member, self.form, self.questions = member, form, questions
+    def __init__(self, member: Member, form: Form) -> None:
+        self.member, self.form = member, form
         self.affirmed_elsewhere: dict[Question, Ids] = {}
         """For a finding that is read from one section: the documents that affirm it anywhere."""
         self._values: dict[Question, tuple[Ids, Ids]] = {}
+        self._unsure = cache(lambda question: documents_of(Fact.objects.filter(Fact.UNSURE, question=question)))
 
-    def of_any_kind(self) -> Ids:
+    def of_any_kind(self, questions: list[Question]) -> Ids:
         unsorted = Document.objects.filter(project=self.member.project_id, mail=Document.Mail.WAITING)
-        return np.concatenate([self._unread, self._unindexed, fetch_ids(unsorted.values("pk")), self._unsure[1]])
+        return np.concatenate(
+            [self._unread, self._unindexed, fetch_ids(unsorted.values("pk")), *map(self._unsure, questions)]
+        )
 
     def of_urgency(self, ids: Ids, urgent: Iterable[Search]) -> Ranks:
         """For each document, the most serious reason why an urgent rule may have missed it."""
@@ -76,9 +78,7 @@ class UncertaintyFinder:
         # In `type:xray pneumonia:positive`, a document that is certainly a letter cannot be urgent.
         for part, own in parts:
             if ((own == Uncertainty.NONE) & (ranks != Uncertainty.NONE)).any():
-                ranks[(own == Uncertainty.NONE) & ~np.isin(ids, fetch_ids(search.documents(part).values("pk")))] = (
-                    Uncertainty.NONE
-                )
+                ranks[(own == Uncertainty.NONE) & ~matches(search, part, ids)] = Uncertainty.NONE
         return ranks
 
     def _of_part(self, ids: Ids, search: Search, part: Node) -> Ranks:
@@ -93,13 +93,13 @@ class UncertaintyFinder:
         return ranks
 
     def _of_question(self, ids: Ids, question: Question) -> Ranks:
-        keys, unsure = self._unsure
+        disputed = Fact.objects.filter(Fact.UNSURE, question=question, state=Fact.State.DISPUTED)
         doubted = [
-            (Uncertainty.DISPUTED, unsure[keys == -question.pk]),
+            (Uncertainty.DISPUTED, documents_of(disputed)),
             (Uncertainty.UNCERTAIN, self._answered(question, uncertain_options(self.form, [question]))),
             (Uncertainty.UNCERTAIN, self._affirmed_elsewhere(question)),
             (Uncertainty.UNREAD, self._unread),
-            (Uncertainty.LOW_CONFIDENCE, unsure[keys == question.pk]),
+            (Uncertainty.LOW_CONFIDENCE, self._unsure(question)),
         ]
         ranks = _none(ids)
         for doubt, theirs in doubted:
@@ -131,38 +131,23 @@ class UncertaintyFinder:
                 seen = Fact.objects.filter(Q(state__in=Fact.BY_PEOPLE) | Q(option__key="positive"), question=question)
                 search = Search(self.member, any_phrase(question.terms or [question.name], affirmed=True))
                 affirming = fetch_ids(search.documents().values("pk"))
-                self.affirmed_elsewhere[question] = np.setdiff1d(affirming, _documents_of(seen))
+                self.affirmed_elsewhere[question] = np.setdiff1d(affirming, documents_of(seen))
         return self.affirmed_elsewhere.get(question, np.empty(0, np.int64))
-
-    @cached_property
-    def _unsure(self) -> tuple[Ids, Ids]:
-        """Each unsure fact's question id, which is negative if the fact is disputed, and its document."""
-        facts = Fact.objects.filter(Fact.UNSURE, question__in=self.questions, document__isnull=False)
-        key = Case(
-            When(state=Fact.State.DISPUTED, then=0 - F("question")),
-            default=F("question"),
-            output_field=BigIntegerField(),
-        )
-        return fetch_pairs(facts, key, "document")
 
     @cached_property
     def _unread(self) -> Ids:
         unread = Document.objects.filter(project=self.member.project_id).exclude(state=Document.State.READY)
         hard_to_read = Page.objects.exclude(trouble="").exclude(trouble=Page.Trouble.BLANK)
-        return np.concatenate([fetch_ids(unread.values("pk")), _documents_of(hard_to_read)])
+        return np.concatenate([fetch_ids(unread.values("pk")), documents_of(hard_to_read)])
 
     @cached_property
     def _unindexed(self) -> Ids:
-        return _documents_of(indexing.pending_documents(self.member.project_id))
-
-
-def _documents_of(rows: QuerySet[Any, Any]) -> Ids:
-    return fetch_ids(rows.filter(document__isnull=False).values("document"))
+        return documents_of(indexing.pending_documents(self.member.project_id))
 
 
 def _none(ids: Ids) -> Ranks:
     return np.full(len(ids), Uncertainty.NONE, np.int64)
 
 
-def _marked(ranks: Ranks, where: NDArray[np.bool_], doubt: Uncertainty) -> Ranks:
+def _marked(ranks: Ranks, where: Mask, doubt: Uncertainty) -> Ranks:
     return np.where(where, np.minimum(ranks, doubt), ranks)
