@@ -5,10 +5,12 @@ import random
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pytest
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Subject
+from chartsift.apps.charts.triage.matching import matches
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.facets import facets_of
@@ -216,17 +218,19 @@ def generated(draw, depth):
 
 
 def test_generated_queries_find_what_a_plain_evaluator_finds(papers, clinician):
-    draw, telling = random.Random(2), 0
+    draw, selective = random.Random(2), 0
     charts = {p.document.patient_id: [q for q in papers if q.document.patient == p.document.patient] for p in papers}
+    ids = np.array([paper.document.pk for paper in papers])
     for _ in range(250):
         query, holds = generated(draw, 3)
         search = Search(clinician, query)
         documents = sorted(search.documents().values_list("pk", flat=True))
         assert documents == [paper.document.pk for paper in papers if holds([paper])], query
+        assert ids[matches(search, search.tree, ids)].tolist() == documents, query
         patients = sorted(search.patients().values_list("pk", flat=True))
         assert patients == sorted(pk for pk, chart in charts.items() if pk and holds(chart)), query
-        telling += 0 < len(documents) < len(papers)
-    assert telling > 180
+        selective += 0 < len(documents) < len(papers)
+    assert selective > 180
 
 
 @pytest.mark.parametrize("of_patients", [False, True])
