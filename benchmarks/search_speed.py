@@ -108,7 +108,7 @@ def time_searches(server: Server, rounds: int, only: str) -> None:
     timed("words, as a page", asking(page), [word for words in WORDS.values() for word in words])
     timed("three fields: results", asking(page), THREE_FIELDS)
     timed("three fields: facets", asking(facets), THREE_FIELDS)
-    timed("three fields: those with no value", asking(f"{page}gaps/"), THREE_FIELDS)
+    timed("three fields: missing values", asking(f"{page}gaps/"), THREE_FIELDS)
     timed("patients", asking(page, view="patients"), ["carcinoma effusion", *THREE_FIELDS[:2]])
     time_the_clinic(server, client, timed)
 

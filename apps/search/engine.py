@@ -74,7 +74,7 @@ class Search:
         words_only = all(term.mode != "affirmed" for term in terms)
         return indexing.pending_documents(self.member.project_id, words_only=words_only)
 
-    def write(self, tree: Node) -> str:
+    def format(self, tree: Node) -> str:
         """The text of a changed query. It keeps `same:document` where that makes a difference."""
         is_needed = self.is_same_document and spans_documents(self.compiler, tree)
         return format_query(all_of([*conjuncts(tree), SAME_DOCUMENT]) if is_needed else tree)

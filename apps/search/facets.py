@@ -31,6 +31,7 @@ from chartsift.apps.search.results import MAX_COUNT, CappedCount
 MAX_VALUES = 10
 MAX_PREFETCHED = 5 * MAX_COUNT
 _RANGED = (Kind.NUMBER, Kind.DATE)
+# The documents that fail none, or exactly one, of the ticked conditions, grouped by which.
 _NEAR_MISSES = """
     SELECT misses[1], array_agg(id) FROM (
         SELECT id, array_positions(holds, false) AS misses FROM ({} OFFSET 0) tested (id, holds)

@@ -55,7 +55,7 @@ def chosen_values(search: Search, field: QueryField) -> tuple[str | Range, ...]:
 
 def replaced(search: Search, old: Node | None, new: Node | None) -> str:
     parts = [new if part is old else part for part in conjuncts(search.tree)]
-    return search.write(all_of(filter(None, parts if old else [*parts, new])))
+    return search.format(all_of(filter(None, parts if old else [*parts, new])))
 
 
 def with_values(search: Search, name: str, values: tuple[str | Range, ...]) -> str:
@@ -86,5 +86,5 @@ def with_braces(search: Search) -> str | None:
         asked: list[Question | None] = [search.compiler.question_of(leaf) for part in parts for leaf, _ in leaves(part)]
         if len(set(asked)) == len(asked) > 1:
             others = (part for part in conjuncts(search.tree) if part not in parts)
-            return search.write(all_of([*others, Braces(all_of(parts))]))
+            return search.format(all_of([*others, Braces(all_of(parts))]))
     return None

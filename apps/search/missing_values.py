@@ -36,7 +36,7 @@ def count_missing_values(search: Search, *, of_patients: bool = False) -> list[M
             tree = all_of(lacking)
             count = CappedCount.of(search.patients(tree) if of_patients else search.documents(tree))
             label = field.name if isinstance(field, Question) else field.help
-            found.append(MissingValues(name, label, count, search.write(tree)))
+            found.append(MissingValues(name, label, count, search.format(tree)))
     return found
 
 

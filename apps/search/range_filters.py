@@ -23,7 +23,7 @@ def with_ends(search: Search, name: str, low: str, high: str) -> str:
     for part in conjuncts(search.tree):
         is_lack = new and part == Not(Condition(name))
         parts += new if old and part is old[0] else [] if part in old or is_lack else [part]
-    return search.write(all_of(parts if old else parts + new))
+    return search.format(all_of(parts if old else parts + new))
 
 
 def _conditions(name: str, low: str, high: str) -> list[Node]:

@@ -65,7 +65,7 @@ def slice_of(erasure):
     return now(erasure)
 
 
-def test_the_page_shows_what_goes_and_wants_the_record_number(manager, project, patient, pages_as):
+def test_the_page_previews_and_requires_the_record_number(manager, project, patient, pages_as):
     add_document(project, "A letter from QUILL, Ada.", title="Unfiled letter")
     drain()
     browser, address = pages_as(manager), f"/p/study/patients/{patient.pk}/erase/"
@@ -92,7 +92,7 @@ def test_the_page_shows_what_goes_and_wants_the_record_number(manager, project, 
         "jobs.indexing.remove_unused_words",
     ],
 )
-def test_an_erasure_that_is_killed_goes_on(victim, order, monkeypatch):
+def test_a_killed_erasure_resumes(victim, order, monkeypatch):
     erasure = order()
 
     def kill(*_, **__):
@@ -110,7 +110,7 @@ def test_an_erasure_that_is_killed_goes_on(victim, order, monkeypatch):
     assert (now(erasure).state, traces_of("xyzq|quill"), current_texts()) == ("done", set(), ["Well at 17"])
 
 
-def test_it_waits_for_an_import_and_a_reader_and_others_lose_nothing(order, patient, send):
+def test_erasure_waits_for_imports_and_ocr_and_others_lose_nothing(order, patient, send):
     more = send("more.csv", table(HEADER, ("17", "Ada Quill", "xyzq again"), ("19", "Cy Cedar", "New")), wait=False)
     scan = send("long.pdf", pdf(*["xyzq on a page of its own"] * 6), patient=patient, wait=False)
     erasure = order()
@@ -144,7 +144,7 @@ def test_a_lease_and_a_dataset_that_were_under_way_bring_nothing_back(manager, p
     assert (dataset.state, traces_of("xyzq")) == ("withdrawn", set())
 
 
-def test_a_table_that_is_not_imported_yet_stops_it_until_it_is(manager, order, send):
+def test_an_unmapped_table_blocks_erasure_until_imported(manager, order, send):
     waiting = send("new.csv", table(HEADER, THEIRS, ("19", "Cy Cedar", "New")), mapping=None)
     erasure = order()
     drain()
@@ -194,7 +194,7 @@ def test_they_are_found_in_an_upload_that_gave_no_document_of_theirs(case, order
     assert list(Upload.objects.exclude(file="").exclude(name__contains="(rest)")) == [unrelated]
 
 
-def test_a_folder_does_not_bring_the_file_back_and_a_return_is_shown(manager, order, send, tmp_path, api_as):
+def test_a_folder_import_refuses_an_erased_file_and_a_reimport_is_reported(manager, order, send, tmp_path, api_as):
     (folder := tmp_path / "inbox").mkdir()
     (folder / "renamed.csv").write_bytes(BOTH.encode())
     stray = save_file(manager.project_id, "pages", ContentFile(b"What a killed worker left"))
@@ -234,7 +234,7 @@ def test_only_their_name_and_number_are_taken_out_of_a_text(typed, left):
 
 
 @pytest.mark.parametrize("kind", ["withdrawal", "correction"])
-def test_it_does_not_drop_what_the_record_system_must_still_be_told(kind, manager, project, patient, order):
+def test_erasure_waits_for_unsent_corrections(kind, manager, project, patient, order):
     said = {"project": project, "document": patient.documents.get(), "kind": kind}
     unsent = Delivery.objects.create(**said, state="failed", error="The outbound folder is not there.")
     with pytest.raises(ConflictError, match=f"Delivery {unsent.pk}, a {kind}, .* folder is not there"):
@@ -251,7 +251,7 @@ def test_it_does_not_drop_what_the_record_system_must_still_be_told(kind, manage
     assert (now(erasure).state, traces_of("xyzq")) == ("done", set())
 
 
-def test_a_worker_forgets_them_in_a_project_with_no_model(project, order, monkeypatch):
+def test_worker_caches_are_cleared_in_a_project_with_no_model(project, order, monkeypatch):
     monkeypatch.setattr(caches, "CHECK_SECONDS", 0)
     monkeypatch.setattr(caches, "_caught_up_with", 0)
     register = weakref.ref(proposal_models.patient_index_of(project.pk))

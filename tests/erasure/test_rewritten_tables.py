@@ -116,7 +116,7 @@ def test_a_mention_is_replaced_but_not_an_id_that_is_alike(cut):
         (f"Without {NAME}\nmrn,name,text\n,,Well\n", "mrn,name,text\n,,Well\n"),
     ],
 )
-def test_rows_out_of_the_ordinary(written, left, cut):
+def test_irregular_rows_are_attributed(written, left, cut):
     assert cut("a.csv", written).read_text() == left
 
 
@@ -244,7 +244,7 @@ def test_she_is_found_in_what_a_workbook_does_not_show_and_the_rest_stays_unseen
     assert shown == [(OTHER, "Seen"), (OTHER, "")]
 
 
-def test_a_workbook_that_only_hides_her_is_written_again(send, erase):
+def test_a_workbook_that_has_her_only_in_hidden_cells_is_rewritten(send, erase):
     book = openpyxl.load_workbook(io.BytesIO(workbook(Reports=[HEADER, HIS])))
     book.properties.subject = f"All but {NAME}"
     book.save(content := io.BytesIO())

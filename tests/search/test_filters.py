@@ -78,7 +78,7 @@ def test_a_patient_found_by_one_document_shows_only_such_documents(reports, clin
         Search(clinician, "a OR b same:document")
 
 
-def test_a_search_in_one_document_tells_of_the_patient_it_singles_out(project, manager, api_as, monkeypatch):
+def test_a_same_document_search_records_exposure_to_the_patient_it_singles_out(project, manager, api_as, monkeypatch):
     monkeypatch.setattr(exposure, "SMALL_RESULT", 1)
     kind = add_question(project, "type", "ct", "note")
     for number, documents in (("1", [("Blind", 2020)]), ("2", [("Blind", 2021), ("Other", 2020)])):

@@ -162,7 +162,7 @@ def test_a_page_that_is_read_again_is_found_by_its_new_words_only(project, clini
     assert (found(clinician, "garble"), found(clinician, "clear")) == (set(), {document.pk})
 
 
-def test_indexing_goes_on_in_slices_and_survives_odd_documents(project, clinician, monkeypatch):
+def test_indexing_runs_in_slices_and_survives_odd_documents(project, clinician, monkeypatch):
     monkeypatch.setattr(indexing, "WORDS_SLICE", 2)
     texts = [("a", "b", "c"), (None,), ("",), ("x" * 9000,), ('null NULL | " \\ {} ͺ ﷺ ⑴',), ("last",), ("\u0301",)]
     documents = [add_document(project, *pages) for pages in texts]

@@ -79,7 +79,7 @@ def test_a_query_as_people_type_it_means_the_same_as_a_clean_one(typed, clean):
     ],
     ids=lambda part: str(part)[:20],
 )
-def test_a_mistake_is_named_and_placed(query, problem, start):
+def test_a_syntax_error_has_a_message_and_a_position(query, problem, start):
     with pytest.raises(QueryError, match=problem) as raised:
         parse(query)
     assert raised.value.at[0] == start
@@ -120,7 +120,7 @@ def test_any_text_is_parsed_or_refused_at_a_place_within_it(query):
     assert 0 <= start <= len(query)
 
 
-def test_limits_cover_whole_periods_and_convert_units():
+def test_bounds_cover_whole_periods_and_convert_units():
     today = dt.date(2025, 3, 10)
     assert date_bounds(Range("2024-01", "2024-02"), today) == Bounds(dt.date(2024, 1, 1), dt.date(2024, 2, 29))
     assert date_bounds(Range("2024", is_strict=True), today).lookups() == {"gt": dt.date(2024, 12, 31)}

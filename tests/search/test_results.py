@@ -211,7 +211,7 @@ def test_one_document_s_facts_can_be_revealed(project, manager, api_as):
 
 @pytest.mark.parametrize("path", ["documents/", "search/patients/", "spreadsheet/", "search/facets/"])
 @pytest.mark.parametrize("query", ["title:Blind type:note", "-(type:ct OR -title:Blind) OR title:Other"])
-def test_a_search_that_singles_out_a_document_tells_its_value_by_not_finding_it(project, manager, api_as, path, query):
+def test_an_empty_result_for_one_document_records_exposure(project, manager, api_as, path, query):
     kind = add_question(project, "type", "ct", "note")
     for title in ("Blind", "Unrelated"):
         patient = Patient.objects.create(project=project, record_number=title)
@@ -220,7 +220,7 @@ def test_a_search_that_singles_out_a_document_tells_its_value_by_not_finding_it(
     assert Exposure.objects.get().subject.document.title == "Blind"
 
 
-def test_a_wide_search_on_facts_spoils_only_what_the_searcher_holds(project, manager, api_as, monkeypatch):
+def test_a_wide_search_on_facts_exposes_only_leased_documents(project, manager, api_as, monkeypatch):
     monkeypatch.setattr(exposure, "SMALL_RESULT", 1)
     kind = add_question(project, "type", "ct", "note")
     for _ in range(2):
@@ -349,7 +349,7 @@ def test_a_page_of_results_takes_a_fixed_number_of_queries(
         assert len(client.get(f"{PAGES}documents/?q=nodule").context["page"].rows) == 14
 
 
-def test_a_count_of_gaps_tells_of_a_document_that_it_singles_out(project, manager, pages_as):
+def test_counting_missing_values_of_one_document_records_exposure(project, manager, pages_as):
     kind = add_question(project, "type", "ct", "note")
     for title in ("Blind", "Unrelated"):
         add_suggestion(add_document(project, title=title, is_audit=True), kind, "ct")
@@ -357,7 +357,7 @@ def test_a_count_of_gaps_tells_of_a_document_that_it_singles_out(project, manage
     assert Exposure.objects.get().subject.document.title == "Blind"
 
 
-def test_a_search_on_a_roll_up_tells_of_the_document_behind_it(project, manager, api_as):
+def test_a_search_on_a_patient_summary_exposes_its_source_document(project, manager, api_as):
     kind = add_question(project, "type", "ct", "note")
     add_question(project, "ever", level="patient", rollup_of=kind, rollup="any")
     patient = Patient.objects.create(project=project, record_number="1")

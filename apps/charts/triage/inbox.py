@@ -35,7 +35,7 @@ class Tray:
     search: Search | None = None
     ranks: Ranks | None = None
     """Each document's `Uncertainty`, in the "Possibly urgent" tray."""
-    hedges: Container[int | None] = ()
+    uncertain_option_ids: Container[int | None] = ()
     """The Uncertain options that put a document in that tray."""
 
     @property
@@ -106,10 +106,16 @@ def _sort_into_trays(
     urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
     ranks = np.where(np.isin(places, [SIGNED, *urgent]), Uncertainty.NONE, uncertainty.of_urgency(ids, urgent.values()))
     is_possible = ranks != Uncertainty.NONE
-    hedges = uncertain_options(
+    uncertain_option_ids = uncertain_options(
         uncertainty.form, (question for search in urgent.values() for question in search.questions)
     )
-    possible = Tray("possibly-urgent", "Possibly urgent", ids[is_possible], ranks=ranks[is_possible], hedges=hedges)
+    possible = Tray(
+        "possibly-urgent",
+        "Possibly urgent",
+        ids[is_possible],
+        ranks=ranks[is_possible],
+        uncertain_option_ids=uncertain_option_ids,
+    )
     places, ids = places[~is_possible], ids[~is_possible]
 
     trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]

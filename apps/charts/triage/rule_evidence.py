@@ -35,7 +35,7 @@ def matching_facts(placed: Sequence[tuple[Tray, int]], facts: dict[int, list[Fac
         met = _with_models_spans(search.matching_facts(theirs))
         for fact in sorted(met, key=lambda fact: (not fact.spans, fact.question_id not in findings)):
             found[fact.document_id or 0].append(fact)
-    hedged = [fact for tray, pk in placed for fact in facts.get(pk, []) if fact.option_id in tray.hedges]
+    hedged = [fact for tray, pk in placed for fact in facts.get(pk, []) if fact.option_id in tray.uncertain_option_ids]
     for fact in _with_models_spans(hedged):
         found[fact.document_id or 0].append(fact)
     return found

@@ -52,7 +52,7 @@ def suggested(question, value, text="A report.", confidence=0.95, **columns):
     return document
 
 
-def test_each_document_lies_in_one_tray_and_a_row_gives_its_reason(kind, inbox, clinician, pages_as):
+def test_each_document_is_in_one_tray_and_a_row_gives_its_reason(kind, inbox, clinician, pages_as):
     late = suggested(kind, "bleed", received_at=timezone.now() - timedelta(hours=5))
     fresh = suggested(kind, "bleed", "There is an embolism.")
     raised = suggested(kind, "card", "The heart is normal. A large embolism is seen.")
@@ -243,7 +243,7 @@ def test_a_yes_to_another_question_is_no_evidence(project, manager, inbox, last,
     assert (inbox()["Rule"][0]["evidence"] or {}).get("text") == sentence
 
 
-def test_a_rule_that_no_longer_works_overtakes_no_signature(project, manager, clinician, kind, api_as):
+def test_a_broken_rule_does_not_reopen_a_sign_off(project, manager, clinician, kind, api_as):
     save_rule(manager, name="No letter", query="-kind:letter", action="urgent")
     address = f"{API}/documents/{suggested(kind, 'letter').pk}/sign-off/"
     api_as(manager).put(address)
@@ -253,7 +253,7 @@ def test_a_rule_that_no_longer_works_overtakes_no_signature(project, manager, cl
     assert Document.objects.get().sign_off.user == manager.user
 
 
-def test_a_rule_on_a_patient_s_value_tells_it_to_whoever_sees_the_row(project, manager, annotator, inbox):
+def test_a_rule_on_a_patient_level_value_records_exposure(project, manager, annotator, inbox):
     set_labelling(project, overlap_share=1)
     add_question(project, "smoker", "yes", "no", level="patient")
     save_rule(manager, name="Smokers", query="smoker:yes", action="raise")
@@ -313,7 +313,7 @@ def test_a_page_that_is_out_of_date_signs_nothing(project, manager, clinician, k
     assert [reply.status_code for reply in replies] == [409, 409, 302]
 
 
-def test_doubt_about_an_urgent_question_comes_next_the_gravest_first(project, manager, clinician, inbox):
+def test_possibly_urgent_documents_are_ordered_by_uncertainty(project, manager, clinician, inbox):
     set_labelling(project, overlap_share=0)
     kind = add_question(project, "type", "xray", "letter")
     finding = add_question(
@@ -381,7 +381,7 @@ def test_the_pneumonia_template_is_safe_for_triage_before_any_answer(project, ma
     }
 
 
-def test_a_project_on_the_study_s_protocol_is_warned_and_loses_no_impression(project, manager, inbox, pages_as):
+def test_a_rule_on_one_section_warns_and_catches_the_impression(project, manager, inbox, pages_as):
     trays = triaged_with("pneumonia-study", project, manager, inbox)
     assert trays["Possibly urgent"]["impression"] == ["The text affirms Pneumonia (study), but only Findings was read"]
     assert "read from the Findings section alone" in pages_as(manager).get("/p/study/inbox/").text
