@@ -7,6 +7,7 @@ the same workers and threads, get the same rows, and never work at the same time
 
 import, labelling   from sending the rows until they can be labelled.
 import, searchable  until a search finds them all. ChartSift builds a word index; Label Studio needs none.
+import, idle        until ChartSift has also detected negation, which only `affirmed:` searches need.
 list                a page of 25 documents: the median over the first pages.
 search              the same, of documents that hold a word: the median over very common, common and rare words. Both
                     results are checked against the rows. Label Studio counts every match; ChartSift stops at 10,000.
@@ -59,12 +60,19 @@ def vacuum(running):
             connection.execute("VACUUM ANALYZE")
 
 
+def wait_until_searchable(project):
+    while project.get("documents/", params={"q": "xylophone"}).json()["unindexed"]:
+        time.sleep(0.5)
+
+
 def compare_import(project, studio, studio_project, rows, scratch):
     table = harness.write_table(scratch / "reports.csv", rows)
     theirs = timed(lambda: studio.import_tasks(studio_project, ({"data": row} for row in rows)))
     ours = timed(lambda: harness.finished(project, harness.send(project, table)))
     report("import, labelling", ours, theirs)
-    report("import, searchable", ours + timed(lambda: harness.wait_until_idle(project)), theirs)
+    searchable = ours + timed(lambda: wait_until_searchable(project))
+    report("import, searchable", searchable, theirs)
+    report("import, idle", searchable + timed(lambda: harness.wait_until_idle(project)), theirs)
 
 
 def compare_list_and_search(project, studio, studio_project, rows):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Cascade:
+class CascadeDelete:
     """A row is deleted with any patient, document, page or subject that it refers to."""
 
 
@@ -32,8 +32,8 @@ class Kept:
     why: str
 
 
-Rule = Cascade | RedactColumns | HandledBy | Kept
-CASCADE = Cascade()
+Rule = CascadeDelete | RedactColumns | HandledBy | Kept
+CASCADE = CascadeDelete()
 STAFF = Kept("It is about the people who use ChartSift.")
 SETTINGS = Kept("It holds settings, ids and figures.")
 RECORDS, UPLOADS, MODELS = (
