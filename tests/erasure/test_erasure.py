@@ -100,7 +100,7 @@ def test_a_killed_erasure_resumes(victim, order, monkeypatch):
 
     with monkeypatch.context() as patch:
         holder, *path, name = victim.split(".")
-        patch.setattr(getattr({"removing": deletion, "steps": jobs}[holder], *path), name, kill)
+        patch.setattr(getattr({"deletion": deletion, "jobs": jobs}[holder], *path), name, kill)
         with pytest.raises(KeyboardInterrupt):
             drain()
     assert now(erasure).state == "running"
@@ -253,7 +253,7 @@ def test_erasure_waits_for_unsent_corrections(kind, manager, project, patient, o
 
 def test_worker_caches_are_cleared_in_a_project_with_no_model(project, order, monkeypatch):
     monkeypatch.setattr(caches, "CHECK_SECONDS", 0)
-    monkeypatch.setattr(caches, "_caught_up_with", 0)
+    monkeypatch.setattr(caches, "_erasures_seen", 0)
     register = weakref.ref(proposal_models.patient_index_of(project.pk))
     pre_execute.send(None, func=print, task={})
     assert register()

@@ -89,7 +89,10 @@ def test_the_same_number_from_another_hospital_is_no_mention(send, erase):
     assert erase("Zoë Quillfeather") == {"a.hl7": his}
 
 
-WORDS = st.text("aeostuhäöüßøåæþéİłậ'йς한", min_size=1, max_size=5).map("b{}b".format)
+# Two apostrophes would split the word into initials, which are not a name.
+WORDS = (
+    st.text("aeostuhäöüßøåæþéİłậ'йς한", min_size=1, max_size=5).filter(lambda word: "''" not in word).map("b{}b".format)
+)
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)

@@ -81,7 +81,7 @@ def test_each_worker_clears_its_own_memory_and_cache(project, kind, monkeypatch)
     erasure.erase_from_models(project.pk, [gone])
     Subject.objects.filter(pk=gone).delete()
 
-    monkeypatch.setattr(caches, "_looked_at", 0)
+    monkeypatch.setattr(caches, "_checked_at", 0)
     pre_execute.send(sender="django_q")
     assert embedding_cache.cached_items(cache) == [f"{kept}-a"]
     assert project.pk not in model_cache._caches
