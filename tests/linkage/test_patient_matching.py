@@ -80,6 +80,7 @@ def test_the_patient_is_found(text, patient):
         "Maksaja: Ruth O'Neill-Park\tDOB: 30 Dec 1948\nPatient: Tim Quist",
         "Sukunimi: Smith\tEtunimi: John\nMaksaja: John Smith\tFodd: 2 Nov 1955",
         "Folio: 7700313\nMaksaja: John Smith\tDOB: 2 Nov 1955",
+        "QUIST Paula\tDOB: 11/03/1955\tMRN: 7705312",
         "Signed by Ruth O'Neill-Park, MD",
         "Patient: Paula Quist\nMother: Ruth O'Neill-Park\tDOB: 12/30/1948",
         "Patient: John Smith\tMRN: 7700312\tDOB: 11/02/1955\nPatient: Mario Garcia\tMRN: 481521\tDOB: 03/14/1980",

@@ -6,7 +6,6 @@ import random
 import pytest
 
 from chartsift.cli import main
-from chartsift.errors import UserError
 from chartsift.linkage.splitting.boundary_features import fax_features
 from chartsift.linkage.splitting.page_classifier import COVER, NO, STARTS, YES, PageClassifier, PageItem
 from chartsift.linkage.splitting.page_features import FaxPageInput
@@ -54,28 +53,20 @@ def test_a_document_counts_its_own_pages_past_blank_backs():
 
 
 @pytest.mark.parametrize("task", [STARTS, COVER])
-def test_corrections_teach_and_are_saved(task, tmp_path):
+def test_corrections_are_learned_and_can_be_withdrawn(task):
     pages = LETTER, "Zephyr Wellness Partners\nRouting Slip\nKindly file whatever follows", ENDING
     learner, wanted = PageClassifier(task), [1, 2] if task == STARTS else [2]
     assert 2 not in pages_that(learner, *pages)
     learner.fit([Example(item, (YES if at in wanted else NO,)) for at, item in enumerate(items(*pages), 1)] * 3)
-    learner.save(tmp_path)
-    assert pages_that(PageClassifier.load(tmp_path), *pages) == wanted
+    assert pages_that(learner, *pages) == wanted
     learner.fit([])
     assert 2 not in pages_that(learner, *pages)
 
 
 def test_a_documents_own_count_beside_that_of_the_fax():
     pages = f"{LETTER}\nPage 1 of 2", "(continued)\nNothing further.\nPage 2 of 2", f"{PROSE}\nDocument ID: 5562043"
-    assert pages_that(PageClassifier(STARTS), *(f"Page {at} of 3\n{page}" for at, page in enumerate(pages, 1))) == [
-        1,
-        3,
-    ]
-
-
-def test_a_folder_without_a_model(tmp_path):
-    with pytest.raises(UserError, match="saved model"):
-        PageClassifier.load(tmp_path)
+    stamped = (f"Page {at} of 3\n{page}" for at, page in enumerate(pages, 1))
+    assert pages_that(PageClassifier(STARTS), *stamped) == [1, 3]
 
 
 @pytest.fixture

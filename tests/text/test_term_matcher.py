@@ -57,10 +57,10 @@ def test_an_ocr_error_that_could_be_either_of_two_terms_matches_neither():
     assert [(match.term.code, match.exact) for match in found] == [("1", True), ("1", False)]
 
 
-def test_nested_and_shared_names():
+def test_a_shared_name_matches_each_of_its_terms():
     matcher = TermMatcher([*TERMS, VocabularyEntry("DC", "duct cancer", ("Ductal carcinoma",))])
-    found = matcher.find("ductal carcinoma", nested=True)
-    assert [match.term.code for match in found] == ["ductal carcinoma", "DC", "carcinoma"]
+    found = matcher.find("ductal carcinoma")
+    assert [match.term.code for match in found] == ["ductal carcinoma", "DC"]
 
 
 @settings(derandomize=True, deadline=None)

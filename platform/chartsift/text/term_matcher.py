@@ -79,11 +79,8 @@ class TermMatcher:
                     del self._entries[key], self._keys[bisect_left(self._keys, key)]
         self._step.cache_clear()
 
-    def find(self, text: str, *, nested: bool = False) -> list[TermMatch]:
-        """The longest matches, from left to right. A name that several terms share gives a match for each.
-
-        With `nested`, also those that lie in or across a longer one.
-        """
+    def find(self, text: str) -> list[TermMatch]:
+        """The longest matches, from left to right. A name that several terms share gives a match for each."""
         tokens = list(_WORD.finditer(text))
         words = list(map(str.lower if text.isascii() else _fold, map(re.Match.group, tokens)))
         found: list[TermMatch] = []
@@ -103,7 +100,7 @@ class TermMatcher:
                 end, keys = spelled.pop()
                 matches = list(self._confirm(text, tokens[first:end], words[first:end], keys))
                 found += matches
-                if matches and not nested:
+                if matches:
                     covered = end
                     break
         return found

@@ -48,13 +48,12 @@ class LinkageModel:
         # A name that matches a patient directly is not treated as another patient's alias.
         if by_number or any(map(_has_number_or_birth, named)):
             return by_number
-        return self._by_name(
-            evidence, [score for score in scores if _has_number_or_birth(score)][:_MAX_CANDIDATES], named
-        )
+        return self._by_name(evidence, list(filter(_has_number_or_birth, scores))[:_MAX_CANDIDATES], named)
 
     def is_other_name(self, evidence: PatientEvidence, patient_id: int) -> bool:
         name = _name_on(evidence)
-        return bool(name and consensus(self._votes([patient_id], lambda *filed: _has_name(name[0], *filed))))
+        votes = self._votes([patient_id], lambda *filed: _has_name(name[0], *filed)) if name else ()
+        return len(list(votes)) >= MIN_FILINGS
 
     def _by_number(self, evidence: PatientEvidence, scores: Sequence[PatientScore]) -> list[AliasMatch]:
         if not (numbers := self.labels.senders_numbers(evidence.texts[0])):
@@ -83,13 +82,13 @@ class LinkageModel:
         by_id = {score.person.id: score for score in reversed(scores)}
         votes = list(self._votes(by_id, lambda *filed: _has_name(name[0], *filed)))
         # "Baby Girl Kim" is either twin, and a baby's report may have the mother's number.
-        is_clear = not any(_may_be_twin(by_id[pk], scores, evidence) for _, pk in votes)
+        is_clear = not any(_may_be_twin(by_id[pk], scores, evidence) for pk in votes)
         is_clear &= not any(score.name.place == name[1] for score in named)
         return _alias_matches(votes, by_id, NAME, name[1], may_be_sure=is_clear)
 
     def _votes(
         self, patient_ids: Collection[int], fits: Callable[[PatientEvidence, PatientScore], bool]
-    ) -> Iterator[tuple[None, int]]:
+    ) -> Iterator[int]:
         """A vote for each matching fax. A page with two of the patient's details is enough alone."""
         if unknown := [pk for pk in patient_ids if pk not in self._filed]:
             self._filed |= {pk: [] for pk in unknown}
@@ -103,24 +102,18 @@ class LinkageModel:
                     self._read[example] = filed, filed.scores(self.lookup.rows_of(pk))
                 filed, scores = self._read[example]
                 for score in (score for score in scores if score.birth.weight >= 0 and fits(filed, score)):
-                    is_proven = score.name.exact + score.has_number + score.has_birth > 1 and not may_be_payer(
-                        score, filed
-                    )
+                    details = score.name.exact + score.has_number + score.has_birth
+                    is_proven = details > 1 and not may_be_payer(score, filed)
                     by_fax[example.fax] = max(by_fax.get(example.fax, 0), MIN_FILINGS if is_proven else 1)
-            yield from [(None, pk)] * sum(by_fax.values())
+            yield from [pk] * sum(by_fax.values())
 
 
 def _alias_matches(
-    votes: Sequence[tuple[None, int]],
-    scores: Mapping[int, PatientScore],
-    by: str,
-    place: PageSpan,
-    *,
-    may_be_sure: bool,
+    votes: Sequence[int], scores: Mapping[int, PatientScore], by: str, place: PageSpan, *, may_be_sure: bool
 ) -> list[AliasMatch]:
-    sure = consensus(votes).get(None) if may_be_sure else None
+    sure = consensus((by, pk) for pk in votes).get(by) if may_be_sure else None
     most_first = sorted(dict.fromkeys(votes), key=votes.count, reverse=True)
-    return [AliasMatch(scores[pk], by, place, pk == sure) for _, pk in most_first]
+    return [AliasMatch(scores[pk], by, place, pk == sure) for pk in most_first]
 
 
 def _has_number_or_birth(score: PatientScore) -> bool:

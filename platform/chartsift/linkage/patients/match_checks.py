@@ -15,6 +15,8 @@ def reason_to_doubt(score: PatientScore, evidence: PatientEvidence) -> str:
     """Empty if there is none."""
     if may_be_payer(score, evidence):
         return "This may be whoever pays"
+    if score.name.weight <= 0 and not (score.number.exact or score.birth.exact):
+        return "No detail fits exactly"
     place = score.name.place if score.number.weight <= 0 and score.birth.weight <= 0 else None
     # A learned label that discounts a conflicting number or birth date must not turn a name alone into a match.
     if place and (any(evidence.learned) or _NamePage(score, evidence, *place[:2]).may_be_anothers()):

@@ -38,7 +38,7 @@ _NEAR_NUMBER, _NEAR_BIRTH, _MISREAD_BIRTH = 8.5, 4.0, 6.0
 # A sender often gives its own record number, so another number says little.
 _OTHER_NUMBER, _OTHER_BIRTH, _OTHER_NAME, RELATIVE_NAME = -2.0, -9.0, -7.0, -8.0
 _RAREST_NAME = 5.6  # The most that a name may add above "not registered", since a relative may share it.
-_MIN_FUZZY_DIGITS, _MAX_FUZZY_DIGITS = 5, 20  # digits
+_MIN_FUZZY_DIGITS, _MAX_FUZZY_DIGITS = 5, 20
 _MAX_FAMILY_GAP = 10
 _MAX_NUMBERS, _MAX_DATES, _MAX_NAMES = 60, 30, 200
 _Mention = TypeVar("_Mention", IdentifierMention, NameMention)
@@ -62,8 +62,8 @@ class PatientScore(NamedTuple):
     @property
     def weight(self) -> float:
         fields = self.number, self.name, self.birth
-        is_contradicted = any(field_score.weight < 0 for field_score in fields)
-        return sum(field_score.weight for field_score in fields if not (field_score.is_guess and is_contradicted))
+        is_contradicted = any(field.weight < 0 for field in fields)
+        return sum(field.weight for field in fields if not (field.is_guess and is_contradicted))
 
     @property
     def has_number(self) -> bool:
@@ -86,17 +86,15 @@ class PatientEvidence:
     ) -> None:
         """`learned` has the learned labels of each page."""
         self.texts, self.lookup, self.learned = texts, lookup, learned or [()] * len(texts)
-        self.unregistered_weight = math.log(
-            (len(lookup) + 10_000) / 9
-        )  # One document in ten is about someone unregistered.
+        # The prior is that one document in ten is about someone who is not registered.
+        self.unregistered_weight = math.log((len(lookup) + 10_000) / 9)
         self.numbers: dict[str, tuple[FieldScore, str]] = {}
         self.family: set[str] = set()
         self.days: dict[dt.date, FieldScore] = {}
         self.gives_number = self.gives_birth = False
         identities = list(enumerate(map(find_identifiers, texts[:MAX_PAGES], self.learned)))
-        for page, number in _most_relevant(
-            [(page, one) for page, on in identities for one in on.numbers], _MAX_NUMBERS
-        ):
+        numbers = [(page, one) for page, on in identities for one in on.numbers]
+        for page, number in _most_relevant(numbers, _MAX_NUMBERS):
             self._add_number(number, (page, number.start, number.end))
         for page, date in _most_relevant([(page, one) for page, on in identities for one in on.dates], _MAX_DATES):
             self._add_date(date, (page, date.start, date.end))
@@ -142,9 +140,9 @@ class PatientEvidence:
             near = {number.lstrip("0") for number in edits}
             self.family |= (family := {number for number in near if are_consecutive(number, key)})
             found = dict.fromkeys(near - family, FieldScore(_NEAR_NUMBER, place, is_guess=True)) | found
-        for number, field_score in found.items():
-            if number not in self.numbers or field_score.weight > self.numbers[number][0].weight:
-                self.numbers[number] = field_score, letters
+        for number, field in found.items():
+            if number not in self.numbers or field.weight > self.numbers[number][0].weight:
+                self.numbers[number] = field, letters
 
     def _add_date(self, mention: IdentifierMention, place: PageSpan) -> None:
         spelling = mention.value
@@ -154,26 +152,24 @@ class PatientEvidence:
             self.gives_birth |= (is_possible := any(1900 <= day.year <= dt.datetime.now(dt.UTC).year for day in days))
             near = FieldScore(_NEAR_BIRTH if is_possible else _MISREAD_BIRTH, place, is_guess=is_possible)
             found = {day: near for one in one_digit_variants(spelling) for day in possible_past_dates(one)} | found
-        for day, field_score in found.items():
-            if field_score.weight > self.days.get(day, FieldScore()).weight:
-                self.days[day] = field_score
+        for day, field in found.items():
+            if field.weight > self.days.get(day, FieldScore()).weight:
+                self.days[day] = field
 
     def _number(self, person: IndexedPatient) -> FieldScore:
         key = number_key(person.record_number)
         if not key or key not in self.numbers:
             return FieldScore(_OTHER_NUMBER * self.gives_number)
-        field_score, letters = self.numbers[key]
+        field, letters = self.numbers[key]
         if letters and (own := number_letters(person.record_number)) and own != letters:
-            return FieldScore(
-                max(0, field_score.weight - _NUMBER["patient"] + _NEAR_NUMBER), field_score.place, is_guess=True
-            )
-        return field_score
+            return FieldScore(max(0, field.weight - _NUMBER["patient"] + _NEAR_NUMBER), field.place, is_guess=True)
+        return field
 
     def _birth(self, person: IndexedPatient) -> FieldScore:
         if not person.birth_date:
             return FieldScore()
-        field_score = self.days.get(person.birth_date, FieldScore())
-        return FieldScore(_OTHER_BIRTH) if self.gives_birth and field_score.weight <= _BIRTH["other"] else field_score
+        field = self.days.get(person.birth_date, FieldScore())
+        return FieldScore(_OTHER_BIRTH) if self.gives_birth and field.weight <= _BIRTH["other"] else field
 
     def _mentions_near(self, parts: set[str]) -> dict[str, list[tuple[int, NameMention]]]:
         """For each part of a name, the mentions that are worth comparing with it."""

@@ -4,22 +4,17 @@ It is a logistic regression that is regularised towards hand-set prior weights, 
 wrong answers cannot move it far.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Self
+from typing import cast
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from chartsift.errors import UserError
-from chartsift.linkage.splitting.boundary_features import fax_features
 from chartsift.linkage.splitting.boundary_priors import BOUNDARY_PRIORS
 from chartsift.linkage.splitting.cover_sheets import COVER_WEIGHTS
-from chartsift.linkage.splitting.page_features import FaxPageInput
 from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, TaskOption
 
 YES, NO = "yes", "no"
@@ -34,7 +29,6 @@ _PRIORS = {
 }
 # The prior standard deviation of a built-in feature's weight, and of a heading word's.
 _PRIOR_DEVIATIONS = {STARTS.name: (1.0, 0.4), COVER.name: (1.0, 1.0)}
-_FILE = "pages.json"
 
 
 @dataclass(frozen=True)
@@ -50,8 +44,8 @@ class PageClassifier:
         self._prior = _PRIORS[task.name]
         self._weights = dict(self._prior)
 
-    def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
-        labelled = [(_features_of(one.item), one) for one in examples[-MAX_EXAMPLES:] if one.values]
+    def fit(self, examples: Sequence[Example]) -> None:
+        labelled = [(cast(PageItem, one.item).features, one) for one in examples[-MAX_EXAMPLES:] if one.values]
         labelled = [(features, one) for features, one in labelled if self._fixed_answer(features) is None]
         columns = {name: at for at, name in enumerate(self._prior)}
         places, values, starts = [], [], [0]
@@ -75,10 +69,10 @@ class PageClassifier:
         shift = minimize(loss, np.zeros(len(columns)), jac=True, method="L-BFGS-B", options={"maxiter": 80}).x
         self._weights = dict(zip(columns, (prior + spread * shift).round(4).tolist(), strict=True))
 
-    def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
+    def predict(self, items: Sequence[PageItem]) -> list[Prediction]:
         predictions = []
         for item in items:
-            probability = self._probability(_features_of(item))
+            probability = self._probability(item.features)
             probabilities = {YES: probability, NO: 1 - probability}
             best, other = (
                 Candidate(key, probabilities[key]) for key in ((YES, NO) if probability > 0.5 else (NO, YES))
@@ -86,9 +80,9 @@ class PageClassifier:
             predictions.append(Prediction((best,), best.confidence, (other,), probabilities))
         return predictions
 
-    def reason(self, item: Item) -> str:
+    def reason(self, item: PageItem) -> str:
         """Describes the feature that contributed most. It quotes nothing from the page."""
-        features = _features_of(item)
+        features = item.features
         if fixed := self._fixed_answer(features):
             return fixed[1]
         sign = 1 if self._probability(features) > 0.5 else -1
@@ -103,20 +97,6 @@ class PageClassifier:
         best = max(reasons, key=reasons.__getitem__)
         return best if reasons[best] > 0 else "No clear sign"
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _FILE).write_text(json.dumps({"task": self.task.name, "weights": self._weights}))
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        try:
-            saved = json.loads((folder / _FILE).read_text())
-            learner = cls({STARTS.name: STARTS, COVER.name: COVER}[saved["task"]])
-            learner._weights |= {name: float(weight) for name, weight in saved["weights"].items()}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            raise UserError(f"{folder} does not hold a saved model.") from None
-        return learner
-
     def _fixed_answer(self, features: Mapping[str, float]) -> tuple[float, str] | None:
         if self.task == STARTS and features.get("first"):
             return 1.0, "The first page of the fax"
@@ -126,10 +106,3 @@ class PageClassifier:
         if fixed := self._fixed_answer(features):
             return fixed[0]
         return float(expit(sum(value * self._weights.get(name, 0) for name, value in features.items())))
-
-
-def _features_of(item: Item) -> Mapping[str, float]:
-    """An item without its fax is classified by its own features."""
-    if isinstance(item, PageItem):
-        return item.features
-    return fax_features([FaxPageInput(item.text, image=item.image)])[0] | {"first": 0}

@@ -55,21 +55,21 @@ class FindingLearner:
         self._terms = FindingTerms(self._given_terms())
         self._add_terms(self._highlighted_terms(examples))
         self._add_terms(self._implied_terms(examples))
-        cases = [(example, self._mentions(example.item)) for example in examples]
-        self._model = _train_classifier(cases)
+        labelled = [(example, self._mentions(example.item)) for example in examples]
+        self._model = _train_classifier(labelled)
         self._confusion = Counter()
         groups = dict.fromkeys(example.item.group or example.item.id for example in examples)
         fold_of = {group: number % FOLDS for number, group in enumerate(groups)}
         folds = [fold_of[example.item.group or example.item.id] for example in examples]
         for fold in range(FOLDS):
-            held = [case for case, own in zip(cases, folds, strict=True) if own == fold]
-            model = _train_classifier([case for case, own in zip(cases, folds, strict=True) if own != fold])
-            verdicts = _verdicts(model, [mentions for _, mentions in held])
-            self._confusion.update(_confusion_key(v, answer_of(e)) for v, (e, _) in zip(verdicts, held, strict=True))
+            held = [one for one, own in zip(labelled, folds, strict=True) if own == fold]
+            model = _train_classifier([one for one, own in zip(labelled, folds, strict=True) if own != fold])
+            results = _outcomes(model, [mentions for _, mentions in held])
+            self._confusion.update(_confusion_key(v, answer_of(e)) for v, (e, _) in zip(results, held, strict=True))
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        verdicts = _verdicts(self._model, [self._mentions(item) for item in items])
-        return [self._predict(verdict if evidence else replace(verdict, evidence=())) for verdict in verdicts]
+        results = _outcomes(self._model, [self._mentions(item) for item in items])
+        return [self._predict(result if evidence else replace(result, evidence=())) for result in results]
 
     def learned(self) -> dict[str, list[str] | list[tuple[str, str]]]:
         """The terms that it has added, and the phrases with the largest weights, to show to a manager."""
@@ -142,32 +142,31 @@ class FindingLearner:
                 unexplained.append(self._report(example.item))
         return missing_terms(unexplained, contrary)
 
-    def _predict(self, verdict: ReportOutcome) -> Prediction:
+    def _predict(self, result: ReportOutcome) -> Prediction:
         offered = [option.key for option in self.task.options if option.key in OUTCOMES] or list(OUTCOMES)
         # A study that has no "not mentioned" counts silence as negative.
-        expected = verdict.outcome if verdict.outcome in offered else NEGATIVE
-        accuracy = PRIOR_ACCURACY[verdict.basis]
+        expected = result.outcome if result.outcome in offered else NEGATIVE
+        accuracy = PRIOR_ACCURACY[result.basis]
         counts = {
-            outcome: self._confusion[_confusion_key(verdict, outcome)]
+            outcome: self._confusion[_confusion_key(result, outcome)]
             + PRIOR_WEIGHT * (accuracy if outcome == expected else (1 - accuracy) / max(1, len(offered) - 1))
             for outcome in offered
         }
         probabilities = {outcome: count / sum(counts.values()) for outcome, count in counts.items()}
         best, *others = sorted(offered, key=lambda outcome: -probabilities[outcome])
         return Prediction(
-            chosen=(Candidate(best, probabilities[best], verdict.evidence, uncertain=best == UNCERTAIN),),
+            chosen=(Candidate(best, probabilities[best], result.evidence, uncertain=best == UNCERTAIN),),
             confidence=probabilities[best],
             runners_up=tuple(Candidate(outcome, probabilities[outcome]) for outcome in others),
             probabilities=probabilities,
         )
 
 
-def _train_classifier(cases: Sequence[_Labelled]) -> MentionClassifier:
-    reports = [mentions for _, mentions in cases]
+def _train_classifier(labelled: Sequence[_Labelled]) -> MentionClassifier:
+    reports = [mentions for _, mentions in labelled]
     features, labels, weights = [], [], []
-    for (example, mentions), probabilities in zip(
-        cases, _probabilities(MentionClassifier(OUTCOMES), reports), strict=True
-    ):
+    by_rules = _probabilities(MentionClassifier(OUTCOMES), reports)
+    for (example, mentions), probabilities in zip(labelled, by_rules, strict=True):
         for position, label in infer_mention_labels(example, mentions, probabilities).items():
             features.append(mentions[position].features)
             labels.append(label)
@@ -180,9 +179,9 @@ def _probabilities(model: MentionClassifier, reports: Sequence[Sequence[FindingM
     return [probabilities[start:end] for start, end in pairwise(accumulate(map(len, reports), initial=0))]
 
 
-def _verdicts(model: MentionClassifier, reports: Sequence[Sequence[FindingMention]]) -> list[ReportOutcome]:
+def _outcomes(model: MentionClassifier, reports: Sequence[Sequence[FindingMention]]) -> list[ReportOutcome]:
     return list(map(aggregate, reports, _probabilities(model, reports)))
 
 
-def _confusion_key(verdict: ReportOutcome, answer: str) -> str:
-    return f"{verdict.outcome} {verdict.basis} {answer}"
+def _confusion_key(result: ReportOutcome, answer: str) -> str:
+    return f"{result.outcome} {result.basis} {answer}"
