@@ -1,7 +1,5 @@
 """Rules about patients that imports and pages share: who is the same person, and what a merge lends."""
 
-import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
@@ -9,12 +7,12 @@ from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Merge, Patient
 from chartsift.errors import UserError
 from chartsift.parsers import record
+from chartsift.text.names import names_agree
 
 if TYPE_CHECKING:
     from chartsift.apps.documents.importing.patient_index import PatientRow
 
 DETAILS = ("name", "birth_date", "sex")
-LONGEST_NAME = 12  # words that are compared
 
 
 def send_details_changed(project_id: int, changed: Mapping[int, Collection[str]]) -> None:
@@ -52,23 +50,3 @@ def check_same_person(patient: "Patient | PatientRow", stated: record.PatientDet
         raise UserError(f"Record number {stated.key} is on file with another birth date.")
     if not names_agree(patient.name, stated.name):
         raise UserError(f"Record number {stated.key} is on file with another name.")
-
-
-def names_agree(one: str, other: str) -> bool:
-    """Order, letter case, accents, punctuation, initials and a missing middle name make no difference."""
-    if one == other:
-        return True
-    fewer, more = sorted((_words(one), _words(other)), key=len)
-    if "".join(fewer) in {"".join(more[turn:] + more[:turn]) for turn in range(len(more))}:
-        return True
-    for word in sorted(fewer, key=len, reverse=True):
-        likes = [like for like in more if like == word or like == word[0] or like[0] == word]
-        if not likes:
-            return False
-        more.remove(word if word in likes else likes[0])
-    return True
-
-
-def _words(name: str) -> list[str]:
-    bare = "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c))
-    return re.findall(r"[^\W_]+", re.sub("['’]", "", bare))[:LONGEST_NAME]

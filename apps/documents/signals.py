@@ -1,29 +1,21 @@
-"""What this app tells the apps above it. Each is sent inside the transaction that made the change.
+"""Signals to the other apps, sent inside the transaction that made the change.
 
-All carry `project_id` and `document_ids`.
+Return values are ignored, and a receiver must not rely on another app's receiver having run.
 """
 
 from django.dispatch import Signal
 
+# Arguments: project_id, document_ids.
 documents_ready = Signal()  # every page has been read or has failed; sent once for each document
 documents_reread = Signal()  # a ready document has newer readings
 documents_superseded = Signal()  # with `is_regrouped` if they were split or joined
-documents_changed = Signal()  # a document that was there has gained a patient, a date, a title or metadata
+documents_changed = Signal()  # an existing document has a new patient, date, title or metadata
 labels_arrived = Signal()  # they have `LabelledRow`s
-
 mail_arrived = Signal()  # scans for the mail room, which may not have been read yet
 
-# Carries only `member`. A receiver returns whether their scans go to the mail room unless they say otherwise.
-mail_expected = Signal()
+# Arguments: project_id, patient_ids.
+patients_changed = Signal()  # documents have moved to or from them
+patients_described = Signal()  # their name or birth date has changed; sent under the project's filing lock
 
-# Carries only `project_id`. A receiver returns the questions that a table's labels may answer, as names by key.
-questions_wanted = Signal()
-
-# Carries `project_id` and `patient_ids`: documents have moved to or from these patients.
-patients_changed = Signal()
-
-# Carries `project_id` and `patient_ids`: they have another name or birth date. The sender holds the filing lock.
-patients_described = Signal()
-
-# Carries only `project_id`: the same text now has other sections, or its dates another order.
-reading_changed = Signal()
+# Argument: project_id.
+reading_changed = Signal()  # the section headings or the date order have changed

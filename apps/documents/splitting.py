@@ -1,13 +1,10 @@
 """Makes new documents out of other documents' pages. The pages are copied, so the old documents stay whole."""
 
 import datetime as dt
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import PurePath
-from typing import cast
-from uuid import UUID
 
 from django.core.files.base import ContentFile
 from django.db import connection
@@ -16,9 +13,9 @@ from PIL import Image
 from chartsift.accounts.models import Project
 from chartsift.apps.documents import ocr_jobs, stored_files
 from chartsift.apps.documents.bulk_writes import new_ids
-from chartsift.apps.documents.importing.document_batch import DocumentRow
 from chartsift.apps.documents.importing.filing import is_in_evaluation_sample
 from chartsift.apps.documents.models import NOT_READ, Document, Page, Reading
+from chartsift.parsers.hashes import hash_content
 
 _COPY_READINGS = """
     INSERT INTO documents_reading (id, page_id, text, words, method, quality, is_blank, created_at)
@@ -62,21 +59,21 @@ class CopiedRows:
     readings: dict[int, int] = field(default_factory=dict)
 
 
-def copy_parts(project: Project, pieces: Sequence[DocumentPart], turns: Mapping[int, int]) -> CopiedRows:
+def copy_parts(project: Project, parts: Sequence[DocumentPart], turns: Mapping[int, int]) -> CopiedRows:
     """Write the rows, and tell nobody yet. `turns` gives some pages' ids a number of quarter turns clockwise."""
-    copies = CopiedRows(Document.objects.bulk_create(_document(project, piece) for piece in pieces))
+    copies = CopiedRows(Document.objects.bulk_create(_document(project, part) for part in parts))
     link = Document.supersedes.through
     link.objects.bulk_create(
         link(from_document_id=document.pk, to_document_id=source.pk)
-        for piece, document in zip(pieces, copies.documents, strict=True)
-        for source in piece.sources
+        for part, document in zip(parts, copies.documents, strict=True)
+        for source in part.sources
     )
-    originals = [page.pk for piece in pieces for page in piece.pages]
+    originals = [page.pk for part in parts for page in part.pages]
     # In the order of their ids, since the highest is taken for the newest.
     page_of = dict(Reading.objects.filter(page__in=originals).order_by("pk").values_list("pk", "page"))
     copies.readings = dict(zip(page_of, sorted(new_ids(Reading, len(page_of))), strict=True))
-    for piece, document in zip(pieces, copies.documents, strict=True):
-        for number, page in enumerate(piece.pages, 1):
+    for part, document in zip(parts, copies.documents, strict=True):
+        for number, page in enumerate(part.pages, 1):
             copies.pages[page.pk] = _page(page, document, number, copies.readings, turns.get(page.pk, 0))
     Page.objects.bulk_create(copies.pages.values(), batch_size=2000)
 
@@ -95,42 +92,40 @@ def copy_parts(project: Project, pieces: Sequence[DocumentPart], turns: Mapping[
     return copies
 
 
-def _document(project: Project, piece: DocumentPart) -> Document:
-    sources = piece.sources
+def _document(project: Project, part: DocumentPart) -> Document:
+    sources = part.sources
     # The same pages always make the same identity, so nobody can cut again to draw another audit sample.
-    paper = ",".join(str(page.origin_id or page.pk) for page in piece.pages)
-    identity = UUID(bytes=hashlib.sha256(f"pages\0{paper}".encode()).digest()[:16])
-    is_alike = len(sources) == 1 and sources[0].patient_id == piece.patient_id
+    paper = ",".join(str(page.origin_id or page.pk) for page in part.pages)
+    identity = hash_content(f"pages\0{paper}".encode())
+    is_alike = len(sources) == 1 and sources[0].patient_id == part.patient_id
     document = Document(
         project=project,
         # Whoever sent an upload may open its documents, so pages of two uploads belong to neither.
         upload_id=sources[0].upload_id if len({source.upload_id for source in sources}) == 1 else None,
-        patient_id=piece.patient_id,
+        patient_id=part.patient_id,
         identity=identity,
         content_hash=identity,
         # By this its sender can still correct or withdraw it.
         source_id=sources[0].source_id if is_alike else "",
         status=sources[0].status if len(sources) == 1 else "",
         issued_at=sources[0].issued_at if len(sources) == 1 else None,
-        title=piece.title,
-        clinical_date=piece.clinical_date,
+        title=part.title,
+        clinical_date=part.clinical_date,
         received_at=min(source.received_at for source in sources),
-        metadata=(sources[0].metadata if is_alike else {}) | _not_read(piece),
+        metadata=(sources[0].metadata if is_alike else {}) | _not_read(part),
         normalised_metadata=sources[0].normalised_metadata if is_alike else {},
-        page_count=len(piece.pages),
-        state=Document.State.READY if any(page.reading_id for page in piece.pages) else Document.State.UNREADABLE,
+        page_count=len(part.pages),
+        state=Document.State.READY if any(page.reading_id for page in part.pages) else Document.State.UNREADABLE,
         mail=Document.Mail.FILED,
     )
-    document.is_audit = (
-        piece.whole.is_audit if piece.whole else is_in_evaluation_sample(project, cast(DocumentRow, document))
-    )
+    document.is_audit = part.whole.is_audit if part.whole else is_in_evaluation_sample(project, identity)
     return document
 
 
-def _not_read(piece: DocumentPart) -> dict[str, str]:
+def _not_read(part: DocumentPart) -> dict[str, str]:
     """A warning follows the pages to any patient, since nobody can say which of them it is about."""
-    inherited = " ".join(dict.fromkeys(filter(None, (source.metadata.get(NOT_READ) for source in piece.sources))))
-    said = " ".join([inherited, *(warning for warning in piece.not_read if warning not in inherited)]).strip()
+    inherited = " ".join(dict.fromkeys(filter(None, (source.metadata.get(NOT_READ) for source in part.sources))))
+    said = " ".join([inherited, *(warning for warning in part.not_read if warning not in inherited)]).strip()
     return {NOT_READ: said} if said else {}
 
 

@@ -34,7 +34,7 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 _SEPARATOR = re.compile(r"[;|\n]")
 
 
-def questions_for_labels(project_id: int, **_: Any) -> dict[str, str]:
+def questions_for_labels(project_id: int) -> dict[str, str]:
     return {question.key: question.name for question in form_of(project_id).live(Level.DOCUMENT)}
 
 

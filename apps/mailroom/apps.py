@@ -7,10 +7,11 @@ class MailroomConfig(AppConfig):
     def ready(self) -> None:
         from chartsift.apps.annotation.signals import answers_changed
         from chartsift.apps.documents import signals
+        from chartsift.apps.documents.hooks import import_hooks
         from chartsift.apps.mailroom import intake
         from chartsift.apps.mailroom.outbound import corrections
 
-        signals.mail_expected.connect(intake.is_expected)
+        import_hooks.goes_to_mail_room = intake.is_expected
         signals.mail_arrived.connect(intake.add_faxes)
         signals.documents_ready.connect(intake.after_ocr)
         signals.documents_reread.connect(intake.after_ocr)

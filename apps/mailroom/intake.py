@@ -19,7 +19,7 @@ from chartsift.apps.mailroom.outbound import deliveries
 from chartsift.errors import ConflictError, UserError
 
 
-def is_expected(member: Member, **_: Any) -> bool:
+def is_expected(member: Member) -> bool:
     intake = MailSettings.of(member.project_id).intake
     return intake == MailSettings.Intake.ALL or (intake == MailSettings.Intake.CLERKS and Role.CLERK in member.roles)
 

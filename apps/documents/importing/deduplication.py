@@ -14,124 +14,130 @@ from chartsift.apps.documents.importing.document_batch import (
 MOVED_AWAY = "This file was in this chart, and was moved to another patient as document {}. Move it back from its page."
 
 
-def deduplicate(versions: DocumentBatch, claim: ImportItem) -> tuple[DocumentRow, str]:
+def deduplicate(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str]:
     """The document that the arrival is, and which of the upload's counts it adds to. It may be refused."""
-    if claim.earlier and (found := match_earlier_import(versions, claim)):
+    if item.earlier and (found := match_earlier_import(batch, item)):
         return found
-    known = [
-        v for v in versions.by_identity.get(claim.identity, ()) if claim.identity in (v.identity, v.plain_identity)
-    ]
-    for version in sorted(known, key=lambda version: not version.is_current):
-        if _is_duplicate(claim, version):
-            return version, _merge_duplicate(versions, version, claim)
+    known = [v for v in batch.by_identity.get(item.identity, ()) if item.identity in (v.identity, v.plain_identity)]
+    for document in sorted(known, key=lambda document: not document.is_current):
+        if _is_duplicate(item, document):
+            return document, _merge_duplicate(batch, document, item)
     # A message with no id that an earlier release filed, whose text reads otherwise today.
-    for version in versions.by_id.get(claim.identity.hex, ()) if claim.record.version else ():
-        return version, _reimport(versions, version, claim, None)
-    versions.check_not_waiting(claim)
-    current = [version for version in known if version.is_current and version.identity == claim.identity]
-    if not current and (plain := match_unlinked(versions, claim)):
+    for document in batch.by_id.get(item.identity.hex, ()) if item.record.version else ():
+        return document, _reimport(batch, document, item, None)
+    batch.check_not_waiting(item)
+    current = [document for document in known if document.is_current and document.identity == item.identity]
+    if not current and (plain := match_unlinked(batch, item)):
         return plain
-    version = versions.add(claim)
+    document = batch.add(item)
     if current:
-        version.patient_id = current[0].patient_id  # A correction follows a document that a person has moved.
-        versions.supersede(version, current)
-    return version, "superseded" if current else "added"
+        document.patient_id = current[0].patient_id  # A correction follows a document that a person has moved.
+        batch.supersede(document, current)
+    return document, "superseded" if current else "added"
 
 
-def _is_duplicate(claim: ImportItem, version: DocumentRow) -> bool:
-    return version.content_hash == claim.arrival.content_hash and not dates_differ(claim, version)
+def _is_duplicate(item: ImportItem, document: DocumentRow) -> bool:
+    return document.content_hash == item.incoming.content_hash and not dates_differ(item, document)
 
 
-def _merge_duplicate(versions: DocumentBatch, version: DocumentRow, claim: ImportItem) -> str:
-    if not version.is_current:
+def _merge_duplicate(batch: DocumentBatch, document: DocumentRow, item: ImportItem) -> str:
+    if not document.is_current:
         return "skipped"
-    is_updated = versions.fill_in(version, claim)
-    if versions.upload.is_rereading and version.upload_id == versions.upload.pk:
-        return _reimport(versions, version, claim, None, is_updated)
+    is_updated = batch.fill_in(document, item)
+    if batch.upload.is_rereading and document.upload_id == batch.upload.pk:
+        return _reimport(batch, document, item, None, is_updated)
     # A feed's repeat must not undo a person's move. A person who sends a file from a chart means that chart.
-    if versions.upload.patient_id and claim.patient_id and version.patient_id != claim.patient_id:
-        if version.patient_id:
-            versions.warn(claim, MOVED_AWAY.format(version.id))
+    if batch.upload.patient_id and item.patient_id and document.patient_id != item.patient_id:
+        if document.patient_id:
+            batch.warn(item, MOVED_AWAY.format(document.id))
         else:
-            is_updated = bool(versions.update(version, {"patient_id": claim.patient_id}))
+            is_updated = bool(batch.update(document, {"patient_id": item.patient_id}))
     return "updated" if is_updated else "skipped"
 
 
-def match_unlinked(versions: DocumentBatch, claim: ImportItem) -> tuple[DocumentRow, str] | None:
+def match_unlinked(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str] | None:
     """The document that came before with less said about it, as a scan does without its table."""
-    for plainer in claim.plainer:
-        for version in versions.by_identity.get(plainer, ()):
-            if not version.is_current or not _is_duplicate(claim, version):
+    for unlinked_identities in item.unlinked_identities:
+        for document in batch.by_identity.get(unlinked_identities, ()):
+            if not document.is_current or not _is_duplicate(item, document):
                 continue
-            if version.identity == plainer and version.patient_id in (None, claim.patient_id):
-                described = {"plain_identity": plainer, "identity": claim.identity, "patient_id": claim.patient_id}
-                versions.update(version, described)
-                versions.fill_in(version, claim)
-                return version, "updated"
+            if document.identity == unlinked_identities and document.patient_id in (None, item.patient_id):
+                described = {
+                    "plain_identity": unlinked_identities,
+                    "identity": item.identity,
+                    "patient_id": item.patient_id,
+                }
+                batch.update(document, described)
+                batch.fill_in(document, item)
+                return document, "updated"
             # The same file, which a person has moved to this patient.
-            is_this_report = version.source_id in ("", claim.record.source_id) or not claim.record.source_id
-            if claim.arrival.name and claim.patient_id and version.patient_id == claim.patient_id and is_this_report:
-                return version, "updated" if versions.fill_in(version, claim) else "skipped"
+            is_this_report = document.source_id in ("", item.record.source_id) or not item.record.source_id
+            if item.incoming.name and item.patient_id and document.patient_id == item.patient_id and is_this_report:
+                return document, "updated" if batch.fill_in(document, item) else "skipped"
     return None
 
 
-def match_earlier_import(versions: DocumentBatch, claim: ImportItem) -> tuple[DocumentRow, str] | None:
+def match_earlier_import(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str] | None:
     """The document that the same row or file gave under an earlier mapping, encoding or release."""
     candidates = [
-        (version, was)
-        for was in claim.earlier
-        for version in versions.by_identity.get(was.identity, ())
-        if version.identity == was.identity and not version.arrival
+        (document, was)
+        for was in item.earlier
+        for document in batch.by_identity.get(was.identity, ())
+        if document.identity == was.identity and not document.incoming
     ]
-    exact = [(version, was) for version, was in candidates if version.content_hash == was.arrival.content_hash]
+    exact = [(document, was) for document, was in candidates if document.content_hash == was.incoming.content_hash]
     # An earlier release may have read another text in the same row.
-    own = [(version, was) for version, was in candidates if version.upload_id == versions.upload.pk]
-    for version, was in sorted(exact or own, key=lambda found: not found[0].is_current):
-        if not version.is_current:
+    own = [(document, was) for document, was in candidates if document.upload_id == batch.upload.pk]
+    for document, was in sorted(exact or own, key=lambda found: not found[0].is_current):
+        if not document.is_current:
             is_same = (
-                was.record.source_id == claim.record.source_id and version.content_hash == claim.arrival.content_hash
+                was.record.source_id == item.record.source_id and document.content_hash == item.incoming.content_hash
             )
-            return (version, "skipped") if is_same else None
-        others = [v for v in versions.by_identity.get(claim.identity, ()) if v.identity == claim.identity]
-        if rivals := [other for other in others if other.is_current and other is not version]:
-            if _is_duplicate(claim, rivals[0]):
+            return (document, "skipped") if is_same else None
+        others = [v for v in batch.by_identity.get(item.identity, ()) if v.identity == item.identity]
+        if rivals := [other for other in others if other.is_current and other is not document]:
+            if _is_duplicate(item, rivals[0]):
                 return None
-            versions.supersede(version, rivals if versions.upload.is_rereading else ())
-        return version, _reimport(versions, version, claim, was)
+            batch.supersede(document, rivals if batch.upload.is_rereading else ())
+        return document, _reimport(batch, document, item, was)
     return None
 
 
 def _reimport(
-    versions: DocumentBatch, version: DocumentRow, claim: ImportItem, was: ImportItem | None, is_updated: bool = False
+    batch: DocumentBatch, document: DocumentRow, item: ImportItem, was: ImportItem | None, is_updated: bool = False
 ) -> str:
     """What the earlier reading put on file gives way to today's. What a person has changed since then stays."""
-    record, is_other_text = claim.record, version.content_hash != claim.arrival.content_hash
-    if not version.is_current:
+    record, is_other_text = item.record, document.content_hash != item.incoming.content_hash
+    if not document.is_current:
         return "skipped"
-    if not versions.upload.is_rereading:
-        if is_other_text or dates_differ(claim, version):
-            versions.warn(claim, PARSED_DIFFERENTLY)
-        return "updated" if versions.fill_in(version, claim) else "skipped"
-    if is_other_text and (claim.arrival.pages or version.is_scan):
-        versions.supersede(versions.add(claim), [version])
+    if not batch.upload.is_rereading:
+        if is_other_text or dates_differ(item, document):
+            batch.warn(item, PARSED_DIFFERENTLY)
+        return "updated" if batch.fill_in(document, item) else "skipped"
+    if is_other_text and (item.incoming.pages or document.is_scan):
+        batch.supersede(batch.add(item), [document])
         return "superseded"
-    dropped = was.record.metadata.keys() | {key for key in version.metadata if key.startswith("Stated ")} if was else ()
-    metadata = {name: value for name, value in version.metadata.items() if name not in dropped} | record.metadata
-    normalised = {k: v for k, v in version.normalised_metadata.items() if k not in dropped and k not in record.metadata}
+    dropped = (
+        was.record.metadata.keys() | {key for key in document.metadata if key.startswith("Stated ")} if was else ()
+    )
+    metadata = {name: value for name, value in document.metadata.items() if name not in dropped} | record.metadata
+    normalised = {
+        k: v for k, v in document.normalised_metadata.items() if k not in dropped and k not in record.metadata
+    }
     changes: dict[str, Any] = {
-        "content_hash": claim.arrival.content_hash,
-        "metadata": metadata if claim.arrival.pages else with_not_read(metadata, record.not_read),
+        "content_hash": item.incoming.content_hash,
+        "metadata": metadata if item.incoming.pages else with_not_read(metadata, record.not_read),
         "normalised_metadata": normalised | record.normalised,
     }
     if was:
-        changes |= {"identity": claim.identity, "source_id": record.source_id, "status": record.status}
-        if claim.arrival.name and claim.plainer:
-            changes["plain_identity"] = claim.plainer[-1]
-        if version.title == was.arrival.title or is_other_text:
-            changes["title"] = claim.arrival.title
-        if version.clinical_date in (None, was.record.clinical_date):
+        changes |= {"identity": item.identity, "source_id": record.source_id, "status": record.status}
+        if item.incoming.name and item.unlinked_identities:
+            changes["plain_identity"] = item.unlinked_identities[-1]
+        if document.title == was.incoming.title or is_other_text:
+            changes["title"] = item.incoming.title
+        if document.clinical_date in (None, was.record.clinical_date):
             changes["clinical_date"] = record.clinical_date
-        if version.patient_id == was.patient_id:
-            changes["patient_id"] = claim.patient_id
-    is_updated |= versions.revise(version, claim, changes, record.text if is_other_text else None)
+        if document.patient_id == was.patient_id:
+            changes["patient_id"] = item.patient_id
+    is_updated |= batch.revise(document, item, changes, record.text if is_other_text else None)
     return "updated" if is_updated else "skipped"

@@ -71,7 +71,7 @@ class DocumentRow:
     upload_id: int | None
     is_scan: bool
     is_current: bool = True
-    arrival: IncomingDocument | None = None
+    incoming: IncomingDocument | None = None
     supersedes: tuple["DocumentRow", ...] = ()
     sources: tuple[VersionRow, ...] = ()
     identifiers: frozenset[tuple[str, str]] = frozenset()
@@ -97,25 +97,25 @@ class ImportItem:
     identities that it would have with less said about it. `earlier` are the claims that it once made.
     """
 
-    arrival: IncomingDocument
+    incoming: IncomingDocument
     patient_id: int | None
     keys: Mapping[str, int | None]
     identity: UUID
-    plainer: list[UUID]
+    unlinked_identities: list[UUID]
     earlier: Sequence["ImportItem"] = ()
 
     @property
     def record(self) -> Record:
-        return self.arrival.record
+        return self.incoming.record
 
 
-def import_item(arrival: IncomingDocument, keys: Mapping[str, int | None]) -> ImportItem:
-    record, content, who = arrival.record, arrival.content_hash, next(iter(keys))
+def import_item(incoming: IncomingDocument, keys: Mapping[str, int | None]) -> ImportItem:
+    record, content, who = incoming.record, incoming.content_hash, next(iter(keys))
     own = document_identity(who, record.source_id, content, record.clinical_date)
-    plainer = [document_identity("", record.source_id, content, record.clinical_date)] if who else []
-    if arrival.name:
-        plainer.append(document_identity("", "", content, None))
-    return ImportItem(arrival, keys[who], keys, own, [other for other in plainer if other != own])
+    unlinked_identities = [document_identity("", record.source_id, content, record.clinical_date)] if who else []
+    if incoming.name:
+        unlinked_identities.append(document_identity("", "", content, None))
+    return ImportItem(incoming, keys[who], keys, own, [other for other in unlinked_identities if other != own])
 
 
 @dataclass(slots=True)
@@ -149,7 +149,7 @@ _KNOWN = " UNION ALL ".join(
 class DocumentBatch:
     """Use it under the project's filing lock."""
 
-    def __init__(self, upload: Upload, claims: Sequence[ImportItem]) -> None:
+    def __init__(self, upload: Upload, items: Sequence[ImportItem]) -> None:
         self.upload = upload
         self.new: list[DocumentRow] = []
         self.superseded: list[DocumentRow] = []
@@ -163,115 +163,115 @@ class DocumentBatch:
         self.warnings: list[Problem] = []
         self.by_identity: dict[UUID | None, list[DocumentRow]] = defaultdict(list)
         self.by_id: dict[str, list[DocumentRow]] = defaultdict(list)
-        self._waiting, self._sorted = _in_mail_room(upload.project_id, claims)
-        for version in _load(upload.project_id, claims):
-            self.remember(version)
+        self._waiting, self._sorted = _in_mail_room(upload.project_id, items)
+        for document in _load(upload.project_id, items):
+            self.remember(document)
 
-    def remember(self, version: DocumentRow) -> None:
-        self.by_identity[version.identity].append(version)
-        if version.plain_identity:
-            self.by_identity[version.plain_identity].append(version)
-        if version.source_id:
-            self.by_id[version.source_id].append(version)
-        for _, value in version.identifiers:
-            self.by_id[value].append(version)
+    def remember(self, document: DocumentRow) -> None:
+        self.by_identity[document.identity].append(document)
+        if document.plain_identity:
+            self.by_identity[document.plain_identity].append(document)
+        if document.source_id:
+            self.by_id[document.source_id].append(document)
+        for _, value in document.identifiers:
+            self.by_id[value].append(document)
 
-    def warn(self, claim: ImportItem, cause: str) -> None:
-        self.warnings.append(Problem(line=claim.record.line, part=claim.record.sheet, cause=cause, is_warning=True))
+    def warn(self, item: ImportItem, cause: str) -> None:
+        self.warnings.append(Problem(line=item.record.line, part=item.record.sheet, cause=cause, is_warning=True))
 
-    def check_not_waiting(self, claim: ImportItem) -> None:
-        if claim.patient_id and claim.arrival.content_hash in self._waiting:
+    def check_not_waiting(self, item: ImportItem) -> None:
+        if item.patient_id and item.incoming.content_hash in self._waiting:
             raise UserError(WAITS_IN_MAIL_ROOM)
 
-    def add(self, claim: ImportItem, *, is_current: bool = True) -> DocumentRow:
-        arrival, record = claim.arrival, claim.record
-        if arrival.content_hash in self._sorted:
+    def add(self, item: ImportItem, *, is_current: bool = True) -> DocumentRow:
+        incoming, record = item.incoming, item.record
+        if incoming.content_hash in self._sorted:
             raise UserError(SORTED_ALREADY)
-        version = DocumentRow(
+        document = DocumentRow(
             id=0,
-            identity=claim.identity,
-            plain_identity=claim.plainer[-1] if arrival.name and claim.plainer else None,
-            content_hash=arrival.content_hash,
+            identity=item.identity,
+            plain_identity=item.unlinked_identities[-1] if incoming.name and item.unlinked_identities else None,
+            content_hash=incoming.content_hash,
             source_id=record.source_id,
             status=record.status,
             issued_at=record.version.issued_at if record.version else None,
-            patient_id=claim.patient_id,
+            patient_id=item.patient_id,
             clinical_date=record.clinical_date,
-            title=arrival.title,
+            title=incoming.title,
             metadata=with_not_read(record.metadata, record.not_read) if record.not_read else record.metadata,
             normalised_metadata=record.normalised,
-            state="reading" if arrival.pages else "ready",
+            state="reading" if incoming.pages else "ready",
             upload_id=self.upload.pk,
-            is_scan=bool(arrival.pages),
+            is_scan=bool(incoming.pages),
             is_current=is_current,
-            arrival=arrival,
+            incoming=incoming,
         )
-        self.new.append(version)
-        self.remember(version)
-        return version
+        self.new.append(document)
+        self.remember(document)
+        return document
 
-    def supersede(self, version: DocumentRow, olds: Iterable[DocumentRow]) -> None:
+    def supersede(self, document: DocumentRow, olds: Iterable[DocumentRow]) -> None:
         for old in dict.fromkeys(olds):
-            if old.is_current and not old.arrival:
+            if old.is_current and not old.incoming:
                 self.superseded.append(old)
             old.is_current = False
-            if old is not version:
-                version.supersedes += (old,)
-                self.links.append((version, old))
+            if old is not document:
+                document.supersedes += (old,)
+                self.links.append((document, old))
 
-    def update(self, version: DocumentRow, changes: Mapping[str, Any]) -> dict[str, Any]:
+    def update(self, document: DocumentRow, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the old values of those that differ."""
-        before = {name: getattr(version, name) for name, value in changes.items() if getattr(version, name) != value}
+        before = {name: getattr(document, name) for name, value in changes.items() if getattr(document, name) != value}
         for name in before:
-            setattr(version, name, changes[name])
-        if before and not version.arrival:
-            self.updated[version.id] = version
+            setattr(document, name, changes[name])
+        if before and not document.incoming:
+            self.updated[document.id] = document
         if "identity" in before:
-            self.by_identity[version.identity].append(version)
+            self.by_identity[document.identity].append(document)
         if before.get("patient_id"):
             self.patients_left.add(before["patient_id"])
         return before
 
-    def revise(self, version: DocumentRow, claim: ImportItem, changes: Mapping[str, Any], text: str | None) -> bool:
+    def revise(self, document: DocumentRow, item: ImportItem, changes: Mapping[str, Any], text: str | None) -> bool:
         """Correct a document in place, so that it keeps its answers. A new `text` becomes a new reading."""
-        before = self.update(version, changes)
-        if version.arrival and text is not None:
-            version.arrival.record.text = text
-        elif not version.arrival and (before or text is not None):
-            revision = self.revised.setdefault(version, Revision(claim.record.line))
+        before = self.update(document, changes)
+        if document.incoming and text is not None:
+            document.incoming.record.text = text
+        elif not document.incoming and (before or text is not None):
+            revision = self.revised.setdefault(document, Revision(item.record.line))
             revision.before, revision.text = before | revision.before, revision.text if text is None else text
         return bool(before) or text is not None
 
-    def fill_in(self, version: DocumentRow, claim: ImportItem) -> bool:
+    def fill_in(self, document: DocumentRow, item: ImportItem) -> bool:
         """Only gaps are filled, so an older file can undo nothing."""
-        record = claim.record
+        record = item.record
         said = {"clinical_date": record.clinical_date, "source_id": record.source_id, "status": record.status}
-        changes: dict[str, Any] = {name: value for name, value in said.items() if value and not getattr(version, name)}
-        if not record.metadata.keys() <= version.metadata.keys():
-            changes["metadata"] = record.metadata | version.metadata
-        if record.normalised or version.normalised_metadata:
+        changes: dict[str, Any] = {name: value for name, value in said.items() if value and not getattr(document, name)}
+        if not record.metadata.keys() <= document.metadata.keys():
+            changes["metadata"] = record.metadata | document.metadata
+        if record.normalised or document.normalised_metadata:
             # Where the cell is the same, the latest mapping says which number or date it is.
-            same = {key for key, cell in record.metadata.items() if version.metadata.get(key, cell) == cell}
-            normalised = {key: value for key, value in version.normalised_metadata.items() if key not in same}
+            same = {key for key, cell in record.metadata.items() if document.metadata.get(key, cell) == cell}
+            normalised = {key: value for key, value in document.normalised_metadata.items() if key not in same}
             changes["normalised_metadata"] = normalised | {k: v for k, v in record.normalised.items() if k in same}
-        if record.title and version.title == claim.arrival.name:
+        if record.title and document.title == item.incoming.name:
             changes["title"] = record.title
-        return bool(changes and self.update(version, changes))
+        return bool(changes and self.update(document, changes))
 
-    def add_source(self, version: DocumentRow, source: VersionRow) -> None:
-        version.sources += () if source in version.sources else (source,)
-        self.sources[source] = version
+    def add_source(self, document: DocumentRow, source: VersionRow) -> None:
+        document.sources += () if source in document.sources else (source,)
+        self.sources[source] = document
         self._arrivals.setdefault(source, len(self._arrivals))
 
     def arrival_order(self, source: VersionRow) -> tuple[bool, int]:
         return (False, source.id) if source.id else (True, self._arrivals.get(source, len(self._arrivals)))
 
-    def add_identifiers(self, version: DocumentRow, kind: str, values: Iterable[str]) -> None:
+    def add_identifiers(self, document: DocumentRow, kind: str, values: Iterable[str]) -> None:
         for value in dict.fromkeys(values):
-            if (kind, value) not in version.identifiers and (kind, value) != (Kind.REPORT, version.source_id):
-                version.identifiers |= {(kind, value)}
-                self.identifiers.append((version, kind, value))
-                self.by_id[value].append(version)
+            if (kind, value) not in document.identifiers and (kind, value) != (Kind.REPORT, document.source_id):
+                document.identifiers |= {(kind, value)}
+                self.identifiers.append((document, kind, value))
+                self.by_id[value].append(document)
 
 
 def with_not_read(metadata: dict[str, Any], sentences: Iterable[str]) -> dict[str, Any]:
@@ -279,45 +279,45 @@ def with_not_read(metadata: dict[str, Any], sentences: Iterable[str]) -> dict[st
     return others | {NOT_READ: said} if (said := " ".join(dict.fromkeys(sentences))) else others
 
 
-def dates_differ(claim: ImportItem, version: DocumentRow) -> bool:
-    return bool(claim.record.clinical_date and version.clinical_date not in (None, claim.record.clinical_date))
+def dates_differ(item: ImportItem, document: DocumentRow) -> bool:
+    return bool(item.record.clinical_date and document.clinical_date not in (None, item.record.clinical_date))
 
 
-def _in_mail_room(project_id: int, claims: Sequence[ImportItem]) -> tuple[set[UUID], set[UUID]]:
+def _in_mail_room(project_id: int, items: Sequence[ImportItem]) -> tuple[set[UUID], set[UUID]]:
     """The contents of the scans that wait, and of those whose pages are other documents now, or were set aside."""
-    plain = [document_identity("", "", claim.arrival.content_hash, None) for claim in claims if claim.arrival.pages]
+    plain = [document_identity("", "", item.incoming.content_hash, None) for item in items if item.incoming.pages]
     history = Document.objects.filter(Q(identity__in=plain) | Q(plain_identity__in=plain), superseded_at__isnull=False)
-    scans = [claim.arrival.content_hash for claim in claims if claim.arrival.pages and claim.patient_id]
+    scans = [item.incoming.content_hash for item in items if item.incoming.pages and item.patient_id]
     waiting = Document.objects.filter(project=project_id, mail=Document.Mail.WAITING, content_hash__in=scans)
     # One that an import corrected or withdrew has a successor from outside the mail room.
     sorted_ones = history.filter(project=project_id).exclude(mail="").exclude(superseded_by__mail="")
     return set(waiting.values_list("content_hash", flat=True)), set(sorted_ones.values_list("content_hash", flat=True))
 
 
-def _load(project_id: int, claims: Sequence[ImportItem]) -> list[DocumentRow]:
-    own = [one.identity for claim in claims for one in (claim, *claim.earlier)]
-    of_files = [claim.plainer[-1] for claim in claims if claim.arrival.name and claim.plainer]
-    messages = [claim for claim in claims if claim.record.version]
+def _load(project_id: int, items: Sequence[ImportItem]) -> list[DocumentRow]:
+    own = [one.identity for item in items for one in (item, *item.earlier)]
+    of_files = [item.unlinked_identities[-1] for item in items if item.incoming.name and item.unlinked_identities]
+    messages = [item for item in items if item.record.version]
     ids = {one for c in messages for one in (c.record.report_id, *c.record.other_ids, *c.record.replaces) if one}
     found = _known(
         project_id,
-        current=own + [other for claim in claims for other in claim.plainer],
+        current=own + [other for item in items for other in item.unlinked_identities],
         history=own,
         plain=own + of_files,
         source_ids=ids,
-        values=ids | {claim.identity.hex for claim in messages},
+        values=ids | {item.identity.hex for item in messages},
     )
     if not messages:
         return list(found.values())
     # The mail room's parts of an embedded file have only its source id.
-    found |= _known(project_id, source_ids={version.source_id for version in found.values()} - ids - {""})
+    found |= _known(project_id, source_ids={document.source_id for document in found.values()} - ids - {""})
     for pk, kind, value in DocumentIdentifier.objects.filter(document__in=found).values_list(
         "document", "kind", "value"
     ):
         found[pk].identifiers |= {(kind, value)}
     for pk, source_id, data in SourceVersion.objects.filter(document__in=found).values_list("document", "pk", "data"):
         found[pk].sources += (VersionRow(source_id, ReportVersion.from_json(data)),)
-    return sorted(found.values(), key=lambda version: version.id)
+    return sorted(found.values(), key=lambda document: document.id)
 
 
 def _known(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
+from uuid import UUID
 
 from django.contrib.postgres.functions import RandomUUID
 from django.core.files.base import ContentFile
@@ -75,13 +76,13 @@ def file_patients(upload: Upload, records: Sequence[Record]) -> None:
 
 
 def file_documents(
-    upload: Upload, arrivals: Sequence[IncomingDocument], meanwhile: Callable[[], None] = lambda: None
+    upload: Upload, incoming_documents: Sequence[IncomingDocument], meanwhile: Callable[[], None] = lambda: None
 ) -> list[DocumentRow]:
     """Returns the admitted arrivals' documents. `meanwhile` is called when only the commit's checks are left."""
     lock_project(upload.project_id)
     with transaction.atomic(savepoint=upload.preview_encoding is not None):
-        index, versions, admitted, problems = _classify_batch(upload, arrivals)
-        changed = reimport_changes.of_batch(versions, index) if upload.is_rereading else []
+        index, batch, admitted, problems = _classify_batch(upload, incoming_documents)
+        changed = reimport_changes.of_batch(batch, index) if upload.is_rereading else []
         if upload.preview_encoding is not None:
             transaction.set_rollback(True)
     if upload.preview_encoding is not None:
@@ -89,73 +90,74 @@ def file_documents(
         return []
     reimport_changes.save(upload, changed)
     # Pages of these may be finishing now. The lock decides who sees the other's work.
-    unread = {one.id for _, one, _ in admitted if one.state == Document.State.READING and not one.arrival}
+    unread = {one.id for _, one, _ in admitted if one.state == Document.State.READING and not one.incoming}
     list(Document.objects.filter(pk__in=unread).order_by("pk").select_for_update(no_key=True).values_list("pk"))
-    _write(upload, versions)
-    _send_signals(upload.project_id, versions)
-    _store_labels(upload, [(record, version) for record, version, _ in admitted])
+    _write(upload, batch)
+    _send_signals(upload.project_id, batch)
+    _store_labels(upload, [(record, document) for record, document, _ in admitted])
     ocr_jobs.resume_cancelled(unread)
-    pages = sum(version.arrival.pages for version in versions.new if version.arrival)
+    pages = sum(document.incoming.pages for document in batch.new if document.incoming)
     progress.count(upload, pages=pages, **Counter(outcome for *_, outcome in admitted))
     progress.report(upload, problems)
     meanwhile()
-    return [version for _, version, _ in admitted]
+    return [document for _, document, _ in admitted]
 
 
 def _classify_batch(
-    upload: Upload, arrivals: Sequence[IncomingDocument]
+    upload: Upload, incoming_documents: Sequence[IncomingDocument]
 ) -> tuple[PatientIndex, DocumentBatch, list[tuple[Record, DocumentRow, str]], list[Problem]]:
     """Writes the patients, and decides about the documents."""
     settings, problems = ReadingSettings.of(upload.project_id), []
-    if not settings.accept_test_messages and (tests := [one.record for one in arrivals if one.record.test_mode]):
+    if not settings.accept_test_messages and (
+        tests := [one.record for one in incoming_documents if one.record.test_mode]
+    ):
         problems += [_problem(record, TEST_MESSAGE.format(record.test_mode)) for record in tests]
-        arrivals = [arrival for arrival in arrivals if not arrival.record.test_mode]
-    stated = (one.record.patient for arrival in arrivals for one in (arrival, *arrival.earlier))
+        incoming_documents = [incoming for incoming in incoming_documents if not incoming.record.test_mode]
+    stated = (one.record.patient for incoming in incoming_documents for one in (incoming, *incoming.earlier))
     index = PatientIndex(upload.project_id, stated, settings.record_authority)
-    claims = [_match_patient(upload, index, arrival, problems) for arrival in arrivals]
+    items = [_match_patient(upload, index, incoming, problems) for incoming in incoming_documents]
     index.save()
-    versions, admitted = DocumentBatch(upload, claims), []
-    for one in claims:
+    batch, admitted = DocumentBatch(upload, items), []
+    for one in items:
         record = one.record
         try:
-            add = versioning.file_version if record.version and record.source_id else deduplication.deduplicate
-            version, outcome = add(versions, one)
-            if not version.arrival and version.is_current and (version.is_scan or NOT_READ in version.metadata):
-                _check_pages(versions, one, version)
-            admitted.append((record, version, outcome))
+            document, outcome = (versioning if record.version and record.source_id else deduplication).admit(batch, one)
+            if not document.incoming and document.is_current and (document.is_scan or NOT_READ in document.metadata):
+                _check_pages(batch, one, document)
+            admitted.append((record, document, outcome))
         except UserError as error:
             problems.append(_problem(record, str(error)))
-    for version in versions.new:
-        assert version.arrival
-        record = version.arrival.record
+    for document in batch.new:
+        assert document.incoming
+        record = document.incoming.record
         # A later version in the same batch may have changed what was not read.
-        if version.is_current and (record.not_read or record.version) and NOT_READ in version.metadata:
-            problems.append(_problem(record, version.metadata[NOT_READ], is_warning=True))
-    problems += versions.warnings
+        if document.is_current and (record.not_read or record.version) and NOT_READ in document.metadata:
+            problems.append(_problem(record, document.metadata[NOT_READ], is_warning=True))
+    problems += batch.warnings
     # Advice about the whole feed is given once.
     advice = [problem for problem in problems if problem.cause == NAME_THE_AUTHORITY]
     is_given = advice and upload.problems.filter(cause=NAME_THE_AUTHORITY).exists()
     problems = [problem for problem in problems if problem.cause != NAME_THE_AUTHORITY] + advice[: not is_given]
-    return index, versions, admitted, problems
+    return index, batch, admitted, problems
 
 
-def _check_pages(versions: DocumentBatch, claim: ImportItem, version: DocumentRow) -> None:
+def _check_pages(batch: DocumentBatch, item: ImportItem, document: DocumentRow) -> None:
     """A file that comes again has the faults that it had the first time."""
-    if NOT_READ in version.metadata:
-        versions.warn(claim, version.metadata[NOT_READ])
-    failed_pages = Page.objects.filter(document=version.id, trouble=Page.Trouble.FAILED)
-    if version.is_scan and (failed := failed_pages.first()):
-        if version.state == Document.State.UNREADABLE:
+    if NOT_READ in document.metadata:
+        batch.warn(item, document.metadata[NOT_READ])
+    failed_pages = Page.objects.filter(document=document.id, trouble=Page.Trouble.FAILED)
+    if document.is_scan and (failed := failed_pages.first()):
+        if document.state == Document.State.UNREADABLE:
             raise UserError(failed.error)
-        versions.warn(claim, f"Page {failed.number} could not be read. {failed.error}")
+        batch.warn(item, f"Page {failed.number} could not be read. {failed.error}")
 
 
 def _problem(record: Record, cause: str, *, is_warning: bool = False) -> Problem:
     return Problem(line=record.line, part=record.sheet, cause=cause, is_warning=is_warning)
 
 
-def is_in_evaluation_sample(project: Project, version: DocumentRow) -> bool:
-    return int.from_bytes(project.keyed_hash("audit", version.identity.hex)[:8]) % EVALUATION_ONE_IN == 0
+def is_in_evaluation_sample(project: Project, identity: UUID) -> bool:
+    return int.from_bytes(project.keyed_hash("audit", identity.hex)[:8]) % EVALUATION_ONE_IN == 0
 
 
 def lock_project(project_id: int) -> None:
@@ -178,10 +180,10 @@ def _as_stated(stated: PatientDetails) -> str:
 
 
 def _match_patient(
-    upload: Upload, index: PatientIndex, arrival: IncomingDocument, warnings: list[Problem]
+    upload: Upload, index: PatientIndex, incoming: IncomingDocument, warnings: list[Problem]
 ) -> ImportItem:
-    record, stated, chart = arrival.record, arrival.record.patient, upload.patient
-    earlier = [import_item(was, keys) for was in arrival.earlier for keys in _earlier_keys(upload, index, was.record)]
+    record, stated, chart = incoming.record, incoming.record.patient, upload.patient
+    earlier = [import_item(was, keys) for was in incoming.earlier for keys in _earlier_keys(upload, index, was.record)]
     keys: Mapping[str, int | None] = {"": None}
     try:
         # A file's header may give the chart's number without its authority.
@@ -205,7 +207,7 @@ def _match_patient(
             f"Stated {what}": str(said) for what, said in _details(stated).items() if said
         }
         keys = {_as_stated(stated): None}
-    found = import_item(arrival, keys)
+    found = import_item(incoming, keys)
     found.earlier = earlier
     return found
 
@@ -219,44 +221,44 @@ def _earlier_keys(upload: Upload, index: PatientIndex, was: Record) -> Iterator[
     yield {_as_stated(was.patient) if was.patient else "": None}
 
 
-def _write(upload: Upload, versions: DocumentBatch) -> None:
-    superseded = [version.id for version in versions.superseded]
+def _write(upload: Upload, batch: DocumentBatch) -> None:
+    superseded = [document.id for document in batch.superseded]
     Document.objects.filter(pk__in=superseded).update(superseded_at=timezone.now())
-    if versions.revised:
+    if batch.revised:
         # One may take the identity that another gives up, and the constraint is checked row by row.
-        Document.objects.filter(pk__in=[one.id for one in versions.revised]).update(identity=RandomUUID())
-    update_rows(Document, UPDATED_COLUMNS, {*versions.updated.values(), *versions.revised})
-    _add(upload, versions.new)
+        Document.objects.filter(pk__in=[one.id for one in batch.revised]).update(identity=RandomUUID())
+    update_rows(Document, UPDATED_COLUMNS, {*batch.updated.values(), *batch.revised})
+    _add(upload, batch.new)
     link = Document.supersedes.through
-    pairs = {(new.id, old.id) for new, old in versions.links}
+    pairs = {(new.id, old.id) for new, old in batch.links}
     link.objects.bulk_create(
         (link(from_document_id=new, to_document_id=old) for new, old in pairs), ignore_conflicts=True
     )
-    for version, revision in versions.revised.items():
+    for document, revision in batch.revised.items():
         if revision.text is not None:
-            page = Page.objects.get(document=version.id)
+            page = Page.objects.get(document=document.id)
             page.reading = Reading.objects.create(page=page, text=revision.text, method="text")
             page.save(update_fields=["reading"])
-    identifiers = [(version.id, kind, value) for version, kind, value in versions.identifiers]
+    identifiers = [(document.id, kind, value) for document, kind, value in batch.identifiers]
     copy_rows(DocumentIdentifier, ("document_id", "kind", "value"), identifiers)
-    sources = [(source.id, version.id, source.version.to_json()) for source, version in versions.sources.items()]
+    sources = [(source.id, document.id, source.version.to_json()) for source, document in batch.sources.items()]
     copy_rows(SourceVersion, ("document_id", "data"), [row[1:] for row in sources if row[0] <= 0])
-    rewritten = [SourceVersion(pk, document_id=document, data=data) for pk, document, data in sources if pk > 0]
+    rewritten = [SourceVersion(pk, document_id=owner, data=data) for pk, owner, data in sources if pk > 0]
     SourceVersion.objects.bulk_update(rewritten, ["document", "data"], batch_size=500)
 
 
-def _send_signals(project_id: int, versions: DocumentBatch) -> None:
-    ready = [version.id for version in versions.new if version.is_current and version.state == Document.State.READY]
+def _send_signals(project_id: int, batch: DocumentBatch) -> None:
+    ready = [document.id for document in batch.new if document.is_current and document.state == Document.State.READY]
     for signal, ids in (
-        (signals.documents_superseded, [version.id for version in versions.superseded]),
-        (signals.documents_changed, list(versions.updated)),
-        (signals.documents_reread, [one.id for one, revision in versions.revised.items() if revision.text is not None]),
+        (signals.documents_superseded, [document.id for document in batch.superseded]),
+        (signals.documents_changed, list(batch.updated)),
+        (signals.documents_reread, [one.id for one, revision in batch.revised.items() if revision.text is not None]),
         (signals.documents_ready, ready),
     ):
         if ids:
             signal.send(None, project_id=project_id, document_ids=ids)
-    if versions.patients_left:
-        signals.patients_changed.send(None, project_id=project_id, patient_ids=sorted(versions.patients_left))
+    if batch.patients_left:
+        signals.patients_changed.send(None, project_id=project_id, patient_ids=sorted(batch.patients_left))
 
 
 def _add(upload: Upload, new: Sequence[DocumentRow]) -> None:
@@ -264,19 +266,22 @@ def _add(upload: Upload, new: Sequence[DocumentRow]) -> None:
     own_columns = ("id", "state", *UPDATED_COLUMNS)
     own_values = attrgetter(*own_columns)
     documents, texts, scans = [], [], []
-    for version, pk in zip(new, new_ids(Document, len(new)), strict=True):
-        version.id, arrival = pk, version.arrival
-        assert arrival
-        if arrival.record.attachment is not None:
-            arrival.file = stored_files.save_file(project.pk, "attachments", ContentFile(arrival.record.attachment))
-        is_audit, superseded_at = is_in_evaluation_sample(project, version), None if version.is_current else now
-        documents.append(
-            (*own_values(version), project.pk, upload.pk, arrival.file, arrival.pages or 1, is_audit, superseded_at)
+    for document, pk in zip(new, new_ids(Document, len(new)), strict=True):
+        document.id, incoming = pk, document.incoming
+        assert incoming
+        if incoming.record.attachment is not None:
+            incoming.file = stored_files.save_file(project.pk, "attachments", ContentFile(incoming.record.attachment))
+        is_audit, superseded_at = (
+            is_in_evaluation_sample(project, document.identity),
+            None if document.is_current else now,
         )
-        if arrival.pages:
-            scans.append((pk, arrival.pages))
+        documents.append(
+            (*own_values(document), project.pk, upload.pk, incoming.file, incoming.pages or 1, is_audit, superseded_at)
+        )
+        if incoming.pages:
+            scans.append((pk, incoming.pages))
         else:
-            texts.append((pk, arrival.record.text))
+            texts.append((pk, incoming.record.text))
     more_columns = ("project_id", "upload_id", "file", "page_count", "is_audit", "superseded_at")
     copy_rows(Document, (*own_columns, *more_columns), documents)
     _add_texts(texts)
@@ -300,9 +305,9 @@ def _add_texts(texts: Sequence[tuple[int, str]]) -> None:
 
 def _store_labels(upload: Upload, filed: Sequence[tuple[Record, DocumentRow]]) -> None:
     rows = [
-        (upload.pk, version.id, record.line, record.sheet, [[x.question, x.value, x.rater] for x in record.labels])
-        for record, version in filed
-        if record.labels and version.is_current
+        (upload.pk, document.id, record.line, record.sheet, [[x.question, x.value, x.rater] for x in record.labels])
+        for record, document in filed
+        if record.labels and document.is_current
     ]
     if rows:
         copy_rows(LabelledRow, ("upload_id", "document_id", "line", "sheet", "labels"), rows)

@@ -80,15 +80,15 @@ def _encoding_of(upload: Upload, path: Path) -> str:
 
 
 def _import_document(job: Job, upload: Upload, path: Path) -> None:
-    arrival = incoming_documents.from_upload(Record(line=1), upload, path)
-    _commit(job, upload, [arrival], _file_document, is_last=True)
+    incoming = incoming_documents.from_upload(Record(line=1), upload, path)
+    _commit(job, upload, [incoming], _file_document, is_last=True)
 
 
 def _file_document(upload: Upload, one: list[incoming_documents.IncomingDocument]) -> None:
     filed = filing.file_documents(upload, one)
-    for version in filed:
-        if upload.is_mail and version.is_current and not version.patient_id:
-            signals.mail_arrived.send(None, project_id=upload.project_id, document_ids=[version.id])
+    for document in filed:
+        if upload.is_mail and document.is_current and not document.patient_id:
+            signals.mail_arrived.send(None, project_id=upload.project_id, document_ids=[document.id])
     if not filed and upload.preview_encoding is None:
         refusal = upload.problems.filter(is_warning=False).latest("pk")
         progress.count(upload, failed=-1)  # Stopping counts it.
@@ -104,11 +104,11 @@ def _import_feed(job: Job, upload: Upload, path: Path) -> None:
 
 
 def _import_table(job: Job, upload: Upload, path: Path) -> None:
-    table, choices = mappings.open_with_options(
+    table, options = mappings.open_with_options(
         path, upload.name, mappings.TableOptions.from_json(upload.mapping or {})
     )
-    trial = mappings.check_table(upload.project_id, table, choices)
-    problems = trial.problems
+    checked = mappings.check_table(upload.project_id, table, options)
+    problems = checked.problems
     if problems and upload.preview_encoding is not None:
         raise UserError(f"{' '.join(problems)} Choose Map again.")
     if problems or upload.mapping is None:
@@ -116,17 +116,17 @@ def _import_table(job: Job, upload: Upload, path: Path) -> None:
             job.report()
             progress.stop(upload, Upload.State.MAPPING, " ".join(problems))
         return
-    if choices.roles.file:
+    if options.roles.file:
         _wait_for_batch(job, upload)
     if upload.preview_encoding is None:
-        Upload.objects.filter(pk=upload.pk).update(mapping=choices.to_json())
+        Upload.objects.filter(pk=upload.pk).update(mapping=options.to_json())
     job.report(total=table.about_rows)
-    rows = remapping.with_earlier(records(table, choices.roles, trial.preview.profile), upload, path, choices)
-    if choices.roles.of_patients:
+    rows = remapping.with_earlier(records(table, options.roles, checked.preview.profile), upload, path, options)
+    if options.roles.of_patients:
         import_items(job, upload, rows, lambda record: record, filing.file_patients)
     else:
         prepare = (
-            related_uploads.ScanLookup(upload).described_by if choices.roles.file else incoming_documents.from_record
+            related_uploads.ScanLookup(upload).described_by if options.roles.file else incoming_documents.from_record
         )
         with read_ahead(rows, BATCH_ITEMS, BATCH_BYTES) as ahead:
             file = partial(filing.file_documents, meanwhile=ahead.start)

@@ -1,6 +1,5 @@
 """A document on its way in, and the hashes by which it is known."""
 
-import datetime as dt
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from chartsift.apps.documents.ocr_jobs import ocr_client, read_options
 from chartsift.errors import UserError
 from chartsift.ocr.pages import FailedPage
 from chartsift.parsers import dicom
+from chartsift.parsers.hashes import hash_content
 from chartsift.parsers.record import Record
 from chartsift.parsers.text_files import is_text_file
 
@@ -38,38 +38,20 @@ class IncomingDocument:
         return record.title or self.name or record.source_id or record.text.lstrip()[:TITLE_LENGTH].splitlines()[0]
 
 
-def identity(who: str, source_id: str, content_hash: UUID, date: dt.date | None) -> UUID:
-    """Sources number their reports independently, so an id means something only for one patient."""
-    return _hash(f"{who}\0{source_id}" if source_id else f"{who}\0\0{content_hash.int}\0{date}")
-
-
-def _hash(text: str) -> UUID:
-    return UUID(bytes=hashlib.sha256(text.encode()).digest()[:16])
-
-
-def hash_of_text(text: str) -> UUID:
-    """Saving a table again may change its line endings, which corrects nothing."""
-    return _hash(text.replace("\r\n", "\n").strip())
-
-
 def content_hash(record: Record) -> UUID:
-    """Without opening an attachment."""
-    return (
-        hash_of_text(record.text)
-        if record.attachment is None
-        else UUID(hashlib.sha256(record.attachment).hexdigest()[:32])
-    )
+    """Does not open an attachment."""
+    return hash_content(record.text if record.attachment is None else record.attachment)
 
 
 def from_record(record: Record) -> IncomingDocument:
     if record.attachment is None:
-        return IncomingDocument(record, hash_of_text(record.text))
+        return IncomingDocument(record, hash_content(record.text))
     with NamedTemporaryFile(prefix="chartsift-attachment-") as copy:
         copy.write(record.attachment)
         copy.flush()
-        arrival = _from_file(record, Path(copy.name), hashlib.sha256(record.attachment).hexdigest())
-    arrival.name = record.source_id or "Attachment"
-    return arrival
+        incoming = _from_file(record, Path(copy.name), hashlib.sha256(record.attachment).hexdigest())
+    incoming.name = record.source_id or "Attachment"
+    return incoming
 
 
 def from_upload(record: Record, upload: Upload, path: Path) -> IncomingDocument:
@@ -77,17 +59,17 @@ def from_upload(record: Record, upload: Upload, path: Path) -> IncomingDocument:
         if dicom.is_dicom(file.read(dicom.HEAD_BYTES)):
             record = dicom.with_header(record, ocr_client().read_header(path), upload.sha256[:32])
             check_identifiers(record)
-    arrival = _from_file(record, path, upload.sha256, upload.chosen_encoding)
-    arrival.name = upload.name.rpartition("/")[2]
-    arrival.file = upload.file.name if arrival.pages else ""
+    incoming = _from_file(record, path, upload.sha256, upload.chosen_encoding)
+    incoming.name = upload.name.rpartition("/")[2]
+    incoming.file = upload.file.name if incoming.pages else ""
     # The same bytes are the same document, though another encoding or release reads other words in them.
     twins = Document.objects.filter(project=upload.project_id, upload__sha256=upload.sha256, upload__kind="document")
     hashes = set(twins.filter(pages__origin=None).values_list("content_hash", flat=True))
     if not record.version:
-        hashes.discard(arrival.content_hash)
+        hashes.discard(incoming.content_hash)
     plain = Record(record.line) if record.version else record
-    arrival.earlier = [replace(arrival, record=plain, content_hash=one) for one in hashes]
-    return arrival
+    incoming.earlier = [replace(incoming, record=plain, content_hash=one) for one in hashes]
+    return incoming
 
 
 def _from_file(record: Record, path: Path, sha256: str, encoding: str = "") -> IncomingDocument:

@@ -11,6 +11,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.documents.hooks import import_hooks
 from chartsift.apps.documents.importing import encodings, mappings, uploads
 from chartsift.apps.documents.models import Upload
 from chartsift.errors import UserError
@@ -56,28 +57,28 @@ SAMPLES = 3
 def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpResponse:
     upload = uploads.find(member, upload_id)
     audit.record_shown(member, "upload.previewed", upload)
-    questions = mappings.questions_of(member.project_id) if member.may(Right.MANAGE) else {}
+    questions = import_hooks.label_questions(member.project_id) if member.may(Right.MANAGE) else {}
     if request.method == "POST":
-        trial, chosen = _as_posted(member, upload, request.POST)
-        if "import" in request.POST and not trial.problems:
-            uploads.map_columns(member, upload, trial.choices.to_json())
+        result, chosen = _as_posted(member, upload, request.POST)
+        if "import" in request.POST and not result.problems:
+            uploads.map_columns(member, upload, result.choices.to_json())
             return redirect("upload", member.project.slug, upload.pk)
     else:
-        trial = uploads.try_mapping(member, upload)
-        trial = trial if upload.mapping else _with_likely_labels(member, upload, trial, questions)
-        chosen = _roles_by_column(trial.choices.roles)
+        result = uploads.try_mapping(member, upload)
+        result = result if upload.mapping else _with_likely_labels(member, upload, result, questions)
+        chosen = _roles_by_column(result.choices.roles)
     labels = {f"{LABEL}{key}": f"Label: {name}" for key, name in questions.items()}
     context = {
         "upload": upload,
-        "trial": trial,
-        "columns": [_column(trial, name, chosen.get(name, "metadata")) for name in trial.preview.columns],
+        "result": result,
+        "columns": [_column(result, name, chosen.get(name, "metadata")) for name in result.preview.columns],
         "roles": ROLES | ({"Existing labels": labels | {"rater": "Who gave the label"}} if labels else {}),
         "orders": ORDERS,
         "types": TYPES,
         "marks": MARKS,
         "repeated_ids": REPEATED_IDS,
-        "encodings": encodings.choices(trial.choices.encoding),
-        "encoding_used": trial.encoding and encodings.name_of(trial.encoding),
+        "encodings": encodings.choices(result.choices.encoding),
+        "encoding_used": result.encoding and encodings.name_of(result.encoding),
     }
     template = (
         "documents/column_mapping.html#form" if request.headers.get("HX-Request") else "documents/column_mapping.html"
@@ -85,9 +86,9 @@ def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpRespons
     return render(request, template, context)
 
 
-def _column(trial: mappings.ImportPreview, name: str, role: str) -> dict[str, Any]:
-    cells = (row.cells.get(name, "")[:200] for row in trial.preview.rows if isinstance(row, Row))
-    profile, roles = trial.preview.profile, trial.choices.roles
+def _column(result: mappings.ImportPreview, name: str, role: str) -> dict[str, Any]:
+    cells = (row.cells.get(name, "")[:200] for row in result.preview.rows if isinstance(row, Row))
+    profile, roles = result.preview.profile, result.choices.roles
     typed = profile.types.get(name)
     dated = typed if typed and typed.type == "date" else profile.date_orders.get(name)
     is_open = bool(typed and typed.doubt) or (name in profile.date_orders and bool(profile.date_orders[name].problem))
@@ -113,14 +114,14 @@ def _roles_by_column(mapping: ColumnMapping) -> dict[str, str]:
 
 
 def _with_likely_labels(
-    member: Member, upload: Upload, trial: mappings.ImportPreview, questions: dict[str, str]
+    member: Member, upload: Upload, result: mappings.ImportPreview, questions: dict[str, str]
 ) -> mappings.ImportPreview:
     """A spare column that is called like a question probably answers it."""
     keys = {spelling.casefold(): key for key, name in questions.items() for spelling in (name, key)}
-    roles = trial.choices.roles
+    roles = result.choices.roles
     labels = {name: keys[name.casefold()] for name in (*roles.metadata, *roles.ignored) if name.casefold() in keys}
     if not labels or roles.of_patients:
-        return trial
+        return result
     return uploads.try_mapping(member, upload, {"labels": labels})
 
 
@@ -157,5 +158,5 @@ def _as_posted(member: Member, upload: Upload, sent: QueryDict) -> tuple[mapping
             and chosen[name] in ("metadata", "clinical_date", "birth_date")
         }
     mapping["repeated_ids"] = sent.get("repeated_ids", "")
-    trial = uploads.try_mapping(member, upload, mapping)
-    return replace(trial, problems=problems + trial.problems), chosen
+    result = uploads.try_mapping(member, upload, mapping)
+    return replace(result, problems=problems + result.problems), chosen

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents import signals, stored_files
+from chartsift.apps.documents import stored_files
+from chartsift.apps.documents.hooks import import_hooks
 from chartsift.apps.documents.importing import table_warnings
 from chartsift.apps.documents.models import Upload
 from chartsift.errors import UserError
@@ -72,11 +73,6 @@ def parse_options(member: Member, mapping: object) -> TableOptions:
     if _UNSTORABLE.search(repr(choices)):
         raise UserError("The mapping holds a character that no column's name can.")
     return choices
-
-
-def questions_of(project_id: int) -> dict[str, str]:
-    answers = signals.questions_wanted.send(None, project_id=project_id)
-    return {key: name for _, questions in answers for key, name in cast(dict[str, str], questions).items()}
 
 
 def open_with_options(path: Path, name: str, choices: TableOptions) -> tuple[TableFile, TableOptions]:
@@ -177,12 +173,12 @@ def _previewed(table: TableFile, choices: TableOptions) -> ImportPreview:
     return ImportPreview(choices, table.sheet_names, table.encoding, found, problems, found.profile.warnings)
 
 
-def _with_labels_checked(project_id: int, trial: ImportPreview) -> ImportPreview:
-    choices, problems = trial.choices, list(trial.problems)
+def _with_labels_checked(project_id: int, result: ImportPreview) -> ImportPreview:
+    choices, problems = result.choices, list(result.problems)
     if choices.roles.labels:
-        known = {key.casefold() for key in questions_of(project_id)}
+        known = {key.casefold() for key in import_hooks.label_questions(project_id)}
         unknown = [key for key in dict.fromkeys(choices.roles.labels.values()) if key.casefold() not in known]
         problems += [f"No question about a document has the key “{key[:80]}”." for key in unknown]
         if choices.roles.of_patients:
             problems.append("A table of patients has no labels.")
-    return replace(trial, problems=problems)
+    return replace(result, problems=problems)

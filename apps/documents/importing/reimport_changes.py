@@ -28,29 +28,29 @@ def save(upload: Upload, found: list[Change]) -> None:
     Change.objects.bulk_create(found, batch_size=2000)
 
 
-def of_batch(versions: DocumentBatch, index: PatientIndex) -> list[Change]:
+def of_batch(batch: DocumentBatch, index: PatientIndex) -> list[Change]:
     """Call it before they are written, while the old texts are current."""
-    compared = [one.id for one, revision in versions.revised.items() if revision.text is not None]
-    texts = {pk: joined.text for pk, joined in texts_of([*compared, *(one.id for one in versions.superseded)]).items()}
-    moved = [(one.patient_id, revision.before.get("patient_id")) for one, revision in versions.revised.items()]
+    compared = [one.id for one, revision in batch.revised.items() if revision.text is not None]
+    texts = {pk: joined.text for pk, joined in texts_of([*compared, *(one.id for one in batch.superseded)]).items()}
+    moved = [(one.patient_id, revision.before.get("patient_id")) for one, revision in batch.revised.items()]
     patients = Patient.objects.filter(pk__in={pk for both in moved for pk in both if pk})
     numbers = dict(patients.values_list("pk", "record_number")) if moved else {}
     found = of_patients(index)
-    for version, revision in versions.revised.items():
-        if summary := "; ".join(_revised(version, revision, numbers)):
-            diff = "" if revision.text is None else diff_of(texts[version.id], revision.text)
-            found.append(Change(document_id=version.id, line=revision.line, summary=summary, diff=diff))
-    successors = {old: new for new, old in versions.links}
-    for old in versions.superseded:
+    for document, revision in batch.revised.items():
+        if summary := "; ".join(_revised(document, revision, numbers)):
+            diff = "" if revision.text is None else diff_of(texts[document.id], revision.text)
+            found.append(Change(document_id=document.id, line=revision.line, summary=summary, diff=diff))
+    successors = {old: new for new, old in batch.links}
+    for old in batch.superseded:
         new = successors.get(old)
-        if new and new.is_current and new.arrival:
-            diff = "" if new.arrival.pages else diff_of(texts[old.id], new.arrival.record.text)
+        if new and new.is_current and new.incoming:
+            diff = "" if new.incoming.pages else diff_of(texts[old.id], new.incoming.record.text)
             summary = f"Superseded by the {new.status or 'later'} version, whose questions are asked again"
-            found.append(Change(document_id=old.id, line=new.arrival.record.line, summary=summary, diff=diff))
+            found.append(Change(document_id=old.id, line=new.incoming.record.line, summary=summary, diff=diff))
         else:
             found.append(Change(document_id=old.id, summary="Withdrawn or superseded, and kept as history"))
-    added = (one.arrival for one in versions.new if one.is_current and not one.supersedes)
-    return found + [Change(line=arrival.record.line, summary="A new document") for arrival in added if arrival]
+    added = (one.incoming for one in batch.new if one.is_current and not one.supersedes)
+    return found + [Change(line=incoming.record.line, summary="A new document") for incoming in added if incoming]
 
 
 def of_problems(upload: Upload, problems: Iterable[Problem]) -> list[Change]:
@@ -69,18 +69,18 @@ def of_patients(index: PatientIndex) -> list[Change]:
     ]
 
 
-def _revised(version: DocumentRow, revision: Revision, numbers: dict[int, str]) -> Iterator[str]:
+def _revised(document: DocumentRow, revision: Revision, numbers: dict[int, str]) -> Iterator[str]:
     if revision.text is not None:
         yield "Its text"
     for column in (column for column in _NAMES if column in revision.before):
-        old, new = revision.before[column], getattr(version, column)
+        old, new = revision.before[column], getattr(document, column)
         yield _from_to(
             _NAMES[column], *((numbers.get(old), numbers.get(new)) if column == "patient_id" else (old, new))
         )
-    before = revision.before.get("metadata", version.metadata)
-    for name in dict.fromkeys((*before, *version.metadata)):
-        if before.get(name) != version.metadata.get(name):
-            yield _from_to("Not read" if name == NOT_READ else name, before.get(name), version.metadata.get(name))
+    before = revision.before.get("metadata", document.metadata)
+    for name in dict.fromkeys((*before, *document.metadata)):
+        if before.get(name) != document.metadata.get(name):
+            yield _from_to("Not read" if name == NOT_READ else name, before.get(name), document.metadata.get(name))
 
 
 def _from_to(name: str, old: Any, new: Any) -> str:

@@ -60,15 +60,15 @@ class ScanLookup:
     def described_by(self, record: Record) -> incoming_documents.IncomingDocument:
         scan = self._named(record.file)
         with stored_files.local_path(scan.file.name) as path:
-            arrival = incoming_documents.from_upload(record, scan, path)
+            incoming = incoming_documents.from_upload(record, scan, path)
         if self.came_alone:
             # Scanners use their names again, so this may be an earlier day's file.
-            plain = document_identity("", "", arrival.content_hash, None)
+            plain = document_identity("", "", incoming.content_hash, None)
             filed = Document.objects.filter(project=scan.project_id, plain_identity=plain, patient__isnull=False)
             owners = filed.filter(upload__uploaded_by=scan.uploaded_by_id).values_list("patient__record_number")
             if owners and (record.patient.key if record.patient else "",) not in owners:
                 raise UserError(f"An earlier “{record.file[:200]}” is another patient's. Send this one with the table.")
-        return arrival
+        return incoming
 
     def _named(self, written: str) -> Upload:
         """Letter case and the suffix may differ, and the table may know more or fewer of the folders."""

@@ -25,14 +25,14 @@ def with_earlier(rows: Rows, upload: Upload, path: Path, choices: mappings.Table
 
 
 def prepare_with_earlier(prepare: Callable[[Record], IncomingDocument], record: Record) -> IncomingDocument:
-    arrival = prepare(record)
+    incoming = prepare(record)
     for was in record.earlier:
         with suppress(UserError):
-            arrival.earlier = [
-                *arrival.earlier,
+            incoming.earlier = [
+                *incoming.earlier,
                 prepare(was) if was.file and record.file else incoming_documents.from_record(was),
             ]
-    return arrival
+    return incoming
 
 
 def _earlier_mappings(upload: Upload, mapping: dict[str, Any]) -> list[dict[str, Any]]:

@@ -110,20 +110,20 @@ class TablePreviewSerializer(TableMappingSerializer):
     warnings = serializers.ListField(child=serializers.CharField(), help_text="They do not stop the import.")
 
 
-def preview_json(trial: ImportPreview) -> dict[str, Any]:
-    profile = trial.preview.profile
+def preview_json(result: ImportPreview) -> dict[str, Any]:
+    profile = result.preview.profile
     return {
-        "mapping": trial.choices.to_json(),
-        "columns": list(trial.preview.columns),
-        "sheets": list(trial.sheet_names),
-        "encoding": trial.encoding,
-        "records": [_record_json(record) for record in trial.preview.records],
+        "mapping": result.choices.to_json(),
+        "columns": list(result.preview.columns),
+        "sheets": list(result.sheet_names),
+        "encoding": result.encoding,
+        "records": [_record_json(record) for record in result.preview.records],
         "date_orders": {column: found.order for column, found in profile.date_orders.items()},
         "types": {column: found.type for column, found in profile.types.items()},
         "repeated_ids": len(profile.repeated.last_rows),
-        "would_supersede": trial.would_supersede,
-        "problems": trial.problems,
-        "warnings": trial.warnings,
+        "would_supersede": result.would_supersede,
+        "problems": result.problems,
+        "warnings": result.warnings,
     }
 
 

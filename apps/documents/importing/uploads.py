@@ -13,7 +13,8 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents import ocr_jobs, signals, stored_files
+from chartsift.apps.documents import ocr_jobs, stored_files
+from chartsift.apps.documents.hooks import import_hooks
 from chartsift.apps.documents.importing import mappings, progress
 from chartsift.apps.documents.models import Document, LabelledRow, Page, Patient, Upload
 from chartsift.errors import ConflictError, UserError
@@ -53,7 +54,7 @@ def receive(
     if patient and mail:
         raise UserError("Send it to a patient's chart or to the mail room, not to both.")
     if mail is None:
-        mail = not patient and any(reply for _, reply in signals.mail_expected.send(None, member=member))
+        mail = not patient and import_hooks.goes_to_mail_room(member)
     if encoding := "" if mapping is None else mappings.parse_options(member, mapping).encoding:
         encoding = codec_of(encoding)
     upload = store_upload(member.project_id, file, name)
@@ -131,18 +132,18 @@ def try_mapping(member: Member, upload: Upload, mapping: object = None) -> mappi
 
 def map_columns(member: Member, upload: Upload, mapping: object) -> None:
     """Import a table. If it was imported before, the documents and patients that it gave are corrected in place."""
-    trial = try_mapping(member, upload, mapping)
-    if trial.problems:
-        raise UserError(" ".join(trial.problems))
+    result = try_mapping(member, upload, mapping)
+    if result.problems:
+        raise UserError(" ".join(result.problems))
     with transaction.atomic():
         list(_jobs_of(upload).filter(kind=IMPORT_JOB).select_for_update().values_list("pk"))  # A job is locked first.
         upload = Upload.objects.select_for_update(no_key=True).get(pk=upload.pk)
         if upload.is_active:
             raise ConflictError("This table is being imported. Wait for it, or cancel it first.")
-        _remap(upload, trial.choices.to_json())
+        _remap(upload, result.choices.to_json())
         upload.mapped_by_id = member.user_id
         upload.changes.all().delete()
-        audit.record(member, "upload.mapped", upload, label_columns=len(trial.choices.roles.labels))
+        audit.record(member, "upload.mapped", upload, label_columns=len(result.choices.roles.labels))
         restart_import(upload)
 
 

@@ -48,41 +48,41 @@ OTHER_DAY = (
 _NOTHING = MergedReport()
 
 
-def file_version(versions: DocumentBatch, claim: ImportItem) -> tuple[DocumentRow, str]:
+def file_version(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str]:
     """As `deduplication.admit`, for a record that has a version and an id."""
-    documents = _documents_of_report(versions, claim)
-    sent = claim.record.version
+    documents = _documents_of_report(batch, item)
+    sent = item.record.version
     assert sent
     # A DICOM file that came before its header was read, or a report that came without its patient.
     if not documents and (
-        found := deduplication.match_unlinked(versions, claim) or deduplication.match_earlier_import(versions, claim)
+        found := deduplication.match_unlinked(batch, item) or deduplication.match_earlier_import(batch, item)
     ):
-        versions.add_source(found[0], VersionRow(0, sent))
+        batch.add_source(found[0], VersionRow(0, sent))
         return found
     current = [one for one in documents if one.is_current]
-    report = _ReportFiler(versions, claim, documents, sent)
+    report = _ReportFiler(batch, item, documents, sent)
     document, outcome = report.file()
-    if not report.is_repeat and (doubt := _match_warning(claim, current)):
-        versions.warn(claim, doubt)
-    ids = {claim.record.report_id, *claim.record.other_ids}
+    if not report.is_repeat and (doubt := _match_warning(item, current)):
+        batch.warn(item, doubt)
+    ids = {item.record.report_id, *item.record.other_ids}
     for one in (*documents, document):
-        versions.add_identifiers(one, Kind.REPORT, sorted(ids))
-    versions.add_identifiers(document, Kind.REPORT, sorted(chain.from_iterable(map(_ids_of, documents))))
-    versions.add_identifiers(document, Kind.REPLACES, claim.record.replaces)
+        batch.add_identifiers(one, Kind.REPORT, sorted(ids))
+    batch.add_identifiers(document, Kind.REPORT, sorted(chain.from_iterable(map(_ids_of, documents))))
+    batch.add_identifiers(document, Kind.REPLACES, item.record.replaces)
     return document, outcome
 
 
-def _match_warning(claim: ImportItem, current: list[DocumentRow]) -> str:
+def _match_warning(item: ImportItem, current: list[DocumentRow]) -> str:
     """Senders use an id again, so what looks like a version of these documents may be another report."""
-    sent = claim.record.version
+    sent = item.record.version
     assert sent
-    if claim.patient_id and any(one.patient_id and not _is_same_patient(claim, one) for one in current):
+    if item.patient_id and any(one.patient_id and not _is_same_patient(item, one) for one in current):
         return OTHER_PATIENT
     # Numbers of another day are kept side by side, and a FHIR server never gives an id twice.
     is_text = not sent.observations or any(one.kind != "number" and one.is_result for one in sent.observations)
     if is_text and not sent.is_snapshot and sent.status == FINAL and not is_addendum(sent.observations):
-        others = (one for one in current if one.content_hash != claim.arrival.content_hash)
-        if any(one.status in (FINAL, CORRECTED) and dates_differ(claim, one) for one in others):
+        others = (one for one in current if one.content_hash != item.incoming.content_hash)
+        if any(one.status in (FINAL, CORRECTED) and dates_differ(item, one) for one in others):
             return OTHER_DAY
     return ""
 
@@ -91,31 +91,31 @@ def _ids_of(document: DocumentRow) -> set[str]:
     return {document.report_id, *document.values_of(Kind.REPORT)} - {""}
 
 
-def _is_same_patient(claim: ImportItem, document: DocumentRow) -> bool:
+def _is_same_patient(item: ImportItem, document: DocumentRow) -> bool:
     """Also if a person has since moved it from the patient whom its sender named."""
-    if document.patient_id and document.patient_id in claim.keys.values():
+    if document.patient_id and document.patient_id in item.keys.values():
         return True
     parts = document.source_id, document.content_hash, document.clinical_date
-    named = any(document_identity(who, *parts) in (document.identity, document.plain_identity) for who in claim.keys)
-    return named or claim.identity.hex in document.values_of(Kind.IDENTITY)
+    named = any(document_identity(who, *parts) in (document.identity, document.plain_identity) for who in item.keys)
+    return named or item.identity.hex in document.values_of(Kind.IDENTITY)
 
 
-def _has_no_patient(claim: ImportItem) -> bool:
-    stated = claim.record.patient
-    return not claim.patient_id and (not stated or stated.key in stated.server_ids)
+def _has_no_patient(item: ImportItem) -> bool:
+    stated = item.record.patient
+    return not item.patient_id and (not stated or stated.key in stated.server_ids)
 
 
-def _is_alike(claim: ImportItem, document: DocumentRow) -> bool:
+def _is_alike(item: ImportItem, document: DocumentRow) -> bool:
     """Two senders may use one id, so under another patient it is not enough."""
-    is_same_day = claim.record.clinical_date and document.clinical_date == claim.record.clinical_date
-    return bool(is_same_day or document.content_hash == claim.arrival.content_hash)
+    is_same_day = item.record.clinical_date and document.clinical_date == item.record.clinical_date
+    return bool(is_same_day or document.content_hash == item.incoming.content_hash)
 
 
-def _with_ids(versions: DocumentBatch, ids: Iterable[str]) -> list[DocumentRow]:
-    return list(dict.fromkeys(document for one in sorted(ids) for document in versions.by_id.get(one, ())))
+def _with_ids(batch: DocumentBatch, ids: Iterable[str]) -> list[DocumentRow]:
+    return list(dict.fromkeys(document for one in sorted(ids) for document in batch.by_id.get(one, ())))
 
 
-def _documents_with_its_id(versions: DocumentBatch, record: Record) -> list[DocumentRow]:
+def _documents_with_its_id(batch: DocumentBatch, record: Record) -> list[DocumentRow]:
     """Of any patient, in the order in which they were filed."""
     ids = {record.report_id, *record.other_ids}
 
@@ -128,26 +128,26 @@ def _documents_with_its_id(versions: DocumentBatch, record: Record) -> list[Docu
             or (document.report_id in ids and theirs <= ids)
         )
 
-    named = list(filter(is_same_report, _with_ids(versions, ids)))
+    named = list(filter(is_same_report, _with_ids(batch, ids)))
     # The mail room's parts of an embedded file have only its source id.
-    parts = (one for one in _with_ids(versions, {one.source_id for one in named}) if not one.sources)
+    parts = (one for one in _with_ids(batch, {one.source_id for one in named}) if not one.sources)
     return sorted(dict.fromkeys((*named, *parts)), key=lambda one: one.id or float("inf"))
 
 
-def _documents_of_report(versions: DocumentBatch, claim: ImportItem) -> list[DocumentRow]:
-    sent, named = claim.record.version, _documents_with_its_id(versions, claim.record)
+def _documents_of_report(batch: DocumentBatch, item: ImportItem) -> list[DocumentRow]:
+    sent, named = item.record.version, _documents_with_its_id(batch, item.record)
     assert sent
     # A withdrawal that named no patient holds for the report of whichever patient.
-    own = [one for one in named if _is_same_patient(claim, one) or (one.status == WITHDRAWN and not one.patient_id)]
+    own = [one for one in named if _is_same_patient(item, one) or (one.status == WITHDRAWN and not one.patient_id)]
     others = [one for one in named if one.is_current and one not in own]
     if any(one.is_current for one in own) or not others:
         return own
-    if _has_no_patient(claim) and len({one.patient_id for one in others}) == 1:
+    if _has_no_patient(item) and len({one.patient_id for one in others}) == 1:
         return named
 
     def is_misfiled(one: DocumentRow) -> bool:
         is_dated = "updated" in sent.times and any("updated" in source.version.times for source in one.sources)
-        return (is_dated or CORRECTED in (sent.status, one.status)) and _is_alike(claim, one)
+        return (is_dated or CORRECTED in (sent.status, one.status)) and _is_alike(item, one)
 
     patients = {one.patient_id for one in others if sent.status != WITHDRAWN and is_misfiled(one)}
     return [one for one in named if one in own or one.patient_id in patients]
@@ -174,10 +174,10 @@ class _ReportFiler:
     """
 
     def __init__(
-        self, versions: DocumentBatch, claim: ImportItem, documents: list[DocumentRow], sent: ReportVersion
+        self, batch: DocumentBatch, item: ImportItem, documents: list[DocumentRow], sent: ReportVersion
     ) -> None:
-        self.versions, self.claim, self.documents, self.sent = versions, claim, documents, sent
-        self.is_rereading = versions.upload.is_rereading
+        self.batch, self.item, self.documents, self.sent = batch, item, documents, sent
+        self.is_rereading = batch.upload.is_rereading
         self.current = [one for one in documents if one.is_current and one.part == sent.part]
         for document in documents:
             if not self._origin(document).sources:
@@ -193,14 +193,14 @@ class _ReportFiler:
             self.ordered = self._in_order([*self.holders, self.source])
         elif self.is_rereading:
             repeated.version = self.sent
-            versions.add_source(self.holders[repeated], repeated)
+            batch.add_source(self.holders[repeated], repeated)
         self.places = {source: place for place, source in enumerate(self.ordered)}
 
     def file(self) -> tuple[DocumentRow, str]:
         """Its document, and which of the upload's counts it adds to."""
         latest, replacement = self._latest(self.ordered), self._replacement()
         if self.sent.status == SUPERSEDED and self.is_repeat and self.current and not self.is_rereading:
-            self.versions.warn(self.claim, PARSED_DIFFERENTLY)
+            self.batch.warn(self.item, PARSED_DIFFERENTLY)
             return self.current[0], "skipped"
         if replacement or not latest:
             return self._as_history(replacement)
@@ -221,14 +221,14 @@ class _ReportFiler:
 
     def _take_merged_text(self, is_latest: bool) -> bool:
         """Give the claim the text of all versions together. False if this one deletes the last result."""
-        report, record = _merged(self.ordered), self.claim.record
+        report, record = _merged(self.ordered), self.item.record
         if not (text := report.text).strip():
             if not any(one.status == DELETED for one in self.sent.observations):
                 raise UserError(NO_CONTENT)
             return False
         record = replace(record, text=text, not_read=(record.not_read if is_latest else ()) + report.doubts)
-        arrival = replace(self.claim.arrival, record=record, content_hash=hash_content(text))
-        self.claim = replace(self.claim, arrival=arrival)
+        incoming = replace(self.item.incoming, record=record, content_hash=hash_content(text))
+        self.item = replace(self.item, incoming=incoming)
         return True
 
     def _origin(self, document: DocumentRow) -> DocumentRow:
@@ -244,25 +244,25 @@ class _ReportFiler:
             return False
         document = self.holders[source]
         if known.digest != sent.digest:
-            is_same_text = document.content_hash == self.claim.arrival.content_hash
+            is_same_text = document.content_hash == self.item.incoming.content_hash
             is_same_kind = known.parts == sent.parts and known.status == sent.status
-            if not is_same_text or not is_same_kind or compare_times(known, sent) or dates_differ(self.claim, document):
+            if not is_same_text or not is_same_kind or compare_times(known, sent) or dates_differ(self.item, document):
                 return False
-        return not self.claim.patient_id or _is_same_patient(self.claim, document)
+        return not self.item.patient_id or _is_same_patient(self.item, document)
 
     def _reissues(self) -> int:
         """A withdrawal that came after a final report was of that one. Another final after it is a new issue."""
         count = max((source.version.reissues for source in self.before), default=0)
         if not self.before or (last := self.before[-1]).version.status != WITHDRAWN:
             return count
-        order = self.versions.arrival_order
+        order = self.batch.arrival_order
         hit = [one for one in self.before[:-1] if order(one) < order(last) and one.version.status != PRELIMINARY]
-        is_new = all(one.content_hash != self.claim.arrival.content_hash for one in self.documents)
+        is_new = all(one.content_hash != self.item.incoming.content_hash for one in self.documents)
         is_final = self.sent.status in ("", FINAL)
         return count + bool(hit and is_new and is_final and not compare_times(self.sent, last.version))
 
     def _in_order(self, sources: Iterable[VersionRow]) -> list[VersionRow]:
-        by_version = {id(source.version): source for source in sorted(sources, key=self.versions.arrival_order)}
+        by_version = {id(source.version): source for source in sorted(sources, key=self.batch.arrival_order)}
         return [by_version[id(version)] for version in in_order(one.version for one in by_version.values())]
 
     def _latest(self, ordered: list[VersionRow]) -> VersionRow | None:
@@ -276,20 +276,20 @@ class _ReportFiler:
 
     def _other_reports(self, ids: set[str]) -> list[DocumentRow]:
         own = set(self.documents)
-        return [one for one in _with_ids(self.versions, ids) if one not in own]
+        return [one for one in _with_ids(self.batch, ids) if one not in own]
 
     def _replacement(self) -> DocumentRow | None:
         """A report with an id of its own that replaces this one, and came first."""
-        ids = {self.claim.record.report_id, *self.claim.record.other_ids}
+        ids = {self.item.record.report_id, *self.item.record.other_ids}
         replacing = (one for one in self._other_reports(ids) if ids & one.values_of(Kind.REPLACES))
-        return next((one for one in replacing if _is_same_patient(self.claim, one)), None)
+        return next((one for one in replacing if _is_same_patient(self.item, one)), None)
 
     def _replaced(self) -> list[DocumentRow]:
         """The current documents of the reports that this one says it replaces."""
-        ids = set(self.claim.record.replaces)
+        ids = set(self.item.record.replaces)
         found = [one for one in self._other_reports(ids) if one.is_current and ids & _ids_of(one)]
-        own = [one for one in found if _is_same_patient(self.claim, one)]
-        return own or [one for one in found if _is_alike(self.claim, one)]
+        own = [one for one in found if _is_same_patient(self.item, one)]
+        return own or [one for one in found if _is_alike(self.item, one)]
 
     def _ended(self) -> list[DocumentRow]:
         """The current documents that this version ends."""
@@ -300,37 +300,37 @@ class _ReportFiler:
     def _is_unchanged(self, latest: VersionRow) -> bool:
         """Whether the current document says what the report now says, and so keeps its answers."""
         document, held = self._origin(self.current[0]), self._held_by(self.current[0])
-        if self.claim.patient_id and latest is self.source and not _is_same_patient(self.claim, document):
+        if self.item.patient_id and latest is self.source and not _is_same_patient(self.item, document):
             return False
-        if not self.is_repeat and latest is self.source and dates_differ(self.claim, document):
+        if not self.is_repeat and latest is self.source and dates_differ(self.item, document):
             return False
-        if document.content_hash == self.claim.arrival.content_hash:
+        if document.content_hash == self.item.incoming.content_hash:
             return True
-        if self.claim.arrival.pages or document.is_scan:
+        if self.item.incoming.pages or document.is_scan:
             return False
         # The text on file may be an earlier release's, so the versions are compared as they read today.
         if self.is_repeat:
             is_same_time = document.issued_at is not None and document.issued_at == latest.version.issued_at
             return held is latest or (is_same_time and document.status == latest.version.status)
-        if self.is_rereading and document.upload_id == self.versions.upload.pk:
+        if self.is_rereading and document.upload_id == self.batch.upload.pk:
             return not compare(held.version, self.sent)
-        is_same_text = bool(latest.version.observations) and self.claim.record.text == self.text_before
+        is_same_text = bool(latest.version.observations) and self.item.record.text == self.text_before
         return is_same_text and held is self._latest(self.before)
 
     def _in_place(self, latest: VersionRow) -> tuple[DocumentRow, str]:
         document, is_updated = self._origin(self.current[0]), False
-        is_other_text = document.content_hash != self.claim.arrival.content_hash
+        is_other_text = document.content_hash != self.item.incoming.content_hash
         if not self.is_repeat:
-            self.versions.add_source(document, self.source)
+            self.batch.add_source(document, self.source)
         for one in self.current:
             if self.is_rereading:
                 is_updated |= self._revise(one, latest, is_other_text=is_other_text, is_origin=one is document)
             else:
                 is_updated |= self._update(one, latest, is_other_text=is_other_text)
         if is_other_text and not self.is_rereading:
-            self.versions.warn(self.claim, PARSED_DIFFERENTLY)
+            self.batch.warn(self.item, PARSED_DIFFERENTLY)
         ended = [one for one in (*self._ended(), *self._replaced()) if one not in self.current]
-        self.versions.supersede(self.current[0], ended)
+        self.batch.supersede(self.current[0], ended)
         return self.current[0], "superseded" if ended else "updated" if is_updated else "skipped"
 
     def _update(self, document: DocumentRow, latest: VersionRow, *, is_other_text: bool) -> bool:
@@ -338,99 +338,99 @@ class _ReportFiler:
         changes: dict[str, Any] = {"status": latest.version.status, "issued_at": latest.version.issued_at}
         if not self.is_repeat:
             changes["metadata"] = self._metadata(document, latest, keeps_not_read=is_other_text)
-        is_updated = bool(self.versions.update(document, changes).keys() - {"issued_at"})
-        return self.versions.fill_in(document, self.claim) or is_updated
+        is_updated = bool(self.batch.update(document, changes).keys() - {"issued_at"})
+        return self.batch.fill_in(document, self.item) or is_updated
 
     def _revise(self, document: DocumentRow, latest: VersionRow, *, is_other_text: bool, is_origin: bool) -> bool:
         """When its upload is read again, the document takes today's reading."""
-        record = self.claim.record
+        record = self.item.record
         changes: dict[str, Any] = {"status": latest.version.status, "issued_at": latest.version.issued_at}
         changes["metadata"] = self._metadata(document, latest, keeps_not_read=False)
         if latest is self.source and is_origin:
             stated = {"title": record.title, "clinical_date": record.clinical_date}
             changes |= {name: value for name, value in stated.items() if value}
         if is_other_text:
-            changes["content_hash"] = self.claim.arrival.content_hash
-        return self.versions.revise(document, self.claim, changes, record.text if is_other_text else None)
+            changes["content_hash"] = self.item.incoming.content_hash
+        return self.batch.revise(document, self.item, changes, record.text if is_other_text else None)
 
     def _metadata(self, document: DocumentRow, latest: VersionRow, *, keeps_not_read: bool) -> dict[str, Any]:
         """What could not be read in a file's pages is known only once they are read, so it stays."""
-        metadata = document.metadata | (self.claim.record.metadata if latest is self.source else {})
-        if keeps_not_read or self.claim.arrival.pages:
+        metadata = document.metadata | (self.item.record.metadata if latest is self.source else {})
+        if keeps_not_read or self.item.incoming.pages:
             return metadata
-        return with_not_read(metadata, self.claim.record.not_read)
+        return with_not_read(metadata, self.item.record.not_read)
 
     def _as_current(self, latest: VersionRow) -> tuple[DocumentRow, str]:
-        self.versions.check_not_waiting(self.claim)
+        self.batch.check_not_waiting(self.item)
         ended = [*self.current, *self._ended(), *self._replaced()]
-        if latest is not self.source and not _is_same_patient(self.claim, self.holders[latest]):
+        if latest is not self.source and not _is_same_patient(self.item, self.holders[latest]):
             return self._as_history()  # The later version names another patient.
         document = self._add(is_current=True)
         document.status, document.issued_at = latest.version.status, latest.version.issued_at
         if latest is not self.source:
-            document.metadata = with_not_read(self.holders[latest].metadata, self.claim.record.not_read)
+            document.metadata = with_not_read(self.holders[latest].metadata, self.item.record.not_read)
         elif self.sent.status == PRELIMINARY and any(one.status not in ("", PRELIMINARY) for one in self.current):
-            self.versions.warn(self.claim, REOPENED)
-        self.versions.supersede(document, ended)
+            self.batch.warn(self.item, REOPENED)
+        self.batch.supersede(document, ended)
         return document, "superseded" if ended else "added"
 
     def _as_history(
         self, replacement: DocumentRow | None = None, *, is_withdrawal: bool = False
     ) -> tuple[DocumentRow, str]:
         """It is kept, so that it is known when it comes again."""
-        versions, ender = self.versions, _superseding_version(self.source, self.ordered)
+        batch, superseding = self.batch, _superseding_version(self.source, self.ordered)
         ended = [*self._ended(), *(self.current if replacement else ())]
         is_withdrawal |= self.sent.status == WITHDRAWN
         if not (replacement or is_withdrawal or self.sent.status == SUPERSEDED):
             ended = [one for one in ended if one not in self.current]
-        alike = (one for one in self.documents if one.content_hash == self.claim.arrival.content_hash)
+        alike = (one for one in self.documents if one.content_hash == self.item.incoming.content_hash)
         document = self.holders.get(self.source) or next((one for one in alike if one.part == self.sent.part), None)
         if not document:
             document = self._add(is_current=False)
             document.status = WITHDRAWN if is_withdrawal else document.status
-            if successor := replacement or (ender and self.holders[ender]):
-                versions.supersede(successor, [document])
+            if successor := replacement or (superseding and self.holders[superseding]):
+                batch.supersede(successor, [document])
         elif not self.is_repeat:
-            versions.add_source(document, self.source)
+            batch.add_source(document, self.source)
         if self.sent.status == SUPERSEDED:
-            versions.update(document, {"status": SUPERSEDED})
-        versions.supersede(replacement or document, ended)
+            batch.update(document, {"status": SUPERSEDED})
+        batch.supersede(replacement or document, ended)
         if is_withdrawal:
-            versions.warn(self.claim, WITHDREW if ended or self.is_repeat else WITHDREW_NOTHING)
-        elif warning := self._why_history(document, ender):
-            versions.warn(self.claim, warning)
+            batch.warn(self.item, WITHDREW if ended or self.is_repeat else WITHDREW_NOTHING)
+        elif warning := self._why_history(document, superseding):
+            batch.warn(self.item, warning)
         return document, "superseded" if ended else "skipped"
 
-    def _why_history(self, document: DocumentRow, ender: VersionRow | None) -> str:
+    def _why_history(self, document: DocumentRow, superseding: VersionRow | None) -> str:
         """Empty for an ordinary earlier version."""
         if self.sent.status == SUPERSEDED:
             return IS_SUPERSEDED
-        if ender and not self.is_repeat and ender.version.status == WITHDRAWN:
+        if superseding and not self.is_repeat and superseding.version.status == WITHDRAWN:
             return WAS_WITHDRAWN
-        return MAY_BE_LATER if ender and not document.is_current and self._was_sent_after(ender) else ""
+        return MAY_BE_LATER if superseding and not document.is_current and self._was_sent_after(superseding) else ""
 
-    def _was_sent_after(self, ender: VersionRow) -> bool:
+    def _was_sent_after(self, superseding: VersionRow) -> bool:
         """And nothing but a status, or an earlier arrival of the same words, puts it first."""
-        own, other = self.sent.times, ender.version.times
+        own, other = self.sent.times, superseding.version.times
         is_undated = own.get("issued") is None or own.get("issued") == other.get("issued")
         return is_undated and own.get("sent", "") > other.get("sent", "~") and self.sent.status != PRELIMINARY
 
     def _add(self, *, is_current: bool) -> DocumentRow:
-        claim = self.claim
-        if not claim.record.text.strip() and not claim.arrival.pages:
-            claim = replace(claim, arrival=replace(claim.arrival, record=replace(claim.record, text=WITHDRAWAL_NOTICE)))
-        document = self.versions.add(claim, is_current=is_current)
+        item = self.item
+        if not item.record.text.strip() and not item.incoming.pages:
+            item = replace(item, incoming=replace(item.incoming, record=replace(item.record, text=WITHDRAWAL_NOTICE)))
+        document = self.batch.add(item, is_current=is_current)
         # A version follows its report to the patient whom a person moved it to.
         filed = [one for one in self.documents if one.status != WITHDRAWN]
         last = next((one for one in filed if one.is_current), filed[-1] if filed else None)
         if (
             last
-            and (_is_same_patient(claim, last) or _has_no_patient(claim))
-            and last.patient_id not in claim.keys.values()
+            and (_is_same_patient(item, last) or _has_no_patient(item))
+            and last.patient_id not in item.keys.values()
         ):
             document.patient_id = last.patient_id
         if self.is_repeat:
             holder = self.holders[self.source]
             holder.sources = tuple(one for one in holder.sources if one is not self.source)
-        self.versions.add_source(document, self.source)
+        self.batch.add_source(document, self.source)
         return document

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from chartsift.errors import UserError
-from chartsift.parsers import decoding, docx, gzip_files
-from chartsift.parsers.docx.reader import read_word
+from chartsift.parsers import decoding, gzip_files
+from chartsift.parsers.docx.reader import BODY, read_word
 from chartsift.parsers.html.reader import html_text
 from chartsift.parsers.parsed_text import ParsedText
 from chartsift.parsers.rows import InputFile
@@ -28,7 +28,7 @@ def is_plain_text(source: InputFile) -> bool:
 
 
 def _is_word(source: InputFile) -> bool:
-    return any(map(docx.BODY.fullmatch, source.parts))
+    return any(map(BODY.fullmatch, source.parts))
 
 
 def is_text_file(path: Path | str, encoding: str | None = None) -> bool:

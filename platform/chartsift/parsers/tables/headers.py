@@ -1,8 +1,9 @@
 """What a column's header says that it holds."""
 
 import re
-import unicodedata
 from itertools import product
+
+from chartsift.text.folding import fold_case
 
 # For each role, the surest header comes first. `#` is any word for a number, and `@` any for the patient.
 _HEADERS = {
@@ -45,7 +46,7 @@ _FORMAT_HINT = re.compile(r"(?i)[(\[](?:[dmy/. -]+|m ?/ ?f\b[^()]*|last\b[^()]*f
 
 def header_key(header: str) -> str:
     """The same for `Patient ID`, `patient_id` and ` PatientId `, and for `Chart #` and `Chart number`."""
-    folded = unicodedata.normalize("NFKC", header).casefold().rstrip()
+    folded = fold_case(header).rstrip()
     key = re.sub(r"[\W_]+", "", folded)
     return f"{key}number" if folded.endswith("#") and not key.endswith("id") else key
 
