@@ -121,7 +121,8 @@ def _classify_batch(
     for one in items:
         record = one.record
         try:
-            document, outcome = (versioning if record.version and record.source_id else deduplication).admit(batch, one)
+            add = versioning.file_version if record.version and record.source_id else deduplication.deduplicate
+            document, outcome = add(batch, one)
             if not document.incoming and document.is_current and (document.is_scan or NOT_READ in document.metadata):
                 _check_pages(batch, one, document)
             admitted.append((record, document, outcome))

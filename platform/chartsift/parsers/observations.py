@@ -3,8 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 PRELIMINARY, FINAL, CORRECTED = "preliminary", "final", "corrected"
 DELETED = "deleted"
@@ -14,8 +13,7 @@ _SUBJECT = re.compile("organism|isolate|culture|bacteri|specimen|site|source", r
 _ADDENDUM = re.compile(r"\baddend|\bsupplement", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
+class Observation(NamedTuple):
     """One result, or one line of prose. `value` includes its unit, reference range and flags."""
 
     code: str
@@ -118,8 +116,8 @@ def filled_in(earlier: Sequence[Observation], sent: Sequence[Observation]) -> li
             found.append(one)
         elif same := known[_key(one)]:
             known[_key(one)] = []
-            *rest, last = (replace(old, status=FINAL) for old in same)
-            found += [*rest, replace(last, notes=one.notes or last.notes)]
+            *rest, last = (old._replace(status=FINAL) for old in same)
+            found += [*rest, last._replace(notes=one.notes or last.notes)]
     return found
 
 
@@ -220,7 +218,7 @@ def _under_their_specimens(observations: list[Observation]) -> list[Observation]
         one.specimen_description: one.specimen for one in observations if one.specimen_description and one.specimen
     }
     return [
-        replace(one, specimen=one.specimen or headings.get(one.specimen_description, ""))
+        one._replace(specimen=one.specimen or headings.get(one.specimen_description, ""))
         for one in observations
         if one.kind != "specimen" or one.specimen_description not in headings
     ]
@@ -259,7 +257,7 @@ def _in_place(
             is_one_specimen = len({(one.specimen, one.specimen_description) for one in gone[_key(old)]}) == 1
             for one in new.pop(_key(old)):
                 if is_one_specimen and not one.specimen and one.specimen_description in ("", old.specimen_description):
-                    one = replace(one, specimen=old.specimen, specimen_description=old.specimen_description)
+                    one = one._replace(specimen=old.specimen, specimen_description=old.specimen_description)
                 yield one
     for rest in new.values():
         yield from rest

@@ -14,7 +14,7 @@ WITHDRAWN, SUPERSEDED = "withdrawn", "superseded"
 ENDED = (WITHDRAWN, SUPERSEDED)
 _RANKS = {PRELIMINARY: 0, "": 1, FINAL: 1, CORRECTED: 2, SUPERSEDED: 3, WITHDRAWN: 3}
 _TIME = re.compile(r"(\d{8}(?:\d\d){0,3})(?:\.(\d+))?(Z|[+-]\d{4})?")
-_DEFAULTS = {one.name: one.default for one in fields(Observation)}
+_DEFAULTS = [(name, Observation._field_defaults.get(name)) for name in Observation._fields]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class ReportVersion:
 
     def to_json(self) -> dict[str, Any]:
         written = [
-            {name: value for name, usual in _DEFAULTS.items() if (value := getattr(one, name)) != usual}
+            {name: value for (name, usual), value in zip(_DEFAULTS, one, strict=True) if value != usual}
             for one in self.observations
         ]
         return {one.name: getattr(self, one.name) for one in fields(self)} | {"observations": written}
@@ -55,7 +55,7 @@ class ReportVersion:
     @property
     def issued_at(self) -> dt.datetime | None:
         stated = next(filter(None, map(self.times.get, ("issued", "updated", "sent"))), "")
-        return dt.datetime.strptime(f"{stated:0<14.14}Z", "%Y%m%d%H%M%S%z") if stated else None
+        return _parse_time(stated, "Z") if stated else None
 
     def ends(self, earlier: "ReportVersion") -> bool:
         """Whether the earlier part is history because of this one."""
@@ -65,13 +65,17 @@ class ReportVersion:
         return earlier.part not in self.parts and (self.is_whole or is_overtaken)
 
 
+def _parse_time(digits: str, zone: str) -> dt.datetime:
+    return dt.datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]:0<6}{zone}")
+
+
 def sortable_time(written: str, zone: str = "") -> str:
     """An HL7, FHIR or DICOM time in UTC, with as many digits as were given. `zone` is for one that has none."""
-    digits = re.sub(r"^(\d{4})-(\d\d)-|[T:]", r"\1\2", written)
+    digits = written if written.isdigit() else re.sub(r"^(\d{4})-(\d\d)-|[T:]", r"\1\2", written)
     if not (found := _TIME.fullmatch(digits)):
         return ""
     try:
-        time = dt.datetime.strptime(f"{found[1]:0<14}{found[3] or zone or 'Z'}", "%Y%m%d%H%M%S%z")
+        time = _parse_time(found[1], found[3] or zone or "Z")
         time = time.astimezone(dt.UTC) if len(found[1]) > 8 else time
     except (ValueError, OverflowError):
         return ""

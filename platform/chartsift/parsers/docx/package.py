@@ -1,12 +1,14 @@
 """The parts of a Word file, as XML without namespaces."""
 
+import io
 import posixpath
 import zipfile
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, fromstring
 
-from defusedxml.ElementTree import fromstring
+from defusedxml.ElementTree import iterparse
 
 from chartsift.errors import UserError
 
@@ -16,7 +18,7 @@ _OFF = ("0", "false", "off")
 
 def setting(element: Element | None, path: str = ".", name: str = "val") -> str:
     """An attribute of the element at `path`, or nothing."""
-    found = None if element is None else element.find(path)
+    found = element if element is None or path == "." else element.find(path)
     return "" if found is None else found.get(name, "")
 
 
@@ -50,11 +52,14 @@ class Package:
         return self._archive.read(entry)
 
     def xml(self, name: str) -> Element:
-        root: Element = fromstring(self.read(name) if name.lower() in self._entries else b"<missing/>")
+        data = self.read(name) if name.lower() in self._entries else b"<missing/>"
+        # defusedxml refuses entity declarations, which precede the root. The rest goes to the much faster C parser.
+        next(iterparse(io.BytesIO(data), ["start"]))
+        root, local_name = fromstring(data), cache(lambda tag: tag.rpartition("}")[2])
         for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2]
-            if element.attrib:
-                element.attrib = {key.rpartition("}")[2]: value for key, value in element.attrib.items()}
+            element.tag = local_name(element.tag)
+            if attributes := element.items():
+                element.attrib = {local_name(key): value for key, value in attributes}
         return root
 
     def targets(self, name: str) -> dict[str, str]:

@@ -13,7 +13,7 @@ from chartsift.parsers.archives import open_office
 from chartsift.parsers.docx.chunks import chunk_text
 from chartsift.parsers.docx.lists import Lists
 from chartsift.parsers.docx.package import Budget, Package, is_on, setting
-from chartsift.parsers.docx.styles import DocxStyles, Style, font_for, paragraph_properties, run_properties, shaded
+from chartsift.parsers.docx.styles import DocxStyles, Style, font_for, paragraph_properties, shaded
 from chartsift.parsers.docx.tables import cell_styles
 from chartsift.parsers.formatting.equations import STRUCTURES, equation_text
 from chartsift.parsers.formatting.fields import FieldCode
@@ -101,12 +101,12 @@ class _Document:
             "z-index:-" in shape.get("style", "") for shape in root.iterfind(".//pict/*")
         )
         page = hex_color(setting(self.body, "background", "color")) or WHITE
-        place = _DocxContext(
+        context = _DocxContext(
             Writer(self.not_read), part, Format(background=None if has_backdrop else page, is_hidden=is_hidden)
         )
         self.fields.clear()
-        self._children(root, place)
-        return place.writer.text().strip("\n")
+        self._children(root, context)
+        return context.writer.text().strip("\n")
 
     def _margins(self, kind: str) -> list[str]:
         """Headers or footers. Word keeps those for first and even pages even while they are switched off."""
@@ -130,157 +130,162 @@ class _Document:
             texts.append(self._flow(note, f"word/{kind}s.xml", is_hidden=mark is None))
         return "\n".join(filter(str.strip, texts))
 
-    def _children(self, element: Element, place: _DocxContext) -> None:
+    def _children(self, element: Element, context: _DocxContext) -> None:
         for child in element:
-            self._element(child, place)
+            self._element(child, context)
 
-    def _text_of(self, element: Element, place: _DocxContext) -> str:
+    def _text_of(self, element: Element, context: _DocxContext) -> str:
         writer = Writer(self.not_read)
-        self._children(element, place._replace(writer=writer))
+        self._children(element, context._replace(writer=writer))
         return writer.text()
 
-    def _element(self, element: Element, place: _DocxContext) -> None:
+    def _element(self, element: Element, context: _DocxContext) -> None:
         match tag := element.tag:
             case "r":
-                own = run_properties(*element.findall("rPr"))
-                style, fonts = self.styles.run_format(own, (place.table_style, place.paragraph_style), place.format)
-                self._children(element, place._replace(format=style, fonts=fonts))
+                own = element.findall("rPr")
+                style, fonts = self.styles.run_format(
+                    own, (context.table_style, context.paragraph_style), context.format
+                )
+                self._children(element, context._replace(format=style, fonts=fonts))
             case "t" | "delText" | "instrText":
-                self._write(element.text or "", place, is_instruction=tag == "instrText")
+                self._write(element.text or "", context, is_instruction=tag == "instrText")
             case _ if tag.endswith(("Pr", "PrEx")):
                 pass  # The element that has these properties reads them.
             case "p":
-                self._paragraph(element, place)
+                self._paragraph(element, context)
             case _ if tag in _MARKS:
-                self._write(_MARKS[tag], place.formatted(shift=0))
+                self._write(_MARKS[tag], context.formatted(shift=0))
             case "sym" | "symEx":
                 font, code = element.get("font", ""), int(element.get("char", ""), 16)
-                self._write(symbol_text(font, chr(code)), place._replace(fonts=("", "")))
+                self._write(symbol_text(font, chr(code)), context._replace(fonts=("", "")))
             case "tbl":
-                self._table(element, place)
+                self._table(element, context)
             case "tr":
-                self._row(element, place)
+                self._row(element, context)
             case "tc":
-                self._cell(element, place)
+                self._cell(element, context)
             case "del":
-                self._children(element, place.formatted(is_deleted=True))
+                self._children(element, context.formatted(is_deleted=True))
             case "moveFrom":
-                self._children(element, place.formatted(is_deleted=True, is_ignored=True))
+                self._children(element, context.formatted(is_deleted=True, is_ignored=True))
             case "sdt" if is_on(element.find("sdtPr/showingPlcHdr")) and element.find("sdtPr/checkbox") is None:
-                self._children(element, place.formatted(is_ignored=True))
+                self._children(element, context.formatted(is_ignored=True))
             case "fldChar":
-                self._field_mark(element, place)
+                self._field_mark(element, context)
             case "fldSimple":
-                first_run = run_properties(element.find("r/rPr"))
-                style, _ = self.styles.run_format(first_run, (place.table_style, place.paragraph_style), place.format)
-                if not FieldCode([element.get("instr", "")]).write(place.writer, style):
-                    self._children(element, place)
+                first_run = element.findall("r/rPr")[:1]
+                style, _ = self.styles.run_format(
+                    first_run, (context.table_style, context.paragraph_style), context.format
+                )
+                if not FieldCode([element.get("instr", "")]).write(context.writer, style):
+                    self._children(element, context)
             case "checkBox" | "ddList":
-                self._write(_form_value(element), place)
+                self._write(_form_value(element), context)
             case "footnoteReference" | "endnoteReference":
-                self._note_reference(element, place)
+                self._note_reference(element, context)
             case "footnoteRef" | "endnoteRef":
-                self._write(self.note_mark, place.formatted(shift=0))
+                self._write(self.note_mark, context.formatted(shift=0))
             case "commentReference":
                 self.not_read.add(NotRead.COMMENTS)
             case "AlternateContent":
                 # The alternatives hold the same content, for newer and older programs.
                 for alternative in element[:1]:
-                    self._children(alternative, place)
+                    self._children(alternative, context)
             case "drawing" | "pict" | "object":
-                self._drawing(element, place)
+                self._drawing(element, context)
             case "txbxContent":
-                anchor = place.format
+                anchor = context.format
                 style = Format(background=None, is_hidden=anchor.is_hidden, is_deleted=anchor.is_deleted)
-                place.writer.add_text_box(self._text_of(element, _DocxContext(place.writer, place.part, style)))
-            case "textpath" if not place.format.is_removed:  # A watermark, such as "Draft".
-                place.writer.add_text_box(element.get("string", ""))
+                context.writer.add_text_box(self._text_of(element, _DocxContext(context.writer, context.part, style)))
+            case "textpath" if not context.format.is_removed:  # A watermark, such as "Draft".
+                context.writer.add_text_box(element.get("string", ""))
             case "altChunk":
-                self._chunk(element, place)
+                self._chunk(element, context)
             case "subDoc" | "contentPart":
                 self.not_read.add(NotRead.OBJECTS)
             case "rt":
-                place.writer.write(f"({self._text_of(element, place)})")
+                context.writer.write(f"({self._text_of(element, context)})")
             case "phant" if setting(element, "phantPr/show") in ("0", "off", "false"):
                 pass
             case _ if tag in STRUCTURES:
-                self._equation(element, place)
+                self._equation(element, context)
             case "oMathPara":
                 for equation in element.iterfind("oMath"):
-                    place.writer.write(GAP)
-                    self._children(equation, place)
+                    context.writer.write(GAP)
+                    self._children(equation, context)
             case _:
-                self._children(element, place)
+                self._children(element, context)
 
-    def _equation(self, element: Element, place: _DocxContext) -> None:
+    def _equation(self, element: Element, context: _DocxContext) -> None:
         settings = [(child.tag, child.get("val", "")) for child in element.iterfind(f"{element.tag}Pr/*")]
-        arguments = [(child.tag, self._argument(child, place)) for child in element]
+        arguments = [(child.tag, self._argument(child, context)) for child in element]
         if any(text for _, text in arguments):
-            place.writer.write(equation_text(element.tag, settings + arguments))
+            context.writer.write(equation_text(element.tag, settings + arguments))
 
-    def _argument(self, element: Element, place: _DocxContext) -> str:
+    def _argument(self, element: Element, context: _DocxContext) -> str:
         if element.tag == "mr":
-            return equation_text("mr", [("e", self._text_of(cell, place)) for cell in element])
-        return self._text_of(element, place)
+            return equation_text("mr", [("e", self._text_of(cell, context)) for cell in element])
+        return self._text_of(element, context)
 
-    def _write(self, text: str, place: _DocxContext, *, is_instruction: bool = False) -> None:
-        if not is_instruction and any(map(is_symbol_font, place.fonts)):
-            spans = groupby(text, lambda character: font_for(character, place.fonts))
+    def _write(self, text: str, context: _DocxContext, *, is_instruction: bool = False) -> None:
+        if not is_instruction and any(map(is_symbol_font, context.fonts)):
+            spans = groupby(text, lambda character: font_for(character, context.fonts))
             text = "".join(symbol_text(font, "".join(span)) for font, span in spans)
         if self.fields and isinstance(self.fields[-1], FieldCode):
             self.fields[-1].instruction.append(text)
         elif not is_instruction and not any(self.fields):
-            place.writer.write(text, place.format)
+            context.writer.write(text, context.format)
 
-    def _paragraph(self, element: Element, place: _DocxContext) -> None:
+    def _paragraph(self, element: Element, context: _DocxContext) -> None:
         own = paragraph_properties(element.find("pPr"))
         style = self.styles.get("paragraph", setting(own.get("pStyle")))
         properties = style.paragraph | own
         if "shd" in properties:
-            place = place.formatted(background=shaded(properties["shd"], place.format.background))
-        place = place._replace(paragraph_style=style)
-        mark, _ = self.styles.run_format(run_properties(own.get("rPr")), (place.table_style, style), place.format)
+            context = context.formatted(background=shaded(properties["shd"], context.format.background))
+        context = context._replace(paragraph_style=style)
+        mark_properties = [own["rPr"]] if "rPr" in own else []
+        mark, _ = self.styles.run_format(mark_properties, (context.table_style, style), context.format)
         # A paragraph whose mark is deleted runs on into the next.
         has_text = mark.is_deleted and any(element.find(path) is not None for path in ("r/t", "ins/r/t"))
         if not self.is_paragraph_continued and (has_text or not mark.is_removed):
             label = self.lists.next_label(properties)
-            place.writer.write_label("" if mark.is_struck or mark.is_ignored else label)
+            context.writer.write_label("" if mark.is_struck or mark.is_ignored else label)
         self.is_paragraph_continued = mark.is_deleted and (has_text or self.is_paragraph_continued)
-        self._children(element, place)
+        self._children(element, context)
         if not mark.is_removed:
-            place.writer.end_paragraph(place.depth)
+            context.writer.end_paragraph(context.depth)
         elif not mark.is_deleted:
-            place.writer.end_block(place.depth)
+            context.writer.end_block(context.depth)
 
-    def _table(self, element: Element, place: _DocxContext) -> None:
+    def _table(self, element: Element, context: _DocxContext) -> None:
         style = self.styles.get("table", setting(element, "tblPr/tblStyle"))
-        background = shaded(element.find("tblPr/shd"), None if style.has_shading else place.format.background)
+        background = shaded(element.find("tblPr/shd"), None if style.has_shading else context.format.background)
         self.cell_styles |= cell_styles(element, style)
-        place.writer.start_block(place.depth)
+        context.writer.start_block(context.depth)
         self._children(
-            element, place.formatted(background=background)._replace(table_style=style, depth=place.depth + 1)
+            element, context.formatted(background=background)._replace(table_style=style, depth=context.depth + 1)
         )
 
-    def _row(self, element: Element, place: _DocxContext) -> None:
+    def _row(self, element: Element, context: _DocxContext) -> None:
         is_deleted, is_hidden = element.find("trPr/del") is not None, is_on(element.find("trPr/hidden"))
         if is_deleted or is_hidden:
-            self._text_of(element, place.formatted(is_deleted=is_deleted, is_hidden=is_hidden))
+            self._text_of(element, context.formatted(is_deleted=is_deleted, is_hidden=is_hidden))
             return
         for _ in range(min(int(setting(element, "trPr/gridBefore") or 0), _MAX_COLUMNS)):
-            place.writer.end_cell(place.depth)
+            context.writer.end_cell(context.depth)
         self._children(
-            element, place.formatted(background=shaded(element.find("tblPrEx/shd"), place.format.background))
+            element, context.formatted(background=shaded(element.find("tblPrEx/shd"), context.format.background))
         )
-        place.writer.end_row(place.depth)
+        context.writer.end_row(context.depth)
 
-    def _cell(self, element: Element, place: _DocxContext) -> None:
-        place = place.formatted(background=shaded(element.find("tcPr/shd"), place.format.background))
-        place = place._replace(table_style=self.cell_styles.pop(element, place.table_style))
-        self._children(element, place if element.find("tcPr/cellDel") is None else place.formatted(is_deleted=True))
+    def _cell(self, element: Element, context: _DocxContext) -> None:
+        context = context.formatted(background=shaded(element.find("tcPr/shd"), context.format.background))
+        context = context._replace(table_style=self.cell_styles.pop(element, context.table_style))
+        self._children(element, context if element.find("tcPr/cellDel") is None else context.formatted(is_deleted=True))
         for _ in range(min(int(setting(element, "tcPr/gridSpan") or 1), _MAX_COLUMNS)):
-            place.writer.end_cell(place.depth)
+            context.writer.end_cell(context.depth)
 
-    def _field_mark(self, element: Element, place: _DocxContext) -> None:
+    def _field_mark(self, element: Element, context: _DocxContext) -> None:
         kind = element.get("fldCharType")
         if kind == "begin":
             control = next(
@@ -291,34 +296,34 @@ class _Document:
             self.fields.append(FieldCode(value=None if control is None else _form_value(control)))
         elif self.fields:
             if isinstance(field := self.fields.pop(), FieldCode) and not any(self.fields):
-                field = field.write(place.writer, place.format._replace(font=place.fonts[0]))
+                field = field.write(context.writer, context.format._replace(font=context.fonts[0]))
             if kind == "separate":
                 self.fields.append(field is True)
 
-    def _note_reference(self, element: Element, place: _DocxContext) -> None:
+    def _note_reference(self, element: Element, context: _DocxContext) -> None:
         kind = element.tag.removesuffix("Reference")
         mark = ""
-        if not place.format.is_removed and element.get("customMarkFollows") not in ("1", "true", "on"):
+        if not context.format.is_removed and element.get("customMarkFollows") not in ("1", "true", "on"):
             self.note_counts[kind] += 1
             # In brackets, a mark cannot be taken for an exponent.
             mark = f"[{numeral(self.note_counts[kind], self.note_formats[kind])}]"
-        self.note_marks[kind, element.get("id")] = None if place.format.omission else mark
-        place.writer.write(mark, place.format._replace(shift=0))
+        self.note_marks[kind, element.get("id")] = None if context.format.omission else mark
+        context.writer.write(mark, context.format._replace(shift=0))
 
-    def _drawing(self, element: Element, place: _DocxContext) -> None:
+    def _drawing(self, element: Element, context: _DocxContext) -> None:
         shape_style = setting(element, "*[@style]", "style")
         if setting(element, "*/docPr", "hidden") in ("1", "true") or "visibility:hidden" in shape_style:
-            place = place.formatted(is_hidden=True)
-        if not (place.format.is_removed or place.format.is_ignored or _MARGIN.search(place.part)):
+            context = context.formatted(is_hidden=True)
+        if not (context.format.is_removed or context.format.is_ignored or _MARGIN.search(context.part)):
             kinds = {child.tag for child in element.iter()}
             if kinds & _OBJECTS:
                 self.not_read.add(NotRead.OBJECTS)
             elif kinds & {"pic", "blip", "imagedata"}:
-                place.writer.picture(*_size(element, shape_style))
-        self._children(element, place)
+                context.writer.picture(*_size(element, shape_style))
+        self._children(element, context)
 
-    def _chunk(self, element: Element, place: _DocxContext) -> None:
-        name = self.package.targets(place.part).get(element.get("id", ""), "")
+    def _chunk(self, element: Element, context: _DocxContext) -> None:
+        name = self.package.targets(context.part).get(element.get("id", ""), "")
         if (data := self.package.read(name)).startswith(b"PK\x03\x04"):
             with NamedTemporaryFile(prefix="chartsift-docx-") as copy:
                 copy.write(data)
@@ -327,7 +332,7 @@ class _Document:
         else:
             found = chunk_text(data, name)
         self.not_read.update(found.not_read)
-        place.writer.write_block(found.text, place.depth, place.format)
+        context.writer.write_block(found.text, context.depth, context.format)
 
 
 def _form_value(control: Element) -> str:

@@ -1,5 +1,6 @@
 """A Word run's format, from the document's defaults, the table, paragraph and character styles, and its own."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
 from xml.etree.ElementTree import Element
@@ -32,7 +33,7 @@ _SCRIPTS = {"superscript": SUPERSCRIPT, "subscript": SUBSCRIPT}
 _FONT_SLOTS = ("ascii", "hAnsi", "eastAsia", "cs")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Style:
     """Its properties include what the style inherits. A table style `has_shading` if any of its cells has.
 
@@ -95,6 +96,7 @@ class DocxStyles:
         }
         self._defaults = run_properties(root.find("docDefaults/rPrDefault/rPr"))
         self.get = cache(self._resolved)
+        self._run_formats: dict[Hashable, tuple[Format, tuple[str, ...]]] = {}
 
     def _resolved(self, kind: str, name: str) -> Style:
         """The style of that name, or else the default one of its kind."""
@@ -116,8 +118,16 @@ class DocxStyles:
         shadings = (shading for element in chain.values() for shading in element.iter("shd"))
         return Style(run, paragraph, any(shaded(shading, WHITE) != WHITE for shading in shadings), table, regions)
 
-    def run_format(self, own: Properties, styles: tuple[Style, ...], around: Format) -> tuple[Format, tuple[str, ...]]:
-        """The format of a run, and its fonts for `font_for`. `styles` are those of its table and paragraph."""
+    def run_format(
+        self, sources: list[Element], styles: tuple[Style, ...], around: Format
+    ) -> tuple[Format, tuple[str, ...]]:
+        """A run's format, and its fonts for `font_for`, from its `rPr` and the styles of its table and paragraph."""
+        key = styles, around, *[(child.tag, *child.items()) for source in sources for child in source]
+        if not (found := self._run_formats.get(key)):
+            found = self._run_formats[key] = self._run_format(run_properties(*sources), styles, around)
+        return found
+
+    def _run_format(self, own: Properties, styles: tuple[Style, ...], around: Format) -> tuple[Format, tuple[str, ...]]:
         layers = [style.run for style in (*styles, self.get("character", setting(own.get("rStyle"))))]
         merged = dict(self._defaults)
         for layer in (*layers, own):

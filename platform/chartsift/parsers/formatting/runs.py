@@ -116,7 +116,7 @@ class Writer:
                 text = "" if omission == NotRead.STRUCK and " " not in text else GAP
             if style.is_removed:
                 return
-        text = symbol_text(style.font, text)
+        text = symbol_text(style.font, text) if style.font else text
         if not text.isascii() and (UNKNOWN in text or _PRIVATE_USE.search(text)):
             self.not_read.add(NotRead.SYMBOLS)
             text = _PRIVATE_USE.sub(UNKNOWN, text)
@@ -130,7 +130,8 @@ class Writer:
 
     def write_words(self, text: str, style: Format = PLAIN) -> None:
         """Writes text in which any amount of white space is one space, and none at the start of a line."""
-        text = _WHITE_SPACE.sub(" ", text)
+        if "  " in text or not text.isprintable():
+            text = _WHITE_SPACE.sub(" ", text)
         self.write(text.lstrip() if self._is_after_space else text, style)
 
     def write_label(self, label: str) -> None:
@@ -215,8 +216,11 @@ class Writer:
         self._line_has_text = self._is_after_label = False
 
     def _write_runs(self) -> None:
-        if not any(shift for _, shift in self._runs):
-            self._pieces += [text for text, _ in self._runs]
+        if not self._runs:
+            return
+        run_texts, shifts = zip(*self._runs, strict=True)
+        if not any(shifts):
+            self._pieces += run_texts
             self._runs.clear()
             return
         # Editors split a number into runs at will, so neighbours on one side of the line are converted together.

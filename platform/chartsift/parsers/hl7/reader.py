@@ -279,7 +279,7 @@ def _report(
         return [withdrawal(record, version, segments[0].get(7))]
     results = read_results([one for one in orders if _order_status(one) != WITHDRAWN], version.status, organisms)
     cancelled = read_results([one for one in orders if _order_status(one) == WITHDRAWN], "", organisms)
-    sent = (*results.observations, *(replace(one, status=DELETED) for one in cancelled.observations))
+    sent = (*results.observations, *(one._replace(status=DELETED) for one in cancelled.observations))
     is_addendum = observations.is_addendum(sent) if any(one.is_result for one in sent) else results.is_addendum
     version = replace(version, is_whole=version.status == CORRECTED and not is_addendum and not version.is_continuation)
     record.not_read += tuple(dict.fromkeys(results.not_read))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from chartsift.errors import UserError
 from chartsift.parsers.hl7.syntax import TEXT_TYPES, Segment
@@ -120,14 +120,14 @@ def _time(written: str) -> str:
 def _of_order(order: Order, shared: Observation, found: Results) -> list[Observation]:
     specimens, unused = _specimens(order)
     if len(unused) == 1 and not specimens:
-        shared = replace(shared, specimen_description=_description(unused[0]))
+        shared = shared._replace(specimen_description=_description(unused[0]))
     observations = [Observation("SPM", text, "specimen", specimen_description=_description(text)) for text in unused]
     embedded: list[Segment] = []
     for segment in order.segments:
         if segment.name == "NTE":
             if observations and observations[-1].is_result:
                 notes = observations[-1].notes
-                observations[-1] = replace(observations[-1], notes=f"{notes}\n" * bool(notes) + segment.text(3))
+                observations[-1] = observations[-1]._replace(notes=f"{notes}\n" * bool(notes) + segment.text(3))
             else:
                 observations.append(Observation("NTE", segment.text(3), "note", is_block=True))
         elif segment.name == "OBX":
@@ -138,13 +138,13 @@ def _of_order(order: Order, shared: Observation, found: Results) -> list[Observa
                 embedded.append(segment)
                 found.is_addendum = one.is_addendum
             else:
-                observations.append(replace(one, value=value_of(segment)))
+                observations.append(one._replace(value=value_of(segment)))
     for first, media_type, data in _files(embedded):
         if (text := attachment_text(data, media_type)) is None:
             found.files.append((media_type, data))
         else:
             named = _observation(first, order, shared, specimens.get(id(first), ""))
-            observations.append(replace(named, value=text.text, name="Addendum" * named.is_addendum, is_block=True))
+            observations.append(named._replace(value=text.text, name="Addendum" * named.is_addendum, is_block=True))
             found.not_read += text.not_read
     return list(_with_rtf_read(observations, found))
 
@@ -163,8 +163,7 @@ def _observation(result: Segment, order: Order, shared: Observation, specimen: s
         name = ""
     if site := result.concept(result.repeats(20)[0]):
         name = f"{name or 'Site'}, {site}"
-    return replace(
-        shared,
+    return shared._replace(
         code="".join((code or name, *suffix, site)) if name else "",
         kind="prose" if is_prose else "coded" if kind in _CODED_TYPES else "number",
         name=name,
@@ -188,7 +187,7 @@ def _with_rtf_read(observations: list[Observation], found: Results) -> Iterator[
                 end += 1
             text = rtf_text("\n".join(one.value for one in observations[place:end]))
             found.not_read += text.not_read
-            first = replace(first, value=text.text, notes=observations[end - 1].notes)
+            first = first._replace(value=text.text, notes=observations[end - 1].notes)
         yield first
         place = end
 

@@ -13,6 +13,7 @@ from chartsift.parsers.rows import InputFile
 
 MAX_MESSAGE_CHARACTERS = 64_000_000
 BYTES = "ascii"  # Read exactly, it carries any other byte as a surrogate, until a message's own encoding is known.
+NULL = '""'
 TEXT_TYPES = ("TX", "FT", "ST", "")
 _FRAME_START, _FRAME_END = "\x0b", "\x1c"
 _START = re.compile(r"[\s\x0b\x1c]*(MSH|FHS|BHS)([^\w\s])[^\w\s]{4,5}\2")
@@ -50,7 +51,7 @@ class Message:
     is_line_open: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Segment:
     """Fields are numbered as in the standard. `marks` are the message's separators, usually `|^~\\&`."""
 
@@ -65,35 +66,40 @@ class Segment:
     def repeats(self, number: int) -> list[str]:
         return self.fields[number].split(self.marks[2]) if number < len(self.fields) else [""]
 
+    def _component(self, value: str, number: int) -> str:
+        components = value.split(self.marks[1], number)
+        return components[number - 1] if number <= len(components) else ""
+
     def subcomponents(self, value: str, component: int) -> list[str]:
-        """Two quotation marks are HL7's null."""
-        written = "".join(value.split(self.marks[1])[component - 1 : component])
-        return [self.unescape(part).strip() if part != '""' else "" for part in written.split(self.marks[4])]
+        parts = self._component(value, component).split(self.marks[4])
+        return [self.unescape(part).strip() if part != NULL else "" for part in parts]
 
     def part(self, value: str, component: int) -> str:
         """The first subcomponent that is filled."""
-        if not value or value.isalnum():
-            return value if component == 1 else ""
-        return next(filter(None, self.subcomponents(value, component)), "")
+        written = value and self._component(value, component)
+        if not written or written.isalnum():
+            return written
+        return next(filter(None, self.subcomponents(written, 1)), "")
 
     def whole(self, value: str, component: int) -> str:
         """For a component of text, in which senders leave “&” unescaped."""
-        return self.unescape("".join(value.split(self.marks[1])[component - 1 : component])).replace('""', "").strip()
+        written = self._component(value, component)
+        return written and self.unescape(written).replace(NULL, "").strip()
 
     def get(self, number: int, component: int = 1) -> str:
         written = self.fields[number] if number < len(self.fields) else ""
-        if not written or written.isalnum():  # Most fields are, and a message has hundreds.
+        if not written or written.isalnum():  # The common case, and a message has hundreds of fields.
             return written if component == 1 else ""
-        return self.part(self.repeats(number)[0], component)
+        return self.part(written.partition(self.marks[2])[0], component)
 
     def text(self, number: int) -> str:
-        return "\n".join(self.unescape(repeat) for repeat in self.repeats(number) if repeat != '""')
+        return "\n".join([self.unescape(repeat) for repeat in self.repeats(number) if repeat != NULL])
 
     def concept(self, value: str) -> str:
         """The words for a coded value: its text, alternate text or original text, and only then its code."""
         if not value or value.isalnum():
             return value
-        return next(filter(None, (self.whole(value, component) for component in (2, 5, 9, 1, 4))), "")
+        return self.whole(value, 2) or next(filter(None, (self.whole(value, number) for number in (5, 9, 1, 4))), "")
 
     def unescape(self, written: str) -> str:
         if self.marks[3] not in written:
@@ -189,7 +195,7 @@ def segments_of(message: Message) -> list[Segment]:
     lines = message.lines
     if not is_hl7(lines[0]):
         raise UserError("These lines belong to no message, as no MSH comes before them.")
-    if any(decoding.clean(line) != line for line in lines):
+    if decoding.clean(text := "".join(lines)) != text:
         raise UserError(
             f"The message has bytes that are no letters in {message.encoding}. Read the file again in its own encoding."
         )

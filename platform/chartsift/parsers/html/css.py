@@ -28,7 +28,7 @@ _FOR_SCREENS = re.compile(
     re.IGNORECASE,
 )
 _FONT = re.compile(r"(?:^|\s)([\d.]++(?:[a-z%]++|(?<=0)(?=/)))(?:\s*+/\s*+\S++)?\s++(.+)")
-# Commas inside brackets do not part a list of selectors.
+# Commas inside brackets do not split a list of selectors.
 _SELECTOR = re.compile(r"(?:[^,(\[]|\[[^\[\]]*+\]|\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\))++")
 _PSEUDO_ELEMENT = re.compile(r"::?(before|after)\s*$", re.IGNORECASE)
 _CONTENT = re.compile(r"""(["'])((?:\\.|(?!\1)[^\\])*+)\1|attr\(\s*([\w-]+)\s*\)|(counters?\(|url\()|(/)""")
@@ -85,12 +85,13 @@ class Cascade:
         ]
         rules = []
         for rule in (rule for sheet in sheets for rule in StyleSheet(sheet).rules):
-            if any(declarations := _declarations(rule.style.text)):
+            if any(_declarations(declarations := rule.style.text)):
                 for selector in _SELECTOR.findall(rule.selector_text):
                     owner, pseudo_element = _without_pseudo_element(selector)
-                    with suppress(ValueError):  # A browser, too, passes over a selector that it does not know.
+                    with suppress(ValueError):  # Browsers also ignore unknown selectors.
                         rules.append((max(css_specificity(owner)), owner, pseudo_element, declarations))
-        self._matches: defaultdict[tuple[Element, str], list[tuple[Properties, Properties]]] = defaultdict(list)
+        self._matches: defaultdict[tuple[Element, str], list[str]] = defaultdict(list)
+        self.has_pseudo_elements = any(pseudo_element for _, _, pseudo_element, _ in rules)
         matches = 0
         for _, owner, pseudo_element, declarations in sorted(rules, key=lambda rule: rule[0]):
             if len(rules) * tags > MAX_RULE_TESTS or matches > MAX_RULE_MATCHES:
@@ -100,12 +101,19 @@ class Cascade:
                     self._matches[element, pseudo_element].append(declarations)
                     matches += 1
 
+    def blocks(self, element: Element, pseudo_element: str = "") -> tuple[str, ...]:
+        """The declaration blocks that apply to the element, or to its "before" or "after", in cascade order."""
+        blocks = self._matches.get((element, pseudo_element), ())
+        inline = None if pseudo_element else element.attr("style")
+        return (*blocks, inline) if inline else tuple(blocks)
+
     def properties(self, element: Element, pseudo_element: str = "") -> Properties:
-        """Of the element, or of what stands "before" or "after" its content."""
-        blocks = self._matches.get((element, pseudo_element), [])
-        if not pseudo_element and (inline := element.attr("style")):
-            blocks = [*blocks, _declarations(inline)]
-        return {name: value for rank in (0, 1) for block in blocks for name, value in block[rank].items()}
+        return cascaded(self.blocks(element, pseudo_element))
+
+
+def cascaded(blocks: tuple[str, ...]) -> Properties:
+    """Later blocks override earlier ones, and important declarations override all others."""
+    return {name: value for rank in (0, 1) for block in blocks for name, value in _declarations(block)[rank].items()}
 
 
 def generated_text(content: str, element: Element) -> tuple[str, bool]:

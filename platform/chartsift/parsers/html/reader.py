@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import turbohtml
@@ -13,10 +14,10 @@ from chartsift.parsers.decoding import clean
 from chartsift.parsers.formatting.equations import equation_text
 from chartsift.parsers.formatting.lists import numeral
 from chartsift.parsers.formatting.runs import BLACK, GAP, TICKED, UNTICKED, WHITE, Format, NotRead, Writer, finished
-from chartsift.parsers.html.css import Cascade, Properties, generated_text, is_invisible, points, text_format
+from chartsift.parsers.html.css import Cascade, Properties, cascaded, generated_text, is_invisible, points, text_format
 from chartsift.parsers.parsed_text import ParsedText
 
-# The parser flattens what lies deeper than 512, which would part text from its formatting.
+# The parser flattens what lies deeper than 512, which would separate text from its formatting.
 MAX_DEPTH = 500
 _MAX_COLUMNS = 100
 _BLOCKS = {
@@ -24,7 +25,7 @@ _BLOCKS = {
     *("dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr"),
     *("legend", "main", "menu", "nav", "p", "section", "summary", "text"),
 }
-# What a browser's own style sheet says of each tag.
+# A browser's default styles.
 _DEFAULTS: dict[str, Properties] = {
     **{tag: {"display": "block"} for tag in _BLOCKS},
     **{tag: {"display": "block", "white-space": "pre"} for tag in ("pre", "xmp", "listing", "plaintext")},
@@ -48,17 +49,10 @@ _STYLE_ATTRIBUTES = {
     "background": "background-image",
 }
 _NOT_CONTENT = {
-    "head",
-    "title",
-    "script",
-    "style",
-    "template",
-    "datalist",
-    "annotation",
-    "annotation-xml",
-    "desc",
-    "mphantom",
+    *("head", "title", "script", "style", "template", "datalist"),
+    *("annotation", "annotation-xml", "desc", "mphantom"),
 }
+_PRESENTATIONAL = {*_STYLE_ATTRIBUTES, "hidden", "type", "open"}
 _OBJECTS = {"object", "embed", "iframe", "frame", "canvas", "video", "audio"}
 _LIST_TYPES = {"1": "decimal", "a": "lower-alpha", "A": "upper-alpha", "i": "lower-roman", "I": "upper-roman"}
 _NUMBER_FORMATS = {
@@ -78,6 +72,7 @@ _EQUATIONS = {
     "munder": ("limLow", "e", "lim"),
     "munderover": ("sSubSup", "e", "sub", "sup"),
 }
+_SPECIAL = {"br", "input", "select", "img", "msqrt", *_OBJECTS, *_EQUATIONS}
 # Senders forget to escape the sign in "<LOD", and a parser would take all that follows for a tag.
 _BARE_SIGN = re.compile(r"""<(?=[a-zA-Z][^<>"']*+(?:<|\Z))""")
 # FHIR's narrative is XHTML, in which any element may close itself.
@@ -99,113 +94,137 @@ class _Grid:
     spans: dict[int, int] = field(default_factory=dict)
 
 
-class _HtmlContext(NamedTuple):
-    """What an element inherits from those around it. `depth` counts tables."""
+class _ComputedStyle(NamedTuple):
+    """An element's children inherit the first four fields. `is_apart` means that spaces separate it from neighbours."""
 
-    writer: Writer
     format: Format
-    counter: _Counter
-    grid: _Grid
-    depth: int = 0
     white_space: str = "normal"
     list_style: str = "disc"
     is_flex: bool = False
+    display: str = "block"
+    is_block: bool = True
+    is_apart: bool = False
 
 
-# Elements may nest deeper than Python's calls can, so a visit yields the visits of its children.
+class _HtmlContext(NamedTuple):
+    """What an element inherits from its ancestors. `depth` counts tables."""
+
+    writer: Writer
+    style: _ComputedStyle
+    counter: _Counter
+    grid: _Grid
+    depth: int = 0
+
+
+# Nesting may exceed Python's recursion limit, so each visit yields its children's visits for a loop to run.
 _Visit = Iterator["_Visit"]
 
 
 def _number(element: Element, name: str, default: int) -> int:
-    found = re.match(r"\s*-?\d{1,9}", element.attr(name) or "")
+    found = (written := element.attr(name)) and re.match(r"\s*-?\d{1,9}", written)
     return int(found[0]) if found else default
 
 
-def _properties(element: Element, cascade: Cascade) -> Properties:
-    properties = dict(_DEFAULTS.get(element.tag, ()))
-    for name in element.attrs:
+@lru_cache(maxsize=4096)
+def _computed_style(
+    tag: str, attributes: tuple[tuple[str, str], ...], blocks: tuple[str, ...], parent: _ComputedStyle
+) -> _ComputedStyle | None:
+    """None if the element is invisible. Cached, because a document repeats a few styles many times."""
+    properties = dict(_DEFAULTS.get(tag, ()))
+    for name, value in attributes:
         if name in _STYLE_ATTRIBUTES:
-            properties[_STYLE_ATTRIBUTES[name]] = (element.attr(name) or "").strip().lower()
+            properties[_STYLE_ATTRIBUTES[name]] = value.strip().lower()
         elif name == "hidden":
             properties["display"] = "none"
-        elif name == "type" and (list_style := _LIST_TYPES.get(element.attr(name) or "")):
-            properties["list-style-type"] = list_style
-    if element.tag == "dialog" and "open" not in element.attrs:
+        elif name == "type" and value in _LIST_TYPES:
+            properties["list-style-type"] = _LIST_TYPES[value]
+    if tag == "dialog" and "open" not in dict(attributes):
         properties["display"] = "none"
-    return properties | cascade.properties(element)
+    properties |= cascaded(blocks)
+    if is_invisible(properties):
+        return None
+    display = properties.get("display", "inline")
+    own = text_format(properties, parent.format, is_inline=display.startswith("inline"))
+    return _ComputedStyle(
+        own._replace(is_deleted=True) if tag == "del" else own,
+        properties.get("white-space", parent.white_space),
+        properties.get("list-style-type", parent.list_style),
+        is_flex=display.endswith(("flex", "grid")),
+        display=display,
+        is_block=not display.startswith(("inline", "table-")) and display != "contents",
+        is_apart=display.startswith("inline-") or properties.get("position") == "absolute" or parent.is_flex,
+    )
 
 
-def _visit(element: Element, place: _HtmlContext, cascade: Cascade) -> _Visit:
-    tag, writer = element.tag, place.writer
+def _visit(element: Element, context: _HtmlContext, cascade: Cascade) -> _Visit:
+    tag = element.tag
     if tag in _NOT_CONTENT:
         return
-    properties = _properties(element, cascade)
-    if is_invisible(properties):
+    writer, parent, counter, grid, depth = context
+    attributes = tuple([(name, element.attr(name) or "") for name in element.attrs if name in _PRESENTATIONAL])
+    if not (style := _computed_style(tag, attributes, cascade.blocks(element), parent)):
         if element.text.strip():
             writer.not_read.add(NotRead.HIDDEN)
         return
-    display = properties.get("display", "inline")
-    style = text_format(properties, place.format, is_inline=display.startswith("inline"))
-    inner = place._replace(
-        format=style._replace(is_deleted=True) if tag == "del" else style,
-        white_space=properties.get("white-space", place.white_space),
-        list_style=properties.get("list-style-type", place.list_style),
-        is_flex=display.endswith(("flex", "grid")),
-    )
-    is_apart = display.startswith("inline-") or properties.get("position") == "absolute" or place.is_flex
-    is_block = not display.startswith(("inline", "table-")) and display != "contents"
-    if is_block:
-        writer.start_block(place.depth)
-    elif is_apart:
-        writer.write(GAP, style)
+    display = style.display
+    gap_format = style.format._replace(is_deleted=parent.format.is_deleted) if tag == "del" else style.format
+    if style.is_block:
+        writer.start_block(depth)
+    elif style.is_apart:
+        writer.write(GAP, gap_format)
     if tag in ("ol", "ul", "menu"):
-        is_reversed = "reversed" in element.attrs
-        items = sum(isinstance(child, Element) and child.tag == "li" for child in element.children)
-        inner = inner._replace(
-            counter=_Counter(_number(element, "start", items if is_reversed else 1), -1 if is_reversed else 1)
-        )
-    if display == "table":
-        inner = inner._replace(grid=_Grid(), depth=place.depth + 1)
-    elif display == "list-item":
-        _write_label(element, place.counter, inner)
+        counter = _counter(element)
+    is_table = display == "table"
+    inner = _HtmlContext(writer, style, counter, _Grid() if is_table else grid, depth + is_table)
+    if display == "list-item":
+        _write_label(element, context.counter, inner)
     elif display == "table-cell":
-        _skip_spanned_cells(place)
+        _skip_spanned_cells(context)
 
-    _write_generated(element, cascade.properties(element, "before"), inner)
-    yield from _content(element, inner, cascade)
-    _write_generated(element, cascade.properties(element, "after"), inner)
+    if cascade.has_pseudo_elements:
+        _write_generated(element, cascade.properties(element, "before"), inner)
+    yield from (_special_content if tag in _SPECIAL else _children)(element, inner, cascade)
+    if cascade.has_pseudo_elements:
+        _write_generated(element, cascade.properties(element, "after"), inner)
 
     if display == "table-cell":
-        _end_cell(element, place)
+        _end_cell(element, context)
     elif display == "table-row":
-        writer.end_row(place.depth or 1)
-        place.grid.row, place.grid.column = place.grid.row + 1, 0
-    elif display == "table":
+        writer.end_row(depth or 1)
+        grid.row, grid.column = grid.row + 1, 0
+    elif is_table:
         writer.end_row(inner.depth)
-    if is_block:
-        writer.end_block(place.depth - (tag == "caption"))
-    elif is_apart and tag != "input":  # A box stays directly before its label.
-        writer.write(GAP, style)
+    if style.is_block:
+        writer.end_block(depth - (tag == "caption"))
+    elif style.is_apart and tag != "input":  # A tick box stays directly before its label.
+        writer.write(GAP, gap_format)
 
 
-def _write_generated(element: Element, properties: Properties, place: _HtmlContext) -> None:
+def _counter(element: Element) -> _Counter:
+    if "reversed" not in element.attrs:
+        return _Counter(_number(element, "start", 1))
+    items = sum(isinstance(child, Element) and child.tag == "li" for child in element.children)
+    return _Counter(_number(element, "start", items), -1)
+
+
+def _write_generated(element: Element, properties: Properties, context: _HtmlContext) -> None:
     """The text of ::before or ::after. A browser shows none on a picture or a field to type in."""
     if "content" not in properties or element.tag in ("img", "input", "select", "br") or is_invisible(properties):
         return
     text, is_whole = generated_text(properties["content"], element)
     is_apart = properties.get("display", "inline") != "inline" or properties.get("position") == "absolute"
     gap = GAP if is_apart and text else ""
-    place.writer.write_words(gap + text + gap, text_format(properties, place.format, is_inline=True))
+    context.writer.write_words(gap + text + gap, text_format(properties, context.style.format, is_inline=True))
     if not is_whole:
-        place.writer.not_read.add(NotRead.GENERATED)
+        context.writer.not_read.add(NotRead.GENERATED)
 
 
-def _content(element: Element, place: _HtmlContext, cascade: Cascade) -> _Visit:
-    tag, writer = element.tag, place.writer
+def _special_content(element: Element, context: _HtmlContext, cascade: Cascade) -> _Visit:
+    tag, writer = element.tag, context.writer
     if tag == "br":
-        writer.end_block(place.depth)
+        writer.end_block(context.depth)
     elif tag in ("input", "select"):
-        writer.write_words(_control_value(element), place.format)
+        writer.write_words(_control_value(element), context.style.format)
     elif tag == "img":
         width, height = (
             points(cascade.properties(element).get(side) or element.attr(side) or "") for side in ("width", "height")
@@ -218,48 +237,48 @@ def _content(element: Element, place: _HtmlContext, cascade: Cascade) -> _Visit:
         parts = {name: Writer(writer.not_read) for name in names}
         children = (child for child in element.children if isinstance(child, Element))
         for part, child in zip(parts.values(), children, strict=False):
-            yield _visit(child, place._replace(writer=part), cascade)
+            yield _visit(child, context._replace(writer=part), cascade)
         writer.write(equation_text(kind, [(name, part.text().strip()) for name, part in parts.items()]))
-    elif tag == "msqrt":
-        radicand = Writer(writer.not_read)
-        yield from _children(element, place._replace(writer=radicand), cascade)
-        writer.write(equation_text("rad", [("e", radicand.text())]))
     else:
-        yield from _children(element, place, cascade)
+        radicand = Writer(writer.not_read)
+        yield from _children(element, context._replace(writer=radicand), cascade)
+        writer.write(equation_text("rad", [("e", radicand.text())]))
 
 
-def _children(element: Element, place: _HtmlContext, cascade: Cascade) -> _Visit:
+def _children(element: Element, context: _HtmlContext, cascade: Cascade) -> _Visit:
     for child in element.children:
         if isinstance(child, Element):
-            yield _visit(child, place, cascade)
+            yield _visit(child, context, cascade)
         elif isinstance(child, turbohtml.Text):
-            if place.white_space.startswith(("pre", "break")):
-                place.writer.write(child.text, place.format)
+            if context.style.white_space.startswith(("pre", "break")):
+                context.writer.write(child.text, context.style.format)
             else:
-                place.writer.write_words(child.text, place.format)
+                context.writer.write_words(child.text, context.style.format)
 
 
-def _write_label(item: Element, counter: _Counter, place: _HtmlContext) -> None:
+def _write_label(item: Element, counter: _Counter, context: _HtmlContext) -> None:
     number = _number(item, "value", counter.next)
     counter.next = number + counter.step
-    number_format = next((_NUMBER_FORMATS[word] for word in place.list_style.split() if word in _NUMBER_FORMATS), "")
-    if number_format and not place.format.omission:
-        place.writer.write_label(numeral(number, number_format) + ".")
+    number_format = next(
+        (_NUMBER_FORMATS[word] for word in context.style.list_style.split() if word in _NUMBER_FORMATS), ""
+    )
+    if number_format and not context.style.format.omission:
+        context.writer.write_label(numeral(number, number_format) + ".")
 
 
-def _skip_spanned_cells(place: _HtmlContext) -> None:
-    while place.grid.spans.get(place.grid.column, -1) >= place.grid.row:
-        place.writer.end_cell(place.depth or 1)
-        place.grid.column += 1
+def _skip_spanned_cells(context: _HtmlContext) -> None:
+    while context.grid.spans.get(context.grid.column, -1) >= context.grid.row:
+        context.writer.end_cell(context.depth or 1)
+        context.grid.column += 1
 
 
-def _end_cell(cell: Element, place: _HtmlContext) -> None:
+def _end_cell(cell: Element, context: _HtmlContext) -> None:
     rows = _number(cell, "rowspan", 1)
     for _ in range(max(1, min(_number(cell, "colspan", 1), _MAX_COLUMNS))):
-        place.writer.end_cell(place.depth or 1)
-        if rows > 1 and place.grid.column < _MAX_COLUMNS:
-            place.grid.spans[place.grid.column] = place.grid.row + rows - 1
-        place.grid.column += 1
+        context.writer.end_cell(context.depth or 1)
+        if rows > 1 and context.grid.column < _MAX_COLUMNS:
+            context.grid.spans[context.grid.column] = context.grid.row + rows - 1
+        context.grid.column += 1
 
 
 def _control_value(control: Element) -> str:
@@ -287,8 +306,8 @@ def html_text(html: str) -> ParsedText:
     cascade = Cascade(document, html.count("<"))
     # A style sheet that is not in the file may give any element a background.
     page = None if document.select_one("link[rel~=stylesheet i]") else WHITE
-    place = _HtmlContext(Writer(), Format(size=12, color=BLACK, background=page), _Counter(), _Grid())
-    visits = [_visit(root, place, cascade) for root in document.children if isinstance(root, Element)]
+    context = _HtmlContext(Writer(), _ComputedStyle(Format(size=12, color=BLACK, background=page)), _Counter(), _Grid())
+    visits = [_visit(root, context, cascade) for root in document.children if isinstance(root, Element)]
     while visits:
         if child := next(visits[-1], None):
             visits.append(child)
@@ -296,5 +315,5 @@ def html_text(html: str) -> ParsedText:
                 raise UserError(f"The HTML's tags are nested more than {MAX_DEPTH} deep. Send it as a PDF.")
         else:
             visits.pop()
-    lines = (line.rstrip(" ").replace(" \t", "\t") for line in place.writer.text().split("\n"))
-    return finished("\n".join(filter(str.strip, lines)), place.writer.not_read)
+    lines = (line.rstrip(" ").replace(" \t", "\t") for line in context.writer.text().split("\n"))
+    return finished("\n".join(filter(str.strip, lines)), context.writer.not_read)
