@@ -9,7 +9,7 @@ from django.db.models import Field, Model
 
 
 def new_ids(model: type[Model], count: int) -> list[int]:
-    """Ids for rows that are yet to be written, so that they can refer to each other."""
+    """Reserve ids, so that rows can refer to each other before they are written."""
     if not count:
         return []
     with connection.cursor() as cursor:

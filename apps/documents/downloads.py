@@ -38,7 +38,7 @@ def searchable_pdf(member: Member, document_id: int) -> FileResponse:
         else:
             with offload.offload_slot():
                 offload.offload(_write, document, file.name)
-        out = os.fdopen(os.dup(file.fileno()), "rb")  # It outlives its name, until the response closes it.
+        out = os.fdopen(os.dup(file.fileno()), "rb")  # Stays readable after the file is unlinked.
     return FileResponse(out, as_attachment=True, filename=f"document-{document.pk}.pdf")
 
 
@@ -75,7 +75,7 @@ def original_file(member: Member, upload_id: int) -> FileResponse:
         raise ConflictError(stored_files.ERASED)
     audit.record(member, "upload.downloaded", upload)
     name = upload.name.rpartition("/")[2]
-    # Never shown in the browser, where a page among the uploads could run as the manager.
+    # Always a download: uploaded HTML shown inline would run with the manager's session.
     return FileResponse(
         upload.file.open("rb"), as_attachment=True, filename=name, content_type="application/octet-stream"
     )

@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right
 
-NOT_READ = "not_read"  # In a document's metadata: what its source holds and it lacks.
+NOT_READ = "not_read"  # Metadata key for warnings about content that could not be imported.
 UNPADDED_NUMBER = Func("record_number", Value("0"), function="ltrim", output_field=models.TextField())
 
 
@@ -104,8 +104,8 @@ class Upload(models.Model):
     kind = models.CharField(max_length=10, blank=True)
     mapping = models.JSONField(null=True)
     mapped_by = models.ForeignKey(User, models.PROTECT, null=True, db_index=False, related_name="+")
-    is_opened = models.BooleanField(default=False)  # all that it holds is filed, though pages may be unread
-    encoding = models.CharField(max_length=40, blank=True, default="", db_default="")  # that it was read in
+    is_opened = models.BooleanField(default=False)  # its contents are filed, though pages may await OCR
+    encoding = models.CharField(max_length=40, blank=True, default="", db_default="")  # the encoding that was used
     chosen_encoding = models.CharField(max_length=40, blank=True, default="", db_default="")
     # Set while its documents are corrected in place: by "Map again", or by reading the file again.
     is_rereading = models.BooleanField(default=False, db_default=False)
@@ -196,7 +196,7 @@ class Document(models.Model):
     patient = models.ForeignKey(Patient, models.PROTECT, null=True, related_name="documents")
     # A hash of its patient and its source's id, or else of its patient, content and date.
     identity = models.UUIDField()
-    # The identity that it has when it arrives with less said about it, as a scan does without its table.
+    # Its identity without a patient or id, as when a scan arrives without its table.
     plain_identity = models.UUIDField(null=True)
     content_hash = models.UUIDField()
     source_id = models.TextField(blank=True)
@@ -242,12 +242,12 @@ class Document(models.Model):
 
 
 class DocumentIdentifier(models.Model):
-    """What else an arrival may find a document by."""
+    """Another id by which an import may match a document."""
 
     class Kind(models.TextChoices):
         REPORT = "report"  # an id of its report, other than its source id
         REPLACES = "replaces"  # the id of a report that it replaces
-        IDENTITY = "identity"  # what its message gives today, if an earlier release filed it
+        IDENTITY = "identity"  # its identity as parsed now, if an earlier release filed it
 
     document = models.ForeignKey(Document, models.CASCADE, related_name="+")
     kind = models.CharField(max_length=10, choices=Kind.choices)
@@ -311,7 +311,7 @@ class Reading(models.Model):
 
 
 class Change(models.Model):
-    """What reading an upload again did, or would do, to one document or patient."""
+    """What a re-import did, or would do, to one document or patient."""
 
     upload = models.ForeignKey(Upload, models.CASCADE, related_name="changes")
     document = models.ForeignKey(Document, models.CASCADE, null=True, related_name="+")
@@ -343,7 +343,7 @@ class Grant(models.Model):
 
 
 class Merge(models.Model):
-    """Two record numbers that were one person, and what is needed to part them again."""
+    """A merge of two patients, with what is needed to undo it."""
 
     kept = models.ForeignKey(Patient, models.PROTECT, related_name="merges")
     merged = models.OneToOneField(Patient, models.PROTECT, related_name="+")

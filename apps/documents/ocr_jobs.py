@@ -1,4 +1,4 @@
-"""Reads pages in workers, a few to a job, and reads them again. Each page is committed by itself."""
+"""The jobs that run OCR, on a few pages each. Every page is committed separately."""
 
 import mimetypes
 from collections.abc import Collection, Sequence
@@ -33,7 +33,7 @@ READ, READ_AGAIN = "documents.read", "documents.read_again"
 SLICE_PAGES = 4
 # Below everything else, so that what has been read is indexed and exported while a backlog lasts.
 BACKLOG = Priority.LOW - 1
-# A page with a PDF's own text. One that the mail room turned no longer lies as it does in its file.
+# A page with a PDF's own text, unless the mail room has rotated it so that it no longer matches its file.
 HAS_OWN_TEXT = Q(reading__method__startswith="pdf") & (
     Q(origin=None, document__file__gt="") | Q(origin__image=F("image"), origin__document__file__gt="")
 )
@@ -42,7 +42,7 @@ PRIORITIES = ((25, Priority.HIGH), (250, Priority.NORMAL))  # for up to so many 
 
 @cache
 def ocr_client() -> "OcrClient":
-    """This worker's reader, which keeps its models loaded."""
+    """This worker's OCR client, which keeps its models loaded."""
     from chartsift.ocr.client import OcrClient
 
     return OcrClient()
@@ -62,7 +62,7 @@ def add_pages(upload: Upload, document_id: int, count: int) -> None:
 
 
 def resume_cancelled(document_ids: Collection[int]) -> None:
-    """A file that is sent again is wanted after all, though its first reading was cancelled."""
+    """Resume the cancelled OCR of a file that has been sent again."""
     if document_ids:
         retry(Job.objects.filter(kind=READ, state=State.CANCELLED, payload__document__in=list(document_ids)))
 
@@ -137,7 +137,7 @@ def read_from_file(page: Page, options: ReadOptions, *, images: bool = True) -> 
 
 
 def _read(page: Page, options: ReadOptions) -> ReadPage | FailedPage:
-    # In its pixels, a PDF's struck text would be live again, and an exponent would join its number.
+    # OCR of a PDF's image would include struck text, and join an exponent to its number.
     if not page.image or Page.objects.filter(HAS_OWN_TEXT, pk=page.pk).exists():
         return read_from_file(page, options)
     try:
@@ -165,7 +165,7 @@ def _drop_copy(**_: object) -> None:
 
 
 def _store(page: Page, outcome: ReadPage | FailedPage | None) -> None:
-    """End a page's wait. With no outcome it stays as it is."""
+    """Store a page's result and mark it as no longer waiting. With no outcome, its text is unchanged."""
     locking = Document.objects.filter(pk=page.document_id).select_for_update(no_key=True)
     state, upload = locking.values_list("state", flat=True).get(), page.document.upload
     row = Page.objects.filter(pk=page.pk, is_waiting=True)
@@ -199,7 +199,7 @@ def _store(page: Page, outcome: ReadPage | FailedPage | None) -> None:
 
 
 def _fail_duplicate_uploads(upload: Upload, failure: str) -> None:
-    """The same file may have come again while this one waited, and been taken for one that is here already."""
+    """Fail the uploads that were skipped as duplicates of this one while it waited for OCR."""
     same = Upload.objects.filter(project=upload.project_id, sha256=upload.sha256, kind="document")
     for repeat in same.filter(state=Upload.State.DONE, skipped=1).order_by("pk"):
         progress.resume(repeat)
@@ -208,7 +208,7 @@ def _fail_duplicate_uploads(upload: Upload, failure: str) -> None:
 
 
 def _note_not_read(page: Page, sentences: Sequence[str]) -> list[str]:
-    """Say it on the document, whose row is locked. Returns what it did not say before."""
+    """Add warnings to the document, whose row is locked. Returns those that are new."""
     if not sentences:
         return []
     document = Document.objects.filter(pk=page.document_id)
@@ -235,7 +235,7 @@ def _trouble(read: ReadPage) -> str:
 
 
 def _finish(document: Document, state: str) -> str:
-    """Tell the apps above that no page waits. Returns why, if none could be read."""
+    """Set the document's state and signal it. Returns the error if no page could be read."""
     is_readable = document.pages.filter(reading__isnull=False).exists()
     Document.objects.filter(pk=document.pk).update(
         state=Document.State.READY if is_readable else Document.State.UNREADABLE
@@ -246,13 +246,13 @@ def _finish(document: Document, state: str) -> str:
 
 
 def on_job_stopped(job: Job) -> None:
-    """A job failed, or reading again was cancelled. The document must not wait for its pages for ever."""
+    """Release the pages of a failed or cancelled job, so that the document does not wait for ever."""
     for page in pages_of(job).filter(is_waiting=True).select_related("document__upload"):
         _store(page, FailedPage(page.number, job.error) if job.state == State.FAILED else None)
 
 
 def on_job_retried(job: Job) -> None:
-    """A job will run again."""
+    """Mark the job's unfinished pages as waiting again."""
     pages = pages_of(job)
     left = pages.filter(reading=None) if job.kind == READ else pages.filter(number__in=job.payload["pages"][job.done :])
     left.update(is_waiting=True)

@@ -1,4 +1,4 @@
-"""Rules about patients that imports and pages share: who is the same person, and what a merge lends."""
+"""Rules for a patient's details that imports and pages share: identity checks, and attributes after a merge."""
 
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING

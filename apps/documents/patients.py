@@ -1,4 +1,4 @@
-"""Adding, finding, merging and parting patients, and moving a document to the right one."""
+"""Adding, finding, merging and unmerging patients, and moving a document to the right one."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -60,7 +60,7 @@ def find_patients(member: Member, typed: str) -> QuerySet[Patient]:
 
 
 def best_matches(member: Member, typed: str) -> QuerySet[Patient]:
-    """For a short list to pick from: the patient with that very record number leads, and the rest go by name."""
+    """For a picker: an exact match of the record number first, then by name."""
     is_numbered = ExpressionWrapper(patient_search.same_number(typed.replace("\0", "").strip()), BooleanField())
     return find_patients(member, typed).order_by(is_numbered.desc(), "name", "record_number")
 
@@ -189,7 +189,7 @@ def date_document(member: Member, document_id: int, *, clinical_date: date | Non
 
 
 def date_problem(day: date, patient: Patient | None) -> str:
-    """Why a document of this patient cannot bear this date, if it cannot."""
+    """Why the date is impossible for this patient's document, or an empty string."""
     if day.year < EARLIEST_YEAR:
         return SHORT_YEAR
     # The sender may be in a time zone where it is tomorrow already.
@@ -201,7 +201,7 @@ def date_problem(day: date, patient: Patient | None) -> str:
 
 
 def can_be_dated(document: Document) -> bool:
-    """Another date than its source's would make the same report, imported again, look like a correction."""
+    """A date from the source is fixed: changing it would make a re-import look like a correction."""
     has_source_date = document.clinical_date and not (document.mail and not document.file)
     return not has_source_date or _audit_events("document.dated", [document.pk]).exists()
 

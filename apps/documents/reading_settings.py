@@ -1,4 +1,4 @@
-"""A project's settings for reading."""
+"""A project's OCR and import settings."""
 
 from collections.abc import Sequence
 

@@ -27,14 +27,14 @@ _COPY_READINGS = """
 
 @dataclass(frozen=True)
 class DocumentPart:
-    """A document to be."""
+    """The pages and details of a new document."""
 
     pages: Sequence[Page]
     title: str
     patient_id: int | None
     clinical_date: dt.date | None
     not_read: Sequence[str] = ()
-    """What it may lack, besides what its sources do."""
+    """Warnings about missing content, in addition to those of its sources."""
 
     @property
     def sources(self) -> list[Document]:
@@ -60,7 +60,7 @@ class CopiedRows:
 
 
 def copy_parts(project: Project, parts: Sequence[DocumentPart], turns: Mapping[int, int]) -> CopiedRows:
-    """Write the rows, and tell nobody yet. `turns` gives some pages' ids a number of quarter turns clockwise."""
+    """Write the rows, without sending signals. `turns` maps page ids to clockwise quarter turns."""
     copies = CopiedRows(Document.objects.bulk_create(_document(project, part) for part in parts))
     link = Document.supersedes.through
     link.objects.bulk_create(
@@ -86,7 +86,7 @@ def copy_parts(project: Project, parts: Sequence[DocumentPart], turns: Mapping[i
         reading.words = [_turned_word(word, turns[reading.page_id]) for word in reading.words]
         reading.pk, reading.page = copies.readings[reading.pk], copies.pages[reading.page_id]
     Reading.objects.bulk_create(turned)
-    # A page that lay the wrong way and read badly may read well upright.
+    # A poorly read page may read well once it is upright.
     if poor := [reading.page_id for reading in turned if reading.page.trouble == Page.Trouble.POOR]:
         ocr_jobs.enqueue_reread(project.pk, Page.objects.filter(pk__in=poor))
     return copies
@@ -94,7 +94,7 @@ def copy_parts(project: Project, parts: Sequence[DocumentPart], turns: Mapping[i
 
 def _document(project: Project, part: DocumentPart) -> Document:
     sources = part.sources
-    # The same pages always make the same identity, so nobody can cut again to draw another audit sample.
+    # The same pages always give the same identity, so splitting again cannot redraw the evaluation sample.
     paper = ",".join(str(page.origin_id or page.pk) for page in part.pages)
     identity = hash_content(f"pages\0{paper}".encode())
     is_alike = len(sources) == 1 and sources[0].patient_id == part.patient_id
@@ -105,7 +105,7 @@ def _document(project: Project, part: DocumentPart) -> Document:
         patient_id=part.patient_id,
         identity=identity,
         content_hash=identity,
-        # By this its sender can still correct or withdraw it.
+        # Lets its sender still correct or withdraw it.
         source_id=sources[0].source_id if is_alike else "",
         status=sources[0].status if len(sources) == 1 else "",
         issued_at=sources[0].issued_at if len(sources) == 1 else None,
@@ -123,7 +123,7 @@ def _document(project: Project, part: DocumentPart) -> Document:
 
 
 def _not_read(part: DocumentPart) -> dict[str, str]:
-    """A warning follows the pages to any patient, since nobody can say which of them it is about."""
+    """Every part inherits the warnings, since they cannot be attributed to a page."""
     inherited = " ".join(dict.fromkeys(filter(None, (source.metadata.get(NOT_READ) for source in part.sources))))
     said = " ".join([inherited, *(warning for warning in part.not_read if warning not in inherited)]).strip()
     return {NOT_READ: said} if said else {}

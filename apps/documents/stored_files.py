@@ -19,7 +19,7 @@ ERASED = "The original file was removed, because a patient in it was erased. Its
 
 
 def save_file(project_id: int, folder: str, content: File, suffix: str = "") -> str:
-    """Store a file for good, under a name that holds only its checksum, and return the name."""
+    """Store a file under a random name that includes its checksum, and return the name."""
     digest = hashlib.sha256()
     for chunk in content.chunks():
         digest.update(chunk)
@@ -36,7 +36,7 @@ def checksum_in(name: str) -> str:
 
 @contextmanager
 def local_path(name: str) -> Iterator[Path]:
-    """A stored file where a decoder can open it."""
+    """A local path to a stored file. A remote file is copied for the duration."""
     if not name:
         raise ConflictError(ERASED)
     if isinstance(default_storage, FileSystemStorage):

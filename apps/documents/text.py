@@ -1,4 +1,4 @@
-"""The text of a document or a page as one string, and the way back from a place in it to a span."""
+"""A document's text as one string, and conversion between its offsets and spans."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

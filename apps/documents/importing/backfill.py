@@ -104,7 +104,7 @@ def _is_unmoved(document: Document) -> bool:
 
 
 def _best(record: Record, content: UUID, candidates: list[_Filed]) -> _Filed | None:
-    """Documents were added in the order of their messages, so among equals the first that is free is the one."""
+    """The best match. Documents were added in message order, so a tie goes to the first unlinked one."""
     stated = record.patient
 
     def is_anothers(document: Document) -> bool:

@@ -1,4 +1,4 @@
-"""Decides whether a row or a file is new, a repeat, a fuller account of a known document, or its correction."""
+"""Decides whether a row or file is new, a duplicate, more detail on a known document, or a correction."""
 
 from typing import Any
 
@@ -15,14 +15,14 @@ MOVED_AWAY = "This file was in this chart, and was moved to another patient as d
 
 
 def deduplicate(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str]:
-    """The document that the arrival is, and which of the upload's counts it adds to. It may be refused."""
+    """Returns the document, and the name of the upload's count to increase. UserError refuses the item."""
     if item.earlier and (found := match_earlier_import(batch, item)):
         return found
     known = [v for v in batch.by_identity.get(item.identity, ()) if item.identity in (v.identity, v.plain_identity)]
     for document in sorted(known, key=lambda document: not document.is_current):
         if _is_duplicate(item, document):
             return document, _merge_duplicate(batch, document, item)
-    # A message with no id that an earlier release filed, whose text reads otherwise today.
+    # A message without an id, which an earlier release parsed into a different text.
     for document in batch.by_id.get(item.identity.hex, ()) if item.record.version else ():
         return document, _reimport(batch, document, item, None)
     batch.check_not_waiting(item)
@@ -31,7 +31,7 @@ def deduplicate(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, st
         return plain
     document = batch.add(item)
     if current:
-        document.patient_id = current[0].patient_id  # A correction follows a document that a person has moved.
+        document.patient_id = current[0].patient_id  # Keep the patient to whom a user may have moved it.
         batch.supersede(document, current)
     return document, "superseded" if current else "added"
 
@@ -46,7 +46,7 @@ def _merge_duplicate(batch: DocumentBatch, document: DocumentRow, item: ImportIt
     is_updated = batch.fill_in(document, item)
     if batch.upload.is_rereading and document.upload_id == batch.upload.pk:
         return _reimport(batch, document, item, None, is_updated)
-    # A feed's repeat must not undo a person's move. A person who sends a file from a chart means that chart.
+    # A feed's duplicate must not undo a user's move, but an upload from a chart sets the patient.
     if batch.upload.patient_id and item.patient_id and document.patient_id != item.patient_id:
         if document.patient_id:
             batch.warn(item, MOVED_AWAY.format(document.id))
@@ -56,7 +56,7 @@ def _merge_duplicate(batch: DocumentBatch, document: DocumentRow, item: ImportIt
 
 
 def match_unlinked(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str] | None:
-    """The document that came before with less said about it, as a scan does without its table."""
+    """Match a document that was filed without its patient or id, such as a scan sent before its table."""
     for unlinked_identities in item.unlinked_identities:
         for document in batch.by_identity.get(unlinked_identities, ()):
             if not document.is_current or not _is_duplicate(item, document):
@@ -106,7 +106,7 @@ def match_earlier_import(batch: DocumentBatch, item: ImportItem) -> tuple[Docume
 def _reimport(
     batch: DocumentBatch, document: DocumentRow, item: ImportItem, was: ImportItem | None, is_updated: bool = False
 ) -> str:
-    """What the earlier reading put on file gives way to today's. What a person has changed since then stays."""
+    """Replace what the earlier import stored, keeping any changes that users have made since."""
     record, is_other_text = item.record, document.content_hash != item.incoming.content_hash
     if not document.is_current:
         return "skipped"

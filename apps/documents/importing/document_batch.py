@@ -1,4 +1,4 @@
-"""What is on file about one batch of arrivals, and the changes that are to be written for them."""
+"""The stored documents that one import batch may match, and the pending changes to them."""
 
 import datetime as dt
 import re
@@ -41,11 +41,11 @@ class VersionRow:
     _last_merge: tuple[MergedReport, ReportVersion, MergedReport] | None = None
 
     def merged_into(self, earlier: MergedReport) -> MergedReport:
-        """The outcome is remembered, or every new version would merge all the earlier ones again."""
+        """Cached, or every new version would merge all the earlier ones again."""
         before, version, after = self._last_merge or (None, None, None)
         if not after or before is not earlier or version is not self.version:
             again = earlier.after(self.version)
-            # If it is the same as before, the later versions find their outcomes still good.
+            # Reuse an equal result, so that the later versions' caches stay valid.
             after = after if after and after == again else again
             self._last_merge = earlier, self.version, after
         return after
@@ -53,7 +53,7 @@ class VersionRow:
 
 @dataclass(slots=True, eq=False)
 class DocumentRow:
-    """A document that is on file, or is about to be. The fields up to `arrival` are its columns."""
+    """A stored or pending document. The fields before `incoming` come from its columns."""
 
     id: int
     identity: UUID
@@ -78,7 +78,7 @@ class DocumentRow:
 
     @property
     def part(self) -> str:
-        """What tells it from the other documents of its report."""
+        """The suffix, such as #2, that distinguishes the documents of one report."""
         return found[0] if (found := _PART.search(self.source_id)) else ""
 
     @property
@@ -91,10 +91,10 @@ class DocumentRow:
 
 @dataclass(slots=True)
 class ImportItem:
-    """An arrival, once its patient is known.
+    """An incoming document whose patient has been matched.
 
-    `keys` has each key that its patient's documents may be on file under, with that patient. `plainer` are the
-    identities that it would have with less said about it. `earlier` are the claims that it once made.
+    `keys` maps each key that the patient's documents may be filed under to a patient id. `unlinked_identities` are
+    its identities without a patient or id. `earlier` are the items that earlier imports made of it.
     """
 
     incoming: IncomingDocument
@@ -147,7 +147,7 @@ _KNOWN = " UNION ALL ".join(
 
 
 class DocumentBatch:
-    """Use it under the project's filing lock."""
+    """Collects one batch's changes in memory. Use it under the project's filing lock."""
 
     def __init__(self, upload: Upload, items: Sequence[ImportItem]) -> None:
         self.upload = upload
@@ -243,7 +243,7 @@ class DocumentBatch:
         return bool(before) or text is not None
 
     def fill_in(self, document: DocumentRow, item: ImportItem) -> bool:
-        """Only gaps are filled, so an older file can undo nothing."""
+        """Fill only empty fields, so that an older file cannot undo anything."""
         record = item.record
         said = {"clinical_date": record.clinical_date, "source_id": record.source_id, "status": record.status}
         changes: dict[str, Any] = {name: value for name, value in said.items() if value and not getattr(document, name)}
@@ -284,7 +284,7 @@ def dates_differ(item: ImportItem, document: DocumentRow) -> bool:
 
 
 def _in_mail_room(project_id: int, items: Sequence[ImportItem]) -> tuple[set[UUID], set[UUID]]:
-    """The contents of the scans that wait, and of those whose pages are other documents now, or were set aside."""
+    """Content hashes of the scans that wait in the mail room, and of those that it has split or set aside."""
     plain = [document_identity("", "", item.incoming.content_hash, None) for item in items if item.incoming.pages]
     history = Document.objects.filter(Q(identity__in=plain) | Q(plain_identity__in=plain), superseded_at__isnull=False)
     scans = [item.incoming.content_hash for item in items if item.incoming.pages and item.patient_id]

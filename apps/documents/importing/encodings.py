@@ -46,5 +46,5 @@ def name_of(encoding: str) -> str:
 
 
 def choices(named: str) -> dict[str, str]:
-    """With the one that was named, which may be a rare one."""
+    """The usual encodings, plus the chosen one."""
     return ENCODINGS | {named: name_of(named)} if named else ENCODINGS

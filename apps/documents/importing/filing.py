@@ -78,7 +78,7 @@ def file_patients(upload: Upload, records: Sequence[Record]) -> None:
 def file_documents(
     upload: Upload, incoming_documents: Sequence[IncomingDocument], meanwhile: Callable[[], None] = lambda: None
 ) -> list[DocumentRow]:
-    """Returns the admitted arrivals' documents. `meanwhile` is called when only the commit's checks are left."""
+    """Returns the accepted documents. `meanwhile` is called just before the commit, to overlap with it."""
     lock_project(upload.project_id)
     with transaction.atomic(savepoint=upload.preview_encoding is not None):
         index, batch, admitted, problems = _classify_batch(upload, incoming_documents)
@@ -89,7 +89,7 @@ def file_documents(
         reimport_changes.save(upload, changed + reimport_changes.of_problems(upload, problems))
         return []
     reimport_changes.save(upload, changed)
-    # Pages of these may be finishing now. The lock decides who sees the other's work.
+    # OCR of these may be finishing. The lock makes sure that one side sees the other's work.
     unread = {one.id for _, one, _ in admitted if one.state == Document.State.READING and not one.incoming}
     list(Document.objects.filter(pk__in=unread).order_by("pk").select_for_update(no_key=True).values_list("pk"))
     _write(upload, batch)
@@ -106,7 +106,7 @@ def file_documents(
 def _classify_batch(
     upload: Upload, incoming_documents: Sequence[IncomingDocument]
 ) -> tuple[PatientIndex, DocumentBatch, list[tuple[Record, DocumentRow, str]], list[Problem]]:
-    """Writes the patients, and decides about the documents."""
+    """Write the patients, and decide what to do with each document."""
     settings, problems = ReadingSettings.of(upload.project_id), []
     if not settings.accept_test_messages and (
         tests := [one.record for one in incoming_documents if one.record.test_mode]
@@ -143,7 +143,7 @@ def _classify_batch(
 
 
 def _check_pages(batch: DocumentBatch, item: ImportItem, document: DocumentRow) -> None:
-    """A file that comes again has the faults that it had the first time."""
+    """Report a duplicate file's original warnings and failures again."""
     if NOT_READ in document.metadata:
         batch.warn(item, document.metadata[NOT_READ])
     failed_pages = Page.objects.filter(document=document.id, trouble=Page.Trouble.FAILED)
@@ -162,13 +162,13 @@ def is_in_evaluation_sample(project: Project, identity: UUID) -> bool:
 
 
 def lock_project(project_id: int) -> None:
-    """One batch of a project is filed at a time, so two imports of one file cannot both find a document new."""
+    """Take the project's filing lock, so that two imports of one file cannot both add its documents."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('chartsift filing', %s))", [project_id])
 
 
 def patient_key(stated: PatientDetails | None) -> str:
-    """What stands for a patient in a document's identity, until they are matched."""
+    """The patient's part of a document's identity, before the patient is matched."""
     return "" if stated is None else stated.key or _as_stated(stated)
 
 
@@ -214,7 +214,7 @@ def _match_patient(
 
 
 def _earlier_keys(upload: Upload, index: PatientIndex, was: Record) -> Iterator[Mapping[str, int | None]]:
-    """Each way in which it may have been filed."""
+    """Each patient key under which an earlier import may have filed it."""
     if was.patient and was.patient.key:
         yield from ({key: patient_id} for key, patient_id in index.on_file(was.patient))
     elif upload.patient:
@@ -226,7 +226,7 @@ def _write(upload: Upload, batch: DocumentBatch) -> None:
     superseded = [document.id for document in batch.superseded]
     Document.objects.filter(pk__in=superseded).update(superseded_at=timezone.now())
     if batch.revised:
-        # One may take the identity that another gives up, and the constraint is checked row by row.
+        # Documents may swap identities, and the unique constraint is checked row by row.
         Document.objects.filter(pk__in=[one.id for one in batch.revised]).update(identity=RandomUUID())
     update_rows(Document, UPDATED_COLUMNS, {*batch.updated.values(), *batch.revised})
     _add(upload, batch.new)

@@ -1,4 +1,4 @@
-"""The job that opens an upload and files what it holds, a batch to a transaction."""
+"""The job that parses an upload and files its contents, with one transaction for each batch."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -59,7 +59,7 @@ def import_upload(job: Job) -> None:
 
 
 def preview_upload(job: Job) -> None:
-    """Go through it as if it were read again, and write nothing but the list of changes."""
+    """Simulate a re-import, writing only the list of changes."""
     upload = _upload_of(job)
     if upload is None or upload.preview_encoding is None:
         return
@@ -91,7 +91,7 @@ def _file_document(upload: Upload, one: list[incoming_documents.IncomingDocument
             signals.mail_arrived.send(None, project_id=upload.project_id, document_ids=[document.id])
     if not filed and upload.preview_encoding is None:
         refusal = upload.problems.filter(is_warning=False).latest("pk")
-        progress.count(upload, failed=-1)  # Stopping counts it.
+        progress.count(upload, failed=-1)  # `stop` counts the failure again.
         progress.stop(upload, Upload.State.FAILED, refusal.cause)
         refusal.delete()
 
@@ -168,7 +168,7 @@ def _wait_for_batch(job: Job, upload: Upload) -> None:
 def import_items(
     job: Job, upload: Upload, items: Iterator[Any], prepare: Callable[[Any], Any], file: Callable[..., object]
 ) -> None:
-    """File the items past the job's count. Getting there means reading the file again, so turns grow with it."""
+    """File the items after `job.done`. Resuming parses the earlier ones again, so later runs last longer."""
     began = time.monotonic()
     next(islice(items, job.done, job.done), None)
     shortest = MIN_RUN_SECONDS + 3 * (time.monotonic() - began)
@@ -192,7 +192,7 @@ def _batched(items: Iterable[Any], prepare: Callable[[Any], Any]) -> Iterator[li
                 yield batch
                 batch, size, until = [], 0, time.monotonic() + BATCH_SECONDS
     except UserError:
-        yield batch  # The rest of the file cannot be read. What came before is kept.
+        yield batch  # Keep the items before the unreadable part.
         raise
     yield batch
 
@@ -228,6 +228,5 @@ def _commit(job: Job, upload: Upload, batch: list[Any], file: Callable[..., obje
 
 
 def _is_urgent_job_waiting(job: Job) -> bool:
-    """Whether something more urgent has found no free worker."""
     urgent = Job.objects.filter(state=State.WAITING, cluster=job.cluster, priority__gt=job.priority)
     return urgent.filter(run_after__lt=Now() - timedelta(seconds=1)).exists()

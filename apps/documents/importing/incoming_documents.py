@@ -1,4 +1,4 @@
-"""A document on its way in, and the hashes by which it is known."""
+"""A parsed row, message or file that is ready to be filed, with the hash of its content."""
 
 import hashlib
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ TITLE_LENGTH = 80
 
 @dataclass(slots=True)
 class IncomingDocument:
-    """A text is in its record. A scan has `pages`, which lie in the stored `file` or in the record's attachment."""
+    """A text is in `record`. A scan has `pages`, in the stored `file` or in the record's attachment."""
 
     record: Record
     content_hash: UUID
@@ -30,7 +30,7 @@ class IncomingDocument:
     file: str = ""
     pages: int = 0
     earlier: Sequence["IncomingDocument"] = ()
-    """The same row or file as an earlier mapping, encoding or release read it."""
+    """The same row or file, as an earlier mapping, encoding or release parsed it."""
 
     @property
     def title(self) -> str:
@@ -62,7 +62,7 @@ def from_upload(record: Record, upload: Upload, path: Path) -> IncomingDocument:
     incoming = _from_file(record, path, upload.sha256, upload.chosen_encoding)
     incoming.name = upload.name.rpartition("/")[2]
     incoming.file = upload.file.name if incoming.pages else ""
-    # The same bytes are the same document, though another encoding or release reads other words in them.
+    # The same bytes are the same document, even if another encoding or release parsed them differently.
     twins = Document.objects.filter(project=upload.project_id, upload__sha256=upload.sha256, upload__kind="document")
     hashes = set(twins.filter(pages__origin=None).values_list("content_hash", flat=True))
     if not record.version:

@@ -1,4 +1,4 @@
-"""The page on which a person says what each column of a table holds, and sees what would come of it."""
+"""The page for mapping a table's columns, with its preview."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -116,7 +116,7 @@ def _roles_by_column(mapping: ColumnMapping) -> dict[str, str]:
 def _with_likely_labels(
     member: Member, upload: Upload, result: mappings.ImportPreview, questions: dict[str, str]
 ) -> mappings.ImportPreview:
-    """A spare column that is called like a question probably answers it."""
+    """Propose an unused column as labels if it is named after a question."""
     keys = {spelling.casefold(): key for key, name in questions.items() for spelling in (name, key)}
     roles = result.choices.roles
     labels = {name: keys[name.casefold()] for name in (*roles.metadata, *roles.ignored) if name.casefold() in keys}
@@ -128,7 +128,7 @@ def _with_likely_labels(
 def _as_posted(member: Member, upload: Upload, sent: QueryDict) -> tuple[mappings.ImportPreview, dict[str, str]]:
     source = {name: sent.get(name, "") for name in ("sheet", "encoding")}
     if any(sent.get(f"shown_{name}", "") != value for name, value in source.items()):
-        # The columns may be others now, so the proposal starts again.
+        # Another sheet or encoding may have other columns, so propose again.
         proposed = uploads.try_mapping(member, upload, source)
         return proposed, _roles_by_column(proposed.choices.roles)
     names = mappings.columns_of_upload(upload, mappings.parse_options(member, source))

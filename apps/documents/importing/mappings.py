@@ -1,4 +1,4 @@
-"""How a table's columns are to be read: what is proposed, what a person chose, and what would come of it."""
+"""A table's column mapping and options, and the preview of what importing it would give."""
 
 import re
 from collections.abc import Callable
@@ -32,7 +32,7 @@ _UNSTORABLE = re.compile(r"(?<!\\)\\(x00|ud[89a-f])")  # as `repr` spells a NUL 
 
 @dataclass(frozen=True)
 class TableOptions:
-    """The roles of the columns, and the rest that a person may say about a table."""
+    """The column mapping, and the other options for importing a table."""
 
     roles: ColumnMapping
     sheet: str = ""
@@ -76,7 +76,7 @@ def parse_options(member: Member, mapping: object) -> TableOptions:
 
 
 def open_with_options(path: Path, name: str, choices: TableOptions) -> tuple[TableFile, TableOptions]:
-    """The table, and the choices in full. If they do not say what a row is, the rest is as proposed."""
+    """The table and its complete options. A mapping that does not say what a row is gets the proposed roles."""
     roles = choices.roles
     settings: dict[str, Any] = {"sheet": choices.sheet or None, "encoding": choices.encoding or None}
     table = cached(open_table(path, name=name.rpartition("/")[2], expected=roles.used_columns, **settings))
@@ -97,9 +97,9 @@ def columns_of_upload(upload: Upload, choices: TableOptions) -> tuple[str, ...]:
 
 
 def _on_upload(work: Callable[[Path, str, TableOptions], T], upload: Upload, choices: TableOptions) -> T:
-    """A workbook is loaded whole, and a preview reads every row, so a large table takes a turn.
+    """A preview reads every row, so a large table waits for an offload slot.
 
-    Delimited text is read line by line, and so is not worth the second that a process of its own takes to start.
+    Delimited text needs little memory, and is not worth the second that starting a subprocess takes.
     """
     if upload.size <= SMALL_BYTES:
         with stored_files.local_path(upload.file.name) as path:
@@ -120,7 +120,7 @@ def _is_small(path: Path) -> bool:
     if source.parts:
         with open_zip(path) as archive:
             return sum(entry.file_size for entry in archive.infolist()) <= SMALL_BYTES
-    # The size of these says nothing of what they hold.
+    # These are compressed, so their size is no guide.
     return not (is_gzipped(path) or parquet.recognises(source))
 
 
@@ -147,7 +147,7 @@ def _filled_in(given: ColumnMapping, proposed: ColumnMapping) -> ColumnMapping:
         proposed = replace(proposed, family_name="", given_name="", middle_name="")
     if given.name_columns:
         proposed = replace(proposed, patient_name=())
-    # A guess must not put labels in, since only a manager may. Nor may they show as metadata to those who label.
+    # Only a manager may import labels, so proposed ones are ignored. As metadata, annotators would see them.
     ignored = (*given.ignored, *(column for column in (*proposed.ignored, *proposed.labels) if column not in taken))
     roles: dict[str, Any] = {"labels": {}, "ignored": ignored}
     for role, value in vars(replace(proposed, text=(), file="") if given.of_patients else proposed).items():
@@ -159,7 +159,7 @@ def _filled_in(given: ColumnMapping, proposed: ColumnMapping) -> ColumnMapping:
 
 
 def check_table(project_id: int, table: TableFile, choices: TableOptions) -> ImportPreview:
-    """For the import itself. No mapping can help a table without rows, so that raises UserError."""
+    """Check a table for its import. An empty table raises UserError, since no mapping can fix it."""
     found = _previewed(table, choices)
     if NO_ROWS in found.problems:
         raise UserError(NO_ROWS)

@@ -37,7 +37,7 @@ def upload_list(request: HttpRequest, member: Member) -> HttpResponse:
     shown = request.GET.get("show", "")
     shown = shown if shown in UPLOAD_TABS else ""
     found = UPLOAD_TABS[shown][1](Upload.objects.visible_to(member).select_related("uploaded_by"))
-    # What is inside a ZIP shows on the ZIP's page, unless it needs a person.
+    # A ZIP's members are listed on its own page, unless they need attention.
     found = found if shown == "attention" else upload_status.top_level(found)
     patient = uploads.get_patient(member, pk) if (pk := parse_int(request.GET.get("patient"))) else None
     page = newest_first(request, found.filter(patient=patient) if patient else found)

@@ -56,7 +56,7 @@ COLUMNS = tuple(column.name for column in fields(PatientRow))
 
 
 class PatientLookup(NamedTuple):
-    """`keys` has every key that their documents may be on file under, with its patient. New ones take the first."""
+    """`keys` maps each key that their documents may be filed under to a patient id. New ones use the first."""
 
     patient_id: int
     outcome: str
@@ -108,14 +108,14 @@ class PatientIndex:
         self._by_unpadded.setdefault(entry.record_number.lstrip("0"), []).append(entry)
 
     def keys_of(self, stated: record.PatientDetails) -> list[str]:
-        """The first is the one that a new patient gets."""
+        """The patient's possible keys. A new patient gets the first."""
         if own := self._own_number(stated):
             names = (*own.authorities, *self.authority, "")
             return list(dict.fromkeys((*(qualified(own.value, name) for name in names), *stated.keys)))
         return stated.keys if stated.identifiers else [stated.key]
 
     def _own_number(self, stated: record.PatientDetails) -> Identifier | None:
-        """The one from the project's authority. A table's number with no authority is the project's."""
+        """The number from the project's assigning authority. A number with no authority counts as that."""
         if not self.authority:
             return None
         numbers = stated.identifiers or (Identifier(stated.record_number, (stated.authority,)),)
@@ -186,14 +186,14 @@ class PatientIndex:
         return list(dict.fromkeys(found)), warning
 
     def _alike(self, stated: record.PatientDetails, key: str) -> list[PatientRow]:
-        forms = unpadded_forms(key)[: 1 if stated.identifiers else 2]  # A message's number has no format.
+        forms = unpadded_forms(key)[: 1 if stated.identifiers else 2]  # Only a workbook's number format adds a prefix.
         return [entry for form in forms for entry in self._by_unpadded.get(form, ())]
 
     def _by_server_id(self, stated: record.PatientDetails) -> list[PatientRow]:
         """An incremental export refers to a patient whom an earlier file described."""
         found = list(self._by_key.get(stated.key, ()))
         for key in stated.server_ids[1:] if not found else ():
-            # With the server's address in hand, a patient who is known to be another server's is no match.
+            # The server's address is known, so exclude patients of other servers.
             start = f"{stated.record_number}@http"
             alike = self._by_key.get(key, ())
             found = [one for one in alike if not any(k.startswith(start) for k in self._keys_on_file(one))]
@@ -228,7 +228,7 @@ class PatientIndex:
         return ""
 
     def _add_identifiers(self, patient: PatientRow, stated: record.PatientDetails, keys: list[str]) -> list[str]:
-        """Returns the keys that are theirs. A number that is another patient's stays theirs alone."""
+        """Record the patient's other keys, except those that belong to another patient, and return them."""
         free = [key for key in keys if all(one is patient for one in self._by_key.get(key, ()))]
         theirs = [*free, *stated.server_ids]
         for key in [key for key in dict.fromkeys(theirs) if patient not in self._by_key.get(key, ())]:
@@ -254,7 +254,7 @@ class PatientIndex:
         return bool(changes)
 
     def _correct(self, key: str, stated: record.PatientDetails, was: Record, row: Record | None) -> bool:
-        """What an earlier mapping of this row put on file gives way to what the row says now."""
+        """Replace the details that an earlier mapping of this row stored."""
         if not was.patient or was.patient.key != stated.key or key not in self._by_key:
             return False
         patient = self._by_key[key][0]
@@ -286,7 +286,7 @@ class PatientIndex:
         send_details_changed(self.project_id, self.filled)
         merges = list(Merge.objects.filter(Q(kept__in=list(self.described)) | Q(merged__in=list(self.described))))
         for merge in merges:
-            # What a table states of the kept patient is their own, and stays if the merge is undone.
+            # A table's attribute is the kept patient's own, and stays if the merge is undone.
             own = self.described.get(merge.kept_id, ())
             merge.lent = {key: value for key, value in merge.lent.items() if key not in own}
             merge.save(update_fields=["lent"])

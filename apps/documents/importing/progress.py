@@ -34,9 +34,9 @@ def begin(upload: Upload) -> None:
 
 
 def finish_if_complete(upload: Upload) -> None:
-    """Mark it done if nothing is left to do, and then its ZIP."""
+    """Mark the upload, and then its ZIP, as done if no work is left."""
     for pk in _with_archive(upload):
-        # The lock comes in a statement of its own, so the last of two workers sees what the other has finished.
+        # Lock in a separate statement, so that the update sees what another worker has just committed.
         Upload.objects.filter(pk=pk).select_for_update(no_key=True).values_list("pk").first()
         busy = Exists(Upload.objects.active().filter(project=upload.project_id, archive=OuterRef("pk")))
         finished = Upload.objects.active().filter(~busy, pk=pk, is_opened=True)
@@ -46,7 +46,7 @@ def finish_if_complete(upload: Upload) -> None:
 
 
 def stop(upload: Upload, state: str, error: str = "") -> None:
-    """It goes no further until someone acts."""
+    """Put an active upload in a state that needs a person's action."""
     if Upload.objects.active().filter(pk=upload.pk).update(state=state, error=error):
         count(upload, failed=state == State.FAILED)
         finish_if_complete(upload)

@@ -1,4 +1,4 @@
-"""Reading an upload's file again: a preview of what would change, and then the change itself.
+"""Re-importing an upload's file: a preview of what would change, and then the change itself.
 
 Documents are corrected in place and keep their answers. A changed text is a new reading, so no span moves.
 """
@@ -26,7 +26,7 @@ KINDS = ("document", "table", *feeds.KINDS)
 
 
 def files_of(upload: Upload) -> QuerySet[Upload]:
-    """Itself, or the files of its ZIP, that can be read again."""
+    """The upload or its ZIP's members, where they can be re-imported."""
     found = uploads.with_members(upload).filter(kind__in=KINDS, state__in=[Upload.State.DONE, Upload.State.FAILED])
     return found.exclude(file="").exclude(kind="table", mapping__isnull=True)
 
@@ -64,7 +64,7 @@ def _group_of(upload: Upload) -> str:
 
 @transaction.atomic
 def preview(member: Member, upload: Upload, *, encoding: str | None = None) -> None:
-    """Ask workers what reading it again would change. With no `encoding`, it keeps the one that was named before."""
+    """Queue the preview of a re-import. With no `encoding`, the one chosen before is kept."""
     member.require(Right.MANAGE)
     encoding = encoding and codec_of(encoding)
     discard(member, upload)
@@ -127,7 +127,7 @@ def apply(member: Member, upload: Upload) -> None:
     listed = changes_of(upload)
     pages = Page.objects.filter(pk__in=listed.values("page"), is_waiting=False, document__superseded_at=None)
     ocr_jobs.enqueue_reread(member.project_id, pages)
-    listed.filter(page=None).delete()  # They are written again as they are made.
+    listed.filter(page=None).delete()  # The re-import records them again.
     _jobs_of(upload).update(group="")
     for file in files:
         uploads.take_preview_settings(file)

@@ -1,4 +1,4 @@
-"""Describes what reading an upload again does to its documents and patients."""
+"""Describes what a re-import changes in an upload's documents and patients."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ def save(upload: Upload, found: list[Change]) -> None:
 
 
 def of_batch(batch: DocumentBatch, index: PatientIndex) -> list[Change]:
-    """Call it before they are written, while the old texts are current."""
+    """Call before the batch is written, while the old texts are still current."""
     compared = [one.id for one, revision in batch.revised.items() if revision.text is not None]
     texts = {pk: joined.text for pk, joined in texts_of([*compared, *(one.id for one in batch.superseded)]).items()}
     moved = [(one.patient_id, revision.before.get("patient_id")) for one, revision in batch.revised.items()]
@@ -54,7 +54,7 @@ def of_batch(batch: DocumentBatch, index: PatientIndex) -> list[Change]:
 
 
 def of_problems(upload: Upload, problems: Iterable[Problem]) -> list[Change]:
-    """What is left out now, and was not before. A cause may quote any patient's cell, so it is not kept."""
+    """Rows that are newly refused. Causes are not stored, since they may quote any patient's cell."""
     lines = {problem.line for problem in problems if not problem.is_warning}
     lines -= set(upload.problems.filter(line__in=lines, is_warning=False).values_list("line", flat=True))
     summary = "Left out, and any document that it gave stays as it is"

@@ -24,7 +24,7 @@ def _others(upload: Upload) -> QuerySet[Upload]:
 
 
 def is_incomplete(upload: Upload) -> bool:
-    """Whether files of its batch are still on their way, or packed in a ZIP. One that never comes is given up."""
+    """Whether files of its batch are yet to be received or unzipped. A missing file times out."""
     sent = Upload.objects.filter(batch=upload.batch, archive=None)
     packed = Q(is_opened=False, state__in=[Upload.State.WAITING, Upload.State.READING], kind__in=["", "zip"])
     found = sent.aggregate(
@@ -41,7 +41,7 @@ def other_fhir_files(upload: Upload) -> list[str]:
 
 
 class ScanLookup:
-    """The files that a table can mean: those sent with it or, if it came alone, those that its sender sent before."""
+    """Finds the scans that a table names: in its batch or, if that has none, in its sender's earlier uploads."""
 
     def __init__(self, table: Upload) -> None:
         self.folder = table.name.casefold().rpartition("/")[0]
@@ -62,7 +62,7 @@ class ScanLookup:
         with stored_files.local_path(scan.file.name) as path:
             incoming = incoming_documents.from_upload(record, scan, path)
         if self.came_alone:
-            # Scanners use their names again, so this may be an earlier day's file.
+            # Scanners reuse file names, so this may be a file from an earlier day.
             plain = document_identity("", "", incoming.content_hash, None)
             filed = Document.objects.filter(project=scan.project_id, plain_identity=plain, patient__isnull=False)
             owners = filed.filter(upload__uploaded_by=scan.uploaded_by_id).values_list("patient__record_number")
@@ -71,12 +71,12 @@ class ScanLookup:
         return incoming
 
     def _named(self, written: str) -> Upload:
-        """Letter case and the suffix may differ, and the table may know more or fewer of the folders."""
+        """Ignores case and the suffix. The table may give more or fewer of the path's folders."""
         path = clean_name(written).casefold()
         beside = f"{self.folder}/{path}".lstrip("/")
         found = [one for one in self.by_name.get(beside, ()) if one[0] == beside] or self.by_name.get(path)
         for ending in () if found else _endings(path):
-            # The folders that the file is known to lie in must be the table's too, or it is a namesake.
+            # The upload's known folders must match the table's, or it is another file with the same name.
             inside = (ending, f"{self.folder}/{ending}")
             if found := [one for one in self.by_name.get(ending, ()) if one[0] in inside]:
                 break

@@ -1,4 +1,4 @@
-"""Pairs each row of a table with what earlier mappings made of it, so that its document is found and not doubled."""
+"""Pairs each row with its records under earlier mappings, so that a re-import updates its document."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -36,7 +36,7 @@ def prepare_with_earlier(prepare: Callable[[Record], IncomingDocument], record: 
 
 
 def _earlier_mappings(upload: Upload, mapping: dict[str, Any]) -> list[dict[str, Any]]:
-    """Its own, and those under which the same file was sent with another order of dates or another encoding."""
+    """The upload's earlier mappings, and those of identical files that differ only in date order or encoding."""
 
     def roles(one: dict[str, Any]) -> dict[str, Any]:
         return {role: one.get(role) or None for role in mapping if role not in _HOW_CELLS_READ}
@@ -57,7 +57,7 @@ def _records(upload: Upload, path: Path, mapping: dict[str, Any]) -> Iterator[Re
 
 
 class _Earlier:
-    """Read in step with the table. Rows with one id come late, and a refused row never."""
+    """An earlier mapping's records, read alongside the table. Joined rows come late, and refused ones never."""
 
     def __init__(self, rows: Iterator[Record]) -> None:
         self.rows = rows

@@ -68,7 +68,7 @@ def _counts(member: Member, upload: Upload, troubles: Counter[str]) -> dict[str,
     outcomes = {name: getattr(upload, name) for name in OUTCOMES}
     return {
         "accepted": sum(outcomes.values()),
-        # That a row was skipped, or superseded another, tells of a document that someone else sent.
+        # A skipped or superseding row would reveal a document that someone else sent.
         **(outcomes if member.may(Right.BROWSE) else {}),
         **{name: getattr(upload, name) for name in ("failed", "warnings", "labels", "pages", "pages_read")},
         **{f"{trouble}_pages": troubles[trouble] for trouble in Page.Trouble.values},
@@ -76,7 +76,7 @@ def _counts(member: Member, upload: Upload, troubles: Counter[str]) -> dict[str,
 
 
 def backlog(member: Member) -> Backlog:
-    """The batches that have work left. Their finished files count too, so that the bar only moves forward."""
+    """Progress of the unfinished batches. Their finished files count too, so that the bar never goes back."""
     theirs = Upload.objects.visible_to(member)
     return backlog_of(theirs.filter(batch__in=theirs.active().values("batch")))
 

@@ -1,4 +1,4 @@
-"""Taking a file in, and what its sender or a manager can do with it afterwards."""
+"""Receiving a file, and what its sender or a manager can do with the upload afterwards."""
 
 import hashlib
 import unicodedata
@@ -25,7 +25,7 @@ from chartsift.parsers.decoding import codec_of
 IMPORT_JOB = "documents.open"
 MAX_BYTES = 8 * 2**30
 LONGEST_NAME = 500
-PRIORITY_FILES = 5  # of one batch, or of one sender's files that wait. The rest are a backlog.
+PRIORITY_FILES = 5  # of one batch or one sender's queue. Any more are a backlog.
 PRIORITY_BYTES = 20 * 2**20
 POORLY_READ = Q(trouble__in=[Page.Trouble.FAILED, Page.Trouble.POOR])
 ROW_COUNTS = ("added", "skipped", "superseded", "updated", "failed", "labels", "warnings")
@@ -42,7 +42,7 @@ def receive(
     batch_size: int = 1,
     mail: bool | None = None,
 ) -> Upload:
-    """Keep a file, and ask a worker to open it. A table with no mapping waits for one; `{}` takes the proposed one.
+    """Store a file and queue its import. A table with no mapping waits for one; `{}` takes the proposed one.
 
     Files that belong together share a `batch`, and `batch_size` says how many there are. `mail` says whether
     its scans go to the mail room; left out, the project's setting decides. The mapping's `encoding` holds for
@@ -73,7 +73,7 @@ def receive(
 
 
 def store_upload(project_id: int, file: IO[bytes] | File, name: str) -> Upload:
-    """An unsaved upload, whose file is safe in the store."""
+    """Store the file, and return an unsaved upload for it."""
     content = file if isinstance(file, File) else File(file)
     if content.size > MAX_BYTES:
         raise UserError(f"The file is larger than {MAX_BYTES // 2**30} GiB, which is the limit. Split it.")
@@ -108,7 +108,7 @@ def enqueue_import(upload: Upload) -> None:
 
 
 def get_patient(member: Member, patient_id: int) -> Patient:
-    """Only those who may browse know patients by id. To anyone else, no patient exists."""
+    """A member who may not browse gets the same error as for a patient who does not exist."""
     patients = Patient.objects.filter(project=member.project_id, pk=patient_id)
     if not member.may(Right.BROWSE) or (patient := patients.first()) is None:
         raise UserError("There is no such patient.")
@@ -124,7 +124,7 @@ def try_mapping(member: Member, upload: Upload, mapping: object = None) -> mappi
     if upload.kind != "table":
         raise ConflictError("This upload is not a table." if upload.kind else "This upload has not been opened yet.")
     if mapping is None:
-        # A manager's labels are no business of the clerk who sent the table.
+        # The clerk who sent the table must not see a manager's label mapping.
         is_theirs = member.user_id == upload.mapped_by_id or member.may(Right.MANAGE)
         mapping = (is_theirs and upload.mapping) or {}
     return mappings.preview_upload(member, upload, mappings.parse_options(member, mapping))
@@ -156,7 +156,7 @@ def _remap(upload: Upload, mapping: dict[str, Any]) -> None:
 
 
 def take_preview_settings(upload: Upload) -> None:
-    """Set it up, without saving it, to be read again in the encoding that was previewed."""
+    """Prepare the upload, in memory only, for a re-import in the previewed encoding."""
     if upload.kind == "table":
         _remap(upload, (upload.mapping or {}) | {"encoding": upload.preview_encoding})
     else:
@@ -165,7 +165,7 @@ def take_preview_settings(upload: Upload) -> None:
 
 
 def restart_import(upload: Upload) -> None:
-    """From its first row, with its counts and problems cleared. Call it with its row locked."""
+    """Import from the first row, with counts and problems cleared. The caller locks the upload's row."""
     _jobs_of(upload).filter(kind=IMPORT_JOB).delete()
     upload.is_opened, upload.preview_encoding = False, None
     settings = ("mapping", "mapped_by", "earlier_mappings", "chosen_encoding", "preview_encoding")
@@ -236,7 +236,7 @@ def read_again(
     poor: bool = False,
     profile: str = "",
 ) -> int:
-    """Have the pages that match everything given read again, and return how many."""
+    """Queue OCR again for the pages that match all the arguments, and return how many."""
     member.require(Right.MANAGE)
     if not (upload or document or poor) or (page and not document):
         raise UserError("Choose an upload, a document, a page of a document, or the poor pages.")
@@ -248,5 +248,5 @@ def read_again(
     if poor:
         pages = pages.filter(POORLY_READ)
     elif not document:
-        pages = pages.exclude(reading__method="pdf")  # A PDF's own text is exact, and its pixels can only do worse.
+        pages = pages.exclude(reading__method="pdf")  # OCR can only be worse than a PDF's own text.
     return ocr_jobs.read_again(member, pages, profile=profile)

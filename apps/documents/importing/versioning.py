@@ -1,4 +1,4 @@
-"""Files a message's report among its other versions, in its sender's order."""
+"""Files one version of an HL7, FHIR or DICOM report. The sender's order decides which version is current."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -49,11 +49,11 @@ _NOTHING = MergedReport()
 
 
 def file_version(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str]:
-    """As `deduplication.admit`, for a record that has a version and an id."""
+    """As `deduplication.deduplicate`, for a record that has a version and an id."""
     documents = _documents_of_report(batch, item)
     sent = item.record.version
     assert sent
-    # A DICOM file that came before its header was read, or a report that came without its patient.
+    # It may be on file already without its DICOM header or its patient.
     if not documents and (
         found := deduplication.match_unlinked(batch, item) or deduplication.match_earlier_import(batch, item)
     ):
@@ -73,12 +73,12 @@ def file_version(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, s
 
 
 def _match_warning(item: ImportItem, current: list[DocumentRow]) -> str:
-    """Senders use an id again, so what looks like a version of these documents may be another report."""
+    """Senders reuse ids, so an apparent new version may be a different report."""
     sent = item.record.version
     assert sent
     if item.patient_id and any(one.patient_id and not _is_same_patient(item, one) for one in current):
         return OTHER_PATIENT
-    # Numbers of another day are kept side by side, and a FHIR server never gives an id twice.
+    # Numeric results of different days are both kept, and a FHIR server never reuses an id.
     is_text = not sent.observations or any(one.kind != "number" and one.is_result for one in sent.observations)
     if is_text and not sent.is_snapshot and sent.status == FINAL and not is_addendum(sent.observations):
         others = (one for one in current if one.content_hash != item.incoming.content_hash)
@@ -92,7 +92,7 @@ def _ids_of(document: DocumentRow) -> set[str]:
 
 
 def _is_same_patient(item: ImportItem, document: DocumentRow) -> bool:
-    """Also if a person has since moved it from the patient whom its sender named."""
+    """Whether the document was imported for this patient, even if a user has moved it since."""
     if document.patient_id and document.patient_id in item.keys.values():
         return True
     parts = document.source_id, document.content_hash, document.clinical_date
@@ -106,7 +106,7 @@ def _has_no_patient(item: ImportItem) -> bool:
 
 
 def _is_alike(item: ImportItem, document: DocumentRow) -> bool:
-    """Two senders may use one id, so under another patient it is not enough."""
+    """Whether the date or text matches. Across patients an id is not enough, as senders may share ids."""
     is_same_day = item.record.clinical_date and document.clinical_date == item.record.clinical_date
     return bool(is_same_day or document.content_hash == item.incoming.content_hash)
 
@@ -116,7 +116,7 @@ def _with_ids(batch: DocumentBatch, ids: Iterable[str]) -> list[DocumentRow]:
 
 
 def _documents_with_its_id(batch: DocumentBatch, record: Record) -> list[DocumentRow]:
-    """Of any patient, in the order in which they were filed."""
+    """Documents of any patient that have the report's id, in filing order."""
     ids = {record.report_id, *record.other_ids}
 
     def is_same_report(document: DocumentRow) -> bool:
@@ -137,7 +137,7 @@ def _documents_with_its_id(batch: DocumentBatch, record: Record) -> list[Documen
 def _documents_of_report(batch: DocumentBatch, item: ImportItem) -> list[DocumentRow]:
     sent, named = item.record.version, _documents_with_its_id(batch, item.record)
     assert sent
-    # A withdrawal that named no patient holds for the report of whichever patient.
+    # A withdrawal that names no patient applies to the report, whichever patient it has.
     own = [one for one in named if _is_same_patient(item, one) or (one.status == WITHDRAWN and not one.patient_id)]
     others = [one for one in named if one.is_current and one not in own]
     if any(one.is_current for one in own) or not others:
@@ -161,13 +161,13 @@ def _merged(ordered: list[VersionRow]) -> MergedReport:
 
 
 def _superseding_version(source: VersionRow, ordered: list[VersionRow]) -> VersionRow | None:
-    """The latest version that makes it history."""
+    """The latest version that supersedes `source`."""
     later = ordered[ordered.index(source) + 1 :]
     return next((one for one in reversed(later) if one.version.ends(source.version)), None)
 
 
 class _ReportFiler:
-    """The documents that one report has given so far, and one more version of it.
+    """Files one more version of a report among the report's existing documents.
 
     `source` is that version. `before` and `ordered` are all versions in the sender's order, without it and with it.
     `holders` has each earlier version's document, and `current` the current documents of this part of the report.
@@ -197,7 +197,7 @@ class _ReportFiler:
         self.places = {source: place for place, source in enumerate(self.ordered)}
 
     def file(self) -> tuple[DocumentRow, str]:
-        """Its document, and which of the upload's counts it adds to."""
+        """Returns the document, and the name of the upload's count to increase."""
         latest, replacement = self._latest(self.ordered), self._replacement()
         if self.sent.status == SUPERSEDED and self.is_repeat and self.current and not self.is_rereading:
             self.batch.warn(self.item, PARSED_DIFFERENTLY)
@@ -220,7 +220,7 @@ class _ReportFiler:
         return bool(self.is_rereading and self.current) or _merged(self.ordered).text not in ("", self.text_before)
 
     def _take_merged_text(self, is_latest: bool) -> bool:
-        """Give the claim the text of all versions together. False if this one deletes the last result."""
+        """Set the item's text to that of all versions merged. False if this version deletes the last result."""
         report, record = _merged(self.ordered), self.item.record
         if not (text := report.text).strip():
             if not any(one.status == DELETED for one in self.sent.observations):
@@ -251,7 +251,7 @@ class _ReportFiler:
         return not self.item.patient_id or _is_same_patient(self.item, document)
 
     def _reissues(self) -> int:
-        """A withdrawal that came after a final report was of that one. Another final after it is a new issue."""
+        """Count re-issues: a new final report that follows the withdrawal of an earlier final one."""
         count = max((source.version.reissues for source in self.before), default=0)
         if not self.before or (last := self.before[-1]).version.status != WITHDRAWN:
             return count
@@ -271,7 +271,7 @@ class _ReportFiler:
         return last if last and last.version.status not in ENDED and not _superseding_version(last, ordered) else None
 
     def _held_by(self, document: DocumentRow) -> VersionRow:
-        """The latest of the versions that the document stands for."""
+        """The latest of the document's versions."""
         return max(self._origin(document).sources, key=self.places.__getitem__)
 
     def _other_reports(self, ids: set[str]) -> list[DocumentRow]:
@@ -279,7 +279,7 @@ class _ReportFiler:
         return [one for one in _with_ids(self.batch, ids) if one not in own]
 
     def _replacement(self) -> DocumentRow | None:
-        """A report with an id of its own that replaces this one, and came first."""
+        """A report on file under another id that replaces this one."""
         ids = {self.item.record.report_id, *self.item.record.other_ids}
         replacing = (one for one in self._other_reports(ids) if ids & one.values_of(Kind.REPLACES))
         return next((one for one in replacing if _is_same_patient(self.item, one)), None)
@@ -292,13 +292,13 @@ class _ReportFiler:
         return own or [one for one in found if _is_alike(self.item, one)]
 
     def _ended(self) -> list[DocumentRow]:
-        """The current documents that this version ends."""
+        """The current documents that this version supersedes."""
         held = ((one, self._held_by(one)) for one in self.documents if one.is_current)
         place = self.places[self.source]
         return [one for one, source in held if self.places[source] < place and self.sent.ends(source.version)]
 
     def _is_unchanged(self, latest: VersionRow) -> bool:
-        """Whether the current document says what the report now says, and so keeps its answers."""
+        """Whether the current document has the report's latest content, and so keeps its answers."""
         document, held = self._origin(self.current[0]), self._held_by(self.current[0])
         if self.item.patient_id and latest is self.source and not _is_same_patient(self.item, document):
             return False
@@ -308,7 +308,7 @@ class _ReportFiler:
             return True
         if self.item.incoming.pages or document.is_scan:
             return False
-        # The text on file may be an earlier release's, so the versions are compared as they read today.
+        # An earlier release may have produced the stored text, so compare the versions instead.
         if self.is_repeat:
             is_same_time = document.issued_at is not None and document.issued_at == latest.version.issued_at
             return held is latest or (is_same_time and document.status == latest.version.status)
@@ -334,7 +334,7 @@ class _ReportFiler:
         return self.current[0], "superseded" if ended else "updated" if is_updated else "skipped"
 
     def _update(self, document: DocumentRow, latest: VersionRow, *, is_other_text: bool) -> bool:
-        """A resend, or a version with the same words. Returns whether more than its time changed."""
+        """Apply a resend, or a version with the same text. Returns whether more than its time changed."""
         changes: dict[str, Any] = {"status": latest.version.status, "issued_at": latest.version.issued_at}
         if not self.is_repeat:
             changes["metadata"] = self._metadata(document, latest, keeps_not_read=is_other_text)
@@ -342,7 +342,7 @@ class _ReportFiler:
         return self.batch.fill_in(document, self.item) or is_updated
 
     def _revise(self, document: DocumentRow, latest: VersionRow, *, is_other_text: bool, is_origin: bool) -> bool:
-        """When its upload is read again, the document takes today's reading."""
+        """Update the document in place during a re-import."""
         record = self.item.record
         changes: dict[str, Any] = {"status": latest.version.status, "issued_at": latest.version.issued_at}
         changes["metadata"] = self._metadata(document, latest, keeps_not_read=False)
@@ -354,7 +354,7 @@ class _ReportFiler:
         return self.batch.revise(document, self.item, changes, record.text if is_other_text else None)
 
     def _metadata(self, document: DocumentRow, latest: VersionRow, *, keeps_not_read: bool) -> dict[str, Any]:
-        """What could not be read in a file's pages is known only once they are read, so it stays."""
+        """A scan's `not_read` warnings come from OCR and not from the record, so they are kept."""
         metadata = document.metadata | (self.item.record.metadata if latest is self.source else {})
         if keeps_not_read or self.item.incoming.pages:
             return metadata
@@ -377,7 +377,7 @@ class _ReportFiler:
     def _as_history(
         self, replacement: DocumentRow | None = None, *, is_withdrawal: bool = False
     ) -> tuple[DocumentRow, str]:
-        """It is kept, so that it is known when it comes again."""
+        """Store the version as history, so that a resend is recognised."""
         batch, superseding = self.batch, _superseding_version(self.source, self.ordered)
         ended = [*self._ended(), *(self.current if replacement else ())]
         is_withdrawal |= self.sent.status == WITHDRAWN
@@ -410,7 +410,7 @@ class _ReportFiler:
         return MAY_BE_LATER if superseding and not document.is_current and self._was_sent_after(superseding) else ""
 
     def _was_sent_after(self, superseding: VersionRow) -> bool:
-        """And nothing but a status, or an earlier arrival of the same words, puts it first."""
+        """Whether this version was sent later, and is older only by its status or order of arrival."""
         own, other = self.sent.times, superseding.version.times
         is_undated = own.get("issued") is None or own.get("issued") == other.get("issued")
         return is_undated and own.get("sent", "") > other.get("sent", "~") and self.sent.status != PRELIMINARY
@@ -420,7 +420,7 @@ class _ReportFiler:
         if not item.record.text.strip() and not item.incoming.pages:
             item = replace(item, incoming=replace(item.incoming, record=replace(item.record, text=WITHDRAWAL_NOTICE)))
         document = self.batch.add(item, is_current=is_current)
-        # A version follows its report to the patient whom a person moved it to.
+        # If a user moved the report to another patient, the new version goes there too.
         filed = [one for one in self.documents if one.status != WITHDRAWN]
         last = next((one for one in filed if one.is_current), filed[-1] if filed else None)
         if (

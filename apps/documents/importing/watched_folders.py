@@ -19,7 +19,7 @@ _IGNORED_NAMES = re.compile(
 
 @dataclass(frozen=True)
 class FoundFile:
-    """`name` is the path from the folder that was given, which it starts with."""
+    """`name` is the file's path, starting with the name of the given folder."""
 
     path: Path
     name: str
@@ -38,7 +38,7 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 def files_in(paths: Sequence[Path], closed: set[str]) -> Iterator[FoundFile]:
-    """Folders that cannot be opened are added to `closed`. A link inside a folder could lead anywhere, and is left."""
+    """Unreadable folders are added to `closed`. Symbolic links inside a folder are skipped."""
     for given in (Path(os.path.normpath(path.absolute())) for path in paths):
         inside = [] if given.is_dir() else [given]
         for folder, folders, names in os.walk(given, onerror=lambda e: closed.add(e.filename)) if not inside else ():
@@ -51,7 +51,7 @@ def files_in(paths: Sequence[Path], closed: set[str]) -> Iterator[FoundFile]:
 
 
 def expand_folders(names: Sequence[str]) -> list[str]:
-    """A file as it was named, and in a folder's place the files inside it."""
+    """The names, with each folder replaced by the files in it."""
     closed: set[str] = set()
     files = []
     for name in names:
@@ -63,10 +63,10 @@ def expand_folders(names: Sequence[str]) -> list[str]:
 
 
 class Watcher:
-    """Gives each file once it has stayed the same for `seconds`, and again whenever it has changed."""
+    """Reports each file once it has been unchanged for `seconds`, and again after each change."""
 
     def __init__(self, paths: Sequence[Path], seconds: float, *, trusts_clock: bool = False) -> None:
-        """Only a watcher that `trusts_clock` believes a file's own time, which a network share may get wrong."""
+        """With `trusts_clock`, a file's own timestamp counts. A network share may get that wrong."""
         self.paths, self.seconds, self.trusts_clock = paths, seconds, trusts_clock
         self.closed: set[str] = set()
         self.changing: dict[FoundFile, float] = {}

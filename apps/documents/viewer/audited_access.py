@@ -1,4 +1,4 @@
-"""Opening a document, and leaving a trace of it."""
+"""Fetches a document for the viewer, and records the view in the audit trail."""
 
 from datetime import timedelta
 
@@ -20,7 +20,7 @@ def open_document(member: Member, document_id: int) -> Document:
 
 
 def open_document_part(member: Member, document_id: int) -> Document:
-    """For a part of a document. It counts as an opening if there was none lately, so no read goes unaudited."""
+    """For a page or image. Records a view unless there was a recent one, so that every read is audited."""
     document = _visible(member, document_id)
     events = AuditEvent.objects.filter(target_type="document", target_id=document.pk, user=member.user_id)
     if not events.filter(action=VIEWED, at__gt=timezone.now() - REAUDIT_AFTER).exists():

@@ -1,4 +1,4 @@
-"""Finds words in one document."""
+"""The viewer's search within one document."""
 
 import re
 from itertools import islice

@@ -145,7 +145,7 @@ def poll_once(
     is_quiet: bool,
     mail: bool | None = None,
 ) -> list[dict[str, Any]]:
-    """Send what is `unsent`, and return what has ended since the last turn. Both collections are kept up to date."""
+    """Send the `unsent` files, and return the uploads that have ended. Both collections are updated in place."""
     member.refresh_from_db()
     if not member.may(Right.UPLOAD) or not member.user.is_active:
         raise UserError("This member may no longer upload to the project.")
@@ -180,7 +180,7 @@ def workers() -> Iterator[None]:
 
 
 def _was_sent(member: Member, found: FoundFile) -> bool:
-    """By an earlier run of the watcher."""
+    """Whether an earlier run of the watcher sent it."""
     return (
         Upload.objects.visible_to(member)
         .filter(sha256=sha256_of(found.path), name=uploads.clean_name(found.name))

@@ -22,7 +22,7 @@ from chartsift.parsers.decoding import clean, decode_marked, encoding_of
 MAX_MEMBERS = 200_000
 MAX_MEMBER_BYTES = 4 * 2**30
 MAX_DEPTH = 3
-# Any archive may expand to the allowance. Past it, scans and tables never pack this tightly.
+# Any archive may expand to the allowance. A larger one may expand by the ratio, which real data stays under.
 ALLOWANCE_BYTES = 512 * 2**20
 MAX_RATIO = 100
 
@@ -35,7 +35,7 @@ _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 @dataclass(frozen=True)
 class ArchiveMember:
-    """`name` is a relative path with forward slashes. `path` is a temporary copy, gone when the next is asked for."""
+    """`name` is a relative path with forward slashes. `path` is a temporary copy, deleted at the next member."""
 
     name: str
     path: Path
@@ -43,7 +43,7 @@ class ArchiveMember:
 
 @dataclass(frozen=True)
 class BadMember:
-    """`packed` is where it lies, in an archive that is open until the next is asked for."""
+    """`packed` locates it in an archive that stays open until the next member is read."""
 
     name: str
     cause: str
@@ -52,7 +52,7 @@ class BadMember:
 
 @dataclass
 class _Budget:
-    """Shared by the archives inside an archive, so that nesting multiplies nothing."""
+    """Shared with nested archives, so that nesting cannot multiply the limits."""
 
     size: int
     members: int = MAX_MEMBERS
@@ -94,7 +94,7 @@ def open_office(path: Path) -> Iterator[zipfile.ZipFile]:
 def parse_part(
     archive: zipfile.ZipFile, name: str, *events: Literal["start", "end"]
 ) -> Iterator[tuple[str, ElementTree.Element]]:
-    """An XML part's events, as it is read. Entities are refused by the safe parser, and the quick one does the rest."""
+    """Stream an XML part. defusedxml checks it for entities, and the faster C parser does the rest."""
     with archive.open(name) as part:
         next(defusedxml.ElementTree.iterparse(part, ("start",)))  # They can only be declared before the root.
         part.seek(0)

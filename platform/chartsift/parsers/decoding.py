@@ -15,7 +15,7 @@ from chartsift.parsers.gzip_files import open_bytes
 
 MAX_LINE_CHARACTERS = 64_000_000
 SAMPLE_BYTES = 65_536
-# The detector has little to go on in a few letters, so the commonest encodings get this much more confidence.
+# A few accented letters are weak evidence, so the commonest encodings get this much extra confidence.
 PRIOR = {"Windows-1252": 0.048, "CP949": 0.05}
 # No valid text holds a lone surrogate, so one marks the place where bytes could not be decoded.
 UNDECODED = "\udcff"
@@ -28,7 +28,7 @@ _DETECTED = (
 _GUESSED = "The encoding was guessed to be {}. If accented or non-Latin letters look wrong, choose another."
 # What another code page's letters become in Windows-1252, as in £ukasz and Wa³êsa.
 _SIGN_IN_WORD = re.compile(r"[£¥¦¨©ª¯±³¹¤¬¶‚ƒˆ˜‰][a-zà-ÿ]{3}|[a-z]{2}[£¥¦¨¯±³¹¾¿¤¬¶¡‚ƒˆ˜‰][a-zà-ÿ]|[a-z][ŒŠŸŽ]")
-# Control characters that no text has stay in a phrase, since they tell binary data.
+# Control characters stay in a phrase, so that the detector can recognise binary data.
 _PHRASE = re.compile(rb"[ 0-\xff\x01-\x08\x0e-\x19]+")
 _BOMS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -77,7 +77,7 @@ def encoding_of(data: bytes, named: str | None = None) -> Encoding:
         broken = [UNDECODED in word.decode(errors="chartsift.mark") for word in words]
         if not broken or 2 * sum(broken) < len(broken):
             return Encoding("utf-8")  # Even with a few broken words, which the readers report.
-        # Plain ASCII and repeats would only drown the few letters that tell.
+        # ASCII and repeated phrases would dilute the evidence.
         data = b" ".join(dict.fromkeys(phrases))
     return _detected(data[: 2 * SAMPLE_BYTES])
 

@@ -17,7 +17,7 @@ KEYWORDS = (
     *_TITLES,
 )
 PREDECESSORS, CONCEPT = "PredecessorDocuments", "ConceptName"
-# What anonymisers and unregistered scanners write for everybody.
+# Placeholders that anonymisers and unconfigured scanners write for every patient.
 _NOBODY = NO_VALUE | {"0", "anon", "anonymous", "anonymized", "anonymised", "id", "noid"}
 
 
@@ -26,7 +26,7 @@ def is_dicom(head: bytes) -> bool:
 
 
 def with_header(record: Record, header: dict[str, str], digest: str) -> Record:
-    """The record, with what it does not say already. `digest` is a hash of the file."""
+    """The record, with its empty fields filled from the header. `digest` is a hash of the file."""
     metadata = {"accession": header["AccessionNumber"], "modality": header["Modality"]}
     patient, flags = _patient(header, metadata), {header[name].upper() for name in _FLAGS}
     metadata["status"] = ", ".join(dict.fromkeys(header[name].lower() for name in _FLAGS if header[name]))

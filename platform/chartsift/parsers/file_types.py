@@ -1,4 +1,4 @@
-"""Which reader a file goes to."""
+"""Detects a file's type, which decides its parser."""
 
 from pathlib import Path
 from typing import Literal
@@ -20,7 +20,7 @@ _OFFICE_MARKS = {"[Content_Types].xml", "mimetype"}
 
 
 def kind_of(path: Path | str, name: str, encoding: str | None = None) -> Kind:
-    """By content, and by name only where that cannot tell. A damaged file goes to the reader that will say so."""
+    """By content first, and then by name. A damaged file goes to the parser that can report the damage."""
     source = InputFile(Path(path), name, chosen_encoding=encoding)
     try:
         if source.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):

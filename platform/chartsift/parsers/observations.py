@@ -212,7 +212,7 @@ def _specimens(observations: Sequence[Observation]) -> set[str]:
 
 
 def _under_their_specimens(observations: list[Observation]) -> list[Observation]:
-    """Once messages are merged, a result's place no longer tells its specimen. So each result names its own."""
+    """After a merge, position no longer shows a result's specimen, so give each result its heading."""
     headings = {description: f"Specimen: {description}" for description in _specimens(observations)}
     headings |= {
         one.specimen_description: one.specimen for one in observations if one.specimen_description and one.specimen
@@ -225,7 +225,7 @@ def _under_their_specimens(observations: list[Observation]) -> list[Observation]
 
 
 def _replaced(old: list[Observation], new: list[Observation]) -> list[Observation]:
-    """Of the earlier observations with one code, those that the new ones stand for."""
+    """Of the earlier observations with one code, those that the new ones replace."""
     is_serial = len({one.time for one in old}) > 1 or new[0].collected not in ("", *(one.collected for one in old))
     for detail in ("specimen_description", "specimen", "time"):
         stated = {getattr(one, detail) for one in new}
@@ -248,7 +248,7 @@ def _starts_message(one: Observation) -> bool:
 def _in_place(
     earlier: Sequence[Observation], stayed: set[int], replaced: set[int], new: dict[Hashable, list[Observation]]
 ) -> Iterator[Observation]:
-    """The new observations stand where the first that they replace stood, and the rest at the end."""
+    """New observations take the place of the first that they replace. The rest go at the end."""
     gone = _grouped((one for one in earlier if id(one) in replaced), _key)
     for old in earlier:
         if id(old) in stayed:

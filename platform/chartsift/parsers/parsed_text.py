@@ -1,11 +1,11 @@
-"""What a parser of one text gives back."""
+"""The result of parsing a text, DOCX, RTF or HTML file."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class ParsedText:
-    """The text of a file or an attachment. `not_read` has a sentence for each kind of content that it lacks."""
+    """`not_read` has a warning for each kind of content that was left out."""
 
     text: str
     not_read: tuple[str, ...] = ()

@@ -88,7 +88,7 @@ class Record:
     """The numbers and dates in `metadata` that are not written like 1080.25 or 2025-03-04, in that form."""
     labels: tuple[RowLabel, ...] = ()
     not_read: tuple[str, ...] = ()
-    """A sentence for each thing that the source holds and the document lacks."""
+    """A warning for each kind of content that could not be imported."""
     sheet: str = ""
     version: ReportVersion | None = None
     """Of a message's report, or a DICOM file."""
@@ -107,12 +107,12 @@ class Record:
 
     @property
     def report_id(self) -> str:
-        """Its source id, without what tells the parts of one report apart."""
+        """The source id without its part suffix."""
         return self.source_id.removesuffix(self.version.part) if self.version else ""
 
 
 def as_report(parts: list[Record]) -> list[Record]:
-    """Give each part of a report an id of its own, and tell it of the others."""
+    """Give each part of a report its own id, and the list of all parts."""
     versions = [part.version or ReportVersion() for part in parts]
     names = tuple(version.part for version in versions)
     return [
@@ -122,7 +122,7 @@ def as_report(parts: list[Record]) -> list[Record]:
 
 
 def withdrawal(record: Record, version: ReportVersion, when: str) -> Record:
-    """A notice in place of the report."""
+    """A withdrawal notice in place of the report."""
     if not record.source_id:
         raise UserError("Its sender withdrew it, and gave no id by which to find an earlier copy.")
     return replace(record, text=f"{WITHDRAWAL_NOTICE} {when}".strip(), version=version, replaces=())

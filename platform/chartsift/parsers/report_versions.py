@@ -31,7 +31,7 @@ class ReportVersion:
     reissues: int = 0  # How often its report was issued anew after a withdrawal, where no time tells.
     part: str = ""
     parts: tuple[str, ...] = ("",)
-    is_whole: bool = False  # It ends the earlier parts and observations that it lacks.
+    is_whole: bool = False  # It supersedes earlier parts and observations that it lacks.
     is_snapshot: bool = False  # It lists every observation, as FHIR does and HL7 need not.
     is_continued: bool = False
     is_continuation: bool = False
@@ -58,7 +58,7 @@ class ReportVersion:
         return _parse_time(stated, "Z") if stated else None
 
     def ends(self, earlier: "ReportVersion") -> bool:
-        """Whether the earlier part is history because of this one."""
+        """Whether this version supersedes the earlier one."""
         if self.status in ENDED or self.part == earlier.part:
             return True
         is_overtaken = earlier.status == PRELIMINARY and self.status != PRELIMINARY
@@ -83,7 +83,7 @@ def sortable_time(written: str, zone: str = "") -> str:
 
 
 def compare(one: ReportVersion, other: ReportVersion) -> int:
-    """Positive if `one` is the later version, and 0 if nothing tells.
+    """Positive if `one` is the later version, and 0 if the order is unknown.
 
     A message may wait in a queue, so the time at which it was sent counts for less than its status.
     """
@@ -112,7 +112,7 @@ def in_order(versions: Iterable[ReportVersion]) -> list[ReportVersion]:
 
 @dataclass(frozen=True, slots=True)
 class MergedReport:
-    """What a report's messages give together, up to one of them."""
+    """The result of merging a report's messages, up to one of them."""
 
     observations: Sequence[Observation] = ()
     status: str = ""

@@ -51,7 +51,7 @@ class TableSheet:
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file that may be a table. `expected` are headers that the caller looks for, which help to find their row."""
+    """A file to parse. `expected` are table headers that the caller needs, which help to find the header row."""
 
     path: Path
     name: str
@@ -95,7 +95,7 @@ class InputFile:
             return frozenset(archive.namelist())
 
     def in_whole_file(self, in_head: int) -> int:
-        """How many rows there are if all are like the first. A gzipped file's size does not tell."""
+        """Estimate the rows in the file from those in its head. 0 for a gzipped file."""
         size = self.path.stat().st_size
         return 0 if not self.head or gzip_files.is_gzipped(self.path) else in_head * size // len(self.head)
 

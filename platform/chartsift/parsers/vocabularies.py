@@ -28,7 +28,7 @@ HEADERS = {
 }
 
 _KNOWN_HEADERS = frozenset(map(header_key, chain(*HEADERS.values())))
-# A semicolon in brackets, as in t(9;22), parts nothing.
+# A semicolon in brackets, as in t(9;22), is not a separator.
 _ENTRY = re.compile(r"(?:\\.|\([^()|\n\\]*\)|[^|;\n])++")
 _FORMULA_STARTS = tuple("=+-@\t\r'＝＋－＠")
 

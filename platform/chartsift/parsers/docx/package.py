@@ -29,7 +29,7 @@ def is_on(element: Element | None) -> bool:
 
 @dataclass
 class Budget:
-    """Shared by a file and the files embedded in it, so that nesting multiplies nothing."""
+    """Shared with embedded files, so that nesting cannot multiply the limit."""
 
     size: int = MAX_XML_BYTES
 

@@ -65,7 +65,7 @@ _FILE_TYPES = re.compile("application/(pdf|dicom|octet-stream|vnd.openxmlformats
 
 
 class NoReportsError(UserError):
-    """As is right for the files of a bulk export that only hold what its reports refer to."""
+    """The file has no reports. That is normal for the other files of a bulk export."""
 
 
 def is_fhir(text: str) -> bool:
@@ -150,7 +150,7 @@ def entries_of(resource: Resource, url: str = "") -> Iterator[tuple[str, Resourc
 
 
 def _deletions(bundle: Resource) -> Iterator[tuple[str, Resource]]:
-    """A history or a Bulk export's list of deleted resources names a report, and does not hold it."""
+    """Withdrawals for the DELETE entries of a history, or of a bulk export's deleted resources."""
     for entry in bundle.get("entry", []) if bundle.get("resourceType") == "Bundle" else ():
         if get(entry, "request", "method") == "DELETE":
             kind, _, number = relative_address(get(entry, "request", "url")).partition("/")
@@ -297,7 +297,7 @@ def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) 
 def _number(stated: Resource) -> patient_identifiers.Identifier | None:
     system, codings = get(stated, "system"), listed(stated.get("type", {}).get("coding"))
     names = (system, system.removeprefix("urn:oid:")) if system else (get(stated, "assigner", "display"),)
-    # A code of the sender's own system says nothing.
+    # Ignore type codes from the sender's own code system.
     code = next((get(one, "code") for one in codings if re.search("0203|identifier-type|^$", get(one, "system"))), "")
     return patient_identifiers.identifier(get(stated, "value"), names, code, named(stated.get("type")))
 

@@ -63,7 +63,7 @@ def numeral(number: int, number_format: str) -> str:
 
 
 def without_bullet(label: str) -> str:
-    """A plain bullet says nothing, and a dash would read as a minus sign. A box or a tick stays."""
+    """Drop a plain bullet, and a dash, which would read as a minus sign. Keep a box or a tick."""
     label = label.strip()
     is_bullet = len(label) == 1 and label not in _MEANINGFUL_BULLETS and (label == "o" or not label.isalnum())
     return "" if is_bullet else label

@@ -232,7 +232,7 @@ class Writer:
 
 
 def _shifted(text: str, shift: float, before: str, after: str) -> str:
-    """Text off the line is a superscript or subscript, unless it stands alone and was only moved for the layout."""
+    """Shifted text is a superscript or subscript, unless it stands alone and was moved only for layout."""
     lead = before[-2:] + text[: len(text) - len(text.lstrip())]
     is_attached = bool(lead[-1:].strip()) or (after[:1].isalnum() and not text[-1].isspace())
     is_mark = len(text.strip()) <= _LONGEST_MARK and (math.isinf(shift) or lead[-2:].rstrip(" ").isdigit())

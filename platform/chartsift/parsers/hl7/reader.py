@@ -71,7 +71,7 @@ def _continuation_pointer(message: Message) -> str:
 
 
 def with_fragments_joined(found: Iterator[Message]) -> Iterator[Message]:
-    """A bare fragment means something only after the one whose DSC it names."""
+    """Join each fragment without a PID to the message whose DSC segment it continues."""
     waiting: dict[str, Message] = {}
     for message in found:
         lines, bar = message.lines, message.lines[0][3:4] or "|"
@@ -127,7 +127,7 @@ def _truncation_warnings(message: Message, segments: list[Segment]) -> tuple[str
 
 
 def _orders(segments: list[Segment]) -> Iterator[tuple[Segment | None, Order]]:
-    """Each with the PID that it is about."""
+    """Each order with its PID segment."""
     found: list[tuple[Segment | None, Order]] = []
     person = common = None
     before_order: list[Segment] = []
@@ -136,7 +136,7 @@ def _orders(segments: list[Segment]) -> Iterator[tuple[Segment | None, Order]]:
         match segment.name:
             case "PID":
                 _require_order(before_order)
-                # What is said of the patient before any order goes with the first.
+                # Segments between the PID and the first order belong to that order.
                 person, common, following = segment, None, (before_order := [])
             case "ORC":
                 common = segment
@@ -226,7 +226,7 @@ def _patient(person: Segment, header: Segment, metadata: dict[str, str]) -> Pati
 
 
 def _status(orders: list[Order]) -> str:
-    """OBR-25 describes the report. What it leaves open is told by its results."""
+    """The report's status from OBR-25, or else from its results' statuses."""
     stated = {_order_status(order) for order in orders}
     results = {STATUSES.get(one.get(11).upper()) for order in orders for one in order.results}
     if stated == {WITHDRAWN} or _is_wrong_text(orders):
@@ -299,11 +299,11 @@ def _text_part(record: Record, version: ReportVersion) -> list[Record]:
     alone = MergedReport().after(version)
     if record.source_id:
         return [replace(record, text=alone.text, version=version)]
-    # With no id it is never merged with another, so its doubts are known now.
+    # Without an id it is never merged with another version, so its warnings are final.
     part = replace(record, text=alone.text, version=version, not_read=record.not_read + alone.doubts)
     return [part] if part.text.strip() else []
 
 
 def _has_content(one: Observation) -> bool:
-    """A specimen alone is no report."""
+    """A specimen description alone does not count."""
     return one.status in (DELETED, UNCHANGED) or (one.kind != "specimen" and bool((one.value + one.notes).strip()))

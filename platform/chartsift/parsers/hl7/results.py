@@ -80,7 +80,7 @@ def read_results(orders: Sequence[Order], status: str, organisms: dict[tuple[str
 
 
 def value_of(result: Segment) -> str:
-    """With its unit, reference range and flags."""
+    """The value with its unit, reference range and flags."""
     kind, repeats = result.get(2), result.repeats(5)
     if result.get(11) == "X" and kind not in ("TX", "FT"):
         return _NO_VALUE["X"]
@@ -150,13 +150,13 @@ def _of_order(order: Order, shared: Observation, found: Results) -> list[Observa
 
 
 def _observation(result: Segment, order: Order, shared: Observation, specimen: str) -> Observation:
-    """Without its value."""
+    """The observation of an OBX segment, without its value."""
     kind, identifier = result.get(2), result.repeats(3)[0]
     code, *suffix = result.subcomponents(identifier, 1)
     is_text = kind in (*TEXT_TYPES, "ED")
     is_measured = kind not in ("TX", "FT") and (result.get(6) or result.get(7) or result.get(8) not in ("", "N"))
     is_prose = is_text and not is_measured
-    # A bare code names a value, but is no heading for prose.
+    # A bare code can label a value, but is not used as a heading for prose.
     name = _SUFFIXES.get("".join(suffix)) or result.whole(identifier, 2) or result.whole(identifier, 5)
     name = name or ("" if is_prose and not code.isalpha() else code)
     if is_prose and name == order.title:
@@ -237,7 +237,7 @@ def _before_their_specimen(segments: list[Segment], texts: dict[int, str]) -> di
 
 
 def _label(specimen: Segment, place: int) -> str:
-    """“A” is what the report calls it. A long id is no label."""
+    """A short specimen id such as “A”, or else the specimen's number."""
     stated = specimen.get(2) or specimen.get(2, 2)
     return stated if 0 < len(stated) <= 3 else specimen.get(1) or str(place)
 

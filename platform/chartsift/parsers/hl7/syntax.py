@@ -12,13 +12,13 @@ from chartsift.parsers import decoding
 from chartsift.parsers.rows import InputFile
 
 MAX_MESSAGE_CHARACTERS = 64_000_000
-BYTES = "ascii"  # Read exactly, it carries any other byte as a surrogate, until a message's own encoding is known.
+BYTES = "ascii"  # Other bytes are kept as surrogates until the message's own encoding is known.
 NULL = '""'
 TEXT_TYPES = ("TX", "FT", "ST", "")
 _FRAME_START, _FRAME_END = "\x0b", "\x1c"
 _START = re.compile(r"[\s\x0b\x1c]*(MSH|FHS|BHS)([^\w\s])[^\w\s]{4,5}\2")
 _SEGMENT_NAME = re.compile("[A-Z][A-Z0-9]{2}")
-# Those that a result message may hold. Any other in the middle of a text is a line of it, such as “CD3|positive”.
+# The segments of a result message. Inside a text, any other match is a line of it, such as “CD3|positive”.
 _ORU_SEGMENT = re.compile(
     "PID|PD1|PRT|NTE|NK1|PV[12]|ORC|OBR|TQ[12]|CTD|OBX|FT1|CTI|SPM|SAC|DSC|TXA|DG1|IN[123]|GT1|ROL|TCD|SID|IPC|Z.."
 )
@@ -135,13 +135,13 @@ def messages(source: InputFile) -> Iterator[Message]:
         encoding = _encoding_of(data, message.lines[0], source)
         try:
             lines = data.decode(encoding or BYTES, "surrogateescape").split("\r")
-        except UnicodeError:  # Bytes below 128 that make no letter, which cannot be carried as surrogates.
+        except UnicodeError:  # Invalid bytes below 128 cannot be kept as surrogates.
             lines = data.decode(encoding, "chartsift.mark").split("\r")
         yield replace(message, lines=lines, encoding=encoding)
 
 
 def encoding_of(source: InputFile) -> str:
-    """That of the first message in which it matters."""
+    """The encoding of the first message that is not ASCII."""
     found = (one.encoding for one in islice(messages(source), 1000) if not all(map(str.isascii, one.lines)))
     return next(found, source.chosen_encoding or "utf-8")
 

@@ -23,7 +23,7 @@ FORMATTING_WORDS = (
 
 
 def filled(shading: Shading, color_number: int, colors: Mapping[int, Color]) -> Shading:
-    """A pattern stays one, whatever its colours."""
+    """A patterned background stays unknown, whatever its colours."""
     return None if shading is None else colors.get(color_number, False) if color_number else False
 
 

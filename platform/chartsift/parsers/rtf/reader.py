@@ -40,7 +40,7 @@ _CHARACTERS = {
 }
 _ENCODINGS = {"mac": "mac_roman", "pc": "cp437", "pca": "cp850"}
 _PARAGRAPH_ENDS = ("par", "sect", "\n", "\r")
-# Bullets and the settings of fields are no content, so nothing in them counts as not read.
+# Bullets and field settings are not content, so they give no warnings.
 _UNNOTED_FLOWS = ("label", "setting")
 _MARGINS = [f"{margin}{pages}" for margin in ("header", "footer") for pages in ("", "f", "l", "r")]
 # Groups with nothing to show, or with a second copy for older programs. Any other that starts with \* is skipped too.
@@ -410,10 +410,10 @@ _ACTIONS: dict[str, Callable[[_Reader, str, int], None]] = {
 
 
 def rtf_text(rtf: str | bytes) -> ParsedText:
-    """Give a file's bytes: each font names its own encoding, and pictures may be binary."""
+    """Pass a file as bytes: each font names its own encoding, and pictures may be binary."""
     if isinstance(rtf, bytes) and b"\\bin" not in rtf:
         with suppress(UnicodeDecodeError):
-            rtf = rtf.decode("utf-8-sig")  # Against the format, many programs write UTF-8.
+            rtf = rtf.decode("utf-8-sig")  # Many programs write UTF-8, although RTF does not allow it.
     source = rtf.decode("latin-1").removeprefix("ï»¿") if isinstance(rtf, bytes) else rtf
     source = source.lstrip().rstrip("\0\x1a \t\r\n")
     if not source.endswith("}"):

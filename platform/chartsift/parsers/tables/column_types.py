@@ -36,7 +36,7 @@ _NO_GROUPS = str.maketrans("", "", ",' ")
 
 @dataclass(frozen=True)
 class ColumnType:
-    """`doubt` is a question that the cells leave open. Only numbers in the column's one `unit` have a value."""
+    """`doubt` warns of an ambiguity. Only numbers in the column's single `unit` have a value."""
 
     type: Type = "text"
     mark: Mark = "point"
@@ -77,7 +77,7 @@ def _readings(cell: str) -> tuple[dict[Mark, str], str]:
 
 
 class TypeDetector:
-    """Collects what one column's cells show. It is given them in chunks, and counts a chunk's repeats once."""
+    """Infers a column's type from chunks of its cells. Equal cells in a chunk count once."""
 
     def __init__(self, given: Type | None) -> None:
         self.given = given

@@ -1,4 +1,4 @@
-"""CSV, TSV and their like: what a table is when no other format recognises it."""
+"""CSV, TSV and other delimited text: the format of a table that no other parser recognises."""
 
 import csv
 import io
@@ -37,7 +37,7 @@ def sheets(source: InputFile) -> list[TableSheet]:
 
 
 def is_padded(source: InputFile, separator: str) -> bool:
-    """A space after every separator of the header is the writer's habit, and not part of the cells."""
+    """Whether a space follows every separator in the header. Such spaces are not part of the cells."""
     sample = sample_with(source, separator)
     header = grids.find_header(sample, source.expected)[1] if sample else []
     return len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
@@ -60,9 +60,9 @@ def sample_with(source: InputFile, separator: str) -> list[grids.Line]:
 
 
 def split(lines: Iterator[str], separator: str, *, padded: bool = False, taken: list[str] | None = None) -> grids.Lines:
-    """Each row with the line that it starts on. A broken quote costs its own row, not those that it swallowed.
+    """Each row with its first line's number. An unclosed quote fails only its own row.
 
-    As each is given, `taken` holds the lines that were read for it.
+    While a row is yielded, `taken` holds its source lines.
     """
     taken = [] if taken is None else taken
     returned: deque[str] = deque()

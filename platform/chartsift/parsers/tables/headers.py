@@ -1,11 +1,11 @@
-"""What a column's header says that it holds."""
+"""Recognises a column's role from its header."""
 
 import re
 from itertools import product
 
 from chartsift.text.folding import fold_case
 
-# For each role, the surest header comes first. `#` is any word for a number, and `@` any for the patient.
+# For each role, the most reliable header comes first. `#` is any word for a number, and `@` any for the patient.
 _HEADERS = {
     "text": "text, report text, note text, full text, document text, result text, report, note, clinical note, body,"
     " content, narrative, transcription, clinical history, history, indication, findings, impression, conclusion,"
@@ -39,7 +39,7 @@ _HEADERS = {
     "line": "line, line #, note line, seq, seq #, sequence, sequence #, part, part #",
 }
 _SPELLINGS = {"#": ("number", "no", "num", "nbr", "nr", "id"), "@": ("patient", "pat", "pt")}
-# Everyday words. They name a column only beside their like, and are no sign that a row is the header.
+# Everyday words. They count only next to other name columns, and do not identify the header row.
 VAGUE_KEYS = frozenset({"first", "given", "middle", "mi", "last", "family"})
 _FORMAT_HINT = re.compile(r"(?i)[(\[](?:[dmy/. -]+|m ?/ ?f\b[^()]*|last\b[^()]*first[^()]*|required|optional)[)\]]")
 

@@ -9,7 +9,7 @@ _NO_IDENTIFIER = NO_VALUE | {error.casefold() for error in ERROR_VALUES}
 
 
 def identifier(row: Row, column: str, metadata: dict[str, str]) -> str:
-    """`NULL` and its like go to `metadata`. As ids they would join strangers, or have one report replace another."""
+    """`NULL` and similar go to `metadata`. As ids they would merge patients, or make reports replace each other."""
     if not (written := row.cells.get(column, "").strip()):
         return ""
     if written.casefold() in _NO_IDENTIFIER:

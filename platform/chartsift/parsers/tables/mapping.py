@@ -39,7 +39,7 @@ class ColumnMapping:
     rater: str = ""
     metadata: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
-    # These three have only what a person has said. The rest is decided by each column's cells.
+    # These three hold only a user's choices. Other columns are inferred from their cells.
     types: dict[str, column_types.Type] = field(default_factory=dict)
     date_orders: dict[str, dates.Order] = field(default_factory=dict)
     decimal_marks: dict[str, column_types.Mark] = field(default_factory=dict)
@@ -121,7 +121,7 @@ def _choices_for(role: str) -> str:
 
 @dataclass(frozen=True)
 class TablePreview:
-    """`problems` must be settled before the table is imported. `profile` is empty until the roles fit the table."""
+    """`problems` must be resolved before the import. `profile` is empty until the roles fit the table."""
 
     columns: tuple[str, ...]
     rows: list[Row | BadRow]

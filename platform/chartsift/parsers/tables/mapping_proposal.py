@@ -23,7 +23,7 @@ _DATE_OF_DOCUMENT = re.compile("exam|study|service|report|note|visit|collect|per
 
 
 def propose_roles(table: TableFile) -> dict[str, Any]:
-    """The fields of a Mapping."""
+    """The fields of a `ColumnMapping`."""
     rows = [row.cells for row in islice(table, SAMPLE_ROWS) if isinstance(row, Row)]
     values = {column: [cell for row in rows if (cell := row.get(column, "").strip())] for column in table.columns}
     keys = {column: column_key(column) for column in table.columns}
@@ -142,6 +142,6 @@ def _is_date(cell: str) -> bool:
 
 
 def _identifies(cells: list[str], may_repeat: bool) -> bool:
-    """Row numbers start again in the next file, where they would pass for corrections of these documents."""
+    """Row numbers restart in the next file, whose rows would then be taken for corrections."""
     is_row_number = any(cells == [str(number + start) for number in range(len(cells))] for start in (0, 1))
     return not is_row_number and (may_repeat or len(set(cells)) > 0.8 * len(cells))

@@ -1,4 +1,4 @@
-"""What only the whole of a table can tell, found in one pass over its rows."""
+"""Column types, date orders and repeated ids, found in one pass over the whole table."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -92,14 +92,14 @@ def resolved(
 
 
 def _without_id(record: Record | BadRow, column: str) -> Record | BadRow:
-    """It is then known by its content, whatever the order of the rows in the next export."""
+    """Without an id it is matched by content, whatever the order of rows in the next export."""
     if isinstance(record, Record):
         record.metadata[column], record.source_id = record.source_id, ""
     return record
 
 
 def _in_version_order(rows: list[Row], mapping: "ColumnMapping", read: Read) -> Iterator[Record | BadRow]:
-    """A last row that restores an earlier text would pass for that old version sent again, so its like go last."""
+    """Rows equal to the last go last, or a row that restores an earlier text would be skipped as a duplicate."""
     final = _content(rows[-1], mapping)
     return map(read, sorted(rows, key=lambda row: _content(row, mapping) == final))
 

@@ -158,5 +158,5 @@ stopButton.addEventListener("click", () => {
   for (const { request } of [...flying]) request.abort();
 });
 window.addEventListener("beforeunload", (event) => flying.size && event.preventDefault());
-// Whoever comes back must still learn which files were not sent.
+// Keep the page open on a session timeout, so that the list of unsent files is not lost.
 window.addEventListener("beforetimeout", (event) => list.children.length && event.preventDefault());

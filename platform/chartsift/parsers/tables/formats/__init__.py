@@ -1,1 +1,1 @@
-"""Table formats, one module each. A module has `recognises(source)` and `sheets(source)`, and is found by itself."""
+"""Table formats other than delimited text. Each module has `recognises(source)` and `sheets(source)`."""

@@ -20,7 +20,7 @@ _ZERO, _EMPTY_TEXT = bytes(8), b"\x03\0\0\0\0\0\xff\xff"
 
 
 def recognises(source: InputFile) -> bool:
-    # Word's old files and locked Office files start alike.
+    # Old Word files and encrypted Office files have the same signature.
     return source.head.startswith(b"\xd0\xcf\x11\xe0") and source.suffix not in (".doc", ".docx", ".msg", ".ppt")
 
 

@@ -6,7 +6,7 @@ const SETTLE_MILLISECONDS = 40;
 const READING_LINE = 0.3;
 
 export class Pane {
-  // `onNear` hears of the pages that come close to view, but not of those that a fast scroll passes.
+  // `onNear` is called for pages near the viewport, but not for those that a fast scroll passes.
   constructor(name, label, onNear) {
     this.node = element("div", { class: `pane ${name}`, role: "group", "aria-label": label, tabindex: 0 });
     this.near = new Set();
@@ -28,7 +28,7 @@ export class Pane {
     return this.node.clientHeight > 0;
   }
 
-  // The line that the reader is taken to be on slides from the top to the bottom as the pane nears its ends.
+  // The assumed reading position. It moves to the pane's top or bottom near the ends of the scroll range.
   get #line() {
     const { scrollTop, scrollHeight, clientHeight } = this.node;
     const left = scrollHeight - clientHeight - scrollTop;
@@ -48,7 +48,7 @@ export class Pane {
     this.node.scrollTop = sheet.offsetTop + share * sheet.offsetHeight - line;
   }
 
-  // Moves only this pane, and only if the thing is out of sight.
+  // Scrolls only this pane, and only if the target is out of view.
   bring(thing) {
     const [frame, box] = [this.node.getBoundingClientRect(), thing.getBoundingClientRect()];
     if (box.top < frame.top + 8 || box.bottom > frame.bottom - 8) this.node.scrollTop += box.top - frame.top - frame.height * READING_LINE;

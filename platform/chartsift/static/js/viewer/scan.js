@@ -19,7 +19,7 @@ export class ScanSheet {
     this.onDrag = onDrag;
     this.node = element("div", { class: "scan-sheet", "data-number": page.number });
     this.resize(page);
-    // A browser lets only a listener that was there before the touch stop the scrolling.
+    // Only a listener that was added before the touch began can prevent scrolling.
     this.node.addEventListener("touchmove", (event) => event.timeStamp > this.dragsAfter && event.cancelable && event.preventDefault(), { passive: false });
   }
 
@@ -69,7 +69,7 @@ export class ScanSheet {
     return UNTURN[this.turns]((clientX - sheet.left) / sheet.width, (clientY - sheet.top) / sheet.height);
   }
 
-  // A click is a drag over one word. A finger that moves at once scrolls instead, and one that rests first drags.
+  // A click is a drag over one word. On touch, an immediate move scrolls, and a long press starts a drag.
   #drag(down) {
     if (down.button || !this.image || !this.node.closest("[data-picking]")) return;
     down.preventDefault();

@@ -19,7 +19,7 @@ export class TextSheet {
     this.blocks = [];
   }
 
-  // A sheet stays empty until it is needed, so that hundreds of them cost little.
+  // Built on first use, so that hundreds of pages cost little.
   #build() {
     if (this.body) return;
     [this.notes, this.earlier, this.body] = [element("div"), element("div"), element("div", { class: "words" })];

@@ -14,7 +14,7 @@ const ICONS = {
 
 export const isTyping = ({ target }) => target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
 export const isWhollySelected = (input) => input.selectionEnd - input.selectionStart === input.value.length;
-// An input lists the signs that begin none of its values. They are commands while nothing is being typed in it.
+// `data-passes-keys` lists keys that no value starts with. They act as shortcuts until typing begins.
 export const isPassed = ({ target, key }) =>
   target.matches("[data-passes-keys]") && isWhollySelected(target) && (key.length > 1 || target.dataset.passesKeys.includes(key));
 // Not one of the browser's own shortcuts. Many keyboards need AltGr or Option for a bracket, so those pass.

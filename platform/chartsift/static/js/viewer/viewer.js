@@ -14,7 +14,7 @@ const TOUCH_MILLISECONDS = 400;
 const SETTLING_FRAMES = 10;
 const ZOOMS = [0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4];
 
-// How the person likes the viewer. It holds nothing about a document.
+// The user's viewer preferences. They hold nothing about a document.
 const liked = (name) => localStorage.getItem(`viewer.${name}`);
 const like = (name, value) => localStorage.setItem(`viewer.${name}`, value);
 const isSame = (one, other) => other && one.reading === other.reading && one.start === other.start && one.end === other.end;
@@ -102,7 +102,7 @@ class DocumentViewer extends HTMLElement {
         if (mark) pane.bring(mark);
         else if (frames === SETTLING_FRAMES) pane.place = { number: page.number };
       }
-      // The blocks of a long text find their real heights only once they are in sight.
+      // A long text's blocks get their real heights only once they are visible.
       if (frames) requestAnimationFrame(() => bring(frames - 1));
     };
     bring(SETTLING_FRAMES);
@@ -195,7 +195,7 @@ class DocumentViewer extends HTMLElement {
     if (this.thumbnails.isShown) this.thumbnails.bring(this.pages[number - 1].thumbnail);
   }
 
-  // The pane that the person scrolls leads, and the other keeps to the same place.
+  // Scrolling one pane moves the other to the same place.
   #followScrolling() {
     for (const [pane, other] of [[this.scans, this.texts], [this.texts, this.scans]]) {
       for (const name of ["wheel", "pointerdown", "keydown"]) pane.node.addEventListener(name, () => (this.leader = pane), { passive: true });
@@ -219,7 +219,7 @@ class DocumentViewer extends HTMLElement {
       this.isMouse = pointerType === "mouse";
       if (this.isMouse) addEventListener("pointerup", () => setTimeout(pickSelection, 0, false), { once: true });
     });
-    // A finger drags handles that send no events, so its selection counts each time that it rests.
+    // Touch selection handles send no pointer events, so pick whenever the selection stops changing.
     this.onSelectionChange = () => {
       clearTimeout(this.resting);
       if (!this.isMouse) this.resting = setTimeout(pickSelection, TOUCH_MILLISECONDS, true);
