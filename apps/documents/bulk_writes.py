@@ -1,11 +1,17 @@
 """Writes thousands of rows in one statement, several times faster than the ORM."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, cast
 
 from django.db import connection
 from django.db.models import Field, Model
+from django.db.models.expressions import RawSQL
+
+
+def text_list(values: Iterable[str]) -> RawSQL:
+    """For an `__in` lookup: one parameter in place of thousands."""
+    return RawSQL("SELECT json_array_elements_text(%s::json)", [json.dumps([*values])])
 
 
 def new_ids(model: type[Model], count: int) -> list[int]:

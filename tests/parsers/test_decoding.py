@@ -74,7 +74,8 @@ def test_a_sample_that_ends_inside_a_character_is_still_recognised(save, start, 
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("Wałęsa", "cp1250"), ("Dvořák", "cp1250"), ("Śliwa", "iso8859-2"), ("Ив", "cp1251")]
+    ("name", "encoding"),
+    [("Wałęsa", "cp1250"), ("Dvořák", "cp1250"), ("Śliwa", "iso8859-2"), ("Ив", "cp1251"), ("山田太郎", "cp932")],
 )
 def test_a_doubtful_guess_is_named_until_an_encoding_is_chosen(save, name, encoding):
     path = save(f"id,text\n1,{name}\n", encoding=encoding)

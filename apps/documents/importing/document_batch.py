@@ -16,7 +16,7 @@ from chartsift.apps.documents.models import NOT_READ, Document, DocumentIdentifi
 from chartsift.errors import UserError
 from chartsift.parsers.hashes import document_identity
 from chartsift.parsers.record import Record
-from chartsift.parsers.report_versions import MergedReport, ReportVersion
+from chartsift.parsers.report_versions import MergedReport, ReportVersion, compare
 
 Kind = DocumentIdentifier.Kind
 SORTED_ALREADY = (
@@ -39,6 +39,16 @@ class VersionRow:
     id: int
     version: ReportVersion
     _last_merge: tuple[MergedReport, ReportVersion, MergedReport] | None = None
+    _last_follows: tuple[ReportVersion, ReportVersion] | tuple[None, None] = (None, None)
+
+    def follows(self, other: "VersionRow") -> bool:
+        """Whether it is not earlier than the other. Cached, as each new version checks the order of all the rest."""
+        before, version = self._last_follows
+        if before is other.version and version is self.version:
+            return True
+        if in_order := compare(self.version, other.version) >= 0:
+            self._last_follows = other.version, self.version
+        return in_order
 
     def merged_into(self, earlier: MergedReport) -> MergedReport:
         """Cached, or every new version would merge all the earlier ones again."""
@@ -79,7 +89,7 @@ class DocumentRow:
     @property
     def part(self) -> str:
         """The suffix, such as #2, that distinguishes the documents of one report."""
-        return found[0] if (found := _PART.search(self.source_id)) else ""
+        return found[0] if "#" in self.source_id and (found := _PART.search(self.source_id)) else ""
 
     @property
     def report_id(self) -> str:

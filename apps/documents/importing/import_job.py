@@ -1,7 +1,9 @@
 """The job that parses an upload and files its contents, with one transaction for each batch."""
 
+import gc
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -43,6 +45,7 @@ BATCH_BYTES = 16 * 2**20
 BATCH_SECONDS = 1.0
 MIN_RUN_SECONDS, MAX_RUN_SECONDS = 2.0, 300.0
 PAUSE_SECONDS = 2.0
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def import_upload(job: Job) -> None:
@@ -165,6 +168,18 @@ def _wait_for_batch(job: Job, upload: Upload) -> None:
         raise Continue(after=PAUSE_SECONDS)
 
 
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """A batch holds many objects and almost no cycles, so frequent collections are wasted."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_rare_garbage_collection()
 def import_items(
     job: Job, upload: Upload, items: Iterator[Any], prepare: Callable[[Any], Any], file: Callable[..., object]
 ) -> None:

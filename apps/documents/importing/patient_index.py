@@ -1,7 +1,6 @@
 """Finds each record's patient by their record numbers, and never joins two people who only share one."""
 
 import datetime as dt
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -10,9 +9,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.db.models import Q
-from django.db.models.expressions import RawSQL
 
-from chartsift.apps.documents.bulk_writes import copy_rows, new_ids, update_rows
+from chartsift.apps.documents.bulk_writes import copy_rows, new_ids, text_list, update_rows
 from chartsift.apps.documents.importing.table_warnings import unpadded_forms
 from chartsift.apps.documents.models import UNPADDED_NUMBER, Merge, Patient, PatientIdentifier
 from chartsift.apps.documents.patient_details import (
@@ -27,7 +25,6 @@ from chartsift.parsers import record
 from chartsift.parsers.patient_identifiers import Identifier, Rank
 from chartsift.parsers.record import Record, qualified
 
-_LISTED = "SELECT json_array_elements_text(%s::json)"  # one parameter in place of thousands
 _FILLED = (*DETAILS, "family_name", "given_name")
 TWO_PATIENTS = "Its record numbers belong to two patients on file. It is filed under {}."
 NAME_THE_AUTHORITY = (
@@ -89,9 +86,9 @@ class PatientIndex:
 
     def _load(self, keys: set[str]) -> None:
         ours = Patient.objects.filter(project=self.project_id)
-        unpadded = RawSQL(_LISTED, [json.dumps([form for key in keys for form in unpadded_forms(key)])])
+        unpadded = text_list(form for key in keys for form in unpadded_forms(key))
         rows = list(ours.alias(unpadded=UNPADDED_NUMBER).filter(unpadded__in=unpadded).values_list(*COLUMNS))
-        named = PatientIdentifier.objects.filter(key__in=RawSQL(_LISTED, [json.dumps([*keys])]))
+        named = PatientIdentifier.objects.filter(key__in=text_list(keys))
         if others := list(named.values_list("patient", flat=True)):
             rows += ours.filter(pk__in=others).values_list(*COLUMNS)
         entries = {row[0]: PatientRow(*row) for row in rows}

@@ -1,6 +1,5 @@
 """Lets a worker parse a table's next rows while the database is busy with the last ones."""
 
-import gc
 import sys
 import time
 from collections import deque
@@ -14,7 +13,6 @@ from chartsift.parsers.rows import BadRow
 
 SWITCH_SECONDS = 0.0003  # how long the filing thread waits for the interpreter when the database has answered
 HEAD_START_SECONDS = 0.002  # for the filing thread to send its commit, before parsing takes the interpreter from it
-OBJECTS_BETWEEN_COLLECTIONS = 200_000  # a batch's objects form no cycles, so looking for them is a waste
 
 
 class ReadAhead(Iterator[Record | BadRow]):
@@ -49,12 +47,10 @@ class ReadAhead(Iterator[Record | BadRow]):
 
 @contextmanager
 def read_ahead(rows: Iterator[Record | BadRow], most: int, most_bytes: int) -> Iterator[ReadAhead]:
-    switch, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    switch = sys.getswitchinterval()
     sys.setswitchinterval(SWITCH_SECONDS)
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with ThreadPoolExecutor(1) as pool:
             yield ReadAhead(rows, pool, most, most_bytes)
     finally:
         sys.setswitchinterval(switch)
-        gc.set_threshold(*thresholds)

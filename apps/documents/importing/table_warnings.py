@@ -1,17 +1,14 @@
 """What a table would do to the patients and documents on file. Only those who may browse are told."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from itertools import chain
 
-from django.db.models import Func, TextField, Value
-from django.db.models.expressions import RawSQL
-
 from chartsift.accounts.models import Member
+from chartsift.apps.documents.bulk_writes import text_list
 from chartsift.apps.documents.importing import incoming_documents
-from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.models import UNPADDED_NUMBER, Document, Patient
 from chartsift.parsers.hashes import document_identity
 from chartsift.parsers.record import Record
 from chartsift.parsers.rows import BadRow
@@ -43,9 +40,8 @@ def leading_zeros_warning(project_id: int, numbers: Collection[str]) -> str:
     if not numbers:
         return ""
     forms = {number: unpadded_forms(number) for number in numbers}
-    sought = RawSQL("SELECT json_array_elements_text(%s::json)", [json.dumps([*chain.from_iterable(forms.values())])])
-    bare = Func("record_number", Value("0"), function="ltrim", output_field=TextField())
-    patients = Patient.objects.filter(project=project_id).annotate(bare=bare).filter(bare__in=sought)
+    sought = text_list(chain.from_iterable(forms.values()))
+    patients = Patient.objects.filter(project=project_id).alias(bare=UNPADDED_NUMBER).filter(bare__in=sought)
     on_file = defaultdict(list)
     for number in patients.values_list("record_number", flat=True):
         on_file[number.lstrip("0")].append(number)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
+from functools import cmp_to_key
+from itertools import pairwise
 from typing import Any
 
 from chartsift.apps.documents.importing import deduplication
@@ -29,7 +30,6 @@ from chartsift.parsers.report_versions import (
     ReportVersion,
     compare,
     compare_times,
-    in_order,
 )
 
 WITHDREW = "Its sender withdrew this report, which is now kept only as history."
@@ -64,10 +64,10 @@ def file_version(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, s
     document, outcome = report.file()
     if not report.is_repeat and (doubt := _match_warning(item, current)):
         batch.warn(item, doubt)
-    ids = {item.record.report_id, *item.record.other_ids}
+    ids = sorted({item.record.report_id, *item.record.other_ids})
     for one in (*documents, document):
-        batch.add_identifiers(one, Kind.REPORT, sorted(ids))
-    batch.add_identifiers(document, Kind.REPORT, sorted(chain.from_iterable(map(_ids_of, documents))))
+        batch.add_identifiers(one, Kind.REPORT, ids)
+    batch.add_identifiers(document, Kind.REPORT, sorted(set().union(*map(_ids_of, documents))))
     batch.add_identifiers(document, Kind.REPLACES, item.record.replaces)
     return document, outcome
 
@@ -117,16 +117,15 @@ def _with_ids(batch: DocumentBatch, ids: Iterable[str]) -> list[DocumentRow]:
 
 def _documents_with_its_id(batch: DocumentBatch, record: Record) -> list[DocumentRow]:
     """Documents of any patient that have the report's id, in filing order."""
-    ids = {record.report_id, *record.other_ids}
+    report_id = record.report_id
+    ids = {report_id, *record.other_ids}
 
     def is_same_report(document: DocumentRow) -> bool:
         """Two specimens may share a placer's number, and one order's placer number may be another's filler number."""
+        if report_id == document.report_id:
+            return True
         theirs = _ids_of(document)
-        return (
-            record.report_id == document.report_id
-            or (record.report_id in theirs and ids <= theirs)
-            or (document.report_id in ids and theirs <= ids)
-        )
+        return ids <= theirs or (document.report_id in ids and theirs <= ids)
 
     named = list(filter(is_same_report, _with_ids(batch, ids)))
     # The mail room's parts of an embedded file have only its source id.
@@ -184,7 +183,7 @@ class _ReportFiler:
                 document.sources = (VersionRow(-1, ReportVersion(document.status, part=document.part)),)
         self.holders = {source: document for document in documents for source in document.sources}
         self.before = self.ordered = self._in_order(self.holders)
-        self.text_before = _merged(self.before).text
+        self.merged_before = _merged(self.before)
         repeated = next(filter(self._is_repeat, self.holders), None)
         self.is_repeat = repeated is not None
         self.sent = replace(sent, reissues=repeated.version.reissues if repeated else self._reissues())
@@ -217,12 +216,16 @@ class _ReportFiler:
         """Whether this earlier version may hold results that the later ones did not send again."""
         if not latest.version.observations or not self.sent.observations:
             return False
-        return bool(self.is_rereading and self.current) or _merged(self.ordered).text not in ("", self.text_before)
+        return bool(self.is_rereading and self.current) or _merged(self.ordered).text not in (
+            "",
+            self.merged_before.text,
+        )
 
     def _take_merged_text(self, is_latest: bool) -> bool:
         """Set the item's text to that of all versions merged. False if this version deletes the last result."""
         report, record = _merged(self.ordered), self.item.record
-        if not (text := report.text).strip():
+        is_alone = len(self.ordered) == 1 and self.ordered[0].version is self.sent  # The parser has written its text.
+        if not (text := record.text if is_alone else report.text).strip():
             if not any(one.status == DELETED for one in self.sent.observations):
                 raise UserError(NO_CONTENT)
             return False
@@ -245,8 +248,8 @@ class _ReportFiler:
         document = self.holders[source]
         if known.digest != sent.digest:
             is_same_text = document.content_hash == self.item.incoming.content_hash
-            is_same_kind = known.parts == sent.parts and known.status == sent.status
-            if not is_same_text or not is_same_kind or compare_times(known, sent) or dates_differ(self.item, document):
+            is_same_kind = is_same_text and known.parts == sent.parts and known.status == sent.status
+            if not is_same_kind or compare_times(known, sent) or dates_differ(self.item, document):
                 return False
         return not self.item.patient_id or _is_same_patient(self.item, document)
 
@@ -262,8 +265,11 @@ class _ReportFiler:
         return count + bool(hit and is_new and is_final and not compare_times(self.sent, last.version))
 
     def _in_order(self, sources: Iterable[VersionRow]) -> list[VersionRow]:
-        by_version = {id(source.version): source for source in sorted(sources, key=self.batch.arrival_order)}
-        return [by_version[id(version)] for version in in_order(one.version for one in by_version.values())]
+        """Earliest first. Versions whose order is unknown stay in order of arrival."""
+        rows = sorted(sources, key=self.batch.arrival_order)
+        if all(later.follows(earlier) for earlier, later in pairwise(rows)):
+            return rows
+        return sorted(rows, key=cmp_to_key(lambda one, other: compare(one.version, other.version)))
 
     def _latest(self, ordered: list[VersionRow]) -> VersionRow | None:
         """The version of this part that should be current."""
@@ -314,7 +320,7 @@ class _ReportFiler:
             return held is latest or (is_same_time and document.status == latest.version.status)
         if self.is_rereading and document.upload_id == self.batch.upload.pk:
             return not compare(held.version, self.sent)
-        is_same_text = bool(latest.version.observations) and self.item.record.text == self.text_before
+        is_same_text = bool(latest.version.observations) and self.item.record.text == self.merged_before.text
         return is_same_text and held is self._latest(self.before)
 
     def _in_place(self, latest: VersionRow) -> tuple[DocumentRow, str]:

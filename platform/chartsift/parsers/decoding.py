@@ -26,8 +26,10 @@ _DETECTED = (
     *(f"cp{page}" for page in range(1250, 1258)),
 )
 _GUESSED = "The encoding was guessed to be {}. If accented or non-Latin letters look wrong, choose another."
-# What another code page's letters become in Windows-1252, as in £ukasz and Wa³êsa.
-_SIGN_IN_WORD = re.compile(r"[£¥¦¨©ª¯±³¹¤¬¶‚ƒˆ˜‰][a-zà-ÿ]{3}|[a-z]{2}[£¥¦¨¯±³¹¾¿¤¬¶¡‚ƒˆ˜‰][a-zà-ÿ]|[a-z][ŒŠŸŽ]")
+# What another code page's letters become in Windows-1252, as in £ukasz and Wa³êsa. Shift JIS gives ƒ, ˆ, ˜ and ‚.
+_SIGN_IN_WORD = re.compile(
+    r"[£¥¦¨©ª¯±³¹¤¬¶‚ƒˆ˜‰][a-zà-ÿ]{3}|[a-z]{2}[£¥¦¨¯±³¹¾¿¤¬¶¡‚ƒˆ˜‰][a-zà-ÿ]|[a-z][ŒŠŸŽ]|[ƒˆ˜‚][A-Za-z]"
+)
 # Control characters stay in a phrase, so that the detector can recognise binary data.
 _PHRASE = re.compile(rb"[ 0-\xff\x01-\x08\x0e-\x19]+")
 _BOMS = {

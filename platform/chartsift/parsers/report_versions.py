@@ -2,9 +2,8 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cmp_to_key
 from typing import Any, Self
 
 from chartsift.parsers import observations
@@ -98,16 +97,11 @@ def compare_times(
     one: ReportVersion, other: ReportVersion, names: Sequence[str] = ("updated", "number", "issued", "sent")
 ) -> int:
     """By the first time that both have and that differs, to the precision that they share."""
-    for a, b in ((one.times.get(name, ""), other.times.get(name, "")) for name in names):
-        a, b = a[: len(b)], b[: len(a)]
-        if a != b:
+    for name in names:
+        a, b = one.times.get(name, ""), other.times.get(name, "")
+        if not (a.startswith(b) or b.startswith(a)):
             return 1 if a > b else -1
     return 0
-
-
-def in_order(versions: Iterable[ReportVersion]) -> list[ReportVersion]:
-    """Earliest first. Those that cannot be told apart stay in the order of their arrival."""
-    return sorted(versions, key=cmp_to_key(compare))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,14 @@
 """The parts of a Word file, as XML without namespaces."""
 
-import io
 import posixpath
 import zipfile
 from dataclasses import dataclass
 from functools import cache
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element, fromstring
-
-from defusedxml.ElementTree import iterparse
+from xml.etree.ElementTree import Element
 
 from chartsift.errors import UserError
+from chartsift.parsers.archives import parse_part
 
 MAX_XML_BYTES = 64 * 2**20
 _OFF = ("0", "false", "off")
@@ -42,25 +40,24 @@ class Package:
         self._entries = {entry.filename.lower(): entry for entry in archive.infolist()}
         self._targets: dict[str, dict[str, str]] = {}
 
+    def _entry(self, name: str) -> zipfile.ZipInfo | None:
+        if entry := self._entries.get(name.lower()):
+            self.budget.size -= entry.file_size
+            if self.budget.size < 0:
+                raise UserError(f"The Word file's text takes more than {MAX_XML_BYTES // 2**20} MiB. Split it.")
+        return entry
+
     def read(self, name: str) -> bytes:
         """The part's bytes, or none if it is missing."""
-        if (entry := self._entries.get(name.lower())) is None:
-            return b""
-        self.budget.size -= entry.file_size
-        if self.budget.size < 0:
-            raise UserError(f"The Word file's text takes more than {MAX_XML_BYTES // 2**20} MiB. Split it.")
-        return self._archive.read(entry)
+        return self._archive.read(entry) if (entry := self._entry(name)) else b""
 
     def xml(self, name: str) -> Element:
-        data = self.read(name) if name.lower() in self._entries else b"<missing/>"
-        # defusedxml refuses entity declarations, which precede the root. The rest goes to the much faster C parser.
-        next(iterparse(io.BytesIO(data), ["start"]))
-        root, local_name = fromstring(data), cache(lambda tag: tag.rpartition("}")[2])
-        for element in root.iter():
+        element, local_name = Element("missing"), cache(lambda tag: tag.rpartition("}")[2])
+        for _, element in parse_part(self._archive, entry.filename, "end") if (entry := self._entry(name)) else ():
             element.tag = local_name(element.tag)
             if attributes := element.items():
                 element.attrib = {local_name(key): value for key, value in attributes}
-        return root
+        return element  # The root ends last.
 
     def targets(self, name: str) -> dict[str, str]:
         """The names of the parts that a part refers to, by the relationship's id and by the last word of its type."""

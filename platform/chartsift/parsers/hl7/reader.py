@@ -101,7 +101,8 @@ def _records(message: Message) -> Iterator[Record]:
     for place, (person, order) in enumerate(_orders(segments)):
         record = _order(message.line, header, person, order)
         key = record.patient and record.patient.key, record.patient, record.source_id or place
-        reports.setdefault(key, (replace(record, not_read=not_read), []))[1].append(order)
+        record.not_read = not_read
+        reports.setdefault(key, (record, []))[1].append(order)
     organisms = _organisms(segments)
     found = [part for record, orders in reports.values() for part in _report(record, orders, segments, organisms)]
     if not found:

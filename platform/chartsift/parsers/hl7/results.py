@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from chartsift.errors import UserError
 from chartsift.parsers.hl7.syntax import TEXT_TYPES, Segment
@@ -51,11 +52,11 @@ class Order:
     common: Segment | None
     segments: list[Segment]
 
-    @property
+    @cached_property
     def results(self) -> list[Segment]:
         return [one for one in self.segments if one.name == "OBX"]
 
-    @property
+    @cached_property
     def title(self) -> str:
         return self.request.concept(self.request.repeats(4)[0])
 
@@ -103,15 +104,16 @@ def value_of(result: Segment) -> str:
 
 
 def _unit(result: Segment) -> str:
-    first, *others = (result.unescape(part).strip() for part in result.repeats(6)[0].split(result.marks[1]))
-    second = "".join(others[:1])
+    first, *others = result.repeats(6)[0].split(result.marks[1])
+    first, second = result.unescape(first).strip(), result.unescape(others[0]).strip() if others else ""
     # Many senders leave the caret of 10^9/L or s^-1 unescaped.
-    is_exponent = re.match(r"-?\d{1,2}(?![\d*^])", second) and second != first
+    is_exponent = second and re.match(r"-?\d{1,2}(?![\d*^])", second) and second != first
     if first and is_exponent and (_TAKES_POWER.search(first) or second[0] == "-"):
         return f"{first}^{second}"
     return (first or second).replace('""', "")
 
 
+@lru_cache(maxsize=256)
 def _time(written: str) -> str:
     found = _TIME.match(written)
     return f"{found[1]}-{found[2]}-{found[3]}{f' {found[4]}:{found[5]}' if found[4] else ''}" if found else ""
@@ -151,7 +153,7 @@ def _of_order(order: Order, shared: Observation, found: Results) -> list[Observa
 
 def _observation(result: Segment, order: Order, shared: Observation, specimen: str) -> Observation:
     """The observation of an OBX segment, without its value."""
-    kind, identifier = result.get(2), result.repeats(3)[0]
+    kind, identifier, sub_id = result.get(2), result.repeats(3)[0], result.repeats(4)[0]
     code, *suffix = result.subcomponents(identifier, 1)
     is_text = kind in (*TEXT_TYPES, "ED")
     is_measured = kind not in ("TX", "FT") and (result.get(6) or result.get(7) or result.get(8) not in ("", "N"))
@@ -169,7 +171,7 @@ def _observation(result: Segment, order: Order, shared: Observation, specimen: s
         name=name,
         is_block=kind in ("TX", "FT"),
         status=STATUSES.get(result.get(11).upper(), shared.status),
-        sub_id=".".join(filter(None, (result.part(result.repeats(4)[0], n) for n in (1, 2, 3)))),
+        sub_id=sub_id and ".".join(filter(None, (result.part(sub_id, n) for n in (1, 2, 3)))),
         set_id=result.get(1),
         specimen=specimen,
         specimen_description=_description(specimen) or shared.specimen_description,

@@ -1,7 +1,5 @@
 """Tables of any format, as rows of exact text."""
 
-import importlib
-import pkgutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +11,12 @@ from typing import Any
 from chartsift.errors import UserError
 from chartsift.parsers.decoding import codec_of
 from chartsift.parsers.rows import BadRow, InputFile, Row, TableSheet
-from chartsift.parsers.tables import delimited, formats
-from chartsift.parsers.tables.formats import json_rows
+from chartsift.parsers.tables import delimited
+from chartsift.parsers.tables.formats import json_rows, ods, parquet, xls, xlsx
 from chartsift.parsers.tables.grids import known_headers
 from chartsift.parsers.tables.headers import header_key
+
+FORMATS = (json_rows, ods, parquet, xls, xlsx)
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,9 @@ class TableFile:
                 yield BadRow(1, "This sheet has other columns, so it was not read. Import it by itself.", sheet.name)
 
 
-@cache
-def _formats() -> list[ModuleType]:
-    return [
-        importlib.import_module(found.name) for found in pkgutil.iter_modules(formats.__path__, f"{formats.__name__}.")
-    ]
-
-
 def format_of(source: InputFile) -> ModuleType | None:
     """The module that reads this file, unless it is delimited text or no table at all."""
-    return next((module for module in _formats() if module.recognises(source)), None)
+    return next((module for module in FORMATS if module.recognises(source)), None)
 
 
 def open_table(
