@@ -32,7 +32,7 @@ def _retried(upload: Upload, job: Job) -> None:
 job_kind(
     uploads.IMPORT_JOB,
     cluster="read",
-    label="Opening uploads",
+    label="Importing uploads",
     on_failure=_failed,
     on_cancel=_cancelled,
     on_retry=_retried,
@@ -41,7 +41,7 @@ job_kind(
 job_kind(
     ocr_jobs.READ,
     cluster="read",
-    label="Reading pages",
+    label="OCR",
     on_failure=ocr_jobs.on_job_stopped,
     on_cancel=_cancelled,
     on_retry=_retried,
@@ -50,7 +50,7 @@ job_kind(
 job_kind(
     ocr_jobs.READ_AGAIN,
     cluster="read",
-    label="Reading pages again",
+    label="Repeating OCR",
     on_failure=ocr_jobs.on_job_stopped,
     on_cancel=ocr_jobs.on_job_stopped,
     on_retry=ocr_jobs.on_job_retried,

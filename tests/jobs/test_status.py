@@ -44,7 +44,7 @@ def test_only_an_administrator_sees_the_status_and_it_names_nothing(manager, pag
     wait = pytest.approx(600, abs=60)
     read = {"cluster": "read", "workers": 0, "running": 1, "waiting": 2, "held_up": 1, "oldest_wait_seconds": wait}
     assert reply.json()["queues"][0] == read
-    assert [(one["name"], one["count"]) for one in reply.json()["failures"]] == [("Opening uploads", 1)]
+    assert [(one["name"], one["count"]) for one in reply.json()["failures"]] == [("Importing uploads", 1)]
     assert not [word for word in ("Roe", "Other", "upload:7") if word in page + reply.text]
 
 

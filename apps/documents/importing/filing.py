@@ -49,7 +49,7 @@ UPDATED_COLUMNS = (
 )
 TEST_MESSAGE = (
     "Its sender marks it as a {} message (MSH-11), so it is about no real patient. "
-    "A project for testing can accept these under Settings › Reading."
+    "A project for testing can accept these under Settings › OCR and import."
 )
 
 

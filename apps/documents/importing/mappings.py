@@ -160,14 +160,14 @@ def _filled_in(given: ColumnMapping, proposed: ColumnMapping) -> ColumnMapping:
 
 def check_table(project_id: int, table: TableFile, choices: TableOptions) -> ImportPreview:
     """Check a table for its import. An empty table raises UserError, since no mapping can fix it."""
-    found = _previewed(table, choices)
+    found = _previewed(table, choices, count=0)
     if NO_ROWS in found.problems:
         raise UserError(NO_ROWS)
     return _with_labels_checked(project_id, found)
 
 
-def _previewed(table: TableFile, choices: TableOptions) -> ImportPreview:
-    found = preview(table, choices.roles)
+def _previewed(table: TableFile, choices: TableOptions, count: int = 10) -> ImportPreview:
+    found = preview(table, choices.roles, count)
     has_rows = any(isinstance(row, Row) or not row.is_warning for row in chain(found.rows, table))
     problems = found.problems if has_rows else [NO_ROWS]
     return ImportPreview(choices, table.sheet_names, table.encoding, found, problems, found.profile.warnings)

@@ -141,18 +141,18 @@ def read_again(request: HttpRequest, member: Member) -> HttpResponse:
     if not chosen.is_valid():
         raise UserError("Choose a page by its number, and a profile from the list.")
     if count := uploads.read_again(member, **chosen.validated_data):
-        messages.success(request, f"{count:,} page{pluralize(count)} will be read again. Spans stay as they are.")
+        messages.success(request, f"{count:,} page{pluralize(count)} queued for OCR. Existing highlights are kept.")
     else:
-        messages.info(request, "There is no scanned page here to read again, or it is being read already.")
+        messages.info(request, "There are no scanned pages here, or they are already queued for OCR.")
     return _back(request, member)
 
 
 class ReadingSettingsForm(EditForm):
-    profile = forms.ChoiceField(choices=PROFILES, widget=forms.RadioSelect, label="How scans are read")
+    profile = forms.ChoiceField(choices=PROFILES, widget=forms.RadioSelect, label="OCR profile")
     languages = forms.MultipleChoiceField(
         choices=LANGUAGES,
         widget=forms.CheckboxSelectMultiple(attrs={"class": "choices"}),
-        help_text="Tick only those that occur: each one more makes reading slower.",
+        help_text="Tick only those that occur: each one makes OCR slower.",
     )
     headings = forms.CharField(
         required=False,
@@ -191,6 +191,6 @@ def reading_settings(request: HttpRequest, member: Member) -> HttpResponse:
             change_settings(
                 member, **form.cleaned_data | {name: form.cleaned_data[name].splitlines() for name in lists}
             )
-            messages.success(request, "Saved. Pages that have been read keep their text until they are read again.")
+            messages.success(request, "Saved. Existing pages keep their text until you run OCR again.")
             return redirect("reading-settings", member.project.slug)
     return render(request, "documents/reading_settings.html", {"form": form})

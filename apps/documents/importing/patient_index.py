@@ -29,7 +29,7 @@ _FILLED = (*DETAILS, "family_name", "given_name")
 TWO_PATIENTS = "Its record numbers belong to two patients on file. It is filed under {}."
 NAME_THE_AUTHORITY = (
     "Patients here have several record numbers, and were matched on any of them. "
-    "Name the project's own authority under Settings › Reading."
+    "Name the project's own authority under Settings › OCR and import."
 )
 
 

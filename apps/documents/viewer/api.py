@@ -1,3 +1,4 @@
+from io import BytesIO
 from typing import Any
 
 from django.contrib.postgres.aggregates import ArrayAgg
@@ -6,6 +7,7 @@ from django.http import FileResponse, HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
+from PIL import Image
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -15,11 +17,11 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.documents.models import NOT_READ, Page, Reading
 from chartsift.apps.documents.viewer import find_in_document
 from chartsift.apps.documents.viewer.audited_access import open_document, open_document_part
-from chartsift.apps.documents.viewer.thumbnails import thumbnail
 from chartsift.ocr.pages import POOR_QUALITY
 
 MOST_PAGES = 50
 LAST_PAGE = 2**31 - 1
+THUMBNAIL_SIZE = (180, 240)
 
 
 class PageOutlineSerializer(serializers.Serializer[Any]):
@@ -32,8 +34,8 @@ class PageOutlineSerializer(serializers.Serializer[Any]):
 
 class OutlineSerializer(serializers.Serializer[Any]):
     title = serializers.CharField()
-    status = serializers.CharField(help_text="Its sender's, such as preliminary.")
-    not_read = serializers.CharField(help_text="What its source holds and it lacks.")
+    status = serializers.CharField(help_text="As its sender states it, such as preliminary.")
+    not_read = serializers.CharField(help_text="Warnings about content that was not imported.")
     is_superseded = serializers.BooleanField()
     pages = PageOutlineSerializer(many=True)
 
@@ -118,7 +120,7 @@ class OneReading(ViewerView):
 class Find(ViewerView):
     @extend_schema(parameters=[FindWordsSerializer], responses=FoundWordsSerializer(many=True))
     def get(self, request: Request, document_id: int) -> Response:
-        """The first 1,000 places of a phrase. Where it stands nowhere, those of each of its words."""
+        """The first 1,000 places of a phrase. If there are none, the places of its words."""
         document = open_document_part(self.member, document_id)
         return Response(
             [
@@ -144,4 +146,10 @@ class Thumbnail(ScanView):
     @extend_schema(responses={(200, "image/jpeg"): OpenApiTypes.BINARY})
     def get(self, request: Request, document_id: int, number: int) -> HttpResponse:
         """A small JPEG of a page."""
-        return HttpResponse(thumbnail(self.scanned_page(document_id, number)), content_type="image/jpeg")
+        with self.scanned_page(document_id, number).image.open("rb") as stored, Image.open(stored) as scan:
+            scan.draft("RGB", THUMBNAIL_SIZE)
+            # A black-and-white image would be shrunk by dropping pixels, which loses its lines.
+            small = scan.convert("L" if scan.mode in ("1", "L") else "RGB")
+        small.thumbnail(THUMBNAIL_SIZE)
+        small.save(saved := BytesIO(), "JPEG", quality=70)
+        return HttpResponse(saved.getvalue(), content_type="image/jpeg")

@@ -138,7 +138,7 @@ def preview(table: TableFile, mapping: ColumnMapping, count: int = 10) -> TableP
     rows = list(islice(table, count))
     if problems := _role_problems(table, mapping):
         return TablePreview(table.columns, rows, [], Profile({}, {}, repeated_ids.RepeatedIds({}), set()), problems)
-    profile = profile_of(table, mapping)
+    profile = profile_of(table, mapping, with_record_numbers=count > 0)
     first = list(islice(_RecordReader(mapping, profile).records(table), count))
     return TablePreview(table.columns, rows, first, profile, _open_questions(mapping, profile))
 

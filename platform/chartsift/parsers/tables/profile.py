@@ -29,6 +29,7 @@ class Profile:
     """Of the columns that become metadata."""
     repeated: RepeatedIds
     record_numbers: set[str]
+    """Only a preview collects them, for its warning about leading zeros."""
 
     @property
     def warnings(self) -> list[str]:
@@ -57,7 +58,7 @@ def _cached(sheet: TableSheet, most_rows: int) -> TableSheet:
     return replace(sheet, rows=lambda: iter(kept) if kept else read())
 
 
-def profile_of(table: TableFile, mapping: "ColumnMapping") -> Profile:
+def profile_of(table: TableFile, mapping: "ColumnMapping", *, with_record_numbers: bool = False) -> Profile:
     extra = {name: TypeDetector(mapping.types.get(name)) for name in table.columns if name not in mapping.not_metadata}
     dated = {name: TypeDetector("date") for name in mapping.date_columns if name not in mapping.date_orders}
     repeats = RepeatFinder(mapping)
@@ -70,7 +71,7 @@ def profile_of(table: TableFile, mapping: "ColumnMapping") -> Profile:
         if mapping.source_id and not mapping.of_patients:
             for place, row in chunk.items():
                 repeats.add(place, row)
-        if mapping.record_number and len(numbers) < MOST_RECORD_NUMBERS:
+        if with_record_numbers and mapping.record_number and len(numbers) < MOST_RECORD_NUMBERS:
             numbers.update(map(mapping.patient_key, rows))
     orders = {name: dates.infer_order(found.unordered_dates) for name, found in dated.items() if found.unordered_dates}
     return Profile(orders, _types(extra, mapping), repeats.found, numbers - {""})

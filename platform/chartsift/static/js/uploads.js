@@ -3,7 +3,7 @@ import { csrfToken, element } from "./page.js";
 
 const AT_ONCE = 3;
 const REFRESH_MILLISECONDS = 700;
-const CLUTTER = /(^|\/)(\.|~\$|__MACOSX\/|(thumbs\.db|desktop\.ini)$)/i;
+const IGNORED_NAMES = /(^|\/)(\.|~\$|__MACOSX\/|(thumbs\.db|desktop\.ini)$)/i;
 const TABLE = /\.(csv|tsv|xlsx?|ods|parquet|jsonl)$/i;
 
 const drop = document.getElementById("drop");
@@ -12,7 +12,7 @@ const panel = document.getElementById("sending");
 const [heading, stopButton, bar, list] = ["h2", "button", "progress", "ul"].map((tag) => panel.querySelector(tag));
 
 const waiting = [];
-const flying = new Set();
+const inFlight = new Set();
 let run, refresh;
 // Each reply holds a pass for the next file, so that sending goes on if the session times out.
 const PASS = "Upload-Pass";
@@ -21,7 +21,7 @@ const PASS = "Upload-Pass";
 const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (b) => b.toString(16).padStart(2, "0")).join("");
 
 function add(files) {
-  const wanted = files.filter(({ name }) => files.length === 1 || !CLUTTER.test(name));
+  const wanted = files.filter(({ name }) => files.length === 1 || !IGNORED_NAMES.test(name));
   // A table goes after the scans that it may describe.
   wanted.sort((one, other) => TABLE.test(one.name) - TABLE.test(other.name));
   const batch = { batch: randomId(), batch_size: wanted.length, mail: drop.dataset.mail };
@@ -31,7 +31,7 @@ function add(files) {
 }
 
 function queue(transfers) {
-  if (!waiting.length && !flying.size) run = { files: 0, ended: 0, bytes: 0, endedBytes: 0, began: performance.now() };
+  if (!waiting.length && !inFlight.size) run = { files: 0, ended: 0, bytes: 0, endedBytes: 0, began: performance.now() };
   for (const transfer of transfers) {
     waiting.push(transfer);
     run.files += 1;
@@ -41,19 +41,19 @@ function queue(transfers) {
 }
 
 function proceed() {
-  while (flying.size < AT_ONCE && waiting.length) send(waiting.shift());
-  if (!flying.size) run.pass = null;
+  while (inFlight.size < AT_ONCE && waiting.length) send(waiting.shift());
+  if (!inFlight.size) run.pass = null;
   showProgress();
 }
 
 function send(transfer) {
   const { file, name, batch } = transfer;
-  if (file.size > drop.dataset.maxBytes) return end(transfer, "It is over the limit of size. Split it.");
+  if (file.size > drop.dataset.maxBytes) return end(transfer, "It is over the size limit. Split it.");
   const request = new XMLHttpRequest();
   const meter = element("progress", { max: 1, value: 0, "aria-label": `Sending ${name}` });
   Object.assign(transfer, { request, loaded: 0, row: row(name, meter, "Cancel", () => request.abort()) });
   list.prepend(transfer.row);
-  flying.add(transfer);
+  inFlight.add(transfer);
 
   request.upload.onprogress = ({ loaded, total }) => {
     meter.value = loaded / total;
@@ -79,7 +79,7 @@ function send(transfer) {
 }
 
 function end(transfer, problem) {
-  flying.delete(transfer);
+  inFlight.delete(transfer);
   transfer.row?.remove();
   run.ended += 1;
   run.endedBytes += transfer.file.size;
@@ -101,10 +101,10 @@ function row(name, middle, action, onclick) {
 }
 
 function showProgress() {
-  const isBusy = flying.size > 0;
+  const isBusy = inFlight.size > 0;
   panel.hidden = !list.children.length;
   stopButton.hidden = bar.hidden = !isBusy;
-  const sent = [...flying].reduce((sum, { loaded }) => sum + loaded, run.endedBytes);
+  const sent = [...inFlight].reduce((sum, { loaded }) => sum + loaded, run.endedBytes);
   bar.value = run.bytes ? sent / run.bytes : 0;
   const spent = (performance.now() - run.began) / 1000;
   const left = (spent * (run.bytes - sent)) / sent;
@@ -155,8 +155,8 @@ document.addEventListener("drop", async (event) => {
 
 stopButton.addEventListener("click", () => {
   waiting.length = 0;
-  for (const { request } of [...flying]) request.abort();
+  for (const { request } of [...inFlight]) request.abort();
 });
-window.addEventListener("beforeunload", (event) => flying.size && event.preventDefault());
+window.addEventListener("beforeunload", (event) => inFlight.size && event.preventDefault());
 // Keep the page open on a session timeout, so that the list of unsent files is not lost.
 window.addEventListener("beforetimeout", (event) => list.children.length && event.preventDefault());

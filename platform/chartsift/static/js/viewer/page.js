@@ -13,8 +13,8 @@ export class ViewedPage {
     Object.assign(this, { number: outline.number, hasImage: outline.has_image, url: `${url}pages/${outline.number}/` });
     this.scan = new ScanSheet(outline, (area, isClick) => onDrag(this.reading?.spansIn(area) ?? [], isClick));
     this.text = new TextSheet(this.number, isOnly);
-    const looks = { type: "button", tabindex: -1, "data-number": this.number, "aria-label": `Page ${this.number}` };
-    this.thumbnail = element("button", { ...looks, onclick: onOpen }, element("span", {}, this.number));
+    const attributes = { type: "button", tabindex: -1, "data-number": this.number, "aria-label": `Page ${this.number}` };
+    this.thumbnail = element("button", { ...attributes, onclick: onOpen }, element("span", {}, this.number));
   }
 
   loadScan() {
@@ -31,14 +31,14 @@ export class ViewedPage {
     const problem = problemOf(sent);
     this.scan.resize(sent);
     if (this.hasImage) this.loadScan();
-    else this.scan.say(problem?.[1] ?? "This page has no scan.");
-    this.text.say(...(problem ? [notice(...problem)] : []));
+    else this.scan.showNotice(problem?.[1] ?? "This page has no scan.");
+    this.text.showNotice(...(problem ? [notice(...problem)] : []));
     this.text.show(reading);
   }
 
   fail(error, retry) {
     const button = element("button", { type: "button", onclick: retry }, "Try again");
-    if (!this.isLoaded) this.text.say(notice("bad", `This page could not be loaded. ${error.message} `, button));
+    if (!this.isLoaded) this.text.showNotice(notice("bad", `This page could not be loaded. ${error.message} `, button));
   }
 
   draw(readings) {

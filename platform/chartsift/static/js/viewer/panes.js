@@ -12,8 +12,8 @@ export class Pane {
     this.near = new Set();
     const notice = (entries) => {
       for (const { target, isIntersecting } of entries) this.near[isIntersecting ? "add" : "delete"](Number(target.dataset.number));
-      clearTimeout(this.settling);
-      this.settling = setTimeout(() => this.near.forEach(onNear), SETTLE_MILLISECONDS);
+      clearTimeout(this.nearTimer);
+      this.nearTimer = setTimeout(() => this.near.forEach(onNear), SETTLE_MILLISECONDS);
     };
     this.observer = new IntersectionObserver(notice, { root: this.node, rootMargin: "100% 0px" });
   }
@@ -49,7 +49,7 @@ export class Pane {
   }
 
   // Scrolls only this pane, and only if the target is out of view.
-  bring(thing) {
+  scrollTo(thing) {
     const [frame, box] = [this.node.getBoundingClientRect(), thing.getBoundingClientRect()];
     if (box.top < frame.top + 8 || box.bottom > frame.bottom - 8) this.node.scrollTop += box.top - frame.top - frame.height * READING_LINE;
     if (box.left < frame.left || box.right > frame.right) this.node.scrollLeft += box.left - frame.left - frame.width / 4;

@@ -1,12 +1,12 @@
 // One page's image, with boxes over its highlighted words.
 
 import { element } from "../page.js";
-import { markLook, markTone } from "./text.js";
+import { markAttributes, markColour } from "./text.js";
 
 const LONG_PRESS_MILLISECONDS = 350;
 const LETTER_PAPER = 8.5 / 11;
 // From a place on the screen, in shares of the sheet, to the same place on the image, for each quarter turn.
-const UNTURN = [(x, y) => [x, y], (x, y) => [y, 1 - x], (x, y) => [1 - x, 1 - y], (x, y) => [1 - y, x]];
+const UNROTATE = [(x, y) => [x, y], (x, y) => [y, 1 - x], (x, y) => [1 - x, 1 - y], (x, y) => [1 - y, x]];
 
 const placeOf = ({ left, top, right, bottom }) =>
   `left: ${left * 100}%; top: ${top * 100}%; width: ${(right - left) * 100}%; height: ${(bottom - top) * 100}%;`;
@@ -48,25 +48,25 @@ export class ScanSheet {
     this.image = element("img", { src, alt, draggable: "false" });
     this.image.onerror = () => {
       const retry = element("button", { type: "button", onclick: () => this.load(src, alt) }, "Try again");
-      this.say("The scan could not be loaded. ", retry);
+      this.showNotice("The scan could not be loaded. ", retry);
       this.image = null;
     };
     this.#fill(this.image);
   }
 
-  say(...words) {
+  showNotice(...words) {
     this.#fill(element("p", { class: "no-scan" }, ...words));
   }
 
   draw(marks, readings) {
     const boxesOf = (mark) => readings.get(mark.reading)?.boxesOf(mark) ?? [];
-    const drawn = (mark) => boxesOf(mark).map((box) => element("i", { ...markLook(mark), style: placeOf(box) + markTone(mark) }));
+    const drawn = (mark) => boxesOf(mark).map((box) => element("i", { ...markAttributes(mark), style: placeOf(box) + markColour(mark) }));
     this.boxes?.replaceChildren(...marks.flatMap(drawn));
   }
 
   #shareAt({ clientX, clientY }) {
     const sheet = this.node.getBoundingClientRect();
-    return UNTURN[this.turns]((clientX - sheet.left) / sheet.width, (clientY - sheet.top) / sheet.height);
+    return UNROTATE[this.turns]((clientX - sheet.left) / sheet.width, (clientY - sheet.top) / sheet.height);
   }
 
   // A click is a drag over one word. On touch, an immediate move scrolls, and a long press starts a drag.

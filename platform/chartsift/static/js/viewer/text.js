@@ -5,12 +5,12 @@ import { element } from "../page.js";
 const BLOCK_UNITS = 6000;
 const LINE_UNITS = 80;
 
-export const markLook = (mark) => ({
+export const markAttributes = (mark) => ({
   class: [mark.isFound && "found", mark.isModel && "by-model", mark.isCurrent && "current"].filter(Boolean).join(" "),
   title: mark.label,
   "data-highlight": mark.key,
 });
-export const markTone = (mark) => (mark.isFound ? "" : `--tone: var(--c${(mark.colour ?? 1) % 8});`);
+export const markColour = (mark) => (mark.isFound ? "" : `--tone: var(--c${(mark.colour ?? 1) % 8});`);
 
 export class TextSheet {
   constructor(number, isOnly) {
@@ -26,7 +26,7 @@ export class TextSheet {
     this.node.append(this.heading && element("div", { class: "page-number" }, this.heading), this.notes, this.earlier, this.body);
   }
 
-  say(...notices) {
+  showNotice(...notices) {
     this.#build();
     this.notes.replaceChildren(...notices);
   }
@@ -97,7 +97,7 @@ function blocksOf(text) {
   return blocks;
 }
 
-const marked = (mark, inner) => element("mark", { ...markLook(mark), style: markTone(mark) }, inner);
+const marked = (mark, inner) => element("mark", { ...markAttributes(mark), style: markColour(mark) }, inner);
 
 // Overlapping highlights nest, so each stays visible.
 function pieces(text, block, placed) {

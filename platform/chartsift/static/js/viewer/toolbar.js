@@ -34,7 +34,7 @@ export class Toolbar {
   constructor(viewer) {
     const button = (name, label, onclick, kind = "") =>
       element("button", { type: "button", class: `plain icon ${kind}`, title: label, "aria-label": label, onclick }, icon(name));
-    const layout = (name, label) => element("button", { type: "button", "data-layout": name, onclick: () => viewer.arrange(name) }, label);
+    const layout = (name, label) => element("button", { type: "button", "data-layout": name, onclick: () => viewer.setLayout(name) }, label);
     this.title = element("strong", { class: "title" });
     this.number = element("input", { inputmode: "numeric", "aria-label": "Page" });
     this.number.onchange = () => {

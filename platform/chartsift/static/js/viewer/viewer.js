@@ -15,8 +15,8 @@ const SETTLING_FRAMES = 10;
 const ZOOMS = [0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4];
 
 // The user's viewer preferences. They hold nothing about a document.
-const liked = (name) => localStorage.getItem(`viewer.${name}`);
-const like = (name, value) => localStorage.setItem(`viewer.${name}`, value);
+const preference = (name) => localStorage.getItem(`viewer.${name}`);
+const setPreference = (name, value) => localStorage.setItem(`viewer.${name}`, value);
 const isSame = (one, other) => other && one.reading === other.reading && one.start === other.start && one.end === other.end;
 
 class DocumentViewer extends HTMLElement {
@@ -36,8 +36,8 @@ class DocumentViewer extends HTMLElement {
     this.scans = new Pane("scans", "Scan", (number) => this.#load(number));
     this.texts = new Pane("texts", "Text", (number) => this.#load(number));
     this.thumbnails = new Pane("thumbnails", "Thumbnails", (number) => this.pages[number - 1].loadThumbnail());
-    this.#followScrolling();
-    this.#followSelecting();
+    this.#syncScrolling();
+    this.#watchSelection();
     this.ready = this.#open();
   }
 
@@ -88,24 +88,24 @@ class DocumentViewer extends HTMLElement {
   async reveal(span) {
     const page = this.#pageOfReading.get(span.reading);
     if (!page) return;
-    const turn = (this.revealing = Symbol());
+    const token = (this.revealing = Symbol());
     await this.#load(page.number);
     await this.#loadEarlierReadings(page);
-    if (turn !== this.revealing) return;
+    if (token !== this.revealing) return;
     this.current = span;
     this.#draw();
-    this.#arrive(page.number);
-    const bring = (frames) => {
-      if (turn !== this.revealing || this.leader) return;
+    this.#setCurrentPage(page.number);
+    const scrollTo = (frames) => {
+      if (token !== this.revealing || this.scrolledPane) return;
       for (const [pane, sheet] of [[this.scans, page.scan], [this.texts, page.text]]) {
         const mark = sheet.node.querySelector(".current");
-        if (mark) pane.bring(mark);
+        if (mark) pane.scrollTo(mark);
         else if (frames === SETTLING_FRAMES) pane.place = { number: page.number };
       }
       // A long text's blocks get their real heights only once they are visible.
-      if (frames) requestAnimationFrame(() => bring(frames - 1));
+      if (frames) requestAnimationFrame(() => scrollTo(frames - 1));
     };
-    bring(SETTLING_FRAMES);
+    scrollTo(SETTLING_FRAMES);
   }
 
   // The words of one of the highlights, or undefined if they cannot be loaded.
@@ -120,16 +120,16 @@ class DocumentViewer extends HTMLElement {
     const number = Math.min(Math.max(Math.round(wanted) || this.number, 1), this.pages.length);
     const move = () => (this.scans.place = this.texts.place = { number });
     this.revealing = null;
-    this.#arrive(number);
+    this.#setCurrentPage(number);
     move();
     await this.#load(number);
-    if (this.number === number && !this.leader && !this.revealing) move();
+    if (this.number === number && !this.scrolledPane && !this.revealing) move();
   }
 
   async find(words, shouldReveal = true) {
-    const turn = (this.finding = Symbol());
+    const token = (this.finding = Symbol());
     const found = words.trim() ? await api("GET", `${this.url}find/?${new URLSearchParams({ q: words })}`).catch((error) => toast(error.message)) : [];
-    if (turn !== this.finding || !found) return;
+    if (token !== this.finding || !found) return;
     this.#matches = found.map((span) => ({ ...span, isFound: true }));
     this.match = Math.max(0, found.findIndex(({ reading }) => this.#pageOfReading.get(reading)?.number >= this.number));
     this.toolbar.count.value = words.trim() ? `${found.length || "None"} found` : "";
@@ -146,7 +146,7 @@ class DocumentViewer extends HTMLElement {
   }
 
   zoom(step) {
-    this.#keepingPlace(() => like("zoom", ZOOMS[ZOOMS.indexOf(Number(liked("zoom") ?? 1)) + step] ?? liked("zoom")));
+    this.#preservingScroll(() => setPreference("zoom", ZOOMS[ZOOMS.indexOf(Number(preference("zoom") ?? 1)) + step] ?? preference("zoom")));
   }
 
   rotate() {
@@ -154,61 +154,61 @@ class DocumentViewer extends HTMLElement {
     this.scans.place = { number: this.number };
   }
 
-  arrange(layout) {
-    this.#keepingPlace(() => like("layout", layout));
+  setLayout(layout) {
+    this.#preservingScroll(() => setPreference("layout", layout));
   }
 
   toggleThumbnails() {
-    this.#keepingPlace(() => like("thumbnails", liked("thumbnails") ? "" : "shown"));
+    this.#preservingScroll(() => setPreference("thumbnails", preference("thumbnails") ? "" : "shown"));
   }
 
   scrollScreens(count) {
-    this.leader = this.scans.isShown ? this.scans : this.texts;
-    this.leader.node.scrollTop += count * this.leader.node.clientHeight * 0.85;
+    this.scrolledPane = this.scans.isShown ? this.scans : this.texts;
+    this.scrolledPane.node.scrollTop += count * this.scrolledPane.node.clientHeight * 0.85;
   }
 
   restyle() {
     const hasScans = this.pages.some((page) => page.hasImage);
-    const layout = hasScans ? liked("layout") ?? "both" : "text";
+    const layout = hasScans ? preference("layout") ?? "both" : "text";
     this.dataset.layout = layout;
     this.toggleAttribute("data-scanned", hasScans);
     this.toggleAttribute("data-paged", this.pages.length > 1);
-    this.style.setProperty("--zoom", liked("zoom") ?? 1);
-    this.thumbnails.node.hidden = !liked("thumbnails") || this.pages.length < 2;
+    this.style.setProperty("--zoom", preference("zoom") ?? 1);
+    this.thumbnails.node.hidden = !preference("thumbnails") || this.pages.length < 2;
     if (!this.thumbnails.node.hidden && !this.thumbnails.sheets) this.thumbnails.fill(this.pages.map((page) => page.thumbnail));
     this.toolbar.layouts.forEach((button) => button.setAttribute("aria-pressed", button.dataset.layout === layout));
   }
 
-  #keepingPlace(change) {
+  #preservingScroll(change) {
     const { place } = this.scans.isShown ? this.scans : this.texts;
-    this.leader = null;
+    this.scrolledPane = null;
     change();
     this.restyle();
     this.scans.place = this.texts.place = place;
   }
 
-  #arrive(number, leader = null) {
-    this.leader = leader;
+  #setCurrentPage(number, scrolledPane = null) {
+    this.scrolledPane = scrolledPane;
     this.pages[this.number - 1].thumbnail.removeAttribute("aria-current");
     this.number = this.toolbar.number.value = number;
     this.pages[number - 1].thumbnail.setAttribute("aria-current", "page");
-    if (this.thumbnails.isShown) this.thumbnails.bring(this.pages[number - 1].thumbnail);
+    if (this.thumbnails.isShown) this.thumbnails.scrollTo(this.pages[number - 1].thumbnail);
   }
 
   // Scrolling one pane moves the other to the same place.
-  #followScrolling() {
+  #syncScrolling() {
     for (const [pane, other] of [[this.scans, this.texts], [this.texts, this.scans]]) {
-      for (const name of ["wheel", "pointerdown", "keydown"]) pane.node.addEventListener(name, () => (this.leader = pane), { passive: true });
+      for (const name of ["wheel", "pointerdown", "keydown"]) pane.node.addEventListener(name, () => (this.scrolledPane = pane), { passive: true });
       pane.node.addEventListener("scroll", () => {
-        if (this.leader !== pane) return;
+        if (this.scrolledPane !== pane) return;
         const { place } = pane;
         other.place = place;
-        if (place.number !== this.number) this.#arrive(place.number, pane);
+        if (place.number !== this.number) this.#setCurrentPage(place.number, pane);
       });
     }
   }
 
-  #followSelecting() {
+  #watchSelection() {
     const pickSelection = (isAdjustable) => {
       const selection = getSelection();
       if (!this.hasAttribute("data-picking") || selection.isCollapsed || !this.texts.node.contains(selection.anchorNode)) return;
@@ -221,8 +221,8 @@ class DocumentViewer extends HTMLElement {
     });
     // Touch selection handles send no pointer events, so pick whenever the selection stops changing.
     this.onSelectionChange = () => {
-      clearTimeout(this.resting);
-      if (!this.isMouse) this.resting = setTimeout(pickSelection, TOUCH_MILLISECONDS, true);
+      clearTimeout(this.selectionTimer);
+      if (!this.isMouse) this.selectionTimer = setTimeout(pickSelection, TOUCH_MILLISECONDS, true);
     };
     document.addEventListener("selectionchange", this.onSelectionChange);
   }
