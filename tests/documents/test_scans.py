@@ -42,7 +42,7 @@ class Script:
             page = {"image": b"%d" % number, "image_type": "image/png", "quality": 0.99, "method": options.profile}
             yield FailedPage(number, fate) if isinstance(fate, str) else ReadPage(number, f"P{number}", **page | fate)
 
-    def read_again(self, image, options):
+    def read_stored_image(self, image, options):
         return next(self.read(None, [int(image)], options))
 
 
