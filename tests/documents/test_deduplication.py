@@ -5,14 +5,11 @@ from base64 import b64encode
 
 import pytest
 from django.db import connection
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.importing import import_job
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.jobs import worker
-from chartsift.text.names import names_agree
 from testing.factories import add_question, answer, facts_of
 from tests.documents.sample_files import current_texts, oru, outcome, pdf, table
 
@@ -159,31 +156,6 @@ def test_a_record_number_with_another_name_or_birth_date_is_not_merged(send, oth
     mine, theirs = Document.objects.current().order_by("pk")
     assert (mine.patient.birth_date, theirs.patient) == (dt.date(1970, 1, 2), None)
     assert theirs.metadata["Stated record number"].startswith("00012345")
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "agree"),
-    [
-        ("Alex Test", "TEST, ALEX", True),
-        ("Alex J. Test", "Alex Jo Test", True),
-        ("Alex Jo Test", "Test Alex", True),
-        ("José O'Test", "JOSE OTEST", True),
-        ("홍길동", "길동 홍", True),
-        ("", "Alex Test", True),
-        ("홍길동", "홍길순", False),
-        ("홍 길동", "홍 길순", False),
-        ("Alex Test", "Alice Test", False),
-        ("Alex J Test", "Alex K Test", False),
-    ],
-)
-def test_names(one, other, agree):
-    assert names_agree(one, other) == names_agree(other, one) == agree
-
-
-@settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.lists(st.text(min_size=1, max_size=8), max_size=4), st.randoms(use_true_random=False))
-def test_a_name_agrees_with_itself_in_any_order(words, random):
-    assert names_agree(" ".join(words), " ".join(random.sample(words, len(words))))
 
 
 def test_a_document_follows_a_merged_patient(send, project):

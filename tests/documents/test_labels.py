@@ -6,6 +6,7 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.questions.consistency import FINDING_KEYS
 from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, LabelledRow
+from chartsift.apps.documents.signals import documents_ready
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from testing.factories import add_question, facts_of
@@ -64,7 +65,8 @@ def test_many_values_and_fields_are_read_as_a_person_would_type_them(send, proje
     assert (found["organs"][1], found["size"][1]) == (["lung", "liver"], ["15"])
 
 
-def test_the_labels_of_a_scan_wait_until_it_is_read(send):
+def test_the_labels_of_a_scan_wait_until_it_is_read_whatever_the_order_of_the_apps(send, monkeypatch):
+    monkeypatch.setattr(documents_ready, "receivers", documents_ready.receivers[::-1])
     files = {"labels.csv": table(("file", "kind"), ("a.pdf", "letter")), "a.pdf": pdf("Synthetic referral letter.")}
     assert send("day.zip", zipped(files), mapping=LABELS).labels == 1
     assert values() == [["letter"]]

@@ -88,6 +88,7 @@ def test_scans_and_thumbnails_are_images(scanned, api_as, clinician):
         ("renal CELL", ["Renal\r\ncell"]),
         ("cell renal", ["Renal", "cell", "cell"]),
         ("caf\u00e9", ["cafe\u0301"]),
+        ("CAFE", ["cafe\u0301"]),
         ("폐렴", ["폐렴"]),
         ("(2+", ["(2+"]),
         (".*", []),
