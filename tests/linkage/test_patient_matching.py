@@ -97,6 +97,14 @@ def test_an_unregistered_twin_or_child_is_not_taken_for_the_registered_one():
     assert chosen("Sukunimi: Garcia Lopez\tEtunimi: Elena\nDOB: 14 Mar 1980", [MARIO]) is None
 
 
+@pytest.mark.parametrize("written", ["Søren Kjær", "SOREN KJAER"])
+@pytest.mark.parametrize("registered", ["Søren Kjær", "Soren Kjaer"])
+def test_a_name_matches_with_or_without_its_accents(registered, written):
+    lookup = CandidateIndex([IndexedPatient(1, "5512", registered, dt.date(1970, 1, 25))])
+    found = find_patient([f"Patient: {written}\tDOB: 25 Jan 1970"], LinkageModel(lookup))
+    assert found.reason == "Same name, birth date"
+
+
 def test_namesakes_are_runners_up():
     found = find_patient(["Patient: John Smith"], LinkageModel(CandidateIndex(PEOPLE)))
     assert ({match.id for match in found.runners_up}, found.reason) == ({3, 4}, "Several patients fit")

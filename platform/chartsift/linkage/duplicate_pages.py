@@ -23,7 +23,7 @@ from chartsift.linkage.splitting.cover_sheets import cover_odds, is_cover
 from chartsift.text.names import ocr_name_key
 
 _TOKEN = re.compile(r"[^\W_]{1,24}")
-_MIN_WORDS = 8  # on a page that says anything
+_MIN_WORDS = 8  # A page with fewer has no content.
 _KEYS_FOR_A_DETAIL, _PLAIN_KEYS = 8, 24
 _SHARED_WORDS = 0.5  # the least share, for two pages to match
 _MIN_FUZZY_LENGTH = 6
@@ -85,14 +85,14 @@ def match_pages(texts: Sequence[str], others: Sequence[str]) -> dict[int, PageMa
 
 
 def is_repeat(texts: Sequence[str], earlier: Sequence[str]) -> bool:
-    """Whether each page with words, other than a cover sheet, says just what a page of the earlier fax does."""
+    """Whether each page with words, other than a cover sheet, has the same text as a page of the earlier fax."""
     pages = [text for text in texts if compared_words(text) and not is_cover(text)]
     same = sum(match.is_same for match in match_pages(pages, earlier).values())
     return same == len(pages) and bool(_content(texts[:MAX_PAGES]))
 
 
 def _content(texts: Sequence[str]) -> list[str]:
-    """The pages that say something, without what changes each time that they are sent."""
+    """The pages with content, without cover sheets, fax headers and print times."""
     pages = [text for text in texts if len(label_page(text).text.split()) >= _MIN_WORDS and not is_cover(text)]
     has_cover = len(pages) > 1 and pages[0] == texts[0] and cover_odds(texts[0]) > _MAY_BE_COVER
     return list(map(without_stamps, pages[has_cover:]))

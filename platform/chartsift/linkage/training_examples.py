@@ -9,8 +9,8 @@ MAX_EXAMPLES = 500
 MIN_FILINGS = 2
 MIN_SHARE = 0.9
 
-_Key = TypeVar("_Thing", bound=Hashable)
-_Outcome = TypeVar("_Meaning", bound=Hashable)
+_Key = TypeVar("_Key", bound=Hashable)
+_Outcome = TypeVar("_Outcome", bound=Hashable)
 
 
 class FilingExample(NamedTuple):

@@ -181,7 +181,7 @@ class ColumnOrder:
 
 
 def infer_order(texts: Iterable[str], *, today: dt.date | None = None) -> ColumnOrder:
-    """The one order that fits a whole column. What is no date in any order has no say."""
+    """The one order that fits a whole column. Cells that are not dates in any order are ignored."""
     today = today or _today()
     ruled_out_by: dict[Order, str] = {}
     unsure = ""

@@ -1,4 +1,4 @@
-"""Plain text for what a page says by typography: superscripts, subscripts and symbol fonts."""
+"""Converts superscripts, subscripts and symbol fonts to plain text."""
 
 import re
 from functools import lru_cache
@@ -76,7 +76,7 @@ _SYMBOL_TABLES = {
     font: {base + code: sign for code, sign in enumerate(signs, 32) for base in (0, 0xF000)}
     for font, signs in _SYMBOL_FONTS.items()
 }
-# These were meant as they stand: nobody types µ to get Symbol's ∝.
+# These characters are kept: nobody types µ to get Symbol's ∝.
 _SYMBOL_TABLES["symbol"] |= {ord(sign): sign for sign in "µ×÷"}
 # A PDF's font name has a subset prefix and a style, as in ABCDEF+Wingdings-Regular.
 _FONT_NAME = re.compile(

@@ -15,7 +15,7 @@ from chartsift.linkage.page_text.labels import NAME_KINDS, NAME_WORD, FieldLabel
 from chartsift.text.names import PARTICLES, SUFFIXES, TITLES, ocr_name_key
 from chartsift.text.ocr_confusions import as_digits
 
-MAX_PAGES = 20  # A document says whose it is, and of when, in its first pages.
+MAX_PAGES = 20  # A document's patient and date are on its first pages.
 SENDER_NUMBER = "senders_number"
 """A label kind that is only ever learned: the sender's own record number, which may look like a local one."""
 

@@ -1,6 +1,6 @@
-"""Learns which captions of a form stand before the patient's record number, birth date and name, and which do not.
+"""Learns which of a form's captions label the patient's record number, birth date and name.
 
-"Insured:" is the patient on one sender's form and a parent on the next, so a page learns only from forms like its own.
+"Insured:" is the patient on one sender's form and a parent on the next, so only similar forms are learned from.
 """
 
 import re
@@ -200,7 +200,7 @@ def _values(text: str, rows: Sequence[IndexedPatient]) -> dict[str, list[_Captio
     for start, _, parts, role in identity.names if names else ():
         is_theirs = any(compare_names(parts, name, _NO_PATIENTS, "lenient").verdict == "same" for name in names)
         is_near = any(fuzz.token_sort_ratio(" ".join(parts), " ".join(name)) > _NEAR_NAME for name in names)
-        # Their married or romanised name may come first, and the one on file stand for them as the payer.
+        # The patient's married or romanised name may come first, with the registered one given as the payer's.
         is_first = not any(one.similarity == "theirs" for one in found["patient"])
         is_near |= is_first and role != "other" and any(_may_be_other_name(parts, name) for name in names)
         found["patient"].append(value(start, role, is_theirs, is_near))

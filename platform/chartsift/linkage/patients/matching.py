@@ -49,7 +49,7 @@ def best_match(texts: Sequence[str], model: LinkageModel) -> PatientMatch | None
 
 
 def names_another_patient(text: str, patient_id: int, model: LinkageModel) -> bool:
-    """Whether the page names someone else, who need not be in the register."""
+    """Whether the page names someone else, registered or not."""
     page = model.read([text])
     if chosen := _propose(page, model).chosen:
         return chosen.id != patient_id
@@ -81,7 +81,7 @@ def _decide(scores: Sequence[PatientScore], document: PatientEvidence) -> Patien
     likely = [score for score in scores[:5] if score.weight > document.unregistered_weight - 4 or score.number.exact]
     matches = [_match(score, math.exp(score.weight) / total) for score in likely if _agreeing(score)]
     if not matches:
-        reason = "The patient is not in the register" if document.names_someone else "No patient is named"
+        reason = "The patient is not registered" if document.names_someone else "No patient is named"
         return PatientProposal(None, (), reason)
     best = scores[0]
     if any(_is_also_named(score, best, document.unregistered_weight) for score in scores[1:]):

@@ -198,7 +198,7 @@ class PatientEvidence:
         compared = {one: compare_names(one[1].parts, parts, self.lookup, strictness) for one in dict.fromkeys(mentions)}
         relatives = [set(one.parts) for (_, one), similarity in compared.items() if similarity.verdict == "relative"]
         for (page, mention), (verdict, weight) in compared.items():
-            # A double surname is not their name if it also stands with another given name.
+            # A double surname alone does not match if it also appears with another given name.
             if mention.role == "unknown" and any(set(mention.parts) < other for other in relatives):
                 verdict = "relative"
             is_relative |= verdict == "relative" and (

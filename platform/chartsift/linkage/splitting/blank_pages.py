@@ -15,7 +15,7 @@ class BlankPageModel:
         """Each page's features, and whether it was labelled blank."""
         said = [(_wording(features), is_blank, features["ink"]) for features, is_blank in answers if _wording(features)]
         meant = consensus((wording, is_blank) for wording, is_blank, _ in said)
-        inks = defaultdict(list)
+        inks: dict[frozenset[str], list[float]] = defaultdict(list)
         for wording, is_blank, ink in said:
             if is_blank and meant.get(wording):
                 inks[wording].append(ink)

@@ -48,7 +48,7 @@ def _class_of_phrase(key: str) -> int:
 def _spread() -> Array:
     """A smoothing kernel over size classes. The last class is for keys that have no size."""
     size, other = np.arange(_SIZES)[:, None], np.arange(_SIZES)
-    # A value with decimals or digits says that one without is possible too, but hardly the reverse.
+    # An accepted value with decimals or digits supports values without them more than the reverse.
     alike = np.where(size % 2 == other % 2, 1, np.where(size % 2, 0.3, 0.03)) * np.exp(
         -abs(size // 2 - other // 2) / 2.5
     )

@@ -64,7 +64,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "small word at an end": (-3, 1),
     "small word inside": (-1, 1),
     "stop inside": (-1, 1),
-    # What earlier answers say of the value.
+    # Features from earlier answers.
     "accepted before": (3, 1),
     "passed over before": (-1, 0.5),
     "typical size": (0.5, 0.3),
