@@ -1,4 +1,4 @@
-"""Plants synthetic identifiers in reports. Names and places come from Faker, which the redactor never sees.
+"""Plants synthetic identifiers in reports. Names and places come from Faker, as some of the tagger's training names do.
 
 The wordings and spellings here are the `tuning` half. People's and towns' names are split between the halves too.
 """

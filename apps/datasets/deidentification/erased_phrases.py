@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from chartsift.accounts.models import Project
 from chartsift.deid.known_identifiers import squeezed_forms
-from chartsift.deid.ocr_confusions import shape
+from chartsift.text.ocr_confusions import lookalike_characters
 
 
 class ErasedPhrases:
@@ -19,13 +19,13 @@ class ErasedPhrases:
             self._by_length[int(length)].add(digest)
 
     def hashes_of(self, phrase: str) -> set[str]:
-        return {f"{len(form)}:{self._digest(shape(form))}" for form in squeezed_forms(phrase)}
+        return {f"{len(form)}:{self._digest(lookalike_characters(form))}" for form in squeezed_forms(phrase)}
 
     def found_in(self, text: str) -> list[str]:
         """The phrases as this text spells them, for the redactor to look for."""
         found = set()
         for form in squeezed_forms(text) if self._by_length else ():
-            shaped = shape(form)
+            shaped = lookalike_characters(form)
             for length, digests in self._by_length.items():
                 starts = range(len(form) - length + 1)
                 found |= {form[at : at + length] for at in starts if self._digest(shaped[at : at + length]) in digests}

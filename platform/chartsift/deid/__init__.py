@@ -1,8 +1,7 @@
-"""De-identification: replaces the identifiers in free text. It runs without Django.
+"""De-identification: finds and replaces the identifiers in free text. It runs without Django.
 
-Three things look for them: what is known of the patient (`known_identifiers`), patterns in English and Korean, and a
-named-entity model (`named_entities`). A name that is found once is removed throughout, but a patient called Hodgkin
-keeps "Hodgkin lymphoma". Time grows in proportion to the text's length.
+A learned tagger is the core (`tagger`). Beside it run the details on file (`known_identifiers`), a few exact
+`patterns`, and rules for Korean. What any of them finds is replaced by a label, or by one of the `surrogates`.
 
     redacted = Redactor().redact(text, Known(names=["José Okafor"], numbers=["004417"]))
     redacted.text, redacted.replacements, redacted.move(start, end)

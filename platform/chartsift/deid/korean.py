@@ -1,6 +1,7 @@
-"""Names, dates and places in Korean, which the named-entity model cannot read."""
+"""Identifiers in Korean, which the tagger cannot read."""
 
 from chartsift.deid.patterns import Pattern
+from chartsift.deid.replacements import OLD_AGE
 
 _START = r"(?<![가-힣])"
 _SURNAME = (
@@ -57,6 +58,12 @@ KOREAN = [
     Pattern("name", rf"(?:{_LABELS}) {_NO_WORD}(?P<it>{_SURNAME} ?{_GIVEN} ?{_GIVEN}){_PARTICLE}"),
     Pattern("name", rf"\b(?i:by|dr|prof)[.: ]{{1,3}}{_NO_WORD}(?P<it>{_SURNAME} ?[가-힣]{{1,2}}){_PARTICLE}"),
     Pattern("date", r"(?<!\d)(?:\d{2,4} ?년\s?)?\d{1,2} ?월(?:\s?\d{1,2} ?일)?|(?<!\d)\d{2,4} ?년생"),
+    Pattern(OLD_AGE, r"(?<![\d.])(?P<it>9\d|1[01]\d) ?(?:세(?!포)|살|/ ?[남여])"),
+    Pattern(OLD_AGE, r"(?:(?:나이|연령)[ :]{0,3}|[남여] ?/ ?)(?P<it>9\d|1[01]\d)\b"),
+    Pattern("phone", r"(?:전화(?:번호)?|연락처|내선|팩스)[ :]{0,3}(?P<it>\(?\d(?:(?:\) |[ .)-])?\d){3,14})"),
+    Pattern("id", r"번호[ :#]{0,3}(?P<it>[A-Z]{0,4}[ -]?\d[\dA-Z-]{3,20})"),
+    Pattern("id", r"(?<!\d)\d{6} ?- ?\d[\d*]{6}"),
+    Pattern("place", r"주소 ?:[ \t]{0,40}(?P<it>(?:(?!\S{1,30} ?:|  )[^\n\f]){3,100})"),
     Pattern(
         "place",
         rf"{_START}(?:{_REGIONS})(?:특별자치|특별|광역)?[시도]?(?:\s{_DISTRICT}){{1,4}}(?:\s{_STREET})?{_BUILDING}",

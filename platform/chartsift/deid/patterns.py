@@ -1,20 +1,15 @@
-"""A pattern for one way to write one kind of identifier."""
+"""Identifiers whose form alone gives them away. They are removed whatever the tagger says."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from chartsift.deid.replacements import Span
+from chartsift.deid.replacements import OLD_AGE, Span
+from chartsift.text.date_finder import find_dates, possible_past_dates
 
-UNIT = (
-    r"(?i:[cmunµμk]?(?:m|g|l|mol|eq)|[cm]m[23]|em|cc|mcg|gms?|grams?|m?iu|u|units?|c?gy|mmhg|k?hz|k?cal|lbs?|cells|"
-    r"copies|ms|mci|mbq|rads?|hpfs?|dilution|degrees|days|weeks|months|hours|minutes|times|x[ ]?\d{1,2})\b(?!/\d)"
-)
-NO_UNIT = rf"(?! ?(?:%|/(?i:[mucµμd]{{0,2}}[lm]|min)|(?![A-Z]\b){UNIT}))"
-"""What follows does not make a measurement of the number."""
-LINK = r"[\s:;#.=,(-]{0,12}(?:(?i:is|was|of)\s{1,3})?"
-"""Between a cue and its value."""
+_NO_UNIT = r"(?! ?(?i:%|/ ?[mucµμd]{0,2}[lm]|(?:[cmunµμk]?[mgl]|mcg|m?iu|u|units?|cfu|cells|copies)\b))"
+_OLD = r"(?:9\d|1[01]\d|(?i:ninety(?:[ -](?:one|two|three|four|five|six|seven|eight|nine))?))"
 
 
 @dataclass(frozen=True)
@@ -30,8 +25,33 @@ class Pattern:
         return re.compile(self.source, re.ASCII | re.MULTILINE)
 
 
+EXACT = [
+    Pattern("email", r"(?<![\w.+'-])[\w.+'-]{1,64}@[A-Za-z][\w-]{0,63}(?:\.[\w-]{2,63}){1,5}"),
+    Pattern("url", r"\b(?i:(?:https?|ftp)://|www\.)[!-~]{1,2000}(?<![.,;:)\]>?\"'])"),
+    Pattern("id", rf"(?<![\d.])(?=[\d.]{{0,12}}\d\d)\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?!\.?\d){_NO_UNIT}"),  # IP address
+    Pattern("id", r"(?<![\d.-])\d{3}-\d\d-\d{4}(?!\d)"),
+    Pattern("phone", r"(?<![\d.])(?:\+?1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}(?!\d)"),
+    Pattern("phone", r"(?<![\w+])\+\d{1,3}(?:[ ()-]{0,2}\d){8,12}(?![.,]?\d)|(?<![\d.])0\d{1,2}-\d{3,4}-\d{4}(?!\d)"),
+    # Six digits or more, but for a decimal, a round count or a measurement.
+    Pattern("id", rf"(?<![\w.])\d{{6,40}}+(?:(?<!000)|(?<=\d{{8}}))(?!\.\d){_NO_UNIT}"),
+    Pattern("place", r"(?i)\b[ABCEGHJ-NPRSVXY]\d[A-Z] \d[A-Z]\d\b"),  # Canadian postcode
+    Pattern(OLD_AGE, rf"(?<![\w.])(?P<it>{_OLD})[ -]?(?i:years?|yrs?|y[/.]?o[mf]?)\b"),
+    Pattern(OLD_AGE, rf"\b(?i:aged?)[ :]{{1,3}}(?P<it>{_OLD})\b(?! ?(?i:days|weeks|months))"),
+]
+
+
 def find_all(patterns: Iterable[Pattern], text: str) -> Iterator[Span]:
     for pattern in patterns:
         group = pattern.compiled.groupindex.get("it", 0)
         for match in pattern.compiled.finditer(text):
             yield Span(*match.span(group), pattern.kind)
+
+
+def find_whole_dates(text: str) -> Iterator[Span]:
+    """Days of the calendar, also across a line break."""
+    for start, end, spelling in find_dates(text.replace("\n", " ")):
+        written = text[start:end]
+        # The date finder forgives stray spaces and mixed separators, which a row of measurements has too.
+        is_tidy = re.search(r"[^\W\d]|(?:19|20)\d\d", written) or not re.search(r"\s", written)
+        if is_tidy and possible_past_dates(spelling) and re.compile(_NO_UNIT).match(text, end):
+            yield Span(start, end, "date")

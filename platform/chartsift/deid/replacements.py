@@ -1,12 +1,17 @@
-"""Puts a label in the place of each identifier, and tells where the rest of the text went."""
+"""Replaces identifiers with labels or surrogates, and maps offsets from the original text to the redacted one."""
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
+OLD_AGE = "age 90+"
+THRESHOLD = 0.3
+"""A span with this score is removed. It is below one half, because a miss costs more than a lost word."""
+MIN_SCORE = 0.002
+"""Below this score, a tagger is sure that a word is no identifier."""
 _WITHIN_A_PAGE = re.compile(r"[^\f]+")
 
 
@@ -33,7 +38,7 @@ class Redacted:
     replacements: tuple[Replacement, ...]
 
     def move(self, start: int, end: int) -> tuple[int, int]:
-        """The same words in `text`. A range that holds part of an identifier gets its whole label."""
+        """The same words in `text`. A range that holds part of an identifier gets its whole replacement."""
         if count := bisect_right(self.replacements, start, key=attrgetter("start")):
             last = self.replacements[count - 1]
             start = last.new_start if start < last.end else start - last.end + last.new_end
@@ -43,28 +48,32 @@ class Redacted:
         return start, end
 
 
-def replace(text: str, finds: Iterable[Span]) -> Redacted:
-    """Form feeds stay, so that the pages can still be counted."""
+def label(kind: str) -> str:
+    return f"[{kind.upper()}]"
+
+
+def replace(text: str, spans: Iterable[Span], surrogates: Callable[[str, str], str] | None = None) -> Redacted:
+    """`surrogates` takes a kind and the original words. Form feeds stay, so that the pages can still be counted."""
     parts: list[str] = []
     replacements = []
     copied = length = 0
-    for find in _merged(text, finds):
-        label = f"[{find.kind.upper()}]"
-        for stretch in _WITHIN_A_PAGE.finditer(text, find.start, find.end):
+    for span in merge_spans(text, spans):
+        for stretch in _WITHIN_A_PAGE.finditer(text, span.start, span.end):
+            new = surrogates(span.kind, stretch[0]) if surrogates else label(span.kind)
             length += stretch.start() - copied
-            parts += [text[copied : stretch.start()], label]
-            replacements.append(Replacement(*stretch.span(), find.kind, length, length + len(label)))
-            copied, length = stretch.end(), length + len(label)
+            parts += [text[copied : stretch.start()], new]
+            replacements.append(Replacement(*stretch.span(), span.kind, length, length + len(new)))
+            copied, length = stretch.end(), length + len(new)
     return Redacted("".join(parts) + text[copied:], tuple(replacements))
 
 
-def _merged(text: str, finds: Iterable[Span]) -> list[Span]:
-    """Of finds with the same range, the earliest gives the kind."""
+def merge_spans(text: str, spans: Iterable[Span]) -> list[Span]:
+    """Joins spans that overlap, and neighbours of one kind. Of spans with the same range, the first gives the kind."""
     merged: list[Span] = []
-    for find in sorted(finds, key=lambda find: (find.start, -find.end)):
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
         last = merged[-1] if merged else None
-        if last and (find.start < last.end or (find.kind == last.kind and text[last.end : find.start] in ("", " "))):
-            merged[-1] = last._replace(end=max(last.end, find.end))
+        if last and (span.start < last.end or (span.kind == last.kind and text[last.end : span.start] in ("", " "))):
+            merged[-1] = last._replace(end=max(last.end, span.end), score=max(last.score, span.score))
         else:
-            merged.append(find)
+            merged.append(span)
     return merged

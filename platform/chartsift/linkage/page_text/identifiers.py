@@ -8,10 +8,10 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from chartsift.deid.words import NEVER_NAMES
 from chartsift.linkage.page_text.captions import find_captions
 from chartsift.linkage.page_text.dates import labelled_dates
 from chartsift.linkage.page_text.labels import NAME_KINDS, NAME_WORD, FieldLabel, LabelledPage, label_page
+from chartsift.linkage.page_text.stop_words import NEVER_NAMES
 from chartsift.text.names import PARTICLES, SUFFIXES, TITLES, ocr_name_key
 from chartsift.text.ocr_confusions import as_digits
 
