@@ -14,7 +14,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.datasets.deidentification.pseudonyms import key_of
 from chartsift.apps.datasets.models import Dataset, DatasetRow
 from chartsift.apps.documents.models import Document, Patient, Upload
-from chartsift.apps.documents.patient_details import surviving_id
+from chartsift.apps.documents.patient_details import surviving_id, with_merged_patients
 
 NO_CUTOFF = 2**63 - 1
 # One look-up in an index for each id. Asked for all at once, the planner would read the whole table.
@@ -45,9 +45,7 @@ def access_report(member: Member, patient_id: int) -> AccessReport:
     member.require(Right.MANAGE)
     patients = Patient.objects.filter(project=member.project_id)
     patient = patients.get(pk=surviving_id(get_object_or_404(patients, pk=patient_id)))
-    selves = _transitive_closure(
-        [patient.pk], lambda ids: patients.filter(merged_into__in=ids).values_list("pk", flat=True)
-    )
+    selves = with_merged_patients(patient.pk)
     documents = _documents_of(selves)
     theirs = Document.objects.filter(pk__in=documents)
     uploads = Upload.objects.filter(pk__in=theirs.values("upload"))

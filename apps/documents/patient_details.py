@@ -44,6 +44,12 @@ def surviving_id(patient: "Patient | PatientRow") -> int:
     return surviving_id(Patient.objects.get(pk=patient.merged_into_id)) if patient.merged_into_id else patient.id
 
 
+def with_merged_patients(patient_id: int) -> list[int]:
+    """The patient, and then everyone who was merged into them."""
+    merged = Patient.objects.filter(merged_into=patient_id).order_by("pk").values_list("pk", flat=True)
+    return [patient_id, *(pk for other in merged for pk in with_merged_patients(other))]
+
+
 def check_same_person(patient: "Patient | PatientRow", stated: record.PatientDetails) -> None:
     """The message quotes nothing that is on file, since the sender may have no right to see it."""
     if patient.birth_date and stated.birth_date and patient.birth_date != stated.birth_date:

@@ -13,14 +13,14 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.versions import datasets_containing
 from chartsift.apps.documents.models import Document, Patient, Upload
-from chartsift.apps.documents.patient_details import surviving_id
+from chartsift.apps.documents.patient_details import surviving_id, with_merged_patients
 from chartsift.apps.documents.patients import patients_of
 from chartsift.apps.erasure import jobs
 from chartsift.apps.erasure.deletion import obstacle
 from chartsift.apps.erasure.faxes import FaxPartition, partition_faxes
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.erasure.rewritten_files import FULLY_IMPORTED, uploads_to_search
-from chartsift.apps.erasure.scope import ErasureScope, ids_of, with_merged_patients
+from chartsift.apps.erasure.scope import ErasureScope, ids_of
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.project_jobs import retry_jobs

@@ -22,9 +22,10 @@ from chartsift.apps.datasets.versions import erase_from_datasets
 from chartsift.apps.documents.importing import progress
 from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
+from chartsift.apps.documents.patient_details import with_merged_patients
 from chartsift.apps.erasure import faxes, free_text, reimports, rewritten_files, uploads
 from chartsift.apps.erasure.models import Erasure
-from chartsift.apps.erasure.scope import ErasureScope, ids_of, with_merged_patients
+from chartsift.apps.erasure.scope import ErasureScope, ids_of
 from chartsift.apps.erasure.table_rules import CASCADE, rules_for
 from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.schedule import enqueue_delivery

@@ -20,12 +20,6 @@ from chartsift.text.names import name_orders, written_words
 MIN_WORD_LENGTH = 3
 
 
-def with_merged_patients(patient_id: int) -> list[int]:
-    """The patient, and then everyone who was merged into them."""
-    merged = Patient.objects.filter(merged_into=patient_id).order_by("pk").values_list("pk", flat=True)
-    return [patient_id, *(pk for other in merged for pk in with_merged_patients(other))]
-
-
 def ids_of(rows: QuerySet[Any], column: str = "pk") -> set[int]:
     return set(rows.values_list(column, flat=True)) - {None}
 

@@ -14,7 +14,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Question
 from chartsift.apps.annotation.vocabularies import lookup
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.search.engine import time_limit, validate_query
+from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.query import facts
 from chartsift.apps.search.query.columns import COLUMNS
 from chartsift.apps.search.query.fields import Qualifier, field_named, field_names
@@ -59,7 +59,7 @@ def complete(member: Member, query: str, caret: int | None = None) -> Completion
     with time_limit(SECONDS):
         error = None
         try:
-            validate_query(member, query)
+            Search(member, query)  # Raises if the query is invalid.
         except QueryError as mistake:
             error = mistake
         typing = _TYPING.search(before) if len(query) <= MAX_QUERY_LENGTH else None

@@ -114,15 +114,6 @@ class Search:
         return [leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, TextTerm)]
 
 
-def matching_documents(member: Member, query: str) -> DocumentQuerySet:
-    return Search(member, query).documents()
-
-
-def validate_query(member: Member, query: str) -> None:
-    """Raises `QueryError` unless the query would run. It reads no document."""
-    Search(member, query)
-
-
 @contextmanager
 def time_limit(seconds: float | None = None) -> Iterator[None]:
     """A transaction in which a statement that takes too long becomes a `UserError`."""

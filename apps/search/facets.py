@@ -18,7 +18,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import blind_subject_ids
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.search import filters, range_filters
+from chartsift.apps.search import filters
 from chartsift.apps.search.engine import Search, deadline, time_limit
 from chartsift.apps.search.exposure import SMALL_RESULT, record_search_exposure
 from chartsift.apps.search.query.columns import COLUMNS, BuiltinField
@@ -220,7 +220,7 @@ class _FacetCounter:
         return replace(facet, choices=tuple(choices))
 
     def _ranged(self, facet: Facet, field: Question | BuiltinField, example: str) -> Facet:
-        return replace(facet, limits=range_filters.shown_ends(self.search, field), example=example)
+        return replace(facet, limits=filters.shown_ends(self.search, field), example=example)
 
 
 def _spells(typed: str, label: str, value: str) -> bool:

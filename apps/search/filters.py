@@ -1,6 +1,7 @@
 """Applies the filters beside the results by editing the query: AND across fields, OR within one."""
 
 import copy
+import re
 
 from chartsift.apps.annotation.models import Question
 from chartsift.apps.search.engine import Search
@@ -19,6 +20,10 @@ from chartsift.apps.search.query.syntax import (
     format_query,
     leaves,
 )
+
+# In a range filter's From and To boxes, an exclusive end is written >65 or <80.
+_LOW = re.compile(r"(?:>=|≥|(>))?\s*(.*?)\+?", re.DOTALL)
+_HIGH = re.compile(r"(?:<=|≤|(<))?\s*(.*)", re.DOTALL)
 
 
 def for_filters(search: Search, *, of_patients: bool) -> Search:
@@ -88,3 +93,44 @@ def with_braces(search: Search) -> str | None:
             others = (part for part in conjuncts(search.tree) if part not in parts)
             return search.format(all_of([*others, Braces(all_of(parts))]))
     return None
+
+
+def shown_ends(search: Search, field: QueryField) -> Range:
+    return _read_range(search, field)[0]
+
+
+def with_ends(search: Search, name: str, low: str, high: str) -> str:
+    """The query with these ends in place of those that were shown."""
+    field = search.compiler.field(Condition(name))
+    old, new = _read_range(search, field)[1], _range_conditions(name, low, high)
+    parts: list[Node] = []
+    for part in conjuncts(search.tree):
+        is_lack = new and part == Not(Condition(name))
+        parts += new if old and part is old[0] else [] if part in old or is_lack else [part]
+    return search.format(all_of(parts if old else parts + new))
+
+
+def _range_conditions(name: str, low: str, high: str) -> list[Node]:
+    first, last = _LOW.fullmatch(low.strip()), _HIGH.fullmatch(high.strip())
+    assert first
+    assert last
+    if first[1] or last[1]:
+        ranges = [Range(first[2], "", bool(first[1])), Range("", last[2], bool(last[1]))]
+    else:
+        ranges = [Range(first[2], last[2])]
+    return [Condition(name, (ends,)) for ends in ranges if ends.low or ends.high]
+
+
+def _read_range(search: Search, field: QueryField) -> tuple[Range, list[Node]]:
+    """The ends, and the parts of the query that give them. A part that the boxes cannot show is left alone."""
+    low = high = ""
+    parts: list[Node] = []
+    for part in conjuncts(search.tree):
+        if isinstance(part, Condition) and len(part.values) == 1 and is_same(search.compiler.field(part), field):
+            [value] = part.values
+            ends = Range(value, value) if isinstance(value, str) else value
+            if not (low and ends.low) and not (high and ends.high):
+                low = low or (ends.low and ">" * ends.is_strict + ends.low)
+                high = high or (ends.high and "<" * ends.is_strict + ends.high)
+                parts.append(part)
+    return Range(low, high), parts

@@ -15,7 +15,7 @@ from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Batch, Question
 from chartsift.apps.annotation.team import batches
 from chartsift.apps.documents.models import Document
-from chartsift.apps.search.engine import Search, time_limit, validate_query
+from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.models import PatientList, SavedSearch
 from chartsift.apps.search.query.columns import patients_by_number
 from chartsift.apps.search.query.syntax import Condition, TextTerm, leaves
@@ -55,7 +55,7 @@ def save_search(
     replace: bool = False,
 ) -> SavedSearch:
     """Raises `ConflictError` if the member has a different search of this name, unless told to replace it."""
-    validate_query(member, query)
+    Search(member, query)  # Raises if the query is invalid.
     if saved_searches(member).filter(owner=member.user_id).exclude(name=name).count() >= MAX_SAVED_SEARCHES:
         raise UserError(f"You may keep {MAX_SAVED_SEARCHES} searches. Delete one first.")
     kept = {"query": query, "view": view, "columns": list(columns), "order": order, "is_shared": is_shared}

@@ -17,7 +17,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.annotation.team.batches import labellers
-from chartsift.apps.search import filters, range_filters, results, saved_searches
+from chartsift.apps.search import filters, results, saved_searches
 from chartsift.apps.search.display_options import DisplayOptions, View
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.facets import facets_of
@@ -160,7 +160,7 @@ def _filtered(request: HttpRequest, search: Search, layout: DisplayOptions) -> s
     """The query with the filters that were sent. One that cannot be read is reported, and the rest still apply."""
     sent, edits = request.GET, list[tuple[str, Callable[[Search], str]]]()
     for name, low, high in zip_longest(*map(sent.getlist, ("field", "low", "high")), fillvalue=""):
-        edits.append((name, partial(range_filters.with_ends, name=name, low=low, high=high)))
+        edits.append((name, partial(filters.with_ends, name=name, low=low, high=high)))
     for action in sent.keys() & {"tick", "untick"}:
         name, _, value = sent.get(action, "").partition(":")
         edits.append((name, partial(filters.with_ticked, name=name, value=value, is_ticked=action == "tick")))

@@ -8,7 +8,7 @@ import pytest
 from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
-from chartsift.apps.search.engine import matching_documents
+from chartsift.apps.search.engine import Search
 from chartsift.jobs.worker import drain
 from chartsift.parsers.tables.mapping import ColumnMapping, preview
 from chartsift.parsers.tables.reader import open_table
@@ -34,7 +34,7 @@ def read(tmp_path):
 
 @pytest.fixture
 def found(manager):
-    return lambda query: sorted(int(document.patient.record_number) for document in matching_documents(manager, query))
+    return lambda query: sorted(int(document.patient.record_number) for document in Search(manager, query).documents())
 
 
 @pytest.mark.parametrize(

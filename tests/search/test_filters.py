@@ -10,12 +10,12 @@ from chartsift.apps.annotation.models import Exposure
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.search import exposure
 from chartsift.apps.search.engine import Search
+from chartsift.apps.search.filters import shown_ends, with_ends
 from chartsift.apps.search.index.indexing import index_slice
 from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.query.bounds import date_bounds
 from chartsift.apps.search.query.columns import COLUMNS
 from chartsift.apps.search.query.syntax import QueryError, Range
-from chartsift.apps.search.range_filters import shown_ends, with_ends
 from chartsift.errors import UserError
 from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.apps.documents import signals
-from chartsift.apps.search.engine import Search, matching_documents
+from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import encoding, indexing, sequences
 from chartsift.apps.search.index.snippets import snippets
 from chartsift.apps.search.index.word_forms import SIGNED_WORD
@@ -85,7 +85,7 @@ CASES = [
 
 
 def found(member, query):
-    return set(matching_documents(member, query).values_list("pk", flat=True))
+    return set(Search(member, query).documents().values_list("pk", flat=True))
 
 
 def migration(name):
@@ -192,7 +192,7 @@ def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
     drain()
     for query, problem in (("ab*", "more than 1,000"), ("a*", "at least 2")):
         with pytest.raises(QueryError, match=problem):
-            matching_documents(clinician, query)
+            Search(clinician, query).documents()
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

@@ -13,7 +13,7 @@ from chartsift.apps.annotation.vocabularies.lookup import term_key
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.search import exposure, facets, results
-from chartsift.apps.search.engine import matching_documents, time_limit
+from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.index.indexing import index_slice
 from chartsift.apps.search.query.syntax import QueryError
 from chartsift.errors import UserError
@@ -140,7 +140,7 @@ def test_a_condition_that_cannot_be_meant_is_refused_at_its_place(project, clini
     add_question(project, "size", kind="number", unit="mm")
     add_document(project, metadata={"Ward": "ICU"})
     with pytest.raises(QueryError, match=problem) as raised:
-        matching_documents(clinician, query)
+        Search(clinician, query).documents()
     assert raised.value.at == (2, len(query))
 
 
@@ -178,14 +178,14 @@ def test_a_vocabulary_s_term_finds_its_synonyms_and_descendants(project, manager
         ("diagnosis:odd-lesion", "Odd lesion"),
         ("diagnosis:*blast*", "gbm"),
     ):
-        assert [document.title for document in matching_documents(manager, query)] == [title]
+        assert [document.title for document in Search(manager, query).documents()] == [title]
 
 
 def test_a_question_takes_a_column_s_short_name(project, manager):
     add_question(project, "sex", "female", "male")
     patient = Patient.objects.create(project=project, record_number="1", sex="male", attributes={"Care team": "Blue"})
     answer(manager, add_document(project, patient=patient), sex="female")
-    assert matching_documents(manager, "sex:female patient.sex:male patient.care_team:blue").count() == 1
+    assert Search(manager, "sex:female patient.sex:male patient.care_team:blue").documents().count() == 1
 
 
 def test_facts_stay_hidden_from_a_blind_labeller_until_a_search_on_them_lists_the_document(project, manager, api_as):
@@ -271,10 +271,10 @@ def test_a_slow_search_is_stopped_with_a_message_and_harms_nothing_after_it(stud
     with time_limit(0.05):
         pass
     connection.cursor().execute("SELECT pg_sleep(0.1)")
-    assert matching_documents(clinician, "cough").count() == 1
+    assert Search(clinician, "cough").documents().count() == 1
     monkeypatch.setattr("chartsift.apps.search.engine.TIME_LIMIT", 0.001)
     with pytest.raises(UserError, match="stopped after"):
-        matching_documents(clinician, f"patient:{','.join(map(str, range(300)))}")
+        Search(clinician, f"patient:{','.join(map(str, range(300)))}").documents()
 
 
 def test_a_saved_search_is_private_unless_shared(study, clinician, manager, join, api_as, pages_as):
@@ -327,7 +327,7 @@ def test_a_document_s_page_shows_evidence_and_takes_a_dispute(study, clinician, 
     assert client.get(address, {"q": "gone:1", "page": "x"}).status_code == 200
     client.post(address, {"subject": ct.subjects.get().pk, "question": "size", "comment": "It is 21."})
     assert facts_of(ct)["size"][0] == "disputed"
-    assert list(matching_documents(clinician, "size:disputed missing:size")) == [ct]
+    assert list(Search(clinician, "size:disputed missing:size").documents()) == [ct]
 
 
 def test_a_superseded_document_opens_but_is_never_found(study, project, clinician, pages_as, api_as):

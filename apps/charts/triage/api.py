@@ -71,9 +71,7 @@ class InboxView(TriageView):
     @extend_schema(parameters=[InboxFilterSerializer])
     def get(self, request: Request) -> Response:
         """What nobody has signed off, most urgent first."""
-        serializer = InboxFilterSerializer(data=request.query_params)
-        serializer.is_valid(raise_exception=True)
-        asked = serializer.validated_data
+        asked = self.validated_query(InboxFilterSerializer)
         inbox = open_inbox(self.member, mine=asked["mine"], new=asked["new"])
         trays = load_tray_pages(self.member, inbox, only=asked["tray"], cursor=asked["cursor"])
         if not trays:

@@ -93,12 +93,8 @@ def _matching_assertion_first(text: str, places: list[Offsets], label: str) -> l
 
     def has_label(place: Offsets) -> bool:
         start = max(0, place[0] - ASSERTION_CONTEXT)
-        return (
-            AssertionDetector(text[start : place[1] + ASSERTION_CONTEXT])
-            .assertion_at((place[0] - start, place[1] - start))
-            .label
-            == label
-        )
+        detector = AssertionDetector(text[start : place[1] + ASSERTION_CONTEXT])
+        return detector.assertion_at((place[0] - start, place[1] - start)).label == label
 
     if len(places) < 2:
         return places
@@ -111,9 +107,8 @@ def _value_mentions(facts: Sequence[Fact], texts: dict[int, JoinedText]) -> Ment
     for answer in Answer.objects.filter(subject__in=[subject for subject, _ in typed]):
         given[answer.subject_id, answer.question_id] += answer.values
     for key, fact in typed.items():
-        pattern = _whole_value_pattern(
-            {fact.text, *(v.get("raw", "") for v in given[key] if v.get("text") == fact.text)}
-        )
+        as_typed = (value.get("raw", "") for value in given[key] if value.get("text") == fact.text)
+        pattern = _whole_value_pattern({fact.text, *as_typed})
         yield fact, [place.span() for place in pattern.finditer(texts[fact.document_id or 0].text)]
 
 
@@ -132,11 +127,9 @@ def _with_models_spans(facts: Sequence[Fact]) -> list[Fact]:
     """A person rarely marks words for an option or a typed value, but a model that suggested the same has."""
     suggestions = Suggestion.objects.filter(subject__in=[fact.subject_id for fact in facts if not fact.spans])
     spans = {
-        (suggestion.subject_id, suggestion.question_id, value.get("option"), value.get("text", "")): value.get(
-            "spans", []
-        )
-        for suggestion in suggestions
-        for value in suggestion.values
+        (one.subject_id, one.question_id, value.get("option"), value.get("text", "")): value.get("spans", [])
+        for one in suggestions
+        for value in one.values
     }
     copies = [copy(fact) for fact in facts]
     for fact in copies:

@@ -9,7 +9,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.charts.models import SignOff, TriageRule
-from chartsift.apps.search.engine import Search, validate_query
+from chartsift.apps.search.engine import Search
 from chartsift.errors import UserError
 
 MAX_RULES = 30
@@ -40,7 +40,7 @@ def rule_of(member: Member, rule_id: int) -> TriageRule:
 def save_rule(member: Member, rule_id: int | None = None, **parts: Any) -> TriageRule:
     member.require(Right.MANAGE)
     try:
-        validate_query(member, parts["query"])
+        Search(member, parts["query"])  # Raises if the query is invalid.
     except UserError as error:
         raise UserError(str(error), fields={"query": str(error)}) from None
     others = rules_of(member)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
 from django.shortcuts import get_object_or_404
 
 from chartsift.accounts import audit
@@ -14,7 +13,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.charts.models import FollowedPatient, SeenDocument, SignOff, TriageRule
 from chartsift.apps.charts.triage.rules import rules_of, search_of
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.documents.patient_details import surviving_id
+from chartsift.apps.documents.patient_details import surviving_id, with_merged_patients
 from chartsift.apps.documents.patients import patients_of
 from chartsift.errors import ConflictError, UserError
 
@@ -103,7 +102,7 @@ def undo_sign_off(member: Member, document_id: int) -> None:
     document = document_of(member, document_id)
     if signature := SignOff.objects.filter(document=document).first():
         if signature.user_id != member.user_id and not member.may(Right.MANAGE):
-            raise ConflictError("Only the person who signed it off, or a manager, can take that back.")
+            raise ConflictError("Only the person who signed it off, or a manager, can undo that.")
         signature.delete()
         audit.record(member, "document.sign_off_taken_back", document)
 
@@ -111,28 +110,14 @@ def undo_sign_off(member: Member, document_id: int) -> None:
 def follow(member: Member, patient_id: int, is_mine: bool) -> None:
     patient = get_object_or_404(patients_of(member), pk=patient_id)
     if is_mine:
-        FollowedPatient.objects.bulk_create(
-            [FollowedPatient(user_id=member.user_id, patient=patient)], ignore_conflicts=True
-        )
+        FollowedPatient.objects.get_or_create(user_id=member.user_id, patient=patient)
     else:
-        FollowedPatient.objects.filter(
-            Q(patient=patient) | Q(patient__in=_merged_into(patient)), user=member.user_id
-        ).delete()
+        FollowedPatient.objects.filter(patient__in=with_merged_patients(patient.pk), user=member.user_id).delete()
 
 
 def my_patients(member: Member) -> set[int]:
-    """A patient who was merged into another is still followed, there."""
-    followed = Patient.objects.filter(project=member.project_id, pk__in=_followed_by(member))
-    mine: set[int] = set()
-    while rows := list(followed.values_list("pk", "merged_into")):
-        mine |= {pk for pk, merged_into in rows if not merged_into}
-        followed = Patient.objects.filter(pk__in=[merged_into for _, merged_into in rows if merged_into])
-    return mine
-
-
-def _followed_by(member: Member) -> QuerySet[FollowedPatient, Any]:
-    return FollowedPatient.objects.filter(user=member.user_id).values("patient")
-
-
-def _merged_into(patient: Patient) -> list[Patient]:
-    return [each for merge in patient.merges.all() for each in (merge.merged, *_merged_into(merge.merged))]
+    """Following a patient carries over to the patient they are merged into."""
+    followed = FollowedPatient.objects.filter(user=member.user_id).values("patient")
+    return set(
+        map(surviving_id, Patient.objects.filter(project=member.project_id, pk__in=followed).only("merged_into"))
+    )
