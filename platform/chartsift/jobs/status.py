@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from typing import Any
 
 from django.conf import settings
 from django.core.files.storage import FileSystemStorage, default_storage
@@ -91,7 +92,7 @@ def _queues() -> list[QueueStatus]:
             oldest_wait_seconds=Coalesce(Extract(wait, "epoch"), 0.0, output_field=FloatField()),
         )
     )
-    counts = {row.pop("cluster"): row for row in map(dict, rows)}
+    counts: dict[object, dict[str, Any]] = {row.pop("cluster"): row for row in map(dict, rows)}
     return [QueueStatus(name, workers, **counts.get(name, {})) for name, workers in workers_by_cluster().items()]
 
 
