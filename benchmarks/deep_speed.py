@@ -32,7 +32,7 @@ from chartsift.ml.neural.transformer.network import Transformer
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from chartsift.ml.registry import make_learner
 
-LONGEST = 512
+MAX_TOKENS = 512
 
 
 def timed(work):
@@ -45,8 +45,8 @@ def timed(work):
     return result, clock() - started
 
 
-def accuracy(said, test):
-    return float(np.mean([label == row["label"] for label, row in zip(said, test, strict=True)]))
+def accuracy(predicted, test):
+    return float(np.mean([label == row["label"] for label, row in zip(predicted, test, strict=True)]))
 
 
 def ours(options, labels, train, test, epochs, seed):
@@ -56,11 +56,13 @@ def ours(options, labels, train, test, epochs, seed):
     )
     examples = [Example(Item(row["id"], row["text"]), (row["label"],)) for row in train]
     _, training = timed(lambda: learner.fit(examples))
-    said, predicting = timed(lambda: learner.predict([Item(row["id"], row["text"]) for row in test], evidence=False))
+    predicted, predicting = timed(
+        lambda: learner.predict([Item(row["id"], row["text"]) for row in test], evidence=False)
+    )
     return {
         "training": (len(train) - len(learner.held_out)) * len(learner.result.epochs) / training,
         "prediction": len(test) / predicting,
-        "accuracy": accuracy([one.chosen[0].value for one in said], test),
+        "accuracy": accuracy([one.chosen[0].value for one in predicted], test),
         "losses": [epoch.loss for epoch in learner.result.epochs],
     }
 
@@ -75,7 +77,7 @@ def peer(options, labels, train, test, epochs, seed):
     )
 
     def learn():
-        ids = tokenizer([row["text"] for row in train], truncation=True, max_length=LONGEST)["input_ids"]
+        ids = tokenizer([row["text"] for row in train], truncation=True, max_length=MAX_TOKENS)["input_ids"]
         rows = [{"input_ids": one, "label": labels.index(row["label"])} for one, row in zip(ids, train, strict=True)]
         with tempfile.TemporaryDirectory() as folder:
             arguments = TrainingArguments(
@@ -106,7 +108,7 @@ def peer(options, labels, train, test, epochs, seed):
         [r["text"] for r in test],
     )
     runs = [
-        timed(lambda size=size: classify(texts, batch_size=size, truncation=True, max_length=LONGEST))
+        timed(lambda size=size: classify(texts, batch_size=size, truncation=True, max_length=MAX_TOKENS))
         for size in ((32, 128) if device.type == "cuda" else (1, 8))
     ]
     return {
@@ -121,7 +123,7 @@ def read_rows(options):
     with gzip.open(options.data, "rt", encoding="utf-8") as file:
         rows = [json.loads(line) for line in file][: options.rows]
     tokenizer = AutoTokenizer.from_pretrained(options.encoder)
-    cut = tokenizer([row["text"] for row in rows], truncation=True, max_length=LONGEST, return_offsets_mapping=True)
+    cut = tokenizer([row["text"] for row in rows], truncation=True, max_length=MAX_TOKENS, return_offsets_mapping=True)
     ends = [max(end for _, end in offsets) for offsets in cut["offset_mapping"]]
     return [row | {"text": row["text"][:end]} for row, end in zip(rows, ends, strict=True)]
 

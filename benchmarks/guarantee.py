@@ -2,7 +2,7 @@
 
     python benchmarks/guarantee.py [--runs 500] [--answers 4000]
 
-Each run feeds in audit answers, 25 at a time, and checks after each batch. A new version exists at every check. The
+Each run feeds in evaluation answers, 25 at a time, and checks after each batch, with a new version each time. The
 true error rate of each threshold is known, and a run fails if any threshold that it ever used misses the goal.
 "Plain" is a Clopper-Pearson bound, taken afresh of the newest version at every check.
 """

@@ -1,4 +1,4 @@
-"""The default learner: its relabel queue, its first answers, its speed and its memory.
+"""The default classifier: label errors found, early accuracy, rare classes, speed and memory.
 
     python -m benchmarks.learning --data FOLDER [--cache FOLDER] relabel few rare refit page memory
 
@@ -49,12 +49,12 @@ def relabel(data: Path, cache: Path) -> None:
         for seed in range(2):
             random, given = np.random.default_rng(seed), list(examples)
             flipped = random.choice(len(given), len(given) // 20, replace=False)
-            for at in flipped:
-                others = [option.key for option in task.options if option.key not in given[at].values]
-                given[at] = replace(given[at], values=(str(random.choice(others)),))
+            for i in flipped:
+                others = [option.key for option in task.options if option.key not in given[i].values]
+                given[i] = replace(given[i], values=(str(random.choice(others)),))
             learner.fit(given)
-            first = {id(suspect.example) for suspect in rank_label_errors(learner, given)[: len(flipped)]}
-            found.append(np.mean([id(given[at]) in first for at in flipped]))
+            first = {id(scored.example) for scored in rank_label_errors(learner, given)[: len(flipped)]}
+            found.append(np.mean([id(given[i]) in first for i in flipped]))
         report(set=name, share_found=float(np.mean(found)))
 
 
@@ -64,10 +64,10 @@ def few(data: Path, cache: Path) -> None:
         cut, learner = len(examples) * 7 // 10, make_learner("default", task, cache=cache)
         for count, _ in enumerate(islice(simulate_queue(learner, examples[:cut], 0), 50), 1):
             if count in (5, 20, 50):
-                said = learner.predict(items_of(examples[cut:]), evidence=False)
-                right = [(one.chosen[0].value,) == e.values for one, e in zip(said, examples[cut:], strict=True)]
-                sure = float(np.mean([one.confidence for one in said]))
-                report(set=name, answers=count, accuracy=float(np.mean(right)), confidence=sure)
+                predictions = learner.predict(items_of(examples[cut:]), evidence=False)
+                right = [(one.chosen[0].value,) == e.values for one, e in zip(predictions, examples[cut:], strict=True)]
+                confidence = float(np.mean([one.confidence for one in predictions]))
+                report(set=name, answers=count, accuracy=float(np.mean(right)), confidence=confidence)
 
 
 def rare(data: Path, cache: Path) -> None:
@@ -80,7 +80,7 @@ def rare(data: Path, cache: Path) -> None:
         report(set=name, in_pool=len(pool) // 100, met=sum(example.values == smallest for example in asked))
 
 
-def made_up(data: Path, count: int, cache: Path) -> tuple[Task, list[Example]]:
+def synthetic_set(data: Path, count: int, cache: Path) -> tuple[Task, list[Example]]:
     """Documents of 1.5 kB with ten labels. The cache gets random vectors for them, to spare hours of encoding."""
     rows, random = list(documents(data, count)), np.random.default_rng(0)
     examples = [
@@ -97,7 +97,7 @@ def made_up(data: Path, count: int, cache: Path) -> tuple[Task, list[Example]]:
 
 def refit(data: Path, cache: Path) -> None:
     """One more answer, then 300 candidates, of which 30 are new. Beside it, the papers' logistic regression."""
-    task, examples = made_up(data, 10_000, cache)
+    task, examples = synthetic_set(data, 10_000, cache)
     learner, items, ours, theirs = make_learner("default", task, cache=cache), items_of(examples), [], []
     learner.fit(examples[:1000], items)
     predict_with_priorities(learner, items[5000:5300])
@@ -125,9 +125,9 @@ def page(data: Path, cache: Path) -> None:
         start = sum(reader._child.watched.cpu_times()[:4])
         pages += [next(reader.read(file, [1], ReadOptions())) for file in files[1:]]
         reading = (sum(reader._child.watched.cpu_times()[:4]) - start) / len(files[1:])
-    items = [Item(str(at), one.text, image=lambda one=one: one.image) for at, one in enumerate(pages)]
+    items = [Item(str(i), one.text, image=lambda one=one: one.image) for i, one in enumerate(pages)]
     learner = make_learner("default", task_of("abcde", many=False))
-    learner.fit([Example(replace(item, id=f"taught {item.id}"), ("abcde"[at % 5],)) for at, item in enumerate(items)])
+    learner.fit([Example(replace(item, id=f"taught {item.id}"), ("abcde"[i % 5],)) for i, item in enumerate(items)])
     # As in reading, the first page pays for starting, and is not timed.
     predict_with_priorities(learner, items[:1], evidence=True)
     start = time.process_time()
@@ -138,14 +138,14 @@ def page(data: Path, cache: Path) -> None:
 
 def memory(data: Path, cache: Path) -> None:
     """Fit on 20,000 answers and score 100,000 documents, whose texts are all in memory too."""
-    task, examples = made_up(data, 100_000, cache)
+    task, examples = synthetic_set(data, 100_000, cache)
     learner, items, start = make_learner("default", task, cache=cache), items_of(examples), time.process_time()
     learner.fit(examples[:20_000], items)
     fitted = time.process_time()
-    for at in range(0, len(items), 1000):
-        predict_with_priorities(learner, items[at : at + 1000])
+    for i in range(0, len(items), 1000):
+        predict_with_priorities(learner, items[i : i + 1000])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    report(peak_gib=peak, fit=fitted - start, sweep=time.process_time() - fitted)
+    report(peak_gib=peak, fit=fitted - start, scoring=time.process_time() - fitted)
 
 
 def main() -> None:

@@ -2,11 +2,11 @@
 
     python -m benchmarks.online_learning --data ../shared/data --documents 10000 --answers 1000
 
-An annotator answers at a steady pace and holds their next item, while sweeps and studies run. `leased` is the time
+An annotator answers at a steady pace and holds their next item, while background jobs run. `leased` is the time
 from sending an answer until the model has learned it and the held item is rescored.
 `candidates` is the time until the head of the queue is too: up to 300, for a second at most.
 Memory is that of the largest process.
-`core_share` is how much of a core the learn worker used. While it has a sweep to do, much under 1 means a busy machine.
+`core_share` is how much of a core the learn worker used. While it scores the pool, much under 1 means a busy machine.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("--warm", type=float, default=1.0, help="the share of the pool to have scored beforehand")
     options = parser.parse_args()
     rows = list(harness.documents(options.data, options.documents))
-    labelled = round(options.answers / 0.9)  # a tenth falls in the audit sample
+    labelled = round(options.answers / 0.9)  # a tenth falls in the evaluation sample
     with (
         tempfile.TemporaryDirectory() as scratch,
         harness.chartsift() as ours,

@@ -18,7 +18,7 @@ class Scenario:
 
     name: str
     goal: GoalSpec
-    chance: Callable[[np.ndarray, float], np.ndarray]
+    probability: Callable[[np.ndarray, float], np.ndarray]
     """Of an error or, for a goal with an option, of having it, at each score and progress."""
 
 
@@ -50,7 +50,7 @@ CASES = [
 
 def error_rates(case: Scenario, progress: float) -> np.ndarray:
     """The true error rate of a threshold at each point of the grid."""
-    above = np.cumsum(case.chance(GRID, progress)[::-1])[::-1]
+    above = np.cumsum(case.probability(GRID, progress)[::-1])[::-1]
     return above / (above[0] if case.goal.option else np.arange(len(GRID), 0, -1))
 
 
@@ -60,7 +60,7 @@ class SimulatedVersion:
     def __init__(self, case: Scenario, progress: float, answers: int, random: np.random.Generator) -> None:
         self.goal, self.pool = case.goal, random.random(2000)
         scores = random.random(answers)
-        self._sample = np.c_[scores, random.random(answers) < case.chance(scores, progress)]
+        self._sample = np.c_[scores, random.random(answers) < case.probability(scores, progress)]
         self._case, self._progress = case, progress
 
     def sample(self, answers: int) -> np.ndarray:

@@ -1,13 +1,11 @@
-"""Before subjects are erased: removes whatever models may hold of their words, here and on every worker."""
+"""Removes erased subjects' words from saved models, predictions and every worker's caches."""
 
 import os
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
-from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import F, Sum
@@ -27,23 +25,18 @@ from chartsift.apps.models.models import (
     TrainingFile,
     Version,
 )
-from chartsift.apps.models.versions import remove_versions
+from chartsift.apps.models.versions import MODEL_FOLDER, cache_folder, remove_versions
 from chartsift.jobs import queue
 from chartsift.jobs.models import Job
 from chartsift.ml.classification import embedding_cache
 
-MODEL_FOLDER = "models"
 ERASED = (
     "A patient was erased, and with them the version that accepted. What it had accepted went back to people, "
     "and the version that replaces it takes the same test."
 )
 
 _purged_at: dict[int, int] = {}
-"""By project, the count of erasures that this process has caught up with."""
-
-
-def cache_folder(project_id: int) -> Path:
-    return Path(settings.DATA.cache) / "models" / str(project_id)
+"""By project, the erasure count at which this process last purged its caches."""
 
 
 def erasure_count(project_id: int) -> int:
@@ -53,28 +46,28 @@ def erasure_count(project_id: int) -> int:
 
 @transaction.atomic
 def erase_from_models(project_id: int, subject_ids: Collection[int]) -> int:
-    """Call it in the transaction that deletes these subjects. Returns how many versions went.
+    """Call it in the transaction that deletes these subjects. Returns the number of versions deleted.
 
-    Learners also read unlabelled text, so every version saved since the first of the subjects arrived goes.
+    Learners also read unlabelled text, so every version saved since the first subject arrived is deleted.
     """
     if not subject_ids:
         return 0
     rows = QuestionModel.objects.filter(question__project=project_id).order_by("pk")
     models = list(rows.select_for_update(no_key=True, of=["self"]).values_list("pk", flat=True))
     QuestionModel.objects.filter(pk__in=models).update(erasures=F("erasures") + 1, suspects_among=0)
-    tainted = Version.objects.filter(model__in=models).exclude(file="").exclude(last_subject_id__lt=min(subject_ids))
-    count, runs = tainted.count(), Training.objects.filter(model__in=models).select_related("job").defer("lessons")
-    lost = runs.filter(versions__in=tainted).distinct().order_by("number")
-    wanted = [run for run in lost if trainings.is_in_use(run) or not (run.trials or run.is_withdrawn)]
-    wanted += [run for run in runs if run.is_active]
+    affected = Version.objects.filter(model__in=models).exclude(file="").exclude(last_subject_id__lt=min(subject_ids))
+    count, runs = affected.count(), Training.objects.filter(model__in=models).select_related("job").defer("lessons")
+    deleted = runs.filter(versions__in=affected).distinct().order_by("number")
+    to_retrain = [run for run in deleted if trainings.is_in_use(run) or not (run.trials or run.is_withdrawn)]
+    to_retrain += [run for run in runs if run.is_active]
 
     # First, since a deep model's process writes nothing once its job is cancelled.
     queue.cancel(Job.objects.filter(project=project_id, kind__in=[schedule.TRAIN, schedule.PREDICT]))
-    for goal in Goal.objects.filter(version__in=tainted):
+    for goal in Goal.objects.filter(version__in=affected):
         goals.revoke_and_test_again(goal, project_id, ERASED)
-    remove_versions(tainted)
+    remove_versions(affected)
     trainings.drop_checkpoints(runs)
-    for run in {run.model_id: run for run in wanted}.values():
+    for run in {run.model_id: run for run in to_retrain}.values():
         trainings.retrain(run)
 
     Forecast.objects.filter(subject__in=subject_ids).delete()
@@ -88,7 +81,7 @@ def erase_from_models(project_id: int, subject_ids: Collection[int]) -> int:
 
 
 def _orphan_files(project_id: int) -> set[str]:
-    """A worker that was killed, or is saving this instant, has stored a file that no row names."""
+    """Files that no row refers to, left by a worker that was killed or is still saving."""
     named = {
         *Version.objects.filter(model__question__project=project_id).values_list("file", flat=True),
         *TrainingFile.objects.filter(training__model__question__project=project_id).values_list("file", flat=True),
@@ -106,10 +99,11 @@ def _files_under(folder: str) -> Iterator[str]:
 
 
 def purge_worker_caches() -> None:
-    """Drop what this process's learners and this machine's cache of vectors hold of erased subjects."""
+    """Remove erased subjects from this process's learners and this machine's embedding cache."""
     erased = QuestionModel.objects.filter(erasures__gt=0).values_list("question__project").annotate(Sum("erasures"))
     for project_id, erasures in erased:
         if _purged_at.get(project_id) != erasures:
+            # Not imported here, so that workers without models do not load the learning libraries.
             if model_cache := sys.modules.get("chartsift.apps.models.online.model_cache"):
                 model_cache.evict(project_id)
             if os.environ.get("Q_CLUSTER_NAME") != "read":
@@ -120,5 +114,5 @@ def purge_worker_caches() -> None:
 def _clear_vectors(project_id: int) -> None:
     folder = cache_folder(project_id)
     if cached := [key for key in embedding_cache.cached_items(folder) if key[0].isdigit()]:
-        living = set(Subject.objects.filter(project=project_id).values_list("pk", flat=True))
-        embedding_cache.delete_items(folder, [key for key in cached if subject_id_of(key) not in living])
+        existing = set(Subject.objects.filter(project=project_id).values_list("pk", flat=True))
+        embedding_cache.delete_items(folder, [key for key in cached if subject_id_of(key) not in existing])

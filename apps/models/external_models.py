@@ -1,4 +1,4 @@
-"""A team's own model: a version that has no file, only the suggestions that were posted for it."""
+"""External models: a version that has no file, only the suggestions that were posted for it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,8 +31,7 @@ def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequen
     scope, model = get_model(member.project_id, key)
     if scope.is_group:
         raise UserError("Suggestions cannot be posted for a repeating group.")
-    subjects = Subject.objects.filter(project=member.project_id, level=scope.question.level).select_related("page")
-    subjects = subjects.filter(document__in={one["document"] for one in suggestions})
+    subjects = scope.subjects().filter(document__in={one["document"] for one in suggestions}).select_related("page")
     by_place = {(subject.document_id, subject.page and subject.page.number): subject for subject in subjects}
     rows = {}
     for number, one in enumerate(suggestions, 1):
@@ -64,9 +63,8 @@ def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequen
 def _validated_prediction(scope: ModelScope, subject: Subject | None, one: Mapping[str, Any]) -> Posted:
     if subject is None:
         raise UserError(f"This project has no such {scope.question.level} that is ready to label.")
-    reply = validate_form(scope.form, subject, [scope.question], {scope.question.pk: one["value"]}, {})[
-        scope.question.pk
-    ]
+    question = scope.question
+    reply = validate_form(scope.form, subject, [question], {question.pk: one["value"]}, {})[question.pk]
     if reply == UNANSWERED or math.isnan(one["confidence"]):
         raise UserError("It needs a confidence, and a value or the status not_stated.")
     return Posted(subject=subject, values=[value.stored() for value in reply.values], confidence=one["confidence"])
@@ -74,14 +72,14 @@ def _validated_prediction(scope: ModelScope, subject: Subject | None, one: Mappi
 
 @dataclass(frozen=True)
 class ExternalModel:
-    """It suggests as a learner does, by looking up what was posted."""
+    """Predicts by looking up the posted suggestions."""
 
     scope: ModelScope
     version_id: int
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        ids, form = [subject_id_of(item.id) for item in items], form_of(self.scope.question.project_id)
-        excerpts = TextLoader(self.scope.question.project_id, ids if evidence else []).excerpts(self.scope.section)
+        ids, form = [subject_id_of(item.id) for item in items], form_of(self.scope.project_id)
+        excerpts = TextLoader(self.scope.project_id, ids if evidence else []).excerpts(self.scope.section)
         found = {}
         for row in Posted.objects.filter(version=self.version_id, subject__in=ids):
             excerpt = excerpts.get(row.subject_id)

@@ -12,7 +12,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import facts
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Fact, Option, Subject, Suggestion
+from chartsift.apps.annotation.models import Fact, Option, Suggestion
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import Goal, QuestionModel
 from chartsift.apps.models.scopes import ModelScope, get_model, lock_model, scopes_in
@@ -28,7 +28,7 @@ def active_goal(scope: ModelScope) -> Goal | None:
 
 
 def proven_goal(scope: ModelScope) -> Goal | None:
-    """The goal, if a version has earned the right to accept under today's meaning of the question."""
+    """The goal, if a version has passed its test under the question's current meaning."""
     goal = active_goal(scope)
     return goal if goal and goal.version_id and goal.meaning == scope.meaning else None
 
@@ -41,30 +41,26 @@ def accepted_count(scope: ModelScope) -> int:
 def min_answers(target: float, *, is_single_test: bool) -> int:
     from chartsift.ml import thresholds
 
-    return (
-        thresholds.answers_until_test(thresholds.GoalSpec(target, once=is_single_test), thresholds.SequentialState(), 0)
-        or 0
-    )
+    spec = thresholds.GoalSpec(target, once=is_single_test)
+    return thresholds.answers_until_test(spec, thresholds.SequentialState(), 0) or 0
 
 
 def obtainable_answers(scope: ModelScope, goal: Goal | None) -> int:
-    """About how many more audit answers that count today's documents could give.
+    """An estimate of how many more evaluation answers the current documents could give.
 
     A patient counts once, and not at all if the model has learned from them.
     """
-    subjects = Subject.objects.filter(project=scope.question.project_id, level=scope.question.level).exclude(
-        state__in=facts.INACTIVE_STATES
-    )
+    subjects = scope.subjects().exclude(state__in=facts.INACTIVE_STATES)
     subjects = subjects.annotate(
         owner=Coalesce("document__patient", "patient", -F("document"), output_field=BigIntegerField())
     )
     by_people = Fact.objects.filter(question=scope.question).exclude(state__in=Fact.BY_MODEL)
     answered = subjects.filter(pk__in=by_people.values("subject"))
     untouched = subjects.filter(is_audit=True).values("owner").difference(answered.values("owner")).count()
-    if not (goal and goal.option_id and (audited := answered.filter(is_audit=True).count())):
+    if not (goal and goal.option_id and (evaluated := answered.filter(is_audit=True).count())):
         return untouched
     # Only those with the option count. One is added, so that an option that has yet to turn up is not ruled out.
-    return math.ceil(untouched * min((goal.answers + 1) / audited, 1))
+    return math.ceil(untouched * min((goal.answers + 1) / evaluated, 1))
 
 
 @transaction.atomic
@@ -94,7 +90,7 @@ def set_goal(member: Member, key: str, *, target: float, option: str = "", is_si
 
 @transaction.atomic
 def remove_goal(member: Member, key: str) -> None:
-    """What it accepted returns to the queue, as suggestions."""
+    """The values that it accepted return to the queue as suggestions."""
     member.require(Right.MANAGE)
     scope, model = get_model(member.project_id, key)
     lock_model(model.pk)
@@ -104,7 +100,7 @@ def remove_goal(member: Member, key: str) -> None:
 
 
 def revoke(goal: Goal, project_id: int, why: str) -> None:
-    """Under the model's lock."""
+    """Call it under the model's lock."""
     _clear_threshold(goal)
     goal.note = why
     goal.save()
@@ -112,10 +108,10 @@ def revoke(goal: Goal, project_id: int, why: str) -> None:
 
 
 def revoke_and_test_again(goal: Goal, project_id: int, why: str) -> None:
-    """For a version that is lost whatever its figures were. Under the model's lock.
+    """For a version that was deleted regardless of its results. Call it under the model's lock.
 
-    The last test is struck from the ledger, and its successor takes it again at the same risk. That is no second
-    chance, since the answers played no part in it and nothing that the lost version accepted stands.
+    The last test is refunded, and the next version repeats it at the same alpha. That does not inflate the error rate,
+    since the answers played no part in the deletion and everything that the version accepted is withdrawn.
     """
     goal.tests, goal.tested_on, goal.needed, goal.reviewed = max(goal.tests - 1, 0), 0, 0, ""
     revoke(goal, project_id, why)
@@ -129,11 +125,11 @@ def after_form_change(project_id: int, **_: Any) -> None:
     scopes = {scope.question.pk: scope for scope in scopes_in(form_of(project_id))}
     for goal in Goal.objects.filter(model__in=models).exclude(version=None):
         if goal.model_id not in scopes or scopes[goal.model_id].meaning != goal.meaning:
-            revoke(goal, project_id, "The question changed, so what had been accepted went back to people.")
+            revoke(goal, project_id, "The question changed, so accepted values went back to the queue.")
 
 
 def withdraw_acceptances(project_id: int) -> None:
-    """Take back every acceptance that no grant stands behind. A large project finishes in a worker."""
+    """Withdraw every acceptance that no current threshold supports. A worker finishes it in a large project."""
     if withdraw_batch(project_id):
         schedule.enqueue_job(schedule.WITHDRAW, project_id)
 
@@ -142,13 +138,13 @@ def withdraw_acceptances(project_id: int) -> None:
 def withdraw_batch(project_id: int) -> bool:
     """Returns whether more may be left."""
     form = form_of(project_id)
-    unfounded = Suggestion.objects.filter(question__in=list(form.questions), is_accepted=True)
+    unsupported = Suggestion.objects.filter(question__in=list(form.questions), is_accepted=True)
     for scope in scopes_in(form):
-        if (grant := proven_goal(scope)) and grant.version:
-            unfounded = unfounded.exclude(question__in=scope.questions, source=grant.version.source_id)
-    ids = list(unfounded.values_list("subject", flat=True)[:BATCH_SIZE])
+        if (goal := proven_goal(scope)) and goal.version:
+            unsupported = unsupported.exclude(question__in=scope.questions, source=goal.version.source_id)
+    ids = list(unsupported.values_list("subject", flat=True)[:BATCH_SIZE])
     subjects = facts.lock_subjects(ids)
-    unfounded.filter(subject__in=subjects).update(is_accepted=False)
+    unsupported.filter(subject__in=subjects).update(is_accepted=False)
     facts.update_facts(subjects)
     return len(ids) == BATCH_SIZE
 

@@ -1,4 +1,4 @@
-"""Subjects as learners see them: a text, cut to a section, with its first image and its word boxes."""
+"""Loads subjects as learners' items: the text of a section, the first page's image and the word boxes."""
 
 import hashlib
 from collections import defaultdict
@@ -15,6 +15,7 @@ from chartsift.apps.documents.text import JoinedText, PageText, ReadingSpan
 from chartsift.ml.protocol import Item, WordBox
 from chartsift.text.sections import section_span
 
+LOAD_BATCH_SIZE = 500
 _PAGES = """
     SELECT subject.id, subject.document_id, coalesce(patient.merged_into_id, patient.id), page.image,
         page.id, page.number, reading.id, reading.text
@@ -31,7 +32,7 @@ _shared_items: WeakValueDictionary[tuple[str, str], Item] = WeakValueDictionary(
 
 @dataclass(frozen=True)
 class SubjectText:
-    """An item, and the way between places in its text and spans."""
+    """An item, and the conversion between offsets in its text and spans on pages."""
 
     subject_id: int
     item: Item
@@ -71,12 +72,18 @@ class TextLoader:
                 text.pages.append(PageText(*page))
 
     def excerpts(self, section: str) -> dict[int, SubjectText]:
-        """In the order that they were asked for."""
+        """By subject id, in the order given."""
         if section not in self._cut:
             headings = ReadingSettings.of(self._project_id).headings if section else []
             found = (_subject_text(pk, self._texts[pk], section, headings) for pk in self._ids if pk in self._texts)
             self._cut[section] = {e.subject_id: e for e in found if e.item.image or e.item.text.strip()}
         return self._cut[section]
+
+
+def load_items(project_id: int, subject_ids: Iterable[int], section: str) -> list[Item]:
+    ids = list(subject_ids)
+    batches = (ids[start : start + LOAD_BATCH_SIZE] for start in range(0, len(ids), LOAD_BATCH_SIZE))
+    return [text.item for batch in batches for text in TextLoader(project_id, batch).excerpts(section).values()]
 
 
 def subject_id_of(item_id: str) -> int:

@@ -1,4 +1,4 @@
-"""Builds the learner for a topic, and keeps one in a version's file. Only workers import this."""
+"""Builds a scope's learner, and saves and loads it as a version's file. Only workers import this."""
 
 import math
 import shutil
@@ -10,33 +10,37 @@ from typing import Any, Self, cast
 
 from django.core.files import File
 from django.core.files.storage import default_storage
-from django.db import transaction
+from django.db import DatabaseError, transaction
 
 from chartsift.apps.annotation.models import Kind, Question
 from chartsift.apps.annotation.vocabularies.storage import imported_terms, withheld_values
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.documents.stored_files import local_path, save_file
 from chartsift.apps.models.deep.serving import DeepVersion
-from chartsift.apps.models.erasure import MODEL_FOLDER, cache_folder
 from chartsift.apps.models.external_models import ExternalModel
 from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.scopes import ModelScope, lock_model
 from chartsift.apps.models.training_examples import LabelledSubject, decode_row, encode_rows
-from chartsift.apps.models.versions import add_version
+from chartsift.apps.models.versions import MODEL_FOLDER, add_version, cache_folder
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.extraction.learner import FieldLearner
 from chartsift.ml.extraction.repeating_groups import GroupExample, GroupLearner
 from chartsift.ml.protocol import Candidate, Example, Item, Learner, Prediction, Task, TaskOption
 from chartsift.ml.registry import DEFAULT, load_learner, make_learner, save_learner
+from chartsift.outages import outage_in
 
 MENTIONS = "default, from mentions"
 MIN_NEW_ANSWERS = 5
 GROWTH = 0.1
+POOL_SAMPLE_SIZE = 2000
+MAX_FIELD_EXAMPLES = 2000
+"""Fields and findings keep an analysis of each example in memory, and gain nothing from more."""
+FIELD_DROP_STEP = 500
 
 
 @dataclass(frozen=True)
 class LearnerSpec:
-    """All that a learner is built from. When it changes, the learner starts again."""
+    """Everything that a learner is built from. When it changes, the learner is rebuilt."""
 
     name: str
     tasks: tuple[Task, ...]
@@ -53,7 +57,7 @@ class LearnerSpec:
 
 
 def spec_for(scope: ModelScope, name: str = DEFAULT) -> LearnerSpec:
-    day_first = ReadingSettings.of(scope.question.project_id).day_first
+    day_first = ReadingSettings.of(scope.project_id).day_first
     field_settings = tuple(
         FieldSettings(day_first, q.mappings, withheld_values(q.vocabulary_id) if q.vocabulary_id else ())
         for q in scope.questions
@@ -62,7 +66,7 @@ def spec_for(scope: ModelScope, name: str = DEFAULT) -> LearnerSpec:
 
 
 def task_for(scope: ModelScope) -> Task:
-    """What the topic's predictions are judged as."""
+    """The task that the scope's predictions are evaluated as."""
     return _task(scope, scope.question) if scope.has_classes else Task(scope.name, "text", many=True)
 
 
@@ -87,7 +91,7 @@ class RowsPrediction(Prediction):
 
 
 class RowLearner:
-    """A repeating group behind the protocol of a single question. Each row is one value."""
+    """Adapts a repeating group to the `Learner` protocol. Each row is encoded as one value."""
 
     def __init__(self, group: GroupLearner) -> None:
         self.task, self.group = Task("rows", "text", many=True), group
@@ -110,39 +114,44 @@ class RowLearner:
 
 
 def _rows_prediction(rows: Sequence[tuple[Prediction, ...]]) -> Prediction:
-    values = encode_rows([[[found.value for found in cell.chosen] for cell in row] for row in rows])
-    chances = [math.prod(cell.confidence for cell in row) for row in rows]
-    chosen = tuple(map(Candidate, values, chances))
-    return RowsPrediction(chosen, math.prod(chances) if rows else 0.0, rows=tuple(rows))
+    values = encode_rows([[cell.values for cell in row] for row in rows])
+    probabilities = [math.prod(cell.confidence for cell in row) for row in rows]
+    chosen = tuple(map(Candidate, values, probabilities))
+    return RowsPrediction(chosen, math.prod(probabilities) if rows else 0.0, rows=tuple(rows))
+
+
+def is_transient(error: Exception) -> bool:
+    """Whether the job should be retried, as opposed to reporting a failure of the learner."""
+    return isinstance(error, DatabaseError) or bool(outage_in(error))
 
 
 def needs_new_version(
-    last: Version | None, scope: ModelScope, name: str, lessons: Collection[LabelledSubject], *, is_asked: bool = False
+    last: Version | None, scope: ModelScope, name: str, labelled: Collection[LabelledSubject], *, is_asked: bool = False
 ) -> bool:
     """Whether to save another version: once a tenth of the answers have changed, or any if a manager asks."""
     if last is None:
-        return is_asked or len(lessons) >= MIN_NEW_ANSWERS
+        return is_asked or len(labelled) >= MIN_NEW_ANSWERS
     if (last.meaning, last.learner) != (scope.meaning, name):
         return True
     known = set(last.training_set.answer_ids)
-    changed = len({pk for lesson in lessons for pk in lesson.answer_ids} ^ known) / len(scope.questions)
+    changed = len({pk for subject in labelled for pk in subject.answer_ids} ^ known) / len(scope.questions)
     return changed > 0 if is_asked else changed >= max(MIN_NEW_ANSWERS, GROWTH * last.answers)
 
 
 def save_version(
-    scope: ModelScope, model: QuestionModel, learner: Learner, name: str, lessons: Sequence[LabelledSubject]
+    scope: ModelScope, model: QuestionModel, learner: Learner, name: str, labelled: Sequence[LabelledSubject]
 ) -> None:
-    """Store the file, and then the row that names it. `model` is as it was read before the lessons were."""
+    """Store the file, then its row. Pass `model` as read before the examples, so that an erasure is noticed."""
     stored = store_learner(scope, learner)
     with transaction.atomic():
         if lock_model(model.pk).erasures == model.erasures:
-            add_version(scope, name, lessons, **stored)
+            add_version(scope, name, labelled, **stored)
         else:
             default_storage.delete(stored["file"])
 
 
 def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
-    """Keep a learner in the storage, and return its version's columns."""
+    """Save a learner to the storage, and return its version's columns."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "model"
         folder.mkdir()
@@ -152,17 +161,17 @@ def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
             save_learner(learner, folder)
         archive = Path(shutil.make_archive(str(folder), "tar", folder))
         with archive.open("rb") as content:
-            file = save_file(scope.question.project_id, MODEL_FOLDER, File(content), ".tar")
+            file = save_file(scope.project_id, MODEL_FOLDER, File(content), ".tar")
         return {"file": file, "size": archive.stat().st_size, "learned": _learned(scope, learner)}
 
 
 def load_version(scope: ModelScope, version: Version) -> Learner:
-    """A version as it suggests. A network is not loaded: its forecasts are looked up."""
-    if version.is_outside:
+    """A version, ready to predict. A network is not loaded: its stored predictions are looked up."""
+    if version.is_external:
         return cast(Learner, ExternalModel(scope, version.pk))
     if training := version.training:
         base = load_stored_learner(scope, training.versions.get(learner__endswith=DEFAULT))
-        return cast(Learner, DeepVersion(training, version.is_joined, base, spec_for(scope).tasks[0]))
+        return cast(Learner, DeepVersion(training, version.is_ensemble, base, spec_for(scope).tasks[0]))
     return load_stored_learner(scope, version)
 
 
@@ -171,11 +180,11 @@ def load_stored_learner(scope: ModelScope, version: Version) -> Learner:
     with tempfile.TemporaryDirectory() as scratch, local_path(version.file) as archive:
         folder = Path(scratch)
         shutil.unpack_archive(archive, folder, format="tar", filter="data")
-        cache = cache_folder(scope.question.project_id)
+        cache = cache_folder(scope.project_id)
         learner: Learner = RowLearner.load(folder) if scope.is_group else load_learner(folder, cache=cache)
     for question, one in _by_question(scope, learner):
         if question.kind == Kind.CODE and isinstance(one, FieldLearner):
-            # A code that no term has any longer would be stored as if it were the value's words.
+            # A code that was removed from the vocabulary would otherwise be stored as the value's text.
             codes = {term.code for term in imported_terms(question.vocabulary_id)} if question.vocabulary_id else set()
             seeded = one.field.seeded
             seeded.update({code: replace(term, key=term.name) for code, term in seeded.items() if code not in codes})
@@ -188,5 +197,5 @@ def _by_question(scope: ModelScope, learner: Learner) -> list[tuple[Question, An
 
 
 def _learned(scope: ModelScope, learner: Learner) -> dict[str, Any]:
-    told = {q.key: one.learned() for q, one in _by_question(scope, learner) if hasattr(one, "learned")}
-    return {key: asdict(part) if is_dataclass(part) else part for key, part in told.items()}  # type: ignore[arg-type]
+    summaries = {q.key: one.learned() for q, one in _by_question(scope, learner) if hasattr(one, "learned")}
+    return {key: asdict(part) if is_dataclass(part) else part for key, part in summaries.items()}  # type: ignore[arg-type]

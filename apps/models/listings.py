@@ -1,4 +1,4 @@
-"""Lists that show a value for a subject. Each leaves out what its reader may yet label blind, and records the rest."""
+"""Lists that reveal subjects' values. Each hides those that the reader may label blind, and records exposure."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def label_errors(member: Member, key: str = "") -> QuerySet[Suspect]:
 
 
 def record_label_errors_seen(member: Member, shown: Sequence[Suspect]) -> None:
-    record_exposure(member.user_id, [suspect.subject_id for suspect in shown])
+    record_exposure(member.user_id, [error.subject_id for error in shown])
 
 
 def subjects_in_cell(
@@ -48,7 +48,7 @@ def subjects_in_cell(
 
 
 def suggestions(member: Member, *, key: str = "", document: int | None = None) -> QuerySet[Suggestion]:
-    """Those that still stand. Pass each page of them through `shown_suggestions`."""
+    """Suggestions where no person has answered. Pass each page of them through `shown_suggestions`."""
     member.require(Right.MANAGE)
     scopes = [get_model(member.project_id, key)] if key else project_models(member.project_id)
     asked = [q for scope, _ in scopes for q in scope.questions if key.casefold() in ("", q.key.casefold())]
@@ -83,14 +83,14 @@ def corpus_statistics_of(member: Member, level: str) -> dict[str, Any]:
 
 
 def map_of(member: Member, scope: ModelScope) -> list[MapPoint]:
-    """Each dot has the top-level option that people gave it. The audit sample stays plain."""
-    places = corpus_statistics_of(member, scope.question.level).get("map", [])
+    """Each point has the top-level option that people gave it. The evaluation sample's answers are hidden."""
+    coordinates = corpus_statistics_of(member, scope.question.level).get("map", [])
     facts = Fact.objects.filter(
-        subject__in=[pk for pk, _, _ in places], subject__is_audit=False, question=scope.question
+        subject__in=[pk for pk, _, _ in coordinates], subject__is_audit=False, question=scope.question
     )
     given = dict(facts.filter(state__in=Fact.BY_PEOPLE).values_list("subject", "option"))
     shown = given.keys() - blind_subject_ids(member, given)
     options = {pk: option for pk in shown if (option := given[pk])}
     record_exposure(member.user_id, options)
     names = {pk: scope.form.lineage(options[pk])[0].name if pk in options else "Answered" for pk in shown}
-    return [MapPoint(pk, x, y, names.get(pk, "")) for pk, x, y in places]
+    return [MapPoint(pk, x, y, names.get(pk, "")) for pk, x, y in coordinates]

@@ -1,4 +1,4 @@
-"""What is kept about each question's model. The learners themselves live in a worker, and in versions' files."""
+"""The stored state of each question's model. The learners themselves are in a worker's memory and versions' files."""
 
 from typing import Any
 
@@ -12,14 +12,15 @@ from chartsift.apps.annotation.models import Batch, Option, Question, Source, Su
 from chartsift.jobs.models import Job, State
 from chartsift.ml.registry import DEFAULT
 
+MIN_CHALLENGE_ANSWERS = 50
 MIN_EVALUATION_ANSWERS = 20
-"""With fewer audit answers than this, no figure is shown."""
+"""With fewer evaluation answers than this, no figure is shown."""
 
 
 class LearningSettings(models.Model):
     project = models.OneToOneField(Project, models.PROTECT, primary_key=True, related_name="+")
     learner = models.CharField(max_length=200, default=DEFAULT)  # for choices
-    trains_deep = models.BooleanField(db_default=True, default=True)  # without being asked
+    trains_deep = models.BooleanField(db_default=True, default=True)  # automatically
     # By level: the map, the lengths and drift. It holds patients' words.
     surveys = models.JSONField(default=dict)
 
@@ -29,7 +30,7 @@ class LearningSettings(models.Model):
 
 
 class QuestionModel(models.Model):
-    """The model of one question, or of a repeating group. Its row is the lock on what may be accepted."""
+    """The model of one question or repeating group. Its row is locked while values are accepted or withdrawn."""
 
     class Method(models.TextChoices):
         AUTOMATIC = "automatic", "Whichever does better"
@@ -38,19 +39,19 @@ class QuestionModel(models.Model):
 
     question = models.OneToOneField(Question, models.PROTECT, primary_key=True, related_name="+")
     method = models.CharField(max_length=10, choices=Method.choices, default=Method.AUTOMATIC)
-    better_method = models.CharField(max_length=10, blank=True)  # once one has beaten the other
+    better_method = models.CharField(max_length=10, blank=True)  # set once one method has beaten the other
     learns_from = models.ForeignKey(Question, models.PROTECT, null=True, related_name="+")
 
     pinned = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     best = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
-    # Suggests in place of the live learner: the best, while newer ones do worse, or one that is trained apart.
+    # Suggests in place of the online learner: the best version while newer ones do worse, or a baseline.
     standing_in = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
-    # The deep version that has won. Unless a version is frozen, it suggests together with the live learner.
+    # The deep version that won its challenge. Unless `frozen` is set, it suggests together with the online learner.
     deep = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     last_number = models.PositiveIntegerField(default=0)
-    erasures = models.PositiveIntegerField(db_default=0, default=0)  # what was learned under a lower count is void
+    erasures = models.PositiveIntegerField(db_default=0, default=0)  # anything trained under a lower count is discarded
 
-    answers = models.PositiveIntegerField(default=0)  # that the live learner knows
+    answers = models.PositiveIntegerField(default=0)  # that the online learner was trained on
     notices = ArrayField(models.TextField(), default=list)
     error = models.TextField(blank=True)
     study_error = models.TextField(blank=True)
@@ -59,7 +60,7 @@ class QuestionModel(models.Model):
 
     @property
     def frozen(self) -> "Version | None":
-        """The version that suggests, if the live learner does not."""
+        """The saved version that suggests, if the online learner does not."""
         return self.pinned or self.standing_in
 
 
@@ -70,16 +71,16 @@ class Version(models.Model):
     number = models.PositiveIntegerField()
     source = models.ForeignKey(Source, models.PROTECT, db_index=False, related_name="+")
     learner = models.CharField(max_length=200)
-    meaning = models.CharField(max_length=32)  # `Topic.meaning` when it was made
-    layout = models.CharField(max_length=32)  # `Topic.layout`; under another, it cannot be used at all
-    file = models.CharField(max_length=200)  # a name in the default storage; empty for a team's own model
+    meaning = models.CharField(max_length=32)  # `ModelScope.meaning` when it was saved
+    layout = models.CharField(max_length=32)  # `ModelScope.layout`; under another, it cannot be used
+    file = models.CharField(max_length=200)  # a name in the default storage; empty for an external model
     size = models.BigIntegerField()
     answers = models.PositiveIntegerField()
     learned = models.JSONField(default=dict)  # by question's key
-    evaluation = models.JSONField(default=dict)  # see `Exam.evaluation`
+    evaluation = models.JSONField(default=dict)  # see `Evaluator.evaluation`
     audit_digest = models.CharField(max_length=32, blank=True)
     created_at = models.DateTimeField(db_default=Now())
-    # A deep version has one. Its file is the network, or else the default learner that the network is joined to.
+    # Set for a deep version. Its file is the network or, for an ensemble, the base learner.
     training = models.ForeignKey("Training", models.PROTECT, null=True, related_name="versions")
     last_subject_id = models.BigIntegerField(null=True)  # it holds no word of a later subject
 
@@ -87,27 +88,27 @@ class Version(models.Model):
         constraints = [models.UniqueConstraint(fields=["model", "number"], name="one_version_number")]
 
     @property
-    def is_joined(self) -> bool:
+    def is_ensemble(self) -> bool:
         return bool(self.training_id) and self.learner.endswith(DEFAULT)
 
     @property
     def is_default(self) -> bool:
-        """Saved from the live learner, and not trained apart."""
+        """Saved from the online learner, as opposed to a baseline or a deep model."""
         return self.learner.startswith(DEFAULT)
 
     @property
-    def is_outside(self) -> bool:
-        """A team's own model, known only by what it posts. That may change, so it never accepts."""
+    def is_external(self) -> bool:
+        """An external model's posted suggestions may change, so it never accepts values."""
         return not self.file
 
     @property
     def accuracy(self) -> dict[str, Any] | None:
-        """None while too few audit answers bear on it."""
+        """None while there are too few evaluation answers."""
         return self.evaluation["accuracy"] if self.evaluation.get("items", 0) >= MIN_EVALUATION_ANSWERS else None
 
 
 class TrainingSet(models.Model):
-    """What a version learned from. It stands apart because it is long."""
+    """The ids that a version was trained on. They have their own table because the lists are long."""
 
     version = models.OneToOneField(Version, models.CASCADE, primary_key=True, related_name="training_set")
     subject_ids = ArrayField(models.BigIntegerField())
@@ -115,27 +116,27 @@ class TrainingSet(models.Model):
 
 
 class Training(models.Model):
-    """One run of a deep model. It ends in two versions: the network alone, and joined to the default."""
+    """One training of a deep model. It yields two versions: the network alone, and its ensemble with the default."""
 
     model = models.ForeignKey(QuestionModel, models.CASCADE, db_index=False, related_name="trainings")
     number = models.PositiveIntegerField()
     architecture = models.CharField(max_length=40)
-    settings = models.JSONField(default=dict)  # those of `learning.deep.settings.Settings` that were given
+    settings = models.JSONField(default=dict)  # the `TrainingSettings` that were given
     is_automatic = models.BooleanField(default=False)
     job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(db_default=Now())
 
     meaning = models.CharField(max_length=32, blank=True)
     answers = models.PositiveIntegerField(default=0)
-    lessons = models.JSONField(default=list)  # until it is trained: the answers as they stood at its start
-    progress = models.JSONField(default=dict)  # see `learning.deep.settings.Progress`
+    lessons = models.JSONField(default=list)  # the examples as of its start, kept until it ends
+    progress = models.JSONField(default=dict)  # see `TrainingProgress`
     trained_at = models.DateTimeField(null=True)
     blend = models.JSONField(default=dict)
     forecast_error = models.TextField(blank=True)
 
     trials = models.PositiveIntegerField(default=0)
-    tried_on = models.PositiveIntegerField(default=0)  # audit answers, at the last trial
-    contests = models.JSONField(default=list)  # of the last trial; see `studies.trials`
+    tried_on = models.PositiveIntegerField(default=0)  # the evaluation sample's size at the last challenge
+    contests = models.JSONField(default=list)  # of the last challenge; see `champion_challenger`
     winner = models.ForeignKey(Version, models.SET_NULL, null=True, related_name="+")
     is_withdrawn = models.BooleanField(default=False)
 
@@ -162,7 +163,7 @@ class TrainingFile(models.Model):
 
 
 class Forecast(models.Model):
-    """What a trained network says of a subject. Only the process that makes these loads torch."""
+    """A trained network's prediction for a subject, stored so that other processes need not load torch."""
 
     training = models.ForeignKey(Training, models.CASCADE, db_index=False, related_name="forecasts")
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
@@ -174,7 +175,7 @@ class Forecast(models.Model):
 
 
 class Posted(models.Model):
-    """What a team's own model says of a subject."""
+    """An external model's suggestion for a subject."""
 
     version = models.ForeignKey(Version, models.CASCADE, db_index=False, related_name="posted")
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
@@ -186,7 +187,7 @@ class Posted(models.Model):
 
 
 class Goal(models.Model):
-    """A goal for automation. The row outlives its removal, since each test spends risk for good."""
+    """A goal for automation. The row is kept after its removal, since the alpha that its tests spent stays spent."""
 
     model = models.ForeignKey(QuestionModel, models.CASCADE, db_index=False, related_name="goals")
     option = models.ForeignKey(Option, models.PROTECT, null=True, related_name="+")  # the one not to miss
@@ -197,18 +198,18 @@ class Goal(models.Model):
     tests = models.PositiveIntegerField(default=0)
     tested_on = models.PositiveIntegerField(default=0)
     has_spent_single_test = models.BooleanField(default=False)
-    answers = models.PositiveIntegerField(default=0)  # audit answers that count today
+    answers = models.PositiveIntegerField(default=0)  # evaluation answers that count today
     needed = models.PositiveIntegerField(null=True)  # before the next test, or the first that can pass
     note = models.TextField(blank=True)
     reviewed = models.CharField(max_length=32, blank=True)  # a digest of what it was last reviewed on
 
-    # The grant in force: only this version accepts, and only from this threshold.
+    # The threshold in force. Only this version accepts values.
     version = models.ForeignKey(Version, models.SET_NULL, null=True, related_name="+")
     threshold = models.FloatField(null=True)
     meaning = models.CharField(max_length=32, blank=True)
     bound = models.FloatField(null=True)
     saved = models.FloatField(default=0)
-    evidence = ArrayField(models.BigIntegerField(), default=list)  # the audit subjects that proved it
+    evidence = ArrayField(models.BigIntegerField(), default=list)  # the evaluation subjects that proved it
 
     class Meta:
         constraints = [
@@ -223,12 +224,12 @@ class Goal(models.Model):
 
     @property
     def confidence(self) -> float:
-        """A single test spends 5% of risk, and all repeated tests together another 5%."""
+        """A single test spends an alpha of 5%, and all repeated tests together another 5%."""
         return 0.9 if self.has_spent_single_test and self.tests > 1 else 0.95
 
 
 class Validation(models.Model):
-    """A version judged on subjects that nobody had answered when it was chosen."""
+    """A version's evaluation on subjects that nobody had answered when it was chosen."""
 
     version = models.ForeignKey(Version, models.CASCADE, related_name="validations")
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")
@@ -242,7 +243,7 @@ class Validation(models.Model):
 
 
 class Suspect(models.Model):
-    """An answer that a model which had not seen it disagrees with."""
+    """A likely label error: an answer that a model which was not trained on it disagrees with."""
 
     model = models.ForeignKey(QuestionModel, models.CASCADE, related_name="suspects")
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")

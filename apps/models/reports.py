@@ -1,4 +1,4 @@
-"""What a manager is told about a model."""
+"""A model's state and quality, for the pages and the API."""
 
 import math
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ MIN_FORMS_PER_STEP = 5
 @dataclass(frozen=True)
 class StoppingAdvice:
     can_stop: bool | None
-    """None when the audit sample cannot tell yet."""
+    """None when the evaluation sample cannot tell yet."""
     reason: str
 
 
@@ -66,20 +66,20 @@ class ModelReport:
 
     @cached_property
     def deep(self) -> Version | None:
-        """The deep version that suggests together with the live learner."""
+        """The deep version that suggests together with the online learner."""
         found = (v for v in self.versions if (v.pk, v.meaning) == (self.model.deep_id, self.scope.meaning))
         return None if self.frozen else next(found, None)
 
     @cached_property
     def current(self) -> Version | None:
-        """The version that suggests, or else the live learner's last one to have been judged."""
+        """The version that suggests, or else the online learner's last evaluated one."""
         saved = [version for version in self.versions if version.is_default]
         return self.frozen or self.deep or next(reversed([v for v in saved if v.evaluation] or saved), None)
 
     @property
     def state(self) -> str:
         if self.deep:
-            return "joined" if self.deep.is_joined else "replaced"
+            return "joined" if self.deep.is_ensemble else "replaced"
         if not self.frozen:
             return "learning"
         if self.model.pinned_id:
@@ -91,17 +91,23 @@ class ModelReport:
         notices = [self.model.error, self.model.study_error, *self.model.notices]
         if self.state == "held" and self.frozen:
             notices.append(
-                f"The newest version does worse on the audit sample, so version {self.frozen.number} suggests until one"
-                " does as well. Recent answers may be wrong: see the relabel queue."
+                f"The newest version does worse on the evaluation sample, so version {self.frozen.number} suggests"
+                " until one does as well. Recent answers may be wrong: see the relabel queue."
             )
-        chosen = self.scope.learner_name(LearningSettings.of(self.scope.question.project_id).learner)
-        rival = next((v for v in reversed(self.versions) if v.learner == chosen and not v.is_default), None)
-        if rival and rival.evaluation and rival != self.frozen and self.state != "pinned" and not self.model.deep_id:
+        chosen = self.scope.learner_name(LearningSettings.of(self.scope.project_id).learner)
+        baseline = next((v for v in reversed(self.versions) if v.learner == chosen and not v.is_default), None)
+        if (
+            baseline
+            and baseline.evaluation
+            and baseline != self.frozen
+            and self.state != "pinned"
+            and not self.model.deep_id
+        ):
             notices.append(
-                f"Version {rival.number} ({chosen}) does worse on the audit sample. Pin it to use it anyway."
+                f"Version {baseline.number} ({chosen}) does worse on the evaluation sample. Pin it to use it anyway."
             )
         if self.current and self.current.training and (error := self.current.training.forecast_error):
-            notices.append(f"Version {self.current.number} cannot read new documents. {error}")
+            notices.append(f"Version {self.current.number} cannot predict for new documents. {error}")
         return [notice for notice in notices if notice]
 
     @cached_property
@@ -110,7 +116,7 @@ class ModelReport:
 
     @property
     def audit_needed(self) -> int:
-        """How many more audit answers it takes to show any figure."""
+        """How many more evaluation answers it takes to show any figure."""
         return max(MIN_EVALUATION_ANSWERS - (self.current.evaluation.get("items", 0) if self.current else 0), 0)
 
     @cached_property
@@ -119,19 +125,18 @@ class ModelReport:
 
     @cached_property
     def is_updating(self) -> bool:
-        return schedule.is_updating(self.scope.question.project_id)
+        return schedule.is_updating(self.scope.project_id)
 
     @cached_property
     def answered(self) -> dict[str, int]:
-        """What people have answered by now, which the model may have yet to take in."""
+        """People's current answers, which the model may not have been trained on yet."""
         facts = Fact.objects.filter(question=self.scope.question, state__in=Fact.BY_PEOPLE)
         audit = Count("subject", distinct=True, filter=Q(subject__is_audit=True))
         return facts.aggregate(all=Count("subject", distinct=True), audit=audit)
 
     @cached_property
-    def audit_unanswered(self) -> int:
-        lead = self.scope.question
-        sample = Subject.objects.filter(project=lead.project_id, level=lead.level, is_audit=True)
+    def evaluation_unanswered(self) -> int:
+        sample = self.scope.subjects().filter(is_audit=True)
         return max(sample.exclude(state__in=INACTIVE_STATES).count() - self.answered["audit"], 0)
 
     @cached_property
@@ -139,8 +144,8 @@ class ModelReport:
         return goals.obtainable_answers(self.scope, self.goal)
 
     @cached_property
-    def most_audit_answers(self) -> int:
-        """Those that count for the goal, and those still to be had."""
+    def max_evaluation_answers(self) -> int:
+        """The answers that count for the goal, plus those that can still be obtained."""
         return self.obtainable + (self.goal.answers if self.goal and not self.is_updating else self.answered["audit"])
 
     @property
@@ -157,27 +162,27 @@ class ModelReport:
 
     @cached_property
     def advice(self) -> StoppingAdvice:
-        """Whether more answers still help, from what the last doubling of them gained on the same audit answers."""
+        """Whether more labelling helps, from the gain of the last doubling of the training set."""
         curve = [version for version in self.versions if version.is_default and version.accuracy]
         halves = [version for version in curve if 0 < 2 * version.answers <= curve[-1].answers]
-        contest = compare_versions(halves[-1], curve[-1]) if halves else {"items": 0}
-        if contest["items"] < MIN_EVALUATION_ANSWERS:
+        result = compare_versions(halves[-1], curve[-1]) if halves else {"items": 0}
+        if result["items"] < MIN_EVALUATION_ANSWERS:
             return StoppingAdvice(None, "Keep labelling. There are too few answers to tell whether more would help.")
-        gained, lost, count = contest["only_second"], contest["only_first"], contest["items"]
-        gain = (gained - lost) / count
+        wins, losses, count = result["only_second"], result["only_first"], result["items"]
+        gain = (wins - losses) / count
         # Agresti and Min's interval for paired shares.
-        most = (gained - lost + 1.96 * math.sqrt(gained + lost + 1)) / (count + 2)
+        upper = (wins - losses + 1.96 * math.sqrt(wins + losses + 1)) / (count + 2)
         step = (
             f"From {halves[-1].answers:,} to {curve[-1].answers:,} answers, accuracy moved by {100 * gain:+.1f} points"
         )
-        if contest["better"] == "second":
+        if result["better"] == "second":
             return StoppingAdvice(False, f"Keep labelling. {step}, which is more than chance.")
         if curve[-1].answers < MIN_ANSWERS_TO_STOP:
             return StoppingAdvice(None, f"Keep labelling. {step}, but a curve may be flat this early and rise later.")
-        if most < NEGLIGIBLE_GAIN:
-            return StoppingAdvice(True, f"Labelling to teach it can stop. {step}, and by {100 * most:+.1f} at most.")
+        if upper < NEGLIGIBLE_GAIN:
+            return StoppingAdvice(True, f"Labelling for training can stop. {step}, and by {100 * upper:+.1f} at most.")
         return StoppingAdvice(
-            None, f"{step}, but the gain could be up to {100 * most:.0f}. More audit answers would tell."
+            None, f"{step}, but the gain could be up to {100 * upper:.0f}. More evaluation answers would tell."
         )
 
     @cached_property
@@ -193,9 +198,9 @@ class ModelReport:
         counts = [self._characters(answer) for answer in reversed(newest)]
         each = len(self.scope.questions)
         size = each * max(MIN_FORMS_PER_STEP, math.ceil(len(counts) / each / TYPING_STEPS))
-        steps = [(min(at + size, len(counts)), counts[at : at + size]) for at in range(0, len(counts), size)]
+        steps = [(min(i + size, len(counts)), counts[i : i + size]) for i in range(0, len(counts), size)]
         return [
-            TypingStep((before + end) // each, sum(held for held, _ in step) / total)
+            TypingStep((before + end) // each, sum(suggested for suggested, _ in step) / total)
             for end, step in steps
             if (total := sum(needed for _, needed in step))
         ]

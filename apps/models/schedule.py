@@ -1,4 +1,4 @@
-"""When models work. Asking again for a job that is waiting changes nothing, so every request is debounced."""
+"""Queues the models' jobs. A job that is already waiting is not queued again, so requests are debounced."""
 
 from datetime import timedelta
 from typing import Any
@@ -9,6 +9,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
+# These names are stored in jobs, and shown by the API.
 LEARN, RESCORE, SCORE_NEW, SCORE_ALL, SAVE_VERSIONS = (
     f"models.{name}" for name in ("learn", "rescore", "greet", "sweep", "freeze")
 )
@@ -45,7 +46,7 @@ def after_new_subjects(project_id: int, **_: Any) -> None:
 
 
 def refresh_all(project_id: int, **_: Any) -> None:
-    """Any suggestion may be out of date."""
+    """Refit, and rescore the whole pool."""
     if form_of(project_id).live():
         enqueue_job(LEARN, project_id)
         enqueue_job(SCORE_ALL, project_id, delay=1)
@@ -54,7 +55,7 @@ def refresh_all(project_id: int, **_: Any) -> None:
 def is_updating(project_id: int) -> bool:
     """Whether answers have yet to reach the stored counts, versions and evaluations."""
     jobs = Job.objects.filter(project=project_id, kind__in=[LEARN, SAVE_VERSIONS, EVALUATE])
-    # Wherever documents keep arriving, a study for them is always waiting.
+    # Where documents keep arriving, an evaluation for them is always waiting.
     jobs = jobs.exclude(payload__has_key="for_new_documents")
     return jobs.filter(state__in=[State.WAITING, State.RUNNING]).exists()
 
@@ -70,6 +71,6 @@ def boost_overdue_job() -> None:
 
 
 def reset_priority(job: Job) -> None:
-    """A hurried job returns to its usual place."""
+    """Undo `boost_overdue_job`."""
     if job.priority != PRIORITIES[job.kind]:
         Job.objects.filter(pk=job.pk).update(priority=PRIORITIES[job.kind])

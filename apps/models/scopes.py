@@ -1,14 +1,15 @@
-"""What one model answers: a question, or all the questions of a repeating group."""
+"""The scope of a model: one question, or all the questions of a repeating group."""
 
 import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
 
+from django.db.models import QuerySet
 from django.http import Http404
 
 from chartsift.apps.annotation.form import Form, form_of
-from chartsift.apps.annotation.models import Kind, Level, Question
+from chartsift.apps.annotation.models import Kind, Level, Question, Subject
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.models import QuestionModel
 from chartsift.ml.registry import DEFAULT
@@ -24,6 +25,13 @@ class ModelScope:
     def question(self) -> Question:
         """The question that the model is filed under."""
         return self.questions[0]
+
+    @property
+    def project_id(self) -> int:
+        return self.question.project_id
+
+    def subjects(self) -> QuerySet[Subject]:
+        return Subject.objects.filter(project=self.project_id, level=self.question.level)
 
     @property
     def name(self) -> str:
@@ -47,12 +55,12 @@ class ModelScope:
 
     @cached_property
     def layout(self) -> str:
-        """A version that was made under another layout would put values in the wrong place or unit."""
+        """A digest of the questions' types and units. A version saved under another layout cannot be used."""
         return digest([(q.pk, q.kind, q.level, q.unit, bool(q.group), q.takes_many) for q in self.questions])
 
     @cached_property
     def meaning(self) -> str:
-        """It changes when the right answer may. A new name, key stroke, help text or order leaves it alone."""
+        """A digest of everything that can change the right answer. Names, shortcuts, help and order are left out."""
         parts: list[object] = [self.layout]
         for q in self.questions:
             parts += [q.section, q.terms, q.stems, q.mappings, q.vocabulary_id, q.minimum, q.maximum]
@@ -65,7 +73,7 @@ class ModelScope:
         return digest(parts)
 
     def reads_mentions(self, model: QuestionModel) -> bool:
-        """Whether a choice is learned like a field. Until answers settle it, it is if the form has fields."""
+        """Whether a choice is learned like a field. Until answers decide, it is if the form has fields."""
         if not self.is_choice or model.learns_from_id:
             return False
         method = model.better_method if model.method == model.Method.AUTOMATIC else model.method
@@ -75,7 +83,7 @@ class ModelScope:
         return has_fields and not any(q.depends_on_id == self.question.pk for q in self.form.live())
 
     def learner_name(self, chosen: str) -> str:
-        """A learner chosen by name answers only choices."""
+        """The baseline methods apply only to choices."""
         return chosen if self.is_choice else DEFAULT
 
 
@@ -93,7 +101,7 @@ def scopes_in(form: Form) -> list[ModelScope]:
 
 
 def project_models(project_id: int) -> list[tuple[ModelScope, QuestionModel]]:
-    """Each topic with its row, which is added on first need."""
+    """Each scope with its row, which is created if it is missing."""
     scopes = scopes_in(form_of(project_id))
     ids = [scope.question.pk for scope in scopes]
     rows = QuestionModel.objects.defer("comparison")

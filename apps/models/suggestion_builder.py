@@ -1,4 +1,4 @@
-"""From a learner's prediction to what is stored. Versions are judged on the same thing that people are shown."""
+"""Turns a prediction into a stored suggestion. Versions are evaluated on the same values that people see."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -26,56 +26,56 @@ class PreparedSuggestion:
     suggested: dict[int, NewSuggestion]
     """By question."""
     prediction: Prediction
-    """With its values as `Proposer.comparable` writes an answer's."""
+    """With its values in the form that `SuggestionBuilder.comparable` gives an answer's."""
     may_be_accepted: bool
-    """Not if it is unsure, if the text hedges, or if a value had to be left out."""
+    """False if the model is unsure, the text hedges, or a value had to be left out."""
 
 
 class SuggestionBuilder:
     def __init__(self, scope: ModelScope) -> None:
         self.scope = scope
-        self._reader = InputParser(scope.question.project_id, scope.form)
-        self._read: dict[tuple[int, str], Value | None] = {}
+        self._parser = InputParser(scope.project_id, scope.form)
+        self._parsed: dict[tuple[int, str], Value | None] = {}
         self._withheld = {q.pk: set(withheld_values(q.vocabulary_id)) for q in scope.questions if q.vocabulary_id}
 
     def propose(self, prediction: Prediction, excerpt: SubjectText | None = None) -> PreparedSuggestion:
         """Without the excerpt, it has no evidence."""
         rows = prediction.rows if isinstance(prediction, RowsPrediction) else [(prediction,)]
-        suggested, is_whole = {}, True
+        suggested, is_acceptable = {}, True
         for column, question in enumerate(self.scope.questions):
             cells = list(enumerate(row[column] for row in rows))
             values = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.chosen]
             others = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.runners_up]
             kept = distinct_values(question, filter(None, values))
-            is_whole &= all(value and (question.has_options or not value.is_uncertain) for value in values)
+            is_acceptable &= all(value and (question.has_options or not value.is_uncertain) for value in values)
             confidence = prediction.confidence if all(values) else 0.0
-            # A finding has an option of its own for silence.
+            # A finding has its own option for "not mentioned".
             is_silent = confidence >= NOT_STATED_CONFIDENCE and question.kind != Kind.FINDING
             status = Status.GIVEN if kept else Status.NOT_STATED if is_silent else Status.UNANSWERED
-            is_whole &= status != Status.UNANSWERED
+            is_acceptable &= status != Status.UNANSWERED
             chosen = {(value.row, value.option, value.text) for value in kept}
             runners_up = [
                 v for v in distinct_values(question, filter(None, others)) if (v.row, v.option, v.text) not in chosen
             ]
             most = MAX_RUNNERS_UP * max(len(rows), 1)
             suggested[question.pk] = NewSuggestion(Reply(status, kept), confidence, tuple(runners_up[:most]))
-        return PreparedSuggestion(suggested, self._as_judged(prediction, suggested), is_whole)
+        return PreparedSuggestion(suggested, self._comparable_prediction(prediction, suggested), is_acceptable)
 
     def comparable(self, example: Example) -> Example:
-        """With equal values for all the spellings that count as one fact."""
+        """The example, with equivalent spellings replaced by one key."""
         if not self.scope.is_group:
-            return replace(example, values=tuple(self._keys_today(self.scope.question, example.values)))
+            return replace(example, values=tuple(self._current_keys(self.scope.question, example.values)))
         rows = [zip(self.scope.questions, decode_row(row), strict=True) for row in example.values]
-        return replace(example, values=encode_rows([[self._keys_today(q, cell) for q, cell in row] for row in rows]))
+        return replace(example, values=encode_rows([[self._current_keys(q, cell) for q, cell in row] for row in rows]))
 
-    def _keys_today(self, question: Question, given: Sequence[str]) -> list[str]:
-        """An answer may be older than the mapping or the term that a suggestion of the same words goes through."""
+    def _current_keys(self, question: Question, given: Sequence[str]) -> list[str]:
+        """An answer may predate a mapping or term, so normalise it as a suggestion would be now."""
         if question.kind not in (Kind.TEXT, Kind.CODE):
             return list(given)
         found = ((text, self._value(question, Candidate(text, 1), None, 0)) for text in given)
         return list(dict.fromkeys(comparison_key(v.code or v.text if v else text) for text, v in found))
 
-    def _as_judged(self, prediction: Prediction, suggested: dict[int, NewSuggestion]) -> Prediction:
+    def _comparable_prediction(self, prediction: Prediction, suggested: dict[int, NewSuggestion]) -> Prediction:
         form, questions = self.scope.form, self.scope.questions
 
         def keys(question: Question, values: Iterable[Value]) -> list[str]:
@@ -94,9 +94,9 @@ class SuggestionBuilder:
         return Prediction(chosen, confidence, probabilities=prediction.probabilities)
 
     def _value(self, question: Question, found: Candidate, excerpt: SubjectText | None, row: int) -> Value | None:
-        if (question.pk, found.value) not in self._read:
-            self._read[question.pk, found.value] = self._canonical(question, found.value)
-        value = self._read[question.pk, found.value]
+        if (question.pk, found.value) not in self._parsed:
+            self._parsed[question.pk, found.value] = self._canonical(question, found.value)
+        value = self._parsed[question.pk, found.value]
         if value is None:
             return None
         value = replace(value, row=row, confidence=found.confidence, is_uncertain=found.uncertain, raw="")
@@ -109,7 +109,7 @@ class SuggestionBuilder:
     def _canonical(self, question: Question, text: str) -> Value | None:
         """None for what a person could not have entered: a retired option, or a value that is unclear or too large."""
         try:
-            value = self._reader.value(question, InputValue(text))
+            value = self._parser.value(question, InputValue(text))
         except UserError:
             return None
         if order := SORT_KEYS.get(question.kind):

@@ -26,9 +26,8 @@ def run_job(job: Job) -> None:
 
 
 for name, (cluster, label, _) in JOBS.items():
-    job_kind(name, cluster=cluster, label=label, on_failure=record_failure if name == schedule.PREDICT else None)(
-        run_job
-    )
+    on_failure = record_failure if name == schedule.PREDICT else None
+    job_kind(name, cluster=cluster, label=label, on_failure=on_failure)(run_job)
 
 
 @job_kind(schedule.WITHDRAW, cluster="read", label="Withdrawing accepted values")

@@ -1,4 +1,4 @@
-"""People's settled facts as examples. This is the only place that decides what may train or judge a model."""
+"""Turns people's facts into examples. Only this module decides what may train or evaluate a model."""
 
 import json
 from collections import Counter, defaultdict
@@ -11,13 +11,12 @@ from django.db.models import Exists, OuterRef, Q
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Term
 from chartsift.apps.documents.text import ReadingSpan
-from chartsift.apps.models.items import SubjectText, TextLoader
+from chartsift.apps.models.items import LOAD_BATCH_SIZE, SubjectText, TextLoader
 from chartsift.apps.models.scopes import ModelScope
 from chartsift.ml.protocol import Example
 
 BORROWED_WEIGHT = 0.3
 """A page may be a cover sheet or an attachment, so its document's label counts for less than its own."""
-LOAD_BATCH_SIZE = 500
 
 # Facts are replaced and never updated, so their ids show any change.
 _FINGERPRINTS = """
@@ -55,34 +54,38 @@ class LabelledSubject:
 
 
 def training_subjects(scope: ModelScope, learns_from: int | None = None) -> dict[int, Fingerprint]:
-    """The subjects that may be learned from, oldest answer first."""
+    """The subjects that may be trained on, oldest answer first."""
     own = _fingerprints(_OWN, [question.pk for question in scope.questions], audit=False)
     borrowed = _fingerprints(_BORROWED, [learns_from], audit=False, own=scope.question.pk) if learns_from else {}
     return borrowed | own
 
 
 def evaluation_subjects(scope: ModelScope) -> dict[int, Fingerprint]:
-    """The audit subjects on which, for each question, someone answered without having seen a value."""
-    marks = _fingerprints(_OWN, [question.pk for question in scope.questions], audit=True)
+    """The evaluation subjects on which every question has a blind answer."""
+    fingerprints = _fingerprints(_OWN, [question.pk for question in scope.questions], audit=True)
     blind = Answer.objects.filter(subject=OuterRef("pk"), role=Answer.Role.LABEL, is_independent=True)
-    subjects = Subject.objects.filter(pk__in=list(marks))
+    subjects = Subject.objects.filter(pk__in=list(fingerprints))
     for question in scope.questions:
         theirs = blind.filter(question=question, standing=Answer.Standing.CURRENT)
         subjects = subjects.filter(Exists(theirs.exclude(status__in=[Status.UNANSWERED, Status.NOT_APPLICABLE])))
     independent = set(subjects.values_list("pk", flat=True))
-    return {pk: mark for pk, mark in marks.items() if pk in independent}
+    return {pk: fingerprint for pk, fingerprint in fingerprints.items() if pk in independent}
 
 
 def load_labelled(
-    scope: ModelScope, marks: Mapping[int, Fingerprint], learns_from: int | None = None
+    scope: ModelScope, fingerprints: Mapping[int, Fingerprint], learns_from: int | None = None
 ) -> list[LabelledSubject]:
-    """In the order of `marks`. A subject with no text, or whose options have all been retired, teaches nothing."""
-    ids = list(marks)
-    lessons: list[LabelledSubject] = []
+    """In the order given. A subject with no text, or whose options have all been retired, is left out."""
+    ids = list(fingerprints)
+    labelled: list[LabelledSubject] = []
     for start in range(0, len(ids), LOAD_BATCH_SIZE):
-        some = {pk: marks[pk] for pk in ids[start : start + LOAD_BATCH_SIZE]}
-        lessons += _load(scope, some, learns_from)
-    return lessons
+        some = {pk: fingerprints[pk] for pk in ids[start : start + LOAD_BATCH_SIZE]}
+        labelled += _load(scope, some, learns_from)
+    return labelled
+
+
+def load_training_set(scope: ModelScope, learns_from: int | None) -> list[LabelledSubject]:
+    return load_labelled(scope, training_subjects(scope, learns_from), learns_from)
 
 
 def encode_rows(rows: Sequence[Sequence[Sequence[str]]]) -> tuple[str, ...]:
@@ -111,13 +114,13 @@ def _fingerprints(link: str, questions: list[int], *, audit: bool, own: int = 0)
         return {pk: (bool(own), first, total, patient, text) for pk, first, total, patient, text in cursor.fetchall()}
 
 
-def _load(scope: ModelScope, marks: Mapping[int, Fingerprint], learns_from: int | None) -> list[LabelledSubject]:
-    lenders = {}
-    if borrowed := [pk for pk, mark in marks.items() if mark[0]]:
+def _load(scope: ModelScope, fingerprints: Mapping[int, Fingerprint], learns_from: int | None) -> list[LabelledSubject]:
+    documents = {}
+    if borrowed := [pk for pk, fingerprint in fingerprints.items() if fingerprint[0]]:
         pages = Subject.objects.filter(pk__in=borrowed, document__subjects__level="document")
-        lenders = dict(pages.values_list("pk", "document__subjects"))
-    about = Q(subject__in=marks.keys() - lenders.keys(), question__in=scope.questions)
-    about |= Q(subject__in=set(lenders.values()), question=learns_from)
+        documents = dict(pages.values_list("pk", "document__subjects"))
+    about = Q(subject__in=fingerprints.keys() - documents.keys(), question__in=scope.questions)
+    about |= Q(subject__in=set(documents.values()), question=learns_from)
     facts: dict[int, list[Fact]] = defaultdict(list)
     for fact in Fact.objects.filter(about, state__in=Fact.BY_PEOPLE).order_by("row", "pk"):
         facts[fact.subject_id].append(fact)
@@ -129,16 +132,18 @@ def _load(scope: ModelScope, marks: Mapping[int, Fingerprint], learns_from: int 
     ):
         answers[subject_id].append(pk)
 
-    lessons = []
-    for pk, excerpt in TextLoader(scope.question.project_id, marks).excerpts(scope.section).items():
-        answered = lenders.get(pk, pk)
-        if facts[answered] and (example := _example(scope, excerpt, facts[answered], is_borrowed=pk in lenders)):
-            lessons.append(LabelledSubject(pk, example, tuple(answers[answered]), marks[pk][1], pk in lenders))
-    return lessons
+    labelled = []
+    for pk, excerpt in TextLoader(scope.project_id, fingerprints).excerpts(scope.section).items():
+        answered = documents.get(pk, pk)
+        if facts[answered] and (example := _example(scope, excerpt, facts[answered], is_borrowed=pk in documents)):
+            labelled.append(
+                LabelledSubject(pk, example, tuple(answers[answered]), fingerprints[pk][1], pk in documents)
+            )
+    return labelled
 
 
 def _clear_removed_codes(scope: ModelScope, coded: Sequence[Fact]) -> None:
-    """Where a term was removed or given another code, its name stands for it."""
+    """Where a term was removed or given another code, use its name."""
     terms = Term.objects.filter(vocabulary__questions__in=scope.questions, code__in={fact.code for fact in coded})
     known = set(terms.values_list("code", flat=True))
     for fact in coded:
@@ -161,14 +166,14 @@ def _example(scope: ModelScope, excerpt: SubjectText, facts: Collection[Fact], *
     return Example(excerpt.item, values, spans, BORROWED_WEIGHT if is_borrowed else 1.0)
 
 
-def _value(form: Form, lead: Question, fact: Fact, is_borrowed: bool) -> str | None:
+def _value(form: Form, question: Question, fact: Fact, is_borrowed: bool) -> str | None:
     if not fact.option_id:
         return fact.code or fact.text
     if fact.option_id not in form.options:
-        return None  # added this instant; the change of form brings another look
+        return None  # The option is newer than this copy of the form. The form's change triggers a reload.
     if not is_borrowed:
         return active_option_key(form, fact.option_id)
     for option in reversed(form.lineage(fact.option_id)):
-        if same := form.find_options(lead, option.key) or form.find_options(lead, option.name):
+        if same := form.find_options(question, option.key) or form.find_options(question, option.name):
             return active_option_key(form, same[0].pk)
     return None

@@ -1,10 +1,12 @@
-"""What a manager does with versions: compare, pin, validate and download them, and choose what learns."""
+"""Model versions: saving, comparing, pinning, validating and downloading them, and choosing the learner."""
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
+from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Max, QuerySet
@@ -35,6 +37,11 @@ from chartsift.ml.neural.ensemble_archive import write_ensemble
 from chartsift.ml.registry import DEFAULT
 
 MAX_COMPARED = 12
+MODEL_FOLDER = "models"
+
+
+def cache_folder(project_id: int) -> Path:
+    return Path(settings.DATA.cache) / "models" / str(project_id)
 
 
 def usable_versions(scope: ModelScope) -> QuerySet[Version]:
@@ -48,48 +55,51 @@ def get_version(member: Member, key: str, number: int) -> tuple[ModelScope, Vers
 
 
 @transaction.atomic
-def add_version(scope: ModelScope, learner: str, lessons: Sequence[LabelledSubject], **columns: Any) -> Version:
+def add_version(scope: ModelScope, learner: str, labelled: Sequence[LabelledSubject], **columns: Any) -> Version:
     model = lock_model(scope.question.pk)
     model.last_number += 1
     model.save(update_fields=["last_number"])
     version = model.versions.create(
         number=model.last_number,
-        source=Source.named(
-            scope.question.project_id, Source.Type.MODEL, f"{scope.question.key}, version {model.last_number}"
-        ),
+        source=Source.named(scope.project_id, Source.Type.MODEL, f"{scope.question.key}, version {model.last_number}"),
         learner=learner,
         meaning=scope.meaning,
         layout=scope.layout,
-        answers=len(lessons),
+        answers=len(labelled),
         last_subject_id=Subject.objects.aggregate(last=Max("pk"))["last"],
         **columns,
     )
-    answer_ids = sorted({pk for lesson in lessons for pk in lesson.answer_ids})
-    subject_ids = [lesson.subject_id for lesson in lessons]
+    answer_ids = sorted({pk for subject in labelled for pk in subject.answer_ids})
+    subject_ids = [subject.subject_id for subject in labelled]
     TrainingSet.objects.create(version=version, subject_ids=subject_ids, answer_ids=answer_ids)
     return version
 
 
 def remove_versions(versions: QuerySet[Version]) -> None:
-    """In the caller's transaction. A network's forecasts go with it."""
+    """Call it in a transaction. A deep version's stored predictions are deleted too."""
     for name in versions.exclude(file="").values_list("file", flat=True):
         transaction.on_commit(partial(default_storage.delete, name))
     Forecast.objects.filter(training__in=versions.values("training")).delete()
     versions.delete()
 
 
-def compare_versions(first: Version, second: Version) -> dict[str, Any]:
-    """On the audit answers that both were judged on."""
-    from chartsift.ml.significance import mcnemar_from_counts
-
+def shared_errors(first: Version, second: Version) -> tuple[set[int], set[int], set[int]]:
+    """The subjects that both versions were evaluated on, and those of them that each got wrong."""
     shared = set(first.evaluation.get("judged", ())).intersection(second.evaluation.get("judged", ()))
     first_wrong, second_wrong = (shared.intersection(one.evaluation.get("wrong", ())) for one in (first, second))
+    return shared, first_wrong, second_wrong
+
+
+def compare_versions(first: Version, second: Version) -> dict[str, Any]:
+    from chartsift.ml.significance import mcnemar_from_counts
+
+    shared, first_wrong, second_wrong = shared_errors(first, second)
     return mcnemar_from_counts(len(shared), len(second_wrong - first_wrong), len(first_wrong - second_wrong))
 
 
 @transaction.atomic
 def pin(member: Member, key: str, number: int | None) -> None:
-    """Suggest with this version alone. An older one is a roll-back, and None returns to the live learner."""
+    """Suggest with this version only. Pinning an older one rolls back, and None returns to the online learner."""
     member.require(Right.MANAGE)
     scope, model = get_model(member.project_id, key)
     model = lock_model(model.pk)
@@ -113,21 +123,16 @@ def update_now(member: Member, key: str) -> None:
 
 @transaction.atomic
 def start_validation(member: Member, key: str, *, size: int) -> Validation:
-    """Send a random batch of untouched audit subjects to the front of the queue, to judge the pinned version."""
+    """Queue a random batch of unanswered evaluation subjects first, to validate the pinned version."""
     member.require(Right.MANAGE)
     scope, model = get_model(member.project_id, key)
     version = lock_model(model.pk).pinned
     if version is None:
-        raise UserError("Pin a version first, so that the answers cannot influence which one is judged.")
-    fresh = Subject.objects.filter(
-        project=member.project_id, level=scope.question.level, is_audit=True, is_started=False
-    )
-    fresh = fresh.filter(state=Subject.State.WAITING, batch=None)
+        raise UserError("Pin a version first, so that the answers cannot influence which one is validated.")
+    fresh = scope.subjects().filter(is_audit=True, is_started=False, state=Subject.State.WAITING, batch=None)
     ids = list(fresh.order_by("?").values_list("pk", flat=True)[: max(size, MIN_EVALUATION_ANSWERS)])
     if size < MIN_EVALUATION_ANSWERS or len(ids) < size:
-        problem = (
-            f"A batch takes at least {MIN_EVALUATION_ANSWERS}, and the audit sample has {fresh.count():,} untouched."
-        )
+        problem = f"A batch takes at least {MIN_EVALUATION_ANSWERS}, and the sample has {fresh.count():,} untouched."
         raise UserError(problem, fields={"size": problem})
     name = f"Validation of version {version.number} of {scope.name}"[:100]
     batch = create_batch(member, name=name, query="", people=[], documents=Document.objects.filter(subjects__in=ids))
@@ -139,10 +144,10 @@ def start_validation(member: Member, key: str, *, size: int) -> Validation:
 def download(member: Member, key: str, number: int) -> tuple[IO[bytes], str]:
     """The version's file, and a name for it."""
     scope, version = get_version(member, key, number)
-    if version.is_outside:
+    if version.is_external:
         raise Http404
     audit.record(member, "model.downloaded", scope.question, version=number)
-    file = _ensemble_file(version) if version.is_joined else default_storage.open(version.file)
+    file = _ensemble_file(version) if version.is_ensemble else default_storage.open(version.file)
     return file, f"{scope.question.key}-version-{number}.tar"
 
 
@@ -159,17 +164,17 @@ def _ensemble_file(version: Version) -> IO[bytes]:
 
 @transaction.atomic
 def choose_learner(member: Member, learner: str | None = None, *, trains_deep: bool | None = None) -> LearningSettings:
-    """For every choice of the project. Any but the default is trained apart, and takes over unless it does worse.
+    """For every choice of the project. A baseline is trained in the background, and used unless it does worse.
 
     None leaves a setting as it is.
     """
     member.require(Right.MANAGE)
     chosen: dict[str, object] = {} if learner is None else {"learner": _canonical_learner_name(learner, "learner")}
     chosen |= {} if trains_deep is None else {"trains_deep": trains_deep}
-    settings, _ = LearningSettings.objects.update_or_create(project_id=member.project_id, defaults=chosen)
+    saved, _ = LearningSettings.objects.update_or_create(project_id=member.project_id, defaults=chosen)
     schedule.enqueue_job(schedule.EVALUATE, member.project_id)
-    audit.record(member, "learner.chosen", learner=settings.learner, trains_deep=settings.trains_deep)
-    return settings
+    audit.record(member, "learner.chosen", learner=saved.learner, trains_deep=saved.trains_deep)
+    return saved
 
 
 @transaction.atomic
@@ -181,11 +186,11 @@ def change_model(member: Member, key: str, *, method: str | None = None, learns_
     if not scope.is_choice:
         raise UserError("Only a choice has these settings.")
     if learns_from is not None:
-        teacher = scope.form.question(learns_from)
-        if learns_from and teacher not in label_sources(scope):
+        source = scope.form.question(learns_from)
+        if learns_from and source not in label_sources(scope):
             problem = "A question about pages may learn from a choice about documents that shares its options."
             raise UserError(problem, fields={"learns_from": problem})
-        model.learns_from = teacher
+        model.learns_from = source
     model.method = method or model.method
     model.save(update_fields=["method", "learns_from"])
     schedule.refresh_all(member.project_id)
@@ -193,7 +198,7 @@ def change_model(member: Member, key: str, *, method: str | None = None, learns_
 
 
 def label_sources(scope: ModelScope) -> list[Question]:
-    """The questions about documents whose answers could teach this one about pages."""
+    """The document-level questions whose answers could train this page-level one."""
     form = scope.form
     return [
         question

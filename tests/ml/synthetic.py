@@ -1,4 +1,4 @@
-"""Synthetic reports: a few telling words among many that tell nothing."""
+"""Synthetic reports: a few keywords among many filler words."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ FILLER = ["".join(letters) for letters in np.random.default_rng(0).choice(list("
 
 
 def examples(labels, seed=0, signs=SIGNS):
-    """One for each of `labels`, in which spaces part several keys."""
+    """An example for each of `labels`. Spaces separate several keys."""
     random = np.random.default_rng(seed)
     found = []
     for i, keys in enumerate(map(str.split, labels)):
@@ -37,7 +37,10 @@ def items(given):
 
 
 def chosen(learner, given):
-    return [tuple(sorted(one.value for one in said.chosen)) for said in learner.predict(items(given), evidence=False)]
+    return [
+        tuple(sorted(one.value for one in predicted.chosen))
+        for predicted in learner.predict(items(given), evidence=False)
+    ]
 
 
 def truth(given):

@@ -19,7 +19,7 @@ def _offline(monkeypatch):
     without_networks(monkeypatch)
 
 
-def test_the_queue_soon_meets_a_rare_kind():
+def test_active_learning_finds_a_rare_class_early():
     pool = examples(["ct"] * 120 + ["mri"] * 60 + ["lab"] * 14 + ["bill"] * 6)
     for seed in range(3):  # Twelve random picks meet all four about one time in six.
         asked = islice(simulate_queue(make_learner("default", Task("type")), pool, seed), 12)
@@ -32,7 +32,7 @@ def test_the_queue_asks_each_once_and_ends():
     assert sorted(items(asked), key=str) == sorted(items(pool), key=str)
 
 
-def test_doubt_and_novelty_outrank_the_familiar():
+def test_uncertain_and_novel_items_get_the_highest_priority():
     learner = make_learner("default", TASK)
     learner.fit(examples(["ct", "mri", "lab"] * 20), items(examples([*SIGNS] * 30, seed=1)))
     found = predict_with_priorities(learner, items(examples(["ct lab", "bill", "ct", "mri", "lab"], seed=2)))
@@ -56,7 +56,7 @@ def test_wrong_answers_lead_the_relabel_queue(name, task):
 
 
 @pytest.mark.parametrize("count", [0, 1, 2])
-def test_the_relabel_queue_accuses_nobody_on_little_evidence(count):
+def test_the_relabel_queue_flags_nothing_on_little_evidence(count):
     given = examples(["ct", "lab"][:count])
     assert [s.error_probability < 0.3 for s in rank_label_errors(make_learner("default", TASK), given)] == [
         True
@@ -72,12 +72,12 @@ def test_neighbours_on_the_map_are_of_one_kind():
 
 
 @pytest.mark.parametrize("texts", [[], ["one"], [""] * 5, ["the same"] * 70])
-def test_the_map_stays_in_its_frame(texts):
+def test_map_coordinates_are_between_0_and_1(texts):
     places = map_coordinates([Item(str(i), text) for i, text in enumerate(texts)])
     assert [0 <= x <= 1 and 0 <= y <= 1 for x, y in places] == [True] * len(texts)
 
 
-def test_a_pool_too_large_for_one_sweep_is_all_reached(monkeypatch):
+def test_a_pool_of_several_chunks_is_all_scored(monkeypatch):
     monkeypatch.setattr("chartsift.ml.active_learning.POOL_CHUNK", 40)
     monkeypatch.setattr("chartsift.ml.active_learning.RESCORED_PER_ANSWER", 5)
     pool = examples(["ct"] * 130 + ["mri"] * 69 + ["bill"])

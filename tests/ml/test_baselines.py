@@ -32,19 +32,23 @@ def examples(labels, seed=0):
 
 
 def chosen(learner, asked):
-    return [{one.value for one in said.chosen} for said in learner.predict([example.item for example in asked])]
+    return [
+        {one.value for one in predicted.chosen} for predicted in learner.predict([example.item for example in asked])
+    ]
 
 
 @pytest.mark.parametrize("name", [*METHODS, *(f"svm+{features}" for features in FEATURES), "svm+pp1+lemmas"])
 def test_every_method_learns_and_shows_why(name):
     learner, asked = BaselineLearner(TASK, name), examples(SIGNS, 1)
     learner.fit(examples([*SIGNS] * 6))
-    for example, said in zip(asked, learner.predict([example.item for example in asked]), strict=True):
-        assert (said.chosen[0].value,) == example.values
-        words = {example.item.text[start:end] for start, end in said.chosen[0].evidence}
+    for example, predicted in zip(asked, learner.predict([example.item for example in asked]), strict=True):
+        assert (predicted.chosen[0].value,) == example.values
+        words = {example.item.text[start:end] for start, end in predicted.chosen[0].evidence}
         assert words & set(SIGNS[example.values[0]].split())
-        assert said.probabilities["scan"] == pytest.approx(said.probabilities["ct"] + said.probabilities["mri"])
-        assert said.probabilities["scan"] + said.probabilities["lab"] == pytest.approx(1)
+        assert predicted.probabilities["scan"] == pytest.approx(
+            predicted.probabilities["ct"] + predicted.probabilities["mri"]
+        )
+        assert predicted.probabilities["scan"] + predicted.probabilities["lab"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("name", ["naive-bayes", "pca-logistic-regression", "decision-tree", "nearest-neighbours"])

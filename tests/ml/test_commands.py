@@ -8,7 +8,7 @@ from chartsift.cli import main
 from tests.ml.synthetic import SIGNS, examples, without_networks
 
 ROWS = [{"id": e.item.id, "text": e.item.text, "label": e.values[0]} for e in examples([*SIGNS] * 6)]
-ASKED = [{"id": key, "text": " ".join(words)} for key, words in SIGNS.items()]
+TEST = [{"id": key, "text": " ".join(words)} for key, words in SIGNS.items()]
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def run(tmp_path, monkeypatch, capsys):
             (path := tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         return str(path)
 
-    def run(*words, train=ROWS, asked=ASKED):
+    def run(*words, train=ROWS, asked=TEST):
         status = main([*words, *(["--train", table("train", train)] if train else []), table("asked", asked)])
         printed = capsys.readouterr()
         return status, [json.loads(line) for line in printed.out.splitlines()], printed.err
@@ -102,7 +102,7 @@ def test_simulate_takes_spellings_and_multi_label_only_from_the_rows_it_asked_fo
     queried = simulate(numbered)[0]["label"]
     for hidden in ("LAB", ["ct", "mri"]):
         rows = [row | {"label": "Lab" if row["id"] == queried else hidden} for row in ROWS]
-        assert [line["label"] for line in simulate(rows)] == ["Lab"] * len(ASKED)
+        assert [line["label"] for line in simulate(rows)] == ["Lab"] * len(TEST)
 
 
 def test_simulate_merges_spellings_and_becomes_multi_label_as_answers_arrive(run):

@@ -21,7 +21,7 @@ def truths(*answers):
     return [Example(Item(str(i), ""), tuple(answer.split())) for i, answer in enumerate(answers)]
 
 
-def said(*answers):
+def predicted(*answers):
     return [Prediction(tuple(Candidate(value, 0.9) for value in answer.split()), 0.9) for answer in answers]
 
 
@@ -53,7 +53,7 @@ def test_figures_match_scikit_learn_and_statsmodels(seed):
 
 
 def test_each_level_of_a_tree():
-    found = evaluate(Task("q", options=TREE), truths("ct", "mri", "lab", "scan"), said("mri", "mri", "lab", "ct"))
+    found = evaluate(Task("q", options=TREE), truths("ct", "mri", "lab", "scan"), predicted("mri", "mri", "lab", "ct"))
     top, leaves = found["levels"]
     assert (top["accuracy"]["value"], top["accuracy"]["items"]) == (1, 4)
     assert leaves["accuracy"] == found["accuracy"]
@@ -65,26 +65,26 @@ def test_each_level_of_a_tree():
 
 
 def test_many_labels():
-    level = evaluate(Task("q", many=True), truths("a b", "a", "", ""), said("a", "a", "c", ""))["levels"][0]
+    level = evaluate(Task("q", many=True), truths("a b", "a", "", ""), predicted("a", "a", "c", ""))["levels"][0]
     assert (level["accuracy"]["value"], level["micro"]["f1"]) == (0.5, 2 / 3)
     cells = {(cell["true"], cell["predicted"]): cell["ids"] for cell in level["confusion"]["cells"]}
     assert cells == {("a", "a"): ["0", "1"], ("b", ""): ["0"], ("", "c"): ["2"], ("", ""): ["3"]}
 
 
 def test_fields():
-    found = evaluate(Task("q", "text", True), truths("Left lung", "", "x"), said("left LUNG", "y", "x z"))
+    found = evaluate(Task("q", "text", True), truths("Left lung", "", "x"), predicted("left LUNG", "y", "x z"))
     assert (found["values"]["precision"], found["values"]["recall"], found["wrong"]) == (3 / 5, 1, ["1", "2"])
 
 
 @pytest.mark.parametrize("kind", ["choice", "finding", "date"])
-def test_nothing_to_judge_is_not_zero(kind):
+def test_metrics_of_an_empty_sample_are_undefined(kind):
     found = json.loads(json.dumps(evaluate(Task("q", kind), [], []), allow_nan=False))
     assert found["accuracy"]["value"] is found["calibration"]["error"] is None
 
 
 @pytest.mark.parametrize(("first", "second", "better"), [(0, 0, None), (3, 7, None), (2, 14, "second")])
 def test_mcnemar_matches_statsmodels(first, second, better):
-    versions = said(*"a" * (5 + first), *"b" * second), said(*"a" * 5, *"b" * first, *"a" * second)
+    versions = predicted(*"a" * (5 + first), *"b" * second), predicted(*"a" * 5, *"b" * first, *"a" * second)
     found = mcnemar(Task("q"), truths(*"a" * (5 + first + second)), *versions)
     assert found["p"] == pytest.approx(contingency_tables.mcnemar([[5, first], [second, 0]]).pvalue)
     assert found["better"] == better

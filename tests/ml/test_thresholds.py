@@ -33,7 +33,7 @@ def test_one_test_of_98_percent_takes_149_without_an_error():
     assert choose_threshold(goal, failed.state, flawless(5000), POOL).threshold is None
 
 
-def test_asking_again_is_no_second_chance():
+def test_a_failed_test_is_not_repeated_until_the_sample_grows():
     goal = GoalSpec(0.98)
     size = answers_until_test(goal, SequentialState(), 0)
     assert choose_threshold(goal, SequentialState(), flawless(size), POOL).saved == 1

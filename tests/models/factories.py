@@ -4,8 +4,9 @@ import random
 
 from chartsift.apps.annotation.answer_values import Reply, format_reply
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
-from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.form import changing_form, form_of
 from chartsift.apps.annotation.models import Source, Suggestion
+from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.annotation.validation import InputParser
 from chartsift.apps.models.models import QuestionModel
 from chartsift.jobs.worker import drain
@@ -19,7 +20,7 @@ WORDS = {
 
 
 def noise(draw, words=12):
-    """Enough of its own that no two texts are near-duplicates."""
+    """Random words, so that no two texts are near-duplicates."""
     return " ".join("".join(draw.choices("bcdfghjklmnpqrstvwxz", k=6)) for _ in range(words))
 
 
@@ -46,7 +47,7 @@ def label(question, values, rater="registry", page=None):
 
 
 def run_jobs():
-    """Run every job. A learner's fault is caught by the product, so look for it."""
+    """Run every job, and fail if a learner did: the product catches and records those errors."""
     drain()
     assert not QuestionModel.objects.exclude(error="", study_error="").values_list("error", "study_error")
 
@@ -59,3 +60,15 @@ def suggested(document, question, page=None):
     """The suggestion in words, in lower case."""
     form, found = form_of(question.project_id), suggestion(document, question, page)
     return found and format_reply(form, question, Reply.of(form, found)).lower()
+
+
+def pathology(project, size, **columns):
+    text = f"Specimen weighs {size + 40} g. {noise(random.Random(size))}.\nTumour size: {size} mm.\nMargin is 3 mm."
+    return add_document(project, text, **columns)
+
+
+def change_options(question, **changes):
+    with changing_form(question.project_id):
+        for key, columns in changes.items():
+            question.options.filter(key=key).update(**columns)
+    after_form_change(question.project_id)

@@ -21,8 +21,7 @@ from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, run_job
 from testing.factories import add_document, add_question, add_suggestion, facts_of, set_labelling, subject_of
-from tests.models.factories import add_reports, label, noise, run_jobs, suggestion
-from tests.models.test_fields import pathology
+from tests.models.factories import add_reports, label, noise, pathology, run_jobs, suggestion
 
 GOAL = "/api/v1/projects/study/models/type/goal/"
 
@@ -38,14 +37,14 @@ def pool(project, kind):
 
 
 @pytest.fixture
-def audited(project, kind, manager, pool):
-    """A goal of 70%, proved by sixteen audit answers."""
-    audited = add_reports(project, 16, is_audit=True)
-    label(kind, audited)
+def evaluated(project, kind, manager, pool):
+    """A goal of 70%, proved by sixteen evaluation answers."""
+    evaluated = add_reports(project, 16, is_audit=True)
+    label(kind, evaluated)
     goals.set_goal(manager, "type", target=0.7)
     run_jobs()
     assert len(accepted()) >= 5, Goal.objects.values().get()
-    return audited
+    return evaluated
 
 
 def test_it_says_how_many_more_answers_it_needs_and_accepts_nothing(project, kind, manager, api_as, pool):
@@ -60,9 +59,9 @@ def test_it_says_how_many_more_answers_it_needs_and_accepts_nothing(project, kin
 
 
 def test_it_says_when_the_project_cannot_give_the_answers_that_it_needs(project, kind, manager, api_as, pages_as, pool):
-    taught, twice = (Patient.objects.create(project=project, record_number=number) for number in "12")
-    label(kind, add_reports(project, 1, patient=taught) | add_reports(project, 9, is_audit=True))
-    for patient in (taught, twice, None):
+    train, twice = (Patient.objects.create(project=project, record_number=number) for number in "12")
+    label(kind, add_reports(project, 1, patient=train) | add_reports(project, 9, is_audit=True))
+    for patient in (train, twice, None):
         add_reports(project, 2, is_audit=True, seed="open", patient=patient)
     goals.set_goal(manager, "type", target=0.9)
     run_jobs()
@@ -87,7 +86,7 @@ def test_pages_give_no_stale_count_while_work_is_queued_and_refresh_until_it_is_
         return [browser.get(f"/p/study/models/{path}").text for path in ("type/automation/", "type/", "")]
 
     automation, quality, _ = waiting = pages()
-    assert "have given 9 audit answers" in automation
+    assert "have given 9 evaluation answers" in automation
     assert "can give about 9 in all" in automation
     assert "have given 17 answers, 9 of them" in quality
     assert all("hx-trigger" in page and "It has 0" not in page and "from 0" not in page for page in waiting)
@@ -127,7 +126,7 @@ def test_it_turns_on_again_after_an_erasure_without_more_answers(
     assert (goal.tests, goal.confidence, len(accepted()) >= 5) == (1, 0.95, True)
 
 
-def test_only_the_frozen_version_accepts(project, kind, annotator, pool, audited):
+def test_only_the_frozen_version_accepts(project, kind, annotator, pool, evaluated):
     label(kind, add_reports(project, 6, seed="more"))
     later = add_reports(project, 4, seed="later") | add_reports(project, 1, seed="later", is_audit=True)
     run_jobs()
@@ -141,7 +140,9 @@ def test_only_the_frozen_version_accepts(project, kind, annotator, pool, audited
     assert all(subject_of(document).open_slots == document.is_audit for document in sure)
 
 
-def test_removing_the_goal_withdraws_and_keeps_its_ledger(project, manager, annotator, pool, audited, monkeypatch):
+def test_removing_the_goal_withdraws_and_keeps_its_test_count(
+    project, manager, annotator, pool, evaluated, monkeypatch
+):
     before = accepted()
     monkeypatch.setattr(goals, "BATCH_SIZE", 2)
     goals.remove_goal(manager, "type")
@@ -158,7 +159,7 @@ def test_removing_the_goal_withdraws_and_keeps_its_ledger(project, manager, anno
         goals.set_goal(manager, "type", target=0.8, is_single_test=True)
 
 
-def test_a_new_meaning_withdraws_at_once_and_a_new_name_does_not(project, kind, audited):
+def test_a_new_meaning_withdraws_at_once_and_a_new_name_does_not(project, kind, evaluated):
     with changing_form(project.pk):
         Question.objects.update(name="Kind of report")
     after_form_change(project.pk)
@@ -171,14 +172,14 @@ def test_a_new_meaning_withdraws_at_once_and_a_new_name_does_not(project, kind, 
     assert (accepted(), "The question changed" in Goal.objects.get().note) == (set(), True)
 
 
-def test_later_audit_answers_that_contradict_it_withdraw(project, kind, audited):
+def test_later_evaluation_answers_that_contradict_it_withdraw(project, kind, evaluated):
     label(kind, dict.fromkeys(add_reports(project, 10, kinds=["lab"], seed="drift", is_audit=True), "scan"))
     run_jobs()
     assert (accepted(), Goal.objects.get().version) == (set(), None)
 
 
-def test_sending_its_evidence_back_withdraws(kind, manager, audited):
-    send_back(manager, kind, [subject_of(document).pk for document in audited])
+def test_sending_its_evidence_back_withdraws(kind, manager, evaluated):
+    send_back(manager, kind, [subject_of(document).pk for document in evaluated])
     run_jobs()
     assert not accepted()
 
@@ -201,7 +202,7 @@ def test_a_field_is_accepted_under_the_same_guarantee(project, manager):
     assert suggestion(document, size).source.name == "size, version 1"
 
 
-def test_documents_that_arrive_after_the_last_answer_are_accepted_and_surveyed(project, kind, manager):
+def test_documents_that_arrive_after_the_last_answer_are_accepted_and_counted(project, kind, manager):
     label(kind, add_reports(project, 8) | add_reports(project, 16, is_audit=True))
     goals.set_goal(manager, "type", target=0.7)
     run_jobs()

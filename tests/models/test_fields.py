@@ -21,17 +21,12 @@ from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.ml.protocol import Candidate, Prediction
 from chartsift.text.term_matcher import VocabularyEntry
 from testing.factories import add_document, add_question, answer, set_labelling, subject_of
-from tests.models.factories import add_reports, label, noise, report, run_jobs, suggested, suggestion
+from tests.models.factories import add_reports, label, noise, pathology, report, run_jobs, suggested, suggestion
 
 
 @pytest.fixture(autouse=True)
 def _one_person(project):
     set_labelling(project, overlap_share=0)
-
-
-def pathology(project, size, **columns):
-    text = f"Specimen weighs {size + 40} g. {noise(random.Random(size))}.\nTumour size: {size} mm.\nMargin is 3 mm."
-    return add_document(project, text, **columns)
 
 
 def marked(value):
@@ -63,8 +58,8 @@ def test_typing_saved_rises_as_it_learns(project, manager):
 @pytest.mark.parametrize("unclear", ["about so big", "12 kg", "900"])
 def test_what_cannot_be_parsed_or_is_out_of_range_is_never_a_value(project, unclear):
     size = add_question(project, "size", kind="number", unit="mm", maximum="300")
-    proposer = SuggestionBuilder(get_model(project.pk, "size")[0])
-    proposal = proposer.propose(Prediction((Candidate(unclear, 0.99),), 0.99, (Candidate("2 cm", 0.01),)))
+    builder = SuggestionBuilder(get_model(project.pk, "size")[0])
+    proposal = builder.propose(Prediction((Candidate(unclear, 0.99),), 0.99, (Candidate("2 cm", 0.01),)))
     stored = proposal.suggested[size.pk]
     assert (stored.reply.status, stored.reply.values, proposal.may_be_accepted) == (Status.UNANSWERED, (), False)
     assert [value.text for value in stored.runners_up] == ["20"]
@@ -72,8 +67,8 @@ def test_what_cannot_be_parsed_or_is_out_of_range_is_never_a_value(project, uncl
 
 def test_a_hedged_value_is_flagged_and_never_accepted(project):
     marker = add_question(project, "marker", kind="text", mappings={"her-2/neu": "HER2"})
-    proposer, found = SuggestionBuilder(get_model(project.pk, "marker")[0]), Candidate("HER2/neu", 0.99)
-    sure, hedged = (proposer.propose(Prediction((replace(found, uncertain=u),), 0.99)) for u in (False, True))
+    builder, found = SuggestionBuilder(get_model(project.pk, "marker")[0]), Candidate("HER2/neu", 0.99)
+    sure, hedged = (builder.propose(Prediction((replace(found, uncertain=u),), 0.99)) for u in (False, True))
     assert (sure.may_be_accepted, hedged.may_be_accepted) == (True, False)
     assert [(v.text, v.is_uncertain) for v in hedged.suggested[marker.pk].reply.values] == [("HER2", True)]
 
@@ -121,7 +116,7 @@ def test_a_groups_values_stay_paired(project, manager):
 
     for n in range(10, 18):
         rows = [("left", n), ("right", n + 20)][:: 1 if n % 2 else -1]
-        sides, sizes = ([InputValue(str(row[column]), at) for at, row in enumerate(rows)] for column in (0, 1))
+        sides, sizes = ([InputValue(str(row[column]), i) for i, row in enumerate(rows)] for column in (0, 1))
         answer(manager, specimens(*rows), side=sides, size=sizes)
     document = specimens(("right", 7), ("left", 55))
     run_jobs()
@@ -156,7 +151,7 @@ def diagnosed(project, name, seed, **columns):
     return add_document(project, f"{noise(random.Random(seed))}.\nDiagnosis: {name}.", **columns)
 
 
-def test_answers_from_before_a_term_was_seeded_are_judged_as_that_term(project, manager):
+def test_answers_from_before_a_term_was_seeded_count_as_that_term(project, manager):
     vocabulary = Vocabulary.objects.create(project=project, name="Diagnoses")
     question = add_question(project, "diagnosis", kind="code", vocabulary=vocabulary)
     label(question, {diagnosed(project, "lobular cancer", n, is_audit=n > 5): "lobular cancer" for n in range(9)})

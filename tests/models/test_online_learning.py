@@ -1,14 +1,12 @@
-"""Answers teach, and suggestions follow, with nobody asking."""
+"""Answers train the model, and suggestions follow automatically."""
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from chartsift.apps.annotation.form import changing_form
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.annotation.review.subject_states import set_state
-from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.documents import signals
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import QuestionModel, Version
@@ -16,7 +14,7 @@ from chartsift.apps.models.online import model_cache
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, run_job
 from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
-from tests.models.factories import add_reports, label, report, run_jobs, suggested, suggestion
+from tests.models.factories import add_reports, change_options, label, report, run_jobs, suggested, suggestion
 
 
 def step():
@@ -24,13 +22,6 @@ def step():
     job = claim("test", ["learn"])
     assert run_job(job) is None
     return job.kind
-
-
-def change_options(question, **changes):
-    with changing_form(question.project_id):
-        for key, columns in changes.items():
-            question.options.filter(key=key).update(**columns)
-    after_form_change(question.project_id)
 
 
 def test_answers_become_suggestions_with_evidence(project, kind):
@@ -46,7 +37,7 @@ def test_answers_become_suggestions_with_evidence(project, kind):
     assert set(marked.split()) & set(text.split()[:4])
 
 
-def test_the_queue_serves_the_doubtful_first(project, kind, annotator):
+def test_the_queue_serves_uncertain_items_first(project, kind, annotator):
     label(kind, add_reports(project, 20))
     add_reports(project, 8, seed="pool")
     strange = add_document(project, report("letter", 1))
@@ -61,12 +52,12 @@ def test_options_examples_give_a_start(project, kind):
     assert {document: suggested(document, kind) for document in pool} == pool
 
 
-def test_only_peoples_settled_facts_teach(project, kind, manager):
+def test_only_peoples_settled_facts_are_trained_on(project, kind, manager):
     good = add_reports(project, 6)
     label(kind, good)
-    audited = add_reports(project, 2, is_audit=True)
+    evaluated = add_reports(project, 2, is_audit=True)
     disputed, excluded, superseded, accepted = others = add_reports(project, 4, seed="others")
-    label(kind, audited | {document: others[document] for document in (disputed, excluded, superseded)})
+    label(kind, evaluated | {document: others[document] for document in (disputed, excluded, superseded)})
     label(kind, {disputed: "scan"}, rater="second")
     set_state(manager, subject_of(excluded).pk, state="excluded", reason="Wrong patient")
     signals.documents_superseded.send(None, project_id=project.pk, document_ids=[superseded.pk])
@@ -78,13 +69,13 @@ def test_only_peoples_settled_facts_teach(project, kind, manager):
 
 
 def test_a_corrected_or_excluded_answer_is_unlearned(project, kind, manager):
-    taught = add_reports(project, 8)
-    label(kind, taught)
+    train = add_reports(project, 8)
+    label(kind, train)
     [document] = add_reports(project, 1, seed="pool")
     run_jobs()
     assert suggested(document, kind) == "lab"
-    label(kind, {one: "scan" if value == "lab" else "lab" for one, value in taught.items()})
-    set_state(manager, subject_of(next(iter(taught))).pk, state="excluded", reason="Wrong patient")
+    label(kind, {one: "scan" if value == "lab" else "lab" for one, value in train.items()})
+    set_state(manager, subject_of(next(iter(train))).pk, state="excluded", reason="Wrong patient")
     run_jobs()
     assert (suggested(document, kind), QuestionModel.objects.get().answers) == ("scan", 7)
 
@@ -126,7 +117,7 @@ def test_a_leased_item_changes_in_the_first_slice_after_an_answer(project, kind,
     assert suggested(second, kind) == value
 
 
-def test_a_stream_of_answers_starves_no_sweep(project, kind, manager):
+def test_a_stream_of_answers_does_not_starve_pool_scoring(project, kind, manager):
     documents = iter(add_reports(project, 4).items())
     run_jobs()
     schedule.enqueue_job(schedule.SCORE_ALL, project.pk, delay=-10)
@@ -137,7 +128,7 @@ def test_a_stream_of_answers_starves_no_sweep(project, kind, manager):
     assert kinds[:3] == [schedule.LEARN, schedule.SCORE_ALL, schedule.LEARN]
 
 
-def test_a_sweep_rewrites_nothing_that_is_unchanged(project, kind):
+def test_pool_scoring_rewrites_nothing_that_is_unchanged(project, kind):
     label(kind, add_reports(project, 6))
     add_reports(project, 5, seed="pool")
     run_jobs()
@@ -154,7 +145,7 @@ def test_an_answer_costs_its_transaction_one_statement(project, kind, django_ass
     assert Job.objects.filter(kind=schedule.LEARN).count() == 1
 
 
-def test_the_audit_sample_keeps_its_random_order(project, kind):
+def test_the_evaluation_sample_keeps_its_random_order(project, kind):
     add_reports(project, 4, is_audit=True)
     before = dict(Subject.objects.values_list("pk", "priority"))
     label(kind, add_reports(project, 6))

@@ -20,9 +20,9 @@ KINDS = ("lab", "scan", "letter")
 def test_the_model_pages_and_api(project, manager, reviewer, annotator, pages_as, api_as):
     set_labelling(project, overlap_share=0)
     kind = add_question(project, "type", "test", "test/lab", "test/scan", "letter")
-    taught, audited = add_reports(project, 30, KINDS), add_reports(project, 21, KINDS, is_audit=True)
-    slip, missed = next(iter(taught)), next(iter(audited))
-    label(kind, taught | audited | {slip: "letter", missed: "scan"})
+    train, evaluated = add_reports(project, 30, KINDS), add_reports(project, 21, KINDS, is_audit=True)
+    slip, missed = next(iter(train)), next(iter(evaluated))
+    label(kind, train | evaluated | {slip: "letter", missed: "scan"})
     run_jobs()
     browser, api = pages_as(manager), api_as(manager)
 
@@ -53,11 +53,13 @@ def test_the_model_pages_and_api(project, manager, reviewer, annotator, pages_as
 
 def test_before_any_answer_every_page_says_what_to_do(project, manager, pages_as, api_as, kind):
     browser = pages_as(manager)
-    assert "Too few audit answers" in browser.get(f"{PAGES}models/type/").text
+    assert "Too few evaluation answers" in browser.get(f"{PAGES}models/type/").text
     for path in ["models/", "relabel/", "settings/learning/", *(f"models/type/{tab}" for tab in TABS)]:
         assert browser.get(PAGES + path).status_code == 200
     assert browser.get(f"{PAGES}models/nothing/").status_code == 404
     assert browser.get(f"{PAGES}models/type/?version={10**15}").status_code == 404
+    quality, methods = (browser.get(f"{PAGES}models/type/{tab}").text for tab in ("", "methods/"))
+    assert [("Advanced" in page, "Deep model" in page) for page in (quality, methods)] == [(True, False), (True, True)]
     [model] = api_as(manager).get(f"{API}models/").json()
     assert (model["version"], model["audit_needed"], model["advice"]["can_stop"]) == (None, 20, None)
 
@@ -66,7 +68,7 @@ def test_the_forms(project, manager, pages_as, kind):
     browser = pages_as(manager)
     page = browser.post(f"{PAGES}models/type/automation/", {"target": "99", "option": "lab"}, follow=True).text
     assert (Goal.objects.get().target, Goal.objects.get().option.key) == (0.99, "lab")
-    assert "487 more audit answers" in page
+    assert "487 more evaluation answers" in page
     browser.post(f"{PAGES}models/type/automation/remove/")
     assert not Goal.objects.get().is_active
     browser.post(f"{PAGES}settings/learning/", {"method": "svm", "features": "characters", "cleaning": ["ocr-repair"]})

@@ -1,4 +1,4 @@
-"""Versions are judged fairly, and a bad one never takes over."""
+"""Versions are evaluated without leakage, and a worse one is never promoted."""
 
 import io
 import tarfile
@@ -27,15 +27,15 @@ def flipped(values):
 
 
 @pytest.fixture
-def taught(project, kind):
-    """Eight answers to learn from, twenty to be judged on, and version 1."""
-    taught = add_reports(project, 8)
-    label(kind, taught | add_reports(project, 20, is_audit=True))
+def train(project, kind):
+    """Eight training answers, twenty evaluation answers, and version 1."""
+    train = add_reports(project, 8)
+    label(kind, train | add_reports(project, 20, is_audit=True))
     run_jobs()
-    return taught
+    return train
 
 
-def test_only_independent_and_unrelated_audit_answers_judge(project, kind, manager):
+def test_only_blind_and_unrelated_answers_are_evaluated_on(project, kind, manager):
     patient = Patient.objects.create(project=project, record_number="1")
     label(kind, add_reports(project, 6) | {add_document(project, report("lab", "first"), patient=patient): "lab"})
     fair = add_reports(project, 3, is_audit=True)
@@ -52,21 +52,21 @@ def test_only_independent_and_unrelated_audit_answers_judge(project, kind, manag
     assert (found.current.accuracy, found.audit_needed) == (None, 17)
 
 
-def test_a_worse_version_does_not_take_over_until_the_answers_are_mended(project, kind, manager, taught):
+def test_a_worse_version_does_not_take_over_until_the_answers_are_mended(project, kind, manager, train):
     [document] = add_reports(project, 1, seed="pool")
-    label(kind, flipped(taught))
+    label(kind, flipped(train))
     run_jobs()
     found = get_report(manager, "type")
     assert [version.accuracy["value"] for version in found.versions] == [1, 0]
     assert (found.state, suggested(document, kind)) == ("held", "lab")
     assert "does worse" in found.notices[0]
-    label(kind, taught)
+    label(kind, train)
     run_jobs()
     assert get_report(manager, "type").state == "learning"
     assert suggested(document, kind) == "lab"
 
 
-def test_after_a_failure_the_last_version_suggests(project, kind, manager, taught, monkeypatch):
+def test_after_a_failure_the_last_version_suggests(project, kind, manager, train, monkeypatch):
     with monkeypatch.context() as broken:
         broken.setattr(ChoiceLearner, "fit", lambda *_: 1 / 0)
         label(kind, add_reports(project, 1, seed="more"))
@@ -80,16 +80,16 @@ def test_after_a_failure_the_last_version_suggests(project, kind, manager, taugh
 
 def test_a_version_that_cannot_be_saved_holds_up_no_other(project, kind, manager, monkeypatch):
     versions.change_model(manager, "type", method="whole")
-    taught = add_reports(project, 6)
-    label(kind, taught)
-    label(add_question(project, "size", kind="number"), dict.fromkeys(taught, "1"))
+    train = add_reports(project, 6)
+    label(kind, train)
+    label(add_question(project, "size", kind="number"), dict.fromkeys(train, "1"))
     monkeypatch.setattr(ChoiceLearner, "save", lambda *_: 1 / 0)
     drain()
     assert "ZeroDivisionError" in get_report(manager, "type").notices[0]
     assert get_report(manager, "size").current.evaluation == {"items": 0, "related": 0}
 
 
-def test_after_a_failure_a_teams_own_model_still_needs_a_pin(project, kind, manager, monkeypatch):
+def test_after_a_failure_an_external_model_still_needs_a_pin(project, kind, manager, monkeypatch):
     [document] = add_reports(project, 1)
     posted = {"document": document.pk, "page": None, "value": entries(v="scan")["v"], "confidence": 0.9}
     external_models.post_suggestions(manager, "type", name="ours", suggestions=[posted])
@@ -104,8 +104,8 @@ def test_after_a_failure_a_teams_own_model_still_needs_a_pin(project, kind, mana
 
 
 def test_pin_roll_back_and_download(project, kind, manager, api_as):
-    taught, [document], api = add_reports(project, 6), add_reports(project, 1, seed="pool"), api_as(manager)
-    for values in (taught, flipped(taught)):
+    train, [document], api = add_reports(project, 6), add_reports(project, 1, seed="pool"), api_as(manager)
+    for values in (train, flipped(train)):
         label(kind, values)
         run_jobs()
     assert suggested(document, kind) == "scan"
@@ -121,7 +121,7 @@ def test_pin_roll_back_and_download(project, kind, manager, api_as):
         assert {one.name.rpartition(".")[2] for one in archive if one.isfile()} <= {"json", "npy", "npz"}
 
 
-def test_a_pinned_version_is_validated_on_a_fresh_blind_batch(project, kind, manager, annotator, taught):
+def test_a_pinned_version_is_validated_on_a_fresh_blind_batch(project, kind, manager, annotator, train):
     fresh = add_reports(project, 20, seed="fresh", is_audit=True)
     add_reports(project, 2, seed="pool")
     with pytest.raises(UserError, match="Pin a version first"):
@@ -139,7 +139,7 @@ def test_a_pinned_version_is_validated_on_a_fresh_blind_batch(project, kind, man
     assert (validation.evaluation["items"], validation.evaluation["accuracy"]["value"]) == (20, 0.75)
 
 
-def test_a_learner_chosen_by_name_suggests_and_is_compared(project, kind, manager, api_as, taught):
+def test_a_learner_chosen_by_name_suggests_and_is_compared(project, kind, manager, api_as, train):
     api = api_as(manager)
     assert "no model or step called" in api.patch(f"{API}settings/learning/", {"learner": "magic"}).text
     assert api.patch(f"{API}settings/learning/", {"learner": "Naive Bayes"}).json()["learner"] == "naive-bayes+counts"
@@ -187,9 +187,9 @@ def test_labelling_can_stop_when_doubling_the_answers_gains_little(judged, wrong
     assert found.advice.can_stop is can_stop
 
 
-def test_a_teams_own_model_is_judged_and_suggests_once_pinned(project, kind, manager, outsider, api_as):
-    audited, [document] = add_reports(project, 20, is_audit=True), add_reports(project, 1, seed="pool")
-    label(kind, add_reports(project, 4) | audited)
+def test_an_external_model_is_evaluated_and_suggests_once_pinned(project, kind, manager, outsider, api_as):
+    evaluated, [document] = add_reports(project, 20, is_audit=True), add_reports(project, 1, seed="pool")
+    label(kind, add_reports(project, 4) | evaluated)
     api = api_as(manager)
 
     def post(values):
@@ -198,11 +198,11 @@ def test_a_teams_own_model_is_judged_and_suggests_once_pinned(project, kind, man
 
     assert "Suggestion 1: Type: “nothing” is not" in str(post({document: "nothing"}).json())
     assert post({add_document(outsider.project): "lab"}).status_code == 400
-    assert post(dict.fromkeys(audited, "lab") | {document: "Scan"}).json()["number"] == 1
+    assert post(dict.fromkeys(evaluated, "lab") | {document: "Scan"}).json()["number"] == 1
     run_jobs()
     assert (Version.objects.get().accuracy["value"], suggested(document, kind)) == (0.5, "lab")
     versions.pin(manager, "type", 1)
-    post(audited)
+    post(evaluated)
     run_jobs()
     assert (Version.objects.get().accuracy["value"], suggested(document, kind)) == (1, "scan")
     assert api.get(f"{API}models/type/versions/1/file/").status_code == 404

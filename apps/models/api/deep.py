@@ -66,7 +66,7 @@ class TrainingSerializer(serializers.Serializer[TrainingStatus]):
     state = serializers.CharField(source="training.state", help_text="waiting, running, trained, failed or cancelled.")
     answers = serializers.IntegerField(source="training.answers")
     progress = TrainingProgressSerializer()
-    versions = ModelVersionSerializer(many=True, help_text="Alone, and joined to the default.")
+    versions = ModelVersionSerializer(many=True, help_text="The network alone, and its ensemble with the default.")
     contests = ChallengerTestSerializer(many=True, source="training.contests")
     suggests = serializers.BooleanField()
     verdict = serializers.CharField()
@@ -93,7 +93,7 @@ class DeepModelView(ModelView):
             "is_installed": deep_installed(),
             "is_worth_trying": report.offers_deep,
         }
-        return self.shown(offer)
+        return self.respond(offer)
 
     def delete(self, request: Request, key: str) -> Response:
         """Withdraw the deep model, and whatever it accepted."""
@@ -104,8 +104,8 @@ class DeepModelView(ModelView):
 class TrainingView(ModelView):
     serializer_class = TrainingSerializer
 
-    def standing(self, key: str, training: Training, status: int = 200) -> Response:
-        return self.shown(TrainingStatus(get_report(self.member, key), training), status=status)
+    def respond_with_status(self, key: str, training: Training, status: int = 200) -> Response:
+        return self.respond(TrainingStatus(get_report(self.member, key), training), status=status)
 
 
 class TrainingListView(TrainingView):
@@ -114,31 +114,30 @@ class TrainingListView(TrainingView):
     @extend_schema(operation_id="models_trainings_list", responses=TrainingSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Newest first."""
-        return self.shown(training_statuses(get_report(self.member, key)), many=True)
+        return self.respond(training_statuses(get_report(self.member, key)), many=True)
 
     @extend_schema(request=NewTrainingSerializer, responses={201: TrainingSerializer})
     def post(self, request: Request, key: str) -> Response:
-        """Train a deep model. It suggests once it has won on the audit sample."""
-        return self.standing(
-            key, trainings.start_training(self.member, key, **self.validated_body(NewTrainingSerializer)), 201
-        )
+        """Train a deep model. It suggests once it has won on the evaluation sample."""
+        training = trainings.start_training(self.member, key, **self.validated_body(NewTrainingSerializer))
+        return self.respond_with_status(key, training, 201)
 
 
 class TrainingDetailView(TrainingView):
     def get(self, request: Request, key: str, number: int) -> Response:
         """A deep training's progress and result."""
-        return self.standing(key, trainings.get_training(self.member, key, number)[1])
+        return self.respond_with_status(key, trainings.get_training(self.member, key, number)[1])
 
 
 class CancelTrainingView(TrainingView):
     @extend_schema(request=None)
     def post(self, request: Request, key: str, number: int) -> Response:
         """Stop a training. The newest can be resumed later."""
-        return self.standing(key, trainings.cancel_training(self.member, key, number))
+        return self.respond_with_status(key, trainings.cancel_training(self.member, key, number))
 
 
 class ResumeTrainingView(TrainingView):
     @extend_schema(request=None)
     def post(self, request: Request, key: str, number: int) -> Response:
-        """Go on from the last checkpoint of a training that failed or was cancelled."""
-        return self.standing(key, trainings.resume_training(self.member, key, number))
+        """Resume from the last checkpoint of a training that failed or was cancelled."""
+        return self.respond_with_status(key, trainings.resume_training(self.member, key, number))

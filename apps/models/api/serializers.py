@@ -36,11 +36,13 @@ class ModelVersionSerializer(serializers.Serializer[Version]):
     answers = serializers.IntegerField()
     size = serializers.IntegerField(help_text="Of its file, in bytes.")
     created_at = serializers.DateTimeField()
-    accuracy = AccuracySerializer(allow_null=True, help_text=f"Null with under {MIN_EVALUATION_ANSWERS} audit answers.")
+    accuracy = AccuracySerializer(
+        allow_null=True, help_text=f"Null with under {MIN_EVALUATION_ANSWERS} evaluation answers."
+    )
 
 
 class ModelVersionDetailSerializer(ModelVersionSerializer):
-    evaluation = serializers.SerializerMethodField(help_text="`related` audit answers were left out.")
+    evaluation = serializers.SerializerMethodField(help_text="`related` evaluation answers were left out.")
     learned = serializers.DictField(help_text="Cue words, sections and terms, by question.")
     answer_ids = serializers.ListField(child=serializers.IntegerField(), source="training_set.answer_ids")
 
@@ -58,7 +60,7 @@ class GoalSerializer(EditSerializer):
     )
     is_single_test = serializers.BooleanField(default=False)
     confidence = serializers.FloatField(read_only=True)
-    answers = serializers.IntegerField(read_only=True, help_text="Audit answers that count.")
+    answers = serializers.IntegerField(read_only=True, help_text="Evaluation answers that count.")
     needed = serializers.IntegerField(read_only=True, allow_null=True, help_text="Null if no test is left.")
     obtainable = serializers.SerializerMethodField(help_text="About how many more today's documents could give.")
     version = serializers.IntegerField(read_only=True, allow_null=True, source="version.number")
@@ -92,7 +94,7 @@ class QuestionModelSerializer(serializers.Serializer[ModelReport]):
     state = serializers.ChoiceField(["learning", "pinned", "held", "chosen", "joined", "replaced"])
     answers = serializers.IntegerField(source="model.answers")
     version = ModelVersionSerializer(source="current", allow_null=True)
-    audit_needed = serializers.IntegerField(help_text="Audit answers still needed before any figure is shown.")
+    audit_needed = serializers.IntegerField(help_text="Evaluation answers still needed before any figure is shown.")
     goal = GoalSerializer(allow_null=True)
     accepted = serializers.IntegerField()
     advice = AdviceSerializer()

@@ -16,7 +16,7 @@ from chartsift.apps.annotation.models import Subject, Suggestion
 from chartsift.apps.annotation.review.api import SubjectSerializer
 from chartsift.apps.annotation.suggestions import serialize_suggestion
 from chartsift.apps.models import external_models, goals, listings, versions
-from chartsift.apps.models.api import serializers as shapes
+from chartsift.apps.models.api import serializers
 from chartsift.apps.models.models import LearningSettings, Suspect
 from chartsift.apps.models.reports import get_report, list_reports
 from chartsift.web.api import CursorPagination
@@ -30,57 +30,57 @@ class ModelView(ProjectView):
     rights: ClassVar[tuple[Right, ...]] = (Right.MANAGE,)
     pagination_class: Any = None
 
-    def shown(self, instance: Any, *, many: bool = False, status: int = 200) -> Response:
+    def respond(self, instance: Any, *, many: bool = False, status: int = 200) -> Response:
         return Response(self.get_serializer(instance, many=many).data, status=status)
 
 
 class LearningSettingsView(ModelView):
-    serializer_class = shapes.LearningSettingsSerializer
+    serializer_class = serializers.LearningSettingsSerializer
 
     def get(self, request: Request) -> Response:
         """The learner that the project uses."""
-        return self.shown(LearningSettings.of(self.member.project_id))
+        return self.respond(LearningSettings.of(self.member.project_id))
 
     @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Choose the learner, and whether deep models are trained."""
         sent = self.validated_body(instance=LearningSettings.of(self.member.project_id), partial=True)
-        return self.shown(versions.choose_learner(self.member, **sent))
+        return self.respond(versions.choose_learner(self.member, **sent))
 
 
 class ModelListView(ModelView):
-    serializer_class = shapes.QuestionModelSerializer
+    serializer_class = serializers.QuestionModelSerializer
 
     @extend_schema(operation_id="models_list", responses=serializer_class(many=True))
     def get(self, request: Request) -> Response:
         """A model for each question, or for each repeating group."""
-        return self.shown(list_reports(self.member), many=True)
+        return self.respond(list_reports(self.member), many=True)
 
 
 class ModelDetailView(ModelView):
-    serializer_class = shapes.QuestionModelDetailSerializer
+    serializer_class = serializers.QuestionModelDetailSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """The state and quality of a question's model."""
-        return self.shown(get_report(self.member, key))
+        return self.respond(get_report(self.member, key))
 
-    @extend_schema(request=shapes.ModelChangeSerializer)
+    @extend_schema(request=serializers.ModelChangeSerializer)
     @one_save_at_a_time
     def patch(self, request: Request, key: str) -> Response:
         """`learns_from` lets a question about pages learn from its documents' answers."""
-        sent = self.validated_body(shapes.ModelChangeSerializer)
+        sent = self.validated_body(serializers.ModelChangeSerializer)
         refuse_stale(sent.pop("etag", ""), self.serializer_class().get_etag(get_report(self.member, key)))
         versions.change_model(self.member, key, **sent)
         return self.get(request, key)
 
 
 class ModelVersionListView(ModelView):
-    serializer_class = shapes.ModelVersionSerializer
+    serializer_class = serializers.ModelVersionSerializer
 
     @extend_schema(operation_id="models_versions_list", responses=serializer_class(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Oldest first. Their accuracies are the learning curve."""
-        return self.shown(get_report(self.member, key).versions, many=True)
+        return self.respond(get_report(self.member, key).versions, many=True)
 
     @extend_schema(request=None, responses=ACCEPTED)
     def post(self, request: Request, key: str) -> Response:
@@ -90,24 +90,21 @@ class ModelVersionListView(ModelView):
 
 
 class ExternalModelView(ModelView):
-    serializer_class = shapes.ExternalModelSerializer
+    serializer_class = serializers.ExternalModelSerializer
 
-    @extend_schema(responses=shapes.ModelVersionSerializer)
+    @extend_schema(responses=serializers.ModelVersionSerializer)
     def post(self, request: Request, key: str) -> Response:
-        """Add or replace suggestions of your own model. It is judged as a version, and suggests once pinned."""
-        return Response(
-            shapes.ModelVersionSerializer(
-                external_models.post_suggestions(self.member, key, **self.validated_body())
-            ).data
-        )
+        """Add or replace suggestions of your own model. It is evaluated as a version, and suggests once pinned."""
+        version = external_models.post_suggestions(self.member, key, **self.validated_body())
+        return Response(serializers.ModelVersionSerializer(version).data)
 
 
 class ModelVersionDetailView(ModelView):
-    serializer_class = shapes.ModelVersionDetailSerializer
+    serializer_class = serializers.ModelVersionDetailSerializer
 
     def get(self, request: Request, key: str, number: int) -> Response:
         """A saved version, and its evaluation."""
-        return self.shown(versions.get_version(self.member, key, number)[1])
+        return self.respond(versions.get_version(self.member, key, number)[1])
 
 
 class ModelFileView(ModelView):
@@ -118,7 +115,7 @@ class ModelFileView(ModelView):
         return FileResponse(file, as_attachment=True, filename=name)
 
 
-@extend_schema(parameters=[shapes.ModelCellSerializer])
+@extend_schema(parameters=[serializers.ModelCellSerializer])
 class ConfusionCellView(ModelView, generics.ListAPIView[Subject]):
     """The subjects in a cell of the confusion matrix."""
 
@@ -128,25 +125,25 @@ class ConfusionCellView(ModelView, generics.ListAPIView[Subject]):
 
     def list(self, request: Request, key: str, number: int) -> Response:
         _, version = versions.get_version(self.member, key, number)
-        cell = listings.subjects_in_cell(self.member, version, **self.validated_query(shapes.ModelCellSerializer))
+        cell = listings.subjects_in_cell(self.member, version, **self.validated_query(serializers.ModelCellSerializer))
         page = self.paginate_queryset(cell) or []
         record_exposure(self.member.user_id, [subject.pk for subject in page])
         return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
 
 class McNemarView(ModelView):
-    serializer_class = shapes.McNemarSerializer
+    serializer_class = serializers.McNemarSerializer
 
-    @extend_schema(parameters=[shapes.VersionPairSerializer])
+    @extend_schema(parameters=[serializers.VersionPairSerializer])
     def get(self, request: Request, key: str) -> Response:
-        """Whether one version beats another on the audit answers that both were judged on."""
-        numbers = self.validated_query(shapes.VersionPairSerializer)
+        """Whether one version beats another on the evaluation answers that both were evaluated on."""
+        numbers = self.validated_query(serializers.VersionPairSerializer)
         first, second = (versions.get_version(self.member, key, numbers[name])[1] for name in ("first", "second"))
-        return self.shown(versions.compare_versions(first, second))
+        return self.respond(versions.compare_versions(first, second))
 
 
 class PinView(ModelView):
-    serializer_class = shapes.PinSerializer
+    serializer_class = serializers.PinSerializer
 
     @extend_schema(responses=NO_CONTENT)
     def put(self, request: Request, key: str) -> Response:
@@ -161,32 +158,32 @@ class PinView(ModelView):
 
 
 class ValidationListView(ModelView):
-    serializer_class = shapes.ModelValidationSerializer
+    serializer_class = serializers.ModelValidationSerializer
 
     @extend_schema(responses=serializer_class(many=True))
     def get(self, request: Request, key: str) -> Response:
-        """The blind batches that judge a pinned version."""
-        return self.shown(get_report(self.member, key).validations, many=True)
+        """The blind batches that validate a pinned version."""
+        return self.respond(get_report(self.member, key).validations, many=True)
 
     @extend_schema(responses={201: serializer_class})
     def post(self, request: Request, key: str) -> Response:
-        """Judge the pinned version on a fresh batch, which people label blind."""
-        return self.shown(versions.start_validation(self.member, key, **self.validated_body()), status=201)
+        """Validate the pinned version on a fresh batch, which people label blind."""
+        return self.respond(versions.start_validation(self.member, key, **self.validated_body()), status=201)
 
 
 class GoalView(ModelView):
-    serializer_class = shapes.GoalSerializer
+    serializer_class = serializers.GoalSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """The goal and how far it is proved, or 404 if there is none."""
         if goal := get_report(self.member, key).goal:
-            return self.shown(goal)
+            return self.respond(goal)
         raise Http404
 
     @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
-        """Nothing is accepted until the audit sample proves the goal."""
-        return self.shown(
+        """Nothing is accepted until the evaluation sample proves the goal."""
+        return self.respond(
             goals.set_goal(self.member, key, **self.validated_body(instance=get_report(self.member, key).goal))
         )
 
@@ -197,11 +194,11 @@ class GoalView(ModelView):
 
 
 class MethodComparisonView(ModelView):
-    serializer_class = shapes.MethodComparisonSerializer
+    serializer_class = serializers.MethodComparisonSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """The result of the last comparison of methods."""
-        return self.shown({"rows": get_report(self.member, key).model.comparison})
+        return self.respond({"rows": get_report(self.member, key).model.comparison})
 
     @extend_schema(responses=ACCEPTED)
     def post(self, request: Request, key: str) -> Response:
@@ -211,31 +208,31 @@ class MethodComparisonView(ModelView):
 
 
 class CorpusStatisticsView(ModelView):
-    serializer_class = shapes.CorpusStatisticsSerializer
+    serializer_class = serializers.CorpusStatisticsSerializer
 
     def get(self, request: Request, key: str) -> Response:
         """A map of a sample of the documents, their lengths, and whether recent ones differ."""
         scope = get_report(self.member, key).scope
-        survey: dict[str, Any] = {"lengths": [], "drift": None} | listings.corpus_statistics_of(
-            self.member, scope.question.level
-        )
-        return self.shown(survey | {"map": listings.map_of(self.member, scope)})
+        statistics = listings.corpus_statistics_of(self.member, scope.question.level)
+        return self.respond({"lengths": [], "drift": None, **statistics, "map": listings.map_of(self.member, scope)})
 
 
 class LabelErrorPagination(CursorPagination):
     ordering = ("-chance_wrong", "id")  # type: ignore[assignment]
 
 
-@extend_schema(parameters=[shapes.QuestionFilterSerializer])
+@extend_schema(parameters=[serializers.QuestionFilterSerializer])
 class LabelErrorListView(ModelView, generics.ListAPIView[Suspect]):
     """The answers that are likeliest to be wrong."""
 
     rights = (Right.REVIEW,)
-    serializer_class = shapes.LabelErrorSerializer
+    serializer_class = serializers.LabelErrorSerializer
     pagination_class = LabelErrorPagination
 
     def get_queryset(self) -> QuerySet[Suspect]:
-        return listings.label_errors(self.member, self.validated_query(shapes.QuestionFilterSerializer)["question"])
+        return listings.label_errors(
+            self.member, self.validated_query(serializers.QuestionFilterSerializer)["question"]
+        )
 
     def paginate_queryset(self, queryset: Any) -> list[Any]:
         page = list(super().paginate_queryset(queryset) or [])
@@ -243,16 +240,16 @@ class LabelErrorListView(ModelView, generics.ListAPIView[Suspect]):
         return page
 
 
-@extend_schema(parameters=[shapes.SuggestionFilterSerializer])
+@extend_schema(parameters=[serializers.SuggestionFilterSerializer])
 class SuggestionListView(ModelView, generics.ListAPIView[Suggestion]):
     """Where no person has answered. Blind subjects are left out, so a page may be short and still have a `next`."""
 
-    serializer_class = shapes.ListedSuggestionSerializer
+    serializer_class = serializers.ListedSuggestionSerializer
     pagination_class = CursorPagination
     queryset = Suggestion.objects.none()
 
     def list(self, request: Request) -> Response:
-        asked = self.validated_query(shapes.SuggestionFilterSerializer)
+        asked = self.validated_query(serializers.SuggestionFilterSerializer)
         page = self.paginate_queryset(
             listings.suggestions(self.member, key=asked["question"], document=asked["document"])
         )

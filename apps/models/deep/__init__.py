@@ -1,1 +1,1 @@
-"""Deep models in a project. Only the process that `sandbox` starts loads torch; others read its predictions."""
+"""Deep models in a project. Only `job_process` loads torch; other processes read its stored predictions."""

@@ -1,4 +1,4 @@
-"""Which encoders a manager may name. The server fetches or opens them, so the administrator has the last word."""
+"""The encoders that a manager may name. The server loads them, so the administrator controls the list."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def takes_any_name() -> bool:
 
 
 def check_encoder(name: str) -> None:
-    """An empty name is the usual encoder."""
+    """An empty name means the default encoder."""
     if name and name not in listed() and not (takes_any_name() and _HUB_NAME.fullmatch(name)):
         problem = f"This server may not load that encoder. An administrator can add its name or folder to {SETTING}."
         raise UserError(problem, fields={"encoder": problem})

@@ -1,19 +1,18 @@
-"""When a deep model is worth its hours: the page offers one, or the worker starts it."""
+"""Decides when to recommend a deep model, and when to train one automatically."""
 
 import os
 
 from django.db import transaction
 
 from chartsift.apps.models.deep import trainings
-from chartsift.apps.models.evaluation.champion_challenger import MIN_CHALLENGE_ANSWERS
-from chartsift.apps.models.models import LearningSettings, QuestionModel, Training
+from chartsift.apps.models.models import MIN_CHALLENGE_ANSWERS, LearningSettings, QuestionModel, Training
 from chartsift.apps.models.scopes import ModelScope, lock_model
 from chartsift.apps.models.training_examples import evaluation_subjects, load_labelled, training_subjects
 from chartsift.ml.registry import TRANSFORMER, deep_installed
 
 WORTH_TRYING_AT = 1500
 AGAIN_AFTER_A_WIN, AGAIN_AFTER_A_LOSS = 1.5, 2
-"""By this factor the answers must have grown."""
+"""The factors by which the answers must have grown before retraining."""
 
 
 def is_worth_trying(scope: ModelScope, model: QuestionModel) -> bool:
@@ -22,8 +21,8 @@ def is_worth_trying(scope: ModelScope, model: QuestionModel) -> bool:
 
 @transaction.atomic
 def start_if_due(scope: ModelScope) -> None:
-    """A first transformer for a choice, and any network again once it is outgrown, unless a manager stopped it."""
-    if not LearningSettings.of(scope.question.project_id).trains_deep or scope.is_group:
+    """Train a choice's first transformer, or retrain a network on more answers, unless a manager stopped it."""
+    if not LearningSettings.of(scope.project_id).trains_deep or scope.is_group:
         return
     model = lock_model(scope.question.pk)
     last = trainings.trainings_of(model).first()
@@ -43,13 +42,13 @@ def _needs_retraining(scope: ModelScope, model: QuestionModel, last: Training, c
 
 
 def _has_answers(scope: ModelScope, model: QuestionModel, count: float) -> bool:
-    """Counted as a training counts them. If those that teach nothing counted, each would be outgrown at once."""
-    marks = training_subjects(scope, model.learns_from_id)
-    return len(marks) >= count and len(load_labelled(scope, marks, model.learns_from_id)) >= count
+    """Count only usable answers, as a training does, or each training would at once be due again."""
+    fingerprints = training_subjects(scope, model.learns_from_id)
+    return len(fingerprints) >= count and len(load_labelled(scope, fingerprints, model.learns_from_id)) >= count
 
 
 def _can_start_here() -> bool:
-    """Where the administrator has turned the pretrained encoder off, none is fetched unasked."""
+    """If the administrator has turned the encoder off, none is downloaded automatically."""
     is_off = os.environ.get("CHARTSIFT_ENCODER", "").strip().lower() == "off"
     return deep_installed() and (not is_off or bool(os.environ.get("CHARTSIFT_TRANSFORMER")))
 

@@ -1,4 +1,4 @@
-"""A trained network reads, in batches, the subjects that it has no forecast for."""
+"""The job that stores a trained network's predictions for the subjects that lack one."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,9 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from chartsift.apps.annotation.facts import INACTIVE_STATES
-from chartsift.apps.annotation.models import Fact, Subject
+from chartsift.apps.annotation.models import Fact
 from chartsift.apps.models import schedule
-from chartsift.apps.models.deep.job_runner import TimeSlice
+from chartsift.apps.models.deep.job_runner import DeepJobTimer
 from chartsift.apps.models.deep.predictions import to_json
 from chartsift.apps.models.deep.trainings import is_in_use
 from chartsift.apps.models.items import TextLoader
@@ -37,25 +37,25 @@ def predict_missing(job: Job) -> None:
     network = training.versions.filter(learner=training.architecture, layout=scope.layout).first()
     if not network or not (wanted := _subjects_to_predict(scope, training)):
         return
-    learner, turn, done = load_stored_learner(scope, network), TimeSlice(job), job.done
+    learner, timer, done = load_stored_learner(scope, network), DeepJobTimer(job), job.done
     job.report(total=done + len(wanted))
     for start in range(0, len(wanted), BATCH):
-        if start and turn.is_over():
+        if start and timer.is_over():
             raise Continue
         store_predictions(job, scope, training, learner, some := wanted[start : start + BATCH])
         job.report(done=done + start + len(some))
-    schedule.enqueue_job(schedule.EVALUATE, scope.question.project_id)
+    schedule.enqueue_job(schedule.EVALUATE, scope.project_id)
 
 
 def store_predictions(
     job: Job, scope: ModelScope, training: Training, network: Learner, subject_ids: Sequence[int]
 ) -> None:
-    project_id = scope.question.project_id
+    project_id = scope.project_id
     excerpts = TextLoader(project_id, subject_ids).excerpts(scope.section)
-    said = network.predict([excerpt.item for excerpt in excerpts.values()], evidence=True)
+    predictions = network.predict([excerpt.item for excerpt in excerpts.values()], evidence=True)
     rows = [
         Forecast(training=training, subject_id=pk, item=excerpt.item.id, prediction=to_json(prediction))
-        for (pk, excerpt), prediction in zip(excerpts.items(), said, strict=True)
+        for (pk, excerpt), prediction in zip(excerpts.items(), predictions, strict=True)
     ]
     with transaction.atomic():
         job.report()
@@ -66,12 +66,12 @@ def store_predictions(
 
 
 def _subjects_to_predict(scope: ModelScope, training: Training) -> list[int]:
-    """The audit answers and then, if the network is in use, all that is unanswered, in the queue's order."""
-    subjects = Subject.objects.filter(project=scope.question.project_id, level=scope.question.level)
-    unread = subjects.filter(~Exists(Forecast.objects.filter(training=training, subject=OuterRef("pk"))))
-    ids = list(unread.filter(pk__in=list(evaluation_subjects(scope))).values_list("pk", flat=True))
+    """The evaluation sample and then, if the network is in use, all that is unanswered, in the queue's order."""
+    subjects = scope.subjects()
+    missing = subjects.filter(~Exists(Forecast.objects.filter(training=training, subject=OuterRef("pk"))))
+    ids = list(missing.filter(pk__in=list(evaluation_subjects(scope))).values_list("pk", flat=True))
     if is_in_use(training):
         decided = Fact.objects.filter(subject=OuterRef("pk"), question=scope.question).exclude(state__in=Fact.BY_MODEL)
-        backlog = unread.filter(~Exists(decided)).exclude(state__in=INACTIVE_STATES)
+        backlog = missing.filter(~Exists(decided)).exclude(state__in=INACTIVE_STATES)
         ids += backlog.order_by("-is_started", "-priority", "pk").values_list("pk", flat=True)
     return ids

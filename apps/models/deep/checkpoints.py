@@ -10,8 +10,8 @@ from django.db import transaction
 
 from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.models.deep.trainings import drop_files
-from chartsift.apps.models.erasure import MODEL_FOLDER
 from chartsift.apps.models.models import Training
+from chartsift.apps.models.versions import MODEL_FOLDER
 from chartsift.jobs.models import Cancelled, Job
 
 CHECKPOINTS = "checkpoints"
@@ -29,7 +29,7 @@ class CheckpointStore:
     def fetch(self) -> None:
         parts = self.training.files.filter(is_checkpoint=True)
         if not all(default_storage.exists(row.file) for row in parts):
-            # As after a restored backup. Half a checkpoint is none.
+            # Backups omit checkpoints, and a partial one is useless.
             drop_files(parts)
         self.checkpoints.mkdir()
         for row in self.training.files.all():
@@ -40,7 +40,7 @@ class CheckpointStore:
         self._stored = self._on_disk()
 
     def store(self, *, is_last: bool = False) -> None:
-        """What has changed replaces the old in one transaction."""
+        """Upload the changed files, and replace the old ones in one transaction."""
         found, started = self._on_disk(), time.monotonic()
         if found == self._stored or (started < self._next_at and not is_last):
             return

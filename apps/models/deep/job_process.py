@@ -29,11 +29,11 @@ def work(job_id: int, worker: str) -> tuple[str, str]:
     except (Continue, Cancelled):
         return "paused", ""
     except Exception as error:
-        return ("outage", outage) if (outage := outage_in(error)) else ("failed", _explained(error))
+        return ("outage", outage) if (outage := outage_in(error)) else ("failed", _describe_failure(error))
     return "done", ""
 
 
-def _explained(error: Exception) -> str:
+def _describe_failure(error: Exception) -> str:
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, MemoryError) or "allocate memory" in str(error):

@@ -40,7 +40,7 @@ def run_in_sandbox(job: Job, project_id: int) -> None:
 
 
 def _leave_to_another_worker(job: Job) -> None:
-    """The extra may be on another machine. The job fails once every `train` worker has passed it on."""
+    """Another machine may have the `deep` extra. The job fails once every `train` worker has passed it on."""
     lacking = {*job.payload.get("lacking", ()), job.worker}
     is_hopeless = all(name in lacking for name in live_workers() if name.startswith(f"{WORKER_PREFIX} {job.cluster} "))
     job.checkpoint({"lacking": [] if is_hopeless else sorted(lacking)})
@@ -67,8 +67,8 @@ def _run(job: Job) -> tuple[str, str]:
 
 
 @dataclass(frozen=True)
-class TimeSlice:
-    """The cluster may have one worker, and goals must still be checked while a network trains for hours."""
+class DeepJobTimer:
+    """Pauses a long job for more urgent ones, since the cluster may have one worker and goals must be checked."""
 
     job: Job
     started: float = field(default_factory=time.monotonic)

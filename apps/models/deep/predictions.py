@@ -1,4 +1,4 @@
-"""A network's stored predictions: looking them up, and asking for those that are missing."""
+"""Looks up a network's stored predictions, and requests the missing ones."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ RETRY_SECONDS = 3600
 
 
 def stored_predictions(training: Training, items: Sequence[Item]) -> list[Prediction | None]:
-    """None for an item that the network has not read as it now stands. Its forecast is then asked for."""
+    """None for an item with no prediction for its current text. That prediction is then requested."""
     ids = {item.id for item in items}
     rows = Forecast.objects.filter(training=training, subject__in=[subject_id_of(one) for one in ids])
     stored = dict(rows.values_list("item", "prediction"))
@@ -43,14 +43,15 @@ def to_json(prediction: Prediction) -> dict[str, Any]:
         "chosen": candidates(prediction.chosen),
         "confidence": float(prediction.confidence),
         "runners_up": candidates(prediction.runners_up),
-        "probabilities": {key: float(f"{chance:.6g}") for key, chance in prediction.probabilities.items()},
+        "probabilities": {key: float(f"{probability:.6g}") for key, probability in prediction.probabilities.items()},
     }
 
 
 def _from_json(stored: Mapping[str, Any]) -> Prediction:
     chosen, runners_up = (
         tuple(
-            Candidate(value, chance, tuple(map(tuple, spans)), hedged) for value, chance, spans, hedged in stored[part]
+            Candidate(value, probability, tuple(map(tuple, spans)), hedged)
+            for value, probability, spans, hedged in stored[part]
         )
         for part in ("chosen", "runners_up")
     )

@@ -1,8 +1,8 @@
-"""Trains a network, and saves it as two versions: alone, and joined to the default."""
+"""The job that trains a network, and saves two versions: the network alone, and its ensemble with the default."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import chdir
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,24 +14,26 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from chartsift.apps.annotation.facts import INACTIVE_STATES
-from chartsift.apps.annotation.models import Subject
 from chartsift.apps.models import schedule
 from chartsift.apps.models.deep.batch_prediction import scope_of, store_predictions
 from chartsift.apps.models.deep.checkpoints import CheckpointStore
-from chartsift.apps.models.deep.job_runner import TimeSlice
+from chartsift.apps.models.deep.job_runner import DeepJobTimer
 from chartsift.apps.models.deep.trainings import drop_checkpoints
-from chartsift.apps.models.items import SubjectText, TextLoader
-from chartsift.apps.models.learners import MENTIONS, LearnerSpec, spec_for, store_learner
+from chartsift.apps.models.items import load_items
+from chartsift.apps.models.learners import (
+    MAX_FIELD_EXAMPLES,
+    MENTIONS,
+    POOL_SAMPLE_SIZE,
+    LearnerSpec,
+    spec_for,
+    store_learner,
+)
 from chartsift.apps.models.models import QuestionModel, Training
-from chartsift.apps.models.online.batch_prediction import POOL_SAMPLE_SIZE
-from chartsift.apps.models.online.model_cache import MAX_FIELD_EXAMPLES
 from chartsift.apps.models.scopes import ModelScope, lock_model
 from chartsift.apps.models.training_examples import (
-    LOAD_BATCH_SIZE,
     LabelledSubject,
     evaluation_subjects,
-    load_labelled,
-    training_subjects,
+    load_training_set,
 )
 from chartsift.apps.models.versions import add_version
 from chartsift.configuration import setting
@@ -54,7 +56,7 @@ from chartsift.ml.registry import DEFAULT, TRANSFORMER, make_learner
 POOL_FOR_VECTORS = 20_000
 STEPS = 1000
 MIN_RUN_TO_STARTUP_RATIO = 5
-"""A turn lasts at least this many times what it took to get going."""
+"""A time slice lasts at least this many times its start-up time."""
 
 
 def train(job: Job) -> None:
@@ -64,60 +66,60 @@ def train(job: Job) -> None:
     if training.model.trainings.filter(number__gt=training.number).exists():
         raise UserError("A newer training has taken its place.")
     scope, model = scope_of(training)
-    turn, lessons = TimeSlice(job), _training_snapshot(job, scope, model, training)
+    timer, labelled = DeepJobTimer(job), _training_snapshot(job, scope, model, training)
     pool = _pool(scope, POOL_SAMPLE_SIZE if training.architecture == TRANSFORMER else POOL_FOR_VECTORS)
-    recipe = spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
-    # Files of vectors are named relative to it, so that a checkpoint is known again on any machine.
+    spec = spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
+    # Vector files have paths relative to this folder, so that a checkpoint is recognised on any machine.
     with TemporaryDirectory() as folder, chdir(folder):
-        deep = _fit(turn, training, CheckpointStore(job, training, Path(folder)), recipe, lessons, pool)
+        deep = _fit(timer, training, CheckpointStore(job, training, Path(folder)), spec, labelled, pool)
     base, weights = _fit_base_learner(
-        scope, recipe, deep, [lesson.example for lesson in lessons], pool[:POOL_SAMPLE_SIZE]
+        scope, spec, deep, [subject.example for subject in labelled], pool[:POOL_SAMPLE_SIZE]
     )
-    _save(job, scope, training, {"": deep, f"+{DEFAULT}": base}, weights, lessons)
+    _save(job, scope, training, {"": deep, f"+{DEFAULT}": base}, weights, labelled)
     store_predictions(job, scope, training, deep, list(evaluation_subjects(scope)))
-    schedule.enqueue_job(schedule.EVALUATE, scope.question.project_id)
+    schedule.enqueue_job(schedule.EVALUATE, scope.project_id)
 
 
 def _fit(
-    turn: TimeSlice,
+    timer: DeepJobTimer,
     training: Training,
-    mirror: CheckpointStore,
-    recipe: LearnerSpec,
-    lessons: Sequence[LabelledSubject],
+    store: CheckpointStore,
+    spec: LearnerSpec,
+    labelled: Sequence[LabelledSubject],
     pool: Sequence[Item],
 ) -> DeepLearner:
     start_seconds: list[float] = []
 
     def show(progress: TrainingProgress) -> None:
-        start_seconds[:] = start_seconds or [time.monotonic() - turn.started]
-        turn.job.report(done=int(STEPS * progress.share), total=STEPS)
+        start_seconds[:] = start_seconds or [time.monotonic() - timer.started]
+        timer.job.report(done=int(STEPS * progress.share), total=STEPS)
         Training.objects.filter(pk=training.pk).update(progress=_progress_json(progress))
-        mirror.store()
+        store.store()
 
     def show_stage(stage: str, share: float) -> None:
-        turn.job.report()
+        timer.job.report()
         Training.objects.filter(pk=training.pk).update(progress={"stage": describe_stage(stage, share)})
 
     callbacks = TrainingCallbacks(
         progress=show,
         preparing=show_stage,
-        cancelled=lambda: turn.is_over(MIN_RUN_TO_STARTUP_RATIO * sum(start_seconds)),
-        checkpoints=mirror.checkpoints,
+        cancelled=lambda: timer.is_over(MIN_RUN_TO_STARTUP_RATIO * sum(start_seconds)),
+        checkpoints=store.checkpoints,
         checkpoint_seconds=setting("CHARTSIFT_CHECKPOINT_SECONDS"),
     )
-    mirror.fetch()
+    store.fetch()
     deep: Any = make_learner(
-        training.architecture, recipe.tasks[0], settings=TrainingSettings(**training.settings), callbacks=callbacks
+        training.architecture, spec.tasks[0], settings=TrainingSettings(**training.settings), callbacks=callbacks
     )
     if deep.per_token:
-        deep.field = recipe.settings[0]
+        deep.field = spec.settings[0]
     try:
-        deep.fit([lesson.example for lesson in lessons], pool)
+        deep.fit([subject.example for subject in labelled], pool)
     except TrainingCancelledError:
-        mirror.store(is_last=True)
+        store.store(is_last=True)
         raise Continue from None
     if not deep.network:
-        raise UserError("None of the answers can teach a network. A field's value has to stand in the text.")
+        raise UserError("None of the answers can train a network. A field's value must appear in the text.")
     return cast(DeepLearner, deep)
 
 
@@ -127,11 +129,11 @@ def _progress_json(progress: TrainingProgress) -> dict[str, Any]:
 
 
 def _fit_base_learner(
-    scope: ModelScope, recipe: LearnerSpec, deep: DeepLearner, examples: Sequence[Example], pool: Sequence[Item]
+    scope: ModelScope, spec: LearnerSpec, deep: DeepLearner, examples: Sequence[Example], pool: Sequence[Item]
 ) -> tuple[Learner, EnsembleWeights]:
-    """The default learner as the `learn` worker would fit it on these answers, and its weight beside the network."""
-    examples = examples if scope.is_choice and recipe.name == DEFAULT else examples[-MAX_FIELD_EXAMPLES:]
-    base = recipe.build(scope.question.project_id)
+    """The default learner, fitted as the `learn` worker would on these examples, and the ensemble's weights."""
+    examples = examples if scope.is_choice and spec.name == DEFAULT else examples[-MAX_FIELD_EXAMPLES:]
+    base = spec.build(scope.project_id)
     weights = fit_weights_on_held_out(base, deep, examples, pool)
     base.fit(examples, pool)
     return base, weights
@@ -143,21 +145,21 @@ def _save(
     training: Training,
     parts: dict[str, Learner],
     weights: EnsembleWeights,
-    lessons: Sequence[LabelledSubject],
+    labelled: Sequence[LabelledSubject],
 ) -> None:
-    stored = {ending: store_learner(scope, learner) for ending, learner in parts.items()}
+    stored = {suffix: store_learner(scope, learner) for suffix, learner in parts.items()}
     try:
         with transaction.atomic():
             lock_model(training.model_id)
             # An erasure cancels the job under the same lock.
             job.report()
-            for ending, columns in stored.items():
-                add_version(scope, training.architecture + ending, lessons, training=training, **columns)
+            for suffix, columns in stored.items():
+                add_version(scope, training.architecture + suffix, labelled, training=training, **columns)
             this = Training.objects.filter(pk=training.pk)
             this.update(trained_at=Now(), blend=weights.to_json())
             drop_checkpoints(this)
-            # In case this process ends before it has read the audit sample.
-            schedule.enqueue_job(schedule.EVALUATE, scope.question.project_id)
+            # In case this process dies before it has predicted the evaluation sample.
+            schedule.enqueue_job(schedule.EVALUATE, scope.project_id)
     except Cancelled:
         for columns in stored.values():
             default_storage.delete(columns["file"])
@@ -165,26 +167,26 @@ def _save(
 
 
 def _training_snapshot(job: Job, scope: ModelScope, model: QuestionModel, training: Training) -> list[LabelledSubject]:
-    """The answers as they stood at its start, so that a checkpoint outlives a correction.
+    """The examples as of the training's start, so that a corrected answer does not invalidate a checkpoint.
 
-    If the question or a text has changed, it starts again from today's.
+    If the question or a text has changed, a new snapshot is taken.
     """
     if training.lessons and training.meaning == scope.meaning:
         ids = [row["subject_id"] for row in training.lessons]
-        items = {excerpt.item.id: excerpt.item for excerpt in _excerpts(scope, ids)}
+        items = {item.id: item for item in load_items(scope.project_id, ids, scope.section)}
         if all(row["item"] in items for row in training.lessons):
             return [_from_row(row, items[row["item"]]) for row in training.lessons]
-    lessons = load_labelled(scope, training_subjects(scope, model.learns_from_id), model.learns_from_id)
+    labelled = load_training_set(scope, model.learns_from_id)
     with transaction.atomic():
         job.report()
-        frozen = {"lessons": list(map(_to_row, lessons)), "answers": len(lessons), "meaning": scope.meaning}
-        Training.objects.filter(pk=training.pk).update(**frozen, progress={})
-    return lessons
+        columns = {"lessons": list(map(_to_row, labelled)), "answers": len(labelled), "meaning": scope.meaning}
+        Training.objects.filter(pk=training.pk).update(**columns, progress={})
+    return labelled
 
 
-def _to_row(lesson: LabelledSubject) -> dict[str, Any]:
-    example = lesson.example
-    return vars(lesson) | {
+def _to_row(subject: LabelledSubject) -> dict[str, Any]:
+    example = subject.example
+    return vars(subject) | {
         "example": (example.values, example.spans, example.weight),
         "item": example.item.id,
         "group": example.item.group,
@@ -198,13 +200,5 @@ def _from_row(row: dict[str, Any], item: Item) -> LabelledSubject:
 
 
 def _pool(scope: ModelScope, count: int) -> list[Item]:
-    subjects = Subject.objects.filter(project=scope.question.project_id, level=scope.question.level, is_audit=False)
-    ids = subjects.exclude(state__in=INACTIVE_STATES).order_by("overlap_draw").values_list("pk", flat=True)[:count]
-    return [excerpt.item for excerpt in _excerpts(scope, list(ids))]
-
-
-def _excerpts(scope: ModelScope, ids: Sequence[int]) -> Iterator[SubjectText]:
-    for start in range(0, len(ids), LOAD_BATCH_SIZE):
-        yield from (
-            TextLoader(scope.question.project_id, ids[start : start + LOAD_BATCH_SIZE]).excerpts(scope.section).values()
-        )
+    subjects = scope.subjects().filter(is_audit=False).exclude(state__in=INACTIVE_STATES).order_by("overlap_draw")
+    return load_items(scope.project_id, subjects.values_list("pk", flat=True)[:count], scope.section)

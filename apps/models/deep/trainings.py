@@ -1,4 +1,4 @@
-"""What a manager does with deep models: start, cancel and resume a training, and withdraw its outcome."""
+"""Starting, cancelling and resuming a deep model's training, and withdrawing the model."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -29,7 +29,7 @@ from chartsift.ml.registry import DEEP_NAMES, TRANSFORMER
 
 MIN_ANSWERS = 40
 MAX_VECTOR_BYTES = 8 * 2**30
-WITHDRAWN = "Its deep version was withdrawn, so what had been accepted went back to people."
+WITHDRAWN = "Its deep version was withdrawn, so accepted values went back to the queue."
 
 
 def architectures_for(scope: ModelScope) -> tuple[str, ...]:
@@ -63,7 +63,7 @@ def start_training(
     korean_vectors: File | None = None,
     **given: Any,
 ) -> Training:
-    """`given` holds the encoder, seed, epochs, batch size, learning rate and switches. An empty one is the usual."""
+    """`given` holds the encoder, seed, epochs, batch size, learning rate and switches. Empty means the default."""
     member.require(Right.MANAGE)
     scope, model = get_model(member.project_id, key)
     uploads = {name: file for name, file in (("vectors", vectors), ("korean_vectors", korean_vectors)) if file}
@@ -90,7 +90,7 @@ def start_training(
 def create_training(
     model: QuestionModel, architecture: str, settings: Mapping[str, Any], files: Mapping[str, str], **columns: Any
 ) -> Training:
-    """Under the model's lock. Only the newest training can be resumed, so older checkpoints go."""
+    """Call it under the model's lock. Only the newest training can be resumed, so older checkpoints are deleted."""
     project_id, earlier = model.question.project_id, model.trainings.all()
     drop_checkpoints(earlier)
     number = (earlier.aggregate(last=Max("number"))["last"] or 0) + 1
@@ -100,13 +100,13 @@ def create_training(
     drop_files(TrainingFile.objects.filter(training__in=earlier.exclude(pk=training.pk).filter(versions=None)))
     training.job = schedule.enqueue_job(schedule.TRAIN, project_id, training=training.pk)
     training.save(update_fields=["job"])
-    # So that the default which it must beat knows the same answers.
+    # Save the default too, so that it is compared on the same answers.
     schedule.enqueue_job(schedule.SAVE_VERSIONS, project_id, model=model.pk)
     return training
 
 
 def retrain(training: Training) -> Training:
-    """The same again, on today's answers."""
+    """Train with the same settings on the current answers."""
     files = dict(training.files.filter(is_checkpoint=False).values_list("path", "file"))
     return create_training(training.model, training.architecture, training.settings, files, is_automatic=True)
 
@@ -139,7 +139,7 @@ def resume_training(member: Member, key: str, number: int) -> Training:
 
 @transaction.atomic
 def withdraw_deep(member: Member, key: str) -> None:
-    """Back to the default. No network trained so far suggests or accepts, or is trained again unasked."""
+    """Return to the default. No existing network suggests, accepts or is retrained automatically."""
     member.require(Right.MANAGE)
     scope, model = get_model(member.project_id, key)
     model = lock_model(model.pk)
@@ -161,7 +161,7 @@ def drop_checkpoints(trainings: QuerySet[Training]) -> None:
 
 
 def drop_files(files: QuerySet[TrainingFile]) -> None:
-    """Trainings may share a file of vectors, which goes with the last of them."""
+    """Trainings may share a file of vectors, which is deleted with the last of them."""
     names = set(files.values_list("file", flat=True))
     files.delete()
     for name in names.difference(TrainingFile.objects.filter(file__in=names).values_list("file", flat=True)):

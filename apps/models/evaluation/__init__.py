@@ -1,1 +1,1 @@
-"""What the `train` worker does: judging versions, testing goals, and whatever else takes long."""
+"""The `train` worker's jobs: evaluating and promoting versions, testing goals, and finding label errors."""

@@ -1,4 +1,4 @@
-"""What a project's documents look like: their map, their lengths, and whether recent ones differ."""
+"""Statistics of a project's documents: their map, their lengths, and drift."""
 
 from bisect import bisect
 from collections import Counter
@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.models.erasure import erasure_count
-from chartsift.apps.models.items import TextLoader, subject_id_of
+from chartsift.apps.models.items import load_items, subject_id_of
 from chartsift.apps.models.models import LearningSettings
 from chartsift.ml.document_map import map_coordinates
 from chartsift.ml.drift import MAX_DOCUMENTS, detect_drift
@@ -22,11 +22,11 @@ RECENT = timedelta(days=7)
 GROWTH = 0.25
 BIN_STARTS = (0, *(step * 10**power for power in range(5) for step in (10, 15, 20, 30, 50, 70)))
 MAPPED = 250
-"""So many answered subjects, and so many others."""
+"""The map shows this many answered subjects, and this many random ones."""
 
 
 def update_statistics(project_id: int, level: str) -> None:
-    """It is repeated when a quarter more have arrived or been answered, or after a week with any new document."""
+    """Recompute them once a quarter more have arrived or been answered, or after a week with any new document."""
     subjects = Subject.objects.filter(project=project_id, level=level).order_by("overlap_draw")
     subjects = subjects.exclude(state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
     answered = subjects.filter(is_started=True, is_audit=False)
@@ -40,11 +40,11 @@ def update_statistics(project_id: int, level: str) -> None:
     erasures = erasure_count(project_id)
     sample = _items(project_id, subjects, MAX_DOCUMENTS)
     mapped = list({item.id: item for item in [*_items(project_id, answered, MAPPED), *sample[:MAPPED]]}.values())
-    places = map_coordinates(mapped)
+    coordinates = map_coordinates(mapped)
     found = counts | {
         "at": timezone.now().timestamp(),
         "map": [
-            (subject_id_of(item.id), round(x, 3), round(y, 3)) for item, (x, y) in zip(mapped, places, strict=True)
+            (subject_id_of(item.id), round(x, 3), round(y, 3)) for item, (x, y) in zip(mapped, coordinates, strict=True)
         ],
         "lengths": _lengths(sample),
         "drift": _drift(project_id, subjects),
@@ -57,14 +57,13 @@ def update_statistics(project_id: int, level: str) -> None:
 
 
 def _items(project_id: int, subjects: QuerySet[Subject], count: int) -> list[Item]:
-    texts = TextLoader(project_id, subjects.values_list("pk", flat=True)[:count])
-    return [excerpt.item for excerpt in texts.excerpts("").values()]
+    return load_items(project_id, subjects.values_list("pk", flat=True)[:count], "")
 
 
 def _lengths(items: list[Item]) -> list[tuple[int, int]]:
-    """The fewest words of each bin, and its count. Bins widen, since lengths run from a line to a book."""
+    """Each bin's lower bound in words, and its count. The bins widen, since lengths vary by orders of magnitude."""
     bins = Counter(bisect(BIN_STARTS, len(item.text.split())) - 1 for item in items)
-    return [(BIN_STARTS[at], bins[at]) for at in range(min(bins, default=0), max(bins, default=-1) + 1)]
+    return [(BIN_STARTS[i], bins[i]) for i in range(min(bins, default=0), max(bins, default=-1) + 1)]
 
 
 def _drift(project_id: int, subjects: QuerySet[Subject]) -> dict[str, Any]:

@@ -1,35 +1,32 @@
-"""One round of study for a project: a topic in each slice, and then the survey of its documents."""
+"""The job that evaluates a project's models, one in each slice, and then updates its corpus statistics."""
 
 import logging
 from collections.abc import Callable
 from functools import cache
 
-from django.db import DatabaseError
-
 from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.models.deep.auto_training import start_if_due
 from chartsift.apps.models.evaluation import champion_challenger, corpus_statistics, guarantee, label_errors, promotion
 from chartsift.apps.models.evaluation.evaluate import Evaluator
-from chartsift.apps.models.learners import needs_new_version, save_version, spec_for
+from chartsift.apps.models.learners import is_transient, needs_new_version, save_version, spec_for
 from chartsift.apps.models.models import LearningSettings, QuestionModel, Validation, Version
 from chartsift.apps.models.scopes import ModelScope, digest, project_models
 from chartsift.apps.models.training_examples import (
     LabelledSubject,
     evaluation_subjects,
     load_labelled,
-    training_subjects,
+    load_training_set,
 )
 from chartsift.apps.models.versions import usable_versions
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.ml.registry import DEFAULT
-from chartsift.outages import outage_in
 
 logger = logging.getLogger(__name__)
 
 REEVALUATE_AT = 1.5
-"""A version that only stands on the learning curve is judged again when the audit sample has grown this much."""
+"""A version kept only for the learning curve is re-evaluated when the sample has grown by this factor."""
 
 
 def evaluate_project(job: Job, project_id: int) -> None:
@@ -50,30 +47,28 @@ def evaluate_project(job: Job, project_id: int) -> None:
 def _run_step(
     step: Callable[[ModelScope, QuestionModel, str], None], scope: ModelScope, model: QuestionModel, chosen: str
 ) -> str:
-    """One step's failure stops no other, and changes nothing that works. Returns what to tell the manager."""
+    """Run a step so that its failure stops no other. Returns the message for the manager, if any."""
     try:
         step(scope, model, chosen)
-    except DatabaseError:
-        raise
     except Exception as error:
-        if outage_in(error):
+        if is_transient(error):
             raise
         if isinstance(error, UserError):
             return str(error)
-        logger.exception("A study of question %s failed.", model.pk)
+        logger.exception("The evaluation of question %s failed.", model.pk)
         return f"Training or evaluation met an unexpected {type(error).__name__}. The server's log says where."
     return ""
 
 
 def _train_baseline(scope: ModelScope, model: QuestionModel, chosen: str) -> None:
-    """A learner chosen by name may be too slow to follow each answer, so it is trained here and suggests frozen."""
+    """A baseline may be too slow to refit after each answer, so it is trained here and used as a saved version."""
     if chosen == DEFAULT:
         return
-    lessons = load_labelled(scope, training_subjects(scope, model.learns_from_id), model.learns_from_id)
-    if lessons and needs_new_version(usable_versions(scope).filter(learner=chosen).last(), scope, chosen, lessons):
-        learner = spec_for(scope, chosen).build(scope.question.project_id)
-        learner.fit([lesson.example for lesson in lessons])
-        save_version(scope, model, learner, chosen, lessons)
+    labelled = load_training_set(scope, model.learns_from_id)
+    if labelled and needs_new_version(usable_versions(scope).filter(learner=chosen).last(), scope, chosen, labelled):
+        learner = spec_for(scope, chosen).build(scope.project_id)
+        learner.fit([subject.example for subject in labelled])
+        save_version(scope, model, learner, chosen, labelled)
 
 
 def _start_deep(scope: ModelScope, model: QuestionModel, chosen: str) -> None:
@@ -85,35 +80,35 @@ def _evaluate_versions(scope: ModelScope, model: QuestionModel, chosen: str) -> 
     versions = list(usable_versions(scope))
     if not versions:
         return
-    marks = evaluation_subjects(scope)
+    fingerprints = evaluation_subjects(scope)
     terms = Vocabulary.objects.filter(questions__in=scope.questions).values_list("version", flat=True)
-    audit_digest = digest([scope.meaning, sorted(map(str, terms)), list(marks.items())])
+    audit_digest = digest([scope.meaning, sorted(map(str, terms)), list(fingerprints.items())])
 
     @cache
-    def audit() -> list[LabelledSubject]:
-        return load_labelled(scope, marks)
+    def sample() -> list[LabelledSubject]:
+        return load_labelled(scope, fingerprints)
 
     @cache
-    def exam_of(version: Version) -> Evaluator:
-        return Evaluator(scope, version, audit())
+    def evaluator_for(version: Version) -> Evaluator:
+        return Evaluator(scope, version, sample())
 
-    on_trial = champion_challenger.due_challengers(scope, len(marks))
-    in_use = promotion.in_use(scope) | {version.pk for version in versions if version.training in on_trial}
+    challengers = champion_challenger.due_challengers(scope, len(fingerprints))
+    in_use = promotion.in_use(scope) | {version.pk for version in versions if version.training in challengers}
     for version in reversed(versions):
-        examined_on = version.evaluation.get("items", 0) + version.evaluation.get("related", 0)
-        is_wanted = version.pk in in_use or not examined_on <= len(marks) < REEVALUATE_AT * examined_on
-        # An outside model's date moves with each posting.
+        evaluated_on = version.evaluation.get("items", 0) + version.evaluation.get("related", 0)
+        is_wanted = version.pk in in_use or not evaluated_on <= len(fingerprints) < REEVALUATE_AT * evaluated_on
+        # An external model's `created_at` changes with each post.
         state = digest([audit_digest, version.created_at.isoformat()])
         if is_wanted and version.audit_digest != state:
-            exam = exam_of(version)
-            if not exam.is_whole:
-                on_trial = [training for training in on_trial if training != version.training]
+            evaluator = evaluator_for(version)
+            if not evaluator.is_complete:
+                challengers = [training for training in challengers if training != version.training]
                 continue
             for validation in version.validations.all():
-                found = exam.evaluation(set(validation.subject_ids))
+                found = evaluator.evaluation(set(validation.subject_ids))
                 Validation.objects.filter(pk=validation.pk).update(evaluation=found)
-            Version.objects.filter(pk=version.pk).update(evaluation=exam.evaluation(), audit_digest=state)
-            exam.put_away()
-    candidate = promotion.promote(scope, chosen, on_trial, len(marks))
+            Version.objects.filter(pk=version.pk).update(evaluation=evaluator.evaluation(), audit_digest=state)
+            evaluator.unload()
+    candidate = promotion.promote(scope, chosen, challengers, len(fingerprints))
     if candidate:
-        guarantee.review_goal(scope, candidate, exam_of, audit_digest)
+        guarantee.review_goal(scope, candidate, evaluator_for, audit_digest)

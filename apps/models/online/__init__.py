@@ -1,5 +1,5 @@
-"""What the `learn` worker does. Every step is short, so that an answer never waits long.
+"""Online learning: the `learn` worker's jobs. Every step is short, so that an answer never waits long.
 
-After an answer it refits and rescores the items that people hold, then the head of the queue. The rest of the pool
-follows in slices, and work that has waited gets one before the next answer, so that busy annotators cannot starve it.
+After an answer it refits, and rescores the items that people hold and then the head of the queue. The rest of the pool
+follows in slices. Overdue background work gets one slice before the next answer, so that it is never starved.
 """

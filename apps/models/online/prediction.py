@@ -11,8 +11,8 @@ from django.db import transaction
 from chartsift.apps.annotation import facts, suggestions
 from chartsift.apps.annotation.models import Fact, LabellingSettings, Source, Status, Subject
 from chartsift.apps.models import schedule
+from chartsift.apps.models.acceptance import accepts
 from chartsift.apps.models.deep.serving import DeepVersion
-from chartsift.apps.models.evaluation.guarantee import accepts
 from chartsift.apps.models.goals import proven_goal
 from chartsift.apps.models.items import SubjectText, TextLoader
 from chartsift.apps.models.models import Goal, Version
@@ -27,7 +27,7 @@ BUSY_SECONDS = 2
 
 
 class BatchScorer:
-    """Some subjects, and what each topic's model thinks of those that people have not answered."""
+    """Scores a batch of subjects with each model, skipping the questions that people have answered."""
 
     def __init__(self, project_id: int, subject_ids: Sequence[int]) -> None:
         self.project_id, self.subject_ids = project_id, list(subject_ids)
@@ -60,8 +60,8 @@ class BatchScorer:
                 self._score(online, version, wanted)
 
     def finish(self) -> None:
-        """A subject is worth asking about for all its questions together."""
-        suggestions.set_priorities({pk: fmean(wishes) for pk, wishes in self._priorities.items()})
+        """Store each subject's priority: the mean over its questions."""
+        suggestions.set_priorities({pk: fmean(priorities) for pk, priorities in self._priorities.items()})
         if self._busy:
             schedule.enqueue_job(schedule.RESCORE, self.project_id, delay=BUSY_SECONDS, subjects=sorted(self._busy))
 
@@ -69,65 +69,65 @@ class BatchScorer:
         scope, items = online.scope, [excerpt.item for excerpt in excerpts]
         learner = online.load(version) if version else online.learner
         assert learner
-        proposer, proposals, live = SuggestionBuilder(scope), {}, f"{scope.question.key}, learning"
-        said, wishes = zip(*predict_with_priorities(learner, items, evidence=True), strict=True)
+        builder, prepared, source_name = SuggestionBuilder(scope), {}, f"{scope.question.key}, learning"
+        predicted, priorities = zip(*predict_with_priorities(learner, items, evidence=True), strict=True)
         deep = online.model.deep
         if not version and deep and deep.meaning == scope.meaning:
-            said = tuple(cast(DeepVersion, online.load(deep)).follow(items, said))
-            live += f" with version {deep.number}"
-        for excerpt, found, wish in zip(excerpts, said, wishes, strict=True):
-            proposals[excerpt.subject_id] = proposer.propose(found, excerpt)
-            self._priorities[excerpt.subject_id].append(wish)
+            predicted = tuple(cast(DeepVersion, online.load(deep)).predict_with_online(items, predicted))
+            source_name += f" with version {deep.number}"
+        for excerpt, found, priority in zip(excerpts, predicted, priorities, strict=True):
+            prepared[excerpt.subject_id] = builder.propose(found, excerpt)
+            self._priorities[excerpt.subject_id].append(priority)
 
         accepted: dict[int, PreparedSuggestion] = {}
-        if (grant := proven_goal(scope)) and grant.version:
-            theirs = proposals
-            if grant.version != version:
-                predictions = zip(excerpts, online.load(grant.version).predict(items), strict=True)
-                theirs = {excerpt.subject_id: proposer.propose(found, excerpt) for excerpt, found in predictions}
-            accepted = {pk: proposal for pk, proposal in theirs.items() if accepts(scope, grant, proposal)}
-        source = version.source if version else Source.named(self.project_id, Source.Type.MODEL, live)
-        self._write(online, source, proposals, grant, accepted)
+        if (goal := proven_goal(scope)) and goal.version:
+            candidates = prepared
+            if goal.version != version:
+                predictions = zip(excerpts, online.load(goal.version).predict(items), strict=True)
+                candidates = {excerpt.subject_id: builder.propose(found, excerpt) for excerpt, found in predictions}
+            accepted = {pk: suggestion for pk, suggestion in candidates.items() if accepts(scope, goal, suggestion)}
+        source = version.source if version else Source.named(self.project_id, Source.Type.MODEL, source_name)
+        self._write(online, source, prepared, goal, accepted)
 
     @transaction.atomic
     def _write(
         self,
         online: OnlineModel,
         source: Source,
-        proposals: dict[int, PreparedSuggestion],
-        grant: Goal | None,
+        prepared: dict[int, PreparedSuggestion],
+        goal: Goal | None,
         accepted: dict[int, PreparedSuggestion],
     ) -> None:
         scope = online.scope
-        # Whoever changes the form or withdraws a grant takes this lock too, and then sees what was written here.
+        # Changing the form or revoking a threshold takes this lock too, and so sees what is written here.
         if lock_model(scope.question.pk).erasures != online.model.erasures:
             return
         if LabellingSettings.of(self.project_id).form_version != scope.form.version:
             return
-        today = proven_goal(scope) if accepted else None
-        if not (grant and today and (today.version_id, today.threshold) == (grant.version_id, grant.threshold)):
+        current = proven_goal(scope) if accepted else None
+        if not (goal and current and (current.version_id, current.threshold) == (goal.version_id, goal.threshold)):
             accepted = {}
         # A group's rows are written whole or not at all.
-        free = {subject.pk for subject in facts.lock_subjects(proposals, skip_busy=True)}
-        self._busy |= proposals.keys() - free
+        free = {subject.pk for subject in facts.lock_subjects(prepared, skip_busy=True)}
+        self._busy |= prepared.keys() - free
         for question in scope.questions:
-            if plain := {pk: proposals[pk].suggested[question.pk] for pk in free - accepted.keys()}:
+            if plain := {pk: prepared[pk].suggested[question.pk] for pk in free - accepted.keys()}:
                 suggestions.store_suggestions(question, source, plain)
-            if grant and grant.version and (sure := free & accepted.keys()):
-                granted = {pk: replace(accepted[pk].suggested[question.pk], is_accepted=True) for pk in sure}
-                suggestions.store_suggestions(question, grant.version.source, granted)
+            if goal and goal.version and (sure := free & accepted.keys()):
+                rows = {pk: replace(accepted[pk].suggested[question.pk], is_accepted=True) for pk in sure}
+                suggestions.store_suggestions(question, goal.version.source, rows)
 
 
-def score_batch(cache: ModelCache, subject_ids: Sequence[int], turn: TimeSlice) -> int:
-    """Score the first of these subjects, as many as fit in the turn, and return how many."""
-    scoring = BatchScorer(cache.project_id, subject_ids[: cache.pace])
-    count = cache.prepare(scoring.texts, scoring.subject_ids, TimeSlice(turn.seconds / 2))
-    del scoring.subject_ids[count:]
+def score_batch(cache: ModelCache, subject_ids: Sequence[int], timer: TimeSlice) -> int:
+    """Score as many of these subjects as fit in the time slice, and return how many."""
+    scorer = BatchScorer(cache.project_id, subject_ids[: cache.batch_size])
+    count = cache.prepare(scorer.texts, scorer.subject_ids, TimeSlice(timer.seconds / 2))
+    del scorer.subject_ids[count:]
     scored = TimeSlice()
     for online in cache.online_models:
-        scoring.score(online)
-    scoring.finish()
-    cache.pace = max(1, min(int(count * turn.seconds / scored.spent), 2 * cache.pace, MAX_BATCH_SIZE))
+        scorer.score(online)
+    scorer.finish()
+    cache.batch_size = max(1, min(int(count * timer.seconds / scored.spent), 2 * cache.batch_size, MAX_BATCH_SIZE))
     return count
 
 

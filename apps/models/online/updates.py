@@ -1,61 +1,59 @@
-"""After an answer: learn, rescore what people are about to see, and ask for the slower work."""
+"""The jobs that follow an answer: refit, rescore what people are about to see, and queue the slower work."""
 
-from django.db import DatabaseError
 from django.db.models import QuerySet
 
 from chartsift.apps.annotation.models import Assignment, Batch, Subject
 from chartsift.apps.models import schedule
-from chartsift.apps.models.learners import needs_new_version, save_version
+from chartsift.apps.models.learners import is_transient, needs_new_version, save_version
 from chartsift.apps.models.online.model_cache import OnlineModel, TimeSlice, get_model_cache
 from chartsift.apps.models.online.prediction import BatchScorer, score_batch
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.ml.registry import DEFAULT
-from chartsift.outages import outage_in
 
 CANDIDATES = 300
 CANDIDATE_SECONDS = 1.0
 SCORE_ALL_DELAY_SECONDS = 3
 SCORE_ALL_INTERVAL_FACTOR = 3
-"""While answers keep coming, sweeps take at most a third of the worker's time."""
+"""While answers keep coming, passes over the pool take at most a third of the worker's time."""
 SAVE_DELAY_SECONDS = 8
 EVALUATED_PER_SECOND = 200
-"""A study reads every training text, so a large project is studied less often."""
+"""An evaluation reads every training text, so a large project is evaluated less often."""
 
 
 def learn(job: Job, project_id: int) -> None:
     schedule.boost_overdue_job()
-    cache, turn = get_model_cache(project_id), TimeSlice()
+    cache, timer = get_model_cache(project_id), TimeSlice()
     leases = Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED, subject__is_audit=False)
     for online in cache.online_models:
-        if not online.catch_up(turn):
-            # Much to learn, as after a restart: other projects' answers get their turns meanwhile.
+        if not online.catch_up(timer):
+            # After a restart there is much to learn, so let other projects' jobs run in between.
             raise Continue
-    if any(online.has_news for online in cache.online_models):
+    if any(online.has_changed for online in cache.online_models):
         # Looked up after learning, since whoever answered has taken their next item by then.
-        scoring = BatchScorer(project_id, list(leases.values_list("subject", flat=True)))
+        scorer = BatchScorer(project_id, list(leases.values_list("subject", flat=True)))
         for online in cache.online_models:
-            scoring.score(online)
-            online.has_news = False
-        scoring.finish()
+            scorer.score(online)
+            online.has_changed = False
+        scorer.finish()
         schedule.enqueue_job(schedule.RESCORE, project_id)
         schedule.enqueue_job(
             schedule.SCORE_ALL,
             project_id,
-            delay=max(SCORE_ALL_DELAY_SECONDS, SCORE_ALL_INTERVAL_FACTOR * cache.sweep_seconds),
+            delay=max(SCORE_ALL_DELAY_SECONDS, SCORE_ALL_INTERVAL_FACTOR * cache.full_pass_seconds),
         )
     if cache.online_models:
         schedule.enqueue_job(schedule.SAVE_VERSIONS, project_id, delay=SAVE_DELAY_SECONDS)
 
 
 def rescore(job: Job, project_id: int) -> None:
-    """The subjects named, or else the head of the queue for as long as is worth it."""
-    cache, turn = get_model_cache(project_id), TimeSlice()
-    if not cache.warm_up(turn):
+    """Rescore the subjects in the payload, or else the head of the queue for up to `CANDIDATE_SECONDS`."""
+    cache, timer = get_model_cache(project_id), TimeSlice()
+    if not cache.warm_up(timer):
         raise Continue
     left = job.payload.get("subjects") or job.payload.get("candidates") or _head_of_queue(project_id)
-    left = left[score_batch(cache, left, turn) :]
-    spent = job.payload.get("spent", 0) + turn.spent
+    left = left[score_batch(cache, left, timer) :]
+    spent = job.payload.get("spent", 0) + timer.spent
     if left and "subjects" in job.payload:
         job.checkpoint({"subjects": left})
     elif left and spent < CANDIDATE_SECONDS:
@@ -66,33 +64,31 @@ def rescore(job: Job, project_id: int) -> None:
 
 
 def save_versions(job: Job, project_id: int) -> None:
-    """Save a version of each learner that has moved on, one in a slice. The payload may name one to save at once."""
-    cache, turn = get_model_cache(project_id), TimeSlice()
+    """Save a version of each learner that has changed enough, one in a slice. The payload may force one."""
+    cache, timer = get_model_cache(project_id), TimeSlice()
     done = job.payload.get("done", [])
     for online in cache.online_models:
         if online.model.pk in done:
             continue
-        if not online.catch_up(turn):
+        if not online.catch_up(timer):
             raise Continue
         done = [*done, online.model.pk]
         if online.learner and _is_due(online, is_asked=job.payload.get("model") == online.model.pk):
             try:
                 save_version(
-                    online.scope, online.model, online.learner, online.recipe.name, list(online.lessons.values())
+                    online.scope, online.model, online.learner, online.spec.name, list(online.labelled.values())
                 )
-            except DatabaseError:
-                raise
             except Exception as error:
-                if outage_in(error):
+                if is_transient(error):
                     raise
-                # The other questions' versions, and the study that checks every goal, must still follow.
-                online.note_fault(error)
+                # The other questions' versions must still be saved, and the goals checked.
+                online.record_failure(error)
             job.checkpoint({"done": done})
             raise Continue
-    if any(online.has_news for online in cache.online_models):
+    if any(online.has_changed for online in cache.online_models):
         schedule.enqueue_job(schedule.LEARN, project_id)
     if any(online.model.last_number for online in cache.online_models):
-        answers = max(len(online.lessons) for online in cache.online_models)
+        answers = max(len(online.labelled) for online in cache.online_models)
         schedule.enqueue_job(
             schedule.EVALUATE, project_id, delay=0 if "model" in job.payload else answers / EVALUATED_PER_SECOND
         )
@@ -100,13 +96,13 @@ def save_versions(job: Job, project_id: int) -> None:
 
 def _is_due(online: OnlineModel, *, is_asked: bool) -> bool:
     last = online.model.versions.filter(learner__startswith=DEFAULT).defer("evaluation").order_by("number").last()
-    return needs_new_version(last, online.scope, online.recipe.name, online.lessons.values(), is_asked=is_asked)
+    return needs_new_version(last, online.scope, online.spec.name, online.labelled.values(), is_asked=is_asked)
 
 
 def _head_of_queue(project_id: int) -> list[int]:
     """Each batch has a head of its own."""
-    seats: QuerySet[Subject] = Subject.objects.filter(project=project_id, is_audit=False, open_slots__gt=0)
-    seats = seats.order_by("batch", "-is_started", "-priority", "pk")
+    subjects: QuerySet[Subject] = Subject.objects.filter(project=project_id, is_audit=False, open_slots__gt=0)
+    subjects = subjects.order_by("batch", "-is_started", "-priority", "pk")
     batches = [*Batch.objects.filter(project=project_id).values_list("pk", flat=True), None]
     each = CANDIDATES // len(batches) + 1
-    return [pk for batch in batches for pk in seats.filter(batch=batch).values_list("pk", flat=True)[:each]]
+    return [pk for batch in batches for pk in subjects.filter(batch=batch).values_list("pk", flat=True)[:each]]

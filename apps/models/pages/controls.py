@@ -1,4 +1,4 @@
-"""The pages on which a manager steers the models."""
+"""The pages on which a manager configures the models."""
 
 from django.contrib import messages
 from django.http import FileResponse, HttpRequest, HttpResponse
@@ -15,6 +15,7 @@ from chartsift.apps.models.pages.forms import ComparisonForm, GoalForm, LearnerF
 from chartsift.apps.models.reports import get_report
 from chartsift.jobs.models import Job
 from chartsift.ml.baselines.spec import HELP
+from chartsift.ml.registry import DEFAULT
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import parse_int
@@ -25,15 +26,16 @@ COMMON_TARGETS = (0.8, 0.9, 0.95, 0.98, 0.99)
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def settings_page(request: HttpRequest, member: Member) -> HttpResponse:
-    today = LearningSettings.of(member.project_id)
+    saved = LearningSettings.of(member.project_id)
     form = LearnerForm(
-        posted(request), initial=LearnerForm.parts_of(today.learner) | {"trains_deep": today.trains_deep}
+        posted(request), initial=LearnerForm.parts_of(saved.learner) | {"trains_deep": saved.trains_deep}
     )
     if form.is_valid():
         versions.choose_learner(member, form.name(), trains_deep=form.cleaned_data["trains_deep"])
         messages.success(request, "Saved.")
         return redirect("learning-settings", member.project.slug)
-    return render(request, "models/settings.html", {"form": form})
+    is_changed = form.is_bound or saved.learner != DEFAULT or not saved.trains_deep
+    return render(request, "models/settings.html", {"form": form, "is_changed": is_changed})
 
 
 @project_page(Right.MANAGE)
@@ -46,10 +48,10 @@ def versions_page(request: HttpRequest, member: Member, key: str) -> HttpRespons
             messages.success(request, "The batch is at the front of the queue, and is labelled blind.")
             return redirect("model-versions", member.project.slug, key)
     by_number = {version.number: version for version in report.versions}
-    usual = dict(zip(("second", "first"), reversed(by_number), strict=False))
-    first, second = (by_number.get(parse_int(request.GET.get(n)) or usual.get(n, 0)) for n in ("first", "second"))
-    contest = versions.compare_versions(first, second) if first and second else None
-    context = {"first": first, "second": second, "contest": contest, "fewest": MIN_EVALUATION_ANSWERS}
+    defaults = dict(zip(("second", "first"), reversed(by_number), strict=False))
+    first, second = (by_number.get(parse_int(request.GET.get(n)) or defaults.get(n, 0)) for n in ("first", "second"))
+    result = versions.compare_versions(first, second) if first and second else None
+    context = {"first": first, "second": second, "comparison": result, "fewest": MIN_EVALUATION_ANSWERS}
     return render(request, "models/versions.html", {"report": report, "form": form, **context})
 
 
@@ -88,7 +90,7 @@ def automation_page(request: HttpRequest, member: Member, key: str) -> HttpRespo
     if form.is_valid():
         with errors_on(form):
             goals.set_goal(member, key, **{**form.cleaned_data, "target": round(form.cleaned_data["target"] / 100, 6)})
-            messages.success(request, "The goal is set. Nothing is accepted until the audit sample proves it.")
+            messages.success(request, "The goal is set. Nothing is accepted until the evaluation sample proves it.")
             return redirect("model-automation", member.project.slug, key)
     costs = [(t, *(goals.min_answers(t, is_single_test=once) for once in (False, True))) for t in COMMON_TARGETS]
     context = {"report": report, "form": form, "goal": goal, "guarded": guarded, "costs": costs}
@@ -124,4 +126,4 @@ def methods_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
         "names": HELP,
         "reads_mentions": report.scope.reads_mentions(model),
     }
-    return render(request, "models/methods.html", {"report": report, **context})
+    return render(request, "models/methods.html", {"report": report, "is_advanced": True, **context})

@@ -1,4 +1,4 @@
-"""The page on which a manager trains a deep model, and sees how it fares."""
+"""The page on which a manager trains a deep model."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ TUNING_FIELDS = ("seed", "epochs", "batch_size", "learning_rate")
 
 
 def _switch(name: str, label: str) -> forms.ChoiceField:
-    return forms.ChoiceField(label=label, required=False, choices=[("", "The usual"), *SWITCHES[name].items()])
+    return forms.ChoiceField(label=label, required=False, choices=[("", "Default"), *SWITCHES[name].items()])
 
 
 class TrainingForm(forms.Form):
@@ -44,7 +44,7 @@ class TrainingForm(forms.Form):
     encoder = forms.CharField(
         required=False,
         max_length=500,
-        widget=forms.TextInput({"list": "encoders", "placeholder": "The usual", "autocomplete": "off"}),
+        widget=forms.TextInput({"list": "encoders", "placeholder": "Default", "autocomplete": "off"}),
     )
     vectors = forms.FileField(
         label="Word vectors",
@@ -57,7 +57,7 @@ class TrainingForm(forms.Form):
     korean = _switch("korean", "Korean")
     cleaning = _switch("cleaning", "Cleaning")
     seed = forms.IntegerField(required=False, help_text="The same answers, settings and seed repeat a training.")
-    epochs = forms.IntegerField(label="Most epochs", required=False, help_text="It stops sooner once it gains nothing.")
+    epochs = forms.IntegerField(label="Maximum epochs", required=False, help_text="Early stopping may end it sooner.")
     batch_size = forms.IntegerField(required=False)
     learning_rate = forms.FloatField(required=False)
 
@@ -67,14 +67,12 @@ class TrainingForm(forms.Form):
         field: Any = self.fields["architecture"]
         field.choices = [(name, label) for name, label in LABELS.items() if name in offered]
         allowed = "any name on the Hugging Face hub" if allowed_encoders.takes_any_name() else "one from the list"
-        self.fields[
-            "encoder"
-        ].help_text = f"For the transformer: {allowed}. The usual is small, and suits the language."
+        self.fields["encoder"].help_text = f"For the transformer: {allowed}. The default suits the language."
         for name in WORD_FIELDS if offered == (TRANSFORMER,) else ():
             del self.fields[name]
 
-    def folds(self) -> list[tuple[str, list[forms.BoundField], bool]]:
-        """Each folded part's heading and fields, and whether it has an error to show."""
+    def sections(self) -> list[tuple[str, list[forms.BoundField], bool]]:
+        """Each collapsible section's heading and fields, and whether it has an error to show."""
         parts = {"Word vectors, for the smaller networks": WORD_FIELDS, "Seed and tuning": TUNING_FIELDS}
         bound = {heading: [self[name] for name in names if name in self.fields] for heading, names in parts.items()}
         return [(heading, fields, any(f.errors for f in fields)) for heading, fields in bound.items() if fields]
@@ -93,11 +91,12 @@ def deep_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     context = {
         "report": report,
         "form": form,
-        "standings": found,
+        "is_advanced": True,
+        "statuses": found,
         "shown": shown,
         "curves": shown and plots.loss_curves(shown.progress["epochs"]),
         "encoders": allowed_encoders.listed(),
-        "add_deep": "" if deep_installed() else INSTALL_DEEP_HINT,
+        "install_hint": "" if deep_installed() else INSTALL_DEEP_HINT,
         "worth_trying_at": WORTH_TRYING_AT,
     }
     return render(request, "models/deep.html", context)

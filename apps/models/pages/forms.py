@@ -16,9 +16,9 @@ class LearnerForm(EditForm):
         label="Learner for choices",
         choices=[(DEFAULT, "Default"), *METHODS.items()],
         help_text="The default learns from each answer at once. Another is trained in the background, and takes over"
-        " unless the audit sample shows it to be worse. Fields and findings always use the default.",
+        " unless the evaluation sample shows it to be worse. Fields and findings always use the default.",
     )
-    features = forms.ChoiceField(required=False, choices=[("", "The method's usual"), *FEATURES.items()])
+    features = forms.ChoiceField(required=False, choices=[("", "The method's default"), *FEATURES.items()])
     cleaning = forms.MultipleChoiceField(
         required=False,
         choices=list(CLEANING.items()),
@@ -27,10 +27,10 @@ class LearnerForm(EditForm):
     )
 
     trains_deep = forms.BooleanField(
-        label="Train deep models without being asked",
+        label="Train deep models automatically",
         required=False,
         help_text=f"A transformer for each choice with {WORTH_TRYING_AT:,} answers, where the deep extra is installed,"
-        " and any deep model again as the answers grow. It suggests only if it wins on the audit sample.",
+        " and any deep model again as the answers grow. It suggests only if it wins on the evaluation sample.",
     )
 
     @staticmethod
@@ -48,7 +48,7 @@ class GoalForm(EditForm):
     is_single_test = forms.BooleanField(
         label="Test only once",
         required=False,
-        help_text="It takes fewer audit answers, but the threshold is never improved and a failure is final.",
+        help_text="It takes fewer evaluation answers, but the threshold is never improved and a failure is final.",
     )
 
     def __init__(self, scope: ModelScope, *args: Any, **options: Any) -> None:
@@ -78,7 +78,7 @@ class ComparisonForm(forms.Form):
 
 
 class MethodForm(EditForm):
-    method = forms.ChoiceField(label="How it decides", choices=QuestionModel.Method.choices)
+    method = forms.ChoiceField(label="Classify", choices=QuestionModel.Method.choices)
     learns_from = forms.ChoiceField(
         label="Also learn from",
         required=False,

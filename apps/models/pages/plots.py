@@ -33,16 +33,16 @@ def learning_curve(versions: Sequence[Version]) -> str:
     series: dict[str, list[PlotPoint]] = {}
     for version in versions:
         if (accuracy := version.accuracy) and accuracy["value"] is not None:
-            about = f"Version {version.number}: {accuracy['value']:.1%} of {accuracy['items']:,} audit answers"
+            about = f"Version {version.number}: {accuracy['value']:.1%} of {accuracy['items']:,} evaluation answers"
             point = PlotPoint(version.answers, accuracy["value"], accuracy["low"], accuracy["high"], about)
             series.setdefault("default" if version.is_default else version.learner, []).append(point)
     drawn = [Series(name, points) for name, points in series.items()]
-    across = Axis("Answers learned from", low=0, least_step=1)
-    return line_chart("Learning curve", drawn, across, _share("Accuracy")) if drawn else ""
+    x_axis = Axis("Training answers", low=0, least_step=1)
+    return line_chart("Learning curve", drawn, x_axis, _share("Accuracy")) if drawn else ""
 
 
 def loss_curves(epochs: Sequence[Mapping[str, Any]]) -> str:
-    lines = {"Answers it learns from": "loss", "Answers held out": "held_out_loss"}
+    lines = {"Training": "loss", "Validation": "held_out_loss"}
     series = [
         Series(name, points)
         for name, loss in lines.items()
@@ -53,12 +53,12 @@ def loss_curves(epochs: Sequence[Mapping[str, Any]]) -> str:
 
 def calibration(evaluation: Mapping[str, Any]) -> str:
     points = [PlotPoint(b["confidence"], b["value"], b["low"], b["high"]) for b in evaluation["calibration"]["bins"]]
-    return line_chart("Calibration", [Series("", points)], _share("Confidence"), _share("Right"), diagonal=True)
+    return line_chart("Calibration", [Series("", points)], _share("Confidence"), _share("Accuracy"), diagonal=True)
 
 
 def coverage(evaluation: Mapping[str, Any]) -> str:
     points = [PlotPoint(step["share"], step["precision"]) for step in evaluation["coverage"]]
-    return line_chart("Accuracy of the surest", [Series("", points)], _share("Taken, surest first"), _share("Right"))
+    return line_chart("Accuracy by coverage", [Series("", points)], _share("Coverage"), _share("Accuracy"))
 
 
 def precision_recall(level: Mapping[str, Any]) -> str:
@@ -83,35 +83,35 @@ def confusion(level: Mapping[str, Any], link: Callable[[str, str], str]) -> str:
     kept = sorted(level["confusion"]["keys"], key=lambda key: -totals[key])[:MAX_CLASSES]
     keys, names = [key for key in level["confusion"]["keys"] if key in kept], names_in(level)
 
-    def cell(true: str, said: str) -> HeatMapCell:
-        if not (count := counts.get((true, said))):
+    def cell(true: str, predicted: str) -> HeatMapCell:
+        if not (count := counts.get((true, predicted))):
             return HeatMapCell()
-        about = f"People said {names[true]}, and the model {names[said]}"
+        about = f"People said {names[true]}, and the model {names[predicted]}"
         return HeatMapCell(
-            f"{count:,}", max(count / totals[true], 0.2), about, link(true, said), is_warning=true != said
+            f"{count:,}", max(count / totals[true], 0.2), about, link(true, predicted), is_warning=true != predicted
         )
 
-    rows = [(names[true], [cell(true, said) for said in keys]) for true in keys]
+    rows = [(names[true], [cell(true, predicted) for predicted in keys]) for true in keys]
     return heat_map("Confusion matrix", [names[key] for key in keys], rows, "People ↓  Model →")
 
 
 def typing_saved(steps: Sequence[TypingStep]) -> str:
     series = [Series("", [PlotPoint(step.forms, step.saved) for step in steps])]
-    across = Axis("Forms filled in", low=0, least_step=1)
-    return line_chart("Typing saved", series, across, _share("Already there")) if steps else ""
+    x_axis = Axis("Forms filled in", low=0, least_step=1)
+    return line_chart("Typing saved", series, x_axis, _share("Already suggested")) if steps else ""
 
 
-def document_map(dots: Sequence[MapPoint], link: Callable[[int], str]) -> str:
+def document_map(mapped: Sequence[MapPoint], link: Callable[[int], str]) -> str:
     """The commonest answers get a colour each, and all the rest the last, which is grey."""
-    names = [name for name, _ in Counter(dot.answer for dot in dots if dot.answer).most_common(COLOURS - 1)]
+    names = [name for name, _ in Counter(one.answer for one in mapped if one.answer).most_common(COLOURS - 1)]
     points: dict[str, list[PlotPoint]] = {name: [] for name in [*names, ""]}
-    for dot in dots:
-        point = PlotPoint(dot.x, dot.y, title=dot.answer or "Open", url=link(dot.subject))
-        points.get(dot.answer, points[""]).append(point)
+    for one in mapped:
+        point = PlotPoint(one.x, one.y, title=one.answer or "Open", url=link(one.subject))
+        points.get(one.answer, points[""]).append(point)
     rest = Series("Other or unanswered", points.pop(""), colour=COLOURS - 1)
-    return scatter_chart("Map of the documents", [rest, *(Series(n, points[n], c) for c, n in enumerate(names))])
+    return scatter_chart("Document map", [rest, *(Series(n, points[n], c) for c, n in enumerate(names))])
 
 
 def lengths(bins: Sequence[Sequence[int]]) -> str:
     bars = [(f"{fewest:,}+", count) for fewest, count in bins]
-    return bar_chart("Lengths", bars, "Words", "In the sample")
+    return bar_chart("Document lengths", bars, "Words", "In the sample")

@@ -72,11 +72,11 @@ def quality_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
 def cases_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report = get_report(member, key)
     _, version = get_version(member, key, parse_int(request.GET.get("version")) or 0)
-    level, true, said = parse_int(request.GET.get("level")), *(request.GET.get(n, "") for n in ("true", "predicted"))
-    page = newest_first(request, listings.subjects_in_cell(member, version, level=level, true=true, predicted=said))
+    level, sides = parse_int(request.GET.get("level")), {n: request.GET.get(n, "") for n in ("true", "predicted")}
+    page = newest_first(request, listings.subjects_in_cell(member, version, level=level, **sides))
     record_exposure(member.user_id, [subject.pk for subject in page.rows])
     names = {option.key: option.name for option in report.scope.form.options_of(report.scope.question)}
-    cell = [names.get(part, plots.NOT_STATED) for part in (true, said)] if level else None
+    cell = [names.get(part, plots.NOT_STATED) for part in sides.values()] if level else None
     return render(request, "models/cases.html", {"report": report, "version": version, "page": page, "cell": cell})
 
 
@@ -84,8 +84,8 @@ def cases_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
 def learned_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report = get_report(member, key)
     version = _requested_version(request, member, report)
-    told = [(q, version.learned[q.key]) for q in report.scope.questions if version and q.key in version.learned]
-    learned = [(q, [(name, one[cue]) for cue, name in CUES.items() if one.get(cue)], one) for q, one in told]
+    summaries = [(q, version.learned[q.key]) for q in report.scope.questions if version and q.key in version.learned]
+    learned = [(q, [(name, one[cue]) for cue, name in CUES.items() if one.get(cue)], one) for q, one in summaries]
     context = {"report": report, "version": version, "learned": learned, "typing": plots.typing_saved(report.typing)}
     return render(request, "models/learned.html", context)
 
@@ -97,13 +97,13 @@ def documents_page(request: HttpRequest, member: Member, key: str) -> HttpRespon
         "report": report,
         "things": "pages" if report.scope.question.level == Level.PAGE else "documents",
     }
-    if survey := listings.corpus_statistics_of(member, report.scope.question.level):
-        dots = listings.map_of(member, report.scope)
+    if statistics := listings.corpus_statistics_of(member, report.scope.question.level):
+        points = listings.map_of(member, report.scope)
         context |= {
-            "map": plots.document_map(dots, lambda pk: reverse("case", args=[member.project.slug, pk])),
-            "lengths": plots.lengths(survey["lengths"]),
-            "drift": survey["drift"],
-            "telling": Subject.objects.filter(pk__in=survey["drift"]["ids"]).select_related("document", "page"),
+            "map": plots.document_map(points, lambda pk: reverse("case", args=[member.project.slug, pk])),
+            "lengths": plots.lengths(statistics["lengths"]),
+            "drift": statistics["drift"],
+            "drifted": Subject.objects.filter(pk__in=statistics["drift"]["ids"]).select_related("document", "page"),
         }
     return render(request, "models/documents.html", context)
 
@@ -113,9 +113,9 @@ def relabel_page(request: HttpRequest, member: Member) -> HttpResponse:
     key = request.GET.get("question", "")
     page = Paginator(listings.label_errors(member, key), PAGE_SIZE).get_page(request.GET.get("page"))
     listings.record_label_errors_seen(member, list(page))
-    audit.record_shown(member, "relabel.listed", documents=[suspect.subject.document_id for suspect in page])
+    audit.record_shown(member, "relabel.listed", documents=[error.subject.document_id for error in page])
     scopes = [scope for scope, _ in project_models(member.project_id)]
-    return render(request, "models/relabel.html", {"page": page, "topics": scopes, "key": key})
+    return render(request, "models/relabel.html", {"page": page, "scopes": scopes, "key": key})
 
 
 def _requested_version(request: HttpRequest, member: Member, report: ModelReport) -> Version | None:

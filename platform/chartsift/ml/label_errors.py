@@ -1,6 +1,6 @@
 """Ranks labels by how likely they are to be wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -28,9 +28,13 @@ def rank_label_errors(learner: Learner, examples: Sequence[Example]) -> list[Sco
     paths = option_paths(learner.task)
     weighted = examples
     for _ in range(2):
+        if isinstance(learner, ChoiceLearner):
+            predictions = learner.cross_val_predict(weighted, fold_of)
+        else:
+            predictions = cross_val_predict(lambda: deepcopy(learner), weighted, fold_of)
         scored = [
             ScoredLabel(example, _error_probability(learner.task, paths, example, prediction), prediction)
-            for example, prediction in zip(examples, cross_val_predict(learner, weighted, fold_of), strict=True)
+            for example, prediction in zip(examples, predictions, strict=True)
         ]
         weighted = [
             replace(s.example, weight=s.example.weight * max(1 - s.error_probability, _MIN_WEIGHT) ** 2) for s in scored
@@ -38,15 +42,16 @@ def rank_label_errors(learner: Learner, examples: Sequence[Example]) -> list[Sco
     return sorted(scored, key=lambda s: -s.error_probability)
 
 
-def cross_val_predict(learner: Learner, examples: Sequence[Example], fold_of: Sequence[int]) -> list[Prediction]:
-    if isinstance(learner, ChoiceLearner):
-        return learner.cross_val_predict(examples, fold_of)
+def cross_val_predict(
+    new_learner: Callable[[], Learner], examples: Sequence[Example], fold_of: Sequence[int]
+) -> list[Prediction]:
+    """Each example's prediction by a new learner that was trained on the other folds."""
     found: dict[int, Prediction] = {}
     for fold in set(fold_of):
         held = [i for i, other in enumerate(fold_of) if other == fold]
-        fold_learner = deepcopy(learner)
-        fold_learner.fit([example for example, other in zip(examples, fold_of, strict=True) if other != fold])
-        found.update(zip(held, fold_learner.predict([examples[i].item for i in held], evidence=False), strict=True))
+        learner = new_learner()
+        learner.fit([example for example, other in zip(examples, fold_of, strict=True) if other != fold])
+        found.update(zip(held, learner.predict([examples[i].item for i in held], evidence=False), strict=True))
     return [found[i] for i in range(len(examples))]
 
 

@@ -15,7 +15,7 @@ from chartsift.ml.classification.term_features import find_terms, locate_terms
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, chosen, examples, items, truth, without_networks
 
-ASKED = examples([*SIGNS] * 5, seed=1)
+TEST = examples([*SIGNS] * 5, seed=1)
 
 
 @pytest.fixture(autouse=True)
@@ -23,13 +23,13 @@ def _offline(monkeypatch):
     without_networks(monkeypatch)
 
 
-def fitted(taught, task=TASK, pool=()):
+def fitted(train, task=TASK, pool=()):
     learner = ChoiceLearner(task)
-    learner.fit(taught, pool)
+    learner.fit(train, pool)
     return learner
 
 
-def test_names_and_examples_give_a_start_before_any_answer():
+def test_option_names_and_examples_are_a_prior():
     task = Task(
         "type", options=(TaskOption("lab", "Laboratory"), TaskOption("bill", "Type 2", examples=("amount payable",)))
     )
@@ -39,11 +39,11 @@ def test_names_and_examples_give_a_start_before_any_answer():
 
 
 def test_answers_that_stop_at_a_parent_make_it_sure_of_the_parent_alone():
-    taught = examples([*SIGNS] * 15)
-    learner = fitted([replace(e, values=("scan",)) if e.values[0] in ("ct", "mri") else e for e in taught])
-    for said in learner.predict(items(examples(["ct", "mri"], seed=1))):
-        assert said.probabilities["scan"] > 0.9
-        assert said.confidence < 0.65
+    train = examples([*SIGNS] * 15)
+    learner = fitted([replace(e, values=("scan",)) if e.values[0] in ("ct", "mri") else e for e in train])
+    for predicted in learner.predict(items(examples(["ct", "mri"], seed=1))):
+        assert predicted.probabilities["scan"] > 0.9
+        assert predicted.confidence < 0.65
 
 
 def test_it_chooses_several_labels_or_none():
@@ -53,41 +53,41 @@ def test_it_chooses_several_labels_or_none():
 
 
 def test_an_option_added_later_is_learned_from_two_answers():
-    taught = examples(["ct", "mri", "lab"] * 30)
-    learner = fitted(taught, replace(TASK, options=TASK.options[:-1]))
+    train = examples(["ct", "mri", "lab"] * 30)
+    learner = fitted(train, replace(TASK, options=TASK.options[:-1]))
     learner.task = TASK
-    learner.fit([*taught, *examples(["bill"] * 2, seed=2)])
-    assert chosen(learner, ASKED) == truth(ASKED)
+    learner.fit([*train, *examples(["bill"] * 2, seed=2)])
+    assert chosen(learner, TEST) == truth(TEST)
 
 
-def test_a_warm_refit_gives_what_a_new_learner_would():
-    taught = examples([*SIGNS] * 20)
-    warm = fitted(taught[:60], pool=items(taught))
-    warm.fit(taught[:61])
-    warm.fit(taught[1:])
-    cold = fitted(taught[1:], pool=items(taught))
-    for one, other in zip(warm.predict(items(ASKED)), cold.predict(items(ASKED)), strict=True):
+def test_an_incremental_refit_equals_a_new_fit():
+    train = examples([*SIGNS] * 20)
+    warm = fitted(train[:60], pool=items(train))
+    warm.fit(train[:61])
+    warm.fit(train[1:])
+    cold = fitted(train[1:], pool=items(train))
+    for one, other in zip(warm.predict(items(TEST)), cold.predict(items(TEST)), strict=True):
         assert one.probabilities == pytest.approx(other.probabilities, abs=1e-3)
 
 
 @pytest.mark.parametrize(("noise", "expected"), [(0.0, 1.0), (0.4, 0.7), (1.0, 0.25)])
-def test_confidence_follows_how_often_it_is_right(noise, expected):
+def test_confidence_is_calibrated_to_label_noise(noise, expected):
     random = np.random.default_rng(0)
-    taught = [
+    train = [
         replace(e, values=(str(random.choice([*SIGNS])),)) if random.random() < noise else e
         for e in examples([*SIGNS] * 50)
     ]
-    assert np.mean([s.confidence for s in fitted(taught).predict(items(ASKED))]) == pytest.approx(expected, abs=0.13)
+    assert np.mean([s.confidence for s in fitted(train).predict(items(TEST))]) == pytest.approx(expected, abs=0.13)
 
 
-def test_a_heavier_answer_wins():
+def test_example_weights_count():
     item = Item("1", "serum invoice")
     for heavy, light in (("lab", "bill"), ("bill", "lab")):
-        taught = [Example(item, (heavy,), weight=5), Example(item, (light,)), Example(item, (light,), weight=0)]
-        assert chosen(fitted(taught), taught[:1]) == [(heavy,)]
+        train = [Example(item, (heavy,), weight=5), Example(item, (light,)), Example(item, (light,), weight=0)]
+        assert chosen(fitted(train), train[:1]) == [(heavy,)]
 
 
-def test_evidence_is_the_telling_words_even_deep_in_a_long_text_or_misread():
+def test_evidence_is_the_keywords_even_late_in_a_long_text_or_misread():
     learner = fitted(examples([*SIGNS] * 10))
     long = "😀 İß " + " ".join(FILLER * 100) + " Gadolinium, TESLA and sequence."
     misread = " ".join([*FILLER[:9], "potassiurn", "creatinlne"])
@@ -111,19 +111,19 @@ def test_evidence_is_the_telling_words_even_deep_in_a_long_text_or_misread():
 )
 def test_other_scripts_need_no_setting(signs, lab, bill):
     learner = fitted(examples([*signs] * 6, signs=signs))
-    said = learner.predict([Item("1", unicodedata.normalize("NFD", lab)), Item("2", bill)])
-    assert [one.chosen[0].value for one in said] == ["lab", "bill"]
-    assert all(one.chosen[0].evidence for one in said)
+    predicted = learner.predict([Item("1", unicodedata.normalize("NFD", lab)), Item("2", bill)])
+    assert [one.chosen[0].value for one in predicted] == ["lab", "bill"]
+    assert all(one.chosen[0].evidence for one in predicted)
 
 
 def test_shards_keep_a_rare_option_of_a_sorted_import(monkeypatch):
     monkeypatch.setattr(svm, "SHARD_SIZE", 60)
     learner = fitted(examples(["ct"] * 60 + ["mri"] * 60 + ["lab"] * 60 + ["bill"] * 3))
-    assert chosen(learner, ASKED) == truth(ASKED)
+    assert chosen(learner, TEST) == truth(TEST)
 
 
 def test_a_damaged_model_and_too_many_options_are_refused(tmp_path):
-    fitted(ASKED).save(tmp_path)
+    fitted(TEST).save(tmp_path)
     weights = tmp_path / "weights.npz"
     weights.write_bytes(weights.read_bytes()[:999])
     with pytest.raises(UserError, match="damaged"):

@@ -20,7 +20,7 @@ WIDTH, HEADS = 32, 4
 VOCABULARY = ["[UNK]", "[CLS]", "[SEP]", *(word for words in SIGNS.values() for word in words)]
 LINEAR = ["attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"]
 LINEAR += ["intermediate.dense", "output.dense"]
-TAUGHT = examples([*SIGNS] * 4)
+TRAIN = examples([*SIGNS] * 4)
 
 
 @pytest.fixture
@@ -82,16 +82,16 @@ def test_the_graph_computes_bert(tiny_bert):
     assert np.isfinite([encode(text) for text in ("", "\ud800\0", "serum " * 999)]).all()
 
 
-def test_the_cache_serves_another_learner_and_forgets_on_request(tiny_bert, tmp_path):
+def test_the_cache_is_shared_and_deletes_securely(tiny_bert, tmp_path):
     cache, network = tmp_path / "cache", str(tiny_bert[0])
-    ChoiceLearner(TASK, cache=cache).prepare(items(TAUGHT))
-    kept = EmbeddingCache(cache).get(network, [item.id for item in items(TAUGHT)])
-    assert len(kept) == len(TAUGHT)
+    ChoiceLearner(TASK, cache=cache).prepare(items(TRAIN))
+    kept = EmbeddingCache(cache).get(network, [item.id for item in items(TRAIN)])
+    assert len(kept) == len(TRAIN)
     (file,) = cache.iterdir()
     assert file.stat().st_mode & 0o077 == 0
     before = file.read_bytes()
     assert kept["0-1"] in before
-    ChoiceLearner(TASK, cache=cache).prepare(items(TAUGHT))
+    ChoiceLearner(TASK, cache=cache).prepare(items(TRAIN))
     assert file.read_bytes() == before
     delete_items(cache, ["0-1"])
     assert kept["0-1"] not in file.read_bytes()
@@ -99,22 +99,22 @@ def test_the_cache_serves_another_learner_and_forgets_on_request(tiny_bert, tmp_
 
 
 def test_a_damaged_cache_is_reported_and_changes_nothing(tiny_bert, tmp_path):
-    said = []
+    predicted = []
     for _ in range(2):
         learner = ChoiceLearner(TASK, cache=tmp_path / "cache")
-        learner.fit(TAUGHT)
-        said.append(learner.predict(items(TAUGHT)))
+        learner.fit(TRAIN)
+        predicted.append(learner.predict(items(TRAIN)))
         next((tmp_path / "cache").iterdir()).write_bytes(b"not a database" * 99)
-    assert said[0] == said[1]
+    assert predicted[0] == predicted[1]
     assert "delete the folder" in learner.notices[0]
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "tokenizer.json", "config.json"])
-def test_damaged_weights_are_reported_and_it_works_on(tiny_bert, file):
+def test_damaged_weights_are_reported_and_learning_continues(tiny_bert, file):
     (tiny_bert[0] / file).write_text("{")
     learner = ChoiceLearner(TASK)
-    learner.fit(TAUGHT)
-    assert chosen(learner, TAUGHT) == truth(TAUGHT)
+    learner.fit(TRAIN)
+    assert chosen(learner, TRAIN) == truth(TRAIN)
     assert "CHARTSIFT_ENCODER" in learner.notices[0]
 
 
@@ -127,21 +127,20 @@ model.fit(taught)
 print(chosen(model, taught) == truth(taught), *model.notices)
 """
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "CHARTSIFT_ENCODER": ""}
-    said = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True, timeout=120)
-    assert said.startswith("True Learning goes on without the sentence encoder")
+    predicted = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True, timeout=120)
+    assert predicted.startswith("True Learning goes on without the sentence encoder")
 
 
-def with_real_networks(monkeypatch, task, taught):
+def with_real_networks(monkeypatch, task, train):
     monkeypatch.delenv("CHARTSIFT_ENCODER", raising=False)
     monkeypatch.delenv("CHARTSIFT_PAGE_NETWORK", raising=False)
     learner = ChoiceLearner(task)
-    learner.fit(taught)
-    if learner.notices:
-        pytest.skip(learner.notices[0])
+    learner.fit(train)
+    assert learner.notices == []
     return learner
 
 
-def test_names_alone_sort_texts_that_share_no_word_with_them(monkeypatch):
+def test_zero_shot_classification_from_option_names(monkeypatch):
     task = Task("organ", options=tuple(TaskOption(name, name) for name in ("Heart", "Brain", "Digestion")))
     texts = ["Atrial fibrillation after myocardial infarction", "Seizures from a cerebral glioma", "Gastric reflux"]
     asked = [Example(Item(text, text), (option.key,)) for text, option in zip(texts, task.options, strict=True)]
@@ -158,7 +157,7 @@ def test_names_alone_sort_texts_that_share_no_word_with_them(monkeypatch):
         assert sentence_encoder.choose_encoder([text]) == sentence_encoder.MULTILINGUAL
 
 
-def test_the_look_tells_pages_apart_that_have_the_same_text(monkeypatch):
+def test_image_features_separate_pages_with_the_same_text(monkeypatch):
     def scan(kind, number):
         page, file = Image.new("L", (300, 400), 255), BytesIO()
         for top in range(20 + 3 * number, 380, 30):

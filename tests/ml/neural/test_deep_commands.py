@@ -8,7 +8,7 @@ from chartsift.cli import main
 from tests.ml.synthetic import FILLER, SIGNS, examples
 
 ROWS = [{"id": e.item.id, "text": e.item.text, "label": e.values[0]} for e in examples([*SIGNS] * 12)]
-ASKED = [{"id": key, "text": " ".join(words)} for key, words in SIGNS.items()]
+TEST = [{"id": key, "text": " ".join(words)} for key, words in SIGNS.items()]
 QUICK = ("--epochs", "8", "--batch-size", "8", "--learning-rate", "0.005")
 
 
@@ -18,7 +18,7 @@ def run(tmp_path, capsys):
         (path := tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         return str(path)
 
-    def run(*words, train=ROWS, asked=ASKED):
+    def run(*words, train=ROWS, asked=TEST):
         tables = [*(["--train", table("train", train)] if train else []), *([table("asked", asked)] if asked else [])]
         status = main([*words, *QUICK, *tables])
         printed = capsys.readouterr()

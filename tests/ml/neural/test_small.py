@@ -17,13 +17,13 @@ from tests.ml.synthetic import FILLER, SIGNS, TASK, chosen, examples, items, tru
 
 NAMES = ("lstm", "cnn", "cnn-lstm", "bilstm-attention")
 QUICK = TrainingSettings(epochs=15, learning_rate=0.01)
-TAUGHT, ASKED = examples([*SIGNS] * 40), examples([*SIGNS] * 3, seed=1)
+TRAIN, TEST = examples([*SIGNS] * 40), examples([*SIGNS] * 3, seed=1)
 KOREAN = {word: chr(ord("가") + 28 * i) * 2 for i, word in enumerate(w for words in SIGNS.values() for w in words)}
 
 
-def fitted(name="bilstm-attention", taught=TAUGHT, pool=(), task=TASK, **changes):
+def fitted(name="bilstm-attention", train=TRAIN, pool=(), task=TASK, **changes):
     learner = make_learner(name, task, settings=replace(QUICK, **changes))
-    learner.fit(taught, pool)
+    learner.fit(train, pool)
     return learner
 
 
@@ -50,18 +50,18 @@ def test_it_keeps_the_invariants_of_every_learner(name, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_evidence_is_the_telling_words_of_a_long_text_even_after_cleaning(name):
+def test_evidence_is_the_keywords_of_a_long_text_even_after_cleaning(name):
     draw = random.Random(0)
 
     def amid(words, count):
         return " ".join([*draw.choices(FILLER, k=count), words, *draw.choices(FILLER, k=20)])
 
-    taught = [replace(one, item=Item(one.item.id, amid(one.item.text, draw.randrange(20)))) for one in TAUGHT]
-    learner = fitted(name, taught, switches={"cleaning": "pp1"})
+    train = [replace(one, item=Item(one.item.id, amid(one.item.text, draw.randrange(20)))) for one in TRAIN]
+    learner = fitted(name, train, switches={"cleaning": "pp1"})
     text = amid("😀 12 of the Serum, SODIUM, creatinine.", 150)
-    (said,) = learner.predict([Item("long", text)])[0].chosen
-    assert said.value == "lab"
-    shown = " ".join(text[start:end] for start, end in said.evidence).split()
+    (predicted,) = learner.predict([Item("long", text)])[0].chosen
+    assert predicted.value == "lab"
+    shown = " ".join(text[start:end] for start, end in predicted.evidence).split()
     assert {"Serum", "SODIUM", "creatinine"} & set(shown)
 
 
@@ -69,18 +69,18 @@ def test_attention_answers_a_finding_and_shows_its_cue():
     cues, draw = {"positive": "관찰됨", "negative": "없음", "uncertain": "의심됨"}, random.Random(0)
     texts = [(f"{' '.join(draw.sample(FILLER, 6))}. Pneumonia {cues[key]}.", key) for key in [*cues] * 13]
     given = [Example(Item(str(i), text), (key,)) for i, (text, key) in enumerate(texts)]
-    learner = fitted(taught=given[3:], task=Task("Pneumonia", "finding"))
-    for example, said in zip(given[:3], learner.predict(items(given[:3])), strict=True):
-        (answer,) = said.chosen
+    learner = fitted(train=given[3:], task=Task("Pneumonia", "finding"))
+    for example, predicted in zip(given[:3], learner.predict(items(given[:3])), strict=True):
+        (answer,) = predicted.chosen
         assert (answer.value, answer.uncertain) == (example.values[0], example.values == ("uncertain",))
         assert any(cues[answer.value] in example.item.text[start:end] for start, end in answer.evidence)
 
 
 def test_unlabelled_text_teaches_words_that_no_answer_has():
     first, last = ({key: words[part] * 2 for key, words in SIGNS.items()} for part in (slice(2), slice(2, None)))
-    taught, asked = examples([*SIGNS] * 40, signs=first), examples([*SIGNS] * 5, seed=1, signs=last)
+    train, asked = examples([*SIGNS] * 40, signs=first), examples([*SIGNS] * 5, seed=1, signs=last)
     pool = [Item(f"{key} {i}", " ".join(words)) for key, words in SIGNS.items() for i in range(100)]
-    right = [np.mean(np.array(chosen(fitted(taught=taught, pool=p), asked)) == truth(asked)) for p in ((), pool)]
+    right = [np.mean(np.array(chosen(fitted(train=train, pool=p), asked)) == truth(asked)) for p in ((), pool)]
     assert right[0] <= 0.5 < 0.8 <= right[1]
 
 

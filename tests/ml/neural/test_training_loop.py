@@ -16,48 +16,48 @@ from chartsift.ml.neural.transformer.network import Transformer, WindowEncoder
 from tests.ml.neural.factories import ORDER, ordered
 from tests.ml.synthetic import MANY, SIGNS, TASK, examples, items
 
-TAUGHT = examples([*SIGNS] * 12)
+TRAIN = examples([*SIGNS] * 12)
 QUICK = TrainingSettings(epochs=3, learning_rate=5e-3)
 
 
-def fitted(taught=TAUGHT, settings=QUICK, task=TASK, **callbacks):
+def fitted(train=TRAIN, settings=QUICK, task=TASK, **callbacks):
     learner = registry.make_learner(
         "transformer", task, settings=settings, callbacks=TrainingCallbacks(every_seconds=0, **callbacks)
     )
-    learner.fit(taught)
+    learner.fit(train)
     return learner
 
 
 def test_progress_rises_to_the_end_and_a_seed_decides_the_result():
-    told = []
-    learner = fitted(progress=told.append)
-    assert [one.share for one in told] == pytest.approx(np.arange(1, 10) / 9)
-    assert told[0].seconds_left > 0 == told[-1].seconds_left
-    assert told[-1].epochs == learner.result.epochs
-    assert told[-1].epochs[-1].loss < told[-1].epochs[0].loss
+    reported = []
+    learner = fitted(progress=reported.append)
+    assert [one.share for one in reported] == pytest.approx(np.arange(1, 10) / 9)
+    assert reported[0].seconds_left > 0 == reported[-1].seconds_left
+    assert reported[-1].epochs == learner.result.epochs
+    assert reported[-1].epochs[-1].loss < reported[-1].epochs[0].loss
     assert fitted().result == learner.result != fitted(settings=replace(QUICK, seed=1)).result
 
 
 @pytest.mark.parametrize("how", ["cancelled", "killed"])
 def test_a_resumed_training_ends_as_an_unbroken_one(how, tmp_path):
-    told = []
+    reported = []
 
     def stop():
-        if len(told) == 5 and how == "killed":
+        if len(reported) == 5 and how == "killed":
             raise KeyboardInterrupt
-        return len(told) == 5
+        return len(reported) == 5
 
     with pytest.raises(KeyboardInterrupt if how == "killed" else TrainingCancelledError):
-        fitted(progress=told.append, cancelled=stop, checkpoints=tmp_path, checkpoint_seconds=0)
+        fitted(progress=reported.append, cancelled=stop, checkpoints=tmp_path, checkpoint_seconds=0)
     later = []
     resumed = fitted(progress=later.append, checkpoints=tmp_path)
     assert len(later) == (5 if how == "killed" else 4)
-    assert resumed.predict(items(TAUGHT)) == fitted().predict(items(TAUGHT))
+    assert resumed.predict(items(TRAIN)) == fitted().predict(items(TRAIN))
 
 
 def test_other_answers_or_a_damaged_checkpoint_start_afresh(tmp_path):
     fitted(checkpoints=tmp_path, checkpoint_seconds=0)
-    changed = [replace(TAUGHT[0], values=("lab",)), *TAUGHT[1:]]
+    changed = [replace(TRAIN[0], values=("lab",)), *TRAIN[1:]]
     wanted = fitted(changed).result
     assert fitted(changed, checkpoints=tmp_path, checkpoint_seconds=0).result == wanted
     (tmp_path / "checkpoint.safetensors").write_bytes(b"half")
@@ -74,23 +74,23 @@ def test_it_stops_early_on_noise_and_keeps_patients_whole(monkeypatch):
     groups = {e.item.group for e in learner.held_out}
     assert groups
     assert [e for e in noise if e.item.group in groups] == learner.held_out
-    assert max(said.confidence for said in learner.predict(items(ordered(20, seed=1)))) < 0.75
+    assert max(predicted.confidence for predicted in learner.predict(items(ordered(20, seed=1)))) < 0.75
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("can't allocate memory")])
 def test_running_out_of_memory_shrinks_the_batch_or_says_so(monkeypatch, error):
-    roomy, read, limit = fitted(), WindowEncoder.forward, 400
+    unlimited, read, limit = fitted(), WindowEncoder.forward, 400
 
-    def cramped(self, cells):
+    def limited(self, cells):
         if cells.shape[0] * cells.shape[1] > limit:
             raise error
         return read(self, cells)
 
-    monkeypatch.setattr(WindowEncoder, "forward", cramped)
+    monkeypatch.setattr(WindowEncoder, "forward", limited)
     monkeypatch.setattr("gc.collect", lambda: 0)
     big = replace(QUICK, batch_size=32)
     learner = fitted(settings=big)
-    assert learner.network.token_budget == 256 < roomy.network.token_budget
+    assert learner.network.token_budget == 256 < unlimited.network.token_budget
     limit = 10**6
     assert learner.result.epochs[-1].loss == pytest.approx(fitted(settings=big).result.epochs[-1].loss, abs=0.01)
     limit = 0
@@ -99,7 +99,7 @@ def test_running_out_of_memory_shrinks_the_batch_or_says_so(monkeypatch, error):
 
 
 @pytest.mark.parametrize("task", [TASK, MANY])
-def test_the_loss_is_the_surprise_of_the_probabilities_that_users_see(task):
+def test_the_loss_is_the_cross_entropy_of_the_predicted_probabilities(task):
     tree, logits = OptionTree(task), np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
     logits[:, 0] = logits.max() + 1  # A parent likelier than its children, as it is once it has learned.
     targets = tree.targets(tree.binarise([["ct"], ["scan"], ["lab"], ["mri"]]))

@@ -25,9 +25,9 @@ from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, chosen, examples, trut
 QUICK = TrainingSettings(epochs=8, batch_size=8, learning_rate=5e-3)
 
 
-def fitted(task, taught, settings=QUICK):
+def fitted(task, train, settings=QUICK):
     learner = make_learner("transformer", task, settings=settings)
-    learner.fit(taught)
+    learner.fit(train)
     return learner
 
 
@@ -49,7 +49,7 @@ def test_words_at_the_very_end_of_a_long_text_decide_and_are_shown():
     assert set(shown.split()) & {*SIGNS["lab"], *SIGNS["bill"]}
 
 
-def test_highlights_or_a_findings_terms_give_short_lessons():
+def test_highlights_or_a_findings_terms_give_short_examples():
     text = f"{'a' * 300}no Pneumonic change, pneumonia{'b' * 300}😀{'c' * 300}"
     plain, task = Example(Item("1", text), ("negative",)), Task("Lungs", "finding", terms=("pneumo-",))
     (named,) = excerpts(task, [plain, Example(Item("2", "no pneumonia"), ("negative",))])
@@ -59,7 +59,7 @@ def test_highlights_or_a_findings_terms_give_short_lessons():
     assert not [*excerpts(MANY, [marked])]
 
 
-def test_a_text_larger_than_the_room_gives_the_same_scores_and_gradients():
+def test_a_text_over_the_token_budget_gives_the_same_scores_and_gradients():
     network = Transformer.create([], 2, TrainingSettings()).eval()
     texts, found = network.tokenise([filler(900, 0)]), []
     for network.token_budget in (4096, 256):
@@ -72,7 +72,7 @@ def test_a_text_larger_than_the_room_gives_the_same_scores_and_gradients():
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.integers(1, 400), min_size=1, max_size=4), st.sampled_from([16, 62, 128]), st.integers(0, 2))
-def test_windows_speak_for_every_token_once_and_in_order(lengths, width, margin):
+def test_windows_cover_every_token_once_and_in_order(lengths, width, margin):
     texts = [TokenSequence(np.tile(np.arange(n)[:, None] + 10, 2), np.zeros((n, 2))) for n in lengths]
     cut = WindowSplitter(width, margin, (2,), (3,)).split(texts)
     for owner, text in enumerate(texts):
@@ -81,7 +81,7 @@ def test_windows_speak_for_every_token_once_and_in_order(lengths, width, margin)
     assert all(row[0, 0] == 2 and row[row[:, ROLE] != PADDING][-1, 0] == 3 for row in cut.cells)
 
 
-def test_tokens_stand_at_their_code_points_whatever_their_neighbours():
+def test_token_offsets_are_code_points_and_independent_of_the_batch():
     network, text = Transformer.create([], 2, TrainingSettings()), "İ😀 é\n\nFEVER, [SEP] Surgery"
     tokens = network.tokenise(["", "a\n", text, "\0"])[2]
     assert [text[start:end] for start, end in tokens.spans] == ["İ😀", "é", "FEVER", ",", *"[SEP]", "Surgery"]
@@ -90,12 +90,14 @@ def test_tokens_stand_at_their_code_points_whatever_their_neighbours():
 
 def test_several_labels_and_findings():
     asked = examples(["ct lab", "bill", ""], seed=1)
-    taught = examples(["ct", "mri", "lab", "bill", "ct lab", "mri bill", ""] * 12)
-    assert chosen(fitted(MANY, taught, replace(QUICK, epochs=14)), asked) == truth(asked)
+    train = examples(["ct", "mri", "lab", "bill", "ct lab", "mri bill", ""] * 12)
+    assert chosen(fitted(MANY, train, replace(QUICK, epochs=14)), asked) == truth(asked)
     signs = dict(zip(("positive", "negative", "uncertain"), SIGNS.values(), strict=False))
     learner = fitted(Task("fever", "finding"), examples([*signs] * 30, signs=signs))
-    said = learner.predict([e.item for e in examples([*signs], 1, signs)])
-    assert [(one.chosen[0].value, one.chosen[0].uncertain) for one in said] == [(s, s == "uncertain") for s in signs]
+    predicted = learner.predict([e.item for e in examples([*signs], 1, signs)])
+    assert [(one.chosen[0].value, one.chosen[0].uncertain) for one in predicted] == [
+        (s, s == "uncertain") for s in signs
+    ]
 
 
 def form(seed, marked):
@@ -115,13 +117,13 @@ def form(seed, marked):
 def test_a_field_is_tagged_from_spans_or_values_with_exact_offsets(kind, marked, tmp_path):
     learner = fitted(Task("field", kind, many=kind == "text"), [form(seed, marked)[kind] for seed in range(60)])
     asked = [form(seed, marked)[kind] for seed in range(125, 140)]
-    said = learner.predict([e.item for e in asked])
+    predicted = learner.predict([e.item for e in asked])
     assert sum(a == b for a, b in zip(chosen(learner, asked), truth(asked), strict=True)) >= 13
-    for example, found in zip(asked, said, strict=True):
+    for example, found in zip(asked, predicted, strict=True):
         assert all(example.item.text[slice(*one.evidence[0])] == one.value for one in found.chosen)
     assert learner.predict([Item("empty", "")])[0].chosen == ()
     save_learner(learner, tmp_path)
-    assert load_learner(tmp_path).predict([e.item for e in asked]) == said
+    assert load_learner(tmp_path).predict([e.item for e in asked]) == predicted
 
 
 class Trap:

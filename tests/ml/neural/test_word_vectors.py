@@ -31,7 +31,7 @@ def test_particles_are_parted_from_english_words_however_hangul_is_stored():
         assert words == ["rll", "에", "pneumonia", "가", "의심됨", "."]
 
 
-def test_words_that_keep_company_get_like_vectors_and_unknown_words_none():
+def test_co_occurring_words_get_similar_vectors_and_unknown_words_none():
     vectors = train_vectors(topical(), with_subwords=False)
     first, second = map(vectors.look_up, TOPICS)
     assert min((first @ first.T).min(), (second @ second.T).min()) > (first @ second.T).max()

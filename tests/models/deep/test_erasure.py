@@ -13,6 +13,7 @@ from chartsift.apps.models.deep import job_runner, trainings
 from chartsift.apps.models.models import Forecast, Goal, Training, TrainingFile, Version
 from chartsift.apps.models.online import model_cache
 from chartsift.apps.models.reports import get_report
+from chartsift.apps.models.versions import cache_folder
 from chartsift.jobs import worker
 from chartsift.ml.classification import embedding_cache
 from testing.factories import add_document, subject_of
@@ -47,13 +48,13 @@ def test_models_that_only_read_the_text_are_replaced(
     trainings.start_training(manager, "type", **small)
     run_jobs()
     trainings.start_training(manager, "type", **small)
-    with monkeypatch.context() as hurried:
-        hurried.setattr(job_runner.TimeSlice, "is_over", lambda *_: True)
+    with monkeypatch.context() as patch:
+        patch.setattr(job_runner.DeepJobTimer, "is_over", lambda *_: True)
         worker.run_job(worker.claim("drain", ["train"]))
     default_storage.save(f"projects/{project.pk}/models/ab/stray.tar", ContentFile(NAME))
     assert len(files_with_the_name()) >= 3
     assert Goal.objects.get().version.number > older.number
-    [student] = model_cache.get_model_cache(project.pk).online_models
+    [online] = model_cache.get_model_cache(project.pk).online_models
 
     with django_capture_on_commit_callbacks(execute=True):
         assert erase(unlabelled) == 3
@@ -61,12 +62,12 @@ def test_models_that_only_read_the_text_are_replaced(
     assert Forecast.objects.count() == TrainingFile.objects.count() == 0
     assert Goal.objects.get().version is None
     # A worker that had not heard of it yet.
-    learners.save_version(student.scope, student.model, student.learner, "default", [])
+    learners.save_version(online.scope, online.model, online.learner, "default", [])
     assert Version.objects.count() == 1
     assert not files_with_the_name()
 
     run_jobs()
-    assert model_cache.get_model_cache(project.pk).online_models[0] is not student
+    assert model_cache.get_model_cache(project.pk).online_models[0] is not online
     assert [one.state for one in Training.objects.order_by("number")] == ["trained", "cancelled", "trained"]
     assert {version.answers for version in get_report(manager, "type").versions[1:]} == {46}
     assert not files_with_the_name()
@@ -76,7 +77,7 @@ def test_each_worker_clears_its_own_memory_and_cache(project, kind, monkeypatch)
     label(kind, add_reports(project, 4))
     gone, kept = (subject_of(document).pk for document in add_reports(project, 2, seed="pool"))
     run_jobs()
-    cache = erasure.cache_folder(project.pk)
+    cache = cache_folder(project.pk)
     embedding_cache.EmbeddingCache(cache).put("encoder", {f"{gone}-a": b"1", f"{kept}-a": b"2"})
     erasure.erase_from_models(project.pk, [gone])
     Subject.objects.filter(pk=gone).delete()

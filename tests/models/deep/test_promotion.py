@@ -23,8 +23,7 @@ from chartsift.ml.registry import load_learner
 from testing.factories import add_document, add_question, subject_of
 from tests.ml.synthetic import FILLER
 from tests.models.deep.factories import API, PAGE, add_notes, note, teach
-from tests.models.factories import add_reports, label, run_jobs, suggested, suggestion
-from tests.models.test_online_learning import change_options
+from tests.models.factories import add_reports, change_options, label, run_jobs, suggested, suggestion
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
 
@@ -38,8 +37,8 @@ def follow_answers():
 def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     project, order, manager, tiny, api_as, pages_as, tmp_path
 ):
-    taught, backlog = teach(order), add_notes(project, 10, "backlog")
-    disputed = next(iter(taught))
+    train, backlog = teach(order), add_notes(project, 10, "backlog")
+    disputed = next(iter(train))
     label(order, {disputed: "after"}, rater="another")
     api = api_as(manager)
     assert api.post(f"{API}trainings/", tiny).status_code == 201
@@ -51,16 +50,16 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     assert [version["learner"] for version in training["versions"]] == ["transformer", "transformer+default"]
     assert training["progress"]["epochs"][-1]["loss"] < training["progress"]["epochs"][0]["loss"]
     named = api.get(f"{API}versions/{training['versions'][0]['number']}/").json()["answer_ids"]
-    fair = Answer.objects.filter(subject__document__in=taught).exclude(subject__document=disputed)
+    fair = Answer.objects.filter(subject__document__in=train).exclude(subject__document=disputed)
     assert named == sorted(fair.values_list("pk", flat=True))
     assert not TrainingFile.objects.exists()
-    assert "It won on the audit sample" in pages_as(manager).get(PAGE).text
+    assert "It won on the evaluation sample" in pages_as(manager).get(PAGE).text
     download = api.get(f"{API}versions/{training['versions'][1]['number']}/file/")
     with tarfile.open(fileobj=BytesIO(b"".join(download.streaming_content))) as archive:
         archive.extractall(tmp_path, filter="data")
     joined = load_learner(tmp_path)
-    said = joined.predict([Item(str(n), note(answer, "new")) for n, answer in enumerate(("before", "after"))])
-    assert [one.chosen[0].value for one in said] == ["before", "after"]
+    predicted = joined.predict([Item(str(n), note(answer, "new")) for n, answer in enumerate(("before", "after"))])
+    assert [one.chosen[0].value for one in predicted] == ["before", "after"]
     assert joined.weights.to_json() == Training.objects.get().blend
     backlog |= add_notes(project, 4, "later")
     run_jobs()
@@ -98,17 +97,20 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     assert not Fact.objects.filter(state=Fact.State.AUTO_ACCEPTED).exists()
 
 
-def test_a_loser_changes_nothing_and_the_page_says_why(project, kind, manager, pages_as):
+def test_a_losing_challenger_changes_nothing_and_the_page_says_why(project, kind, manager, pages_as):
     label(kind, add_reports(project, 40) | add_reports(project, 30, is_audit=True))
     [pool] = add_reports(project, 1, seed="pool")
     browser, page = pages_as(manager), "/p/study/models/type/deep/"
     vectors = SimpleUploadedFile("../My vectors.vec", b"2 3\nglucose 1 0 0\naxial 0 1 0\n")
     assert browser.post(page, {"architecture": "cnn", "epochs": 1, "vectors": vectors}).status_code == 302
     run_jobs()
-    assert "Judging it takes 20 more audit answers" in browser.get(page).text
+    assert "Testing it takes 20 more evaluation answers" in browser.get(page).text
     label(kind, add_reports(project, 20, seed="more", is_audit=True))
     run_jobs()
-    assert "no better on the audit sample, so it does not suggest. It is tried again after 50" in browser.get(page).text
+    assert (
+        "no better on the evaluation sample, so it does not suggest. It is tested again after 50"
+        in browser.get(page).text
+    )
     assert get_report(manager, "type").state == "learning"
     assert not Forecast.objects.filter(subject=subject_of(pool)).exists()
 
@@ -131,8 +133,8 @@ def test_fields_and_findings_have_deep_models_too(project, manager, tiny, asked)
         cases = [
             (f"{FILLER[n % 9]} {n}. {['Fever', 'No fever, no contrast'][n % 2]}.", states[n % 2]) for n in range(42)
         ]
-    *taught, (pool, value) = [(add_document(project, text), value) for text, value in cases]
-    label(question, dict(taught))
+    *train, (pool, value) = [(add_document(project, text), value) for text, value in cases]
+    label(question, dict(train))
     training = trainings.start_training(manager, question.key, **tiny, epochs=8)
     run_jobs()
     model = get_report(manager, question.key).model
@@ -147,7 +149,7 @@ def test_fields_and_findings_have_deep_models_too(project, manager, tiny, asked)
         assert suggestion(pool, question).values[0]["spans"]
 
 
-def test_a_patient_votes_once_and_all_trials_share_the_risk(project, order):
+def test_a_patient_counts_once_and_all_challenges_share_the_alpha(project, order):
     patient = Patient.objects.create(project=project, record_number="1")
     theirs = [subject_of(document).pk for document in add_notes(project, 7, patient=patient)]
     add_notes(project, 5, "others")
@@ -168,7 +170,9 @@ def test_a_patient_votes_once_and_all_trials_share_the_risk(project, order):
     )
 
 
-def test_it_starts_by_itself_unless_a_manager_says_no(project, order, manager, tiny, eager, api_as, monkeypatch):
+def test_it_starts_by_itself_unless_a_manager_says_no(
+    project, order, manager, tiny, auto_training_early, api_as, monkeypatch
+):
     monkeypatch.setattr(auto_training, "MIN_CHALLENGE_ANSWERS", 2)
     monkeypatch.setenv("CHARTSIFT_TRANSFORMER", tiny["encoder"])
     api = api_as(manager)
@@ -189,12 +193,12 @@ def test_it_starts_by_itself_unless_a_manager_says_no(project, order, manager, t
 
 
 @pytest.fixture
-def eager(monkeypatch):
+def auto_training_early(monkeypatch):
     monkeypatch.setattr(auto_training, "WORTH_TRYING_AT", 10)
     monkeypatch.setattr(auto_training, "MIN_CHALLENGE_ANSWERS", 0)
 
 
-def test_answers_that_teach_nothing_start_no_training_after_training(project, tiny, eager, monkeypatch):
+def test_unusable_answers_do_not_cause_repeated_trainings(project, tiny, auto_training_early, monkeypatch):
     monkeypatch.setenv("CHARTSIFT_TRANSFORMER", tiny["encoder"])
     kind = add_question(project, "kind", "lab", "scan", "letter")
     label(kind, add_reports(project, 10) | add_reports(project, 10, ["letter"]))
@@ -205,7 +209,7 @@ def test_answers_that_teach_nothing_start_no_training_after_training(project, ti
 
 
 def test_with_no_internet_it_fails_once_and_can_use_the_default_encoder(
-    project, kind, manager, tiny, eager, monkeypatch
+    project, kind, manager, tiny, auto_training_early, monkeypatch
 ):
     import huggingface_hub
 

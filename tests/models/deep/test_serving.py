@@ -12,18 +12,18 @@ TASK = Task("scan", options=(TaskOption("ct", "CT"), TaskOption("mri", "MRI")))
 NOT_STATED = Prediction((), 0.97, (), {"ct": 0.03, "mri": 0.0})
 
 
-def said(chance):
-    chances = {"ct": chance, "mri": 1 - chance}
-    best = max(chances, key=chances.get)
-    return Prediction((Candidate(best, chances[best]),), chances[best], (), chances)
+def predicted(chance):
+    probabilities = {"ct": chance, "mri": 1 - chance}
+    best = max(probabilities, key=probabilities.get)
+    return Prediction((Candidate(best, probabilities[best]),), probabilities[best], (), probabilities)
 
 
-def followed(forecast, then, today, monkeypatch, is_joined=False):
-    monkeypatch.setattr(serving, "recall", lambda *_: [forecast])
+def followed(stored, then, today, monkeypatch, is_ensemble=False):
+    monkeypatch.setattr(serving, "stored_predictions", lambda *_: [stored])
     base = SimpleNamespace(predict=lambda *_, **__: [then])
-    return serving.DeepVersion(SimpleNamespace(blend=EnsembleWeights().to_json()), is_joined, base, TASK).follow(
-        [Item("1", "")], [today]
-    )[0]
+    return serving.DeepVersion(
+        SimpleNamespace(blend=EnsembleWeights().to_json()), is_ensemble, base, TASK
+    ).predict_with_online([Item("1", "")], [today])[0]
 
 
 @pytest.mark.parametrize(
@@ -37,11 +37,13 @@ def followed(forecast, then, today, monkeypatch, is_joined=False):
     ],
 )
 def test_later_answers_move_a_frozen_network(network, then, today, expected, monkeypatch):
-    found = followed(said(network), said(then), said(today), monkeypatch)
+    found = followed(predicted(network), predicted(then), predicted(today), monkeypatch)
     assert found.probabilities["ct"] == pytest.approx(expected, abs=0.003)
-    assert found.chosen[0].value == said(expected).chosen[0].value
+    assert found.chosen[0].value == predicted(expected).chosen[0].value
 
 
-@pytest.mark.parametrize(("forecast", "then"), [(None, NOT_STATED), (said(0.9), said(0.9))], ids=["unread", "taught"])
-def test_not_stated_never_turns_into_a_sure_value(forecast, then, monkeypatch):
-    assert followed(forecast, then, NOT_STATED, monkeypatch, is_joined=True) == NOT_STATED
+@pytest.mark.parametrize(
+    ("forecast", "then"), [(None, NOT_STATED), (predicted(0.9), predicted(0.9))], ids=["unread", "taught"]
+)
+def test_not_stated_never_turns_into_a_sure_value(stored, then, monkeypatch):
+    assert followed(stored, then, NOT_STATED, monkeypatch, is_ensemble=True) == NOT_STATED

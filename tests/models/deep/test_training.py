@@ -12,7 +12,7 @@ from chartsift.apps.models.pages import deep as page
 from chartsift.jobs import worker
 from chartsift.jobs.models import Job
 from chartsift.ml.neural.settings import TrainingCallbacks
-from chartsift.ml.neural.training_loop import Trainer as Loop
+from chartsift.ml.neural.training_loop import Trainer
 from chartsift.ml.neural.word_vectors import sources
 from tests.models.deep.factories import API, PAGE, teach
 from tests.models.factories import label, run_jobs
@@ -70,7 +70,7 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
     def exhaust(*_):
         raise MemoryError
 
-    for place, name, failure in ((job_runner, "_run", lambda job: ("killed", "")), (Loop, "_find_gradients", exhaust)):
+    for place, name, failure in ((job_runner, "_run", lambda job: ("killed", "")), (Trainer, "_backward", exhaust)):
         with monkeypatch.context() as short:
             short.setattr(place, name, failure)
             run_jobs()
@@ -82,28 +82,28 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
     assert api.post(f"{API}trainings/1/resume/").status_code == api.post(f"{API}trainings/1/cancel/").status_code == 409
 
 
-def test_it_gives_way_to_other_jobs_and_ends_as_if_unbroken(order, manager, tiny, in_this_process, monkeypatch):
-    taught = teach(order, 40, 0)
+def test_a_paused_training_ends_as_an_uninterrupted_one(order, manager, tiny, in_this_process, monkeypatch):
+    train = teach(order, 40, 0)
     trainings.start_training(manager, "order", **tiny, epochs=3)
     run_jobs()
     broken = trainings.start_training(manager, "order", **tiny, epochs=3)
-    with monkeypatch.context() as hurried:
-        hurried.setattr(job_runner.TimeSlice, "is_over", lambda *_: True)
+    with monkeypatch.context() as patch:
+        patch.setattr(job_runner.DeepJobTimer, "is_over", lambda *_: True)
         worker.run_job(worker.claim("drain", ["train"]))
     broken.refresh_from_db()
     assert (broken.state, len(broken.progress["epochs"])) == ("waiting", 1)
     assert all(default_storage.exists(row.file) for row in broken.files.all())
-    label(order, {next(iter(taught)): "after"})
-    steps, learn = [], Loop._train_step
-    monkeypatch.setattr(Loop, "_learn", lambda loop, batch: (steps.append(loop.step), learn(loop, batch)))
+    label(order, {next(iter(train)): "after"})
+    steps, learn = [], Trainer._train_step
+    monkeypatch.setattr(Trainer, "_train_step", lambda loop, batch: (steps.append(loop.step), learn(loop, batch)))
     run_jobs()
     first, second = Training.objects.order_by("number")
     assert steps[0] > 0
     assert first.progress["epochs"] == second.progress["epochs"]
 
 
-def test_a_turn_ends_only_for_more_urgent_work(project, monkeypatch):
-    turn = job_runner.TimeSlice(schedule.enqueue_job(schedule.TRAIN, project.pk, training=1))
+def test_a_time_slice_ends_only_for_more_urgent_work(project, monkeypatch):
+    turn = job_runner.DeepJobTimer(schedule.enqueue_job(schedule.TRAIN, project.pk, training=1))
     schedule.enqueue_job(schedule.EVALUATE, project.pk)
     assert not turn.is_over()
     monkeypatch.setattr(job_runner, "SLICE_SECONDS", 0)

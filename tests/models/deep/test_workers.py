@@ -97,7 +97,7 @@ def test_cancel_kill_resume_win_and_highlight(project, order, manager, annotator
     learn_until(lambda: not Job.objects.filter(kind__in=["models.forecast", "models.rescore"], finished_at=None))
     assert suggested(document, order) == answer
     tab = visit(manager, "models/order/deep/")
-    expect(tab.get_by_text("It won on the audit sample")).to_be_visible()
+    expect(tab.get_by_text("It won on the evaluation sample")).to_be_visible()
     expect(tab.get_by_role("group", name="Loss")).to_be_visible()
     assert not accessibility_violations(tab)
 
