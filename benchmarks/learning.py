@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import psutil
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -122,9 +123,10 @@ def page(data: Path, cache: Path) -> None:
     with OcrClient() as reader:
         files = sorted(data.glob("typed-scans/*.jpg"))[:21]
         pages = [next(reader.read(files[0], [1], ReadOptions()))]
-        start = sum(reader._child.watched.cpu_times()[:4])
+        ocr_process = psutil.Process(reader._sandbox.process.pid)
+        start = sum(ocr_process.cpu_times()[:4])
         pages += [next(reader.read(file, [1], ReadOptions())) for file in files[1:]]
-        reading = (sum(reader._child.watched.cpu_times()[:4]) - start) / len(files[1:])
+        reading = (sum(ocr_process.cpu_times()[:4]) - start) / len(files[1:])
     items = [Item(str(i), one.text, image=lambda one=one: one.image) for i, one in enumerate(pages)]
     learner = make_learner("default", task_of("abcde", many=False))
     learner.fit([Example(replace(item, id=f"taught {item.id}"), ("abcde"[i % 5],)) for i, item in enumerate(items)])
