@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 
 import chartsift
 from chartsift.launcher.environment import use_data_folder
-from chartsift.ml.classification.pretrained import OnnxGraph
+from chartsift.ml.classification.onnx_graph import OnnxGraph
 from chartsift.ocr.pages import PROFILES
 
 WORDS = "No pleural effusion"

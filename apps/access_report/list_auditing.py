@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from chartsift.accounts import audit
 from chartsift.apps.annotation.models import Assignment, Subject, Suggestion
 from chartsift.apps.documents.models import Document, Page, Upload
-from chartsift.apps.models.models import Suspect
+from chartsift.apps.models.models import LabelError
 
 
 def _of_subject(subject: Subject) -> tuple[int | None, int | None]:
@@ -21,7 +21,7 @@ DOCUMENT_AND_PATIENT: dict[type, Callable[[Any], tuple[int | None, int | None]]]
     Page: lambda page: (page.document_id, None),
     Upload: lambda upload: (None, upload.patient_id),
     Subject: _of_subject,
-    **dict.fromkeys((Assignment, Suggestion, Suspect), lambda row: _of_subject(row.subject)),
+    **dict.fromkeys((Assignment, Suggestion, LabelError), lambda row: _of_subject(row.subject)),
 }
 
 

@@ -15,12 +15,12 @@ from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep import trainings
 from chartsift.apps.models.items import subject_id_of
 from chartsift.apps.models.models import (
-    Forecast,
+    DeepPrediction,
+    ExternalPrediction,
     Goal,
+    LabelError,
     LearningSettings,
-    Posted,
     QuestionModel,
-    Suspect,
     Training,
     TrainingFile,
     Version,
@@ -54,11 +54,11 @@ def erase_from_models(project_id: int, subject_ids: Collection[int]) -> int:
         return 0
     rows = QuestionModel.objects.filter(question__project=project_id).order_by("pk")
     models = list(rows.select_for_update(no_key=True, of=["self"]).values_list("pk", flat=True))
-    QuestionModel.objects.filter(pk__in=models).update(erasures=F("erasures") + 1, suspects_among=0)
+    QuestionModel.objects.filter(pk__in=models).update(erasures=F("erasures") + 1, checked_answers=0)
     affected = Version.objects.filter(model__in=models).exclude(file="").exclude(last_subject_id__lt=min(subject_ids))
-    count, runs = affected.count(), Training.objects.filter(model__in=models).select_related("job").defer("lessons")
+    count, runs = affected.count(), Training.objects.filter(model__in=models).select_related("job").defer("snapshot")
     deleted = runs.filter(versions__in=affected).distinct().order_by("number")
-    to_retrain = [run for run in deleted if trainings.is_in_use(run) or not (run.trials or run.is_withdrawn)]
+    to_retrain = [run for run in deleted if trainings.is_in_use(run) or not (run.challenges or run.is_withdrawn)]
     to_retrain += [run for run in runs if run.is_active]
 
     # First, since a deep model's process writes nothing once its job is cancelled.
@@ -70,10 +70,10 @@ def erase_from_models(project_id: int, subject_ids: Collection[int]) -> int:
     for run in {run.model_id: run for run in to_retrain}.values():
         trainings.retrain(run)
 
-    Forecast.objects.filter(subject__in=subject_ids).delete()
-    Posted.objects.filter(subject__in=subject_ids).delete()
-    Suspect.objects.filter(model__in=models).delete()
-    LearningSettings.objects.filter(pk=project_id).update(surveys={})
+    DeepPrediction.objects.filter(subject__in=subject_ids).delete()
+    ExternalPrediction.objects.filter(subject__in=subject_ids).delete()
+    LabelError.objects.filter(model__in=models).delete()
+    LearningSettings.objects.filter(pk=project_id).update(corpus_statistics={})
     for name in _orphan_files(project_id):
         transaction.on_commit(partial(default_storage.delete, name))
     schedule.refresh_all(project_id)

@@ -17,7 +17,7 @@ from chartsift.apps.annotation.models import Subject
 from chartsift.apps.annotation.validation import validate_form
 from chartsift.apps.models import schedule
 from chartsift.apps.models.items import TextLoader, subject_id_of
-from chartsift.apps.models.models import Posted, Version
+from chartsift.apps.models.models import ExternalPrediction, Version
 from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
 from chartsift.apps.models.versions import add_version, usable_versions
 from chartsift.errors import UserError
@@ -47,7 +47,7 @@ def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequen
     version.save(update_fields=["created_at", "meaning"])
     for row in rows.values():
         row.version = version
-    Posted.objects.bulk_create(
+    ExternalPrediction.objects.bulk_create(
         rows.values(),
         update_conflicts=True,
         unique_fields=["version", "subject"],
@@ -60,14 +60,16 @@ def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequen
     return version
 
 
-def _validated_prediction(scope: ModelScope, subject: Subject | None, one: Mapping[str, Any]) -> Posted:
+def _validated_prediction(scope: ModelScope, subject: Subject | None, one: Mapping[str, Any]) -> ExternalPrediction:
     if subject is None:
         raise UserError(f"This project has no such {scope.question.level} that is ready to label.")
     question = scope.question
     reply = validate_form(scope.form, subject, [question], {question.pk: one["value"]}, {})[question.pk]
     if reply == UNANSWERED or math.isnan(one["confidence"]):
         raise UserError("It needs a confidence, and a value or the status not_stated.")
-    return Posted(subject=subject, values=[value.stored() for value in reply.values], confidence=one["confidence"])
+    return ExternalPrediction(
+        subject=subject, values=[value.stored() for value in reply.values], confidence=one["confidence"]
+    )
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class ExternalModel:
         ids, form = [subject_id_of(item.id) for item in items], form_of(self.scope.project_id)
         excerpts = TextLoader(self.scope.project_id, ids if evidence else []).excerpts(self.scope.section)
         found = {}
-        for row in Posted.objects.filter(version=self.version_id, subject__in=ids):
+        for row in ExternalPrediction.objects.filter(version=self.version_id, subject__in=ids):
             excerpt = excerpts.get(row.subject_id)
             chosen = tuple(
                 Candidate(

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from django.core.files import File
 from django.core.files.storage import default_storage
@@ -16,8 +16,6 @@ from chartsift.apps.annotation.models import Kind, Question
 from chartsift.apps.annotation.vocabularies.storage import imported_terms, withheld_values
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.documents.stored_files import local_path, save_file
-from chartsift.apps.models.deep.serving import DeepVersion
-from chartsift.apps.models.external_models import ExternalModel
 from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.scopes import ModelScope, lock_model
 from chartsift.apps.models.training_examples import LabelledSubject, decode_row, encode_rows
@@ -163,16 +161,6 @@ def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
         with archive.open("rb") as content:
             file = save_file(scope.project_id, MODEL_FOLDER, File(content), ".tar")
         return {"file": file, "size": archive.stat().st_size, "learned": _learned(scope, learner)}
-
-
-def load_version(scope: ModelScope, version: Version) -> Learner:
-    """A version, ready to predict. A network is not loaded: its stored predictions are looked up."""
-    if version.is_external:
-        return cast(Learner, ExternalModel(scope, version.pk))
-    if training := version.training:
-        base = load_stored_learner(scope, training.versions.get(learner__endswith=DEFAULT))
-        return cast(Learner, DeepVersion(training, version.is_ensemble, base, spec_for(scope).tasks[0]))
-    return load_stored_learner(scope, version)
 
 
 def load_stored_learner(scope: ModelScope, version: Version) -> Learner:

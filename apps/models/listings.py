@@ -13,23 +13,23 @@ from chartsift.apps.annotation.blinding import blind_subject_ids, record_exposur
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Fact, Subject, Suggestion
 from chartsift.apps.annotation.review.lists import confusion_cell_subjects, reviewable
-from chartsift.apps.models.models import LearningSettings, Suspect, Version
+from chartsift.apps.models.models import LabelError, LearningSettings, Version
 from chartsift.apps.models.scopes import ModelScope, get_model, project_models
 
 
-def label_errors(member: Member, key: str = "") -> QuerySet[Suspect]:
+def label_errors(member: Member, key: str = "") -> QuerySet[LabelError]:
     """The likeliest to be wrong first. An answer leaves the list once it is changed, confirmed or ruled on."""
     member.require(Right.REVIEW)
     models = [get_model(member.project_id, key)] if key else project_models(member.project_id)
     unchanged = Exists(Fact.objects.filter(pk=OuterRef("fact_id")))
-    found = Suspect.objects.filter(unchanged, model__in=[model.pk for _, model in models])
+    found = LabelError.objects.filter(unchanged, model__in=[model.pk for _, model in models])
     found = found.filter(subject__in=reviewable(member).exclude(state__in=INACTIVE_STATES))
     blind = blind_subject_ids(member, found.values_list("subject", flat=True))
     found = found.exclude(subject__in=blind).select_related("subject__document", "subject__page", "model__question")
     return found.defer("model__comparison").order_by("-chance_wrong", "pk")
 
 
-def record_label_errors_seen(member: Member, shown: Sequence[Suspect]) -> None:
+def record_label_errors_seen(member: Member, shown: Sequence[LabelError]) -> None:
     record_exposure(member.user_id, [error.subject_id for error in shown])
 
 
@@ -78,8 +78,8 @@ class MapPoint:
 
 def corpus_statistics_of(member: Member, level: str) -> dict[str, Any]:
     member.require(Right.MANAGE)
-    surveys = LearningSettings.objects.filter(pk=member.project_id).values_list("surveys", flat=True).first()
-    return dict((surveys or {}).get(level, {}))
+    stored = LearningSettings.objects.filter(pk=member.project_id).values_list("corpus_statistics", flat=True).first()
+    return dict((stored or {}).get(level, {}))
 
 
 def map_of(member: Member, scope: ModelScope) -> list[MapPoint]:

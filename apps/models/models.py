@@ -22,11 +22,11 @@ class LearningSettings(models.Model):
     learner = models.CharField(max_length=200, default=DEFAULT)  # for choices
     trains_deep = models.BooleanField(db_default=True, default=True)  # automatically
     # By level: the map, the lengths and drift. It holds patients' words.
-    surveys = models.JSONField(default=dict)
+    corpus_statistics = models.JSONField(default=dict)
 
     @classmethod
     def of(cls, project_id: int) -> "LearningSettings":
-        return cls.objects.filter(pk=project_id).defer("surveys").first() or cls(project_id=project_id)
+        return cls.objects.filter(pk=project_id).defer("corpus_statistics").first() or cls(project_id=project_id)
 
 
 class QuestionModel(models.Model):
@@ -45,7 +45,7 @@ class QuestionModel(models.Model):
     pinned = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     best = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     # Suggests in place of the online learner: the best version while newer ones do worse, or a baseline.
-    standing_in = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
+    substitute = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     # The deep version that won its challenge. Unless `frozen` is set, it suggests together with the online learner.
     deep = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     last_number = models.PositiveIntegerField(default=0)
@@ -54,14 +54,14 @@ class QuestionModel(models.Model):
     answers = models.PositiveIntegerField(default=0)  # that the online learner was trained on
     notices = ArrayField(models.TextField(), default=list)
     error = models.TextField(blank=True)
-    study_error = models.TextField(blank=True)
+    evaluation_error = models.TextField(blank=True)
     comparison = models.JSONField(default=list)
-    suspects_among = models.PositiveIntegerField(default=0)
+    checked_answers = models.PositiveIntegerField(default=0)  # at the last search for label errors
 
     @property
     def frozen(self) -> "Version | None":
         """The saved version that suggests, if the online learner does not."""
-        return self.pinned or self.standing_in
+        return self.pinned or self.substitute
 
 
 class Version(models.Model):
@@ -78,7 +78,7 @@ class Version(models.Model):
     answers = models.PositiveIntegerField()
     learned = models.JSONField(default=dict)  # by question's key
     evaluation = models.JSONField(default=dict)  # see `Evaluator.evaluation`
-    audit_digest = models.CharField(max_length=32, blank=True)
+    sample_digest = models.CharField(max_length=32, blank=True)
     created_at = models.DateTimeField(db_default=Now())
     # Set for a deep version. Its file is the network or, for an ensemble, the base learner.
     training = models.ForeignKey("Training", models.PROTECT, null=True, related_name="versions")
@@ -128,15 +128,15 @@ class Training(models.Model):
 
     meaning = models.CharField(max_length=32, blank=True)
     answers = models.PositiveIntegerField(default=0)
-    lessons = models.JSONField(default=list)  # the examples as of its start, kept until it ends
+    snapshot = models.JSONField(default=list)  # the examples as of its start, kept until it ends
     progress = models.JSONField(default=dict)  # see `TrainingProgress`
     trained_at = models.DateTimeField(null=True)
-    blend = models.JSONField(default=dict)
-    forecast_error = models.TextField(blank=True)
+    ensemble_weights = models.JSONField(default=dict)
+    prediction_error = models.TextField(blank=True)
 
-    trials = models.PositiveIntegerField(default=0)
-    tried_on = models.PositiveIntegerField(default=0)  # the evaluation sample's size at the last challenge
-    contests = models.JSONField(default=list)  # of the last challenge; see `champion_challenger`
+    challenges = models.PositiveIntegerField(default=0)
+    challenged_on = models.PositiveIntegerField(default=0)  # the evaluation sample's size at the last challenge
+    challenge_results = models.JSONField(default=list)  # of the last challenge; see `champion_challenger`
     winner = models.ForeignKey(Version, models.SET_NULL, null=True, related_name="+")
     is_withdrawn = models.BooleanField(default=False)
 
@@ -162,10 +162,10 @@ class TrainingFile(models.Model):
     file = models.CharField(max_length=200)  # a name in the default storage
 
 
-class Forecast(models.Model):
+class DeepPrediction(models.Model):
     """A trained network's prediction for a subject, stored so that other processes need not load torch."""
 
-    training = models.ForeignKey(Training, models.CASCADE, db_index=False, related_name="forecasts")
+    training = models.ForeignKey(Training, models.CASCADE, db_index=False, related_name="+")
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
     item = models.CharField(max_length=60)  # `Item.id`, which changes with the text
     prediction = models.JSONField()
@@ -174,10 +174,10 @@ class Forecast(models.Model):
         constraints = [models.UniqueConstraint(fields=["training", "subject"], name="one_forecast")]
 
 
-class Posted(models.Model):
+class ExternalPrediction(models.Model):
     """An external model's suggestion for a subject."""
 
-    version = models.ForeignKey(Version, models.CASCADE, db_index=False, related_name="posted")
+    version = models.ForeignKey(Version, models.CASCADE, db_index=False, related_name="+")
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
     values = models.JSONField()  # as in an answer; none means "not stated"
     confidence = models.FloatField()
@@ -242,10 +242,10 @@ class Validation(models.Model):
         return len(self.subject_ids)
 
 
-class Suspect(models.Model):
+class LabelError(models.Model):
     """A likely label error: an answer that a model which was not trained on it disagrees with."""
 
-    model = models.ForeignKey(QuestionModel, models.CASCADE, related_name="suspects")
+    model = models.ForeignKey(QuestionModel, models.CASCADE, related_name="+")
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
     chance_wrong = models.FloatField()
     fact_id = models.BigIntegerField()  # when this fact is replaced, someone has looked again

@@ -62,7 +62,7 @@ class ModelReport:
 
     @cached_property
     def frozen(self) -> Version | None:
-        return next((v for v in self.versions if v.pk == (self.model.pinned_id or self.model.standing_in_id)), None)
+        return next((v for v in self.versions if v.pk == (self.model.pinned_id or self.model.substitute_id)), None)
 
     @cached_property
     def deep(self) -> Version | None:
@@ -88,7 +88,7 @@ class ModelReport:
 
     @property
     def notices(self) -> list[str]:
-        notices = [self.model.error, self.model.study_error, *self.model.notices]
+        notices = [self.model.error, self.model.evaluation_error, *self.model.notices]
         if self.state == "held" and self.frozen:
             notices.append(
                 f"The newest version does worse on the evaluation sample, so version {self.frozen.number} suggests"
@@ -106,7 +106,7 @@ class ModelReport:
             notices.append(
                 f"Version {baseline.number} ({chosen}) does worse on the evaluation sample. Pin it to use it anyway."
             )
-        if self.current and self.current.training and (error := self.current.training.forecast_error):
+        if self.current and self.current.training and (error := self.current.training.prediction_error):
             notices.append(f"Version {self.current.number} cannot predict for new documents. {error}")
         return [notice for notice in notices if notice]
 

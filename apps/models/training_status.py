@@ -90,8 +90,8 @@ class TrainingStatus:
         later = (
             f"It is tested again after {more:,} more evaluation answers." if more > 0 else "It is being tested again."
         )
-        if training.contests:
-            if any(one["only_deep"] > one["only_rival"] for one in training.contests):
+        if training.challenge_results:
+            if any(one["only_deep"] > one["only_rival"] for one in training.challenge_results):
                 return (
                     f"It is ahead on the evaluation sample, but that could be chance, so it does not suggest. {later}"
                 )

@@ -22,7 +22,7 @@ from chartsift.apps.documents.models import Document
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import (
     MIN_EVALUATION_ANSWERS,
-    Forecast,
+    DeepPrediction,
     LearningSettings,
     QuestionModel,
     TrainingSet,
@@ -79,7 +79,7 @@ def remove_versions(versions: QuerySet[Version]) -> None:
     """Call it in a transaction. A deep version's stored predictions are deleted too."""
     for name in versions.exclude(file="").values_list("file", flat=True):
         transaction.on_commit(partial(default_storage.delete, name))
-    Forecast.objects.filter(training__in=versions.values("training")).delete()
+    DeepPrediction.objects.filter(training__in=versions.values("training")).delete()
     versions.delete()
 
 
@@ -116,7 +116,7 @@ def update_now(member: Member, key: str) -> None:
     """Save a version if anything has been learned, evaluate it, and rank the answers again."""
     member.require(Right.MANAGE)
     scope, model = get_model(member.project_id, key)
-    QuestionModel.objects.filter(pk=model.pk).update(suspects_among=0)
+    QuestionModel.objects.filter(pk=model.pk).update(checked_answers=0)
     schedule.enqueue_job(schedule.SAVE_VERSIONS, member.project_id, model=model.pk)
     audit.record(member, "model.update_asked", scope.question)
 
@@ -157,7 +157,7 @@ def _ensemble_file(version: Version) -> IO[bytes]:
     network = version.training.versions.exclude(pk=version.pk).get()
     file = TemporaryFile()  # noqa: SIM115  The response closes it.
     with default_storage.open(version.file) as base, default_storage.open(network.file) as deep:
-        write_ensemble(file, base=base, deep=deep, weights=version.training.blend)
+        write_ensemble(file, base=base, deep=deep, weights=version.training.ensemble_weights)
     file.seek(0)
     return file
 

@@ -83,7 +83,7 @@ def models(server, team):
         file = team.api.get(f"models/type/versions/{version['number']}/file/")
         if not (file.is_success and tarfile.is_tarfile(io.BytesIO(file.content))):
             yield f"The model version {version['number']} has no sound file."
-    for errors in query(server, "SELECT error, study_error FROM models_questionmodel"):
+    for errors in query(server, "SELECT error, evaluation_error FROM models_questionmodel"):
         yield from (f"The model shows an error: {error}" for error in errors if error)
 
 

@@ -104,7 +104,7 @@ def fill_other_apps():
     from tests.documents.sample_files import pdf
     from tests.mailroom import fax_factories
     from tests.ml.neural.factories import tiny_encoder
-    from tests.models.deep.factories import teach
+    from tests.models.deep.factories import label_notes
 
     project = Project.objects.create(name="Clinic", slug="clinic", key="clinic", is_synthetic=True)
     user = User.objects.create_user("signs-on", sso_identity="https://sso.example.org 7")
@@ -129,7 +129,7 @@ def fill_other_apps():
         erase(member, people["bo"].pk, record_number=people["bo"].record_number)
         drain()
     receive(member, io.BytesIO(pdf(fax_factories.report("cy"))), name="unsorted.pdf", mail=True)
-    teach(add_question(project, "order", "before", "after"), count=80, audited=4)
+    label_notes(add_question(project, "order", "before", "after"), count=80, audited=4)
     drain()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CHARTSIFT_ALLOWED_ENCODERS"] = encoder = tiny_encoder(folder)
@@ -145,8 +145,9 @@ def show_other_apps():
     from chartsift.apps.erasure.reimports import on_file_again
     from chartsift.apps.mailroom import plans
     from chartsift.apps.mailroom.models import Delivery, Fax
-    from chartsift.apps.models.learners import load_stored_learner, load_version
-    from chartsift.apps.models.models import Forecast, Training
+    from chartsift.apps.models.learners import load_stored_learner
+    from chartsift.apps.models.loading import load_version
+    from chartsift.apps.models.models import DeepPrediction, Training
     from chartsift.apps.models.scopes import project_models
     from chartsift.ml.protocol import Item
     from tests.accounts.auth_helpers import totp_code
@@ -177,7 +178,7 @@ def show_other_apps():
                 training.state,
                 alone.learner,
                 load_version(scope, joined) is not None,
-                Forecast.objects.count(),
+                DeepPrediction.objects.count(),
             ],
             "network": [
                 [one.value for one in found.chosen] for found in load_stored_learner(scope, alone).predict(unseen)
@@ -195,7 +196,7 @@ def show():
     from chartsift.apps.datasets.exports import read_batches
     from chartsift.apps.datasets.models import Dataset
     from chartsift.apps.documents.models import Page, Reading, Upload
-    from chartsift.apps.models.learners import load_version
+    from chartsift.apps.models.loading import load_version
     from chartsift.apps.models.scopes import project_models
     from chartsift.apps.models.versions import usable_versions
     from chartsift.apps.search.engine import Search

@@ -20,10 +20,10 @@ from chartsift.ml.extraction.repeating_groups import GroupLearner
 from chartsift.ml.hub import MissingWeightsError
 from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Item, Task
-from tests.ml.synthetic import SIGNS, TASK, examples, without_networks
+from tests.ml.synthetic import KEYWORDS, TASK, examples, without_networks
 
 SIZE, FEVER = Task("size", "number"), Task("fever", "finding", terms=("fever",))
-CHOICES = examples([*SIGNS] * 2)
+CHOICES = examples([*KEYWORDS] * 2)
 SIZES = [Example(Item(str(size), f"size {size} today"), (str(size),)) for size in range(1, 7)]
 # A new kind in the registry fails until it has a line here.
 LEARNERS = {

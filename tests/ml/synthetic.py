@@ -4,7 +4,7 @@ import numpy as np
 
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
 
-SIGNS = {
+KEYWORDS = {
     "ct": ["contrast", "axial", "slices", "hounsfield"],
     "mri": ["gadolinium", "weighted", "sequence", "tesla"],
     "lab": ["serum", "sodium", "potassium", "creatinine"],
@@ -22,7 +22,7 @@ MANY = Task("types", many=True, options=OPTIONS)
 FILLER = ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghjk"), (60, 5))]
 
 
-def examples(labels, seed=0, signs=SIGNS):
+def examples(labels, seed=0, signs=KEYWORDS):
     """An example for each of `labels`. Spaces separate several keys."""
     random = np.random.default_rng(seed)
     found = []

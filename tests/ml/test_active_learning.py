@@ -11,7 +11,7 @@ from chartsift.ml.document_map import map_coordinates
 from chartsift.ml.label_errors import rank_label_errors
 from chartsift.ml.protocol import Item, Task
 from chartsift.ml.registry import make_learner
-from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, examples, items, without_networks
+from tests.ml.synthetic import FILLER, KEYWORDS, MANY, TASK, examples, items, without_networks
 
 
 @pytest.fixture(autouse=True)
@@ -23,18 +23,18 @@ def test_active_learning_finds_a_rare_class_early():
     pool = examples(["ct"] * 120 + ["mri"] * 60 + ["lab"] * 14 + ["bill"] * 6)
     for seed in range(3):  # Twelve random picks meet all four about one time in six.
         asked = islice(simulate_queue(make_learner("default", Task("type")), pool, seed), 12)
-        assert {example.values[0] for example in asked} == set(SIGNS)
+        assert {example.values[0] for example in asked} == set(KEYWORDS)
 
 
 def test_the_queue_asks_each_once_and_ends():
-    pool = examples([*SIGNS] * 4)
+    pool = examples([*KEYWORDS] * 4)
     asked = list(simulate_queue(make_learner("default", TASK), pool, 0))
     assert sorted(items(asked), key=str) == sorted(items(pool), key=str)
 
 
 def test_uncertain_and_novel_items_get_the_highest_priority():
     learner = make_learner("default", TASK)
-    learner.fit(examples(["ct", "mri", "lab"] * 20), items(examples([*SIGNS] * 30, seed=1)))
+    learner.fit(examples(["ct", "mri", "lab"] * 20), items(examples([*KEYWORDS] * 30, seed=1)))
     found = predict_with_priorities(learner, items(examples(["ct lab", "bill", "ct", "mri", "lab"], seed=2)))
     priorities = [priority for _, priority in found]
     assert min(priorities[:2]) > max(priorities[2:])
@@ -42,7 +42,7 @@ def test_uncertain_and_novel_items_get_the_highest_priority():
 
 @pytest.mark.parametrize(("name", "task"), [("default", TASK), ("default", MANY), ("svm", TASK)])
 def test_wrong_answers_lead_the_relabel_queue(name, task):
-    given = examples([*SIGNS] * 20)
+    given = examples([*KEYWORDS] * 20)
     given[0] = replace(given[0], values=("bill",))
     given[2] = replace(given[2], values=("scan",))
     given[1] = replace(given[1], values=("scan",))  # right, though less exact
@@ -64,7 +64,7 @@ def test_the_relabel_queue_flags_nothing_on_little_evidence(count):
 
 
 def test_neighbours_on_the_map_are_of_one_kind():
-    given = examples([*SIGNS] * 15)
+    given = examples([*KEYWORDS] * 15)
     short = [replace(e.item, text=" ".join(w for w in e.item.text.split() if w not in FILLER[10:])) for e in given]
     places = np.array(map_coordinates(short))
     nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort(axis=1)[:, 1]

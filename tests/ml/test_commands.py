@@ -5,10 +5,10 @@ import json
 import pytest
 
 from chartsift.cli import main
-from tests.ml.synthetic import SIGNS, examples, without_networks
+from tests.ml.synthetic import KEYWORDS, examples, without_networks
 
-ROWS = [{"id": e.item.id, "text": e.item.text, "label": e.values[0]} for e in examples([*SIGNS] * 6)]
-TEST = [{"id": key, "text": " ".join(words)} for key, words in SIGNS.items()]
+ROWS = [{"id": e.item.id, "text": e.item.text, "label": e.values[0]} for e in examples([*KEYWORDS] * 6)]
+TEST = [{"id": key, "text": " ".join(words)} for key, words in KEYWORDS.items()]
 
 
 @pytest.fixture
@@ -33,9 +33,9 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("model", ["default", "svm"])
 def test_classify_labels_every_row(run, model):
     status, lines, _ = run("classify", "--model", model)
-    assert (status, [(line["id"], line["label"]) for line in lines]) == (0, [(key, key) for key in SIGNS])
+    assert (status, [(line["id"], line["label"]) for line in lines]) == (0, [(key, key) for key in KEYWORDS])
     assert sum(lines[0]["probabilities"].values()) == pytest.approx(1)
-    assert set(lines[0]["words"]) & set(SIGNS["ct"])
+    assert set(lines[0]["words"]) & set(KEYWORDS["ct"])
 
 
 def test_a_spreadsheets_table_gives_the_same_as_a_clean_one(run):
@@ -57,7 +57,7 @@ def test_names_alone_are_enough(run):
 
 
 def test_files_are_found_beside_the_table_and_one_that_is_missing_fails_alone(run, tmp_path):
-    (tmp_path / "bill.txt").write_text(" ".join(SIGNS["bill"]))
+    (tmp_path / "bill.txt").write_text(" ".join(KEYWORDS["bill"]))
     status, lines, errors = run("classify", asked=[{"id": "a", "file": "lost.pdf"}, {"id": "b", "file": "bill.txt"}])
     assert (status, lines[1]["label"]) == (1, "bill")
     assert "lost.pdf" in lines[0]["error"]
@@ -84,7 +84,7 @@ def test_mistakes_are_named(run, words, train, cause):
 def test_simulate_repeats_itself_and_stops_at_the_end_of_the_pool(run):
     _, lines, _ = run("simulate", "--budgets", "999,2")
     assert [line["budget"] for line in lines] == [2] * 4 + [999] * 4
-    assert [line["label"] for line in lines[4:]] == [*SIGNS]
+    assert [line["label"] for line in lines[4:]] == [*KEYWORDS]
     assert run("simulate", "--budgets", "2")[1] == lines[:4]
 
 
@@ -109,4 +109,4 @@ def test_simulate_merges_spellings_and_becomes_multi_label_as_answers_arrive(run
     rows = [row | {"label": [row["label"].upper() if i % 3 else row["label"]]} for i, row in enumerate(ROWS)]
     rows[0]["label"] = ["ct", "CT", "lab"]
     _, lines, _ = run("simulate", "--budgets", "999", "--options", "Ct,Mri,Lab,Bill", train=rows)
-    assert [line["label"] for line in lines] == [[key.title()] for key in SIGNS]
+    assert [line["label"] for line in lines] == [[key.title()] for key in KEYWORDS]

@@ -12,10 +12,10 @@ from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Example, Item
 from chartsift.ml.registry import architecture_in, learner_names, load_learner, make_learner, save_learner
 from tests.ml.neural.factories import tiny_encoder
-from tests.ml.synthetic import MANY, SIGNS, TASK, chosen, examples, items, truth, without_networks
+from tests.ml.synthetic import KEYWORDS, MANY, TASK, chosen, examples, items, truth, without_networks
 
-TRAIN = examples([*SIGNS] * 8)
-TEST = examples([*SIGNS] * 3, seed=1)
+TRAIN = examples([*KEYWORDS] * 8)
+TEST = examples([*KEYWORDS] * 3, seed=1)
 ODD = [Item(f"odd {i}", text) for i, text in enumerate(["", " \n", "\0\ud800", "😀 serum İß", "폐렴", "x" * 20_000])]
 
 
@@ -52,7 +52,9 @@ def check(task, item, predicted):
         assert probabilities["scan"] == pytest.approx(probabilities["ct"] + probabilities["mri"])
         assert probabilities["scan"] + probabilities["lab"] + probabilities["bill"] == pytest.approx(1)
         assert (
-            predicted.confidence == probabilities[predicted.chosen[0].value] == max(probabilities[key] for key in SIGNS)
+            predicted.confidence
+            == probabilities[predicted.chosen[0].value]
+            == max(probabilities[key] for key in KEYWORDS)
         )
     assert all(0 <= start < end <= len(item.text) for one in predicted.chosen for start, end in one.evidence)
 
@@ -94,7 +96,7 @@ def test_a_refit_forgets_withdrawn_answers_and_ignores_unknown_options(name):
     train = examples(["lab", "bill"] * 8)
     learner = fitted(name, train=train)
     learner.fit([*(replace(e, values=(swap[e.values[0]],)) for e in train), Example(ODD[3], ("withdrawn",))])
-    predicted = learner.predict([Item("new", " ".join(SIGNS["lab"]))])[0]
+    predicted = learner.predict([Item("new", " ".join(KEYWORDS["lab"]))])[0]
     assert predicted.chosen[0].value == "bill"
     assert "withdrawn" not in predicted.probabilities
 

@@ -49,7 +49,7 @@ def label(question, values, rater="registry", page=None):
 def run_jobs():
     """Run every job, and fail if a learner did: the product catches and records those errors."""
     drain()
-    assert not QuestionModel.objects.exclude(error="", study_error="").values_list("error", "study_error")
+    assert not QuestionModel.objects.exclude(error="", evaluation_error="").values_list("error", "evaluation_error")
 
 
 def suggestion(document, question, page=None):

@@ -210,7 +210,7 @@ def test_documents_that_arrive_after_the_last_answer_are_accepted_and_counted(pr
     add_reports(project, 8, seed="later")
     run_jobs()
     assert len(accepted()) >= 5
-    assert LearningSettings.objects.get().surveys["document"]["subjects"] == 32
+    assert LearningSettings.objects.get().corpus_statistics["document"]["subjects"] == 32
 
 
 def test_another_order_of_day_and_month_withdraws_accepted_dates(project, manager):

@@ -67,7 +67,7 @@ class TrainingSerializer(serializers.Serializer[TrainingStatus]):
     answers = serializers.IntegerField(source="training.answers")
     progress = TrainingProgressSerializer()
     versions = ModelVersionSerializer(many=True, help_text="The network alone, and its ensemble with the default.")
-    contests = ChallengerTestSerializer(many=True, source="training.contests")
+    contests = ChallengerTestSerializer(many=True, source="training.challenge_results")
     suggests = serializers.BooleanField()
     verdict = serializers.CharField()
 

@@ -17,7 +17,7 @@ from chartsift.apps.annotation.review.api import SubjectSerializer
 from chartsift.apps.annotation.suggestions import serialize_suggestion
 from chartsift.apps.models import external_models, goals, listings, versions
 from chartsift.apps.models.api import serializers
-from chartsift.apps.models.models import LearningSettings, Suspect
+from chartsift.apps.models.models import LabelError, LearningSettings
 from chartsift.apps.models.reports import get_report, list_reports
 from chartsift.web.api import CursorPagination
 from chartsift.web.concurrency import one_save_at_a_time, refuse_stale
@@ -222,14 +222,14 @@ class LabelErrorPagination(CursorPagination):
 
 
 @extend_schema(parameters=[serializers.QuestionFilterSerializer])
-class LabelErrorListView(ModelView, generics.ListAPIView[Suspect]):
+class LabelErrorListView(ModelView, generics.ListAPIView[LabelError]):
     """The answers that are likeliest to be wrong."""
 
     rights = (Right.REVIEW,)
     serializer_class = serializers.LabelErrorSerializer
     pagination_class = LabelErrorPagination
 
-    def get_queryset(self) -> QuerySet[Suspect]:
+    def get_queryset(self) -> QuerySet[LabelError]:
         return listings.label_errors(
             self.member, self.validated_query(serializers.QuestionFilterSerializer)["question"]
         )

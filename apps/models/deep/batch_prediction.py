@@ -13,7 +13,7 @@ from chartsift.apps.models.deep.predictions import to_json
 from chartsift.apps.models.deep.trainings import is_in_use
 from chartsift.apps.models.items import TextLoader
 from chartsift.apps.models.learners import load_stored_learner
-from chartsift.apps.models.models import Forecast, QuestionModel, Training
+from chartsift.apps.models.models import DeepPrediction, QuestionModel, Training
 from chartsift.apps.models.scopes import ModelScope, project_models
 from chartsift.apps.models.training_examples import evaluation_subjects
 from chartsift.errors import UserError
@@ -32,7 +32,7 @@ def scope_of(training: Training) -> tuple[ModelScope, QuestionModel]:
 
 
 def predict_missing(job: Job) -> None:
-    training = Training.objects.defer("lessons").get(pk=job.payload["training"])
+    training = Training.objects.defer("snapshot").get(pk=job.payload["training"])
     scope, _ = scope_of(training)
     network = training.versions.filter(learner=training.architecture, layout=scope.layout).first()
     if not network or not (wanted := _subjects_to_predict(scope, training)):
@@ -54,13 +54,13 @@ def store_predictions(
     excerpts = TextLoader(project_id, subject_ids).excerpts(scope.section)
     predictions = network.predict([excerpt.item for excerpt in excerpts.values()], evidence=True)
     rows = [
-        Forecast(training=training, subject_id=pk, item=excerpt.item.id, prediction=to_json(prediction))
+        DeepPrediction(training=training, subject_id=pk, item=excerpt.item.id, prediction=to_json(prediction))
         for (pk, excerpt), prediction in zip(excerpts.items(), predictions, strict=True)
     ]
     with transaction.atomic():
         job.report()
-        Forecast.objects.bulk_create(rows, ignore_conflicts=True)
-        Training.objects.filter(pk=training.pk).exclude(forecast_error="").update(forecast_error="")
+        DeepPrediction.objects.bulk_create(rows, ignore_conflicts=True)
+        Training.objects.filter(pk=training.pk).exclude(prediction_error="").update(prediction_error="")
         if rows and is_in_use(training):
             schedule.enqueue_job(schedule.RESCORE, project_id, subjects=list(excerpts))
 
@@ -68,7 +68,7 @@ def store_predictions(
 def _subjects_to_predict(scope: ModelScope, training: Training) -> list[int]:
     """The evaluation sample and then, if the network is in use, all that is unanswered, in the queue's order."""
     subjects = scope.subjects()
-    missing = subjects.filter(~Exists(Forecast.objects.filter(training=training, subject=OuterRef("pk"))))
+    missing = subjects.filter(~Exists(DeepPrediction.objects.filter(training=training, subject=OuterRef("pk"))))
     ids = list(missing.filter(pk__in=list(evaluation_subjects(scope))).values_list("pk", flat=True))
     if is_in_use(training):
         decided = Fact.objects.filter(subject=OuterRef("pk"), question=scope.question).exclude(state__in=Fact.BY_MODEL)

@@ -5,7 +5,7 @@ from typing import Any
 
 from chartsift.apps.models import schedule
 from chartsift.apps.models.items import subject_id_of
-from chartsift.apps.models.models import Forecast, Training
+from chartsift.apps.models.models import DeepPrediction, Training
 from chartsift.jobs.models import Job
 from chartsift.ml.protocol import Candidate, Item, Prediction
 
@@ -16,7 +16,7 @@ RETRY_SECONDS = 3600
 def stored_predictions(training: Training, items: Sequence[Item]) -> list[Prediction | None]:
     """None for an item with no prediction for its current text. That prediction is then requested."""
     ids = {item.id for item in items}
-    rows = Forecast.objects.filter(training=training, subject__in=[subject_id_of(one) for one in ids])
+    rows = DeepPrediction.objects.filter(training=training, subject__in=[subject_id_of(one) for one in ids])
     stored = dict(rows.values_list("item", "prediction"))
     if outdated := stored.keys() - ids:
         rows.filter(item__in=outdated).delete()
@@ -26,13 +26,13 @@ def stored_predictions(training: Training, items: Sequence[Item]) -> list[Predic
 
 
 def request_predictions(training: Training, *, delay: float = 0) -> None:
-    rows = Training.objects.values_list("model__question__project", "forecast_error")
+    rows = Training.objects.values_list("model__question__project", "prediction_error")
     project_id, error = rows.get(pk=training.pk)
     schedule.enqueue_job(schedule.PREDICT, project_id, delay=RETRY_SECONDS if error else delay, training=training.pk)
 
 
 def record_failure(job: Job) -> None:
-    Training.objects.filter(pk=job.payload["training"]).update(forecast_error=job.error)
+    Training.objects.filter(pk=job.payload["training"]).update(prediction_error=job.error)
 
 
 def to_json(prediction: Prediction) -> dict[str, Any]:

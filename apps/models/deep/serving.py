@@ -55,7 +55,7 @@ class DeepVersion:
         return _interpolate(combined if self.is_ensemble else _update_odds(combined, before, now), before, now)
 
     def _ensemble(self, base: Sequence[Prediction], deep: Sequence[Prediction | None]) -> list[Prediction]:
-        found = combine(self.task, base, deep, EnsembleWeights.from_json(self.training.blend))
+        found = combine(self.task, base, deep, EnsembleWeights.from_json(self.training.ensemble_weights))
         # For a finding or a field, the default's evidence is better: it is the mention itself.
         return list(map(_with_evidence, found, deep)) if self.task.kind == "choice" else found
 

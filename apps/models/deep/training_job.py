@@ -156,7 +156,7 @@ def _save(
             for suffix, columns in stored.items():
                 add_version(scope, training.architecture + suffix, labelled, training=training, **columns)
             this = Training.objects.filter(pk=training.pk)
-            this.update(trained_at=Now(), blend=weights.to_json())
+            this.update(trained_at=Now(), ensemble_weights=weights.to_json())
             drop_checkpoints(this)
             # In case this process dies before it has predicted the evaluation sample.
             schedule.enqueue_job(schedule.EVALUATE, scope.project_id)
@@ -171,15 +171,15 @@ def _training_snapshot(job: Job, scope: ModelScope, model: QuestionModel, traini
 
     If the question or a text has changed, a new snapshot is taken.
     """
-    if training.lessons and training.meaning == scope.meaning:
-        ids = [row["subject_id"] for row in training.lessons]
+    if training.snapshot and training.meaning == scope.meaning:
+        ids = [row["subject_id"] for row in training.snapshot]
         items = {item.id: item for item in load_items(scope.project_id, ids, scope.section)}
-        if all(row["item"] in items for row in training.lessons):
-            return [_from_row(row, items[row["item"]]) for row in training.lessons]
+        if all(row["item"] in items for row in training.snapshot):
+            return [_from_row(row, items[row["item"]]) for row in training.snapshot]
     labelled = load_training_set(scope, model.learns_from_id)
     with transaction.atomic():
         job.report()
-        columns = {"lessons": list(map(_to_row, labelled)), "answers": len(labelled), "meaning": scope.meaning}
+        columns = {"snapshot": list(map(_to_row, labelled)), "answers": len(labelled), "meaning": scope.meaning}
         Training.objects.filter(pk=training.pk).update(**columns, progress={})
     return labelled
 

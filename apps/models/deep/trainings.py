@@ -38,7 +38,7 @@ def architectures_for(scope: ModelScope) -> tuple[str, ...]:
 
 def trainings_of(model: QuestionModel) -> QuerySet[Training]:
     """Newest first."""
-    return model.trainings.select_related("job").defer("lessons").order_by("-number")
+    return model.trainings.select_related("job").defer("snapshot").order_by("-number")
 
 
 def get_training(member: Member, key: str, number: int) -> tuple[ModelScope, Training]:
@@ -144,9 +144,9 @@ def withdraw_deep(member: Member, key: str) -> None:
     scope, model = get_model(member.project_id, key)
     model = lock_model(model.pk)
     model.trainings.exclude(trained_at=None).update(is_withdrawn=True)
-    for role in ("deep", "pinned", "standing_in"):
+    for role in ("deep", "pinned", "substitute"):
         if (version := getattr(model, role)) and version.training_id:
-            setattr(model, role, model.best if role == "standing_in" else None)
+            setattr(model, role, model.best if role == "substitute" else None)
             model.save(update_fields=[role])
     for goal in Goal.objects.filter(model=model, version__training__isnull=False):
         goals.revoke(goal, member.project_id, WITHDRAWN)
@@ -156,7 +156,7 @@ def withdraw_deep(member: Member, key: str) -> None:
 
 
 def drop_checkpoints(trainings: QuerySet[Training]) -> None:
-    Training.objects.filter(pk__in=trainings.values("pk")).update(lessons=[])
+    Training.objects.filter(pk__in=trainings.values("pk")).update(snapshot=[])
     drop_files(TrainingFile.objects.filter(training__in=trainings.values("pk"), is_checkpoint=True))
 
 

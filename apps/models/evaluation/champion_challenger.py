@@ -27,23 +27,23 @@ def alpha_for(number: int) -> float:
 
 def next_test_at(training: Training) -> int:
     """The schedule depends only on the number of evaluation answers, never on their values."""
-    return max(MIN_CHALLENGE_ANSWERS, GROWTH * training.tried_on)
+    return max(MIN_CHALLENGE_ANSWERS, GROWTH * training.challenged_on)
 
 
 def due_challengers(scope: ModelScope, sample_size: int) -> list[Training]:
     waiting = Training.objects.filter(model=scope.question.pk, meaning=scope.meaning, winner=None, is_withdrawn=False)
-    return [one for one in waiting.exclude(versions=None).defer("lessons") if sample_size >= next_test_at(one)]
+    return [one for one in waiting.exclude(versions=None).defer("snapshot") if sample_size >= next_test_at(one)]
 
 
 def candidate_count(scope: ModelScope) -> int:
     """How many versions the evaluation sample could have selected."""
-    tested = Training.objects.filter(model=scope.question.pk, meaning=scope.meaning, trials__gt=0)
+    tested = Training.objects.filter(model=scope.question.pk, meaning=scope.meaning, challenges__gt=0)
     return 1 + VERSIONS_PER_TRAINING * tested.count()
 
 
 def run_challenge(training: Training, champion: Version, sample_size: int) -> None:
     """Call it under the model's lock, after all three versions were evaluated on the current sample."""
-    versions, alpha = list(training.versions.all()), alpha_for(training.trials + 1)
+    versions, alpha = list(training.versions.all()), alpha_for(training.challenges + 1)
     results = [sign_test(champion, version) | {"risk": alpha} for version in versions]
     if not results or results[0]["items"] < MIN_CHALLENGE_ANSWERS:
         return
@@ -54,7 +54,10 @@ def run_challenge(training: Training, champion: Version, sample_size: int) -> No
         if c["p"] <= alpha
     ]
     Training.objects.filter(pk=training.pk).update(
-        trials=training.trials + 1, tried_on=sample_size, contests=results, winner=max(won)[2] if won else None
+        challenges=training.challenges + 1,
+        challenged_on=sample_size,
+        challenge_results=results,
+        winner=max(won)[2] if won else None,
     )
 
 

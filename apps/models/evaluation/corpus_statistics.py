@@ -31,8 +31,8 @@ def update_statistics(project_id: int, level: str) -> None:
     subjects = subjects.exclude(state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
     answered = subjects.filter(is_started=True, is_audit=False)
     counts = {"subjects": subjects.count(), "answered": min(answered.count(), MAPPED)}
-    surveys = LearningSettings.objects.get_or_create(project_id=project_id)[0].surveys
-    if last := surveys.get(level):
+    by_level = LearningSettings.objects.get_or_create(project_id=project_id)[0].corpus_statistics
+    if last := by_level.get(level):
         is_old = timezone.now().timestamp() - last["at"] > RECENT.total_seconds()
         if all(abs(count - last[name]) <= (0 if is_old else GROWTH) * last[name] for name, count in counts.items()):
             return
@@ -52,8 +52,8 @@ def update_statistics(project_id: int, level: str) -> None:
     with transaction.atomic():
         settings = LearningSettings.objects.select_for_update(no_key=True).get(pk=project_id)
         if erasure_count(project_id) == erasures:
-            settings.surveys[level] = found
-            settings.save(update_fields=["surveys"])
+            settings.corpus_statistics[level] = found
+            settings.save(update_fields=["corpus_statistics"])
 
 
 def _items(project_id: int, subjects: QuerySet[Subject], count: int) -> list[Item]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from chartsift.apps.models.deep.predictions import stored_predictions
 from chartsift.apps.models.items import load_items, subject_id_of
-from chartsift.apps.models.learners import load_version, task_for
+from chartsift.apps.models.learners import task_for
+from chartsift.apps.models.loading import load_version
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.scopes import ModelScope
 from chartsift.apps.models.suggestion_builder import PreparedSuggestion, SuggestionBuilder

@@ -36,7 +36,7 @@ def evaluate_project(job: Job, project_id: int) -> None:
             chosen = scope.learner_name(LearningSettings.of(project_id).learner)
             steps = (_train_baseline, _evaluate_versions, label_errors.find_label_errors, _start_deep)
             problems = [_run_step(step, scope, model, chosen) for step in steps]
-            QuestionModel.objects.filter(pk=model.pk).update(study_error=" ".join(filter(None, problems)))
+            QuestionModel.objects.filter(pk=model.pk).update(evaluation_error=" ".join(filter(None, problems)))
             job.checkpoint({"done": [*done, model.pk]})
             job.report(done=len(done) + 1, total=len(scopes) + 1)
             raise Continue
@@ -82,7 +82,7 @@ def _evaluate_versions(scope: ModelScope, model: QuestionModel, chosen: str) -> 
         return
     fingerprints = evaluation_subjects(scope)
     terms = Vocabulary.objects.filter(questions__in=scope.questions).values_list("version", flat=True)
-    audit_digest = digest([scope.meaning, sorted(map(str, terms)), list(fingerprints.items())])
+    sample_digest = digest([scope.meaning, sorted(map(str, terms)), list(fingerprints.items())])
 
     @cache
     def sample() -> list[LabelledSubject]:
@@ -98,8 +98,8 @@ def _evaluate_versions(scope: ModelScope, model: QuestionModel, chosen: str) -> 
         evaluated_on = version.evaluation.get("items", 0) + version.evaluation.get("related", 0)
         is_wanted = version.pk in in_use or not evaluated_on <= len(fingerprints) < REEVALUATE_AT * evaluated_on
         # An external model's `created_at` changes with each post.
-        state = digest([audit_digest, version.created_at.isoformat()])
-        if is_wanted and version.audit_digest != state:
+        state = digest([sample_digest, version.created_at.isoformat()])
+        if is_wanted and version.sample_digest != state:
             evaluator = evaluator_for(version)
             if not evaluator.is_complete:
                 challengers = [training for training in challengers if training != version.training]
@@ -107,8 +107,8 @@ def _evaluate_versions(scope: ModelScope, model: QuestionModel, chosen: str) -> 
             for validation in version.validations.all():
                 found = evaluator.evaluation(set(validation.subject_ids))
                 Validation.objects.filter(pk=validation.pk).update(evaluation=found)
-            Version.objects.filter(pk=version.pk).update(evaluation=evaluator.evaluation(), audit_digest=state)
+            Version.objects.filter(pk=version.pk).update(evaluation=evaluator.evaluation(), sample_digest=state)
             evaluator.unload()
     candidate = promotion.promote(scope, chosen, challengers, len(fingerprints))
     if candidate:
-        guarantee.review_goal(scope, candidate, evaluator_for, audit_digest)
+        guarantee.review_goal(scope, candidate, evaluator_for, sample_digest)

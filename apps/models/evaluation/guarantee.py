@@ -27,11 +27,11 @@ WITHOUT_POOL = "nothing to accept"
 
 
 def review_goal(
-    scope: ModelScope, candidate: Version, evaluator_for: Callable[[Version], Evaluator], audit_digest: str
+    scope: ModelScope, candidate: Version, evaluator_for: Callable[[Version], Evaluator], sample_digest: str
 ) -> None:
     """Revoke a threshold that later answers contradict, and run the next test if it is due."""
     goal = goals.active_goal(scope)
-    reviewed = digest([audit_digest, candidate.pk])
+    reviewed = digest([sample_digest, candidate.pk])
     if goal is None or goal.reviewed == reviewed:
         return
     if goal.option_id and scope.form.resolve(goal.option_id).is_retired:

@@ -8,7 +8,7 @@ from chartsift.apps.annotation.answer_values import Reply, Value, format_reply
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.models import schedule
 from chartsift.apps.models.learners import MENTIONS, spec_for, task_for
-from chartsift.apps.models.models import QuestionModel, Suspect
+from chartsift.apps.models.models import LabelError, QuestionModel
 from chartsift.apps.models.scopes import ModelScope
 from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.apps.models.training_examples import LabelledSubject, load_labelled, training_subjects
@@ -30,10 +30,13 @@ METHOD_SWITCH_P = 0.2
 
 def find_label_errors(scope: ModelScope, model: QuestionModel, chosen: str) -> None:
     fingerprints = training_subjects(scope)
-    if len(fingerprints) < MIN_ANSWERS or abs(len(fingerprints) - model.suspects_among) < GROWTH * model.suspects_among:
+    if (
+        len(fingerprints) < MIN_ANSWERS
+        or abs(len(fingerprints) - model.checked_answers) < GROWTH * model.checked_answers
+    ):
         return
     labelled = load_labelled(scope, fingerprints)
-    if scope.is_choice and model.method == model.Method.AUTOMATIC and model.suspects_among < METHOD_CHOICE_ANSWERS:
+    if scope.is_choice and model.method == model.Method.AUTOMATIC and model.checked_answers < METHOD_CHOICE_ANSWERS:
         _choose_method(scope, model, labelled[-METHOD_CHOICE_ANSWERS:])
     if scope.is_choice and not scope.reads_mentions(model):
         learner, examples = spec_for(scope).build(scope.project_id), [subject.example for subject in labelled]
@@ -84,7 +87,7 @@ def _store(
         if suggestion.may_be_accepted and not is_coarser and not is_exact_match(task, values, suggestion.prediction):
             instead = _describe(scope, {pk: one.reply for pk, one in suggestion.suggested.items()})
             about = {"model_id": scope.question.pk, "subject_id": subject.subject_id, "fact_id": subject.fact_id}
-            errors.append(Suspect(**about, chance_wrong=probability, instead=instead))
+            errors.append(LabelError(**about, chance_wrong=probability, instead=instead))
 
     given: dict[int, dict[int, Reply]] = {}
     facts = Fact.objects.filter(subject__in=[error.subject_id for error in errors], question__in=scope.questions)
@@ -98,9 +101,9 @@ def _store(
     for error in errors:
         error.given = _describe(scope, given[error.subject_id])
     with transaction.atomic():
-        Suspect.objects.filter(model=scope.question.pk).delete()
-        Suspect.objects.bulk_create(errors)
-        QuestionModel.objects.filter(pk=scope.question.pk).update(suspects_among=among)
+        LabelError.objects.filter(model=scope.question.pk).delete()
+        LabelError.objects.bulk_create(errors)
+        QuestionModel.objects.filter(pk=scope.question.pk).update(checked_answers=among)
 
 
 def _describe(scope: ModelScope, replies: dict[int, Reply]) -> str:

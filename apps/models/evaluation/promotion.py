@@ -30,35 +30,35 @@ def promote(scope: ModelScope, chosen: str, challengers: Sequence[Training], sam
     current = {version.pk: version for version in usable_versions(scope).filter(meaning=scope.meaning)}
     newest = next((version for version in reversed(current.values()) if version.is_default), None)
     baseline = next((v for v in reversed(current.values()) if v.learner == chosen and not v.is_default), None)
-    best, standing_in = current.get(model.best_id or 0, newest), None
+    best, substitute = current.get(model.best_id or 0, newest), None
     if newest and best:
         result = compare_versions(best, newest)
         if result["better"] == "first":
-            standing_in = best
+            substitute = best
         elif result["only_second"] >= result["only_first"]:
             best = newest
     if baseline:
-        earlier = current.get(model.standing_in_id or 0)
+        earlier = current.get(model.substitute_id or 0)
         for version in [baseline, *([earlier] if earlier and earlier.learner == chosen else [])]:
             if not any(
                 champion and compare_versions(champion, version)["better"] == "first" for champion in (best, earlier)
             ):
-                standing_in = version
+                substitute = version
                 break
-    champion = standing_in or best
+    champion = substitute or best
     for training in challengers:
         if champion and newest and _has_caught_up(scope, model, newest, training):
             champion_challenger.run_challenge(training, champion, sample_size)
     deep = _deep_champion(model, current, champion)
     if deep:
         # While recent answers make the default worse, serve the saved deep version without them too.
-        standing_in = deep if standing_in and standing_in.is_default else None
-    if (model.standing_in_id, model.deep_id) != (standing_in and standing_in.pk, deep and deep.pk):
+        substitute = deep if substitute and substitute.is_default else None
+    if (model.substitute_id, model.deep_id) != (substitute and substitute.pk, deep and deep.pk):
         schedule.enqueue_job(schedule.SCORE_ALL, scope.project_id)
     if deep and deep.training and deep.pk != model.deep_id:
         request_predictions(deep.training)
-    model.best, model.standing_in, model.deep = best, standing_in, deep
-    model.save(update_fields=["best", "standing_in", "deep"])
+    model.best, model.substitute, model.deep = best, substitute, deep
+    model.save(update_fields=["best", "substitute", "deep"])
     return model.pinned if model.pinned and not model.pinned.is_external else deep or baseline or newest
 
 
@@ -73,7 +73,7 @@ def _deep_champion(model: QuestionModel, current: dict[int, Version], champion: 
     """The newest deep version that won its challenge, unless the default or its predecessor has since beaten it."""
     winners = Training.objects.filter(model=model, is_withdrawn=False, winner__in=current)
     earlier = current.get(model.deep_id or 0)
-    for training in winners.defer("lessons").order_by("-number"):
+    for training in winners.defer("snapshot").order_by("-number"):
         version = current[training.winner_id or 0]
         if not any(other and compare_versions(other, version)["better"] == "first" for other in (champion, earlier)):
             return version
@@ -82,7 +82,7 @@ def _deep_champion(model: QuestionModel, current: dict[int, Version], champion: 
 
 def in_use(scope: ModelScope) -> set[int]:
     """The versions that suggest, accept or are being validated, and the newest of each learner but a deep one."""
-    model = QuestionModel.objects.values_list("pinned", "best", "standing_in", "deep").get(pk=scope.question.pk)
+    model = QuestionModel.objects.values_list("pinned", "best", "substitute", "deep").get(pk=scope.question.pk)
     accepting = Goal.objects.filter(model=scope.question.pk).values_list("version", flat=True)
     validated = Validation.objects.filter(version__model=scope.question.pk).values_list("version", flat=True)
     newest = _newest_of_each(usable_versions(scope).filter(training=None))

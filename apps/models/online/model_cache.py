@@ -16,9 +16,9 @@ from chartsift.apps.models.learners import (
     MENTIONS,
     LearnerSpec,
     is_transient,
-    load_version,
     spec_for,
 )
+from chartsift.apps.models.loading import load_version
 from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.scopes import ModelScope, project_models
 from chartsift.apps.models.training_examples import Fingerprint, LabelledSubject, load_labelled, training_subjects

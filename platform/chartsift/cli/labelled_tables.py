@@ -23,7 +23,7 @@ _PATIENT = re.compile(r"patient([ _-]?id)?|mrn|group")
 
 
 @dataclass(frozen=True)
-class LabelledRow:
+class TableRow:
     """`item` is None if the row's file could not be read, and `labels` is None if the row is unlabelled."""
 
     id: str
@@ -48,7 +48,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="cache the encoder's vectors: protect it like T")
 
 
-def read_tables(options: argparse.Namespace) -> tuple[list[LabelledRow], list[LabelledRow]]:
+def read_tables(options: argparse.Namespace) -> tuple[list[TableRow], list[TableRow]]:
     """The rows of T and of TABLE. The model's name and TABLE's columns are checked before any slow OCR."""
     check_name(options.model)
     read_rows(options.table, ("id",), one_of=("text", "file"))
@@ -56,7 +56,7 @@ def read_tables(options: argparse.Namespace) -> tuple[list[LabelledRow], list[La
     return read(options.train, ("label",)) if options.train else [], read(options.table, ("id",))
 
 
-def report_problems(entries: Sequence[LabelledRow], learner: Learner | None) -> int:
+def report_problems(entries: Sequence[TableRow], learner: Learner | None) -> int:
     """Print unreadable files and missing weights. Returns the exit status: 1 if a file was not read."""
     errors = [f"Row {entry.id} was left out. {entry.error}" for entry in entries if entry.error]
     for line in (*errors, *(learner.notices if isinstance(learner, CachingLearner) else ())):
@@ -66,7 +66,7 @@ def report_problems(entries: Sequence[LabelledRow], learner: Learner | None) -> 
 
 def read_labelled_rows(
     table: Path, required: Sequence[str], *, separator: str | None = None, languages: str = "eng"
-) -> list[LabelledRow]:
+) -> list[TableRow]:
     """A row's text is its `text`, or else is read from its `file`, whose path is relative to the table."""
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", languages.lower())))
     rows = read_rows(table, required, one_of=("text", "file"))
@@ -83,13 +83,13 @@ def read_labelled_rows(
                 try:
                     text, image = _read_file(reader, table.parent / file, reading)
                 except UnreadableFileError as error:
-                    entries.append(LabelledRow(name, None, labels, f"{file}: {error}"))
+                    entries.append(TableRow(name, None, labels, f"{file}: {error}"))
                     continue
-            entries.append(LabelledRow(name, _item(text, image, row), labels))
+            entries.append(TableRow(name, _item(text, image, row), labels))
     return entries
 
 
-def build_examples(entries: Sequence[LabelledRow], options: Sequence[str] = ()) -> tuple[Task, list[Example]]:
+def build_examples(entries: Sequence[TableRow], options: Sequence[str] = ()) -> tuple[Task, list[Example]]:
     """Labels that differ only in case or spacing are one, spelled as in `options` or else as most often."""
     labelled = [(entry.item, entry.labels) for entry in entries if entry.item and entry.labels is not None]
     spellings: dict[str, str] = {}

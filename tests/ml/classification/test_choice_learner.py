@@ -13,9 +13,9 @@ from chartsift.ml.classification.learner import ChoiceLearner
 from chartsift.ml.classification.matrices import gram
 from chartsift.ml.classification.term_features import find_terms, locate_terms
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
-from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, chosen, examples, items, truth, without_networks
+from tests.ml.synthetic import FILLER, KEYWORDS, MANY, TASK, chosen, examples, items, truth, without_networks
 
-TEST = examples([*SIGNS] * 5, seed=1)
+TEST = examples([*KEYWORDS] * 5, seed=1)
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,7 @@ def test_option_names_and_examples_are_a_prior():
 
 
 def test_answers_that_stop_at_a_parent_make_it_sure_of_the_parent_alone():
-    train = examples([*SIGNS] * 15)
+    train = examples([*KEYWORDS] * 15)
     learner = fitted([replace(e, values=("scan",)) if e.values[0] in ("ct", "mri") else e for e in train])
     for predicted in learner.predict(items(examples(["ct", "mri"], seed=1))):
         assert predicted.probabilities["scan"] > 0.9
@@ -61,7 +61,7 @@ def test_an_option_added_later_is_learned_from_two_answers():
 
 
 def test_an_incremental_refit_equals_a_new_fit():
-    train = examples([*SIGNS] * 20)
+    train = examples([*KEYWORDS] * 20)
     warm = fitted(train[:60], pool=items(train))
     warm.fit(train[:61])
     warm.fit(train[1:])
@@ -74,8 +74,8 @@ def test_an_incremental_refit_equals_a_new_fit():
 def test_confidence_is_calibrated_to_label_noise(noise, expected):
     random = np.random.default_rng(0)
     train = [
-        replace(e, values=(str(random.choice([*SIGNS])),)) if random.random() < noise else e
-        for e in examples([*SIGNS] * 50)
+        replace(e, values=(str(random.choice([*KEYWORDS])),)) if random.random() < noise else e
+        for e in examples([*KEYWORDS] * 50)
     ]
     assert np.mean([s.confidence for s in fitted(train).predict(items(TEST))]) == pytest.approx(expected, abs=0.13)
 
@@ -88,7 +88,7 @@ def test_example_weights_count():
 
 
 def test_evidence_is_the_keywords_even_late_in_a_long_text_or_misread():
-    learner = fitted(examples([*SIGNS] * 10))
+    learner = fitted(examples([*KEYWORDS] * 10))
     long = "😀 İß " + " ".join(FILLER * 100) + " Gadolinium, TESLA and sequence."
     misread = " ".join([*FILLER[:9], "potassiurn", "creatinlne"])
     for text, key, words in ((long, "mri", {"Gadolinium", "TESLA"}), (misread, "lab", {"potassiurn", "creatinlne"})):

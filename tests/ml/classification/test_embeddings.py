@@ -14,13 +14,13 @@ from chartsift.ml.classification import sentence_encoder
 from chartsift.ml.classification.embedding_cache import EmbeddingCache, delete_items
 from chartsift.ml.classification.learner import ChoiceLearner
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
-from tests.ml.synthetic import SIGNS, TASK, chosen, examples, items, truth, without_networks
+from tests.ml.synthetic import KEYWORDS, TASK, chosen, examples, items, truth, without_networks
 
 WIDTH, HEADS = 32, 4
-VOCABULARY = ["[UNK]", "[CLS]", "[SEP]", *(word for words in SIGNS.values() for word in words)]
+VOCABULARY = ["[UNK]", "[CLS]", "[SEP]", *(word for words in KEYWORDS.values() for word in words)]
 LINEAR = ["attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"]
 LINEAR += ["intermediate.dense", "output.dense"]
-TRAIN = examples([*SIGNS] * 4)
+TRAIN = examples([*KEYWORDS] * 4)
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_learning_continues_when_the_encoder_cannot_be_downloaded(tmp_path):
     code = """
 from chartsift.ml.classification import learner
 from tests.ml.synthetic import *
-taught, model = examples([*SIGNS] * 2), learner.ChoiceLearner(TASK)
+taught, model = examples([*KEYWORDS] * 2), learner.ChoiceLearner(TASK)
 model.fit(taught)
 print(chosen(model, taught) == truth(taught), *model.notices)
 """

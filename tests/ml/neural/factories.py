@@ -5,10 +5,18 @@ import string
 import numpy as np
 
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
-from tests.ml.synthetic import FILLER, SIGNS
+from tests.ml.synthetic import FILLER, KEYWORDS
 
 ORDER = Task("order", options=(TaskOption("before", "Before"), TaskOption("after", "After")))
-WORDS = [*FILLER, *(word for words in SIGNS.values() for word in words), "fever", "surgery", "size", "weight", "drug"]
+WORDS = [
+    *FILLER,
+    *(word for words in KEYWORDS.values() for word in words),
+    "fever",
+    "surgery",
+    "size",
+    "weight",
+    "drug",
+]
 
 
 def tiny_encoder(folder, positions=66):

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from chartsift.cli import main
-from tests.ml.synthetic import FILLER, SIGNS, examples
+from tests.ml.synthetic import FILLER, KEYWORDS, examples
 
-ROWS = [{"id": e.item.id, "text": e.item.text, "label": e.values[0]} for e in examples([*SIGNS] * 12)]
-TEST = [{"id": key, "text": " ".join(words)} for key, words in SIGNS.items()]
+ROWS = [{"id": e.item.id, "text": e.item.text, "label": e.values[0]} for e in examples([*KEYWORDS] * 12)]
+TEST = [{"id": key, "text": " ".join(words)} for key, words in KEYWORDS.items()]
 QUICK = ("--epochs", "8", "--batch-size", "8", "--learning-rate", "0.005")
 
 
@@ -30,13 +30,13 @@ def run(tmp_path, capsys):
 @pytest.mark.parametrize("model", ["Transformer", "default+transformer"])
 def test_classify(run, model):
     status, lines, errors = run("classify", "--model", model)
-    assert (status, errors, [line["label"] for line in lines]) == (0, "", [*SIGNS])
-    assert set(" ".join(lines[0]["words"]).split()) & set(SIGNS["ct"])
+    assert (status, errors, [line["label"] for line in lines]) == (0, "", [*KEYWORDS])
+    assert set(" ".join(lines[0]["words"]).split()) & set(KEYWORDS["ct"])
 
 
 def test_simulate_and_compare(run):
     _, lines, _ = run("simulate", "--model", "default+transformer", "--budgets", "12")
-    assert [line["label"] for line in lines] == [*SIGNS]
+    assert [line["label"] for line in lines] == [*KEYWORDS]
     _, (line,), _ = run("compare", "--model", "transformer", asked=None)
     assert line["accuracy"] > 0.7
 

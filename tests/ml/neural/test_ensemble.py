@@ -13,7 +13,7 @@ from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, TaskOption
 from chartsift.ml.registry import load_learner, make_learner, save_learner
 from tests.ml.neural.factories import ORDER, ordered
-from tests.ml.synthetic import MANY, OPTIONS, SIGNS, TASK, chosen, examples, items, truth
+from tests.ml.synthetic import KEYWORDS, MANY, OPTIONS, TASK, chosen, examples, items, truth
 
 
 def predictions(task, logits):
@@ -44,7 +44,7 @@ def test_the_weights_favour_the_better_model():
 def test_an_option_added_after_the_deep_model_was_trained_can_win():
     task = replace(TASK, options=(*OPTIONS, TaskOption("letter", "Letter")))
     base = make_learner("default", task)
-    base.fit(examples([*SIGNS, "letter"] * 8, signs=SIGNS | {"letter": ["dear", "sincerely", "regards"]}))
+    base.fit(examples([*KEYWORDS, "letter"] * 8, signs=KEYWORDS | {"letter": ["dear", "sincerely", "regards"]}))
     frozen = predictions(TASK, [[0, 0, 0, 9, 0]])
     (predicted,) = combine(task, base.predict([Item("new", "dear sincerely regards")]), frozen)
     assert predicted.chosen[0].value == "letter"

@@ -13,12 +13,12 @@ from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import load_learner, make_learner, save_learner
 from testing.synthetic.bilingual_reports import split_patterns, write_reports
 from tests.ml import test_invariants as invariants
-from tests.ml.synthetic import FILLER, SIGNS, TASK, chosen, examples, items, truth
+from tests.ml.synthetic import FILLER, KEYWORDS, TASK, chosen, examples, items, truth
 
 NAMES = ("lstm", "cnn", "cnn-lstm", "bilstm-attention")
 QUICK = TrainingSettings(epochs=15, learning_rate=0.01)
-TRAIN, TEST = examples([*SIGNS] * 40), examples([*SIGNS] * 3, seed=1)
-KOREAN = {word: chr(ord("가") + 28 * i) * 2 for i, word in enumerate(w for words in SIGNS.values() for w in words)}
+TRAIN, TEST = examples([*KEYWORDS] * 40), examples([*KEYWORDS] * 3, seed=1)
+KOREAN = {word: chr(ord("가") + 28 * i) * 2 for i, word in enumerate(w for words in KEYWORDS.values() for w in words)}
 
 
 def fitted(name="bilstm-attention", train=TRAIN, pool=(), task=TASK, **changes):
@@ -31,7 +31,7 @@ def write_vectors(path, names=None, turned=False, size=20):
     """Words of one kind of document lie together."""
     draw = np.random.default_rng(0)
     rows = {word: draw.normal(size=size) for word in FILLER}
-    for words in SIGNS.values():
+    for words in KEYWORDS.values():
         centre = draw.normal(size=size)
         rows |= {(names or {}).get(word, word): centre + draw.normal(0, 0.1, size) for word in words}
     turn = np.linalg.qr(draw.normal(size=(size, size)))[0] if turned else np.eye(size)
@@ -77,16 +77,16 @@ def test_attention_answers_a_finding_and_shows_its_cue():
 
 
 def test_unlabelled_text_teaches_words_that_no_answer_has():
-    first, last = ({key: words[part] * 2 for key, words in SIGNS.items()} for part in (slice(2), slice(2, None)))
-    train, asked = examples([*SIGNS] * 40, signs=first), examples([*SIGNS] * 5, seed=1, signs=last)
-    pool = [Item(f"{key} {i}", " ".join(words)) for key, words in SIGNS.items() for i in range(100)]
+    first, last = ({key: words[part] * 2 for key, words in KEYWORDS.items()} for part in (slice(2), slice(2, None)))
+    train, asked = examples([*KEYWORDS] * 40, signs=first), examples([*KEYWORDS] * 5, seed=1, signs=last)
+    pool = [Item(f"{key} {i}", " ".join(words)) for key, words in KEYWORDS.items() for i in range(100)]
     right = [np.mean(np.array(chosen(fitted(train=train, pool=p), asked)) == truth(asked)) for p in ((), pool)]
     assert right[0] <= 0.5 < 0.8 <= right[1]
 
 
 def test_english_answers_serve_korean_texts_through_two_files_which_the_saved_model_does_without(tmp_path):
     english, korean = write_vectors(tmp_path / "en.vec"), write_vectors(tmp_path / "ko.vec", KOREAN, turned=True)
-    asked = examples([*SIGNS] * 3, seed=1, signs={key: [*map(KOREAN.get, words)] for key, words in SIGNS.items()})
+    asked = examples([*KEYWORDS] * 3, seed=1, signs={key: [*map(KOREAN.get, words)] for key, words in KEYWORDS.items()})
     save_learner(fitted(vectors=english, switches={"korean-vectors": korean}), tmp_path / "model")
     for file in tmp_path.glob("*.vec"):
         file.unlink()

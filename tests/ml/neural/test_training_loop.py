@@ -14,9 +14,9 @@ from chartsift.ml.neural.network import TrainingSchedule
 from chartsift.ml.neural.settings import TrainingCallbacks, TrainingCancelledError, TrainingSettings
 from chartsift.ml.neural.transformer.network import Transformer, WindowEncoder
 from tests.ml.neural.factories import ORDER, ordered
-from tests.ml.synthetic import MANY, SIGNS, TASK, examples, items
+from tests.ml.synthetic import KEYWORDS, MANY, TASK, examples, items
 
-TRAIN = examples([*SIGNS] * 12)
+TRAIN = examples([*KEYWORDS] * 12)
 QUICK = TrainingSettings(epochs=3, learning_rate=5e-3)
 
 

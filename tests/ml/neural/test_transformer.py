@@ -20,7 +20,7 @@ from chartsift.ml.neural.transformer.network import Transformer
 from chartsift.ml.neural.transformer.windows import OWN, PADDING, ROLE, WindowSplitter
 from chartsift.ml.protocol import Example, Item, Task
 from chartsift.ml.registry import load_learner, make_learner, save_learner
-from tests.ml.synthetic import FILLER, MANY, SIGNS, TASK, chosen, examples, truth
+from tests.ml.synthetic import FILLER, KEYWORDS, MANY, TASK, chosen, examples, truth
 
 QUICK = TrainingSettings(epochs=8, batch_size=8, learning_rate=5e-3)
 
@@ -46,7 +46,7 @@ def test_words_at_the_very_end_of_a_long_text_decide_and_are_shown():
     asked = long(["lab", "bill"] * 3, 1000, 1000)
     assert chosen(learner, asked) == truth(asked)
     shown = " ".join(e.item.text[slice(*i)] for e in asked for i in learner.predict([e.item])[0].chosen[0].evidence)
-    assert set(shown.split()) & {*SIGNS["lab"], *SIGNS["bill"]}
+    assert set(shown.split()) & {*KEYWORDS["lab"], *KEYWORDS["bill"]}
 
 
 def test_highlights_or_a_findings_terms_give_short_examples():
@@ -92,7 +92,7 @@ def test_several_labels_and_findings():
     asked = examples(["ct lab", "bill", ""], seed=1)
     train = examples(["ct", "mri", "lab", "bill", "ct lab", "mri bill", ""] * 12)
     assert chosen(fitted(MANY, train, replace(QUICK, epochs=14)), asked) == truth(asked)
-    signs = dict(zip(("positive", "negative", "uncertain"), SIGNS.values(), strict=False))
+    signs = dict(zip(("positive", "negative", "uncertain"), KEYWORDS.values(), strict=False))
     learner = fitted(Task("fever", "finding"), examples([*signs] * 30, signs=signs))
     predicted = learner.predict([e.item for e in examples([*signs], 1, signs)])
     assert [(one.chosen[0].value, one.chosen[0].uncertain) for one in predicted] == [
@@ -103,7 +103,7 @@ def test_several_labels_and_findings():
 def form(seed, marked):
     random = np.random.default_rng(seed)
     size, weight = random.choice(np.arange(1, 10), 2, replace=False)
-    drugs = [str(word) for word in random.choice(SIGNS["lab"], 2, replace=False)]
+    drugs = [str(word) for word in random.choice(KEYWORDS["lab"], 2, replace=False)]
     parts = [f"drug {drugs[0]}.", f"drug {drugs[1]}.", f"size {size}."] if seed % 5 else []
     text = f"😀 {filler(seed % 70, seed)} " + " ".join(random.permutation([*parts, f"fever {filler(2, seed)}"]))
     if not parts:
@@ -157,10 +157,10 @@ def test_older_weights_load_but_no_code_in_an_encoder_runs(encoder, tmp_path):
 
 def test_a_saved_model_needs_no_encoder_and_damage_is_named(encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "encoder")
-    save_learner(fitted(TASK, examples([*SIGNS]), TrainingSettings(str(folder), epochs=1)), tmp_path / "model")
+    save_learner(fitted(TASK, examples([*KEYWORDS]), TrainingSettings(str(folder), epochs=1)), tmp_path / "model")
     shutil.rmtree(folder)
     with pytest.raises(UserError, match="not a folder"):
-        fitted(TASK, examples([*SIGNS]), TrainingSettings(str(folder)))
+        fitted(TASK, examples([*KEYWORDS]), TrainingSettings(str(folder)))
     assert load_learner(tmp_path / "model").predict([Item("new", "serum")])[0].chosen
     for name in ("weights.safetensors", "tokenizer.json", "config.json", "deep.json"):
         (tmp_path / "model" / name).write_text("{")

@@ -22,7 +22,7 @@ def add_notes(project, count, seed="", **columns):
     return {add_document(project, note(a, f"{seed}{columns}{n}"), **columns): a for n, a in enumerate(answers)}
 
 
-def teach(question, count=80, evaluated=50):
+def label_notes(question, count=80, evaluated=50):
     train = add_notes(question.project, count)
     label(question, train | add_notes(question.project, evaluated, is_audit=True))
     return train

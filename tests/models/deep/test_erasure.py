@@ -10,7 +10,7 @@ from chartsift.apps.documents.models import Page, Reading
 from chartsift.apps.erasure import caches
 from chartsift.apps.models import erasure, goals, learners
 from chartsift.apps.models.deep import job_runner, trainings
-from chartsift.apps.models.models import Forecast, Goal, Training, TrainingFile, Version
+from chartsift.apps.models.models import DeepPrediction, Goal, Training, TrainingFile, Version
 from chartsift.apps.models.online import model_cache
 from chartsift.apps.models.reports import get_report
 from chartsift.apps.models.versions import cache_folder
@@ -59,7 +59,7 @@ def test_models_that_only_read_the_text_are_replaced(
     with django_capture_on_commit_callbacks(execute=True):
         assert erase(unlabelled) == 3
     assert list(Version.objects.all()) == [older]
-    assert Forecast.objects.count() == TrainingFile.objects.count() == 0
+    assert DeepPrediction.objects.count() == TrainingFile.objects.count() == 0
     assert Goal.objects.get().version is None
     # A worker that had not heard of it yet.
     learners.save_version(online.scope, online.model, online.learner, "default", [])

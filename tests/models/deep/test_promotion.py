@@ -12,7 +12,7 @@ from chartsift.apps.models import goals, versions
 from chartsift.apps.models.deep import auto_training, trainings
 from chartsift.apps.models.evaluation import champion_challenger
 from chartsift.apps.models.evaluation.promotion import prune
-from chartsift.apps.models.models import Forecast, Goal, QuestionModel, Training, TrainingFile, Version
+from chartsift.apps.models.models import DeepPrediction, Goal, QuestionModel, Training, TrainingFile, Version
 from chartsift.apps.models.reports import get_report
 from chartsift.apps.models.training_status import training_statuses
 from chartsift.jobs import worker
@@ -22,7 +22,7 @@ from chartsift.ml.protocol import Item
 from chartsift.ml.registry import load_learner
 from testing.factories import add_document, add_question, subject_of
 from tests.ml.synthetic import FILLER
-from tests.models.deep.factories import API, PAGE, add_notes, note, teach
+from tests.models.deep.factories import API, PAGE, add_notes, label_notes, note
 from tests.models.factories import add_reports, change_options, label, run_jobs, suggested, suggestion
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
@@ -37,7 +37,7 @@ def follow_answers():
 def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     project, order, manager, tiny, api_as, pages_as, tmp_path
 ):
-    train, backlog = teach(order), add_notes(project, 10, "backlog")
+    train, backlog = label_notes(order), add_notes(project, 10, "backlog")
     disputed = next(iter(train))
     label(order, {disputed: "after"}, rater="another")
     api = api_as(manager)
@@ -60,7 +60,7 @@ def test_a_winner_suggests_accepts_follows_answers_and_is_withdrawn(
     joined = load_learner(tmp_path)
     predicted = joined.predict([Item(str(n), note(answer, "new")) for n, answer in enumerate(("before", "after"))])
     assert [one.chosen[0].value for one in predicted] == ["before", "after"]
-    assert joined.weights.to_json() == Training.objects.get().blend
+    assert joined.weights.to_json() == Training.objects.get().ensemble_weights
     backlog |= add_notes(project, 4, "later")
     run_jobs()
     assert {document: suggested(document, order) for document in backlog} == backlog
@@ -112,13 +112,13 @@ def test_a_losing_challenger_changes_nothing_and_the_page_says_why(project, kind
         in browser.get(page).text
     )
     assert get_report(manager, "type").state == "learning"
-    assert not Forecast.objects.filter(subject=subject_of(pool)).exists()
+    assert not DeepPrediction.objects.filter(subject=subject_of(pool)).exists()
 
     versions.pin(manager, "type", Version.objects.get(learner="cnn+default").number)
     run_jobs()
     prune(get_report(manager, "type").scope)
     assert Version.objects.exclude(training=None).count() == 2
-    assert Forecast.objects.filter(subject=subject_of(pool)).exists()
+    assert DeepPrediction.objects.filter(subject=subject_of(pool)).exists()
     assert suggested(pool, kind) == "lab"
 
 
@@ -144,7 +144,7 @@ def test_fields_and_findings_have_deep_models_too(project, manager, tiny, asked)
         run_jobs()
         model.refresh_from_db()
         assert model.deep == version
-        assert Forecast.objects.filter(subject=subject_of(pool)).exists()
+        assert DeepPrediction.objects.filter(subject=subject_of(pool)).exists()
         assert suggested(pool, question) == value
         assert suggestion(pool, question).values[0]["spans"]
 
@@ -177,7 +177,7 @@ def test_it_starts_by_itself_unless_a_manager_says_no(
     monkeypatch.setenv("CHARTSIFT_TRANSFORMER", tiny["encoder"])
     api = api_as(manager)
     assert api.patch("/api/v1/projects/study/settings/learning/", {"trains_deep": False}).json()["learner"] == "default"
-    teach(order, 10, 2)
+    label_notes(order, 10, 2)
     run_jobs()
     assert api.get(f"{API}deep/").json()["is_worth_trying"]
     assert not Training.objects.exists()

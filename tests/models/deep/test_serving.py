@@ -22,7 +22,7 @@ def followed(stored, then, today, monkeypatch, is_ensemble=False):
     monkeypatch.setattr(serving, "stored_predictions", lambda *_: [stored])
     base = SimpleNamespace(predict=lambda *_, **__: [then])
     return serving.DeepVersion(
-        SimpleNamespace(blend=EnsembleWeights().to_json()), is_ensemble, base, TASK
+        SimpleNamespace(ensemble_weights=EnsembleWeights().to_json()), is_ensemble, base, TASK
     ).predict_with_online([Item("1", "")], [today])[0]
 
 
@@ -43,7 +43,7 @@ def test_later_answers_move_a_frozen_network(network, then, today, expected, mon
 
 
 @pytest.mark.parametrize(
-    ("forecast", "then"), [(None, NOT_STATED), (predicted(0.9), predicted(0.9))], ids=["unread", "taught"]
+    ("stored", "then"), [(None, NOT_STATED), (predicted(0.9), predicted(0.9))], ids=["unread", "taught"]
 )
 def test_not_stated_never_turns_into_a_sure_value(stored, then, monkeypatch):
     assert followed(stored, then, NOT_STATED, monkeypatch, is_ensemble=True) == NOT_STATED

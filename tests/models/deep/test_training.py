@@ -14,7 +14,7 @@ from chartsift.jobs.models import Job
 from chartsift.ml.neural.settings import TrainingCallbacks
 from chartsift.ml.neural.training_loop import Trainer
 from chartsift.ml.neural.word_vectors import sources
-from tests.models.deep.factories import API, PAGE, teach
+from tests.models.deep.factories import API, PAGE, label_notes
 from tests.models.factories import label, run_jobs
 
 
@@ -49,7 +49,7 @@ def test_without_the_extra_it_waits_for_a_worker_that_has_it(order, manager, tin
     for module in (job_runner, page):
         monkeypatch.setattr(module, "deep_installed", lambda: False)
     assert "chartsift[deep]" in pages_as(manager).get(PAGE).text
-    teach(order, 40, 0)
+    label_notes(order, 40, 0)
     run_jobs()
     trainings.start_training(manager, "order", **tiny)
     here, there = (f"chartsift worker train {name} 1" for name in ("here", "there"))
@@ -63,7 +63,7 @@ def test_without_the_extra_it_waits_for_a_worker_that_has_it(order, manager, tin
 
 
 def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, api_as, in_this_process, monkeypatch):
-    teach(order, 40, 0)
+    label_notes(order, 40, 0)
     api = api_as(manager)
     api.post(f"{API}trainings/", tiny | {"epochs": 1})
 
@@ -83,7 +83,7 @@ def test_running_out_of_memory_says_so_and_can_be_resumed(order, manager, tiny, 
 
 
 def test_a_paused_training_ends_as_an_uninterrupted_one(order, manager, tiny, in_this_process, monkeypatch):
-    train = teach(order, 40, 0)
+    train = label_notes(order, 40, 0)
     trainings.start_training(manager, "order", **tiny, epochs=3)
     run_jobs()
     broken = trainings.start_training(manager, "order", **tiny, epochs=3)
@@ -115,7 +115,7 @@ def test_a_time_slice_ends_only_for_more_urgent_work(project, monkeypatch):
 def test_the_work_before_the_first_epoch_shows_and_can_be_cancelled(
     order, manager, api_as, in_this_process, monkeypatch
 ):
-    teach(order, 40, 0)
+    label_notes(order, 40, 0)
     api, seen, train = api_as(manager), [], sources.train_vectors
 
     def watched(*given, on_stage, **options):

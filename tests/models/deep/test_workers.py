@@ -11,7 +11,7 @@ from django.db import connection
 from playwright.sync_api import expect
 
 from chartsift.apps.models.deep import trainings
-from chartsift.apps.models.models import Forecast, Training, TrainingFile
+from chartsift.apps.models.models import DeepPrediction, Training, TrainingFile
 from chartsift.jobs import worker
 from chartsift.jobs.liveness import live_workers
 from chartsift.jobs.models import Job
@@ -20,7 +20,7 @@ from chartsift.launcher.supervisor import Service, supervised
 from testing.factories import subject_of
 from testing.server import wait_for
 from tests.browser_helpers import accessibility_violations
-from tests.models.deep.factories import add_notes, teach
+from tests.models.deep.factories import add_notes, label_notes
 from tests.models.factories import run_jobs, suggested
 
 pytestmark = [
@@ -67,7 +67,7 @@ def is_running(pid, argument="deep.job_process"):
 
 
 def test_cancel_kill_resume_win_and_highlight(project, order, manager, annotator, tiny, visit, request):
-    teach(order)
+    label_notes(order)
     [(document, answer)] = add_notes(project, 1, "backlog").items()
     run_jobs()
     request.getfixturevalue("train_cluster")
@@ -93,7 +93,7 @@ def test_cancel_kill_resume_win_and_highlight(project, order, manager, annotator
     learn_until(lambda: row.get().progress["share"] > before["share"] + 0.1)
     assert TrainingFile.objects.get(path__endswith="weights.safetensors").file == started
 
-    learn_until(Forecast.objects.filter(subject=subject_of(document)).exists)
+    learn_until(DeepPrediction.objects.filter(subject=subject_of(document)).exists)
     learn_until(lambda: not Job.objects.filter(kind__in=["models.forecast", "models.rescore"], finished_at=None))
     assert suggested(document, order) == answer
     tab = visit(manager, "models/order/deep/")
@@ -101,7 +101,7 @@ def test_cancel_kill_resume_win_and_highlight(project, order, manager, annotator
     expect(tab.get_by_role("group", name="Loss")).to_be_visible()
     assert not accessibility_violations(tab)
 
-    [chosen] = Forecast.objects.get(subject=subject_of(document)).prediction["chosen"]
+    [chosen] = DeepPrediction.objects.get(subject=subject_of(document)).prediction["chosen"]
     text = document.pages.get().reading.text
     attended = [text[start:end] for start, end in sorted(chosen[2])]
     assert attended

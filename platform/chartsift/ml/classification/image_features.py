@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from chartsift.ml.classification.pretrained import OnnxGraph, read_weights
+from chartsift.ml.classification.onnx_graph import OnnxGraph, read_weights
 from chartsift.ml.hub import MissingWeightsError
 
 PAGE_NETWORK = "timm/resnet18.a1_in1k"

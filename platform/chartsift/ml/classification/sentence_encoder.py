@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from chartsift.ml.classification.pretrained import OnnxGraph, read_weights
+from chartsift.ml.classification.onnx_graph import OnnxGraph, read_weights
 from chartsift.ml.classification.term_features import find_words
 from chartsift.ml.hub import MissingWeightsError, find_files
 
