@@ -13,14 +13,7 @@ import numpy as np
 
 from chartsift.cli.output import print_table
 from chartsift.ml.metrics import proportion
-from testing.guarantee_simulation import (
-    BATCH,
-    CASES,
-    GRID,
-    error_rates,
-    plain_misses_goal,
-    simulate,
-)
+from testing.guarantee_simulation import BATCH, CASES, GRID, error_rates, plain_misses_goal, simulate
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
-"""The default classifier: label errors found, early accuracy, rare classes, speed and memory.
+"""The default classifier: label errors found, rare classes, speed and memory.
 
-    python -m benchmarks.learning --data FOLDER [--cache FOLDER] relabel few rare refit page memory
+    python -m benchmarks.learning --data FOLDER [--cache FOLDER] relabel rare refit page memory
 
 Times are processor seconds on one thread. Run `memory` alone, as it reports the process's peak.
 """
@@ -57,18 +57,6 @@ def relabel(data: Path, cache: Path) -> None:
             first = {id(scored.example) for scored in rank_label_errors(learner, given)[: len(flipped)]}
             found.append(np.mean([id(given[i]) in first for i in flipped]))
         report(set=name, share_found=float(np.mean(found)))
-
-
-def few(data: Path, cache: Path) -> None:
-    """Accuracy and mean confidence after the queue's first answers, with the options' names known."""
-    for name, task, examples in sets(data):
-        cut, learner = len(examples) * 7 // 10, make_learner("default", task, cache=cache)
-        for count, _ in enumerate(islice(simulate_queue(learner, examples[:cut], 0), 50), 1):
-            if count in (5, 20, 50):
-                predictions = learner.predict(items_of(examples[cut:]), evidence=False)
-                right = [(one.chosen[0].value,) == e.values for one, e in zip(predictions, examples[cut:], strict=True)]
-                confidence = float(np.mean([one.confidence for one in predictions]))
-                report(set=name, answers=count, accuracy=float(np.mean(right)), confidence=confidence)
 
 
 def rare(data: Path, cache: Path) -> None:
@@ -151,7 +139,7 @@ def memory(data: Path, cache: Path) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (relabel, few, rare, refit, page, memory)}
+    measures = {measure.__name__: measure for measure in (relabel, rare, refit, page, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--cache", type=Path, help="keeps the encoder's vectors between runs")

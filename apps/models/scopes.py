@@ -5,11 +5,12 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import Http404
 
+from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.form import Form, form_of
-from chartsift.apps.annotation.models import Kind, Level, Question, Subject
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Subject
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.models import QuestionModel
 from chartsift.ml.registry import DEFAULT
@@ -32,6 +33,10 @@ class ModelScope:
 
     def subjects(self) -> QuerySet[Subject]:
         return Subject.objects.filter(project=self.project_id, level=self.question.level)
+
+    def unanswered(self) -> QuerySet[Subject]:
+        decided = Fact.objects.filter(subject=OuterRef("pk"), question=self.question).exclude(state__in=Fact.BY_MODEL)
+        return self.subjects().filter(~Exists(decided)).exclude(state__in=INACTIVE_STATES)
 
     @property
     def name(self) -> str:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import skops.io
 
 from chartsift.cli import main
 from chartsift.errors import UserError
@@ -19,14 +20,14 @@ TREE = (
     TaskOption("lab", "Lab"),
 )
 TASK = Task("type", options=TREE)
-SIGNS = {"ct": "contrast axial slices", "mri": "gadolinium weighted sequence", "lab": "serum sodium potassium"}
+KEYWORDS = {"ct": "contrast axial slices", "mri": "gadolinium weighted sequence", "lab": "serum sodium potassium"}
 FILLER = ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghjk"), (30, 5))]
 
 
 def examples(labels, seed=0):
     random = np.random.default_rng(seed)
     return [
-        Example(Item(f"{seed}-{i}", " ".join([*random.choice(FILLER, 8), *map(SIGNS.get, keys * 2)])), tuple(keys))
+        Example(Item(f"{seed}-{i}", " ".join([*random.choice(FILLER, 8), *map(KEYWORDS.get, keys * 2)])), tuple(keys))
         for i, keys in enumerate(map(str.split, labels))
     ]
 
@@ -39,12 +40,12 @@ def chosen(learner, asked):
 
 @pytest.mark.parametrize("name", [*METHODS, *(f"svm+{features}" for features in FEATURES), "svm+pp1+lemmas"])
 def test_every_method_learns_and_shows_why(name):
-    learner, asked = BaselineLearner(TASK, name), examples(SIGNS, 1)
-    learner.fit(examples([*SIGNS] * 6))
+    learner, asked = BaselineLearner(TASK, name), examples(KEYWORDS, 1)
+    learner.fit(examples([*KEYWORDS] * 6))
     for example, predicted in zip(asked, learner.predict([example.item for example in asked]), strict=True):
         assert (predicted.chosen[0].value,) == example.values
         words = {example.item.text[start:end] for start, end in predicted.chosen[0].evidence}
-        assert words & set(SIGNS[example.values[0]].split())
+        assert words & set(KEYWORDS[example.values[0]].split())
         assert predicted.probabilities["scan"] == pytest.approx(
             predicted.probabilities["ct"] + predicted.probabilities["mri"]
         )
@@ -98,7 +99,7 @@ def test_names():
 
 
 def test_a_comparison_does_not_train_on_its_test():
-    known, test = examples([*SIGNS] * 8), examples([*SIGNS] * 3, 1)
+    known, test = examples([*KEYWORDS] * 8), examples([*KEYWORDS] * 3, 1)
     assert hold_out(known + test, test) == (known, test)
     first, second = compare(TASK, *hold_out(known), ["svm", "naive-bayes"])
     assert (first["accuracy"], first["tested_on"], first["p"], second["p"]) == (1, 6, None, 1)
@@ -109,7 +110,7 @@ def test_a_comparison_does_not_train_on_its_test():
 def test_the_command_keeps_a_patient_on_one_side(tmp_path, capsys):
     rows = [
         f"{example.item.text};{example.values[0].upper() if i % 2 else example.values[0]};{i // 12}"
-        for i, example in enumerate(examples([*SIGNS] * 8))
+        for i, example in enumerate(examples([*KEYWORDS] * 8))
     ]
     table = tmp_path / "labelled.csv"
     table.write_text("\n".join(["Text;Label;Patient ID", *rows, "not labelled yet;;9"]))
@@ -119,3 +120,13 @@ def test_the_command_keeps_a_patient_on_one_side(tmp_path, capsys):
         ("svm", 1, 12),
         ("svm+characters", 1, 12),
     ]
+
+
+@pytest.mark.parametrize("content", [b"half", skops.io.dumps([print, print])], ids=["damaged", "untrusted"])
+def test_a_damaged_or_untrusted_file_is_refused(content, tmp_path):
+    learner = BaselineLearner(TASK, "svm")
+    learner.fit(examples(KEYWORDS))
+    learner.save(tmp_path)
+    (tmp_path / "estimators.skops").write_bytes(content)
+    with pytest.raises(UserError, match="damaged"):
+        BaselineLearner.load(tmp_path)

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from chartsift.apps.annotation.facts import INACTIVE_STATES
-from chartsift.apps.annotation.models import Fact
 from chartsift.apps.models import schedule
 from chartsift.apps.models.deep.job_runner import DeepJobTimer
 from chartsift.apps.models.deep.predictions import to_json
@@ -67,11 +65,9 @@ def store_predictions(
 
 def _subjects_to_predict(scope: ModelScope, training: Training) -> list[int]:
     """The evaluation sample and then, if the network is in use, all that is unanswered, in the queue's order."""
-    subjects = scope.subjects()
-    missing = subjects.filter(~Exists(DeepPrediction.objects.filter(training=training, subject=OuterRef("pk"))))
-    ids = list(missing.filter(pk__in=list(evaluation_subjects(scope))).values_list("pk", flat=True))
+    missing = ~Exists(DeepPrediction.objects.filter(training=training, subject=OuterRef("pk")))
+    ids = list(scope.subjects().filter(missing, pk__in=list(evaluation_subjects(scope))).values_list("pk", flat=True))
     if is_in_use(training):
-        decided = Fact.objects.filter(subject=OuterRef("pk"), question=scope.question).exclude(state__in=Fact.BY_MODEL)
-        backlog = missing.filter(~Exists(decided)).exclude(state__in=INACTIVE_STATES)
+        backlog = scope.unanswered().filter(missing)
         ids += backlog.order_by("-is_started", "-priority", "pk").values_list("pk", flat=True)
     return ids

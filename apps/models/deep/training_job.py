@@ -30,11 +30,7 @@ from chartsift.apps.models.learners import (
 )
 from chartsift.apps.models.models import QuestionModel, Training
 from chartsift.apps.models.scopes import ModelScope, lock_model
-from chartsift.apps.models.training_examples import (
-    LabelledSubject,
-    evaluation_subjects,
-    load_training_set,
-)
+from chartsift.apps.models.training_examples import LabelledSubject, evaluation_subjects, load_training_set
 from chartsift.apps.models.versions import add_version
 from chartsift.configuration import setting
 from chartsift.errors import UserError

@@ -3,11 +3,7 @@
 from chartsift.apps.models.learners import task_for
 from chartsift.apps.models.models import MIN_EVALUATION_ANSWERS, QuestionModel
 from chartsift.apps.models.scopes import project_models
-from chartsift.apps.models.training_examples import (
-    evaluation_subjects,
-    load_labelled,
-    load_training_set,
-)
+from chartsift.apps.models.training_examples import evaluation_subjects, load_labelled, load_training_set
 from chartsift.apps.models.versions import cache_folder
 from chartsift.jobs.models import Job
 from chartsift.ml.baselines.comparison import compare, hold_out

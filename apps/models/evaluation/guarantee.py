@@ -4,11 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
 
-from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Fact
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.acceptance import goal_spec, is_eligible
 from chartsift.apps.models.deep.trainings import is_in_use
@@ -113,9 +110,7 @@ def _revocation_reason(scope: ModelScope, goal: Goal, evaluator: Evaluator) -> s
 
 def _pool(scope: ModelScope, goal: Goal, evaluator: Evaluator) -> tuple[Sequence[float], float]:
     """The scores of a random sample of what could be automated, and its share of all that is unanswered."""
-    decided = Fact.objects.filter(subject=OuterRef("pk"), question=scope.question).exclude(state__in=Fact.BY_MODEL)
-    subjects = scope.subjects().filter(~Exists(decided), is_audit=False).exclude(state__in=INACTIVE_STATES)
-    ids = subjects.order_by("overlap_draw").values_list("pk", flat=True)[:POOL_SAMPLE]
+    ids = scope.unanswered().filter(is_audit=False).order_by("overlap_draw").values_list("pk", flat=True)[:POOL_SAMPLE]
     items = load_items(scope.project_id, ids, scope.section)
     if not evaluator.has_predictions(items):
         return [], 0

@@ -40,9 +40,7 @@ def promote(scope: ModelScope, chosen: str, challengers: Sequence[Training], sam
     if baseline:
         earlier = current.get(model.substitute_id or 0)
         for version in [baseline, *([earlier] if earlier and earlier.learner == chosen else [])]:
-            if not any(
-                champion and compare_versions(champion, version)["better"] == "first" for champion in (best, earlier)
-            ):
+            if not _is_beaten(version, by=(best, earlier)):
                 substitute = version
                 break
     champion = substitute or best
@@ -62,6 +60,10 @@ def promote(scope: ModelScope, chosen: str, challengers: Sequence[Training], sam
     return model.pinned if model.pinned and not model.pinned.is_external else deep or baseline or newest
 
 
+def _is_beaten(version: Version, *, by: Sequence[Version | None]) -> bool:
+    return any(other and compare_versions(other, version)["better"] == "first" for other in by)
+
+
 def _has_caught_up(scope: ModelScope, model: QuestionModel, default: Version, training: Training) -> bool:
     """A challenge is fair only once the default has been trained on the same answers."""
     keeps_all = scope.is_choice and not scope.reads_mentions(model)
@@ -75,7 +77,7 @@ def _deep_champion(model: QuestionModel, current: dict[int, Version], champion: 
     earlier = current.get(model.deep_id or 0)
     for training in winners.defer("snapshot").order_by("-number"):
         version = current[training.winner_id or 0]
-        if not any(other and compare_versions(other, version)["better"] == "first" for other in (champion, earlier)):
+        if not _is_beaten(version, by=(champion, earlier)):
             return version
     return None
 

@@ -1,11 +1,16 @@
 """The interface of every learner, and the types of its inputs and predictions."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, runtime_checkable
+from zipfile import BadZipFile
 
+from chartsift.errors import UserError
 from chartsift.text.folding import normalise_text
+
+MAX_RUNNERS_UP = 3
 
 TaskKind = Literal["choice", "finding", "text", "number", "date", "code"]
 Span = tuple[int, int]
@@ -137,3 +142,12 @@ def is_exact_match(task: Task, values: Iterable[str], prediction: Prediction) ->
     """Whether exactly these values were predicted. A field's values are compared by `label_key`."""
     key = str if task.has_classes else label_key
     return set(map(key, values)) == set(map(key, prediction.values))
+
+
+@contextmanager
+def reading_model(folder: Path, *library_errors: type[Exception]) -> Iterator[None]:
+    """Report a saved model's missing or malformed files as a UserError."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, *library_errors) as error:
+        raise UserError(f"The model in {folder} is damaged. Train it again.") from error

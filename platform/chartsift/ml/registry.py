@@ -36,14 +36,9 @@ _DEEP_KINDS = ("deep", "tagger", "joined")
 KIND_FILE = "kind.json"
 
 
-def learner_names(*, deep: bool = False) -> tuple[str, ...]:
-    """The learners for a choice: those that train in seconds, or with `deep` all of them."""
-    return (DEFAULT, *METHODS, *(DEEP_NAMES if deep else ()))
-
-
-def deep_names(task: Task) -> tuple[str, ...]:
-    """The architectures that can answer this question."""
-    return DEEP_NAMES if task.has_classes else (TRANSFORMER,)
+def learner_names() -> tuple[str, ...]:
+    """The learners for a choice that train in seconds."""
+    return (DEFAULT, *METHODS)
 
 
 def deep_installed() -> bool:
@@ -89,7 +84,7 @@ def make_learner(
     """
     check_name(name)
     if architecture := architecture_in(name):
-        if architecture not in deep_names(task):
+        if architecture != TRANSFORMER and not task.has_classes:
             raise UserError(f"The model {architecture!r} cannot fill in fields. Use {TRANSFORMER!r} for {task.name!r}.")
         kind = "deep" if task.has_classes else "tagger"
         deep = resolve_name(_LEARNER_CLASSES[kind])(task, architecture, settings, callbacks)

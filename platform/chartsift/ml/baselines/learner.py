@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from chartsift.errors import UserError
 from chartsift.ml.baselines.cleaning import clean
 from chartsift.ml.baselines.methods import BaselineClassifier, FloatArray, train
 from chartsift.ml.baselines.spec import BaselineSpec
 from chartsift.ml.protocol import (
+    MAX_RUNNERS_UP,
     Candidate,
     Example,
     Item,
@@ -25,6 +25,7 @@ from chartsift.ml.protocol import (
     Span,
     Task,
     option_paths,
+    reading_model,
     task_from_dict,
 )
 from chartsift.ml.splits import train_test_split
@@ -34,7 +35,6 @@ TEMPERATURES = np.geomspace(0.02, 500, 60)
 KEYWORDS_PER_CLASS = 300
 WORDS_TRIED = 8
 WORDS_SHOWN = 5
-RUNNERS_UP = 3
 _WORD = re.compile(r"\w{2,}")  # CountVectorizer's tokens
 _TRUSTED = ["scipy.sparse._csr.csr_matrix", "scipy.sparse._csr.csr_array", "sklearn.tree._tree.Tree"]
 
@@ -102,18 +102,16 @@ class BaselineLearner:
     @classmethod
     def load(cls, folder: Path) -> Self:
         import skops.io
-        from skops.io.exceptions import UntrustedTypesFoundException
 
-        state = json.loads((folder / "paper.json").read_text())
-        learner = cls(task_from_dict(state["task"]), state["name"])
-        learner._classes, learner._keywords = state["classes"], state["telling"]
-        learner._temperature, learner._examples = state["temperature"], state["examples"]
-        if "terms" in state:
-            try:
+        # skops raises a TypeError for a type that is not trusted.
+        with reading_model(folder):
+            state = json.loads((folder / "paper.json").read_text())
+            learner = cls(task_from_dict(state["task"]), state["name"])
+            learner._classes, learner._keywords = state["classes"], state["telling"]
+            learner._temperature, learner._examples = state["temperature"], state["examples"]
+            if "terms" in state:
                 steps, heads = skops.io.load(folder / "estimators.skops", trusted=_TRUSTED)
-            except UntrustedTypesFoundException:
-                raise UserError(f"{folder} holds something other than a model, so it was not loaded.") from None
-            learner._classifier = BaselineClassifier(learner.spec, state["terms"], steps, heads, state["separate"])
+                learner._classifier = BaselineClassifier(learner.spec, state["terms"], steps, heads, state["separate"])
         return learner
 
     def _leaves(self, otherwise: Sequence[str]) -> list[str]:
@@ -169,7 +167,7 @@ class BaselineLearner:
             confidence = float(np.prod([max(probability, 1 - probability) for probability in probabilities.values()]))
         else:
             count, confidence = 1, ranked[0].confidence
-        return Prediction(tuple(ranked[:count]), confidence, tuple(ranked[count : count + RUNNERS_UP]), by_option)
+        return Prediction(tuple(ranked[:count]), confidence, tuple(ranked[count : count + MAX_RUNNERS_UP]), by_option)
 
     def _explain(self, items: Sequence[Item], predictions: list[Prediction]) -> list[Prediction]:
         """Evidence by ablation: of the chosen option's keywords, those whose removal lowers its score most."""

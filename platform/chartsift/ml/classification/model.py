@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from chartsift.ml.classification.feature_cache import BATCH_SIZE
 from chartsift.ml.classification.feature_space import FeatureSpace, FeatureVector
 from chartsift.ml.classification.option_tree import OptionTree
 from chartsift.ml.classification.svm import SvmEnsemble
-from chartsift.ml.protocol import Task, task_from_dict
+from chartsift.ml.protocol import Task, reading_model, task_from_dict
 
 _FORMAT = 1
 _CENTRE = "centre of "
@@ -57,7 +56,7 @@ def save_model(folder: Path, task: Task, model: ChoiceModel | None) -> None:
 
 
 def load_model(folder: Path) -> tuple[Task, ChoiceModel | None]:
-    try:
+    with reading_model(folder):
         about = json.loads((folder / "choices.json").read_text())
         if about["format"] != _FORMAT:
             raise UserError(f"The model in {folder} was saved by another version of ChartSift. Train it again.")
@@ -70,5 +69,3 @@ def load_model(folder: Path) -> tuple[Task, ChoiceModel | None]:
         space = FeatureSpace(about["networks"], centres=centres, **{n: arrays[key] for n, key in _SPACE_ARRAYS.items()})
         svms = SvmEnsemble(**{name: arrays[key] for name, key in _SVM_ARRAYS.items()})
         return task, ChoiceModel(task, space, svms, EnsembleCalibration(**about["calibration"]), about["answers"])
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-        raise UserError(f"The model in {folder} is damaged. Train it again.") from error

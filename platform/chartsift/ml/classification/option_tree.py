@@ -6,10 +6,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from chartsift.errors import UserError
-from chartsift.ml.protocol import Candidate, Prediction, Task, option_paths
+from chartsift.ml.protocol import MAX_RUNNERS_UP, Candidate, Prediction, Task, option_paths
 
 MAX_OPTIONS = 1000
-_RUNNERS_UP = 3
 
 
 class OptionTree:
@@ -88,6 +87,6 @@ class OptionTree:
             confidence = float(probabilities[chosen[0]])
         first, rest = (
             tuple(Candidate(self.keys[i], float(probabilities[i])) for i in columns)
-            for columns in (chosen, others[:_RUNNERS_UP])
+            for columns in (chosen, others[:MAX_RUNNERS_UP])
         )
         return Prediction(first, confidence, rest, dict(zip(self.keys, probabilities.tolist(), strict=True)))

@@ -1,5 +1,6 @@
 """Batching by length, and batched inference."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,8 +10,8 @@ from chartsift.ml.neural.devices import autocast, retry_on_out_of_memory
 from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
 
 _BATCHES_SORTED_TOGETHER = 16
-# On a CPU, larger batches fall out of the cache and run slower.
-_CPU_SCORING_TOKENS = 2048
+# On a CPU, padding costs as much as text, and larger batches fall out of the cache.
+_CPU_TOKEN_BUDGET = 2048
 
 
 def shuffled_batches(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
@@ -24,8 +25,9 @@ def shuffled_batches(lengths: np.ndarray, size: int, random: np.random.Generator
     return [batches[i] for i in random.permutation(len(batches))]
 
 
-def micro_batches(token_budget: int, network: NeuralNetwork, texts: Sequence[TokenSequence]) -> Iterator[list[int]]:
+def micro_batches(network: NeuralNetwork, texts: Sequence[TokenSequence]) -> Iterator[list[int]]:
     """Indices of texts that fit the token budget together. A larger text gets a batch of its own."""
+    token_budget = min(network.token_budget, math.inf if network.device.type == "cuda" else _CPU_TOKEN_BUDGET)
     part: list[int] = []
     rows = 0.0
     for i in sorted(range(len(texts)), key=lambda i: network.padded(len(texts[i]))):
@@ -45,16 +47,10 @@ def score(
     """For each text: its logits (one row, or one for each token), and its tokens' attributions."""
 
     def work() -> tuple[list[np.ndarray], list[np.ndarray | None]]:
-        token_budget = (
-            network.token_budget if network.device.type == "cuda" else min(network.token_budget, _CPU_SCORING_TOKENS)
-        )
         logits: dict[int, np.ndarray] = {}
         attributions: list[np.ndarray | None] = [None] * len(texts)
         with torch.no_grad(), autocast(network):
-            done = [
-                (part, network([texts[i] for i in part], explain))
-                for part in micro_batches(token_budget, network, texts)
-            ]
+            done = [(part, network([texts[i] for i in part], explain)) for part in micro_batches(network, texts)]
         # Fetched last, so that the GPU never waits for the next batch.
         for part, scores in done:
             ends = np.cumsum([len(texts[i]) if per_token else 1 for i in part])

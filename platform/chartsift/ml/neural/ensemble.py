@@ -13,11 +13,10 @@ from scipy.optimize import minimize
 from scipy.special import logit
 
 from chartsift.ml.classification.option_tree import OptionTree
-from chartsift.ml.protocol import Candidate, Example, Prediction, Task, TaskOption
+from chartsift.ml.protocol import MAX_RUNNERS_UP, Candidate, Example, Prediction, Task, TaskOption
 
 _FLOOR = 1e-4
 _PRIOR_STD = 0.2
-_RUNNERS_UP = 3
 
 
 @dataclass(frozen=True)
@@ -136,4 +135,4 @@ def _vote_on_values(task: Task, base: Prediction, deep: Prediction, weights: Ens
     else:
         chosen = [one for one in ranked[:1] if base.chosen or one.confidence > no_value]
         confidence = chosen[0].confidence if chosen else no_value
-    return Prediction(tuple(chosen), confidence, tuple(ranked[len(chosen) :][:_RUNNERS_UP]), base.probabilities)
+    return Prediction(tuple(chosen), confidence, tuple(ranked[len(chosen) :][:MAX_RUNNERS_UP]), base.probabilities)

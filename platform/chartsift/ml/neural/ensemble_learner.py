@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from chartsift.errors import UserError
 from chartsift.ml.neural.ensemble import EnsembleWeights, combine, fit_ensemble_weights
 from chartsift.ml.neural.ensemble_archive import BASE_FOLDER, DEEP_FOLDER, WEIGHTS_FILE
 from chartsift.ml.neural.learner import DeepLearner
-from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task
+from chartsift.ml.protocol import CachingLearner, Example, Item, Learner, Prediction, Task, reading_model
 from chartsift.ml.registry import load_learner, save_learner
 
 
@@ -64,10 +63,8 @@ class EnsembleLearner:
 
     @classmethod
     def load(cls, folder: Path, *, cache: Path | None = None) -> Self:
-        try:
+        with reading_model(folder):
             weights = EnsembleWeights.from_json(json.loads((folder / WEIGHTS_FILE).read_text()))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         deep = load_learner(folder / DEEP_FOLDER)
         assert isinstance(deep, DeepLearner)
         return cls(load_learner(folder / BASE_FOLDER, cache=cache), deep, weights)

@@ -27,7 +27,7 @@ from chartsift.ml.neural.losses import EncodedExample, Loss
 from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
 from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
 from chartsift.ml.neural.training_loop import Trainer, TrainingResult
-from chartsift.ml.protocol import Example, Item, Prediction, Task, TaskOption, task_from_dict
+from chartsift.ml.protocol import Example, Item, Prediction, Task, TaskOption, reading_model, task_from_dict
 from chartsift.ml.registry import ARCHITECTURES
 from chartsift.ml.splits import train_test_split
 
@@ -108,7 +108,7 @@ class DeepLearner:
 
     @classmethod
     def load(cls, folder: Path, *, device: str = "auto") -> Self:
-        try:
+        with reading_model(folder, RuntimeError, SafetensorError):
             about = json.loads((folder / _METADATA).read_text())
             if about["format"] != _FORMAT:
                 raise UserError(f"The model in {folder} was saved by another version of ChartSift. Train it again.")
@@ -118,8 +118,6 @@ class DeepLearner:
             learner.result, learner._example_count = TrainingResult.from_json(about["outcome"]), about["answers"]
             if learner.result.epochs:
                 learner.network = learner._load_network(folder, len(learner._tree(learner.task).keys))
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         if network := learner.network:
             retry_on_out_of_memory(network, lambda: network.to(choose_device(device)))
         return learner

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 
-from chartsift.errors import UserError
 from chartsift.ml.classification.option_tree import OptionTree
 from chartsift.ml.extraction.calibration import PlattScaling, calibrate
 from chartsift.ml.extraction.field import ExtractionField, FieldSettings
@@ -22,7 +21,17 @@ from chartsift.ml.neural.learner import DeepLearner
 from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
 from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
 from chartsift.ml.neural.transformer.network import Tagger
-from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Span, Task, TaskOption
+from chartsift.ml.protocol import (
+    MAX_RUNNERS_UP,
+    Candidate,
+    Example,
+    Item,
+    Prediction,
+    Span,
+    Task,
+    TaskOption,
+    reading_model,
+)
 
 _TAGS = Task("tags", options=tuple(TaskOption(tag, tag) for tag in ("outside", "start", "inside")))
 _START, _INSIDE = 1, 2
@@ -30,7 +39,6 @@ _FILE = "tagger.json"
 _MIN_PROBABILITY = 0.02
 _MAX_VALUE_TOKENS = 100
 _MULTI_VALUE_THRESHOLD = 0.35
-_RUNNERS_UP = 3
 
 ScoredSpan = tuple[str, Span, float]
 """A value's key, span and probability."""
@@ -79,13 +87,11 @@ class FieldTagger(DeepLearner):
     @classmethod
     def load(cls, folder: Path, *, device: str = "auto") -> Self:
         learner = super().load(folder, device=device)
-        try:
+        with reading_model(folder):
             about = json.loads((folder / _FILE).read_text())
             learner.field = FieldSettings(**about["field"] | {"blocked": tuple(about["field"]["blocked"])})
             learner._value_scaling, learner._answer_scaling = (PlattScaling(**one) for one in about["calibrations"])
             learner._field, learner._reliability = ExtractionField(learner.task, learner.field), about["trust"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UserError(f"The model in {folder} is damaged. Train it again.") from error
         return learner
 
     def _architecture(self) -> type[NeuralNetwork]:
@@ -189,9 +195,9 @@ class FieldTagger(DeepLearner):
         count = sum(one.confidence >= least for one in ranked[: None if many else 1])
         chosen, others = tuple(ranked[:count]), tuple(ranked[count:])
         if chosen and not many:
-            return Prediction(chosen, chosen[0].confidence, others[:_RUNNERS_UP])
+            return Prediction(chosen, chosen[0].confidence, others[:MAX_RUNNERS_UP])
         whole = prod(one.confidence for one in chosen) * prod(1 - one.confidence for one in others)
-        return Prediction(chosen, self._answer_scaling(whole), others[:_RUNNERS_UP])
+        return Prediction(chosen, self._answer_scaling(whole), others[:MAX_RUNNERS_UP])
 
 
 def _interpretations(mentions: MentionTable, which: np.ndarray) -> list[str]:

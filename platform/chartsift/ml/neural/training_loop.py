@@ -26,8 +26,6 @@ from chartsift.ml.neural.settings import (
 
 _WARM_UP = 0.08
 _MAX_EPOCH_FACTOR = 5
-# Padding costs a CPU as much as text does, so there micro-batches are smaller and closer in length.
-_CPU_TOKEN_BUDGET = 2048
 
 
 @dataclass(frozen=True)
@@ -136,8 +134,7 @@ class Trainer:
         self.optimiser.zero_grad()
         self._allocate_optimiser_state()
         total = torch.zeros((), device=device)
-        token_budget = network.token_budget if device.type == "cuda" else min(network.token_budget, _CPU_TOKEN_BUDGET)
-        for positions in micro_batches(token_budget, network, [example.tokens for example in batch]):
+        for positions in micro_batches(network, [example.tokens for example in batch]):
             part = [batch[i] for i in positions]
             targets = network.send(np.concatenate([example.targets for example in part]))
             weights = np.repeat([example.weight for example in part], [len(example.targets) for example in part])
