@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from string import ascii_lowercase
 
 from django.db.models import Q, QuerySet
@@ -23,6 +24,7 @@ from chartsift.web.paging import parse_int
 MAX_QUERY_LENGTH, MAX_WORDS, MAX_PAGES = 200, 8, 20
 CONTEXT = 70  # characters on either side of what was found
 _LINE_BREAK = r"(?:-\s*\n\s*)?"
+_ENDING = "(?:ies|es|s|y|e)"
 _LOOKALIKES = {letter: lookalikes(letter) for letter in ascii_lowercase}
 
 
@@ -102,13 +104,14 @@ def _pattern(sought: TextTerm) -> str:
 
 def _word_pattern(word: str, *, is_exact: bool) -> str:
     """Like the index, it ignores accents, plurals and OCR confusions, except in a word with a digit."""
-    wildcard, ending = rf"{_LINE_BREAK}\w*{_LINE_BREAK}", ""
+    wildcard = rf"{_LINE_BREAK}\w*{_LINE_BREAK}"
     if is_exact or any(map(str.isdigit, word)):
         return wildcard.join(_LINE_BREAK.join(part) for part in word.split("*"))
-    word = fold(word)
-    if len(word) > 3 and word.isascii() and word.isalpha():
-        word, ending = re.sub("(?:ies|es|s|y|e)$", "", word), f"(?:{_LINE_BREAK}(?:ies|es|s|y|e))?"
-    return wildcard.join(accent_pattern(part, gap=_LINE_BREAK, also=_LOOKALIKES) for part in word.split("*")) + ending
+    word, spellings = fold(word), partial(accent_pattern, gap=_LINE_BREAK, also=_LOOKALIKES)
+    if len(word) <= 3 or not (word.isascii() and word.isalpha()):
+        return wildcard.join(map(spellings, word.split("*")))
+    # The whole word is matched too, since its ending may be half of one letter, as in Strauß.
+    return f"(?:{spellings(word)}|{spellings(re.sub(f'{_ENDING}$', '', word))}(?:{_LINE_BREAK}{_ENDING})?)"
 
 
 def _with_snippets(member: Member, sheets: QuerySet[Sheet], tree: Node) -> list[FoundPage]:

@@ -40,7 +40,7 @@ def test_a_changed_number_is_shown_and_the_filed_document_can_be_replaced(projec
 def test_nothing_that_differs_or_has_more_pages_is_replaced_unasked(project, clerk, people):
     [old] = file(clerk, add_fax(project, prescription("10 mg"), SECOND_PAGE), part([1, 2], people["ada"]))
     shorter = add_fax(project, prescription("10 mg"))
-    with pytest.raises(ConflictError, match="did not come again"):
+    with pytest.raises(ConflictError, match="were not resent"):
         file(clerk, shorter, part([1], people["ada"], replaces=[old.pk]))
     file(clerk, shorter, aside={1: "repeat"})
     file(clerk, add_fax(project, prescription("40 mg"), SECOND_PAGE, "One more page."), part([1, 2, 3], people["ada"]))
@@ -88,7 +88,7 @@ def test_a_copy_that_lacks_the_same_page_does_not_end_the_warning(project, clerk
     assert [one["is_damaged"] for one in presenters.present_fax(clerk, again)["replaceable"]] == [False]
     [new] = file(clerk, again, part([1], people["ada"], replaces=[old.pk]))
     [newer] = file(clerk, add_fax(project, prescription("40 mg")), part([1], people["ada"], replaces=[new.pk]))
-    assert "that page has not come again" in newer.metadata["not_read"]
+    assert "that page has not been resent" in newer.metadata["not_read"]
     full = add_fax(project, prescription("40 mg"), SECOND_PAGE)
     assert file(clerk, full, part([1, 2], people["ada"]))[0].metadata == {}
     assert Document.objects.current().count() == 1

@@ -190,7 +190,7 @@ def test_every_file_for_the_mail_room_becomes_a_fax_or_a_notice_that_stays_until
     drain()
     assert list(Document.objects.current()) == [document]
     listed = pages.get("/p/study/mail/").text
-    assert all(words in listed for words in ("very same file", "is a table", "could not be opened"))
+    assert all(words in listed for words in ("is the same file", "is a table", "could not be opened"))
     Upload.objects.update(created_at=F("created_at") - timedelta(days=10))
     [failed] = notices.files_without_fax(clerk)
     assert "cut-short.pdf" not in pages.post("/p/study/mail/dismiss/", {"upload": failed.pk}, follow=True).text

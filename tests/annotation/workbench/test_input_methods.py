@@ -105,5 +105,5 @@ def test_an_open_workbench_tells_of_a_new_comment_and_of_a_skip(project, annotat
     tab = wait_for_item(visit(annotator, "label/"), "Second")
     comment(reviewer, answered.subject_id, text="See the header.")
     press(tab, "#")
-    expect(tab.get_by_text("Skipped. Undo takes it back.")).to_be_visible()
+    expect(tab.get_by_text("Skipped. Undo reopens it.")).to_be_visible()
     expect(tab.get_by_role("link", name="1 new comment")).to_be_visible()
