@@ -9,7 +9,14 @@ from typing import Any
 from django.db.models import Q
 
 from chartsift.parsers.erasure import ERASED
-from chartsift.text.folding import ACCENTS, accent_pattern, fold, folded_spellings, invariant_parts
+from chartsift.text.folding import (
+    ACCENTS,
+    accent_pattern,
+    fold,
+    folded_spellings,
+    invariant_parts,
+    normalise_characters,
+)
 from chartsift.text.names import FIRST_UNSPACED_CHARACTER
 
 _LETTER = rf"[^\W\d_]|[{ACCENTS}]"
@@ -46,7 +53,8 @@ class IdentifierMatcher:
 
     def may_be_in(self, column: str) -> Q:
         """A prefilter for the rows that may hold a match."""
-        hints = map(accent_pattern, sorted(self.hints))
+        as_written = (word for words in self._unusual_phrases for word in words)
+        hints = map(accent_pattern, [*sorted(self.hints), *as_written])
         return Q(**{f"{column}__iregex": "|".join(hints)}) if self.hints else Q(pk__in=[])
 
     @cached_property
@@ -55,9 +63,15 @@ class IdentifierMatcher:
         return [tuple(form.split(" ", count - 1)) for some, count in forms for form in sorted(some)]
 
     @cached_property
+    def _unusual_phrases(self) -> list[tuple[str, ...]]:
+        """Folding replaces characters such as an en dash or a ligature, so these are also looked for as written."""
+        return [words for words in self.phrases if any(normalise_characters(word) != word for word in words)]
+
+    @cached_property
     def pattern(self) -> re.Pattern[str]:
         start, end = (_NOT_IN_A_CODE, _NO_DECIMALS) if self.ignores_codes else ("", "")
-        return re.compile(f"{start}(?:{'|'.join(map(_pattern, self._folded_phrases)) or '(?!)'}){end}", re.IGNORECASE)
+        choices = "|".join(map(_pattern, [*self._unusual_phrases, *self._folded_phrases]))
+        return re.compile(f"{start}(?:{choices or '(?!)'}){end}", re.IGNORECASE)
 
     def are_in(self, text: str) -> bool:
         folded = fold(text)

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.apps.documents.models import Patient, Upload
+from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.erasure import actions
 from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.jobs.worker import drain
 from chartsift.text.names import name_orders
+from testing.factories import add_document
 from tests.documents.sample_files import oru, table
 from tests.erasure.traces import traces_of
 
@@ -102,3 +103,12 @@ def test_any_name_is_found_as_it_is_written(first, last, form, case):
     text = f"To {unicodedata.normalize(form, case(f'{last}, {first}'))}."
     assert marks.are_in(text)
     assert marks.removed_from(text) == "To erased."
+
+
+def test_a_number_or_name_that_folding_changes_is_found_as_written(project):
+    for number, name in (("1234–5678", ""), ("AB\u200b123456", ""), ("123456\u00a0X", ""), ("", "ﬁona Smith")):
+        matcher = IdentifierMatcher([number], name_orders(name), min_digits=6)
+        document = add_document(project, title=f"To {number}{name}.")
+        assert matcher.removed_from(document.title) == "To erased."
+        assert matcher.are_in(document.title)
+        assert Document.objects.filter(matcher.may_be_in("title")).get() == document
