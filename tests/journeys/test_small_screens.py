@@ -59,7 +59,8 @@ def test_no_page_overflows_or_squeezes_its_text(visit, live_server, pages_as, mo
             tab.context.clear_cookies()
         tab.goto(live_server.url + address)
         tab.wait_for_function("() => !document.querySelector('.htmx-request')")
-        for width in WIDTHS:
+        # Start at the width that the page loaded with, which saves a layout.
+        for width in sorted(WIDTHS, key=lambda width: width != tab.viewport_size["width"]):
             tab.set_viewport_size({"width": width, "height": 800})
             if found := tab.evaluate(FAULTS):
                 faults[address.removesuffix(ASKED), width] = found
