@@ -16,7 +16,7 @@ MAX_FILE_BYTES = 2 * 2**20
 MAX_NESTING = 30
 MAX_QUESTIONS = 200
 MAX_OPTION_DEPTH = 8
-FIELD_TYPES = ("choice", "text", "number", "date", "code")
+KINDS = ("choice", "text", "number", "date", "code", "finding")
 
 Definition = dict[str, Any]
 """A question or an option, with a value for every attribute."""
@@ -58,7 +58,7 @@ ROLLUP = {
 QUESTION = {
     "key": Attribute("text", _KEY_HELP, 60),
     "name": _NAME,
-    "kind": Attribute("choice", default="choice", choices=(*FIELD_TYPES, "finding")),
+    "kind": Attribute("choice", default="choice", choices=KINDS),
     "level": Attribute("choice", default="document", choices=("document", "page", "patient")),
     "help": Attribute("text", "The guideline for this question.", 20_000),
     "required": Attribute("boolean", default=True),
@@ -137,9 +137,9 @@ def parse_definition(written: Any, attributes: Mapping[str, Attribute] = QUESTIO
 def _parse_field(name: str, field: Any) -> Definition:
     given = {key.lower(): value for key, value in field.items() if value is not None} if isinstance(field, dict) else {}
     kind = str(given.get("type")).strip().lower()
-    if kind not in FIELD_TYPES:
-        raise UserError(f"The field “{name}” needs a type, one of {', '.join(FIELD_TYPES)}.")
-    shared = {key: given.get(key) for key in ("many", "options", "unit", "mappings")}
+    if kind not in KINDS:
+        raise UserError(f"The field “{name}” needs a type, one of {', '.join(KINDS)}.")
+    shared = {key: given.get(key) for key in ("many", "options", "unit", "mappings", "terms")}
     own = {key: given[key] for key in _FIELD_ONLY if key in given}
     try:
         question = parse_definition({"name": name, "kind": kind, **shared})

@@ -45,9 +45,14 @@ def test_a_projects_question_file_fills_in_the_same_form(extract):
     ]
     rows = [{"text": text(n), "Total": f"{n}.50", "side": ["Left", "Right"][n % 2]} for n in range(8)]
     status, lines, err = extract("\n".join(map(json.dumps, rows)), form={"questions": questions})
-    assert (status, lines) == (0, [{"Total": ["77.25"], "side": ["Right"]}])
+    assert (status, lines) == (0, [{"Total": ["77.25"], "side": ["Right"], "Pneumonia": ["not_mentioned"]}])
     assert "without its minimum" in err
-    assert "“Pneumonia” is left out" in err
+
+
+def test_a_finding_is_read_by_its_terms_and_learned_from_answers(extract):
+    form = {"Joint": {"type": "finding", "terms": ["knee"]}, "Fever": {"type": "finding"}}
+    row = {"text": "No fever. Swollen knee.", "fields": {"Joint": ["Positive"], "Fever": ["not mentioned"]}}
+    assert extract(json.dumps(row), form=form) == (0, [{"Joint": ["positive"], "Fever": ["not_mentioned"]}], "")
 
 
 def test_an_unclear_answer_is_named_and_not_learned(extract):
@@ -79,7 +84,9 @@ def test_many_cores_give_the_same_lines_as_one(tmp_path, capsys, monkeypatch):
         {"id": n, "text": text(n), "fields": {"Total": [f"{n}.50"], "day": [f"{n + 10}/03/2024"]}} for n in range(9)
     ]
     (table := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    (form := tmp_path / "form.json").write_text(json.dumps(FORM | {"place": {"type": "text"}}))
+    (form := tmp_path / "form.json").write_text(
+        json.dumps(FORM | {"place": {"type": "text"}, "Knee": {"type": "finding"}})
+    )
     monkeypatch.setattr("chartsift.ml.extraction.batch_prediction.TEXTS_WORTH_A_PROCESS", 4)
     printed = []
     for cores in (1, 2):

@@ -1,9 +1,10 @@
 """Fill in a form for each text, after learning from forms already filled in.
 
 F is a JSON object such as {"Size": {"type": "number", "unit": "mm"}, "Side": {"type": "choice", "options": ["Left",
-"Right"]}}. A type is choice, text, number, date or code. A field may also have many, day_first, mappings, and a
-vocabulary file, whose path starts from F's folder. F may also be a project's question file: each field then has its
-question's name, and a vocabulary is read from NAME.csv in F's folder.
+"Right"]}}. A type is choice, text, number, date, code or finding. A field may also have many, day_first, mappings, and
+a vocabulary file, whose path starts from F's folder. A finding has terms, and is positive, negative, uncertain or
+not_mentioned. F may also be a project's question file: each field then has its question's name, and a vocabulary is
+read from NAME.csv in F's folder.
 
 TABLE has the columns id and text. T has text, and a column for each field, with ";" between values and a blank for
 unknown. Or it has one column `fields`, such as {"Side": ["Left"], "Size": []}, where an empty list means "not stated".
@@ -25,11 +26,13 @@ from chartsift.cli.output import print_rows, with_progress
 from chartsift.cores import usable_cores
 from chartsift.errors import UserError
 from chartsift.ml.neural.settings import TrainingSettings
-from chartsift.ml.registry import TRANSFORMER, architecture_in, is_ensemble
+from chartsift.ml.registry import DEFAULT, TRANSFORMER, architecture_in, is_ensemble, make_learner
 
 if TYPE_CHECKING:
-    from chartsift.ml.extraction.learner import FieldLearner
-    from chartsift.ml.protocol import Example, Learner, Prediction
+    from chartsift.ml.extraction.field import FieldSettings
+    from chartsift.ml.protocol import Example, Learner, Prediction, Task
+
+    Fields = list[tuple[Task, FieldSettings]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,18 +52,23 @@ def run(options: argparse.Namespace) -> int:
 
     deep, training = is_deep(options), deep_settings(options)
     form = read_form(options.fields, warn=lambda notice: print(notice, file=sys.stderr))
-    learners = [FieldLearner(task, settings) for task, settings in form]
     rows = read_rows(options.table, ("id", "text"))
     items = [Item(f"{options.table.name}, row {number}", str(row["text"] or "")) for number, row in enumerate(rows, 1)]
-    examples = _examples(options.train, learners) if options.train else {}
+    examples: dict[str, list[Example]] = {}
+    if options.train:
+        form, examples = _read_examples(options.train, form)
+    learners: list[Learner] = [
+        make_learner(DEFAULT, task) if task.kind == "finding" else FieldLearner(task, settings)
+        for task, settings in form
+    ]
     by_deep = []
-    for quick in with_progress(learners, "Learning"):
-        learner = _with_tagger(quick, options.model, training) if deep else quick
+    for quick, (_, settings) in zip(with_progress(learners, "Learning"), form, strict=True):
+        learner = _deep_learner(quick, settings, options.model, training) if deep else quick
         learner.fit(examples.get(learner.task.name, ()), items)
         if deep:  # It is large, so it is used at once and let go.
             by_deep.append(learner.predict(items))
     forms = zip(*by_deep, strict=True) if deep else predict_forms(learners, items, usable_cores())
-    notices = [*dict.fromkeys(notice for learner in learners for notice in learner.notices)]
+    notices = [*dict.fromkeys(notice for learner in learners for notice in getattr(learner, "notices", ()))]
     for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
         if len(item.text) > MAX_TEXT_LENGTH:
             notices.append(f"{item.id}: The text has over {MAX_TEXT_LENGTH:,} characters, and was left out.")
@@ -70,25 +78,28 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _with_tagger(quick: "FieldLearner", name: str, training: TrainingSettings) -> "Learner":
+def _deep_learner(quick: "Learner", settings: "FieldSettings", name: str, training: TrainingSettings) -> "Learner":
     from chartsift.ml.neural.ensemble_learner import EnsembleLearner
     from chartsift.ml.neural.token_tagging import FieldTagger
 
     if architecture_in(name) != TRANSFORMER:
         raise UserError(f"The model {name!r} cannot fill in fields. Use {TRANSFORMER!r}.")
+    if quick.task.kind == "finding":
+        return make_learner(name, quick.task, settings=training, callbacks=terminal_callbacks())
     tagger = FieldTagger(quick.task, TRANSFORMER, training, terminal_callbacks())
-    tagger.field = quick.settings
+    tagger.field = settings
     return EnsembleLearner(quick, tagger) if is_ensemble(name) else tagger
 
 
-def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Example]]":
+def _read_examples(table: Path, form: "Fields") -> "tuple[Fields, dict[str, list[Example]]]":
+    """The form with the date order that the answers show, and each field's examples."""
     from chartsift.ml.extraction.forms import answers_in, example_of, spans_in
     from chartsift.ml.protocol import Item
     from chartsift.parsers.tables.reader import read_rows
     from chartsift.text.dates import infer_order
     from chartsift.text.quantities import UnclearValueError
 
-    tasks = [learner.task for learner in learners]
+    tasks = [task for task, _ in form]
     answered = []
     for number, row in enumerate(read_rows(table, ("text",), ("fields", *(task.name for task in tasks))), 1):
         item = Item(f"{table.name}, row {number}", str(row["text"] or ""))
@@ -97,21 +108,24 @@ def _examples(table: Path, learners: "list[FieldLearner]") -> "dict[str, list[Ex
         except UserError as error:
             raise UserError(f"{item.id}: {error}") from error
     examples: dict[str, list[Example]] = {task.name: [] for task in tasks}
-    for task, learner in zip(tasks, learners, strict=True):
+    settled = []
+    for task, given in form:
         known = [
             (item, values[task.name], spans.get(task.name, []))
             for item, values, spans in answered
             if task.name in values
         ]
-        if task.kind == "date" and learner.settings.day_first is None:
+        settings = given
+        if task.kind == "date" and given.day_first is None:
             order = infer_order(value for _, values, _ in known for value in values)
-            learner.settings = replace(learner.settings, day_first=order.day_first)
+            settings = replace(given, day_first=order.day_first)
+        settled.append((task, settings))
         for item, values, spans in known:
             try:
-                examples[task.name].append(example_of(task, learner.settings, item, values, spans))
+                examples[task.name].append(example_of(task, settings, item, values, spans))
             except UnclearValueError as error:
                 print(f"{item.id}: Not learning “{task.name}” from this row. {error}", file=sys.stderr)
-    return examples
+    return settled, examples
 
 
 def _lines(

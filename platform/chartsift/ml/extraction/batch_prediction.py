@@ -14,14 +14,14 @@ from typing import cast
 
 from threadpoolctl import threadpool_limits
 
-from chartsift.ml.extraction.learner import FieldLearner
-from chartsift.ml.protocol import Item, Prediction
+from chartsift.ml.protocol import Item, Learner, Prediction
+from chartsift.ml.registry import load_learner, save_learner
 
 TEXTS_WORTH_A_PROCESS = 400
 _AT_A_TIME = 50
 
 
-def predict_forms(learners: Sequence[FieldLearner], items: Sequence[Item], cores: int) -> Iterator[list[Prediction]]:
+def predict_forms(learners: Sequence[Learner], items: Sequence[Item], cores: int) -> Iterator[list[Prediction]]:
     """For each item in turn, each learner's suggestion. The fields share the work of parsing a text."""
     processes = min(cores, len(items) // TEXTS_WORTH_A_PROCESS)
     if processes < 2:
@@ -30,8 +30,7 @@ def predict_forms(learners: Sequence[FieldLearner], items: Sequence[Item], cores
     with tempfile.TemporaryDirectory(prefix="chartsift-fields-") as scratch:
         folders = tuple(Path(scratch, str(number)) for number in range(len(learners)))
         for learner, folder in zip(learners, folders, strict=True):
-            folder.mkdir()
-            learner.save(folder)
+            save_learner(learner, folder)
         # Not forked, since a child hangs in the thread pools that learning has started.
         with ProcessPoolExecutor(processes, get_context("spawn"), _end_with_parent, (scratch,)) as pool:
             yield from pool.map(partial(_form_by_saved, folders), items, chunksize=_AT_A_TIME)
@@ -48,7 +47,7 @@ def _end_with_parent(scratch: str) -> None:
     Thread(target=watch, daemon=True).start()
 
 
-def _form(learners: Sequence[FieldLearner], item: Item) -> list[Prediction]:
+def _form(learners: Sequence[Learner], item: Item) -> list[Prediction]:
     return [learner.predict([item])[0] for learner in learners]
 
 
@@ -57,6 +56,6 @@ def _form_by_saved(folders: tuple[Path, ...], item: Item) -> list[Prediction]:
 
 
 @cache
-def _loaded(folders: tuple[Path, ...]) -> list[FieldLearner]:
+def _loaded(folders: tuple[Path, ...]) -> list[Learner]:
     threadpool_limits(1)
-    return [FieldLearner.load(folder) for folder in folders]
+    return [load_learner(folder) for folder in folders]

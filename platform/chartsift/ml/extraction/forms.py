@@ -8,6 +8,7 @@ from typing import Any
 
 from chartsift.errors import UserError
 from chartsift.ml.extraction.field import FieldSettings
+from chartsift.ml.findings.aggregation import OUTCOMES
 from chartsift.ml.protocol import Example, Item, Span, Task, TaskOption
 from chartsift.parsers.questions import MAX_FILE_BYTES, Definition, QuestionFile, read_question_file
 from chartsift.parsers.vocabularies import read_vocabulary
@@ -28,16 +29,13 @@ def read_form(path: Path, warn: Callable[[str], object]) -> list[tuple[Task, Fie
         fields: list[tuple[Task, FieldSettings]] = []
         for question in (one for one in file.questions if not one["retired"] and not one["rolls_up"]):
             name = question["name"]
-            if question["kind"] == "finding":
-                warn(f"“{name}” is left out, because it is a finding. Use `chartsift findings`.")
-                continue
             if ignored := [key for key in _NOT_APPLIED if question[key]]:
                 warn(f"“{name}” is filled in without its {', '.join(ignored)}, which only a project applies.")
             if any(task.name == name for task, _ in fields):
                 raise UserError(f"Two questions are called “{name}”. Rename one.")
             fields.append(_field(question, _vocabulary_file(file, question, path.parent, warn)))
         if not fields:
-            raise UserError("It has no choice, text, number, date or code to fill in.")
+            raise UserError("It has no question to fill in.")
         return fields
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
@@ -67,6 +65,8 @@ def _vocabulary_file(
 
 
 def _field(question: Definition, vocabulary: Path | None) -> tuple[Task, FieldSettings]:
+    if question["kind"] == "finding":
+        return _finding(question, vocabulary), FieldSettings(mappings=question["mappings"])
     options = list({option.name: option for option in _options(question)}.values())
     if vocabulary:
         options += [TaskOption(term.code, term.name, examples=term.synonyms) for term in read_vocabulary(vocabulary)]
@@ -75,6 +75,14 @@ def _field(question: Definition, vocabulary: Path | None) -> tuple[Task, FieldSe
     many = question["many"] or bool(question["group"])
     task = Task(question["name"], question["kind"], many, tuple(options), question["unit"])
     return task, FieldSettings(question.get("day_first"), question["mappings"])
+
+
+def _finding(question: Definition, vocabulary: Path | None) -> Task:
+    retired = {option["key"] for option in question["options"] if option["retired"]}
+    options = tuple(TaskOption(key, key.replace("_", " ")) for key in OUTCOMES if key not in retired)
+    entries = read_vocabulary(vocabulary) if vocabulary else ()
+    terms = (*question["terms"], *(name for entry in entries for name in (entry.name, *entry.synonyms)))
+    return Task(question["name"], "finding", options=options, terms=terms)
 
 
 def _options(definition: Definition) -> Iterator[TaskOption]:
